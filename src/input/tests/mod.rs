@@ -1,0 +1,32 @@
+mod folders;
+mod forms;
+mod properties;
+mod refusals;
+
+use serde_json::Value;
+
+use super::read_strictly;
+
+/// The objects in `bytes`, each with its line.
+fn read(bytes: impl AsRef<[u8]>) -> anyhow::Result<Vec<(Value, usize)>> {
+    let mut found = Vec::new();
+    read_strictly("in", bytes.as_ref(), None, &mut |object, origin| {
+        found.push((object, origin.line));
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Each object as `apiVersion kind:line`.
+fn outline(bytes: impl AsRef<[u8]>) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let found = read(bytes).unwrap();
+    found
+        .iter()
+        .map(|(object, line)| format!("{} {}:{line}", text(&object["apiVersion"]), text(&object["kind"])))
+        .collect()
+}
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
+}

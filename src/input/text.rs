@@ -1,0 +1,118 @@
+//! A file as valid UTF-8 with `\n` line ends, whatever it was saved as, with look-ahead and a line count.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use super::error::{Error, Result};
+
+pub const BOM: &[u8] = "\u{feff}".as_bytes();
+const CHUNK_BYTES: u64 = 64 * 1024;
+
+pub struct Text<'a> {
+    decoded: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    position: usize,
+    after_carriage_return: bool,
+    at_end: bool,
+    line: usize,
+    offset: usize,
+}
+
+impl<'a> Text<'a> {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::decode(File::open(path)?)
+    }
+
+    pub fn decode(mut bytes: impl Read + 'a) -> Result<Self> {
+        let mut start = Vec::new();
+        bytes.by_ref().take(4).read_to_end(&mut start)?;
+        // The decoder goes by the byte order mark, so a file without one is given the one that it implies.
+        let mark: &[u8] = match start[..] {
+            [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4] | [0x28, 0xb5, 0x2f, 0xfd] | [0xfd, b'7', b'z', b'X'] => {
+                return Err(Error::at(1, "the file is compressed; unpack it first"));
+            }
+            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0xff, 0, 0, 0] | [0, 0, 0, 1..=0xff] => {
+                return Err(Error::at(1, "the file is UTF-32, or not text; save it as UTF-8"));
+            }
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] => &[],
+            [1..=0xff, 0, ..] => &[0xff, 0xfe],
+            [0, 1..=0xff, ..] => &[0xfe, 0xff],
+            _ => BOM,
+        };
+        Ok(Self {
+            decoded: Box::new(DecodeReaderBytes::new(mark.chain(Cursor::new(start)).chain(bytes))),
+            buffer: Vec::new(),
+            position: 0,
+            after_carriage_return: false,
+            at_end: false,
+            line: 1,
+            offset: 0,
+        })
+    }
+
+    /// The line of the next byte.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    /// How many bytes have been consumed.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// What lies ahead: at least `wanted` bytes, unless the file ends sooner.
+    pub fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        while self.buffer.len() - self.position < wanted && !self.at_end {
+            self.fill()?;
+        }
+        Ok(&self.buffer[self.position..])
+    }
+
+    /// Passes `count` of the bytes that `peek` has shown.
+    pub fn consume(&mut self, count: usize) {
+        self.line += self.buffer[self.position..][..count].iter().filter(|&&byte| byte == b'\n').count();
+        self.position += count;
+        self.offset += count;
+    }
+
+    /// Consumes bytes while they match, and returns the first that does not.
+    pub fn skip_while(&mut self, matches: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
+        loop {
+            let ahead = self.peek(1)?;
+            let count = ahead.iter().position(|&byte| !matches(byte)).unwrap_or(ahead.len());
+            let next = ahead.get(count).copied();
+            self.consume(count);
+            if next.is_some() || count == 0 {
+                return Ok(next);
+            }
+        }
+    }
+
+    pub fn skip_line(&mut self) -> io::Result<()> {
+        if self.skip_while(|byte| byte != b'\n')?.is_some() {
+            self.consume(1);
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self) -> io::Result<()> {
+        self.buffer.drain(..self.position);
+        self.position = 0;
+        let kept = self.buffer.len();
+        self.at_end = self.decoded.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.buffer)? == 0;
+        if self.after_carriage_return || self.buffer[kept..].contains(&b'\r') {
+            for byte in self.buffer.split_off(kept) {
+                match byte {
+                    b'\n' if self.after_carriage_return => {}
+                    b'\r' => self.buffer.push(b'\n'),
+                    _ => self.buffer.push(byte),
+                }
+                self.after_carriage_return = byte == b'\r';
+            }
+        }
+        Ok(())
+    }
+}

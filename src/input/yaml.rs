@@ -1,0 +1,293 @@
+//! Reads one YAML document from parser events, so that a List is never in memory whole.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, ParseResult, Parser, ScalarStyle, ScanError};
+
+use super::documents::{Sink, holds_items};
+use super::error::{Error, Result};
+use super::limits::{ALIAS_BYTES_PER_BYTE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES};
+use super::scalar;
+use super::text::Text;
+
+/// How much a file's anchors and aliases have copied.
+#[derive(Default)]
+pub struct AliasBudget {
+    spent: usize,
+}
+
+/// Reads up to the first line for which `ends` holds.
+pub fn read_document(
+    text: &mut Text<'_>,
+    ends: &dyn Fn(&[u8]) -> bool,
+    aliases: &mut AliasBudget,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let first_line = text.line();
+    let progress = Progress::default();
+    let characters = Characters { text, ends, progress: &progress, piece: String::new(), position: 0 };
+    let options = granit_parser::options! { emit_comments: false };
+    let mut events = Parser::new_from_fallible_iter_with_options(characters, options);
+    let mut reader = Reader {
+        events: &mut events,
+        progress: &progress,
+        sink,
+        aliases,
+        anchors: HashMap::new(),
+        first_line,
+        line: first_line,
+    };
+    reader.stream()
+}
+
+/// Shared by the parser's two sides, its input and its consumer.
+#[derive(Default)]
+struct Progress {
+    file_bytes: Cell<usize>,
+    object_bytes: Cell<usize>,
+    failure: Cell<Option<Error>>,
+}
+
+impl Progress {
+    fn grow_object(&self, bytes: usize, line: usize) -> Result<()> {
+        self.object_bytes.update(|size| size + bytes);
+        if self.object_bytes.get() > MAX_OBJECT_BYTES { Err(Error::too_large(line)) } else { Ok(()) }
+    }
+}
+
+struct Characters<'a, 'text> {
+    text: &'a mut Text<'text>,
+    ends: &'a dyn Fn(&[u8]) -> bool,
+    progress: &'a Progress,
+    /// A line, or a part of a long one.
+    piece: String,
+    position: usize,
+}
+
+impl Characters<'_, '_> {
+    const PIECE_BYTES: usize = 1024;
+
+    fn next_piece(&mut self) -> Result<()> {
+        let line = self.text.line();
+        let ahead = self.text.peek(Self::PIECE_BYTES)?;
+        if self.piece.ends_with('\n') && (self.ends)(ahead) {
+            return Ok(());
+        }
+        let ahead = &ahead[..ahead.len().min(Self::PIECE_BYTES)];
+        let count = ahead.iter().position(|&byte| byte == b'\n').map_or(ahead.len(), |end| end + 1);
+        let whole_characters = ahead[..count].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        if whole_characters.contains('\0') {
+            return Err(Error::at(line, "the file is not text, or mixes encodings"));
+        }
+        whole_characters.clone_into(&mut self.piece);
+        self.position = 0;
+        self.text.consume(self.piece.len());
+        self.progress.file_bytes.set(self.text.offset());
+        self.progress.grow_object(self.piece.len(), line)
+    }
+}
+
+impl Iterator for Characters<'_, '_> {
+    type Item = std::result::Result<char, ErrorKind>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.position == self.piece.len()
+            && let Err(error) = self.next_piece()
+        {
+            self.progress.failure.set(Some(error));
+            // Only stops the parser: `failure` is what gets reported.
+            return Some(Err(ErrorKind::InputByteLimitExceeded { limit: MAX_OBJECT_BYTES }));
+        }
+        let character = self.piece[self.position..].chars().next()?;
+        self.position += character.len_utf8();
+        Some(Ok(character))
+    }
+}
+
+struct Reader<'a> {
+    events: &'a mut dyn Iterator<Item = ParseResult<'static>>,
+    progress: &'a Progress,
+    sink: &'a mut dyn Sink,
+    aliases: &'a mut AliasBudget,
+    anchors: HashMap<usize, Value>,
+    first_line: usize,
+    /// The line of the latest event.
+    line: usize,
+}
+
+/// The parser's anchor number for a node without one.
+const NO_ANCHOR: usize = 0;
+
+impl Reader<'_> {
+    fn stream(&mut self) -> Result<()> {
+        loop {
+            match self.next()? {
+                Event::StreamEnd => return Ok(()),
+                Event::SequenceStart(..) => {
+                    while let Some(element) = self.next_member()? {
+                        self.document(element)?;
+                    }
+                }
+                event if event.is_node() => self.document(event)?,
+                _ => {}
+            }
+        }
+    }
+
+    fn document(&mut self, start: Event<'static>) -> Result<()> {
+        let line = self.line;
+        let document = self.node(start, 0, true)?;
+        self.progress.object_bytes.set(0);
+        self.sink.document(document, line)
+    }
+
+    fn node(&mut self, start: Event<'static>, depth: usize, is_document: bool) -> Result<Value> {
+        let anchor = start.anchor_id();
+        let value = match start {
+            Event::MappingStart(..) | Event::SequenceStart(..) if depth >= MAX_DEPTH => {
+                return Err(Error::too_deep(self.line));
+            }
+            Event::MappingStart(..) => Value::Object(self.mapping(depth + 1, is_document)?),
+            Event::SequenceStart(..) => {
+                let mut elements = Vec::new();
+                while let Some(element) = self.next_member()? {
+                    elements.push(self.node(element, depth + 1, false)?);
+                }
+                Value::Array(elements)
+            }
+            Event::Scalar(text, style, _, tag) => {
+                let is_string = tag.map_or(style != ScalarStyle::Plain, |tag| {
+                    !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"))
+                });
+                if is_string { Value::String(text.into_owned()) } else { scalar::resolve(text.into_owned()) }
+            }
+            Event::Alias(anchor) => {
+                let target = self.anchors.get(&anchor);
+                let target = target.ok_or_else(|| invalid(self.line, "an alias refers to a node that contains it"))?;
+                let copy = target.clone();
+                self.pay_for_copy(&copy, depth)?;
+                copy
+            }
+            _ => return Err(invalid(self.line, "expected a value")),
+        };
+        if let Some(anchor) = anchor {
+            self.pay_for_copy(&value, depth)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn mapping(&mut self, depth: usize, is_document: bool) -> Result<Map<String, Value>> {
+        let mut fields = Map::new();
+        while let Some(key) = self.next_member()? {
+            let is_merge = key.scalar() == Some(("<<", ScalarStyle::Plain));
+            let key = self.key(key, depth)?;
+            match self.next()? {
+                Event::SequenceStart(_, NO_ANCHOR, _) if is_document && holds_items(&key, &fields) => {
+                    self.items(&fields)?;
+                    fields.insert(key, Value::Array(Vec::new()));
+                }
+                start if is_merge => {
+                    let merged = self.node(start, depth, false)?;
+                    self.merge(merged, &mut fields)?;
+                }
+                start => {
+                    fields.insert(key, self.node(start, depth, false)?);
+                }
+            }
+        }
+        Ok(fields)
+    }
+
+    fn key(&mut self, start: Event<'static>, depth: usize) -> Result<String> {
+        let line = self.line;
+        match self.node(start, depth, false)? {
+            Value::String(key) => Ok(key),
+            Value::Array(_) | Value::Object(_) => {
+                Err(invalid(line, "a key is a list or a mapping; if this is a template, render it first"))
+            }
+            scalar => Ok(scalar.to_string()),
+        }
+    }
+
+    fn items(&mut self, so_far: &Map<String, Value>) -> Result<()> {
+        while let Some(start) = self.next_member()? {
+            let line = self.line;
+            let item = self.node(start, 0, false)?;
+            self.progress.object_bytes.set(0);
+            self.sink.item(so_far, item, line)?;
+        }
+        Ok(())
+    }
+
+    /// As in kubectl, a merge overwrites the keys before it, and of several mappings the first wins.
+    fn merge(&self, merged: Value, fields: &mut Map<String, Value>) -> Result<()> {
+        let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
+        for source in sources.into_iter().rev() {
+            let Value::Object(source) = source else {
+                return Err(invalid(self.line, "`<<` needs a mapping or a list of mappings"));
+            };
+            fields.extend(source);
+        }
+        Ok(())
+    }
+
+    fn pay_for_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let (bytes, height) = measure(value);
+        self.aliases.spent = self.aliases.spent.saturating_add(bytes);
+        let earned = self.progress.file_bytes.get().saturating_mul(ALIAS_BYTES_PER_BYTE);
+        if self.aliases.spent > earned.saturating_add(FREE_ALIAS_BYTES) {
+            return Err(Error::at(self.line, "YAML aliases expand beyond the limit"));
+        }
+        if depth + height > MAX_DEPTH {
+            return Err(Error::too_deep(self.line));
+        }
+        self.progress.grow_object(bytes, self.line)
+    }
+
+    fn next_member(&mut self) -> Result<Option<Event<'static>>> {
+        Ok(Some(self.next()?).filter(|event| !matches!(event, Event::MappingEnd | Event::SequenceEnd)))
+    }
+
+    fn next(&mut self) -> Result<Event<'static>> {
+        match self.events.next() {
+            Some(Ok((event, span))) => {
+                self.line = self.first_line + span.start.line().saturating_sub(1);
+                Ok(event)
+            }
+            Some(Err(error)) => Err(self.progress.failure.take().unwrap_or_else(|| self.syntax_error(&error))),
+            None => Ok(Event::StreamEnd),
+        }
+    }
+
+    fn syntax_error(&self, error: &ScanError) -> Error {
+        let line = self.first_line + error.marker().line().saturating_sub(1);
+        match error.kind() {
+            ErrorKind::RecursionLimitExceeded => Error::too_deep(line),
+            // The one message that would quote the file.
+            ErrorKind::UnexpectedCharacter { .. } => invalid(line, "unexpected character"),
+            kind => invalid(line, &kind.to_string()),
+        }
+    }
+}
+
+fn invalid(line: usize, problem: &str) -> Error {
+    Error::at(line, format!("invalid YAML: {problem}"))
+}
+
+/// Roughly the memory that a value takes, and how deep it nests.
+fn measure(value: &Value) -> (usize, usize) {
+    let own = size_of::<Value>();
+    let add = |(bytes, height): (usize, usize), key_bytes: usize, child: &Value| {
+        let (child_bytes, child_height) = measure(child);
+        (bytes + key_bytes + child_bytes, height.max(child_height + 1))
+    };
+    match value {
+        Value::String(text) => (own + text.len(), 0),
+        Value::Array(elements) => elements.iter().fold((own, 1), |sum, element| add(sum, 0, element)),
+        Value::Object(fields) => fields.iter().fold((own, 1), |sum, (key, field)| add(sum, own + key.len(), field)),
+        _ => (own, 0),
+    }
+}
