@@ -1,0 +1,137 @@
+//! What proves who the user is, and where to get it again.
+
+use std::path::Path;
+
+use anyhow::{Context as _, bail};
+use base64::Engine as _;
+use http::HeaderValue;
+use jiff::{SignedDuration, Timestamp};
+
+use super::address::{Address, Login};
+use super::exec::Plugin;
+use super::kubeconfig::{AuthProvider, Cluster, User, file_or_data};
+use super::tls::Identity;
+use super::{Prompting, headers};
+
+/// A Pod's token is replaced in its file well before it expires.
+const REREAD_FILES_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub authorization: Option<HeaderValue>,
+    pub identity: Option<Identity>,
+    pub expiry: Option<Timestamp>,
+}
+
+pub enum Source {
+    Anonymous,
+    /// The kubeconfig's own fields, and the files that they name.
+    Stored(Box<User>),
+    Plugin(Plugin),
+}
+
+impl Credentials {
+    pub fn have_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| expiry <= Timestamp::now())
+    }
+
+    pub fn differ_from(&self, other: &Self) -> bool {
+        self.authorization != other.authorization || self.identity != other.identity
+    }
+}
+
+impl Source {
+    pub fn new(mut user: User, server: &Address, cluster: &Cluster, prompting: Prompting) -> anyhow::Result<Self> {
+        // Like kubectl, send no credential of the user's in clear text.
+        if !server.is_https() {
+            return Ok(Self::Anonymous);
+        }
+        let token = user.token.is_some() || user.token_file.is_some();
+        if token && user.username.is_some() {
+            bail!("the user has both a token and a user name with a password; remove one");
+        }
+        let certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        match user.exec.take() {
+            Some(_) if user.auth_provider.is_some() => {
+                bail!("the user has both `exec` and `auth-provider`; remove one")
+            }
+            Some(exec) if !token && !certificate && user.username.is_none() => {
+                Ok(Self::Plugin(Plugin::new(exec, server, cluster, prompting)?))
+            }
+            _ => Ok(Self::Stored(Box::new(user))),
+        }
+    }
+
+    pub async fn obtain(&self) -> anyhow::Result<Credentials> {
+        match self {
+            Self::Anonymous => Ok(Credentials::default()),
+            Self::Stored(user) => Ok(Credentials {
+                authorization: stored_authorization(user)?,
+                identity: stored_identity(user)?,
+                expiry: Timestamp::now().checked_add(REREAD_FILES_AFTER).ok(),
+            }),
+            Self::Plugin(plugin) => plugin.run().await,
+        }
+    }
+
+    /// A file may be missing for a moment while it is replaced, and what it held is then still good.
+    pub async fn renew(&self, old: &Credentials) -> anyhow::Result<Credentials> {
+        match (self.obtain().await, self) {
+            (Err(_), Self::Stored(_)) => Ok(old.clone()),
+            (result, _) => result,
+        }
+    }
+}
+
+fn stored_authorization(user: &User) -> anyhow::Result<Option<HeaderValue>> {
+    // The file wins, as long as it can be read.
+    let token = match (user.token_file.as_deref().map(read_token), &user.token) {
+        (Some(Ok(token)), _) => Some(token),
+        (Some(Err(error)), None) => return Err(error),
+        (_, inline) => inline.clone(),
+    };
+    let header = match (token, &user.username, &user.auth_provider) {
+        (Some(token), ..) => headers::bearer(&token),
+        (None, Some(username), _) => {
+            headers::basic(&Login { username: username.clone(), password: user.password.clone().unwrap_or_default() })
+        }
+        (None, None, Some(provider)) => headers::bearer(provider_token(provider)?),
+        (None, None, None) => return Ok(None),
+    };
+    header.map(Some)
+}
+
+fn read_token(path: &Path) -> anyhow::Result<String> {
+    let token =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
+    if token.trim().is_empty() {
+        bail!("the token file {} is empty", path.display());
+    }
+    Ok(token)
+}
+
+fn stored_identity(user: &User) -> anyhow::Result<Option<Identity>> {
+    let (file, data) = (user.client_certificate.as_deref(), user.client_certificate_data.as_deref());
+    let Some(certificate) = file_or_data("client-certificate", file, data)? else { return Ok(None) };
+    let key = file_or_data("client-key", user.client_key.as_deref(), user.client_key_data.as_deref())?
+        .context("the user has a client certificate, but no `client-key`")?;
+    Identity::from_pem(&certificate, &key).map(Some)
+}
+
+/// Renewing an OIDC token is left to kubectl: a refresh token may be good only once, and kubectl stores the next.
+fn provider_token(provider: &AuthProvider) -> anyhow::Result<&str> {
+    if provider.name != "oidc" {
+        bail!("kubectl no longer supports the auth-provider `{}`; use your provider's `exec` plugin", provider.name);
+    }
+    let token = provider.config.get("id-token").and_then(Option::as_deref).unwrap_or_default();
+    if token.is_empty() || jwt_expiry(token).is_some_and(|expiry| expiry <= Timestamp::now()) {
+        bail!("the kubeconfig's OIDC id-token is missing or has expired; run `kubectl version` to renew it");
+    }
+    Ok(token)
+}
+
+fn jwt_expiry(token: &str) -> Option<Timestamp> {
+    let claims = base64::engine::general_purpose::URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
+    Timestamp::from_second(claims.get("exp")?.as_i64()?).ok()
+}

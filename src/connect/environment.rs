@@ -1,0 +1,76 @@
+//! What the connection takes from the process's surroundings, read once so that the rules can be tested as values.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+const SERVICE_ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+#[derive(Default)]
+pub struct Environment {
+    /// The entries of `KUBECONFIG`.
+    pub listed_kubeconfigs: Vec<PathBuf>,
+    /// `~/.kube/config`, if it exists.
+    pub home_kubeconfig: Option<PathBuf>,
+    pub proxies: ProxyVariables,
+    pub pod: Option<Pod>,
+}
+
+#[derive(Default)]
+pub struct ProxyVariables {
+    pub https: Option<String>,
+    pub http: Option<String>,
+    pub exceptions: Option<String>,
+}
+
+/// The Pod that this process runs in.
+pub struct Pod {
+    pub server: String,
+    pub token_file: PathBuf,
+    pub authority_file: Option<PathBuf>,
+    pub namespace: Option<String>,
+}
+
+impl Environment {
+    pub fn of_process() -> Self {
+        let list = env::var_os("KUBECONFIG").unwrap_or_default();
+        let homes: &[&str] = if cfg!(windows) { &["HOME", "USERPROFILE"] } else { &["HOME"] };
+        let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
+        Self {
+            listed_kubeconfigs: env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+            home_kubeconfig: homes
+                .iter()
+                .filter_map(env::var_os)
+                .map(|home| Path::new(&home).join(".kube").join("config"))
+                // A file that cannot be examined is not absent: reading it will say what is wrong.
+                .find(|path| path.try_exists().unwrap_or(true)),
+            proxies: ProxyVariables {
+                https: either_case("HTTPS_PROXY"),
+                http: either_case("HTTP_PROXY"),
+                exceptions: either_case("NO_PROXY"),
+            },
+            pod: Pod::detect(Path::new(SERVICE_ACCOUNT_FOLDER), variable),
+        }
+    }
+}
+
+impl Pod {
+    pub fn detect(folder: &Path, variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+        let file = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
+        let mounted_namespace = || Some(std::fs::read_to_string(file("namespace")?).ok()?.trim().to_owned());
+        Some(Self {
+            server: if host.contains(':') {
+                format!("https://[{host}]:{port}")
+            } else {
+                format!("https://{host}:{port}")
+            },
+            token_file: file("token")?,
+            authority_file: file("ca.crt"),
+            namespace: variable("POD_NAMESPACE").or_else(mounted_namespace).filter(|name| !name.is_empty()),
+        })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

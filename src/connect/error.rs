@@ -1,0 +1,144 @@
+//! Why a request got no response, in one line that says what to do.
+
+use std::error::Error;
+use std::{fmt, io, iter};
+
+use http::Uri;
+use rustls::{AlertDescription, CertificateError};
+
+use super::address::Address;
+
+/// A request got no HTTP response.
+#[derive(Clone, Debug)]
+pub struct SendError(String);
+
+/// No connection could be opened.
+#[derive(Debug)]
+pub struct DialError {
+    pub peer: Peer,
+    pub cause: anyhow::Error,
+}
+
+#[derive(Debug)]
+pub enum Peer {
+    Server,
+    Proxy(String),
+}
+
+type Cause<'a> = &'a (dyn Error + 'static);
+
+impl SendError {
+    pub(super) fn bad_path(path: &Uri) -> Self {
+        Self(format!("cannot request `{path}`: it is not a path, or is too long"))
+    }
+
+    pub(super) fn endless_redirects(server: &Address) -> Self {
+        Self(format!("{server} redirects without end; check the cluster's `server` in the kubeconfig"))
+    }
+
+    pub(super) fn renewal(error: &anyhow::Error) -> Self {
+        Self(format!("cannot renew the credentials: {error:#}"))
+    }
+
+    pub(super) fn transport(server: &Address, error: Cause<'_>) -> Self {
+        let cause = innermost(error);
+        let tls = cause.downcast_ref().and_then(explain_tls);
+        let peer = causes(error).find_map(|cause| cause.downcast_ref::<DialError>()).map(|error| &error.peer);
+        Self(match (peer, tls) {
+            (Some(Peer::Proxy(proxy)), tls) => {
+                let cause =
+                    tls.unwrap_or_else(|| format!("{}; check `proxy-url`, HTTPS_PROXY and NO_PROXY", plain(cause)));
+                format!("cannot reach {server} through the proxy {proxy}: {cause}")
+            }
+            (_, Some(tls)) => format!("cannot connect to {server}: {tls}"),
+            (Some(Peer::Server), None) => format!(
+                "cannot connect to {server}: {}; check that the cluster is up, and that this is the right context",
+                plain(cause)
+            ),
+            (None, None) => format!("lost the connection to {server}: {}; try again", plain(cause)),
+        })
+    }
+}
+
+fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        // `source` would skip the error that this one wraps.
+        Some(error) => error.get_ref().map(|inner| inner as Cause<'_>),
+        None => error.source(),
+    })
+}
+
+fn innermost(error: Cause<'_>) -> Cause<'_> {
+    causes(error).last().unwrap_or(error)
+}
+
+fn plain(cause: Cause<'_>) -> String {
+    match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(kind @ (io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)) => kind.to_string(),
+        _ => cause.to_string(),
+    }
+}
+
+fn explain_tls(error: &rustls::Error) -> Option<String> {
+    use AlertDescription as Alert;
+    let explanation = match error {
+        rustls::Error::InvalidCertificate(error) => return Some(explain_certificate(error)),
+        rustls::Error::InvalidMessage(_) => "it does not speak TLS; check the scheme and the port",
+        rustls::Error::AlertReceived(Alert::CertificateRequired) => {
+            "it demands a client certificate, and the user has none"
+        }
+        rustls::Error::AlertReceived(
+            Alert::BadCertificate | Alert::UnknownCA | Alert::CertificateExpired | Alert::CertificateUnknown,
+        ) => "it refused the client certificate; get a new kubeconfig",
+        rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::ProtocolVersion)
+        | rustls::Error::PeerIncompatible(_) => {
+            "the TLS handshake failed; it needs TLS 1.2 or later with ECDHE, and a key of type RSA, P-256, P-384 or Ed25519"
+        }
+        _ => return None,
+    };
+    Some(explanation.to_owned())
+}
+
+fn explain_certificate(error: &CertificateError) -> String {
+    use CertificateError as Certificate;
+    let explanation = match error {
+        Certificate::UnknownIssuer | Certificate::BadSignature => {
+            "is signed by an unknown authority; check the cluster's `certificate-authority` in the kubeconfig"
+        }
+        Certificate::Expired | Certificate::ExpiredContext { .. } => {
+            "or its authority has expired; renew it, or check this machine's clock"
+        }
+        Certificate::NotValidYet | Certificate::NotValidYetContext { .. } => {
+            "or its authority is not valid yet; check this machine's clock"
+        }
+        Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
+            "is for another name; use that name as the server, or give it as --tls-server-name"
+        }
+        Certificate::InvalidPurpose | Certificate::InvalidPurposeContext { .. } => {
+            "is not meant for a server; reissue it with the usage serverAuth"
+        }
+        Certificate::Other(other) => return format!("its certificate cannot be verified ({other}); reissue it"),
+        other => return format!("its certificate cannot be verified ({other}); reissue it"),
+    };
+    format!("its certificate {explanation}")
+}
+
+impl fmt::Display for SendError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for SendError {}
+
+impl fmt::Display for DialError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot open a connection")
+    }
+}
+
+impl Error for DialError {
+    fn source(&self) -> Option<Cause<'_>> {
+        Some(self.cause.as_ref())
+    }
+}

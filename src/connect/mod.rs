@@ -1,0 +1,152 @@
+//! The way to the API server that kubectl would take, given the same kubeconfig, flags and environment.
+//!
+//! This module knows nothing of Kubernetes objects, and sets no deadlines. No message from it holds a credential.
+
+mod address;
+mod credentials;
+mod dial;
+mod duration;
+mod environment;
+mod error;
+mod exec;
+mod flags;
+mod headers;
+mod kubeconfig;
+mod proxy;
+mod selection;
+mod session;
+mod tls;
+mod verify;
+
+use anyhow::Context as _;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, LOCATION};
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Full;
+use tower::ServiceExt as _;
+use tower_http::decompression::{Decompression, DecompressionBody};
+
+use address::Address;
+use credentials::Source;
+use dial::Route;
+pub use duration::parse_duration;
+use environment::Environment;
+pub use error::SendError;
+pub use flags::ConnectionFlags;
+use kubeconfig::Kubeconfig;
+use selection::Selection;
+use session::{Session, Sessions};
+
+/// A response body. It streams, and is already decompressed.
+pub type Body = DecompressionBody<hyper::body::Incoming>;
+
+const MAX_REDIRECTS: usize = 10;
+
+/// Whether a credential plugin may have standard input.
+#[derive(Clone, Copy)]
+pub enum Prompting {
+    Allowed,
+    Never,
+}
+
+/// One API server and one identity.
+pub struct Connection {
+    server: Address,
+    context: Option<String>,
+    namespace: String,
+    headers: HeaderMap,
+    gzip: bool,
+    sessions: Sessions,
+}
+
+/// Reads the kubeconfig and runs its credential plugin, if it has one. Sends no request.
+pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::Result<Connection> {
+    let environment = Environment::of_process();
+    let kubeconfig = Kubeconfig::load(flags.kubeconfig_file(), &environment)?;
+    let Selection { context, namespace, server, cluster, user } = Selection::new(&kubeconfig, flags, &environment)?;
+    let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
+    // On this machine, compressing takes longer than sending.
+    let gzip = !cluster.disable_compression && (proxy.is_some() || !server.is_loopback());
+    let headers = headers::for_every_request(&user, &server, proxy.as_ref())?;
+    let route = Route::new(&server, proxy, &cluster)?;
+    let source = Source::new(user, &server, &cluster, prompting)?;
+    let sessions = Sessions::start(source, route).await.with_context(|| format!("cannot sign in to {server}"))?;
+    Ok(Connection { server, context, namespace, headers, gzip, sessions })
+}
+
+/// The names of the kubeconfig's contexts, sorted. A kubeconfig that cannot be read has none.
+pub fn context_names(flags: &ConnectionFlags) -> Vec<String> {
+    Kubeconfig::load(flags.kubeconfig_file(), &Environment::of_process())
+        .map(|kubeconfig| kubeconfig.contexts.into_keys().collect())
+        .unwrap_or_default()
+}
+
+impl Connection {
+    /// The server's URL, without a user name or password.
+    pub fn server(&self) -> &str {
+        self.server.as_str()
+    }
+
+    pub fn context(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// From `--namespace`, else the context, else the Pod that this runs in, else `default`.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Sends a request whose URI is a path and query. Any HTTP status is `Ok`.
+    ///
+    /// A request goes out again in two cases only: a GET that is redirected within the same server, and once after a
+    /// 401 if the credentials could be renewed. The server acted on neither, so no write happens twice.
+    pub async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, SendError> {
+        let mut request = request.map(Bytes::from);
+        *request.uri_mut() = self.server.join(request.uri()).ok_or_else(|| SendError::bad_path(request.uri()))?;
+
+        let session = self.sessions.current().await?;
+        let response = self.follow_redirects(&session, request.clone()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        match self.sessions.after_refusal_of(&session).await? {
+            Some(renewed) => self.follow_redirects(&renewed, request).await,
+            None => Ok(response),
+        }
+    }
+
+    async fn follow_redirects(
+        &self,
+        session: &Session,
+        mut request: Request<Bytes>,
+    ) -> Result<Response<Body>, SendError> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.exchange(session, request.clone()).await?;
+            match self.redirect_target(&response) {
+                Some(target) if request.method() == Method::GET => *request.uri_mut() = target,
+                _ => return Ok(response),
+            }
+        }
+        Err(SendError::endless_redirects(&self.server))
+    }
+
+    fn redirect_target(&self, response: &Response<Body>) -> Option<Uri> {
+        if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+            return None;
+        }
+        self.server.resolve_within(response.headers().get(LOCATION)?.to_str().ok()?)
+    }
+
+    async fn exchange(&self, session: &Session, request: Request<Bytes>) -> Result<Response<Body>, SendError> {
+        let mut request = request.map(Full::new);
+        request.headers_mut().extend(self.headers.clone());
+        if let Some(authorization) = &session.credentials.authorization {
+            request.headers_mut().entry(AUTHORIZATION).or_insert_with(|| authorization.clone());
+        }
+        Decompression::new(&session.client)
+            .gzip(self.gzip)
+            .oneshot(request)
+            .await
+            .map_err(|error| SendError::transport(&self.server, &error))
+    }
+}

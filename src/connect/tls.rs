@@ -1,0 +1,83 @@
+//! The client's side of TLS.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, anyhow, bail};
+use rustls::ClientConfig;
+use rustls::client::Resumption;
+use rustls::pki_types::pem::PemObject as _;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::TlsConnector;
+
+use super::address::Address;
+use super::kubeconfig::Cluster;
+use super::verify;
+
+/// A client certificate and its key.
+#[derive(Clone)]
+pub struct Identity(Arc<CertifiedKey>);
+
+impl Identity {
+    pub fn from_pem(certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).filter_map(Result::ok).collect();
+        let leaf =
+            chain.first().and_then(|der| verify::parse(der)).context("the client certificate is not valid PEM")?;
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
+        let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| {
+            anyhow!("the client key is of an unsupported type; use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
+        })?;
+        if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
+            bail!("the client key does not belong to the client certificate");
+        }
+        // rustls' checked constructors refuse X.509 v1, which MicroK8s issues and the API server accepts.
+        Ok(Self(Arc::new(CertifiedKey::new(chain, key))))
+    }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cert == other.0.cert
+    }
+}
+
+/// A cluster's TLS settings. As in Go, they hold for an `https` proxy too.
+#[derive(Clone)]
+pub struct Tls {
+    config: Arc<ClientConfig>,
+    server_name: Option<String>,
+}
+
+impl Tls {
+    pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no API server demands")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let verifier = verify::verifier(cluster, &provider)?;
+        let config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier)
+            .with_no_client_auth();
+        Ok(Self { config: Arc::new(config), server_name: cluster.tls_server_name.clone() })
+    }
+
+    pub fn presenting(&self, identity: Option<&Identity>) -> Self {
+        let mut config = ClientConfig::clone(&self.config);
+        if let Some(Identity(key)) = identity {
+            config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
+        }
+        // A resumed session would keep the identity that it began with.
+        config.resumption = Resumption::default();
+        Self { config: Arc::new(config), server_name: self.server_name.clone() }
+    }
+
+    pub fn connector(&self) -> TlsConnector {
+        TlsConnector::from(self.config.clone())
+    }
+
+    pub fn name_of(&self, peer: &Address) -> anyhow::Result<ServerName<'static>> {
+        let name = self.server_name.as_ref().unwrap_or(&peer.host);
+        ServerName::try_from(name.clone()).map_err(|_| anyhow!("`{name}` is not a valid name for TLS"))
+    }
+}
