@@ -92,7 +92,7 @@ fn explain_tls(error: &rustls::Error) -> Option<String> {
         ) => "it refused the client certificate; get a new kubeconfig",
         rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::ProtocolVersion)
         | rustls::Error::PeerIncompatible(_) => {
-            "the TLS handshake failed; it needs TLS 1.2 or later with ECDHE, and a key of type RSA, P-256, P-384 or Ed25519"
+            "the TLS handshake failed; the server must offer TLS 1.3, or TLS 1.2 with ECDHE, and may want a client certificate"
         }
         _ => return None,
     };
@@ -102,7 +102,10 @@ fn explain_tls(error: &rustls::Error) -> Option<String> {
 fn explain_certificate(error: &CertificateError) -> String {
     use CertificateError as Certificate;
     let explanation = match error {
-        Certificate::UnknownIssuer | Certificate::BadSignature => {
+        Certificate::BadSignature => {
+            "does not match a signature; check the cluster's `certificate-authority` and the server's key"
+        }
+        Certificate::UnknownIssuer => {
             "is signed by an unknown authority; check the cluster's `certificate-authority` in the kubeconfig"
         }
         Certificate::Expired | Certificate::ExpiredContext { .. } => {

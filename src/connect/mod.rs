@@ -12,6 +12,7 @@ mod exec;
 mod flags;
 mod headers;
 mod kubeconfig;
+mod p521;
 mod proxy;
 mod selection;
 mod session;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow, bail};
 use rustls::ClientConfig;
 use rustls::client::Resumption;
+use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -12,7 +13,7 @@ use tokio_rustls::TlsConnector;
 
 use super::address::Address;
 use super::kubeconfig::Cluster;
-use super::verify;
+use super::{p521, verify};
 
 /// A client certificate and its key.
 #[derive(Clone)]
@@ -25,9 +26,9 @@ impl Identity {
             chain.first().and_then(|der| verify::parse(der)).context("the client certificate is not valid PEM")?;
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
-        let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| {
-            anyhow!("the client key is of an unsupported type; use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
-        })?;
+        let key = any_supported_type(&key).ok().or_else(|| p521::signing_key(&key)).context(
+            "the client key is of an unsupported type; use RSA of 2048 to 4096 bits, P-256, P-384, P-521 or Ed25519",
+        )?;
         if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
             bail!("the client key does not belong to the client certificate");
         }
@@ -52,7 +53,9 @@ pub struct Tls {
 impl Tls {
     pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no API server demands")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut provider = rustls::crypto::ring::default_provider();
+        provider.signature_verification_algorithms = p521::with_p521(provider.signature_verification_algorithms);
+        let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
         let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

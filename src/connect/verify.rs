@@ -13,9 +13,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, OtherError, SignatureScheme};
 use webpki::{EndEntityCert, KeyUsage, VerifiedPath};
 use x509_parser::certificate::X509Certificate;
+use x509_parser::public_key::PublicKey;
 use x509_parser::x509::X509Version;
 
 use super::kubeconfig::Cluster;
+
+/// Key usage, alternative names, basic constraints, name constraints, CRL points, policies and extended key usage.
+const MAY_BE_CRITICAL: [&str; 7] =
+    ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.31", "2.5.29.32", "2.5.29.37"];
 
 pub fn verifier(cluster: &Cluster, provider: &Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
     let trust = match (cluster.authority_pem()?.filter(|pem| !pem.is_empty()), cluster.insecure_skip_tls_verify) {
@@ -80,7 +85,13 @@ impl Verifier {
             let (anchors, usage) = ([anchor], KeyUsage::server_auth());
             let outcome = leaf
                 .verify_for_usage(self.algorithms.all, &anchors, &intermediates, now, usage, None, Some(&within_limit))
-                .map_err(translate)
+                .map_err(|error| match error {
+                    // ring does not tell a key that is too short from a signature that is wrong.
+                    webpki::Error::InvalidSignatureForPublicKey if has_short_rsa_key(&authority) => {
+                        other("its authority has a key of RSA under 2048 bits")
+                    }
+                    error => translate(error),
+                })
                 .and_then(|_| check_dates_and_purpose(&authority, now));
             match outcome {
                 Ok(()) => return Ok(()),
@@ -99,7 +110,15 @@ impl Verifier {
 
 fn may_sign(certificate: &X509Certificate<'_>) -> bool {
     let usage_allows = certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()));
-    usage_allows && (certificate.is_ca() || certificate.version() == X509Version::V1)
+    let understood = certificate
+        .extensions()
+        .iter()
+        .all(|extension| !extension.critical || MAY_BE_CRITICAL.contains(&extension.oid.to_id_string().as_str()));
+    usage_allows && understood && (certificate.is_ca() || certificate.version() == X509Version::V1)
+}
+
+fn has_short_rsa_key(certificate: &X509Certificate<'_>) -> bool {
+    matches!(certificate.public_key().parsed(), Ok(PublicKey::RSA(key)) if key.key_size() < 2048)
 }
 
 fn check_dates_and_purpose(certificate: &X509Certificate<'_>, now: UnixTime) -> Result<(), CertificateError> {
@@ -123,8 +142,16 @@ fn translate(error: webpki::Error) -> CertificateError {
         webpki::Error::CertNotValidYet { .. } => CertificateError::NotValidYet,
         webpki::Error::CertNotValidForName(_) => CertificateError::NotValidForName,
         webpki::Error::RequiredEkuNotFoundContext(_) => CertificateError::InvalidPurpose,
-        other => CertificateError::Other(OtherError(Arc::new(other))),
+        webpki::Error::UnsupportedSignatureAlgorithmContext(_)
+        | webpki::Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
+            other("it is signed with an unsupported algorithm")
+        }
+        error => other(&error.to_string()),
     }
+}
+
+fn other(reason: &str) -> CertificateError {
+    CertificateError::Other(OtherError(Box::<dyn std::error::Error + Send + Sync>::from(reason).into()))
 }
 
 impl ServerCertVerifier for Verifier {
