@@ -1,1 +1,66 @@
-fn main() {}
+//! `kubectl why-stuck`. docs/architecture.md has the map.
+
+mod analysis;
+mod attribution;
+mod catalogue;
+mod cause;
+mod cli;
+mod cluster;
+mod completion;
+mod connect;
+mod discovery;
+mod explain;
+mod fix;
+mod input;
+mod marker;
+mod model;
+mod object;
+mod phrase;
+mod progress;
+mod report;
+mod request;
+mod run;
+mod snapshot;
+mod time;
+mod wait;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The exit status. Scripts rely on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Clear = 0,
+    Stuck = 1,
+    Unusable = 2,
+    Unseen = 3,
+}
+
+fn main() -> ExitCode {
+    let exit = start().unwrap_or_else(|error| {
+        drop(writeln!(std::io::stderr(), "error: {}", phrase::inert(&format!("{error:#}"))));
+        Exit::Unusable
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn start() -> anyhow::Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut words = std::env::args_os().skip(1);
+    let exit = if words.next().is_some_and(|first| first == completion::VERB) {
+        runtime.block_on(completion::complete(words.collect()))
+    } else {
+        runtime.block_on(run::run(cli::Cli::parse()))
+    };
+    // A prompt or a name lookup may still be blocking a thread.
+    runtime.shutdown_background();
+    exit
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

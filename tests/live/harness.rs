@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::net::Ipv4Addr;
+use std::io::{BufRead, BufReader};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -104,4 +105,33 @@ fn the_stand_ins_answer_the_api_server() {
     eventually("the webhook denies", || {
         api.try_create(&another).is_err_and(|refusal| refusal.message.contains(DENIAL))
     });
+}
+
+#[test]
+fn nothing_outlives_a_killed_test_process() {
+    const CHILD: &str = "WHY_STUCK_TEST_AWAIT_KILL";
+    if std::env::var_os(CHILD).is_some() {
+        println!("\nready {} {}", shared_plane().url(), shared_plane().folder().display());
+        let _ = std::io::stdin().read_line(&mut String::new());
+        return;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "harness::nothing_outlives_a_killed_test_process", "--nocapture"])
+        .env(CHILD, "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let ready = lines.find(|line| line.starts_with("ready ")).expect("the control plane starts");
+    let (address, folder) = ready.trim_start_matches("ready https://").split_once(' ').unwrap();
+    let processes = || {
+        let listing = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().unwrap().stdout;
+        String::from_utf8_lossy(&listing).lines().filter(|line| line.contains(folder)).count()
+    };
+    assert!(processes() >= 3 && TcpStream::connect(address).is_ok());
+
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("the control plane is gone", || processes() == 0 && !Path::new(folder).exists());
 }

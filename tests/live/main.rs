@@ -1,10 +1,36 @@
-//! The plugin against a real control plane.
+//! The plugin against a real control plane. Each cause has a test that is named after its code.
 
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[path = "../support/mod.rs"]
 mod support;
+
+// What the tests are written in.
+mod case;
+mod scene;
+mod terminal;
+
+// The causes.
+mod admission;
+mod apis;
+mod controllers;
+mod namespaces;
+mod owners;
+mod pods;
+
+// The modes.
+mod confirmation;
+mod guards;
+mod healthy;
+mod interruptions;
+mod journal;
+mod overview;
+mod preflight;
+mod rbac;
+mod snapshots;
+mod targets;
+mod verdicts;
 
 mod harness;
 
@@ -16,4 +42,16 @@ use support::ControlPlane;
 fn shared_plane() -> &'static ControlPlane {
     static PLANE: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::start);
     &PLANE
+}
+
+/// Whether the control plane is 1.`minor` or later. If not, says that the test is left out.
+fn since(minor: u32) -> bool {
+    let applies = support::kubernetes_minor() >= minor;
+    if !applies {
+        // Written past the test runner's capture, which would hide it.
+        let test = std::thread::current();
+        let note = format!("{}: left out, needs Kubernetes 1.{minor}\n", test.name().unwrap_or_default());
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    applies
 }

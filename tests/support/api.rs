@@ -78,26 +78,33 @@ impl Api {
         };
         let mut request = http::Request::builder()
             .method(method)
-            .uri(format!("{}{path}", self.url))
+            .uri(path)
             .header("Content-Type", content_type)
             .header("User-Agent", format!("{}/v1", self.manager));
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
-        let request = request.body(Full::from(body.map(Value::to_string).unwrap_or_default())).unwrap();
-        let exchange = async {
-            let response = self.client.request(request).await?;
-            anyhow::Ok((response.status(), response.into_body().collect().await?.to_bytes()))
-        };
-        let (status, content) = runtime()
-            .block_on(async { tokio::time::timeout(Duration::from_secs(90), exchange).await? })
-            .map_err(|error| Refusal { code: 0, message: format!("{error:#}") })?;
+        let response =
+            self.try_exchange(request.body(body.map(Value::to_string).unwrap_or_default().into()).unwrap())?;
+        let (status, content) = (response.status(), response.into_body());
         let answer: Value =
             serde_json::from_slice(&content).unwrap_or_else(|_| String::from_utf8_lossy(&content).into());
         if status.is_success() {
             return Ok(answer);
         }
         Err(Refusal { code: status.as_u16(), message: text(answer.get("message").unwrap_or(&answer)).into() })
+    }
+
+    /// Sends a request whose URI is a path, and returns the response whatever its status.
+    pub(super) fn try_exchange(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Refusal> {
+        *request.uri_mut() = format!("{}{}", self.url, request.uri()).parse().unwrap();
+        let exchange = async {
+            let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
+            anyhow::Ok(http::Response::from_parts(head, body.collect().await?.to_bytes()))
+        };
+        runtime()
+            .block_on(async { tokio::time::timeout(Duration::from_secs(90), exchange).await? })
+            .map_err(|error| Refusal { code: 0, message: format!("{error:#}") })
     }
 
     /// The URL path of a collection. `namespace` is empty for a cluster-scoped type, or for all namespaces.

@@ -37,6 +37,7 @@ mod plugin;
 mod process;
 pub mod releases;
 pub mod server;
+mod stepped;
 mod waiting;
 
 pub use api::{Api, Cascade, Refusal};
@@ -48,6 +49,7 @@ pub use node::{CRASH_FLAG, Node};
 pub use objects::*;
 pub use operator::{CleanUp, Operator, OperatorSpec, OperatorState};
 pub use plugin::{PLUGIN, Plugin, Run};
+pub use stepped::{PendingWrite, Stepped};
 pub use waiting::{Ticker, eventually, eventually_some, holds_within};
 
 /// Carries the harness's HTTP clients and servers.

@@ -18,7 +18,7 @@ pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-why_stuck");
 pub struct Plugin {
     home: PathBuf,
     user: String,
-    api: Api,
+    pub(super) api: Api,
     audit_log: PathBuf,
     audit_start: u64,
 }

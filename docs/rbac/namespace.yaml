@@ -1,0 +1,22 @@
+# Explains and predicts within one namespace. It can change nothing.
+#
+#   kubectl apply -n NAMESPACE -f namespace.yaml
+#   kubectl create rolebinding why-stuck -n NAMESPACE --role why-stuck --user NAME
+#
+# That is enough for ownerReferences and for claims in use. Operators in other namespaces, Nodes, webhooks and
+# aggregated APIs are out of sight, and are reported as gaps where they could matter. A namespace that is being deleted
+# loses its Roles early.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: why-stuck
+rules:
+  # This includes Secrets: RBAC cannot grant their metadata alone.
+  # Do not add `get` here: on `*` it covers pods/exec too.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  # In a Role, `namespaces` means this namespace alone. pods/log is not needed with --no-logs.
+  - apiGroups: [""]
+    resources: [namespaces, pods/log]
+    verbs: [get]

@@ -1,0 +1,63 @@
+//! `--preflight` with no target: everything that would hold a deletion, should one be asked for.
+
+use std::collections::BTreeMap;
+
+use super::{Analysis, Outcome, State, consequences, has_fault, overview};
+use crate::cause::{Cause, Code, Weight};
+use crate::model::{
+    Facts, Finding, Hold, Path, Rule, Scope, Task, World, dead_webhooks, is_collectors, misreadings, unavailable_apis,
+};
+use crate::object::{KUBERNETES, Obj};
+use crate::snapshot::Unseen;
+
+pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {
+    let world = World::present(facts);
+    let (members, gaps) = overview::members(facts, scope, |_| true);
+    analysis.gaps.extend(gaps);
+    let mut found: BTreeMap<Obj, Vec<Finding>> = BTreeMap::new();
+    let mut add = |cause: Cause, task: Task, status: &str| {
+        let finding = Finding { path: Path::only(&task.object, status), cause, task, latent: false };
+        found.entry(finding.task.object.clone()).or_default().push(finding);
+    };
+
+    for object in &members {
+        let in_spec = object.spec_finalizers().filter(|name| *name != KUBERNETES);
+        for finalizer in
+            object.finalizers.iter().map(|name| name.as_str()).chain(in_spec).filter(|name| !is_collectors(name))
+        {
+            let task = Rule::Release(Hold::Finalizer(finalizer.into())).on(object);
+            let verdict = world.judge(&task);
+            analysis.gaps.extend(verdict.gaps);
+            // A claim that is in use is as it should be.
+            for cause in
+                verdict.causes.into_iter().filter(|cause| cause.code != Code::InUse && cause.weight != Weight::Answer)
+            {
+                add(cause, task.clone(), &format!("held by {finalizer}"));
+            }
+        }
+        if object.deletion.is_none() {
+            let (flaw, surprises) = misreadings(facts, object);
+            flaw.into_iter().for_each(|cause| add(cause, Rule::Collect.on(object), "never collected"));
+            analysis.warnings.extend(surprises);
+        }
+    }
+
+    let among = (*scope != Scope::Everywhere).then_some(members.as_slice());
+    let (webhooks, unseen) = dead_webhooks(&world, among);
+    analysis
+        .gaps
+        .extend(unseen.into_iter().filter_map(|unseen| if let Unseen::Gap(gap) = unseen { Some(gap) } else { None }));
+    let has_instances = |cause: &Cause| {
+        among.is_none_or(|members| members.iter().any(|member| member.resource.qualified() == cause.object.name))
+    };
+    let converters = consequences::dead_converters(&world).into_iter().filter(has_instances);
+    for cause in webhooks.into_iter().chain(unavailable_apis(&world)).chain(converters) {
+        let task = Rule::Collect.on(&cause.object);
+        add(cause, task, "holds other deletions");
+    }
+
+    for (object, findings) in found {
+        let state = if has_fault(&findings) { State::WouldHang } else { State::Unknown };
+        analysis.outcomes.push(Outcome { findings, ..Outcome::new(&object, state) });
+    }
+}

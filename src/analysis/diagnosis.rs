@@ -1,0 +1,70 @@
+//! Why is it stuck? The model, run on the snapshot as it is.
+
+use super::{Outcome, State, consequences, has_fault, live};
+use crate::discovery::Type;
+use crate::model::{Facts, Inquiry, Schedule, Trace, World, is_ghost, last_resort};
+use crate::object::Obj;
+
+/// How many of the steps that are due next are told.
+const MOST_WAITS: usize = 3;
+
+pub fn diagnose(facts: &Facts<'_>, targets: &[Obj]) -> Vec<Outcome> {
+    let inquire = |schedule| {
+        let mut world = World::new(facts, schedule);
+        targets.iter().for_each(|target| world.follow(target));
+        Inquiry::new(world, targets)
+    };
+    let mut inquiry = inquire(Schedule::Kind);
+    let rivals = Schedule::rivals(&inquiry.world.races(), inquiry.world.touched());
+    let mut may_pass = vec![false; targets.len()];
+    for schedule in rivals.into_iter().filter(|schedule| *schedule != Schedule::Kind) {
+        let rival = inquire(schedule);
+        may_pass.iter_mut().zip(targets).for_each(|(passes, target)| *passes |= rival.world.is_gone(target));
+    }
+    let findings = inquiry.exhaust();
+    let gaps = inquiry.world.gaps_under(targets);
+
+    let present = World::present(facts);
+    let mut answers = live::Answers::default();
+    let mut outcomes = Vec::new();
+    for (((target, findings), gaps), may_pass) in targets.iter().zip(findings).zip(gaps).zip(may_pass) {
+        if target.deletion.is_none() && present.removal_of(target).is_none() {
+            outcomes.push(if is_ghost(facts, target) {
+                live::ghost(target)
+            } else {
+                answers.unrequested(facts, target)
+            });
+            continue;
+        }
+        let overdue = facts.is_overdue(target);
+        let stuck = overdue || (has_fault(&findings) && !may_pass);
+        let mut outcome =
+            Outcome { findings, gaps, ..Outcome::new(target, if stuck { State::Stuck } else { State::Terminating }) };
+        if may_pass && !stuck {
+            outcome.findings.clear();
+        }
+        if outcome.findings.is_empty() {
+            explain_silence(facts, &present, &mut outcome);
+        }
+        outcome.warnings = consequences::older_than_home(facts, &outcome.findings);
+        outcomes.push(outcome);
+    }
+    outcomes
+}
+
+/// The model finishes this deletion, and the cluster has not yet.
+fn explain_silence(facts: &Facts<'_>, present: &World<'_>, outcome: &mut Outcome) {
+    let target = &outcome.object;
+    if outcome.state == State::Stuck && outcome.gaps.is_empty() {
+        // Any conclusion drawn before all is read would ask for a sweep that may prove needless.
+        if facts.view.is_settled() {
+            outcome.findings = last_resort(facts, target);
+        }
+        return;
+    }
+    let trace = Trace::new(present, target);
+    outcome.waits = trace.ready.iter().take(MOST_WAITS).map(|(place, task, _)| trace.path(*place, task)).collect();
+    if outcome.state == State::Stuck && target.is(Type::NAMESPACE) {
+        outcome.hints = super::evidence::conditions(&facts.view.whole(target).unwrap_or_else(|_| target.clone()));
+    }
+}

@@ -1,0 +1,172 @@
+//! The reason in the controller's own words: conditions, Events, logs and sick descendants.
+
+use std::collections::HashSet;
+
+use super::{Outcome, drain};
+use crate::attribution::health;
+use crate::cause::{Certainty, Code};
+use crate::discovery::Type;
+use crate::model::{Facts, Finding};
+use crate::object::{Depth, Json, Obj, pod};
+use crate::phrase::{clip, some_of};
+use crate::snapshot::{Filter, Log, Unseen};
+
+/// Reads are spent on the first object of each distinct cause, and on this many causes.
+const MOST_CAUSES: usize = 8;
+const MOST_LOGGED_CAUSES: usize = 3;
+const MOST_QUOTES: usize = 3;
+const MOST_DESCENDANT_PODS: usize = 8;
+const QUOTE_LENGTH: usize = 300;
+
+pub fn gather(facts: &Facts<'_>, outcomes: &mut [Outcome]) {
+    let (mut seen, mut logged) = (HashSet::new(), 0);
+    for finding in outcomes.iter_mut().flat_map(|outcome| &mut outcome.findings) {
+        let (cause, held) = (&finding.cause, &finding.task.object);
+        let speaks = cause.code.is_about_a_controller()
+            || matches!(cause.code, Code::KubeletNotFinishing | Code::ControlPlaneStalled);
+        let mut lines = if speaks && held.deletion.is_some() {
+            conditions(&facts.view.whole(held).unwrap_or_else(|_| held.clone()))
+        } else {
+            Vec::new()
+        };
+        if speaks && seen.len() < MOST_CAUSES && seen.insert((cause.code, cause.summary.clone())) {
+            if held.deletion.is_some() {
+                lines.extend(events(facts, held));
+                lines.extend(drain::evidence(facts, held));
+            }
+            if cause.code == Code::ControllerNotFinishing {
+                lines.extend(sick_descendants(facts, held));
+            }
+            if facts.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers.is_empty() {
+                logged += 1;
+                lines.extend(log_lines(facts, finding));
+            }
+        }
+        let cause = &mut finding.cause;
+        let needed = cause.summary.split_once(", which").and_then(|(start, _)| start.rsplit(' ').next());
+        if cause.code == Code::PrerequisiteMissing
+            && needed.is_some_and(|name| lines.iter().any(|line| line.contains(name)))
+        {
+            cause.certainty = Certainty::Certain;
+        }
+        cause.evidence.extend(lines);
+    }
+}
+
+/// The conditions that tell of trouble. Some types are true when all is well, and others when it is not.
+pub fn conditions(object: &Obj) -> Vec<String> {
+    const BAD_WHEN_TRUE: &[&str] = &[
+        "Fail",
+        "Error",
+        "Delet",
+        "Block",
+        "Stall",
+        "Degraded",
+        "Paused",
+        "Remaining",
+        "Terminating",
+        "Pressure",
+        "Unavailable",
+    ];
+    let body = object.body();
+    let troubled = body.list("/status/conditions").iter().filter(|condition| {
+        let bad_when_true = BAD_WHEN_TRUE.iter().any(|word| condition.text("/type").contains(word));
+        let succeeded = condition.text("/type").ends_with("Succeeded");
+        condition.some_text("/message").is_some()
+            && (condition.text("/status") == "True") == (bad_when_true && !succeeded)
+    });
+    let stale = if object.is(Type::NAMESPACE) { ", which may be out of date," } else { "" };
+    let quoted = troubled.map(|condition| {
+        format!(
+            "its condition {}{stale} says: {}",
+            condition.text("/type"),
+            clip(condition.text("/message"), QUOTE_LENGTH)
+        )
+    });
+    let plain = ["/status/message", "/status/error/message", "/status/detachError/message"]
+        .into_iter()
+        .filter_map(|pointer| body.some_text(pointer));
+    quoted
+        .chain(plain.map(|message| format!("its status says: {}", clip(message, QUOTE_LENGTH))))
+        .take(MOST_QUOTES + 1)
+        .collect()
+}
+
+fn events(facts: &Facts<'_>, object: &Obj) -> Vec<String> {
+    let mut reasons = HashSet::new();
+    let events = facts.view.events(object).items;
+    let newest_first = events.iter().rev().map(|event| event.body()).filter(|event| {
+        event.text("/type") != "Normal"
+            && event.some_text("/involvedObject/uid").is_none_or(|uid| uid == object.uid)
+            && reasons.insert(event.text("/reason"))
+    });
+    newest_first
+        .take(MOST_QUOTES)
+        .map(|event| format!("Event {}: {}", event.text("/reason"), clip(event.text("/message"), QUOTE_LENGTH)))
+        .collect()
+}
+
+/// Pods that cannot run, any number of built-in workloads below the held object.
+fn sick_descendants(facts: &Facts<'_>, held: &Obj) -> Option<String> {
+    let (view, namespace) = (facts.view, held.namespace()?);
+    for kind in Type::WORKLOADS.into_iter().chain([Type::REPLICA_SET, Type::JOB, Type::POD]) {
+        view.list_at(kind, Some(namespace), Filter::All, Depth::Cached);
+    }
+    let (mut open, mut seen, mut pods) = (vec![held.clone()], HashSet::new(), Vec::new());
+    while let Some(owner) = open.pop() {
+        for dependent in
+            view.snapshot.dependents(&owner.uid).into_iter().filter(|dependent| seen.insert(dependent.clone()))
+        {
+            if dependent.is(Type::POD) { pods.push(dependent) } else { open.push(dependent) }
+        }
+    }
+    let ailing = pods
+        .iter()
+        .take(MOST_DESCENDANT_PODS)
+        .filter_map(|pod| Some(format!("pod/{} is {}", pod.name, pod::ailment(&*view.whole(pod).ok()?)?)));
+    Some(some_of(ailing.collect::<Vec<_>>(), 2))
+        .filter(|ailing| !ailing.is_empty())
+        .map(|ailing| format!("among its descendants, {ailing}"))
+}
+
+fn log_lines(facts: &Facts<'_>, finding: &Finding) -> Vec<String> {
+    let (held, Some(controller)) = (&finding.task.object, finding.cause.controllers.first()) else { return Vec::new() };
+    let pods = health::pods(facts.view, controller).items;
+    let crashing = pods.iter().find_map(|pod| {
+        Some((pod, pod::failing_container(pod).filter(|container| container.number("/restartCount") > Some(0))?))
+    });
+    let log = |pod: &Obj, container: &str, naming| Log {
+        namespace: pod.namespace.clone().unwrap_or_default(),
+        pod: pod.name.clone(),
+        container: container.into(),
+        naming,
+    };
+    let logs: Vec<Log> = match crashing {
+        Some((pod, container)) => vec![log(pod, container.text("/name"), None)],
+        None if held.deletion.is_none() => Vec::new(),
+        // Only the leader of a pair has anything to say.
+        None => pods
+            .iter()
+            .filter(|pod| pod::is_ready(pod))
+            .take(2)
+            .map(|pod| log(pod, main_container(pod), Some(held.name.clone())))
+            .collect(),
+    };
+    let quote = |log: &Log| match facts.view.log(log) {
+        Ok(lines) => {
+            let source = if log.naming.is_some() { "its log says" } else { "before it crashed, it logged" };
+            lines.iter().map(|line| format!("{source}: {line}")).collect()
+        }
+        Err(Unseen::Gap(gap)) => {
+            facts.note(format!("{} could not be read: {}", gap.what, clip(&gap.failure.to_string(), 100)));
+            Vec::new()
+        }
+        Err(Unseen::Pending) => Vec::new(),
+    };
+    logs.iter().flat_map(quote).take(MOST_QUOTES).collect()
+}
+
+fn main_container(pod: &Obj) -> &str {
+    let names = || pod.body().list("/spec/containers").iter().map(|container| container.text("/name"));
+    names().find(|name| !name.contains("proxy") && !name.contains("sidecar")).or(names().next()).unwrap_or_default()
+}

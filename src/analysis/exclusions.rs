@@ -1,0 +1,78 @@
+//! `--exclude` and `--ignore`.
+
+use std::sync::Arc;
+
+use super::{Analysis, Outcome, State, has_fault, targets};
+use crate::cause::{Code, Warning};
+use crate::discovery::Resource;
+use crate::model::{Facts, Finding};
+use crate::phrase::{count, some_of};
+use crate::request::Request;
+use crate::snapshot::{Gap, View};
+
+pub struct Exclusions {
+    types: Vec<Arc<Resource>>,
+    codes: Vec<String>,
+}
+
+impl Exclusions {
+    pub fn new(view: &View<'_>, request: &Request) -> anyhow::Result<Self> {
+        let mut types = Vec::new();
+        for word in &request.exclude {
+            let meant = [view.discovery().meanings(word), view.discovery().category(word)].concat();
+            // One command line may serve clusters of which only some have a type; a near miss is a typo.
+            if meant.is_empty() && view.discovery().suggest(word).is_some() {
+                return Err(targets::unknown_type(view, word));
+            }
+            types.extend(meant.into_iter().cloned());
+        }
+        Ok(Self { types, codes: request.ignore.clone() })
+    }
+
+    pub fn covers(&self, resource: &Resource) -> bool {
+        self.types.iter().any(|excluded| excluded.same_type(resource))
+    }
+
+    pub fn covers_gap(&self, gap: &Gap) -> bool {
+        gap.resource.as_ref().is_some_and(|resource| self.covers(resource))
+            || (gap.what.starts_with("the controller for ")
+                && self.codes.contains(&Code::ControllerUnknown.to_string()))
+    }
+
+    pub fn covers_finding(&self, finding: &Finding) -> bool {
+        (!self.codes.is_empty() && self.codes.contains(&finding.cause.code.to_string()))
+            || self.covers(&finding.task.object.resource)
+            || self.covers(&finding.cause.object.resource)
+    }
+
+    pub(super) fn apply(&self, facts: &Facts<'_>, analysis: &mut Analysis) {
+        if self.types.is_empty() && self.codes.is_empty() {
+            return;
+        }
+        let keeps = |warning: &Warning| !self.codes.contains(&warning.code) && !self.covers(&warning.object.resource);
+        let mut dropped = 0;
+        for outcome in &mut analysis.outcomes {
+            let before = outcome.findings.len();
+            outcome.findings.retain(|finding| !self.covers_finding(finding));
+            dropped += before - outcome.findings.len();
+            outcome.ignored = outcome.fails() && outcome.findings.len() < before && !has_fault(&outcome.findings);
+            outcome.warnings.retain(keeps);
+            outcome.gaps.retain(|gap| !self.covers_gap(gap));
+        }
+        if analysis.overview.is_some() {
+            let is_void =
+                |outcome: &Outcome| outcome.ignored || (outcome.state == State::Unknown && outcome.findings.is_empty());
+            let gaps: Vec<Gap> =
+                analysis.outcomes.extract_if(.., |outcome| is_void(outcome)).flat_map(|outcome| outcome.gaps).collect();
+            analysis.gaps.extend(gaps);
+        }
+        analysis.warnings.retain(keeps);
+        analysis.gaps.retain(|gap| !self.covers_gap(gap));
+        let named = self.types.iter().map(|resource| resource.qualified()).chain(self.codes.iter().cloned());
+        facts.note(format!(
+            "left out of the verdict, as asked: {} ({} found)",
+            some_of(named, 12),
+            count(dropped, "cause")
+        ));
+    }
+}

@@ -1,0 +1,45 @@
+//! Temporary changes that a killed fix left behind.
+
+use std::collections::BTreeSet;
+
+use crate::cause::{Notice, Warning};
+use crate::discovery::Type;
+use crate::marker;
+use crate::model::{Facts, Scope};
+use crate::object::Obj;
+use crate::snapshot::Filter;
+use crate::time::Time;
+
+/// Each marked webhook configuration, and each marked namespace of the scope or the targets, with its expiries.
+pub fn marked(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<(Obj, Time)> {
+    let mut suspects: BTreeSet<Obj> =
+        Type::WEBHOOKS.into_iter().flat_map(|kind| facts.view.list(kind, None, Filter::All).items).collect();
+    match scope {
+        Some(Scope::Namespace(name)) => suspects.extend(facts.namespace(name).ok().flatten()),
+        Some(_) => suspects.extend(facts.view.list(Type::NAMESPACE, None, Filter::All).items),
+        None => suspects.extend(targets.iter().filter_map(|target| {
+            if target.is(Type::NAMESPACE) { Some(target.clone()) } else { facts.namespace_of(target) }
+        })),
+    }
+    let live = suspects.into_iter().filter(|suspect| suspect.deletion.is_none());
+    live.flat_map(|suspect| marker::expiries(&suspect).into_iter().map(move |expiry| (suspect.clone(), expiry)))
+        .collect()
+}
+
+pub fn warnings(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
+    let now = facts.view.now();
+    let warning = |(object, expiry): (Obj, Time)| {
+        let what = if object.is(Type::NAMESPACE) {
+            "was made by a fix for a short while"
+        } else {
+            "has a bypass that a fix put there for a short while"
+        };
+        let next = if expiry > now {
+            format!("that fix may still be running, for {} at most", expiry.since(now))
+        } else {
+            "that fix was killed; -A --fix --force undoes it".to_owned()
+        };
+        Warning::new(Notice::Leftover, &object, format!("{what}; {next}"))
+    };
+    marked(facts, scope, targets).into_iter().map(warning).collect()
+}

@@ -1,0 +1,225 @@
+//! Answers a request from a snapshot, by running the model. No I/O and no clock.
+
+mod audit;
+mod consequences;
+mod diagnosis;
+mod drain;
+mod evidence;
+mod exclusions;
+mod leftovers;
+mod live;
+mod order;
+mod overview;
+mod preflight;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashSet};
+
+pub use self::exclusions::Exclusions;
+pub use self::leftovers::marked;
+pub use self::order::Wave;
+pub use self::targets::{Presence, Target, find_again, scope};
+use crate::Exit;
+use crate::cause::{Warning, Weight};
+use crate::input::Origin;
+use crate::model::{Facts, Finding, Path, Race, Scope};
+use crate::object::{Depth, Obj};
+use crate::request::{Question, Request};
+use crate::snapshot::{Gap, View};
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Stuck,
+    Terminating,
+    Live,
+    Gone,
+    WouldHang,
+    MayHang,
+    WouldFinish,
+    Unknown,
+}
+
+/// The verdict on one target.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub object: Obj,
+    pub origin: Option<Origin>,
+    pub state: State,
+    pub findings: Vec<Finding>,
+    /// For a deletion that is under way, the steps that are due next.
+    pub waits: Vec<Path>,
+    /// What the target itself reports, where no cause could be seen.
+    pub hints: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub gaps: BTreeSet<Gap>,
+    pub races: BTreeSet<Race>,
+    /// Whether `--ignore` or `--exclude` took away all that holds it.
+    pub ignored: bool,
+}
+
+impl Outcome {
+    fn new(object: &Obj, state: State) -> Self {
+        Self {
+            object: object.clone(),
+            origin: object.origin.clone(),
+            state,
+            findings: Vec::new(),
+            waits: Vec::new(),
+            hints: Vec::new(),
+            warnings: Vec::new(),
+            gaps: BTreeSet::new(),
+            races: BTreeSet::new(),
+            ignored: false,
+        }
+    }
+
+    pub fn fails(&self) -> bool {
+        !self.ignored && matches!(self.state, State::Stuck | State::WouldHang | State::MayHang)
+    }
+}
+
+pub struct Analysis {
+    pub question: Question,
+    pub now: Time,
+    /// Where it looked, if no target was given.
+    pub overview: Option<Scope>,
+    pub outcomes: Vec<Outcome>,
+    /// In an overview, the deletions that are under way and not stuck.
+    pub passing: Vec<Obj>,
+    /// Those that concern no one target.
+    pub warnings: Vec<Warning>,
+    pub gaps: BTreeSet<Gap>,
+    pub notes: Vec<String>,
+    pub swept: Vec<Scope>,
+    pub would_delete: Vec<Obj>,
+    pub may_delete: Vec<Obj>,
+    pub order: Vec<Wave>,
+    pub exit: Exit,
+}
+
+pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
+    let facts = &Facts::new(view, request.settings);
+    let exclusions = Exclusions::new(view, request)?;
+    let mut analysis = Analysis::new(view, request);
+    if request.is_overview() {
+        let scope = targets::scope(view, request);
+        match request.question {
+            Question::Diagnosis => overview::survey(facts, &scope, &exclusions, &mut analysis),
+            Question::Preflight(_) => audit::audit(facts, &scope, &mut analysis),
+        }
+        analysis.overview = Some(scope);
+    } else {
+        let (mut targets, gaps) = targets::resolve(facts, request)?;
+        targets.retain(|target| !exclusions.covers(&target.object.resource));
+        analysis.gaps.extend(gaps);
+        judge(facts, request.question, &targets, &mut analysis);
+    }
+    // Anything but a gone target needs these reads anyway.
+    if analysis.overview.is_some() || analysis.outcomes.iter().any(|outcome| outcome.state != State::Gone) {
+        let objects: Vec<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
+        analysis.warnings.extend(leftovers::warnings(facts, analysis.overview.as_ref(), &objects));
+    }
+    exclusions.apply(facts, &mut analysis);
+    analysis.outcomes.iter_mut().for_each(|outcome| tidy(view, outcome));
+    evidence::gather(facts, &mut analysis.outcomes);
+    analysis.warnings.sort();
+    analysis.warnings.dedup();
+    analysis.notes = [view.snapshot.notes.clone(), facts.notes()].concat();
+    analysis.swept = facts.swept();
+    let gaps: Vec<Gap> = analysis.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
+    analysis.add_gaps(gaps, request);
+    Ok(analysis)
+}
+
+/// What `--wait` follows, and the gaps that could hide more of it.
+pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
+    let facts = &Facts::new(view, request.settings);
+    let exclusions = Exclusions::new(view, request)?;
+    let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
+        overview::members(facts, &targets::scope(view, request), |object| object.deletion.is_some())
+    } else {
+        let (targets, gaps) = targets::resolve(facts, request)?;
+        (targets.into_iter().map(|target| target.object).collect(), gaps)
+    };
+    objects.retain(|object| !exclusions.covers(&object.resource));
+    gaps.retain(|gap| !exclusions.covers_gap(gap));
+    Ok((objects, gaps))
+}
+
+fn judge(facts: &Facts<'_>, question: Question, targets: &[Target], analysis: &mut Analysis) {
+    let present = targets.iter().filter(|target| matches!(target.presence, Presence::Present));
+    let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
+    let mut judged = match question {
+        Question::Diagnosis => diagnosis::diagnose(facts, &present),
+        Question::Preflight(policy) => preflight::predict(facts, &present, policy, analysis),
+    }
+    .into_iter();
+    for target in targets {
+        let outcome = match &target.presence {
+            Presence::Present => judged.next(),
+            Presence::Gone => Some(live::gone(facts, &target.object, question)),
+            Presence::Unreadable(gap) => {
+                Some(Outcome { gaps: [gap.clone()].into(), ..Outcome::new(&target.object, State::Unknown) })
+            }
+        };
+        analysis.outcomes.extend(
+            outcome.map(|outcome| Outcome { origin: target.origin.clone().or(outcome.origin.clone()), ..outcome }),
+        );
+    }
+}
+
+/// Leaves one cause for each code, object and finalizer, and has what the causes rest on read consistently.
+fn tidy(view: &View<'_>, outcome: &mut Outcome) {
+    let mut seen = HashSet::new();
+    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.weight != Weight::Fault));
+    outcome.findings.retain(|finding| {
+        seen.insert((finding.cause.code, finding.cause.object.clone(), finding.cause.finalizer.clone()))
+    });
+    outcome.warnings.sort();
+    outcome.warnings.dedup();
+    let paths = outcome.findings.iter().flat_map(|finding| &finding.path.steps);
+    // Reading is enough: the snapshot drops what the cache still had and the server no longer has.
+    paths.for_each(|(object, _)| drop(view.deepen(object, Depth::Metadata)));
+}
+
+fn has_fault(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.cause.weight == Weight::Fault)
+}
+
+impl Analysis {
+    fn new(view: &View<'_>, request: &Request) -> Self {
+        Self {
+            question: request.question,
+            now: view.now(),
+            overview: None,
+            outcomes: Vec::new(),
+            passing: Vec::new(),
+            warnings: Vec::new(),
+            gaps: BTreeSet::new(),
+            notes: Vec::new(),
+            swept: Vec::new(),
+            would_delete: Vec::new(),
+            may_delete: Vec::new(),
+            order: Vec::new(),
+            exit: Exit::Clear,
+        }
+    }
+
+    /// Also settles the exit status, which gaps bear on.
+    pub fn add_gaps(&mut self, gaps: impl IntoIterator<Item = Gap>, request: &Request) {
+        self.gaps.extend(gaps);
+        let allowed = "--allow-gaps leaves what could not be read out of the verdict".to_owned();
+        if request.allow_gaps && !self.gaps.is_empty() && !self.notes.contains(&allowed) {
+            self.notes.push(allowed);
+        }
+        let warns = !self.warnings.is_empty() || self.outcomes.iter().any(|outcome| !outcome.warnings.is_empty());
+        self.exit = match () {
+            () if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) => Exit::Stuck,
+            () if !self.gaps.is_empty() && !request.allow_gaps => Exit::Unseen,
+            () => Exit::Clear,
+        };
+    }
+}

@@ -1,0 +1,81 @@
+//! With no target: finds the topmost stuck objects of a namespace or of the cluster.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::{Analysis, Exclusions, State, diagnosis};
+use crate::discovery::Type;
+use crate::model::{Facts, Scope, Trace, World, has_flawed_reference, is_ghost};
+use crate::object::{Depth, Obj};
+use crate::snapshot::{Filter, Gap, Source, Unseen};
+
+/// The wanted objects of a scope, in order. A namespace counts as its own member.
+pub fn members(facts: &Facts<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) -> (Vec<Obj>, BTreeSet<Gap>) {
+    let sweep = facts.sweep(scope);
+    let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
+    let own = match scope.namespace().map(|name| facts.namespace(name)) {
+        Some(Ok(namespace)) => namespace,
+        Some(Err(Unseen::Gap(gap))) if facts.view.snapshot.source != Source::Dump && !gap.failure.is_forbidden() => {
+            gaps.insert(gap);
+            None
+        }
+        _ => None,
+    };
+    if sweep.pending {
+        return (Vec::new(), gaps);
+    }
+    let inside = facts
+        .view
+        .snapshot
+        .objects()
+        .filter(|object| scope.contains(object) && object.resource.deletable && !object.resource.is_event());
+    let mut members: Vec<Obj> = inside.chain(&own).filter(|object| wanted(object)).cloned().collect();
+    members.sort();
+    (members, gaps)
+}
+
+pub fn survey(facts: &Facts<'_>, scope: &Scope, exclusions: &Exclusions, analysis: &mut Analysis) {
+    if *scope == Scope::Everywhere {
+        // Asked for along with the sweep, as each object's namespace is looked up next.
+        facts.view.list(Type::NAMESPACE, None, Filter::All);
+    }
+    if let Some(name) = scope.namespace().filter(|name| matches!(facts.namespace(name), Ok(None))) {
+        facts.note(format!("the namespace {name} does not exist"));
+    }
+    let present = World::present(facts);
+    let is_leaked = |object: &Obj| has_flawed_reference(facts, object) && present.removal_of(object).is_some();
+    let is_suspect = |object: &Obj| object.deletion.is_some() || is_ghost(facts, object) || is_leaked(object);
+    let (suspects, gaps) = members(facts, scope, |object| !exclusions.covers(&object.resource) && is_suspect(object));
+    analysis.gaps.extend(gaps);
+    suspects.iter().for_each(|suspect| drop(facts.view.deepen(suspect, Depth::Metadata)));
+
+    for outcome in diagnosis::diagnose(facts, &topmost(&present, suspects)) {
+        if outcome.state == State::Stuck {
+            analysis.outcomes.push(outcome);
+        } else {
+            analysis.passing.extend(outcome.object.deletion.map(|_| outcome.object.clone()));
+            analysis.gaps.extend(outcome.gaps);
+        }
+    }
+}
+
+/// Those that no other waits for. Of a ring, one member stays.
+fn topmost(present: &World<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
+    let snapshot = present.facts.view.snapshot;
+    let emptied: HashSet<_> =
+        suspects.iter().filter(|object| object.is(Type::NAMESPACE)).map(|namespace| namespace.name.clone()).collect();
+    suspects.retain(|object| object.namespace.as_ref().is_none_or(|namespace| !emptied.contains(namespace)));
+    // Starting from the likely tops keeps a long chain from being walked once for each link.
+    suspects.sort_by_key(|object| {
+        object.owners.iter().any(|owner| snapshot.object(&owner.uid).is_some_and(|owner| owner.deletion.is_some()))
+    });
+    let (mut tops, mut covered) = (Vec::new(), HashSet::new());
+    for suspect in suspects {
+        if !covered.contains(&suspect) {
+            covered.extend(Trace::new(present, &suspect).objects().skip(1).cloned());
+            tops.push(suspect);
+        }
+    }
+    tops.retain(|top| !covered.contains(top));
+    tops.sort();
+    tops
+}

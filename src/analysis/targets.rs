@@ -1,0 +1,219 @@
+//! From what the user named to objects.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail, ensure};
+
+use crate::discovery::{Resource, split_api_version};
+use crate::input::Origin;
+use crate::model::{Facts, Scope, stale_gap};
+use crate::object::{Depth, Obj, Object, Selector};
+use crate::phrase::some_of;
+use crate::request::{Manifest, Request, Selection};
+use crate::snapshot::{Filter, Gap, Query, Source, Unseen, View, Want};
+
+pub struct Target {
+    pub object: Obj,
+    pub presence: Presence,
+    pub origin: Option<Origin>,
+}
+
+pub enum Presence {
+    Present,
+    Gone,
+    Unreadable(Gap),
+}
+
+impl Target {
+    fn new(object: Obj, presence: Presence) -> Self {
+        Self { object, presence, origin: None }
+    }
+}
+
+/// A dump has no default namespace, so all of it is searched.
+pub fn scope(view: &View<'_>, request: &Request) -> Scope {
+    let namespace = request.namespace.as_ref().or(view.snapshot.default_namespace.as_ref());
+    namespace.filter(|_| !request.all_namespaces).cloned().map_or(Scope::Everywhere, Scope::Namespace)
+}
+
+/// The targets, each once, and the gaps that could hide more of them.
+pub fn resolve(facts: &Facts<'_>, request: &Request) -> anyhow::Result<(Vec<Target>, BTreeSet<Gap>)> {
+    let view = facts.view;
+    let scope = scope(view, request);
+    let namespace = scope.namespace();
+    let mut found = Found::default();
+    match &request.selection {
+        Selection::Overview => {}
+        Selection::Named(names) => {
+            for (word, name) in names {
+                for resource in types(facts, word, request.refuses_to_guess)? {
+                    // With a name, -A only widens the search for dependents.
+                    let lacks_namespace = request.all_namespaces && resource.namespaced && request.namespace.is_none();
+                    ensure!(!lacks_namespace, "{word}/{name} cannot be looked up across namespaces; give -n");
+                    found.targets.push(by_name(view, &resource, request.namespace.as_deref().or(namespace), name)?);
+                }
+            }
+        }
+        Selection::Types(words, selector) => {
+            for word in words {
+                for resource in types(facts, word, request.refuses_to_guess)? {
+                    found.list(view, &resource, namespace, selector.as_ref());
+                }
+            }
+        }
+        Selection::Labelled(selector) => {
+            found.gaps.extend(facts.unknown_types());
+            if view.snapshot.source == Source::Dump {
+                found.gaps.insert(Gap::new("other objects", "not in the files"));
+            }
+            facts.deletable_types().for_each(|resource| found.list(view, resource, namespace, Some(selector)));
+        }
+        Selection::Manifests(manifests) => {
+            for manifest in manifests {
+                found.targets.push(of_manifest(view, manifest, request, namespace.unwrap_or("default"))?);
+            }
+        }
+        Selection::Pinned(objects) => found.targets.extend(objects.iter().map(|object| find_again(view, object))),
+    }
+    let mut seen = HashSet::new();
+    found.targets.retain(|target| seen.insert(target.object.clone()));
+    Ok((found.targets, found.gaps))
+}
+
+#[derive(Default)]
+struct Found {
+    targets: Vec<Target>,
+    gaps: BTreeSet<Gap>,
+}
+
+impl Found {
+    fn list(
+        &mut self,
+        view: &View<'_>,
+        resource: &Arc<Resource>,
+        namespace: Option<&str>,
+        selector: Option<&Selector>,
+    ) {
+        let query = Query::new(resource, namespace, selector.cloned().map_or(Filter::All, Filter::Labels));
+        let (listing, _) = view.query_any_version(&query, Depth::Metadata, Want::Objects);
+        self.targets.extend(listing.items.into_iter().map(|object| Target::new(object, Presence::Present)));
+        match listing.unseen {
+            Some(Unseen::Gap(_)) if view.snapshot.source == Source::Dump => {
+                self.gaps.insert(Gap::new("other objects", "not in the files"));
+            }
+            Some(Unseen::Gap(gap)) => drop(self.gaps.insert(gap)),
+            Some(Unseen::Pending) | None => {}
+        }
+    }
+}
+
+/// The type that a word means, or the types of a category such as `all`.
+pub fn types(facts: &Facts<'_>, word: &str, refuses_to_guess: bool) -> anyhow::Result<Vec<Arc<Resource>>> {
+    let discovery = facts.view.discovery();
+    let meanings = discovery.meanings(word);
+    if let Some(first) = meanings.first() {
+        // Events are one type under two names.
+        if meanings.len() > 1 && !meanings.iter().all(|meaning| meaning.is_event()) {
+            let all = some_of(meanings.iter().map(|meaning| meaning.qualified()), 6);
+            ensure!(!refuses_to_guess, "{word:?} can mean {all}; a fix does not guess, so name the group");
+            facts.note(format!("{word:?} can mean {all}; as for kubectl, it was taken to be the first"));
+        }
+        return Ok(vec![Arc::clone(first)]);
+    }
+    match discovery.category(word) {
+        category if category.is_empty() => Err(unknown_type(facts.view, word)),
+        category => Ok(category.into_iter().cloned().collect()),
+    }
+}
+
+pub fn unknown_type(view: &View<'_>, word: &str) -> anyhow::Error {
+    let discovery = view.discovery();
+    let holder = if view.snapshot.source == Source::Dump { "the files have" } else { "the server has" };
+    let silent = some_of(discovery.stale.iter().map(|stale| format!("{}/{}", stale.group, stale.version)), 3);
+    match discovery.suggest(word) {
+        Some(suggestion) => anyhow!("{holder} no resource type {word:?}; did you mean {suggestion}?"),
+        None if !silent.is_empty() => {
+            anyhow!("{holder} no resource type {word:?}, unless it belongs to {silent}, which did not answer")
+        }
+        None => anyhow!("{holder} no resource type {word:?}; `kubectl api-resources` lists them"),
+    }
+}
+
+fn by_name(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> anyhow::Result<Target> {
+    if namespace.is_some() || !resource.namespaced {
+        return Ok(read(view, resource, namespace, name));
+    }
+    match view.query(&Query::new(resource, None, Filter::Name(name.into())), Depth::Full).items.as_slice() {
+        [] => Ok(read(view, resource, Some("default"), name)),
+        [only] => Ok(Target::new(only.clone(), Presence::Present)),
+        several => bail!("the files have {}; choose one with -n", some_of(several, 3)),
+    }
+}
+
+fn read(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Target {
+    let presence = match view.named(resource, namespace, name, Depth::Full) {
+        Ok(Some(object)) => return Target::new(object, Presence::Present),
+        Ok(None) => Presence::Gone,
+        Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
+        Err(Unseen::Pending) => Presence::Unreadable(Gap::new(name, "not read yet")),
+    };
+    Target::new(Object::named(resource, namespace, name).into(), presence)
+}
+
+/// Nothing can exist of a type that is not served.
+fn unserved(view: &View<'_>, object: Obj) -> Target {
+    let discovery = view.discovery();
+    let presence = match discovery.stale.iter().find(|stale| stale.group == object.resource.group) {
+        Some(stale) => Presence::Unreadable(stale_gap(stale)),
+        None if !discovery.complete => Presence::Unreadable(Gap::new(object.to_string(), "not in the files")),
+        None => Presence::Gone,
+    };
+    Target::new(object, presence)
+}
+
+fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default: &str) -> anyhow::Result<Target> {
+    let Manifest { api_version, kind, namespace, name, origin } = manifest;
+    let home = Some(namespace.as_deref().unwrap_or(default));
+    let target = match view.discovery().by_kind(api_version, kind) {
+        Some(resource) => {
+            if let Some((own, given)) =
+                namespace.as_ref().zip(request.namespace.as_ref()).filter(|_| resource.namespaced)
+            {
+                ensure!(
+                    own == given,
+                    "{origin}: the object is in the namespace {own}, and -n says {given}; leave -n out"
+                );
+            }
+            read(view, resource, home, name)
+        }
+        None => {
+            let group = split_api_version(api_version).0;
+            let misspelt = view.discovery().in_group(group).iter().find(|resource| resource.is_spelt_like(kind));
+            if let Some(meant) = misspelt {
+                bail!("{origin}: {api_version} has no kind {kind}; did you mean {}?", meant.kind);
+            }
+            unserved(
+                view,
+                Object::named(&Resource::guessed(api_version, kind, namespace.is_some()).into(), home, name).into(),
+            )
+        }
+    };
+    Ok(Target { origin: Some(origin.clone()), ..target })
+}
+
+/// An object from an earlier look, as it is now. One of the same name and another UID is not it.
+pub fn find_again(view: &View<'_>, object: &Obj) -> Target {
+    let Some(resource) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else {
+        return unserved(view, object.clone());
+    };
+    let presence = match view.named(resource, object.namespace(), &object.name, Depth::Metadata) {
+        Ok(Some(found)) if object.known_uid().is_none_or(|uid| found.uid == uid) => {
+            return Target::new(found, Presence::Present);
+        }
+        Ok(_) => Presence::Gone,
+        Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
+        Err(Unseen::Pending) => Presence::Unreadable(Gap::new(object.to_string(), "not read yet")),
+    };
+    Target::new(object.clone(), presence)
+}

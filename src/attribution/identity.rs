@@ -1,0 +1,252 @@
+//! What a finalizer and the object that it sits on say about its controller, as names to compare with.
+
+use crate::catalogue::{self, Entry};
+use crate::discovery::Resource;
+use crate::object::{Json, Name, Object};
+
+/// Domains under which unrelated projects live side by side.
+const SHARED_DOMAINS: &[&str] =
+    &["k8s", "x-k8s", "kubernetes", "github", "gitlab", "example", "co", "com", "org", "sigs"];
+
+/// Words that tell no project from another.
+const COMMON_WORDS: &[&str] = &[
+    "agent",
+    "api",
+    "app",
+    "apps",
+    "cleanup",
+    "client",
+    "cloud",
+    "cluster",
+    "com",
+    "controller",
+    "controllers",
+    "core",
+    "csi",
+    "delete",
+    "deletion",
+    "dev",
+    "driver",
+    "example",
+    "finalizer",
+    "finalizers",
+    "ingress",
+    "io",
+    "k8s",
+    "kube",
+    "kubernetes",
+    "main",
+    "manager",
+    "net",
+    "networking",
+    "node",
+    "operator",
+    "org",
+    "protection",
+    "resource",
+    "resources",
+    "server",
+    "service",
+    "storage",
+    "system",
+    "test",
+    "unknown",
+    "x",
+];
+
+/// Default user agents of client libraries, which name no program.
+const LIBRARY_AGENTS: &[&str] = &[
+    "go-http-client",
+    "openapi-generator",
+    "swagger-codegen",
+    "fabric8",
+    "okhttp",
+    "python",
+    "node-fetch",
+    "vert.x",
+    "ancient-changes",
+    "before-first-apply",
+];
+
+/// Tools with which people write objects by hand.
+const HAND_TOOLS: &[&str] = &["kubectl", "helm", "terraform", "hashicorp"];
+const KUBERNETES_ITSELF: &[&str] = &["kube-controller-manager", "kube-apiserver", "kube-scheduler", "kubelet", "k3s"];
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub finalizer: Name,
+    /// The finalizer's own, or the object's API group where it has none.
+    pub domain: Option<String>,
+    /// The field managers that own the finalizer, and whether each also created the object.
+    pub managers: Vec<(Name, bool)>,
+    /// The CSI driver, where the finalizer is one of its sidecars'.
+    pub driver: Option<String>,
+    pub in_metadata: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kinship {
+    Unrelated,
+    /// `backup.acme.example` and `db.acme.example`.
+    SameOwner,
+    /// The domain is that group, or lies under it.
+    SameGroup,
+}
+
+impl Identity {
+    pub fn of(held: &Object, finalizer: &str) -> Self {
+        let own_domain = finalizer.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
+        let owners = held.writers.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+        Self {
+            finalizer: finalizer.into(),
+            domain: own_domain.or_else(|| (!held.resource.is_built_in()).then(|| held.resource.group.to_string())),
+            managers: owners.map(|writer| (writer.manager.clone(), writer.owns_content)).collect(),
+            driver: csi_driver(held, finalizer),
+            in_metadata: held.has_finalizer(finalizer),
+        }
+    }
+
+    pub fn entry(&self) -> Option<&'static Entry> {
+        catalogue::find(&self.finalizer)
+    }
+
+    /// Whether the string comes from a library, so that its domain says nothing of the operator.
+    pub fn is_framework(&self) -> bool {
+        self.entry().is_some_and(|entry| entry.framework)
+    }
+
+    /// The project's name: `acme` in `db.acme.example`.
+    pub fn project(&self) -> Option<&str> {
+        let name = owner_domain(self.domain.as_deref()?).split('.').next()?;
+        (self.driver.is_none() && is_distinctive(name)).then_some(name)
+    }
+
+    pub fn kinship(&self, group: &str) -> Kinship {
+        let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else { return Kinship::Unrelated };
+        let under = |inner: &str, outer: &str| {
+            inner.strip_suffix(outer).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        match () {
+            () if under(domain, group) => Kinship::SameGroup,
+            () if owner_domain(domain) == owner_domain(group) => Kinship::SameOwner,
+            () if under(group, domain) && !domain.starts_with("kubernetes.") && !domain.starts_with("k8s.") => {
+                Kinship::SameOwner
+            }
+            () => Kinship::Unrelated,
+        }
+    }
+
+    /// The managers whose name could be a particular program's.
+    pub fn telling_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
+        self.managers.iter().filter(|(manager, _)| is_telling(manager))
+    }
+
+    pub fn written_by_hand(&self) -> bool {
+        !self.managers.is_empty() && self.managers.iter().all(|(manager, _)| is_hand_tool(manager))
+    }
+
+    /// Whether a name, such as a Lease's, a user's or an Event source's, points at this finalizer's controller.
+    pub fn is_named_by(&self, name: &str) -> bool {
+        if let Some(driver) = &self.driver {
+            return has_phrase(name, driver);
+        }
+        let catalogued = self.entry().into_iter().flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
+        let managers = self.telling_managers().filter(|(manager, created)| !(*created && is_deployer(manager)));
+        self.kinship(name) > Kinship::Unrelated
+            || self.project().is_some_and(|project| has_phrase(name, project))
+            || catalogued.into_iter().any(|known| has_phrase(name, known))
+            || managers.into_iter().any(|(manager, _)| has_phrase(name, manager))
+    }
+
+    /// Whether an annotation or label is addressed to this finalizer's controller.
+    pub fn owns_key(&self, key: &str, resource: &Resource) -> bool {
+        let Some((domain, _)) = key.split_once('/') else { return !resource.is_built_in() };
+        let native = self.is_framework() || self.kinship(&resource.group) > Kinship::Unrelated;
+        self.kinship(domain) > Kinship::Unrelated || (native && owner_domain(domain) == owner_domain(&resource.group))
+    }
+}
+
+fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
+    let attacher = finalizer.strip_prefix("external-attacher/");
+    if attacher.is_none()
+        && !finalizer.starts_with("external-provisioner.")
+        && !finalizer.ends_with("snapshotcontent-bound-protection")
+    {
+        return None;
+    }
+    let in_spec = ["/spec/attacher", "/spec/csi/driver", "/spec/driver"]
+        .iter()
+        .find_map(|pointer| held.body().some_text(pointer));
+    in_spec.or(held.annotation("pv.kubernetes.io/provisioned-by")).or(attacher).map(str::to_owned)
+}
+
+/// The part of a domain that one project owns.
+fn owner_domain(domain: &str) -> &str {
+    let labels: Vec<&str> = domain.rsplit('.').collect();
+    let shared = labels.iter().skip(1).take_while(|label| SHARED_DOMAINS.contains(label)).count();
+    let length: usize = labels.iter().take(shared + 2).map(|label| label.len() + 1).sum();
+    &domain[domain.len() + 1 - length..]
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Whether `phrase` stands in `text` as whole words, whatever separates them.
+pub fn has_phrase(text: &str, phrase: &str) -> bool {
+    let (text, phrase): (Vec<&str>, Vec<&str>) = (words(text).collect(), words(phrase).collect());
+    !phrase.is_empty()
+        && text.windows(phrase.len()).any(|run| run.iter().zip(&phrase).all(|(a, b)| a.eq_ignore_ascii_case(b)))
+}
+
+pub fn is_distinctive(name: &str) -> bool {
+    words(name).any(|word| word.len() > 1 && !COMMON_WORDS.iter().any(|common| common.eq_ignore_ascii_case(word)))
+}
+
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    let name = name.to_lowercase();
+    starts.iter().any(|start| name.starts_with(start))
+}
+
+pub fn is_hand_tool(manager: &str) -> bool {
+    starts_with_any(manager, HAND_TOOLS) && !has_phrase(manager, "controller") && !has_phrase(manager, "operator")
+}
+
+pub fn is_kubernetes_itself(manager: &str) -> bool {
+    starts_with_any(manager, KUBERNETES_ITSELF)
+}
+
+/// A tool that applies other people's manifests, finalizers included.
+pub fn is_deployer(manager: &str) -> bool {
+    ["gitops", "argocd", "kustomize-controller", "helm-controller", "flux", "fleet", "kapp", "pulumi", "installer"]
+        .iter()
+        .any(|tool| has_phrase(manager, tool))
+}
+
+fn is_telling(manager: &str) -> bool {
+    (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
+        && !is_hand_tool(manager)
+        && !is_kubernetes_itself(manager)
+        && !starts_with_any(manager, LIBRARY_AGENTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_domain_belongs_to_no_project() {
+        assert_eq!(owner_domain("db.acme.example"), "acme.example");
+        assert_eq!(owner_domain("machine.cluster.x-k8s.io"), "cluster.x-k8s.io");
+        assert_eq!(owner_domain("a.shop.example.com"), "shop.example.com");
+        assert_eq!(owner_domain("example.com"), "example.com");
+        assert_eq!(owner_domain(""), "");
+    }
+
+    #[test]
+    fn phrases_match_whole_words() {
+        assert!(has_phrase("prod-cert-manager-webhook", "cert-manager"));
+        assert!(has_phrase("leader-ebs-csi-aws-com", "ebs.csi.aws.com"));
+        assert!(!has_phrase("applicationset-controller", "application"));
+    }
+}

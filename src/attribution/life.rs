@@ -1,0 +1,64 @@
+//! Signs that a controller which is nowhere to be seen has worked on an object since its deletion.
+
+use super::identity::{is_deployer, is_hand_tool, is_kubernetes_itself};
+use super::{Attribution, Server};
+use crate::object::{Json, Obj};
+use crate::snapshot::{Unseen, View, event_time};
+use crate::time::{Span, Time};
+
+/// Longer than any controller's back-off. An older sign shows that it existed, not that it still does.
+const RECENT: Span = Span(3600);
+
+pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread: Option<Unseen>) {
+    let mut unseen: Vec<Unseen> = unread.into_iter().collect();
+    if let Some(requested) = held.deletion_requested() {
+        let identity = attribution.identity.clone();
+        let is_tied = |actor: &str| {
+            let wrote_it = identity
+                .managers
+                .iter()
+                .any(|(manager, created)| manager == actor && !(*created && is_deployer(actor)));
+            !is_hand_tool(actor)
+                && !is_kubernetes_itself(actor)
+                && ((wrote_it && identity.driver.is_none()) || identity.is_named_by(actor))
+        };
+        let events = view.events(held);
+        unseen.extend(events.unseen);
+        // Times are whole seconds, so the write that added the finalizer may share the deletion's.
+        let writes = held.writers.iter().filter(|writer| is_tied(&writer.manager)).filter_map(|writer| {
+            Some((writer.time.filter(|time| *time > requested)?, format!("{} wrote to it", writer.manager)))
+        });
+        let reports =
+            events.items.iter().filter(|event| event.body().text("/involvedObject/uid") == held.uid).filter_map(
+                |event| {
+                    let sources = [event.body().text("/source/component"), event.body().text("/reportingComponent")];
+                    let source = sources
+                        .into_iter()
+                        .chain(event.writers.iter().map(|writer| writer.manager.as_str()))
+                        .find(|source| is_tied(source))?;
+                    Some((
+                        event_time(event).filter(|time| *time >= requested)?,
+                        format!("{source} posted an Event about it"),
+                    ))
+                },
+            );
+        if let Some(sign) = writes.chain(reports).max() {
+            heed(attribution, sign, view.now());
+        }
+    }
+    unseen.into_iter().for_each(|unseen| attribution.lacking(unseen));
+}
+
+fn heed(attribution: &mut Attribution, (time, sign): (Time, String), now: Time) {
+    let sign = format!("{sign} {} ago, after the deletion", now.since(time));
+    attribution.evidence.retain(|line| !line.starts_with("no workload"));
+    match attribution.server {
+        Server::Pending => {}
+        Server::Nobody | Server::OutOfSight(_) if now.since(time) <= RECENT => {
+            attribution.evidence.push(sign);
+            attribution.server = Server::Outside;
+        }
+        Server::Nobody => attribution.server = Server::OutOfSight(sign),
+        _ => attribution.evidence.push(sign),
+    }
+}

@@ -1,0 +1,105 @@
+//! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
+//! `Nobody` needs a complete search and no sign of life.
+
+pub mod health;
+mod identity;
+pub mod lease;
+mod life;
+mod rbac;
+mod score;
+mod search;
+mod workload;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use self::identity::Identity;
+use self::rbac::Rbac;
+use crate::discovery::Resource;
+use crate::object::{Name, Obj};
+use crate::snapshot::{Gap, Unseen, View};
+
+#[derive(Clone)]
+pub struct Attribution {
+    pub server: Server,
+    pub identity: Rc<Identity>,
+    /// What was seen that is not about any one candidate.
+    pub evidence: Vec<String>,
+    pub gaps: Vec<Gap>,
+    /// Whether all of RBAC could be read, so that a lack of grants means something.
+    pub rights_are_known: bool,
+    pub looks_like_lock: bool,
+}
+
+#[derive(Clone)]
+pub enum Server {
+    Pending,
+    /// Equally good candidates; never empty.
+    Workloads(Rc<[Candidate]>),
+    /// Alive, but not as a workload of this cluster.
+    Outside,
+    /// It may run in a cloud's control plane, and this Lease has run out.
+    LapsedLease(Obj),
+    /// Why nothing can be concluded from not finding it.
+    OutOfSight(String),
+    Nobody,
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    /// A Deployment, StatefulSet, DaemonSet or bare Pod.
+    pub workload: Obj,
+    pub account: Name,
+    /// The bindings and roles that let it update the object.
+    pub grants: Vec<(Obj, Obj)>,
+    pub leases: Vec<Obj>,
+    pub evidence: Vec<String>,
+    pub certain: bool,
+}
+
+type Question = (Arc<Resource>, Option<Name>, Rc<Identity>);
+
+/// Answers are shared by all objects that pose the same question.
+#[derive(Default)]
+pub struct Attributions {
+    rbac: OnceCell<Rbac>,
+    answers: RefCell<HashMap<Question, Attribution>>,
+}
+
+impl Attributions {
+    /// `unread` is why the held object itself could not be read in full.
+    pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<Unseen>) -> Attribution {
+        let identity = Rc::new(Identity::of(held, finalizer));
+        let rbac = self.rbac.get_or_init(|| Rbac::read(view));
+        let question = (held.resource.clone(), held.namespace.clone(), identity.clone());
+        let mut attribution = self
+            .answers
+            .borrow_mut()
+            .entry(question)
+            .or_insert_with(|| search::search(view, rbac, held, identity))
+            .clone();
+        if !matches!(attribution.server, Server::Workloads(_) | Server::Outside) {
+            life::weigh(view, held, &mut attribution, unread);
+        }
+        attribution
+    }
+}
+
+impl Attribution {
+    /// A read that failed takes away the right to say `Nobody`.
+    fn lacking(&mut self, unseen: Unseen) {
+        match unseen {
+            Unseen::Pending => self.server = Server::Pending,
+            Unseen::Gap(gap) => {
+                if matches!(self.server, Server::Nobody) {
+                    self.server = Server::OutOfSight("not everything that could show it could be read".to_owned());
+                }
+                if !self.gaps.contains(&gap) {
+                    self.gaps.push(gap);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Who may write what, from roles and bindings.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::discovery::{Resource, Type};
+use crate::object::{Json, Name, Obj, Selector};
+use crate::snapshot::{Filter, Unseen, View};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Account {
+        namespace: Name,
+        name: Name,
+    },
+    AccountsIn(Name),
+    Everyone,
+    /// A user or a group, which a controller outside the cluster would be.
+    Outsider {
+        name: Name,
+        is_user: bool,
+    },
+}
+
+/// One role, bound to one subject.
+#[derive(Clone)]
+pub struct Grant {
+    pub subject: Subject,
+    pub binding: Obj,
+    pub role: Obj,
+    rules: Rc<[Value]>,
+}
+
+#[derive(Clone, Default)]
+pub struct Rbac {
+    pub grants: Vec<Grant>,
+    pub unbound: Vec<Obj>,
+    pub unseen: Vec<Unseen>,
+}
+
+impl Rbac {
+    pub fn read(view: &View<'_>) -> Self {
+        Self::read_in(view, None)
+    }
+
+    /// `namespace` is for a caller who may not list roles and bindings everywhere.
+    pub fn read_in(view: &View<'_>, namespace: Option<&str>) -> Self {
+        let mut rbac = Self::default();
+        let mut list = |kind| {
+            let listing = view.list(kind, namespace, Filter::All);
+            rbac.unseen.extend(listing.unseen);
+            listing.items
+        };
+        let roles = [Type::CLUSTER_ROLE, Type::ROLE].map(&mut list).concat();
+        let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING].map(&mut list).concat();
+        let by_name: HashMap<_, _> = roles.iter().map(|role| ((role.namespace(), role.name.as_str()), role)).collect();
+        let mut bound: HashMap<&Obj, Rc<[Value]>> = HashMap::new();
+        for binding in &bindings {
+            let reference = binding.body().at("/roleRef");
+            let namespace = binding.namespace().filter(|_| reference.text("/kind") == "Role");
+            let Some(role) = by_name.get(&(namespace, reference.text("/name"))) else { continue };
+            let rules = bound.entry(role).or_insert_with(|| rules_of(role, &roles));
+            for subject in binding.body().list("/subjects").iter().filter_map(|subject| Subject::read(subject, binding))
+            {
+                rbac.grants.push(Grant {
+                    subject,
+                    binding: binding.clone(),
+                    role: (*role).clone(),
+                    rules: rules.clone(),
+                });
+            }
+        }
+        rbac.unbound = roles.iter().filter(|role| !bound.contains_key(role) && !is_stock(role)).cloned().collect();
+        rbac
+    }
+}
+
+/// In a cluster, a controller fills in an aggregated role's rules; in manifests nobody has yet.
+fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[Value]> {
+    let own = role.body().list("/rules");
+    if !own.is_empty() {
+        return own.into();
+    }
+    let selectors: Vec<Selector> =
+        role.body().list("/aggregationRule/clusterRoleSelectors").iter().map(Selector::from_json).collect();
+    let parts = roles
+        .iter()
+        .filter(|part| part.namespace.is_none() && selectors.iter().any(|selector| selector.matches(&part.labels)));
+    parts.flat_map(|part| part.body().list("/rules")).cloned().collect()
+}
+
+fn is_stock(object: &Obj) -> bool {
+    object.labels.get("kubernetes.io/bootstrapping") == Some("rbac-defaults")
+}
+
+impl Subject {
+    /// `None` for Kubernetes' own components, whose grants say nothing of a third party.
+    fn read(subject: &Value, binding: &Obj) -> Option<Self> {
+        let name = subject.text("/name");
+        let account = |namespace: &str, name: &str| {
+            (!(is_stock(binding) && namespace == "kube-system"))
+                .then(|| Self::Account { namespace: namespace.into(), name: name.into() })
+        };
+        match (subject.text("/kind"), name.split(':').collect::<Vec<_>>().as_slice()) {
+            ("ServiceAccount", _) => account(subject.some_text("/namespace").or(binding.namespace())?, name),
+            ("User", ["system", "serviceaccount", namespace, name]) => account(namespace, name),
+            ("Group", ["system", "serviceaccounts", namespace]) => Some(Self::AccountsIn((*namespace).into())),
+            ("Group", ["system", "serviceaccounts" | "authenticated"]) => Some(Self::Everyone),
+            _ if is_stock(binding) && name.starts_with("system:") => None,
+            (kind, _) => Some(Self::Outsider { name: name.into(), is_user: kind == "User" }),
+        }
+    }
+
+    pub fn includes(&self, account_namespace: &str, account: &str) -> bool {
+        match self {
+            Self::Account { namespace, name } => namespace == account_namespace && name == account,
+            Self::AccountsIn(namespace) => namespace == account_namespace,
+            Self::Everyone => true,
+            Self::Outsider { .. } => false,
+        }
+    }
+}
+
+/// How a set of rules allows something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    None,
+    /// Along with everything else, which is no evidence of anything.
+    Blanket,
+    /// By naming the API group.
+    Specific,
+}
+
+pub const WRITE: &[&str] = &["update", "patch"];
+pub const READ: &[&str] = &["list", "watch"];
+
+pub fn access(rules: &[Value], resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
+    let names_it = |listed: &str| match listed.split_once('/') {
+        Some((name, sub)) => sub == subresource && (name == "*" || name == resource.plural),
+        None => listed == "*" || (subresource.is_empty() && listed == resource.plural),
+    };
+    let of_rule = |rule: &Value| match () {
+        () if !allows(rule, verbs) || !rule.texts("/resources").any(names_it) => Access::None,
+        () if rule.texts("/apiGroups").any(|group| group == resource.group) => Access::Specific,
+        () if !rule.texts("/apiGroups").any(|group| group == "*") => Access::None,
+        () if rule.texts("/resources").any(|listed| listed == resource.plural) => Access::Specific,
+        () => Access::Blanket,
+    };
+    rules.iter().map(of_rule).max().unwrap_or(Access::None)
+}
+
+fn allows(rule: &Value, verbs: &[&str]) -> bool {
+    rule.texts("/verbs").any(|verb| verb == "*" || verbs.contains(&verb))
+}
+
+impl Grant {
+    pub fn reaches(&self, namespace: Option<&str>) -> bool {
+        self.binding.namespace.is_none() || self.binding.namespace() == namespace
+    }
+
+    /// Roles such as `edit` gather the types of every operator, and a grant to all singles out nobody.
+    fn is_blanket(&self) -> bool {
+        is_stock(&self.role) && !self.role.name.starts_with("system:") || self.subject == Subject::Everyone
+    }
+
+    pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
+        let access = access(&self.rules, resource, subresource, verbs);
+        if self.is_blanket() { access.min(Access::Blanket) } else { access }
+    }
+
+    /// The custom API groups in which it may write something.
+    pub fn custom_groups(&self) -> HashSet<&str> {
+        let writing = self.rules.iter().filter(|rule| !self.is_blanket() && allows(rule, WRITE));
+        writing
+            .flat_map(|rule| rule.texts("/apiGroups"))
+            .filter(|group| !crate::discovery::is_built_in_group(group))
+            .collect()
+    }
+}

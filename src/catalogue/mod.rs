@@ -1,0 +1,134 @@
+//! What is known of particular finalizers. It sharpens the general rules and never replaces them.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::object::{Json, Object};
+
+const SOURCE: &str = include_str!("finalizers.toml");
+
+/// A test shows that the file parses.
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| parse().unwrap_or_default());
+
+/// `finalizers.toml` describes the fields.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub names: Vec<String>,
+    pub project: String,
+    pub removed_by: String,
+    pub runs: Runs,
+    #[serde(default)]
+    pub workloads: Vec<String>,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    #[serde(default)]
+    pub leases: Vec<String>,
+    #[serde(default)]
+    pub framework: bool,
+    #[serde(default)]
+    pub lock: bool,
+    #[serde(default)]
+    pub finishes_when_paused: bool,
+    pub cleans_up: String,
+    pub loses: String,
+    pub way_out: Option<String>,
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Runs {
+    Cluster,
+    MaybeHosted,
+    ControlPlane,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Leak {
+    pub label: String,
+    pub path: String,
+}
+
+fn parse() -> Result<Vec<Entry>, toml::de::Error> {
+    #[derive(Deserialize)]
+    struct File {
+        #[serde(default)]
+        finalizer: Vec<Entry>,
+    }
+    toml::from_str::<File>(SOURCE).map(|file| file.finalizer)
+}
+
+pub fn entries() -> &'static [Entry] {
+    &ENTRIES
+}
+
+pub fn find(finalizer: &str) -> Option<&'static Entry> {
+    entries().iter().find(|entry| entry.names.iter().any(|pattern| fits(pattern, finalizer)))
+}
+
+/// Whether some entry reads this annotation to name what would leak.
+pub fn names_a_leak(annotation: &str) -> bool {
+    static KEYS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let paths = entries().iter().flat_map(|entry| &entry.leaks).map(|leak| &leak.path);
+        paths.filter_map(|path| path.strip_prefix("/metadata/annotations/")).map(|key| key.replace("~1", "/")).collect()
+    });
+    KEYS.iter().any(|key| key == annotation)
+}
+
+impl Entry {
+    /// The outside things that this object names, such as `volume vol-0a1b`.
+    pub fn leaked_by(&self, object: &Object) -> Vec<String> {
+        if self.leaks.is_empty() {
+            return Vec::new();
+        }
+        let whole = object.to_json();
+        let named = |leak: &Leak| -> Vec<String> {
+            let mut parts = leak.path.split("/*");
+            let mut values = vec![whole.at(parts.next().unwrap_or_default())];
+            for part in parts {
+                values = values.into_iter().flat_map(|list| list.list("")).map(|item| item.at(part)).collect();
+            }
+            let printed = |value: &Value| {
+                value.some_text("").map(str::to_owned).or(value.as_i64().map(|number| number.to_string()))
+            };
+            values.into_iter().filter_map(printed).map(|value| format!("{} {value}", leak.label)).collect()
+        };
+        self.leaks.iter().flat_map(named).collect()
+    }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((prefix, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let Some(rest) = text.strip_prefix(prefix) else { return false };
+    rest.char_indices().map(|(start, _)| start).chain([rest.len()]).any(|start| fits(pattern, &rest[start..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_entry_is_whole_and_reachable() {
+        assert!(parse().unwrap().len() >= 80);
+        for entry in entries() {
+            for text in [&entry.project, &entry.removed_by, &entry.cleans_up, &entry.loses, &entry.source] {
+                assert!(!text.is_empty(), "{:?}", entry.names);
+            }
+            for name in &entry.names {
+                assert_eq!(find(&name.replace('*', "x")).unwrap().names, entry.names, "{name} is shadowed");
+            }
+        }
+    }
+
+    #[test]
+    fn patterns_match_whole_names() {
+        assert!(fits("finalizers.*.aws/*", "finalizers.s3.aws/Bucket"));
+        assert!(!fits("*.rook.io", "a.rook.io/other"));
+    }
+}

@@ -1,0 +1,45 @@
+//! The few log lines that are worth quoting. The rest is dropped as it arrives.
+
+use std::time::Duration;
+
+use super::transport::Call;
+use super::{Cluster, path};
+use crate::phrase::clip;
+use crate::snapshot::{Failure, Log};
+
+const SEARCHED_LINES: usize = 500;
+const MOST_BYTES: usize = 512 << 10;
+const KEPT_LINES: usize = 3;
+const PATIENCE: Duration = Duration::from_secs(3);
+
+impl Cluster {
+    pub(super) async fn log(&self, log: &Log) -> Result<Vec<String>, Failure> {
+        let lines = if log.naming.is_some() { SEARCHED_LINES } else { KEPT_LINES };
+        let pairs = [
+            ("container", log.container.to_string()),
+            ("tailLines", lines.to_string()),
+            ("limitBytes", MOST_BYTES.to_string()),
+            ("previous", log.naming.is_none().to_string()),
+        ];
+        let pod = format!("/api/v1/namespaces/{}/pods/{}/log", path::segment(&log.namespace), path::segment(&log.pod));
+        let read =
+            async { self.call(&Call::get(path::with_query(&pod, &pairs), "*/*")).await?.up_to(MOST_BYTES).await };
+        let bytes = tokio::time::timeout(PATIENCE, read)
+            .await
+            .map_err(|_| Failure::new(format!("no answer within {PATIENCE:?}")))??;
+        let text = String::from_utf8_lossy(&bytes);
+        let wanted =
+            |line: &&str| !line.trim().is_empty() && log.naming.as_deref().is_none_or(|name| names(line, name));
+        let mut kept: Vec<String> =
+            text.lines().rev().filter(wanted).take(KEPT_LINES).map(|line| clip(line, 400)).collect();
+        kept.reverse();
+        Ok(kept)
+    }
+}
+
+/// `orders` is not named by a line about `orders-archive`.
+fn names(line: &str, name: &str) -> bool {
+    let in_name = |character: char| character.is_alphanumeric() || character == '-';
+    line.match_indices(name)
+        .any(|(start, _)| !line[..start].ends_with(in_name) && !line[start + name.len()..].starts_with(in_name))
+}

@@ -1,0 +1,110 @@
+//! The only module that talks to the API server.
+
+mod discover;
+mod logs;
+mod mutation;
+mod objects;
+mod path;
+mod protobuf;
+mod transport;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use futures::{StreamExt, stream};
+
+pub use self::mutation::Mutation;
+use crate::connect::Connection;
+use crate::object::Depth;
+use crate::progress::Progress;
+use crate::snapshot::{Answer, Failure, Read, Snapshot, Source, View};
+
+/// HTTP/1.1 opens a connection for each; more than this gains nothing but load.
+pub const CONCURRENT_REQUESTS: usize = 32;
+/// Far more than any question needs. It ends the run if the cluster keeps producing new things to read.
+const MOST_PASSES: usize = 200;
+
+pub struct Cluster {
+    pub connection: Connection,
+    pub progress: Progress,
+    request_timeout: Option<Duration>,
+}
+
+impl Cluster {
+    pub fn new(connection: Connection, request_timeout: Option<Duration>, progress: Progress) -> Self {
+        Self { connection, progress, request_timeout: request_timeout.filter(|limit| !limit.is_zero()) }
+    }
+
+    /// A snapshot that holds discovery and the server's time, and nothing else yet.
+    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        let (discovery, now) = self.discover().await.map_err(|failure| self.unusable(&failure))?;
+        let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery), now);
+        snapshot.default_namespace = Some(self.connection.namespace().into());
+        Ok(snapshot)
+    }
+
+    /// Answers a question from a fresh snapshot.
+    pub async fn look<T>(
+        &self,
+        floor: Depth,
+        analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<(Snapshot, T)> {
+        let mut snapshot = self.snapshot().await?;
+        let answer = self.answer(&mut snapshot, floor, analyse).await?;
+        Ok((snapshot, answer))
+    }
+
+    /// Runs `analyse` again and again, fetching what it asked for, until it asks for nothing.
+    pub async fn answer<T>(
+        &self,
+        snapshot: &mut Snapshot,
+        floor: Depth,
+        analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        for _ in 0..MOST_PASSES {
+            let view = View::new(snapshot, floor);
+            let answer = analyse(&view)?;
+            let needs = view.needs();
+            if needs.is_empty() {
+                return Ok(answer);
+            }
+            drop((answer, view));
+            let mut answers = stream::iter(needs).map(|read| self.fetch(read)).buffer_unordered(CONCURRENT_REQUESTS);
+            while let Some((read, answer)) = answers.next().await {
+                // A log's 401 is the kubelet's answer to the API server, and says nothing of the caller.
+                if let (Read::Objects(..), Answer::Failed(failure @ Failure { status: Some(401), .. })) =
+                    (&read, &answer)
+                {
+                    return Err(self.unusable(failure));
+                }
+                snapshot.record(read, answer);
+            }
+        }
+        bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
+    }
+
+    async fn fetch(&self, read: Read) -> (Read, Answer) {
+        let answer = match &read {
+            Read::Objects(query, depth) => self.objects(query, *depth).await.map(Answer::Objects),
+            Read::Probe(probe) => self.probe(probe).await.map(|()| Answer::Accepted),
+            Read::Log(log) => self.log(log).await.map(Answer::Lines),
+        };
+        (read, answer.unwrap_or_else(Answer::Failed))
+    }
+
+    fn unusable(&self, failure: &Failure) -> anyhow::Error {
+        let server = self.connection.server();
+        match failure.status {
+            Some(401) => anyhow!(
+                "{server} does not accept your credentials; log in again, or run any kubectl command to renew them"
+            ),
+            Some(403) => anyhow!(
+                "{server} does not let you read discovery; check that you are logged in, with `kubectl auth whoami`"
+            ),
+            _ => anyhow!(
+                "cannot use the cluster at {server}: {failure}; check the context, and that `kubectl get --raw /api` works"
+            ),
+        }
+    }
+}

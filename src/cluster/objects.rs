@@ -1,0 +1,151 @@
+//! Gets and lists.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::protobuf::ListDecoder;
+use super::transport::{Call, JSON, Refusal, Reply, garbled};
+use super::{Cluster, path};
+use crate::object::{Depth, Json, Object};
+use crate::snapshot::{Failure, Filter, Query};
+
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const PROTOBUF_METADATA_LIST: &str =
+    "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+const PAGE_SIZE: usize = 500;
+/// Ends a list from a server that never stops sending continue tokens.
+const MOST_PAGES: usize = 10_000;
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    kind: String,
+    #[serde(default)]
+    metadata: Value,
+    #[serde(borrow, default)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl Cluster {
+    pub(super) async fn objects(&self, query: &Query, depth: Depth) -> Result<Vec<Object>, Failure> {
+        if query.namespace.as_deref().is_some_and(|namespace| !path::is_possible_name(namespace)) {
+            return Ok(Vec::new());
+        }
+        let read = match &query.filter {
+            Filter::Name(name) if !path::is_possible_name(name) => Ok(Vec::new()),
+            Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
+                self.get(query, name, depth).await
+            }
+            _ => self.list(query, depth).await,
+        };
+        match read {
+            Err(failure) if failure.status == Some(404) && self.has_withdrawn(&query.resource).await => Ok(Vec::new()),
+            other => other,
+        }
+    }
+
+    async fn get(&self, query: &Query, name: &str, depth: Depth) -> Result<Vec<Object>, Failure> {
+        let accept = accept(query, depth, METADATA);
+        let path = path::object(&query.resource, query.namespace.as_deref(), name);
+        match self.call(&Call::get(path, &accept)).await {
+            Ok(reply) => {
+                let object = parse(query, depth, &reply.bytes().await?)?;
+                if object.name == name { Ok(vec![object]) } else { Err(garbled()) }
+            }
+            Err(refusal) if names_as_absent(&refusal, name) => Ok(Vec::new()),
+            Err(refusal) => Err(refusal.failure),
+        }
+    }
+
+    async fn list(&self, query: &Query, depth: Depth) -> Result<Vec<Object>, Failure> {
+        match self.pages(query, depth, depth == Depth::Cached).await {
+            // An expired token needs a new start, and a cache that is not ready needs going around.
+            Err(Failure { status: Some(410), .. }) => self.pages(query, depth, false).await,
+            Err(Failure { status: Some(429), .. }) if depth == Depth::Cached => self.pages(query, depth, false).await,
+            other => other,
+        }
+    }
+
+    async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Object>, Failure> {
+        let accept = accept(query, depth, &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"));
+        let collection = path::collection(&query.resource, query.namespace.as_deref());
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        for _ in 0..MOST_PAGES {
+            let mut pairs = vec![("limit", PAGE_SIZE.to_string())];
+            match &query.filter {
+                Filter::All => {}
+                Filter::Name(name) => pairs.push(("fieldSelector", field_selector("metadata.name", name))),
+                Filter::Field(path, value) => pairs.push(("fieldSelector", field_selector(path, value))),
+                Filter::Labels(selector) => pairs.push(("labelSelector", selector.to_string())),
+            }
+            if !token.is_empty() {
+                pairs.push(("continue", token.clone()));
+            } else if from_cache {
+                pairs.push(("resourceVersion", "0".to_owned()));
+            }
+            let reply = self.call(&Call::get(path::with_query(&collection, &pairs), &accept)).await?;
+            match page(reply, query, depth, &mut objects).await? {
+                next if next.is_empty() => return Ok(objects),
+                next if next == token => break,
+                next => token = next,
+            }
+        }
+        Err(Failure::new("the list never ends"))
+    }
+
+    /// The object as the server has it, for the journal and for writes that need all of it.
+    pub async fn raw(&self, object: &Object) -> Result<Option<Value>, Failure> {
+        match self.call(&Call::get(path::object(&object.resource, object.namespace(), &object.name), JSON)).await {
+            Ok(reply) => reply.json().await.map(Some),
+            Err(refusal) if names_as_absent(&refusal, &object.name) => Ok(None),
+            Err(refusal) if refusal.failure.status == Some(404) && self.has_withdrawn(&object.resource).await => {
+                Ok(None)
+            }
+            Err(refusal) => Err(refusal.failure),
+        }
+    }
+}
+
+/// A bare 404 may come from a proxy, or mean that the type is not served.
+fn names_as_absent(refusal: &Refusal, name: &str) -> bool {
+    refusal.status.text("/reason") == "NotFound" && refusal.status.text("/details/name") == name
+}
+
+fn accept(query: &Query, depth: Depth, metadata: &str) -> String {
+    match depth {
+        _ if query.resource.holds_data() => metadata.to_owned(),
+        Depth::Full => JSON.to_owned(),
+        // An aggregated API may be unable to send metadata alone.
+        Depth::Cached | Depth::Metadata => format!("{metadata},{JSON}"),
+    }
+}
+
+fn field_selector(path: &str, value: &str) -> String {
+    format!("{path}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+}
+
+/// Adds a page's objects, and returns its continue token.
+async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<Object>) -> Result<String, Failure> {
+    if reply.content_type.starts_with("application/vnd.kubernetes.protobuf") {
+        let mut decoder = ListDecoder::new(&query.resource, depth);
+        while let Some(chunk) = reply.chunk().await? {
+            decoder.feed(&chunk, objects).map_err(|_| garbled())?;
+        }
+        return decoder.finish().map_err(|_| garbled());
+    }
+    let bytes = reply.bytes().await?;
+    let page =
+        serde_json::from_slice::<Page>(&bytes).ok().filter(|page| page.kind.ends_with("List")).ok_or_else(garbled)?;
+    for item in page.items.unwrap_or_default() {
+        objects.push(parse(query, depth, item.get().as_bytes())?);
+    }
+    Ok(page.metadata.text("/continue").to_owned())
+}
+
+fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Object, Failure> {
+    let value: Value = serde_json::from_slice(json).map_err(|_| garbled())?;
+    let object = Object::from_json(&query.resource, &value, depth).ok_or_else(garbled)?;
+    Ok(if depth == Depth::Full { object.weighing(json.len()) } else { object })
+}

@@ -1,0 +1,315 @@
+//! Decodes a protobuf list of metadata item by item as it arrives, since a list from the cache is not paged.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes, BytesMut};
+use prost::Message;
+
+use crate::discovery::Resource;
+use crate::object::{Depth, Labels, Name, Object, OwnerRef, Writer, keeps_annotation};
+use crate::time::Time;
+
+const MAGIC: &[u8] = b"k8s\0";
+const LENGTH_DELIMITED: u64 = 2;
+/// Far above etcd's limit for an object.
+const LARGEST_FIELD: usize = 64 << 20;
+
+// Field numbers are those of k8s.io/apimachinery. `Bytes` fields borrow from the buffer and cost no copy.
+
+#[derive(Message)]
+struct TypeMeta {
+    #[prost(string, tag = "2")]
+    kind: String,
+}
+
+#[derive(Message)]
+struct ListMeta {
+    #[prost(string, tag = "3")]
+    continue_token: String,
+}
+
+#[derive(Message)]
+struct Item {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<ObjectMeta>,
+}
+
+#[derive(Message)]
+struct ObjectMeta {
+    #[prost(bytes = "bytes", tag = "1")]
+    name: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    namespace: Bytes,
+    #[prost(bytes = "bytes", tag = "5")]
+    uid: Bytes,
+    #[prost(bytes = "bytes", tag = "6")]
+    resource_version: Bytes,
+    #[prost(message, optional, tag = "8")]
+    created: Option<Timestamp>,
+    #[prost(message, optional, tag = "9")]
+    deletion: Option<Timestamp>,
+    #[prost(int64, optional, tag = "10")]
+    grace_seconds: Option<i64>,
+    #[prost(message, repeated, tag = "11")]
+    labels: Vec<Pair>,
+    #[prost(bytes = "bytes", repeated, tag = "12")]
+    annotations: Vec<Bytes>,
+    #[prost(message, repeated, tag = "13")]
+    owners: Vec<Reference>,
+    #[prost(string, repeated, tag = "14")]
+    finalizers: Vec<String>,
+    #[prost(bytes = "bytes", repeated, tag = "17")]
+    managed_fields: Vec<Bytes>,
+}
+
+#[derive(Message)]
+struct Timestamp {
+    #[prost(int64, optional, tag = "1")]
+    seconds: Option<i64>,
+}
+
+#[derive(Message)]
+struct Pair {
+    #[prost(bytes = "bytes", tag = "1")]
+    key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
+}
+
+#[derive(Message)]
+struct Reference {
+    #[prost(bytes = "bytes", tag = "1")]
+    kind: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    name: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    uid: Bytes,
+    #[prost(bytes = "bytes", tag = "5")]
+    api_version: Bytes,
+    #[prost(bool, optional, tag = "6")]
+    controller: Option<bool>,
+    #[prost(bool, optional, tag = "7")]
+    block_owner_deletion: Option<bool>,
+}
+
+#[derive(Message)]
+struct ManagedFields {
+    #[prost(string, tag = "1")]
+    manager: String,
+    #[prost(message, optional, tag = "4")]
+    time: Option<Timestamp>,
+    #[prost(message, optional, tag = "7")]
+    fields: Option<Raw>,
+    #[prost(string, tag = "8")]
+    subresource: String,
+}
+
+#[derive(Message)]
+struct Raw {
+    #[prost(bytes = "bytes", tag = "1")]
+    json: Bytes,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Garbled;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Magic,
+    Envelope,
+    /// Inside the list, with this many bytes of it to come.
+    List(usize),
+    Done,
+}
+
+pub struct ListDecoder<'a> {
+    resource: &'a Arc<Resource>,
+    depth: Depth,
+    buffer: BytesMut,
+    place: Place,
+    continue_token: String,
+}
+
+impl<'a> ListDecoder<'a> {
+    pub fn new(resource: &'a Arc<Resource>, depth: Depth) -> Self {
+        Self { resource, depth, buffer: BytesMut::new(), place: Place::Magic, continue_token: String::new() }
+    }
+
+    pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Object>) -> Result<(), Garbled> {
+        self.buffer.extend_from_slice(chunk);
+        while self.step(objects)? {}
+        Ok(())
+    }
+
+    /// The token for the next page, or an error if the list did not reach its stated end.
+    pub fn finish(self) -> Result<String, Garbled> {
+        if self.place == Place::Done { Ok(self.continue_token) } else { Err(Garbled) }
+    }
+
+    /// False when more bytes are needed.
+    fn step(&mut self, objects: &mut Vec<Object>) -> Result<bool, Garbled> {
+        match self.place {
+            Place::Done => self.buffer.clear(),
+            Place::List(0) => self.place = Place::Done,
+            Place::Magic if self.buffer.len() < MAGIC.len() => return Ok(false),
+            Place::Magic if self.buffer.split_to(MAGIC.len()) == MAGIC => self.place = Place::Envelope,
+            Place::Magic => return Err(Garbled),
+            Place::Envelope | Place::List(_) => return self.field(objects),
+        }
+        Ok(self.place != Place::Done)
+    }
+
+    fn field(&mut self, objects: &mut Vec<Object>) -> Result<bool, Garbled> {
+        let Some((number, header, length)) = field_header(&self.buffer)? else { return Ok(false) };
+        if (self.place, number) == (Place::Envelope, 2) {
+            self.buffer.advance(header);
+            self.place = Place::List(length);
+            return Ok(true);
+        }
+        if length > LARGEST_FIELD {
+            return Err(Garbled);
+        }
+        if self.buffer.len() < header + length {
+            return Ok(false);
+        }
+        self.buffer.advance(header);
+        let bytes = self.buffer.split_to(length).freeze();
+        match (self.place, number) {
+            (Place::Envelope, 1) if decode::<TypeMeta>(bytes.clone())?.kind != "PartialObjectMetadataList" => {
+                return Err(Garbled);
+            }
+            (Place::List(_), 1) => self.continue_token = decode::<ListMeta>(bytes)?.continue_token,
+            (Place::List(_), 2) => objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?),
+            _ => {}
+        }
+        if let Place::List(left) = self.place {
+            self.place = Place::List(left.checked_sub(header + length).ok_or(Garbled)?);
+        }
+        Ok(true)
+    }
+
+    fn object(&self, meta: ObjectMeta) -> Result<Object, Garbled> {
+        let (name, namespace) = (text(&meta.name)?, Some(text(&meta.namespace)?));
+        let mut object = match text(&meta.uid)? {
+            _ if name.is_empty() => return Err(Garbled),
+            "" => Object::named(self.resource, namespace, name),
+            uid => Object { uid: uid.into(), ..Object::blank(self.resource, namespace, name) },
+        };
+        object.depth = self.depth;
+        object.resource_version = text(&meta.resource_version)?.into();
+        object.created = time(meta.created);
+        object.deletion = time(meta.deletion);
+        object.grace_seconds = meta.grace_seconds.and_then(|seconds| seconds.try_into().ok());
+        object.finalizers = meta.finalizers.into_iter().map(Name::from).collect();
+        object.owners = meta.owners.iter().map(owner).collect::<Result<_, _>>()?;
+        let labels = meta.labels.iter().map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
+        object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
+        // These are most of the bytes, and a sweep needs them of no object that it does not read again.
+        if self.depth > Depth::Cached {
+            let mut annotations = Vec::new();
+            for pair in meta.annotations {
+                let pair = decode::<Pair>(pair)?;
+                if keeps_annotation(text(&pair.key)?) {
+                    annotations.push((text(&pair.key)?.into(), text(&pair.value)?.to_owned()));
+                }
+            }
+            object.annotations = annotations.into();
+            object.writers = meta.managed_fields.into_iter().map(writer).collect::<Result<_, _>>()?;
+        }
+        Ok(object)
+    }
+}
+
+/// A field's number, the size of its header and the size of its content; `None` while the header is incomplete.
+fn field_header(buffer: &[u8]) -> Result<Option<(u64, usize, usize)>, Garbled> {
+    const LONGEST_HEADER: usize = 20;
+    let mut rest = buffer;
+    let mut varint = || prost::encoding::decode_varint(&mut rest).ok();
+    let Some((key, length)) = varint().and_then(|key| Some((key, varint()?))) else {
+        return if buffer.len() < LONGEST_HEADER { Ok(None) } else { Err(Garbled) };
+    };
+    if key & 7 != LENGTH_DELIMITED {
+        return Err(Garbled);
+    }
+    Ok(Some((key >> 3, buffer.len() - rest.len(), usize::try_from(length).map_err(|_| Garbled)?)))
+}
+
+fn decode<M: Message + Default>(bytes: Bytes) -> Result<M, Garbled> {
+    M::decode(bytes).map_err(|_| Garbled)
+}
+
+fn text(bytes: &Bytes) -> Result<&str, Garbled> {
+    std::str::from_utf8(bytes).map_err(|_| Garbled)
+}
+
+fn time(timestamp: Option<Timestamp>) -> Option<Time> {
+    timestamp?.seconds.map(Time::from_unix)
+}
+
+fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
+    Ok(OwnerRef {
+        api_version: text(&reference.api_version)?.into(),
+        kind: text(&reference.kind)?.into(),
+        name: text(&reference.name)?.into(),
+        uid: text(&reference.uid)?.into(),
+        controller: reference.controller,
+        block_owner_deletion: reference.block_owner_deletion,
+    })
+}
+
+fn writer(entry: Bytes) -> Result<Writer, Garbled> {
+    let entry = decode::<ManagedFields>(entry)?;
+    let fields = entry.fields.and_then(|raw| serde_json::from_slice(&raw.json).ok()).unwrap_or_default();
+    Ok(Writer::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn field(number: u8, content: &[u8]) -> Vec<u8> {
+        let mut bytes = vec![number << 3 | 2];
+        prost::encoding::encode_varint(content.len() as u64, &mut bytes);
+        [bytes, content.to_vec()].concat()
+    }
+
+    fn list() -> Vec<u8> {
+        let item = |name: &str| field(2, &field(1, &[field(1, name.as_bytes()), field(14, &[b'f'; 200])].concat()));
+        let list = [field(1, &field(3, b"next")), item("a"), item("b")].concat();
+        [MAGIC.to_vec(), field(1, &field(2, b"PartialObjectMetadataList")), field(2, &list)].concat()
+    }
+
+    fn read(bytes: &[u8], chunk: usize) -> Result<(Vec<Name>, String), Garbled> {
+        let resource = Arc::new(Resource::guessed("v1", "Pod", true));
+        let (mut decoder, mut objects) = (ListDecoder::new(&resource, Depth::Metadata), Vec::new());
+        bytes.chunks(chunk).try_for_each(|chunk| decoder.feed(chunk, &mut objects))?;
+        Ok((objects.into_iter().map(|object| object.name).collect(), decoder.finish()?))
+    }
+
+    #[test]
+    fn any_chunking_gives_the_same_list() {
+        for chunk in 1..list().len() {
+            assert_eq!(read(&list(), chunk), Ok((vec!["a".into(), "b".into()], "next".into())));
+        }
+    }
+
+    #[test]
+    fn a_cut_list_is_never_taken_for_a_shorter_one() {
+        for length in 0..list().len() {
+            assert_eq!(read(&list()[..length], 64), Err(Garbled), "{length}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn damage_reads_alike_in_any_chunking(place in 0..list().len(), byte: u8, chunk in 1..64_usize) {
+            let mut bytes = list();
+            bytes[place] = byte;
+            prop_assert_eq!(read(&bytes, chunk), read(&bytes, bytes.len()));
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Labels and label selectors.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::{Json, Name};
+
+/// All pairs in one allocation, since a sweep keeps the labels of every object.
+#[derive(Clone, Debug, Default)]
+pub struct Labels(Box<str>);
+
+impl Labels {
+    pub fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+        let mut text = String::new();
+        for (key, value) in pairs {
+            text.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
+        }
+        Self(text.into())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|pair| pair.split_once('='))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Selector(Vec<(Name, Test)>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Test {
+    In(Vec<Name>),
+    NotIn(Vec<Name>),
+    Exists,
+    Absent,
+    Above(i64),
+    Below(i64),
+}
+
+impl Selector {
+    /// From `matchLabels` and `matchExpressions`. An absent selector matches everything.
+    pub fn from_json(selector: &Value) -> Self {
+        let mut tests = Self::from_map(selector.at("/matchLabels")).0;
+        for expression in selector.list("/matchExpressions") {
+            let values = expression.texts("/values").map(Name::from).collect();
+            let test = match expression.text("/operator") {
+                "NotIn" => Test::NotIn(values),
+                "Exists" => Test::Exists,
+                "DoesNotExist" => Test::Absent,
+                _ => Test::In(values),
+            };
+            tests.push((expression.text("/key").into(), test));
+        }
+        Self(tests)
+    }
+
+    pub fn from_map(labels: &Value) -> Self {
+        Self(labels.entries("").map(|(key, value)| (key.into(), Test::In(vec![value.text("").into()]))).collect())
+    }
+
+    pub fn equal(key: &str, value: &str) -> Self {
+        Self(vec![(key.into(), Test::In(vec![value.into()]))])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|(key, test)| {
+            let value = labels.get(key);
+            let listed = |values: &[Name]| values.iter().any(|listed| Some(listed.as_str()) == value);
+            let number = || value.and_then(|value| value.parse::<i64>().ok());
+            match test {
+                Test::In(values) => listed(values),
+                Test::NotIn(values) => !listed(values),
+                Test::Exists => value.is_some(),
+                Test::Absent => value.is_none(),
+                Test::Above(bound) => number().is_some_and(|number| number > *bound),
+                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut in_set = false;
+        let terms = text.split(|character| {
+            in_set = (in_set || character == '(') && character != ')';
+            character == ',' && !in_set
+        });
+        let parse = |term: &str| {
+            requirement(term.trim())
+                .ok_or_else(|| format!("{term:?} is not of the form key=value, key!=value, key in (a,b), key or !key"))
+        };
+        terms.map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn requirement(term: &str) -> Option<(Name, Test)> {
+    let in_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
+    let word = |text: &str| text.trim().chars().all(in_word).then(|| Name::from(text.trim()));
+    let set =
+        |text: &str| text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(word).collect::<Option<_>>();
+    let (key, test) = match term.strip_prefix('!') {
+        Some(key) => (key, Test::Absent),
+        None => {
+            let (key, rest) = term.split_at(term.find(|character| !in_word(character)).unwrap_or(term.len()));
+            let rest = rest.trim_start();
+            let operators = ["==", "!=", "=", ">", "<", "notin", "in", ""];
+            let test = match operators.iter().find_map(|operator| Some((*operator, rest.strip_prefix(operator)?)))? {
+                ("==" | "=", value) => Test::In(vec![word(value)?]),
+                ("!=", value) => Test::NotIn(vec![word(value)?]),
+                (">", bound) => Test::Above(bound.trim().parse().ok()?),
+                ("<", bound) => Test::Below(bound.trim().parse().ok()?),
+                ("in", values) => Test::In(set(values)?),
+                ("notin", values) => Test::NotIn(set(values)?),
+                (_, "") => Test::Exists,
+                _ => return None,
+            };
+            (key, test)
+        }
+    };
+    Some((word(key).filter(|key| !key.is_empty())?, test))
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.0.iter().map(|(key, test)| match test {
+            Test::In(values) if values.len() == 1 => format!("{key}={}", values.concat()),
+            Test::In(values) => format!("{key} in ({})", values.join(",")),
+            Test::NotIn(values) => format!("{key} notin ({})", values.join(",")),
+            Test::Exists => key.to_string(),
+            Test::Absent => format!("!{key}"),
+            Test::Above(bound) => format!("{key}>{bound}"),
+            Test::Below(bound) => format!("{key}<{bound}"),
+        });
+        f.write_str(&terms.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn selectors_match_as_kubectl_reads_them() {
+        let labels = Labels::new([("app", "shop"), ("tier", "3")]);
+        let cases = [
+            ("app=shop", true),
+            ("app == shop, tier", true),
+            ("app!=shop", false),
+            ("env!=prod", true),
+            ("app in (blog, shop),!env", true),
+            ("app notin (blog,shop)", false),
+            ("tier>2,tier<4", true),
+            ("app=", false),
+        ];
+        for (text, matches) in cases {
+            assert_eq!(text.parse::<Selector>().unwrap().matches(&labels), matches, "{text}");
+        }
+    }
+
+    #[test]
+    fn malformed_selectors_are_refused() {
+        for text in ["", "=a", "a=b,", "a in b", "a b", "!", "a=b c", "a in (b"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn what_parses_survives_printing(text in "(a|b|1|é|in|notin|[ =!,()<>]){0,10}") {
+            if let Ok(selector) = text.parse::<Selector>() {
+                prop_assert_eq!(selector.to_string().parse(), Ok(selector));
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Small pieces of English that every message shares.
+
+use std::fmt::Display;
+
+/// `1 cause`, `2 causes`.
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{number} {noun}{}", if number == 1 { "" } else { ending })
+}
+
+/// `a, b, c and 4 more`.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> String {
+    let mut items = items.into_iter();
+    let mut names: Vec<String> = items.by_ref().take(shown).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => {}
+        rest => names.push(format!("{rest} more")),
+    }
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// Text from the cluster as one line of at most `limit` characters.
+pub fn clip(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// Control and direction-changing characters, and those that XML cannot hold.
+pub fn steers(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Makes such characters visible, so that text cannot drive a terminal.
+pub fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_joined_and_cut() {
+        assert_eq!(some_of(["a"], 2), "a");
+        assert_eq!(some_of(["a", "b"], 2), "a and b");
+        assert_eq!(some_of(["a", "b", "c", "d"], 2), "a, b and 2 more");
+    }
+
+    #[test]
+    fn clipping_respects_characters() {
+        assert_eq!(clip("é é\né", 3), "é é…");
+    }
+
+    #[test]
+    fn escapes_lose_their_effect() {
+        assert_eq!(inert("a\x1b[2J\nb\u{202e}"), "a\\u{1b}[2J\\nb\\u{202e}");
+    }
+}

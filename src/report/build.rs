@@ -1,0 +1,218 @@
+//! From the analysis' types to the wire's.
+
+use std::collections::HashMap;
+
+use super::wire;
+use crate::analysis::{Analysis, Outcome, State};
+use crate::cause::{Change, Command, Level, Remedy, Warning, Weight};
+use crate::fix::{Account, Entry, Fate};
+use crate::input::Origin;
+use crate::model::{Finding, Path, Scope};
+use crate::object::Obj;
+use crate::request::Question;
+use crate::time::Time;
+
+pub struct Builder<'a> {
+    connection_flags: &'a [String],
+    /// Where `-f` named the objects that were then read from the cluster.
+    origins: HashMap<&'a Obj, &'a Origin>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(connection_flags: &'a [String]) -> Self {
+        Self { connection_flags, origins: HashMap::new() }
+    }
+
+    pub fn report(mut self, analysis: &'a Analysis, account: Option<&Account>) -> wire::Report {
+        self.origins =
+            analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
+        let mode = match (analysis.question, account) {
+            (_, Some(_)) => wire::Mode::Fix,
+            (Question::Diagnosis, None) => wire::Mode::Diagnosis,
+            (Question::Preflight(_), None) => wire::Mode::Preflight,
+        };
+        let predicts = mode == wire::Mode::Preflight;
+        let wave = |wave: &crate::analysis::Wave| wire::Wave {
+            summary: wave.summary.to_owned(),
+            commands: wave.commands().iter().map(|command| self.command(command)).collect(),
+        };
+        let mut gaps: Vec<wire::Gap> = analysis
+            .gaps
+            .iter()
+            .map(|gap| wire::Gap { what: gap.what.clone(), reason: gap.failure.to_string() })
+            .collect();
+        gaps.dedup_by(|a, b| a.what == b.what && a.reason == b.reason);
+        let everywhere = analysis.swept.contains(&Scope::Everywhere);
+        wire::Report {
+            api_version: "why-stuck/v1",
+            kind: "Report",
+            mode,
+            exit_code: analysis.exit as u8,
+            time: analysis.now.to_string(),
+            scope: analysis.overview.as_ref().map(scope),
+            targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
+            terminating: self.objects(&analysis.passing),
+            warnings: self.warnings(&analysis.warnings),
+            gaps,
+            notes: analysis.notes.clone(),
+            searched: analysis
+                .swept
+                .iter()
+                .filter(|swept| !everywhere || **swept == Scope::Everywhere)
+                .map(scope)
+                .collect(),
+            would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
+            may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
+            order: predicts.then(|| analysis.order.iter().map(wave).collect()),
+            fix: account.map(|account| self.fix(account)),
+        }
+    }
+
+    fn command(&self, command: &Command) -> String {
+        command.render(self.connection_flags)
+    }
+
+    fn object(&self, object: &Obj) -> wire::Object {
+        let origin = self.origins.get(object).copied().or(object.origin.as_ref());
+        wire::Object {
+            api_version: object.resource.api_version(),
+            kind: object.resource.kind.to_string(),
+            namespace: object.namespace().map(str::to_owned),
+            name: object.name.to_string(),
+            uid: object.known_uid().map(str::to_owned),
+            file: origin.map(|origin| origin.file.to_string()),
+            line: origin.map(|origin| origin.line),
+            handle: object.handle(),
+            label: object.to_string(),
+        }
+    }
+
+    fn objects(&self, objects: &[Obj]) -> Vec<wire::Object> {
+        objects.iter().map(|object| self.object(object)).collect()
+    }
+
+    fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
+        let warning = |warning: &Warning| wire::Warning {
+            code: warning.code.clone(),
+            object: self.object(&warning.object),
+            summary: warning.summary.clone(),
+        };
+        warnings.iter().map(warning).collect()
+    }
+
+    fn target(&self, outcome: &Outcome, now: Time) -> wire::Target {
+        wire::Target {
+            object: self.object(&outcome.object),
+            state: match outcome.state {
+                State::Stuck => wire::State::Stuck,
+                State::Terminating => wire::State::Terminating,
+                State::Live => wire::State::Live,
+                State::Gone => wire::State::Gone,
+                State::WouldHang => wire::State::WouldHang,
+                State::MayHang => wire::State::MayHang,
+                State::WouldFinish => wire::State::WouldFinish,
+                State::Unknown => wire::State::Unknown,
+            },
+            terminating_for: outcome
+                .object
+                .deletion_requested()
+                .filter(|_| outcome.state != State::Gone)
+                .map(|requested| now.since(requested).0.max(0)),
+            ignored: outcome.ignored,
+            causes: outcome.findings.iter().map(|finding| self.cause(finding)).collect(),
+            waits_for: outcome.waits.iter().map(|path| self.path(path)).collect(),
+            hints: outcome.hints.clone(),
+            races: outcome.races.iter().map(ToString::to_string).collect(),
+            warnings: self.warnings(&outcome.warnings),
+        }
+    }
+
+    fn cause(&self, Finding { cause, path, latent, .. }: &Finding) -> wire::Cause {
+        wire::Cause {
+            code: cause.code.to_string(),
+            object: self.object(&cause.object),
+            summary: cause.summary.clone(),
+            latent: *latent,
+            finalizer: cause.finalizer.as_ref().map(ToString::to_string),
+            controller: cause.controllers.first().map(|controller| self.object(controller)),
+            other_controllers: self.objects(cause.controllers.get(1..).unwrap_or_default()),
+            certainty: cause.certainty.to_string(),
+            path: self.path(path),
+            evidence: cause.evidence.clone(),
+            remedies: cause.remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
+            is_answer: cause.weight == Weight::Answer,
+        }
+    }
+
+    fn path(&self, path: &Path) -> Vec<wire::Link> {
+        let link = |(index, (object, status)): (usize, &(Obj, String))| wire::Link {
+            object: self.object(object),
+            status: status.clone(),
+            omitted_before: (path.omitted > 0 && index == path.omitted_after).then_some(path.omitted),
+        };
+        path.steps.iter().enumerate().map(link).collect()
+    }
+
+    fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
+        let command = remedy.command().map(|command| self.command(&command));
+        wire::Remedy {
+            level: level(remedy.level),
+            summary: remedy.summary.clone(),
+            command,
+            loses: remedy.loses.clone(),
+        }
+    }
+
+    pub fn fix(&self, account: &Account) -> wire::Fix {
+        wire::Fix {
+            hash: account.hash.clone(),
+            context: account.context.clone(),
+            server: account.server.clone(),
+            dry_run: account.dry_run,
+            steps: account.entries.iter().map(|entry| self.step(entry)).collect(),
+            also_deleted: self.objects(&account.also_deleted),
+            journal: account.journal.as_ref().map(|path| path.display().to_string()),
+            journal_holds_secrets: account.journal_holds_secrets,
+            stopped: account.stopped.clone(),
+        }
+    }
+
+    fn step(&self, Entry { step, fate, detail, reverse }: &Entry) -> wire::Step {
+        let action = &step.action;
+        wire::Step {
+            level: level(step.level),
+            action: action.change.name().to_owned(),
+            object: self.object(&action.object),
+            finalizer: if let Change::RemoveFinalizer(name) = &action.change { Some(name.to_string()) } else { None },
+            summary: action.summary(),
+            command: action.command().map(|command| self.command(&command)),
+            loses: step.loses.clone(),
+            outcome: match fate {
+                Fate::Planned => wire::Outcome::Planned,
+                Fate::NeedsFlags => wire::Outcome::NeedsFlags,
+                Fate::Done => wire::Outcome::Done,
+                Fate::Failed => wire::Outcome::Failed,
+                Fate::Skipped => wire::Outcome::Skipped,
+            },
+            detail: detail.clone(),
+            reverse: reverse.as_ref().map(|command| self.command(command)),
+        }
+    }
+}
+
+fn level(level: Level) -> wire::Level {
+    match level {
+        Level::Safe => wire::Level::Safe,
+        Level::Force => wire::Level::Force,
+        Level::Override => wire::Level::Override,
+        Level::Manual => wire::Level::Manual,
+    }
+}
+
+fn scope(scope: &Scope) -> String {
+    match scope {
+        Scope::Namespace(name) => format!("namespace {name}"),
+        Scope::ClusterScoped => "cluster-scoped objects".to_owned(),
+        Scope::Everywhere => "the cluster".to_owned(),
+    }
+}

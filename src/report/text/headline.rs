@@ -1,0 +1,70 @@
+//! The first sentence of a report, which has to make sense alone.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::groups::{Group, groups, key};
+use crate::phrase::{count, some_of};
+use crate::report::wire::{Mode, Report, State, Target};
+use crate::time::Span;
+
+pub fn headline(report: &Report) -> String {
+    let faults: Vec<Group<'_>> = groups(report).into_iter().filter(|group| !group.first.is_answer).collect();
+    let causes = if faults.is_empty() { String::new() } else { format!(": {}", count(faults.len(), "cause")) };
+    let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
+    match (&report.scope, report.targets.as_slice()) {
+        (Some(scope), []) if report.mode == Mode::Preflight => {
+            format!("Nothing in {scope} would hold a deletion{seen}.")
+        }
+        (Some(scope), []) if report.terminating.is_empty() => format!("Nothing is stuck in {scope}{seen}."),
+        (Some(scope), []) => {
+            format!("Nothing is stuck in {scope}{seen}; {} under way.", count(report.terminating.len(), "deletion"))
+        }
+        (Some(scope), targets) => {
+            let held = faults.iter().flat_map(|group| group.held.iter().copied());
+            let objects: HashSet<_> = held.chain(targets.iter().map(|target| &target.object)).collect();
+            let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.namespace.as_ref()).collect();
+            let place = if namespaces.len() > 1 { count(namespaces.len(), "namespace") } else { scope.clone() };
+            let state = match (report.mode, objects.len()) {
+                (Mode::Preflight, _) => "could hold a deletion",
+                (_, 1) => "is stuck",
+                _ => "are stuck",
+            };
+            format!("{} in {place} {state}{causes}.", count(objects.len(), "object"))
+        }
+        (None, []) => format!("No object matches{seen}."),
+        (None, [only]) => of_target(only, report.mode),
+        (None, targets) => {
+            let mut states: BTreeMap<State, usize> = BTreeMap::new();
+            targets.iter().for_each(|target| *states.entry(target.state).or_default() += 1);
+            let tally =
+                states.iter().map(|(state, number)| format!("{number} {}", state.to_string().replace('-', " ")));
+            format!("Of {}, {}{causes}.", count(targets.len(), "object"), some_of(tally, 8))
+        }
+    }
+}
+
+pub fn of_target(target: &Target, mode: Mode) -> String {
+    let object = &target.object.label;
+    let distinct: HashSet<_> = target.causes.iter().map(key).collect();
+    let causes = match distinct.len() {
+        0 if target.ignored => "; its causes are left out, as asked".to_owned(),
+        0 => "; the cause lies in what could not be read".to_owned(),
+        number => format!(", with {}", count(number, "cause")),
+    };
+    match (target.state, target.terminating_for.map(Span)) {
+        (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{causes}."),
+        (State::Stuck, None) => format!("{object} should have been deleted and was not{causes}."),
+        (State::Terminating, Some(age)) => format!("{object} has been Terminating for {age}, and is not stuck so far."),
+        (State::Terminating, None) => format!("{object} is about to be deleted."),
+        (State::Live, _) => format!("{object} is not being deleted."),
+        (State::Gone, _) if mode == Mode::Fix => format!("{object} is gone."),
+        (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
+        (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),
+        (State::MayHang, _) => format!("Deleting {object} may hang, depending on what goes first{causes}."),
+        (State::WouldFinish, _) => format!("Deleting {object} would finish."),
+        (State::Unknown, _) if mode == Mode::Preflight => {
+            format!("Whether deleting {object} would hang could not be seen.")
+        }
+        (State::Unknown, _) => format!("{object} could not be read."),
+    }
+}

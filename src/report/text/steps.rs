@@ -1,0 +1,97 @@
+//! A fix: its plan beforehand, and what became of each step.
+
+use std::collections::HashMap;
+
+use super::page::{BAD, CAUTION, FAINT, GOOD, Look, PLAIN, Page, STRONG};
+use crate::phrase::some_of;
+use crate::report::wire::{Fix, Level, Outcome, Step};
+
+/// More steps of one kind than this are told as one.
+const MOST_ALIKE: usize = 3;
+
+pub fn plan(fix: &Fix, look: Look) -> String {
+    let mut page = Page::new(look);
+    write_plan(&mut page, fix);
+    page.gap();
+    page.finish()
+}
+
+fn write_plan(page: &mut Page, fix: &Fix) {
+    let context = fix.context.as_ref().map(|context| format!("context {context}, ")).unwrap_or_default();
+    page.prose(0, &[(&format!("Plan {}", fix.hash), STRONG), (&format!(" for {context}server {}", fix.server), PLAIN)]);
+    list(page, fix, true);
+    if !fix.also_deleted.is_empty() {
+        page.gap();
+        let names = some_of(fix.also_deleted.iter().map(|object| &object.label), page.limit(10));
+        page.prose(0, &[("This will also be deleted as a result: ", CAUTION), (&names, PLAIN)]);
+    }
+}
+
+pub fn account(page: &mut Page, fix: &Fix) {
+    if fix.dry_run && !fix.steps.is_empty() {
+        write_plan(page, fix);
+        page.gap();
+        page.say(
+            0,
+            &format!(
+                "Nothing was written. --plan {} in place of --dry-run carries out this plan, or nothing.",
+                fix.hash
+            ),
+        );
+    } else if fix.journal.is_some() || fix.steps.iter().any(|step| step.outcome != Outcome::Planned) {
+        list(page, fix, false);
+    }
+    page.gap();
+    if let Some(stopped) = &fix.stopped {
+        page.prose(0, &[("Stopped: ", CAUTION), (stopped, PLAIN)]);
+    }
+    match &fix.journal {
+        Some(journal) => {
+            let secret = if fix.journal_holds_secrets { " It holds a Secret's data." } else { "" };
+            page.say(
+                0,
+                &format!("A deletion cannot be undone. Each object is in the journal as it was before.{secret}"),
+            );
+            page.command(2, journal);
+        }
+        None if !fix.dry_run => page.say(0, "Nothing was written."),
+        None => {}
+    }
+    page.gap();
+}
+
+fn list(page: &mut Page, fix: &Fix, with_costs: bool) {
+    let (mut kinds, mut places) = (Vec::<Vec<&Step>>::new(), HashMap::new());
+    for step in &fix.steps {
+        let place = *places.entry((&step.action, &step.finalizer, step.level, step.outcome)).or_insert(kinds.len());
+        if place == kinds.len() {
+            kinds.push(Vec::new());
+        }
+        kinds[place].push(step);
+    }
+    for alike in kinds {
+        let shown = if alike.len() > page.limit(MOST_ALIKE) { 1 } else { alike.len() };
+        alike.iter().take(shown).for_each(|step| describe(page, step, with_costs));
+        page.more(4, alike.len(), shown, "such step");
+    }
+}
+
+fn describe(page: &mut Page, step: &Step, with_costs: bool) {
+    let (mark, style) = match step.outcome {
+        Outcome::Planned => (step.level.to_string(), if step.level == Level::Safe { GOOD } else { CAUTION }),
+        Outcome::Done => ("done".to_owned(), GOOD),
+        Outcome::Failed => ("failed".to_owned(), BAD),
+        Outcome::NeedsFlags | Outcome::Skipped => ("not taken".to_owned(), FAINT),
+    };
+    page.prose(2, &[(&format!("{mark}: "), style), (&step.summary, PLAIN)]);
+    if let Some(detail) = &step.detail {
+        page.say(6, detail);
+    }
+    if let Some(loses) = step.loses.as_ref().filter(|_| with_costs) {
+        page.prose(6, &[("cost: ", CAUTION), (loses, PLAIN)]);
+    }
+    if let Some(reverse) = &step.reverse {
+        page.prose(6, &[("to reverse it:", FAINT)]);
+        page.command(8, reverse);
+    }
+}

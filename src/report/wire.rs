@@ -1,0 +1,276 @@
+//! The JSON report. It is a promise: fields and values are only ever added. The comments go into its JSON Schema.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The report of kubectl why-stuck. Later releases may add fields and values.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// Always `why-stuck/v1`.
+    pub api_version: &'static str,
+    /// Always `Report`.
+    pub kind: &'static str,
+    pub mode: Mode,
+    /// The exit status of this run.
+    pub exit_code: u8,
+    /// The API server's time when the reading began. Ages count up to it.
+    pub time: String,
+    /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    pub targets: Vec<Target>,
+    /// With no target: the deletions that are under way and not stuck.
+    pub terminating: Vec<Object>,
+    /// Warnings that concern no one target.
+    pub warnings: Vec<Warning>,
+    /// What could not be read, and could hide a cause.
+    pub gaps: Vec<Gap>,
+    /// What the reader should know, and changes no verdict.
+    pub notes: Vec<String>,
+    /// The scopes in which every type was listed.
+    pub searched: Vec<String>,
+    /// Preflight: what would go in every order of events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub would_delete: Option<Vec<Object>>,
+    /// Preflight: what would go in some orders of events, or once the causes are mended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub may_delete: Option<Vec<Object>>,
+    /// Preflight: deletes in an order that works. Empty unless order is the trouble.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Vec<Wave>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<Fix>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    Diagnosis,
+    Preflight,
+    Fix,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Object {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    /// Absent for an object that is known by name alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// The file that it was read from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// As kubectl prints it: `deployment.apps/web`.
+    #[serde(skip)]
+    pub handle: String,
+    /// As a person reads it: `deployment/web in shop`.
+    #[serde(skip)]
+    pub label: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub object: Object,
+    pub state: State,
+    /// Seconds since its deletion was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminating_for: Option<i64>,
+    /// Whether --ignore or --exclude took away all that holds it, so that it does not count for the exit status.
+    pub ignored: bool,
+    pub causes: Vec<Cause>,
+    /// For a deletion with no cause in its way: the paths to the steps that are due next.
+    pub waits_for: Vec<Vec<Link>>,
+    /// What else was seen of it.
+    pub hints: Vec<String>,
+    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend` and `collector`.
+    pub races: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Target {
+    pub fn fails(&self) -> bool {
+        !self.ignored && matches!(self.state, State::Stuck | State::WouldHang | State::MayHang)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    Stuck,
+    WouldHang,
+    MayHang,
+    Unknown,
+    Terminating,
+    Live,
+    WouldFinish,
+    Gone,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cause {
+    /// `--explain CODE` describes it.
+    pub code: String,
+    /// The one object at fault.
+    pub object: Object,
+    pub summary: String,
+    /// Whether it holds the target only once other causes are mended.
+    pub latent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finalizer: Option<String>,
+    /// The workload that serves the finalizer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<Object>,
+    /// Workloads that fit just as well.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_controllers: Vec<Object>,
+    /// `certain` or `likely`.
+    pub certainty: String,
+    /// From the target to the object that is held.
+    pub path: Vec<Link>,
+    pub evidence: Vec<String>,
+    /// The least harmful first.
+    pub remedies: Vec<Remedy>,
+    /// Whether it is an answer and not a fault.
+    #[serde(skip)]
+    pub is_answer: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    #[serde(flatten)]
+    pub object: Object,
+    /// What it is waiting for.
+    pub status: String,
+    /// In a very long path, how many objects are left out before this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_before: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Remedy {
+    pub level: Level,
+    pub summary: String,
+    /// Runs as it stands, against the same cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loses: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    Safe,
+    Force,
+    Override,
+    Manual,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Warning {
+    pub code: String,
+    pub object: Object,
+    pub summary: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Gap {
+    pub what: String,
+    pub reason: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Wave {
+    pub summary: String,
+    pub commands: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Fix {
+    /// What --plan takes.
+    pub hash: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    pub server: String,
+    pub dry_run: bool,
+    pub steps: Vec<Step>,
+    /// What goes as a result of the steps, besides the targets.
+    pub also_deleted: Vec<Object>,
+    /// The journal's path, once something has been written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<String>,
+    pub journal_holds_secrets: bool,
+    /// Why the plan was not carried out to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Step {
+    pub level: Level,
+    /// Such as `remove-finalizer`, `set-owners`, `delete`, `scale-up` or `bypass`.
+    pub action: String,
+    pub object: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finalizer: Option<String>,
+    pub summary: String,
+    /// The same step by hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loses: Option<String>,
+    pub outcome: Outcome,
+    /// The flags that it needs, why it was skipped, or what the server said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The command that reverses it, if any can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverse: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    Planned,
+    NeedsFlags,
+    Done,
+    Failed,
+    Skipped,
+}
+
+impl Report {
+    pub fn all_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.targets.iter().flat_map(|target| &target.warnings).chain(&self.warnings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json");
+        let schema =
+            SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<super::Report>();
+        let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &current).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == current, "run the tests with UPDATE_DOCS=1");
+    }
+}

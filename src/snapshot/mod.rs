@@ -1,0 +1,167 @@
+//! What has been read of a cluster, and what could not be.
+
+mod dump;
+mod read;
+mod saved;
+mod view;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+#[cfg(test)]
+pub use self::dump::Dump;
+pub use self::dump::load;
+pub use self::read::{Answer, Attempt, Failure, Filter, Gap, Log, Probe, Query, Read, Seen, Unseen};
+pub use self::saved::save;
+pub use self::view::{Listing, View, Want, event_time};
+use crate::discovery::{Discovery, Resource};
+use crate::object::{Depth, Name, Obj, Object};
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A read that is lacking can be fetched.
+    Cluster,
+    Saved,
+    Dump,
+}
+
+#[derive(Debug)]
+enum Outcome {
+    Complete(Vec<Name>),
+    /// From a dump: there may be more.
+    Partial(Vec<Name>),
+    Failed(Failure),
+}
+
+type Outcomes = HashMap<Query, BTreeMap<Depth, Outcome>>;
+
+pub struct Snapshot {
+    pub source: Source,
+    pub discovery: Arc<Discovery>,
+    /// The server's time before the first read, so that a slow run makes no Lease look older than it is.
+    pub now: Time,
+    /// The namespace that a target without `-n` is in.
+    pub default_namespace: Option<Name>,
+    pub notes: Vec<String>,
+    objects: HashMap<Name, Obj>,
+    /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
+    dependents: HashMap<Name, Vec<Name>>,
+    queries: HashMap<Arc<Resource>, Outcomes>,
+    probes: BTreeMap<Probe, Result<(), Failure>>,
+    logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
+}
+
+impl Snapshot {
+    pub fn new(source: Source, discovery: Arc<Discovery>, now: Time) -> Self {
+        Self {
+            source,
+            discovery,
+            now,
+            default_namespace: None,
+            notes: Vec::new(),
+            objects: HashMap::new(),
+            dependents: HashMap::new(),
+            queries: HashMap::new(),
+            probes: BTreeMap::new(),
+            logs: BTreeMap::new(),
+        }
+    }
+
+    pub fn record(&mut self, read: Read, answer: Answer) {
+        let unfit = || Failure::new("the answer does not fit the request");
+        match (read, answer) {
+            (Read::Objects(query, depth), Answer::Objects(objects)) => {
+                let uids: Vec<Name> = objects.into_iter().map(|object| self.keep(object)).collect();
+                self.forget_refuted(&query, depth, &uids);
+                self.set_outcome(query, depth, Outcome::Complete(uids));
+            }
+            (Read::Objects(query, depth), Answer::Failed(failure)) => {
+                self.set_outcome(query, depth, Outcome::Failed(failure))
+            }
+            (Read::Objects(query, depth), _) => self.set_outcome(query, depth, Outcome::Failed(unfit())),
+            (Read::Probe(probe), Answer::Failed(failure)) => drop(self.probes.insert(probe, Err(failure))),
+            (Read::Probe(probe), _) => drop(self.probes.insert(probe, Ok(()))),
+            (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
+            (Read::Log(log), Answer::Failed(failure)) => drop(self.logs.insert(log, Err(failure))),
+            (Read::Log(log), _) => drop(self.logs.insert(log, Err(unfit()))),
+        }
+    }
+
+    pub fn object(&self, uid: &str) -> Option<&Obj> {
+        self.objects.get(uid)
+    }
+
+    /// All objects read so far, in no order.
+    pub fn objects(&self) -> impl Iterator<Item = &Obj> {
+        self.objects.values()
+    }
+
+    /// The objects read so far that name this UID as an owner, in order.
+    pub fn dependents(&self, owner: &str) -> Vec<Obj> {
+        let listed = self.dependents.get(owner).into_iter().flatten().filter_map(|uid| self.object(uid));
+        let mut found: Vec<Obj> = listed
+            .filter(|object| {
+                !object.resource.is_event() && object.owners.iter().any(|reference| reference.uid == owner)
+            })
+            .cloned()
+            .collect();
+        found.sort();
+        found.dedup();
+        found
+    }
+
+    fn outcomes(&self, query: &Query) -> Option<&BTreeMap<Depth, Outcome>> {
+        self.queries.get(&query.resource)?.get(query)
+    }
+
+    fn set_outcome(&mut self, query: Query, depth: Depth, outcome: Outcome) {
+        self.queries.entry(query.resource.clone()).or_default().entry(query).or_default().insert(depth, outcome);
+    }
+
+    /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
+    fn keep(&mut self, object: Object) -> Name {
+        let known = self.objects.get(&object.uid).cloned();
+        if let Some(known) = &known
+            && (known.depth > object.depth || !known.resource.same_type(&object.resource))
+        {
+            return known.uid.clone();
+        }
+        for owner in &object.owners {
+            if !known.as_ref().is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid)) {
+                self.dependents.entry(owner.uid.clone()).or_default().push(object.uid.clone());
+            }
+        }
+        let uid = object.uid.clone();
+        self.objects.insert(uid.clone(), Arc::new(object));
+        uid
+    }
+
+    /// Drops the objects that a consistent read shows to be gone, though an earlier or a cached one had them.
+    fn forget_refuted(&mut self, query: &Query, depth: Depth, uids: &[Name]) {
+        let Some(others) = self.queries.get(&query.resource) else { return };
+        let mut refuted = Vec::new();
+        for (other, outcomes) in others {
+            for (other_depth, outcome) in outcomes {
+                let Outcome::Complete(other_uids) = outcome else { continue };
+                let (judge, present, accused) = match (depth, other_depth) {
+                    (Depth::Cached, Depth::Cached) => continue,
+                    (Depth::Cached, _) => (other, other_uids.as_slice(), uids),
+                    _ => (query, uids, other_uids.as_slice()),
+                };
+                if !matches!(judge.filter, Filter::All | Filter::Name(_)) {
+                    continue;
+                }
+                let mut covered =
+                    accused.iter().filter_map(|uid| self.object(uid)).filter(|object| judge.selects(object)).peekable();
+                if covered.peek().is_some() {
+                    let present: HashSet<&Name> = present.iter().collect();
+                    refuted.extend(covered.map(|object| &object.uid).filter(|uid| !present.contains(uid)).cloned());
+                }
+            }
+        }
+        for uid in refuted {
+            self.objects.remove(&uid);
+        }
+    }
+}

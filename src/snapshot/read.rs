@@ -1,0 +1,177 @@
+//! What can be asked of a cluster, and what can come back.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::discovery::Resource;
+use crate::object::{Depth, Json, Name, Object, Selector};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Read {
+    Objects(Query, Depth),
+    Probe(Probe),
+    Log(Log),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Query {
+    pub resource: Arc<Resource>,
+    /// `None` is the whole cluster.
+    pub namespace: Option<Name>,
+    pub filter: Filter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Filter {
+    All,
+    Name(Name),
+    Labels(Selector),
+    /// A field selector's path and value. Only for reads of whole objects.
+    Field(Name, Name),
+}
+
+impl Query {
+    pub fn new(resource: &Arc<Resource>, namespace: Option<&str>, filter: Filter) -> Self {
+        Self {
+            resource: resource.clone(),
+            namespace: namespace.filter(|_| resource.namespaced).map(Name::from),
+            filter,
+        }
+    }
+
+    /// The next query whose answer contains this one's.
+    pub fn wider(&self) -> Option<Self> {
+        match self.filter {
+            Filter::All if self.namespace.is_none() => None,
+            Filter::All => Some(Self { namespace: None, ..self.clone() }),
+            _ => Some(Self { resource: self.resource.clone(), namespace: self.namespace.clone(), filter: Filter::All }),
+        }
+    }
+
+    pub fn selects(&self, object: &Object) -> bool {
+        (self.namespace.is_none() || self.namespace == object.namespace)
+            && match &self.filter {
+                Filter::All => true,
+                Filter::Name(name) => object.name == *name,
+                Filter::Labels(selector) => selector.matches(&object.labels),
+                Filter::Field(path, value) => field(object, path) == value,
+            }
+    }
+}
+
+pub(super) fn field<'a>(object: &'a Object, path: &str) -> &'a str {
+    path.split('.').fold(object.body(), |value, key| &value[key]).text("")
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.filter {
+            Filter::Name(name) => write!(f, "{}/{name}", self.resource.qualified())?,
+            _ => f.write_str(&self.resource.qualified())?,
+        }
+        match &self.namespace {
+            Some(namespace) => write!(f, " in {namespace}"),
+            None if self.resource.namespaced => f.write_str(" in all namespaces"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A server-side dry run of a request that a deletion needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Probe {
+    pub resource: Arc<Resource>,
+    pub namespace: Option<Name>,
+    /// `None` is the whole collection, which only a delete can take.
+    pub name: Option<Name>,
+    pub attempt: Attempt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Attempt {
+    Delete,
+    /// An update that changes nothing.
+    Touch,
+    /// An update that leaves these finalizers.
+    Keep(Vec<Name>),
+    Status,
+    Finalize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Log {
+    pub namespace: Name,
+    pub pod: Name,
+    pub container: Name,
+    /// Keep only the lines with this word. `None` asks for the last lines of the container's previous run.
+    pub naming: Option<Name>,
+}
+
+/// A read's result as it arrives.
+#[derive(Debug)]
+pub enum Answer {
+    Objects(Vec<Object>),
+    Lines(Vec<String>),
+    Accepted,
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Failure {
+    /// The HTTP status; `None` if no proper answer came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { status: None, message: message.into() }
+    }
+
+    /// Whether the caller lacks the right. Admission answers 403 too, in other words.
+    pub fn is_forbidden(&self) -> bool {
+        self.status == Some(403) && self.message.contains(" cannot ") && self.message.contains("User \"")
+    }
+
+    pub fn is_conversion(&self) -> bool {
+        self.message.contains("conversion webhook for")
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_forbidden() {
+            f.write_str("forbidden")
+        } else {
+            f.write_str(&crate::phrase::clip(&self.message, 400))
+        }
+    }
+}
+
+/// Something that could not be read. No conclusion rests on one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gap {
+    pub what: String,
+    pub failure: Failure,
+    pub resource: Option<Arc<Resource>>,
+}
+
+impl Gap {
+    pub fn new(what: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { what: what.into(), failure: Failure::new(reason), resource: None }
+    }
+}
+
+/// Why there is no answer, as opposed to an answer that says "absent".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unseen {
+    /// The read has been asked for; this pass of the analysis will be thrown away.
+    Pending,
+    Gap(Gap),
+}
+
+pub type Seen<T> = Result<T, Unseen>;

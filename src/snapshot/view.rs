@@ -1,0 +1,324 @@
+//! The analysis' window on a snapshot. Asking for what has not been read notes the need and answers "pending".
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::read::field;
+use super::{Failure, Filter, Gap, Log, Outcome, Probe, Query, Read, Seen, Snapshot, Source, Unseen};
+use crate::discovery::{Discovery, Resource, Type};
+use crate::object::{Depth, Json, Name, Obj, Object};
+use crate::time::Time;
+
+/// More reads than this that one wider read would answer are replaced by it.
+const MOST_SEPARATE_READS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// Sorted. With `unseen` set there may be more.
+    pub items: Vec<Obj>,
+    pub unseen: Option<Unseen>,
+}
+
+impl Listing {
+    pub fn complete(self) -> Seen<Vec<Obj>> {
+        self.unseen.map_or(Ok(self.items), Err)
+    }
+
+    fn unseen(unseen: Unseen) -> Self {
+        Self { items: Vec::new(), unseen: Some(unseen) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    Objects,
+    /// Only that the objects are in the snapshot, which spares sorting them.
+    Coverage,
+}
+
+/// A read's objects by the namespace, name or field that a narrower query asks for.
+type Index = HashMap<Name, Vec<Obj>>;
+
+#[derive(PartialEq, Eq, Hash)]
+enum IndexedBy {
+    Nothing,
+    Namespace,
+    Name,
+    Field(Name),
+}
+
+pub struct View<'s> {
+    pub snapshot: &'s Snapshot,
+    /// The least depth at which anything is read.
+    floor: Depth,
+    needs: RefCell<BTreeSet<Read>>,
+    indexes: RefCell<HashMap<(Query, Depth, IndexedBy), Rc<Index>>>,
+}
+
+impl<'s> View<'s> {
+    pub fn new(snapshot: &'s Snapshot, floor: Depth) -> Self {
+        Self { snapshot, floor, needs: RefCell::default(), indexes: RefCell::default() }
+    }
+
+    pub fn discovery(&self) -> &'s Discovery {
+        &self.snapshot.discovery
+    }
+
+    pub fn now(&self) -> Time {
+        self.snapshot.now
+    }
+
+    /// Whether this pass has met no pending read so far.
+    pub fn is_settled(&self) -> bool {
+        self.needs.borrow().is_empty()
+    }
+
+    /// The reads to fetch before the next pass. None means that this pass stands.
+    pub fn needs(&self) -> Vec<Read> {
+        let needs = self.needs.take();
+        // A probe that was asked for while facts were lacking may prove needless.
+        let lacks_objects = needs.iter().any(|read| matches!(read, Read::Objects(..)));
+        let needs = needs.into_iter().filter(|read| !(lacks_objects && matches!(read, Read::Probe(_)))).collect();
+        self.merged(self.merged(needs)).into_iter().collect()
+    }
+
+    fn merged(&self, needs: BTreeSet<Read>) -> BTreeSet<Read> {
+        let mut groups: BTreeMap<Option<(Query, Depth)>, Vec<Read>> = BTreeMap::new();
+        for read in &needs {
+            let wider = match read {
+                // Pods are asked for by field in order to spare a sweep of them all.
+                Read::Objects(Query { resource, filter: Filter::Field(..), .. }, _) if resource.is(Type::POD) => None,
+                Read::Objects(query, depth) => query.wider().map(|wider| (wider, *depth)),
+                _ => None,
+            };
+            groups.entry(wider).or_default().push(read.clone());
+        }
+        // Reads by name in many namespaces share no namespace, only the cluster.
+        let mut scattered: BTreeMap<(Query, Depth), usize> = BTreeMap::new();
+        let cluster_of = |query: &Query, depth: Depth| query.wider().map(|wider| (wider, depth));
+        for (query, depth) in groups.keys().flatten() {
+            if let Some(cluster) = cluster_of(query, *depth) {
+                *scattered.entry(cluster).or_default() += 1;
+            }
+        }
+        let untried = |(query, depth): &(Query, Depth)| {
+            self.snapshot.outcomes(query).is_none_or(|tried| !tried.contains_key(depth))
+        };
+        let mut merged = BTreeSet::new();
+        for (wider, reads) in groups {
+            let cluster = wider.as_ref().and_then(|(query, depth)| cluster_of(query, *depth));
+            let cluster =
+                cluster.filter(|cluster| scattered.get(cluster).is_some_and(|&count| count > MOST_SEPARATE_READS));
+            let wider = wider.filter(|(query, depth)| {
+                reads.len() > MOST_SEPARATE_READS || needs.contains(&Read::Objects(query.clone(), *depth))
+            });
+            match cluster.filter(untried).or(wider.filter(untried)) {
+                Some((query, depth)) => drop(merged.insert(Read::Objects(query, depth))),
+                None => merged.extend(reads),
+            }
+        }
+        merged
+    }
+
+    fn lack(&self, read: Read, what: String, resource: Option<&Arc<Resource>>) -> Unseen {
+        let reason = match self.snapshot.source {
+            Source::Cluster => {
+                self.needs.borrow_mut().insert(read);
+                return Unseen::Pending;
+            }
+            Source::Saved => "not in the snapshot",
+            Source::Dump => "not in the files",
+        };
+        Unseen::Gap(Gap { what, failure: Failure::new(reason), resource: resource.cloned() })
+    }
+
+    pub fn query(&self, query: &Query, depth: Depth) -> Listing {
+        self.read(query, depth, Want::Objects)
+    }
+
+    fn read(&self, query: &Query, depth: Depth, want: Want) -> Listing {
+        let depth = match query.filter {
+            _ if query.resource.holds_data() => depth.min(Depth::Metadata),
+            Filter::Field(..) => Depth::Full,
+            _ => depth,
+        };
+        let depth = depth.max(self.floor);
+        let gap = |failure: Failure| {
+            Unseen::Gap(Gap { what: query.to_string(), failure, resource: Some(query.resource.clone()) })
+        };
+        let mut failure = None;
+        for scope in std::iter::successors(Some(query.clone()), Query::wider) {
+            let outcomes =
+                self.snapshot.outcomes(&scope).into_iter().flat_map(|outcomes| outcomes.range(depth..).rev());
+            for (read_at, outcome) in outcomes {
+                match outcome {
+                    Outcome::Complete(_) if want == Want::Coverage => return Listing::default(),
+                    Outcome::Complete(uids) => {
+                        return Listing { items: self.select(query, &scope, *read_at, uids), unseen: None };
+                    }
+                    Outcome::Partial(uids) => {
+                        let items = self.select(query, &scope, *read_at, uids);
+                        let answered = matches!(query.filter, Filter::Name(_)) && !items.is_empty();
+                        let reason =
+                            if items.is_empty() { "not in the files" } else { "the files may not hold them all" };
+                        return Listing { items, unseen: (!answered).then(|| gap(Failure::new(reason))) };
+                    }
+                    // A server that does not answer for a type would only keep a narrower read waiting too.
+                    Outcome::Failed(failed) if scope == *query || failed.status.is_none() => {
+                        failure = failure.or(Some(failed))
+                    }
+                    Outcome::Failed(_) => {}
+                }
+            }
+        }
+        Listing::unseen(match failure {
+            Some(failure) => gap(failure.clone()),
+            None => {
+                let depth = if matches!(query.filter, Filter::Name(_)) { depth.max(Depth::Metadata) } else { depth };
+                self.lack(Read::Objects(query.clone(), depth), query.to_string(), Some(&query.resource))
+            }
+        })
+    }
+
+    fn select(&self, query: &Query, scope: &Query, depth: Depth, uids: &[Name]) -> Vec<Obj> {
+        let joined =
+            |namespace: Option<&str>, value: &str| Name::from(format!("{}/{value}", namespace.unwrap_or_default()));
+        let (by, key) = match (&query.filter, &query.namespace) {
+            _ if query == scope => (IndexedBy::Nothing, Name::default()),
+            (Filter::Name(name), namespace) if namespace.is_some() || !query.resource.namespaced => {
+                (IndexedBy::Name, joined(namespace.as_deref(), name))
+            }
+            (Filter::Field(path, value), _) => (IndexedBy::Field(path.clone()), value.clone()),
+            (_, Some(namespace)) => (IndexedBy::Namespace, namespace.clone()),
+            (_, None) => (IndexedBy::Nothing, Name::default()),
+        };
+        let mut indexes = self.indexes.borrow_mut();
+        let index = indexes.entry((scope.clone(), depth, by)).or_insert_with_key(|(.., by)| {
+            let mut objects: Vec<&Obj> = uids.iter().filter_map(|uid| self.snapshot.object(uid)).collect();
+            objects.sort();
+            objects.dedup();
+            let mut index = Index::new();
+            for object in objects {
+                let key = match by {
+                    IndexedBy::Nothing => Name::default(),
+                    IndexedBy::Namespace => object.namespace.clone().unwrap_or_default(),
+                    IndexedBy::Name => joined(object.namespace(), &object.name),
+                    IndexedBy::Field(path) => field(object, path).into(),
+                };
+                index.entry(key).or_default().push(object.clone());
+            }
+            Rc::new(index)
+        });
+        index.get(&key).into_iter().flatten().filter(|object| query.selects(object)).cloned().collect()
+    }
+
+    /// Whole objects of a type that the cluster may not serve at all.
+    pub fn list(&self, wanted: Type, namespace: Option<&str>, filter: Filter) -> Listing {
+        self.list_at(wanted, namespace, filter, Depth::Full)
+    }
+
+    pub fn list_at(&self, wanted: Type, namespace: Option<&str>, filter: Filter, depth: Depth) -> Listing {
+        let discovery = self.discovery();
+        match discovery.find(wanted) {
+            Some(resource) => self.query(&Query::new(resource, namespace, filter), depth),
+            None if discovery.stale.iter().any(|stale| stale.group == wanted.group) => {
+                Listing::unseen(Unseen::Gap(Gap::new(wanted.plural, "its API does not answer")))
+            }
+            None if discovery.complete || wanted.is_built_in() => Listing::default(),
+            None => Listing::unseen(Unseen::Gap(Gap::new(wanted.plural, "not in the files"))),
+        }
+    }
+
+    pub fn get(&self, wanted: Type, namespace: Option<&str>, name: &str) -> Seen<Option<Obj>> {
+        Ok(self.list(wanted, namespace, Filter::Name(name.into())).complete()?.pop())
+    }
+
+    /// Falls back on the other served versions when a conversion webhook fails, as one of them may need none.
+    pub fn query_any_version(&self, query: &Query, depth: Depth, want: Want) -> (Listing, Option<Failure>) {
+        let listing = self.read(query, depth, want);
+        let Some(Unseen::Gap(Gap { failure, .. })) = &listing.unseen else { return (listing, None) };
+        if !failure.is_conversion() {
+            return (listing, None);
+        }
+        let failure = failure.clone();
+        let others = self.discovery().versions_of(&query.resource).filter(|other| **other != query.resource);
+        let mut tried = others.map(|other| self.read(&Query { resource: other.clone(), ..query.clone() }, depth, want));
+        (tried.find(|other| !matches!(other.unseen, Some(Unseen::Gap(_)))).unwrap_or(listing), Some(failure))
+    }
+
+    pub fn named(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: Option<&str>,
+        name: &str,
+        depth: Depth,
+    ) -> Seen<Option<Obj>> {
+        let (listing, _) =
+            self.query_any_version(&Query::new(resource, namespace, Filter::Name(name.into())), depth, Want::Objects);
+        Ok(listing.complete()?.pop())
+    }
+
+    /// The same object, read consistently and to at least this depth.
+    pub fn deepen(&self, object: &Obj, depth: Depth) -> Seen<Obj> {
+        if object.depth >= depth || (object.resource.holds_data() && object.depth >= Depth::Metadata) {
+            return Ok(object.clone());
+        }
+        match self.named(&object.resource, object.namespace(), &object.name, depth)? {
+            Some(found) if found == *object => Ok(found),
+            _ => Err(Unseen::Gap(Gap::new(object.to_string(), "it changed during the run"))),
+        }
+    }
+
+    pub fn whole(&self, object: &Obj) -> Seen<Obj> {
+        self.deepen(object, Depth::Full)
+    }
+
+    /// The Events about any object of this kind and name, oldest first.
+    pub fn events(&self, object: &Object) -> Listing {
+        let about = Filter::Field("involvedObject.name".into(), object.name.clone());
+        let mut events = self.list(Type::EVENT, Some(object.namespace().unwrap_or("default")), about);
+        events.items.retain(|event| event.body().text("/involvedObject/kind") == object.resource.kind);
+        events.items.sort_by_key(|event| event_time(event));
+        events
+    }
+
+    /// Whether dry runs of this type are safe. An aggregated API server may ignore `dryRun` and really write.
+    pub fn honours_dry_runs(&self, resource: &Resource) -> Seen<bool> {
+        if resource.is_built_in() {
+            return Ok(true);
+        }
+        let service = self.get(Type::API_SERVICE, None, &format!("{}.{}", resource.version, resource.group))?;
+        Ok(service.is_some_and(|service| service.body().at("/spec/service").is_null()))
+    }
+
+    pub fn has_probed(&self, probe: &Probe) -> bool {
+        self.snapshot.probes.contains_key(probe)
+    }
+
+    pub fn probe(&self, probe: &Probe) -> Seen<Result<(), Failure>> {
+        let what = || format!("a dry run on {}", probe.resource.qualified());
+        if let Some(outcome) = self.snapshot.probes.get(probe) {
+            return Ok(outcome.clone());
+        }
+        if self.snapshot.source == Source::Cluster && !self.honours_dry_runs(&probe.resource)? {
+            return Err(Unseen::Gap(Gap::new(what(), "an aggregated API server might carry it out")));
+        }
+        Err(self.lack(Read::Probe(probe.clone()), what(), Some(&probe.resource)))
+    }
+
+    pub fn log(&self, log: &Log) -> Seen<&'s [String]> {
+        let what = format!("the log of pod/{} in {}", log.pod, log.namespace);
+        match self.snapshot.logs.get(log) {
+            Some(Ok(lines)) => Ok(lines),
+            Some(Err(failure)) => Err(Unseen::Gap(Gap { what, failure: failure.clone(), resource: None })),
+            None => Err(self.lack(Read::Log(log.clone()), what, None)),
+        }
+    }
+}
+
+pub fn event_time(event: &Object) -> Option<Time> {
+    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
+    times.iter().find_map(|pointer| event.body().time(pointer)).or(event.created)
+}

@@ -1,0 +1,62 @@
+//! Points in time to the second, which is all that Kubernetes records for a deletion.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(i64);
+
+impl Time {
+    pub const fn from_unix(seconds: i64) -> Self {
+        Self(seconds)
+    }
+
+    pub fn parse(rfc3339: &str) -> Option<Self> {
+        rfc3339.parse::<Timestamp>().ok().map(|time| Self(time.as_second()))
+    }
+
+    /// This machine's clock. The analysis never reads it: a snapshot carries the server's.
+    pub fn of_this_machine() -> Self {
+        Self(Timestamp::now().as_second())
+    }
+
+    pub fn unix(self) -> i64 {
+        self.0
+    }
+
+    pub fn since(self, earlier: Self) -> Span {
+        Span(self.0.saturating_sub(earlier.0))
+    }
+
+    pub fn plus(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.0))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Timestamp::from_second(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX }).fmt(f)
+    }
+}
+
+/// Seconds between two times; negative when the first lies before the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span(pub i64);
+
+impl From<std::time::Duration> for Span {
+    fn from(duration: std::time::Duration) -> Self {
+        Self(i64::try_from(duration.as_secs()).unwrap_or(i64::MAX))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.max(0) {
+            seconds @ ..120 => write!(f, "{seconds}s"),
+            seconds @ ..7200 => write!(f, "{}m", seconds / 60),
+            seconds @ ..172_800 => write!(f, "{}h", seconds / 3600),
+            seconds => write!(f, "{}d", seconds / 86_400),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Webhooks, policies and validation in the way of a DELETE, or of the UPDATE that removes a finalizer.
+
+use serde_json::json;
+
+use crate::case::*;
+use crate::scene::*;
+use crate::since;
+use crate::support::*;
+
+#[test]
+fn webhook_unreachable() {
+    if !since(28) {
+        return;
+    }
+    let scene = Scene::shared("mimosa");
+    let [owner, dependent, bystander] = ["release", "values", "notes"].map(|name| scene.config_map(name));
+    let secret = scene.api.create(&object("v1", "Secret", scene.name, "token"));
+    scene.own(&owner, &dependent, json!({}));
+    scene.own(&owner, &secret, json!({}));
+    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
+    scene.await_refusal("DELETE", &secret);
+
+    let case = Case::of(&scene, &owner).caused_by("webhook-unreachable", &webhook);
+    case.is_foreseen(Cascade::Foreground);
+    scene.api.delete(&owner, Cascade::Foreground);
+    scene.api.await_gone(&dependent);
+    case.is_diagnosed().mentions("check.mimosa.example");
+    case.is_freed_at(Level::Force);
+    assert!(scene.api.is_gone(&secret));
+    assert_live(&scene.api, [&webhook, &bystander]);
+    assert_eq!(scene.field(&webhook, "/webhooks"), webhook["webhooks"], "the bypass was not undone");
+}
+
+#[test]
+fn a_namespace_that_hosts_its_own_webhook_is_foreseen_and_freed() {
+    if !since(33) {
+        return;
+    }
+    let scene = Scene::shared("mulberry");
+    let mut backend = Backend::start(scene.plane, scene.name, "hook");
+    scene.api.create(&object("v1", "Secret", scene.name, "token"));
+    let webhook = scene.api.create(&scene.webhook(backend.client_config("/allow"), "DELETE", "secrets"));
+    let case = Case::of(&scene, &scene.namespace).caused_by("webhook-unreachable", &webhook);
+    case.is_foreseen(Cascade::Background);
+    backend.uninstall();
+    eventually("the backend's Pod is gone", || scene.api.list("v1", "Pod", scene.name).is_empty());
+    scene.delete_namespace();
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+    assert_eq!(scene.field(&webhook, "/webhooks"), webhook["webhooks"], "the bypass was not undone");
+}
+
+#[test]
+fn a_webhook_whose_service_still_exists_is_not_bypassed() {
+    let scene = Scene::shared("myrtle");
+    let (claim, _) = scene.claim("data");
+    let mut backend = scene.backend();
+    let webhook = scene.webhook(backend.client_config("/allow"), "UPDATE", "persistentvolumeclaims");
+    let webhook = scene.api.create(&with(webhook, json!({"kind": "MutatingWebhookConfiguration"})));
+    backend.stop();
+    scene.await_refusal("PATCH", &claim);
+    scene.delete(&claim);
+    let case = Case::of(&scene, &claim).caused_by("webhook-unreachable", &webhook);
+    case.is_diagnosed();
+    case.is_left_to_a_person();
+}
+
+#[test]
+fn without_probes_a_dead_webhook_is_only_likely() {
+    let scene = Scene::shared("nutmeg");
+    let (claim, _) = scene.claim("data");
+    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "UPDATE", "persistentvolumeclaims"));
+    scene.await_refusal("PATCH", &claim);
+    scene.delete(&claim);
+
+    for (flag, certainty) in [("", "certain"), ("--no-probe", "likely")] {
+        let case = Case::of(&scene, &claim);
+        let run = case.run(&format!("{AT_ONCE} {flag} -o json")).exits(1);
+        assert_eq!(run.causes(), [finding("webhook-unreachable", &webhook)], "{run}");
+        assert_eq!(run.json()["targets"][0]["causes"][0]["certainty"], certainty, "{run}");
+        assert_eq!(case.plugin.requests().iter().any(Request::is_probe), flag.is_empty());
+        assert_read_only(&case.plugin);
+    }
+}
+
+#[test]
+fn admission_denied() {
+    let scene = Scene::shared("oak");
+    let owner = scene.config_map("release");
+    let secret = scene.api.create(&object("v1", "Secret", scene.name, "records"));
+    scene.own(&owner, &secret, json!({}));
+    let backend = scene.backend();
+    let webhook = scene.api.create(&scene.webhook(backend.client_config("/deny"), "DELETE", "secrets"));
+    scene.await_refusal("DELETE", &secret);
+
+    let case = Case::of(&scene, &owner).caused_by("admission-denied", &webhook);
+    case.is_foreseen(Cascade::Foreground);
+    scene.api.delete(&owner, Cascade::Foreground);
+    case.is_diagnosed().mentions(DENIAL).mentions("records");
+    case.is_left_to_a_person();
+    case.withstands("--force --all-finalizers");
+    assert_live(&scene.api, [&secret]);
+    assert_eq!(scene.api.get(&webhook).as_ref(), Some(&webhook));
+}
+
+#[test]
+fn a_policy_that_refuses_the_removal_of_a_finalizer_is_named() {
+    if !since(30) {
+        return;
+    }
+    let scene = Scene::shared("olive");
+    let (claim, _) = scene.claim("data");
+    let policy = scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", "cost-centre"),
+        json!({"spec": {
+            "matchConstraints": {
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name}},
+                "resourceRules": [{
+                    "operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"],
+                    "resources": ["persistentvolumeclaims"],
+                }],
+            },
+            "validations": [{"expression": "has(object.metadata.labels)", "message": "claims need a cost centre"}],
+        }}),
+    ));
+    scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "", "cost-centre"),
+        json!({"spec": {"policyName": "cost-centre", "validationActions": ["Deny"]}}),
+    ));
+    scene.await_refusal("PATCH", &claim);
+
+    let case = Case::of(&scene, &claim).caused_by("admission-denied", &policy);
+    case.is_foreseen(Cascade::Background);
+    scene.delete(&claim);
+    case.is_diagnosed().mentions("claims need a cost centre");
+    case.is_left_to_a_person();
+}
+
+#[test]
+fn update_rejected() {
+    let scene = Scene::shared("papaya");
+    let operator = scene.operator(OperatorState::Running);
+    let held = operator.hold(&scene.database("orders"));
+    // The server checks a rule about changes on every update, also one that changes nothing in the spec.
+    let spec = json!({
+        "type": "object", "properties": {"size": {"type": "integer"}},
+        "x-kubernetes-validations": [{"rule": "self.size > oldSelf.size", "message": "the size must grow"}],
+    });
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties";
+    scene.api.patch(scene.crd(), json!([{"op": "add", "path": path, "value": {"spec": spec}}]));
+    scene.await_refusal("PATCH", &held);
+    scene.delete(&held);
+
+    let case = Case::of(&scene, &held).caused_by("update-rejected", &held);
+    case.is_diagnosed().mentions("the size must grow");
+    case.is_left_to_a_person();
+}

@@ -1,0 +1,134 @@
+//! Faults that reach the whole cluster. Each test has a control plane of its own.
+
+use serde_json::{Value, json};
+
+use crate::case::*;
+use crate::scene::*;
+use crate::since;
+use crate::support::server::json_response;
+use crate::support::*;
+
+fn await_availability(scene: &Scene, api_service: &Value, status: &str) {
+    eventually("the APIService is checked", || scene.field(api_service, "/status/conditions/0/status") == status);
+    let discovered = || scene.api.try_request("GET", "/apis/gauges.test/v1", None).is_ok();
+    eventually("discovery follows", || discovered() == (status == "True"));
+}
+
+#[test]
+fn apiservice_unavailable() {
+    let plane = ControlPlane::start();
+    let (scene, other) = (Scene::on(&plane, "shop"), Scene::on(&plane, "blog"));
+    let mut backend = scene.backend();
+    backend.stop();
+    let api_service = scene.api.create(&backend.api_service("gauges.test"));
+    await_availability(&scene, &api_service, "False");
+
+    let case = Case::of(&scene, &scene.namespace).caused_by("apiservice-unavailable", &api_service);
+    assert_eq!(case.is_foreseen(Cascade::Background), "would-hang");
+    other.delete(&other.namespace);
+    scene.delete_namespace();
+    case.is_diagnosed().mentions("hook");
+    case.is_left_to_a_person();
+
+    // An emptied namespace may be let go by name, and the plugin says what it could not look at.
+    other.delete_namespace();
+    plane.plugin().run(&format!("ns/blog {FORCE} --finalizer kubernetes --yes")).exits(0).mentions("gauges.test");
+    assert!(scene.api.is_gone(&other.namespace));
+    assert_live(&scene.api, [&api_service]);
+
+    backend.uninstall();
+    case.is_freed_at(Level::Force);
+    assert!(scene.api.is_gone(&api_service));
+}
+
+#[test]
+fn no_probe_goes_to_an_aggregated_api() {
+    // Older API servers look for Endpoints, which cannot lie on loopback.
+    if !since(34) {
+        return;
+    }
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    let gauge = with(
+        object("gauges.test/v1", "Gauge", scene.name, "load"),
+        json!({"metadata": {
+            "uid": "0a0a0a0a-0000-4000-8000-000000000001", "resourceVersion": "1", "creationTimestamp": time_ago(900),
+            "deletionTimestamp": time_ago(600), "finalizers": ["archiver.test/last-copy"],
+        }}),
+    );
+    let backend = scene.backend();
+    backend.intercept({
+        let gauge = gauge.clone();
+        let list = json!({"apiVersion": "gauges.test/v1", "kind": "GaugeList", "metadata": {}, "items": [gauge]});
+        move |request| match request.uri().path().rsplit('/').next() {
+            Some("gauges") => Some(json_response(&list)),
+            Some("load") => Some(json_response(&gauge)),
+            _ => None,
+        }
+    });
+    await_availability(&scene, &scene.api.create(&backend.api_service("gauges.test")), "True");
+
+    // A webhook that matches everything gives a reason to probe every type.
+    let settings = scene.config_map("settings");
+    scene.api.create(&scene.webhook(scene.missing_service(), "*", "*"));
+    scene.await_refusal("DELETE", &settings);
+
+    let plugin = plane.plugin();
+    plugin.run(&target(&gauge)).exits(1);
+    plugin.run(&format!("{} {FORCE_IN_VAIN} --dry-run --all-finalizers", target(&gauge))).mentions("load");
+    plugin.run("ns/shop --preflight").exits(1);
+    let (aggregated, built_in): (Vec<_>, Vec<_>) =
+        plugin.requests().into_iter().partition(|request| request.resource() == "gauges");
+    assert!(built_in.iter().any(Request::is_probe));
+    assert!(!aggregated.is_empty());
+    assert!(aggregated.iter().all(|request| matches!(request.verb.as_str(), "get" | "list")), "{aggregated:#?}");
+}
+
+#[test]
+fn conversion_webhook_unreachable() {
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    scene.database("orders");
+    let crd = scene.api.update(scene.crd(), "", |crd| {
+        let v1 = crd["spec"]["versions"][0].take();
+        crd["spec"]["versions"] = json!([with(v1.clone(), json!({"storage": false})), with(v1, json!({"name": "v2"}))]);
+        let webhook = json!({"clientConfig": scene.missing_service(), "conversionReviewVersions": ["v1"]});
+        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    });
+    eventually("the object needs converting", || {
+        let listed = scene.api.try_list("shop.example/v2", "Database", "", "");
+        listed.is_err_and(|refusal| refusal.message.contains("conversion webhook"))
+    });
+
+    // Other namespaces may have objects that need the converter, so it stays while the type does.
+    let namespace = Case::of(&scene, &scene.namespace).caused_by("conversion-webhook-unreachable", &crd);
+    namespace.is_foreseen(Cascade::Background);
+    scene.delete_namespace();
+    namespace.is_diagnosed().mentions("orders");
+    namespace.is_left_to_a_person();
+
+    let case = Case::of(&scene, &crd).caused_by("conversion-webhook-unreachable", &crd);
+    case.is_foreseen(Cascade::Background);
+    scene.delete(&crd);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+}
+
+#[test]
+fn control_plane_stalled() {
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    let [owner, dependent] = ["release", "values"].map(|name| scene.config_map(name));
+    scene.own(&owner, &dependent, json!({}));
+    plane.stop_controllers();
+    let lease = object("coordination.k8s.io/v1", "Lease", "kube-system", "kube-controller-manager");
+    scene.api.patch(&lease, json!({"spec": {"renewTime": micro_time_ago(300)}}));
+
+    let case = Case::of(&scene, &owner).caused_by("control-plane-stalled", &owner);
+    case.is_foreseen(Cascade::Foreground);
+    scene.api.delete(&owner, Cascade::Foreground);
+    case.is_diagnosed().mentions("kube-controller-manager");
+    case.is_left_to_a_person();
+    plane.restart_controllers();
+    scene.api.await_gone(&owner);
+}

@@ -1,0 +1,69 @@
+//! Namespaces, and what is left when one is forced away.
+
+use serde_json::json;
+
+use crate::case::*;
+use crate::scene::*;
+use crate::since;
+use crate::support::*;
+
+#[test]
+fn namespace_finalizer_missing() {
+    let scene = Scene::shared("magnolia");
+    let content = scene.config_map("settings");
+    scene.api.finalize_namespace(&scene.namespace, &[]);
+    let case = Case::of(&scene, &scene.namespace).caused_by("namespace-finalizer-missing", &scene.namespace);
+    case.is_foreseen(Cascade::Background);
+    scene.delete(&scene.namespace);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Safe);
+    assert!(scene.api.is_gone(&content), "the content was stranded");
+}
+
+#[test]
+fn orphaned_by_namespace() {
+    let scene = Scene::shared("mango");
+    let ghost = scene.hold(&scene.config_map("settings"));
+    scene.force_namespace_away();
+    let case =
+        Case::of(&scene, &ghost).caused_by("orphaned-by-namespace", &ghost).caused_by("controller-missing", &ghost);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+    eventually("the temporary namespace is gone", || scene.api.get(&scene.namespace).is_none());
+}
+
+#[test]
+fn a_foreign_entry_in_the_spec_of_a_namespace_needs_a_controller_too() {
+    let scene = Scene::shared("maple");
+    scene.api.finalize_namespace(&scene.namespace, &["kubernetes", &scene.finalizer]);
+    let case = Case::of(&scene, &scene.namespace).caused_by("controller-missing", &scene.namespace);
+    case.is_foreseen(Cascade::Background);
+    scene.delete_namespace();
+    case.is_diagnosed().mentions(&scene.finalizer);
+    case.is_freed_at(Level::Force);
+}
+
+#[test]
+fn a_cause_behind_a_stuck_pod_is_found_and_fixed_in_the_same_run() {
+    if !since(33) {
+        return;
+    }
+    let scene = Scene::shared("medlar");
+    let node = scene.node();
+    let pod = node.run(with(pod(scene.name, "web"), json!({"spec": {"terminationGracePeriodSeconds": 1}})));
+    let held = scene.hold(&scene.config_map("settings"));
+    node.lose();
+    let case =
+        Case::of(&scene, &scene.namespace).caused_by("node-unreachable", &pod).caused_by("controller-missing", &held);
+    case.is_foreseen(Cascade::Background);
+    scene.delete_namespace();
+    assert_live(&scene.api, [&held]);
+    case.is_diagnosed();
+
+    let report = case.run(&format!("{AT_ONCE} -o json")).json();
+    for cause in items(&report["targets"][0]["causes"]) {
+        assert_eq!(cause["latent"], cause["code"] == "controller-missing", "{cause:#}");
+    }
+    case.is_freed_at(Level::Force);
+    assert!(scene.api.is_gone(&held), "a ghost was left");
+}
