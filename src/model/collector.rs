@@ -9,7 +9,7 @@ use crate::discovery::Type;
 use crate::object::{Depth, FOREGROUND, Json, ORPHAN, Obj, OwnerRef};
 use crate::phrase::{count, some_of};
 use crate::snapshot::{Filter, Source};
-use crate::time::Span;
+use crate::time::{Span, Time};
 
 /// A controller may create one more dependent before it learns of the deletion.
 const NOTICE_TIME: Span = Span(2);
@@ -119,7 +119,7 @@ pub fn await_dependents(ruling: &mut Ruling<'_>) {
     let (world, owner) = (ruling.world, ruling.object());
     let mut blocking = find_dependents(ruling);
     blocking.retain(|dependent| world.owners(dependent).iter().any(|to| to.uid == owner.uid && to.blocks()));
-    if let Some(cause) = recreated(world, owner, &blocking) {
+    if let Some(cause) = recreated(world, owner) {
         ruling.blame(cause);
     } else {
         control_plane::require_collector(ruling);
@@ -196,10 +196,15 @@ fn read_hinted_dependents(world: &World<'_>) {
     }
 }
 
-fn recreated(world: &World<'_>, owner: &Obj, blocking: &[Obj]) -> Option<Cause> {
+/// Judged on the snapshot, since the model collects each dependent and makes no new one.
+fn recreated(world: &World<'_>, owner: &Obj) -> Option<Cause> {
     let (view, deleted) = (world.facts.view, owner.deletion?);
+    let mut blocking = view.snapshot.dependents(&owner.uid);
+    blocking.retain(|dependent| dependent.owners.iter().any(|to| to.uid == owner.uid && to.blocks()));
+    let is_late = |time: Option<Time>| time.is_some_and(|time| time.since(deleted) > NOTICE_TIME);
     let is_fresh = |dependent: &Obj| {
-        dependent.created.is_some_and(|created| created.since(deleted) > NOTICE_TIME)
+        // One that was there from the start is deleted at once; a replacement, only when another has gone.
+        (is_late(dependent.created) || (world.facts.is_overdue(owner) && is_late(dependent.deletion_requested())))
             && match dependent.deletion {
                 Some(deletion) => view.now().since(deletion) < TURNOVER_TIME && dependent.finalizers.is_empty(),
                 None => dependent.owners.iter().all(|to| reference::read(world, dependent, to).flaw.is_none()),
