@@ -1,7 +1,8 @@
 //! Warnings: what would leak, be destroyed, break or take long, without holding a target.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::Outcome;
 use crate::attribution::Server;
 use crate::cause::{Cause, Notice, Warning, Weight};
 use crate::discovery::Type;
@@ -43,6 +44,22 @@ pub fn of_deletion(world: &World<'_>, targets: &[Obj], findings: &[Vec<Finding>]
     warnings.sort();
     warnings.dedup_by(|a, b| a.code == b.code && a.object == b.object);
     warnings
+}
+
+/// Gives each warning to the target that takes its object along, or else to the first.
+pub fn assign(facts: &Facts<'_>, warnings: Vec<Warning>, outcomes: &mut [Outcome]) {
+    const MOST_LINKS: usize = 32;
+    let places: HashMap<Obj, usize> = outcomes.iter().map(|outcome| outcome.object.clone()).zip(0..).collect();
+    let above = |object: &Obj| {
+        let owners = object.owners.iter().filter_map(|owner| facts.view.snapshot.object(&owner.uid));
+        owners.max_by_key(|owner| places.contains_key(*owner)).cloned().or_else(|| facts.namespace_of(object))
+    };
+    for warning in warnings {
+        let mut line = std::iter::successors(Some(warning.object.clone()), above).take(MOST_LINKS);
+        if let Some(outcome) = outcomes.get_mut(line.find_map(|object| places.get(&object).copied()).unwrap_or(0)) {
+            outcome.warnings.push(warning);
+        }
+    }
 }
 
 fn as_warning(cause: &Cause, fate: &str) -> Warning {

@@ -48,7 +48,7 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
         }
     }
     (analysis.would_delete, analysis.may_delete) = possible.into_iter().partition(|object| certain.contains(object));
-    analysis.warnings.extend(consequences::of_deletion(&harsh.world, targets, &findings));
+    let warnings = consequences::of_deletion(&harsh.world, targets, &findings);
 
     let gaps = harsh.world.gaps_under(targets);
     let mut outcomes = Vec::new();
@@ -63,11 +63,10 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
         let races = if state == State::MayHang { races.clone() } else { BTreeSet::new() };
         outcomes.push(Outcome { findings, gaps, races, ..Outcome::new(target, state) });
     }
-    if (!races.is_empty() && outcomes.iter().any(Outcome::fails))
-        || analysis.warnings.iter().any(consequences::is_about_order)
-    {
-        analysis.order = order::that_works(facts, targets, policy, &outcomes, &analysis.warnings);
+    if (!races.is_empty() && outcomes.iter().any(Outcome::fails)) || warnings.iter().any(consequences::is_about_order) {
+        analysis.order = order::that_works(facts, targets, policy, &outcomes, &warnings);
     }
+    consequences::assign(facts, warnings, &mut outcomes);
     outcomes
 }
 

@@ -96,7 +96,9 @@ impl Action {
                 None => self.finalize("-=", finalizer),
             },
             Change::SetOwners(owners) => patch("--type=merge", json!({"metadata": {"ownerReferences": owners}})),
-            Change::Delete(Policy::Background) | Change::DeleteTemporaryNamespace => Command::on("delete", object, &[]),
+            Change::Delete(Policy::Background) | Change::DeleteTemporaryNamespace => {
+                Command::on("delete", object, &["--ignore-not-found"])
+            }
             Change::Delete(policy) => {
                 Command::on("delete", object, &[&format!("--cascade={policy}"), "--ignore-not-found"])
             }

@@ -55,6 +55,8 @@ impl Cluster {
                 if object.name == name { Ok(vec![object]) } else { Err(garbled()) }
             }
             Err(refusal) if names_as_absent(&refusal, name) => Ok(Vec::new()),
+            // A careful reader's role has `list` alone, since `get` on every type also grants pods/exec.
+            Err(refusal) if refusal.failure.is_forbidden() => self.list(query, depth).await,
             Err(refusal) => Err(refusal.failure),
         }
     }

@@ -204,7 +204,8 @@ fn recreated(world: &World<'_>, owner: &Obj) -> Option<Cause> {
     let is_late = |time: Option<Time>| time.is_some_and(|time| time.since(deleted) > NOTICE_TIME);
     let is_fresh = |dependent: &Obj| {
         // One that was there from the start is deleted at once; a replacement, only when another has gone.
-        (is_late(dependent.created) || (world.facts.is_overdue(owner) && is_late(dependent.deletion_requested())))
+        let seems_late = dependent.created > Some(deleted) || is_late(dependent.deletion_requested());
+        (is_late(dependent.created) || (seems_late && world.facts.is_overdue(owner)))
             && match dependent.deletion {
                 Some(deletion) => view.now().since(deletion) < TURNOVER_TIME && dependent.finalizers.is_empty(),
                 None => dependent.owners.iter().all(|to| reference::read(world, dependent, to).flaw.is_none()),

@@ -52,10 +52,14 @@ fn the_forms_of_a_target_are_those_of_kubectl_get() {
         let run = plugin.run(&format!("{form} -n quince -o json")).exits(0);
         assert_eq!(run.states(), expected, "{run}");
     }
-    for form in ["DEPLOY/a", "configmaps.v1/a", "apps/v1/deploy/a", "cm/", "cm a deploy/a", "cm/a -A"] {
+    for form in ["DEPLOY/a", "configmaps.v1/a", "apps/v1/deploy/a", "cm/", "cm a deploy/a"] {
         plugin.shell(&format!("kubectl get {form} -n quince")).exits(1);
         plugin.run(&format!("{form} -n quince")).exits(2);
     }
+    plugin.shell("kubectl get cm/a -A").exits(1);
+    plugin.run("cm/a -A").exits(2);
+    // With a namespace to find the name in, -A widens the search for dependents.
+    plugin.run("cm/a -A -n quince").exits(0);
     plugin.run("deploymnet/a -n quince").exits(2).mentions("deployment");
 }
 
