@@ -75,11 +75,22 @@ pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::R
     Ok(Connection { server, context, namespace, headers, gzip, sessions })
 }
 
-/// The names of the kubeconfig's contexts, sorted. A kubeconfig that cannot be read has none.
-pub fn context_names(flags: &ConnectionFlags) -> Vec<String> {
-    Kubeconfig::load(flags.kubeconfig_file(), &Environment::of_process())
-        .map(|kubeconfig| kubeconfig.contexts.into_keys().collect())
-        .unwrap_or_default()
+/// The names that a kubeconfig defines, sorted.
+pub struct Names {
+    pub contexts: Vec<String>,
+    pub clusters: Vec<String>,
+    pub users: Vec<String>,
+}
+
+/// A kubeconfig that cannot be read has none.
+pub fn names(flags: &ConnectionFlags) -> Names {
+    let Kubeconfig { contexts, clusters, users, .. } =
+        Kubeconfig::load(flags.kubeconfig_file(), &Environment::of_process()).unwrap_or_default();
+    Names {
+        contexts: contexts.into_keys().collect(),
+        clusters: clusters.into_keys().collect(),
+        users: users.into_keys().collect(),
+    }
 }
 
 impl Connection {
