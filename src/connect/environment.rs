@@ -1,6 +1,7 @@
 //! What the connection takes from the process's surroundings, read once so that the rules can be tested as values.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const SERVICE_ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -33,13 +34,12 @@ pub struct Pod {
 impl Environment {
     pub fn of_process() -> Self {
         let list = env::var_os("KUBECONFIG").unwrap_or_default();
-        let homes: &[&str] = if cfg!(windows) { &["HOME", "USERPROFILE"] } else { &["HOME"] };
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         Self {
             listed_kubeconfigs: env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
-            home_kubeconfig: homes
-                .iter()
-                .filter_map(env::var_os)
+            home_kubeconfig: homes()
+                .into_iter()
+                .flatten()
                 .map(|home| Path::new(&home).join(".kube").join("config"))
                 // A file that cannot be examined is not absent: reading it will say what is wrong.
                 .find(|path| path.try_exists().unwrap_or(true)),
@@ -69,6 +69,16 @@ impl Pod {
             namespace: variable("POD_NAMESPACE").or_else(mounted_namespace).filter(|name| !name.is_empty()),
         })
     }
+}
+
+/// Where client-go looks for `.kube`, in its order.
+fn homes() -> Vec<Option<OsString>> {
+    let mut homes = vec![env::var_os("HOME")];
+    if cfg!(windows) {
+        let on_drive = variable("HOMEDRIVE").zip(variable("HOMEPATH")).map(|(drive, path)| (drive + &path).into());
+        homes.extend([on_drive, env::var_os("USERPROFILE")]);
+    }
+    homes
 }
 
 fn variable(name: &str) -> Option<String> {

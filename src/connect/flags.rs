@@ -27,7 +27,7 @@ pub struct ConnectionFlags {
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath, help_heading = HEADING)]
     pub kubeconfig: Option<PathBuf>,
 
-    /// How long one request may take, such as 5s or 1m30s; 0 sets no limit
+    /// How long one request may take, such as 5s or 1m30s; 0 keeps the built-in limits
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = HEADING, hide_short_help = true)]
     pub request_timeout: Option<Duration>,
 
