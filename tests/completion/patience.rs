@@ -1,10 +1,11 @@
-//! A Tab must not hang the shell.
+//! A Tab must not hang the shell. On a busy machine the deadline can come before the obstacle, so each test retries.
 
 use std::fs;
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
+use crate::support::{eventually, eventually_some};
 use crate::user::{User, kubeconfig};
 
 /// The kernel accepts connections for it, and nothing ever answers them.
@@ -24,9 +25,12 @@ fn signing_in(cluster: Value, mode: &str, script: &str) -> User {
 #[test]
 fn it_gives_up_on_a_server_that_never_answers() {
     let (listener, cluster) = silent_server();
-    User::with(&kubeconfig(cluster, json!({"token": "t"}))).is_offered("--request-timeout=0 ns/", &[]);
     listener.set_nonblocking(true).unwrap();
-    assert!(listener.accept().is_ok(), "it never tried");
+    let user = User::with(&kubeconfig(cluster, json!({"token": "t"})));
+    eventually("the server is dialled", || {
+        user.is_offered("--request-timeout=1h ns/", &[]);
+        listener.accept().is_ok()
+    });
 }
 
 #[test]
@@ -34,24 +38,23 @@ fn it_gives_up_on_a_credential_plugin_that_never_ends() {
     let (_listener, cluster) = silent_server();
     // Opening a pipe that nobody writes to blocks for ever.
     let user = signing_in(cluster, "Never", "mkfifo pipe; read -r _ <pipe");
-    user.is_offered("ns/", &[]);
-    assert!(user.path("pipe").exists(), "it never ran");
+    eventually("the credential plugin runs", || {
+        user.is_offered("ns/", &[]);
+        user.path("pipe").exists()
+    });
 }
 
 #[test]
 fn a_credential_plugin_cannot_prompt_even_on_a_terminal() {
-    let script = r#"echo "$KUBERNETES_EXEC_INFO" >info; [ -t 0 ] && echo terminal >>info; echo 'Code?' >&2; exit 1"#;
-    for mode in ["IfAvailable", "Always"] {
-        let (_listener, cluster) = silent_server();
-        let user = signing_in(cluster, mode, script);
+    let (_listener, cluster) = silent_server();
+    let script = r#"echo 'Code?' >&2; [ -t 0 ] && input=terminal; echo "$input $KUBERNETES_EXEC_INFO" >info; exit 1"#;
+    let what_it_was_given = |mode| {
+        let user = signing_in(cluster.clone(), mode, script);
         let shown = rexpect::session::spawn_command(user.request("ns/"), Some(60_000)).unwrap().exp_eof().unwrap();
         assert!(shown.contains(":36") && !shown.contains("Code?"), "{shown}");
-        let info = fs::read_to_string(user.path("info"));
-        if mode == "Always" {
-            assert!(info.is_err(), "it ran");
-        } else {
-            let info = info.unwrap();
-            assert!(info.contains(r#""interactive":false"#) && !info.contains("terminal"), "{info}");
-        }
-    }
+        fs::read_to_string(user.path("info")).ok()
+    };
+    let given = eventually_some("the credential plugin runs", || what_it_was_given("IfAvailable"));
+    assert!(given.contains(r#""interactive":false"#) && !given.contains("terminal"), "{given}");
+    assert_eq!(what_it_was_given("Always"), None);
 }
