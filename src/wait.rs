@@ -47,7 +47,7 @@ pub fn deadline_in(timeout: Duration) -> Instant {
 }
 
 pub fn waiting_for(left: &[Obj]) -> String {
-    crate::phrase::inert(&format!("waiting for {}", some_of(left, 2)))
+    if left.is_empty() { "gone".to_owned() } else { crate::phrase::inert(&format!("waiting for {}", some_of(left, 2))) }
 }
 
 /// Those of `objects` that are not shown to be gone. `earlier` lends its discovery.

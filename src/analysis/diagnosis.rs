@@ -65,6 +65,8 @@ fn explain_silence(facts: &Facts<'_>, present: &World<'_>, outcome: &mut Outcome
     let trace = Trace::new(present, target);
     outcome.waits = trace.ready.iter().take(MOST_WAITS).map(|(place, task, _)| trace.path(*place, task)).collect();
     if outcome.state == State::Stuck && target.is(Type::NAMESPACE) {
+        // Its content could not be read, so it is not known to be waiting only for its controller.
+        outcome.waits.retain(|path| path.depth() > 1);
         outcome.hints = super::evidence::conditions(&facts.view.whole(target).unwrap_or_else(|_| target.clone()));
     }
 }

@@ -201,7 +201,9 @@ impl<'a> ListDecoder<'a> {
         object.deletion = time(meta.deletion);
         object.grace_seconds = meta.grace_seconds.and_then(|seconds| seconds.try_into().ok());
         object.finalizers = meta.finalizers.into_iter().map(Name::from).collect();
-        object.owners = meta.owners.iter().map(owner).collect::<Result<_, _>>()?;
+        if !meta.owners.is_empty() {
+            object.owners = meta.owners.iter().map(owner).collect::<Result<_, _>>()?;
+        }
         let labels = meta.labels.iter().map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
         object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
         // These are most of the bytes, and a sweep needs them of no object that it does not read again.

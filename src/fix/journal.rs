@@ -25,7 +25,7 @@ pub struct Journal {
 impl Journal {
     pub fn create(account: &Account) -> anyhow::Result<Self> {
         let home =
-            etcetera::choose_base_strategy().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
+            etcetera::base_strategy::Xdg::new().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
         let folder = home.state_dir().unwrap_or_else(|| home.data_dir()).join("kubectl-why-stuck").join("journals");
         let now = Time::of_this_machine().to_string();
         let path = folder.join(format!("{}-{:08x}.jsonl", now.replace(':', ""), fastrand::u32(..)));

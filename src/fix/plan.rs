@@ -88,7 +88,7 @@ pub fn plan(facts: &Facts<'_>, targets: &[Obj], allowance: &Allowance, exclusion
     if !targets.is_empty() || allowance.mends_leftovers_in.is_some() {
         steps.extend(leftovers(facts, targets, allowance));
     }
-    steps.sort_by_key(|step| step.withheld.is_some());
+    steps.sort_by_key(|step| (step.withheld.is_some(), !step.enables()));
     readiness::mark(facts, &distrusts, &mut steps);
     Plan { steps, frees, also_deleted }
 }

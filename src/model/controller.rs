@@ -163,6 +163,9 @@ impl<'c> Case<'c> {
         self.of_controller(Code::ControllerUnknown, "was not found, which does not show that it is gone")
             .likely()
             .because(reason)
+            .remedy(Remedy::advice(
+                "run this with wider rights, or ask whoever runs the cluster whether that controller exists",
+            ))
     }
 
     fn not_finishing(&self, candidate: Option<&Candidate>) -> Cause {

@@ -42,7 +42,7 @@ fn in_use(object: &Obj, finalizer: &str, user: &Obj) -> Cause {
             .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"))
     } else {
         cause.because(format!("{finalizer} is doing its job: nobody is deleting {user}")).remedy(Remedy::manual(
-            "delete the user if it is no longer needed, or move it elsewhere",
+            format!("delete {user} if it is no longer needed, or make it use another"),
             Command::on("delete", user, &[]),
         ))
     };

@@ -77,7 +77,9 @@ impl Object {
         object.deletion = meta.time("/deletionTimestamp");
         object.grace_seconds = meta.number("/deletionGracePeriodSeconds").and_then(|seconds| seconds.try_into().ok());
         object.finalizers = meta.texts("/finalizers").map(Name::from).collect();
-        object.owners = meta.list("/ownerReferences").iter().map(owner).collect();
+        if let owners @ [_, ..] = meta.list("/ownerReferences") {
+            object.owners = owners.iter().map(owner).collect();
+        }
         object.labels =
             Labels::new(meta.entries("/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default())));
         object.annotations = meta

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{Json, Name};
 
 /// All pairs in one allocation, since a sweep keeps the labels of every object.
-#[derive(Clone, Debug, Default)]
-pub struct Labels(Box<str>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Arc<str>);
 
 impl Labels {
     pub fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
@@ -17,7 +18,7 @@ impl Labels {
         for (key, value) in pairs {
             text.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
         }
-        Self(text.into())
+        if text.is_empty() { Self::default() } else { Self(text.into()) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -54,7 +54,7 @@ pub struct Object {
     pub deletion: Option<Time>,
     pub grace_seconds: Option<u32>,
     pub finalizers: Box<[Name]>,
-    pub owners: Box<[OwnerRef]>,
+    pub owners: Arc<[OwnerRef]>,
     pub labels: Labels,
     pub annotations: Box<[(Name, String)]>,
     pub writers: Box<[Writer]>,
@@ -102,7 +102,7 @@ pub struct Writer {
 #[derive(Clone, Debug)]
 pub struct Body {
     text: Box<str>,
-    parsed: OnceLock<Value>,
+    parsed: OnceLock<Box<Value>>,
     /// The whole object's size as JSON, where that is large enough to matter to etcd.
     pub bulk: Option<u32>,
 }
@@ -128,7 +128,7 @@ impl Object {
             deletion: None,
             grace_seconds: None,
             finalizers: Box::default(),
-            owners: Box::default(),
+            owners: Arc::default(),
             labels: Labels::default(),
             annotations: Box::default(),
             writers: Box::default(),

@@ -92,7 +92,9 @@ impl Printer {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,
             choice => choice == clap::ColorChoice::Always,
         };
-        Look { colour, width: size.map(|(width, _)| width.0.into()), everything: self.everything }
+        let columns =
+            std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
+        Look { colour, width: columns.or(size.map(|(width, _)| width.0.into())), everything: self.everything }
     }
 }
 

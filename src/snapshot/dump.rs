@@ -1,6 +1,7 @@
 //! A snapshot made from files of objects. They carry no discovery and no proof of being complete.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::saved::{self, Saved};
 use super::{Filter, Outcome, Query, Snapshot, Source};
 use crate::discovery::{Discovery, Resource, Type, built_in_resources};
 use crate::input::{self, Origin, Purpose};
-use crate::object::{Depth, Json, Name, Object};
+use crate::object::{Depth, Json, Labels, Name, Object, OwnerRef};
 use crate::time::Time;
 
 /// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
@@ -47,6 +48,9 @@ pub struct Dump {
     guesses: HashMap<(String, String), Arc<Resource>>,
     #[expect(clippy::vec_box, reason = "each box is freed as its object moves on, which halves the peak memory")]
     objects: Vec<Box<Object>>,
+    /// Siblings have the same labels and owners, which a large dump cannot afford to keep for each.
+    labels: HashSet<Labels>,
+    owners: HashSet<Arc<[OwnerRef]>>,
 }
 
 impl Dump {
@@ -55,7 +59,8 @@ impl Dump {
         let guess = self.guesses.entry((api_version.to_owned(), kind.to_owned()));
         let resource = guess.or_insert_with(|| Arc::new(Resource::guessed(api_version, kind, true)));
         if let Some(object) = Object::from_json(resource, value, Depth::Full) {
-            self.objects.push(Box::new(Object { origin, ..object }));
+            let (labels, owners) = (shared(&mut self.labels, &object.labels), shared(&mut self.owners, &object.owners));
+            self.objects.push(Box::new(Object { origin, labels, owners, ..object }));
         }
     }
 
@@ -78,6 +83,7 @@ impl Dump {
              and ages are counted up to {now}"
         ));
         let mut listed: HashMap<Arc<Resource>, Vec<Name>> = HashMap::new();
+        drop((self.labels, self.owners));
         let mut objects = Vec::new();
         for mut object in self.objects {
             let Some(resource) = discovery.by_kind(&object.resource.api_version(), &object.resource.kind) else {
@@ -126,6 +132,13 @@ impl Dump {
     }
 }
 
+fn shared<T: Clone + Eq + Hash>(known: &mut HashSet<T>, value: &T) -> T {
+    known.get(value).cloned().unwrap_or_else(|| {
+        known.insert(value.clone());
+        value.clone()
+    })
+}
+
 /// A manifest has no UID yet, so a reference to one is matched by kind and name.
 fn link_manifests(objects: &mut [Box<Object>]) {
     let mut manifests: HashMap<Name, Vec<_>> = HashMap::new();
@@ -136,8 +149,10 @@ fn link_manifests(objects: &mut [Box<Object>]) {
             object.uid.clone(),
         ));
     }
-    for object in objects {
-        for owner in &mut object.owners {
+    for object in
+        objects.iter_mut().filter(|object| object.owners.iter().any(|owner| manifests.contains_key(&owner.name)))
+    {
+        for owner in Arc::make_mut(&mut object.owners) {
             let alike = manifests
                 .get(&owner.name)
                 .into_iter()

@@ -5,6 +5,7 @@ mod read;
 mod saved;
 mod view;
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -36,6 +37,16 @@ enum Outcome {
 
 type Outcomes = HashMap<Query, BTreeMap<Depth, Outcome>>;
 
+/// Lets a set of objects be searched by UID, without keeping each UID a second time.
+#[derive(PartialEq, Eq, Hash)]
+struct ByUid(Obj);
+
+impl Borrow<str> for ByUid {
+    fn borrow(&self) -> &str {
+        &self.0.uid
+    }
+}
+
 pub struct Snapshot {
     pub source: Source,
     pub discovery: Arc<Discovery>,
@@ -44,7 +55,7 @@ pub struct Snapshot {
     /// The namespace that a target without `-n` is in.
     pub default_namespace: Option<Name>,
     pub notes: Vec<String>,
-    objects: HashMap<Name, Obj>,
+    objects: HashSet<ByUid>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
     queries: HashMap<Arc<Resource>, Outcomes>,
@@ -60,7 +71,7 @@ impl Snapshot {
             now,
             default_namespace: None,
             notes: Vec::new(),
-            objects: HashMap::new(),
+            objects: HashSet::new(),
             dependents: HashMap::new(),
             queries: HashMap::new(),
             probes: BTreeMap::new(),
@@ -89,12 +100,12 @@ impl Snapshot {
     }
 
     pub fn object(&self, uid: &str) -> Option<&Obj> {
-        self.objects.get(uid)
+        self.objects.get(uid).map(|kept| &kept.0)
     }
 
     /// All objects read so far, in no order.
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
-        self.objects.values()
+        self.objects.iter().map(|kept| &kept.0)
     }
 
     /// The objects read so far that name this UID as an owner, in order.
@@ -121,19 +132,19 @@ impl Snapshot {
 
     /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
     fn keep(&mut self, object: Object) -> Name {
-        let known = self.objects.get(&object.uid).cloned();
+        let known = self.object(&object.uid).cloned();
         if let Some(known) = &known
             && (known.depth > object.depth || !known.resource.same_type(&object.resource))
         {
             return known.uid.clone();
         }
-        for owner in &object.owners {
+        for owner in object.owners.iter() {
             if !known.as_ref().is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid)) {
                 self.dependents.entry(owner.uid.clone()).or_default().push(object.uid.clone());
             }
         }
         let uid = object.uid.clone();
-        self.objects.insert(uid.clone(), Arc::new(object));
+        self.objects.replace(ByUid(Arc::new(object)));
         uid
     }
 
@@ -161,7 +172,7 @@ impl Snapshot {
             }
         }
         for uid in refuted {
-            self.objects.remove(&uid);
+            self.objects.remove(uid.as_str());
         }
     }
 }

@@ -122,7 +122,7 @@ pub fn save(snapshot: &Snapshot, out: &mut impl Write) -> std::io::Result<()> {
         out.write_all(b"\n")
     };
     write(header(snapshot))?;
-    let mut objects: Vec<_> = snapshot.objects.values().collect();
+    let mut objects: Vec<_> = snapshot.objects().collect();
     objects.sort();
     for object in objects {
         write(Record::Object {

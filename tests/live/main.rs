@@ -21,6 +21,7 @@ mod pods;
 
 // The modes.
 mod confirmation;
+mod example;
 mod guards;
 mod healthy;
 mod interruptions;

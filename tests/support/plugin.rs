@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -133,13 +134,19 @@ impl Run {
         output.join(" ").contains(words)
     }
 
-    /// The report of a run with `-o json`.
+    /// The report of a run with `-o json`, which must fit the published schema.
     #[track_caller]
     pub fn json(&self) -> Value {
-        match serde_json::from_str(&self.stdout) {
-            Ok(report) => report,
-            Err(error) => panic!("expected JSON ({error}): {self}"),
+        static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
+            jsonschema::validator_for(&serde_json::from_str(include_str!("../../docs/report.schema.json")).unwrap())
+                .unwrap()
+        });
+        let report: Value =
+            serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("expected JSON ({error}): {self}"));
+        if let Some(error) = SCHEMA.validate(&report).err().filter(|_| report["kind"] == "Report") {
+            panic!("the report does not fit its schema ({error}): {self}");
         }
+        report
     }
 
     /// The causes of all targets as `code Kind/namespace/name`, sorted, each once.

@@ -41,7 +41,8 @@ fn objects() -> impl Strategy<Value = Vec<Value>> {
     );
     prop::collection::vec(object, 1..=MOST_OBJECTS).prop_map(|drawn| {
         let name = |index: usize| format!("o{index}");
-        let build = |(index, ((api_version, kind), namespace, deleted, finalizers, owners, other)): (usize, &((&str, &str), usize, bool, Vec<&str>, Vec<_>, usize))| {
+        let build = |index: usize| {
+            let ((api_version, kind), namespace, deleted, finalizers, owners, other) = &drawn[index];
             let owners = owners.iter().map(|(owner, said, blocks): &(usize, Option<(&str, &str)>, bool)| {
                 let (api_version, kind) = said.or(drawn.get(*owner).map(|owner| owner.0)).unwrap_or(KINDS[0]);
                 json!({"apiVersion": api_version, "kind": kind, "name": name(*owner), "uid": name(*owner), "blockOwnerDeletion": blocks})
@@ -56,7 +57,7 @@ fn objects() -> impl Strategy<Value = Vec<Value>> {
                 "webhooks": [{"rules": [{"apiGroups": ["*"], "resources": ["*"], "operations": ["*"]}], "clientConfig": {"service": {"name": "a", "namespace": "b"}}}],
             })
         };
-        drawn.iter().enumerate().map(build).collect()
+        (0..drawn.len()).map(build).collect()
     })
 }
 

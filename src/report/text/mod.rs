@@ -159,7 +159,7 @@ fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
         (
             report.mode == Mode::Diagnosis
                 && concerns(&|cause| cause.code.starts_with("controller-") || cause.code == "in-use"),
-            "a finalizer keeps an object until its controller has cleaned up; `kubectl delete --force --grace-period=0` does not remove it",
+            "a finalizer keeps an object until its controller has cleaned up; even `kubectl delete --force` leaves it",
         ),
         (
             concerns(&|cause| cause.code.starts_with("owner")),

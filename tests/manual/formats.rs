@@ -1,0 +1,63 @@
+//! A sample of each format version that was ever released. The samples are never rewritten.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::{ROOT, plugin, stdout};
+
+const SNAPSHOT: &str = "tests/manual/formats/snapshot-1.jsonl";
+const JOURNAL: &str = "tests/manual/formats/journal-1.jsonl";
+
+fn causes(arguments: &[&str]) -> Vec<String> {
+    let report: Value =
+        serde_json::from_str(stdout(&plugin(&[arguments, &["--stuck-after=0s", "-ojson"]].concat()))).unwrap();
+    let causes = report["targets"].as_array().unwrap().iter().flat_map(|target| target["causes"].as_array().unwrap());
+    causes
+        .map(|cause| format!("{} {}", cause["code"].as_str().unwrap(), cause["object"]["name"].as_str().unwrap()))
+        .collect()
+}
+
+fn records(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn snapshot_format_1_gives_its_report() {
+    assert_eq!(
+        causes(&["ns/depot", "--from", SNAPSHOT]),
+        ["controller-missing settings", "controller-not-finishing orders"]
+    );
+    assert!(stdout(&plugin(&["ns/depot", "--stuck-after=0s", "--from", SNAPSHOT])).contains("ERROR depot/orders"));
+}
+
+#[test]
+fn snapshot_format_1_opens_whole() {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    plugin(&["ns/depot", "--from", SNAPSHOT, "--save", copy.path().to_str().unwrap()]);
+    let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT}")).unwrap();
+    assert!(records(&fs::read_to_string(copy.path()).unwrap()) == records(&sample));
+}
+
+#[test]
+fn journal_format_1_opens_as_a_dump() {
+    assert_eq!(
+        causes(&["cm/settings", "database/orders", "--from", JOURNAL]),
+        ["controller-unknown settings", "controller-unknown orders"]
+    );
+}
+
+#[test]
+fn a_newer_or_damaged_snapshot_is_refused() {
+    let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT}")).unwrap();
+    let cut = &sample[..sample.trim_end().rfind('\n').unwrap()];
+    for (text, complaint) in
+        [(sample.replacen("\"format\":1", "\"format\":2", 1).as_str(), "needs a newer"), (cut, "cut short")]
+    {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let output = plugin(&["-A", "--from", file.path().to_str().unwrap()]);
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
+    }
+}

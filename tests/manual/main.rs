@@ -1,0 +1,28 @@
+//! Holds the manual, and the files that users keep, against the program. Needs no cluster.
+//!
+//! With `UPDATE_DOCS=1` it rewrites the examples' output and the README's picture.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod examples;
+mod formats;
+
+use std::process::{Command, Output};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// With a kubeconfig that does not exist, so that no cluster is reached.
+fn plugin(arguments: &[impl AsRef<std::ffi::OsStr>]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_kubectl-why_stuck"))
+        .current_dir(ROOT)
+        .env_clear()
+        .env("COLUMNS", "110")
+        .env("KUBECONFIG", format!("{ROOT}/absent"))
+        .args(arguments)
+        .output()
+        .unwrap()
+}
+
+fn stdout(output: &Output) -> &str {
+    std::str::from_utf8(&output.stdout).unwrap()
+}
