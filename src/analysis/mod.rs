@@ -92,6 +92,8 @@ pub struct Analysis {
     /// Those that concern no one target.
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
+    /// Those of the gaps that could hide a whole target.
+    pub search_gaps: BTreeSet<Gap>,
     pub notes: Vec<String>,
     pub swept: Vec<Scope>,
     pub would_delete: Vec<Obj>,
@@ -129,6 +131,7 @@ pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
     analysis.warnings.dedup();
     analysis.notes = [view.snapshot.notes.clone(), facts.notes()].concat();
     analysis.swept = facts.swept();
+    analysis.search_gaps = analysis.gaps.clone();
     let gaps: Vec<Gap> = analysis.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
     analysis.add_gaps(gaps, request);
     Ok(analysis)
@@ -199,6 +202,7 @@ impl Analysis {
             passing: Vec::new(),
             warnings: Vec::new(),
             gaps: BTreeSet::new(),
+            search_gaps: BTreeSet::new(),
             notes: Vec::new(),
             swept: Vec::new(),
             would_delete: Vec::new(),

@@ -18,6 +18,10 @@ pub fn members(facts: &Facts<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) 
             gaps.insert(gap);
             None
         }
+        Some(Err(Unseen::Gap(gap))) => {
+            facts.note(format!("the namespace itself could not be read: {}", gap.failure));
+            None
+        }
         _ => None,
     };
     if sweep.pending {

@@ -72,10 +72,8 @@ impl<'a> Campaign<'a> {
         }
         let (cluster, settings) = (self.fixer.cluster, self.fixer.request.settings);
         let _activity = cluster.progress.spinner("undoing the temporary changes");
-        let namespaces = undo::undo(cluster, &self.writer, settings, &self.undoings, &mut self.account).await;
-        if self.account.stopped.is_none() {
-            drop(self.interrupt.unless(self.await_gone(&snapshot, namespaces, self.deadline)).await);
-        }
+        let undoer = undo::Undoer { cluster, writer: &self.writer, settings, interrupt: &self.interrupt };
+        undoer.undo(&self.undoings, &mut self.account).await;
         let why = self.account.stopped.as_ref().map_or("it was not needed in the end", |_| "the fix stopped first");
         for entry in self.account.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
             entry.fate = Fate::Skipped;

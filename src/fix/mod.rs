@@ -16,6 +16,8 @@ mod step;
 mod undo;
 mod writer;
 
+use std::collections::HashSet;
+
 use anyhow::{bail, ensure};
 
 use self::allowance::Allowance;
@@ -25,7 +27,7 @@ use self::plan::Plan;
 pub use self::step::{Account, Entry, Fate};
 use self::writer::Writer;
 use crate::Exit;
-use crate::analysis::{self, Analysis, Exclusions, Presence, State, find_again};
+use crate::analysis::{self, Analysis, Exclusions, Outcome, Presence, State, find_again};
 use crate::cause::Code;
 use crate::cli::Cli;
 use crate::cluster::Cluster;
@@ -189,7 +191,11 @@ impl Fixer<'_> {
 
     /// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary change left.
     async fn verdict(&self, mut before: Analysis, stuck: &[Obj], account: &Account) -> Analysis {
-        let request = self.request.pinned(before.outcomes.iter().map(|outcome| outcome.object.clone()).collect());
+        let mut objects: Vec<Obj> = before.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
+        let asked: HashSet<Obj> = objects.iter().cloned().collect();
+        // With no target the question is whether anything is stuck, and that includes what the fix set going.
+        objects.extend(account.also_deleted.iter().filter(|_| self.request.is_overview()).cloned());
+        let request = self.request.pinned(objects);
         let _activity = self.cluster.progress.spinner("checking the result");
         let mut after = match self.cluster.look(Depth::Metadata, |view| analysis::analyse(view, &request)).await {
             Ok((_, after)) => after,
@@ -200,14 +206,14 @@ impl Fixer<'_> {
                 return before;
             }
         };
-        let stuck: std::collections::HashSet<&Obj> = stuck.iter().collect();
-        let has_ghosts = |outcome: &analysis::Outcome| {
-            outcome.warnings.iter().any(|warning| warning.code == Code::OrphanedByNamespace.to_string())
+        after.outcomes.retain(|outcome| asked.contains(&outcome.object) || outcome.fails());
+        after.add_gaps(before.search_gaps, self.request);
+        let stuck: HashSet<&Obj> = stuck.iter().collect();
+        let ghosts = Code::OrphanedByNamespace.to_string();
+        let remains = |outcome: &Outcome| {
+            outcome.state != State::Gone || outcome.warnings.iter().any(|warning| warning.code == ghosts)
         };
-        let remains = after.outcomes.iter().any(|outcome| {
-            stuck.contains(&outcome.object) && !outcome.ignored && (outcome.state != State::Gone || has_ghosts(outcome))
-        });
-        if remains
+        if after.outcomes.iter().any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
             || account.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role == step::Role::Undo)
         {
             after.exit = Exit::Stuck;

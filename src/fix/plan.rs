@@ -209,7 +209,8 @@ impl Planner<'_> {
                 | Change::ForceDelete
                 | Change::SetOwners(_)
                 | Change::Nudge => fired(step),
-                Change::Delete(_) if step.level == Level::Safe => fired(step),
+                // A dead API holds every namespace, so that step is of use by itself.
+                Change::Delete(_) if !step.action.object.is(Type::API_SERVICE) => fired(step),
                 _ => true,
             };
             if !useful {
@@ -243,7 +244,10 @@ impl Planner<'_> {
 }
 
 fn steps_of(finding: &Finding, remedy: &Remedy) -> Vec<Step> {
-    let wakes = matches!(remedy.actions.first().map(|action| &action.change), Some(Change::Bypass { .. }));
+    let wakes = matches!(
+        remedy.actions.first().map(|action| &action.change),
+        Some(Change::Bypass { .. } | Change::CreateNamespace)
+    );
     let step = |(index, action): (usize, &crate::cause::Action)| {
         let step = match index {
             1.. if wakes => Step::new(action.clone(), Level::Safe, Role::Wake),

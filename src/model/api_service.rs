@@ -31,7 +31,19 @@ pub fn unavailable(world: &World<'_>) -> Vec<Cause> {
         .collect()
 }
 
-pub fn stale_cause(world: &World<'_>, stale: &StaleApi) -> Cause {
+/// Unregistering the API would not free the dependent, and would make a live owner look gone.
+pub fn hides_an_owner(world: &World<'_>, stale: &StaleApi) -> Cause {
+    let cause = stale_cause(world, stale);
+    let summary =
+        format!("the API {} does not answer, so the garbage collector cannot look up an owner in it", name_of(stale));
+    let repair = Remedy::manual(
+        "repair its backend, or remove the reference to that owner",
+        Command::on("describe", &cause.object, &[]),
+    );
+    Cause { summary, remedies: vec![repair], ..cause }
+}
+
+fn stale_cause(world: &World<'_>, stale: &StaleApi) -> Cause {
     let name = name_of(stale);
     match world.facts.view.get(Type::API_SERVICE, None, &name) {
         Ok(Some(service)) => cause(&service, &Backend::of(world, service.body().at("/spec/service"))),

@@ -51,7 +51,7 @@ pub fn collect(ruling: &mut Ruling<'_>) {
     if let Some(Flaw::Stale(stale)) =
         readings.iter().find_map(|reading| reading.flaw.as_ref().filter(|flaw| matches!(flaw, Flaw::Stale(_))))
     {
-        ruling.blame(api_service::stale_cause(world, stale));
+        ruling.blame(api_service::hides_an_owner(world, stale));
     } else if flawed {
         let (cause, only_unblocks) = reference::cause(world, object, &readings, steps.clone());
         if only_unblocks {
@@ -147,7 +147,9 @@ pub fn orphan_dependents(ruling: &mut Ruling<'_>) {
     if ruling.is_clear() {
         let due = ruling.is_unexplained();
         for dependent in &dependents {
-            admission::check_on(ruling, dependent, Request::Update(None), due, Vec::new());
+            let others = ruling.world.owners(dependent).iter().filter(|to| to.uid != ruling.object().uid);
+            let by_hand = vec![Change::SetOwners(others.cloned().collect()).to(dependent)];
+            admission::check_on(ruling, dependent, Request::Update(None), due, by_hand);
         }
         admission::check(ruling, Request::Update(Some(ORPHAN)), due, Vec::new());
     }

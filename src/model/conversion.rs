@@ -19,26 +19,33 @@ pub fn check(ruling: &mut Ruling<'_>, object: &Obj) {
         return;
     }
     let Some(preferred) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else { return };
-    if *preferred != object.resource {
+    let definition = view.get(Type::CRD, None, &preferred.qualified()).ok().flatten();
+    let is_dead =
+        |world: &World<'_>| definition.as_ref().is_some_and(|definition| dead_converter(world, definition).is_some());
+    // The server's cache keeps what it converted while the converter lived, so only a consistent read is a test.
+    let is_by_url = definition
+        .as_ref()
+        .is_none_or(|definition| is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null());
+    if *preferred != object.resource || is_dead(world) || is_by_url {
         let query = Query::new(preferred, object.namespace(), Filter::Name(object.name.clone()));
-        if let (_, Some(failure)) = view.query_any_version(&query, Depth::Cached, Want::Coverage) {
+        if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage) {
             return ruling.blame(cause(world, preferred, Some(&failure)));
         }
     }
     // It could be read, so the converter works now or is not needed. The deletion may still take it away.
-    if let Ok(Some(definition)) = view.get(Type::CRD, None, &preferred.qualified())
-        && definition.body().texts("/status/storedVersions").any(|stored| stored != preferred.version)
-        && dead_converter(world, &definition).is_some()
-        && dead_converter(&World::present(world.facts), &definition).is_none()
-    {
+    let mut stored = definition.iter().flat_map(|definition| definition.body().texts("/status/storedVersions"));
+    if stored.any(|version| version != preferred.version) && is_dead(world) && !is_dead(&World::present(world.facts)) {
         ruling.blame(cause(world, preferred, None).likely());
     }
 }
 
+fn is_converted_by_webhook(definition: &Object) -> bool {
+    definition.body().text("/spec/conversion/strategy") == "Webhook"
+}
+
 /// What is wrong with a CRD's converter, if it has one.
 pub fn dead_converter(world: &World<'_>, definition: &Object) -> Option<String> {
-    (definition.body().text("/spec/conversion/strategy") == "Webhook")
-        .then(|| Backend::of(world, definition.body().at(SERVICE)).trouble())?
+    is_converted_by_webhook(definition).then(|| Backend::of(world, definition.body().at(SERVICE)).trouble())?
 }
 
 pub fn cause(world: &World<'_>, resource: &Resource, failure: Option<&Failure>) -> Cause {

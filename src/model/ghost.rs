@@ -1,10 +1,9 @@
 //! Ghosts: objects whose namespace was forced away. They can be read and deleted, but every update fails.
 
-use super::Facts;
-use crate::cause::{Cause, Change, Code, Command, Level, Remedy};
+use super::{Facts, World};
+use crate::cause::{Action, Cause, Change, Code, Command, Level, Remedy};
 use crate::discovery::Resource;
 use crate::object::{Obj, Object};
-use crate::phrase::count;
 
 pub fn is_ghost(facts: &Facts<'_>, object: &Object) -> bool {
     object.namespace().is_some_and(|namespace| matches!(facts.namespace(namespace), Ok(None)))
@@ -19,18 +18,18 @@ fn cause(ghost: &Obj) -> Cause {
     )
 }
 
-/// A ghost that needs an update in order to go.
-pub fn unwritable(facts: &Facts<'_>, ghost: &Obj) -> Cause {
-    let name = ghost.namespace.clone().unwrap_or_default();
+/// A ghost that needs an update in order to go. `wake` are the steps that get that update tried again.
+pub fn unwritable(world: &World<'_>, ghost: &Obj, wake: &[Action]) -> Cause {
+    let (facts, name) = (world.facts, ghost.namespace.clone().unwrap_or_default());
     let namespace: Obj = Object::named(&Resource::guessed("v1", "Namespace", false).into(), None, &name).into();
     let sweep = facts.sweep(&super::Scope::Namespace(name.clone()));
-    let live = facts.content(&name).iter().filter(|object| object.deletion.is_none()).count();
-    let remedy = if live == 0 && sweep.is_complete() {
-        let create = vec![Change::CreateNamespace.to(&namespace)];
-        Remedy::new(Level::Force, "create the namespace, free the object, and delete the namespace again", create)
+    let bystander = facts.content(&name).iter().find(|other| *other != ghost && !world.is_followed(other)).cloned();
+    let remedy = if bystander.is_none() && sweep.is_complete() {
+        let steps = [Change::CreateNamespace.to(&namespace)].into_iter().chain(wake.iter().cloned()).collect();
+        Remedy::new(Level::Force, "create the namespace, free the object, and delete the namespace again", steps)
     } else {
         let revived =
-            if sweep.is_complete() { count(live, "other object") } else { "objects that could not be read".to_owned() };
+            bystander.map_or("what could not be read".to_owned(), |other| format!("{other} too, and any other ghost"));
         let advice = format!(
             "create the namespace again, free the object, then delete the namespace; that brings back {revived}"
         );

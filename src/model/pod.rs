@@ -39,6 +39,8 @@ pub fn stop(ruling: &mut Ruling<'_>) {
         ruling.blame(grace_period_running(&pod, deadline.since(facts.view.now())));
     }
     if ruling.is_clear() {
+        // The kubelet deletes a Pod only once it has recorded that the containers have ended.
+        admission::check(ruling, Request::Status, false, Vec::new());
         admission::check(ruling, Request::Delete, ruling.is_unexplained(), Vec::new());
     }
     if ruling.is_unexplained() {

@@ -70,7 +70,10 @@ const KEPT: &[(Type, &[&str])] = &[
     (Type::CLUSTER_ROLE_BINDING, &["roleRef", "subjects"]),
     (Type::VALIDATING_WEBHOOKS, WEBHOOKS),
     (Type::MUTATING_WEBHOOKS, WEBHOOKS),
-    (Type::POLICY, &["spec/matchConstraints", "spec/matchConditions"]),
+    (
+        Type::POLICY,
+        &["spec/matchConstraints", "spec/matchConditions", "spec/validations/*/expression", "spec/variables"],
+    ),
     (Type::POLICY_BINDING, &["spec/policyName", "spec/validationActions", "spec/matchResources"]),
     (Type::API_SERVICE, &["spec/service", "spec/group", "spec/version", "status"]),
     (

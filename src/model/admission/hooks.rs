@@ -30,6 +30,28 @@ pub struct Hook {
     bypassed: HashSet<Name>,
     /// Whether it has CEL conditions, which only the server can evaluate.
     pub conditional: bool,
+    pub callers: Callers,
+}
+
+/// Whether its CEL tells callers apart, in which case a dry run shows only how this caller fares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Callers {
+    Alike,
+    Apart,
+    /// It names `system:` users, as one does that exempts Kubernetes' own controllers.
+    Controllers,
+}
+
+impl Callers {
+    fn of(spec: &Value) -> Self {
+        let lists = ["/matchConditions", "/validations", "/variables"].map(|list| spec.list(list));
+        let expressions = || lists.into_iter().flatten().map(|entry| entry.text("/expression"));
+        match () {
+            () if !expressions().any(|cel| cel.contains("userInfo") || cel.contains("authorizer")) => Self::Alike,
+            () if expressions().any(|cel| cel.contains("system:")) => Self::Controllers,
+            () => Self::Apart,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +76,7 @@ impl Hooks {
                 name: webhook.text("/name").into(),
                 spec: webhook.clone(),
                 bindings: vec![Value::Null],
+                callers: Callers::of(webhook),
                 bypassed: marker::bypassed(webhook).map(Name::from).collect(),
                 conditional:
                     webhook.list("/matchConditions").iter().any(|condition| marker::bypass_expiry(condition).is_none()),
@@ -70,6 +93,7 @@ impl Hooks {
                 bindings: enforcing.map(|binding| binding.at("/matchResources").clone()).collect(),
                 bypassed: HashSet::new(),
                 conditional: true,
+                callers: Callers::of(policy.body().at("/spec")),
                 configuration: policy,
             });
         }

@@ -1,21 +1,20 @@
 //! Whether the API server would take a write that a deletion needs.
 
 mod hooks;
+mod obstruction;
 mod probe;
 
 pub use self::hooks::Hooks;
-use self::hooks::{DELETE, Hook, Operation, UPDATE};
+use self::hooks::{Callers, DELETE, Hook, Operation, UPDATE};
+use self::obstruction::Obstruction;
 pub use self::probe::Samples;
 use self::probe::{Probed, probe};
 use super::rule::Ruling;
-use super::{Backend, Facts, Hold, Rule, World, conversion, finalizer, ghost, namespace};
-use crate::cause::{Action, Cause, Change, Code, Command, Level, Remedy};
-use crate::discovery::{Resource, Type};
-use crate::object::{Json, Obj, Object};
-use crate::snapshot::{Failure, Unseen};
-
-/// Webhooks take `matchConditions` without a feature gate from this version on.
-const BYPASS_WORKS: u32 = 28;
+use super::{Backend, Facts, World, conversion, ghost};
+use crate::cause::{Action, Cause, Code, Command, Remedy};
+use crate::discovery::Type;
+use crate::object::{Json, Obj};
+use crate::snapshot::{Failure, Gap, Unseen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request<'a> {
@@ -65,7 +64,7 @@ pub fn check_on(ruling: &mut Ruling<'_>, object: &Obj, request: Request<'_>, due
     let (hooks, operation) = (facts.hooks(), request.operation());
     let is_ghost = operation == UPDATE && ghost::is_ghost(facts, object);
     if is_ghost {
-        ruling.blame(ghost::unwritable(facts, object));
+        ruling.blame(ghost::unwritable(world, object, &wake));
     }
     conversion::check(ruling, object);
     let met: Vec<&Hook> = hooks
@@ -78,23 +77,38 @@ pub fn check_on(ruling: &mut Ruling<'_>, object: &Obj, request: Request<'_>, due
     }
     let obstruction = Obstruction { world, task: ruling.task, object, request, wake };
     let probed = probe(facts, object, request, &met);
+    // The dry run is made as the caller, and the real request by a controller.
+    let by_proxy = request != Request::UsersDelete;
     let mut accused = None;
-    if let Probed::Refused(failure) = &probed {
-        accused = hook_name(failure);
-        if let Some(cause) = obstruction.refusal(failure, &met, due) {
+    if let Probed::Refused(failure) = &probed
+        && let Some(cause) = obstruction.refusal(failure, &met, due)
+    {
+        accused = hook_name(failure).map(|name| (cause.object.clone(), name));
+        let spares_controllers =
+            met.iter().any(|hook| hook.configuration == cause.object && hook.callers == Callers::Controllers);
+        if by_proxy && spares_controllers && !due && cause.code == Code::AdmissionDenied {
+            let what = format!("whether {} lets Kubernetes' own controllers through", cause.object);
+            ruling.doubt_gaps(&[Gap::new(what, "it refuses you, and judges by the caller")]);
+        } else {
             ruling.blame(cause);
         }
     }
     // A dry run shows one blocker at a time, and none that the deletion has yet to bring about.
     let present = World::present(facts);
-    for hook in met.iter().filter(|hook| hook.fails_closed() && Some(hook.name.as_str()) != accused) {
+    let is_accused = |hook: &Hook| {
+        accused.as_ref().is_some_and(|(configuration, name)| hook.configuration == *configuration && hook.name == *name)
+    };
+    for hook in met.iter().filter(|hook| hook.fails_closed() && !is_accused(hook)) {
         let backend = Backend::of(world, hook.service());
-        let disproved =
-            matches!(probed, Probed::Passed) && !is_ghost && Backend::of(&present, hook.service()).trouble().is_some();
+        let passed = matches!(probed, Probed::Passed) && !(by_proxy && hook.callers != Callers::Alike);
+        let disproved = passed && !is_ghost && Backend::of(&present, hook.service()).trouble().is_some();
         if backend.trouble().is_some() && !disproved {
-            let foreseen = matches!(probed, Probed::Passed) && !hook.conditional;
+            let foreseen = passed && !hook.conditional;
             ruling.blame(obstruction.unreachable(&hook.configuration, &hook.name, &backend).certain_if(foreseen));
         }
+    }
+    if matches!(probed, Probed::Passed) && by_proxy && ruling.is_clear() && !ruling.excused {
+        obstruction.despite_probe(ruling, &met, due);
     }
     if let Probed::Unavailable(unseen @ Unseen::Gap(_)) = probed
         && ruling.is_clear()
@@ -181,134 +195,4 @@ fn repair(configuration: &Obj) -> Remedy {
         "repair its backend, or delete the configuration if it is left over from an uninstall",
         Command::on("describe", configuration, &[]),
     )
-}
-
-struct Obstruction<'o> {
-    world: &'o World<'o>,
-    task: &'o super::Task,
-    object: &'o Obj,
-    request: Request<'o>,
-    wake: Vec<Action>,
-}
-
-impl Obstruction<'_> {
-    fn blocked(&self) -> String {
-        let object = self.object;
-        match self.request {
-            Request::UsersDelete | Request::Delete | Request::Sweep => format!("the delete of {object}"),
-            Request::Update(Some(finalizer)) => format!("the update that removes {finalizer} from {object}"),
-            Request::Update(None) => format!("the update of the ownerReferences of {object}"),
-            Request::Status | Request::Finalize => {
-                format!("the update of {object}/{}", self.request.operation().subresource)
-            }
-        }
-    }
-
-    fn unreachable(&self, configuration: &Obj, webhook: &str, backend: &Backend) -> Cause {
-        let cause =
-            dead(configuration, webhook, backend).because(format!("it stands in the way of {}", self.blocked()));
-        if !backend.is_lost() || !self.world.facts.view.discovery().is_at_least(BYPASS_WORKS) {
-            return cause.remedy(repair(configuration));
-        }
-        let bypass = Change::Bypass { webhook: webhook.into(), uids: vec![self.object.uid.clone()] }.to(configuration);
-        let steps = [bypass].into_iter().chain(self.wake.iter().cloned()).collect();
-        let remedy =
-            Remedy::new(Level::Force, "let only the objects being deleted past it, and restore it afterwards", steps);
-        cause.remedy(remedy.losing("the webhook's check of those objects")).remedy(repair(configuration))
-    }
-
-    fn denied(&self, configuration: &Obj, name: &str) -> Cause {
-        let kind = if configuration.is(Type::POLICY) { "policy" } else { "webhook" };
-        Cause::new(
-            Code::AdmissionDenied,
-            configuration,
-            format!("the {kind} {name} refuses a request that the deletion needs"),
-        )
-        .because(format!("it refuses {}", self.blocked()))
-        .remedy(Remedy::manual(
-            "that is somebody's decision: meet its demand, or ask its owner",
-            Command::on("describe", configuration, &[]),
-        ))
-    }
-
-    fn refusal(&self, failure: &Failure, met: &[&Hook], due: bool) -> Option<Cause> {
-        let (world, says) = (self.world, format!("a dry run says: {failure}"));
-        if failure.is_conversion() {
-            return Some(conversion::cause(world, &self.object.resource, Some(failure)));
-        }
-        let Some(name) = hook_name(failure) else {
-            // A live object can be refused an update that it would be granted once it is Terminating.
-            if self.object.deletion.is_none() && self.request.operation() != DELETE {
-                return None;
-            }
-            let spoiler =
-                met.iter().find(|hook| hook.configuration.is(Type::MUTATING_WEBHOOKS) && failure.status == Some(422));
-            return Some(
-                match spoiler {
-                    Some(hook) => self
-                        .denied(&hook.configuration, &hook.name)
-                        .likely()
-                        .because("it changes the object into one that is not valid"),
-                    None => Cause::new(
-                        Code::UpdateRejected,
-                        self.object,
-                        "the API server refuses a request that the deletion needs",
-                    )
-                    .because(format!("it refuses {}", self.blocked()))
-                    .remedy(Remedy::manual("mend what the server objects to", Command::on("edit", self.object, &[]))),
-                }
-                .because(says),
-            );
-        };
-        let is_policy = failure.message.contains("ValidatingAdmissionPolicy '")
-            && !failure.message.contains("admission webhook \"");
-        let all = &world.facts.hooks().all;
-        let hook = met.iter().copied().chain(all).find(|hook| hook.name == name && hook.is_policy() == is_policy);
-        if hook.is_some_and(|hook| world.is_gone(&hook.configuration)) {
-            return None;
-        }
-        let configuration =
-            hook.map_or_else(|| unread_configuration(name, is_policy), |hook| hook.configuration.clone());
-        let cause = if is_outage(failure) {
-            let backend = hook.map_or(Backend::Up, |hook| Backend::of(world, hook.service()));
-            let cause = self.unreachable(&configuration, name, &backend);
-            if backend.is_lost() { cause } else { cause.because(says) }
-        } else {
-            // The dry run is made as the caller, and a rule may treat the controller differently.
-            self.denied(&configuration, name).because(says).certain_if(due || self.request == Request::UsersDelete)
-        };
-        Some(match hook {
-            Some(_) => cause,
-            None => {
-                cause.likely().because("the configurations could not be read, so it goes by the name in that message")
-            }
-        })
-    }
-
-    /// With no dry run to go by, a live webhook or policy is a suspect where nothing else explains the wait.
-    fn without_probe(&self, ruling: &mut Ruling<'_>, met: &[&Hook], due: bool, why: Unseen) {
-        let facts = self.world.facts;
-        let third_party = matches!(&self.task.rule, Rule::Release(Hold::Finalizer(name)) if finalizer::is_third_party(self.object, name));
-        let namespace = facts.namespace_of(self.object);
-        let hint = namespace.as_deref().and_then(namespace::content_failure).filter(|_| self.request == Request::Sweep);
-        let suspects =
-            met.iter().filter(|hook| due && !third_party && hint.is_none_or(|hint| hint.contains(hook.name.as_str())));
-        for hook in suspects {
-            ruling.blame(
-                self.denied(&hook.configuration, &hook.name)
-                    .likely()
-                    .because("its rules match that request; no dry run could confirm it"),
-            );
-        }
-        if self.request == Request::UsersDelete {
-            facts.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
-        } else if !met.is_empty() || !facts.hooks().unseen.is_empty() {
-            ruling.doubt(facts.hooks().unseen.iter().cloned().chain([why]));
-        }
-    }
-}
-
-fn unread_configuration(name: &str, is_policy: bool) -> Obj {
-    let kind = if is_policy { "ValidatingAdmissionPolicy" } else { "ValidatingWebhookConfiguration" };
-    Object::named(&Resource::guessed("admissionregistration.k8s.io/v1", kind, false).into(), None, name).into()
 }

@@ -55,8 +55,15 @@ pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Ho
         attempt: attempt(object, request),
     };
     let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
+    // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
+    let is_crowd = || {
+        own.attempt == Attempt::Delete
+            && own.namespace.is_some()
+            && !hooks.is_empty()
+            && sample(facts, likeness(false), own.clone(), budget).is_err()
+    };
     let mut collection_refusal = None;
-    if request == Request::Sweep {
+    if request == Request::Sweep || is_crowd() {
         match sample(facts, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
             Ok(Probed::Refused(failure)) if super::is_outage(&failure) => budget = 1,
             Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
@@ -65,13 +72,17 @@ pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Ho
         }
     }
     sample(facts, likeness(false), own, budget).unwrap_or_else(|mut others| {
-        facts.note(format!(
-            "only some {} were tried by dry run; the rest are taken to fare alike",
-            object.resource.qualified()
-        ));
+        let kind = object.resource.qualified();
+        facts.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
         let passed = |other: &Probed| matches!(other, Probed::Passed);
         match collection_refusal {
-            Some(failure) if others.iter().all(passed) => Probed::Refused(failure),
+            Some(failure) if others.iter().all(passed) && request == Request::Sweep => Probed::Refused(failure),
+            // The refused one may be none of those that are to go.
+            Some(failure) if others.iter().all(passed) => Probed::Unavailable(Unseen::Gap(Gap {
+                what: format!("which of the {kind} is refused"),
+                failure,
+                resource: Some(object.resource.clone()),
+            })),
             _ if others.iter().any(passed) => Probed::Passed,
             _ => others.pop().unwrap_or(Probed::Passed),
         }
