@@ -72,11 +72,13 @@ pub fn quote(word: &str) -> String {
     if crate::phrase::inert(word) == word {
         return format!("'{}'", word.replace('\'', r"'\''"));
     }
-    // Control characters are spelt out, in the form that bash, zsh and ksh read.
-    let escaped = word
-        .bytes()
-        .map(|byte| if is_plain(byte.into()) { char::from(byte).to_string() } else { format!(r"\x{byte:02x}") });
-    format!("$'{}'", escaped.collect::<String>())
+    let spell = |byte: u8| match char::from(byte) {
+        character if is_plain(character) && character != '-' => character.to_string(),
+        _ => format!(r"\{byte:03o}"),
+    };
+    let spelt: String = word.bytes().map(spell).collect();
+    // Every shell has printf, whereas dash lacks $'…'. But a substitution drops the line ends that it ends in.
+    if word.ends_with('\n') { format!("$'{spelt}'") } else { format!(r#""$(printf '{spelt}')""#) }
 }
 
 #[cfg(test)]
