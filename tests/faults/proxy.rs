@@ -1,0 +1,190 @@
+//! A loopback proxy that speaks plain HTTP to the plugin, and signs in to the API server as an administrator.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use std::{future, io};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::{Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::task::{JoinHandle, JoinSet};
+
+use crate::support::ControlPlane;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// What the plugin gets.
+pub enum Reply {
+    Whole(Response<Bytes>),
+    /// The connection breaks after half of the body.
+    Cut(Response<Bytes>),
+    /// Half of the body comes, and then nothing.
+    Stalled(Response<Bytes>),
+    Silence,
+    HangUp,
+}
+
+impl Reply {
+    pub fn of(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
+        Self::Whole(Response::builder().status(status).header(CONTENT_TYPE, content_type).body(body.into()).unwrap())
+    }
+
+    /// A refusal in the API server's own form.
+    pub fn status(code: u16, reason: &str, message: &str) -> Self {
+        let status = json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message,
+        });
+        Self::of(code, "application/json", status.to_string())
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        if let Self::Whole(response) = &mut self {
+            response.headers_mut().insert(name, value.parse().unwrap());
+        }
+        self
+    }
+}
+
+/// One request of the plugin, which a test may change before it forwards it.
+pub struct Exchange {
+    pub request: Request<Bytes>,
+    upstream: kube::Client,
+}
+
+impl Exchange {
+    pub fn path(&self) -> &str {
+        self.request.uri().path()
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        let query = self.request.uri().query().unwrap_or_default();
+        form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+    }
+
+    /// `None` takes the parameter away.
+    pub fn set_parameter(&mut self, name: &str, value: Option<&str>) {
+        let query = self.request.uri().query().unwrap_or_default();
+        let others = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key != name);
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(others).extend_pairs(value.map(|value| (name, value)));
+        *self.request.uri_mut() = format!("{}?{}", self.path(), query.finish()).parse().unwrap();
+    }
+
+    /// Whether it concerns objects, as opposed to discovery.
+    pub fn is_for_objects(&self) -> bool {
+        self.path().split('/').count() > if self.path().starts_with("/apis/") { 4 } else { 3 }
+    }
+
+    pub fn is_for(&self, plural: &str) -> bool {
+        self.path().split('/').any(|segment| segment == plural)
+    }
+
+    pub fn is_list_of(&self, plural: &str) -> bool {
+        self.request.method() == "GET" && self.path().rsplit('/').next() == Some(plural)
+    }
+
+    /// Asks for whole objects in JSON, whatever the plugin preferred.
+    pub fn accept_plain_json(&mut self) {
+        self.request.headers_mut().insert(ACCEPT, "application/json".parse().unwrap());
+    }
+
+    pub fn forward(&self) -> Response<Bytes> {
+        let mut request = self.request.clone().map(|body| kube::client::Body::from(body.to_vec()));
+        request.headers_mut().remove(ACCEPT_ENCODING);
+        RUNTIME.block_on(async {
+            let (head, body) = self.upstream.send(request).await.unwrap().into_parts();
+            Response::from_parts(head, body.collect().await.unwrap().to_bytes())
+        })
+    }
+
+    pub fn pass(&self) -> Reply {
+        Reply::Whole(self.forward())
+    }
+
+    /// Forwards it, and changes the answer if that is JSON.
+    pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Response<Bytes> {
+        self.forward().map(|body| {
+            let Ok(mut answer) = serde_json::from_slice(&body) else { return body };
+            edit(&mut answer);
+            answer.to_string().into()
+        })
+    }
+}
+
+type Handler = Arc<dyn Fn(Exchange) -> Reply + Send + Sync>;
+
+/// Stops listening, and closes its connections, when dropped.
+pub struct Proxy {
+    pub url: String,
+    task: JoinHandle<()>,
+}
+
+impl Proxy {
+    /// `handler` may block.
+    pub fn start(plane: &ControlPlane, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
+        let (listener, upstream) = RUNTIME.block_on(async {
+            let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
+            let options = KubeConfigOptions::default();
+            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.unwrap();
+            (config.default_retry, config.proxy_url, config.disable_compression) = (false, None, true);
+            (TcpListener::bind("127.0.0.1:0").await.unwrap(), kube::Client::try_from(config).unwrap())
+        });
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let handler: Handler = Arc::new(handler);
+        let task = RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let (handler, upstream) = (handler.clone(), upstream.clone());
+                let _ = stream.set_nodelay(true);
+                let service =
+                    hyper::service::service_fn(move |request| serve(request, upstream.clone(), handler.clone()));
+                connections
+                    .spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        });
+        Self { url, task }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+type Frames = stream::BoxStream<'static, io::Result<Frame<Bytes>>>;
+
+async fn serve(
+    request: Request<Incoming>,
+    upstream: kube::Client,
+    handler: Handler,
+) -> anyhow::Result<Response<StreamBody<Frames>>> {
+    let (head, body) = request.into_parts();
+    let exchange = Exchange { request: Request::from_parts(head, body.collect().await?.to_bytes()), upstream };
+    let halved = |response: Response<Bytes>| response.map(|body| body.slice(..body.len() / 2));
+    let (mut response, rest): (_, Frames) = match tokio::task::spawn_blocking(move || handler(exchange)).await? {
+        Reply::Whole(response) => (response, stream::empty().boxed()),
+        Reply::Cut(response) => (halved(response), stream::once(break_off()).boxed()),
+        Reply::Stalled(response) => (halved(response), stream::pending().boxed()),
+        Reply::Silence => future::pending().await,
+        Reply::HangUp => anyhow::bail!("hanging up"),
+    };
+    for framing in [CONTENT_LENGTH, TRANSFER_ENCODING] {
+        response.headers_mut().remove(framing);
+    }
+    Ok(response.map(|body| StreamBody::new(stream::iter([Ok(Frame::data(body))]).chain(rest).boxed())))
+}
+
+/// The pause lets what came before it be sent.
+async fn break_off() -> io::Result<Frame<Bytes>> {
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    Err(io::ErrorKind::ConnectionReset.into())
+}
