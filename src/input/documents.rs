@@ -50,6 +50,8 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             text.skip_line()?;
         } else if first.is_none() {
             text.skip_while(|byte| matches!(byte, b' ' | b'\t'))?;
+        } else if let Some(problem) = foreign_line(ahead) {
+            return Err(Error::at(text.line(), problem));
         } else if is_json(ahead) {
             json::read_document(text, sink)?;
         } else {
@@ -60,6 +62,15 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
 
 fn is_separator(line: &[u8]) -> bool {
     (line.starts_with(b"---") || line.starts_with(b"...")) && line.get(3).is_none_or(u8::is_ascii_whitespace)
+}
+
+/// What comes along when text is copied from a page or an editor. The parser's own message would not say so.
+fn foreign_line(line: &[u8]) -> Option<&'static str> {
+    match line.trim_ascii_start() {
+        [b'`', b'`', b'`', ..] => Some("this line is a Markdown code fence; remove it"),
+        [b'/', b'/' | b'*', ..] => Some("JSON has no comments, and YAML's start with `#`"),
+        _ => None,
+    }
 }
 
 /// YAML's flow style starts with a bracket too, but does not quote its keys.

@@ -39,7 +39,20 @@ pub fn read_document(
         first_line,
         line: first_line,
     };
-    reader.stream()
+    reader.stream().map_err(|error| match (error, progress.no_break_space.get()) {
+        (Error::Content { line, problem }, Some(suspect)) => {
+            Error::at(line, format!("{problem}; line {suspect} has a no-break space where YAML needs a plain one"))
+        }
+        (error, _) => error,
+    })
+}
+
+/// Text copied from a web page may have these for spaces. To YAML they are letters.
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+fn has_misplaced_no_break_space(line: &str) -> bool {
+    line.split_once(NO_BREAK_SPACE)
+        .is_some_and(|(before, _)| before.ends_with(':') || before.trim_start_matches([' ', '-']).is_empty())
 }
 
 /// Shared by the parser's two sides, its input and its consumer.
@@ -48,6 +61,8 @@ struct Progress {
     file_bytes: Cell<usize>,
     object_bytes: Cell<usize>,
     failure: Cell<Option<Error>>,
+    /// The first line on which one stands in for a space.
+    no_break_space: Cell<Option<usize>>,
 }
 
 impl Progress {
@@ -80,6 +95,9 @@ impl Characters<'_, '_> {
         let whole_characters = ahead[..count].utf8_chunks().next().map_or("", |chunk| chunk.valid());
         if whole_characters.contains('\0') {
             return Err(Error::at(line, "the file is not text, or mixes encodings"));
+        }
+        if has_misplaced_no_break_space(whole_characters) {
+            self.progress.no_break_space.update(|first| first.or(Some(line)));
         }
         whole_characters.clone_into(&mut self.piece);
         self.position = 0;
@@ -184,6 +202,10 @@ impl Reader<'_> {
         while let Some(key) = self.next_member()? {
             let is_merge = key.scalar() == Some(("<<", ScalarStyle::Plain));
             let key = self.key(key, depth)?;
+            // Valid YAML, but the field would silently be lost to the mapping that it was meant for.
+            if is_document && key.starts_with(NO_BREAK_SPACE) {
+                return Err(invalid(self.line, "this key is not indented"));
+            }
             match self.next()? {
                 Event::SequenceStart(_, NO_ANCHOR, _) if is_document && holds_items(&key, &fields) => {
                     self.items(&fields)?;

@@ -34,6 +34,21 @@ fn errors_name_the_line_and_quote_nothing() {
 }
 
 #[test]
+fn what_copying_leaves_behind_is_named() {
+    for (text, expected) in [
+        ("```yaml\napiVersion: v1\nkind: A\n```\n", "in:1: this line is a Markdown code fence"),
+        ("\n  // saved today\n{\"apiVersion\": \"v1\", \"kind\": \"A\"}", "in:2: JSON has no comments"),
+        ("apiVersion:\u{a0}v1\nkind:\u{a0}A\n", "line 1 has a no-break space"),
+        ("apiVersion: v1\nkind:\u{a0}A\nmetadata: {}\n", "line 2 has a no-break space"),
+        ("apiVersion: v1\nkind: A\nmetadata:\n\u{a0}\u{a0}name: a\n", "line 4 has a no-break space"),
+    ] {
+        let message = refusal(text);
+        assert!(message.contains(expected), "{text:?} gave {message}");
+    }
+    assert_eq!(read("apiVersion: v1\nkind: A\ndata:\n  note: voici:\u{a0}un\u{a0}mot\n").unwrap().len(), 1);
+}
+
+#[test]
 fn an_archive_is_named_as_one() {
     assert_eq!(refusal(b"\x1f\x8b\x08\0"), "in:1: the file is compressed; unpack it first");
 }
