@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Outcome, State, consequences, has_fault, order};
 use crate::cause::{Policy, Weight};
-use crate::model::{Facts, Finding, Inquiry, Schedule, Scope, World};
+use crate::model::{Facts, Finding, Inquiry, Race, Schedule, Scope, World};
 use crate::object::Obj;
 use crate::snapshot::Source;
 
@@ -35,7 +35,13 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
     let mut always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
     let mut certain = harsh.gone;
     let mut possible: BTreeSet<Obj> = harsh.world.gone().chain(harsh.world.newly_deleted()).cloned().collect();
-    for schedule in Schedule::rivals(&races, harsh.world.touched()) {
+    let mut tried = Vec::new();
+    // One order may meet a race that another does not. While reads are lacking, the answer is thrown away anyway.
+    while facts.view.is_settled()
+        && let Some(schedule) =
+            Schedule::rivals(&races, harsh.world.touched()).into_iter().find(|schedule| !tried.contains(schedule))
+    {
+        tried.push(schedule);
         let rival = run(facts, targets, policy, schedule);
         races.extend(rival.world.races());
         certain.retain(|object| rival.gone.contains(object));
@@ -62,6 +68,12 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
         };
         let races = if state == State::MayHang { races.clone() } else { BTreeSet::new() };
         outcomes.push(Outcome { findings, gaps, races, ..Outcome::new(target, state) });
+    }
+    if outcomes.iter().any(|outcome| outcome.races.contains(&Race::CollectorMemory)) {
+        facts.note(
+            "a dependent is Terminating already; if it was deleted in the foreground, which it no longer shows, \
+             the garbage collector stops waiting for its owner",
+        );
     }
     if (!races.is_empty() && outcomes.iter().any(Outcome::fails)) || warnings.iter().any(consequences::is_about_order) {
         analysis.order = order::that_works(facts, targets, policy, &outcomes, &warnings);

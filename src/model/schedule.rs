@@ -20,6 +20,8 @@ pub enum Race {
     Backend,
     /// The garbage collector against itself or the deletes, in a ring or with shared dependents.
     Collector,
+    /// Whether the garbage collector remembers an earlier foreground delete, of which the object shows no trace.
+    CollectorMemory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub enum Schedule {
     Kind,
     /// Everything settles before the next delete is sent.
     OneByOne,
+    /// As `Kind`, where all that is Terminating was deleted in the foreground.
+    Remembering,
     /// As `Kind`, with seeded delays in the garbage collector.
     Shuffled(u64),
 }
@@ -42,11 +46,16 @@ impl Schedule {
     /// The orders to try besides `Harsh`, given the races that it met and how many objects it touched.
     pub fn rivals(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
         let mut rivals: Vec<Self> = races.first().map(|_| Self::Kind).into_iter().collect();
+        rivals.extend(races.contains(&Race::CollectorMemory).then_some(Self::Remembering));
         if races.contains(&Race::Collector) {
             let shuffles = (SHUFFLED_OBJECTS / (objects as u64 + 1)).min(SHUFFLES);
             rivals.extend([Self::OneByOne].into_iter().chain((0..shuffles).map(Self::Shuffled)));
         }
         rivals
+    }
+
+    pub(super) fn remembers(self) -> bool {
+        matches!(self, Self::Remembering) || matches!(self, Self::Shuffled(seed) if seed % 2 == 1)
     }
 
     fn rank(self, party: Party) -> u8 {
@@ -56,7 +65,7 @@ impl Schedule {
             (Self::Harsh, Party::Kubernetes) => 2,
             (Self::Harsh, Party::Controller) => 3,
             (_, Party::Controller) => 0,
-            (Self::Kind, Party::User) => 1,
+            (Self::Kind | Self::Remembering, Party::User) => 1,
             (Self::OneByOne, Party::User) => 5,
             (_, Party::User | Party::Kubernetes) => 2,
             (_, Party::SweepOfSupport) => 3,

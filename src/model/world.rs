@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::rule::{Effect, Link, Wait};
 use super::schedule::Agenda;
-use super::{Deleter, Facts, Hold, Race, Rule, Schedule, Task};
+use super::{Deleter, Facts, Hold, Race, Reach, Rule, Schedule, Task};
 use crate::cause::{Cause, Code, Policy};
 use crate::discovery::Type;
 use crate::object::{CRD_CLEANUP, FOREGROUND, KUBERNETES, Name, ORPHAN, Obj, Object, OwnerRef};
@@ -92,6 +92,8 @@ pub struct World<'a> {
     done: HashSet<Task>,
     started: HashSet<Obj>,
     watchers: HashMap<Obj, Vec<Task>>,
+    /// Owners that were waiting in the snapshot, and one of whose dependents has since changed.
+    bystanders: BTreeSet<Obj>,
     awaited: HashMap<Obj, HashSet<Obj>>,
     gaps: HashMap<Task, Vec<Gap>>,
     changes: usize,
@@ -115,6 +117,7 @@ impl<'a> World<'a> {
             done: HashSet::new(),
             started: HashSet::new(),
             watchers: HashMap::new(),
+            bystanders: BTreeSet::new(),
             awaited: HashMap::new(),
             gaps: HashMap::new(),
             changes: 0,
@@ -146,8 +149,14 @@ impl<'a> World<'a> {
         self.is_deleting(object) && self.has_finalizer(object, FOREGROUND)
     }
 
+    /// `foregroundDeletion` may have come and gone before the snapshot, which only the collector knows.
     pub fn has_waited(&self, object: &Object) -> bool {
-        self.states.get(object).map_or_else(|| self.is_waiting(object), |state| state.has_waited && !state.gone)
+        let is_known = self.states.get(object).map_or_else(|| self.is_waiting(object), |state| state.has_waited);
+        if is_known || object.deletion.is_none() {
+            return is_known;
+        }
+        self.name_race(Race::CollectorMemory);
+        self.schedule.remembers()
     }
 
     pub fn holds(&self, object: &Object) -> Vec<Hold> {
@@ -275,13 +284,24 @@ impl<'a> World<'a> {
             for task in std::mem::take(&mut self.held) {
                 self.agenda.push(task);
             }
-            while let Some(task) = self.agenda.pop() {
+            while let Some(task) = self.agenda.pop().or_else(|| self.freed_bystander()) {
                 self.attempt(task);
             }
             if self.changes == before {
                 return;
             }
         }
+    }
+
+    /// An owner that nobody asked about goes too, once nothing blocks it. What else holds it is not looked into.
+    fn freed_bystander(&mut self) -> Option<Task> {
+        while let Some(owner) = self.bystanders.pop_first() {
+            let blocks = |dependent: &Obj| self.owners(dependent).iter().any(|to| to.uid == owner.uid && to.blocks());
+            if !self.is_followed(&owner) && !self.dependents(&owner).iter().any(blocks) {
+                return Some(Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(&owner));
+            }
+        }
+        None
     }
 
     fn attempt(&mut self, task: Task) {
@@ -348,8 +368,15 @@ impl<'a> World<'a> {
     fn apply(&mut self, task: Task, effect: Effect) {
         let object = task.object.clone();
         match (effect, &task.rule) {
-            (Effect::Change { owners, delete }, _) => {
+            (Effect::Change { owners, mut delete }, rule) => {
                 if let Some(owners) = owners {
+                    // The collector's delete can conflict with its own patch, and it then starts over.
+                    if *rule == Rule::Collect && only_unblocks(self.owners(&object), &owners) {
+                        self.name_race(Race::Collector);
+                        if matches!(self.schedule, Schedule::Shuffled(_)) && delete.take().is_some() {
+                            self.agenda.push(task.clone());
+                        }
+                    }
                     self.state(&object).owners = owners;
                 }
                 if let Some(policy) = delete {
@@ -393,6 +420,11 @@ impl<'a> World<'a> {
         if state.deleting && state.holds.is_empty() && !std::mem::replace(&mut state.gone, true) {
             self.examine_dependents(object);
         }
+        if self.facts.settings.reach == Reach::Everywhere {
+            let owners = object.owners.iter().filter_map(|to| self.facts.view.snapshot.object(&to.uid));
+            self.bystanders
+                .extend(owners.filter(|owner| owner.deletion.is_some() && owner.has_finalizer(FOREGROUND)).cloned());
+        }
         for task in self.watchers.remove(object).unwrap_or_default() {
             self.agenda.push(task);
         }
@@ -401,4 +433,8 @@ impl<'a> World<'a> {
     fn state(&mut self, object: &Obj) -> &mut State {
         self.states.entry(object.clone()).or_insert_with(|| State::of(object))
     }
+}
+
+fn only_unblocks(before: &[OwnerRef], after: &[OwnerRef]) -> bool {
+    before.iter().any(OwnerRef::blocks) && before.iter().map(OwnerRef::unblocked).eq(after.iter().cloned())
 }

@@ -90,7 +90,7 @@ pub struct Target {
     pub waits_for: Vec<Vec<Link>>,
     /// What else was seen of it.
     pub hints: Vec<String>,
-    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend` and `collector`.
+    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`, `collector` and `collector-memory`.
     pub races: Vec<String>,
     pub warnings: Vec<Warning>,
 }
