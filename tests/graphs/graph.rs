@@ -1,0 +1,182 @@
+//! A random owner graph, and the delete that is sent to it.
+
+use std::fmt;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::support::{Cascade, config_map, custom, object, reference_to, with};
+
+pub const NAMESPACES: [&str; 2] = ["home", "away"];
+pub const GROUP: &str = "graphs.example";
+/// Nothing serves it.
+pub const HOLD: &str = "departed.example/hold";
+pub const UNSERVED_VERSION: &str = "retired.example/v1";
+pub const UNKNOWN_KIND: &str = "Gizmo";
+pub const LABEL: &str = "graph";
+
+pub struct Graph {
+    pub seed: u64,
+    pub nodes: Vec<Node>,
+    pub cascade: Cascade,
+    /// Indexes of the nodes that are deleted, in that order.
+    pub targets: Vec<usize>,
+}
+
+pub struct Node {
+    pub name: String,
+    kind: Kind,
+    namespace: &'static str,
+    finalizers: Vec<&'static str>,
+    pub references: Vec<Reference>,
+    /// A delete that was sent before the one that is predicted.
+    pub deleted_earlier: Option<Cascade>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    ConfigMap,
+    Widget,
+    ClusterRole,
+}
+
+/// A reference across namespaces or scopes needs no flaw: it comes of where the two nodes are.
+pub struct Reference {
+    pub owner: usize,
+    blocking: bool,
+    flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Flaw {
+    UnservedVersion,
+    UnknownKind,
+    /// Harmless: the collector resolves it.
+    LowerCaseKind,
+    WrongKind,
+    WrongName,
+    StaleUid,
+}
+
+fn percent(rng: &mut Rng, chance: u8) -> bool {
+    rng.u8(..100) < chance
+}
+
+fn weighted<T: Copy>(rng: &mut Rng, choices: &[(usize, T)]) -> T {
+    let tickets: Vec<T> = choices.iter().flat_map(|&(weight, choice)| vec![choice; weight]).collect();
+    tickets[rng.usize(..tickets.len())]
+}
+
+/// Only a foreground delete waits for dependents, so it has the most to get wrong.
+fn cascade(rng: &mut Rng) -> Cascade {
+    weighted(rng, &[(3, Cascade::Foreground), (1, Cascade::Background), (1, Cascade::Orphan)])
+}
+
+impl Graph {
+    pub fn generate(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let size = rng.usize(2..=7);
+        let nodes = (0..size).map(|index| Node::generate(rng, format!("g{seed}-{index}"), index, size)).collect();
+        let mut targets = vec![if percent(rng, 80) { 0 } else { rng.usize(..size) }];
+        if percent(rng, 15) {
+            targets.push((targets[0] + rng.usize(1..size)) % size);
+        }
+        Self { seed, nodes, cascade: cascade(rng), targets }
+    }
+
+    /// ConfigMaps, each given as words: `held`, `orphan`, `deleted:POLICY`, and `=>N` or `->N` for a reference that
+    /// blocks or does not, with a `?` after it if it is unresolvable.
+    pub fn written(seed: u64, cascade: Cascade, targets: &[usize], nodes: &[&str]) -> Self {
+        let node = |(index, words): (usize, &&str)| Node::written(format!("known{seed}-{index}"), words);
+        Self { seed, nodes: nodes.iter().enumerate().map(node).collect(), cascade, targets: targets.to_vec() }
+    }
+
+    pub fn target_names(&self) -> impl Iterator<Item = &str> {
+        self.targets.iter().map(|&index| self.nodes[index].name.as_str())
+    }
+}
+
+impl Node {
+    fn generate(rng: &mut Rng, name: String, index: usize, size: usize) -> Self {
+        // A cluster-scoped owner is valid for all, so the root is one more often.
+        let cluster_roles = if index == 0 { 5 } else { 2 };
+        let kind = weighted(rng, &[(12, Kind::ConfigMap), (6, Kind::Widget), (cluster_roles, Kind::ClusterRole)]);
+        let namespace = if kind == Kind::ClusterRole { "" } else { NAMESPACES[usize::from(percent(rng, 4))] };
+        let held = percent(rng, if index == 0 { 10 } else { 25 });
+        let preset = weighted(rng, &[(18, None), (1, Some("foregroundDeletion")), (1, Some("orphan"))]);
+        let finalizers = held.then_some(HOLD).into_iter().chain(preset).collect();
+
+        let mut owners = Vec::new();
+        if index > 0 && percent(rng, 92) {
+            owners.push(rng.usize(..index));
+        }
+        // Any node will do for a further owner, which makes for rings and for nodes that own themselves.
+        while percent(rng, 22) {
+            let owner = rng.usize(..size);
+            if !owners.contains(&owner) && (owner != index || percent(rng, 30)) {
+                owners.push(owner);
+            }
+        }
+        let references = owners.into_iter().map(|owner| Reference::generate(rng, owner)).collect();
+        let deleted_earlier = percent(rng, if held { 25 } else { 3 }).then(|| cascade(rng));
+        Self { name, kind, namespace, finalizers, references, deleted_earlier }
+    }
+
+    fn written(name: String, words: &str) -> Self {
+        let (mut finalizers, mut references, mut deleted_earlier) = (Vec::new(), Vec::new(), None);
+        for word in words.split_whitespace() {
+            match word {
+                "held" => finalizers.push(HOLD),
+                "orphan" => finalizers.push("orphan"),
+                "deleted:background" => deleted_earlier = Some(Cascade::Background),
+                "deleted:foreground" => deleted_earlier = Some(Cascade::Foreground),
+                _ => references.push(Reference {
+                    owner: word[2..].trim_end_matches('?').parse().unwrap(),
+                    blocking: word.starts_with("=>"),
+                    flaw: word.ends_with('?').then_some(Flaw::UnservedVersion),
+                }),
+            }
+        }
+        Self { name, kind: Kind::ConfigMap, namespace: NAMESPACES[0], finalizers, references, deleted_earlier }
+    }
+
+    /// Without its references, which need the owners' UIDs.
+    pub fn manifest(&self) -> Value {
+        let base = match self.kind {
+            Kind::ConfigMap => config_map(self.namespace, &self.name),
+            Kind::Widget => custom(GROUP, "Widget", self.namespace, &self.name),
+            Kind::ClusterRole => object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &self.name),
+        };
+        with(base, json!({"metadata": {"finalizers": self.finalizers, "labels": {LABEL: "node"}}}))
+    }
+}
+
+impl Reference {
+    fn generate(rng: &mut Rng, owner: usize) -> Self {
+        use Flaw::*;
+        let flaws =
+            [(4, UnservedVersion), (2, UnknownKind), (1, LowerCaseKind), (1, WrongKind), (1, WrongName), (1, StaleUid)];
+        Self { owner, blocking: percent(rng, 75), flaw: percent(rng, 15).then(|| weighted(rng, &flaws)) }
+    }
+
+    pub fn to_json(&self, owner: &Value) -> Value {
+        let right = reference_to(owner);
+        let field = |key: &str| right[key].as_str().unwrap();
+        let flaw = match self.flaw {
+            None => json!({}),
+            Some(Flaw::UnservedVersion) => json!({"apiVersion": UNSERVED_VERSION}),
+            Some(Flaw::UnknownKind) => json!({"kind": UNKNOWN_KIND}),
+            Some(Flaw::LowerCaseKind) => json!({"kind": field("kind").to_lowercase()}),
+            Some(Flaw::WrongKind) => json!({"apiVersion": "v1", "kind": "Secret"}),
+            Some(Flaw::WrongName) => json!({"name": "nobody"}),
+            Some(Flaw::StaleUid) => json!({"uid": format!("00000000{}", &field("uid")[8..])}),
+        };
+        with(with(right, flaw), json!({"blockOwnerDeletion": self.blocking}))
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "seed {}: {:?} delete of {:?}", self.seed, self.cascade, self.targets)
+    }
+}
