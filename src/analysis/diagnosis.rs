@@ -16,12 +16,12 @@ pub fn diagnose(facts: &Facts<'_>, targets: &[Obj]) -> Vec<Outcome> {
     };
     let mut inquiry = inquire(Schedule::Kind);
     let rivals = Schedule::rivals(&inquiry.world.races(), inquiry.world.touched());
+    let findings = inquiry.exhaust();
     let mut may_pass = vec![false; targets.len()];
-    for schedule in rivals.into_iter().filter(|schedule| *schedule != Schedule::Kind) {
+    for schedule in rivals.into_iter().filter(|schedule| *schedule != Schedule::Kind && facts.view.is_settled()) {
         let rival = inquire(schedule);
         may_pass.iter_mut().zip(targets).for_each(|(passes, target)| *passes |= rival.world.is_gone(target));
     }
-    let findings = inquiry.exhaust();
     let gaps = inquiry.world.gaps_under(targets);
 
     let present = World::present(facts);
