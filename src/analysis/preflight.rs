@@ -6,7 +6,7 @@ use super::{Analysis, Outcome, State, consequences, has_fault, order};
 use crate::cause::{Policy, Weight};
 use crate::model::{Facts, Finding, Inquiry, Race, Schedule, Scope, World};
 use crate::object::Obj;
-use crate::snapshot::Source;
+use crate::snapshot::{Gap, Source};
 
 /// What one order of events leads to.
 struct Run<'a> {
@@ -58,8 +58,14 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
 
     let gaps = harsh.world.gaps_under(targets);
     let mut outcomes = Vec::new();
-    for (((target, mut findings), always), gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
+    for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
         findings.retain(|finding| finding.cause.weight != Weight::Answer);
+        if !has_fault(&findings) && gaps.is_empty() && !harsh.world.is_gone(target) {
+            gaps.insert(Gap::new(
+                format!("what holds {target}"),
+                "its delete does not finish, and no known cause fits",
+            ));
+        }
         let state = match (has_fault(&findings), always) {
             (true, true) => State::WouldHang,
             (true, false) => State::MayHang,

@@ -42,7 +42,9 @@ pub fn collect(ruling: &mut Ruling<'_>) {
     let any = |standing| readings.iter().any(|reading| reading.standing == standing);
     let (awaited, stays) = (any(Standing::Waiting), any(Standing::Solid) || any(Standing::Unknown));
     let flawed = readings.iter().any(|reading| reading.flaw.is_some());
-    if !awaited && (!any(Standing::Dangling) || (stays && flawed)) || control_plane::stops_collector(world, object) {
+    let holds_owner = readings.iter().any(Reading::holds_owner);
+    let is_at_rest = !awaited && !holds_owner && (!any(Standing::Dangling) || (stays && flawed));
+    if is_at_rest || control_plane::stops_collector(world, object) {
         return;
     }
     name_races(world, object, &readings);
@@ -55,7 +57,7 @@ pub fn collect(ruling: &mut Ruling<'_>) {
     } else if flawed {
         let (cause, only_unblocks) = reference::cause(world, object, &readings, steps.clone());
         if only_unblocks {
-            if !readings.iter().any(|reading| reading.standing == Standing::Waiting && reading.reference.blocks()) {
+            if !holds_owner {
                 return;
             }
             effect = Effect::Change { owners: Some(reference::unblocked(&readings)), delete: None };

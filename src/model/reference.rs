@@ -91,6 +91,8 @@ pub enum Standing {
 pub struct Reading {
     pub reference: OwnerRef,
     pub standing: Standing,
+    /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner from the lookup.
+    pub meant: Standing,
     /// The object with its UID, even if it has gone in the model.
     pub owner: Option<Obj>,
     /// Why the collector gives up on the whole dependent.
@@ -117,17 +119,30 @@ pub fn read(world: &World<'_>, dependent: &Object, reference: &OwnerRef) -> Read
         Lookup::Stale(stale) => (known(Unseen::Gap(stale_gap(&stale))), Some(Flaw::Stale(stale))),
         Lookup::Unseen(unseen) => (known(unseen), None),
     };
-    let standing = match &owner {
-        Ok(Some(owner)) if world.is_gone(owner) => Standing::Dangling,
-        Ok(Some(owner)) if world.is_waiting(owner) => Standing::Waiting,
-        Ok(Some(_)) => Standing::Solid,
-        Ok(None) => Standing::Dangling,
-        Err(_) => Standing::Unknown,
+    let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !world.is_gone(owner)) {
+        Some(owner) if world.is_waiting(owner) => Standing::Waiting,
+        Some(_) => Standing::Solid,
+        None => Standing::Dangling,
     };
-    Reading { reference: reference.clone(), standing, unseen: owner.clone().err(), owner: owner.ok().flatten(), flaw }
+    let standing = owner.as_ref().map_or(Standing::Unknown, |owner| standing_of(owner.as_ref()));
+    let meant =
+        if matches!(owner, Ok(None)) { standing_of(facts.view.snapshot.object(&reference.uid)) } else { standing };
+    Reading {
+        reference: reference.clone(),
+        standing,
+        meant,
+        unseen: owner.clone().err(),
+        owner: owner.ok().flatten(),
+        flaw,
+    }
 }
 
 impl Reading {
+    /// An owner waits by UID, so also for a dependent whose reference does not lead back to it.
+    pub fn holds_owner(&self) -> bool {
+        self.meant == Standing::Waiting && self.reference.blocks()
+    }
+
     /// The reference as it should have been written. It is only ever mended from the object that has its UID.
     pub fn mended(&self) -> OwnerRef {
         match (&self.flaw, &self.owner) {
@@ -210,15 +225,18 @@ pub fn flaw(facts: &Facts<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
 pub fn cause(world: &World<'_>, dependent: &Obj, readings: &[Reading], collectors_step: Vec<Action>) -> (Cause, bool) {
     let facts = world.facts;
     let cause = flaw(facts, dependent, readings);
-    let mendable = readings.iter().all(|reading| reading.is_mendable(facts, dependent));
-    if readings.iter().all(|reading| reading.standing != Standing::Waiting) {
+    let stays = readings.iter().any(|reading| reading.standing == Standing::Solid);
+    // The collector would overlook a live owner that is misnamed, and delete what belongs to it.
+    let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == Standing::Solid);
+    let mendable = !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(facts, dependent));
+    if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
         return (
             cause.because("its owner is gone, and it will stay for ever").remedy(leak_remedy(dependent, mendable)),
             false,
         );
     }
     if mendable {
-        let summary = if readings.iter().any(|reading| reading.standing == Standing::Solid) {
+        let summary = if stays {
             "mend the references, and drop the one to the deleted owner; the dependent stays, as it has another"
         } else {
             "mend the reference and delete the dependent, as the collector would have"
@@ -237,7 +255,7 @@ pub fn cause(world: &World<'_>, dependent: &Obj, readings: &[Reading], collector
 
 pub fn unblocked(readings: &[Reading]) -> Vec<OwnerRef> {
     let unblock = |reading: &Reading| {
-        if reading.standing == Standing::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
+        if reading.meant == Standing::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
     };
     readings.iter().map(unblock).collect()
 }

@@ -371,9 +371,10 @@ impl<'a> World<'a> {
             (Effect::Change { owners, mut delete }, rule) => {
                 if let Some(owners) = owners {
                     // The collector's delete can conflict with its own patch, and it then starts over.
-                    if *rule == Rule::Collect && only_unblocks(self.owners(&object), &owners) {
+                    if *rule == Rule::Collect && delete.is_some() && only_unblocks(self.owners(&object), &owners) {
                         self.name_race(Race::Collector);
-                        if matches!(self.schedule, Schedule::Shuffled(_)) && delete.take().is_some() {
+                        if matches!(self.schedule, Schedule::Shuffled(_)) {
+                            delete = None;
                             self.agenda.push(task.clone());
                         }
                     }
