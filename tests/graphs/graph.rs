@@ -58,6 +58,17 @@ enum Flaw {
     StaleUid,
 }
 
+/// Chances in percent.
+struct Odds {
+    second_target: u8,
+    further_owner: u8,
+    flaw: u8,
+}
+
+const PLAIN: Odds = Odds { second_target: 15, further_owner: 22, flaw: 15 };
+/// Unlike any real cluster, but this is where rules meet.
+const TANGLED: Odds = Odds { second_target: 50, further_owner: 42, flaw: 25 };
+
 fn percent(rng: &mut Rng, chance: u8) -> bool {
     rng.u8(..100) < chance
 }
@@ -73,19 +84,21 @@ fn cascade(rng: &mut Rng) -> Cascade {
 }
 
 impl Graph {
-    pub fn generate(seed: u64) -> Self {
+    /// `tangled` is a chance in percent.
+    pub fn generate(seed: u64, tangled: u8) -> Self {
         let rng = &mut Rng::with_seed(seed);
+        let odds = if percent(rng, tangled) { &TANGLED } else { &PLAIN };
         let size = rng.usize(2..=7);
-        let nodes = (0..size).map(|index| Node::generate(rng, format!("g{seed}-{index}"), index, size)).collect();
+        let nodes = (0..size).map(|index| Node::generate(rng, odds, format!("g{seed}-{index}"), index, size)).collect();
         let mut targets = vec![if percent(rng, 80) { 0 } else { rng.usize(..size) }];
-        if percent(rng, 15) {
+        if percent(rng, odds.second_target) {
             targets.push((targets[0] + rng.usize(1..size)) % size);
         }
         Self { seed, nodes, cascade: cascade(rng), targets }
     }
 
     /// ConfigMaps, each given as words: `held`, `orphan`, `deleted:POLICY`, and `=>N` or `->N` for a reference that
-    /// blocks or does not, with a `?` after it if it is unresolvable.
+    /// blocks or does not, followed by `?` if it is unresolvable and by `!` if it has the wrong name.
     pub fn written(seed: u64, cascade: Cascade, targets: &[usize], nodes: &[&str]) -> Self {
         let node = |(index, words): (usize, &&str)| Node::written(format!("known{seed}-{index}"), words);
         Self { seed, nodes: nodes.iter().enumerate().map(node).collect(), cascade, targets: targets.to_vec() }
@@ -97,7 +110,7 @@ impl Graph {
 }
 
 impl Node {
-    fn generate(rng: &mut Rng, name: String, index: usize, size: usize) -> Self {
+    fn generate(rng: &mut Rng, odds: &Odds, name: String, index: usize, size: usize) -> Self {
         // A cluster-scoped owner is valid for all, so the root is one more often.
         let cluster_roles = if index == 0 { 5 } else { 2 };
         let kind = weighted(rng, &[(12, Kind::ConfigMap), (6, Kind::Widget), (cluster_roles, Kind::ClusterRole)]);
@@ -111,13 +124,13 @@ impl Node {
             owners.push(rng.usize(..index));
         }
         // Any node will do for a further owner, which makes for rings and for nodes that own themselves.
-        while percent(rng, 22) {
+        while percent(rng, odds.further_owner) {
             let owner = rng.usize(..size);
             if !owners.contains(&owner) && (owner != index || percent(rng, 30)) {
                 owners.push(owner);
             }
         }
-        let references = owners.into_iter().map(|owner| Reference::generate(rng, owner)).collect();
+        let references = owners.into_iter().map(|owner| Reference::generate(rng, odds, owner)).collect();
         let deleted_earlier = percent(rng, if held { 25 } else { 3 }).then(|| cascade(rng));
         Self { name, kind, namespace, finalizers, references, deleted_earlier }
     }
@@ -131,9 +144,12 @@ impl Node {
                 "deleted:background" => deleted_earlier = Some(Cascade::Background),
                 "deleted:foreground" => deleted_earlier = Some(Cascade::Foreground),
                 _ => references.push(Reference {
-                    owner: word[2..].trim_end_matches('?').parse().unwrap(),
+                    owner: word[2..].trim_end_matches(['?', '!']).parse().unwrap(),
                     blocking: word.starts_with("=>"),
-                    flaw: word.ends_with('?').then_some(Flaw::UnservedVersion),
+                    flaw: word
+                        .ends_with('?')
+                        .then_some(Flaw::UnservedVersion)
+                        .or(word.ends_with('!').then_some(Flaw::WrongName)),
                 }),
             }
         }
@@ -152,11 +168,11 @@ impl Node {
 }
 
 impl Reference {
-    fn generate(rng: &mut Rng, owner: usize) -> Self {
+    fn generate(rng: &mut Rng, odds: &Odds, owner: usize) -> Self {
         use Flaw::*;
         let flaws =
             [(4, UnservedVersion), (2, UnknownKind), (1, LowerCaseKind), (1, WrongKind), (1, WrongName), (1, StaleUid)];
-        Self { owner, blocking: percent(rng, 75), flaw: percent(rng, 15).then(|| weighted(rng, &flaws)) }
+        Self { owner, blocking: percent(rng, 75), flaw: percent(rng, odds.flaw).then(|| weighted(rng, &flaws)) }
     }
 
     pub fn to_json(&self, owner: &Value) -> Value {

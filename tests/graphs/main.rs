@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `WHY_STUCK_GRAPHS` | how many graphs; default 150 |
 //! | `WHY_STUCK_GRAPH_SEED` | the first graph's seed, from which the others count up; default 0 |
+//! | `WHY_STUCK_GRAPHS_TANGLED` | the percentage of graphs with many more references, flaws and targets; default 25 |
 
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -19,6 +20,8 @@ mod stage;
 mod state;
 mod tally;
 
+use std::str::FromStr;
+
 use graph::Graph;
 use stage::Stage;
 use tally::Tally;
@@ -26,19 +29,21 @@ use tally::Tally;
 /// Graphs that are in the cluster together. Every prediction sweeps all of them.
 const BATCH: usize = 75;
 
-fn setting(name: &str, default: u64) -> u64 {
+fn setting<T: FromStr>(name: &str, default: T) -> T {
     std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 #[test]
 fn the_model_agrees_with_the_garbage_collector() {
-    let first = setting("WHY_STUCK_GRAPH_SEED", 0);
-    let graphs: Vec<Graph> = (first..first + setting("WHY_STUCK_GRAPHS", 150)).map(Graph::generate).collect();
+    let first: u64 = setting("WHY_STUCK_GRAPH_SEED", 0);
+    let (count, tangled) = (setting::<u64>("WHY_STUCK_GRAPHS", 150), setting("WHY_STUCK_GRAPHS_TANGLED", 25));
+    let graphs: Vec<Graph> = (first..first + count).map(|seed| Graph::generate(seed, tangled)).collect();
     let stage = Stage::start();
     known::check(&stage);
     let mut tally = Tally::default();
     for graphs in graphs.chunks(BATCH) {
         batch::run(&stage, graphs, &mut tally);
+        println!("done up to seed {}", graphs[graphs.len() - 1].seed);
     }
     println!("{tally}");
     assert!(tally.targets > 0 && tally.all_agree(), "the model and the cluster disagree");
