@@ -47,7 +47,6 @@ pub fn collect(ruling: &mut Ruling<'_>) {
     if is_at_rest || control_plane::stops_collector(world, object) {
         return;
     }
-    name_races(world, object, &readings);
 
     let (mut effect, steps) = decide(world, object, &readings, stays, awaited);
     if let Some(Flaw::Stale(stale)) =
@@ -65,6 +64,7 @@ pub fn collect(ruling: &mut Ruling<'_>) {
         ruling.blame(cause);
     }
     if ruling.is_clear() {
+        name_races(world, object, &readings);
         let overdue =
             readings.iter().filter_map(|reading| reading.owner.as_ref()).any(|owner| world.facts.is_overdue(owner));
         let request = if matches!(effect, Effect::Change { delete: Some(_), .. }) {
@@ -169,7 +169,7 @@ fn find_dependents(ruling: &mut Ruling<'_>) -> Vec<Obj> {
     ruling.doubt_gaps(&home.gaps);
     if owner.namespace.is_some() {
         let mut further = facts.sweep(&Scope::ClusterScoped);
-        read_hinted_dependents(world);
+        facts.hinted_dependents.get_or_init(|| read_hinted_dependents(world));
         let none_found = || facts.view.snapshot.dependents(&owner.uid).is_empty();
         if facts.settings.reach == Reach::Everywhere
             || (owner.deletion.is_some() && !home.pending && !further.pending && none_found())

@@ -88,6 +88,10 @@ impl Stage {
             }
             self.delete(object, Cascade::Background);
         });
+        // The collector's complaints would pile up, and each sends the plugin looking for an object.
+        for namespace in NAMESPACES.into_iter().chain(["default"]) {
+            self.api.try_request("DELETE", &format!("/api/v1/namespaces/{namespace}/events"), None).unwrap();
+        }
     }
 
     /// Waits until the collector has nothing left to do. Its queue is first in, first out, so when it has finished a
