@@ -11,13 +11,12 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::support::ControlPlane;
+use crate::support::{Api, ControlPlane};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -56,7 +55,7 @@ impl Reply {
 /// One request of the plugin, which a test may change before it forwards it.
 pub struct Exchange {
     pub request: Request<Bytes>,
-    upstream: kube::Client,
+    upstream: Api,
 }
 
 impl Exchange {
@@ -97,12 +96,9 @@ impl Exchange {
     }
 
     pub fn forward(&self) -> Response<Bytes> {
-        let mut request = self.request.clone().map(|body| kube::client::Body::from(body.to_vec()));
+        let mut request = self.request.clone();
         request.headers_mut().remove(ACCEPT_ENCODING);
-        RUNTIME.block_on(async {
-            let (head, body) = self.upstream.send(request).await.unwrap().into_parts();
-            Response::from_parts(head, body.collect().await.unwrap().to_bytes())
-        })
+        self.upstream.try_exchange(request).unwrap()
     }
 
     pub fn pass(&self) -> Reply {
@@ -130,13 +126,7 @@ pub struct Proxy {
 impl Proxy {
     /// `handler` may block.
     pub fn start(plane: &ControlPlane, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
-        let (listener, upstream) = RUNTIME.block_on(async {
-            let kubeconfig = Kubeconfig::read_from(plane.kubeconfig()).unwrap();
-            let options = KubeConfigOptions::default();
-            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.unwrap();
-            (config.default_retry, config.proxy_url, config.disable_compression) = (false, None, true);
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), kube::Client::try_from(config).unwrap())
-        });
+        let (listener, upstream) = (RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), plane.api());
         let url = format!("http://{}", listener.local_addr().unwrap());
         let handler: Handler = Arc::new(handler);
         let task = RUNTIME.spawn(async move {
@@ -164,7 +154,7 @@ type Frames = stream::BoxStream<'static, io::Result<Frame<Bytes>>>;
 
 async fn serve(
     request: Request<Incoming>,
-    upstream: kube::Client,
+    upstream: Api,
     handler: Handler,
 ) -> anyhow::Result<Response<StreamBody<Frames>>> {
     let (head, body) = request.into_parts();

@@ -96,7 +96,7 @@ impl Api {
     }
 
     /// Sends a request whose URI is a path, and returns the response whatever its status.
-    pub(super) fn try_exchange(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Refusal> {
+    pub fn try_exchange(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Refusal> {
         *request.uri_mut() = format!("{}{}", self.url, request.uri()).parse().unwrap();
         let exchange = async {
             let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
