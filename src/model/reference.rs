@@ -49,6 +49,17 @@ pub fn lookup(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Lo
     }
 }
 
+/// The collector stops at the first reference that it cannot look up, and tries again unless the scope is at fault.
+pub fn is_retried(world: &World<'_>, dependent: &Object) -> bool {
+    let retries = |reference| match lookup(world.facts, dependent, reference) {
+        Lookup::Unresolvable | Lookup::Stale(_) => Some(true),
+        Lookup::InvalidScope => Some(false),
+        _ => None,
+    };
+    let owners = world.owners(dependent);
+    owners.len() > 1 && owners.iter().find_map(retries) == Some(true)
+}
+
 /// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
 fn guess_from_dump(facts: &Facts<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
     let Some(owner) = owner else {

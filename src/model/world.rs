@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::rule::{Effect, Link, Wait};
 use super::schedule::Agenda;
-use super::{Deleter, Facts, Hold, Race, Reach, Rule, Schedule, Task};
+use super::{Deleter, Facts, Hold, Race, Reach, Rule, Schedule, Task, reference};
 use crate::cause::{Cause, Code, Policy};
 use crate::discovery::Type;
 use crate::object::{CRD_CLEANUP, FOREGROUND, KUBERNETES, Name, ORPHAN, Obj, Object, OwnerRef};
@@ -387,6 +387,10 @@ impl<'a> World<'a> {
             (Effect::Release, Rule::Release(hold)) => {
                 if matches!(hold, Hold::Finalizer(name) if name == ORPHAN) {
                     for dependent in self.dependents(&object) {
+                        // The reference that goes may be all that kept the collector from deleting it.
+                        if reference::is_retried(self, &dependent) {
+                            self.agenda.push(Rule::Collect.on(&dependent));
+                        }
                         self.state(&dependent).owners.retain(|owner| owner.uid != object.uid);
                     }
                 }

@@ -84,6 +84,14 @@ const CASES: &[Case] = &[
         uncertain: &[],
     },
     Case {
+        rule: "orphaning takes away the bad reference that kept a dependent from being collected",
+        cascade: Orphan,
+        targets: &[0],
+        nodes: &["", "", "->0? ->1!"],
+        verdict: "would-finish",
+        uncertain: &[],
+    },
+    Case {
         rule: "a ring that is entered at one point opens",
         cascade: Foreground,
         targets: &[0],

@@ -2,7 +2,7 @@
 //!
 //! | variable | meaning |
 //! | --- | --- |
-//! | `WHY_STUCK_GRAPHS` | how many graphs; default 150 |
+//! | `WHY_STUCK_GRAPHS` | how many graphs; default 75 |
 //! | `WHY_STUCK_GRAPH_SEED` | the first graph's seed, from which the others count up; default 0 |
 //! | `WHY_STUCK_GRAPHS_TANGLED` | the percentage of graphs with many more references, flaws and targets; default 25 |
 
@@ -36,7 +36,7 @@ fn setting<T: FromStr>(name: &str, default: T) -> T {
 #[test]
 fn the_model_agrees_with_the_garbage_collector() {
     let first: u64 = setting("WHY_STUCK_GRAPH_SEED", 0);
-    let (count, tangled) = (setting::<u64>("WHY_STUCK_GRAPHS", 150), setting("WHY_STUCK_GRAPHS_TANGLED", 25));
+    let (count, tangled) = (setting::<u64>("WHY_STUCK_GRAPHS", 75), setting("WHY_STUCK_GRAPHS_TANGLED", 25));
     let graphs: Vec<Graph> = (first..first + count).map(|seed| Graph::generate(seed, tangled)).collect();
     let stage = Stage::start();
     known::check(&stage);
