@@ -1,26 +1,20 @@
 //! Takes graphs through the whole course together: predict, delete, diagnose, fix.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::checks::{self, Report};
 use crate::graph::Graph;
 use crate::stage::Stage;
 use crate::state::State;
-use crate::support::{Cascade, holds_within};
+use crate::support::Cascade;
 use crate::tally::Tally;
-
-/// The collector retries an object with an unresolvable reference ever more rarely, and no sentinel shows that.
-/// So what should go gets this long before it counts as staying.
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(90);
 
 /// Returns what was predicted.
 pub fn run(stage: &Stage, graphs: &[Graph], tally: &mut Tally) -> Report {
     let built = stage.build(graphs);
     let prediction = predict(stage, graphs, &built);
     stage.delete_targets(graphs);
-    let deleted = settle_without(stage, &prediction.would_delete);
+    let deleted = stage.settle_until(|state| !prediction.would_delete.iter().any(|name| state.has(name)));
     for graph in graphs {
         tally.count(graph, &prediction, &deleted);
         let found = checks::prediction(graph, &prediction, &built, &deleted);
@@ -63,14 +57,4 @@ fn ask<'a>(stage: &Stage, flags: &str, graphs: impl IntoIterator<Item = &'a Grap
     let run = stage.plugin.run_with_input(&format!("{flags} -f - -o json"), &manifests);
     assert!(matches!(run.code, Some(0 | 1)), "{run}");
     Report::parse(&run.json())
-}
-
-fn settle_without<'a>(stage: &Stage, expected_to_go: impl IntoIterator<Item = &'a String> + Copy) -> State {
-    let have_gone = |state: &State| !expected_to_go.into_iter().any(|name| state.has(name));
-    let state = stage.settle();
-    if have_gone(&state) {
-        return state;
-    }
-    holds_within(LONGEST_BACK_OFF, || have_gone(&stage.state()));
-    stage.settle()
 }

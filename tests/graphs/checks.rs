@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::graph::{Graph, HOLD};
-use crate::state::{State, is_unresolvable, references};
-use crate::support::{finalizers_of, is_deleted, items, name_of, namespace_of, text};
+use crate::state::{State, has_invalid_scope, is_unresolvable, references};
+use crate::support::{finalizers_of, is_deleted, items, name_of, text};
 use crate::tally::Disagreement::{self, *};
 
 pub type Findings = Vec<(Disagreement, String)>;
@@ -94,12 +94,11 @@ fn is_borne_out(cause: &Value, graph: &Graph, state: &State) -> bool {
     let Some(object) = state.members(graph).find(|member| cause["object"]["name"] == name_of(member)) else {
         return false;
     };
-    let is_namespaced = |reference: &Value| !text(&reference["kind"]).eq_ignore_ascii_case("ClusterRole");
     let is_latent = cause["latent"] == true;
     match text(&cause["code"]) {
         "controller-missing" => finalizers_of(object).contains(&HOLD) && (is_latent || is_deleted(object)),
         "owner-ref-unresolvable" => references(object).iter().any(is_unresolvable),
-        "owner-ref-invalid-scope" => namespace_of(object).is_empty() && references(object).iter().any(is_namespaced),
+        "owner-ref-invalid-scope" => has_invalid_scope(object),
         "ownership-cycle" => is_in_ring(object, graph, state) && (is_latent || is_deleted(object)),
         _ => false,
     }

@@ -1,16 +1,19 @@
 //! The control plane on which the graphs are built and deleted.
 
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::graph::{GROUP, Graph, LABEL, NAMESPACES};
-use crate::state::State;
+use crate::state::{State, is_unresolvable, references};
 use crate::support::*;
 
 const THREADS: usize = 8;
 /// A step of the collector may be under way during one round, or waiting for a retry during the next.
 const QUIET_ROUNDS: usize = 3;
+/// The collector retries an object with an unresolvable reference ever more rarely, and no sentinel shows that.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(90);
 
 pub struct Stage {
     pub plugin: Plugin,
@@ -60,13 +63,15 @@ impl Stage {
                 self.api.patch(object, json!({"metadata": {"ownerReferences": references}}));
             }
         });
-        self.settle();
+        let mut skipped = self.settle().0;
+        skipped.retain(|_, object| references(object).iter().any(is_unresolvable));
         concurrently(graphs, |graph| {
             for (node, cascade) in graph.nodes.iter().filter_map(|node| Some((node, node.deleted_earlier?))) {
                 self.delete(&node.manifest(), cascade);
             }
         });
-        self.settle()
+        // An orphaning delete may have taken the unresolvable reference away.
+        self.settle_until(|state| !skipped.keys().any(|name| state.is_due(name)))
     }
 
     /// Like kubectl, sends one delete after the other without waiting for either to finish.
@@ -108,6 +113,16 @@ impl Stage {
             state = latest;
         }
         state
+    }
+
+    /// Also gives the collector's retries their time to bring `expected` about.
+    pub fn settle_until(&self, expected: impl Fn(&State) -> bool) -> State {
+        let state = self.settle();
+        if expected(&state) {
+            return state;
+        }
+        holds_within(LONGEST_BACK_OFF, || expected(&self.state()));
+        self.settle()
     }
 
     pub fn state(&self) -> State {

@@ -19,6 +19,11 @@ pub fn is_unresolvable(reference: &Value) -> bool {
     reference["apiVersion"] == UNSERVED_VERSION || reference["kind"] == UNKNOWN_KIND
 }
 
+pub fn has_invalid_scope(object: &Value) -> bool {
+    let is_namespaced = |reference: &Value| !text(&reference["kind"]).eq_ignore_ascii_case("ClusterRole");
+    namespace_of(object).is_empty() && references(object).iter().any(is_namespaced)
+}
+
 impl State {
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
@@ -34,6 +39,21 @@ impl State {
 
     pub fn owner<'a>(&'a self, graph: &'a Graph, reference: &Value) -> Option<&'a Value> {
         self.members(graph).find(|member| member["metadata"]["uid"] == reference["uid"])
+    }
+
+    /// Whether the collector would delete or change this object, were it to look at it now.
+    pub fn is_due(&self, name: &str) -> bool {
+        let Some(object) = self.0.get(name).filter(|object| !is_deleted(object)) else { return false };
+        let is_solid = |reference: &Value| {
+            self.0.get(text(&reference["name"])).is_some_and(|owner| {
+                owner["metadata"]["uid"] == reference["uid"]
+                    && text(&owner["kind"]).eq_ignore_ascii_case(text(&reference["kind"]))
+                    && ["", namespace_of(object)].contains(&namespace_of(owner))
+                    && !(is_deleted(owner) && finalizers_of(owner).contains(&"foregroundDeletion"))
+            })
+        };
+        let references = references(object);
+        !references.iter().any(is_unresolvable) && !has_invalid_scope(object) && !references.iter().all(is_solid)
     }
 
     /// What is being deleted, and what has owners of which all are gone or doomed.
