@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::protobuf::ListDecoder;
 use super::transport::{Call, JSON, Refusal, Reply, garbled};
 use super::{Cluster, path};
-use crate::object::{Depth, Json, Object};
+use crate::object::{Depth, Json, Obj, Object};
 use crate::snapshot::{Failure, Filter, Query};
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -29,7 +29,7 @@ struct Page<'a> {
 }
 
 impl Cluster {
-    pub(super) async fn objects(&self, query: &Query, depth: Depth) -> Result<Vec<Object>, Failure> {
+    pub(super) async fn objects(&self, query: &Query, depth: Depth) -> Result<Vec<Obj>, Failure> {
         if query.namespace.as_deref().is_some_and(|namespace| !path::is_possible_name(namespace)) {
             return Ok(Vec::new());
         }
@@ -46,7 +46,7 @@ impl Cluster {
         }
     }
 
-    async fn get(&self, query: &Query, name: &str, depth: Depth) -> Result<Vec<Object>, Failure> {
+    async fn get(&self, query: &Query, name: &str, depth: Depth) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, METADATA);
         let path = path::object(&query.resource, query.namespace.as_deref(), name);
         match self.call(&Call::get(path, &accept)).await {
@@ -61,7 +61,7 @@ impl Cluster {
         }
     }
 
-    async fn list(&self, query: &Query, depth: Depth) -> Result<Vec<Object>, Failure> {
+    async fn list(&self, query: &Query, depth: Depth) -> Result<Vec<Obj>, Failure> {
         match self.pages(query, depth, depth == Depth::Cached).await {
             // An expired token needs a new start, and a cache that is not ready needs going around.
             Err(Failure { status: Some(410), .. }) => self.pages(query, depth, false).await,
@@ -70,7 +70,7 @@ impl Cluster {
         }
     }
 
-    async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Object>, Failure> {
+    async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"));
         let collection = path::collection(&query.resource, query.namespace.as_deref());
         let (mut objects, mut token) = (Vec::new(), String::new());
@@ -129,7 +129,7 @@ fn field_selector(path: &str, value: &str) -> String {
 }
 
 /// Adds a page's objects, and returns its continue token.
-async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<Object>) -> Result<String, Failure> {
+async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<Obj>) -> Result<String, Failure> {
     if reply.content_type.starts_with("application/vnd.kubernetes.protobuf") {
         let mut decoder = ListDecoder::new(&query.resource, depth);
         while let Some(chunk) = reply.chunk().await? {
@@ -146,8 +146,8 @@ async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<O
     Ok(page.metadata.text("/continue").to_owned())
 }
 
-fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Object, Failure> {
+fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Obj, Failure> {
     let value: Value = serde_json::from_slice(json).map_err(|_| garbled())?;
     let object = Object::from_json(&query.resource, &value, depth).ok_or_else(garbled)?;
-    Ok(if depth == Depth::Full { object.weighing(json.len()) } else { object })
+    Ok(if depth == Depth::Full { object.weighing(json.len()) } else { object }.into())
 }

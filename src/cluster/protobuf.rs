@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
 use crate::discovery::Resource;
-use crate::object::{Depth, Labels, Name, Object, OwnerRef, Writer, keeps_annotation};
+use crate::object::{Depth, Labels, Name, Obj, Object, OwnerRef, Writer, keeps_annotation};
 use crate::time::Time;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -135,7 +135,7 @@ impl<'a> ListDecoder<'a> {
         Self { resource, depth, buffer: BytesMut::new(), place: Place::Magic, continue_token: String::new() }
     }
 
-    pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Object>) -> Result<(), Garbled> {
+    pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Obj>) -> Result<(), Garbled> {
         self.buffer.extend_from_slice(chunk);
         while self.step(objects)? {}
         Ok(())
@@ -147,7 +147,7 @@ impl<'a> ListDecoder<'a> {
     }
 
     /// False when more bytes are needed.
-    fn step(&mut self, objects: &mut Vec<Object>) -> Result<bool, Garbled> {
+    fn step(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         match self.place {
             Place::Done => self.buffer.clear(),
             Place::List(0) => self.place = Place::Done,
@@ -159,7 +159,7 @@ impl<'a> ListDecoder<'a> {
         Ok(self.place != Place::Done)
     }
 
-    fn field(&mut self, objects: &mut Vec<Object>) -> Result<bool, Garbled> {
+    fn field(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         let Some((number, header, length)) = field_header(&self.buffer)? else { return Ok(false) };
         if (self.place, number) == (Place::Envelope, 2) {
             self.buffer.advance(header);
@@ -179,7 +179,7 @@ impl<'a> ListDecoder<'a> {
                 return Err(Garbled);
             }
             (Place::List(_), 1) => self.continue_token = decode::<ListMeta>(bytes)?.continue_token,
-            (Place::List(_), 2) => objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?),
+            (Place::List(_), 2) => objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?.into()),
             _ => {}
         }
         if let Place::List(left) = self.place {

@@ -59,6 +59,8 @@ impl Route {
         hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
+            // The default lets each of a sweep's connections keep 400 KB.
+            .http1_max_buf_size(128 << 10)
             .build(route)
     }
 

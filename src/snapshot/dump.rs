@@ -75,13 +75,17 @@ impl Dump {
             .flat_map(|object| [object.created, object.deletion.filter(|_| !object.is(Type::POD))])
             .flatten()
             .max();
-        let now = heartbeat.filter(|heartbeat| Some(*heartbeat) >= latest_change).unwrap_or(clock);
+        let taken = heartbeat.filter(|heartbeat| Some(*heartbeat) >= latest_change);
+        let now = taken.unwrap_or(clock);
 
         let mut snapshot = Snapshot::new(Source::Dump, discovery.clone(), now);
-        snapshot.notes.push(format!(
-            "these files have no discovery: served types are taken from the built-in ones, their CRDs and their objects, \
-             and ages are counted up to {now}"
-        ));
+        snapshot.notes.push(
+            "these files have no discovery: served types are taken to be the built-in ones and those in them"
+                .to_owned(),
+        );
+        snapshot
+            .notes
+            .extend(taken.map(|taken| format!("ages count up to {taken}, when the freshest Lease was renewed")));
         let mut listed: HashMap<Arc<Resource>, Vec<Name>> = HashMap::new();
         drop((self.labels, self.owners));
         let mut objects = Vec::new();
@@ -99,7 +103,7 @@ impl Dump {
         }
         link_manifests(&mut objects);
         for object in objects {
-            listed.entry(object.resource.clone()).or_default().push(snapshot.keep(*object));
+            listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object.into()));
         }
         for (resource, uids) in listed {
             snapshot.set_outcome(Query::new(&resource, None, Filter::All), Depth::Full, Outcome::Partial(uids));

@@ -16,7 +16,7 @@ pub use self::read::{Answer, Attempt, Failure, Filter, Gap, Log, Probe, Query, R
 pub use self::saved::save;
 pub use self::view::{Listing, View, Want, event_time};
 use crate::discovery::{Discovery, Resource};
-use crate::object::{Depth, Name, Obj, Object};
+use crate::object::{Depth, Name, Obj};
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,7 +131,7 @@ impl Snapshot {
     }
 
     /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
-    fn keep(&mut self, object: Object) -> Name {
+    fn keep(&mut self, object: Obj) -> Name {
         let known = self.object(&object.uid).cloned();
         if let Some(known) = &known
             && (known.depth > object.depth || !known.resource.same_type(&object.resource))
@@ -144,7 +144,7 @@ impl Snapshot {
             }
         }
         let uid = object.uid.clone();
-        self.objects.replace(ByUid(Arc::new(object)));
+        self.objects.replace(ByUid(object));
         uid
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::discovery::Resource;
-use crate::object::{Depth, Json, Name, Object, Selector};
+use crate::object::{Depth, Json, Name, Obj, Object, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -113,7 +113,7 @@ pub struct Log {
 /// A read's result as it arrives.
 #[derive(Debug)]
 pub enum Answer {
-    Objects(Vec<Object>),
+    Objects(Vec<Obj>),
     Lines(Vec<String>),
     Accepted,
     Failed(Failure),

@@ -268,7 +268,7 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
         Record::Object { resource, depth, bytes, origin, object } => {
             let object = Object::from_json(&served(&resource)?, &object, depth).context("an object has no name")?;
             let origin = origin.map(|(file, line)| Origin { file: file.into(), line });
-            snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) });
+            snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) }.into());
         }
         Record::Read { resource, namespace, filter, depth, outcome } => {
             let filter = match filter {

@@ -155,3 +155,96 @@ fn update_rejected() {
     case.is_diagnosed().mentions("the size must grow");
     case.is_left_to_a_person();
 }
+
+#[test]
+fn two_dead_webhooks_of_one_name_are_two_causes() {
+    if !since(28) {
+        return;
+    }
+    let scene = Scene::shared("osier");
+    let held = scene.abandoned("settings");
+    let webhook = scene.webhook(scene.missing_service(), "UPDATE", "configmaps");
+    let validating = scene.api.create(&webhook);
+    scene.await_refusal("PATCH", &held);
+    let mutating = scene.api.create(&with(webhook, json!({"kind": "MutatingWebhookConfiguration"})));
+    let case = Case::of(&scene, &held).caused_by("controller-missing", &held);
+    let case = case.caused_by("webhook-unreachable", &validating).caused_by("webhook-unreachable", &mutating);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+}
+
+#[test]
+fn a_dead_webhook_on_the_status_of_pods_is_foreseen() {
+    let scene = Scene::shared("obeche");
+    let node = scene.node();
+    let running = node.run(pod(scene.name, "server"));
+    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "UPDATE", "pods/status"));
+    let status = format!("/api/v1/namespaces/{}/pods/server/status?dryRun=All", scene.name);
+    eventually("the server refuses", || {
+        scene.api.try_request("PUT", &status, scene.api.get(&running).as_ref()).is_err()
+    });
+    Case::of(&scene, &running).caused_by("webhook-unreachable", &webhook).is_foreseen(Cascade::Background);
+}
+
+/// A policy on the deletion of this namespace's Secrets, and a Secret that shows when it is in force.
+fn guard_secrets(scene: &Scene, expression: &str) -> serde_json::Value {
+    let canary = scene.api.create(&object("v1", "Secret", scene.name, "canary"));
+    let policy = scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", scene.name),
+        json!({"spec": {
+            "matchConstraints": {
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name}},
+                "resourceRules": [{"operations": ["DELETE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
+            },
+            "validations": [{"expression": expression}],
+        }}),
+    ));
+    scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "", scene.name),
+        json!({"spec": {"policyName": scene.name, "validationActions": ["Deny"]}}),
+    ));
+    scene.await_refusal("DELETE", &canary);
+    policy
+}
+
+#[test]
+fn a_policy_that_spares_the_caller_is_found_from_the_namespace() {
+    if !since(30) {
+        return;
+    }
+    let scene = Scene::shared("okoume");
+    let policy = guard_secrets(&scene, "request.userInfo.username == 'on-call'");
+    scene.delete_namespace();
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "cluster-admin");
+    scene.api.create(&binding("", "on-call", &role, json!({"kind": "User", "name": "on-call"})));
+    eventually("the role applies", || scene.api.as_user("on-call").try_list("v1", "Pod", scene.name, "").is_ok());
+    let case = Case::of(&scene, &scene.namespace).asked_by(scene.plane.plugin_as("on-call"));
+    case.caused_by("admission-denied", &policy).is_diagnosed().mentions("a dry run passes");
+}
+
+#[test]
+fn a_policy_that_spares_controllers_raises_no_alarm() {
+    if !since(30) {
+        return;
+    }
+    let scene = Scene::shared("opepe");
+    guard_secrets(&scene, "request.userInfo.username.startsWith('system:')");
+    Case::of(&scene, &scene.namespace).run("--preflight").exits(3).mentions("judges by the caller");
+    scene.delete(&scene.namespace);
+    scene.api.await_gone(&scene.namespace);
+}
+
+#[test]
+fn one_refused_dependent_among_many_is_foreseen() {
+    if !since(30) {
+        return;
+    }
+    let scene = Scene::shared("ovangkol");
+    let owner = scene.config_map("release");
+    for number in 10..40 {
+        let owned = json!({"metadata": {"ownerReferences": [reference_to(&owner)]}});
+        scene.api.create(&with(object("v1", "Secret", scene.name, &format!("s{number}")), owned));
+    }
+    let policy = guard_secrets(&scene, "!(oldObject.metadata.name in ['canary', 's27'])");
+    Case::of(&scene, &owner).caused_by("admission-denied", &policy).is_foreseen(Cascade::Foreground);
+}

@@ -132,3 +132,44 @@ fn control_plane_stalled() {
     plane.restart_controllers();
     scene.api.await_gone(&owner);
 }
+
+#[test]
+fn a_converter_that_dies_is_seen_past_the_servers_cache() {
+    if !since(34) {
+        return;
+    }
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    scene.database("orders");
+    let mut backend = scene.backend();
+    let crd = scene.api.update(scene.crd(), "", |crd| {
+        let v1 = crd["spec"]["versions"][0].take();
+        crd["spec"]["versions"] = json!([with(v1.clone(), json!({"storage": false})), with(v1, json!({"name": "v2"}))]);
+        let webhook = json!({"clientConfig": backend.client_config("/convert"), "conversionReviewVersions": ["v1"]});
+        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    });
+    let cached = || scene.api.try_request("GET", "/apis/shop.example/v2/databases?resourceVersion=0", None);
+    eventually("the cache has the converted object", || cached().is_ok_and(|list| !items(&list["items"]).is_empty()));
+    Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
+
+    backend.uninstall();
+    assert!(cached().is_ok());
+    for target in [&scene.namespace, &crd] {
+        Case::of(&scene, target).caused_by("conversion-webhook-unreachable", &crd).is_foreseen(Cascade::Background);
+    }
+}
+
+#[test]
+fn a_dead_api_does_not_keep_the_namespace_made_for_a_ghost() {
+    let plane = ControlPlane::start();
+    let (scene, other) = (Scene::on(&plane, "shop"), Scene::on(&plane, "monitoring"));
+    let ghost = scene.hold(&scene.config_map("settings"));
+    scene.force_namespace_away();
+    let mut backend = other.backend();
+    backend.stop();
+    let api_service = scene.api.create(&backend.api_service("metrics.k8s.io"));
+    eventually("the API is down", || scene.field(&api_service, "/status/conditions/0/status") == "False");
+    Case::of(&scene, &ghost).is_freed_at(Level::Force);
+    assert!(scene.api.get(&scene.namespace).is_none());
+    assert_live(&scene.api, [&api_service]);
+}

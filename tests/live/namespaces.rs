@@ -67,3 +67,23 @@ fn a_cause_behind_a_stuck_pod_is_found_and_fixed_in_the_same_run() {
     case.is_freed_at(Level::Force);
     assert!(scene.api.is_gone(&held), "a ghost was left");
 }
+
+#[test]
+fn a_ghost_is_freed_only_along_with_the_other_ghosts() {
+    let scene = Scene::shared("medlar");
+    let ghosts = ["first", "second"].map(|name| scene.hold(&scene.config_map(name)));
+    scene.force_namespace_away();
+    Case::of(&scene, &ghosts[0]).is_left_to_a_person();
+    scene.plane.plugin().run(&format!("cm first second -n medlar {FORCE} --yes")).exits(0);
+    assert!(ghosts.iter().all(|ghost| scene.api.is_gone(ghost)) && scene.api.get(&scene.namespace).is_none());
+}
+
+#[test]
+fn a_fix_of_everything_fails_if_it_sets_off_another_hang() {
+    let scene = Scene::shared("myrtle");
+    let [owner, dependent] = ["release", "values"].map(|name| scene.hold(&scene.config_map(name)));
+    scene.own(&owner, &dependent, json!({}));
+    scene.delete(&owner);
+    let run = scene.plane.plugin().run(&format!("-n myrtle {FORCE} --yes -o json")).exits(1);
+    assert_eq!(run.states(), [finding("gone", &owner), finding("stuck", &dependent)], "{run}");
+}

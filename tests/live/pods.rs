@@ -117,3 +117,15 @@ fn deletion_not_requested() {
     assert!(run.stdout.to_lowercase().contains("statefulset"), "{run}");
     case.is_left_to_a_person();
 }
+
+#[test]
+fn a_finished_pod_stays_while_a_running_one_holds_the_claim_too() {
+    let scene = Scene::shared("katsura");
+    let node = scene.node();
+    let (claim, mount) = scene.claim("data");
+    let [finished, running] = ["import", "server"].map(|name| node.run(with(pod(scene.name, name), mount.clone())));
+    node.complete(&finished);
+    scene.delete(&claim);
+    Case::of(&scene, &claim).is_left_to_a_person();
+    assert_live(&scene.api, [&finished, &running]);
+}
