@@ -51,6 +51,7 @@ const COMMON_WORDS: &[&str] = &[
     "system",
     "test",
     "unknown",
+    "webhook",
     "x",
 ];
 
@@ -60,6 +61,7 @@ const LIBRARY_AGENTS: &[&str] = &[
     "openapi-generator",
     "swagger-codegen",
     "fabric8",
+    "kopf",
     "okhttp",
     "python",
     "node-fetch",
@@ -77,6 +79,8 @@ pub struct Identity {
     pub finalizer: Name,
     /// The finalizer's own, or the object's API group where it has none.
     pub domain: Option<String>,
+    /// The project's name: `acme` in `db.acme.example`.
+    project: Option<String>,
     /// The field managers that own the finalizer, and whether each also created the object.
     pub managers: Vec<(Name, bool)>,
     /// The CSI driver, where the finalizer is one of its sidecars'.
@@ -97,9 +101,15 @@ impl Identity {
     pub fn of(held: &Object, finalizer: &str) -> Self {
         let own_domain = finalizer.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
         let owners = held.writers.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+        let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
+        let domain = own_domain.or(group.clone());
+        // A library's domain names the library's maker, not the operator's.
+        let home = if catalogue::find(finalizer).is_some_and(|entry| entry.framework) { &group } else { &domain };
+        let project = home.as_deref().and_then(|home| owner_domain(home).split('.').next());
         Self {
             finalizer: finalizer.into(),
-            domain: own_domain.or_else(|| (!held.resource.is_built_in()).then(|| held.resource.group.to_string())),
+            project: project.filter(|name| is_distinctive(name)).map(str::to_owned),
+            domain,
             managers: owners.map(|writer| (writer.manager.clone(), writer.owns_content)).collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
@@ -115,10 +125,24 @@ impl Identity {
         self.entry().is_some_and(|entry| entry.framework)
     }
 
-    /// The project's name: `acme` in `db.acme.example`.
     pub fn project(&self) -> Option<&str> {
-        let name = owner_domain(self.domain.as_deref()?).split('.').next()?;
-        (self.driver.is_none() && is_distinctive(name)).then_some(name)
+        self.project.as_deref().filter(|_| self.driver.is_none())
+    }
+
+    /// The words in the finalizer that could name a program, as those that only repeat the object's type cannot.
+    pub fn own_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
+        words(&self.finalizer).filter(|word| {
+            !self.is_framework()
+                && word.len() > 2
+                && is_distinctive(word)
+                && !resource.is_spelt_like(word)
+                && !has_phrase(&resource.group, word)
+        })
+    }
+
+    /// The names under which the catalogue knows its controller.
+    pub fn known_workloads(&self) -> &'static [String] {
+        self.entry().map_or(&[], |entry| &entry.workloads)
     }
 
     pub fn kinship(&self, group: &str) -> Kinship {
@@ -223,11 +247,15 @@ pub fn is_deployer(manager: &str) -> bool {
         .any(|tool| has_phrase(manager, tool))
 }
 
+pub fn is_library(manager: &str) -> bool {
+    starts_with_any(manager, LIBRARY_AGENTS)
+}
+
 fn is_telling(manager: &str) -> bool {
     (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
         && !is_hand_tool(manager)
         && !is_kubernetes_itself(manager)
-        && !starts_with_any(manager, LIBRARY_AGENTS)
+        && !is_library(manager)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
 //! `Nobody` needs a complete search and no sign of life.
 
+mod bystander;
 pub mod health;
 mod identity;
 pub mod lease;
@@ -8,6 +9,9 @@ mod life;
 mod rbac;
 mod score;
 mod search;
+mod suspect;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::cell::{OnceCell, RefCell};

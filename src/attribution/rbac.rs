@@ -72,7 +72,10 @@ impl Rbac {
                 });
             }
         }
-        rbac.unbound = roles.iter().filter(|role| !bound.contains_key(role) && !is_stock(role)).cloned().collect();
+        let gathering: Vec<Selector> =
+            bound.keys().filter(|role| !is_stock(role)).flat_map(|role| selectors(role)).collect();
+        let in_use = |role: &Obj| bound.contains_key(role) || is_stock(role) || is_gathered(role, &gathering);
+        rbac.unbound = roles.iter().filter(|role| !in_use(role)).cloned().collect();
         rbac
     }
 }
@@ -83,12 +86,17 @@ fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[Value]> {
     if !own.is_empty() {
         return own.into();
     }
-    let selectors: Vec<Selector> =
-        role.body().list("/aggregationRule/clusterRoleSelectors").iter().map(Selector::from_json).collect();
-    let parts = roles
-        .iter()
-        .filter(|part| part.namespace.is_none() && selectors.iter().any(|selector| selector.matches(&part.labels)));
+    let selectors: Vec<Selector> = selectors(role).collect();
+    let parts = roles.iter().filter(|part| is_gathered(part, &selectors));
     parts.flat_map(|part| part.body().list("/rules")).cloned().collect()
+}
+
+fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
+    role.body().list("/aggregationRule/clusterRoleSelectors").iter().map(Selector::from_json)
+}
+
+fn is_gathered(role: &Obj, selectors: &[Selector]) -> bool {
+    role.namespace.is_none() && selectors.iter().any(|selector| selector.matches(&role.labels))
 }
 
 fn is_stock(object: &Obj) -> bool {
@@ -170,12 +178,42 @@ impl Grant {
         if self.is_blanket() { access.min(Access::Blanket) } else { access }
     }
 
-    /// The custom API groups in which it may write something.
-    pub fn custom_groups(&self) -> HashSet<&str> {
-        let writing = self.rules.iter().filter(|rule| !self.is_blanket() && allows(rule, WRITE));
-        writing
+    /// The custom API groups in which it may write a resource that `counts`.
+    fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+        self.rules
+            .iter()
+            .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && rule.texts("/resources").any(&counts))
             .flat_map(|rule| rule.texts("/apiGroups"))
             .filter(|group| !crate::discovery::is_built_in_group(group))
-            .collect()
+    }
+}
+
+/// What one ServiceAccount may do.
+pub struct Rights<'r> {
+    pub all: Vec<&'r Grant>,
+    /// The custom API groups in which it may write something.
+    pub groups: HashSet<&'r str>,
+}
+
+impl<'r> Rights<'r> {
+    pub fn of(rbac: &'r Rbac, namespace: &str, account: &str) -> Self {
+        let all: Vec<&Grant> = rbac.grants.iter().filter(|grant| grant.subject.includes(namespace, account)).collect();
+        Self { groups: all.iter().flat_map(|grant| grant.custom_groups(|_| true)).collect(), all }
+    }
+
+    /// In any namespace.
+    pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
+        self.all.iter().map(|grant| grant.access(resource, subresource, verbs)).max().unwrap_or(Access::None)
+    }
+
+    /// Its right to the parts of a type that only a controller needs.
+    pub fn control(&self, resource: &Resource) -> Access {
+        self.access(resource, "status", WRITE).max(self.access(resource, "finalizers", WRITE))
+    }
+
+    /// The custom API groups in which it has that right.
+    pub fn controlled_groups(&self) -> HashSet<&'r str> {
+        let controls = |listed: &str| listed == "*" || listed.ends_with("/status") || listed.ends_with("/finalizers");
+        self.all.iter().flat_map(|grant| grant.custom_groups(controls)).collect()
     }
 }

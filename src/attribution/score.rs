@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive, words};
-use super::rbac::{self, Access, Grant, READ, Rbac, WRITE};
+use super::rbac::{self, Access, Grant, READ, Rbac, Rights, WRITE};
 use super::workload::Workload;
 use super::{Candidate, lease};
 use crate::catalogue::Runs;
@@ -13,7 +13,7 @@ use crate::object::{Json, Obj};
 use crate::snapshot::View;
 
 /// Parts of a product that run beside its controller, often under the same ServiceAccount.
-const SIDE_ROLES: &[&str] = &[
+pub const SIDE_ROLES: &[&str] = &[
     "webhook",
     "webhooks",
     "admission",
@@ -31,7 +31,7 @@ const SIDE_ROLES: &[&str] = &[
     "notifications",
     "console",
 ];
-const MAIN_ROLES: &[&str] = &["controller", "operator", "manager"];
+pub const MAIN_ROLES: &[&str] = &["controller", "operator", "manager"];
 
 pub struct Inquest<'a> {
     pub view: &'a View<'a>,
@@ -64,8 +64,14 @@ impl Tally {
 }
 
 impl Inquest<'_> {
-    fn resource(&self) -> &Resource {
+    pub fn resource(&self) -> &Resource {
         &self.held.resource
+    }
+
+    /// Whether the finalizer comes from the makers of the custom type that it sits on.
+    pub fn is_native(&self) -> bool {
+        let (identity, resource) = (self.identity, self.resource());
+        !resource.is_built_in() && (identity.is_framework() || identity.kinship(&resource.group) > Kinship::Unrelated)
     }
 
     /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a subresource of its own.
@@ -80,40 +86,51 @@ impl Inquest<'_> {
         holders.max_by_key(|workload| (workload.object.namespace == held_lease.namespace, workload.object.name.len()))
     }
 
-    pub fn weigh(&self, workload: &Workload) -> Option<(i32, Candidate)> {
-        let all: Vec<&Grant> = self
-            .rbac
-            .grants
-            .iter()
-            .filter(|grant| grant.subject.includes(workload.namespace(), workload.account()))
-            .collect();
-        let writing: Vec<&Grant> = all
-            .iter()
-            .copied()
-            .filter(|grant| grant.reaches(self.held.namespace()) && self.write_access(grant) > Access::None)
-            .collect();
-        let groups: HashSet<&str> = all.iter().flat_map(|grant| grant.custom_groups()).collect();
-        let holds = |held: &&Obj| self.holder_of(held).is_some_and(|holder| holder.object == workload.object);
-        let leases: Vec<Obj> = self.leases.iter().filter(holds).cloned().collect();
+    pub fn rights(&self, workload: &Workload) -> Rights<'_> {
+        Rights::of(self.rbac, workload.namespace(), workload.account())
+    }
 
+    /// The grants that let it update the held object.
+    pub fn writing<'r>(&self, rights: &Rights<'r>) -> Vec<&'r Grant> {
+        let allows = |grant: &&Grant| grant.reaches(self.held.namespace()) && self.write_access(grant) > Access::None;
+        rights.all.iter().copied().filter(allows).collect()
+    }
+
+    pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
+        let holds = |held: &&Obj| self.holder_of(held).is_some_and(|holder| holder.object == workload.object);
+        self.leases.iter().filter(holds).cloned().collect()
+    }
+
+    pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
+        let mut tally = Tally::default();
+        self.by_names(workload, &mut tally);
+        tally.ties > 0
+    }
+
+    pub fn weigh(&self, workload: &Workload) -> Option<(i32, Candidate)> {
+        let rights = self.rights(workload);
+        if self.bystander(workload, &rights).is_some() {
+            return None;
+        }
+        let (writing, leases) = (self.writing(&rights), self.leases_of(workload));
         let mut tally = Tally::default();
         match &self.identity.driver {
             Some(driver) => self.as_csi_driver(workload, driver, &writing, &mut tally),
             None => {
                 self.by_names(workload, &mut tally);
-                self.by_rights(workload, &writing, &groups, &mut tally);
+                self.by_rights(workload, &writing, &rights.groups, &mut tally);
             }
         }
         if let Some(held_lease) = leases.first() {
             tally.tie(2, format!("it holds the Lease {}", held_lease.name));
         }
-        if writing.is_empty() && !self.has_lost_its_rights(workload, &all, &groups, &mut tally) {
+        if writing.is_empty() && !self.has_lost_its_rights(workload, &rights, &mut tally) {
             return None;
         }
         if tally.ties == 0 {
             return None;
         }
-        self.rank(workload, &all, !writing.is_empty(), &mut tally);
+        self.rank(workload, &rights, !writing.is_empty(), &mut tally);
         let grants = writing.iter().map(|grant| (grant.binding.clone(), grant.role.clone())).collect();
         let certain = tally.ties > 1 && self.rbac.unseen.is_empty();
         Some((
@@ -145,7 +162,7 @@ impl Inquest<'_> {
     }
 
     /// How well it fits a name that the catalogue gives.
-    fn catalogued_as(&self, workload: &Workload) -> Option<i32> {
+    pub fn catalogued_as(&self, workload: &Workload) -> Option<i32> {
         let fit = |known: &String| match () {
             () if workload.object.name == *known => Some(7),
             () if workload.object.name.ends_with(&format!("-{known}")) => Some(6),
@@ -155,7 +172,7 @@ impl Inquest<'_> {
         self.identity.entry()?.workloads.iter().filter_map(fit).max()
     }
 
-    fn is_manager(workload: &Workload, manager: &str) -> bool {
+    pub fn is_manager(workload: &Workload, manager: &str) -> bool {
         let name = &workload.object.name;
         workload.own_names().chain(workload.programs()).any(|own| own.eq_ignore_ascii_case(manager))
             || has_phrase(name, manager)
@@ -188,6 +205,12 @@ impl Inquest<'_> {
         let specific = writing.iter().any(|grant| self.write_access(grant) == Access::Specific);
         if specific && !resource.is_built_in() && (tally.ties > 0 || !self.is_somebody_elses(workload, groups)) {
             tally.tie(4, format!("its ServiceAccount may update {}", resource.qualified()));
+        }
+        // With no project's name to go by, the finalizer's other words are all that there is.
+        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.written_by_hand();
+        let word = identity.own_words(resource).find(|word| workload.own_names().any(|own| has_phrase(own, word)));
+        if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
+            tally.tie(2, format!("it may update {}, and has {word} in its name", resource.qualified()));
         }
         let catalogued =
             |group: &str| identity.entry().is_some_and(|entry| entry.groups.iter().any(|known| known == group));
@@ -234,16 +257,8 @@ impl Inquest<'_> {
             || (kinship == Kinship::Unrelated && (has_own_lease || identity.written_by_hand()))
     }
 
-    /// A workload that may not write the object needs more than a name to be its controller.
-    fn has_lost_its_rights(
-        &self,
-        workload: &Workload,
-        all: &[&Grant],
-        groups: &HashSet<&str>,
-        tally: &mut Tally,
-    ) -> bool {
-        let (identity, resource) = (self.identity, self.resource());
-        let native = !resource.is_built_in() && identity.kinship(&resource.group) > Kinship::Unrelated;
+    /// A role that nothing binds, that is named after the workload and that would allow the update.
+    pub fn lost_role(&self, workload: &Workload) -> Option<&Obj> {
         let named_alike = |role: &Obj| {
             let stem = workload.object.name.trim_end_matches("-controller-manager");
             let same_app =
@@ -251,20 +266,28 @@ impl Inquest<'_> {
             same_app || (is_distinctive(stem) && has_phrase(&role.name, stem))
         };
         let for_people = |role: &Obj| {
-            role.labels.iter().any(|(key, _)| key.contains("aggregate-to"))
-                || ["editor", "edit", "admin"].iter().any(|word| has_phrase(&role.name, word))
+            let is_for = |word: &&str| {
+                has_phrase(&role.name, word)
+                    || role.labels.iter().any(|(key, _)| key.ends_with(&format!("aggregate-to-{word}")))
+            };
+            role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
         };
-        let mut unbound = self
-            .rbac
-            .unbound
-            .iter()
-            .filter(|role| rbac::access(role.body().list("/rules"), resource, "", WRITE) == Access::Specific);
-        if let Some(role) = unbound.find(|role| (native || tally.ties > 0) && named_alike(role) && !for_people(role)) {
+        self.rbac.unbound.iter().find(|role| {
+            rbac::access(role.body().list("/rules"), self.resource(), "", WRITE) == Access::Specific
+                && named_alike(role)
+                && !for_people(role)
+        })
+    }
+
+    /// A workload that may not write the object needs more than a name to be its controller.
+    fn has_lost_its_rights(&self, workload: &Workload, rights: &Rights<'_>, tally: &mut Tally) -> bool {
+        let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
+        let native = self.is_native();
+        if let Some(role) = (native || tally.ties > 0).then(|| self.lost_role(workload)).flatten() {
             tally.tie(4, format!("{role}, which nothing binds, is named after it and allows the update"));
             return true;
         }
-        let has_other_rights =
-            |subresource, verbs| all.iter().any(|grant| grant.access(resource, subresource, verbs) == Access::Specific);
+        let has_other_rights = |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
         if native
             && (has_other_rights("status", WRITE)
                 || has_other_rights("finalizers", WRITE)
@@ -290,10 +313,12 @@ impl Inquest<'_> {
             || (wrote_it && (tally.ties > 1 || groups.is_empty()) && identity.driver.is_none())
     }
 
-    fn rank(&self, workload: &Workload, all: &[&Grant], may_write: bool, tally: &mut Tally) {
+    fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
         let (resource, name) = (self.resource(), &workload.object.name);
-        let writes =
-            |subresource| all.iter().any(|grant| grant.access(resource, subresource, WRITE) == Access::Specific);
+        let writes = |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
+        // What a webhook adds in admission has no manager, so one that is the manager also reconciles.
+        let reconciling_webhook = has_phrase(name, "webhook")
+            && self.identity.managers.iter().any(|(manager, _)| has_phrase(manager, "webhook"));
         let named_for = |word: &str| is_distinctive(word) && has_phrase(name, word);
         let names_kind = named_for(&resource.kind)
             || named_for(&resource.plural)
@@ -307,7 +332,8 @@ impl Inquest<'_> {
             (!resource.is_built_in() && names_kind, 2),
             (self.identity.managers.iter().any(is_plain_manager), 1),
             (MAIN_ROLES.iter().any(|role| has_phrase(name, role)), 1),
-            (SIDE_ROLES.iter().any(|role| has_phrase(name, role)), -4),
+            (reconciling_webhook, 3),
+            (!reconciling_webhook && SIDE_ROLES.iter().any(|role| has_phrase(name, role)), -4),
         ];
         tally.points += signals.iter().filter(|(seen, _)| *seen).map(|(_, points)| points).sum::<i32>();
         if let Some(package) = self.definition.and_then(|definition| workload.installed_with(definition)) {

@@ -151,6 +151,9 @@ fn conclude(
         (Some(reason), None) => return Server::OutOfSight(reason),
         (None, _) => evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
     }
+    if let Some(doubt) = inquest.doubt() {
+        return Server::OutOfSight(doubt);
+    }
     if search.unseen.is_empty() {
         evidence.push(match &identity.driver {
             Some(driver) => format!("no workload, CSIDriver or CSINode entry is left of the driver {driver}"),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::identity::has_phrase;
+use super::identity::{has_phrase, words};
 use crate::discovery::Type;
 use crate::object::{Json, Obj};
 
@@ -65,6 +65,13 @@ impl Workload {
         self.all_names().any(|name| has_phrase(name, phrase))
     }
 
+    /// Also looks where a name proves little: in parts of words, its namespace and its registries.
+    pub fn hints_at(&self, phrase: &str) -> bool {
+        let images = self.pod_spec().list("/containers").iter().map(|container| container.text("/image"));
+        let phrase = squeezed(phrase);
+        self.all_names().chain([self.namespace()]).chain(images).any(|text| squeezed(text).contains(&phrase))
+    }
+
     /// The Helm release or OLM package that installed both it and `other`.
     pub fn installed_with(&self, other: &Obj) -> Option<String> {
         const RELEASE: &str = "meta.helm.sh/release-name";
@@ -76,4 +83,8 @@ impl Workload {
         let mut packages = other.labels.iter().filter(|(key, _)| self.object.labels.get(key).is_some());
         packages.find_map(|(key, _)| Some(format!("the OLM package {}", key.strip_prefix("operators.coreos.com/")?)))
     }
+}
+
+fn squeezed(text: &str) -> String {
+    words(text).collect::<String>().to_ascii_lowercase()
 }
