@@ -44,7 +44,7 @@ fn served_by((api_version, kind): (&str, &str), finalizer: &str, manager: &str, 
     let mut snapshot = dump.finish(None, Time::parse("2026-01-01T00:00:00Z").unwrap());
     for resource in snapshot.discovery.clone().all() {
         let all = snapshot.objects().filter(|object| object.resource == *resource);
-        let all = all.map(|object| Object::clone(object)).collect();
+        let all = all.cloned().collect();
         snapshot.record(Read::Objects(Query::new(resource, None, Filter::All), Depth::Full), Answer::Objects(all));
     }
     let view = View::new(&snapshot, Depth::Cached);

@@ -287,7 +287,7 @@ mod tests {
         let resource = Arc::new(Resource::guessed("v1", "Pod", true));
         let (mut decoder, mut objects) = (ListDecoder::new(&resource, Depth::Metadata), Vec::new());
         bytes.chunks(chunk).try_for_each(|chunk| decoder.feed(chunk, &mut objects))?;
-        Ok((objects.into_iter().map(|object| object.name).collect(), decoder.finish()?))
+        Ok((objects.into_iter().map(|object| object.name.clone()).collect(), decoder.finish()?))
     }
 
     #[test]

@@ -90,15 +90,15 @@ impl Object {
         object.writers = meta.list("/managedFields").iter().map(writer).collect();
         if depth == Depth::Full {
             object.body = prune::body(&object, value)
-                .map(|kept| Box::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None }));
+                .map(|kept| Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None }));
         }
         Some(object)
     }
 
     pub fn weighing(mut self, bytes: usize) -> Self {
         if bytes >= BULKY {
-            let empty = || Box::new(Body { text: "{}".into(), parsed: OnceLock::new(), bulk: None });
-            self.body.get_or_insert_with(empty).bulk = u32::try_from(bytes).ok();
+            let empty = || Arc::new(Body { text: "{}".into(), parsed: OnceLock::new(), bulk: None });
+            Arc::make_mut(self.body.get_or_insert_with(empty)).bulk = u32::try_from(bytes).ok();
         }
         self
     }

@@ -59,7 +59,7 @@ pub struct Object {
     pub annotations: Box<[(Name, String)]>,
     pub writers: Box<[Writer]>,
     pub depth: Depth,
-    pub body: Option<Box<Body>>,
+    pub body: Option<Arc<Body>>,
     pub origin: Option<Origin>,
 }
 
@@ -105,6 +105,20 @@ pub struct Body {
     parsed: OnceLock<Box<Value>>,
     /// The whole object's size as JSON, where that is large enough to matter to etcd.
     pub bulk: Option<u32>,
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.text, self.bulk) == (&other.text, other.bulk)
+    }
+}
+
+impl Eq for Body {}
+
+impl Hash for Body {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
 }
 
 impl Object {

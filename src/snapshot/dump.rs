@@ -12,7 +12,7 @@ use super::saved::{self, Saved};
 use super::{Filter, Outcome, Query, Snapshot, Source};
 use crate::discovery::{Discovery, Resource, Type, built_in_resources};
 use crate::input::{self, Origin, Purpose};
-use crate::object::{Depth, Json, Labels, Name, Object, OwnerRef};
+use crate::object::{Body, Depth, Json, Labels, Name, Obj, Object, OwnerRef};
 use crate::time::Time;
 
 /// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
@@ -46,11 +46,11 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
 pub struct Dump {
     /// Stand-ins, until all CRDs have been seen.
     guesses: HashMap<(String, String), Arc<Resource>>,
-    #[expect(clippy::vec_box, reason = "each box is freed as its object moves on, which halves the peak memory")]
-    objects: Vec<Box<Object>>,
-    /// Siblings have the same labels and owners, which a large dump cannot afford to keep for each.
+    objects: Vec<Obj>,
+    /// Siblings have the same labels, owners and body, which a large dump cannot afford to keep for each.
     labels: HashSet<Labels>,
     owners: HashSet<Arc<[OwnerRef]>>,
+    bodies: HashSet<Arc<Body>>,
 }
 
 impl Dump {
@@ -60,7 +60,8 @@ impl Dump {
         let resource = guess.or_insert_with(|| Arc::new(Resource::guessed(api_version, kind, true)));
         if let Some(object) = Object::from_json(resource, value, Depth::Full) {
             let (labels, owners) = (shared(&mut self.labels, &object.labels), shared(&mut self.owners, &object.owners));
-            self.objects.push(Box::new(Object { origin, labels, owners, ..object }));
+            let body = object.body.as_ref().map(|body| shared(&mut self.bodies, body));
+            self.objects.push(Arc::new(Object { origin, labels, owners, body, ..object }));
         }
     }
 
@@ -87,9 +88,10 @@ impl Dump {
             .notes
             .extend(taken.map(|taken| format!("ages count up to {taken}, when the freshest Lease was renewed")));
         let mut listed: HashMap<Arc<Resource>, Vec<Name>> = HashMap::new();
-        drop((self.labels, self.owners));
+        drop((self.labels, self.owners, self.bodies));
         let mut objects = Vec::new();
-        for mut object in self.objects {
+        for mut kept in self.objects {
+            let object = Arc::make_mut(&mut kept);
             let Some(resource) = discovery.by_kind(&object.resource.api_version(), &object.resource.kind) else {
                 continue;
             };
@@ -99,11 +101,11 @@ impl Dump {
                 object.uid = Object::named(resource, object.namespace(), &object.name).uid;
             }
             object.resource = resource.clone();
-            objects.push(object);
+            objects.push(kept);
         }
         link_manifests(&mut objects);
         for object in objects {
-            listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object.into()));
+            listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object));
         }
         for (resource, uids) in listed {
             snapshot.set_outcome(Query::new(&resource, None, Filter::All), Depth::Full, Outcome::Partial(uids));
@@ -144,7 +146,7 @@ fn shared<T: Clone + Eq + Hash>(known: &mut HashSet<T>, value: &T) -> T {
 }
 
 /// A manifest has no UID yet, so a reference to one is matched by kind and name.
-fn link_manifests(objects: &mut [Box<Object>]) {
+fn link_manifests(objects: &mut [Obj]) {
     let mut manifests: HashMap<Name, Vec<_>> = HashMap::new();
     for object in objects.iter().filter(|object| object.known_uid().is_none()) {
         manifests.entry(object.name.clone()).or_default().push((
@@ -156,13 +158,14 @@ fn link_manifests(objects: &mut [Box<Object>]) {
     for object in
         objects.iter_mut().filter(|object| object.owners.iter().any(|owner| manifests.contains_key(&owner.name)))
     {
-        for owner in Arc::make_mut(&mut object.owners) {
+        let home = object.namespace.clone();
+        for owner in Arc::make_mut(&mut Arc::make_mut(object).owners) {
             let alike = manifests
                 .get(&owner.name)
                 .into_iter()
                 .flatten()
                 .filter(|(resource, ..)| resource.is_spelt_like(&owner.kind));
-            if let Some((.., uid)) = alike.max_by_key(|(_, namespace, uid)| (*namespace == object.namespace, uid)) {
+            if let Some((.., uid)) = alike.max_by_key(|(_, namespace, uid)| (*namespace == home, uid)) {
                 owner.uid = uid.clone();
             }
         }

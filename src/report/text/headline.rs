@@ -21,7 +21,14 @@ pub fn headline(report: &Report) -> String {
         }
         (Some(scope), targets) => {
             let held = faults.iter().flat_map(|group| group.held.iter().copied());
-            let objects: HashSet<_> = held.chain(targets.iter().map(|target| &target.object)).collect();
+            let objects: HashSet<_> = held
+                .chain(
+                    targets
+                        .iter()
+                        .filter(|target| target.causes.iter().all(|cause| cause.is_answer))
+                        .map(|target| &target.object),
+                )
+                .collect();
             let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.namespace.as_ref()).collect();
             let place = if namespaces.len() > 1 { count(namespaces.len(), "namespace") } else { scope.clone() };
             let state = match (report.mode, objects.len()) {
