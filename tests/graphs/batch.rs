@@ -14,7 +14,9 @@ pub fn run(stage: &Stage, graphs: &[Graph], tally: &mut Tally) -> Report {
     let built = stage.build(graphs);
     let prediction = predict(stage, graphs, &built);
     stage.delete_targets(graphs);
-    let deleted = stage.settle_until(|state| !prediction.would_delete.iter().any(|name| state.has(name)));
+    let deleted = stage.settle_until(|state| {
+        !state.awaits_retry(&built) && !prediction.would_delete.iter().any(|name| state.has(name))
+    });
     for graph in graphs {
         tally.count(graph, &prediction, &deleted);
         let found = checks::prediction(graph, &prediction, &built, &deleted);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::graph::{GROUP, Graph, LABEL, NAMESPACES};
-use crate::state::{State, is_unresolvable, references};
+use crate::state::State;
 use crate::support::*;
 
 const THREADS: usize = 8;
@@ -63,15 +63,13 @@ impl Stage {
                 self.api.patch(object, json!({"metadata": {"ownerReferences": references}}));
             }
         });
-        let mut skipped = self.settle().0;
-        skipped.retain(|_, object| references(object).iter().any(is_unresolvable));
+        let linked = self.settle();
         concurrently(graphs, |graph| {
             for (node, cascade) in graph.nodes.iter().filter_map(|node| Some((node, node.deleted_earlier?))) {
                 self.delete(&node.manifest(), cascade);
             }
         });
-        // An orphaning delete may have taken the unresolvable reference away.
-        self.settle_until(|state| !skipped.keys().any(|name| state.is_due(name)))
+        self.settle_until(|state| !state.awaits_retry(&linked))
     }
 
     /// Like kubectl, sends one delete after the other without waiting for either to finish.

@@ -41,8 +41,13 @@ impl State {
         self.members(graph).find(|member| member["metadata"]["uid"] == reference["uid"])
     }
 
+    /// An orphaning delete may have taken an unresolvable reference away, and the collector's next retry then acts.
+    pub fn awaits_retry(&self, earlier: &Self) -> bool {
+        earlier.0.iter().any(|(name, object)| references(object).iter().any(is_unresolvable) && self.is_due(name))
+    }
+
     /// Whether the collector would delete or change this object, were it to look at it now.
-    pub fn is_due(&self, name: &str) -> bool {
+    fn is_due(&self, name: &str) -> bool {
         let Some(object) = self.0.get(name).filter(|object| !is_deleted(object)) else { return false };
         let is_solid = |reference: &Value| {
             self.0.get(text(&reference["name"])).is_some_and(|owner| {
