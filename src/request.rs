@@ -147,6 +147,6 @@ fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
         Ok(())
     })?;
     // A gate must not pass because the command before the pipe printed nothing.
-    ensure!(objects > 0, "-f found no objects");
+    ensure!(objects > 0, "-f found no objects in {}", input::describe(&cli.filename));
     Ok(manifests)
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Attributions, Server};
-use crate::object::{Depth, Object};
+use crate::object::Depth;
 use crate::snapshot::{Answer, Dump, Filter, Query, Read, View};
 use crate::time::Time;
 

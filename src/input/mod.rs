@@ -84,6 +84,12 @@ pub fn read_objects(paths: &[PathBuf], purpose: Purpose, each: &mut Each<'_>) ->
     Ok(skipped)
 }
 
+pub fn describe(paths: &[PathBuf]) -> String {
+    let name =
+        |path: &PathBuf| if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+    crate::phrase::some_of(paths.iter().map(name), 3)
+}
+
 fn read_file(path: &Path, each: &mut Each<'_>) -> anyhow::Result<()> {
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;

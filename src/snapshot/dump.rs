@@ -13,6 +13,7 @@ use super::{Filter, Outcome, Query, Snapshot, Source};
 use crate::discovery::{Discovery, Resource, Type, built_in_resources};
 use crate::input::{self, Origin, Purpose};
 use crate::object::{Body, Depth, Json, Labels, Name, Obj, Object, OwnerRef};
+use crate::phrase::some_of;
 use crate::time::Time;
 
 /// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
@@ -35,7 +36,7 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
         return Ok(snapshot);
     }
     if dump.objects.is_empty() {
-        bail!("--from found no Kubernetes objects");
+        bail!("--from found no Kubernetes objects in {}", input::describe(paths));
     }
     let mut snapshot = dump.finish(namespace, Time::of_this_machine());
     snapshot.notes.extend(skipped.iter().map(|file| format!("passed over {}: {}", file.file, file.reason)));
@@ -51,6 +52,7 @@ pub struct Dump {
     labels: HashSet<Labels>,
     owners: HashSet<Arc<[OwnerRef]>>,
     bodies: HashSet<Arc<Body>>,
+    nameless: Vec<Origin>,
 }
 
 impl Dump {
@@ -62,6 +64,8 @@ impl Dump {
             let (labels, owners) = (shared(&mut self.labels, &object.labels), shared(&mut self.owners, &object.owners));
             let body = object.body.as_ref().map(|body| shared(&mut self.bodies, body));
             self.objects.push(Arc::new(Object { origin, labels, owners, body, ..object }));
+        } else if value.at("/metadata").is_object() {
+            self.nameless.extend(origin);
         }
     }
 
@@ -87,6 +91,9 @@ impl Dump {
         snapshot
             .notes
             .extend(taken.map(|taken| format!("ages count up to {taken}, when the freshest Lease was renewed")));
+        if !self.nameless.is_empty() {
+            snapshot.notes.push(format!("passed over what has no name, at {}", some_of(&self.nameless, 3)));
+        }
         let mut listed: HashMap<Arc<Resource>, Vec<Name>> = HashMap::new();
         drop((self.labels, self.owners, self.bodies));
         let mut objects = Vec::new();

@@ -61,3 +61,15 @@ fn a_newer_or_damaged_snapshot_is_refused() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
     }
 }
+
+#[test]
+fn files_without_objects_or_names_are_pointed_out() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap();
+    for flag in ["-f", "--from"] {
+        assert!(String::from_utf8_lossy(&plugin(&[flag, path]).stderr).contains(&format!("objects in {path}")));
+    }
+    let object = |metadata| format!("apiVersion: v1\nkind: Pod\nmetadata: {metadata}\n");
+    fs::write(path, object("{name: a}") + "---\n" + &object("{generateName: b-}")).unwrap();
+    assert!(stdout(&plugin(&["--from", path])).contains(&format!("{path}:5")));
+}

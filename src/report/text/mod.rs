@@ -94,6 +94,12 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
 }
 
 fn prediction(page: &mut Page, report: &Report) {
+    let races: BTreeSet<&str> =
+        report.targets.iter().flat_map(|target| &target.races).map(|race| contenders(race)).collect();
+    if !races.is_empty() {
+        page.gap();
+        page.say(0, &format!("It is a race: {}.", races.into_iter().collect::<Vec<_>>().join("; ")));
+    }
     for (number, wave) in (1..).zip(report.order.iter().flatten()) {
         if number == 1 {
             page.gap();
@@ -119,6 +125,15 @@ fn prediction(page: &mut Page, report: &Report) {
         } else if !objects.is_empty() {
             page.say(0, &format!("{verb}: {}.", some_of(objects.iter().map(|object| &object.label), usize::MAX)));
         }
+    }
+}
+
+fn contenders(race: &str) -> &'static str {
+    match race {
+        "controller" => "a controller, or its rights, may go before the objects that it must let go",
+        "prerequisite" => "a Secret or ServiceAccount may go before the clean-up that needs it",
+        "backend" => "a backend may go before the requests that need it",
+        _ => "the garbage collector may take the objects in several orders",
     }
 }
 
