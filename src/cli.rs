@@ -117,9 +117,10 @@ pub struct Cli {
     #[arg(short, long, requires = "fix", help_heading = "Fixing")]
     pub yes: bool,
 
-    /// Print the plan and its hash, and write nothing
-    #[arg(long, requires = "fix", help_heading = "Fixing")]
-    pub dry_run: bool,
+    /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry runs
+    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
+    #[arg(requires = "fix", hide_possible_values = true, help_heading = "Fixing")]
+    pub dry_run: Option<DryRun>,
 
     /// Carry out the plan with this hash, or nothing
     #[arg(long, value_name = "HASH", requires = "fix", conflicts_with = "dry_run", help_heading = "Fixing")]
@@ -171,6 +172,12 @@ pub enum FailOn {
     Warning,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    Client,
+    Server,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -185,6 +192,15 @@ mod tests {
             EXAMPLES.lines().filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next()).collect();
         assert_eq!(commands.len(), 6);
         assert!(commands.into_iter().all(parses));
+    }
+
+    #[test]
+    fn dry_run_is_written_as_for_kubectl_and_never_means_a_real_run() {
+        for flag in ["--dry-run", "--dry-run=client", "--dry-run=server"] {
+            let cli = Cli::try_parse_from(["why-stuck", "--fix", flag, "ns/shop"]).unwrap();
+            assert!(cli.dry_run.is_some() && cli.targets == ["ns/shop"], "{flag}");
+        }
+        assert!(!parses("why-stuck --fix --dry-run=none"));
     }
 
     #[test]

@@ -57,6 +57,10 @@ impl Request {
     pub fn new(cli: &Cli) -> anyhow::Result<Self> {
         let from_stdin = cli.filename.iter().chain(&cli.from).filter(|path| *path == Path::new("-")).count();
         ensure!(from_stdin <= 1, "standard input can be read only once; put the objects in a file");
+        ensure!(
+            cli.save.as_deref() != Some(Path::new("-")),
+            "--save needs a file, as the report goes to standard output"
+        );
         let selection = if cli.filename.is_empty() {
             Selection::of_words(&cli.targets, cli.selector.clone())?
         } else {

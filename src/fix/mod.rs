@@ -88,7 +88,7 @@ pub async fn fix(
     if plan.taken().next().is_none() {
         return Ok((analysis, account));
     }
-    if cli.dry_run {
+    if cli.dry_run.is_some() {
         rehearsal::rehearse(&fixer, snapshot, &plan, &mut account).await?;
         return Ok((analysis, account));
     }
@@ -181,7 +181,7 @@ impl Fixer<'_> {
             hash: plan.hash(),
             context: connection.context().map(str::to_owned),
             server: connection.server().to_owned(),
-            dry_run: self.cli.dry_run,
+            dry_run: self.cli.dry_run.is_some(),
             also_deleted: plan.also_deleted.clone(),
             ..Account::default()
         };

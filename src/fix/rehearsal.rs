@@ -10,6 +10,7 @@ use super::plan::Plan;
 use super::step::{Account, Step};
 use super::{Fixer, rights};
 use crate::cause::Change;
+use crate::cli::DryRun;
 use crate::cluster::Cluster;
 use crate::object::Depth;
 use crate::snapshot::Snapshot;
@@ -26,8 +27,9 @@ pub async fn rehearse(
 ) -> anyhow::Result<()> {
     let cluster = fixer.cluster;
     account.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
+    let may_try = fixer.request.settings.probes && fixer.cli.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
-    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && fixer.request.settings.probes).collect();
+    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
     sample.retain(|step| {
         *tried
             .entry((step.action.change.name(), &step.action.object.resource))
