@@ -192,7 +192,10 @@ fn background(identity: &Identity, held: &Obj) -> Vec<String> {
     let mut lines = Vec::new();
     lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
     if !identity.managers.is_empty() {
-        lines.push(format!("it was written by {}", some_of(identity.managers.iter().map(|(manager, _)| manager), 3)));
+        lines.push(format!(
+            "the finalizer was written by {}",
+            some_of(identity.managers.iter().map(|(manager, _)| manager), 3)
+        ));
     }
     if let Some(kind) =
         held.body().some_text("/spec/type").filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")

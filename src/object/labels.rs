@@ -72,6 +72,11 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Whether it can match labels of which only this one is known.
+    pub fn may_match(&self, key: &str, value: &str) -> bool {
+        Self(self.0.iter().filter(|(tested, _)| tested == key).cloned().collect()).matches(&Labels::new([(key, value)]))
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = labels.get(key);
@@ -170,6 +175,12 @@ mod tests {
         for (text, matches) in cases {
             assert_eq!(text.parse::<Selector>().unwrap().matches(&labels), matches, "{text}");
         }
+    }
+
+    #[test]
+    fn one_known_label_can_only_rule_out() {
+        let selector: Selector = "name!=kube-system,team=a".parse().unwrap();
+        assert!(selector.may_match("name", "shop") && !selector.may_match("name", "kube-system"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Small graphs, written by hand, whose verdicts are known. Each shows one rule, or a case that the model once missed.
+//! Small, fixed graphs whose verdicts are known. Each shows one rule, or a case that the model once missed.
 
 use crate::batch;
 use crate::graph::Graph;

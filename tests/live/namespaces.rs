@@ -23,6 +23,9 @@ fn namespace_finalizer_missing() {
 #[test]
 fn orphaned_by_namespace() {
     let scene = Scene::shared("mango");
+    // A dead webhook that selects another namespace is in no ghost's way.
+    let elsewhere = Scene::shared("marula");
+    elsewhere.api.create(&elsewhere.webhook(elsewhere.missing_service(), "UPDATE", "configmaps"));
     let ghost = scene.hold(&scene.config_map("settings"));
     scene.force_namespace_away();
     let case =
@@ -80,10 +83,10 @@ fn a_ghost_is_freed_only_along_with_the_other_ghosts() {
 
 #[test]
 fn a_fix_of_everything_fails_if_it_sets_off_another_hang() {
-    let scene = Scene::shared("myrtle");
+    let scene = Scene::shared("mulga");
     let [owner, dependent] = ["release", "values"].map(|name| scene.hold(&scene.config_map(name)));
     scene.own(&owner, &dependent, json!({}));
     scene.delete(&owner);
-    let run = scene.plane.plugin().run(&format!("-n myrtle {FORCE} --yes -o json")).exits(1);
+    let run = scene.plane.plugin().run(&format!("-n mulga {FORCE} --yes -o json")).exits(1);
     assert_eq!(run.states(), [finding("gone", &owner), finding("stuck", &dependent)], "{run}");
 }

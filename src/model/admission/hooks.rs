@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::discovery::{Resource, Type};
 use crate::marker;
 use crate::model::Facts;
-use crate::object::{Json, Name, Obj, Object, Selector};
+use crate::object::{Json, Labels, Name, Obj, Object, Selector};
 use crate::snapshot::{Filter, Unseen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ pub struct Operation {
     pub verb: &'static str,
     pub subresource: &'static str,
 }
+
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub const DELETE: Operation = Operation { verb: "DELETE", subresource: "" };
 pub const UPDATE: Operation = Operation { verb: "UPDATE", subresource: "" };
@@ -160,9 +162,12 @@ fn rule_matches(rule: &Value, scope: &Value, resource: &Resource, operation: Ope
 fn selects(facts: &Facts<'_>, scope: &Value, object: &Object) -> bool {
     let namespaces = Selector::from_json(scope.at("/namespaceSelector"));
     let in_namespace = namespaces.is_empty()
-        || match facts.namespace_of(object) {
+        || match object.namespace().map(|name| (name, facts.namespace(name))) {
             _ if object.is(Type::NAMESPACE) => namespaces.matches(&object.labels),
-            Some(namespace) => namespaces.matches(&namespace.labels),
+            Some((_, Ok(Some(namespace)))) => namespaces.matches(&namespace.labels),
+            // One that is absent or unreadable has this label for certain. Made anew for a ghost, it has no other.
+            Some((name, Ok(None))) => namespaces.matches(&Labels::new([(NAME_LABEL, name)])),
+            Some((name, Err(_))) => namespaces.may_match(NAME_LABEL, name),
             None => true,
         };
     in_namespace && Selector::from_json(scope.at("/objectSelector")).matches(&object.labels)
