@@ -73,11 +73,11 @@ fn a_cause_behind_a_stuck_pod_is_found_and_fixed_in_the_same_run() {
 
 #[test]
 fn a_ghost_is_freed_only_along_with_the_other_ghosts() {
-    let scene = Scene::shared("medlar");
+    let scene = Scene::shared("mahoe");
     let ghosts = ["first", "second"].map(|name| scene.hold(&scene.config_map(name)));
     scene.force_namespace_away();
     Case::of(&scene, &ghosts[0]).is_left_to_a_person();
-    scene.plane.plugin().run(&format!("cm first second -n medlar {FORCE} --yes")).exits(0);
+    scene.plane.plugin().run(&format!("cm first second -n mahoe {FORCE} --yes")).exits(0);
     assert!(ghosts.iter().all(|ghost| scene.api.is_gone(ghost)) && scene.api.get(&scene.namespace).is_none());
 }
 
