@@ -44,9 +44,7 @@ pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {
 
     let among = (*scope != Scope::Everywhere).then_some(members.as_slice());
     let (webhooks, unseen) = dead_webhooks(&world, among);
-    analysis
-        .gaps
-        .extend(unseen.into_iter().filter_map(|unseen| if let Unseen::Gap(gap) = unseen { Some(gap) } else { None }));
+    analysis.gaps.extend(unseen.into_iter().filter_map(Unseen::into_gap));
     let has_instances = |cause: &Cause| {
         among.is_none_or(|members| members.iter().any(|member| member.resource.qualified() == cause.object.name))
     };

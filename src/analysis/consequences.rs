@@ -7,7 +7,8 @@ use crate::attribution::Server;
 use crate::cause::{Cause, Notice, Warning, Weight};
 use crate::discovery::Type;
 use crate::model::{
-    Facts, Finding, World, converter_cause, dead_converter, dead_webhooks, misreadings, unavailable_apis,
+    Facts, Finding, World, converter_cause, dead_converter, dead_webhooks, may_be_converted, misreadings,
+    unavailable_apis,
 };
 use crate::object::{Depth, Json, Obj, pod};
 use crate::snapshot::Filter;
@@ -118,10 +119,7 @@ fn orphaned_registrations(world: &World<'_>) -> Vec<Warning> {
 
 pub fn dead_converters(world: &World<'_>) -> Vec<Cause> {
     let view = world.facts.view;
-    let versioned = world
-        .facts
-        .deletable_types()
-        .filter(|resource| !resource.is_built_in() && view.discovery().versions_of(resource).count() > 1);
+    let versioned = world.facts.deletable_types().filter(|resource| may_be_converted(view.discovery(), resource));
     let is_dead = |name: &str| {
         view.get(Type::CRD, None, name)
             .ok()

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Outcome, State, consequences, has_fault, order};
 use crate::cause::{Policy, Weight};
-use crate::model::{Facts, Finding, Inquiry, Race, Schedule, Scope, World};
+use crate::model::{Facts, Finding, Inquiry, Race, Schedule, World};
 use crate::object::Obj;
-use crate::snapshot::{Gap, Source};
+use crate::snapshot::Gap;
 
 /// What one order of events leads to.
 struct Run<'a> {
@@ -26,9 +26,7 @@ fn run<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, schedule: S
 }
 
 pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, analysis: &mut Analysis) -> Vec<Outcome> {
-    if !targets.is_empty() {
-        search_for_dependents(facts, targets);
-    }
+    facts.search_for_dependents(targets);
     let harsh = run(facts, targets, policy, Schedule::Harsh);
     let mut races = harsh.world.races();
     let mut findings = harsh.findings;
@@ -86,16 +84,4 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
     }
     consequences::assign(facts, warnings, &mut outcomes);
     outcomes
-}
-
-/// Dependents that cannot be seen change no verdict here: a delete that waits for them notes its own gaps.
-fn search_for_dependents(facts: &Facts<'_>, targets: &[Obj]) {
-    let everywhere = facts.sweep(&Scope::Everywhere);
-    if everywhere.gaps.is_empty() || facts.view.snapshot.source == Source::Dump {
-        return;
-    }
-    facts.note("not everything could be searched for dependents, so more may be deleted than is listed");
-    for target in targets {
-        facts.sweep(&Scope::home_of(target));
-    }
 }

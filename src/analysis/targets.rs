@@ -65,7 +65,7 @@ pub fn resolve(facts: &Facts<'_>, request: &Request) -> anyhow::Result<(Vec<Targ
         Selection::Labelled(selector) => {
             found.gaps.extend(facts.unknown_types());
             if view.snapshot.source == Source::Dump {
-                found.gaps.insert(Gap::new("other objects", "not in the files"));
+                found.gaps.insert(Gap::beyond_the_dump());
             }
             facts.deletable_types().for_each(|resource| found.list(view, resource, namespace, Some(selector)));
         }
@@ -100,7 +100,7 @@ impl Found {
         self.targets.extend(listing.items.into_iter().map(|object| Target::new(object, Presence::Present)));
         match listing.unseen {
             Some(Unseen::Gap(_)) if view.snapshot.source == Source::Dump => {
-                self.gaps.insert(Gap::new("other objects", "not in the files"));
+                self.gaps.insert(Gap::beyond_the_dump());
             }
             Some(Unseen::Gap(gap)) => drop(self.gaps.insert(gap)),
             Some(Unseen::Pending) | None => {}

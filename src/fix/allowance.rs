@@ -92,7 +92,7 @@ fn is_young(facts: &Facts<'_>, target: &Obj, held: &Obj) -> bool {
 }
 
 fn too_much_would_go(facts: &Facts<'_>, leaked: &Obj) -> Option<String> {
-    let home = leaked.namespace.clone().map_or(Scope::Everywhere, Scope::Namespace);
+    let home = Scope::below(leaked);
     if let Some(gap) = facts.sweep(&home).gaps.first() {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }

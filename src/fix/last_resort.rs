@@ -16,7 +16,7 @@ pub fn steps(world: &World<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<S
         for hold in world.holds(target) {
             let name = match &hold {
                 Hold::Finalizer(name) => name.as_str(),
-                Hold::Content if target.spec_finalizers().any(|name| name == KUBERNETES) => KUBERNETES,
+                Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
                 Hold::Content | Hold::Containers => continue,
             };
             let task = Rule::Release(hold.clone()).on(target);
@@ -53,7 +53,7 @@ pub fn would_strand(world: &World<'_>, object: &Obj, finalizer: &str) -> Option<
     // While `kubernetes` is there, it is what keeps the namespace for its content.
     if object.is(Type::NAMESPACE)
         && (finalizer == KUBERNETES
-            || !facts.view.whole(object).is_ok_and(|whole| whole.spec_finalizers().any(|name| name == KUBERNETES)))
+            || !facts.view.whole(object).is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
     {
         facts.sweep(&Scope::Namespace(object.name.clone()));
         return left(&facts.content(&object.name));

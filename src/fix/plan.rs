@@ -10,7 +10,7 @@ use super::{last_resort, readiness, revival};
 use crate::analysis::{Exclusions, marked};
 use crate::cause::{Change, Code, Level, Policy, Remedy, Weight};
 use crate::discovery::Type;
-use crate::model::{Facts, Finding, Hold, Inquiry, Reach, Rule, Schedule, Scope, World};
+use crate::model::{Facts, Finding, Hold, Inquiry, Reach, Rule, Schedule, World};
 use crate::object::{KUBERNETES, Obj};
 
 #[derive(Default)]
@@ -42,12 +42,8 @@ impl Plan {
 }
 
 pub fn plan(facts: &Facts<'_>, targets: &[Obj], allowance: &Allowance, exclusions: &Exclusions) -> Plan {
-    if facts.settings.reach == Reach::Everywhere
-        && !targets.is_empty()
-        && !facts.sweep(&Scope::Everywhere).gaps.is_empty()
-    {
-        facts.note("not everything could be searched for dependents, so more may be deleted than is listed");
-        targets.iter().for_each(|target| drop(facts.sweep(&Scope::home_of(target))));
+    if facts.settings.reach == Reach::Everywhere {
+        facts.search_for_dependents(targets);
     }
     let distrusts = |finalizer: &str| allowance.all_finalizers || allowance.names(finalizer);
     let mut world = World::new(facts, Schedule::Kind);
@@ -234,9 +230,8 @@ impl Planner<'_> {
                 self.facts.namespace_of(object)
             }
         });
-        let sleeping: BTreeSet<Obj> = homes
-            .filter(|home| home.deletion.is_some() && home.spec_finalizers().any(|name| name == KUBERNETES))
-            .collect();
+        let sleeping: BTreeSet<Obj> =
+            homes.filter(|home| home.deletion.is_some() && home.has_spec_finalizer(KUBERNETES)).collect();
         for namespace in sleeping {
             self.add(Step::new(Change::Nudge.to(&namespace), Level::Safe, Role::Wake));
         }

@@ -35,8 +35,7 @@ impl Backend {
         } else {
             view.list(Type::POD, Some(namespace), Filter::Labels(selector)).items
         };
-        let doomed = world.is_deleting(&service)
-            || world.facts.namespace_of(&service).is_some_and(|home| world.is_deleting(&home));
+        let doomed = world.is_deleting(&service) || world.is_in_deleted_namespace(&service);
         let pods_lost = !pods.is_empty() && pods.iter().all(|pod| world.is_deleting(pod) && !world.replaces(pod));
         if doomed || pods_lost {
             world.name_race(Race::Backend);
@@ -86,8 +85,7 @@ impl World<'_> {
     /// Whether something will make a new Pod in this one's place.
     pub(super) fn replaces(&self, pod: &Obj) -> bool {
         let owner_stays = |uid| self.facts.view.snapshot.object(uid).is_none_or(|owner| !self.is_deleting(owner));
-        pod.controller().is_some_and(|owner| owner_stays(&owner.uid))
-            && !self.facts.namespace_of(pod).is_some_and(|namespace| self.is_deleting(&namespace))
+        pod.controller().is_some_and(|owner| owner_stays(&owner.uid)) && !self.is_in_deleted_namespace(pod)
     }
 
     /// A deleted Pod keeps working until its containers stop, but only a kind schedule counts on that.

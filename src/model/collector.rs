@@ -165,7 +165,7 @@ fn find_dependents(ruling: &mut Ruling<'_>) -> Vec<Obj> {
     if facts.settings.reach == Reach::Everywhere && facts.sweep(&Scope::Everywhere).pending {
         return Vec::new();
     }
-    let home = facts.sweep(&owner.namespace.clone().map_or(Scope::Everywhere, Scope::Namespace));
+    let home = facts.sweep(&Scope::below(owner));
     ruling.doubt_gaps(&home.gaps);
     if owner.namespace.is_some() {
         let mut further = facts.sweep(&Scope::ClusterScoped);

@@ -61,11 +61,7 @@ pub fn unserved(ruling: &mut Ruling<'_>, finalizer: &str, why: &str) {
 }
 
 fn request_for<'a>(held: &Obj, finalizer: &'a str) -> Request<'a> {
-    if held.spec_finalizers().any(|name| name == finalizer) {
-        Request::Finalize
-    } else {
-        Request::Update(Some(finalizer))
-    }
+    if held.has_spec_finalizer(finalizer) { Request::Finalize } else { Request::Update(Some(finalizer)) }
 }
 
 /// Removing a finalizer by hand, with what that leaves behind.
@@ -182,8 +178,7 @@ impl<'c> Case<'c> {
     fn fault_of(&self, candidate: &Candidate) -> Option<Cause> {
         let (world, workload) = (self.world, &candidate.workload);
         let pods = health::pods(world.facts.view, workload);
-        let doomed = world.is_deleting(workload)
-            || world.facts.namespace_of(workload).is_some_and(|home| world.is_deleting(&home));
+        let doomed = world.is_deleting(workload) || world.is_in_deleted_namespace(workload);
         if doomed {
             world.name_race(Race::Controller);
             let stopped = if pods.items.is_empty() && pods.unseen.is_some() {

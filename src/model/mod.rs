@@ -29,7 +29,7 @@ pub use self::admission::{dead_webhooks, is_dead_now};
 pub use self::api_service::unavailable as unavailable_apis;
 use self::backend::Backend;
 pub use self::controller::strip;
-pub use self::conversion::{cause as converter_cause, dead_converter};
+pub use self::conversion::{cause as converter_cause, dead_converter, may_be_converted};
 pub use self::facts::{Facts, Reach, Settings};
 pub use self::finalizer::{is_collectors, is_third_party};
 pub use self::ghost::{is_ghost, stranded};

@@ -20,7 +20,7 @@ pub fn empty(ruling: &mut Ruling<'_>) {
     let broken_apis = api_service::unavailable(world);
     let Some(namespace) = ruling.seen(facts.view.whole(ruling.object())) else { return };
     // The controller skips a namespace whose spec.finalizers is empty, and has finished with one that lacks its own.
-    if namespace.depth == Depth::Full && !namespace.spec_finalizers().any(|name| name == crate::object::KUBERNETES) {
+    if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(crate::object::KUBERNETES) {
         let others = namespace.spec_finalizers().count();
         if content.is_empty() && others + namespace.finalizers.len() > 0 {
             return;

@@ -146,10 +146,7 @@ impl<'w> Ruling<'w> {
     }
 
     pub fn doubt(&mut self, unseen: impl IntoIterator<Item = Unseen>) {
-        self.verdict.gaps.extend(unseen.into_iter().filter_map(|unseen| match unseen {
-            Unseen::Gap(gap) => Some(gap),
-            Unseen::Pending => None,
-        }));
+        self.verdict.gaps.extend(unseen.into_iter().filter_map(Unseen::into_gap));
     }
 
     pub fn doubt_gaps(&mut self, gaps: &[Gap]) {
@@ -185,7 +182,7 @@ impl World<'_> {
 
     /// What has asked a live object to go, if anything has.
     pub fn removal_of(&self, object: &Obj) -> Option<Rule> {
-        if self.facts.namespace_of(object).is_some_and(|namespace| self.is_deleting(&namespace)) {
+        if self.is_in_deleted_namespace(object) {
             return Some(Rule::Delete(Deleter::Namespace));
         }
         self.requested(object).or_else(|| self.judge(&Rule::Collect.on(object)).deletes().then_some(Rule::Collect))

@@ -20,6 +20,11 @@ impl Scope {
         object.namespace.clone().map_or(Self::ClusterScoped, Self::Namespace)
     }
 
+    /// Where an owner's valid dependents can be.
+    pub fn below(owner: &Object) -> Self {
+        owner.namespace.clone().map_or(Self::Everywhere, Self::Namespace)
+    }
+
     pub fn namespace(&self) -> Option<&str> {
         if let Self::Namespace(name) = self { Some(name) } else { None }
     }
@@ -71,7 +76,7 @@ impl Facts<'_> {
         }
         let mut sweep = Sweep { gaps: self.unknown_types().collect(), ..Sweep::default() };
         if self.view.snapshot.source == Source::Dump {
-            sweep.gaps.push(Gap::new("other objects", "not in the files"));
+            sweep.gaps.push(Gap::beyond_the_dump());
         } else {
             for query in self.deletable_types().filter_map(|resource| scope.query(resource)) {
                 let (listing, unconvertible) = self.view.query_any_version(&query, Depth::Cached, Want::Coverage);
@@ -86,6 +91,20 @@ impl Facts<'_> {
             }
         }
         self.sweeps.borrow_mut().entry(scope.clone()).insert_entry(Rc::new(sweep)).get().clone()
+    }
+
+    /// Dependents that cannot be seen change no verdict here: a delete that waits for them notes its own gaps.
+    pub fn search_for_dependents(&self, targets: &[Obj]) {
+        if targets.is_empty()
+            || self.sweep(&Scope::Everywhere).gaps.is_empty()
+            || self.view.snapshot.source == Source::Dump
+        {
+            return;
+        }
+        self.note("not everything could be searched for dependents, so more may be deleted than is listed");
+        for target in targets {
+            self.sweep(&Scope::home_of(target));
+        }
     }
 
     /// The scopes that this pass has swept.

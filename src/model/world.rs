@@ -140,6 +140,10 @@ impl<'a> World<'a> {
         object.deletion.is_some() || self.states.get(object).is_some_and(|state| state.deleting)
     }
 
+    pub fn is_in_deleted_namespace(&self, object: &Object) -> bool {
+        self.facts.namespace_of(object).is_some_and(|namespace| self.is_deleting(&namespace))
+    }
+
     pub fn has_finalizer(&self, object: &Object, finalizer: &str) -> bool {
         self.states.get(object).map_or_else(|| object.has_finalizer(finalizer), |state| state.has(finalizer))
     }

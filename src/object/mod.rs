@@ -194,6 +194,10 @@ impl Object {
         list.iter().filter_map(Value::as_str)
     }
 
+    pub fn has_spec_finalizer(&self, finalizer: &str) -> bool {
+        self.spec_finalizers().any(|name| name == finalizer)
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Value> {
         self.body().list("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
     }

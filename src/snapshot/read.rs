@@ -161,6 +161,11 @@ pub struct Gap {
 }
 
 impl Gap {
+    /// Files never show that they hold everything.
+    pub fn beyond_the_dump() -> Self {
+        Self::new("other objects", "not in the files")
+    }
+
     pub fn new(what: impl Into<String>, reason: impl Into<String>) -> Self {
         Self { what: what.into(), failure: Failure::new(reason), resource: None }
     }
@@ -172,6 +177,15 @@ pub enum Unseen {
     /// The read has been asked for; this pass of the analysis will be thrown away.
     Pending,
     Gap(Gap),
+}
+
+impl Unseen {
+    pub fn into_gap(self) -> Option<Gap> {
+        match self {
+            Self::Gap(gap) => Some(gap),
+            Self::Pending => None,
+        }
+    }
 }
 
 pub type Seen<T> = Result<T, Unseen>;
