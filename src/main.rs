@@ -1,28 +1,21 @@
 //! `kubectl why-stuck`. docs/architecture.md has the map.
 
 mod analysis;
+mod api;
 mod attribution;
 mod catalogue;
-mod cause;
+mod causes;
+mod change;
 mod cli;
 mod cluster;
-mod completion;
-mod connect;
-mod discovery;
-mod explain;
-mod fix;
-mod input;
-mod marker;
+mod commands;
+mod execute;
+mod files;
 mod model;
-mod object;
-mod phrase;
-mod progress;
+mod plan;
 mod report;
-mod request;
-mod run;
 mod snapshot;
-mod time;
-mod wait;
+mod text;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -40,7 +33,7 @@ pub enum Exit {
 
 fn main() -> ExitCode {
     let exit = start().unwrap_or_else(|error| {
-        drop(writeln!(std::io::stderr(), "error: {}", phrase::inert(&format!("{error:#}"))));
+        drop(writeln!(std::io::stderr(), "error: {}", text::inert(&format!("{error:#}"))));
         Exit::Unusable
     });
     ExitCode::from(exit as u8)
@@ -49,10 +42,10 @@ fn main() -> ExitCode {
 fn start() -> anyhow::Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut words = std::env::args_os().skip(1);
-    let exit = if words.next().is_some_and(|first| first == completion::VERB) {
-        runtime.block_on(completion::complete(words.collect()))
+    let exit = if words.next().is_some_and(|first| first == cli::completion::VERB) {
+        runtime.block_on(cli::completion::complete(words.collect()))
     } else {
-        runtime.block_on(run::run(cli::Cli::parse()))
+        runtime.block_on(commands::run(cli::Cli::parse()))
     };
     // A prompt or a name lookup may still be blocking a thread.
     runtime.shutdown_background();

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Analysis, Outcome, State, consequences, has_fault, overview};
-use crate::cause::{Cause, Code, Weight};
+use crate::api::{KUBERNETES, Obj};
+use crate::causes::{Cause, Code, Weight};
 use crate::model::{
     Facts, Finding, Hold, Path, Rule, Scope, Task, World, dead_webhooks, is_collectors, misreadings, unavailable_apis,
 };
-use crate::object::{KUBERNETES, Obj};
 use crate::snapshot::Unseen;
 
 pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {

@@ -3,16 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Outcome;
+use crate::api::{Depth, Json, Obj, Span, Type, pod};
 use crate::attribution::Server;
-use crate::cause::{Cause, Notice, Warning, Weight};
-use crate::discovery::Type;
+use crate::causes::{Cause, Notice, Warning, Weight};
 use crate::model::{
     Facts, Finding, World, converter_cause, dead_converter, dead_webhooks, may_be_converted, misreadings,
     unavailable_apis,
 };
-use crate::object::{Depth, Json, Obj, pod};
 use crate::snapshot::Filter;
-use crate::time::Span;
 
 const LONG_GRACE: Span = Span(120);
 

@@ -1,9 +1,8 @@
 //! Why is it stuck? The model, run on the snapshot as it is.
 
-use super::{Outcome, State, consequences, has_fault, live};
-use crate::discovery::Type;
+use super::{Outcome, State, consequences, has_fault, not_deleting};
+use crate::api::{Obj, Type};
 use crate::model::{Facts, Inquiry, Schedule, Trace, World, is_ghost, last_resort};
-use crate::object::Obj;
 
 /// How many of the steps that are due next are told.
 const MOST_WAITS: usize = 3;
@@ -25,12 +24,12 @@ pub fn diagnose(facts: &Facts<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let gaps = inquiry.world.gaps_under(targets);
 
     let present = World::present(facts);
-    let mut answers = live::Answers::default();
+    let mut answers = not_deleting::Answers::default();
     let mut outcomes = Vec::new();
     for (((target, findings), gaps), may_pass) in targets.iter().zip(findings).zip(gaps).zip(may_pass) {
         if target.deletion.is_none() && present.removal_of(target).is_none() {
             outcomes.push(if is_ghost(facts, target) {
-                live::ghost(target)
+                not_deleting::ghost(target)
             } else {
                 answers.unrequested(facts, target)
             });

@@ -1,10 +1,9 @@
 //! A Node or Machine is often held while it drains. What stops the drain is evidence.
 
-use crate::discovery::Type;
+use crate::api::{Json, Obj, Selector, Type, pod};
 use crate::model::Facts;
-use crate::object::{Json, Obj, Selector, pod};
-use crate::phrase::{count, some_of};
 use crate::snapshot::Filter;
+use crate::text::{count, some_of};
 
 pub fn evidence(facts: &Facts<'_>, held: &Obj) -> Vec<String> {
     let view = facts.view;

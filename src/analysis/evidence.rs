@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 
 use super::{Outcome, drain};
+use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
-use crate::cause::{Certainty, Code};
-use crate::discovery::Type;
+use crate::causes::{Certainty, Code};
 use crate::model::{Facts, Finding};
-use crate::object::{Depth, Json, Obj, pod};
-use crate::phrase::{clip, some_of};
 use crate::snapshot::{Filter, Log, Unseen};
+use crate::text::{clip, some_of};
 
 /// Reads are spent on the first object of each distinct cause, and on this many causes.
 const MOST_CAUSES: usize = 8;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Analysis, Outcome, State, has_fault, targets};
-use crate::cause::{Code, Warning};
-use crate::discovery::Resource;
+use crate::analysis::Request;
+use crate::api::Resource;
+use crate::causes::{Code, Warning};
 use crate::model::{Facts, Finding};
-use crate::phrase::{count, some_of};
-use crate::request::Request;
 use crate::snapshot::{Gap, View};
+use crate::text::{count, some_of};
 
 pub struct Exclusions {
     types: Vec<Arc<Resource>>,

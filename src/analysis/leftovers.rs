@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::cause::{Notice, Warning};
-use crate::discovery::Type;
-use crate::marker;
+use crate::api::{Obj, Time, Type};
+use crate::causes::{Notice, Warning};
+use crate::change::marker;
 use crate::model::{Facts, Scope};
-use crate::object::Obj;
 use crate::snapshot::Filter;
-use crate::time::Time;
 
 /// Each marked webhook configuration, and each marked namespace of the scope or the targets, with its expiries.
 pub fn marked(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<(Obj, Time)> {

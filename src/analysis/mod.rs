@@ -7,10 +7,11 @@ mod drain;
 mod evidence;
 mod exclusions;
 mod leftovers;
-mod live;
+mod not_deleting;
 mod order;
 mod overview;
 mod preflight;
+mod request;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -20,15 +21,14 @@ use std::collections::{BTreeSet, HashSet};
 pub use self::exclusions::Exclusions;
 pub use self::leftovers::marked;
 pub use self::order::Wave;
+pub use self::request::{Manifest, Question, Request, Selection};
 pub use self::targets::{Presence, Target, find_again, scope};
 use crate::Exit;
-use crate::cause::{Warning, Weight};
-use crate::input::Origin;
+use crate::api::{Depth, Obj, Time};
+use crate::causes::{Warning, Weight};
+use crate::files::Origin;
 use crate::model::{Facts, Finding, Path, Race, Scope};
-use crate::object::{Depth, Obj};
-use crate::request::{Question, Request};
 use crate::snapshot::{Gap, View};
-use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -163,7 +163,7 @@ fn judge(facts: &Facts<'_>, question: Question, targets: &[Target], analysis: &m
     for target in targets {
         let outcome = match &target.presence {
             Presence::Present => judged.next(),
-            Presence::Gone => Some(live::gone(facts, &target.object, question)),
+            Presence::Gone => Some(not_deleting::gone(facts, &target.object, question)),
             Presence::Unreadable(gap) => {
                 Some(Outcome { gaps: [gap.clone()].into(), ..Outcome::new(&target.object, State::Unknown) })
             }

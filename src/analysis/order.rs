@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, consequences, has_fault};
-use crate::cause::{Code, Command, Policy, Warning};
-use crate::discovery::Type;
+use crate::api::{Obj, Type};
+use crate::causes::{Code, Warning};
+use crate::change::{Command, Policy};
 use crate::model::{Facts, Inquiry, Schedule, World, dead_webhooks, unavailable_apis};
-use crate::object::Obj;
 
 const NAMES_PER_COMMAND: usize = 50;
 

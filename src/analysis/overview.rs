@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Exclusions, State, diagnosis};
-use crate::discovery::Type;
+use crate::api::{Depth, Obj, Type};
 use crate::model::{Facts, Scope, Trace, World, has_flawed_reference, is_ghost};
-use crate::object::{Depth, Obj};
 use crate::snapshot::{Filter, Gap, Source, Unseen};
 
 /// The wanted objects of a scope, in order. A namespace counts as its own member.

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Outcome, State, consequences, has_fault, order};
-use crate::cause::{Policy, Weight};
+use crate::api::Obj;
+use crate::causes::Weight;
+use crate::change::Policy;
 use crate::model::{Facts, Finding, Inquiry, Race, Schedule, World};
-use crate::object::Obj;
 use crate::snapshot::Gap;
 
 /// What one order of events leads to.

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 
-use crate::discovery::{Resource, split_api_version};
-use crate::input::Origin;
+use crate::analysis::{Manifest, Request, Selection};
+use crate::api::{Depth, Obj, Object, Resource, Selector, split_api_version};
+use crate::files::Origin;
 use crate::model::{Facts, Scope, stale_gap};
-use crate::object::{Depth, Obj, Object, Selector};
-use crate::phrase::some_of;
-use crate::request::{Manifest, Request, Selection};
 use crate::snapshot::{Filter, Gap, Query, Source, Unseen, View, Want};
+use crate::text::some_of;
 
 pub struct Target {
     pub object: Obj,

@@ -1,11 +1,9 @@
 //! Whether a workload is running.
 
 use super::{Candidate, lease};
-use crate::discovery::Type;
-use crate::object::{Json, Obj, Selector, pod};
-use crate::phrase::some_of;
+use crate::api::{Json, Obj, Selector, Span, Type, pod};
 use crate::snapshot::{Filter, Listing, View};
-use crate::time::Span;
+use crate::text::some_of;
 
 /// A Pod younger than this that is not ready, or not yet the leader, may only be starting.
 const START_UP: Span = Span(120);

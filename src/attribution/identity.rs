@@ -1,8 +1,7 @@
 //! What a finalizer and the object that it sits on say about its controller, as names to compare with.
 
+use crate::api::{Json, Name, Object, Resource};
 use crate::catalogue::{self, Entry};
-use crate::discovery::Resource;
-use crate::object::{Json, Name, Object};
 
 /// Domains under which unrelated projects live side by side.
 const SHARED_DOMAINS: &[&str] =

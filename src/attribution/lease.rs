@@ -1,7 +1,6 @@
 //! Leader-election Leases, judged by the server's clock.
 
-use crate::object::{Json, Object};
-use crate::time::{Span, Time};
+use crate::api::{Json, Object, Span, Time};
 
 const USUAL_DURATION: i64 = 15;
 

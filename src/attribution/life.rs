@@ -2,9 +2,8 @@
 
 use super::identity::{is_deployer, is_hand_tool, is_kubernetes_itself};
 use super::{Attribution, Server};
-use crate::object::{Json, Obj};
+use crate::api::{Json, Obj, Span, Time};
 use crate::snapshot::{Unseen, View, event_time};
-use crate::time::{Span, Time};
 
 /// Longer than any controller's back-off. An older sign shows that it existed, not that it still does.
 const RECENT: Span = Span(3600);

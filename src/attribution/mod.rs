@@ -21,8 +21,7 @@ use std::sync::Arc;
 
 pub use self::identity::Identity;
 use self::rbac::Rbac;
-use crate::discovery::Resource;
-use crate::object::{Name, Obj};
+use crate::api::{Name, Obj, Resource};
 use crate::snapshot::{Gap, Unseen, View};
 
 #[derive(Clone)]

@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::discovery::{Resource, Type};
-use crate::object::{Json, Name, Obj, Selector};
+use crate::api::{Json, Name, Obj, Resource, Selector, Type};
 use crate::snapshot::{Filter, Unseen, View};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -184,7 +183,7 @@ impl Grant {
             .iter()
             .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && rule.texts("/resources").any(&counts))
             .flat_map(|rule| rule.texts("/apiGroups"))
-            .filter(|group| !crate::discovery::is_built_in_group(group))
+            .filter(|group| !crate::api::is_built_in_group(group))
     }
 }
 

@@ -7,9 +7,8 @@ use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive
 use super::rbac::{self, Access, Grant, READ, Rbac, Rights, WRITE};
 use super::workload::Workload;
 use super::{Candidate, lease};
+use crate::api::{Json, Obj, Resource, Type};
 use crate::catalogue::Runs;
-use crate::discovery::{Resource, Type};
-use crate::object::{Json, Obj};
 use crate::snapshot::View;
 
 /// Parts of a product that run beside its controller, often under the same ServiceAccount.

@@ -8,11 +8,10 @@ use super::rbac::{Access, Grant, Rbac, Subject, WRITE};
 use super::score::Inquest;
 use super::workload::Workload;
 use super::{Attribution, Candidate, Server, lease};
+use crate::api::{Depth, Json, Obj, Type};
 use crate::catalogue::Runs;
-use crate::discovery::Type;
-use crate::object::{Depth, Json, Obj};
-use crate::phrase::some_of;
 use crate::snapshot::{Filter, Listing, Unseen, View};
+use crate::text::some_of;
 
 /// With more namespaces than this to look in, one list of the whole cluster takes fewer requests.
 const MOST_NAMESPACES: usize = 2;
@@ -257,7 +256,7 @@ impl Search<'_> {
         let pods = queries
             .into_iter()
             .flat_map(|(namespace, filter)| self.take(self.view.list(Type::POD, Some(namespace), filter)));
-        pods.filter(|pod| !crate::object::pod::is_finished(pod)).map(|object| Workload { object }).collect()
+        pods.filter(|pod| !crate::api::pod::is_finished(pod)).map(|object| Workload { object }).collect()
     }
 
     fn is_registered(&mut self, driver: &str) -> bool {

@@ -5,7 +5,7 @@ use super::identity::{has_phrase, is_deployer, is_distinctive, is_hand_tool, is_
 use super::rbac::{Access, Rights};
 use super::score::{Inquest, MAIN_ROLES, SIDE_ROLES};
 use super::workload::Workload;
-use crate::phrase::some_of;
+use crate::text::some_of;
 
 /// Commands that start a program whose field manager is its client library's.
 const LAUNCHERS: &[&str] = &["python", "python3", "py", "kopf", "java", "node", "dotnet", "sh", "bash", "tini"];

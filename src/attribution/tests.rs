@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Attributions, Server};
-use crate::object::Depth;
-use crate::snapshot::{Answer, Dump, Filter, Query, Read, View};
-use crate::time::Time;
+use crate::api::{Depth, Time};
+use crate::files::Dump;
+use crate::snapshot::{Answer, Filter, Query, Read, View};
 
 const MISSING: &str = "missing";
 const UNKNOWN: &str = "unknown";

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::identity::{has_phrase, words};
-use crate::discovery::Type;
-use crate::object::{Json, Obj};
+use crate::api::{Json, Obj, Type};
 
 pub struct Workload {
     pub object: Obj,

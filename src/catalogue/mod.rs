@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{Json, Object};
+use crate::api::{Json, Object};
 
 const SOURCE: &str = include_str!("finalizers.toml");
 

@@ -5,10 +5,8 @@ use serde_json::Value;
 
 use super::transport::{Call, JSON, garbled};
 use super::{CONCURRENT_REQUESTS, Cluster, path};
-use crate::discovery::{Discovery, Resource, StaleApi};
-use crate::object::{Json, Name};
+use crate::api::{Discovery, Json, Name, Resource, StaleApi, Time};
 use crate::snapshot::Failure;
-use crate::time::Time;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::transport::Call;
 use super::{Cluster, path};
-use crate::phrase::clip;
 use crate::snapshot::{Failure, Log};
+use crate::text::clip;
 
 const SEARCHED_LINES: usize = 500;
 const MOST_BYTES: usize = 512 << 10;

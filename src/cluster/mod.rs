@@ -1,10 +1,12 @@
 //! The only module that talks to the API server.
 
+pub mod connect;
 mod discover;
 mod logs;
 mod mutation;
 mod objects;
 mod path;
+mod progress;
 mod protobuf;
 mod transport;
 
@@ -15,9 +17,9 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
 pub use self::mutation::Mutation;
-use crate::connect::Connection;
-use crate::object::Depth;
-use crate::progress::Progress;
+pub use self::progress::Progress;
+use crate::api::Depth;
+use crate::cluster::connect::Connection;
 use crate::snapshot::{Answer, Failure, Read, Snapshot, Source, View};
 
 /// HTTP/1.1 opens a connection for each; more than this gains nothing but load.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::objects::{METADATA, METADATA_LIST};
 use super::transport::{Call, JSON};
 use super::{Cluster, path};
-use crate::object::{Json, Object};
+use crate::api::{Json, Object};
 use crate::snapshot::{Attempt, Failure, Probe};
 
 const FIELD_MANAGER: &str = "kubectl-why-stuck";

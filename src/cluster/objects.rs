@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::protobuf::ListDecoder;
 use super::transport::{Call, JSON, Refusal, Reply, garbled};
 use super::{Cluster, path};
-use crate::object::{Depth, Json, Obj, Object};
+use crate::api::{Depth, Json, Obj, Object};
 use crate::snapshot::{Failure, Filter, Query};
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::discovery::Resource;
-use crate::object::{Depth, Labels, Name, Obj, Object, OwnerRef, Writer, keeps_annotation};
-use crate::time::Time;
+use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, Writer};
+use crate::snapshot::kept::keeps_annotation;
 
 const MAGIC: &[u8] = b"k8s\0";
 const LENGTH_DELIMITED: u64 = 2;

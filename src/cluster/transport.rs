@@ -10,10 +10,9 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::Cluster;
-use crate::connect::Body;
-use crate::object::Json;
+use crate::api::{Json, Time};
+use crate::cluster::connect::Body;
 use crate::snapshot::Failure;
-use crate::time::Time;
 
 pub const JSON: &str = "application/json";
 

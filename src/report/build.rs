@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use super::wire;
-use crate::analysis::{Analysis, Outcome, State};
-use crate::cause::{Change, Command, Level, Remedy, Warning, Weight};
-use crate::fix::{Account, Entry, Fate};
-use crate::input::Origin;
+use crate::analysis::{Analysis, Outcome, Question, State};
+use crate::api::{Obj, Time};
+use crate::causes::{Level, Remedy, Warning, Weight};
+use crate::change::{Change, Command};
+use crate::files::Origin;
 use crate::model::{Finding, Path, Scope};
-use crate::object::Obj;
-use crate::request::Question;
-use crate::time::Time;
+use crate::plan::step::{Account, Entry, Fate};
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],

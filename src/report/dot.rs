@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::wire::{Link, Object, Report};
-use crate::phrase::inert;
+use crate::text::inert;
 
 #[derive(Default)]
 struct Graph<'r> {

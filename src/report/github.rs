@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::text::{headline, recommendation};
 use super::wire::{Object, Report};
-use crate::phrase::{inert, some_of};
+use crate::text::{inert, some_of};
 
 pub fn render(report: &Report) -> String {
     let mut lines = Vec::new();

@@ -4,7 +4,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{headline, recommendation};
 use super::wire::{Object, Report, State, Target};
-use crate::phrase::inert;
+use crate::text::inert;
 
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
     let mut suite = TestSuite::new("why-stuck");

@@ -17,8 +17,8 @@ use self::text::Look;
 use self::wire::Report;
 use crate::analysis::Analysis;
 use crate::cli::Cli;
-use crate::fix::Account;
-use crate::phrase::{inert, steers};
+use crate::plan::step::Account;
+use crate::text::{inert, steers};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -1,23 +1,16 @@
 //! What has been read of a cluster, and what could not be.
 
-mod dump;
+pub mod kept;
 mod read;
-mod saved;
 mod view;
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-#[cfg(test)]
-pub use self::dump::Dump;
-pub use self::dump::load;
 pub use self::read::{Answer, Attempt, Failure, Filter, Gap, Log, Probe, Query, Read, Seen, Unseen};
-pub use self::saved::save;
 pub use self::view::{Listing, View, Want, event_time};
-use crate::discovery::{Discovery, Resource};
-use crate::object::{Depth, Name, Obj};
-use crate::time::Time;
+use crate::api::{Depth, Discovery, Name, Obj, Resource, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -28,7 +21,7 @@ pub enum Source {
 }
 
 #[derive(Debug)]
-enum Outcome {
+pub enum Outcome {
     Complete(Vec<Name>),
     /// From a dump: there may be more.
     Partial(Vec<Name>),
@@ -58,9 +51,9 @@ pub struct Snapshot {
     objects: HashSet<ByUid>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
-    queries: HashMap<Arc<Resource>, Outcomes>,
-    probes: BTreeMap<Probe, Result<(), Failure>>,
-    logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
+    pub queries: HashMap<Arc<Resource>, Outcomes>,
+    pub probes: BTreeMap<Probe, Result<(), Failure>>,
+    pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
 }
 
 impl Snapshot {
@@ -126,12 +119,12 @@ impl Snapshot {
         self.queries.get(&query.resource)?.get(query)
     }
 
-    fn set_outcome(&mut self, query: Query, depth: Depth, outcome: Outcome) {
+    pub fn set_outcome(&mut self, query: Query, depth: Depth, outcome: Outcome) {
         self.queries.entry(query.resource.clone()).or_default().entry(query).or_default().insert(depth, outcome);
     }
 
     /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
-    fn keep(&mut self, object: Obj) -> Name {
+    pub fn keep(&mut self, object: Obj) -> Name {
         let known = self.object(&object.uid).cloned();
         if let Some(known) = &known
             && (known.depth > object.depth || !known.resource.same_type(&object.resource))

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::discovery::Resource;
-use crate::object::{Depth, Json, Name, Obj, Object, Selector};
+use crate::api::{Depth, Json, Name, Obj, Object, Resource, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -144,11 +143,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_forbidden() {
-            f.write_str("forbidden")
-        } else {
-            f.write_str(&crate::phrase::clip(&self.message, 400))
-        }
+        if self.is_forbidden() { f.write_str("forbidden") } else { f.write_str(&crate::text::clip(&self.message, 400)) }
     }
 }
 

@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use super::read::field;
 use super::{Failure, Filter, Gap, Log, Outcome, Probe, Query, Read, Seen, Snapshot, Source, Unseen};
-use crate::discovery::{Discovery, Resource, Type};
-use crate::object::{Depth, Json, Name, Obj, Object};
-use crate::time::Time;
+use crate::api::{Depth, Discovery, Json, Name, Obj, Object, Resource, Time, Type};
 
 /// More reads than this that one wider read would answer are replaced by it.
 const MOST_SEPARATE_READS: usize = 8;

@@ -15,7 +15,7 @@ use crate::support::Run;
 
 // ring cannot serve with such a key. That kubectl accepts this code's signatures also shows them to be right.
 #[allow(dead_code)]
-#[path = "../../src/connect/p521.rs"]
+#[path = "../../src/cluster/connect/p521.rs"]
 mod p521;
 
 const ADMINISTRATOR: &str = "/O=system:masters/CN=tester";

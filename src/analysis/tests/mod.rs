@@ -6,12 +6,12 @@ mod properties;
 use clap::Parser;
 use serde_json::{Value, json};
 
+use crate::analysis::Request;
+use crate::api::{Depth, Time};
 use crate::cli::Cli;
-use crate::object::Depth;
+use crate::files::Dump;
 use crate::report::Printer;
-use crate::request::Request;
-use crate::snapshot::{Dump, Snapshot, View};
-use crate::time::Time;
+use crate::snapshot::{Snapshot, View};
 
 const DELETED: &str = "2026-01-01T00:00:00Z";
 

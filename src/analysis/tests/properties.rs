@@ -68,8 +68,8 @@ proptest! {
     fn any_snapshot_gets_an_answer_that_does_not_depend_on_its_order((objects, shuffled) in objects().prop_flat_map(|objects| (Just(objects.clone()), Just(objects).prop_shuffle()))) {
         let (snapshot, reordered) = (snapshot(&objects), snapshot(&shuffled));
         let mut saved = tempfile::NamedTempFile::new().unwrap();
-        crate::snapshot::save(&snapshot, &mut saved).unwrap();
-        let reloaded = crate::snapshot::load(&[saved.path().to_owned()], None).unwrap();
+        crate::files::save(&snapshot, &mut saved).unwrap();
+        let reloaded = crate::files::load(&[saved.path().to_owned()], None).unwrap();
         let everything = "cm,pods,ns,pvc,pv,deploy,clusterroles,crd -A";
         let questions = ["-A".to_owned(), "-A --preflight".to_owned(), everything.to_owned(), format!("{everything} --preflight --cascade=foreground")];
         for question in questions {

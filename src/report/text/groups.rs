@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use comfy_table::{ContentArrangement, Table, presets};
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
-use crate::phrase::{count, inert, some_of};
 use crate::report::wire::{Cause, Level, Object, Remedy, Report};
+use crate::text::{count, inert, some_of};
 
 pub struct Group<'r> {
     /// Stands for all of them.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::groups::{Group, groups, key};
-use crate::phrase::{count, some_of};
+use crate::api::Span;
 use crate::report::wire::{Mode, Report, State, Target};
-use crate::time::Span;
+use crate::text::{count, some_of};
 
 pub fn headline(report: &Report) -> String {
     let faults: Vec<Group<'_>> = groups(report).into_iter().filter(|group| !group.first.is_answer).collect();

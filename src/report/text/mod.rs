@@ -14,7 +14,7 @@ pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::steps::plan;
 use super::wire::{Cause, Level, Mode, Report, State, Target, Warning};
-use crate::phrase::{count, some_of};
+use crate::text::{count, some_of};
 
 const MOST_TREES: usize = 3;
 const MOST_CAUSES: usize = 5;
@@ -220,7 +220,7 @@ fn next_step(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
         );
     } else if !finalizers.is_empty() && report.scope.is_none() {
         let named: Vec<String> =
-            finalizers.iter().take(3).map(|name| format!("--finalizer {}", crate::cause::quote(name))).collect();
+            finalizers.iter().take(3).map(|name| format!("--finalizer {}", crate::change::quote(name))).collect();
         page.say(0, "If that cannot be mended and you accept the cost, run again with:");
         page.command(2, &format!("--fix --force {}", named.join(" ")));
     }

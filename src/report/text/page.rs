@@ -3,7 +3,7 @@
 use owo_colors::{OwoColorize, Style};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use crate::phrase::inert;
+use crate::text::inert;
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -86,7 +86,7 @@ impl Page {
             self.prose(
                 indent,
                 &[(
-                    &format!("… and {} (-v 1 lists all)", crate::phrase::count(total - shown, &format!("more {noun}"))),
+                    &format!("… and {} (-v 1 lists all)", crate::text::count(total - shown, &format!("more {noun}"))),
                     FAINT,
                 )],
             );

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, Look, PLAIN, Page, STRONG};
-use crate::phrase::some_of;
 use crate::report::wire::{Fix, Level, Outcome, Step};
+use crate::text::some_of;
 
 /// More steps of one kind than this are told as one.
 const MOST_ALIKE: usize = 3;

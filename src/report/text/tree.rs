@@ -6,8 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::groups::{Group, key};
 use super::page::{BAD, FAINT, PLAIN, Page};
-use crate::phrase::inert;
 use crate::report::wire::{Link, Object, Target};
+use crate::text::inert;
 
 /// Deeper levels are indented no further.
 const DEEPEST: usize = 8;

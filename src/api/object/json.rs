@@ -1,0 +1,199 @@
+//! Objects to and from Kubernetes' JSON. Lenient throughout: a manifest's odd field must not hide the object.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Map, Value, json};
+
+use super::{Body, Depth, Labels, Name, Object, OwnerRef, Writer};
+use crate::api::{Resource, Time};
+use crate::snapshot::kept::{self as prune, keeps_annotation};
+
+/// Reading by JSON pointer, where what is absent or of another type is empty.
+pub trait Json {
+    fn at(&self, pointer: &str) -> &Value;
+
+    fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+
+    fn some_text(&self, pointer: &str) -> Option<&str> {
+        Some(self.text(pointer)).filter(|text| !text.is_empty())
+    }
+
+    fn list(&self, pointer: &str) -> &[Value] {
+        self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn texts(&self, pointer: &str) -> impl Iterator<Item = &str> {
+        self.list(pointer).iter().filter_map(Value::as_str)
+    }
+
+    fn number(&self, pointer: &str) -> Option<i64> {
+        self.at(pointer).as_i64()
+    }
+
+    fn flag(&self, pointer: &str) -> bool {
+        self.at(pointer) == true
+    }
+
+    fn time(&self, pointer: &str) -> Option<Time> {
+        self.some_text(pointer).and_then(Time::parse)
+    }
+
+    fn entries(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.at(pointer).as_object().into_iter().flatten()
+    }
+}
+
+impl Json for Value {
+    fn at(&self, pointer: &str) -> &Value {
+        // `Value::pointer` allocates for each segment, which only an escaped one needs.
+        if pointer.contains('~') {
+            return self.pointer(pointer).unwrap_or(&Value::Null);
+        }
+        pointer.split('/').skip(1).fold(self, |value, segment| match (value, segment.parse::<usize>()) {
+            (Value::Array(_), Ok(index)) => &value[index],
+            _ => &value[segment],
+        })
+    }
+}
+
+/// Objects smaller than this are nowhere near etcd's limit of 1.5 MiB.
+const BULKY: usize = 1 << 20;
+
+impl Object {
+    /// `None` if it has no name.
+    pub fn from_json(resource: &Arc<Resource>, value: &Value, depth: Depth) -> Option<Self> {
+        let meta = value.at("/metadata");
+        let name = scalar(meta.at("/name")).filter(|name| !name.is_empty())?;
+        let namespace = scalar(meta.at("/namespace"));
+        let mut object = match meta.some_text("/uid") {
+            Some(uid) => Self { uid: uid.into(), ..Self::blank(resource, namespace.as_deref(), &name) },
+            None => Self::named(resource, namespace.as_deref(), &name),
+        };
+        object.depth = depth;
+        object.resource_version = meta.text("/resourceVersion").into();
+        object.created = meta.time("/creationTimestamp");
+        object.deletion = meta.time("/deletionTimestamp");
+        object.grace_seconds = meta.number("/deletionGracePeriodSeconds").and_then(|seconds| seconds.try_into().ok());
+        object.finalizers = meta.texts("/finalizers").map(Name::from).collect();
+        if let owners @ [_, ..] = meta.list("/ownerReferences") {
+            object.owners = owners.iter().map(owner).collect();
+        }
+        object.labels =
+            Labels::new(meta.entries("/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default())));
+        object.annotations = meta
+            .entries("/annotations")
+            .filter(|(key, _)| keeps_annotation(key))
+            .map(|(key, value)| (key.into(), scalar(value).unwrap_or_default()))
+            .collect();
+        object.writers = meta.list("/managedFields").iter().map(writer).collect();
+        if depth == Depth::Full {
+            object.body = prune::body(&object, value)
+                .map(|kept| Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None }));
+        }
+        Some(object)
+    }
+
+    pub fn weighing(mut self, bytes: usize) -> Self {
+        if bytes >= BULKY {
+            let empty = || Arc::new(Body { text: "{}".into(), parsed: OnceLock::new(), bulk: None });
+            Arc::make_mut(self.body.get_or_insert_with(empty)).bulk = u32::try_from(bytes).ok();
+        }
+        self
+    }
+
+    pub fn bulk(&self) -> Option<u32> {
+        self.body.as_ref()?.bulk
+    }
+
+    /// All that was kept, in a form that `from_json` reads back unchanged.
+    pub fn to_json(&self) -> Value {
+        let time = |time: Option<Time>| time.map(|time| time.to_string());
+        let annotations: Map<_, _> =
+            self.annotations.iter().map(|(key, value)| (key.to_string(), json!(value))).collect();
+        let labels: Map<_, _> = self.labels.iter().map(|(key, value)| (key.to_owned(), json!(value))).collect();
+        let metadata = without_blanks(json!({
+            "name": self.name,
+            "namespace": self.namespace,
+            "uid": self.known_uid(),
+            "resourceVersion": self.resource_version,
+            "creationTimestamp": time(self.created),
+            "deletionTimestamp": time(self.deletion),
+            "deletionGracePeriodSeconds": self.grace_seconds,
+            "finalizers": self.finalizers,
+            "ownerReferences": self.owners,
+            "labels": labels,
+            "annotations": annotations,
+            "managedFields": self.writers.iter().map(managed_fields).collect::<Vec<_>>(),
+        }));
+        let mut object: Map<_, _> =
+            self.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()).unwrap_or_default();
+        object.insert("apiVersion".into(), self.resource.api_version().into());
+        object.insert("kind".into(), self.resource.kind.as_str().into());
+        object.insert("metadata".into(), metadata);
+        object.into()
+    }
+}
+
+impl Writer {
+    pub fn new(manager: &str, subresource: &str, time: Option<Time>, fields: &Value) -> Self {
+        let finalizers = fields.entries("/f:metadata/f:finalizers");
+        Self {
+            manager: manager.into(),
+            subresource: subresource.into(),
+            time,
+            finalizers: finalizers.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("v:")?).ok()).collect(),
+            owns_content: fields.entries("").any(|(key, _)| !matches!(key.as_str(), "f:metadata" | "f:status")),
+        }
+    }
+}
+
+/// YAML makes a number or a boolean of a name or label that was left unquoted.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+fn owner(value: &Value) -> OwnerRef {
+    OwnerRef {
+        api_version: value.text("/apiVersion").into(),
+        kind: value.text("/kind").into(),
+        name: scalar(value.at("/name")).unwrap_or_default().into(),
+        uid: value.text("/uid").into(),
+        controller: value.at("/controller").as_bool(),
+        block_owner_deletion: value.at("/blockOwnerDeletion").as_bool(),
+    }
+}
+
+fn writer(entry: &Value) -> Writer {
+    Writer::new(entry.text("/manager"), entry.text("/subresource"), entry.time("/time"), entry.at("/fieldsV1"))
+}
+
+fn managed_fields(writer: &Writer) -> Value {
+    let finalizers: Map<_, _> =
+        writer.finalizers.iter().map(|name| (format!("v:{}", json!(name)), json!({}))).collect();
+    let mut fields = Map::new();
+    if !finalizers.is_empty() {
+        fields.insert("f:metadata".into(), json!({"f:finalizers": finalizers}));
+    }
+    if writer.owns_content {
+        fields.insert("f:spec".into(), json!({}));
+    }
+    without_blanks(json!({
+        "manager": writer.manager,
+        "subresource": writer.subresource,
+        "time": writer.time.map(|time| time.to_string()),
+        "fieldsV1": fields,
+    }))
+}
+
+fn without_blanks(mut value: Value) -> Value {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !(field.is_null() || field == "" || *field == json!([]) || *field == json!({})));
+    }
+    value
+}

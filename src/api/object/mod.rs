@@ -1,0 +1,248 @@
+//! A Kubernetes object, cut down to what the model needs.
+
+mod json;
+mod labels;
+pub mod pod;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::json::{Json, scalar};
+pub use self::labels::{Labels, Selector};
+use crate::api::{Resource, Span, Time, Type};
+use crate::files::Origin;
+
+pub type Name = smol_str::SmolStr;
+pub type Obj = Arc<Object>;
+
+pub const FOREGROUND: &str = "foregroundDeletion";
+pub const ORPHAN: &str = "orphan";
+/// The entry of a Namespace's `spec.finalizers` that stands for its content.
+pub const KUBERNETES: &str = "kubernetes";
+pub const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
+
+/// Starts the stand-in for a UID that is not known, as in a manifest.
+const NO_UID: char = '~';
+
+/// How much of an object is read, and how fresh it is. Each depth serves for those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Depth {
+    /// Metadata from the API server's cache, which may lag.
+    Cached,
+    Metadata,
+    Full,
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub resource: Arc<Resource>,
+    pub namespace: Option<Name>,
+    pub name: Name,
+    pub uid: Name,
+    pub resource_version: Name,
+    pub created: Option<Time>,
+    /// For a Pod this is the deadline, not the time of the request.
+    pub deletion: Option<Time>,
+    pub grace_seconds: Option<u32>,
+    pub finalizers: Box<[Name]>,
+    pub owners: Arc<[OwnerRef]>,
+    pub labels: Labels,
+    pub annotations: Box<[(Name, String)]>,
+    pub writers: Box<[Writer]>,
+    pub depth: Depth,
+    pub body: Option<Arc<Body>>,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerRef {
+    pub api_version: Name,
+    pub kind: Name,
+    pub name: Name,
+    pub uid: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+impl OwnerRef {
+    pub fn blocks(&self) -> bool {
+        self.block_owner_deletion == Some(true)
+    }
+
+    pub fn unblocked(&self) -> Self {
+        Self { block_owner_deletion: Some(false), ..self.clone() }
+    }
+}
+
+/// One entry of `managedFields`.
+#[derive(Clone, Debug)]
+pub struct Writer {
+    pub manager: Name,
+    pub subresource: Name,
+    /// That manager's last change to any field.
+    pub time: Option<Time>,
+    pub finalizers: Vec<Name>,
+    /// Whether it owns a spec or data, as whoever created the object does.
+    pub owns_content: bool,
+}
+
+/// The kept fields outside `metadata`. Most bodies are never looked at, so they stay text until one is.
+#[derive(Clone, Debug)]
+pub struct Body {
+    text: Box<str>,
+    parsed: OnceLock<Box<Value>>,
+    /// The whole object's size as JSON, where that is large enough to matter to etcd.
+    pub bulk: Option<u32>,
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.text, self.bulk) == (&other.text, other.bulk)
+    }
+}
+
+impl Eq for Body {}
+
+impl Hash for Body {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+impl Object {
+    /// An object known by name alone.
+    pub fn named(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
+        let namespace = namespace.filter(|_| resource.namespaced);
+        Self {
+            uid: format!("{NO_UID}{}/{}/{name}", resource.qualified(), namespace.unwrap_or_default()).into(),
+            ..Self::blank(resource, namespace, name)
+        }
+    }
+
+    pub fn blank(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            resource: resource.clone(),
+            namespace: namespace.filter(|namespace| resource.namespaced && !namespace.is_empty()).map(Name::from),
+            name: name.into(),
+            uid: Name::default(),
+            resource_version: Name::default(),
+            created: None,
+            deletion: None,
+            grace_seconds: None,
+            finalizers: Box::default(),
+            owners: Arc::default(),
+            labels: Labels::default(),
+            annotations: Box::default(),
+            writers: Box::default(),
+            depth: Depth::Cached,
+            body: None,
+            origin: None,
+        }
+    }
+
+    pub fn known_uid(&self) -> Option<&str> {
+        Some(self.uid.as_str()).filter(|uid| !uid.starts_with(NO_UID))
+    }
+
+    pub fn is(&self, wanted: Type) -> bool {
+        self.resource.is(wanted)
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub fn body(&self) -> &Value {
+        match &self.body {
+            Some(body) => body.parsed.get_or_init(|| serde_json::from_str(&body.text).unwrap_or_default()),
+            None => &Value::Null,
+        }
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.owners.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// When its deletion was asked for, which for a Pod is a grace period before its deletionTimestamp.
+    pub fn deletion_requested(&self) -> Option<Time> {
+        Some(self.deletion?.plus(Span(-i64::from(self.grace_seconds.unwrap_or(0)))))
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|name| name == finalizer)
+    }
+
+    /// A Namespace's second list of finalizers.
+    pub fn spec_finalizers(&self) -> impl Iterator<Item = &str> {
+        let list = if self.is(Type::NAMESPACE) { self.body().list("/spec/finalizers") } else { &[] };
+        list.iter().filter_map(Value::as_str)
+    }
+
+    pub fn has_spec_finalizer(&self, finalizer: &str) -> bool {
+        self.spec_finalizers().any(|name| name == finalizer)
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Value> {
+        self.body().list("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
+    }
+
+    /// The form that kubectl prints and takes: `deployment.apps/web`.
+    pub fn handle(&self) -> String {
+        format!("{}/{}", self.resource.qualified_kind(), self.name)
+    }
+
+    fn sort_key(&self) -> impl Ord {
+        (&self.resource.kind, &self.namespace, &self.name, &self.resource.group, &self.uid)
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.resource.is_built_in() {
+            self.resource.kind.to_lowercase()
+        } else {
+            self.resource.qualified_kind()
+        };
+        write!(f, "{kind}/{}", self.name)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.uid == other.uid
+    }
+}
+
+impl Eq for Object {}
+
+impl Hash for Object {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.uid.hash(state);
+    }
+}
+
+impl Ord for Object {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.sort_key().cmp(&other.sort_key())
+    }
+}
+
+impl PartialOrd for Object {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}

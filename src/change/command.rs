@@ -1,0 +1,99 @@
+//! Commands to print. They are kept as words and quoted at the end, so that no name can inject shell syntax.
+
+use crate::api::Object;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Part {
+    /// Gets the user's connection flags, so that it reaches the same cluster.
+    Kubectl(Vec<String>),
+    Program(Vec<String>),
+    Operator(&'static str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command(Vec<Part>);
+
+fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    words.into_iter().map(Into::into).collect()
+}
+
+impl Command {
+    pub fn kubectl(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(vec![Part::Kubectl(words(arguments))])
+    }
+
+    pub fn program(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(vec![Part::Program(words(arguments))])
+    }
+
+    /// `kubectl VERB TYPE/NAME -n NAMESPACE REST…`
+    pub fn on(verb: &str, object: &Object, rest: &[&str]) -> Self {
+        let handle = object.handle();
+        let namespace = object.namespace().into_iter().flat_map(|namespace| ["-n", namespace]);
+        Self::kubectl([verb, &handle].into_iter().chain(namespace).chain(rest.iter().copied()))
+    }
+
+    pub fn and(self, next: Self) -> Self {
+        self.joined("&&", next)
+    }
+
+    pub fn piped(self, next: Self) -> Self {
+        self.joined("|", next)
+    }
+
+    fn joined(mut self, operator: &'static str, next: Self) -> Self {
+        self.0.push(Part::Operator(operator));
+        self.0.extend(next.0);
+        self
+    }
+
+    pub fn render(&self, connection_flags: &[String]) -> String {
+        let mut line: Vec<String> = Vec::new();
+        for part in &self.0 {
+            match part {
+                Part::Kubectl(words) => {
+                    line.push("kubectl".to_owned());
+                    line.extend(words.iter().chain(connection_flags).map(|word| quote(word)));
+                }
+                Part::Program(words) => line.extend(words.iter().map(|word| quote(word))),
+                Part::Operator(operator) => line.push((*operator).to_owned()),
+            }
+        }
+        line.join(" ")
+    }
+}
+
+/// Single quotes throughout, unlike shlex, whose mix of styles makes JSON unreadable.
+pub fn quote(word: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_./:=,@+".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) && !word.starts_with('=') {
+        return word.to_owned();
+    }
+    if crate::text::inert(word) == word {
+        return format!("'{}'", word.replace('\'', r"'\''"));
+    }
+    let spell = |byte: u8| match char::from(byte) {
+        character if is_plain(character) && character != '-' => character.to_string(),
+        _ => format!(r"\{byte:03o}"),
+    };
+    let spelt: String = word.bytes().map(spell).collect();
+    // Every shell has printf, whereas dash lacks $'…'. But a substitution drops the line ends that it ends in.
+    if word.ends_with('\n') { format!("$'{spelt}'") } else { format!(r#""$(printf '{spelt}')""#) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn a_shell_reads_back_the_same_words(word in "[ -~é]{0,12}") {
+            let line = Command::kubectl(["get", &word]).render(&["--context=a b".to_owned()]);
+            prop_assert_eq!(shlex::split(&line).unwrap(), ["kubectl", "get", &word, "--context=a b"]);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What may come next on a line.
+
+use clap::{Arg, ValueHint};
+
+use super::line::Line;
+use crate::api::Depth;
+use crate::causes::all_codes;
+use crate::cluster::connect::{self, Prompting};
+use crate::cluster::{Cluster, Progress};
+use crate::snapshot::{Filter, Query, View};
+
+pub enum Offer {
+    Files,
+    Words(Vec<Candidate>),
+    /// No space is to follow them.
+    Beginnings(Vec<Candidate>),
+}
+
+pub struct Candidate {
+    pub word: String,
+    pub note: Option<String>,
+}
+
+pub async fn offer(line: &Line<'_>) -> Offer {
+    match &line.flag {
+        Some(flag)
+            if matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath) =>
+        {
+            Offer::Files
+        }
+        Some(flag) if flag.get_value_delimiter().is_some() => Offer::Words(in_list(line, values(line, flag).await)),
+        Some(flag) => Offer::Words(values(line, flag).await),
+        None if line.partial.starts_with('-') => Offer::Words(line.command.get_arguments().filter_map(flag).collect()),
+        None => targets(line).await,
+    }
+}
+
+fn flag(arg: &Arg) -> Option<Candidate> {
+    Some(Candidate { word: format!("--{}", arg.get_long()?), note: arg.get_help().map(ToString::to_string) })
+}
+
+async fn values(line: &Line<'_>, flag: &Arg) -> Vec<Candidate> {
+    let defined = || line.connection().map(|flags| connect::names(&flags)).into_iter();
+    match flag.get_id().as_str() {
+        "context" => plain(defined().flat_map(|names| names.contexts)),
+        "cluster" => plain(defined().flat_map(|names| names.clusters)),
+        "user" => plain(defined().flat_map(|names| names.users)),
+        "explain" => plain(all_codes().chain(known_finalizers())),
+        "finalizer" => plain(known_finalizers()),
+        "namespace" => ask(line, |view| names(view, "namespaces")).await,
+        "exclude" => ask(line, types).await,
+        _ => plain(flag.get_possible_values().iter().map(|value| value.get_name().to_owned())),
+    }
+}
+
+/// The forms `TYPE/NAME...` and `TYPE NAME...` do not mix, so the first target decides.
+async fn targets(line: &Line<'_>) -> Offer {
+    let typed = line.targets();
+    let mut candidates = match (typed.first(), line.partial.split_once('/')) {
+        (Some(word), _) if !word.contains('/') => ask(line, |view| names(view, word)).await,
+        (_, Some((word, _))) => wrapped(&format!("{word}/"), ask(line, |view| names(view, word)).await, ""),
+        (Some(_), None) => return Offer::Beginnings(wrapped("", ask(line, types).await, "/")),
+        (None, None) => in_list(line, ask(line, types).await),
+    };
+    candidates.retain(|candidate| !typed.contains(&candidate.word.as_str()));
+    Offer::Words(candidates)
+}
+
+/// As the last item of `a,b`.
+fn in_list(line: &Line<'_>, candidates: Vec<Candidate>) -> Vec<Candidate> {
+    wrapped(line.partial.trim_end_matches(|character| character != ','), candidates, "")
+}
+
+fn wrapped(before: &str, candidates: Vec<Candidate>, after: &str) -> Vec<Candidate> {
+    candidates.into_iter().map(|each| Candidate { word: format!("{before}{}{after}", each.word), ..each }).collect()
+}
+
+fn plain(words: impl IntoIterator<Item = String>) -> Vec<Candidate> {
+    words.into_iter().map(|word| Candidate { word, note: None }).collect()
+}
+
+fn known_finalizers() -> impl Iterator<Item = String> {
+    crate::catalogue::entries().iter().flat_map(|entry| entry.names.clone()).filter(|name| !name.contains('*'))
+}
+
+async fn ask(line: &Line<'_>, question: impl Fn(&View<'_>) -> Vec<Candidate>) -> Vec<Candidate> {
+    let Some(flags) = line.connection().filter(|_| !line.is_offline()) else { return Vec::new() };
+    let Ok(connection) = connect::connect(&flags, Prompting::Never).await else { return Vec::new() };
+    let cluster = Cluster::new(connection, None, Progress::new(0));
+    let Ok((_, mut candidates)) = cluster.look(Depth::Cached, |view| Ok(question(view))).await else {
+        return Vec::new();
+    };
+    candidates.retain(|candidate| is_plain(&candidate.word));
+    candidates
+}
+
+/// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the shell.
+fn is_plain(word: &str) -> bool {
+    word.starts_with(char::is_alphanumeric)
+        && word.chars().all(|character| character.is_alphanumeric() || "-_.:@+".contains(character))
+}
+
+fn types(view: &View<'_>) -> Vec<Candidate> {
+    let deletable = view.discovery().preferred().iter().filter(|resource| resource.deletable);
+    let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
+    types.sort();
+    plain(types)
+}
+
+/// Terminating objects first.
+fn names(view: &View<'_>, word: &str) -> Vec<Candidate> {
+    let Some(resource) = view.discovery().meanings(word).first().copied() else { return Vec::new() };
+    let query = Query::new(resource, view.snapshot.default_namespace.as_deref(), Filter::All);
+    let mut objects = view.query(&query, Depth::Cached).items;
+    objects.sort_by_key(|object| object.deletion.is_none());
+    objects
+        .iter()
+        .map(|object| Candidate {
+            word: object.name.to_string(),
+            note: object.deletion.is_some().then(|| "Terminating".to_owned()),
+        })
+        .collect()
+}

@@ -1,0 +1,87 @@
+//! `--explain`: the long account of a code, from the manual, or of a finalizer, from the catalogue.
+
+use anyhow::bail;
+
+use crate::catalogue::{self, Entry, Runs};
+use crate::causes::all_codes;
+
+const MANUAL: &str = include_str!("../../docs/causes.md");
+
+pub fn explain(topic: &str) -> anyhow::Result<String> {
+    if let Some(section) = section(topic) {
+        return Ok(format!("{topic}\n\n{section}\n"));
+    }
+    if let Some(entry) = catalogue::find(topic) {
+        return Ok(describe(topic, entry));
+    }
+    let known = all_codes().chain(catalogue::entries().iter().flat_map(|entry| entry.names.clone()));
+    match known.map(|name| (strsim::damerau_levenshtein(topic, &name), name)).min() {
+        Some((..=4, nearest)) => bail!("{topic:?} is neither a code nor a known finalizer; did you mean {nearest}?"),
+        _ => bail!(
+            "{topic:?} is neither a code nor a known finalizer; `kubectl why-stuck TYPE/NAME` finds the controller of any finalizer in the cluster"
+        ),
+    }
+}
+
+fn section(code: &str) -> Option<&'static str> {
+    let (_, rest) = MANUAL.split_once(&format!("\n### {code}\n"))?;
+    rest.split("\n#").next().map(str::trim)
+}
+
+fn describe(finalizer: &str, entry: &Entry) -> String {
+    let runs = match entry.runs {
+        Runs::Cluster => "as a workload of the cluster",
+        Runs::MaybeHosted => "as a workload, or out of sight in a cloud's control plane",
+        Runs::ControlPlane => "in Kubernetes' own control plane",
+    };
+    let rows = [
+        ("Project", Some(entry.project.as_str())),
+        ("Removed by", Some(&entry.removed_by)),
+        ("That runs", Some(runs)),
+        ("It cleans up", Some(&entry.cleans_up)),
+        ("If stripped", Some(&entry.loses)),
+        ("Way out", entry.way_out.as_deref()),
+        ("Source", Some(&entry.source)),
+    ];
+    let lines = rows.into_iter().filter_map(|(label, text)| {
+        let label = format!("{label:14}");
+        Some(textwrap::fill(
+            text?,
+            textwrap::Options::new(100).initial_indent(&label).subsequent_indent("              ").break_words(false),
+        ))
+    });
+    format!("{}\n\n{}\n", crate::text::inert(finalizer), lines.collect::<Vec<_>>().join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+    use crate::causes::Code;
+
+    #[test]
+    fn the_manual_has_every_code_and_no_other() {
+        let mut headings: Vec<&str> = MANUAL.lines().filter_map(|line| line.strip_prefix("### ")).collect();
+        let mut codes: Vec<String> = all_codes().collect();
+        headings.sort_unstable();
+        codes.sort_unstable();
+        assert_eq!(headings, codes);
+        assert!(codes.iter().all(|code| section(code).unwrap().len() > 80));
+    }
+
+    #[test]
+    fn every_cause_has_a_live_test_of_its_name() {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/live")).unwrap();
+        let tests: String = folder.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+        for code in Code::iter() {
+            assert!(tests.contains(&format!("#[test]\nfn {}(", code.to_string().replace('-', "_"))), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_finalizer_is_described_and_a_slip_corrected() {
+        assert!(explain("kubernetes.io/pvc-protection").unwrap().contains("If stripped"));
+        assert!(explain("controler-down").unwrap_err().to_string().ends_with("did you mean controller-down?"));
+    }
+}

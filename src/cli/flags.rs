@@ -1,0 +1,221 @@
+//! The command line, as it was typed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::PossibleValuesParser;
+use clap::{ArgAction, ArgGroup, ColorChoice, Parser, ValueEnum, ValueHint};
+
+use crate::api::Selector;
+use crate::causes::all_codes;
+use crate::change::Policy;
+use crate::cli::completion::Shell;
+use crate::cluster::connect::{ConnectionFlags, parse_duration};
+use crate::report::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl why-stuck ns/shop                    why is this namespace still Terminating?
+  kubectl why-stuck -A                         everything that is stuck, by cause
+  kubectl why-stuck pvc/data -n shop --fix     show a plan, ask, and free it
+  kubectl why-stuck --preflight -f app.yaml    would deleting this hang?
+  kubectl why-stuck ns/shop --wait             wait until it is gone, or say why it is not
+  kubectl why-stuck --explain controller-down  what a cause or a finalizer means
+
+Exit status:
+  0  nothing is stuck, or the delete would finish
+  1  something is stuck, or the delete would or may hang
+  2  bad usage, bad input or no cluster
+  3  nothing was found, but not everything could be read";
+
+/// Says why a deletion hangs in Terminating, frees it with the least harm, and tells beforehand if one would.
+#[derive(Parser)]
+#[command(name = "kubectl why-stuck", bin_name = "kubectl why-stuck", version, after_help = EXAMPLES)]
+#[command(args_override_self = true, max_term_width = 120, group(ArgGroup::new("mode")))]
+// clap waives a requirement that conflicts with another given flag, so the conflicts are spelt out too.
+#[command(group(ArgGroup::new("fixing").args(["force", "finalizer", "all_finalizers", "yes", "dry_run", "plan"])
+    .multiple(true).conflicts_with_all(["wait", "preflight", "from"])))]
+#[command(group(ArgGroup::new("predicting").args(["cascade", "fail_on"])
+    .multiple(true).conflicts_with_all(["wait", "fix"])))]
+pub struct Cli {
+    /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With none, all that is stuck in the namespace
+    #[arg(value_name = "TARGET")]
+    pub targets: Vec<String>,
+
+    /// Objects with these labels; without a type, of every type
+    #[arg(short = 'l', long, value_name = "SELECTOR", help_heading = "Targets")]
+    pub selector: Option<Selector>,
+
+    /// The objects in these manifests: a file, a folder, or - for standard input
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::AnyPath, conflicts_with = "targets")]
+    #[arg(help_heading = "Targets")]
+    pub filename: Vec<PathBuf>,
+
+    /// Read the folders of -f recursively
+    #[arg(short = 'R', long, help_heading = "Targets")]
+    pub recursive: bool,
+
+    /// Look in all namespaces
+    #[arg(short = 'A', long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = false, default_missing_value = "true", hide_default_value = true)]
+    #[arg(hide_possible_values = true, help_heading = "Targets")]
+    pub all_namespaces: bool,
+
+    /// Count any deletion older than this as stuck
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, help_heading = "Verdict")]
+    pub stuck_after: Duration,
+
+    /// Leave these types out of the verdict
+    #[arg(long, value_name = "TYPE", value_delimiter = ',', help_heading = "Verdict")]
+    pub exclude: Vec<String>,
+
+    /// Leave these causes or warnings out of the verdict
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = PossibleValuesParser::new(all_codes()))]
+    #[arg(hide_possible_values = true, help_heading = "Verdict")]
+    pub ignore: Vec<String>,
+
+    /// Exit 0 in place of 3 when something could not be read
+    #[arg(long, help_heading = "Verdict")]
+    pub allow_gaps: bool,
+
+    /// Wait until the targets are gone; at the timeout, explain what is left
+    #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Waiting")]
+    pub wait: bool,
+
+    /// How long --wait and --fix wait for the targets to go
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, help_heading = "Waiting")]
+    pub timeout: Duration,
+
+    /// Predict a delete without sending it. With no target, audit the namespace or cluster
+    #[arg(long, group = "mode", help_heading = "Preflight")]
+    pub preflight: bool,
+
+    /// How the delete would treat dependents [default: background]
+    #[arg(long, value_name = "POLICY", requires = "preflight", help_heading = "Preflight")]
+    pub cascade: Option<Policy>,
+
+    /// What makes the exit status 1 [default: hang]
+    #[arg(long, value_name = "WHAT", requires = "preflight", help_heading = "Preflight")]
+    pub fail_on: Option<FailOn>,
+
+    /// Finish what the deletion already asked for. Skips no clean-up
+    #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Fixing")]
+    pub fix: bool,
+
+    /// Also reach outside the deletion, or skip clean-up, where the holder is shown to be gone
+    #[arg(long, requires = "fix", help_heading = "Fixing")]
+    pub force: bool,
+
+    /// Also remove this finalizer, whatever the state of its controller
+    #[arg(long, value_name = "NAME", requires = "force", help_heading = "Fixing")]
+    pub finalizer: Vec<String>,
+
+    /// Also remove every third-party finalizer in the deletion
+    #[arg(long, requires = "force", help_heading = "Fixing")]
+    pub all_finalizers: bool,
+
+    /// Do not ask
+    #[arg(short, long, requires = "fix", help_heading = "Fixing")]
+    pub yes: bool,
+
+    /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry runs
+    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
+    #[arg(requires = "fix", hide_possible_values = true, help_heading = "Fixing")]
+    pub dry_run: Option<DryRun>,
+
+    /// Carry out the plan with this hash, or nothing
+    #[arg(long, value_name = "HASH", requires = "fix", conflicts_with = "dry_run", help_heading = "Fixing")]
+    pub plan: Option<String>,
+
+    /// Work from a saved snapshot or a dump, with no cluster: a file, a folder, or -
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Reading")]
+    pub from: Vec<PathBuf>,
+
+    /// Save what was read, so that --from gives the same report
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
+    pub save: Option<PathBuf>,
+
+    /// Send no server-side dry runs
+    #[arg(long, help_heading = "Reading")]
+    pub no_probe: bool,
+
+    /// Read no controller logs
+    #[arg(long, help_heading = "Reading")]
+    pub no_logs: bool,
+
+    /// The report's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    pub output: Format,
+
+    /// When to use colour
+    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Output")]
+    pub color: ColorChoice,
+
+    /// 1 lists everything in a text report; 6 also logs each request
+    #[arg(short, long = "v", value_name = "LEVEL", default_value_t = 0, help_heading = "Output")]
+    pub verbosity: u8,
+
+    /// Describe a cause, a warning or a finalizer, with no cluster
+    #[arg(long, value_name = "CODE|FINALIZER", group = "mode", conflicts_with = "targets", help_heading = "Output")]
+    pub explain: Option<String>,
+
+    /// Print a completion script
+    #[arg(long, value_name = "SHELL", group = "mode", conflicts_with = "targets", help_heading = "Output")]
+    pub completion: Option<Shell>,
+
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum FailOn {
+    Hang,
+    Warning,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    Client,
+    Server,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parses(line: &str) -> bool {
+        Cli::try_parse_from(line.split_whitespace()).is_ok()
+    }
+
+    #[test]
+    fn the_examples_in_the_help_parse() {
+        let commands: Vec<&str> =
+            EXAMPLES.lines().filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next()).collect();
+        assert_eq!(commands.len(), 6);
+        assert!(commands.into_iter().all(parses));
+    }
+
+    #[test]
+    fn dry_run_is_written_as_for_kubectl_and_never_means_a_real_run() {
+        for flag in ["--dry-run", "--dry-run=client", "--dry-run=server"] {
+            let cli = Cli::try_parse_from(["why-stuck", "--fix", flag, "ns/shop"]).unwrap();
+            assert!(cli.dry_run.is_some() && cli.targets == ["ns/shop"], "{flag}");
+        }
+        assert!(!parses("why-stuck --fix --dry-run=none"));
+    }
+
+    #[test]
+    fn a_flag_of_one_mode_is_refused_in_another() {
+        for flags in [
+            "--force",
+            "--fix --finalizer a",
+            "--cascade=orphan",
+            "--fix --preflight",
+            "--fix --from a",
+            "--wait --force",
+            "--preflight --yes",
+        ] {
+            assert!(!parses(&format!("why-stuck {flags}")), "{flags}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! `--dry-run`: tries some of a plan's steps as server-side dry runs.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::rights;
+use crate::api::{Depth, Time};
+use crate::change::Change;
+use crate::change::request::mutation;
+use crate::cli::DryRun;
+use crate::cluster::Cluster;
+use crate::commands::fix::Fixer;
+use crate::plan::fix::Plan;
+use crate::plan::step::{Account, Step};
+use crate::snapshot::Snapshot;
+
+/// Of each kind of step on each type.
+const MOST_TRIED: usize = 5;
+
+pub async fn rehearse(
+    fixer: &Fixer<'_>,
+    mut snapshot: Snapshot,
+    plan: &Plan,
+    account: &mut Account,
+) -> anyhow::Result<()> {
+    let cluster = fixer.cluster;
+    account.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
+    let may_try = fixer.request.settings.probes && fixer.cli.dry_run == Some(DryRun::Server);
+    let mut tried: HashMap<_, usize> = HashMap::new();
+    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
+    sample.retain(|step| {
+        *tried
+            .entry((step.action.change.name(), &step.action.object.resource))
+            .and_modify(|tries| *tries += 1)
+            .or_insert(1)
+            <= MOST_TRIED
+    });
+    let honoured = cluster.answer(&mut snapshot, Depth::Metadata, |view| {
+        Ok(sample
+            .iter()
+            .copied()
+            .filter(|step| view.honours_dry_runs(&step.action.object.resource) == Ok(true))
+            .collect::<Vec<_>>())
+    });
+    let sample = honoured.await?;
+    let has_enablers = plan.taken().any(Step::enables);
+    for (step, refusal) in
+        sample.iter().zip(join_all(sample.iter().map(|step| refusal(cluster, step, snapshot.now))).await)
+    {
+        account.entry(step).detail = Some(match refusal {
+            None => "a dry run of it passed".to_owned(),
+            Some(why) if has_enablers && !step.enables() => {
+                format!("without the other steps, a dry run of it fails: {why}")
+            }
+            Some(why) => format!("a dry run of it fails: {why}"),
+        });
+    }
+    Ok(())
+}
+
+async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
+    let object = &step.action.object;
+    let raw = match step.action.change {
+        Change::CreateNamespace => Ok(Some(Value::Null)),
+        _ => cluster.raw(object).await,
+    };
+    let outcome = match raw {
+        Ok(Some(raw)) => cluster.rehearse(object, &mutation(&step.action, &raw, now)?).await,
+        Ok(None) => return Some("the object is gone".to_owned()),
+        Err(failure) => Err(failure),
+    };
+    outcome.err().map(|failure| failure.to_string())
+}

@@ -1,0 +1,98 @@
+//! Finds the rights that a plan lacks, before its first write.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+
+use crate::change::Change;
+use crate::cluster::{CONCURRENT_REQUESTS, Cluster};
+use crate::plan::step::Step;
+use crate::text::some_of;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Right<'s> {
+    verb: &'static str,
+    group: &'s str,
+    plural: &'s str,
+    subresource: &'static str,
+    namespace: Option<&'s str>,
+    name: Option<&'s str>,
+}
+
+pub async fn require<'s>(cluster: &Cluster, steps: impl Iterator<Item = &'s Step>) -> anyhow::Result<()> {
+    let mut lacking: BTreeSet<Right<'s>> = steps.flat_map(needed).collect();
+    // The widest question first: most callers have the right everywhere, and one answer then serves for all.
+    let widenings: [fn(&Right<'s>) -> Right<'s>; 3] = [
+        |right| Right { namespace: None, name: None, ..right.clone() },
+        |right| Right { name: None, ..right.clone() },
+        Right::clone,
+    ];
+    for widen in widenings {
+        let questions: BTreeSet<Right<'s>> = lacking.iter().map(widen).collect();
+        let answers = stream::iter(questions)
+            .map(|right| async { has(cluster, &right).await.then_some(right) })
+            .buffer_unordered(CONCURRENT_REQUESTS);
+        let granted: BTreeSet<Right<'s>> = answers.filter_map(std::future::ready).collect().await;
+        lacking.retain(|right| !granted.contains(&widen(right)));
+    }
+    let described: BTreeSet<String> = lacking.iter().map(describe).collect();
+    ensure!(
+        described.is_empty(),
+        "nothing was changed, as the plan needs rights that you lack: {}",
+        some_of(described, 6)
+    );
+    Ok(())
+}
+
+/// A review that fails proves nothing, and the write itself is still checked.
+async fn has(cluster: &Cluster, right: &Right<'_>) -> bool {
+    let attributes = ResourceAttributes {
+        verb: Some(right.verb.to_owned()),
+        group: Some(right.group.to_owned()),
+        resource: Some(right.plural.to_owned()),
+        subresource: Some(right.subresource.to_owned()),
+        namespace: right.namespace.map(str::to_owned),
+        name: right.name.map(str::to_owned),
+        ..Default::default()
+    };
+    cluster.may(attributes).await.unwrap_or(true)
+}
+
+fn needed(step: &Step) -> Vec<Right<'_>> {
+    let object = &step.action.object;
+    let verbs: &[(&str, &str)] = match &step.action.change {
+        // Without it the fix is only slower.
+        Change::Nudge => &[],
+        Change::RemoveFinalizer(name) if !object.has_finalizer(name) => &[("get", ""), ("update", "finalize")],
+        Change::RestoreNamespaceFinalizer => &[("get", ""), ("update", "finalize")],
+        Change::Delete(_) | Change::ForceDelete | Change::DeleteTemporaryNamespace => &[("get", ""), ("delete", "")],
+        Change::CreateNamespace => &[("create", ""), ("get", ""), ("delete", "")],
+        _ => &[("get", ""), ("patch", "")],
+    };
+    // A request for a Namespace counts as one in that namespace.
+    let namespace =
+        if object.is(crate::api::Type::NAMESPACE) { Some(object.name.as_str()) } else { object.namespace() };
+    let right = |&(verb, subresource)| Right {
+        verb,
+        group: &object.resource.group,
+        plural: &object.resource.plural,
+        subresource,
+        namespace,
+        name: Some(&object.name),
+    };
+    verbs.iter().map(right).collect()
+}
+
+fn describe(right: &Right<'_>) -> String {
+    let part = |before: &str, text: &str| if text.is_empty() { String::new() } else { format!("{before}{text}") };
+    format!(
+        "{} {}{}{}{}",
+        right.verb,
+        right.plural,
+        part(".", right.group),
+        part("/", right.subresource),
+        part(" in ", right.namespace.unwrap_or_default())
+    )
+}

@@ -1,0 +1,295 @@
+//! The file of `--save`: one JSON record a line. Its format is a promise, described in docs/offline.md.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::{Depth, Discovery, Json, Name, Object, Resource, StaleApi, Time, split_api_version};
+use crate::files::Origin;
+use crate::snapshot::{Attempt, Failure, Filter, Log, Outcome, Probe, Query, Snapshot, Source};
+
+const API_VERSION: &str = "why-stuck/v1";
+const FORMAT: i64 = 1;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    api_version: &'static str,
+    #[serde(flatten)]
+    record: &'a Record,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all_fields = "camelCase")]
+enum Record {
+    Snapshot {
+        format: i64,
+        time: String,
+        minor: Option<u32>,
+        /// False if it was itself made from a dump.
+        complete: bool,
+        default_namespace: Option<Name>,
+        notes: Vec<String>,
+        types: Vec<SavedType>,
+        stale: Vec<SavedStale>,
+    },
+    Object {
+        #[serde(rename = "type")]
+        resource: String,
+        depth: Depth,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bytes: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<(String, usize)>,
+        object: Value,
+    },
+    Read {
+        #[serde(rename = "type")]
+        resource: String,
+        namespace: Option<Name>,
+        filter: SavedFilter,
+        depth: Depth,
+        outcome: SavedOutcome,
+    },
+    Probe {
+        #[serde(rename = "type")]
+        resource: String,
+        namespace: Option<Name>,
+        name: Option<Name>,
+        attempt: Attempt,
+        failure: Option<Failure>,
+    },
+    Log {
+        log: Log,
+        lines: Vec<String>,
+        failure: Option<Failure>,
+    },
+    /// Shows that the file was not cut short.
+    End {},
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SavedType {
+    api_version: String,
+    plural: Name,
+    singular: Name,
+    kind: Name,
+    namespaced: bool,
+    short_names: Vec<Name>,
+    categories: Vec<Name>,
+    listable: bool,
+    deletable: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SavedStale {
+    group: Name,
+    version: Name,
+    server_agrees: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SavedFilter {
+    All,
+    Name(Name),
+    Labels(String),
+    Field(Name, Name),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SavedOutcome {
+    Complete(Vec<Name>),
+    Partial(Vec<Name>),
+    Failed(Failure),
+}
+
+fn type_key(resource: &Resource) -> String {
+    format!("{}/{}", resource.api_version(), resource.plural)
+}
+
+pub fn save(snapshot: &Snapshot, out: &mut impl Write) -> std::io::Result<()> {
+    let mut write = |record: Record| {
+        serde_json::to_writer(&mut *out, &Line { api_version: API_VERSION, record: &record })?;
+        out.write_all(b"\n")
+    };
+    write(header(snapshot))?;
+    let mut objects: Vec<_> = snapshot.objects().collect();
+    objects.sort();
+    for object in objects {
+        write(Record::Object {
+            resource: type_key(&object.resource),
+            depth: object.depth,
+            bytes: object.bulk(),
+            origin: object.origin.as_ref().map(|origin| (origin.file.to_string(), origin.line)),
+            object: object.to_json(),
+        })?;
+    }
+    let mut queries: Vec<_> = snapshot.queries.values().flatten().collect();
+    queries.sort_by_key(|(query, _)| *query);
+    for (query, outcomes) in queries {
+        outcomes.iter().try_for_each(|(depth, outcome)| write(read_record(query, *depth, outcome)))?;
+    }
+    for (Probe { resource, namespace, name, attempt }, outcome) in snapshot.probes.clone() {
+        write(Record::Probe { resource: type_key(&resource), namespace, name, attempt, failure: outcome.err() })?;
+    }
+    for (log, outcome) in snapshot.logs.clone() {
+        write(Record::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+    }
+    write(Record::End {})
+}
+
+fn header(snapshot: &Snapshot) -> Record {
+    let saved_type = |resource: &Arc<Resource>| SavedType {
+        api_version: resource.api_version(),
+        plural: resource.plural.clone(),
+        singular: resource.singular.clone(),
+        kind: resource.kind.clone(),
+        namespaced: resource.namespaced,
+        short_names: resource.short_names.clone(),
+        categories: resource.categories.clone(),
+        listable: resource.listable,
+        deletable: resource.deletable,
+    };
+    let saved_stale = |StaleApi { group, version, server_agrees }| SavedStale { group, version, server_agrees };
+    Record::Snapshot {
+        format: FORMAT,
+        time: snapshot.now.to_string(),
+        minor: snapshot.discovery.minor,
+        complete: snapshot.discovery.complete,
+        default_namespace: snapshot.default_namespace.clone(),
+        notes: snapshot.notes.clone(),
+        types: snapshot.discovery.all().iter().map(saved_type).collect(),
+        stale: snapshot.discovery.stale.iter().cloned().map(saved_stale).collect(),
+    }
+}
+
+fn read_record(query: &Query, depth: Depth, outcome: &Outcome) -> Record {
+    Record::Read {
+        resource: type_key(&query.resource),
+        namespace: query.namespace.clone(),
+        filter: match query.filter.clone() {
+            Filter::All => SavedFilter::All,
+            Filter::Name(name) => SavedFilter::Name(name),
+            Filter::Labels(selector) => SavedFilter::Labels(selector.to_string()),
+            Filter::Field(path, value) => SavedFilter::Field(path, value),
+        },
+        depth,
+        outcome: match outcome {
+            Outcome::Complete(uids) => SavedOutcome::Complete(uids.clone()),
+            Outcome::Partial(uids) => SavedOutcome::Partial(uids.clone()),
+            Outcome::Failed(failure) => SavedOutcome::Failed(failure.clone()),
+        },
+    }
+}
+
+pub(super) fn is_record(value: &Value) -> bool {
+    value.text("/apiVersion").starts_with("why-stuck/")
+        && !matches!(value.text("/kind"), "Report" | "Journal" | "Step" | "Result")
+}
+
+/// A saved snapshot while it is being read.
+#[derive(Default)]
+pub(super) struct Saved {
+    snapshot: Option<Snapshot>,
+    ended: bool,
+}
+
+impl Saved {
+    pub fn add(&mut self, value: Value) -> anyhow::Result<()> {
+        if let Some(format) = value.number("/format").filter(|format| *format != FORMAT) {
+            bail!("this snapshot has format {format}, which needs a newer kubectl why-stuck");
+        }
+        ensure!(!self.ended, "--from takes one saved snapshot at a time");
+        let record: Record = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
+        match (&mut self.snapshot, record) {
+            (None, Record::Snapshot { time, minor, complete, default_namespace, notes, types, stale, .. }) => {
+                let stale = stale.into_iter().map(|SavedStale { group, version, server_agrees }| StaleApi {
+                    group,
+                    version,
+                    server_agrees,
+                });
+                let discovery =
+                    Discovery::new(types.into_iter().map(resource).collect(), stale.collect(), complete, minor);
+                let now = Time::parse(&time).context("the snapshot's time is unreadable")?;
+                let source = if complete { Source::Saved } else { Source::Dump };
+                let mut snapshot = Snapshot::new(source, Arc::new(discovery), now);
+                (snapshot.default_namespace, snapshot.notes) = (default_namespace, notes);
+                self.snapshot = Some(snapshot);
+            }
+            (None, _) => bail!("the snapshot's first line is missing"),
+            (Some(_), Record::End {}) => self.ended = true,
+            (Some(snapshot), record) => restore(snapshot, record)?,
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> anyhow::Result<Option<Snapshot>> {
+        ensure!(self.snapshot.is_none() || self.ended, "the saved snapshot is cut short: its last line is missing");
+        Ok(self.snapshot)
+    }
+}
+
+fn resource(saved: SavedType) -> Resource {
+    let SavedType { api_version, plural, singular, kind, namespaced, short_names, categories, listable, deletable } =
+        saved;
+    let (group, version) = split_api_version(&api_version);
+    Resource {
+        group: group.into(),
+        version: version.into(),
+        plural,
+        singular,
+        kind,
+        namespaced,
+        short_names,
+        categories,
+        listable,
+        deletable,
+    }
+}
+
+fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
+    let discovery = snapshot.discovery.clone();
+    let served = |key: &str| {
+        let (api_version, plural) = key.rsplit_once('/').unwrap_or_default();
+        let (group, version) = split_api_version(api_version);
+        let found =
+            discovery.in_group(group).iter().find(|resource| resource.version == version && resource.plural == plural);
+        found.cloned().with_context(|| format!("the type {key:?} is not among the snapshot's types"))
+    };
+    match record {
+        Record::Object { resource, depth, bytes, origin, object } => {
+            let object = Object::from_json(&served(&resource)?, &object, depth).context("an object has no name")?;
+            let origin = origin.map(|(file, line)| Origin { file: file.into(), line });
+            snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) }.into());
+        }
+        Record::Read { resource, namespace, filter, depth, outcome } => {
+            let filter = match filter {
+                SavedFilter::All => Filter::All,
+                SavedFilter::Name(name) => Filter::Name(name),
+                SavedFilter::Labels(selector) => Filter::Labels(selector.parse().map_err(anyhow::Error::msg)?),
+                SavedFilter::Field(path, value) => Filter::Field(path, value),
+            };
+            let outcome = match outcome {
+                SavedOutcome::Complete(uids) => Outcome::Complete(uids),
+                SavedOutcome::Partial(uids) => Outcome::Partial(uids),
+                SavedOutcome::Failed(failure) => Outcome::Failed(failure),
+            };
+            snapshot.set_outcome(Query { resource: served(&resource)?, namespace, filter }, depth, outcome);
+        }
+        Record::Probe { resource, namespace, name, attempt, failure } => {
+            snapshot
+                .probes
+                .insert(Probe { resource: served(&resource)?, namespace, name, attempt }, failure.map_or(Ok(()), Err));
+        }
+        Record::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
+        Record::Snapshot { .. } | Record::End {} => bail!("the snapshot has a second first line"),
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::files::{Purpose, Skipped, read_objects};
+
+const OBJECT: &str = "apiVersion: v1\nkind: A\n";
+
+fn folder(files: &[(&str, &str)]) -> TempDir {
+    let root = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    root
+}
+
+/// Each object as `kind file-name:line`, and what was skipped.
+fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
+    let mut found = Vec::new();
+    let skipped = read_objects(&[path.to_owned()], purpose, &mut |object, origin| {
+        let origin = origin.to_string();
+        found.push(format!("{} {}", object["kind"].as_str().unwrap(), origin.rsplit(['/', '\\']).next().unwrap()));
+        Ok(())
+    })?;
+    Ok((found, skipped))
+}
+
+#[test]
+fn manifests_are_picked_by_extension_in_sorted_order() {
+    let root = folder(&[
+        ("b.yml", OBJECT),
+        ("a.yaml", OBJECT),
+        ("c.txt", OBJECT),
+        ("kustomization.yaml", "resources: [a.yaml]"),
+        ("sub/d.yaml", OBJECT),
+    ]);
+    let found = |recursive| read(root.path(), Purpose::Manifests { recursive }).unwrap().0;
+    assert_eq!(found(false), ["A a.yaml:1", "A b.yml:1"]);
+    assert_eq!(found(true), ["A a.yaml:1", "A b.yml:1", "A d.yaml:1"]);
+}
+
+#[test]
+fn a_folder_of_manifests_must_hold_objects_and_nothing_else() {
+    let refusal = |files| read(folder(files).path(), Purpose::Manifests { recursive: false }).unwrap_err().to_string();
+    assert!(refusal(&[("values.yaml", "replicas: 1")]).contains("values.yaml:1: not a Kubernetes object"));
+    assert!(refusal(&[("sub/a.yaml", OBJECT)]).ends_with("-R reads its subfolders too"));
+}
+
+#[test]
+fn a_dump_passes_over_other_files_and_names_broken_ones() {
+    let root = folder(&[
+        ("audit.log", r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1"}"#),
+        ("etcd/members.json", r#"{"items":[{"id":1}]}"#),
+        ("etcd/status.json", "Error: {{ no"),
+        ("event-filter.html", "<html>apiVersion: {"),
+        ("namespaces/a/cut.json", "{\"apiVersion\": \"v1\",\n\"items\": ["),
+        ("namespaces/a/pods.yaml", OBJECT),
+        ("namespaces/a/saved", OBJECT),
+        ("timestamp", "2026-01-02 03:04:05"),
+    ]);
+    fs::write(root.path().join("nodes.json.gz"), b"\x1f\x8b\x08\0").unwrap();
+    let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
+    assert_eq!(found, ["A pods.yaml:1", "A saved:1"]);
+    let [cut, packed] = &skipped[..] else { panic!("{skipped:?}") };
+    assert!(cut.file.ends_with("cut.json") && cut.reason.starts_with("line 2: invalid JSON"), "{cut:?}");
+    assert!(packed.file.ends_with("nodes.json.gz") && packed.reason.contains("compressed"), "{packed:?}");
+}
+
+#[test]
+fn a_dump_named_directly_must_be_readable() {
+    let root = folder(&[("notes.txt", "hello")]);
+    let refusal = |name| read(&root.path().join(name), Purpose::Dump).unwrap_err().to_string();
+    assert!(refusal("notes.txt").contains("notes.txt:1: not a Kubernetes object"));
+    assert!(refusal("absent.yaml").starts_with("cannot read"));
+}
+
+#[test]
+fn the_callers_error_ends_a_dump() {
+    let root = folder(&[("a.yaml", OBJECT)]);
+    let outcome = read_objects(&[root.path().to_owned()], Purpose::Dump, &mut |_, _| anyhow::bail!("no"));
+    assert_eq!(outcome.unwrap_err().to_string(), "no");
+}
+
+#[test]
+fn a_long_lists_kind_is_searched_ahead() {
+    let list = |kind| format!("---\napiVersion: v1\nitems:\n{}kind: {kind}List\n", "- metadata: {}\n".repeat(500));
+    let root = folder(&[("a.yaml", &format!("{OBJECT}{}{}", list("Pod"), list("Node")))]);
+    let (found, _) = read(root.path(), Purpose::Dump).unwrap();
+    let pods = (6..506).map(|line| format!("Pod a.yaml:{line}"));
+    let nodes = (510..1010).map(|line| format!("Node a.yaml:{line}"));
+    assert_eq!(found[1..], pods.chain(nodes).collect::<Vec<_>>());
+}

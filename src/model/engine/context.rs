@@ -1,0 +1,82 @@
+//! What holds throughout one pass over a snapshot, worked out once and shared by every run of the model.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use super::sweep::{Scope, Sweep};
+use crate::api::{Name, Obj, Object, Span, Type};
+use crate::attribution::Attributions;
+use crate::model::rules::admission::{Hooks, Samples};
+use crate::snapshot::{Seen, View};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub stuck_after: Span,
+    pub probes: bool,
+    pub logs: bool,
+    pub reach: Reach,
+}
+
+/// Where dependents are looked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Only of owners that wait for them: near the owner first, and further if that finds nothing.
+    AsNeeded,
+    /// Of everything that goes, in the whole cluster.
+    Everywhere,
+}
+
+pub struct Facts<'a> {
+    pub view: &'a View<'a>,
+    pub settings: Settings,
+    pub attributions: Attributions,
+    pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
+    pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
+    pub(in crate::model) hooks: OnceCell<Hooks>,
+    pub(in crate::model) hinted_dependents: OnceCell<()>,
+    pub(in crate::model) samples: Samples,
+    namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
+    notes: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(view: &'a View<'a>, settings: Settings) -> Self {
+        Self {
+            view,
+            settings,
+            attributions: Attributions::default(),
+            sweeps: RefCell::default(),
+            contents: RefCell::default(),
+            hooks: OnceCell::new(),
+            hinted_dependents: OnceCell::new(),
+            samples: Samples::default(),
+            namespaces: RefCell::default(),
+            notes: RefCell::default(),
+        }
+    }
+
+    /// Whether its real deletion is older than `--stuck-after`. A predicted deletion has no age.
+    pub fn is_overdue(&self, object: &Object) -> bool {
+        object.deletion.is_some_and(|deletion| self.view.now().since(deletion) >= self.settings.stuck_after)
+    }
+
+    pub fn namespace(&self, name: &str) -> Seen<Option<Obj>> {
+        let mut known = self.namespaces.borrow_mut();
+        known.entry(name.into()).or_insert_with(|| self.view.get(Type::NAMESPACE, None, name)).clone()
+    }
+
+    /// `None` also where it cannot be read.
+    pub fn namespace_of(&self, object: &Object) -> Option<Obj> {
+        self.namespace(object.namespace()?).ok().flatten()
+    }
+
+    /// Something that the reader should know, and that changes no verdict.
+    pub fn note(&self, note: impl Into<String>) {
+        self.notes.borrow_mut().insert(note.into());
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.borrow().iter().cloned().collect()
+    }
+}

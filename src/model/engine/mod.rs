@@ -1,0 +1,10 @@
+//! Runs the rules on a snapshot, and finds what they leave.
+
+pub mod cause_search;
+pub mod context;
+pub mod schedule;
+pub mod simulation;
+pub mod sweep;
+pub mod trace;
+pub mod unexplained;
+pub mod verdict;

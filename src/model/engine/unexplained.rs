@@ -1,0 +1,43 @@
+//! The model finishes a deletion that the cluster, given time, has not. Whoever is next to act is then the cause.
+
+use crate::api::Obj;
+use crate::model::rules::{control_plane, pod};
+use crate::model::{Actor, Facts, Finding, Hold, Path, Rule, Scope, Trace, World};
+
+pub fn last_resort(facts: &Facts<'_>, target: &Obj) -> Vec<Finding> {
+    let mut present = World::present(facts);
+    // A dependent in another namespace is invalid, and holds its owner all the same.
+    if Trace::new(&present, target).objects().any(|object| present.is_waiting(object)) {
+        facts.sweep(&Scope::Everywhere);
+    }
+    present.distrusts = &|_| true;
+    let trace = Trace::new(&present, target);
+    let mut slow = trace.findings(false);
+    slow.retain(|finding| finding.task.object.deletion.is_some());
+    for (place, task, actor) in &trace.ready {
+        if *actor == Actor::Kubelet && task.object.deletion.is_some() {
+            let cause = facts
+                .view
+                .whole(&task.object)
+                .ok()
+                .and_then(|whole| Some(pod::not_finishing(&whole, crate::api::pod::node(&whole)?)));
+            slow.extend(cause.map(|cause| Finding {
+                cause: cause.likely(),
+                task: task.clone(),
+                path: trace.path(*place, task),
+                latent: false,
+            }));
+        }
+    }
+    if !slow.is_empty() {
+        return slow;
+    }
+    let (place, held) = trace.nearest_terminating(trace.ready.first().map_or(0, |(place, ..)| *place));
+    let task = Rule::Release(present.holds(held).into_iter().next().unwrap_or(Hold::Content)).on(held);
+    let path = if present.holds(held).is_empty() {
+        Path::only(held, "has nothing left to wait for")
+    } else {
+        trace.path(place, &task)
+    };
+    vec![Finding { cause: control_plane::idle(facts, held), task, path, latent: false }]
+}

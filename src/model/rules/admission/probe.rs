@@ -1,0 +1,133 @@
+//! Asks the server, by dry run, whether a request would pass. Objects that are alike share a few probes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Request;
+use super::hooks::{Hook, Operation};
+use crate::api::{Name, Obj, Resource};
+use crate::model::Facts;
+use crate::snapshot::{Attempt, Failure, Gap, Probe, Unseen};
+
+/// Where something matches, it may judge each object differently; otherwise one is like the next.
+const SAMPLES_IF_MATCHED: usize = 10;
+const SAMPLES_OTHERWISE: usize = 2;
+/// Spent on naming the object once its whole collection has been refused.
+const SAMPLES_IF_REFUSED: usize = 40;
+const MOST_COLLECTIONS: usize = 10;
+
+pub enum Probed {
+    Passed,
+    Refused(Failure),
+    Unavailable(Unseen),
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    resource: Arc<Resource>,
+    operation: Operation,
+    hooks: Vec<Name>,
+    collection: bool,
+}
+
+#[derive(Default)]
+pub struct Samples(RefCell<HashMap<Likeness, Vec<Probe>>>);
+
+pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Hook]) -> Probed {
+    if !facts.settings.probes {
+        return Probed::Unavailable(Unseen::Gap(Gap::new(
+            "whether admission lets the requests through",
+            "--no-probe was given",
+        )));
+    }
+    let likeness = |collection| Likeness {
+        resource: object.resource.clone(),
+        operation: request.operation(),
+        hooks: hooks.iter().map(|hook| hook.name.clone()).collect(),
+        collection,
+    };
+    let own = Probe {
+        resource: object.resource.clone(),
+        namespace: object.namespace.clone(),
+        name: Some(object.name.clone()),
+        attempt: attempt(object, request),
+    };
+    let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
+    // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
+    let is_crowd = || {
+        own.attempt == Attempt::Delete
+            && own.namespace.is_some()
+            && !hooks.is_empty()
+            && sample(facts, likeness(false), own.clone(), budget).is_err()
+    };
+    let mut collection_refusal = None;
+    if request == Request::Sweep || is_crowd() {
+        match sample(facts, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
+            Ok(Probed::Refused(failure)) if super::is_outage(&failure) => budget = 1,
+            Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
+            Ok(answer @ (Probed::Passed | Probed::Unavailable(Unseen::Pending))) => return answer,
+            Ok(Probed::Unavailable(_)) | Err(_) => {}
+        }
+    }
+    sample(facts, likeness(false), own, budget).unwrap_or_else(|mut others| {
+        let kind = object.resource.qualified();
+        facts.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
+        let passed = |other: &Probed| matches!(other, Probed::Passed);
+        match collection_refusal {
+            Some(failure) if others.iter().all(passed) && request == Request::Sweep => Probed::Refused(failure),
+            // The refused one may be none of those that are to go.
+            Some(failure) if others.iter().all(passed) => Probed::Unavailable(Unseen::Gap(Gap {
+                what: format!("which of the {kind} is refused"),
+                failure,
+                resource: Some(object.resource.clone()),
+            })),
+            _ if others.iter().any(passed) => Probed::Passed,
+            _ => others.pop().unwrap_or(Probed::Passed),
+        }
+    })
+}
+
+/// The probe's own result, or, once the budget is spent, those of its likes.
+fn sample(facts: &Facts<'_>, likeness: Likeness, probe: Probe, budget: usize) -> Result<Probed, Vec<Probed>> {
+    let mut samples = facts.samples.0.borrow_mut();
+    let taken = samples.entry(likeness).or_default();
+    if taken.len() < budget && !taken.contains(&probe) {
+        taken.push(probe.clone());
+    }
+    if facts.view.has_probed(&probe) || taken.contains(&probe) {
+        Ok(send(facts, &probe))
+    } else {
+        Err(taken.iter().map(|other| send(facts, other)).collect())
+    }
+}
+
+fn send(facts: &Facts<'_>, probe: &Probe) -> Probed {
+    match facts.view.probe(probe) {
+        Ok(Ok(())) => Probed::Passed,
+        Ok(Err(failure)) => match failure.status {
+            _ if super::names_a_hook(&failure) || failure.is_conversion() => Probed::Refused(failure),
+            // It changed or went in the meantime.
+            Some(404 | 409) if probe.name.is_some() => Probed::Passed,
+            Some(400 | 403 | 413 | 422) if !failure.is_forbidden() => Probed::Refused(failure),
+            _ => {
+                let what = format!("a dry run on {}", probe.resource.qualified());
+                Probed::Unavailable(Unseen::Gap(Gap { what, failure, resource: Some(probe.resource.clone()) }))
+            }
+        },
+        Err(unseen) => Probed::Unavailable(unseen),
+    }
+}
+
+fn attempt(object: &Obj, request: Request<'_>) -> Attempt {
+    match request {
+        Request::Delete | Request::UsersDelete | Request::Sweep => Attempt::Delete,
+        // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
+        Request::Update(Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
+            Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
+        }
+        Request::Update(_) => Attempt::Touch,
+        Request::Status => Attempt::Status,
+        Request::Finalize => Attempt::Finalize,
+    }
+}

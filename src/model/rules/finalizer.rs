@@ -1,0 +1,129 @@
+//! Sends each finalizer to the rule of whoever removes it.
+
+use super::admission::{self, Request};
+use super::{collector, control_plane, controller, crd, protection};
+use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
+use crate::catalogue::{self, Runs};
+use crate::change::Change;
+use crate::model::{Actor, Effect, Hold, Ruling};
+
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+/// From this version on, the Job controller leaves alone the Pods that another kind of controller owns.
+const JOB_CONTROLLER_IS_STRICT: u32 = 31;
+
+/// Kubernetes' own finalizers, each with the one type on which it is served.
+const BUILT_IN: &[(&str, Type)] = &[
+    (CRD_CLEANUP, Type::CRD),
+    (JOB_TRACKING, Type::POD),
+    (protection::CLAIM, Type::CLAIM),
+    (protection::VOLUME, Type::VOLUME),
+    (protection::ATTRIBUTES_CLASS, Type::ATTRIBUTES_CLASS),
+    (protection::RESOURCE_CLAIM, Type::RESOURCE_CLAIM),
+    (protection::SERVICE_CIDR, Type::SERVICE_CIDR),
+];
+
+enum Keeper {
+    Collector,
+    ControlPlane,
+    /// One of Kubernetes' own, where Kubernetes does not look for it.
+    Nobody,
+    ThirdParty,
+}
+
+fn keeper(object: &Object, finalizer: &str) -> Keeper {
+    match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
+        _ if finalizer == FOREGROUND || finalizer == ORPHAN => Keeper::Collector,
+        Some((_, served_on)) if object.is(*served_on) => Keeper::ControlPlane,
+        Some(_) => Keeper::Nobody,
+        None if finalizer == KUBERNETES => Keeper::Nobody,
+        None if catalogue::find(finalizer).is_some_and(|entry| entry.runs == Runs::ControlPlane) => {
+            Keeper::ControlPlane
+        }
+        None => Keeper::ThirdParty,
+    }
+}
+
+/// Whether it stands for a wait on other objects, and only ever appears once a deletion has begun.
+pub fn is_collectors(finalizer: &str) -> bool {
+    [FOREGROUND, ORPHAN, CRD_CLEANUP].contains(&finalizer)
+}
+
+pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
+    matches!(keeper(object, finalizer), Keeper::ThirdParty)
+}
+
+pub fn release(ruling: &mut Ruling<'_>, finalizer: &str) {
+    let keeper = keeper(ruling.object(), finalizer);
+    match keeper {
+        Keeper::Collector if finalizer == FOREGROUND => return collector::await_dependents(ruling),
+        Keeper::Collector => return collector::orphan_dependents(ruling),
+        Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(ruling),
+        Keeper::Nobody => {
+            return controller::unserved(
+                ruling,
+                finalizer,
+                "Kubernetes removes it only from another kind of object or list",
+            );
+        }
+        Keeper::ControlPlane | Keeper::ThirdParty => protection::await_users(ruling, finalizer),
+    }
+    if !ruling.is_clear() {
+        return;
+    }
+    let tracker = if finalizer == JOB_TRACKING { job_tracker(ruling) } else { Tracker::JobController };
+    match (keeper, tracker) {
+        (Keeper::ThirdParty, _) => controller::release(ruling, finalizer, None),
+        (_, Tracker::ManagedBy(manager)) => controller::release(ruling, finalizer, Some(&manager)),
+        (_, Tracker::Nobody) => controller::unserved(
+            ruling,
+            finalizer,
+            "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
+        ),
+        (_, Tracker::JobController) => {
+            control_plane::require(ruling);
+            if ruling.is_clear() {
+                let wake = vec![Change::Nudge.to(ruling.object())];
+                admission::check(ruling, Request::Update(Some(finalizer)), ruling.is_unexplained(), wake);
+            }
+            ruling.then(Actor::ControllerManager, Effect::Release);
+        }
+    }
+}
+
+/// A hold that somebody removes by hand still has to pass admission.
+pub fn waive(ruling: &mut Ruling<'_>, hold: &Hold) {
+    let request = match hold {
+        Hold::Finalizer(name) => Request::Update(Some(name)),
+        Hold::Content => Request::Finalize,
+        Hold::Containers => Request::Delete,
+    };
+    admission::check(ruling, request, false, Vec::new());
+    ruling.then(Actor::User, Effect::Release);
+}
+
+enum Tracker {
+    JobController,
+    ManagedBy(String),
+    Nobody,
+}
+
+fn job_tracker(ruling: &Ruling<'_>) -> Tracker {
+    let (pod, view) = (ruling.object(), ruling.world.facts.view);
+    let Some(owner) = pod.controller() else { return Tracker::JobController };
+    if owner.kind != "Job" || owner.api_version != "batch/v1" {
+        return if view.discovery().is_at_least(JOB_CONTROLLER_IS_STRICT) {
+            Tracker::Nobody
+        } else {
+            Tracker::JobController
+        };
+    }
+    let job = view
+        .get(Type::JOB, pod.namespace(), &owner.name)
+        .ok()
+        .flatten()
+        .filter(|job| job.uid == owner.uid && !ruling.world.is_gone(job));
+    match job.as_ref().and_then(|job| job.body().some_text("/spec/managedBy")) {
+        None | Some("kubernetes.io/job-controller") => Tracker::JobController,
+        Some(manager) => Tracker::ManagedBy(manager.to_owned()),
+    }
+}

@@ -1,0 +1,129 @@
+//! The namespace controller: it deletes the content, Pods first, and then removes the finalizer `kubernetes`.
+
+use super::admission::{self, Request};
+use super::{api_service, control_plane, conversion};
+use crate::api::{Depth, Json, Obj, Object, Type};
+use crate::causes::{Cause, Code, Level, Remedy};
+use crate::change::{Change, Command, Policy};
+use crate::model::{Actor, Deleter, Effect, Link, Rule, Ruling, Scope, World};
+use crate::snapshot::Filter;
+use crate::text::clip;
+
+const PODS_GO_FIRST: u32 = 33;
+const SWEEP: Rule = Rule::Delete(Deleter::Namespace);
+
+pub fn empty(ruling: &mut Ruling<'_>) {
+    let (world, facts) = (ruling.world, ruling.world.facts);
+    ruling.then(Actor::ControllerManager, Effect::Release);
+    let name = &ruling.object().name;
+    let (sweep, content) = (facts.sweep(&Scope::Namespace(name.clone())), facts.content(name));
+    let broken_apis = api_service::unavailable(world);
+    let Some(namespace) = ruling.seen(facts.view.whole(ruling.object())) else { return };
+    // The controller skips a namespace whose spec.finalizers is empty, and has finished with one that lacks its own.
+    if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(crate::api::KUBERNETES) {
+        let others = namespace.spec_finalizers().count();
+        if content.is_empty() && others + namespace.finalizers.len() > 0 {
+            return;
+        }
+        if others == 0 && namespace.body().at("/spec").is_object() && namespace.known_uid().is_some() {
+            ruling.blame(finalizer_missing(&namespace, content.len()));
+            if !ruling.is_clear() {
+                return;
+            }
+        }
+    }
+    ruling.doubt_gaps(&sweep.gaps);
+    control_plane::require(ruling);
+    for cause in broken_apis {
+        ruling.blame(cause);
+    }
+    for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
+        ruling.blame(conversion::cause(world, resource, Some(failure)));
+    }
+    let pods = pods_in_the_way(world, &namespace);
+    for pod in &pods {
+        ruling.wait(pod, Link::Content, SWEEP);
+    }
+    if pods.is_empty() {
+        // Events hold nothing, unless admission refuses to let them go.
+        let events = if admission::guards_events(facts) {
+            facts.view.list_at(Type::EVENT, Some(name), Filter::All, Depth::Cached).items
+        } else {
+            Vec::new()
+        };
+        for object in content.iter().chain(&events) {
+            ruling.wait(object, Link::Content, SWEEP);
+        }
+    }
+    if ruling.is_clear() {
+        let due = ruling.is_unexplained();
+        admission::check(ruling, Request::Status, due, Vec::new());
+        admission::check(ruling, Request::Finalize, due, Vec::new());
+    }
+}
+
+pub fn delete_content(ruling: &mut Ruling<'_>) {
+    let (world, object) = (ruling.world, ruling.object());
+    let Some(namespace) = world.facts.namespace_of(object).filter(|_| !control_plane::is_stopped(world, object)) else {
+        return;
+    };
+    if !object.is(Type::POD) {
+        for pod in pods_in_the_way(world, &namespace) {
+            ruling.wait(&pod, Link::PodsFirst, SWEEP);
+        }
+    }
+    if ruling.is_clear() {
+        let failure = content_failure(&namespace).filter(|_| object.deletion.is_none());
+        admission::check(ruling, Request::Sweep, failure.is_some() && world.facts.is_overdue(&namespace), Vec::new());
+        if let Some(cause) = failure.and_then(|failure| too_large(world, object, failure)) {
+            ruling.blame(cause);
+        }
+    }
+    ruling.then(Actor::ControllerManager, Effect::delete(Some(Policy::Background)));
+}
+
+fn pods_in_the_way(world: &World<'_>, namespace: &Obj) -> Vec<Obj> {
+    if !world.facts.view.discovery().is_at_least(PODS_GO_FIRST) || world.without_pods.borrow().contains(namespace) {
+        return Vec::new();
+    }
+    let content = world.facts.content(&namespace.name);
+    let pods: Vec<Obj> =
+        content.iter().filter(|object| object.is(Type::POD) && !world.is_gone(object)).cloned().collect();
+    if pods.is_empty() {
+        world.without_pods.borrow_mut().insert(namespace.clone());
+    }
+    pods
+}
+
+/// A hint of where to look, never a cause by itself: conditions can be out of date.
+pub fn content_failure(namespace: &Object) -> Option<&str> {
+    let failure = namespace.condition("NamespaceDeletionContentFailure")?;
+    (failure.text("/status") == "True").then(|| failure.text("/message"))
+}
+
+/// A dry run never reaches etcd, so only the object's size shows this.
+fn too_large(world: &World<'_>, object: &Obj, failure: &str) -> Option<Cause> {
+    let bytes = failure.contains("too large").then(|| world.facts.view.whole(object).ok()?.bulk())??;
+    let cause = Cause::new(Code::UpdateRejected, object, "it is too large for etcd to store with a deletionTimestamp")
+        .because(format!("{object} takes {bytes} bytes; etcd's usual limit is 1.5 MiB"))
+        .because(format!("the namespace reports: {}", clip(failure, 240)))
+        .remedy(Remedy::manual(
+            "shrink it, for instance by clearing a long list in its status",
+            Command::on("edit", object, &["--subresource=status"]),
+        ));
+    Some(cause)
+}
+
+fn finalizer_missing(namespace: &Obj, content: usize) -> Cause {
+    let restore = vec![Change::RestoreNamespaceFinalizer.to(namespace)];
+    Cause::new(
+        Code::NamespaceFinalizerMissing,
+        namespace,
+        "spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace",
+    )
+    .because(format!(
+        "it holds {}; a second delete, or any edit, would remove it and strand them",
+        crate::text::count(content, "object")
+    ))
+    .remedy(Remedy::new(Level::Safe, "put the finalizer back, so that the content is deleted properly", restore))
+}

@@ -1,0 +1,286 @@
+//! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is mended.
+
+use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, split_api_version};
+use crate::causes::{Cause, Code, Level, Remedy};
+use crate::change::{Action, Change, Command, Policy};
+use crate::model::{Facts, Scope, World, stale_gap};
+use crate::snapshot::{Gap, Seen, Unseen};
+
+/// The collector looks an owner up by apiVersion, kind and name, in the dependent's namespace.
+pub enum Lookup {
+    Found(Obj),
+    /// Nothing of that name, or something with another UID.
+    Absent,
+    Unresolvable,
+    /// A cluster-scoped dependent names a namespaced kind.
+    InvalidScope,
+    Stale(StaleApi),
+    Unseen(Unseen),
+}
+
+pub fn lookup(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Lookup {
+    let view = facts.view;
+    let by_uid = view.snapshot.object(&reference.uid);
+    let resource = match view.discovery().map(&reference.api_version, &reference.kind) {
+        Mapping::Served(resource) => resource,
+        Mapping::Phantom => return Lookup::Absent,
+        Mapping::Unserved => return Lookup::Unresolvable,
+        Mapping::Stale(stale) => return Lookup::Stale(stale.clone()),
+        Mapping::Unknown => return guess_from_dump(facts, reference, by_uid),
+    };
+    if resource.namespaced && dependent.namespace.is_none() {
+        return Lookup::InvalidScope;
+    }
+    let in_place =
+        |owner: &Obj| owner.name == reference.name && (!resource.namespaced || owner.namespace == dependent.namespace);
+    match by_uid {
+        Some(owner) if owner.resource.same_type(resource) => {
+            return if in_place(owner) { Lookup::Found(owner.clone()) } else { Lookup::Absent };
+        }
+        // Only an aggregated API can serve one object as two types.
+        Some(_) if resource.is_built_in() => return Lookup::Absent,
+        _ => {}
+    }
+    match view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata) {
+        Ok(Some(owner)) if owner.uid == reference.uid => Lookup::Found(owner),
+        Ok(_) => Lookup::Absent,
+        Err(unseen) => Lookup::Unseen(unseen),
+    }
+}
+
+/// The collector stops at the first reference that it cannot look up, and tries again unless the scope is at fault.
+pub fn is_retried(world: &World<'_>, dependent: &Object) -> bool {
+    let retries = |reference| match lookup(world.facts, dependent, reference) {
+        Lookup::Unresolvable | Lookup::Stale(_) => Some(true),
+        Lookup::InvalidScope => Some(false),
+        _ => None,
+    };
+    let owners = world.owners(dependent);
+    owners.len() > 1 && owners.iter().find_map(retries) == Some(true)
+}
+
+/// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
+fn guess_from_dump(facts: &Facts<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
+    let Some(owner) = owner else {
+        let gap =
+            Gap::new(format!("whether {} {} is served", reference.api_version, reference.kind), "not in the files");
+        return Lookup::Unseen(Unseen::Gap(gap));
+    };
+    let same_kind =
+        owner.resource.group == split_api_version(&reference.api_version).0 && owner.resource.kind == reference.kind;
+    let defined = matches!(facts.view.get(Type::CRD, None, &owner.resource.qualified()), Ok(Some(_)));
+    if same_kind && !defined { Lookup::Found(owner.clone()) } else { Lookup::Unresolvable }
+}
+
+/// The object with a reference's UID, wherever it is. Only a complete search shows that there is none.
+pub fn owner_by_uid(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Seen<Option<Obj>> {
+    if let Some(owner) = facts.view.snapshot.object(&reference.uid) {
+        return Ok(Some(owner.clone()));
+    }
+    if facts.sweep(&Scope::home_of(dependent)).pending {
+        return Err(Unseen::Pending);
+    }
+    let everywhere = facts.sweep(&Scope::Everywhere);
+    match everywhere.gaps.first() {
+        _ if everywhere.pending => Err(Unseen::Pending),
+        Some(gap) => Err(Unseen::Gap(gap.clone())),
+        None => Ok(None),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Solid,
+    /// Being deleted in the foreground.
+    Waiting,
+    Dangling,
+    Unknown,
+}
+
+/// One reference, as the collector would read it once it were mended.
+pub struct Reading {
+    pub reference: OwnerRef,
+    pub standing: Standing,
+    /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner from the lookup.
+    pub meant: Standing,
+    /// The object with its UID, even if it has gone in the model.
+    pub owner: Option<Obj>,
+    /// Why the collector gives up on the whole dependent.
+    pub flaw: Option<Flaw>,
+    pub unseen: Option<Unseen>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Unresolvable,
+    InvalidScope,
+    Stale(StaleApi),
+}
+
+pub fn read(world: &World<'_>, dependent: &Object, reference: &OwnerRef) -> Reading {
+    let facts = world.facts;
+    let by_uid = || owner_by_uid(facts, dependent, reference);
+    let known = |unseen| facts.view.snapshot.object(&reference.uid).cloned().map(Some).ok_or(unseen);
+    let (owner, flaw) = match lookup(facts, dependent, reference) {
+        Lookup::Found(owner) => (Ok(Some(owner)), None),
+        Lookup::Absent => (Ok(None), None),
+        Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
+        Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
+        Lookup::Stale(stale) => (known(Unseen::Gap(stale_gap(&stale))), Some(Flaw::Stale(stale))),
+        Lookup::Unseen(unseen) => (known(unseen), None),
+    };
+    let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !world.is_gone(owner)) {
+        Some(owner) if world.is_waiting(owner) => Standing::Waiting,
+        Some(_) => Standing::Solid,
+        None => Standing::Dangling,
+    };
+    let standing = owner.as_ref().map_or(Standing::Unknown, |owner| standing_of(owner.as_ref()));
+    let meant =
+        if matches!(owner, Ok(None)) { standing_of(facts.view.snapshot.object(&reference.uid)) } else { standing };
+    Reading {
+        reference: reference.clone(),
+        standing,
+        meant,
+        unseen: owner.clone().err(),
+        owner: owner.ok().flatten(),
+        flaw,
+    }
+}
+
+impl Reading {
+    /// An owner waits by UID, so also for a dependent whose reference does not lead back to it.
+    pub fn holds_owner(&self) -> bool {
+        self.meant == Standing::Waiting && self.reference.blocks()
+    }
+
+    /// The reference as it should have been written. It is only ever mended from the object that has its UID.
+    pub fn mended(&self) -> OwnerRef {
+        match (&self.flaw, &self.owner) {
+            (Some(Flaw::Unresolvable), Some(owner)) => OwnerRef {
+                api_version: owner.resource.api_version().into(),
+                kind: owner.resource.kind.clone(),
+                name: owner.name.clone(),
+                ..self.reference.clone()
+            },
+            _ => self.reference.clone(),
+        }
+    }
+
+    /// Whether the collector, reading the mended reference, would do what was meant by it.
+    fn is_mendable(&self, facts: &Facts<'_>, dependent: &Object) -> bool {
+        match (&self.flaw, &self.owner) {
+            _ if self.standing == Standing::Unknown => false,
+            (None, _) => true,
+            (Some(Flaw::Unresolvable), None) => namesake(facts, dependent, &self.reference).is_none(),
+            (Some(Flaw::Unresolvable), Some(owner)) => match (&owner.namespace, &dependent.namespace) {
+                (Some(_), None) => false,
+                (Some(home), Some(own)) => home == own || self.standing != Standing::Solid,
+                (None, _) => true,
+            },
+            (Some(_), _) => false,
+        }
+    }
+
+    fn describe(&self, facts: &Facts<'_>, dependent: &Object) -> Vec<String> {
+        let OwnerRef { api_version, kind, name, .. } = &self.reference;
+        let says = format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}");
+        let really = match (&self.owner, self.standing) {
+            (Some(owner), _) => format!(
+                "the owner with that UID is {owner}: apiVersion {}, kind {}",
+                owner.resource.api_version(),
+                owner.resource.kind
+            ),
+            (None, Standing::Unknown) => "the owner with that UID was not found in what could be read".to_owned(),
+            (None, _) => match namesake(facts, dependent, &self.reference) {
+                Some(other) => format!("no object has that UID, but {other} has that name"),
+                None => "no object has that UID any more".to_owned(),
+            },
+        };
+        vec![says, really]
+    }
+}
+
+/// An object that looks like the owner but has another UID, as after a restore from a backup.
+pub fn namesake(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Option<Obj> {
+    let types = facts.view.discovery().preferred().iter().filter(|resource| resource.is_spelt_like(&reference.kind));
+    let mut found = types.filter_map(|resource| {
+        facts.view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata).ok()?
+    });
+    found.find(|other| other.uid != reference.uid)
+}
+
+/// What is wrong with the references, as yet without a remedy.
+pub fn flaw(facts: &Facts<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
+    let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
+    let cause = if flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope)) {
+        Cause::new(
+            Code::OwnerRefInvalidScope,
+            dependent,
+            "a cluster-scoped object names a namespaced owner, so the garbage collector never deletes it",
+        )
+    } else {
+        let named = flawed()
+            .map(|reading| format!("{} {}", reading.reference.api_version, reading.reference.kind))
+            .next()
+            .unwrap_or_default();
+        let summary = format!(
+            "an ownerReference names {named}, which is not served, so the garbage collector skips the dependent"
+        );
+        Cause::new(Code::OwnerRefUnresolvable, dependent, summary).certain_if(facts.view.discovery().complete)
+    };
+    cause.because_of(flawed().flat_map(|reading| reading.describe(facts, dependent)))
+}
+
+/// The cause when flawed references stop the collector, and whether its remedy only unblocks the owner.
+pub fn cause(world: &World<'_>, dependent: &Obj, readings: &[Reading], collectors_step: Vec<Action>) -> (Cause, bool) {
+    let facts = world.facts;
+    let cause = flaw(facts, dependent, readings);
+    let stays = readings.iter().any(|reading| reading.standing == Standing::Solid);
+    // The collector would overlook a live owner that is misnamed, and delete what belongs to it.
+    let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == Standing::Solid);
+    let mendable = !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(facts, dependent));
+    if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
+        return (
+            cause.because("its owner is gone, and it will stay for ever").remedy(leak_remedy(dependent, mendable)),
+            false,
+        );
+    }
+    if mendable {
+        let summary = if stays {
+            "mend the references, and drop the one to the deleted owner; the dependent stays, as it has another"
+        } else {
+            "mend the reference and delete the dependent, as the collector would have"
+        };
+        return (cause.remedy(Remedy::new(Level::Safe, summary, collectors_step)), false);
+    }
+    let unblock = vec![Change::SetOwners(unblocked(readings)).to(dependent)];
+    (
+        cause.remedy(
+            Remedy::new(Level::Force, "stop it from blocking its owner", unblock)
+                .losing(format!("{dependent} is left behind")),
+        ),
+        true,
+    )
+}
+
+pub fn unblocked(readings: &[Reading]) -> Vec<OwnerRef> {
+    let unblock = |reading: &Reading| {
+        if reading.meant == Standing::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
+    };
+    readings.iter().map(unblock).collect()
+}
+
+fn leak_remedy(dependent: &Obj, mendable: bool) -> Remedy {
+    if mendable && !is_precious(dependent) {
+        let delete = vec![Change::Delete(Policy::Background).to(dependent)];
+        Remedy::new(Level::Force, "delete it, as the collector would have", delete)
+            .losing(format!("{dependent} and its own dependents"))
+    } else {
+        Remedy::manual("check that nothing still uses it, then delete it", Command::on("delete", dependent, &[]))
+    }
+}
+
+/// Too much goes with these for a fix to delete one on the strength of a broken reference.
+pub fn is_precious(object: &Object) -> bool {
+    [Type::CLAIM, Type::VOLUME, Type::NAMESPACE, Type::CRD].iter().any(|kind| object.is(*kind))
+}

@@ -1,0 +1,74 @@
+//! A finalizer that the user named on a target, and that no remedy removes: it only waits for something else.
+
+use super::allowance::Allowance;
+use super::step::{Role, Step, Withheld};
+use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
+use crate::causes::Level;
+use crate::change::Change;
+use crate::model::{Facts, Hold, Rule, Scope, World, strip};
+use crate::snapshot::Unseen;
+use crate::text::some_of;
+
+/// `world` has had all the allowed remedies.
+pub fn steps(world: &World<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for target in targets.iter().filter(|target| target.deletion.is_some() && !world.is_gone(target)) {
+        for hold in world.holds(target) {
+            let name = match &hold {
+                Hold::Finalizer(name) => name.as_str(),
+                Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
+                Hold::Content | Hold::Containers => continue,
+            };
+            let task = Rule::Release(hold.clone()).on(target);
+            if allowance.names(name) && !world.is_waived(&task) {
+                let loses = if hold == Hold::Content {
+                    Some(unlisted(world.facts, target))
+                } else {
+                    strip(target, name, Level::Override).loses
+                };
+                let withheld = would_strand(world, target, name).map(Withheld::Refused);
+                let step =
+                    Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::LastResort);
+                steps.push(Step { loses, withheld, task: Some(task), ..step });
+            }
+        }
+    }
+    steps
+}
+
+/// Why removing this finalizer would leave objects that nothing can reach any more.
+pub fn would_strand(world: &World<'_>, object: &Obj, finalizer: &str) -> Option<String> {
+    let facts = world.facts;
+    let left = |objects: &[Obj]| {
+        let left: Vec<&Obj> = objects.iter().filter(|object| !world.is_gone(object)).collect();
+        (!left.is_empty()).then(|| format!("it would strand {}", some_of(left, 3)))
+    };
+    if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
+        let (instances, _) = facts.instances(object);
+        return match instances.unseen {
+            Some(Unseen::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.failure)),
+            _ => left(&instances.items),
+        };
+    }
+    // While `kubernetes` is there, it is what keeps the namespace for its content.
+    if object.is(Type::NAMESPACE)
+        && (finalizer == KUBERNETES
+            || !facts.view.whole(object).is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
+    {
+        facts.sweep(&Scope::Namespace(object.name.clone()));
+        return left(&facts.content(&object.name));
+    }
+    None
+}
+
+fn unlisted(facts: &Facts<'_>, namespace: &Obj) -> String {
+    let sweep = facts.sweep(&Scope::Namespace(namespace.name.clone()));
+    let silent = facts.view.discovery().stale.iter().map(|stale| crate::model::stale_gap(stale).what);
+    let mut unlisted: Vec<String> = sweep.gaps.iter().map(|gap| gap.what.clone()).chain(silent).collect();
+    unlisted.sort();
+    unlisted.dedup();
+    if unlisted.is_empty() {
+        return "Events, and whatever arrives late, are not cleaned up".to_owned();
+    }
+    format!("whatever is left of what could not be listed stays in storage: {}", some_of(unlisted, 20))
+}
