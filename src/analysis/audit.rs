@@ -6,13 +6,14 @@ use super::{Analysis, Outcome, State, consequences, has_fault, overview};
 use crate::api::{KUBERNETES, Obj};
 use crate::causes::{Cause, Code, Weight};
 use crate::model::{
-    Facts, Finding, Hold, Path, Rule, Scope, Task, World, dead_webhooks, is_collectors, misreadings, unavailable_apis,
+    Context, Finding, Hold, Path, Rule, Scope, Simulation, Task, dead_webhooks, is_collectors, lint_owner_refs,
+    unavailable_apis,
 };
 use crate::snapshot::Unseen;
 
-pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {
-    let world = World::present(facts);
-    let (members, gaps) = overview::members(facts, scope, |_| true);
+pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
+    let simulation = Simulation::present(context);
+    let (members, gaps) = overview::members(context, scope, |_| true);
     analysis.gaps.extend(gaps);
     let mut found: BTreeMap<Obj, Vec<Finding>> = BTreeMap::new();
     let mut add = |cause: Cause, task: Task, status: &str| {
@@ -26,7 +27,7 @@ pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {
             object.finalizers.iter().map(|name| name.as_str()).chain(in_spec).filter(|name| !is_collectors(name))
         {
             let task = Rule::Release(Hold::Finalizer(finalizer.into())).on(object);
-            let verdict = world.judge(&task);
+            let verdict = simulation.judge(&task);
             analysis.gaps.extend(verdict.gaps);
             // A claim that is in use is as it should be.
             for cause in
@@ -36,20 +37,20 @@ pub fn audit(facts: &Facts<'_>, scope: &Scope, analysis: &mut Analysis) {
             }
         }
         if object.deletion.is_none() {
-            let (flaw, surprises) = misreadings(facts, object);
+            let (flaw, surprises) = lint_owner_refs(context, object);
             flaw.into_iter().for_each(|cause| add(cause, Rule::Collect.on(object), "never collected"));
             analysis.warnings.extend(surprises);
         }
     }
 
     let among = (*scope != Scope::Everywhere).then_some(members.as_slice());
-    let (webhooks, unseen) = dead_webhooks(&world, among);
+    let (webhooks, unseen) = dead_webhooks(&simulation, among);
     analysis.gaps.extend(unseen.into_iter().filter_map(Unseen::into_gap));
     let has_instances = |cause: &Cause| {
         among.is_none_or(|members| members.iter().any(|member| member.resource.qualified() == cause.object.name))
     };
-    let converters = consequences::dead_converters(&world).into_iter().filter(has_instances);
-    for cause in webhooks.into_iter().chain(unavailable_apis(&world)).chain(converters) {
+    let converters = consequences::dead_converters(&simulation).into_iter().filter(has_instances);
+    for cause in webhooks.into_iter().chain(unavailable_apis(&simulation)).chain(converters) {
         let task = Rule::Collect.on(&cause.object);
         add(cause, task, "holds other deletions");
     }

@@ -2,40 +2,40 @@
 
 use super::{Outcome, State, consequences, has_fault, not_deleting};
 use crate::api::{Obj, Type};
-use crate::model::{Facts, Inquiry, Schedule, Trace, World, is_ghost, last_resort};
+use crate::model::{CauseSearch, Context, Schedule, Simulation, Trace, is_ghost, unexplained};
 
 /// How many of the steps that are due next are told.
 const MOST_WAITS: usize = 3;
 
-pub fn diagnose(facts: &Facts<'_>, targets: &[Obj]) -> Vec<Outcome> {
+pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let inquire = |schedule| {
-        let mut world = World::new(facts, schedule);
-        targets.iter().for_each(|target| world.follow(target));
-        Inquiry::new(world, targets)
+        let mut simulation = Simulation::new(context, schedule);
+        targets.iter().for_each(|target| simulation.follow(target));
+        CauseSearch::new(simulation, targets)
     };
-    let mut inquiry = inquire(Schedule::Kind);
-    let rivals = Schedule::rivals(&inquiry.world.races(), inquiry.world.touched());
-    let findings = inquiry.exhaust();
+    let mut search = inquire(Schedule::BestCase);
+    let rivals = Schedule::rivals(&search.simulation.races(), search.simulation.touched());
+    let findings = search.exhaust();
     let mut may_pass = vec![false; targets.len()];
-    for schedule in rivals.into_iter().filter(|schedule| *schedule != Schedule::Kind && facts.view.is_settled()) {
+    for schedule in rivals.into_iter().filter(|schedule| *schedule != Schedule::BestCase && context.view.is_settled()) {
         let rival = inquire(schedule);
-        may_pass.iter_mut().zip(targets).for_each(|(passes, target)| *passes |= rival.world.is_gone(target));
+        may_pass.iter_mut().zip(targets).for_each(|(passes, target)| *passes |= rival.simulation.is_gone(target));
     }
-    let gaps = inquiry.world.gaps_under(targets);
+    let gaps = search.simulation.gaps_under(targets);
 
-    let present = World::present(facts);
+    let present = Simulation::present(context);
     let mut answers = not_deleting::Answers::default();
     let mut outcomes = Vec::new();
     for (((target, findings), gaps), may_pass) in targets.iter().zip(findings).zip(gaps).zip(may_pass) {
         if target.deletion.is_none() && present.removal_of(target).is_none() {
-            outcomes.push(if is_ghost(facts, target) {
+            outcomes.push(if is_ghost(context, target) {
                 not_deleting::ghost(target)
             } else {
-                answers.unrequested(facts, target)
+                answers.unrequested(context, target)
             });
             continue;
         }
-        let overdue = facts.is_overdue(target);
+        let overdue = context.is_overdue(target);
         let stuck = overdue || (has_fault(&findings) && !may_pass);
         let mut outcome =
             Outcome { findings, gaps, ..Outcome::new(target, if stuck { State::Stuck } else { State::Terminating }) };
@@ -43,21 +43,21 @@ pub fn diagnose(facts: &Facts<'_>, targets: &[Obj]) -> Vec<Outcome> {
             outcome.findings.clear();
         }
         if outcome.findings.is_empty() {
-            explain_silence(facts, &present, &mut outcome);
+            explain_silence(context, &present, &mut outcome);
         }
-        outcome.warnings = consequences::older_than_home(facts, &outcome.findings);
+        outcome.warnings = consequences::older_than_home(context, &outcome.findings);
         outcomes.push(outcome);
     }
     outcomes
 }
 
 /// The model finishes this deletion, and the cluster has not yet.
-fn explain_silence(facts: &Facts<'_>, present: &World<'_>, outcome: &mut Outcome) {
+fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mut Outcome) {
     let target = &outcome.object;
     if outcome.state == State::Stuck && outcome.gaps.is_empty() {
         // Any conclusion drawn before all is read would ask for a sweep that may prove needless.
-        if facts.view.is_settled() {
-            outcome.findings = last_resort(facts, target);
+        if context.view.is_settled() {
+            outcome.findings = unexplained(context, target);
         }
         return;
     }
@@ -66,6 +66,6 @@ fn explain_silence(facts: &Facts<'_>, present: &World<'_>, outcome: &mut Outcome
     if outcome.state == State::Stuck && target.is(Type::NAMESPACE) {
         // Its content could not be read, so it is not known to be waiting only for its controller.
         outcome.waits.retain(|path| path.depth() > 1);
-        outcome.hints = super::evidence::conditions(&facts.view.whole(target).unwrap_or_else(|_| target.clone()));
+        outcome.hints = super::evidence::conditions(&context.view.whole(target).unwrap_or_else(|_| target.clone()));
     }
 }

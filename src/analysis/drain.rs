@@ -1,12 +1,12 @@
 //! A Node or Machine is often held while it drains. What stops the drain is evidence.
 
 use crate::api::{Json, Obj, Selector, Type, pod};
-use crate::model::Facts;
+use crate::model::Context;
 use crate::snapshot::Filter;
 use crate::text::{count, some_of};
 
-pub fn evidence(facts: &Facts<'_>, held: &Obj) -> Vec<String> {
-    let view = facts.view;
+pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
+    let view = context.view;
     let whole = view.whole(held).unwrap_or_else(|_| held.clone());
     let node = match () {
         () if held.is(Type::NODE) => Some(held.name.as_str()),

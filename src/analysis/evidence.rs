@@ -6,7 +6,7 @@ use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
 use crate::causes::{Certainty, Code};
-use crate::model::{Facts, Finding};
+use crate::model::{Context, Finding};
 use crate::snapshot::{Filter, Log, Unseen};
 use crate::text::{clip, some_of};
 
@@ -17,28 +17,28 @@ const MOST_QUOTES: usize = 3;
 const MOST_DESCENDANT_PODS: usize = 8;
 const QUOTE_LENGTH: usize = 300;
 
-pub fn gather(facts: &Facts<'_>, outcomes: &mut [Outcome]) {
+pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
     let (mut seen, mut logged) = (HashSet::new(), 0);
     for finding in outcomes.iter_mut().flat_map(|outcome| &mut outcome.findings) {
         let (cause, held) = (&finding.cause, &finding.task.object);
         let speaks = cause.code.is_about_a_controller()
             || matches!(cause.code, Code::KubeletNotFinishing | Code::ControlPlaneStalled);
         let mut lines = if speaks && held.deletion.is_some() {
-            conditions(&facts.view.whole(held).unwrap_or_else(|_| held.clone()))
+            conditions(&context.view.whole(held).unwrap_or_else(|_| held.clone()))
         } else {
             Vec::new()
         };
         if speaks && seen.len() < MOST_CAUSES && seen.insert((cause.code, cause.summary.clone())) {
             if held.deletion.is_some() {
-                lines.extend(events(facts, held));
-                lines.extend(drain::evidence(facts, held));
+                lines.extend(events(context, held));
+                lines.extend(drain::evidence(context, held));
             }
             if cause.code == Code::ControllerNotFinishing {
-                lines.extend(sick_descendants(facts, held));
+                lines.extend(sick_descendants(context, held));
             }
-            if facts.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers.is_empty() {
+            if context.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers.is_empty() {
                 logged += 1;
-                lines.extend(log_lines(facts, finding));
+                lines.extend(log_lines(context, finding));
             }
         }
         let cause = &mut finding.cause;
@@ -91,9 +91,9 @@ pub fn conditions(object: &Obj) -> Vec<String> {
         .collect()
 }
 
-fn events(facts: &Facts<'_>, object: &Obj) -> Vec<String> {
+fn events(context: &Context<'_>, object: &Obj) -> Vec<String> {
     let mut reasons = HashSet::new();
-    let events = facts.view.events(object).items;
+    let events = context.view.events(object).items;
     let newest_first = events.iter().rev().map(|event| event.body()).filter(|event| {
         event.text("/type") != "Normal"
             && event.some_text("/involvedObject/uid").is_none_or(|uid| uid == object.uid)
@@ -106,8 +106,8 @@ fn events(facts: &Facts<'_>, object: &Obj) -> Vec<String> {
 }
 
 /// Pods that cannot run, any number of built-in workloads below the held object.
-fn sick_descendants(facts: &Facts<'_>, held: &Obj) -> Option<String> {
-    let (view, namespace) = (facts.view, held.namespace()?);
+fn sick_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
+    let (view, namespace) = (context.view, held.namespace()?);
     for kind in Type::WORKLOADS.into_iter().chain([Type::REPLICA_SET, Type::JOB, Type::POD]) {
         view.list_at(kind, Some(namespace), Filter::All, Depth::Cached);
     }
@@ -128,9 +128,9 @@ fn sick_descendants(facts: &Facts<'_>, held: &Obj) -> Option<String> {
         .map(|ailing| format!("among its descendants, {ailing}"))
 }
 
-fn log_lines(facts: &Facts<'_>, finding: &Finding) -> Vec<String> {
+fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
     let (held, Some(controller)) = (&finding.task.object, finding.cause.controllers.first()) else { return Vec::new() };
-    let pods = health::pods(facts.view, controller).items;
+    let pods = health::pods(context.view, controller).items;
     let crashing = pods.iter().find_map(|pod| {
         Some((pod, pod::failing_container(pod).filter(|container| container.number("/restartCount") > Some(0))?))
     });
@@ -151,13 +151,13 @@ fn log_lines(facts: &Facts<'_>, finding: &Finding) -> Vec<String> {
             .map(|pod| log(pod, main_container(pod), Some(held.name.clone())))
             .collect(),
     };
-    let quote = |log: &Log| match facts.view.log(log) {
+    let quote = |log: &Log| match context.view.log(log) {
         Ok(lines) => {
             let source = if log.naming.is_some() { "its log says" } else { "before it crashed, it logged" };
             lines.iter().map(|line| format!("{source}: {line}")).collect()
         }
         Err(Unseen::Gap(gap)) => {
-            facts.note(format!("{} could not be read: {}", gap.what, clip(&gap.failure.to_string(), 100)));
+            context.note(format!("{} could not be read: {}", gap.what, clip(&gap.failure.to_string(), 100)));
             Vec::new()
         }
         Err(Unseen::Pending) => Vec::new(),

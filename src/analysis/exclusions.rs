@@ -6,7 +6,7 @@ use super::{Analysis, Outcome, State, has_fault, targets};
 use crate::analysis::Request;
 use crate::api::Resource;
 use crate::causes::{Code, Warning};
-use crate::model::{Facts, Finding};
+use crate::model::{Context, Finding};
 use crate::snapshot::{Gap, View};
 use crate::text::{count, some_of};
 
@@ -45,7 +45,7 @@ impl Exclusions {
             || self.covers(&finding.cause.object.resource)
     }
 
-    pub(super) fn apply(&self, facts: &Facts<'_>, analysis: &mut Analysis) {
+    pub(super) fn apply(&self, context: &Context<'_>, analysis: &mut Analysis) {
         if self.types.is_empty() && self.codes.is_empty() {
             return;
         }
@@ -69,7 +69,7 @@ impl Exclusions {
         analysis.warnings.retain(keeps);
         analysis.gaps.retain(|gap| !self.covers_gap(gap));
         let named = self.types.iter().map(|resource| resource.qualified()).chain(self.codes.iter().cloned());
-        facts.note(format!(
+        context.note(format!(
             "left out of the verdict, as asked: {} ({} found)",
             some_of(named, 12),
             count(dropped, "cause")

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use crate::api::{Obj, Time, Type};
 use crate::causes::{Notice, Warning};
 use crate::change::marker;
-use crate::model::{Facts, Scope};
+use crate::model::{Context, Scope};
 use crate::snapshot::Filter;
 
 /// Each marked webhook configuration, and each marked namespace of the scope or the targets, with its expiries.
-pub fn marked(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<(Obj, Time)> {
+pub fn marked(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<(Obj, Time)> {
     let mut suspects: BTreeSet<Obj> =
-        Type::WEBHOOKS.into_iter().flat_map(|kind| facts.view.list(kind, None, Filter::All).items).collect();
+        Type::WEBHOOKS.into_iter().flat_map(|kind| context.view.list(kind, None, Filter::All).items).collect();
     match scope {
-        Some(Scope::Namespace(name)) => suspects.extend(facts.namespace(name).ok().flatten()),
-        Some(_) => suspects.extend(facts.view.list(Type::NAMESPACE, None, Filter::All).items),
+        Some(Scope::Namespace(name)) => suspects.extend(context.namespace(name).ok().flatten()),
+        Some(_) => suspects.extend(context.view.list(Type::NAMESPACE, None, Filter::All).items),
         None => suspects.extend(targets.iter().filter_map(|target| {
-            if target.is(Type::NAMESPACE) { Some(target.clone()) } else { facts.namespace_of(target) }
+            if target.is(Type::NAMESPACE) { Some(target.clone()) } else { context.namespace_of(target) }
         })),
     }
     let live = suspects.into_iter().filter(|suspect| suspect.deletion.is_none());
@@ -24,8 +24,8 @@ pub fn marked(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<
         .collect()
 }
 
-pub fn warnings(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
-    let now = facts.view.now();
+pub fn warnings(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
+    let now = context.view.now();
     let warning = |(object, expiry): (Obj, Time)| {
         let what = if object.is(Type::NAMESPACE) {
             "was made by a fix for a short while"
@@ -39,5 +39,5 @@ pub fn warnings(facts: &Facts<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Ve
         };
         Warning::new(Notice::Leftover, &object, format!("{what}; {next}"))
     };
-    marked(facts, scope, targets).into_iter().map(warning).collect()
+    marked(context, scope, targets).into_iter().map(warning).collect()
 }

@@ -27,7 +27,7 @@ use crate::Exit;
 use crate::api::{Depth, Obj, Time};
 use crate::causes::{Warning, Weight};
 use crate::files::Origin;
-use crate::model::{Facts, Finding, Path, Race, Scope};
+use crate::model::{Context, Finding, Path, Race, Scope};
 use crate::snapshot::{Gap, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,34 +103,34 @@ pub struct Analysis {
 }
 
 pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
-    let facts = &Facts::new(view, request.settings);
+    let context = &Context::new(view, request.settings);
     let exclusions = Exclusions::new(view, request)?;
     let mut analysis = Analysis::new(view, request);
     if request.is_overview() {
         let scope = targets::scope(view, request);
         match request.question {
-            Question::Diagnosis => overview::survey(facts, &scope, &exclusions, &mut analysis),
-            Question::Preflight(_) => audit::audit(facts, &scope, &mut analysis),
+            Question::Diagnosis => overview::survey(context, &scope, &exclusions, &mut analysis),
+            Question::Preflight(_) => audit::audit(context, &scope, &mut analysis),
         }
         analysis.overview = Some(scope);
     } else {
-        let (mut targets, gaps) = targets::resolve(facts, request)?;
+        let (mut targets, gaps) = targets::resolve(context, request)?;
         targets.retain(|target| !exclusions.covers(&target.object.resource));
         analysis.gaps.extend(gaps);
-        judge(facts, request.question, &targets, &mut analysis);
+        judge(context, request.question, &targets, &mut analysis);
     }
     // Anything but a gone target needs these reads anyway.
     if analysis.overview.is_some() || analysis.outcomes.iter().any(|outcome| outcome.state != State::Gone) {
         let objects: Vec<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
-        analysis.warnings.extend(leftovers::warnings(facts, analysis.overview.as_ref(), &objects));
+        analysis.warnings.extend(leftovers::warnings(context, analysis.overview.as_ref(), &objects));
     }
-    exclusions.apply(facts, &mut analysis);
+    exclusions.apply(context, &mut analysis);
     analysis.outcomes.iter_mut().for_each(|outcome| tidy(view, outcome));
-    evidence::gather(facts, &mut analysis.outcomes);
+    evidence::gather(context, &mut analysis.outcomes);
     analysis.warnings.sort();
     analysis.warnings.dedup();
-    analysis.notes = [view.snapshot.notes.clone(), facts.notes()].concat();
-    analysis.swept = facts.swept();
+    analysis.notes = [view.snapshot.notes.clone(), context.notes()].concat();
+    analysis.swept = context.swept();
     analysis.search_gaps = analysis.gaps.clone();
     let gaps: Vec<Gap> = analysis.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
     analysis.add_gaps(gaps, request);
@@ -139,12 +139,12 @@ pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
 
 /// What `--wait` follows, and the gaps that could hide more of it.
 pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
-    let facts = &Facts::new(view, request.settings);
+    let context = &Context::new(view, request.settings);
     let exclusions = Exclusions::new(view, request)?;
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
-        overview::members(facts, &targets::scope(view, request), |object| object.deletion.is_some())
+        overview::members(context, &targets::scope(view, request), |object| object.deletion.is_some())
     } else {
-        let (targets, gaps) = targets::resolve(facts, request)?;
+        let (targets, gaps) = targets::resolve(context, request)?;
         (targets.into_iter().map(|target| target.object).collect(), gaps)
     };
     objects.retain(|object| !exclusions.covers(&object.resource));
@@ -152,18 +152,18 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     Ok((objects, gaps))
 }
 
-fn judge(facts: &Facts<'_>, question: Question, targets: &[Target], analysis: &mut Analysis) {
+fn judge(context: &Context<'_>, question: Question, targets: &[Target], analysis: &mut Analysis) {
     let present = targets.iter().filter(|target| matches!(target.presence, Presence::Present));
     let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
     let mut judged = match question {
-        Question::Diagnosis => diagnosis::diagnose(facts, &present),
-        Question::Preflight(policy) => preflight::predict(facts, &present, policy, analysis),
+        Question::Diagnosis => diagnosis::diagnose(context, &present),
+        Question::Preflight(policy) => preflight::predict(context, &present, policy, analysis),
     }
     .into_iter();
     for target in targets {
         let outcome = match &target.presence {
             Presence::Present => judged.next(),
-            Presence::Gone => Some(not_deleting::gone(facts, &target.object, question)),
+            Presence::Gone => Some(not_deleting::gone(context, &target.object, question)),
             Presence::Unreadable(gap) => {
                 Some(Outcome { gaps: [gap.clone()].into(), ..Outcome::new(&target.object, State::Unknown) })
             }

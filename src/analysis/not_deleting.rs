@@ -5,7 +5,7 @@ use crate::analysis::Question;
 use crate::api::{Depth, Json, Obj, Type};
 use crate::causes::{Cause, Code, Remedy, Warning};
 use crate::change::Command;
-use crate::model::{Facts, Finding, Path, Rule, Scope, stranded};
+use crate::model::{Context, Finding, Path, Rule, Scope, stranded};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::{count, some_of};
 
@@ -31,8 +31,8 @@ pub struct Answers {
 }
 
 impl Answers {
-    pub fn unrequested(&mut self, facts: &Facts<'_>, object: &Obj) -> Outcome {
-        let view = facts.view;
+    pub fn unrequested(&mut self, context: &Context<'_>, object: &Obj) -> Outcome {
+        let view = context.view;
         let mut cause = Cause::new(Code::DeletionNotRequested, object, "nobody is deleting it");
         let age = object.created.map(|created| format!(" {} ago", view.now().since(created))).unwrap_or_default();
         self.histories += 1;
@@ -43,7 +43,7 @@ impl Answers {
         } else if !age.is_empty() {
             cause = cause.because(format!("it was created{age}, and has no deletionTimestamp"));
         }
-        let mut managers: Vec<&str> = object.writers.iter().map(|writer| writer.manager.as_str()).collect();
+        let mut managers: Vec<&str> = object.managed_fields.iter().map(|writer| writer.manager.as_str()).collect();
         managers.sort_unstable();
         managers.dedup();
         if !managers.is_empty() {
@@ -67,8 +67,8 @@ impl Answers {
     }
 }
 
-pub fn gone(facts: &Facts<'_>, object: &Obj, question: Question) -> Outcome {
-    let view = facts.view;
+pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome {
+    let view = context.view;
     let mut outcome =
         Outcome::new(object, if question == Question::Diagnosis { State::Gone } else { State::WouldFinish });
     if question != Question::Diagnosis {
@@ -76,7 +76,7 @@ pub fn gone(facts: &Facts<'_>, object: &Obj, question: Question) -> Outcome {
     }
     let is_served = view.discovery().by_plural(&object.resource.group, &object.resource.plural).is_some();
     if !is_served {
-        facts.note(format!("the server has no type {}, so none exists", object.resource.qualified_kind()));
+        context.note(format!("the server has no type {}, so none exists", object.resource.qualified_kind()));
     } else if object.resource.namespaced && object.known_uid().is_none() {
         let namesakes =
             view.query(&Query::new(&object.resource, None, Filter::Name(object.name.clone())), Depth::Metadata).items;
@@ -86,10 +86,10 @@ pub fn gone(facts: &Facts<'_>, object: &Obj, question: Question) -> Outcome {
         }
     } else if object.is(Type::NAMESPACE)
         && view.snapshot.source != Source::Dump
-        && matches!(facts.namespace(&object.name), Ok(None))
+        && matches!(context.namespace(&object.name), Ok(None))
     {
-        facts.sweep(&Scope::Namespace(object.name.clone()));
-        let ghosts = facts.content(&object.name);
+        context.sweep(&Scope::Namespace(object.name.clone()));
+        let ghosts = context.content(&object.name);
         if !ghosts.is_empty() {
             let summary = format!(
                 "it was forced away, and left {} behind: {}",

@@ -6,7 +6,7 @@ use super::{Outcome, consequences, has_fault};
 use crate::api::{Obj, Type};
 use crate::causes::{Code, Warning};
 use crate::change::{Command, Policy};
-use crate::model::{Facts, Inquiry, Schedule, World, dead_webhooks, unavailable_apis};
+use crate::model::{CauseSearch, Context, Schedule, Simulation, dead_webhooks, unavailable_apis};
 
 const NAMES_PER_COMMAND: usize = 50;
 
@@ -40,13 +40,13 @@ impl Wave {
 }
 
 pub fn that_works(
-    facts: &Facts<'_>,
+    context: &Context<'_>,
     targets: &[Obj],
     policy: Policy,
     outcomes: &[Outcome],
     warnings: &[Warning],
 ) -> Vec<Wave> {
-    let present = World::present(facts);
+    let present = Simulation::present(context);
     let broken_already: Vec<Obj> = [dead_webhooks(&present, None).0, unavailable_apis(&present)]
         .concat()
         .into_iter()
@@ -60,7 +60,7 @@ pub fn that_works(
             {
                 registrations.insert((finding.cause.object.clone(), Policy::Background));
             }
-            _ => drop(held.insert(first_to_delete(facts, &finding.task.object, policy))),
+            _ => drop(held.insert(first_to_delete(context, &finding.task.object, policy))),
         }
     }
     let unmarked = warnings.iter().filter(|warning| consequences::is_about_order(warning));
@@ -83,14 +83,14 @@ pub fn that_works(
         Wave { summary: "the CRDs and namespaces", deletes: homes },
     ];
     waves.retain(|wave| !wave.deletes.is_empty());
-    if waves.len() > 1 && works(facts, &waves) { waves } else { Vec::new() }
+    if waves.len() > 1 && works(context, &waves) { waves } else { Vec::new() }
 }
 
 /// An object that a custom owner controls would only be made again, so that owner goes, in the foreground.
-fn first_to_delete(facts: &Facts<'_>, held: &Obj, policy: Policy) -> (Obj, Policy) {
+fn first_to_delete(context: &Context<'_>, held: &Obj, policy: Policy) -> (Obj, Policy) {
     const MOST_LINKS: usize = 16;
     let owner_of = |object: &Obj| {
-        facts.view.snapshot.object(&object.controller()?.uid).filter(|owner| !owner.resource.is_built_in()).cloned()
+        context.view.snapshot.object(&object.controller()?.uid).filter(|owner| !owner.resource.is_built_in()).cloned()
     };
     match std::iter::successors(owner_of(held), owner_of).take(MOST_LINKS).last() {
         Some(owner) => (owner, Policy::Foreground),
@@ -98,16 +98,16 @@ fn first_to_delete(facts: &Facts<'_>, held: &Obj, policy: Policy) -> (Obj, Polic
     }
 }
 
-fn works(facts: &Facts<'_>, waves: &[Wave]) -> bool {
-    let mut world = World::new(facts, Schedule::Harsh);
+fn works(context: &Context<'_>, waves: &[Wave]) -> bool {
+    let mut simulation = Simulation::new(context, Schedule::WorstCase);
     for wave in waves {
-        wave.deletes.iter().for_each(|(object, policy)| world.request(object, *policy));
+        wave.deletes.iter().for_each(|(object, policy)| simulation.request(object, *policy));
         let objects: Vec<Obj> = wave.deletes.iter().map(|(object, _)| object.clone()).collect();
-        let mut inquiry = Inquiry::new(world, &objects);
-        if inquiry.exhaust().iter().any(|findings| has_fault(findings)) {
+        let mut search = CauseSearch::new(simulation, &objects);
+        if search.exhaust().iter().any(|findings| has_fault(findings)) {
             return false;
         }
-        world = inquiry.world;
+        simulation = search.simulation;
     }
     true
 }

@@ -4,21 +4,21 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Exclusions, State, diagnosis};
 use crate::api::{Depth, Obj, Type};
-use crate::model::{Facts, Scope, Trace, World, has_flawed_reference, is_ghost};
+use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_ghost};
 use crate::snapshot::{Filter, Gap, Source, Unseen};
 
 /// The wanted objects of a scope, in order. A namespace counts as its own member.
-pub fn members(facts: &Facts<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) -> (Vec<Obj>, BTreeSet<Gap>) {
-    let sweep = facts.sweep(scope);
+pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) -> (Vec<Obj>, BTreeSet<Gap>) {
+    let sweep = context.sweep(scope);
     let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
-    let own = match scope.namespace().map(|name| facts.namespace(name)) {
+    let own = match scope.namespace().map(|name| context.namespace(name)) {
         Some(Ok(namespace)) => namespace,
-        Some(Err(Unseen::Gap(gap))) if facts.view.snapshot.source != Source::Dump && !gap.failure.is_forbidden() => {
+        Some(Err(Unseen::Gap(gap))) if context.view.snapshot.source != Source::Dump && !gap.failure.is_forbidden() => {
             gaps.insert(gap);
             None
         }
         Some(Err(Unseen::Gap(gap))) => {
-            facts.note(format!("the namespace itself could not be read: {}", gap.failure));
+            context.note(format!("the namespace itself could not be read: {}", gap.failure));
             None
         }
         _ => None,
@@ -26,7 +26,7 @@ pub fn members(facts: &Facts<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) 
     if sweep.pending {
         return (Vec::new(), gaps);
     }
-    let inside = facts
+    let inside = context
         .view
         .snapshot
         .objects()
@@ -36,22 +36,22 @@ pub fn members(facts: &Facts<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) 
     (members, gaps)
 }
 
-pub fn survey(facts: &Facts<'_>, scope: &Scope, exclusions: &Exclusions, analysis: &mut Analysis) {
+pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, analysis: &mut Analysis) {
     if *scope == Scope::Everywhere {
         // Asked for along with the sweep, as each object's namespace is looked up next.
-        facts.view.list(Type::NAMESPACE, None, Filter::All);
+        context.view.list(Type::NAMESPACE, None, Filter::All);
     }
-    if let Some(name) = scope.namespace().filter(|name| matches!(facts.namespace(name), Ok(None))) {
-        facts.note(format!("the namespace {name} does not exist"));
+    if let Some(name) = scope.namespace().filter(|name| matches!(context.namespace(name), Ok(None))) {
+        context.note(format!("the namespace {name} does not exist"));
     }
-    let present = World::present(facts);
-    let is_leaked = |object: &Obj| has_flawed_reference(facts, object) && present.removal_of(object).is_some();
-    let is_suspect = |object: &Obj| object.deletion.is_some() || is_ghost(facts, object) || is_leaked(object);
-    let (suspects, gaps) = members(facts, scope, |object| !exclusions.covers(&object.resource) && is_suspect(object));
+    let present = Simulation::present(context);
+    let is_leaked = |object: &Obj| has_flawed_reference(context, object) && present.removal_of(object).is_some();
+    let is_suspect = |object: &Obj| object.deletion.is_some() || is_ghost(context, object) || is_leaked(object);
+    let (suspects, gaps) = members(context, scope, |object| !exclusions.covers(&object.resource) && is_suspect(object));
     analysis.gaps.extend(gaps);
-    suspects.iter().for_each(|suspect| drop(facts.view.deepen(suspect, Depth::Metadata)));
+    suspects.iter().for_each(|suspect| drop(context.view.deepen(suspect, Depth::Metadata)));
 
-    for outcome in diagnosis::diagnose(facts, &topmost(&present, suspects)) {
+    for outcome in diagnosis::diagnose(context, &topmost(&present, suspects)) {
         if outcome.state == State::Stuck {
             analysis.outcomes.push(outcome);
         } else {
@@ -62,8 +62,8 @@ pub fn survey(facts: &Facts<'_>, scope: &Scope, exclusions: &Exclusions, analysi
 }
 
 /// Those that no other waits for. Of a ring, one member stays.
-fn topmost(present: &World<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
-    let snapshot = present.facts.view.snapshot;
+fn topmost(present: &Simulation<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
+    let snapshot = present.context.view.snapshot;
     let emptied: HashSet<_> =
         suspects.iter().filter(|object| object.is(Type::NAMESPACE)).map(|namespace| namespace.name.clone()).collect();
     suspects.retain(|object| object.namespace.as_ref().is_none_or(|namespace| !emptied.contains(namespace)));

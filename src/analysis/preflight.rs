@@ -6,7 +6,7 @@ use super::{Analysis, Outcome, State, consequences, has_fault, order};
 use crate::api::Obj;
 use crate::causes::Weight;
 use crate::change::Policy;
-use crate::model::{Facts, Finding, Inquiry, Race, Schedule, World};
+use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
 use crate::snapshot::Gap;
 
 /// What one order of events leads to.
@@ -15,36 +15,43 @@ struct Run<'a> {
     gone: HashSet<Obj>,
     findings: Vec<Vec<Finding>>,
     /// With every cause lifted.
-    world: World<'a>,
+    simulation: Simulation<'a>,
 }
 
-fn run<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, schedule: Schedule) -> Run<'a> {
-    let mut world = World::new(facts, schedule);
-    targets.iter().for_each(|target| world.request(target, policy));
-    let mut inquiry = Inquiry::new(world, targets);
-    let gone = inquiry.world.gone().cloned().collect();
-    Run { gone, findings: inquiry.exhaust(), world: inquiry.world }
+fn run<'a>(context: &'a Context<'a>, targets: &'a [Obj], policy: Policy, schedule: Schedule) -> Run<'a> {
+    let mut simulation = Simulation::new(context, schedule);
+    targets.iter().for_each(|target| simulation.request(target, policy));
+    let mut search = CauseSearch::new(simulation, targets);
+    let gone = search.simulation.gone().cloned().collect();
+    Run { gone, findings: search.exhaust(), simulation: search.simulation }
 }
 
-pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, analysis: &mut Analysis) -> Vec<Outcome> {
-    facts.search_for_dependents(targets);
-    let harsh = run(facts, targets, policy, Schedule::Harsh);
-    let mut races = harsh.world.races();
-    let mut findings = harsh.findings;
+pub fn predict<'a>(
+    context: &'a Context<'a>,
+    targets: &'a [Obj],
+    policy: Policy,
+    analysis: &mut Analysis,
+) -> Vec<Outcome> {
+    context.search_for_dependents(targets);
+    let worst_case = run(context, targets, policy, Schedule::WorstCase);
+    let mut races = worst_case.simulation.races();
+    let mut findings = worst_case.findings;
     let mut always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
-    let mut certain = harsh.gone;
-    let mut possible: BTreeSet<Obj> = harsh.world.gone().chain(harsh.world.newly_deleted()).cloned().collect();
+    let mut certain = worst_case.gone;
+    let mut possible: BTreeSet<Obj> =
+        worst_case.simulation.gone().chain(worst_case.simulation.newly_deleted()).cloned().collect();
     let mut tried = Vec::new();
     // One order may meet a race that another does not. While reads are lacking, the answer is thrown away anyway.
     while facts.view.is_settled()
-        && let Some(schedule) =
-            Schedule::rivals(&races, harsh.world.touched()).into_iter().find(|schedule| !tried.contains(schedule))
+        && let Some(schedule) = Schedule::rivals(&races, worst_case.simulation.touched())
+            .into_iter()
+            .find(|schedule| !tried.contains(schedule))
     {
         tried.push(schedule);
-        let rival = run(facts, targets, policy, schedule);
-        races.extend(rival.world.races());
+        let rival = run(context, targets, policy, schedule);
+        races.extend(rival.simulation.races());
         certain.retain(|object| rival.gone.contains(object));
-        possible.extend(rival.world.gone().chain(rival.world.newly_deleted()).cloned());
+        possible.extend(rival.simulation.gone().chain(rival.simulation.newly_deleted()).cloned());
         for ((known, always), found) in findings.iter_mut().zip(&mut always).zip(rival.findings) {
             *always &= has_fault(&found);
             if !has_fault(known) && has_fault(&found) {
@@ -53,13 +60,13 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
         }
     }
     (analysis.would_delete, analysis.may_delete) = possible.into_iter().partition(|object| certain.contains(object));
-    let warnings = consequences::of_deletion(&harsh.world, targets, &findings);
+    let warnings = consequences::of_deletion(&worst_case.simulation, targets, &findings);
 
-    let gaps = harsh.world.gaps_under(targets);
+    let gaps = worst_case.simulation.gaps_under(targets);
     let mut outcomes = Vec::new();
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
         findings.retain(|finding| finding.cause.weight != Weight::Answer);
-        if !has_fault(&findings) && gaps.is_empty() && !harsh.world.is_gone(target) {
+        if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
             gaps.insert(Gap::new(
                 format!("what holds {target}"),
                 "its delete does not finish, and no known cause fits",
@@ -75,14 +82,14 @@ pub fn predict<'a>(facts: &'a Facts<'a>, targets: &'a [Obj], policy: Policy, ana
         outcomes.push(Outcome { findings, gaps, races, ..Outcome::new(target, state) });
     }
     if outcomes.iter().any(|outcome| outcome.races.contains(&Race::CollectorMemory)) {
-        facts.note(
+        context.note(
             "a dependent is Terminating already; if it was deleted in the foreground, which it no longer shows, \
              the garbage collector stops waiting for its owner",
         );
     }
     if (!races.is_empty() && outcomes.iter().any(Outcome::fails)) || warnings.iter().any(consequences::is_about_order) {
-        analysis.order = order::that_works(facts, targets, policy, &outcomes, &warnings);
+        analysis.order = order::that_works(context, targets, policy, &outcomes, &warnings);
     }
-    consequences::assign(facts, warnings, &mut outcomes);
+    consequences::assign(context, warnings, &mut outcomes);
     outcomes
 }

@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail, ensure};
 use crate::analysis::{Manifest, Request, Selection};
 use crate::api::{Depth, Obj, Object, Resource, Selector, split_api_version};
 use crate::files::Origin;
-use crate::model::{Facts, Scope, stale_gap};
+use crate::model::{Context, Scope, stale_gap};
 use crate::snapshot::{Filter, Gap, Query, Source, Unseen, View, Want};
 use crate::text::some_of;
 
@@ -37,8 +37,8 @@ pub fn scope(view: &View<'_>, request: &Request) -> Scope {
 }
 
 /// The targets, each once, and the gaps that could hide more of them.
-pub fn resolve(facts: &Facts<'_>, request: &Request) -> anyhow::Result<(Vec<Target>, BTreeSet<Gap>)> {
-    let view = facts.view;
+pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<(Vec<Target>, BTreeSet<Gap>)> {
+    let view = context.view;
     let scope = scope(view, request);
     let namespace = scope.namespace();
     let mut found = Found::default();
@@ -46,7 +46,7 @@ pub fn resolve(facts: &Facts<'_>, request: &Request) -> anyhow::Result<(Vec<Targ
         Selection::Overview => {}
         Selection::Named(names) => {
             for (word, name) in names {
-                for resource in types(facts, word, request.refuses_to_guess)? {
+                for resource in types(context, word, request.refuses_to_guess)? {
                     // With a name, -A only widens the search for dependents.
                     let lacks_namespace = request.all_namespaces && resource.namespaced && request.namespace.is_none();
                     ensure!(!lacks_namespace, "{word}/{name} cannot be looked up across namespaces; give -n");
@@ -56,17 +56,17 @@ pub fn resolve(facts: &Facts<'_>, request: &Request) -> anyhow::Result<(Vec<Targ
         }
         Selection::Types(words, selector) => {
             for word in words {
-                for resource in types(facts, word, request.refuses_to_guess)? {
+                for resource in types(context, word, request.refuses_to_guess)? {
                     found.list(view, &resource, namespace, selector.as_ref());
                 }
             }
         }
         Selection::Labelled(selector) => {
-            found.gaps.extend(facts.unknown_types());
+            found.gaps.extend(context.unknown_types());
             if view.snapshot.source == Source::Dump {
                 found.gaps.insert(Gap::beyond_the_dump());
             }
-            facts.deletable_types().for_each(|resource| found.list(view, resource, namespace, Some(selector)));
+            context.deletable_types().for_each(|resource| found.list(view, resource, namespace, Some(selector)));
         }
         Selection::Manifests(manifests) => {
             for manifest in manifests {
@@ -108,20 +108,20 @@ impl Found {
 }
 
 /// The type that a word means, or the types of a category such as `all`.
-pub fn types(facts: &Facts<'_>, word: &str, refuses_to_guess: bool) -> anyhow::Result<Vec<Arc<Resource>>> {
-    let discovery = facts.view.discovery();
+pub fn types(context: &Context<'_>, word: &str, refuses_to_guess: bool) -> anyhow::Result<Vec<Arc<Resource>>> {
+    let discovery = context.view.discovery();
     let meanings = discovery.meanings(word);
     if let Some(first) = meanings.first() {
         // Events are one type under two names.
         if meanings.len() > 1 && !meanings.iter().all(|meaning| meaning.is_event()) {
             let all = some_of(meanings.iter().map(|meaning| meaning.qualified()), 6);
             ensure!(!refuses_to_guess, "{word:?} can mean {all}; a fix does not guess, so name the group");
-            facts.note(format!("{word:?} can mean {all}; as for kubectl, it was taken to be the first"));
+            context.note(format!("{word:?} can mean {all}; as for kubectl, it was taken to be the first"));
         }
         return Ok(vec![Arc::clone(first)]);
     }
     match discovery.category(word) {
-        category if category.is_empty() => Err(unknown_type(facts.view, word)),
+        category if category.is_empty() => Err(unknown_type(context.view, word)),
         category => Ok(category.into_iter().cloned().collect()),
     }
 }

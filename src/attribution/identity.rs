@@ -99,7 +99,7 @@ pub enum Kinship {
 impl Identity {
     pub fn of(held: &Object, finalizer: &str) -> Self {
         let own_domain = finalizer.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
-        let owners = held.writers.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+        let owners = held.managed_fields.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = own_domain.or(group.clone());
         // A library's domain names the library's maker, not the operator's.

@@ -1,7 +1,7 @@
 //! Signs that a controller which is nowhere to be seen has worked on an object since its deletion.
 
 use super::identity::{is_deployer, is_hand_tool, is_kubernetes_itself};
-use super::{Attribution, Server};
+use super::{Attribution, Controller};
 use crate::api::{Json, Obj, Span, Time};
 use crate::snapshot::{Unseen, View, event_time};
 
@@ -24,7 +24,7 @@ pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread:
         let events = view.events(held);
         unseen.extend(events.unseen);
         // Times are whole seconds, so the write that added the finalizer may share the deletion's.
-        let writes = held.writers.iter().filter(|writer| is_tied(&writer.manager)).filter_map(|writer| {
+        let writes = held.managed_fields.iter().filter(|writer| is_tied(&writer.manager)).filter_map(|writer| {
             Some((writer.time.filter(|time| *time > requested)?, format!("{} wrote to it", writer.manager)))
         });
         let reports =
@@ -33,7 +33,7 @@ pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread:
                     let sources = [event.body().text("/source/component"), event.body().text("/reportingComponent")];
                     let source = sources
                         .into_iter()
-                        .chain(event.writers.iter().map(|writer| writer.manager.as_str()))
+                        .chain(event.managed_fields.iter().map(|writer| writer.manager.as_str()))
                         .find(|source| is_tied(source))?;
                     Some((
                         event_time(event).filter(|time| *time >= requested)?,
@@ -51,13 +51,13 @@ pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread:
 fn heed(attribution: &mut Attribution, (time, sign): (Time, String), now: Time) {
     let sign = format!("{sign} {} ago, after the deletion", now.since(time));
     attribution.evidence.retain(|line| !line.starts_with("no workload"));
-    match attribution.server {
-        Server::Pending => {}
-        Server::Nobody | Server::OutOfSight(_) if now.since(time) <= RECENT => {
+    match attribution.controller {
+        Controller::Pending => {}
+        Controller::Nobody | Controller::OutOfSight(_) if now.since(time) <= RECENT => {
             attribution.evidence.push(sign);
-            attribution.server = Server::Outside;
+            attribution.controller = Controller::Outside;
         }
-        Server::Nobody => attribution.server = Server::OutOfSight(sign),
+        Controller::Nobody => attribution.controller = Controller::OutOfSight(sign),
         _ => attribution.evidence.push(sign),
     }
 }

@@ -26,7 +26,7 @@ use crate::snapshot::{Gap, Unseen, View};
 
 #[derive(Clone)]
 pub struct Attribution {
-    pub server: Server,
+    pub controller: Controller,
     pub identity: Rc<Identity>,
     /// What was seen that is not about any one candidate.
     pub evidence: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Attribution {
 }
 
 #[derive(Clone)]
-pub enum Server {
+pub enum Controller {
     Pending,
     /// Equally good candidates; never empty.
     Workloads(Rc<[Candidate]>),
@@ -83,7 +83,7 @@ impl Attributions {
             .entry(question)
             .or_insert_with(|| search::search(view, rbac, held, identity))
             .clone();
-        if !matches!(attribution.server, Server::Workloads(_) | Server::Outside) {
+        if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
             life::weigh(view, held, &mut attribution, unread);
         }
         attribution
@@ -94,10 +94,11 @@ impl Attribution {
     /// A read that failed takes away the right to say `Nobody`.
     fn lacking(&mut self, unseen: Unseen) {
         match unseen {
-            Unseen::Pending => self.server = Server::Pending,
+            Unseen::Pending => self.controller = Controller::Pending,
             Unseen::Gap(gap) => {
-                if matches!(self.server, Server::Nobody) {
-                    self.server = Server::OutOfSight("not everything that could show it could be read".to_owned());
+                if matches!(self.controller, Controller::Nobody) {
+                    self.controller =
+                        Controller::OutOfSight("not everything that could show it could be read".to_owned());
                 }
                 if !self.gaps.contains(&gap) {
                     self.gaps.push(gap);

@@ -7,7 +7,7 @@ use super::identity::{Identity, Kinship, has_phrase, is_kubernetes_itself};
 use super::rbac::{Access, Grant, Rbac, Subject, WRITE};
 use super::score::Inquest;
 use super::workload::Workload;
-use super::{Attribution, Candidate, Server, lease};
+use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Depth, Json, Obj, Type};
 use crate::catalogue::Runs;
 use crate::snapshot::{Filter, Listing, Unseen, View};
@@ -40,7 +40,7 @@ pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Ident
     };
 
     let mut attribution = Attribution {
-        server: Server::Pending,
+        controller: Controller::Pending,
         identity: identity.clone(),
         evidence: Vec::new(),
         gaps: Vec::new(),
@@ -78,7 +78,7 @@ pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Ident
         candidates = best(&Inquest { workloads: &workloads, ..inquest });
     }
     let inquest = Inquest { workloads: &workloads, ..inquest };
-    attribution.server = conclude(&mut search, &inquest, &writers, candidates, &mut attribution.evidence);
+    attribution.controller = conclude(&mut search, &inquest, &writers, candidates, &mut attribution.evidence);
     search.unseen.into_iter().for_each(|unseen| attribution.lacking(unseen));
     attribution
 }
@@ -89,7 +89,7 @@ fn is_tied(identity: &Identity, lease: &Obj) -> bool {
         && (identity.is_named_by(&lease.name)
             || (identity.driver.is_none()
                 && identity.telling_managers().any(|(manager, created)| {
-                    !created && lease.writers.iter().any(|writer| writer.manager == *manager)
+                    !created && lease.managed_fields.iter().any(|writer| writer.manager == *manager)
                 })))
 }
 
@@ -113,7 +113,7 @@ fn conclude(
     writers: &[&Grant],
     candidates: Vec<Candidate>,
     evidence: &mut Vec<String>,
-) -> Server {
+) -> Controller {
     let (identity, now) = (inquest.identity, search.view.now());
     // A Lease that a known workload holds says nothing more than that workload does.
     let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = inquest
@@ -123,15 +123,15 @@ fn conclude(
         .partition(|lease| lease::has_run_out(lease, now));
     let runs_here = candidates.iter().any(|candidate| candidate.workload.body().number("/spec/replicas") != Some(0));
     if !candidates.is_empty() && (runs_here || fresh.is_empty()) {
-        return Server::Workloads(candidates.into());
+        return Controller::Workloads(candidates.into());
     }
     evidence.extend(background(identity, search.held));
     if let Some(fresh) = fresh.first() {
         evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
-        return Server::Outside;
+        return Controller::Outside;
     }
     if let Some(user) = writers.iter().find_map(|grant| tied_outsider(inquest, grant)) {
-        return Server::OutOfSight(format!(
+        return Controller::OutOfSight(format!(
             "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
         ));
     }
@@ -146,12 +146,12 @@ fn conclude(
             .map(|_| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
     };
     match (hosted.or_else(|| hosted_by_domain(identity)), lapsed) {
-        (Some(_), Some(lapsed)) => return Server::LapsedLease(lapsed.clone()),
-        (Some(reason), None) => return Server::OutOfSight(reason),
+        (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
+        (Some(reason), None) => return Controller::OutOfSight(reason),
         (None, _) => evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
     }
     if let Some(doubt) = inquest.doubt() {
-        return Server::OutOfSight(doubt);
+        return Controller::OutOfSight(doubt);
     }
     if search.unseen.is_empty() {
         evidence.push(match &identity.driver {
@@ -159,7 +159,7 @@ fn conclude(
             None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
         });
     }
-    Server::Nobody
+    Controller::Nobody
 }
 
 /// The managed offerings' own controllers are closed source, so no catalogue can list them all.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Attributions, Server};
+use super::{Attributions, Controller};
 use crate::api::{Depth, Time};
 use crate::files::Dump;
 use crate::snapshot::{Answer, Filter, Query, Read, View};
@@ -50,11 +50,13 @@ fn served_by((api_version, kind): (&str, &str), finalizer: &str, manager: &str, 
     let view = View::new(&snapshot, Depth::Cached);
     let attribution = Attributions::default().of(&view, snapshot.object("held").unwrap(), finalizer, None);
     assert!(attribution.gaps.is_empty());
-    match attribution.server {
-        Server::Workloads(found) => found.iter().map(|one| one.workload.name.as_str()).collect::<Vec<_>>().join(" "),
-        Server::Nobody => MISSING.to_owned(),
-        Server::OutOfSight(_) => UNKNOWN.to_owned(),
-        Server::Pending | Server::Outside | Server::LapsedLease(_) => unreachable!(),
+    match attribution.controller {
+        Controller::Workloads(found) => {
+            found.iter().map(|one| one.workload.name.as_str()).collect::<Vec<_>>().join(" ")
+        }
+        Controller::Nobody => MISSING.to_owned(),
+        Controller::OutOfSight(_) => UNKNOWN.to_owned(),
+        Controller::Pending | Controller::Outside | Controller::LapsedLease(_) => unreachable!(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, Writer};
+use crate::api::{Depth, Labels, ManagedFields, Name, Obj, Object, OwnerRef, Resource, Time};
 use crate::snapshot::kept::keeps_annotation;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -215,7 +215,7 @@ impl<'a> ListDecoder<'a> {
                 }
             }
             object.annotations = annotations.into();
-            object.writers = meta.managed_fields.into_iter().map(writer).collect::<Result<_, _>>()?;
+            object.managed_fields = meta.managed_fields.into_iter().map(writer).collect::<Result<_, _>>()?;
         }
         Ok(object)
     }
@@ -258,10 +258,10 @@ fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
     })
 }
 
-fn writer(entry: Bytes) -> Result<Writer, Garbled> {
+fn writer(entry: Bytes) -> Result<ManagedFields, Garbled> {
     let entry = decode::<ManagedFields>(entry)?;
     let fields = entry.fields.and_then(|raw| serde_json::from_slice(&raw.json).ok()).unwrap_or_default();
-    Ok(Writer::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
+    Ok(ManagedFields::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
 }
 
 #[cfg(test)]

@@ -12,14 +12,14 @@ use crate::causes::Code;
 use crate::change::marker;
 use crate::cli::Cli;
 use crate::cluster::Cluster;
-use crate::execute::executor::Campaign;
+use crate::execute::executor::Executor;
 use crate::execute::journal::Journal;
 use crate::execute::writer::Writer;
 use crate::execute::{consent, rehearsal, rights};
-use crate::model::{Facts, Reach, Settings};
+use crate::model::{Context, Reach, Settings};
 use crate::plan::allowance::Allowance;
 use crate::plan::fix::{self as plan, Plan};
-use crate::plan::step::{self, Account, Fate};
+use crate::plan::step::{self, Fate, FixLog};
 use crate::report::Printer;
 use crate::snapshot::{Snapshot, View};
 
@@ -38,7 +38,7 @@ pub async fn fix(
     request: &Request,
     cli: &Cli,
     printer: &Printer,
-) -> anyhow::Result<(Analysis, Account)> {
+) -> anyhow::Result<(Analysis, FixLog)> {
     let overrides = cli.all_finalizers || !cli.finalizer.is_empty();
     ensure!(!(overrides && request.is_overview()), "--finalizer and --all-finalizers need targets: names, -l or -f");
     ensure!(
@@ -51,53 +51,51 @@ pub async fn fix(
     drop(activity);
     let looked = std::time::Instant::now();
     crate::commands::save_if_asked(cli, &snapshot)?;
-    let mut account = fixer.account_of(&plan);
+    let mut log = fixer.log_of(&plan);
     let targets = stuck(&analysis);
     if overrides && analysis.outcomes.iter().any(|outcome| outcome.state == State::Terminating) {
         analysis
             .notes
             .push("a deletion that is not stuck is left alone; --stuck-after 0s counts every one as stuck".to_owned());
     }
-    if let Some(hash) = cli
-        .plan
-        .as_ref()
-        .filter(|hash| **hash != account.hash && (!targets.is_empty() || plan.taken().next().is_some()))
+    if let Some(hash) =
+        cli.plan.as_ref().filter(|hash| **hash != log.hash && (!targets.is_empty() || plan.taken().next().is_some()))
     {
         bail!(
             "nothing was changed: the plan is now {}, not {hash}; review it with --dry-run and the same flags",
-            account.hash
+            log.hash
         );
     }
     if plan.taken().next().is_none() {
-        return Ok((analysis, account));
+        return Ok((analysis, log));
     }
     if cli.dry_run.is_some() {
-        rehearsal::rehearse(&fixer, snapshot, &plan, &mut account).await?;
-        return Ok((analysis, account));
+        rehearsal::rehearse(&fixer, snapshot, &plan, &mut log).await?;
+        return Ok((analysis, log));
     }
 
-    printer.plan(&account);
+    printer.plan(&log);
     ensure!(
         cli.yes || consent::is_possible(),
         "nothing was changed: there is no terminal to ask on; give --yes to go ahead, or --dry-run to see the plan"
     );
     rights::require(cluster, plan.taken()).await?;
     if !cli.yes && !consent::ask(&plan, &targets).await {
-        account.stopped = Some("the plan was not agreed to".to_owned());
-        return Ok((analysis, account));
+        log.stopped = Some("the plan was not agreed to".to_owned());
+        return Ok((analysis, log));
     }
     let expiry = expiry(&snapshot, snapshot.now.plus(looked.elapsed().into()).plus(cli.timeout.into()));
-    let writer = Writer::new(cluster, Journal::create(&account)?, expiry);
-    let mut campaign = Campaign::new(&fixer, &targets, writer, account)?;
-    campaign.run(snapshot, plan, cli.yes).await;
+    let writer = Writer::new(cluster, Journal::create(&log)?, expiry);
+    let mut executor = Executor::new(&fixer, &targets, writer, log)?;
+    executor.run(snapshot, plan, cli.yes).await;
 
-    let (mut account, journal) = (campaign.account, campaign.writer.journal.into_inner());
+    let (mut log, journal) = (executor.log, executor.writer.journal.into_inner());
     if journal.steps == 0 {
         drop(std::fs::remove_file(&journal.path));
     } else {
-        (account.journal, account.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
+        (log.journal, log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
     }
-    Ok((fixer.verdict(analysis, &targets, &account).await, account))
+    Ok((fixer.verdict(analysis, &targets, &log).await, log))
 }
 
 fn stuck(analysis: &Analysis) -> Vec<Obj> {
@@ -125,9 +123,9 @@ impl Fixer<'_> {
     }
 
     fn plan(&self, view: &View<'_>, targets: &[Obj], reach: Reach) -> anyhow::Result<(Plan, Vec<String>)> {
-        let facts = Facts::new(view, Settings { reach, logs: false, ..self.request.settings });
-        let plan = plan::plan(&facts, targets, &self.allowance(view), &Exclusions::new(view, self.request)?);
-        Ok((plan, facts.notes()))
+        let context = Context::new(view, Settings { reach, logs: false, ..self.request.settings });
+        let plan = plan::plan(&context, targets, &self.allowance(view), &Exclusions::new(view, self.request)?);
+        Ok((plan, context.notes()))
     }
 
     /// Looks for dependents in the whole cluster. Later looks re-read what this one found.
@@ -158,26 +156,26 @@ impl Fixer<'_> {
         Ok(look.await?.1)
     }
 
-    pub fn account_of(&self, plan: &Plan) -> Account {
+    pub fn log_of(&self, plan: &Plan) -> FixLog {
         let connection = &self.cluster.connection;
-        let mut account = Account {
+        let mut log = FixLog {
             hash: plan.hash(),
             context: connection.context().map(str::to_owned),
             server: connection.server().to_owned(),
             dry_run: self.cli.dry_run.is_some(),
             also_deleted: plan.also_deleted.clone(),
-            ..Account::default()
+            ..FixLog::default()
         };
-        plan.steps.iter().for_each(|step| _ = account.entry(step));
-        account
+        plan.steps.iter().for_each(|step| _ = log.entry(step));
+        log
     }
 
     /// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary change left.
-    async fn verdict(&self, mut before: Analysis, stuck: &[Obj], account: &Account) -> Analysis {
+    async fn verdict(&self, mut before: Analysis, stuck: &[Obj], log: &FixLog) -> Analysis {
         let mut objects: Vec<Obj> = before.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
         let asked: HashSet<Obj> = objects.iter().cloned().collect();
         // With no target the question is whether anything is stuck, and that includes what the fix set going.
-        objects.extend(account.also_deleted.iter().filter(|_| self.request.is_overview()).cloned());
+        objects.extend(log.also_deleted.iter().filter(|_| self.request.is_overview()).cloned());
         let request = self.request.pinned(objects);
         let _activity = self.cluster.progress.spinner("checking the result");
         let mut after = match self.cluster.look(Depth::Metadata, |view| analysis::analyse(view, &request)).await {
@@ -197,7 +195,7 @@ impl Fixer<'_> {
             outcome.state != State::Gone || outcome.warnings.iter().any(|warning| warning.code == ghosts)
         };
         if after.outcomes.iter().any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
-            || account.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role == step::Role::Undo)
+            || log.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role == step::Role::Undo)
         {
             after.exit = Exit::Stuck;
         }

@@ -41,8 +41,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         connect::connect(&cli.connection, if reads_stdin { Prompting::Never } else { Prompting::Allowed }).await?;
     let cluster = Cluster::new(connection, cli.connection.request_timeout, Progress::new(cli.verbosity));
     let exit = if cli.fix {
-        let (analysis, account) = fix::fix(&cluster, &request, &cli, &printer).await?;
-        printer.report(&analysis, Some(&account)).map(|()| analysis.exit)
+        let (analysis, log) = fix::fix(&cluster, &request, &cli, &printer).await?;
+        printer.report(&analysis, Some(&log)).map(|()| analysis.exit)
     } else {
         let (snapshot, analysis) = if cli.wait {
             wait::wait(&cluster, &request, cli.timeout).await?

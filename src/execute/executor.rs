@@ -15,7 +15,7 @@ use crate::change::Change;
 use crate::commands::fix::Fixer;
 use crate::commands::wait::{Pauses, remaining, waiting_for};
 use crate::plan::fix::Plan;
-use crate::plan::step::{Account, Fate, Key, Role, Step};
+use crate::plan::step::{Fate, FixLog, Key, Role, Step};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -28,13 +28,13 @@ const LONGEST_LULL: Duration = Duration::from_secs(5);
 /// While no step is left, a look only serves to find what the plan could not foresee.
 const IDLE_LULL: Duration = Duration::from_secs(15);
 
-pub struct Campaign<'a> {
+pub struct Executor<'a> {
     fixer: &'a Fixer<'a>,
     targets: &'a [Obj],
     pub writer: Writer<'a>,
     interrupt: Interrupt,
     deadline: Instant,
-    pub account: Account,
+    pub log: FixLog,
     agreed: HashSet<Key>,
     announced: HashSet<Obj>,
     /// The targets that the steps written so far should free.
@@ -43,21 +43,16 @@ pub struct Campaign<'a> {
     undoings: Vec<Step>,
 }
 
-impl<'a> Campaign<'a> {
-    pub fn new(
-        fixer: &'a Fixer<'a>,
-        targets: &'a [Obj],
-        writer: Writer<'a>,
-        account: Account,
-    ) -> std::io::Result<Self> {
+impl<'a> Executor<'a> {
+    pub fn new(fixer: &'a Fixer<'a>, targets: &'a [Obj], writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
         Ok(Self {
             fixer,
             targets,
             writer,
             interrupt: Interrupt::listen()?,
             deadline: crate::commands::wait::deadline_in(fixer.cli.timeout),
-            announced: targets.iter().chain(&account.also_deleted).cloned().collect(),
-            account,
+            announced: targets.iter().chain(&log.also_deleted).cloned().collect(),
+            log,
             agreed: HashSet::new(),
             expected: HashSet::new(),
             conflicts: HashMap::new(),
@@ -69,14 +64,14 @@ impl<'a> Campaign<'a> {
     pub async fn run(&mut self, snapshot: Snapshot, plan: Plan, is_fresh: bool) {
         self.agree_to(&plan);
         if let Err(why) = self.waves(&snapshot, plan, is_fresh).await {
-            self.account.stopped = Some(why);
+            self.log.stopped = Some(why);
         }
         let (cluster, settings) = (self.fixer.cluster, self.fixer.request.settings);
         let _activity = cluster.progress.spinner("undoing the temporary changes");
         let undoer = undo::Undoer { cluster, writer: &self.writer, settings, interrupt: &self.interrupt };
-        undoer.undo(&self.undoings, &mut self.account).await;
-        let why = self.account.stopped.as_ref().map_or("it was not needed in the end", |_| "the fix stopped first");
-        for entry in self.account.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
+        undoer.undo(&self.undoings, &mut self.log).await;
+        let why = self.log.stopped.as_ref().map_or("it was not needed in the end", |_| "the fix stopped first");
+        for entry in self.log.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
             entry.fate = Fate::Skipped;
             entry.detail.get_or_insert_with(|| why.to_owned());
         }
@@ -85,11 +80,11 @@ impl<'a> Campaign<'a> {
     fn agree_to(&mut self, plan: &Plan) {
         for step in plan.taken() {
             if self.agreed.insert(step.key()) {
-                self.account.settle(step, Fate::Planned, None);
+                self.log.settle(step, Fate::Planned, None);
                 self.undoings.extend((step.role == Role::Undo).then(|| step.clone()));
             }
         }
-        self.account
+        self.log
             .also_deleted
             .extend(plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone())).cloned());
     }
@@ -123,9 +118,9 @@ impl<'a> Campaign<'a> {
                 continue;
             }
             let has_more =
-                open.iter().any(|step| step.role != Role::Wake && self.account.fate_of(step) == Some(Fate::Planned));
+                open.iter().any(|step| step.role != Role::Wake && self.log.fate_of(step) == Some(Fate::Planned));
             let has_failed =
-                self.account.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role != Role::Wake);
+                self.log.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role != Role::Wake);
             let awaited = |target: &&Obj| {
                 has_more || self.expected.contains(*target) || (plan.frees.contains(target) && !has_failed)
             };
@@ -144,7 +139,7 @@ impl<'a> Campaign<'a> {
     /// A bypass may have to cover more objects than it did at first.
     fn is_open(&self, step: &Step) -> bool {
         step.role != Role::Undo
-            && match (self.account.fate_of(step), &step.action.change) {
+            && match (self.log.fate_of(step), &step.action.change) {
                 (Some(Fate::Done), Change::Bypass { .. } | Change::SetOwners(_)) => {
                     self.conflicts.get(&step.key()).is_none_or(|tries| *tries < MOST_CONFLICTS)
                 }
@@ -175,7 +170,7 @@ impl<'a> Campaign<'a> {
                 return Err(grown);
             }
             self.fixer.cluster.progress.say("The cluster has changed, and so has the plan.");
-            self.fixer.printer.plan(&self.fixer.account_of(plan));
+            self.fixer.printer.plan(&self.fixer.log_of(plan));
             rights::require(self.fixer.cluster, plan.taken()).await.map_err(|_| grown.clone())?;
             if self.interrupt.unless(consent::ask(plan, self.targets)).await != Some(true) {
                 return Err(grown);
@@ -195,7 +190,7 @@ impl<'a> Campaign<'a> {
             }
         }
         let mut wrote = self.write_all(&enablers, &activity.bar).await;
-        let is_enabled = enablers.iter().all(|step| self.account.fate_of(step) == Some(Fate::Done));
+        let is_enabled = enablers.iter().all(|step| self.log.fate_of(step) == Some(Fate::Done));
         if wrote {
             self.interrupt.unless(tokio::time::sleep(SETTLING)).await;
         }
@@ -239,18 +234,18 @@ impl<'a> Campaign<'a> {
     fn record(&mut self, step: &Step, written: Written) {
         let tries = self.conflicts.entry(step.key()).or_default();
         *tries += 1;
-        let was_done = self.account.fate_of(step) == Some(Fate::Done);
+        let was_done = self.log.fate_of(step) == Some(Fate::Done);
         match written {
             Written::Done { reverse } => {
-                self.account.settle(step, Fate::Done, None);
-                let entry = self.account.entry(step);
+                self.log.settle(step, Fate::Done, None);
+                let entry = self.log.entry(step);
                 entry.reverse = entry.reverse.take().or(reverse);
             }
             Written::Needless | Written::Conflict(_) if was_done => {}
-            Written::Needless => self.account.settle(step, Fate::Skipped, Some("it was no longer needed".to_owned())),
-            Written::Conflict(why) if *tries < MOST_CONFLICTS => self.account.settle(step, Fate::Planned, Some(why)),
+            Written::Needless => self.log.settle(step, Fate::Skipped, Some("it was no longer needed".to_owned())),
+            Written::Conflict(why) if *tries < MOST_CONFLICTS => self.log.settle(step, Fate::Planned, Some(why)),
             Written::Conflict(why) | Written::Failed(why) => {
-                self.account.settle(step, Fate::Failed, Some(why));
+                self.log.settle(step, Fate::Failed, Some(why));
                 if step.role != Role::Wake {
                     self.expected.clear();
                 }

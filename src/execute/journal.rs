@@ -9,7 +9,7 @@ use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
 use crate::api::{Time, Type};
-use crate::plan::step::{Account, Step};
+use crate::plan::step::{FixLog, Step};
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: u32 = 1;
@@ -22,13 +22,13 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn create(account: &Account) -> anyhow::Result<Self> {
+    pub fn create(log: &FixLog) -> anyhow::Result<Self> {
         let home =
             etcetera::base_strategy::Xdg::new().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
         let folder = home.state_dir().unwrap_or_else(|| home.data_dir()).join("kubectl-why-stuck").join("journals");
         let now = Time::of_this_machine().to_string();
         let path = folder.join(format!("{}-{:08x}.jsonl", now.replace(':', ""), fastrand::u32(..)));
-        let header = json!({"kind": "Journal", "format": FORMAT, "time": now, "context": account.context, "server": account.server, "plan": account.hash});
+        let header = json!({"kind": "Journal", "format": FORMAT, "time": now, "context": log.context, "server": log.server, "plan": log.hash});
         let start = || -> std::io::Result<Self> {
             let mut journal =
                 Self { file: create_privately(&folder, &path)?, path: path.clone(), steps: 0, holds_secrets: false };

@@ -13,20 +13,15 @@ use crate::cli::DryRun;
 use crate::cluster::Cluster;
 use crate::commands::fix::Fixer;
 use crate::plan::fix::Plan;
-use crate::plan::step::{Account, Step};
+use crate::plan::step::{FixLog, Step};
 use crate::snapshot::Snapshot;
 
 /// Of each kind of step on each type.
 const MOST_TRIED: usize = 5;
 
-pub async fn rehearse(
-    fixer: &Fixer<'_>,
-    mut snapshot: Snapshot,
-    plan: &Plan,
-    account: &mut Account,
-) -> anyhow::Result<()> {
+pub async fn rehearse(fixer: &Fixer<'_>, mut snapshot: Snapshot, plan: &Plan, log: &mut FixLog) -> anyhow::Result<()> {
     let cluster = fixer.cluster;
-    account.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
+    log.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
     let may_try = fixer.request.settings.probes && fixer.cli.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
     let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
@@ -49,7 +44,7 @@ pub async fn rehearse(
     for (step, refusal) in
         sample.iter().zip(join_all(sample.iter().map(|step| refusal(cluster, step, snapshot.now))).await)
     {
-        account.entry(step).detail = Some(match refusal {
+        log.entry(step).detail = Some(match refusal {
             None => "a dry run of it passed".to_owned(),
             Some(why) if has_enablers && !step.enables() => {
                 format!("without the other steps, a dry run of it fails: {why}")

@@ -9,8 +9,8 @@ use crate::causes::Level;
 use crate::change::{Change, marker};
 use crate::cluster::Cluster;
 use crate::commands::wait::{Pauses, deadline_in};
-use crate::model::{Facts, Scope, Settings};
-use crate::plan::step::{Account, Fate, Role, Step};
+use crate::model::{Context, Scope, Settings};
+use crate::plan::step::{Fate, FixLog, Role, Step};
 use crate::snapshot::Gap;
 
 const MOST_ATTEMPTS: u32 = 5;
@@ -46,7 +46,7 @@ struct Sighting {
 type Ending = (Fate, Option<String>);
 
 impl Undoer<'_> {
-    pub async fn undo(&self, steps: &[Step], account: &mut Account) {
+    pub async fn undo(&self, steps: &[Step], log: &mut FixLog) {
         let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) =
             steps.iter().partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
         // A bypass is the more urgent.
@@ -59,13 +59,13 @@ impl Undoer<'_> {
                     break;
                 }
             }
-            account.settle(step, ending.0, ending.1);
+            log.settle(step, ending.0, ending.1);
         }
         for step in namespaces {
-            if account.fate_of(step) == Some(Fate::Done)
+            if log.fate_of(step) == Some(Fate::Done)
                 && let Some(Err(why)) = self.interrupt.unless(self.see_off(step)).await
             {
-                account.settle(step, Fate::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
+                log.settle(step, Fate::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
             }
         }
     }
@@ -135,11 +135,13 @@ impl Undoer<'_> {
             None => marker::expiries(namespace) == [self.writer.expiry],
         };
         let look = self.cluster.look(Depth::Metadata, |view| {
-            let facts = Facts::new(view, self.settings);
-            let (gaps, content) =
-                (facts.sweep(&Scope::Namespace(made.name.clone())).gaps.clone(), facts.content(&made.name).to_vec());
+            let context = Context::new(view, self.settings);
+            let (gaps, content) = (
+                context.sweep(&Scope::Namespace(made.name.clone())).gaps.clone(),
+                context.content(&made.name).to_vec(),
+            );
             let has_dead_api = view.discovery().stale.iter().any(|stale| stale.server_agrees);
-            Ok(facts.namespace(&made.name).map(|found| {
+            Ok(context.namespace(&made.name).map(|found| {
                 found.filter(is_ours).map(|namespace| Sighting { namespace, content, gaps, has_dead_api })
             }))
         });

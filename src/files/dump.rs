@@ -13,7 +13,7 @@ use super::{Origin, Purpose};
 use crate::api::{
     Body, Depth, Discovery, Json, Labels, Name, Obj, Object, OwnerRef, Resource, Time, Type, built_in_resources,
 };
-use crate::snapshot::{Filter, Outcome, Query, Snapshot, Source};
+use crate::snapshot::{Filter, Query, ReadOutcome, Snapshot, Source};
 use crate::text::some_of;
 
 /// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
@@ -115,7 +115,7 @@ impl Dump {
             listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object));
         }
         for (resource, uids) in listed {
-            snapshot.set_outcome(Query::new(&resource, None, Filter::All), Depth::Full, Outcome::Partial(uids));
+            snapshot.set_outcome(Query::new(&resource, None, Filter::All), Depth::Full, ReadOutcome::Partial(uids));
         }
         snapshot
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{Depth, Discovery, Json, Name, Object, Resource, StaleApi, Time, split_api_version};
 use crate::files::Origin;
-use crate::snapshot::{Attempt, Failure, Filter, Log, Outcome, Probe, Query, Snapshot, Source};
+use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source};
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: i64 = 1;
@@ -170,7 +170,7 @@ fn header(snapshot: &Snapshot) -> Record {
     }
 }
 
-fn read_record(query: &Query, depth: Depth, outcome: &Outcome) -> Record {
+fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> Record {
     Record::Read {
         resource: type_key(&query.resource),
         namespace: query.namespace.clone(),
@@ -182,9 +182,9 @@ fn read_record(query: &Query, depth: Depth, outcome: &Outcome) -> Record {
         },
         depth,
         outcome: match outcome {
-            Outcome::Complete(uids) => SavedOutcome::Complete(uids.clone()),
-            Outcome::Partial(uids) => SavedOutcome::Partial(uids.clone()),
-            Outcome::Failed(failure) => SavedOutcome::Failed(failure.clone()),
+            ReadOutcome::Complete(uids) => SavedOutcome::Complete(uids.clone()),
+            ReadOutcome::Partial(uids) => SavedOutcome::Partial(uids.clone()),
+            ReadOutcome::Failed(failure) => SavedOutcome::Failed(failure.clone()),
         },
     }
 }
@@ -277,9 +277,9 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
                 SavedFilter::Field(path, value) => Filter::Field(path, value),
             };
             let outcome = match outcome {
-                SavedOutcome::Complete(uids) => Outcome::Complete(uids),
-                SavedOutcome::Partial(uids) => Outcome::Partial(uids),
-                SavedOutcome::Failed(failure) => Outcome::Failed(failure),
+                SavedOutcome::Complete(uids) => ReadOutcome::Complete(uids),
+                SavedOutcome::Partial(uids) => ReadOutcome::Partial(uids),
+                SavedOutcome::Failed(failure) => ReadOutcome::Failed(failure),
             };
             snapshot.set_outcome(Query { resource: served(&resource)?, namespace, filter }, depth, outcome);
         }

@@ -6,7 +6,7 @@ use super::step::{Step, Withheld};
 use crate::api::{ORPHAN, Obj};
 use crate::causes::{Code, Level, Remedy};
 use crate::change::{Change, quote};
-use crate::model::{Facts, Finding, Scope, is_precious, is_third_party};
+use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 
 #[derive(Clone, Default)]
 pub struct Allowance {
@@ -40,7 +40,7 @@ impl Allowance {
     }
 
     /// Why a remedy's main step may not be taken for this target.
-    pub fn withholds(&self, facts: &Facts<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
+    pub fn withholds(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
         let object = &step.action.object;
         let finalizer =
             if let Change::RemoveFinalizer(name) = &step.action.change { Some(name.as_str()) } else { None };
@@ -57,7 +57,7 @@ impl Allowance {
                 needs(format!("needs --force --finalizer {}", quote(name)))
             }
             _ if step.level > Level::Safe && !self.force => needs("needs --force".to_owned()),
-            _ if step.skips_clean_up() && !named && is_young(facts, target, &finding.task.object) => {
+            _ if step.skips_clean_up() && !named && is_young(context, target, &finding.task.object) => {
                 let by_name =
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
                 needs(format!("the deletion is younger than --stuck-after; wait, lower that{by_name}"))
@@ -65,7 +65,7 @@ impl Allowance {
             _ if is_leak && !(self.by_name && object == target) => {
                 needs(format!("needs to be asked for by name, as {}", quote(&object.handle())))
             }
-            _ if is_leak => too_much_would_go(facts, object).map(Withheld::Refused),
+            _ if is_leak => too_much_would_go(context, object).map(Withheld::Refused),
             _ => None,
         }
     }
@@ -86,15 +86,15 @@ pub fn stripped_by(remedy: &Remedy) -> Option<(&Obj, &str)> {
 }
 
 /// A live target is as old as the deletion that has reached it.
-fn is_young(facts: &Facts<'_>, target: &Obj, held: &Obj) -> bool {
+fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
     let requested =
-        target.deletion_requested().or(held.deletion_requested()).or_else(|| facts.namespace_of(target)?.deletion);
-    requested.map_or(0, |requested| facts.view.now().since(requested).0.max(0)) < facts.settings.stuck_after.0
+        target.deletion_requested().or(held.deletion_requested()).or_else(|| context.namespace_of(target)?.deletion);
+    requested.map_or(0, |requested| context.view.now().since(requested).0.max(0)) < context.settings.stuck_after.0
 }
 
-fn too_much_would_go(facts: &Facts<'_>, leaked: &Obj) -> Option<String> {
+fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
     let home = Scope::below(leaked);
-    if let Some(gap) = facts.sweep(&home).gaps.first() {
+    if let Some(gap) = context.sweep(&home).gaps.first() {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }
     let (mut open, mut seen) = (vec![leaked.clone()], HashSet::new());
@@ -103,7 +103,12 @@ fn too_much_would_go(facts: &Facts<'_>, leaked: &Obj) -> Option<String> {
             return Some(format!("{object} would go with it; check that, and delete it by hand"));
         }
         open.extend(
-            facts.view.snapshot.dependents(&object.uid).into_iter().filter(|dependent| seen.insert(dependent.clone())),
+            context
+                .view
+                .snapshot
+                .dependents(&object.uid)
+                .into_iter()
+                .filter(|dependent| seen.insert(dependent.clone())),
         );
     }
     None

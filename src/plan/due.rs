@@ -6,10 +6,10 @@ use super::named_finalizer::would_strand;
 use super::step::{Key, Role, Step};
 use crate::causes::Cause;
 use crate::change::Change;
-use crate::model::{Facts, Rule, Trace, World, is_dead_now};
+use crate::model::{Context, Rule, Simulation, Trace, is_dead_now};
 
-pub fn mark<'a>(facts: &'a Facts<'a>, distrusts: &'a dyn Fn(&str) -> bool, steps: &mut [Step]) {
-    let mut present = World::present(facts);
+pub fn mark<'a>(context: &'a Context<'a>, distrusts: &'a dyn Fn(&str) -> bool, steps: &mut [Step]) {
+    let mut present = Simulation::present(context);
     present.distrusts = distrusts;
     let has_remedies = steps.iter().any(|step| step.withheld.is_none() && step.role == Role::Remedy && !step.enables());
     let mut rings: Option<HashSet<Key>> = None;
@@ -27,8 +27,8 @@ pub fn mark<'a>(facts: &'a Facts<'a>, distrusts: &'a dyn Fn(&str) -> bool, steps
             {
                 false
             }
-            _ if step.role == Role::LastResort => !has_remedies,
-            (Change::Bypass { webhook, .. }, _) => is_dead_now(facts, object, webhook),
+            _ if step.role == Role::NamedFinalizer => !has_remedies,
+            (Change::Bypass { webhook, .. }, _) => is_dead_now(context, object, webhook),
             (Change::DisableConversion, _) => object.deletion.is_some(),
             (Change::CreateNamespace, _) | (_, None) => true,
             (_, Some(task)) if matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_none() => false,
@@ -46,7 +46,7 @@ fn offered(causes: &[Cause]) -> impl Iterator<Item = Key> {
     causes.iter().flat_map(|cause| &cause.remedies).flat_map(|remedy| &remedy.actions).map(Key::of)
 }
 
-fn ring_breaks(present: &World<'_>, tasks: &[crate::model::Task]) -> HashSet<Key> {
+fn ring_breaks(present: &Simulation<'_>, tasks: &[crate::model::Task]) -> HashSet<Key> {
     let waiting = tasks.iter().filter(|task| matches!(task.rule, Rule::Release(_)) && present.is_waiting(&task.object));
     let causes: Vec<Cause> =
         waiting.flat_map(|task| Trace::new(present, &task.object).causes).map(|(.., cause)| cause).collect();

@@ -11,7 +11,7 @@ use crate::analysis::{Exclusions, marked};
 use crate::api::{KUBERNETES, Obj, Type};
 use crate::causes::{Code, Level, Remedy, Weight};
 use crate::change::{Change, Policy};
-use crate::model::{Facts, Finding, Hold, Inquiry, Reach, Rule, Schedule, World};
+use crate::model::{CauseSearch, Context, Finding, Hold, Reach, Rule, Schedule, Simulation};
 
 #[derive(Default)]
 pub struct Plan {
@@ -41,40 +41,40 @@ impl Plan {
     }
 }
 
-pub fn plan(facts: &Facts<'_>, targets: &[Obj], allowance: &Allowance, exclusions: &Exclusions) -> Plan {
-    if facts.settings.reach == Reach::Everywhere {
-        facts.search_for_dependents(targets);
+pub fn plan(context: &Context<'_>, targets: &[Obj], allowance: &Allowance, exclusions: &Exclusions) -> Plan {
+    if context.settings.reach == Reach::Everywhere {
+        context.search_for_dependents(targets);
     }
     let distrusts = |finalizer: &str| allowance.all_finalizers || allowance.names(finalizer);
-    let mut world = World::new(facts, Schedule::Kind);
-    world.distrusts = &distrusts;
-    targets.iter().for_each(|target| world.follow(target));
-    let inquiry = Inquiry::new(world, targets);
-    let going_anyway: HashSet<Obj> = inquiry.world.gone().cloned().collect();
+    let mut simulation = Simulation::new(context, Schedule::BestCase);
+    simulation.distrusts = &distrusts;
+    targets.iter().for_each(|target| simulation.follow(target));
+    let search = CauseSearch::new(simulation, targets);
+    let going_anyway: HashSet<Obj> = search.simulation.gone().cloned().collect();
     let mut planner =
-        Planner { facts, targets, allowance, exclusions, inquiry, steps: Vec::new(), places: HashMap::new() };
+        Planner { context, targets, allowance, exclusions, search, steps: Vec::new(), places: HashMap::new() };
 
     planner.explore(false);
-    let last = named_finalizer::steps(&planner.inquiry.world, targets, allowance);
+    let last = named_finalizer::steps(&planner.search.simulation, targets, allowance);
     if last
         .iter()
         .filter_map(|step| step.task.as_ref().filter(|_| step.withheld.is_none()))
-        .filter(|task| planner.inquiry.world.waive(task))
+        .filter(|task| planner.search.simulation.waive(task))
         .count()
         > 0
     {
-        planner.inquiry.advance();
+        planner.search.advance();
     }
     last.into_iter().for_each(|step| planner.add(step));
     planner.explore(false);
     planner.withhold_the_futile();
 
-    let world = &planner.inquiry.world;
-    let frees = targets.iter().filter(|target| world.is_gone(target)).cloned().collect();
+    let simulation = &planner.search.simulation;
+    let frees = targets.iter().filter(|target| simulation.is_gone(target)).cloned().collect();
     let asked: HashSet<&Obj> = targets.iter().collect();
-    let goes = world
+    let goes = simulation
         .gone()
-        .chain(world.newly_deleted())
+        .chain(simulation.newly_deleted())
         .filter(|object| !going_anyway.contains(*object) && !asked.contains(object) && !object.resource.is_event());
     let also_deleted = goes.cloned().collect::<BTreeSet<_>>().into_iter().collect();
     planner.wake_namespaces();
@@ -82,19 +82,19 @@ pub fn plan(facts: &Facts<'_>, targets: &[Obj], allowance: &Allowance, exclusion
 
     let mut steps = planner.steps;
     if !targets.is_empty() || allowance.mends_leftovers_in.is_some() {
-        steps.extend(leftovers(facts, targets, allowance));
+        steps.extend(leftovers(context, targets, allowance));
     }
     steps.sort_by_key(|step| (step.withheld.is_some(), !step.enables()));
-    due::mark(facts, &distrusts, &mut steps);
+    due::mark(context, &distrusts, &mut steps);
     Plan { steps, frees, also_deleted }
 }
 
 struct Planner<'a> {
-    facts: &'a Facts<'a>,
+    context: &'a Context<'a>,
     targets: &'a [Obj],
     allowance: &'a Allowance,
     exclusions: &'a Exclusions,
-    inquiry: Inquiry<'a, 'a>,
+    search: CauseSearch<'a, 'a>,
     steps: Vec<Step>,
     places: HashMap<Key, usize>,
 }
@@ -105,7 +105,7 @@ impl Planner<'_> {
     fn explore(&mut self, supposing: bool) {
         loop {
             let mut found: Vec<(&Obj, Finding)> = Vec::new();
-            for (target, findings) in self.targets.iter().zip(self.inquiry.findings()) {
+            for (target, findings) in self.targets.iter().zip(self.search.findings()) {
                 found.extend(
                     findings
                         .into_iter()
@@ -120,15 +120,15 @@ impl Planner<'_> {
             for (target, finding) in &found {
                 let Some(remedy) = self.allowance.choose(finding) else {
                     // A grace period ends by itself.
-                    progressed |= finding.cause.weight == Weight::Answer && self.inquiry.lift(finding);
+                    progressed |= finding.cause.weight == Weight::Answer && self.search.lift(finding);
                     continue;
                 };
                 let mut steps = steps_of(finding, remedy);
                 let Some(main) = steps.first() else { continue };
-                let mut withheld = self.allowance.withholds(self.facts, target, finding, main);
+                let mut withheld = self.allowance.withholds(self.context, target, finding, main);
                 if withheld.is_none() && main.action.change == Change::ScaleUp {
                     withheld = revivals.weigh(
-                        &mut self.inquiry.world,
+                        &mut self.search.simulation,
                         &main.action.object,
                         &own,
                         self.allowance.unattended,
@@ -149,7 +149,7 @@ impl Planner<'_> {
                 let reason = |step: Step| Step { withheld: withheld.clone(), ..step };
                 steps.into_iter().map(reason).for_each(|step| self.add(step));
             }
-            if !progressed || !self.inquiry.advance() {
+            if !progressed || !self.search.advance() {
                 return;
             }
         }
@@ -158,14 +158,14 @@ impl Planner<'_> {
     /// Tells the model of a remedy. False if it knew already.
     fn suppose(&mut self, finding: &Finding, remedy: &Remedy) -> bool {
         if let Some((object, finalizer)) = stripped_by(remedy) {
-            return self.inquiry.world.waive(&Rule::Release(Hold::Finalizer(finalizer.into())).on(object));
+            return self.search.simulation.waive(&Rule::Release(Hold::Finalizer(finalizer.into())).on(object));
         }
         if matches!(finding.cause.code, Code::InUse | Code::ApiserviceUnavailable) {
-            let is_new = !self.inquiry.world.is_requested(&finding.cause.object);
-            self.inquiry.world.request(&finding.cause.object, Policy::Background);
-            return (finding.cause.code == Code::ApiserviceUnavailable && self.inquiry.lift(finding)) || is_new;
+            let is_new = !self.search.simulation.is_requested(&finding.cause.object);
+            self.search.simulation.request(&finding.cause.object, Policy::Background);
+            return (finding.cause.code == Code::ApiserviceUnavailable && self.search.lift(finding)) || is_new;
         }
-        self.inquiry.lift(finding)
+        self.search.lift(finding)
     }
 
     fn add(&mut self, step: Step) {
@@ -184,15 +184,15 @@ impl Planner<'_> {
 
     /// A step that loses something is not taken if something else would still stop what it is for.
     fn withhold_the_futile(&mut self) {
-        let world = &self.inquiry.world;
-        let fired =
-            |step: &Step| step.task.as_ref().is_none_or(|task| world.has_done(task) || world.is_gone(&task.object));
-        let gone =
-            |uid: &str| {
-                self.facts.view.snapshot.object(uid).is_some_and(|object| {
-                    world.is_gone(object) || world.is_deleting(object) != object.deletion.is_some()
-                })
-            };
+        let simulation = &self.search.simulation;
+        let fired = |step: &Step| {
+            step.task.as_ref().is_none_or(|task| simulation.has_done(task) || simulation.is_gone(&task.object))
+        };
+        let gone = |uid: &str| {
+            self.context.view.snapshot.object(uid).is_some_and(|object| {
+                simulation.is_gone(object) || simulation.is_deleting(object) != object.deletion.is_some()
+            })
+        };
         for step in self.steps.iter_mut().filter(|step| step.withheld.is_none()) {
             let useful = match &mut step.action.change {
                 Change::Bypass { uids, .. } => {
@@ -225,9 +225,9 @@ impl Planner<'_> {
             .map(|task| &task.object);
         let homes = served.filter_map(|object| {
             if object.is(Type::NAMESPACE) {
-                self.facts.view.whole(object).ok()
+                self.context.view.whole(object).ok()
             } else {
-                self.facts.namespace_of(object)
+                self.context.namespace_of(object)
             }
         });
         let sleeping: BTreeSet<Obj> =
@@ -253,10 +253,10 @@ fn steps_of(finding: &Finding, remedy: &Remedy) -> Vec<Step> {
     remedy.actions.iter().enumerate().map(step).collect()
 }
 
-fn leftovers(facts: &Facts<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
-    let expired = marked(facts, allowance.mends_leftovers_in.as_ref(), targets)
+fn leftovers(context: &Context<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
+    let expired = marked(context, allowance.mends_leftovers_in.as_ref(), targets)
         .into_iter()
-        .filter(|(_, expiry)| *expiry <= facts.view.now());
+        .filter(|(_, expiry)| *expiry <= context.view.now());
     let undo = |(object, expiry): (Obj, crate::api::Time)| {
         let change = if object.is(Type::NAMESPACE) {
             Change::DeleteTemporaryNamespace

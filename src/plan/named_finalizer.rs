@@ -5,30 +5,30 @@ use super::step::{Role, Step, Withheld};
 use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
 use crate::causes::Level;
 use crate::change::Change;
-use crate::model::{Facts, Hold, Rule, Scope, World, strip};
+use crate::model::{Context, Hold, Rule, Scope, Simulation, strip};
 use crate::snapshot::Unseen;
 use crate::text::some_of;
 
-/// `world` has had all the allowed remedies.
-pub fn steps(world: &World<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
+/// `simulation` has had all the allowed remedies.
+pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
     let mut steps = Vec::new();
-    for target in targets.iter().filter(|target| target.deletion.is_some() && !world.is_gone(target)) {
-        for hold in world.holds(target) {
+    for target in targets.iter().filter(|target| target.deletion.is_some() && !simulation.is_gone(target)) {
+        for hold in simulation.holds(target) {
             let name = match &hold {
                 Hold::Finalizer(name) => name.as_str(),
                 Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
                 Hold::Content | Hold::Containers => continue,
             };
             let task = Rule::Release(hold.clone()).on(target);
-            if allowance.names(name) && !world.is_waived(&task) {
+            if allowance.names(name) && !simulation.is_waived(&task) {
                 let loses = if hold == Hold::Content {
-                    Some(unlisted(world.facts, target))
+                    Some(unlisted(simulation.context, target))
                 } else {
                     strip(target, name, Level::Override).loses
                 };
-                let withheld = would_strand(world, target, name).map(Withheld::Refused);
+                let withheld = would_strand(simulation, target, name).map(Withheld::Refused);
                 let step =
-                    Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::LastResort);
+                    Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::NamedFinalizer);
                 steps.push(Step { loses, withheld, task: Some(task), ..step });
             }
         }
@@ -37,14 +37,14 @@ pub fn steps(world: &World<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<S
 }
 
 /// Why removing this finalizer would leave objects that nothing can reach any more.
-pub fn would_strand(world: &World<'_>, object: &Obj, finalizer: &str) -> Option<String> {
-    let facts = world.facts;
+pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Option<String> {
+    let context = simulation.context;
     let left = |objects: &[Obj]| {
-        let left: Vec<&Obj> = objects.iter().filter(|object| !world.is_gone(object)).collect();
+        let left: Vec<&Obj> = objects.iter().filter(|object| !simulation.is_gone(object)).collect();
         (!left.is_empty()).then(|| format!("it would strand {}", some_of(left, 3)))
     };
     if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
-        let (instances, _) = facts.instances(object);
+        let (instances, _) = context.instances(object);
         return match instances.unseen {
             Some(Unseen::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.failure)),
             _ => left(&instances.items),
@@ -53,17 +53,17 @@ pub fn would_strand(world: &World<'_>, object: &Obj, finalizer: &str) -> Option<
     // While `kubernetes` is there, it is what keeps the namespace for its content.
     if object.is(Type::NAMESPACE)
         && (finalizer == KUBERNETES
-            || !facts.view.whole(object).is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
+            || !context.view.whole(object).is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
     {
-        facts.sweep(&Scope::Namespace(object.name.clone()));
-        return left(&facts.content(&object.name));
+        context.sweep(&Scope::Namespace(object.name.clone()));
+        return left(&context.content(&object.name));
     }
     None
 }
 
-fn unlisted(facts: &Facts<'_>, namespace: &Obj) -> String {
-    let sweep = facts.sweep(&Scope::Namespace(namespace.name.clone()));
-    let silent = facts.view.discovery().stale.iter().map(|stale| crate::model::stale_gap(stale).what);
+fn unlisted(context: &Context<'_>, namespace: &Obj) -> String {
+    let sweep = context.sweep(&Scope::Namespace(namespace.name.clone()));
+    let silent = context.view.discovery().stale.iter().map(|stale| crate::model::stale_gap(stale).what);
     let mut unlisted: Vec<String> = sweep.gaps.iter().map(|gap| gap.what.clone()).chain(silent).collect();
     unlisted.sort();
     unlisted.dedup();

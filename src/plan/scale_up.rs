@@ -5,29 +5,30 @@ use std::collections::{HashMap, HashSet};
 use super::step::Withheld;
 use crate::api::Obj;
 use crate::causes::Cause;
-use crate::model::{Hold, Rule, Scope, Task, World, is_third_party};
+use crate::model::{Hold, Rule, Scope, Simulation, Task, is_third_party};
 use crate::text::some_of;
 
 #[derive(Default)]
 pub struct Revivals(HashMap<Obj, Option<Withheld>>);
 
 impl Revivals {
-    /// Why the controller may not be scaled up. If it may, `world` learns what else that sets going.
+    /// Why the controller may not be scaled up. If it may, `simulation` learns what else that sets going.
     pub fn weigh(
         &mut self,
-        world: &mut World<'_>,
+        simulation: &mut Simulation<'_>,
         controller: &Obj,
         own: &HashSet<&Obj>,
         unattended: bool,
         supposing: bool,
     ) -> Option<Withheld> {
         let decide = || {
-            let facts = world.facts;
-            let sweep = facts.sweep(&Scope::Everywhere);
+            let context = simulation.context;
+            let sweep = context.sweep(&Scope::Everywhere);
             let others: Vec<(Task, Cause)> =
-                pending(world, controller).into_iter().filter(|(task, _)| !own.contains(&task.object)).collect();
+                pending(simulation, controller).into_iter().filter(|(task, _)| !own.contains(&task.object)).collect();
             let is_doomed = |object: &Obj| {
-                world.is_followed(object) || facts.namespace_of(object).is_some_and(|home| world.is_followed(&home))
+                simulation.is_followed(object)
+                    || context.namespace_of(object).is_some_and(|home| simulation.is_followed(&home))
             };
             let foreign: Vec<&Obj> =
                 others.iter().map(|(task, _)| &task.object).filter(|object| !is_doomed(object)).collect();
@@ -46,8 +47,8 @@ impl Revivals {
                 )));
             }
             for (task, cause) in others.iter().filter(|_| !supposing) {
-                world.lift(task, cause);
-                world.follow(&task.object);
+                simulation.lift(task, cause);
+                simulation.follow(&task.object);
             }
             None
         };
@@ -55,10 +56,10 @@ impl Revivals {
     }
 }
 
-fn pending(world: &World<'_>, controller: &Obj) -> Vec<(Task, Cause)> {
-    let facts = world.facts;
-    let present = World::present(facts);
-    let mut held: Vec<&Obj> = facts.view.snapshot.objects().filter(|object| object.deletion.is_some()).collect();
+fn pending(simulation: &Simulation<'_>, controller: &Obj) -> Vec<(Task, Cause)> {
+    let context = simulation.context;
+    let present = Simulation::present(context);
+    let mut held: Vec<&Obj> = context.view.snapshot.objects().filter(|object| object.deletion.is_some()).collect();
     held.sort();
     let tasks = held.into_iter().flat_map(|object| {
         let finalizers = object.finalizers.iter().filter(|name| is_third_party(object, name));

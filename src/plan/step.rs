@@ -27,7 +27,7 @@ pub enum Role {
     /// Does at once what a controller that is backing off would do later.
     Wake,
     /// Removes a named finalizer that only waits for something else.
-    LastResort,
+    NamedFinalizer,
     /// Undoes a temporary change.
     Undo,
 }
@@ -99,7 +99,7 @@ pub struct Entry {
 
 /// All that a fix planned and did.
 #[derive(Default)]
-pub struct Account {
+pub struct FixLog {
     pub hash: String,
     pub context: Option<String>,
     pub server: String,
@@ -112,7 +112,7 @@ pub struct Account {
     pub places: HashMap<Key, usize>,
 }
 
-impl Account {
+impl FixLog {
     /// The step's entry, which is added if it has none.
     pub fn entry(&mut self, step: &Step) -> &mut Entry {
         let place = *self.places.entry(step.key()).or_insert(self.entries.len());

@@ -9,7 +9,7 @@ use crate::causes::{Level, Remedy, Warning, Weight};
 use crate::change::{Change, Command};
 use crate::files::Origin;
 use crate::model::{Finding, Path, Scope};
-use crate::plan::step::{Account, Entry, Fate};
+use crate::plan::step::{Entry, Fate, FixLog};
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -22,10 +22,10 @@ impl<'a> Builder<'a> {
         Self { connection_flags, origins: HashMap::new() }
     }
 
-    pub fn report(mut self, analysis: &'a Analysis, account: Option<&Account>) -> wire::Report {
+    pub fn report(mut self, analysis: &'a Analysis, log: Option<&FixLog>) -> wire::Report {
         self.origins =
             analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
-        let mode = match (analysis.question, account) {
+        let mode = match (analysis.question, log) {
             (_, Some(_)) => wire::Mode::Fix,
             (Question::Diagnosis, None) => wire::Mode::Diagnosis,
             (Question::Preflight(_), None) => wire::Mode::Preflight,
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
             order: predicts.then(|| analysis.order.iter().map(wave).collect()),
-            fix: account.map(|account| self.fix(account)),
+            fix: log.map(|log| self.fix(log)),
         }
     }
 
@@ -162,17 +162,17 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn fix(&self, account: &Account) -> wire::Fix {
+    pub fn fix(&self, log: &FixLog) -> wire::Fix {
         wire::Fix {
-            hash: account.hash.clone(),
-            context: account.context.clone(),
-            server: account.server.clone(),
-            dry_run: account.dry_run,
-            steps: account.entries.iter().map(|entry| self.step(entry)).collect(),
-            also_deleted: self.objects(&account.also_deleted),
-            journal: account.journal.as_ref().map(|path| path.display().to_string()),
-            journal_holds_secrets: account.journal_holds_secrets,
-            stopped: account.stopped.clone(),
+            hash: log.hash.clone(),
+            context: log.context.clone(),
+            server: log.server.clone(),
+            dry_run: log.dry_run,
+            steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
+            also_deleted: self.objects(&log.also_deleted),
+            journal: log.journal.as_ref().map(|path| path.display().to_string()),
+            journal_holds_secrets: log.journal_holds_secrets,
+            stopped: log.stopped.clone(),
         }
     }
 

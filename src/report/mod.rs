@@ -17,7 +17,7 @@ use self::text::Look;
 use self::wire::Report;
 use crate::analysis::Analysis;
 use crate::cli::Cli;
-use crate::plan::step::Account;
+use crate::plan::step::FixLog;
 use crate::text::{inert, steers};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -50,12 +50,12 @@ impl Printer {
         }
     }
 
-    pub fn report(&self, analysis: &Analysis, account: Option<&Account>) -> anyhow::Result<()> {
-        print(&self.render(analysis, account)?)
+    pub fn report(&self, analysis: &Analysis, log: Option<&FixLog>) -> anyhow::Result<()> {
+        print(&self.render(analysis, log)?)
     }
 
-    pub fn render(&self, analysis: &Analysis, account: Option<&Account>) -> anyhow::Result<String> {
-        let report = Builder::new(&self.connection_flags).report(analysis, account);
+    pub fn render(&self, analysis: &Analysis, log: Option<&FixLog>) -> anyhow::Result<String> {
+        let report = Builder::new(&self.connection_flags).report(analysis, log);
         Ok(match self.format {
             Format::Text => {
                 let out = std::io::stdout();
@@ -81,10 +81,10 @@ impl Printer {
     }
 
     /// The plan goes to stderr, with the question that follows it.
-    pub fn plan(&self, account: &Account) {
+    pub fn plan(&self, log: &FixLog) {
         let mut err = std::io::stderr();
         let look = self.look(AutoStream::choice(&err), terminal_size::terminal_size_of(&err));
-        drop(err.write_all(text::plan(&Builder::new(&self.connection_flags).fix(account), look).as_bytes()));
+        drop(err.write_all(text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes()));
     }
 
     fn look(&self, detected: ColorChoice, size: Option<(terminal_size::Width, terminal_size::Height)>) -> Look {

@@ -21,14 +21,14 @@ pub enum Source {
 }
 
 #[derive(Debug)]
-pub enum Outcome {
+pub enum ReadOutcome {
     Complete(Vec<Name>),
     /// From a dump: there may be more.
     Partial(Vec<Name>),
     Failed(Failure),
 }
 
-type Outcomes = HashMap<Query, BTreeMap<Depth, Outcome>>;
+type Outcomes = HashMap<Query, BTreeMap<Depth, ReadOutcome>>;
 
 /// Lets a set of objects be searched by UID, without keeping each UID a second time.
 #[derive(PartialEq, Eq, Hash)]
@@ -78,12 +78,12 @@ impl Snapshot {
             (Read::Objects(query, depth), Answer::Objects(objects)) => {
                 let uids: Vec<Name> = objects.into_iter().map(|object| self.keep(object)).collect();
                 self.forget_refuted(&query, depth, &uids);
-                self.set_outcome(query, depth, Outcome::Complete(uids));
+                self.set_outcome(query, depth, ReadOutcome::Complete(uids));
             }
             (Read::Objects(query, depth), Answer::Failed(failure)) => {
-                self.set_outcome(query, depth, Outcome::Failed(failure))
+                self.set_outcome(query, depth, ReadOutcome::Failed(failure))
             }
-            (Read::Objects(query, depth), _) => self.set_outcome(query, depth, Outcome::Failed(unfit())),
+            (Read::Objects(query, depth), _) => self.set_outcome(query, depth, ReadOutcome::Failed(unfit())),
             (Read::Probe(probe), Answer::Failed(failure)) => drop(self.probes.insert(probe, Err(failure))),
             (Read::Probe(probe), _) => drop(self.probes.insert(probe, Ok(()))),
             (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
@@ -115,11 +115,11 @@ impl Snapshot {
         found
     }
 
-    fn outcomes(&self, query: &Query) -> Option<&BTreeMap<Depth, Outcome>> {
+    fn outcomes(&self, query: &Query) -> Option<&BTreeMap<Depth, ReadOutcome>> {
         self.queries.get(&query.resource)?.get(query)
     }
 
-    pub fn set_outcome(&mut self, query: Query, depth: Depth, outcome: Outcome) {
+    pub fn set_outcome(&mut self, query: Query, depth: Depth, outcome: ReadOutcome) {
         self.queries.entry(query.resource.clone()).or_default().entry(query).or_default().insert(depth, outcome);
     }
 
@@ -147,7 +147,7 @@ impl Snapshot {
         let mut refuted = Vec::new();
         for (other, outcomes) in others {
             for (other_depth, outcome) in outcomes {
-                let Outcome::Complete(other_uids) = outcome else { continue };
+                let ReadOutcome::Complete(other_uids) = outcome else { continue };
                 let (judge, present, accused) = match (depth, other_depth) {
                     (Depth::Cached, Depth::Cached) => continue,
                     (Depth::Cached, _) => (other, other_uids.as_slice(), uids),

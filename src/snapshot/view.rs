@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::read::field;
-use super::{Failure, Filter, Gap, Log, Outcome, Probe, Query, Read, Seen, Snapshot, Source, Unseen};
+use super::{Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Seen, Snapshot, Source, Unseen};
 use crate::api::{Depth, Discovery, Json, Name, Obj, Object, Resource, Time, Type};
 
 /// More reads than this that one wider read would answer are replaced by it.
@@ -152,11 +152,11 @@ impl<'s> View<'s> {
                 self.snapshot.outcomes(&scope).into_iter().flat_map(|outcomes| outcomes.range(depth..).rev());
             for (read_at, outcome) in outcomes {
                 match outcome {
-                    Outcome::Complete(_) if want == Want::Coverage => return Listing::default(),
-                    Outcome::Complete(uids) => {
+                    ReadOutcome::Complete(_) if want == Want::Coverage => return Listing::default(),
+                    ReadOutcome::Complete(uids) => {
                         return Listing { items: self.select(query, &scope, *read_at, uids), unseen: None };
                     }
-                    Outcome::Partial(uids) => {
+                    ReadOutcome::Partial(uids) => {
                         let items = self.select(query, &scope, *read_at, uids);
                         let answered = matches!(query.filter, Filter::Name(_)) && !items.is_empty();
                         let reason =
@@ -164,10 +164,10 @@ impl<'s> View<'s> {
                         return Listing { items, unseen: (!answered).then(|| gap(Failure::new(reason))) };
                     }
                     // A server that does not answer for a type would only keep a narrower read waiting too.
-                    Outcome::Failed(failed) if scope == *query || failed.status.is_none() => {
+                    ReadOutcome::Failed(failed) if scope == *query || failed.status.is_none() => {
                         failure = failure.or(Some(failed))
                     }
-                    Outcome::Failed(_) => {}
+                    ReadOutcome::Failed(_) => {}
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value, json};
 
-use super::{Body, Depth, Labels, Name, Object, OwnerRef, Writer};
+use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
 use crate::api::{Resource, Time};
 use crate::snapshot::kept::{self as prune, keeps_annotation};
 
@@ -87,7 +87,7 @@ impl Object {
             .filter(|(key, _)| keeps_annotation(key))
             .map(|(key, value)| (key.into(), scalar(value).unwrap_or_default()))
             .collect();
-        object.writers = meta.list("/managedFields").iter().map(writer).collect();
+        object.managed_fields = meta.list("/managedFields").iter().map(writer).collect();
         if depth == Depth::Full {
             object.body = prune::body(&object, value)
                 .map(|kept| Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None }));
@@ -125,7 +125,7 @@ impl Object {
             "ownerReferences": self.owners,
             "labels": labels,
             "annotations": annotations,
-            "managedFields": self.writers.iter().map(managed_fields).collect::<Vec<_>>(),
+            "managedFields": self.managed_fields.iter().map(managed_fields).collect::<Vec<_>>(),
         }));
         let mut object: Map<_, _> =
             self.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()).unwrap_or_default();
@@ -136,7 +136,7 @@ impl Object {
     }
 }
 
-impl Writer {
+impl ManagedFields {
     pub fn new(manager: &str, subresource: &str, time: Option<Time>, fields: &Value) -> Self {
         let finalizers = fields.entries("/f:metadata/f:finalizers");
         Self {
@@ -169,11 +169,11 @@ fn owner(value: &Value) -> OwnerRef {
     }
 }
 
-fn writer(entry: &Value) -> Writer {
-    Writer::new(entry.text("/manager"), entry.text("/subresource"), entry.time("/time"), entry.at("/fieldsV1"))
+fn writer(entry: &Value) -> ManagedFields {
+    ManagedFields::new(entry.text("/manager"), entry.text("/subresource"), entry.time("/time"), entry.at("/fieldsV1"))
 }
 
-fn managed_fields(writer: &Writer) -> Value {
+fn managed_fields(writer: &ManagedFields) -> Value {
     let finalizers: Map<_, _> =
         writer.finalizers.iter().map(|name| (format!("v:{}", json!(name)), json!({}))).collect();
     let mut fields = Map::new();

@@ -54,7 +54,7 @@ pub struct Object {
     pub owners: Arc<[OwnerRef]>,
     pub labels: Labels,
     pub annotations: Box<[(Name, String)]>,
-    pub writers: Box<[Writer]>,
+    pub managed_fields: Box<[ManagedFields]>,
     pub depth: Depth,
     pub body: Option<Arc<Body>>,
     pub origin: Option<Origin>,
@@ -85,7 +85,7 @@ impl OwnerRef {
 
 /// One entry of `managedFields`.
 #[derive(Clone, Debug)]
-pub struct Writer {
+pub struct ManagedFields {
     pub manager: Name,
     pub subresource: Name,
     /// That manager's last change to any field.
@@ -142,7 +142,7 @@ impl Object {
             owners: Arc::default(),
             labels: Labels::default(),
             annotations: Box::default(),
-            writers: Box::default(),
+            managed_fields: Box::default(),
             depth: Depth::Cached,
             body: None,
             origin: None,

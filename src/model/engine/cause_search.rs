@@ -3,7 +3,7 @@
 use crate::api::Obj;
 use crate::causes::{Cause, Code};
 use crate::change::Change;
-use crate::model::{Path, Task, Trace, World};
+use crate::model::{Path, Simulation, Task, Trace};
 
 /// Causes hidden behind more layers than this are left for a later run to find.
 const MOST_LAYERS: usize = 64;
@@ -18,25 +18,25 @@ pub struct Finding {
     pub latent: bool,
 }
 
-pub struct Inquiry<'a, 't> {
-    pub world: World<'a>,
+pub struct CauseSearch<'a, 't> {
+    pub simulation: Simulation<'a>,
     targets: &'t [Obj],
     layer: usize,
 }
 
-impl<'a, 't> Inquiry<'a, 't> {
-    pub fn new(mut world: World<'a>, targets: &'t [Obj]) -> Self {
-        world.run();
-        Self { world, targets, layer: 0 }
+impl<'a, 't> CauseSearch<'a, 't> {
+    pub fn new(mut simulation: Simulation<'a>, targets: &'t [Obj]) -> Self {
+        simulation.run();
+        Self { simulation, targets, layer: 0 }
     }
 
-    /// What holds each target in the world as it now stands.
+    /// What holds each target in the simulation as it now stands.
     pub fn findings(&self) -> Vec<Vec<Finding>> {
         let of = |target: &Obj| {
-            if self.world.is_gone(target) {
+            if self.simulation.is_gone(target) {
                 Vec::new()
             } else {
-                Trace::new(&self.world, target).findings(self.layer > 0)
+                Trace::new(&self.simulation, target).findings(self.layer > 0)
             }
         };
         self.targets.iter().map(of).collect()
@@ -48,20 +48,22 @@ impl<'a, 't> Inquiry<'a, 't> {
         if finding.cause.code == Code::OwnershipCycle {
             for action in finding.cause.remedies.iter().flat_map(|remedy| &remedy.actions) {
                 if let Change::SetOwners(owners) = &action.change {
-                    self.world.set_owners(&action.object, owners.clone());
+                    self.simulation.set_owners(&action.object, owners.clone());
                 }
             }
             return true;
         }
-        self.world.lift(&finding.task, &finding.cause)
+        self.simulation.lift(&finding.task, &finding.cause)
     }
 
     /// Runs on after lifts. False once the limit on layers is reached.
     pub fn advance(&mut self) -> bool {
         self.layer += 1;
-        self.world.run();
+        self.simulation.run();
         if self.layer == MOST_LAYERS {
-            self.world.facts.note(format!("causes hidden behind more than {MOST_LAYERS} others were not followed"));
+            self.simulation
+                .context
+                .note(format!("causes hidden behind more than {MOST_LAYERS} others were not followed"));
         }
         self.layer < MOST_LAYERS
     }

@@ -27,7 +27,7 @@ pub enum Reach {
     Everywhere,
 }
 
-pub struct Facts<'a> {
+pub struct Context<'a> {
     pub view: &'a View<'a>,
     pub settings: Settings,
     pub attributions: Attributions,
@@ -40,7 +40,7 @@ pub struct Facts<'a> {
     notes: RefCell<BTreeSet<String>>,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> Context<'a> {
     pub fn new(view: &'a View<'a>, settings: Settings) -> Self {
         Self {
             view,

@@ -26,14 +26,14 @@ pub enum Race {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schedule {
     /// Every delete is sent at once, what controllers need goes first, and controllers act last.
-    Harsh,
+    WorstCase,
     /// Controllers act at once, and what they need goes last.
-    Kind,
+    BestCase,
     /// Everything settles before the next delete is sent.
     OneByOne,
-    /// As `Kind`, where all that is Terminating was deleted in the foreground.
+    /// As `BestCase`, where all that is Terminating was deleted in the foreground.
     Remembering,
-    /// As `Kind`, with seeded delays in the garbage collector.
+    /// As `BestCase`, with seeded delays in the garbage collector.
     Shuffled(u64),
 }
 
@@ -42,9 +42,9 @@ const SHUFFLES: u64 = 48;
 const SHUFFLED_OBJECTS: u64 = 20_000;
 
 impl Schedule {
-    /// The orders to try besides `Harsh`, given the races that it met and how many objects it touched.
+    /// The orders to try besides `WorstCase`, given the races that it met and how many objects it touched.
     pub fn rivals(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
-        let mut rivals: Vec<Self> = races.first().map(|_| Self::Kind).into_iter().collect();
+        let mut rivals: Vec<Self> = races.first().map(|_| Self::BestCase).into_iter().collect();
         rivals.extend(races.contains(&Race::CollectorMemory).then_some(Self::Remembering));
         if races.contains(&Race::Collector) {
             let shuffles = (SHUFFLED_OBJECTS / (objects as u64 + 1)).min(SHUFFLES);
@@ -59,12 +59,12 @@ impl Schedule {
 
     fn rank(self, party: Party) -> u8 {
         match (self, party) {
-            (Self::Harsh, Party::User) => 0,
-            (Self::Harsh, Party::SweepOfSupport | Party::Kubelet) => 1,
-            (Self::Harsh, Party::Kubernetes) => 2,
-            (Self::Harsh, Party::Controller) => 3,
+            (Self::WorstCase, Party::User) => 0,
+            (Self::WorstCase, Party::SweepOfSupport | Party::Kubelet) => 1,
+            (Self::WorstCase, Party::Kubernetes) => 2,
+            (Self::WorstCase, Party::Controller) => 3,
             (_, Party::Controller) => 0,
-            (Self::Kind | Self::Remembering, Party::User) => 1,
+            (Self::BestCase | Self::Remembering, Party::User) => 1,
             (Self::OneByOne, Party::User) => 5,
             (_, Party::User | Party::Kubernetes) => 2,
             (_, Party::SweepOfSupport) => 3,

@@ -8,11 +8,11 @@ use crate::api::{CRD_CLEANUP, FOREGROUND, KUBERNETES, Name, ORPHAN, Obj, Object,
 use crate::causes::{Cause, Code};
 use crate::change::Policy;
 use crate::model::rules::reference;
-use crate::model::{Deleter, Effect, Facts, Hold, Link, Race, Reach, Rule, Schedule, Task, Wait};
+use crate::model::{Context, Deleter, Effect, Hold, Link, Race, Reach, Rule, Schedule, Task, Wait};
 use crate::snapshot::Gap;
 
 #[derive(Clone)]
-struct State {
+struct ObjectState {
     deleting: bool,
     gone: bool,
     holds: Vec<Hold>,
@@ -21,7 +21,7 @@ struct State {
     has_waited: bool,
 }
 
-impl State {
+impl ObjectState {
     fn of(object: &Object) -> Self {
         let own = match () {
             () if object.is(Type::NAMESPACE) => Some(Hold::Content),
@@ -76,12 +76,12 @@ impl Lift {
     }
 }
 
-pub struct World<'a> {
-    pub facts: &'a Facts<'a>,
+pub struct Simulation<'a> {
+    pub context: &'a Context<'a>,
     pub schedule: Schedule,
     /// Third-party finalizers whose controller is not trusted to let go, however healthy it looks.
     pub distrusts: &'a dyn Fn(&str) -> bool,
-    states: HashMap<Obj, State>,
+    states: HashMap<Obj, ObjectState>,
     requests: HashMap<Obj, Policy>,
     lifted: HashSet<Lift>,
     waived: HashSet<Task>,
@@ -93,7 +93,7 @@ pub struct World<'a> {
     started: HashSet<Obj>,
     watchers: HashMap<Obj, Vec<Task>>,
     /// Owners that were waiting in the snapshot, and one of whose dependents has since changed.
-    bystanders: BTreeSet<Obj>,
+    unwatched_owners: BTreeSet<Obj>,
     awaited: HashMap<Obj, HashSet<Obj>>,
     gaps: HashMap<Task, Vec<Gap>>,
     changes: usize,
@@ -101,10 +101,10 @@ pub struct World<'a> {
     pub(in crate::model) without_pods: RefCell<HashSet<Obj>>,
 }
 
-impl<'a> World<'a> {
-    pub fn new(facts: &'a Facts<'a>, schedule: Schedule) -> Self {
+impl<'a> Simulation<'a> {
+    pub fn new(context: &'a Context<'a>, schedule: Schedule) -> Self {
         Self {
-            facts,
+            context,
             schedule,
             distrusts: &|_| false,
             states: HashMap::new(),
@@ -117,7 +117,7 @@ impl<'a> World<'a> {
             done: HashSet::new(),
             started: HashSet::new(),
             watchers: HashMap::new(),
-            bystanders: BTreeSet::new(),
+            unwatched_owners: BTreeSet::new(),
             awaited: HashMap::new(),
             gaps: HashMap::new(),
             changes: 0,
@@ -127,8 +127,8 @@ impl<'a> World<'a> {
     }
 
     /// The cluster as it is, for asking rules without running them.
-    pub fn present(facts: &'a Facts<'a>) -> Self {
-        Self::new(facts, Schedule::Kind)
+    pub fn present(context: &'a Context<'a>) -> Self {
+        Self::new(context, Schedule::BestCase)
     }
 
     pub fn is_gone(&self, object: &Object) -> bool {
@@ -141,7 +141,7 @@ impl<'a> World<'a> {
     }
 
     pub fn is_in_deleted_namespace(&self, object: &Object) -> bool {
-        self.facts.namespace_of(object).is_some_and(|namespace| self.is_deleting(&namespace))
+        self.context.namespace_of(object).is_some_and(|namespace| self.is_deleting(&namespace))
     }
 
     pub fn has_finalizer(&self, object: &Object, finalizer: &str) -> bool {
@@ -164,7 +164,7 @@ impl<'a> World<'a> {
     }
 
     pub fn holds(&self, object: &Object) -> Vec<Hold> {
-        self.states.get(object).map_or_else(|| State::of(object).holds, |state| state.holds.clone())
+        self.states.get(object).map_or_else(|| ObjectState::of(object).holds, |state| state.holds.clone())
     }
 
     pub fn owners<'s>(&'s self, object: &'s Object) -> &'s [OwnerRef] {
@@ -173,7 +173,7 @@ impl<'a> World<'a> {
 
     /// Linked by UID alone, as the collector links them.
     pub fn dependents(&self, owner: &Object) -> Vec<Obj> {
-        let mut dependents = self.facts.view.snapshot.dependents(&owner.uid);
+        let mut dependents = self.context.view.snapshot.dependents(&owner.uid);
         dependents.retain(|dependent| {
             !self.is_gone(dependent) && self.owners(dependent).iter().any(|to| to.uid == owner.uid)
         });
@@ -288,7 +288,7 @@ impl<'a> World<'a> {
             for task in std::mem::take(&mut self.held) {
                 self.agenda.push(task);
             }
-            while let Some(task) = self.agenda.pop().or_else(|| self.freed_bystander()) {
+            while let Some(task) = self.agenda.pop().or_else(|| self.freed_owner()) {
                 self.attempt(task);
             }
             if self.changes == before {
@@ -298,8 +298,8 @@ impl<'a> World<'a> {
     }
 
     /// An owner that nobody asked about goes too, once nothing blocks it. What else holds it is not looked into.
-    fn freed_bystander(&mut self) -> Option<Task> {
-        while let Some(owner) = self.bystanders.pop_first() {
+    fn freed_owner(&mut self) -> Option<Task> {
+        while let Some(owner) = self.unwatched_owners.pop_first() {
             let blocks = |dependent: &Obj| self.owners(dependent).iter().any(|to| to.uid == owner.uid && to.blocks());
             if !self.is_followed(&owner) && !self.dependents(&owner).iter().any(blocks) {
                 return Some(Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(&owner));
@@ -429,9 +429,9 @@ impl<'a> World<'a> {
         if state.deleting && state.holds.is_empty() && !std::mem::replace(&mut state.gone, true) {
             self.examine_dependents(object);
         }
-        if self.facts.settings.reach == Reach::Everywhere {
-            let owners = object.owners.iter().filter_map(|to| self.facts.view.snapshot.object(&to.uid));
-            self.bystanders
+        if self.context.settings.reach == Reach::Everywhere {
+            let owners = object.owners.iter().filter_map(|to| self.context.view.snapshot.object(&to.uid));
+            self.unwatched_owners
                 .extend(owners.filter(|owner| owner.deletion.is_some() && owner.has_finalizer(FOREGROUND)).cloned());
         }
         for task in self.watchers.remove(object).unwrap_or_default() {
@@ -439,8 +439,8 @@ impl<'a> World<'a> {
         }
     }
 
-    fn state(&mut self, object: &Obj) -> &mut State {
-        self.states.entry(object.clone()).or_insert_with(|| State::of(object))
+    fn state(&mut self, object: &Obj) -> &mut ObjectState {
+        self.states.entry(object.clone()).or_insert_with(|| ObjectState::of(object))
     }
 }
 

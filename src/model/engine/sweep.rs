@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::api::{Depth, Name, Obj, Object, Resource, StaleApi};
-use crate::model::Facts;
+use crate::model::Context;
 use crate::snapshot::{Failure, Filter, Gap, Query, Source, Unseen, Want};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,7 +56,7 @@ impl Sweep {
     }
 }
 
-impl Facts<'_> {
+impl Context<'_> {
     /// The types whose objects can be deleted. Events own nothing and hold nothing.
     pub fn deletable_types(&self) -> impl Iterator<Item = &Arc<Resource>> {
         let types = self.view.discovery().preferred().iter();

@@ -8,7 +8,7 @@ use petgraph::graphmap::DiGraphMap;
 use crate::api::{FOREGROUND, Obj};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::Change;
-use crate::model::{Actor, Hold, Link, Rule, Task, World};
+use crate::model::{Actor, Hold, Link, Rule, Simulation, Task};
 use crate::text::some_of;
 
 /// A longer path keeps this many steps at each end.
@@ -50,8 +50,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(world: &World<'_>, root: &Obj) -> Self {
-        let through = if world.is_deleting(root) { None } else { world.removal_of(root) };
+    pub fn new(simulation: &Simulation<'_>, root: &Obj) -> Self {
+        let through = if simulation.is_deleting(root) { None } else { simulation.removal_of(root) };
         let nodes = vec![Node { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
         let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new() };
         let mut places = HashMap::from([(root.clone(), 0)]);
@@ -59,13 +59,13 @@ impl Trace {
         let mut place = 0;
         while let Some(node) = trace.nodes.get(place) {
             let (object, depth, head) = (node.object.clone(), node.depth + 1, node.head);
-            let rules: Vec<Rule> = if world.is_deleting(&object) {
-                world.holds(&object).into_iter().map(Rule::Release).collect()
+            let rules: Vec<Rule> = if simulation.is_deleting(&object) {
+                simulation.holds(&object).into_iter().map(Rule::Release).collect()
             } else {
                 node.through.clone().into_iter().collect()
             };
             for task in rules.into_iter().map(|rule| rule.on(&object)) {
-                let verdict = world.judge(&task);
+                let verdict = simulation.judge(&task);
                 if let Some((actor, _)) = verdict.step.as_ref().filter(|_| verdict.is_clear()) {
                     trace.ready.push((place, task.clone(), *actor));
                 }
@@ -88,7 +88,7 @@ impl Trace {
             }
             place += 1;
         }
-        trace.find_rings(world, &waits);
+        trace.find_rings(simulation, &waits);
         trace
     }
 
@@ -120,7 +120,7 @@ impl Trace {
         Path { steps, omitted, omitted_after }
     }
 
-    fn find_rings(&mut self, world: &World<'_>, waits: &DiGraphMap<usize, Link>) {
+    fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &DiGraphMap<usize, Link>) {
         for mut ring in kosaraju_scc(waits) {
             ring.sort_unstable();
             let object = |place: usize| &self.nodes[place].object;
@@ -135,19 +135,19 @@ impl Trace {
             };
             let mut members: Vec<&Obj> = ring.iter().map(|place| object(*place)).collect();
             members.sort();
-            let cause = ring_cause(world, object(owner), object(dependent), &members);
+            let cause = ring_cause(simulation, object(owner), object(dependent), &members);
             self.causes.push((owner, Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(object(owner)), cause));
         }
     }
 }
 
-fn ring_cause(world: &World<'_>, owner: &Obj, dependent: &Obj, members: &[&Obj]) -> Cause {
+fn ring_cause(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj, members: &[&Obj]) -> Cause {
     let summary = match members {
         [_] => "it owns itself, so its foreground delete waits for itself".to_owned(),
         _ => format!("{} wait for each other", some_of(members, 4)),
     };
     let unblocked =
-        world.owners(dependent).iter().map(|to| if to.uid == owner.uid { to.unblocked() } else { to.clone() });
+        simulation.owners(dependent).iter().map(|to| if to.uid == owner.uid { to.unblocked() } else { to.clone() });
     let unblock = Change::SetOwners(unblocked.collect()).to(dependent);
     Cause::new(Code::OwnershipCycle, owner, summary)
         .on_finalizer(FOREGROUND)

@@ -2,13 +2,13 @@
 
 use crate::api::Obj;
 use crate::model::rules::{control_plane, pod};
-use crate::model::{Actor, Facts, Finding, Hold, Path, Rule, Scope, Trace, World};
+use crate::model::{Actor, Context, Finding, Hold, Path, Rule, Scope, Simulation, Trace};
 
-pub fn last_resort(facts: &Facts<'_>, target: &Obj) -> Vec<Finding> {
-    let mut present = World::present(facts);
+pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
+    let mut present = Simulation::present(context);
     // A dependent in another namespace is invalid, and holds its owner all the same.
     if Trace::new(&present, target).objects().any(|object| present.is_waiting(object)) {
-        facts.sweep(&Scope::Everywhere);
+        context.sweep(&Scope::Everywhere);
     }
     present.distrusts = &|_| true;
     let trace = Trace::new(&present, target);
@@ -16,7 +16,7 @@ pub fn last_resort(facts: &Facts<'_>, target: &Obj) -> Vec<Finding> {
     slow.retain(|finding| finding.task.object.deletion.is_some());
     for (place, task, actor) in &trace.ready {
         if *actor == Actor::Kubelet && task.object.deletion.is_some() {
-            let cause = facts
+            let cause = context
                 .view
                 .whole(&task.object)
                 .ok()
@@ -39,5 +39,5 @@ pub fn last_resort(facts: &Facts<'_>, target: &Obj) -> Vec<Finding> {
     } else {
         trace.path(place, &task)
     };
-    vec![Finding { cause: control_plane::idle(facts, held), task, path, latent: false }]
+    vec![Finding { cause: control_plane::idle(context, held), task, path, latent: false }]
 }

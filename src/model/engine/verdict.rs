@@ -3,7 +3,7 @@
 use crate::api::{Name, Obj, OwnerRef};
 use crate::causes::Cause;
 use crate::change::Policy;
-use crate::model::World;
+use crate::model::Simulation;
 use crate::model::rules::{collector, crd, finalizer, namespace, pod};
 use crate::snapshot::{Gap, Seen, Unseen};
 
@@ -109,15 +109,15 @@ impl Verdict {
 
 /// A verdict in the making. Rules work in stages, and go on to the next only while it `is_clear`: what they would
 /// find there is latent.
-pub struct Ruling<'w> {
-    pub world: &'w World<'w>,
+pub struct VerdictBuilder<'w> {
+    pub simulation: &'w Simulation<'w>,
     pub task: &'w Task,
     /// Whether something stood in the way that has since been lifted or gone, which excuses a slow controller.
     pub excused: bool,
     verdict: Verdict,
 }
 
-impl<'w> Ruling<'w> {
+impl<'w> VerdictBuilder<'w> {
     pub fn object(&self) -> &'w Obj {
         &self.task.object
     }
@@ -128,11 +128,11 @@ impl<'w> Ruling<'w> {
 
     /// Whether the real deletion has had its time, and nothing found so far explains why it is still there.
     pub fn is_unexplained(&self) -> bool {
-        self.is_clear() && !self.excused && self.world.facts.is_overdue(self.object())
+        self.is_clear() && !self.excused && self.simulation.context.is_overdue(self.object())
     }
 
     pub fn blame(&mut self, cause: Cause) {
-        if self.world.is_lifted(self.task, &cause) {
+        if self.simulation.is_lifted(self.task, &cause) {
             self.excused = true;
         } else {
             self.verdict.causes.push(cause);
@@ -140,7 +140,7 @@ impl<'w> Ruling<'w> {
     }
 
     pub fn wait(&mut self, on: &Obj, link: Link, through: Rule) {
-        if self.world.is_gone(on) {
+        if self.simulation.is_gone(on) {
             self.excused = true;
         } else {
             self.verdict.waits.push(Wait { on: on.clone(), link, through });
@@ -165,21 +165,21 @@ impl<'w> Ruling<'w> {
     }
 }
 
-impl World<'_> {
+impl Simulation<'_> {
     pub fn judge(&self, task: &Task) -> Verdict {
-        let mut ruling = Ruling { world: self, task, excused: false, verdict: Verdict::default() };
+        let mut verdict = VerdictBuilder { simulation: self, task, excused: false, verdict: Verdict::default() };
         match &task.rule {
             _ if self.is_gone(&task.object) => {}
-            Rule::Delete(Deleter::User(policy)) => collector::delete_on_request(&mut ruling, *policy),
-            Rule::Delete(Deleter::Namespace) => namespace::delete_content(&mut ruling),
-            Rule::Delete(Deleter::Definition) => crd::delete_instance(&mut ruling),
-            Rule::Collect => collector::collect(&mut ruling),
-            Rule::Release(hold) if self.is_waived(task) => finalizer::waive(&mut ruling, hold),
-            Rule::Release(Hold::Finalizer(name)) => finalizer::release(&mut ruling, name),
-            Rule::Release(Hold::Containers) => pod::stop(&mut ruling),
-            Rule::Release(Hold::Content) => namespace::empty(&mut ruling),
+            Rule::Delete(Deleter::User(policy)) => collector::delete_on_request(&mut verdict, *policy),
+            Rule::Delete(Deleter::Namespace) => namespace::delete_content(&mut verdict),
+            Rule::Delete(Deleter::Definition) => crd::delete_instance(&mut verdict),
+            Rule::Collect => collector::collect(&mut verdict),
+            Rule::Release(hold) if self.is_waived(task) => finalizer::waive(&mut verdict, hold),
+            Rule::Release(Hold::Finalizer(name)) => finalizer::release(&mut verdict, name),
+            Rule::Release(Hold::Containers) => pod::stop(&mut verdict),
+            Rule::Release(Hold::Content) => namespace::empty(&mut verdict),
         }
-        ruling.verdict
+        verdict.verdict
     }
 
     /// What has asked a live object to go, if anything has.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::api::{Json, Obj, Selector, Type, pod};
-use crate::model::{Race, Schedule, World};
+use crate::model::{Race, Schedule, Simulation};
 use crate::snapshot::{Filter, Unseen};
 use crate::text::some_of;
 
@@ -18,11 +18,11 @@ pub enum Backend {
 
 impl Backend {
     /// `service` is a reference with a namespace and a name, or null.
-    pub fn of(world: &World<'_>, service: &Value) -> Self {
+    pub fn of(simulation: &Simulation<'_>, service: &Value) -> Self {
         let Some((namespace, name)) = service.some_text("/namespace").zip(service.some_text("/name")) else {
             return Self::Up;
         };
-        let view = world.facts.view;
+        let view = simulation.context.view;
         let service = match view.get(Type::SERVICE, Some(namespace), name) {
             Ok(Some(service)) => service,
             Ok(None) => return Self::Lost(format!("its Service, {name} in {namespace}, does not exist")),
@@ -34,12 +34,13 @@ impl Backend {
         } else {
             view.list(Type::POD, Some(namespace), Filter::Labels(selector)).items
         };
-        let doomed = world.is_deleting(&service) || world.is_in_deleted_namespace(&service);
-        let pods_lost = !pods.is_empty() && pods.iter().all(|pod| world.is_deleting(pod) && !world.replaces(pod));
+        let doomed = simulation.is_deleting(&service) || simulation.is_in_deleted_namespace(&service);
+        let pods_lost =
+            !pods.is_empty() && pods.iter().all(|pod| simulation.is_deleting(pod) && !simulation.replaces(pod));
         if doomed || pods_lost {
-            world.name_race(Race::Backend);
+            simulation.name_race(Race::Backend);
         }
-        if world.is_gone(&service) || (doomed && pods_lost) {
+        if simulation.is_gone(&service) || (doomed && pods_lost) {
             return Self::Lost(format!("its backend, {service}, goes with the deletion"));
         }
         if pods_lost {
@@ -80,16 +81,16 @@ impl Backend {
     }
 }
 
-impl World<'_> {
+impl Simulation<'_> {
     /// Whether something will make a new Pod in this one's place.
     pub(in crate::model) fn replaces(&self, pod: &Obj) -> bool {
-        let owner_stays = |uid| self.facts.view.snapshot.object(uid).is_none_or(|owner| !self.is_deleting(owner));
+        let owner_stays = |uid| self.context.view.snapshot.object(uid).is_none_or(|owner| !self.is_deleting(owner));
         pod.controller().is_some_and(|owner| owner_stays(&owner.uid)) && !self.is_in_deleted_namespace(pod)
     }
 
     /// A deleted Pod keeps working until its containers stop, but only a kind schedule counts on that.
     pub(in crate::model) fn has_stopped(&self, pod: &Obj) -> bool {
         self.is_deleting(pod)
-            && (self.schedule == Schedule::Harsh || !self.holds(pod).contains(&crate::model::Hold::Containers))
+            && (self.schedule == Schedule::WorstCase || !self.holds(pod).contains(&crate::model::Hold::Containers))
     }
 }

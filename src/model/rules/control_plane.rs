@@ -5,7 +5,7 @@ use crate::api::{Depth, Obj, Type};
 use crate::attribution::lease;
 use crate::causes::{Cause, Code, Remedy};
 use crate::change::Command;
-use crate::model::{Facts, Rule, Ruling, World};
+use crate::model::{Context, Rule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Query, Want};
 
 const LEASE: &str = "kube-controller-manager";
@@ -13,8 +13,8 @@ const LEASE: &str = "kube-controller-manager";
 const TOLERANT_COLLECTOR: u32 = 32;
 
 /// Without leader election there is no Lease, and a tenant cannot read it. Neither is a sign of trouble.
-fn its_lease(facts: &Facts<'_>) -> Option<Obj> {
-    facts.view.get(Type::LEASE, Some("kube-system"), LEASE).ok().flatten()
+fn its_lease(context: &Context<'_>) -> Option<Obj> {
+    context.view.get(Type::LEASE, Some("kube-system"), LEASE).ok().flatten()
 }
 
 fn stalled(held: &Obj, summary: &str) -> Cause {
@@ -25,57 +25,57 @@ fn stalled(held: &Obj, summary: &str) -> Cause {
     ))
 }
 
-fn stopped(facts: &Facts<'_>, held: &Obj) -> Option<Cause> {
-    let lease = its_lease(facts).filter(|lease| lease::has_run_out(lease, facts.view.now()))?;
+fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
+    let lease = its_lease(context).filter(|lease| lease::has_run_out(lease, context.view.now()))?;
     let cause = stalled(held, "kube-controller-manager is not running, and it is what finishes deletions")
-        .because(lease::describe(&lease, facts.view.now()));
+        .because(lease::describe(&lease, context.view.now()));
     Some(Cause { everywhere: true, ..cause })
 }
 
 /// The cause of last resort: the model finishes a deletion that the cluster has not.
-pub fn idle(facts: &Facts<'_>, held: &Obj) -> Cause {
+pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
     stalled(held, "nothing holds it, and the control plane has not acted yet")
         .likely()
-        .because_of(its_lease(facts).map(|lease| lease::describe(&lease, facts.view.now())))
+        .because_of(its_lease(context).map(|lease| lease::describe(&lease, context.view.now())))
         .because(
             "controllers back off after errors: a namespace's for up to 5 minutes, the garbage collector for up to 17",
         )
 }
 
-pub fn require(ruling: &mut Ruling<'_>) {
-    if let Some(cause) = stopped(ruling.world.facts, ruling.object()) {
-        ruling.blame(cause);
+pub fn require(verdict: &mut VerdictBuilder<'_>) {
+    if let Some(cause) = stopped(verdict.simulation.context, verdict.object()) {
+        verdict.blame(cause);
     }
 }
 
-pub fn require_collector(ruling: &mut Ruling<'_>) {
-    require(ruling);
-    for cause in unlistable(ruling.world) {
-        ruling.blame(cause);
+pub fn require_collector(verdict: &mut VerdictBuilder<'_>) {
+    require(verdict);
+    for cause in unlistable(verdict.simulation) {
+        verdict.blame(cause);
     }
 }
 
 /// The cause is named where an object is held. What only waits to be deleted stands still in silence.
-pub fn is_stopped(world: &World<'_>, object: &Obj) -> bool {
-    stopped(world.facts, object).is_some_and(|cause| !world.is_lifted(&Rule::Collect.on(object), &cause))
+pub fn is_stopped(simulation: &Simulation<'_>, object: &Obj) -> bool {
+    stopped(simulation.context, object).is_some_and(|cause| !simulation.is_lifted(&Rule::Collect.on(object), &cause))
 }
 
-pub fn stops_collector(world: &World<'_>, object: &Obj) -> bool {
-    is_stopped(world, object)
-        || unlistable(world).iter().any(|cause| !world.is_lifted(&Rule::Collect.on(object), cause))
+pub fn stops_collector(simulation: &Simulation<'_>, object: &Obj) -> bool {
+    is_stopped(simulation, object)
+        || unlistable(simulation).iter().any(|cause| !simulation.is_lifted(&Rule::Collect.on(object), cause))
 }
 
-fn unlistable(world: &World<'_>) -> Vec<Cause> {
-    let (facts, discovery) = (world.facts, world.facts.view.discovery());
+fn unlistable(simulation: &Simulation<'_>) -> Vec<Cause> {
+    let (context, discovery) = (simulation.context, simulation.context.view.discovery());
     if discovery.is_at_least(TOLERANT_COLLECTOR) {
         return Vec::new();
     }
-    let converted = facts.deletable_types().filter(|resource| conversion::may_be_converted(discovery, resource));
+    let converted = context.deletable_types().filter(|resource| conversion::may_be_converted(discovery, resource));
     converted
         .filter_map(|resource| {
             let (_, failure) =
-                facts.view.query_any_version(&Query::new(resource, None, Filter::All), Depth::Cached, Want::Coverage);
-            let cause = conversion::cause(world, resource, Some(&failure?)).likely().because(
+                context.view.query_any_version(&Query::new(resource, None, Filter::All), Depth::Cached, Want::Coverage);
+            let cause = conversion::cause(simulation, resource, Some(&failure?)).likely().because(
                 "before Kubernetes 1.32 the garbage collector does nothing at all while one type cannot be listed",
             );
             Some(Cause { everywhere: true, ..cause })

@@ -1,67 +1,67 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
-use super::admission::{self, Request};
+use super::admission::{self, ApiCall};
 use crate::api::{Depth, Json, Obj, Type};
-use crate::attribution::{Attribution, Candidate, Server, health, lease};
+use crate::attribution::{Attribution, Candidate, Controller, health, lease};
 use crate::catalogue;
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
-use crate::model::{Actor, Effect, Race, Reach, Ruling, World};
+use crate::model::{Actor, Effect, Race, Reach, Simulation, VerdictBuilder};
 use crate::snapshot::kept::{is_pause_key, prerequisites};
 use crate::snapshot::{Filter, Gap, Unseen};
 use crate::text::some_of;
 
-pub fn release(ruling: &mut Ruling<'_>, finalizer: &str, served_as: Option<&str>) {
-    let (world, facts) = (ruling.world, ruling.world.facts);
-    ruling.then(Actor::Controller, Effect::Release);
-    let (held, unread) = match facts.view.whole(ruling.object()) {
+pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Option<&str>) {
+    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    verdict.then(Actor::Controller, Effect::Release);
+    let (held, unread) = match context.view.whole(verdict.object()) {
         Ok(held) => (held, None),
-        Err(unseen) => (ruling.object().clone(), Some(unseen)),
+        Err(unseen) => (verdict.object().clone(), Some(unseen)),
     };
-    let attribution = facts.attributions.of(facts.view, &held, served_as.unwrap_or(finalizer), unread);
-    let case = Case { world, held: &held, finalizer, attribution: &attribution };
+    let attribution = context.attributions.of(context.view, &held, served_as.unwrap_or(finalizer), unread);
+    let case = Case { simulation, held: &held, finalizer, attribution: &attribution };
     let candidate = case.chosen();
-    let fault = match (&attribution.server, candidate) {
-        (Server::Pending, _) => None,
+    let fault = match (&attribution.controller, candidate) {
+        (Controller::Pending, _) => None,
         (_, Some(candidate)) => case.fault_of(candidate),
-        (Server::Nobody, _) => Some(case.missing("nothing in the cluster serves")),
-        (Server::LapsedLease(lapsed), _) => Some(case.lapsed(lapsed)),
-        (Server::OutOfSight(reason), _) => {
-            ruling.doubt_gaps(&attribution.gaps);
+        (Controller::Nobody, _) => Some(case.missing("nothing in the cluster serves")),
+        (Controller::LapsedLease(lapsed), _) => Some(case.lapsed(lapsed)),
+        (Controller::OutOfSight(reason), _) => {
+            verdict.doubt_gaps(&attribution.gaps);
             if attribution.gaps.is_empty() {
-                ruling.doubt_gaps(&[Gap::new(format!("the controller for {finalizer}"), reason)]);
+                verdict.doubt_gaps(&[Gap::new(format!("the controller for {finalizer}"), reason)]);
             }
             Some(case.unknown(reason))
         }
-        (Server::Outside | Server::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
+        (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
-    let excused = ruling.excused;
+    let excused = verdict.excused;
     if let Some(cause) = fault {
-        ruling.blame(case.finish(cause, candidate));
+        verdict.blame(case.finish(cause, candidate));
     }
-    if ruling.is_clear() {
-        let wake = if ruling.excused == excused { vec![Change::Nudge.to(&held)] } else { Vec::new() };
-        admission::check(ruling, request_for(&held, finalizer), facts.is_overdue(&held), wake);
+    if verdict.is_clear() {
+        let wake = if verdict.excused == excused { vec![Change::Nudge.to(&held)] } else { Vec::new() };
+        admission::check(verdict, request_for(&held, finalizer), context.is_overdue(&held), wake);
     }
-    let distrusted = ruling.is_clear() && (world.distrusts)(finalizer);
-    if (ruling.is_unexplained() || distrusted) && !matches!(attribution.server, Server::Pending) {
-        ruling.blame(case.finish(case.not_finishing(candidate), candidate));
+    let distrusted = verdict.is_clear() && (simulation.distrusts)(finalizer);
+    if (verdict.is_unexplained() || distrusted) && !matches!(attribution.controller, Controller::Pending) {
+        verdict.blame(case.finish(case.not_finishing(candidate), candidate));
     }
 }
 
 /// A finalizer that by Kubernetes' own rules nobody removes.
-pub fn unserved(ruling: &mut Ruling<'_>, finalizer: &str, why: &str) {
-    let held = ruling.object();
+pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: &str) {
+    let held = verdict.object();
     let cause = Cause::new(Code::ControllerMissing, held, format!("nothing removes the finalizer {finalizer} here"));
-    ruling.blame(cause.on_finalizer(finalizer).because(why).remedy(strip(held, finalizer, Level::Force)));
-    if ruling.is_clear() {
-        admission::check(ruling, Request::Update(Some(finalizer)), false, Vec::new());
+    verdict.blame(cause.on_finalizer(finalizer).because(why).remedy(strip(held, finalizer, Level::Force)));
+    if verdict.is_clear() {
+        admission::check(verdict, ApiCall::Update(Some(finalizer)), false, Vec::new());
     }
-    ruling.then(Actor::User, Effect::Release);
+    verdict.then(Actor::User, Effect::Release);
 }
 
-fn request_for<'a>(held: &Obj, finalizer: &'a str) -> Request<'a> {
-    if held.has_spec_finalizer(finalizer) { Request::Finalize } else { Request::Update(Some(finalizer)) }
+fn request_for<'a>(held: &Obj, finalizer: &'a str) -> ApiCall<'a> {
+    if held.has_spec_finalizer(finalizer) { ApiCall::Finalize } else { ApiCall::Update(Some(finalizer)) }
 }
 
 /// Removing a finalizer by hand, with what that leaves behind.
@@ -77,7 +77,7 @@ pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
 }
 
 struct Case<'c> {
-    world: &'c World<'c>,
+    simulation: &'c Simulation<'c>,
     held: &'c Obj,
     finalizer: &'c str,
     attribution: &'c Attribution,
@@ -85,15 +85,15 @@ struct Case<'c> {
 
 impl<'c> Case<'c> {
     fn candidates(&self) -> &'c [Candidate] {
-        match &self.attribution.server {
-            Server::Workloads(candidates) => candidates,
+        match &self.attribution.controller {
+            Controller::Workloads(candidates) => candidates,
             _ => &[],
         }
     }
 
     /// Among equals, a sick one explains a real hang best; otherwise a healthy one gets the benefit of the doubt.
     fn chosen(&self) -> Option<&'c Candidate> {
-        let hangs = self.world.facts.is_overdue(self.held);
+        let hangs = self.simulation.context.is_overdue(self.held);
         match self.candidates() {
             [only] => Some(only),
             all => all.iter().min_by_key(|candidate| self.fault_of(candidate).is_some() != hangs),
@@ -149,7 +149,7 @@ impl<'c> Case<'c> {
 
     fn lapsed(&self, lapsed: &Obj) -> Cause {
         self.of_controller(Code::ControllerDown, "has stopped renewing its Lease")
-            .because(lease::describe(lapsed, self.world.facts.view.now()))
+            .because(lease::describe(lapsed, self.simulation.context.view.now()))
             .remedy(Remedy::advice(
                 "it may run in the control plane, out of sight: restart it, or ask whoever runs the cluster",
             ))
@@ -176,21 +176,23 @@ impl<'c> Case<'c> {
     }
 
     fn fault_of(&self, candidate: &Candidate) -> Option<Cause> {
-        let (world, workload) = (self.world, &candidate.workload);
-        let pods = health::pods(world.facts.view, workload);
-        let doomed = world.is_deleting(workload) || world.is_in_deleted_namespace(workload);
+        let (simulation, workload) = (self.simulation, &candidate.workload);
+        let pods = health::pods(simulation.context.view, workload);
+        let doomed = simulation.is_deleting(workload) || simulation.is_in_deleted_namespace(workload);
         if doomed {
-            world.name_race(Race::Controller);
+            simulation.name_race(Race::Controller);
             let stopped = if pods.items.is_empty() && pods.unseen.is_some() {
-                world.schedule == crate::model::Schedule::Harsh
+                simulation.schedule == crate::model::Schedule::WorstCase
             } else {
-                pods.items.iter().all(|pod| world.has_stopped(pod))
+                pods.items.iter().all(|pod| simulation.has_stopped(pod))
             };
             if stopped {
                 return Some(self.missing("the deletion takes away the controller that removes"));
             }
         }
-        if let Some(down) = health::trouble(world.facts.view, candidate, &pods, world.facts.is_overdue(self.held)) {
+        if let Some(down) =
+            health::trouble(simulation.context.view, candidate, &pods, simulation.context.is_overdue(self.held))
+        {
             let cause = self
                 .of_controller(Code::ControllerDown, &down.state)
                 .certain_if(down.certain)
@@ -205,26 +207,26 @@ impl<'c> Case<'c> {
     }
 
     fn forbidden(&self, candidate: &Candidate) -> Option<Cause> {
-        let world = self.world;
+        let simulation = self.simulation;
         let (namespace, account) = (candidate.workload.namespace().unwrap_or_default(), &candidate.account);
         let account_goes = || {
-            let listed = world.facts.view.list_at(
+            let listed = simulation.context.view.list_at(
                 Type::SERVICE_ACCOUNT,
                 Some(namespace),
                 Filter::Name(account.clone()),
                 Depth::Cached,
             );
-            listed.items.iter().any(|account| world.is_gone(account))
+            listed.items.iter().any(|account| simulation.is_gone(account))
         };
         let why = if candidate.grants.is_empty() {
             if !self.attribution.rights_are_known {
                 return None;
             }
             format!("no binding lets its ServiceAccount, {account}, update {}", self.held.resource.qualified())
-        } else if candidate.grants.iter().all(|(binding, role)| world.is_gone(binding) || world.is_gone(role))
-            || (world.facts.settings.reach == Reach::Everywhere && account_goes())
+        } else if candidate.grants.iter().all(|(binding, role)| simulation.is_gone(binding) || simulation.is_gone(role))
+            || (simulation.context.settings.reach == Reach::Everywhere && account_goes())
         {
-            world.name_race(Race::Controller);
+            simulation.name_race(Race::Controller);
             format!("the deletion takes away its ServiceAccount, {account}, or that account's rights")
         } else {
             return None;
@@ -274,14 +276,14 @@ impl<'c> Case<'c> {
     }
 
     fn lacks_prerequisite(&self) -> Option<Cause> {
-        let (world, held) = (self.world, self.held);
+        let (simulation, held) = (self.simulation, self.held);
         let named = if held.resource.is_built_in() { Vec::new() } else { prerequisites(held.body()) };
         named.into_iter().find_map(|needed| {
             let namespace = needed.namespace.as_deref().or(held.namespace())?;
-            let found = world.facts.view.list_at(needed.wanted, Some(namespace), Filter::Name(needed.name.as_str().into()), Depth::Metadata);
+            let found = simulation.context.view.list_at(needed.wanted, Some(namespace), Filter::Name(needed.name.as_str().into()), Depth::Metadata);
             let fate = match (found.items.first(), found.unseen) {
-                (Some(found), _) if world.is_gone(found) => {
-                    world.name_race(Race::Prerequisite);
+                (Some(found), _) if simulation.is_gone(found) => {
+                    simulation.name_race(Race::Prerequisite);
                     "is deleted along with it"
                 }
                 (None, None) => "does not exist",

@@ -3,7 +3,7 @@
 use crate::api::{Depth, Discovery, Json, Obj, Object, Resource, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
-use crate::model::{Backend, Ruling, World};
+use crate::model::{Backend, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Filter, Query, Want};
 
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
@@ -12,29 +12,33 @@ pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
     !resource.is_built_in() && discovery.versions_of(resource).count() > 1
 }
 
-pub fn check(ruling: &mut Ruling<'_>, object: &Obj) {
-    let (world, view) = (ruling.world, ruling.world.facts.view);
+pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
+    let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     if !may_be_converted(view.discovery(), &object.resource) {
         return;
     }
     let Some(preferred) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else { return };
     let definition = view.get(Type::CRD, None, &preferred.qualified()).ok().flatten();
-    let is_dead =
-        |world: &World<'_>| definition.as_ref().is_some_and(|definition| dead_converter(world, definition).is_some());
+    let is_dead = |simulation: &Simulation<'_>| {
+        definition.as_ref().is_some_and(|definition| dead_converter(simulation, definition).is_some())
+    };
     // The server's cache keeps what it converted while the converter lived, so only a consistent read is a test.
     let is_by_url = definition
         .as_ref()
         .is_none_or(|definition| is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null());
-    if *preferred != object.resource || is_dead(world) || is_by_url {
+    if *preferred != object.resource || is_dead(simulation) || is_by_url {
         let query = Query::new(preferred, object.namespace(), Filter::Name(object.name.clone()));
         if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage) {
-            return ruling.blame(cause(world, preferred, Some(&failure)));
+            return verdict.blame(cause(simulation, preferred, Some(&failure)));
         }
     }
     // It could be read, so the converter works now or is not needed. The deletion may still take it away.
     let mut stored = definition.iter().flat_map(|definition| definition.body().texts("/status/storedVersions"));
-    if stored.any(|version| version != preferred.version) && is_dead(world) && !is_dead(&World::present(world.facts)) {
-        ruling.blame(cause(world, preferred, None).likely());
+    if stored.any(|version| version != preferred.version)
+        && is_dead(simulation)
+        && !is_dead(&Simulation::present(simulation.context))
+    {
+        verdict.blame(cause(simulation, preferred, None).likely());
     }
 }
 
@@ -43,13 +47,13 @@ fn is_converted_by_webhook(definition: &Object) -> bool {
 }
 
 /// What is wrong with a CRD's converter, if it has one.
-pub fn dead_converter(world: &World<'_>, definition: &Object) -> Option<String> {
-    is_converted_by_webhook(definition).then(|| Backend::of(world, definition.body().at(SERVICE)).trouble())?
+pub fn dead_converter(simulation: &Simulation<'_>, definition: &Object) -> Option<String> {
+    is_converted_by_webhook(definition).then(|| Backend::of(simulation, definition.body().at(SERVICE)).trouble())?
 }
 
-pub fn cause(world: &World<'_>, resource: &Resource, failure: Option<&Failure>) -> Cause {
+pub fn cause(simulation: &Simulation<'_>, resource: &Resource, failure: Option<&Failure>) -> Cause {
     let name = resource.qualified();
-    let definition = world.facts.view.get(Type::CRD, None, &name).ok().flatten().unwrap_or_else(|| {
+    let definition = simulation.context.view.get(Type::CRD, None, &name).ok().flatten().unwrap_or_else(|| {
         Object::named(
             &Resource::guessed("apiextensions.k8s.io/v1", "CustomResourceDefinition", false).into(),
             None,
@@ -57,7 +61,7 @@ pub fn cause(world: &World<'_>, resource: &Resource, failure: Option<&Failure>) 
         )
         .into()
     });
-    let remedy = if world.is_deleting(&definition) {
+    let remedy = if simulation.is_deleting(&definition) {
         Remedy::new(
             Level::Force,
             "turn conversion off, as all instances are being deleted",
@@ -74,7 +78,8 @@ pub fn cause(world: &World<'_>, resource: &Resource, failure: Option<&Failure>) 
         format!("the conversion webhook of {name} does not answer"),
     )
     .because_of(
-        dead_converter(world, &definition).or_else(|| failure.map(|failure| format!("the server says: {failure}"))),
+        dead_converter(simulation, &definition)
+            .or_else(|| failure.map(|failure| format!("the server says: {failure}"))),
     )
     .remedy(remedy)
 }

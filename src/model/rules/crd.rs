@@ -1,12 +1,12 @@
 //! A CRD waits for its instances, which the API server itself deletes, past admission.
 
-use super::admission::{self, Request};
+use super::admission::{self, ApiCall};
 use super::conversion;
 use crate::api::{CRD_CLEANUP, Depth, Object};
-use crate::model::{Actor, Deleter, Effect, Facts, Link, Rule, Ruling};
+use crate::model::{Actor, Context, Deleter, Effect, Link, Rule, VerdictBuilder};
 use crate::snapshot::{Failure, Filter, Gap, Listing, Query, Unseen, Want};
 
-impl Facts<'_> {
+impl Context<'_> {
     pub fn instances(&self, definition: &Object) -> (Listing, Option<Failure>) {
         let (plural, group) = definition.name.split_once('.').unwrap_or_default();
         match self.view.discovery().by_plural(group, plural) {
@@ -24,28 +24,28 @@ impl Facts<'_> {
     }
 }
 
-pub fn await_instances(ruling: &mut Ruling<'_>) {
-    let (world, definition) = (ruling.world, ruling.object());
-    let (instances, unconvertible) = world.facts.instances(definition);
+pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
+    let (simulation, definition) = (verdict.simulation, verdict.object());
+    let (instances, unconvertible) = simulation.context.instances(definition);
     let (plural, group) = definition.name.split_once('.').unwrap_or_default();
-    match unconvertible.zip(world.facts.view.discovery().by_plural(group, plural)) {
+    match unconvertible.zip(simulation.context.view.discovery().by_plural(group, plural)) {
         Some((failure, resource)) if instances.items.is_empty() => {
-            ruling.blame(conversion::cause(world, resource, Some(&failure)))
+            verdict.blame(conversion::cause(simulation, resource, Some(&failure)))
         }
-        _ => ruling.doubt(instances.unseen),
+        _ => verdict.doubt(instances.unseen),
     }
     for instance in &instances.items {
-        ruling.wait(instance, Link::Instance, Rule::Delete(Deleter::Definition));
+        verdict.wait(instance, Link::Instance, Rule::Delete(Deleter::Definition));
     }
-    if ruling.is_clear() {
-        admission::check(ruling, Request::Update(Some(CRD_CLEANUP)), ruling.is_unexplained(), Vec::new());
+    if verdict.is_clear() {
+        admission::check(verdict, ApiCall::Update(Some(CRD_CLEANUP)), verdict.is_unexplained(), Vec::new());
     }
-    ruling.then(Actor::ApiServer, Effect::Release);
+    verdict.then(Actor::ApiServer, Effect::Release);
 }
 
-pub fn delete_instance(ruling: &mut Ruling<'_>) {
-    if !ruling.world.is_deleting(ruling.object()) {
-        conversion::check(ruling, ruling.object());
-        ruling.then(Actor::ApiServer, Effect::delete(None));
+pub fn delete_instance(verdict: &mut VerdictBuilder<'_>) {
+    if !verdict.simulation.is_deleting(verdict.object()) {
+        conversion::check(verdict, verdict.object());
+        verdict.then(Actor::ApiServer, Effect::delete(None));
     }
 }

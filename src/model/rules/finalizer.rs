@@ -1,11 +1,11 @@
 //! Sends each finalizer to the rule of whoever removes it.
 
-use super::admission::{self, Request};
+use super::admission::{self, ApiCall};
 use super::{collector, control_plane, controller, crd, protection};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
 use crate::change::Change;
-use crate::model::{Actor, Effect, Hold, Ruling};
+use crate::model::{Actor, Effect, Hold, VerdictBuilder};
 
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// From this version on, the Job controller leaves alone the Pods that another kind of controller owns.
@@ -52,53 +52,53 @@ pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
     matches!(keeper(object, finalizer), Keeper::ThirdParty)
 }
 
-pub fn release(ruling: &mut Ruling<'_>, finalizer: &str) {
-    let keeper = keeper(ruling.object(), finalizer);
+pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
+    let keeper = keeper(verdict.object(), finalizer);
     match keeper {
-        Keeper::Collector if finalizer == FOREGROUND => return collector::await_dependents(ruling),
-        Keeper::Collector => return collector::orphan_dependents(ruling),
-        Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(ruling),
+        Keeper::Collector if finalizer == FOREGROUND => return collector::await_dependents(verdict),
+        Keeper::Collector => return collector::orphan_dependents(verdict),
+        Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
         Keeper::Nobody => {
             return controller::unserved(
-                ruling,
+                verdict,
                 finalizer,
                 "Kubernetes removes it only from another kind of object or list",
             );
         }
-        Keeper::ControlPlane | Keeper::ThirdParty => protection::await_users(ruling, finalizer),
+        Keeper::ControlPlane | Keeper::ThirdParty => protection::await_users(verdict, finalizer),
     }
-    if !ruling.is_clear() {
+    if !verdict.is_clear() {
         return;
     }
-    let tracker = if finalizer == JOB_TRACKING { job_tracker(ruling) } else { Tracker::JobController };
+    let tracker = if finalizer == JOB_TRACKING { job_tracker(verdict) } else { Tracker::JobController };
     match (keeper, tracker) {
-        (Keeper::ThirdParty, _) => controller::release(ruling, finalizer, None),
-        (_, Tracker::ManagedBy(manager)) => controller::release(ruling, finalizer, Some(&manager)),
+        (Keeper::ThirdParty, _) => controller::release(verdict, finalizer, None),
+        (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
         (_, Tracker::Nobody) => controller::unserved(
-            ruling,
+            verdict,
             finalizer,
             "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
         ),
         (_, Tracker::JobController) => {
-            control_plane::require(ruling);
-            if ruling.is_clear() {
-                let wake = vec![Change::Nudge.to(ruling.object())];
-                admission::check(ruling, Request::Update(Some(finalizer)), ruling.is_unexplained(), wake);
+            control_plane::require(verdict);
+            if verdict.is_clear() {
+                let wake = vec![Change::Nudge.to(verdict.object())];
+                admission::check(verdict, ApiCall::Update(Some(finalizer)), verdict.is_unexplained(), wake);
             }
-            ruling.then(Actor::ControllerManager, Effect::Release);
+            verdict.then(Actor::ControllerManager, Effect::Release);
         }
     }
 }
 
 /// A hold that somebody removes by hand still has to pass admission.
-pub fn waive(ruling: &mut Ruling<'_>, hold: &Hold) {
+pub fn waive(verdict: &mut VerdictBuilder<'_>, hold: &Hold) {
     let request = match hold {
-        Hold::Finalizer(name) => Request::Update(Some(name)),
-        Hold::Content => Request::Finalize,
-        Hold::Containers => Request::Delete,
+        Hold::Finalizer(name) => ApiCall::Update(Some(name)),
+        Hold::Content => ApiCall::Finalize,
+        Hold::Containers => ApiCall::Delete,
     };
-    admission::check(ruling, request, false, Vec::new());
-    ruling.then(Actor::User, Effect::Release);
+    admission::check(verdict, request, false, Vec::new());
+    verdict.then(Actor::User, Effect::Release);
 }
 
 enum Tracker {
@@ -107,8 +107,8 @@ enum Tracker {
     Nobody,
 }
 
-fn job_tracker(ruling: &Ruling<'_>) -> Tracker {
-    let (pod, view) = (ruling.object(), ruling.world.facts.view);
+fn job_tracker(verdict: &VerdictBuilder<'_>) -> Tracker {
+    let (pod, view) = (verdict.object(), verdict.simulation.context.view);
     let Some(owner) = pod.controller() else { return Tracker::JobController };
     if owner.kind != "Job" || owner.api_version != "batch/v1" {
         return if view.discovery().is_at_least(JOB_CONTROLLER_IS_STRICT) {
@@ -121,7 +121,7 @@ fn job_tracker(ruling: &Ruling<'_>) -> Tracker {
         .get(Type::JOB, pod.namespace(), &owner.name)
         .ok()
         .flatten()
-        .filter(|job| job.uid == owner.uid && !ruling.world.is_gone(job));
+        .filter(|job| job.uid == owner.uid && !verdict.simulation.is_gone(job));
     match job.as_ref().and_then(|job| job.body().some_text("/spec/managedBy")) {
         None | Some("kubernetes.io/job-controller") => Tracker::JobController,
         Some(manager) => Tracker::ManagedBy(manager.to_owned()),

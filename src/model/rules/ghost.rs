@@ -3,10 +3,10 @@
 use crate::api::{Obj, Object, Resource};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Action, Change, Command};
-use crate::model::{Facts, World};
+use crate::model::{Context, Simulation};
 
-pub fn is_ghost(facts: &Facts<'_>, object: &Object) -> bool {
-    object.namespace().is_some_and(|namespace| matches!(facts.namespace(namespace), Ok(None)))
+pub fn is_ghost(context: &Context<'_>, object: &Object) -> bool {
+    object.namespace().is_some_and(|namespace| matches!(context.namespace(namespace), Ok(None)))
 }
 
 fn cause(ghost: &Obj) -> Cause {
@@ -19,17 +19,18 @@ fn cause(ghost: &Obj) -> Cause {
 }
 
 /// A ghost that needs an update in order to go. `wake` are the steps that get that update tried again.
-pub fn unwritable(world: &World<'_>, ghost: &Obj, wake: &[Action]) -> Cause {
-    let (facts, name) = (world.facts, ghost.namespace.clone().unwrap_or_default());
+pub fn unwritable(simulation: &Simulation<'_>, ghost: &Obj, wake: &[Action]) -> Cause {
+    let (context, name) = (simulation.context, ghost.namespace.clone().unwrap_or_default());
     let namespace: Obj = Object::named(&Resource::guessed("v1", "Namespace", false).into(), None, &name).into();
-    let sweep = facts.sweep(&crate::model::Scope::Namespace(name.clone()));
-    let bystander = facts.content(&name).iter().find(|other| *other != ghost && !world.is_followed(other)).cloned();
-    let remedy = if bystander.is_none() && sweep.is_complete() {
+    let sweep = context.sweep(&crate::model::Scope::Namespace(name.clone()));
+    let other_ghost =
+        context.content(&name).iter().find(|other| *other != ghost && !simulation.is_followed(other)).cloned();
+    let remedy = if other_ghost.is_none() && sweep.is_complete() {
         let steps = [Change::CreateNamespace.to(&namespace)].into_iter().chain(wake.iter().cloned()).collect();
         Remedy::new(Level::Force, "create the namespace, free the object, and delete the namespace again", steps)
     } else {
-        let revived =
-            bystander.map_or("what could not be read".to_owned(), |other| format!("{other} too, and any other ghost"));
+        let revived = other_ghost
+            .map_or("what could not be read".to_owned(), |other| format!("{other} too, and any other ghost"));
         let advice = format!(
             "create the namespace again, free the object, then delete the namespace; that brings back {revived}"
         );

@@ -1,24 +1,24 @@
 //! The namespace controller: it deletes the content, Pods first, and then removes the finalizer `kubernetes`.
 
-use super::admission::{self, Request};
+use super::admission::{self, ApiCall};
 use super::{api_service, control_plane, conversion};
 use crate::api::{Depth, Json, Obj, Object, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command, Policy};
-use crate::model::{Actor, Deleter, Effect, Link, Rule, Ruling, Scope, World};
+use crate::model::{Actor, Deleter, Effect, Link, Rule, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
 use crate::text::clip;
 
 const PODS_GO_FIRST: u32 = 33;
 const SWEEP: Rule = Rule::Delete(Deleter::Namespace);
 
-pub fn empty(ruling: &mut Ruling<'_>) {
-    let (world, facts) = (ruling.world, ruling.world.facts);
-    ruling.then(Actor::ControllerManager, Effect::Release);
-    let name = &ruling.object().name;
-    let (sweep, content) = (facts.sweep(&Scope::Namespace(name.clone())), facts.content(name));
-    let broken_apis = api_service::unavailable(world);
-    let Some(namespace) = ruling.seen(facts.view.whole(ruling.object())) else { return };
+pub fn empty(verdict: &mut VerdictBuilder<'_>) {
+    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    verdict.then(Actor::ControllerManager, Effect::Release);
+    let name = &verdict.object().name;
+    let (sweep, content) = (context.sweep(&Scope::Namespace(name.clone())), context.content(name));
+    let broken_apis = api_service::unavailable(simulation);
+    let Some(namespace) = verdict.seen(context.view.whole(verdict.object())) else { return };
     // The controller skips a namespace whose spec.finalizers is empty, and has finished with one that lacks its own.
     if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(crate::api::KUBERNETES) {
         let others = namespace.spec_finalizers().count();
@@ -26,71 +26,80 @@ pub fn empty(ruling: &mut Ruling<'_>) {
             return;
         }
         if others == 0 && namespace.body().at("/spec").is_object() && namespace.known_uid().is_some() {
-            ruling.blame(finalizer_missing(&namespace, content.len()));
-            if !ruling.is_clear() {
+            verdict.blame(finalizer_missing(&namespace, content.len()));
+            if !verdict.is_clear() {
                 return;
             }
         }
     }
-    ruling.doubt_gaps(&sweep.gaps);
-    control_plane::require(ruling);
+    verdict.doubt_gaps(&sweep.gaps);
+    control_plane::require(verdict);
     for cause in broken_apis {
-        ruling.blame(cause);
+        verdict.blame(cause);
     }
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
-        ruling.blame(conversion::cause(world, resource, Some(failure)));
+        verdict.blame(conversion::cause(simulation, resource, Some(failure)));
     }
-    let pods = pods_in_the_way(world, &namespace);
+    let pods = pods_in_the_way(simulation, &namespace);
     for pod in &pods {
-        ruling.wait(pod, Link::Content, SWEEP);
+        verdict.wait(pod, Link::Content, SWEEP);
     }
     if pods.is_empty() {
         // Events hold nothing, unless admission refuses to let them go.
-        let events = if admission::guards_events(facts) {
-            facts.view.list_at(Type::EVENT, Some(name), Filter::All, Depth::Cached).items
+        let events = if admission::guards_events(context) {
+            context.view.list_at(Type::EVENT, Some(name), Filter::All, Depth::Cached).items
         } else {
             Vec::new()
         };
         for object in content.iter().chain(&events) {
-            ruling.wait(object, Link::Content, SWEEP);
+            verdict.wait(object, Link::Content, SWEEP);
         }
     }
-    if ruling.is_clear() {
-        let due = ruling.is_unexplained();
-        admission::check(ruling, Request::Status, due, Vec::new());
-        admission::check(ruling, Request::Finalize, due, Vec::new());
+    if verdict.is_clear() {
+        let due = verdict.is_unexplained();
+        admission::check(verdict, ApiCall::Status, due, Vec::new());
+        admission::check(verdict, ApiCall::Finalize, due, Vec::new());
     }
 }
 
-pub fn delete_content(ruling: &mut Ruling<'_>) {
-    let (world, object) = (ruling.world, ruling.object());
-    let Some(namespace) = world.facts.namespace_of(object).filter(|_| !control_plane::is_stopped(world, object)) else {
+pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
+    let (simulation, object) = (verdict.simulation, verdict.object());
+    let Some(namespace) =
+        simulation.context.namespace_of(object).filter(|_| !control_plane::is_stopped(simulation, object))
+    else {
         return;
     };
     if !object.is(Type::POD) {
-        for pod in pods_in_the_way(world, &namespace) {
-            ruling.wait(&pod, Link::PodsFirst, SWEEP);
+        for pod in pods_in_the_way(simulation, &namespace) {
+            verdict.wait(&pod, Link::PodsFirst, SWEEP);
         }
     }
-    if ruling.is_clear() {
+    if verdict.is_clear() {
         let failure = content_failure(&namespace).filter(|_| object.deletion.is_none());
-        admission::check(ruling, Request::Sweep, failure.is_some() && world.facts.is_overdue(&namespace), Vec::new());
-        if let Some(cause) = failure.and_then(|failure| too_large(world, object, failure)) {
-            ruling.blame(cause);
+        admission::check(
+            verdict,
+            ApiCall::Sweep,
+            failure.is_some() && simulation.context.is_overdue(&namespace),
+            Vec::new(),
+        );
+        if let Some(cause) = failure.and_then(|failure| too_large(simulation, object, failure)) {
+            verdict.blame(cause);
         }
     }
-    ruling.then(Actor::ControllerManager, Effect::delete(Some(Policy::Background)));
+    verdict.then(Actor::ControllerManager, Effect::delete(Some(Policy::Background)));
 }
 
-fn pods_in_the_way(world: &World<'_>, namespace: &Obj) -> Vec<Obj> {
-    if !world.facts.view.discovery().is_at_least(PODS_GO_FIRST) || world.without_pods.borrow().contains(namespace) {
+fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
+    if !simulation.context.view.discovery().is_at_least(PODS_GO_FIRST)
+        || simulation.without_pods.borrow().contains(namespace)
+    {
         return Vec::new();
     }
-    let content = world.facts.content(&namespace.name);
+    let content = simulation.context.content(&namespace.name);
     let pods: Vec<Obj> =
-        content.iter().filter(|object| object.is(Type::POD) && !world.is_gone(object)).cloned().collect();
+        content.iter().filter(|object| object.is(Type::POD) && !simulation.is_gone(object)).cloned().collect();
     if pods.is_empty() {
-        world.without_pods.borrow_mut().insert(namespace.clone());
+        simulation.without_pods.borrow_mut().insert(namespace.clone());
     }
     pods
 }
@@ -102,8 +111,8 @@ pub fn content_failure(namespace: &Object) -> Option<&str> {
 }
 
 /// A dry run never reaches etcd, so only the object's size shows this.
-fn too_large(world: &World<'_>, object: &Obj, failure: &str) -> Option<Cause> {
-    let bytes = failure.contains("too large").then(|| world.facts.view.whole(object).ok()?.bulk())??;
+fn too_large(simulation: &Simulation<'_>, object: &Obj, failure: &str) -> Option<Cause> {
+    let bytes = failure.contains("too large").then(|| simulation.context.view.whole(object).ok()?.bulk())??;
     let cause = Cause::new(Code::UpdateRejected, object, "it is too large for etcd to store with a deletionTimestamp")
         .because(format!("{object} takes {bytes} bytes; etcd's usual limit is 1.5 MiB"))
         .because(format!("the namespace reports: {}", clip(failure, 240)))

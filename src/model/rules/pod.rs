@@ -1,61 +1,61 @@
 //! A scheduled Pod stays until its kubelet confirms that the containers have stopped.
 
-use super::admission::{self, Request};
+use super::admission::{self, ApiCall};
 use super::control_plane;
 use crate::api::{Json, Obj, Span, Type, pod};
 use crate::attribution::lease;
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
-use crate::model::{Actor, Effect, Facts, Ruling};
+use crate::model::{Actor, Context, Effect, VerdictBuilder};
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The first version in which that taint works without a feature gate.
 const TAINT_WORKS: u32 = 26;
 
-pub fn stop(ruling: &mut Ruling<'_>) {
-    let facts = ruling.world.facts;
-    ruling.then(Actor::ApiServer, Effect::Release);
-    let Some(pod) = ruling.seen(facts.view.whole(ruling.object())) else { return };
+pub fn stop(verdict: &mut VerdictBuilder<'_>) {
+    let context = verdict.simulation.context;
+    verdict.then(Actor::ApiServer, Effect::Release);
+    let Some(pod) = verdict.seen(context.view.whole(verdict.object())) else { return };
     let Some(node_name) = pod::node(&pod) else { return };
     if pod::grace_seconds(&pod) == 0 || (pod.deletion.is_none() && pod::is_finished(&pod)) {
         return;
     }
-    let node = match facts.view.get(Type::NODE, None, node_name) {
-        Ok(Some(node)) if !ruling.world.is_gone(&node) && !is_out_of_service(facts, &node) => Some(node),
+    let node = match context.view.get(Type::NODE, None, node_name) {
+        Ok(Some(node)) if !verdict.simulation.is_gone(&node) && !is_out_of_service(context, &node) => Some(node),
         Ok(_) => {
             // The pod garbage collector takes over.
-            control_plane::require(ruling);
-            return ruling.then(Actor::ControllerManager, Effect::Release);
+            control_plane::require(verdict);
+            return verdict.then(Actor::ControllerManager, Effect::Release);
         }
         // The Pods of a silent node are marked as not ready.
         Err(_) if pod::is_ready(&pod) => None,
-        Err(unseen) => return ruling.doubt([unseen]),
+        Err(unseen) => return verdict.doubt([unseen]),
     };
-    ruling.then(Actor::Kubelet, Effect::Release);
-    if let Some((node, silence)) = node.as_ref().and_then(|node| Some((node, silence(facts, node)?))) {
-        ruling.blame(unreachable(facts, &pod, node, silence));
-    } else if let Some(deadline) = pod.deletion.filter(|deadline| *deadline > facts.view.now()) {
-        ruling.blame(grace_period_running(&pod, deadline.since(facts.view.now())));
+    verdict.then(Actor::Kubelet, Effect::Release);
+    if let Some((node, silence)) = node.as_ref().and_then(|node| Some((node, silence(context, node)?))) {
+        verdict.blame(unreachable(context, &pod, node, silence));
+    } else if let Some(deadline) = pod.deletion.filter(|deadline| *deadline > context.view.now()) {
+        verdict.blame(grace_period_running(&pod, deadline.since(context.view.now())));
     }
-    if ruling.is_clear() {
+    if verdict.is_clear() {
         // The kubelet deletes a Pod only once it has recorded that the containers have ended.
-        admission::check(ruling, Request::Status, false, Vec::new());
-        admission::check(ruling, Request::Delete, ruling.is_unexplained(), Vec::new());
+        admission::check(verdict, ApiCall::Status, false, Vec::new());
+        admission::check(verdict, ApiCall::Delete, verdict.is_unexplained(), Vec::new());
     }
-    if ruling.is_unexplained() {
-        ruling.blame(not_finishing(&pod, node_name).certain_if(node.is_some()));
+    if verdict.is_unexplained() {
+        verdict.blame(not_finishing(&pod, node_name).certain_if(node.is_some()));
     }
 }
 
-fn is_out_of_service(facts: &Facts<'_>, node: &Obj) -> bool {
-    facts.view.discovery().is_at_least(TAINT_WORKS)
+fn is_out_of_service(context: &Context<'_>, node: &Obj) -> bool {
+    context.view.discovery().is_at_least(TAINT_WORKS)
         && node.body().list("/spec/taints").iter().any(|taint| taint.text("/key") == OUT_OF_SERVICE)
         && node.condition("Ready").is_none_or(|ready| ready.text("/status") != "True")
 }
 
-fn silence(facts: &Facts<'_>, node: &Obj) -> Option<String> {
-    let now = facts.view.now();
-    let heartbeat = facts.view.get(Type::LEASE, Some("kube-node-lease"), &node.name).ok().flatten();
+fn silence(context: &Context<'_>, node: &Obj) -> Option<String> {
+    let now = context.view.now();
+    let heartbeat = context.view.get(Type::LEASE, Some("kube-node-lease"), &node.name).ok().flatten();
     match (node.condition("Ready"), heartbeat) {
         (Some(ready), _) if ready.text("/status") == "Unknown" => {
             let since =
@@ -68,8 +68,8 @@ fn silence(facts: &Facts<'_>, node: &Obj) -> Option<String> {
     }
 }
 
-fn unreachable(facts: &Facts<'_>, pod: &Obj, node: &Obj, silence: String) -> Cause {
-    let remedy = match must_not_run_twice(facts, pod) {
+fn unreachable(context: &Context<'_>, pod: &Obj, node: &Obj, silence: String) -> Cause {
+    let remedy = match must_not_run_twice(context, pod) {
         Some(reason) => {
             let taint =
                 Command::kubectl(["taint", &node.handle(), &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute")]);
@@ -92,11 +92,11 @@ fn unreachable(facts: &Facts<'_>, pod: &Obj, node: &Obj, silence: String) -> Cau
     .remedy(remedy)
 }
 
-fn must_not_run_twice(facts: &Facts<'_>, pod: &Obj) -> Option<String> {
+fn must_not_run_twice(context: &Context<'_>, pod: &Obj) -> Option<String> {
     if pod.owners.iter().any(|owner| owner.kind.ends_with("StatefulSet")) {
         return Some("its StatefulSet would start a second Pod under the same identity".to_owned());
     }
-    pod::mounts(pod).find_map(|mount| match facts.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
+    pod::mounts(pod).find_map(|mount| match context.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
         Ok(Some(claim)) if !claim.body().texts("/spec/accessModes").any(|mode| mode.starts_with("ReadWriteOnce")) => {
             None
         }

@@ -8,7 +8,7 @@ use super::controller;
 use crate::api::{Json, Obj, Type, pod};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command, Policy};
-use crate::model::{Hold, Link, Rule, Ruling, World};
+use crate::model::{Hold, Link, Rule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Listing, Seen};
 
 pub const CLAIM: &str = "kubernetes.io/pvc-protection";
@@ -17,18 +17,18 @@ pub const ATTRIBUTES_CLASS: &str = "kubernetes.io/vac-protection";
 pub const RESOURCE_CLAIM: &str = "resource.kubernetes.io/delete-protection";
 pub const SERVICE_CIDR: &str = "networking.k8s.io/service-cidr-finalizer";
 
-pub fn await_users(ruling: &mut Ruling<'_>, finalizer: &str) {
-    let (world, object) = (ruling.world, ruling.object());
-    let Some(users) = ruling.seen(users(world, object, finalizer)) else { return };
+pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
+    let (simulation, object) = (verdict.simulation, verdict.object());
+    let Some(users) = verdict.seen(users(simulation, object, finalizer)) else { return };
     // A snapshot or a clone in the making ends by itself.
     let passes = finalizer.ends_with("as-source-protection") || finalizer.ends_with("cloning-protection");
-    ruling.doubt(users.unseen);
+    verdict.doubt(users.unseen);
     for user in &users.items {
-        let leaving = if world.is_deleting(user) { Some(Rule::Collect) } else { world.removal_of(user) };
+        let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
         match leaving {
-            Some(through) => ruling.wait(user, Link::User, through),
-            None if passes && !world.facts.is_overdue(object) && user.body().at("/status/error").is_null() => {}
-            None => ruling.blame(in_use(object, finalizer, user)),
+            Some(through) => verdict.wait(user, Link::User, through),
+            None if passes && !simulation.context.is_overdue(object) && user.body().at("/status/error").is_null() => {}
+            None => verdict.blame(in_use(object, finalizer, user)),
         }
     }
 }
@@ -49,8 +49,8 @@ fn in_use(object: &Obj, finalizer: &str, user: &Obj) -> Cause {
     cause.remedy(controller::strip(object, finalizer, Level::Override))
 }
 
-fn users(world: &World<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
-    let view = world.facts.view;
+fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
+    let view = simulation.context.view;
     let those = |kind, namespace, uses: &dyn Fn(&Obj) -> bool| {
         let mut listing = view.list(kind, namespace, Filter::All);
         listing.items.retain(uses);
@@ -64,17 +64,17 @@ fn users(world: &World<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
     };
     let here = object.namespace();
     Ok(match finalizer {
-        CLAIM => those(Type::POD, here, &|pod| holds_claim(world, pod, &object.name)),
+        CLAIM => those(Type::POD, here, &|pod| holds_claim(simulation, pod, &object.name)),
         // Nobody deletes or detaches the disk of a volume that is still bound.
         _ if object.is(Type::VOLUME)
             && (finalizer == VOLUME || finalizer.starts_with("external-") || finalizer.ends_with("pv-controller")) =>
         {
             let volume = view.whole(object)?;
-            let mut users = referent(world, Type::CLAIM, volume.body().at("/spec/claimRef"))?;
+            let mut users = referent(simulation, Type::CLAIM, volume.body().at("/spec/claimRef"))?;
             users.items.retain(|_| volume.body().text("/status/phase") == "Bound");
             if finalizer.starts_with("external-attacher/") {
                 let detaching = |attachment: &Obj| {
-                    names_it(attachment, "/spec/source/persistentVolumeName") && world.is_deleting(attachment)
+                    names_it(attachment, "/spec/source/persistentVolumeName") && simulation.is_deleting(attachment)
                 };
                 users.items.extend(those(Type::VOLUME_ATTACHMENT, None, &detaching).items);
             }
@@ -93,16 +93,16 @@ fn users(world: &World<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
             let reserved = |pod: &Obj| {
                 claim.body().list("/status/reservedFor").iter().any(|consumer| consumer.text("/uid") == pod.uid)
             };
-            those(Type::POD, here, &|pod| reserved(pod) && !pod::is_finished(pod) && runs(world, pod))
+            those(Type::POD, here, &|pod| reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod))
         }
-        SERVICE_CIDR => services_in_range(world, &view.whole(object)?)?,
+        SERVICE_CIDR => services_in_range(simulation, &view.whole(object)?)?,
         "snapshot.storage.kubernetes.io/pvc-as-source-protection" => those(Type::SNAPSHOT, here, &|snapshot| {
             names_it(snapshot, "/spec/source/persistentVolumeClaimName") && !snapshot.body().flag("/status/readyToUse")
         }),
         "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection"
         | "provisioner.storage.kubernetes.io/cloning-protection" => those(Type::CLAIM, here, &filled_from_it),
         "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection" => {
-            referent(world, Type::SNAPSHOT, view.whole(object)?.body().at("/spec/volumeSnapshotRef"))?
+            referent(simulation, Type::SNAPSHOT, view.whole(object)?.body().at("/spec/volumeSnapshotRef"))?
         }
         "gateway-exists-finalizer.gateway.networking.k8s.io" => {
             those(Type::GATEWAY, None, &|gateway| names_it(gateway, "/spec/gatewayClassName"))
@@ -112,31 +112,31 @@ fn users(world: &World<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
 }
 
 /// Any scheduled Pod holds an ordinary claim, whatever its phase; its own ephemeral one only while it runs.
-fn holds_claim(world: &World<'_>, pod: &Obj, claim: &str) -> bool {
+fn holds_claim(simulation: &Simulation<'_>, pod: &Obj, claim: &str) -> bool {
     pod::node(pod).is_some()
-        && pod::mounts(pod).any(|mount| mount.claim == claim && (!mount.ephemeral || runs(world, pod)))
+        && pod::mounts(pod).any(|mount| mount.claim == claim && (!mount.ephemeral || runs(simulation, pod)))
 }
 
 /// A deleted Pod that is about to stop counts as stopped, or waiting for it would look like a ring.
-fn runs(world: &World<'_>, pod: &Obj) -> bool {
+fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
     let stop = Rule::Release(Hold::Containers).on(pod);
-    !world.is_deleting(pod)
-        || (world.holds(pod).contains(&Hold::Containers)
-            && world.judge(&stop).causes.iter().any(|cause| cause.code != Code::GracePeriodRunning))
+    !simulation.is_deleting(pod)
+        || (simulation.holds(pod).contains(&Hold::Containers)
+            && simulation.judge(&stop).causes.iter().any(|cause| cause.code != Code::GracePeriodRunning))
 }
 
 /// What a reference with a namespace, a name and perhaps a UID points to.
-fn referent(world: &World<'_>, kind: Type, reference: &serde_json::Value) -> Seen<Listing> {
+fn referent(simulation: &Simulation<'_>, kind: Type, reference: &serde_json::Value) -> Seen<Listing> {
     let Some(name) = reference.some_text("/name") else { return Ok(Listing::default()) };
-    let found = world.facts.view.get(kind, reference.some_text("/namespace"), name)?;
+    let found = simulation.context.view.get(kind, reference.some_text("/namespace"), name)?;
     let items =
         found.filter(|found| reference.some_text("/uid").is_none_or(|uid| found.uid == uid)).into_iter().collect();
     Ok(Listing { items, unseen: None })
 }
 
 /// The Services with an address that no other range would cover.
-fn services_in_range(world: &World<'_>, range: &Obj) -> Seen<Listing> {
-    let view = world.facts.view;
+fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> {
+    let view = simulation.context.view;
     let covers = |range: &Obj, address: IpAddr| {
         range
             .body()
@@ -150,9 +150,12 @@ fn services_in_range(world: &World<'_>, range: &Obj) -> Seen<Listing> {
     for record in &addresses.items {
         let Ok(address) = record.name.parse() else { continue };
         if covers(range, address)
-            && !ranges.items.iter().any(|other| other != range && !world.is_deleting(other) && covers(other, address))
+            && !ranges
+                .items
+                .iter()
+                .any(|other| other != range && !simulation.is_deleting(other) && covers(other, address))
         {
-            match referent(world, Type::SERVICE, record.body().at("/spec/parentRef")) {
+            match referent(simulation, Type::SERVICE, record.body().at("/spec/parentRef")) {
                 Ok(service) => users.items.extend(service.items),
                 Err(unseen) => users.unseen = Some(unseen),
             }

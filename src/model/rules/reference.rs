@@ -3,7 +3,7 @@
 use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, split_api_version};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Action, Change, Command, Policy};
-use crate::model::{Facts, Scope, World, stale_gap};
+use crate::model::{Context, Scope, Simulation, stale_gap};
 use crate::snapshot::{Gap, Seen, Unseen};
 
 /// The collector looks an owner up by apiVersion, kind and name, in the dependent's namespace.
@@ -18,15 +18,15 @@ pub enum Lookup {
     Unseen(Unseen),
 }
 
-pub fn lookup(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Lookup {
-    let view = facts.view;
+pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Lookup {
+    let view = context.view;
     let by_uid = view.snapshot.object(&reference.uid);
     let resource = match view.discovery().map(&reference.api_version, &reference.kind) {
         Mapping::Served(resource) => resource,
         Mapping::Phantom => return Lookup::Absent,
         Mapping::Unserved => return Lookup::Unresolvable,
         Mapping::Stale(stale) => return Lookup::Stale(stale.clone()),
-        Mapping::Unknown => return guess_from_dump(facts, reference, by_uid),
+        Mapping::Unknown => return guess_from_dump(context, reference, by_uid),
     };
     if resource.namespaced && dependent.namespace.is_none() {
         return Lookup::InvalidScope;
@@ -49,18 +49,18 @@ pub fn lookup(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Lo
 }
 
 /// The collector stops at the first reference that it cannot look up, and tries again unless the scope is at fault.
-pub fn is_retried(world: &World<'_>, dependent: &Object) -> bool {
-    let retries = |reference| match lookup(world.facts, dependent, reference) {
+pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
+    let retries = |reference| match lookup(simulation.context, dependent, reference) {
         Lookup::Unresolvable | Lookup::Stale(_) => Some(true),
         Lookup::InvalidScope => Some(false),
         _ => None,
     };
-    let owners = world.owners(dependent);
+    let owners = simulation.owners(dependent);
     owners.len() > 1 && owners.iter().find_map(retries) == Some(true)
 }
 
 /// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
-fn guess_from_dump(facts: &Facts<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
+fn guess_from_dump(context: &Context<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
     let Some(owner) = owner else {
         let gap =
             Gap::new(format!("whether {} {} is served", reference.api_version, reference.kind), "not in the files");
@@ -68,19 +68,19 @@ fn guess_from_dump(facts: &Facts<'_>, reference: &OwnerRef, owner: Option<&Obj>)
     };
     let same_kind =
         owner.resource.group == split_api_version(&reference.api_version).0 && owner.resource.kind == reference.kind;
-    let defined = matches!(facts.view.get(Type::CRD, None, &owner.resource.qualified()), Ok(Some(_)));
+    let defined = matches!(context.view.get(Type::CRD, None, &owner.resource.qualified()), Ok(Some(_)));
     if same_kind && !defined { Lookup::Found(owner.clone()) } else { Lookup::Unresolvable }
 }
 
 /// The object with a reference's UID, wherever it is. Only a complete search shows that there is none.
-pub fn owner_by_uid(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Seen<Option<Obj>> {
-    if let Some(owner) = facts.view.snapshot.object(&reference.uid) {
+pub fn owner_by_uid(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Seen<Option<Obj>> {
+    if let Some(owner) = context.view.snapshot.object(&reference.uid) {
         return Ok(Some(owner.clone()));
     }
-    if facts.sweep(&Scope::home_of(dependent)).pending {
+    if context.sweep(&Scope::home_of(dependent)).pending {
         return Err(Unseen::Pending);
     }
-    let everywhere = facts.sweep(&Scope::Everywhere);
+    let everywhere = context.sweep(&Scope::Everywhere);
     match everywhere.gaps.first() {
         _ if everywhere.pending => Err(Unseen::Pending),
         Some(gap) => Err(Unseen::Gap(gap.clone())),
@@ -117,11 +117,11 @@ pub enum Flaw {
     Stale(StaleApi),
 }
 
-pub fn read(world: &World<'_>, dependent: &Object, reference: &OwnerRef) -> Reading {
-    let facts = world.facts;
-    let by_uid = || owner_by_uid(facts, dependent, reference);
-    let known = |unseen| facts.view.snapshot.object(&reference.uid).cloned().map(Some).ok_or(unseen);
-    let (owner, flaw) = match lookup(facts, dependent, reference) {
+pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRef) -> Reading {
+    let context = simulation.context;
+    let by_uid = || owner_by_uid(context, dependent, reference);
+    let known = |unseen| context.view.snapshot.object(&reference.uid).cloned().map(Some).ok_or(unseen);
+    let (owner, flaw) = match lookup(context, dependent, reference) {
         Lookup::Found(owner) => (Ok(Some(owner)), None),
         Lookup::Absent => (Ok(None), None),
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
@@ -129,14 +129,14 @@ pub fn read(world: &World<'_>, dependent: &Object, reference: &OwnerRef) -> Read
         Lookup::Stale(stale) => (known(Unseen::Gap(stale_gap(&stale))), Some(Flaw::Stale(stale))),
         Lookup::Unseen(unseen) => (known(unseen), None),
     };
-    let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !world.is_gone(owner)) {
-        Some(owner) if world.is_waiting(owner) => Standing::Waiting,
+    let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
+        Some(owner) if simulation.is_waiting(owner) => Standing::Waiting,
         Some(_) => Standing::Solid,
         None => Standing::Dangling,
     };
     let standing = owner.as_ref().map_or(Standing::Unknown, |owner| standing_of(owner.as_ref()));
     let meant =
-        if matches!(owner, Ok(None)) { standing_of(facts.view.snapshot.object(&reference.uid)) } else { standing };
+        if matches!(owner, Ok(None)) { standing_of(context.view.snapshot.object(&reference.uid)) } else { standing };
     Reading {
         reference: reference.clone(),
         standing,
@@ -167,11 +167,11 @@ impl Reading {
     }
 
     /// Whether the collector, reading the mended reference, would do what was meant by it.
-    fn is_mendable(&self, facts: &Facts<'_>, dependent: &Object) -> bool {
+    fn is_mendable(&self, context: &Context<'_>, dependent: &Object) -> bool {
         match (&self.flaw, &self.owner) {
             _ if self.standing == Standing::Unknown => false,
             (None, _) => true,
-            (Some(Flaw::Unresolvable), None) => namesake(facts, dependent, &self.reference).is_none(),
+            (Some(Flaw::Unresolvable), None) => namesake(context, dependent, &self.reference).is_none(),
             (Some(Flaw::Unresolvable), Some(owner)) => match (&owner.namespace, &dependent.namespace) {
                 (Some(_), None) => false,
                 (Some(home), Some(own)) => home == own || self.standing != Standing::Solid,
@@ -181,7 +181,7 @@ impl Reading {
         }
     }
 
-    fn describe(&self, facts: &Facts<'_>, dependent: &Object) -> Vec<String> {
+    fn describe(&self, context: &Context<'_>, dependent: &Object) -> Vec<String> {
         let OwnerRef { api_version, kind, name, .. } = &self.reference;
         let says = format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}");
         let really = match (&self.owner, self.standing) {
@@ -191,7 +191,7 @@ impl Reading {
                 owner.resource.kind
             ),
             (None, Standing::Unknown) => "the owner with that UID was not found in what could be read".to_owned(),
-            (None, _) => match namesake(facts, dependent, &self.reference) {
+            (None, _) => match namesake(context, dependent, &self.reference) {
                 Some(other) => format!("no object has that UID, but {other} has that name"),
                 None => "no object has that UID any more".to_owned(),
             },
@@ -201,16 +201,16 @@ impl Reading {
 }
 
 /// An object that looks like the owner but has another UID, as after a restore from a backup.
-pub fn namesake(facts: &Facts<'_>, dependent: &Object, reference: &OwnerRef) -> Option<Obj> {
-    let types = facts.view.discovery().preferred().iter().filter(|resource| resource.is_spelt_like(&reference.kind));
+pub fn namesake(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Option<Obj> {
+    let types = context.view.discovery().preferred().iter().filter(|resource| resource.is_spelt_like(&reference.kind));
     let mut found = types.filter_map(|resource| {
-        facts.view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata).ok()?
+        context.view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata).ok()?
     });
     found.find(|other| other.uid != reference.uid)
 }
 
 /// What is wrong with the references, as yet without a remedy.
-pub fn flaw(facts: &Facts<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
+pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
     let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
     let cause = if flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope)) {
         Cause::new(
@@ -226,19 +226,24 @@ pub fn flaw(facts: &Facts<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
         let summary = format!(
             "an ownerReference names {named}, which is not served, so the garbage collector skips the dependent"
         );
-        Cause::new(Code::OwnerRefUnresolvable, dependent, summary).certain_if(facts.view.discovery().complete)
+        Cause::new(Code::OwnerRefUnresolvable, dependent, summary).certain_if(context.view.discovery().complete)
     };
-    cause.because_of(flawed().flat_map(|reading| reading.describe(facts, dependent)))
+    cause.because_of(flawed().flat_map(|reading| reading.describe(context, dependent)))
 }
 
 /// The cause when flawed references stop the collector, and whether its remedy only unblocks the owner.
-pub fn cause(world: &World<'_>, dependent: &Obj, readings: &[Reading], collectors_step: Vec<Action>) -> (Cause, bool) {
-    let facts = world.facts;
-    let cause = flaw(facts, dependent, readings);
+pub fn cause(
+    simulation: &Simulation<'_>,
+    dependent: &Obj,
+    readings: &[Reading],
+    collectors_step: Vec<Action>,
+) -> (Cause, bool) {
+    let context = simulation.context;
+    let cause = flaw(context, dependent, readings);
     let stays = readings.iter().any(|reading| reading.standing == Standing::Solid);
     // The collector would overlook a live owner that is misnamed, and delete what belongs to it.
     let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == Standing::Solid);
-    let mendable = !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(facts, dependent));
+    let mendable = !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(context, dependent));
     if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
         return (
             cause.because("its owner is gone, and it will stay for ever").remedy(leak_remedy(dependent, mendable)),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::{Json, Labels, Name, Obj, Object, Resource, Selector, Type};
 use crate::change::marker;
-use crate::model::Facts;
+use crate::model::Context;
 use crate::snapshot::{Filter, Unseen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,10 +62,10 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn read(facts: &Facts<'_>) -> Self {
+    pub fn read(context: &Context<'_>) -> Self {
         let mut hooks = Self::default();
         let mut list = |kind| {
-            let listing = facts.view.list(kind, None, Filter::All);
+            let listing = context.view.list(kind, None, Filter::All);
             hooks.unseen.extend(listing.unseen);
             listing.items
         };
@@ -123,7 +123,7 @@ impl Hook {
         self.rules().iter().any(|rule| rule_matches(rule, &self.spec, resource, operation))
     }
 
-    pub fn meets(&self, facts: &Facts<'_>, object: &Object, operation: Operation) -> bool {
+    pub fn meets(&self, context: &Context<'_>, object: &Object, operation: Operation) -> bool {
         // Admission never guards its own configuration, so that a cluster can always be rescued.
         if object.resource.group == Type::POLICY.group || self.bypassed.contains(&object.uid) {
             return false;
@@ -136,7 +136,7 @@ impl Hook {
             })
         };
         let admits =
-            |scope: &Value| !any_rule(scope, scope.list("/excludeResourceRules")) && selects(facts, scope, object);
+            |scope: &Value| !any_rule(scope, scope.list("/excludeResourceRules")) && selects(context, scope, object);
         let bound = |binding: &Value| {
             let rules = binding.list("/resourceRules");
             (rules.is_empty() || any_rule(binding, rules)) && admits(binding)
@@ -158,10 +158,10 @@ fn rule_matches(rule: &Value, scope: &Value, resource: &Resource, operation: Ope
         && rule.text("/scope") != if resource.namespaced { "Cluster" } else { "Namespaced" }
 }
 
-fn selects(facts: &Facts<'_>, scope: &Value, object: &Object) -> bool {
+fn selects(context: &Context<'_>, scope: &Value, object: &Object) -> bool {
     let namespaces = Selector::from_json(scope.at("/namespaceSelector"));
     let in_namespace = namespaces.is_empty()
-        || match object.namespace().map(|name| (name, facts.namespace(name))) {
+        || match object.namespace().map(|name| (name, context.namespace(name))) {
             _ if object.is(Type::NAMESPACE) => namespaces.matches(&object.labels),
             Some((_, Ok(Some(namespace)))) => namespaces.matches(&namespace.labels),
             // One that is absent or unreadable has this label for certain. Made anew for a ghost, it has no other.

@@ -13,11 +13,11 @@ use super::{conversion, ghost};
 use crate::api::{Json, Obj, Type};
 use crate::causes::{Cause, Code, Remedy};
 use crate::change::{Action, Command};
-use crate::model::{Backend, Facts, Ruling, World};
+use crate::model::{Backend, Context, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Gap, Unseen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request<'a> {
+pub enum ApiCall<'a> {
     /// The user's own delete. A refusal comes back to them at once.
     UsersDelete,
     Delete,
@@ -29,7 +29,7 @@ pub enum Request<'a> {
     Finalize,
 }
 
-impl Request<'_> {
+impl ApiCall<'_> {
     fn operation(self) -> Operation {
         match self {
             Self::UsersDelete | Self::Delete | Self::Sweep => DELETE,
@@ -40,45 +40,45 @@ impl Request<'_> {
     }
 }
 
-impl Facts<'_> {
+impl Context<'_> {
     fn hooks(&self) -> &Hooks {
         self.hooks.get_or_init(|| Hooks::read(self))
     }
 }
 
-pub fn guards_events(facts: &Facts<'_>) -> bool {
-    facts
+pub fn guards_events(context: &Context<'_>) -> bool {
+    context
         .view
         .discovery()
         .find(Type::EVENT)
-        .is_some_and(|events| facts.hooks().all.iter().any(|hook| hook.covers(events, DELETE)))
+        .is_some_and(|events| context.hooks().all.iter().any(|hook| hook.covers(events, DELETE)))
 }
 
 /// `due` says that the request should have been made by now; `wake` are the steps that get it made again.
-pub fn check(ruling: &mut Ruling<'_>, request: Request<'_>, due: bool, wake: Vec<Action>) {
-    check_on(ruling, ruling.object(), request, due, wake);
+pub fn check(verdict: &mut VerdictBuilder<'_>, request: ApiCall<'_>, due: bool, wake: Vec<Action>) {
+    check_on(verdict, verdict.object(), request, due, wake);
 }
 
-pub fn check_on(ruling: &mut Ruling<'_>, object: &Obj, request: Request<'_>, due: bool, wake: Vec<Action>) {
-    let (world, facts) = (ruling.world, ruling.world.facts);
-    let (hooks, operation) = (facts.hooks(), request.operation());
-    let is_ghost = operation == UPDATE && ghost::is_ghost(facts, object);
+pub fn check_on(verdict: &mut VerdictBuilder<'_>, object: &Obj, request: ApiCall<'_>, due: bool, wake: Vec<Action>) {
+    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    let (hooks, operation) = (context.hooks(), request.operation());
+    let is_ghost = operation == UPDATE && ghost::is_ghost(context, object);
     if is_ghost {
-        ruling.blame(ghost::unwritable(world, object, &wake));
+        verdict.blame(ghost::unwritable(simulation, object, &wake));
     }
-    conversion::check(ruling, object);
+    conversion::check(verdict, object);
     let met: Vec<&Hook> = hooks
         .all
         .iter()
-        .filter(|hook| !world.is_gone(&hook.configuration) && hook.meets(facts, object, operation))
+        .filter(|hook| !simulation.is_gone(&hook.configuration) && hook.meets(context, object, operation))
         .collect();
-    if !ruling.is_clear() || (met.is_empty() && hooks.unseen.is_empty() && !due) {
+    if !verdict.is_clear() || (met.is_empty() && hooks.unseen.is_empty() && !due) {
         return;
     }
-    let obstruction = Obstruction { world, task: ruling.task, object, request, wake };
-    let probed = probe(facts, object, request, &met);
+    let obstruction = Obstruction { simulation, task: verdict.task, object, request, wake };
+    let probed = probe(context, object, request, &met);
     // The dry run is made as the caller, and the real request by a controller.
-    let by_proxy = request != Request::UsersDelete;
+    let by_proxy = request != ApiCall::UsersDelete;
     let mut accused = None;
     if let Probed::Refused(failure) = &probed
         && let Some(cause) = obstruction.refusal(failure, &met, due)
@@ -88,44 +88,44 @@ pub fn check_on(ruling: &mut Ruling<'_>, object: &Obj, request: Request<'_>, due
             met.iter().any(|hook| hook.configuration == cause.object && hook.callers == Callers::Controllers);
         if by_proxy && spares_controllers && !due && cause.code == Code::AdmissionDenied {
             let what = format!("whether {} lets Kubernetes' own controllers through", cause.object);
-            ruling.doubt_gaps(&[Gap::new(what, "it refuses you, and judges by the caller")]);
+            verdict.doubt_gaps(&[Gap::new(what, "it refuses you, and judges by the caller")]);
         } else {
-            ruling.blame(cause);
+            verdict.blame(cause);
         }
     }
     // A dry run shows one blocker at a time, and none that the deletion has yet to bring about.
-    let present = World::present(facts);
+    let present = Simulation::present(context);
     let is_accused = |hook: &Hook| {
         accused.as_ref().is_some_and(|(configuration, name)| hook.configuration == *configuration && hook.name == *name)
     };
     for hook in met.iter().filter(|hook| hook.fails_closed() && !is_accused(hook)) {
-        let backend = Backend::of(world, hook.service());
+        let backend = Backend::of(simulation, hook.service());
         let passed = matches!(probed, Probed::Passed) && !(by_proxy && hook.callers != Callers::Alike);
         let disproved = passed && !is_ghost && Backend::of(&present, hook.service()).trouble().is_some();
         if backend.trouble().is_some() && !disproved {
             let foreseen = passed && !hook.conditional;
-            ruling.blame(obstruction.unreachable(&hook.configuration, &hook.name, &backend).certain_if(foreseen));
+            verdict.blame(obstruction.unreachable(&hook.configuration, &hook.name, &backend).certain_if(foreseen));
         }
     }
-    if matches!(probed, Probed::Passed) && by_proxy && ruling.is_clear() && !ruling.excused {
-        obstruction.despite_probe(ruling, &met, due);
+    if matches!(probed, Probed::Passed) && by_proxy && verdict.is_clear() && !verdict.excused {
+        obstruction.despite_probe(verdict, &met, due);
     }
     if let Probed::Unavailable(unseen @ Unseen::Gap(_)) = probed
-        && ruling.is_clear()
-        && !ruling.excused
+        && verdict.is_clear()
+        && !verdict.excused
     {
-        obstruction.without_probe(ruling, &met, due, unseen);
+        obstruction.without_probe(verdict, &met, due, unseen);
     }
 }
 
 /// The fail-closed webhooks that cannot answer, and that some deletion could meet: of one of `among`, if given.
-pub fn dead_webhooks(world: &World<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, Vec<Unseen>) {
-    let hooks = world.facts.hooks();
+pub fn dead_webhooks(simulation: &Simulation<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, Vec<Unseen>) {
+    let hooks = simulation.context.hooks();
     let mut unseen = hooks.unseen.clone();
     let deletion_meets = |hook: &Hook| match among {
         Some(objects) => objects.iter().any(|object| {
-            hook.meets(world.facts, object, DELETE)
-                || (!object.finalizers.is_empty() && hook.meets(world.facts, object, UPDATE))
+            hook.meets(simulation.context, object, DELETE)
+                || (!object.finalizers.is_empty() && hook.meets(simulation.context, object, UPDATE))
         }),
         None => hook
             .rules()
@@ -136,9 +136,9 @@ pub fn dead_webhooks(world: &World<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, V
     for hook in hooks
         .all
         .iter()
-        .filter(|hook| hook.fails_closed() && deletion_meets(hook) && !world.is_gone(&hook.configuration))
+        .filter(|hook| hook.fails_closed() && deletion_meets(hook) && !simulation.is_gone(&hook.configuration))
     {
-        match Backend::of(world, hook.service()) {
+        match Backend::of(simulation, hook.service()) {
             Backend::Unseen(gap) => unseen.push(gap),
             Backend::Up => {}
             backend => {
@@ -158,9 +158,9 @@ pub fn dead_webhooks(world: &World<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, V
 }
 
 /// Whether one of a configuration's webhooks cannot answer at present.
-pub fn is_dead_now(facts: &Facts<'_>, configuration: &Obj, webhook: &str) -> bool {
-    let hook = facts.hooks().all.iter().find(|hook| hook.configuration == *configuration && hook.name == webhook);
-    hook.is_some_and(|hook| Backend::of(&World::present(facts), hook.service()).is_lost())
+pub fn is_dead_now(context: &Context<'_>, configuration: &Obj, webhook: &str) -> bool {
+    let hook = context.hooks().all.iter().find(|hook| hook.configuration == *configuration && hook.name == webhook);
+    hook.is_some_and(|hook| Backend::of(&Simulation::present(context), hook.service()).is_lost())
 }
 
 fn hook_name(failure: &Failure) -> Option<&str> {

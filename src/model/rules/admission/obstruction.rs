@@ -1,12 +1,12 @@
 //! Puts a refused or doubtful request into words, as a cause with its remedies.
 
 use super::hooks::{Callers, DELETE, Hook};
-use super::{Request, dead, hook_name, is_outage, repair};
+use super::{ApiCall, dead, hook_name, is_outage, repair};
 use crate::api::{Obj, Object, Resource, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Action, Change, Command};
 use crate::model::rules::{conversion, finalizer, namespace};
-use crate::model::{Backend, Hold, Rule, Ruling, Task, World};
+use crate::model::{Backend, Hold, Rule, Simulation, Task, VerdictBuilder};
 use crate::snapshot::{Failure, Unseen};
 use crate::text::clip;
 
@@ -14,10 +14,10 @@ use crate::text::clip;
 const BYPASS_WORKS: u32 = 28;
 
 pub struct Obstruction<'o> {
-    pub world: &'o World<'o>,
+    pub simulation: &'o Simulation<'o>,
     pub task: &'o Task,
     pub object: &'o Obj,
-    pub request: Request<'o>,
+    pub request: ApiCall<'o>,
     pub wake: Vec<Action>,
 }
 
@@ -25,10 +25,10 @@ impl Obstruction<'_> {
     fn blocked(&self) -> String {
         let object = self.object;
         match self.request {
-            Request::UsersDelete | Request::Delete | Request::Sweep => format!("the delete of {object}"),
-            Request::Update(Some(finalizer)) => format!("the update that removes {finalizer} from {object}"),
-            Request::Update(None) => format!("the update of the ownerReferences of {object}"),
-            Request::Status | Request::Finalize => {
+            ApiCall::UsersDelete | ApiCall::Delete | ApiCall::Sweep => format!("the delete of {object}"),
+            ApiCall::Update(Some(finalizer)) => format!("the update that removes {finalizer} from {object}"),
+            ApiCall::Update(None) => format!("the update of the ownerReferences of {object}"),
+            ApiCall::Status | ApiCall::Finalize => {
                 format!("the update of {object}/{}", self.request.operation().subresource)
             }
         }
@@ -37,7 +37,7 @@ impl Obstruction<'_> {
     pub fn unreachable(&self, configuration: &Obj, webhook: &str, backend: &Backend) -> Cause {
         let cause =
             dead(configuration, webhook, backend).because(format!("it stands in the way of {}", self.blocked()));
-        if !backend.is_lost() || !self.world.facts.view.discovery().is_at_least(BYPASS_WORKS) {
+        if !backend.is_lost() || !self.simulation.context.view.discovery().is_at_least(BYPASS_WORKS) {
             return cause.remedy(repair(configuration));
         }
         let bypass = Change::Bypass { webhook: webhook.into(), uids: vec![self.object.uid.clone()] }.to(configuration);
@@ -62,9 +62,9 @@ impl Obstruction<'_> {
     }
 
     pub fn refusal(&self, failure: &Failure, met: &[&Hook], due: bool) -> Option<Cause> {
-        let (world, says) = (self.world, format!("a dry run says: {failure}"));
+        let (simulation, says) = (self.simulation, format!("a dry run says: {failure}"));
         if failure.is_conversion() {
-            return Some(conversion::cause(world, &self.object.resource, Some(failure)));
+            return Some(conversion::cause(simulation, &self.object.resource, Some(failure)));
         }
         let Some(name) = hook_name(failure) else {
             // A live object can be refused an update that it would be granted once it is Terminating.
@@ -92,20 +92,20 @@ impl Obstruction<'_> {
         };
         let is_policy = failure.message.contains("ValidatingAdmissionPolicy '")
             && !failure.message.contains("admission webhook \"");
-        let all = &world.facts.hooks().all;
+        let all = &simulation.context.hooks().all;
         let hook = met.iter().copied().chain(all).find(|hook| hook.name == name && hook.is_policy() == is_policy);
-        if hook.is_some_and(|hook| world.is_gone(&hook.configuration)) {
+        if hook.is_some_and(|hook| simulation.is_gone(&hook.configuration)) {
             return None;
         }
         let configuration =
             hook.map_or_else(|| unread_configuration(name, is_policy), |hook| hook.configuration.clone());
         let cause = if is_outage(failure) {
-            let backend = hook.map_or(Backend::Up, |hook| Backend::of(world, hook.service()));
+            let backend = hook.map_or(Backend::Up, |hook| Backend::of(simulation, hook.service()));
             let cause = self.unreachable(&configuration, name, &backend);
             if backend.is_lost() { cause } else { cause.because(says) }
         } else {
             // The dry run is made as the caller, and a rule may treat the controller differently.
-            self.denied(&configuration, name).because(says).certain_if(due || self.request == Request::UsersDelete)
+            self.denied(&configuration, name).because(says).certain_if(due || self.request == ApiCall::UsersDelete)
         };
         Some(match hook {
             Some(_) => cause,
@@ -116,12 +116,12 @@ impl Obstruction<'_> {
     }
 
     /// What lets the caller through may still refuse a controller.
-    pub fn despite_probe(&self, ruling: &mut Ruling<'_>, met: &[&Hook], due: bool) {
+    pub fn despite_probe(&self, verdict: &mut VerdictBuilder<'_>, met: &[&Hook], due: bool) {
         let namespace = self
-            .world
-            .facts
+            .simulation
+            .context
             .namespace_of(self.object)
-            .filter(|_| self.request == Request::Sweep && self.object.deletion.is_none());
+            .filter(|_| self.request == ApiCall::Sweep && self.object.deletion.is_none());
         let denial =
             namespace.as_deref().and_then(namespace::content_failure).filter(|failure| failure.contains(" denied "));
         for hook in met {
@@ -129,12 +129,12 @@ impl Obstruction<'_> {
                 Some(denial) if due || hook.callers != Callers::Alike => {
                     format!("the namespace reports: {}", clip(denial, 300))
                 }
-                None if due && hook.callers != Callers::Alike && self.request == Request::Delete => {
+                None if due && hook.callers != Callers::Alike && self.request == ApiCall::Delete => {
                     "its rules depend on who asks".to_owned()
                 }
                 _ => continue,
             };
-            ruling.blame(
+            verdict.blame(
                 self.denied(&hook.configuration, &hook.name)
                     .likely()
                     .because(why)
@@ -144,24 +144,24 @@ impl Obstruction<'_> {
     }
 
     /// With no dry run to go by, a live webhook or policy is a suspect where nothing else explains the wait.
-    pub fn without_probe(&self, ruling: &mut Ruling<'_>, met: &[&Hook], due: bool, why: Unseen) {
-        let facts = self.world.facts;
+    pub fn without_probe(&self, verdict: &mut VerdictBuilder<'_>, met: &[&Hook], due: bool, why: Unseen) {
+        let context = self.simulation.context;
         let third_party = matches!(&self.task.rule, Rule::Release(Hold::Finalizer(name)) if finalizer::is_third_party(self.object, name));
-        let namespace = facts.namespace_of(self.object);
-        let hint = namespace.as_deref().and_then(namespace::content_failure).filter(|_| self.request == Request::Sweep);
+        let namespace = context.namespace_of(self.object);
+        let hint = namespace.as_deref().and_then(namespace::content_failure).filter(|_| self.request == ApiCall::Sweep);
         let suspects =
             met.iter().filter(|hook| due && !third_party && hint.is_none_or(|hint| hint.contains(hook.name.as_str())));
         for hook in suspects {
-            ruling.blame(
+            verdict.blame(
                 self.denied(&hook.configuration, &hook.name)
                     .likely()
                     .because("its rules match that request; no dry run could confirm it"),
             );
         }
-        if self.request == Request::UsersDelete {
-            facts.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
-        } else if !met.is_empty() || !facts.hooks().unseen.is_empty() {
-            ruling.doubt(facts.hooks().unseen.iter().cloned().chain([why]));
+        if self.request == ApiCall::UsersDelete {
+            context.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
+        } else if !met.is_empty() || !context.hooks().unseen.is_empty() {
+            verdict.doubt(context.hooks().unseen.iter().cloned().chain([why]));
         }
     }
 }

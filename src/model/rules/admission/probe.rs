@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Request;
+use super::ApiCall;
 use super::hooks::{Hook, Operation};
 use crate::api::{Name, Obj, Resource};
-use crate::model::Facts;
+use crate::model::Context;
 use crate::snapshot::{Attempt, Failure, Gap, Probe, Unseen};
 
 /// Where something matches, it may judge each object differently; otherwise one is like the next.
@@ -34,8 +34,8 @@ struct Likeness {
 #[derive(Default)]
 pub struct Samples(RefCell<HashMap<Likeness, Vec<Probe>>>);
 
-pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Hook]) -> Probed {
-    if !facts.settings.probes {
+pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &[&Hook]) -> Probed {
+    if !context.settings.probes {
         return Probed::Unavailable(Unseen::Gap(Gap::new(
             "whether admission lets the requests through",
             "--no-probe was given",
@@ -59,23 +59,23 @@ pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Ho
         own.attempt == Attempt::Delete
             && own.namespace.is_some()
             && !hooks.is_empty()
-            && sample(facts, likeness(false), own.clone(), budget).is_err()
+            && sample(context, likeness(false), own.clone(), budget).is_err()
     };
     let mut collection_refusal = None;
-    if request == Request::Sweep || is_crowd() {
-        match sample(facts, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
+    if request == ApiCall::Sweep || is_crowd() {
+        match sample(context, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
             Ok(Probed::Refused(failure)) if super::is_outage(&failure) => budget = 1,
             Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
             Ok(answer @ (Probed::Passed | Probed::Unavailable(Unseen::Pending))) => return answer,
             Ok(Probed::Unavailable(_)) | Err(_) => {}
         }
     }
-    sample(facts, likeness(false), own, budget).unwrap_or_else(|mut others| {
+    sample(context, likeness(false), own, budget).unwrap_or_else(|mut others| {
         let kind = object.resource.qualified();
-        facts.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
+        context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
         let passed = |other: &Probed| matches!(other, Probed::Passed);
         match collection_refusal {
-            Some(failure) if others.iter().all(passed) && request == Request::Sweep => Probed::Refused(failure),
+            Some(failure) if others.iter().all(passed) && request == ApiCall::Sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
             Some(failure) if others.iter().all(passed) => Probed::Unavailable(Unseen::Gap(Gap {
                 what: format!("which of the {kind} is refused"),
@@ -89,21 +89,21 @@ pub fn probe(facts: &Facts<'_>, object: &Obj, request: Request<'_>, hooks: &[&Ho
 }
 
 /// The probe's own result, or, once the budget is spent, those of its likes.
-fn sample(facts: &Facts<'_>, likeness: Likeness, probe: Probe, budget: usize) -> Result<Probed, Vec<Probed>> {
-    let mut samples = facts.samples.0.borrow_mut();
+fn sample(context: &Context<'_>, likeness: Likeness, probe: Probe, budget: usize) -> Result<Probed, Vec<Probed>> {
+    let mut samples = context.samples.0.borrow_mut();
     let taken = samples.entry(likeness).or_default();
     if taken.len() < budget && !taken.contains(&probe) {
         taken.push(probe.clone());
     }
-    if facts.view.has_probed(&probe) || taken.contains(&probe) {
-        Ok(send(facts, &probe))
+    if context.view.has_probed(&probe) || taken.contains(&probe) {
+        Ok(send(context, &probe))
     } else {
-        Err(taken.iter().map(|other| send(facts, other)).collect())
+        Err(taken.iter().map(|other| send(context, other)).collect())
     }
 }
 
-fn send(facts: &Facts<'_>, probe: &Probe) -> Probed {
-    match facts.view.probe(probe) {
+fn send(context: &Context<'_>, probe: &Probe) -> Probed {
+    match context.view.probe(probe) {
         Ok(Ok(())) => Probed::Passed,
         Ok(Err(failure)) => match failure.status {
             _ if super::names_a_hook(&failure) || failure.is_conversion() => Probed::Refused(failure),
@@ -119,15 +119,15 @@ fn send(facts: &Facts<'_>, probe: &Probe) -> Probed {
     }
 }
 
-fn attempt(object: &Obj, request: Request<'_>) -> Attempt {
+fn attempt(object: &Obj, request: ApiCall<'_>) -> Attempt {
     match request {
-        Request::Delete | Request::UsersDelete | Request::Sweep => Attempt::Delete,
+        ApiCall::Delete | ApiCall::UsersDelete | ApiCall::Sweep => Attempt::Delete,
         // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
-        Request::Update(Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
+        ApiCall::Update(Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
             Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
         }
-        Request::Update(_) => Attempt::Touch,
-        Request::Status => Attempt::Status,
-        Request::Finalize => Attempt::Finalize,
+        ApiCall::Update(_) => Attempt::Touch,
+        ApiCall::Status => Attempt::Status,
+        ApiCall::Finalize => Attempt::Finalize,
     }
 }
