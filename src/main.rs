@@ -22,14 +22,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The exit status. Scripts rely on the numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Clear = 0,
-    Stuck = 1,
-    Unusable = 2,
-    Unseen = 3,
-}
+use self::analysis::Exit;
 
 fn main() -> ExitCode {
     let exit = start().unwrap_or_else(|error| {

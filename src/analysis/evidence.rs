@@ -157,7 +157,7 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
             lines.iter().map(|line| format!("{source}: {line}")).collect()
         }
         Err(Unseen::Gap(gap)) => {
-            context.note(format!("{} could not be read: {}", gap.what, clip(&gap.failure.to_string(), 100)));
+            context.note(format!("{} could not be read: {}", gap.what, clip(&gap.why.to_string(), 100)));
             Vec::new()
         }
         Err(Unseen::Pending) => Vec::new(),

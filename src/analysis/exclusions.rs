@@ -7,7 +7,7 @@ use crate::analysis::Request;
 use crate::api::Resource;
 use crate::causes::{Code, Warning};
 use crate::model::{Context, Finding};
-use crate::snapshot::{Gap, View};
+use crate::snapshot::{Gap, Unread, View};
 use crate::text::{count, some_of};
 
 pub struct Exclusions {
@@ -34,9 +34,8 @@ impl Exclusions {
     }
 
     pub fn covers_gap(&self, gap: &Gap) -> bool {
-        gap.resource.as_ref().is_some_and(|resource| self.covers(resource))
-            || (gap.what.starts_with("the controller for ")
-                && self.codes.contains(&Code::ControllerUnknown.to_string()))
+        gap.resource().is_some_and(|resource| self.covers(resource))
+            || (matches!(gap.what, Unread::Controller(_)) && self.codes.contains(&Code::ControllerUnknown.to_string()))
     }
 
     pub fn covers_finding(&self, finding: &Finding) -> bool {

@@ -23,12 +23,20 @@ pub use self::leftovers::marked;
 pub use self::order::Wave;
 pub use self::request::{Manifest, Question, Request, Selection};
 pub use self::targets::{Presence, Target, find_again, scope};
-use crate::Exit;
-use crate::api::{Depth, Obj, Time};
+
+use crate::api::{Depth, Obj, Origin, Time};
 use crate::causes::{Warning, Weight};
-use crate::files::Origin;
 use crate::model::{Context, Finding, Path, Race, Scope};
 use crate::snapshot::{Gap, View};
+
+/// The exit status. Scripts rely on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Clear = 0,
+    Stuck = 1,
+    Unusable = 2,
+    Unseen = 3,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

@@ -13,12 +13,12 @@ pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bo
     let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
     let own = match scope.namespace().map(|name| context.namespace(name)) {
         Some(Ok(namespace)) => namespace,
-        Some(Err(Unseen::Gap(gap))) if context.view.snapshot.source != Source::Dump && !gap.failure.is_forbidden() => {
+        Some(Err(Unseen::Gap(gap))) if context.view.snapshot.source != Source::Dump && !gap.is_forbidden() => {
             gaps.insert(gap);
             None
         }
         Some(Err(Unseen::Gap(gap))) => {
-            context.note(format!("the namespace itself could not be read: {}", gap.failure));
+            context.note(format!("the namespace itself could not be read: {}", gap.why));
             None
         }
         _ => None,

@@ -7,7 +7,7 @@ use crate::api::Obj;
 use crate::causes::Weight;
 use crate::change::Policy;
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
-use crate::snapshot::Gap;
+use crate::snapshot::{Reason, Unread};
 
 /// What one order of events leads to.
 struct Run<'a> {
@@ -42,7 +42,7 @@ pub fn predict<'a>(
         worst_case.simulation.gone().chain(worst_case.simulation.newly_deleted()).cloned().collect();
     let mut tried = Vec::new();
     // One order may meet a race that another does not. While reads are lacking, the answer is thrown away anyway.
-    while facts.view.is_settled()
+    while context.view.is_settled()
         && let Some(schedule) = Schedule::rivals(&races, worst_case.simulation.touched())
             .into_iter()
             .find(|schedule| !tried.contains(schedule))
@@ -67,10 +67,7 @@ pub fn predict<'a>(
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
         findings.retain(|finding| finding.cause.weight != Weight::Answer);
         if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
-            gaps.insert(Gap::new(
-                format!("what holds {target}"),
-                "its delete does not finish, and no known cause fits",
-            ));
+            gaps.insert(Unread::Holder(target.clone()).because(Reason::NoKnownCause));
         }
         let state = match (has_fault(&findings), always) {
             (true, true) => State::WouldHang,

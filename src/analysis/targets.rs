@@ -6,10 +6,9 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail, ensure};
 
 use crate::analysis::{Manifest, Request, Selection};
-use crate::api::{Depth, Obj, Object, Resource, Selector, split_api_version};
-use crate::files::Origin;
-use crate::model::{Context, Scope, stale_gap};
-use crate::snapshot::{Filter, Gap, Query, Source, Unseen, View, Want};
+use crate::api::{Depth, Obj, Object, Origin, Resource, Selector, split_api_version};
+use crate::model::{Context, Scope};
+use crate::snapshot::{Filter, Gap, Query, Reason, Source, Unread, Unseen, View, Want};
 use crate::text::some_of;
 
 pub struct Target {
@@ -155,7 +154,7 @@ fn read(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name
         Ok(Some(object)) => return Target::new(object, Presence::Present),
         Ok(None) => Presence::Gone,
         Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
-        Err(Unseen::Pending) => Presence::Unreadable(Gap::new(name, "not read yet")),
+        Err(Unseen::Pending) => Presence::Unreadable(Unread::OtherObjects.because(Reason::NotReadYet)),
     };
     Target::new(Object::named(resource, namespace, name).into(), presence)
 }
@@ -164,8 +163,8 @@ fn read(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name
 fn unserved(view: &View<'_>, object: Obj) -> Target {
     let discovery = view.discovery();
     let presence = match discovery.stale.iter().find(|stale| stale.group == object.resource.group) {
-        Some(stale) => Presence::Unreadable(stale_gap(stale)),
-        None if !discovery.complete => Presence::Unreadable(Gap::new(object.to_string(), "not in the files")),
+        Some(stale) => Presence::Unreadable(Gap::of_silent(stale)),
+        None if !discovery.complete => Presence::Unreadable(Unread::Object(object.clone()).because(Reason::NotInFiles)),
         None => Presence::Gone,
     };
     Target::new(object, presence)
@@ -212,7 +211,7 @@ pub fn find_again(view: &View<'_>, object: &Obj) -> Target {
         }
         Ok(_) => Presence::Gone,
         Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
-        Err(Unseen::Pending) => Presence::Unreadable(Gap::new(object.to_string(), "not read yet")),
+        Err(Unseen::Pending) => Presence::Unreadable(Unread::OtherObjects.because(Reason::NotReadYet)),
     };
     Target::new(object.clone(), presence)
 }

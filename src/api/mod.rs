@@ -1,14 +1,18 @@
 //! Kubernetes' own nouns: objects, types, selectors and time.
 
+mod conventions;
 pub mod discovery;
+mod fields;
 pub mod object;
 mod time;
 
+pub use self::conventions::{is_pause_key, prerequisites};
 pub use self::discovery::{
     Discovery, Mapping, Resource, StaleApi, Type, built_in_resources, is_built_in_group, split_api_version,
 };
+pub use self::fields::{Bearer, Field, Fields};
 pub use self::object::{
-    Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN, Obj, Object, OwnerRef,
-    Selector, pod, scalar,
+    Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN, Obj, Object, Origin,
+    OwnerRef, Selector, pod, scalar,
 };
 pub use self::time::{Span, Time};

@@ -2,6 +2,7 @@
 //! `Nobody` needs a complete search and no sign of life.
 
 mod bystander;
+mod fields;
 pub mod health;
 mod identity;
 pub mod lease;
@@ -19,6 +20,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use self::fields::FIELDS;
 pub use self::identity::Identity;
 use self::rbac::Rbac;
 use crate::api::{Name, Obj, Resource};

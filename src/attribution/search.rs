@@ -18,8 +18,7 @@ const MOST_NAMESPACES: usize = 2;
 
 pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Identity>) -> Attribution {
     let mut search = Search { view, held, unseen: everywhere.unseen.clone() };
-    let denied =
-        everywhere.unseen.iter().any(|unseen| matches!(unseen, Unseen::Gap(gap) if gap.failure.is_forbidden()));
+    let denied = everywhere.unseen.iter().any(|unseen| matches!(unseen, Unseen::Gap(gap) if gap.is_forbidden()));
     let local = held.namespace().filter(|_| denied).map(|namespace| Rbac::read_in(view, Some(namespace)));
     let rbac = local.as_ref().filter(|local| local.grants.len() > everywhere.grants.len()).unwrap_or(everywhere);
     let mut leases = search.list(Type::LEASE, None);
@@ -223,7 +222,7 @@ impl Search<'_> {
     /// Falls back on the held object's namespace for a caller who may not list everywhere.
     fn list(&mut self, kind: Type, namespace: Option<&str>) -> Vec<Obj> {
         let listing = self.view.list(kind, namespace, Filter::All);
-        let denied = matches!(&listing.unseen, Some(Unseen::Gap(gap)) if gap.failure.is_forbidden());
+        let denied = matches!(&listing.unseen, Some(Unseen::Gap(gap)) if gap.is_forbidden());
         let found = self.take(listing);
         match self.held.namespace().filter(|_| denied && namespace.is_none()) {
             Some(own) => self.list(kind, Some(own)),

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{Json, Object};
+use crate::api::{Bearer, Field, Json, Object};
+use crate::text::fits;
 
 const SOURCE: &str = include_str!("finalizers.toml");
 
@@ -72,13 +73,14 @@ pub fn find(finalizer: &str) -> Option<&'static Entry> {
     entries().iter().find(|entry| entry.names.iter().any(|pattern| fits(pattern, finalizer)))
 }
 
-/// Whether some entry reads this annotation to name what would leak.
-pub fn names_a_leak(annotation: &str) -> bool {
-    static KEYS: LazyLock<Vec<String>> = LazyLock::new(|| {
-        let paths = entries().iter().flat_map(|entry| &entry.leaks).map(|leak| &leak.path);
-        paths.filter_map(|path| path.strip_prefix("/metadata/annotations/")).map(|key| key.replace("~1", "/")).collect()
-    });
-    KEYS.iter().any(|key| key == annotation)
+/// The fields that the entries read.
+pub fn fields() -> impl Iterator<Item = Field> {
+    entries().iter().flat_map(|entry| {
+        let of = |name: &'static String| {
+            entry.leaks.iter().map(|leak| Field { of: Bearer::Finalizer(name), path: &leak.path })
+        };
+        entry.names.iter().flat_map(of)
+    })
 }
 
 impl Entry {
@@ -101,12 +103,6 @@ impl Entry {
         };
         self.leaks.iter().flat_map(named).collect()
     }
-}
-
-fn fits(pattern: &str, text: &str) -> bool {
-    let Some((prefix, pattern)) = pattern.split_once('*') else { return pattern == text };
-    let Some(rest) = text.strip_prefix(prefix) else { return false };
-    rest.char_indices().map(|(start, _)| start).chain([rest.len()]).any(|start| fits(pattern, &rest[start..]))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ pub use self::command::{Command, quote};
 use crate::api::{KUBERNETES, Name, Obj, OwnerRef};
 use crate::text::count;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Policy {
     Background,

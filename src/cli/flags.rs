@@ -8,7 +8,6 @@ use clap::{ArgAction, ArgGroup, ColorChoice, Parser, ValueEnum, ValueHint};
 
 use crate::api::Selector;
 use crate::causes::all_codes;
-use crate::change::Policy;
 use crate::cli::completion::Shell;
 use crate::cluster::connect::{ConnectionFlags, parse_duration};
 use crate::report::Format;
@@ -92,7 +91,7 @@ pub struct Cli {
 
     /// How the delete would treat dependents [default: background]
     #[arg(long, value_name = "POLICY", requires = "preflight", help_heading = "Preflight")]
-    pub cascade: Option<Policy>,
+    pub cascade: Option<Cascade>,
 
     /// What makes the exit status 1 [default: hang]
     #[arg(long, value_name = "WHAT", requires = "preflight", help_heading = "Preflight")]
@@ -165,6 +164,13 @@ pub struct Cli {
 
     #[command(flatten)]
     pub connection: ConnectionFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Cascade {
+    Background,
+    Foreground,
+    Orphan,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -3,5 +3,6 @@
 pub mod completion;
 pub mod explain;
 mod flags;
+pub mod options;
 
-pub use self::flags::{Cli, DryRun, FailOn};
+pub use self::flags::{Cli, DryRun};

@@ -8,6 +8,7 @@ use super::protobuf::ListDecoder;
 use super::transport::{Call, JSON, Refusal, Reply, garbled};
 use super::{Cluster, path};
 use crate::api::{Depth, Json, Obj, Object};
+use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -148,6 +149,6 @@ async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<O
 
 fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Obj, Failure> {
     let value: Value = serde_json::from_slice(json).map_err(|_| garbled())?;
-    let object = Object::from_json(&query.resource, &value, depth).ok_or_else(garbled)?;
+    let object = KEPT.object(&query.resource, &value, depth).ok_or_else(garbled)?;
     Ok(if depth == Depth::Full { object.weighing(json.len()) } else { object }.into())
 }

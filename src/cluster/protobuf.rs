@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::api::{Depth, Labels, ManagedFields, Name, Obj, Object, OwnerRef, Resource, Time};
-use crate::snapshot::kept::keeps_annotation;
+use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time};
+use crate::model::KEPT;
 
 const MAGIC: &[u8] = b"k8s\0";
 const LENGTH_DELIMITED: u64 = 2;
@@ -210,7 +210,7 @@ impl<'a> ListDecoder<'a> {
             let mut annotations = Vec::new();
             for pair in meta.annotations {
                 let pair = decode::<Pair>(pair)?;
-                if keeps_annotation(text(&pair.key)?) {
+                if KEPT.keeps_annotation(text(&pair.key)?) {
                     annotations.push((text(&pair.key)?.into(), text(&pair.value)?.to_owned()));
                 }
             }
@@ -258,10 +258,10 @@ fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
     })
 }
 
-fn writer(entry: Bytes) -> Result<ManagedFields, Garbled> {
+fn writer(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
     let entry = decode::<ManagedFields>(entry)?;
     let fields = entry.fields.and_then(|raw| serde_json::from_slice(&raw.json).ok()).unwrap_or_default();
-    Ok(ManagedFields::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
+    Ok(crate::api::ManagedFields::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
 }
 
 #[cfg(test)]

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::{bail, ensure};
 
-use crate::Exit;
 use crate::analysis::{self, Analysis, Exclusions, Outcome, Presence, State, find_again};
-use crate::analysis::{Request, Selection};
+use crate::analysis::{Exit, Request, Selection};
 use crate::api::{Depth, ORPHAN, Obj, Span, Time, Type};
 use crate::causes::Code;
 use crate::change::marker;

@@ -10,15 +10,15 @@ use std::time::Instant;
 
 use anyhow::Context;
 
-use crate::analysis::Request;
+use crate::analysis::Exit;
 use crate::analysis::{self, Analysis};
 use crate::api::Depth;
-use crate::cli::{Cli, explain};
+use crate::cli::{Cli, explain, options};
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
+use crate::files;
 use crate::report::{self, Printer};
 use crate::snapshot::{Snapshot, View};
-use crate::{Exit, files};
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(shell) = cli.completion {
@@ -27,8 +27,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(topic) = &cli.explain {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }
-    let request = Request::new(&cli)?;
-    let printer = Printer::new(&cli);
+    let request = options::request(&cli)?;
+    let printer = options::printer(&cli);
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
         let analysis = analysis::analyse(&View::new(&snapshot, Depth::Cached), &request)?;

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::Exit;
-use crate::analysis::Request;
 use crate::analysis::{self, Analysis, Presence, State};
+use crate::analysis::{Exit, Request};
 use crate::api::{Depth, Obj};
 use crate::cluster::Cluster;
 use crate::snapshot::Snapshot;

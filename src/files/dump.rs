@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use serde_json::Value;
 
+use super::Purpose;
 use super::saved::{self, Saved};
-use super::{Origin, Purpose};
 use crate::api::{
-    Body, Depth, Discovery, Json, Labels, Name, Obj, Object, OwnerRef, Resource, Time, Type, built_in_resources,
+    Body, Depth, Discovery, Json, Labels, Name, Obj, Object, Origin, OwnerRef, Resource, Time, Type, built_in_resources,
 };
+use crate::model::KEPT;
 use crate::snapshot::{Filter, Query, ReadOutcome, Snapshot, Source};
 use crate::text::some_of;
 
@@ -60,7 +61,7 @@ impl Dump {
         let (api_version, kind) = (value.text("/apiVersion"), value.text("/kind"));
         let guess = self.guesses.entry((api_version.to_owned(), kind.to_owned()));
         let resource = guess.or_insert_with(|| Arc::new(Resource::guessed(api_version, kind, true)));
-        if let Some(object) = Object::from_json(resource, value, Depth::Full) {
+        if let Some(object) = KEPT.object(resource, value, Depth::Full) {
             let (labels, owners) = (shared(&mut self.labels, &object.labels), shared(&mut self.owners, &object.owners));
             let body = object.body.as_ref().map(|body| shared(&mut self.bodies, body));
             self.objects.push(Arc::new(Object { origin, labels, owners, body, ..object }));

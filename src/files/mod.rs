@@ -17,15 +17,14 @@ mod tests;
 mod text;
 mod yaml;
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use serde_json::Value;
 
+use crate::api::Origin;
 #[cfg(test)]
 pub use dump::Dump;
 pub use dump::load;
@@ -34,19 +33,6 @@ use files::Likelihood;
 use objects::{Objects, Strays};
 pub use saved::save;
 use text::Text;
-
-/// Where an object starts.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
-    pub file: Arc<str>,
-    pub line: usize,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Purpose {

@@ -1,5 +1,6 @@
 //! The file of `--save`: one JSON record a line. Its format is a promise, described in docs/offline.md.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -7,12 +8,18 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Depth, Discovery, Json, Name, Object, Resource, StaleApi, Time, split_api_version};
-use crate::files::Origin;
+use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
+use crate::model::KEPT;
 use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source};
 
 const API_VERSION: &str = "why-stuck/v1";
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
+
+/// Format 1 did not record what it kept. Each line of the file has a type and its fields.
+fn kept_by_format_1() -> BTreeSet<String> {
+    let lines = include_str!("kept-by-format-1.txt").lines().filter_map(|line| line.split_once(' '));
+    lines.flat_map(|(bearer, paths)| paths.split(' ').map(move |path| format!("{bearer} {path}"))).collect()
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +42,8 @@ enum Record {
         notes: Vec<String>,
         types: Vec<SavedType>,
         stale: Vec<SavedStale>,
+        #[serde(default = "kept_by_format_1")]
+        kept: BTreeSet<String>,
     },
     Object {
         #[serde(rename = "type")]
@@ -167,6 +176,7 @@ fn header(snapshot: &Snapshot) -> Record {
         notes: snapshot.notes.clone(),
         types: snapshot.discovery.all().iter().map(saved_type).collect(),
         stale: snapshot.discovery.stale.iter().cloned().map(saved_stale).collect(),
+        kept: snapshot.kept.as_ref().unwrap_or(&KEPT.record).clone(),
     }
 }
 
@@ -203,13 +213,13 @@ pub(super) struct Saved {
 
 impl Saved {
     pub fn add(&mut self, value: Value) -> anyhow::Result<()> {
-        if let Some(format) = value.number("/format").filter(|format| *format != FORMAT) {
+        if let Some(format) = value.number("/format").filter(|format| !(1..=FORMAT).contains(format)) {
             bail!("this snapshot has format {format}, which needs a newer kubectl why-stuck");
         }
         ensure!(!self.ended, "--from takes one saved snapshot at a time");
         let record: Record = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
         match (&mut self.snapshot, record) {
-            (None, Record::Snapshot { time, minor, complete, default_namespace, notes, types, stale, .. }) => {
+            (None, Record::Snapshot { time, minor, complete, default_namespace, notes, types, stale, kept, .. }) => {
                 let stale = stale.into_iter().map(|SavedStale { group, version, server_agrees }| StaleApi {
                     group,
                     version,
@@ -220,7 +230,7 @@ impl Saved {
                 let now = Time::parse(&time).context("the snapshot's time is unreadable")?;
                 let source = if complete { Source::Saved } else { Source::Dump };
                 let mut snapshot = Snapshot::new(source, Arc::new(discovery), now);
-                (snapshot.default_namespace, snapshot.notes) = (default_namespace, notes);
+                (snapshot.default_namespace, snapshot.notes, snapshot.kept) = (default_namespace, notes, Some(kept));
                 self.snapshot = Some(snapshot);
             }
             (None, _) => bail!("the snapshot's first line is missing"),
@@ -265,7 +275,7 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
     };
     match record {
         Record::Object { resource, depth, bytes, origin, object } => {
-            let object = Object::from_json(&served(&resource)?, &object, depth).context("an object has no name")?;
+            let object = as_saved(&served(&resource)?, object, depth).context("an object has no name")?;
             let origin = origin.map(|(file, line)| Origin { file: file.into(), line });
             snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) }.into());
         }
@@ -292,4 +302,12 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
         Record::Snapshot { .. } | Record::End {} => bail!("the snapshot has a second first line"),
     }
     Ok(())
+}
+
+/// With all that the file has of it, whether or not this release would keep that.
+fn as_saved(resource: &Arc<Resource>, mut saved: Value, depth: Depth) -> Option<Object> {
+    let object = Object::from_json(resource, &saved, depth, |_| true)?;
+    let body = saved.as_object_mut()?;
+    body.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
+    Some(if body.is_empty() { object } else { object.with_body(&saved) })
 }

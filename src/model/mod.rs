@@ -2,16 +2,18 @@
 //! rule that could not fire says why. No I/O and no clock.
 
 mod engine;
+mod fields;
 mod rules;
 
 pub use self::engine::cause_search::{CauseSearch, Finding};
 pub use self::engine::context::{Context, Reach, Settings};
 pub use self::engine::schedule::{Race, Schedule};
 pub use self::engine::simulation::Simulation;
-pub use self::engine::sweep::{Scope, stale_gap};
+pub use self::engine::sweep::Scope;
 pub use self::engine::trace::{Path, Trace};
 pub use self::engine::unexplained::unexplained;
 pub use self::engine::verdict::{Actor, Deleter, Effect, Hold, Link, Rule, Task, VerdictBuilder, Wait};
+pub use self::fields::KEPT;
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
 pub use self::rules::api_service::unavailable as unavailable_apis;
 pub use self::rules::backend::Backend;

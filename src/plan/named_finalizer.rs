@@ -6,7 +6,7 @@ use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
 use crate::causes::Level;
 use crate::change::Change;
 use crate::model::{Context, Hold, Rule, Scope, Simulation, strip};
-use crate::snapshot::Unseen;
+use crate::snapshot::{Gap, Unseen};
 use crate::text::some_of;
 
 /// `simulation` has had all the allowed remedies.
@@ -46,7 +46,7 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
     if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
         let (instances, _) = context.instances(object);
         return match instances.unseen {
-            Some(Unseen::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.failure)),
+            Some(Unseen::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.why)),
             _ => left(&instances.items),
         };
     }
@@ -63,8 +63,8 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
 
 fn unlisted(context: &Context<'_>, namespace: &Obj) -> String {
     let sweep = context.sweep(&Scope::Namespace(namespace.name.clone()));
-    let silent = context.view.discovery().stale.iter().map(|stale| crate::model::stale_gap(stale).what);
-    let mut unlisted: Vec<String> = sweep.gaps.iter().map(|gap| gap.what.clone()).chain(silent).collect();
+    let silent = context.view.discovery().stale.iter().map(|stale| Gap::of_silent(stale).what.to_string());
+    let mut unlisted: Vec<String> = sweep.gaps.iter().map(|gap| gap.what.to_string()).chain(silent).collect();
     unlisted.sort();
     unlisted.dedup();
     if unlisted.is_empty() {

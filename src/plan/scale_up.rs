@@ -40,7 +40,7 @@ impl Revivals {
                 )));
             }
             // A dead aggregated API serves no type that an operator of custom resources holds.
-            if let Some(gap) = sweep.gaps.iter().find(|gap| gap.resource.is_some()).filter(|_| unattended) {
+            if let Some(gap) = sweep.gaps.iter().find(|gap| gap.resource().is_some()).filter(|_| unattended) {
                 return Some(Withheld::NeedsFlags(format!(
                     "it may have other deletions pending, as {} could not be read; {ask}",
                     gap.what

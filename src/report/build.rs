@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use super::wire;
 use crate::analysis::{Analysis, Outcome, Question, State};
-use crate::api::{Obj, Time};
+use crate::api::{Obj, Origin, Time};
 use crate::causes::{Level, Remedy, Warning, Weight};
 use crate::change::{Change, Command};
-use crate::files::Origin;
 use crate::model::{Finding, Path, Scope};
 use crate::plan::step::{Entry, Fate, FixLog};
 
@@ -38,9 +37,10 @@ impl<'a> Builder<'a> {
         let mut gaps: Vec<wire::Gap> = analysis
             .gaps
             .iter()
-            .map(|gap| wire::Gap { what: gap.what.clone(), reason: gap.failure.to_string() })
+            .map(|gap| wire::Gap { what: gap.what.to_string(), reason: gap.why.to_string() })
             .collect();
-        gaps.dedup_by(|a, b| a.what == b.what && a.reason == b.reason);
+        gaps.sort();
+        gaps.dedup();
         let everywhere = analysis.swept.contains(&Scope::Everywhere);
         wire::Report {
             api_version: "why-stuck/v1",

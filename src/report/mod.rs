@@ -16,7 +16,6 @@ use self::build::Builder;
 use self::text::Look;
 use self::wire::Report;
 use crate::analysis::Analysis;
-use crate::cli::Cli;
 use crate::plan::step::FixLog;
 use crate::text::{inert, steers};
 
@@ -32,24 +31,14 @@ pub enum Format {
 }
 
 pub struct Printer {
-    format: Format,
-    colour: clap::ColorChoice,
-    everything: bool,
-    fail_on_warning: bool,
-    connection_flags: Vec<String>,
+    pub format: Format,
+    pub colour: clap::ColorChoice,
+    pub everything: bool,
+    pub fail_on_warning: bool,
+    pub connection_flags: Vec<String>,
 }
 
 impl Printer {
-    pub fn new(cli: &Cli) -> Self {
-        Self {
-            format: cli.output,
-            colour: cli.color,
-            everything: cli.verbosity > 0,
-            fail_on_warning: cli.fail_on == Some(crate::cli::FailOn::Warning),
-            connection_flags: cli.connection.for_printed_commands(),
-        }
-    }
-
     pub fn report(&self, analysis: &Analysis, log: Option<&FixLog>) -> anyhow::Result<()> {
         print(&self.render(analysis, log)?)
     }

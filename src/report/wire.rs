@@ -185,7 +185,7 @@ pub struct Warning {
     pub summary: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Gap {
     pub what: String,
     pub reason: String,

@@ -1,15 +1,18 @@
 //! What has been read of a cluster, and what could not be.
 
-pub mod kept;
+mod gap;
+mod kept;
 mod read;
 mod view;
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub use self::read::{Answer, Attempt, Failure, Filter, Gap, Log, Probe, Query, Read, Seen, Unseen};
-pub use self::view::{Listing, View, Want, event_time};
+pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
+pub use self::kept::Kept;
+pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
+pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::{Depth, Discovery, Name, Obj, Resource, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +51,8 @@ pub struct Snapshot {
     /// The namespace that a target without `-n` is in.
     pub default_namespace: Option<Name>,
     pub notes: Vec<String>,
+    /// The fields that the release which saved it kept. `None` where this release read the objects.
+    pub kept: Option<BTreeSet<String>>,
     objects: HashSet<ByUid>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
@@ -64,6 +69,7 @@ impl Snapshot {
             now,
             default_namespace: None,
             notes: Vec::new(),
+            kept: None,
             objects: HashSet::new(),
             dependents: HashMap::new(),
             queries: HashMap::new(),

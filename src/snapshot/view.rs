@@ -5,12 +5,30 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::kept::is_always_kept;
 use super::read::field;
-use super::{Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Seen, Snapshot, Source, Unseen};
-use crate::api::{Depth, Discovery, Json, Name, Obj, Object, Resource, Time, Type};
+use crate::api::{Depth, Discovery, Field, Fields, Json, Name, Obj, Object, Resource, Time, Type};
+use crate::snapshot::{
+    Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Reason, Seen, Snapshot, Source, Unread, Unseen,
+};
 
 /// More reads than this that one wider read would answer are replaced by it.
 const MOST_SEPARATE_READS: usize = 8;
+
+pub const EVENT_FIELDS: Fields = Fields::of(
+    Type::EVENT,
+    &[
+        "/involvedObject",
+        "/type",
+        "/reason",
+        "/message",
+        "/source/component",
+        "/reportingComponent",
+        "/lastTimestamp",
+        "/eventTime",
+        "/series",
+    ],
+);
 
 #[derive(Clone, Default)]
 pub struct Listing {
@@ -120,16 +138,16 @@ impl<'s> View<'s> {
         merged
     }
 
-    fn lack(&self, read: Read, what: String, resource: Option<&Arc<Resource>>) -> Unseen {
+    fn lack(&self, read: Read, what: Unread) -> Unseen {
         let reason = match self.snapshot.source {
             Source::Cluster => {
                 self.needs.borrow_mut().insert(read);
                 return Unseen::Pending;
             }
-            Source::Saved => "not in the snapshot",
-            Source::Dump => "not in the files",
+            Source::Saved => Reason::NotInSnapshot,
+            Source::Dump => Reason::NotInFiles,
         };
-        Unseen::Gap(Gap { what, failure: Failure::new(reason), resource: resource.cloned() })
+        what.because(reason).into()
     }
 
     pub fn query(&self, query: &Query, depth: Depth) -> Listing {
@@ -143,9 +161,7 @@ impl<'s> View<'s> {
             _ => depth,
         };
         let depth = depth.max(self.floor);
-        let gap = |failure: Failure| {
-            Unseen::Gap(Gap { what: query.to_string(), failure, resource: Some(query.resource.clone()) })
-        };
+        let gap = |why| Unseen::from(Unread::Objects(query.clone()).because(why));
         let mut failure = None;
         for scope in std::iter::successors(Some(query.clone()), Query::wider) {
             let outcomes =
@@ -159,9 +175,8 @@ impl<'s> View<'s> {
                     ReadOutcome::Partial(uids) => {
                         let items = self.select(query, &scope, *read_at, uids);
                         let answered = matches!(query.filter, Filter::Name(_)) && !items.is_empty();
-                        let reason =
-                            if items.is_empty() { "not in the files" } else { "the files may not hold them all" };
-                        return Listing { items, unseen: (!answered).then(|| gap(Failure::new(reason))) };
+                        let reason = if items.is_empty() { Reason::NotInFiles } else { Reason::PartlyInFiles };
+                        return Listing { items, unseen: (!answered).then(|| gap(reason)) };
                     }
                     // A server that does not answer for a type would only keep a narrower read waiting too.
                     ReadOutcome::Failed(failed) if scope == *query || failed.status.is_none() => {
@@ -172,10 +187,10 @@ impl<'s> View<'s> {
             }
         }
         Listing::unseen(match failure {
-            Some(failure) => gap(failure.clone()),
+            Some(failure) => gap(Reason::Failed(failure.clone())),
             None => {
                 let depth = if matches!(query.filter, Filter::Name(_)) { depth.max(Depth::Metadata) } else { depth };
-                self.lack(Read::Objects(query.clone(), depth), query.to_string(), Some(&query.resource))
+                self.lack(Read::Objects(query.clone(), depth), Unread::Objects(query.clone()))
             }
         })
     }
@@ -222,10 +237,10 @@ impl<'s> View<'s> {
         match discovery.find(wanted) {
             Some(resource) => self.query(&Query::new(resource, namespace, filter), depth),
             None if discovery.stale.iter().any(|stale| stale.group == wanted.group) => {
-                Listing::unseen(Unseen::Gap(Gap::new(wanted.plural, "its API does not answer")))
+                Listing::unseen(Unread::Type(wanted.plural.into()).because(Reason::ApiSilent).into())
             }
             None if discovery.complete || wanted.is_built_in() => Listing::default(),
-            None => Listing::unseen(Unseen::Gap(Gap::new(wanted.plural, "not in the files"))),
+            None => Listing::unseen(Unread::Type(wanted.plural.into()).because(Reason::NotInFiles).into()),
         }
     }
 
@@ -236,7 +251,9 @@ impl<'s> View<'s> {
     /// Falls back on the other served versions when a conversion webhook fails, as one of them may need none.
     pub fn query_any_version(&self, query: &Query, depth: Depth, want: Want) -> (Listing, Option<Failure>) {
         let listing = self.read(query, depth, want);
-        let Some(Unseen::Gap(Gap { failure, .. })) = &listing.unseen else { return (listing, None) };
+        let Some(Unseen::Gap(Gap { why: Reason::Failed(failure), .. })) = &listing.unseen else {
+            return (listing, None);
+        };
         if !failure.is_conversion() {
             return (listing, None);
         }
@@ -265,12 +282,21 @@ impl<'s> View<'s> {
         }
         match self.named(&object.resource, object.namespace(), &object.name, depth)? {
             Some(found) if found == *object => Ok(found),
-            _ => Err(Unseen::Gap(Gap::new(object.to_string(), "it changed during the run"))),
+            _ => Err(Unread::Object(object.clone()).because(Reason::Changed).into()),
         }
     }
 
     pub fn whole(&self, object: &Obj) -> Seen<Obj> {
         self.deepen(object, Depth::Full)
+    }
+
+    /// A field that a saved snapshot never kept is unseen, and not absent.
+    pub fn require(&self, resource: &Arc<Resource>, fields: impl IntoIterator<Item = Field>) -> Seen<()> {
+        let Some(kept) = &self.snapshot.kept else { return Ok(()) };
+        match fields.into_iter().find(|field| !is_always_kept(field.path) && !kept.contains(&field.to_string())) {
+            Some(field) => Err(Unread::Field(resource.clone(), field.path).because(Reason::NotKept).into()),
+            None => Ok(()),
+        }
     }
 
     /// The Events about any object of this kind and name, oldest first.
@@ -296,22 +322,22 @@ impl<'s> View<'s> {
     }
 
     pub fn probe(&self, probe: &Probe) -> Seen<Result<(), Failure>> {
-        let what = || format!("a dry run on {}", probe.resource.qualified());
+        let what = || Unread::DryRun(probe.resource.clone());
         if let Some(outcome) = self.snapshot.probes.get(probe) {
             return Ok(outcome.clone());
         }
         if self.snapshot.source == Source::Cluster && !self.honours_dry_runs(&probe.resource)? {
-            return Err(Unseen::Gap(Gap::new(what(), "an aggregated API server might carry it out")));
+            return Err(what().because(Reason::MightWrite).into());
         }
-        Err(self.lack(Read::Probe(probe.clone()), what(), Some(&probe.resource)))
+        Err(self.lack(Read::Probe(probe.clone()), what()))
     }
 
     pub fn log(&self, log: &Log) -> Seen<&'s [String]> {
-        let what = format!("the log of pod/{} in {}", log.pod, log.namespace);
+        let what = Unread::Log(log.clone());
         match self.snapshot.logs.get(log) {
             Some(Ok(lines)) => Ok(lines),
-            Some(Err(failure)) => Err(Unseen::Gap(Gap { what, failure: failure.clone(), resource: None })),
-            None => Err(self.lack(Read::Log(log.clone()), what, None)),
+            Some(Err(failure)) => Err(what.because(Reason::Failed(failure.clone())).into()),
+            None => Err(self.lack(Read::Log(log.clone()), what)),
         }
     }
 }

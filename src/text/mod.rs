@@ -50,6 +50,13 @@ pub fn inert(text: &str) -> String {
     safe
 }
 
+/// Whether the whole text fits a pattern in which `*` stands for any run of characters.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let Some((prefix, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let Some(rest) = text.strip_prefix(prefix) else { return false };
+    rest.char_indices().map(|(start, _)| start).chain([rest.len()]).any(|start| fits(pattern, &rest[start..]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

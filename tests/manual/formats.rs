@@ -36,7 +36,12 @@ fn snapshot_format_1_opens_whole() {
     let copy = tempfile::NamedTempFile::new().unwrap();
     plugin(&["ns/depot", "--from", SNAPSHOT, "--save", copy.path().to_str().unwrap()]);
     let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT}")).unwrap();
-    assert!(records(&fs::read_to_string(copy.path()).unwrap()) == records(&sample));
+    let mut copied = records(&fs::read_to_string(copy.path()).unwrap());
+    // The copy has today's format, which says what format 1 kept.
+    let kept = copied[0].as_object_mut().unwrap().remove("kept").unwrap();
+    assert!(kept.as_array().unwrap().contains(&"pods /spec/nodeName".into()));
+    assert_eq!(std::mem::replace(&mut copied[0]["format"], 1.into()), 2);
+    assert!(copied == records(&sample));
 }
 
 #[test]
@@ -52,7 +57,7 @@ fn a_newer_or_damaged_snapshot_is_refused() {
     let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT}")).unwrap();
     let cut = &sample[..sample.trim_end().rfind('\n').unwrap()];
     for (text, complaint) in
-        [(sample.replacen("\"format\":1", "\"format\":2", 1).as_str(), "needs a newer"), (cut, "cut short")]
+        [(sample.replacen("\"format\":1", "\"format\":3", 1).as_str(), "needs a newer"), (cut, "cut short")]
     {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();

@@ -6,11 +6,9 @@ mod properties;
 use clap::Parser;
 use serde_json::{Value, json};
 
-use crate::analysis::Request;
 use crate::api::{Depth, Time};
-use crate::cli::Cli;
+use crate::cli::{Cli, options};
 use crate::files::Dump;
-use crate::report::Printer;
 use crate::snapshot::{Snapshot, View};
 
 const DELETED: &str = "2026-01-01T00:00:00Z";
@@ -23,8 +21,8 @@ fn snapshot(objects: &[Value]) -> Snapshot {
 
 fn output(snapshot: &Snapshot, arguments: &str) -> anyhow::Result<String> {
     let cli = Cli::try_parse_from(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?;
-    let analysis = super::analyse(&View::new(snapshot, Depth::Cached), &Request::new(&cli)?)?;
-    Printer::new(&cli).render(&analysis, None)
+    let analysis = super::analyse(&View::new(snapshot, Depth::Cached), &options::request(&cli)?)?;
+    options::printer(&cli).render(&analysis, None)
 }
 
 fn report(snapshot: &Snapshot, arguments: &str) -> Value {

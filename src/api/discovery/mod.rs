@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 pub use self::built_in::{Type, built_in_resources, is_built_in_group};
 use crate::api::Name;
+use crate::text::fits;
 
 /// One version of one type.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +49,12 @@ impl Resource {
     /// Whether a reference's kind means this type, however badly it is spelt.
     pub fn is_spelt_like(&self, kind: &str) -> bool {
         self.kind.eq_ignore_ascii_case(kind) || self.plural.eq_ignore_ascii_case(kind)
+    }
+
+    /// Whether it fits a pattern for `Kind.group`, or for `Kind` alone in the core group.
+    pub fn fits(&self, pattern: &str) -> bool {
+        let (kind, group) = pattern.split_once('.').unwrap_or((pattern, if pattern == "*" { "*" } else { "" }));
+        fits(kind, &self.kind) && fits(group, &self.group)
     }
 
     pub fn is_event(&self) -> bool {

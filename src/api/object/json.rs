@@ -6,7 +6,6 @@ use serde_json::{Map, Value, json};
 
 use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
 use crate::api::{Resource, Time};
-use crate::snapshot::kept::{self as prune, keeps_annotation};
 
 /// Reading by JSON pointer, where what is absent or of another type is empty.
 pub trait Json {
@@ -62,8 +61,13 @@ impl Json for Value {
 const BULKY: usize = 1 << 20;
 
 impl Object {
-    /// `None` if it has no name.
-    pub fn from_json(resource: &Arc<Resource>, value: &Value, depth: Depth) -> Option<Self> {
+    /// Reads the metadata. `None` if it has no name.
+    pub fn from_json(
+        resource: &Arc<Resource>,
+        value: &Value,
+        depth: Depth,
+        keeps_annotation: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
         let meta = value.at("/metadata");
         let name = scalar(meta.at("/name")).filter(|name| !name.is_empty())?;
         let namespace = scalar(meta.at("/namespace"));
@@ -88,11 +92,12 @@ impl Object {
             .map(|(key, value)| (key.into(), scalar(value).unwrap_or_default()))
             .collect();
         object.managed_fields = meta.list("/managedFields").iter().map(writer).collect();
-        if depth == Depth::Full {
-            object.body = prune::body(&object, value)
-                .map(|kept| Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None }));
-        }
         Some(object)
+    }
+
+    pub fn with_body(self, kept: &Value) -> Self {
+        let body = || Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None });
+        Self { body: kept.is_object().then(body), ..self }
     }
 
     pub fn weighing(mut self, bytes: usize) -> Self {
@@ -107,7 +112,7 @@ impl Object {
         self.body.as_ref()?.bulk
     }
 
-    /// All that was kept, in a form that `from_json` reads back unchanged.
+    /// All that was kept, in a form that is read back unchanged.
     pub fn to_json(&self) -> Value {
         let time = |time: Option<Time>| time.map(|time| time.to_string());
         let annotations: Map<_, _> =

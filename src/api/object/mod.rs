@@ -15,7 +15,6 @@ use serde_json::Value;
 pub use self::json::{Json, scalar};
 pub use self::labels::{Labels, Selector};
 use crate::api::{Resource, Span, Time, Type};
-use crate::files::Origin;
 
 pub type Name = smol_str::SmolStr;
 pub type Obj = Arc<Object>;
@@ -244,5 +243,18 @@ impl Ord for Object {
 impl PartialOrd for Object {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+/// Where an object starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
     }
 }

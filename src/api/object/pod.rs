@@ -3,6 +3,26 @@
 use serde_json::Value;
 
 use super::{Json, Object};
+use crate::api::{Fields, Type};
+
+pub const FIELDS: Fields = Fields::of(
+    Type::POD,
+    &[
+        "/spec/nodeName",
+        "/spec/terminationGracePeriodSeconds",
+        "/spec/volumes/*/name",
+        "/spec/volumes/*/persistentVolumeClaim/claimName",
+        "/spec/volumes/*/ephemeral/volumeClaimTemplate/spec/accessModes",
+        "/status/phase",
+        "/status/conditions",
+        "/status/containerStatuses/*/name",
+        "/status/containerStatuses/*/state/waiting",
+        "/status/containerStatuses/*/restartCount",
+        "/status/initContainerStatuses/*/name",
+        "/status/initContainerStatuses/*/state/waiting",
+        "/status/initContainerStatuses/*/restartCount",
+    ],
+);
 
 pub fn node(pod: &Object) -> Option<&str> {
     pod.body().some_text("/spec/nodeName")

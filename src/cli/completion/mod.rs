@@ -10,7 +10,7 @@ use std::time::Duration;
 use self::candidates::Offer;
 use self::line::Line;
 pub use self::scripts::Shell;
-use crate::Exit;
+use crate::analysis::Exit;
 use crate::text::{inert, steers};
 
 /// The first argument of a request for completions.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::api::{Depth, Name, Obj, Object, Resource, StaleApi};
+use crate::api::{Depth, Name, Obj, Object, Resource};
 use crate::model::Context;
 use crate::snapshot::{Failure, Filter, Gap, Query, Source, Unseen, Want};
 
@@ -66,7 +66,7 @@ impl Context<'_> {
     /// The APIs that did not say which types they serve. The metrics APIs serve nothing that can be deleted.
     pub fn unknown_types(&self) -> impl Iterator<Item = Gap> {
         let stale = self.view.discovery().stale.iter().filter(|stale| !stale.group.ends_with("metrics.k8s.io"));
-        stale.map(stale_gap)
+        stale.map(Gap::of_silent)
     }
 
     pub fn sweep(&self, scope: &Scope) -> Rc<Sweep> {
@@ -127,8 +127,4 @@ impl Context<'_> {
         };
         self.contents.borrow_mut().entry(namespace.clone()).or_insert_with(list).clone()
     }
-}
-
-pub fn stale_gap(stale: &StaleApi) -> Gap {
-    Gap::new(format!("the types of {}/{}", stale.group, stale.version), "that API does not answer")
 }

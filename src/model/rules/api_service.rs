@@ -1,11 +1,14 @@
 //! Aggregated APIs. While one does not answer, no namespace in the cluster can finish.
 
-use crate::api::{Json, Obj, Object, Resource, StaleApi, Type};
+use crate::api::{Fields, Json, Obj, Object, Resource, StaleApi, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command, Policy};
 use crate::model::{Backend, Simulation};
 use crate::snapshot::Filter;
 use crate::text::clip;
+
+pub const FIELDS: &[Fields] =
+    &[Fields::of(Type::API_SERVICE, &["/spec/service", "/spec/group", "/spec/version", "/status"])];
 
 pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;

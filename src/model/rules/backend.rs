@@ -2,10 +2,15 @@
 
 use serde_json::Value;
 
-use crate::api::{Json, Obj, Selector, Type, pod};
+use crate::api::{Fields, Json, Obj, Selector, Type, pod};
 use crate::model::{Race, Schedule, Simulation};
 use crate::snapshot::{Filter, Unseen};
 use crate::text::some_of;
+
+pub const FIELDS: &[Fields] = &[
+    Fields::of(Type::SERVICE, &["/spec/type", "/spec/selector", "/spec/loadBalancerClass", "/status/conditions"]),
+    Fields::of(Type::ENDPOINT_SLICE, &["/endpoints/*/conditions"]),
+];
 
 pub enum Backend {
     /// Also one that is reached by URL, of which nothing can be seen.

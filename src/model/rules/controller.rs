@@ -1,15 +1,27 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
 use super::admission::{self, ApiCall};
-use crate::api::{Depth, Json, Obj, Type};
+use crate::api::{Bearer, Depth, Fields, Json, Obj, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health, lease};
 use crate::catalogue;
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
 use crate::model::{Actor, Effect, Race, Reach, Simulation, VerdictBuilder};
-use crate::snapshot::kept::{is_pause_key, prerequisites};
-use crate::snapshot::{Filter, Gap, Unseen};
+use crate::snapshot::{Filter, Reason, Unread, Unseen};
 use crate::text::some_of;
+
+pub const FIELDS: &[Fields] = &[Fields(
+    Bearer::HELD,
+    &[
+        "/spec/paused",
+        "/spec/suspend",
+        "/spec/suspended",
+        "/status/conditions",
+        "/status/message",
+        "/status/nodeRef/name",
+        "/status/nodeName",
+    ],
+)];
 
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Option<&str>) {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
@@ -29,7 +41,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         (Controller::OutOfSight(reason), _) => {
             verdict.doubt_gaps(&attribution.gaps);
             if attribution.gaps.is_empty() {
-                verdict.doubt_gaps(&[Gap::new(format!("the controller for {finalizer}"), reason)]);
+                verdict.doubt_gaps(&[Unread::Controller(finalizer.into()).because(Reason::OutOfSight(reason.clone()))]);
             }
             Some(case.unknown(reason))
         }

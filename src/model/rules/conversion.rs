@@ -1,10 +1,26 @@
 //! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in any version.
 
-use crate::api::{Depth, Discovery, Json, Obj, Object, Resource, Type};
+use crate::api::{Depth, Discovery, Fields, Json, Obj, Object, Resource, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
 use crate::model::{Backend, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Filter, Query, Want};
+
+pub const FIELDS: &[Fields] = &[Fields::of(
+    Type::CRD,
+    &[
+        "/spec/group",
+        "/spec/names",
+        "/spec/scope",
+        "/spec/versions/*/name",
+        "/spec/versions/*/served",
+        "/spec/versions/*/storage",
+        "/spec/conversion/strategy",
+        "/spec/conversion/webhook/clientConfig/service",
+        "/status/conditions",
+        "/status/storedVersions",
+    ],
+)];
 
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 

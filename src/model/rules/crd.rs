@@ -4,7 +4,7 @@ use super::admission::{self, ApiCall};
 use super::conversion;
 use crate::api::{CRD_CLEANUP, Depth, Object};
 use crate::model::{Actor, Context, Deleter, Effect, Link, Rule, VerdictBuilder};
-use crate::snapshot::{Failure, Filter, Gap, Listing, Query, Unseen, Want};
+use crate::snapshot::{Failure, Filter, Listing, Query, Reason, Unread, Want};
 
 impl Context<'_> {
     pub fn instances(&self, definition: &Object) -> (Listing, Option<Failure>) {
@@ -16,7 +16,7 @@ impl Context<'_> {
             None => (
                 Listing {
                     items: Vec::new(),
-                    unseen: Some(Unseen::Gap(Gap::new(&*definition.name, "no version of it is served"))),
+                    unseen: Some(Unread::Type(definition.name.clone()).because(Reason::NotServed).into()),
                 },
                 None,
             ),

@@ -2,10 +2,12 @@
 
 use super::admission::{self, ApiCall};
 use super::{collector, control_plane, controller, crd, protection};
-use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
+use crate::api::{CRD_CLEANUP, FOREGROUND, Fields, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
 use crate::change::Change;
 use crate::model::{Actor, Effect, Hold, VerdictBuilder};
+
+pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy"])];
 
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// From this version on, the Job controller leaves alone the Pods that another kind of controller owns.

@@ -2,12 +2,14 @@
 
 use super::admission::{self, ApiCall};
 use super::{api_service, control_plane, conversion};
-use crate::api::{Depth, Json, Obj, Object, Type};
+use crate::api::{Depth, Fields, Json, Obj, Object, Type};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command, Policy};
 use crate::model::{Actor, Deleter, Effect, Link, Rule, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
 use crate::text::clip;
+
+pub const FIELDS: &[Fields] = &[Fields::of(Type::NAMESPACE, &["/spec", "/status"])];
 
 const PODS_GO_FIRST: u32 = 33;
 const SWEEP: Rule = Rule::Delete(Deleter::Namespace);

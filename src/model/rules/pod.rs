@@ -2,11 +2,17 @@
 
 use super::admission::{self, ApiCall};
 use super::control_plane;
-use crate::api::{Json, Obj, Span, Type, pod};
+use crate::api::{Fields, Json, Obj, Span, Type, pod};
 use crate::attribution::lease;
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command};
 use crate::model::{Actor, Context, Effect, VerdictBuilder};
+
+pub const FIELDS: &[Fields] = &[
+    pod::FIELDS,
+    Fields::of(Type::NODE, &["/spec/taints", "/status/conditions"]),
+    Fields::of(Type::CLAIM, &["/spec/accessModes"]),
+];
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The first version in which that taint works without a feature gate.

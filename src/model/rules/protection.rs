@@ -5,11 +5,53 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::controller;
-use crate::api::{Json, Obj, Type, pod};
+use crate::api::{Fields, Json, Obj, Type, pod};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Change, Command, Policy};
 use crate::model::{Hold, Link, Rule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Listing, Seen};
+
+pub const FIELDS: &[Fields] = &[
+    Fields::of(
+        Type::CLAIM,
+        &[
+            "/spec/accessModes",
+            "/spec/volumeName",
+            "/spec/volumeAttributesClassName",
+            "/spec/dataSource",
+            "/status/phase",
+            "/status/currentVolumeAttributesClassName",
+        ],
+    ),
+    Fields::of(
+        Type::VOLUME,
+        &[
+            "/spec/claimRef",
+            "/spec/csi/driver",
+            "/spec/csi/volumeHandle",
+            "/spec/persistentVolumeReclaimPolicy",
+            "/spec/volumeAttributesClassName",
+            "/status/phase",
+        ],
+    ),
+    Fields::of(
+        Type::VOLUME_ATTACHMENT,
+        &["/spec/attacher", "/spec/nodeName", "/spec/source/persistentVolumeName", "/status/detachError"],
+    ),
+    Fields::of(Type::RESOURCE_CLAIM, &["/status/reservedFor"]),
+    Fields::of(Type::SERVICE_CIDR, &["/spec/cidrs"]),
+    Fields::of(Type::IP_ADDRESS, &["/spec/parentRef"]),
+    Fields::of(Type::DISRUPTION_BUDGET, &["/spec/selector", "/status/disruptionsAllowed"]),
+    Fields::of(
+        Type::SNAPSHOT,
+        &["/spec/source", "/status/readyToUse", "/status/error", "/status/boundVolumeSnapshotContentName"],
+    ),
+    Fields::of(
+        Type::SNAPSHOT_CONTENT,
+        &["/spec/volumeSnapshotRef", "/spec/driver", "/spec/deletionPolicy", "/status/error"],
+    ),
+    Fields::of(Type::GATEWAY, &["/spec/gatewayClassName"]),
+];
 
 pub const CLAIM: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME: &str = "kubernetes.io/pv-protection";

@@ -3,8 +3,8 @@
 use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, split_api_version};
 use crate::causes::{Cause, Code, Level, Remedy};
 use crate::change::{Action, Change, Command, Policy};
-use crate::model::{Context, Scope, Simulation, stale_gap};
-use crate::snapshot::{Gap, Seen, Unseen};
+use crate::model::{Context, Scope, Simulation};
+use crate::snapshot::{Gap, Reason, Seen, Unread, Unseen};
 
 /// The collector looks an owner up by apiVersion, kind and name, in the dependent's namespace.
 pub enum Lookup {
@@ -62,8 +62,7 @@ pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
 /// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
 fn guess_from_dump(context: &Context<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
     let Some(owner) = owner else {
-        let gap =
-            Gap::new(format!("whether {} {} is served", reference.api_version, reference.kind), "not in the files");
+        let gap = Unread::Served(reference.api_version.clone(), reference.kind.clone()).because(Reason::NotInFiles);
         return Lookup::Unseen(Unseen::Gap(gap));
     };
     let same_kind =
@@ -126,7 +125,7 @@ pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRe
         Lookup::Absent => (Ok(None), None),
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
         Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
-        Lookup::Stale(stale) => (known(Unseen::Gap(stale_gap(&stale))), Some(Flaw::Stale(stale))),
+        Lookup::Stale(stale) => (known(Unseen::Gap(Gap::of_silent(&stale))), Some(Flaw::Stale(stale))),
         Lookup::Unseen(unseen) => (known(unseen), None),
     };
     let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::api::{Json, Labels, Name, Obj, Object, Resource, Selector, Type};
+use crate::api::{Fields, Json, Labels, Name, Obj, Object, Resource, Selector, Type};
 use crate::change::marker;
 use crate::model::Context;
 use crate::snapshot::{Filter, Unseen};
@@ -14,6 +14,27 @@ pub struct Operation {
     pub verb: &'static str,
     pub subresource: &'static str,
 }
+
+const WEBHOOK: &[&str] = &[
+    "/webhooks/*/name",
+    "/webhooks/*/clientConfig/service",
+    "/webhooks/*/rules",
+    "/webhooks/*/failurePolicy",
+    "/webhooks/*/matchPolicy",
+    "/webhooks/*/namespaceSelector",
+    "/webhooks/*/objectSelector",
+    "/webhooks/*/matchConditions",
+];
+
+pub const FIELDS: &[Fields] = &[
+    Fields::of(Type::VALIDATING_WEBHOOKS, WEBHOOK),
+    Fields::of(Type::MUTATING_WEBHOOKS, WEBHOOK),
+    Fields::of(
+        Type::POLICY,
+        &["/spec/matchConstraints", "/spec/matchConditions", "/spec/validations/*/expression", "/spec/variables"],
+    ),
+    Fields::of(Type::POLICY_BINDING, &["/spec/policyName", "/spec/validationActions", "/spec/matchResources"]),
+];
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

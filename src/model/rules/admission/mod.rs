@@ -4,8 +4,8 @@ mod hooks;
 mod obstruction;
 mod probe;
 
-pub use self::hooks::Hooks;
 use self::hooks::{Callers, DELETE, Hook, Operation, UPDATE};
+pub use self::hooks::{FIELDS, Hooks};
 use self::obstruction::Obstruction;
 pub use self::probe::Samples;
 use self::probe::{Probed, probe};
@@ -14,7 +14,7 @@ use crate::api::{Json, Obj, Type};
 use crate::causes::{Cause, Code, Remedy};
 use crate::change::{Action, Command};
 use crate::model::{Backend, Context, Simulation, VerdictBuilder};
-use crate::snapshot::{Failure, Gap, Unseen};
+use crate::snapshot::{Failure, Reason, Unread, Unseen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApiCall<'a> {
@@ -87,8 +87,7 @@ pub fn check_on(verdict: &mut VerdictBuilder<'_>, object: &Obj, request: ApiCall
         let spares_controllers =
             met.iter().any(|hook| hook.configuration == cause.object && hook.callers == Callers::Controllers);
         if by_proxy && spares_controllers && !due && cause.code == Code::AdmissionDenied {
-            let what = format!("whether {} lets Kubernetes' own controllers through", cause.object);
-            verdict.doubt_gaps(&[Gap::new(what, "it refuses you, and judges by the caller")]);
+            verdict.doubt_gaps(&[Unread::Exemptions(cause.object).because(Reason::JudgesByCaller)]);
         } else {
             verdict.blame(cause);
         }

@@ -8,7 +8,7 @@ use super::ApiCall;
 use super::hooks::{Hook, Operation};
 use crate::api::{Name, Obj, Resource};
 use crate::model::Context;
-use crate::snapshot::{Attempt, Failure, Gap, Probe, Unseen};
+use crate::snapshot::{Attempt, Failure, Probe, Reason, Unread, Unseen};
 
 /// Where something matches, it may judge each object differently; otherwise one is like the next.
 const SAMPLES_IF_MATCHED: usize = 10;
@@ -36,10 +36,7 @@ pub struct Samples(RefCell<HashMap<Likeness, Vec<Probe>>>);
 
 pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &[&Hook]) -> Probed {
     if !context.settings.probes {
-        return Probed::Unavailable(Unseen::Gap(Gap::new(
-            "whether admission lets the requests through",
-            "--no-probe was given",
-        )));
+        return Probed::Unavailable(Unread::Admission.because(Reason::NoProbe).into());
     }
     let likeness = |collection| Likeness {
         resource: object.resource.clone(),
@@ -77,11 +74,9 @@ pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &
         match collection_refusal {
             Some(failure) if others.iter().all(passed) && request == ApiCall::Sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
-            Some(failure) if others.iter().all(passed) => Probed::Unavailable(Unseen::Gap(Gap {
-                what: format!("which of the {kind} is refused"),
-                failure,
-                resource: Some(object.resource.clone()),
-            })),
+            Some(failure) if others.iter().all(passed) => {
+                Probed::Unavailable(Unread::Refused(object.resource.clone()).because(Reason::Failed(failure)).into())
+            }
             _ if others.iter().any(passed) => Probed::Passed,
             _ => others.pop().unwrap_or(Probed::Passed),
         }
@@ -110,10 +105,7 @@ fn send(context: &Context<'_>, probe: &Probe) -> Probed {
             // It changed or went in the meantime.
             Some(404 | 409) if probe.name.is_some() => Probed::Passed,
             Some(400 | 403 | 413 | 422) if !failure.is_forbidden() => Probed::Refused(failure),
-            _ => {
-                let what = format!("a dry run on {}", probe.resource.qualified());
-                Probed::Unavailable(Unseen::Gap(Gap { what, failure, resource: Some(probe.resource.clone()) }))
-            }
+            _ => Probed::Unavailable(Unread::DryRun(probe.resource.clone()).because(Reason::Failed(failure)).into()),
         },
         Err(unseen) => Probed::Unavailable(unseen),
     }

@@ -1,0 +1,112 @@
+//! From the flags as they were typed to validated options.
+
+use std::path::Path;
+
+use anyhow::{Context as _, bail, ensure};
+
+use super::flags::{Cascade, Cli, FailOn};
+use crate::analysis::{Manifest, Question, Request, Selection};
+use crate::api::{Json, Labels, Name, Selector, scalar};
+use crate::change::Policy;
+use crate::files::{self, Purpose};
+use crate::model::{Context, Reach, Settings};
+use crate::report::Printer;
+
+pub fn request(cli: &Cli) -> anyhow::Result<Request> {
+    let from_stdin = cli.filename.iter().chain(&cli.from).filter(|path| *path == Path::new("-")).count();
+    ensure!(from_stdin <= 1, "standard input can be read only once; put the objects in a file");
+    ensure!(cli.save.as_deref() != Some(Path::new("-")), "--save needs a file, as the report goes to standard output");
+    let selection = if cli.filename.is_empty() {
+        selection(&cli.targets, cli.selector.clone())?
+    } else {
+        Selection::Manifests(manifests(cli)?)
+    };
+    if cli.all_namespaces && matches!(selection, Selection::Manifests(_)) {
+        bail!("-f names its objects, so it does not go with -A");
+    }
+    let far = cli.preflight || cli.all_namespaces;
+    Ok(Request {
+        selection,
+        namespace: cli.connection.namespace.as_deref().filter(|name| !name.is_empty()).map(Name::from),
+        all_namespaces: cli.all_namespaces,
+        question: if cli.preflight {
+            Question::Preflight(match cli.cascade {
+                None | Some(Cascade::Background) => Policy::Background,
+                Some(Cascade::Foreground) => Policy::Foreground,
+                Some(Cascade::Orphan) => Policy::Orphan,
+            })
+        } else {
+            Question::Diagnosis
+        },
+        settings: Settings {
+            stuck_after: cli.stuck_after.into(),
+            probes: !cli.no_probe,
+            logs: !cli.no_logs,
+            reach: if far { Reach::Everywhere } else { Reach::AsNeeded },
+        },
+        exclude: cli.exclude.clone(),
+        ignore: cli.ignore.clone(),
+        allow_gaps: cli.allow_gaps,
+        fail_on_warning: cli.fail_on == Some(FailOn::Warning),
+        refuses_to_guess: cli.fix,
+    })
+}
+
+fn selection(words: &[String], selector: Option<Selector>) -> anyhow::Result<Selection> {
+    let Some((first, names)) = words.split_first() else {
+        return Ok(selector.map_or(Selection::Overview, Selection::Labelled));
+    };
+    let named = if words.iter().any(|word| word.contains('/')) {
+        words.iter().map(|word| type_and_name(word)).collect::<anyhow::Result<_>>()?
+    } else if names.is_empty() {
+        return Ok(Selection::Types(first.split(',').map(str::to_owned).collect(), selector));
+    } else {
+        ensure!(names.iter().all(|name| !name.is_empty()), "a name is empty; is a variable unset?");
+        first.split(',').flat_map(|kind| names.iter().map(|name| (kind.to_owned(), name.clone()))).collect()
+    };
+    ensure!(selector.is_none(), "give names or -l, not both");
+    Ok(Selection::Named(named))
+}
+
+fn type_and_name(word: &str) -> anyhow::Result<(String, String)> {
+    match word.split_once('/') {
+        Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
+            Ok((kind.to_owned(), name.to_owned()))
+        }
+        _ => bail!("{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE and then names"),
+    }
+}
+
+fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
+    let (mut manifests, mut objects) = (Vec::new(), 0);
+    files::read_objects(&cli.filename, Purpose::Manifests { recursive: cli.recursive }, &mut |value, origin| {
+        objects += 1;
+        let labels = value.entries("/metadata/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default()));
+        let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
+        let is_generated = name.is_none() && value.some_text("/metadata/generateName").is_some();
+        if is_generated || cli.selector.as_ref().is_some_and(|selector| !selector.matches(&Labels::new(labels))) {
+            return Ok(());
+        }
+        manifests.push(Manifest {
+            api_version: value.text("/apiVersion").to_owned(),
+            kind: value.text("/kind").to_owned(),
+            namespace: scalar(value.at("/metadata/namespace")).filter(|namespace| !namespace.is_empty()),
+            name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
+            origin,
+        });
+        Ok(())
+    })?;
+    // A gate must not pass because the command before the pipe printed nothing.
+    ensure!(objects > 0, "-f found no objects in {}", files::describe(&cli.filename));
+    Ok(manifests)
+}
+
+pub fn printer(cli: &Cli) -> Printer {
+    Printer {
+        format: cli.output,
+        colour: cli.color,
+        everything: cli.verbosity > 0,
+        fail_on_warning: cli.fail_on == Some(FailOn::Warning),
+        connection_flags: cli.connection.for_printed_commands(),
+    }
+}

@@ -1,0 +1,27 @@
+//! Gathers the fields that the rules, the links and the layers below them declare.
+
+use std::sync::LazyLock;
+
+use super::rules::{admission, api_service, backend, controller, conversion, finalizer, namespace, pod, protection};
+use crate::api::Fields;
+use crate::change::marker;
+use crate::snapshot::{EVENT_FIELDS, Kept};
+use crate::{attribution, catalogue};
+
+const DECLARED: &[&[Fields]] = &[
+    &[EVENT_FIELDS, marker::FIELDS],
+    attribution::FIELDS,
+    admission::FIELDS,
+    api_service::FIELDS,
+    backend::FIELDS,
+    controller::FIELDS,
+    conversion::FIELDS,
+    finalizer::FIELDS,
+    namespace::FIELDS,
+    pod::FIELDS,
+    protection::FIELDS,
+];
+
+pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {
+    DECLARED.iter().copied().flatten().flat_map(|fields| fields.each()).chain(catalogue::fields()).collect()
+});
