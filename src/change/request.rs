@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde_json::{Value, json};
 
 use crate::api::{Json, KUBERNETES, Time, Type};
@@ -19,10 +19,14 @@ pub fn mutation(action: &Action, raw: &Value, expiry: Time) -> Option<Mutation> 
     let delete = |policy: Policy, grace_period_seconds| {
         let preconditions =
             Some(Preconditions { uid: Some(uid.to_owned()), resource_version: Some(version.to_owned()) });
-        Some(Mutation::Delete(DeleteOptions {
+        Some(Mutation::Delete(DeleteParams {
             preconditions,
             grace_period_seconds,
-            propagation_policy: Some(format!("{policy:?}")),
+            propagation_policy: Some(match policy {
+                Policy::Background => PropagationPolicy::Background,
+                Policy::Foreground => PropagationPolicy::Foreground,
+                Policy::Orphan => PropagationPolicy::Orphan,
+            }),
             ..Default::default()
         }))
     };
@@ -48,7 +52,7 @@ pub fn mutation(action: &Action, raw: &Value, expiry: Time) -> Option<Mutation> 
         // With no policy, so that a foreground or orphaning delete stays what it was.
         Change::ForceDelete => match delete(Policy::Background, Some(0)) {
             Some(Mutation::Delete(options)) => {
-                Some(Mutation::Delete(DeleteOptions { propagation_policy: None, ..options }))
+                Some(Mutation::Delete(DeleteParams { propagation_policy: None, ..options }))
             }
             other => other,
         },

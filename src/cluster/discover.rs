@@ -1,15 +1,16 @@
 //! Reads discovery: the aggregated documents, or group by group from a server that has none.
 
 use futures::{StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2 as AGGREGATED, APIGroupDiscoveryList};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::transport::{Call, JSON, garbled};
-use super::{CONCURRENT_REQUESTS, Cluster, path};
+use super::request::{group_version, unbuildable};
+use super::transport::{JSON, garbled};
+use super::{CONCURRENT_REQUESTS, Cluster};
 use crate::api::{Discovery, Json, Name, Resource, StaleApi, Time};
 use crate::snapshot::Failure;
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 #[derive(Default)]
 struct Found {
@@ -28,11 +29,11 @@ impl Cluster {
         let mut found = Found::default();
         for document in [core, groups] {
             match document.text("/kind") {
-                "APIGroupDiscoveryList" => found.add_aggregated(&document),
+                "APIGroupDiscoveryList" => found.add_aggregated(typed(document)?),
                 "APIVersions" => {
                     self.ask_each(document.texts("/versions").map(|version| ("", version)).collect(), &mut found).await
                 }
-                "APIGroupList" => self.ask_each(group_versions(&document), &mut found).await,
+                "APIGroupList" => self.ask_each(group_versions(&typed(document)?), &mut found).await,
                 _ => return Err(garbled()),
             }
         }
@@ -45,30 +46,28 @@ impl Cluster {
     }
 
     async fn document(&self, path: &str, accept: &str) -> Result<(Value, Option<Time>), Failure> {
-        let reply = self.call(&Call::get(path.to_owned(), accept)).await?;
+        let reply = self.read(http::Request::get(path).body(Vec::new()).map_err(unbuildable)?, accept).await?;
         let date = reply.date;
         Ok((reply.json().await?, date))
     }
 
+    async fn types_of(&self, group: &str, version: &str) -> Result<Vec<APIResource>, Failure> {
+        match self.document(&group_version(group, version)?, JSON).await? {
+            (list, _) if list.text("/kind") == "APIResourceList" => Ok(typed::<APIResourceList>(list)?.resources),
+            _ => Err(garbled()),
+        }
+    }
+
     async fn ask_each(&self, group_versions: Vec<(&str, &str)>, found: &mut Found) {
-        let ask =
-            async |(group, version)| (group, version, self.document(&path::group_version(group, version), JSON).await);
+        let ask = async |(group, version)| (group, version, self.types_of(group, version).await);
         let mut answers = stream::iter(group_versions).map(ask).buffered(CONCURRENT_REQUESTS);
         while let Some((group, version, answer)) = answers.next().await {
             match answer {
-                Ok((list, _)) if list.text("/kind") == "APIResourceList" => {
-                    for entry in list.list("/resources").iter().filter(|entry| !entry.text("/name").contains('/')) {
-                        found.resources.push(Resource {
-                            plural: entry.text("/name").into(),
-                            singular: entry.text("/singularName").into(),
-                            kind: entry.text("/kind").into(),
-                            namespaced: entry.flag("/namespaced"),
-                            ..common_fields(group, version, entry)
-                        });
-                    }
+                Ok(types) => {
+                    types.into_iter().filter(|it| !it.name.contains('/')).for_each(|it| found.add(group, version, it))
                 }
-                other => {
-                    let server_agrees = other.is_err_and(|failure| failure.status == Some(503));
+                Err(failure) => {
+                    let server_agrees = failure.status == Some(503);
                     found.stale.push(StaleApi { group: group.into(), version: version.into(), server_agrees });
                 }
             }
@@ -77,64 +76,85 @@ impl Cluster {
 
     /// Whether discovery, asked now, confirms that a type has gone since it was first asked.
     pub(super) async fn has_withdrawn(&self, resource: &Resource) -> bool {
-        match self.document(&path::group_version(&resource.group, &resource.version), JSON).await {
-            _ if resource.is_built_in() => false,
-            Ok((list, _)) => {
-                list.text("/kind") == "APIResourceList"
-                    && list.list("/resources").iter().all(|entry| entry.text("/name") != resource.plural)
+        !resource.is_built_in()
+            && match self.types_of(&resource.group, &resource.version).await {
+                Ok(types) => types.iter().all(|served| served.name != resource.plural),
+                Err(failure) => failure.status == Some(404),
             }
-            Err(failure) => failure.status == Some(404),
-        }
     }
 }
 
 impl Found {
-    fn add_aggregated(&mut self, document: &Value) {
-        for item in document.list("/items") {
-            let group = item.text("/metadata/name");
-            for served in item.list("/versions") {
-                let version = served.text("/version");
-                if served.text("/freshness") == "Stale" {
-                    self.stale.push(StaleApi { group: group.into(), version: version.into(), server_agrees: true });
+    fn add_aggregated(&mut self, list: APIGroupDiscoveryList) {
+        for item in list.items {
+            let group = item.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            for served in item.versions {
+                let version = served.version.unwrap_or_default();
+                if served.freshness.as_deref() == Some("Stale") {
+                    self.stale.push(StaleApi { group: (&group).into(), version: version.into(), server_agrees: true });
                     continue;
                 }
-                // An entry without a kind only carries subresources.
-                for entry in
-                    served.list("/resources").iter().filter(|entry| entry.some_text("/responseKind/kind").is_some())
-                {
-                    self.resources.push(Resource {
-                        plural: entry.text("/resource").into(),
-                        singular: entry.text("/singularResource").into(),
-                        kind: entry.text("/responseKind/kind").into(),
-                        namespaced: entry.text("/scope") == "Namespaced",
-                        ..common_fields(group, version, entry)
-                    });
+                for entry in served.resources {
+                    // An entry without a kind only carries subresources.
+                    let Some(kind) = entry.response_kind.and_then(|it| it.kind).filter(|kind| !kind.is_empty()) else {
+                        continue;
+                    };
+                    let entry = APIResource {
+                        name: entry.resource.unwrap_or_default(),
+                        singular_name: entry.singular_resource.unwrap_or_default(),
+                        kind,
+                        namespaced: entry.scope.as_deref() == Some("Namespaced"),
+                        short_names: Some(entry.short_names),
+                        categories: Some(entry.categories),
+                        verbs: entry.verbs,
+                        ..APIResource::default()
+                    };
+                    self.add(&group, &version, entry);
                 }
             }
         }
     }
+
+    fn add(&mut self, group: &str, version: &str, entry: APIResource) {
+        self.resources.push(Resource {
+            group: group.into(),
+            version: version.into(),
+            plural: entry.name.into(),
+            singular: entry.singular_name.into(),
+            kind: entry.kind.into(),
+            namespaced: entry.namespaced,
+            short_names: entry.short_names.into_iter().flatten().map(Name::from).collect(),
+            categories: entry.categories.into_iter().flatten().map(Name::from).collect(),
+            listable: entry.verbs.iter().any(|verb| verb == "list"),
+            deletable: entry.verbs.iter().any(|verb| verb == "delete"),
+        });
+    }
 }
 
-fn common_fields(group: &str, version: &str, entry: &Value) -> Resource {
-    let allows = |verb| entry.texts("/verbs").any(|listed| listed == verb);
-    Resource {
-        group: group.into(),
-        version: version.into(),
-        short_names: entry.texts("/shortNames").map(Name::from).collect(),
-        categories: entry.texts("/categories").map(Name::from).collect(),
-        listable: allows("list"),
-        deletable: allows("delete"),
-        ..Resource::default()
+fn typed<T: DeserializeOwned>(mut document: Value) -> Result<T, Failure> {
+    drop_nulls(&mut document);
+    serde_json::from_value(document).map_err(|_| garbled())
+}
+
+/// Go writes an empty list as `null`, which kube's types refuse.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(elements) => elements.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => fields.retain(|_, field| {
+            drop_nulls(field);
+            !field.is_null()
+        }),
+        _ => {}
     }
 }
 
 /// Each group's versions, the preferred one first.
-fn group_versions(list: &Value) -> Vec<(&str, &str)> {
+fn group_versions(list: &APIGroupList) -> Vec<(&str, &str)> {
     let mut all = Vec::new();
-    for group in list.list("/groups") {
-        let mut versions: Vec<&str> = group.list("/versions").iter().map(|version| version.text("/version")).collect();
-        versions.sort_by_key(|version| *version != group.text("/preferredVersion/version"));
-        all.extend(versions.into_iter().map(|version| (group.text("/name"), version)));
+    for group in &list.groups {
+        let mut versions: Vec<_> = group.versions.iter().collect();
+        versions.sort_by_key(|version| Some(*version) != group.preferred_version.as_ref());
+        all.extend(versions.into_iter().map(|version| (group.name.as_str(), version.version.as_str())));
     }
     all
 }

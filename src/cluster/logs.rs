@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use super::transport::Call;
-use super::{Cluster, path};
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::subresource::LogParams;
+use kube::core::{Request, Resource as _};
+
+use super::Cluster;
+use super::request::unbuildable;
 use crate::snapshot::{Failure, Log};
 use crate::text::clip;
 
@@ -15,15 +19,15 @@ const PATIENCE: Duration = Duration::from_secs(3);
 impl Cluster {
     pub(super) async fn log(&self, log: &Log) -> Result<Vec<String>, Failure> {
         let lines = if log.naming.is_some() { SEARCHED_LINES } else { KEPT_LINES };
-        let pairs = [
-            ("container", log.container.to_string()),
-            ("tailLines", lines.to_string()),
-            ("limitBytes", MOST_BYTES.to_string()),
-            ("previous", log.naming.is_none().to_string()),
-        ];
-        let pod = format!("/api/v1/namespaces/{}/pods/{}/log", path::segment(&log.namespace), path::segment(&log.pod));
-        let read =
-            async { self.call(&Call::get(path::with_query(&pod, &pairs), "*/*")).await?.up_to(MOST_BYTES).await };
+        let params = LogParams {
+            container: Some(log.container.to_string()),
+            tail_lines: Some(lines as i64),
+            limit_bytes: Some(MOST_BYTES as i64),
+            previous: log.naming.is_none(),
+            ..LogParams::default()
+        };
+        let request = Request::new(Pod::url_path(&(), Some(&log.namespace))).logs(&log.pod, &params);
+        let read = async { self.read(request.map_err(unbuildable)?, "*/*").await?.up_to(MOST_BYTES).await };
         let bytes = tokio::time::timeout(PATIENCE, read)
             .await
             .map_err(|_| Failure::new(format!("no answer within {PATIENCE:?}")))??;

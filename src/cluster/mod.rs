@@ -5,9 +5,9 @@ mod discover;
 mod logs;
 mod mutation;
 mod objects;
-mod path;
 mod progress;
 mod protobuf;
+mod request;
 mod transport;
 
 use std::sync::Arc;
@@ -28,14 +28,17 @@ pub const CONCURRENT_REQUESTS: usize = 32;
 const MOST_PASSES: usize = 200;
 
 pub struct Cluster {
-    pub connection: Connection,
+    pub connection: Arc<Connection>,
     pub progress: Progress,
+    client: kube::Client,
     request_timeout: Option<Duration>,
 }
 
 impl Cluster {
     pub fn new(connection: Connection, request_timeout: Option<Duration>, progress: Progress) -> Self {
-        Self { connection, progress, request_timeout: request_timeout.filter(|limit| !limit.is_zero()) }
+        let connection = Arc::new(connection);
+        let client = transport::client(connection.clone(), progress.clone());
+        Self { connection, progress, client, request_timeout: request_timeout.filter(|limit| !limit.is_zero()) }
     }
 
     /// A snapshot that holds discovery and the server's time, and nothing else yet.

@@ -1,13 +1,14 @@
 //! Every request that could change the cluster. `rehearse` sends them as dry runs; only `commit` does not.
 
-use http::Method;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
+use kube::core::Resource as _;
+use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
+use super::Cluster;
 use super::objects::{METADATA, METADATA_LIST};
-use super::transport::{Call, JSON};
-use super::{Cluster, path};
+use super::request::{Request, collection, unbuildable, with_parameter};
+use super::transport::{JSON, Retry};
 use crate::api::{Json, Object};
 use crate::snapshot::{Attempt, Failure, Probe};
 
@@ -21,7 +22,7 @@ pub enum Mutation {
     PatchStatus(Value),
     /// A PUT to a Namespace's `/finalize`, the only way to change its `spec.finalizers`.
     Finalize(Value),
-    Delete(DeleteOptions),
+    Delete(DeleteParams),
     DeleteCollection,
 }
 
@@ -31,52 +32,43 @@ enum Mode {
     Real,
 }
 
+impl Mutation {
+    fn request(&self, object: &Object, mode: Mode) -> Result<Request, Failure> {
+        let (collection, name) = (collection(&object.resource, object.namespace())?, &object.name);
+        let dry_run = mode == Mode::DryRun;
+        let post = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        let patch = PatchParams { dry_run, field_manager: post.field_manager.clone(), ..PatchParams::default() };
+        let request = match self {
+            Self::Create(body) => collection.create(&post, body.to_string().into()),
+            Self::Patch(body) => collection.patch(name, &patch, &Patch::Merge(body)),
+            Self::PatchStatus(body) => collection.patch_subresource("status", name, &patch, &Patch::Merge(body)),
+            Self::Finalize(body) => collection.replace_subresource("finalize", name, &post, body.to_string().into()),
+            Self::Delete(params) => collection.delete(name, &DeleteParams { dry_run, ..params.clone() }),
+            Self::DeleteCollection if dry_run => {
+                collection.delete_collection(&DeleteParams::default().dry_run(), &ListParams::default())
+            }
+            Self::DeleteCollection => return Err(Failure::new("a collection is never deleted")),
+        };
+        let request = request.map_err(unbuildable)?;
+        // The server takes a DELETE's options from its body. If a gateway drops the body, it takes them from the query.
+        if dry_run && request.method() == http::Method::DELETE {
+            with_parameter(request, "dryRun=All")
+        } else {
+            Ok(request)
+        }
+    }
+}
+
 impl Cluster {
-    /// The one function that writes for real. Nothing is ever sent twice.
+    /// The one function that writes for real. A write goes out again only after a 401, on which the server does not act.
     pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, Failure> {
-        self.mutate(object, mutation, Mode::Real).await
+        self.send(mutation.request(object, Mode::Real)?, JSON, Retry::Never).await?.json().await
     }
 
     /// The one function that sends dry runs. The caller has made sure that the type's server honours them.
     pub async fn rehearse(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
-        self.mutate(object, mutation, Mode::DryRun).await.map(drop)
-    }
-
-    async fn mutate(&self, object: &Object, mutation: &Mutation, mode: Mode) -> Result<Value, Failure> {
-        const MERGE_PATCH: &str = "application/merge-patch+json";
-        let collection = path::collection(&object.resource, object.namespace());
-        let single = path::object(&object.resource, object.namespace(), &object.name);
-        // A DELETE that has a body ignores `dryRun` in the query, and really deletes.
-        let options = |options: &DeleteOptions| {
-            let dry_run = (mode == Mode::DryRun).then(|| vec!["All".to_owned()]);
-            let mut body = json!(DeleteOptions { dry_run, ..options.clone() });
-            (body["apiVersion"], body["kind"]) = ("v1".into(), "DeleteOptions".into());
-            body
-        };
-        let (method, path, content_type, body) = match mutation {
-            Mutation::DeleteCollection if mode == Mode::Real => {
-                return Err(Failure::new("a collection is never deleted"));
-            }
-            Mutation::DeleteCollection => (Method::DELETE, collection, JSON, options(&DeleteOptions::default())),
-            _ if !path::is_possible_name(&object.name) => return Err(Failure::new("no object can have this name")),
-            Mutation::Create(body) => (Method::POST, collection, JSON, body.clone()),
-            Mutation::Patch(body) => (Method::PATCH, single, MERGE_PATCH, body.clone()),
-            Mutation::PatchStatus(body) => (Method::PATCH, format!("{single}/status"), MERGE_PATCH, body.clone()),
-            Mutation::Finalize(body) => (Method::PUT, format!("{single}/finalize"), JSON, body.clone()),
-            Mutation::Delete(given) => (Method::DELETE, single, JSON, options(given)),
-        };
-        let mut pairs = vec![("fieldManager", FIELD_MANAGER.to_owned())];
-        let accept = match (mode, mutation) {
-            (Mode::Real, _) => JSON,
-            (Mode::DryRun, Mutation::DeleteCollection) => METADATA_LIST,
-            (Mode::DryRun, _) => METADATA,
-        };
-        if mode == Mode::DryRun {
-            pairs.push(("dryRun", "All".to_owned()));
-        }
-        let path = path::with_query(&path, &pairs);
-        let call = Call { method, path, accept, body: Some((content_type, &body)), retries: mode == Mode::DryRun };
-        self.call(&call).await?.json().await
+        let accept = if matches!(mutation, Mutation::DeleteCollection) { METADATA_LIST } else { METADATA };
+        self.read(mutation.request(object, Mode::DryRun)?, accept).await?.json().await.map(drop)
     }
 
     pub(super) async fn probe(&self, probe: &Probe) -> Result<(), Failure> {
@@ -84,7 +76,7 @@ impl Cluster {
             Object::named(&probe.resource, probe.namespace.as_deref(), probe.name.as_deref().unwrap_or_default());
         let mutation = match &probe.attempt {
             Attempt::Delete if probe.name.is_none() => Mutation::DeleteCollection,
-            Attempt::Delete => Mutation::Delete(DeleteOptions::default()),
+            Attempt::Delete => Mutation::Delete(DeleteParams::default()),
             Attempt::Touch => Mutation::Patch(json!({})),
             Attempt::Keep(finalizers) => Mutation::Patch(json!({"metadata": {"finalizers": finalizers}})),
             Attempt::Status => Mutation::PatchStatus(json!({})),
@@ -100,8 +92,30 @@ impl Cluster {
     pub async fn may(&self, attributes: ResourceAttributes) -> Result<bool, Failure> {
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
         let body = json!(SelfSubjectAccessReview { spec, ..Default::default() });
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
-        let call = Call { method: Method::POST, body: Some((JSON, &body)), ..Call::get(path, JSON) };
-        Ok(self.call(&call).await?.json().await?.flag("/status/allowed"))
+        let reviews = kube::core::Request::new(SelfSubjectAccessReview::url_path(&(), None));
+        let request = reviews.create(&PostParams::default(), body.to_string().into()).map_err(unbuildable)?;
+        Ok(self.read(request, JSON).await?.json().await?.flag("/status/allowed"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Resource;
+
+    #[test]
+    fn a_dry_run_says_so_wherever_the_server_may_look() {
+        let object = Object::named(&Resource::guessed("v1", "ConfigMap", true).into(), Some("shop"), "settings");
+        let mutations = [Mutation::Create, Mutation::Patch, Mutation::PatchStatus, Mutation::Finalize];
+        let deletes = [Mutation::Delete(DeleteParams::foreground()), Mutation::DeleteCollection];
+        for mutation in mutations.map(|with| with(json!({}))).iter().chain(&deletes) {
+            let request = mutation.request(&object, Mode::DryRun).unwrap();
+            assert!(request.uri().query().unwrap().split('&').any(|pair| pair == "dryRun=All"), "{mutation:?}");
+        }
+        for delete in &deletes {
+            let body: Value = serde_json::from_slice(delete.request(&object, Mode::DryRun).unwrap().body()).unwrap();
+            assert_eq!(body["dryRun"], json!(["All"]));
+        }
+        assert!(Mutation::DeleteCollection.request(&object, Mode::Real).is_err());
     }
 }

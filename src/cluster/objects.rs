@@ -1,12 +1,14 @@
 //! Gets and lists.
 
+use kube::core::params::{GetParams, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::Cluster;
 use super::protobuf::ListDecoder;
-use super::transport::{Call, JSON, Refusal, Reply, garbled};
-use super::{Cluster, path};
+use super::request::{collection, field_selector, is_possible_name, unbuildable, with_parameter};
+use super::transport::{JSON, Refusal, Reply, garbled};
 use crate::api::{Depth, Json, Obj, Object};
 use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
@@ -16,7 +18,7 @@ pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadat
 const PROTOBUF_METADATA_LIST: &str =
     "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-const PAGE_SIZE: usize = 500;
+const PAGE_SIZE: u32 = 500;
 /// Ends a list from a server that never stops sending continue tokens.
 const MOST_PAGES: usize = 10_000;
 
@@ -31,11 +33,11 @@ struct Page<'a> {
 
 impl Cluster {
     pub(super) async fn objects(&self, query: &Query, depth: Depth) -> Result<Vec<Obj>, Failure> {
-        if query.namespace.as_deref().is_some_and(|namespace| !path::is_possible_name(namespace)) {
+        if query.namespace.as_deref().is_some_and(|namespace| !is_possible_name(namespace)) {
             return Ok(Vec::new());
         }
         let read = match &query.filter {
-            Filter::Name(name) if !path::is_possible_name(name) => Ok(Vec::new()),
+            Filter::Name(name) if !is_possible_name(name) => Ok(Vec::new()),
             Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
                 self.get(query, name, depth).await
             }
@@ -49,8 +51,8 @@ impl Cluster {
 
     async fn get(&self, query: &Query, name: &str, depth: Depth) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, METADATA);
-        let path = path::object(&query.resource, query.namespace.as_deref(), name);
-        match self.call(&Call::get(path, &accept)).await {
+        let request = collection(&query.resource, query.namespace.as_deref())?.get(name, &GetParams::default());
+        match self.read(request.map_err(unbuildable)?, &accept).await {
             Ok(reply) => {
                 let object = parse(query, depth, &reply.bytes().await?)?;
                 if object.name == name { Ok(vec![object]) } else { Err(garbled()) }
@@ -73,22 +75,22 @@ impl Cluster {
 
     async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"));
-        let collection = path::collection(&query.resource, query.namespace.as_deref());
+        let collection = collection(&query.resource, query.namespace.as_deref())?;
+        let params = ListParams::default().limit(PAGE_SIZE);
+        let params = match &query.filter {
+            Filter::All => params,
+            Filter::Name(name) => params.fields(&field_selector("metadata.name", name)),
+            Filter::Field(path, value) => params.fields(&field_selector(path, value)),
+            Filter::Labels(selector) => params.labels(&selector.to_string()),
+        };
         let (mut objects, mut token) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
-            let mut pairs = vec![("limit", PAGE_SIZE.to_string())];
-            match &query.filter {
-                Filter::All => {}
-                Filter::Name(name) => pairs.push(("fieldSelector", field_selector("metadata.name", name))),
-                Filter::Field(path, value) => pairs.push(("fieldSelector", field_selector(path, value))),
-                Filter::Labels(selector) => pairs.push(("labelSelector", selector.to_string())),
+            let mut request = collection.list(&params.clone().continue_token(&token)).map_err(unbuildable)?;
+            // kube would give up either this or the limit, which a type without a cache needs.
+            if from_cache && token.is_empty() {
+                request = with_parameter(request, "resourceVersion=0")?;
             }
-            if !token.is_empty() {
-                pairs.push(("continue", token.clone()));
-            } else if from_cache {
-                pairs.push(("resourceVersion", "0".to_owned()));
-            }
-            let reply = self.call(&Call::get(path::with_query(&collection, &pairs), &accept)).await?;
+            let reply = self.read(request, &accept).await?;
             match page(reply, query, depth, &mut objects).await? {
                 next if next.is_empty() => return Ok(objects),
                 next if next == token => break,
@@ -100,7 +102,8 @@ impl Cluster {
 
     /// The object as the server has it, for the journal and for writes that need all of it.
     pub async fn raw(&self, object: &Object) -> Result<Option<Value>, Failure> {
-        match self.call(&Call::get(path::object(&object.resource, object.namespace(), &object.name), JSON)).await {
+        let request = collection(&object.resource, object.namespace())?.get(&object.name, &GetParams::default());
+        match self.read(request.map_err(unbuildable)?, JSON).await {
             Ok(reply) => reply.json().await.map(Some),
             Err(refusal) if names_as_absent(&refusal, &object.name) => Ok(None),
             Err(refusal) if refusal.failure.status == Some(404) && self.has_withdrawn(&object.resource).await => {
@@ -123,10 +126,6 @@ fn accept(query: &Query, depth: Depth, metadata: &str) -> String {
         // An aggregated API may be unable to send metadata alone.
         Depth::Cached | Depth::Metadata => format!("{metadata},{JSON}"),
     }
-}
-
-fn field_selector(path: &str, value: &str) -> String {
-    format!("{path}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
 }
 
 /// Adds a page's objects, and returns its continue token.

@@ -1,17 +1,21 @@
 //! One request to the API server: its deadline, its retries, and its failure in plain words.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
+use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
+use tower::BoxError;
 
-use super::Cluster;
+use super::connect::Connection;
+use super::request::{Request, unbuildable};
+use super::{Cluster, Progress};
 use crate::api::{Json, Time};
-use crate::cluster::connect::Body;
 use crate::snapshot::Failure;
 
 pub const JSON: &str = "application/json";
@@ -25,19 +29,35 @@ const MOST_RETRIES: u32 = 3;
 const LARGEST_BUFFERED_BODY: usize = 1 << 30;
 const LARGEST_ERROR_BODY: usize = 1 << 20;
 
-pub struct Call<'a> {
-    pub method: Method,
-    pub path: String,
-    pub accept: &'a str,
-    pub body: Option<(&'static str, &'a Value)>,
-    /// Whether 429 is answered by asking again.
-    pub retries: bool,
+/// kube's client, on the connection that kubectl would make.
+pub fn client(connection: Arc<Connection>, progress: Progress) -> kube::Client {
+    let namespace = connection.namespace().to_owned();
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let (connection, progress) = (connection.clone(), progress.clone());
+        async move {
+            let (head, body) = request.into_parts();
+            let (line, started) = (format!("{} {}", head.method, head.uri), Instant::now());
+            let response = connection.send(http::Request::from_parts(head, body.collect_bytes().await?)).await?;
+            progress.request_done(&format!("{line} {} in {:?}", response.status().as_u16(), started.elapsed()));
+            Ok::<_, BoxError>(response)
+        }
+    });
+    kube::Client::new(service, namespace)
 }
 
-impl<'a> Call<'a> {
-    pub fn get(path: String, accept: &'a str) -> Self {
-        Self { method: Method::GET, path, accept, body: None, retries: true }
+/// kube puts the name of its own variant before the cause.
+fn cause(error: kube::Error) -> BoxError {
+    match error {
+        kube::Error::Service(cause) => cause,
+        other => other.into(),
     }
+}
+
+/// Whether a request is sent again after a failure that may pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    Allowed,
+    Never,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +85,7 @@ pub struct Reply {
 impl Reply {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         while let Some(frame) = self.deadline.bound(self.body.frame()).await? {
-            let frame = frame.map_err(|error| Failure::new(format!("the answer was cut short: {error}")))?;
+            let frame = frame.map_err(|error| Failure::new(format!("the answer was cut short: {}", cause(error))))?;
             if let Ok(data) = frame.into_data() {
                 return Ok(Some(data));
             }
@@ -116,23 +136,22 @@ impl From<Refusal> for Failure {
 }
 
 impl Cluster {
-    pub(super) async fn call(&self, call: &Call<'_>) -> Result<Reply, Refusal> {
-        let patience = if call.method == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
+    /// For a request that changes nothing.
+    pub(super) async fn read(&self, request: Request, accept: &str) -> Result<Reply, Refusal> {
+        self.send(request, accept, Retry::Allowed).await
+    }
+
+    /// Goes through `Client::send`, since kube's other calls lose the HTTP status and the `Date`, and buffer the body.
+    pub(super) async fn send(&self, mut request: Request, accept: &str, retry: Retry) -> Result<Reply, Refusal> {
+        request.headers_mut().insert(ACCEPT, accept.parse().map_err(unbuildable)?);
+        let patience = if request.method() == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
         let limit = self.request_timeout.map(|limit| limit.min(Duration::from_secs(86_400)));
         let deadline =
             Deadline { patience: limit.unwrap_or(patience), end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER) };
         let mut retries = 0;
         loop {
-            let started = Instant::now();
-            let response = deadline.bound(self.connection.send(request(call)?)).await?;
-            let (head, body) = response.map_err(|error| Failure::new(error.to_string()))?.into_parts();
-            self.progress.request_done(&format!(
-                "{} {} {} in {:?}",
-                call.method,
-                call.path,
-                head.status.as_u16(),
-                started.elapsed()
-            ));
+            let response = deadline.bound(self.client.send(request.clone().map(Body::from))).await?;
+            let (head, body) = response.map_err(|error| Failure::new(cause(error).to_string()))?.into_parts();
             let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
             let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(DATE)).ok();
             let date = date.map(|date| Time::from_unix(date.as_second()));
@@ -142,7 +161,11 @@ impl Cluster {
             }
             let pause = Duration::from_secs(header(RETRY_AFTER).parse::<u16>().unwrap_or(1).into());
             let has_time = pause < deadline.patience && Instant::now() + pause < deadline.end;
-            if head.status == StatusCode::TOO_MANY_REQUESTS && call.retries && retries < MOST_RETRIES && has_time {
+            if head.status == StatusCode::TOO_MANY_REQUESTS
+                && retry == Retry::Allowed
+                && retries < MOST_RETRIES
+                && has_time
+            {
                 retries += 1;
                 tokio::time::sleep(pause).await;
                 continue;
@@ -158,13 +181,4 @@ impl Cluster {
             return Err(Refusal { failure: Failure { status: Some(head.status.as_u16()), message }, status });
         }
     }
-}
-
-fn request(call: &Call<'_>) -> Result<http::Request<Vec<u8>>, Failure> {
-    let builder = http::Request::builder().method(&call.method).uri(&call.path).header(ACCEPT, call.accept);
-    let built = match call.body {
-        Some((content_type, body)) => builder.header(CONTENT_TYPE, content_type).body(body.to_string().into_bytes()),
-        None => builder.body(Vec::new()),
-    };
-    built.map_err(|error| Failure::new(format!("the request cannot be built: {error}")))
 }

@@ -39,7 +39,7 @@ use selection::Selection;
 use session::{Session, Sessions};
 
 /// A response body. It streams, and is already decompressed.
-pub type Body = DecompressionBody<hyper::body::Incoming>;
+type Body = DecompressionBody<hyper::body::Incoming>;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -112,8 +112,7 @@ impl Connection {
     ///
     /// A request goes out again in two cases only: a GET that is redirected within the same server, and once after a
     /// 401 if the credentials could be renewed. The server acted on neither, so no write happens twice.
-    pub async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, SendError> {
-        let mut request = request.map(Bytes::from);
+    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Body>, SendError> {
         *request.uri_mut() = self.server.join(request.uri()).ok_or_else(|| SendError::bad_path(request.uri()))?;
 
         let session = self.sessions.current().await?;
