@@ -5,6 +5,7 @@ mod discover;
 mod logs;
 mod mutation;
 mod objects;
+mod pauses;
 mod progress;
 mod protobuf;
 mod request;
@@ -17,6 +18,7 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
 pub use self::mutation::Mutation;
+pub use self::pauses::{Pauses, deadline_in};
 pub use self::progress::Progress;
 use crate::api::Depth;
 use crate::cluster::connect::Connection;

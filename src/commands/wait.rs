@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::timeout_at;
 
 use crate::analysis::{self, Analysis, Presence, State};
 use crate::analysis::{Exit, Request};
 use crate::api::{Depth, Obj};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Pauses, deadline_in};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -40,11 +40,6 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     Ok((snapshot, analysis))
 }
 
-pub fn deadline_in(timeout: Duration) -> Instant {
-    const YEAR: Duration = Duration::from_secs(365 * 86_400);
-    Instant::now() + timeout.min(YEAR)
-}
-
 pub fn waiting_for(left: &[Obj]) -> String {
     if left.is_empty() { "gone".to_owned() } else { crate::text::inert(&format!("waiting for {}", some_of(left, 2))) }
 }
@@ -61,23 +56,4 @@ pub async fn remaining(cluster: &Cluster, earlier: &Snapshot, objects: &[Obj]) -
                 .collect())
         })
         .await
-}
-
-/// Sleeps that grow, so that a quick result is seen quickly and a long wait adds little load.
-pub struct Pauses {
-    next: Duration,
-    longest: Duration,
-}
-
-impl Pauses {
-    pub fn up_to(longest: Duration) -> Self {
-        Self { next: Duration::from_millis(100), longest }
-    }
-
-    /// False once the deadline has come.
-    pub async fn sleep(&mut self, deadline: Instant) -> bool {
-        sleep_until(deadline.min(Instant::now() + self.next)).await;
-        self.next = self.longest.min(self.next * 3 / 2);
-        Instant::now() < deadline
-    }
 }

@@ -12,8 +12,9 @@ use super::{consent, rights, undo};
 use crate::api::{Obj, Type};
 use crate::causes::Level;
 use crate::change::Change;
+use crate::cluster::{Pauses, deadline_in};
 use crate::commands::fix::Fixer;
-use crate::commands::wait::{Pauses, remaining, waiting_for};
+use crate::commands::wait::{remaining, waiting_for};
 use crate::plan::fix::Plan;
 use crate::plan::step::{Fate, FixLog, Key, Role, Step};
 use crate::snapshot::Snapshot;
@@ -50,7 +51,7 @@ impl<'a> Executor<'a> {
             targets,
             writer,
             interrupt: Interrupt::listen()?,
-            deadline: crate::commands::wait::deadline_in(fixer.cli.timeout),
+            deadline: deadline_in(fixer.cli.timeout),
             announced: targets.iter().chain(&log.also_deleted).cloned().collect(),
             log,
             agreed: HashSet::new(),

@@ -8,7 +8,7 @@ use crate::api::{Depth, KUBERNETES, Obj, Time, Type};
 use crate::causes::Level;
 use crate::change::{Change, marker};
 use crate::cluster::Cluster;
-use crate::commands::wait::{Pauses, deadline_in};
+use crate::cluster::{Pauses, deadline_in};
 use crate::model::{Context, Scope, Settings};
 use crate::plan::step::{Fate, FixLog, Role, Step};
 use crate::snapshot::Gap;
