@@ -11,10 +11,10 @@ metadata:
   name: why-stuck-fix
 rules:
   # get: copy an object to the journal. patch: finalizers, ownerReferences, replicas and webhook bypasses.
-  # delete: doomed dependents, finished Pods and dead APIServices.
+  # delete: doomed dependents, finished Pods and dead APIServices. watch: see at once what has gone, without polling.
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   # A Namespace's spec.finalizers.
   - apiGroups: [""]
     resources: [namespaces/finalize]

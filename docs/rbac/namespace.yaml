@@ -12,10 +12,11 @@ metadata:
   name: why-stuck
 rules:
   # This includes Secrets: RBAC cannot grant their metadata alone.
+  # `watch` serves --wait, which polls without it.
   # Do not add `get` here: on `*` it covers pods/exec too.
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [list]
+    verbs: [list, watch]
   # In a Role, `namespaces` means this namespace alone. pods/log is not needed with --no-logs.
   - apiGroups: [""]
     resources: [namespaces, pods/log]

@@ -10,6 +10,8 @@ mod progress;
 mod protobuf;
 mod request;
 mod transport;
+mod wait;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;

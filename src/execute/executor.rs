@@ -12,9 +12,9 @@ use super::{consent, rights, undo};
 use crate::api::{Obj, Type};
 use crate::causes::Level;
 use crate::change::Change;
-use crate::cluster::{Pauses, deadline_in};
+use crate::cluster::deadline_in;
 use crate::commands::fix::Fixer;
-use crate::commands::wait::{remaining, waiting_for};
+use crate::commands::wait::waiting_for;
 use crate::plan::fix::Plan;
 use crate::plan::step::{Fate, FixLog, Key, Role, Step};
 use crate::snapshot::Snapshot;
@@ -255,17 +255,12 @@ impl<'a> Executor<'a> {
     }
 
     /// False if some are still there at `until`.
-    async fn await_gone(&self, snapshot: &Snapshot, mut objects: Vec<Obj>, until: Instant) -> Result<bool, String> {
+    async fn await_gone(&self, snapshot: &Snapshot, objects: Vec<Obj>, until: Instant) -> Result<bool, String> {
         let cluster = self.fixer.cluster;
         let activity = cluster.progress.spinner("waiting");
-        let mut pauses = Pauses::up_to(Duration::from_secs(1));
-        loop {
-            objects = remaining(cluster, snapshot, &objects).await.map_err(|error| format!("{error:#}"))?;
-            activity.bar.set_message(waiting_for(&objects));
-            if objects.is_empty() || !pauses.sleep(until).await {
-                return Ok(objects.is_empty());
-            }
-        }
+        let show = |left: &[Obj]| activity.bar.set_message(waiting_for(left));
+        let left = cluster.await_gone(snapshot, &[objects], until, show).await.map_err(|error| format!("{error:#}"))?;
+        Ok(left.is_empty())
     }
 }
 
