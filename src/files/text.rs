@@ -1,15 +1,20 @@
-//! A file as valid UTF-8 with `\n` line ends, whatever it was saved as, with look-ahead and a line count.
+//! A file as valid UTF-8 with `\n` line ends, with look-ahead and a line count.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::error::{Error, Result};
+use super::error::Result;
 
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 const CHUNK_BYTES: u64 = 64 * 1024;
+/// Further on, a NUL may be part of a log that a dump quotes.
+const OPENING_BYTES: usize = 256;
+const NOT_TEXT: &str = "the file holds NUL bytes, so it is compressed, binary, UTF-32, or UTF-16 without a byte order \
+                        mark; unpack it, or save it as UTF-8";
 
 pub struct Text<'a> {
     decoded: Box<dyn Read + 'a>,
@@ -26,31 +31,22 @@ impl<'a> Text<'a> {
         Self::decode(File::open(path)?)
     }
 
-    pub fn decode(mut bytes: impl Read + 'a) -> Result<Self> {
-        let mut start = Vec::new();
-        bytes.by_ref().take(4).read_to_end(&mut start)?;
-        // The decoder goes by the byte order mark, so a file without one is given the one that it implies.
-        let mark: &[u8] = match start[..] {
-            [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4] | [0x28, 0xb5, 0x2f, 0xfd] | [0xfd, b'7', b'z', b'X'] => {
-                return Err(Error::at(1, "the file is compressed; unpack it first"));
-            }
-            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0xff, 0, 0, 0] | [0, 0, 0, 1..=0xff] => {
-                return Err(Error::at(1, "the file is UTF-32, or not text; save it as UTF-8"));
-            }
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..] => &[],
-            [1..=0xff, 0, ..] => &[0xff, 0xfe],
-            [0, 1..=0xff, ..] => &[0xfe, 0xff],
-            _ => BOM,
-        };
-        Ok(Self {
-            decoded: Box::new(DecodeReaderBytes::new(mark.chain(Cursor::new(start)).chain(bytes))),
+    /// Decodes as kubectl does: as UTF-8, unless a byte order mark says UTF-16.
+    pub fn decode(bytes: impl Read + 'a) -> Result<Self> {
+        let decoded = DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(bytes);
+        let mut text = Self {
+            decoded: Box::new(decoded),
             buffer: Vec::new(),
             position: 0,
             after_carriage_return: false,
             at_end: false,
             line: 1,
             offset: 0,
-        })
+        };
+        if text.peek(OPENING_BYTES)?.iter().take(OPENING_BYTES).any(|&byte| byte == 0) {
+            return Err(io::Error::other(NOT_TEXT).into());
+        }
+        Ok(text)
     }
 
     /// The line of the next byte.

@@ -22,11 +22,10 @@ fn every_encoding_and_line_end_gives_the_same_objects() {
     let expected = read(text).unwrap();
     assert_eq!(expected[0].0["note"], "😀\n");
     for line_end in ["\n", "\r\n", "\r"] {
-        for mark in ["", "\u{feff}"] {
-            let text = format!("{mark}{}", text.replace('\n', line_end));
-            for bytes in [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.into_bytes()] {
-                assert_eq!(read(bytes).unwrap(), expected);
-            }
+        let text = text.replace('\n', line_end);
+        let marked = format!("\u{feff}{text}");
+        for bytes in [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), marked.into(), text.into()] {
+            assert_eq!(read(bytes).unwrap(), expected);
         }
     }
 }

@@ -51,7 +51,7 @@ proptest! {
     fn saved_objects_are_read_back(objects in objects()) {
         for text in renderings(&objects) {
             let found = read(&text).unwrap();
-            prop_assert_eq!(&read(utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes)).unwrap(), &found);
+            prop_assert_eq!(&read(utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes)).unwrap(), &found);
             prop_assert_eq!(&found.into_iter().map(|(object, _)| object).collect::<Vec<_>>(), &objects, "{}", text);
         }
     }

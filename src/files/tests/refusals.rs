@@ -49,8 +49,18 @@ fn what_copying_leaves_behind_is_named() {
 }
 
 #[test]
-fn an_archive_is_named_as_one() {
-    assert_eq!(refusal(b"\x1f\x8b\x08\0"), "in:1: the file is compressed; unpack it first");
+fn what_is_not_utf8_text_is_named() {
+    let manifest = "apiVersion: v1\nkind: A\n";
+    let utf32 = format!("\u{feff}{manifest}").chars().flat_map(|it| u32::from(it).to_le_bytes()).collect();
+    for (bytes, cause) in [
+        (b"\x1f\x8b\x08\0".to_vec(), "compressed"),
+        (super::utf16(manifest, u16::to_le_bytes), "UTF-16 without a byte order mark"),
+        (super::utf16(manifest, u16::to_be_bytes), "UTF-16 without a byte order mark"),
+        (utf32, "UTF-32"),
+    ] {
+        let message = refusal(bytes);
+        assert!(message.contains(cause) && message.ends_with("unpack it, or save it as UTF-8"), "{message}");
+    }
 }
 
 #[test]
