@@ -1,5 +1,8 @@
 //! `kubectl why-stuck`. docs/architecture.md has the map.
 
+// Not in tests, where it would count the dev-dependencies of other test binaries too.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod analysis;
 mod api;
 mod attribution;
