@@ -12,3 +12,4 @@ mod hostile_text;
 mod proxy;
 mod quirks;
 mod scene;
+mod waiting;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{Request, Response};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
@@ -27,6 +27,7 @@ pub enum Reply {
     Cut(Response<Bytes>),
     /// Half of the body comes, and then nothing.
     Stalled(Response<Bytes>),
+    Streamed(Response<Incoming>),
     Silence,
     HangUp,
 }
@@ -90,6 +91,10 @@ impl Exchange {
         self.request.method() == "GET" && self.path().rsplit('/').next() == Some(plural)
     }
 
+    pub fn is_watch(&self) -> bool {
+        self.parameter("watch").is_some()
+    }
+
     /// Asks for whole objects in JSON, whatever the plugin preferred.
     pub fn accept_plain_json(&mut self) {
         self.request.headers_mut().insert(ACCEPT, "application/json".parse().unwrap());
@@ -102,7 +107,11 @@ impl Exchange {
     }
 
     pub fn pass(&self) -> Reply {
-        Reply::Whole(self.forward())
+        if self.is_watch() {
+            Reply::Streamed(self.upstream.open(self.request.clone()))
+        } else {
+            Reply::Whole(self.forward())
+        }
     }
 
     /// Forwards it, and changes the answer if that is JSON.
@@ -164,6 +173,13 @@ async fn serve(
         Reply::Whole(response) => (response, stream::empty().boxed()),
         Reply::Cut(response) => (halved(response), stream::once(break_off()).boxed()),
         Reply::Stalled(response) => (halved(response), stream::pending().boxed()),
+        Reply::Streamed(response) => {
+            let (head, body) = response.into_parts();
+            (
+                Response::from_parts(head, Bytes::new()),
+                StreamExt::boxed(BodyStream::new(body.map_err(io::Error::other))),
+            )
+        }
         Reply::Silence => future::pending().await,
         Reply::HangUp => anyhow::bail!("hanging up"),
     };

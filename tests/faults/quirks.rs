@@ -91,6 +91,19 @@ fn a_server_may_lack_aggregated_discovery() {
     }));
 }
 
+#[test]
+fn a_type_may_have_null_for_its_verbs() {
+    assert_unharmed(scene().ask(STUCK, |exchange| {
+        if exchange.path() != "/apis" {
+            return exchange.pass();
+        }
+        Reply::Whole(exchange.edited(|discovery| {
+            let types = discovery["items"][0]["versions"][0]["resources"].as_array_mut().unwrap();
+            types.push(json!({"resource": "consoles", "responseKind": null, "scope": "Namespaced", "verbs": null}));
+        }))
+    }));
+}
+
 fn shift_times(value: &mut Value, by: SignedDuration) {
     match value {
         Value::Array(elements) => elements.iter_mut().for_each(|element| shift_times(element, by)),

@@ -107,6 +107,12 @@ impl Api {
             .map_err(|error| Refusal { code: 0, message: format!("{error:#}") })
     }
 
+    /// For an answer that goes on, as a watch's does.
+    pub fn open(&self, mut request: http::Request<Bytes>) -> http::Response<hyper::body::Incoming> {
+        *request.uri_mut() = format!("{}{}", self.url, request.uri()).parse().unwrap();
+        runtime().block_on(self.client.request(request.map(Full::new))).unwrap()
+    }
+
     /// The URL path of a collection. `namespace` is empty for a cluster-scoped type, or for all namespaces.
     pub fn try_collection(&self, api_version: &str, kind: &str, namespace: &str) -> Result<String, Refusal> {
         let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });

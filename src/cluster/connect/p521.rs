@@ -1,4 +1,6 @@
 //! ECDSA on the curve P-521, which Go has and ring lacks.
+//!
+//! The provider aws-lc-rs has it, but builds a large C library, and on Windows needs NASM or prebuilt objects.
 
 use std::sync::{Arc, OnceLock};
 
