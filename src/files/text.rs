@@ -11,8 +11,6 @@ use super::error::Result;
 
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 const CHUNK_BYTES: u64 = 64 * 1024;
-/// Further on, a NUL may be part of a log that a dump quotes.
-const OPENING_BYTES: usize = 256;
 const NOT_TEXT: &str = "the file holds NUL bytes, so it is compressed, binary, UTF-32, or UTF-16 without a byte order \
                         mark; unpack it, or save it as UTF-8";
 
@@ -43,7 +41,8 @@ impl<'a> Text<'a> {
             line: 1,
             offset: 0,
         };
-        if text.peek(OPENING_BYTES)?.iter().take(OPENING_BYTES).any(|&byte| byte == 0) {
+        // Further on, a NUL is the parser's to report with its line, or is part of a log that a dump quotes.
+        if text.peek(1)?.trim_ascii_start().iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == 0) {
             return Err(io::Error::other(NOT_TEXT).into());
         }
         Ok(text)
