@@ -18,6 +18,8 @@ mod model;
 mod plan;
 mod report;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::io::Write;

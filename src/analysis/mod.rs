@@ -13,8 +13,6 @@ mod overview;
 mod preflight;
 mod request;
 mod targets;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,6 +1,6 @@
 //! The analysis on snapshots made by hand. What Kubernetes does is tested in tests/live and tests/graphs.
 
-mod offline;
+mod dumps;
 mod properties;
 
 use clap::Parser;
@@ -21,7 +21,7 @@ fn snapshot(objects: &[Value]) -> Snapshot {
 
 fn output(snapshot: &Snapshot, arguments: &str) -> anyhow::Result<String> {
     let cli = Cli::try_parse_from(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?;
-    let analysis = super::analyse(&View::new(snapshot, Depth::Cached), &options::request(&cli)?)?;
+    let analysis = crate::analysis::analyse(&View::new(snapshot, Depth::Cached), &options::request(&cli)?)?;
     options::printer(&cli).render(&analysis, None)
 }
 
