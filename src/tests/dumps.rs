@@ -1,31 +1,37 @@
-use super::*;
+//! Dumps, which show what is there and never what is absent.
 
-fn held(name: &str, finalizer: &str, owners: Value) -> Value {
-    config_map(name, json!({"deletionTimestamp": DELETED, "finalizers": [finalizer], "ownerReferences": owners}))
+use super::builder::*;
+use super::harness::Files;
+
+fn files(objects: impl IntoIterator<Item = Manifest>) -> Files {
+    Files::holding(&objects.into_iter().map(|object| object.0).collect::<Vec<_>>())
+}
+
+fn held(name: &str) -> Manifest {
+    config_map(name).held_by(CLEANUP).deleted()
 }
 
 #[test]
 fn a_chain_ten_thousand_deep_fits_a_screen() {
     const LINKS: usize = 10_000;
     let link = |depth: usize| {
-        let owners = if depth == 0 { json!([]) } else { json!([blocking(&format!("c{}", depth - 1))]) };
-        held(&format!("c{depth}"), if depth + 1 == LINKS { "shop.example/keep" } else { "foregroundDeletion" }, owners)
+        let link = config_map(&format!("c{depth}")).held_by(if depth + 1 == LINKS { CLEANUP } else { FOREGROUND });
+        if depth == 0 { link } else { link.owned_by(&config_map(&format!("c{}", depth - 1))) }
     };
-    let snapshot = snapshot(&(0..LINKS).map(link).collect::<Vec<_>>());
+    let files = files((0..LINKS).map(|depth| link(depth).deleted()));
     for arguments in ["cm/c0", "-A"] {
-        let text = output(&snapshot, arguments).unwrap();
+        let text = files.output(arguments).unwrap();
         assert!(text.contains("configmap/c9999") && text.lines().count() <= 45, "{text}");
     }
-    let path = report(&snapshot, "cm/c0")["targets"][0]["causes"][0]["path"].take();
-    let omitted: u64 = path.as_array().unwrap().iter().filter_map(|link| link["omittedBefore"].as_u64()).sum();
-    assert_eq!(path.as_array().unwrap().len() + omitted as usize, LINKS);
+    let report = files.run("cm/c0");
+    let path = report.cause()["path"].as_array().unwrap();
+    let omitted: u64 = path.iter().filter_map(|link| link["omittedBefore"].as_u64()).sum();
+    assert_eq!(path.len() + omitted as usize, LINKS);
 }
 
 #[test]
 fn ten_thousand_objects_with_one_cause_are_told_once() {
-    let objects: Vec<Value> =
-        (0..10_000).map(|index| held(&format!("c{index}"), "shop.example/keep", json!([]))).collect();
-    let text = output(&snapshot(&objects), "-A").unwrap();
+    let text = files((0..10_000).map(|index| held(&format!("c{index}")))).output("-A").unwrap();
     assert!(
         text.starts_with("10000 objects in the cluster are stuck: 1 cause.") && text.lines().count() <= 24,
         "{text}"
@@ -34,56 +40,51 @@ fn ten_thousand_objects_with_one_cause_are_told_once() {
 
 #[test]
 fn a_dump_never_shows_that_a_controller_is_missing() {
-    let report = report(&snapshot(&[held("a", "shop.example/keep", json!([]))]), "cm/a");
-    assert_eq!(report["targets"][0]["causes"][0]["code"], "controller-unknown");
+    assert_eq!(files(held("a")).run("cm/a").causes(), ["controller-unknown ConfigMap/a likely"]);
 }
 
 #[test]
 fn a_dump_never_shows_that_something_is_gone() {
-    let snapshot = snapshot(&[config_map("a", json!({}))]);
     for arguments in ["cm/b", "secrets", "-l app=x", "-A", "-A --preflight"] {
-        assert_eq!(report(&snapshot, arguments)["exitCode"], 3, "{arguments}");
+        assert_eq!(files(config_map("a")).run(arguments).exit_code(), 3, "{arguments}");
     }
 }
 
 #[test]
 fn a_drain_is_explained_by_its_pods_and_their_budgets() {
-    let meta = |name| json!({"name": name, "uid": name, "namespace": "shop", "labels": {"app": "db"}});
-    let snapshot = snapshot(&[
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "uid": "n", "deletionTimestamp": DELETED, "finalizers": ["karpenter.sh/termination"]}}),
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta("db-0"), "spec": {"nodeName": "n"}}),
-        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": meta("db"),
-               "spec": {"selector": {"matchLabels": {"app": "db"}}}, "status": {"disruptionsAllowed": 0}}),
+    let budget = object("policy/v1", "PodDisruptionBudget", "db").set("/spec/selector/matchLabels/app", "db");
+    let files = files([
+        node("worker").held_by("karpenter.sh/termination").deleted(),
+        pod("db-0").labelled("app", "db"),
+        budget.set("/status/disruptionsAllowed", 0),
     ]);
     assert!(
-        output(&snapshot, "node/n").unwrap().contains("poddisruptionbudget/db in shop allows no eviction of pod/db-0")
+        files.output("node/worker").unwrap().contains("poddisruptionbudget/db in shop allows no eviction of pod/db-0")
     );
 }
 
 #[test]
 fn the_audit_says_what_each_wrong_reference_leads_to() {
-    let wrong = |name: &str, field: &str, value: &str| {
-        let mut reference = blocking("owner");
-        reference[field] = value.into();
-        config_map(name, json!({"ownerReferences": [reference]}))
-    };
-    let mut stranger = wrong("stranger", "name", "owner");
-    stranger["metadata"]["namespace"] = "elsewhere".into();
+    let owner = config_map("owner");
+    let wrong = |name, field, value: &str| config_map(name).owned_by(&owner).reference_says(field, value);
     let objects = [
-        config_map("owner", json!({})),
         wrong("group", "apiVersion", "apps/v1"),
         wrong("kind", "kind", "Secret"),
         wrong("name", "name", "other"),
         wrong("uid", "uid", "old"),
-        stranger,
+        config_map("stranger").within("elsewhere").owned_by(&owner),
+        owner,
     ];
-    let report = report(&snapshot(&objects), "-A --preflight");
-    assert_eq!(report["targets"][0]["causes"][0]["code"], "owner-ref-unresolvable");
-    let warned: Vec<&str> = report["warnings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|warning| warning["object"]["name"].as_str().unwrap())
-        .collect();
-    assert_eq!(warned, ["stranger", "kind", "name", "uid"]);
+    let report = files(objects).run("-A --preflight");
+    assert_eq!(report.cause()["code"], "owner-ref-unresolvable");
+    let warned = ["stranger", "kind", "name", "uid"].map(|name| format!("collected-by-surprise ConfigMap/{name}"));
+    assert_eq!(report.warnings(), warned);
+}
+
+#[test]
+fn a_manifest_that_is_deleted_with_its_operator_warns_of_the_order() {
+    let objects = operator().within(SHOP).into_iter().chain(custom("Widget", "a"));
+    let manifests = objects.map(|object| object.set("/metadata/uid", Value::Null));
+    let report = files(manifests).run("deploy/acme-operator widget/a --preflight");
+    assert!(report.warnings().contains(&"deletion-order Widget/a".to_owned()));
 }

@@ -1,7 +1,10 @@
+//! What holds for any objects at all.
+
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use super::*;
+use super::builder::{HOUR, Value, ago, json};
+use super::harness::Files;
 
 const KINDS: &[(&str, &str)] = &[
     ("v1", "ConfigMap"),
@@ -50,7 +53,7 @@ fn objects() -> impl Strategy<Value = Vec<Value>> {
             json!({
                 "apiVersion": api_version, "kind": kind,
                 "metadata": {"name": name(index), "uid": name(index), "namespace": name(*namespace), "finalizers": finalizers,
-                             "deletionTimestamp": deleted.then_some(DELETED), "ownerReferences": owners.collect::<Vec<_>>()},
+                             "deletionTimestamp": deleted.then(|| ago(3 * HOUR)), "ownerReferences": owners.collect::<Vec<_>>()},
                 "spec": {"nodeName": name(*other), "finalizers": finalizers, "claimRef": {"name": name(*other), "namespace": name(*namespace)},
                          "volumes": [{"persistentVolumeClaim": {"claimName": name(*other)}}], "versions": other, "selector": 7},
                 "status": {"phase": "Bound", "conditions": [null, {"type": "Ready", "status": "Unknown"}]},
@@ -66,10 +69,9 @@ proptest! {
 
     #[test]
     fn any_snapshot_gets_an_answer_that_does_not_depend_on_its_order((objects, shuffled) in objects().prop_flat_map(|objects| (Just(objects.clone()), Just(objects).prop_shuffle()))) {
-        let (snapshot, reordered) = (snapshot(&objects), snapshot(&shuffled));
-        let mut saved = tempfile::NamedTempFile::new().unwrap();
-        crate::files::save(&snapshot, &mut saved).unwrap();
-        let reloaded = crate::files::load(&[saved.path().to_owned()], None).unwrap();
+        let (snapshot, reordered) = (Files::holding(&objects), Files::holding(&shuffled));
+        let reloaded = snapshot.saved_and_loaded();
+        let report = |files: &Files, question: &str| files.output(&format!("{question} -o json")).unwrap();
         let everything = "cm,pods,ns,pvc,pv,deploy,clusterroles,crd -A";
         let questions = ["-A".to_owned(), "-A --preflight".to_owned(), everything.to_owned(), format!("{everything} --preflight --cascade=foreground")];
         for question in questions {
@@ -79,7 +81,7 @@ proptest! {
         }
         for format in ["text", "dot", "junit", "github", "yaml"] {
             let arguments = format!("-A -o {format}");
-            prop_assert!(!output(&snapshot, &arguments).unwrap().is_empty());
+            prop_assert!(!snapshot.output(&arguments).unwrap().is_empty());
         }
     }
 }

@@ -1,0 +1,145 @@
+//! The only file here that knows the program's insides. It runs a command line, and answers its reads from memory.
+
+use std::sync::Arc;
+
+use clap::Parser;
+use serde_json::Value;
+
+use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
+use crate::analysis::{self, Exclusions, Selection};
+use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
+use crate::cli::{Cli, options};
+use crate::files::{self, Dump};
+use crate::model::{Context, KEPT, Reach, Settings};
+use crate::plan::allowance::Allowance;
+use crate::plan::step::FixLog;
+use crate::snapshot::{Answer, Attempt, Failure, Query, Read, Snapshot, Source, View};
+
+const MOST_PASSES: usize = 200;
+
+/// One pass of the program: what it would print, given what has been read so far.
+fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
+    let request = options::request(cli)?;
+    let analysis = analysis::analyse(view, &request)?;
+    if !cli.fix || !view.is_settled() {
+        return options::printer(cli).render(&analysis, None);
+    }
+    let stuck = analysis.outcomes.iter().filter(|outcome| outcome.fails());
+    let stuck: Vec<_> = stuck.map(|outcome| outcome.object.clone()).collect();
+    let allowance = Allowance {
+        force: cli.force,
+        finalizers: cli.finalizer.clone(),
+        all_finalizers: cli.all_finalizers,
+        unattended: cli.yes,
+        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_)),
+        mends_leftovers_in: request.is_overview().then(|| analysis::scope(view, &request)),
+    };
+    let context = Context::new(view, Settings { reach: Reach::Everywhere, logs: false, ..request.settings });
+    let plan = crate::plan::fix::plan(&context, &stuck, &allowance, &Exclusions::new(view, &request)?);
+    let mut log = FixLog { hash: plan.hash(), also_deleted: plan.also_deleted, ..FixLog::default() };
+    plan.steps.iter().for_each(|step| _ = log.entry(step));
+    options::printer(cli).render(&analysis, Some(&log))
+}
+
+fn parse(arguments: &str) -> anyhow::Result<Cli> {
+    Ok(Cli::try_parse_from(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
+}
+
+fn now() -> Time {
+    Time::parse(NOW).unwrap()
+}
+
+/// What the program prints for a cluster, and the reads that it made, such as `list pods` or `dry-run secrets`.
+pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<String>)> {
+    let cli = parse(arguments)?;
+    let objects = cluster.objects();
+    let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery(cluster)), now());
+    snapshot.default_namespace = Some(SHOP.into());
+    let mut reads = Vec::new();
+    for _ in 0..MOST_PASSES {
+        let view = View::new(&snapshot, if cli.fix { Depth::Metadata } else { Depth::Cached });
+        let (printed, needs) = (print(&view, &cli)?, view.needs());
+        if needs.is_empty() {
+            return Ok((printed, reads));
+        }
+        drop(view);
+        for read in needs {
+            let (name, answer) = answer(cluster, &objects, &read);
+            let failed = |Refusal { status, message }| Answer::Failed(Failure { status: Some(status), message });
+            reads.push(name);
+            snapshot.record(read, answer.unwrap_or_else(failed));
+        }
+    }
+    panic!("the reads never end");
+}
+
+fn discovery(cluster: &Cluster) -> Discovery {
+    let mut resources = built_in_resources();
+    for served in cluster.custom_types() {
+        resources.push(Resource::guessed(&served.api_version, &served.kind, served.namespaced));
+    }
+    let stale = cluster.stale_apis.iter().map(|api_version| {
+        let (group, version) = api_version.split_once('/').unwrap();
+        StaleApi { group: group.into(), version: version.into(), server_agrees: true }
+    });
+    Discovery::new(resources, stale.collect(), true, cluster.minor)
+}
+
+fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
+    match read {
+        Read::Objects(query, depth) => {
+            let readable = cluster.read(&query.resource.plural, &query.resource.version);
+            (format!("list {}", query.resource.plural), readable.map(|()| select(objects, query, *depth)))
+        }
+        Read::Probe(probe) => {
+            let verb = match probe.attempt {
+                Attempt::Delete => Verb::Delete,
+                Attempt::Touch | Attempt::Keep(_) => Verb::Update,
+                Attempt::Status => Verb::UpdateStatus,
+                Attempt::Finalize => Verb::Finalize,
+            };
+            let accepted = cluster.dry_run(verb, &probe.resource.plural, probe.name.as_deref());
+            (format!("dry-run {}", probe.resource.plural), accepted.map(|()| Answer::Accepted))
+        }
+        Read::Log(log) => (format!("log {}", log.pod), cluster.log(&log.pod, log.naming.as_deref()).map(Answer::Lines)),
+    }
+}
+
+fn select(objects: &[Value], query: &Query, depth: Depth) -> Answer {
+    let resource = &query.resource;
+    let is_of_type = |value: &&Value| {
+        let group = value["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
+        value["kind"] == *resource.kind && group == resource.group
+    };
+    let parse = |value: &Value| {
+        let object = KEPT.object(resource, value, depth).unwrap();
+        if depth == Depth::Full { object.weighing(value.to_string().len()) } else { object }
+    };
+    let selected = objects.iter().filter(is_of_type).map(parse).filter(|object| query.selects(object));
+    Answer::Objects(selected.map(Into::into).collect())
+}
+
+/// What `--from` reads. Unlike a cluster, it cannot show that something is absent.
+pub struct Files(Snapshot);
+
+impl Files {
+    pub fn holding(objects: &[Value]) -> Self {
+        let mut dump = Dump::default();
+        objects.iter().for_each(|object| dump.add(object, None));
+        Self(dump.finish(None, now()))
+    }
+
+    pub fn saved_and_loaded(&self) -> Self {
+        let mut saved = tempfile::NamedTempFile::new().unwrap();
+        files::save(&self.0, &mut saved).unwrap();
+        Self(files::load(&[saved.path().to_owned()], None).unwrap())
+    }
+
+    pub fn output(&self, arguments: &str) -> anyhow::Result<String> {
+        print(&View::new(&self.0, Depth::Cached), &parse(arguments)?)
+    }
+
+    pub fn run(&self, arguments: &str) -> Report {
+        Report::new(&self.output(&format!("{arguments} -o json")).unwrap(), Vec::new())
+    }
+}

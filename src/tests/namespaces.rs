@@ -1,0 +1,78 @@
+//! The namespace controller.
+
+use super::builder::*;
+
+fn terminating() -> Manifest {
+    namespace(SHOP).deleted()
+}
+
+#[test]
+fn a_namespace_waits_for_its_content() {
+    let report = cluster![terminating(), widget("a").deleted(), widget("b").within("away").deleted()].run("ns/shop");
+    assert_eq!(report.causes(), ["controller-missing Widget/a"]);
+    assert_eq!(report.path(), ["Namespace/shop", "Widget/a"]);
+}
+
+#[test]
+fn a_namespace_takes_its_content_and_nothing_else() {
+    let report = cluster![config_map("a"), pod("web"), secret("b").within("away")].preflight("ns/shop");
+    assert_eq!((report.state(), report.exit_code()), ("would-finish", 0));
+    assert_eq!(report.would_delete(), ["ConfigMap/a", "Namespace/shop", "Pod/web"]);
+}
+
+#[test]
+fn from_1_33_pods_go_before_all_other_content() {
+    let cluster = cluster![terminating(), node("worker").silent(), pod("web").deleted(), widget("a")];
+    let (before, after) = (cluster.clone().version(32), cluster.version(33));
+    assert_eq!(before.run("ns/shop").causes(), ["node-unreachable Pod/web", "controller-missing Widget/a"]);
+    assert_eq!(after.run("ns/shop").causes(), ["node-unreachable Pod/web", "controller-missing Widget/a latent"]);
+    assert_eq!(after.run("widget/a").path(), ["Widget/a", "Pod/web"]);
+}
+
+#[test]
+fn a_namespace_without_its_own_finalizer_is_ignored_by_the_controller() {
+    let report = cluster![terminating().set("/spec/finalizers", json!([])), config_map("a")].run("ns/shop");
+    assert_eq!(report.causes(), ["namespace-finalizer-missing Namespace/shop"]);
+    assert_eq!(report.levels(), ["safe"]);
+    assert!(report.command().ends_with("kubectl replace --raw /api/v1/namespaces/shop/finalize -f -"));
+}
+
+#[test]
+fn an_emptied_namespace_is_held_by_either_list_of_finalizers() {
+    let emptied = terminating().set("/spec/finalizers", json!([]));
+    for held in [emptied.clone().held_by(CLEANUP), emptied.push("/spec/finalizers", CLEANUP)] {
+        assert_eq!(cluster![held].run("ns/shop").causes(), ["controller-missing Namespace/shop"]);
+    }
+}
+
+#[test]
+fn content_that_cannot_be_listed_is_a_gap_and_blames_nobody() {
+    let report = cluster![terminating()].forbidding("secrets").run("ns/shop");
+    assert_eq!((report.state(), report.exit_code()), ("stuck", 1));
+    assert_eq!(report.causes(), NONE);
+    assert_eq!(report.gaps(), ["secrets in shop"]);
+}
+
+#[test]
+fn an_object_too_large_for_etcd_is_named() {
+    let namespace = terminating().condition("NamespaceDeletionContentFailure", "True", "request is too large");
+    let huge = custom("Report", "huge").set("/status/lines", "x".repeat(1 << 20));
+    let report = cluster![namespace, huge, custom("Report", "small")].run("ns/shop");
+    assert_eq!(report.causes(), ["update-rejected Report/huge"]);
+}
+
+#[test]
+fn events_hold_a_namespace_only_if_admission_guards_them() {
+    let cluster = cluster![terminating(), event(&config_map("a"), "Synced", "")];
+    let cluster = cluster.refusing(Verb::Delete, "events", Refusal::webhook_is_down("guard"));
+    assert_eq!(cluster.run("ns/shop").causes(), ["control-plane-stalled Namespace/shop likely"]);
+    let report = cluster.with(webhook("guard", "DELETE", "events")).run("ns/shop");
+    assert_eq!(report.causes(), ["webhook-unreachable ValidatingWebhookConfiguration/guard"]);
+}
+
+#[test]
+fn admission_can_refuse_the_last_write_of_the_controller() {
+    let cluster = cluster![terminating(), webhook("guard", "UPDATE", "namespaces/finalize"), backend("guard")];
+    let report = cluster.refusing(Verb::Finalize, "namespaces", Refusal::by_webhook("guard")).run("ns/shop");
+    assert_eq!(report.causes(), ["admission-denied ValidatingWebhookConfiguration/guard"]);
+}
