@@ -1,13 +1,13 @@
 //! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
 //! `Nobody` needs a complete search and no sign of life.
 
-mod bystander;
 mod fields;
 pub mod health;
 mod identity;
 pub mod lease;
-mod life;
+mod lookalike;
 mod rbac;
+mod recent_activity;
 mod score;
 mod search;
 mod suspect;
@@ -86,7 +86,7 @@ impl Attributions {
             .or_insert_with(|| search::search(view, rbac, held, identity))
             .clone();
         if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
-            life::weigh(view, held, &mut attribution, unread);
+            recent_activity::weigh(view, held, &mut attribution, unread);
         }
         attribution
     }

@@ -32,7 +32,7 @@ pub const SIDE_ROLES: &[&str] = &[
 ];
 pub const MAIN_ROLES: &[&str] = &["controller", "operator", "manager"];
 
-pub struct Inquest<'a> {
+pub struct Scorer<'a> {
     pub view: &'a View<'a>,
     pub identity: &'a Identity,
     pub held: &'a Obj,
@@ -62,7 +62,7 @@ impl Tally {
     }
 }
 
-impl Inquest<'_> {
+impl Scorer<'_> {
     pub fn resource(&self) -> &Resource {
         &self.held.resource
     }
@@ -108,7 +108,7 @@ impl Inquest<'_> {
 
     pub fn weigh(&self, workload: &Workload) -> Option<(i32, Candidate)> {
         let rights = self.rights(workload);
-        if self.bystander(workload, &rights).is_some() {
+        if self.lookalike(workload, &rights).is_some() {
             return None;
         }
         let (writing, leases) = (self.writing(&rights), self.leases_of(workload));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::identity::{Identity, Kinship, has_phrase, is_kubernetes_itself};
 use super::rbac::{Access, Grant, Rbac, Subject, WRITE};
-use super::score::Inquest;
+use super::score::Scorer;
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Depth, Json, Obj, Type};
@@ -28,7 +28,7 @@ pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Ident
             view.list_at(Type::CRD, None, Filter::Name(held.resource.qualified().into()), Depth::Metadata).items.pop()
         })
         .flatten();
-    let inquest = Inquest {
+    let scorer = Scorer {
         view,
         identity: &identity,
         held,
@@ -54,9 +54,9 @@ pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Ident
     let writers: Vec<&Grant> = rbac
         .grants
         .iter()
-        .filter(|grant| grant.reaches(held.namespace()) && inquest.write_access(grant) > Access::None)
+        .filter(|grant| grant.reaches(held.namespace()) && scorer.write_access(grant) > Access::None)
         .collect();
-    let specific = writers.iter().filter(|grant| inquest.write_access(grant) == Access::Specific);
+    let specific = writers.iter().filter(|grant| scorer.write_access(grant) == Access::Specific);
     let near: BTreeSet<&str> = specific
         .filter_map(|grant| home_of(&grant.subject))
         .chain(leases.iter().filter_map(|lease| lease.namespace()))
@@ -65,19 +65,19 @@ pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Ident
     let mut candidates = Vec::new();
     if (1..=MOST_NAMESPACES).contains(&near.len()) {
         workloads = near.into_iter().flat_map(|namespace| search.workloads(Some(namespace))).collect();
-        candidates = best(&Inquest { workloads: &workloads, ..inquest });
+        candidates = best(&Scorer { workloads: &workloads, ..scorer });
     }
     if !search.is_pending() && !candidates.iter().any(|candidate| candidate.certain && !candidate.grants.is_empty()) {
         workloads = search.workloads(None);
         if !search.is_pending()
-            && best(&Inquest { workloads: &workloads, ..inquest }).iter().all(|candidate| candidate.grants.is_empty())
+            && best(&Scorer { workloads: &workloads, ..scorer }).iter().all(|candidate| candidate.grants.is_empty())
         {
             workloads.extend(search.bare_pods(&writers, &workloads));
         }
-        candidates = best(&Inquest { workloads: &workloads, ..inquest });
+        candidates = best(&Scorer { workloads: &workloads, ..scorer });
     }
-    let inquest = Inquest { workloads: &workloads, ..inquest };
-    attribution.controller = conclude(&mut search, &inquest, &writers, candidates, &mut attribution.evidence);
+    let scorer = Scorer { workloads: &workloads, ..scorer };
+    attribution.controller = conclude(&mut search, &scorer, &writers, candidates, &mut attribution.evidence);
     search.unseen.into_iter().for_each(|unseen| attribution.lacking(unseen));
     attribution
 }
@@ -99,26 +99,26 @@ fn home_of(subject: &Subject) -> Option<&str> {
     }
 }
 
-fn best(inquest: &Inquest<'_>) -> Vec<Candidate> {
+fn best(scorer: &Scorer<'_>) -> Vec<Candidate> {
     let weighed: Vec<(i32, Candidate)> =
-        inquest.workloads.iter().filter_map(|workload| inquest.weigh(workload)).collect();
+        scorer.workloads.iter().filter_map(|workload| scorer.weigh(workload)).collect();
     let top = weighed.iter().map(|(points, _)| *points).max();
     weighed.into_iter().filter(|(points, _)| Some(*points) == top).map(|(_, candidate)| candidate).collect()
 }
 
 fn conclude(
     search: &mut Search<'_>,
-    inquest: &Inquest<'_>,
+    scorer: &Scorer<'_>,
     writers: &[&Grant],
     candidates: Vec<Candidate>,
     evidence: &mut Vec<String>,
 ) -> Controller {
-    let (identity, now) = (inquest.identity, search.view.now());
+    let (identity, now) = (scorer.identity, search.view.now());
     // A Lease that a known workload holds says nothing more than that workload does.
-    let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = inquest
+    let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = scorer
         .leases
         .iter()
-        .filter(|lease| inquest.holder_of(lease).is_none())
+        .filter(|lease| scorer.holder_of(lease).is_none())
         .partition(|lease| lease::has_run_out(lease, now));
     let runs_here = candidates.iter().any(|candidate| candidate.workload.body().number("/spec/replicas") != Some(0));
     if !candidates.is_empty() && (runs_here || fresh.is_empty()) {
@@ -129,7 +129,7 @@ fn conclude(
         evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
         return Controller::Outside;
     }
-    if let Some(user) = writers.iter().find_map(|grant| tied_outsider(inquest, grant)) {
+    if let Some(user) = writers.iter().find_map(|grant| tied_outsider(scorer, grant)) {
         return Controller::OutOfSight(format!(
             "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
         ));
@@ -149,7 +149,7 @@ fn conclude(
         (Some(reason), None) => return Controller::OutOfSight(reason),
         (None, _) => evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
     }
-    if let Some(doubt) = inquest.doubt() {
+    if let Some(doubt) = scorer.doubt() {
         return Controller::OutOfSight(doubt);
     }
     if search.unseen.is_empty() {
@@ -169,9 +169,9 @@ fn hosted_by_domain(identity: &Identity) -> Option<String> {
     Some(format!("controllers under {provider} run in the cloud's control plane, where the API cannot see them"))
 }
 
-fn tied_outsider(inquest: &Inquest<'_>, grant: &Grant) -> Option<String> {
+fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
     let Subject::Outsider { name, is_user } = &grant.subject else { return None };
-    let (identity, resource) = (inquest.identity, &inquest.held.resource);
+    let (identity, resource) = (scorer.identity, &scorer.held.resource);
     // People get rights on a type too, but only a controller needs its status or finalizers.
     let acts_as_controller = *is_user
         && identity.kinship(&resource.group) > Kinship::Unrelated
@@ -181,7 +181,7 @@ fn tied_outsider(inquest: &Inquest<'_>, grant: &Grant) -> Option<String> {
     // A person's address carries the company's domain, which the company's finalizers do as well.
     let named = identity.is_named_by(name.split('@').next().unwrap_or_default());
     let bound_by_name =
-        inquest.write_access(grant) == Access::Specific && *is_user && identity.is_named_by(&grant.binding.name);
+        scorer.write_access(grant) == Access::Specific && *is_user && identity.is_named_by(&grant.binding.name);
     (acts_as_controller || named || bound_by_name)
         .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
 }

@@ -1,16 +1,16 @@
 //! Workloads with too little to be named as the controller, and too much for it to be called missing.
 
-use super::bystander::Bystander;
 use super::identity::{has_phrase, is_deployer, is_distinctive, is_hand_tool, is_library, words};
+use super::lookalike::Lookalike;
 use super::rbac::{Access, Rights};
-use super::score::{Inquest, MAIN_ROLES, SIDE_ROLES};
+use super::score::{MAIN_ROLES, SIDE_ROLES, Scorer};
 use super::workload::Workload;
 use crate::text::some_of;
 
 /// Commands that start a program whose field manager is its client library's.
 const LAUNCHERS: &[&str] = &["python", "python3", "py", "kopf", "java", "node", "dotnet", "sh", "bash", "tini"];
 
-impl Inquest<'_> {
+impl Scorer<'_> {
     /// Why finding no candidate does not show that there is none.
     pub fn doubt(&self) -> Option<String> {
         let suspects: Vec<_> = self.workloads.iter().filter(|workload| self.is_suspect(workload)).collect();
@@ -20,9 +20,9 @@ impl Inquest<'_> {
 
     fn is_suspect(&self, workload: &Workload) -> bool {
         let (identity, rights) = (self.identity, self.rights(workload));
-        match self.bystander(workload, &rights) {
-            Some(Bystander::Client | Bystander::Sibling) => return !self.is_named_otherwise(workload),
-            Some(Bystander::Neighbour) => return false,
+        match self.lookalike(workload, &rights) {
+            Some(Lookalike::Client | Lookalike::Sibling) => return !self.is_named_otherwise(workload),
+            Some(Lookalike::Neighbour) => return false,
             None => {}
         }
         let Some(access) = self.writing(&rights).iter().map(|grant| self.write_access(grant)).max() else {

@@ -2,11 +2,11 @@
 
 use super::identity::{Kinship, has_phrase, is_deployer, is_distinctive, words};
 use super::rbac::{Access, READ, Rights, WRITE};
-use super::score::Inquest;
+use super::score::Scorer;
 use super::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Bystander {
+pub enum Lookalike {
     /// It uses the type, and controls unrelated ones.
     Client,
     /// It serves other types of the same API group.
@@ -15,8 +15,8 @@ pub enum Bystander {
     Neighbour,
 }
 
-impl Inquest<'_> {
-    pub fn bystander(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Bystander> {
+impl Scorer<'_> {
+    pub fn lookalike(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let (identity, resource) = (self.identity, self.resource());
         let kinship = identity.kinship(&resource.group);
         if resource.is_built_in() || identity.driver.is_some() || kinship == Kinship::Unrelated {
@@ -25,8 +25,8 @@ impl Inquest<'_> {
         let wrote_it = identity.telling_managers().any(|(manager, _)| Self::is_manager(workload, manager));
         match () {
             () if wrote_it || self.catalogued_as(workload).is_some() => None,
-            () if self.is_client(workload, rights) => Some(Bystander::Client),
-            () if self.lacks_add_on_name(workload) => Some(Bystander::Neighbour),
+            () if self.is_client(workload, rights) => Some(Lookalike::Client),
+            () if self.lacks_add_on_name(workload) => Some(Lookalike::Neighbour),
             () if kinship == Kinship::SameGroup => self.serves_other_types(workload, rights),
             () => None,
         }
@@ -44,7 +44,7 @@ impl Inquest<'_> {
             && self.leases_of(workload).is_empty()
     }
 
-    fn serves_other_types(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Bystander> {
+    fn serves_other_types(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let resource = self.resource();
         let writes_it = rights.control(resource).max(rights.access(resource, "", WRITE)) == Access::Specific;
         if writes_it || !rights.groups.contains(resource.group.as_str()) || self.lost_role(workload).is_some() {
@@ -52,11 +52,11 @@ impl Inquest<'_> {
         }
         let controlled = rights.controlled_groups();
         if !controlled.is_empty() && !controlled.contains(resource.group.as_str()) && self.writing(rights).is_empty() {
-            return Some(Bystander::Neighbour);
+            return Some(Lookalike::Neighbour);
         }
         // A controller whose role has lost one verb still watches the type.
         let may_be_it = rights.access(resource, "", READ) > Access::None || !self.leases_of(workload).is_empty();
-        (!may_be_it || self.is_named_otherwise(workload)).then_some(Bystander::Sibling)
+        (!may_be_it || self.is_named_otherwise(workload)).then_some(Lookalike::Sibling)
     }
 
     /// `audit` in `audit.acme.example`, on a type of `acme.example`, where the catalogue knows an `acme-audit`.
