@@ -31,7 +31,7 @@ pub fn pods(view: &View<'_>, workload: &Obj) -> Listing {
     }
 }
 
-/// `overdue` says that it has had its time, so that starting up is no excuse.
+/// `overdue` says that the deletion is old, so a Pod that is still starting counts as down.
 pub fn trouble(view: &View<'_>, candidate: &Candidate, pods: &Listing, overdue: bool) -> Option<Down> {
     let (workload, now) = (&candidate.workload, view.now());
     let body = workload.body();

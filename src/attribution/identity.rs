@@ -4,79 +4,26 @@ use crate::api::{Json, Name, Object, Resource};
 use crate::catalogue::{self, Entry};
 
 /// Domains under which unrelated projects live side by side.
-const SHARED_DOMAINS: &[&str] =
-    &["k8s", "x-k8s", "kubernetes", "github", "gitlab", "example", "co", "com", "org", "sigs"];
+const SHARED_DOMAINS: &str = "k8s x-k8s kubernetes github gitlab example co com org sigs";
 
 /// Words that tell no project from another.
-const COMMON_WORDS: &[&str] = &[
-    "agent",
-    "api",
-    "app",
-    "apps",
-    "cleanup",
-    "client",
-    "cloud",
-    "cluster",
-    "com",
-    "controller",
-    "controllers",
-    "core",
-    "csi",
-    "delete",
-    "deletion",
-    "dev",
-    "driver",
-    "example",
-    "finalizer",
-    "finalizers",
-    "ingress",
-    "io",
-    "k8s",
-    "kube",
-    "kubernetes",
-    "main",
-    "manager",
-    "net",
-    "networking",
-    "node",
-    "operator",
-    "org",
-    "protection",
-    "resource",
-    "resources",
-    "server",
-    "service",
-    "storage",
-    "system",
-    "test",
-    "unknown",
-    "webhook",
-    "x",
-];
+const COMMON_WORDS: &str = "agent api app apps cleanup client cloud cluster com controller controllers core csi \
+    delete deletion dev driver example finalizer finalizers ingress io k8s kube kubernetes main manager net \
+    networking node operator org protection resource resources server service storage system test unknown webhook \
+    x";
 
 /// Default user agents of client libraries, which name no program.
-const LIBRARY_AGENTS: &[&str] = &[
-    "go-http-client",
-    "openapi-generator",
-    "swagger-codegen",
-    "fabric8",
-    "kopf",
-    "okhttp",
-    "python",
-    "node-fetch",
-    "vert.x",
-    "ancient-changes",
-    "before-first-apply",
-];
+const LIBRARY_AGENTS: &str = "go-http-client openapi-generator swagger-codegen fabric8 kopf okhttp python \
+    node-fetch vert.x ancient-changes before-first-apply";
 
 /// Tools with which people write objects by hand.
-const HAND_TOOLS: &[&str] = &["kubectl", "helm", "terraform", "hashicorp"];
-const KUBERNETES_ITSELF: &[&str] = &["kube-controller-manager", "kube-apiserver", "kube-scheduler", "kubelet", "k3s"];
+const HAND_TOOLS: &str = "kubectl helm terraform hashicorp";
+const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-scheduler kubelet k3s";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub finalizer: Name,
-    /// The finalizer's own, or the object's API group where it has none.
+    /// The finalizer's domain, or the object's API group where the finalizer has none.
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
@@ -128,7 +75,7 @@ impl Identity {
         self.project.as_deref().filter(|_| self.driver.is_none())
     }
 
-    /// The words in the finalizer that could name a program, as those that only repeat the object's type cannot.
+    /// The words in the finalizer that could name a program. Words that repeat the object's type are left out.
     pub fn own_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
         words(&self.finalizer).filter(|word| {
             !self.is_framework()
@@ -149,13 +96,13 @@ impl Identity {
         let under = |inner: &str, outer: &str| {
             inner.strip_suffix(outer).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
-        match () {
-            () if under(domain, group) => Kinship::SameGroup,
-            () if owner_domain(domain) == owner_domain(group) => Kinship::SameOwner,
-            () if under(group, domain) && !domain.starts_with("kubernetes.") && !domain.starts_with("k8s.") => {
-                Kinship::SameOwner
-            }
-            () => Kinship::Unrelated,
+        let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
+        if under(domain, group) {
+            Kinship::SameGroup
+        } else if owner_domain(domain) == owner_domain(group) || (under(group, domain) && !is_kubernetes) {
+            Kinship::SameOwner
+        } else {
+            Kinship::Unrelated
         }
     }
 
@@ -206,7 +153,7 @@ fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
 /// The part of a domain that one project owns.
 fn owner_domain(domain: &str) -> &str {
     let labels: Vec<&str> = domain.rsplit('.').collect();
-    let shared = labels.iter().skip(1).take_while(|label| SHARED_DOMAINS.contains(label)).count();
+    let shared = labels.iter().skip(1).take_while(|label| is_among(label, SHARED_DOMAINS)).count();
     let length: usize = labels.iter().take(shared + 2).map(|label| label.len() + 1).sum();
     &domain[domain.len() + 1 - length..]
 }
@@ -222,13 +169,18 @@ pub fn has_phrase(text: &str, phrase: &str) -> bool {
         && text.windows(phrase.len()).any(|run| run.iter().zip(&phrase).all(|(a, b)| a.eq_ignore_ascii_case(b)))
 }
 
-pub fn is_distinctive(name: &str) -> bool {
-    words(name).any(|word| word.len() > 1 && !COMMON_WORDS.iter().any(|common| common.eq_ignore_ascii_case(word)))
+/// Whether a list of words, separated by blanks, has this one.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
-fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+pub fn is_distinctive(name: &str) -> bool {
+    words(name).any(|word| word.len() > 1 && !is_among(word, COMMON_WORDS))
+}
+
+fn starts_with_any(name: &str, starts: &str) -> bool {
     let name = name.to_lowercase();
-    starts.iter().any(|start| name.starts_with(start))
+    starts.split(' ').any(|start| name.starts_with(start))
 }
 
 pub fn is_hand_tool(manager: &str) -> bool {

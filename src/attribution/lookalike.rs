@@ -7,11 +7,11 @@ use super::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookalike {
-    /// It uses the type, and controls unrelated ones.
+    /// The workload uses the type, and controls unrelated ones.
     Client,
-    /// It serves other types of the same API group.
+    /// The workload serves other types of the same API group.
     Sibling,
-    /// It is shown to be another part of the same project.
+    /// The workload is shown to be another part of the same project.
     Neighbour,
 }
 
@@ -59,7 +59,7 @@ impl Scorer<'_> {
         (!may_be_it || self.is_named_otherwise(workload)).then_some(Lookalike::Sibling)
     }
 
-    /// `audit` in `audit.acme.example`, on a type of `acme.example`, where the catalogue knows an `acme-audit`.
+    /// Whether the workload lacks the add-on's name: `audit` in `audit.acme.example`, catalogued for `acme-audit`.
     fn lacks_add_on_name(&self, workload: &Workload) -> bool {
         let (domain, known) = (self.identity.domain.as_deref().unwrap_or_default(), self.identity.known_workloads());
         let is_name = |word: &&str| has_phrase(domain, word) && known.iter().all(|name| has_phrase(name, word));

@@ -10,6 +10,7 @@ mod rbac;
 mod recent_activity;
 mod score;
 mod search;
+mod signal;
 mod suspect;
 #[cfg(test)]
 mod tests;
@@ -23,14 +24,14 @@ use std::sync::Arc;
 pub use self::fields::FIELDS;
 pub use self::identity::Identity;
 use self::rbac::Rbac;
-use crate::api::{Name, Obj, Resource};
+use crate::api::{Json, Name, Obj, Resource, Type};
 use crate::snapshot::{Gap, Unseen, View};
 
 #[derive(Clone)]
 pub struct Attribution {
     pub controller: Controller,
     pub identity: Rc<Identity>,
-    /// What was seen that is not about any one candidate.
+    /// Evidence that concerns no single candidate.
     pub evidence: Vec<String>,
     pub gaps: Vec<Gap>,
     /// Whether all of RBAC could be read, so that a lack of grants means something.
@@ -45,9 +46,9 @@ pub enum Controller {
     Workloads(Rc<[Candidate]>),
     /// Alive, but not as a workload of this cluster.
     Outside,
-    /// It may run in a cloud's control plane, and this Lease has run out.
+    /// The controller may run in a cloud's control plane, and this Lease has run out.
     LapsedLease(Obj),
-    /// Why nothing can be concluded from not finding it.
+    /// Why nothing can be concluded from not finding the controller.
     OutOfSight(String),
     Nobody,
 }
@@ -57,7 +58,7 @@ pub struct Candidate {
     /// A Deployment, StatefulSet, DaemonSet or bare Pod.
     pub workload: Obj,
     pub account: Name,
-    /// The bindings and roles that let it update the object.
+    /// The bindings and roles that let the workload update the object.
     pub grants: Vec<(Obj, Obj)>,
     pub leases: Vec<Obj>,
     pub evidence: Vec<String>,
@@ -86,14 +87,27 @@ impl Attributions {
             .or_insert_with(|| search::search(view, rbac, held, identity))
             .clone();
         if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
+            attribution.evidence.extend(service_type(held));
             recent_activity::weigh(view, held, &mut attribution, unread);
+        }
+        if matches!(attribution.controller, Controller::Nobody) {
+            attribution.evidence.push(match &attribution.identity.driver {
+                Some(driver) => format!("no workload, CSIDriver or CSINode entry is left of the driver {driver}"),
+                None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
+            });
         }
         attribution
     }
 }
 
+/// A fact of one object, which must stay out of the shared answers.
+fn service_type(held: &Obj) -> Option<String> {
+    let kind = held.body().some_text("/spec/type").filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")?;
+    Some(format!("the Service is of type {kind}, but one that used to have a load balancer looks the same"))
+}
+
 impl Attribution {
-    /// A read that failed takes away the right to say `Nobody`.
+    /// After a failed read, the answer cannot be `Nobody`.
     fn lacking(&mut self, unseen: Unseen) {
         match unseen {
             Unseen::Pending => self.controller = Controller::Pending,

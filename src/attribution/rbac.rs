@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use serde_json::Value;
+use k8s_openapi::api::rbac::v1::{self, PolicyRule};
+use serde::Deserialize;
 
 use crate::api::{Json, Name, Obj, Resource, Selector, Type};
 use crate::snapshot::{Filter, Unseen, View};
@@ -29,7 +30,7 @@ pub struct Grant {
     pub subject: Subject,
     pub binding: Obj,
     pub role: Obj,
-    rules: Rc<[Value]>,
+    rules: Rc<[PolicyRule]>,
 }
 
 #[derive(Clone, Default)]
@@ -55,21 +56,16 @@ impl Rbac {
         let roles = [Type::CLUSTER_ROLE, Type::ROLE].map(&mut list).concat();
         let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING].map(&mut list).concat();
         let by_name: HashMap<_, _> = roles.iter().map(|role| ((role.namespace(), role.name.as_str()), role)).collect();
-        let mut bound: HashMap<&Obj, Rc<[Value]>> = HashMap::new();
+        let mut bound: HashMap<&Obj, Rc<[PolicyRule]>> = HashMap::new();
         for binding in &bindings {
             let reference = binding.body().at("/roleRef");
             let namespace = binding.namespace().filter(|_| reference.text("/kind") == "Role");
             let Some(role) = by_name.get(&(namespace, reference.text("/name"))) else { continue };
             let rules = bound.entry(role).or_insert_with(|| rules_of(role, &roles));
-            for subject in binding.body().list("/subjects").iter().filter_map(|subject| Subject::read(subject, binding))
-            {
-                rbac.grants.push(Grant {
-                    subject,
-                    binding: binding.clone(),
-                    role: (*role).clone(),
-                    rules: rules.clone(),
-                });
-            }
+            let subjects = typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
+            let grant =
+                |subject| Grant { subject, binding: binding.clone(), role: (*role).clone(), rules: rules.clone() };
+            rbac.grants.extend(subjects.map(grant));
         }
         let gathering: Vec<Selector> =
             bound.keys().filter(|role| !is_stock(role)).flat_map(|role| selectors(role)).collect();
@@ -79,15 +75,27 @@ impl Rbac {
     }
 }
 
+/// The items of a list. A malformed item is passed over, and hides none of the others.
+fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterator<Item = T> {
+    object.body().list(pointer).iter().filter_map(|item| T::deserialize(item).ok())
+}
+
+pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
+    typed(role, "/rules").collect()
+}
+
+fn listed(names: &Option<Vec<String>>) -> impl Iterator<Item = &str> {
+    names.iter().flatten().map(String::as_str)
+}
+
 /// In a cluster, a controller fills in an aggregated role's rules; in manifests nobody has yet.
-fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[Value]> {
-    let own = role.body().list("/rules");
+fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
+    let own = own_rules(role);
     if !own.is_empty() {
         return own.into();
     }
     let selectors: Vec<Selector> = selectors(role).collect();
-    let parts = roles.iter().filter(|part| is_gathered(part, &selectors));
-    parts.flat_map(|part| part.body().list("/rules")).cloned().collect()
+    roles.iter().filter(|part| is_gathered(part, &selectors)).flat_map(own_rules).collect()
 }
 
 fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
@@ -104,14 +112,15 @@ fn is_stock(object: &Obj) -> bool {
 
 impl Subject {
     /// `None` for Kubernetes' own components, whose grants say nothing of a third party.
-    fn read(subject: &Value, binding: &Obj) -> Option<Self> {
-        let name = subject.text("/name");
+    fn read(subject: &v1::Subject, binding: &Obj) -> Option<Self> {
+        let name = subject.name.as_str();
+        let home = subject.namespace.as_deref().filter(|home| !home.is_empty()).or(binding.namespace());
         let account = |namespace: &str, name: &str| {
             (!(is_stock(binding) && namespace == "kube-system"))
                 .then(|| Self::Account { namespace: namespace.into(), name: name.into() })
         };
-        match (subject.text("/kind"), name.split(':').collect::<Vec<_>>().as_slice()) {
-            ("ServiceAccount", _) => account(subject.some_text("/namespace").or(binding.namespace())?, name),
+        match (subject.kind.as_str(), name.split(':').collect::<Vec<_>>().as_slice()) {
+            ("ServiceAccount", _) => account(home?, name),
             ("User", ["system", "serviceaccount", namespace, name]) => account(namespace, name),
             ("Group", ["system", "serviceaccounts", namespace]) => Some(Self::AccountsIn((*namespace).into())),
             ("Group", ["system", "serviceaccounts" | "authenticated"]) => Some(Self::Everyone),
@@ -143,23 +152,30 @@ pub enum Access {
 pub const WRITE: &[&str] = &["update", "patch"];
 pub const READ: &[&str] = &["list", "watch"];
 
-pub fn access(rules: &[Value], resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
-    let names_it = |listed: &str| match listed.split_once('/') {
+pub fn access(rules: &[PolicyRule], resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
+    let names_it = |entry: &str| match entry.split_once('/') {
         Some((name, sub)) => sub == subresource && (name == "*" || name == resource.plural),
-        None => listed == "*" || (subresource.is_empty() && listed == resource.plural),
+        None => entry == "*" || (subresource.is_empty() && entry == resource.plural),
     };
-    let of_rule = |rule: &Value| match () {
-        () if !allows(rule, verbs) || !rule.texts("/resources").any(names_it) => Access::None,
-        () if rule.texts("/apiGroups").any(|group| group == resource.group) => Access::Specific,
-        () if !rule.texts("/apiGroups").any(|group| group == "*") => Access::None,
-        () if rule.texts("/resources").any(|listed| listed == resource.plural) => Access::Specific,
-        () => Access::Blanket,
+    let of_rule = |rule: &PolicyRule| {
+        let has_group = |wanted: &str| listed(&rule.api_groups).any(|group| group == wanted);
+        if !allows(rule, verbs) || !listed(&rule.resources).any(names_it) {
+            Access::None
+        } else if has_group(&resource.group)
+            || (has_group("*") && listed(&rule.resources).any(|name| name == resource.plural))
+        {
+            Access::Specific
+        } else if has_group("*") {
+            Access::Blanket
+        } else {
+            Access::None
+        }
     };
     rules.iter().map(of_rule).max().unwrap_or(Access::None)
 }
 
-fn allows(rule: &Value, verbs: &[&str]) -> bool {
-    rule.texts("/verbs").any(|verb| verb == "*" || verbs.contains(&verb))
+fn allows(rule: &PolicyRule, verbs: &[&str]) -> bool {
+    rule.verbs.iter().any(|verb| verb == "*" || verbs.contains(&verb.as_str()))
 }
 
 impl Grant {
@@ -177,12 +193,12 @@ impl Grant {
         if self.is_blanket() { access.min(Access::Blanket) } else { access }
     }
 
-    /// The custom API groups in which it may write a resource that `counts`.
+    /// The custom API groups in which the grant allows writing a resource that `counts`.
     fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         self.rules
             .iter()
-            .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && rule.texts("/resources").any(&counts))
-            .flat_map(|rule| rule.texts("/apiGroups"))
+            .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && listed(&rule.resources).any(&counts))
+            .flat_map(|rule| listed(&rule.api_groups))
             .filter(|group| !crate::api::is_built_in_group(group))
     }
 }
@@ -190,7 +206,7 @@ impl Grant {
 /// What one ServiceAccount may do.
 pub struct Rights<'r> {
     pub all: Vec<&'r Grant>,
-    /// The custom API groups in which it may write something.
+    /// The custom API groups in which the account may write something.
     pub groups: HashSet<&'r str>,
 }
 
@@ -200,17 +216,17 @@ impl<'r> Rights<'r> {
         Self { groups: all.iter().flat_map(|grant| grant.custom_groups(|_| true)).collect(), all }
     }
 
-    /// In any namespace.
+    /// The account's best access in any namespace.
     pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
         self.all.iter().map(|grant| grant.access(resource, subresource, verbs)).max().unwrap_or(Access::None)
     }
 
-    /// Its right to the parts of a type that only a controller needs.
+    /// The account's right to the parts of a type that only a controller needs.
     pub fn control(&self, resource: &Resource) -> Access {
         self.access(resource, "status", WRITE).max(self.access(resource, "finalizers", WRITE))
     }
 
-    /// The custom API groups in which it has that right.
+    /// The custom API groups in which the account has that right.
     pub fn controlled_groups(&self) -> HashSet<&'r str> {
         let controls = |listed: &str| listed == "*" || listed.ends_with("/status") || listed.ends_with("/finalizers");
         self.all.iter().flat_map(|grant| grant.custom_groups(controls)).collect()

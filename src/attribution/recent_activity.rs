@@ -5,7 +5,7 @@ use super::{Attribution, Controller};
 use crate::api::{Json, Obj, Span, Time};
 use crate::snapshot::{Unseen, View, event_time};
 
-/// Longer than any controller's back-off. An older sign shows that it existed, not that it still does.
+/// Longer than any controller's back-off. An older sign shows only that the controller once existed.
 const RECENT: Span = Span(3600);
 
 pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread: Option<Unseen>) {
@@ -50,7 +50,6 @@ pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread:
 
 fn heed(attribution: &mut Attribution, (time, sign): (Time, String), now: Time) {
     let sign = format!("{sign} {} ago, after the deletion", now.since(time));
-    attribution.evidence.retain(|line| !line.starts_with("no workload"));
     match attribution.controller {
         Controller::Pending => {}
         Controller::Nobody | Controller::OutOfSight(_) if now.since(time) <= RECENT => {

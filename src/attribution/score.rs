@@ -1,36 +1,15 @@
-//! Weighs one workload as the controller of a finalizer. A *tie* connects the two and makes it a candidate; the
-//! other signals only rank candidates.
+//! Collects the signals for one workload as the controller of a finalizer.
 
 use std::collections::HashSet;
 
 use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive, words};
 use super::rbac::{self, Access, Grant, READ, Rbac, Rights, WRITE};
+use super::signal::{Fit, Signal, Tally};
 use super::workload::Workload;
 use super::{Candidate, lease};
-use crate::api::{Json, Obj, Resource, Type};
+use crate::api::{Obj, Resource, Type};
 use crate::catalogue::Runs;
 use crate::snapshot::View;
-
-/// Parts of a product that run beside its controller, often under the same ServiceAccount.
-pub const SIDE_ROLES: &[&str] = &[
-    "webhook",
-    "webhooks",
-    "admission",
-    "cainjector",
-    "metrics",
-    "apiserver",
-    "server",
-    "ui",
-    "dashboard",
-    "exporter",
-    "autoscaler",
-    "activator",
-    "deployer",
-    "proxy",
-    "notifications",
-    "console",
-];
-pub const MAIN_ROLES: &[&str] = &["controller", "operator", "manager"];
 
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
@@ -41,25 +20,6 @@ pub struct Scorer<'a> {
     pub leases: &'a [Obj],
     pub definition: Option<&'a Obj>,
     pub workloads: &'a [Workload],
-}
-
-#[derive(Default)]
-struct Tally {
-    points: i32,
-    ties: usize,
-    evidence: Vec<String>,
-}
-
-impl Tally {
-    fn tie(&mut self, points: i32, evidence: String) {
-        self.ties += 1;
-        self.hint(points, evidence);
-    }
-
-    fn hint(&mut self, points: i32, evidence: String) {
-        self.points += points;
-        self.evidence.push(evidence);
-    }
 }
 
 impl Scorer<'_> {
@@ -89,7 +49,7 @@ impl Scorer<'_> {
         Rights::of(self.rbac, workload.namespace(), workload.account())
     }
 
-    /// The grants that let it update the held object.
+    /// The grants that let an account update the held object.
     pub fn writing<'r>(&self, rights: &Rights<'r>) -> Vec<&'r Grant> {
         let allows = |grant: &&Grant| grant.reaches(self.held.namespace()) && self.write_access(grant) > Access::None;
         rights.all.iter().copied().filter(allows).collect()
@@ -121,28 +81,16 @@ impl Scorer<'_> {
             }
         }
         if let Some(held_lease) = leases.first() {
-            tally.tie(2, format!("it holds the Lease {}", held_lease.name));
+            tally.add(Signal::HoldsLease(held_lease));
         }
-        if writing.is_empty() && !self.has_lost_its_rights(workload, &rights, &mut tally) {
-            return None;
-        }
-        if tally.ties == 0 {
+        if (writing.is_empty() && !self.has_lost_its_rights(workload, &rights, &mut tally)) || tally.ties == 0 {
             return None;
         }
         self.rank(workload, &rights, !writing.is_empty(), &mut tally);
         let grants = writing.iter().map(|grant| (grant.binding.clone(), grant.role.clone())).collect();
         let certain = tally.ties > 1 && self.rbac.unseen.is_empty();
-        Some((
-            tally.points,
-            Candidate {
-                workload: workload.object.clone(),
-                account: workload.account().into(),
-                grants,
-                leases,
-                evidence: tally.evidence,
-                certain,
-            },
-        ))
+        let (account, workload) = (workload.account().into(), workload.object.clone());
+        Some((tally.points, Candidate { workload, account, grants, leases, evidence: tally.evidence, certain }))
     }
 
     /// All drivers run the same sidecars with the same rights, so only the driver's name tells them apart.
@@ -152,21 +100,23 @@ impl Scorer<'_> {
         let sidecar = self.catalogued_as(workload).is_some()
             || self.identity.managers.iter().any(|(manager, _)| workload.mentions(manager));
         if telling.first().is_some_and(|word| mentions(word)) && (sidecar || (mentions("csi") && !writing.is_empty())) {
-            let matched = telling.iter().filter(|word| mentions(word)).map(|_| 2).sum();
-            tally.tie(matched, format!("it is named after the driver {driver}"));
+            let words = telling.iter().map(|word| i32::from(mentions(word))).sum();
+            tally.add(Signal::NamedAfterDriver { driver, words });
             if sidecar {
-                tally.tie(5, "it runs the sidecar that removes this finalizer".to_owned());
+                tally.add(Signal::RunsSidecar);
             }
         }
     }
 
-    /// How well it fits a name that the catalogue gives.
-    pub fn catalogued_as(&self, workload: &Workload) -> Option<i32> {
-        let fit = |known: &String| match () {
-            () if workload.object.name == *known => Some(7),
-            () if workload.object.name.ends_with(&format!("-{known}")) => Some(6),
-            () if workload.own_names().chain(workload.programs()).any(|name| has_phrase(name, known)) => Some(4),
-            () => None,
+    pub fn catalogued_as(&self, workload: &Workload) -> Option<Fit> {
+        let fit = |known: &String| match workload.object.name.strip_suffix(known.as_str()) {
+            Some("") => Some(Fit::Exact),
+            Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
+            _ => workload
+                .own_names()
+                .chain(workload.programs())
+                .any(|name| has_phrase(name, known))
+                .then_some(Fit::Within),
         };
         self.identity.entry()?.workloads.iter().filter_map(fit).max()
     }
@@ -179,22 +129,19 @@ impl Scorer<'_> {
     }
 
     fn by_names(&self, workload: &Workload, tally: &mut Tally) {
-        if let Some((points, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
-            tally.tie(points, format!("it has the name that {} gives its controller", entry.project));
+        if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
+            tally.add(Signal::CataloguedName { fit, project: &entry.project });
         }
-        if let Some(project) = self
-            .identity
-            .project()
-            .filter(|project| workload.mentions(project) || has_phrase(workload.namespace(), project))
-        {
-            tally.tie(if workload.mentions(project) { 2 } else { 1 }, format!("it is named after {project}"));
+        match self.identity.project() {
+            Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
+            Some(name) if has_phrase(workload.namespace(), name) => tally.add(Signal::InProjectsNamespace(name)),
+            _ => {}
         }
         // Whoever created the object owns the finalizers that came with it, and need not serve them.
         match self.identity.telling_managers().find(|(manager, _)| Self::is_manager(workload, manager)) {
             Some((manager, true)) if is_deployer(manager) => {}
-            Some((manager, created)) => {
-                tally.tie(if *created { 1 } else { 4 }, format!("it wrote the finalizer, as {manager}"))
-            }
+            Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
+            Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
             None => {}
         }
     }
@@ -203,20 +150,20 @@ impl Scorer<'_> {
         let (identity, resource) = (self.identity, self.resource());
         let specific = writing.iter().any(|grant| self.write_access(grant) == Access::Specific);
         if specific && !resource.is_built_in() && (tally.ties > 0 || !self.is_somebody_elses(workload, groups)) {
-            tally.tie(4, format!("its ServiceAccount may update {}", resource.qualified()));
+            tally.add(Signal::MayUpdateType(resource));
         }
-        // With no project's name to go by, the finalizer's other words are all that there is.
+        // A finalizer that names no project can only be matched by its other words.
         let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.written_by_hand();
         let word = identity.own_words(resource).find(|word| workload.own_names().any(|own| has_phrase(own, word)));
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
-            tally.tie(2, format!("it may update {}, and has {word} in its name", resource.qualified()));
+            tally.add(Signal::NamedAfterFinalizer(resource, word));
         }
         let catalogued =
             |group: &str| identity.entry().is_some_and(|entry| entry.groups.iter().any(|known| known == group));
         let kin = groups.iter().copied().filter(|group| {
             *group != resource.group && (catalogued(group) || identity.kinship(group) > Kinship::Unrelated)
         });
-        // Where the controller may be hosted, a neighbour that shares its API groups is no stand-in for it.
+        // A workload that only shares API groups with a hosted controller is not that controller.
         let neighbour = tally.ties == 0
             && identity.entry().is_some_and(|entry| entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty());
         match kin.min_by_key(|group| (std::cmp::Reverse(identity.kinship(group)), *group)) {
@@ -224,7 +171,7 @@ impl Scorer<'_> {
                 if !neighbour
                     && (resource.is_built_in() || identity.kinship(group) > identity.kinship(&resource.group)) =>
             {
-                tally.tie(3, format!("its ServiceAccount may update the API group {group}"));
+                tally.add(Signal::MayUpdateRelatedGroup(group));
             }
             _ => {}
         }
@@ -272,7 +219,7 @@ impl Scorer<'_> {
             role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
         };
         self.rbac.unbound.iter().find(|role| {
-            rbac::access(role.body().list("/rules"), self.resource(), "", WRITE) == Access::Specific
+            rbac::access(&rbac::own_rules(role), self.resource(), "", WRITE) == Access::Specific
                 && named_alike(role)
                 && !for_people(role)
         })
@@ -283,16 +230,12 @@ impl Scorer<'_> {
         let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
         let native = self.is_native();
         if let Some(role) = (native || tally.ties > 0).then(|| self.lost_role(workload)).flatten() {
-            tally.tie(4, format!("{role}, which nothing binds, is named after it and allows the update"));
+            tally.add(Signal::UnboundRole(role));
             return true;
         }
         let has_other_rights = |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
-        if native
-            && (has_other_rights("status", WRITE)
-                || has_other_rights("finalizers", WRITE)
-                || has_other_rights("", WRITE))
-        {
-            tally.tie(3, format!("it keeps other rights to write {}", resource.qualified()));
+        if native && ["status", "finalizers", ""].into_iter().any(|subresource| has_other_rights(subresource, WRITE)) {
+            tally.add(Signal::KeepsOtherRights(resource));
             return true;
         }
         let serves_that_group = groups.iter().any(|group| identity.kinship(group) == Kinship::SameGroup);
@@ -300,12 +243,11 @@ impl Scorer<'_> {
             identity.telling_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
         let runs_as_manager =
             identity.managers.iter().any(|(manager, _)| workload.commands().any(|command| command == manager));
-        let is_side_role = SIDE_ROLES.iter().any(|role| has_phrase(&workload.object.name, role));
-        // With grants on other custom types only, it is a sibling from the same maker.
+        // A workload with grants on other custom types only is a sibling from the same maker.
         let unclaimed = groups.is_empty()
-            && !is_side_role
+            && !workload.has_side_role()
             && (tally.ties > 1 || runs_as_manager || (native && has_other_rights("", READ)));
-        let catalogued = self.catalogued_as(workload).is_some_and(|points| points > 4) && identity.driver.is_none();
+        let catalogued = self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
         serves_that_group
             || unclaimed
             || catalogued
@@ -315,7 +257,7 @@ impl Scorer<'_> {
     fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
         let (resource, name) = (self.resource(), &workload.object.name);
         let writes = |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
-        // What a webhook adds in admission has no manager, so one that is the manager also reconciles.
+        // A finalizer added in admission has no field manager. So a webhook that is its manager also reconciles.
         let reconciling_webhook = has_phrase(name, "webhook")
             && self.identity.managers.iter().any(|(manager, _)| has_phrase(manager, "webhook"));
         let named_for = |word: &str| is_distinctive(word) && has_phrase(name, word);
@@ -325,18 +267,18 @@ impl Scorer<'_> {
         let is_plain_manager =
             |(manager, _): &(_, _)| workload.own_names().chain(workload.commands()).any(|own| own == manager);
         let signals = [
-            (may_write, 3),
-            (writes("status"), 1),
-            (writes("finalizers"), 1),
-            (!resource.is_built_in() && names_kind, 2),
-            (self.identity.managers.iter().any(is_plain_manager), 1),
-            (MAIN_ROLES.iter().any(|role| has_phrase(name, role)), 1),
-            (reconciling_webhook, 3),
-            (!reconciling_webhook && SIDE_ROLES.iter().any(|role| has_phrase(name, role)), -4),
+            (may_write, Signal::MayUpdateObject),
+            (writes("status"), Signal::MayUpdateStatus),
+            (writes("finalizers"), Signal::MayUpdateFinalizers),
+            (!resource.is_built_in() && names_kind, Signal::NamedAfterType),
+            (self.identity.managers.iter().any(is_plain_manager), Signal::RunsAsManager),
+            (workload.has_main_role(), Signal::NamedLikeController),
+            (reconciling_webhook, Signal::ReconcilingWebhook),
+            (!reconciling_webhook && workload.has_side_role(), Signal::NamedLikeSideRole),
         ];
-        tally.points += signals.iter().filter(|(seen, _)| *seen).map(|(_, points)| points).sum::<i32>();
+        signals.into_iter().filter(|(seen, _)| *seen).for_each(|(_, signal)| tally.add(signal));
         if let Some(package) = self.definition.and_then(|definition| workload.installed_with(definition)) {
-            tally.hint(2, format!("it came with the CRD, in {package}"));
+            tally.add(Signal::InstalledWithCrd(package));
         }
     }
 }

@@ -114,7 +114,7 @@ fn conclude(
     evidence: &mut Vec<String>,
 ) -> Controller {
     let (identity, now) = (scorer.identity, search.view.now());
-    // A Lease that a known workload holds says nothing more than that workload does.
+    // A Lease that a known workload holds has already been counted for that workload.
     let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = scorer
         .leases
         .iter()
@@ -124,7 +124,7 @@ fn conclude(
     if !candidates.is_empty() && (runs_here || fresh.is_empty()) {
         return Controller::Workloads(candidates.into());
     }
-    evidence.extend(background(identity, search.held));
+    evidence.extend(background(identity));
     if let Some(fresh) = fresh.first() {
         evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
         return Controller::Outside;
@@ -151,12 +151,6 @@ fn conclude(
     }
     if let Some(doubt) = scorer.doubt() {
         return Controller::OutOfSight(doubt);
-    }
-    if search.unseen.is_empty() {
-        evidence.push(match &identity.driver {
-            Some(driver) => format!("no workload, CSIDriver or CSINode entry is left of the driver {driver}"),
-            None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
-        });
     }
     Controller::Nobody
 }
@@ -186,7 +180,7 @@ fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
         .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
 }
 
-fn background(identity: &Identity, held: &Obj) -> Vec<String> {
+fn background(identity: &Identity) -> Vec<String> {
     let mut lines = Vec::new();
     lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
     if !identity.managers.is_empty() {
@@ -194,11 +188,6 @@ fn background(identity: &Identity, held: &Obj) -> Vec<String> {
             "the finalizer was written by {}",
             some_of(identity.managers.iter().map(|(manager, _)| manager), 3)
         ));
-    }
-    if let Some(kind) =
-        held.body().some_text("/spec/type").filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")
-    {
-        lines.push(format!("the Service is of type {kind}, but one that used to have a load balancer looks the same"));
     }
     lines
 }

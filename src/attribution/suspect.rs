@@ -1,9 +1,9 @@
-//! Workloads with too little to be named as the controller, and too much for it to be called missing.
+//! Workloads that are no candidates, but are so like one that the controller cannot be called missing.
 
 use super::identity::{has_phrase, is_deployer, is_distinctive, is_hand_tool, is_library, words};
 use super::lookalike::Lookalike;
 use super::rbac::{Access, Rights};
-use super::score::{MAIN_ROLES, SIDE_ROLES, Scorer};
+use super::score::Scorer;
 use super::workload::Workload;
 use crate::text::some_of;
 
@@ -36,8 +36,8 @@ impl Scorer<'_> {
         self.has_a_trace(workload, &rights) || self.may_have_written(workload, &rights, access)
     }
 
-    /// A controller whose roles were deleted has only its name left. What it deployed has the name too, but not
-    /// that of a controller.
+    /// A controller whose roles were deleted has only its name left. The workloads that it deployed share the
+    /// project's name, but are not named like a controller.
     fn may_be_stripped(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
         let (identity, resource) = (self.identity, self.resource());
         if identity.driver.is_some() || !rights.groups.is_empty() {
@@ -45,7 +45,7 @@ impl Scorer<'_> {
         }
         let has_word = |word: &str| has_phrase(&workload.object.name, word);
         let is_controller = identity.managers.iter().any(|(manager, _)| has_word(manager))
-            || (MAIN_ROLES.iter().copied().any(has_word) && !SIDE_ROLES.iter().copied().any(has_word));
+            || (workload.has_main_role() && !workload.has_side_role());
         let group = resource.group.split('.').next().filter(|name| self.is_native() && is_distinctive(name));
         let starts_with_group = |name| group.is_some() && words(name).next() == group;
         is_controller

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Attributions, Controller};
 use crate::api::{Depth, Time};
 use crate::files::Dump;
-use crate::snapshot::{Answer, Filter, Query, Read, View};
+use crate::snapshot::{Answer, Filter, Query, Read, Snapshot, View};
 
 const MISSING: &str = "missing";
 const UNKNOWN: &str = "unknown";
@@ -33,20 +33,25 @@ fn operator(name: &str, command: Option<&str>, rules: &[&str]) -> Vec<Value> {
     ]
 }
 
+/// A cluster of which everything could be read.
+fn cluster<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
+    let mut dump = Dump::default();
+    objects.into_iter().for_each(|object| dump.add(object, None));
+    let mut snapshot = dump.finish(None, Time::parse("2026-01-01T00:00:00Z").unwrap());
+    for resource in snapshot.discovery.clone().all() {
+        let all = snapshot.objects().filter(|object| object.resource == *resource).cloned().collect();
+        snapshot.record(Read::Objects(Query::new(resource, None, Filter::All), Depth::Full), Answer::Objects(all));
+    }
+    snapshot
+}
+
 /// The controllers' names, or what is concluded without one, where all of the cluster could be read.
 fn served_by((api_version, kind): (&str, &str), finalizer: &str, manager: &str, operators: &[&Vec<Value>]) -> String {
     let owned = json!({"f:metadata": {"f:finalizers": {format!("v:\"{finalizer}\""): {}}}});
     let held = json!({"apiVersion": api_version, "kind": kind, "metadata": {
         "name": "held", "namespace": "shop", "uid": "held", "finalizers": [finalizer],
         "managedFields": [{"manager": manager, "fieldsV1": owned}]}});
-    let mut dump = Dump::default();
-    operators.iter().copied().flatten().chain([&held]).for_each(|object| dump.add(object, None));
-    let mut snapshot = dump.finish(None, Time::parse("2026-01-01T00:00:00Z").unwrap());
-    for resource in snapshot.discovery.clone().all() {
-        let all = snapshot.objects().filter(|object| object.resource == *resource);
-        let all = all.cloned().collect();
-        snapshot.record(Read::Objects(Query::new(resource, None, Filter::All), Depth::Full), Answer::Objects(all));
-    }
+    let snapshot = cluster(operators.iter().copied().flatten().chain([&held]));
     let view = View::new(&snapshot, Depth::Cached);
     let attribution = Attributions::default().of(&view, snapshot.object("held").unwrap(), finalizer, None);
     assert!(attribution.gaps.is_empty());
@@ -179,4 +184,14 @@ fn a_role_that_is_gathered_into_a_bound_one_is_not_unbound() {
     whole[1]["aggregationRule"] = json!({"clusterRoleSelectors": [{"matchLabels": {"part": "true"}}]});
     whole.remove(0);
     assert_eq!(served_by(DATABASE, CLEANUP, "app", &[&hub, &whole]), MISSING);
+}
+
+#[test]
+fn one_services_type_is_not_shown_for_another() {
+    let service = |kind| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}});
+    let snapshot = cluster(&["ClusterIP", "LoadBalancer"].map(service));
+    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::default());
+    let evidence = |uid| shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None).evidence.concat();
+    assert!(evidence("ClusterIP").contains("of type ClusterIP"));
+    assert!(!evidence("LoadBalancer").contains("of type"));
 }

@@ -2,8 +2,13 @@
 
 use serde_json::Value;
 
-use super::identity::{has_phrase, words};
+use super::identity::{has_phrase, is_among, words};
 use crate::api::{Json, Obj, Type};
+
+/// Parts of a product that run beside its controller, often under the same ServiceAccount.
+const SIDE_ROLES: &str = "webhook webhooks admission cainjector metrics apiserver server ui dashboard exporter \
+    autoscaler activator deployer proxy notifications console";
+const MAIN_ROLES: &str = "controller operator manager";
 
 pub struct Workload {
     pub object: Obj,
@@ -64,7 +69,15 @@ impl Workload {
         self.all_names().any(|name| has_phrase(name, phrase))
     }
 
-    /// Also looks where a name proves little: in parts of words, its namespace and its registries.
+    pub fn has_main_role(&self) -> bool {
+        words(&self.object.name).any(|word| is_among(word, MAIN_ROLES))
+    }
+
+    pub fn has_side_role(&self) -> bool {
+        words(&self.object.name).any(|word| is_among(word, SIDE_ROLES))
+    }
+
+    /// Like `mentions`, but also in parts of words, the namespace and the registries, where a name proves little.
     pub fn hints_at(&self, phrase: &str) -> bool {
         let images = self.pod_spec().list("/containers").iter().map(|container| container.text("/image"));
         let phrase = squeezed(phrase);
