@@ -227,3 +227,66 @@ fn no_dry_run_is_sent_to_an_aggregated_api() {
     let cluster = cluster![api_service("things"), backend("things"), webhook("guard", "*", "*"), backend("guard")];
     assert_eq!(cluster.with(thing).preflight("thing/a").reads("dry-run"), 0);
 }
+
+#[test]
+fn a_namespace_meets_a_namespace_selector_by_its_own_labels() {
+    let guard = webhook("guard", "DELETE", "namespaces").set("/webhooks/0/namespaceSelector/matchLabels/tier", "db");
+    let state = |tier| {
+        let cluster = cluster![guard.clone(), namespace(SHOP).labelled("tier", tier)];
+        cluster.preflight("ns/shop --no-probe").state().to_owned()
+    };
+    assert_eq!([state("db"), state("web")], ["would-hang", "would-finish"]);
+}
+
+#[test]
+fn a_dry_run_that_fails_in_conversion_blames_the_converter() {
+    let failure = Refusal::new(500, "conversion webhook for widgets failed: no endpoints");
+    let cluster = cluster![crd("Widget"), operator(), widget("a").deleted()].refusing(Verb::Update, "widgets", failure);
+    let cause = "conversion-webhook-unreachable CustomResourceDefinition/widgets.acme.example";
+    assert_eq!(cluster.run("widget/a").causes(), [cause]);
+}
+
+#[test]
+fn an_update_that_a_live_object_is_refused_may_pass_once_it_is_deleted() {
+    let cluster = cluster![operator(), widget("a"), webhook("guard", "UPDATE", "widgets"), backend("guard")];
+    let cluster = cluster.refusing(Verb::Update, "widgets", Refusal::new(422, "spec.size: must be positive"));
+    assert_eq!(cluster.preflight("widget/a").state(), "would-finish");
+}
+
+#[test]
+fn a_dry_run_that_meets_a_conflict_is_no_gap() {
+    let cluster = cluster![operator(), widget("a"), webhook("guard", "UPDATE", "widgets"), backend("guard")];
+    let state = |status| {
+        let cluster = cluster.clone().refusing(Verb::Update, "widgets", Refusal::new(status, "try again"));
+        cluster.preflight("widget/a").state().to_owned()
+    };
+    assert_eq!([state(409), state(503)], ["would-finish", "unknown"]);
+}
+
+#[test]
+fn a_policy_that_tells_callers_apart_is_suspected_though_a_dry_run_passes() {
+    let owner = config_map("owner").deleted_in_foreground();
+    let only_admins = policy("keep", "DELETE", "secrets", "'admins' in request.userInfo.groups");
+    let report = cluster![only_admins, secret("a").owned_by(&owner), owner].run("cm/owner");
+    assert_eq!(report.causes(), ["admission-denied ValidatingAdmissionPolicy/keep likely"]);
+}
+
+#[test]
+fn a_refused_object_among_more_than_can_be_tried_is_not_overlooked() {
+    let crowd = (10..60).map(|index| secret(&format!("s{index}")));
+    let cluster = cluster![crowd, policy("keep", "DELETE", "secrets", "false")];
+    let cluster = cluster.refusing(Verb::Delete, "secrets/s59", Refusal::by_policy("keep"));
+    assert_eq!(cluster.preflight("ns/shop").state(), "would-hang");
+    assert_eq!(cluster.preflight("secret/s59").state(), "would-hang");
+}
+
+#[test]
+fn a_backend_is_lost_with_its_service_and_only_down_without_its_pods() {
+    let cluster = cluster![webhook("guard", "UPDATE", "widgets"), backend("guard"), operator()];
+    let cluster = cluster.with(widget("a").within(BACKENDS));
+    for (part, levels) in [("svc", &["force", "manual"][..]), ("pod", &["manual"])] {
+        let report = cluster.preflight(&format!("{part}/guard widget/a -n backends"));
+        assert_eq!(report.causes(), [UNREACHABLE]);
+        assert_eq!(report.levels(), levels);
+    }
+}

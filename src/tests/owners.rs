@@ -174,3 +174,43 @@ fn an_unreadable_type_could_hide_a_dependent() {
     assert_eq!((report.state(), report.exit_code()), ("unknown", 3));
     assert!(report.has_gap("secrets"));
 }
+
+#[test]
+fn a_dependent_that_can_only_be_unblocked_holds_nothing_once_it_is() {
+    let dependent = cluster_role("reader").owned_by(&waiting());
+    let report = cluster![waiting(), dependent.clone()].plan("cm/owner --force");
+    assert_eq!(report.steps(), ["planned force set-owners ClusterRole/reader"]);
+    let held = widget("a").owned_by(&waiting()).deleted();
+    assert_eq!(cluster![waiting(), held, dependent.not_blocking()].run("cm/owner").causes().len(), 1);
+}
+
+#[test]
+fn a_dependent_that_does_not_block_races_with_its_owner_for_the_kind_of_delete() {
+    let child = child().not_blocking();
+    let cluster = cluster![config_map("owner"), widget("a").owned_by(&child), child];
+    let report = cluster.preflight("cm/owner --cascade=foreground");
+    assert_eq!(report.would_delete(), ["ConfigMap/owner"]);
+    assert_eq!(report.may_delete(), ["ConfigMap/child", "Widget/a"]);
+}
+
+#[test]
+fn a_held_dependent_outside_the_namespace_is_found_beside_one_inside() {
+    let stray = widget("far").within("away").owned_by(&waiting()).deleted();
+    let hint = event(&stray, "OwnerRefInvalidNamespace", "");
+    let cluster = cluster![waiting(), widget("near").owned_by(&waiting()).deleted(), stray, hint];
+    let cluster = cluster.with(cluster_role("reader").owned_by(&waiting()));
+    let mut causes = cluster.run("cm/owner").causes();
+    causes.sort();
+    let held = ["controller-missing Widget/far", "controller-missing Widget/near"];
+    assert_eq!(causes, [held[0], held[1], "owner-ref-invalid-scope ClusterRole/reader"]);
+}
+
+#[test]
+fn a_live_dependent_is_being_deleted_only_if_its_owner_is_gone() {
+    let state = |owner: Manifest| {
+        let dependent = secret("a").owned_by(&config_map("owner"));
+        cluster![owner, dependent].run("secret/a").state().to_owned()
+    };
+    assert_eq!(state(config_map("owner")), "live");
+    assert_eq!(state(config_map("owner").set("/metadata/uid", "made-anew")), "terminating");
+}

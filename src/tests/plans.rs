@@ -288,3 +288,18 @@ fn the_hash_covers_what_is_written_and_what_goes_and_nothing_that_changes_by_its
     assert_ne!(plain, hash(cluster![held().held_by("bolt.example/keep")]));
     assert_ne!(plain, hash(cluster![held(), secret("its").owned_by(&held())]));
 }
+
+#[test]
+fn a_controller_is_nudged_once_a_bypass_has_cleared_its_way() {
+    let cluster = cluster![operator(), widget("a").deleted(), webhook("guard", "UPDATE", "widgets")];
+    let report = cluster.refusing(Verb::Update, "widgets", Refusal::webhook_is_down("guard")).plan("widget/a --force");
+    let steps = ["planned force bypass ValidatingWebhookConfiguration/guard", "planned safe nudge Widget/a"];
+    assert_eq!(report.steps(), steps);
+}
+
+#[test]
+fn a_dead_api_is_unregistered_even_if_the_namespace_stays_held() {
+    let cluster = cluster![namespace(SHOP).deleted(), api_service("things").failing(), pod("web").deleted()];
+    let steps = ["planned force delete APIService/v1.things.example", "planned safe nudge Namespace/shop"];
+    assert_eq!(cluster.plan("ns/shop --force").steps(), steps);
+}
