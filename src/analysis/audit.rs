@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Analysis, Outcome, State, consequences, has_fault, overview};
+use super::{Analysis, Outcome, State, has_fault, overview};
 use crate::api::{KUBERNETES, Obj};
 use crate::causes::{Cause, Code, Weight};
 use crate::model::{
-    Context, Finding, Hold, Path, Rule, Scope, Simulation, Task, dead_webhooks, is_collectors, lint_owner_refs,
-    unavailable_apis,
+    Context, Finding, Hold, Path, Rule, Scope, Simulation, Task, dead_converters, dead_webhooks, is_collectors,
+    lint_owner_refs, unavailable_apis,
 };
 use crate::snapshot::Unseen;
 
@@ -16,9 +16,12 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
     let (members, gaps) = overview::members(context, scope, |_| true);
     analysis.gaps.extend(gaps);
     let mut found: BTreeMap<Obj, Vec<Finding>> = BTreeMap::new();
-    let mut add = |cause: Cause, task: Task, status: &str| {
-        let finding = Finding { path: Path::only(&task.object, status), cause, task, latent: false };
-        found.entry(finding.task.object.clone()).or_default().push(finding);
+    let mut add = |cause: Cause, task: Option<Task>, status: &str| {
+        let finding = match task {
+            Some(task) => Finding { path: Path::only(&task.object, status), cause, task: Some(task), latent: false },
+            None => Finding::alone(cause, status),
+        };
+        found.entry(finding.held().clone()).or_default().push(finding);
     };
 
     for object in &members {
@@ -30,15 +33,17 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
             let verdict = simulation.judge(&task);
             analysis.gaps.extend(verdict.gaps);
             // A claim that is in use is as it should be.
-            for cause in
-                verdict.causes.into_iter().filter(|cause| cause.code != Code::InUse && cause.weight != Weight::Answer)
+            for cause in verdict
+                .causes
+                .into_iter()
+                .filter(|cause| cause.code() != Code::InUse && cause.weight() != Weight::Answer)
             {
-                add(cause, task.clone(), &format!("held by {finalizer}"));
+                add(cause, Some(task.clone()), &format!("held by {finalizer}"));
             }
         }
         if object.deletion.is_none() {
             let (flaw, surprises) = lint_owner_refs(context, object);
-            flaw.into_iter().for_each(|cause| add(cause, Rule::Collect.on(object), "never collected"));
+            flaw.into_iter().for_each(|cause| add(cause, None, "never collected"));
             analysis.warnings.extend(surprises);
         }
     }
@@ -49,10 +54,9 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
     let has_instances = |cause: &Cause| {
         among.is_none_or(|members| members.iter().any(|member| member.resource.qualified() == cause.object.name))
     };
-    let converters = consequences::dead_converters(&simulation).into_iter().filter(has_instances);
+    let converters = dead_converters(&simulation).into_iter().filter(has_instances);
     for cause in webhooks.into_iter().chain(unavailable_apis(&simulation)).chain(converters) {
-        let task = Rule::Collect.on(&cause.object);
-        add(cause, task, "holds other deletions");
+        add(cause, None, "holds other deletions");
     }
 
     for (object, findings) in found {

@@ -62,7 +62,7 @@ fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mu
         return;
     }
     let trace = Trace::new(present, target);
-    outcome.waits = trace.ready.iter().take(MOST_WAITS).map(|(place, task, _)| trace.path(*place, task)).collect();
+    outcome.waits = trace.ready.iter().take(MOST_WAITS).map(|(place, task)| trace.path(*place, task)).collect();
     if outcome.state == State::Stuck && target.is(Type::NAMESPACE) {
         // Its content could not be read, so it is not known to be waiting only for its controller.
         outcome.waits.retain(|path| path.depth() > 1);

@@ -8,11 +8,9 @@ use crate::text::{count, some_of};
 pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
     let view = context.view;
     let whole = view.whole(held).unwrap_or_else(|_| held.clone());
-    let node = match () {
-        () if held.is(Type::NODE) => Some(held.name.as_str()),
-        () if held.resource.is_built_in() => None,
-        () => whole.body().some_text("/status/nodeRef/name").or(whole.body().some_text("/status/nodeName")),
-    };
+    let named = || whole.body().some_text("/status/nodeRef/name").or(whole.body().some_text("/status/nodeName"));
+    let node =
+        if held.is(Type::NODE) { Some(held.name.as_str()) } else { named().filter(|_| !held.resource.is_built_in()) };
     let Some(node) = node else { return Vec::new() };
     let mut pods = view.list(Type::POD, None, Filter::Field("spec.nodeName".into(), node.into())).items;
     // A drain leaves these where they are.

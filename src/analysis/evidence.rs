@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
-use crate::causes::{Certainty, Code};
+use crate::causes::{Ailment, Certainty, Code, ControllerFault};
 use crate::model::{Context, Finding};
-use crate::snapshot::{Filter, Log, Unseen};
+use crate::snapshot::{Log, Unseen};
 use crate::text::{clip, some_of};
 
 /// Reads are spent on the first object of each distinct cause, and on this many causes.
@@ -20,35 +20,34 @@ const QUOTE_LENGTH: usize = 300;
 pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
     let (mut seen, mut logged) = (HashSet::new(), 0);
     for finding in outcomes.iter_mut().flat_map(|outcome| &mut outcome.findings) {
-        let (cause, held) = (&finding.cause, &finding.task.object);
-        let speaks = cause.code.is_about_a_controller()
-            || matches!(cause.code, Code::KubeletNotFinishing | Code::ControlPlaneStalled);
+        let (cause, held) = (&finding.cause, finding.held());
+        let speaks = cause.data::<ControllerFault>().is_some()
+            || matches!(cause.code(), Code::KubeletNotFinishing | Code::ControlPlaneStalled);
         let mut lines = if speaks && held.deletion.is_some() {
             conditions(&context.view.whole(held).unwrap_or_else(|_| held.clone()))
         } else {
             Vec::new()
         };
-        if speaks && seen.len() < MOST_CAUSES && seen.insert((cause.code, cause.summary.clone())) {
+        if speaks && seen.len() < MOST_CAUSES && seen.insert(cause.likeness()) {
             if held.deletion.is_some() {
                 lines.extend(events(context, held));
                 lines.extend(drain::evidence(context, held));
             }
-            if cause.code == Code::ControllerNotFinishing {
+            if cause.code() == Code::ControllerNotFinishing {
                 lines.extend(sick_descendants(context, held));
             }
-            if context.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers.is_empty() {
+            if context.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers().is_empty() {
                 logged += 1;
                 lines.extend(log_lines(context, finding));
             }
         }
         let cause = &mut finding.cause;
-        let needed = cause.summary.split_once(", which").and_then(|(start, _)| start.rsplit(' ').next());
-        if cause.code == Code::PrerequisiteMissing
-            && needed.is_some_and(|name| lines.iter().any(|line| line.contains(name)))
+        if let Some(ControllerFault { ailment: Ailment::Lacks { name, .. }, .. }) = cause.data()
+            && lines.iter().any(|line| line.contains(name))
         {
             cause.certainty = Certainty::Certain;
         }
-        cause.evidence.extend(lines);
+        cause.quotes = lines;
     }
 }
 
@@ -109,28 +108,25 @@ fn events(context: &Context<'_>, object: &Obj) -> Vec<String> {
 fn sick_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
     let (view, namespace) = (context.view, held.namespace()?);
     for kind in Type::WORKLOADS.into_iter().chain([Type::REPLICA_SET, Type::JOB, Type::POD]) {
-        view.list_at(kind, Some(namespace), Filter::All, Depth::Cached);
+        view.prefetch(kind, Some(namespace), Depth::Cached);
     }
-    let (mut open, mut seen, mut pods) = (vec![held.clone()], HashSet::new(), Vec::new());
-    while let Some(owner) = open.pop() {
-        for dependent in
-            view.snapshot.dependents(&owner.uid).into_iter().filter(|dependent| seen.insert(dependent.clone()))
-        {
-            if dependent.is(Type::POD) { pods.push(dependent) } else { open.push(dependent) }
-        }
-    }
-    let ailing = pods
-        .iter()
+    let ailing = context
+        .all_below(held)
+        .into_iter()
+        .skip(1)
+        .filter(|below| below.is(Type::POD))
         .take(MOST_DESCENDANT_PODS)
-        .filter_map(|pod| Some(format!("pod/{} is {}", pod.name, pod::ailment(&*view.whole(pod).ok()?)?)));
+        .filter_map(|pod| Some(format!("pod/{} is {}", pod.name, pod::ailment(&*view.whole(&pod).ok()?)?)));
     Some(some_of(ailing.collect::<Vec<_>>(), 2))
         .filter(|ailing| !ailing.is_empty())
         .map(|ailing| format!("among its descendants, {ailing}"))
 }
 
 fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
-    let (held, Some(controller)) = (&finding.task.object, finding.cause.controllers.first()) else { return Vec::new() };
-    let pods = health::pods(context.view, controller).items;
+    let (held, Some(controller)) = (finding.held(), finding.cause.controllers().into_iter().next()) else {
+        return Vec::new();
+    };
+    let pods = health::pods(context.view, &controller).items;
     let crashing = pods.iter().find_map(|pod| {
         Some((pod, pod::failing_container(pod).filter(|container| container.number("/restartCount") > Some(0))?))
     });

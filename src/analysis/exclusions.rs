@@ -39,8 +39,8 @@ impl Exclusions {
     }
 
     pub fn covers_finding(&self, finding: &Finding) -> bool {
-        (!self.codes.is_empty() && self.codes.contains(&finding.cause.code.to_string()))
-            || self.covers(&finding.task.object.resource)
+        (!self.codes.is_empty() && self.codes.contains(&finding.cause.code().to_string()))
+            || self.covers(&finding.held().resource)
             || self.covers(&finding.cause.object.resource)
     }
 
@@ -48,7 +48,9 @@ impl Exclusions {
         if self.types.is_empty() && self.codes.is_empty() {
             return;
         }
-        let keeps = |warning: &Warning| !self.codes.contains(&warning.code) && !self.covers(&warning.object.resource);
+        let keeps = |warning: &Warning| {
+            !self.codes.contains(&warning.code().to_string()) && !self.covers(&warning.object.resource)
+        };
         let mut dropped = 0;
         for outcome in &mut analysis.outcomes {
             let before = outcome.findings.len();

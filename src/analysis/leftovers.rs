@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Obj, Time, Type};
-use crate::causes::{Notice, Warning};
+use crate::causes::{Concern, Warning};
 use crate::change::marker;
 use crate::model::{Context, Scope};
 use crate::snapshot::Filter;
@@ -26,18 +26,6 @@ pub fn marked(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> 
 
 pub fn warnings(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
     let now = context.view.now();
-    let warning = |(object, expiry): (Obj, Time)| {
-        let what = if object.is(Type::NAMESPACE) {
-            "was made by a fix for a short while"
-        } else {
-            "has a bypass that a fix put there for a short while"
-        };
-        let next = if expiry > now {
-            format!("that fix may still be running, for {} at most", expiry.since(now))
-        } else {
-            "that fix was killed; -A --fix --force undoes it".to_owned()
-        };
-        Warning::new(Notice::Leftover, &object, format!("{what}; {next}"))
-    };
+    let warning = |(object, expiry): (Obj, Time)| Concern::Leftover(expiry.since(now)).about(&object);
     marked(context, scope, targets).into_iter().map(warning).collect()
 }

@@ -8,7 +8,7 @@ mod evidence;
 mod exclusions;
 mod leftovers;
 mod not_deleting;
-mod order;
+
 mod overview;
 mod preflight;
 mod request;
@@ -18,11 +18,11 @@ use std::collections::{BTreeSet, HashSet};
 
 pub use self::exclusions::Exclusions;
 pub use self::leftovers::marked;
-pub use self::order::Wave;
+
 pub use self::request::{Manifest, Question, Request, Selection};
 pub use self::targets::{Presence, Target, find_again, scope};
 
-use crate::api::{Depth, Obj, Origin, Time};
+use crate::api::{Name, Obj, Origin, Time};
 use crate::causes::{Warning, Weight};
 use crate::model::{Context, Finding, Path, Race, Scope};
 use crate::snapshot::{Gap, View};
@@ -49,7 +49,7 @@ pub enum State {
 }
 
 /// The verdict on one target.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Outcome {
     pub object: Obj,
     pub origin: Option<Origin>,
@@ -104,12 +104,17 @@ pub struct Analysis {
     pub swept: Vec<Scope>,
     pub would_delete: Vec<Obj>,
     pub may_delete: Vec<Obj>,
-    pub order: Vec<Wave>,
+    /// Whether deleting the targets in some order might go better than deleting them at once.
+    pub order_matters: bool,
     pub exit: Exit,
 }
 
 pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
-    let context = &Context::new(view, request.settings);
+    analyse_in(&Context::new(view, request.settings), request)
+}
+
+pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<Analysis> {
+    let view = context.view;
     let exclusions = Exclusions::new(view, request)?;
     let mut analysis = Analysis::new(view, request);
     if request.is_overview() {
@@ -133,8 +138,7 @@ pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
     exclusions.apply(context, &mut analysis);
     analysis.outcomes.iter_mut().for_each(|outcome| tidy(view, outcome));
     evidence::gather(context, &mut analysis.outcomes);
-    analysis.warnings.sort();
-    analysis.warnings.dedup();
+    Warning::tidy(&mut analysis.warnings);
     analysis.notes = [view.snapshot.notes.clone(), context.notes()].concat();
     analysis.swept = context.swept();
     analysis.search_gaps = analysis.gaps.clone();
@@ -183,19 +187,22 @@ fn judge(context: &Context<'_>, question: Question, targets: &[Target], analysis
 /// Leaves one cause for each code, object and finalizer, and has what the causes rest on read consistently.
 fn tidy(view: &View<'_>, outcome: &mut Outcome) {
     let mut seen = HashSet::new();
-    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.weight != Weight::Fault));
+    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.weight() != Weight::Fault));
     outcome.findings.retain(|finding| {
-        seen.insert((finding.cause.code, finding.cause.object.clone(), finding.cause.finalizer.clone()))
+        seen.insert((
+            finding.cause.code(),
+            finding.cause.object.clone(),
+            finding.cause.fault.finalizer().map(Name::from),
+        ))
     });
-    outcome.warnings.sort();
-    outcome.warnings.dedup();
+    Warning::tidy(&mut outcome.warnings);
     let paths = outcome.findings.iter().flat_map(|finding| &finding.path.steps);
-    // Reading is enough: the snapshot drops what the cache still had and the server no longer has.
-    paths.for_each(|(object, _)| drop(view.deepen(object, Depth::Metadata)));
+
+    paths.for_each(|(object, _)| view.confirm(object));
 }
 
 fn has_fault(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.cause.weight == Weight::Fault)
+    findings.iter().any(|finding| finding.cause.weight() == Weight::Fault)
 }
 
 impl Analysis {
@@ -213,9 +220,14 @@ impl Analysis {
             swept: Vec::new(),
             would_delete: Vec::new(),
             may_delete: Vec::new(),
-            order: Vec::new(),
+            order_matters: false,
             exit: Exit::Clear,
         }
+    }
+
+    /// The targets that count against the exit status.
+    pub fn failing(&self) -> Vec<Obj> {
+        self.outcomes.iter().filter(|outcome| outcome.fails()).map(|outcome| outcome.object.clone()).collect()
     }
 
     /// Also settles the exit status, which gaps bear on.
@@ -226,10 +238,12 @@ impl Analysis {
             self.notes.push(allowed);
         }
         let warns = !self.warnings.is_empty() || self.outcomes.iter().any(|outcome| !outcome.warnings.is_empty());
-        self.exit = match () {
-            () if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) => Exit::Stuck,
-            () if !self.gaps.is_empty() && !request.allow_gaps => Exit::Unseen,
-            () => Exit::Clear,
+        self.exit = if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) {
+            Exit::Stuck
+        } else if !self.gaps.is_empty() && !request.allow_gaps {
+            Exit::Unseen
+        } else {
+            Exit::Clear
         };
     }
 }

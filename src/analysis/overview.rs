@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Analysis, Exclusions, State, diagnosis};
 use crate::api::{Depth, Obj, Type};
 use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_ghost};
-use crate::snapshot::{Filter, Gap, Source, Unseen};
+use crate::snapshot::{Gap, Source, Unseen};
 
 /// The wanted objects of a scope, in order. A namespace counts as its own member.
 pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) -> (Vec<Obj>, BTreeSet<Gap>) {
@@ -39,7 +39,7 @@ pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bo
 pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, analysis: &mut Analysis) {
     if *scope == Scope::Everywhere {
         // Asked for along with the sweep, as each object's namespace is looked up next.
-        context.view.list(Type::NAMESPACE, None, Filter::All);
+        context.view.prefetch(Type::NAMESPACE, None, Depth::Full);
     }
     if let Some(name) = scope.namespace().filter(|name| matches!(context.namespace(name), Ok(None))) {
         context.note(format!("the namespace {name} does not exist"));
@@ -49,7 +49,7 @@ pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, ana
     let is_suspect = |object: &Obj| object.deletion.is_some() || is_ghost(context, object) || is_leaked(object);
     let (suspects, gaps) = members(context, scope, |object| !exclusions.covers(&object.resource) && is_suspect(object));
     analysis.gaps.extend(gaps);
-    suspects.iter().for_each(|suspect| drop(context.view.deepen(suspect, Depth::Metadata)));
+    suspects.iter().for_each(|suspect| context.view.confirm(suspect));
 
     for outcome in diagnosis::diagnose(context, &topmost(&present, suspects)) {
         if outcome.state == State::Stuck {
@@ -63,14 +63,11 @@ pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, ana
 
 /// Those that no other waits for. Of a ring, one member stays.
 fn topmost(present: &Simulation<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
-    let snapshot = present.context.view.snapshot;
     let emptied: HashSet<_> =
         suspects.iter().filter(|object| object.is(Type::NAMESPACE)).map(|namespace| namespace.name.clone()).collect();
     suspects.retain(|object| object.namespace.as_ref().is_none_or(|namespace| !emptied.contains(namespace)));
     // Starting from the likely tops keeps a long chain from being walked once for each link.
-    suspects.sort_by_key(|object| {
-        object.owners.iter().any(|owner| snapshot.object(&owner.uid).is_some_and(|owner| owner.deletion.is_some()))
-    });
+    suspects.sort_by_cached_key(|object| present.context.owners_of(object).any(|owner| owner.deletion.is_some()));
     let (mut tops, mut covered) = (Vec::new(), HashSet::new());
     for suspect in suspects {
         if !covered.contains(&suspect) {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Analysis, Outcome, State, consequences, has_fault, order};
+use super::{Analysis, Outcome, State, consequences, has_fault};
 use crate::api::Obj;
-use crate::causes::Weight;
-use crate::change::Policy;
+use crate::causes::{Notice, Weight};
+use crate::change::{Change, Policy};
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
 use crate::snapshot::{Reason, Unread};
 
@@ -20,7 +20,7 @@ struct Run<'a> {
 
 fn run<'a>(context: &'a Context<'a>, targets: &'a [Obj], policy: Policy, schedule: Schedule) -> Run<'a> {
     let mut simulation = Simulation::new(context, schedule);
-    targets.iter().for_each(|target| simulation.request(target, policy));
+    targets.iter().for_each(|target| _ = simulation.apply(&Change::Delete(policy).to(target)));
     let mut search = CauseSearch::new(simulation, targets);
     let gone = search.simulation.gone().cloned().collect();
     Run { gone, findings: search.exhaust(), simulation: search.simulation }
@@ -65,7 +65,7 @@ pub fn predict<'a>(
     let gaps = worst_case.simulation.gaps_under(targets);
     let mut outcomes = Vec::new();
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
-        findings.retain(|finding| finding.cause.weight != Weight::Answer);
+        findings.retain(|finding| finding.cause.weight() != Weight::Answer);
         if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
             gaps.insert(Unread::Holder(target.clone()).because(Reason::NoKnownCause));
         }
@@ -84,9 +84,8 @@ pub fn predict<'a>(
              the garbage collector stops waiting for its owner",
         );
     }
-    if (!races.is_empty() && outcomes.iter().any(Outcome::fails)) || warnings.iter().any(consequences::is_about_order) {
-        analysis.order = order::that_works(context, targets, policy, &outcomes, &warnings);
-    }
+    analysis.order_matters = (!races.is_empty() && outcomes.iter().any(Outcome::fails))
+        || warnings.iter().any(|warning| warning.is(Notice::DeletionOrder));
     consequences::assign(context, warnings, &mut outcomes);
     outcomes
 }

@@ -1,7 +1,32 @@
-//! What the analysis concludes: causes, their remedies, and warnings.
+//! What the analysis concludes, as values. Each family of causes has a file with its data, its words and its remedies.
 
+mod admission;
+mod backend;
+mod control_plane;
+mod controller;
+mod in_use;
+mod namespace;
+mod not_requested;
+mod owners;
+mod pod;
+mod remedy;
+mod warning;
+
+use std::any::Any;
+use std::rc::Rc;
+
+pub use self::admission::{AdmissionFault, Blocked, Call, Obstacle, Sign};
+pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage};
+pub use self::control_plane::Stall;
+pub use self::controller::{Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
+pub use self::in_use::InUse;
+pub use self::namespace::{FinalizerMissing, Ghost, TooLarge};
+pub use self::not_requested::NotRequested;
+pub use self::owners::{BadReference, FlawedReferences, Meant, Mend, Recreated, Ring};
+pub use self::pod::{PodFault, Silence, Singleton};
+pub use self::remedy::{Level, Remedy};
+pub use self::warning::{Concern, Mistake, Notice, Warning, WarningCode};
 use crate::api::{Name, Obj};
-use crate::change::{Action, Change, Command};
 
 /// Each has a section in docs/causes.md and a live test of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
@@ -33,22 +58,6 @@ pub enum Code {
     DeletionNotRequested,
 }
 
-impl Code {
-    /// Whether it says why a finalizer's controller has not let go.
-    pub fn is_about_a_controller(self) -> bool {
-        self <= Self::ControllerUnknown
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Level {
-    Safe,
-    Force,
-    Override,
-    Manual,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Certainty {
@@ -67,43 +76,74 @@ pub enum Weight {
     Answer,
 }
 
-#[derive(Clone, Debug)]
+/// The facts of one cause. Rules make these, and never a sentence.
+pub trait Fault: Any {
+    fn code(&self) -> Code;
+
+    /// `object` is the one at fault.
+    fn explain(&self, object: &Obj) -> Explanation;
+
+    /// With the code and the finalizer, this tells one cause from another. Objects that share all three are told once.
+    fn subject(&self, object: &Obj) -> Name {
+        object.uid.clone()
+    }
+
+    fn finalizer(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether it stops every deletion of its kind, so that lifting it once lifts it for all.
+    fn stops_everything(&self) -> bool {
+        false
+    }
+
+    fn at(self, object: &Obj) -> Cause
+    where
+        Self: Sized,
+    {
+        Cause { object: object.clone(), fault: Rc::new(self), certainty: Certainty::Certain, quotes: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
 pub struct Cause {
-    pub code: Code,
     /// The one object at fault.
     pub object: Obj,
-    /// Does not name the held object, so that all objects with one cause share it.
-    pub summary: String,
-    pub weight: Weight,
+    pub fault: Rc<dyn Fault>,
     pub certainty: Certainty,
-    pub finalizer: Option<Name>,
-    /// The best candidate first.
-    pub controllers: Vec<Obj>,
-    pub evidence: Vec<String>,
-    /// The least harmful first.
-    pub remedies: Vec<Remedy>,
-    /// Whether it stops every deletion of its kind, so that lifting it once lifts it for all.
-    pub everywhere: bool,
+    /// What the cluster itself says, in conditions, Events and logs.
+    pub quotes: Vec<String>,
 }
 
 impl Cause {
-    pub fn new(code: Code, object: &Obj, summary: impl Into<String>) -> Self {
-        Self {
-            code,
-            object: object.clone(),
-            summary: summary.into(),
-            weight: match code {
-                Code::GracePeriodRunning | Code::DeletionNotRequested => Weight::Answer,
-                Code::ControllerUnknown => Weight::Open,
-                _ => Weight::Fault,
-            },
-            certainty: Certainty::Certain,
-            finalizer: None,
-            controllers: Vec::new(),
-            evidence: Vec::new(),
-            remedies: Vec::new(),
-            everywhere: false,
+    pub fn code(&self) -> Code {
+        self.fault.code()
+    }
+
+    pub fn data<T: Fault>(&self) -> Option<&T> {
+        (&*self.fault as &dyn Any).downcast_ref()
+    }
+
+    pub fn weight(&self) -> Weight {
+        match self.code() {
+            Code::GracePeriodRunning | Code::DeletionNotRequested => Weight::Answer,
+            Code::ControllerUnknown => Weight::Open,
+            _ => Weight::Fault,
         }
+    }
+
+    /// The workloads that may serve its finalizer, the best first.
+    pub fn controllers(&self) -> Vec<Obj> {
+        self.data::<ControllerFault>().map(ControllerFault::workloads).unwrap_or_default()
+    }
+
+    /// Equal for causes that differ only in the object that they hold.
+    pub fn likeness(&self) -> Likeness {
+        (self.code(), self.fault.finalizer().map(Name::from), self.fault.subject(&self.object))
+    }
+
+    pub fn explain(&self) -> Explanation {
+        self.fault.explain(&self.object).because_of(self.quotes.iter().cloned())
     }
 
     pub fn likely(self) -> Self {
@@ -116,84 +156,35 @@ impl Cause {
         }
         self
     }
+}
 
-    pub fn on_finalizer(self, finalizer: &str) -> Self {
-        Self { finalizer: Some(finalizer.into()), ..self }
+pub type Likeness = (Code, Option<Name>, Name);
+
+pub struct Explanation {
+    /// Does not name the held object, so that all objects with one cause share it.
+    pub summary: String,
+    pub evidence: Vec<String>,
+    /// The least harmful first.
+    pub remedies: Vec<Remedy>,
+}
+
+impl Explanation {
+    fn new(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), evidence: Vec::new(), remedies: Vec::new() }
     }
 
-    pub fn because(self, evidence: impl Into<String>) -> Self {
-        self.because_of([evidence.into()])
+    fn because(self, evidence: impl Into<String>) -> Self {
+        self.because_of([evidence])
     }
 
-    pub fn because_of(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
-        self.evidence.extend(evidence);
+    fn because_of(mut self, evidence: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.evidence.extend(evidence.into_iter().map(Into::into));
         self
     }
 
-    pub fn remedy(mut self, remedy: Remedy) -> Self {
-        self.remedies.push(remedy);
+    fn remedy(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
+        self.remedies.extend(remedy.into());
         self
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Remedy {
-    pub level: Level,
-    pub summary: String,
-    pub loses: Option<String>,
-    /// What `--fix` does for it; nothing at the manual level.
-    pub actions: Vec<Action>,
-    manual_command: Option<Command>,
-}
-
-impl Remedy {
-    pub fn new(level: Level, summary: impl Into<String>, actions: Vec<Action>) -> Self {
-        Self { level, summary: summary.into(), loses: None, actions, manual_command: None }
-    }
-
-    pub fn manual(summary: impl Into<String>, command: Command) -> Self {
-        Self { manual_command: Some(command), ..Self::advice(summary) }
-    }
-
-    pub fn advice(summary: impl Into<String>) -> Self {
-        Self::new(Level::Manual, summary, Vec::new())
-    }
-
-    pub fn losing(self, loss: impl Into<String>) -> Self {
-        Self { loses: Some(loss.into()), ..self }
-    }
-
-    pub fn command(&self) -> Option<Command> {
-        let steps = self.actions.iter().filter(|action| action.change != Change::Nudge);
-        let commands = || steps.map(Action::command).collect::<Option<Vec<_>>>()?.into_iter().reduce(Command::and);
-        self.manual_command.clone().or_else(commands)
-    }
-}
-
-/// Warnings that are not a cause met off a target's path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumIter)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Notice {
-    VolumeDestroyed,
-    SlowDeletion,
-    CollectedBySurprise,
-    BackendRemoved,
-    DeletionOrder,
-    OlderThanItsHome,
-    Leftover,
-}
-
-/// What would hang or leak without holding a target, be collected by surprise, or take long.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Warning {
-    pub code: String,
-    pub object: Obj,
-    pub summary: String,
-}
-
-impl Warning {
-    pub fn new(code: impl ToString, object: &Obj, summary: impl Into<String>) -> Self {
-        Self { code: code.to_string(), object: object.clone(), summary: summary.into() }
     }
 }
 

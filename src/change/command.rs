@@ -1,6 +1,9 @@
 //! Commands to print. They are kept as words and quoted at the end, so that no name can inject shell syntax.
 
+use std::collections::BTreeMap;
+
 use crate::api::Object;
+use crate::change::{Action, Change, Policy};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Part {
@@ -31,6 +34,30 @@ impl Command {
         let handle = object.handle();
         let namespace = object.namespace().into_iter().flat_map(|namespace| ["-n", namespace]);
         Self::kubectl([verb, &handle].into_iter().chain(namespace).chain(rest.iter().copied()))
+    }
+
+    /// As few commands as will do these deletes. Each returns once its objects are gone.
+    pub fn deleting<'a>(actions: impl Iterator<Item = &'a Action>) -> Vec<Self> {
+        const NAMES_PER_COMMAND: usize = 50;
+        let mut groups: BTreeMap<(Option<&str>, Policy), Vec<String>> = BTreeMap::new();
+        for Action { object, change } in actions {
+            let Change::Delete(policy) = change else { continue };
+            groups.entry((object.namespace(), *policy)).or_default().push(object.handle());
+        }
+        let mut commands = Vec::new();
+        for ((namespace, policy), handles) in groups {
+            let flags = [
+                namespace.map(|name| format!("--namespace={name}")),
+                (policy != Policy::Background).then(|| format!("--cascade={policy}")),
+            ];
+            let flags: Vec<String> = flags.into_iter().flatten().chain(["--ignore-not-found".to_owned()]).collect();
+            commands.extend(
+                handles
+                    .chunks(NAMES_PER_COMMAND)
+                    .map(|names| Self::kubectl([&["delete".to_owned()], names, &flags].concat())),
+            );
+        }
+        commands
     }
 
     pub fn and(self, next: Self) -> Self {

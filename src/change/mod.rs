@@ -1,13 +1,19 @@
-//! The writes that a fix can make, as plain values.
+//! The writes that a plan can make, as plain values. `Action::meaning` says all that each one means, but for its
+//! effect on the model, which `Simulation::apply` has.
+
+#![deny(clippy::wildcard_enum_match_arm)]
 
 mod command;
+mod edit;
 pub mod marker;
-pub mod request;
 
-use serde_json::json;
+use std::path::Path;
+
+use serde_json::{Value, json};
 
 pub use self::command::{Command, quote};
-use crate::api::{KUBERNETES, Name, Obj, OwnerRef};
+pub use self::edit::{Edit, Mutation};
+use crate::api::{Json, KUBERNETES, Name, Obj, Object, OwnerRef, Time, Type};
 use crate::text::count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
@@ -50,6 +56,25 @@ pub enum Change {
     Nudge,
 }
 
+pub struct Meaning {
+    pub summary: String,
+    /// The request, the printed command and the rights all follow from this.
+    pub edit: Edit,
+    pub nature: Nature,
+    /// For a temporary change: what undoes it, given its expiry.
+    pub undo: Option<fn(Time) -> Change>,
+    /// The command that takes it back, given the object as it was and the journal that holds it.
+    pub reverse: Option<fn(&Obj, &Value, &Path) -> Command>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    Plain,
+    /// Other steps need it in place before they can be written.
+    Enables,
+    SkipsCleanUp,
+}
+
 impl Change {
     pub fn to(self, object: &Obj) -> Action {
         Action { object: object.clone(), change: self }
@@ -58,68 +83,121 @@ impl Change {
     pub fn name(&self) -> &'static str {
         self.into()
     }
+
+    /// What tells two changes of one kind to one object apart.
+    pub fn subject(&self) -> Name {
+        match self {
+            Self::RemoveFinalizer(name) | Self::Bypass { webhook: name, .. } => name.clone(),
+            Self::EndBypass(expiry) => expiry.to_string().into(),
+            Self::Delete(policy) => policy.to_string().into(),
+            Self::SetOwners(_)
+            | Self::ForceDelete
+            | Self::ScaleUp
+            | Self::RestoreNamespaceFinalizer
+            | Self::DisableConversion
+            | Self::CreateNamespace
+            | Self::DeleteTemporaryNamespace
+            | Self::Nudge => Name::default(),
+        }
+    }
 }
 
 impl Action {
-    pub fn summary(&self) -> String {
+    pub fn removed_finalizer(&self) -> Option<&str> {
+        if let Change::RemoveFinalizer(name) = &self.change { Some(name) } else { None }
+    }
+
+    pub fn meaning(&self) -> Meaning {
         let object = &self.object;
+        let of = |nature, edit, summary| Meaning { summary, edit, nature, undo: None, reverse: None };
+        let plain = |edit, summary| of(Nature::Plain, edit, summary);
         match &self.change {
-            Change::RemoveFinalizer(finalizer) => format!("remove the finalizer {finalizer} from {object}"),
-            Change::SetOwners(_) => format!("rewrite the ownerReferences of {object}"),
-            Change::Delete(_) => format!("delete {object}"),
-            Change::ForceDelete => format!("delete {object} without waiting for its node"),
-            Change::ScaleUp => format!("scale {object} to 1"),
-            Change::RestoreNamespaceFinalizer => format!("put the finalizer {KUBERNETES} back on {object}"),
-            Change::DisableConversion => format!("turn off conversion on {object}"),
-            Change::Bypass { webhook, uids } => {
-                format!(
-                    "let {} past the webhook {webhook} of {object}, and undo that afterwards",
-                    count(uids.len(), "object")
-                )
+            Change::RemoveFinalizer(name) => {
+                let edit = if object.has_finalizer(name) {
+                    Edit::Unlist(name.clone())
+                } else {
+                    Edit::Finalize(name.clone(), false)
+                };
+                of(Nature::SkipsCleanUp, edit, format!("remove the finalizer {name} from {object}"))
             }
-            Change::EndBypass(_) => format!("take the bypass off {object}"),
-            Change::CreateNamespace => format!("create {object}, and delete it afterwards"),
-            Change::DeleteTemporaryNamespace => format!("delete the temporary {object}"),
-            Change::Nudge => format!("annotate {object}, so that its controller looks again"),
+            Change::SetOwners(owners) => Meaning {
+                reverse: Some(|object, before, _| {
+                    merge_patch(object, &with_owners(before.at("/metadata/ownerReferences")))
+                }),
+                ..plain(Edit::Patch(with_owners(&json!(owners))), format!("rewrite the ownerReferences of {object}"))
+            },
+            Change::Delete(policy) if object.is(Type::API_SERVICE) => Meaning {
+                reverse: Some(create_from_journal),
+                ..of(Nature::SkipsCleanUp, Edit::Delete(*policy), format!("delete {object}"))
+            },
+            Change::Delete(policy) => plain(Edit::Delete(*policy), format!("delete {object}")),
+            Change::ForceDelete => {
+                of(Nature::SkipsCleanUp, Edit::DeleteAtOnce, format!("delete {object} without waiting for its node"))
+            }
+            Change::ScaleUp => Meaning {
+                reverse: Some(|object, _, _| Command::on("scale", object, &["--replicas=0"])),
+                ..plain(Edit::ScaleFromZero, format!("scale {object} to 1"))
+            },
+            Change::RestoreNamespaceFinalizer => plain(
+                Edit::Finalize(KUBERNETES.into(), true),
+                format!("put the finalizer {KUBERNETES} back on {object}"),
+            ),
+            Change::DisableConversion => {
+                let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
+                Meaning {
+                    reverse: Some(|object, _, journal| {
+                        from_journal(object, journal, "{spec: {conversion: .spec.conversion}}").piped(Command::on(
+                            "patch",
+                            object,
+                            &["--type=merge", "--patch-file=/dev/stdin"],
+                        ))
+                    }),
+                    ..of(Nature::Enables, Edit::Patch(patch), format!("turn off conversion on {object}"))
+                }
+            }
+            Change::Bypass { webhook, uids } => {
+                let objects = count(uids.len(), "object");
+                let summary = format!("let {objects} past the webhook {webhook} of {object}, and undo that afterwards");
+                Meaning {
+                    undo: Some(|expiry| Change::EndBypass(expiry.unix())),
+                    ..of(Nature::Enables, Edit::Exempt(webhook.clone(), uids.clone()), summary)
+                }
+            }
+            Change::EndBypass(expiry) => {
+                plain(Edit::EndExemptions(Time::from_unix(*expiry)), format!("take the bypass off {object}"))
+            }
+            Change::CreateNamespace => {
+                let summary = format!(
+                    "create {object}, and delete it afterwards; if a dead API holds it once it is empty, remove its \
+                     finalizer {KUBERNETES}"
+                );
+                Meaning {
+                    undo: Some(|_| Change::DeleteTemporaryNamespace),
+                    ..of(Nature::Enables, Edit::Create, summary)
+                }
+            }
+            Change::DeleteTemporaryNamespace => {
+                plain(Edit::Delete(Policy::Background), format!("delete the temporary {object}"))
+            }
+            Change::Nudge => plain(Edit::Touch, format!("annotate {object}, so that its controller looks again")),
         }
     }
+}
 
-    /// `None` where doing it by hand would leave something to undo.
-    pub fn command(&self) -> Option<Command> {
-        let object = &self.object;
-        let patch = |kind, body: serde_json::Value| Command::on("patch", object, &[kind, "-p", &body.to_string()]);
-        Some(match &self.change {
-            Change::RemoveFinalizer(finalizer) => match object.finalizers.iter().position(|name| name == finalizer) {
-                Some(index) => {
-                    let path = format!("/metadata/finalizers/{index}");
-                    patch(
-                        "--type=json",
-                        json!([{"op": "test", "path": path, "value": finalizer}, {"op": "remove", "path": path}]),
-                    )
-                }
-                None => self.finalize("-=", finalizer),
-            },
-            Change::SetOwners(owners) => patch("--type=merge", json!({"metadata": {"ownerReferences": owners}})),
-            Change::Delete(Policy::Background) | Change::DeleteTemporaryNamespace => {
-                Command::on("delete", object, &["--ignore-not-found"])
-            }
-            Change::Delete(policy) => {
-                Command::on("delete", object, &[&format!("--cascade={policy}"), "--ignore-not-found"])
-            }
-            Change::ForceDelete => Command::on("delete", object, &["--force", "--grace-period=0"]),
-            Change::ScaleUp => Command::on("scale", object, &["--replicas=1"]),
-            Change::RestoreNamespaceFinalizer => self.finalize("+=", KUBERNETES),
-            Change::DisableConversion => {
-                patch("--type=merge", json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}))
-            }
-            Change::Bypass { .. } | Change::EndBypass(_) | Change::CreateNamespace | Change::Nudge => return None,
-        })
-    }
+fn with_owners(owners: &Value) -> Value {
+    json!({"metadata": {"ownerReferences": owners}})
+}
 
-    fn finalize(&self, operator: &str, finalizer: &str) -> Command {
-        let path = format!("/api/v1/namespaces/{}/finalize", self.object.name);
-        Command::on("get", &self.object, &["-o", "json"])
-            .piped(Command::program(["jq".to_owned(), format!(".spec.finalizers {operator} {}", json!([finalizer]))]))
-            .piped(Command::kubectl(["replace", "--raw", &path, "-f", "-"]))
-    }
+fn merge_patch(object: &Object, patch: &Value) -> Command {
+    Command::on("patch", object, &["--type=merge", "-p", &patch.to_string()])
+}
+
+fn from_journal(object: &Obj, journal: &Path, filter: &str) -> Command {
+    let select = format!("select(.object.metadata.uid == {}).object | {filter}", json!(object.uid));
+    Command::program(["jq".to_owned(), "-c".to_owned(), select, journal.display().to_string()])
+}
+
+fn create_from_journal(object: &Obj, _: &Value, journal: &Path) -> Command {
+    from_journal(object, journal, "del(.metadata.uid, .metadata.resourceVersion, .status)")
+        .piped(Command::kubectl(["create", "-f", "-"]))
 }

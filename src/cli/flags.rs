@@ -120,7 +120,7 @@ pub struct Cli {
     /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry runs
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
     #[arg(requires = "fix", hide_possible_values = true, help_heading = "Fixing")]
-    pub dry_run: Option<DryRun>,
+    pub dry_run: Option<DryRunAt>,
 
     /// Carry out the plan with this hash, or nothing
     #[arg(long, value_name = "HASH", requires = "fix", conflicts_with = "dry_run", help_heading = "Fixing")]
@@ -180,7 +180,7 @@ pub enum FailOn {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DryRun {
+pub enum DryRunAt {
     Client,
     Server,
 }

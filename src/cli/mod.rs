@@ -5,4 +5,4 @@ pub mod explain;
 mod flags;
 pub mod options;
 
-pub use self::flags::{Cli, DryRun};
+pub use self::flags::Cli;

@@ -1,15 +1,18 @@
 //! From the flags as they were typed to validated options.
 
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context, bail, ensure};
 
-use super::flags::{Cascade, Cli, FailOn};
+use super::flags::{Cascade, Cli, DryRunAt, FailOn};
 use crate::analysis::{Manifest, Question, Request, Selection};
-use crate::api::{Json, Labels, Name, Selector, scalar};
+use crate::api::{Json, Labels, Name, ORPHAN, Selector, scalar};
 use crate::change::Policy;
+use crate::execute::{DryRun, Options};
 use crate::files::{self, Purpose};
-use crate::model::{Context, Reach, Settings};
+use crate::model::{Reach, Settings};
+use crate::plan::Allowance;
 use crate::report::Printer;
 
 pub fn request(cli: &Cli) -> anyhow::Result<Request> {
@@ -109,4 +112,36 @@ pub fn printer(cli: &Cli) -> Printer {
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
         connection_flags: cli.connection.for_printed_commands(),
     }
+}
+
+pub enum Mode {
+    Report,
+    Wait(Duration),
+    Fix(Allowance, Options),
+}
+
+pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
+    if !cli.fix {
+        return Ok(if cli.wait { Mode::Wait(cli.timeout) } else { Mode::Report });
+    }
+    let allowance = Allowance {
+        force: cli.force,
+        finalizers: cli.finalizer.clone(),
+        all_finalizers: cli.all_finalizers,
+        unattended: cli.yes,
+        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_)),
+    };
+    ensure!(
+        !(allowance.overrides_any() && request.is_overview()),
+        "--finalizer and --all-finalizers need targets: names, -l or -f"
+    );
+    ensure!(
+        !cli.finalizer.iter().any(|name| name == ORPHAN),
+        "the finalizer orphan is never removed: that would delete the dependents that the delete asked to keep"
+    );
+    let dry_run = cli.dry_run.map(|place| match place {
+        DryRunAt::Client => DryRun::Client,
+        DryRunAt::Server => DryRun::Server,
+    });
+    Ok(Mode::Fix(allowance, Options { yes: cli.yes, dry_run, plan: cli.plan.clone(), timeout: cli.timeout }))
 }

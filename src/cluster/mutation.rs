@@ -10,21 +10,10 @@ use super::objects::{METADATA, METADATA_LIST};
 use super::request::{Request, collection, unbuildable, with_parameter};
 use super::transport::{JSON, Retry};
 use crate::api::{Json, Object};
+use crate::change::Mutation;
 use crate::snapshot::{Attempt, Failure, Probe};
 
 const FIELD_MANAGER: &str = "kubectl-why-stuck";
-
-#[derive(Clone, Debug)]
-pub enum Mutation {
-    Create(Value),
-    /// A JSON merge patch, which every type takes.
-    Patch(Value),
-    PatchStatus(Value),
-    /// A PUT to a Namespace's `/finalize`, the only way to change its `spec.finalizers`.
-    Finalize(Value),
-    Delete(DeleteParams),
-    DeleteCollection,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::text::inert;
+use crate::api::Obj;
+use crate::text::{inert, some_of};
 
 const QUIET_START: Duration = Duration::from_millis(500);
 /// kubectl's level for a line per request.
@@ -24,6 +25,12 @@ pub struct Progress {
 pub struct Activity {
     pub bar: ProgressBar,
     reveal: tokio::task::JoinHandle<()>,
+}
+
+impl Activity {
+    pub fn waits_for(&self, left: &[Obj]) {
+        self.bar.set_message(inert(&format!("waiting for {}", some_of(left, 2))));
+    }
 }
 
 impl Drop for Activity {

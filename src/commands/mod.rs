@@ -1,7 +1,7 @@
 //! From the command line to a report, in each mode.
 
-pub mod fix;
-pub mod wait;
+mod fix;
+mod wait;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -10,13 +10,14 @@ use std::time::Instant;
 
 use anyhow::Context;
 
-use crate::analysis::Exit;
-use crate::analysis::{self, Analysis};
+use crate::analysis::{Analysis, Exit};
 use crate::api::Depth;
+use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
 use crate::files;
+use crate::plan::{Fix, Plan, analyse_with_order};
 use crate::report::{self, Printer};
 use crate::snapshot::{Snapshot, View};
 
@@ -28,11 +29,11 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }
     let request = options::request(&cli)?;
-    let printer = options::printer(&cli);
+    let (mode, printer) = (options::mode(&cli, &request)?, options::printer(&cli));
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
-        let analysis = analysis::analyse(&View::new(&snapshot, Depth::Cached), &request)?;
-        return conclude(&cli, &printer, snapshot, &analysis);
+        let (analysis, order) = analyse_with_order(&View::new(&snapshot, Depth::Cached), &request)?;
+        return conclude(&cli, &printer, snapshot, &analysis, &order);
     }
 
     let started = Instant::now();
@@ -40,31 +41,44 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let connection =
         connect::connect(&cli.connection, if reads_stdin { Prompting::Never } else { Prompting::Allowed }).await?;
     let cluster = Cluster::new(connection, cli.connection.request_timeout, Progress::new(cli.verbosity));
-    let exit = if cli.fix {
-        let (analysis, log) = fix::fix(&cluster, &request, &cli, &printer).await?;
-        printer.report(&analysis, Some(&log)).map(|()| analysis.exit)
-    } else {
-        let (snapshot, analysis) = if cli.wait {
-            wait::wait(&cluster, &request, cli.timeout).await?
-        } else {
-            let _activity = cluster.progress.spinner("reading the cluster");
-            cluster.look(Depth::Cached, |view| analysis::analyse(view, &request)).await?
-        };
-        conclude(&cli, &printer, snapshot, &analysis)
+    let exit = match &mode {
+        Mode::Fix(allowance, options) => {
+            let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
+            let (analysis, log) =
+                fix::fix(&cluster, Fix { request: &request, allowance }, options, &printer, save).await?;
+            printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
+        }
+        Mode::Wait(timeout) => {
+            let (snapshot, analysis) = wait::wait(&cluster, &request, *timeout).await?;
+            conclude(&cli, &printer, snapshot, &analysis, &Plan::default())
+        }
+        Mode::Report => {
+            let activity = cluster.progress.spinner("reading the cluster");
+            let (snapshot, (analysis, order)) =
+                cluster.look(Depth::Cached, |view| analyse_with_order(view, &request)).await?;
+            drop(activity);
+            conclude(&cli, &printer, snapshot, &analysis, &order)
+        }
     };
     cluster.progress.summarise(started.elapsed());
     exit
 }
 
-fn conclude(cli: &Cli, printer: &Printer, snapshot: Snapshot, analysis: &Analysis) -> anyhow::Result<Exit> {
-    printer.report(analysis, None)?;
+fn conclude(
+    cli: &Cli,
+    printer: &Printer,
+    snapshot: Snapshot,
+    analysis: &Analysis,
+    order: &Plan,
+) -> anyhow::Result<Exit> {
+    printer.report(analysis, order, None)?;
     save_if_asked(cli, &snapshot)?;
     // The process is about to end, and freeing a large snapshot piece by piece takes a while.
     std::mem::forget(snapshot);
     Ok(analysis.exit)
 }
 
-pub fn save_if_asked(cli: &Cli, snapshot: &Snapshot) -> anyhow::Result<()> {
+fn save_if_asked(cli: &Cli, snapshot: &Snapshot) -> anyhow::Result<()> {
     let Some(path) = &cli.save else { return Ok(()) };
     let write = || {
         let mut options = File::options();

@@ -7,15 +7,14 @@ use crate::analysis::{Exit, Request};
 use crate::api::{Depth, Obj};
 use crate::cluster::{Cluster, deadline_in};
 use crate::snapshot::Snapshot;
-use crate::text::some_of;
 
 pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> anyhow::Result<(Snapshot, Analysis)> {
     let deadline = deadline_in(timeout);
     let activity = cluster.progress.spinner("reading the cluster");
     let (first, (targets, gaps)) = cluster.look(Depth::Cached, |view| analysis::awaited(view, request)).await?;
-    let show = |left: &[Obj]| activity.bar.set_message(waiting_for(left));
+    let show = |left: &[Obj]| activity.waits_for(left);
     cluster.await_gone(&first, std::slice::from_ref(&targets), deadline, show).await?;
-    // Whatever has outlasted the wait has had its time.
+    // A deletion that has outlasted the whole wait counts as overdue.
     let mut last = request.pinned(targets);
     last.settings.stuck_after = last.settings.stuck_after.min(timeout.into());
     let (snapshot, mut analysis) = cluster.look(Depth::Cached, |view| analysis::analyse(view, &last)).await?;
@@ -29,8 +28,4 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
         analysis.notes.push(format!("the wait ended after {timeout:?}"));
     }
     Ok((snapshot, analysis))
-}
-
-pub fn waiting_for(left: &[Obj]) -> String {
-    if left.is_empty() { "gone".to_owned() } else { crate::text::inert(&format!("waiting for {}", some_of(left, 2))) }
 }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use crate::api::Obj;
 use crate::causes::Level;
-use crate::plan::fix::Plan;
+use crate::plan::Plan;
 use crate::text::inert;
 
 pub fn is_possible() -> bool {

@@ -9,19 +9,17 @@ use tokio::time::Instant;
 use super::interrupt::Interrupt;
 use super::writer::{Writer, Written};
 use super::{consent, rights, undo};
-use crate::api::{Obj, Type};
+use crate::api::{Depth, Obj, Type};
 use crate::causes::Level;
 use crate::change::Change;
 use crate::cluster::deadline_in;
-use crate::commands::fix::Fixer;
-use crate::commands::wait::waiting_for;
-use crate::plan::fix::Plan;
-use crate::plan::step::{Fate, FixLog, Key, Role, Step};
+use crate::execute::{Fate, FixLog, Job};
+use crate::plan::{Key, Plan, Role, Step};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
 const CONCURRENT_WRITES: usize = 8;
-const MOST_CONFLICTS: usize = 8;
+const MOST_ATTEMPTS: usize = 8;
 /// How long a change to admission or conversion is given to take effect.
 const SETTLING: Duration = Duration::from_millis(500);
 const FIRST_LULL: Duration = Duration::from_millis(500);
@@ -30,44 +28,44 @@ const LONGEST_LULL: Duration = Duration::from_secs(5);
 const IDLE_LULL: Duration = Duration::from_secs(15);
 
 pub struct Executor<'a> {
-    fixer: &'a Fixer<'a>,
-    targets: &'a [Obj],
-    pub writer: Writer<'a>,
+    job: &'a Job<'a>,
+    writer: Writer<'a>,
     interrupt: Interrupt,
     deadline: Instant,
-    pub log: FixLog,
+    log: FixLog,
     agreed: HashSet<Key>,
     announced: HashSet<Obj>,
     /// The targets that the steps written so far should free.
     expected: HashSet<Obj>,
-    conflicts: HashMap<Key, usize>,
+    attempts: HashMap<Key, usize>,
     undoings: Vec<Step>,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(fixer: &'a Fixer<'a>, targets: &'a [Obj], writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
+    pub fn new(job: &'a Job<'a>, writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
         Ok(Self {
-            fixer,
-            targets,
+            job,
             writer,
             interrupt: Interrupt::listen()?,
-            deadline: deadline_in(fixer.cli.timeout),
-            announced: targets.iter().chain(&log.also_deleted).cloned().collect(),
+            deadline: deadline_in(job.options.timeout),
+            announced: job.targets.iter().chain(&log.also_deleted).cloned().collect(),
             log,
             agreed: HashSet::new(),
             expected: HashSet::new(),
-            conflicts: HashMap::new(),
+            attempts: HashMap::new(),
             undoings: Vec::new(),
         })
     }
 
-    /// Temporary changes are undone however it ends. `is_fresh` says that no time has passed since the plan was made.
-    pub async fn run(&mut self, snapshot: Snapshot, plan: Plan, is_fresh: bool) {
+    /// Temporary changes are undone however the run ends.
+    pub async fn run(mut self, snapshot: Snapshot, plan: Plan) -> FixLog {
+        // Unless somebody was asked, no time has passed since the plan was made.
+        let is_fresh = self.job.options.yes;
         self.agree_to(&plan);
         if let Err(why) = self.waves(&snapshot, plan, is_fresh).await {
             self.log.stopped = Some(why);
         }
-        let (cluster, settings) = (self.fixer.cluster, self.fixer.request.settings);
+        let (cluster, settings) = (self.job.cluster, self.job.settings);
         let _activity = cluster.progress.spinner("undoing the temporary changes");
         let undoer = undo::Undoer { cluster, writer: &self.writer, settings, interrupt: &self.interrupt };
         undoer.undo(&self.undoings, &mut self.log).await;
@@ -76,6 +74,19 @@ impl<'a> Executor<'a> {
             entry.fate = Fate::Skipped;
             entry.detail.get_or_insert_with(|| why.to_owned());
         }
+        let journal = self.writer.journal.into_inner();
+        if journal.steps == 0 {
+            drop(std::fs::remove_file(&journal.path));
+        } else {
+            (self.log.journal, self.log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
+        }
+        self.log.has_run = true;
+        self.log
+    }
+
+    async fn look_again(&self, earlier: &Plan) -> anyhow::Result<Plan> {
+        let _activity = self.job.cluster.progress.spinner("looking again");
+        Ok(self.job.cluster.look(Depth::Metadata, |view| (self.job.replan)(view, earlier)).await?.1)
     }
 
     fn agree_to(&mut self, plan: &Plan) {
@@ -95,7 +106,7 @@ impl<'a> Executor<'a> {
         let mut lull = FIRST_LULL;
         loop {
             if !is_fresh {
-                let look = self.interrupt.unless(self.fixer.look_again(self.targets, &plan)).await;
+                let look = self.interrupt.unless(self.look_again(&plan)).await;
                 plan = look.ok_or_else(interrupted)?.map_err(|error| format!("{error:#}"))?;
                 if self.review(&plan).await? {
                     continue;
@@ -125,14 +136,14 @@ impl<'a> Executor<'a> {
             let awaited = |target: &&Obj| {
                 has_more || self.expected.contains(*target) || (plan.frees.contains(target) && !has_failed)
             };
-            let awaited: Vec<Obj> = self.targets.iter().filter(awaited).cloned().collect();
+            let awaited: Vec<Obj> = self.job.targets.iter().filter(awaited).cloned().collect();
             let until = self.deadline.min(Instant::now() + if has_more { lull } else { IDLE_LULL });
             lull = LONGEST_LULL.min(lull * 2);
             if self.interrupt.unless(self.await_gone(snapshot, awaited, until)).await.ok_or_else(interrupted)?? {
                 return Ok(());
             }
             if Instant::now() >= self.deadline {
-                return Err(format!("--timeout ran out after {:?}", self.fixer.cli.timeout));
+                return Err(format!("--timeout ran out after {:?}", self.job.options.timeout));
             }
         }
     }
@@ -142,7 +153,7 @@ impl<'a> Executor<'a> {
         step.role != Role::Undo
             && match (self.log.fate_of(step), &step.action.change) {
                 (Some(Fate::Done), Change::Bypass { .. } | Change::SetOwners(_)) => {
-                    self.conflicts.get(&step.key()).is_none_or(|tries| *tries < MOST_CONFLICTS)
+                    self.attempts.get(&step.key()).is_none_or(|tries| *tries < MOST_ATTEMPTS)
                 }
                 (Some(Fate::Done | Fate::Failed), _) => false,
                 _ => true,
@@ -153,13 +164,13 @@ impl<'a> Executor<'a> {
     async fn review(&mut self, plan: &Plan) -> Result<bool, String> {
         let is_free = |step: &Step| {
             step.role == Role::Wake
-                || (step.level == Level::Safe && self.fixer.cli.yes && self.fixer.cli.plan.is_none())
+                || (step.level == Level::Safe && self.job.options.yes && self.job.options.plan.is_none())
         };
         let steps =
             plan.taken().filter(|step| step.role != Role::Undo && !self.agreed.contains(&step.key()) && !is_free(step));
         let losses = plan.also_deleted.iter().filter(|object| !self.announced.contains(*object));
         let growth: Vec<String> = steps
-            .map(|step| step.action.summary())
+            .map(|step| step.action.meaning().summary)
             .chain(losses.map(|object| format!("delete {object} as a result")))
             .collect();
         // What would go anyway matters only if some step is still to be written.
@@ -167,13 +178,13 @@ impl<'a> Executor<'a> {
         if asks {
             let grown =
                 format!("the plan has grown: it would now also {}; run it again to review that", some_of(growth, 3));
-            if self.fixer.cli.yes || self.fixer.cli.plan.is_some() {
+            if self.job.options.yes || self.job.options.plan.is_some() {
                 return Err(grown);
             }
-            self.fixer.cluster.progress.say("The cluster has changed, and so has the plan.");
-            self.fixer.printer.plan(&self.fixer.log_of(plan));
-            rights::require(self.fixer.cluster, plan.taken()).await.map_err(|_| grown.clone())?;
-            if self.interrupt.unless(consent::ask(plan, self.targets)).await != Some(true) {
+            self.job.cluster.progress.say("The cluster has changed, and so has the plan.");
+            (self.job.show)(&self.job.log_of(plan));
+            rights::require(self.job.cluster, plan.taken()).await.map_err(|_| grown.clone())?;
+            if self.interrupt.unless(consent::ask(plan, self.job.targets)).await != Some(true) {
                 return Err(grown);
             }
         }
@@ -182,7 +193,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn write_wave(&mut self, plan: &Plan, wave: &[&Step]) {
-        let activity = self.fixer.cluster.progress.bar("fixing", wave.len());
+        let activity = self.job.cluster.progress.bar("fixing", wave.len());
         let (enablers, others): (Vec<&Step>, Vec<&Step>) = wave.iter().partition(|step| step.enables());
         // Noted first: a write that fails on its way back may still have been applied.
         for undoing in enablers.iter().filter_map(|step| undo::of(step, self.writer.expiry)) {
@@ -233,7 +244,7 @@ impl<'a> Executor<'a> {
     }
 
     fn record(&mut self, step: &Step, written: Written) {
-        let tries = self.conflicts.entry(step.key()).or_default();
+        let tries = self.attempts.entry(step.key()).or_default();
         *tries += 1;
         let was_done = self.log.fate_of(step) == Some(Fate::Done);
         match written {
@@ -244,7 +255,7 @@ impl<'a> Executor<'a> {
             }
             Written::Needless | Written::Conflict(_) if was_done => {}
             Written::Needless => self.log.settle(step, Fate::Skipped, Some("it was no longer needed".to_owned())),
-            Written::Conflict(why) if *tries < MOST_CONFLICTS => self.log.settle(step, Fate::Planned, Some(why)),
+            Written::Conflict(why) if *tries < MOST_ATTEMPTS => self.log.settle(step, Fate::Planned, Some(why)),
             Written::Conflict(why) | Written::Failed(why) => {
                 self.log.settle(step, Fate::Failed, Some(why));
                 if step.role != Role::Wake {
@@ -256,9 +267,9 @@ impl<'a> Executor<'a> {
 
     /// False if some are still there at `until`.
     async fn await_gone(&self, snapshot: &Snapshot, objects: Vec<Obj>, until: Instant) -> Result<bool, String> {
-        let cluster = self.fixer.cluster;
+        let cluster = self.job.cluster;
         let activity = cluster.progress.spinner("waiting");
-        let show = |left: &[Obj]| activity.bar.set_message(waiting_for(left));
+        let show = |left: &[Obj]| activity.waits_for(left);
         let left = cluster.await_gone(snapshot, &[objects], until, show).await.map_err(|error| format!("{error:#}"))?;
         Ok(left.is_empty())
     }
@@ -268,9 +279,11 @@ impl<'a> Executor<'a> {
 fn next_wave<'s>(open: &[&'s Step]) -> Vec<&'s Step> {
     let due = || open.iter().copied().filter(|step| step.due && !(step.role == Role::Wake && step.task.is_none()));
     let is_mild = |step: &Step| !step.skips_clean_up() && !step.enables() && step.role != Role::Wake;
-    match () {
-        () if due().any(is_mild) => due().filter(|step| !step.skips_clean_up()).collect(),
-        () if due().any(|step| step.role != Role::Wake) => due().collect(),
-        () => Vec::new(),
+    if due().any(is_mild) {
+        due().filter(|step| !step.skips_clean_up()).collect()
+    } else if due().any(|step| step.role != Role::Wake) {
+        due().collect()
+    } else {
+        Vec::new()
     }
 }

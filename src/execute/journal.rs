@@ -9,7 +9,8 @@ use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
 use crate::api::{Time, Type};
-use crate::plan::step::{FixLog, Step};
+use crate::execute::FixLog;
+use crate::plan::Step;
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: u32 = 1;
@@ -51,7 +52,7 @@ impl Journal {
             "time": Time::of_this_machine().to_string(),
             "level": step.level.to_string(),
             "action": action.change.name(),
-            "summary": action.summary(),
+            "summary": action.meaning().summary,
             "object": raw,
         }))?;
         self.file.sync_data().map(|()| self.steps)

@@ -8,21 +8,18 @@ use serde_json::Value;
 use super::rights;
 use crate::api::{Depth, Time};
 use crate::change::Change;
-use crate::change::request::mutation;
-use crate::cli::DryRun;
 use crate::cluster::Cluster;
-use crate::commands::fix::Fixer;
-use crate::plan::fix::Plan;
-use crate::plan::step::{FixLog, Step};
+use crate::execute::{DryRun, FixLog, Job};
+use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 
 /// Of each kind of step on each type.
 const MOST_TRIED: usize = 5;
 
-pub async fn rehearse(fixer: &Fixer<'_>, mut snapshot: Snapshot, plan: &Plan, log: &mut FixLog) -> anyhow::Result<()> {
-    let cluster = fixer.cluster;
+pub async fn rehearse(job: &Job<'_>, mut snapshot: Snapshot, plan: &Plan, log: &mut FixLog) -> anyhow::Result<()> {
+    let cluster = job.cluster;
     log.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
-    let may_try = fixer.request.settings.probes && fixer.cli.dry_run == Some(DryRun::Server);
+    let may_try = job.settings.probes && job.options.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
     let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
     sample.retain(|step| {
@@ -62,7 +59,7 @@ async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
         _ => cluster.raw(object).await,
     };
     let outcome = match raw {
-        Ok(Some(raw)) => cluster.rehearse(object, &mutation(&step.action, &raw, now)?).await,
+        Ok(Some(raw)) => cluster.rehearse(object, &step.action.meaning().edit.request(object, &raw, now)?).await,
         Ok(None) => return Some("the object is gone".to_owned()),
         Err(failure) => Err(failure),
     };

@@ -6,9 +6,9 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
-use crate::change::Change;
+use crate::api::Type;
 use crate::cluster::{CONCURRENT_REQUESTS, Cluster};
-use crate::plan::step::Step;
+use crate::plan::Step;
 use crate::text::some_of;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,18 +62,9 @@ async fn has(cluster: &Cluster, right: &Right<'_>) -> bool {
 
 fn needed(step: &Step) -> Vec<Right<'_>> {
     let object = &step.action.object;
-    let verbs: &[(&str, &str)] = match &step.action.change {
-        // Without it the fix is only slower.
-        Change::Nudge => &[],
-        Change::RemoveFinalizer(name) if !object.has_finalizer(name) => &[("get", ""), ("update", "finalize")],
-        Change::RestoreNamespaceFinalizer => &[("get", ""), ("update", "finalize")],
-        Change::Delete(_) | Change::ForceDelete | Change::DeleteTemporaryNamespace => &[("get", ""), ("delete", "")],
-        Change::CreateNamespace => &[("create", ""), ("get", ""), ("delete", "")],
-        _ => &[("get", ""), ("patch", "")],
-    };
+
     // A request for a Namespace counts as one in that namespace.
-    let namespace =
-        if object.is(crate::api::Type::NAMESPACE) { Some(object.name.as_str()) } else { object.namespace() };
+    let namespace = if object.is(Type::NAMESPACE) { Some(object.name.as_str()) } else { object.namespace() };
     let right = |&(verb, subresource)| Right {
         verb,
         group: &object.resource.group,
@@ -82,7 +73,7 @@ fn needed(step: &Step) -> Vec<Right<'_>> {
         namespace,
         name: Some(&object.name),
     };
-    verbs.iter().map(right).collect()
+    step.action.meaning().edit.rights().iter().map(right).collect()
 }
 
 fn describe(right: &Right<'_>) -> String {

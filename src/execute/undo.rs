@@ -7,10 +7,10 @@ use super::writer::{Writer, Written};
 use crate::api::{Depth, KUBERNETES, Obj, Time, Type};
 use crate::causes::Level;
 use crate::change::{Change, marker};
-use crate::cluster::Cluster;
-use crate::cluster::{Pauses, deadline_in};
+use crate::cluster::{Cluster, Pauses, deadline_in};
+use crate::execute::{Fate, FixLog};
 use crate::model::{Context, Scope, Settings};
-use crate::plan::step::{Fate, FixLog, Role, Step};
+use crate::plan::{Role, Step};
 use crate::snapshot::Gap;
 
 const MOST_ATTEMPTS: u32 = 5;
@@ -20,11 +20,7 @@ const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 
 /// The step that undoes a temporary one.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
-    let change = match step.action.change {
-        Change::Bypass { .. } => Change::EndBypass(expiry.unix()),
-        Change::CreateNamespace => Change::DeleteTemporaryNamespace,
-        _ => return None,
-    };
+    let change = step.action.meaning().undo?(expiry);
     Some(Step::new(change.to(&step.action.object), Level::Force, Role::Undo))
 }
 
@@ -63,7 +59,7 @@ impl Undoer<'_> {
         }
         for step in namespaces {
             if log.fate_of(step) == Some(Fate::Done)
-                && let Some(Err(why)) = self.interrupt.unless(self.see_off(step)).await
+                && let Some(Err(why)) = self.interrupt.unless(self.see_off(step, log)).await
             {
                 log.settle(step, Fate::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
             }
@@ -74,7 +70,7 @@ impl Undoer<'_> {
     async fn attempt(&self, step: &Step) -> Ending {
         let step = match step.action.change {
             Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await {
-                Ok(namespace) => Step { action: Change::DeleteTemporaryNamespace.to(&namespace), ..step.clone() },
+                Ok(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.role),
                 Err(ending) => return ending,
             },
             _ => step.clone(),
@@ -106,9 +102,9 @@ impl Undoer<'_> {
         }
     }
 
-    /// A dead API is often why the namespace was forced away in the first place. It holds this one too, once that is
-    /// empty, and letting it go then only restores what was.
-    async fn see_off(&self, step: &Step) -> Result<(), String> {
+    /// A dead API is often why the namespace was forced away. That API holds the temporary namespace too, and forcing
+    /// the empty namespace away again only restores what was.
+    async fn see_off(&self, step: &Step, log: &mut FixLog) -> Result<(), String> {
         let (deadline, mut pauses) = (deadline_in(NAMESPACE_PATIENCE), Pauses::up_to(Duration::from_secs(2)));
         let made = &step.action.object;
         loop {
@@ -119,7 +115,10 @@ impl Undoer<'_> {
                 let Some(sighting) = self.sight(made).await? else { return Ok(()) };
                 if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
                     let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
-                    self.writer.write(&Step { action, ..step.clone() }).await;
+                    let finalize = Step::new(action, Level::Force, Role::Undo);
+                    if matches!(self.writer.write(&finalize).await, Written::Done { .. }) {
+                        log.settle(&finalize, Fate::Done, Some("it was empty, and a dead API held it".to_owned()));
+                    }
                 }
             }
             if !pauses.sleep(deadline).await {

@@ -7,10 +7,9 @@ use serde_json::Value;
 
 use super::journal::Journal;
 use crate::api::{Json, Name, Time};
-use crate::change::request::{mutation, reverse};
 use crate::change::{Change, Command, marker};
 use crate::cluster::Cluster;
-use crate::plan::step::{Role, Step};
+use crate::plan::{Role, Step};
 
 pub enum Written {
     Done {
@@ -41,7 +40,8 @@ impl<'c> Writer<'c> {
             Ok(raw) => raw,
             Err(outcome) => return outcome,
         };
-        let Some(mutation) = mutation(action, &raw, self.expiry) else { return Written::Needless };
+        let meaning = action.meaning();
+        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else { return Written::Needless };
         let entered = self.journal.borrow_mut().before(step, &raw);
         let number = match entered {
             Ok(number) => number,
@@ -59,7 +59,7 @@ impl<'c> Writer<'c> {
             Ok(after) => {
                 let versions = (object.resource_version.clone(), after.text("/metadata/resourceVersion").into());
                 self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
-                Written::Done { reverse: reverse(action, &raw, &journal.path) }
+                Written::Done { reverse: meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path)) }
             }
             // A bypass or a new CRD setting takes a moment to reach every API server.
             Err(failure)
@@ -96,9 +96,8 @@ impl<'c> Writer<'c> {
             .borrow()
             .get(&object.uid)
             .is_some_and(|(judged, own)| *judged == object.resource_version && own == version);
-        // These two are worked out from the object as it is now, and rest on no judgement of it.
-        let is_unjudged = matches!(step.action.change, Change::Nudge | Change::EndBypass(_));
-        if version == object.resource_version || is_own || is_unjudged {
+
+        if version == object.resource_version || is_own || !step.action.meaning().edit.is_judged() {
             return Ok(raw);
         }
         Err(Written::Conflict("it changed after it was judged".to_owned()))

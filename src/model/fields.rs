@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::rules::{admission, api_service, backend, controller, conversion, finalizer, namespace, pod, protection};
+use super::links::protection;
+use super::rules::{admission, api_service, backend, controller, conversion, finalizer, namespace, pod};
 use crate::api::Fields;
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};

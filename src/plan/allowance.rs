@@ -1,12 +1,10 @@
 //! What the flags allow, and the guards that no flag lifts.
 
-use std::collections::HashSet;
-
-use super::step::{Step, Withheld};
 use crate::api::{ORPHAN, Obj};
-use crate::causes::{Code, Level, Remedy};
-use crate::change::{Change, quote};
+use crate::causes::{FlawedReferences, Level, Mend, Remedy};
+use crate::change::{Action, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
+use crate::plan::{Step, Withheld};
 
 #[derive(Clone, Default)]
 pub struct Allowance {
@@ -17,7 +15,6 @@ pub struct Allowance {
     pub unattended: bool,
     /// Whether the targets were asked for one by one, and not found by a search.
     pub by_name: bool,
-    pub mends_leftovers_in: Option<Scope>,
 }
 
 impl Allowance {
@@ -25,29 +22,38 @@ impl Allowance {
         finalizer != ORPHAN && self.finalizers.iter().any(|named| named == finalizer)
     }
 
+    /// Whether the user has said not to wait for this finalizer's controller.
+    pub fn distrusts(&self, finalizer: &str) -> bool {
+        self.all_finalizers || self.names(finalizer)
+    }
+
+    pub fn overrides_any(&self) -> bool {
+        self.all_finalizers || !self.finalizers.is_empty()
+    }
+
+    pub fn needs_force(&self) -> Option<Withheld> {
+        (!self.force).then(|| Withheld::NeedsFlags("needs --force".to_owned()))
+    }
+
     pub fn overrides(&self, object: &Obj, finalizer: &str) -> bool {
         self.names(finalizer) || (self.all_finalizers && is_third_party(object, finalizer))
     }
 
-    /// A finalizer that the user named goes first: they asked for that, and not for a controller to be revived.
-    pub fn choose<'f>(&self, finding: &'f Finding) -> Option<&'f Remedy> {
-        let possible = || {
-            finding.cause.remedies.iter().filter(|remedy| remedy.level < Level::Manual && !remedy.actions.is_empty())
-        };
-        let named = possible()
-            .find(|remedy| stripped_by(remedy).is_some_and(|(object, finalizer)| self.overrides(object, finalizer)));
-        named.or_else(|| possible().min_by_key(|remedy| remedy.level))
+    /// A finalizer that the user named goes first: they asked for that, and not for a controller to be scaled up.
+    pub fn choose(&self, finding: &Finding) -> Option<Remedy> {
+        let is_named =
+            |action: &Action| action.removed_finalizer().is_some_and(|name| self.overrides(&action.object, name));
+        let remedies = finding.cause.explain().remedies.into_iter();
+        let possible = remedies.filter(|remedy| remedy.level < Level::Manual && !remedy.actions.is_empty());
+        possible.min_by_key(|remedy| (!remedy.actions.iter().all(is_named), remedy.level))
     }
 
     /// Why a remedy's main step may not be taken for this target.
     pub fn withholds(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
         let object = &step.action.object;
-        let finalizer =
-            if let Change::RemoveFinalizer(name) = &step.action.change { Some(name.as_str()) } else { None };
+        let finalizer = step.action.removed_finalizer();
         let named = finalizer.is_some_and(|name| self.names(name));
-        let is_leak = finding.cause.code == Code::OwnerRefUnresolvable
-            && step.level == Level::Force
-            && matches!(step.action.change, Change::Delete(_));
+        let is_leak = matches!(finding.cause.data(), Some(FlawedReferences { mend: Mend::Leaked { .. }, .. }));
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
             Some(ORPHAN) => {
@@ -56,8 +62,8 @@ impl Allowance {
             Some(name) if step.level == Level::Override && !self.overrides(object, name) => {
                 needs(format!("needs --force --finalizer {}", quote(name)))
             }
-            _ if step.level > Level::Safe && !self.force => needs("needs --force".to_owned()),
-            _ if step.skips_clean_up() && !named && is_young(context, target, &finding.task.object) => {
+            _ if step.level > Level::Safe && !self.force => self.needs_force(),
+            _ if step.skips_clean_up() && !named && is_young(context, target, finding.held()) => {
                 let by_name =
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
                 needs(format!("the deletion is younger than --stuck-after; wait, lower that{by_name}"))
@@ -68,20 +74,6 @@ impl Allowance {
             _ if is_leak => too_much_would_go(context, object).map(Withheld::Refused),
             _ => None,
         }
-    }
-}
-
-/// The object and the finalizer, if that is all that a remedy removes.
-pub fn stripped_by(remedy: &Remedy) -> Option<(&Obj, &str)> {
-    match remedy.actions.as_slice() {
-        [only] => {
-            if let Change::RemoveFinalizer(name) = &only.change {
-                Some((&only.object, name))
-            } else {
-                None
-            }
-        }
-        _ => None,
     }
 }
 
@@ -97,19 +89,6 @@ fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
     if let Some(gap) = context.sweep(&home).gaps.first() {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }
-    let (mut open, mut seen) = (vec![leaked.clone()], HashSet::new());
-    while let Some(object) = open.pop() {
-        if is_precious(&object) {
-            return Some(format!("{object} would go with it; check that, and delete it by hand"));
-        }
-        open.extend(
-            context
-                .view
-                .snapshot
-                .dependents(&object.uid)
-                .into_iter()
-                .filter(|dependent| seen.insert(dependent.clone())),
-        );
-    }
-    None
+    let precious = context.all_below(leaked).into_iter().find(|object| is_precious(object))?;
+    Some(format!("{precious} would go with it; check that, and delete it by hand"))
 }

@@ -3,39 +3,35 @@
 use std::collections::HashSet;
 
 use super::named_finalizer::would_strand;
-use super::step::{Key, Role, Step};
 use crate::causes::Cause;
 use crate::change::Change;
-use crate::model::{Context, Rule, Simulation, Trace, is_dead_now};
+use crate::model::{Rule, Simulation, Task, Trace, is_dead_now};
+use crate::plan::{Key, Role, Stage};
 
-pub fn mark<'a>(context: &'a Context<'a>, distrusts: &'a dyn Fn(&str) -> bool, steps: &mut [Step]) {
-    let mut present = Simulation::present(context);
-    present.distrusts = distrusts;
-    let has_remedies = steps.iter().any(|step| step.withheld.is_none() && step.role == Role::Remedy && !step.enables());
+pub fn mark(present: &Simulation<'_>, stages: &mut [Stage]) {
+    let steps = || stages.iter().flat_map(|stage| &stage.steps);
+    let has_remedies = steps().any(|step| step.role == Role::Remedy && !step.enables());
+    let rewrites = steps().filter(|step| matches!(step.action.change, Change::SetOwners(_)));
+    let tasks: Vec<Task> = rewrites.filter_map(|step| step.task.clone()).collect();
     let mut rings: Option<HashSet<Key>> = None;
-    let tasks: Vec<_> = steps
-        .iter()
-        .filter(|step| matches!(step.action.change, Change::SetOwners(_)))
-        .filter_map(|step| step.task.clone())
-        .collect();
-    for step in steps.iter_mut().filter(|step| step.withheld.is_none()) {
+    for step in stages.iter_mut().flat_map(|stage| &mut stage.steps) {
         let object = &step.action.object;
         let offers = |causes: &[Cause]| offered(causes).any(|key| key == step.key());
         step.due = match (&step.action.change, &step.task) {
             (Change::RemoveFinalizer(name), _)
-                if object.deletion.is_none() || would_strand(&present, object, name).is_some() =>
+                if object.deletion.is_none() || would_strand(present, object, name).is_some() =>
             {
                 false
             }
             _ if step.role == Role::NamedFinalizer => !has_remedies,
-            (Change::Bypass { webhook, .. }, _) => is_dead_now(context, object, webhook),
+            (Change::Bypass { webhook, .. }, _) => is_dead_now(present.context, object, webhook),
             (Change::DisableConversion, _) => object.deletion.is_some(),
             (Change::CreateNamespace, _) | (_, None) => true,
             (_, Some(task)) if matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_none() => false,
             (_, Some(task)) if offers(&present.judge(task).causes) => true,
             // A ring shows in no one task.
             (Change::SetOwners(_), Some(_)) => {
-                rings.get_or_insert_with(|| ring_breaks(&present, &tasks)).contains(&step.key())
+                rings.get_or_insert_with(|| ring_breaks(present, &tasks)).contains(&step.key())
             }
             _ => false,
         };
@@ -43,10 +39,11 @@ pub fn mark<'a>(context: &'a Context<'a>, distrusts: &'a dyn Fn(&str) -> bool, s
 }
 
 fn offered(causes: &[Cause]) -> impl Iterator<Item = Key> {
-    causes.iter().flat_map(|cause| &cause.remedies).flat_map(|remedy| &remedy.actions).map(Key::of)
+    let remedies = causes.iter().flat_map(|cause| cause.explain().remedies);
+    remedies.flat_map(|remedy| [remedy.actions, remedy.wake].concat()).map(|action| Key::of(&action))
 }
 
-fn ring_breaks(present: &Simulation<'_>, tasks: &[crate::model::Task]) -> HashSet<Key> {
+fn ring_breaks(present: &Simulation<'_>, tasks: &[Task]) -> HashSet<Key> {
     let waiting = tasks.iter().filter(|task| matches!(task.rule, Rule::Release(_)) && present.is_waiting(&task.object));
     let causes: Vec<Cause> =
         waiting.flat_map(|task| Trace::new(present, &task.object).causes).map(|(.., cause)| cause).collect();

@@ -1,11 +1,10 @@
 //! A finalizer that the user named on a target, and that no remedy removes: it only waits for something else.
 
-use super::allowance::Allowance;
-use super::step::{Role, Step, Withheld};
 use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
-use crate::causes::Level;
+use crate::causes::{Level, strip};
 use crate::change::Change;
-use crate::model::{Context, Hold, Rule, Scope, Simulation, strip};
+use crate::model::{Context, Hold, Rule, Scope, Simulation};
+use crate::plan::{Allowance, Role, Step, Withheld};
 use crate::snapshot::{Gap, Unseen};
 use crate::text::some_of;
 
@@ -29,7 +28,7 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance
                 let withheld = would_strand(simulation, target, name).map(Withheld::Refused);
                 let step =
                     Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::NamedFinalizer);
-                steps.push(Step { loses, withheld, task: Some(task), ..step });
+                steps.push(step.costing(loses).withheld_if(withheld).serving(Some(task)));
             }
         }
     }

@@ -1,16 +1,14 @@
-//! One write of a plan, and the record of what became of it.
+//! One write of a plan.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-
-use crate::api::{Name, Obj};
+use crate::api::Name;
 use crate::causes::Level;
-use crate::change::{Action, Change, Command};
+use crate::change::{Action, Nature};
 use crate::model::Task;
 
 #[derive(Clone, Debug)]
 pub struct Step {
     pub action: Action,
+    nature: Nature,
     pub level: Level,
     pub loses: Option<String>,
     pub role: Role,
@@ -48,18 +46,29 @@ pub struct Key {
 
 impl Key {
     pub fn of(action: &Action) -> Self {
-        let subject = match &action.change {
-            Change::RemoveFinalizer(name) | Change::Bypass { webhook: name, .. } => name.clone(),
-            Change::EndBypass(expiry) => expiry.to_string().into(),
-            _ => Name::default(),
-        };
-        Self { uid: action.object.uid.clone(), change: action.change.name(), subject }
+        Self { uid: action.object.uid.clone(), change: action.change.name(), subject: action.change.subject() }
+    }
+}
+
+/// Part of a plan's hash, so it must not change between releases.
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {} {}", self.uid, self.change, self.subject)
     }
 }
 
 impl Step {
     pub fn new(action: Action, level: Level, role: Role) -> Self {
-        Self { action, level, loses: None, role, task: None, withheld: None, due: false }
+        Self {
+            nature: action.meaning().nature,
+            action,
+            level,
+            loses: None,
+            role,
+            task: None,
+            withheld: None,
+            due: false,
+        }
     }
 
     pub fn key(&self) -> Key {
@@ -68,71 +77,22 @@ impl Step {
 
     /// Whether other steps need it in place before they can be written.
     pub fn enables(&self) -> bool {
-        matches!(self.action.change, Change::Bypass { .. } | Change::CreateNamespace | Change::DisableConversion)
+        self.nature == Nature::Enables
     }
 
     pub fn skips_clean_up(&self) -> bool {
-        self.level > Level::Safe
-            && match self.action.change {
-                Change::RemoveFinalizer(_) | Change::ForceDelete => true,
-                Change::Delete(_) => self.action.object.is(crate::api::Type::API_SERVICE),
-                _ => false,
-            }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Planned,
-    NeedsFlags,
-    Done,
-    Failed,
-    Skipped,
-}
-
-pub struct Entry {
-    pub step: Step,
-    pub fate: Fate,
-    pub detail: Option<String>,
-    pub reverse: Option<Command>,
-}
-
-/// All that a fix planned and did.
-#[derive(Default)]
-pub struct FixLog {
-    pub hash: String,
-    pub context: Option<String>,
-    pub server: String,
-    pub dry_run: bool,
-    pub entries: Vec<Entry>,
-    pub also_deleted: Vec<Obj>,
-    pub journal: Option<PathBuf>,
-    pub journal_holds_secrets: bool,
-    pub stopped: Option<String>,
-    pub places: HashMap<Key, usize>,
-}
-
-impl FixLog {
-    /// The step's entry, which is added if it has none.
-    pub fn entry(&mut self, step: &Step) -> &mut Entry {
-        let place = *self.places.entry(step.key()).or_insert(self.entries.len());
-        if place == self.entries.len() {
-            let (fate, detail) = match step.withheld.clone() {
-                None => (Fate::Planned, None),
-                Some(Withheld::NeedsFlags(why)) => (Fate::NeedsFlags, Some(why)),
-                Some(Withheld::Refused(why)) => (Fate::Skipped, Some(why)),
-            };
-            self.entries.push(Entry { step: step.clone(), fate, detail, reverse: None });
-        }
-        &mut self.entries[place]
+        self.level > Level::Safe && self.nature == Nature::SkipsCleanUp
     }
 
-    pub fn fate_of(&self, step: &Step) -> Option<Fate> {
-        self.places.get(&step.key()).map(|place| self.entries[*place].fate)
+    pub fn costing(self, loses: Option<String>) -> Self {
+        Self { loses, ..self }
     }
 
-    pub fn settle(&mut self, step: &Step, fate: Fate, detail: Option<String>) {
-        let entry = self.entry(step);
-        (entry.fate, entry.detail) = (fate, detail);
+    pub fn serving(self, task: Option<Task>) -> Self {
+        Self { task, ..self }
+    }
+
+    pub fn withheld_if(self, withheld: Option<Withheld>) -> Self {
+        Self { withheld, ..self }
     }
 }

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use super::wire;
 use crate::analysis::{Analysis, Outcome, Question, State};
 use crate::api::{Obj, Origin, Time};
-use crate::causes::{Level, Remedy, Warning, Weight};
-use crate::change::{Change, Command};
+use crate::causes::{Explanation, Level, Remedy, Warning, Weight};
+use crate::change::Command;
+use crate::execute::{Entry, Fate, FixLog};
 use crate::model::{Finding, Path, Scope};
-use crate::plan::step::{Entry, Fate, FixLog};
+use crate::plan::{Plan, Stage};
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -21,7 +22,7 @@ impl<'a> Builder<'a> {
         Self { connection_flags, origins: HashMap::new() }
     }
 
-    pub fn report(mut self, analysis: &'a Analysis, log: Option<&FixLog>) -> wire::Report {
+    pub fn report(mut self, analysis: &'a Analysis, order: &Plan, log: Option<&FixLog>) -> wire::Report {
         self.origins =
             analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
         let mode = match (analysis.question, log) {
@@ -30,9 +31,12 @@ impl<'a> Builder<'a> {
             (Question::Preflight(_), None) => wire::Mode::Preflight,
         };
         let predicts = mode == wire::Mode::Preflight;
-        let wave = |wave: &crate::analysis::Wave| wire::Wave {
-            summary: wave.summary.to_owned(),
-            commands: wave.commands().iter().map(|command| self.command(command)).collect(),
+        let wave = |stage: &Stage| wire::Wave {
+            summary: stage.purpose.to_string(),
+            commands: Command::deleting(stage.steps.iter().map(|step| &step.action))
+                .iter()
+                .map(|command| self.command(command))
+                .collect(),
         };
         let mut gaps: Vec<wire::Gap> = analysis
             .gaps
@@ -54,6 +58,9 @@ impl<'a> Builder<'a> {
             warnings: self.warnings(&analysis.warnings),
             gaps,
             notes: analysis.notes.clone(),
+            searched_near_owners: analysis.overview.is_none()
+                && !everywhere
+                && analysis.swept.contains(&Scope::ClusterScoped),
             searched: analysis
                 .swept
                 .iter()
@@ -62,7 +69,7 @@ impl<'a> Builder<'a> {
                 .collect(),
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
-            order: predicts.then(|| analysis.order.iter().map(wave).collect()),
+            order: predicts.then(|| order.stages.iter().map(wave).collect()),
             fix: log.map(|log| self.fix(log)),
         }
     }
@@ -92,9 +99,9 @@ impl<'a> Builder<'a> {
 
     fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
         let warning = |warning: &Warning| wire::Warning {
-            code: warning.code.clone(),
+            code: warning.code().to_string(),
             object: self.object(&warning.object),
-            summary: warning.summary.clone(),
+            summary: warning.summary(),
         };
         warnings.iter().map(warning).collect()
     }
@@ -127,19 +134,21 @@ impl<'a> Builder<'a> {
     }
 
     fn cause(&self, Finding { cause, path, latent, .. }: &Finding) -> wire::Cause {
+        let (Explanation { summary, evidence, remedies }, controllers) = (cause.explain(), cause.controllers());
         wire::Cause {
-            code: cause.code.to_string(),
+            code: cause.code().to_string(),
             object: self.object(&cause.object),
-            summary: cause.summary.clone(),
+            summary,
             latent: *latent,
-            finalizer: cause.finalizer.as_ref().map(ToString::to_string),
-            controller: cause.controllers.first().map(|controller| self.object(controller)),
-            other_controllers: self.objects(cause.controllers.get(1..).unwrap_or_default()),
+            finalizer: cause.fault.finalizer().map(ToString::to_string),
+            controller: controllers.first().map(|controller| self.object(controller)),
+            other_controllers: self.objects(controllers.get(1..).unwrap_or_default()),
             certainty: cause.certainty.to_string(),
             path: self.path(path),
-            evidence: cause.evidence.clone(),
-            remedies: cause.remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
-            is_answer: cause.weight == Weight::Answer,
+            evidence,
+            remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
+            is_answer: cause.weight() == Weight::Answer,
+            likeness: cause.likeness(),
         }
     }
 
@@ -177,14 +186,14 @@ impl<'a> Builder<'a> {
     }
 
     fn step(&self, Entry { step, fate, detail, reverse }: &Entry) -> wire::Step {
-        let action = &step.action;
+        let (action, meaning) = (&step.action, step.action.meaning());
         wire::Step {
             level: level(step.level),
             action: action.change.name().to_owned(),
             object: self.object(&action.object),
-            finalizer: if let Change::RemoveFinalizer(name) = &action.change { Some(name.to_string()) } else { None },
-            summary: action.summary(),
-            command: action.command().map(|command| self.command(&command)),
+            finalizer: action.removed_finalizer().map(str::to_owned),
+            summary: meaning.summary,
+            command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
             loses: step.loses.clone(),
             outcome: match fate {
                 Fate::Planned => wire::Outcome::Planned,

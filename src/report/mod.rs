@@ -16,7 +16,8 @@ use self::build::Builder;
 use self::text::Look;
 use self::wire::Report;
 use crate::analysis::Analysis;
-use crate::plan::step::FixLog;
+use crate::execute::FixLog;
+use crate::plan::Plan;
 use crate::text::{inert, steers};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -39,12 +40,12 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn report(&self, analysis: &Analysis, log: Option<&FixLog>) -> anyhow::Result<()> {
-        print(&self.render(analysis, log)?)
+    pub fn report(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<()> {
+        print(&self.render(analysis, order, log)?)
     }
 
-    pub fn render(&self, analysis: &Analysis, log: Option<&FixLog>) -> anyhow::Result<String> {
-        let report = Builder::new(&self.connection_flags).report(analysis, log);
+    pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<String> {
+        let report = Builder::new(&self.connection_flags).report(analysis, order, log);
         Ok(match self.format {
             Format::Text => {
                 let out = std::io::stdout();

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::causes::Likeness;
+
 /// The report of kubectl why-stuck. Later releases may add fields and values.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +32,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// The scopes in which every type was listed.
     pub searched: Vec<String>,
+    /// Whether dependents were looked for in some scopes, and not everywhere.
+    #[serde(skip)]
+    pub searched_near_owners: bool,
     /// Preflight: what would go in every order of events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub would_delete: Option<Vec<Object>>,
@@ -143,6 +148,9 @@ pub struct Cause {
     /// Whether it is an answer and not a fault.
     #[serde(skip)]
     pub is_answer: bool,
+    /// Equal for causes that are told as one.
+    #[serde(skip)]
+    pub likeness: Likeness,
 }
 
 #[derive(Serialize, JsonSchema)]

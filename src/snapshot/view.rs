@@ -42,7 +42,7 @@ impl Listing {
         self.unseen.map_or(Ok(self.items), Err)
     }
 
-    fn unseen(unseen: Unseen) -> Self {
+    pub fn unseen(unseen: Unseen) -> Self {
         Self { items: Vec::new(), unseen: Some(unseen) }
     }
 }
@@ -288,6 +288,18 @@ impl<'s> View<'s> {
 
     pub fn whole(&self, object: &Obj) -> Seen<Obj> {
         self.deepen(object, Depth::Full)
+    }
+
+    /// Has the object read consistently, so that the snapshot drops it if only the cache still had it.
+    pub fn confirm(&self, object: &Obj) {
+        drop(self.deepen(object, Depth::Metadata));
+    }
+
+    /// Has these objects read, for the sake of the snapshot's index of dependents.
+    pub fn prefetch(&self, wanted: Type, namespace: Option<&str>, depth: Depth) {
+        if let Some(resource) = self.discovery().find(wanted) {
+            self.read(&Query::new(resource, namespace, Filter::All), depth, Want::Coverage);
+        }
     }
 
     /// A field that a saved snapshot never kept is unseen, and not absent.

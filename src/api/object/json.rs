@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
@@ -37,6 +38,11 @@ pub trait Json {
 
     fn time(&self, pointer: &str) -> Option<Time> {
         self.some_text(pointer).and_then(Time::parse)
+    }
+
+    /// One of Kubernetes' own small types. What does not fit it reads as its default.
+    fn typed<T: DeserializeOwned + Default>(&self, pointer: &str) -> T {
+        T::deserialize(self.at(pointer)).unwrap_or_default()
     }
 
     fn entries(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {

@@ -127,6 +127,11 @@ impl Object {
         }
     }
 
+    /// A cluster-scoped object that could not be read, or does not exist yet.
+    pub fn unread(api_version: &str, kind: &str, name: &str) -> Obj {
+        Self::named(&Resource::guessed(api_version, kind, false).into(), None, name).into()
+    }
+
     pub fn blank(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
         Self {
             resource: resource.clone(),
@@ -154,6 +159,10 @@ impl Object {
 
     pub fn is(&self, wanted: Type) -> bool {
         self.resource.is(wanted)
+    }
+
+    pub fn is_any(&self, wanted: &[Type]) -> bool {
+        wanted.iter().any(|kind| self.is(*kind))
     }
 
     pub fn namespace(&self) -> Option<&str> {

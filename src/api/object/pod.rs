@@ -24,6 +24,9 @@ pub const FIELDS: Fields = Fields::of(
     ],
 );
 
+/// The taint that hands a Node's Pods to the pod garbage collector.
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
 pub fn node(pod: &Object) -> Option<&str> {
     pod.body().some_text("/spec/nodeName")
 }

@@ -1,21 +1,31 @@
 //! Finds all that holds some targets, by running the model, supposing the causes found lifted, and running on.
 
 use crate::api::Obj;
-use crate::causes::{Cause, Code};
-use crate::change::Change;
+use crate::causes::{Cause, Weight};
 use crate::model::{Path, Simulation, Task, Trace};
 
 /// Causes hidden behind more layers than this are left for a later run to find.
 const MOST_LAYERS: usize = 64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Finding {
     pub cause: Cause,
-    /// The task that it stands in the way of; its object is the held one.
-    pub task: Task,
+    /// The task that the cause stands in the way of; `None` where no deletion is under way.
+    pub task: Option<Task>,
     pub path: Path,
     /// Whether it holds the target only once other causes are lifted.
     pub latent: bool,
+}
+
+impl Finding {
+    /// A cause that concerns its object alone.
+    pub fn alone(cause: Cause, status: &str) -> Self {
+        Self { path: Path::only(&cause.object, status), cause, task: None, latent: false }
+    }
+
+    pub fn held(&self) -> &Obj {
+        self.task.as_ref().map_or(&self.cause.object, |task| &task.object)
+    }
 }
 
 pub struct CauseSearch<'a, 't> {
@@ -44,16 +54,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
 
     /// False if that changes nothing.
     pub fn lift(&mut self, finding: &Finding) -> bool {
-        // A ring is no obstacle of any one task: lifting it means breaking its link.
-        if finding.cause.code == Code::OwnershipCycle {
-            for action in finding.cause.remedies.iter().flat_map(|remedy| &remedy.actions) {
-                if let Change::SetOwners(owners) = &action.change {
-                    self.simulation.set_owners(&action.object, owners.clone());
-                }
-            }
-            return true;
-        }
-        self.simulation.lift(&finding.task, &finding.cause)
+        finding.task.as_ref().is_some_and(|task| self.simulation.lift(task, &finding.cause))
     }
 
     /// Runs on after lifts. False once the limit on layers is reached.
@@ -66,6 +67,17 @@ impl<'a, 't> CauseSearch<'a, 't> {
                 .note(format!("causes hidden behind more than {MOST_LAYERS} others were not followed"));
         }
         self.layer < MOST_LAYERS
+    }
+
+    /// Runs on past the causes that end by themselves, such as a grace period.
+    pub fn wait_out(mut self) -> Simulation<'a> {
+        loop {
+            let passing =
+                self.findings().into_iter().flatten().filter(|finding| finding.cause.weight() == Weight::Answer);
+            if passing.filter(|finding| self.lift(finding)).count() == 0 || !self.advance() {
+                return self.simulation;
+            }
+        }
     }
 
     /// Every cause of each target, latent ones too.
@@ -90,7 +102,7 @@ impl Trace {
     pub fn findings(&self, latent: bool) -> Vec<Finding> {
         let finding = |(place, task, cause): &(usize, Task, Cause)| Finding {
             cause: cause.clone(),
-            task: task.clone(),
+            task: Some(task.clone()),
             path: self.path(*place, task),
             latent,
         };

@@ -1,6 +1,6 @@
 //! What holds throughout one pass over a snapshot, worked out once and shared by every run of the model.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -34,7 +34,8 @@ pub struct Context<'a> {
     pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
     pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
-    pub(in crate::model) hinted_dependents: OnceCell<()>,
+
+    pub(in crate::model) has_read_hints: Cell<bool>,
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
     notes: RefCell<BTreeSet<String>>,
@@ -49,7 +50,7 @@ impl<'a> Context<'a> {
             sweeps: RefCell::default(),
             contents: RefCell::default(),
             hooks: OnceCell::new(),
-            hinted_dependents: OnceCell::new(),
+            has_read_hints: Cell::new(false),
             samples: Samples::default(),
             namespaces: RefCell::default(),
             notes: RefCell::default(),

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use crate::api::{FOREGROUND, Obj};
-use crate::causes::{Cause, Code, Level, Remedy};
+use crate::api::{FOREGROUND, Obj, OwnerRef};
+use crate::causes::{Cause, Fault, Ring};
 use crate::change::Change;
-use crate::model::{Actor, Hold, Link, Rule, Simulation, Task};
-use crate::text::some_of;
+use crate::model::{Hold, Link, Rule, Simulation, Task};
 
 /// A longer path keeps this many steps at each end.
 const PATH_END: usize = 8;
@@ -45,8 +44,8 @@ struct Node {
 pub struct Trace {
     nodes: Vec<Node>,
     pub causes: Vec<(usize, Task, Cause)>,
-    /// Tasks that nothing stands in the way of, and who is to do them.
-    pub ready: Vec<(usize, Task, Actor)>,
+    /// Tasks that nothing stands in the way of.
+    pub ready: Vec<(usize, Task)>,
 }
 
 impl Trace {
@@ -59,15 +58,17 @@ impl Trace {
         let mut place = 0;
         while let Some(node) = trace.nodes.get(place) {
             let (object, depth, head) = (node.object.clone(), node.depth + 1, node.head);
-            let rules: Vec<Rule> = if simulation.is_deleting(&object) {
+            let rules: Vec<Rule> = if let Some(write) = simulation.pending_write(&object) {
+                vec![write.rule.clone()]
+            } else if simulation.is_deleting(&object) {
                 simulation.holds(&object).into_iter().map(Rule::Release).collect()
             } else {
                 node.through.clone().into_iter().collect()
             };
             for task in rules.into_iter().map(|rule| rule.on(&object)) {
                 let verdict = simulation.judge(&task);
-                if let Some((actor, _)) = verdict.step.as_ref().filter(|_| verdict.is_clear()) {
-                    trace.ready.push((place, task.clone(), *actor));
+                if verdict.effect.is_some() && verdict.is_clear() {
+                    trace.ready.push((place, task.clone()));
                 }
                 for wait in verdict.waits {
                     let next = *places.entry(wait.on.clone()).or_insert_with(|| {
@@ -106,7 +107,7 @@ impl Trace {
     pub fn path(&self, place: usize, task: &Task) -> Path {
         let upwards =
             |from: usize| std::iter::successors(self.nodes[from].parent, |(parent, _)| self.nodes[*parent].parent);
-        let step = |(parent, link): (usize, Link)| (self.nodes[parent].object.clone(), waiting_for(link).to_owned());
+        let step = |(parent, link): (usize, Link)| (self.nodes[parent].object.clone(), link.waits_for().to_owned());
         let node = &self.nodes[place];
         let mut steps = vec![(node.object.clone(), held_by(&task.rule))];
         let (mut omitted, mut omitted_after) = (0, 0);
@@ -133,36 +134,18 @@ impl Trace {
             else {
                 continue;
             };
-            let mut members: Vec<&Obj> = ring.iter().map(|place| object(*place)).collect();
+            let mut members: Vec<Obj> = ring.iter().map(|place| object(*place).clone()).collect();
             members.sort();
-            let cause = ring_cause(simulation, object(owner), object(dependent), &members);
+            let cause = ring_cause(simulation, object(owner), object(dependent), members);
             self.causes.push((owner, Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(object(owner)), cause));
         }
     }
 }
 
-fn ring_cause(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj, members: &[&Obj]) -> Cause {
-    let summary = match members {
-        [_] => "it owns itself, so its foreground delete waits for itself".to_owned(),
-        _ => format!("{} wait for each other", some_of(members, 4)),
-    };
-    let unblocked =
-        simulation.owners(dependent).iter().map(|to| if to.uid == owner.uid { to.unblocked() } else { to.clone() });
-    let unblock = Change::SetOwners(unblocked.collect()).to(dependent);
-    Cause::new(Code::OwnershipCycle, owner, summary)
-        .on_finalizer(FOREGROUND)
-        .because("all of them are being deleted, and none can go first")
-        .remedy(Remedy::new(Level::Safe, format!("let {owner} go without waiting for {dependent}"), vec![unblock]))
-}
-
-fn waiting_for(link: Link) -> &'static str {
-    match link {
-        Link::Dependent => "waits for its dependents",
-        Link::Content => "waits for its content",
-        Link::PodsFirst => "waits for the Pods, which go first",
-        Link::Instance => "waits for its instances",
-        Link::User => "waits for what uses it",
-    }
+fn ring_cause(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj, members: Vec<Obj>) -> Cause {
+    let unblock = |to: &OwnerRef| if to.uid == owner.uid { to.unblocked() } else { to.clone() };
+    let unblock = Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent);
+    Ring { members, unblock }.at(owner)
 }
 
 fn held_by(rule: &Rule) -> String {
@@ -170,7 +153,7 @@ fn held_by(rule: &Rule) -> String {
         Rule::Release(Hold::Finalizer(name)) => format!("held by {name}"),
         Rule::Release(Hold::Containers) => "waits for its containers to stop".to_owned(),
         Rule::Release(Hold::Content) => "waits for the namespace controller".to_owned(),
-        Rule::Collect => "not collected".to_owned(),
+        Rule::Collect | Rule::SetOwners(_) => "not collected".to_owned(),
         Rule::Delete(_) => "not deleted yet".to_owned(),
     }
 }

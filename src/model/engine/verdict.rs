@@ -1,81 +1,26 @@
-//! The vocabulary of the rules. A task is one thing that Kubernetes still has to do; a rule gives its verdict.
+//! What a rule says of a task: what it waits for, what stands in its way, and what happens once nothing does.
 
-use crate::api::{Name, Obj, OwnerRef};
+use crate::api::{Obj, OwnerRef};
 use crate::causes::Cause;
 use crate::change::Policy;
-use crate::model::Simulation;
-use crate::model::rules::{collector, crd, finalizer, namespace, pod};
+use crate::model::{Link, Rule, Simulation, Task};
 use crate::snapshot::{Gap, Seen, Unseen};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Task {
-    pub object: Obj,
-    pub rule: Rule,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Rule {
-    Delete(Deleter),
-    /// The garbage collector examines a live dependent.
-    Collect,
-    Release(Hold),
-}
-
-impl Rule {
-    pub fn on(self, object: &Obj) -> Task {
-        Task { object: object.clone(), rule: self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Deleter {
-    User(Policy),
-    Namespace,
-    Definition,
-}
-
-/// What keeps an object that is being deleted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Hold {
-    Finalizer(Name),
-    /// A Pod's containers, until the kubelet confirms that they have stopped.
-    Containers,
-    /// A Namespace's content.
-    Content,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Actor {
-    User,
-    ApiServer,
-    ControllerManager,
-    Kubelet,
-    Controller,
-}
 
 #[derive(Clone, Debug)]
 pub enum Effect {
-    /// Writes these ownerReferences, then deletes. `Some(None)` deletes with no policy.
-    Change {
+    SetOwners(Vec<OwnerRef>),
+    /// `owners` are written first. With no policy, the object's own finalizers decide.
+    Delete {
         owners: Option<Vec<OwnerRef>>,
-        delete: Option<Option<Policy>>,
+        policy: Option<Policy>,
     },
     Release,
 }
 
 impl Effect {
     pub fn delete(policy: Option<Policy>) -> Self {
-        Self::Change { owners: None, delete: Some(policy) }
+        Self::Delete { owners: None, policy }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    Dependent,
-    Content,
-    PodsFirst,
-    Instance,
-    User,
 }
 
 /// Waiting for another object to go is path, never a cause.
@@ -87,14 +32,14 @@ pub struct Wait {
     pub through: Rule,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Verdict {
     pub waits: Vec<Wait>,
     pub causes: Vec<Cause>,
     /// What could hide a further cause. The model runs on as if it hid none.
     pub gaps: Vec<Gap>,
     /// What happens once nothing is in the way; `None` if there is nothing to do.
-    pub step: Option<(Actor, Effect)>,
+    pub effect: Option<Effect>,
 }
 
 impl Verdict {
@@ -103,7 +48,7 @@ impl Verdict {
     }
 
     pub fn deletes(&self) -> bool {
-        matches!(self.step, Some((_, Effect::Change { delete: Some(_), .. })))
+        matches!(self.effect, Some(Effect::Delete { .. }))
     }
 }
 
@@ -112,12 +57,28 @@ impl Verdict {
 pub struct VerdictBuilder<'w> {
     pub simulation: &'w Simulation<'w>,
     pub task: &'w Task,
-    /// Whether something stood in the way that has since been lifted or gone, which excuses a slow controller.
-    pub excused: bool,
+    is_excused: bool,
     verdict: Verdict,
 }
 
 impl<'w> VerdictBuilder<'w> {
+    pub fn new(simulation: &'w Simulation<'w>, task: &'w Task) -> Self {
+        Self { simulation, task, is_excused: simulation.is_helped(task), verdict: Verdict::default() }
+    }
+
+    pub fn finish(self) -> Verdict {
+        self.verdict
+    }
+
+    /// Something stood in the task's way until now, so whoever does the task is not to blame for the wait.
+    pub fn excuse(&mut self) {
+        self.is_excused = true;
+    }
+
+    pub fn is_excused(&self) -> bool {
+        self.is_excused
+    }
+
     pub fn object(&self) -> &'w Obj {
         &self.task.object
     }
@@ -128,20 +89,24 @@ impl<'w> VerdictBuilder<'w> {
 
     /// Whether the real deletion has had its time, and nothing found so far explains why it is still there.
     pub fn is_unexplained(&self) -> bool {
-        self.is_clear() && !self.excused && self.simulation.context.is_overdue(self.object())
+        self.is_clear() && !self.is_excused && self.simulation.context.is_overdue(self.object())
     }
 
     pub fn blame(&mut self, cause: Cause) {
         if self.simulation.is_lifted(self.task, &cause) {
-            self.excused = true;
+            self.excuse();
         } else {
             self.verdict.causes.push(cause);
         }
     }
 
+    pub fn blame_any(&mut self, causes: impl IntoIterator<Item = Cause>) {
+        causes.into_iter().for_each(|cause| self.blame(cause));
+    }
+
     pub fn wait(&mut self, on: &Obj, link: Link, through: Rule) {
         if self.simulation.is_gone(on) {
-            self.excused = true;
+            self.excuse();
         } else {
             self.verdict.waits.push(Wait { on: on.clone(), link, through });
         }
@@ -160,33 +125,7 @@ impl<'w> VerdictBuilder<'w> {
         seen.map_err(|unseen| self.doubt([unseen])).ok()
     }
 
-    pub fn then(&mut self, actor: Actor, effect: Effect) {
-        self.verdict.step = Some((actor, effect));
-    }
-}
-
-impl Simulation<'_> {
-    pub fn judge(&self, task: &Task) -> Verdict {
-        let mut verdict = VerdictBuilder { simulation: self, task, excused: false, verdict: Verdict::default() };
-        match &task.rule {
-            _ if self.is_gone(&task.object) => {}
-            Rule::Delete(Deleter::User(policy)) => collector::delete_on_request(&mut verdict, *policy),
-            Rule::Delete(Deleter::Namespace) => namespace::delete_content(&mut verdict),
-            Rule::Delete(Deleter::Definition) => crd::delete_instance(&mut verdict),
-            Rule::Collect => collector::collect(&mut verdict),
-            Rule::Release(hold) if self.is_waived(task) => finalizer::waive(&mut verdict, hold),
-            Rule::Release(Hold::Finalizer(name)) => finalizer::release(&mut verdict, name),
-            Rule::Release(Hold::Containers) => pod::stop(&mut verdict),
-            Rule::Release(Hold::Content) => namespace::empty(&mut verdict),
-        }
-        verdict.verdict
-    }
-
-    /// What has asked a live object to go, if anything has.
-    pub fn removal_of(&self, object: &Obj) -> Option<Rule> {
-        if self.is_in_deleted_namespace(object) {
-            return Some(Rule::Delete(Deleter::Namespace));
-        }
-        self.requested(object).or_else(|| self.judge(&Rule::Collect.on(object)).deletes().then_some(Rule::Collect))
+    pub fn then(&mut self, effect: Effect) {
+        self.verdict.effect = Some(effect);
     }
 }

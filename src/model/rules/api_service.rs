@@ -1,61 +1,48 @@
 //! Aggregated APIs. While one does not answer, no namespace in the cluster can finish.
 
-use crate::api::{Fields, Json, Obj, Object, Resource, StaleApi, Type};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Change, Command, Policy};
+use crate::api::{Fields, Json, Obj, Object, StaleApi, Type};
+use crate::causes::{ApiUnavailable, Cause, Fault};
 use crate::model::{Backend, Simulation};
-use crate::snapshot::Filter;
-use crate::text::clip;
+use crate::snapshot::{Filter, View};
 
 pub const FIELDS: &[Fields] =
     &[Fields::of(Type::API_SERVICE, &["/spec/service", "/spec/group", "/spec/version", "/status"])];
 
+/// The APIs for which `discoverResourcesFn` fails in the namespace controller's `deleteAllContent`.
 pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
     let services = view.list(Type::API_SERVICE, None, Filter::All);
     let stale = || view.discovery().stale.iter().filter(|stale| stale.server_agrees);
     if services.unseen.is_some() && services.items.is_empty() {
-        return stale().map(|stale| stale_cause(simulation, stale)).collect();
+        return stale().map(|stale| cause(simulation, &service_of(view, stale), false)).collect();
     }
-    let aggregated = services
+    let is_unavailable = |service: &&Obj| {
+        let (backend, available) = (backend(simulation, service), service.condition("Available"));
+        let failing = available.is_some_and(|available| available.text("/status") == "False")
+            || stale().any(|stale| name_of(stale) == service.name);
+        // The server's own check outranks the look at the backend, unless the model has taken that backend away.
+        let taken_away =
+            backend.is_dead() && !self::backend(&Simulation::present(simulation.context), service).is_dead();
+        failing || taken_away || (available.is_none() && backend.is_lost())
+    };
+    let is_aggregated = |service: &&Obj| !service.body().at("/spec/service").is_null() && !simulation.is_gone(service);
+    services
         .items
         .iter()
-        .filter(|service| !service.body().at("/spec/service").is_null() && !simulation.is_gone(service));
-    aggregated
-        .filter_map(|service| {
-            let backend = Backend::of(simulation, service.body().at("/spec/service"));
-            let failing = complaint(service).is_some() || stale().any(|stale| name_of(stale) == service.name);
-            let available = service.condition("Available").is_some();
-            // The server's own check outranks the look at the backend, unless the model has taken that away.
-            let taken_away = backend.trouble().is_some()
-                && Backend::of(&Simulation::present(simulation.context), service.body().at("/spec/service"))
-                    .trouble()
-                    .is_none();
-            (failing || taken_away || (!available && backend.is_lost())).then(|| cause(service, &backend))
-        })
+        .filter(is_aggregated)
+        .filter(is_unavailable)
+        .map(|service| cause(simulation, service, false))
         .collect()
 }
 
-/// Unregistering the API would not free the dependent, and would make a live owner look gone.
 pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
-    let cause = stale_cause(simulation, stale);
-    let summary =
-        format!("the API {} does not answer, so the garbage collector cannot look up an owner in it", name_of(stale));
-    let repair = Remedy::manual(
-        "repair its backend, or remove the reference to that owner",
-        Command::on("describe", &cause.object, &[]),
-    );
-    Cause { summary, remedies: vec![repair], ..cause }
+    cause(simulation, &service_of(simulation.context.view, stale), true)
 }
 
-fn stale_cause(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
-    let name = name_of(stale);
-    match simulation.context.view.get(Type::API_SERVICE, None, &name) {
-        Ok(Some(service)) => cause(&service, &Backend::of(simulation, service.body().at("/spec/service"))),
-        _ => {
-            let resource = Resource::guessed("apiregistration.k8s.io/v1", "APIService", false).into();
-            cause(&Object::named(&resource, None, &name).into(), &Backend::Up).because("discovery marks it as failing")
-        }
+fn service_of(view: &View<'_>, stale: &StaleApi) -> Obj {
+    match view.get(Type::API_SERVICE, None, &name_of(stale)) {
+        Ok(Some(service)) => service,
+        Ok(None) | Err(_) => Object::unread("apiregistration.k8s.io/v1", "APIService", &name_of(stale)),
     }
 }
 
@@ -63,24 +50,10 @@ fn name_of(stale: &StaleApi) -> String {
     format!("{}.{}", stale.version, stale.group)
 }
 
-fn complaint(service: &Object) -> Option<String> {
-    let available = service.condition("Available").filter(|available| available.text("/status") == "False")?;
-    Some(format!("the API server says {}: {}", available.text("/reason"), clip(available.text("/message"), 240)))
+fn backend(simulation: &Simulation<'_>, service: &Object) -> Backend {
+    Backend::of(simulation, &service.body().typed("/spec/service"))
 }
 
-fn cause(service: &Obj, backend: &Backend) -> Cause {
-    let remedy = if backend.is_lost() {
-        let delete = vec![Change::Delete(Policy::Background).to(service)];
-        Remedy::new(Level::Force, "unregister the API", delete)
-            .losing("whatever that API stored for the namespace is not cleaned up")
-    } else {
-        Remedy::manual(
-            "repair its backend; delete the APIService only if that API is no longer wanted",
-            Command::on("describe", service, &[]),
-        )
-    };
-    let summary = format!("the API {} does not answer, and no namespace can finish until every API does", service.name);
-    Cause::new(Code::ApiserviceUnavailable, service, summary)
-        .because_of(backend.trouble().or_else(|| complaint(service)))
-        .remedy(remedy)
+fn cause(simulation: &Simulation<'_>, service: &Obj, hides_an_owner: bool) -> Cause {
+    ApiUnavailable { backend: backend(simulation, service).dead(), hides_an_owner }.at(service)
 }

@@ -1,11 +1,11 @@
 //! The Service and Pods behind a webhook, an aggregated API or a converter.
 
-use serde_json::Value;
+use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 
 use crate::api::{Fields, Json, Obj, Selector, Type, pod};
+use crate::causes::{DeadBackend, Outage};
 use crate::model::{Race, Schedule, Simulation};
 use crate::snapshot::{Filter, Unseen};
-use crate::text::some_of;
 
 pub const FIELDS: &[Fields] = &[
     Fields::of(Type::SERVICE, &["/spec/type", "/spec/selector", "/spec/loadBalancerClass", "/status/conditions"]),
@@ -15,22 +15,22 @@ pub const FIELDS: &[Fields] = &[
 pub enum Backend {
     /// Also one that is reached by URL, of which nothing can be seen.
     Up,
-    Down(String),
-    /// Its Service is gone, or goes with a deletion. It will not come back by itself.
-    Lost(String),
+    Dead(DeadBackend),
     Unseen(Unseen),
 }
 
 impl Backend {
-    /// `service` is a reference with a namespace and a name, or null.
-    pub fn of(simulation: &Simulation<'_>, service: &Value) -> Self {
-        let Some((namespace, name)) = service.some_text("/namespace").zip(service.some_text("/name")) else {
+    /// A reference without a name stands for a URL.
+    pub fn of(simulation: &Simulation<'_>, service: &ServiceReference) -> Self {
+        let ServiceReference { namespace, name, .. } = service;
+        if name.is_empty() {
             return Self::Up;
-        };
+        }
+        let dead = |outage, is_lost| Self::Dead(DeadBackend { outage, is_lost });
         let view = simulation.context.view;
         let service = match view.get(Type::SERVICE, Some(namespace), name) {
             Ok(Some(service)) => service,
-            Ok(None) => return Self::Lost(format!("its Service, {name} in {namespace}, does not exist")),
+            Ok(None) => return dead(Outage::NoService { namespace: namespace.clone(), name: name.clone() }, true),
             Err(unseen) => return Self::Unseen(unseen),
         };
         let selector = Selector::from_map(service.body().at("/spec/selector"));
@@ -46,10 +46,10 @@ impl Backend {
             simulation.name_race(Race::Backend);
         }
         if simulation.is_gone(&service) || (doomed && pods_lost) {
-            return Self::Lost(format!("its backend, {service}, goes with the deletion"));
+            return dead(Outage::ServiceGoes(service), true);
         }
         if pods_lost {
-            return Self::Down(format!("the Pods behind {service} are deleted, and nothing replaces them"));
+            return dead(Outage::PodsGo(service), false);
         }
         let slices = view.list(
             Type::ENDPOINT_SLICE,
@@ -66,23 +66,19 @@ impl Backend {
         if let Some(unseen) = slices.unseen {
             return Self::Unseen(unseen);
         }
-        let states = pods
-            .iter()
-            .map(|pod| format!("pod/{} is {}", pod.name, pod::ailment(pod).unwrap_or_else(|| "not ready".to_owned())));
-        let why = if pods.is_empty() { "no Pod is behind it".to_owned() } else { some_of(states, 2) };
-        let state = format!("{service} has no ready endpoint: {why}");
-        if doomed { Self::Lost(state) } else { Self::Down(state) }
+        dead(Outage::NoEndpoint { service, pods }, doomed)
     }
 
-    pub fn trouble(&self) -> Option<String> {
-        match self {
-            Self::Down(why) | Self::Lost(why) => Some(why.clone()),
-            Self::Up | Self::Unseen(_) => None,
-        }
+    pub fn dead(self) -> Option<DeadBackend> {
+        if let Self::Dead(dead) = self { Some(dead) } else { None }
+    }
+
+    pub fn is_dead(&self) -> bool {
+        matches!(self, Self::Dead(_))
     }
 
     pub fn is_lost(&self) -> bool {
-        matches!(self, Self::Lost(_))
+        matches!(self, Self::Dead(dead) if dead.is_lost)
     }
 }
 
@@ -93,7 +89,7 @@ impl Simulation<'_> {
         pod.controller().is_some_and(|owner| owner_stays(&owner.uid)) && !self.is_in_deleted_namespace(pod)
     }
 
-    /// A deleted Pod keeps working until its containers stop, but only a kind schedule counts on that.
+    /// A deleted Pod keeps working until its containers stop, but the worst case does not count on that.
     pub(in crate::model) fn has_stopped(&self, pod: &Obj) -> bool {
         self.is_deleting(pod)
             && (self.schedule == Schedule::WorstCase || !self.holds(pod).contains(&crate::model::Hold::Containers))

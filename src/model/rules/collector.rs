@@ -1,35 +1,20 @@
 //! The garbage collector: it examines live dependents, and removes `foregroundDeletion` and `orphan`.
 
-use super::admission::{self, ApiCall};
 use super::reference::{self, Flaw, Reading, Standing};
+use super::requests;
 use super::{api_service, control_plane};
-use crate::api::{Depth, FOREGROUND, Json, ORPHAN, Obj, OwnerRef, Span, Time, Type};
-use crate::causes::{Cause, Code, Level, Remedy};
+use crate::api::{Depth, FOREGROUND, ORPHAN, Obj, OwnerRef, Span, Time};
+use crate::causes::{Cause, Fault, Mend, Recreated};
 use crate::change::{Action, Change, Policy};
-use crate::model::{Actor, Effect, Link, Race, Reach, Rule, Scope, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, Source};
-use crate::text::{count, some_of};
+use crate::model::links::owners::search_for_dependents;
+use crate::model::{Effect, Link, Race, Rule, Simulation, VerdictBuilder};
 
 /// A controller may create one more dependent before it learns of the deletion.
 const NOTICE_TIME: Span = Span(2);
 /// A late dependent that has been Terminating longer than this is stuck for a reason of its own.
 const TURNOVER_TIME: Span = Span(60);
 
-pub fn delete_on_request(verdict: &mut VerdictBuilder<'_>, policy: Policy) {
-    let (simulation, object) = (verdict.simulation, verdict.object());
-    // The collector may get to it before this delete does.
-    if object
-        .owners
-        .iter()
-        .filter_map(|owner| simulation.context.view.snapshot.object(&owner.uid))
-        .any(|owner| simulation.requested(owner).is_some())
-    {
-        simulation.name_race(Race::Collector);
-    }
-    admission::check(verdict, ApiCall::UsersDelete, false, Vec::new());
-    verdict.then(Actor::User, Effect::delete(Some(policy)));
-}
-
+/// Mirrors `attemptToDeleteItem`: classifies the references, and then acts on the classes.
 pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     if simulation.is_deleting(object) || object.resource.is_event() {
@@ -38,70 +23,70 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     let readings: Vec<Reading> =
         simulation.owners(object).iter().map(|owner| reference::read(simulation, object, owner)).collect();
     verdict.doubt(readings.iter().filter_map(|reading| reading.unseen.clone()));
-    let any = |standing| readings.iter().any(|reading| reading.standing == standing);
-    let (awaited, stays) = (any(Standing::Waiting), any(Standing::Solid) || any(Standing::Unknown));
-    let flawed = readings.iter().any(|reading| reading.flaw.is_some());
-    let holds_owner = readings.iter().any(Reading::holds_owner);
-    let is_at_rest = !awaited && !holds_owner && (!any(Standing::Dangling) || (stays && flawed));
-    if is_at_rest || control_plane::stops_collector(simulation, object) {
+    if is_at_rest(&readings) || control_plane::stops_collector(simulation, object) {
         return;
     }
-
-    let (mut effect, steps) = decide(simulation, object, &readings, stays, awaited);
-    if let Some(Flaw::Stale(stale)) =
-        readings.iter().find_map(|reading| reading.flaw.as_ref().filter(|flaw| matches!(flaw, Flaw::Stale(_))))
-    {
-        verdict.blame(api_service::hides_an_owner(simulation, stale));
-    } else if flawed {
-        let (cause, only_unblocks) = reference::cause(simulation, object, &readings, steps.clone());
-        if only_unblocks {
-            if !holds_owner {
-                return;
-            }
-            effect = Effect::Change { owners: Some(reference::unblocked(&readings)), delete: None };
+    let (effect, steps) = decide(simulation, object, &readings);
+    let stale =
+        readings.iter().find_map(|reading| if let Some(Flaw::Stale(api)) = &reading.flaw { Some(api) } else { None });
+    let (effect, wake) = match (stale, reference::mend(simulation, object, &readings, &steps)) {
+        (Some(api), _) => {
+            verdict.blame(api_service::hides_an_owner(simulation, api));
+            (effect, Vec::new())
         }
-        verdict.blame(cause);
-    }
+        (None, None) => (effect, steps),
+        (None, Some(Mend::Unblock(_))) if !readings.iter().any(Reading::holds_owner) => return,
+        (None, Some(mend)) => {
+            let effect = if let Mend::Unblock(owners) = &mend { Effect::SetOwners(owners.clone()) } else { effect };
+            verdict.blame(reference::flaw(simulation.context, object, &readings, mend));
+            (effect, Vec::new())
+        }
+    };
     if verdict.is_clear() {
         name_races(simulation, object, &readings);
-        let overdue = readings
-            .iter()
-            .filter_map(|reading| reading.owner.as_ref())
-            .any(|owner| simulation.context.is_overdue(owner));
-        let request = if matches!(effect, Effect::Change { delete: Some(_), .. }) {
-            ApiCall::Delete
-        } else {
-            ApiCall::Update(None)
-        };
-        admission::check(verdict, request, overdue, if flawed { Vec::new() } else { steps });
+        let mut owners = readings.iter().filter_map(|reading| reading.owner.as_ref());
+        let sent = if matches!(effect, Effect::Delete { .. }) { &requests::DELETE } else { &requests::UPDATE };
+        sent.on(object).overdue(owners.any(|owner| simulation.context.is_overdue(owner))).woken_by(wake).check(verdict);
     }
-    verdict.then(Actor::ControllerManager, effect);
+    verdict.then(effect);
+}
+
+fn has(readings: &[Reading], standing: Standing) -> bool {
+    readings.iter().any(|reading| reading.standing == standing)
+}
+
+/// An owner that could not be seen is taken to be there.
+fn has_owner_left(readings: &[Reading]) -> bool {
+    has(readings, Standing::Solid) || has(readings, Standing::Unknown)
+}
+
+/// Whether no owner waits for the dependent, and it is not to be deleted.
+fn is_at_rest(readings: &[Reading]) -> bool {
+    let is_skipped = has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
+    !has(readings, Standing::Waiting)
+        && !readings.iter().any(Reading::holds_owner)
+        && (!has(readings, Standing::Dangling) || is_skipped)
 }
 
 /// What the collector does once it can read every reference, and the writes that do the same by hand.
-fn decide(
-    simulation: &Simulation<'_>,
-    object: &Obj,
-    readings: &[Reading],
-    stays: bool,
-    awaited: bool,
-) -> (Effect, Vec<Action>) {
-    if stays {
+fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) -> (Effect, Vec<Action>) {
+    if has_owner_left(readings) {
         let kept = readings.iter().filter(|reading| matches!(reading.standing, Standing::Solid | Standing::Unknown));
         let owners: Vec<OwnerRef> = kept.map(Reading::mended).collect();
-        return (
-            Effect::Change { owners: Some(owners.clone()), delete: None },
-            vec![Change::SetOwners(owners).to(object)],
-        );
+        return (Effect::SetOwners(owners.clone()), vec![Change::SetOwners(owners).to(object)]);
     }
     let dependents = simulation.dependents(object);
-    let policy = match () {
-        () if awaited && !dependents.is_empty() => Policy::Foreground,
-        () if simulation.has_finalizer(object, ORPHAN) => Policy::Orphan,
-        () if simulation.has_finalizer(object, FOREGROUND) => Policy::Foreground,
-        () => Policy::Background,
+    let awaited = has(readings, Standing::Waiting);
+    let policy = if awaited && !dependents.is_empty() {
+        Policy::Foreground
+    } else if simulation.has_finalizer(object, ORPHAN) {
+        Policy::Orphan
+    } else if simulation.has_finalizer(object, FOREGROUND) {
+        Policy::Foreground
+    } else {
+        Policy::Background
     };
-    // Its check for rings, which also fires where there is none: some dependent is already waiting.
+    // The collector's check for rings, which also fires where there is none: some dependent is already waiting.
     let suspects_ring = awaited && dependents.iter().any(|dependent| simulation.has_waited(dependent));
     let owners: Vec<OwnerRef> = readings
         .iter()
@@ -110,7 +95,7 @@ fn decide(
         .collect();
     let rewrite = (owners != simulation.owners(object)).then(|| Change::SetOwners(owners.clone()).to(object));
     let steps = rewrite.into_iter().chain([Change::Delete(policy).to(object)]).collect();
-    (Effect::Change { owners: Some(owners), delete: Some(Some(policy)) }, steps)
+    (Effect::Delete { owners: Some(owners), policy: Some(policy) }, steps)
 }
 
 fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) {
@@ -125,87 +110,41 @@ fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) {
     }
 }
 
+/// Mirrors `processDeletingDependentsItem`.
 pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, owner) = (verdict.simulation, verdict.object());
-    let mut blocking = find_dependents(verdict);
-    blocking.retain(|dependent| simulation.owners(dependent).iter().any(|to| to.uid == owner.uid && to.blocks()));
+    search_for_dependents(verdict);
     if let Some(cause) = recreated(simulation, owner) {
         verdict.blame(cause);
     } else {
         control_plane::require_collector(verdict);
-        for dependent in &blocking {
+        for dependent in &simulation.blocking_dependents(owner) {
             verdict.wait(dependent, Link::Dependent, Rule::Collect);
         }
     }
     if verdict.is_clear() {
         let by_hand = vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)];
         let due = verdict.is_unexplained() && simulation.context.view.snapshot.dependents(&owner.uid).is_empty();
-        admission::check(
-            verdict,
-            ApiCall::Update(Some(FOREGROUND)),
-            due,
-            if verdict.excused { Vec::new() } else { by_hand },
-        );
+        let wake = if verdict.is_excused() { Vec::new() } else { by_hand };
+        requests::UPDATE.on(owner).removing(FOREGROUND).overdue(due).woken_by(wake).check(verdict);
     }
-    verdict.then(Actor::ControllerManager, Effect::Release);
+    verdict.then(Effect::Release);
 }
 
-/// Orphaning patches references out by UID and looks nothing up, so only a refused patch can stop it.
+/// Mirrors `orphanDependents`, which patches references out by UID and looks nothing up, so only a refused patch can stop it.
 pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
-    let dependents = find_dependents(verdict);
+    search_for_dependents(verdict);
     control_plane::require_collector(verdict);
     if verdict.is_clear() {
         let due = verdict.is_unexplained();
-        for dependent in &dependents {
+        for dependent in &verdict.simulation.dependents(verdict.object()) {
             let others = verdict.simulation.owners(dependent).iter().filter(|to| to.uid != verdict.object().uid);
             let by_hand = vec![Change::SetOwners(others.cloned().collect()).to(dependent)];
-            admission::check_on(verdict, dependent, ApiCall::Update(None), due, by_hand);
+            requests::UPDATE.on(dependent).overdue(due).woken_by(by_hand).check(verdict);
         }
-        admission::check(verdict, ApiCall::Update(Some(ORPHAN)), due, Vec::new());
+        requests::UPDATE.on(verdict.object()).removing(ORPHAN).overdue(due).check(verdict);
     }
-    verdict.then(Actor::ControllerManager, Effect::Release);
-}
-
-/// Valid dependents are in the owner's namespace. Others block it just the same, so the search may go further.
-fn find_dependents(verdict: &mut VerdictBuilder<'_>) -> Vec<Obj> {
-    let (simulation, owner) = (verdict.simulation, verdict.object());
-    let context = simulation.context;
-    if context.settings.reach == Reach::Everywhere && context.sweep(&Scope::Everywhere).pending {
-        return Vec::new();
-    }
-    let home = context.sweep(&Scope::below(owner));
-    verdict.doubt_gaps(&home.gaps);
-    if owner.namespace.is_some() {
-        let mut further = context.sweep(&Scope::ClusterScoped);
-        context.hinted_dependents.get_or_init(|| read_hinted_dependents(simulation));
-        let none_found = || context.view.snapshot.dependents(&owner.uid).is_empty();
-        if context.settings.reach == Reach::Everywhere
-            || (owner.deletion.is_some() && !home.pending && !further.pending && none_found())
-        {
-            further = context.sweep(&Scope::Everywhere);
-        }
-        if !further.gaps.is_empty() && context.view.snapshot.source != Source::Dump {
-            context.note(
-                "not all could be searched for dependents outside the owner's namespace; a valid one is never there",
-            );
-        }
-    }
-    simulation.dependents(owner)
-}
-
-/// The collector posts an Event about each dependent that it finds in the wrong namespace.
-fn read_hinted_dependents(simulation: &Simulation<'_>) {
-    let view = simulation.context.view;
-    if simulation.context.settings.reach == Reach::Everywhere {
-        return;
-    }
-    for event in view.list(Type::EVENT, None, Filter::Field("reason".into(), "OwnerRefInvalidNamespace".into())).items {
-        let about = event.body().at("/involvedObject");
-        if let Some(resource) = view.discovery().by_kind(about.text("/apiVersion"), about.text("/kind")) {
-            // Reading it is enough: the snapshot links it to its owner.
-            drop(view.named(resource, about.some_text("/namespace"), about.text("/name"), Depth::Metadata));
-        }
-    }
+    verdict.then(Effect::Release);
 }
 
 /// Judged on the snapshot, since the model collects each dependent and makes no new one.
@@ -229,23 +168,6 @@ fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
         return None;
     }
     let newest = blocking.iter().filter(|dependent| is_fresh(dependent)).max_by_key(|dependent| dependent.created)?;
-    let writers = view.deepen(newest, Depth::Metadata).map(|newest| newest.managed_fields.clone()).unwrap_or_default();
-    let creators = some_of(writers.iter().filter(|writer| writer.owns_content).map(|writer| &writer.manager), 2);
-    let creator = if creators.is_empty() { "something" } else { &creators };
-    let strip = vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)];
-    let cause = Cause::new(
-        Code::DependentsRecreated,
-        owner,
-        format!("{creator} keeps replacing the dependents that the foreground delete waits for"),
-    )
-    .on_finalizer(FOREGROUND)
-    .because(format!(
-        "it has {}, none older than its deletion; the newest is {newest}",
-        count(blocking.len(), "blocking dependent")
-    ))
-    .remedy(
-        Remedy::new(Level::Override, "stop waiting for the dependents", strip)
-            .losing("the owner goes first; its dependents are collected afterwards"),
-    );
-    Some(cause.certain_if(blocking.len() > 1))
+    let newest = view.deepen(newest, Depth::Metadata).unwrap_or_else(|_| newest.clone());
+    Some(Recreated { blocking: blocking.len(), newest }.at(owner).certain_if(blocking.len() > 1))
 }

@@ -1,9 +1,8 @@
 //! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in any version.
 
 use crate::api::{Depth, Discovery, Fields, Json, Obj, Object, Resource, Type};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Change, Command};
-use crate::model::{Backend, Simulation, VerdictBuilder};
+use crate::causes::{Cause, ConverterUnreachable, DeadBackend, Fault};
+use crate::model::{Backend, Repair, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Filter, Query, Want};
 
 pub const FIELDS: &[Fields] = &[Fields::of(
@@ -28,6 +27,7 @@ pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
     !resource.is_built_in() && discovery.versions_of(resource).count() > 1
 }
 
+/// Mirrors `crConverter.ConvertToVersion`, through which every read and write of the type goes.
 pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     if !may_be_converted(view.discovery(), &object.resource) {
@@ -45,7 +45,7 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     if *preferred != object.resource || is_dead(simulation) || is_by_url {
         let query = Query::new(preferred, object.namespace(), Filter::Name(object.name.clone()));
         if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage) {
-            return verdict.blame(cause(simulation, preferred, Some(&failure)));
+            return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
         }
     }
     // It could be read, so the converter works now or is not needed. The deletion may still take it away.
@@ -54,7 +54,7 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
         && is_dead(simulation)
         && !is_dead(&Simulation::present(simulation.context))
     {
-        verdict.blame(cause(simulation, preferred, None).likely());
+        verdict.blame_any(cause(simulation, preferred, None).map(Cause::likely));
     }
 }
 
@@ -63,39 +63,42 @@ fn is_converted_by_webhook(definition: &Object) -> bool {
 }
 
 /// What is wrong with a CRD's converter, if it has one.
-pub fn dead_converter(simulation: &Simulation<'_>, definition: &Object) -> Option<String> {
-    is_converted_by_webhook(definition).then(|| Backend::of(simulation, definition.body().at(SERVICE)).trouble())?
+pub fn dead_converter(simulation: &Simulation<'_>, definition: &Object) -> Option<DeadBackend> {
+    is_converted_by_webhook(definition).then(|| Backend::of(simulation, &definition.body().typed(SERVICE)).dead())?
 }
 
-pub fn cause(simulation: &Simulation<'_>, resource: &Resource, failure: Option<&Failure>) -> Cause {
+/// `None` once a plan has turned the conversion off.
+pub fn cause(simulation: &Simulation<'_>, resource: &Resource, failure: Option<&Failure>) -> Option<Cause> {
+    fault(simulation, resource, failure).map(|(fault, crd)| fault.at(&crd))
+}
+
+pub fn fault(
+    simulation: &Simulation<'_>,
+    resource: &Resource,
+    failure: Option<&Failure>,
+) -> Option<(ConverterUnreachable, Obj)> {
     let name = resource.qualified();
-    let definition = simulation.context.view.get(Type::CRD, None, &name).ok().flatten().unwrap_or_else(|| {
-        Object::named(
-            &Resource::guessed("apiextensions.k8s.io/v1", "CustomResourceDefinition", false).into(),
-            None,
-            &name,
-        )
-        .into()
-    });
-    let remedy = if simulation.is_deleting(&definition) {
-        Remedy::new(
-            Level::Force,
-            "turn conversion off, as all instances are being deleted",
-            vec![Change::DisableConversion.to(&definition)],
-        )
-        .losing("controllers see the remaining instances unconverted")
-    } else {
-        let look = Command::on("get", &definition, &["-o", "jsonpath={.spec.conversion.webhook.clientConfig.service}"]);
-        Remedy::manual("bring the converter back; turning conversion off would put every other instance at risk", look)
+    let crd = match simulation.context.view.get(Type::CRD, None, &name) {
+        _ if simulation.has(&Repair::Unconverted(name.as_str().into())) => return None,
+        Ok(Some(crd)) => crd,
+        Ok(None) | Err(_) => Object::unread("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name),
     };
-    Cause::new(
-        Code::ConversionWebhookUnreachable,
-        &definition,
-        format!("the conversion webhook of {name} does not answer"),
-    )
-    .because_of(
-        dead_converter(simulation, &definition)
-            .or_else(|| failure.map(|failure| format!("the server says: {failure}"))),
-    )
-    .remedy(remedy)
+    let (backend, crd_is_deleted) = (dead_converter(simulation, &crd), simulation.is_deleting(&crd));
+    Some((ConverterUnreachable { backend, failure: failure.cloned(), crd_is_deleted, stops_collector: false }, crd))
+}
+
+pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
+    let view = simulation.context.view;
+    let versioned =
+        simulation.context.deletable_types().filter(|resource| may_be_converted(view.discovery(), resource));
+    let is_dead = |name: &str| {
+        view.get(Type::CRD, None, name)
+            .ok()
+            .flatten()
+            .is_some_and(|definition| dead_converter(simulation, &definition).is_some())
+    };
+    versioned
+        .filter(|resource| is_dead(&resource.qualified()))
+        .filter_map(|resource| cause(simulation, resource, None).map(Cause::likely))
+        .collect()
 }

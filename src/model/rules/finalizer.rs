@@ -1,11 +1,13 @@
 //! Sends each finalizer to the rule of whoever removes it.
 
-use super::admission::{self, ApiCall};
-use super::{collector, control_plane, controller, crd, protection};
+use super::requests;
+use super::{collector, control_plane, controller, crd, in_use};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Fields, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
+use crate::causes::Unserved;
 use crate::change::Change;
-use crate::model::{Actor, Effect, Hold, VerdictBuilder};
+use crate::model::links::protection;
+use crate::model::{Effect, VerdictBuilder};
 
 pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy"])];
 
@@ -61,13 +63,9 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         Keeper::Collector => return collector::orphan_dependents(verdict),
         Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
         Keeper::Nobody => {
-            return controller::unserved(
-                verdict,
-                finalizer,
-                "Kubernetes removes it only from another kind of object or list",
-            );
+            return controller::unserved(verdict, finalizer, Unserved::OtherKind);
         }
-        Keeper::ControlPlane | Keeper::ThirdParty => protection::await_users(verdict, finalizer),
+        Keeper::ControlPlane | Keeper::ThirdParty => in_use::await_users(verdict, finalizer),
     }
     if !verdict.is_clear() {
         return;
@@ -76,31 +74,21 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     match (keeper, tracker) {
         (Keeper::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
-        (_, Tracker::Nobody) => controller::unserved(
-            verdict,
-            finalizer,
-            "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
-        ),
+        (_, Tracker::Nobody) => controller::unserved(verdict, finalizer, Unserved::NotAJobsPod),
         (_, Tracker::JobController) => {
             control_plane::require(verdict);
             if verdict.is_clear() {
                 let wake = vec![Change::Nudge.to(verdict.object())];
-                admission::check(verdict, ApiCall::Update(Some(finalizer)), verdict.is_unexplained(), wake);
+                requests::UPDATE
+                    .on(verdict.object())
+                    .removing(finalizer)
+                    .overdue(verdict.is_unexplained())
+                    .woken_by(wake)
+                    .check(verdict);
             }
-            verdict.then(Actor::ControllerManager, Effect::Release);
+            verdict.then(Effect::Release);
         }
     }
-}
-
-/// A hold that somebody removes by hand still has to pass admission.
-pub fn waive(verdict: &mut VerdictBuilder<'_>, hold: &Hold) {
-    let request = match hold {
-        Hold::Finalizer(name) => ApiCall::Update(Some(name)),
-        Hold::Content => ApiCall::Finalize,
-        Hold::Containers => ApiCall::Delete,
-    };
-    admission::check(verdict, request, false, Vec::new());
-    verdict.then(Actor::User, Effect::Release);
 }
 
 enum Tracker {
@@ -109,6 +97,7 @@ enum Tracker {
     Nobody,
 }
 
+/// Mirrors `canRemoveFinalizer` and `syncOrphanPod` in the Job controller.
 fn job_tracker(verdict: &VerdictBuilder<'_>) -> Tracker {
     let (pod, view) = (verdict.object(), verdict.simulation.context.view);
     let Some(owner) = pod.controller() else { return Tracker::JobController };

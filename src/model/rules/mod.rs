@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod api_service;
 pub mod backend;
+mod by_hand;
 pub mod collector;
 pub mod control_plane;
 pub mod controller;
@@ -10,8 +11,32 @@ pub mod conversion;
 pub mod crd;
 pub mod finalizer;
 pub mod ghost;
+pub mod in_use;
 pub mod namespace;
 pub mod owner_ref_lint;
 pub mod pod;
-pub mod protection;
 pub mod reference;
+pub mod requests;
+
+use crate::model::{Deleter, Hold, Rule, Simulation, Task, Verdict, VerdictBuilder};
+
+impl Simulation<'_> {
+    /// Gives the task to its rule.
+    pub fn judge(&self, task: &Task) -> Verdict {
+        let mut builder = VerdictBuilder::new(self, task);
+        let verdict = &mut builder;
+        match &task.rule {
+            _ if self.is_gone(&task.object) => {}
+            Rule::Delete(Deleter::User(policy)) => by_hand::delete(verdict, *policy),
+            Rule::SetOwners(owners) => by_hand::set_owners(verdict, owners),
+            Rule::Release(hold) if self.is_waived(task) => by_hand::release(verdict, hold),
+            Rule::Delete(Deleter::Namespace) => namespace::delete_content(verdict),
+            Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
+            Rule::Collect => collector::collect(verdict),
+            Rule::Release(Hold::Finalizer(name)) => finalizer::release(verdict, name),
+            Rule::Release(Hold::Containers) => pod::stop(verdict),
+            Rule::Release(Hold::Content) => namespace::empty(verdict),
+        }
+        builder.finish()
+    }
+}

@@ -1,34 +1,35 @@
 //! The namespace controller: it deletes the content, Pods first, and then removes the finalizer `kubernetes`.
 
-use super::admission::{self, ApiCall};
+use super::{admission, requests};
 use super::{api_service, control_plane, conversion};
-use crate::api::{Depth, Fields, Json, Obj, Object, Type};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Change, Command, Policy};
-use crate::model::{Actor, Deleter, Effect, Link, Rule, Scope, Simulation, VerdictBuilder};
+use crate::api::{Depth, Fields, Json, KUBERNETES, Obj, Object, Type};
+use crate::causes::{Cause, Fault, FinalizerMissing, TooLarge};
+use crate::change::Policy;
+use crate::model::{Deleter, Effect, Link, Repair, Rule, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
-use crate::text::clip;
 
 pub const FIELDS: &[Fields] = &[Fields::of(Type::NAMESPACE, &["/spec", "/status"])];
 
 const PODS_GO_FIRST: u32 = 33;
 const SWEEP: Rule = Rule::Delete(Deleter::Namespace);
 
+/// Mirrors `namespacedResourcesDeleter.Delete`.
 pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
-    verdict.then(Actor::ControllerManager, Effect::Release);
+    verdict.then(Effect::Release);
     let name = &verdict.object().name;
     let (sweep, content) = (context.sweep(&Scope::Namespace(name.clone())), context.content(name));
     let broken_apis = api_service::unavailable(simulation);
     let Some(namespace) = verdict.seen(context.view.whole(verdict.object())) else { return };
     // The controller skips a namespace whose spec.finalizers is empty, and has finished with one that lacks its own.
-    if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(crate::api::KUBERNETES) {
+    let is_restored = simulation.has(&Repair::NamespaceFinalizer(namespace.clone()));
+    if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(KUBERNETES) && !is_restored {
         let others = namespace.spec_finalizers().count();
         if content.is_empty() && others + namespace.finalizers.len() > 0 {
             return;
         }
         if others == 0 && namespace.body().at("/spec").is_object() && namespace.known_uid().is_some() {
-            verdict.blame(finalizer_missing(&namespace, content.len()));
+            verdict.blame(FinalizerMissing(content.len()).at(&namespace));
             if !verdict.is_clear() {
                 return;
             }
@@ -36,11 +37,9 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     }
     verdict.doubt_gaps(&sweep.gaps);
     control_plane::require(verdict);
-    for cause in broken_apis {
-        verdict.blame(cause);
-    }
+    verdict.blame_any(broken_apis);
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
-        verdict.blame(conversion::cause(simulation, resource, Some(failure)));
+        verdict.blame_any(conversion::cause(simulation, resource, Some(failure)));
     }
     let pods = pods_in_the_way(simulation, &namespace);
     for pod in &pods {
@@ -58,12 +57,11 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
         }
     }
     if verdict.is_clear() {
-        let due = verdict.is_unexplained();
-        admission::check(verdict, ApiCall::Status, due, Vec::new());
-        admission::check(verdict, ApiCall::Finalize, due, Vec::new());
+        requests::NAMESPACE_FINISH.on(verdict.object()).overdue(verdict.is_unexplained()).check(verdict);
     }
 }
 
+/// Mirrors `deleteAllContent`.
 pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     let Some(namespace) =
@@ -78,17 +76,11 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
     }
     if verdict.is_clear() {
         let failure = content_failure(&namespace).filter(|_| object.deletion.is_none());
-        admission::check(
-            verdict,
-            ApiCall::Sweep,
-            failure.is_some() && simulation.context.is_overdue(&namespace),
-            Vec::new(),
-        );
-        if let Some(cause) = failure.and_then(|failure| too_large(simulation, object, failure)) {
-            verdict.blame(cause);
-        }
+        let is_overdue = failure.is_some() && simulation.context.is_overdue(&namespace);
+        requests::NAMESPACE_SWEEP.on(object).overdue(is_overdue).check(verdict);
+        verdict.blame_any(failure.and_then(|failure| too_large(simulation, object, failure)));
     }
-    verdict.then(Actor::ControllerManager, Effect::delete(Some(Policy::Background)));
+    verdict.then(Effect::delete(Some(Policy::Background)));
 }
 
 fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
@@ -115,26 +107,5 @@ pub fn content_failure(namespace: &Object) -> Option<&str> {
 /// A dry run never reaches etcd, so only the object's size shows this.
 fn too_large(simulation: &Simulation<'_>, object: &Obj, failure: &str) -> Option<Cause> {
     let bytes = failure.contains("too large").then(|| simulation.context.view.whole(object).ok()?.bulk())??;
-    let cause = Cause::new(Code::UpdateRejected, object, "it is too large for etcd to store with a deletionTimestamp")
-        .because(format!("{object} takes {bytes} bytes; etcd's usual limit is 1.5 MiB"))
-        .because(format!("the namespace reports: {}", clip(failure, 240)))
-        .remedy(Remedy::manual(
-            "shrink it, for instance by clearing a long list in its status",
-            Command::on("edit", object, &["--subresource=status"]),
-        ));
-    Some(cause)
-}
-
-fn finalizer_missing(namespace: &Obj, content: usize) -> Cause {
-    let restore = vec![Change::RestoreNamespaceFinalizer.to(namespace)];
-    Cause::new(
-        Code::NamespaceFinalizerMissing,
-        namespace,
-        "spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace",
-    )
-    .because(format!(
-        "it holds {}; a second delete, or any edit, would remove it and strand them",
-        crate::text::count(content, "object")
-    ))
-    .remedy(Remedy::new(Level::Safe, "put the finalizer back, so that the content is deleted properly", restore))
+    Some(TooLarge { bytes, complaint: failure.to_owned() }.at(object))
 }

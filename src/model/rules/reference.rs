@@ -1,8 +1,8 @@
 //! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is mended.
 
 use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, split_api_version};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Action, Change, Command, Policy};
+use crate::causes::{BadReference, Cause, Fault, FlawedReferences, Meant, Mend};
+use crate::change::Action;
 use crate::model::{Context, Scope, Simulation};
 use crate::snapshot::{Gap, Reason, Seen, Unread, Unseen};
 
@@ -18,6 +18,7 @@ pub enum Lookup {
     Unseen(Unseen),
 }
 
+/// Mirrors `isDangling`.
 pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Lookup {
     let view = context.view;
     let by_uid = view.snapshot.object(&reference.uid);
@@ -116,6 +117,7 @@ pub enum Flaw {
     Stale(StaleApi),
 }
 
+/// Mirrors `classifyReferences`.
 pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRef) -> Reading {
     let context = simulation.context;
     let by_uid = || owner_by_uid(context, dependent, reference);
@@ -180,22 +182,13 @@ impl Reading {
         }
     }
 
-    fn describe(&self, context: &Context<'_>, dependent: &Object) -> Vec<String> {
-        let OwnerRef { api_version, kind, name, .. } = &self.reference;
-        let says = format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}");
-        let really = match (&self.owner, self.standing) {
-            (Some(owner), _) => format!(
-                "the owner with that UID is {owner}: apiVersion {}, kind {}",
-                owner.resource.api_version(),
-                owner.resource.kind
-            ),
-            (None, Standing::Unknown) => "the owner with that UID was not found in what could be read".to_owned(),
-            (None, _) => match namesake(context, dependent, &self.reference) {
-                Some(other) => format!("no object has that UID, but {other} has that name"),
-                None => "no object has that UID any more".to_owned(),
-            },
+    fn as_bad(&self, context: &Context<'_>, dependent: &Object) -> BadReference {
+        let meant = match (&self.owner, self.standing) {
+            (Some(owner), _) => Meant::Owner(owner.clone()),
+            (None, Standing::Unknown) => Meant::Unseen,
+            (None, _) => namesake(context, dependent, &self.reference).map_or(Meant::Nothing, Meant::Namesake),
         };
-        vec![says, really]
+        BadReference { reference: self.reference.clone(), meant }
     }
 }
 
@@ -208,83 +201,40 @@ pub fn namesake(context: &Context<'_>, dependent: &Object, reference: &OwnerRef)
     found.find(|other| other.uid != reference.uid)
 }
 
-/// What is wrong with the references, as yet without a remedy.
-pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[Reading]) -> Cause {
+pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[Reading], mend: Mend) -> Cause {
     let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
-    let cause = if flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope)) {
-        Cause::new(
-            Code::OwnerRefInvalidScope,
-            dependent,
-            "a cluster-scoped object names a namespaced owner, so the garbage collector never deletes it",
-        )
-    } else {
-        let named = flawed()
-            .map(|reading| format!("{} {}", reading.reference.api_version, reading.reference.kind))
-            .next()
-            .unwrap_or_default();
-        let summary = format!(
-            "an ownerReference names {named}, which is not served, so the garbage collector skips the dependent"
-        );
-        Cause::new(Code::OwnerRefUnresolvable, dependent, summary).certain_if(context.view.discovery().complete)
-    };
-    cause.because_of(flawed().flat_map(|reading| reading.describe(context, dependent)))
+    let has_invalid_scope = flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope));
+    let references = flawed().map(|reading| reading.as_bad(context, dependent)).collect();
+    FlawedReferences { references, has_invalid_scope, mend }
+        .at(dependent)
+        .certain_if(has_invalid_scope || context.view.discovery().complete)
 }
 
-/// The cause when flawed references stop the collector, and whether its remedy only unblocks the owner.
-pub fn cause(
-    simulation: &Simulation<'_>,
-    dependent: &Obj,
-    readings: &[Reading],
-    collectors_step: Vec<Action>,
-) -> (Cause, bool) {
-    let context = simulation.context;
-    let cause = flaw(context, dependent, readings);
+/// How to get past the flawed references that stop the collector from taking `steps`. `None` if there is no such flaw.
+pub fn mend(simulation: &Simulation<'_>, dependent: &Obj, readings: &[Reading], steps: &[Action]) -> Option<Mend> {
+    readings.iter().find(|reading| reading.flaw.is_some())?;
     let stays = readings.iter().any(|reading| reading.standing == Standing::Solid);
-    // The collector would overlook a live owner that is misnamed, and delete what belongs to it.
+    // The collector would overlook a live owner that is misnamed, and delete what belongs to that owner.
     let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == Standing::Solid);
-    let mendable = !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(context, dependent));
-    if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
-        return (
-            cause.because("its owner is gone, and it will stay for ever").remedy(leak_remedy(dependent, mendable)),
-            false,
-        );
-    }
-    if mendable {
-        let summary = if stays {
-            "mend the references, and drop the one to the deleted owner; the dependent stays, as it has another"
-        } else {
-            "mend the reference and delete the dependent, as the collector would have"
-        };
-        return (cause.remedy(Remedy::new(Level::Safe, summary, collectors_step)), false);
-    }
-    let unblock = vec![Change::SetOwners(unblocked(readings)).to(dependent)];
-    (
-        cause.remedy(
-            Remedy::new(Level::Force, "stop it from blocking its owner", unblock)
-                .losing(format!("{dependent} is left behind")),
-        ),
-        true,
-    )
+    let mendable =
+        !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(simulation.context, dependent));
+    Some(if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
+        Mend::Leaked { may_delete: mendable && !is_precious(dependent) }
+    } else if mendable {
+        Mend::Collect { steps: steps.to_vec(), stays }
+    } else {
+        Mend::Unblock(unblocked(readings))
+    })
 }
 
-pub fn unblocked(readings: &[Reading]) -> Vec<OwnerRef> {
+fn unblocked(readings: &[Reading]) -> Vec<OwnerRef> {
     let unblock = |reading: &Reading| {
         if reading.meant == Standing::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
     };
     readings.iter().map(unblock).collect()
 }
 
-fn leak_remedy(dependent: &Obj, mendable: bool) -> Remedy {
-    if mendable && !is_precious(dependent) {
-        let delete = vec![Change::Delete(Policy::Background).to(dependent)];
-        Remedy::new(Level::Force, "delete it, as the collector would have", delete)
-            .losing(format!("{dependent} and its own dependents"))
-    } else {
-        Remedy::manual("check that nothing still uses it, then delete it", Command::on("delete", dependent, &[]))
-    }
-}
-
 /// Too much goes with these for a fix to delete one on the strength of a broken reference.
 pub fn is_precious(object: &Object) -> bool {
-    [Type::CLAIM, Type::VOLUME, Type::NAMESPACE, Type::CRD].iter().any(|kind| object.is(*kind))
+    object.is_any(&[Type::CLAIM, Type::VOLUME, Type::NAMESPACE, Type::CRD])
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use comfy_table::{ContentArrangement, Table, presets};
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
+use crate::causes::Likeness;
 use crate::report::wire::{Cause, Level, Object, Remedy, Report};
 use crate::text::{count, inert, some_of};
 
@@ -15,8 +16,8 @@ pub struct Group<'r> {
     latent: bool,
 }
 
-pub fn key(cause: &Cause) -> (&str, &str, Option<&str>, Option<Level>) {
-    (&cause.code, &cause.summary, cause.finalizer.as_deref(), cause.remedies.first().map(|remedy| remedy.level))
+pub fn key(cause: &Cause) -> (&Likeness, Option<Level>) {
+    (&cause.likeness, cause.remedies.first().map(|remedy| remedy.level))
 }
 
 /// Faults before answers, what holds now before what is hidden, and the largest first.

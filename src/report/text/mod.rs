@@ -14,12 +14,23 @@ pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::steps::plan;
 use super::wire::{Cause, Level, Mode, Report, State, Target, Warning};
+use crate::causes::Code;
 use crate::text::{count, some_of};
 
 const MOST_TREES: usize = 3;
 const MOST_CAUSES: usize = 5;
 /// With more causes than this, each is told briefly.
 const MOST_CAUSES_IN_FULL: usize = 3;
+
+const HELD_BY_A_FINALIZER: [Code; 7] = [
+    Code::ControllerMissing,
+    Code::ControllerDown,
+    Code::ControllerForbidden,
+    Code::ControllerPaused,
+    Code::ControllerNotFinishing,
+    Code::ControllerUnknown,
+    Code::InUse,
+];
 
 pub fn report(report: &Report, look: Look) -> String {
     let mut page = Page::new(look);
@@ -103,7 +114,8 @@ fn prediction(page: &mut Page, report: &Report) {
     for (number, wave) in (1..).zip(report.order.iter().flatten()) {
         if number == 1 {
             page.gap();
-            page.prose(0, &[("This order works:", STRONG)]);
+            let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
+            page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
         }
         page.row(&[(&format!("  # {number}. {}", wave.summary), FAINT)]);
         wave.commands.iter().for_each(|command| page.command(2, command));
@@ -169,27 +181,23 @@ fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
         );
     }
     page.more(2, by_reason.len(), page.limit(4), "reason");
-    let concerns = |wanted: &dyn Fn(&Cause) -> bool| groups.iter().any(|group| wanted(group.first));
-    let misreadings = [
+    let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
+    let reminders = [
         (
-            report.mode == Mode::Diagnosis
-                && concerns(&|cause| cause.code.starts_with("controller-") || cause.code == "in-use"),
+            report.mode == Mode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),
             "a finalizer keeps an object until its controller has cleaned up; even `kubectl delete --force` leaves it",
         ),
         (
-            concerns(&|cause| cause.code.starts_with("owner")),
+            concerns(&[Code::OwnerRefUnresolvable, Code::OwnerRefInvalidScope, Code::OwnershipCycle]),
             "blockOwnerDeletion holds an owner only in a foreground delete",
         ),
     ];
-    let is_partial = report.scope.is_none() && report.searched.iter().any(|scope| scope == "cluster-scoped objects");
-    let searched = is_partial.then(|| {
-        format!(
-            "dependents were looked for among {}; -A looks everywhere",
-            some_of(&report.searched, 3).replace("namespace ", "objects in ")
-        )
-    });
+
+    let searched = report
+        .searched_near_owners
+        .then(|| format!("dependents were looked for in {}; -A looks everywhere", some_of(&report.searched, 3)));
     let notes = report.notes.iter().take(page.limit(6)).map(String::as_str).chain(searched.as_deref());
-    for note in notes.chain(misreadings.into_iter().filter_map(|(applies, note)| applies.then_some(note))) {
+    for note in notes.chain(reminders.into_iter().filter_map(|(applies, note)| applies.then_some(note))) {
         page.prose(0, &[(&format!("note: {note}"), FAINT)]);
     }
     page.more(2, report.notes.len(), page.limit(6), "note");

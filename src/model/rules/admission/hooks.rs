@@ -1,19 +1,16 @@
-//! Which webhooks and policies a request would meet, by their rules and selectors.
+//! The cluster's webhooks and policies, and which of them a request would meet.
 
 use std::collections::HashSet;
 
+use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use serde_json::Value;
 
-use crate::api::{Fields, Json, Labels, Name, Obj, Object, Resource, Selector, Type};
+use super::matching::Match;
+use crate::api::{Fields, Json, Name, Obj, Object, Type};
+use crate::causes::Call;
 use crate::change::marker;
-use crate::model::Context;
-use crate::snapshot::{Filter, Unseen};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Operation {
-    pub verb: &'static str,
-    pub subresource: &'static str,
-}
+use crate::model::{Context, Repair, Simulation};
+use crate::snapshot::{Filter, Unseen, View};
 
 const WEBHOOK: &[&str] = &[
     "/webhooks/*/name",
@@ -36,19 +33,16 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::POLICY_BINDING, &["/spec/policyName", "/spec/validationActions", "/spec/matchResources"]),
 ];
 
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
-pub const DELETE: Operation = Operation { verb: "DELETE", subresource: "" };
-pub const UPDATE: Operation = Operation { verb: "UPDATE", subresource: "" };
-
-/// One webhook of a configuration, or a policy that some binding enforces.
+/// One webhook of a configuration, or a policy.
 pub struct Hook {
     pub configuration: Obj,
     pub name: Name,
-    /// A webhook's entry, or a policy's `matchConstraints`.
-    pub spec: Value,
-    /// A policy's bindings' `matchResources`.
-    bindings: Vec<Value>,
+    pub matches: Match,
+    /// For a policy, the bindings that enforce it.
+    bindings: Option<Vec<Match>>,
+    pub service: ServiceReference,
+    /// Whether it is a webhook without whose answer a request fails.
+    pub fails_closed: bool,
     bypassed: HashSet<Name>,
     /// Whether it has CEL conditions, which only the server can evaluate.
     pub conditional: bool,
@@ -67,11 +61,11 @@ pub enum Callers {
 impl Callers {
     fn of(spec: &Value) -> Self {
         let lists = ["/matchConditions", "/validations", "/variables"].map(|list| spec.list(list));
-        let expressions = || lists.into_iter().flatten().map(|entry| entry.text("/expression"));
-        match () {
-            () if !expressions().any(|cel| cel.contains("userInfo") || cel.contains("authorizer")) => Self::Alike,
-            () if expressions().any(|cel| cel.contains("system:")) => Self::Controllers,
-            () => Self::Apart,
+        let mentions = |word| lists.into_iter().flatten().any(|entry| entry.text("/expression").contains(word));
+        match (mentions("userInfo") || mentions("authorizer"), mentions("system:")) {
+            (false, _) => Self::Alike,
+            (true, false) => Self::Apart,
+            (true, true) => Self::Controllers,
         }
     }
 }
@@ -83,112 +77,85 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn read(context: &Context<'_>) -> Self {
+    pub fn read(view: &View<'_>) -> Self {
         let mut hooks = Self::default();
         let mut list = |kind| {
-            let listing = context.view.list(kind, None, Filter::All);
+            let listing = view.list(kind, None, Filter::All);
             hooks.unseen.extend(listing.unseen);
             listing.items
         };
         let (configurations, policies) = (Type::WEBHOOKS.map(&mut list).concat(), list(Type::POLICY));
         let bindings = if policies.is_empty() { Vec::new() } else { list(Type::POLICY_BINDING) };
         for configuration in &configurations {
-            hooks.all.extend(configuration.body().list("/webhooks").iter().map(|webhook| Hook {
-                configuration: configuration.clone(),
-                name: webhook.text("/name").into(),
-                spec: webhook.clone(),
-                bindings: vec![Value::Null],
-                callers: Callers::of(webhook),
-                bypassed: marker::bypassed(webhook).map(Name::from).collect(),
-                conditional:
-                    webhook.list("/matchConditions").iter().any(|condition| marker::bypass_expiry(condition).is_none()),
-            }));
+            hooks
+                .all
+                .extend(configuration.body().list("/webhooks").iter().map(|entry| Hook::webhook(configuration, entry)));
         }
-        for policy in policies {
-            let enforcing = bindings.iter().map(|binding| binding.body().at("/spec")).filter(|binding| {
-                binding.text("/policyName") == policy.name
-                    && binding.texts("/validationActions").any(|action| action == "Deny")
-            });
-            hooks.all.push(Hook {
-                name: policy.name.clone(),
-                spec: policy.body().at("/spec/matchConstraints").clone(),
-                bindings: enforcing.map(|binding| binding.at("/matchResources").clone()).collect(),
-                bypassed: HashSet::new(),
-                conditional: true,
-                callers: Callers::of(policy.body().at("/spec")),
-                configuration: policy,
-            });
-        }
+        hooks.all.extend(policies.iter().map(|policy| Hook::policy(policy, &bindings)));
         hooks
     }
 }
 
 impl Hook {
-    pub fn is_policy(&self) -> bool {
-        self.configuration.is(Type::POLICY)
-    }
-
-    pub fn fails_closed(&self) -> bool {
-        !self.is_policy() && self.spec.text("/failurePolicy") != "Ignore"
-    }
-
-    pub fn service(&self) -> &Value {
-        self.spec.at("/clientConfig/service")
-    }
-
-    pub fn rules(&self) -> &[Value] {
-        self.spec.list(if self.is_policy() { "/resourceRules" } else { "/rules" })
-    }
-
-    pub fn covers(&self, resource: &Resource, operation: Operation) -> bool {
-        self.rules().iter().any(|rule| rule_matches(rule, &self.spec, resource, operation))
-    }
-
-    pub fn meets(&self, context: &Context<'_>, object: &Object, operation: Operation) -> bool {
-        // Admission never guards its own configuration, so that a cluster can always be rescued.
-        if object.resource.group == Type::POLICY.group || self.bypassed.contains(&object.uid) {
-            return false;
+    fn webhook(configuration: &Obj, entry: &Value) -> Self {
+        Self {
+            configuration: configuration.clone(),
+            name: entry.text("/name").into(),
+            matches: Match::read(entry, "/rules"),
+            bindings: None,
+            service: entry.typed("/clientConfig/service"),
+            fails_closed: entry.text("/failurePolicy") != "Ignore",
+            bypassed: marker::bypassed(entry).map(Name::from).collect(),
+            conditional: entry
+                .list("/matchConditions")
+                .iter()
+                .any(|condition| marker::bypass_expiry(condition).is_none()),
+            callers: Callers::of(entry),
         }
-        let any_rule = |scope: &Value, rules: &[Value]| {
-            rules.iter().any(|rule| {
-                let names = rule.list("/resourceNames");
-                rule_matches(rule, scope, &object.resource, operation)
-                    && (names.is_empty() || names.iter().any(|name| name == object.name.as_str()))
-            })
-        };
-        let admits =
-            |scope: &Value| !any_rule(scope, scope.list("/excludeResourceRules")) && selects(context, scope, object);
-        let bound = |binding: &Value| {
-            let rules = binding.list("/resourceRules");
-            (rules.is_empty() || any_rule(binding, rules)) && admits(binding)
-        };
-        any_rule(&self.spec, self.rules()) && admits(&self.spec) && self.bindings.iter().any(bound)
     }
-}
 
-fn rule_matches(rule: &Value, scope: &Value, resource: &Resource, operation: Operation) -> bool {
-    let lists = |pointer, wanted: &str| rule.texts(pointer).any(|listed| listed == "*" || listed == wanted);
-    let names_resource = rule.texts("/resources").any(|listed| {
-        let (name, subresource) = listed.split_once('/').unwrap_or((listed, ""));
-        (name == "*" || name == resource.plural) && (subresource == "*" || subresource == operation.subresource)
-    });
-    names_resource
-        && lists("/operations", operation.verb)
-        && lists("/apiGroups", &resource.group)
-        && (scope.text("/matchPolicy") != "Exact" || lists("/apiVersions", &resource.version))
-        && rule.text("/scope") != if resource.namespaced { "Cluster" } else { "Namespaced" }
-}
+    fn policy(policy: &Obj, bindings: &[Obj]) -> Self {
+        let enforcing = bindings.iter().map(|binding| binding.body().at("/spec")).filter(|binding| {
+            binding.text("/policyName") == policy.name
+                && binding.texts("/validationActions").any(|action| action == "Deny")
+        });
+        Self {
+            configuration: policy.clone(),
+            name: policy.name.clone(),
+            matches: Match::read(policy.body().at("/spec/matchConstraints"), "/resourceRules"),
+            bindings: Some(
+                enforcing.map(|binding| Match::read(binding.at("/matchResources"), "/resourceRules")).collect(),
+            ),
+            service: ServiceReference::default(),
+            fails_closed: false,
+            bypassed: HashSet::new(),
+            conditional: true,
+            callers: Callers::of(policy.body().at("/spec")),
+        }
+    }
 
-fn selects(context: &Context<'_>, scope: &Value, object: &Object) -> bool {
-    let namespaces = Selector::from_json(scope.at("/namespaceSelector"));
-    let in_namespace = namespaces.is_empty()
-        || match object.namespace().map(|name| (name, context.namespace(name))) {
-            _ if object.is(Type::NAMESPACE) => namespaces.matches(&object.labels),
-            Some((_, Ok(Some(namespace)))) => namespaces.matches(&namespace.labels),
-            // One that is absent or unreadable has this label for certain. Made anew for a ghost, it has no other.
-            Some((name, Ok(None))) => namespaces.matches(&Labels::new([(NAME_LABEL, name)])),
-            Some((name, Err(_))) => namespaces.may_match(NAME_LABEL, name),
-            None => true,
+    pub fn is_policy(&self) -> bool {
+        self.bindings.is_some()
+    }
+
+    /// Mirrors `ShouldCallHook`, and `Matches` for a policy and its bindings.
+    pub fn meets(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
+        // So that a cluster can always be rescued, no webhook guards admission's types, and no policy guards policies.
+        let is_exempt =
+            object.resource.group == Type::POLICY.group && !(self.is_policy() && object.is_any(&Type::WEBHOOKS));
+        let binds = |binding: &Match| {
+            (binding.rules.is_empty() || binding.lists(object, call)) && binding.selects(context, object, call)
         };
-    in_namespace && Selector::from_json(scope.at("/objectSelector")).matches(&object.labels)
+        !is_exempt
+            && self.matches.lists(object, call)
+            && !self.bypassed.contains(&object.uid)
+            && self.matches.selects(context, object, call)
+            && self.bindings.as_ref().is_none_or(|bindings| bindings.iter().any(binds))
+    }
+
+    /// Whether the simulation has deleted it, or lets this object past it.
+    pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
+        simulation.is_gone(&self.configuration)
+            || simulation.has(&Repair::Bypassed(self.configuration.clone(), self.name.clone(), object.uid.clone()))
+    }
 }

@@ -1,172 +1,177 @@
-//! Puts a refused or doubtful request into words, as a cause with its remedies.
+//! Finds which webhook or policy stands in the way of one request, from a dry run and from the webhooks' backends.
 
-use super::hooks::{Callers, DELETE, Hook};
-use super::{ApiCall, dead, hook_name, is_outage, repair};
-use crate::api::{Obj, Object, Resource, Type};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Action, Change, Command};
-use crate::model::rules::{conversion, finalizer, namespace};
-use crate::model::{Backend, Hold, Rule, Simulation, Task, VerdictBuilder};
-use crate::snapshot::{Failure, Unseen};
-use crate::text::clip;
+use super::Submission;
+use super::hooks::{Callers, Hook};
+use super::probe::{Probed, probe};
+use super::refusal::Refusal;
+use crate::api::{Name, Obj, Object, Type};
+use crate::causes::{AdmissionFault, Blocked, Call, Cause, Code, Fault, Obstacle, Sign};
+use crate::model::rules::requests::Sender;
+use crate::model::rules::{conversion, finalizer, ghost, namespace};
+use crate::model::{Backend, Simulation, VerdictBuilder};
+use crate::snapshot::{Failure, Reason, Unread, Unseen};
 
 /// Webhooks take `matchConditions` without a feature gate from this version on.
 const BYPASS_WORKS: u32 = 28;
 
 pub struct Obstruction<'o> {
     pub simulation: &'o Simulation<'o>,
-    pub task: &'o Task,
-    pub object: &'o Obj,
-    pub request: ApiCall<'o>,
-    pub wake: Vec<Action>,
+    pub submission: &'o Submission<'o>,
+    pub call: Call,
+    pub met: &'o [&'o Hook],
 }
 
 impl Obstruction<'_> {
-    fn blocked(&self) -> String {
-        let object = self.object;
-        match self.request {
-            ApiCall::UsersDelete | ApiCall::Delete | ApiCall::Sweep => format!("the delete of {object}"),
-            ApiCall::Update(Some(finalizer)) => format!("the update that removes {finalizer} from {object}"),
-            ApiCall::Update(None) => format!("the update of the ownerReferences of {object}"),
-            ApiCall::Status | ApiCall::Finalize => {
-                format!("the update of {object}/{}", self.request.operation().subresource)
+    pub fn find(&self, verdict: &mut VerdictBuilder<'_>) {
+        let probed = probe(self.simulation.context, &self.blocked(), self.met);
+        let refused = if let Probed::Refused(failure) = &probed { self.refusal(failure) } else { None };
+        let accused = refused.as_ref().map(|cause| (cause.object.clone(), cause.fault.subject(&cause.object)));
+        match refused {
+            Some(cause) if self.may_spare_the_sender(&cause) => {
+                verdict.doubt_gaps(&[Unread::Exemptions(cause.object).because(Reason::JudgesByCaller)]);
             }
+            refused => verdict.blame_any(refused),
+        }
+        // A dry run shows one blocker at a time, and none that the deletion has yet to bring about.
+        let others = self.met.iter().filter(|hook| accused != Some((hook.configuration.clone(), hook.name.clone())));
+        verdict.blame_any(others.filter_map(|hook| self.dead_backend(hook, matches!(probed, Probed::Passed))));
+        match probed {
+            _ if !verdict.is_clear() || verdict.is_excused() => {}
+            Probed::Passed if !self.is_callers_own() => self.despite_probe(verdict),
+            Probed::Unavailable(unseen @ Unseen::Gap(_)) => self.without_probe(verdict, unseen),
+            Probed::Passed | Probed::Refused(_) | Probed::Unavailable(Unseen::Pending) => {}
         }
     }
 
-    pub fn unreachable(&self, configuration: &Obj, webhook: &str, backend: &Backend) -> Cause {
-        let cause =
-            dead(configuration, webhook, backend).because(format!("it stands in the way of {}", self.blocked()));
-        if !backend.is_lost() || !self.simulation.context.view.discovery().is_at_least(BYPASS_WORKS) {
-            return cause.remedy(repair(configuration));
-        }
-        let bypass = Change::Bypass { webhook: webhook.into(), uids: vec![self.object.uid.clone()] }.to(configuration);
-        let steps = [bypass].into_iter().chain(self.wake.iter().cloned()).collect();
-        let remedy =
-            Remedy::new(Level::Force, "let only the objects being deleted past it, and restore it afterwards", steps);
-        cause.remedy(remedy.losing("the webhook's check of those objects")).remedy(repair(configuration))
+    /// A dry run is made as the caller, so it shows exactly how the caller's own request fares.
+    fn is_callers_own(&self) -> bool {
+        self.submission.requests.by == Sender::Caller
     }
 
-    fn denied(&self, configuration: &Obj, name: &str) -> Cause {
-        let kind = if configuration.is(Type::POLICY) { "policy" } else { "webhook" };
-        Cause::new(
-            Code::AdmissionDenied,
-            configuration,
-            format!("the {kind} {name} refuses a request that the deletion needs"),
-        )
-        .because(format!("it refuses {}", self.blocked()))
-        .remedy(Remedy::manual(
-            "that is somebody's decision: meet its demand, or ask its owner",
-            Command::on("describe", configuration, &[]),
-        ))
+    fn may_spare_the_sender(&self, cause: &Cause) -> bool {
+        cause.code() == Code::AdmissionDenied
+            && !self.is_callers_own()
+            && !self.submission.is_overdue
+            && self.met.iter().any(|hook| hook.configuration == cause.object && hook.callers == Callers::Controllers)
     }
 
-    pub fn refusal(&self, failure: &Failure, met: &[&Hook], due: bool) -> Option<Cause> {
-        let (simulation, says) = (self.simulation, format!("a dry run says: {failure}"));
-        if failure.is_conversion() {
-            return Some(conversion::cause(simulation, &self.object.resource, Some(failure)));
+    fn blocked(&self) -> Blocked {
+        Blocked {
+            call: self.call,
+            object: self.submission.object.clone(),
+            finalizer: self.submission.finalizer.map(Name::from),
         }
-        let Some(name) = hook_name(failure) else {
-            // A live object can be refused an update that it would be granted once it is Terminating.
-            if self.object.deletion.is_none() && self.request.operation() != DELETE {
-                return None;
-            }
-            let spoiler =
-                met.iter().find(|hook| hook.configuration.is(Type::MUTATING_WEBHOOKS) && failure.status == Some(422));
-            return Some(
-                match spoiler {
-                    Some(hook) => self
-                        .denied(&hook.configuration, &hook.name)
-                        .likely()
-                        .because("it changes the object into one that is not valid"),
-                    None => Cause::new(
-                        Code::UpdateRejected,
-                        self.object,
-                        "the API server refuses a request that the deletion needs",
-                    )
-                    .because(format!("it refuses {}", self.blocked()))
-                    .remedy(Remedy::manual("mend what the server objects to", Command::on("edit", self.object, &[]))),
-                }
-                .because(says),
-            );
+    }
+
+    fn cause(&self, at: &Obj, obstacle: Obstacle, signs: impl IntoIterator<Item = Sign>) -> Cause {
+        AdmissionFault { obstacle, blocked: Some(self.blocked()), signs: signs.into_iter().collect() }.at(at)
+    }
+
+    fn suspect(&self, hook: &Hook, signs: impl IntoIterator<Item = Sign>) -> Cause {
+        self.cause(&hook.configuration, Obstacle::Denial(hook.name.clone()), signs).likely()
+    }
+
+    fn unreachable(&self, webhook: &str, backend: Backend) -> Obstacle {
+        let may_bypass = backend.is_lost() && self.simulation.context.view.discovery().is_at_least(BYPASS_WORKS);
+        let bypass = may_bypass.then(|| self.submission.wake.clone());
+        Obstacle::Unreachable { webhook: webhook.into(), backend: backend.dead(), bypass }
+    }
+
+    fn dead_backend(&self, hook: &Hook, probe_passed: bool) -> Option<Cause> {
+        let context = self.simulation.context;
+        let backend =
+            hook.fails_closed.then(|| Backend::of(self.simulation, &hook.service)).filter(Backend::is_dead)?;
+        let passed = probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
+        // An update of a ghost fails before it reaches any webhook, and so shows nothing about them.
+        let is_disproved = passed
+            && !(self.call == Call::Update && ghost::is_ghost(context, self.submission.object))
+            && Backend::of(&Simulation::present(context), &hook.service).is_dead();
+        let cause = || self.cause(&hook.configuration, self.unreachable(&hook.name, backend), []);
+        (!is_disproved).then(cause).map(|cause| cause.certain_if(passed && !hook.conditional))
+    }
+
+    fn refusal(&self, failure: &Failure) -> Option<Cause> {
+        let (simulation, object, said) = (self.simulation, self.submission.object, Sign::DryRun(failure.clone()));
+        let refusal = Refusal::of(failure);
+        let name = match refusal {
+            Refusal::Conversion => return conversion::cause(simulation, &object.resource, Some(failure)),
+            Refusal::Other => return self.rejection(failure),
+            Refusal::Outage(name) | Refusal::Webhook(name) | Refusal::Policy(name) => name,
         };
-        let is_policy = failure.message.contains("ValidatingAdmissionPolicy '")
-            && !failure.message.contains("admission webhook \"");
-        let all = &simulation.context.hooks().all;
-        let hook = met.iter().copied().chain(all).find(|hook| hook.name == name && hook.is_policy() == is_policy);
-        if hook.is_some_and(|hook| simulation.is_gone(&hook.configuration)) {
+        let is_policy = matches!(refusal, Refusal::Policy(_));
+        let mut hooks = self.met.iter().copied().chain(&simulation.context.hooks().all);
+        let hook = hooks.find(|hook| hook.name == name && hook.is_policy() == is_policy);
+        if hook.is_some_and(|hook| hook.is_out_of_the_way(simulation, object)) {
             return None;
         }
-        let configuration =
-            hook.map_or_else(|| unread_configuration(name, is_policy), |hook| hook.configuration.clone());
-        let cause = if is_outage(failure) {
-            let backend = hook.map_or(Backend::Up, |hook| Backend::of(simulation, hook.service()));
-            let cause = self.unreachable(&configuration, name, &backend);
-            if backend.is_lost() { cause } else { cause.because(says) }
+        let kind = if is_policy { "ValidatingAdmissionPolicy" } else { "ValidatingWebhookConfiguration" };
+        let unread = || Object::unread("admissionregistration.k8s.io/v1", kind, name);
+        let configuration = hook.map_or_else(unread, |hook| hook.configuration.clone());
+        let by_name = hook.is_none().then_some(Sign::NamedInMessage);
+        let cause = if matches!(refusal, Refusal::Outage(_)) {
+            let backend = hook.map_or(Backend::Up, |hook| Backend::of(simulation, &hook.service));
+            let said = (!backend.is_lost()).then_some(said);
+            self.cause(&configuration, self.unreachable(name, backend), said.into_iter().chain(by_name))
         } else {
-            // The dry run is made as the caller, and a rule may treat the controller differently.
-            self.denied(&configuration, name).because(says).certain_if(due || self.request == ApiCall::UsersDelete)
+            // A rule may treat the controller differently from the caller.
+            self.cause(&configuration, Obstacle::Denial(name.into()), [said].into_iter().chain(by_name))
+                .certain_if(self.submission.is_overdue || self.is_callers_own())
         };
-        Some(match hook {
-            Some(_) => cause,
-            None => {
-                cause.likely().because("the configurations could not be read, so it goes by the name in that message")
-            }
+        Some(cause.certain_if(hook.is_some()))
+    }
+
+    /// A refusal that names no webhook or policy.
+    fn rejection(&self, failure: &Failure) -> Option<Cause> {
+        let (object, said) = (self.submission.object, Sign::DryRun(failure.clone()));
+        // A live object can be refused an update that it would be granted once it is Terminating.
+        if object.deletion.is_none() && !self.call.is_delete() {
+            return None;
+        }
+        let spoiler =
+            self.met.iter().find(|hook| hook.configuration.is(Type::MUTATING_WEBHOOKS) && failure.status == Some(422));
+        Some(match spoiler {
+            Some(hook) => self.suspect(hook, [Sign::Spoils, said]),
+            None => self.cause(object, Obstacle::Server, [said]),
         })
     }
 
+    /// What the namespace's conditions say of its controller's attempt to delete this object.
+    fn namespace_complaint(&self) -> Option<String> {
+        let namespace = self.simulation.context.namespace_of(self.submission.object)?;
+        namespace::content_failure(&namespace).filter(|_| self.call == Call::DeleteCollection).map(str::to_owned)
+    }
+
     /// What lets the caller through may still refuse a controller.
-    pub fn despite_probe(&self, verdict: &mut VerdictBuilder<'_>, met: &[&Hook], due: bool) {
-        let namespace = self
-            .simulation
-            .context
-            .namespace_of(self.object)
-            .filter(|_| self.request == ApiCall::Sweep && self.object.deletion.is_none());
+    fn despite_probe(&self, verdict: &mut VerdictBuilder<'_>) {
+        let Submission { object, is_overdue, .. } = self.submission;
         let denial =
-            namespace.as_deref().and_then(namespace::content_failure).filter(|failure| failure.contains(" denied "));
-        for hook in met {
-            let why = match denial.filter(|denial| denial.contains(hook.name.as_str())) {
-                Some(denial) if due || hook.callers != Callers::Alike => {
-                    format!("the namespace reports: {}", clip(denial, 300))
-                }
-                None if due && hook.callers != Callers::Alike && self.request == ApiCall::Delete => {
-                    "its rules depend on who asks".to_owned()
-                }
+            self.namespace_complaint().filter(|complaint| object.deletion.is_none() && complaint.contains(" denied "));
+        for hook in self.met {
+            let tells_apart = hook.callers != Callers::Alike;
+            let sign = match denial.as_ref().filter(|denial| denial.contains(hook.name.as_str())) {
+                Some(denial) if *is_overdue || tells_apart => Sign::NamespaceReports(denial.clone()),
+                None if *is_overdue && tells_apart && self.call == Call::Delete => Sign::DependsOnCaller,
                 _ => continue,
             };
-            verdict.blame(
-                self.denied(&hook.configuration, &hook.name)
-                    .likely()
-                    .because(why)
-                    .because("a dry run passes, but that is made as you"),
-            );
+            verdict.blame(self.suspect(hook, [sign, Sign::PassesAsCaller]));
         }
     }
 
     /// With no dry run to go by, a live webhook or policy is a suspect where nothing else explains the wait.
-    pub fn without_probe(&self, verdict: &mut VerdictBuilder<'_>, met: &[&Hook], due: bool, why: Unseen) {
-        let context = self.simulation.context;
-        let third_party = matches!(&self.task.rule, Rule::Release(Hold::Finalizer(name)) if finalizer::is_third_party(self.object, name));
-        let namespace = context.namespace_of(self.object);
-        let hint = namespace.as_deref().and_then(namespace::content_failure).filter(|_| self.request == ApiCall::Sweep);
-        let suspects =
-            met.iter().filter(|hook| due && !third_party && hint.is_none_or(|hint| hint.contains(hook.name.as_str())));
-        for hook in suspects {
-            verdict.blame(
-                self.denied(&hook.configuration, &hook.name)
-                    .likely()
-                    .because("its rules match that request; no dry run could confirm it"),
-            );
+    fn without_probe(&self, verdict: &mut VerdictBuilder<'_>, why: Unseen) {
+        let (context, submission) = (self.simulation.context, self.submission);
+        let is_third_party =
+            submission.finalizer.is_some_and(|name| finalizer::is_third_party(submission.object, name));
+        let complaint = self.namespace_complaint();
+        let is_named =
+            |hook: &&&Hook| complaint.as_ref().is_none_or(|complaint| complaint.contains(hook.name.as_str()));
+        if submission.is_overdue && !is_third_party {
+            verdict.blame_any(self.met.iter().filter(is_named).map(|hook| self.suspect(hook, [Sign::RulesMatch])));
         }
-        if self.request == ApiCall::UsersDelete {
+        if self.is_callers_own() {
             context.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
-        } else if !met.is_empty() || !context.hooks().unseen.is_empty() {
+        } else if !self.met.is_empty() || !context.hooks().unseen.is_empty() {
             verdict.doubt(context.hooks().unseen.iter().cloned().chain([why]));
         }
     }
-}
-
-fn unread_configuration(name: &str, is_policy: bool) -> Obj {
-    let kind = if is_policy { "ValidatingAdmissionPolicy" } else { "ValidatingWebhookConfiguration" };
-    Object::named(&Resource::guessed("admissionregistration.k8s.io/v1", kind, false).into(), None, name).into()
 }

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::ApiCall;
-use super::hooks::{Hook, Operation};
-use crate::api::{Name, Obj, Resource};
+use super::hooks::Hook;
+use super::refusal::Refusal;
+use crate::api::{Name, Resource};
+use crate::causes::{Blocked, Call};
 use crate::model::Context;
 use crate::snapshot::{Attempt, Failure, Probe, Reason, Unread, Unseen};
 
@@ -26,7 +27,8 @@ pub enum Probed {
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness {
     resource: Arc<Resource>,
-    operation: Operation,
+    /// Whether it deletes, and its subresource.
+    operation: (bool, &'static str),
     hooks: Vec<Name>,
     collection: bool,
 }
@@ -34,13 +36,14 @@ struct Likeness {
 #[derive(Default)]
 pub struct Samples(RefCell<HashMap<Likeness, Vec<Probe>>>);
 
-pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &[&Hook]) -> Probed {
+pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probed {
+    let (object, is_sweep) = (&request.object, request.call == Call::DeleteCollection);
     if !context.settings.probes {
         return Probed::Unavailable(Unread::Admission.because(Reason::NoProbe).into());
     }
     let likeness = |collection| Likeness {
         resource: object.resource.clone(),
-        operation: request.operation(),
+        operation: (request.call.is_delete(), request.call.subresource()),
         hooks: hooks.iter().map(|hook| hook.name.clone()).collect(),
         collection,
     };
@@ -48,7 +51,7 @@ pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &
         resource: object.resource.clone(),
         namespace: object.namespace.clone(),
         name: Some(object.name.clone()),
-        attempt: attempt(object, request),
+        attempt: attempt(request),
     };
     let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
     // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
@@ -59,9 +62,9 @@ pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &
             && sample(context, likeness(false), own.clone(), budget).is_err()
     };
     let mut collection_refusal = None;
-    if request == ApiCall::Sweep || is_crowd() {
+    if is_sweep || is_crowd() {
         match sample(context, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
-            Ok(Probed::Refused(failure)) if super::is_outage(&failure) => budget = 1,
+            Ok(Probed::Refused(failure)) if matches!(Refusal::of(&failure), Refusal::Outage(_)) => budget = 1,
             Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
             Ok(answer @ (Probed::Passed | Probed::Unavailable(Unseen::Pending))) => return answer,
             Ok(Probed::Unavailable(_)) | Err(_) => {}
@@ -72,7 +75,7 @@ pub fn probe(context: &Context<'_>, object: &Obj, request: ApiCall<'_>, hooks: &
         context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
         let passed = |other: &Probed| matches!(other, Probed::Passed);
         match collection_refusal {
-            Some(failure) if others.iter().all(passed) && request == ApiCall::Sweep => Probed::Refused(failure),
+            Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
             Some(failure) if others.iter().all(passed) => {
                 Probed::Unavailable(Unread::Refused(object.resource.clone()).because(Reason::Failed(failure)).into())
@@ -101,7 +104,7 @@ fn send(context: &Context<'_>, probe: &Probe) -> Probed {
     match context.view.probe(probe) {
         Ok(Ok(())) => Probed::Passed,
         Ok(Err(failure)) => match failure.status {
-            _ if super::names_a_hook(&failure) || failure.is_conversion() => Probed::Refused(failure),
+            _ if !matches!(Refusal::of(&failure), Refusal::Other) => Probed::Refused(failure),
             // It changed or went in the meantime.
             Some(404 | 409) if probe.name.is_some() => Probed::Passed,
             Some(400 | 403 | 413 | 422) if !failure.is_forbidden() => Probed::Refused(failure),
@@ -111,15 +114,15 @@ fn send(context: &Context<'_>, probe: &Probe) -> Probed {
     }
 }
 
-fn attempt(object: &Obj, request: ApiCall<'_>) -> Attempt {
-    match request {
-        ApiCall::Delete | ApiCall::UsersDelete | ApiCall::Sweep => Attempt::Delete,
+fn attempt(Blocked { call, object, finalizer }: &Blocked) -> Attempt {
+    match (call, finalizer) {
+        (Call::Delete | Call::DeleteCollection, _) => Attempt::Delete,
         // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
-        ApiCall::Update(Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
+        (Call::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
             Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
         }
-        ApiCall::Update(_) => Attempt::Touch,
-        ApiCall::Status => Attempt::Status,
-        ApiCall::Finalize => Attempt::Finalize,
+        (Call::Update, _) => Attempt::Touch,
+        (Call::UpdateStatus, _) => Attempt::Status,
+        (Call::Finalize, _) => Attempt::Finalize,
     }
 }

@@ -3,12 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use k8s_openapi::api::core::v1::ObjectReference;
 
-use super::controller;
 use crate::api::{Fields, Json, Obj, Type, pod};
-use crate::causes::{Cause, Code, Level, Remedy};
-use crate::change::{Change, Command, Policy};
-use crate::model::{Hold, Link, Rule, Simulation, VerdictBuilder};
+use crate::causes::Code;
+use crate::model::{Hold, Rule, Simulation};
 use crate::snapshot::{Filter, Listing, Seen};
 
 pub const FIELDS: &[Fields] = &[
@@ -59,39 +58,8 @@ pub const ATTRIBUTES_CLASS: &str = "kubernetes.io/vac-protection";
 pub const RESOURCE_CLAIM: &str = "resource.kubernetes.io/delete-protection";
 pub const SERVICE_CIDR: &str = "networking.k8s.io/service-cidr-finalizer";
 
-pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
-    let (simulation, object) = (verdict.simulation, verdict.object());
-    let Some(users) = verdict.seen(users(simulation, object, finalizer)) else { return };
-    // A snapshot or a clone in the making ends by itself.
-    let passes = finalizer.ends_with("as-source-protection") || finalizer.ends_with("cloning-protection");
-    verdict.doubt(users.unseen);
-    for user in &users.items {
-        let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
-        match leaving {
-            Some(through) => verdict.wait(user, Link::User, through),
-            None if passes && !simulation.context.is_overdue(object) && user.body().at("/status/error").is_null() => {}
-            None => verdict.blame(in_use(object, finalizer, user)),
-        }
-    }
-}
-
-fn in_use(object: &Obj, finalizer: &str, user: &Obj) -> Cause {
-    let cause = Cause::new(Code::InUse, user, format!("{user} still uses it")).on_finalizer(finalizer);
-    let cause = if user.is(Type::POD) && pod::is_finished(user) {
-        let delete = vec![Change::Delete(Policy::Background).to(user)];
-        cause
-            .because("the Pod has finished, but counts for as long as it exists")
-            .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"))
-    } else {
-        cause.because(format!("{finalizer} is doing its job: nobody is deleting {user}")).remedy(Remedy::manual(
-            format!("delete {user} if it is no longer needed, or make it use another"),
-            Command::on("delete", user, &[]),
-        ))
-    };
-    cause.remedy(controller::strip(object, finalizer, Level::Override))
-}
-
-fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
+/// Mirrors each protection controller's `isBeingUsed`, and `canDeleteCIDR`.
+pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
     let view = simulation.context.view;
     let those = |kind, namespace, uses: &dyn Fn(&Obj) -> bool| {
         let mut listing = view.list(kind, namespace, Filter::All);
@@ -112,7 +80,7 @@ fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Lis
             && (finalizer == VOLUME || finalizer.starts_with("external-") || finalizer.ends_with("pv-controller")) =>
         {
             let volume = view.whole(object)?;
-            let mut users = referent(simulation, Type::CLAIM, volume.body().at("/spec/claimRef"))?;
+            let mut users = referent(simulation, Type::CLAIM, &volume.body().typed("/spec/claimRef"))?;
             users.items.retain(|_| volume.body().text("/status/phase") == "Bound");
             if finalizer.starts_with("external-attacher/") {
                 let detaching = |attachment: &Obj| {
@@ -144,7 +112,7 @@ fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Lis
         "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection"
         | "provisioner.storage.kubernetes.io/cloning-protection" => those(Type::CLAIM, here, &filled_from_it),
         "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection" => {
-            referent(simulation, Type::SNAPSHOT, view.whole(object)?.body().at("/spec/volumeSnapshotRef"))?
+            referent(simulation, Type::SNAPSHOT, &view.whole(object)?.body().typed("/spec/volumeSnapshotRef"))?
         }
         "gateway-exists-finalizer.gateway.networking.k8s.io" => {
             those(Type::GATEWAY, None, &|gateway| names_it(gateway, "/spec/gatewayClassName"))
@@ -164,15 +132,14 @@ fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
     let stop = Rule::Release(Hold::Containers).on(pod);
     !simulation.is_deleting(pod)
         || (simulation.holds(pod).contains(&Hold::Containers)
-            && simulation.judge(&stop).causes.iter().any(|cause| cause.code != Code::GracePeriodRunning))
+            && simulation.judge(&stop).causes.iter().any(|cause| cause.code() != Code::GracePeriodRunning))
 }
 
 /// What a reference with a namespace, a name and perhaps a UID points to.
-fn referent(simulation: &Simulation<'_>, kind: Type, reference: &serde_json::Value) -> Seen<Listing> {
-    let Some(name) = reference.some_text("/name") else { return Ok(Listing::default()) };
-    let found = simulation.context.view.get(kind, reference.some_text("/namespace"), name)?;
-    let items =
-        found.filter(|found| reference.some_text("/uid").is_none_or(|uid| found.uid == uid)).into_iter().collect();
+fn referent(simulation: &Simulation<'_>, kind: Type, reference: &ObjectReference) -> Seen<Listing> {
+    let Some(name) = &reference.name else { return Ok(Listing::default()) };
+    let found = simulation.context.view.get(kind, reference.namespace.as_deref(), name)?;
+    let items = found.filter(|found| reference.uid.as_ref().is_none_or(|uid| found.uid == uid)).into_iter().collect();
     Ok(Listing { items, unseen: None })
 }
 
@@ -197,7 +164,7 @@ fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> 
                 .iter()
                 .any(|other| other != range && !simulation.is_deleting(other) && covers(other, address))
         {
-            match referent(simulation, Type::SERVICE, record.body().at("/spec/parentRef")) {
+            match referent(simulation, Type::SERVICE, &record.body().typed("/spec/parentRef")) {
                 Ok(service) => users.items.extend(service.items),
                 Err(unseen) => users.unseen = Some(unseen),
             }

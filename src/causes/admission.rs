@@ -1,0 +1,152 @@
+//! Requests that a deletion needs, and that a webhook, a policy or the API server does not let through.
+
+use std::fmt;
+
+use crate::api::{Name, Obj, Type};
+use crate::causes::{Code, DeadBackend, Explanation, Fault, Level, Remedy};
+use crate::change::{Action, Change, Command};
+use crate::snapshot::Failure;
+use crate::text::{clip, some_of};
+
+/// A write to the API server, as admission sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    Delete,
+    DeleteCollection,
+    Update,
+    UpdateStatus,
+    Finalize,
+}
+
+impl Call {
+    pub fn is_delete(self) -> bool {
+        matches!(self, Self::Delete | Self::DeleteCollection)
+    }
+
+    pub fn subresource(self) -> &'static str {
+        match self {
+            Self::UpdateStatus => "status",
+            Self::Finalize => "finalize",
+            Self::Delete | Self::DeleteCollection | Self::Update => "",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Blocked {
+    pub call: Call,
+    pub object: Obj,
+    /// The finalizer that an update removes.
+    pub finalizer: Option<Name>,
+}
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let object = &self.object;
+        match (self.call, &self.finalizer) {
+            (Call::Delete | Call::DeleteCollection, _) => write!(f, "the delete of {object}"),
+            (Call::Update, Some(finalizer)) => write!(f, "the update that removes {finalizer} from {object}"),
+            (Call::Update, None) => write!(f, "the update of the ownerReferences of {object}"),
+            (Call::UpdateStatus | Call::Finalize, _) => write!(f, "the update of {object}/{}", self.call.subresource()),
+        }
+    }
+}
+
+/// At a webhook configuration or a policy; for `Obstacle::Server`, at the object itself.
+pub struct AdmissionFault {
+    pub obstacle: Obstacle,
+    /// `None` in an audit, where no one request is at stake.
+    pub blocked: Option<Blocked>,
+    pub signs: Vec<Sign>,
+}
+
+pub enum Obstacle {
+    /// `bypass` has the writes that get the request made again, if the webhook may be bypassed.
+    Unreachable {
+        webhook: Name,
+        backend: Option<DeadBackend>,
+        bypass: Option<Vec<Action>>,
+    },
+    /// A live webhook or a policy.
+    Denial(Name),
+    Server,
+}
+
+/// How the obstacle is known.
+pub enum Sign {
+    DryRun(Failure),
+    Spoils,
+    NamedInMessage,
+    NamespaceReports(String),
+    DependsOnCaller,
+    PassesAsCaller,
+    RulesMatch,
+    Guards(Vec<String>),
+}
+
+impl Sign {
+    fn describe(&self) -> String {
+        match self {
+            Self::DryRun(failure) => format!("a dry run says: {failure}"),
+            Self::Spoils => "it changes the object into one that is not valid".into(),
+            Self::NamedInMessage => {
+                "the configurations could not be read, so it goes by the name in that message".into()
+            }
+            Self::NamespaceReports(denial) => format!("the namespace reports: {}", clip(denial, 300)),
+            Self::DependsOnCaller => "its rules depend on who asks".into(),
+            Self::PassesAsCaller => "a dry run passes, but that is made as you".into(),
+            Self::RulesMatch => "its rules match that request; no dry run could confirm it".into(),
+            Self::Guards(types) => format!("it stands in the way of deleting or releasing: {}", some_of(types, 4)),
+        }
+    }
+}
+
+impl Fault for AdmissionFault {
+    fn code(&self) -> Code {
+        match self.obstacle {
+            Obstacle::Unreachable { .. } => Code::WebhookUnreachable,
+            Obstacle::Denial(_) => Code::AdmissionDenied,
+            Obstacle::Server => Code::UpdateRejected,
+        }
+    }
+
+    fn subject(&self, _: &Obj) -> Name {
+        match &self.obstacle {
+            Obstacle::Unreachable { webhook: name, .. } | Obstacle::Denial(name) => name.clone(),
+            Obstacle::Server => Name::default(),
+        }
+    }
+
+    fn explain(&self, object: &Obj) -> Explanation {
+        let look = |advice| Remedy::manual(advice, Command::on("describe", object, &[]));
+        let blocked = |verb: &str| self.blocked.as_ref().map(|blocked| format!("it {verb} {blocked}"));
+        let explanation = match &self.obstacle {
+            Obstacle::Unreachable { webhook, backend, bypass } => {
+                let bypass = bypass.as_ref().zip(self.blocked.as_ref()).map(|(wake, blocked)| {
+                    let change = Change::Bypass { webhook: webhook.clone(), uids: vec![blocked.object.uid.clone()] };
+                    let summary = "let only the objects being deleted past it, and restore it afterwards";
+                    Remedy::new(Level::Force, summary, vec![change.to(object)])
+                        .waking(wake)
+                        .losing("the webhook's check of those objects")
+                });
+                Explanation::new(format!("the webhook {webhook} does not answer, and requests fail without it"))
+                    .because_of(backend.as_ref().map(ToString::to_string))
+                    .because_of(blocked("stands in the way of"))
+                    .remedy(bypass)
+                    .remedy(look(
+                        "repair its backend, or delete the configuration if it is left over from an uninstall",
+                    ))
+            }
+            Obstacle::Denial(name) => {
+                let kind = if object.is_any(&Type::WEBHOOKS) { "webhook" } else { "policy" };
+                Explanation::new(format!("the {kind} {name} refuses a request that the deletion needs"))
+                    .because_of(blocked("refuses"))
+                    .remedy(look("that is somebody's decision: meet its demand, or ask its owner"))
+            }
+            Obstacle::Server => Explanation::new("the API server refuses a request that the deletion needs")
+                .because_of(blocked("refuses"))
+                .remedy(Remedy::manual("mend what the server objects to", Command::on("edit", object, &[]))),
+        };
+        explanation.because_of(self.signs.iter().map(Sign::describe))
+    }
+}

@@ -1,0 +1,228 @@
+//! A finalizer whose controller does not let go.
+
+use crate::api::{Name, Obj, Time};
+use crate::attribution::health::Down;
+use crate::attribution::{Candidate, lease};
+use crate::catalogue;
+use crate::causes::{Code, Explanation, Fault, Level, Remedy};
+use crate::change::{Change, Command};
+use crate::text::some_of;
+
+/// At the held object.
+pub struct ControllerFault {
+    pub finalizer: Name,
+    pub ailment: Ailment,
+    /// The workloads that fit equally well, the chosen one first.
+    pub candidates: Vec<Candidate>,
+    /// What attribution saw that is not about any one candidate.
+    pub background: Vec<String>,
+}
+
+#[derive(strum::IntoStaticStr)]
+pub enum Ailment {
+    Missing { looks_like_lock: bool },
+    GoesWithDeletion { looks_like_lock: bool },
+    Unserved(Unserved),
+    Down { down: Down, may_scale_up: bool },
+    LapsedLease(Obj, Time),
+    Forbidden(LostRight),
+    Paused(Pause),
+    Lacks { kind: Name, name: String, namespace: String, field: String, goes_with_it: bool },
+    NotFinishing,
+    Unknown(String),
+}
+
+/// Why, by Kubernetes' own rules, nobody removes one of its finalizers.
+pub enum Unserved {
+    OtherKind,
+    NotAJobsPod,
+}
+
+pub enum LostRight {
+    NoBinding,
+    GoesWithDeletion,
+}
+
+pub enum Pause {
+    Annotation(String),
+    Label(String),
+    Spec(&'static str),
+}
+
+impl ControllerFault {
+    pub fn workloads(&self) -> Vec<Obj> {
+        self.candidates.iter().map(|candidate| candidate.workload.clone()).collect()
+    }
+
+    pub fn knows_the_controller(&self) -> bool {
+        matches!(self.candidates.as_slice(), [only] if only.certain)
+    }
+
+    fn identification(&self) -> Vec<String> {
+        let Some((chosen, others)) = self.candidates.split_first() else { return Vec::new() };
+        let verb = if self.knows_the_controller() { "is" } else { "is probably" };
+        let mut lines = vec![format!("{} {verb} that controller: {}", chosen.workload, chosen.evidence.join("; "))];
+        if !others.is_empty() {
+            lines.push(format!("{} fits as well", some_of(others.iter().map(|other| &other.workload), 3)));
+        }
+        lines
+    }
+
+    fn of_ailment(&self, held: &Obj) -> Explanation {
+        let (finalizer, chosen) = (&self.finalizer, self.candidates.first());
+        let controller = |state: &str| Explanation::new(format!("the controller for {finalizer} {state}"));
+        let on_workload = |advice, verb, rest: &[&str]| {
+            chosen.map(|chosen| Remedy::manual(advice, Command::on(verb, &chosen.workload, rest)))
+        };
+        let missing = |start: &str, is_lock: bool| {
+            Explanation::new(format!("{start} the finalizer {finalizer}"))
+                .because_of(is_lock.then_some("it looks like a deliberate lock against deletion"))
+                .remedy(strip(held, finalizer, if is_lock { Level::Override } else { Level::Force }))
+        };
+        match &self.ailment {
+            Ailment::Missing { looks_like_lock } => missing("nothing in the cluster serves", *looks_like_lock),
+            Ailment::GoesWithDeletion { looks_like_lock } => {
+                missing("the deletion takes away the controller that removes", *looks_like_lock)
+            }
+            Ailment::Unserved(why) => Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
+                .because(match why {
+                    Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
+                    Unserved::NotAJobsPod => "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
+                })
+                .remedy(strip(held, finalizer, Level::Force)),
+            Ailment::Down { down, may_scale_up } => {
+                let scale_up = chosen.filter(|_| *may_scale_up).map(|chosen| {
+                    Remedy::new(
+                        Level::Force,
+                        "scale it up, and let it clean up",
+                        vec![Change::ScaleUp.to(&chosen.workload)],
+                    )
+                });
+                controller(&down.state).because_of(&down.evidence).remedy(
+                    scale_up.or_else(|| on_workload("get it running again, and it will clean up", "describe", &[])),
+                )
+            }
+            Ailment::LapsedLease(lapsed, now) => controller("has stopped renewing its Lease")
+                .because(lease::describe(lapsed, *now))
+                .remedy(Remedy::advice(
+                    "it may run in the control plane, out of sight: restart it, or ask whoever runs the cluster",
+                )),
+            Ailment::Forbidden(lost) => {
+                let explanation = controller("runs, but has lost the right to remove it");
+                let Some(Candidate { workload, account, .. }) = chosen else { return explanation };
+                let home = workload.namespace().unwrap_or_default();
+                let flags = [
+                    format!("--namespace={}", held.namespace().unwrap_or(home)),
+                    format!("--as=system:serviceaccount:{home}:{account}"),
+                ];
+                let check = Command::kubectl(["auth", "can-i", "--list", &flags[0], &flags[1]]);
+                explanation
+                    .because(match lost {
+                        LostRight::NoBinding => {
+                            format!(
+                                "no binding lets its ServiceAccount, {account}, update {}",
+                                held.resource.qualified()
+                            )
+                        }
+                        LostRight::GoesWithDeletion => {
+                            format!("the deletion takes away its ServiceAccount, {account}, or that account's rights")
+                        }
+                    })
+                    .remedy(Remedy::manual("restore its role and binding, and it will clean up", check))
+            }
+            Ailment::Paused(pause) => {
+                let (mark, resume) = pause.mark_and_resume(held);
+                controller(&format!("skips the object, which is paused by {mark}"))
+                    .remedy(Remedy::manual("ask why it was paused; resuming starts the clean-up", resume))
+            }
+            Ailment::Lacks { kind, name, namespace, field, goes_with_it } => {
+                let fate = if *goes_with_it { "is deleted along with it" } else { "does not exist" };
+                let advice = format!(
+                    "restore the {kind}; a terminating namespace takes no new objects, so there point the spec elsewhere"
+                );
+                controller(&format!("needs the {kind} {name}, which {fate}"))
+                    .because(format!("{field} names it, in {namespace}"))
+                    .remedy(Remedy::advice(advice))
+            }
+            Ailment::NotFinishing if chosen.is_none() => controller("is alive outside the cluster, and has not let go"),
+            Ailment::NotFinishing => controller("runs, and has not let go").remedy(on_workload(
+                "find out what it waits for",
+                "logs",
+                &["--tail=100"],
+            )),
+            Ailment::Unknown(reason) => {
+                controller("was not found, which does not show that it is gone").because(reason).remedy(Remedy::advice(
+                    "run this with wider rights, or ask whoever runs the cluster whether that controller exists",
+                ))
+            }
+        }
+    }
+}
+
+impl Pause {
+    fn mark_and_resume(&self, held: &Obj) -> (String, Command) {
+        match self {
+            Self::Annotation(key) => {
+                (format!("the annotation {key}"), Command::on("annotate", held, &[&format!("{key}-")]))
+            }
+            Self::Label(key) => (format!("the label {key}"), Command::on("label", held, &[&format!("{key}-")])),
+            Self::Spec(field) => {
+                let patch = serde_json::json!({"spec": {*field: false}}).to_string();
+                (format!("spec.{field}"), Command::on("patch", held, &["--type=merge", "-p", &patch]))
+            }
+        }
+    }
+}
+
+impl Fault for ControllerFault {
+    fn code(&self) -> Code {
+        match self.ailment {
+            Ailment::Missing { .. } | Ailment::GoesWithDeletion { .. } | Ailment::Unserved(_) => {
+                Code::ControllerMissing
+            }
+            Ailment::Down { .. } | Ailment::LapsedLease(..) => Code::ControllerDown,
+            Ailment::Forbidden(_) => Code::ControllerForbidden,
+            Ailment::Paused(_) => Code::ControllerPaused,
+            Ailment::Lacks { .. } => Code::PrerequisiteMissing,
+            Ailment::NotFinishing => Code::ControllerNotFinishing,
+            Ailment::Unknown(_) => Code::ControllerUnknown,
+        }
+    }
+
+    fn subject(&self, _: &Obj) -> Name {
+        match &self.ailment {
+            Ailment::Down { down, .. } => down.state.as_str(),
+            Ailment::Paused(Pause::Annotation(name) | Pause::Label(name)) | Ailment::Lacks { name, .. } => name,
+            Ailment::NotFinishing if self.candidates.is_empty() => "",
+            other => <&str>::from(other),
+        }
+        .into()
+    }
+
+    fn finalizer(&self) -> Option<&str> {
+        Some(&self.finalizer)
+    }
+
+    fn explain(&self, held: &Obj) -> Explanation {
+        let mut explanation = self.of_ailment(held).because_of(&self.background);
+        explanation.evidence.splice(..0, self.identification());
+        let entry = catalogue::find(&self.finalizer).filter(|_| !matches!(self.ailment, Ailment::Unserved(_)));
+        let way_out =
+            entry.and_then(|entry| Some(format!("{}'s own way out: {}", entry.project, entry.way_out.as_ref()?)));
+        explanation
+            .remedy((self.code() != Code::ControllerMissing).then(|| strip(held, &self.finalizer, Level::Override)))
+            .remedy(way_out.map(Remedy::advice))
+    }
+}
+
+/// Removing a finalizer by hand, with what that leaves behind.
+pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
+    let loss = match catalogue::find(finalizer) {
+        Some(entry) => match entry.leaked_by(held) {
+            leaks if leaks.is_empty() => entry.loses.clone(),
+            leaks => format!("{} ({})", entry.loses, some_of(leaks, 3)),
+        },
+        None => "its controller's clean-up is skipped, and whatever it made outside the cluster stays".to_owned(),
+    };
+    Remedy::new(level, "remove the finalizer", vec![Change::RemoveFinalizer(finalizer.into()).to(held)]).losing(loss)
+}

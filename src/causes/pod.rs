@@ -1,0 +1,90 @@
+//! Pods whose containers are not known to have stopped.
+
+use crate::api::pod::{self, OUT_OF_SERVICE};
+use crate::api::{Name, Obj, Span, Time};
+use crate::attribution::lease;
+use crate::causes::{Code, Explanation, Fault, Level, Remedy};
+use crate::change::{Change, Command};
+
+/// At the Pod.
+pub enum PodFault {
+    NodeSilent {
+        node: Obj,
+        silence: Silence,
+        singleton: Option<Singleton>,
+    },
+    /// With the time that is left.
+    GracePeriod(Span),
+    KubeletSlow,
+}
+
+pub enum Silence {
+    ReadyUnknown(Option<Span>),
+    LapsedLease(Obj, Time),
+    NeverReported,
+}
+
+/// Why a Pod must not run twice.
+pub enum Singleton {
+    StatefulSet,
+    Claim(String),
+}
+
+impl Fault for PodFault {
+    fn code(&self) -> Code {
+        match self {
+            Self::NodeSilent { .. } => Code::NodeUnreachable,
+            Self::GracePeriod(_) => Code::GracePeriodRunning,
+            Self::KubeletSlow => Code::KubeletNotFinishing,
+        }
+    }
+
+    fn subject(&self, pod: &Obj) -> Name {
+        pod::node(pod).filter(|_| !matches!(self, Self::GracePeriod(_))).unwrap_or_default().into()
+    }
+
+    fn explain(&self, pod: &Obj) -> Explanation {
+        match self {
+            Self::NodeSilent { node, silence, singleton } => {
+                Explanation::new(format!("{node} is silent, so no kubelet confirms that the containers have stopped"))
+                    .because(match silence {
+                        Silence::ReadyUnknown(Some(span)) => format!("its Ready condition has been Unknown for {span}"),
+                        Silence::ReadyUnknown(None) => "its Ready condition is Unknown".into(),
+                        Silence::LapsedLease(heartbeat, now) => lease::describe(heartbeat, *now),
+                        Silence::NeverReported => "it has never reported a status".into(),
+                    })
+                    .remedy(singleton.as_ref().map_or_else(|| force_delete(pod), |why| fence(node, why)))
+            }
+            Self::GracePeriod(left) => {
+                let (grace, cut) = (Span(pod::grace_seconds(pod)), Command::on("delete", pod, &["--grace-period=1"]));
+                Explanation::new("its containers still have time to stop")
+                    .because(format!(
+                        "the grace period is {grace}, with {left} left; a Pod's deletionTimestamp is that deadline"
+                    ))
+                    .remedy(Remedy::manual("wait, or cut the time short if the Pod's owner agrees", cut))
+            }
+            Self::KubeletSlow => {
+                let (node, look) = (self.subject(pod), Command::on("describe", pod, &[]));
+                Explanation::new(format!(
+                    "the kubelet on node/{node} has not stopped the containers, though their time is up"
+                ))
+                .because("a forced delete would only hide containers that still run")
+                .remedy(Remedy::manual("look at the kubelet, the container runtime and hung mounts on that node", look))
+            }
+        }
+    }
+}
+
+fn force_delete(pod: &Obj) -> Remedy {
+    Remedy::new(Level::Force, "delete the Pod without the kubelet's word", vec![Change::ForceDelete.to(pod)])
+        .losing("its containers may still be running on that machine")
+}
+
+fn fence(node: &Obj, singleton: &Singleton) -> Remedy {
+    let reason = match singleton {
+        Singleton::StatefulSet => "its StatefulSet would start a second Pod under the same identity".to_owned(),
+        Singleton::Claim(claim) => format!("it may still be writing to the claim {claim}"),
+    };
+    let taint = Command::kubectl(["taint", &node.handle(), &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute")]);
+    Remedy::manual(format!("make sure that the machine is off, as {reason}; then mark it as out of service"), taint)
+}

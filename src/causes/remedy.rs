@@ -1,0 +1,51 @@
+//! What can be done about a cause, and at which level.
+
+use crate::change::{Action, Command};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    Safe,
+    Force,
+    Override,
+    Manual,
+}
+
+#[derive(Clone, Debug)]
+pub struct Remedy {
+    pub level: Level,
+    pub summary: String,
+    pub loses: Option<String>,
+    /// What `--fix` does for it; nothing at the manual level.
+    pub actions: Vec<Action>,
+    /// Writes that do at once what a controller that is backing off would do later.
+    pub wake: Vec<Action>,
+    manual_command: Option<Command>,
+}
+
+impl Remedy {
+    pub fn new(level: Level, summary: impl Into<String>, actions: Vec<Action>) -> Self {
+        Self { level, summary: summary.into(), loses: None, actions, wake: Vec::new(), manual_command: None }
+    }
+
+    pub fn manual(summary: impl Into<String>, command: Command) -> Self {
+        Self { manual_command: Some(command), ..Self::advice(summary) }
+    }
+
+    pub fn advice(summary: impl Into<String>) -> Self {
+        Self::new(Level::Manual, summary, Vec::new())
+    }
+
+    pub fn losing(self, loss: impl Into<String>) -> Self {
+        Self { loses: Some(loss.into()), ..self }
+    }
+
+    pub fn waking(self, wake: &[Action]) -> Self {
+        Self { wake: wake.to_vec(), ..self }
+    }
+
+    pub fn command(&self) -> Option<Command> {
+        let commands = self.actions.iter().map(|action| action.meaning().edit.command(&action.object));
+        self.manual_command.clone().or_else(|| commands.collect::<Option<Vec<_>>>()?.into_iter().reduce(Command::and))
+    }
+}

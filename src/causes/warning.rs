@@ -1,0 +1,152 @@
+//! What would hang or leak without holding a target, be collected by surprise, or take long.
+
+use std::fmt;
+
+use crate::api::{Obj, OwnerRef, Span, Type};
+use crate::causes::{Cause, Code};
+use crate::text::{count, some_of};
+
+/// Warnings that are not a cause met off a target's path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Notice {
+    VolumeDestroyed,
+    SlowDeletion,
+    CollectedBySurprise,
+    BackendRemoved,
+    DeletionOrder,
+    OlderThanItsHome,
+    Leftover,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WarningCode {
+    Cause(Code),
+    Notice(Notice),
+}
+
+impl fmt::Display for WarningCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cause(code) => code.fmt(f),
+            Self::Notice(notice) => notice.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Warning {
+    pub object: Obj,
+    pub concern: Concern,
+}
+
+#[derive(Clone)]
+pub enum Concern {
+    StaysBehind(Cause),
+    NeverCollected(Cause),
+    /// The claim's volume, if it could be read.
+    VolumeDestroyed(Option<Obj>),
+    LongGracePeriod(Span),
+    /// Its owner is in another namespace.
+    GoesWith(Obj),
+    /// The garbage collector takes an owner for gone. `is_only_owner` says that it then deletes the object.
+    Misnamed {
+        reference: OwnerRef,
+        mistake: Mistake,
+        is_only_owner: bool,
+    },
+    /// The cause that a registration will be.
+    LosesBackend(Cause),
+    GoesWithOperator(Obj),
+    /// Its namespace or CRD.
+    OlderThan(Obj),
+    /// A temporary change, with the time until it expires.
+    Leftover(Span),
+    /// What a namespace that was forced away left behind.
+    Ghosts(Vec<Obj>),
+}
+
+#[derive(Clone)]
+pub enum Mistake {
+    OtherNamespace(Obj),
+    OtherObject(Obj),
+    EarlierUid,
+}
+
+impl Concern {
+    pub fn about(self, object: &Obj) -> Warning {
+        Warning { object: object.clone(), concern: self }
+    }
+}
+
+impl Warning {
+    pub fn code(&self) -> WarningCode {
+        WarningCode::Notice(match &self.concern {
+            Concern::StaysBehind(cause) | Concern::NeverCollected(cause) => return WarningCode::Cause(cause.code()),
+            Concern::Ghosts(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
+            Concern::VolumeDestroyed(_) => Notice::VolumeDestroyed,
+            Concern::LongGracePeriod(_) => Notice::SlowDeletion,
+            Concern::GoesWith(_) | Concern::Misnamed { .. } => Notice::CollectedBySurprise,
+            Concern::LosesBackend(_) => Notice::BackendRemoved,
+            Concern::GoesWithOperator(_) => Notice::DeletionOrder,
+            Concern::OlderThan(_) => Notice::OlderThanItsHome,
+            Concern::Leftover(_) => Notice::Leftover,
+        })
+    }
+
+    pub fn is(&self, notice: Notice) -> bool {
+        self.code() == WarningCode::Notice(notice)
+    }
+
+    /// Sorts them, and leaves one for each code and object.
+    pub fn tidy(warnings: &mut Vec<Self>) {
+        warnings.sort_by_cached_key(|warning| (warning.code().to_string(), warning.object.clone()));
+        warnings.dedup_by(|a, b| a.code() == b.code() && a.object == b.object);
+    }
+
+    pub fn summary(&self) -> String {
+        match &self.concern {
+            Concern::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
+            Concern::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
+            Concern::VolumeDestroyed(Some(_)) => {
+                "its volume's reclaim policy is Delete, so the data is destroyed".into()
+            }
+            Concern::VolumeDestroyed(None) => {
+                "its volume could not be read; with the usual reclaim policy, the data is destroyed".into()
+            }
+            Concern::LongGracePeriod(grace) => format!("may take its whole grace period, {grace}, to stop"),
+            Concern::GoesWith(owner) => format!("goes too: it names {owner} as its owner"),
+            Concern::Misnamed { reference: OwnerRef { kind, name, .. }, mistake, is_only_owner } => {
+                let mistake = match mistake {
+                    Mistake::OtherNamespace(owner) => format!("names {owner}, in another namespace"),
+                    Mistake::OtherObject(owner) => format!("says {kind} {name}, and that UID belongs to {owner}"),
+                    Mistake::EarlierUid => format!("has the UID of an earlier {kind} {name}"),
+                };
+                let fate = if *is_only_owner { "delete the object" } else { "drop the reference" };
+                format!("its ownerReference {mistake}, so the garbage collector will {fate}")
+            }
+            Concern::LosesBackend(cause) => format!("stays, and loses its backend; then {}", cause.explain().summary),
+            Concern::GoesWithOperator(operator) => {
+                format!("is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang")
+            }
+            Concern::OlderThan(home) => {
+                format!("is older than {home}: it was left behind when an earlier one was forced away")
+            }
+            Concern::Leftover(left) => {
+                let what = if self.object.is(Type::NAMESPACE) {
+                    "was made by a fix"
+                } else {
+                    "has a bypass that a fix put there"
+                };
+                let next = match left {
+                    Span(1..) => format!("that fix may still be running, for {left} at most"),
+                    _ => "that fix was killed; -A --fix --force undoes it".to_owned(),
+                };
+                format!("{what} for a short while; {next}")
+            }
+            Concern::Ghosts(ghosts) => {
+                format!("it was forced away, and left {} behind: {}", count(ghosts.len(), "object"), some_of(ghosts, 3))
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The few forms that a write takes, each as a request, as a command to print, and as the rights that it needs.
+
+use std::collections::HashSet;
+
+use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
+use serde_json::{Value, json};
+
+use super::{marker, merge_patch};
+use crate::api::{Json, KUBERNETES, Name, Object, Time, Type};
+use crate::change::{Command, Policy};
+
+pub enum Edit {
+    /// A JSON merge patch.
+    Patch(Value),
+    /// Takes a name off `metadata.finalizers`.
+    Unlist(Name),
+    /// Makes a name present in, or absent from, a Namespace's `spec.finalizers`.
+    Finalize(Name, bool),
+    Delete(Policy),
+    DeleteAtOnce,
+    ScaleFromZero,
+    /// Exempts these UIDs from this webhook.
+    Exempt(Name, Vec<Name>),
+    EndExemptions(Time),
+    /// A temporary Namespace.
+    Create,
+    Touch,
+}
+
+/// A request that changes one object.
+#[derive(Clone, Debug)]
+pub enum Mutation {
+    Create(Value),
+    /// A JSON merge patch, which every type takes.
+    Patch(Value),
+    PatchStatus(Value),
+    /// A PUT to a Namespace's `/finalize`, the only way to change its `spec.finalizers`.
+    Finalize(Value),
+    Delete(DeleteParams),
+    DeleteCollection,
+}
+
+/// A verb and a subresource.
+pub type Verb = (&'static str, &'static str);
+
+impl Edit {
+    /// Bound to the UID and resourceVersion of `raw`, the object as the server has it. `expiry` goes on whatever is
+    /// temporary. `None` if the object is as wanted already.
+    pub fn request(&self, object: &Object, raw: &Value, expiry: Time) -> Option<Mutation> {
+        let (uid, version) = (raw.text("/metadata/uid"), raw.text("/metadata/resourceVersion"));
+        let patch = |mut body: Value| {
+            (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) = (uid.into(), version.into());
+            Some(Mutation::Patch(body))
+        };
+        let delete = |policy: Option<Policy>, grace_period_seconds| {
+            let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) });
+            let propagation_policy = policy.map(|policy| match policy {
+                Policy::Background => PropagationPolicy::Background,
+                Policy::Foreground => PropagationPolicy::Foreground,
+                Policy::Orphan => PropagationPolicy::Orphan,
+            });
+            Some(Mutation::Delete(DeleteParams {
+                preconditions,
+                grace_period_seconds,
+                propagation_policy,
+                ..Default::default()
+            }))
+        };
+        let has = |list: &str, name: &str| raw.texts(list).any(|listed| listed == name);
+        let without = |list: &str, name: &str| raw.texts(list).filter(|listed| *listed != name).collect::<Vec<_>>();
+        match self {
+            Self::Patch(body) => patch(body.clone()),
+            Self::Unlist(name) if !has("/metadata/finalizers", name) => None,
+            Self::Unlist(name) => patch(json!({"metadata": {"finalizers": without("/metadata/finalizers", name)}})),
+            Self::Finalize(name, wanted) if !object.is(Type::NAMESPACE) || has("/spec/finalizers", name) == *wanted => {
+                None
+            }
+            Self::Finalize(name, wanted) => {
+                let (mut namespace, mut finalizers) = (raw.clone(), without("/spec/finalizers", name));
+                finalizers.extend(wanted.then_some(name.as_str()));
+                namespace["spec"] = json!({"finalizers": finalizers});
+                Some(Mutation::Finalize(namespace))
+            }
+            Self::Delete(policy) => delete(Some(*policy), None),
+            // With no policy, a foreground or orphaning delete stays what it was.
+            Self::DeleteAtOnce => delete(None, Some(0)),
+            Self::ScaleFromZero if raw.number("/spec/replicas") != Some(0) => None,
+            Self::ScaleFromZero => patch(json!({"spec": {"replicas": 1}})),
+            Self::Exempt(webhook, uids) => patch(with_conditions(raw, |entry, conditions| {
+                let bypassed: HashSet<&str> = marker::bypassed(entry).collect();
+                let new: Vec<_> = uids.iter().filter(|uid| !bypassed.contains(uid.as_str())).cloned().collect();
+                if entry.text("/name") == webhook {
+                    conditions.extend(marker::bypass_conditions(&new, expiry, conditions.len()));
+                }
+            })?),
+            Self::EndExemptions(ended) => patch(with_conditions(raw, |_, conditions| {
+                conditions.retain(|condition| marker::bypass_expiry(condition) != Some(*ended));
+            })?),
+            Self::Create => Some(Mutation::Create(json!({
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": object.name, "annotations": {marker::TEMPORARY_NAMESPACE: expiry.unix().to_string()}},
+            }))),
+            // Any edit removes a Terminating namespace that has no finalizer left, content or not.
+            Self::Touch if object.is(Type::NAMESPACE) && !has("/spec/finalizers", KUBERNETES) => None,
+            Self::Touch => patch(json!({"metadata": {"annotations": {marker::NUDGE: version}}})),
+        }
+    }
+
+    /// `None` where doing it by hand would leave something to undo.
+    pub fn command(&self, object: &Object) -> Option<Command> {
+        Some(match self {
+            Self::Patch(body) => merge_patch(object, body),
+            Self::Unlist(name) => {
+                let path = format!("/metadata/finalizers/{}", object.finalizers.iter().position(|own| own == name)?);
+                let patch = json!([{"op": "test", "path": path, "value": name}, {"op": "remove", "path": path}]);
+                Command::on("patch", object, &["--type=json", "-p", &patch.to_string()])
+            }
+            Self::Finalize(name, wanted) => {
+                let filter = format!(".spec.finalizers {}= {}", if *wanted { '+' } else { '-' }, json!([name]));
+                let path = format!("/api/v1/namespaces/{}/finalize", object.name);
+                Command::on("get", object, &["-o", "json"])
+                    .piped(Command::program(["jq", &filter]))
+                    .piped(Command::kubectl(["replace", "--raw", &path, "-f", "-"]))
+            }
+            Self::Delete(Policy::Background) => Command::on("delete", object, &["--ignore-not-found"]),
+            Self::Delete(policy) => {
+                Command::on("delete", object, &[&format!("--cascade={policy}"), "--ignore-not-found"])
+            }
+            Self::DeleteAtOnce => Command::on("delete", object, &["--force", "--grace-period=0"]),
+            Self::ScaleFromZero => Command::on("scale", object, &["--replicas=1"]),
+            Self::Exempt(..) | Self::EndExemptions(_) | Self::Create | Self::Touch => return None,
+        })
+    }
+
+    /// What the write needs, and what undoing it does.
+    pub fn rights(&self) -> &'static [Verb] {
+        match self {
+            Self::Patch(_) | Self::Unlist(_) | Self::ScaleFromZero | Self::Exempt(..) | Self::EndExemptions(_) => {
+                &[("get", ""), ("patch", "")]
+            }
+            Self::Finalize(..) => &[("get", ""), ("update", "finalize")],
+            Self::Delete(_) | Self::DeleteAtOnce => &[("get", ""), ("delete", "")],
+            Self::Create => &[("create", ""), ("get", ""), ("delete", ""), ("update", "finalize")],
+            // Without it a fix is only slower.
+            Self::Touch => &[],
+        }
+    }
+
+    /// Whether it rests on a judgement of the object, and so must not be made on another version of it.
+    pub fn is_judged(&self) -> bool {
+        !matches!(self, Self::Touch | Self::EndExemptions(_))
+    }
+}
+
+/// A patch with each webhook's `matchConditions` edited. `None` if that changes nothing.
+fn with_conditions(raw: &Value, edit: impl Fn(&Value, &mut Vec<Value>)) -> Option<Value> {
+    let edited = |entry: &Value| {
+        let mut conditions = entry.list("/matchConditions").to_vec();
+        edit(entry, &mut conditions);
+        let mut entry = entry.as_object().cloned().unwrap_or_default();
+        entry.remove("matchConditions");
+        entry.extend((!conditions.is_empty()).then(|| ("matchConditions".to_owned(), conditions.into())));
+        Value::Object(entry)
+    };
+    let webhooks: Vec<Value> = raw.list("/webhooks").iter().map(edited).collect();
+    (webhooks != raw.list("/webhooks")).then(|| json!({"webhooks": webhooks}))
+}

@@ -1,0 +1,72 @@
+//! What became of each step of a plan.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use crate::api::Obj;
+use crate::change::Command;
+use crate::plan::{Key, Plan, Step, Withheld};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Planned,
+    NeedsFlags,
+    Done,
+    Failed,
+    Skipped,
+}
+
+pub struct Entry {
+    pub step: Step,
+    pub fate: Fate,
+    pub detail: Option<String>,
+    pub reverse: Option<Command>,
+}
+
+/// All that a fix planned and did.
+#[derive(Default)]
+pub struct FixLog {
+    pub hash: String,
+    pub context: Option<String>,
+    pub server: String,
+    pub dry_run: bool,
+    /// Whether the plan was agreed to and begun.
+    pub has_run: bool,
+    pub entries: Vec<Entry>,
+    pub also_deleted: Vec<Obj>,
+    pub journal: Option<PathBuf>,
+    pub journal_holds_secrets: bool,
+    pub stopped: Option<String>,
+    places: HashMap<Key, usize>,
+}
+
+impl FixLog {
+    pub fn of(plan: &Plan) -> Self {
+        let mut log = Self { hash: plan.hash(), also_deleted: plan.also_deleted.clone(), ..Self::default() };
+        plan.taken().chain(&plan.withheld).for_each(|step| _ = log.entry(step));
+        log
+    }
+
+    /// The step's entry, which is added if it has none.
+    pub fn entry(&mut self, step: &Step) -> &mut Entry {
+        let place = *self.places.entry(step.key()).or_insert(self.entries.len());
+        if place == self.entries.len() {
+            let (fate, detail) = match step.withheld.clone() {
+                None => (Fate::Planned, None),
+                Some(Withheld::NeedsFlags(why)) => (Fate::NeedsFlags, Some(why)),
+                Some(Withheld::Refused(why)) => (Fate::Skipped, Some(why)),
+            };
+            self.entries.push(Entry { step: step.clone(), fate, detail, reverse: None });
+        }
+        &mut self.entries[place]
+    }
+
+    pub fn fate_of(&self, step: &Step) -> Option<Fate> {
+        self.places.get(&step.key()).map(|place| self.entries[*place].fate)
+    }
+
+    pub fn settle(&mut self, step: &Step, fate: Fate, detail: Option<String>) {
+        let entry = self.entry(step);
+        (entry.fate, entry.detail) = (fate, detail);
+    }
+}

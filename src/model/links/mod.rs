@@ -1,0 +1,79 @@
+//! Links: what a deletion takes along, and what it waits for. Each provider knows one way in which objects are linked.
+
+pub mod crd;
+mod namespace;
+pub mod owners;
+pub mod protection;
+
+use std::collections::HashSet;
+
+use crate::api::{Obj, Object};
+use crate::model::{Context, Rule, Simulation};
+
+/// How an object that waits is linked to the one that it waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Dependent,
+    Content,
+    PodsFirst,
+    Instance,
+    User,
+}
+
+impl Link {
+    pub fn waits_for(self) -> &'static str {
+        match self {
+            Self::Dependent => "waits for its dependents",
+            Self::Content => "waits for its content",
+            Self::PodsFirst => "waits for the Pods, which go first",
+            Self::Instance => "waits for its instances",
+            Self::User => "waits for what uses it",
+        }
+    }
+}
+
+/// One way in which deleting an object takes others along.
+struct Provider {
+    /// The objects whose deletion can take this one.
+    above: fn(&Context<'_>, &Object) -> Vec<Obj>,
+    /// The objects that this one's deletion can take, as far as they have been read.
+    below: fn(&Context<'_>, &Object) -> Vec<Obj>,
+    /// The rule that deletes this live object, if a deletion above it has reached it.
+    removal: fn(&Simulation<'_>, &Obj) -> Option<Rule>,
+}
+
+const PROVIDERS: [Provider; 3] = [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER];
+
+impl Context<'_> {
+    pub fn above(&self, object: &Object) -> Vec<Obj> {
+        PROVIDERS.iter().flat_map(|provider| (provider.above)(self, object)).collect()
+    }
+
+    /// The object, and all whose deletion can take it, the nearest first.
+    pub fn all_above(&self, object: &Obj) -> Vec<Obj> {
+        reachable(object, |object| self.above(object))
+    }
+
+    /// The object, and all that its deletion can take, the nearest first.
+    pub fn all_below(&self, object: &Obj) -> Vec<Obj> {
+        reachable(object, |object| PROVIDERS.iter().flat_map(|provider| (provider.below)(self, object)).collect())
+    }
+}
+
+impl Simulation<'_> {
+    /// What has asked a live object to go, if anything has.
+    pub fn removal_of(&self, object: &Obj) -> Option<Rule> {
+        let written =
+            self.pending_write(object).map(|write| write.rule.clone()).filter(|rule| matches!(rule, Rule::Delete(_)));
+        written.or_else(|| PROVIDERS.iter().find_map(|provider| (provider.removal)(self, object)))
+    }
+}
+
+fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
+    let (mut found, mut seen, mut place) = (vec![start.clone()], HashSet::from([start.clone()]), 0);
+    while let Some(object) = found.get(place) {
+        found.extend(next(object).into_iter().filter(|linked| seen.insert(linked.clone())));
+        place += 1;
+    }
+    found
+}
