@@ -6,39 +6,30 @@ use clap::Parser;
 use serde_json::Value;
 
 use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
-use crate::analysis::{self, Exclusions, Selection};
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
+use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
+use crate::execute::FixLog;
 use crate::files::{self, Dump};
-use crate::model::{Context, KEPT, Reach, Settings};
-use crate::plan::allowance::Allowance;
-use crate::plan::step::FixLog;
+use crate::model::KEPT;
+use crate::plan::{Fix, Plan, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Query, Read, Snapshot, Source, View};
 
 const MOST_PASSES: usize = 200;
 
 /// One pass of the program: what it would print, given what has been read so far.
 fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
-    let request = options::request(cli)?;
-    let analysis = analysis::analyse(view, &request)?;
-    if !cli.fix || !view.is_settled() {
-        return options::printer(cli).render(&analysis, None);
+    let (request, printer) = (&options::request(cli)?, options::printer(cli));
+    match &options::mode(cli, request)? {
+        Mode::Fix(allowance, _) => {
+            let (analysis, plan) = Fix { request, allowance }.first_look(view)?;
+            printer.render(&analysis, &Plan::default(), Some(&FixLog::of(&plan)))
+        }
+        Mode::Report | Mode::Wait(_) => {
+            let (analysis, order) = analyse_with_order(view, request)?;
+            printer.render(&analysis, &order, None)
+        }
     }
-    let stuck = analysis.outcomes.iter().filter(|outcome| outcome.fails());
-    let stuck: Vec<_> = stuck.map(|outcome| outcome.object.clone()).collect();
-    let allowance = Allowance {
-        force: cli.force,
-        finalizers: cli.finalizer.clone(),
-        all_finalizers: cli.all_finalizers,
-        unattended: cli.yes,
-        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_)),
-        mends_leftovers_in: request.is_overview().then(|| analysis::scope(view, &request)),
-    };
-    let context = Context::new(view, Settings { reach: Reach::Everywhere, logs: false, ..request.settings });
-    let plan = crate::plan::fix::plan(&context, &stuck, &allowance, &Exclusions::new(view, &request)?);
-    let mut log = FixLog { hash: plan.hash(), also_deleted: plan.also_deleted, ..FixLog::default() };
-    plan.steps.iter().for_each(|step| _ = log.entry(step));
-    options::printer(cli).render(&analysis, Some(&log))
 }
 
 fn parse(arguments: &str) -> anyhow::Result<Cli> {

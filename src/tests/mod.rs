@@ -12,6 +12,7 @@ mod crds;
 mod dumps;
 mod ghosts;
 mod graphs;
+mod layers;
 mod namespaces;
 mod order;
 mod owners;
