@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
+pub use self::mutation::WriteError;
 pub use self::pauses::{Pauses, deadline_in};
 pub use self::progress::Progress;
 use crate::api::Depth;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::objects::{METADATA, METADATA_LIST};
 use super::request::{Request, collection, unbuildable, with_parameter};
-use super::transport::{JSON, Retry};
+use super::transport::{Delivery, JSON, Refusal};
 use crate::api::{Json, Object};
 use crate::change::Mutation;
 use crate::snapshot::{Attempt, Failure, Probe};
@@ -19,6 +19,46 @@ const FIELD_MANAGER: &str = "kubectl-why-stuck";
 enum Mode {
     DryRun,
     Real,
+}
+
+/// A write that is not known to have been applied.
+#[derive(Debug)]
+pub struct WriteError {
+    pub failure: Failure,
+    effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Effect {
+    NotTakenUp,
+    Refused,
+    Unknown,
+}
+
+impl WriteError {
+    /// It was never sent, or the server was too busy to take it up, so the same write may succeed later.
+    ///
+    /// False for a write that the server has judged and refused.
+    pub fn surely_not_applied(&self) -> bool {
+        self.effect == Effect::NotTakenUp
+    }
+
+    /// It was sent, and the server's verdict did not come back.
+    pub fn may_have_been_applied(&self) -> bool {
+        self.effect == Effect::Unknown
+    }
+}
+
+impl From<Refusal> for WriteError {
+    fn from(Refusal { failure, delivery, .. }: Refusal) -> Self {
+        let effect = match (delivery, failure.status) {
+            (Delivery::Unsent, _) | (_, Some(429 | 503)) => Effect::NotTakenUp,
+            // A gateway or the server itself has stopped waiting for a write that goes on.
+            (_, None | Some(502 | 504)) => Effect::Unknown,
+            _ => Effect::Refused,
+        };
+        Self { failure, effect }
+    }
 }
 
 impl Mutation {
@@ -50,8 +90,10 @@ impl Mutation {
 
 impl Cluster {
     /// The one function that writes for real. A write goes out again only after a 401, on which the server does not act.
-    pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, Failure> {
-        self.send(mutation.request(object, Mode::Real)?, JSON, Retry::Never).await?.json().await
+    pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, WriteError> {
+        let request = mutation.request(object, Mode::Real);
+        let request = request.map_err(|failure| WriteError { failure, effect: Effect::Refused })?;
+        Ok(self.send_once(request, JSON).await?.json().await.map_err(Refusal::from)?)
     }
 
     /// The one function that sends dry runs. The caller has made sure that the type's server honours them.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER};
-use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use tower::BoxError;
 
-use super::connect::Connection;
+use super::connect::{Connection, SendError};
 use super::request::{Request, unbuildable};
 use super::{Cluster, Progress};
 use crate::api::{Json, Time};
@@ -25,7 +25,11 @@ const READ_PATIENCE: Duration = Duration::from_secs(15);
 const WRITE_PATIENCE: Duration = Duration::from_secs(35);
 /// How long an answer that keeps arriving may take.
 const LONGEST_ANSWER: Duration = Duration::from_secs(300);
-const MOST_RETRIES: u32 = 3;
+/// As in client-go's `Request.maxRetries`.
+const MOST_RETRIES: u32 = 10;
+const LONGEST_RETRYING: Duration = Duration::from_secs(30);
+/// Where the server names no pause, each is this much longer than the last.
+const PAUSE_STEP: Duration = Duration::from_millis(50);
 const LARGEST_BUFFERED_BODY: usize = 1 << 30;
 const LARGEST_ERROR_BODY: usize = 1 << 20;
 
@@ -51,13 +55,6 @@ fn cause(error: kube::Error) -> BoxError {
         kube::Error::Service(cause) => cause,
         other => other.into(),
     }
-}
-
-/// Whether a request is sent again after a failure that may pass.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Retry {
-    Allowed,
-    Never,
 }
 
 #[derive(Clone, Copy)]
@@ -117,15 +114,52 @@ pub fn garbled() -> Failure {
     Failure::new("the answer is not what a Kubernetes API server sends")
 }
 
-/// A refusal, with the Status that came with it.
+/// A request that did not succeed.
 pub struct Refusal {
     pub failure: Failure,
+    /// The Status that came with it, if any.
     pub status: Value,
+    pub delivery: Delivery,
+}
+
+/// How far a request got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// No connection could be made, or no credentials obtained.
+    Unsent,
+    /// The connection closed before the answer began.
+    Lost,
+    /// The answer is late, or cannot be read.
+    Unanswered,
+    Answered {
+        retry_after: Option<Duration>,
+    },
+}
+
+impl Refusal {
+    fn of_sending(error: kube::Error) -> Self {
+        let cause = cause(error);
+        let was_under_way = cause.downcast_ref::<SendError>().is_none_or(|error| error.was_under_way);
+        let delivery = if was_under_way { Delivery::Lost } else { Delivery::Unsent };
+        Self { delivery, ..Failure::new(cause.to_string()).into() }
+    }
+
+    /// `None` if asking again would not help. Mirrors client-go's `withRetry.IsNextRetry` and `checkWait`.
+    fn pause_before(&self, retry: u32) -> Option<Duration> {
+        match (self.delivery, self.failure.status) {
+            // A cache that a conversion webhook keeps from filling answers 429 for good.
+            _ if self.failure.is_conversion() => None,
+            (Delivery::Lost, _) => Some(PAUSE_STEP * retry),
+            (Delivery::Answered { retry_after }, Some(429)) => retry_after.or(Some(PAUSE_STEP * retry)),
+            (Delivery::Answered { retry_after }, Some(500..)) => retry_after,
+            _ => None,
+        }
+    }
 }
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
-        Self { failure, status: Value::Null }
+        Self { failure, status: Value::Null, delivery: Delivery::Unanswered }
     }
 }
 
@@ -136,49 +170,55 @@ impl From<Refusal> for Failure {
 }
 
 impl Cluster {
-    /// For a request that changes nothing.
+    /// For a request that changes nothing, and so may be sent again.
     pub(super) async fn read(&self, request: Request, accept: &str) -> Result<Reply, Refusal> {
-        self.send(request, accept, Retry::Allowed).await
+        let deadline = self.deadline_for(&request);
+        let last_try = deadline.end.min(Instant::now() + LONGEST_RETRYING);
+        let mut retries = 1..=MOST_RETRIES;
+        loop {
+            let refusal = match self.exchange(request.clone(), accept, deadline).await {
+                Ok(reply) => return Ok(reply),
+                Err(refusal) => refusal,
+            };
+            match retries.next().and_then(|retry| refusal.pause_before(retry)) {
+                Some(pause) if Instant::now() + pause < last_try => tokio::time::sleep(pause).await,
+                _ => return Err(refusal),
+            }
+        }
+    }
+
+    pub(super) async fn send_once(&self, request: Request, accept: &str) -> Result<Reply, Refusal> {
+        let deadline = self.deadline_for(&request);
+        self.exchange(request, accept, deadline).await
+    }
+
+    fn deadline_for(&self, request: &Request) -> Deadline {
+        let patience = if request.method() == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
+        let limit = self.request_timeout.map(|limit| limit.min(Duration::from_secs(86_400)));
+        Deadline { patience: limit.unwrap_or(patience), end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER) }
     }
 
     /// Goes through `Client::send`, since kube's other calls lose the HTTP status and the `Date`, and buffer the body.
-    pub(super) async fn send(&self, mut request: Request, accept: &str, retry: Retry) -> Result<Reply, Refusal> {
+    async fn exchange(&self, mut request: Request, accept: &str, deadline: Deadline) -> Result<Reply, Refusal> {
         request.headers_mut().insert(ACCEPT, accept.parse().map_err(unbuildable)?);
-        let patience = if request.method() == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
-        let limit = self.request_timeout.map(|limit| limit.min(Duration::from_secs(86_400)));
-        let deadline =
-            Deadline { patience: limit.unwrap_or(patience), end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER) };
-        let mut retries = 0;
-        loop {
-            let response = deadline.bound(self.client.send(request.clone().map(Body::from))).await?;
-            let (head, body) = response.map_err(|error| Failure::new(cause(error).to_string()))?.into_parts();
-            let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(DATE)).ok();
-            let date = date.map(|date| Time::from_unix(date.as_second()));
-            let reply = Reply { content_type: header(CONTENT_TYPE).to_owned(), date, body, deadline };
-            if head.status.is_success() {
-                return Ok(reply);
-            }
-            let pause = Duration::from_secs(header(RETRY_AFTER).parse::<u16>().unwrap_or(1).into());
-            let has_time = pause < deadline.patience && Instant::now() + pause < deadline.end;
-            if head.status == StatusCode::TOO_MANY_REQUESTS
-                && retry == Retry::Allowed
-                && retries < MOST_RETRIES
-                && has_time
-            {
-                retries += 1;
-                tokio::time::sleep(pause).await;
-                continue;
-            }
-            let body = reply.up_to(LARGEST_ERROR_BODY).await.unwrap_or_default();
-            let status = serde_json::from_slice::<Value>(&body)
-                .ok()
-                .filter(|status| status.text("/kind") == "Status")
-                .unwrap_or_default();
-            let message = status
-                .some_text("/message")
-                .map_or_else(|| format!("the server answered {}", head.status), str::to_owned);
-            return Err(Refusal { failure: Failure { status: Some(head.status.as_u16()), message }, status });
+        let response = deadline.bound(self.client.send(request.map(Body::from))).await?;
+        let (head, body) = response.map_err(Refusal::of_sending)?.into_parts();
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(DATE)).ok();
+        let date = date.map(|date| Time::from_unix(date.as_second()));
+        let reply = Reply { content_type: header(CONTENT_TYPE).to_owned(), date, body, deadline };
+        if head.status.is_success() {
+            return Ok(reply);
         }
+        let body = reply.up_to(LARGEST_ERROR_BODY).await.unwrap_or_default();
+        let status = serde_json::from_slice::<Value>(&body)
+            .ok()
+            .filter(|status| status.text("/kind") == "Status")
+            .unwrap_or_default();
+        let message =
+            status.some_text("/message").map_or_else(|| format!("the server answered {}", head.status), str::to_owned);
+        let retry_after = header(RETRY_AFTER).parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
+        let failure = Failure { status: Some(head.status.as_u16()), message };
+        Err(Refusal { failure, status, delivery: Delivery::Answered { retry_after } })
     }
 }

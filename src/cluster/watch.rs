@@ -13,7 +13,7 @@ use kube::core::{PartialObjectMeta, WatchEvent};
 use super::Cluster;
 use super::objects::METADATA_LIST;
 use super::request::{collection, field_selector, unbuildable};
-use super::transport::{Retry, garbled};
+use super::transport::garbled;
 use crate::api::{Discovery, Json, Name, Obj, Object, Resource};
 use crate::snapshot::Failure;
 
@@ -62,7 +62,7 @@ impl Cluster {
     pub(super) async fn current_version(&self, scope: &Scope) -> Result<String, Failure> {
         let params = ListParams { field_selector: scope.field_selector(), ..ListParams::default().limit(1) };
         let request = collection(&scope.resource, scope.namespace.as_deref())?.list(&params).map_err(unbuildable)?;
-        let read = async { self.send(request, METADATA_LIST, Retry::Never).await?.json().await };
+        let read = async { self.send_once(request, METADATA_LIST).await?.json().await };
         let list = tokio::time::timeout(PATIENCE, read).await.map_err(|_| Failure::new("no answer"))??;
         list.some_text("/metadata/resourceVersion").map(str::to_owned).ok_or_else(garbled)
     }

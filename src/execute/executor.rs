@@ -245,7 +245,7 @@ impl<'a> Executor<'a> {
 
     fn record(&mut self, step: &Step, written: Written) {
         let tries = self.attempts.entry(step.key()).or_default();
-        *tries += 1;
+        *tries += usize::from(!matches!(written, Written::Postponed(_)));
         let was_done = self.log.fate_of(step) == Some(Fate::Done);
         match written {
             Written::Done { reverse } => {
@@ -253,7 +253,8 @@ impl<'a> Executor<'a> {
                 let entry = self.log.entry(step);
                 entry.reverse = entry.reverse.take().or(reverse);
             }
-            Written::Needless | Written::Conflict(_) if was_done => {}
+            Written::Needless | Written::Conflict(_) | Written::Postponed(_) if was_done => {}
+            Written::Postponed(why) => self.log.settle(step, Fate::Planned, Some(why)),
             Written::Needless => self.log.settle(step, Fate::Skipped, Some("it was no longer needed".to_owned())),
             Written::Conflict(why) if *tries < MOST_ATTEMPTS => self.log.settle(step, Fate::Planned, Some(why)),
             Written::Conflict(why) | Written::Failed(why) => {

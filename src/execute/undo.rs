@@ -78,7 +78,7 @@ impl Undoer<'_> {
         match self.writer.write(&step).await {
             Written::Done { .. } => (Fate::Done, None),
             Written::Needless => (Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
-            Written::Conflict(why) | Written::Failed(why) => {
+            Written::Conflict(why) | Written::Postponed(why) | Written::Failed(why) => {
                 (Fate::Failed, Some(format!("{why}; a later --fix --force undoes it")))
             }
         }

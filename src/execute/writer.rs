@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::journal::Journal;
 use crate::api::{Json, Name, Time};
 use crate::change::{Change, Command, marker};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, WriteError};
 use crate::plan::{Role, Step};
 
 pub enum Written {
@@ -18,6 +18,8 @@ pub enum Written {
     Needless,
     /// The server did not apply it, and a fresh look may show that it still should.
     Conflict(String),
+    /// The server was away or busy. It may be tried again, after a fresh look, for as long as there is time.
+    Postponed(String),
     Failed(String),
 }
 
@@ -51,7 +53,7 @@ impl<'c> Writer<'c> {
         };
         let answer = self.cluster.commit(object, &mutation).await;
         let mut journal = self.journal.borrow_mut();
-        journal.after(number, answer.as_ref().err().map(|failure| failure.message.as_str()));
+        journal.after(number, answer.as_ref().err().map(|error| error.failure.message.as_str()));
         match answer {
             Ok(after) if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) => {
                 Written::Failed("the server dropped the matchConditions, as those before Kubernetes 1.28 do".to_owned())
@@ -61,19 +63,19 @@ impl<'c> Writer<'c> {
                 self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
                 Written::Done { reverse: meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path)) }
             }
+            Err(error) if error.surely_not_applied() => Written::Postponed(error.failure.to_string()),
+            Err(error) if error.may_have_been_applied() => {
+                Written::Failed(format!("{}; it may or may not have been applied", error.failure))
+            }
             // A bypass or a new CRD setting takes a moment to reach every API server.
-            Err(failure)
-                if failure.status == Some(409)
+            Err(WriteError { failure, .. })
+                if matches!(failure.status, Some(404 | 409))
                     || failure.is_conversion()
                     || failure.message.contains("failed calling webhook") =>
             {
                 Written::Conflict(failure.to_string())
             }
-            Err(failure) if failure.status == Some(404) => Written::Conflict(failure.to_string()),
-            Err(failure) if failure.status.is_none() => {
-                Written::Failed(format!("{failure}; it may or may not have been applied"))
-            }
-            Err(failure) => Written::Failed(failure.message),
+            Err(error) => Written::Failed(error.failure.message),
         }
     }
 
@@ -82,12 +84,10 @@ impl<'c> Writer<'c> {
         if step.action.change == Change::CreateNamespace {
             return Ok(Value::Null);
         }
-        let raw = self.cluster.raw(object).await.map_err(|failure| {
-            if failure.is_conversion() {
-                Written::Conflict(failure.to_string())
-            } else {
-                Written::Failed(failure.message)
-            }
+        let raw = self.cluster.raw(object).await.map_err(|failure| match failure.status {
+            _ if failure.is_conversion() => Written::Conflict(failure.to_string()),
+            None | Some(429 | 500..) => Written::Postponed(failure.to_string()),
+            _ => Written::Failed(failure.message),
         })?;
         let raw = raw.filter(|raw| raw.text("/metadata/uid") == object.uid).ok_or(Written::Needless)?;
         let version = raw.text("/metadata/resourceVersion");

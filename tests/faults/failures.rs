@@ -65,6 +65,7 @@ faults! {
     a_forbidden_type: "", forbidden;
     an_internal_error: "", |_| Reply::status(500, "InternalError", "etcdserver: leader changed");
     an_unavailable_server: "", |_| Reply::of(503, "text/plain", "service unavailable");
+    a_server_that_always_asks_for_another_try: "", |_| Reply::of(503, "text/plain", "").with_header("retry-after", "0");
     throttling_that_never_ends: "", |_| Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "0");
     throttling_for_an_hour: "", |_| Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "3600");
     no_answer: SHORT_DEADLINE, |_| Reply::Silence;
@@ -161,17 +162,6 @@ fn credentials_that_expire_midway_end_the_run() {
         if has_expired { Reply::status(401, "Unauthorized", "Unauthorized") } else { exchange.pass() }
     });
     assert_eq!(run.exits(2).mentions("log in again").stdout, "");
-}
-
-#[test]
-fn throttling_that_passes_is_waited_out() {
-    let throttled = AtomicBool::new(false);
-    assert_unharmed(scene().ask(STUCK, move |exchange| {
-        if exchange.is_list_of("databases") && !throttled.swap(true, SeqCst) {
-            return Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "1");
-        }
-        exchange.pass()
-    }));
 }
 
 #[test]

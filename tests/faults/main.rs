@@ -11,5 +11,7 @@ mod failures;
 mod hostile_text;
 mod proxy;
 mod quirks;
+mod retries;
 mod scene;
 mod waiting;
+mod writes;

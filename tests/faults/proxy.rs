@@ -91,6 +91,10 @@ impl Exchange {
         self.request.method() == "GET" && self.path().rsplit('/').next() == Some(plural)
     }
 
+    pub fn is_write(&self) -> bool {
+        self.request.method() != "GET" && self.parameter("dryRun").is_none() && !self.path().ends_with("reviews")
+    }
+
     pub fn is_watch(&self) -> bool {
         self.parameter("watch").is_some()
     }

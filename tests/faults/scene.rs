@@ -73,6 +73,15 @@ pub fn create_abandoned(api: &Api, object: Value) -> Value {
     api.as_manager("departed-operator").create(&with(object, json!({"metadata": {"finalizers": [ABANDONED]}})))
 }
 
+/// `cm/held` in a new namespace, deleted and held by `ABANDONED`.
+pub fn held_in(namespace: &str) -> Value {
+    let api = scene().plane.api();
+    api.create_namespace(namespace);
+    let held = create_abandoned(&api, config_map(namespace, "held"));
+    api.delete(&held, Cascade::Background);
+    held
+}
+
 /// Asserts the diagnosis that `STUCK` gets from a sound server.
 #[track_caller]
 pub fn assert_unharmed(run: Run) {

@@ -9,15 +9,6 @@ use crate::proxy::{Exchange, Reply};
 use crate::scene::*;
 use crate::support::*;
 
-/// A ConfigMap that goes when it is released.
-fn held_in(namespace: &str) -> Value {
-    let api = scene().plane.api();
-    api.create_namespace(namespace);
-    let held = create_abandoned(&api, config_map(namespace, "held"));
-    api.delete(&held, Cascade::Background);
-    held
-}
-
 fn release(held: &Value) {
     scene().plane.api().release(held, ABANDONED);
 }

@@ -10,7 +10,11 @@ use super::address::Address;
 
 /// A request got no HTTP response.
 #[derive(Clone, Debug)]
-pub struct SendError(String);
+pub struct SendError {
+    message: String,
+    /// Whether the connection was lost after the request had set out. Otherwise the server has not acted on it.
+    pub was_under_way: bool,
+}
 
 /// No connection could be opened.
 #[derive(Debug)]
@@ -28,23 +32,30 @@ pub enum Peer {
 type Cause<'a> = &'a (dyn Error + 'static);
 
 impl SendError {
+    fn unsent(message: String) -> Self {
+        Self { message, was_under_way: false }
+    }
+
     pub(super) fn bad_path(path: &Uri) -> Self {
-        Self(format!("cannot request `{path}`: it is not a path, or is too long"))
+        Self::unsent(format!("cannot request `{path}`: it is not a path, or is too long"))
     }
 
     pub(super) fn endless_redirects(server: &Address) -> Self {
-        Self(format!("{server} redirects without end; check the cluster's `server` in the kubeconfig"))
+        Self::unsent(format!("{server} redirects without end; check the cluster's `server` in the kubeconfig"))
     }
 
     pub(super) fn renewal(error: &anyhow::Error) -> Self {
-        Self(format!("cannot renew the credentials: {error:#}"))
+        Self::unsent(format!("cannot renew the credentials: {error:#}"))
     }
 
     pub(super) fn transport(server: &Address, error: Cause<'_>) -> Self {
         let cause = innermost(error);
         let tls = cause.downcast_ref().and_then(explain_tls);
         let peer = causes(error).find_map(|cause| cause.downcast_ref::<DialError>()).map(|error| &error.peer);
-        Self(match (peer, tls) {
+        // Under TLS 1.3 a refusal of the client's certificate arrives only after the request has been written.
+        let is_refused = tls.is_some() && matches!(cause.downcast_ref(), Some(rustls::Error::AlertReceived(_)));
+        let was_under_way = peer.is_none() && !is_refused;
+        let message = match (peer, tls) {
             (Some(Peer::Proxy(proxy)), tls) => {
                 let cause =
                     tls.unwrap_or_else(|| format!("{}; check `proxy-url`, HTTPS_PROXY and NO_PROXY", plain(cause)));
@@ -56,7 +67,8 @@ impl SendError {
                 plain(cause)
             ),
             (None, None) => format!("lost the connection to {server}: {}; try again", plain(cause)),
-        })
+        };
+        Self { message, was_under_way }
     }
 }
 
@@ -128,7 +140,7 @@ fn explain_certificate(error: &CertificateError) -> String {
 
 impl fmt::Display for SendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 

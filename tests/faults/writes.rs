@@ -1,0 +1,59 @@
+//! A fix meets a server that is busy, slow or away.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::proxy::{Exchange, Reply};
+use crate::scene::*;
+
+const FIX: &str = "--fix --force --yes --stuck-after 0s";
+
+/// The fix succeeds although the first two requests that `is_hit` picks meet the fault.
+fn is_survived(namespace: &str, is_hit: fn(&Exchange) -> bool, fault: fn() -> Reply) {
+    let (held, hits) = (held_in(namespace), Arc::new(AtomicUsize::new(0)));
+    let count = hits.clone();
+    let run = scene().ask(&format!("cm/held -n {namespace} {FIX}"), move |exchange| {
+        if is_hit(&exchange) && count.fetch_add(1, SeqCst) < 2 { fault() } else { exchange.pass() }
+    });
+    let run = run.exits(0);
+    assert!(scene().plane.api().is_gone(&held) && hits.load(SeqCst) > 2, "{run}");
+    assert!(!run.has_words("may or may not"), "{run}");
+}
+
+fn unavailable() -> Reply {
+    Reply::of(503, "text/plain", "service unavailable")
+}
+
+#[test]
+fn a_write_that_is_throttled_is_tried_again() {
+    let throttled = || Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "1");
+    is_survived("write-throttled", Exchange::is_write, throttled);
+}
+
+#[test]
+fn a_write_that_finds_the_server_unavailable_is_tried_again() {
+    is_survived("write-unavailable", Exchange::is_write, unavailable);
+}
+
+#[test]
+fn a_write_is_tried_again_when_the_read_before_it_fails() {
+    let is_whole_read = |it: &Exchange| {
+        it.request.method() == "GET" && it.is_for("held") && it.request.headers()["accept"] == "application/json"
+    };
+    is_survived("write-unread", is_whole_read, unavailable);
+}
+
+#[test]
+fn a_write_that_the_server_refuses_is_sent_once() {
+    let (held, writes) = (held_in("write-refused"), Arc::new(AtomicUsize::new(0)));
+    let count = writes.clone();
+    let run = scene().ask(&format!("cm/held -n write-refused {FIX}"), move |exchange| {
+        if !exchange.is_write() {
+            return exchange.pass();
+        }
+        count.fetch_add(1, SeqCst);
+        Reply::status(422, "Invalid", "not today")
+    });
+    let run = run.exits(1).mentions("not today");
+    assert!(scene().plane.api().is_terminating(&held) && writes.load(SeqCst) == 1, "{run}");
+}
