@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow, bail};
 use rustls::ClientConfig;
 use rustls::client::Resumption;
+use rustls::crypto::ring::kx_group;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -55,6 +56,8 @@ impl Tls {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no API server demands")]
         let mut provider = rustls::crypto::ring::default_provider();
         provider.signature_verification_algorithms = p521::with_p521(provider.signature_verification_algorithms);
+        // In Go's order. The provider's own puts P-384 first, which slows each of a sweep's many handshakes.
+        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
         let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
         let config = ClientConfig::builder_with_provider(provider)
