@@ -1,5 +1,6 @@
 //! A loopback proxy that speaks plain HTTP to the plugin, and signs in to the API server as an administrator.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{future, io};
@@ -10,13 +11,18 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSF
 use http::{Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::net::TcpSocket;
 use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::support::{Api, ControlPlane};
+
+const BACKLOG: u32 = 1024;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -57,7 +63,11 @@ impl Reply {
 pub struct Exchange {
     pub request: Request<Bytes>,
     upstream: Api,
+    outages: mpsc::UnboundedSender<Outage>,
 }
+
+/// How long the proxy stops listening, and whom it tells once it has stopped.
+type Outage = (Duration, oneshot::Sender<()>);
 
 impl Exchange {
     pub fn path(&self) -> &str {
@@ -118,6 +128,13 @@ impl Exchange {
         }
     }
 
+    /// From now on, new connections are refused for a while, as when the API server restarts.
+    pub fn refuse_connections_for(&self, duration: Duration) {
+        let (stopped, has_stopped) = oneshot::channel();
+        self.outages.send((duration, stopped)).unwrap();
+        has_stopped.blocking_recv().unwrap();
+    }
+
     /// Forwards it, and changes the answer if that is JSON.
     pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Response<Bytes> {
         self.forward().map(|body| {
@@ -139,22 +156,42 @@ pub struct Proxy {
 impl Proxy {
     /// `handler` may block.
     pub fn start(plane: &ControlPlane, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
-        let (listener, upstream) = (RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), plane.api());
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (socket, upstream) = (bound(([127, 0, 0, 1], 0).into()), plane.api());
+        let address = socket.local_addr().unwrap();
+        let mut listener = RUNTIME.block_on(async { socket.listen(BACKLOG) }).unwrap();
         let handler: Handler = Arc::new(handler);
         let task = RUNTIME.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
-                let (handler, upstream) = (handler.clone(), upstream.clone());
-                let _ = stream.set_nodelay(true);
-                let service =
-                    hyper::service::service_fn(move |request| serve(request, upstream.clone(), handler.clone()));
-                connections
-                    .spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            let (mut connections, (outages, mut next_outage)) = (JoinSet::new(), mpsc::unbounded_channel::<Outage>());
+            loop {
+                tokio::select! {
+                    Ok((stream, _)) = listener.accept() => {
+                        let (handler, upstream, outages) = (handler.clone(), upstream.clone(), outages.clone());
+                        let _ = stream.set_nodelay(true);
+                        let service =
+                            service_fn(move |request| serve(request, upstream.clone(), outages.clone(), handler.clone()));
+                        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                    }
+                    Some((duration, stopped)) = next_outage.recv() => {
+                        drop(listener);
+                        // Bound and not listening, so that nothing else takes the port.
+                        let socket = bound(address);
+                        stopped.send(()).unwrap();
+                        tokio::time::sleep(duration).await;
+                        listener = socket.listen(BACKLOG).unwrap();
+                    }
+                }
             }
         });
+        let url = format!("http://{address}");
         Self { url, task }
     }
+}
+
+fn bound(address: SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(address).unwrap();
+    socket
 }
 
 impl Drop for Proxy {
@@ -168,10 +205,11 @@ type Frames = stream::BoxStream<'static, io::Result<Frame<Bytes>>>;
 async fn serve(
     request: Request<Incoming>,
     upstream: Api,
+    outages: mpsc::UnboundedSender<Outage>,
     handler: Handler,
 ) -> anyhow::Result<Response<StreamBody<Frames>>> {
     let (head, body) = request.into_parts();
-    let exchange = Exchange { request: Request::from_parts(head, body.collect().await?.to_bytes()), upstream };
+    let exchange = Exchange { request: Request::from_parts(head, body.collect().await?.to_bytes()), upstream, outages };
     let halved = |response: Response<Bytes>| response.map(|body| body.slice(..body.len() / 2));
     let (mut response, rest): (_, Frames) = match tokio::task::spawn_blocking(move || handler(exchange)).await? {
         Reply::Whole(response) => (response, stream::empty().boxed()),

@@ -1,7 +1,8 @@
 //! A fix meets a server that is busy, slow or away.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use crate::proxy::{Exchange, Reply};
 use crate::scene::*;
@@ -18,6 +19,11 @@ fn is_survived(namespace: &str, is_hit: fn(&Exchange) -> bool, fault: fn() -> Re
     let run = run.exits(0);
     assert!(scene().plane.api().is_gone(&held) && hits.load(SeqCst) > 2, "{run}");
     assert!(!run.has_words("may or may not"), "{run}");
+}
+
+fn is_read_before_write(exchange: &Exchange) -> bool {
+    let is_whole = exchange.request.headers()["accept"] == "application/json";
+    exchange.request.method() == "GET" && exchange.is_for("held") && is_whole
 }
 
 fn unavailable() -> Reply {
@@ -37,10 +43,22 @@ fn a_write_that_finds_the_server_unavailable_is_tried_again() {
 
 #[test]
 fn a_write_is_tried_again_when_the_read_before_it_fails() {
-    let is_whole_read = |it: &Exchange| {
-        it.request.method() == "GET" && it.is_for("held") && it.request.headers()["accept"] == "application/json"
-    };
-    is_survived("write-unread", is_whole_read, unavailable);
+    is_survived("write-unread", is_read_before_write, unavailable);
+}
+
+#[test]
+fn a_write_whose_connection_is_refused_is_tried_again() {
+    let (held, once) = (held_in("write-unsent"), Once::new());
+    let run = scene().ask(&format!("cm/held -n write-unsent {FIX}"), move |exchange| {
+        let reply = exchange.pass();
+        if is_read_before_write(&exchange) {
+            once.call_once(|| exchange.refuse_connections_for(Duration::from_millis(300)));
+        }
+        // So that each request needs a connection of its own.
+        reply.with_header("connection", "close")
+    });
+    let run = run.exits(0);
+    assert!(scene().plane.api().is_gone(&held), "{run}");
 }
 
 #[test]
