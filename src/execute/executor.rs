@@ -38,6 +38,8 @@ pub struct Executor<'a> {
     /// The targets that the steps written so far should free.
     expected: HashSet<Obj>,
     attempts: HashMap<Key, usize>,
+    /// Whether the last wave found the server busy or away. The lulls then grow, and none is left out.
+    backs_off: bool,
     undoings: Vec<Step>,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Executor<'a> {
             agreed: HashSet::new(),
             expected: HashSet::new(),
             attempts: HashMap::new(),
+            backs_off: false,
             undoings: Vec::new(),
         })
     }
@@ -118,15 +121,16 @@ impl<'a> Executor<'a> {
             let is_held_back = open.iter().any(|step| {
                 step.due && step.role != Role::Wake && !wave.iter().any(|taken| std::ptr::eq(*taken, *step))
             });
+            self.backs_off = false;
             if !wave.is_empty() {
                 self.expected.extend(plan.frees.iter().cloned());
                 self.write_wave(&plan, &wave).await;
-                lull = FIRST_LULL;
+                lull = if self.backs_off { lull } else { FIRST_LULL };
             }
             if self.interrupt.has_come() {
                 return Err(interrupted());
             }
-            if is_held_back && Instant::now() < self.deadline {
+            if is_held_back && !self.backs_off && Instant::now() < self.deadline {
                 continue;
             }
             let has_more =
@@ -245,7 +249,9 @@ impl<'a> Executor<'a> {
 
     fn record(&mut self, step: &Step, written: Written) {
         let tries = self.attempts.entry(step.key()).or_default();
-        *tries += usize::from(!matches!(written, Written::Postponed(_)));
+        let is_postponed = matches!(written, Written::Postponed(_));
+        *tries += usize::from(!is_postponed);
+        self.backs_off |= is_postponed && step.role != Role::Wake;
         let was_done = self.log.fate_of(step) == Some(Fate::Done);
         match written {
             Written::Done { reverse } => {

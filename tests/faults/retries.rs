@@ -19,7 +19,7 @@ fn is_survived(namespace: &str, fault: fn() -> Reply) {
             let line =
                 format!("{} {} {:?}", exchange.request.method(), exchange.request.uri(), exchange.request.body());
             let count = *tries.lock().unwrap().entry(line).and_modify(|count| *count += 1).or_insert(1);
-            if count % 3 == 0 { exchange.pass() } else { fault() }
+            if count.is_multiple_of(3) { exchange.pass() } else { fault() }
         }
     };
     assert_unharmed(scene().ask(STUCK, flaky()));

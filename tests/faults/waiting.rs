@@ -9,6 +9,8 @@ use crate::proxy::{Exchange, Reply};
 use crate::scene::*;
 use crate::support::*;
 
+type Fault = fn() -> Reply;
+
 fn release(held: &Value) {
     scene().plane.api().release(held, ABANDONED);
 }
@@ -53,7 +55,7 @@ fn a_deletion_just_before_the_watch_begins_is_seen_without_polling() {
 
 #[test]
 fn a_watch_that_fails_is_made_good_by_reading_again() {
-    let faults: [(&str, fn() -> Reply); 5] = [
+    let faults: [(&str, Fault); 5] = [
         ("watch-closed", || Reply::of(200, "application/json", "")),
         ("watch-expired", || event("ERROR", json!({"kind": "Status", "code": 410, "reason": "Expired"}))),
         ("watch-garbled", || Reply::of(200, "text/html", "<html>\n")),

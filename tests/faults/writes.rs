@@ -62,6 +62,23 @@ fn a_write_whose_connection_is_refused_is_tried_again() {
 }
 
 #[test]
+fn throttling_that_never_ends_is_met_with_growing_pauses_until_the_timeout() {
+    let (held, writes) = (held_in("write-starved"), Arc::new(AtomicUsize::new(0)));
+    let count = writes.clone();
+    let run = scene().ask(&format!("cm/held -n write-starved {FIX} --timeout 7s"), move |exchange| {
+        if !exchange.is_write() {
+            return exchange.pass();
+        }
+        count.fetch_add(1, SeqCst);
+        Reply::status(429, "TooManyRequests", "later")
+    });
+    let run = run.exits(1).mentions("--timeout ran out");
+    assert!(scene().plane.api().is_terminating(&held) && !run.has_words("may or may not"), "{run}");
+    // Pauses of 0.5, 1, 2 and 4 s leave no room for more.
+    assert!((1..=4).contains(&writes.load(SeqCst)), "{run}");
+}
+
+#[test]
 fn a_write_that_the_server_refuses_is_sent_once() {
     let (held, writes) = (held_in("write-refused"), Arc::new(AtomicUsize::new(0)));
     let count = writes.clone();
