@@ -4,6 +4,7 @@ mod conventions;
 pub mod discovery;
 mod fields;
 pub mod object;
+pub mod release;
 mod time;
 
 pub use self::conventions::{is_pause_key, prerequisites};
@@ -15,4 +16,5 @@ pub use self::object::{
     Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN, Obj, Object, Origin,
     OwnerRef, Selector, pod, scalar,
 };
+pub use self::release::is_kept_by_helm;
 pub use self::time::{Span, Time};

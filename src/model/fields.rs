@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use super::links::protection;
 use super::rules::{admission, api_service, backend, controller, conversion, finalizer, namespace, pod};
-use crate::api::Fields;
+use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
 use crate::{attribution, catalogue};
 
 const DECLARED: &[&[Fields]] = &[
-    &[EVENT_FIELDS, marker::FIELDS],
+    &[EVENT_FIELDS, marker::FIELDS, release::FIELDS],
     attribution::FIELDS,
     admission::FIELDS,
     api_service::FIELDS,
