@@ -1,5 +1,7 @@
 //! What a finalizer and the object that it sits on say about its controller, as names to compare with.
 
+use std::sync::Arc;
+
 use crate::api::{Json, Name, Object, Resource};
 use crate::catalogue::{self, Entry};
 
@@ -32,6 +34,7 @@ pub struct Identity {
     /// The CSI driver, where the finalizer is one of its sidecars'.
     pub driver: Option<String>,
     pub in_metadata: bool,
+    resource: Arc<Resource>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +53,8 @@ impl Identity {
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = own_domain.or(group.clone());
         // A library's domain names the library's maker, not the operator's.
-        let home = if catalogue::find(finalizer).is_some_and(|entry| entry.framework) { &group } else { &domain };
+        let entry = catalogue::find(finalizer, &held.resource);
+        let home = if entry.is_some_and(|entry| entry.framework) { &group } else { &domain };
         let project = home.as_deref().and_then(|home| owner_domain(home).split('.').next());
         Self {
             finalizer: finalizer.into(),
@@ -59,11 +63,12 @@ impl Identity {
             managers: owners.map(|writer| (writer.manager.clone(), writer.owns_content)).collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
+            resource: held.resource.clone(),
         }
     }
 
     pub fn entry(&self) -> Option<&'static Entry> {
-        catalogue::find(&self.finalizer)
+        catalogue::find(&self.finalizer, &self.resource)
     }
 
     /// Whether the string comes from a library, so that its domain says nothing of the operator.

@@ -5,19 +5,21 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{Bearer, Field, Json, Object};
+use crate::api::{Bearer, Field, Json, Object, Resource};
 use crate::text::fits;
 
 const SOURCE: &str = include_str!("finalizers.toml");
 
-/// A test shows that the file parses.
-static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| parse().unwrap_or_default());
+/// Without its entries, a lock would be stripped like any other finalizer. A test shows that the file parses.
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| parse().expect("the built-in catalogue parses"));
 
 /// `finalizers.toml` describes the fields.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub names: Vec<String>,
+    #[serde(default)]
+    pub on: Vec<String>,
     pub project: String,
     pub removed_by: String,
     pub runs: Runs,
@@ -36,6 +38,8 @@ pub struct Entry {
     pub cleans_up: String,
     pub loses: String,
     pub way_out: Option<String>,
+    #[serde(default)]
+    pub way_out_needs_controller: bool,
     #[serde(default)]
     pub leaks: Vec<Leak>,
     pub source: String,
@@ -69,8 +73,17 @@ pub fn entries() -> &'static [Entry] {
     &ENTRIES
 }
 
-pub fn find(finalizer: &str) -> Option<&'static Entry> {
-    entries().iter().find(|entry| entry.names.iter().any(|pattern| fits(pattern, finalizer)))
+/// The entry for this finalizer on an object of this type.
+pub fn find(finalizer: &str, on: &Resource) -> Option<&'static Entry> {
+    entries().iter().find(|entry| {
+        entry.is_named(finalizer) && (entry.on.is_empty() || entry.on.iter().any(|pattern| on.fits(pattern)))
+    })
+}
+
+/// The entries for particular types, and then the one for all others.
+pub fn find_all(finalizer: &str) -> Vec<&'static Entry> {
+    let named = || entries().iter().filter(|entry| entry.is_named(finalizer));
+    named().take_while(|entry| !entry.on.is_empty()).chain(named().find(|entry| entry.on.is_empty())).collect()
 }
 
 /// The fields that the entries read.
@@ -84,6 +97,10 @@ pub fn fields() -> impl Iterator<Item = Field> {
 }
 
 impl Entry {
+    fn is_named(&self, finalizer: &str) -> bool {
+        self.names.iter().any(|pattern| fits(pattern, finalizer))
+    }
+
     /// The outside things that this object names, such as `volume vol-0a1b`.
     pub fn leaked_by(&self, object: &Object) -> Vec<String> {
         if self.leaks.is_empty() {
@@ -117,9 +134,18 @@ mod tests {
                 assert!(!text.is_empty(), "{:?}", entry.names);
             }
             for name in &entry.names {
-                assert_eq!(find(&name.replace('*', "x")).unwrap().names, entry.names, "{name} is shadowed");
+                let found = find_all(&name.replace('*', "x"));
+                assert!(found.iter().any(|found| std::ptr::eq(*found, entry)), "{name} is shadowed");
+                assert!(found.last().unwrap().on.is_empty(), "{name} has no entry for other types");
             }
         }
+    }
+
+    #[test]
+    fn the_type_picks_among_the_entries_of_a_name() {
+        let on = |kind| &find("karpenter.sh/termination", &Resource::guessed("v1", kind, false)).unwrap().on;
+        assert_eq!(*on("Node"), ["Node"]);
+        assert!(on("Pod").is_empty());
     }
 
     #[test]

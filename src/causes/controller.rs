@@ -206,7 +206,11 @@ impl Fault for ControllerFault {
     fn explain(&self, held: &Obj) -> Explanation {
         let mut explanation = self.of_ailment(held).because_of(&self.background);
         explanation.evidence.splice(..0, self.identification());
-        let entry = catalogue::find(&self.finalizer).filter(|_| !matches!(self.ailment, Ailment::Unserved(_)));
+        let may_not_run =
+            matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);
+        let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {
+            !(matches!(self.ailment, Ailment::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
+        });
         let way_out =
             entry.and_then(|entry| Some(format!("{}'s own way out: {}", entry.project, entry.way_out.as_ref()?)));
         explanation
@@ -217,7 +221,7 @@ impl Fault for ControllerFault {
 
 /// Removing a finalizer by hand, with what that leaves behind.
 pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
-    let loss = match catalogue::find(finalizer) {
+    let loss = match catalogue::find(finalizer, &held.resource) {
         Some(entry) => match entry.leaked_by(held) {
             leaks if leaks.is_empty() => entry.loses.clone(),
             leaks => format!("{} ({})", entry.loses, some_of(leaks, 3)),

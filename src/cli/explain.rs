@@ -11,8 +11,9 @@ pub fn explain(topic: &str) -> anyhow::Result<String> {
     if let Some(section) = section(topic) {
         return Ok(format!("{topic}\n\n{section}\n"));
     }
-    if let Some(entry) = catalogue::find(topic) {
-        return Ok(describe(topic, entry));
+    let entries: Vec<String> = catalogue::find_all(topic).into_iter().map(describe).collect();
+    if !entries.is_empty() {
+        return Ok(format!("{}\n\n{}\n", crate::text::inert(topic), entries.join("\n\n")));
     }
     let known = all_codes().chain(catalogue::entries().iter().flat_map(|entry| entry.names.clone()));
     match known.map(|name| (strsim::damerau_levenshtein(topic, &name), name)).min() {
@@ -28,13 +29,15 @@ fn section(code: &str) -> Option<&'static str> {
     rest.split("\n#").next().map(str::trim)
 }
 
-fn describe(finalizer: &str, entry: &Entry) -> String {
+fn describe(entry: &Entry) -> String {
     let runs = match entry.runs {
         Runs::Cluster => "as a workload of the cluster",
         Runs::MaybeHosted => "as a workload, or out of sight in a cloud's control plane",
         Runs::ControlPlane => "in Kubernetes' own control plane",
     };
+    let on = entry.on.join(", ");
     let rows = [
+        ("Only on", Some(on.as_str()).filter(|on| !on.is_empty())),
         ("Project", Some(entry.project.as_str())),
         ("Removed by", Some(&entry.removed_by)),
         ("That runs", Some(runs)),
@@ -50,7 +53,7 @@ fn describe(finalizer: &str, entry: &Entry) -> String {
             textwrap::Options::new(100).initial_indent(&label).subsequent_indent("              ").break_words(false),
         ))
     });
-    format!("{}\n\n{}\n", crate::text::inert(finalizer), lines.collect::<Vec<_>>().join("\n"))
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
@@ -82,6 +85,7 @@ mod tests {
     #[test]
     fn a_finalizer_is_described_and_a_slip_corrected() {
         assert!(explain("kubernetes.io/pvc-protection").unwrap().contains("If stripped"));
+        assert_eq!(explain("karpenter.sh/termination").unwrap().matches("If stripped").count(), 2);
         assert!(explain("controler-down").unwrap_err().to_string().ends_with("did you mean controller-down?"));
     }
 }

@@ -177,7 +177,7 @@ impl<'c> Case<'c> {
 
     fn paused(&self) -> Option<Ailment> {
         let held = self.held;
-        if catalogue::find(self.finalizer).is_some_and(|entry| entry.finishes_when_paused) {
+        if catalogue::find(self.finalizer, &held.resource).is_some_and(|entry| entry.finishes_when_paused) {
             return None;
         }
         let is_set = |key: &str, value: &str| {

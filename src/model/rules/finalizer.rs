@@ -40,7 +40,7 @@ fn keeper(object: &Object, finalizer: &str) -> Keeper {
         Some((_, served_on)) if object.is(*served_on) => Keeper::ControlPlane,
         Some(_) => Keeper::Nobody,
         None if finalizer == KUBERNETES => Keeper::Nobody,
-        None if catalogue::find(finalizer).is_some_and(|entry| entry.runs == Runs::ControlPlane) => {
+        None if catalogue::find(finalizer, &object.resource).is_some_and(|entry| entry.runs == Runs::ControlPlane) => {
             Keeper::ControlPlane
         }
         None => Keeper::ThirdParty,
