@@ -47,7 +47,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
         {
             cause.certainty = Certainty::Certain;
         }
-        cause.quotes = lines;
+        cause.quotes.extend(lines);
     }
 }
 

@@ -6,11 +6,13 @@ mod diagnosis;
 mod drain;
 mod evidence;
 mod exclusions;
+mod hook;
 mod leftovers;
 mod not_deleting;
 
 mod overview;
 mod preflight;
+mod release;
 mod request;
 mod targets;
 
@@ -19,7 +21,9 @@ use std::collections::{BTreeSet, HashSet};
 pub use self::exclusions::Exclusions;
 pub use self::leftovers::marked;
 
+pub use self::release::{Release, Status as ReleaseStatus};
 pub use self::request::{Manifest, Question, Request, Selection};
+use self::targets::Found;
 pub use self::targets::{Presence, Target, find_again, scope};
 
 use crate::api::{Name, Obj, Origin, Time};
@@ -92,6 +96,7 @@ pub struct Analysis {
     pub now: Time,
     /// Where it looked, if no target was given.
     pub overview: Option<Scope>,
+    pub release: Option<Release>,
     pub outcomes: Vec<Outcome>,
     /// In an overview, the deletions that are under way and not stuck.
     pub passing: Vec<Obj>,
@@ -125,10 +130,13 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         }
         analysis.overview = Some(scope);
     } else {
-        let (mut targets, gaps) = targets::resolve(context, request)?;
+        let Found { mut targets, gaps, release } = targets::resolve(context, request)?;
         targets.retain(|target| !exclusions.covers(&target.object.resource));
         analysis.gaps.extend(gaps);
         judge(context, request.question, &targets, &mut analysis);
+        if let Some(release) = release {
+            release.conclude(context, &mut analysis);
+        }
     }
     // Anything but a gone target needs these reads anyway.
     if analysis.overview.is_some() || analysis.outcomes.iter().any(|outcome| outcome.state != State::Gone) {
@@ -154,7 +162,7 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
         overview::members(context, &targets::scope(view, request), |object| object.deletion.is_some())
     } else {
-        let (targets, gaps) = targets::resolve(context, request)?;
+        let Found { targets, gaps, .. } = targets::resolve(context, request)?;
         (targets.into_iter().map(|target| target.object).collect(), gaps)
     };
     objects.retain(|object| !exclusions.covers(&object.resource));
@@ -211,6 +219,7 @@ impl Analysis {
             question: request.question,
             now: view.now(),
             overview: None,
+            release: None,
             outcomes: Vec::new(),
             passing: Vec::new(),
             warnings: Vec::new(),

@@ -34,6 +34,11 @@ pub enum Selection {
     Types(Vec<String>, Option<Selector>),
     Labelled(Selector),
     Manifests(Vec<Manifest>),
+    /// A Helm release. With `pinned`, those objects from an earlier look are its targets.
+    Release {
+        name: Name,
+        pinned: Option<Vec<Obj>>,
+    },
     /// Objects from an earlier look, followed by UID.
     Pinned(Vec<Obj>),
 }
@@ -49,7 +54,11 @@ pub struct Manifest {
 
 impl Request {
     pub fn pinned(&self, objects: Vec<Obj>) -> Self {
-        Self { selection: Selection::Pinned(objects), ..self.clone() }
+        let selection = match &self.selection {
+            Selection::Release { name, .. } => Selection::Release { name: name.clone(), pinned: Some(objects) },
+            _ => Selection::Pinned(objects),
+        };
+        Self { selection, ..self.clone() }
     }
 
     pub fn is_overview(&self) -> bool {

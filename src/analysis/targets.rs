@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 
-use crate::analysis::{Manifest, Request, Selection};
+use crate::analysis::{Manifest, Release, Request, Selection, release};
 use crate::api::{Depth, Obj, Object, Origin, Resource, Selector, split_api_version};
 use crate::model::{Context, Scope};
 use crate::snapshot::{Filter, Gap, Query, Reason, Source, Unread, Unseen, View, Want};
@@ -35,8 +35,7 @@ pub fn scope(view: &View<'_>, request: &Request) -> Scope {
     namespace.filter(|_| !request.all_namespaces).cloned().map_or(Scope::Everywhere, Scope::Namespace)
 }
 
-/// The targets, each once, and the gaps that could hide more of them.
-pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<(Vec<Target>, BTreeSet<Gap>)> {
+pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found> {
     let view = context.view;
     let scope = scope(view, request);
     let namespace = scope.namespace();
@@ -72,17 +71,21 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<(Vec<
                 found.targets.push(of_manifest(view, manifest, request, namespace.unwrap_or("default"))?);
             }
         }
+        Selection::Release { name, pinned } => found = release::resolve(context, request, name, pinned.as_deref())?,
         Selection::Pinned(objects) => found.targets.extend(objects.iter().map(|object| find_again(view, object))),
     }
     let mut seen = HashSet::new();
     found.targets.retain(|target| seen.insert(target.object.clone()));
-    Ok((found.targets, found.gaps))
+    Ok(found)
 }
 
 #[derive(Default)]
-struct Found {
-    targets: Vec<Target>,
-    gaps: BTreeSet<Gap>,
+pub struct Found {
+    /// Each once.
+    pub targets: Vec<Target>,
+    /// What could hide more targets.
+    pub gaps: BTreeSet<Gap>,
+    pub release: Option<Release>,
 }
 
 impl Found {
@@ -130,6 +133,9 @@ pub fn unknown_type(view: &View<'_>, word: &str) -> anyhow::Error {
     let holder = if view.snapshot.source == Source::Dump { "the files have" } else { "the server has" };
     let silent = some_of(discovery.stale.iter().map(|stale| format!("{}/{}", stale.group, stale.version)), 3);
     match discovery.suggest(word) {
+        _ if matches!(word.to_lowercase().as_str(), "release" | "releases") => {
+            anyhow!("{holder} no resource type {word:?}; for a Helm release, give --release NAME")
+        }
         Some(suggestion) => anyhow!("{holder} no resource type {word:?}; did you mean {suggestion}?"),
         None if !silent.is_empty() => {
             anyhow!("{holder} no resource type {word:?}, unless it belongs to {silent}, which did not answer")

@@ -1,12 +1,93 @@
 //! A Helm release: what its record names, and how Helm marks its objects.
 
-use crate::api::{Bearer, Fields, Object};
+use serde::{Deserialize, Serialize};
 
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+use crate::api::{Bearer, Fields, Name, Object, Type};
 
-pub const FIELDS: Fields = Fields(Bearer::ANY, &["/metadata/annotations/helm.sh~1resource-policy"]);
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
-/// Whether the live object asks Helm to leave it. Helm ignores case and spaces in the value.
+pub const FIELDS: &[Fields] = &[
+    Fields(Bearer::ANY, &["/metadata/annotations/helm.sh~1resource-policy", "/metadata/annotations/meta.helm.sh~1*"]),
+    Fields::of(Type::JOB, &["/spec/selector", "/status/conditions"]),
+];
+
+/// All that is kept of a record. Saved snapshots hold it in this form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// In Helm's words, such as `deployed`.
+    pub status: Name,
+    pub manifest: Vec<Entry>,
+    /// Only those that an uninstall runs.
+    pub hooks: Vec<Hook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub api_version: Name,
+    pub kind: Name,
+    pub namespace: Option<Name>,
+    pub name: Name,
+    pub keep: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    pub object: Entry,
+    /// `pre-delete`, `post-delete` or both.
+    pub events: Vec<Name>,
+    /// Whether Helm deletes the object of an earlier run first.
+    pub replaces: bool,
+    /// In Unix time, if Helm started the hook and recorded no end.
+    pub running_since: Option<i64>,
+}
+
+/// Where Helm stores its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Secret,
+    ConfigMap,
+}
+
+impl Driver {
+    /// Helm's default comes first.
+    pub const ALL: [Self; 2] = [Self::Secret, Self::ConfigMap];
+
+    pub fn stores_in(self) -> Type {
+        match self {
+            Self::Secret => Type::SECRET,
+            Self::ConfigMap => Type::CONFIG_MAP,
+        }
+    }
+}
+
+/// Whether the live object asks Helm to leave it. An uninstall leaves an object whatever the policy's value is.
 pub fn is_kept_by_helm(object: &Object) -> bool {
-    object.annotation(RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    object.annotation(RESOURCE_POLICY).is_some()
+}
+
+/// The name and the namespace of the release that the object's annotations name.
+pub fn of(object: &Object) -> Option<(&str, &str)> {
+    object.annotation("meta.helm.sh/release-name").zip(object.annotation("meta.helm.sh/release-namespace"))
+}
+
+/// The name of the release of which this Secret or ConfigMap is a record.
+pub fn recorded_in(object: &Object) -> Option<&str> {
+    object.labels.get("name").filter(|_| object.resource.holds_data() && object.labels.get("owner") == Some("helm"))
+}
+
+/// Helm's rule. Such a name is safe in a label selector and as a command's argument.
+pub fn parse_name(name: &str) -> Result<Name, &'static str> {
+    let is_alphanumeric = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(is_alphanumeric)
+            && label.ends_with(is_alphanumeric)
+            && label.chars().all(|character| is_alphanumeric(character) || character == '-')
+    };
+    if name.len() <= 53 && name.split('.').all(is_label) {
+        Ok(name.into())
+    } else {
+        Err("a release's name has at most 53 lower-case letters, digits, `-` and `.`; `helm list` shows the names")
+    }
 }

@@ -205,6 +205,9 @@ impl Fault for ControllerFault {
 
     fn explain(&self, held: &Obj) -> Explanation {
         let mut explanation = self.of_ailment(held).because_of(&self.background);
+        if let (Ailment::Missing { .. }, Some((name, namespace))) = (&self.ailment, crate::api::release::of(held)) {
+            explanation.evidence.push(format!("the object came in the Helm release {name}, in {namespace}"));
+        }
         explanation.evidence.splice(..0, self.identification());
         let may_not_run =
             matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);

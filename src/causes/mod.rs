@@ -4,6 +4,7 @@ mod admission;
 mod backend;
 mod control_plane;
 mod controller;
+mod hook;
 mod in_use;
 mod namespace;
 mod not_requested;
@@ -19,6 +20,7 @@ pub use self::admission::{AdmissionFault, Blocked, Call, Obstacle, Sign};
 pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage};
 pub use self::control_plane::Stall;
 pub use self::controller::{Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
+pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::InUse;
 pub use self::namespace::{FinalizerMissing, Ghost, TooLarge};
 pub use self::not_requested::NotRequested;
@@ -54,6 +56,7 @@ pub enum Code {
     KubeletNotFinishing,
     NamespaceFinalizerMissing,
     OrphanedByNamespace,
+    HookNotFinishing,
     GracePeriodRunning,
     DeletionNotRequested,
 }

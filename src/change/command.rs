@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::api::Object;
+use crate::api::release::Driver;
 use crate::change::{Action, Change, Policy};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Part {
     /// Gets the user's connection flags, so that it reaches the same cluster.
     Kubectl(Vec<String>),
+    /// Gets them in Helm's spelling.
+    Helm(Driver, Vec<String>),
     Program(Vec<String>),
     Operator(&'static str),
 }
@@ -23,6 +26,10 @@ fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
 impl Command {
     pub fn kubectl(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(vec![Part::Kubectl(words(arguments))])
+    }
+
+    pub fn helm(driver: Driver, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(vec![Part::Helm(driver, words(arguments))])
     }
 
     pub fn program(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -82,11 +89,31 @@ impl Command {
                     line.push("kubectl".to_owned());
                     line.extend(words.iter().chain(connection_flags).map(|word| quote(word)));
                 }
+                Part::Helm(driver, words) => {
+                    line.extend((*driver == Driver::ConfigMap).then(|| "HELM_DRIVER=configmap".to_owned()));
+                    line.push("helm".to_owned());
+                    let flags = connection_flags.iter().map(|word| in_helms_spelling(word));
+                    line.extend(words.iter().map(String::as_str).chain(flags).map(quote));
+                }
                 Part::Program(words) => line.extend(words.iter().map(|word| quote(word))),
                 Part::Operator(operator) => line.push((*operator).to_owned()),
             }
         }
         line.join(" ")
+    }
+}
+
+/// A flag that Helm lacks, such as `--cluster`, stays: Helm then refuses to run, and does not reach another cluster.
+fn in_helms_spelling(word: &str) -> &str {
+    match word {
+        "--context" => "--kube-context",
+        "--server" => "--kube-apiserver",
+        "--tls-server-name" => "--kube-tls-server-name",
+        "--certificate-authority" => "--kube-ca-file",
+        "--as" => "--kube-as-user",
+        "--as-group" => "--kube-as-group",
+        "--insecure-skip-tls-verify" => "--kube-insecure-skip-tls-verify",
+        other => other,
     }
 }
 

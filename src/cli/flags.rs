@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, ArgGroup, ColorChoice, Parser, ValueEnum, ValueHint};
 
-use crate::api::Selector;
+use crate::api::{Name, Selector, release};
 use crate::causes::all_codes;
 use crate::cli::completion::Shell;
 use crate::cluster::connect::{ConnectionFlags, parse_duration};
@@ -49,6 +49,11 @@ pub struct Cli {
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::AnyPath, conflicts_with = "targets")]
     #[arg(help_heading = "Targets")]
     pub filename: Vec<PathBuf>,
+
+    /// What `helm uninstall` of this release would delete, or has left behind
+    #[arg(long, value_name = "NAME", value_parser = release::parse_name, help_heading = "Targets")]
+    #[arg(conflicts_with_all = ["targets", "selector", "filename"])]
+    pub release: Option<Name>,
 
     /// Read the folders of -f recursively
     #[arg(short = 'R', long, help_heading = "Targets")]

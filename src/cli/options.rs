@@ -19,7 +19,9 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     let from_stdin = cli.filename.iter().chain(&cli.from).filter(|path| *path == Path::new("-")).count();
     ensure!(from_stdin <= 1, "standard input can be read only once; put the objects in a file");
     ensure!(cli.save.as_deref() != Some(Path::new("-")), "--save needs a file, as the report goes to standard output");
-    let selection = if cli.filename.is_empty() {
+    let selection = if let Some(name) = &cli.release {
+        Selection::Release { name: name.clone(), pinned: None }
+    } else if cli.filename.is_empty() {
         selection(&cli.targets, cli.selector.clone())?
     } else {
         Selection::Manifests(manifests(cli)?)
@@ -129,11 +131,11 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         finalizers: cli.finalizer.clone(),
         all_finalizers: cli.all_finalizers,
         unattended: cli.yes,
-        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_)),
+        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. }),
     };
     ensure!(
         !(allowance.overrides_any() && request.is_overview()),
-        "--finalizer and --all-finalizers need targets: names, -l or -f"
+        "--finalizer and --all-finalizers need targets: names, -l, -f or --release"
     );
     ensure!(
         !cli.finalizer.iter().any(|name| name == ORPHAN),

@@ -8,6 +8,7 @@ mod objects;
 mod pauses;
 mod progress;
 mod protobuf;
+mod release;
 mod request;
 mod transport;
 mod wait;
@@ -97,6 +98,7 @@ impl Cluster {
         let answer = match &read {
             Read::Objects(query, depth) => self.objects(query, *depth).await.map(Answer::Objects),
             Read::Probe(probe) => self.probe(probe).await.map(|()| Answer::Accepted),
+            Read::Release(holder) => self.release(holder).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),
         };
         (read, answer.unwrap_or_else(Answer::Failed))

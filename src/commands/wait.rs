@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::analysis::{self, Analysis, State};
 use crate::analysis::{Exit, Request};
 use crate::api::{Depth, Obj};
-use crate::cluster::{Cluster, deadline_in};
+use crate::cluster::{Cluster, Pauses, deadline_in};
 use crate::snapshot::Snapshot;
 
 pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> anyhow::Result<(Snapshot, Analysis)> {
@@ -17,7 +17,14 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     // A deletion that has outlasted the whole wait counts as overdue.
     let mut last = request.pinned(targets);
     last.settings.stuck_after = last.settings.stuck_after.min(timeout.into());
-    let (snapshot, mut analysis) = cluster.look(Depth::Cached, |view| analysis::analyse(view, &last)).await?;
+    let mut pauses = Pauses::up_to(Duration::from_secs(5));
+    let (snapshot, mut analysis) = loop {
+        let (snapshot, analysis) = cluster.look(Depth::Cached, |view| analysis::analyse(view, &last)).await?;
+        // Helm runs its post-delete hooks once the objects are gone.
+        if !analysis.release.as_ref().is_some_and(|release| release.awaits_hook) || !pauses.sleep(deadline).await {
+            break (snapshot, analysis);
+        }
+    };
     analysis.add_gaps(gaps, request);
     if analysis
         .outcomes

@@ -76,6 +76,11 @@ pub fn read_objects(paths: &[PathBuf], purpose: Purpose, each: &mut Each<'_>) ->
     Ok(skipped)
 }
 
+/// The same for manifests in memory.
+pub fn read_manifest(text: &str, each: &mut Each<'_>) -> anyhow::Result<()> {
+    read_strictly("the manifest", text.as_bytes(), None, each)
+}
+
 pub fn describe(paths: &[PathBuf]) -> String {
     let name =
         |path: &PathBuf| if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };

@@ -8,6 +8,7 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::api::release;
 use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
 use crate::model::KEPT;
 use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source};
@@ -74,6 +75,12 @@ enum Record {
     Log {
         log: Log,
         lines: Vec<String>,
+        failure: Option<Failure>,
+    },
+    Release {
+        /// The UID of the Secret or ConfigMap.
+        holder: Name,
+        record: Option<release::Record>,
         failure: Option<Failure>,
     },
     /// Shows that the file was not cut short.
@@ -150,6 +157,9 @@ pub fn save(snapshot: &Snapshot, out: &mut impl Write) -> std::io::Result<()> {
     }
     for (log, outcome) in snapshot.logs.clone() {
         write(Record::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+    }
+    for (holder, outcome) in snapshot.releases.clone() {
+        write(Record::Release { holder, record: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
     }
     write(Record::End {})
 }
@@ -299,6 +309,9 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
                 .insert(Probe { resource: served(&resource)?, namespace, name, attempt }, failure.map_or(Ok(()), Err));
         }
         Record::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
+        Record::Release { holder, record, failure } => {
+            snapshot.releases.insert(holder, failure.map_or(Ok(record), Err));
+        }
         Record::Snapshot { .. } | Record::End {} => bail!("the snapshot has a second first line"),
     }
     Ok(())

@@ -10,7 +10,8 @@ use crate::snapshot::{EVENT_FIELDS, Kept};
 use crate::{attribution, catalogue};
 
 const DECLARED: &[&[Fields]] = &[
-    &[EVENT_FIELDS, marker::FIELDS, release::FIELDS],
+    &[EVENT_FIELDS, marker::FIELDS],
+    release::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,
     api_service::FIELDS,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::wire;
-use crate::analysis::{Analysis, Outcome, Question, State};
+use crate::analysis::{Analysis, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time};
 use crate::causes::{Explanation, Level, Remedy, Warning, Weight};
 use crate::change::Command;
@@ -53,6 +53,7 @@ impl<'a> Builder<'a> {
             exit_code: analysis.exit as u8,
             time: analysis.now.to_string(),
             scope: analysis.overview.as_ref().map(scope),
+            release: analysis.release.as_ref().map(|release| self.release(release)),
             targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
             terminating: self.objects(&analysis.passing),
             warnings: self.warnings(&analysis.warnings),
@@ -95,6 +96,18 @@ impl<'a> Builder<'a> {
 
     fn objects(&self, objects: &[Obj]) -> Vec<wire::Object> {
         objects.iter().map(|object| self.object(object)).collect()
+    }
+
+    fn release(&self, release: &Release) -> wire::Release {
+        wire::Release {
+            name: release.name.to_string(),
+            namespace: release.namespace.to_string(),
+            status: release.status.to_string(),
+            kept: self.objects(&release.kept),
+            standing: release.status.clone(),
+            awaits_hook: release.awaits_hook,
+            uninstall: self.command(&release.uninstall()),
+        }
     }
 
     fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::analysis::ReleaseStatus;
 use crate::causes::Likeness;
 
 /// The report of kubectl why-stuck. Later releases may add fields and values.
@@ -21,6 +22,9 @@ pub struct Report {
     /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
+    /// With --release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     pub targets: Vec<Target>,
     /// With no target: the deletions that are under way and not stuck.
     pub terminating: Vec<Object>,
@@ -46,6 +50,25 @@ pub struct Report {
     pub order: Option<Vec<Wave>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<Fix>,
+}
+
+/// A Helm release.
+#[derive(Serialize, JsonSchema)]
+pub struct Release {
+    pub name: String,
+    pub namespace: String,
+    /// Helm's own, such as `deployed` or `uninstalling`. With no record: `forgotten` if objects still name the
+    /// release, and else `not-found`. `unknown` if the record could not be read.
+    pub status: String,
+    /// The objects that Helm is told to keep. They are no targets.
+    pub kept: Vec<Object>,
+    #[serde(skip)]
+    pub standing: ReleaseStatus,
+    #[serde(skip)]
+    pub awaits_hook: bool,
+    /// The command that uninstalls it.
+    #[serde(skip)]
+    pub uninstall: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]

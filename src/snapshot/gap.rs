@@ -32,6 +32,8 @@ pub enum Unread {
     /// How this webhook configuration or policy treats Kubernetes' own controllers.
     Exemptions(Obj),
     Log(Log),
+    /// The Helm record in this Secret or ConfigMap.
+    Release(Obj),
     /// The controller for this finalizer.
     Controller(Name),
     /// What holds this object.
@@ -122,6 +124,7 @@ impl fmt::Display for Unread {
             Self::Admission => f.write_str("whether admission lets the requests through"),
             Self::Exemptions(guard) => write!(f, "whether {guard} lets Kubernetes' own controllers through"),
             Self::Log(log) => write!(f, "the log of pod/{} in {}", log.pod, log.namespace),
+            Self::Release(holder) => write!(f, "the Helm record in {holder}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),
             Self::Holder(object) => write!(f, "what holds {object}"),
         }

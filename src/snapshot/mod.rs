@@ -13,6 +13,7 @@ pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
 pub use self::kept::Kept;
 pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
+use crate::api::release::Record;
 use crate::api::{Depth, Discovery, Name, Obj, Resource, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,8 @@ pub struct Snapshot {
     pub queries: HashMap<Arc<Resource>, Outcomes>,
     pub probes: BTreeMap<Probe, Result<(), Failure>>,
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
+    /// Helm's records, by the UID of the Secret or ConfigMap.
+    pub releases: BTreeMap<Name, Result<Option<Record>, Failure>>,
 }
 
 impl Snapshot {
@@ -75,6 +78,7 @@ impl Snapshot {
             queries: HashMap::new(),
             probes: BTreeMap::new(),
             logs: BTreeMap::new(),
+            releases: BTreeMap::new(),
         }
     }
 
@@ -95,6 +99,14 @@ impl Snapshot {
             (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
             (Read::Log(log), Answer::Failed(failure)) => drop(self.logs.insert(log, Err(failure))),
             (Read::Log(log), _) => drop(self.logs.insert(log, Err(unfit()))),
+            (Read::Release(holder), answer) => {
+                let outcome = match answer {
+                    Answer::Release(record) => Ok(record),
+                    Answer::Failed(failure) => Err(failure),
+                    _ => Err(unfit()),
+                };
+                self.releases.insert(holder.uid.clone(), outcome);
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::release::Record;
 use crate::api::{Depth, Json, Name, Obj, Object, Resource, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +13,8 @@ pub enum Read {
     Objects(Query, Depth),
     Probe(Probe),
     Log(Log),
+    /// The Helm record in this Secret or ConfigMap.
+    Release(Obj),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -114,6 +117,8 @@ pub struct Log {
 pub enum Answer {
     Objects(Vec<Obj>),
     Lines(Vec<String>),
+    /// `None` if the record is gone.
+    Release(Option<Record>),
     Accepted,
     Failed(Failure),
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::kept::is_always_kept;
 use super::read::field;
+use crate::api::release::Record;
 use crate::api::{Depth, Discovery, Field, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
     Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Reason, Seen, Snapshot, Source, Unread, Unseen,
@@ -342,6 +343,16 @@ impl<'s> View<'s> {
             return Err(what().because(Reason::MightWrite).into());
         }
         Err(self.lack(Read::Probe(probe.clone()), what()))
+    }
+
+    /// The Helm record in a Secret or ConfigMap; `None` if it is gone.
+    pub fn release(&self, holder: &Obj) -> Seen<Option<&'s Record>> {
+        let what = Unread::Release(holder.clone());
+        match self.snapshot.releases.get(&holder.uid) {
+            Some(Ok(record)) => Ok(record.as_ref()),
+            Some(Err(failure)) => Err(what.because(Reason::Failed(failure.clone())).into()),
+            None => Err(self.lack(Read::Release(holder.clone()), what)),
+        }
     }
 
     pub fn log(&self, log: &Log) -> Seen<&'s [String]> {

@@ -92,6 +92,12 @@ fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<
             let accepted = cluster.dry_run(verb, &probe.resource.plural, probe.name.as_deref());
             (format!("dry-run {}", probe.resource.plural), accepted.map(|()| Answer::Accepted))
         }
+        Read::Release(holder) => {
+            // The tests write a record as it is once decoded.
+            let whole = objects.iter().find(|object| object["metadata"]["uid"] == *holder.uid).unwrap();
+            let record = serde_json::from_value(whole["record"].clone()).map_err(|_| Refusal::new(500, "spoilt"));
+            (format!("record {}", holder.name), record.map(|record| Answer::Release(Some(record))))
+        }
         Read::Log(log) => (format!("log {}", log.pod), cluster.log(&log.pod, log.naming.as_deref()).map(Answer::Lines)),
     }
 }

@@ -1,9 +1,12 @@
 //! What may come next on a line.
 
+use std::collections::BTreeSet;
+
 use clap::{Arg, ValueHint};
 
 use super::line::Line;
-use crate::api::Depth;
+use crate::api::release::{self, Driver};
+use crate::api::{Depth, Selector};
 use crate::causes::all_codes;
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
@@ -48,6 +51,7 @@ async fn values(line: &Line<'_>, flag: &Arg) -> Vec<Candidate> {
         "explain" => plain(all_codes().chain(known_finalizers())),
         "finalizer" => plain(known_finalizers()),
         "namespace" => ask(line, |view| names(view, "namespaces")).await,
+        "release" => ask(line, releases).await,
         "exclude" => ask(line, types).await,
         _ => plain(flag.get_possible_values().iter().map(|value| value.get_name().to_owned())),
     }
@@ -105,6 +109,16 @@ fn types(view: &View<'_>) -> Vec<Candidate> {
     let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
     types.sort();
     plain(types)
+}
+
+/// From the labels of Helm's records.
+fn releases(view: &View<'_>) -> Vec<Candidate> {
+    let (namespace, filter) =
+        (view.snapshot.default_namespace.as_deref(), Filter::Labels(Selector::equal("owner", "helm")));
+    let records =
+        Driver::ALL.map(|driver| view.list_at(driver.stores_in(), namespace, filter.clone(), Depth::Cached).items);
+    let names: BTreeSet<&str> = records.iter().flatten().filter_map(|record| release::recorded_in(record)).collect();
+    plain(names.into_iter().map(str::to_owned))
 }
 
 /// Terminating objects first.

@@ -4,10 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::groups::{Group, groups, key};
 use crate::api::Span;
+use crate::causes::Code;
 use crate::report::wire::{Mode, Report, State, Target};
 use crate::text::{count, some_of};
 
 pub fn headline(report: &Report) -> String {
+    match &report.release {
+        Some(release) => super::release::headline(report, release, &of_objects(report)),
+        None => of_objects(report),
+    }
+}
+
+fn of_objects(report: &Report) -> String {
     let faults: Vec<Group<'_>> = groups(report).into_iter().filter(|group| !group.first.is_answer).collect();
     let causes = if faults.is_empty() { String::new() } else { format!(": {}", count(faults.len(), "cause")) };
     let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
@@ -60,6 +68,9 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
     };
     match (target.state, target.terminating_for.map(Span)) {
         (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{causes}."),
+        (State::Stuck, None) if target.causes.iter().any(|cause| cause.likeness.0 == Code::HookNotFinishing) => {
+            format!("{object} is a hook that does not finish.")
+        }
         (State::Stuck, None) => format!("{object} should have been deleted and was not{causes}."),
         (State::Terminating, Some(age)) => format!("{object} has been Terminating for {age}, and is not stuck so far."),
         (State::Terminating, None) => format!("{object} is about to be deleted."),

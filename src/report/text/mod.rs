@@ -3,6 +3,7 @@
 mod groups;
 mod headline;
 mod page;
+mod release;
 mod steps;
 mod tree;
 
@@ -50,6 +51,7 @@ pub fn report(report: &Report, look: Look) -> String {
         page.gap();
         page.more(0, groups.len(), shown, "cause");
         prediction(&mut page, report);
+        release::describe(&mut page, report);
         warnings(&mut page, report);
         small_print(&mut page, report, &groups);
         if report.mode == Mode::Diagnosis {

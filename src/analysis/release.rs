@@ -1,0 +1,273 @@
+//! `--release`: what `helm uninstall` would delete, or has left behind.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context as _;
+
+use super::targets::{self, Found, Presence, Target};
+use super::{Analysis, Outcome, Question, Request, State, hook};
+use crate::api::release::{self, Driver, Entry, Hook, Record};
+use crate::api::{Depth, Mapping, Name, Obj, Object, Resource, Selector, is_kept_by_helm};
+use crate::causes::Code;
+use crate::change::Command;
+use crate::model::{Context, Scope};
+use crate::snapshot::{Filter, Gap, Seen, Source, Unseen, View};
+use crate::text::some_of;
+
+#[derive(Clone)]
+pub struct Release {
+    pub name: Name,
+    pub namespace: Name,
+    pub status: Status,
+    /// The objects that exist, and that Helm is told to leave. They are no targets.
+    pub kept: Vec<Obj>,
+    /// Whether an uninstall has started a hook that has not succeeded.
+    pub awaits_hook: bool,
+    driver: Driver,
+    hooks: Vec<Hook>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Status {
+    /// Helm's word for a release that nobody has begun to uninstall, such as `deployed` or `failed`.
+    #[strum(to_string = "{0}")]
+    Installed(Name),
+    Uninstalling,
+    /// With `--keep-history`.
+    Uninstalled,
+    /// There is no record, and objects still name the release.
+    Forgotten,
+    NotFound,
+    Unknown,
+}
+
+impl Status {
+    fn recorded(word: &str) -> Self {
+        match word {
+            "uninstalling" => Self::Uninstalling,
+            "uninstalled" => Self::Uninstalled,
+            "" | "unknown" => Self::Unknown,
+            other => Self::Installed(other.into()),
+        }
+    }
+}
+
+/// A release's objects, as they are being found.
+struct Members {
+    release: Release,
+    targets: Vec<Target>,
+    gaps: BTreeSet<Gap>,
+}
+
+pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Option<&[Obj]>) -> anyhow::Result<Found> {
+    let view = context.view;
+    let scope = targets::scope(view, request);
+    let namespace = request.namespace.as_deref().or(scope.namespace());
+    let release = Release {
+        name: name.clone(),
+        namespace: namespace.with_context(|| format!("give -n with the namespace of the release {name}"))?.into(),
+        status: Status::Unknown,
+        kept: Vec::new(),
+        awaits_hook: false,
+        driver: Driver::Secret,
+        hooks: Vec::new(),
+    };
+    let mut found = Members { release, targets: Vec::new(), gaps: BTreeSet::new() };
+    match found.release.read_record(view) {
+        Ok(Some(record)) => found.add_recorded(context, record, request.question),
+        Ok(None) => {
+            found.add_annotated(context);
+            found.settle_unrecorded(context);
+        }
+        Err(Unseen::Gap(gap)) => {
+            found.gaps.insert(if view.snapshot.source == Source::Dump { Gap::beyond_the_dump() } else { gap });
+            found.add_annotated(context);
+            context.note("the release's record could not be read, so its objects were found by their annotations");
+        }
+        Err(Unseen::Pending) => {}
+    }
+    found.release.kept.sort();
+    found.release.kept.dedup();
+    if let Some(pinned) = pinned {
+        // The look that pinned the objects has the gaps of its own search.
+        found.gaps.clear();
+        found.targets = pinned.iter().map(|object| targets::find_again(view, object)).collect();
+    }
+    Ok(Found { targets: found.targets, gaps: found.gaps, release: Some(found.release) })
+}
+
+impl Members {
+    fn add_recorded(&mut self, context: &Context<'_>, record: &Record, question: Question) {
+        let (view, release) = (context.view, &mut self.release);
+        (release.status, release.hooks) = (Status::recorded(&record.status), record.hooks.clone());
+        let is_over = release.status == Status::Uninstalled;
+        let (mut foreign, mut kept_in_vain) = (Vec::new(), Vec::new());
+        for entry in &record.manifest {
+            let target = release.find(view, entry);
+            let (object, is_live) = (&target.object, target.object.deletion.is_none());
+            match target.presence {
+                Presence::Gone => {}
+                _ if entry.keep => release.kept.push(target.object),
+                Presence::Unreadable(_) => self.targets.push(target),
+                // Somebody has made an object of that name since.
+                Presence::Present if is_over && !release.is_named_by(object) => {}
+                Presence::Present if is_live && release::of(object).is_some() && !release.is_named_by(object) => {
+                    foreign.push(target.object);
+                }
+                Presence::Present => {
+                    kept_in_vain.extend((is_live && is_kept_by_helm(object)).then(|| object.clone()));
+                    self.targets.push(target);
+                }
+            }
+        }
+        if is_over {
+            return;
+        }
+        // Before it runs a hook, Helm deletes the object of the hook's last run, and waits until that is gone.
+        let leftovers = record.hooks.iter().filter(|hook| hook.replaces).map(|hook| release.find(view, &hook.object));
+        self.targets.extend(leftovers.filter(|target| {
+            matches!(target.presence, Presence::Present)
+                && (question != Question::Diagnosis || target.object.deletion.is_some())
+        }));
+        note(
+            context,
+            "another release has taken these over, so they are left out, though Helm may delete them",
+            foreign,
+        );
+        note(context, "Helm deletes these, as only the cluster and not its manifest marks them to keep", kept_in_vain);
+        note(
+            context,
+            "`helm uninstall` fails while its manifest has types that are not served",
+            unserved(view, record),
+        );
+        if question != Question::Diagnosis {
+            let hooks = record.hooks.iter().map(|hook| release.find(view, &hook.object).object);
+            note(context, "whether these delete hooks succeed is not predicted", hooks);
+        }
+    }
+
+    fn add_annotated(&mut self, context: &Context<'_>) {
+        let (snapshot, release) = (context.view.snapshot, &mut self.release);
+        let sweep = context.sweep(&Scope::Everywhere);
+        self.gaps.extend(sweep.gaps.iter().cloned());
+        let is_pending = sweep.pending
+            || (!sweep.gaps.is_empty() && context.sweep(&Scope::Namespace(release.namespace.clone())).pending);
+        if is_pending {
+            return;
+        }
+        // A Deployment, for one, copies its annotations to its ReplicaSets.
+        let inherits = |object: &Obj| {
+            let controller = object.controller().and_then(|owner| snapshot.object(&owner.uid));
+            controller.is_some_and(|controller| controller != object && release.is_named_by(controller))
+        };
+        let named = snapshot.objects().filter(|object| release.is_named_by(object) && !object.resource.is_event());
+        let mut members: Vec<Obj> = named.filter(|object| !inherits(object)).cloned().collect();
+        members.sort();
+        // The sweep may have come from a cache that lags.
+        for target in members.iter().map(|member| targets::find_again(context.view, member)) {
+            match target.presence {
+                Presence::Gone => {}
+                _ if is_kept_by_helm(&target.object) => release.kept.push(target.object),
+                _ => self.targets.push(target),
+            }
+        }
+    }
+
+    fn settle_unrecorded(&mut self, context: &Context<'_>) {
+        let release = &mut self.release;
+        if !self.targets.is_empty() || !release.kept.is_empty() {
+            release.status = Status::Forgotten;
+            return;
+        }
+        release.status = Status::NotFound;
+        let namesakes =
+            context.view.snapshot.objects().filter(|object| release::recorded_in(object) == Some(&release.name));
+        let mut homes: BTreeSet<&str> = namesakes.filter_map(|record| record.namespace()).collect();
+        homes.remove(release.namespace.as_str());
+        note(context, "did you mean to give -n? A release of that name exists in", homes);
+    }
+}
+
+fn note(context: &Context<'_>, text: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) {
+    let items = some_of(items, 3);
+    if !items.is_empty() {
+        context.note(format!("{text}: {items}"));
+    }
+}
+
+/// Helm looks each type up under the very version that the manifest has, before it deletes anything.
+fn unserved(view: &View<'_>, record: &Record) -> BTreeSet<String> {
+    let is_unserved =
+        |entry: &&Entry| matches!(view.discovery().map(&entry.api_version, &entry.kind), Mapping::Unserved);
+    let entries = record.manifest.iter().filter(|entry| !entry.keep).filter(is_unserved);
+    entries.map(|entry| format!("{} {}", entry.api_version, entry.kind)).collect()
+}
+
+impl Release {
+    pub fn uninstall(&self) -> Command {
+        self.uninstall_with(&[])
+    }
+
+    pub fn uninstall_with(&self, flags: &[&str]) -> Command {
+        Command::helm(self.driver, [&["uninstall", &self.name, "-n", &self.namespace], flags].concat())
+    }
+
+    fn is_named_by(&self, object: &Object) -> bool {
+        release::of(object) == Some((&self.name, &self.namespace))
+    }
+
+    /// The record of the latest revision, which is the one that Helm uninstalls.
+    fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s Record>> {
+        let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
+        let revision = |holder: &&Obj| holder.labels.get("version").and_then(|version| version.parse::<u64>().ok());
+        let mut unseen = None;
+        for driver in Driver::ALL {
+            let filter = Filter::Labels(selector.clone());
+            let holders = view.list_at(driver.stores_in(), Some(&self.namespace), filter, Depth::Metadata);
+            if let Some(holder) = holders.items.iter().max_by_key(revision) {
+                (self.driver, self.status) =
+                    (driver, Status::recorded(holder.labels.get("status").unwrap_or_default()));
+                return view.release(holder);
+            }
+            if holders.unseen == Some(Unseen::Pending) {
+                return Err(Unseen::Pending);
+            }
+            unseen = unseen.or(holders.unseen);
+        }
+        unseen.map_or(Ok(None), Err)
+    }
+
+    pub(super) fn find(&self, view: &View<'_>, entry: &Entry) -> Target {
+        let served = view.discovery().by_kind(&entry.api_version, &entry.kind).cloned();
+        let resource = served.unwrap_or_else(|| Resource::guessed(&entry.api_version, &entry.kind, true).into());
+        let named = Object::named(&resource, Some(entry.namespace.as_ref().unwrap_or(&self.namespace)), &entry.name);
+        targets::find_again(view, &named.into())
+    }
+
+    /// Adds to the verdicts on the objects what only the release as a whole can say.
+    pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
+        let hooks = self.hooks.iter().filter(|_| self.status == Status::Uninstalling);
+        let awaited: Vec<Outcome> =
+            hooks.filter_map(|each| hook::judge(context, &self, each, analysis.question)).collect();
+        self.awaits_hook = awaited.iter().any(|outcome| outcome.state != State::Unknown);
+        for outcome in awaited {
+            match analysis.outcomes.iter_mut().find(|known| known.object == outcome.object) {
+                Some(known) if known.object.deletion.is_some() || known.fails() => {}
+                Some(known) => *known = Outcome { warnings: std::mem::take(&mut known.warnings), ..outcome },
+                None => analysis.outcomes.push(outcome),
+            }
+        }
+        if self.awaits_hook || matches!(self.status, Status::Installed(_)) {
+            for outcome in analysis.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
+                outcome.findings.retain(|finding| finding.cause.code() != Code::DeletionNotRequested);
+            }
+        }
+        let doomed: BTreeSet<&Obj> = analysis.would_delete.iter().chain(&analysis.may_delete).collect();
+        let lost = self.kept.iter().filter(|kept| doomed.contains(kept));
+        note(context, "Helm keeps these, and yet they go with their namespace, CRD or owner", lost);
+        let terminating = self.kept.iter().filter(|kept| kept.deletion.is_some());
+        note(context, "Helm keeps these, and yet they are Terminating; ask about them by name", terminating);
+        analysis.release = Some(self);
+    }
+}

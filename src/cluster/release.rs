@@ -1,0 +1,189 @@
+//! Reads the record of a Helm release. It holds values and Secrets, so only identities leave this file, and no
+//! message quotes it.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Cluster;
+use crate::api::release::{Entry, Hook, RESOURCE_POLICY, Record};
+use crate::api::{Json, Name, Object, Time, Type, scalar};
+use crate::files;
+use crate::snapshot::Failure;
+
+/// A record has at most 1 MiB when packed, and real charts unpack to some 20 times that.
+const MOST_MIB: usize = 64;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// The chart and the values are passed over as they are parsed.
+#[derive(Deserialize)]
+struct Stored {
+    info: Info,
+    #[serde(default)]
+    manifest: String,
+    hooks: Option<Vec<StoredHook>>,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    status: Name,
+}
+
+#[derive(Deserialize)]
+struct StoredHook {
+    #[serde(default)]
+    manifest: String,
+    events: Option<Vec<Name>>,
+    delete_policies: Option<Vec<Name>>,
+    last_run: Option<LastRun>,
+}
+
+#[derive(Deserialize)]
+struct LastRun {
+    phase: Option<Name>,
+    started_at: Option<String>,
+}
+
+impl Cluster {
+    /// `None` if Helm has dropped the record since it was listed.
+    pub(super) async fn release(&self, holder: &Object) -> Result<Option<Record>, Failure> {
+        let Some(whole) = self.raw(holder).await? else { return Ok(None) };
+        let text = whole.text("/data/release").as_bytes();
+        if holder.is(Type::SECRET) { decode(&from_base64(text)?) } else { decode(text) }.map(Some)
+    }
+}
+
+fn unreadable() -> Failure {
+    Failure::new("it is not in the form that Helm writes")
+}
+
+fn from_base64(text: &[u8]) -> Result<Vec<u8>, Failure> {
+    BASE64_STANDARD.decode(text).map_err(|_| unreadable())
+}
+
+fn decode(text: &[u8]) -> Result<Record, Failure> {
+    let stored: Stored = serde_json::from_slice(&unpack(from_base64(text)?)?).map_err(|_| unreadable())?;
+    let mut hooks = Vec::new();
+    for hook in stored.hooks.unwrap_or_default() {
+        let mut events = hook.events.unwrap_or_default();
+        events.retain(|event| event == "pre-delete" || event == "post-delete");
+        if events.is_empty() {
+            continue;
+        }
+        let policies = hook.delete_policies.unwrap_or_default();
+        let replaces = policies.is_empty() || policies.iter().any(|policy| policy == "before-hook-creation");
+        let running = hook.last_run.filter(|run| run.phase.as_deref() == Some("Running"));
+        let running_since = running.and_then(|run| Time::parse(&run.started_at?)).map(Time::unix);
+        for object in entries(&hook.manifest)? {
+            // Helm never deletes a hook that is a CRD.
+            let replaces = replaces && object.kind != "CustomResourceDefinition";
+            hooks.push(Hook { object, events: events.clone(), replaces, running_since });
+        }
+    }
+    Ok(Record { status: stored.info.status, manifest: entries(&stored.manifest)?, hooks })
+}
+
+/// Helm still reads records that are not compressed.
+fn unpack(packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
+    if !packed.starts_with(&GZIP_MAGIC) {
+        return Ok(packed);
+    }
+    let (mut json, most) = (Vec::new(), MOST_MIB << 20);
+    GzDecoder::new(packed.as_slice()).take(most as u64 + 1).read_to_end(&mut json).map_err(|_| unreadable())?;
+    if json.len() > most { Err(Failure::new(format!("it unpacks to more than {MOST_MIB} MiB"))) } else { Ok(json) }
+}
+
+fn entries(manifest: &str) -> Result<Vec<Entry>, Failure> {
+    let mut entries = Vec::new();
+    let read = files::read_manifest(manifest, &mut |value, _| {
+        entries.extend(entry(&value));
+        Ok(())
+    });
+    read.map(|()| entries).map_err(|_| Failure::new("its manifest is not a set of Kubernetes objects"))
+}
+
+/// `None` for an object with a generated name, which the record does not tell.
+fn entry(value: &Value) -> Option<Entry> {
+    let text = |pointer| scalar(value.at(pointer)).filter(|text| !text.is_empty()).map(Name::from);
+    Some(Entry {
+        api_version: text("/apiVersion")?,
+        kind: text("/kind")?,
+        namespace: text("/metadata/namespace"),
+        name: text("/metadata/name")?,
+        keep: value.at("/metadata/annotations").get(RESOURCE_POLICY).is_some(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::Compression;
+    use flate2::write::GzEncoder;
+    use serde_json::json;
+
+    use super::*;
+
+    fn packed(json: &[u8]) -> Vec<u8> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(json).unwrap();
+        BASE64_STANDARD.encode(encoder.finish().unwrap()).into_bytes()
+    }
+
+    fn stored() -> Vec<u8> {
+        let job = |name: &str| format!("{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}}}");
+        let release = json!({
+            "info": {"status": "uninstalling", "notes": "hunter2"},
+            "config": {"password": "hunter2"},
+            "manifest": "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: login\n  \
+                annotations: {helm.sh/resource-policy: keep}\nstringData: {password: hunter2}\n",
+            "hooks": [
+                {"manifest": job("migrate"), "events": ["pre-install"], "last_run": {"phase": "Running"}},
+                {"manifest": job("drain"), "events": ["pre-upgrade", "pre-delete"], "delete_policies": ["hook-failed"],
+                    "last_run": {"phase": "Running", "started_at": "1970-01-01T01:01:00.5+01:00"}},
+                {"manifest": job("sweep"), "events": ["post-delete"], "last_run": {"phase": "", "started_at": ""}},
+            ],
+        });
+        release.to_string().into_bytes()
+    }
+
+    #[test]
+    fn only_identities_and_delete_hooks_are_kept() {
+        let job =
+            |name| json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": null, "name": name, "keep": false});
+        let expected = json!({
+            "status": "uninstalling",
+            "manifest": [{"apiVersion": "v1", "kind": "Secret", "namespace": null, "name": "login", "keep": true}],
+            "hooks": [
+                {"object": job("drain"), "events": ["pre-delete"], "replaces": false, "runningSince": 60},
+                {"object": job("sweep"), "events": ["post-delete"], "replaces": true, "runningSince": null},
+            ],
+        });
+        assert_eq!(json!(decode(&packed(&stored())).unwrap()), expected);
+        assert_eq!(json!(decode(BASE64_STANDARD.encode(stored()).as_bytes()).unwrap()), expected);
+    }
+
+    #[test]
+    fn a_spoilt_record_fails_without_being_quoted() {
+        let whole = packed(&stored());
+        let spoilt = [
+            Vec::new(),
+            b"hunter2!".to_vec(),
+            whole[..whole.len() / 8 * 4].to_vec(),
+            packed(br#"{"info": "hunter2"}"#),
+            packed(br#"{"info": {"status": "deployed"}, "manifest": "hunter2: ["}"#),
+        ];
+        for text in spoilt {
+            assert!(!decode(&text).unwrap_err().message.contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn unpacking_is_bounded() {
+        let failure = decode(&packed(&vec![b' '; (MOST_MIB << 20) + 1])).unwrap_err();
+        assert_eq!(failure.message, "it unpacks to more than 64 MiB");
+    }
+}

@@ -1,0 +1,59 @@
+//! What the text report says of a Helm release as a whole.
+
+use super::page::{GOOD, PLAIN, Page};
+use crate::analysis::ReleaseStatus;
+use crate::report::wire::{Mode, Release, Report, State};
+use crate::text::some_of;
+
+/// `of_objects` is the headline that the targets would have by themselves.
+pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String {
+    let subject = format!("Helm release {} in {}", release.name, release.namespace);
+    let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
+    let is_untouched = report.targets.iter().all(|target| target.state == State::Live);
+    let standing = match &release.standing {
+        ReleaseStatus::NotFound if report.targets.is_empty() => return format!("There is no {subject}{seen}."),
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == Mode::Preflight => {
+            let worst = report.targets.iter().filter(|target| !target.ignored).map(|target| target.state).min();
+            return match worst {
+                Some(State::WouldHang) => format!("Uninstalling the {subject} would hang. {of_objects}"),
+                Some(State::MayHang) => format!("Uninstalling the {subject} may hang. {of_objects}"),
+                Some(State::Unknown) => format!("Whether the {subject} would go could not be seen. {of_objects}"),
+                _ => format!("Deleting the objects of the {subject} would finish{seen}."),
+            };
+        }
+        ReleaseStatus::Installed(status) if is_untouched => {
+            return format!("The {subject} is not being uninstalled: its status is {status}.");
+        }
+        ReleaseStatus::Uninstalling if release.awaits_hook && is_held_by_hooks_alone(report) => {
+            return format!("The {subject} is being uninstalled, and waits for a hook.");
+        }
+        ReleaseStatus::Installed(status) => format!("The {subject} has the status {status}."),
+        ReleaseStatus::Uninstalling => format!("The {subject} is being uninstalled."),
+        ReleaseStatus::Uninstalled => format!("The {subject} is uninstalled."),
+        ReleaseStatus::Forgotten | ReleaseStatus::NotFound => format!("No record is left of the {subject}."),
+        ReleaseStatus::Unknown => format!("The status of the {subject} could not be read."),
+    };
+    if report.targets.is_empty() {
+        format!("{standing} Nothing of it is left to delete{seen}.")
+    } else {
+        format!("{standing} {of_objects}")
+    }
+}
+
+fn is_held_by_hooks_alone(report: &Report) -> bool {
+    report.targets.iter().all(|target| target.terminating_for.is_none())
+}
+
+pub fn describe(page: &mut Page, report: &Report) {
+    let Some(release) = &report.release else { return };
+    page.gap();
+    if !release.kept.is_empty() {
+        let kept = some_of(release.kept.iter().map(|object| &object.label), page.limit(5));
+        page.say(0, &format!("Kept, as helm.sh/resource-policy asks: {kept}."));
+    }
+    let is_at_rest = report.targets.iter().all(|target| matches!(target.state, State::Live | State::Gone));
+    if release.standing == ReleaseStatus::Uninstalling && is_at_rest && report.mode != Mode::Preflight {
+        page.prose(0, &[("next: ", GOOD), ("if Helm is no longer running, let it finish", PLAIN)]);
+        page.command(2, &release.uninstall);
+    }
+}
