@@ -18,8 +18,19 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::STATEFUL_SET, WORKLOAD),
     Fields::of(Type::DAEMON_SET, WORKLOAD),
     Fields::of(
+        Type::CRON_JOB,
+        &[
+            "/spec/suspend",
+            "/spec/jobTemplate/spec/template/spec/serviceAccountName",
+            "/spec/jobTemplate/spec/template/spec/containers/*/name",
+            "/spec/jobTemplate/spec/template/spec/containers/*/image",
+            "/spec/jobTemplate/spec/template/spec/containers/*/command/0",
+        ],
+    ),
+    Fields::of(
         Type::POD,
         &[
+            "/metadata/annotations/kubernetes.io~1config.mirror",
             "/spec/serviceAccountName",
             "/spec/containers/*/name",
             "/spec/containers/*/image",
@@ -31,6 +42,7 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::CLUSTER_ROLE, &["/rules", "/aggregationRule"]),
     Fields::of(Type::ROLE_BINDING, &["/roleRef", "/subjects"]),
     Fields::of(Type::CLUSTER_ROLE_BINDING, &["/roleRef", "/subjects"]),
+    Fields::of(Type::GATEWAY_CLASS, &["/spec/controllerName"]),
     Fields::of(Type::CSI_NODE, &["/spec/drivers/*/name"]),
     Fields::of(Type::VOLUME, &["/spec/csi/driver"]),
     Fields::of(Type::VOLUME_ATTACHMENT, &["/spec/attacher"]),

@@ -18,17 +18,16 @@ pub struct Down {
 
 pub fn pods(view: &View<'_>, workload: &Obj) -> Listing {
     let selector = Selector::from_json(workload.body().at("/spec/selector"));
-    match () {
-        () if workload.is(Type::POD) => Listing { items: vec![workload.clone()], unseen: None },
-        () if selector.is_empty() => Listing::default(),
-        () => {
-            let mut pods = view.list(Type::POD, workload.namespace(), Filter::Labels(selector));
-            // Selectors of one product's workloads often overlap.
-            pods.items
-                .retain(|pod| pod.controller().is_none_or(|owner| owner.name.starts_with(workload.name.as_str())));
-            pods
-        }
+    if workload.is(Type::POD) {
+        return Listing { items: vec![workload.clone()], unseen: None };
     }
+    if selector.is_empty() {
+        return Listing::default();
+    }
+    let mut pods = view.list(Type::POD, workload.namespace(), Filter::Labels(selector));
+    // Selectors of one product's workloads often overlap.
+    pods.items.retain(|pod| pod.controller().is_none_or(|owner| owner.name.starts_with(workload.name.as_str())));
+    pods
 }
 
 /// `overdue` says that the deletion is old, so a Pod that is still starting counts as down.
@@ -50,8 +49,12 @@ pub fn trouble(view: &View<'_>, candidate: &Candidate, pods: &Listing, overdue: 
             .take(1)
             .collect()
     };
-    // A Deployment at 0 still reports Available, and one without `replicas` has 1.
-    if body.number("/spec/replicas") == Some(0) {
+    // A CronJob has no Pod between its runs.
+    if workload.is(Type::CRON_JOB) {
+        return body.flag("/spec/suspend").then(|| down("is a suspended CronJob", Vec::new(), true));
+    }
+    // A Deployment at 0 still reports Available.
+    if candidate.is_scaled_to_zero() {
         return Some(Down { scaled_to_zero: true, ..down("is scaled to 0", lapsed(), true) });
     }
     if workload.is(Type::DAEMON_SET) && body.number("/status/desiredNumberScheduled") == Some(0) {

@@ -1,9 +1,9 @@
 //! What a finalizer and the object that it sits on say about its controller, as names to compare with.
 
-use std::sync::Arc;
+use std::hash::{Hash, Hasher};
 
-use crate::api::{Json, Name, Object, Resource};
-use crate::catalogue::{self, Entry};
+use crate::api::{Json, Name, Object, Resource, Type};
+use crate::catalogue::Entry;
 
 /// Domains under which unrelated projects live side by side.
 const SHARED_DOMAINS: &str = "k8s x-k8s kubernetes github gitlab example co com org sigs";
@@ -22,19 +22,34 @@ const LIBRARY_AGENTS: &str = "go-http-client openapi-generator swagger-codegen f
 const HAND_TOOLS: &str = "kubectl helm terraform hashicorp";
 const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-scheduler kubelet k3s";
 
-#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub finalizer: Name,
-    /// The finalizer's domain, or the object's API group where the finalizer has none.
+    /// The domain of the controller that the spec names, or else the finalizer's, or else the object's API group.
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
-    /// The field managers that own the finalizer, and whether each also created the object.
+    /// The field managers that own the finalizer, and whether each may have brought it along in a manifest.
     pub managers: Vec<(Name, bool)>,
     /// The CSI driver, where the finalizer is one of its sidecars'.
     pub driver: Option<String>,
     pub in_metadata: bool,
-    resource: Arc<Resource>,
+    /// Whether the object says who its controller is, as a GatewayClass does.
+    pub is_named_in_spec: bool,
+    entry: Option<&'static Entry>,
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Identity {}
+
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,33 +62,43 @@ pub enum Kinship {
 }
 
 impl Identity {
-    pub fn of(held: &Object, finalizer: &str) -> Self {
-        let own_domain = finalizer.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
-        let owners = held.managed_fields.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+    pub(super) fn new(held: &Object, finalizer: &str, entry: Option<&'static Entry>) -> Self {
+        let domain_of =
+            |name: &str| name.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
+        let in_spec = named_in_spec(held, finalizer).and_then(domain_of);
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
-        let domain = own_domain.or(group.clone());
+        let domain = in_spec.clone().or(domain_of(finalizer)).or(group.clone());
         // A library's domain names the library's maker, not the operator's.
-        let entry = catalogue::find(finalizer, &held.resource);
-        let home = if entry.is_some_and(|entry| entry.framework) { &group } else { &domain };
+        let home = if in_spec.is_none() && entry.is_some_and(|entry| entry.framework) { &group } else { &domain };
         let project = home.as_deref().and_then(|home| owner_domain(home).split('.').next());
+        let owners = held.managed_fields.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+        let only_applies = |manager: &str| entry.is_none() && is_deployer_of_others(manager, finalizer);
         Self {
             finalizer: finalizer.into(),
             project: project.filter(|name| is_distinctive(name)).map(str::to_owned),
             domain,
-            managers: owners.map(|writer| (writer.manager.clone(), writer.owns_content)).collect(),
+            managers: owners
+                .map(|owner| (owner.manager.clone(), owner.owns_content || only_applies(&owner.manager)))
+                .collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
-            resource: held.resource.clone(),
+            is_named_in_spec: in_spec.is_some(),
+            entry,
         }
     }
 
+    /// The other fields follow from these and the object's type.
+    fn key(&self) -> impl Eq + Hash {
+        (&self.finalizer, &self.domain, &self.managers, &self.driver, [self.in_metadata, self.is_named_in_spec])
+    }
+
     pub fn entry(&self) -> Option<&'static Entry> {
-        catalogue::find(&self.finalizer, &self.resource)
+        self.entry
     }
 
     /// Whether the string comes from a library, so that its domain says nothing of the operator.
     pub fn is_framework(&self) -> bool {
-        self.entry().is_some_and(|entry| entry.framework)
+        !self.is_named_in_spec && self.entry.is_some_and(|entry| entry.framework)
     }
 
     pub fn project(&self) -> Option<&str> {
@@ -96,6 +121,11 @@ impl Identity {
         self.entry().map_or(&[], |entry| &entry.workloads)
     }
 
+    /// Whether the catalogue gives this API group to its controller.
+    pub fn is_known_group(&self, group: &str) -> bool {
+        self.entry.is_some_and(|entry| entry.groups.iter().any(|known| known == group))
+    }
+
     pub fn kinship(&self, group: &str) -> Kinship {
         let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else { return Kinship::Unrelated };
         let under = |inner: &str, outer: &str| {
@@ -116,8 +146,21 @@ impl Identity {
         self.managers.iter().filter(|(manager, _)| is_telling(manager))
     }
 
-    pub fn written_by_hand(&self) -> bool {
-        !self.managers.is_empty() && self.managers.iter().all(|(manager, _)| is_hand_tool(manager))
+    /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a GitOps tool.
+    pub fn is_declared(&self) -> bool {
+        let declares =
+            |(manager, _): &(Name, bool)| is_hand_tool(manager) || is_deployer_of_others(manager, &self.finalizer);
+        !self.managers.is_empty() && self.managers.iter().all(declares)
+    }
+
+    /// Whether `managedFields` could have said who wrote the finalizer, and does not.
+    pub fn has_no_manager(&self) -> bool {
+        self.in_metadata && self.managers.is_empty()
+    }
+
+    /// The manager with which the k3s or RKE2 server process wrote the finalizer.
+    pub fn distribution(&self) -> Option<&Name> {
+        self.managers.iter().map(|(manager, _)| manager).find(|manager| is_distribution(manager))
     }
 
     /// Whether a name, such as a Lease's, a user's or an Event source's, points at this finalizer's controller.
@@ -139,6 +182,11 @@ impl Identity {
         let native = self.is_framework() || self.kinship(&resource.group) > Kinship::Unrelated;
         self.kinship(domain) > Kinship::Unrelated || (native && owner_domain(domain) == owner_domain(&resource.group))
     }
+}
+
+fn named_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
+    let is_the_apis_own = held.is(Type::GATEWAY_CLASS) && finalizer.ends_with(Type::GATEWAY_CLASS.group);
+    held.body().some_text("/spec/controllerName").filter(|_| is_the_apis_own)
 }
 
 fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
@@ -163,15 +211,22 @@ fn owner_domain(domain: &str) -> &str {
     &domain[domain.len() + 1 - length..]
 }
 
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
+pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Whether `phrase` stands in `text` as whole words, whatever separates them.
 pub fn has_phrase(text: &str, phrase: &str) -> bool {
-    let (text, phrase): (Vec<&str>, Vec<&str>) = (words(text).collect(), words(phrase).collect());
-    !phrase.is_empty()
-        && text.windows(phrase.len()).any(|run| run.iter().zip(&phrase).all(|(a, b)| a.eq_ignore_ascii_case(b)))
+    let (mut text, mut phrase) = (words(text), words(phrase));
+    let Some(first) = phrase.next() else { return false };
+    while let Some(word) = text.next() {
+        let mut rest = text.clone();
+        let follows = |wanted: &str| rest.next().is_some_and(|next| next.eq_ignore_ascii_case(wanted));
+        if word.eq_ignore_ascii_case(first) && phrase.clone().all(follows) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether a list of words, separated by blanks, has this one.
@@ -184,8 +239,7 @@ pub fn is_distinctive(name: &str) -> bool {
 }
 
 fn starts_with_any(name: &str, starts: &str) -> bool {
-    let name = name.to_lowercase();
-    starts.split(' ').any(|start| name.starts_with(start))
+    starts.split(' ').any(|start| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
 }
 
 pub fn is_hand_tool(manager: &str) -> bool {
@@ -203,14 +257,28 @@ pub fn is_deployer(manager: &str) -> bool {
         .any(|tool| has_phrase(manager, tool))
 }
 
+/// A deployer has finalizers of its own too, which carry its name.
+fn is_deployer_of_others(manager: &str, finalizer: &str) -> bool {
+    is_deployer(manager)
+        && !is_distribution(manager)
+        && !words(manager).any(|word| is_distinctive(word) && has_phrase(finalizer, word))
+}
+
+/// The k3s or RKE2 server process, whose parts call themselves `k3s` or `PART@NODE`.
+pub fn is_distribution(name: &str) -> bool {
+    is_among(name, "k3s rke2 k3s-etcd rke2-etcd")
+        || starts_with_any(name, "k3s-supervisor rke2-supervisor helm-controller@")
+}
+
 pub fn is_library(manager: &str) -> bool {
     starts_with_any(manager, LIBRARY_AGENTS)
 }
 
-fn is_telling(manager: &str) -> bool {
+pub fn is_telling(manager: &str) -> bool {
     (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
         && !is_hand_tool(manager)
         && !is_kubernetes_itself(manager)
+        && !is_distribution(manager)
         && !is_library(manager)
 }
 

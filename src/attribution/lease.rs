@@ -13,9 +13,14 @@ pub fn holder(lease: &Object) -> &str {
     lease.body().text("/spec/holderIdentity")
 }
 
-/// A holder's identity starts with its Pod's name, and that with the workload's.
+/// A holder's identity starts with its Pod's name, and that with the workload's. These are the names it could have.
+pub fn holder_names(lease: &Object) -> impl Iterator<Item = &str> {
+    let holder = holder(lease);
+    holder.match_indices(['-', '_']).map(|(end, _)| &holder[..end]).chain([holder])
+}
+
 pub fn is_held_by(lease: &Object, name: &str) -> bool {
-    holder(lease).strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '_']))
+    holder_names(lease).any(|own| own == name)
 }
 
 pub fn describe(lease: &Object, now: Time) -> String {

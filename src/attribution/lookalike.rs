@@ -1,9 +1,10 @@
 //! Workloads whose rights or names make them look like a finalizer's controller, though they have other work.
 
 use super::identity::{Kinship, has_phrase, is_deployer, is_distinctive, words};
-use super::rbac::{Access, READ, Rights, WRITE};
+use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;
+use crate::api::Type;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookalike {
@@ -13,27 +14,89 @@ pub enum Lookalike {
     Sibling,
     /// The workload is shown to be another part of the same project.
     Neighbour,
+    /// The workload is another installation, which serves its own namespace alone.
+    OtherCopy,
+    /// The workload's rights lie in other namespaces. It serves those, or has lost its binding in this one.
+    BoundElsewhere,
 }
 
 impl Scorer<'_> {
     pub fn lookalike(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let (identity, resource) = (self.identity, self.resource());
-        let kinship = identity.kinship(&resource.group);
-        if resource.is_built_in() || identity.driver.is_some() || kinship == Kinship::Unrelated {
+        if identity.driver.is_some() {
             return None;
         }
+        if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
+            return Some(elsewhere);
+        }
         let wrote_it = identity.telling_managers().any(|(manager, _)| Self::is_manager(workload, manager));
-        match () {
-            () if wrote_it || self.catalogued_as(workload).is_some() => None,
-            () if self.is_client(workload, rights) => Some(Lookalike::Client),
-            () if self.lacks_add_on_name(workload) => Some(Lookalike::Neighbour),
-            () if kinship == Kinship::SameGroup => self.serves_other_types(workload, rights),
-            () => None,
+        let kinship = identity.kinship(&resource.group);
+        if wrote_it || self.catalogued_as(workload).is_some() {
+            None
+        } else if self.is_other_product(workload, rights) || self.only_hands_rights_on(rights) {
+            Some(Lookalike::Neighbour)
+        } else if resource.is_built_in() || kinship == Kinship::Unrelated {
+            None
+        } else if self.is_client(workload, rights) {
+            Some(Lookalike::Client)
+        } else if self.lacks_add_on_name(workload) {
+            Some(Lookalike::Neighbour)
+        } else if kinship == Kinship::SameGroup {
+            self.serves_other_types(workload, rights)
+        } else {
+            None
         }
     }
 
+    fn bound_elsewhere(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
+        let resource = self.resource();
+        if !resource.namespaced || self.access(workload, rights) > Access::None {
+            return None;
+        }
+        let writes = |grant: &&Grant| self.question.write_access(grant) == Access::Specific;
+        let writing: Vec<&Grant> = rights.all.iter().copied().filter(writes).collect();
+        let mut cluster_wide = rights.all.iter().filter(|grant| grant.binding.namespace.is_none());
+        // A controller that watches every namespace, or whose ClusterRole lies unbound, has lost a right.
+        if writing.is_empty()
+            || cluster_wide.any(|grant| grant.access(resource, "", READ) == Access::Specific)
+            || self.lost_role(workload).is_some_and(|role| role.namespace.is_none())
+        {
+            return None;
+        }
+        // Most controllers may write some built-in types at home, such as ConfigMaps for leader election.
+        let is_kin = |group| self.identity.kinship(group) > Kinship::Unrelated || self.identity.is_known_group(group);
+        let is_its_work =
+            !resource.is_built_in() || writing.iter().any(|grant| grant.custom_groups(|_| true).any(is_kin));
+        let at_home = writing.iter().all(|grant| grant.binding.namespace == workload.object.namespace);
+        Some(if at_home && is_its_work { Lookalike::OtherCopy } else { Lookalike::BoundElsewhere })
+    }
+
+    /// The catalogue knows the controller's names and API groups, and this workload has other ones.
+    fn is_other_product(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
+        let identity = self.identity;
+        let is_the_controllers = |group: &&str| {
+            *group == self.resource().group
+                || identity.is_known_group(group)
+                || identity.kinship(group) == Kinship::SameGroup
+        };
+        identity.entry().is_some_and(|entry| !entry.workloads.is_empty() && !entry.groups.is_empty())
+            && !rights.groups.is_empty()
+            && !rights.groups.iter().any(is_the_controllers)
+            && self.leases_of(workload).is_empty()
+    }
+
+    /// An operator that installs other controllers must itself hold every right that it binds to them. It is told
+    /// from them where the catalogue and the finalizer's manager agree on another program.
+    fn only_hands_rights_on(&self, rights: &Rights<'_>) -> bool {
+        let known = self.identity.known_workloads();
+        let is_known = |manager: &str| known.iter().any(|name| has_phrase(manager, name));
+        let bindings = self.view.discovery().find(Type::ROLE_BINDING);
+        self.identity.telling_managers().any(|(manager, created)| !created && is_known(manager))
+            && bindings.is_some_and(|bindings| rights.access(bindings, "", &["create"]) == Access::Specific)
+    }
+
     fn is_client(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
-        if self.writing(rights).is_empty() || rights.control(self.resource()) > Access::None {
+        if self.access(workload, rights) == Access::None || rights.control(self.resource()) > Access::None {
             return false;
         }
         let controlled = rights.controlled_groups();
@@ -51,7 +114,10 @@ impl Scorer<'_> {
             return None;
         }
         let controlled = rights.controlled_groups();
-        if !controlled.is_empty() && !controlled.contains(resource.group.as_str()) && self.writing(rights).is_empty() {
+        if !controlled.is_empty()
+            && !controlled.contains(resource.group.as_str())
+            && self.access(workload, rights) == Access::None
+        {
             return Some(Lookalike::Neighbour);
         }
         // A controller whose role has lost one verb still watches the type.

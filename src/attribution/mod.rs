@@ -1,30 +1,35 @@
 //! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
 //! `Nobody` needs a complete search and no sign of life.
 
+mod conclusion;
 mod fields;
 pub mod health;
 mod identity;
+mod index;
 pub mod lease;
 mod lookalike;
+mod question;
 mod rbac;
 mod recent_activity;
 mod score;
 mod search;
 mod signal;
+mod survey;
 mod suspect;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::fields::FIELDS;
 pub use self::identity::Identity;
-use self::rbac::Rbac;
+use self::index::{Index, Memo};
+use self::question::Question;
+use self::search::Search;
 use crate::api::{Json, Name, Obj, Resource, Type};
+use crate::catalogue;
 use crate::snapshot::{Gap, Unseen, View};
 
 #[derive(Clone)]
@@ -32,8 +37,8 @@ pub struct Attribution {
     pub controller: Controller,
     pub identity: Rc<Identity>,
     /// Evidence that concerns no single candidate.
-    pub evidence: Vec<String>,
-    pub gaps: Vec<Gap>,
+    pub evidence: Rc<[String]>,
+    pub gaps: Rc<[Gap]>,
     /// Whether all of RBAC could be read, so that a lack of grants means something.
     pub rights_are_known: bool,
     pub looks_like_lock: bool,
@@ -42,7 +47,8 @@ pub struct Attribution {
 #[derive(Clone)]
 pub enum Controller {
     Pending,
-    /// Equally good candidates; never empty.
+    /// The candidates that fit alike, the best first; never empty. If those are all being deleted, the best of
+    /// the others follow.
     Workloads(Rc<[Candidate]>),
     /// Alive, but not as a workload of this cluster.
     Outside,
@@ -55,43 +61,57 @@ pub enum Controller {
 
 #[derive(Clone)]
 pub struct Candidate {
-    /// A Deployment, StatefulSet, DaemonSet or bare Pod.
+    /// A Deployment, StatefulSet, DaemonSet or CronJob, or a Pod that belongs to none of them.
     pub workload: Obj,
     pub account: Name,
     /// The bindings and roles that let the workload update the object.
     pub grants: Vec<(Obj, Obj)>,
     pub leases: Vec<Obj>,
     pub evidence: Vec<String>,
+    /// False for a guess, and for each of several candidates.
     pub certain: bool,
 }
 
-type Question = (Arc<Resource>, Option<Name>, Rc<Identity>);
+impl Candidate {
+    /// Whether the workload has a count of replicas.
+    pub fn can_be_scaled(&self) -> bool {
+        self.workload.is(Type::DEPLOYMENT) || self.workload.is(Type::STATEFUL_SET)
+    }
 
-/// Answers are shared by all objects that pose the same question.
+    /// A workload without `replicas` has 1.
+    fn is_scaled_to_zero(&self) -> bool {
+        self.can_be_scaled() && self.workload.body().number("/spec/replicas") == Some(0)
+    }
+}
+
+/// A type, a finalizer, and the namespace to which the caller's rights may be confined.
+type Key = (Arc<Resource>, Rc<Identity>, Option<Name>);
+
+/// One search serves all objects of a type that have the same finalizer from the same managers.
 #[derive(Default)]
 pub struct Attributions {
-    rbac: OnceCell<Rbac>,
-    answers: RefCell<HashMap<Question, Attribution>>,
+    index: Index,
+    searches: Memo<Key, Search>,
 }
 
 impl Attributions {
     /// `unread` is why the held object itself could not be read in full.
     pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<Unseen>) -> Attribution {
-        let identity = Rc::new(Identity::of(held, finalizer));
-        let rbac = self.rbac.get_or_init(|| Rbac::read(view));
-        let question = (held.resource.clone(), held.namespace.clone(), identity.clone());
-        let mut attribution = self
-            .answers
-            .borrow_mut()
-            .entry(question)
-            .or_insert_with(|| search::search(view, rbac, held, identity))
-            .clone();
+        self.of_identity(view, held, Identity::new(held, finalizer, catalogue::find(finalizer, &held.resource)), unread)
+    }
+
+    fn of_identity(&self, view: &View<'_>, held: &Obj, identity: Identity, unread: Option<Unseen>) -> Attribution {
+        let (identity, within) = (Rc::new(identity), held.namespace.clone().filter(|_| self.index.is_denied(view)));
+        let search = self.searches.get((held.resource.clone(), identity.clone(), within.clone()), || {
+            Search::new(Question::new(view, &self.index, &held.resource, identity, within))
+        });
+        let mut attribution = Attribution::clone(&search.answer(view, &self.index, held.namespace()));
         if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
-            attribution.evidence.extend(service_type(held));
+            service_type(held).into_iter().for_each(|line| attribution.note(line));
             recent_activity::weigh(view, held, &mut attribution, unread);
         }
         if matches!(attribution.controller, Controller::Nobody) {
-            attribution.evidence.push(match &attribution.identity.driver {
+            attribution.note(match &attribution.identity.driver {
                 Some(driver) => format!("no workload, CSIDriver or CSINode entry is left of the driver {driver}"),
                 None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
             });
@@ -107,19 +127,26 @@ fn service_type(held: &Obj) -> Option<String> {
 }
 
 impl Attribution {
+    fn note(&mut self, line: String) {
+        self.evidence = self.evidence.iter().cloned().chain([line]).collect();
+    }
+
     /// After a failed read, the answer cannot be `Nobody`.
-    fn lacking(&mut self, unseen: Unseen) {
-        match unseen {
-            Unseen::Pending => self.controller = Controller::Pending,
-            Unseen::Gap(gap) => {
-                if matches!(self.controller, Controller::Nobody) {
-                    self.controller =
-                        Controller::OutOfSight("not everything that could show it could be read".to_owned());
-                }
-                if !self.gaps.contains(&gap) {
-                    self.gaps.push(gap);
-                }
+    fn lacking(&mut self, unseen: Vec<Unseen>) {
+        if unseen.is_empty() {
+            return;
+        }
+        if unseen.contains(&Unseen::Pending) {
+            self.controller = Controller::Pending;
+        } else if matches!(self.controller, Controller::Nobody) {
+            self.controller = Controller::OutOfSight("not everything that could show it could be read".to_owned());
+        }
+        let mut gaps = self.gaps.to_vec();
+        for gap in unseen.into_iter().filter_map(Unseen::into_gap) {
+            if !gaps.contains(&gap) {
+                gaps.push(gap);
             }
         }
+        self.gaps = gaps.into();
     }
 }

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use k8s_openapi::api::rbac::v1::{self, PolicyRule};
 use serde::Deserialize;
 
-use crate::api::{Json, Name, Obj, Resource, Selector, Type};
+use crate::api::{Json, Name, Obj, Resource, Selector, Type, is_built_in_group};
 use crate::snapshot::{Filter, Unseen, View};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     Account {
         namespace: Name,
@@ -25,7 +25,6 @@ pub enum Subject {
 }
 
 /// One role, bound to one subject.
-#[derive(Clone)]
 pub struct Grant {
     pub subject: Subject,
     pub binding: Obj,
@@ -33,20 +32,21 @@ pub struct Grant {
     rules: Rc<[PolicyRule]>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Rbac {
-    pub grants: Vec<Grant>,
-    pub unbound: Vec<Obj>,
+    by_subject: HashMap<Subject, Vec<Rc<Grant>>>,
+    /// By the binding's namespace.
+    by_namespace: HashMap<Option<Name>, Vec<Rc<Grant>>>,
+    /// The subjects that have any specific right in each custom API group.
+    pub by_group: HashMap<Name, HashSet<Subject>>,
+    /// The roles for which no binding was seen.
+    pub unbound: Vec<(Obj, Vec<PolicyRule>)>,
     pub unseen: Vec<Unseen>,
 }
 
 impl Rbac {
-    pub fn read(view: &View<'_>) -> Self {
-        Self::read_in(view, None)
-    }
-
     /// `namespace` is for a caller who may not list roles and bindings everywhere.
-    pub fn read_in(view: &View<'_>, namespace: Option<&str>) -> Self {
+    pub fn read(view: &View<'_>, namespace: Option<&str>) -> Self {
         let mut rbac = Self::default();
         let mut list = |kind| {
             let listing = view.list(kind, namespace, Filter::All);
@@ -65,13 +65,31 @@ impl Rbac {
             let subjects = typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
             let grant =
                 |subject| Grant { subject, binding: binding.clone(), role: (*role).clone(), rules: rules.clone() };
-            rbac.grants.extend(subjects.map(grant));
+            subjects.map(grant).for_each(|grant| rbac.add(Rc::new(grant)));
         }
         let gathering: Vec<Selector> =
             bound.keys().filter(|role| !is_stock(role)).flat_map(|role| selectors(role)).collect();
         let in_use = |role: &Obj| bound.contains_key(role) || is_stock(role) || is_gathered(role, &gathering);
-        rbac.unbound = roles.iter().filter(|role| !in_use(role)).cloned().collect();
+        rbac.unbound = roles.iter().filter(|role| !in_use(role)).map(|role| (role.clone(), own_rules(role))).collect();
         rbac
+    }
+
+    fn add(&mut self, grant: Rc<Grant>) {
+        let groups = grant.rules.iter().filter(|_| !grant.is_blanket()).flat_map(|rule| listed(&rule.api_groups));
+        for group in groups.filter(|group| !is_built_in_group(group)) {
+            self.by_group.entry(group.into()).or_default().insert(grant.subject.clone());
+        }
+        self.by_subject.entry(grant.subject.clone()).or_default().push(grant.clone());
+        self.by_namespace.entry(grant.binding.namespace.clone()).or_default().push(grant);
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_namespace.values().map(Vec::len).sum()
+    }
+
+    /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings.
+    pub fn bound_in(&self, namespace: Option<&str>) -> &[Rc<Grant>] {
+        self.by_namespace.get(&namespace.map(Name::from)).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -80,7 +98,7 @@ fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterato
     object.body().list(pointer).iter().filter_map(|item| T::deserialize(item).ok())
 }
 
-pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
+fn own_rules(role: &Obj) -> Vec<PolicyRule> {
     typed(role, "/rules").collect()
 }
 
@@ -129,13 +147,10 @@ impl Subject {
         }
     }
 
-    pub fn includes(&self, account_namespace: &str, account: &str) -> bool {
-        match self {
-            Self::Account { namespace, name } => namespace == account_namespace && name == account,
-            Self::AccountsIn(namespace) => namespace == account_namespace,
-            Self::Everyone => true,
-            Self::Outsider { .. } => false,
-        }
+    /// All the subjects that stand for one ServiceAccount.
+    pub fn all_of(namespace: &str, account: &str) -> Vec<Self> {
+        let own = Self::Account { namespace: namespace.into(), name: account.into() };
+        vec![own, Self::AccountsIn(namespace.into()), Self::Everyone]
     }
 }
 
@@ -194,12 +209,12 @@ impl Grant {
     }
 
     /// The custom API groups in which the grant allows writing a resource that `counts`.
-    fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    pub fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         self.rules
             .iter()
             .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && listed(&rule.resources).any(&counts))
             .flat_map(|rule| listed(&rule.api_groups))
-            .filter(|group| !crate::api::is_built_in_group(group))
+            .filter(|group| !is_built_in_group(group))
     }
 }
 
@@ -211,8 +226,9 @@ pub struct Rights<'r> {
 }
 
 impl<'r> Rights<'r> {
-    pub fn of(rbac: &'r Rbac, namespace: &str, account: &str) -> Self {
-        let all: Vec<&Grant> = rbac.grants.iter().filter(|grant| grant.subject.includes(namespace, account)).collect();
+    pub fn of(rbac: &'r Rbac, subjects: &[Subject]) -> Self {
+        let all: Vec<&Grant> =
+            subjects.iter().filter_map(|subject| rbac.by_subject.get(subject)).flatten().map(Rc::as_ref).collect();
         Self { groups: all.iter().flat_map(|grant| grant.custom_groups(|_| true)).collect(), all }
     }
 

@@ -45,7 +45,7 @@ pub fn weigh(view: &View<'_>, held: &Obj, attribution: &mut Attribution, unread:
             heed(attribution, sign, view.now());
         }
     }
-    unseen.into_iter().for_each(|unseen| attribution.lacking(unseen));
+    attribution.lacking(unseen);
 }
 
 fn heed(attribution: &mut Attribution, (time, sign): (Time, String), now: Time) {
@@ -53,10 +53,10 @@ fn heed(attribution: &mut Attribution, (time, sign): (Time, String), now: Time) 
     match attribution.controller {
         Controller::Pending => {}
         Controller::Nobody | Controller::OutOfSight(_) if now.since(time) <= RECENT => {
-            attribution.evidence.push(sign);
+            attribution.note(sign);
             attribution.controller = Controller::Outside;
         }
         Controller::Nobody => attribution.controller = Controller::OutOfSight(sign),
-        _ => attribution.evidence.push(sign),
+        _ => attribution.note(sign),
     }
 }

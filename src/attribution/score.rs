@@ -1,30 +1,69 @@
 //! Collects the signals for one workload as the controller of a finalizer.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive, words};
-use super::rbac::{self, Access, Grant, READ, Rbac, Rights, WRITE};
+use super::index::Workloads;
+use super::lookalike::Lookalike;
+use super::question::Question;
+use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::signal::{Fit, Signal, Tally};
+use super::survey::Standing;
 use super::workload::Workload;
 use super::{Candidate, lease};
-use crate::api::{Obj, Resource, Type};
+use crate::api::{Obj, Resource};
 use crate::catalogue::Runs;
 use crate::snapshot::View;
 
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
+    pub question: &'a Question,
     pub identity: &'a Identity,
-    pub held: &'a Obj,
-    pub rbac: &'a Rbac,
-    /// The Leases whose names point at this finalizer.
-    pub leases: &'a [Obj],
-    pub definition: Option<&'a Obj>,
-    pub workloads: &'a [Workload],
+    /// The namespace whose RoleBindings count, beside the ClusterRoleBindings.
+    pub namespace: Option<&'a str>,
+    pub workloads: &'a [Rc<Workloads>],
+}
+
+pub struct Score {
+    pub points: i32,
+    pub candidate: Candidate,
+    points_as_writer: i32,
+    workload: Rc<Workload>,
+    access: Access,
+    status: Access,
+    is_catalogued: bool,
+}
+
+impl Score {
+    /// One part of a product often adds the finalizer that another removes, and one program often runs in several
+    /// modes. So a sibling with the same rights is named too, unless the catalogue or a Lease tells them apart.
+    pub fn fits_like(&self, best: &Self) -> bool {
+        let is_equipped = self.access == Access::Specific
+            && self.status >= best.status
+            && (!self.candidate.leases.is_empty() || best.candidate.leases.is_empty())
+            && !self.workload.has_side_role();
+        let same_image = || self.workload.images().next().is_some_and(|own| best.workload.images().next() == Some(own));
+        let as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
+        self.points == best.points || (!best.is_catalogued && is_equipped && (as_good || same_image()))
+    }
 }
 
 impl Scorer<'_> {
     pub fn resource(&self) -> &Resource {
-        &self.held.resource
+        &self.question.resource
+    }
+
+    /// `None` for a workload that is ruled out.
+    pub fn judge(&self, workload: &Rc<Workload>) -> Option<Standing> {
+        let rights = Rights::of(&self.question.rbac, &workload.subjects);
+        let lookalike = self.lookalike(workload, &rights);
+        let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere)).then(|| self.weigh(workload, &rights));
+        match (score.flatten(), lookalike) {
+            (Some(score), None) => Some(Standing::Candidate(Rc::new(score))),
+            (Some(_), Some(_)) => Some(Standing::Suspect),
+            (None, _) => self.is_suspect(workload, &rights, lookalike).then_some(Standing::Suspect),
+        }
     }
 
     /// Whether the finalizer comes from the makers of the custom type that it sits on.
@@ -33,73 +72,104 @@ impl Scorer<'_> {
         !resource.is_built_in() && (identity.is_framework() || identity.kinship(&resource.group) > Kinship::Unrelated)
     }
 
-    /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a subresource of its own.
-    pub fn write_access(&self, grant: &Grant) -> Access {
-        let in_spec = self.held.is(Type::NAMESPACE) && !self.identity.in_metadata;
-        grant.access(self.resource(), if in_spec { "finalize" } else { "" }, WRITE)
-    }
-
     /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
-    pub fn holder_of(&self, held_lease: &Obj) -> Option<&Workload> {
-        let holders = self.workloads.iter().filter(|workload| lease::is_held_by(held_lease, &workload.object.name));
-        holders.max_by_key(|workload| (workload.object.namespace == held_lease.namespace, workload.object.name.len()))
-    }
-
-    pub fn rights(&self, workload: &Workload) -> Rights<'_> {
-        Rights::of(self.rbac, workload.namespace(), workload.account())
-    }
-
-    /// The grants that let an account update the held object.
-    pub fn writing<'r>(&self, rights: &Rights<'r>) -> Vec<&'r Grant> {
-        let allows = |grant: &&Grant| grant.reaches(self.held.namespace()) && self.write_access(grant) > Access::None;
-        rights.all.iter().copied().filter(allows).collect()
+    pub fn holder_of<'w>(&'w self, held: &'w Obj) -> Option<&'w Obj> {
+        let holders = self.workloads.iter().flat_map(|list| list.holders(held));
+        holders.max_by_key(|holder| (holder.namespace == held.namespace, holder.name.len()))
     }
 
     pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
-        let holds = |held: &&Obj| self.holder_of(held).is_some_and(|holder| holder.object == workload.object);
-        self.leases.iter().filter(holds).cloned().collect()
+        let object = &workload.object;
+        let holds = |held: &&Obj| lease::is_held_by(held, &object.name) && self.holder_of(held) == Some(object);
+        self.question.leases.iter().filter(holds).cloned().collect()
+    }
+
+    /// The grants that let an account update the held object.
+    pub fn writing<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
+        let allows = |grant: &&Grant| grant.reaches(self.namespace) && self.question.write_access(grant) > Access::None;
+        rights.all.iter().copied().filter(allows)
+    }
+
+    /// How the workload may update the held object. A mirror Pod's credentials are out of sight, and may allow anything.
+    pub fn access(&self, workload: &Workload, rights: &Rights<'_>) -> Access {
+        let least = if workload.subjects.is_empty() { Access::Blanket } else { Access::None };
+        self.writing(rights).map(|grant| self.question.write_access(grant)).fold(least, Access::max)
     }
 
     pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
         let mut tally = Tally::default();
-        self.by_names(workload, &mut tally);
+        self.by_names(workload, true, &mut tally);
         tally.ties > 0
     }
 
-    pub fn weigh(&self, workload: &Workload) -> Option<(i32, Candidate)> {
-        let rights = self.rights(workload);
-        if self.lookalike(workload, &rights).is_some() {
-            return None;
-        }
-        let (writing, leases) = (self.writing(&rights), self.leases_of(workload));
+    fn weigh(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
+        let (access, leases) = (self.access(workload, rights), self.leases_of(workload));
         let mut tally = Tally::default();
-        match &self.identity.driver {
-            Some(driver) => self.as_csi_driver(workload, driver, &writing, &mut tally),
-            None => {
-                self.by_names(workload, &mut tally);
-                self.by_rights(workload, &writing, &rights.groups, &mut tally);
-            }
+        if let Some(driver) = &self.identity.driver {
+            self.as_csi_driver(workload, driver, access, &mut tally);
+        } else {
+            // All of a maker's products carry its name in their images and namespaces, and several have blanket rights.
+            let is_the_product =
+                || rights.groups.is_empty() && self.identity.project().is_some_and(|name| workload.is_called(name));
+            self.by_names(workload, access != Access::Blanket || is_the_product(), &mut tally);
+            self.by_rights(workload, access, &rights.groups, &mut tally);
         }
-        if let Some(held_lease) = leases.first() {
-            tally.add(Signal::HoldsLease(held_lease));
+        if let Some(held) = leases.first() {
+            tally.add(Signal::HoldsLease(held));
         }
-        if (writing.is_empty() && !self.has_lost_its_rights(workload, &rights, &mut tally)) || tally.ties == 0 {
+        if (access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally)) || tally.ties == 0 {
             return None;
         }
-        self.rank(workload, &rights, !writing.is_empty(), &mut tally);
-        let grants = writing.iter().map(|grant| (grant.binding.clone(), grant.role.clone())).collect();
-        let certain = tally.ties > 1 && self.rbac.unseen.is_empty();
-        let (account, workload) = (workload.account().into(), workload.object.clone());
-        Some((tally.points, Candidate { workload, account, grants, leases, evidence: tally.evidence, certain }))
+        self.rank(workload, rights, access > Access::None, &mut tally);
+        let candidate = Candidate {
+            certain: self.is_certain(workload, rights, &tally),
+            workload: workload.object.clone(),
+            account: workload.account().into(),
+            grants: self.writing(rights).map(|grant| (grant.binding.clone(), grant.role.clone())).collect(),
+            evidence: tally.evidence,
+            leases,
+        };
+        Some(Score {
+            points: tally.points,
+            points_as_writer: tally.points_as_writer,
+            status: rights.access(self.resource(), "status", WRITE),
+            is_catalogued: self.catalogued_as(workload).is_some(),
+            workload: workload.clone(),
+            candidate,
+            access,
+        })
+    }
+
+    /// The project's name and the right to update fit its backup tool as well, so they alone make a guess.
+    fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
+        let looks_the_part = || {
+            (workload.has_main_role() || self.runs_as_manager(workload))
+                && rights.control(self.resource()) == Access::Specific
+                && !self.is_named_otherwise(workload)
+        };
+        let is_side_role = workload.has_side_role() && !workload.has_main_role();
+        tally.ties > 1 && self.question.rights_are_known && !is_side_role && (tally.has_proof || looks_the_part())
+    }
+
+    fn runs_as_manager(&self, workload: &Workload) -> bool {
+        self.identity.managers.iter().any(|(manager, _)| workload.commands().any(|command| command == manager))
     }
 
     /// All drivers run the same sidecars with the same rights, so only the driver's name tells them apart.
-    fn as_csi_driver(&self, workload: &Workload, driver: &str, writing: &[&Grant], tally: &mut Tally) {
-        let mentions = |word: &str| workload.all_names().chain([workload.namespace()]).any(|name| name.contains(word));
+    fn as_csi_driver(&self, workload: &Workload, driver: &str, access: Access, tally: &mut Tally) {
+        // Names run a driver's words together, as in `azuredisk` and `rbdplugin`.
+        let driver_in_lower_case = driver.to_ascii_lowercase();
+        let mentions = |word: &str| {
+            let word = word.to_ascii_lowercase();
+            let joins =
+                |other| [format!("{word}{other}"), format!("{other}{word}")].iter().any(|both| workload.has_word(both));
+            words(&driver_in_lower_case).chain(["", "plugin", "driver"]).any(joins)
+        };
         let telling: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
         let sidecar = self.catalogued_as(workload).is_some()
             || self.identity.managers.iter().any(|(manager, _)| workload.mentions(manager));
-        if telling.first().is_some_and(|word| mentions(word)) && (sidecar || (mentions("csi") && !writing.is_empty())) {
+        if telling.first().is_some_and(|word| mentions(word)) && (sidecar || (mentions("csi") && access > Access::None))
+        {
             let words = telling.iter().map(|word| i32::from(mentions(word))).sum();
             tally.add(Signal::NamedAfterDriver { driver, words });
             if sidecar {
@@ -112,11 +182,7 @@ impl Scorer<'_> {
         let fit = |known: &String| match workload.object.name.strip_suffix(known.as_str()) {
             Some("") => Some(Fit::Exact),
             Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
-            _ => workload
-                .own_names()
-                .chain(workload.programs())
-                .any(|name| has_phrase(name, known))
-                .then_some(Fit::Within),
+            _ => workload.is_called(known).then_some(Fit::Within),
         };
         self.identity.entry()?.workloads.iter().filter_map(fit).max()
     }
@@ -128,11 +194,11 @@ impl Scorer<'_> {
             || (is_distinctive(name) && has_phrase(manager, name))
     }
 
-    fn by_names(&self, workload: &Workload, tally: &mut Tally) {
+    fn by_names(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
         if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
             tally.add(Signal::CataloguedName { fit, project: &entry.project });
         }
-        match self.identity.project() {
+        match self.identity.project().filter(|_| project_counts) {
             Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
             Some(name) if has_phrase(workload.namespace(), name) => tally.add(Signal::InProjectsNamespace(name)),
             _ => {}
@@ -146,23 +212,23 @@ impl Scorer<'_> {
         }
     }
 
-    fn by_rights(&self, workload: &Workload, writing: &[&Grant], groups: &HashSet<&str>, tally: &mut Tally) {
+    fn by_rights(&self, workload: &Workload, access: Access, groups: &HashSet<&str>, tally: &mut Tally) {
         let (identity, resource) = (self.identity, self.resource());
-        let specific = writing.iter().any(|grant| self.write_access(grant) == Access::Specific);
+        let specific = access == Access::Specific;
         if specific && !resource.is_built_in() && (tally.ties > 0 || !self.is_somebody_elses(workload, groups)) {
             tally.add(Signal::MayUpdateType(resource));
         }
         // A finalizer that names no project can only be matched by its other words.
-        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.written_by_hand();
+        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.is_declared();
         let word = identity.own_words(resource).find(|word| workload.own_names().any(|own| has_phrase(own, word)));
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
             tally.add(Signal::NamedAfterFinalizer(resource, word));
         }
-        let catalogued =
-            |group: &str| identity.entry().is_some_and(|entry| entry.groups.iter().any(|known| known == group));
-        let kin = groups.iter().copied().filter(|group| {
-            *group != resource.group && (catalogued(group) || identity.kinship(group) > Kinship::Unrelated)
-        });
+        let is_kin = |group: &str| !identity.is_framework() && identity.kinship(group) > Kinship::Unrelated;
+        let kin = groups
+            .iter()
+            .copied()
+            .filter(|group| *group != resource.group && (identity.is_known_group(group) || is_kin(group)));
         // A workload that only shares API groups with a hosted controller is not that controller.
         let neighbour = tally.ties == 0
             && identity.entry().is_some_and(|entry| entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty());
@@ -197,13 +263,11 @@ impl Scorer<'_> {
                     && !workload.mentions(word)
             })
         });
-        let has_own_lease = self.leases.iter().any(|other| identity.kinship(&other.name) > Kinship::Unrelated);
-        has_own_group
-            || has_own_manager
-            || (kinship == Kinship::Unrelated && (has_own_lease || identity.written_by_hand()))
+        let has_own_lease = self.question.leases.iter().any(|other| identity.kinship(&other.name) > Kinship::Unrelated);
+        has_own_group || has_own_manager || (kinship == Kinship::Unrelated && (has_own_lease || identity.is_declared()))
     }
 
-    /// A role that nothing binds, that is named after the workload and that would allow the update.
+    /// A role for which no binding was seen, that is named after the workload and that would allow the update.
     pub fn lost_role(&self, workload: &Workload) -> Option<&Obj> {
         let named_alike = |role: &Obj| {
             let stem = workload.object.name.trim_end_matches("-controller-manager");
@@ -218,11 +282,7 @@ impl Scorer<'_> {
             };
             role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
         };
-        self.rbac.unbound.iter().find(|role| {
-            rbac::access(&rbac::own_rules(role), self.resource(), "", WRITE) == Access::Specific
-                && named_alike(role)
-                && !for_people(role)
-        })
+        self.question.spare_roles.iter().find(|role| named_alike(role) && !for_people(role))
     }
 
     /// A workload that may not write the object needs more than a name to be its controller.
@@ -230,23 +290,26 @@ impl Scorer<'_> {
         let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
         let native = self.is_native();
         if let Some(role) = (native || tally.ties > 0).then(|| self.lost_role(workload)).flatten() {
-            tally.add(Signal::UnboundRole(role));
+            // Only a complete list of bindings shows that a role has none.
+            tally.add(if self.question.rights_are_known {
+                Signal::UnboundRole(role)
+            } else {
+                Signal::RoleOfSameName(role)
+            });
             return true;
         }
         let has_other_rights = |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
         if native && ["status", "finalizers", ""].into_iter().any(|subresource| has_other_rights(subresource, WRITE)) {
-            tally.add(Signal::KeepsOtherRights(resource));
+            tally.add(Signal::HasOtherRights(resource));
             return true;
         }
         let serves_that_group = groups.iter().any(|group| identity.kinship(group) == Kinship::SameGroup);
         let wrote_it =
             identity.telling_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
-        let runs_as_manager =
-            identity.managers.iter().any(|(manager, _)| workload.commands().any(|command| command == manager));
         // A workload with grants on other custom types only is a sibling from the same maker.
         let unclaimed = groups.is_empty()
             && !workload.has_side_role()
-            && (tally.ties > 1 || runs_as_manager || (native && has_other_rights("", READ)));
+            && (tally.ties > 1 || self.runs_as_manager(workload) || (native && has_other_rights("", READ)));
         let catalogued = self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
         serves_that_group
             || unclaimed
@@ -277,7 +340,9 @@ impl Scorer<'_> {
             (!reconciling_webhook && workload.has_side_role(), Signal::NamedLikeSideRole),
         ];
         signals.into_iter().filter(|(seen, _)| *seen).for_each(|(_, signal)| tally.add(signal));
-        if let Some(package) = self.definition.and_then(|definition| workload.installed_with(definition)) {
+        if let Some(package) =
+            self.question.definition.as_ref().and_then(|definition| workload.installed_with(definition))
+        {
             tally.add(Signal::InstalledWithCrd(package));
         }
     }

@@ -1,259 +1,205 @@
-//! The search for a controller: from RBAC and Leases to the workloads near them, and only then to all the rest.
+//! The search for a controller, in widening steps: the namespaces that RBAC and Leases point at, then all workloads,
+//! then Pods and idle ServiceAccounts. It stops at the first step that finds a certain match.
+//!
+//! Each step is made once for the whole cluster. A namespace adds only what its own RoleBindings change.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
-use super::identity::{Identity, Kinship, has_phrase, is_kubernetes_itself};
-use super::rbac::{Access, Grant, Rbac, Subject, WRITE};
+use super::index::{Index, Memo, Workloads, is_denied};
+use super::question::Question;
+use super::rbac::{Access, Grant, Subject};
 use super::score::Scorer;
+use super::survey::{Standing, Survey, is_leaving};
 use super::workload::Workload;
-use super::{Attribution, Candidate, Controller, lease};
-use crate::api::{Depth, Json, Obj, Type};
-use crate::catalogue::Runs;
-use crate::snapshot::{Filter, Listing, Unseen, View};
-use crate::text::some_of;
+use super::{Attribution, conclusion};
+use crate::api::{Depth, Name, Obj, Object, Type, pod};
+use crate::snapshot::{Filter, Listing, View};
 
 /// With more namespaces than this to look in, one list of the whole cluster takes fewer requests.
 const MOST_NAMESPACES: usize = 2;
+const ACCOUNT_FIELD: &str = "spec.serviceAccountName";
 
-pub fn search(view: &View<'_>, everywhere: &Rbac, held: &Obj, identity: Rc<Identity>) -> Attribution {
-    let mut search = Search { view, held, unseen: everywhere.unseen.clone() };
-    let denied = everywhere.unseen.iter().any(|unseen| matches!(unseen, Unseen::Gap(gap) if gap.is_forbidden()));
-    let local = held.namespace().filter(|_| denied).map(|namespace| Rbac::read_in(view, Some(namespace)));
-    let rbac = local.as_ref().filter(|local| local.grants.len() > everywhere.grants.len()).unwrap_or(everywhere);
-    let mut leases = search.list(Type::LEASE, None);
-    leases.retain(|lease| is_tied(&identity, lease));
-    let definition = (!held.resource.is_built_in())
-        .then(|| {
-            view.list_at(Type::CRD, None, Filter::Name(held.resource.qualified().into()), Depth::Metadata).items.pop()
+pub struct Search {
+    question: Question,
+    /// The namespaces that cluster-wide grants and Leases point at, up to one too many.
+    near: BTreeSet<Name>,
+    among_workloads: OnceCell<Survey>,
+    beyond_workloads: OnceCell<Survey>,
+    answers: Memo<Option<Name>, Attribution>,
+}
+
+impl Search {
+    pub fn new(question: Question) -> Self {
+        let of_leases = question.leases.iter().filter_map(|lease| lease.namespace.clone());
+        let near: BTreeSet<Name> = homes(&question, &question.writers).chain(of_leases).collect();
+        Self {
+            near: near.into_iter().take(MOST_NAMESPACES + 1).collect(),
+            among_workloads: OnceCell::new(),
+            beyond_workloads: OnceCell::new(),
+            answers: Memo::default(),
+            question,
+        }
+    }
+
+    pub fn answer(&self, view: &View<'_>, index: &Index, namespace: Option<&str>) -> Rc<Attribution> {
+        self.answers.get(namespace.map(Name::from), || {
+            let local = namespace.map(|own| self.question.writers_in(Some(own))).unwrap_or_default();
+            if namespace.is_some() && local.is_empty() {
+                return Attribution::clone(&self.answer(view, index, None));
+            }
+            let survey = self.survey(view, index, namespace, &local);
+            conclusion::draw(&self.scorer(view, namespace, &survey.workloads), &survey, &local)
         })
-        .flatten();
-    let scorer = Scorer {
-        view,
-        identity: &identity,
-        held,
-        rbac,
-        leases: &leases,
-        definition: definition.as_ref(),
-        workloads: &[],
-    };
+    }
 
-    let mut attribution = Attribution {
-        controller: Controller::Pending,
-        identity: identity.clone(),
-        evidence: Vec::new(),
-        gaps: Vec::new(),
-        rights_are_known: everywhere.unseen.is_empty(),
-        looks_like_lock: identity
-            .entry()
-            .map_or(identity.in_metadata && identity.written_by_hand(), |entry| entry.lock),
-    };
-    if search.is_pending() {
-        return attribution;
+    fn scorer<'a>(
+        &'a self,
+        view: &'a View<'a>,
+        namespace: Option<&'a str>,
+        workloads: &'a [Rc<Workloads>],
+    ) -> Scorer<'a> {
+        Scorer { view, question: &self.question, identity: &self.question.identity, namespace, workloads }
     }
-    let writers: Vec<&Grant> = rbac
-        .grants
-        .iter()
-        .filter(|grant| grant.reaches(held.namespace()) && scorer.write_access(grant) > Access::None)
-        .collect();
-    let specific = writers.iter().filter(|grant| scorer.write_access(grant) == Access::Specific);
-    let near: BTreeSet<&str> = specific
-        .filter_map(|grant| home_of(&grant.subject))
-        .chain(leases.iter().filter_map(|lease| lease.namespace()))
-        .collect();
-    let mut workloads = Vec::new();
-    let mut candidates = Vec::new();
-    if (1..=MOST_NAMESPACES).contains(&near.len()) {
-        workloads = near.into_iter().flat_map(|namespace| search.workloads(Some(namespace))).collect();
-        candidates = best(&Scorer { workloads: &workloads, ..scorer });
-    }
-    if !search.is_pending() && !candidates.iter().any(|candidate| candidate.certain && !candidate.grants.is_empty()) {
-        workloads = search.workloads(None);
-        if !search.is_pending()
-            && best(&Scorer { workloads: &workloads, ..scorer }).iter().all(|candidate| candidate.grants.is_empty())
-        {
-            workloads.extend(search.bare_pods(&writers, &workloads));
+
+    fn survey(&self, view: &View<'_>, index: &Index, namespace: Option<&str>, local: &[Rc<Grant>]) -> Survey {
+        let question = &self.question;
+        let mut survey = Survey::lacking(question.unseen.clone());
+        if survey.is_pending() {
+            return survey;
         }
-        candidates = best(&Scorer { workloads: &workloads, ..scorer });
-    }
-    let scorer = Scorer { workloads: &workloads, ..scorer };
-    attribution.controller = conclude(&mut search, &scorer, &writers, candidates, &mut attribution.evidence);
-    search.unseen.into_iter().for_each(|unseen| attribution.lacking(unseen));
-    attribution
-}
-
-fn is_tied(identity: &Identity, lease: &Obj) -> bool {
-    lease.namespace() != Some("kube-node-lease")
-        && !is_kubernetes_itself(&lease.name)
-        && (identity.is_named_by(&lease.name)
-            || (identity.driver.is_none()
-                && identity.telling_managers().any(|(manager, created)| {
-                    !created && lease.managed_fields.iter().any(|writer| writer.manager == *manager)
-                })))
-}
-
-fn home_of(subject: &Subject) -> Option<&str> {
-    match subject {
-        Subject::Account { namespace, .. } | Subject::AccountsIn(namespace) => Some(namespace),
-        Subject::Everyone | Subject::Outsider { .. } => None,
-    }
-}
-
-fn best(scorer: &Scorer<'_>) -> Vec<Candidate> {
-    let weighed: Vec<(i32, Candidate)> =
-        scorer.workloads.iter().filter_map(|workload| scorer.weigh(workload)).collect();
-    let top = weighed.iter().map(|(points, _)| *points).max();
-    weighed.into_iter().filter(|(points, _)| Some(*points) == top).map(|(_, candidate)| candidate).collect()
-}
-
-fn conclude(
-    search: &mut Search<'_>,
-    scorer: &Scorer<'_>,
-    writers: &[&Grant],
-    candidates: Vec<Candidate>,
-    evidence: &mut Vec<String>,
-) -> Controller {
-    let (identity, now) = (scorer.identity, search.view.now());
-    // A Lease that a known workload holds has already been counted for that workload.
-    let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = scorer
-        .leases
-        .iter()
-        .filter(|lease| scorer.holder_of(lease).is_none())
-        .partition(|lease| lease::has_run_out(lease, now));
-    let runs_here = candidates.iter().any(|candidate| candidate.workload.body().number("/spec/replicas") != Some(0));
-    if !candidates.is_empty() && (runs_here || fresh.is_empty()) {
-        return Controller::Workloads(candidates.into());
-    }
-    evidence.extend(background(identity));
-    if let Some(fresh) = fresh.first() {
-        evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
-        return Controller::Outside;
-    }
-    if let Some(user) = writers.iter().find_map(|grant| tied_outsider(scorer, grant)) {
-        return Controller::OutOfSight(format!(
-            "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
-        ));
-    }
-    let lapsed = lapsed.into_iter().max_by_key(|lease| lease.body().time("/spec/renewTime"));
-    let hosted = match &identity.driver {
-        Some(driver) => search
-            .is_registered(driver)
-            .then(|| format!("the CSI driver {driver} is still registered, and may run in a cloud's control plane")),
-        None => identity
-            .entry()
-            .filter(|entry| entry.runs == Runs::MaybeHosted)
-            .map(|_| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
-    };
-    match (hosted.or_else(|| hosted_by_domain(identity)), lapsed) {
-        (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
-        (Some(reason), None) => return Controller::OutOfSight(reason),
-        (None, _) => evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
-    }
-    if let Some(doubt) = scorer.doubt() {
-        return Controller::OutOfSight(doubt);
-    }
-    Controller::Nobody
-}
-
-/// The managed offerings' own controllers are closed source, so no catalogue can list them all.
-fn hosted_by_domain(identity: &Identity) -> Option<String> {
-    const PROVIDERS: &[&str] = &["eks.amazonaws.com", "gke.io", "kubernetes.azure.com"];
-    let domain = identity.domain.as_deref().filter(|_| identity.entry().is_none())?;
-    let provider = PROVIDERS.iter().find(|provider| has_phrase(domain, provider))?;
-    Some(format!("controllers under {provider} run in the cloud's control plane, where the API cannot see them"))
-}
-
-fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
-    let Subject::Outsider { name, is_user } = &grant.subject else { return None };
-    let (identity, resource) = (scorer.identity, &scorer.held.resource);
-    // People get rights on a type too, but only a controller needs its status or finalizers.
-    let acts_as_controller = *is_user
-        && identity.kinship(&resource.group) > Kinship::Unrelated
-        && ["status", "finalizers"]
-            .iter()
-            .any(|subresource| grant.access(resource, subresource, WRITE) == Access::Specific);
-    // A person's address carries the company's domain, which the company's finalizers do as well.
-    let named = identity.is_named_by(name.split('@').next().unwrap_or_default());
-    let bound_by_name =
-        scorer.write_access(grant) == Access::Specific && *is_user && identity.is_named_by(&grant.binding.name);
-    (acts_as_controller || named || bound_by_name)
-        .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
-}
-
-fn background(identity: &Identity) -> Vec<String> {
-    let mut lines = Vec::new();
-    lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
-    if !identity.managers.is_empty() {
-        lines.push(format!(
-            "the finalizer was written by {}",
-            some_of(identity.managers.iter().map(|(manager, _)| manager), 3)
-        ));
-    }
-    lines
-}
-
-struct Search<'a> {
-    view: &'a View<'a>,
-    held: &'a Obj,
-    unseen: Vec<Unseen>,
-}
-
-impl Search<'_> {
-    fn is_pending(&self) -> bool {
-        self.unseen.contains(&Unseen::Pending)
-    }
-
-    fn take(&mut self, listing: Listing) -> Vec<Obj> {
-        self.unseen.extend(listing.unseen);
-        listing.items
-    }
-
-    /// Falls back on the held object's namespace for a caller who may not list everywhere.
-    fn list(&mut self, kind: Type, namespace: Option<&str>) -> Vec<Obj> {
-        let listing = self.view.list(kind, namespace, Filter::All);
-        let denied = matches!(&listing.unseen, Some(Unseen::Gap(gap)) if gap.is_forbidden());
-        let found = self.take(listing);
-        match self.held.namespace().filter(|_| denied && namespace.is_none()) {
-            Some(own) => self.list(kind, Some(own)),
-            None => found,
+        let near: BTreeSet<Name> = self.near.iter().cloned().chain(homes(question, local)).collect();
+        let near = if near.len() <= MOST_NAMESPACES { near } else { BTreeSet::new() };
+        let mut nearby = self.survey_of(view, near.iter().map(|home| index.workloads(view, Some(home))).collect());
+        self.add_local(view, &mut nearby, namespace, local);
+        survey.extend(&nearby);
+        if survey.is_settled(view) {
+            return survey;
         }
-    }
 
-    fn workloads(&mut self, namespace: Option<&str>) -> Vec<Workload> {
-        Type::WORKLOADS
-            .into_iter()
-            .flat_map(|kind| self.list(kind, namespace))
-            .map(|object| Workload { object })
-            .collect()
-    }
-
-    /// The Pods of the accounts that may write the object and that no workload uses.
-    fn bare_pods(&mut self, writers: &[&Grant], workloads: &[Workload]) -> Vec<Workload> {
-        let idle = writers.iter().filter(|grant| {
-            !workloads.iter().any(|workload| grant.subject.includes(workload.namespace(), workload.account()))
+        let everywhere = self.among_workloads.get_or_init(|| {
+            let all = index.workloads(view, None);
+            let own = question.within.as_deref().filter(|_| is_denied(&all.unseen));
+            self.survey_of(view, [all].into_iter().chain(own.map(|own| index.workloads(view, Some(own)))).collect())
         });
-        let queries: BTreeSet<(&str, Filter)> = idle
-            .filter_map(|grant| match &grant.subject {
-                Subject::Account { namespace, name } => {
-                    Some((namespace.as_str(), Filter::Field("spec.serviceAccountName".into(), name.clone())))
-                }
-                Subject::AccountsIn(namespace) => Some((namespace.as_str(), Filter::All)),
-                Subject::Everyone | Subject::Outsider { .. } => None,
-            })
-            .collect();
-        let pods = queries
-            .into_iter()
-            .flat_map(|(namespace, filter)| self.take(self.view.list(Type::POD, Some(namespace), filter)));
-        pods.filter(|pod| !crate::api::pod::is_finished(pod)).map(|object| Workload { object }).collect()
+        // What was read nearby is part of the whole, unless the whole could not be read.
+        if everywhere.unseen.is_empty() {
+            survey = Survey::lacking(question.unseen.clone());
+        }
+        survey.extend(everywhere);
+        self.add_local(view, &mut survey, namespace, local);
+        if survey.is_settled(view) {
+            return survey;
+        }
+
+        survey.extend(self.beyond_workloads.get_or_init(|| {
+            let mut beyond = self.survey_of_accounts(view, everywhere, None, &question.writers);
+            // Admission gives a ServiceAccount to every Pod but a mirror Pod.
+            let mut mirrors = view.list(Type::POD, None, Filter::Field(ACCOUNT_FIELD.into(), Name::default()));
+            mirrors.items.retain(Workload::is_third_party_mirror);
+            self.add_pods(view, &mut beyond, None, [mirrors].into_iter().collect());
+            beyond
+        }));
+        let own = self.survey_of_accounts(view, &survey, namespace, local);
+        survey.extend(&own);
+        survey
     }
 
-    fn is_registered(&mut self, driver: &str) -> bool {
-        let is_driver = |name: &str| name.replace('.', "-") == driver.replace('.', "-");
-        self.list(Type::CSI_DRIVER, None).iter().any(|registered| is_driver(&registered.name))
-            || self
-                .list(Type::CSI_NODE, None)
-                .iter()
-                .flat_map(|node| node.body().list("/spec/drivers"))
-                .any(|entry| is_driver(entry.text("/name")))
+    /// Judges workloads by their cluster-wide rights alone.
+    fn survey_of(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> Survey {
+        let mut survey = Survey::default();
+        lists.iter().for_each(|list| survey.include(list));
+        let concerned = lists.iter().flat_map(|list| &list.all).filter(|workload| self.question.may_concern(workload));
+        survey.judge(&self.scorer(view, None, &lists), concerned);
+        survey
     }
+
+    /// Judges anew the workloads to which the namespace's own bindings apply.
+    fn add_local(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, local: &[Rc<Grant>]) {
+        let lists = survey.workloads.clone();
+        let bound = local.iter().flat_map(|grant| lists.iter().flat_map(|list| list.running_as(&grant.subject)));
+        survey.judge(&self.scorer(view, namespace, &lists), bound);
+    }
+
+    fn add_pods(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, pods: Workloads) {
+        let pods = Rc::new(pods);
+        survey.include(&pods);
+        let lists = survey.workloads.clone();
+        survey.judge(&self.scorer(view, namespace, &lists), &pods.all);
+    }
+
+    /// Looks for who else uses the accounts of these grants: Pods of no known workload, or something out of sight.
+    fn survey_of_accounts(
+        &self,
+        view: &View<'_>,
+        known: &Survey,
+        namespace: Option<&str>,
+        grants: &[Rc<Grant>],
+    ) -> Survey {
+        let mut survey = Survey::default();
+        survey.workloads.clone_from(&known.workloads);
+        let mut seen = HashSet::new();
+        let subjects = grants.iter().map(|grant| &grant.subject).filter(|subject| seen.insert(*subject));
+        let pods = subjects.map(|subject| other_pods(view, known, subject, namespace.is_some())).collect();
+        self.add_pods(view, &mut survey, namespace, pods);
+        // Only complete lists show that nothing uses an account.
+        if known.unseen.is_empty() && survey.unseen.is_empty() {
+            let specific = grants.iter().filter(|grant| self.question.write_access(grant) == Access::Specific);
+            specific.for_each(|grant| self.add_trace(view, &mut survey, namespace, &grant.subject));
+        }
+        survey
+    }
+
+    fn add_trace(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, subject: &Subject) {
+        let (Subject::Account { namespace: home, name }, Some(resource)) =
+            (subject, view.discovery().find(Type::SERVICE_ACCOUNT))
+        else {
+            return;
+        };
+        if survey.running_as(subject).any(|user| user.deletion.is_none()) {
+            return;
+        }
+        let account = Workload::new(Object::named(resource, Some(home), name).into());
+        if self.scorer(view, namespace, &survey.workloads).judge(&Rc::new(account)).is_none() {
+            return;
+        }
+        let found = view.list_at(Type::SERVICE_ACCOUNT, Some(home), Filter::Name(name.clone()), Depth::Metadata);
+        survey.unseen.extend(found.unseen);
+        for account in found.items.into_iter().filter(|account| !is_leaving(view, account)) {
+            survey.standings.insert(account, Standing::Trace);
+        }
+    }
+}
+
+/// The namespaces of the accounts to which a specific right is granted.
+fn homes(question: &Question, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
+    let specific = grants.iter().filter(|grant| question.write_access(grant) == Access::Specific);
+    specific.filter_map(|grant| match &grant.subject {
+        Subject::Account { namespace, .. } | Subject::AccountsIn(namespace) => Some(namespace.clone()),
+        Subject::Everyone | Subject::Outsider { .. } => None,
+    })
+}
+
+/// The running Pods of a subject that belong to none of the known workloads.
+fn other_pods(view: &View<'_>, known: &Survey, subject: &Subject, is_local: bool) -> Listing {
+    let users: Vec<&Obj> = known.running_as(subject).collect();
+    let (home, account) = match subject {
+        // An account that was made for one workload is not shared with strangers, as `default` is.
+        Subject::Account { namespace, name } if users.is_empty() || name == "default" => (namespace, Some(name)),
+        Subject::AccountsIn(namespace) => (namespace, None),
+        _ => return Listing::default(),
+    };
+    // The view merges the plain lists of many namespaces into one request, but not the lists by field.
+    let by_field = account.filter(|_| !is_local).map(|name| Filter::Field(ACCOUNT_FIELD.into(), name.clone()));
+    let mut pods = view.list(Type::POD, Some(home), by_field.unwrap_or(Filter::All));
+    let names: HashSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
+    let is_known =
+        |owner: &str| names.contains(owner) || owner.rsplit_once('-').is_some_and(|(stem, _)| names.contains(stem));
+    pods.items.retain(|found| {
+        account.is_none_or(|name| name == Workload::account_of(found))
+            && !pod::is_finished(found)
+            && !found.controller().is_some_and(|owner| is_known(&owner.name))
+    });
+    pods
 }

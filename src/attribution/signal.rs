@@ -25,7 +25,8 @@ pub enum Signal<'a> {
     MayUpdateRelatedGroup(&'a str),
     HoldsLease(&'a Obj),
     UnboundRole(&'a Obj),
-    KeepsOtherRights(&'a Resource),
+    RoleOfSameName(&'a Obj),
+    HasOtherRights(&'a Resource),
     InstalledWithCrd(String),
     MayUpdateObject,
     MayUpdateStatus,
@@ -38,6 +39,8 @@ pub enum Signal<'a> {
 }
 
 enum Role {
+    /// A tie that a workload with other work is unlikely to have.
+    Proof(String),
     /// Connects the workload with the finalizer, and so makes the workload a candidate.
     Tie(String),
     /// Only ranks candidates. A hint with a sentence is shown as evidence.
@@ -47,24 +50,25 @@ enum Role {
 impl Signal<'_> {
     #[rustfmt::skip]
     fn row(&self) -> (i32, Role) {
-        use Role::{Hint, Tie};
-        let catalogued = |project| Tie(format!("it has the name that {project} gives its controller"));
+        use Role::{Hint, Proof, Tie};
+        let catalogued = |project| format!("it has the name that {project} gives its controller");
         match self {
-            Self::CataloguedName { fit: Fit::Exact, project } => (7, catalogued(project)),
-            Self::CataloguedName { fit: Fit::Suffix, project } => (6, catalogued(project)),
-            Self::CataloguedName { fit: Fit::Within, project } => (4, catalogued(project)),
+            Self::CataloguedName { fit: Fit::Exact, project } => (7, Proof(catalogued(project))),
+            Self::CataloguedName { fit: Fit::Suffix, project } => (6, Proof(catalogued(project))),
+            Self::CataloguedName { fit: Fit::Within, project } => (4, Tie(catalogued(project))),
             Self::NamedAfterProject(project) => (2, Tie(format!("it is named after {project}"))),
             Self::InProjectsNamespace(project) => (1, Tie(format!("it is named after {project}"))),
-            Self::AddedFinalizer(manager) => (4, Tie(format!("it wrote the finalizer, as {manager}"))),
+            Self::AddedFinalizer(manager) => (4, Proof(format!("it wrote the finalizer, as {manager}"))),
             Self::CreatedWithFinalizer(manager) => (1, Tie(format!("it wrote the finalizer, as {manager}"))),
             Self::NamedAfterDriver { driver, words } => (2 * words, Tie(format!("it is named after the driver {driver}"))),
-            Self::RunsSidecar => (5, Tie("it runs the sidecar that removes this finalizer".to_owned())),
+            Self::RunsSidecar => (5, Proof("it runs the sidecar that removes this finalizer".to_owned())),
             Self::MayUpdateType(of) => (4, Tie(format!("its ServiceAccount may update {}", of.qualified()))),
             Self::NamedAfterFinalizer(of, word) => (2, Tie(format!("it may update {}, and has {word} in its name", of.qualified()))),
             Self::MayUpdateRelatedGroup(group) => (3, Tie(format!("its ServiceAccount may update the API group {group}"))),
-            Self::HoldsLease(lease) => (2, Tie(format!("it holds the Lease {}", lease.name))),
+            Self::HoldsLease(lease) => (2, Proof(format!("it holds the Lease {}", lease.name))),
             Self::UnboundRole(role) => (4, Tie(format!("{role}, which nothing binds, is named after it and allows the update"))),
-            Self::KeepsOtherRights(of) => (3, Tie(format!("it keeps other rights to write {}", of.qualified()))),
+            Self::RoleOfSameName(role) => (4, Tie(format!("{role} is named after it and allows the update"))),
+            Self::HasOtherRights(of) => (3, Tie(format!("it has other rights to write {}", of.qualified()))),
             Self::InstalledWithCrd(package) => (2, Hint(Some(format!("it came with the CRD, in {package}")))),
             Self::MayUpdateObject => (3, Hint(None)),
             Self::MayUpdateStatus => (1, Hint(None)),
@@ -82,7 +86,10 @@ impl Signal<'_> {
 #[derive(Default)]
 pub struct Tally {
     pub points: i32,
+    /// The part of the points that says who added the finalizer, which need not be who removes it.
+    pub points_as_writer: i32,
     pub ties: usize,
+    pub has_proof: bool,
     pub evidence: Vec<String>,
 }
 
@@ -90,8 +97,12 @@ impl Tally {
     pub fn add(&mut self, signal: Signal<'_>) {
         let (weight, role) = signal.row();
         self.points += weight;
-        self.ties += usize::from(matches!(role, Role::Tie(_)));
-        if let Role::Tie(sentence) | Role::Hint(Some(sentence)) = role {
+        if matches!(signal, Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager) {
+            self.points_as_writer += weight;
+        }
+        self.ties += usize::from(!matches!(role, Role::Hint(_)));
+        self.has_proof |= matches!(role, Role::Proof(_));
+        if let Role::Proof(sentence) | Role::Tie(sentence) | Role::Hint(Some(sentence)) = role {
             self.evidence.push(sentence);
         }
     }

@@ -1,46 +1,59 @@
 //! Workloads that are no candidates, but are so like one that the controller cannot be called missing.
 
-use super::identity::{has_phrase, is_deployer, is_distinctive, is_hand_tool, is_library, words};
+use super::identity::{
+    has_phrase, is_deployer, is_distinctive, is_hand_tool, is_kubernetes_itself, is_library, is_telling, words,
+};
 use super::lookalike::Lookalike;
 use super::rbac::{Access, Rights};
 use super::score::Scorer;
 use super::workload::Workload;
-use crate::text::some_of;
+use crate::api::Type;
 
 /// Commands that start a program whose field manager is its client library's.
 const LAUNCHERS: &[&str] = &["python", "python3", "py", "kopf", "java", "node", "dotnet", "sh", "bash", "tini"];
 
 impl Scorer<'_> {
-    /// Why finding no candidate does not show that there is none.
-    pub fn doubt(&self) -> Option<String> {
-        let suspects: Vec<_> = self.workloads.iter().filter(|workload| self.is_suspect(workload)).collect();
-        let names = some_of(suspects.iter().map(|workload| &workload.object), 3);
-        (!suspects.is_empty()).then(|| format!("nothing shows whether it is served by {names}"))
-    }
-
-    fn is_suspect(&self, workload: &Workload) -> bool {
-        let (identity, rights) = (self.identity, self.rights(workload));
-        match self.lookalike(workload, &rights) {
-            Some(Lookalike::Client | Lookalike::Sibling) => return !self.is_named_otherwise(workload),
-            Some(Lookalike::Neighbour) => return false,
-            None => {}
-        }
-        let Some(access) = self.writing(&rights).iter().map(|grant| self.write_access(grant)).max() else {
-            return self.may_be_stripped(workload, &rights);
-        };
-        // A custom type's named writers have been weighed already.
-        let weighed = access == Access::Specific && !self.resource().is_built_in();
-        if weighed || identity.driver.is_some() || !identity.known_workloads().is_empty() {
+    /// A workload that may update the object is ruled out only by evidence, and never by the lack of it.
+    pub fn is_suspect(&self, workload: &Workload, rights: &Rights<'_>, lookalike: Option<Lookalike>) -> bool {
+        let (identity, access) = (self.identity, self.access(workload, rights));
+        if identity.driver.is_some() {
             return false;
         }
-        self.has_a_trace(workload, &rights) || self.may_have_written(workload, &rights, access)
+        if access > Access::None && self.could_be_any_writer(rights, access) {
+            return true;
+        }
+        match lookalike {
+            Some(Lookalike::Client | Lookalike::Sibling) => return !self.is_named_otherwise(workload),
+            Some(Lookalike::Neighbour | Lookalike::OtherCopy) => return false,
+            Some(Lookalike::BoundElsewhere) | None => {}
+        }
+        if access == Access::None {
+            self.may_be_stripped(workload, rights)
+        } else if access == Access::Specific && !self.resource().is_built_in() {
+            // A custom type's named writers have been weighed already, but a controller's name in a spec is free text.
+            identity.is_named_in_spec && !self.is_named_otherwise(workload)
+        } else if identity.known_workloads().is_empty() {
+            self.has_a_trace(workload, rights) || self.may_have_written(workload, rights, access)
+        } else {
+            rights.groups.is_empty() && identity.project().is_some_and(|project| workload.hints_at(project))
+        }
+    }
+
+    /// Whether so little is known of the controller that the right to update is all there is to go by.
+    fn could_be_any_writer(&self, rights: &Rights<'_>, access: Access) -> bool {
+        let (identity, is_built_in) = (self.identity, self.resource().is_built_in());
+        // The catalogue rules out a workload of another name that has API groups of its own to look after.
+        let has_other_work = !identity.known_workloads().is_empty()
+            && !rights.groups.is_empty()
+            && (is_built_in || access == Access::Blanket);
+        (identity.is_framework() && is_built_in) || (identity.has_no_manager() && !has_other_work)
     }
 
     /// A controller whose roles were deleted has only its name left. The workloads that it deployed share the
     /// project's name, but are not named like a controller.
     fn may_be_stripped(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
         let (identity, resource) = (self.identity, self.resource());
-        if identity.driver.is_some() || !rights.groups.is_empty() {
+        if !rights.groups.is_empty() {
             return false;
         }
         let has_word = |word: &str| has_phrase(&workload.object.name, word);
@@ -55,7 +68,7 @@ impl Scorer<'_> {
 
     /// The project's name in its images or roles, or another word of the finalizer in its name.
     fn has_a_trace(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
-        let in_roles = |name| self.writing(rights).iter().any(|grant| has_phrase(&grant.role.name, name));
+        let in_roles = |name| self.writing(rights).any(|grant| has_phrase(&grant.role.name, name));
         let in_name = |word| workload.own_names().any(|own| has_phrase(own, word));
         let resource = self.resource();
         self.identity.project().is_some_and(|project| workload.hints_at(project) || in_roles(project))
@@ -72,14 +85,26 @@ impl Scorer<'_> {
         if !(rights.groups.is_empty() || (nameless && access == Access::Specific)) {
             return false;
         }
+        // An account shows no program. One that is bound in a single namespace is most likely a tenant's pipeline.
+        if workload.object.is(Type::SERVICE_ACCOUNT) {
+            return !identity.is_declared() && self.writing(rights).any(|grant| grant.binding.namespace.is_none());
+        }
         let commands: Vec<&str> = workload.commands().collect();
         let launches = |command: &&str| LAUNCHERS.iter().any(|launcher| has_phrase(command, launcher));
         let opaque = commands.is_empty() || commands.iter().any(launches);
-        identity.managers.iter().any(|(manager, _)| match () {
-            () if is_hand_tool(manager) || is_deployer(manager) => false,
-            () if is_library(manager) => opaque && (nameless || access == Access::Blanket),
-            () if commands.contains(&manager.as_str()) => true,
-            () => opaque && workload.programs().any(|name| name == manager || (nameless && has_phrase(name, manager))),
-        })
+        let may_reconcile = commands.is_empty() && (access == Access::Specific || workload.has_main_role());
+        let could_be = |manager: &str| {
+            if is_library(manager) {
+                return opaque && (nameless || access == Access::Blanket || may_reconcile);
+            }
+            let is_program = |name: &str| name == manager || (nameless && has_phrase(name, manager));
+            commands.contains(&manager)
+                || (opaque && workload.programs().any(is_program))
+                || (may_reconcile && !is_telling(manager) && !is_kubernetes_itself(manager))
+        };
+        identity
+            .managers
+            .iter()
+            .any(|(manager, _)| !is_hand_tool(manager) && !is_deployer(manager) && could_be(manager))
     }
 }

@@ -26,6 +26,7 @@ impl Type {
     pub const CLUSTER_ROLE_BINDING: Self = of(RBAC, "clusterrolebindings");
     pub const CONFIG_MAP: Self = of("", "configmaps");
     pub const CRD: Self = of("apiextensions.k8s.io", "customresourcedefinitions");
+    pub const CRON_JOB: Self = of("batch", "cronjobs");
     pub const CSI_DRIVER: Self = of(STORAGE, "csidrivers");
     pub const CSI_NODE: Self = of(STORAGE, "csinodes");
     pub const DAEMON_SET: Self = of("apps", "daemonsets");
@@ -34,6 +35,7 @@ impl Type {
     pub const ENDPOINT_SLICE: Self = of("discovery.k8s.io", "endpointslices");
     pub const EVENT: Self = of("", "events");
     pub const GATEWAY: Self = of("gateway.networking.k8s.io", "gateways");
+    pub const GATEWAY_CLASS: Self = of("gateway.networking.k8s.io", "gatewayclasses");
     pub const IP_ADDRESS: Self = of("networking.k8s.io", "ipaddresses");
     pub const JOB: Self = of("batch", "jobs");
     pub const LEASE: Self = of("coordination.k8s.io", "leases");

@@ -128,7 +128,7 @@ impl<'c> Case<'c> {
                 .any(|condition| condition.text("/message").contains(name)),
             _ => true,
         };
-        let background = self.attribution.evidence.clone();
+        let background = self.attribution.evidence.to_vec();
         let fault = ControllerFault { finalizer: self.finalizer.into(), ailment, candidates, background };
         let is_certain = is_shown && (chosen.is_none() || fault.knows_the_controller());
         fault.at(self.held).certain_if(is_certain)

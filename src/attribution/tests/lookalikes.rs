@@ -1,69 +1,6 @@
-//! The rules that tell a controller from its neighbours, on small clusters made by hand.
+//! The rules that tell a controller from its neighbours.
 
-use serde_json::{Value, json};
-
-use super::{Attributions, Controller};
-use crate::api::{Depth, Time};
-use crate::files::Dump;
-use crate::snapshot::{Answer, Filter, Query, Read, Snapshot, View};
-
-const MISSING: &str = "missing";
-const UNKNOWN: &str = "unknown";
-const DATABASE: (&str, &str) = ("db.acme.example/v1", "Database");
-const CONFIG_MAP: (&str, &str) = ("v1", "ConfigMap");
-const CLEANUP: &str = "db.acme.example/cleanup";
-
-/// A Deployment in `tools` with a role of its own. A rule is `GROUP RESOURCE,… [VERB]`; the verb defaults to all.
-fn operator(name: &str, command: Option<&str>, rules: &[&str]) -> Vec<Value> {
-    let rule = |rule: &&str| {
-        let parts: Vec<&str> = rule.split(' ').collect();
-        let resources: Vec<&str> = parts[1].split(',').collect();
-        json!({"apiGroups": [parts[0]], "resources": resources, "verbs": [parts.get(2).unwrap_or(&"*")]})
-    };
-    let container = json!({"name": "main", "image": format!("registry.example/{name}"), "command": command.as_slice()});
-    let rbac = "rbac.authorization.k8s.io/v1";
-    vec![
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "tools"},
-            "spec": {"template": {"spec": {"serviceAccountName": name, "containers": [container]}}}}),
-        json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": name},
-            "rules": rules.iter().map(rule).collect::<Vec<_>>()}),
-        json!({"apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": {"name": name},
-            "roleRef": {"kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "tools"}]}),
-    ]
-}
-
-/// A cluster of which everything could be read.
-fn cluster<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
-    let mut dump = Dump::default();
-    objects.into_iter().for_each(|object| dump.add(object, None));
-    let mut snapshot = dump.finish(None, Time::parse("2026-01-01T00:00:00Z").unwrap());
-    for resource in snapshot.discovery.clone().all() {
-        let all = snapshot.objects().filter(|object| object.resource == *resource).cloned().collect();
-        snapshot.record(Read::Objects(Query::new(resource, None, Filter::All), Depth::Full), Answer::Objects(all));
-    }
-    snapshot
-}
-
-/// The controllers' names, or what is concluded without one, where all of the cluster could be read.
-fn served_by((api_version, kind): (&str, &str), finalizer: &str, manager: &str, operators: &[&Vec<Value>]) -> String {
-    let owned = json!({"f:metadata": {"f:finalizers": {format!("v:\"{finalizer}\""): {}}}});
-    let held = json!({"apiVersion": api_version, "kind": kind, "metadata": {
-        "name": "held", "namespace": "shop", "uid": "held", "finalizers": [finalizer],
-        "managedFields": [{"manager": manager, "fieldsV1": owned}]}});
-    let snapshot = cluster(operators.iter().copied().flatten().chain([&held]));
-    let view = View::new(&snapshot, Depth::Cached);
-    let attribution = Attributions::default().of(&view, snapshot.object("held").unwrap(), finalizer, None);
-    assert!(attribution.gaps.is_empty());
-    match attribution.controller {
-        Controller::Workloads(found) => {
-            found.iter().map(|one| one.workload.name.as_str()).collect::<Vec<_>>().join(" ")
-        }
-        Controller::Nobody => MISSING.to_owned(),
-        Controller::OutOfSight(_) => UNKNOWN.to_owned(),
-        Controller::Pending | Controller::Outside | Controller::LapsedLease(_) => unreachable!(),
-    }
-}
+use super::*;
 
 #[test]
 fn a_client_of_a_type_is_not_its_controller() {
@@ -138,7 +75,7 @@ fn a_program_with_the_managers_plain_name_leaves_doubt() {
 
 #[test]
 fn the_projects_name_in_a_registry_leaves_doubt() {
-    let mut syncer = operator("syncer", None, &[" configmaps"]);
+    let mut syncer = operator("syncer", Some("/syncer"), &[" configmaps"]);
     assert_eq!(served_by(CONFIG_MAP, "acme.example/keep", "app", &[&syncer]), MISSING);
     syncer[0]["spec"]["template"]["spec"]["containers"][0]["image"] = "images.acme.example/syncer".into();
     assert_eq!(served_by(CONFIG_MAP, "acme.example/keep", "app", &[&syncer]), UNKNOWN);
@@ -194,4 +131,112 @@ fn one_services_type_is_not_shown_for_another() {
     let evidence = |uid| shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None).evidence.concat();
     assert!(evidence("ClusterIP").contains("of type ClusterIP"));
     assert!(!evidence("LoadBalancer").contains("of type"));
+}
+
+#[test]
+fn another_namespaces_copy_is_no_candidate() {
+    let copy = |home, bound_in| moved(operator("acme-operator", None, &["db.acme.example *"]), home, Some(bound_in));
+    let ask = |copies: &[&Vec<Value>]| attribute(&held(DATABASE, CLEANUP, "acme-operator"), copies);
+    assert_eq!(answer(&ask(&[&copy("cafe", "cafe")])), MISSING);
+    assert_eq!(answer(&ask(&[&copy("tools", "cafe")])), UNKNOWN, "it may have lost its binding in shop");
+    let both = ask(&[&copy("cafe", "cafe"), &copy("shop", "shop")]);
+    assert_eq!((best(&both).workload.namespace(), best(&both).certain), (Some("shop"), true));
+}
+
+#[test]
+fn a_role_for_leader_election_does_not_make_a_copy() {
+    let elects = moved(operator("acme-sync", None, &[" configmaps"]), "tools", Some("tools"));
+    assert_eq!(served_by(CONFIG_MAP, "acme.example/keep", "acme-sync", &[&elects]), UNKNOWN);
+}
+
+#[test]
+fn one_namespaces_answer_is_not_given_for_another() {
+    let own = moved(operator("acme-operator", None, &["db.acme.example *"]), "shop", Some("shop"));
+    let mut other = held(DATABASE, CLEANUP, "manager");
+    other["metadata"]["namespace"] = "cafe".into();
+    other["metadata"]["uid"] = "other".into();
+    let snapshot = cluster(own.iter().chain([&other, &held(DATABASE, CLEANUP, "manager")]));
+    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::default());
+    let answers =
+        ["other", "held", "other"].map(|uid| answer(&shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)));
+    assert_eq!(answers, [MISSING, "acme-operator", MISSING]);
+}
+
+#[test]
+fn a_makers_name_with_blanket_rights_is_no_tie() {
+    let mail = operator("acme-mail", Some("/mail"), &["* *", "mail.acme.example *"]);
+    assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&mail]), UNKNOWN);
+    let portal = moved(operator("portal", Some("/portal"), &["* *"]), "acme-system", None);
+    assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&portal]), UNKNOWN);
+}
+
+#[test]
+fn the_catalogue_rules_out_another_product_of_the_maker() {
+    let fleet = operator("fleet-controller", None, &[" namespaces", "fleet.cattle.io *"]);
+    assert_eq!(served_by(("v1", "Namespace"), "controller.cattle.io/namespace-auth", "rancher", &[&fleet]), MISSING);
+}
+
+#[test]
+fn an_operator_that_hands_its_rights_on_is_not_the_controller() {
+    let installer = operator("strimzi-hub", None, &["kafka.strimzi.io *", "rbac.authorization.k8s.io rolebindings"]);
+    let ask =
+        |manager| served_by(("kafka.strimzi.io/v1", "KafkaTopic"), "strimzi.io/topic-operator", manager, &[&installer]);
+    assert_eq!([ask("strimzi-topic-operator"), ask("fabric8")], [MISSING, "strimzi-hub"]);
+}
+
+#[test]
+fn siblings_that_fit_alike_are_all_named() {
+    let [agent, mut central] = ["acme-agent", "acme-central"].map(|name| operator(name, None, &["db.acme.example *"]));
+    let both = attribute(&held(DATABASE, CLEANUP, "acme-agent"), &[&agent, &central]);
+    assert_eq!((answer(&both).as_str(), best(&both).certain), ("acme-agent acme-central", false));
+    central[1]["rules"][0]["resources"] = json!(["databases"]);
+    assert_eq!(served_by(DATABASE, CLEANUP, "acme-agent", &[&agent, &central]), "acme-agent");
+}
+
+#[test]
+fn a_guess_is_not_certain() {
+    let is_certain = |name, manager, rule| {
+        best(&attribute(&held(DATABASE, CLEANUP, manager), &[&operator(name, None, &[rule])])).certain
+    };
+    assert!(!is_certain("restore", "manager", "db.acme.example databases"));
+    assert!(!is_certain("acme-restore", "manager", "db.acme.example *"));
+    assert!(is_certain("acme-operator", "manager", "db.acme.example *"));
+    assert!(is_certain("acme-keeper", "acme-keeper", "db.acme.example databases"));
+}
+
+#[test]
+fn a_drivers_name_matches_as_whole_words() {
+    let ask = |driver: &str, name| {
+        let finalizer = format!("external-attacher/{}", driver.replace('.', "-"));
+        let attacher = operator(name, Some("/csi-attacher"), &["storage.k8s.io volumeattachments"]);
+        served_by(("storage.k8s.io/v1", "VolumeAttachment"), &finalizer, "csi-attacher", &[&attacher])
+    };
+    assert_eq!(ask("ebs.csi.aws.com", "openebs-csi-controller"), MISSING);
+    assert_eq!(ask("ebs.csi.aws.com", "ebs-csi-controller"), "ebs-csi-controller");
+    assert_eq!(ask("disk.csi.azure.com", "csi-azuredisk-controller"), "csi-azuredisk-controller");
+}
+
+#[test]
+fn a_gateway_class_names_its_controller() {
+    let kind = ("gateway.networking.k8s.io/v1", "GatewayClass");
+    let class = |manager| {
+        let mut class = held(kind, "gateway-exists-finalizer.gateway.networking.k8s.io", manager);
+        class["spec"] = json!({"controllerName": "gateway.acme.example/controller"});
+        class
+    };
+    let [acme, bolt] = ["acme-edge", "bolt-edge"].map(|name| operator(name, None, &["gateway.networking.k8s.io *"]));
+    assert_eq!(answer(&attribute(&class("manager"), &[&acme, &bolt])), "acme-edge");
+    assert_eq!(answer(&attribute(&class("manager"), &[&bolt])), UNKNOWN);
+    assert_eq!(answer(&attribute(&class("acme-gateway"), &[&bolt])), MISSING);
+}
+
+#[test]
+fn a_helm_release_is_its_name_and_its_namespace() {
+    let release = |namespace| json!({"meta.helm.sh/release-name": "main", "meta.helm.sh/release-namespace": namespace});
+    let [mut one, mut two] = ["one", "two"].map(|name| operator(name, None, &["db.acme.example *"]));
+    one[0]["metadata"]["annotations"] = release("elsewhere");
+    two[0]["metadata"]["annotations"] = release("tools");
+    two.push(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "databases.db.acme.example", "annotations": release("tools")}}));
+    assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&one, &two]), "two");
 }

@@ -1,0 +1,185 @@
+//! From what a search found to the answer. `Nobody` is what is left when every other reading is ruled out.
+
+use std::rc::Rc;
+
+use super::identity::{Identity, Kinship, has_phrase};
+use super::rbac::{Access, Grant, Subject, WRITE};
+use super::score::Scorer;
+use super::survey::{Standing, Survey, is_leaving};
+use super::workload::Workload;
+use super::{Attribution, Candidate, Controller, lease};
+use crate::api::{Json, Obj, Type};
+use crate::catalogue::Runs;
+use crate::snapshot::{Filter, Unseen};
+use crate::text::some_of;
+
+/// `local` holds the grants of the held object's own namespace.
+pub fn draw(scorer: &Scorer<'_>, survey: &Survey, local: &[Rc<Grant>]) -> Attribution {
+    let (question, identity) = (scorer.question, scorer.identity);
+    let mut conclusion = Conclusion { scorer, survey, local, evidence: Vec::new(), unseen: survey.unseen.clone() };
+    let candidates = if survey.is_pending() { Vec::new() } else { survey.candidates(scorer.view) };
+    // A mirror Pod has credentials of its own, whose rights no binding shows.
+    let has_mirror = candidates.iter().any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
+    let mut attribution = Attribution {
+        controller: if survey.is_pending() { Controller::Pending } else { conclusion.controller(candidates) },
+        identity: question.identity.clone(),
+        evidence: conclusion.evidence.into(),
+        gaps: Rc::default(),
+        rights_are_known: question.rights_are_known && !has_mirror,
+        looks_like_lock: identity.entry().map_or(identity.in_metadata && identity.is_declared(), |entry| entry.lock),
+    };
+    attribution.lacking(conclusion.unseen);
+    attribution
+}
+
+struct Conclusion<'a> {
+    scorer: &'a Scorer<'a>,
+    survey: &'a Survey,
+    local: &'a [Rc<Grant>],
+    evidence: Vec<String>,
+    unseen: Vec<Unseen>,
+}
+
+impl<'a> Conclusion<'a> {
+    fn controller(&mut self, candidates: Vec<Candidate>) -> Controller {
+        let (scorer, now) = (self.scorer, self.scorer.view.now());
+        let staying: Vec<&Candidate> =
+            candidates.iter().filter(|found| !is_leaving(scorer.view, &found.workload)).collect();
+        if staying.iter().any(|found| !found.is_scaled_to_zero()) {
+            return Controller::Workloads(candidates.into());
+        }
+        // A Lease that a known workload holds has already been counted for that workload.
+        let unclaimed = scorer.question.leases.iter().filter(|held| scorer.holder_of(held).is_none());
+        let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = unclaimed.partition(|held| lease::has_run_out(held, now));
+        if !staying.is_empty() && fresh.is_empty() {
+            return Controller::Workloads(candidates.into());
+        }
+        self.evidence = background(scorer.identity);
+        if let Some(fresh) = fresh.first().copied().or_else(|| self.fresh_lease_of_distribution()) {
+            self.evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
+            return Controller::Outside;
+        }
+        if let Some(trace) = self.outsider().or_else(|| self.distribution()).or_else(|| self.idle_accounts()) {
+            return Controller::OutOfSight(trace);
+        }
+        // Candidates that are being deleted show that the controller is not hosted, but not that it is one of them.
+        if !candidates.is_empty() && (candidates.iter().any(|found| found.certain) || self.doubt().is_none()) {
+            self.evidence.clear();
+            return Controller::Workloads(candidates.into());
+        }
+        let lapsed = lapsed.into_iter().max_by_key(|held| held.body().time("/spec/renewTime"));
+        match (self.hosted(), lapsed) {
+            (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
+            (Some(reason), None) => return Controller::OutOfSight(reason),
+            (None, _) => self.evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
+        }
+        self.doubt().map_or(Controller::Nobody, Controller::OutOfSight)
+    }
+
+    /// Names the objects with a standing, but for those that are being deleted.
+    fn those(&self, wanted: fn(&Standing) -> bool) -> Option<String> {
+        let standings = self.survey.standings.iter().filter(|(_, standing)| wanted(standing));
+        let found: Vec<&Obj> = standings.map(|(object, _)| object).filter(|object| object.deletion.is_none()).collect();
+        (!found.is_empty()).then(|| some_of(found, 3))
+    }
+
+    fn doubt(&self) -> Option<String> {
+        let suspects = self.those(|standing| matches!(standing, Standing::Suspect))?;
+        Some(format!("nothing shows whether it is served by {suspects}"))
+    }
+
+    fn idle_accounts(&self) -> Option<String> {
+        let accounts = self.those(|standing| matches!(standing, Standing::Trace))?;
+        Some(format!(
+            "{accounts} may still update it and is used by no workload, so the controller may run outside the cluster \
+             or be about to be reinstalled"
+        ))
+    }
+
+    fn distribution(&self) -> Option<String> {
+        let (identity, leases) = (self.scorer.identity, &self.scorer.question.distribution_leases);
+        match identity.distribution() {
+            Some(manager) => Some(format!("{manager} is the Kubernetes distribution's own server, which is no workload")),
+            None => leases.first().filter(|_| identity.has_no_manager() && identity.entry().is_none()).map(|held| {
+                format!("nothing shows who wrote it, and the server that holds {held} runs controllers that are no workloads")
+            }),
+        }
+    }
+
+    fn fresh_lease_of_distribution(&self) -> Option<&'a Obj> {
+        self.scorer.identity.distribution()?;
+        self.scorer.question.distribution_leases.iter().find(|held| !lease::has_run_out(held, self.scorer.view.now()))
+    }
+
+    fn outsider(&self) -> Option<String> {
+        let mut writers = self.scorer.question.writers.iter().chain(self.local);
+        let user = writers.find_map(|grant| tied_outsider(self.scorer, grant))?;
+        Some(format!("{user} may update it and is no ServiceAccount, so it may run outside the cluster"))
+    }
+
+    fn hosted(&mut self) -> Option<String> {
+        let identity = self.scorer.identity;
+        let reason = match &identity.driver {
+            Some(driver) => self.is_registered(driver).then(|| {
+                format!("the CSI driver {driver} is still registered, and may run in a cloud's control plane")
+            }),
+            None => identity
+                .entry()
+                .filter(|entry| entry.runs == Runs::MaybeHosted)
+                .map(|_| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
+        };
+        reason.or_else(|| hosted_by_domain(identity))
+    }
+
+    fn is_registered(&mut self, driver: &str) -> bool {
+        let is_driver = |name: &str| name.replace('.', "-") == driver.replace('.', "-");
+        let mut list = |kind| {
+            let listing = self.scorer.view.list(kind, None, Filter::All);
+            self.unseen.extend(listing.unseen);
+            listing.items
+        };
+        list(Type::CSI_DRIVER).iter().any(|registered| is_driver(&registered.name))
+            || list(Type::CSI_NODE)
+                .iter()
+                .flat_map(|node| node.body().list("/spec/drivers"))
+                .any(|entry| is_driver(entry.text("/name")))
+    }
+}
+
+/// The managed offerings' own controllers are closed source, so no catalogue can list them all.
+fn hosted_by_domain(identity: &Identity) -> Option<String> {
+    const PROVIDERS: &[&str] = &["eks.amazonaws.com", "gke.io", "kubernetes.azure.com"];
+    let domain = identity.domain.as_deref().filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
+    let provider = PROVIDERS.iter().find(|provider| has_phrase(domain, provider))?;
+    Some(format!("controllers under {provider} run in the cloud's control plane, where the API cannot see them"))
+}
+
+fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
+    let Subject::Outsider { name, is_user } = &grant.subject else { return None };
+    let (identity, resource) = (scorer.identity, scorer.resource());
+    // People get rights on a type too, but only a controller needs its status or finalizers.
+    let acts_as_controller = *is_user
+        && identity.kinship(&resource.group) > Kinship::Unrelated
+        && ["status", "finalizers"]
+            .iter()
+            .any(|subresource| grant.access(resource, subresource, WRITE) == Access::Specific);
+    // A person's address carries the company's domain, which the company's finalizers do as well.
+    let named = identity.is_named_by(name.split('@').next().unwrap_or_default());
+    let bound_by_name = scorer.question.write_access(grant) == Access::Specific
+        && *is_user
+        && identity.is_named_by(&grant.binding.name);
+    (acts_as_controller || named || bound_by_name)
+        .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
+}
+
+fn background(identity: &Identity) -> Vec<String> {
+    let mut lines = Vec::new();
+    lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
+    if !identity.managers.is_empty() {
+        lines.push(format!(
+            "the finalizer was written by {}",
+            some_of(identity.managers.iter().map(|(manager, _)| manager), 3)
+        ));
+    }
+    lines
+}
