@@ -187,6 +187,78 @@ fn controller_unknown() {
     case.is_freed_at(Level::Override(&scene.finalizer));
 }
 
+/// A ServiceAccount that may update the scene's Databases: in `bound_in`, or everywhere if that is empty.
+fn account_with_rights(scene: &Scene, name: &str, home: &str, bound_in: &str) -> Value {
+    let rules = json!([{"apiGroups": [scene.group], "resources": ["databases", "databases/status"], "verbs": ["*"]}]);
+    let work = scene.api.create(&role(bound_in, name, rules));
+    scene.api.create(&binding(
+        bound_in,
+        name,
+        &work,
+        json!({"kind": "ServiceAccount", "namespace": home, "name": name}),
+    ));
+    scene.api.create(&object("v1", "ServiceAccount", home, name))
+}
+
+fn pod_spec_of(name: &str) -> Value {
+    json!({"serviceAccountName": name, "containers": [{"name": "main", "image": format!("registry.example/{name}:1.0")}]})
+}
+
+#[test]
+fn a_cron_job_is_a_controller_between_its_runs() {
+    let scene = Scene::shared("catalpa");
+    let held = scene.hold(&scene.database("orders"));
+    account_with_rights(&scene, "catalpa-nightly", scene.name, "");
+    let pod_spec = with(pod_spec_of("catalpa-nightly"), json!({"restartPolicy": "Never"}));
+    let nightly = scene.api.create(&with(
+        object("batch/v1", "CronJob", scene.name, "catalpa-nightly"),
+        json!({"spec": {"schedule": "0 3 29 2 *", "jobTemplate": {"spec": {"template": {"spec": pod_spec}}}}}),
+    ));
+    scene.delete(&held);
+    let case = Case::of(&scene, &held).caused_by("controller-not-finishing", &held);
+    case.is_diagnosed().mentions("catalpa-nightly");
+
+    scene.api.patch(&nightly, json!({"spec": {"suspend": true}}));
+    let case = Case::of(&scene, &held).caused_by("controller-down", &held);
+    case.is_diagnosed().mentions("suspended");
+    case.is_freed_at(Level::Override(&scene.finalizer));
+}
+
+#[test]
+fn an_account_that_no_workload_uses_is_a_trace_of_the_controller() {
+    let scene = Scene::shared("carob");
+    let held = scene.hold(&scene.database("orders"));
+    let account = account_with_rights(&scene, "carob-hub", scene.name, "");
+    scene.delete(&held);
+    let case = Case::of(&scene, &held).caused_by("controller-unknown", &held);
+    case.is_diagnosed().mentions("carob-hub");
+    case.withstands("--force");
+
+    scene.delete(&account);
+    let case = Case::of(&scene, &held).caused_by("controller-missing", &held);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+}
+
+#[test]
+fn another_namespaces_copy_is_not_the_controller() {
+    let (scene, neighbour) = (Scene::shared("cashew"), Scene::shared("ceiba"));
+    let held = scene.hold(&scene.database("orders"));
+    let theirs = scene.hold(&scene.api.create(&custom(&scene.group, "Database", neighbour.name, "orders")));
+    account_with_rights(&scene, "cashew-operator", neighbour.name, neighbour.name);
+    let copy = workload("Deployment", neighbour.name, "cashew-operator", pod_spec_of("cashew-operator"));
+    let copy = scene.api.create(&with(copy, json!({"spec": {"replicas": 0}})));
+    scene.delete(&held);
+    scene.delete(&theirs);
+    Case::of(&scene, &theirs).caused_by("controller-down", &theirs).is_diagnosed().mentions("cashew-operator");
+
+    let case = Case::of(&scene, &held).caused_by("controller-missing", &held);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
+    assert_eq!(scene.field(&copy, "/spec/replicas"), 0);
+    assert!(scene.api.is_terminating(&theirs));
+}
+
 #[test]
 fn dependents_recreated() {
     let scene = Scene::shared("dogwood");
