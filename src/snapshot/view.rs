@@ -72,11 +72,13 @@ pub struct View<'s> {
     floor: Depth,
     needs: RefCell<BTreeSet<Read>>,
     indexes: RefCell<HashMap<(Query, Depth, IndexedBy), Rc<Index>>>,
+    /// No index serves a label selector, and a controller's Pods are asked for once for each object that it holds.
+    by_labels: RefCell<HashMap<(Query, Depth), Vec<Obj>>>,
 }
 
 impl<'s> View<'s> {
     pub fn new(snapshot: &'s Snapshot, floor: Depth) -> Self {
-        Self { snapshot, floor, needs: RefCell::default(), indexes: RefCell::default() }
+        Self { snapshot, floor, needs: RefCell::default(), indexes: RefCell::default(), by_labels: RefCell::default() }
     }
 
     pub fn discovery(&self) -> &'s Discovery {
@@ -225,7 +227,13 @@ impl<'s> View<'s> {
             }
             Rc::new(index)
         });
-        index.get(&key).into_iter().flatten().filter(|object| query.selects(object)).cloned().collect()
+        let select = || index.get(&key).into_iter().flatten().filter(|object| query.selects(object)).cloned().collect();
+        match query.filter {
+            Filter::Labels(_) => {
+                self.by_labels.borrow_mut().entry((query.clone(), depth)).or_insert_with(select).clone()
+            }
+            _ => select(),
+        }
     }
 
     /// Whole objects of a type that the cluster may not serve at all.
