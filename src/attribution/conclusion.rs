@@ -9,7 +9,6 @@ use super::survey::{Standing, Survey, is_leaving};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
-use crate::catalogue::Runs;
 use crate::snapshot::{Filter, Unseen};
 use crate::text::some_of;
 
@@ -123,10 +122,8 @@ impl<'a> Conclusion<'a> {
             Some(driver) => self.is_registered(driver).then(|| {
                 format!("the CSI driver {driver} is still registered, and may run in a cloud's control plane")
             }),
-            None => identity
-                .entry()
-                .filter(|entry| entry.runs == Runs::MaybeHosted)
-                .map(|_| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
+            None => (self.scorer.question.may_be_hosted())
+                .then(|| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
         };
         reason.or_else(|| hosted_by_domain(identity))
     }

@@ -10,6 +10,7 @@ use super::lease;
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
 use super::workload::Workload;
 use crate::api::{Depth, Name, Obj, Resource, Type};
+use crate::catalogue::Runs;
 use crate::snapshot::{Filter, Unseen, View};
 
 pub struct Question {
@@ -84,6 +85,18 @@ impl Question {
     /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings, that allow the update.
     pub fn writers_in(&self, namespace: Option<&str>) -> Vec<Rc<Grant>> {
         self.rbac.bound_in(namespace).iter().filter(|grant| self.write_access(grant) > Access::None).cloned().collect()
+    }
+
+    /// Whether the catalogue says that a cluster such as this one may run the controller out of sight.
+    pub fn may_be_hosted(&self) -> bool {
+        let is_of = |provider: &str| {
+            self.rbac.bound_in(None).iter().any(|grant| {
+                matches!(&grant.subject, Subject::Outsider { name, .. } if name.split_once(':').is_some_and(|(own, _)| own == provider))
+            })
+        };
+        self.identity
+            .entry()
+            .is_some_and(|entry| entry.runs == Runs::MaybeHosted && entry.hosted_on.as_deref().is_none_or(is_of))
     }
 
     /// A quick test that spares scoring most of a cluster's workloads.

@@ -23,6 +23,7 @@ pub struct Entry {
     pub project: String,
     pub removed_by: String,
     pub runs: Runs,
+    pub hosted_on: Option<String>,
     #[serde(default)]
     pub workloads: Vec<String>,
     #[serde(default)]

@@ -130,3 +130,14 @@ fn a_dump_never_shows_that_a_role_is_unbound() {
     assert!(!evidence(dump(&objects)).contains("nothing binds"));
     assert!(!attribute_in(&dump(&objects)).rights_are_known);
 }
+
+#[test]
+fn what_one_provider_hosts_is_missing_only_in_other_clusters() {
+    let ask = |user: &str| {
+        let mut provider = operator("nodes", None, &[" nodes"]).split_off(1);
+        provider[1]["subjects"] = json!([{"kind": "User", "name": user}]);
+        let application = ("argoproj.io/v1alpha1", "Application");
+        served_by(application, "resources-finalizer.argocd.argoproj.io", "argocd-server", &[&provider])
+    };
+    assert_eq!([ask("eks:node-manager"), ask("ekstra")], [UNKNOWN, MISSING]);
+}
