@@ -13,20 +13,22 @@ const WORKLOAD: &[&str] = &[
     "/spec/template/spec/containers/*/command/0",
 ];
 
+pub const CRON_JOB: Fields = Fields::of(
+    Type::CRON_JOB,
+    &[
+        "/spec/suspend",
+        "/spec/jobTemplate/spec/template/spec/serviceAccountName",
+        "/spec/jobTemplate/spec/template/spec/containers/*/name",
+        "/spec/jobTemplate/spec/template/spec/containers/*/image",
+        "/spec/jobTemplate/spec/template/spec/containers/*/command/0",
+    ],
+);
+
 pub const FIELDS: &[Fields] = &[
     Fields::of(Type::DEPLOYMENT, WORKLOAD),
     Fields::of(Type::STATEFUL_SET, WORKLOAD),
     Fields::of(Type::DAEMON_SET, WORKLOAD),
-    Fields::of(
-        Type::CRON_JOB,
-        &[
-            "/spec/suspend",
-            "/spec/jobTemplate/spec/template/spec/serviceAccountName",
-            "/spec/jobTemplate/spec/template/spec/containers/*/name",
-            "/spec/jobTemplate/spec/template/spec/containers/*/image",
-            "/spec/jobTemplate/spec/template/spec/containers/*/command/0",
-        ],
-    ),
+    CRON_JOB,
     Fields::of(
         Type::POD,
         &[

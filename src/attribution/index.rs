@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::rc::Rc;
 
-use super::lease;
 use super::rbac::{Rbac, Subject};
 use super::workload::Workload;
+use super::{fields, lease};
 use crate::api::{Name, Obj, Type};
 use crate::snapshot::{Filter, Listing, Unseen, View};
 
@@ -55,8 +55,12 @@ impl Index {
 
     pub fn workloads(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Workloads> {
         self.workloads.get(namespace.map(Name::from), || {
-            let kinds = Type::WORKLOADS.into_iter().chain([Type::CRON_JOB]);
-            kinds.map(|kind| view.list(kind, namespace, Filter::All)).collect()
+            let mut cron_jobs = view.list(Type::CRON_JOB, namespace, Filter::All);
+            // The first format of saved snapshots kept nothing of a CronJob's Pods.
+            let not_kept =
+                cron_jobs.items.first().and_then(|job| view.require(&job.resource, fields::CRON_JOB.each()).err());
+            cron_jobs.unseen = cron_jobs.unseen.or(not_kept);
+            Type::WORKLOADS.into_iter().map(|kind| view.list(kind, namespace, Filter::All)).chain([cron_jobs]).collect()
         })
     }
 
