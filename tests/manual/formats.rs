@@ -24,9 +24,13 @@ fn records(text: &str) -> Vec<Value> {
 
 #[test]
 fn snapshot_format_1_gives_its_report() {
+    // The release that saved it read no CronJobs and no mirror Pods, so it cannot show that a controller is missing.
     assert_eq!(
         causes(&["ns/depot", "--from", SNAPSHOT]),
-        ["controller-missing settings", "controller-not-finishing orders"]
+        ["controller-not-finishing orders", "controller-unknown settings"]
+    );
+    assert!(
+        stdout(&plugin(&["ns/depot", "--stuck-after=0s", "-ojson", "--from", SNAPSHOT])).contains("cronjobs.batch")
     );
     assert!(stdout(&plugin(&["ns/depot", "--stuck-after=0s", "--from", SNAPSHOT])).contains("ERROR depot/orders"));
 }
