@@ -3,10 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Outcome;
-use crate::api::{Json, Obj, Span, Type, pod};
+use crate::api::{Obj, Span, Type, pod, volume};
 use crate::attribution::Controller;
 use crate::causes::{Concern, Warning, WarningCode, Weight};
-use crate::model::{Context, Finding, Simulation, dead_converters, dead_webhooks, lint_owner_refs, unavailable_apis};
+use crate::model::{
+    Context, Finding, Hold, Reach, Rule, Simulation, dead_converters, dead_webhooks, left_unserved, lint_owner_refs,
+    unavailable_apis,
+};
 
 const LONG_GRACE: Span = Span(120);
 
@@ -27,12 +30,14 @@ pub fn of_deletion(simulation: &Simulation<'_>, targets: &[Obj], findings: &[Vec
     let mut warnings: Vec<Warning> =
         aside.map(|cause| Concern::StaysBehind(cause.clone()).about(&cause.object)).collect();
     for object in &doomed {
-        warnings.extend(
-            destroyed_volume(context, object)
-                .into_iter()
-                .chain(slow(context, object))
-                .chain(strayed(simulation, object)),
-        );
+        warnings.extend(slow(context, object).into_iter().chain(strayed(simulation, object)));
+    }
+    warnings.extend(destroyed_volumes(simulation));
+    if context.settings.reach == Reach::Everywhere {
+        let unserved = left_unserved(simulation).into_iter();
+        warnings.extend(unserved.filter_map(|served| {
+            Some(Concern::LosesController(served.workloads.first()?.clone()).about(&served.object))
+        }));
     }
     if doomed.iter().any(|object| object.is(Type::SERVICE) || object.is(Type::POD)) {
         warnings.extend(orphaned_registrations(simulation));
@@ -60,16 +65,20 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
     }
 }
 
-fn destroyed_volume(context: &Context<'_>, object: &Obj) -> Option<Warning> {
-    if !object.is(Type::CLAIM) {
-        return None;
-    }
-    let claim = context.view.whole(object).ok()?;
-    let name = claim.body().some_text("/spec/volumeName")?;
-    let volume = context.view.get(Type::VOLUME, None, name).transpose()?.ok();
-    let is_destroyed =
-        volume.as_ref().is_none_or(|volume| volume.body().text("/spec/persistentVolumeReclaimPolicy") == "Delete");
-    is_destroyed.then(|| Concern::VolumeDestroyed(volume).about(object))
+/// One warning for each disk that goes: about its claim, or about the volume where the claim is gone already.
+pub fn destroyed_volumes(simulation: &Simulation<'_>) -> Vec<Warning> {
+    let context = simulation.context;
+    let warning = |object: &Obj| {
+        if object.is(Type::VOLUME) {
+            let is_left_alone =
+                simulation.is_waived(&Rule::Release(Hold::Finalizer(volume::PROVISIONER.into())).on(object));
+            let whole =
+                context.view.whole(object).ok().filter(|whole| volume::awaits_destruction(whole) && !is_left_alone)?;
+            return Some(Concern::VolumeDestroyed(Some(whole)).about(object));
+        }
+        Some(Concern::VolumeDestroyed(context.volume_destroyed_by(object).transpose()?.ok()).about(object))
+    };
+    simulation.gone().chain(simulation.newly_deleted()).filter_map(warning).collect()
 }
 
 fn slow(context: &Context<'_>, object: &Obj) -> Option<Warning> {

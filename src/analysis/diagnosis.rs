@@ -48,6 +48,7 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
         outcome.warnings = consequences::older_than_home(context, &outcome.findings);
         outcomes.push(outcome);
     }
+    consequences::assign(context, consequences::destroyed_volumes(&search.simulation), &mut outcomes);
     outcomes
 }
 

@@ -18,6 +18,7 @@ mod targets;
 
 use std::collections::{BTreeSet, HashSet};
 
+pub use self::consequences::of_deletion as consequences;
 pub use self::exclusions::Exclusions;
 pub use self::leftovers::marked;
 

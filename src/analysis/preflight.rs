@@ -62,6 +62,11 @@ pub fn predict<'a>(
     (analysis.would_delete, analysis.may_delete) = possible.into_iter().partition(|object| certain.contains(object));
     let warnings = consequences::of_deletion(&worst_case.simulation, targets, &findings);
 
+    worst_case
+        .simulation
+        .unlisted()
+        .iter()
+        .for_each(|gap| context.note(format!("{} could not be read, so more may be deleted than is listed", gap.what)));
     let gaps = worst_case.simulation.gaps_under(targets);
     let mut outcomes = Vec::new();
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {

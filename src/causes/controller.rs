@@ -20,8 +20,8 @@ pub struct ControllerFault {
 
 #[derive(strum::IntoStaticStr)]
 pub enum Ailment {
-    Missing { looks_like_lock: bool },
-    GoesWithDeletion { looks_like_lock: bool },
+    Missing(Absence),
+    GoesWithDeletion(Absence),
     Unserved(Unserved),
     Down { down: Down, may_scale_up: bool },
     LapsedLease(Obj, Time),
@@ -30,6 +30,14 @@ pub enum Ailment {
     Lacks { kind: Name, name: String, namespace: String, field: String, goes_with_it: bool },
     NotFinishing,
     Unknown(String),
+}
+
+pub struct Absence {
+    /// False where the workload that goes is only a guess, or may come back.
+    pub is_proven: bool,
+    pub looks_like_lock: bool,
+    /// The held object's CRD, if that is being deleted too.
+    pub dying_crd: Option<Obj>,
 }
 
 /// Why, by Kubernetes' own rules, nobody removes one of its finalizers.
@@ -74,21 +82,42 @@ impl ControllerFault {
         let on_workload = |advice, verb, rest: &[&str]| {
             chosen.map(|chosen| Remedy::manual(advice, Command::on(verb, &chosen.workload, rest)))
         };
-        let missing = |start: &str, is_lock: bool| {
+        let missing = |start: &str, absence: &Absence, instead: &str| {
+            let level = if absence.is_proven && !absence.looks_like_lock { Level::Force } else { Level::Override };
+            let dying = absence.dying_crd.as_ref().map(|crd| {
+                format!("{crd} is being deleted too, so do not reinstall the controller yet: it would be left without its CRD")
+            });
             Explanation::new(format!("{start} the finalizer {finalizer}"))
-                .because_of(is_lock.then_some("it looks like a deliberate lock against deletion"))
-                .remedy(strip(held, finalizer, if is_lock { Level::Override } else { Level::Force }))
+                .because_of(absence.looks_like_lock.then_some("it looks like a deliberate lock against deletion"))
+                .because_of(dying)
+                // While nobody has deleted the object, there is a way that loses nothing.
+                .remedy((held.deletion.is_none() && absence.dying_crd.is_none()).then(|| Remedy::advice(instead)))
+                .remedy(strip(held, finalizer, level))
         };
         match &self.ailment {
-            Ailment::Missing { looks_like_lock } => missing("nothing in the cluster serves", *looks_like_lock),
-            Ailment::GoesWithDeletion { looks_like_lock } => {
-                missing("the deletion takes away the controller that removes", *looks_like_lock)
+            Ailment::Missing(absence) => {
+                let instead = if absence.looks_like_lock {
+                    "ask whoever set the lock"
+                } else {
+                    "bring its controller back first, so that it can clean up"
+                };
+                missing("nothing in the cluster serves", absence, instead)
             }
+            Ailment::GoesWithDeletion(absence) => missing(
+                "the deletion takes away the controller that removes",
+                absence,
+                "have the object cleaned up first, while its controller still runs",
+            ),
             Ailment::Unserved(why) => Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
                 .because(match why {
                     Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
                     Unserved::NotAJobsPod => "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
                 })
+                .remedy(
+                    held.deletion
+                        .is_none()
+                        .then(|| Remedy::advice("find out what put it there, and take it out of that")),
+                )
                 .remedy(strip(held, finalizer, Level::Force)),
             Ailment::Down { down, may_scale_up } => {
                 let scale_up = chosen.filter(|_| *may_scale_up).map(|chosen| {
@@ -177,9 +206,7 @@ impl Pause {
 impl Fault for ControllerFault {
     fn code(&self) -> Code {
         match self.ailment {
-            Ailment::Missing { .. } | Ailment::GoesWithDeletion { .. } | Ailment::Unserved(_) => {
-                Code::ControllerMissing
-            }
+            Ailment::Missing(_) | Ailment::GoesWithDeletion(_) | Ailment::Unserved(_) => Code::ControllerMissing,
             Ailment::Down { .. } | Ailment::LapsedLease(..) => Code::ControllerDown,
             Ailment::Forbidden(_) => Code::ControllerForbidden,
             Ailment::Paused(_) => Code::ControllerPaused,

@@ -28,10 +28,12 @@ impl Fault for InUse {
                 .because("the Pod has finished, but counts for as long as it exists")
                 .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"))
         } else {
-            let advice = format!("delete {user} if it is no longer needed, or make it use another");
+            let advice = format!(
+                "find out whether {user} is still needed; the deletion goes on once that is gone or uses another"
+            );
             explanation
                 .because(format!("{} is doing its job: nobody is deleting {user}", self.finalizer))
-                .remedy(Remedy::manual(advice, Command::on("delete", user, &[])))
+                .remedy(Remedy::manual(advice, Command::on("describe", user, &[])))
         };
         explanation.remedy(strip(&self.held, &self.finalizer, Level::Override))
     }

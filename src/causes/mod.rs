@@ -19,7 +19,7 @@ use std::rc::Rc;
 pub use self::admission::{AdmissionFault, Blocked, Call, Obstacle, Sign};
 pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage};
 pub use self::control_plane::Stall;
-pub use self::controller::{Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
+pub use self::controller::{Absence, Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::InUse;
 pub use self::namespace::{FinalizerMissing, Ghost, TooLarge};

@@ -2,7 +2,6 @@
 
 use crate::api::{Name, Obj, Span};
 use crate::causes::{Code, Explanation, Fault, Remedy};
-use crate::change::Command;
 use crate::text::some_of;
 
 pub struct NotRequested {
@@ -41,10 +40,8 @@ impl Fault for NotRequested {
                     .because(format!("it is owned by {named}{remakes}"))
                     .remedy(Remedy::advice(format!("if it should go, delete {named}")))
             }
-            None => explanation.remedy(Remedy::manual(
-                "if it should go, and whoever writes it agrees, delete it",
-                Command::on("delete", object, &[]),
-            )),
+            None => explanation
+                .remedy(Remedy::advice("if a tool is waiting for it to go, find out why that tool has not deleted it")),
         }
     }
 }

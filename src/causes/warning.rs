@@ -14,6 +14,7 @@ pub enum Notice {
     SlowDeletion,
     CollectedBySurprise,
     BackendRemoved,
+    ControllerRemoved,
     DeletionOrder,
     OlderThanItsHome,
     Leftover,
@@ -44,7 +45,7 @@ pub struct Warning {
 pub enum Concern {
     StaysBehind(Cause),
     NeverCollected(Cause),
-    /// The claim's volume, if it could be read.
+    /// About a claim, with its volume if that could be read; or about a Released volume, with itself.
     VolumeDestroyed(Option<Obj>),
     LongGracePeriod(Span),
     /// Its owner is in another namespace.
@@ -58,6 +59,8 @@ pub enum Concern {
     /// The cause that a registration will be.
     LosesBackend(Cause),
     GoesWithOperator(Obj),
+    /// The workload that serves its finalizer.
+    LosesController(Obj),
     /// Its namespace or CRD.
     OlderThan(Obj),
     /// A temporary change, with the time until it expires.
@@ -89,6 +92,7 @@ impl Warning {
             Concern::GoesWith(_) | Concern::Misnamed { .. } => Notice::CollectedBySurprise,
             Concern::LosesBackend(_) => Notice::BackendRemoved,
             Concern::GoesWithOperator(_) => Notice::DeletionOrder,
+            Concern::LosesController(_) => Notice::ControllerRemoved,
             Concern::OlderThan(_) => Notice::OlderThanItsHome,
             Concern::Leftover(_) => Notice::Leftover,
         })
@@ -108,8 +112,11 @@ impl Warning {
         match &self.concern {
             Concern::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
             Concern::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
-            Concern::VolumeDestroyed(Some(_)) => {
-                "its volume's reclaim policy is Delete, so the data is destroyed".into()
+            Concern::VolumeDestroyed(Some(volume)) if *volume == self.object => {
+                "its reclaim policy is Delete, so the data is destroyed; Retain would keep it".into()
+            }
+            Concern::VolumeDestroyed(Some(volume)) => {
+                format!("{volume} has the reclaim policy Delete, so the data is destroyed; Retain would keep it")
             }
             Concern::VolumeDestroyed(None) => {
                 "its volume could not be read; with the usual reclaim policy, the data is destroyed".into()
@@ -128,6 +135,9 @@ impl Warning {
             Concern::LosesBackend(cause) => format!("stays, and loses its backend; then {}", cause.explain().summary),
             Concern::GoesWithOperator(operator) => {
                 format!("is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang")
+            }
+            Concern::LosesController(workload) => {
+                format!("stays, and loses its controller, {workload}; deleting it later would hang")
             }
             Concern::OlderThan(home) => {
                 format!("is older than {home}: it was left behind when an earlier one was forced away")

@@ -1,11 +1,13 @@
 //! What became of each step of a plan.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use crate::api::Obj;
+use crate::causes::Warning;
 use crate::change::Command;
 use crate::plan::{Key, Plan, Step, Withheld};
+use crate::snapshot::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -34,6 +36,8 @@ pub struct FixLog {
     pub has_run: bool,
     pub entries: Vec<Entry>,
     pub also_deleted: Vec<Obj>,
+    pub warnings: Vec<Warning>,
+    pub gaps: BTreeSet<Gap>,
     pub journal: Option<PathBuf>,
     pub journal_holds_secrets: bool,
     pub stopped: Option<String>,
@@ -42,7 +46,13 @@ pub struct FixLog {
 
 impl FixLog {
     pub fn of(plan: &Plan) -> Self {
-        let mut log = Self { hash: plan.hash(), also_deleted: plan.also_deleted.clone(), ..Self::default() };
+        let mut log = Self {
+            hash: plan.hash(),
+            also_deleted: plan.also_deleted.clone(),
+            warnings: plan.warnings.clone(),
+            gaps: plan.gaps.clone(),
+            ..Self::default()
+        };
         plan.taken().chain(&plan.withheld).for_each(|step| _ = log.entry(step));
         log
     }

@@ -7,10 +7,11 @@ use super::rules::{admission, api_service, backend, controller, conversion, fina
 use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
-use crate::{attribution, catalogue};
+use crate::{api, attribution, catalogue};
 
 const DECLARED: &[&[Fields]] = &[
-    &[EVENT_FIELDS, marker::FIELDS],
+    &[EVENT_FIELDS, marker::FIELDS, api::pod::MOUNTED_FIELDS],
+    &api::volume::FIELDS,
     release::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,

@@ -2,7 +2,7 @@
 
 use crate::api::{ORPHAN, Obj};
 use crate::causes::{FlawedReferences, Level, Mend, Remedy};
-use crate::change::{Action, quote};
+use crate::change::{Action, Change, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 use crate::plan::{Step, Withheld};
 
@@ -67,6 +67,12 @@ impl Allowance {
                 let by_name =
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
                 needs(format!("the deletion is younger than --stuck-after; wait, lower that{by_name}"))
+            }
+            _ if step.action.change == Change::ScaleUp && is_young(context, target, finding.held()) => needs(
+                "the deletion is younger than --stuck-after, and whoever stopped the controller may be at work".into(),
+            ),
+            _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {
+                needs("a count of 0 is somebody's decision; name the target, or run it without --yes".into())
             }
             _ if is_leak && !(self.by_name && object == target) => {
                 needs(format!("needs to be asked for by name, as {}", quote(&object.handle())))

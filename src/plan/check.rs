@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use crate::analysis::consequences;
 use crate::api::Obj;
+use crate::causes::Warning;
 use crate::change::Change;
-use crate::model::{CauseSearch, Simulation};
+use crate::model::{CauseSearch, Reach, Scope, Simulation};
 use crate::plan::{Stage, Step};
+use crate::snapshot::Gap;
 
 pub struct Forecast {
     /// All that is gone at the end.
@@ -14,6 +17,9 @@ pub struct Forecast {
     pub takes: BTreeSet<Obj>,
     /// Whether all that each stage deletes is gone before the next stage begins.
     pub keeps_order: bool,
+    pub warnings: Vec<Warning>,
+    /// What could not be read, and could hide more that goes or holds.
+    pub gaps: BTreeSet<Gap>,
 }
 
 impl Forecast {
@@ -32,7 +38,14 @@ impl Forecast {
         let takes = simulation.gone().chain(simulation.newly_deleted());
         let takes =
             takes.filter(|object| !going_anyway.contains(*object) && !object.resource.is_event()).cloned().collect();
-        Self { gone: simulation.gone().cloned().collect(), takes, keeps_order }
+        let mut gaps: BTreeSet<Gap> =
+            simulation.gaps_under(targets).into_iter().flatten().chain(simulation.unlisted().clone()).collect();
+        if simulation.context.settings.reach == Reach::Everywhere && !targets.is_empty() {
+            gaps.extend(simulation.context.sweep(&Scope::Everywhere).gaps.iter().cloned());
+        }
+        let search = CauseSearch::new(simulation, targets);
+        let warnings = consequences(&search.simulation, targets, &search.findings());
+        Self { gone: search.simulation.gone().cloned().collect(), takes, keeps_order, warnings, gaps }
     }
 
     /// The targets go, and nothing goes that was not named.

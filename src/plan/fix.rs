@@ -54,7 +54,7 @@ impl Fix<'_> {
         targets.iter().for_each(|target| simulation.follow(target));
         let (mut stages, mut withheld) = Mender::new(simulation, targets, self.allowance, &exclusions).mend();
 
-        let Forecast { gone, mut takes, .. } = Forecast::of(present(), targets, &stages);
+        let Forecast { gone, mut takes, warnings, gaps, .. } = Forecast::of(present(), targets, &stages);
         targets.iter().for_each(|target| _ = takes.remove(target));
         let frees = targets.iter().filter(|target| gone.contains(*target)).cloned().collect();
 
@@ -65,7 +65,7 @@ impl Fix<'_> {
             withheld.extend(leftovers);
         }
         due::mark(&present(), &mut stages);
-        Ok(Plan { stages, withheld, frees, also_deleted: takes.into_iter().collect() })
+        Ok(Plan { stages, withheld, frees, also_deleted: takes.into_iter().collect(), warnings, gaps })
     }
 
     /// Undoes the temporary changes that a killed fix left.

@@ -19,7 +19,9 @@ pub use self::fix::Fix;
 pub use self::order::analyse_with_order;
 pub use self::step::{Key, Role, Step, Withheld};
 use crate::api::Obj;
+use crate::causes::{Notice, Warning};
 use crate::change::Change;
+use crate::snapshot::Gap;
 
 #[derive(Default)]
 pub struct Plan {
@@ -29,6 +31,9 @@ pub struct Plan {
     /// The targets that the steps free.
     pub frees: Vec<Obj>,
     pub also_deleted: Vec<Obj>,
+    pub warnings: Vec<Warning>,
+    /// What could not be read, and could hide more that goes.
+    pub gaps: BTreeSet<Gap>,
 }
 
 /// Steps that may be written together, once the stages before have had their effect.
@@ -56,16 +61,42 @@ impl Plan {
         self.stages.iter().flat_map(|stage| &stage.steps)
     }
 
-    /// Covers what would be written and what would go. It leaves out what changes by itself, such as a
+    /// Covers what would be written, freed, deleted and destroyed. It leaves out what changes by itself, such as a
     /// resourceVersion or the Events in a bypass.
     pub fn hash(&self) -> String {
         let line = |step: &Step| match &step.action.change {
             Change::SetOwners(owners) => format!("{} {}", step.key(), serde_json::json!(owners)),
             _ => step.key().to_string(),
         };
-        let lines: BTreeSet<String> =
-            self.taken().map(line).chain(self.also_deleted.iter().map(|object| object.uid.to_string())).collect();
+        let named = |fate: &str, object: &Obj| format!("{fate} {}", object.uid);
+        let destroyed = self.warnings.iter().filter(|warning| warning.is(Notice::VolumeDestroyed));
+        let lines: BTreeSet<String> = (self.taken().map(line))
+            .chain(self.frees.iter().map(|object| named("frees", object)))
+            .chain(self.also_deleted.iter().map(|object| named("deletes", object)))
+            .chain(destroyed.map(|warning| named("destroys", &warning.object)))
+            .collect();
         let digest = Sha256::digest(lines.into_iter().collect::<Vec<_>>().join("\n"));
         digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Object;
+    use crate::causes::Level;
+    use crate::change::Policy;
+
+    fn deleting(policy: Policy) -> Plan {
+        let step =
+            Step::new(Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a")), Level::Safe, Role::Remedy);
+        Plan { stages: vec![Stage { purpose: Purpose::Mend, steps: vec![step] }], ..Plan::default() }
+    }
+
+    #[test]
+    fn the_hash_is_stable_and_covers_the_cascade() {
+        assert_ne!(deleting(Policy::Background).hash(), deleting(Policy::Orphan).hash());
+        // The start of the SHA-256 of "~namespaces//a delete orphan".
+        assert_eq!(deleting(Policy::Orphan).hash(), "79f56f9ba5283a2b");
     }
 }

@@ -1,6 +1,6 @@
 //! From the analysis' types to the wire's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::wire;
 use crate::analysis::{Analysis, Outcome, Question, Release, State};
@@ -10,6 +10,7 @@ use crate::change::Command;
 use crate::execute::{Entry, Fate, FixLog};
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Plan, Stage};
+use crate::snapshot::Gap;
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -38,13 +39,7 @@ impl<'a> Builder<'a> {
                 .map(|command| self.command(command))
                 .collect(),
         };
-        let mut gaps: Vec<wire::Gap> = analysis
-            .gaps
-            .iter()
-            .map(|gap| wire::Gap { what: gap.what.to_string(), reason: gap.why.to_string() })
-            .collect();
-        gaps.sort();
-        gaps.dedup();
+
         let everywhere = analysis.swept.contains(&Scope::Everywhere);
         wire::Report {
             api_version: "why-stuck/v1",
@@ -57,7 +52,7 @@ impl<'a> Builder<'a> {
             targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
             terminating: self.objects(&analysis.passing),
             warnings: self.warnings(&analysis.warnings),
-            gaps,
+            gaps: self.gaps(&analysis.gaps),
             notes: analysis.notes.clone(),
             searched_near_owners: analysis.overview.is_none()
                 && !everywhere
@@ -108,6 +103,11 @@ impl<'a> Builder<'a> {
             awaits_hook: release.awaits_hook,
             uninstall: self.command(&release.uninstall()),
         }
+    }
+
+    fn gaps(&self, gaps: &BTreeSet<Gap>) -> Vec<wire::Gap> {
+        let told = gaps.iter().map(|gap| wire::Gap { what: gap.what.to_string(), reason: gap.why.to_string() });
+        told.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
@@ -192,6 +192,8 @@ impl<'a> Builder<'a> {
             dry_run: log.dry_run,
             steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
             also_deleted: self.objects(&log.also_deleted),
+            warnings: self.warnings(&log.warnings),
+            gaps: self.gaps(&log.gaps),
             journal: log.journal.as_ref().map(|path| path.display().to_string()),
             journal_holds_secrets: log.journal_holds_secrets,
             stopped: log.stopped.clone(),

@@ -240,6 +240,10 @@ pub struct Fix {
     pub steps: Vec<Step>,
     /// What goes as a result of the steps, besides the targets.
     pub also_deleted: Vec<Object>,
+    /// What else the steps lead to, such as a volume that is destroyed.
+    pub warnings: Vec<Warning>,
+    /// What could not be read, and could hide more that goes.
+    pub gaps: Vec<Gap>,
     /// The journal's path, once something has been written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub journal: Option<String>,

@@ -8,6 +8,7 @@ mod admission;
 mod api_services;
 mod control_plane;
 mod controllers;
+mod costs;
 mod crds;
 mod dumps;
 mod ghosts;

@@ -3,6 +3,7 @@
 mod json;
 mod labels;
 pub mod pod;
+pub mod volume;
 
 use std::cmp::Ordering;
 use std::fmt;

@@ -82,3 +82,32 @@ pub fn ailment(pod: &Object) -> Option<String> {
     }
     (pod.body().text("/status/phase") == "Failed").then(|| "Failed".to_owned())
 }
+
+pub const MOUNTED_FIELDS: Fields = Fields::of(
+    Type::POD,
+    &[
+        "/spec/volumes/*/secret/secretName",
+        "/spec/volumes/*/configMap/name",
+        "/spec/containers/*/envFrom/*/secretRef/name",
+        "/spec/containers/*/envFrom/*/configMapRef/name",
+        "/spec/containers/*/env/*/valueFrom/secretKeyRef/name",
+    ],
+);
+
+/// The Secrets, ConfigMaps and claims without which it could not start again.
+pub fn mounted(pod: &Object) -> Vec<(Type, String)> {
+    let of_containers =
+        |list| pod.body().list("/spec/containers").iter().flat_map(move |container| container.list(list));
+    let sources = pod.body().list("/spec/volumes").iter().chain(of_containers("/envFrom")).chain(of_containers("/env"));
+    let names = [
+        (Type::SECRET, "/secret/secretName"),
+        (Type::SECRET, "/secretRef/name"),
+        (Type::SECRET, "/valueFrom/secretKeyRef/name"),
+        (Type::CONFIG_MAP, "/configMap/name"),
+        (Type::CONFIG_MAP, "/configMapRef/name"),
+    ];
+    let named = sources.flat_map(|source| {
+        names.into_iter().filter_map(|(kind, path)| Some((kind, source.some_text(path)?.to_owned())))
+    });
+    named.chain(mounts(pod).map(|mount| (Type::CLAIM, mount.claim))).collect()
+}

@@ -2,6 +2,7 @@
 
 pub mod cause_search;
 pub mod context;
+mod history;
 pub mod schedule;
 pub mod simulation;
 mod state;

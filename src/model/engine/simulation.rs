@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::history::History;
 use super::schedule::Agenda;
 use super::state::ObjectState;
 use super::supposition::Suppositions;
@@ -10,7 +11,7 @@ use crate::api::{CRD_CLEANUP, FOREGROUND, ORPHAN, Obj, Object, OwnerRef, Type};
 use crate::change::Policy;
 use crate::model::rules::reference;
 use crate::model::{Context, Effect, Hold, Link, Race, Reach, Rule, Schedule, Task, Wait};
-use crate::snapshot::Gap;
+use crate::snapshot::Unseen;
 
 pub struct Simulation<'a> {
     pub context: &'a Context<'a>,
@@ -28,8 +29,7 @@ pub struct Simulation<'a> {
     watchers: HashMap<Obj, Vec<Task>>,
     /// Owners that were waiting in the snapshot, and one of whose dependents has since changed.
     unwatched_owners: BTreeSet<Obj>,
-    awaited: HashMap<Obj, HashSet<Obj>>,
-    gaps: HashMap<Task, Vec<Gap>>,
+    pub(super) history: History,
     changes: usize,
     races: RefCell<BTreeSet<Race>>,
     /// Namespaces whose Pods have all gone, which spares a search for each other object in them.
@@ -51,8 +51,7 @@ impl<'a> Simulation<'a> {
             started: HashSet::new(),
             watchers: HashMap::new(),
             unwatched_owners: BTreeSet::new(),
-            awaited: HashMap::new(),
-            gaps: HashMap::new(),
+            history: History::default(),
             changes: 0,
             races: RefCell::default(),
             without_pods: RefCell::default(),
@@ -82,23 +81,6 @@ impl<'a> Simulation<'a> {
 
     pub fn races(&self) -> BTreeSet<Race> {
         self.races.borrow().clone()
-    }
-
-    /// For each of these objects, the gaps met on it and on all that it has waited for.
-    pub fn gaps_under(&self, objects: &[Obj]) -> Vec<BTreeSet<Gap>> {
-        let mut met: HashMap<&Obj, Vec<&Gap>> = HashMap::new();
-        for (task, gaps) in &self.gaps {
-            met.entry(&task.object).or_default().extend(gaps);
-        }
-        let under = |root: &Obj| {
-            let (mut seen, mut open, mut gaps) = (HashSet::from([root]), vec![root], BTreeSet::new());
-            while let Some(object) = open.pop().filter(|_| !met.is_empty()) {
-                gaps.extend(met.get(object).into_iter().flatten().copied());
-                open.extend(self.awaited.get(object).into_iter().flatten().filter(|next| seen.insert(next)));
-            }
-            gaps.into_iter().cloned().collect()
-        };
-        objects.iter().map(under).collect()
     }
 
     /// Whether the model has taken up its deletion.
@@ -148,13 +130,8 @@ impl<'a> Simulation<'a> {
         }
         let verdict = self.judge(&task);
         let clear = verdict.is_clear();
-        if !verdict.gaps.is_empty() {
-            self.gaps.insert(task.clone(), verdict.gaps);
-        }
-        for wait in &verdict.waits {
-            self.awaited.entry(task.object.clone()).or_default().insert(wait.on.clone());
-            self.approach(wait);
-        }
+        self.history.note(&task, &verdict);
+        verdict.waits.iter().for_each(|wait| self.approach(wait));
         // The task needs all of these objects gone, so one is enough to watch.
         if let Some(wait) = verdict.waits.last() {
             self.watchers.entry(wait.on.clone()).or_default().push(task.clone());
@@ -198,7 +175,12 @@ impl<'a> Simulation<'a> {
     }
 
     fn examine_dependents(&mut self, owner: &Obj) {
+        // A dependent may be gone before its owner first waits for it.
+        for dependent in if self.is_waiting(owner) { self.blocking_dependents(owner) } else { Vec::new() } {
+            self.history.waited(owner, &dependent);
+        }
         for dependent in self.dependents(owner) {
+            self.history.deleted(owner, &dependent);
             self.agenda.push(Rule::Collect.on(&dependent));
         }
     }
@@ -268,6 +250,12 @@ impl<'a> Simulation<'a> {
         let state = self.state(object);
         if state.deleting && state.holds.is_empty() && !std::mem::replace(&mut state.gone, true) {
             self.examine_dependents(object);
+            let (tasks, unseen) = self.context.aftermath(object);
+            self.history.unlisted.extend(unseen.and_then(Unseen::into_gap));
+            for task in tasks {
+                self.history.deleted(object, &task.object);
+                self.agenda.push(task);
+            }
         }
         if self.context.settings.reach == Reach::Everywhere {
             let owners = object.owners.iter().filter_map(|to| self.context.view.snapshot.object(&to.uid));

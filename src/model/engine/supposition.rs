@@ -4,10 +4,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use crate::api::{Name, Obj, Object};
+use crate::api::{Name, Obj, Object, Type};
 use crate::causes::{Cause, Code, ControllerFault, Ring};
 use crate::change::{Action, Change, Policy};
-use crate::model::rules::controller;
+use crate::model::rules::served;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task};
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl Simulation<'_> {
             Change::ForceDelete => self.waive(Hold::Containers, object),
             Change::ScaleUp => {
                 self.repair(Repair::Running(object.clone()));
-                controller::pending_for(self.context, object).iter().for_each(|held| self.follow(held));
+                served::pending_for(self.context, object).iter().for_each(|held| self.follow_pending(held));
             }
             Change::RestoreNamespaceFinalizer => self.repair(Repair::NamespaceFinalizer(object.clone())),
             Change::DisableConversion => self.repair(Repair::Unconverted(object.name.clone())),
@@ -83,6 +83,14 @@ impl Simulation<'_> {
             Change::EndBypass(_) | Change::Nudge => {}
         }
         true
+    }
+
+    /// As `follow`, for what is known to be pending: a Released volume may show no other sign of that.
+    pub fn follow_pending(&mut self, object: &Obj) {
+        self.follow(object);
+        if object.is(Type::VOLUME) && !self.is_deleting(object) {
+            self.agenda.push(Rule::Delete(Deleter::Reclaim).on(object));
+        }
     }
 
     /// Supposes that a plan has removed what stood in this task's way, which excuses the time that it has taken.

@@ -30,6 +30,10 @@ pub enum Deleter {
     User(Policy),
     Namespace,
     Crd,
+    /// Of a volume whose claim is gone.
+    Reclaim,
+    /// Of a Pod whose Node is gone.
+    PodCollector,
 }
 
 /// What keeps an object that is being deleted.

@@ -38,6 +38,8 @@ pub struct Verdict {
     pub causes: Vec<Cause>,
     /// What could hide a further cause. The model runs on as if it hid none.
     pub gaps: Vec<Gap>,
+    /// What the task relies on. Filled only for a simulation that records it.
+    pub needs: Vec<Obj>,
     /// What happens once nothing is in the way; `None` if there is nothing to do.
     pub effect: Option<Effect>,
 }
@@ -109,6 +111,13 @@ impl<'w> VerdictBuilder<'w> {
             self.excuse();
         } else {
             self.verdict.waits.push(Wait { on: on.clone(), link, through });
+        }
+    }
+
+    /// Records that the task relies on this object staying until it is done.
+    pub fn needs(&mut self, object: &Obj) {
+        if self.simulation.records_needs() {
+            self.verdict.needs.push(object.clone());
         }
     }
 

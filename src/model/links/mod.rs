@@ -2,13 +2,16 @@
 
 pub mod crd;
 mod namespace;
+mod nodes;
 pub mod owners;
 pub mod protection;
+mod volumes;
 
 use std::collections::HashSet;
 
-use crate::api::{Obj, Object};
-use crate::model::{Context, Rule, Simulation};
+use crate::api::Obj;
+use crate::model::{Context, Deleter, Rule, Simulation, Task};
+use crate::snapshot::Unseen;
 
 /// How an object that waits is linked to the one that it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,17 +38,26 @@ impl Link {
 /// One way in which deleting an object takes others along.
 struct Provider {
     /// The objects whose deletion can take this one.
-    above: fn(&Context<'_>, &Object) -> Vec<Obj>,
+    above: fn(&Context<'_>, &Obj) -> Vec<Obj>,
     /// The objects that this one's deletion can take, as far as they have been read.
-    below: fn(&Context<'_>, &Object) -> Vec<Obj>,
+    below: fn(&Context<'_>, &Obj) -> Vec<Obj>,
     /// The rule that deletes this live object, if a deletion above it has reached it.
     removal: fn(&Simulation<'_>, &Obj) -> Option<Rule>,
 }
 
-const PROVIDERS: [Provider; 3] = [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER];
+const PROVIDERS: [Provider; 5] =
+    [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER, volumes::PROVIDER, nodes::PROVIDER];
 
 impl Context<'_> {
-    pub fn above(&self, object: &Object) -> Vec<Obj> {
+    /// The deletions that begin only once this object is gone, and why more may follow.
+    pub fn aftermath(&self, object: &Obj) -> (Vec<Task>, Option<Unseen>) {
+        let (pods, volume) = (self.pods_on(object), self.volume_destroyed_by(object));
+        let orphans = pods.items.iter().map(|pod| Rule::Delete(Deleter::PodCollector).on(pod));
+        let released = volume.iter().flatten().map(|volume| Rule::Delete(Deleter::Reclaim).on(volume));
+        (orphans.chain(released).collect(), pods.unseen)
+    }
+
+    pub fn above(&self, object: &Obj) -> Vec<Obj> {
         PROVIDERS.iter().flat_map(|provider| (provider.above)(self, object)).collect()
     }
 

@@ -1,13 +1,12 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
-use super::finalizer::is_third_party;
-use super::requests;
-use crate::api::{Bearer, Depth, Fields, Json, Obj, Type, is_pause_key, prerequisites};
+use super::{requests, served};
+use crate::api::{Bearer, Depth, Fields, Json, Obj, Prerequisite, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
-use crate::causes::{Ailment, Cause, ControllerFault, Fault, LostRight, Pause, Unserved};
+use crate::causes::{Absence, Ailment, Cause, ControllerFault, Fault, LostRight, Pause, Unserved};
 use crate::change::Change;
-use crate::model::{Context, Effect, Hold, Race, Reach, Repair, Rule, Schedule, Scope, Simulation, VerdictBuilder};
+use crate::model::{Effect, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Reason, Unread};
 
 pub const FIELDS: &[Fields] = &[Fields(
@@ -34,13 +33,17 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let attribution = context.attributions.of(context.view, &held, served_as.unwrap_or(finalizer), unread);
     let case = Case { simulation, held: &held, finalizer, attribution: &attribution };
     let chosen = case.chosen();
+    served::record_needs(verdict, case.candidates());
+    if simulation.records_needs() {
+        case.prerequisites().filter_map(|(_, found)| found).for_each(|needed| verdict.needs(&needed));
+    }
     if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
         verdict.excuse();
     }
     let ailment = match (&attribution.controller, chosen) {
         (Controller::Pending, _) => None,
         (_, Some(candidate)) => case.ailment_of(candidate),
-        (Controller::Nobody, _) => Some(Ailment::Missing { looks_like_lock: attribution.looks_like_lock }),
+        (Controller::Nobody, _) => Some(Ailment::Missing(case.absence(true))),
         (Controller::LapsedLease(lapsed), _) => Some(Ailment::LapsedLease(lapsed.clone(), context.view.now())),
         (Controller::OutOfSight(reason), _) => {
             verdict.doubt_gaps(&attribution.gaps);
@@ -75,21 +78,6 @@ pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved
     verdict.then(Effect::Release);
 }
 
-/// All that is being deleted in the cluster, and waits for this workload.
-pub fn pending_for(context: &Context<'_>, workload: &Obj) -> Vec<Obj> {
-    context.sweep(&Scope::Everywhere);
-    let present = Simulation::present(context);
-    let waits_for_it = |object: &&Obj| {
-        let finalizers = object.finalizers.iter().filter(|name| is_third_party(object, name));
-        let mut causes =
-            finalizers.flat_map(|name| present.judge(&Rule::Release(Hold::Finalizer(name.clone())).on(object)).causes);
-        causes.any(|cause| cause.controllers().contains(workload))
-    };
-    let mut held: Vec<&Obj> = context.view.snapshot.objects().filter(|object| object.deletion.is_some()).collect();
-    held.sort();
-    held.into_iter().filter(waits_for_it).cloned().collect()
-}
-
 struct Case<'c> {
     simulation: &'c Simulation<'c>,
     held: &'c Obj,
@@ -105,13 +93,23 @@ impl<'c> Case<'c> {
         }
     }
 
-    /// Among equals, a sick one explains a real hang best; otherwise a healthy one gets the benefit of the doubt.
+    /// The controller is gone only if every candidate is. Among the others, a sick one explains a real hang best;
+    /// without a hang, a healthy one gets the benefit of the doubt.
     fn chosen(&self) -> Option<&'c Candidate> {
         let hangs = self.simulation.context.is_overdue(self.held);
+        let rank = |candidate: &&Candidate| match self.ailment_of(candidate) {
+            Some(Ailment::GoesWithDeletion(_)) => 2,
+            ailment => u8::from(ailment.is_some() != hangs),
+        };
         match self.candidates() {
             [only] => Some(only),
-            all => all.iter().min_by_key(|candidate| self.ailment_of(candidate).is_some() != hangs),
+            all => all.iter().min_by_key(rank),
         }
+    }
+
+    fn absence(&self, is_proven: bool) -> Absence {
+        let dying_crd = self.simulation.context.crd_of(self.held).filter(|crd| crd.deletion.is_some());
+        Absence { is_proven, looks_like_lock: self.attribution.looks_like_lock, dying_crd }
     }
 
     fn cause(&self, ailment: Ailment, chosen: Option<&Candidate>) -> Cause {
@@ -146,12 +144,19 @@ impl<'c> Case<'c> {
                 pods.items.iter().all(|pod| simulation.has_stopped(pod))
             };
             if stopped {
-                return Some(Ailment::GoesWithDeletion { looks_like_lock: self.attribution.looks_like_lock });
+                // A workload that was deleted while its rights stay may be about to be applied anew.
+                let may_return = workload.deletion.is_some()
+                    && !simulation.is_in_deleted_namespace(workload)
+                    && self.lost_right(candidate).is_none();
+                return Some(Ailment::GoesWithDeletion(self.absence(candidate.certain && !may_return)));
             }
         }
         let down = health::trouble(view, candidate, &pods, is_overdue);
         if let Some(down) = down.filter(|_| !simulation.has(&Repair::Running(workload.clone()))) {
-            return Some(Ailment::Down { may_scale_up: down.scaled_to_zero && self.candidates().len() == 1, down });
+            return Some(Ailment::Down {
+                may_scale_up: down.scaled_to_zero && candidate.certain && self.candidates().len() == 1,
+                down,
+            });
         }
         self.lost_right(candidate)
             .map(Ailment::Forbidden)
@@ -193,30 +198,37 @@ impl<'c> Case<'c> {
         annotation.map(|(key, _)| Pause::Annotation(key.to_string())).or_else(label).or_else(field).map(Ailment::Paused)
     }
 
-    fn lacks_prerequisite(&self) -> Option<Ailment> {
-        let (simulation, held) = (self.simulation, self.held);
+    /// What the spec names by convention, each with the object if it exists. Leaves out what could not be read.
+    fn prerequisites(&self) -> impl Iterator<Item = (Prerequisite, Option<Obj>)> {
+        let (view, held) = (self.simulation.context.view, self.held);
         let named = if held.resource.is_built_in() { Vec::new() } else { prerequisites(held.body()) };
-        named.into_iter().find_map(|needed| {
-            let namespace = needed.namespace.as_deref().or(held.namespace())?.to_owned();
-            let name = Filter::Name(needed.name.as_str().into());
-            let found = simulation
-                .context
-                .view
-                .list_at(needed.wanted, Some(&namespace), name, Depth::Metadata)
-                .complete()
-                .ok()?
-                .pop();
-            if let Some(found) = &found {
-                simulation.is_gone(found).then(|| simulation.name_race(Race::Prerequisite))?;
-            }
-            let kind = if needed.wanted == Type::SECRET { "Secret" } else { "ServiceAccount" }.into();
-            Some(Ailment::Lacks {
-                kind,
-                name: needed.name,
-                namespace,
-                field: needed.field,
-                goes_with_it: found.is_some(),
-            })
+        named.into_iter().filter_map(|mut needed| {
+            let namespace = needed.namespace.insert(needed.namespace.as_deref().or(held.namespace())?.to_owned());
+            let found = view.list_at(
+                needed.wanted,
+                Some(namespace),
+                Filter::Name(needed.name.as_str().into()),
+                Depth::Metadata,
+            );
+            Some((needed, found.complete().ok()?.pop()))
+        })
+    }
+
+    fn lacks_prerequisite(&self) -> Option<Ailment> {
+        let (needed, found) = self
+            .prerequisites()
+            .find(|(_, found)| found.as_ref().is_none_or(|found| self.simulation.is_gone(found)))?;
+        if found.is_some() {
+            self.simulation.name_race(Race::Prerequisite);
+        }
+        let kind = if needed.wanted == Type::SECRET { "Secret" } else { "ServiceAccount" }.into();
+        let Prerequisite { name, namespace, field, .. } = needed;
+        Some(Ailment::Lacks {
+            kind,
+            name,
+            namespace: namespace.unwrap_or_default(),
+            field,
+            goes_with_it: found.is_some(),
         })
     }
 }

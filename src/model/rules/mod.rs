@@ -15,8 +15,10 @@ pub mod in_use;
 pub mod namespace;
 pub mod owner_ref_lint;
 pub mod pod;
+pub mod reclaim;
 pub mod reference;
 pub mod requests;
+pub mod served;
 
 use crate::model::{Deleter, Hold, Rule, Simulation, Task, Verdict, VerdictBuilder};
 
@@ -32,6 +34,8 @@ impl Simulation<'_> {
             Rule::Release(hold) if self.is_waived(task) => by_hand::release(verdict, hold),
             Rule::Delete(Deleter::Namespace) => namespace::delete_content(verdict),
             Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
+            Rule::Delete(Deleter::Reclaim) => reclaim::delete_volume(verdict),
+            Rule::Delete(Deleter::PodCollector) => reclaim::delete_orphaned_pod(verdict),
             Rule::Collect => collector::collect(verdict),
             Rule::Release(Hold::Finalizer(name)) => finalizer::release(verdict, name),
             Rule::Release(Hold::Containers) => pod::stop(verdict),

@@ -14,8 +14,8 @@ pub use self::headline::headline;
 pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::steps::plan;
-use super::wire::{Cause, Level, Mode, Report, State, Target, Warning};
-use crate::causes::Code;
+use super::wire::{Cause, Gap, Level, Mode, Report, State, Target, Warning};
+use crate::causes::{Code, Notice};
 use crate::text::{count, some_of};
 
 const MOST_TREES: usize = 3;
@@ -42,6 +42,7 @@ pub fn report(report: &Report, look: Look) -> String {
     // A dry run has just shown the plan, which says the same as the causes.
     if report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty()) {
         let groups = groups::groups(report);
+        order(&mut page, report);
         targets(&mut page, report, &groups);
         let shown = page.limit(MOST_CAUSES);
         for (number, group) in (1..).zip(&groups).take(shown) {
@@ -52,7 +53,7 @@ pub fn report(report: &Report, look: Look) -> String {
         page.more(0, groups.len(), shown, "cause");
         prediction(&mut page, report);
         release::describe(&mut page, report);
-        warnings(&mut page, report);
+        warnings(&mut page, report.all_warnings(), Folding::Any);
         small_print(&mut page, report, &groups);
         if report.mode == Mode::Diagnosis {
             next_step(&mut page, report, &groups);
@@ -113,15 +114,7 @@ fn prediction(page: &mut Page, report: &Report) {
         page.gap();
         page.say(0, &format!("It is a race: {}.", races.into_iter().collect::<Vec<_>>().join("; ")));
     }
-    for (number, wave) in (1..).zip(report.order.iter().flatten()) {
-        if number == 1 {
-            page.gap();
-            let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
-            page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
-        }
-        page.row(&[(&format!("  # {number}. {}", wave.summary), FAINT)]);
-        wave.commands.iter().for_each(|command| page.command(2, command));
-    }
+
     page.gap();
     let hangs = report.targets.iter().any(Target::fails);
     for (objects, verb) in [
@@ -151,12 +144,21 @@ fn contenders(race: &str) -> &'static str {
     }
 }
 
-fn warnings(page: &mut Page, report: &Report) {
+/// A plan that somebody is to agree to names every volume that it destroys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Folding {
+    Any,
+    NotVolumes,
+}
+
+fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>, folding: Folding) {
     let mut by_code: BTreeMap<&str, Vec<&Warning>> = BTreeMap::new();
-    report.all_warnings().for_each(|warning| by_code.entry(&warning.code).or_default().push(warning));
+    warnings.for_each(|warning| by_code.entry(&warning.code).or_default().push(warning));
     page.gap();
     for (code, warnings) in by_code {
-        for Warning { object, summary, .. } in warnings.iter().take(page.limit(3)) {
+        let is_in_full = folding == Folding::NotVolumes && code == Notice::VolumeDestroyed.to_string();
+        let shown = if is_in_full { usize::MAX } else { page.limit(3) };
+        for Warning { object, summary, .. } in warnings.iter().take(shown) {
             let place = object
                 .file
                 .as_ref()
@@ -168,13 +170,13 @@ fn warnings(page: &mut Page, report: &Report) {
                 &[(&format!("warning {code}: "), CAUTION), (&format!("{}{place}: {summary}", object.label), PLAIN)],
             );
         }
-        page.more(2, warnings.len(), page.limit(3), "such warning");
+        page.more(2, warnings.len(), shown, "such warning");
     }
 }
 
-fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+fn gaps(page: &mut Page, gaps: &[Gap]) {
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    report.gaps.iter().for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
+    gaps.iter().for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
     page.gap();
     for (reason, unread) in by_reason.iter().take(page.limit(4)) {
         page.prose(
@@ -183,6 +185,10 @@ fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
         );
     }
     page.more(2, by_reason.len(), page.limit(4), "reason");
+}
+
+fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+    gaps(page, &report.gaps);
     let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
     let reminders = [
         (
@@ -233,5 +239,17 @@ fn next_step(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
             finalizers.iter().take(3).map(|name| format!("--finalizer {}", crate::change::quote(name))).collect();
         page.say(0, "If that cannot be mended and you accept the cost, run again with:");
         page.command(2, &format!("--fix --force {}", named.join(" ")));
+    }
+}
+
+fn order(page: &mut Page, report: &Report) {
+    for (number, wave) in (1..).zip(report.order.iter().flatten()) {
+        if number == 1 {
+            page.gap();
+            let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
+            page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
+        }
+        page.row(&[(&format!("  # {number}. {}", wave.summary), FAINT)]);
+        wave.commands.iter().for_each(|command| page.command(2, command));
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, Look, PLAIN, Page, STRONG};
-use crate::report::wire::{Fix, Level, Outcome, Step};
+use super::{Folding, gaps, warnings};
+use crate::change::Change;
+use crate::report::wire::{Fix, Level, Object, Outcome, Step};
 use crate::text::some_of;
 
 /// More steps of one kind than this are told as one.
@@ -22,9 +24,20 @@ fn write_plan(page: &mut Page, fix: &Fix) {
     list(page, fix, true);
     if !fix.also_deleted.is_empty() {
         page.gap();
-        let names = some_of(fix.also_deleted.iter().map(|object| &object.label), page.limit(10));
+        let (weighty, others): (Vec<&Object>, Vec<&Object>) =
+            fix.also_deleted.iter().partition(|object| is_weighty(object));
+        let shown = page.limit(10).saturating_add(weighty.len());
+        let names = some_of(weighty.into_iter().chain(others).map(|object| &object.label), shown);
         page.prose(0, &[("This will also be deleted as a result: ", CAUTION), (&names, PLAIN)]);
     }
+    warnings(page, fix.warnings.iter(), Folding::NotVolumes);
+    gaps(page, &fix.gaps);
+}
+
+/// These are never folded into a count.
+fn is_weighty(object: &Object) -> bool {
+    ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"]
+        .contains(&object.kind.as_str())
 }
 
 pub fn account(page: &mut Page, fix: &Fix) {
@@ -63,14 +76,17 @@ pub fn account(page: &mut Page, fix: &Fix) {
 fn list(page: &mut Page, fix: &Fix, with_costs: bool) {
     let (mut kinds, mut places) = (Vec::<Vec<&Step>>::new(), HashMap::new());
     for step in &fix.steps {
-        let place = *places.entry((&step.action, &step.finalizer, step.level, step.outcome)).or_insert(kinds.len());
+        let place = *places
+            .entry((&step.action, &step.object.kind, &step.finalizer, &step.loses, step.level, step.outcome))
+            .or_insert(kinds.len());
         if place == kinds.len() {
             kinds.push(Vec::new());
         }
         kinds[place].push(step);
     }
     for alike in kinds {
-        let shown = if alike.len() > page.limit(MOST_ALIKE) { 1 } else { alike.len() };
+        let may_fold = !alike.iter().any(|step| is_weighty(&step.object) && step.action != Change::Nudge.name());
+        let shown = if may_fold && alike.len() > page.limit(MOST_ALIKE) { 1 } else { alike.len() };
         alike.iter().take(shown).for_each(|step| describe(page, step, with_costs));
         page.more(4, alike.len(), shown, "such step");
     }

@@ -137,6 +137,10 @@ impl Report {
         names(&self.json["fix"]["alsoDeleted"])
     }
 
+    pub fn plan_warnings(&self) -> Vec<String> {
+        items(&self.json["fix"]["warnings"]).map(coded).collect()
+    }
+
     pub fn hash(&self) -> &str {
         text(&self.json["fix"]["hash"])
     }

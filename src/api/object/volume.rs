@@ -1,0 +1,44 @@
+//! Reading a PersistentVolume and its claim.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+
+use crate::api::{Fields, Json, Object, Type};
+
+pub const FIELDS: [Fields; 2] = [
+    Fields::of(Type::CLAIM, &["/spec/volumeName"]),
+    Fields::of(
+        Type::VOLUME,
+        &["/spec/claimRef", "/spec/csi/driver", "/spec/persistentVolumeReclaimPolicy", "/status/phase"],
+    ),
+];
+
+/// With this a CSI provisioner keeps a volume until it has destroyed the disk.
+pub const PROVISIONER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+
+pub fn name_in(claim: &Object) -> Option<&str> {
+    claim.body().some_text("/spec/volumeName")
+}
+
+pub fn claim_ref(volume: &Object) -> ObjectReference {
+    volume.body().typed("/spec/claimRef")
+}
+
+pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
+    let ObjectReference { namespace, name, uid, .. } = claim_ref(volume);
+    namespace.as_deref() == claim.namespace()
+        && name.is_some_and(|name| name == claim.name)
+        && uid.zip(claim.known_uid()).is_none_or(|(named, own)| named == own)
+}
+
+pub fn is_destroyed_on_release(volume: &Object) -> bool {
+    volume.body().text("/spec/persistentVolumeReclaimPolicy") == "Delete"
+}
+
+/// A pending deletion, though the volume need not have a deletionTimestamp.
+pub fn awaits_destruction(volume: &Object) -> bool {
+    is_destroyed_on_release(volume) && volume.body().text("/status/phase") == "Released"
+}
+
+pub fn is_csi(volume: &Object) -> bool {
+    volume.body().some_text("/spec/csi/driver").is_some()
+}

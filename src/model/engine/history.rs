@@ -1,0 +1,91 @@
+//! What a run has met on its way: who waited for whom, who set whose deletion going, and what could not be seen.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::api::Obj;
+use crate::model::{Link, Simulation, Task, Verdict};
+use crate::snapshot::Gap;
+
+type Edges = HashMap<Obj, BTreeSet<Obj>>;
+
+#[derive(Default)]
+pub struct History {
+    awaited: Edges,
+    deleters: Edges,
+    /// `None` unless somebody has asked for it.
+    needs: Option<Edges>,
+    gaps: HashMap<Task, Vec<Gap>>,
+    /// What a deletion takes along without waiting for it, and could not be listed.
+    pub unlisted: BTreeSet<Gap>,
+}
+
+impl History {
+    pub fn note(&mut self, task: &Task, verdict: &Verdict) {
+        if !verdict.gaps.is_empty() {
+            self.gaps.insert(task.clone(), verdict.gaps.clone());
+        }
+        for wait in &verdict.waits {
+            self.waited(&task.object, &wait.on);
+            if !matches!(wait.link, Link::User | Link::PodsFirst) {
+                self.deleted(&task.object, &wait.on);
+            }
+        }
+        if let Some(needs) = self.needs.as_mut().filter(|_| !verdict.needs.is_empty()) {
+            needs.entry(task.object.clone()).or_default().extend(verdict.needs.iter().cloned());
+        }
+    }
+
+    pub fn waited(&mut self, object: &Obj, on: &Obj) {
+        self.awaited.entry(object.clone()).or_default().insert(on.clone());
+    }
+
+    pub fn deleted(&mut self, deleter: &Obj, object: &Obj) {
+        self.deleters.entry(object.clone()).or_default().insert(deleter.clone());
+    }
+}
+
+impl Simulation<'_> {
+    pub fn recording_needs(mut self) -> Self {
+        self.history.needs = Some(Edges::new());
+        self
+    }
+
+    pub fn records_needs(&self) -> bool {
+        self.history.needs.is_some()
+    }
+
+    /// Each object whose deletion relied on others, with those.
+    pub fn needs(&self) -> impl Iterator<Item = (&Obj, &BTreeSet<Obj>)> {
+        self.history.needs.iter().flatten()
+    }
+
+    pub fn awaited_by(&self, object: &Obj) -> impl Iterator<Item = &Obj> {
+        self.history.awaited.get(object).into_iter().flatten()
+    }
+
+    /// The objects whose deletion set this one's going.
+    pub fn deleted_by(&self, object: &Obj) -> impl Iterator<Item = &Obj> {
+        self.history.deleters.get(object).into_iter().flatten()
+    }
+
+    pub fn unlisted(&self) -> &BTreeSet<Gap> {
+        &self.history.unlisted
+    }
+
+    /// For each of these objects, the gaps met on it and on all that it has waited for.
+    pub fn gaps_under(&self, objects: &[Obj]) -> Vec<BTreeSet<Gap>> {
+        let mut met: HashMap<&Obj, Vec<&Gap>> = HashMap::new();
+        for (task, gaps) in &self.history.gaps {
+            met.entry(&task.object).or_default().extend(gaps);
+        }
+        let under = |root: &Obj| {
+            let (mut seen, mut open, mut gaps) = (HashSet::from([root]), vec![root], BTreeSet::new());
+            while let Some(object) = open.pop().filter(|_| !met.is_empty()) {
+                gaps.extend(met.get(object).into_iter().flatten().copied());
+                open.extend(self.awaited_by(object).filter(|next| seen.insert(next)));
+            }
+            gaps.into_iter().cloned().collect()
+        };
+        objects.iter().map(under).collect()
+    }
+}

@@ -1,0 +1,21 @@
+//! What Kubernetes deletes once the object that it was bound to is gone.
+
+use super::{control_plane, served};
+use crate::api::volume;
+use crate::model::{Effect, VerdictBuilder};
+
+/// Mirrors `reclaimVolume`, and the CSI provisioner's `syncVolume`.
+pub fn delete_volume(verdict: &mut VerdictBuilder<'_>) {
+    let (simulation, object) = (verdict.simulation, verdict.object());
+    if simulation.records_needs() && volume::is_csi(object) {
+        served::record_needs(verdict, &served::candidates(simulation.context, object, volume::PROVISIONER));
+    }
+    verdict.then(Effect::delete(None));
+}
+
+/// Mirrors `gcOrphaned`, which does not wait for the containers to stop.
+pub fn delete_orphaned_pod(verdict: &mut VerdictBuilder<'_>) {
+    if !control_plane::is_stopped(verdict.simulation, verdict.object()) {
+        verdict.then(Effect::delete(None));
+    }
+}
