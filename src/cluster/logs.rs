@@ -9,7 +9,7 @@ use kube::core::{Request, Resource as _};
 use super::Cluster;
 use super::request::unbuildable;
 use crate::snapshot::{Failure, Log};
-use crate::text::clip;
+use crate::text::{clip, masked};
 
 const SEARCHED_LINES: usize = 500;
 const MOST_BYTES: usize = 512 << 10;
@@ -35,7 +35,7 @@ impl Cluster {
         let wanted =
             |line: &&str| !line.trim().is_empty() && log.naming.as_deref().is_none_or(|name| names(line, name));
         let mut kept: Vec<String> =
-            text.lines().rev().filter(wanted).take(KEPT_LINES).map(|line| clip(line, 400)).collect();
+            text.lines().rev().filter(wanted).take(KEPT_LINES).map(|line| clip(&masked(line), 400)).collect();
         kept.reverse();
         Ok(kept)
     }

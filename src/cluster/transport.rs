@@ -17,6 +17,7 @@ use super::request::{Request, unbuildable};
 use super::{Cluster, Progress};
 use crate::api::{Json, Time};
 use crate::snapshot::Failure;
+use crate::text::masked;
 
 pub const JSON: &str = "application/json";
 
@@ -215,8 +216,9 @@ impl Cluster {
             .ok()
             .filter(|status| status.text("/kind") == "Status")
             .unwrap_or_default();
-        let message =
-            status.some_text("/message").map_or_else(|| format!("the server answered {}", head.status), str::to_owned);
+        let message = status
+            .some_text("/message")
+            .map_or_else(|| format!("the server answered {}", head.status), |message| masked(message).into_owned());
         let retry_after = header(RETRY_AFTER).parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
         let failure = Failure { status: Some(head.status.as_u16()), message };
         Err(Refusal { failure, status, delivery: Delivery::Answered { retry_after } })

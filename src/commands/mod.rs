@@ -3,12 +3,8 @@
 mod fix;
 mod wait;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Instant;
-
-use anyhow::Context;
 
 use crate::analysis::{Analysis, Exit};
 use crate::api::Depth;
@@ -79,14 +75,5 @@ fn conclude(
 }
 
 fn save_if_asked(cli: &Cli, snapshot: &Snapshot) -> anyhow::Result<()> {
-    let Some(path) = &cli.save else { return Ok(()) };
-    let write = || {
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut file = BufWriter::new(options.write(true).create(true).truncate(true).open(path)?);
-        files::save(snapshot, &mut file)?;
-        file.flush()
-    };
-    write().with_context(|| format!("cannot save the snapshot to {}", path.display()))
+    cli.save.as_deref().map_or(Ok(()), |path| files::save(snapshot, path))
 }

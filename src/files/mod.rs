@@ -10,6 +10,7 @@ mod files;
 mod json;
 mod limits;
 mod objects;
+mod replace;
 mod saved;
 mod scalar;
 #[cfg(test)]

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::replace::replace;
 use crate::api::release;
 use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
 use crate::model::KEPT;
-use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source};
+use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source, mask_credentials};
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: i64 = 2;
@@ -130,7 +132,12 @@ fn type_key(resource: &Resource) -> String {
     format!("{}/{}", resource.api_version(), resource.plural)
 }
 
-pub fn save(snapshot: &Snapshot, out: &mut impl Write) -> std::io::Result<()> {
+pub fn save(snapshot: &Snapshot, path: &Path) -> anyhow::Result<()> {
+    replace(path, |out| write_records(snapshot, out))
+        .with_context(|| format!("cannot save the snapshot to {}", path.display()))
+}
+
+fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()> {
     let mut write = |record: Record| {
         serde_json::to_writer(&mut *out, &Line { api_version: API_VERSION, record: &record })?;
         out.write_all(b"\n")
@@ -222,11 +229,15 @@ pub(super) struct Saved {
 }
 
 impl Saved {
-    pub fn add(&mut self, value: Value) -> anyhow::Result<()> {
+    pub fn add(&mut self, mut value: Value) -> anyhow::Result<()> {
         if let Some(format) = value.number("/format").filter(|format| !(1..=FORMAT).contains(format)) {
             bail!("this snapshot has format {format}, which needs a newer kubectl why-stuck");
         }
         ensure!(!self.ended, "--from takes one saved snapshot at a time");
+        // Format 1 was saved with the credentials that it quoted.
+        for quoted in ["/lines", "/object/message", "/object/status", "/failure"] {
+            value.pointer_mut(quoted).into_iter().for_each(mask_credentials);
+        }
         let record: Record = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
         match (&mut self.snapshot, record) {
             (None, Record::Snapshot { time, minor, complete, default_namespace, notes, types, stale, kept, .. }) => {

@@ -1,13 +1,14 @@
 //! What is kept of an object. Everything is dropped unless some reader declares it, so that neither memory nor a saved
 //! snapshot holds data, env values, arguments or copies of a manifest.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use crate::api::{Bearer, Depth, Field, Object, Resource, is_pause_key, prerequisites};
-use crate::text::fits;
+use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
 
@@ -59,11 +60,28 @@ impl Kept {
                 named.for_each(|path| copy(whole, &mut body, &steps(&path)));
             }
         }
+        mask_credentials(&mut body);
         Some(object.with_body(&body))
     }
 
     pub fn keeps_annotation(&self, key: &str) -> bool {
         is_pause_key(key) || self.annotations.iter().any(|pattern| fits(pattern, key))
+    }
+}
+
+pub fn mask_credentials(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Cow::Owned(safe) = masked(text) {
+                *text = safe;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(mask_credentials),
+        // A CEL expression is code, which a mask would break.
+        Value::Object(fields) => {
+            fields.iter_mut().filter(|(key, _)| *key != "expression").for_each(|(_, field)| mask_credentials(field));
+        }
+        _ => {}
     }
 }
 

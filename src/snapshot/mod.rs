@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
-pub use self::kept::Kept;
+pub use self::kept::{Kept, mask_credentials};
 pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::Record;

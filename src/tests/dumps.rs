@@ -88,3 +88,12 @@ fn a_manifest_that_is_deleted_with_its_operator_warns_of_the_order() {
     let report = files(manifests).run("deploy/acme-operator widget/a --preflight");
     assert!(report.warnings().contains(&"deletion-order Widget/a".to_owned()));
 }
+
+#[test]
+fn a_quoted_password_reaches_no_report() {
+    let condition = json!({"type": "Ready", "status": "False", "message": "dial postgres://app:hunter2@db: refused"});
+    let text = files(custom("Widget", "a").held_by(CLEANUP).deleted().set("/status/conditions", json!([condition])))
+        .output("widget/a")
+        .unwrap();
+    assert!(text.contains("postgres://app:***@db"), "{text}");
+}

@@ -127,8 +127,8 @@ impl Files {
     }
 
     pub fn saved_and_loaded(&self) -> Self {
-        let mut saved = tempfile::NamedTempFile::new().unwrap();
-        files::save(&self.0, &mut saved).unwrap();
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        files::save(&self.0, saved.path()).unwrap();
         Self(files::load(&[saved.path().to_owned()], None).unwrap())
     }
 

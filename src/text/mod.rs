@@ -1,6 +1,10 @@
 //! Small pieces of English that every message shares.
 
+mod credentials;
+
 use std::fmt::Display;
+
+pub use self::credentials::masked;
 
 /// `1 cause`, `2 causes`.
 pub fn count(number: usize, noun: &str) -> String {
