@@ -2,7 +2,10 @@
 
 use super::{Outcome, State, consequences, has_fault, not_deleting};
 use crate::api::{Obj, Type};
-use crate::model::{CauseSearch, Context, Schedule, Simulation, Trace, is_ghost, unexplained};
+use crate::model::{
+    CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_ghost, latest_progress, never_deleted_ghost,
+    unexplained,
+};
 
 /// How many of the steps that are due next are told.
 const MOST_WAITS: usize = 3;
@@ -29,7 +32,8 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     for (((target, findings), gaps), may_pass) in targets.iter().zip(findings).zip(gaps).zip(may_pass) {
         if target.deletion.is_none() && present.removal_of(target).is_none() {
             outcomes.push(if is_ghost(context, target) {
-                not_deleting::ghost(target)
+                let finding = Finding::alone(never_deleted_ghost(&present, target), "its namespace is gone");
+                Outcome { findings: vec![finding], ..Outcome::new(target, State::Stuck) }
             } else {
                 answers.unrequested(context, target)
             });
@@ -57,14 +61,16 @@ fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mu
     let target = &outcome.object;
     if outcome.state == State::Stuck && outcome.gaps.is_empty() {
         // Any conclusion drawn before all is read would ask for a sweep that may prove needless.
-        if context.view.is_settled() {
-            outcome.findings = unexplained(context, target);
+        if !context.view.is_settled() {
+            return;
         }
-        return;
+        outcome.findings = unexplained(context, target);
+        let Some(pause) = latest_progress(present, target).filter(|_| outcome.findings.is_empty()) else { return };
+        outcome.hints.push(format!("nothing holds it, and it is still being deleted: its latest step was {pause} ago"));
     }
     let trace = Trace::new(present, target);
     outcome.waits = trace.ready.iter().take(MOST_WAITS).map(|(place, task)| trace.path(*place, task)).collect();
-    if outcome.state == State::Stuck && target.is(Type::NAMESPACE) {
+    if outcome.state == State::Stuck && !outcome.gaps.is_empty() && target.is(Type::NAMESPACE) {
         // Its content could not be read, so it is not known to be waiting only for its controller.
         outcome.waits.retain(|path| path.depth() > 1);
         outcome.hints = super::evidence::conditions(&context.view.whole(target).unwrap_or_else(|_| target.clone()));

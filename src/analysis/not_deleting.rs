@@ -3,20 +3,13 @@
 use super::{Outcome, State};
 use crate::analysis::Question;
 use crate::api::{Depth, Json, Obj, Type};
-use crate::causes::{Concern, Fault, Ghost, NotRequested};
+use crate::causes::{Concern, Fault, NotRequested};
 use crate::model::{Context, Finding, Scope};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::some_of;
 
 /// Events are read for this many live targets.
 const MOST_HISTORIES: usize = 5;
-
-pub fn ghost(object: &Obj) -> Outcome {
-    Outcome {
-        findings: vec![Finding::alone(Ghost::NeverDeleted.at(object), "its namespace is gone")],
-        ..Outcome::new(object, State::Stuck)
-    }
-}
 
 #[derive(Default)]
 pub struct Answers {

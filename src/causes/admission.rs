@@ -76,7 +76,17 @@ pub enum Obstacle {
 pub enum Sign {
     DryRun(Failure),
     Spoils,
+    /// It puts the finalizer back, unless one of these other mutating hooks does.
+    Restores {
+        is_live: bool,
+        others: Vec<String>,
+    },
+    ConditionFails,
+    /// A parameter of the policy, which goes with the deletion.
+    Needs(Obj),
+    RefusesSender,
     NamedInMessage,
+    Unlisted,
     NamespaceReports(String),
     DependsOnCaller,
     PassesAsCaller,
@@ -89,6 +99,22 @@ impl Sign {
         match self {
             Self::DryRun(failure) => format!("a dry run says: {failure}"),
             Self::Spoils => "it changes the object into one that is not valid".into(),
+            Self::Restores { is_live, others } => {
+                let mut seen = "a dry run succeeds, and its answer has the finalizer back".to_owned();
+                if *is_live {
+                    seen += "; it may treat the object otherwise once that is deleted";
+                }
+                if !others.is_empty() {
+                    seen += &format!("; that could also be the work of {}", some_of(others, 3));
+                }
+                seen
+            }
+            Self::ConditionFails => "the server cannot evaluate its matchConditions, and fails closed".into(),
+            Self::Needs(parameter) => {
+                format!("it denies once its parameter is gone, and {parameter} goes with the deletion")
+            }
+            Self::RefusesSender => "its rules refuse the user that Kubernetes sends this request as".into(),
+            Self::Unlisted => "the API does not list it, so it comes from a file on the API server".into(),
             Self::NamedInMessage => {
                 "the configurations could not be read, so it goes by the name in that message".into()
             }
@@ -118,7 +144,16 @@ impl Fault for AdmissionFault {
     }
 
     fn explain(&self, object: &Obj) -> Explanation {
-        let look = |advice| Remedy::manual(advice, Command::on("describe", object, &[]));
+        let look = |advice| match self.signs.last() {
+            Some(Sign::Unlisted) => Remedy::advice("ask whoever runs the control plane"),
+            // A webhook's name is not that of its configuration.
+            Some(Sign::NamedInMessage) if object.is_any(&Type::WEBHOOKS) => {
+                let types = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+                let columns = "custom-columns=KIND:.kind,NAME:.metadata.name,WEBHOOKS:.webhooks[*].name";
+                Remedy::manual(advice, Command::kubectl(["get", types, "-o", columns]))
+            }
+            _ => Remedy::manual(advice, Command::on("describe", object, &[])),
+        };
         let blocked = |verb: &str| self.blocked.as_ref().map(|blocked| format!("it {verb} {blocked}"));
         let explanation = match &self.obstacle {
             Obstacle::Unreachable { webhook, backend, bypass } => {
@@ -139,9 +174,15 @@ impl Fault for AdmissionFault {
             }
             Obstacle::Denial(name) => {
                 let kind = if object.is_any(&Type::WEBHOOKS) { "webhook" } else { "policy" };
-                Explanation::new(format!("the {kind} {name} refuses a request that the deletion needs"))
-                    .because_of(blocked("refuses"))
-                    .remedy(look("that is somebody's decision: meet its demand, or ask its owner"))
+                let (verb, advice) = match self.signs.first() {
+                    Some(Sign::Restores { .. }) => ("undoes", "have it leave objects alone that are being deleted"),
+                    Some(Sign::ConditionFails) => ("refuses", "mend the condition; on a delete, `object` is null"),
+                    Some(Sign::Needs(_)) => ("refuses", "delete the objects that it guards before its parameter"),
+                    _ => ("refuses", "that is somebody's decision: meet its demand, or ask its owner"),
+                };
+                Explanation::new(format!("the {kind} {name} {verb} a request that the deletion needs"))
+                    .because_of(blocked(verb))
+                    .remedy(look(advice))
             }
             Obstacle::Server => Explanation::new("the API server refuses a request that the deletion needs")
                 .because_of(blocked("refuses"))

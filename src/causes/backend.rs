@@ -11,8 +11,24 @@ use crate::text::{clip, some_of};
 #[derive(Clone)]
 pub struct DeadBackend {
     pub outage: Outage,
+    pub remains: Remains,
+}
+
+/// What is left of a backend, and could bring it back.
+#[derive(Clone)]
+pub enum Remains {
+    Service,
+    Workload(Obj),
+    /// The workloads could not be read.
+    Unseen,
+    Nothing,
+}
+
+impl DeadBackend {
     /// Whether it will not come back by itself.
-    pub is_lost: bool,
+    pub fn is_lost(&self) -> bool {
+        matches!(self.remains, Remains::Nothing)
+    }
 }
 
 #[derive(Clone)]
@@ -36,6 +52,11 @@ impl fmt::Display for DeadBackend {
                     if pods.is_empty() { "no Pod is behind it".into() } else { some_of(pods.iter().map(state), 2) };
                 write!(f, "{service} has no ready endpoint: {why}")
             }
+        }?;
+        match &self.remains {
+            Remains::Workload(workload) => write!(f, ", but {workload} stays, so it may come back"),
+            Remains::Unseen => f.write_str(", and whether its workload stays could not be read"),
+            Remains::Service | Remains::Nothing => Ok(()),
         }
     }
 }
@@ -45,6 +66,8 @@ pub struct ApiUnavailable {
     pub backend: Option<DeadBackend>,
     /// Whether it stops the garbage collector from looking up an owner, and not a namespace from finishing.
     pub hides_an_owner: bool,
+    /// A Namespace's condition, where that is all that tells of it.
+    pub complaint: Option<String>,
 }
 
 impl Fault for ApiUnavailable {
@@ -61,7 +84,7 @@ impl Fault for ApiUnavailable {
                 look("repair its backend, or remove the reference to that owner"),
             )
         } else {
-            let remedy = if self.backend.as_ref().is_some_and(|backend| backend.is_lost) {
+            let remedy = if self.backend.as_ref().is_some_and(DeadBackend::is_lost) {
                 Remedy::new(Level::Force, "unregister the API", vec![Change::Delete(Policy::Background).to(service)])
                     .losing("whatever that API stored for the namespace is not cleaned up")
             } else {
@@ -74,7 +97,10 @@ impl Fault for ApiUnavailable {
             .map(|says| format!("the API server says {}: {}", says.text("/reason"), clip(says.text("/message"), 240)));
         Explanation::new(format!("the API {} does not answer, {effect}", service.name))
             .because_of(self.backend.as_ref().map(ToString::to_string).or(complaint))
-            .because_of(service.known_uid().is_none().then_some("discovery marks it as failing"))
+            .because_of(match &self.complaint {
+                Some(complaint) => Some(format!("the namespace reports: {}", clip(complaint, 300))),
+                None => service.known_uid().is_none().then(|| "discovery marks it as failing".to_owned()),
+            })
             .remedy(remedy)
     }
 }
@@ -97,22 +123,27 @@ impl Fault for ConverterUnreachable {
     }
 
     fn explain(&self, crd: &Obj) -> Explanation {
-        let remedy = if self.crd_is_deleted {
-            let disable = vec![Change::DisableConversion.to(crd)];
-            Remedy::new(Level::Force, "turn conversion off, as all instances are being deleted", disable)
-                .losing("controllers see the remaining instances unconverted")
-        } else {
-            let look = Command::on("get", crd, &["-o", "jsonpath={.spec.conversion.webhook.clientConfig.service}"]);
-            Remedy::manual(
-                "bring the converter back; turning conversion off would put every other instance at risk",
-                look,
-            )
+        let disable = vec![Change::DisableConversion.to(crd)];
+        let disable = Remedy::new(Level::Force, "turn conversion off, as all instances are being deleted", disable)
+            .losing("controllers see the remaining instances unconverted");
+        let look = Command::on("get", crd, &["-o", "jsonpath={.spec.conversion.webhook.clientConfig.service}"]);
+        let remedies = match self.crd_is_deleted {
+            true if self.backend.as_ref().is_some_and(DeadBackend::is_lost) => vec![disable],
+            true => {
+                let advice = "only if the converter is gone for good, turn conversion off";
+                let by_hand = disable.command().map(|command| Remedy::manual(advice, command));
+                [Remedy::manual("bring the converter back", look)].into_iter().chain(by_hand).collect()
+            }
+            false => {
+                let advice = "bring the converter back; turning conversion off would put every other instance at risk";
+                vec![Remedy::manual(advice, look)]
+            }
         };
         let said = self.failure.as_ref().map(|failure| format!("the server says: {failure}"));
         let old = "before Kubernetes 1.32 the garbage collector does nothing at all while one type cannot be listed";
-        Explanation::new(format!("the conversion webhook of {} does not answer", crd.name))
+        let explanation = Explanation::new(format!("the conversion webhook of {} does not answer", crd.name))
             .because_of(self.backend.as_ref().map(ToString::to_string).or(said))
-            .because_of(self.stops_collector.then_some(old))
-            .remedy(remedy)
+            .because_of(self.stops_collector.then_some(old));
+        remedies.into_iter().fold(explanation, Explanation::remedy)
     }
 }

@@ -6,14 +6,15 @@ use crate::causes::{Code, Explanation, Fault, Remedy};
 use crate::change::Command;
 
 /// At the held object.
-pub struct Stall {
-    pub lease: Option<Obj>,
-    pub now: Time,
-    /// Without this, it is only that nothing else explains the wait.
-    pub is_stopped: bool,
+pub enum Stall {
+    /// Its Lease has run out, and it has written nothing since.
+    Stopped { lease: Obj, now: Time },
+    /// Nothing else explains the wait. With its Lease, if that is fresh.
+    Guessed { lease: Option<Obj>, now: Time, has_probed: bool },
 }
 
 impl Stall {
+    /// Also its name as a field manager.
     pub const LEASE: &str = "kube-controller-manager";
 }
 
@@ -23,28 +24,40 @@ impl Fault for Stall {
     }
 
     fn subject(&self, _: &Obj) -> Name {
-        self.is_stopped.to_string().into()
+        self.stops_everything().to_string().into()
     }
 
     fn stops_everything(&self) -> bool {
-        self.is_stopped
+        matches!(self, Self::Stopped { .. })
     }
 
     fn explain(&self, _: &Obj) -> Explanation {
-        let summary = if self.is_stopped {
-            "kube-controller-manager is not running, and it is what finishes deletions"
-        } else {
-            "nothing holds it, and the control plane has not acted yet"
-        };
-        let backs_off =
-            "controllers back off after errors: a namespace's for up to 5 minutes, the garbage collector for up to 17";
-        let look = Command::kubectl(["get", "lease", Self::LEASE, "-n", "kube-system", "-o", "yaml"]);
-        Explanation::new(summary)
-            .because_of(self.lease.as_ref().map(|held| lease::describe(held, self.now)))
-            .because_of((!self.is_stopped).then_some(backs_off))
-            .remedy(Remedy::manual(
-                "check kube-controller-manager and its log, or ask whoever runs the control plane",
-                look,
-            ))
+        let check = "check kube-controller-manager and its log, or ask whoever runs the control plane";
+        match self {
+            Self::Stopped { lease, now } => {
+                Explanation::new("kube-controller-manager is not running, and it is what finishes deletions")
+                    .because(lease::describe(lease, *now))
+                    .remedy(Remedy::manual(check, Command::on("get", lease, &["-o", "yaml"])))
+            }
+            Self::Guessed { lease, now, has_probed } => {
+                let admission = if *has_probed {
+                    "ruled out: a refusal by a webhook, a policy or the server, as far as dry runs made as you show"
+                } else {
+                    "not ruled out: a refusal by the server, as --no-probe was given"
+                };
+                let running = lease
+                    .as_ref()
+                    .map(|lease| format!("kube-controller-manager is running: {}", lease::describe(lease, *now)));
+                Explanation::new("no cause was found; the best guess is that the control plane has not got to it yet")
+                    .because("ruled out: every finalizer, dependent and other object that it waits for")
+                    .because(admission)
+                    .because_of(running)
+                    .because(
+                        "controllers back off after errors: a namespace's for up to 5 minutes, the garbage collector \
+                         for up to 17",
+                    )
+                    .remedy(Remedy::advice(format!("wait; if it stays, {check}")))
+            }
+        }
     }
 }

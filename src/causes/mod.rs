@@ -17,12 +17,12 @@ use std::any::Any;
 use std::rc::Rc;
 
 pub use self::admission::{AdmissionFault, Blocked, Call, Obstacle, Sign};
-pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage};
+pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage, Remains};
 pub use self::control_plane::Stall;
 pub use self::controller::{Absence, Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::InUse;
-pub use self::namespace::{FinalizerMissing, Ghost, TooLarge};
+pub use self::namespace::{FinalizerMissing, Ghost, Immortal, TooLarge, WayOut};
 pub use self::not_requested::NotRequested;
 pub use self::owners::{BadReference, FlawedReferences, Meant, Mend, Recreated, Ring};
 pub use self::pod::{PodFault, Silence, Singleton};

@@ -50,10 +50,31 @@ impl Fault for TooLarge {
     }
 }
 
+/// At a Namespace that the server does not let anybody delete.
+pub struct Immortal;
+
+impl Fault for Immortal {
+    fn code(&self) -> Code {
+        Code::UpdateRejected
+    }
+
+    fn explain(&self, namespace: &Obj) -> Explanation {
+        Explanation::new(format!("the API server forbids deleting the namespace {}", namespace.name))
+            .remedy(Remedy::advice("delete the objects in it instead"))
+    }
+}
+
 /// At the ghost.
-pub enum Ghost {
-    NeverDeleted,
-    /// It needs an update in order to go, and these writes get that update tried again.
+pub struct Ghost {
+    pub way_out: WayOut,
+    /// The webhook configuration or policy for which the server looks up the namespace, and fails.
+    pub guard: Option<Obj>,
+}
+
+pub enum WayOut {
+    /// Nobody has deleted it yet.
+    Delete,
+    /// It needs its namespace in order to go, and these writes get the request made again.
     Alone(Vec<Action>),
     /// Creating the namespace would bring back this other ghost, or what could not be read.
     Among(Option<Obj>),
@@ -71,13 +92,25 @@ impl Fault for Ghost {
     fn explain(&self, ghost: &Obj) -> Explanation {
         let name = ghost.namespace().unwrap_or_default();
         let explanation = Explanation::new(format!("the namespace {name} was forced away with objects still in it"));
-        let remedy = match self {
-            Self::NeverDeleted => {
+        let (create, delete) = (Command::kubectl(["create", "namespace", name]), Command::on("delete", ghost, &[]));
+        let guarded = self.guard.as_ref().map(|guard| {
+            format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\"")
+        });
+        let remedy = match &self.way_out {
+            WayOut::Delete => {
+                let remedy = if guarded.is_some() {
+                    let advice =
+                        "create the namespace again, which brings back every ghost in it, and delete the object";
+                    Remedy::manual(advice, create.and(delete))
+                } else {
+                    Remedy::manual("delete it", delete)
+                };
                 return explanation
                     .because("it was never deleted, and comes back to life if that name is used again")
-                    .remedy(Remedy::manual("delete it", Command::on("delete", ghost, &[])));
+                    .because_of(guarded)
+                    .remedy(remedy);
             }
-            Self::Alone(wake) => {
+            WayOut::Alone(wake) => {
                 let create = vec![Change::CreateNamespace.to(&Object::unread("v1", "Namespace", name))];
                 Remedy::new(
                     Level::Force,
@@ -86,18 +119,17 @@ impl Fault for Ghost {
                 )
                 .waking(wake)
             }
-            Self::Among(other) => {
+            WayOut::Among(other) => {
                 let revived = other
                     .as_ref()
                     .map_or("what could not be read".into(), |other| format!("{other} too, and any other ghost"));
                 let advice = format!(
                     "create the namespace again, free the object, then delete the namespace; that brings back {revived}"
                 );
-                Remedy::manual(advice, Command::kubectl(["create", "namespace", name]))
+                Remedy::manual(advice, create)
             }
         };
-        explanation
-            .because("until it exists again, the server refuses every update with \"namespace not found\"")
-            .remedy(remedy)
+        let refused = "until it exists again, the server answers the request with \"namespace not found\"";
+        explanation.because(guarded.unwrap_or(refused.into())).remedy(remedy)
     }
 }

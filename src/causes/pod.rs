@@ -24,8 +24,10 @@ pub enum Silence {
     NeverReported,
 }
 
-/// Why a Pod must not run twice.
+/// Why a forced delete is no way out.
 pub enum Singleton {
+    /// Its Job would keep it all the same.
+    Job,
     StatefulSet,
     Claim(String),
 }
@@ -82,9 +84,12 @@ fn force_delete(pod: &Obj) -> Remedy {
 
 fn fence(node: &Obj, singleton: &Singleton) -> Remedy {
     let reason = match singleton {
+        Singleton::Job => "its Job keeps it until it is known to have ended, also after a forced delete".to_owned(),
         Singleton::StatefulSet => "its StatefulSet would start a second Pod under the same identity".to_owned(),
         Singleton::Claim(claim) => format!("it may still be writing to the claim {claim}"),
     };
-    let taint = Command::kubectl(["taint", &node.handle(), &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute")]);
+    // `kubectl taint` does not take TYPE/NAME.
+    let taint = Command::kubectl(["taint", "node", &node.name, &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute")]);
     Remedy::manual(format!("make sure that the machine is off, as {reason}; then mark it as out of service"), taint)
+        .losing("every Pod on that node is deleted, and its volumes are detached")
 }

@@ -97,7 +97,7 @@ impl Cluster {
     async fn fetch(&self, read: Read) -> (Read, Answer) {
         let answer = match &read {
             Read::Objects(query, depth) => self.objects(query, *depth).await.map(Answer::Objects),
-            Read::Probe(probe) => self.probe(probe).await.map(|()| Answer::Accepted),
+            Read::Probe(probe) => self.probe(probe).await.map(Answer::Accepted),
             Read::Release(holder) => self.release(holder).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),
         };

@@ -9,7 +9,7 @@ use super::Cluster;
 use super::objects::{METADATA, METADATA_LIST};
 use super::request::{Request, collection, unbuildable, with_parameter};
 use super::transport::{Delivery, JSON, Refusal};
-use crate::api::{Json, Object};
+use crate::api::{Json, Name, Object};
 use crate::change::Mutation;
 use crate::snapshot::{Attempt, Failure, Probe};
 
@@ -96,13 +96,19 @@ impl Cluster {
         Ok(self.send_once(request, JSON).await?.json().await.map_err(Refusal::from)?)
     }
 
-    /// The one function that sends dry runs. The caller has made sure that the type's server honours them.
+    /// Sends a write as a dry run. The caller has made sure that the type's server honours them.
     pub async fn rehearse(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
-        let accept = if matches!(mutation, Mutation::DeleteCollection) { METADATA_LIST } else { METADATA };
-        self.read(mutation.request(object, Mode::DryRun)?, accept).await?.json().await.map(drop)
+        self.dry_run(object, mutation).await.map(drop).map_err(Failure::from)
     }
 
-    pub(super) async fn probe(&self, probe: &Probe) -> Result<(), Failure> {
+    /// The one function that sends dry runs.
+    async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<Value, Refusal> {
+        let accept = if matches!(mutation, Mutation::DeleteCollection) { METADATA_LIST } else { METADATA };
+        Ok(self.read(mutation.request(object, Mode::DryRun)?, accept).await?.json().await?)
+    }
+
+    /// Returns the finalizers that the dry run took off, and that the answer still has.
+    pub(super) async fn probe(&self, probe: &Probe) -> Result<Vec<Name>, Failure> {
         let object =
             Object::named(&probe.resource, probe.namespace.as_deref(), probe.name.as_deref().unwrap_or_default());
         let mutation = match &probe.attempt {
@@ -113,10 +119,15 @@ impl Cluster {
             Attempt::Status => Mutation::PatchStatus(json!({})),
             Attempt::Finalize => match self.raw(&object).await? {
                 Some(namespace) => Mutation::Finalize(namespace),
-                None => return Ok(()),
+                None => return Ok(Vec::new()),
             },
         };
-        self.rehearse(&object, &mutation).await
+        // A refusal without a Status is a proxy's, and says nothing of what the API server would do.
+        let answer = self.dry_run(&object, &mutation).await.map_err(|Refusal { failure, status, .. }| {
+            if status.is_null() { Failure::new(failure.message) } else { failure }
+        })?;
+        let Attempt::Keep(kept) = &probe.attempt else { return Ok(Vec::new()) };
+        Ok(answer.texts("/metadata/finalizers").map(Name::from).filter(|name| !kept.contains(name)).collect())
     }
 
     /// Whether the caller has a right. The review is not stored.

@@ -72,6 +72,8 @@ enum Record {
         namespace: Option<Name>,
         name: Option<Name>,
         attempt: Attempt,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        restored: Vec<Name>,
         failure: Option<Failure>,
     },
     Log {
@@ -160,7 +162,8 @@ fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()
         outcomes.iter().try_for_each(|(depth, outcome)| write(read_record(query, *depth, outcome)))?;
     }
     for (Probe { resource, namespace, name, attempt }, outcome) in snapshot.probes.clone() {
-        write(Record::Probe { resource: type_key(&resource), namespace, name, attempt, failure: outcome.err() })?;
+        let (restored, failure) = (outcome.clone().unwrap_or_default(), outcome.err());
+        write(Record::Probe { resource: type_key(&resource), namespace, name, attempt, restored, failure })?;
     }
     for (log, outcome) in snapshot.logs.clone() {
         write(Record::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
@@ -314,10 +317,11 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
             };
             snapshot.set_outcome(Query { resource: served(&resource)?, namespace, filter }, depth, outcome);
         }
-        Record::Probe { resource, namespace, name, attempt, failure } => {
-            snapshot
-                .probes
-                .insert(Probe { resource: served(&resource)?, namespace, name, attempt }, failure.map_or(Ok(()), Err));
+        Record::Probe { resource, namespace, name, attempt, restored, failure } => {
+            snapshot.probes.insert(
+                Probe { resource: served(&resource)?, namespace, name, attempt },
+                failure.map_or(Ok(restored), Err),
+            );
         }
         Record::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
         Record::Release { holder, record, failure } => {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::links::protection;
-use super::rules::{admission, api_service, backend, controller, conversion, finalizer, namespace, pod};
+use super::rules::{admission, api_service, backend, controller, conversion, job, namespace, pod};
 use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
@@ -15,11 +15,12 @@ const DECLARED: &[&[Fields]] = &[
     release::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,
+    admission::PARAMETER_FIELDS,
     api_service::FIELDS,
     backend::FIELDS,
     controller::FIELDS,
     conversion::FIELDS,
-    finalizer::FIELDS,
+    job::FIELDS,
     namespace::FIELDS,
     pod::FIELDS,
     protection::FIELDS,

@@ -14,7 +14,7 @@ pub use self::kept::{Kept, mask_credentials};
 pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::Record;
-use crate::api::{Depth, Discovery, Name, Obj, Resource, Time};
+use crate::api::{Depth, Discovery, Name, Obj, Resource, Time, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -58,7 +58,7 @@ pub struct Snapshot {
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
-    pub probes: BTreeMap<Probe, Result<(), Failure>>,
+    pub probes: BTreeMap<Probe, Result<Vec<Name>, Failure>>,
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
     /// Helm's records, by the UID of the Secret or ConfigMap.
     pub releases: BTreeMap<Name, Result<Option<Record>, Failure>>,
@@ -95,7 +95,8 @@ impl Snapshot {
             }
             (Read::Objects(query, depth), _) => self.set_outcome(query, depth, ReadOutcome::Failed(unfit())),
             (Read::Probe(probe), Answer::Failed(failure)) => drop(self.probes.insert(probe, Err(failure))),
-            (Read::Probe(probe), _) => drop(self.probes.insert(probe, Ok(()))),
+            (Read::Probe(probe), Answer::Accepted(restored)) => drop(self.probes.insert(probe, Ok(restored))),
+            (Read::Probe(probe), _) => drop(self.probes.insert(probe, Err(unfit()))),
             (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
             (Read::Log(log), Answer::Failed(failure)) => drop(self.logs.insert(log, Err(failure))),
             (Read::Log(log), _) => drop(self.logs.insert(log, Err(unfit()))),
@@ -142,7 +143,11 @@ impl Snapshot {
     }
 
     /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
-    pub fn keep(&mut self, object: Obj) -> Name {
+    /// OpenShift serves each Namespace a second time, as a Project, and that is kept as the Namespace.
+    pub fn keep(&mut self, mut object: Obj) -> Name {
+        if let Some(namespaces) = object.is(Type::PROJECT).then(|| self.discovery.find(Type::NAMESPACE)).flatten() {
+            Arc::make_mut(&mut object).resource = namespaces.clone();
+        }
         let known = self.object(&object.uid).cloned();
         if let Some(known) = &known
             && (known.depth > object.depth || !known.resource.same_type(&object.resource))

@@ -119,7 +119,8 @@ pub enum Answer {
     Lines(Vec<String>),
     /// `None` if the record is gone.
     Release(Option<Record>),
-    Accepted,
+    /// A dry run passed. With the finalizers that it took off, and that the answer still has.
+    Accepted(Vec<Name>),
     Failed(Failure),
 }
 

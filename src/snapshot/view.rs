@@ -342,7 +342,7 @@ impl<'s> View<'s> {
         self.snapshot.probes.contains_key(probe)
     }
 
-    pub fn probe(&self, probe: &Probe) -> Seen<Result<(), Failure>> {
+    pub fn probe(&self, probe: &Probe) -> Seen<Result<Vec<Name>, Failure>> {
         let what = || Unread::DryRun(probe.resource.clone());
         if let Some(outcome) = self.snapshot.probes.get(probe) {
             return Ok(outcome.clone());

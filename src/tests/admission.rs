@@ -139,11 +139,44 @@ fn a_policy_counts_only_where_a_binding_denies() {
 
 #[test]
 fn a_policy_that_may_exempt_controllers_is_a_gap_and_no_cause() {
-    let exempting = policy("keep", "DELETE", "secrets", "request.userInfo.username.startsWith('system:')");
+    let exempting = policy("keep", "DELETE", "secrets", "request.userInfo.username.matches('^system:')");
     let cluster = cluster![exempting, secret("a")].refusing(Verb::Delete, "secrets", Refusal::by_policy("keep"));
     let report = cluster.preflight("ns/shop");
     assert_eq!((report.state(), report.exit_code()), ("unknown", 3));
     assert_eq!(cluster.preflight("secret/a").state(), "would-hang");
+}
+
+#[test]
+fn plain_cel_is_judged_for_the_user_that_sends_the_request() {
+    let account = object("v1", "ServiceAccount", "namespace-controller").within("kube-system");
+    let state = |expression: &str, account: Option<&Manifest>| {
+        let policy = policy("keep", "DELETE", "secrets", &format!("request.userInfo.username{expression}"));
+        let cluster = cluster![policy, secret("a"), account.cloned()];
+        cluster.refusing(Verb::Delete, "secrets", Refusal::by_policy("keep")).preflight("ns/shop").state().to_owned()
+    };
+    assert_eq!(state(".startsWith('system:')", None), "would-finish");
+    assert_eq!(state(".startsWith('system:serviceaccount:kube-system:')", Some(&account)), "would-finish");
+    assert_eq!(state(".startsWith('system:serviceaccount:kube-system:')", None), "would-hang");
+    assert_eq!(
+        state(" == 'system:serviceaccount:kube-system:generic-garbage-collector'", Some(&account)),
+        "would-hang"
+    );
+}
+
+#[test]
+fn a_dead_webhook_that_exempts_controllers_holds_no_namespace() {
+    let condition = json!({"name": "people", "expression": "!request.userInfo.username.startsWith('system:')"});
+    let cluster = cluster![guard().push("/webhooks/0/matchConditions", condition), secret("a")];
+    let cluster = cluster.refusing(Verb::Delete, "secrets", Refusal::webhook_is_down("guard"));
+    assert_eq!(cluster.preflight("ns/shop").state(), "would-finish");
+    assert_eq!(cluster.preflight("secret/a").causes(), [UNREACHABLE]);
+}
+
+#[test]
+fn a_policy_that_lets_only_the_caller_through_is_foreseen() {
+    let cluster = cluster![policy("keep", "DELETE", "secrets", "request.userInfo.username == 'me'"), secret("a")];
+    assert_eq!(cluster.preflight("ns/shop").causes(), ["admission-denied ValidatingAdmissionPolicy/keep likely"]);
+    assert_eq!(cluster.preflight("secret/a").state(), "would-finish");
 }
 
 #[test]
@@ -281,12 +314,117 @@ fn a_refused_object_among_more_than_can_be_tried_is_not_overlooked() {
 }
 
 #[test]
-fn a_backend_is_lost_with_its_service_and_only_down_without_its_pods() {
+fn a_backend_is_lost_only_with_both_its_service_and_its_pods() {
     let cluster = cluster![webhook("guard", "UPDATE", "widgets"), backend("guard"), operator()];
     let cluster = cluster.with(widget("a").within(BACKENDS));
-    for (part, levels) in [("svc", &["force", "manual"][..]), ("pod", &["manual"])] {
-        let report = cluster.preflight(&format!("{part}/guard widget/a -n backends"));
+    let cases =
+        [("svc/guard pod/guard", &["force", "manual"][..]), ("svc/guard", &["manual"]), ("pod/guard", &["manual"])];
+    for (parts, levels) in cases {
+        let report = cluster.preflight(&format!("{parts} widget/a -n backends"));
         assert_eq!(report.causes(), [UNREACHABLE]);
-        assert_eq!(report.levels(), levels);
+        assert_eq!(report.levels(), levels, "{parts}");
     }
+}
+
+#[test]
+fn a_webhook_is_not_bypassed_while_a_workload_of_it_stays() {
+    let deployment = |name| object("apps/v1", "Deployment", name).within(BACKENDS).set("/spec/replicas", 0);
+    let released = |object: Manifest, release| {
+        object.annotated("meta.helm.sh/release-name", release).annotated("meta.helm.sh/release-namespace", BACKENDS)
+    };
+    let cluster = behind_a_dead_webhook().with(released(guard(), "law").labelled("app", "keeper"));
+    let may_bypass = |cluster: Cluster| cluster.run("ns/shop").levels().contains(&"force");
+    for own in
+        [deployment("guard-manager"), deployment("a").labelled("app", "keeper"), released(deployment("a"), "law")]
+    {
+        assert!(!may_bypass(cluster.clone().with(own.clone())));
+        assert!(may_bypass(cluster.clone().with(own.held_by(CLEANUP).deleted())));
+    }
+    let cluster = cluster.with(released(deployment("guardian"), "other"));
+    assert!(may_bypass(cluster.clone()));
+    assert!(!may_bypass(cluster.forbidding("statefulsets")));
+}
+
+fn keeper() -> Manifest {
+    webhook("keeper", "UPDATE", "persistentvolumeclaims").set("/kind", "MutatingWebhookConfiguration")
+}
+
+#[test]
+fn an_answer_that_still_has_the_finalizer_is_a_refusal() {
+    let cause = "admission-denied MutatingWebhookConfiguration/keeper";
+    let cluster = cluster![keeper(), backend("keeper"), claim("data")];
+    assert_eq!(cluster.preflight("pvc/data").state(), "would-finish");
+    let cluster = cluster.restoring(CLAIM_PROTECTION);
+    assert_eq!(cluster.preflight("pvc/data").causes(), [format!("{cause} likely")]);
+    assert_eq!(cluster.with(claim("data").deleted()).run("pvc/data").causes(), [cause]);
+}
+
+#[test]
+fn parameters_that_go_with_the_namespace_are_a_race() {
+    let [policy, binding] = policy("limits", "UPDATE", "widgets", "has(params.data.most)");
+    let policy = policy.set("/spec/paramKind", json!({"apiVersion": "v1", "kind": "ConfigMap"}));
+    let preflight = |reference: Value| {
+        let parameters = [config_map("limits"), config_map("limits").within("away")];
+        let binding = binding.clone().set("/spec/paramRef", reference);
+        cluster![policy.clone(), binding, parameters, operator(), widget("a")].preflight("ns/shop")
+    };
+    let report = preflight(json!({"name": "limits", "parameterNotFoundAction": "Deny"}));
+    assert_eq!((report.state(), report.races()), ("may-hang", vec!["prerequisite"]));
+    assert_eq!(report.causes(), ["admission-denied ValidatingAdmissionPolicy/limits"]);
+    assert_eq!(preflight(json!({"name": "limits", "parameterNotFoundAction": "Allow"})).state(), "would-finish");
+    let elsewhere = json!({"name": "limits", "namespace": "away", "parameterNotFoundAction": "Deny"});
+    assert_eq!(preflight(elsewhere).state(), "would-finish");
+}
+
+#[test]
+fn a_mutating_policy_is_named_for_what_it_refuses_or_undoes() {
+    let mutating = policy("stamp", "*", "persistentvolumeclaims", "true").map(|object| {
+        let kind = object.text("/kind").replace("Validating", "Mutating");
+        object.set("/kind", kind).set("/apiVersion", NEWER_ADMISSION)
+    });
+    let cluster = cluster![mutating, claim("data").deleted()];
+    let refusal =
+        Refusal::new(422, "data is forbidden: policy 'stamp' with binding 'stamp' denied request: no such key");
+    let refusing = cluster.clone().refusing(Verb::Update, "persistentvolumeclaims", refusal);
+    for cluster in [refusing, cluster.restoring(CLAIM_PROTECTION)] {
+        assert_eq!(cluster.run("pvc/data").causes(), ["admission-denied MutatingAdmissionPolicy/stamp"]);
+    }
+}
+
+#[test]
+fn a_match_condition_that_fails_is_traced_to_its_webhook() {
+    let asking = |name, expression| {
+        webhook(name, "DELETE", "secrets").push("/webhooks/0/matchConditions", json!({"expression": expression}))
+    };
+    let refusal =
+        Refusal::new(403, "secrets \"a\" is forbidden: expression 'object.locked' resulted in error: no such key");
+    let cluster = cluster![asking("fine", "true"), asking("guard", "object.locked"), backend("fine"), backend("guard")];
+    let report = cluster.with(secret("a")).refusing(Verb::Delete, "secrets", refusal).preflight("secret/a");
+    assert_eq!(report.causes(), [DENIED]);
+}
+
+#[test]
+fn from_1_37_a_hook_that_the_api_does_not_list_is_found_by_dry_run() {
+    let cluster = cluster![secret("a")].refusing(Verb::Delete, "secrets", Refusal::by_policy("static"));
+    assert_eq!(cluster.clone().version(36).preflight("secret/a").reads("dry-run"), 0);
+    let report = cluster.version(37).preflight("secret/a");
+    assert_eq!(report.causes(), ["admission-denied ValidatingAdmissionPolicy/static likely"]);
+    assert!(report.cause()["remedies"][0]["command"].is_null());
+}
+
+#[test]
+fn a_dry_run_that_is_turned_away_before_it_is_judged_is_a_gap() {
+    let side_effects = Refusal::new(400, "admission webhook \"guard.example\" does not support dry run");
+    for refusal in [Refusal::new(403, "Forbidden"), side_effects] {
+        let cluster = cluster![guard(), backend("guard"), secret("a")].refusing(Verb::Delete, "secrets", refusal);
+        let report = cluster.preflight("ns/shop");
+        assert_eq!((report.state(), report.gaps()), ("unknown", vec!["a dry run on secrets"]));
+    }
+}
+
+#[test]
+fn a_volume_is_marked_as_released_before_it_is_let_go() {
+    let cluster = cluster![volume(&claim("data"), "Retain").deleted(), webhook("guard", "UPDATE", "*/status")];
+    let cluster = cluster.refusing(Verb::UpdateStatus, "persistentvolumes", Refusal::webhook_is_down("guard"));
+    assert_eq!(cluster.run("pv/pv-data").causes(), [UNREACHABLE]);
 }

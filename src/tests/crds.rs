@@ -74,3 +74,31 @@ fn before_1_32_one_unconvertible_type_stops_the_whole_collector() {
         assert_eq!(causes(32), NONE);
     }
 }
+
+#[test]
+fn a_crds_clean_up_writes_only_to_its_status() {
+    let behind = |resource, verb| {
+        let cluster = cluster![crd("Widget"), custom("Widget", "a"), webhook("guard", "UPDATE", resource)];
+        cluster.refusing(verb, "customresourcedefinitions", Refusal::webhook_is_down("guard")).preflight(TARGET)
+    };
+    assert_eq!(behind("*", Verb::Update).state(), "would-finish");
+    let report = behind("*/status", Verb::UpdateStatus);
+    assert_eq!(report.causes(), ["webhook-unreachable ValidatingWebhookConfiguration/guard"]);
+    assert_eq!(report.would_delete(), NONE);
+}
+
+#[test]
+fn conversion_is_not_turned_off_for_a_converter_that_may_come_back() {
+    let going = without_converter().with(converted().held_by(CRD_CLEANUP).deleted());
+    for remains in [service("converter"), pod("converter-1").within(BACKENDS)] {
+        assert_eq!(going.clone().with(remains).run(TARGET).levels(), ["manual", "manual"]);
+    }
+}
+
+#[test]
+fn a_converter_is_needed_for_a_stored_version_that_is_no_longer_served() {
+    let crd = converted().set("/spec/versions", json!([{"name": "v2", "served": true, "storage": true}]));
+    let widget = object("acme.example/v2", "Widget", "a").within(BACKENDS);
+    let report = cluster![crd, backend("converter"), widget].preflight("ns/backends");
+    assert_eq!(report.causes(), [format!("{UNCONVERTIBLE} likely")]);
+}

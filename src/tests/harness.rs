@@ -89,8 +89,12 @@ fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<
                 Attempt::Status => Verb::UpdateStatus,
                 Attempt::Finalize => Verb::Finalize,
             };
+            let restored = match &probe.attempt {
+                Attempt::Keep(_) => cluster.restored.iter().map(Into::into).collect(),
+                _ => Vec::new(),
+            };
             let accepted = cluster.dry_run(verb, &probe.resource.plural, probe.name.as_deref());
-            (format!("dry-run {}", probe.resource.plural), accepted.map(|()| Answer::Accepted))
+            (format!("dry-run {}", probe.resource.plural), accepted.map(|()| Answer::Accepted(restored)))
         }
         Read::Release(holder) => {
             // The tests write a record as it is once decoded.

@@ -1,6 +1,7 @@
 //! The namespace controller.
 
 use super::builder::*;
+use super::harness::Files;
 
 fn terminating() -> Manifest {
     namespace(SHOP).deleted()
@@ -75,4 +76,70 @@ fn admission_can_refuse_the_last_write_of_the_controller() {
     let cluster = cluster![terminating(), webhook("guard", "UPDATE", "namespaces/finalize"), backend("guard")];
     let report = cluster.refusing(Verb::Finalize, "namespaces", Refusal::by_webhook("guard")).run("ns/shop");
     assert_eq!(report.causes(), ["admission-denied ValidatingWebhookConfiguration/guard"]);
+}
+
+#[test]
+fn the_controller_survives_a_failure_to_write_its_conditions() {
+    let cluster = cluster![namespace(SHOP), webhook("guard", "UPDATE", "*/status")];
+    let cluster = cluster.refusing(Verb::UpdateStatus, "namespaces", Refusal::webhook_is_down("guard"));
+    assert_eq!(cluster.preflight("ns/shop").state(), "would-finish");
+}
+
+#[test]
+fn a_namespace_that_the_server_keeps_would_not_finish() {
+    for name in ["default", "kube-system", "kube-public"] {
+        let report = cluster![namespace(name)].preflight(&format!("ns/{name}"));
+        assert_eq!(report.causes(), [format!("update-rejected Namespace/{name}")]);
+    }
+}
+
+#[test]
+fn an_openshift_project_is_its_namespace() {
+    let project = |namespace: Manifest| namespace.set("/apiVersion", "project.openshift.io/v1").set("/kind", "Project");
+    // The builder would take two objects with one UID for one.
+    let mut cluster = cluster![terminating(), widget("a").deleted()];
+    cluster.twins.push(project(terminating()));
+    for arguments in ["project/shop", "projects", "-A"] {
+        let report = cluster.run(arguments);
+        assert_eq!(report.targets(), ["stuck Namespace/shop"]);
+        assert_eq!(report.causes(), ["controller-missing Widget/a"]);
+    }
+}
+
+fn pasted(namespace: Manifest) -> Report {
+    Files::holding(&[namespace.0]).run("-A")
+}
+
+#[test]
+fn in_a_dump_the_conditions_name_each_api_that_fails() {
+    let message = "Discovery failed for some groups, 2 failing: unable to retrieve the complete list of server APIs: \
+        a.example/v1: stale GroupVersion discovery: a.example/v1, b.example/v2: the server is unable, for now: retry";
+    let complaining = |status| terminating().condition("NamespaceDeletionDiscoveryFailure", status, message);
+    let causes =
+        ["v1.a.example", "v2.b.example"].map(|name| format!("apiservice-unavailable APIService/{name} likely"));
+    assert_eq!(pasted(complaining("True")).causes(), causes);
+    assert_eq!(pasted(complaining("False")).causes(), NONE);
+    assert_eq!(cluster![complaining("True")].run("ns/shop").causes(), ["control-plane-stalled Namespace/shop likely"]);
+}
+
+#[test]
+fn in_a_dump_the_conditions_name_a_hook_or_a_converter() {
+    let cases = [
+        (Refusal::webhook_is_down("guard").message, "webhook-unreachable ValidatingWebhookConfiguration/guard.example"),
+        (Refusal::by_policy("keep").message, "admission-denied ValidatingAdmissionPolicy/keep"),
+        (
+            "1 remaining: conversion webhook for acme.example/v1, Kind=Widget failed: no endpoints".to_owned(),
+            "conversion-webhook-unreachable CustomResourceDefinition/widgets.acme.example",
+        ),
+    ];
+    for (message, cause) in cases {
+        let report = pasted(terminating().condition("NamespaceDeletionContentFailure", "True", &message));
+        assert_eq!(report.causes(), [format!("{cause} likely")]);
+    }
+}
+
+#[test]
+fn a_pasted_namespace_without_its_spec_has_a_gap() {
+    assert!(pasted(terminating().set("/spec", Value::Null)).has_gap("/spec"));
+    assert!(!pasted(terminating()).has_gap("/spec"));
 }

@@ -107,3 +107,48 @@ fn from_1_31_the_job_controller_ignores_the_pods_of_other_owners() {
     assert_eq!(cluster.clone().version(30).preflight("pod/run-1").state(), "would-finish");
     assert_eq!(cluster.version(31).preflight("pod/run-1").causes(), ["controller-missing Pod/run-1"]);
 }
+
+#[test]
+fn the_taint_is_printed_as_kubectl_takes_it() {
+    let report = cluster![lost(), pod("web").mounting("data").deleted(), claim("data")].run("pod/web");
+    assert_eq!(report.command(), "kubectl taint node worker node.kubernetes.io/out-of-service=nodeshutdown:NoExecute");
+}
+
+#[test]
+fn the_pod_collectors_requests_meet_admission() {
+    let requests = [(Verb::UpdateStatus, "UPDATE", "pods/status"), (Verb::Delete, "DELETE", "pods")];
+    for (verb, operation, resource) in requests {
+        let cluster = cluster![pod("web").on_node("removed").deleted(), webhook("guard", operation, resource)];
+        let report = cluster.refusing(verb, "pods", Refusal::webhook_is_down("guard")).run("pod/web");
+        assert_eq!(report.causes(), ["webhook-unreachable ValidatingWebhookConfiguration/guard"]);
+    }
+}
+
+#[test]
+fn a_job_that_replaces_only_failed_pods_outlasts_a_forced_delete() {
+    let job = object("batch/v1", "Job", "run");
+    let pod = pod("run-1").held_by(JOB_TRACKING).controlled_by(&job).deleted();
+    let forced = pod.clone().set("/metadata/deletionGracePeriodSeconds", 0);
+    let patient = job.clone().set("/spec/podReplacementPolicy", "Failed");
+    for job in [patient.clone(), job.clone().push("/spec/podFailurePolicy/rules", json!({"action": "Ignore"}))] {
+        for pod in [&pod, &forced] {
+            let report = cluster![lost(), job.clone(), pod.clone()].run("pod/run-1");
+            assert_eq!(report.causes(), ["node-unreachable Pod/run-1"]);
+            assert_eq!(report.levels(), ["manual"]);
+        }
+    }
+    assert_eq!(cluster![patient.clone(), forced].run("pod/run-1").causes(), ["kubelet-not-finishing Pod/run-1"]);
+    for job in [job, patient.clone().condition("Failed", "True", ""), patient.deleted_in_foreground()] {
+        assert_eq!(cluster![lost(), job, pod.clone()].run("pod/run-1").levels(), ["force"]);
+    }
+}
+
+#[test]
+fn a_job_counts_its_pod_first_and_is_never_let_past_a_webhook_for_that() {
+    let job = object("batch/v1", "Job", "run");
+    let pod = pod("run-1").finished().held_by(JOB_TRACKING).controlled_by(&job);
+    let cluster = cluster![job, pod, webhook("guard", "UPDATE", "jobs/status")];
+    let report = cluster.refusing(Verb::UpdateStatus, "jobs", Refusal::webhook_is_down("guard")).preflight("pod/run-1");
+    assert_eq!(report.causes(), ["webhook-unreachable ValidatingWebhookConfiguration/guard"]);
+    assert_eq!(report.levels(), ["manual"]);
+}

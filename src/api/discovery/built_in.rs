@@ -39,12 +39,15 @@ impl Type {
     pub const IP_ADDRESS: Self = of("networking.k8s.io", "ipaddresses");
     pub const JOB: Self = of("batch", "jobs");
     pub const LEASE: Self = of("coordination.k8s.io", "leases");
+    pub const MUTATING_POLICY: Self = of(ADMISSION, "mutatingadmissionpolicies");
+    pub const MUTATING_POLICY_BINDING: Self = of(ADMISSION, "mutatingadmissionpolicybindings");
     pub const MUTATING_WEBHOOKS: Self = of(ADMISSION, "mutatingwebhookconfigurations");
     pub const NAMESPACE: Self = of("", "namespaces");
     pub const NODE: Self = of("", "nodes");
     pub const POD: Self = of("", "pods");
     pub const POLICY: Self = of(ADMISSION, "validatingadmissionpolicies");
     pub const POLICY_BINDING: Self = of(ADMISSION, "validatingadmissionpolicybindings");
+    pub const PROJECT: Self = of("project.openshift.io", "projects");
     pub const REPLICA_SET: Self = of("apps", "replicasets");
     pub const RESOURCE_CLAIM: Self = of("resource.k8s.io", "resourceclaims");
     pub const ROLE: Self = of(RBAC, "roles");

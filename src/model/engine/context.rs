@@ -8,6 +8,8 @@ use super::sweep::{Scope, Sweep};
 use crate::api::{Name, Obj, Object, Span, Type};
 use crate::attribution::Attributions;
 use crate::model::rules::admission::{Hooks, Samples};
+use crate::model::rules::backend::Backends;
+use crate::model::rules::control_plane::Manager;
 use crate::snapshot::{Seen, View};
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +36,8 @@ pub struct Context<'a> {
     pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
     pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
-
+    pub(in crate::model) backends: Backends,
+    pub(in crate::model) manager: OnceCell<Manager>,
     pub(in crate::model) has_read_hints: Cell<bool>,
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
@@ -50,6 +53,8 @@ impl<'a> Context<'a> {
             sweeps: RefCell::default(),
             contents: RefCell::default(),
             hooks: OnceCell::new(),
+            backends: Backends::default(),
+            manager: OnceCell::new(),
             has_read_hints: Cell::new(false),
             samples: Samples::default(),
             namespaces: RefCell::default(),

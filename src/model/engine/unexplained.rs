@@ -1,10 +1,23 @@
 //! The model finishes a deletion that the cluster, given time, has not. Whoever is next to act is then the cause.
 
-use crate::api::Obj;
+use crate::api::{Obj, Span};
 use crate::causes::{Fault, PodFault};
 use crate::model::rules::{control_plane, pod};
 use crate::model::{Context, Finding, Hold, Path, Rule, Scope, Simulation, Trace};
 
+/// The built-in controllers act within seconds, and the slowest of them looks every 40.
+const NORMAL_PAUSE: Span = Span(60);
+
+/// How long ago this deletion last moved on, if that is no longer than its controllers normally take.
+pub fn latest_progress(present: &Simulation<'_>, target: &Obj) -> Option<Span> {
+    let trace = Trace::new(present, target);
+    let deleted = trace.objects().filter(|object| object.deletion.is_some());
+    let latest =
+        deleted.flat_map(|object| [object.deletion_requested(), control_plane::last_write(object)]).max()??;
+    Some(present.context.view.now().since(latest)).filter(|pause| *pause < NORMAL_PAUSE)
+}
+
+/// Empty for a deletion that waits only for Kubernetes' own controllers, and is moving on.
 pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
     let present = Simulation::present(context);
     // A dependent in another namespace is invalid, and holds its owner all the same.
@@ -23,7 +36,7 @@ pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
             slow.push(Finding { cause, task: Some(task.clone()), path: trace.path(*place, task), latent: false });
         }
     }
-    if !slow.is_empty() {
+    if !slow.is_empty() || latest_progress(&present, target).is_some() {
         return slow;
     }
     let (place, held) = trace.nearest_terminating(trace.ready.first().map_or(0, |(place, ..)| *place));

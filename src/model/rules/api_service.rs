@@ -1,8 +1,9 @@
 //! Aggregated APIs. While one does not answer, no namespace in the cluster can finish.
 
+use super::backend::Backend;
 use crate::api::{Fields, Json, Obj, Object, StaleApi, Type};
 use crate::causes::{ApiUnavailable, Cause, Fault};
-use crate::model::{Backend, Simulation};
+use crate::model::Simulation;
 use crate::snapshot::{Filter, View};
 
 pub const FIELDS: &[Fields] =
@@ -23,7 +24,7 @@ pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
         // The server's own check outranks the look at the backend, unless the model has taken that backend away.
         let taken_away =
             backend.is_dead() && !self::backend(&Simulation::present(simulation.context), service).is_dead();
-        failing || taken_away || (available.is_none() && backend.is_lost())
+        failing || taken_away || (available.is_none() && backend.lacks_service())
     };
     let is_aggregated = |service: &&Obj| !service.body().at("/spec/service").is_null() && !simulation.is_gone(service);
     services
@@ -39,6 +40,15 @@ pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
     cause(simulation, &service_of(simulation.context.view, stale), true)
 }
 
+/// An API that a Namespace's condition names, unless its APIService says that it is available.
+pub fn reported(simulation: &Simulation<'_>, group: &str, version: &str, complaint: &str) -> Option<Cause> {
+    let stale = StaleApi { group: group.into(), version: version.into(), server_agrees: false };
+    let service = service_of(simulation.context.view, &stale);
+    let is_available = service.condition("Available").is_some_and(|available| available.text("/status") == "True");
+    let fault = ApiUnavailable { backend: None, hides_an_owner: false, complaint: Some(complaint.to_owned()) };
+    (!is_available).then(|| fault.at(&service))
+}
+
 fn service_of(view: &View<'_>, stale: &StaleApi) -> Obj {
     match view.get(Type::API_SERVICE, None, &name_of(stale)) {
         Ok(Some(service)) => service,
@@ -50,10 +60,10 @@ fn name_of(stale: &StaleApi) -> String {
     format!("{}.{}", stale.version, stale.group)
 }
 
-fn backend(simulation: &Simulation<'_>, service: &Object) -> Backend {
-    Backend::of(simulation, &service.body().typed("/spec/service"))
+fn backend(simulation: &Simulation<'_>, service: &Obj) -> Backend {
+    simulation.context.serving(service, &service.body().typed("/spec/service")).state(simulation)
 }
 
 fn cause(simulation: &Simulation<'_>, service: &Obj, hides_an_owner: bool) -> Cause {
-    ApiUnavailable { backend: backend(simulation, service).dead(), hides_an_owner }.at(service)
+    ApiUnavailable { backend: backend(simulation, service).dead(), hides_an_owner, complaint: None }.at(service)
 }

@@ -1,6 +1,6 @@
 //! Writes that the user or a plan makes. They wait for nothing, and still have to pass admission.
 
-use super::requests;
+use super::{namespace, requests};
 use crate::api::OwnerRef;
 use crate::change::Policy;
 use crate::model::{Effect, Hold, Race, VerdictBuilder};
@@ -11,21 +11,24 @@ pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: Policy) {
     if simulation.context.owners_of(object).any(|owner| simulation.is_written_to(owner)) {
         simulation.name_race(Race::Collector);
     }
-    requests::USERS_DELETE.on(object).check(verdict);
+    match namespace::immortality(object) {
+        Some(cause) => verdict.blame(cause),
+        None => requests::USERS_DELETE.on(object).check(verdict),
+    }
     verdict.then(Effect::delete(Some(policy)));
 }
 
 pub fn set_owners(verdict: &mut VerdictBuilder<'_>, owners: &[OwnerRef]) {
-    requests::UPDATE.on(verdict.object()).check(verdict);
+    requests::USERS_UPDATE.on(verdict.object()).check(verdict);
     verdict.then(Effect::SetOwners(owners.to_vec()));
 }
 
 pub fn release(verdict: &mut VerdictBuilder<'_>, hold: &Hold) {
     let object = verdict.object();
     match hold {
-        Hold::Finalizer(name) => requests::UPDATE.on(object).removing(name),
-        Hold::Content => requests::FINALIZE.on(object),
-        Hold::Containers => requests::DELETE.on(object),
+        Hold::Finalizer(name) => requests::USERS_UPDATE.on(object).removing(name),
+        Hold::Content => requests::USERS_FINALIZE.on(object),
+        Hold::Containers => requests::USERS_DELETE.on(object),
     }
     .check(verdict);
     verdict.then(Effect::Release);

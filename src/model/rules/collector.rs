@@ -45,7 +45,11 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     if verdict.is_clear() {
         name_races(simulation, object, &readings);
         let mut owners = readings.iter().filter_map(|reading| reading.owner.as_ref());
-        let sent = if matches!(effect, Effect::Delete { .. }) { &requests::DELETE } else { &requests::UPDATE };
+        let sent = if matches!(effect, Effect::Delete { .. }) {
+            &requests::COLLECTOR_DELETE
+        } else {
+            &requests::COLLECTOR_PATCH
+        };
         sent.on(object).overdue(owners.any(|owner| simulation.context.is_overdue(owner))).woken_by(wake).check(verdict);
     }
     verdict.then(effect);
@@ -126,7 +130,7 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
         let by_hand = vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)];
         let due = verdict.is_unexplained() && simulation.context.view.snapshot.dependents(&owner.uid).is_empty();
         let wake = if verdict.is_excused() { Vec::new() } else { by_hand };
-        requests::UPDATE.on(owner).removing(FOREGROUND).overdue(due).woken_by(wake).check(verdict);
+        requests::COLLECTOR_PATCH.on(owner).removing(FOREGROUND).overdue(due).woken_by(wake).check(verdict);
     }
     verdict.then(Effect::Release);
 }
@@ -140,9 +144,9 @@ pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
         for dependent in &verdict.simulation.dependents(verdict.object()) {
             let others = verdict.simulation.owners(dependent).iter().filter(|to| to.uid != verdict.object().uid);
             let by_hand = vec![Change::SetOwners(others.cloned().collect()).to(dependent)];
-            requests::UPDATE.on(dependent).overdue(due).woken_by(by_hand).check(verdict);
+            requests::COLLECTOR_PATCH.on(dependent).overdue(due).woken_by(by_hand).check(verdict);
         }
-        requests::UPDATE.on(verdict.object()).removing(ORPHAN).overdue(due).check(verdict);
+        requests::COLLECTOR_PATCH.on(verdict.object()).removing(ORPHAN).overdue(due).check(verdict);
     }
     verdict.then(Effect::Release);
 }

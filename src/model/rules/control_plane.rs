@@ -1,28 +1,64 @@
 //! Whether kube-controller-manager, which runs most of the rules, is at work.
 
 use super::conversion;
-use crate::api::{Depth, Obj, Type};
+use crate::api::{Depth, Json, Obj, Object, Span, Time, Type};
 use crate::attribution::lease;
 use crate::causes::{Cause, ConverterUnreachable, Fault, Stall};
+use crate::model::versions::Since;
 use crate::model::{Context, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Query, Want};
 
-/// From this version on, the collector carries on without a type that it cannot list.
-const TOLERANT_COLLECTOR: u32 = 32;
+/// An outage this long would have been noticed, so an older Lease is rather left over from days with leader election.
+const LONGEST_OUTAGE: Span = Span(6 * 3600);
 
-/// Without leader election there is no Lease, and a tenant cannot read it. Neither is a sign of trouble.
-fn its_lease(context: &Context<'_>) -> Option<Obj> {
-    context.view.get(Type::LEASE, Some("kube-system"), Stall::LEASE).ok().flatten()
+/// What its Lease shows. Without leader election there is none, and a tenant cannot read it.
+pub enum Manager {
+    Unknown,
+    Leading(Obj),
+    /// With the time since the last renewal.
+    Lapsed(Obj, Span),
+}
+
+/// When kube-controller-manager last wrote to the object.
+pub fn last_write(object: &Object) -> Option<Time> {
+    object.managed_fields.iter().filter(|entry| entry.manager == Stall::LEASE).filter_map(|entry| entry.time).max()
+}
+
+fn manager<'c>(context: &'c Context<'_>) -> &'c Manager {
+    context.manager.get_or_init(|| {
+        let (view, now) = (context.view, context.view.now());
+        let Ok(Some(lease)) = view.get(Type::LEASE, Some("kube-system"), Stall::LEASE) else { return Manager::Unknown };
+        if !lease::has_run_out(&lease, now) {
+            return Manager::Leading(lease);
+        }
+        // It writes these whenever a Pod comes or goes. A write that the Lease does not cover shows that it works without.
+        view.prefetch(Type::ENDPOINT_SLICE, None, Depth::Cached);
+        let mut writes = view.snapshot.objects().filter(|object| **object != lease).filter_map(|it| last_write(it));
+        match lease.body().time("/spec/renewTime") {
+            Some(renewed) if !writes.any(|write| lease::has_run_out(&lease, write)) => {
+                Manager::Lapsed(lease, now.since(renewed))
+            }
+            _ => Manager::Unknown,
+        }
+    })
 }
 
 fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
-    let lease = its_lease(context).filter(|lease| lease::has_run_out(lease, context.view.now()))?;
-    Some(Stall { lease: Some(lease), now: context.view.now(), is_stopped: true }.at(held))
+    let Manager::Lapsed(lease, since) = manager(context) else { return None };
+    if *since > LONGEST_OUTAGE && !context.is_overdue(held) {
+        context.note(format!(
+            "{}, which is taken to mean that it runs without leader election",
+            lease::describe(lease, context.view.now())
+        ));
+        return None;
+    }
+    Some(Stall::Stopped { lease: lease.clone(), now: context.view.now() }.at(held))
 }
 
 /// The cause of last resort: the model finishes a deletion that the cluster has not.
 pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
-    Stall { lease: its_lease(context), now: context.view.now(), is_stopped: false }.at(held).likely()
+    let lease = if let Manager::Leading(lease) = manager(context) { Some(lease.clone()) } else { None };
+    Stall::Guessed { lease, now: context.view.now(), has_probed: context.settings.probes }.at(held).likely()
 }
 
 pub fn require(verdict: &mut VerdictBuilder<'_>) {
@@ -50,7 +86,7 @@ pub fn stops_collector(simulation: &Simulation<'_>, object: &Obj) -> bool {
 /// Mirrors the collector's `Sync`, which waited for every type's cache.
 fn unlistable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let (context, discovery) = (simulation.context, simulation.context.view.discovery());
-    if discovery.is_at_least(TOLERANT_COLLECTOR) {
+    if context.has(Since::TOLERANT_COLLECTOR) {
         return Vec::new();
     }
     let converted = context.deletable_types().filter(|resource| conversion::may_be_converted(discovery, resource));

@@ -1,8 +1,11 @@
 //! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in any version.
 
+use std::rc::Rc;
+
+use super::backend::Serving;
 use crate::api::{Depth, Discovery, Fields, Json, Obj, Object, Resource, Type};
 use crate::causes::{Cause, ConverterUnreachable, DeadBackend, Fault};
-use crate::model::{Backend, Repair, Simulation, VerdictBuilder};
+use crate::model::{Repair, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Filter, Query, Want};
 
 pub const FIELDS: &[Fields] = &[Fields::of(
@@ -23,6 +26,7 @@ pub const FIELDS: &[Fields] = &[Fields::of(
 
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 
+/// For a search of all types, which cannot afford to read every CRD.
 pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
     !resource.is_built_in() && discovery.versions_of(resource).count() > 1
 }
@@ -30,11 +34,16 @@ pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
 /// Mirrors `crConverter.ConvertToVersion`, through which every read and write of the type goes.
 pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
-    if !may_be_converted(view.discovery(), &object.resource) {
+    if object.resource.is_built_in() {
         return;
     }
     let Some(preferred) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else { return };
     let definition = view.get(Type::CRD, None, &preferred.qualified()).ok().flatten();
+    // An object can still be stored in a version that is no longer served.
+    let has_converter = definition.as_ref().is_some_and(|definition| is_converted_by_webhook(definition));
+    if !has_converter && !may_be_converted(view.discovery(), &object.resource) {
+        return;
+    }
     let is_dead = |simulation: &Simulation<'_>| {
         definition.as_ref().is_some_and(|definition| dead_converter(simulation, definition).is_some())
     };
@@ -63,8 +72,13 @@ fn is_converted_by_webhook(definition: &Object) -> bool {
 }
 
 /// What is wrong with a CRD's converter, if it has one.
-pub fn dead_converter(simulation: &Simulation<'_>, definition: &Object) -> Option<DeadBackend> {
-    is_converted_by_webhook(definition).then(|| Backend::of(simulation, &definition.body().typed(SERVICE)).dead())?
+pub fn dead_converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<DeadBackend> {
+    converter(simulation, definition)?.state(simulation).dead()
+}
+
+fn converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<Rc<Serving>> {
+    is_converted_by_webhook(definition)
+        .then(|| simulation.context.serving(definition, &definition.body().typed(SERVICE)))
 }
 
 /// `None` once a plan has turned the conversion off.

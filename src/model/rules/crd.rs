@@ -2,7 +2,7 @@
 
 use super::conversion;
 use super::requests;
-use crate::api::CRD_CLEANUP;
+use crate::change::Change;
 use crate::model::{Deleter, Effect, Link, Rule, VerdictBuilder};
 
 /// Mirrors the CRD finalizer's `sync`.
@@ -15,11 +15,20 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
         }
         _ => verdict.doubt(instances.unseen),
     }
-    for instance in &instances.items {
-        verdict.wait(instance, Link::Instance, Rule::Delete(Deleter::Crd));
+    let write_status = |verdict: &mut VerdictBuilder<'_>, is_overdue| {
+        let wake = vec![Change::Nudge.to(definition)];
+        requests::CRD_STATUS.on(definition).overdue(is_overdue).woken_by(wake).check(verdict);
+    };
+    // An instance that is being deleted has its own causes, whether or not the first write still passes.
+    let has_begun = instances.items.iter().all(|instance| simulation.is_deleting(instance));
+    if !has_begun && verdict.is_clear() {
+        write_status(verdict, false);
     }
     if verdict.is_clear() {
-        requests::UPDATE.on(definition).removing(CRD_CLEANUP).overdue(verdict.is_unexplained()).check(verdict);
+        instances.items.iter().for_each(|instance| verdict.wait(instance, Link::Instance, Rule::Delete(Deleter::Crd)));
+    }
+    if verdict.is_clear() {
+        write_status(verdict, verdict.is_unexplained());
     }
     verdict.then(Effect::Release);
 }

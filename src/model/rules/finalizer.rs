@@ -1,24 +1,21 @@
 //! Sends each finalizer to the rule of whoever removes it.
 
-use super::requests;
+use serde_json::Value;
+
+use super::job::{self, Tracker};
+use super::requests::{self, Requests};
 use super::{collector, control_plane, controller, crd, in_use};
-use crate::api::{CRD_CLEANUP, FOREGROUND, Fields, Json, KUBERNETES, ORPHAN, Object, Type};
+use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
 use crate::causes::Unserved;
 use crate::change::Change;
 use crate::model::links::protection;
 use crate::model::{Effect, VerdictBuilder};
 
-pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy"])];
-
-const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
-/// From this version on, the Job controller leaves alone the Pods that another kind of controller owns.
-const JOB_CONTROLLER_IS_STRICT: u32 = 31;
-
 /// Kubernetes' own finalizers, each with the one type on which it is served.
 const BUILT_IN: &[(&str, Type)] = &[
     (CRD_CLEANUP, Type::CRD),
-    (JOB_TRACKING, Type::POD),
+    (job::TRACKING, Type::POD),
     (protection::CLAIM, Type::CLAIM),
     (protection::VOLUME, Type::VOLUME),
     (protection::ATTRIBUTES_CLASS, Type::ATTRIBUTES_CLASS),
@@ -70,51 +67,53 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     if !verdict.is_clear() {
         return;
     }
-    let tracker = if finalizer == JOB_TRACKING { job_tracker(verdict) } else { Tracker::JobController };
+    let tracker = if finalizer == job::TRACKING {
+        job::tracker(verdict.simulation, verdict.object())
+    } else {
+        Tracker::JobController
+    };
     match (keeper, tracker) {
         (Keeper::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
         (_, Tracker::Nobody) => controller::unserved(verdict, finalizer, Unserved::NotAJobsPod),
-        (_, Tracker::JobController) => {
-            control_plane::require(verdict);
-            if verdict.is_clear() {
-                let wake = vec![Change::Nudge.to(verdict.object())];
-                requests::UPDATE
-                    .on(verdict.object())
-                    .removing(finalizer)
-                    .overdue(verdict.is_unexplained())
-                    .woken_by(wake)
-                    .check(verdict);
-            }
-            verdict.then(Effect::Release);
+        (_, Tracker::JobController) => release_built_in(verdict, finalizer),
+    }
+}
+
+/// The parts of kube-controller-manager that remove a finalizer with a plain update.
+fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
+    let (object, view) = (verdict.object(), verdict.simulation.context.view);
+    verdict.then(Effect::Release);
+    control_plane::require(verdict);
+    if !verdict.is_clear() {
+        return;
+    }
+    let wake = || vec![Change::Nudge.to(object)];
+    let mut first_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
+        if view.whole(object).is_ok_and(|whole| is_due(whole.body())) {
+            status.on(object).woken_by(wake()).check(verdict);
         }
-    }
-}
-
-enum Tracker {
-    JobController,
-    ManagedBy(String),
-    Nobody,
-}
-
-/// Mirrors `canRemoveFinalizer` and `syncOrphanPod` in the Job controller.
-fn job_tracker(verdict: &VerdictBuilder<'_>) -> Tracker {
-    let (pod, view) = (verdict.object(), verdict.simulation.context.view);
-    let Some(owner) = pod.controller() else { return Tracker::JobController };
-    if owner.kind != "Job" || owner.api_version != "batch/v1" {
-        return if view.discovery().is_at_least(JOB_CONTROLLER_IS_STRICT) {
-            Tracker::Nobody
-        } else {
-            Tracker::JobController
-        };
-    }
-    let job = view
-        .get(Type::JOB, pod.namespace(), &owner.name)
-        .ok()
-        .flatten()
-        .filter(|job| job.uid == owner.uid && !verdict.simulation.is_gone(job));
-    match job.as_ref().and_then(|job| job.body().some_text("/spec/managedBy")) {
-        None | Some("kubernetes.io/job-controller") => Tracker::JobController,
-        Some(manager) => Tracker::ManagedBy(manager.to_owned()),
+    };
+    let update = match finalizer {
+        protection::CLAIM => &requests::CLAIM_RELEASE,
+        protection::VOLUME => {
+            first_if(|volume| volume.text("/status/phase") == "Bound", &requests::VOLUME_UNBIND);
+            &requests::VOLUME_RELEASE
+        }
+        protection::ATTRIBUTES_CLASS => &requests::ATTRIBUTES_CLASS_RELEASE,
+        protection::RESOURCE_CLAIM => {
+            first_if(|claim| !claim.list("/status/reservedFor").is_empty(), &requests::RESOURCE_CLAIM_UNRESERVE);
+            &requests::RESOURCE_CLAIM_RELEASE
+        }
+        protection::SERVICE_CIDR => &requests::SERVICE_CIDR_RELEASE,
+        "scheduling.k8s.io/podgroup-protection" => &requests::POD_GROUP_RELEASE,
+        job::TRACKING => {
+            job::count_pod(verdict);
+            &requests::JOB_RELEASE
+        }
+        _ => &requests::UPDATE,
+    };
+    if verdict.is_clear() {
+        update.on(object).removing(finalizer).overdue(verdict.is_unexplained()).woken_by(wake()).check(verdict);
     }
 }

@@ -1,16 +1,18 @@
 //! The namespace controller: it deletes the content, Pods first, and then removes the finalizer `kubernetes`.
 
 use super::{admission, requests};
-use super::{api_service, control_plane, conversion};
+use super::{api_service, complaints, control_plane, conversion};
 use crate::api::{Depth, Fields, Json, KUBERNETES, Obj, Object, Type};
-use crate::causes::{Cause, Fault, FinalizerMissing, TooLarge};
+use crate::causes::{Cause, Fault, FinalizerMissing, Immortal, TooLarge};
 use crate::change::Policy;
+use crate::model::versions::Since;
 use crate::model::{Deleter, Effect, Link, Repair, Rule, Scope, Simulation, VerdictBuilder};
-use crate::snapshot::Filter;
+use crate::snapshot::{Filter, Reason, Source, Unread};
 
-pub const FIELDS: &[Fields] = &[Fields::of(Type::NAMESPACE, &["/spec", "/status"])];
+pub const FIELDS: &[Fields] = &[Fields::of(Type::NAMESPACE, KEPT), Fields::of(Type::PROJECT, KEPT)];
+const KEPT: &[&str] = &["/spec", "/status"];
 
-const PODS_GO_FIRST: u32 = 33;
+const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
 const SWEEP: Rule = Rule::Delete(Deleter::Namespace);
 
 /// Mirrors `namespacedResourcesDeleter.Delete`.
@@ -23,12 +25,15 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     let Some(namespace) = verdict.seen(context.view.whole(verdict.object())) else { return };
     // The controller skips a namespace whose spec.finalizers is empty, and has finished with one that lacks its own.
     let is_restored = simulation.has(&Repair::NamespaceFinalizer(namespace.clone()));
-    if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(KUBERNETES) && !is_restored {
+    let (is_dump, has_spec) = (context.view.snapshot.source == Source::Dump, namespace.body().at("/spec").is_object());
+    if is_dump && !has_spec && namespace.deletion.is_some() {
+        verdict.doubt_gaps(&[Unread::Field(namespace.resource.clone(), "/spec").because(Reason::NotInFiles)]);
+    } else if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(KUBERNETES) && !is_restored {
         let others = namespace.spec_finalizers().count();
         if content.is_empty() && others + namespace.finalizers.len() > 0 {
             return;
         }
-        if others == 0 && namespace.body().at("/spec").is_object() && namespace.known_uid().is_some() {
+        if others == 0 && has_spec && namespace.known_uid().is_some() {
             verdict.blame(FinalizerMissing(content.len()).at(&namespace));
             if !verdict.is_clear() {
                 return;
@@ -38,6 +43,9 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     verdict.doubt_gaps(&sweep.gaps);
     control_plane::require(verdict);
     verdict.blame_any(broken_apis);
+    if is_dump && namespace.deletion.is_some() {
+        verdict.blame_any(complaints::causes(simulation, &namespace));
+    }
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
         verdict.blame_any(conversion::cause(simulation, resource, Some(failure)));
     }
@@ -59,6 +67,11 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     if verdict.is_clear() {
         requests::NAMESPACE_FINISH.on(verdict.object()).overdue(verdict.is_unexplained()).check(verdict);
     }
+}
+
+/// Mirrors `immortalNamespaces` in `Lifecycle.Admit`.
+pub fn immortality(object: &Obj) -> Option<Cause> {
+    (object.is(Type::NAMESPACE) && IMMORTAL.contains(&object.name.as_str())).then(|| Immortal.at(object))
 }
 
 /// Mirrors `deleteAllContent`.
@@ -84,9 +97,7 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
 }
 
 fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
-    if !simulation.context.view.discovery().is_at_least(PODS_GO_FIRST)
-        || simulation.without_pods.borrow().contains(namespace)
-    {
+    if !simulation.context.has(Since::PODS_GO_FIRST) || simulation.without_pods.borrow().contains(namespace) {
         return Vec::new();
     }
     let content = simulation.context.content(&namespace.name);
@@ -98,7 +109,7 @@ fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
     pods
 }
 
-/// A hint of where to look, never a cause by itself: conditions can be out of date.
+/// A hint of where to look, and no proof: conditions can be out of date.
 pub fn content_failure(namespace: &Object) -> Option<&str> {
     let failure = namespace.condition("NamespaceDeletionContentFailure")?;
     (failure.text("/status") == "True").then(|| failure.text("/message"))

@@ -1,10 +1,10 @@
 //! A scheduled Pod stays until its kubelet confirms that the containers have stopped.
 
-use super::control_plane;
-use super::requests;
+use super::{control_plane, job, requests};
 use crate::api::{Fields, Json, Obj, Type, pod};
 use crate::attribution::lease;
 use crate::causes::{Fault, PodFault, Silence, Singleton};
+use crate::model::versions::Since;
 use crate::model::{Context, Effect, Simulation, VerdictBuilder};
 use crate::snapshot::Seen;
 
@@ -13,9 +13,6 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::NODE, &["/spec/taints", "/status/conditions"]),
     Fields::of(Type::CLAIM, &["/spec/accessModes"]),
 ];
-
-/// The first version in which that taint works without a feature gate.
-const TAINT_WORKS: u32 = 26;
 
 /// Who takes a deleted Pod out of the API.
 enum Remover {
@@ -26,10 +23,15 @@ enum Remover {
     Kubelet(Option<Obj>),
 }
 
-/// Mirrors `podStrategy.CheckGracefulDelete`, and `gcOrphaned` and `gcTerminating` in the pod garbage collector.
+/// Mirrors `podStrategy.CheckGracefulDelete`.
 fn remover(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
     let has_containers = pod::grace_seconds(pod) != 0 && (pod.deletion.is_some() || !pod::is_finished(pod));
-    let Some(node) = pod::node(pod).filter(|_| has_containers) else { return Ok(Remover::ApiServer) };
+    if has_containers && pod::node(pod).is_some() { reporter(simulation, pod) } else { Ok(Remover::ApiServer) }
+}
+
+/// Who gives a deleted Pod its final phase. Mirrors `gcUnscheduledTerminating`, `gcOrphaned` and `gcTerminating`.
+fn reporter(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
+    let Some(node) = pod::node(pod) else { return Ok(Remover::PodCollector) };
     match simulation.context.view.get(Type::NODE, None, node) {
         Ok(Some(node)) if !simulation.is_gone(&node) && !is_out_of_service(simulation.context, &node) => {
             Ok(Remover::Kubelet(Some(node)))
@@ -49,32 +51,66 @@ pub fn left_to_kubelet(simulation: &Simulation<'_>, pod: &Obj) -> Option<Obj> {
 pub fn stop(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(Effect::Release);
     let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else { return };
-    match verdict.seen(remover(verdict.simulation, &pod)) {
-        None | Some(Remover::ApiServer) => {}
-        Some(Remover::PodCollector) => control_plane::require(verdict),
-        Some(Remover::Kubelet(node)) => await_kubelet(verdict, &pod, node),
+    let Some(remover) = verdict.seen(remover(verdict.simulation, &pod)) else { return };
+    report_final_phase(verdict, &pod, &remover);
+    let delete = match remover {
+        Remover::ApiServer => return,
+        Remover::PodCollector => &requests::POD_COLLECTOR_DELETE,
+        Remover::Kubelet(_) => &requests::KUBELET_DELETE,
+    };
+    if verdict.is_clear() {
+        delete.on(&pod).overdue(verdict.is_unexplained()).check(verdict);
+    }
+    blame_slow_kubelet(verdict, &pod, &remover);
+}
+
+/// For a Job that waits for the phase, which a forced delete does not set.
+pub fn await_final_phase(verdict: &mut VerdictBuilder<'_>) {
+    let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else { return };
+    let Some(reporter) = verdict.seen(reporter(verdict.simulation, &pod)) else { return };
+    report_final_phase(verdict, &pod, &reporter);
+    // Until the containers have stopped, their own task tells of the kubelet.
+    if pod.grace_seconds == Some(0) {
+        blame_slow_kubelet(verdict, &pod, &reporter);
     }
 }
 
-/// Mirrors `syncPod` and `canBeDeleted` in the kubelet's status manager.
-fn await_kubelet(verdict: &mut VerdictBuilder<'_>, pod: &Obj, node: Option<Obj>) {
-    let (context, has_seen_node) = (verdict.simulation.context, node.is_some());
-    if let Some((silence, node)) = node.and_then(|node| Some((silence(context, &node)?, node))) {
-        verdict.blame(PodFault::NodeSilent { node, silence, singleton: must_not_run_twice(context, pod) }.at(pod));
-    } else if let Some(deadline) = pod.deletion.filter(|deadline| *deadline > context.view.now()) {
-        verdict.blame(PodFault::GracePeriod(deadline.since(context.view.now())).at(pod));
+/// Mirrors `markFailedAndDeletePodWithCondition`, and `syncPod` in the kubelet's status manager.
+fn report_final_phase(verdict: &mut VerdictBuilder<'_>, pod: &Obj, by: &Remover) {
+    let (simulation, now) = (verdict.simulation, verdict.simulation.context.view.now());
+    let status = match by {
+        Remover::ApiServer => None,
+        Remover::PodCollector => {
+            control_plane::require(verdict);
+            (!pod::is_finished(pod)).then_some(&requests::POD_COLLECTOR_FAIL)
+        }
+        Remover::Kubelet(node) => {
+            if let Some((silence, node)) =
+                node.clone().and_then(|node| Some((silence(simulation.context, &node)?, node)))
+            {
+                let singleton = must_not_be_forced(simulation, pod);
+                verdict.blame(PodFault::NodeSilent { node, silence, singleton }.at(pod));
+            } else if let Some(deadline) = pod.deletion.filter(|deadline| *deadline > now) {
+                verdict.blame(PodFault::GracePeriod(deadline.since(now)).at(pod));
+            }
+            Some(&requests::KUBELET_STATUS)
+        }
+    };
+    if let Some(status) = status.filter(|_| verdict.is_clear()) {
+        status.on(pod).check(verdict);
     }
-    if verdict.is_clear() {
-        requests::KUBELET_STATUS.on(pod).check(verdict);
-        requests::DELETE.on(pod).overdue(verdict.is_unexplained()).check(verdict);
-    }
-    if verdict.is_unexplained() {
-        verdict.blame(PodFault::KubeletSlow.at(pod).certain_if(has_seen_node));
+}
+
+fn blame_slow_kubelet(verdict: &mut VerdictBuilder<'_>, pod: &Obj, remover: &Remover) {
+    if let Remover::Kubelet(node) = remover
+        && verdict.is_unexplained()
+    {
+        verdict.blame(PodFault::KubeletSlow.at(pod).certain_if(node.is_some()));
     }
 }
 
 fn is_out_of_service(context: &Context<'_>, node: &Obj) -> bool {
-    context.view.discovery().is_at_least(TAINT_WORKS)
+    context.has(Since::OUT_OF_SERVICE_TAINT)
         && node.body().list("/spec/taints").iter().any(|taint| taint.text("/key") == pod::OUT_OF_SERVICE)
         && node.condition("Ready").is_none_or(|ready| ready.text("/status") != "True")
 }
@@ -92,7 +128,11 @@ fn silence(context: &Context<'_>, node: &Obj) -> Option<Silence> {
     }
 }
 
-fn must_not_run_twice(context: &Context<'_>, pod: &Obj) -> Option<Singleton> {
+fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<Singleton> {
+    let context = simulation.context;
+    if job::awaits_final_phase(simulation, pod) == Ok(true) {
+        return Some(Singleton::Job);
+    }
     if pod.owners.iter().any(|owner| owner.kind.ends_with("StatefulSet")) {
         return Some(Singleton::StatefulSet);
     }

@@ -17,6 +17,10 @@ pub struct Cluster {
     /// `None` is a current version.
     pub minor: Option<u32>,
     pub stale_apis: Vec<String>,
+    /// The finalizers that a dry run of their removal leaves in place.
+    pub restored: Vec<String>,
+    /// Objects that share their UID with another.
+    pub twins: Vec<Manifest>,
     given: Vec<Manifest>,
     absent_namespaces: Vec<String>,
     forbidden: Vec<String>,
@@ -114,6 +118,11 @@ impl Cluster {
         self
     }
 
+    pub fn restoring(mut self, finalizer: &str) -> Self {
+        self.restored.push(finalizer.to_owned());
+        self
+    }
+
     pub fn logging(mut self, pod: &str, line: &str) -> Self {
         self.logs.push((pod.to_owned(), line.to_owned()));
         self
@@ -141,13 +150,13 @@ impl Cluster {
             object("apiregistration.k8s.io/v1", "APIService", &format!("{version}.{group}")).cluster_scoped()
         });
         let all = cluster![homes.into_iter().filter(exists).map(namespace), node("worker"), local_apis];
-        all.with(self.given.clone()).given.into_iter().map(|object| object.0).collect()
+        all.with(self.given.clone()).given.into_iter().chain(self.twins.clone()).map(|object| object.0).collect()
     }
 
     /// The types of the CRDs and of the custom objects, the latest version first.
     pub fn custom_types(&self) -> Vec<CustomType> {
         let mut types = BTreeSet::new();
-        for object in &self.given {
+        for object in self.given.iter().chain(&self.twins) {
             let api_version = object.text("/apiVersion");
             if object.text("/kind") == "CustomResourceDefinition" {
                 types.extend(object.0["spec"]["versions"].as_array().unwrap().iter().map(|version| CustomType {
@@ -193,9 +202,10 @@ impl Cluster {
     }
 }
 
-/// Two projects define their types by CRD and still use Kubernetes' own domain.
+/// Two projects define their types by CRD and still use Kubernetes' own domain, and not every cluster has every API.
 fn is_custom(api_version: &str) -> bool {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     matches!(group, "snapshot.storage.k8s.io" | "gateway.networking.k8s.io")
+        || api_version == NEWER_ADMISSION
         || (group.contains('.') && !group.ends_with(".k8s.io"))
 }

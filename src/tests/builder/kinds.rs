@@ -8,6 +8,8 @@ pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
 /// Where the Services of webhooks, converters and aggregated APIs are.
 pub const BACKENDS: &str = "backends";
+/// Served only by a cluster that is given such an object.
+pub const NEWER_ADMISSION: &str = "admissionregistration.k8s.io/v1beta1";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 pub fn namespace(name: &str) -> Manifest {

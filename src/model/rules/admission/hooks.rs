@@ -1,14 +1,20 @@
 //! The cluster's webhooks and policies, and which of them a request would meet.
 
-use std::collections::HashSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use serde_json::Value;
 
+use super::callers::{User, value_for};
 use super::matching::Match;
-use crate::api::{Fields, Json, Name, Obj, Object, Type};
+use super::parameters::Parameters;
+use crate::api::{Fields, Json, Name, Obj, Object, Resource, Type};
 use crate::causes::Call;
 use crate::change::marker;
+use crate::model::rules::backend::Serving;
 use crate::model::{Context, Repair, Simulation};
 use crate::snapshot::{Filter, Unseen, View};
 
@@ -31,22 +37,33 @@ pub const FIELDS: &[Fields] = &[
         &["/spec/matchConstraints", "/spec/matchConditions", "/spec/validations/*/expression", "/spec/variables"],
     ),
     Fields::of(Type::POLICY_BINDING, &["/spec/policyName", "/spec/validationActions", "/spec/matchResources"]),
+    Fields::of(Type::MUTATING_POLICY, &["/spec/matchConstraints", "/spec/matchConditions", "/spec/variables"]),
+    Fields::of(Type::MUTATING_POLICY_BINDING, &["/spec/policyName", "/spec/matchResources"]),
 ];
 
 /// One webhook of a configuration, or a policy.
 pub struct Hook {
+    /// Its place among all hooks.
+    pub number: usize,
     pub configuration: Obj,
     pub name: Name,
     pub matches: Match,
-    /// For a policy, the bindings that enforce it.
-    bindings: Option<Vec<Match>>,
-    pub service: ServiceReference,
+    /// For a policy, the bindings through which it can stop a request.
+    bindings: Option<Vec<Binding>>,
+    service: ServiceReference,
+    serving: OnceCell<Rc<Serving>>,
     /// Whether it is a webhook without whose answer a request fails.
     pub fails_closed: bool,
     bypassed: HashSet<Name>,
-    /// Whether it has CEL conditions, which only the server can evaluate.
-    pub conditional: bool,
+    /// The CEL of its `matchConditions`.
+    pub conditions: Vec<String>,
+    validations: Vec<String>,
     pub callers: Callers,
+}
+
+struct Binding {
+    matches: Match,
+    parameters: Option<Parameters>,
 }
 
 /// Whether its CEL tells callers apart, in which case a dry run shows only how this caller fares.
@@ -70,67 +87,104 @@ impl Callers {
     }
 }
 
+/// The numbers of the hooks whose rules cover a call on a type.
+type Coverage = HashMap<(Arc<Resource>, Call), Rc<[usize]>>;
+
 #[derive(Default)]
 pub struct Hooks {
     pub all: Vec<Hook>,
     pub unseen: Vec<Unseen>,
+    coverage: RefCell<Coverage>,
 }
 
 impl Hooks {
     pub fn read(view: &View<'_>) -> Self {
-        let mut hooks = Self::default();
+        let (mut all, mut unseen) = (Vec::new(), Vec::new());
         let mut list = |kind| {
             let listing = view.list(kind, None, Filter::All);
-            hooks.unseen.extend(listing.unseen);
+            unseen.extend(listing.unseen);
             listing.items
         };
-        let (configurations, policies) = (Type::WEBHOOKS.map(&mut list).concat(), list(Type::POLICY));
-        let bindings = if policies.is_empty() { Vec::new() } else { list(Type::POLICY_BINDING) };
-        for configuration in &configurations {
-            hooks
-                .all
-                .extend(configuration.body().list("/webhooks").iter().map(|entry| Hook::webhook(configuration, entry)));
+        for configuration in &Type::WEBHOOKS.map(&mut list).concat() {
+            for entry in configuration.body().list("/webhooks") {
+                all.push(Hook::webhook(all.len(), configuration, entry));
+            }
         }
-        hooks.all.extend(policies.iter().map(|policy| Hook::policy(policy, &bindings)));
-        hooks
+        for (kind, bound_by) in
+            [(Type::MUTATING_POLICY, Type::MUTATING_POLICY_BINDING), (Type::POLICY, Type::POLICY_BINDING)]
+        {
+            let policies = list(kind);
+            let bindings = if policies.is_empty() { Vec::new() } else { list(bound_by) };
+            for policy in &policies {
+                all.push(Hook::policy(all.len(), policy, &bindings));
+            }
+        }
+        Self { all, unseen, coverage: RefCell::default() }
+    }
+
+    /// The hooks whose rules cover this call on some objects of the type.
+    pub fn covering(&self, resource: &Arc<Resource>, call: Call) -> impl Iterator<Item = &Hook> + use<'_> {
+        let find = || self.all.iter().filter(|hook| hook.covers(resource, call)).map(|hook| hook.number).collect();
+        let numbers = self.coverage.borrow_mut().entry((resource.clone(), call)).or_insert_with(find).clone();
+        (0..numbers.len()).map(move |place| &self.all[numbers[place]])
+    }
+
+    /// Mirrors `ShouldCallHook`, and `Matches` for a policy and its bindings.
+    pub fn met_by<'h>(&'h self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &'h Hook> {
+        self.covering(&object.resource, call).filter(move |hook| {
+            hook.matches.names(object, call)
+                && !hook.bypassed.contains(&object.uid)
+                && hook.matches.selects(context, object, call)
+                && (!hook.is_policy() || hook.bindings_of(context, object, call).next().is_some())
+        })
     }
 }
 
+fn expressions<'v>(list: impl IntoIterator<Item = &'v Value>) -> Vec<String> {
+    list.into_iter().map(|entry| entry.text("/expression").to_owned()).collect()
+}
+
 impl Hook {
-    fn webhook(configuration: &Obj, entry: &Value) -> Self {
+    fn webhook(number: usize, configuration: &Obj, entry: &Value) -> Self {
+        let conditions = entry.list("/matchConditions").iter();
         Self {
+            number,
             configuration: configuration.clone(),
             name: entry.text("/name").into(),
             matches: Match::read(entry, "/rules"),
             bindings: None,
             service: entry.typed("/clientConfig/service"),
+            serving: OnceCell::new(),
             fails_closed: entry.text("/failurePolicy") != "Ignore",
             bypassed: marker::bypassed(entry).map(Name::from).collect(),
-            conditional: entry
-                .list("/matchConditions")
-                .iter()
-                .any(|condition| marker::bypass_expiry(condition).is_none()),
+            conditions: expressions(conditions.filter(|condition| marker::bypass_expiry(condition).is_none())),
+            validations: Vec::new(),
             callers: Callers::of(entry),
         }
     }
 
-    fn policy(policy: &Obj, bindings: &[Obj]) -> Self {
-        let enforcing = bindings.iter().map(|binding| binding.body().at("/spec")).filter(|binding| {
-            binding.text("/policyName") == policy.name
-                && binding.texts("/validationActions").any(|action| action == "Deny")
+    fn policy(number: usize, policy: &Obj, bindings: &[Obj]) -> Self {
+        let spec = policy.body().at("/spec");
+        let own = bindings.iter().map(|binding| binding.body().at("/spec"));
+        let enforcing = own.filter(|binding| binding.text("/policyName") == policy.name).filter_map(|binding| {
+            let parameters = Parameters::required(spec, binding);
+            let denies = binding.texts("/validationActions").any(|action| action == "Deny");
+            (denies || policy.is(Type::MUTATING_POLICY))
+                .then(|| Binding { matches: Match::read(binding.at("/matchResources"), "/resourceRules"), parameters })
         });
         Self {
+            number,
             configuration: policy.clone(),
             name: policy.name.clone(),
-            matches: Match::read(policy.body().at("/spec/matchConstraints"), "/resourceRules"),
-            bindings: Some(
-                enforcing.map(|binding| Match::read(binding.at("/matchResources"), "/resourceRules")).collect(),
-            ),
+            matches: Match::read(spec.at("/matchConstraints"), "/resourceRules"),
+            bindings: Some(enforcing.collect()),
             service: ServiceReference::default(),
+            serving: OnceCell::new(),
             fails_closed: false,
             bypassed: HashSet::new(),
-            conditional: true,
-            callers: Callers::of(policy.body().at("/spec")),
+            conditions: expressions(spec.list("/matchConditions")),
+            validations: expressions(spec.list("/validations")),
+            callers: Callers::of(spec),
         }
     }
 
@@ -138,19 +192,58 @@ impl Hook {
         self.bindings.is_some()
     }
 
-    /// Mirrors `ShouldCallHook`, and `Matches` for a policy and its bindings.
-    pub fn meets(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
+    pub fn mutates(&self) -> bool {
+        self.configuration.is_any(&[Type::MUTATING_WEBHOOKS, Type::MUTATING_POLICY])
+    }
+
+    pub fn serving(&self, context: &Context<'_>) -> &Serving {
+        self.serving.get_or_init(|| context.serving(&self.configuration, &self.service))
+    }
+
+    fn covers(&self, resource: &Resource, call: Call) -> bool {
         // So that a cluster can always be rescued, no webhook guards admission's types, and no policy guards policies.
-        let is_exempt =
-            object.resource.group == Type::POLICY.group && !(self.is_policy() && object.is_any(&Type::WEBHOOKS));
-        let binds = |binding: &Match| {
-            (binding.rules.is_empty() || binding.lists(object, call)) && binding.selects(context, object, call)
-        };
-        !is_exempt
-            && self.matches.lists(object, call)
-            && !self.bypassed.contains(&object.uid)
-            && self.matches.selects(context, object, call)
-            && self.bindings.as_ref().is_none_or(|bindings| bindings.iter().any(binds))
+        let is_webhooks = Type::WEBHOOKS.iter().any(|kind| resource.is(*kind));
+        let is_exempt = resource.group == Type::POLICY.group && !(self.is_policy() && is_webhooks);
+        // A delete has no object for a policy to change.
+        let is_idle = call.is_delete() && self.configuration.is(Type::MUTATING_POLICY);
+        !is_exempt && !is_idle && self.matches.covers(resource, call)
+    }
+
+    fn bindings_of(&self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &Binding> {
+        self.bindings.iter().flatten().filter(move |Binding { matches, .. }| {
+            (matches.rules.is_empty() || matches.lists(object, call)) && matches.selects(context, object, call)
+        })
+    }
+
+    /// The parameters without which this policy refuses the request.
+    pub fn parameters(&self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &Parameters> {
+        self.bindings_of(context, object, call).filter_map(|binding| binding.parameters.as_ref())
+    }
+
+    /// Whether the server looks up the object's namespace for a hook that covers the request: for a
+    /// `namespaceSelector`, or for the `namespaceObject` that a policy's CEL is given.
+    pub fn reads_namespace(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
+        self.matches.names(object, call)
+            && self.matches.selects_object(object, call)
+            && if self.is_policy() {
+                self.matches.selects(context, object, call) && self.bindings_of(context, object, call).next().is_some()
+            } else {
+                !self.matches.namespaces.is_empty()
+            }
+    }
+
+    /// Whether its CEL plainly lets these users through.
+    pub fn spares(&self, users: &[User]) -> bool {
+        let passes = |validation: &String| value_for(users, validation) == Some(true);
+        self.callers != Callers::Alike
+            && (self.conditions.iter().any(|condition| value_for(users, condition) == Some(false))
+                || (!self.validations.is_empty() && self.validations.iter().all(passes)))
+    }
+
+    /// Whether its CEL plainly refuses these users.
+    pub fn refuses(&self, users: &[User]) -> bool {
+        self.validations.iter().any(|validation| value_for(users, validation) == Some(false))
+            && self.conditions.iter().all(|condition| value_for(users, condition) == Some(true))
     }
 
     /// Whether the simulation has deleted it, or lets this object past it.

@@ -37,6 +37,15 @@ impl Match {
         self.any_names(&self.rules, object, call)
     }
 
+    /// As `lists`, for an object whose type it is known to cover.
+    pub fn names(&self, object: &Object, call: Call) -> bool {
+        self.rules.iter().all(|rule| rule.resource_names.is_none()) || self.lists(object, call)
+    }
+
+    pub fn selects_object(&self, object: &Object, call: Call) -> bool {
+        !self.any_names(&self.excluded, object, call) && self.objects.matches(&object.labels)
+    }
+
     /// Mirrors `MatchNamespaceSelector` and `MatchObjectSelector`.
     pub fn selects(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
         let in_namespace = || match object.namespace().map(|name| (name, context.namespace(name))) {
@@ -47,9 +56,7 @@ impl Match {
             Some((name, Err(_))) => self.namespaces.may_match(NAME_LABEL, name),
             None => true,
         };
-        !self.any_names(&self.excluded, object, call)
-            && self.objects.matches(&object.labels)
-            && (self.namespaces.is_empty() || in_namespace())
+        self.selects_object(object, call) && (self.namespaces.is_empty() || in_namespace())
     }
 
     fn any_names(&self, rules: &[NamedRuleWithOperations], object: &Object, call: Call) -> bool {

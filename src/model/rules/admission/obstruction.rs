@@ -1,30 +1,36 @@
 //! Finds which webhook or policy stands in the way of one request, from a dry run and from the webhooks' backends.
 
 use super::Submission;
+use super::callers::User;
 use super::hooks::{Callers, Hook};
-use super::probe::{Probed, probe};
+use super::probe::{Probed, probe, restored_on_live};
 use super::refusal::Refusal;
-use crate::api::{Name, Obj, Object, Type};
-use crate::causes::{AdmissionFault, Blocked, Call, Cause, Code, Fault, Obstacle, Sign};
+use crate::api::{Name, Obj};
+use crate::causes::{AdmissionFault, Call, Cause, Code, Fault, Obstacle, Sign};
+use crate::model::rules::backend::Backend;
 use crate::model::rules::requests::Sender;
 use crate::model::rules::{conversion, finalizer, ghost, namespace};
-use crate::model::{Backend, Simulation, VerdictBuilder};
+use crate::model::versions::Since;
+use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, Reason, Unread, Unseen};
-
-/// Webhooks take `matchConditions` without a feature gate from this version on.
-const BYPASS_WORKS: u32 = 28;
 
 pub struct Obstruction<'o> {
     pub simulation: &'o Simulation<'o>,
     pub submission: &'o Submission<'o>,
     pub call: Call,
     pub met: &'o [&'o Hook],
+    /// Who the sender may be, if some hook asks.
+    pub users: &'o [User],
 }
 
 impl Obstruction<'_> {
     pub fn find(&self, verdict: &mut VerdictBuilder<'_>) {
-        let probed = probe(self.simulation.context, &self.blocked(), self.met);
-        let refused = if let Probed::Refused(failure) = &probed { self.refusal(failure) } else { None };
+        let probed = probe(self.simulation.context, &self.submission.blocked(self.call), self.met);
+        let refused = match &probed {
+            Probed::Refused(failure) => self.refusal(verdict, failure),
+            Probed::Passed { restored } => self.undoing(restored),
+            Probed::Unavailable(_) => None,
+        };
         let accused = refused.as_ref().map(|cause| (cause.object.clone(), cause.fault.subject(&cause.object)));
         match refused {
             Some(cause) if self.may_spare_the_sender(&cause) => {
@@ -33,13 +39,15 @@ impl Obstruction<'_> {
             refused => verdict.blame_any(refused),
         }
         // A dry run shows one blocker at a time, and none that the deletion has yet to bring about.
-        let others = self.met.iter().filter(|hook| accused != Some((hook.configuration.clone(), hook.name.clone())));
-        verdict.blame_any(others.filter_map(|hook| self.dead_backend(hook, matches!(probed, Probed::Passed))));
+        let is_accused =
+            |hook: &Hook| accused.as_ref().is_some_and(|(at, name)| *at == hook.configuration && *name == hook.name);
+        let others = self.met.iter().filter(|hook| !is_accused(hook));
+        verdict.blame_any(others.filter_map(|hook| self.dead_backend(hook, matches!(probed, Probed::Passed { .. }))));
         match probed {
             _ if !verdict.is_clear() || verdict.is_excused() => {}
-            Probed::Passed if !self.is_callers_own() => self.despite_probe(verdict),
+            Probed::Passed { .. } if !self.is_callers_own() => self.despite_probe(verdict),
             Probed::Unavailable(unseen @ Unseen::Gap(_)) => self.without_probe(verdict, unseen),
-            Probed::Passed | Probed::Refused(_) | Probed::Unavailable(Unseen::Pending) => {}
+            Probed::Passed { .. } | Probed::Refused(_) | Probed::Unavailable(Unseen::Pending) => {}
         }
     }
 
@@ -52,19 +60,18 @@ impl Obstruction<'_> {
         cause.code() == Code::AdmissionDenied
             && !self.is_callers_own()
             && !self.submission.is_overdue
-            && self.met.iter().any(|hook| hook.configuration == cause.object && hook.callers == Callers::Controllers)
-    }
-
-    fn blocked(&self) -> Blocked {
-        Blocked {
-            call: self.call,
-            object: self.submission.object.clone(),
-            finalizer: self.submission.finalizer.map(Name::from),
-        }
+            && self.met.iter().any(|hook| {
+                hook.configuration == cause.object && hook.callers == Callers::Controllers && !hook.refuses(self.users)
+            })
     }
 
     fn cause(&self, at: &Obj, obstacle: Obstacle, signs: impl IntoIterator<Item = Sign>) -> Cause {
-        AdmissionFault { obstacle, blocked: Some(self.blocked()), signs: signs.into_iter().collect() }.at(at)
+        AdmissionFault {
+            obstacle,
+            blocked: Some(self.submission.blocked(self.call)),
+            signs: signs.into_iter().collect(),
+        }
+        .at(at)
     }
 
     fn suspect(&self, hook: &Hook, signs: impl IntoIterator<Item = Sign>) -> Cause {
@@ -72,52 +79,72 @@ impl Obstruction<'_> {
     }
 
     fn unreachable(&self, webhook: &str, backend: Backend) -> Obstacle {
-        let may_bypass = backend.is_lost() && self.simulation.context.view.discovery().is_at_least(BYPASS_WORKS);
+        let may_bypass =
+            backend.is_lost() && !self.submission.stays && self.simulation.context.has(Since::MATCH_CONDITIONS);
         let bypass = may_bypass.then(|| self.submission.wake.clone());
         Obstacle::Unreachable { webhook: webhook.into(), backend: backend.dead(), bypass }
     }
 
     fn dead_backend(&self, hook: &Hook, probe_passed: bool) -> Option<Cause> {
         let context = self.simulation.context;
-        let backend =
-            hook.fails_closed.then(|| Backend::of(self.simulation, &hook.service)).filter(Backend::is_dead)?;
+        let backend = hook.fails_closed.then(|| hook.backend(self.simulation)).filter(Backend::is_dead)?;
         let passed = probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
         // An update of a ghost fails before it reaches any webhook, and so shows nothing about them.
         let is_disproved = passed
             && !(self.call == Call::Update && ghost::is_ghost(context, self.submission.object))
-            && Backend::of(&Simulation::present(context), &hook.service).is_dead();
+            && hook.backend(&Simulation::present(context)).is_dead();
         let cause = || self.cause(&hook.configuration, self.unreachable(&hook.name, backend), []);
-        (!is_disproved).then(cause).map(|cause| cause.certain_if(passed && !hook.conditional))
+        (!is_disproved).then(cause).map(|cause| cause.certain_if(passed && hook.conditions.is_empty()))
     }
 
-    fn refusal(&self, failure: &Failure) -> Option<Cause> {
+    fn refusal(&self, verdict: &mut VerdictBuilder<'_>, failure: &Failure) -> Option<Cause> {
         let (simulation, object, said) = (self.simulation, self.submission.object, Sign::DryRun(failure.clone()));
-        let refusal = Refusal::of(failure);
-        let name = match refusal {
-            Refusal::Conversion => return conversion::cause(simulation, &object.resource, Some(failure)),
-            Refusal::Other => return self.rejection(failure),
-            Refusal::Outage(name) | Refusal::Webhook(name) | Refusal::Policy(name) => name,
+        let (refusal, hooks) = (Refusal::of(failure), simulation.context.hooks());
+        let hook = self.met.iter().copied().chain(&hooks.all).find(|hook| refusal.is_by(hook));
+        let configuration = match (refusal, hook.map(|hook| hook.configuration.clone()).or_else(|| refusal.unread())) {
+            (Refusal::Conversion, _) => return conversion::cause(simulation, &object.resource, Some(failure)),
+            (Refusal::NoNamespace, _) => return ghost::cause(simulation, object, None, &self.submission.wake),
+            (_, None) => return self.rejection(failure),
+            (_, Some(configuration)) => configuration,
         };
-        let is_policy = matches!(refusal, Refusal::Policy(_));
-        let mut hooks = self.met.iter().copied().chain(&simulation.context.hooks().all);
-        let hook = hooks.find(|hook| hook.name == name && hook.is_policy() == is_policy);
         if hook.is_some_and(|hook| hook.is_out_of_the_way(simulation, object)) {
             return None;
         }
-        let kind = if is_policy { "ValidatingAdmissionPolicy" } else { "ValidatingWebhookConfiguration" };
-        let unread = || Object::unread("admissionregistration.k8s.io/v1", kind, name);
-        let configuration = hook.map_or_else(unread, |hook| hook.configuration.clone());
-        let by_name = hook.is_none().then_some(Sign::NamedInMessage);
+        // It stops only the caller, and so hides what the other hooks would say to the sender.
+        if hook.is_some_and(|hook| hook.spares(self.users)) {
+            if !self.met.is_empty() {
+                verdict.doubt_gaps(&[Unread::DryRun(object.resource.clone()).because(Reason::Failed(failure.clone()))]);
+            }
+            return None;
+        }
+        let name = hook.map_or(&configuration.name, |hook| &hook.name);
+        let unlisted =
+            hook.is_none().then_some(if hooks.unseen.is_empty() { Sign::Unlisted } else { Sign::NamedInMessage });
         let cause = if matches!(refusal, Refusal::Outage(_)) {
-            let backend = hook.map_or(Backend::Up, |hook| Backend::of(simulation, &hook.service));
-            let said = (!backend.is_lost()).then_some(said);
-            self.cause(&configuration, self.unreachable(name, backend), said.into_iter().chain(by_name))
+            let backend = hook.map_or(Backend::Up, |hook| hook.backend(simulation));
+            let said = (!backend.lacks_service()).then_some(said);
+            self.cause(&configuration, self.unreachable(name, backend), said.into_iter().chain(unlisted))
         } else {
+            let broken = matches!(refusal, Refusal::Condition(_)).then_some(Sign::ConditionFails);
             // A rule may treat the controller differently from the caller.
-            self.cause(&configuration, Obstacle::Denial(name.into()), [said].into_iter().chain(by_name))
+            self.cause(&configuration, Obstacle::Denial(name.clone()), broken.into_iter().chain([said]).chain(unlisted))
                 .certain_if(self.submission.is_overdue || self.is_callers_own())
         };
         Some(cause.certain_if(hook.is_some()))
+    }
+
+    /// A mutating hook can answer the removal of a finalizer with success, and put the finalizer back.
+    fn undoing(&self, restored: &[Name]) -> Option<Cause> {
+        let (object, finalizer) = (self.submission.object, self.submission.finalizer?);
+        let mutating: Vec<&Hook> = self.met.iter().copied().filter(|hook| hook.mutates()).collect();
+        let (hook, is_live) = (mutating.first()?, object.deletion.is_none());
+        let is_undone = restored.iter().any(|name| name == finalizer)
+            || (is_live && restored_on_live(self.simulation.context, &self.submission.blocked(self.call), self.met));
+        let others = mutating.iter().skip(1).map(|other| other.name.to_string()).collect();
+        let cause = || {
+            self.cause(&hook.configuration, Obstacle::Denial(hook.name.clone()), [Sign::Restores { is_live, others }])
+        };
+        is_undone.then(cause).map(|cause| cause.certain_if(mutating.len() == 1 && !is_live))
     }
 
     /// A refusal that names no webhook or policy.
@@ -127,8 +154,7 @@ impl Obstruction<'_> {
         if object.deletion.is_none() && !self.call.is_delete() {
             return None;
         }
-        let spoiler =
-            self.met.iter().find(|hook| hook.configuration.is(Type::MUTATING_WEBHOOKS) && failure.status == Some(422));
+        let spoiler = self.met.iter().find(|hook| hook.mutates() && failure.status == Some(422));
         Some(match spoiler {
             Some(hook) => self.suspect(hook, [Sign::Spoils, said]),
             None => self.cause(object, Obstacle::Server, [said]),
@@ -150,6 +176,7 @@ impl Obstruction<'_> {
             let tells_apart = hook.callers != Callers::Alike;
             let sign = match denial.as_ref().filter(|denial| denial.contains(hook.name.as_str())) {
                 Some(denial) if *is_overdue || tells_apart => Sign::NamespaceReports(denial.clone()),
+                _ if tells_apart && hook.refuses(self.users) => Sign::RefusesSender,
                 None if *is_overdue && tells_apart && self.call == Call::Delete => Sign::DependsOnCaller,
                 _ => continue,
             };
@@ -168,7 +195,7 @@ impl Obstruction<'_> {
         if submission.is_overdue && !is_third_party {
             verdict.blame_any(self.met.iter().filter(is_named).map(|hook| self.suspect(hook, [Sign::RulesMatch])));
         }
-        if self.is_callers_own() {
+        if self.is_callers_own() && self.call.is_delete() {
             context.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
         } else if !self.met.is_empty() || !context.hooks().unseen.is_empty() {
             verdict.doubt(context.hooks().unseen.iter().cloned().chain([why]));

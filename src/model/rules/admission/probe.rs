@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::hooks::Hook;
 use super::refusal::Refusal;
-use crate::api::{Name, Resource};
+use crate::api::{Name, Object, Resource};
 use crate::causes::{Blocked, Call};
 use crate::model::Context;
 use crate::snapshot::{Attempt, Failure, Probe, Reason, Unread, Unseen};
@@ -19,7 +19,10 @@ const SAMPLES_IF_REFUSED: usize = 40;
 const MOST_COLLECTIONS: usize = 10;
 
 pub enum Probed {
-    Passed,
+    /// With the finalizers that the request took off, and that the answer still has.
+    Passed {
+        restored: Vec<Name>,
+    },
     Refused(Failure),
     Unavailable(Unseen),
 }
@@ -29,8 +32,38 @@ struct Likeness {
     resource: Arc<Resource>,
     /// Whether it deletes, and its subresource.
     operation: (bool, &'static str),
-    hooks: Vec<Name>,
-    collection: bool,
+    hooks: Vec<usize>,
+    trial: Trial,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Trial {
+    Object,
+    Collection,
+    /// The removal of this finalizer from a live object.
+    EarlyRemoval(Name),
+}
+
+impl Likeness {
+    fn of(request: &Blocked, hooks: &[&Hook], trial: Trial) -> Self {
+        Self {
+            resource: request.object.resource.clone(),
+            operation: (request.call.is_delete(), request.call.subresource()),
+            hooks: hooks.iter().map(|hook| hook.number).collect(),
+            trial,
+        }
+    }
+}
+
+const PASSED: Probed = Probed::Passed { restored: Vec::new() };
+
+fn probe_of(object: &Object, attempt: Attempt) -> Probe {
+    Probe {
+        resource: object.resource.clone(),
+        namespace: object.namespace.clone(),
+        name: Some(object.name.clone()),
+        attempt,
+    }
 }
 
 #[derive(Default)]
@@ -41,49 +74,53 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probe
     if !context.settings.probes {
         return Probed::Unavailable(Unread::Admission.because(Reason::NoProbe).into());
     }
-    let likeness = |collection| Likeness {
-        resource: object.resource.clone(),
-        operation: (request.call.is_delete(), request.call.subresource()),
-        hooks: hooks.iter().map(|hook| hook.name.clone()).collect(),
-        collection,
-    };
-    let own = Probe {
-        resource: object.resource.clone(),
-        namespace: object.namespace.clone(),
-        name: Some(object.name.clone()),
-        attempt: attempt(request),
-    };
+    let likeness = |trial| Likeness::of(request, hooks, trial);
+    let own = probe_of(object, attempt(request));
     let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
     // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
     let is_crowd = || {
         own.attempt == Attempt::Delete
             && own.namespace.is_some()
             && !hooks.is_empty()
-            && sample(context, likeness(false), own.clone(), budget).is_err()
+            && sample(context, likeness(Trial::Object), own.clone(), budget).is_err()
     };
     let mut collection_refusal = None;
     if is_sweep || is_crowd() {
-        match sample(context, likeness(true), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
+        match sample(context, likeness(Trial::Collection), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
             Ok(Probed::Refused(failure)) if matches!(Refusal::of(&failure), Refusal::Outage(_)) => budget = 1,
             Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
-            Ok(answer @ (Probed::Passed | Probed::Unavailable(Unseen::Pending))) => return answer,
+            Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(Unseen::Pending))) => return answer,
             Ok(Probed::Unavailable(_)) | Err(_) => {}
         }
     }
-    sample(context, likeness(false), own, budget).unwrap_or_else(|mut others| {
+    sample(context, likeness(Trial::Object), own, budget).unwrap_or_else(|mut others| {
         let kind = object.resource.qualified();
         context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
-        let passed = |other: &Probed| matches!(other, Probed::Passed);
+        let passed = |other: &Probed| matches!(other, Probed::Passed { .. });
         match collection_refusal {
             Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
             Some(failure) if others.iter().all(passed) => {
                 Probed::Unavailable(Unread::Refused(object.resource.clone()).because(Reason::Failed(failure)).into())
             }
-            _ if others.iter().any(passed) => Probed::Passed,
-            _ => others.pop().unwrap_or(Probed::Passed),
+            _ => match others.iter().position(passed) {
+                Some(place) => others.swap_remove(place),
+                None => others.pop().unwrap_or(PASSED),
+            },
         }
     })
+}
+
+/// Whether a hook puts the finalizer back on an object that is not deleted yet. A refusal of that says nothing.
+pub fn restored_on_live(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> bool {
+    let (object, Some(finalizer), Call::Update) = (&request.object, &request.finalizer, request.call) else {
+        return false;
+    };
+    let restores = |probed: &Probed| matches!(probed, Probed::Passed { restored } if restored.contains(finalizer));
+    let likeness = Likeness::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
+    object.has_finalizer(finalizer)
+        && sample(context, likeness, probe_of(object, removal(object, finalizer)), SAMPLES_OTHERWISE)
+            .map_or_else(|others| others.iter().all(restores), |own| restores(&own))
 }
 
 /// The probe's own result, or, once the budget is spent, those of its likes.
@@ -101,17 +138,32 @@ fn sample(context: &Context<'_>, likeness: Likeness, probe: Probe, budget: usize
 }
 
 fn send(context: &Context<'_>, probe: &Probe) -> Probed {
-    match context.view.probe(probe) {
-        Ok(Ok(())) => Probed::Passed,
-        Ok(Err(failure)) => match failure.status {
-            _ if !matches!(Refusal::of(&failure), Refusal::Other) => Probed::Refused(failure),
-            // It changed or went in the meantime.
-            Some(404 | 409) if probe.name.is_some() => Probed::Passed,
-            Some(400 | 403 | 413 | 422) if !failure.is_forbidden() => Probed::Refused(failure),
-            _ => Probed::Unavailable(Unread::DryRun(probe.resource.clone()).because(Reason::Failed(failure)).into()),
-        },
-        Err(unseen) => Probed::Unavailable(unseen),
+    let failure = match context.view.probe(probe) {
+        Ok(Ok(restored)) => return Probed::Passed { restored },
+        Ok(Err(failure)) => failure,
+        Err(unseen) => return Probed::Unavailable(unseen),
+    };
+    let is_refusal = match (Refusal::of(&failure), failure.status) {
+        (Refusal::NoDryRun, _) => false,
+        (Refusal::NoNamespace, _) if probe.attempt == Attempt::Delete && probe.namespace.is_some() => true,
+        // It changed or went in the meantime. The rule for ghosts knows of their updates without a dry run.
+        (Refusal::NoNamespace | Refusal::Other, Some(404 | 409)) if probe.name.is_some() => return PASSED,
+        // A proxy answers 403 too, and not in the API server's words.
+        (Refusal::NoNamespace | Refusal::Other, Some(403)) => {
+            failure.message.contains("forbidden: ") && !failure.is_forbidden()
+        }
+        (Refusal::NoNamespace | Refusal::Other, status) => matches!(status, Some(400 | 413 | 422)),
+        _ => true,
+    };
+    if is_refusal {
+        Probed::Refused(failure)
+    } else {
+        Probed::Unavailable(Unread::DryRun(probe.resource.clone()).because(Reason::Failed(failure)).into())
     }
+}
+
+fn removal(object: &Object, finalizer: &str) -> Attempt {
+    Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
 }
 
 fn attempt(Blocked { call, object, finalizer }: &Blocked) -> Attempt {
@@ -119,7 +171,7 @@ fn attempt(Blocked { call, object, finalizer }: &Blocked) -> Attempt {
         (Call::Delete | Call::DeleteCollection, _) => Attempt::Delete,
         // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
         (Call::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
-            Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
+            removal(object, finalizer)
         }
         (Call::Update, _) => Attempt::Touch,
         (Call::UpdateStatus, _) => Attempt::Status,

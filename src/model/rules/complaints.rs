@@ -1,0 +1,40 @@
+//! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in a dump.
+
+use super::{admission, api_service, conversion, namespace};
+use crate::api::{Json, Object, Resource, split_api_version};
+use crate::causes::Cause;
+use crate::model::Simulation;
+use crate::snapshot::Failure;
+
+/// Each is only likely, since conditions can be out of date.
+pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
+    let discovery = namespace.condition("NamespaceDeletionDiscoveryFailure").filter(|it| it.text("/status") == "True");
+    let discovery = discovery.map(|condition| condition.text("/message")).unwrap_or_default();
+    let mut causes: Vec<Cause> = failing_apis(discovery)
+        .filter_map(|(group, version)| api_service::reported(simulation, group, version, discovery))
+        .collect();
+    if let Some(complaint) = namespace::content_failure(namespace) {
+        let failure = Failure::new(complaint);
+        match unconverted_type(simulation, complaint) {
+            Some(resource) => causes.extend(conversion::cause(simulation, &resource, Some(&failure))),
+            None => causes.extend(admission::reported(simulation, &failure)),
+        }
+    }
+    causes.into_iter().map(Cause::likely).collect()
+}
+
+/// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".
+fn failing_apis(message: &str) -> impl Iterator<Item = (&str, &str)> {
+    let list = message.split_once("server APIs: ").map_or("", |(_, list)| list);
+    let names = list.split(", ").filter_map(|entry| Some(entry.split_once(": ")?.0));
+    names.filter(|name| !name.contains(' ')).filter_map(|name| name.split_once('/'))
+}
+
+/// From "conversion webhook for GROUP/VERSION, Kind=KIND failed".
+fn unconverted_type(simulation: &Simulation<'_>, message: &str) -> Option<Resource> {
+    let (api_version, rest) = message.split_once("conversion webhook for ")?.1.split_once(", Kind=")?;
+    let kind = rest.split(' ').next()?;
+    let served = simulation.context.view.discovery().in_group(split_api_version(api_version).0);
+    let known = served.iter().find(|resource| resource.kind == kind).map(|resource| Resource::clone(resource));
+    Some(known.unwrap_or_else(|| Resource::guessed(api_version, kind, true)))
+}

@@ -1,0 +1,79 @@
+//! The Job controller, which keeps a finalizer on each of its Pods until it has counted that Pod.
+
+use super::{pod, requests};
+use crate::api::{self, Fields, Json, Obj, Object, Type};
+use crate::model::versions::Since;
+use crate::model::{Simulation, VerdictBuilder};
+use crate::snapshot::Seen;
+
+pub const TRACKING: &str = "batch.kubernetes.io/job-tracking";
+
+const REPLACEMENT: Fields = Fields::of(
+    Type::JOB,
+    &["/spec/podReplacementPolicy", "/spec/podFailurePolicy/rules/0/action", "/status/conditions"],
+);
+pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy"]), REPLACEMENT];
+
+/// Who removes the finalizer.
+pub enum Tracker {
+    JobController,
+    ManagedBy(String),
+    Nobody,
+}
+
+/// Mirrors `syncOrphanPod`.
+pub fn tracker(simulation: &Simulation<'_>, pod: &Object) -> Tracker {
+    let is_foreign = pod.controller().is_some_and(|owner| !is_job(owner));
+    if is_foreign && simulation.context.has(Since::STRICT_JOB_CONTROLLER) {
+        return Tracker::Nobody;
+    }
+    let job = job_of(simulation, pod).ok().flatten();
+    match job.as_ref().and_then(|job| job.body().some_text("/spec/managedBy")) {
+        None | Some("kubernetes.io/job-controller") => Tracker::JobController,
+        Some(manager) => Tracker::ManagedBy(manager.to_owned()),
+    }
+}
+
+/// Mirrors `canRemoveFinalizer` and `flushUncountedAndRemoveFinalizers`.
+pub fn count_pod(verdict: &mut VerdictBuilder<'_>) {
+    let (simulation, object) = (verdict.simulation, verdict.object());
+    match awaits_final_phase(simulation, object) {
+        Ok(true) => pod::await_final_phase(verdict),
+        Err(unseen) if verdict.is_unexplained() => verdict.doubt([unseen]),
+        Ok(false) | Err(_) => {}
+    }
+    if let Ok(Some(job)) = running_job(simulation, object) {
+        requests::JOB_COUNT.on(&job).staying().check(verdict);
+    }
+}
+
+/// Mirrors `onlyReplaceFailedPods`: such a Job does not count a deleted Pod as failed.
+pub fn awaits_final_phase(simulation: &Simulation<'_>, pod: &Obj) -> Seen<bool> {
+    let view = simulation.context.view;
+    let Some(job) = running_job(simulation, pod)?.filter(|_| pod.has_finalizer(TRACKING)) else { return Ok(false) };
+    if api::pod::is_finished(&*view.whole(pod)?) {
+        return Ok(false);
+    }
+    view.require(&job.resource, REPLACEMENT.each())?;
+    let spec = job.body().at("/spec");
+    Ok(spec.text("/podReplacementPolicy") == "Failed" || !spec.at("/podFailurePolicy").is_null())
+}
+
+fn is_job(owner: &api::OwnerRef) -> bool {
+    owner.kind == "Job" && owner.api_version == "batch/v1"
+}
+
+fn job_of(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
+    let Some(owner) = pod.controller().filter(|owner| is_job(owner)) else { return Ok(None) };
+    let job = simulation.context.view.get(Type::JOB, pod.namespace(), &owner.name)?;
+    Ok(job.filter(|job| job.uid == owner.uid && !simulation.is_gone(job)))
+}
+
+/// A Job that is deleted or has its outcome lets go of every Pod.
+fn running_job(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
+    let has_outcome = |job: &Obj| {
+        let outcomes = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+        outcomes.iter().filter_map(|kind| job.condition(kind)).any(|condition| condition.text("/status") == "True")
+    };
+    Ok(job_of(simulation, pod)?.filter(|job| !simulation.is_deleting(job) && !has_outcome(job)))
+}

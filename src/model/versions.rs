@@ -1,0 +1,36 @@
+//! What differs between versions of Kubernetes, up to 1.37.
+
+use crate::model::Context;
+
+/// The minor version from which a behaviour is on by default.
+#[derive(Clone, Copy)]
+pub struct Since(u32);
+
+impl Since {
+    /// The out-of-service taint hands a Node's Pods to the Pod collector.
+    pub const OUT_OF_SERVICE_TAINT: Self = Self(26);
+    /// Webhooks take `matchConditions`, which a bypass is made of.
+    pub const MATCH_CONDITIONS: Self = Self(28);
+    /// The Job controller leaves alone the Pods that another kind of controller owns.
+    pub const STRICT_JOB_CONTROLLER: Self = Self(31);
+    /// The garbage collector carries on without a type that it cannot list.
+    pub const TOLERANT_COLLECTOR: Self = Self(32);
+    /// A namespace's Pods go before its other content.
+    pub const PODS_GO_FIRST: Self = Self(33);
+    /// An object whose namespace is gone can be updated.
+    pub const GHOST_UPDATES: Self = Self(37);
+    /// Webhooks and policies can come from files on the API server, and the API does not list those.
+    pub const ADMISSION_FROM_FILES: Self = Self(37);
+}
+
+impl Context<'_> {
+    /// A server of unknown version is taken to be a current one.
+    pub(in crate::model) fn has(&self, since: Since) -> bool {
+        self.view.discovery().is_at_least(since.0)
+    }
+
+    /// For a behaviour that is worth extra requests only where the server is known to have it.
+    pub(in crate::model) fn surely_has(&self, since: Since) -> bool {
+        self.view.discovery().minor.is_some() && self.has(since)
+    }
+}
