@@ -1,10 +1,12 @@
 //! Webhooks, policies and validation in the way of a DELETE, or of the UPDATE that removes a finalizer.
 
-use serde_json::json;
+use base64::prelude::*;
+use serde_json::{Value, json};
 
 use crate::case::*;
 use crate::scene::*;
 use crate::since;
+use crate::support::server::json_response;
 use crate::support::*;
 
 #[test]
@@ -187,7 +189,7 @@ fn a_dead_webhook_on_the_status_of_pods_is_foreseen() {
 }
 
 /// A policy on the deletion of this namespace's Secrets, and a Secret that shows when it is in force.
-fn guard_secrets(scene: &Scene, expression: &str) -> serde_json::Value {
+fn guard_secrets(scene: &Scene, expression: &str) -> Value {
     let canary = scene.api.create(&object("v1", "Secret", scene.name, "canary"));
     let policy = scene.api.create(&with(
         object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", scene.name),
@@ -229,7 +231,7 @@ fn a_policy_that_spares_controllers_raises_no_alarm() {
     }
     let scene = Scene::shared("opepe");
     guard_secrets(&scene, "request.userInfo.username.startsWith('system:')");
-    Case::of(&scene, &scene.namespace).run("--preflight").exits(3).mentions("judges by the caller");
+    Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
     scene.delete(&scene.namespace);
     scene.api.await_gone(&scene.namespace);
 }
@@ -247,4 +249,129 @@ fn one_refused_dependent_among_many_is_foreseen() {
     }
     let policy = guard_secrets(&scene, "!(oldObject.metadata.name in ['canary', 's27'])");
     Case::of(&scene, &owner).caused_by("admission-denied", &policy).is_foreseen(Cascade::Foreground);
+}
+
+#[test]
+fn a_webhook_whose_workload_stays_is_not_bypassed() {
+    let scene = Scene::shared("wattle");
+    let held = scene.abandoned("settings");
+    let backend = scene.backend();
+    let webhook = scene.api.create(&scene.webhook(backend.client_config("/deny"), "UPDATE", "configmaps"));
+    scene.await_refusal("PATCH", &held);
+    scene.delete(&backend.service);
+    let patch = || scene.api.try_send("PATCH", &held, "?dryRun=All", Some(&json!({})));
+    eventually("the Service is missed", || patch().is_err_and(|refusal| refusal.code == 500));
+    let case =
+        Case::of(&scene, &held).caused_by("controller-missing", &held).caused_by("webhook-unreachable", &webhook);
+    case.is_diagnosed().mentions("may come back");
+    case.is_left_to_a_person();
+}
+
+#[test]
+fn a_webhook_that_puts_the_finalizer_back_is_named() {
+    let scene = Scene::shared("wenge");
+    let (claim, _) = scene.claim("data");
+    let backend = scene.backend();
+    let webhook = scene.webhook(backend.client_config("/allow"), "UPDATE", "persistentvolumeclaims");
+    let webhook = scene.api.create(&with(webhook, json!({"kind": "MutatingWebhookConfiguration"})));
+    let case = Case::of(&scene, &claim).caused_by("admission-denied", &webhook);
+    case.run("--preflight").exits(0);
+    backend.intercept(|request| {
+        let review: Value = serde_json::from_slice(request.body()).ok()?;
+        let patch = json!([{"op": "add", "path": "/metadata/finalizers", "value": ["kubernetes.io/pvc-protection"]}]);
+        let response = json!({
+            "uid": review["request"]["uid"], "allowed": true,
+            "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string()),
+        });
+        Some(json_response(&with(review, json!({"request": null, "response": response}))))
+    });
+    let removal = json!({"metadata": {"finalizers": []}});
+    let answer = || scene.api.try_send("PATCH", &claim, "?dryRun=All", Some(&removal)).unwrap();
+    eventually("the webhook is called", || !finalizers_of(&answer()).is_empty());
+    case.is_foreseen(Cascade::Background);
+    scene.delete(&claim);
+    case.is_diagnosed().mentions("has the finalizer back");
+    case.is_left_to_a_person();
+}
+
+#[test]
+fn a_mutating_webhook_that_lets_the_last_finalizer_go_is_no_cause() {
+    let scene = Scene::shared("wilga");
+    let held = scene.abandoned("settings");
+    let backend = scene.backend();
+    let webhook = scene.webhook(backend.client_config("/allow"), "UPDATE", "configmaps");
+    scene.api.create(&with(webhook, json!({"kind": "MutatingWebhookConfiguration"})));
+    Case::of(&scene, &held).caused_by("controller-missing", &held).is_diagnosed();
+}
+
+#[test]
+fn a_match_condition_that_fails_is_traced_to_its_webhook() {
+    if !since(28) {
+        return;
+    }
+    let scene = Scene::shared("yarran");
+    let secret = scene.api.create(&object("v1", "Secret", scene.name, "token"));
+    let mut webhook = scene.webhook(json!({"url": "https://127.0.0.1:1"}), "DELETE", "secrets");
+    webhook["webhooks"][0]["matchConditions"] = json!([{"name": "named", "expression": "object.metadata.name != ''"}]);
+    let webhook = scene.api.create(&webhook);
+    scene.await_refusal("DELETE", &secret);
+    let case = Case::of(&scene, &scene.namespace).caused_by("admission-denied", &webhook);
+    case.is_foreseen(Cascade::Background);
+    scene.delete_namespace();
+    case.is_diagnosed().mentions("cannot evaluate its matchConditions");
+}
+
+#[test]
+fn a_policy_whose_parameter_is_swept_is_foreseen() {
+    if !since(30) {
+        return;
+    }
+    let scene = Scene::shared("zelkova");
+    let operator = scene.operator(OperatorState::Running);
+    let held = operator.hold(&scene.database("orders"));
+    let rule = json!({"operations": ["UPDATE"], "apiGroups": [scene.group], "apiVersions": ["*"], "resources": ["*"]});
+    let policy = scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", scene.name),
+        json!({"spec": {
+            "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": "true"}],
+        }}),
+    ));
+    let reference = json!({"name": "limits", "parameterNotFoundAction": "Deny"});
+    scene.api.create(&with(
+        object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "", scene.name),
+        json!({"spec": {"policyName": scene.name, "validationActions": ["Deny"], "paramRef": reference}}),
+    ));
+    scene.await_refusal("PATCH", &held);
+    let parameter = scene.config_map("limits");
+    eventually("the parameter is found", || {
+        scene.api.try_send("PATCH", &held, "?dryRun=All", Some(&json!({}))).is_ok()
+    });
+
+    let case = Case::of(&scene, &scene.namespace).caused_by("admission-denied", &policy);
+    assert_eq!(case.is_foreseen(Cascade::Background), "may-hang");
+    scene.delete(&parameter);
+    scene.await_refusal("PATCH", &held);
+    scene.delete_namespace();
+    case.is_diagnosed();
+}
+
+#[test]
+fn the_pod_collector_meets_admission() {
+    if !since(28) {
+        return;
+    }
+    let scene = Scene::shared("ziricote");
+    let node = scene.node();
+    let pod = node.run(with(pod(scene.name, "web"), json!({"spec": {"terminationGracePeriodSeconds": 1}})));
+    node.lose();
+    scene.delete(&pod);
+    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "DELETE", "pods"));
+    scene.await_refusal("DELETE", &pod);
+    let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
+    scene.api.patch(&node.object, json!({"spec": {"taints": [taint]}}));
+    eventually("the collector has tried", || scene.field(&pod, "/status/phase") == "Failed");
+    let case = Case::of(&scene, &pod).caused_by("webhook-unreachable", &webhook);
+    case.is_diagnosed();
+    case.is_freed_at(Level::Force);
 }

@@ -89,12 +89,7 @@ fn conversion_webhook_unreachable() {
     let plane = ControlPlane::start();
     let scene = Scene::on(&plane, "shop");
     scene.database("orders");
-    let crd = scene.api.update(scene.crd(), "", |crd| {
-        let v1 = crd["spec"]["versions"][0].take();
-        crd["spec"]["versions"] = json!([with(v1.clone(), json!({"storage": false})), with(v1, json!({"name": "v2"}))]);
-        let webhook = json!({"clientConfig": scene.missing_service(), "conversionReviewVersions": ["v1"]});
-        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
-    });
+    let crd = scene.convert_with(scene.missing_service());
     eventually("the object needs converting", || {
         let listed = scene.api.try_list("shop.example/v2", "Database", "", "");
         listed.is_err_and(|refusal| refusal.message.contains("conversion webhook"))
@@ -122,13 +117,18 @@ fn control_plane_stalled() {
     scene.own(&owner, &dependent, json!({}));
     plane.stop_controllers();
     let lease = object("coordination.k8s.io/v1", "Lease", "kube-system", "kube-controller-manager");
-    scene.api.patch(&lease, json!({"spec": {"renewTime": micro_time_ago(300)}}));
+    let lease = scene.api.patch(&lease, json!({"spec": {"leaseDurationSeconds": 5}}));
+    eventually("the Lease has run out", || micro_time_ago(7).as_str() > text(&lease["spec"]["renewTime"]));
 
     let case = Case::of(&scene, &owner).caused_by("control-plane-stalled", &owner);
     case.is_foreseen(Cascade::Foreground);
     scene.api.delete(&owner, Cascade::Foreground);
     case.is_diagnosed().mentions("kube-controller-manager");
     case.is_left_to_a_person();
+
+    // A Lease that is older than what the manager has written is left over, and shows nothing.
+    scene.api.patch(&lease, json!({"spec": {"renewTime": micro_time_ago(900)}}));
+    Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
     plane.restart_controllers();
     scene.api.await_gone(&owner);
 }
@@ -142,12 +142,7 @@ fn a_converter_that_dies_is_seen_past_the_servers_cache() {
     let scene = Scene::on(&plane, "shop");
     scene.database("orders");
     let mut backend = scene.backend();
-    let crd = scene.api.update(scene.crd(), "", |crd| {
-        let v1 = crd["spec"]["versions"][0].take();
-        crd["spec"]["versions"] = json!([with(v1.clone(), json!({"storage": false})), with(v1, json!({"name": "v2"}))]);
-        let webhook = json!({"clientConfig": backend.client_config("/convert"), "conversionReviewVersions": ["v1"]});
-        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
-    });
+    let crd = scene.convert_with(backend.client_config("/convert"));
     let cached = || scene.api.try_request("GET", "/apis/shop.example/v2/databases?resourceVersion=0", None);
     eventually("the cache has the converted object", || cached().is_ok_and(|list| !items(&list["items"]).is_empty()));
     Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
@@ -172,4 +167,48 @@ fn a_dead_api_does_not_keep_the_namespace_made_for_a_ghost() {
     Case::of(&scene, &ghost).is_freed_at(Level::Force);
     assert!(scene.api.get(&scene.namespace).is_none());
     assert_live(&scene.api, [&api_service]);
+}
+
+#[test]
+fn a_dead_webhook_on_status_holds_a_crd_and_no_namespace() {
+    if !since(28) {
+        return;
+    }
+    let plane = ControlPlane::start();
+    let (scene, other) = (Scene::on(&plane, "shop"), Scene::on(&plane, "blog"));
+    let instance = scene.database("orders");
+    let webhook = scene.api.create(&other.webhook(scene.missing_service(), "UPDATE", "*/status"));
+    scene.await_status_refusal(scene.crd());
+    scene.await_status_refusal(&other.namespace);
+    Case::of(&other, &other.namespace).run("--preflight").exits(0);
+    other.delete(&other.namespace);
+    scene.api.await_gone(&other.namespace);
+
+    let case = Case::of(&scene, scene.crd()).caused_by("webhook-unreachable", &webhook);
+    case.is_foreseen(Cascade::Background);
+    scene.delete(scene.crd());
+    case.is_diagnosed();
+    assert_live(&scene.api, [&instance]);
+    case.is_freed_at(Level::Force);
+}
+
+#[test]
+fn a_converter_is_needed_though_one_version_is_served() {
+    if !since(34) {
+        return;
+    }
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    scene.database("orders");
+    let mut backend = scene.backend();
+    let crd = scene.convert_with(backend.client_config("/convert"));
+    scene.api.patch(&crd, json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]));
+    eventually("v1 is not served", || scene.api.try_request("GET", "/apis/shop.example/v1", None).is_err());
+    let cached = || scene.api.try_request("GET", "/apis/shop.example/v2/databases?resourceVersion=0", None);
+    eventually("the cache has the converted object", || cached().is_ok_and(|list| !items(&list["items"]).is_empty()));
+    backend.stop();
+    let case = Case::of(&scene, &crd).caused_by("conversion-webhook-unreachable", &crd);
+    case.is_foreseen(Cascade::Background);
+    scene.delete(&crd);
+    case.is_left_to_a_person();
 }

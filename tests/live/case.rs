@@ -24,6 +24,8 @@ pub enum Level<'a> {
 
 pub struct Case {
     pub plugin: Plugin,
+    /// Types the printed commands, and so keeps them out of the plugin's part of the audit log.
+    person: Plugin,
     api: Api,
     object: Value,
     causes: Vec<String>,
@@ -33,7 +35,7 @@ pub struct Case {
 impl Case {
     pub fn of(scene: &Scene, object: &Value) -> Self {
         let (plugin, api) = (scene.plane.plugin(), scene.api.clone());
-        Self { plugin, api, object: object.clone(), causes: Vec::new(), state: "stuck" }
+        Self { plugin, person: scene.plane.plugin(), api, object: object.clone(), causes: Vec::new(), state: "stuck" }
     }
 
     pub fn caused_by(mut self, code: &str, object: &Value) -> Self {
@@ -75,6 +77,11 @@ impl Case {
     pub fn is_diagnosed(&self) -> Run {
         let run = self.reports(AT_ONCE, self.exit_code());
         assert_eq!(run.states(), [finding(self.state, &self.object)], "{run}");
+        let only_looks = |command: &&String| {
+            ["get", "describe", "auth", "logs"].contains(&command.split(' ').nth(1).unwrap())
+                && !command.contains(" | ")
+        };
+        commands(&run.json()).iter().filter(only_looks).for_each(|command| drop(self.person.shell(command).exits(0)));
         let mut text = self.run(AT_ONCE).exits(self.exit_code());
         for cause in &self.causes {
             text = text.mentions(cause.split(' ').next().unwrap());
@@ -115,6 +122,21 @@ impl Case {
         report
     }
 
+    /// The first command with these words that the diagnosis prints.
+    #[track_caller]
+    pub fn command_with(&self, words: &str) -> String {
+        let run = self.run(&format!("{AT_ONCE} -o json")).exits(self.exit_code());
+        let command = commands(&run.json()).into_iter().find(|command| command.contains(words));
+        command.unwrap_or_else(|| panic!("no command has `{words}`: {run}"))
+    }
+
+    /// That command runs as it stands, and the object then goes.
+    #[track_caller]
+    pub fn is_freed_by(&self, words: &str) {
+        self.person.shell(&self.command_with(words)).exits(0);
+        self.api.await_gone(&self.object);
+    }
+
     /// No level frees it, and none writes anything.
     #[track_caller]
     pub fn is_left_to_a_person(&self) {
@@ -128,6 +150,11 @@ impl Case {
         let run = self.run(&format!("--fix --yes {flags} {AT_ONCE} --timeout 1s")).exits(self.exit_code());
         assert!(!self.api.is_gone(&self.object), "it was freed: {run}");
     }
+}
+
+fn commands(report: &Value) -> Vec<String> {
+    let remedies = items(&report["targets"][0]["causes"]).iter().flat_map(|cause| items(&cause["remedies"]));
+    remedies.filter_map(|remedy| remedy["command"].as_str().map(str::to_owned)).collect()
 }
 
 #[track_caller]

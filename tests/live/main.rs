@@ -20,6 +20,7 @@ mod owners;
 mod pods;
 
 // The modes.
+mod commands;
 mod confirmation;
 mod example;
 mod guards;

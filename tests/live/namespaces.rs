@@ -90,3 +90,13 @@ fn a_fix_of_everything_fails_if_it_sets_off_another_hang() {
     let run = scene.plane.plugin().run(&format!("-n mulga {FORCE} --yes -o json")).exits(1);
     assert_eq!(run.states(), [finding("gone", &owner), finding("stuck", &dependent)], "{run}");
 }
+
+#[test]
+fn the_server_keeps_its_own_namespaces() {
+    let scene = Scene::shared("ylang");
+    for name in ["default", "kube-system", "kube-public"] {
+        let namespace = object("v1", "Namespace", "", name);
+        assert!(scene.api.try_delete(&namespace, &json!({"dryRun": ["All"]})).is_err());
+        Case::of(&scene, &namespace).run("--preflight").exits(1).mentions("forbids deleting");
+    }
+}

@@ -129,3 +129,25 @@ fn a_finished_pod_stays_while_a_running_one_holds_the_claim_too() {
     Case::of(&scene, &claim).is_left_to_a_person();
     assert_live(&scene.api, [&finished, &running]);
 }
+
+#[test]
+fn a_job_that_replaces_only_failed_pods_needs_the_taint() {
+    if !crate::since(29) {
+        return;
+    }
+    let scene = Scene::shared("yacon");
+    let node = scene.node();
+    let spec = json!({"nodeName": node.name(), "restartPolicy": "Never", "terminationGracePeriodSeconds": 1});
+    let template = json!({"spec": with(pod(scene.name, "")["spec"].take(), spec)});
+    let job = json!({"spec": {"podReplacementPolicy": "Failed", "template": template}});
+    scene.api.create(&with(object("batch/v1", "Job", scene.name, "report"), job));
+    let running = || scene.api.list("v1", "Pod", scene.name).pop().filter(|pod| pod["status"]["phase"] == "Running");
+    let pod = with(eventually_some("the Pod runs", running), json!({"apiVersion": "v1", "kind": "Pod"}));
+    node.lose();
+    scene.delete(&pod);
+    let case = Case::of(&scene, &pod).caused_by("node-unreachable", &pod);
+    case.is_left_to_a_person();
+    scene.api.try_delete(&pod, &json!({"gracePeriodSeconds": 0})).unwrap();
+    case.is_diagnosed().mentions("its Job keeps it");
+    case.is_freed_by("kubectl taint");
+}

@@ -103,6 +103,23 @@ impl<'a> Scene<'a> {
         )
     }
 
+    /// Gives the CRD the storage version `v2`, and a converter for the objects that it has in `v1`.
+    pub fn convert_with(&self, client_config: Value) -> Value {
+        self.api.update(self.crd(), "", |crd| {
+            let v1 = crd["spec"]["versions"][0].take();
+            crd["spec"]["versions"] =
+                json!([with(v1.clone(), json!({"storage": false})), with(v1, json!({"name": "v2"}))]);
+            let webhook = json!({"clientConfig": client_config, "conversionReviewVersions": ["v1"]});
+            crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+        })
+    }
+
+    /// Waits until the server refuses to `PATCH` the object's status.
+    pub fn await_status_refusal(&self, object: &Value) {
+        let patch = || self.api.try_send("PATCH", object, "/status?dryRun=All", Some(&json!({})));
+        eventually("the server refuses", || patch().is_err());
+    }
+
     /// Waits until the server refuses to `PATCH` or `DELETE` the object.
     pub fn await_refusal(&self, method: &str, object: &Value) {
         let body = if method == "DELETE" { json!({"dryRun": ["All"]}) } else { json!({}) };
