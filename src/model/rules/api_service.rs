@@ -1,9 +1,11 @@
 //! Aggregated APIs. While one does not answer, no namespace in the cluster can finish.
 
-use super::backend::Backend;
+use std::rc::Rc;
+
+use super::backend::{Backend, Serving};
 use crate::api::{Fields, Json, Obj, Object, StaleApi, Type};
 use crate::causes::{ApiUnavailable, Cause, Fault};
-use crate::model::Simulation;
+use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, View};
 
 pub const FIELDS: &[Fields] =
@@ -26,14 +28,27 @@ pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
             backend.is_dead() && !self::backend(&Simulation::present(simulation.context), service).is_dead();
         failing || taken_away || (available.is_none() && backend.lacks_service())
     };
-    let is_aggregated = |service: &&Obj| !service.body().at("/spec/service").is_null() && !simulation.is_gone(service);
     services
         .items
         .iter()
-        .filter(is_aggregated)
+        .filter(|service| is_aggregated(simulation, service))
         .filter(is_unavailable)
         .map(|service| cause(simulation, service, false))
         .collect()
+}
+
+fn is_aggregated(simulation: &Simulation<'_>, service: &Object) -> bool {
+    !service.body().at("/spec/service").is_null() && !simulation.is_gone(service)
+}
+
+/// A namespace relies on the backend of every aggregated API.
+pub fn require_all(verdict: &mut VerdictBuilder<'_>) {
+    let simulation = verdict.simulation;
+    let services = simulation.context.view.list(Type::API_SERVICE, None, Filter::All).items;
+    services
+        .iter()
+        .filter(|service| is_aggregated(simulation, service))
+        .for_each(|service| serving(simulation, service).require(verdict));
 }
 
 pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
@@ -61,7 +76,11 @@ fn name_of(stale: &StaleApi) -> String {
 }
 
 fn backend(simulation: &Simulation<'_>, service: &Obj) -> Backend {
-    simulation.context.serving(service, &service.body().typed("/spec/service")).state(simulation)
+    serving(simulation, service).state(simulation)
+}
+
+fn serving(simulation: &Simulation<'_>, service: &Obj) -> Rc<Serving> {
+    simulation.context.serving(service, &service.body().typed("/spec/service"))
 }
 
 fn cause(simulation: &Simulation<'_>, service: &Obj, hides_an_owner: bool) -> Cause {

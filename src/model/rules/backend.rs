@@ -8,7 +8,7 @@ use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 
 use crate::api::{Fields, Json, Labels, Name, Obj, Object, Selector, Type, pod};
 use crate::causes::{DeadBackend, Outage, Remains};
-use crate::model::{Context, Race, Schedule, Simulation};
+use crate::model::{Context, Race, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Listing, Seen, Unseen};
 
 pub const FIELDS: &[Fields] = &[
@@ -75,9 +75,14 @@ impl Serving {
         self.service.as_ref().ok()?.as_ref()
     }
 
-    /// What has to stay for it to answer.
-    pub fn parts(&self) -> impl Iterator<Item = &Obj> {
-        self.service().into_iter().chain(&self.pods)
+    /// Records that the task relies on its answer.
+    pub fn require(&self, verdict: &mut VerdictBuilder<'_>) {
+        let object = verdict.object();
+        self.service()
+            .into_iter()
+            .chain(&self.pods)
+            .filter(|part| *part != object)
+            .for_each(|part| verdict.needs(part));
     }
 
     pub fn state(&self, simulation: &Simulation<'_>) -> Backend {

@@ -40,9 +40,10 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     let Some(preferred) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else { return };
     let definition = view.get(Type::CRD, None, &preferred.qualified()).ok().flatten();
     // An object can still be stored in a version that is no longer served.
-    let has_converter = definition.as_ref().is_some_and(|definition| is_converted_by_webhook(definition));
-    if !has_converter && !may_be_converted(view.discovery(), &object.resource) {
-        return;
+    match definition.as_ref().and_then(|definition| converter(simulation, definition)) {
+        Some(converter) => converter.require(verdict),
+        None if may_be_converted(view.discovery(), &object.resource) => {}
+        None => return,
     }
     let is_dead = |simulation: &Simulation<'_>| {
         definition.as_ref().is_some_and(|definition| dead_converter(simulation, definition).is_some())

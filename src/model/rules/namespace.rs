@@ -43,6 +43,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     verdict.doubt_gaps(&sweep.gaps);
     control_plane::require(verdict);
     verdict.blame_any(broken_apis);
+    api_service::require_all(verdict);
     if is_dump && namespace.deletion.is_some() {
         verdict.blame_any(complaints::causes(simulation, &namespace));
     }

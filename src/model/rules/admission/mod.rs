@@ -74,6 +74,7 @@ impl<'s> Submission<'s> {
             let asks_who = met.iter().any(|hook| hook.callers != Callers::Alike);
             let users = &if asks_who { callers::users(context, self.requests.by) } else { Vec::new() };
             met.retain(|hook| !hook.spares(users));
+            met.iter().filter(|hook| hook.fails_closed).for_each(|hook| hook.serving(context).require(verdict));
             let may_be_unlisted = !hooks.unseen.is_empty() || context.surely_has(Since::ADMISSION_FROM_FILES);
             if verdict.is_clear() && (!met.is_empty() || may_be_unlisted || self.is_overdue) {
                 Obstruction { simulation, submission: &self, call, met: &met, users }.find(verdict);
@@ -87,6 +88,7 @@ impl<'s> Submission<'s> {
         verdict.seen(Parameters::are_kept(context, &policy.configuration));
         for parameters in policy.parameters(context, self.object, call) {
             let Some(found) = verdict.seen(parameters.of(context, self.object)) else { continue };
+            found.iter().filter(|parameter| *parameter != self.object).for_each(|parameter| verdict.needs(parameter));
             let goes = |parameter: &Obj| {
                 parameter != self.object
                     && (simulation.is_deleting(parameter) || simulation.removal_of(parameter).is_some())
