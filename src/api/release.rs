@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Bearer, Fields, Name, Object, Type};
 
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 pub const FIELDS: &[Fields] = &[
     Fields(Bearer::ANY, &["/metadata/annotations/helm.sh~1resource-policy", "/metadata/annotations/meta.helm.sh~1*"]),
@@ -62,6 +64,11 @@ impl Driver {
     }
 }
 
+/// Whether this annotation is one of those read here, which are kept at every depth.
+pub fn is_mark(key: &str) -> bool {
+    [RESOURCE_POLICY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key)
+}
+
 /// Whether the live object asks Helm to leave it. An uninstall leaves an object whatever the policy's value is.
 pub fn is_kept_by_helm(object: &Object) -> bool {
     object.annotation(RESOURCE_POLICY).is_some()
@@ -69,7 +76,7 @@ pub fn is_kept_by_helm(object: &Object) -> bool {
 
 /// The name and the namespace of the release that the object's annotations name.
 pub fn of(object: &Object) -> Option<(&str, &str)> {
-    object.annotation("meta.helm.sh/release-name").zip(object.annotation("meta.helm.sh/release-namespace"))
+    object.annotation(RELEASE_NAME).zip(object.annotation(RELEASE_NAMESPACE))
 }
 
 /// The name of the release of which this Secret or ConfigMap is a record.

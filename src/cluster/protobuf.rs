@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time};
+use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, release};
 use crate::model::KEPT;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -205,16 +205,17 @@ impl<'a> ListDecoder<'a> {
         }
         let labels = meta.labels.iter().map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
         object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
-        // These are most of the bytes, and a sweep needs them of no object that it does not read again.
-        if self.depth > Depth::Cached {
-            let mut annotations = Vec::new();
-            for pair in meta.annotations {
-                let pair = decode::<Pair>(pair)?;
-                if KEPT.keeps_annotation(text(&pair.key)?) {
-                    annotations.push((text(&pair.key)?.into(), text(&pair.value)?.to_owned()));
-                }
+        // These are most of the bytes, and a sweep needs only Helm's marks of an object that it does not read again.
+        let mut annotations = Vec::new();
+        for pair in meta.annotations {
+            let pair = decode::<Pair>(pair)?;
+            let key = text(&pair.key)?;
+            if release::is_mark(key) || (self.depth > Depth::Cached && KEPT.keeps_annotation(key)) {
+                annotations.push((key.into(), text(&pair.value)?.to_owned()));
             }
-            object.annotations = annotations.into();
+        }
+        object.annotations = annotations.into();
+        if self.depth > Depth::Cached {
             object.managed_fields = meta.managed_fields.into_iter().map(writer).collect::<Result<_, _>>()?;
         }
         Ok(object)
