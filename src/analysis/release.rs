@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Context as _;
 
 use super::targets::{self, Found, Presence, Target};
-use super::{Analysis, Outcome, Question, Request, State, hook};
+use super::{Analysis, Outcome, Question, Request, State, has_fault, hook};
 use crate::api::release::{self, Driver, Entry, Hook, Record};
 use crate::api::{Depth, Mapping, Name, Obj, Object, Resource, Selector, is_kept_by_helm};
 use crate::causes::Code;
-use crate::change::Command;
-use crate::model::{Context, Scope};
+use crate::change::{Change, Command, Policy};
+use crate::model::{CauseSearch, Context, Rule, Schedule, Scope, Simulation, Task};
 use crate::snapshot::{Filter, Gap, Seen, Source, Unseen, View};
 use crate::text::some_of;
 
@@ -189,6 +189,21 @@ impl Members {
     }
 }
 
+/// An uninstall that is past its hooks has asked for every delete. So what refuses one now is why that object is live.
+fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
+    let live: Vec<&mut Outcome> = outcomes.iter_mut().filter(|outcome| outcome.state == State::Live).collect();
+    let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
+    let mut simulation = Simulation::new(context, Schedule::BestCase);
+    objects.iter().for_each(|object| _ = simulation.apply(&Change::Delete(Policy::Background).to(object)));
+    for (outcome, mut findings) in live.into_iter().zip(CauseSearch::new(simulation, &objects).findings()) {
+        let is_its_delete = |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
+        findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
+        if has_fault(&findings) {
+            (outcome.state, outcome.findings) = (State::Stuck, findings);
+        }
+    }
+}
+
 fn note(context: &Context<'_>, text: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) {
     let items = some_of(items, 3);
     if !items.is_empty() {
@@ -262,6 +277,9 @@ impl Release {
             for outcome in analysis.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
                 outcome.findings.retain(|finding| finding.cause.code() != Code::DeletionNotRequested);
             }
+        }
+        if self.status == Status::Uninstalling && !self.awaits_hook && analysis.question == Question::Diagnosis {
+            blame_refusals(context, &mut analysis.outcomes);
         }
         let doomed: BTreeSet<&Obj> = analysis.would_delete.iter().chain(&analysis.may_delete).collect();
         let lost = self.kept.iter().filter(|kept| doomed.contains(kept));

@@ -55,7 +55,7 @@ pub fn report(report: &Report, look: Look) -> String {
         release::describe(&mut page, report);
         warnings(&mut page, report.all_warnings(), Folding::Any);
         small_print(&mut page, report, &groups);
-        if report.mode == Mode::Diagnosis {
+        if report.mode == Mode::Diagnosis && !release::next_step(&mut page, report) {
             next_step(&mut page, report, &groups);
         }
     }

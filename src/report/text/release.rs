@@ -1,6 +1,6 @@
 //! What the text report says of a Helm release as a whole.
 
-use super::page::{GOOD, PLAIN, Page};
+use super::page::Page;
 use crate::analysis::ReleaseStatus;
 use crate::report::wire::{Mode, Release, Report, State};
 use crate::text::some_of;
@@ -24,7 +24,7 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
         ReleaseStatus::Installed(status) if is_untouched => {
             return format!("The {subject} is not being uninstalled: its status is {status}.");
         }
-        ReleaseStatus::Uninstalling if release.awaits_hook && is_held_by_hooks_alone(report) => {
+        ReleaseStatus::Uninstalling if release.awaits_hook && is_none_terminating(report) => {
             return format!("The {subject} is being uninstalled, and waits for a hook.");
         }
         ReleaseStatus::Installed(status) => format!("The {subject} has the status {status}."),
@@ -40,7 +40,7 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
     }
 }
 
-fn is_held_by_hooks_alone(report: &Report) -> bool {
+fn is_none_terminating(report: &Report) -> bool {
     report.targets.iter().all(|target| target.terminating_for.is_none())
 }
 
@@ -51,9 +51,16 @@ pub fn describe(page: &mut Page, report: &Report) {
         let kept = some_of(release.kept.iter().map(|object| &object.label), page.limit(5));
         page.say(0, &format!("Kept, as helm.sh/resource-policy asks: {kept}."));
     }
-    let is_at_rest = report.targets.iter().all(|target| matches!(target.state, State::Live | State::Gone));
-    if release.standing == ReleaseStatus::Uninstalling && is_at_rest && report.mode != Mode::Preflight {
-        page.prose(0, &[("next: ", GOOD), ("if Helm is no longer running, let it finish", PLAIN)]);
-        page.command(2, &release.uninstall);
-    }
+}
+
+/// Whether the next step is Helm's, as no deletion is under way that a fix could finish. If so, prints that step.
+pub fn next_step(page: &mut Page, report: &Report) -> bool {
+    let is_due = |release: &&Release| {
+        release.standing == ReleaseStatus::Uninstalling && !release.awaits_hook && is_none_terminating(report)
+    };
+    let Some(release) = report.release.as_ref().filter(is_due) else { return false };
+    page.gap();
+    page.say(0, "Unless Helm is still running, mend whatever stopped it, and let it finish:");
+    page.command(2, &release.uninstall);
+    true
 }
