@@ -21,5 +21,6 @@ mod plans;
 mod pods;
 mod properties;
 mod protection;
+mod releases;
 mod verdicts;
 mod warnings;

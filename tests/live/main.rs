@@ -18,6 +18,7 @@ mod controllers;
 mod namespaces;
 mod owners;
 mod pods;
+mod releases;
 
 // The modes.
 mod commands;

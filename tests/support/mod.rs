@@ -19,6 +19,7 @@
 //! | --- | --- |
 //! | `WHY_STUCK_TEST_KUBERNETES` | the Kubernetes version; default 1.34.3 |
 //! | `WHY_STUCK_TEST_BINARIES` | a folder with etcd, kube-apiserver, kube-controller-manager and kubectl |
+//! | `WHY_STUCK_TEST_HELM` | Helm's program; default 4.2.0 from conda-forge |
 
 // Each test binary uses its own part of the harness.
 #![allow(dead_code, unused_imports)]
@@ -43,7 +44,7 @@ mod waiting;
 pub use api::{Api, Cascade, Refusal};
 pub use audit::Request;
 pub use backend::{Backend, DENIAL};
-pub use binaries::{binaries, kubernetes_minor, kubernetes_version};
+pub use binaries::{binaries, helm, kubernetes_minor, kubernetes_version};
 pub use control_plane::ControlPlane;
 pub use node::{CRASH_FLAG, Node};
 pub use objects::*;
