@@ -72,7 +72,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn new(object: &Obj, state: State) -> Self {
+    pub fn new(object: &Obj, state: State) -> Self {
         Self {
             object: object.clone(),
             origin: object.origin.clone(),
@@ -145,14 +145,11 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         analysis.warnings.extend(leftovers::warnings(context, analysis.overview.as_ref(), &objects));
     }
     exclusions.apply(context, &mut analysis);
-    analysis.outcomes.iter_mut().for_each(|outcome| tidy(view, outcome));
-    evidence::gather(context, &mut analysis.outcomes);
-    Warning::tidy(&mut analysis.warnings);
-    analysis.notes = [view.snapshot.notes.clone(), context.notes()].concat();
-    analysis.swept = context.swept();
     analysis.search_gaps = analysis.gaps.clone();
-    let gaps: Vec<Gap> = analysis.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
-    analysis.add_gaps(gaps, request);
+    analysis.conclude_anew(context, request);
+    Warning::tidy(&mut analysis.warnings);
+    analysis.notes.splice(..0, [view.snapshot.notes.clone(), context.notes()].concat());
+    analysis.swept = context.swept();
     Ok(analysis)
 }
 
@@ -233,6 +230,15 @@ impl Analysis {
             order_matters: false,
             exit: Exit::Clear,
         }
+    }
+
+    /// For after the outcomes have been replaced.
+    pub fn conclude_anew(&mut self, context: &Context<'_>, request: &Request) {
+        self.outcomes.iter_mut().for_each(|outcome| tidy(context.view, outcome));
+        evidence::gather(context, &mut self.outcomes);
+        self.gaps = self.search_gaps.clone();
+        let gaps: Vec<Gap> = self.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
+        self.add_gaps(gaps, request);
     }
 
     /// The targets that count against the exit status.

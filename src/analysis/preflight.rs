@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Analysis, Outcome, State, consequences, has_fault};
 use crate::api::Obj;
-use crate::causes::{Notice, Weight};
+use crate::causes::{Concern, Notice, Weight};
 use crate::change::{Change, Policy};
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
 use crate::snapshot::{Reason, Unread};
@@ -89,7 +89,8 @@ pub fn predict<'a>(
              the garbage collector stops waiting for its owner",
         );
     }
-    analysis.order_matters = (!races.is_empty() && outcomes.iter().any(Outcome::fails))
+    let leaks = warnings.iter().any(|warning| matches!(warning.concern, Concern::StaysBehind(_)));
+    analysis.order_matters = (!races.is_empty() && (leaks || outcomes.iter().any(Outcome::fails)))
         || warnings.iter().any(|warning| warning.is(Notice::DeletionOrder));
     consequences::assign(context, warnings, &mut outcomes);
     outcomes

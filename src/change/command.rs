@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::Object;
 use crate::api::release::Driver;
+use crate::api::{Obj, Object};
 use crate::change::{Action, Change, Policy};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,26 +45,34 @@ impl Command {
 
     /// As few commands as will do these deletes. Each returns once its objects are gone.
     pub fn deleting<'a>(actions: impl Iterator<Item = &'a Action>) -> Vec<Self> {
+        let flags = |policy| {
+            [(policy != Policy::Background).then(|| format!("--cascade={policy}")), Some("--ignore-not-found".into())]
+        };
+        let deletes = actions.filter_map(|Action { object, change }| {
+            if let Change::Delete(policy) = change {
+                Some((object, flags(*policy).into_iter().flatten().collect()))
+            } else {
+                None
+            }
+        });
+        Self::in_batches("delete", deletes)
+    }
+
+    pub fn awaiting<'a>(objects: impl Iterator<Item = &'a Obj>) -> Vec<Self> {
+        Self::in_batches("wait", objects.map(|object| (object, words(["--for=delete", "--timeout=1h"]))))
+    }
+
+    fn in_batches<'a>(verb: &str, objects: impl Iterator<Item = (&'a Obj, Vec<String>)>) -> Vec<Self> {
         const NAMES_PER_COMMAND: usize = 50;
-        let mut groups: BTreeMap<(Option<&str>, Policy), Vec<String>> = BTreeMap::new();
-        for Action { object, change } in actions {
-            let Change::Delete(policy) = change else { continue };
-            groups.entry((object.namespace(), *policy)).or_default().push(object.handle());
+        let mut batches: BTreeMap<Vec<String>, Vec<String>> = BTreeMap::new();
+        for (object, flags) in objects {
+            let namespace = object.namespace().map(|name| format!("--namespace={name}"));
+            batches.entry(namespace.into_iter().chain(flags).collect()).or_default().push(object.handle());
         }
-        let mut commands = Vec::new();
-        for ((namespace, policy), handles) in groups {
-            let flags = [
-                namespace.map(|name| format!("--namespace={name}")),
-                (policy != Policy::Background).then(|| format!("--cascade={policy}")),
-            ];
-            let flags: Vec<String> = flags.into_iter().flatten().chain(["--ignore-not-found".to_owned()]).collect();
-            commands.extend(
-                handles
-                    .chunks(NAMES_PER_COMMAND)
-                    .map(|names| Self::kubectl([&["delete".to_owned()], names, &flags].concat())),
-            );
-        }
-        commands
+        let commands = batches
+            .iter()
+            .flat_map(|(flags, handles)| handles.chunks(NAMES_PER_COMMAND).map(move |names| (names, flags)));
+        commands.map(|(names, flags)| Self::kubectl([&[verb.to_owned()], names, flags].concat())).collect()
     }
 
     pub fn and(self, next: Self) -> Self {

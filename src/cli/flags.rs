@@ -18,7 +18,8 @@ Examples:
   kubectl why-stuck -A                         everything that is stuck, by cause
   kubectl why-stuck pvc/data -n shop --fix     show a plan, ask, and free it
   kubectl why-stuck --preflight -f app.yaml    would deleting this hang?
-  kubectl why-stuck ns/shop --wait             wait until it is gone, or say why it is not
+  kubectl why-stuck --teardown ns/pr-123       delete it in an order that works
+  kubectl why-stuck ns/shop --wait              wait until it is gone, or say why it is not
   kubectl why-stuck --explain controller-down  what a cause or a finalizer means
 
 Exit status:
@@ -36,6 +37,7 @@ Exit status:
     .multiple(true).conflicts_with_all(["wait", "preflight", "from"])))]
 #[command(group(ArgGroup::new("predicting").args(["cascade", "fail_on"])
     .multiple(true).conflicts_with_all(["wait", "fix"])))]
+#[command(group(ArgGroup::new("writing").args(["fix", "teardown"])), group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
 pub struct Cli {
     /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With none, all that is stuck in the namespace
     #[arg(value_name = "TARGET")]
@@ -86,7 +88,7 @@ pub struct Cli {
     #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Waiting")]
     pub wait: bool,
 
-    /// How long --wait and --fix wait for the targets to go
+    /// How long --wait, --fix and --teardown wait for the targets to go
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, help_heading = "Waiting")]
     pub timeout: Duration,
 
@@ -95,19 +97,27 @@ pub struct Cli {
     pub preflight: bool,
 
     /// How the delete would treat dependents [default: background]
-    #[arg(long, value_name = "POLICY", requires = "preflight", help_heading = "Preflight")]
+    #[arg(long, value_name = "POLICY", requires = "deleting", help_heading = "Preflight")]
     pub cascade: Option<Cascade>,
 
     /// What makes the exit status 1 [default: hang]
-    #[arg(long, value_name = "WHAT", requires = "preflight", help_heading = "Preflight")]
+    #[arg(long, value_name = "WHAT", requires = "preflight", conflicts_with = "teardown", help_heading = "Preflight")]
     pub fail_on: Option<FailOn>,
+
+    /// Delete the targets in an order in which every controller gets to clean up. Takes --cascade and the flags of --fix
+    #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Tearing down")]
+    pub teardown: bool,
+
+    /// Take every object of a type that has neither names nor -l
+    #[arg(long, requires = "teardown", conflicts_with_all = ["fix", "wait", "preflight", "selector"], help_heading = "Tearing down")]
+    pub all: bool,
 
     /// Finish what the deletion already asked for. Skips no clean-up
     #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Fixing")]
     pub fix: bool,
 
     /// Also reach outside the deletion, or skip clean-up, where the holder is shown to be gone
-    #[arg(long, requires = "fix", help_heading = "Fixing")]
+    #[arg(long, requires = "writing", help_heading = "Fixing")]
     pub force: bool,
 
     /// Also remove this finalizer, whatever the state of its controller
@@ -119,16 +129,16 @@ pub struct Cli {
     pub all_finalizers: bool,
 
     /// Do not ask
-    #[arg(short, long, requires = "fix", help_heading = "Fixing")]
+    #[arg(short, long, requires = "writing", help_heading = "Fixing")]
     pub yes: bool,
 
     /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry runs
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
-    #[arg(requires = "fix", hide_possible_values = true, help_heading = "Fixing")]
+    #[arg(requires = "writing", hide_possible_values = true, help_heading = "Fixing")]
     pub dry_run: Option<DryRunAt>,
 
     /// Carry out the plan with this hash, or nothing
-    #[arg(long, value_name = "HASH", requires = "fix", conflicts_with = "dry_run", help_heading = "Fixing")]
+    #[arg(long, value_name = "HASH", requires = "writing", conflicts_with = "dry_run", help_heading = "Fixing")]
     pub plan: Option<String>,
 
     /// Work from a saved snapshot or a dump, with no cluster: a file, a folder, or -
@@ -202,7 +212,7 @@ mod tests {
     fn the_examples_in_the_help_parse() {
         let commands: Vec<&str> =
             EXAMPLES.lines().filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next()).collect();
-        assert_eq!(commands.len(), 6);
+        assert_eq!(commands.len(), 7);
         assert!(commands.into_iter().all(parses));
     }
 
@@ -225,6 +235,10 @@ mod tests {
             "--fix --from a",
             "--wait --force",
             "--preflight --yes",
+            "--teardown --fix",
+            "--teardown --fail-on=hang",
+            "--all",
+            "--fix --cascade=orphan",
         ] {
             assert!(!parses(&format!("why-stuck {flags}")), "{flags}");
         }

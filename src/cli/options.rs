@@ -29,12 +29,13 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     if cli.all_namespaces && matches!(selection, Selection::Manifests(_)) {
         bail!("-f names its objects, so it does not go with -A");
     }
-    let far = cli.preflight || cli.all_namespaces;
+    let predicts = cli.preflight || cli.teardown;
+    let far = predicts || cli.all_namespaces;
     Ok(Request {
         selection,
         namespace: cli.connection.namespace.as_deref().filter(|name| !name.is_empty()).map(Name::from),
         all_namespaces: cli.all_namespaces,
-        question: if cli.preflight {
+        question: if predicts {
             Question::Preflight(match cli.cascade {
                 None | Some(Cascade::Background) => Policy::Background,
                 Some(Cascade::Foreground) => Policy::Foreground,
@@ -53,7 +54,7 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         ignore: cli.ignore.clone(),
         allow_gaps: cli.allow_gaps,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
-        refuses_to_guess: cli.fix,
+        refuses_to_guess: cli.fix || cli.teardown,
     })
 }
 
@@ -120,10 +121,11 @@ pub enum Mode {
     Report,
     Wait(Duration),
     Fix(Allowance, Options),
+    Teardown(Policy, Allowance, Options),
 }
 
 pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
-    if !cli.fix {
+    if !cli.fix && !cli.teardown {
         return Ok(if cli.wait { Mode::Wait(cli.timeout) } else { Mode::Report });
     }
     let allowance = Allowance {
@@ -131,6 +133,7 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         finalizers: cli.finalizer.clone(),
         all_finalizers: cli.all_finalizers,
         unattended: cli.yes,
+        waits_for_age: cli.teardown,
         by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. }),
     };
     ensure!(
@@ -145,5 +148,11 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         DryRunAt::Client => DryRun::Client,
         DryRunAt::Server => DryRun::Server,
     });
-    Ok(Mode::Fix(allowance, Options { yes: cli.yes, dry_run, plan: cli.plan.clone(), timeout: cli.timeout }))
+    let options = Options { yes: cli.yes, dry_run, plan: cli.plan.clone(), timeout: cli.timeout };
+    let Question::Preflight(policy) = request.question else { return Ok(Mode::Fix(allowance, options)) };
+    ensure!(!request.is_overview(), "--teardown needs targets: names, -l, -f or --release");
+    let is_bare_type = matches!(request.selection, Selection::Types(_, None));
+    ensure!(cli.all || !is_bare_type, "that would take every object of the type; give names, -l, or --all");
+    ensure!(!cli.all || is_bare_type, "--all goes with a type alone, not with names or files");
+    Ok(Mode::Teardown(policy, allowance, options))
 }

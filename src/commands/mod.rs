@@ -1,6 +1,7 @@
 //! From the command line to a report, in each mode.
 
 mod fix;
+mod teardown;
 mod wait;
 
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::cli::{Cli, explain, options};
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
 use crate::files;
-use crate::plan::{Fix, Plan, analyse_with_order};
+use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
 use crate::report::{self, Printer};
 use crate::snapshot::{Snapshot, View};
 
@@ -42,6 +43,13 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
             let (analysis, log) =
                 fix::fix(&cluster, Fix { request: &request, allowance }, options, &printer, save).await?;
+            printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
+        }
+        Mode::Teardown(policy, allowance, options) => {
+            let (plan, save) = (Teardown { request: &request, allowance, policy: *policy }, |snapshot: &Snapshot| {
+                save_if_asked(&cli, snapshot)
+            });
+            let (analysis, log) = teardown::teardown(&cluster, plan, options, &printer, save).await?;
             printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
         }
         Mode::Wait(timeout) => {

@@ -4,18 +4,18 @@ use std::io::{IsTerminal, Write};
 
 use crate::api::Obj;
 use crate::causes::Level;
-use crate::plan::Plan;
+use crate::plan::{Plan, Role};
 use crate::text::inert;
 
 pub fn is_possible() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-/// An override takes the target's name, so that it cannot be agreed to by habit.
+/// An override or a teardown takes the target's name, so that it cannot be agreed to by habit.
 pub async fn ask(plan: &Plan, targets: &[Obj]) -> bool {
     let name = targets
         .first()
-        .filter(|_| plan.taken().any(|step| step.level == Level::Override))
+        .filter(|_| plan.taken().any(|step| step.level == Level::Override || step.role == Role::Delete))
         .map(|target| inert(&target.name));
     let question =
         name.as_ref().map_or_else(|| "Proceed? [y/N]".to_owned(), |name| format!("Type the name {name} to go on:"));

@@ -1,6 +1,6 @@
 //! Carries out an agreed plan in waves, with a fresh look before each, until the targets are gone.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -72,7 +72,7 @@ impl<'a> Executor<'a> {
         let _activity = cluster.progress.spinner("undoing the temporary changes");
         let undoer = undo::Undoer { cluster, writer: &self.writer, settings, interrupt: &self.interrupt };
         undoer.undo(&self.undoings, &mut self.log).await;
-        let why = self.log.stopped.as_ref().map_or("it was not needed in the end", |_| "the fix stopped first");
+        let why = self.log.stopped.as_ref().map_or("it was not needed in the end", |_| "the run stopped first");
         for entry in self.log.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
             entry.fate = Fate::Skipped;
             entry.detail.get_or_insert_with(|| why.to_owned());
@@ -124,6 +124,7 @@ impl<'a> Executor<'a> {
             self.backs_off = false;
             if !wave.is_empty() {
                 self.expected.extend(plan.frees.iter().cloned());
+                self.announce(&wave);
                 self.write_wave(&plan, &wave).await;
                 lull = if self.backs_off { lull } else { FIRST_LULL };
             }
@@ -141,14 +142,37 @@ impl<'a> Executor<'a> {
                 has_more || self.expected.contains(*target) || (plan.frees.contains(target) && !has_failed)
             };
             let awaited: Vec<Obj> = self.job.targets.iter().filter(awaited).cloned().collect();
-            let until = self.deadline.min(Instant::now() + if has_more { lull } else { IDLE_LULL });
+            let planned =
+                || open.iter().filter(|step| step.role != Role::Wake && self.log.fate_of(step) == Some(Fate::Planned));
+            // A watch shows when a later stage may begin. Only a look shows when any other step has come due.
+            let stages: BTreeSet<&Vec<Obj>> =
+                planned().map(|step| &step.after).filter(|after| !after.is_empty()).collect();
+            let must_look = planned().any(|step| step.after.is_empty());
+            let until = self.deadline.min(Instant::now() + if must_look { lull } else { IDLE_LULL });
             lull = LONGEST_LULL.min(lull * 2);
-            if self.interrupt.unless(self.await_gone(snapshot, awaited, until)).await.ok_or_else(interrupted)?? {
+            if self
+                .interrupt
+                .unless(self.await_gone(snapshot, awaited, stages, until))
+                .await
+                .ok_or_else(interrupted)??
+            {
                 return Ok(());
             }
             if Instant::now() >= self.deadline {
                 return Err(format!("--timeout ran out after {:?}", self.job.options.timeout));
             }
+        }
+    }
+
+    /// One lasting line for each stage of a teardown that begins.
+    fn announce(&mut self, wave: &[&Step]) {
+        let mut by_stage: BTreeMap<usize, Vec<&Obj>> = BTreeMap::new();
+        for step in wave.iter().filter(|step| step.role == Role::Delete) {
+            by_stage.entry(self.log.entry(step).stage.unwrap_or(1)).or_default().push(&step.action.object);
+        }
+        for (number, objects) in by_stage {
+            let stages = self.log.stages.len();
+            self.job.cluster.progress.say(&format!("stage {number} of {stages}: deleting {}", some_of(objects, 3)));
         }
     }
 
@@ -168,11 +192,17 @@ impl<'a> Executor<'a> {
     async fn review(&mut self, plan: &Plan) -> Result<bool, String> {
         let is_free = |step: &Step| {
             step.role == Role::Wake
-                || (step.level == Level::Safe && self.job.options.yes && self.job.options.plan.is_none())
+                || (step.level == Level::Safe
+                    && step.role != Role::Delete
+                    && self.job.options.yes
+                    && self.job.options.plan.is_none())
         };
         let steps =
             plan.taken().filter(|step| step.role != Role::Undo && !self.agreed.contains(&step.key()) && !is_free(step));
-        let losses = plan.also_deleted.iter().filter(|object| !self.announced.contains(*object));
+        let losses = plan
+            .also_deleted
+            .iter()
+            .filter(|object| !self.announced.contains(*object) && !plan.incidental.contains(*object));
         let growth: Vec<String> = steps
             .map(|step| step.action.meaning().summary)
             .chain(losses.map(|object| format!("delete {object} as a result")))
@@ -272,13 +302,21 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// False if some are still there at `until`.
-    async fn await_gone(&self, snapshot: &Snapshot, objects: Vec<Obj>, until: Instant) -> Result<bool, String> {
+    /// Waits for the targets, or for all that one later stage waits for. True if the targets are gone.
+    async fn await_gone(
+        &self,
+        snapshot: &Snapshot,
+        targets: Vec<Obj>,
+        stages: BTreeSet<&Vec<Obj>>,
+        until: Instant,
+    ) -> Result<bool, String> {
         let cluster = self.job.cluster;
         let activity = cluster.progress.spinner("waiting");
+        let groups: Vec<Vec<Obj>> = stages.into_iter().cloned().chain([targets.clone()]).collect();
         let show = |left: &[Obj]| activity.waits_for(left);
-        let left = cluster.await_gone(snapshot, &[objects], until, show).await.map_err(|error| format!("{error:#}"))?;
-        Ok(left.is_empty())
+        let left = cluster.await_gone(snapshot, &groups, until, show).await.map_err(|error| format!("{error:#}"))?;
+        let left: HashSet<Obj> = left.into_iter().collect();
+        Ok(targets.iter().all(|target| !left.contains(target)))
     }
 }
 

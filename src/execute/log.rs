@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;
+use crate::plan::Purpose;
 use crate::plan::{Key, Plan, Step, Withheld};
 use crate::snapshot::Gap;
 
@@ -20,6 +21,8 @@ pub enum Fate {
 
 pub struct Entry {
     pub step: Step,
+    /// In a teardown, its stage's number in the plan that was shown.
+    pub stage: Option<usize>,
     pub fate: Fate,
     pub detail: Option<String>,
     pub reverse: Option<Command>,
@@ -36,12 +39,27 @@ pub struct FixLog {
     pub has_run: bool,
     pub entries: Vec<Entry>,
     pub also_deleted: Vec<Obj>,
+    /// In a teardown, what each stage is for.
+    pub stages: Vec<Purpose>,
+    pub retained: Vec<Obj>,
+    /// Set at the end of a teardown.
+    pub ending: Option<Ending>,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
     pub journal: Option<PathBuf>,
     pub journal_holds_secrets: bool,
     pub stopped: Option<String>,
     places: HashMap<Key, usize>,
+}
+
+#[derive(Default)]
+pub struct Ending {
+    /// All that was seen to be gone.
+    pub went: Vec<Obj>,
+    /// What Helm is told to keep.
+    pub kept: Vec<Obj>,
+    /// What the user has to run next.
+    pub next: Option<Command>,
 }
 
 impl FixLog {
@@ -51,9 +69,16 @@ impl FixLog {
             also_deleted: plan.also_deleted.clone(),
             warnings: plan.warnings.clone(),
             gaps: plan.gaps.clone(),
+            retained: plan.retained.clone(),
             ..Self::default()
         };
-        plan.taken().chain(&plan.withheld).for_each(|step| _ = log.entry(step));
+        for stage in &plan.stages {
+            // What mends a hang belongs to the stage that meets the hang.
+            log.stages.extend(Some(stage.purpose).filter(|purpose| *purpose != Purpose::Mend));
+            let number = Some(log.stages.len()).filter(|number| *number > 0);
+            stage.steps.iter().for_each(|step| log.entry(step).stage = number);
+        }
+        plan.withheld.iter().for_each(|step| _ = log.entry(step));
         log
     }
 
@@ -66,7 +91,7 @@ impl FixLog {
                 Some(Withheld::NeedsFlags(why)) => (Fate::NeedsFlags, Some(why)),
                 Some(Withheld::Refused(why)) => (Fate::Skipped, Some(why)),
             };
-            self.entries.push(Entry { step: step.clone(), fate, detail, reverse: None });
+            self.entries.push(Entry { step: step.clone(), stage: None, fate, detail, reverse: None });
         }
         &mut self.entries[place]
     }

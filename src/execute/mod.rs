@@ -16,7 +16,7 @@ use anyhow::{bail, ensure};
 
 use self::executor::Executor;
 use self::journal::Journal;
-pub use self::log::{Entry, Fate, FixLog};
+pub use self::log::{Ending, Entry, Fate, FixLog};
 use self::writer::Writer;
 use crate::api::{Obj, Span, Time, Type};
 use crate::change::marker;

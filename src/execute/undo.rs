@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::interrupt::Interrupt;
 use super::writer::{Writer, Written};
-use crate::api::{Depth, KUBERNETES, Obj, Time, Type};
+use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
 use crate::cluster::{Cluster, Pauses, deadline_in};
@@ -95,7 +95,10 @@ impl Undoer<'_> {
         };
         let sighting =
             self.sight(made).await.map_err(keep)?.ok_or((Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())))?;
-        match (sighting.gaps.first(), sighting.content.iter().find(|object| shows_use(object))) {
+        match (
+            sighting.gaps.first(),
+            sighting.content.iter().find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
+        ) {
             (Some(gap), _) => Err(keep(format!("{} could not be read, so it may be in use", gap.what))),
             (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
             (None, None) => Ok(sighting.namespace),
@@ -146,13 +149,4 @@ impl Undoer<'_> {
         });
         look.await.map_err(|error| format!("{error:#}"))?.1.map_err(|_| "it could not be read".to_owned())
     }
-}
-
-/// All but what is being deleted anyway, and what Kubernetes or a mesh puts into every namespace.
-fn shows_use(object: &Obj) -> bool {
-    let is_trust_root =
-        ["root-ca.crt", "service-ca.crt", "ca-root-cert", "trust-roots"].iter().any(|end| object.name.ends_with(end));
-    let is_stock = (object.is(Type::SERVICE_ACCOUNT) && object.name == "default")
-        || (object.is(Type::CONFIG_MAP) && is_trust_root);
-    object.deletion.is_none() && !is_stock
 }

@@ -97,7 +97,12 @@ impl<'c> Writer<'c> {
             .get(&object.uid)
             .is_some_and(|(judged, own)| *judged == object.resource_version && own == version);
 
-        if version == object.resource_version || is_own || !step.action.meaning().edit.is_judged() {
+        // A teardown deletes by UID, as a busy object's version never stands still.
+        if version == object.resource_version
+            || is_own
+            || step.role == Role::Delete
+            || !step.action.meaning().edit.is_judged()
+        {
             return Ok(raw);
         }
         Err(Written::Conflict("it changed after it was judged".to_owned()))

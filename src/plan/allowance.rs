@@ -1,7 +1,7 @@
 //! What the flags allow, and the guards that no flag lifts.
 
 use crate::api::{ORPHAN, Obj};
-use crate::causes::{FlawedReferences, Level, Mend, Remedy};
+use crate::causes::{Code, FlawedReferences, Level, Mend, Remedy};
 use crate::change::{Action, Change, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 use crate::plan::{Step, Withheld};
@@ -15,6 +15,8 @@ pub struct Allowance {
     pub unattended: bool,
     /// Whether the targets were asked for one by one, and not found by a search.
     pub by_name: bool,
+    /// A teardown waits until a deletion is old enough for a step, where a fix withholds that step.
+    pub waits_for_age: bool,
 }
 
 impl Allowance {
@@ -48,11 +50,20 @@ impl Allowance {
         possible.min_by_key(|remedy| (!remedy.actions.iter().all(is_named), remedy.level))
     }
 
+    /// Whether the deletion must be older than `--stuck-after` for this step.
+    pub fn needs_age(&self, finding: &Finding, step: &Step) -> bool {
+        let is_named = step.action.removed_finalizer().is_some_and(|name| self.names(name));
+        // A fix comes only for what is stuck already. In a teardown, a living controller has not had its chance yet.
+        let is_untried = self.waits_for_age && finding.cause.code() == Code::ControllerNotFinishing;
+        step.action.change == Change::ScaleUp || (step.skips_clean_up() && (!is_named || is_untried))
+    }
+
     /// Why a remedy's main step may not be taken for this target.
     pub fn withholds(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
         let object = &step.action.object;
         let finalizer = step.action.removed_finalizer();
-        let named = finalizer.is_some_and(|name| self.names(name));
+        let is_too_soon =
+            !self.waits_for_age && self.needs_age(finding, step) && is_young(context, target, finding.held());
         let is_leak = matches!(finding.cause.data(), Some(FlawedReferences { mend: Mend::Leaked { .. }, .. }));
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
@@ -63,14 +74,12 @@ impl Allowance {
                 needs(format!("needs --force --finalizer {}", quote(name)))
             }
             _ if step.level > Level::Safe && !self.force => self.needs_force(),
-            _ if step.skips_clean_up() && !named && is_young(context, target, finding.held()) => {
+            _ if is_too_soon => {
                 let by_name =
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
                 needs(format!("the deletion is younger than --stuck-after; wait, lower that{by_name}"))
             }
-            _ if step.action.change == Change::ScaleUp && is_young(context, target, finding.held()) => needs(
-                "the deletion is younger than --stuck-after, and whoever stopped the controller may be at work".into(),
-            ),
+
             _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {
                 needs("a count of 0 is somebody's decision; name the target, or run it without --yes".into())
             }

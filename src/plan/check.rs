@@ -5,21 +5,20 @@ use std::collections::BTreeSet;
 use crate::analysis::consequences;
 use crate::api::Obj;
 use crate::causes::Warning;
-use crate::change::Change;
 use crate::model::{CauseSearch, Reach, Scope, Simulation};
-use crate::plan::{Stage, Step};
+use crate::plan::{Plan, Stage, Step};
 use crate::snapshot::Gap;
 
 pub struct Forecast {
     /// All that is gone at the end.
-    pub gone: BTreeSet<Obj>,
+    gone: BTreeSet<Obj>,
     /// All that is gone or being deleted at the end, and would not have gone without the plan.
-    pub takes: BTreeSet<Obj>,
-    /// Whether all that each stage deletes is gone before the next stage begins.
-    pub keeps_order: bool,
-    pub warnings: Vec<Warning>,
+    takes: BTreeSet<Obj>,
+    /// Whether all that each step waits for is gone by its stage.
+    keeps_order: bool,
+    warnings: Vec<Warning>,
     /// What could not be read, and could hide more that goes or holds.
-    pub gaps: BTreeSet<Gap>,
+    gaps: BTreeSet<Gap>,
 }
 
 impl Forecast {
@@ -29,11 +28,13 @@ impl Forecast {
         let going_anyway: BTreeSet<Obj> = simulation.gone().cloned().collect();
         let mut keeps_order = true;
         for stage in stages {
+            let awaited: Vec<Obj> =
+                stage.steps.iter().flat_map(|step| &step.after).cloned().collect::<BTreeSet<_>>().into_iter().collect();
+            awaited.iter().for_each(|object| simulation.follow(object));
+            simulation = CauseSearch::new(simulation, &awaited).wait_out();
+            keeps_order &= awaited.iter().all(|object| simulation.is_gone(object));
             stage.steps.iter().for_each(|step| _ = step.suppose(&mut simulation));
-            let deleted: Vec<Obj> =
-                stage.steps.iter().filter(|step| step.deletes()).map(|step| step.action.object.clone()).collect();
-            simulation = CauseSearch::new(simulation, &[&deleted, targets].concat()).wait_out();
-            keeps_order &= deleted.iter().all(|object| simulation.is_gone(object));
+            simulation = CauseSearch::new(simulation, targets).wait_out();
         }
         let takes = simulation.gone().chain(simulation.newly_deleted());
         let takes =
@@ -48,6 +49,13 @@ impl Forecast {
         Self { gone: search.simulation.gone().cloned().collect(), takes, keeps_order, warnings, gaps }
     }
 
+    pub fn into_plan(mut self, stages: Vec<Stage>, targets: &[Obj]) -> Plan {
+        targets.iter().for_each(|target| _ = self.takes.remove(target));
+        let frees = targets.iter().filter(|target| self.gone.contains(*target)).cloned().collect();
+        let Self { takes, warnings, gaps, .. } = self;
+        Plan { stages, frees, also_deleted: takes.into_iter().collect(), warnings, gaps, ..Plan::default() }
+    }
+
     /// The targets go, and nothing goes that was not named.
     pub fn holds(&self, targets: &[Obj], is_named: impl Fn(&Obj) -> bool) -> bool {
         self.keeps_order && targets.iter().all(|target| self.gone.contains(target)) && self.takes.iter().all(is_named)
@@ -59,9 +67,5 @@ impl Step {
     pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
         self.task.iter().for_each(|task| simulation.help(task));
         simulation.apply(&self.action)
-    }
-
-    pub fn deletes(&self) -> bool {
-        matches!(self.action.change, Change::Delete(_))
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::named_finalizer::would_strand;
+use crate::api::Span;
 use crate::causes::Cause;
 use crate::change::Change;
 use crate::model::{Rule, Simulation, Task, Trace, is_dead_now};
 use crate::plan::{Key, Role, Stage};
 
-pub fn mark(present: &Simulation<'_>, stages: &mut [Stage]) {
+pub fn mark(present: &Simulation<'_>, stages: &mut [Stage], stuck_after: Span) {
     let steps = || stages.iter().flat_map(|stage| &stage.steps);
     let has_remedies = steps().any(|step| step.role == Role::Remedy && !step.enables());
     let rewrites = steps().filter(|step| matches!(step.action.change, Change::SetOwners(_)));
@@ -17,7 +18,12 @@ pub fn mark(present: &Simulation<'_>, stages: &mut [Stage]) {
     for step in stages.iter_mut().flat_map(|stage| &mut stage.steps) {
         let object = &step.action.object;
         let offers = |causes: &[Cause]| offered(causes).any(|key| key == step.key());
+        let has_had_its_time = |task: &Task| {
+            task.object.deletion.is_some_and(|since| present.context.view.now().since(since) >= stuck_after)
+        };
         step.due = match (&step.action.change, &step.task) {
+            _ if step.role == Role::Delete => step.after.is_empty(),
+            (_, Some(task)) if step.is_patient && !has_had_its_time(task) => false,
             (Change::RemoveFinalizer(name), _)
                 if object.deletion.is_none() || would_strand(present, object, name).is_some() =>
             {

@@ -54,18 +54,15 @@ impl Fix<'_> {
         targets.iter().for_each(|target| simulation.follow(target));
         let (mut stages, mut withheld) = Mender::new(simulation, targets, self.allowance, &exclusions).mend();
 
-        let Forecast { gone, mut takes, warnings, gaps, .. } = Forecast::of(present(), targets, &stages);
-        targets.iter().for_each(|target| _ = takes.remove(target));
-        let frees = targets.iter().filter(|target| gone.contains(*target)).cloned().collect();
-
+        let forecast = Forecast::of(present(), targets, &stages);
         let leftovers = self.leftovers(context, targets);
         if self.allowance.force {
             stages.push(Stage { purpose: Purpose::Mend, steps: leftovers });
         } else {
             withheld.extend(leftovers);
         }
-        due::mark(&present(), &mut stages);
-        Ok(Plan { stages, withheld, frees, also_deleted: takes.into_iter().collect(), warnings, gaps })
+        due::mark(&present(), &mut stages, context.settings.stuck_after);
+        Ok(Plan { withheld, ..forecast.into_plan(stages, targets) })
     }
 
     /// Undoes the temporary changes that a killed fix left.

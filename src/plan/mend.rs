@@ -11,11 +11,11 @@ use crate::change::Change;
 use crate::model::{CauseSearch, Finding, Rule, Simulation, Task};
 use crate::plan::{Allowance, Key, Purpose, Role, Stage, Step, Withheld};
 
-pub struct Mender<'a> {
-    allowance: &'a Allowance,
-    exclusions: &'a Exclusions,
-    targets: &'a [Obj],
-    search: CauseSearch<'a, 'a>,
+pub struct Mender<'a, 't> {
+    allowance: &'t Allowance,
+    exclusions: &'t Exclusions,
+    targets: &'t [Obj],
+    search: CauseSearch<'a, 't>,
     /// Each with the number of the round in which it was found.
     steps: Vec<(usize, Step)>,
     places: HashMap<Key, usize>,
@@ -29,12 +29,12 @@ enum Remedies {
     All,
 }
 
-impl<'a> Mender<'a> {
+impl<'a, 't> Mender<'a, 't> {
     pub fn new(
         simulation: Simulation<'a>,
-        targets: &'a [Obj],
-        allowance: &'a Allowance,
-        exclusions: &'a Exclusions,
+        targets: &'t [Obj],
+        allowance: &'t Allowance,
+        exclusions: &'t Exclusions,
     ) -> Self {
         let search = CauseSearch::new(simulation, targets);
         Self { allowance, exclusions, targets, search, steps: Vec::new(), places: HashMap::new(), round: 0 }
@@ -42,16 +42,31 @@ impl<'a> Mender<'a> {
 
     /// The stages, and the steps that are withheld.
     pub fn mend(mut self) -> (Vec<Stage>, Vec<Step>) {
+        self.take_allowed();
+        self.explore(Remedies::All);
+        self.stages()
+    }
+
+    /// For one stage of a teardown, which then goes on in the same simulation.
+    pub fn mend_into(mut self, stages: &mut Vec<Stage>) -> Simulation<'a> {
+        self.take_allowed();
+        stages.extend(self.stages().0);
+        self.search.simulation
+    }
+
+    fn take_allowed(&mut self) {
         self.explore(Remedies::Allowed);
         self.remove_named_finalizers();
         self.explore(Remedies::Allowed);
         self.withhold_the_futile();
         self.wake_namespaces();
-        self.explore(Remedies::All);
+    }
+
+    fn stages(&mut self) -> (Vec<Stage>, Vec<Step>) {
         // What enables other steps is in place from the start.
         self.steps.iter_mut().filter(|(_, step)| step.enables()).for_each(|(round, _)| *round = 0);
         let (mut taken, mut withheld): (Vec<_>, Vec<_>) =
-            self.steps.into_iter().partition(|(_, step)| step.withheld.is_none());
+            self.steps.drain(..).partition(|(_, step)| step.withheld.is_none());
         taken.sort_by_key(|(round, _)| *round);
         withheld.sort_by_key(|(_, step)| !step.enables());
         let stage = |steps: &[(usize, Step)]| Stage {
@@ -93,6 +108,9 @@ impl<'a> Mender<'a> {
             return finding.cause.weight() == Weight::Answer && self.search.lift(finding);
         };
         let mut steps = steps_of(finding, &remedy);
+        steps
+            .iter_mut()
+            .for_each(|step| step.is_patient = self.allowance.waits_for_age && self.allowance.needs_age(finding, step));
         let (Some(main), simulation) = (steps.first(), &mut self.search.simulation) else { return false };
         let mut withheld = self.allowance.withholds(simulation.context, target, finding, main);
         if withheld.is_none() && main.action.change == Change::ScaleUp && self.allowance.unattended {

@@ -7,8 +7,11 @@ mod fix;
 mod mend;
 mod named_finalizer;
 mod order;
+mod registrations;
 mod scale_up;
+mod staging;
 mod step;
+mod teardown;
 
 use std::collections::BTreeSet;
 
@@ -16,8 +19,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::allowance::Allowance;
 pub use self::fix::Fix;
-pub use self::order::analyse_with_order;
 pub use self::step::{Key, Role, Step, Withheld};
+pub use self::teardown::{Teardown, analyse_with_order};
 use crate::api::Obj;
 use crate::causes::{Notice, Warning};
 use crate::change::Change;
@@ -31,6 +34,12 @@ pub struct Plan {
     /// The targets that the steps free.
     pub frees: Vec<Obj>,
     pub also_deleted: Vec<Obj>,
+    /// Those of `also_deleted` that may appear between two looks without the plan having grown.
+    pub incidental: BTreeSet<Obj>,
+    /// Whether it only clears the way for Helm, which deletes the rest of the targets.
+    pub leaves_the_rest: bool,
+    /// The volumes that outlive their claims.
+    pub retained: Vec<Obj>,
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide more that goes.
     pub gaps: BTreeSet<Gap>,
@@ -42,7 +51,7 @@ pub struct Stage {
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Purpose {
     #[strum(to_string = "what stands in the way")]
     Mend,
@@ -50,8 +59,8 @@ pub enum Purpose {
     CleanUp,
     #[strum(to_string = "the webhooks and APIs whose backend is about to go")]
     Registrations,
-    #[strum(to_string = "the controllers, and what they need")]
-    Controllers,
+    #[strum(to_string = "what no clean-up needs any more")]
+    Rest,
     #[strum(to_string = "the CRDs and namespaces")]
     Homes,
 }

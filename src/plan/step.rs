@@ -1,6 +1,6 @@
 //! One write of a plan.
 
-use crate::api::Name;
+use crate::api::{Name, Obj};
 use crate::causes::Level;
 use crate::change::{Action, Nature};
 use crate::model::Task;
@@ -17,11 +17,17 @@ pub struct Step {
     pub withheld: Option<Withheld>,
     /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to become.
     pub due: bool,
+    /// What must be gone before it is written.
+    pub after: Vec<Obj>,
+    /// Whether it waits until the deletion of its task's object is older than `--stuck-after`.
+    pub is_patient: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Remedy,
+    /// One of a teardown's own deletes.
+    Delete,
     /// Does at once what a controller that is backing off would do later.
     Wake,
     /// Removes a named finalizer that only waits for something else.
@@ -68,6 +74,8 @@ impl Step {
             task: None,
             withheld: None,
             due: false,
+            after: Vec::new(),
+            is_patient: false,
         }
     }
 
@@ -82,6 +90,10 @@ impl Step {
 
     pub fn skips_clean_up(&self) -> bool {
         self.level > Level::Safe && self.nature == Nature::SkipsCleanUp
+    }
+
+    pub fn after(self, after: Vec<Obj>) -> Self {
+        Self { after, ..self }
     }
 
     pub fn costing(self, loses: Option<String>) -> Self {

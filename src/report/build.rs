@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use super::wire;
 use crate::analysis::{Analysis, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time};
-use crate::causes::{Explanation, Level, Remedy, Warning, Weight};
+use crate::causes::{Explanation, Level, Notice, Remedy, Warning, Weight};
 use crate::change::Command;
-use crate::execute::{Entry, Fate, FixLog};
+use crate::execute::{Ending, Entry, Fate, FixLog};
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Plan, Stage};
 use crate::snapshot::Gap;
@@ -27,18 +27,12 @@ impl<'a> Builder<'a> {
         self.origins =
             analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
         let mode = match (analysis.question, log) {
-            (_, Some(_)) => wire::Mode::Fix,
+            (Question::Preflight(_), Some(_)) => wire::Mode::Teardown,
+            (Question::Diagnosis, Some(_)) => wire::Mode::Fix,
             (Question::Diagnosis, None) => wire::Mode::Diagnosis,
             (Question::Preflight(_), None) => wire::Mode::Preflight,
         };
         let predicts = mode == wire::Mode::Preflight;
-        let wave = |stage: &Stage| wire::Wave {
-            summary: stage.purpose.to_string(),
-            commands: Command::deleting(stage.steps.iter().map(|step| &step.action))
-                .iter()
-                .map(|command| self.command(command))
-                .collect(),
-        };
 
         let everywhere = analysis.swept.contains(&Scope::Everywhere);
         wire::Report {
@@ -65,8 +59,9 @@ impl<'a> Builder<'a> {
                 .collect(),
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
-            order: predicts.then(|| order.stages.iter().map(wave).collect()),
+            order: predicts.then(|| order.stages.iter().map(|stage| self.wave(order, stage)).collect()),
             fix: log.map(|log| self.fix(log)),
+            teardown: log.and_then(|log| Some(self.teardown(log, log.ending.as_ref()?))),
         }
     }
 
@@ -184,6 +179,44 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// A delete returns once its own objects are gone, so the stage first waits for those that went as a result.
+    fn wave(&self, order: &Plan, stage: &Stage) -> wire::Wave {
+        let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
+        let awaited: BTreeSet<&Obj> =
+            stage.steps.iter().flat_map(|step| &step.after).filter(|object| !deleted.contains(object)).collect();
+        let commands =
+            [Command::awaiting(awaited.into_iter()), Command::deleting(stage.steps.iter().map(|step| &step.action))]
+                .concat();
+        wire::Wave {
+            summary: stage.purpose.to_string(),
+            commands: commands.iter().map(|command| self.command(command)).collect(),
+        }
+    }
+
+    fn teardown(&self, log: &FixLog, ending: &Ending) -> wire::Teardown {
+        let remark =
+            |object: &Obj, summary: &str| wire::Remark { object: self.object(object), summary: summary.to_owned() };
+        let skipped = log.entries.iter().filter(|entry| entry.fate == Fate::Done && entry.step.skips_clean_up());
+        let unserved = log
+            .warnings
+            .iter()
+            .filter(|warning| warning.is(Notice::ControllerRemoved) && !ending.kept.contains(&warning.object));
+        wire::Teardown {
+            deleted: self.objects(&ending.went),
+            skipped_clean_up: skipped
+                .map(|Entry { step, .. }| remark(&step.action.object, step.loses.as_deref().unwrap_or_default()))
+                .collect(),
+            stays_behind: (log
+                .retained
+                .iter()
+                .map(|volume| remark(volume, "its reclaim policy keeps it, with its data")))
+            .chain(ending.kept.iter().map(|kept| remark(kept, "Helm is told to keep it")))
+            .chain(unserved.map(|warning| remark(&warning.object, &warning.summary())))
+            .collect(),
+            next: ending.next.as_ref().map(|command| self.command(command)),
+        }
+    }
+
     pub fn fix(&self, log: &FixLog) -> wire::Fix {
         wire::Fix {
             hash: log.hash.clone(),
@@ -191,6 +224,7 @@ impl<'a> Builder<'a> {
             server: log.server.clone(),
             dry_run: log.dry_run,
             steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
+            stages: log.stages.iter().map(ToString::to_string).collect(),
             also_deleted: self.objects(&log.also_deleted),
             warnings: self.warnings(&log.warnings),
             gaps: self.gaps(&log.gaps),
@@ -200,9 +234,11 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn step(&self, Entry { step, fate, detail, reverse }: &Entry) -> wire::Step {
+    fn step(&self, Entry { step, stage, fate, detail, reverse }: &Entry) -> wire::Step {
         let (action, meaning) = (&step.action, step.action.meaning());
         wire::Step {
+            stage: *stage,
+            is_patient: step.is_patient,
             level: level(step.level),
             action: action.change.name().to_owned(),
             object: self.object(&action.object),

@@ -50,6 +50,9 @@ pub struct Report {
     pub order: Option<Vec<Wave>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<Fix>,
+    /// How a teardown ended. Its plan and steps are in `fix`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teardown: Option<Teardown>,
 }
 
 /// A Helm release.
@@ -77,6 +80,7 @@ pub enum Mode {
     Diagnosis,
     Preflight,
     Fix,
+    Teardown,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -230,6 +234,26 @@ pub struct Wave {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+pub struct Teardown {
+    /// All that was seen to be gone at the end.
+    pub deleted: Vec<Object>,
+    /// The objects whose clean-up was skipped, each with what that costs.
+    pub skipped_clean_up: Vec<Remark>,
+    /// Retained volumes, objects that Helm keeps, and objects that have lost their controller.
+    pub stays_behind: Vec<Remark>,
+    /// With --release: the command that finishes the uninstall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Remark {
+    pub object: Object,
+    pub summary: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Fix {
     /// What --plan takes.
     pub hash: String,
@@ -238,6 +262,9 @@ pub struct Fix {
     pub server: String,
     pub dry_run: bool,
     pub steps: Vec<Step>,
+    /// In a teardown: what each stage is for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<String>,
     /// What goes as a result of the steps, besides the targets.
     pub also_deleted: Vec<Object>,
     /// What else the steps lead to, such as a volume that is destroyed.
@@ -255,6 +282,12 @@ pub struct Fix {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Step {
+    /// In a teardown: the number of its stage, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<usize>,
+    /// Whether it is taken only if its object is still held after --stuck-after.
+    #[serde(skip)]
+    pub is_patient: bool,
     pub level: Level,
     /// Such as `remove-finalizer`, `set-owners`, `delete`, `scale-up` or `bypass`.
     pub action: String,

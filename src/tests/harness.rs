@@ -9,10 +9,10 @@ use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
 use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
-use crate::execute::FixLog;
+use crate::execute::{Ending, FixLog};
 use crate::files::{self, Dump};
 use crate::model::KEPT;
-use crate::plan::{Fix, Plan, analyse_with_order};
+use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Query, Read, Snapshot, Source, View};
 
 const MOST_PASSES: usize = 200;
@@ -24,6 +24,12 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
         Mode::Fix(allowance, _) => {
             let (analysis, plan) = Fix { request, allowance }.first_look(view)?;
             printer.render(&analysis, &Plan::default(), Some(&FixLog::of(&plan)))
+        }
+        Mode::Teardown(policy, allowance, _) => {
+            let (analysis, plan) = Teardown { request, allowance, policy: *policy }.first_look(view)?;
+            let mut log = FixLog::of(&plan);
+            (log.ending, log.dry_run) = (Some(Ending::default()), true);
+            printer.render(&analysis, &Plan::default(), Some(&log))
         }
         Mode::Report | Mode::Wait(_) => {
             let (analysis, order) = analyse_with_order(view, request)?;
@@ -48,7 +54,7 @@ pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<St
     snapshot.default_namespace = Some(SHOP.into());
     let mut reads = Vec::new();
     for _ in 0..MOST_PASSES {
-        let view = View::new(&snapshot, if cli.fix { Depth::Metadata } else { Depth::Cached });
+        let view = View::new(&snapshot, if cli.fix || cli.teardown { Depth::Metadata } else { Depth::Cached });
         let (printed, needs) = (print(&view, &cli)?, view.needs());
         if needs.is_empty() {
             return Ok((printed, reads));

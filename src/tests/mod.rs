@@ -22,5 +22,6 @@ mod pods;
 mod properties;
 mod protection;
 mod releases;
+mod teardowns;
 mod verdicts;
 mod warnings;

@@ -204,6 +204,13 @@ impl Object {
         self.spec_finalizers().any(|name| name == finalizer)
     }
 
+    /// Kubernetes or a mesh puts it into every namespace, and puts it back when it is deleted.
+    pub fn comes_with_every_namespace(&self) -> bool {
+        let is_trust_root =
+            ["root-ca.crt", "service-ca.crt", "ca-root-cert", "trust-roots"].iter().any(|end| self.name.ends_with(end));
+        (self.is(Type::SERVICE_ACCOUNT) && self.name == "default") || (self.is(Type::CONFIG_MAP) && is_trust_root)
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Value> {
         self.body().list("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
     }

@@ -2,13 +2,19 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
-use crate::api::{Fields, Json, Object, Type};
+use crate::api::{Fields, Json, Object, Time, Type};
 
 pub const FIELDS: [Fields; 2] = [
     Fields::of(Type::CLAIM, &["/spec/volumeName"]),
     Fields::of(
         Type::VOLUME,
-        &["/spec/claimRef", "/spec/csi/driver", "/spec/persistentVolumeReclaimPolicy", "/status/phase"],
+        &[
+            "/spec/claimRef",
+            "/spec/csi/driver",
+            "/spec/persistentVolumeReclaimPolicy",
+            "/status/phase",
+            "/status/lastPhaseTransitionTime",
+        ],
     ),
 ];
 
@@ -37,6 +43,10 @@ pub fn is_destroyed_on_release(volume: &Object) -> bool {
 /// A pending deletion, though the volume need not have a deletionTimestamp.
 pub fn awaits_destruction(volume: &Object) -> bool {
     is_destroyed_on_release(volume) && volume.body().text("/status/phase") == "Released"
+}
+
+pub fn released_at(volume: &Object) -> Option<Time> {
+    volume.body().time("/status/lastPhaseTransitionTime").filter(|_| awaits_destruction(volume))
 }
 
 pub fn is_csi(volume: &Object) -> bool {

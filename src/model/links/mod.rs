@@ -81,7 +81,8 @@ impl Simulation<'_> {
     }
 }
 
-fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
+/// `start`, and all that `next` leads to from there, the nearest first.
+pub fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
     let (mut found, mut seen, mut place) = (vec![start.clone()], HashSet::from([start.clone()]), 0);
     while let Some(object) = found.get(place) {
         found.extend(next(object).into_iter().filter(|linked| seen.insert(linked.clone())));

@@ -75,7 +75,13 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
         (State::Terminating, Some(age)) => format!("{object} has been Terminating for {age}, and is not stuck so far."),
         (State::Terminating, None) => format!("{object} is about to be deleted."),
         (State::Live, _) => format!("{object} is not being deleted."),
-        (State::Gone, _) if mode == Mode::Fix => format!("{object} is gone."),
+        (State::WouldHang | State::Unknown, _) if mode == Mode::Teardown => {
+            format!(
+                "{object} is left as it is, since its deletion might not finish{}.",
+                if target.causes.is_empty() { "" } else { &causes }
+            )
+        }
+        (State::Gone, _) if matches!(mode, Mode::Fix | Mode::Teardown) => format!("{object} is gone."),
         (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
         (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),
         (State::MayHang, _) => format!("Deleting {object} may hang, depending on what goes first{causes}."),

@@ -40,7 +40,7 @@ pub fn report(report: &Report, look: Look) -> String {
     }
     page.prose(0, &[(&headline(report), STRONG)]);
     // A dry run has just shown the plan, which says the same as the causes.
-    if report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty()) {
+    if report.mode == Mode::Teardown || report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty()) {
         let groups = groups::groups(report);
         order(&mut page, report);
         targets(&mut page, report, &groups);
@@ -59,6 +59,7 @@ pub fn report(report: &Report, look: Look) -> String {
             next_step(&mut page, report, &groups);
         }
     }
+    report.teardown.iter().for_each(|teardown| steps::ending(&mut page, teardown));
     page.finish().trim_end().to_owned() + "\n"
 }
 

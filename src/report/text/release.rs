@@ -21,6 +21,14 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
                 _ => format!("Deleting the objects of the {subject} would finish{seen}."),
             };
         }
+        _ if report.teardown.as_ref().is_some_and(|teardown| teardown.next.is_some()) => {
+            let when = if report.fix.as_ref().is_some_and(|fix| fix.dry_run) {
+                "After this plan, nothing would"
+            } else {
+                "Nothing will"
+            };
+            return format!("{when} hold the uninstall of the {subject}.");
+        }
         ReleaseStatus::Installed(status) if is_untouched => {
             return format!("The {subject} is not being uninstalled: its status is {status}.");
         }
@@ -47,7 +55,7 @@ fn is_none_terminating(report: &Report) -> bool {
 pub fn describe(page: &mut Page, report: &Report) {
     let Some(release) = &report.release else { return };
     page.gap();
-    if !release.kept.is_empty() {
+    if !release.kept.is_empty() && report.teardown.is_none() {
         let kept = some_of(release.kept.iter().map(|object| &object.label), page.limit(5));
         page.say(0, &format!("Kept, as helm.sh/resource-policy asks: {kept}."));
     }

@@ -133,6 +133,12 @@ impl Report {
         self.json["fix"]["steps"].as_array().unwrap().iter().map(line).collect()
     }
 
+    /// A teardown's steps, each as `STAGE action Kind/name`.
+    pub fn stages(&self) -> Vec<String> {
+        let line = |step: &Value| format!("{} {} {}", step["stage"], text(&step["action"]), name(&step["object"]));
+        items(&self.json["fix"]["steps"]).map(line).collect()
+    }
+
     pub fn also_deleted(&self) -> Vec<String> {
         names(&self.json["fix"]["alsoDeleted"])
     }

@@ -1,0 +1,105 @@
+//! `--teardown`: plan, carry the plan out, and say what went and what did not.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::analysis::{self, find_again};
+use crate::analysis::{Analysis, Exit, Presence, Question, Request, State};
+use crate::api::{Depth, Obj};
+use crate::cluster::{Cluster, deadline_in};
+use crate::execute::{Ending, FixLog, Job, Options};
+use crate::model::Reach;
+use crate::plan::Teardown;
+use crate::report::Printer;
+use crate::snapshot::Snapshot;
+
+pub async fn teardown(
+    cluster: &Cluster,
+    teardown: Teardown<'_>,
+    options: &Options,
+    printer: &Printer,
+    save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
+) -> anyhow::Result<(Analysis, FixLog)> {
+    let activity = cluster.progress.spinner("reading the cluster");
+    let (snapshot, (mut analysis, plan)) = cluster.look(Depth::Metadata, |view| teardown.first_look(view)).await?;
+    drop(activity);
+    save(&snapshot)?;
+    let (targets, leaves_the_rest) = (&plan.frees.clone(), plan.leaves_the_rest);
+    let accepted = analysis.outcomes.iter().filter(|outcome| outcome.state == State::WouldFinish);
+    let accepted: Vec<Obj> = accepted.map(|outcome| outcome.object.clone()).collect();
+    let job = Job {
+        cluster,
+        options,
+        settings: teardown.request.settings,
+        targets,
+        replan: &|view, earlier| teardown.look_again(view, &accepted, earlier),
+        show: &|log| printer.plan(log),
+    };
+    let has_steps = plan.taken().next().is_some();
+    let mut log = job.carry_out(snapshot, plan).await?;
+    let mut ending = Ending::default();
+    if options.dry_run.is_none() {
+        let _activity = cluster.progress.spinner("checking the result");
+        if !has_steps {
+            // An earlier run has sent every delete.
+            let (first, ()) = cluster.look(Depth::Metadata, |_| Ok(())).await?;
+            cluster.await_gone(&first, std::slice::from_ref(targets), deadline_in(options.timeout), |_| ()).await?;
+        }
+        ending.went = conclude(cluster, teardown.request, options, targets, &log, &mut analysis).await;
+    }
+    if let Some(release) = &analysis.release {
+        ending.kept = release.kept.clone();
+        ending.next = (leaves_the_rest && analysis.exit == Exit::Clear).then(|| release.uninstall());
+    }
+    log.ending = Some(ending);
+    Ok((analysis, log))
+}
+
+/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds the objects that an
+/// unfinished stage still waits for. Returns all that is seen to be gone.
+async fn conclude(
+    cluster: &Cluster,
+    request: &Request,
+    options: &Options,
+    begun: &[Obj],
+    log: &FixLog,
+    analysis: &mut Analysis,
+) -> Vec<Obj> {
+    let awaited: BTreeSet<&Obj> = log.entries.iter().flat_map(|entry| &entry.step.after).collect();
+    let mut again = request.pinned(begun.iter().chain(awaited).cloned().collect());
+    again.question = Question::Diagnosis;
+    again.settings.reach = Reach::AsNeeded;
+    // A stage begins some time into the run, so it is overdue before it is as old as the whole timeout.
+    again.settings.stuck_after = again.settings.stuck_after.min((options.timeout / 4).into());
+    let look = cluster.look(Depth::Metadata, |view| {
+        let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
+        let went: Vec<Obj> = begun.iter().chain(&log.also_deleted).filter(is_gone).cloned().collect();
+        Ok((analysis::analyse(view, &again)?, went))
+    });
+    let (mut after, went) = match look.await {
+        Ok((_, seen)) => seen,
+        Err(error) => {
+            analysis.notes.push(format!(
+                "this is the prediction from before the teardown, as the result could not be read: {error:#}"
+            ));
+            analysis.exit = Exit::Stuck;
+            return Vec::new();
+        }
+    };
+    let begun: HashSet<&Obj> = begun.iter().collect();
+    after.outcomes.retain(|outcome| {
+        begun.contains(&outcome.object) || matches!(outcome.state, State::Stuck | State::Terminating)
+    });
+    for outcome in after.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
+        outcome.findings.clear();
+        outcome.hints.push("it was left as it is, since the teardown did not get that far".to_owned());
+    }
+    let is_finished = after.outcomes.iter().all(|outcome| outcome.state == State::Gone);
+    analysis.outcomes.retain(|outcome| !begun.contains(&outcome.object));
+    analysis.outcomes.extend(after.outcomes);
+    analysis.now = after.now;
+    analysis.add_gaps(after.gaps, request);
+    if !is_finished {
+        analysis.exit = Exit::Stuck;
+    }
+    went
+}

@@ -1,0 +1,42 @@
+//! Webhook configurations and APIServices whose backend a deletion takes.
+
+use std::collections::BTreeSet;
+
+use crate::api::{Json, Obj, Selector, Type};
+use crate::snapshot::{Filter, View};
+
+pub struct Registration {
+    pub object: Obj,
+    /// The Services that go, and the Pods behind them.
+    pub backend: Vec<Obj>,
+}
+
+/// Leaves out a configuration that also has a webhook elsewhere, since that one would go on working.
+pub fn losing_their_backend(view: &View<'_>, doomed: &BTreeSet<Obj>) -> Vec<Registration> {
+    if !doomed.iter().any(|object| object.is(Type::SERVICE)) {
+        return Vec::new();
+    }
+    let registration = |object: Obj| {
+        let webhooks = object.body().list("/webhooks").iter().map(|webhook| webhook.at("/clientConfig/service"));
+        let mut backend = Vec::new();
+        for named in webhooks.chain(object.is(Type::API_SERVICE).then(|| object.body().at("/spec/service"))) {
+            let namespace = named.some_text("/namespace")?;
+            let is_it = |other: &&Obj| {
+                other.is(Type::SERVICE) && other.name == named.text("/name") && other.namespace() == Some(namespace)
+            };
+            let service = view.whole(doomed.iter().find(is_it)?).ok()?;
+            let selector =
+                Some(Selector::from_map(service.body().at("/spec/selector"))).filter(|selector| !selector.is_empty());
+            backend.extend(
+                selector
+                    .into_iter()
+                    .flat_map(|selector| view.list(Type::POD, Some(namespace), Filter::Labels(selector)).items),
+            );
+            backend.push(service);
+        }
+        (!backend.is_empty() && object.deletion.is_none()).then_some(Registration { object, backend })
+    };
+    let registered =
+        Type::WEBHOOKS.into_iter().chain([Type::API_SERVICE]).flat_map(|kind| view.list(kind, None, Filter::All).items);
+    registered.filter_map(registration).collect()
+}
