@@ -131,7 +131,7 @@ fn what_a_forgotten_release_left_is_freed() {
     let run = release.reports("", "forgotten", 1);
     assert_eq!(run.causes(), [finding("controller-missing", &orders)]);
     assert_eq!(kept(&run), ["archive"]);
-    release.run("--fix --force --yes --timeout 90s").exits(0).mentions("configmap/archive");
+    release.run(&format!("{FORCE} --yes")).exits(0).mentions("configmap/archive");
     assert!(scene.api.is_gone(&orders));
     assert_live(&scene.api, [&archive]);
 }
