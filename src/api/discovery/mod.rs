@@ -204,7 +204,13 @@ impl Discovery {
         if let Some(stale) = self.stale.iter().find(|stale| stale.group == group && stale.version == version) {
             return Mapping::Stale(stale);
         }
-        if self.complete || built_in::is_built_in_group(group) { Mapping::Unserved } else { Mapping::Unknown }
+        // An older cluster may well have served an alpha or beta version that today's do not.
+        let is_retired = version.contains("alpha") || version.contains("beta");
+        if self.complete || built_in::is_built_in_group(group) && !is_retired {
+            Mapping::Unserved
+        } else {
+            Mapping::Unknown
+        }
     }
 }
 

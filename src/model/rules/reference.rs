@@ -1,6 +1,6 @@
 //! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is mended.
 
-use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, split_api_version};
+use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, is_built_in_group, split_api_version};
 use crate::causes::{BadReference, Cause, Fault, FlawedReferences, Meant, Mend};
 use crate::change::Action;
 use crate::model::{Context, Scope, Simulation};
@@ -62,7 +62,13 @@ pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
 
 /// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
 fn guess_from_dump(context: &Context<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
-    let Some(owner) = owner else {
+    // A built-in kind may have been served by another group too, as `extensions` once served Deployments.
+    let is_old_name = |owner: &Obj| {
+        is_built_in_group(split_api_version(&reference.api_version).0)
+            && owner.resource.is_built_in()
+            && owner.resource.kind == reference.kind
+    };
+    let Some(owner) = owner.filter(|owner| !is_old_name(owner)) else {
         let gap = Unread::Served(reference.api_version.clone(), reference.kind.clone()).because(Reason::NotInFiles);
         return Lookup::Unseen(Unseen::Gap(gap));
     };
