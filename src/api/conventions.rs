@@ -23,10 +23,16 @@ pub struct Prerequisite {
     pub paths: Vec<String>,
 }
 
+/// Each field below a path gets a copy of it, so a huge key must not be followed.
+const LONGEST_PATH: usize = 256;
+
 pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
     let mut found = Vec::new();
     let mut open = vec![("/spec".to_owned(), object.at("/spec"))];
     while let Some((path, value)) = open.pop() {
+        if path.len() > LONGEST_PATH {
+            continue;
+        }
         open.extend(value.list("").iter().enumerate().map(|(index, item)| (format!("{path}/{index}"), item)));
         for (key, field) in value.entries("") {
             let path = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));

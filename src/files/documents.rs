@@ -1,8 +1,11 @@
 //! Splits a file into JSON and YAML documents, and passes over what tools print between them.
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
+use super::limits::MAX_OBJECT_BYTES;
+use super::terminal::{self, Line};
 use super::text::{BOM, Text};
 use super::{json, yaml};
 
@@ -19,6 +22,16 @@ pub trait Sink {
 
     /// A whole document. If its items were handed over one by one, its `items` is empty.
     fn document(&mut self, document: Value, line: usize) -> Result<()>;
+
+    /// Offers an item of `list`, or else a document, that is still text. One that is not taken comes again, parsed.
+    fn takes_text(&mut self, _list: Option<&Map<String, Value>>, _: &json::Unparsed<'_>, _line: usize) -> bool {
+        false
+    }
+
+    /// Something that holds no object, though it may have been meant to.
+    fn stray(&mut self, _line: usize, _problem: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Whether the field `key` is to be handed over item by item. kubectl prints a List's `kind` after its items.
@@ -27,16 +40,22 @@ pub fn holds_items(key: &str, so_far: &Map<String, Value>) -> bool {
 }
 
 pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
+    if is_journal(text.peek(LOOK_AHEAD_BYTES)?) {
+        return read_journal(text, sink);
+    }
     let from_helm = skip_helm_preamble(text)?;
-    let ends_yaml = |line: &[u8]| {
-        is_separator(line.strip_prefix(BOM).unwrap_or(line))
+    let is_boundary = |line: &[u8]| {
+        is_separator(line)
+            || line.starts_with(BOM)
             || line.starts_with(LOGS_START)
             || from_helm && (line.starts_with(HELM_MANIFEST) || line.starts_with(HELM_NOTES))
     };
     let mut aliases = yaml::AliasBudget::default();
+    let mut after_prompt = false;
     loop {
         let ahead = text.peek(LOOK_AHEAD_BYTES)?;
-        let first = ahead.iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+        let indent = ahead.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+        let first = ahead.get(indent).copied();
         if ahead.is_empty() || from_helm && ahead.starts_with(HELM_NOTES) {
             return Ok(());
         } else if ahead.starts_with(BOM) {
@@ -46,18 +65,70 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             text.consume("---".len());
         } else if ahead.starts_with(LOGS_START) {
             skip_logs(text)?;
-        } else if matches!(first, Some(b'\n' | b'#')) || ahead.starts_with(b"%YAML") || ends_yaml(ahead) {
+        } else if matches!(first, Some(b'\n' | b'#')) || ahead.starts_with(b"%YAML") || is_boundary(ahead) {
             text.skip_line()?;
         } else if first.is_none() {
-            text.skip_while(|byte| matches!(byte, b' ' | b'\t'))?;
-        } else if let Some(problem) = foreign_line(ahead) {
-            return Err(Error::at(text.line(), problem));
+            text.consume(indent);
         } else if is_json(ahead) {
             json::read_document(text, sink)?;
+        } else if let Some(problem) = foreign_line(ahead) {
+            return Err(Error::at(text.line(), problem));
+        } else if let Some(line) = terminal::classify(&ahead[indent..]) {
+            after_prompt |= line == Line::Prompt;
+            skip_terminal_text(line, text, sink)?;
+        } else if after_prompt && !matches!(first, Some(b'-' | b'{' | b'[')) && !terminal::is_field(&ahead[indent..]) {
+            sink.stray(text.line(), "this output of a command is not YAML or JSON")?;
+            text.skip_line()?;
         } else {
-            yaml::read_document(text, &ends_yaml, &mut aliases, sink)?;
+            let is_block = !matches!(first, Some(b'{' | b'['));
+            let ends = |line: &[u8]| {
+                let starts_json = || line.starts_with(b"{") && is_json(line);
+                is_boundary(line) || terminal::classify(line).is_some() || is_block && starts_json()
+            };
+            yaml::read_document(text, &ends, &mut aliases, sink)?;
         }
     }
+}
+
+fn skip_terminal_text(line: Line, text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
+    const DESCRIPTION: &str =
+        "this is the output of `kubectl describe`, which leaves fields out; use `kubectl get TYPE NAME -o yaml`";
+    match line {
+        Line::Prompt | Line::Remark => {}
+        Line::Failure => sink.stray(text.line(), "this is an error from kubectl, where objects should be")?,
+        Line::Description => sink.stray(text.line(), DESCRIPTION)?,
+        Line::TableHead => sink.stray(text.line(), "this is a table; run that `kubectl get` again with `-o yaml`")?,
+    }
+    let resumes = |ahead: &[u8]| {
+        ahead.is_empty()
+            || ahead.starts_with(b"apiVersion: ")
+            || ahead.starts_with(b"{\n    \"apiVersion\"")
+            || terminal::classify(ahead) == Some(Line::Prompt)
+    };
+    text.skip_line()?;
+    while matches!(line, Line::Description | Line::TableHead) && !resumes(text.peek(LOOK_AHEAD_BYTES)?) {
+        text.skip_line()?;
+    }
+    Ok(())
+}
+
+fn is_journal(ahead: &[u8]) -> bool {
+    let first_line = ahead.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let header: Value = serde_json::from_slice(first_line).unwrap_or_default();
+    header["apiVersion"] == "why-stuck/v1" && header["kind"] == "Journal"
+}
+
+/// A journal has one record a line. A full disk cuts one short, and the others still count.
+fn read_journal(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
+    while text.skip_while(|byte| byte.is_ascii_whitespace())?.is_some() {
+        if serde_json::from_slice::<IgnoredAny>(text.peek_line(MAX_OBJECT_BYTES)?).is_ok() {
+            json::read_document(text, sink)?;
+        } else {
+            sink.stray(text.line(), "this record of the journal is cut short")?;
+            text.skip_line()?;
+        }
+    }
+    Ok(())
 }
 
 fn is_separator(line: &[u8]) -> bool {

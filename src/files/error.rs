@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::limits::{MAX_DEPTH, MAX_OBJECT_BYTES, MIB};
+use super::limits::MAX_DEPTH;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -21,10 +21,6 @@ pub enum Error {
 impl Error {
     pub fn at(line: usize, problem: impl Into<String>) -> Self {
         Self::Content { line, problem: problem.into() }
-    }
-
-    pub fn too_large(line: usize) -> Self {
-        Self::at(line, format!("one object is larger than the limit of {} MiB", MAX_OBJECT_BYTES / MIB))
     }
 
     pub fn too_deep(line: usize) -> Self {

@@ -6,22 +6,36 @@ use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Skipped;
+use super::terminal::{self, Line};
 
 pub const SNIFFED_BYTES: usize = 16 * 1024;
 
 /// What a file's name says of its content.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Likelihood {
+    /// The user gave it as one that holds objects.
+    Named,
     Data,
-    CompressedData,
+    Log,
     Unknown,
+}
+
+impl Likelihood {
+    pub fn is_worth_reading(self, start: &[u8]) -> bool {
+        match self {
+            Self::Named | Self::Data => true,
+            // An audit log consists of objects, each on one line. kubectl prints none that way.
+            Self::Log => start.starts_with(b"apiVersion: ") || start.starts_with(b"{\n    \"apiVersion\""),
+            Self::Unknown => has_object_line(start) || is_description(start),
+        }
+    }
 }
 
 pub fn manifests_in(folder: &Path, recursive: bool) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in walk(folder, if recursive { usize::MAX } else { 1 }) {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
-        if is_candidate(&entry) && has_extension(entry.path(), &["json", "yaml", "yml"]) {
+        if is_file(&entry) && !is_clutter(entry.path()) && has_extension(entry.path(), &["json", "yaml", "yml"]) {
             files.push(entry.into_path());
         }
     }
@@ -35,10 +49,13 @@ pub fn dump_in(folder: &Path, skipped: &mut Vec<Skipped>) -> anyhow::Result<Vec<
     let mut files = Vec::new();
     for entry in walk(folder, usize::MAX) {
         match entry {
-            Ok(entry) if is_candidate(&entry) && !is_log(entry.path()) => {
-                let likelihood = likelihood(entry.path());
-                files.push((entry.into_path(), likelihood));
+            Ok(entry) if is_file(&entry) => {
+                files.extend(likelihood(entry.path()).map(|likelihood| (entry.into_path(), likelihood)));
             }
+            Ok(entry) if leads_out(&entry, folder) => skipped.push(Skipped {
+                file: entry.path().display().to_string(),
+                reason: "it is a link to a folder; give it a --from of its own".to_owned(),
+            }),
             Ok(_) => {}
             Err(error) => skipped.push(Skipped {
                 file: error.path().unwrap_or(folder).display().to_string(),
@@ -49,19 +66,22 @@ pub fn dump_in(folder: &Path, skipped: &mut Vec<Skipped>) -> anyhow::Result<Vec<
     Ok(files)
 }
 
-/// Whether the first thing in a file is a key that only an object would start with.
-pub fn starts_with_object(start: &[u8]) -> bool {
-    String::from_utf8_lossy(start)
-        .lines()
-        .map(|line| line.trim_start_matches([' ', '\t', '-', '[', '{', '"']))
-        .find(|line| !line.is_empty() && !line.starts_with('#'))
-        .and_then(|line| line.split_once([':', '"']))
-        .is_some_and(|(key, _)| matches!(key, "apiVersion" | "kind"))
+/// Whether some line starts with a key that objects start with.
+fn has_object_line(start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(start);
+    let lines = start.lines().map(|line| line.trim_start_matches([' ', '\t', '-', '[', '{', '"']));
+    let mut keys = lines.filter_map(|line| line.split_once([':', '"']));
+    keys.any(|(key, _)| matches!(key, "apiVersion" | "kind" | "metadata"))
+}
+
+fn is_description(start: &[u8]) -> bool {
+    terminal::classify(start) == Some(Line::Description) && String::from_utf8_lossy(start).contains("\nAnnotations: ")
 }
 
 pub fn mentions_objects(start: &[u8]) -> bool {
-    let start = String::from_utf8_lossy(start);
-    ["apiVersion", "\"kind\"", "\nkind:"].iter().any(|key| start.contains(key)) || start.starts_with("kind:")
+    let text = String::from_utf8_lossy(start);
+    let keys = ["apiVersion", "\"kind\"", "\nkind:", "\"metadata\"", "\nmetadata:"];
+    keys.iter().any(|key| text.contains(key)) || text.starts_with("kind:") || is_description(start)
 }
 
 fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> {
@@ -70,26 +90,36 @@ fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<DirEntry, wa
 }
 
 /// Links to files count, and so do broken links, whose loss must show. Opening a pipe would block.
-fn is_candidate(entry: &DirEntry) -> bool {
-    let is_kustomization = entry.path().file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
+fn is_file(entry: &DirEntry) -> bool {
+    entry.path().metadata().map_or(true, |target| target.is_file())
+}
+
+fn leads_out(entry: &DirEntry, folder: &Path) -> bool {
+    let is_outside = || entry.path().canonicalize().ok().zip(folder.canonicalize().ok());
+    entry.path_is_symlink() && is_outside().is_some_and(|(target, root)| target.is_dir() && !target.starts_with(root))
+}
+
+fn is_clutter(path: &Path) -> bool {
+    let is_kustomization = path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
     // macOS puts a `._name` beside each file of an archive.
-    let is_resource_fork = entry.file_name().as_encoded_bytes().starts_with(b"._");
-    !is_kustomization && !is_resource_fork && entry.path().metadata().map_or(true, |target| target.is_file())
+    let is_resource_fork = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
+    is_kustomization || is_resource_fork
 }
 
-/// A log may well start with an object: audit logs consist of them.
-fn is_log(path: &Path) -> bool {
-    has_extension(path, &["log"]) || path.ends_with("logs.txt")
-}
-
-fn likelihood(path: &Path) -> Likelihood {
-    let is_data = |path: &Path| has_extension(path, &["json", "jsonl", "ndjson", "yaml", "yml"]);
-    if is_data(path) {
-        Likelihood::Data
-    } else if has_extension(path, &["gz", "zip", "zst", "xz"]) && is_data(&path.with_extension("")) {
-        Likelihood::CompressedData
+/// `None` for a file of a dump that need not be opened.
+pub fn likelihood(path: &Path) -> Option<Likelihood> {
+    let is_compressed = has_extension(path, &["gz", "zip", "zst", "xz", "bz2"]);
+    let plain = if is_compressed { &path.with_extension("") } else { path };
+    if is_clutter(path) {
+        None
+    } else if has_extension(plain, &["json", "jsonl", "ndjson", "yaml", "yml"]) {
+        Some(Likelihood::Data)
+    } else if plain.ends_with("logs.txt")
+        || plain.file_name()?.to_string_lossy().split('.').skip(1).any(|part| part == "log")
+    {
+        (!is_compressed).then_some(Likelihood::Log)
     } else {
-        Likelihood::Unknown
+        Some(Likelihood::Unknown)
     }
 }
 

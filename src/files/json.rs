@@ -1,29 +1,56 @@
 //! Reads one JSON document. It finds where each field and item ends, and leaves their parsing to serde_json,
 //! which by itself could neither tell an item's line nor bound its size.
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::documents::{Sink, holds_items};
 use super::error::{Error, Result};
-use super::limits::{MAX_DEPTH, MAX_OBJECT_BYTES};
+use super::limits::{MAX_DEPTH, Size};
 use super::text::Text;
 
+/// An object that fits in this much can be offered as text. It cannot then exceed the limit on size.
+const UNPARSED_BYTES: usize = 64 * 1024;
+
+/// A well-formed mapping, of which only the type has been read.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unparsed<'a> {
+    pub api_version: Option<&'a str>,
+    pub kind: Option<&'a str>,
+    pub items: Option<IgnoredAny>,
+    #[serde(skip)]
+    pub json: &'a str,
+}
+
+impl<'a> Unparsed<'a> {
+    fn starting(ahead: &'a [u8]) -> Option<Self> {
+        let mut values = serde_json::Deserializer::from_slice(ahead).into_iter::<Self>();
+        let head = values.next()?.ok()?;
+        Some(Self { json: str::from_utf8(&ahead[..values.byte_offset()]).ok()?, ..head })
+    }
+}
+
 pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
-    let mut reader = Reader { object_start: text.offset(), text, sink, raw: Vec::new() };
+    let mut reader = Reader { size: Size::default(), text, sink, raw: Vec::new() };
     if reader.next_sign()? == b'[' { reader.members(b']', Reader::document) } else { reader.document() }
 }
 
 struct Reader<'a, 'text> {
     text: &'a mut Text<'text>,
     sink: &'a mut dyn Sink,
-    /// The offset from which an object's size is counted.
-    object_start: usize,
+    /// Of the document so far, without the items that have been handed over.
+    size: Size,
     raw: Vec<u8>,
 }
 
 impl Reader<'_, '_> {
     fn document(&mut self) -> Result<()> {
-        self.object_start = self.text.offset();
+        if self.gives_text(None)? {
+            return Ok(());
+        }
+        self.size = Size::default();
         let sign = self.next_sign()?;
         let line = self.text.line();
         let document = if sign == b'{' { Value::Object(self.fields()?) } else { self.value(0)? };
@@ -47,11 +74,25 @@ impl Reader<'_, '_> {
     }
 
     fn item(&mut self, so_far: &Map<String, Value>) -> Result<()> {
-        self.next_sign()?;
-        let line = self.text.line();
+        if self.gives_text(Some(so_far))? {
+            return Ok(());
+        }
+        let (line, list_size) = (self.text.line(), self.size);
         let item = self.value(0)?;
-        self.object_start = self.text.offset();
+        self.size = list_size;
         self.sink.item(so_far, item, line)
+    }
+
+    /// Whatever is odd about an object, it is left to be parsed here, where its errors have their lines.
+    fn gives_text(&mut self, list: Option<&Map<String, Value>>) -> Result<bool> {
+        if self.next_sign()? != b'{' {
+            return Ok(false);
+        }
+        let line = self.text.line();
+        let unparsed = Unparsed::starting(self.text.peek(UNPARSED_BYTES)?);
+        let taken = unparsed.filter(|object| self.sink.takes_text(list, object, line)).map(|object| object.json.len());
+        self.text.consume(taken.unwrap_or(0));
+        Ok(taken.is_some())
     }
 
     /// Reads from an opening bracket to its `closing` one.
@@ -96,10 +137,9 @@ impl Reader<'_, '_> {
             if depth + extent.deepest > MAX_DEPTH {
                 return Err(Error::too_deep(line));
             }
-            if self.text.offset() - self.object_start > MAX_OBJECT_BYTES {
-                return Err(Error::too_large(line));
-            }
+            self.size.plus(Size { bytes: self.raw.len(), values: extent.members }).of_one_object(line)?;
         }
+        self.size = self.size.plus(Size { bytes: self.raw.len(), values: extent.members + 1 });
         serde_json::from_slice(&self.raw).map_err(|error| syntax_error(&error, line))
     }
 
@@ -138,6 +178,7 @@ fn syntax_error(error: &serde_json::Error, first_line: usize) -> Error {
 struct Extent {
     depth: usize,
     deepest: usize,
+    members: usize,
     in_string: bool,
     escaped: bool,
     ended: bool,
@@ -162,12 +203,14 @@ impl Extent {
                     b'"' => self.in_string = true,
                     b'{' | b'[' => {
                         self.depth += 1;
+                        self.members += 1;
                         self.deepest = self.deepest.max(self.depth);
                     }
                     b'}' | b']' | b',' if self.depth == 0 => {
                         self.ended = true;
                         return index;
                     }
+                    b',' => self.members += 1,
                     b'}' | b']' => {
                         self.depth -= 1;
                         self.ended = self.depth == 0;

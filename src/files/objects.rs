@@ -9,23 +9,28 @@ use serde_json::{Map, Value};
 
 use super::documents::{self, Sink};
 use super::error::{Error, Result};
-use super::limits::{MAX_WAITING_BYTES, WAITING_BYTES};
+use super::json::Unparsed;
+use super::limits::{MAX_WAITING_BYTES, Size, WAITING_BYTES};
 use super::text::Text;
-use super::{Each, Origin};
+use super::{Origin, Receiver};
+use crate::api::Json;
 
 /// What becomes of a document that is no Kubernetes object.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strays {
     Refuse,
+    Note,
+    /// Unless it seems to have objects within.
     PassOver,
 }
 
-pub struct Objects<'a, 'each> {
+pub struct Objects<'a> {
     file: Arc<str>,
     /// Set if the file can be read a second time.
     path: Option<&'a Path>,
     strays: Strays,
-    each: &'a mut Each<'each>,
+    receiver: &'a mut dyn Receiver,
+    pub first_stray: Option<Error>,
     handed_over: usize,
     /// Counts the file's documents.
     ordinal: usize,
@@ -38,7 +43,7 @@ pub struct Objects<'a, 'each> {
 struct OpenList {
     gave_items: bool,
     /// Items, with their lines, that wait for the List's `kind`. JSON text takes a fraction of a `Value`'s memory.
-    waiting: Vec<(String, usize)>,
+    waiting: Vec<(Box<str>, usize)>,
     waiting_bytes: usize,
 }
 
@@ -64,10 +69,20 @@ impl ItemType {
     }
 }
 
-impl<'a, 'each> Objects<'a, 'each> {
-    pub fn new(file: &str, path: Option<&'a Path>, strays: Strays, each: &'a mut Each<'each>) -> Self {
+impl<'a> Objects<'a> {
+    pub(super) fn new(file: &str, path: Option<&'a Path>, strays: Strays, receiver: &'a mut dyn Receiver) -> Self {
         let list = OpenList::default();
-        Self { file: file.into(), path, strays, each, handed_over: 0, ordinal: 0, list, searched_ahead: None }
+        Self {
+            file: file.into(),
+            path,
+            strays,
+            receiver,
+            first_stray: None,
+            handed_over: 0,
+            ordinal: 0,
+            list,
+            searched_ahead: None,
+        }
     }
 
     pub fn found_any(&self) -> bool {
@@ -75,8 +90,9 @@ impl<'a, 'each> Objects<'a, 'each> {
     }
 
     fn hand_over(&mut self, value: Value, item_type: Option<&ItemType>, line: usize) -> Result<()> {
-        let Value::Object(mut fields) = value else {
-            return self.stray(line, "expected a mapping with `apiVersion` and `kind`");
+        let mut fields = match value {
+            Value::Object(fields) => fields,
+            other => return self.no_object(&other, line, "expected a mapping with `apiVersion` and `kind`"),
         };
         if let Some(item_type) = item_type {
             item_type.fill_in(&mut fields);
@@ -86,27 +102,35 @@ impl<'a, 'each> Objects<'a, 'each> {
             let Some(Value::Array(items)) = fields.remove("items") else { return Ok(()) };
             return items.into_iter().try_for_each(|item| self.hand_over(item, item_type.as_ref(), line));
         }
-        match (text(&fields, "apiVersion"), text(&fields, "kind")) {
-            (None, None) => self.stray(line, "it has no `apiVersion` and no `kind`"),
-            (None, _) => self.stray(line, "`apiVersion` is missing or not a string"),
-            (_, None) => self.stray(line, "`kind` is missing or not a string"),
-            (_, Some("List")) => Err(Error::at(line, "the `items` of this List are not a list")),
-            _ => {
-                self.handed_over += 1;
-                (self.each)(Value::Object(fields), Origin { file: self.file.clone(), line }).map_err(Error::Caller)
-            }
+        let value = Value::Object(fields);
+        // A dump's reader can often tell the type of what has a name.
+        let may_lack_type = self.strays != Strays::Refuse && value.some_text("/metadata/name").is_some();
+        match (value.some_text("/apiVersion"), value.some_text("/kind")) {
+            (Some(_), Some("List")) => return Err(Error::at(line, "the `items` of this List are not a list")),
+            _ if may_lack_type => {}
+            (None, None) => return self.no_object(&value, line, "it has no `apiVersion` and no `kind`"),
+            (None, _) => return self.no_object(&value, line, "`apiVersion` is missing or not a string"),
+            (_, None) => return self.no_object(&value, line, "`kind` is missing or not a string"),
+            (Some(_), Some(_)) => {}
         }
+        self.handed_over += 1;
+        self.receiver.object(value, Origin { file: self.file.clone(), line }).map_err(Error::Caller)
     }
 
-    fn stray(&self, line: usize, why: &str) -> Result<()> {
-        match self.strays {
-            Strays::Refuse => Err(Error::at(line, format!("not a Kubernetes object: {why}"))),
-            Strays::PassOver => Ok(()),
+    fn no_object(&mut self, value: &Value, line: usize, why: &str) -> Result<()> {
+        if self.strays == Strays::PassOver && !has_object_within(value) {
+            return Ok(());
         }
+        self.stray(line, &format!("not a Kubernetes object: {why}"))
+    }
+
+    /// Go's typed clients leave out a List's `kind`, as they do its items'.
+    fn is_untyped_list(&self, fields: &Map<String, Value>) -> bool {
+        self.strays != Strays::Refuse && text(fields, "kind").is_none()
     }
 
     fn wait_for_kind(&mut self, item: &Value, line: usize) -> Result<()> {
-        let json = item.to_string();
+        let json = item.to_string().into_boxed_str();
         self.list.waiting_bytes += json.len() + size_of::<(String, usize)>();
         self.list.waiting.push((json, line));
         match self.path {
@@ -142,7 +166,7 @@ impl<'a, 'each> Objects<'a, 'each> {
     }
 }
 
-impl Sink for Objects<'_, '_> {
+impl Sink for Objects<'_> {
     fn item(&mut self, so_far: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
         let item_type = ItemType::of(so_far).or_else(|| self.type_found_ahead());
         let is_settled = item_type.is_some() || has_type(so_far) || item.as_object().is_some_and(has_type);
@@ -159,11 +183,16 @@ impl Sink for Objects<'_, '_> {
             Value::Object(mut fields) if self.list.gave_items || !self.list.waiting.is_empty() => {
                 if fields.contains_key("apiVersion") && !fields.contains_key("kind") {
                     return Err(Error::at(line, "this List has no `kind`; the file seems to be cut short"));
-                } else if self.list.gave_items || is_list(&fields) {
+                } else if self.list.gave_items || is_list(&fields) || self.is_untyped_list(&fields) {
                     self.release_waiting(ItemType::of(&fields).as_ref())?;
                 } else {
                     // No List after all, but an object with a field of that name.
-                    fields.insert("items".to_owned(), self.take_waiting().map(|(item, _)| item).collect());
+                    let mut size = Size::default();
+                    let items = self.take_waiting().map(|(item, _)| {
+                        size = size.plus(Size::of(&item)).of_one_object(line)?;
+                        Ok(item)
+                    });
+                    fields.insert("items".to_owned(), items.collect::<Result<_>>()?);
                     self.hand_over(Value::Object(fields), None, line)?;
                 }
             }
@@ -173,6 +202,43 @@ impl Sink for Objects<'_, '_> {
         self.ordinal += 1;
         Ok(())
     }
+
+    fn takes_text(&mut self, list: Option<&Map<String, Value>>, object: &Unparsed<'_>, line: usize) -> bool {
+        let is_untyped = object.api_version.is_none() || object.kind.is_none();
+        let item_type =
+            list.filter(|_| is_untyped).and_then(|list| ItemType::of(list).or_else(|| self.type_found_ahead()));
+        let api_version =
+            object.api_version.or(item_type.as_ref().map(|known| &*known.api_version)).unwrap_or_default();
+        let kind = object.kind.or(item_type.as_ref().map(|known| &*known.kind)).unwrap_or_default();
+        let is_plain = !api_version.is_empty() && !kind.is_empty() && !kind.ends_with("List") && object.items.is_none();
+        let origin = Origin { file: self.file.clone(), line };
+        if !is_plain
+            || !self.list.waiting.is_empty()
+            || !self.receiver.takes_text(api_version, kind, object.json, origin)
+        {
+            return false;
+        }
+        self.handed_over += 1;
+        if list.is_some() {
+            self.list.gave_items = true;
+        } else {
+            self.ordinal += 1;
+        }
+        true
+    }
+
+    fn stray(&mut self, line: usize, problem: &str) -> Result<()> {
+        if self.strays == Strays::Refuse {
+            return Err(Error::at(line, problem));
+        }
+        self.first_stray.get_or_insert_with(|| Error::at(line, problem));
+        Ok(())
+    }
+}
+
+fn has_object_within(value: &Value) -> bool {
+    let fields = value.entries("").map(|(_, field)| field);
+    fields.chain(value.list("")).any(|part| part.some_text("/metadata/name").is_some() || has_object_within(part))
 }
 
 /// The item type of each typed List in a file, found by a pass of its own.

@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::error::Result;
 
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
-const CHUNK_BYTES: u64 = 64 * 1024;
+const CHUNK_BYTES: u64 = 128 * 1024;
 const NOT_TEXT: &str = "the file holds NUL bytes, so it is compressed, binary, UTF-32, or UTF-16 without a byte order \
                         mark; unpack it, or save it as UTF-8";
 
@@ -84,6 +84,20 @@ impl<'a> Text<'a> {
                 return Ok(next);
             }
         }
+    }
+
+    /// The rest of this line, or at least `limit` bytes of it.
+    pub fn peek_line(&mut self, limit: usize) -> io::Result<&[u8]> {
+        let mut searched = 0;
+        let end = loop {
+            let ahead = self.peek(searched + 1)?;
+            match ahead[searched..].iter().position(|&byte| byte == b'\n') {
+                Some(count) => break searched + count,
+                None if ahead.len() == searched || ahead.len() >= limit => break ahead.len(),
+                None => searched = ahead.len(),
+            }
+        };
+        Ok(&self.peek(end)?[..end])
     }
 
     pub fn skip_line(&mut self) -> io::Result<()> {

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::mem;
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, ParseResult, Parser, ScalarStyle, ScanError};
 
 use super::documents::{Sink, holds_items};
 use super::error::{Error, Result};
-use super::limits::{ALIAS_BYTES_PER_BYTE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES};
+use super::limits::{ALIAS_BYTES_PER_BYTE, ALIAS_BYTES_PER_VALUE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, Size};
 use super::scalar;
 use super::text::Text;
 
@@ -36,7 +37,9 @@ pub fn read_document(
         sink,
         aliases,
         anchors: HashMap::new(),
+        anchored: Size::default(),
         first_line,
+        document_line: first_line,
         line: first_line,
     };
     reader.stream().map_err(|error| match (error, progress.no_break_space.get()) {
@@ -59,16 +62,17 @@ fn has_misplaced_no_break_space(line: &str) -> bool {
 #[derive(Default)]
 struct Progress {
     file_bytes: Cell<usize>,
-    object_bytes: Cell<usize>,
+    /// Of the document so far, without the items that have been handed over.
+    size: Cell<Size>,
     failure: Cell<Option<Error>>,
     /// The first line on which one stands in for a space.
     no_break_space: Cell<Option<usize>>,
 }
 
 impl Progress {
-    fn grow_object(&self, bytes: usize, line: usize) -> Result<()> {
-        self.object_bytes.update(|size| size + bytes);
-        if self.object_bytes.get() > MAX_OBJECT_BYTES { Err(Error::too_large(line)) } else { Ok(()) }
+    fn grow_object(&self, more: Size, line: usize) -> Result<()> {
+        self.size.set(self.size.get().plus(more).of_one_object(line)?);
+        Ok(())
     }
 }
 
@@ -103,7 +107,7 @@ impl Characters<'_, '_> {
         self.position = 0;
         self.text.consume(self.piece.len());
         self.progress.file_bytes.set(self.text.offset());
-        self.progress.grow_object(self.piece.len(), line)
+        self.progress.grow_object(Size { bytes: self.piece.len(), values: 0 }, line)
     }
 }
 
@@ -130,7 +134,10 @@ struct Reader<'a> {
     sink: &'a mut dyn Sink,
     aliases: &'a mut AliasBudget,
     anchors: HashMap<usize, Value>,
+    /// Of all that `anchors` holds.
+    anchored: Size,
     first_line: usize,
+    document_line: usize,
     /// The line of the latest event.
     line: usize,
 }
@@ -155,13 +162,18 @@ impl Reader<'_> {
     }
 
     fn document(&mut self, start: Event<'static>) -> Result<()> {
-        let line = self.line;
+        self.document_line = self.line;
         let document = self.node(start, 0, true)?;
-        self.progress.object_bytes.set(0);
-        self.sink.document(document, line)
+        self.end_document(document)
+    }
+
+    fn end_document(&mut self, document: Value) -> Result<()> {
+        self.progress.size.take();
+        self.sink.document(document, self.document_line)
     }
 
     fn node(&mut self, start: Event<'static>, depth: usize, is_document: bool) -> Result<Value> {
+        self.progress.grow_object(Size { bytes: 0, values: 1 }, self.line)?;
         let anchor = start.anchor_id();
         let value = match start {
             Event::MappingStart(..) | Event::SequenceStart(..) if depth >= MAX_DEPTH => {
@@ -192,6 +204,8 @@ impl Reader<'_> {
         };
         if let Some(anchor) = anchor {
             self.pay_for_copy(&value, depth)?;
+            let anchored = self.anchored.plus(Size::of(&value)).of_one_object(self.line);
+            self.anchored = anchored.map_err(|_| too_many_aliases(self.line))?;
             self.anchors.insert(anchor, value.clone());
         }
         Ok(value)
@@ -199,12 +213,26 @@ impl Reader<'_> {
 
     fn mapping(&mut self, depth: usize, is_document: bool) -> Result<Map<String, Value>> {
         let mut fields = Map::new();
+        // kubectl sorts keys. Those before `apiVersion` belong to the next object, if one was appended here.
+        let mut leading = Map::new();
         while let Some(key) = self.next_member()? {
             let is_merge = key.scalar() == Some(("<<", ScalarStyle::Plain));
             let key = self.key(key, depth)?;
             // Valid YAML, but the field would silently be lost to the mapping that it was meant for.
             if is_document && key.starts_with(NO_BREAK_SPACE) {
                 return Err(invalid(self.line, "this key is not indented"));
+            }
+            if is_document && is_whole(&fields) {
+                if !is_merge && key.as_str() < "apiVersion" {
+                    let start = self.next()?;
+                    leading.insert(key, self.node(start, depth, false)?);
+                    continue;
+                }
+                if matches!(key.as_str(), "apiVersion" | "kind") {
+                    self.end_document(mem::take(&mut fields).into())?;
+                    self.document_line = self.line;
+                }
+                fields.append(&mut leading);
             }
             match self.next()? {
                 Event::SequenceStart(_, NO_ANCHOR, _) if is_document && holds_items(&key, &fields) => {
@@ -220,11 +248,14 @@ impl Reader<'_> {
                 }
             }
         }
+        fields.append(&mut leading);
         Ok(fields)
     }
 
     fn key(&mut self, start: Event<'static>, depth: usize) -> Result<String> {
         let line = self.line;
+        // A key is no value of its own.
+        self.progress.size.update(|size| Size { values: size.values.saturating_sub(1), ..size });
         match self.node(start, depth, false)? {
             Value::String(key) => Ok(key),
             Value::Array(_) | Value::Object(_) => {
@@ -235,10 +266,11 @@ impl Reader<'_> {
     }
 
     fn items(&mut self, so_far: &Map<String, Value>) -> Result<()> {
+        let list_size = self.progress.size.get();
         while let Some(start) = self.next_member()? {
             let line = self.line;
             let item = self.node(start, 0, false)?;
-            self.progress.object_bytes.set(0);
+            self.progress.size.set(list_size);
             self.sink.item(so_far, item, line)?;
         }
         Ok(())
@@ -257,16 +289,16 @@ impl Reader<'_> {
     }
 
     fn pay_for_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
-        let (bytes, height) = measure(value);
-        self.aliases.spent = self.aliases.spent.saturating_add(bytes);
+        let size = Size::of(value);
+        self.aliases.spent = self.aliases.spent.saturating_add(size.bytes + size.values * ALIAS_BYTES_PER_VALUE);
         let earned = self.progress.file_bytes.get().saturating_mul(ALIAS_BYTES_PER_BYTE);
         if self.aliases.spent > earned.saturating_add(FREE_ALIAS_BYTES) {
-            return Err(Error::at(self.line, "YAML aliases expand beyond the limit"));
+            return Err(too_many_aliases(self.line));
         }
-        if depth + height > MAX_DEPTH {
+        if depth + height(value) > MAX_DEPTH {
             return Err(Error::too_deep(self.line));
         }
-        self.progress.grow_object(bytes, self.line)
+        self.progress.grow_object(size, self.line)
     }
 
     fn next_member(&mut self) -> Result<Option<Event<'static>>> {
@@ -299,17 +331,20 @@ fn invalid(line: usize, problem: &str) -> Error {
     Error::at(line, format!("invalid YAML: {problem}"))
 }
 
-/// Roughly the memory that a value takes, and how deep it nests.
-fn measure(value: &Value) -> (usize, usize) {
-    let own = size_of::<Value>();
-    let add = |(bytes, height): (usize, usize), key_bytes: usize, child: &Value| {
-        let (child_bytes, child_height) = measure(child);
-        (bytes + key_bytes + child_bytes, height.max(child_height + 1))
-    };
+fn too_many_aliases(line: usize) -> Error {
+    Error::at(line, "YAML aliases expand beyond the limit")
+}
+
+/// After these, another `apiVersion` or `kind` starts an object that was appended without `---`.
+fn is_whole(fields: &Map<String, Value>) -> bool {
+    let has = |key| fields.contains_key(key);
+    has("apiVersion") && has("kind") && (has("metadata") || has("items"))
+}
+
+fn height(value: &Value) -> usize {
     match value {
-        Value::String(text) => (own + text.len(), 0),
-        Value::Array(elements) => elements.iter().fold((own, 1), |sum, element| add(sum, 0, element)),
-        Value::Object(fields) => fields.iter().fold((own, 1), |sum, (key, field)| add(sum, own + key.len(), field)),
-        _ => (own, 0),
+        Value::Array(elements) => 1 + elements.iter().map(height).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(height).max().unwrap_or(0),
+        _ => 0,
     }
 }

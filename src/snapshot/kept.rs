@@ -7,14 +7,18 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::outline::Outline;
 use crate::api::{Bearer, Depth, Field, Object, Resource, is_pause_key, prerequisites};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
 
+/// The paths that are declared for some objects, each as its steps.
+type Declared = (Bearer, Vec<Vec<String>>);
+
 #[derive(Default)]
 pub struct Kept {
-    bodies: Vec<(Bearer, Vec<Vec<&'static str>>)>,
+    bodies: Vec<Declared>,
     /// Patterns for keys. An annotation is kept on whatever has it.
     annotations: BTreeSet<String>,
     /// Each declared field, as a saved snapshot records it.
@@ -43,17 +47,43 @@ pub fn is_always_kept(path: &str) -> bool {
     path == "/kind" || (path.starts_with("/metadata/") && !path.starts_with(ANNOTATIONS))
 }
 
-fn steps(path: &str) -> Vec<&str> {
-    path.split('/').skip(1).collect()
+fn steps(path: &str) -> Vec<String> {
+    path.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
 }
 
 impl Kept {
     /// `None` if it has no name.
     pub fn object(&self, resource: &Arc<Resource>, whole: &Value, depth: Depth) -> Option<Object> {
+        self.cut(self.bodies.iter(), resource, whole, depth)
+    }
+
+    pub fn of_type(&self, resource: Resource) -> KeptOfType<'_> {
+        let resource = Arc::new(resource);
+        let blank = Object::blank(&resource, None, "");
+        let may_apply =
+            |(bearer, _): &&Declared| !matches!(bearer, Bearer::Type(_) | Bearer::Kind(_)) || bearer.includes(&blank);
+        let bodies: Vec<_> = self.bodies.iter().filter(may_apply).collect();
+        let mut outline = Outline::default();
+        outline.add(&["metadata"]);
+        if !resource.is_built_in() {
+            // Prerequisites may be named anywhere in it.
+            outline.add(&["spec"]);
+        }
+        bodies.iter().flat_map(|(_, paths)| paths).for_each(|path| outline.add(path));
+        KeptOfType { resource, kept: self, bodies, outline }
+    }
+
+    fn cut<'a>(
+        &self,
+        bodies: impl Iterator<Item = &'a Declared>,
+        resource: &Arc<Resource>,
+        whole: &Value,
+        depth: Depth,
+    ) -> Option<Object> {
         let object = Object::from_json(resource, whole, depth, |key| self.keeps_annotation(key))?;
         let mut body = Value::Null;
         if depth == Depth::Full && !resource.holds_data() {
-            let declared = self.bodies.iter().filter(|(bearer, _)| bearer.includes(&object));
+            let declared = bodies.filter(|(bearer, _)| bearer.includes(&object));
             declared.flat_map(|(_, paths)| paths).for_each(|path| copy(whole, &mut body, path));
             if !resource.is_built_in() {
                 let named = prerequisites(whole).into_iter().flat_map(|found| found.paths);
@@ -66,6 +96,25 @@ impl Kept {
 
     pub fn keeps_annotation(&self, key: &str) -> bool {
         is_pause_key(key) || self.annotations.iter().any(|pattern| fits(pattern, key))
+    }
+}
+
+/// Worked out once, for the many objects of one type in a dump.
+pub struct KeptOfType<'a> {
+    pub resource: Arc<Resource>,
+    kept: &'a Kept,
+    bodies: Vec<&'a Declared>,
+    outline: Outline,
+}
+
+impl KeptOfType<'_> {
+    /// As much of an object as `object` looks at.
+    pub fn parse(&self, json: &str) -> serde_json::Result<Value> {
+        self.outline.parse(json)
+    }
+
+    pub fn object(&self, whole: &Value) -> Option<Object> {
+        self.kept.cut(self.bodies.iter().copied(), &self.resource, whole, Depth::Full)
     }
 }
 
@@ -86,14 +135,14 @@ pub fn mask_credentials(value: &mut Value) {
 }
 
 /// Copies what `path` leads to; `*` stands for each item of a list.
-fn copy(from: &Value, to: &mut Value, path: &[&str]) {
+fn copy(from: &Value, to: &mut Value, path: &[String]) {
     let Some((step, rest)) = path.split_first() else {
         *to = from.clone();
         return;
     };
     match from {
         Value::Array(items) => {
-            let wanted = |index: usize| *step == "*" || step.parse() == Ok(index);
+            let wanted = |index: usize| step == "*" || step.parse() == Ok(index);
             if !to.is_array() {
                 *to = Value::Array(Vec::new());
             }
@@ -104,15 +153,17 @@ fn copy(from: &Value, to: &mut Value, path: &[&str]) {
             }
         }
         Value::Object(fields) => {
-            let key = step.replace("~1", "/").replace("~0", "~");
-            let Some(field) = fields.get(&key) else { return };
-            let mut copied = to.get_mut(&key).map(Value::take).unwrap_or_default();
+            let Some(field) = fields.get(step) else { return };
+            if let Some(copied) = to.get_mut(step) {
+                return copy(field, copied, rest);
+            }
+            let mut copied = Value::Null;
             copy(field, &mut copied, rest);
             if !copied.is_null() {
                 if !to.is_object() {
                     *to = Value::Object(Map::new());
                 }
-                to[key] = copied;
+                to[step] = copied;
             }
         }
         _ => {}

@@ -2,6 +2,7 @@
 
 mod gap;
 mod kept;
+mod outline;
 mod read;
 mod view;
 

@@ -131,7 +131,7 @@ pub struct Files(Snapshot);
 
 impl Files {
     pub fn holding(objects: &[Value]) -> Self {
-        let mut dump = Dump::default();
+        let mut dump = Dump::new(now());
         objects.iter().for_each(|object| dump.add(object, None));
         Self(dump.finish(None, now()))
     }

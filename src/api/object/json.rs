@@ -53,13 +53,18 @@ pub trait Json {
 impl Json for Value {
     fn at(&self, pointer: &str) -> &Value {
         // `Value::pointer` allocates for each segment, which only an escaped one needs.
-        if pointer.contains('~') {
-            return self.pointer(pointer).unwrap_or(&Value::Null);
+        let (mut value, mut rest) = (self, pointer);
+        while let Some(path) = rest.strip_prefix('/') {
+            let end = path.bytes().position(|byte| matches!(byte, b'/' | b'~')).unwrap_or(path.len());
+            let (segment, after) = path.split_at(end);
+            value = match value {
+                _ if after.starts_with('~') => return value.pointer(rest).unwrap_or(&Value::Null),
+                Value::Array(_) => segment.parse::<usize>().map_or(&Value::Null, |index| &value[index]),
+                _ => &value[segment],
+            };
+            rest = after;
         }
-        pointer.split('/').skip(1).fold(self, |value, segment| match (value, segment.parse::<usize>()) {
-            (Value::Array(_), Ok(index)) => &value[index],
-            _ => &value[segment],
-        })
+        value
     }
 }
 

@@ -76,7 +76,7 @@ fn held((api_version, kind): (&str, &str), finalizer: &str, manager: &str) -> Va
 }
 
 fn dump<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
-    let mut dump = Dump::default();
+    let mut dump = Dump::new(Time::parse(NOW).unwrap());
     objects.into_iter().for_each(|object| dump.add(object, None));
     dump.finish(None, Time::parse(NOW).unwrap())
 }

@@ -5,9 +5,9 @@ use tempfile::TempDir;
 
 use crate::files::{Purpose, Skipped, read_objects};
 
-const OBJECT: &str = "apiVersion: v1\nkind: A\n";
+pub const OBJECT: &str = "apiVersion: v1\nkind: A\n";
 
-fn folder(files: &[(&str, &str)]) -> TempDir {
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
     let root = TempDir::new().unwrap();
     for (name, content) in files {
         let path = root.path().join(name);
@@ -18,7 +18,7 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
 }
 
 /// Each object as `kind file-name:line`, and what was skipped.
-fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
+pub fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
     let mut found = Vec::new();
     let skipped = read_objects(&[path.to_owned()], purpose, &mut |object, origin| {
         let origin = origin.to_string();
@@ -61,12 +61,12 @@ fn a_dump_passes_over_other_files_and_names_broken_ones() {
         ("namespaces/a/saved", OBJECT),
         ("timestamp", "2026-01-02 03:04:05"),
     ]);
-    fs::write(root.path().join("nodes.json.gz"), b"\x1f\x8b\x08\0").unwrap();
+    fs::write(root.path().join("nodes.json.xz"), b"\xfd7zXZ\0").unwrap();
     let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
     assert_eq!(found, ["A pods.yaml:1", "A saved:1"]);
     let [cut, packed] = &skipped[..] else { panic!("{skipped:?}") };
     assert!(cut.file.ends_with("cut.json") && cut.reason.starts_with("line 2: invalid JSON"), "{cut:?}");
-    assert!(packed.file.ends_with("nodes.json.gz") && packed.reason.contains("compressed"), "{packed:?}");
+    assert!(packed.file.ends_with("nodes.json.xz") && packed.reason.contains("unpack it with xz"), "{packed:?}");
 }
 
 #[test]
@@ -92,4 +92,33 @@ fn a_long_lists_kind_is_searched_ahead() {
     let pods = (6..506).map(|line| format!("Pod a.yaml:{line}"));
     let nodes = (510..1010).map(|line| format!("Node a.yaml:{line}"));
     assert_eq!(found[1..], pods.chain(nodes).collect::<Vec<_>>());
+}
+
+#[test]
+fn what_seems_to_hold_objects_is_read_or_named() {
+    let root = folder(&[
+        ("described.txt", "Name:         web\nLabels:       <none>\nAnnotations:  <none>\n"),
+        ("pasted.txt", &format!("$ kubectl get a -o yaml\n{OBJECT}")),
+        ("redirected.log", OBJECT),
+        ("table.txt", "NAME   READY\nweb    1/1\n"),
+        ("wrapped.json", r#"{"pods": [{"metadata": {"name": "web"}}]}"#),
+    ]);
+    let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
+    assert_eq!(found, ["A pasted.txt:2", "A redirected.log:1"]);
+    let [described, wrapped] = &skipped[..] else { panic!("{skipped:?}") };
+    assert!(described.reason.contains("-o yaml") && wrapped.file.ends_with("wrapped.json"), "{skipped:?}");
+}
+
+#[test]
+fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
+    let record = |kind| format!(r#"{{"apiVersion":"why-stuck/v1","kind":"{kind}","number":1,"object":{{"a":["b"]}}}}"#);
+    let (header, step) = (record("Journal"), record("Step"));
+    for cut in 1..step.len() {
+        // If the disk has room again, the next record follows the cut one directly.
+        for (rest, whole) in [(String::new(), 2), (format!("{step}\n{step}\n"), 3)] {
+            let root = folder(&[("journal.jsonl", &format!("{header}\n{step}\n{}{rest}", &step[..cut]))]);
+            let (found, skipped) = read(&root.path().join("journal.jsonl"), Purpose::Dump).unwrap();
+            assert_eq!((found.len(), &*skipped[0].reason), (whole, "line 3: this record of the journal is cut short"));
+        }
+    }
 }

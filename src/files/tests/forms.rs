@@ -145,8 +145,7 @@ fn items_arrive_before_their_list_is_read_to_its_end() {
     ] {
         let text = format!("{start}{}", item.repeat(50_000));
         let bytes_read = Cell::new(0);
-        let outcome =
-            read_strictly("in", Counted(text.as_bytes(), &bytes_read), None, &mut |_, _| anyhow::bail!("enough"));
+        let outcome = read_strictly("in", Counted(text.as_bytes(), &bytes_read), &mut |_, _| anyhow::bail!("enough"));
         assert_eq!(outcome.unwrap_err().to_string(), "enough", "{start}");
         assert!(bytes_read.get() < text.len() / 4, "{start}");
     }

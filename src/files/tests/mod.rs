@@ -1,16 +1,24 @@
+mod archives;
+mod dumps;
 mod folders;
 mod forms;
+mod pastes;
 mod properties;
 mod refusals;
 
 use serde_json::Value;
 
-use super::read_strictly;
+use super::reader::{Input, Reader};
+use super::{Each, Purpose};
+
+fn read_strictly(name: &str, mut bytes: impl std::io::Read, mut each: &mut Each<'_>) -> anyhow::Result<()> {
+    Reader::new(Purpose::Manifests { recursive: false }, &mut each).read(Input::named(name), &mut bytes)
+}
 
 /// The objects in `bytes`, each with its line.
 fn read(bytes: impl AsRef<[u8]>) -> anyhow::Result<Vec<(Value, usize)>> {
     let mut found = Vec::new();
-    read_strictly("in", bytes.as_ref(), None, &mut |object, origin| {
+    read_strictly("in", bytes.as_ref(), &mut |object, origin| {
         found.push((object, origin.line));
         Ok(())
     })?;

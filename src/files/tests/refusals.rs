@@ -1,7 +1,7 @@
 use std::io::{self, Read};
 
 use super::{read, read_strictly};
-use crate::files::limits::MAX_DEPTH;
+use crate::files::limits::{MAX_DEPTH, MAX_OBJECT_VALUES};
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
     format!("{:#}", read(bytes).unwrap_err())
@@ -89,12 +89,25 @@ fn aliases_cannot_multiply_without_bound() {
 #[test]
 fn an_endless_object_is_refused() {
     let endless = b"{\"a\": \"".chain(io::repeat(b'x'));
-    let error = read_strictly("in", endless, None, &mut |_, _| Ok(())).unwrap_err();
-    assert_eq!(error.to_string(), "in:1: one object is larger than the limit of 32 MiB");
+    let error = read_strictly("in", endless, &mut |_, _| Ok(())).unwrap_err();
+    assert_eq!(error.to_string(), "in:1: one object is larger than the limit of 16 MiB");
 }
 
 #[test]
 fn aliases_count_towards_an_objects_size() {
     let text = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a,".repeat(80));
-    assert_eq!(refusal(text), "in:2: one object is larger than the limit of 32 MiB");
+    assert_eq!(refusal(text), "in:2: one object is larger than the limit of 16 MiB");
+}
+
+#[test]
+fn an_object_of_tiny_maps_is_refused_long_before_its_bytes_would_be() {
+    let half = "{\"a\":0},".repeat(MAX_OBJECT_VALUES / 3);
+    for text in [
+        format!("{{\"a\": [{half}{half}0]}}"),
+        format!("a: [{half}{half}0]"),
+        format!("{{\"a\": [{half}0], \"items\": [0], \"b\": [{half}0]}}"),
+        format!("{{\"apiVersion\": \"v1\", \"items\": [{half}{half}0], \"kind\": \"Basket\"}}"),
+    ] {
+        assert_eq!(refusal(text), "in:1: one object is larger than the limit of 150000 values");
+    }
 }
