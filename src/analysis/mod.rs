@@ -30,7 +30,7 @@ pub use self::targets::{Presence, Target, find_again, scope};
 use crate::api::{Name, Obj, Origin, Time};
 use crate::causes::{Warning, Weight};
 use crate::model::{Context, Finding, Path, Race, Scope};
-use crate::snapshot::{Gap, View};
+use crate::snapshot::{Gap, Provenance, Source, View};
 
 /// The exit status. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,8 @@ pub struct Outcome {
     pub waits: Vec<Path>,
     /// What the target itself reports, where no cause could be seen.
     pub hints: Vec<String>,
+    /// Whether it is gone, and another namespace has one of its name.
+    pub exists_elsewhere: bool,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
     pub races: BTreeSet<Race>,
@@ -80,6 +82,7 @@ impl Outcome {
             findings: Vec::new(),
             waits: Vec::new(),
             hints: Vec::new(),
+            exists_elsewhere: false,
             warnings: Vec::new(),
             gaps: BTreeSet::new(),
             races: BTreeSet::new(),
@@ -95,6 +98,8 @@ impl Outcome {
 pub struct Analysis {
     pub question: Question,
     pub now: Time,
+    pub provenance: Option<Provenance>,
+    pub source: Source,
     /// Where it looked, if no target was given.
     pub overview: Option<Scope>,
     pub release: Option<Release>,
@@ -216,6 +221,8 @@ impl Analysis {
         Self {
             question: request.question,
             now: view.now(),
+            provenance: view.snapshot.provenance.clone(),
+            source: view.snapshot.source,
             overview: None,
             release: None,
             outcomes: Vec::new(),

@@ -46,6 +46,7 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
         if !namesakes.is_empty() {
             let namespaces = some_of(namesakes.iter().filter_map(|other| other.namespace()), 3);
             outcome.hints.push(format!("that name exists in {namespaces}; did you mean to give -n?"));
+            outcome.exists_elsewhere = true;
         }
     } else if object.is(Type::NAMESPACE)
         && view.snapshot.source != Source::Dump

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail, ensure};
 
 use crate::analysis::{Manifest, Release, Request, Selection, release};
-use crate::api::{Depth, Obj, Object, Origin, Resource, Selector, split_api_version};
+use crate::api::{Depth, Discovery, Obj, Object, Origin, Resource, Selector, is_built_in_group, split_api_version};
 use crate::model::{Context, Scope};
 use crate::snapshot::{Filter, Gap, Query, Reason, Source, Unread, Unseen, View, Want};
 use crate::text::some_of;
@@ -189,14 +189,15 @@ fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default:
                     "{origin}: the object is in the namespace {own}, and -n says {given}; leave -n out"
                 );
             }
+            let is_label = |word: &str| word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+            ensure!(
+                !resource.namespaced || namespace.as_deref().is_none_or(is_label),
+                "{origin}: no namespace can have this name; if this is a template, render it first"
+            );
             read(view, resource, home, name)
         }
         None => {
-            let group = split_api_version(api_version).0;
-            let misspelt = view.discovery().in_group(group).iter().find(|resource| resource.is_spelt_like(kind));
-            if let Some(meant) = misspelt {
-                bail!("{origin}: {api_version} has no kind {kind}; did you mean {}?", meant.kind);
-            }
+            refuse_a_slip(view.discovery(), manifest)?;
             unserved(
                 view,
                 Object::named(&Resource::guessed(api_version, kind, namespace.is_some()).into(), home, name).into(),
@@ -204,6 +205,37 @@ fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default:
         }
     };
     Ok(Target { origin: Some(origin.clone()), ..target })
+}
+
+/// A custom type may be missing since its CRD is gone. A built-in one is missing because the manifest is wrong.
+fn refuse_a_slip(discovery: &Discovery, Manifest { api_version, kind, origin, .. }: &Manifest) -> anyhow::Result<()> {
+    let (group, version) = split_api_version(api_version);
+    if discovery.stale.iter().any(|stale| stale.group == group) {
+        return Ok(());
+    }
+    let is_built_in = is_built_in_group(group);
+    let distance = |resource: &&Arc<Resource>| strsim::damerau_levenshtein(&resource.kind, kind);
+    let in_group = || discovery.in_group(group).iter();
+    let misspelt = in_group().find(|resource| resource.is_spelt_like(kind));
+    // `Pod` for `Job` is no slip of the fingers.
+    let near = || in_group().min_by_key(distance).filter(|nearest| distance(nearest) <= (kind.len() / 3).min(2));
+    let has_kind = |resource: &&Arc<Resource>| resource.kind == *kind;
+    let moved = discovery.preferred().iter().filter(has_kind).find(|resource| {
+        is_built_in || strsim::damerau_levenshtein(&resource.group, group) <= 1 && resource.is_built_in()
+    });
+    if let Some(meant) = moved.filter(|_| misspelt.is_none()) {
+        bail!("{origin}: {api_version} has no kind {kind}; did you mean the apiVersion {}?", meant.api_version());
+    }
+    if let Some(meant) = misspelt.or_else(|| near().filter(|_| is_built_in)) {
+        bail!("{origin}: {api_version} has no kind {kind}; did you mean {}?", meant.kind);
+    }
+    // Retired types, such as PodSecurityPolicy, were all alpha or beta.
+    let is_retired = version.contains("alpha") || version.contains("beta");
+    ensure!(
+        group.contains('.') || is_retired && !group.is_empty() || !discovery.complete,
+        "{origin}: {api_version} has no kind {kind}, and no CRD can add it; `kubectl api-resources` lists the types"
+    );
+    Ok(())
 }
 
 /// An object from an earlier look, as it is now. One of the same name and another UID is not it.

@@ -6,6 +6,7 @@ use crate::attribution::{Candidate, lease};
 use crate::catalogue;
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Change, Command};
+use crate::snapshot::Gap;
 use crate::text::some_of;
 
 /// At the held object.
@@ -23,13 +24,23 @@ pub enum Ailment {
     Missing(Absence),
     GoesWithDeletion(Absence),
     Unserved(Unserved),
-    Down { down: Down, may_scale_up: bool },
+    Down {
+        down: Down,
+        may_scale_up: bool,
+    },
     LapsedLease(Obj, Time),
     Forbidden(LostRight),
     Paused(Pause),
-    Lacks { kind: Name, name: String, namespace: String, field: String, goes_with_it: bool },
+    Lacks {
+        kind: Name,
+        name: String,
+        namespace: String,
+        field: String,
+        goes_with_it: bool,
+    },
     NotFinishing,
-    Unknown(String),
+    /// Why it was not found, and what could not be read.
+    Unknown(String, Vec<Gap>),
 }
 
 pub struct Absence {
@@ -179,10 +190,17 @@ impl ControllerFault {
                 "logs",
                 &["--tail=100"],
             )),
-            Ailment::Unknown(reason) => {
-                controller("was not found, which does not show that it is gone").because(reason).remedy(Remedy::advice(
-                    "run this with wider rights, or ask whoever runs the cluster whether that controller exists",
-                ))
+            Ailment::Unknown(reason, gaps) => {
+                let remedy = match Command::fetching(gaps) {
+                    Some(fetch) => {
+                        Remedy::manual("run this against the cluster, or give --from these objects too", fetch)
+                    }
+                    None if gaps.iter().any(Gap::is_offline) => Remedy::advice("run this against the cluster"),
+                    None => Remedy::advice(
+                        "run this with wider rights, or ask whoever runs the cluster whether that controller exists",
+                    ),
+                };
+                controller("was not found, which does not show that it is gone").because(reason).remedy(remedy)
             }
         }
     }
@@ -212,7 +230,7 @@ impl Fault for ControllerFault {
             Ailment::Paused(_) => Code::ControllerPaused,
             Ailment::Lacks { .. } => Code::PrerequisiteMissing,
             Ailment::NotFinishing => Code::ControllerNotFinishing,
-            Ailment::Unknown(_) => Code::ControllerUnknown,
+            Ailment::Unknown(..) => Code::ControllerUnknown,
         }
     }
 

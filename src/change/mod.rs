@@ -5,6 +5,7 @@
 
 mod command;
 mod edit;
+mod fetch;
 pub mod marker;
 
 use std::path::Path;

@@ -93,6 +93,13 @@ fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
         if is_generated || cli.selector.as_ref().is_some_and(|selector| !selector.matches(&Labels::new(labels))) {
             return Ok(());
         }
+        for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
+            ensure!(
+                !is_placeholder(value.text(&format!("/{field}"))),
+                "{origin}: {} holds a placeholder; render the template first, as with envsubst or helm template",
+                field.replace('/', ".")
+            );
+        }
         manifests.push(Manifest {
             api_version: value.text("/apiVersion").to_owned(),
             kind: value.text("/kind").to_owned(),
@@ -105,6 +112,11 @@ fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
     // A gate must not pass because the command before the pipe printed nothing.
     ensure!(objects > 0, "-f found no objects in {}", files::describe(&cli.filename));
     Ok(manifests)
+}
+
+/// As shells, envsubst, Go templates, Jinja, Kustomize and manuals write them.
+fn is_placeholder(text: &str) -> bool {
+    text.starts_with('$') || ["${", "$(", "{{", "{%", "<"].iter().any(|opening| text.contains(opening))
 }
 
 pub fn printer(cli: &Cli) -> Printer {

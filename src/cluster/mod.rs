@@ -25,7 +25,7 @@ pub use self::pauses::{Pauses, deadline_in};
 pub use self::progress::Progress;
 use crate::api::Depth;
 use crate::cluster::connect::Connection;
-use crate::snapshot::{Answer, Failure, Read, Snapshot, Source, View};
+use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View};
 
 /// HTTP/1.1 opens a connection for each; more than this gains nothing but load.
 pub const CONCURRENT_REQUESTS: usize = 32;
@@ -50,6 +50,12 @@ impl Cluster {
     pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         let (discovery, now) = self.discover().await.map_err(|failure| self.unusable(&failure))?;
         let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery), now);
+        snapshot.provenance = Some(Provenance {
+            context: self.connection.context().map(str::to_owned),
+            server: self.connection.server().to_owned(),
+            user: self.connection.user_name.clone(),
+            impersonated: self.connection.impersonated.clone(),
+        });
         snapshot.default_namespace = Some(self.connection.namespace().into());
         Ok(snapshot)
     }

@@ -13,7 +13,9 @@ use super::replace::replace;
 use crate::api::release;
 use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
 use crate::model::KEPT;
-use crate::snapshot::{Attempt, Failure, Filter, Log, Probe, Query, ReadOutcome, Snapshot, Source, mask_credentials};
+use crate::snapshot::{
+    Attempt, Failure, Filter, Log, Probe, Provenance, Query, ReadOutcome, Snapshot, Source, mask_credentials,
+};
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: i64 = 2;
@@ -38,6 +40,8 @@ enum Record {
     Snapshot {
         format: i64,
         time: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        taken: Option<Provenance>,
         minor: Option<u32>,
         /// False if it was itself made from a dump.
         complete: bool,
@@ -190,6 +194,7 @@ fn header(snapshot: &Snapshot) -> Record {
     Record::Snapshot {
         format: FORMAT,
         time: snapshot.now.to_string(),
+        taken: snapshot.provenance.clone(),
         minor: snapshot.discovery.minor,
         complete: snapshot.discovery.complete,
         default_namespace: snapshot.default_namespace.clone(),
@@ -220,8 +225,7 @@ fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> Record {
 }
 
 pub(super) fn is_record(value: &Value) -> bool {
-    value.text("/apiVersion").starts_with("why-stuck/")
-        && !matches!(value.text("/kind"), "Report" | "Journal" | "Step" | "Result")
+    !matches!(value.text("/kind"), "Report" | "Journal" | "Step" | "Result")
 }
 
 /// A saved snapshot while it is being read.
@@ -243,7 +247,10 @@ impl Saved {
         }
         let record: Record = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
         match (&mut self.snapshot, record) {
-            (None, Record::Snapshot { time, minor, complete, default_namespace, notes, types, stale, kept, .. }) => {
+            (
+                None,
+                Record::Snapshot { time, taken, minor, complete, default_namespace, notes, types, stale, kept, .. },
+            ) => {
                 let stale = stale.into_iter().map(|SavedStale { group, version, server_agrees }| StaleApi {
                     group,
                     version,
@@ -255,6 +262,7 @@ impl Saved {
                 let source = if complete { Source::Saved } else { Source::Dump };
                 let mut snapshot = Snapshot::new(source, Arc::new(discovery), now);
                 (snapshot.default_namespace, snapshot.notes, snapshot.kept) = (default_namespace, notes, Some(kept));
+                snapshot.provenance = taken;
                 self.snapshot = Some(snapshot);
             }
             (None, _) => bail!("the snapshot's first line is missing"),

@@ -11,6 +11,7 @@ use crate::execute::{Ending, Entry, Fate, FixLog};
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Plan, Stage};
 use crate::snapshot::Gap;
+use crate::snapshot::Source;
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -34,6 +35,7 @@ impl<'a> Builder<'a> {
         };
         let predicts = mode == wire::Mode::Preflight;
 
+        let taken = analysis.provenance.as_ref();
         let everywhere = analysis.swept.contains(&Scope::Everywhere);
         wire::Report {
             api_version: "why-stuck/v1",
@@ -41,12 +43,17 @@ impl<'a> Builder<'a> {
             mode,
             exit_code: analysis.exit as u8,
             time: analysis.now.to_string(),
+            context: taken.and_then(|taken| taken.context.clone()),
+            server: taken.map(|taken| taken.server.clone()),
+            user: taken.and_then(|taken| taken.impersonated.clone().or(taken.user.clone())),
+            is_replay: analysis.source == Source::Saved,
             scope: analysis.overview.as_ref().map(scope),
             release: analysis.release.as_ref().map(|release| self.release(release)),
             targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
             terminating: self.objects(&analysis.passing),
             warnings: self.warnings(&analysis.warnings),
             gaps: self.gaps(&analysis.gaps),
+            command_for_gaps: Command::fetching(&analysis.gaps).map(|command| self.command(&command)),
             notes: analysis.notes.clone(),
             searched_near_owners: analysis.overview.is_none()
                 && !everywhere
@@ -101,7 +108,11 @@ impl<'a> Builder<'a> {
     }
 
     fn gaps(&self, gaps: &BTreeSet<Gap>) -> Vec<wire::Gap> {
-        let told = gaps.iter().map(|gap| wire::Gap { what: gap.what.to_string(), reason: gap.why.to_string() });
+        let told = gaps.iter().map(|gap| wire::Gap {
+            what: gap.what.to_string(),
+            reason: gap.why.to_string(),
+            command: Command::fetching([gap]).map(|command| self.command(&command)),
+        });
         told.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -136,6 +147,7 @@ impl<'a> Builder<'a> {
             causes: outcome.findings.iter().map(|finding| self.cause(finding)).collect(),
             waits_for: outcome.waits.iter().map(|path| self.path(path)).collect(),
             hints: outcome.hints.clone(),
+            exists_elsewhere: outcome.exists_elsewhere,
             races: outcome.races.iter().map(ToString::to_string).collect(),
             warnings: self.warnings(&outcome.warnings),
         }

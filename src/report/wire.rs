@@ -19,6 +19,18 @@ pub struct Report {
     pub exit_code: u8,
     /// The API server's time when the reading began. Ages count up to it.
     pub time: String,
+    /// The kubeconfig context that was read, also where a snapshot is replayed. A dump has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// That context's API server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// Who read it: the user's name in the kubeconfig, or the one that --as gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Whether it was made from a saved snapshot.
+    #[serde(skip)]
+    pub is_replay: bool,
     /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
@@ -32,6 +44,9 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide a cause.
     pub gaps: Vec<Gap>,
+    /// One command for all the gaps that have one.
+    #[serde(skip)]
+    pub command_for_gaps: Option<String>,
     /// What the reader should know, and changes no verdict.
     pub notes: Vec<String>,
     /// The scopes in which every type was listed.
@@ -122,6 +137,8 @@ pub struct Target {
     pub waits_for: Vec<Vec<Link>>,
     /// What else was seen of it.
     pub hints: Vec<String>,
+    #[serde(skip)]
+    pub exists_elsewhere: bool,
     /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`, `collector` and `collector-memory`.
     pub races: Vec<String>,
     pub warnings: Vec<Warning>,
@@ -224,6 +241,9 @@ pub struct Warning {
 pub struct Gap {
     pub what: String,
     pub reason: String,
+    /// With --from: prints what the files lack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -93,6 +93,11 @@ impl Gap {
         if let Reason::Failed(failure) = &self.why { Some(failure) } else { None }
     }
 
+    /// Whether the cluster might tell, and only the files do not.
+    pub fn is_offline(&self) -> bool {
+        matches!(self.why, Reason::NotInFiles | Reason::PartlyInFiles | Reason::NotInSnapshot)
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.failure().is_some_and(Failure::is_forbidden)
     }

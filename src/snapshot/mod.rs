@@ -10,8 +10,10 @@ use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
-pub use self::kept::{Kept, mask_credentials};
+pub use self::kept::{Kept, KeptOfType, mask_credentials};
 pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::Record;
@@ -23,6 +25,16 @@ pub enum Source {
     Cluster,
     Saved,
     Dump,
+}
+
+/// Where a snapshot was taken, and as whom, in the kubeconfig's words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Provenance {
+    pub context: Option<String>,
+    pub server: String,
+    pub user: Option<String>,
+    #[serde(rename = "as")]
+    pub impersonated: Option<String>,
 }
 
 #[derive(Debug)]
@@ -50,6 +62,8 @@ pub struct Snapshot {
     pub discovery: Arc<Discovery>,
     /// The server's time before the first read, so that a slow run makes no Lease look older than it is.
     pub now: Time,
+    /// `None` for a dump, and for a snapshot of format 1.
+    pub provenance: Option<Provenance>,
     /// The namespace that a target without `-n` is in.
     pub default_namespace: Option<Name>,
     pub notes: Vec<String>,
@@ -71,6 +85,7 @@ impl Snapshot {
             source,
             discovery,
             now,
+            provenance: None,
             default_namespace: None,
             notes: Vec::new(),
             kept: None,

@@ -97,3 +97,77 @@ fn a_quoted_password_reaches_no_report() {
         .unwrap();
     assert!(text.contains("postgres://app:***@db"), "{text}");
 }
+
+#[test]
+fn objects_that_share_a_scrubbed_uid_stay_apart() {
+    let scrubbed = |object: Manifest| object.set("/metadata/uid", "xxx");
+    let owner = scrubbed(config_map("owner").deleted_in_foreground());
+    let namesake = scrubbed(config_map("owner").within("elsewhere"));
+    let report = files([scrubbed(held("a")).owned_by(&owner), owner, namesake]).run("cm/owner -n shop");
+    assert_eq!(report.causes(), ["controller-unknown ConfigMap/a likely"]);
+}
+
+#[test]
+fn a_dumps_time_is_its_own() {
+    let leaving = || pod("web").deleted_ago(DAY + 5);
+    let reported = event(&leaving(), "Killing", "stopping").set("/lastTimestamp", ago(DAY));
+    for witness in [lease("any", "holder", DAY), reported, pod("successor").created_ago(DAY)] {
+        assert_eq!(files([leaving(), witness]).run("pod/web").state(), "terminating");
+    }
+    // Nothing changes while a deletion hangs, so it does not show when it was pasted.
+    assert_eq!(files(held("a").deleted_ago(DAY)).run("cm/a").state(), "stuck");
+}
+
+#[test]
+fn a_dump_never_shows_that_an_old_version_was_not_served() {
+    let owner = object("apps/v1", "Deployment", "web");
+    let dependent = config_map("a").owned_by(&owner).reference_says("apiVersion", "extensions/v1beta1");
+    assert_eq!(files([dependent, owner]).run("-A --preflight").exit_code(), 3);
+}
+
+#[test]
+fn offline_advice_is_the_command_that_prints_what_is_lacking() {
+    let files = files(held("a"));
+    let command = "kubectl get persistentvolumeclaims b -n shop -o yaml --show-managed-fields";
+    assert!(files.output("pvc/b -n shop").unwrap().contains(command));
+    assert!(files.output("pvc/b -n shop -o json").unwrap().contains(&format!(r#""command": "{command}""#)));
+    assert!(!files.output("secret/b -n shop").unwrap().contains("kubectl get"));
+    let report = files.run("cm/a");
+    assert!(report.command().starts_with("kubectl get ") && report.command().contains("deployments.apps"));
+}
+
+fn delete_manifests(cluster: &Cluster, manifests: &str) -> anyhow::Result<String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, manifests).unwrap();
+    Ok(super::harness::run(cluster, &format!("--preflight -f {}", file.path().display()))?.0)
+}
+
+#[test]
+fn a_manifest_that_can_name_nothing_is_no_all_clear() {
+    let outcome = |api_version, kind, metadata| {
+        let manifest = format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {metadata}\n");
+        delete_manifests(&Cluster::default(), &manifest).unwrap_or_else(|error| error.to_string())
+    };
+    for (api_version, kind, metadata, expected) in [
+        ("v1", "ConfigMpa", "{name: a}", "did you mean ConfigMap?"),
+        ("core/v1", "ConfigMap", "{name: a}", "did you mean the apiVersion v1?"),
+        ("extensions/v1beta1", "Ingress", "{name: a}", "did you mean the apiVersion networking.k8s.io/v1?"),
+        ("v1", "Gadget", "{name: a}", "no CRD can add it"),
+        ("v1", "ConfigMap", "{name: a, namespace: '${NAMESPACE}'}", ":1: metadata.namespace holds a placeholder"),
+        ("v1", "ConfigMap", "{name: '{{ .Name }}-a'}", ":1: metadata.name holds a placeholder"),
+        ("v1", "ConfigMap", "{name: a, namespace: __NAMESPACE__}", "no namespace can have this name"),
+        ("policy/v1beta1", "PodSecurityPolicy", "{name: a}", "would finish"),
+        ("gone.example/v1", "Service", "{name: a}", "would finish"),
+    ] {
+        let outcome = outcome(api_version, kind, metadata);
+        assert!(outcome.contains(expected), "{outcome}");
+    }
+}
+
+#[test]
+fn manifests_whose_objects_are_elsewhere_say_where() {
+    let cluster = Cluster::default().with(["a", "b"].map(|name| config_map(name).within("depot")));
+    let manifests =
+        ["a", "b"].map(|name| format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n"));
+    assert!(delete_manifests(&cluster, &manifests.concat()).unwrap().contains("that name exists in depot"));
+}

@@ -82,3 +82,14 @@ fn files_without_objects_or_names_are_pointed_out() {
     fs::write(path, object("{name: a}") + "---\n" + &object("{generateName: b-}")).unwrap();
     assert!(stdout(&plugin(&["--from", path])).contains(&format!("{path}:5")));
 }
+
+#[test]
+fn a_replay_says_where_and_as_whom_its_snapshot_was_taken() {
+    let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT}")).unwrap();
+    let taken = r#""format":2,"taken":{"context":"prod","server":"https://prod.example","user":"ann","as":"audit"}"#;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, sample.replacen("\"format\":1", taken, 1)).unwrap();
+    let replay = |format| plugin(&["ns/depot", "--from", file.path().to_str().unwrap(), "-v1", format]);
+    assert!(stdout(&replay("-otext")).contains("in the context prod from https://prod.example as audit"));
+    assert_eq!(serde_json::from_str::<Value>(stdout(&replay("-ojson"))).unwrap()["context"], "prod");
+}

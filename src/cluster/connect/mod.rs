@@ -54,6 +54,9 @@ pub enum Prompting {
 pub struct Connection {
     server: Address,
     context: Option<String>,
+    /// The user's name in the kubeconfig.
+    pub user_name: Option<String>,
+    pub impersonated: Option<String>,
     namespace: String,
     headers: HeaderMap,
     gzip: bool,
@@ -64,15 +67,17 @@ pub struct Connection {
 pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::Result<Connection> {
     let environment = Environment::of_process();
     let kubeconfig = Kubeconfig::load(flags.kubeconfig_file(), &environment)?;
-    let Selection { context, namespace, server, cluster, user } = Selection::new(&kubeconfig, flags, &environment)?;
+    let Selection { context, namespace, server, cluster, user, user_name } =
+        Selection::new(&kubeconfig, flags, &environment)?;
     let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
     // On this machine, compressing takes longer than sending.
     let gzip = !cluster.disable_compression && (proxy.is_some() || !server.is_loopback());
     let headers = headers::for_every_request(&user, &server, proxy.as_ref())?;
     let route = Route::new(&server, proxy, &cluster)?;
+    let impersonated = user.as_user.clone();
     let source = Source::new(user, &server, &cluster, prompting)?;
     let sessions = Sessions::start(source, route).await.with_context(|| format!("cannot sign in to {server}"))?;
-    Ok(Connection { server, context, namespace, headers, gzip, sessions })
+    Ok(Connection { server, context, user_name, impersonated, namespace, headers, gzip, sessions })
 }
 
 /// The names that a kubeconfig defines, sorted.

@@ -16,6 +16,7 @@ pub struct Selection {
     pub server: Address,
     pub cluster: Cluster,
     pub user: User,
+    pub user_name: Option<String>,
 }
 
 impl Selection {
@@ -52,11 +53,12 @@ impl Selection {
             bail!(why_no_server(kubeconfig, environment, context_name.as_deref(), cluster_name.as_deref()));
         };
         let server = Address::parse(server, &["https", "http"]).context("cannot use the server's address")?;
+        let user_name = given(&flags.user).or(context.user);
         let namespace = given(&flags.namespace)
             .or(context.namespace)
             .or_else(|| environment.pod.as_ref()?.namespace.clone())
             .unwrap_or_else(|| "default".to_owned());
-        Ok(Self { context: context_name, namespace, server, cluster, user })
+        Ok(Self { context: context_name, namespace, server, cluster, user, user_name })
     }
 }
 

@@ -50,7 +50,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
             if attribution.gaps.is_empty() {
                 verdict.doubt_gaps(&[Unread::Controller(finalizer.into()).because(Reason::OutOfSight(reason.clone()))]);
             }
-            Some(Ailment::Unknown(reason.clone()))
+            Some(Ailment::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect()))
         }
         (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
@@ -117,7 +117,7 @@ impl<'c> Case<'c> {
         candidates.sort_by_key(|candidate| chosen.is_none_or(|chosen| chosen.workload != candidate.workload));
         let is_shown = match &ailment {
             Ailment::Down { down, .. } => down.certain,
-            Ailment::Paused(_) | Ailment::Unknown(_) => false,
+            Ailment::Paused(_) | Ailment::Unknown(..) => false,
             Ailment::Lacks { name, .. } => self
                 .held
                 .body()

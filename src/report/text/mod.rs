@@ -2,6 +2,7 @@
 
 mod groups;
 mod headline;
+mod offline;
 mod page;
 mod release;
 mod steps;
@@ -86,7 +87,7 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
     }
     let alone = report.targets.len() == 1 && report.scope.is_none();
     let is_notable = |target: &&Target| {
-        let hint = !target.hints.is_empty() && (alone || target.state != State::WouldFinish);
+        let hint = !target.hints.is_empty() && (alone || target.exists_elsewhere || target.state != State::WouldFinish);
         hint || (target.causes.is_empty() && (target.fails() || target.state == State::Unknown))
             || (target.state == State::Live && groups.len() > 1)
     };
@@ -190,6 +191,7 @@ fn gaps(page: &mut Page, gaps: &[Gap]) {
 
 fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
     gaps(page, &report.gaps);
+    offline::describe(page, report, groups);
     let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
     let reminders = [
         (

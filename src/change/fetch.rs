@@ -1,0 +1,60 @@
+//! The `kubectl get` that prints what a dump lacks.
+
+use std::collections::BTreeSet;
+
+use super::Command;
+use crate::api::{Type, is_built_in_group, split_api_version};
+use crate::snapshot::{Filter, Gap, Query, Unread};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Wanted<'a> {
+    resource: String,
+    name: Option<&'a str>,
+    place: Place<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place<'a> {
+    ClusterScoped,
+    Namespace(&'a str),
+    AllNamespaces,
+}
+
+impl Command {
+    /// One command for all of these gaps, which may print more than they need.
+    pub fn fetching<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Option<Self> {
+        let wanted: BTreeSet<_> = gaps.into_iter().filter(|gap| gap.is_offline()).filter_map(wanted).collect();
+        let places: BTreeSet<_> = wanted.iter().map(|each| each.place).collect();
+        let namespaces = places.iter().filter(|place| **place != Place::ClusterScoped).count();
+        let place = if namespaces > 1 { Place::AllNamespaces } else { *places.last()? };
+        let types: BTreeSet<&str> = wanted.iter().map(|each| each.resource.as_str()).collect();
+        let mut words = vec!["get".to_owned(), Vec::from_iter(types).join(",")];
+        let name = wanted.first()?.name.filter(|_| wanted.len() == 1 && place != Place::AllNamespaces);
+        words.extend(name.filter(|name| !name.starts_with('-')).map(str::to_owned));
+        match place {
+            Place::ClusterScoped => {}
+            Place::Namespace(namespace) => words.extend(["-n".to_owned(), namespace.to_owned()]),
+            Place::AllNamespaces => words.push("-A".to_owned()),
+        }
+        words.extend(["-o", "yaml", "--show-managed-fields"].map(str::to_owned));
+        Some(Self::kubectl(words))
+    }
+}
+
+fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
+    let (resource, namespace, name) = match &gap.what {
+        Unread::Objects(Query { resource, namespace, filter }) => {
+            (resource, namespace.as_deref(), if let Filter::Name(name) = filter { Some(name.as_str()) } else { None })
+        }
+        Unread::Object(object) => (&object.resource, object.namespace(), Some(object.name.as_str())),
+        Unread::Served(api_version, _) if !is_built_in_group(split_api_version(api_version).0) => {
+            let resource = format!("{}.{}", Type::CRD.plural, Type::CRD.group);
+            return Some(Wanted { resource, name: None, place: Place::ClusterScoped });
+        }
+        _ => return None,
+    };
+    let everywhere = if resource.namespaced { Place::AllNamespaces } else { Place::ClusterScoped };
+    let wanted = Wanted { resource: resource.qualified(), name, place: namespace.map_or(everywhere, Place::Namespace) };
+    // A dump gets handed around, so nobody is told to put Secrets into one.
+    (!resource.is(Type::SECRET) && !wanted.resource.starts_with('-')).then_some(wanted)
+}
