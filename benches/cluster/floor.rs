@@ -41,6 +41,10 @@ impl Baselines {
         Self { url: plane.url().into(), folder, types: listable_types(&plane.api()) }
     }
 
+    pub fn count(&self) -> usize {
+        self.types.len()
+    }
+
     /// The bare metadata lists, from the server's cache and uncompressed. `None` is the whole cluster.
     pub fn floor(&self, namespace: Option<&str>) -> Job {
         let mut words =

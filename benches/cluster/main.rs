@@ -1,6 +1,7 @@
 //! Measures the plugin against its goals, and prints a Markdown table. Needs curl and GNU time.
 //!
-//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump` and `crowds`; default: all.
+//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `crowds`, `tenants` and
+//! `teardown`; default: all.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -17,19 +18,28 @@ mod support;
 mod crowds;
 mod dump;
 mod floor;
+mod installs;
 mod latency;
 mod measure;
 mod population;
 mod settings;
 mod sweeps;
 mod table;
+mod teardown;
+mod tenants;
 
 use settings::Settings;
 use table::Table;
 
 type Part = fn(&Settings, &mut Table);
 
-const PARTS: [(&str, Part); 3] = [("sweeps", sweeps::measure), ("dump", dump::measure), ("crowds", crowds::measure)];
+const PARTS: [(&str, Part); 5] = [
+    ("sweeps", sweeps::measure),
+    ("dump", dump::measure),
+    ("crowds", crowds::measure),
+    ("tenants", tenants::measure),
+    ("teardown", teardown::measure),
+];
 
 fn main() {
     // cargo adds `--bench`.

@@ -28,16 +28,16 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     let (_, requests) = ask(HELD).run_counted(&plane);
     table.add("an object held by its own finalizer", "at most 30 requests", requests.to_string(), requests <= 30);
     against_floor(table, "", 0.5, held, floor);
-    against_floor(table, &format!("a foreground chain in a namespace of {} objects", objects / 5), 2.0, chain, floor);
+    against_floor(table, &format!("a foreground chain in a namespace of {} objects", objects / 5), 1.3, chain, floor);
     let gain = kubectl.seconds / chain.seconds;
     let measured = format!("{gain:.1} times (`kubectl get`: {:.2} s)", kubectl.seconds);
     table.add("", "15 times faster than `kubectl get`", measured, gain >= 15.0);
 
     let [doomed, floor] = interleaved(settings.rounds, [&ask("ns/doomed"), &baselines.floor(Some("doomed"))], time);
-    against_floor(table, "a stuck, nearly empty namespace", 2.0, doomed, floor);
+    against_floor(table, "a stuck, nearly empty namespace", 1.3, doomed, floor);
 
     let [all, floor] = interleaved(settings.rounds, [&ask("-A"), &baselines.floor(None)], time);
-    against_floor(table, &format!("`-A` on {objects} objects"), 2.0, all, floor);
+    against_floor(table, &format!("`-A` on {objects} objects"), 1.3, all, floor);
     table.add("", "at most 60 MB", format!("{:.0} MB", all.megabytes), all.megabytes <= 60.0);
 
     let far = latency::relay(plane.url(), ROUND_TRIP);
@@ -55,7 +55,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     }
 }
 
-fn against_floor(table: &mut Table, case: &str, most: f64, cost: Cost, floor: Cost) {
+pub fn against_floor(table: &mut Table, case: &str, most: f64, cost: Cost, floor: Cost) {
     let ratio = cost.seconds / floor.seconds;
     let measured = format!("{ratio:.2} times ({:.3} s against {:.3} s)", cost.seconds, floor.seconds);
     table.add(case, &format!("at most {most} times the floor"), measured, ratio <= most);
