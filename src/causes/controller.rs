@@ -1,6 +1,6 @@
 //! A finalizer whose controller does not let go.
 
-use crate::api::{Name, Obj, Time};
+use crate::api::{Name, Obj, Time, Type};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease};
 use crate::catalogue;
@@ -185,6 +185,11 @@ impl ControllerFault {
                     .remedy(Remedy::advice(advice))
             }
             Ailment::NotFinishing if chosen.is_none() => controller("is alive outside the cluster, and has not let go"),
+            // kubectl reads no logs of a CronJob.
+            Ailment::NotFinishing if chosen.is_some_and(|chosen| chosen.workload.is(Type::CRON_JOB)) => controller(
+                "runs on a schedule, and has not let go",
+            )
+            .remedy(on_workload("see when it runs next", "describe", &[])),
             Ailment::NotFinishing => controller("runs, and has not let go").remedy(on_workload(
                 "find out what it waits for",
                 "logs",

@@ -43,7 +43,8 @@ impl Command {
 
 fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
     let (resource, namespace, name) = match &gap.what {
-        Unread::Objects(Query { resource, namespace, filter }) => {
+        Unread::Objects(query) => {
+            let Query { resource, namespace, filter } = &**query;
             (resource, namespace.as_deref(), if let Filter::Name(name) = filter { Some(name.as_str()) } else { None })
         }
         Unread::Object(object) => (&object.resource, object.namespace(), Some(object.name.as_str())),

@@ -14,7 +14,7 @@ pub struct Gap {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unread {
-    Objects(Query),
+    Objects(Box<Query>),
     Object(Obj),
     /// Whatever else the cluster has.
     OtherObjects,
@@ -31,7 +31,7 @@ pub enum Unread {
     Admission,
     /// How this webhook configuration or policy treats Kubernetes' own controllers.
     Exemptions(Obj),
-    Log(Log),
+    Log(Box<Log>),
     /// The Helm record in this Secret or ConfigMap.
     Release(Obj),
     /// The controller for this finalizer.
@@ -105,10 +105,8 @@ impl Gap {
     /// The one type that it concerns, if there is one.
     pub fn resource(&self) -> Option<&Arc<Resource>> {
         match &self.what {
-            Unread::Objects(Query { resource, .. })
-            | Unread::Field(resource, _)
-            | Unread::DryRun(resource)
-            | Unread::Refused(resource) => Some(resource),
+            Unread::Objects(query) => Some(&query.resource),
+            Unread::Field(resource, _) | Unread::DryRun(resource) | Unread::Refused(resource) => Some(resource),
             _ => None,
         }
     }

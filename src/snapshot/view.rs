@@ -164,7 +164,7 @@ impl<'s> View<'s> {
             _ => depth,
         };
         let depth = depth.max(self.floor);
-        let gap = |why| Unseen::from(Unread::Objects(query.clone()).because(why));
+        let gap = |why| Unseen::from(Unread::Objects(query.clone().into()).because(why));
         let mut failure = None;
         for scope in std::iter::successors(Some(query.clone()), Query::wider) {
             let outcomes =
@@ -193,7 +193,7 @@ impl<'s> View<'s> {
             Some(failure) => gap(Reason::Failed(failure.clone())),
             None => {
                 let depth = if matches!(query.filter, Filter::Name(_)) { depth.max(Depth::Metadata) } else { depth };
-                self.lack(Read::Objects(query.clone(), depth), Unread::Objects(query.clone()))
+                self.lack(Read::Objects(query.clone(), depth), Unread::Objects(query.clone().into()))
             }
         })
     }
@@ -364,7 +364,7 @@ impl<'s> View<'s> {
     }
 
     pub fn log(&self, log: &Log) -> Seen<&'s [String]> {
-        let what = Unread::Log(log.clone());
+        let what = Unread::Log(log.clone().into());
         match self.snapshot.logs.get(log) {
             Some(Ok(lines)) => Ok(lines),
             Some(Err(failure)) => Err(what.because(Reason::Failed(failure.clone())).into()),
