@@ -54,6 +54,10 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
         }
         Selection::Types(words, selector) => {
             for word in words {
+                if is_no_type(view, word) {
+                    refuse_bare_name(context, word)?;
+                    continue;
+                }
                 for resource in types(context, word, request.refuses_to_guess)? {
                     found.list(view, &resource, namespace, selector.as_ref());
                 }
@@ -125,6 +129,25 @@ pub fn types(context: &Context<'_>, word: &str, refuses_to_guess: bool) -> anyho
     match discovery.category(word) {
         category if category.is_empty() => Err(unknown_type(context.view, word)),
         category => Ok(category.into_iter().cloned().collect()),
+    }
+}
+
+fn is_no_type(view: &View<'_>, word: &str) -> bool {
+    view.discovery().meanings(word).is_empty() && view.discovery().category(word).is_empty()
+}
+
+/// A lone word that is no type is most often a name. It passes only while its namespace is still being read.
+fn refuse_bare_name(context: &Context<'_>, word: &str) -> anyhow::Result<()> {
+    let could_be_a_namespace =
+        !word.is_empty() && word.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+    let error = unknown_type(context.view, word);
+    match could_be_a_namespace.then(|| context.namespace(word)) {
+        Some(Err(Unseen::Pending)) => Ok(()),
+        Some(Ok(Some(_))) => bail!("{word:?} is a namespace, and not a resource type; did you mean ns/{word}?"),
+        Some(_) if context.view.discovery().suggest(word).is_none() => {
+            bail!("{error}. If it is a name, put its type first, as in ns/{word} or pod/{word}")
+        }
+        _ => Err(error),
     }
 }
 

@@ -6,10 +6,15 @@ use crate::catalogue::{self, Entry, Runs};
 use crate::causes::all_codes;
 
 const MANUAL: &str = include_str!("../../docs/causes.md");
+const WIDTH: usize = 80;
 
 pub fn explain(topic: &str) -> anyhow::Result<String> {
+    if topic.is_empty() {
+        return Ok(contents());
+    }
     if let Some(section) = section(topic) {
-        return Ok(format!("{topic}\n\n{section}\n"));
+        let paragraphs: Vec<String> = section.split("\n\n").map(rewrapped).collect();
+        return Ok(format!("{topic}\n\n{}\n", paragraphs.join("\n\n")));
     }
     let entries: Vec<String> = catalogue::find_all(topic).into_iter().map(describe).collect();
     if !entries.is_empty() {
@@ -22,6 +27,26 @@ pub fn explain(topic: &str) -> anyhow::Result<String> {
             "{topic:?} is neither a code nor a known finalizer; `kubectl why-stuck TYPE/NAME` finds the controller of any finalizer in the cluster"
         ),
     }
+}
+
+/// Every code, under the manual's headings.
+fn contents() -> String {
+    let lines = MANUAL.lines().filter_map(|line| match line.split_once(' ')? {
+        ("##", heading) => Some(format!("\n{heading}\n")),
+        ("###", code) => Some(format!("  {code}\n")),
+        _ => None,
+    });
+    let lines: String = lines.collect();
+    format!("{}\n--explain CODE describes one of these, and --explain FINALIZER a finalizer.\n", lines.trim_start())
+}
+
+/// Lists, tables and code keep their lines.
+fn rewrapped(paragraph: &str) -> String {
+    if paragraph.lines().any(|line| ["- ", "|", "```"].iter().any(|mark| line.starts_with(mark))) {
+        return paragraph.to_owned();
+    }
+    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
+    textwrap::fill(&paragraph.replace('\n', " "), options)
 }
 
 fn section(code: &str) -> Option<&'static str> {
@@ -50,7 +75,7 @@ fn describe(entry: &Entry) -> String {
         let label = format!("{label:14}");
         Some(textwrap::fill(
             text?,
-            textwrap::Options::new(100).initial_indent(&label).subsequent_indent("              ").break_words(false),
+            textwrap::Options::new(WIDTH).initial_indent(&label).subsequent_indent("              ").break_words(false),
         ))
     });
     lines.collect::<Vec<_>>().join("\n")
@@ -71,6 +96,12 @@ mod tests {
         codes.sort_unstable();
         assert_eq!(headings, codes);
         assert!(codes.iter().all(|code| section(code).unwrap().len() > 80));
+    }
+
+    #[test]
+    fn with_no_topic_every_code_is_listed() {
+        let listed = explain("").unwrap();
+        assert!(all_codes().all(|code| listed.contains(&format!("  {code}\n"))), "{listed}");
     }
 
     #[test]

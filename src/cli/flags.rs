@@ -12,6 +12,9 @@ use crate::cli::completion::Shell;
 use crate::cluster::connect::{ConnectionFlags, parse_duration};
 use crate::report::Format;
 
+/// The default of `--stuck-after`.
+pub const STUCK_AFTER: Duration = Duration::from_secs(120);
+
 const EXAMPLES: &str = "\
 Examples:
   kubectl why-stuck ns/shop                    why is this namespace still Terminating?
@@ -85,7 +88,7 @@ pub struct Cli {
     pub allow_gaps: bool,
 
     /// Wait until the targets are gone; at the timeout, explain what is left
-    #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Waiting")]
+    #[arg(short, long, group = "mode", conflicts_with = "from", help_heading = "Waiting")]
     pub wait: bool,
 
     /// How long --wait, --fix and --teardown wait for the targets to go
@@ -169,7 +172,8 @@ pub struct Cli {
     #[arg(short, long = "v", value_name = "LEVEL", default_value_t = 0, help_heading = "Output")]
     pub verbosity: u8,
 
-    /// Describe a cause, a warning or a finalizer, with no cluster
+    /// Describe a cause, a warning or a finalizer, with no cluster. Alone, list the codes
+    #[arg(num_args = 0..=1, default_missing_value = "")]
     #[arg(long, value_name = "CODE|FINALIZER", group = "mode", conflicts_with = "targets", help_heading = "Output")]
     pub explain: Option<String>,
 
@@ -214,6 +218,13 @@ mod tests {
             EXAMPLES.lines().filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next()).collect();
         assert_eq!(commands.len(), 7);
         assert!(commands.into_iter().all(parses));
+    }
+
+    #[test]
+    fn w_is_wait_and_the_default_age_is_the_constant() {
+        let cli = Cli::try_parse_from(["why-stuck", "-w", "ns/shop"]).unwrap();
+        assert!(cli.wait && cli.targets == ["ns/shop"]);
+        assert_eq!(cli.stuck_after, STUCK_AFTER);
     }
 
     #[test]
