@@ -76,7 +76,7 @@ pub fn conditions(object: &Obj) -> Vec<String> {
     let stale = if object.is(Type::NAMESPACE) { ", which may be out of date," } else { "" };
     let quoted = troubled.map(|condition| {
         format!(
-            "its condition {}{stale} says: {}",
+            "the object's condition {}{stale} says: {}",
             condition.text("/type"),
             clip(condition.text("/message"), QUOTE_LENGTH)
         )
@@ -85,7 +85,7 @@ pub fn conditions(object: &Obj) -> Vec<String> {
         .into_iter()
         .filter_map(|pointer| body.some_text(pointer));
     quoted
-        .chain(plain.map(|message| format!("its status says: {}", clip(message, QUOTE_LENGTH))))
+        .chain(plain.map(|message| format!("the object's status says: {}", clip(message, QUOTE_LENGTH))))
         .take(MOST_QUOTES + 1)
         .collect()
 }
@@ -149,11 +149,12 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
     };
     let quote = |log: &Log| match context.view.log(log) {
         Ok(lines) => {
-            let source = if log.naming.is_some() { "its log says" } else { "before it crashed, it logged" };
+            let source =
+                if log.naming.is_some() { "the controller logged" } else { "before it crashed, the controller logged" };
             lines.iter().map(|line| format!("{source}: {line}")).collect()
         }
         Err(Unseen::Gap(gap)) => {
-            context.note(format!("{} could not be read: {}", gap.what, clip(&gap.why.to_string(), 100)));
+            context.aside(format!("{} could not be read: {}", gap.what, clip(&gap.why.to_string(), 100)));
             Vec::new()
         }
         Err(Unseen::Pending) => Vec::new(),

@@ -28,9 +28,9 @@ use self::targets::Found;
 pub use self::targets::{Presence, Target, find_again, scope};
 
 use crate::api::{Name, Obj, Origin, Time};
-use crate::causes::{Warning, Weight};
+use crate::causes::{Certainty, Warning, Weight};
 use crate::model::{Context, Finding, Path, Race, Scope};
-use crate::snapshot::{Gap, Provenance, Source, View};
+use crate::snapshot::{Gap, Provenance, Reason, Source, View};
 
 /// The exit status. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,8 @@ pub struct Analysis {
     /// Those of the gaps that could hide a whole target.
     pub search_gaps: BTreeSet<Gap>,
     pub notes: Vec<String>,
+    /// Notes that cannot change the answer.
+    pub asides: Vec<String>,
     pub swept: Vec<Scope>,
     pub would_delete: Vec<Obj>,
     pub may_delete: Vec<Obj>,
@@ -154,6 +156,13 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
     analysis.conclude_anew(context, request);
     Warning::tidy(&mut analysis.warnings);
     analysis.notes.splice(..0, [view.snapshot.notes.clone(), context.notes()].concat());
+    if view.snapshot.source == Source::Dump {
+        context
+            .aside("these files have no discovery: served types are taken to be the built-in ones and those in them");
+    }
+    analysis.asides = context.asides();
+    // A snapshot that an earlier release saved may have an aside among its notes.
+    analysis.notes.retain(|note| !analysis.asides.contains(note));
     analysis.swept = context.swept();
     Ok(analysis)
 }
@@ -231,6 +240,7 @@ impl Analysis {
             gaps: BTreeSet::new(),
             search_gaps: BTreeSet::new(),
             notes: Vec::new(),
+            asides: Vec::new(),
             swept: Vec::new(),
             would_delete: Vec::new(),
             may_delete: Vec::new(),
@@ -251,6 +261,22 @@ impl Analysis {
     /// The targets that count against the exit status.
     pub fn failing(&self) -> Vec<Obj> {
         self.outcomes.iter().filter(|outcome| outcome.fails()).map(|outcome| outcome.object.clone()).collect()
+    }
+
+    /// Whether the gaps could only hide more causes: each concerns a target that is shown to be stuck, with no doubt
+    /// about why. A read that failed is a symptom in itself, and so does not count.
+    pub fn stands_despite_gaps(&self) -> bool {
+        let is_sure =
+            |finding: &Finding| finding.cause.certainty == Certainty::Certain && finding.cause.weight() != Weight::Open;
+        let is_explained = |outcome: &&Outcome| {
+            outcome.state == State::Stuck && has_fault(&outcome.findings) && outcome.findings.iter().all(is_sure)
+        };
+        let is_mere_lack = |gap: &Gap| {
+            gap.is_forbidden() || matches!(gap.why, Reason::NotInFiles | Reason::PartlyInFiles | Reason::NotInSnapshot)
+        };
+        self.search_gaps.is_empty()
+            && self.gaps.iter().all(is_mere_lack)
+            && self.outcomes.iter().all(|outcome| outcome.gaps.is_empty() || is_explained(&outcome))
     }
 
     /// Also settles the exit status, which gaps bear on.

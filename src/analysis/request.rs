@@ -61,6 +61,11 @@ impl Request {
         Self { selection, ..self.clone() }
     }
 
+    /// Whether the targets were asked for one by one, and not found by a search.
+    pub fn is_by_name(&self) -> bool {
+        matches!(self.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. })
+    }
+
     pub fn is_overview(&self) -> bool {
         matches!(self.selection, Selection::Overview)
     }

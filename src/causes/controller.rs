@@ -80,7 +80,7 @@ impl ControllerFault {
     fn identification(&self) -> Vec<String> {
         let Some((chosen, others)) = self.candidates.split_first() else { return Vec::new() };
         let verb = if self.knows_the_controller() { "is" } else { "is probably" };
-        let mut lines = vec![format!("{} {verb} that controller: {}", chosen.workload, chosen.evidence.join("; "))];
+        let mut lines = vec![format!("{} {verb} that controller", chosen.workload)];
         if !others.is_empty() {
             lines.push(format!("{} fits as well", some_of(others.iter().map(|other| &other.workload), 3)));
         }
@@ -259,6 +259,7 @@ impl Fault for ControllerFault {
             explanation.evidence.push(format!("the object came in the Helm release {name}, in {namespace}"));
         }
         explanation.evidence.splice(..0, self.identification());
+        explanation.grounds = self.candidates.first().map(|chosen| chosen.evidence.clone()).unwrap_or_default();
         let may_not_run =
             matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);
         let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {

@@ -167,13 +167,15 @@ pub struct Explanation {
     /// Does not name the held object, so that all objects with one cause share it.
     pub summary: String,
     pub evidence: Vec<String>,
+    /// Why the first line of the evidence holds.
+    pub grounds: Vec<String>,
     /// The least harmful first.
     pub remedies: Vec<Remedy>,
 }
 
 impl Explanation {
     fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), evidence: Vec::new(), remedies: Vec::new() }
+        Self { summary: summary.into(), evidence: Vec::new(), grounds: Vec::new(), remedies: Vec::new() }
     }
 
     fn because(self, evidence: impl Into<String>) -> Self {

@@ -63,7 +63,7 @@ impl Command {
     }
 
     fn in_batches<'a>(verb: &str, objects: impl Iterator<Item = (&'a Obj, Vec<String>)>) -> Vec<Self> {
-        const NAMES_PER_COMMAND: usize = 50;
+        const NAMES_PER_COMMAND: usize = 25;
         let mut batches: BTreeMap<Vec<String>, Vec<String>> = BTreeMap::new();
         for (object, flags) in objects {
             let namespace = object.namespace().map(|name| format!("--namespace={name}"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
-use super::flags::{Cascade, Cli, DryRunAt, FailOn};
+use super::flags::{Cascade, Cli, DryRunAt, FailOn, STUCK_AFTER};
 use crate::analysis::{Manifest, Question, Request, Selection};
 use crate::api::{Json, Labels, Name, ORPHAN, Selector, scalar};
 use crate::change::Policy;
@@ -126,7 +126,19 @@ pub fn printer(cli: &Cli) -> Printer {
         everything: cli.verbosity > 0,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
         connection_flags: cli.connection.for_printed_commands(),
+        reading_flags: reading_flags(cli),
+        spans_namespaces: cli.all_namespaces
+            && !cli.targets.iter().any(|word| word.contains('/'))
+            && cli.targets.len() < 2,
+        waits: cli.wait,
     }
+}
+
+fn reading_flags(cli: &Cli) -> Vec<String> {
+    let files = cli.from.iter().map(|path| format!("--from={}", path.display()));
+    let age = (cli.stuck_after != STUCK_AFTER).then(|| format!("--stuck-after={}s", cli.stuck_after.as_secs()));
+    let switches = [(cli.no_probe, "--no-probe"), (cli.no_logs, "--no-logs")];
+    files.chain(age).chain(switches.into_iter().filter(|(given, _)| *given).map(|(_, flag)| flag.to_owned())).collect()
 }
 
 pub enum Mode {
@@ -146,7 +158,7 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         all_finalizers: cli.all_finalizers,
         unattended: cli.yes,
         waits_for_age: cli.teardown,
-        by_name: matches!(request.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. }),
+        by_name: request.is_by_name(),
     };
     ensure!(
         !(allowance.overrides_any() && request.is_overview()),

@@ -7,7 +7,9 @@ mod wait;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::analysis::{Analysis, Exit};
+use clap::CommandFactory;
+
+use crate::analysis::{Analysis, Exit, Request};
 use crate::api::Depth;
 use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
@@ -22,6 +24,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(shell) = cli.completion {
         return report::print(shell.script()).map(|()| Exit::Clear);
     }
+    if cli.targets == ["help"] {
+        return report::print(&Cli::command().render_help().to_string()).map(|()| Exit::Clear);
+    }
     if let Some(topic) = &cli.explain {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }
@@ -30,7 +35,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
         let (analysis, order) = analyse_with_order(&View::new(&snapshot, Depth::Cached), &request)?;
-        return conclude(&cli, &printer, snapshot, &analysis, &order);
+        return conclude(&cli, &printer, &request, snapshot, &analysis, &order);
     }
 
     let started = Instant::now();
@@ -54,14 +59,14 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         }
         Mode::Wait(timeout) => {
             let (snapshot, analysis) = wait::wait(&cluster, &request, *timeout).await?;
-            conclude(&cli, &printer, snapshot, &analysis, &Plan::default())
+            conclude(&cli, &printer, &request, snapshot, &analysis, &Plan::default())
         }
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
             let (snapshot, (analysis, order)) =
                 cluster.look(Depth::Cached, |view| analyse_with_order(view, &request)).await?;
             drop(activity);
-            conclude(&cli, &printer, snapshot, &analysis, &order)
+            conclude(&cli, &printer, &request, snapshot, &analysis, &order)
         }
     };
     cluster.progress.summarise(started.elapsed());
@@ -71,11 +76,12 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
 fn conclude(
     cli: &Cli,
     printer: &Printer,
+    request: &Request,
     snapshot: Snapshot,
     analysis: &Analysis,
     order: &Plan,
 ) -> anyhow::Result<Exit> {
-    printer.report(analysis, order, None)?;
+    report::print(&printer.answer(&snapshot, request, analysis, order)?)?;
     save_if_asked(cli, &snapshot)?;
     // The process is about to end, and freeing a large snapshot piece by piece takes a while.
     std::mem::forget(snapshot);

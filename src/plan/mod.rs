@@ -7,6 +7,7 @@ mod fix;
 mod mend;
 mod named_finalizer;
 mod order;
+mod prospect;
 mod registrations;
 mod scale_up;
 mod staging;
@@ -19,6 +20,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::allowance::Allowance;
 pub use self::fix::Fix;
+pub use self::prospect::Prospect;
 pub use self::step::{Key, Role, Step, Withheld};
 pub use self::teardown::{Teardown, analyse_with_order};
 use crate::api::Obj;

@@ -47,6 +47,8 @@ impl<'a> Builder<'a> {
             server: taken.map(|taken| taken.server.clone()),
             user: taken.and_then(|taken| taken.impersonated.clone().or(taken.user.clone())),
             is_replay: analysis.source == Source::Saved,
+            now: analysis.now,
+            is_one_namespace: matches!(analysis.overview, Some(Scope::Namespace(_))),
             scope: analysis.overview.as_ref().map(scope),
             release: analysis.release.as_ref().map(|release| self.release(release)),
             targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
@@ -54,7 +56,8 @@ impl<'a> Builder<'a> {
             warnings: self.warnings(&analysis.warnings),
             gaps: self.gaps(&analysis.gaps),
             command_for_gaps: Command::fetching(&analysis.gaps).map(|command| self.command(&command)),
-            notes: analysis.notes.clone(),
+            stands_despite_gaps: mode == wire::Mode::Diagnosis && analysis.stands_despite_gaps(),
+            notes: notes(&analysis.notes, false).chain(notes(&analysis.asides, true)).collect(),
             searched_near_owners: analysis.overview.is_none()
                 && !everywhere
                 && analysis.swept.contains(&Scope::ClusterScoped),
@@ -154,7 +157,9 @@ impl<'a> Builder<'a> {
     }
 
     fn cause(&self, Finding { cause, path, latent, .. }: &Finding) -> wire::Cause {
-        let (Explanation { summary, evidence, remedies }, controllers) = (cause.explain(), cause.controllers());
+        let (Explanation { summary, evidence, mut grounds, remedies }, controllers) =
+            (cause.explain(), cause.controllers());
+        let line = |statement| wire::Evidence { statement, grounds: std::mem::take(&mut grounds) };
         wire::Cause {
             code: cause.code().to_string(),
             object: self.object(&cause.object),
@@ -165,7 +170,7 @@ impl<'a> Builder<'a> {
             other_controllers: self.objects(controllers.get(1..).unwrap_or_default()),
             certainty: cause.certainty.to_string(),
             path: self.path(path),
-            evidence,
+            evidence: evidence.into_iter().map(line).collect(),
             remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
             is_answer: cause.weight() == Weight::Answer,
             likeness: cause.likeness(),
@@ -269,6 +274,10 @@ impl<'a> Builder<'a> {
             reverse: reverse.as_ref().map(|command| self.command(command)),
         }
     }
+}
+
+fn notes(texts: &[String], is_aside: bool) -> impl Iterator<Item = wire::Note> {
+    texts.iter().map(move |text| wire::Note { text: text.clone(), is_aside })
 }
 
 fn level(level: Level) -> wire::Level {

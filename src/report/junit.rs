@@ -1,24 +1,33 @@
-//! JUnit XML: a test case for each target and each warning, and one for the gaps.
+//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps.
+//!
+//! GitLab shows only the text inside a case's own status, and merges cases of the same name and class.
+
+use std::collections::{HashMap, HashSet};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::text::{headline, recommendation};
-use super::wire::{Object, Report, State, Target};
+use super::text::{headline, of_target, recommendation};
+use super::wire::{Mode, Object, Report, State, Target};
 use crate::text::inert;
 
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
-    let mut suite = TestSuite::new("why-stuck");
-    suite.add_test_cases(report.targets.iter().map(target));
-    for warning in report.all_warnings() {
+    let mut cases = vec![verdict(report)];
+    cases.extend(report.targets.iter().map(|one| target(one, report.mode)));
+    let mut seen = HashSet::new();
+    for warning in
+        report.all_warnings().filter(|warning| seen.insert((&warning.code, &warning.object, &warning.summary)))
+    {
         let mut status = if fail_on_warning {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         } else {
             TestCaseStatus::skipped()
         };
-        status.set_type(warning.code.as_str()).set_message(inert(&warning.summary));
-        suite.add_test_case(case(&warning.object, &warning.code, status));
+        status
+            .set_type(warning.code.as_str())
+            .set_message(inert(&warning.summary))
+            .set_description(inert(&warning.summary));
+        cases.push(case(&warning.object, &warning.code, status));
     }
-    // Also keeps the suite from being empty, which some CI systems count as a failure.
     let mut status = match report.exit_code {
         _ if report.gaps.is_empty() => TestCaseStatus::success(),
         3 => TestCaseStatus::non_success(NonSuccessKind::Error),
@@ -27,15 +36,49 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
     status
         .set_message("not everything could be read")
         .set_description(lines(report.gaps.iter().map(|gap| format!("{}: {}", gap.what, gap.reason))));
-    suite.add_test_case(TestCase::new("everything that matters could be read", status));
-    let order = report.order.iter().flatten().flat_map(|wave| wave.commands.iter().cloned());
-    suite.set_system_out(lines([headline(report)].into_iter().chain(report.notes.iter().cloned()).chain(order)));
+    cases.push(TestCase::new("everything that matters could be read", status));
+    tell_apart(&mut cases);
+    let mut suite = TestSuite::new("why-stuck");
+    suite.add_test_cases(cases).set_system_out(summary(report));
     let mut junit = quick_junit::Report::new("kubectl why-stuck");
     junit.add_test_suite(suite);
     Ok(junit.to_string()?)
 }
 
-fn target(target: &Target) -> TestCase {
+fn summary(report: &Report) -> String {
+    let commands = report.order.iter().flatten().flat_map(|wave| wave.commands.iter().cloned());
+    let order = has_order(report).then(|| "This order works:".to_owned()).into_iter().chain(commands);
+    lines([headline(report)].into_iter().chain(order).chain(report.notes.iter().map(|note| format!("note: {note}"))))
+}
+
+fn has_order(report: &Report) -> bool {
+    report.order.as_ref().is_some_and(|order| !order.is_empty())
+}
+
+fn verdict(report: &Report) -> TestCase {
+    let mut status = match report.exit_code {
+        1 => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        0 if !has_order(report) => TestCaseStatus::success(),
+        // A case that passes has no text.
+        _ => TestCaseStatus::skipped(),
+    };
+    status.set_message(inert(&headline(report))).set_description(summary(report));
+    TestCase::new("the verdict", status)
+}
+
+fn tell_apart(cases: &mut [TestCase]) {
+    let mut times: HashMap<_, usize> = HashMap::new();
+    for case in cases {
+        let time =
+            times.entry((case.classname.as_deref().map(str::to_owned), case.name.as_str().to_owned())).or_default();
+        *time += 1;
+        if *time > 1 {
+            case.name = format!("{} ({time})", case.name.as_str()).into();
+        }
+    }
+}
+
+fn target(target: &Target, mode: Mode) -> TestCase {
     let mut status = match target.state {
         _ if target.fails() => TestCaseStatus::non_success(NonSuccessKind::Failure),
         State::Unknown | State::Stuck | State::WouldHang | State::MayHang => TestCaseStatus::skipped(),
@@ -43,7 +86,8 @@ fn target(target: &Target) -> TestCase {
     };
     let first = target.causes.first();
     let details = target.causes.iter().flat_map(|cause| {
-        let evidence = cause.evidence.iter().cloned().chain(recommendation(cause)).map(|line| format!("  {line}"));
+        let evidence =
+            cause.evidence.iter().map(ToString::to_string).chain(recommendation(cause)).map(|line| format!("  {line}"));
         [format!("{}: {}: {}", cause.code, cause.object.label, cause.summary)].into_iter().chain(evidence)
     });
     status
@@ -51,7 +95,7 @@ fn target(target: &Target) -> TestCase {
         .set_message(inert(
             &first.map_or(target.state.to_string(), |cause| format!("{}: {}", target.state, cause.summary)),
         ))
-        .set_description(lines(details));
+        .set_description(lines([of_target(target, mode)].into_iter().chain(details)));
     case(&target.object, "deletion", status)
 }
 
@@ -66,4 +110,20 @@ fn case(object: &Object, class: &str, status: TestCaseStatus) -> TestCase {
 
 fn lines(lines: impl Iterator<Item = String>) -> String {
     lines.map(|line| inert(&line) + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_cases_have_the_same_name_and_class() {
+        let mut cases = ["deletion", "leftover", "deletion"].map(|class| {
+            let mut case = TestCase::new("pod/web", TestCaseStatus::success());
+            case.set_classname(class);
+            case
+        });
+        tell_apart(&mut cases);
+        assert_eq!(cases.each_ref().map(|case| case.name.as_str()), ["pod/web", "pod/web", "pod/web (2)"]);
+    }
 }

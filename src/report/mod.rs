@@ -4,31 +4,36 @@ mod build;
 mod dot;
 mod github;
 mod junit;
+mod prometheus;
 mod text;
 mod wire;
 
+use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
 
 use self::build::Builder;
-use self::text::Look;
-use self::wire::Report;
-use crate::analysis::Analysis;
+use self::text::{Look, Run};
+use self::wire::{Report, Target};
+use crate::analysis::{Analysis, Request};
 use crate::execute::FixLog;
-use crate::plan::Plan;
+use crate::plan::{Plan, Prospect};
+use crate::snapshot::Snapshot;
 use crate::text::{inert, steers};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,
+    Wide,
     Json,
     Yaml,
     Name,
     Dot,
     Junit,
     Github,
+    Prometheus,
 }
 
 pub struct Printer {
@@ -37,6 +42,11 @@ pub struct Printer {
     pub everything: bool,
     pub fail_on_warning: bool,
     pub connection_flags: Vec<String>,
+    /// The other flags that a question needs to read the same files and judge alike.
+    pub reading_flags: Vec<String>,
+    /// Whether the question was not about one namespace.
+    pub spans_namespaces: bool,
+    pub waits: bool,
 }
 
 impl Printer {
@@ -45,12 +55,33 @@ impl Printer {
     }
 
     pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<String> {
-        let report = Builder::new(&self.connection_flags).report(analysis, order, log);
+        self.write(Builder::new(&self.connection_flags).report(analysis, order, log), &Run::default())
+    }
+
+    /// The report of a run that only reads. For a person, it ends in what a fix would do.
+    pub fn answer(
+        &self,
+        snapshot: &Snapshot,
+        request: &Request,
+        analysis: &Analysis,
+        order: &Plan,
+    ) -> anyhow::Result<String> {
+        let is_for_a_person = matches!(self.format, Format::Text | Format::Wide);
+        let run = Run {
+            prospect: if is_for_a_person { Prospect::of(snapshot, request, analysis)? } else { Prospect::Nothing },
+            // A snapshot of a cluster gives the report of the run that saved it.
+            in_place_of: self.waits.then_some("--wait").or((!snapshot.discovery.complete).then_some("--from")),
+            flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
+        };
+        self.write(Builder::new(&self.connection_flags).report(analysis, order, None), &run)
+    }
+
+    fn write(&self, report: Report, run: &Run) -> anyhow::Result<String> {
         Ok(match self.format {
-            Format::Text => {
+            Format::Text | Format::Wide => {
                 let out = std::io::stdout();
                 let width = terminal_size::terminal_size_of(&out).filter(|_| out.is_terminal());
-                text::report(&report, self.look(AutoStream::choice(&out), width))
+                text::report(&report, self.look(AutoStream::choice(&out), width), run)
             }
             Format::Json => json(&report)?,
             // YAML has no escapes outside double quotes, and JSON is YAML.
@@ -58,16 +89,25 @@ impl Printer {
                 yaml if yaml.contains(|character| character != '\n' && steers(character)) => json(&report)?,
                 yaml => yaml,
             },
-            Format::Name => report
-                .targets
-                .iter()
-                .filter(|target| target.fails())
-                .map(|target| inert(&target.object.handle) + "\n")
-                .collect(),
+            Format::Name => self.names(&report),
             Format::Dot => dot::render(&report),
             Format::Junit => junit::render(&report, self.fail_on_warning)?,
             Format::Github => github::render(&report),
+            Format::Prometheus => prometheus::render(&report),
         })
+    }
+
+    /// Where a name alone would not do, a line also has the `-n` that kubectl needs.
+    fn names(&self, report: &Report) -> String {
+        let namespaces: HashSet<_> =
+            report.targets.iter().filter_map(|target| target.object.namespace.as_ref()).collect();
+        let line = |Target { object, .. }: &Target| match &object.namespace {
+            Some(namespace) if self.spans_namespaces || namespaces.len() > 1 => {
+                format!("{} -n {namespace}", object.handle)
+            }
+            _ => object.handle.clone(),
+        };
+        report.targets.iter().filter(|target| target.fails()).map(|target| inert(&line(target)) + "\n").collect()
     }
 
     /// The plan goes to stderr, with the question that follows it.
@@ -84,7 +124,12 @@ impl Printer {
         };
         let columns =
             std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
-        Look { colour, width: columns.or(size.map(|(width, _)| width.0.into())), everything: self.everything }
+        Look {
+            colour,
+            width: columns.or(size.map(|(width, _)| width.0.into())),
+            everything: self.everything,
+            wide: self.format == Format::Wide,
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! The JSON report. It is a promise: fields and values are only ever added. The comments go into its JSON Schema.
 
+use std::fmt;
+
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::analysis::ReleaseStatus;
+use crate::api::Time;
 use crate::causes::Likeness;
 
 /// The report of kubectl why-stuck. Later releases may add fields and values.
@@ -31,9 +34,14 @@ pub struct Report {
     /// Whether it was made from a saved snapshot.
     #[serde(skip)]
     pub is_replay: bool,
+    #[serde(skip)]
+    pub now: Time,
     /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
+    /// Whether that scope is a namespace.
+    #[serde(skip)]
+    pub is_one_namespace: bool,
     /// With --release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
@@ -47,8 +55,12 @@ pub struct Report {
     /// One command for all the gaps that have one.
     #[serde(skip)]
     pub command_for_gaps: Option<String>,
+    /// Whether the gaps could only hide more causes.
+    #[serde(skip)]
+    pub stands_despite_gaps: bool,
     /// What the reader should know, and changes no verdict.
-    pub notes: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub notes: Vec<Note>,
     /// The scopes in which every type was listed.
     pub searched: Vec<String>,
     /// Whether dependents were looked for in some scopes, and not everywhere.
@@ -122,6 +134,50 @@ pub struct Object {
     pub label: String,
 }
 
+impl Object {
+    /// Its namespace, or the one that it is.
+    pub fn home(&self) -> Option<&str> {
+        self.namespace.as_deref().or((self.kind == "Namespace" && self.api_version == "v1").then_some(&self.name))
+    }
+}
+
+pub struct Note {
+    pub text: String,
+    /// Whether it cannot change the answer.
+    pub is_aside: bool,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+impl Serialize for Note {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One line in every format but text, which lists the grounds.
+pub struct Evidence {
+    pub statement: String,
+    pub grounds: Vec<String>,
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.grounds.is_empty() { "" } else { ": " };
+        write!(f, "{}{colon}{}", self.statement, self.grounds.join("; "))
+    }
+}
+
+impl Serialize for Evidence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
@@ -186,7 +242,8 @@ pub struct Cause {
     pub certainty: String,
     /// From the target to the object that is held.
     pub path: Vec<Link>,
-    pub evidence: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub evidence: Vec<Evidence>,
     /// The least harmful first.
     pub remedies: Vec<Remedy>,
     /// Whether it is an answer and not a fault.

@@ -33,7 +33,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
         }
         Mode::Report | Mode::Wait(_) => {
             let (analysis, order) = analyse_with_order(view, request)?;
-            printer.render(&analysis, &order, None)
+            printer.answer(view.snapshot, request, &analysis, &order)
         }
     }
 }

@@ -213,9 +213,6 @@ impl Dump {
 
         let (now, evidence) = times.taken(written);
         notes.push(format!("ages count up to {now}, {evidence}"));
-        notes.push(
-            "these files have no discovery: served types are taken to be the built-in ones and those in them".into(),
-        );
         let mut snapshot = Snapshot::new(Source::Dump, discovery, now);
         snapshot.notes = notes;
         let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();

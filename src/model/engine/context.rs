@@ -42,6 +42,7 @@ pub struct Context<'a> {
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
     notes: RefCell<BTreeSet<String>>,
+    asides: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Context<'a> {
@@ -59,6 +60,7 @@ impl<'a> Context<'a> {
             samples: Samples::default(),
             namespaces: RefCell::default(),
             notes: RefCell::default(),
+            asides: RefCell::default(),
         }
     }
 
@@ -77,9 +79,18 @@ impl<'a> Context<'a> {
         self.namespace(object.namespace()?).ok().flatten()
     }
 
-    /// Something that the reader should know, and that changes no verdict.
+    /// Something that limits the answer or names a loss, and that changes no verdict.
     pub fn note(&self, note: impl Into<String>) {
         self.notes.borrow_mut().insert(note.into());
+    }
+
+    /// A note that cannot change the answer. A text report has it only with `-v 1`.
+    pub fn aside(&self, aside: impl Into<String>) {
+        self.asides.borrow_mut().insert(aside.into());
+    }
+
+    pub fn asides(&self) -> Vec<String> {
+        self.asides.borrow().iter().cloned().collect()
     }
 
     pub fn notes(&self) -> Vec<String> {

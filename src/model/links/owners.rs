@@ -39,7 +39,7 @@ pub fn search_for_dependents(verdict: &mut VerdictBuilder<'_>) {
             further = context.sweep(&Scope::Everywhere);
         }
         if !further.gaps.is_empty() && context.view.snapshot.source != Source::Dump {
-            context.note(
+            context.aside(
                 "not all could be searched for dependents outside the owner's namespace; a valid one is never there",
             );
         }

@@ -51,17 +51,32 @@ fn of_objects(report: &Report) -> String {
         (None, targets) => {
             let mut states: BTreeMap<State, usize> = BTreeMap::new();
             targets.iter().for_each(|target| *states.entry(target.state).or_default() += 1);
-            let tally =
-                states.iter().map(|(state, number)| format!("{number} {}", state.to_string().replace('-', " ")));
+            let tally = states.iter().map(|(state, number)| format!("{number} {}", predicate(*state, *number)));
             format!("Of {}, {}{causes}.", count(targets.len(), "object"), some_of(tally, 8))
         }
     }
 }
 
+fn predicate(state: State, number: usize) -> String {
+    let are = if number == 1 { "is" } else { "are" };
+    match state {
+        State::Stuck | State::Gone => format!("{are} {state}"),
+        State::Terminating => format!("{are} not stuck so far"),
+        State::Live => format!("{are} not being deleted"),
+        State::WouldHang => "would hang".to_owned(),
+        State::MayHang => "may hang".to_owned(),
+        State::WouldFinish => "would finish".to_owned(),
+        State::Unknown => "could not be judged".to_owned(),
+    }
+}
+
+pub fn distinct_causes(target: &Target) -> usize {
+    target.causes.iter().map(key).collect::<HashSet<_>>().len()
+}
+
 pub fn of_target(target: &Target, mode: Mode) -> String {
     let object = &target.object.label;
-    let distinct: HashSet<_> = target.causes.iter().map(key).collect();
-    let causes = match distinct.len() {
+    let causes = match distinct_causes(target) {
         0 if target.ignored => "; its causes are left out, as asked".to_owned(),
         0 => "; the cause lies in what could not be read".to_owned(),
         number => format!(", with {}", count(number, "cause")),

@@ -2,22 +2,25 @@
 
 mod groups;
 mod headline;
+mod next;
 mod offline;
 mod page;
 mod release;
 mod steps;
+mod table;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::groups::Group;
-pub use self::headline::headline;
+pub use self::headline::{headline, of_target};
+pub use self::next::Run;
 pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::steps::plan;
-use super::wire::{Cause, Gap, Level, Mode, Report, State, Target, Warning};
+use super::wire::{Cause, Gap, Mode, Report, State, Target, Warning};
 use crate::causes::{Code, Notice};
-use crate::text::{count, some_of};
+use crate::text::some_of;
 
 const MOST_TREES: usize = 3;
 const MOST_CAUSES: usize = 5;
@@ -34,30 +37,29 @@ const HELD_BY_A_FINALIZER: [Code; 7] = [
     Code::InUse,
 ];
 
-pub fn report(report: &Report, look: Look) -> String {
+pub fn report(report: &Report, look: Look, run: &Run) -> String {
     let mut page = Page::new(look);
     if let Some(fix) = &report.fix {
-        steps::account(&mut page, fix);
+        steps::account(&mut page, fix, next::why_nothing_was_written(report, fix));
     }
     page.prose(0, &[(&headline(report), STRONG)]);
     // A dry run has just shown the plan, which says the same as the causes.
     if report.mode == Mode::Teardown || report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty()) {
         let groups = groups::groups(report);
         order(&mut page, report);
-        targets(&mut page, report, &groups);
+        let has_trees = targets(&mut page, report, &groups);
         let shown = page.limit(MOST_CAUSES);
         for (number, group) in (1..).zip(&groups).take(shown) {
             let briefly = groups.len() > page.limit(MOST_CAUSES_IN_FULL);
-            groups::describe(&mut page, number, group, briefly);
+            groups::describe(&mut page, number, group, briefly, has_trees);
         }
-        page.gap();
-        page.more(0, groups.len(), shown, "cause");
+        next::way_to_the_rest(&mut page, report, &groups, run);
         prediction(&mut page, report);
         release::describe(&mut page, report);
         warnings(&mut page, report.all_warnings(), Folding::Any);
         small_print(&mut page, report, &groups);
         if report.mode == Mode::Diagnosis && !release::next_step(&mut page, report) {
-            next_step(&mut page, report, &groups);
+            next::step(&mut page, report, run);
         }
     }
     report.teardown.iter().for_each(|teardown| steps::ending(&mut page, teardown));
@@ -70,16 +72,19 @@ pub fn recommendation(cause: &Cause) -> Vec<String> {
     [Some(format!("{}: {}", remedy.level, remedy.summary)), remedy.command.clone()].into_iter().flatten().collect()
 }
 
-fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+/// Returns whether every target's tree was drawn.
+fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) -> bool {
     let has_tree =
         |target: &&Target| !target.waits_for.is_empty() || (!target.causes.is_empty() && target.state != State::Live);
     let trees: Vec<&Target> = report.targets.iter().filter(has_tree).collect();
-    let as_table = !groups.is_empty() && (report.scope.is_some() || trees.len() > MOST_TREES);
+    let is_crowd =
+        trees.len() > MOST_TREES || (report.scope.is_some() && (trees.len() != 1 || report.mode == Mode::Preflight));
     page.gap();
-    if as_table {
-        groups::table(page, groups);
+    if !groups.is_empty() && (is_crowd || page.look.wide) {
+        table::draw(page, report, groups);
     }
-    if !as_table || page.look.everything || (trees.len() == 1 && report.mode != Mode::Preflight) {
+    let has_trees = !is_crowd || groups.is_empty() || page.look.everything;
+    if has_trees {
         for target in trees.iter().take(page.limit(MOST_TREES)) {
             page.gap();
             tree::draw(page, target, groups);
@@ -107,6 +112,7 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
     {
         page.say(0, &format!("{} is not being deleted.", only.first.object.label));
     }
+    has_trees
 }
 
 fn prediction(page: &mut Page, report: &Report) {
@@ -190,7 +196,12 @@ fn gaps(page: &mut Page, gaps: &[Gap]) {
 }
 
 fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
-    gaps(page, &report.gaps);
+    if report.gaps.is_empty() || !report.stands_despite_gaps || page.look.everything {
+        gaps(page, &report.gaps);
+    } else {
+        page.gap();
+        page.prose(0, &[("There may be more causes in what could not be read (-v 1 lists that).", FAINT)]);
+    }
     offline::describe(page, report, groups);
     let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
     let reminders = [
@@ -207,42 +218,17 @@ fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
     let searched = report
         .searched_near_owners
         .then(|| format!("dependents were looked for in {}; -A looks everywhere", some_of(&report.searched, 3)));
-    let notes = report.notes.iter().take(page.limit(6)).map(String::as_str).chain(searched.as_deref());
-    for note in notes.chain(reminders.into_iter().filter_map(|(applies, note)| applies.then_some(note))) {
+    let everything = page.look.everything;
+    let has_cause = groups.iter().any(|group| !group.first.is_answer);
+    let given = report.notes.iter().filter(|note| everything || !note.is_aside).map(|note| note.text.as_str());
+    let notes: Vec<&str> = given
+        .chain(searched.as_deref().filter(|_| everything || !has_cause))
+        .chain(reminders.into_iter().filter_map(|(applies, note)| (applies && everything).then_some(note)))
+        .collect();
+    for note in notes.iter().take(page.limit(6)) {
         page.prose(0, &[(&format!("note: {note}"), FAINT)]);
     }
-    page.more(2, report.notes.len(), page.limit(6), "note");
-}
-
-fn next_step(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
-    let faults = || groups.iter().filter(|group| !group.first.is_answer);
-    let level = |group: &Group<'_>| groups::easiest(group.first).map_or(Level::Manual, |remedy| remedy.level);
-    let automatic: Vec<Level> = faults().map(level).filter(|level| *level <= Level::Force).collect();
-    let finalizers: BTreeSet<&str> = faults()
-        .filter(|group| level(group) == Level::Override)
-        .filter_map(|group| group.first.finalizer.as_deref())
-        .collect();
-    if !report.targets.iter().any(Target::fails) {
-        return;
-    }
-    page.gap();
-    if let Some(highest) = automatic.iter().max() {
-        let flags = if *highest == Level::Safe { "--fix" } else { "--fix --force" };
-        let what = if automatic.len() == faults().count() {
-            "do this".to_owned()
-        } else {
-            format!("mend {}", count(automatic.len(), "cause"))
-        };
-        page.prose(
-            0,
-            &[(&format!("Run again with {flags} to {what}."), STRONG), (" It shows its plan and asks first.", PLAIN)],
-        );
-    } else if !finalizers.is_empty() && report.scope.is_none() {
-        let named: Vec<String> =
-            finalizers.iter().take(3).map(|name| format!("--finalizer {}", crate::change::quote(name))).collect();
-        page.say(0, "If that cannot be mended and you accept the cost, run again with:");
-        page.command(2, &format!("--fix --force {}", named.join(" ")));
-    }
+    page.more(2, notes.len(), page.limit(6), "note");
 }
 
 fn order(page: &mut Page, report: &Report) {

@@ -23,6 +23,8 @@ pub struct Look {
     pub width: Option<usize>,
     /// Whether lists are given in full.
     pub everything: bool,
+    /// Whether there is always a table of causes, with more columns.
+    pub wide: bool,
 }
 
 pub struct Page {

@@ -40,7 +40,8 @@ fn is_weighty(object: &Object) -> bool {
         .contains(&object.kind.as_str())
 }
 
-pub fn account(page: &mut Page, fix: &Fix) {
+/// `why_nothing` completes the sentence of a fix that writes nothing.
+pub fn account(page: &mut Page, fix: &Fix, why_nothing: &str) {
     if fix.dry_run && !fix.steps.is_empty() {
         write_plan(page, fix);
         page.gap();
@@ -67,7 +68,7 @@ pub fn account(page: &mut Page, fix: &Fix) {
             );
             page.command(2, journal);
         }
-        None if !fix.dry_run => page.say(0, "Nothing was written."),
+        None if !fix.dry_run || fix.steps.is_empty() => page.say(0, &format!("Nothing was written{why_nothing}")),
         None => {}
     }
     page.gap();

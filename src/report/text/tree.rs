@@ -78,14 +78,14 @@ pub fn draw(page: &mut Page, target: &Target, groups: &[Group<'_>]) {
 
 impl<'r> Node<'r> {
     fn add(&mut self, path: &'r [Link], target: &Object) -> &mut Self {
-        let home = target.namespace.as_ref().or((target.kind == "Namespace").then_some(&target.name));
+        let home = target.home();
         let mut node = self;
         for (depth, link) in path.iter().enumerate() {
             if let Some(omitted) = link.omitted_before {
                 node = node.child(None, format!("… {omitted} more, each waiting for the next"));
             }
             let object = &link.object;
-            let at_home = object.namespace.as_ref().filter(|namespace| depth > 0 && Some(*namespace) == home);
+            let at_home = object.namespace.as_deref().filter(|namespace| depth > 0 && Some(*namespace) == home);
             let label = at_home
                 .and_then(|namespace| object.label.strip_suffix(&format!(" in {namespace}")))
                 .unwrap_or(&object.label);

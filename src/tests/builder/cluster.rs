@@ -133,6 +133,14 @@ impl Cluster {
         Report::new(&printed, reads)
     }
 
+    /// What is printed, or the error.
+    pub fn output(&self, arguments: &str) -> String {
+        let printed =
+            harness::run(self, arguments).map_or_else(|error| format!("error: {error}"), |(printed, _)| printed);
+        println!("{printed}");
+        printed
+    }
+
     pub fn preflight(&self, arguments: &str) -> Report {
         self.run(&format!("{arguments} --preflight"))
     }

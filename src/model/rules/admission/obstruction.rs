@@ -196,7 +196,7 @@ impl Obstruction<'_> {
             verdict.blame_any(self.met.iter().filter(is_named).map(|hook| self.suspect(hook, [Sign::RulesMatch])));
         }
         if self.is_callers_own() && self.call.is_delete() {
-            context.note("no dry run could show whether the delete itself is accepted; a refusal would come at once");
+            context.aside("no dry run could show whether the delete itself is accepted; a refusal would come at once");
         } else if !self.met.is_empty() || !context.hooks().unseen.is_empty() {
             verdict.doubt(context.hooks().unseen.iter().cloned().chain([why]));
         }

@@ -1,0 +1,85 @@
+//! What `--fix` would do about a diagnosis, so that a report recommends only a run that does something.
+
+use std::collections::BTreeSet;
+
+use super::mend::Mender;
+use crate::analysis::{Analysis, Exclusions, Question, Request};
+use crate::api::{Depth, Name};
+use crate::causes::{Level, Weight};
+use crate::model::{Context, Finding, Reach, Settings, Simulation};
+use crate::plan::{Allowance, Step, Withheld};
+use crate::snapshot::{Snapshot, View};
+
+/// Planning for more held objects than this would slow a diagnosis down noticeably.
+const MOST_HELD_OBJECTS: usize = 500;
+
+#[derive(Clone, Default)]
+pub enum Prospect {
+    #[default]
+    Nothing,
+    /// A fix at this level, safe or force, takes steps.
+    Steps { level: Level, mends_all: bool },
+    /// A guard holds the steps back, for this reason.
+    HeldBack(String),
+    /// A fix takes steps only if these finalizers are named.
+    Override(Vec<Name>),
+    /// Some causes have a remedy, and there are too many to plan for.
+    Unexamined,
+}
+
+impl Prospect {
+    /// Plans on what the diagnosis has read, and asks for nothing more.
+    pub fn of(snapshot: &Snapshot, request: &Request, analysis: &Analysis) -> anyhow::Result<Self> {
+        if request.question != Question::Diagnosis {
+            return Ok(Self::Nothing);
+        }
+        let findings = analysis.outcomes.iter().filter(|outcome| outcome.fails()).flat_map(|outcome| &outcome.findings);
+        let faults: Vec<&Finding> = findings.filter(|finding| finding.cause.weight() != Weight::Answer).collect();
+        let forced = Allowance { force: true, by_name: request.is_by_name(), ..Allowance::default() };
+        let level = |finding: &Finding| forced.choose(finding).map_or(Level::Manual, |remedy| remedy.level);
+        let is_automatic = |finding: &&Finding| level(finding) <= Level::Force;
+        let has_remedy = faults.iter().any(is_automatic);
+        if faults.iter().map(|finding| 1 + finding.path.omitted).sum::<usize>() > MOST_HELD_OBJECTS {
+            return Ok(if has_remedy { Self::Unexamined } else { Self::Nothing });
+        }
+
+        if has_remedy {
+            let (taken, withheld) = steps(snapshot, request, analysis, &forced)?;
+            if let Some(level) = taken.iter().map(|step| step.level).max() {
+                return Ok(Self::Steps { level, mends_all: withheld.is_empty() && faults.iter().all(is_automatic) });
+            }
+            if let Some(Step { withheld: Some(Withheld::NeedsFlags(why) | Withheld::Refused(why)), level, .. }) =
+                withheld.into_iter().next()
+                && level <= Level::Force
+            {
+                return Ok(Self::HeldBack(why));
+            }
+        }
+        let overridable = faults.iter().filter(|finding| level(finding) == Level::Override);
+        let names: BTreeSet<&str> = overridable.filter_map(|finding| finding.cause.fault.finalizer()).collect();
+        if names.is_empty() || request.is_overview() {
+            return Ok(Self::Nothing);
+        }
+        let named = Allowance { finalizers: names.iter().map(ToString::to_string).collect(), ..forced.clone() };
+        let (taken, _) = steps(snapshot, request, analysis, &named)?;
+        Ok(if taken.is_empty() { Self::Nothing } else { Self::Override(names.into_iter().map(Name::from).collect()) })
+    }
+}
+
+/// The steps that are taken, and those that are withheld.
+fn steps(
+    snapshot: &Snapshot,
+    request: &Request,
+    analysis: &Analysis,
+    allowance: &Allowance,
+) -> anyhow::Result<(Vec<Step>, Vec<Step>)> {
+    // The reads that this view asks for are dropped with it.
+    let view = View::new(snapshot, Depth::Cached);
+    let context = Context::new(&view, Settings { reach: Reach::AsNeeded, logs: false, ..request.settings });
+    let (exclusions, targets) = (Exclusions::new(&view, request)?, analysis.failing());
+    let distrusts = |finalizer: &str| allowance.distrusts(finalizer);
+    let mut simulation = Simulation::present(&context).distrusting(&distrusts);
+    targets.iter().for_each(|target| simulation.follow(target));
+    let (stages, withheld) = Mender::new(simulation, &targets, allowance, &exclusions).mend();
+    Ok((stages.into_iter().flat_map(|stage| stage.steps).collect(), withheld))
+}
