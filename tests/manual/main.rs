@@ -5,7 +5,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod examples;
+mod first_tries;
 mod formats;
+#[cfg(unix)]
+mod monitoring;
 
 use std::process::{Command, Output};
 
