@@ -57,7 +57,8 @@ impl Prospect {
         }
         let overridable = faults.iter().filter(|finding| level(finding) == Level::Override);
         let names: BTreeSet<&str> = overridable.filter_map(|finding| finding.cause.fault.finalizer()).collect();
-        if names.is_empty() || request.is_overview() {
+        // Files show too little of a controller to advise going past it.
+        if names.is_empty() || request.is_overview() || !snapshot.discovery.complete {
             return Ok(Self::Nothing);
         }
         let named = Allowance { finalizers: names.iter().map(ToString::to_string).collect(), ..forced.clone() };

@@ -19,6 +19,8 @@ fn a_namespace_behind_a_stopped_operator() {
     let case = Case::of(&scene, &scene.namespace).caused_by("controller-down", &database);
     case.is_diagnosed();
     if std::env::var_os("UPDATE_DOCS").is_some() {
+        // A fix leaves a younger deletion alone, and the picture should end in one.
+        std::thread::sleep(std::time::Duration::from_secs(180));
         let example = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/shop.jsonl");
         case.run(&format!("--save '{example}'")).exits(1);
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
-use crate::causes::Likeness;
+use crate::causes::{Code, Likeness};
 use crate::report::wire::{Cause, Evidence, Level, Object, Report};
 use crate::text::{count, some_of};
 
@@ -43,7 +43,7 @@ pub fn groups(report: &Report) -> Vec<Group<'_>> {
 pub fn describe(page: &mut Page, number: usize, group: &Group<'_>, briefly: bool, in_a_tree: bool) {
     let cause = group.first;
     let marks = [
-        (cause.certainty != "certain").then_some("likely"),
+        (cause.certainty != "certain" && cause.likeness.0 != Code::ControllerUnknown).then_some("likely"),
         group.latent.then_some("hidden behind the others for now"),
     ];
     let marks: Vec<&str> = marks.into_iter().flatten().collect();

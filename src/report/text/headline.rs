@@ -48,6 +48,9 @@ fn of_objects(report: &Report) -> String {
         }
         (None, []) => format!("No object matches{seen}."),
         (None, [only]) => of_target(only, report.mode),
+        (None, targets) if targets.iter().all(|target| target.state == State::Stuck) => {
+            format!("{} are stuck{causes}.", count(targets.len(), "object"))
+        }
         (None, targets) => {
             let mut states: BTreeMap<State, usize> = BTreeMap::new();
             targets.iter().for_each(|target| *states.entry(target.state).or_default() += 1);

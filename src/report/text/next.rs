@@ -76,6 +76,12 @@ pub fn why_nothing_was_written(report: &Report, fix: &Fix) -> &'static str {
         ": no step is allowed with these flags. Each says above what it needs."
     } else if !fix.steps.is_empty() {
         ": no step could be taken. Each says above why not."
+    } else if report.mode == Mode::Teardown {
+        if report.targets.iter().all(|target| target.state == State::Gone) {
+            ": every target is gone already."
+        } else {
+            "."
+        }
     } else if failing().any(|target| !target.causes.is_empty()) {
         ": --fix has no step for what holds this. What you can do by hand is below."
     } else if failing().next().is_some() || is_any(State::Unknown) {
