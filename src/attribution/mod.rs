@@ -139,7 +139,8 @@ impl Attribution {
         if unseen.contains(&Unseen::Pending) {
             self.controller = Controller::Pending;
         } else if matches!(self.controller, Controller::Nobody) {
-            self.controller = Controller::OutOfSight("not everything that could show it could be read".to_owned());
+            self.controller =
+                Controller::OutOfSight("it may be among the workloads and rights that could not be read".to_owned());
         }
         let mut gaps = self.gaps.to_vec();
         for gap in unseen.into_iter().filter_map(Unseen::into_gap) {

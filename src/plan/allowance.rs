@@ -77,7 +77,7 @@ impl Allowance {
             _ if is_too_soon => {
                 let by_name =
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
-                needs(format!("the deletion is younger than --stuck-after; wait, lower that{by_name}"))
+                needs(format!("the deletion is younger than --stuck-after; wait, or lower that flag{by_name}"))
             }
 
             _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {

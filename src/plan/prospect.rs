@@ -8,7 +8,7 @@ use crate::api::{Depth, Name};
 use crate::causes::{Level, Weight};
 use crate::model::{Context, Finding, Reach, Settings, Simulation};
 use crate::plan::{Allowance, Step, Withheld};
-use crate::snapshot::{Snapshot, View};
+use crate::snapshot::{Snapshot, Source, View};
 
 /// Planning for more held objects than this would slow a diagnosis down noticeably.
 const MOST_HELD_OBJECTS: usize = 500;
@@ -58,7 +58,7 @@ impl Prospect {
         let overridable = faults.iter().filter(|finding| level(finding) == Level::Override);
         let names: BTreeSet<&str> = overridable.filter_map(|finding| finding.cause.fault.finalizer()).collect();
         // Files show too little of a controller to advise going past it.
-        if names.is_empty() || request.is_overview() || !snapshot.discovery.complete {
+        if names.is_empty() || request.is_overview() || snapshot.source == Source::Dump {
             return Ok(Self::Nothing);
         }
         let named = Allowance { finalizers: names.iter().map(ToString::to_string).collect(), ..forced.clone() };

@@ -20,7 +20,7 @@ use self::wire::{Report, Target};
 use crate::analysis::{Analysis, Request};
 use crate::execute::FixLog;
 use crate::plan::{Plan, Prospect};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Source};
 use crate::text::{inert, steers};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -70,7 +70,7 @@ impl Printer {
         let run = Run {
             prospect: if is_for_a_person { Prospect::of(snapshot, request, analysis)? } else { Prospect::Nothing },
             // A snapshot of a cluster gives the report of the run that saved it.
-            in_place_of: self.waits.then_some("--wait").or((!snapshot.discovery.complete).then_some("--from")),
+            in_place_of: self.waits.then_some("--wait").or((snapshot.source == Source::Dump).then_some("--from")),
             flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
         };
         self.write(Builder::new(&self.connection_flags).report(analysis, order, None), &run)

@@ -14,12 +14,16 @@ use std::process::{Command, Output};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// With a kubeconfig that does not exist, so that no cluster is reached.
 fn plugin(arguments: &[impl AsRef<std::ffi::OsStr>]) -> Output {
+    plugin_at(110, arguments)
+}
+
+/// With a kubeconfig that does not exist, so that no cluster is reached.
+fn plugin_at(columns: usize, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_kubectl-why_stuck"))
         .current_dir(ROOT)
         .env_clear()
-        .env("COLUMNS", "110")
+        .env("COLUMNS", columns.to_string())
         .env("KUBECONFIG", format!("{ROOT}/absent"))
         .args(arguments)
         .output()

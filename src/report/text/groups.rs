@@ -76,13 +76,15 @@ pub fn describe(page: &mut Page, number: usize, group: &Group<'_>, briefly: bool
     for (index, remedy) in cause.remedies.iter().enumerate().take(if briefly { 1 } else { usize::MAX }) {
         let label = match (index, remedy.level) {
             (0, Level::Manual) => "next: ",
+            (0, Level::Override) => "if you are sure: ",
             (_, Level::Override) => "last resort: ",
             (0, _) => "fix: ",
             _ => "or: ",
         };
         page.prose(4, &[(label, GOOD), (&remedy.summary, PLAIN)]);
         // A ready-made strip under a better remedy is how clean-up gets skipped by habit.
-        if let Some(command) = remedy.command.as_ref().filter(|_| index == 0 || page.look.everything) {
+        let is_ready = page.look.everything || (index == 0 && !(briefly && remedy.level == Level::Override));
+        if let Some(command) = remedy.command.as_ref().filter(|_| is_ready) {
             page.command(6, command);
         }
         if let Some(loses) = &remedy.loses {

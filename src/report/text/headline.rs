@@ -37,7 +37,7 @@ fn of_objects(report: &Report) -> String {
                         .map(|target| &target.object),
                 )
                 .collect();
-            let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.namespace.as_ref()).collect();
+            let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.home()).collect();
             let place = if namespaces.len() > 1 { count(namespaces.len(), "namespace") } else { scope.clone() };
             let state = match (report.mode, objects.len()) {
                 (Mode::Preflight, _) => "could hold a deletion",

@@ -51,7 +51,7 @@ pub fn draw(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
 }
 
 fn row(number: usize, group: &Group<'_>) -> Vec<String> {
-    let namespaces: BTreeSet<_> = group.held.iter().filter_map(|object| object.namespace.as_ref()).collect();
+    let namespaces: BTreeSet<_> = group.held.iter().filter_map(|object| object.home()).collect();
     let fix = match group.first.remedies.iter().map(|remedy| remedy.level).min() {
         Some(Level::Safe) => "--fix",
         Some(Level::Force) => "--fix --force",
