@@ -6,7 +6,7 @@ use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
 use crate::causes::{Ailment, Certainty, Code, ControllerFault};
-use crate::model::{Context, Finding};
+use crate::model::{Context, Finding, Place, Remark, event_remarks, own_remarks};
 use crate::snapshot::{Log, Unseen};
 use crate::text::{clip, some_of};
 
@@ -23,14 +23,23 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
         let (cause, held) = (&finding.cause, finding.held());
         let speaks = cause.data::<ControllerFault>().is_some()
             || matches!(cause.code(), Code::KubeletNotFinishing | Code::ControlPlaneStalled);
-        let mut lines = if speaks && held.deletion.is_some() {
-            conditions(&context.view.whole(held).unwrap_or_else(|_| held.clone()))
-        } else {
-            Vec::new()
-        };
-        if speaks && seen.len() < MOST_CAUSES && seen.insert(cause.likeness()) {
+        let whole = |object: &Obj| context.view.whole(object).unwrap_or_else(|_| object.clone());
+        let mut remarks = if speaks && held.deletion.is_some() { own_remarks(&whole(held)) } else { Vec::new() };
+        let is_read =
+            (speaks || cause.code() == Code::InUse) && seen.len() < MOST_CAUSES && seen.insert(cause.likeness());
+        remarks.truncate(MOST_QUOTES + 1);
+        if speaks && is_read && held.deletion.is_some() {
+            remarks.extend(event_remarks(context, held).into_iter().take(MOST_QUOTES));
+        }
+        let mut lines = quote(held, "the object's", remarks);
+        // Why a use does not end is told on the user. A Pod's conditions say nothing of that.
+        if !speaks && is_read && !cause.object.is(Type::POD) {
+            lines.extend(
+                quote(&cause.object, "the user's", own_remarks(&whole(&cause.object))).into_iter().take(MOST_QUOTES),
+            );
+        }
+        if speaks && is_read {
             if held.deletion.is_some() {
-                lines.extend(events(context, held));
                 lines.extend(drain::evidence(context, held));
             }
             if cause.code() == Code::ControllerNotFinishing {
@@ -51,57 +60,34 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
     }
 }
 
-/// The conditions that tell of trouble. Some types are true when all is well, and others when it is not.
+/// What a whole object says of its own trouble.
 pub fn conditions(object: &Obj) -> Vec<String> {
-    const BAD_WHEN_TRUE: &[&str] = &[
-        "Fail",
-        "Error",
-        "Delet",
-        "Block",
-        "Stall",
-        "Degraded",
-        "Paused",
-        "Remaining",
-        "Terminating",
-        "Pressure",
-        "Unavailable",
-    ];
-    let body = object.body();
-    let troubled = body.list("/status/conditions").iter().filter(|condition| {
-        let bad_when_true = BAD_WHEN_TRUE.iter().any(|word| condition.text("/type").contains(word));
-        let succeeded = condition.text("/type").ends_with("Succeeded");
-        condition.some_text("/message").is_some()
-            && (condition.text("/status") == "True") == (bad_when_true && !succeeded)
-    });
-    let stale = if object.is(Type::NAMESPACE) { ", which may be out of date," } else { "" };
-    let quoted = troubled.map(|condition| {
-        format!(
-            "the object's condition {}{stale} says: {}",
-            condition.text("/type"),
-            clip(condition.text("/message"), QUOTE_LENGTH)
-        )
-    });
-    let plain = ["/status/message", "/status/error/message", "/status/detachError/message"]
-        .into_iter()
-        .filter_map(|pointer| body.some_text(pointer));
-    quoted
-        .chain(plain.map(|message| format!("the object's status says: {}", clip(message, QUOTE_LENGTH))))
-        .take(MOST_QUOTES + 1)
-        .collect()
+    quote(object, "the object's", own_remarks(object)).into_iter().take(MOST_QUOTES + 1).collect()
 }
 
-fn events(context: &Context<'_>, object: &Obj) -> Vec<String> {
-    let mut reasons = HashSet::new();
-    let events = context.view.events(object).items;
-    let newest_first = events.iter().rev().map(|event| event.body()).filter(|event| {
-        event.text("/type") != "Normal"
-            && event.some_text("/involvedObject/uid").is_none_or(|uid| uid == object.uid)
-            && reasons.insert(event.text("/reason"))
-    });
-    newest_first
-        .take(MOST_QUOTES)
-        .map(|event| format!("Event {}: {}", event.text("/reason"), clip(event.text("/message"), QUOTE_LENGTH)))
-        .collect()
+/// A controller often says one thing in several places, with or without a preamble. It is quoted where it comes first.
+fn quote(object: &Obj, whose: &str, remarks: Vec<Remark>) -> Vec<String> {
+    let stale = if object.is(Type::NAMESPACE) { ", which may be out of date," } else { "" };
+    let (mut said, mut lines): (Vec<String>, _) = (Vec::new(), Vec::new());
+    for Remark { place, message } in remarks {
+        let repeats = |earlier: &String| {
+            *earlier == message
+                || earlier.ends_with(&format!(" {message}"))
+                || message.ends_with(&format!(" {earlier}"))
+        };
+        if said.iter().any(repeats) {
+            continue;
+        }
+        let words = clip(&message, QUOTE_LENGTH);
+        lines.push(match place {
+            Place::Condition(kind) => format!("{whose} condition {kind}{stale} says: {words}"),
+            Place::Status => format!("{whose} status says: {words}"),
+            Place::Handler(name) => format!("kopf's handler {name} says: {words}"),
+            Place::Event { reason, .. } => format!("Event {reason}: {words}"),
+        });
+        said.push(message);
+    }
+    lines
 }
 
 /// Pods that cannot run, any number of built-in workloads below the held object.

@@ -57,8 +57,10 @@ impl Index {
         self.workloads.get(namespace.map(Name::from), || {
             let mut cron_jobs = view.list(Type::CRON_JOB, namespace, Filter::All);
             // The first format of saved snapshots kept nothing of a CronJob's Pods.
-            let not_kept =
-                cron_jobs.items.first().and_then(|job| view.require(&job.resource, fields::CRON_JOB.each()).err());
+            let not_kept = cron_jobs
+                .items
+                .first()
+                .and_then(|job| view.require(job, fields::CRON_JOB.each().map(|field| field.path)).err());
             cron_jobs.unseen = cron_jobs.unseen.or(not_kept);
             Type::WORKLOADS.into_iter().map(|kind| view.list(kind, namespace, Filter::All)).chain([cron_jobs]).collect()
         })

@@ -73,6 +73,12 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Tells whether the roles that let the workload update the object also let it delete a type.
+    pub fn may_delete(&self) -> impl Fn(&Resource) -> bool {
+        let rules: Vec<_> = self.grants.iter().flat_map(|(_, role)| rbac::own_rules(role)).collect();
+        move |resource| rbac::access(&rules, resource, "", &["delete", "deletecollection"]) != rbac::Access::None
+    }
+
     /// Whether the workload has a count of replicas.
     pub fn can_be_scaled(&self) -> bool {
         self.workload.is(Type::DEPLOYMENT) || self.workload.is(Type::STATEFUL_SET)

@@ -98,7 +98,7 @@ fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterato
     object.body().list(pointer).iter().filter_map(|item| T::deserialize(item).ok())
 }
 
-fn own_rules(role: &Obj) -> Vec<PolicyRule> {
+pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
     typed(role, "/rules").collect()
 }
 

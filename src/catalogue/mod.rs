@@ -1,17 +1,32 @@
 //! What is known of particular finalizers. It sharpens the general rules and never replaces them.
 
-use std::sync::LazyLock;
+mod condition;
+mod links;
+#[cfg(test)]
+mod tests;
 
+use std::sync::OnceLock;
+
+use anyhow::{anyhow, bail};
 use serde::Deserialize;
-use serde_json::Value;
+use toml::Spanned;
 
-use crate::api::{Bearer, Field, Json, Object, Resource};
+pub use self::condition::{Condition, Pointer};
+use self::links::Linked;
+pub use self::links::{End, Format, Link, Relation};
+use crate::api::{Bearer, Field, Object, Resource};
 use crate::text::fits;
 
-const SOURCE: &str = include_str!("finalizers.toml");
+const BUILT_IN: [(&str, &str); 2] =
+    [("finalizers.toml", include_str!("finalizers.toml")), ("links.toml", include_str!("links.toml"))];
 
-/// Without its entries, a lock would be stripped like any other finalizer. A test shows that the file parses.
-static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| parse().expect("the built-in catalogue parses"));
+static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
+
+#[derive(Debug, Default)]
+struct Catalogue {
+    entries: Vec<Entry>,
+    linked: Vec<Linked>,
+}
 
 /// `finalizers.toml` describes the fields.
 #[derive(Debug, Deserialize)]
@@ -36,6 +51,8 @@ pub struct Entry {
     pub lock: bool,
     #[serde(default)]
     pub finishes_when_paused: bool,
+    #[serde(default)]
+    pub finishes_without_credentials: bool,
     pub cleans_up: String,
     pub loses: String,
     pub way_out: Option<String>,
@@ -58,27 +75,72 @@ pub enum Runs {
 #[serde(deny_unknown_fields)]
 pub struct Leak {
     pub label: String,
-    pub path: String,
+    pub path: Pointer,
 }
 
-fn parse() -> Result<Vec<Entry>, toml::de::Error> {
-    #[derive(Deserialize)]
-    struct File {
-        #[serde(default)]
-        finalizer: Vec<Entry>,
+impl Catalogue {
+    /// From files by name and text. The earlier one's entry for a finalizer wins, and links add up.
+    fn parse<'f>(files: impl IntoIterator<Item = (&'f str, &'f str)>) -> anyhow::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct File {
+            #[serde(default)]
+            finalizer: Vec<Entry>,
+            #[serde(default)]
+            linked: Vec<Spanned<Linked>>,
+        }
+        let mut catalogue = Self::default();
+        for (name, text) in files {
+            let mistake = |offset: usize, message: &str| {
+                let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+                anyhow!("{name}:{line}: {message}")
+            };
+            let file: File = toml::from_str(text)
+                .map_err(|error| mistake(error.span().unwrap_or_default().start, error.message()))?;
+            for linked in &file.linked {
+                if let Some(message) = linked.get_ref().mistake() {
+                    return Err(mistake(linked.span().start, message));
+                }
+            }
+            catalogue.entries.extend(file.finalizer);
+            catalogue.linked.extend(file.linked.into_iter().map(Spanned::into_inner));
+        }
+        Ok(catalogue)
     }
-    toml::from_str::<File>(SOURCE).map(|file| file.finalizer)
+}
+
+/// Puts a team's own files, by name and text, before the built-in ones. Nothing may have been looked up yet.
+pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
+    let own = files.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+    if !files.is_empty() && CATALOGUE.set(Catalogue::parse(own.chain(BUILT_IN))?).is_err() {
+        bail!("the catalogue is in use already");
+    }
+    Ok(())
+}
+
+fn catalogue() -> &'static Catalogue {
+    // Without its entries, a lock would be stripped like any other finalizer. A test shows that the files parse.
+    CATALOGUE.get_or_init(|| Catalogue::parse(BUILT_IN).expect("the built-in catalogue parses"))
 }
 
 pub fn entries() -> &'static [Entry] {
-    &ENTRIES
+    &catalogue().entries
 }
 
 /// The entry for this finalizer on an object of this type.
 pub fn find(finalizer: &str, on: &Resource) -> Option<&'static Entry> {
-    entries().iter().find(|entry| {
-        entry.is_named(finalizer) && (entry.on.is_empty() || entry.on.iter().any(|pattern| on.fits(pattern)))
-    })
+    entries().iter().find(|entry| entry.is_named(finalizer) && is_among(&entry.on, on))
+}
+
+/// The links of this finalizer on an object of this type, in order.
+pub fn links(finalizer: &str, on: &Resource, relation: Relation) -> impl Iterator<Item = &'static Link> {
+    let linked = catalogue().linked.iter().filter(move |linked| !linked.links(relation).is_empty());
+    linked.filter(|linked| linked.applies(finalizer, on)).flat_map(move |linked| linked.links(relation))
+}
+
+/// No pattern at all stands for every type.
+fn is_among(patterns: &[String], resource: &Resource) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| resource.fits(pattern))
 }
 
 /// The entries for particular types, and then the one for all others.
@@ -89,12 +151,13 @@ pub fn find_all(finalizer: &str) -> Vec<&'static Entry> {
 
 /// The fields that the entries read.
 pub fn fields() -> impl Iterator<Item = Field> {
-    entries().iter().flat_map(|entry| {
+    let leaks = entries().iter().flat_map(|entry| {
         let of = |name: &'static String| {
-            entry.leaks.iter().map(|leak| Field { of: Bearer::Finalizer(name), path: &leak.path })
+            entry.leaks.iter().map(|leak| Field { of: Bearer::Finalizer(name), path: leak.path.as_str() })
         };
         entry.names.iter().flat_map(of)
-    })
+    });
+    leaks.chain(catalogue().linked.iter().flat_map(Linked::fields))
 }
 
 impl Entry {
@@ -104,54 +167,9 @@ impl Entry {
 
     /// The outside things that this object names, such as `volume vol-0a1b`.
     pub fn leaked_by(&self, object: &Object) -> Vec<String> {
-        if self.leaks.is_empty() {
-            return Vec::new();
-        }
-        let whole = object.to_json();
         let named = |leak: &Leak| -> Vec<String> {
-            let mut parts = leak.path.split("/*");
-            let mut values = vec![whole.at(parts.next().unwrap_or_default())];
-            for part in parts {
-                values = values.into_iter().flat_map(|list| list.list("")).map(|item| item.at(part)).collect();
-            }
-            let printed = |value: &Value| {
-                value.some_text("").map(str::to_owned).or(value.as_i64().map(|number| number.to_string()))
-            };
-            values.into_iter().filter_map(printed).map(|value| format!("{} {value}", leak.label)).collect()
+            leak.path.texts(object).map(|value| format!("{} {value}", leak.label)).collect()
         };
         self.leaks.iter().flat_map(named).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_entry_is_whole_and_reachable() {
-        assert!(parse().unwrap().len() >= 80);
-        for entry in entries() {
-            for text in [&entry.project, &entry.removed_by, &entry.cleans_up, &entry.loses, &entry.source] {
-                assert!(!text.is_empty(), "{:?}", entry.names);
-            }
-            for name in &entry.names {
-                let found = find_all(&name.replace('*', "x"));
-                assert!(found.iter().any(|found| std::ptr::eq(*found, entry)), "{name} is shadowed");
-                assert!(found.last().unwrap().on.is_empty(), "{name} has no entry for other types");
-            }
-        }
-    }
-
-    #[test]
-    fn the_type_picks_among_the_entries_of_a_name() {
-        let on = |kind| &find("karpenter.sh/termination", &Resource::guessed("v1", kind, false)).unwrap().on;
-        assert_eq!(*on("Node"), ["Node"]);
-        assert!(on("Pod").is_empty());
-    }
-
-    #[test]
-    fn patterns_match_whole_names() {
-        assert!(fits("finalizers.*.aws/*", "finalizers.s3.aws/Bucket"));
-        assert!(!fits("*.rook.io", "a.rook.io/other"));
     }
 }

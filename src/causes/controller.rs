@@ -177,11 +177,18 @@ impl ControllerFault {
             }
             Ailment::Lacks { kind, name, namespace, field, goes_with_it } => {
                 let fate = if *goes_with_it { "is deleted along with it" } else { "does not exist" };
-                let advice = format!(
-                    "restore the {kind}; a terminating namespace takes no new objects, so there point the spec elsewhere"
-                );
+                let advice = if *goes_with_it && held.deletion.is_none() {
+                    format!("delete the {kind} only once this object is gone")
+                } else if namespace.is_empty() {
+                    format!("restore the {kind}, and it will clean up")
+                } else {
+                    format!(
+                        "restore the {kind}; a terminating namespace takes no new objects, so there point the spec elsewhere"
+                    )
+                };
+                let home = if namespace.is_empty() { String::new() } else { format!(", in {namespace}") };
                 controller(&format!("needs the {kind} {name}, which {fate}"))
-                    .because(format!("{field} names it, in {namespace}"))
+                    .because(format!("{field} names it{home}"))
                     .remedy(Remedy::advice(advice))
             }
             Ailment::NotFinishing if chosen.is_none() => controller("is alive outside the cluster, and has not let go"),

@@ -1,5 +1,6 @@
 //! What stops the garbage collector: bad ownerReferences, rings of waits, and dependents that keep coming back.
 
+use super::strip;
 use crate::api::{FOREGROUND, Name, Obj, OwnerRef};
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command, Policy};
@@ -117,10 +118,10 @@ impl Fault for FlawedReferences {
     }
 }
 
-/// At the owner whose wait is the one to end.
+/// At the member whose wait is the one to end.
 pub struct Ring {
     pub members: Vec<Obj>,
-    /// Stops that owner's dependent in the ring from blocking it.
+    /// Stops that member's dependent in the ring from blocking it. If none blocks, it removes the finalizer that waits.
     pub unblock: Action,
 }
 
@@ -134,7 +135,7 @@ impl Fault for Ring {
     }
 
     fn finalizer(&self) -> Option<&str> {
-        Some(FOREGROUND)
+        self.unblock.removed_finalizer().or(Some(FOREGROUND))
     }
 
     fn explain(&self, owner: &Obj) -> Explanation {
@@ -142,12 +143,14 @@ impl Fault for Ring {
             [_] => "it owns itself, so its foreground delete waits for itself".to_owned(),
             members => format!("{} wait for each other", some_of(members, 4)),
         };
-        let remedy = format!("let {owner} go without waiting for {}", self.unblock.object);
-        Explanation::new(summary).because("all of them are being deleted, and none can go first").remedy(Remedy::new(
-            Level::Safe,
-            remedy,
-            vec![self.unblock.clone()],
-        ))
+        let remedy = match self.unblock.removed_finalizer() {
+            Some(finalizer) => strip(owner, finalizer, Level::Override),
+            None => {
+                let summary = format!("let {owner} go without waiting for {}", self.unblock.object);
+                Remedy::new(Level::Safe, summary, vec![self.unblock.clone()])
+            }
+        };
+        Explanation::new(summary).because("all of them are being deleted, and none can go first").remedy(remedy)
     }
 }
 

@@ -152,6 +152,10 @@ pub struct Cli {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
     pub save: Option<PathBuf>,
 
+    /// Your own finalizers and links, besides those in ~/.config/kubectl-why-stuck/catalogue.toml
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
+    pub catalogue: Vec<PathBuf>,
+
     /// Send no server-side dry runs
     #[arg(long, help_heading = "Reading")]
     pub no_probe: bool,

@@ -15,10 +15,10 @@ use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
-use crate::files;
 use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
 use crate::report::{self, Printer};
 use crate::snapshot::{Snapshot, View};
+use crate::{catalogue, files};
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(shell) = cli.completion {
@@ -27,6 +27,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if cli.targets == ["help"] {
         return report::print(&Cli::command().render_help().to_string()).map(|()| Exit::Clear);
     }
+    catalogue::extend(&files::read_catalogues(&cli.catalogue)?)?;
     if let Some(topic) = &cli.explain {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }

@@ -5,6 +5,7 @@
 //! Secrets.
 
 mod archive;
+mod catalogues;
 mod documents;
 mod dump;
 mod error;
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::api::Origin;
+pub use catalogues::read_catalogues;
 #[cfg(test)]
 pub use dump::Dump;
 pub use dump::load;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::links::protection;
-use super::rules::{admission, api_service, backend, controller, conversion, job, namespace, pod};
+use super::rules::{admission, api_service, backend, controller, conversion, drain, job, namespace, pod, remarks};
 use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
@@ -20,10 +20,12 @@ const DECLARED: &[&[Fields]] = &[
     backend::FIELDS,
     controller::FIELDS,
     conversion::FIELDS,
+    drain::FIELDS,
     job::FIELDS,
     namespace::FIELDS,
     pod::FIELDS,
     protection::FIELDS,
+    remarks::FIELDS,
 ];
 
 pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {

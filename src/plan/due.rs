@@ -12,7 +12,8 @@ use crate::plan::{Key, Role, Stage};
 pub fn mark(present: &Simulation<'_>, stages: &mut [Stage], stuck_after: Span) {
     let steps = || stages.iter().flat_map(|stage| &stage.steps);
     let has_remedies = steps().any(|step| step.role == Role::Remedy && !step.enables());
-    let rewrites = steps().filter(|step| matches!(step.action.change, Change::SetOwners(_)));
+    let rewrites =
+        steps().filter(|step| matches!(step.action.change, Change::SetOwners(_) | Change::RemoveFinalizer(_)));
     let tasks: Vec<Task> = rewrites.filter_map(|step| step.task.clone()).collect();
     let mut rings: Option<HashSet<Key>> = None;
     for step in stages.iter_mut().flat_map(|stage| &mut stage.steps) {
@@ -36,7 +37,7 @@ pub fn mark(present: &Simulation<'_>, stages: &mut [Stage], stuck_after: Span) {
             (_, Some(task)) if matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_none() => false,
             (_, Some(task)) if offers(&present.judge(task).causes) => true,
             // A ring shows in no one task.
-            (Change::SetOwners(_), Some(_)) => {
+            (Change::SetOwners(_) | Change::RemoveFinalizer(_), Some(_)) => {
                 rings.get_or_insert_with(|| ring_breaks(present, &tasks)).contains(&step.key())
             }
             _ => false,
@@ -50,7 +51,9 @@ fn offered(causes: &[Cause]) -> impl Iterator<Item = Key> {
 }
 
 fn ring_breaks(present: &Simulation<'_>, tasks: &[Task]) -> HashSet<Key> {
-    let waiting = tasks.iter().filter(|task| matches!(task.rule, Rule::Release(_)) && present.is_waiting(&task.object));
+    let waiting = tasks.iter().filter(|task| {
+        matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_some() && !present.judge(task).waits.is_empty()
+    });
     let causes: Vec<Cause> =
         waiting.flat_map(|task| Trace::new(present, &task.object).causes).map(|(.., cause)| cause).collect();
     offered(&causes).collect()

@@ -1,9 +1,11 @@
-//! A finalizer that the user named on a target, and that no remedy removes: it only waits for something else.
+//! A finalizer that the user named, and that no remedy removes: it only waits for something else.
+
+use std::collections::BTreeSet;
 
 use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
 use crate::causes::{Level, strip};
 use crate::change::Change;
-use crate::model::{Context, Hold, Rule, Scope, Simulation};
+use crate::model::{Context, Hold, Rule, Scope, Simulation, Trace, is_third_party};
 use crate::plan::{Allowance, Role, Step, Withheld};
 use crate::snapshot::{Gap, Unseen};
 use crate::text::some_of;
@@ -29,6 +31,29 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance
                 let step =
                     Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::NamedFinalizer);
                 steps.push(step.costing(loses).withheld_if(withheld).serving(Some(task)));
+            }
+        }
+    }
+    steps.extend(waiting_controllers(simulation, targets, allowance));
+    steps
+}
+
+/// Third parties' finalizers that the flags cover, and that wait for something that no allowed remedy frees.
+fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
+    let left = targets.iter().filter(|target| allowance.overrides_any() && !simulation.is_gone(target));
+    let reached: BTreeSet<Obj> =
+        left.flat_map(|target| Trace::new(simulation, target).objects().cloned().collect::<Vec<_>>()).collect();
+    let mut steps = Vec::new();
+    for held in reached.iter().filter(|held| held.deletion.is_some()) {
+        for name in held.finalizers.iter().filter(|name| is_third_party(held, name) && allowance.overrides(held, name))
+        {
+            let task = Rule::Release(Hold::Finalizer(name.clone())).on(held);
+            let waits = if simulation.has_done(&task) { Vec::new() } else { simulation.judge(&task).waits };
+            // The plan counts on the controller for a delete that it has yet to send.
+            if !waits.is_empty() && waits.iter().all(|wait| wait.on.deletion.is_some()) {
+                let step =
+                    Step::new(Change::RemoveFinalizer(name.clone()).to(held), Level::Override, Role::NamedFinalizer);
+                steps.push(step.costing(strip(held, name, Level::Override).loses).serving(Some(task)));
             }
         }
     }

@@ -36,6 +36,8 @@ pub enum Unread {
     Release(Obj),
     /// The controller for this finalizer.
     Controller(Name),
+    /// What a controller deletes in the cluster of this name.
+    Cluster(Name),
     /// What holds this object.
     Holder(Obj),
 }
@@ -68,6 +70,8 @@ pub enum Reason {
     JudgesByCaller,
     #[strum(to_string = "its delete does not finish, and no known cause fits")]
     NoKnownCause,
+    #[strum(to_string = "it is another cluster; run this there too")]
+    OtherCluster,
     /// In attribution's words.
     #[strum(to_string = "{0}")]
     OutOfSight(String),
@@ -129,6 +133,7 @@ impl fmt::Display for Unread {
             Self::Log(log) => write!(f, "the log of pod/{} in {}", log.pod, log.namespace),
             Self::Release(holder) => write!(f, "the Helm record in {holder}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),
+            Self::Cluster(name) => write!(f, "what is deleted in the cluster {name}"),
             Self::Holder(object) => write!(f, "what holds {object}"),
         }
     }

@@ -43,8 +43,20 @@ impl FromIterator<Field> for Kept {
 }
 
 /// An object's identity, labels, owners and finalizers need no declaration.
-pub fn is_always_kept(path: &str) -> bool {
+fn is_always_kept(path: &str) -> bool {
     path == "/kind" || (path.starts_with("/metadata/") && !path.starts_with(ANNOTATIONS))
+}
+
+/// Whether a saved snapshot with this record of its fields has kept that field of the object.
+pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool {
+    let covers = |(bearer, kept): (&str, &str)| match (path.starts_with(ANNOTATIONS), bearer.split_once(':')) {
+        (true, _) => fits(kept, path),
+        _ if !path.strip_prefix(kept).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) => false,
+        (_, Some(("kind", pattern))) => object.resource.fits(pattern),
+        (_, Some((_, pattern))) => object.finalizers.iter().any(|finalizer| fits(pattern, finalizer)),
+        (_, None) => object.resource.plural == bearer,
+    };
+    is_always_kept(path) || record.iter().filter_map(|field| field.split_once(' ')).any(covers)
 }
 
 fn steps(path: &str) -> Vec<String> {
@@ -95,7 +107,9 @@ impl Kept {
     }
 
     pub fn keeps_annotation(&self, key: &str) -> bool {
-        is_pause_key(key) || self.annotations.iter().any(|pattern| fits(pattern, key))
+        // Beside each handler's progress, kopf keeps a copy of the manifest.
+        let is_copy = key.contains("last-handled-configuration");
+        is_pause_key(key) || (!is_copy && self.annotations.iter().any(|pattern| fits(pattern, key)))
     }
 }
 

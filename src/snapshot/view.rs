@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::kept::is_always_kept;
+use super::kept::was_kept;
 use super::read::field;
 use crate::api::release::Record;
-use crate::api::{Depth, Discovery, Field, Fields, Json, Name, Obj, Object, Resource, Time, Type};
+use crate::api::{Depth, Discovery, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
     Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Reason, Seen, Snapshot, Source, Unread, Unseen,
 };
@@ -312,10 +312,10 @@ impl<'s> View<'s> {
     }
 
     /// A field that a saved snapshot never kept is unseen, and not absent.
-    pub fn require(&self, resource: &Arc<Resource>, fields: impl IntoIterator<Item = Field>) -> Seen<()> {
-        let Some(kept) = &self.snapshot.kept else { return Ok(()) };
-        match fields.into_iter().find(|field| !is_always_kept(field.path) && !kept.contains(&field.to_string())) {
-            Some(field) => Err(Unread::Field(resource.clone(), field.path).because(Reason::NotKept).into()),
+    pub fn require(&self, object: &Object, paths: impl IntoIterator<Item = &'static str>) -> Seen<()> {
+        let Some(record) = &self.snapshot.kept else { return Ok(()) };
+        match paths.into_iter().find(|path| !was_kept(record, object, path)) {
+            Some(path) => Err(Unread::Field(object.resource.clone(), path).because(Reason::NotKept).into()),
             None => Ok(()),
         }
     }

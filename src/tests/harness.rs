@@ -142,6 +142,19 @@ impl Files {
         Self(files::load(&[saved.path().to_owned()], None).unwrap())
     }
 
+    /// As the first release would have saved it, with no record of the fields that it kept.
+    pub fn saved_in_format_1(&self) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        files::save(&self.0, file.path()).unwrap();
+        let saved = std::fs::read_to_string(&file).unwrap();
+        let (head, rest) = saved.split_once('\n').unwrap();
+        let mut head: Value = serde_json::from_str(head).unwrap();
+        head["format"] = 1.into();
+        head.as_object_mut().unwrap().remove("kept");
+        std::fs::write(&file, format!("{head}\n{rest}")).unwrap();
+        Self(files::load(&[file.path().to_owned()], None).unwrap())
+    }
+
     pub fn output(&self, arguments: &str) -> anyhow::Result<String> {
         print(&View::new(&self.0, Depth::Cached), &parse(arguments)?)
     }

@@ -15,6 +15,7 @@ mod formats;
 mod ghosts;
 mod graphs;
 mod layers;
+mod links;
 mod namespaces;
 mod order;
 mod owners;

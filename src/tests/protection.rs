@@ -91,7 +91,7 @@ fn an_attributes_class_is_held_by_claims_and_volumes() {
         volume(&claim("b"), "Retain").set("/spec/volumeAttributesClassName", "fast"),
         claim("c"),
     ];
-    assert_eq!(users(&cluster, "vac/fast"), ["PersistentVolumeClaim/a", "PersistentVolume/pv-b"]);
+    assert_eq!(users(&cluster, "vac/fast"), ["PersistentVolume/pv-b", "PersistentVolumeClaim/a"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod terminal;
 mod admission;
 mod apis;
 mod controllers;
+mod links;
 mod namespaces;
 mod owners;
 mod pods;

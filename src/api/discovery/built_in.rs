@@ -34,7 +34,6 @@ impl Type {
     pub const DISRUPTION_BUDGET: Self = of("policy", "poddisruptionbudgets");
     pub const ENDPOINT_SLICE: Self = of("discovery.k8s.io", "endpointslices");
     pub const EVENT: Self = of("", "events");
-    pub const GATEWAY: Self = of("gateway.networking.k8s.io", "gateways");
     pub const GATEWAY_CLASS: Self = of("gateway.networking.k8s.io", "gatewayclasses");
     pub const IP_ADDRESS: Self = of("networking.k8s.io", "ipaddresses");
     pub const JOB: Self = of("batch", "jobs");
@@ -56,7 +55,6 @@ impl Type {
     pub const SERVICE: Self = of("", "services");
     pub const SERVICE_ACCOUNT: Self = of("", "serviceaccounts");
     pub const SERVICE_CIDR: Self = of("networking.k8s.io", "servicecidrs");
-    pub const SNAPSHOT: Self = of("snapshot.storage.k8s.io", "volumesnapshots");
     pub const SNAPSHOT_CONTENT: Self = of("snapshot.storage.k8s.io", "volumesnapshotcontents");
     pub const STATEFUL_SET: Self = of("apps", "statefulsets");
     pub const VALIDATING_WEBHOOKS: Self = of(ADMISSION, "validatingwebhookconfigurations");

@@ -1,12 +1,13 @@
 //! What holds throughout one pass over a snapshot, worked out once and shared by every run of the model.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::sweep::{Scope, Sweep};
 use crate::api::{Name, Obj, Object, Span, Type};
 use crate::attribution::Attributions;
+use crate::model::links::ends::KnownEnds;
 use crate::model::rules::admission::{Hooks, Samples};
 use crate::model::rules::backend::Backends;
 use crate::model::rules::control_plane::Manager;
@@ -35,6 +36,11 @@ pub struct Context<'a> {
     pub attributions: Attributions,
     pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
     pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
+    pub(in crate::model) known_ends: KnownEnds,
+    /// The objects whose controller deletes each object, as far as links have been followed.
+    pub(in crate::model) deleters: RefCell<HashMap<Obj, BTreeSet<Obj>>>,
+    /// The controllers, API groups and scopes for which dependents have been read.
+    pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
     pub(in crate::model) backends: Backends,
     pub(in crate::model) manager: OnceCell<Manager>,
@@ -53,6 +59,9 @@ impl<'a> Context<'a> {
             attributions: Attributions::default(),
             sweeps: RefCell::default(),
             contents: RefCell::default(),
+            known_ends: RefCell::default(),
+            deleters: RefCell::default(),
+            searched_below: RefCell::default(),
             hooks: OnceCell::new(),
             backends: Backends::default(),
             manager: OnceCell::new(),

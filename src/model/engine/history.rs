@@ -26,10 +26,11 @@ impl History {
         }
         for wait in &verdict.waits {
             self.waited(&task.object, &wait.on);
-            if !matches!(wait.link, Link::User | Link::PodsFirst) {
+            if !matches!(wait.link, Link::User | Link::PodsFirst | Link::OwnDependent) {
                 self.deleted(&task.object, &wait.on);
             }
         }
+        verdict.sets_off.iter().for_each(|sent| self.deleted(&task.object, &sent.on));
         if let Some(needs) = self.needs.as_mut().filter(|_| !verdict.needs.is_empty()) {
             needs.entry(task.object.clone()).or_default().extend(verdict.needs.iter().cloned());
         }

@@ -87,6 +87,7 @@ fn party(task: &Task) -> Party {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Party::User,
         Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Party::SweepOfSupport,
+        Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Party::Controller,
         Rule::Release(Hold::Containers) => Party::Kubelet,
         Rule::Release(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Party::Controller,
         _ => Party::Kubernetes,

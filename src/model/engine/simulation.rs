@@ -131,7 +131,7 @@ impl<'a> Simulation<'a> {
         let verdict = self.judge(&task);
         let clear = verdict.is_clear();
         self.history.note(&task, &verdict);
-        verdict.waits.iter().for_each(|wait| self.approach(wait));
+        verdict.waits.iter().chain(&verdict.sets_off).for_each(|wait| self.approach(wait));
         // The task needs all of these objects gone, so one is enough to watch.
         if let Some(wait) = verdict.waits.last() {
             self.watchers.entry(wait.on.clone()).or_default().push(task.clone());

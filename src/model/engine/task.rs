@@ -30,6 +30,9 @@ pub enum Deleter {
     User(Policy),
     Namespace,
     Crd,
+    /// A third party's controller, along a link.
+    Controller(Policy),
+    Eviction,
     /// Of a volume whose claim is gone.
     Reclaim,
     /// Of a Pod whose Node is gone.

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use crate::api::{FOREGROUND, Obj, OwnerRef};
+use crate::api::{Obj, OwnerRef};
 use crate::causes::{Cause, Fault, Ring};
-use crate::change::Change;
-use crate::model::{Hold, Link, Rule, Simulation, Task};
+use crate::change::{Action, Change};
+use crate::model::{Hold, Link, Rule, Simulation, Task, is_third_party};
 
 /// A longer path keeps this many steps at each end.
 const PATH_END: usize = 8;
@@ -32,6 +32,9 @@ impl Path {
     }
 }
 
+/// Between the places of nodes, each with the rule that waits.
+type Waits = DiGraphMap<usize, (Link, Rule)>;
+
 struct Node {
     object: Obj,
     through: Option<Rule>,
@@ -54,7 +57,7 @@ impl Trace {
         let nodes = vec![Node { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
         let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new() };
         let mut places = HashMap::from([(root.clone(), 0)]);
-        let mut waits = DiGraphMap::<usize, Link>::new();
+        let mut waits = Waits::new();
         let mut place = 0;
         while let Some(node) = trace.nodes.get(place) {
             let (object, depth, head) = (node.object.clone(), node.depth + 1, node.head);
@@ -83,7 +86,9 @@ impl Trace {
                         });
                         own
                     });
-                    waits.add_edge(place, next, wait.link);
+                    if waits.edge_weight(place, next).is_none_or(|(known, _)| *known != Link::Dependent) {
+                        waits.add_edge(place, next, (wait.link, task.rule.clone()));
+                    }
                 }
                 trace.causes.extend(verdict.causes.into_iter().map(|cause| (place, task.clone(), cause)));
             }
@@ -121,31 +126,40 @@ impl Trace {
         Path { steps, omitted, omitted_after }
     }
 
-    fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &DiGraphMap<usize, Link>) {
+    fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &Waits) {
         for mut ring in kosaraju_scc(waits) {
             ring.sort_unstable();
             let object = |place: usize| &self.nodes[place].object;
-            let inner_links = ring
-                .iter()
-                .flat_map(|owner| waits.edges(*owner))
-                .filter(|(_, dependent, link)| **link == Link::Dependent && ring.binary_search(dependent).is_ok());
-            let Some((owner, dependent, _)) =
-                inner_links.min_by_key(|(owner, dependent, _)| (object(*owner), object(*dependent)))
-            else {
-                continue;
+            let inner =
+                ring.iter().flat_map(|from| waits.edges(*from)).filter(|(_, to, _)| ring.binary_search(to).is_ok());
+            let breaks = inner.filter_map(|(from, to, (link, rule))| {
+                let Rule::Release(Hold::Finalizer(finalizer)) = rule else { return None };
+                // Unblocking a dependent loses nothing. Failing that, a wait for what is being deleted anyway costs least.
+                let cost = match link {
+                    Link::Dependent => 0,
+                    Link::Deleted | Link::OwnDependent => 1,
+                    Link::Drained | Link::User => 2 + u8::from(!is_third_party(object(from), finalizer)),
+                    Link::Content | Link::PodsFirst | Link::Instance => return None,
+                };
+                Some((cost, object(from), object(to), finalizer, from))
+            });
+            let Some((cost, held, awaited, finalizer, place)) = breaks.min() else { continue };
+            let unblock = if cost == 0 {
+                unblocked(simulation, held, awaited)
+            } else {
+                Change::RemoveFinalizer(finalizer.clone()).to(held)
             };
             let mut members: Vec<Obj> = ring.iter().map(|place| object(*place).clone()).collect();
             members.sort();
-            let cause = ring_cause(simulation, object(owner), object(dependent), members);
-            self.causes.push((owner, Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(object(owner)), cause));
+            let task = Rule::Release(Hold::Finalizer(finalizer.clone())).on(held);
+            self.causes.push((place, task, Ring { members, unblock }.at(held)));
         }
     }
 }
 
-fn ring_cause(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj, members: Vec<Obj>) -> Cause {
+fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Action {
     let unblock = |to: &OwnerRef| if to.uid == owner.uid { to.unblocked() } else { to.clone() };
-    let unblock = Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent);
-    Ring { members, unblock }.at(owner)
+    Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent)
 }
 
 fn held_by(rule: &Rule) -> String {

@@ -35,6 +35,8 @@ pub struct Wait {
 #[derive(Default)]
 pub struct Verdict {
     pub waits: Vec<Wait>,
+    /// The deletes that the task sends and does not wait for.
+    pub sets_off: Vec<Wait>,
     pub causes: Vec<Cause>,
     /// What could hide a further cause. The model runs on as if it hid none.
     pub gaps: Vec<Gap>,
@@ -119,6 +121,10 @@ impl<'w> VerdictBuilder<'w> {
         if self.simulation.records_needs() {
             self.verdict.needs.push(object.clone());
         }
+    }
+
+    pub fn set_off(&mut self, object: &Obj, link: Link, through: Rule) {
+        self.verdict.sets_off.push(Wait { on: object.clone(), link, through });
     }
 
     pub fn doubt(&mut self, unseen: impl IntoIterator<Item = Unseen>) {

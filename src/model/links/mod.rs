@@ -1,6 +1,8 @@
 //! Links: what a deletion takes along, and what it waits for. Each provider knows one way in which objects are linked.
 
+mod catalogued;
 pub mod crd;
+pub mod ends;
 mod namespace;
 mod nodes;
 pub mod owners;
@@ -21,6 +23,11 @@ pub enum Link {
     PodsFirst,
     Instance,
     User,
+    /// The object's controller deletes it.
+    Deleted,
+    Drained,
+    /// A Terminating dependent, for which a controller is taken to wait.
+    OwnDependent,
 }
 
 impl Link {
@@ -31,6 +38,9 @@ impl Link {
             Self::PodsFirst => "waits for the Pods, which go first",
             Self::Instance => "waits for its instances",
             Self::User => "waits for what uses it",
+            Self::Deleted => "waits for what its controller deletes",
+            Self::Drained => "waits for the Pods that are drained",
+            Self::OwnDependent => "its controller probably waits for its dependents",
         }
     }
 }
@@ -45,8 +55,8 @@ struct Provider {
     removal: fn(&Simulation<'_>, &Obj) -> Option<Rule>,
 }
 
-const PROVIDERS: [Provider; 5] =
-    [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER, volumes::PROVIDER, nodes::PROVIDER];
+const PROVIDERS: [Provider; 6] =
+    [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER, volumes::PROVIDER, nodes::PROVIDER, catalogued::PROVIDER];
 
 impl Context<'_> {
     /// The deletions that begin only once this object is gone, and why more may follow.

@@ -1,4 +1,4 @@
-//! Protection finalizers, which keep an object for as long as something uses it.
+//! Kubernetes' protection finalizers whose users take more to find than a link in the catalogue can say.
 
 use std::net::IpAddr;
 
@@ -40,16 +40,10 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::RESOURCE_CLAIM, &["/status/reservedFor"]),
     Fields::of(Type::SERVICE_CIDR, &["/spec/cidrs"]),
     Fields::of(Type::IP_ADDRESS, &["/spec/parentRef"]),
-    Fields::of(Type::DISRUPTION_BUDGET, &["/spec/selector", "/status/disruptionsAllowed"]),
-    Fields::of(
-        Type::SNAPSHOT,
-        &["/spec/source", "/status/readyToUse", "/status/error", "/status/boundVolumeSnapshotContentName"],
-    ),
     Fields::of(
         Type::SNAPSHOT_CONTENT,
         &["/spec/volumeSnapshotRef", "/spec/driver", "/spec/deletionPolicy", "/status/error"],
     ),
-    Fields::of(Type::GATEWAY, &["/spec/gatewayClassName"]),
 ];
 
 pub const CLAIM: &str = "kubernetes.io/pvc-protection";
@@ -66,38 +60,9 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
         listing.items.retain(uses);
         listing
     };
-    let names_it = |user: &Obj, pointer| user.body().text(pointer) == object.name;
-    let filled_from_it = |claim: &Obj| {
-        names_it(claim, "/spec/dataSource/name")
-            && claim.body().text("/spec/dataSource/kind") == object.resource.kind
-            && claim.body().text("/status/phase") == "Pending"
-    };
     let here = object.namespace();
     Ok(match finalizer {
         CLAIM => those(Type::POD, here, &|pod| holds_claim(simulation, pod, &object.name)),
-        // Nobody deletes or detaches the disk of a volume that is still bound.
-        _ if object.is(Type::VOLUME)
-            && (finalizer == VOLUME || finalizer.starts_with("external-") || finalizer.ends_with("pv-controller")) =>
-        {
-            let volume = view.whole(object)?;
-            let mut users = referent(simulation, Type::CLAIM, &volume.body().typed("/spec/claimRef"))?;
-            users.items.retain(|_| volume.body().text("/status/phase") == "Bound");
-            if finalizer.starts_with("external-attacher/") {
-                let detaching = |attachment: &Obj| {
-                    names_it(attachment, "/spec/source/persistentVolumeName") && simulation.is_deleting(attachment)
-                };
-                users.items.extend(those(Type::VOLUME_ATTACHMENT, None, &detaching).items);
-            }
-            users
-        }
-        ATTRIBUTES_CLASS => {
-            let uses = |user: &Obj| {
-                names_it(user, "/spec/volumeAttributesClassName")
-                    || names_it(user, "/status/currentVolumeAttributesClassName")
-            };
-            let (claims, volumes) = (those(Type::CLAIM, None, &uses), those(Type::VOLUME, None, &uses));
-            Listing { items: [claims.items, volumes.items].concat(), unseen: claims.unseen.or(volumes.unseen) }
-        }
         RESOURCE_CLAIM => {
             let claim = view.whole(object)?;
             let reserved = |pod: &Obj| {
@@ -106,17 +71,6 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
             those(Type::POD, here, &|pod| reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod))
         }
         SERVICE_CIDR => services_in_range(simulation, &view.whole(object)?)?,
-        "snapshot.storage.kubernetes.io/pvc-as-source-protection" => those(Type::SNAPSHOT, here, &|snapshot| {
-            names_it(snapshot, "/spec/source/persistentVolumeClaimName") && !snapshot.body().flag("/status/readyToUse")
-        }),
-        "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection"
-        | "provisioner.storage.kubernetes.io/cloning-protection" => those(Type::CLAIM, here, &filled_from_it),
-        "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection" => {
-            referent(simulation, Type::SNAPSHOT, &view.whole(object)?.body().typed("/spec/volumeSnapshotRef"))?
-        }
-        "gateway-exists-finalizer.gateway.networking.k8s.io" => {
-            those(Type::GATEWAY, None, &|gateway| names_it(gateway, "/spec/gatewayClassName"))
-        }
         _ => Listing::default(),
     })
 }

@@ -1,7 +1,7 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
-use super::{requests, served};
-use crate::api::{Bearer, Depth, Fields, Json, Obj, Prerequisite, Type, is_pause_key, prerequisites};
+use super::{clean_up, remarks, requests, served};
+use crate::api::{Bearer, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
 use crate::causes::{Absence, Ailment, Cause, ControllerFault, Fault, LostRight, Pause, Unserved};
@@ -54,15 +54,31 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         }
         (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
-    verdict.blame_any(ailment.map(|ailment| case.cause(ailment, chosen)));
+    // Where the controller is gone, the finalizer can only be stripped, which abandons the other ends of its links.
+    let follows_links = !matches!(ailment, Some(Ailment::Missing(_) | Ailment::GoesWithDeletion(_)));
+    if matches!(ailment, Some(Ailment::Unknown(..))) && clean_up::await_begun(verdict, finalizer) {
+        return;
+    }
+    let lack = follows_links.then(|| clean_up::lack(verdict, finalizer)).flatten();
+    verdict.blame_any(ailment.or(lack).map(|ailment| case.cause(ailment, chosen)));
+    let (is_distrusted, is_real) = ((simulation.distrusts)(finalizer), held.deletion.is_some());
+    let is_due = context.is_overdue(&held) || (is_distrusted && is_real);
+    let has_work = verdict.is_clear() && follows_links && clean_up::drain_and_delete(verdict, finalizer, is_due);
     if verdict.is_clear() {
         let sent = if held.has_spec_finalizer(finalizer) { &requests::FINALIZE } else { &requests::UPDATE };
         let wake = vec![Change::Nudge.to(&held)];
         sent.on(&held).removing(finalizer).overdue(context.is_overdue(&held)).woken_by(wake).check(verdict);
     }
-    let distrusted = verdict.is_clear() && (simulation.distrusts)(finalizer);
-    if (verdict.is_unexplained() || distrusted) && !matches!(attribution.controller, Controller::Pending) {
-        verdict.blame(case.cause(Ailment::NotFinishing, chosen));
+    if matches!(attribution.controller, Controller::Pending) {
+        return;
+    }
+    if verdict.is_unexplained() {
+        clean_up::await_own_dependents(verdict, chosen);
+    }
+    // A plan that counts on the controller's deletes must not strip the finalizer before they are sent.
+    if verdict.is_unexplained() || (verdict.is_clear() && is_distrusted && !(is_real && has_work)) {
+        let missed = is_real.then(|| remarks::missed(context, &held, chosen.map(|chosen| &chosen.workload)));
+        verdict.blame(case.cause(missed.flatten().unwrap_or(Ailment::NotFinishing), chosen));
     }
 }
 
@@ -118,12 +134,9 @@ impl<'c> Case<'c> {
         let is_shown = match &ailment {
             Ailment::Down { down, .. } => down.certain,
             Ailment::Paused(_) | Ailment::Unknown(..) => false,
-            Ailment::Lacks { name, .. } => self
-                .held
-                .body()
-                .list("/status/conditions")
-                .iter()
-                .any(|condition| condition.text("/message").contains(name)),
+            Ailment::Lacks { name, .. } => {
+                remarks::own_remarks(self.held).iter().any(|remark| remark.message.contains(name))
+            }
             _ => true,
         };
         let background = self.attribution.evidence.to_vec();
@@ -201,7 +214,8 @@ impl<'c> Case<'c> {
     /// What the spec names by convention, each with the object if it exists. Leaves out what could not be read.
     fn prerequisites(&self) -> impl Iterator<Item = (Prerequisite, Option<Obj>)> {
         let (view, held) = (self.simulation.context.view, self.held);
-        let named = if held.resource.is_built_in() { Vec::new() } else { prerequisites(held.body()) };
+        let does_without = self.attribution.identity.entry().is_some_and(|entry| entry.finishes_without_credentials);
+        let named = if held.resource.is_built_in() || does_without { Vec::new() } else { prerequisites(held.body()) };
         named.into_iter().filter_map(|mut needed| {
             let namespace = needed.namespace.insert(needed.namespace.as_deref().or(held.namespace())?.to_owned());
             let found = view.list_at(

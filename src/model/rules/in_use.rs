@@ -1,23 +1,36 @@
 //! A protection finalizer stays for as long as something uses the object.
 
-use crate::api::Json;
-use crate::causes::{Fault, InUse};
-use crate::model::links::protection::users;
+use crate::api::Obj;
+use crate::catalogue::{self, Relation};
+use crate::causes::{Fault, InUse, Use};
+use crate::model::links::protection;
 use crate::model::{Link, Rule, VerdictBuilder};
 
 /// Mirrors `processPVC` and its like in the protection controllers.
 pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
-    let (simulation, object) = (verdict.simulation, verdict.object());
-    let Some(users) = verdict.seen(users(simulation, object, finalizer)) else { return };
-    // A snapshot or a clone in the making ends by itself.
-    let passes = finalizer.ends_with("as-source-protection") || finalizer.ends_with("cloning-protection");
-    verdict.doubt(users.unseen);
-    for user in &users.items {
-        let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
-        match leaving {
-            Some(through) => verdict.wait(user, Link::User, through),
-            None if passes && !simulation.context.is_overdue(object) && user.body().at("/status/error").is_null() => {}
-            None => verdict.blame(InUse { held: object.clone(), finalizer: finalizer.into() }.at(user)),
+    let (simulation, held) = (verdict.simulation, verdict.object());
+    if let Some(users) = verdict.seen(protection::users(simulation, held, finalizer)) {
+        verdict.doubt(users.unseen);
+        users.items.iter().for_each(|user| await_user(verdict, finalizer, user, false));
+    }
+    for link in catalogue::links(finalizer, &held.resource, Relation::UsedBy) {
+        let users = simulation.follow_link(held, link, Relation::UsedBy);
+        verdict.doubt(users.unseen);
+        let may_pass = link.passes && !simulation.context.is_overdue(held);
+        for user in &users.found {
+            let passes = may_pass && verdict.seen(simulation.first_met(user, &link.stalls_if)).flatten().is_none();
+            await_user(verdict, finalizer, user, passes);
         }
+    }
+}
+
+fn await_user(verdict: &mut VerdictBuilder<'_>, finalizer: &str, user: &Obj, passes: bool) {
+    let simulation = verdict.simulation;
+    let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
+    match leaving {
+        Some(through) => verdict.wait(user, Link::User, through),
+        None if passes => {}
+        None => verdict
+            .blame(InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why: Use::Plain }.at(user)),
     }
 }

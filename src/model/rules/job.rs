@@ -54,7 +54,7 @@ pub fn awaits_final_phase(simulation: &Simulation<'_>, pod: &Obj) -> Seen<bool> 
     if api::pod::is_finished(&*view.whole(pod)?) {
         return Ok(false);
     }
-    view.require(&job.resource, REPLACEMENT.each())?;
+    view.require(&job, REPLACEMENT.each().map(|field| field.path))?;
     let spec = job.body().at("/spec");
     Ok(spec.text("/podReplacementPolicy") == "Failed" || !spec.at("/podFailurePolicy").is_null())
 }

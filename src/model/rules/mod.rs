@@ -4,12 +4,14 @@ pub mod admission;
 pub mod api_service;
 pub mod backend;
 mod by_hand;
+mod clean_up;
 pub mod collector;
 mod complaints;
 pub mod control_plane;
 pub mod controller;
 pub mod conversion;
 pub mod crd;
+pub mod drain;
 pub mod finalizer;
 pub mod ghost;
 pub mod in_use;
@@ -19,6 +21,7 @@ pub mod owner_ref_lint;
 pub mod pod;
 pub mod reclaim;
 pub mod reference;
+pub mod remarks;
 pub mod requests;
 pub mod served;
 
@@ -38,6 +41,8 @@ impl Simulation<'_> {
             Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
             Rule::Delete(Deleter::Reclaim) => reclaim::delete_volume(verdict),
             Rule::Delete(Deleter::PodCollector) => reclaim::delete_orphaned_pod(verdict),
+            Rule::Delete(Deleter::Controller(policy)) => clean_up::delete(verdict, *policy),
+            Rule::Delete(Deleter::Eviction) => drain::evict(verdict),
             Rule::Collect => collector::collect(verdict),
             Rule::Release(Hold::Finalizer(name)) => finalizer::release(verdict, name),
             Rule::Release(Hold::Containers) => pod::stop(verdict),

@@ -53,6 +53,8 @@ pub const USERS_FINALIZE: Requests = row(Caller, &[(Finalize, Stops)]);
 
 /// An operator removes its finalizer.
 pub const UPDATE: Requests = row(ThirdParty, &[(Update, Stops)]);
+/// An operator deletes the other end of a link.
+pub const DELETE: Requests = row(ThirdParty, &[(Delete, Stops)]);
 /// An operator removes its entry from a Namespace's `spec.finalizers`.
 pub const FINALIZE: Requests = row(ThirdParty, &[(Finalize, Stops)]);
 

@@ -76,10 +76,11 @@ pub struct CustomType {
 impl Cluster {
     /// An object takes the place of an earlier one with the same kind, namespace and name.
     pub fn with(mut self, objects: impl IntoIterator<Item = Manifest>) -> Self {
-        for object in objects {
-            self.given.retain(|earlier| earlier.uid() != object.uid());
-            self.given.push(object);
-        }
+        self.given.extend(objects);
+        let mut later = BTreeSet::new();
+        self.given.reverse();
+        self.given.retain(|object| later.insert(object.uid().to_owned()));
+        self.given.reverse();
         self
     }
 

@@ -41,7 +41,7 @@ impl Parameters {
     /// Whether a saved snapshot can tell that a policy has none.
     pub fn are_kept(context: &Context<'_>, policy: &Object) -> Seen<()> {
         let declared = FIELDS.iter().flat_map(|fields| fields.each());
-        context.view.require(&policy.resource, declared.filter(|Field { of, .. }| of.includes(policy)))
+        context.view.require(policy, declared.filter(|Field { of, .. }| of.includes(policy)).map(|field| field.path))
     }
 
     /// Mirrors `CollectParams`, for a request on this object.

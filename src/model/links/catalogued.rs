@@ -1,0 +1,93 @@
+//! The links in the catalogue: a controller takes along what it deletes.
+
+use std::rc::Rc;
+
+use super::Provider;
+use super::ends::{Ends, readable};
+use crate::api::{Name, Obj};
+use crate::catalogue::{self, Condition, Link, Relation};
+use crate::model::{Context, Simulation};
+use crate::snapshot::{Reason, Seen, Unread, Unseen};
+
+pub(super) const PROVIDER: Provider = Provider {
+    // Nothing on an object says which controller deletes it, so this knows only the links that have been followed.
+    above: |context, object| context.deleters.borrow().get(object).into_iter().flatten().cloned().collect(),
+    below: |context, object| {
+        let links =
+            object.finalizers.iter().flat_map(|name| catalogue::links(name, &object.resource, Relation::Deletes));
+        links.flat_map(|link| Simulation::present(context).follow_link(object, link, Relation::Deletes).found).collect()
+    },
+    // Whether the controller gets to it is for the held object's rule to say.
+    removal: |_, _| None,
+};
+
+/// Where a link leads, as things stand.
+#[derive(Default)]
+pub struct Followed {
+    /// Gone ones too.
+    pub found: Vec<Obj>,
+    pub ends: Rc<Ends>,
+    pub unseen: Vec<Unseen>,
+}
+
+impl Simulation<'_> {
+    /// For a drain, it leads to the Node.
+    pub fn follow_link(&self, held: &Obj, link: &'static Link, relation: Relation) -> Followed {
+        self.try_link(held, link, relation)
+            .unwrap_or_else(|unseen| Followed { unseen: vec![unseen], ..Followed::default() })
+    }
+
+    fn try_link(&self, held: &Obj, link: &'static Link, relation: Relation) -> Seen<Followed> {
+        for condition in &link.when {
+            if self.first_met(held, std::slice::from_ref(condition))?.is_none() {
+                return Ok(Followed::default());
+            }
+        }
+        let elsewhere = self.other_cluster(held, link)?.map(|name| Unread::Cluster(name).because(Reason::OtherCluster));
+        // A cluster may manage itself, which only its having the Node shows.
+        if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
+            return Err(gap.into());
+        }
+        let ends = self.context.ends(held, link);
+        if let Some(gap) = elsewhere.filter(|_| !ends.absent.is_empty()) {
+            return Err(gap.into());
+        }
+        let mut followed = Followed { found: Vec::new(), unseen: ends.unseen.clone(), ends: ends.clone() };
+        for end in &ends.found {
+            match self.first_met(end, if relation == Relation::Drains { &[] } else { &link.except }) {
+                Ok(None) => followed.found.push(end.clone()),
+                Ok(Some(_)) => {}
+                Err(unseen) => followed.unseen.push(unseen),
+            }
+        }
+        if relation == Relation::Deletes {
+            self.context.note_deleter(held, &followed.found);
+        }
+        Ok(followed)
+    }
+
+    /// The first of these conditions that holds for the object.
+    pub fn first_met(&self, object: &Obj, conditions: &'static [Condition]) -> Seen<Option<&'static Condition>> {
+        for condition in conditions {
+            let read = readable(self.context.view, object, condition.pointers())?;
+            if condition.holds(&read, self.is_deleting(object)) {
+                return Ok(Some(condition));
+            }
+        }
+        Ok(None)
+    }
+
+    fn other_cluster(&self, held: &Obj, link: &'static Link) -> Seen<Option<Name>> {
+        let Some(condition) = self.first_met(held, &link.elsewhere)? else { return Ok(None) };
+        let read = readable(self.context.view, held, condition.pointers())?;
+        let name = condition.pointers().into_iter().find_map(|pointer| pointer.texts(&read).next());
+        Ok(Some(name.unwrap_or_else(|| format!("of {held}")).into()))
+    }
+}
+
+impl Context<'_> {
+    fn note_deleter(&self, held: &Obj, ends: &[Obj]) {
+        let mut deleters = self.deleters.borrow_mut();
+        ends.iter().for_each(|end| _ = deleters.entry(end.clone()).or_default().insert(held.clone()));
+    }
+}

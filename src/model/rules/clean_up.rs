@@ -1,0 +1,168 @@
+//! What a live controller does before it lets go: it needs some objects, and drains or deletes others.
+
+use super::{drain, requests};
+use crate::api::{Depth, Obj};
+use crate::attribution::Candidate;
+use crate::catalogue::{self, Relation};
+use crate::causes::Ailment;
+use crate::change::Policy;
+use crate::model::{Deleter, Effect, Link, Race, Rule, Scope, VerdictBuilder};
+use crate::snapshot::{Filter, Query, Want};
+
+/// The first thing that the clean-up needs and does not have.
+pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment> {
+    let (simulation, held) = (verdict.simulation, verdict.object());
+    let mut lack = None;
+    for link in catalogue::links(finalizer, &held.resource, Relation::Needs) {
+        let followed = simulation.follow_link(held, link, Relation::Needs);
+        verdict.doubt(followed.unseen);
+        followed.found.iter().for_each(|needed| verdict.needs(needed));
+        let field = |pointer: &str| pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/");
+        let absent = followed.ends.absent.first().map(|named| Ailment::Lacks {
+            kind: named.kind().into(),
+            name: named.name.to_string(),
+            namespace: named.namespace.as_deref().unwrap_or_default().to_owned(),
+            field: match &named.by {
+                (origin, pointer) if origin == held => field(pointer),
+                (origin, pointer) => format!("{} of {}", field(pointer), origin.handle()),
+            },
+            goes_with_it: false,
+        });
+        let gone = followed.found.iter().find(|needed| simulation.is_gone(needed)).map(|needed| {
+            simulation.name_race(Race::Prerequisite);
+            let pointer = link.ends().last().and_then(|end| end.reference.as_ref());
+            Ailment::Lacks {
+                kind: needed.resource.kind.clone(),
+                name: needed.name.to_string(),
+                namespace: needed.namespace().unwrap_or_default().to_owned(),
+                field: pointer.map(|pointer| field(pointer.as_str())).unwrap_or_default(),
+                goes_with_it: true,
+            }
+        });
+        lack = lack.or(absent).or(gone);
+    }
+    lack
+}
+
+/// For a controller that cannot be seen: what is Terminating at the other ends shows that it is at work. True if any is.
+pub fn await_begun(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> bool {
+    let (simulation, held) = (verdict.simulation, verdict.object());
+    let links = catalogue::links(finalizer, &held.resource, Relation::Deletes).filter(|link| link.waits);
+    for link in links.filter(|_| held.deletion.is_some()) {
+        let ends = simulation.follow_link(held, link, Relation::Deletes).found;
+        ends.iter()
+            .filter(|end| end.deletion.is_some())
+            .for_each(|end| verdict.wait(end, Link::Deleted, Rule::Collect));
+    }
+    !verdict.is_clear()
+}
+
+/// Follows the links in their order, each once the one before is done. `is_due` says that the controller has had its
+/// time: what it has not begun by then, it is not supposed to do. True if it deletes something that is still live.
+pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_due: bool) -> bool {
+    let (simulation, held) = (verdict.simulation, verdict.object());
+    let mut has_work = false;
+    for relation in [Relation::Drains, Relation::Deletes] {
+        for link in catalogue::links(finalizer, &held.resource, relation) {
+            let followed = simulation.follow_link(held, link, relation);
+            verdict.doubt(followed.unseen);
+            let stage = match relation {
+                Relation::Drains => drain::stage(verdict, finalizer, link, &followed.found),
+                _ => deletion(verdict, link, followed.found),
+            };
+            has_work |= stage.ends.iter().any(|end| end.deletion.is_none());
+            if !stage.begin(verdict, is_due) {
+                return false;
+            }
+            if !verdict.is_clear() {
+                return has_work;
+            }
+        }
+    }
+    has_work
+}
+
+/// The objects that one link has the controller delete.
+pub struct Stage {
+    pub ends: Vec<Obj>,
+    pub deleter: Deleter,
+    pub link: Link,
+    pub waits: bool,
+}
+
+fn deletion(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::Link, ends: Vec<Obj>) -> Stage {
+    let asked = verdict.seen(verdict.simulation.first_met(verdict.object(), &link.foreground_if)).flatten();
+    let policy = if link.foreground || asked.is_some() { Policy::Foreground } else { Policy::Background };
+    Stage { ends, deleter: Deleter::Controller(policy), link: Link::Deleted, waits: link.waits }
+}
+
+impl Stage {
+    /// False if the controller should have deleted these by now, and has not.
+    fn begin(&self, verdict: &mut VerdictBuilder<'_>, is_due: bool) -> bool {
+        let (simulation, delete) = (verdict.simulation, Rule::Delete(self.deleter));
+        let mut unasked = Vec::new();
+        for end in &self.ends {
+            let is_deleting = simulation.is_deleting(end);
+            if is_deleting && end.deletion.is_none() {
+                verdict.excuse();
+            }
+            // Even a controller that waits for nothing tries a refused delete again.
+            let holds = if is_deleting { self.waits } else { !simulation.judge(&delete.clone().on(end)).is_clear() };
+            if holds {
+                verdict.wait(end, self.link, delete.clone());
+            } else if !is_deleting {
+                unasked.push(end);
+            }
+        }
+        // Argo CD, for one, deletes in waves, so the rest may be waiting for what is under way.
+        if is_due && !verdict.is_excused() {
+            return unasked.is_empty();
+        }
+        for end in unasked {
+            if self.waits {
+                verdict.wait(end, self.link, delete.clone());
+            } else {
+                verdict.set_off(end, self.link, delete.clone());
+            }
+        }
+        true
+    }
+}
+
+pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: Policy) {
+    if !verdict.simulation.is_deleting(verdict.object()) {
+        requests::DELETE.on(verdict.object()).check(verdict);
+        verdict.then(Effect::delete(Some(policy)));
+    }
+}
+
+/// The rule that needs no entry: a live controller waits for the object's own dependents that are Terminating.
+pub fn await_own_dependents(verdict: &mut VerdictBuilder<'_>, controller: Option<&Candidate>) {
+    let (context, held) = (verdict.simulation.context, verdict.object());
+    let (view, scope) = (context.view, Scope::below(held));
+    // Only the types that the controller may have deleted are read, and not the whole namespace.
+    let question =
+        (controller.map(|controller| controller.workload.clone()), held.resource.group.clone(), scope.clone());
+    if context.searched_below.borrow_mut().insert(question) {
+        let may_delete = controller.map(Candidate::may_delete);
+        let types = context.deletable_types().filter(|resource| {
+            let is_sibling = resource.group == held.resource.group && !resource.is_built_in();
+            (resource.namespaced || scope == Scope::Everywhere)
+                && (is_sibling || may_delete.as_ref().is_some_and(|may_delete| may_delete(resource)))
+        });
+        for resource in types {
+            view.query_any_version(
+                &Query::new(resource, scope.namespace(), Filter::All),
+                Depth::Cached,
+                Want::Coverage,
+            );
+        }
+    }
+    // A dependent that was deleted a moment ago does not explain a long wait.
+    let is_late = |dependent: &&Obj| {
+        dependent.deletion_requested().is_some_and(|time| view.now().since(time) >= context.settings.stuck_after)
+    };
+    for dependent in view.snapshot.dependents(&held.uid).iter().filter(is_late).filter(|dependent| *dependent != held) {
+        verdict.wait(dependent, Link::OwnDependent, Rule::Collect);
+    }
+}

@@ -1,0 +1,109 @@
+//! A controller that empties a Node evicts its Pods, as far as their disruption budgets allow.
+
+use super::clean_up::Stage;
+use crate::api::{Fields, Json, Obj, Selector, Type, pod};
+use crate::catalogue;
+use crate::causes::{Fault, InUse, Use};
+use crate::model::{Deleter, Effect, Link, Rule, VerdictBuilder};
+use crate::snapshot::Filter;
+
+pub const FIELDS: &[Fields] = &[Fields::of(
+    Type::DISRUPTION_BUDGET,
+    &[
+        "/spec/selector",
+        "/spec/unhealthyPodEvictionPolicy",
+        "/status/disruptionsAllowed",
+        "/status/currentHealthy",
+        "/status/desiredHealthy",
+        "/status/expectedPods",
+    ],
+)];
+
+/// Blames the Pods that cannot be evicted, and leaves the others to the stage.
+pub fn stage(
+    verdict: &mut VerdictBuilder<'_>,
+    finalizer: &str,
+    link: &'static catalogue::Link,
+    nodes: &[Obj],
+) -> Stage {
+    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    let mut ends = Vec::new();
+    for node in nodes {
+        let listed = context.pods_on(node);
+        verdict.doubt(listed.unseen);
+        for pod in listed.items.into_iter().filter(|pod| is_drained(pod)) {
+            if !matches!(verdict.seen(simulation.first_met(&pod, &link.except)), Some(None)) {
+                continue;
+            }
+            if let Some(why) = refusal(verdict, link, &pod) {
+                let cause = InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why }.at(&pod);
+                let is_lifted = simulation.is_lifted(verdict.task, &cause);
+                verdict.blame(cause);
+                if !is_lifted {
+                    continue;
+                }
+            }
+            // Even a controller that gives up on a stuck Pod waits out its grace period.
+            if !link.waits && pod.deletion.is_some_and(|deadline| deadline > context.view.now()) {
+                verdict.wait(&pod, Link::Drained, Rule::Delete(Deleter::Eviction));
+            }
+            ends.push(pod);
+        }
+    }
+    let is_ready = |node: &Obj| {
+        let whole = context.view.whole(node);
+        !whole.is_ok_and(|node| node.condition("Ready").is_some_and(|ready| ready.text("/status") == "Unknown"))
+    };
+    // Nobody waits for a silent kubelet to confirm an eviction.
+    Stage { ends, deleter: Deleter::Eviction, link: Link::Drained, waits: link.waits && nodes.iter().all(is_ready) }
+}
+
+/// A drain leaves finished Pods, those of a DaemonSet and mirror Pods where they are.
+pub fn is_drained(pod: &Obj) -> bool {
+    !pod::is_finished(pod) && pod.controller().is_none_or(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
+}
+
+fn refusal(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::Link, pod: &Obj) -> Option<Use> {
+    let simulation = verdict.simulation;
+    if simulation.is_deleting(pod) || simulation.removal_of(pod).is_some() {
+        return None;
+    }
+    if let Some(condition) = verdict.seen(simulation.first_met(pod, &link.blocked_by)).flatten() {
+        return Some(Use::NotToBeEvicted(condition.pointers().first()?.as_str()));
+    }
+    spent_budgets(verdict, pod).map(Use::Budgets)
+}
+
+/// Mirrors `EvictionREST.Create`.
+fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>> {
+    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    if pod.body().text("/status/phase") == "Pending" {
+        return None;
+    }
+    let listed = context.view.list(Type::DISRUPTION_BUDGET, pod.namespace(), Filter::All);
+    verdict.doubt(listed.unseen);
+    let mut budgets = listed.items;
+    budgets.retain(|budget| !simulation.is_gone(budget) && budget_covers(budget, pod));
+    let [budget] = budgets.as_slice() else { return (budgets.len() > 1).then_some(budgets) };
+    let count = |field: &str| budget.body()["status"][field].as_i64().unwrap_or(0);
+    let is_let_through = !pod::is_ready(pod)
+        && (budget.body().text("/spec/unhealthyPodEvictionPolicy") == "AlwaysAllow"
+            || (1..=count("currentHealthy")).contains(&count("desiredHealthy")));
+    // In a healthy drain, the budget is spent until the Pod that was evicted last has been replaced.
+    let held = verdict.object();
+    let is_refilling =
+        held.deletion.is_some() && !context.is_overdue(held) && count("currentHealthy") < count("expectedPods");
+    (count("disruptionsAllowed") <= 0 && !is_let_through && !is_refilling).then_some(budgets)
+}
+
+pub fn budget_covers(budget: &Obj, pod: &Obj) -> bool {
+    let selector = budget.body().at("/spec/selector");
+    budget.namespace == pod.namespace && !selector.is_null() && Selector::from_json(selector).matches(&pod.labels)
+}
+
+/// An eviction is a request of its own, which meets no webhook for deletes.
+pub fn evict(verdict: &mut VerdictBuilder<'_>) {
+    if !verdict.simulation.is_deleting(verdict.object()) {
+        verdict.then(Effect::delete(None));
+    }
+}
