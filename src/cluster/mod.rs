@@ -5,6 +5,7 @@ mod discover;
 mod logs;
 mod mutation;
 mod objects;
+mod outage;
 mod pauses;
 mod progress;
 mod protobuf;
@@ -21,6 +22,7 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
 pub use self::mutation::WriteError;
+pub use self::outage::{Unanswered, Unusable, may_pass};
 pub use self::pauses::{Pauses, deadline_in};
 pub use self::progress::Progress;
 use crate::api::Depth;
@@ -112,16 +114,16 @@ impl Cluster {
 
     fn unusable(&self, failure: &Failure) -> anyhow::Error {
         let server = self.connection.server();
-        match failure.status {
-            Some(401) => anyhow!(
+        anyhow!(Unusable(match failure.status {
+            Some(401) => format!(
                 "{server} does not accept your credentials; log in again, or run any kubectl command to renew them"
             ),
-            Some(403) => anyhow!(
+            Some(403) => format!(
                 "{server} does not let you read discovery; check that you are logged in, with `kubectl auth whoami`"
             ),
-            _ => anyhow!(
+            _ => format!(
                 "cannot use the cluster at {server}: {failure}; check the context, and that `kubectl get --raw /api` works"
             ),
-        }
+        }))
     }
 }
