@@ -7,6 +7,7 @@ mod drain;
 mod evidence;
 mod exclusions;
 mod hook;
+mod impatience;
 mod leftovers;
 mod not_deleting;
 
@@ -20,6 +21,7 @@ use std::collections::{BTreeSet, HashSet};
 
 pub use self::consequences::of_deletion as consequences;
 pub use self::exclusions::Exclusions;
+pub use self::impatience::analyse_impatiently;
 pub use self::leftovers::marked;
 
 pub use self::release::{Release, Status as ReleaseStatus};
