@@ -1,6 +1,6 @@
 //! The line on stderr that says what a slow run is doing. It shows only on a terminal, and only after half a second.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -28,6 +28,10 @@ pub struct Activity {
 }
 
 impl Activity {
+    pub fn show_lines(&self, lines: &[String]) {
+        self.bar.set_message(lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n  "));
+    }
+
     pub fn waits_for(&self, left: &[Obj]) {
         self.bar.set_message(inert(&format!("waiting for {}", some_of(left, 2))));
     }
@@ -47,6 +51,16 @@ impl Progress {
 
     pub fn spinner(&self, message: &str) -> Activity {
         self.start(None, "{spinner} {wide_msg} {prefix}", message)
+    }
+
+    /// For `Activity::show_lines`.
+    pub fn lines(&self) -> Activity {
+        self.start(None, "{spinner} {msg}", "waiting")
+    }
+
+    /// Whether the lines that do not last are seen.
+    pub fn is_live(&self) -> bool {
+        std::io::stderr().is_terminal() && self.verbosity < TRACES_REQUESTS
     }
 
     pub fn bar(&self, message: &str, steps: usize) -> Activity {

@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use tokio::time::Instant;
+
 use crate::analysis;
 use crate::analysis::{Analysis, Exit, Outcome, Request, State};
 use crate::api::{Depth, Obj};
 use crate::causes::Concern;
 use crate::cluster::Cluster;
-use crate::execute::{Fate, FixLog, Job, Options};
+use crate::execute::{Fate, FixLog, Job, LastLook, Mission, Options};
 use crate::plan::{Fix, Role};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
@@ -19,6 +21,7 @@ pub async fn fix(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, FixLog)> {
+    let looked = Instant::now();
     let activity = cluster.progress.spinner("reading the cluster");
     let (snapshot, (mut analysis, plan)) = cluster.look(Depth::Metadata, |view| fix.first_look(view)).await?;
     drop(activity);
@@ -29,28 +32,35 @@ pub async fn fix(
     }
     let targets = &analysis.failing();
     let job = Job {
+        mission: Mission::Fix,
         cluster,
         options,
-        settings: fix.request.settings,
+        request: fix.request,
+        looked,
         targets,
         replan: &|view, earlier| fix.look_again(view, targets, earlier),
         show: &|log| printer.plan(log),
     };
-    let log = job.carry_out(snapshot, plan).await?;
-    Ok((if log.has_run { verdict(cluster, fix.request, analysis, &log).await } else { analysis }, log))
+    let (log, last_look) = job.carry_out(snapshot, plan).await?;
+    Ok((if log.has_run { verdict(cluster, fix.request, analysis, &log, &last_look).await } else { analysis }, log))
 }
 
 /// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary change left.
-async fn verdict(cluster: &Cluster, request: &Request, mut before: Analysis, log: &FixLog) -> Analysis {
+async fn verdict(
+    cluster: &Cluster,
+    request: &Request,
+    mut before: Analysis,
+    log: &FixLog,
+    last_look: &LastLook,
+) -> Analysis {
     let mut objects: Vec<Obj> = before.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
     let stuck: HashSet<Obj> = before.failing().into_iter().collect();
     let asked: HashSet<Obj> = objects.iter().cloned().collect();
     // With no target the question is whether anything is stuck, and that includes what the fix set going.
     objects.extend(log.also_deleted.iter().filter(|_| request.is_overview()).cloned());
     let pinned = request.pinned(objects);
-    let _activity = cluster.progress.spinner("checking the result");
-    let mut after = match cluster.look(Depth::Metadata, |view| analysis::analyse(view, &pinned)).await {
-        Ok((_, after)) => after,
+    let mut after = match last_look.take(cluster, |view| analysis::analyse(view, &pinned)).await {
+        Ok(after) => after,
         Err(error) => {
             before
                 .notes

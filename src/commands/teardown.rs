@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use tokio::time::Instant;
+
 use crate::analysis::{self, find_again};
-use crate::analysis::{Analysis, Exit, Presence, Question, Request, State};
-use crate::api::{Depth, Obj};
-use crate::cluster::{Cluster, deadline_in};
-use crate::execute::{Ending, FixLog, Job, Options};
+use crate::analysis::{Analysis, Exit, Presence, Question, State};
+use crate::api::{Depth, Obj, Span};
+use crate::cluster::Cluster;
+use crate::execute::{Ending, FixLog, Job, LastLook, Mission, Options};
 use crate::model::Reach;
 use crate::plan::Teardown;
 use crate::report::Printer;
@@ -19,6 +21,7 @@ pub async fn teardown(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, FixLog)> {
+    let looked = Instant::now();
     let activity = cluster.progress.spinner("reading the cluster");
     let (snapshot, (mut analysis, plan)) = cluster.look(Depth::Metadata, |view| teardown.first_look(view)).await?;
     drop(activity);
@@ -27,24 +30,19 @@ pub async fn teardown(
     let accepted = analysis.outcomes.iter().filter(|outcome| outcome.state == State::WouldFinish);
     let accepted: Vec<Obj> = accepted.map(|outcome| outcome.object.clone()).collect();
     let job = Job {
+        mission: Mission::Teardown,
         cluster,
         options,
-        settings: teardown.request.settings,
+        request: teardown.request,
+        looked,
         targets,
         replan: &|view, earlier| teardown.look_again(view, &accepted, earlier),
         show: &|log| printer.plan(log),
     };
-    let has_steps = plan.taken().next().is_some();
-    let mut log = job.carry_out(snapshot, plan).await?;
+    let (mut log, last_look) = job.carry_out(snapshot, plan).await?;
     let mut ending = Ending::default();
     if options.dry_run.is_none() {
-        let _activity = cluster.progress.spinner("checking the result");
-        if !has_steps {
-            // An earlier run has sent every delete.
-            let (first, ()) = cluster.look(Depth::Metadata, |_| Ok(())).await?;
-            cluster.await_gone(&first, std::slice::from_ref(targets), deadline_in(options.timeout), |_| ()).await?;
-        }
-        ending.went = conclude(cluster, teardown.request, options, targets, &log, &mut analysis).await;
+        ending.went = conclude(&job, &last_look, &log, &mut analysis).await;
     }
     if let Some(release) = &analysis.release {
         ending.kept = release.kept.clone();
@@ -56,27 +54,25 @@ pub async fn teardown(
 
 /// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds the objects that an
 /// unfinished stage still waits for. Returns all that is seen to be gone.
-async fn conclude(
-    cluster: &Cluster,
-    request: &Request,
-    options: &Options,
-    begun: &[Obj],
-    log: &FixLog,
-    analysis: &mut Analysis,
-) -> Vec<Obj> {
+async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &mut Analysis) -> Vec<Obj> {
+    let (request, begun) = (job.request, job.targets);
     let awaited: BTreeSet<&Obj> = log.entries.iter().flat_map(|entry| &entry.step.after).collect();
     let mut again = request.pinned(begun.iter().chain(awaited).cloned().collect());
     again.question = Question::Diagnosis;
     again.settings.reach = Reach::AsNeeded;
     // A stage begins some time into the run, so it is overdue before it is as old as the whole timeout.
-    again.settings.stuck_after = again.settings.stuck_after.min((options.timeout / 4).into());
-    let look = cluster.look(Depth::Metadata, |view| {
+    let patience = request.settings.stuck_after.min((job.options.timeout / 4).into());
+    // While objects keep going, the control plane is at work, and the others wait their turn.
+    if last_look.was_moving {
+        again.settings.stuck_after = Span(i64::MAX);
+    }
+    let look = last_look.take(job.cluster, |view| {
         let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
         let went: Vec<Obj> = begun.iter().chain(&log.also_deleted).filter(is_gone).cloned().collect();
-        Ok((analysis::analyse(view, &again)?, went))
+        Ok((analysis::analyse_impatiently(view, &again, patience)?, went))
     });
     let (mut after, went) = match look.await {
-        Ok((_, seen)) => seen,
+        Ok(seen) => seen,
         Err(error) => {
             analysis.notes.push(format!(
                 "this is the prediction from before the teardown, as the result could not be read: {error:#}"
@@ -100,6 +96,7 @@ async fn conclude(
     analysis.add_gaps(after.gaps, request);
     if !is_finished {
         analysis.exit = Exit::Stuck;
+        analysis.note_unfinished();
     }
     went
 }

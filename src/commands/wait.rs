@@ -1,38 +1,57 @@
 //! `--wait`: follows the targets by UID until they are gone.
 
-use std::time::Duration;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
-use crate::analysis::{self, Analysis, State};
-use crate::analysis::{Exit, Request};
-use crate::api::{Depth, Obj};
-use crate::cluster::{Cluster, Pauses, deadline_in};
+use crate::analysis::{self, Analysis, Exit, Outcome, Request, State};
+use crate::api::{Depth, Obj, Span};
+use crate::cluster::{Cluster, Pauses, Unanswered, deadline_in};
 use crate::snapshot::Snapshot;
+use crate::text::some_of;
 
 pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> anyhow::Result<(Snapshot, Analysis)> {
     let deadline = deadline_in(timeout);
     let activity = cluster.progress.spinner("reading the cluster");
     let (first, (targets, gaps)) = cluster.look(Depth::Cached, |view| analysis::awaited(view, request)).await?;
-    let show = |left: &[Obj]| activity.waits_for(left);
-    cluster.await_gone(&first, std::slice::from_ref(&targets), deadline, show).await?;
-    // A deletion that has outlasted the whole wait counts as overdue.
+    let mut changes = Vec::new();
+    let show = |left: &[Obj]| {
+        changes.push(Instant::now());
+        activity.waits_for(left);
+    };
+    let left = cluster.await_gone(&first, std::slice::from_ref(&targets), deadline, show).await?;
+
     let mut last = request.pinned(targets);
-    last.settings.stuck_after = last.settings.stuck_after.min(timeout.into());
-    let mut pauses = Pauses::up_to(Duration::from_secs(5));
+    let patience = request.settings.stuck_after.min(timeout.into());
+    // While targets keep going, the control plane is at work, and the others wait their turn.
+    if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after) {
+        last.settings.stuck_after = Span(i64::MAX);
+    }
+    let (known, mut pauses) = (Unanswered::of(&first), Pauses::up_to(Duration::from_secs(5)));
     let (snapshot, mut analysis) = loop {
-        let (snapshot, analysis) = cluster.look(Depth::Cached, |view| analysis::analyse(view, &last)).await?;
+        let look = cluster.look_past_outage(Depth::Cached, &known, deadline, |view| {
+            analysis::analyse_impatiently(view, &last, patience)
+        });
+        let (snapshot, analysis) = look.await?;
         // Helm runs its post-delete hooks once the objects are gone.
         if !analysis.release.as_ref().is_some_and(|release| release.awaits_hook) || !pauses.sleep(deadline).await {
             break (snapshot, analysis);
         }
     };
     analysis.add_gaps(gaps, request);
-    if analysis
-        .outcomes
-        .iter()
-        .any(|outcome| !outcome.ignored && !matches!(outcome.state, State::Gone | State::Unknown))
-    {
+    conclude(&mut analysis, &left.into_iter().collect(), timeout);
+    Ok((snapshot, analysis))
+}
+
+/// Success means seen to be gone, by the wait or by the last look. `left` is what the wait did not see go.
+fn conclude(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Duration) {
+    let counted = || analysis.outcomes.iter().filter(|outcome| !outcome.ignored);
+    let is_unseen = |outcome: &&Outcome| outcome.state == State::Unknown && left.contains(&outcome.object);
+    let unseen = some_of(counted().filter(is_unseen).map(|outcome| &outcome.object), 3);
+    let is_any_there = counted().any(|outcome| !matches!(outcome.state, State::Gone | State::Unknown));
+    if is_any_there || (!unseen.is_empty() && analysis.exit == Exit::Clear) {
         analysis.exit = Exit::Stuck;
         analysis.notes.push(format!("the wait ended after {timeout:?}"));
+        analysis.note_unfinished();
+        analysis.notes.extend((!unseen.is_empty()).then(|| format!("not seen to be gone: {unseen}")));
     }
-    Ok((snapshot, analysis))
 }

@@ -1,195 +1,225 @@
 //! Carries out an agreed plan in waves, with a fresh look before each, until the targets are gone.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::interrupt::Interrupt;
-use super::writer::{Writer, Written};
-use super::{consent, rights, undo};
-use crate::api::{Depth, Obj, Type};
+use super::stages::Stages;
+use super::wave::{Setbacks, Waves, next_wave};
+use super::writer::Writer;
+use super::{CLEAN_UP_PATIENCE, LastLook, Mission, consent, rights, undo};
+use crate::analysis::{Presence, Question, Request, Selection, analyse_impatiently, find_again};
+use crate::api::{Depth, Obj, Span};
 use crate::causes::Level;
-use crate::change::Change;
-use crate::cluster::deadline_in;
+use crate::cluster::{Pauses, Unanswered, Unusable, deadline_in};
 use crate::execute::{Fate, FixLog, Job};
+use crate::model::{Reach, Settings};
 use crate::plan::{Key, Plan, Role, Step};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
-const CONCURRENT_WRITES: usize = 8;
-const MOST_ATTEMPTS: usize = 8;
-/// How long a change to admission or conversion is given to take effect.
-const SETTLING: Duration = Duration::from_millis(500);
 const FIRST_LULL: Duration = Duration::from_millis(500);
 const LONGEST_LULL: Duration = Duration::from_secs(5);
 /// While no step is left, a look only serves to find what the plan could not foresee.
 const IDLE_LULL: Duration = Duration::from_secs(15);
+/// How long the undoing waits for a read that shows whether a temporary change was made.
+const LAST_GLANCE: Duration = Duration::from_secs(2);
+
+enum Stop {
+    Interrupted,
+    OutOfTime,
+    Because(String),
+}
+
+enum Look {
+    /// With the targets that could not be read, of which the plan knows nothing.
+    Planned(Rc<Plan>, Vec<Obj>),
+    /// By an outage. Nothing is concluded from it.
+    Spoilt(String),
+}
+
+/// What to wait for before the next look.
+struct Lull {
+    /// The run is over once these are gone.
+    targets: Vec<Obj>,
+    /// For each later stage, all that it waits for.
+    gates: BTreeSet<Vec<Obj>>,
+    /// Whether only a look can show how to go on.
+    must_look: bool,
+}
 
 pub struct Executor<'a> {
     job: &'a Job<'a>,
-    writer: Writer<'a>,
+    waves: Waves<'a>,
+    stages: Stages<'a>,
     interrupt: Interrupt,
     deadline: Instant,
-    log: FixLog,
+    /// The snapshot that the agreed plan was made from, and what went unanswered in it.
+    first: Snapshot,
+    known: Unanswered,
     agreed: HashSet<Key>,
     announced: HashSet<Obj>,
     /// The targets that the steps written so far should free.
     expected: HashSet<Obj>,
-    attempts: HashMap<Key, usize>,
-    /// Whether the last wave found the server busy or away. The lulls then grow, and none is left out.
-    backs_off: bool,
-    undoings: Vec<Step>,
+    /// Why the last look was spoilt, if it was.
+    outage: Option<String>,
+    lull: Duration,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(job: &'a Job<'a>, writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
+    pub fn new(job: &'a Job<'a>, first: Snapshot, writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
+        let (interrupt, deadline) = (Interrupt::listen()?, deadline_in(job.options.timeout));
         Ok(Self {
             job,
-            writer,
-            interrupt: Interrupt::listen()?,
-            deadline: deadline_in(job.options.timeout),
+            stages: Stages::new(&job.cluster.progress, &log, job.request.settings.stuck_after),
             announced: job.targets.iter().chain(&log.also_deleted).cloned().collect(),
-            log,
+            waves: Waves::new(job.cluster, writer, interrupt.clone(), deadline, log),
+            interrupt,
+            deadline,
+            known: Unanswered::of(&first),
+            first,
             agreed: HashSet::new(),
             expected: HashSet::new(),
-            attempts: HashMap::new(),
-            backs_off: false,
-            undoings: Vec::new(),
+            outage: None,
+            lull: FIRST_LULL,
         })
     }
 
     /// Temporary changes are undone however the run ends.
-    pub async fn run(mut self, snapshot: Snapshot, plan: Plan) -> FixLog {
-        // Unless somebody was asked, no time has passed since the plan was made.
-        let is_fresh = self.job.options.yes;
+    pub async fn run(mut self, plan: Plan) -> (FixLog, LastLook) {
         self.agree_to(&plan);
-        if let Err(why) = self.waves(&snapshot, plan, is_fresh).await {
-            self.log.stopped = Some(why);
+        if self.job.mission == Mission::Teardown {
+            let awaited = self.job.targets.iter().chain(plan.taken().flat_map(|step| &step.after));
+            self.stages.resume(awaited.filter(|object| object.deletion.is_some()).cloned().collect());
+            self.expected.extend(plan.frees.iter().cloned());
         }
-        let (cluster, settings) = (self.job.cluster, self.job.settings);
-        let _activity = cluster.progress.spinner("undoing the temporary changes");
-        let undoer = undo::Undoer { cluster, writer: &self.writer, settings, interrupt: &self.interrupt };
-        undoer.undo(&self.undoings, &mut self.log).await;
-        let why = self.log.stopped.as_ref().map_or("it was not needed in the end", |_| "the run stopped first");
-        for entry in self.log.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
+        let stop = self.carry_on(Rc::new(plan)).await.err();
+        self.waves.log.stopped = stop.map(|stop| match stop {
+            Stop::Interrupted => "it was interrupted".to_owned(),
+            Stop::OutOfTime => {
+                let outage = self.outage.as_ref().map(|why| format!("; at the last look, {why}"));
+                format!("--timeout ran out after {:?}{}", self.job.options.timeout, outage.unwrap_or_default())
+            }
+            Stop::Because(why) => why,
+        });
+        let until = self.deadline.min(Instant::now()) + CLEAN_UP_PATIENCE;
+        self.clean_up(until).await;
+
+        let Waves { mut log, writer, .. } = self.waves;
+        let why = log.stopped.as_ref().map_or("it was not needed in the end", |_| "the run stopped first");
+        for entry in log.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
             entry.fate = Fate::Skipped;
             entry.detail.get_or_insert_with(|| why.to_owned());
         }
-        let journal = self.writer.journal.into_inner();
+        let journal = writer.journal.into_inner();
         if journal.steps == 0 {
             drop(std::fs::remove_file(&journal.path));
         } else {
-            (self.log.journal, self.log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
+            (log.journal, log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
         }
-        self.log.has_run = true;
-        self.log
+        log.has_run = true;
+        (log, LastLook { was_moving: self.stages.are_moving(), patience: Some((self.known, until, self.interrupt)) })
     }
 
-    async fn look_again(&self, earlier: &Plan) -> anyhow::Result<Plan> {
-        let _activity = self.job.cluster.progress.spinner("looking again");
-        Ok(self.job.cluster.look(Depth::Metadata, |view| (self.job.replan)(view, earlier)).await?.1)
+    async fn clean_up(&mut self, until: Instant) {
+        let (cluster, waves) = (self.job.cluster, &mut self.waves);
+        let _activity = cluster.progress.spinner("undoing the temporary changes");
+        // Once a temporary change is undone, no read shows whether it was made.
+        _ = timeout(LAST_GLANCE, waves.settle_doubts()).await;
+        waves.give_up_doubts(Step::enables);
+        let (settings, interrupt) = (self.job.request.settings, &self.interrupt);
+        let undoer = undo::Undoer { cluster, writer: &waves.writer, settings, interrupt, until };
+        undoer.undo(&waves.undoings, &mut waves.log).await;
+        let mut pauses = Pauses::up_to(LONGEST_LULL);
+        let settle = async { while !waves.settle_doubts().await && pauses.sleep(until).await {} };
+        interrupt.unless(timeout_at(until, settle)).await;
+        waves.give_up_doubts(|_| true);
+    }
+
+    async fn carry_on(&mut self, agreed: Rc<Plan>) -> Result<(), Stop> {
+        // Unless somebody was asked, no time has passed since the plan was made.
+        let mut fresh = self.job.options.yes.then(|| Look::Planned(agreed.clone(), Vec::new()));
+        let mut earlier = agreed;
+        loop {
+            let look = match fresh.take() {
+                Some(look) => look,
+                None => self.look_again(&earlier).await?,
+            };
+            let lull = match look {
+                Look::Planned(plan, unread) => {
+                    self.outage = None;
+                    // A plan without steps may be one that could not see, and the next look builds on what was seen.
+                    if unread.is_empty() && plan.taken().next().is_some() {
+                        earlier = plan.clone();
+                    }
+                    match self.growth(&plan) {
+                        Some(_) if !unread.is_empty() => Some(self.blind_lull()),
+                        Some(growth) => self.ask_anew(&plan, growth).await.map(|()| None)?,
+                        None => self.advance(&plan, unread).await,
+                    }
+                }
+                Look::Spoilt(why) => {
+                    if self.outage.is_none() {
+                        self.job.cluster.progress.say(&format!("trying again until --timeout: {why}"));
+                    }
+                    self.outage = Some(why);
+                    Some(self.blind_lull())
+                }
+            };
+            if let Some(lull) = lull
+                && self.sit_out(lull).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn look_again(&mut self, earlier: &Plan) -> Result<Look, Stop> {
+        let (job, stages, waves) = (self.job, &self.stages, &mut self.waves);
+        let _activity = job.cluster.progress.spinner("looking again");
+        let look = job.cluster.look(Depth::Metadata, |view| {
+            let is_unread = |target: &&Obj| matches!(find_again(view, target).presence, Presence::Unreadable(_));
+            let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
+            let unread: Vec<Obj> = job.targets.iter().filter(is_unread).cloned().collect();
+            let gone: HashSet<Obj> = stages.objects().filter(is_gone).cloned().collect();
+            Ok(((job.replan)(view, earlier)?, unread, gone))
+        });
+        let look = in_time(&self.interrupt, self.deadline, async {
+            waves.settle_doubts().await;
+            look.await
+        });
+        let (snapshot, (plan, unread, gone)) = match look.await? {
+            Ok(look) => look,
+            Err(error) if error.is::<Unusable>() => return Ok(Look::Spoilt(format!("{error:#}"))),
+            Err(error) => return Err(Stop::Because(format!("{error:#}"))),
+        };
+        // This machine's timers stand still while it sleeps, and the markers go by the server's clock.
+        if snapshot.now >= self.waves.writer.expiry {
+            return Err(Stop::OutOfTime);
+        }
+        if let Some(why) = self.known.news_in(&snapshot) {
+            return Ok(Look::Spoilt(why));
+        }
+        self.stages.note_gone(|object| gone.contains(object));
+        Ok(Look::Planned(Rc::new(plan), unread))
     }
 
     fn agree_to(&mut self, plan: &Plan) {
         for step in plan.taken() {
             if self.agreed.insert(step.key()) {
-                self.log.settle(step, Fate::Planned, None);
-                self.undoings.extend((step.role == Role::Undo).then(|| step.clone()));
+                self.waves.log.settle(step, Fate::Planned, None);
+                self.waves.undoings.extend((step.role == Role::Undo).then(|| step.clone()));
             }
         }
-        self.log
-            .also_deleted
-            .extend(plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone())).cloned());
+        let news = plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone()));
+        self.waves.log.also_deleted.extend(news.cloned());
     }
 
-    async fn waves(&mut self, snapshot: &Snapshot, mut plan: Plan, mut is_fresh: bool) -> Result<(), String> {
-        let interrupted = || "it was interrupted".to_owned();
-        let mut lull = FIRST_LULL;
-        loop {
-            if !is_fresh {
-                let look = self.interrupt.unless(self.look_again(&plan)).await;
-                plan = look.ok_or_else(interrupted)?.map_err(|error| format!("{error:#}"))?;
-                if self.review(&plan).await? {
-                    continue;
-                }
-            }
-            is_fresh = false;
-            let open: Vec<&Step> = plan.taken().filter(|step| self.is_open(step)).collect();
-            let wave = next_wave(&open);
-            let is_held_back = open.iter().any(|step| {
-                step.due && step.role != Role::Wake && !wave.iter().any(|taken| std::ptr::eq(*taken, *step))
-            });
-            self.backs_off = false;
-            if !wave.is_empty() {
-                self.expected.extend(plan.frees.iter().cloned());
-                self.announce(&wave);
-                self.write_wave(&plan, &wave).await;
-                lull = if self.backs_off { lull } else { FIRST_LULL };
-            }
-            if self.interrupt.has_come() {
-                return Err(interrupted());
-            }
-            if is_held_back && !self.backs_off && Instant::now() < self.deadline {
-                continue;
-            }
-            let has_more =
-                open.iter().any(|step| step.role != Role::Wake && self.log.fate_of(step) == Some(Fate::Planned));
-            let has_failed =
-                self.log.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role != Role::Wake);
-            let awaited = |target: &&Obj| {
-                has_more || self.expected.contains(*target) || (plan.frees.contains(target) && !has_failed)
-            };
-            let awaited: Vec<Obj> = self.job.targets.iter().filter(awaited).cloned().collect();
-            let planned =
-                || open.iter().filter(|step| step.role != Role::Wake && self.log.fate_of(step) == Some(Fate::Planned));
-            // A watch shows when a later stage may begin. Only a look shows when any other step has come due.
-            let stages: BTreeSet<&Vec<Obj>> =
-                planned().map(|step| &step.after).filter(|after| !after.is_empty()).collect();
-            let must_look = planned().any(|step| step.after.is_empty());
-            let until = self.deadline.min(Instant::now() + if must_look { lull } else { IDLE_LULL });
-            lull = LONGEST_LULL.min(lull * 2);
-            if self
-                .interrupt
-                .unless(self.await_gone(snapshot, awaited, stages, until))
-                .await
-                .ok_or_else(interrupted)??
-            {
-                return Ok(());
-            }
-            if Instant::now() >= self.deadline {
-                return Err(format!("--timeout ran out after {:?}", self.job.options.timeout));
-            }
-        }
-    }
-
-    /// One lasting line for each stage of a teardown that begins.
-    fn announce(&mut self, wave: &[&Step]) {
-        let mut by_stage: BTreeMap<usize, Vec<&Obj>> = BTreeMap::new();
-        for step in wave.iter().filter(|step| step.role == Role::Delete) {
-            by_stage.entry(self.log.entry(step).stage.unwrap_or(1)).or_default().push(&step.action.object);
-        }
-        for (number, objects) in by_stage {
-            let stages = self.log.stages.len();
-            self.job.cluster.progress.say(&format!("stage {number} of {stages}: deleting {}", some_of(objects, 3)));
-        }
-    }
-
-    /// A bypass may have to cover more objects than it did at first.
-    fn is_open(&self, step: &Step) -> bool {
-        step.role != Role::Undo
-            && match (self.log.fate_of(step), &step.action.change) {
-                (Some(Fate::Done), Change::Bypass { .. } | Change::SetOwners(_)) => {
-                    self.attempts.get(&step.key()).is_none_or(|tries| *tries < MOST_ATTEMPTS)
-                }
-                (Some(Fate::Done | Fate::Failed), _) => false,
-                _ => true,
-            }
-    }
-
-    /// Stops, or asks anew, if a fresh plan goes beyond what was agreed. True if it asked, which takes time.
-    async fn review(&mut self, plan: &Plan) -> Result<bool, String> {
+    /// What a fresh plan would do beyond what was agreed.
+    fn growth(&self, plan: &Plan) -> Option<String> {
         let is_free = |step: &Step| {
             step.role == Role::Wake
                 || (step.level == Level::Safe
@@ -208,127 +238,131 @@ impl<'a> Executor<'a> {
             .chain(losses.map(|object| format!("delete {object} as a result")))
             .collect();
         // What would go anyway matters only if some step is still to be written.
-        let asks = !growth.is_empty() && plan.taken().any(|step| step.role != Role::Wake && self.is_open(step));
-        if asks {
-            let grown =
-                format!("the plan has grown: it would now also {}; run it again to review that", some_of(growth, 3));
-            if self.job.options.yes || self.job.options.plan.is_some() {
-                return Err(grown);
-            }
-            self.job.cluster.progress.say("The cluster has changed, and so has the plan.");
-            (self.job.show)(&self.job.log_of(plan));
-            rights::require(self.job.cluster, plan.taken()).await.map_err(|_| grown.clone())?;
-            if self.interrupt.unless(consent::ask(plan, self.job.targets)).await != Some(true) {
-                return Err(grown);
+        (!growth.is_empty() && plan.taken().any(|step| step.role != Role::Wake && self.waves.is_open(step)))
+            .then(|| some_of(growth, 3))
+    }
+
+    /// The question does not outlast `--timeout`, since a bypass may be in place.
+    async fn ask_anew(&mut self, plan: &Plan, growth: String) -> Result<(), Stop> {
+        let job = self.job;
+        if !job.options.yes && job.options.plan.is_none() && consent::is_possible() {
+            job.cluster.progress.say("The cluster has changed, and so has the plan.");
+            (job.show)(&job.log_of(plan));
+            let agrees = async {
+                rights::require(job.cluster, plan.taken()).await.is_ok() && consent::ask(plan, job.targets).await
+            };
+            if matches!(in_time(&self.interrupt, self.deadline, agrees).await, Ok(true)) {
+                self.agree_to(plan);
+                return Ok(());
             }
         }
+        Err(Stop::Because(format!("the plan has grown: it would now also {growth}; run it again to review that")))
+    }
+
+    /// Writes the next wave. `None` if another can follow at once.
+    async fn advance(&mut self, plan: &Plan, unread: Vec<Obj>) -> Option<Lull> {
         self.agree_to(plan);
-        Ok(asks)
-    }
-
-    async fn write_wave(&mut self, plan: &Plan, wave: &[&Step]) {
-        let activity = self.job.cluster.progress.bar("fixing", wave.len());
-        let (enablers, others): (Vec<&Step>, Vec<&Step>) = wave.iter().partition(|step| step.enables());
-        // Noted first: a write that fails on its way back may still have been applied.
-        for undoing in enablers.iter().filter_map(|step| undo::of(step, self.writer.expiry)) {
-            if !self.undoings.iter().any(|known| known.key() == undoing.key()) {
-                self.undoings.push(undoing);
-            }
+        let open: Vec<&Step> = plan.taken().filter(|step| self.waves.is_open(step)).collect();
+        let wave = next_wave(&open);
+        let is_held_back = open
+            .iter()
+            .any(|step| step.due && step.role != Role::Wake && !wave.iter().any(|taken| std::ptr::eq(*taken, *step)));
+        let mut setbacks = Setbacks::default();
+        if !wave.is_empty() {
+            self.expected.extend(plan.frees.iter().cloned());
+            self.stages.begin(&wave);
+            setbacks = self.waves.write(plan, &wave).await;
+            self.lull = if setbacks.backs_off { self.lull } else { FIRST_LULL };
         }
-        let mut wrote = self.write_all(&enablers, &activity.bar).await;
-        let is_enabled = enablers.iter().all(|step| self.log.fate_of(step) == Some(Fate::Done));
-        if wrote {
-            self.interrupt.unless(tokio::time::sleep(SETTLING)).await;
+        if setbacks.has_failed {
+            self.expected.clear();
         }
-        if is_enabled {
-            wrote |= self.write_all(&others, &activity.bar).await;
+        if is_held_back && !setbacks.backs_off {
+            return None;
         }
-        if wrote {
-            let nudges: Vec<&Step> = plan
-                .taken()
-                .filter(|step| step.action.change == Change::Nudge && step.action.object.is(Type::NAMESPACE))
-                .collect();
-            self.write_all(&nudges, &activity.bar).await;
-        }
-    }
-
-    /// Objects are written to side by side, and each object's steps in order. True if anything was written.
-    async fn write_all(&mut self, steps: &[&Step], bar: &indicatif::ProgressBar) -> bool {
-        let mut by_object: BTreeMap<&Obj, Vec<&Step>> = BTreeMap::new();
-        steps.iter().for_each(|step| by_object.entry(&step.action.object).or_default().push(step));
-        let (writer, interrupt) = (&self.writer, &self.interrupt);
-        let in_order = async |steps: Vec<&'_ Step>| {
-            let mut outcomes = Vec::new();
-            for step in steps.into_iter().take_while(|_| !interrupt.has_come()) {
-                let written = writer.write(step).await;
-                let goes_on = matches!(written, Written::Done { .. } | Written::Needless);
-                outcomes.push((step.clone(), written));
-                bar.inc(1);
-                if !goes_on {
-                    break;
-                }
-            }
-            outcomes
+        let log = &self.waves.log;
+        let planned = || open.iter().filter(|step| step.role != Role::Wake && log.fate_of(step) == Some(Fate::Planned));
+        let has_more = planned().next().is_some();
+        let has_failed = log.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role != Role::Wake);
+        let is_awaited = |target: &&Obj| {
+            has_more
+                || self.expected.contains(*target)
+                || unread.contains(target)
+                || (plan.frees.contains(target) && !has_failed)
         };
-        let outcomes: Vec<_> =
-            stream::iter(by_object.into_values()).map(in_order).buffer_unordered(CONCURRENT_WRITES).concat().await;
-        let wrote = outcomes.iter().any(|(_, written)| matches!(written, Written::Done { .. }));
-        outcomes.into_iter().for_each(|(step, written)| self.record(&step, written));
-        wrote
+        // A watch shows when a later stage may begin. Only a look shows when any other step has come due.
+        let gates: BTreeSet<&Vec<Obj>> = planned().map(|step| &step.after).filter(|after| !after.is_empty()).collect();
+        Some(Lull {
+            targets: self.job.targets.iter().filter(is_awaited).cloned().collect(),
+            gates: gates.into_iter().cloned().collect(),
+            must_look: !unread.is_empty() || planned().any(|step| step.after.is_empty()),
+        })
     }
 
-    fn record(&mut self, step: &Step, written: Written) {
-        let tries = self.attempts.entry(step.key()).or_default();
-        let is_postponed = matches!(written, Written::Postponed(_));
-        *tries += usize::from(!is_postponed);
-        self.backs_off |= is_postponed && step.role != Role::Wake;
-        let was_done = self.log.fate_of(step) == Some(Fate::Done);
-        match written {
-            Written::Done { reverse } => {
-                self.log.settle(step, Fate::Done, None);
-                let entry = self.log.entry(step);
-                entry.reverse = entry.reverse.take().or(reverse);
+    fn blind_lull(&self) -> Lull {
+        Lull { targets: self.job.targets.to_vec(), gates: BTreeSet::new(), must_look: true }
+    }
+
+    /// True if the targets are gone.
+    async fn sit_out(&mut self, Lull { targets, gates, must_look }: Lull) -> Result<bool, Stop> {
+        let until = self.deadline.min(Instant::now() + if must_look { self.lull } else { IDLE_LULL });
+        let until = self.stages.next_stall().map_or(until, |(_, stall, _)| until.min(stall));
+        self.lull = LONGEST_LULL.min(self.lull * 2);
+        let (cluster, stages) = (self.job.cluster, &mut self.stages);
+        // With the targets in it, this group ends no wait. It only has the stages' objects followed.
+        let followed: HashSet<Obj> = stages.objects().chain(&targets).cloned().collect();
+        let groups: Vec<Vec<Obj>> =
+            gates.into_iter().chain([targets.clone(), followed.iter().cloned().collect()]).collect();
+        let activity = cluster.progress.lines();
+        let show = |left: &[Obj]| {
+            let there: HashSet<&Obj> = left.iter().collect();
+            stages.note_gone(|object| followed.contains(object) && !there.contains(object));
+            match stages.waits().as_slice() {
+                [] => activity.waits_for(left),
+                waits => activity.show_lines(waits),
             }
-            Written::Needless | Written::Conflict(_) | Written::Postponed(_) if was_done => {}
-            Written::Postponed(why) => self.log.settle(step, Fate::Planned, Some(why)),
-            Written::Needless => self.log.settle(step, Fate::Skipped, Some("it was no longer needed".to_owned())),
-            Written::Conflict(why) if *tries < MOST_ATTEMPTS => self.log.settle(step, Fate::Planned, Some(why)),
-            Written::Conflict(why) | Written::Failed(why) => {
-                self.log.settle(step, Fate::Failed, Some(why));
-                if step.role != Role::Wake {
-                    self.expected.clear();
-                }
+        };
+        let wait = async {
+            let left = cluster.await_gone(&self.first, &groups, until, show).await;
+            // The next look tells why the server cannot be used.
+            if left.is_err() {
+                sleep_until(until).await;
             }
+            left.ok().map(HashSet::<Obj>::from_iter)
+        };
+        let left = self.interrupt.unless(wait).await.ok_or(Stop::Interrupted)?;
+        drop(activity);
+        if left.is_some_and(|left| targets.iter().all(|target| !left.contains(target))) {
+            return Ok(true);
         }
+        self.explain_stall().await?;
+        self.stages.remind();
+        Ok(false)
     }
 
-    /// Waits for the targets, or for all that one later stage waits for. True if the targets are gone.
-    async fn await_gone(
-        &self,
-        snapshot: &Snapshot,
-        targets: Vec<Obj>,
-        stages: BTreeSet<&Vec<Obj>>,
-        until: Instant,
-    ) -> Result<bool, String> {
-        let cluster = self.job.cluster;
-        let activity = cluster.progress.spinner("waiting");
-        let groups: Vec<Vec<Obj>> = stages.into_iter().cloned().chain([targets.clone()]).collect();
-        let show = |left: &[Obj]| activity.waits_for(left);
-        let left = cluster.await_gone(snapshot, &groups, until, show).await.map_err(|error| format!("{error:#}"))?;
-        let left: HashSet<Obj> = left.into_iter().collect();
-        Ok(targets.iter().all(|target| !left.contains(target)))
+    async fn explain_stall(&mut self) -> Result<(), Stop> {
+        let Some((number, _, objects)) = self.stages.next_stall().filter(|(_, stall, _)| *stall <= Instant::now())
+        else {
+            return Ok(());
+        };
+        let request = Request {
+            selection: Selection::Pinned(objects.iter().cloned().collect()),
+            question: Question::Diagnosis,
+            settings: Settings { reach: Reach::AsNeeded, ..self.job.request.settings },
+            ..self.job.request.clone()
+        };
+        let look = self.job.cluster.look(Depth::Metadata, |view| analyse_impatiently(view, &request, Span(0)));
+        let look = in_time(&self.interrupt, self.deadline, look).await?.ok();
+        let look = look.filter(|(snapshot, _)| self.known.news_in(snapshot).is_none());
+        self.stages.explain(number, look.as_ref().map(|(_, diagnosis)| diagnosis));
+        Ok(())
     }
 }
 
-/// What loses nothing goes first, as it may make the rest needless. Steps that wake go only along with others.
-fn next_wave<'s>(open: &[&'s Step]) -> Vec<&'s Step> {
-    let due = || open.iter().copied().filter(|step| step.due && !(step.role == Role::Wake && step.task.is_none()));
-    let is_mild = |step: &Step| !step.skips_clean_up() && !step.enables() && step.role != Role::Wake;
-    if due().any(is_mild) {
-        due().filter(|step| !step.skips_clean_up()).collect()
-    } else if due().any(|step| step.role != Role::Wake) {
-        due().collect()
-    } else {
-        Vec::new()
+/// Never for a write, whose outcome must be known.
+async fn in_time<T>(interrupt: &Interrupt, deadline: Instant, work: impl Future<Output = T>) -> Result<T, Stop> {
+    if Instant::now() >= deadline {
+        return Err(Stop::OutOfTime);
     }
+    interrupt.unless(timeout_at(deadline, work)).await.ok_or(Stop::Interrupted)?.map_err(|_| Stop::OutOfTime)
 }

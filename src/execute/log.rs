@@ -100,6 +100,13 @@ impl FixLog {
         self.places.get(&step.key()).map(|place| self.entries[*place].fate)
     }
 
+    /// The first reverse is kept, as it leads back to how the object was before the run.
+    pub fn note_done(&mut self, step: &Step, reverse: Option<Command>, detail: Option<String>) {
+        self.settle(step, Fate::Done, detail);
+        let entry = self.entry(step);
+        entry.reverse = entry.reverse.take().or(reverse);
+    }
+
     pub fn settle(&mut self, step: &Step, fate: Fate, detail: Option<String>) {
         let entry = self.entry(step);
         (entry.fate, entry.detail) = (fate, detail);

@@ -1,32 +1,39 @@
 //! Carries out any plan: shows it, asks, writes, and undoes what was temporary.
 
 mod consent;
+mod doubt;
 mod executor;
 mod interrupt;
 mod journal;
 mod log;
 mod rehearsal;
 mod rights;
+mod stages;
 mod undo;
+mod wave;
 mod writer;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use tokio::time::Instant;
 
 use self::executor::Executor;
+use self::interrupt::Interrupt;
 use self::journal::Journal;
 pub use self::log::{Ending, Entry, Fate, FixLog};
 use self::writer::Writer;
-use crate::api::{Obj, Span, Time, Type};
+use crate::analysis::Request;
+use crate::api::{Depth, Obj, Span, Time, Type};
 use crate::change::marker;
-use crate::cluster::Cluster;
-use crate::model::Settings;
+use crate::cluster::{Cluster, Unanswered};
 use crate::plan::Plan;
 use crate::snapshot::{Snapshot, View};
 
 /// How long a temporary change may outlast `--timeout` before another run takes it for a leftover.
 const CLEAN_UP_TIME: Span = Span(60);
+/// How much of that time the undoing and the last look wait for a server that is away.
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(55);
 
 pub struct Options {
     /// Whether to go ahead without asking.
@@ -43,10 +50,20 @@ pub enum DryRun {
     Server,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mission {
+    Fix,
+    /// It waits for its targets even if nothing is left to write.
+    Teardown,
+}
+
 pub struct Job<'j> {
+    pub mission: Mission,
     pub cluster: &'j Cluster,
     pub options: &'j Options,
-    pub settings: Settings,
+    pub request: &'j Request,
+    /// When the look that led to the plan began, which is when the server told its time.
+    pub looked: Instant,
     pub targets: &'j [Obj],
     /// Plans anew on a fresh look, given the plan from the look before.
     pub replan: &'j dyn Fn(&View<'_>, &Plan) -> anyhow::Result<Plan>,
@@ -56,8 +73,8 @@ pub struct Job<'j> {
 
 impl Job<'_> {
     /// `snapshot` is the one that the plan was made from, just now.
-    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<FixLog> {
-        let (options, planned, mut log) = (self.options, Instant::now(), self.log_of(&plan));
+    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(FixLog, LastLook)> {
+        let (options, mut log) = (self.options, self.log_of(&plan));
         let is_empty = plan.taken().next().is_none();
         if let Some(hash) =
             options.plan.as_ref().filter(|hash| **hash != log.hash && !(is_empty && self.targets.is_empty()))
@@ -67,27 +84,30 @@ impl Job<'_> {
                 log.hash
             );
         }
-        if is_empty {
-            return Ok(log);
+        if is_empty && (self.mission == Mission::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
+            return Ok((log, LastLook::default()));
         }
         if options.dry_run.is_some() {
             rehearsal::rehearse(self, snapshot, &plan, &mut log).await?;
-            return Ok(log);
+            return Ok((log, LastLook::default()));
         }
+        if !is_empty && !self.is_agreed(&plan, &log).await? {
+            log.stopped = Some("the plan was not agreed to".to_owned());
+            return Ok((log, LastLook::default()));
+        }
+        let journal = Journal::create(&log)?;
+        let expiry = expiry(&snapshot, snapshot.now.plus(self.looked.elapsed().into()).plus(options.timeout.into()));
+        Ok(Executor::new(self, snapshot, Writer::new(self.cluster, journal, expiry), log)?.run(plan).await)
+    }
 
-        (self.show)(&log);
+    async fn is_agreed(&self, plan: &Plan, log: &FixLog) -> anyhow::Result<bool> {
+        (self.show)(log);
         ensure!(
-            options.yes || consent::is_possible(),
+            self.options.yes || consent::is_possible(),
             "nothing was changed: there is no terminal to ask on; give --yes to go ahead, or --dry-run to see the plan"
         );
         rights::require(self.cluster, plan.taken()).await?;
-        if !options.yes && !consent::ask(&plan, self.targets).await {
-            log.stopped = Some("the plan was not agreed to".to_owned());
-            return Ok(log);
-        }
-        let expiry = expiry(&snapshot, snapshot.now.plus(planned.elapsed().into()).plus(options.timeout.into()));
-        let writer = Writer::new(self.cluster, Journal::create(&log)?, expiry);
-        Ok(Executor::new(self, writer, log)?.run(snapshot, plan).await)
+        Ok(self.options.yes || consent::ask(plan, self.targets).await)
     }
 
     fn log_of(&self, plan: &Plan) -> FixLog {
@@ -96,6 +116,31 @@ impl Job<'_> {
         log.server = connection.server().to_owned();
         log.dry_run = self.options.dry_run.is_some();
         log
+    }
+}
+
+/// The look that shows the result. After a run, it waits for a server that is away, unless it is interrupted.
+#[derive(Default)]
+pub struct LastLook {
+    /// Whether a teardown's objects were still going when the run ended.
+    pub was_moving: bool,
+    patience: Option<(Unanswered, Instant, Interrupt)>,
+}
+
+impl LastLook {
+    pub async fn take<T>(
+        &self,
+        cluster: &Cluster,
+        analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let _activity = cluster.progress.spinner("checking the result");
+        if let Some((known, until, interrupt)) = &self.patience
+            && let Some(look) =
+                interrupt.unless(cluster.look_past_outage(Depth::Metadata, known, *until, &analyse)).await
+        {
+            return Ok(look?.1);
+        }
+        Ok(cluster.look(Depth::Metadata, analyse).await?.1)
     }
 }
 

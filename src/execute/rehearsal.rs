@@ -19,7 +19,7 @@ const MOST_TRIED: usize = 5;
 pub async fn rehearse(job: &Job<'_>, mut snapshot: Snapshot, plan: &Plan, log: &mut FixLog) -> anyhow::Result<()> {
     let cluster = job.cluster;
     log.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
-    let may_try = job.settings.probes && job.options.dry_run == Some(DryRun::Server);
+    let may_try = job.request.settings.probes && job.options.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
     let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
     sample.retain(|step| {

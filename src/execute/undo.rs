@@ -2,18 +2,23 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::interrupt::Interrupt;
 use super::writer::{Writer, Written};
 use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
-use crate::cluster::{Cluster, Pauses, deadline_in};
+use crate::cluster::{Cluster, Pauses, deadline_in, may_pass};
 use crate::execute::{Fate, FixLog};
 use crate::model::{Context, Scope, Settings};
 use crate::plan::{Role, Step};
 use crate::snapshot::Gap;
 
-const MOST_ATTEMPTS: u32 = 5;
+const MOST_REFUSALS: u32 = 7;
+/// Each undoing gets this long, even if those before it have used up the clean-up time.
+const LEAST_TIME: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The namespace controller starts 5 s after a delete.
 const NAMESPACE_PATIENCE: Duration = Duration::from_secs(20);
 const NOTHING_TO_UNDO: &str = "there was nothing to undo";
@@ -29,6 +34,8 @@ pub struct Undoer<'a> {
     pub writer: &'a Writer<'a>,
     pub settings: Settings,
     pub interrupt: &'a Interrupt,
+    /// How long a server that is away is waited for.
+    pub until: Instant,
 }
 
 /// A temporary namespace, as it is now.
@@ -41,21 +48,27 @@ struct Sighting {
 
 type Ending = (Fate, Option<String>);
 
+/// Why an attempt did not undo a change.
+enum Setback {
+    Ended(Ending),
+    /// The server was away or busy.
+    Outage(String),
+    /// The write was sent, and its answer was lost.
+    InDoubt(String),
+}
+
+fn left_over(why: &str) -> Ending {
+    (Fate::Failed, Some(format!("{why}; a later --fix --force undoes it")))
+}
+
 impl Undoer<'_> {
     pub async fn undo(&self, steps: &[Step], log: &mut FixLog) {
         let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) =
             steps.iter().partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
         // A bypass is the more urgent.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
-            let mut ending = (Fate::Failed, None);
-            for attempt in 0..MOST_ATTEMPTS {
-                tokio::time::sleep(Duration::from_millis(200) * attempt).await;
-                ending = self.attempt(step).await;
-                if ending.0 != Fate::Failed {
-                    break;
-                }
-            }
-            log.settle(step, ending.0, ending.1);
+            let (fate, detail) = self.persist(step).await;
+            log.settle(step, fate, detail);
         }
         for step in namespaces {
             if log.fate_of(step) == Some(Fate::Done)
@@ -66,68 +79,100 @@ impl Undoer<'_> {
         }
     }
 
-    /// Starts from a fresh read, so it is never blind.
-    async fn attempt(&self, step: &Step) -> Ending {
-        let step = match step.action.change {
-            Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await {
-                Ok(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.role),
-                Err(ending) => return ending,
-            },
-            _ => step.clone(),
-        };
-        match self.writer.write(&step).await {
-            Written::Done { .. } => (Fate::Done, None),
-            Written::Needless => (Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
-            Written::Conflict(why) | Written::Postponed(why) | Written::Failed(why) => {
-                (Fate::Failed, Some(format!("{why}; a later --fix --force undoes it")))
+    async fn persist(&self, step: &Step) -> Ending {
+        let until = self.until.max(deadline_in(LEAST_TIME));
+        let (mut pauses, mut refusals, mut was_sent) = (Pauses::up_to(LONGEST_PAUSE), 0, false);
+        loop {
+            let ending = match self.attempt(step, until).await {
+                Ok(Fate::Skipped) if !was_sent => return (Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
+                Ok(_) => return (Fate::Done, None),
+                Err(Setback::Ended(ending)) => {
+                    refusals += 1;
+                    ending
+                }
+                Err(Setback::Outage(why)) => left_over(&why),
+                Err(Setback::InDoubt(why)) => {
+                    was_sent = true;
+                    left_over(&format!("{why}; it may or may not have been applied"))
+                }
+            };
+            if ending.0 != Fate::Failed || refusals == MOST_REFUSALS || !pauses.sleep(until).await {
+                return ending;
             }
         }
     }
 
-    async fn unused(&self, made: &Obj) -> Result<Obj, Ending> {
+    /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
+    async fn attempt(&self, step: &Step, until: Instant) -> Result<Fate, Setback> {
+        let step = match step.action.change {
+            Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
+                Some(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.role),
+                None => return Ok(Fate::Skipped),
+            },
+            _ => step.clone(),
+        };
+        match self.writer.write(&step, until).await {
+            Written::Done { .. } => Ok(Fate::Done),
+            Written::Needless => Ok(Fate::Skipped),
+            Written::Postponed(why) => Err(Setback::Outage(why)),
+            Written::InDoubt(doubt) => Err(Setback::InDoubt(doubt.why)),
+            Written::Conflict(why) | Written::Failed(why) => Err(Setback::Ended(left_over(&why))),
+        }
+    }
+
+    async fn unused(&self, made: &Obj) -> Result<Option<Obj>, Setback> {
         let is_this_runs = made.known_uid().is_none();
         let keep = |why: String| {
             let advice = format!(
                 "{why}; delete it by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            (if is_this_runs { Fate::Failed } else { Fate::Skipped }, Some(advice))
+            Setback::Ended((if is_this_runs { Fate::Failed } else { Fate::Skipped }, Some(advice)))
         };
-        let sighting =
-            self.sight(made).await.map_err(keep)?.ok_or((Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())))?;
+        let Some(sighting) = self.sight(made).await.map_err(Setback::Outage)? else { return Ok(None) };
         match (
             sighting.gaps.first(),
             sighting.content.iter().find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
         ) {
+            (Some(gap), _) if gap.failure().is_some_and(may_pass) => {
+                Err(Setback::Outage(format!("{} could not be read", gap.what)))
+            }
             (Some(gap), _) => Err(keep(format!("{} could not be read, so it may be in use", gap.what))),
             (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
-            (None, None) => Ok(sighting.namespace),
+            (None, None) => Ok(Some(sighting.namespace)),
         }
     }
 
     /// A dead API is often why the namespace was forced away. That API holds the temporary namespace too, and forcing
     /// the empty namespace away again only restores what was.
     async fn see_off(&self, step: &Step, log: &mut FixLog) -> Result<(), String> {
-        let (deadline, mut pauses) = (deadline_in(NAMESPACE_PATIENCE), Pauses::up_to(Duration::from_secs(2)));
-        let made = &step.action.object;
+        let (deadline, mut pauses) = (deadline_in(NAMESPACE_PATIENCE), Pauses::up_to(LONGEST_PAUSE));
         loop {
-            // Only a namespace that its controller has looked at is worth a sweep.
-            let raw = self.cluster.raw(made).await.map_err(|failure| failure.to_string())?;
-            let Some(raw) = raw else { return Ok(()) };
-            if !raw["status"]["conditions"].is_null() {
-                let Some(sighting) = self.sight(made).await? else { return Ok(()) };
-                if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
-                    let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
-                    let finalize = Step::new(action, Level::Force, Role::Undo);
-                    if matches!(self.writer.write(&finalize).await, Written::Done { .. }) {
-                        log.settle(&finalize, Fate::Done, Some("it was empty, and a dead API held it".to_owned()));
-                    }
-                }
-            }
-            if !pauses.sleep(deadline).await {
-                return Err("it is still Terminating".to_owned());
+            let (why, until) = match self.has_gone(&step.action.object, log).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => ("it is still Terminating".to_owned(), deadline),
+                Err(why) => (why, deadline.max(self.until)),
+            };
+            if !pauses.sleep(until).await {
+                return Err(why);
             }
         }
+    }
+
+    async fn has_gone(&self, made: &Obj, log: &mut FixLog) -> Result<bool, String> {
+        let Some(raw) = self.cluster.raw(made).await.map_err(|failure| failure.to_string())? else { return Ok(true) };
+        // Only a namespace that its controller has looked at is worth a sweep.
+        if !raw["status"]["conditions"].is_null() {
+            let Some(sighting) = self.sight(made).await? else { return Ok(true) };
+            if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
+                let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
+                let finalize = Step::new(action, Level::Force, Role::Undo);
+                if matches!(self.writer.write(&finalize, deadline_in(LEAST_TIME)).await, Written::Done { .. }) {
+                    log.settle(&finalize, Fate::Done, Some("it was empty, and a dead API held it".to_owned()));
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// `None` if there is no such namespace, or it is not the one that was made.

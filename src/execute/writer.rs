@@ -2,14 +2,21 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
+use super::doubt::Doubt;
 use super::journal::Journal;
 use crate::api::{Json, Name, Time};
 use crate::change::{Change, Command, marker};
-use crate::cluster::{Cluster, WriteError};
+use crate::cluster::{Cluster, WriteError, may_pass};
 use crate::plan::{Role, Step};
+
+/// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the undoing's.
+const GRACE: Duration = Duration::from_secs(10);
+const TOO_LATE: &str = "time ran out before it was sent";
 
 pub enum Written {
     Done {
@@ -20,6 +27,8 @@ pub enum Written {
     Conflict(String),
     /// The server was away or busy. It may be tried again, after a fresh look, for as long as there is time.
     Postponed(String),
+    /// It was sent, and its answer was lost.
+    InDoubt(Box<Doubt>),
     Failed(String),
 }
 
@@ -36,11 +45,13 @@ impl<'c> Writer<'c> {
         Self { cluster, journal: RefCell::new(journal), expiry, own_versions: RefCell::default() }
     }
 
-    pub async fn write(&self, step: &Step) -> Written {
+    /// Nothing is sent after `deadline`.
+    pub async fn write(&self, step: &Step, deadline: Instant) -> Written {
         let (action, object) = (&step.action, &step.action.object);
-        let raw = match self.current(step).await {
-            Ok(raw) => raw,
-            Err(outcome) => return outcome,
+        let raw = match timeout_at(deadline, self.current(step)).await {
+            Ok(Ok(raw)) if Instant::now() < deadline => raw,
+            Ok(Err(outcome)) => return outcome,
+            _ => return Written::Postponed(TOO_LATE.to_owned()),
         };
         let meaning = action.meaning();
         let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else { return Written::Needless };
@@ -51,8 +62,14 @@ impl<'c> Writer<'c> {
             Err(_) if step.role == Role::Undo => 0,
             Err(error) => return Written::Failed(format!("the journal could not be written: {error}")),
         };
-        let answer = self.cluster.commit(object, &mutation).await;
+        let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
         let mut journal = self.journal.borrow_mut();
+        let reverse = meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path));
+        let in_doubt = |why, reverse| {
+            let (step, was_seen_unchanged) = (step.clone(), false);
+            Written::InDoubt(Box::new(Doubt { step, sent: mutation, before: raw, why, reverse, was_seen_unchanged }))
+        };
+        let Ok(answer) = answer else { return in_doubt("time ran out before its answer came".to_owned(), reverse) };
         journal.after(number, answer.as_ref().err().map(|error| error.failure.message.as_str()));
         match answer {
             Ok(after) if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) => {
@@ -61,12 +78,10 @@ impl<'c> Writer<'c> {
             Ok(after) => {
                 let versions = (object.resource_version.clone(), after.text("/metadata/resourceVersion").into());
                 self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
-                Written::Done { reverse: meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path)) }
+                Written::Done { reverse }
             }
             Err(error) if error.surely_not_applied() => Written::Postponed(error.failure.to_string()),
-            Err(error) if error.may_have_been_applied() => {
-                Written::Failed(format!("{}; it may or may not have been applied", error.failure))
-            }
+            Err(error) if error.may_have_been_applied() => in_doubt(error.failure.to_string(), reverse),
             // A bypass or a new CRD setting takes a moment to reach every API server.
             Err(WriteError { failure, .. })
                 if matches!(failure.status, Some(404 | 409))
@@ -84,9 +99,9 @@ impl<'c> Writer<'c> {
         if step.action.change == Change::CreateNamespace {
             return Ok(Value::Null);
         }
-        let raw = self.cluster.raw(object).await.map_err(|failure| match failure.status {
+        let raw = self.cluster.raw(object).await.map_err(|failure| match failure {
             _ if failure.is_conversion() => Written::Conflict(failure.to_string()),
-            None | Some(429 | 500..) => Written::Postponed(failure.to_string()),
+            _ if may_pass(&failure) => Written::Postponed(failure.to_string()),
             _ => Written::Failed(failure.message),
         })?;
         let raw = raw.filter(|raw| raw.text("/metadata/uid") == object.uid).ok_or(Written::Needless)?;

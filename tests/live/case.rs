@@ -12,7 +12,7 @@ pub const AT_ONCE: &str = "--stuck-after 0s";
 pub const FORCE: &str = "--fix --force --stuck-after 0s --timeout 90s";
 
 /// For a fix that should not work.
-pub const FORCE_IN_VAIN: &str = "--fix --force --stuck-after 0s --timeout 1s";
+pub const FORCE_IN_VAIN: &str = "--fix --force --stuck-after 0s --timeout 5s";
 
 #[derive(Clone, Copy)]
 pub enum Level<'a> {

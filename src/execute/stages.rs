@@ -1,0 +1,156 @@
+//! Tells how a teardown's stages are getting on: in lasting lines for a log, and in live lines for a terminal.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::analysis::Analysis;
+use crate::api::{Obj, Span};
+use crate::cluster::Progress;
+use crate::execute::FixLog;
+use crate::plan::{Role, Step};
+use crate::text::some_of;
+
+const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
+/// Even under `--stuck-after 0s`, a controller gets a moment to say something.
+const LEAST_PATIENCE: Duration = Duration::from_secs(3);
+const MOST_CAUSES: usize = 3;
+/// The number under which the deletions that were under way before the run are kept.
+const EARLIER: usize = 0;
+
+struct Stage {
+    name: String,
+    /// Targets that do not depend on each other reach a stage at different times.
+    unsent: BTreeSet<Obj>,
+    awaited: BTreeSet<Obj>,
+    began: Option<Instant>,
+    /// When it last moved on, or was last found to have no cause for standing still.
+    moved: Instant,
+    told: Instant,
+    is_explained: bool,
+}
+
+impl Stage {
+    fn new(name: String) -> Self {
+        let (unsent, awaited, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
+        Self { name, unsent, awaited, began: None, moved: now, told: now, is_explained: false }
+    }
+
+    fn begin(&mut self, objects: Vec<Obj>) {
+        self.awaited.extend(objects);
+        (self.moved, self.told) = (Instant::now(), Instant::now());
+        self.began.get_or_insert(self.moved);
+    }
+
+    fn wait(&self) -> String {
+        format!("{}: waiting for {}", self.name, some_of(&self.awaited, 3))
+    }
+}
+
+pub struct Stages<'p> {
+    progress: &'p Progress,
+    patience: Duration,
+    unfinished: BTreeMap<usize, Stage>,
+    last_gone: Option<Instant>,
+}
+
+impl<'p> Stages<'p> {
+    pub fn new(progress: &'p Progress, log: &FixLog, stuck_after: Span) -> Self {
+        let mut unfinished = BTreeMap::new();
+        for entry in log.entries.iter().filter(|entry| entry.step.role == Role::Delete) {
+            let number = entry.stage.unwrap_or(1);
+            let name = || Stage::new(format!("stage {number} of {}", log.stages.len()));
+            unfinished.entry(number).or_insert_with(name).unsent.insert(entry.step.action.object.clone());
+        }
+        let patience = LEAST_PATIENCE.max(Duration::from_secs(stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs()));
+        Self { progress, patience, unfinished, last_gone: None }
+    }
+
+    /// Takes up the deletions that were under way before this run.
+    pub fn resume(&mut self, objects: Vec<Obj>) {
+        if !objects.is_empty() {
+            let mut stage = Stage::new("deleted earlier".to_owned());
+            stage.begin(objects);
+            self.progress.say(&stage.wait());
+            self.unfinished.insert(EARLIER, stage);
+        }
+    }
+
+    /// A delete that is tried again is not told again.
+    pub fn begin(&mut self, wave: &[&Step]) {
+        for stage in self.unfinished.values_mut() {
+            let deletes = wave.iter().filter(|step| step.role == Role::Delete);
+            let objects: Vec<Obj> = deletes.filter_map(|step| stage.unsent.take(&step.action.object)).collect();
+            if !objects.is_empty() {
+                self.progress.say(&format!("{}: deleting {}", stage.name, some_of(&objects, 3)));
+                stage.begin(objects);
+            }
+        }
+    }
+
+    /// All that a stage which has begun has yet to see gone.
+    pub fn objects(&self) -> impl Iterator<Item = &Obj> {
+        let begun = self.unfinished.values().filter(|stage| stage.began.is_some());
+        begun.flat_map(|stage| stage.awaited.iter().chain(&stage.unsent))
+    }
+
+    pub fn note_gone(&mut self, is_gone: impl Fn(&Obj) -> bool) {
+        self.unfinished.retain(|_, stage| {
+            let Some(began) = stage.began else { return true };
+            if stage.awaited.extract_if(.., &is_gone).count() > 0 {
+                stage.moved = Instant::now();
+                self.last_gone = Some(stage.moved);
+            }
+            stage.unsent.retain(|object| !is_gone(object));
+            let is_finished = stage.awaited.is_empty() && stage.unsent.is_empty();
+            if is_finished {
+                self.progress.say(&format!("{}: finished after {}", stage.name, Span::from(began.elapsed())));
+            }
+            !is_finished
+        });
+    }
+
+    /// Whether anything has gone within `--stuck-after`.
+    pub fn are_moving(&self) -> bool {
+        self.last_gone.is_some_and(|gone| gone.elapsed() < self.patience)
+    }
+
+    /// One line for each running stage.
+    pub fn waits(&self) -> Vec<String> {
+        self.unfinished.values().filter(|stage| !stage.awaited.is_empty()).map(Stage::wait).collect()
+    }
+
+    /// A terminal has the live lines instead.
+    pub fn remind(&mut self) {
+        for stage in self.unfinished.values_mut().filter(|stage| !stage.awaited.is_empty()) {
+            if stage.told.elapsed() >= REMINDER_INTERVAL && !self.progress.is_live() {
+                self.progress.say(&stage.wait());
+                stage.told = Instant::now();
+            }
+        }
+    }
+
+    /// The stage that is the next to count as stalled, when it does, and what it waits for.
+    pub fn next_stall(&self) -> Option<(usize, Instant, &BTreeSet<Obj>)> {
+        let silent = self.unfinished.iter().filter(|(_, stage)| !stage.is_explained && !stage.awaited.is_empty());
+        let (number, stage) = silent.min_by_key(|(_, stage)| stage.moved)?;
+        Some((*number, stage.moved + self.patience, &stage.awaited))
+    }
+
+    /// Tells the causes once. If the diagnosis has none or could not be made, the stage gets its time anew.
+    pub fn explain(&mut self, number: usize, diagnosis: Option<&Analysis>) {
+        let Some(stage) = self.unfinished.get_mut(&number) else { return };
+        let outcomes = diagnosis.into_iter().flat_map(|analysis| &analysis.outcomes).filter(|outcome| outcome.fails());
+        let mut seen = HashSet::new();
+        let findings = outcomes.flat_map(|outcome| &outcome.findings);
+        for finding in findings.filter(|finding| seen.insert(finding.cause.likeness())).take(MOST_CAUSES) {
+            let (cause, held) = (&finding.cause, finding.held());
+            let summary = cause.explain().summary;
+            self.progress.say(&format!("{}: stalled at {held}: {}: {summary}", stage.name, cause.code()));
+            cause.quotes.iter().for_each(|quote| self.progress.say(&format!("  {quote}")));
+            (stage.is_explained, stage.told) = (true, Instant::now());
+        }
+        stage.moved = Instant::now();
+    }
+}
