@@ -49,13 +49,14 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
         }
         Unread::Object(object) => (&object.resource, object.namespace(), Some(object.name.as_str())),
         Unread::Served(api_version, _) if !is_built_in_group(split_api_version(api_version).0) => {
-            let resource = format!("{}.{}", Type::CRD.plural, Type::CRD.group);
+            let resource = Type::CRD.plural.to_owned();
             return Some(Wanted { resource, name: None, place: Place::ClusterScoped });
         }
         _ => return None,
     };
     let everywhere = if resource.namespaced { Place::AllNamespaces } else { Place::ClusterScoped };
-    let wanted = Wanted { resource: resource.qualified(), name, place: namespace.map_or(everywhere, Place::Namespace) };
+    let word = if resource.is_built_in() { resource.plural.to_string() } else { resource.qualified() };
+    let wanted = Wanted { resource: word, name, place: namespace.map_or(everywhere, Place::Namespace) };
     // A dump gets handed around, so nobody is told to put Secrets into one.
     (!resource.is(Type::SECRET) && !wanted.resource.starts_with('-')).then_some(wanted)
 }

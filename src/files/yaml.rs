@@ -104,6 +104,10 @@ impl Characters<'_, '_> {
             self.progress.no_break_space.update(|first| first.or(Some(line)));
         }
         whole_characters.clone_into(&mut self.piece);
+        // Support bundles put this in the place of a value, unquoted, where YAML takes it for an alias.
+        if self.piece.contains('*') {
+            self.piece = self.piece.replace(" ***HIDDEN***", " ...HIDDEN...");
+        }
         self.position = 0;
         self.text.consume(self.piece.len());
         self.progress.file_bytes.set(self.text.offset());

@@ -114,6 +114,11 @@ fn a_dumps_time_is_its_own() {
     for witness in [lease("any", "holder", DAY), reported, pod("successor").created_ago(DAY)] {
         assert_eq!(files([leaving(), witness]).run("pod/web").state(), "terminating");
     }
+    let last_heartbeat = json!({"type": "Ready", "status": "Unknown", "lastHeartbeatTime": ago(DAY + 60)});
+    assert_eq!(
+        files([leaving(), node("worker").set("/status/conditions", json!([last_heartbeat]))]).run("pod/web").state(),
+        "stuck"
+    );
     // Nothing changes while a deletion hangs, so it does not show when it was pasted.
     assert_eq!(files(held("a").deleted_ago(DAY)).run("cm/a").state(), "stuck");
 }
@@ -122,7 +127,9 @@ fn a_dumps_time_is_its_own() {
 fn a_dump_never_shows_that_an_old_version_was_not_served() {
     let owner = object("apps/v1", "Deployment", "web");
     let dependent = config_map("a").owned_by(&owner).reference_says("apiVersion", "extensions/v1beta1");
-    assert_eq!(files([dependent, owner]).run("-A --preflight").exit_code(), 3);
+    assert_eq!(files([dependent.clone(), owner.clone()]).run("-A --preflight").exit_code(), 3);
+    let under_old_name = owner.clone().set("/apiVersion", "extensions/v1beta1");
+    assert_eq!(files([dependent, owner, under_old_name]).run("-A --preflight").warnings(), [""; 0]);
 }
 
 #[test]
@@ -133,7 +140,7 @@ fn offline_advice_is_the_command_that_prints_what_is_lacking() {
     assert!(files.output("pvc/b -n shop -o json").unwrap().contains(&format!(r#""command": "{command}""#)));
     assert!(!files.output("secret/b -n shop").unwrap().contains("kubectl get"));
     let report = files.run("cm/a");
-    assert!(report.command().starts_with("kubectl get ") && report.command().contains("deployments.apps"));
+    assert!(report.command().starts_with("kubectl get ") && report.command().contains(",deployments,"));
 }
 
 fn delete_manifests(cluster: &Cluster, manifests: &str) -> anyhow::Result<String> {

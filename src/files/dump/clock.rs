@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::api::{Json, Object, Span, Time, Type};
 
-/// A Node reports this often, and a large dump takes as long to collect.
-const PULSE: Span = Span(300);
+/// Events are kept this long, and a large dump may take as long to collect.
+const PULSE: Span = Span(3600);
 /// A time that is further ahead of this machine's clock is a fault in the file.
 const MOST_SKEW: Span = Span(86_400);
 
@@ -24,11 +24,13 @@ pub struct Times {
 
 impl Times {
     pub fn of(object: &Object, whole: &Value) -> Self {
-        let in_conditions =
-            |field| whole.list("/status/conditions").iter().filter_map(|condition| condition.time(field)).max();
+        let conditions = whole.list("/status/conditions");
         let renewal = object.is(Type::LEASE).then(|| whole.time("/spec/renewTime")).flatten();
         let pulse = if object.is(Type::NODE) {
-            in_conditions("/lastHeartbeatTime")
+            // A silent Node's last heartbeat may be days older than the dump.
+            let is_ready =
+                |condition: &&Value| condition.text("/type") == "Ready" && condition.text("/status") == "True";
+            conditions.iter().find(is_ready).and_then(|ready| ready.time("/lastHeartbeatTime"))
         } else if object.is(Type::EVENT) {
             ["/lastTimestamp", "/eventTime", "/series/lastObservedTime"].iter().filter_map(|at| whole.time(at)).max()
         } else {
@@ -36,7 +38,7 @@ impl Times {
         };
         let is_pod = object.is(Type::POD);
         let written = object.managed_fields.iter().filter_map(|writer| writer.time).max();
-        let transition = is_pod.then(|| in_conditions("/lastTransitionTime")).flatten();
+        let transition = conditions.iter().filter(|_| is_pod).filter_map(|each| each.time("/lastTransitionTime")).max();
         // What an object records as its deletion begins does not show that the dump was taken then.
         let change = object.created.max(written.max(transition).filter(|_| object.deletion.is_none()));
         let pod_deadline = object.deletion.filter(|_| is_pod);

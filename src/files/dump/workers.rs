@@ -10,7 +10,7 @@ use super::Reading;
 use crate::api::Origin;
 use crate::snapshot::KeptOfType;
 
-const BATCH_BYTES: usize = 512 * 1024;
+const BATCH_BYTES: usize = 256 * 1024;
 /// One reading thread feeds no more than these.
 const MOST_THREADS: usize = 3;
 

@@ -150,3 +150,8 @@ fn items_arrive_before_their_list_is_read_to_its_end() {
         assert!(bytes_read.get() < text.len() / 4, "{start}");
     }
 }
+
+#[test]
+fn what_a_support_bundle_redacted_is_no_alias() {
+    assert_eq!(spec("spec:\n  ip: ***HIDDEN***:80\n  port: 1"), json!({"ip": "...HIDDEN...:80", "port": 1}));
+}

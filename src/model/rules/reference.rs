@@ -38,7 +38,16 @@ pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -
         Some(owner) if owner.resource.same_type(resource) => {
             return if in_place(owner) { Lookup::Found(owner.clone()) } else { Lookup::Absent };
         }
-        // Only an aggregated API can serve one object as two types.
+        // Two built-in groups may serve one object, as `extensions` and `apps` did.
+        Some(owner)
+            if owner.resource.kind == resource.kind
+                && owner.resource.is_built_in()
+                && resource.is_built_in()
+                && in_place(owner) =>
+        {
+            return Lookup::Found(owner.clone());
+        }
+        // Otherwise only an aggregated API can serve one object as two types.
         Some(_) if resource.is_built_in() => return Lookup::Absent,
         _ => {}
     }
