@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail, ensure};
 
 use crate::analysis::{Manifest, Release, Request, Selection, release};
-use crate::api::{Depth, Discovery, Obj, Object, Origin, Resource, Selector, is_built_in_group, split_api_version};
+use crate::api::{
+    Depth, Discovery, Obj, Object, Origin, Resource, Selector, Type, is_built_in_group, split_api_version,
+};
 use crate::model::{Context, Scope};
 use crate::snapshot::{Filter, Gap, Query, Reason, Source, Unread, Unseen, View, Want};
 use crate::text::some_of;
@@ -216,6 +218,11 @@ fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default:
             ensure!(
                 !resource.namespaced || namespace.as_deref().is_none_or(is_label),
                 "{origin}: no namespace can have this name; if this is a template, render it first"
+            );
+            // Only RBAC takes any text for a name.
+            ensure!(
+                resource.group == Type::ROLE.group || name.bytes().all(|byte| byte.is_ascii_graphic()),
+                "{origin}: no {kind} can have this name, as it has a space or a character outside ASCII"
             );
             read(view, resource, home, name)
         }

@@ -163,6 +163,7 @@ fn a_manifest_that_can_name_nothing_is_no_all_clear() {
         ("v1", "ConfigMap", "{name: a, namespace: '${NAMESPACE}'}", ":1: metadata.namespace holds a placeholder"),
         ("v1", "ConfigMap", "{name: '{{ .Name }}-a'}", ":1: metadata.name holds a placeholder"),
         ("v1", "ConfigMap", "{name: a, namespace: __NAMESPACE__}", "no namespace can have this name"),
+        ("v1", "ConfigMap", "{name: 'a '}", "no ConfigMap can have this name"),
         ("policy/v1beta1", "PodSecurityPolicy", "{name: a}", "would finish"),
         ("gone.example/v1", "Service", "{name: a}", "would finish"),
     ] {
