@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::release::Record;
-use crate::api::{Depth, Json, Name, Obj, Object, Resource, Selector};
+use crate::api::{Depth, Name, Obj, Object, Resource, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -58,13 +58,9 @@ impl Query {
                 Filter::All => true,
                 Filter::Name(name) => object.name == *name,
                 Filter::Labels(selector) => selector.matches(&object.labels),
-                Filter::Field(path, value) => field(object, path) == value,
+                Filter::Field(path, value) => object.selectable_field(path) == *value,
             }
     }
-}
-
-pub(super) fn field<'a>(object: &'a Object, path: &str) -> &'a str {
-    path.split('.').fold(object.body(), |value, key| &value[key]).text("")
 }
 
 impl fmt::Display for Query {

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::kept::was_kept;
-use super::read::field;
 use crate::api::release::Record;
 use crate::api::{Depth, Discovery, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
@@ -221,7 +220,7 @@ impl<'s> View<'s> {
                     IndexedBy::Nothing => Name::default(),
                     IndexedBy::Namespace => object.namespace.clone().unwrap_or_default(),
                     IndexedBy::Name => joined(object.namespace(), &object.name),
-                    IndexedBy::Field(path) => field(object, path).into(),
+                    IndexedBy::Field(path) => object.selectable_field(path),
                 };
                 index.entry(key).or_default().push(object.clone());
             }

@@ -177,6 +177,17 @@ impl Object {
         }
     }
 
+    /// The text at a field selector's path. A selector looks at every object, so this leaves no body parsed.
+    pub fn selectable_field(&self, path: &str) -> Name {
+        let at = |body: &Value| path.split('.').fold(body, |value, key| &value[key]).text("").into();
+        let key = path.rsplit('.').next().unwrap_or(path);
+        match self.body.as_ref().map(|body| (body.parsed.get(), &body.text)) {
+            Some((Some(parsed), _)) => at(parsed),
+            Some((None, text)) if text.contains(key) => at(&serde_json::from_str(text).unwrap_or_default()),
+            _ => Name::default(),
+        }
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
