@@ -8,6 +8,7 @@ use super::sweep::{Scope, Sweep};
 use crate::api::{Name, Obj, Object, Span, Type};
 use crate::attribution::Attributions;
 use crate::model::links::ends::KnownEnds;
+use crate::model::links::mounts::Mounts;
 use crate::model::rules::admission::{Hooks, Samples};
 use crate::model::rules::backend::Backends;
 use crate::model::rules::control_plane::Manager;
@@ -43,6 +44,7 @@ pub struct Context<'a> {
     pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
     pub(in crate::model) backends: Backends,
+    pub(in crate::model) mounts: Mounts,
     pub(in crate::model) manager: OnceCell<Manager>,
     pub(in crate::model) has_read_hints: Cell<bool>,
     pub(in crate::model) samples: Samples,
@@ -64,6 +66,7 @@ impl<'a> Context<'a> {
             searched_below: RefCell::default(),
             hooks: OnceCell::new(),
             backends: Backends::default(),
+            mounts: Mounts::default(),
             manager: OnceCell::new(),
             has_read_hints: Cell::new(false),
             samples: Samples::default(),

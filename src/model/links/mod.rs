@@ -3,6 +3,7 @@
 mod catalogued;
 pub mod crd;
 pub mod ends;
+pub mod mounts;
 mod namespace;
 mod nodes;
 pub mod owners;

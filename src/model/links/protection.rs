@@ -62,7 +62,11 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
     };
     let here = object.namespace();
     Ok(match finalizer {
-        CLAIM => those(Type::POD, here, &|pod| holds_claim(simulation, pod, &object.name)),
+        CLAIM => {
+            let mut users = simulation.context.pods_mounting(object);
+            users.items.retain(|pod| holds_claim(simulation, pod, &object.name));
+            users
+        }
         RESOURCE_CLAIM => {
             let claim = view.whole(object)?;
             let reserved = |pod: &Obj| {

@@ -1,0 +1,35 @@
+//! Which Pods mount a claim, worked out once for each namespace.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::api::{Name, Obj, Object, Type, pod};
+use crate::model::Context;
+use crate::snapshot::{Filter, Listing, Unseen};
+
+#[derive(Default)]
+pub struct Mounts(RefCell<HashMap<Option<Name>, PodsByClaim>>);
+
+struct PodsByClaim {
+    pods: HashMap<String, Vec<Obj>>,
+    unseen: Option<Unseen>,
+}
+
+impl Context<'_> {
+    pub(in crate::model) fn pods_mounting(&self, claim: &Object) -> Listing {
+        let mut namespaces = self.mounts.0.borrow_mut();
+        let known = namespaces.entry(claim.namespace.clone()).or_insert_with(|| {
+            let Listing { items, unseen } = self.view.list(Type::POD, claim.namespace(), Filter::All);
+            let mut pods: HashMap<String, Vec<Obj>> = HashMap::new();
+            for pod in &items {
+                pod::mounts(pod).for_each(|mount| pods.entry(mount.claim).or_default().push(pod.clone()));
+            }
+            pods.values_mut().for_each(Vec::dedup);
+            PodsByClaim { pods, unseen }
+        });
+        Listing {
+            items: known.pods.get(claim.name.as_str()).cloned().unwrap_or_default(),
+            unseen: known.unseen.clone(),
+        }
+    }
+}
