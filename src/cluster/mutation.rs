@@ -114,6 +114,7 @@ impl Cluster {
         let mutation = match &probe.attempt {
             Attempt::Delete if probe.name.is_none() => Mutation::DeleteCollection,
             Attempt::Delete => Mutation::Delete(DeleteParams::default()),
+            Attempt::DeleteAtOnce => Mutation::Delete(DeleteParams::default().grace_period(0)),
             Attempt::Touch => Mutation::Patch(json!({})),
             Attempt::Keep(finalizers) => Mutation::Patch(json!({"metadata": {"finalizers": finalizers}})),
             Attempt::Status => Mutation::PatchStatus(json!({})),

@@ -91,6 +91,8 @@ pub struct Probe {
 #[serde(rename_all = "kebab-case")]
 pub enum Attempt {
     Delete,
+    /// A delete without a grace period. Any other passes unchecked on a Pod that is Terminating already.
+    DeleteAtOnce,
     /// An update that changes nothing.
     Touch,
     /// An update that leaves these finalizers.

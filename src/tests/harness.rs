@@ -91,6 +91,7 @@ fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<
         Read::Probe(probe) => {
             let verb = match probe.attempt {
                 Attempt::Delete => Verb::Delete,
+                Attempt::DeleteAtOnce => Verb::DeleteAtOnce,
                 Attempt::Touch | Attempt::Keep(_) => Verb::Update,
                 Attempt::Status => Verb::UpdateStatus,
                 Attempt::Finalize => Verb::Finalize,

@@ -83,7 +83,7 @@ fn from_1_26_the_out_of_service_taint_frees_a_pod() {
 
 #[test]
 fn the_kubelets_own_requests_meet_admission() {
-    let requests = [(Verb::UpdateStatus, "UPDATE", "pods/status"), (Verb::Delete, "DELETE", "pods")];
+    let requests = [(Verb::UpdateStatus, "UPDATE", "pods/status"), (Verb::DeleteAtOnce, "DELETE", "pods")];
     for (verb, operation, resource) in requests {
         let cluster = cluster![pod("web").deleted(), webhook("guard", operation, resource)];
         let report = cluster.refusing(verb, "pods", Refusal::webhook_is_down("guard")).run("pod/web");
@@ -116,7 +116,7 @@ fn the_taint_is_printed_as_kubectl_takes_it() {
 
 #[test]
 fn the_pod_collectors_requests_meet_admission() {
-    let requests = [(Verb::UpdateStatus, "UPDATE", "pods/status"), (Verb::Delete, "DELETE", "pods")];
+    let requests = [(Verb::UpdateStatus, "UPDATE", "pods/status"), (Verb::DeleteAtOnce, "DELETE", "pods")];
     for (verb, operation, resource) in requests {
         let cluster = cluster![pod("web").on_node("removed").deleted(), webhook("guard", operation, resource)];
         let report = cluster.refusing(verb, "pods", Refusal::webhook_is_down("guard")).run("pod/web");

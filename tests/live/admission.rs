@@ -255,12 +255,11 @@ fn one_refused_dependent_among_many_is_foreseen() {
 fn a_webhook_whose_workload_stays_is_not_bypassed() {
     let scene = Scene::shared("wattle");
     let held = scene.abandoned("settings");
-    let backend = scene.backend();
+    let mut backend = scene.backend();
+    backend.stop();
+    scene.delete(&backend.service);
     let webhook = scene.api.create(&scene.webhook(backend.client_config("/deny"), "UPDATE", "configmaps"));
     scene.await_refusal("PATCH", &held);
-    scene.delete(&backend.service);
-    let patch = || scene.api.try_send("PATCH", &held, "?dryRun=All", Some(&json!({})));
-    eventually("the Service is missed", || patch().is_err_and(|refusal| refusal.code == 500));
     let case =
         Case::of(&scene, &held).caused_by("controller-missing", &held).caused_by("webhook-unreachable", &webhook);
     case.is_diagnosed().mentions("may come back");
@@ -367,7 +366,8 @@ fn the_pod_collector_meets_admission() {
     node.lose();
     scene.delete(&pod);
     let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "DELETE", "pods"));
-    scene.await_refusal("DELETE", &pod);
+    let at_once = json!({"dryRun": ["All"], "gracePeriodSeconds": 0});
+    eventually("the server refuses", || scene.api.try_delete(&pod, &at_once).is_err());
     let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
     scene.api.patch(&node.object, json!({"spec": {"taints": [taint]}}));
     eventually("the collector has tried", || scene.field(&pod, "/status/phase") == "Failed");

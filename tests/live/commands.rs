@@ -59,11 +59,11 @@ fn each_way_to_resume() {
 }
 
 #[test]
-fn the_delete_of_a_claims_user() {
+fn the_delete_of_a_finished_pod() {
     let scene = Scene::shared("tallow");
     let node = scene.node();
     let (claim, mount) = scene.claim("data");
-    node.run(with(pod(scene.name, "server"), mount));
+    node.complete(&node.run(with(pod(scene.name, "import"), mount)));
     scene.delete(&claim);
     Case::of(&scene, &claim).is_freed_by("kubectl delete");
 }

@@ -31,8 +31,10 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c Manager {
         if !lease::has_run_out(&lease, now) {
             return Manager::Leading(lease);
         }
-        // It writes these whenever a Pod comes or goes. A write that the Lease does not cover shows that it works without.
-        view.prefetch(Type::ENDPOINT_SLICE, None, Depth::Cached);
+        // A write that the Lease does not cover shows that it works without one. It writes an EndpointSlice whenever a
+        // Pod comes or goes, and this ConfigMap for each new namespace.
+        view.prefetch(Type::ENDPOINT_SLICE, None, Depth::Metadata);
+        view.list_at(Type::CONFIG_MAP, None, Filter::Name("kube-root-ca.crt".into()), Depth::Metadata);
         let mut writes = view.snapshot.objects().filter(|object| **object != lease).filter_map(|it| last_write(it));
         match lease.body().time("/spec/renewTime") {
             Some(renewed) if !writes.any(|write| lease::has_run_out(&lease, write)) => {

@@ -32,6 +32,7 @@ pub struct Cluster {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verb {
     Delete,
+    DeleteAtOnce,
     Update,
     UpdateStatus,
     Finalize,

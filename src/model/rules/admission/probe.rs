@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::hooks::Hook;
 use super::refusal::Refusal;
-use crate::api::{Name, Object, Resource};
+use crate::api::{Name, Object, Resource, Type};
 use crate::causes::{Blocked, Call};
 use crate::model::Context;
 use crate::snapshot::{Attempt, Failure, Probe, Reason, Unread, Unseen};
@@ -168,6 +168,7 @@ fn removal(object: &Object, finalizer: &str) -> Attempt {
 
 fn attempt(Blocked { call, object, finalizer }: &Blocked) -> Attempt {
     match (call, finalizer) {
+        (Call::Delete, _) if object.is(Type::POD) && object.deletion.is_some() => Attempt::DeleteAtOnce,
         (Call::Delete | Call::DeleteCollection, _) => Attempt::Delete,
         // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
         (Call::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
