@@ -40,10 +40,10 @@ fn a_link_of_ones_own_leads_to_the_cause_and_the_fix_works_there() {
     case.run("--preflight").exits(0);
     std::fs::write(folder.join("catalogue.toml"), entry).unwrap();
 
-    let case = case.caused_by("controller-unknown", &replica);
+    let case = case.caused_by("controller-missing", &replica);
     scene.delete(&primary);
     scene.api.await_terminating(&replica);
     case.is_diagnosed();
-    let report = case.is_freed_at(Level::Override("retired.example/hold"));
+    let report = case.is_freed_at(Level::Force);
     assert_eq!(outcomes(&report), ["done"]);
 }
