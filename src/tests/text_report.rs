@@ -92,7 +92,10 @@ fn evidence_is_a_list_in_text_and_one_line_in_json() {
 fn notes_that_cannot_change_the_answer_wait() {
     let paste = Files::holding(&[widget("a").deleted().0]);
     let brief = paste.output("widget/a").unwrap();
-    assert!(!brief.contains("note:") && brief.contains("could not see:"), "{brief}");
+    // The time of the files decides what is overdue, and the gap hides the cause, so both stay.
+    let notes: Vec<&str> = brief.lines().filter(|line| line.starts_with("note:")).collect();
+    assert!(matches!(notes[..], [only] if only.starts_with("note: ages count up to")), "{brief}");
+    assert!(brief.contains("could not see:"), "{brief}");
     assert!(paste.output("widget/a -v 1").unwrap().contains("no discovery"));
     assert!(paste.output("widget/a -o json").unwrap().contains("no discovery"));
     assert!(paste.output("widget/a --allow-gaps").unwrap().contains("note: --allow-gaps"));
