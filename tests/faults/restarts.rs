@@ -10,6 +10,8 @@ use crate::proxy::{Exchange, Reply};
 use crate::scene::*;
 use crate::support::*;
 
+type Fault = fn() -> Reply;
+
 const FIX: &str = "--fix --force --yes --stuck-after 0s";
 const IN_DOUBT: &str = "may or may not";
 /// Longer than all the retries of one read.
@@ -56,7 +58,7 @@ fn the_last_look_outlasts_a_restart() {
 
 #[test]
 fn a_look_that_cannot_read_the_target_ends_nothing() {
-    let faults: [(&str, fn() -> Reply); 2] = [
+    let faults: [(&str, Fault); 2] = [
         ("look-unavailable", || Reply::of(503, "text/plain", "service unavailable")),
         ("look-forbidden", || Reply::status(403, "Forbidden", r#"forbidden: User "tenant" cannot get this resource"#)),
     ];
