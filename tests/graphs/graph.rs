@@ -5,7 +5,7 @@ use std::fmt;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Cascade, config_map, custom, object, reference_to, with};
+use crate::support::{Cascade, config_map, custom, object, percent, reference_to, weighted, with};
 
 pub const NAMESPACES: [&str; 2] = ["home", "away"];
 pub const GROUP: &str = "graphs.example";
@@ -68,15 +68,6 @@ struct Odds {
 const PLAIN: Odds = Odds { second_target: 15, further_owner: 22, flaw: 15 };
 /// Unlike any real cluster, but this is where rules meet.
 const TANGLED: Odds = Odds { second_target: 50, further_owner: 42, flaw: 25 };
-
-fn percent(rng: &mut Rng, chance: u8) -> bool {
-    rng.u8(..100) < chance
-}
-
-fn weighted<T: Copy>(rng: &mut Rng, choices: &[(usize, T)]) -> T {
-    let tickets: Vec<T> = choices.iter().flat_map(|&(weight, choice)| vec![choice; weight]).collect();
-    tickets[rng.usize(..tickets.len())]
-}
 
 /// Only a foreground delete waits for dependents, so it has the most to get wrong.
 fn cascade(rng: &mut Rng) -> Cascade {

@@ -20,18 +20,13 @@ mod stage;
 mod state;
 mod tally;
 
-use std::str::FromStr;
-
 use graph::Graph;
 use stage::Stage;
+use support::setting;
 use tally::Tally;
 
 /// Graphs that are in the cluster together. Every prediction sweeps all of them.
 const BATCH: usize = 75;
-
-fn setting<T: FromStr>(name: &str, default: T) -> T {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
 
 #[test]
 fn the_model_agrees_with_the_garbage_collector() {

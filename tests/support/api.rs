@@ -13,7 +13,7 @@ use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
 
 use super::objects::*;
-use super::{eventually, runtime};
+use super::{eventually, eventually_some, runtime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cascade {
@@ -267,6 +267,16 @@ impl Api {
         ));
         eventually(&format!("{kind} is served"), || self.try_list(&format!("{group}/v1"), kind, "", "").is_ok());
         crd
+    }
+
+    /// Creates a claim for a volume that exists, and returns it once it is bound.
+    #[track_caller]
+    pub fn bind_claim(&self, claim: &Value, volume: &Value) -> Value {
+        let in_phase = |object: &Value, phase: &str| self.get(object).filter(|now| now["status"]["phase"] == phase);
+        // A claim that comes before its volume is known waits for the controller's next round, which takes 15 s.
+        eventually("the volume is available", || in_phase(volume, "Available").is_some());
+        self.create(claim);
+        eventually_some("the claim is bound", || in_phase(claim, "Bound"))
     }
 
     /// Changes the latest state of the object with `edit`, and tries again on a conflict.

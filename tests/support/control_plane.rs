@@ -82,11 +82,24 @@ impl ControlPlane {
     /// Starts a new kube-controller-manager, and returns once its garbage collector works. That one knows every CRD,
     /// whereas a running one looks for new types only every 30 s.
     pub fn restart_controllers(&self) {
+        self.restart_controllers_with(&[]);
+    }
+
+    /// For a long run on a busy machine: a late heartbeat then ends neither kube-controller-manager nor a Node.
+    pub fn restart_controllers_for_load(&self) {
+        self.restart_controllers_with(&[
+            "--leader-elect-lease-duration=10m",
+            "--leader-elect-renew-deadline=9m",
+            "--node-monitor-grace-period=10m",
+        ]);
+    }
+
+    fn restart_controllers_with(&self, further_flags: &[&str]) {
         self.stop_controllers();
         let lease = object("coordination.k8s.io/v1", "Lease", "kube-system", "kube-controller-manager");
         let _ = self.api.try_delete(&lease, &json!({}));
         let folder = self.folder().display();
-        let flags = [
+        let mut flags = vec![
             format!("--kubeconfig={folder}/controllers.kubeconfig"),
             format!("--service-account-private-key-file={folder}/accounts.key"),
             format!("--flex-volume-plugin-dir={folder}/volume-plugins"),
@@ -94,6 +107,7 @@ impl ControlPlane {
             "--kube-api-qps=500".into(),
             "--kube-api-burst=1000".into(),
         ];
+        flags.extend(further_flags.iter().map(ToString::to_string));
         *self.controllers.lock().unwrap() = Some(spawn("kube-controller-manager", &flags, self.folder()));
 
         // Only the collector can finish a foreground delete.

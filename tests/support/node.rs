@@ -128,7 +128,7 @@ impl Node {
 }
 
 /// The Pods of a [`workload`] that are ready and not being deleted.
-pub(super) fn ready_pods(api: &Api, namespace: &str, workload: &str) -> Vec<Value> {
+pub fn ready_pods(api: &Api, namespace: &str, workload: &str) -> Vec<Value> {
     let query = format!("labelSelector=app.kubernetes.io/name={workload}");
     let mut pods = api.try_list("v1", "Pod", namespace, &query).unwrap_or_default();
     pods.retain(|pod| !is_deleted(pod) && pod["status"]["containerStatuses"][0]["ready"] == true);

@@ -53,6 +53,15 @@ pub fn workload(kind: &str, namespace: &str, name: &str, pod_spec: Value) -> Val
     )
 }
 
+/// A claim for all of `volume`: see [`super::Api::bind_claim`].
+pub fn claim(namespace: &str, name: &str, volume: &Value) -> Value {
+    let spec = json!({
+        "accessModes": volume["spec"]["accessModes"], "resources": {"requests": volume["spec"]["capacity"]},
+        "storageClassName": "", "volumeName": name_of(volume),
+    });
+    with(object("v1", "PersistentVolumeClaim", namespace, name), json!({"spec": spec}))
+}
+
 /// A Role, or a ClusterRole if `namespace` is empty.
 pub fn role(namespace: &str, name: &str, rules: Value) -> Value {
     let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
