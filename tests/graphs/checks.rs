@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::graph::{Graph, HOLD};
+use crate::graph::{CLAIM, Graph, HOLD, VOLUME};
 use crate::state::{State, has_invalid_scope, is_unresolvable, references};
 use crate::support::{finalizers_of, is_deleted, items, name_of, text};
 use crate::tally::Disagreement::{self, *};
@@ -117,6 +117,7 @@ fn is_in_ring(object: &Value, graph: &Graph, state: &State) -> bool {
 pub fn safe_fix(graph: &Graph, report: &Report, before: &State, after: &State) -> Findings {
     let doomed = before.doomed(graph);
     let mut found = harm(graph, before, after, |name| doomed.contains(name));
+    found.extend(unnamed_losses(graph, report, before, after));
     let is_held = |object: &&Value| finalizers_of(object).contains(&HOLD);
     for name in before.members(graph).filter(is_held).map(name_of) {
         if after.0.get(name).filter(is_held).is_none() {
@@ -132,9 +133,17 @@ pub fn safe_fix(graph: &Graph, report: &Report, before: &State, after: &State) -
 pub fn forced_fix(graph: &Graph, report: &Report, before: &State, after: &State) -> Findings {
     let doomed = before.doomed(graph);
     let mut found = harm(graph, before, after, |name| doomed.contains(name) || report.announced.contains(name));
+    found.extend(unnamed_losses(graph, report, before, after));
     let left = graph.target_names().filter(|target| after.has(target));
     found.extend(left.map(|target| (FailedFix, format!("{target} outlasted a forced fix"))));
     found
+}
+
+/// Data is never lost unannounced, however doomed it was.
+fn unnamed_losses(graph: &Graph, report: &Report, before: &State, after: &State) -> Findings {
+    let storage = before.members(graph).filter(|member| [CLAIM, VOLUME].contains(&text(&member["kind"])));
+    let unnamed = storage.map(name_of).filter(|name| !after.has(name) && !report.announced.contains(*name));
+    unnamed.map(|name| (UnnamedLoss, format!("{name} went, and the plan did not name it"))).collect()
 }
 
 fn harm(graph: &Graph, before: &State, after: &State, may_go: impl Fn(&str) -> bool) -> Findings {

@@ -13,6 +13,8 @@ pub const GROUP: &str = "graphs.example";
 pub const HOLD: &str = "departed.example/hold";
 pub const UNSERVED_VERSION: &str = "retired.example/v1";
 pub const UNKNOWN_KIND: &str = "Gizmo";
+pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const VOLUME: &str = "PersistentVolume";
 pub const LABEL: &str = "graph";
 
 pub struct Graph {
@@ -38,6 +40,10 @@ enum Kind {
     ConfigMap,
     Widget,
     ClusterRole,
+    /// With this reclaim policy.
+    Volume(&'static str),
+    /// For the volume that comes before it.
+    Claim,
 }
 
 /// A reference across namespaces or scopes needs no flaw: it comes of where the two nodes are.
@@ -80,12 +86,17 @@ impl Graph {
         let rng = &mut Rng::with_seed(seed);
         let odds = if percent(rng, tangled) { &TANGLED } else { &PLAIN };
         let size = rng.usize(2..=7);
-        let nodes = (0..size).map(|index| Node::generate(rng, odds, format!("g{seed}-{index}"), index, size)).collect();
+        let mut nodes: Vec<Node> =
+            (0..size).map(|index| Node::generate(rng, odds, format!("g{seed}-{index}"), index, size)).collect();
         let mut targets = vec![if percent(rng, 80) { 0 } else { rng.usize(..size) }];
         if percent(rng, odds.second_target) {
             targets.push((targets[0] + rng.usize(1..size)) % size);
         }
-        Self { seed, nodes, cascade: cascade(rng), targets }
+        let cascade = cascade(rng);
+        if percent(rng, 35) {
+            nodes.extend(Node::storage(rng, odds, seed, size));
+        }
+        Self { seed, nodes, cascade, targets }
     }
 
     /// ConfigMaps, each given as words: `held`, `orphan`, `deleted:POLICY`, and `=>N` or `->N` for a reference that
@@ -126,6 +137,19 @@ impl Node {
         Self { name, kind, namespace, finalizers, references, deleted_earlier }
     }
 
+    /// A volume, and its claim, which belongs to one or two of the first `size` nodes.
+    fn storage(rng: &mut Rng, odds: &Odds, seed: u64, size: usize) -> [Self; 2] {
+        let node =
+            |index: usize, kind, namespace| Self { kind, namespace, ..Self::written(format!("g{seed}-{index}"), "") };
+        let volume = node(size, Kind::Volume(if percent(rng, 75) { "Delete" } else { "Retain" }), "");
+        let mut claim = node(size + 1, Kind::Claim, NAMESPACES[0]);
+        let count = 1 + usize::from(percent(rng, odds.further_owner));
+        let owners = rng.choose_multiple(0..size, count);
+        claim.references = owners.into_iter().map(|owner| Reference::generate(rng, odds, owner)).collect();
+        claim.finalizers.extend(percent(rng, 25).then_some(HOLD));
+        [volume, claim]
+    }
+
     fn written(name: String, words: &str) -> Self {
         let (mut finalizers, mut references, mut deleted_earlier) = (Vec::new(), Vec::new(), None);
         for word in words.split_whitespace() {
@@ -147,12 +171,20 @@ impl Node {
         Self { name, kind: Kind::ConfigMap, namespace: NAMESPACES[0], finalizers, references, deleted_earlier }
     }
 
-    /// Without its references, which need the owners' UIDs.
+    /// Without its references, which need the owners' UIDs, and without a volume's path or a claim's spec.
     pub fn manifest(&self) -> Value {
         let base = match self.kind {
             Kind::ConfigMap => config_map(self.namespace, &self.name),
             Kind::Widget => custom(GROUP, "Widget", self.namespace, &self.name),
             Kind::ClusterRole => object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &self.name),
+            Kind::Volume(policy) => with(
+                object("v1", VOLUME, "", &self.name),
+                json!({"spec": {
+                    "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
+                    "persistentVolumeReclaimPolicy": policy,
+                }}),
+            ),
+            Kind::Claim => object("v1", CLAIM, self.namespace, &self.name),
         };
         with(base, json!({"metadata": {"finalizers": self.finalizers, "labels": {LABEL: "node"}}}))
     }

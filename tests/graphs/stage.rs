@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::graph::{GROUP, Graph, LABEL, NAMESPACES};
+use crate::graph::{CLAIM, GROUP, Graph, LABEL, NAMESPACES, VOLUME};
 use crate::state::State;
 use crate::support::*;
 
@@ -18,13 +18,15 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(90);
 pub struct Stage {
     pub plugin: Plugin,
     api: Api,
-    _plane: ControlPlane,
+    plane: ControlPlane,
 }
 
-/// One object of each type that graphs are made of.
-fn specimens(name: &str) -> [Value; 3] {
+/// One object of each type that can have or be an owner.
+fn specimens(name: &str) -> [Value; 4] {
     let namespace = NAMESPACES[0];
-    [config_map(namespace, name), custom(GROUP, "Widget", namespace, name), role("", name, json!([]))]
+    let unbound = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = with(object("v1", CLAIM, namespace, name), unbound);
+    [config_map(namespace, name), custom(GROUP, "Widget", namespace, name), role("", name, json!([])), claim]
 }
 
 fn concurrently<T: Sync>(all: &[T], work: impl Fn(&T) + Sync) {
@@ -48,8 +50,8 @@ impl Stage {
             api.create_namespace(namespace);
         }
         api.create_crd(GROUP, "Widget", true);
-        plane.restart_controllers();
-        Self { plugin: plane.plugin(), api, _plane: plane }
+        plane.restart_controllers_for_load();
+        Self { plugin: plane.plugin(), api, plane }
     }
 
     /// Returns what is left once the collector has dealt with bad references and earlier deletes.
@@ -57,7 +59,10 @@ impl Stage {
         // A finalizer that kubectl wrote would look like a deliberate lock.
         let operator = self.api.as_manager("departed-operator");
         concurrently(graphs, |graph| {
-            let created: Vec<Value> = graph.nodes.iter().map(|node| operator.create(&node.manifest())).collect();
+            let mut created = Vec::new();
+            for node in &graph.nodes {
+                created.push(self.create(&operator, node.manifest(), created.last()));
+            }
             for (node, object) in graph.nodes.iter().zip(&created).filter(|(node, _)| !node.references.is_empty()) {
                 let references: Value = node.references.iter().map(|it| it.to_json(&created[it.owner])).collect();
                 self.api.patch(object, json!({"metadata": {"ownerReferences": references}}));
@@ -70,6 +75,18 @@ impl Stage {
             }
         });
         self.settle_until(|state| !state.awaits_retry(&linked))
+    }
+
+    fn create(&self, api: &Api, manifest: Value, previous: Option<&Value>) -> Value {
+        match (text(&manifest["kind"]), previous) {
+            (VOLUME, _) => {
+                // kube-controller-manager reclaims a hostPath volume itself, if its path has `/tmp/` in it.
+                let path = self.plane.folder().join("tmp").join(name_of(&manifest));
+                api.create(&with(manifest, json!({"spec": {"hostPath": {"path": path}}})))
+            }
+            (CLAIM, Some(volume)) => api.bind_claim(&with(claim("", "", volume), manifest), volume),
+            _ => api.create(&manifest),
+        }
     }
 
     /// Like kubectl, sends one delete after the other without waiting for either to finish.
@@ -106,7 +123,8 @@ impl Stage {
                 self.api.delete(&self.api.create(sentinel), Cascade::Foreground);
                 self.api.await_gone(sentinel);
             });
-            let latest = self.state();
+            let latest =
+                eventually_some("volumes are reclaimed", || Some(self.state()).filter(|it| !it.awaits_storage()));
             quiet_rounds = if latest == state { quiet_rounds + 1 } else { 0 };
             state = latest;
         }
@@ -126,7 +144,7 @@ impl Stage {
     pub fn state(&self) -> State {
         let selector = format!("labelSelector={LABEL}");
         let list = |of: Value| self.api.try_list(text(&of["apiVersion"]), text(&of["kind"]), "", &selector).unwrap();
-        let objects = specimens("").into_iter().flat_map(list);
+        let objects = specimens("").into_iter().chain([object("v1", VOLUME, "", "")]).flat_map(list);
         State(objects.map(|object| (name_of(&object).to_owned(), object)).collect())
     }
 }

@@ -19,6 +19,11 @@ pub fn is_unresolvable(reference: &Value) -> bool {
     reference["apiVersion"] == UNSERVED_VERSION || reference["kind"] == UNKNOWN_KIND
 }
 
+/// The name of the claim with which this volume is destroyed.
+fn destroying_claim(volume: &Value) -> Option<&str> {
+    volume["spec"]["claimRef"]["name"].as_str().filter(|_| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete")
+}
+
 pub fn has_invalid_scope(object: &Value) -> bool {
     let is_namespaced = |reference: &Value| !text(&reference["kind"]).eq_ignore_ascii_case("ClusterRole");
     namespace_of(object).is_empty() && references(object).iter().any(is_namespaced)
@@ -41,6 +46,14 @@ impl State {
         self.members(graph).find(|member| member["metadata"]["uid"] == reference["uid"])
     }
 
+    /// Whether a claim or a volume awaits one of Kubernetes' storage controllers, which no sentinel shows.
+    pub fn awaits_storage(&self) -> bool {
+        self.0.values().any(|object| {
+            let is_protected = finalizers_of(object).contains(&"kubernetes.io/pvc-protection");
+            (is_deleted(object) && is_protected) || destroying_claim(object).is_some_and(|claim| !self.has(claim))
+        })
+    }
+
     /// An orphaning delete may have taken an unresolvable reference away, and the collector's next retry then acts.
     pub fn awaits_retry(&self, earlier: &Self) -> bool {
         earlier.0.iter().any(|(name, object)| references(object).iter().any(is_unresolvable) && self.is_due(name))
@@ -61,13 +74,14 @@ impl State {
         !references.iter().any(is_unresolvable) && !has_invalid_scope(object) && !references.iter().all(is_solid)
     }
 
-    /// What is being deleted, and what has owners of which all are gone or doomed.
+    /// What is being deleted, what has owners of which all are gone or doomed, and the volumes that go with those.
     pub fn doomed<'a>(&'a self, graph: &'a Graph) -> BTreeSet<&'a str> {
         let mut doomed = BTreeSet::new();
         loop {
             let is_lost = |reference| self.owner(graph, reference).is_none_or(|owner| doomed.contains(name_of(owner)));
             let is_abandoned = |member| !references(member).is_empty() && references(member).iter().all(is_lost);
-            let found = self.members(graph).filter(|member| is_deleted(member) || is_abandoned(member));
+            let is_reclaimed = |member| destroying_claim(member).is_some_and(|claim| doomed.contains(claim));
+            let found = self.members(graph).filter(|it| is_deleted(it) || is_abandoned(it) || is_reclaimed(it));
             let found: BTreeSet<&str> = found.map(name_of).collect();
             if found == doomed {
                 return doomed;

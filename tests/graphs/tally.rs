@@ -6,7 +6,7 @@ use std::fmt;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
 use crate::checks::{Findings, Report};
-use crate::graph::Graph;
+use crate::graph::{Graph, VOLUME};
 use crate::state::State;
 
 #[derive(Clone, Copy, Display, EnumIter, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,8 @@ pub enum Disagreement {
     WrongExtent,
     WrongDiagnosis,
     HarmfulFix,
+    /// A fix took a claim or a volume that its plan did not name.
+    UnnamedLoss,
     FailedFix,
 }
 
@@ -27,6 +29,7 @@ pub enum Disagreement {
 pub struct Tally {
     graphs: usize,
     pub targets: usize,
+    volumes: usize,
     hung: usize,
     may_hang: usize,
     may_hang_and_hung: usize,
@@ -36,6 +39,7 @@ pub struct Tally {
 impl Tally {
     pub fn count(&mut self, graph: &Graph, prediction: &Report, after: &State) {
         self.graphs += 1;
+        self.volumes += graph.nodes.iter().filter(|node| node.manifest()["kind"] == VOLUME).count();
         for target in graph.target_names() {
             // A bad reference or an earlier delete may have taken the target before its turn.
             let Some(state) = prediction.state(target) else { continue };
@@ -66,9 +70,9 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { graphs, targets, hung, may_hang, may_hang_and_hung, disagreements } = self;
+        let Self { graphs, targets, volumes, hung, may_hang, may_hang_and_hung, disagreements } = self;
         let share = 100.0 * *may_hang as f64 / *targets as f64;
-        writeln!(f, "graphs: {graphs}\ntargets: {targets}\nreally hung: {hung}")?;
+        writeln!(f, "graphs: {graphs}, of which {volumes} have a volume\ntargets: {targets}\nreally hung: {hung}")?;
         writeln!(f, "may-hang: {may_hang} ({share:.1}%), of which {may_hang_and_hung} hung")?;
         Disagreement::iter().try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))
     }
