@@ -34,6 +34,7 @@ mod preflight;
 mod rbac;
 mod snapshots;
 mod targets;
+mod teardown;
 mod verdicts;
 
 mod harness;

@@ -7,7 +7,7 @@ use crate::scene::*;
 use crate::support::*;
 
 /// The plugin as a user who has the role in `manifest`, and nothing else.
-fn under(scene: &Scene, manifest: &str) -> Plugin {
+pub fn under(scene: &Scene, manifest: &str) -> Plugin {
     let mut role: Value = serde_saphyr::from_str(manifest).unwrap();
     if role["kind"] == "Role" {
         role["metadata"]["namespace"] = scene.name.into();
