@@ -1,4 +1,5 @@
-//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps.
+//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps. A teardown adds one for
+//! each clean-up that it skipped and each object that stays behind.
 //!
 //! GitLab shows only the text inside a case's own status, and merges cases of the same name and class.
 
@@ -7,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{headline, of_target, recommendation};
-use super::wire::{Mode, Object, Report, State, Target};
+use super::wire::{Mode, Object, Remark, Report, State, Target};
 use crate::text::inert;
 
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
@@ -27,6 +28,10 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
             .set_message(inert(&warning.summary))
             .set_description(inert(&warning.summary));
         cases.push(case(&warning.object, &warning.code, status));
+    }
+    if let Some(teardown) = &report.teardown {
+        cases.extend(teardown.skipped_clean_up.iter().map(|one| remark(one, "skipped-clean-up")));
+        cases.extend(teardown.stays_behind.iter().map(|one| remark(one, "stays-behind")));
     }
     let mut status = match report.exit_code {
         _ if report.gaps.is_empty() => TestCaseStatus::success(),
@@ -48,7 +53,10 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
 fn summary(report: &Report) -> String {
     let commands = report.order.iter().flatten().flat_map(|wave| wave.commands.iter().cloned());
     let order = has_order(report).then(|| "This order works:".to_owned()).into_iter().chain(commands);
-    lines([headline(report)].into_iter().chain(order).chain(report.notes.iter().map(|note| format!("note: {note}"))))
+    let notes = report.notes.iter().map(|note| format!("note: {note}"));
+    let deleted = report.teardown.iter().flat_map(|teardown| &teardown.deleted);
+    let deleted = deleted.map(|object| format!("deleted {}", object.label));
+    lines([headline(report)].into_iter().chain(order).chain(notes).chain(deleted))
 }
 
 fn has_order(report: &Report) -> bool {
@@ -97,6 +105,12 @@ fn target(target: &Target, mode: Mode) -> TestCase {
         ))
         .set_description(lines([of_target(target, mode)].into_iter().chain(details)));
     case(&target.object, "deletion", status)
+}
+
+fn remark(remark: &Remark, class: &str) -> TestCase {
+    let mut status = TestCaseStatus::skipped();
+    status.set_type(class).set_message(inert(&remark.summary)).set_description(inert(&remark.summary));
+    case(&remark.object, class, status)
 }
 
 fn case(object: &Object, class: &str, status: TestCaseStatus) -> TestCase {
