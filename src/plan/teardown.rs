@@ -9,7 +9,7 @@ use crate::analysis::{
     Analysis, Exclusions, Outcome, Presence, Question, ReleaseStatus, Request, State, analyse_in, find_again,
 };
 use crate::api::{Obj, Span, Type, volume};
-use crate::causes::Concern;
+use crate::causes::{Code, Concern};
 use crate::change::Policy;
 use crate::model::{Context, Settings, Simulation, is_precious};
 use crate::plan::{Allowance, Plan};
@@ -36,7 +36,7 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
             may_unregister,
             may_leave_unserved: true,
             may_have_gaps: true,
-            leaves_the_rest: false,
+            leaves_the_rest: helm_goes_on(&analysis),
             patience,
         }
         .stage(&targets)
@@ -46,12 +46,25 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
     if !staged.refused.is_empty() {
         staged = std::cmp::min_by_key(staged, stage(true), |staged| staged.refused.len());
     }
-    let is_ordered = staged.plan.taken().any(|step| !step.after.is_empty());
+    staged.plan.leaves_the_rest = helm_goes_on(&analysis);
+    let is_ordered = staged.plan.taken().any(|step| !step.after.is_empty() || staged.plan.leaves_the_rest);
     Ok((analysis, if is_ordered { staged.plan } else { Plan::default() }))
 }
 
+/// The targets that exist. A Helm hook that is still running is a cause, and nothing to delete.
 fn present(view: &View<'_>, analysis: &Analysis) -> Vec<Obj> {
-    analysis.outcomes.iter().filter_map(|outcome| view.snapshot.object(&outcome.object.uid)).cloned().collect()
+    let is_hook =
+        |outcome: &&Outcome| outcome.findings.iter().any(|finding| finding.cause.code() == Code::HookNotFinishing);
+    let targets = analysis.outcomes.iter().filter(|outcome| !is_hook(outcome));
+    targets.filter_map(|outcome| view.snapshot.object(&outcome.object.uid)).cloned().collect()
+}
+
+/// Whether the targets are a release that `helm uninstall` can still take.
+fn helm_goes_on(analysis: &Analysis) -> bool {
+    let is_over = |status: &ReleaseStatus| {
+        matches!(status, ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound)
+    };
+    analysis.release.as_ref().is_some_and(|release| !is_over(&release.status))
 }
 
 impl Teardown<'_> {
@@ -75,13 +88,10 @@ impl Teardown<'_> {
         if !view.is_settled() {
             return Ok((analysis, Plan::default()));
         }
-        let helm_goes_on = analysis.release.as_ref().is_some_and(|release| {
-            !matches!(release.status, ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound)
-        });
-        let Staged { plan, mut refused } = self.stage(context, &present(view, &analysis), helm_goes_on)?;
-        for outcome in
-            analysis.outcomes.iter_mut().filter(|outcome| view.snapshot.object(&outcome.object.uid).is_some())
-        {
+
+        let targets = present(view, &analysis);
+        let Staged { plan, mut refused } = self.stage(context, &targets, helm_goes_on(&analysis))?;
+        for outcome in analysis.outcomes.iter_mut().filter(|outcome| targets.contains(&outcome.object)) {
             *outcome = Outcome { origin: outcome.origin.clone(), ..Outcome::new(&outcome.object, State::WouldHang) };
             match refused.remove(&outcome.object) {
                 None => outcome.state = State::WouldFinish,

@@ -69,7 +69,7 @@ impl<'a> Builder<'a> {
                 .collect(),
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
-            order: predicts.then(|| order.stages.iter().map(|stage| self.wave(order, stage)).collect()),
+            order: predicts.then(|| self.waves(order, analysis.release.as_ref())),
             fix: log.map(|log| self.fix(log)),
             teardown: log.and_then(|log| Some(self.teardown(log, log.ending.as_ref()?))),
         }
@@ -196,18 +196,23 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A delete returns once its own objects are gone, so the stage first waits for those that went as a result.
-    fn wave(&self, order: &Plan, stage: &Stage) -> wire::Wave {
+    /// A delete returns once its own objects are gone, so each wave first waits for those that go as a result.
+    fn waves(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::Wave> {
         let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
-        let awaited: BTreeSet<&Obj> =
-            stage.steps.iter().flat_map(|step| &step.after).filter(|object| !deleted.contains(object)).collect();
-        let commands =
-            [Command::awaiting(awaited.into_iter()), Command::deleting(stage.steps.iter().map(|step| &step.action))]
-                .concat();
-        wire::Wave {
-            summary: stage.purpose.to_string(),
-            commands: commands.iter().map(|command| self.command(command)).collect(),
-        }
+        let wave = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
+            let commands = [Command::awaiting(awaited.difference(&deleted).copied()), commands].concat();
+            wire::Wave { summary, commands: commands.iter().map(|command| self.command(command)).collect() }
+        };
+        let stages = order.stages.iter().map(|Stage { purpose, steps }| {
+            let deletes = Command::deleting(steps.iter().map(|step| &step.action));
+            wave(purpose.to_string(), steps.iter().flat_map(|step| &step.after).collect(), deletes)
+        });
+        let by_helm = release.filter(|_| order.leaves_the_rest);
+        stages
+            .chain(
+                by_helm.map(|release| wave("the rest".into(), order.frees.iter().collect(), vec![release.uninstall()])),
+            )
+            .collect()
     }
 
     fn teardown(&self, log: &FixLog, ending: &Ending) -> wire::Teardown {

@@ -234,3 +234,22 @@ fn slips_get_the_right_words() {
     assert!(error("--release a,b").contains("helm list"));
     assert!(error("--release app cm/a").contains("cannot be used with"));
 }
+
+#[test]
+fn a_teardown_and_a_printed_order_only_clear_the_way_for_helm() {
+    let parts: Vec<Manifest> = operator().within(SHOP).into_iter().collect();
+    let deployment = installed(parts.iter().find(|part| part.text("/kind") == "Deployment").unwrap().clone());
+    let (held, archive) = (installed(widget("a")), installed(widget("archive").annotated(POLICY, "keep")));
+    let cluster = cluster![parts, record("deployed", &[&deployment, &held, &archive]), deployment, held, archive];
+    assert_eq!(cluster.run("--teardown --release app --dry-run=client").stages(), ["1 delete Widget/a"]);
+    let order = cluster.preflight("--release app");
+    assert_eq!(order.order()[0], "kubectl delete widget.acme.example/a --namespace=shop --ignore-not-found");
+    assert!(order.order()[1].starts_with("helm uninstall app") && order.order().len() == 2);
+}
+
+#[test]
+fn a_teardown_does_not_clear_a_release_that_waits_for_its_hook() {
+    let hook = job(HOUR);
+    let report = awaiting(&hook).with(hook).run("--teardown --release app --dry-run=client");
+    assert_eq!((report.stages().len(), report.exit_code()), (0, 1));
+}
