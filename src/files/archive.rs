@@ -1,7 +1,8 @@
 //! Streams the files out of an archive. Nothing is written to disk, so the paths in it are only names.
 
 use std::cell::Cell;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -16,6 +17,7 @@ pub const HEAD_BYTES: u64 = 512;
 pub enum Packing {
     Gzip,
     Tar,
+    Zip,
     /// With the tool that unpacks it.
     Other(&'static str),
 }
@@ -24,7 +26,7 @@ impl Packing {
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            [b'P', b'K', 3, 4, ..] => Some(Self::Other("unzip")),
+            [b'P', b'K', 3, 4, ..] => Some(Self::Zip),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Self::Other("xz")),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Other("zstd")),
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some(Self::Other("bzip2")),
@@ -67,6 +69,19 @@ pub fn each_in_tar(mut bytes: impl Read, each: &mut Entry<'_>) -> Result<()> {
     Ok(())
 }
 
+pub fn each_in_zip(path: &Path, allowance: &Allowance, each: &mut Entry<'_>) -> Result<()> {
+    let file = File::open(path)?;
+    allowance.earn(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX));
+    let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(io::Error::other)?;
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(io::Error::other)?;
+        if entry.is_file() {
+            each(Path::new(&entry.name().replace('\\', "/")), &mut allowance.spending(entry))?;
+        }
+    }
+    Ok(())
+}
+
 /// The library's own errors quote the bytes that it took for a header.
 fn without_quotes(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::Other { io::Error::other("the archive is damaged or cut short") } else { error }
@@ -90,11 +105,14 @@ impl Allowance {
 
     /// Only bytes that are really on disk earn more, or an archive within an archive would multiply the limit.
     pub fn earning(&self, bytes: impl Read, is_outermost: bool) -> impl Read {
-        let rate = if is_outermost { UNPACKED_BYTES_PER_BYTE } else { 0 };
-        Metered(bytes, move |count: usize| {
-            self.bytes.update(|left| left.saturating_add(count.saturating_mul(rate)));
+        Metered(bytes, move |count| {
+            self.earn(if is_outermost { count } else { 0 });
             Ok(())
         })
+    }
+
+    fn earn(&self, packed_bytes: usize) {
+        self.bytes.update(|left| left.saturating_add(packed_bytes.saturating_mul(UNPACKED_BYTES_PER_BYTE)));
     }
 
     fn spending(&self, bytes: impl Read) -> impl Read {

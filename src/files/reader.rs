@@ -116,6 +116,10 @@ impl<'a> Reader<'a> {
         match packing {
             Packing::Gzip => self.unpack(inner, &mut archive::gunzip(bytes, &allowance)),
             Packing::Tar => archive::each_in_tar(bytes, entry),
+            Packing::Zip => match input.path {
+                Some(path) => archive::each_in_zip(path, &allowance, entry),
+                None => Err(io::Error::other("a zip has its index last, so give it as a file of its own").into()),
+            },
             Packing::Other(tool) => Err(io::Error::other(format!("it is packed; unpack it with {tool} first")).into()),
         }
     }

@@ -17,6 +17,15 @@ fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
     archive.into_inner().unwrap()
 }
 
+fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in files {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(content).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = GzEncoder::new(Vec::new(), Compression::default());
     packed.write_all(bytes).unwrap();
@@ -43,7 +52,7 @@ fn an_archive_is_read_as_its_folder_would_be() {
         ("bundle/inner.tgz", &inner),
         ("bundle/version.txt", b"1.2"),
     ];
-    for archive in [tar(&files), gzip(&tar(&files))] {
+    for archive in [tar(&files), gzip(&tar(&files)), zip(&files)] {
         let (found, skipped) = read(&archive).unwrap();
         assert_eq!(found, ["A a.yaml:1", "A b.yaml.gz:1", "A c.yaml:1"]);
         assert!(matches!(&skipped[..], [only] if only.file.ends_with("/bundle/cut.json")), "{skipped:?}");
@@ -61,6 +70,8 @@ fn a_damaged_archive_is_refused_and_not_quoted() {
 
 #[test]
 fn unpacking_is_limited() {
+    let (_, skipped) = read(&zip(&[("a.yaml", &vec![b'\n'; 2 * MIB])])).unwrap();
+    assert!(skipped[0].reason.contains("unpacks to more than the limit"));
     assert!(refusal(&gzip(&gzip(&vec![b'\n'; 2 * MIB]))).contains("unpacks to more than the limit"));
     assert!(refusal(&(0..5).fold(OBJECT.into(), |bytes: Vec<u8>, _| gzip(&bytes))).contains("too many times"));
     assert!(refusal(&tar(&[(&"a".repeat(2 * MIB), b"")])).contains("header in the archive is larger"));
