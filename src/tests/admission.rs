@@ -428,3 +428,11 @@ fn a_volume_is_marked_as_released_before_it_is_let_go() {
     let cluster = cluster.refusing(Verb::UpdateStatus, "persistentvolumes", Refusal::webhook_is_down("guard"));
     assert_eq!(cluster.run("pv/pv-data").causes(), [UNREACHABLE]);
 }
+
+#[test]
+fn a_webhook_that_spoils_every_update_is_foreseen() {
+    let invalid = Refusal::new(422, "spec is immutable after creation");
+    let cluster = cluster![keeper(), backend("keeper"), claim("data")];
+    let report = cluster.refusing(Verb::Update, "persistentvolumeclaims", invalid).preflight("pvc/data");
+    assert_eq!(report.causes(), ["admission-denied MutatingWebhookConfiguration/keeper likely"]);
+}

@@ -150,15 +150,12 @@ impl Obstruction<'_> {
     /// A refusal that names no webhook or policy.
     fn rejection(&self, failure: &Failure) -> Option<Cause> {
         let (object, said) = (self.submission.object, Sign::DryRun(failure.clone()));
-        // A live object can be refused an update that it would be granted once it is Terminating.
-        if object.deletion.is_none() && !self.call.is_delete() {
-            return None;
+        match self.met.iter().find(|hook| hook.mutates() && failure.status == Some(422)) {
+            Some(spoiler) => Some(self.suspect(spoiler, [Sign::Spoils, said])),
+            // A live object can be refused an update that it would be granted once it is Terminating.
+            None if object.deletion.is_none() && !self.call.is_delete() => None,
+            None => Some(self.cause(object, Obstacle::Server, [said])),
         }
-        let spoiler = self.met.iter().find(|hook| hook.mutates() && failure.status == Some(422));
-        Some(match spoiler {
-            Some(hook) => self.suspect(hook, [Sign::Spoils, said]),
-            None => self.cause(object, Obstacle::Server, [said]),
-        })
     }
 
     /// What the namespace's conditions say of its controller's attempt to delete this object.
