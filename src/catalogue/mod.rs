@@ -118,8 +118,9 @@ pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
     Ok(())
 }
 
+#[expect(clippy::expect_used, reason = "the files are compiled in, and a test parses them")]
 fn catalogue() -> &'static Catalogue {
-    // Without its entries, a lock would be stripped like any other finalizer. A test shows that the files parse.
+    // Without its entries, a lock would be stripped like any other finalizer.
     CATALOGUE.get_or_init(|| Catalogue::parse(BUILT_IN).expect("the built-in catalogue parses"))
 }
 

@@ -52,7 +52,20 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
             let resource = Type::CRD.plural.to_owned();
             return Some(Wanted { resource, name: None, place: Place::ClusterScoped });
         }
-        _ => return None,
+        Unread::OtherObjects
+        | Unread::Type(_)
+        | Unread::Api(..)
+        | Unread::Served(..)
+        | Unread::Field(..)
+        | Unread::DryRun(_)
+        | Unread::Refused(_)
+        | Unread::Admission
+        | Unread::Exemptions(_)
+        | Unread::Log(_)
+        | Unread::Release(_)
+        | Unread::Controller(_)
+        | Unread::Cluster(_)
+        | Unread::Holder(_) => return None,
     };
     let everywhere = if resource.namespaced { Place::AllNamespaces } else { Place::ClusterScoped };
     let word = if resource.is_built_in() { resource.plural.to_string() } else { resource.qualified() };

@@ -1,6 +1,6 @@
 //! Reads Kubernetes objects from the files of `-f` and `--from`, one at a time.
 //!
-//! `files` picks the files, `reader` opens each, `text` decodes it, `documents` splits it, `json` and `yaml` parse the
+//! `folder` picks the files, `reader` opens each, `text` decodes it, `documents` splits it, `json` and `yaml` parse the
 //! parts, and `objects` unwraps Lists. `dump` makes a snapshot of them. No message quotes a file, since files may hold
 //! Secrets.
 
@@ -9,7 +9,7 @@ mod catalogues;
 mod documents;
 mod dump;
 mod error;
-mod files;
+mod folder;
 mod json;
 mod limits;
 mod objects;

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 
 use super::archive::{self, Allowance, Packing};
 use super::error::{Error, Result};
-use super::files::{self, Likelihood};
+use super::folder::{self, Likelihood};
 use super::limits::MAX_PACKINGS;
 use super::objects::{Objects, Strays};
 use super::text::Text;
@@ -53,11 +53,11 @@ impl<'a> Reader<'a> {
             } else if !path.is_dir() {
                 self.read_file(path, Likelihood::Named)?;
             } else if let Purpose::Manifests { recursive } = self.purpose {
-                for file in files::manifests_in(path, recursive)? {
+                for file in folder::manifests_in(path, recursive)? {
                     self.read_file(&file, Likelihood::Named)?;
                 }
             } else {
-                for (file, likelihood) in files::dump_in(path, &mut self.skipped)? {
+                for (file, likelihood) in folder::dump_in(path, &mut self.skipped)? {
                     self.read_file(&file, likelihood)?;
                 }
             }
@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
         let allowance = self.allowance.clone();
         let bytes = allowance.earning(bytes, input.packings == 0);
         let inner = Input { path: None, packings: input.packings + 1, ..input };
-        let entry = &mut |path: &Path, bytes: &mut dyn Read| match files::likelihood(path) {
+        let entry = &mut |path: &Path, bytes: &mut dyn Read| match folder::likelihood(path) {
             Some(likelihood) => {
                 let name = format!("{}/{}", input.name, path.strip_prefix(".").unwrap_or(path).display());
                 self.read(Input { name: &name, likelihood, ..inner }, bytes).map_err(Error::Caller)
@@ -130,11 +130,11 @@ impl<'a> Reader<'a> {
             Err(_) if matches!(input.likelihood, Likelihood::Unknown | Likelihood::Log) => return Ok(()),
             decoded => decoded?,
         };
-        let start = text.peek(files::SNIFFED_BYTES)?;
+        let start = text.peek(folder::SNIFFED_BYTES)?;
         if !input.likelihood.is_worth_reading(start) {
             return Ok(());
         }
-        let holds_objects = is_named || files::mentions_objects(start);
+        let holds_objects = is_named || folder::mentions_objects(start);
         let strays = match self.purpose {
             Purpose::Manifests { .. } => Strays::Refuse,
             Purpose::Dump if is_named => Strays::Note,

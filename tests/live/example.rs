@@ -19,7 +19,9 @@ fn delete_what_it_deployed(api: &Api, _: &Value) -> CleanUp {
 
 fn argo_cd(plane: &ControlPlane) -> Operator {
     let api = plane.api();
-    ["Application", "AppProject"].map(|kind| api.create_crd(ARGO, kind, true));
+    for kind in ["Application", "AppProject"] {
+        api.create_crd(ARGO, kind, true);
+    }
     let spec = OperatorSpec {
         name: "argocd-application-controller".into(),
         namespace: "argocd".into(),

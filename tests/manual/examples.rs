@@ -46,7 +46,8 @@ fn shown_output_is_real() {
 #[test]
 fn the_picture_is_real() {
     let output = plugin(&["application/shop", "-n", "argocd", "--from", "docs/examples/shop.jsonl", "--color=always"]);
-    let picture = anstyle_svg::Term::new().render_svg(&format!("$ {PLUGIN}application/shop -n argocd\n{}", stdout(&output)));
+    let picture =
+        anstyle_svg::Term::new().render_svg(&format!("$ {PLUGIN}application/shop -n argocd\n{}", stdout(&output)));
     assert_current(&Path::new(ROOT).join("docs/report.svg"), &picture);
 }
 

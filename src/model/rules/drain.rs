@@ -31,7 +31,7 @@ pub fn stage(
     for node in nodes {
         let listed = context.pods_on(node);
         verdict.doubt(listed.unseen);
-        for pod in listed.items.into_iter().filter(|pod| is_drained(pod)) {
+        for pod in listed.items.into_iter().filter(is_drained) {
             if !matches!(verdict.seen(simulation.first_met(&pod, &link.except)), Some(None)) {
                 continue;
             }
