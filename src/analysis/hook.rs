@@ -38,8 +38,7 @@ pub fn judge(context: &Context<'_>, release: &Release, hook: &Hook, question: Qu
     let age = view.now().since(object.created.unwrap_or(started).min(view.now()));
     let status = "is a hook that Helm waits for";
     if age < context.settings.stuck_after && matches!(progress, HookProgress::Unfinished | HookProgress::Absent) {
-        let waiting = Outcome { waits: vec![Path::only(&object, status)], ..Outcome::new(&object, State::Terminating) };
-        return (question == Question::Diagnosis).then_some(waiting);
+        return Some(Outcome { waits: vec![Path::only(&object, status)], ..Outcome::new(&object, State::Terminating) });
     }
     let fault = HookFault {
         release: release.name.clone(),

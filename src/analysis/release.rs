@@ -266,7 +266,9 @@ impl Release {
         let awaited: Vec<Outcome> =
             hooks.filter_map(|each| hook::judge(context, &self, each, analysis.question)).collect();
         self.awaits_hook = awaited.iter().any(|outcome| outcome.state != State::Unknown);
-        for outcome in awaited {
+        // A hook that is still within its time is nothing to predict.
+        let is_diagnosis = analysis.question == Question::Diagnosis;
+        for outcome in awaited.into_iter().filter(|outcome| is_diagnosis || outcome.state != State::Terminating) {
             match analysis.outcomes.iter_mut().find(|known| known.object == outcome.object) {
                 Some(known) if known.object.deletion.is_some() || known.fails() => {}
                 Some(known) => *known = Outcome { warnings: std::mem::take(&mut known.warnings), ..outcome },

@@ -1,6 +1,6 @@
 //! The plan of `--teardown`, and the order that `--preflight` prints.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::due;
 use super::order::is_held;
@@ -9,7 +9,7 @@ use crate::analysis::{
     Analysis, Exclusions, Outcome, Presence, Question, ReleaseStatus, Request, State, analyse_in, find_again,
 };
 use crate::api::{Obj, Span, Type, volume};
-use crate::causes::{Code, Concern};
+use crate::causes::Concern;
 use crate::change::Policy;
 use crate::model::{Context, Settings, Simulation, is_precious};
 use crate::plan::{Allowance, Plan};
@@ -47,16 +47,14 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
         staged = std::cmp::min_by_key(staged, stage(true), |staged| staged.refused.len());
     }
     staged.plan.leaves_the_rest = helm_goes_on(&analysis);
-    let is_ordered = staged.plan.taken().any(|step| !step.after.is_empty() || staged.plan.leaves_the_rest);
+    let awaits_hook = analysis.release.as_ref().is_some_and(|release| release.awaits_hook);
+    let is_ordered =
+        !awaits_hook && staged.plan.taken().any(|step| !step.after.is_empty() || staged.plan.leaves_the_rest);
     Ok((analysis, if is_ordered { staged.plan } else { Plan::default() }))
 }
 
-/// The targets that exist. A Helm hook that is still running is a cause, and nothing to delete.
 fn present(view: &View<'_>, analysis: &Analysis) -> Vec<Obj> {
-    let is_hook =
-        |outcome: &&Outcome| outcome.findings.iter().any(|finding| finding.cause.code() == Code::HookNotFinishing);
-    let targets = analysis.outcomes.iter().filter(|outcome| !is_hook(outcome));
-    targets.filter_map(|outcome| view.snapshot.object(&outcome.object.uid)).cloned().collect()
+    analysis.outcomes.iter().filter_map(|outcome| view.snapshot.object(&outcome.object.uid)).cloned().collect()
 }
 
 /// Whether the targets are a release that `helm uninstall` can still take.
@@ -87,6 +85,13 @@ impl Teardown<'_> {
         }
         if !view.is_settled() {
             return Ok((analysis, Plan::default()));
+        }
+        // A pre-delete hook may be taking a backup of the very objects that a teardown would delete.
+        if let Some(release) = analysis.release.as_ref().filter(|release| release.awaits_hook) {
+            bail!(
+                "an uninstall of {} is waiting for a hook, so nothing was deleted; without --teardown, the report says why",
+                release.name
+            );
         }
 
         let targets = present(view, &analysis);

@@ -249,7 +249,9 @@ fn a_teardown_and_a_printed_order_only_clear_the_way_for_helm() {
 
 #[test]
 fn a_teardown_does_not_clear_a_release_that_waits_for_its_hook() {
-    let hook = job(HOUR);
-    let report = awaiting(&hook).with(hook).run("--teardown --release app --dry-run=client");
-    assert_eq!((report.stages().len(), report.exit_code()), (0, 1));
+    for hook in [job(1), job(HOUR)] {
+        let cluster = awaiting(&hook).with(hook);
+        let refusal = harness::run(&cluster, "--teardown --release app --dry-run=client").unwrap_err();
+        assert!(refusal.to_string().contains("waiting for a hook, so nothing was deleted"), "{refusal}");
+    }
 }
