@@ -59,7 +59,7 @@ fn an_application_behind_a_stopped_operator() {
         // A fix leaves a younger deletion alone, and the picture should end in one.
         std::thread::sleep(std::time::Duration::from_secs(180));
         let example = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/shop.jsonl");
-        case.run(&format!("--save '{example}'")).exits(1);
+        case.plugin.run(&format!("-A --save '{example}'")).exits(1);
     }
     case.is_freed_at(Level::Force);
 }

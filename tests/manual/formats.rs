@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{ROOT, plugin, stdout};
 
 const SNAPSHOT: &str = "tests/manual/formats/snapshot-1.jsonl";
+const SNAPSHOT_2: &str = "tests/manual/formats/snapshot-2.jsonl";
 const JOURNAL: &str = "tests/manual/formats/journal-1.jsonl";
 
 fn causes(arguments: &[&str]) -> Vec<String> {
@@ -46,6 +47,15 @@ fn snapshot_format_1_opens_whole() {
     assert!(kept.as_array().unwrap().contains(&"pods /spec/nodeName".into()));
     assert_eq!(std::mem::replace(&mut copied[0]["format"], 1.into()), 2);
     assert!(copied == records(&sample));
+}
+
+#[test]
+fn snapshot_format_2_opens_whole_and_gives_its_report() {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    let question = ["application/shop", "-n", "argocd", "--from", SNAPSHOT_2, "--save", copy.path().to_str().unwrap()];
+    assert_eq!(causes(&question), ["controller-down orders"]);
+    let sample = fs::read_to_string(format!("{ROOT}/{SNAPSHOT_2}")).unwrap();
+    assert!(records(&fs::read_to_string(copy.path()).unwrap()) == records(&sample));
 }
 
 #[test]

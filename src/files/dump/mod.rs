@@ -212,7 +212,9 @@ impl Dump {
         identity::link_by_name(&mut objects);
 
         let (now, evidence) = times.taken(written);
-        notes.push(format!("ages count up to {now}, {evidence}"));
+        if objects.iter().any(|object| object.deletion.is_some()) {
+            notes.push(format!("ages count up to {now}, {evidence}"));
+        }
         let mut snapshot = Snapshot::new(Source::Dump, discovery, now);
         snapshot.notes = notes;
         let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();
