@@ -1,4 +1,5 @@
 # The least that --preflight needs for a verdict without gaps. It can change nothing.
+# --release also needs get on the Secrets of the release's namespace.
 #
 #   kubectl apply -f preflight.yaml
 #   kubectl create clusterrolebinding why-stuck-preflight --clusterrole why-stuck-preflight --serviceaccount NAMESPACE:NAME

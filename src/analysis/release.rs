@@ -78,7 +78,7 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
         Ok(Some(record)) => found.add_recorded(context, record, request.question),
         Ok(None) => {
             found.add_annotated(context);
-            found.settle_unrecorded(context);
+            found.settle_unrecorded(context, request)?;
         }
         Err(Unseen::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump { Gap::beyond_the_dump() } else { gap });
@@ -174,18 +174,32 @@ impl Members {
         }
     }
 
-    fn settle_unrecorded(&mut self, context: &Context<'_>) {
+    fn settle_unrecorded(&mut self, context: &Context<'_>, request: &Request) -> anyhow::Result<()> {
         let release = &mut self.release;
         if !self.targets.is_empty() || !release.kept.is_empty() {
             release.status = Status::Forgotten;
-            return;
+            return Ok(());
         }
         release.status = Status::NotFound;
         let namesakes =
             context.view.snapshot.objects().filter(|object| release::recorded_in(object) == Some(&release.name));
         let mut homes: BTreeSet<&str> = namesakes.filter_map(|record| record.namespace()).collect();
         homes.remove(release.namespace.as_str());
+        // A prediction about nothing would be a false all-clear.
+        if request.question != Question::Diagnosis
+            && request.namespace.is_none()
+            && !homes.is_empty()
+            && context.view.is_settled()
+        {
+            anyhow::bail!(
+                "there is no Helm release {} in {}, but there is one in {}; give -n",
+                release.name,
+                release.namespace,
+                crate::text::some_of(homes, 3)
+            );
+        }
         note(context, "did you mean to give -n? A release of that name exists in", homes);
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 
-use crate::analysis::{Manifest, Release, Request, Selection, release};
+use crate::analysis::{Manifest, Question, Release, Request, Selection, release};
 use crate::api::{
     Depth, Discovery, Obj, Object, Origin, Resource, Selector, Type, is_built_in_group, split_api_version,
 };
@@ -70,7 +70,11 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
             if view.snapshot.source == Source::Dump {
                 found.gaps.insert(Gap::beyond_the_dump());
             }
-            context.deletable_types().for_each(|resource| found.list(view, resource, namespace, Some(selector)));
+            // A teardown in one namespace does not reach for Namespaces, volumes or CRDs that share the label.
+            let is_confined =
+                request.refuses_to_guess && request.question != Question::Diagnosis && namespace.is_some();
+            let types = context.deletable_types().filter(|resource| resource.namespaced || !is_confined);
+            types.for_each(|resource| found.list(view, resource, namespace, Some(selector)));
         }
         Selection::Manifests(manifests) => {
             for manifest in manifests {

@@ -52,6 +52,10 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
             let resource = Type::CRD.plural.to_owned();
             return Some(Wanted { resource, name: None, place: Place::ClusterScoped });
         }
+        // A link names a custom type as `Kind.group`, which kubectl takes too.
+        Unread::Type(name) if name.contains('.') && !name.contains('*') && !name.starts_with('-') => {
+            return Some(Wanted { resource: name.to_lowercase(), name: None, place: Place::AllNamespaces });
+        }
         Unread::OtherObjects
         | Unread::Type(_)
         | Unread::Api(..)

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::analysis::{self, find_again};
 use crate::analysis::{Analysis, Exit, Presence, Question, State};
-use crate::api::{Depth, Obj, Span};
+use crate::api::{Depth, Obj, Span, Type, volume};
 use crate::cluster::Cluster;
 use crate::execute::{Ending, FixLog, Job, LastLook, Mission, Options};
 use crate::model::Reach;
@@ -40,12 +40,13 @@ pub async fn teardown(
         show: &|log| printer.plan(log),
     };
     let (mut log, last_look) = job.carry_out(snapshot, plan).await?;
-    let mut ending = Ending::default();
-    if options.dry_run.is_none() {
-        ending.went = conclude(&job, &last_look, &log, &mut analysis).await;
-    }
+    let mut ending = match options.dry_run {
+        None => conclude(&job, &last_look, &log, &mut analysis).await,
+        Some(_) => Ending { retained: log.retained.clone(), ..Ending::default() },
+    };
     if let Some(release) = &analysis.release {
-        ending.kept = release.kept.clone();
+        let goes = |kept: &&Obj| targets.contains(kept) || log.also_deleted.contains(kept);
+        ending.kept = release.kept.iter().filter(|kept| !goes(kept)).cloned().collect();
         ending.next = (leaves_the_rest && analysis.exit == Exit::Clear).then(|| release.uninstall());
     }
     log.ending = Some(ending);
@@ -53,8 +54,8 @@ pub async fn teardown(
 }
 
 /// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds the objects that an
-/// unfinished stage still waits for. Returns all that is seen to be gone.
-async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &mut Analysis) -> Vec<Obj> {
+/// unfinished stage still waits for. Returns what is seen to be gone, and the volumes that are not.
+async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &mut Analysis) -> Ending {
     let (request, begun) = (job.request, job.targets);
     let awaited: BTreeSet<&Obj> = log.entries.iter().flat_map(|entry| &entry.step.after).collect();
     let mut again = request.pinned(begun.iter().chain(awaited).cloned().collect());
@@ -69,16 +70,20 @@ async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &
     let look = last_look.take(job.cluster, |view| {
         let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
         let went: Vec<Obj> = begun.iter().chain(&log.also_deleted).filter(is_gone).cloned().collect();
-        Ok((analysis::analyse_impatiently(view, &again, patience)?, went))
+        let volumes = log.retained.iter().chain(&log.also_deleted).filter(|object| object.is(Type::VOLUME));
+        let left = volumes.filter_map(|left| view.get(Type::VOLUME, None, &left.name).ok()?.filter(|now| now == left));
+        let (unreclaimed, retained) = left.partition(|left| volume::is_destroyed_on_release(left));
+        let ending = Ending { went, retained, unreclaimed, ..Ending::default() };
+        Ok((analysis::analyse_impatiently(view, &again, patience)?, ending))
     });
-    let (mut after, went) = match look.await {
+    let (mut after, ending) = match look.await {
         Ok(seen) => seen,
         Err(error) => {
             analysis.notes.push(format!(
                 "this is the prediction from before the teardown, as the result could not be read: {error:#}"
             ));
             analysis.exit = Exit::Stuck;
-            return Vec::new();
+            return Ending::default();
         }
     };
     let begun: HashSet<&Obj> = begun.iter().collect();
@@ -98,5 +103,5 @@ async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &
         analysis.exit = Exit::Stuck;
         analysis.note_unfinished();
     }
-    went
+    ending
 }

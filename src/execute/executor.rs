@@ -13,7 +13,7 @@ use super::writer::Writer;
 use super::{CLEAN_UP_PATIENCE, LastLook, Mission, consent, rights, undo};
 use crate::analysis::{Presence, Question, Request, Selection, analyse_impatiently, find_again};
 use crate::api::{Depth, Obj, Span};
-use crate::causes::Level;
+use crate::causes::{Level, Notice, Warning};
 use crate::cluster::{Pauses, Unanswered, Unusable, deadline_in};
 use crate::execute::{Fate, FixLog, Job};
 use crate::model::{Reach, Settings};
@@ -216,6 +216,20 @@ impl<'a> Executor<'a> {
         }
         let news = plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone()));
         self.waves.log.also_deleted.extend(news.cloned());
+        let destroyed: Vec<Warning> = self.newly_destroyed(plan).cloned().collect();
+        self.waves.log.warnings.extend(destroyed);
+    }
+
+    /// A volume that is a target is no further loss when it goes, but its data is, if its policy has changed since.
+    fn newly_destroyed<'p>(&'p self, plan: &'p Plan) -> impl Iterator<Item = &'p Warning> {
+        let is_known = |volume: &Obj| {
+            self.waves.log.warnings.iter().any(|known| known.is(Notice::VolumeDestroyed) && known.object == *volume)
+        };
+        plan.warnings.iter().filter(move |warning| {
+            warning.is(Notice::VolumeDestroyed)
+                && self.job.targets.contains(&warning.object)
+                && !is_known(&warning.object)
+        })
     }
 
     /// What a fresh plan would do beyond what was agreed.
@@ -236,6 +250,7 @@ impl<'a> Executor<'a> {
         let growth: Vec<String> = steps
             .map(|step| step.action.meaning().summary)
             .chain(losses.map(|object| format!("delete {object} as a result")))
+            .chain(self.newly_destroyed(plan).map(|warning| format!("destroy the data of {}", warning.object)))
             .collect();
         // What would go anyway matters only if some step is still to be written.
         (!growth.is_empty() && plan.taken().any(|step| step.role != Role::Wake && self.waves.is_open(step)))

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;
-use crate::plan::Purpose;
-use crate::plan::{Key, Plan, Step, Withheld};
+use crate::plan::{Key, Plan, Purpose, Step, Withheld};
 use crate::snapshot::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +55,10 @@ pub struct FixLog {
 pub struct Ending {
     /// All that was seen to be gone.
     pub went: Vec<Obj>,
+    /// Volumes that their reclaim policy keeps.
+    pub retained: Vec<Obj>,
+    /// Volumes that were to be destroyed, and are still there.
+    pub unreclaimed: Vec<Obj>,
     /// What Helm is told to keep.
     pub kept: Vec<Obj>,
     /// What the user has to run next.

@@ -35,7 +35,8 @@ pub fn manifests_in(folder: &Path, recursive: bool) -> anyhow::Result<Vec<PathBu
     let mut files = Vec::new();
     for entry in walk(folder, if recursive { usize::MAX } else { 1 }) {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
-        if is_file(&entry) && !is_clutter(entry.path()) && has_extension(entry.path(), &["json", "yaml", "yml"]) {
+        let is_clutter = is_kustomization(entry.path()) || is_resource_fork(entry.path());
+        if is_file(&entry) && !is_clutter && has_extension(entry.path(), &["json", "yaml", "yml"]) {
             files.push(entry.into_path());
         }
     }
@@ -99,19 +100,24 @@ fn leads_out(entry: &DirEntry, folder: &Path) -> bool {
     entry.path_is_symlink() && is_outside().is_some_and(|(target, root)| target.is_dir() && !target.starts_with(root))
 }
 
-fn is_clutter(path: &Path) -> bool {
-    let is_kustomization = path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
-    // macOS puts a `._name` beside each file of an archive.
-    let is_resource_fork = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
-    is_kustomization || is_resource_fork
+fn is_kustomization(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"))
+}
+
+/// macOS puts a `._name` beside each file of an archive.
+fn is_resource_fork(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
 }
 
 /// `None` for a file of a dump that need not be opened.
 pub fn likelihood(path: &Path) -> Option<Likelihood> {
     let is_compressed = has_extension(path, &["gz", "zip", "zst", "xz", "bz2"]);
     let plain = if is_compressed { &path.with_extension("") } else { path };
-    if is_clutter(path) {
+    if is_resource_fork(path) {
         None
+    } else if is_kustomization(path) {
+        // In a dump, it is as likely to be one of Flux's objects as Kustomize's own file.
+        Some(Likelihood::Unknown)
     } else if has_extension(plain, &["json", "jsonl", "ndjson", "yaml", "yml"]) {
         Some(Likelihood::Data)
     } else if plain.ends_with("logs.txt")

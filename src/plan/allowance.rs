@@ -53,8 +53,9 @@ impl Allowance {
     /// Whether the deletion must be older than `--stuck-after` for this step.
     pub fn needs_age(&self, finding: &Finding, step: &Step) -> bool {
         let is_named = step.action.removed_finalizer().is_some_and(|name| self.names(name));
-        // A fix comes only for what is stuck already. In a teardown, a living controller has not had its chance yet.
-        let is_untried = self.waits_for_age && finding.cause.code() == Code::ControllerNotFinishing;
+        // A fix comes only for what is stuck already. In a teardown, a controller that may be alive has not had its chance yet.
+        let is_untried = self.waits_for_age
+            && matches!(finding.cause.code(), Code::ControllerNotFinishing | Code::ControllerUnknown);
         step.action.change == Change::ScaleUp || (step.skips_clean_up() && (!is_named || is_untried))
     }
 

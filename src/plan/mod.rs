@@ -77,6 +77,7 @@ impl Plan {
     pub fn hash(&self) -> String {
         let line = |step: &Step| match &step.action.change {
             Change::SetOwners(owners) => format!("{} {}", step.key(), serde_json::json!(owners)),
+            _ if step.is_patient => format!("{} if still held", step.key()),
             _ => step.key().to_string(),
         };
         let named = |fate: &str, object: &Obj| format!("{fate} {}", object.uid);

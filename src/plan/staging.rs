@@ -8,7 +8,7 @@ use super::mend::Mender;
 use super::order::{Delete, Deletion, Order};
 use super::registrations::losing_their_backend;
 use crate::analysis::{Exclusions, consequences};
-use crate::api::{Depth, Obj, Span, is_kept_by_helm, volume};
+use crate::api::{Depth, Obj, Span, Type, is_kept_by_helm, volume};
 use crate::causes::{Concern, Level, Warning};
 use crate::change::{Change, Policy};
 use crate::model::{
@@ -80,21 +80,38 @@ impl<'s> Staging<'s> {
         let plain = finished(plain, targets);
         let deletion = Deletion::new(&plain, targets);
 
+        let taking = |object: &Obj| {
+            let takers = deletion.takers(object);
+            targets.iter().filter(move |target| takers.contains(*target)).cloned()
+        };
+        let unseen = || {
+            let mut gaps = plain.gaps_under(targets);
+            gaps.iter_mut().for_each(|gaps| gaps.retain(|gap| matches!(gap.what, Unread::Objects(_))));
+            targets.iter().zip(gaps).filter(|(_, gaps)| !gaps.is_empty())
+        };
+        // The controllers of a target that stays, and could not be seen whole, may be any of the doomed workloads.
+        let refuse = |mut refused: BTreeMap<Obj, Refusal>| {
+            let blind = unseen().filter(|(target, _)| !self.may_leave_unserved && refused.contains_key(*target));
+            let gaps: BTreeSet<Gap> = blind.flat_map(|(_, gaps)| gaps).collect();
+            let workloads = deletion.doomed.iter().filter(|object| !gaps.is_empty() && object.is_any(&Type::WORKLOADS));
+            for target in workloads.flat_map(taking) {
+                refused.entry(target).or_insert_with(|| Refusal::Unseen(gaps.clone()));
+            }
+            Staged { refused, ..Staged::default() }
+        };
+
         let mut refused = BTreeMap::new();
-        for Served { object, workloads, .. } in staying.iter().filter(|_| !self.may_leave_unserved) {
-            for workload in workloads {
-                let takers = deletion.takers(workload);
-                let refusal =
-                    |target: &Obj| (target.clone(), Refusal::LeavesUnserved(object.clone(), workload.clone()));
-                refused.extend(targets.iter().filter(|target| takers.contains(*target)).map(refusal));
+        for served in staying.iter().filter(|_| !self.may_leave_unserved) {
+            for (workload, need) in served.needs(self.context.view) {
+                let refusal = |target| (target, Refusal::LeavesUnserved(served.object.clone(), workload.clone()));
+                refused.extend(taking(&need).map(refusal));
             }
         }
-        for (target, mut gaps) in targets.iter().zip(plain.gaps_under(targets)).filter(|_| !self.may_have_gaps) {
-            gaps.retain(|gap| matches!(gap.what, Unread::Objects(_)));
-            refused.extend((!gaps.is_empty()).then(|| (target.clone(), Refusal::Unseen(gaps))));
+        if !self.may_have_gaps {
+            refused.extend(unseen().map(|(target, gaps)| (target.clone(), Refusal::Unseen(gaps))));
         }
         if !refused.is_empty() {
-            return Staged { refused, ..Staged::default() };
+            return refuse(refused);
         }
 
         let mut registrations = losing_their_backend(self.context.view, &deletion.doomed);
@@ -108,7 +125,7 @@ impl<'s> Staging<'s> {
         };
         let (stages, refused) = self.run(start(), targets, deletes);
         if !refused.is_empty() {
-            return Staged { refused, ..Staged::default() };
+            return refuse(refused);
         }
         let forecast = Forecast::of(start(), targets, &stages);
         // What a forced step takes along is outside the plain deletion, and is named in the plan.
@@ -156,8 +173,9 @@ impl<'s> Staging<'s> {
         let all = deletes.clone();
         loop {
             let is_ready = |object: &Obj, delete: &mut Delete| {
-                // A printed order may be pasted without being read, so it never names what Helm is told to keep.
-                let is_spared = self.mending.is_none()
+                // What Helm is told to keep goes ahead of its uninstall only by force, and never in a printed order,
+                // which may be pasted without being read.
+                let is_spared = self.mending.is_none_or(|(allowance, _)| self.leaves_the_rest && !allowance.force)
                     && self.context.view.deepen(object, Depth::Metadata).is_ok_and(|read| is_kept_by_helm(&read));
                 !is_spared && delete.after.iter().all(|other| simulation.is_gone(other))
             };

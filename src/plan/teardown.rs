@@ -1,5 +1,7 @@
 //! The plan of `--teardown`, and the order that `--preflight` prints.
 
+use std::collections::BTreeSet;
+
 use anyhow::{bail, ensure};
 
 use super::due;
@@ -96,13 +98,18 @@ impl Teardown<'_> {
 
         let targets = present(view, &analysis);
         let Staged { plan, mut refused } = self.stage(context, &targets, helm_goes_on(&analysis))?;
-        for outcome in analysis.outcomes.iter_mut().filter(|outcome| targets.contains(&outcome.object)) {
+        let mut kept = analysis.release.iter().flat_map(|release| &release.kept);
+        let no_order = if kept.any(|kept| analysis.would_delete.contains(kept)) && !self.allowance.force {
+            "no order was found that spares what Helm is told to keep; --force lets that go too"
+        } else {
+            "no order was found that works"
+        };
+        let present: BTreeSet<&Obj> = targets.iter().collect();
+        for outcome in analysis.outcomes.iter_mut().filter(|outcome| present.contains(&outcome.object)) {
             *outcome = Outcome { origin: outcome.origin.clone(), ..Outcome::new(&outcome.object, State::WouldHang) };
             match refused.remove(&outcome.object) {
                 None => outcome.state = State::WouldFinish,
-                Some(Refusal::Hangs(findings)) if findings.is_empty() => {
-                    outcome.hints.push("no order was found that works".to_owned())
-                }
+                Some(Refusal::Hangs(findings)) if findings.is_empty() => outcome.hints.push(no_order.to_owned()),
                 Some(Refusal::Hangs(findings)) => outcome.findings = findings,
                 Some(Refusal::Unseen(gaps)) => (outcome.state, outcome.gaps) = (State::Unknown, gaps),
                 Some(Refusal::LeavesUnserved(object, controller)) => {

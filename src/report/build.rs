@@ -10,8 +10,7 @@ use crate::change::Command;
 use crate::execute::{Ending, Entry, Fate, FixLog};
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Plan, Stage};
-use crate::snapshot::Gap;
-use crate::snapshot::Source;
+use crate::snapshot::{Gap, Source};
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -228,10 +227,11 @@ impl<'a> Builder<'a> {
             skipped_clean_up: skipped
                 .map(|Entry { step, .. }| remark(&step.action.object, step.loses.as_deref().unwrap_or_default()))
                 .collect(),
-            stays_behind: (log
+            stays_behind: (ending
                 .retained
                 .iter()
                 .map(|volume| remark(volume, "its reclaim policy keeps it, with its data")))
+            .chain(ending.unreclaimed.iter().map(|volume| remark(volume, "its driver has not destroyed it yet")))
             .chain(ending.kept.iter().map(|kept| remark(kept, "Helm is told to keep it")))
             .chain(unserved.map(|warning| remark(&warning.object, &warning.summary())))
             .collect(),

@@ -89,6 +89,9 @@ fn tell_apart(cases: &mut [TestCase]) {
 fn target(target: &Target, mode: Mode) -> TestCase {
     let mut status = match target.state {
         _ if target.fails() => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        State::Live | State::Terminating if matches!(mode, Mode::Teardown) => {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        }
         State::Unknown | State::Stuck | State::WouldHang | State::MayHang => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };

@@ -179,3 +179,19 @@ fn manifests_whose_objects_are_elsewhere_say_where() {
         ["a", "b"].map(|name| format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n"));
     assert!(delete_manifests(&cluster, &manifests.concat()).unwrap().contains("that name exists in depot"));
 }
+
+#[test]
+fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
+    let remaining = "Some resources are remaining: kafkatopics.kafka.strimzi.io has 2 resource instances";
+    let stuck = namespace(SHOP).deleted().condition("NamespaceContentRemaining", "True", remaining);
+    let text = Files::holding(&[stuck.0]).output("ns/shop").unwrap();
+    let command = text.lines().find(|line| line.contains("kubectl get")).unwrap_or_default();
+    assert!(command.contains("kafkatopics.kafka.strimzi.io"), "{text}");
+}
+
+#[test]
+fn the_overview_names_what_waits_above_a_cause() {
+    let files = Files::holding(&[namespace(SHOP).deleted().0, widget("a").deleted().0]);
+    let text = files.output("-A").unwrap();
+    assert!(text.contains("namespace/shop"), "{text}");
+}

@@ -28,7 +28,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
         Mode::Teardown(policy, allowance, _) => {
             let (analysis, plan) = Teardown { request, allowance, policy: *policy }.first_look(view)?;
             let mut log = FixLog::of(&plan);
-            (log.ending, log.dry_run) = (Some(Ending::default()), true);
+            (log.ending, log.dry_run) = (Some(Ending { retained: plan.retained.clone(), ..Ending::default() }), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
         }
         Mode::Report | Mode::Wait(_) => {

@@ -255,3 +255,24 @@ fn a_teardown_does_not_clear_a_release_that_waits_for_its_hook() {
         assert!(refusal.to_string().contains("waiting for a hook, so nothing was deleted"), "{refusal}");
     }
 }
+
+#[test]
+fn a_prediction_for_a_release_of_another_namespace_is_no_all_clear() {
+    let cluster = cluster![record("deployed", &[]).within("prod")];
+    let refusal = harness::run(&cluster, "--preflight --release app").unwrap_err();
+    assert!(refusal.to_string().ends_with("there is one in prod; give -n"), "{refusal}");
+    assert_eq!(cluster.preflight("--release app -n shop").exit_code(), 0);
+}
+
+#[test]
+fn only_force_deletes_what_helm_keeps_ahead_of_the_uninstall() {
+    let mut parts: Vec<Manifest> = operator().within(SHOP).into_iter().map(installed).collect();
+    parts.extend([installed(crd("Widget")), installed(widget("archive")).annotated(POLICY, "keep")]);
+    let listed = parts.iter().filter(|part| part.text("/kind") != "Pod").collect::<Vec<_>>();
+    let cluster = cluster![record("deployed", &listed), parts.clone()];
+    let deletes_it = |flags: &str| {
+        let report = cluster.run(&format!("--teardown --release app --dry-run=client {flags}"));
+        report.stages().contains(&"1 delete Widget/archive".to_owned())
+    };
+    assert_eq!((deletes_it(""), deletes_it("--force")), (false, true));
+}

@@ -138,3 +138,42 @@ fn what_is_too_wide_or_too_vital_is_refused() {
     }
     assert_eq!(teardown(&cluster, "configmaps --all -n default").stages(), ["1 delete ConfigMap/a"]);
 }
+
+#[test]
+fn a_controller_that_is_spared_keeps_its_account_and_its_rights() {
+    let parts: Vec<Manifest> = operator().into_iter().collect();
+    let kinds = ["Deployment", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"];
+    let named = parts.iter().filter(|part| kinds.contains(&part.text("/kind")));
+    let targets: Vec<String> =
+        named.map(|part| format!("{}/{}", part.text("/kind").to_lowercase(), part.text("/metadata/name"))).collect();
+    assert!(targets.len() >= 3);
+    let (cluster, targets) = (cluster![operator(), widget("a")], targets.join(" "));
+    assert_eq!(teardown(&cluster, &format!("{targets} -n acme-system")).stages(), NONE);
+    assert_ne!(teardown(&cluster, &format!("{targets} -n acme-system --force")).stages(), NONE);
+}
+
+#[test]
+fn a_target_that_cannot_be_seen_whole_keeps_every_workload() {
+    let cluster = cluster![object("apps/v1", "Deployment", "tool").within("tools"), namespace(SHOP), widget("a")]
+        .forbidding("widgets");
+    let with = |more: &str| teardown(&cluster, &format!("deployment/tool -n tools {more}")).stages();
+    assert_eq!(with(""), ["1 delete Deployment/tool"]);
+    assert_eq!(with("ns/shop"), NONE);
+    assert_eq!(with("ns/shop --force"), ["1 delete Deployment/tool"]);
+}
+
+#[test]
+fn a_label_without_a_type_stays_inside_its_namespace() {
+    let labelled = |manifest: Manifest| manifest.set("/metadata/labels/app", "x");
+    let cluster = cluster![labelled(config_map("a")), labelled(namespace("other"))];
+    assert_eq!(teardown(&cluster, "-l app=x -n shop").stages(), ["1 delete ConfigMap/a"]);
+    assert!(teardown(&cluster, "-l app=x -A").stages().contains(&"1 delete Namespace/other".to_owned()));
+}
+
+#[test]
+fn a_controller_that_is_merely_unknown_gets_its_time() {
+    let cluster = cluster![operator(), widget("a")].forbidding("deployments");
+    let arguments = format!("--teardown --dry-run=client widget/a --allow-gaps --force --finalizer {CLEANUP}");
+    let (text, _) = super::harness::run(&cluster, &arguments).unwrap();
+    assert!(text.contains("--stuck-after"), "{text}");
+}

@@ -122,3 +122,9 @@ fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
         }
     }
 }
+
+#[test]
+fn a_dump_may_hold_an_object_in_a_file_named_like_kustomizes_own() {
+    let root = folder(&[("kustomization.yaml", OBJECT), ("base/kustomization.yaml", "resources: [a.yaml]")]);
+    assert_eq!(read(root.path(), Purpose::Dump).unwrap(), (vec!["A kustomization.yaml:1".to_owned()], Vec::new()));
+}

@@ -4,7 +4,7 @@ use super::{admission, api_service, conversion, namespace};
 use crate::api::{Json, Object, Resource, split_api_version};
 use crate::causes::Cause;
 use crate::model::Simulation;
-use crate::snapshot::Failure;
+use crate::snapshot::{Failure, Gap, Reason, Unread};
 
 /// Each is only likely, since conditions can be out of date.
 pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
@@ -21,6 +21,19 @@ pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
         }
     }
     causes.into_iter().map(Cause::likely).collect()
+}
+
+/// The custom types that a Namespace says it still holds, and that the files know nothing of. From "Some resources are
+/// remaining: PLURAL.GROUP has N resource instances, …".
+pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Gap> {
+    let remaining = namespace.condition("NamespaceContentRemaining").filter(|it| it.text("/status") == "True");
+    let list = remaining.and_then(|condition| condition.text("/message").split_once(": ")).map_or("", |(_, list)| list);
+    let types = list.split(", ").filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
+    let discovery = simulation.context.view.discovery();
+    let unknown = types.filter(|(plural, group)| discovery.by_plural(group, plural).is_none());
+    unknown
+        .map(|(plural, group)| Unread::Type(format!("{plural}.{group}").into()).because(Reason::NotInFiles))
+        .collect()
 }
 
 /// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".

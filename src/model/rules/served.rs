@@ -6,7 +6,7 @@ use super::finalizer::is_third_party;
 use crate::api::{Depth, Json, Name, Obj, Type, pod, volume};
 use crate::attribution::{Candidate, Controller, health};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
-use crate::snapshot::Filter;
+use crate::snapshot::{Filter, View};
 
 /// An object, and the workloads of which one removes one of its finalizers.
 pub struct Served {
@@ -14,6 +14,15 @@ pub struct Served {
     pub workloads: Vec<Obj>,
     /// Whether its deletion is under way.
     pub is_pending: bool,
+    candidates: Vec<Candidate>,
+}
+
+impl Served {
+    /// Each workload, with each object that it cannot work without.
+    pub fn needs(&self, view: &View<'_>) -> Vec<(&Obj, Obj)> {
+        let of_each = self.candidates.iter().map(|candidate| (&candidate.workload, needs_of(view, candidate)));
+        of_each.flat_map(|(workload, needs)| needs.into_iter().map(move |need| (workload, need))).collect()
+    }
 }
 
 pub fn candidates(context: &Context<'_>, held: &Obj, finalizer: &str) -> Vec<Candidate> {
@@ -24,20 +33,21 @@ pub fn candidates(context: &Context<'_>, held: &Obj, finalizer: &str) -> Vec<Can
     }
 }
 
-/// The candidates themselves, their Pods with what those mount, their ServiceAccounts and their rights.
+/// The workload itself, its Pods with what those mount, its ServiceAccount and its rights.
+fn needs_of(view: &View<'_>, Candidate { workload, account, grants, .. }: &Candidate) -> Vec<Obj> {
+    let pods = health::pods(view, workload).items;
+    let named = pods.iter().flat_map(|pod| pod::mounted(pod)).chain([(Type::SERVICE_ACCOUNT, account.to_string())]);
+    let found = named.flat_map(|(kind, name)| {
+        view.list_at(kind, workload.namespace(), Filter::Name(name.into()), Depth::Cached).items
+    });
+    let rights = grants.iter().flat_map(|(binding, role)| [binding, role]);
+    found.chain([workload].into_iter().chain(&pods).chain(rights).cloned()).collect()
+}
+
 pub fn record_needs(verdict: &mut VerdictBuilder<'_>, candidates: &[Candidate]) {
-    let view = verdict.simulation.context.view;
-    for Candidate { workload, account, grants, .. } in
-        candidates.iter().filter(|_| verdict.simulation.records_needs()).collect::<Vec<_>>()
-    {
-        let pods = health::pods(view, workload).items;
-        let named = pods.iter().flat_map(|pod| pod::mounted(pod)).chain([(Type::SERVICE_ACCOUNT, account.to_string())]);
-        let found = named.flat_map(|(kind, name)| {
-            view.list_at(kind, workload.namespace(), Filter::Name(name.into()), Depth::Cached).items
-        });
-        let rights = grants.iter().flat_map(|(binding, role)| [binding, role]);
-        found.for_each(|object| verdict.needs(&object));
-        [workload].into_iter().chain(&pods).chain(rights).for_each(|object| verdict.needs(object));
+    if verdict.simulation.records_needs() {
+        let view = verdict.simulation.context.view;
+        candidates.iter().flat_map(|candidate| needs_of(view, candidate)).for_each(|need| verdict.needs(&need));
     }
 }
 
@@ -55,11 +65,11 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
         let is_released = object.is(Type::VOLUME) && volume::is_csi(&object) && volume::awaits_destruction(&object);
         let finalizers = object.finalizers.iter().map(Name::as_str).filter(|name| is_third_party(&object, name));
         for finalizer in finalizers.chain(is_released.then_some(volume::PROVISIONER)) {
-            let workloads: Vec<Obj> =
-                candidates(context, &object, finalizer).into_iter().map(|found| found.workload).collect();
+            let candidates = candidates(context, &object, finalizer);
+            let workloads: Vec<Obj> = candidates.iter().map(|found| found.workload.clone()).collect();
             if !workloads.is_empty() {
                 let is_pending = is_released || object.deletion.is_some() || present.removal_of(&object).is_some();
-                found.push(Served { object: object.clone(), workloads, is_pending });
+                found.push(Served { object: object.clone(), workloads, is_pending, candidates });
             }
         }
     }

@@ -11,6 +11,8 @@ pub struct Group<'r> {
     /// Stands for all of them.
     pub first: &'r Cause,
     pub held: Vec<&'r Object>,
+    /// The targets further up, which are what the user deleted.
+    waiting: Vec<&'r Object>,
     latent: bool,
 }
 
@@ -23,15 +25,21 @@ pub fn key(cause: &Cause) -> Key<'_> {
 /// Faults before answers, what holds now before what is hidden, and the largest first.
 pub fn groups(report: &Report) -> Vec<Group<'_>> {
     let (mut groups, mut places, mut seen) = (Vec::<Group<'_>>::new(), HashMap::new(), HashSet::new());
-    for cause in report.targets.iter().flat_map(|target| &target.causes) {
+    let mut seen_above = HashSet::new();
+    for (target, cause) in
+        report.targets.iter().flat_map(|target| target.causes.iter().map(move |cause| (target, cause)))
+    {
         let place = *places.entry(key(cause)).or_insert(groups.len());
         if place == groups.len() {
-            groups.push(Group { first: cause, held: Vec::new(), latent: true });
+            groups.push(Group { first: cause, held: Vec::new(), waiting: Vec::new(), latent: true });
         }
         let held = cause.path.last().map_or(&cause.object, |link| &link.object);
         groups[place].latent &= cause.latent;
         if seen.insert((place, held)) {
             groups[place].held.push(held);
+        }
+        if target.object != *held && seen_above.insert((place, &target.object)) {
+            groups[place].waiting.push(&target.object);
         }
     }
     groups.sort_by_key(|group| (group.first.is_answer, group.latent, std::cmp::Reverse(group.held.len())));
@@ -59,6 +67,10 @@ pub fn describe(page: &mut Page, number: usize, group: &Group<'_>, briefly: bool
             (&marks, FAINT),
         ],
     );
+    if !group.waiting.is_empty() && !in_a_tree && !cause.is_answer {
+        let names = some_of(group.waiting.iter().map(|object| &object.label), page.limit(2));
+        page.say(4, &format!("It keeps {names} waiting."));
+    }
     if group.held.len() > 1 {
         let names = some_of(group.held.iter().map(|object| &object.label), page.limit(2));
         page.say(4, &format!("It holds {}: {names}. For the first:", count(group.held.len(), "object")));

@@ -95,7 +95,9 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probe
     }
     sample(context, likeness(Trial::Object), own, budget).unwrap_or_else(|mut others| {
         let kind = object.resource.qualified();
-        context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
+        if others.iter().any(|other| !matches!(other, Probed::Unavailable(_))) {
+            context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
+        }
         let passed = |other: &Probed| matches!(other, Probed::Passed { .. });
         match collection_refusal {
             Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
