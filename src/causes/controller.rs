@@ -54,6 +54,7 @@ pub struct Absence {
 /// Why, by Kubernetes' own rules, nobody removes one of its finalizers.
 pub enum Unserved {
     OtherKind,
+    InSpec,
     NotAJobsPod,
 }
 
@@ -122,6 +123,7 @@ impl ControllerFault {
             Ailment::Unserved(why) => Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
                 .because(match why {
                     Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
+                    Unserved::InSpec => "it is in spec.finalizers, where Kubernetes serves only the name kubernetes",
                     Unserved::NotAJobsPod => "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
                 })
                 .remedy(

@@ -143,3 +143,14 @@ fn a_pasted_namespace_without_its_spec_has_a_gap() {
     assert!(pasted(terminating().set("/spec", Value::Null)).has_gap("/spec"));
     assert!(!pasted(terminating()).has_gap("/spec"));
 }
+
+#[test]
+fn the_collector_does_not_serve_its_names_in_the_spec() {
+    for name in ["foregroundDeletion", "orphan"] {
+        let live = cluster![namespace(SHOP).set("/spec/finalizers", json!([name, "kubernetes"]))];
+        assert_eq!(live.preflight("ns/shop").causes(), ["controller-missing Namespace/shop"]);
+    }
+    let held = cluster![terminating().set("/spec/finalizers", json!(["foregroundDeletion"]))];
+    assert!(held.run("ns/shop").quotes("spec.finalizers"));
+    assert_eq!(held.plan("ns/shop --force").steps(), ["planned force remove-finalizer Namespace/shop"]);
+}

@@ -40,7 +40,7 @@ fn an_application_behind_a_stopped_operator() {
     let plane = ControlPlane::start();
     let scene = Scene::on(&plane, "shop");
     let (api, argo, operator) = (&scene.api, argo_cd(&plane), scene.operator(OperatorState::Running));
-    plane.restart_controllers();
+    plane.restart_controllers_for_load();
     let database = operator.hold(&scene.database("orders"));
     api.create(&custom(ARGO, "AppProject", "argocd", "default"));
     let application = argo.hold(&api.create(&custom(ARGO, "Application", "argocd", "shop")));

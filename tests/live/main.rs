@@ -45,7 +45,11 @@ use support::ControlPlane;
 
 /// The control plane of all tests that break nothing outside their own namespaces and API groups.
 fn shared_plane() -> &'static ControlPlane {
-    static PLANE: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::start);
+    static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
+        let plane = ControlPlane::start();
+        plane.restart_controllers_for_load();
+        plane
+    });
     &PLANE
 }
 

@@ -59,8 +59,9 @@ fn five_hangs_together_give_each_cause_once_and_a_healthy_cluster_none() {
     }
     assert_read_only(&plugin);
 
-    // All but the claim, whose Pod runs, can be freed in one go.
-    plugin.run(&format!("-A {FORCE} --yes --ignore in-use")).exits(0);
+    // All but the claim, whose Pod runs, can be freed. An unattended scale-up needs its target named.
+    plugin.run(&format!("-A {FORCE} --yes --ignore in-use")).exits(1).mentions("name the target");
+    plugin.run(&format!("{} {FORCE} --yes", target(&database))).exits(0);
     let run = plugin.run(&format!("-A {AT_ONCE} -o json")).exits(1);
     assert_eq!(run.states(), [finding("stuck", &claim)], "{run}");
 }

@@ -234,8 +234,9 @@ impl<'a> Simulation<'a> {
         // A CRD's first delete takes no policy, and neither does a second one for a Pod in its grace period.
         let takes_policy = if first { !object.is(Type::CRD) } else { !state.holds.contains(&Hold::Containers) };
         if let Some(policy) = policy.filter(|_| takes_policy) {
-            state.set(FOREGROUND, policy == Policy::Foreground);
-            state.set(ORPHAN, policy == Policy::Orphan);
+            // No policy takes a name out of a Namespace's `spec.finalizers`.
+            state.set(FOREGROUND, policy == Policy::Foreground || object.has_spec_finalizer(FOREGROUND));
+            state.set(ORPHAN, policy == Policy::Orphan || object.has_spec_finalizer(ORPHAN));
         }
         if first && object.is(Type::CRD) {
             state.set(CRD_CLEANUP, true);

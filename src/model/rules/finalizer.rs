@@ -33,6 +33,7 @@ enum Keeper {
 
 fn keeper(object: &Object, finalizer: &str) -> Keeper {
     match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
+        _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => Keeper::Nobody,
         _ if finalizer == FOREGROUND || finalizer == ORPHAN => Keeper::Collector,
         Some((_, served_on)) if object.is(*served_on) => Keeper::ControlPlane,
         Some(_) => Keeper::Nobody,
@@ -60,7 +61,9 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         Keeper::Collector => return collector::orphan_dependents(verdict),
         Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
         Keeper::Nobody => {
-            return controller::unserved(verdict, finalizer, Unserved::OtherKind);
+            let why =
+                if verdict.object().has_spec_finalizer(finalizer) { Unserved::InSpec } else { Unserved::OtherKind };
+            return controller::unserved(verdict, finalizer, why);
         }
         Keeper::ControlPlane | Keeper::ThirdParty => in_use::await_users(verdict, finalizer),
     }
