@@ -28,7 +28,7 @@ fn the_job_sends_a_report_and_fails_without_one() {
     let sent = run_job(&reading("docs/examples/shop.jsonl"));
     assert!(sent.status.success(), "{sent:?}");
     assert!(
-        stdout(&sent).contains("\nwhy_stuck_objects{namespace=\"shop\",cause=\"controller-down\"} 1\n"),
+        stdout(&sent).contains("\nwhy_stuck_objects{namespace=\"argocd\",cause=\"controller-down\"} 1\n"),
         "{sent:?}"
     );
     let failed = run_job(&reading("absent"));
