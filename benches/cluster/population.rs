@@ -71,7 +71,9 @@ impl Population {
         let owned = json!({"metadata": {"ownerReferences": [with(reference_to(&main), json!({"controller": true}))]}});
         store(widget("part"), owned.clone());
         for index in 0..3 {
-            let pod = pod(namespace, &name(&format!("pod-{index}")));
+            // In a real cluster, admission gives every Pod but a mirror Pod an account.
+            let account = json!({"spec": {"serviceAccountName": "default"}});
+            let pod = with(pod(namespace, &name(&format!("pod-{index}"))), account);
             store(with(pod, json!({"spec": pod_spec(rng, &name("config-0"))})), owned.clone());
             let mut fields = json!({"data": {"app.conf": noise(rng, self.payload)}});
             if index == 0 {
