@@ -120,7 +120,10 @@ impl Search<'_> {
             Some(kind) if group.is_some() || declared.is_empty() => of_kind(kind, group.unwrap_or_default()),
             _ => Some(declared).filter(|declared| !declared.is_empty())?,
         };
-        let (name, uid) = (name.or(self.end.default.as_deref())?.into(), value.some_text("/uid").map(Name::from));
+        let (name, uid) = (
+            name.or(self.end.default.as_deref().filter(|_| value.is_string()))?.into(),
+            value.some_text("/uid").map(Name::from),
+        );
         Some(Named { types, namespace: home(value.some_text("/namespace")), name, uid, by })
     }
 

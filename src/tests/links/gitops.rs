@@ -44,7 +44,9 @@ fn an_application_needs_its_project() {
     assert_eq!(causes(&cluster.run("application/app")), ["prerequisite-missing Application/app"]);
     let retail = object("argoproj.io/v1alpha1", "AppProject", "retail").within("argocd");
     assert_eq!(cluster![argo_cd(), app, retail].preflight("application/app").state(), "would-finish");
-    let together = cluster![argo_cd(), application("app", &[])].preflight("application/app appproject/default");
+    let with = |app: Manifest| cluster![argo_cd(), app].preflight("application/app appproject/default");
+    assert_eq!(with(application("app", &[])).state(), "would-finish");
+    let together = with(application("app", &[]).set("/spec/project", ""));
     assert_eq!((together.state(), together.races()), ("may-hang", vec!["prerequisite"]));
 }
 
