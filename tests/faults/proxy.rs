@@ -156,7 +156,7 @@ pub struct Proxy {
 impl Proxy {
     /// `handler` may block.
     pub fn start(plane: &ControlPlane, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
-        let (socket, upstream) = (bound(([127, 0, 0, 1], 0).into()), plane.api());
+        let (socket, upstream) = (bound(([127, 0, 0, 1], 0).into()).unwrap(), plane.api());
         let address = socket.local_addr().unwrap();
         let mut listener = RUNTIME.block_on(async { socket.listen(BACKLOG) }).unwrap();
         let handler: Handler = Arc::new(handler);
@@ -174,7 +174,7 @@ impl Proxy {
                     Some((duration, stopped)) = next_outage.recv() => {
                         drop(listener);
                         // Bound and not listening, so that nothing else takes the port.
-                        let socket = bound(address);
+                        let socket = bound_again(address).await;
                         stopped.send(()).unwrap();
                         tokio::time::sleep(duration).await;
                         listener = socket.listen(BACKLOG).unwrap();
@@ -187,11 +187,21 @@ impl Proxy {
     }
 }
 
-fn bound(address: SocketAddr) -> TcpSocket {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind(address).unwrap();
-    socket
+fn bound(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
+
+/// A process that another test is starting holds a copy of every socket until it execs, and so keeps ours listening.
+async fn bound_again(address: SocketAddr) -> TcpSocket {
+    loop {
+        match bound(address) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => tokio::time::sleep(Duration::from_millis(1)).await,
+            other => return other.unwrap(),
+        }
+    }
 }
 
 impl Drop for Proxy {
