@@ -9,8 +9,9 @@ const MASK: &str = "***";
 
 const PASSWORD: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass)";
 /// How the name of a credential ends. `secretName` and `token_ttl` are none.
-const KEY: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig|\
-                   (?:api|access|account|secret|private|client|license)[_-]?key)";
+const KEY: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig)";
+/// Names that are no English words, and so stand before a colon only as keys.
+const COMPOUND_KEY: &str = "(?i-u:(?:api|access|account|secret|private|client|license|auth)[_-]?(?:key|token|secret))";
 /// Quoted, perhaps within a quoted string, or bare.
 const VALUE: &str = r#"(?:\\"([^"]+?)\\"|"((?:[^"\\]|\\.)+)|'([^']+)|([^ \t\n"'\\&;]+))"#;
 
@@ -27,7 +28,9 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)".to_owned(),
         r"PRIVATE KEY-----((?s:.)+?)(?:-----END|$)".to_owned(),
         // Go joins the parts of an error with colons, so `token: expired` is no key and value.
-        format!(r#"(?:{KEY}(?:=| = |\\?["'] ?[:=] ?)|{PASSWORD}: ?|--{PASSWORD} ){VALUE}"#),
+        format!(
+            r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|(?:{PASSWORD}|{COMPOUND_KEY}): ?|--{PASSWORD} ){VALUE}"#
+        ),
     ];
     shapes.iter().filter_map(|shape| Regex::new(shape).ok()).collect()
 });
@@ -80,6 +83,8 @@ mod tests {
             (r#"{"token":"§","user":"app"}"#, "hunter2"),
             (r#"{"msg":"sent {\"password\": \"§\"}"}"#, "hunter2"),
             ("config {User:app Password:§ Port:1}", "hunter2"),
+            ("login failed with api_key: § (401)", "abc123"),
+            ("config {Region:a AccessToken:§ Port:1}", "abc123"),
             ("ran psql --password § -h db", "hunter2"),
         ] {
             let expected = shape.replace('§', MASK);
