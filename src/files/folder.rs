@@ -25,7 +25,15 @@ impl Likelihood {
         match self {
             Self::Named | Self::Data => true,
             // An audit log consists of objects, each on one line. kubectl prints none that way.
-            Self::Log => start.starts_with(b"apiVersion: ") || start.starts_with(b"{\n    \"apiVersion\""),
+            // Further down they count only in a terminal's log: a controller may log manifests that are not objects.
+            Self::Log => {
+                let text = String::from_utf8_lossy(start);
+                let is_printed = |opening: &&str| {
+                    text.starts_with(opening)
+                        || (text.contains("kubectl get ") && text.contains(&format!("\n{opening}")))
+                };
+                ["apiVersion: ", "{\n    \"apiVersion\""].iter().any(is_printed)
+            }
             Self::Unknown => has_object_line(start) || is_description(start),
         }
     }

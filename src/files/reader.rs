@@ -98,7 +98,7 @@ impl<'a> Reader<'a> {
         (&mut *bytes).take(archive::HEAD_BYTES).read_to_end(&mut head)?;
         let mut bytes = head.as_slice().chain(bytes);
         let Some(packing) = Packing::of(&head).filter(|_| self.purpose == Purpose::Dump) else {
-            return self.read_text(input, &mut bytes);
+            return self.read_text(input, &head, &mut bytes);
         };
         if input.packings == MAX_PACKINGS {
             return Err(io::Error::other("it is packed too many times over; unpack it first").into());
@@ -124,10 +124,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_text(&mut self, input: Input<'_>, bytes: &mut dyn Read) -> Result<()> {
+    fn read_text(&mut self, input: Input<'_>, head: &[u8], bytes: &mut dyn Read) -> Result<()> {
         let is_named = input.likelihood == Likelihood::Named;
+        // Text in a wide encoding shows its words between the NULs, and then the refusal becomes a note.
+        let narrowed = || head.iter().copied().filter(|byte| *byte != 0).collect::<Vec<u8>>();
         let mut text = match Text::decode(bytes) {
-            Err(_) if matches!(input.likelihood, Likelihood::Unknown | Likelihood::Log) => return Ok(()),
+            Err(_) if !input.likelihood.is_worth_reading(&narrowed()) => return Ok(()),
             decoded => decoded?,
         };
         let start = text.peek(folder::SNIFFED_BYTES)?;

@@ -100,12 +100,15 @@ fn what_seems_to_hold_objects_is_read_or_named() {
         ("described.txt", "Name:         web\nLabels:       <none>\nAnnotations:  <none>\n"),
         ("pasted.txt", &format!("$ kubectl get a -o yaml\n{OBJECT}")),
         ("redirected.log", OBJECT),
+        ("session.log", &format!("$ kubectl get a -o yaml\n{OBJECT}")),
         ("table.txt", "NAME   READY\nweb    1/1\n"),
+        ("wide.txt", &OBJECT.chars().flat_map(|letter| [letter, '\0']).collect::<String>()),
         ("wrapped.json", r#"{"pods": [{"metadata": {"name": "web"}}]}"#),
     ]);
     let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
-    assert_eq!(found, ["A pasted.txt:2", "A redirected.log:1"]);
-    let [described, wrapped] = &skipped[..] else { panic!("{skipped:?}") };
+    assert_eq!(found, ["A pasted.txt:2", "A redirected.log:1", "A session.log:2"]);
+    let [described, wide, wrapped] = &skipped[..] else { panic!("{skipped:?}") };
+    assert!(wide.reason.contains("UTF-16 without a byte order mark"), "{wide:?}");
     assert!(described.reason.contains("-o yaml") && wrapped.file.ends_with("wrapped.json"), "{skipped:?}");
 }
 
