@@ -15,8 +15,9 @@ pub struct Times {
     /// Anything but a request to delete.
     change: Option<Time>,
     deletion: Option<Time>,
-    /// From what a cluster writes all the time: its own Leases, its Nodes' heartbeats, and Events.
+    /// From what a cluster writes all the time: its own Leases, and its Nodes' heartbeats.
     pulse: Option<Time>,
+    event: Option<Time>,
     /// From any Lease. Its holder may have died long before the dump.
     renewal: Option<Time>,
     pod_deadline: Option<Time>,
@@ -31,18 +32,18 @@ impl Times {
             let is_ready =
                 |condition: &&Value| condition.text("/type") == "Ready" && condition.text("/status") == "True";
             conditions.iter().find(is_ready).and_then(|ready| ready.time("/lastHeartbeatTime"))
-        } else if object.is(Type::EVENT) {
-            ["/lastTimestamp", "/eventTime", "/series/lastObservedTime"].iter().filter_map(|at| whole.time(at)).max()
         } else {
             renewal.filter(|_| matches!(object.namespace(), Some("kube-node-lease" | "kube-system")))
         };
+        let of_events = ["/lastTimestamp", "/eventTime", "/series/lastObservedTime"].iter();
+        let event = of_events.filter(|_| object.is(Type::EVENT)).filter_map(|at| whole.time(at)).max();
         let is_pod = object.is(Type::POD);
         let written = object.managed_fields.iter().filter_map(|writer| writer.time).max();
         let transition = conditions.iter().filter(|_| is_pod).filter_map(|each| each.time("/lastTransitionTime")).max();
         // What an object records as its deletion begins does not show that the dump was taken then.
         let change = object.created.max(written.max(transition).filter(|_| object.deletion.is_none()));
         let pod_deadline = object.deletion.filter(|_| is_pod);
-        Self { change, deletion: object.deletion_requested(), pulse, renewal, pod_deadline }
+        Self { change, deletion: object.deletion_requested(), pulse, event, renewal, pod_deadline }
     }
 
     pub fn include(&mut self, other: Self, clock: Time) {
@@ -52,6 +53,7 @@ impl Times {
             change: later(self.change, other.change),
             deletion: later(self.deletion, other.deletion),
             pulse: later(self.pulse, other.pulse),
+            event: later(self.event, other.event),
             renewal: later(self.renewal, other.renewal),
             pod_deadline: later(self.pod_deadline, other.pod_deadline),
         };
@@ -59,16 +61,17 @@ impl Times {
 
     /// The dump's time, and what shows it. A few pasted objects do not show it: nothing changes while they hang.
     pub fn taken(self, written: Time) -> (Time, &'static str) {
-        let latest = [self.change, self.deletion, self.pulse, self.renewal].into_iter().flatten().max();
-        let ticks = |latest: &Time| {
-            let is_mid_rollout = self.change > self.deletion && self.pod_deadline > Some(*latest);
-            self.renewal == Some(*latest)
-                || self.pulse.is_some_and(|pulse| latest.since(pulse) <= PULSE)
-                || is_mid_rollout
-        };
-        match latest.filter(|latest| ticks(latest) || *latest > written) {
-            Some(latest) => (latest, "the latest time in the files"),
-            None => (written, "when the files were written, as they hold no fresh Lease, Node or Event"),
+        let latest = [self.change, self.deletion, self.pulse, self.event, self.renewal].into_iter().flatten().max();
+        let is_fresh = |time: &Time| latest.is_some_and(|latest| latest.since(*time) <= PULSE);
+        let event = self.event.filter(is_fresh);
+        let is_mid_rollout = (self.change > self.deletion || event.is_some()) && self.pod_deadline > latest;
+        let ticks = self.renewal == latest || self.pulse.as_ref().is_some_and(is_fresh) || is_mid_rollout;
+        // An Event shows only the hour: the last one about a deletion is often from its first second.
+        let expiry = event.map(|event| event.plus(PULSE)).filter(|expiry| *expiry < written);
+        match (latest.filter(|latest| ticks || *latest > written), expiry) {
+            (Some(latest), _) => (latest, "the latest time in the files"),
+            (None, Some(expiry)) => (expiry, "when the latest Event in the files would have expired"),
+            (None, None) => (written, "when the files were written, as they hold no fresh Lease or Node"),
         }
     }
 }
