@@ -16,8 +16,8 @@ pub struct Request {
     pub ignore: Vec<String>,
     pub allow_gaps: bool,
     pub fail_on_warning: bool,
-    /// Whether a word that can mean several types is an error.
-    pub refuses_to_guess: bool,
+    /// Whether the run may write, as a fix or a teardown does. A word that can mean several types is then an error.
+    pub writes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,10 @@ impl Request {
     /// Whether the targets were asked for one by one, and not found by a search.
     pub fn is_by_name(&self) -> bool {
         matches!(self.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. })
+    }
+
+    pub fn is_teardown(&self) -> bool {
+        self.writes && self.question != Question::Diagnosis
     }
 
     pub fn is_overview(&self) -> bool {

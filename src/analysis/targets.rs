@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 
-use crate::analysis::{Manifest, Question, Release, Request, Selection, release};
+use crate::analysis::{Manifest, Release, Request, Selection, release};
 use crate::api::{
     Depth, Discovery, Obj, Object, Origin, Resource, Selector, Type, is_built_in_group, split_api_version,
 };
@@ -46,7 +46,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
         Selection::Overview => {}
         Selection::Named(names) => {
             for (word, name) in names {
-                for resource in types(context, word, request.refuses_to_guess)? {
+                for resource in types(context, word, request.writes)? {
                     // With a name, -A only widens the search for dependents.
                     let lacks_namespace = request.all_namespaces && resource.namespaced && request.namespace.is_none();
                     ensure!(!lacks_namespace, "{word}/{name} cannot be looked up across namespaces; give -n");
@@ -60,7 +60,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
                     refuse_bare_name(context, word)?;
                     continue;
                 }
-                for resource in types(context, word, request.refuses_to_guess)? {
+                for resource in types(context, word, request.writes)? {
                     found.list(view, &resource, namespace, selector.as_ref());
                 }
             }
@@ -71,8 +71,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
                 found.gaps.insert(Gap::beyond_the_dump());
             }
             // A teardown in one namespace does not reach for Namespaces, volumes or CRDs that share the label.
-            let is_confined =
-                request.refuses_to_guess && request.question != Question::Diagnosis && namespace.is_some();
+            let is_confined = request.is_teardown() && namespace.is_some();
             let types = context.deletable_types().filter(|resource| resource.namespaced || !is_confined);
             types.for_each(|resource| found.list(view, resource, namespace, Some(selector)));
         }

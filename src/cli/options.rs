@@ -54,7 +54,7 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         ignore: cli.ignore.clone(),
         allow_gaps: cli.allow_gaps,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
-        refuses_to_guess: cli.fix || cli.teardown,
+        writes: cli.fix || cli.teardown,
     })
 }
 

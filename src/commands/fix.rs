@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use tokio::time::Instant;
-
+use super::first_look;
 use crate::analysis;
 use crate::analysis::{Analysis, Exit, Outcome, Request, State};
-use crate::api::{Depth, Obj};
+use crate::api::Obj;
 use crate::causes::Concern;
 use crate::cluster::Cluster;
 use crate::execute::{Fate, FixLog, Job, LastLook, Mission, Options};
@@ -21,11 +20,7 @@ pub async fn fix(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, FixLog)> {
-    let looked = Instant::now();
-    let activity = cluster.progress.spinner("reading the cluster");
-    let (snapshot, (mut analysis, plan)) = cluster.look(Depth::Metadata, |view| fix.first_look(view)).await?;
-    drop(activity);
-    save(&snapshot)?;
+    let (looked, snapshot, (mut analysis, plan)) = first_look(cluster, |view| fix.first_look(view), save).await?;
     if fix.allowance.overrides_any() && analysis.outcomes.iter().any(|outcome| outcome.state == State::Terminating) {
         let note = "a deletion that is not stuck is left alone; --stuck-after 0s counts every one as stuck";
         analysis.notes.push(note.to_owned());

@@ -5,9 +5,9 @@ mod teardown;
 mod wait;
 
 use std::path::Path;
-use std::time::Instant;
 
 use clap::CommandFactory;
+use tokio::time::Instant;
 
 use crate::analysis::{Analysis, Exit, Request};
 use crate::api::Depth;
@@ -72,6 +72,19 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     };
     cluster.progress.summarise(started.elapsed());
     exit
+}
+
+/// The consistent look that a plan is made from, and when it began.
+async fn first_look<T>(
+    cluster: &Cluster,
+    plan: impl Fn(&View<'_>) -> anyhow::Result<T>,
+    save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
+) -> anyhow::Result<(Instant, Snapshot, T)> {
+    let (began, activity) = (Instant::now(), cluster.progress.spinner("reading the cluster"));
+    let (snapshot, planned) = cluster.look(Depth::Metadata, plan).await?;
+    drop(activity);
+    save(&snapshot)?;
+    Ok((began, snapshot, planned))
 }
 
 fn conclude(

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use tokio::time::Instant;
-
+use super::first_look;
 use crate::analysis::{self, find_again};
 use crate::analysis::{Analysis, Exit, Presence, Question, State};
-use crate::api::{Depth, Obj, Span, Type, volume};
+use crate::api::{Obj, Span, Type, volume};
 use crate::cluster::Cluster;
 use crate::execute::{Ending, FixLog, Job, LastLook, Mission, Options};
 use crate::model::Reach;
@@ -21,11 +20,7 @@ pub async fn teardown(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, FixLog)> {
-    let looked = Instant::now();
-    let activity = cluster.progress.spinner("reading the cluster");
-    let (snapshot, (mut analysis, plan)) = cluster.look(Depth::Metadata, |view| teardown.first_look(view)).await?;
-    drop(activity);
-    save(&snapshot)?;
+    let (looked, snapshot, (mut analysis, plan)) = first_look(cluster, |view| teardown.first_look(view), save).await?;
     let (targets, leaves_the_rest) = (&plan.frees.clone(), plan.leaves_the_rest);
     let accepted = analysis.outcomes.iter().filter(|outcome| outcome.state == State::WouldFinish);
     let accepted: Vec<Obj> = accepted.map(|outcome| outcome.object.clone()).collect();
@@ -42,7 +37,7 @@ pub async fn teardown(
     let (mut log, last_look) = job.carry_out(snapshot, plan).await?;
     let mut ending = match options.dry_run {
         None => conclude(&job, &last_look, &log, &mut analysis).await,
-        Some(_) => Ending { retained: log.retained.clone(), ..Ending::default() },
+        Some(_) => log.foreseen_ending(),
     };
     if let Some(release) = &analysis.release {
         let goes = |kept: &&Obj| targets.contains(kept) || log.also_deleted.contains(kept);

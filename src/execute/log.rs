@@ -66,6 +66,11 @@ pub struct Ending {
 }
 
 impl FixLog {
+    /// The ending of a dry run, in which nothing has gone.
+    pub fn foreseen_ending(&self) -> Ending {
+        Ending { retained: self.retained.clone(), ..Ending::default() }
+    }
+
     pub fn of(plan: &Plan) -> Self {
         let mut log = Self {
             hash: plan.hash(),

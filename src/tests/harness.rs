@@ -9,7 +9,7 @@ use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
 use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
-use crate::execute::{Ending, FixLog};
+use crate::execute::FixLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
@@ -28,7 +28,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
         Mode::Teardown(policy, allowance, _) => {
             let (analysis, plan) = Teardown { request, allowance, policy: *policy }.first_look(view)?;
             let mut log = FixLog::of(&plan);
-            (log.ending, log.dry_run) = (Some(Ending { retained: plan.retained.clone(), ..Ending::default() }), true);
+            (log.ending, log.dry_run) = (Some(log.foreseen_ending()), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
         }
         Mode::Report | Mode::Wait(_) => {
