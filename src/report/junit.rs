@@ -56,7 +56,8 @@ fn summary(report: &Report) -> String {
     let notes = report.notes.iter().map(|note| format!("note: {note}"));
     let deleted = report.teardown.iter().flat_map(|teardown| &teardown.deleted);
     let deleted = deleted.map(|object| format!("deleted {}", object.label));
-    lines([headline(report)].into_iter().chain(order).chain(notes).chain(deleted))
+    let stopped = report.fix.iter().flat_map(|fix| &fix.stopped).map(|why| format!("stopped: {why}"));
+    lines([headline(report)].into_iter().chain(stopped).chain(order).chain(notes).chain(deleted))
 }
 
 fn has_order(report: &Report) -> bool {

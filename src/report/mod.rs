@@ -69,8 +69,7 @@ impl Printer {
         let is_for_a_person = matches!(self.format, Format::Text | Format::Wide);
         let run = Run {
             prospect: if is_for_a_person { Prospect::of(snapshot, request, analysis)? } else { Prospect::Nothing },
-            // A snapshot of a cluster gives the report of the run that saved it.
-            in_place_of: self.waits.then_some("--wait").or((snapshot.source == Source::Dump).then_some("--from")),
+            in_place_of: self.waits.then_some("--wait").or((snapshot.source != Source::Cluster).then_some("--from")),
             flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
         };
         self.write(Builder::new(&self.connection_flags).report(analysis, order, None), &run)

@@ -21,8 +21,8 @@ fn teardown(scene: &Scene, flags: &str) -> String {
 }
 
 /// Has the first stage's delete carried out, and calls `meanwhile` before the plugin learns of that.
-fn between_stages(scene: &Scene, meanwhile: impl FnOnce(&Stepped)) -> Run {
-    let mut run = Stepped::start(&scene.plane.plugin(), &teardown(scene, "--yes"));
+fn between_stages(scene: &Scene, flags: &str, meanwhile: impl FnOnce(&Stepped)) -> Run {
+    let mut run = Stepped::start(&scene.plane.plugin(), &teardown(scene, flags));
     let first = run.next_write().unwrap();
     assert!(first.path().ends_with("/databases/orders"), "{}", first.path());
     first.pass_and(|| meanwhile(&run));
@@ -79,7 +79,7 @@ fn a_reviewed_teardown_is_carried_out_or_nothing_is() {
 fn it_stops_when_a_claim_appears_between_stages() {
     let scene = Scene::shared("salak");
     let (operator, held) = hosted_operator(&scene);
-    let run = between_stages(&scene, |_| drop(scene.claim("latecomer")));
+    let run = between_stages(&scene, "--yes", |_| drop(scene.claim("latecomer")));
     run.exits(1).mentions("the plan has grown").mentions("latecomer");
     scene.api.await_gone(&held);
     let claim = object("v1", "PersistentVolumeClaim", scene.name, "latecomer");
@@ -87,10 +87,27 @@ fn it_stops_when_a_claim_appears_between_stages() {
 }
 
 #[test]
+fn it_stops_when_a_volume_that_is_a_target_would_now_lose_its_data() {
+    let scene = Scene::shared("pitanga");
+    let (_operator, _) = hosted_operator(&scene);
+    let (claim, _) = scene.claim("data");
+    let volume = object("v1", "PersistentVolume", "", "pitanga-data");
+    scene.api.delete(&claim, Cascade::Background);
+    eventually("the volume is released", || scene.field(&volume, "/status/phase") == "Released");
+    let destroy = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+    let run = between_stages(&scene, "pv/pitanga-data --yes -o junit", |_| drop(scene.api.patch(&volume, destroy)));
+    let run = run.exits(1);
+    assert_live(&scene.api, [&scene.namespace, &volume]);
+    let case = run.stdout.split("<testcase ").find(|case| case.starts_with(r#"name="namespace/pitanga""#));
+    assert!(case.is_some_and(|case| case.contains("<failure")), "{run}");
+    run.mentions("destroy the data of persistentvolume/pitanga-data");
+}
+
+#[test]
 fn after_a_kill_between_stages_the_same_command_carries_on() {
     let scene = Scene::shared("tamarillo");
     let (_operator, held) = hosted_operator(&scene);
-    assert_eq!(between_stages(&scene, |run| run.signal("KILL")).code, None);
+    assert_eq!(between_stages(&scene, "--yes", |run| run.signal("KILL")).code, None);
     assert!(scene.api.is_live(&scene.namespace) && !scene.api.is_live(&held));
 
     let plugin = scene.plane.plugin();
