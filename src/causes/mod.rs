@@ -22,7 +22,7 @@ pub use self::control_plane::Stall;
 pub use self::controller::{Absence, Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, Use};
-pub use self::namespace::{FinalizerMissing, Ghost, Immortal, TooLarge, WayOut};
+pub use self::namespace::{FinalizerMissing, Ghost, Immortal, RemainingFinalizer, TooLarge, WayOut};
 pub use self::not_requested::NotRequested;
 pub use self::owners::{BadReference, FlawedReferences, Meant, Mend, Recreated, Ring};
 pub use self::pod::{PodFault, Silence, Singleton};

@@ -1,6 +1,7 @@
 //! Namespaces that cannot be emptied, and ghosts: the objects that a namespace left behind when it was forced away.
 
 use crate::api::{Name, Obj, Object};
+use crate::catalogue;
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command};
 use crate::text::{clip, count};
@@ -131,5 +132,30 @@ impl Fault for Ghost {
         };
         let refused = "until it exists again, the server answers the request with \"namespace not found\"";
         explanation.because(guarded.unwrap_or(refused.into())).remedy(remedy)
+    }
+}
+
+/// At a Namespace whose conditions name a finalizer, where the files lack the objects that have it.
+pub struct RemainingFinalizer {
+    pub finalizer: Name,
+    pub objects: usize,
+}
+
+impl Fault for RemainingFinalizer {
+    fn code(&self) -> Code {
+        Code::ControllerUnknown
+    }
+
+    fn finalizer(&self) -> Option<&str> {
+        Some(&self.finalizer)
+    }
+
+    fn explain(&self, _: &Obj) -> Explanation {
+        let (finalizer, objects) = (&self.finalizer, count(self.objects, "object"));
+        let entry = catalogue::find_all(finalizer).pop();
+        Explanation::new(format!("the finalizer {finalizer} probably holds {objects} in it"))
+            .because("the Namespace's conditions say so, and they may be out of date")
+            .because_of(entry.map(|entry| format!("it is normally removed by {}", entry.removed_by)))
+            .remedy(Remedy::advice("run this against the cluster, or give --from the namespace's content too"))
     }
 }

@@ -1,8 +1,9 @@
 //! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in a dump.
 
+use super::finalizer::is_collectors;
 use super::{admission, api_service, conversion, namespace};
-use crate::api::{Json, Object, Resource, split_api_version};
-use crate::causes::Cause;
+use crate::api::{Json, Obj, Object, Resource, split_api_version};
+use crate::causes::{Cause, Fault, RemainingFinalizer};
 use crate::model::Simulation;
 use crate::snapshot::{Failure, Gap, Reason, Unread};
 
@@ -23,12 +24,30 @@ pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
     causes.into_iter().map(Cause::likely).collect()
 }
 
+/// The finalizers that a Namespace says its content still has, and that no object in the files shows.
+/// From "Some content in the namespace has finalizers remaining: FINALIZER in N resource instances, …".
+pub fn unseen_finalizers(namespace: &Obj, content: &[Obj]) -> Vec<Cause> {
+    let remaining = entries(namespace, "NamespaceFinalizersRemaining").filter_map(|entry| {
+        let (finalizer, instances) = entry.split_once(" in ")?;
+        Some(RemainingFinalizer { finalizer: finalizer.into(), objects: instances.split(' ').next()?.parse().ok()? })
+    });
+    let is_unseen = |left: &RemainingFinalizer| {
+        !is_collectors(&left.finalizer) && !content.iter().any(|object| object.has_finalizer(&left.finalizer))
+    };
+    remaining.filter(is_unseen).map(|left| left.at(namespace).likely()).collect()
+}
+
+/// The list after the colon in a condition that is true.
+fn entries<'n>(namespace: &'n Object, kind: &str) -> impl Iterator<Item = &'n str> {
+    let condition = namespace.condition(kind).filter(|it| it.text("/status") == "True");
+    condition.and_then(|it| it.text("/message").split_once(": ")).into_iter().flat_map(|(_, list)| list.split(", "))
+}
+
 /// The custom types that a Namespace says it still holds, and that the files know nothing of. From "Some resources are
 /// remaining: PLURAL.GROUP has N resource instances, …".
 pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Gap> {
-    let remaining = namespace.condition("NamespaceContentRemaining").filter(|it| it.text("/status") == "True");
-    let list = remaining.and_then(|condition| condition.text("/message").split_once(": ")).map_or("", |(_, list)| list);
-    let types = list.split(", ").filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
+    let types = entries(namespace, "NamespaceContentRemaining")
+        .filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
     let discovery = simulation.context.view.discovery();
     let unknown = types.filter(|(plural, group)| discovery.by_plural(group, plural).is_none());
     unknown

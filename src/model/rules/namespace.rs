@@ -46,6 +46,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     api_service::require_all(verdict);
     if is_dump && namespace.deletion.is_some() {
         verdict.blame_any(complaints::causes(simulation, &namespace));
+        verdict.blame_any(complaints::unseen_finalizers(&namespace, &content));
         verdict.doubt_gaps(&complaints::unseen_content(simulation, &namespace));
     }
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
