@@ -8,7 +8,7 @@
 //! | `WHY_STUCK_BENCH_SCALE` | multiplies every count; default 1, which is 200 CRDs and 50,000 objects |
 //! | `WHY_STUCK_BENCH_ROUNDS` | how many runs each median is taken of; default 7 |
 //! | `WHY_STUCK_BENCH_BINARY` | the plugin to measure; default: the one that cargo built |
-//! | `WHY_STUCK_BENCH_PAUSE` | if set, `sweeps` keeps its filled cluster up for profiling, until stdin gives a line |
+//! | `WHY_STUCK_BENCH_PAUSE` | if set, `sweeps` and `tenants` keep their cluster up for profiling, until stdin gives a line |
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

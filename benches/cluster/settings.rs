@@ -2,13 +2,13 @@ use std::env;
 use std::path::{self, PathBuf};
 use std::str::FromStr;
 
-use crate::support::PLUGIN;
+use crate::support::{ControlPlane, PLUGIN};
 
 pub struct Settings {
     pub scale: f64,
     pub rounds: usize,
     pub binary: PathBuf,
-    pub pause: bool,
+    pause: bool,
 }
 
 impl Settings {
@@ -19,6 +19,13 @@ impl Settings {
             rounds: number("WHY_STUCK_BENCH_ROUNDS", 7).max(1),
             binary: path::absolute(binary).unwrap(),
             pause: env::var_os("WHY_STUCK_BENCH_PAUSE").is_some(),
+        }
+    }
+
+    pub fn pause_on(&self, plane: &ControlPlane) {
+        if self.pause {
+            eprintln!("KUBECONFIG={} is up; press Enter to go on", plane.kubeconfig().display());
+            std::io::stdin().read_line(&mut String::new()).unwrap();
         }
     }
 

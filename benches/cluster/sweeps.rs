@@ -49,10 +49,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
         table.add(&case, &goal, format!("{trips:.1}"), trips <= most);
     }
 
-    if settings.pause {
-        eprintln!("KUBECONFIG={} is up, also at {far}; press Enter to go on", plane.kubeconfig().display());
-        std::io::stdin().read_line(&mut String::new()).unwrap();
-    }
+    settings.pause_on(&plane);
 }
 
 pub fn against_floor(table: &mut Table, case: &str, most: f64, cost: Cost, floor: Cost) {

@@ -15,6 +15,7 @@ use crate::table::Table;
 
 pub fn measure(settings: &Settings, table: &mut Table) {
     let plane = ControlPlane::start();
+    plane.api().create_namespace("guards");
     let backend = Backend::start(&plane, "guards", "guard");
     let stuck = settings.scaled(200);
     fill(settings, &plane, &backend, stuck);
@@ -25,7 +26,11 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     let [all, audit, held, floor] = interleaved(settings.rounds, jobs, || user.program("time"));
     let requests = questions.each_ref().map(|job| job.run_counted(&plane).1);
 
-    for (case, cost, requests) in [("`-A`", all, requests[0]), ("`--preflight -A`", audit, requests[1])] {
+    // An audit reads each operator's objects a second time, whole, and tries ten of them on each webhook.
+    let auditing = settings.scaled(100) + 10 * settings.scaled(50);
+    for (case, cost, requests, further) in
+        [("`-A`", all, requests[0], 0), ("`--preflight -A`", audit, requests[1], auditing)]
+    {
         against_floor(table, &format!("{case} among {} tenants", settings.scaled(2000)), 2.0, cost, floor);
         table.add("", "at most 100 MB", format!("{:.0} MB", cost.megabytes), cost.megabytes <= 100.0);
         let types = baselines.count();
@@ -33,11 +38,12 @@ pub fn measure(settings: &Settings, table: &mut Table) {
             "",
             "no request for each namespace",
             format!("{requests}, for {types} types"),
-            requests < types + stuck / 2,
+            requests < types + further + stuck / 2,
         );
     }
     against_floor(table, "one held object among them", 0.5, held, floor);
     table.add("", "at most 30 requests", requests[2].to_string(), requests[2] <= 30);
+    settings.pause_on(&plane);
 }
 
 fn fill(settings: &Settings, plane: &ControlPlane, backend: &Backend, stuck: usize) {

@@ -1,42 +1,50 @@
 //! Points in time to the second, which is all that Kubernetes records for a deletion.
 
 use std::fmt;
+use std::num::NonZeroU64;
 
 use jiff::Timestamp;
 
+/// Counted from the earliest time that there is, and never zero, so that the two optional times of every object take
+/// half the room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(i64);
+pub struct Time(NonZeroU64);
 
 impl Time {
     pub const fn from_unix(seconds: i64) -> Self {
-        Self(seconds)
+        match NonZeroU64::new(seconds.abs_diff(i64::MIN)) {
+            Some(count) => Self(count),
+            None => Self(NonZeroU64::MIN),
+        }
     }
 
     pub fn parse(rfc3339: &str) -> Option<Self> {
-        rfc3339.parse::<Timestamp>().ok().map(|time| Self(time.as_second()))
+        rfc3339.parse::<Timestamp>().ok().map(|time| Self::from_unix(time.as_second()))
     }
 
     /// This machine's clock. The analysis never reads it: a snapshot carries the server's.
     pub fn of_this_machine() -> Self {
-        Self(Timestamp::now().as_second())
+        Self::from_unix(Timestamp::now().as_second())
     }
 
     pub fn unix(self) -> i64 {
-        self.0
+        i64::MIN.saturating_add_unsigned(self.0.get())
     }
 
     pub fn since(self, earlier: Self) -> Span {
-        Span(self.0.saturating_sub(earlier.0))
+        Span(self.unix().saturating_sub(earlier.unix()))
     }
 
     pub fn plus(self, span: Span) -> Self {
-        Self(self.0.saturating_add(span.0))
+        Self::from_unix(self.unix().saturating_add(span.0))
     }
 }
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Timestamp::from_second(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX }).fmt(f)
+        Timestamp::from_second(self.unix())
+            .unwrap_or(if self.unix() < 0 { Timestamp::MIN } else { Timestamp::MAX })
+            .fmt(f)
     }
 }
 

@@ -1,9 +1,10 @@
 //! What all searches of one pass share: RBAC, Leases and workloads, each read and indexed once.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::rbac::{Rbac, Subject};
 use super::workload::Workload;

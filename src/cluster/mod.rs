@@ -88,7 +88,8 @@ impl Cluster {
                 return Ok(answer);
             }
             drop((answer, view));
-            let mut answers = stream::iter(needs).map(|read| self.fetch(read)).buffer_unordered(CONCURRENT_REQUESTS);
+            let mut answers =
+                stream::iter(needs).map(|read| self.fetch(read, floor)).buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
                 // A log's 401 is the kubelet's answer to the API server, and says nothing of the caller.
                 if let (Read::Objects(..), Answer::Failed(failure @ Failure { status: Some(401), .. })) =
@@ -102,9 +103,9 @@ impl Cluster {
         bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
     }
 
-    async fn fetch(&self, read: Read) -> (Read, Answer) {
+    async fn fetch(&self, read: Read, floor: Depth) -> (Read, Answer) {
         let answer = match &read {
-            Read::Objects(query, depth) => self.objects(query, *depth).await.map(Answer::Objects),
+            Read::Objects(query, depth) => self.objects(query, *depth, floor).await.map(Answer::Objects),
             Read::Probe(probe) => self.probe(probe).await.map(Answer::Accepted),
             Read::Release(holder) => self.release(holder).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),

@@ -32,7 +32,7 @@ struct Page<'a> {
 }
 
 impl Cluster {
-    pub(super) async fn objects(&self, query: &Query, depth: Depth) -> Result<Vec<Obj>, Failure> {
+    pub(super) async fn objects(&self, query: &Query, depth: Depth, floor: Depth) -> Result<Vec<Obj>, Failure> {
         if query.namespace.as_deref().is_some_and(|namespace| !is_possible_name(namespace)) {
             return Ok(Vec::new());
         }
@@ -41,7 +41,7 @@ impl Cluster {
             Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
                 self.get(query, name, depth).await
             }
-            _ => self.list(query, depth).await,
+            _ => self.list(query, depth, depth == Depth::Cached || (floor == Depth::Cached && query.is_census())).await,
         };
         match read {
             Err(failure) if failure.status == Some(404) && self.has_withdrawn(&query.resource).await => Ok(Vec::new()),
@@ -59,16 +59,16 @@ impl Cluster {
             }
             Err(refusal) if names_as_absent(&refusal, name) => Ok(Vec::new()),
             // A careful reader's role has `list` alone, since `get` on every type also grants pods/exec.
-            Err(refusal) if refusal.failure.is_forbidden() => self.list(query, depth).await,
+            Err(refusal) if refusal.failure.is_forbidden() => self.list(query, depth, depth == Depth::Cached).await,
             Err(refusal) => Err(refusal.failure),
         }
     }
 
-    async fn list(&self, query: &Query, depth: Depth) -> Result<Vec<Obj>, Failure> {
-        match self.pages(query, depth, depth == Depth::Cached).await {
+    async fn list(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
+        match self.pages(query, depth, from_cache).await {
             // An expired token needs a new start, and a cache that is not ready needs going around.
             Err(Failure { status: Some(410), .. }) => self.pages(query, depth, false).await,
-            Err(Failure { status: Some(429), .. }) if depth == Depth::Cached => self.pages(query, depth, false).await,
+            Err(Failure { status: Some(429), .. }) if from_cache => self.pages(query, depth, false).await,
             other => other,
         }
     }

@@ -1,18 +1,21 @@
 //! What has been read of a cluster, and what could not be.
 
 mod gap;
+mod index;
 mod kept;
 mod outline;
 mod read;
 mod view;
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
+use self::index::Index;
 pub use self::kept::{Kept, KeptOfType, mask_credentials};
 pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
@@ -73,6 +76,7 @@ pub struct Snapshot {
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
+    index: Index,
     pub probes: BTreeMap<Probe, Result<Vec<Name>, Failure>>,
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
     /// Helm's records, by the UID of the Secret or ConfigMap.
@@ -89,9 +93,10 @@ impl Snapshot {
             default_namespace: None,
             notes: Vec::new(),
             kept: None,
-            objects: HashSet::new(),
-            dependents: HashMap::new(),
-            queries: HashMap::new(),
+            objects: HashSet::default(),
+            dependents: HashMap::default(),
+            queries: HashMap::default(),
+            index: Index::default(),
             probes: BTreeMap::new(),
             logs: BTreeMap::new(),
             releases: BTreeMap::new(),
@@ -127,6 +132,11 @@ impl Snapshot {
         }
     }
 
+    /// Spares a large dump the growing of the table, for which it would be in memory twice.
+    pub fn reserve(&mut self, objects: usize) {
+        self.objects.reserve(objects);
+    }
+
     pub fn object(&self, uid: &str) -> Option<&Obj> {
         self.objects.get(uid).map(|kept| &kept.0)
     }
@@ -155,6 +165,7 @@ impl Snapshot {
     }
 
     pub fn set_outcome(&mut self, query: Query, depth: Depth, outcome: ReadOutcome) {
+        self.index.forget(&(query.clone(), depth));
         self.queries.entry(query.resource.clone()).or_default().entry(query).or_default().insert(depth, outcome);
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::release::Record;
-use crate::api::{Depth, Name, Obj, Object, Resource, Selector};
+use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -50,6 +50,18 @@ impl Query {
             Filter::All => Some(Self { namespace: None, ..self.clone() }),
             _ => Some(Self { resource: self.resource.clone(), namespace: self.namespace.clone(), filter: Filter::All }),
         }
+    }
+
+    /// Whether it goes through all of the cluster's Pods, workloads or namespaced RBAC in search of a controller. That
+    /// costs etcd dearly, so a run that writes nothing takes it from the API server's cache.
+    pub fn is_census(&self) -> bool {
+        let mut searched = Type::WORKLOADS.into_iter().chain([Type::CRON_JOB, Type::ROLE, Type::ROLE_BINDING]);
+        self.namespace.is_none()
+            && match &self.filter {
+                Filter::All => searched.any(|kind| self.resource.is(kind)),
+                Filter::Field(_, value) => self.resource.is(Type::POD) && value.is_empty(),
+                Filter::Name(_) | Filter::Labels(_) => false,
+            }
     }
 
     pub fn selects(&self, object: &Object) -> bool {

@@ -1,9 +1,11 @@
 //! The analysis' window on a snapshot. Asking for what has not been read notes the need and answers "pending".
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
+use std::collections::{BTreeMap, BTreeSet};
+
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::kept::was_kept;
 use crate::api::release::Record;
@@ -54,30 +56,26 @@ pub enum Want {
     Coverage,
 }
 
-/// A read's objects by the namespace, name or field that a narrower query asks for.
-type Index = HashMap<Name, Vec<Obj>>;
-
-#[derive(PartialEq, Eq, Hash)]
-enum IndexedBy {
-    Nothing,
-    Namespace,
-    Name,
-    Field(Name),
-}
-
 pub struct View<'s> {
     pub snapshot: &'s Snapshot,
     /// The least depth at which anything is read.
     floor: Depth,
     needs: RefCell<BTreeSet<Read>>,
-    indexes: RefCell<HashMap<(Query, Depth, IndexedBy), Rc<Index>>>,
-    /// No index serves a label selector, and a controller's Pods are asked for once for each object that it holds.
-    by_labels: RefCell<HashMap<(Query, Depth), Vec<Obj>>>,
+    /// The needs for Events, by the query for all Events about that kind of object.
+    event_needs: RefCell<BTreeMap<Query, BTreeSet<Query>>>,
+    /// Rules ask the same of a controller or a backend once for each object that relies on it.
+    selections: RefCell<HashMap<(Query, Depth), Vec<Obj>>>,
 }
 
 impl<'s> View<'s> {
     pub fn new(snapshot: &'s Snapshot, floor: Depth) -> Self {
-        Self { snapshot, floor, needs: RefCell::default(), indexes: RefCell::default(), by_labels: RefCell::default() }
+        Self {
+            snapshot,
+            floor,
+            needs: RefCell::default(),
+            event_needs: RefCell::default(),
+            selections: RefCell::default(),
+        }
     }
 
     pub fn discovery(&self) -> &'s Discovery {
@@ -95,19 +93,35 @@ impl<'s> View<'s> {
 
     /// The reads to fetch before the next pass. None means that this pass stands.
     pub fn needs(&self) -> Vec<Read> {
-        let needs = self.needs.take();
+        let mut needs = self.needs.take();
+        self.merge_events(&mut needs);
         // A probe that was asked for while facts were lacking may prove needless.
         let lacks_objects = needs.iter().any(|read| matches!(read, Read::Objects(..)));
         let needs = needs.into_iter().filter(|read| !(lacks_objects && matches!(read, Read::Probe(_)))).collect();
         self.merged(self.merged(needs)).into_iter().collect()
     }
 
+    /// A cluster has more Events than anything else, so those about objects in many namespaces are asked for by kind.
+    fn merge_events(&self, needs: &mut BTreeSet<Read>) {
+        for (of_kind, queries) in self.event_needs.take() {
+            let namespaces: BTreeSet<_> = queries.iter().map(|query| &query.namespace).collect();
+            if namespaces.len() > MOST_SEPARATE_READS && self.snapshot.outcomes(&of_kind).is_none() {
+                queries.into_iter().for_each(|query| _ = needs.remove(&Read::Objects(query, Depth::Full)));
+                needs.insert(Read::Objects(of_kind, Depth::Full));
+            }
+        }
+    }
+
     fn merged(&self, needs: BTreeSet<Read>) -> BTreeSet<Read> {
         let mut groups: BTreeMap<Option<(Query, Depth)>, Vec<Read>> = BTreeMap::new();
         for read in &needs {
             let wider = match read {
-                // Pods are asked for by field in order to spare a sweep of them all.
-                Read::Objects(Query { resource, filter: Filter::Field(..), .. }, _) if resource.is(Type::POD) => None,
+                // These are asked for by field in order to spare a sweep of them all.
+                Read::Objects(Query { resource, namespace, filter: Filter::Field(..) }, _)
+                    if resource.is(Type::POD) || namespace.is_none() =>
+                {
+                    None
+                }
                 Read::Objects(query, depth) => query.wider().map(|wider| (wider, *depth)),
                 _ => None,
             };
@@ -116,7 +130,7 @@ impl<'s> View<'s> {
         // Reads by name in many namespaces share no namespace, only the cluster.
         let mut scattered: BTreeMap<(Query, Depth), usize> = BTreeMap::new();
         let cluster_of = |query: &Query, depth: Depth| query.wider().map(|wider| (wider, depth));
-        for (query, depth) in groups.keys().flatten() {
+        for (query, depth) in groups.keys().flatten().filter(|(query, depth)| !is_whole_events(query, *depth)) {
             if let Some(cluster) = cluster_of(query, *depth) {
                 *scattered.entry(cluster).or_default() += 1;
             }
@@ -198,40 +212,18 @@ impl<'s> View<'s> {
     }
 
     fn select(&self, query: &Query, scope: &Query, depth: Depth, uids: &[Name]) -> Vec<Obj> {
-        let joined =
-            |namespace: Option<&str>, value: &str| Name::from(format!("{}/{value}", namespace.unwrap_or_default()));
-        let (by, key) = match (&query.filter, &query.namespace) {
-            _ if query == scope => (IndexedBy::Nothing, Name::default()),
-            (Filter::Name(name), namespace) if namespace.is_some() || !query.resource.namespaced => {
-                (IndexedBy::Name, joined(namespace.as_deref(), name))
-            }
-            (Filter::Field(path, value), _) => (IndexedBy::Field(path.clone()), value.clone()),
-            (_, Some(namespace)) => (IndexedBy::Namespace, namespace.clone()),
-            (_, None) => (IndexedBy::Nothing, Name::default()),
-        };
-        let mut indexes = self.indexes.borrow_mut();
-        let index = indexes.entry((scope.clone(), depth, by)).or_insert_with_key(|(.., by)| {
-            let mut objects: Vec<&Obj> = uids.iter().filter_map(|uid| self.snapshot.object(uid)).collect();
+        let select = || {
+            let near = self.snapshot.index.narrow(self.snapshot, query, (scope, depth), uids);
+            let mut objects: Vec<Obj> = near.into_iter().filter(|object| query.selects(object)).cloned().collect();
             objects.sort();
             objects.dedup();
-            let mut index = Index::new();
-            for object in objects {
-                let key = match by {
-                    IndexedBy::Nothing => Name::default(),
-                    IndexedBy::Namespace => object.namespace.clone().unwrap_or_default(),
-                    IndexedBy::Name => joined(object.namespace(), &object.name),
-                    IndexedBy::Field(path) => object.selectable_field(path),
-                };
-                index.entry(key).or_default().push(object.clone());
-            }
-            Rc::new(index)
-        });
-        let select = || index.get(&key).into_iter().flatten().filter(|object| query.selects(object)).cloned().collect();
+            objects
+        };
         match query.filter {
-            Filter::Labels(_) => {
-                self.by_labels.borrow_mut().entry((query.clone(), depth)).or_insert_with(select).clone()
-            }
-            _ => select(),
+            // An index finds these at once.
+            Filter::Name(_) | Filter::Field(..) => select(),
+            Filter::All if query != scope => select(),
+            _ => self.selections.borrow_mut().entry((query.clone(), depth)).or_insert_with(select).clone(),
         }
     }
 
@@ -322,10 +314,27 @@ impl<'s> View<'s> {
     /// The Events about any object of this kind and name, oldest first.
     pub fn events(&self, object: &Object) -> Listing {
         let about = Filter::Field("involvedObject.name".into(), object.name.clone());
-        let mut events = self.list(Type::EVENT, Some(object.namespace().unwrap_or("default")), about);
+        let namespace = Some(object.namespace().unwrap_or("default"));
+        let mut events = match self.discovery().find(Type::EVENT) {
+            Some(resource) => self.events_of_kind(&Query::new(resource, namespace, about), &object.resource.kind),
+            None => self.list(Type::EVENT, namespace, about),
+        };
         events.items.retain(|event| event.body().text("/involvedObject/kind") == object.resource.kind);
         events.items.sort_by_key(|event| event_time(event));
         events
+    }
+
+    fn events_of_kind(&self, query: &Query, kind: &Name) -> Listing {
+        let of_kind = Query::new(&query.resource, None, Filter::Field("involvedObject.kind".into(), kind.clone()));
+        if let Some(ReadOutcome::Complete(uids)) = self.snapshot.outcomes(&of_kind).and_then(|by| by.get(&Depth::Full))
+        {
+            return Listing { items: self.select(query, &of_kind, Depth::Full, uids), unseen: None };
+        }
+        let listing = self.query(query, Depth::Full);
+        if listing.unseen == Some(Unseen::Pending) {
+            self.event_needs.borrow_mut().entry(of_kind).or_default().insert(query.clone());
+        }
+        listing
     }
 
     /// Whether dry runs of this type are safe. An aggregated API server may ignore `dryRun` and really write.
@@ -370,6 +379,10 @@ impl<'s> View<'s> {
             None => Err(self.lack(Read::Log(log.clone()), what)),
         }
     }
+}
+
+fn is_whole_events(query: &Query, depth: Depth) -> bool {
+    query.resource.is_event() && depth == Depth::Full
 }
 
 pub fn event_time(event: &Object) -> Option<Time> {

@@ -56,9 +56,19 @@ pub fn inert(text: &str) -> String {
 
 /// Whether the whole text fits a pattern in which `*` stands for any run of characters.
 pub fn fits(pattern: &str, text: &str) -> bool {
-    let Some((prefix, pattern)) = pattern.split_once('*') else { return pattern == text };
-    let Some(rest) = text.strip_prefix(prefix) else { return false };
-    rest.char_indices().map(|(start, _)| start).chain([rest.len()]).any(|start| fits(pattern, &rest[start..]))
+    fits_bytes(pattern.as_bytes(), text.as_bytes())
+}
+
+/// Gives up at the first byte that differs, since a finalizer is tried against the whole catalogue.
+fn fits_bytes(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    loop {
+        match (pattern, text) {
+            ([b'*'], _) | ([], []) => return true,
+            ([b'*', rest @ ..], _) => return (0..=text.len()).any(|start| fits_bytes(rest, &text[start..])),
+            ([wanted, rest @ ..], [found, after @ ..]) if wanted == found => (pattern, text) = (rest, after),
+            _ => return false,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ mod built_in;
 mod naming;
 
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 pub use self::built_in::{Type, built_in_resources, is_built_in_group};
 use crate::api::Name;
@@ -146,9 +147,9 @@ pub enum Mapping<'a> {
 impl Discovery {
     pub fn new(resources: Vec<Resource>, stale: Vec<StaleApi>, complete: bool, minor: Option<u32>) -> Self {
         let resources: Vec<_> = resources.into_iter().map(Arc::new).collect();
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let preferred = resources.iter().filter(|each| seen.insert((&each.group, &each.plural))).cloned().collect();
-        let mut by_group: HashMap<_, Vec<_>> = HashMap::new();
+        let mut by_group: HashMap<_, Vec<_>> = HashMap::default();
         for resource in &resources {
             by_group.entry(resource.group.clone()).or_default().push(resource.clone());
         }

@@ -217,6 +217,7 @@ impl Dump {
         }
         let mut snapshot = Snapshot::new(Source::Dump, discovery, now);
         snapshot.notes = notes;
+        snapshot.reserve(objects.len());
         let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();
         for object in objects {
             listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object));

@@ -1,7 +1,9 @@
 //! Finds all that holds some targets, by running the model, supposing the causes found lifted, and running on.
 
+use foldhash::{HashMap, HashSet};
+
 use crate::api::Obj;
-use crate::causes::{Cause, Weight};
+use crate::causes::{Cause, Ring, Weight};
 use crate::model::{Path, Simulation, Task, Trace};
 
 /// Causes hidden behind more layers than this are left for a later run to find.
@@ -42,14 +44,20 @@ impl<'a, 't> CauseSearch<'a, 't> {
 
     /// What holds each target in the simulation as it now stands.
     pub fn findings(&self) -> Vec<Vec<Finding>> {
-        let of = |target: &Obj| {
-            if self.simulation.is_gone(target) {
-                Vec::new()
-            } else {
-                Trace::new(&self.simulation, target).findings(self.layer > 0)
+        let simulation = &self.simulation;
+        let (mut known, mut leads_to_no_ring) = (HashMap::<&Obj, Vec<Finding>>::default(), HashSet::default());
+        for target in simulation.awaited_first(self.targets).into_iter().filter(|target| !simulation.is_gone(target)) {
+            // In a chain of targets, each would otherwise walk all that lies below it.
+            let trace = Trace::up_to(simulation, target, |object| leads_to_no_ring.contains(object));
+            let mut findings = trace.findings(self.layer > 0);
+            let further = trace.cut_at().and_then(|object| known.get(object)).into_iter().flatten();
+            findings.extend(further.map(|found| Finding { path: trace.leading_to(&found.path), ..found.clone() }));
+            if simulation.is_deleting(target) && findings.iter().all(|found| found.cause.data::<Ring>().is_none()) {
+                leads_to_no_ring.insert(target);
             }
-        };
-        self.targets.iter().map(of).collect()
+            known.insert(target, findings);
+        }
+        self.targets.iter().map(|target| known.get(target).cloned().unwrap_or_default()).collect()
     }
 
     /// False if that changes nothing.

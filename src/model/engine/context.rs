@@ -1,8 +1,10 @@
 //! What holds throughout one pass over a snapshot, worked out once and shared by every run of the model.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::sweep::{Scope, Sweep};
 use crate::api::{Name, Obj, Object, Span, Type};

@@ -1,6 +1,8 @@
 //! What a run has met on its way: who waited for whom, who set whose deletion going, and what could not be seen.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::api::Obj;
 use crate::model::{Link, Simulation, Task, Verdict};
@@ -47,7 +49,7 @@ impl History {
 
 impl Simulation<'_> {
     pub fn recording_needs(mut self) -> Self {
-        self.history.needs = Some(Edges::new());
+        self.history.needs = Some(Edges::default());
         self
     }
 
@@ -75,18 +77,43 @@ impl Simulation<'_> {
 
     /// For each of these objects, the gaps met on it and on all that it has waited for.
     pub fn gaps_under(&self, objects: &[Obj]) -> Vec<BTreeSet<Gap>> {
-        let mut met: HashMap<&Obj, Vec<&Gap>> = HashMap::new();
+        let mut met: HashMap<&Obj, Vec<&Gap>> = HashMap::default();
         for (task, gaps) in &self.history.gaps {
             met.entry(&task.object).or_default().extend(gaps);
         }
-        let under = |root: &Obj| {
-            let (mut seen, mut open, mut gaps) = (HashSet::from([root]), vec![root], BTreeSet::new());
-            while let Some(object) = open.pop().filter(|_| !met.is_empty()) {
+        if met.is_empty() {
+            return vec![BTreeSet::new(); objects.len()];
+        }
+        let mut known: HashMap<&Obj, BTreeSet<&Gap>> = HashMap::default();
+        for root in self.awaited_first(objects) {
+            let (mut seen, mut open, mut gaps) = (HashSet::from_iter([root]), vec![root], BTreeSet::new());
+            while let Some(object) = open.pop() {
+                if let Some(under) = known.get(object) {
+                    gaps.extend(under);
+                    continue;
+                }
                 gaps.extend(met.get(object).into_iter().flatten().copied());
-                open.extend(self.awaited_by(object).filter(|next| seen.insert(next)));
+                open.extend(self.awaited_by(object).filter(|next| seen.insert(*next)));
             }
-            gaps.into_iter().cloned().collect()
-        };
-        objects.iter().map(under).collect()
+            known.insert(root, gaps);
+        }
+        objects.iter().map(|object| known.get(object).into_iter().flatten().copied().cloned().collect()).collect()
+    }
+
+    /// These objects, each after those that it has waited for, so that what was found under one serves the next.
+    pub(super) fn awaited_first<'o>(&self, objects: &'o [Obj]) -> Vec<&'o Obj> {
+        let mut left: HashSet<&Obj> = objects.iter().collect();
+        let (mut order, mut seen) = (Vec::new(), HashSet::default());
+        let mut open: Vec<(&Obj, bool)> = objects.iter().rev().map(|object| (object, false)).collect();
+        while let Some((object, is_explored)) = open.pop().filter(|_| left.len() > 1) {
+            if is_explored {
+                order.extend(left.take(object));
+            } else if seen.insert(object) {
+                open.push((object, true));
+                open.extend(self.awaited_by(object).map(|next| (next, false)));
+            }
+        }
+        order.extend(left);
+        order
     }
 }

@@ -2,7 +2,9 @@
 //! in other orders too.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeSet, BinaryHeap};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::api::{Object, Type};
 use crate::model::rules::finalizer::is_third_party;
@@ -120,8 +122,8 @@ impl Agenda {
         Self {
             schedule,
             order: BinaryHeap::new(),
-            tasks: HashMap::new(),
-            queued: HashSet::new(),
+            tasks: HashMap::default(),
+            queued: HashSet::default(),
             added: 0,
             clock: 0,
             last_request: 0,

@@ -1,7 +1,9 @@
 //! The cluster as it would be: the snapshot, with the changes that the rules have made laid over it.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::history::History;
 use super::schedule::Agenda;
@@ -42,14 +44,14 @@ impl<'a> Simulation<'a> {
             context,
             schedule,
             distrusts: &|_| false,
-            states: HashMap::new(),
+            states: HashMap::default(),
             supposed: Suppositions::default(),
             agenda: Agenda::new(schedule),
             held: Vec::new(),
-            is_held: HashSet::new(),
-            done: HashSet::new(),
-            started: HashSet::new(),
-            watchers: HashMap::new(),
+            is_held: HashSet::default(),
+            done: HashSet::default(),
+            started: HashSet::default(),
+            watchers: HashMap::default(),
             unwatched_owners: BTreeSet::new(),
             history: History::default(),
             changes: 0,

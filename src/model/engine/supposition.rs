@@ -2,7 +2,9 @@
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::api::{Name, Obj, Object, Type};
 use crate::causes::{Cause, Code, ControllerFault, Ring};
@@ -122,6 +124,10 @@ impl Simulation<'_> {
 
     pub fn is_waived(&self, task: &Task) -> bool {
         self.supposed.waived.contains(task)
+    }
+
+    pub fn has_repairs(&self) -> bool {
+        !self.supposed.repairs.is_empty()
     }
 
     pub fn has(&self, repair: &Repair) -> bool {

@@ -1,7 +1,6 @@
 //! Walks from an object along what it waits for, to the causes at the far end.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
@@ -30,6 +29,15 @@ impl Path {
     pub fn depth(&self) -> usize {
         self.steps.len() + self.omitted
     }
+
+    fn after(mut self, first: (Obj, String)) -> Self {
+        self.steps.insert(0, first);
+        if self.depth() > 2 * PATH_END + 1 {
+            self.omitted_after = PATH_END - 1;
+            self.omitted += self.steps.drain(self.omitted_after..self.steps.len() - (PATH_END + 1)).count();
+        }
+        self
+    }
 }
 
 /// Between the places of nodes, each with the rule that waits.
@@ -49,17 +57,27 @@ pub struct Trace {
     pub causes: Vec<(usize, Task, Cause)>,
     /// Tasks that nothing stands in the way of.
     pub ready: Vec<(usize, Task)>,
+    is_cut: bool,
 }
 
 impl Trace {
     pub fn new(simulation: &Simulation<'_>, root: &Obj) -> Self {
+        Self::up_to(simulation, root, |_| false)
+    }
+
+    /// Stops at an object that `is_known`, if the walk has not branched before it.
+    pub(super) fn up_to(simulation: &Simulation<'_>, root: &Obj, is_known: impl Fn(&Obj) -> bool) -> Self {
         let through = if simulation.is_deleting(root) { None } else { simulation.removal_of(root) };
         let nodes = vec![Node { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
-        let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new() };
-        let mut places = HashMap::from([(root.clone(), 0)]);
+        let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new(), is_cut: false };
+        let mut places = HashMap::from_iter([(root.clone(), 0)]);
         let mut waits = Waits::new();
         let mut place = 0;
         while let Some(node) = trace.nodes.get(place) {
+            if node.depth + 1 == trace.nodes.len() && is_known(&node.object) {
+                trace.is_cut = true;
+                break;
+            }
             let (object, depth, head) = (node.object.clone(), node.depth + 1, node.head);
             let rules: Vec<Rule> = if let Some(write) = simulation.pending_write(&object) {
                 vec![write.rule.clone()]
@@ -98,6 +116,21 @@ impl Trace {
         trace
     }
 
+    /// The known object at which the walk stopped.
+    pub(super) fn cut_at(&self) -> Option<&Obj> {
+        self.nodes.last().filter(|_| self.is_cut).map(|node| &node.object)
+    }
+
+    /// The path from the root, for one that starts where the walk stopped.
+    pub(super) fn leading_to(&self, rest: &Path) -> Path {
+        let upwards = self.nodes.iter().rev().filter_map(|node| node.parent);
+        upwards.fold(rest.clone(), |path, parent| path.after(self.step(parent)))
+    }
+
+    fn step(&self, (parent, link): (usize, Link)) -> (Obj, String) {
+        (self.nodes[parent].object.clone(), link.waits_for().to_owned())
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
         self.nodes.iter().map(|node| &node.object)
     }
@@ -112,7 +145,7 @@ impl Trace {
     pub fn path(&self, place: usize, task: &Task) -> Path {
         let upwards =
             |from: usize| std::iter::successors(self.nodes[from].parent, |(parent, _)| self.nodes[*parent].parent);
-        let step = |(parent, link): (usize, Link)| (self.nodes[parent].object.clone(), link.waits_for().to_owned());
+        let step = |parent| self.step(parent);
         let node = &self.nodes[place];
         let mut steps = vec![(node.object.clone(), held_by(&task.rule))];
         let (mut omitted, mut omitted_after) = (0, 0);

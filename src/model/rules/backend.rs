@@ -1,9 +1,9 @@
 //! The Service and Pods behind a webhook, an aggregated API or a converter.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 
 use crate::api::{Fields, Json, Labels, Name, Obj, Object, Selector, Type, pod};

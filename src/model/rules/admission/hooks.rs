@@ -1,10 +1,10 @@
 //! The cluster's webhooks and policies, and which of them a request would meet.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use serde_json::Value;
 
@@ -181,7 +181,7 @@ impl Hook {
             service: ServiceReference::default(),
             serving: OnceCell::new(),
             fails_closed: false,
-            bypassed: HashSet::new(),
+            bypassed: HashSet::default(),
             conditions: expressions(spec.list("/matchConditions")),
             validations: expressions(spec.list("/validations")),
             callers: Callers::of(spec),
@@ -248,7 +248,7 @@ impl Hook {
 
     /// Whether the simulation has deleted it, or lets this object past it.
     pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
-        simulation.is_gone(&self.configuration)
-            || simulation.has(&Repair::Bypassed(self.configuration.clone(), self.name.clone(), object.uid.clone()))
+        let bypass = || Repair::Bypassed(self.configuration.clone(), self.name.clone(), object.uid.clone());
+        simulation.is_gone(&self.configuration) || (simulation.has_repairs() && simulation.has(&bypass()))
     }
 }

@@ -1,8 +1,9 @@
 //! Asks the server, by dry run, whether a request would pass. Objects that are alike share a few probes.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::hooks::Hook;
 use super::refusal::Refusal;
