@@ -436,3 +436,10 @@ fn a_webhook_that_spoils_every_update_is_foreseen() {
     let report = cluster.refusing(Verb::Update, "persistentvolumeclaims", invalid).preflight("pvc/data");
     assert_eq!(report.causes(), ["admission-denied MutatingWebhookConfiguration/keeper likely"]);
 }
+
+#[test]
+fn a_webhook_also_stands_behind_a_finalizer_that_nobody_serves() {
+    let cluster = cluster![secret("a").held_by(CLAIM_PROTECTION).deleted(), webhook("guard", "UPDATE", "secrets")];
+    let report = cluster.refusing(Verb::Update, "secrets", Refusal::webhook_is_down("guard")).run("secret/a");
+    assert_eq!(report.causes(), ["controller-missing Secret/a".to_owned(), format!("{UNREACHABLE} latent")]);
+}

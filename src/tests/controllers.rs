@@ -182,6 +182,13 @@ fn a_paused_object_is_skipped_by_its_controller() {
 }
 
 #[test]
+fn a_pause_does_not_count_where_the_controller_is_known_to_finish_anyway() {
+    let paused = custom("Widget", "a").held_by("chaos-mesh/records").deleted().set("/spec/paused", true);
+    let report = cluster![operator().named("chaos-controller-manager"), paused].run("widget/a");
+    assert_eq!(report.cause()["code"], "controller-not-finishing");
+}
+
+#[test]
 fn a_pause_that_is_off_or_another_projects_does_not_count() {
     for (key, value) in [("acme.example/paused", "false"), ("bolt.example/paused", "true")] {
         let report = cluster![operator(), stuck().annotated(key, value)].run("widget/a");
@@ -238,4 +245,13 @@ fn rights_that_go_with_the_namespace_are_a_race() {
 fn a_controller_whose_account_is_deleted_too_loses_its_rights() {
     let report = cluster![operator().within(SHOP), widget("a")].preflight("sa/acme-operator widget/a");
     assert_eq!(report.causes(), ["controller-forbidden Widget/a"]);
+}
+
+#[test]
+fn the_events_about_many_namespaces_are_one_read_and_still_count() {
+    let held = |number: usize| widget("a").within(&format!("tenant-{number}")).deleted();
+    let sign = event(&held(7), "Deleting", "at work").set("/source/component", "acme-operator");
+    let report = cluster![(0..20).map(held), sign.within("tenant-7")].run("-A");
+    let missing = report.causes().into_iter().filter(|cause| cause.starts_with("controller-missing"));
+    assert_eq!((missing.count(), report.reads("list events")), (19, 1));
 }

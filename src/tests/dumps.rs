@@ -121,6 +121,9 @@ fn a_dumps_time_is_its_own() {
     );
     // Nothing changes while a deletion hangs, so it does not show when it was pasted.
     assert_eq!(files(held("a").deleted_ago(DAY)).run("cm/a").state(), "stuck");
+    let began = event(&held("a"), "Deleting", "cleaning up").set("/lastTimestamp", ago(DAY));
+    let text = files([held("a").deleted_ago(DAY), began]).output("cm/a").unwrap();
+    assert!(text.contains("has been Terminating for 60m") || text.contains("has been Terminating for 1h"), "{text}");
 }
 
 #[test]
@@ -187,6 +190,37 @@ fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
     let text = Files::holding(&[stuck.0]).output("ns/shop").unwrap();
     let command = text.lines().find(|line| line.contains("kubectl get")).unwrap_or_default();
     assert!(command.contains("kafkatopics.kafka.strimzi.io"), "{text}");
+}
+
+#[test]
+fn a_lone_namespace_blames_the_finalizers_that_it_says_remain() {
+    let remaining = format!(
+        "Some content in the namespace has finalizers remaining: {CLEANUP} in 2 resource instances, \
+         {FOREGROUND} in 1 resource instances"
+    );
+    let stuck = namespace(SHOP).deleted().condition("NamespaceFinalizersRemaining", "True", &remaining);
+    let report = files(stuck.clone()).run("ns/shop");
+    assert_eq!(report.causes(), ["controller-unknown Namespace/shop likely"]);
+    assert_eq!((&report.cause()["finalizer"], report.exit_code()), (&json!(CLEANUP), 1));
+    assert_eq!(files([stuck, held("a")]).run("ns/shop").causes(), ["controller-unknown ConfigMap/a likely"]);
+}
+
+#[test]
+fn in_a_chain_each_target_gets_the_answer_that_it_gets_alone() {
+    let name = |depth: usize| format!("c{depth:02}");
+    let link = |depth: usize| {
+        let link = config_map(&name(depth)).held_by(if depth == 29 { CLEANUP } else { FOREGROUND }).deleted();
+        let link = if depth == 20 { link.held_by("other.example/hold") } else { link };
+        if depth == 0 { link } else { link.owned_by(&config_map(&name(depth - 1))) }
+    };
+    let files = files((0..30).map(link));
+    let targets = |question: &str| {
+        serde_json::from_str::<Value>(&files.output(&format!("{question} -o json")).unwrap()).unwrap()["targets"].take()
+    };
+    let together = targets("cm");
+    for depth in 0..30 {
+        assert_eq!(together[depth], targets(&format!("cm/{}", name(depth)))[0], "{depth}");
+    }
 }
 
 #[test]

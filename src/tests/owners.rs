@@ -214,3 +214,11 @@ fn a_live_dependent_is_being_deleted_only_if_its_owner_is_gone() {
     assert_eq!(state(config_map("owner")), "live");
     assert_eq!(state(config_map("owner").set("/metadata/uid", "made-anew")), "terminating");
 }
+
+#[test]
+fn the_audit_offers_a_mended_reference_only_where_it_knows_the_owner() {
+    let owner = config_map("owner");
+    let dependent = config_map("a").owned_by(&owner).reference_says("apiVersion", "v2");
+    assert!(cluster![dependent.clone(), owner].preflight("-A").command().contains(r#""apiVersion":"v1""#));
+    assert!(cluster![dependent].preflight("-A").cause()["remedies"][0]["command"].is_null());
+}

@@ -303,3 +303,13 @@ fn a_dead_api_is_unregistered_even_if_the_namespace_stays_held() {
     let steps = ["planned force delete APIService/v1.things.example", "planned safe nudge Namespace/shop"];
     assert_eq!(cluster.plan("ns/shop --force").steps(), steps);
 }
+
+#[test]
+fn a_dependent_in_two_rings_is_unblocked_from_both_by_one_write() {
+    let [a, b, c] = ["a", "b", "c"].map(|name| config_map(name).deleted_in_foreground());
+    let shared = c.clone().owned_by(&a).owned_by(&b);
+    let printed = cluster![a.owned_by(&c), b.owned_by(&c), shared].output("cm/a cm/b --fix --dry-run -o json");
+    let steps = serde_json::from_str::<Value>(&printed).unwrap()["fix"]["steps"].take();
+    assert_eq!(steps.as_array().unwrap().len(), 1, "{steps}");
+    assert_eq!(steps[0]["command"].as_str().unwrap().matches(r#""blockOwnerDeletion":false"#).count(), 2, "{steps}");
+}

@@ -198,7 +198,9 @@ fn bound(address: SocketAddr) -> io::Result<TcpSocket> {
 async fn bound_again(address: SocketAddr) -> TcpSocket {
     loop {
         match bound(address) {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse => tokio::time::sleep(Duration::from_millis(1)).await,
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                tokio::time::sleep(Duration::from_millis(1)).await
+            }
             other => return other.unwrap(),
         }
     }
