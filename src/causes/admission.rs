@@ -175,7 +175,9 @@ impl Fault for AdmissionFault {
             Obstacle::Denial(name) => {
                 let kind = if object.is_any(&Type::WEBHOOKS) { "webhook" } else { "policy" };
                 let (verb, advice) = match self.signs.first() {
-                    Some(Sign::Restores { .. }) => ("undoes", "have it leave objects alone that are being deleted"),
+                    Some(Sign::Restores { .. }) => {
+                        ("undoes", "change it so that it skips objects that are being deleted")
+                    }
                     Some(Sign::ConditionFails) => ("refuses", "mend the condition; on a delete, `object` is null"),
                     Some(Sign::Needs(_)) => ("refuses", "delete the objects that it guards before its parameter"),
                     _ => ("refuses", "that is somebody's decision: meet its demand, or ask its owner"),

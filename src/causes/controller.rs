@@ -185,7 +185,7 @@ impl ControllerFault {
                     format!("restore the {kind}, and it will clean up")
                 } else {
                     format!(
-                        "restore the {kind}; a terminating namespace takes no new objects, so there point the spec elsewhere"
+                        "restore the {kind}; if its namespace is Terminating and so refuses that, make the spec name another"
                     )
                 };
                 let home = if namespace.is_empty() { String::new() } else { format!(", in {namespace}") };

@@ -68,8 +68,7 @@ impl InUse {
                 .because("the Pod has finished, but counts for as long as it exists")
                 .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"));
         }
-        let advice =
-            format!("find out whether {user} is still needed; the deletion goes on once that is gone or uses another");
+        let advice = format!("find out whether {user} is still needed; the deletion goes on once nothing uses this");
         let is_pending = user.is(Type::CLAIM) && user.body().text("/status/phase") == "Pending";
         explanation
             .because(format!("{} is doing its job: nobody is deleting {user}", self.finalizer))

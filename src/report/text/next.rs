@@ -35,7 +35,8 @@ pub fn step(page: &mut Page, report: &Report, run: &Run) {
         Prospect::HeldBack(why) => page.say(0, &format!("--fix would hold this back, even with --force: {why}.")),
         Prospect::Override(finalizers) => {
             let named: Vec<String> = finalizers.iter().map(|name| format!("--finalizer {}", quote(name))).collect();
-            page.say(0, &format!("As a last resort, if you accept the cost, run again with this{instead}:"));
+            let advice = "--fix has no harmless step for this. Only as a last resort, and at the cost given,";
+            page.say(0, &format!("{advice} run again with this{instead}:"));
             page.command(2, &format!("--fix --force {}", named.join(" ")));
         }
         Prospect::Unexamined => {
