@@ -95,10 +95,7 @@ impl Search {
 
         survey.extend(self.beyond_workloads.get_or_init(|| {
             let mut beyond = self.survey_of_accounts(view, everywhere, None, &question.writers);
-            // Admission gives a ServiceAccount to every Pod but a mirror Pod.
-            let mut mirrors = view.list(Type::POD, None, Filter::Field(ACCOUNT_FIELD.into(), Name::default()));
-            mirrors.items.retain(Workload::is_third_party_mirror);
-            self.add_pods(view, &mut beyond, None, [mirrors].into_iter().collect());
+            self.add_pods(view, &mut beyond, None, [mirror_pods(view)].into_iter().collect());
             beyond
         }));
         let own = self.survey_of_accounts(view, &survey, namespace, local);
@@ -170,6 +167,15 @@ impl Search {
             survey.standings.insert(account, Standing::Trace);
         }
     }
+}
+
+/// Admission gives a ServiceAccount to every Pod but a mirror Pod. The search may come from a cache, so each is read again.
+fn mirror_pods(view: &View<'_>) -> Listing {
+    let Listing { items, mut unseen } =
+        view.list(Type::POD, None, Filter::Field(ACCOUNT_FIELD.into(), Name::default()));
+    let mirrors = items.into_iter().filter(Workload::is_third_party_mirror);
+    let items = mirrors.filter_map(|pod| view.whole(&pod).map_err(|why| unseen = Some(why)).ok()).collect();
+    Listing { items, unseen }
 }
 
 /// The namespaces of the accounts to which a specific right is granted.

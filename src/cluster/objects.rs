@@ -18,7 +18,9 @@ pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadat
 const PROTOBUF_METADATA_LIST: &str =
     "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-const PAGE_SIZE: u32 = 500;
+/// As kubectl's. A list that is longer than that goes on in larger pages, which saves round trips.
+const FIRST_PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 2000;
 /// Ends a list from a server that never stops sending continue tokens.
 const MOST_PAGES: usize = 10_000;
 
@@ -41,7 +43,12 @@ impl Cluster {
             Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
                 self.get(query, name, depth).await
             }
-            _ => self.list(query, depth, depth == Depth::Cached || (floor == Depth::Cached && query.is_census())).await,
+            // What this finds may lag, so it is marked as cached, and overrules no consistent read.
+            _ if floor == Depth::Cached && query.sifts_all_pods() => {
+                let as_cached = |pod: Obj| Object { depth: Depth::Cached, ..Obj::unwrap_or_clone(pod) }.into();
+                self.list(query, depth, true).await.map(|pods| pods.into_iter().map(as_cached).collect())
+            }
+            _ => self.list(query, depth, depth == Depth::Cached).await,
         };
         match read {
             Err(failure) if failure.status == Some(404) && self.has_withdrawn(&query.resource).await => Ok(Vec::new()),
@@ -76,7 +83,7 @@ impl Cluster {
     async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"));
         let collection = collection(&query.resource, query.namespace.as_deref())?;
-        let params = ListParams::default().limit(PAGE_SIZE);
+        let params = ListParams::default();
         let params = match &query.filter {
             Filter::All => params,
             Filter::Name(name) => params.fields(&field_selector("metadata.name", name)),
@@ -85,7 +92,9 @@ impl Cluster {
         };
         let (mut objects, mut token) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
-            let mut request = collection.list(&params.clone().continue_token(&token)).map_err(unbuildable)?;
+            let limit = if token.is_empty() { FIRST_PAGE_SIZE } else { PAGE_SIZE };
+            let mut request =
+                collection.list(&params.clone().limit(limit).continue_token(&token)).map_err(unbuildable)?;
             // kube would give up either this or the limit, which a type without a cache needs.
             if from_cache && token.is_empty() {
                 request = with_parameter(request, "resourceVersion=0")?;

@@ -28,9 +28,11 @@ impl Likelihood {
             // Further down they count only in a terminal's log: a controller may log manifests that are not objects.
             Self::Log => {
                 let text = String::from_utf8_lossy(start);
+                let is_prelude =
+                    |line: &str| line == "---" || terminal::classify(line.as_bytes()) == Some(Line::Prompt);
+                let has_prelude = text.lines().take(3).any(is_prelude);
                 let is_printed = |opening: &&str| {
-                    text.starts_with(opening)
-                        || (text.contains("kubectl get ") && text.contains(&format!("\n{opening}")))
+                    text.starts_with(opening) || (has_prelude && text.contains(&format!("\n{opening}")))
                 };
                 ["apiVersion: ", "{\n    \"apiVersion\""].iter().any(is_printed)
             }

@@ -176,8 +176,10 @@ impl Snapshot {
             Arc::make_mut(&mut object).resource = namespaces.clone();
         }
         let known = self.object(&object.uid).cloned();
+        // A sweep's bare metadata does not replace a whole object from the same cache.
+        let fullness = |object: &Obj| (object.depth, object.depth == Depth::Cached && object.body.is_some());
         if let Some(known) = &known
-            && (known.depth > object.depth || !known.resource.same_type(&object.resource))
+            && (fullness(known) > fullness(&object) || !known.resource.same_type(&object.resource))
         {
             return known.uid.clone();
         }

@@ -52,16 +52,10 @@ impl Query {
         }
     }
 
-    /// Whether it goes through all of the cluster's Pods, workloads or namespaced RBAC in search of a controller. That
-    /// costs etcd dearly, so a run that writes nothing takes it from the API server's cache.
-    pub fn is_census(&self) -> bool {
-        let mut searched = Type::WORKLOADS.into_iter().chain([Type::CRON_JOB, Type::ROLE, Type::ROLE_BINDING]);
-        self.namespace.is_none()
-            && match &self.filter {
-                Filter::All => searched.any(|kind| self.resource.is(kind)),
-                Filter::Field(_, value) => self.resource.is(Type::POD) && value.is_empty(),
-                Filter::Name(_) | Filter::Labels(_) => false,
-            }
+    /// Whether it searches all Pods for those that lack a field. etcd would have to decode every one.
+    pub fn sifts_all_pods(&self) -> bool {
+        let is_for_lack = matches!(&self.filter, Filter::Field(_, value) if value.is_empty());
+        self.resource.is(Type::POD) && self.namespace.is_none() && is_for_lack
     }
 
     pub fn selects(&self, object: &Object) -> bool {

@@ -121,9 +121,8 @@ fn a_dumps_time_is_its_own() {
     );
     // Nothing changes while a deletion hangs, so it does not show when it was pasted.
     assert_eq!(files(held("a").deleted_ago(DAY)).run("cm/a").state(), "stuck");
-    let began = event(&held("a"), "Deleting", "cleaning up").set("/lastTimestamp", ago(DAY));
-    let text = files([held("a").deleted_ago(DAY), began]).output("cm/a").unwrap();
-    assert!(text.contains("has been Terminating for 60m") || text.contains("has been Terminating for 1h"), "{text}");
+    let began = event(&leaving(), "Killing", "stopping").set("/lastTimestamp", ago(DAY + 5));
+    assert_eq!(files([leaving(), began]).run("pod/web").state(), "stuck");
 }
 
 #[test]
@@ -185,18 +184,19 @@ fn manifests_whose_objects_are_elsewhere_say_where() {
 
 #[test]
 fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
-    let remaining = "Some resources are remaining: kafkatopics.kafka.strimzi.io has 2 resource instances";
+    let remaining = "Some resources are remaining: kafkatopics.kafka.strimzi.io has 2 resource instances, \
+                     persistentvolumeclaims. has 1 resource instances";
     let stuck = namespace(SHOP).deleted().condition("NamespaceContentRemaining", "True", remaining);
     let text = Files::holding(&[stuck.0]).output("ns/shop").unwrap();
     let command = text.lines().find(|line| line.contains("kubectl get")).unwrap_or_default();
-    assert!(command.contains("kafkatopics.kafka.strimzi.io"), "{text}");
+    assert!(command.contains("kafkatopics.kafka.strimzi.io,persistentvolumeclaims"), "{text}");
 }
 
 #[test]
 fn a_lone_namespace_blames_the_finalizers_that_it_says_remain() {
     let remaining = format!(
         "Some content in the namespace has finalizers remaining: {CLEANUP} in 2 resource instances, \
-         {FOREGROUND} in 1 resource instances"
+         {FOREGROUND} in 1 resource instances, {CLAIM_PROTECTION} in 1 resource instances"
     );
     let stuck = namespace(SHOP).deleted().condition("NamespaceFinalizersRemaining", "True", &remaining);
     let report = files(stuck.clone()).run("ns/shop");

@@ -10,8 +10,12 @@ const MASK: &str = "***";
 const PASSWORD: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass)";
 /// How the name of a credential ends. `secretName` and `token_ttl` are none.
 const KEY: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig)";
-/// Names that are no English words, and so stand before a colon only as keys.
-const COMPOUND_KEY: &str = "(?i-u:(?:api|access|account|secret|private|client|license|auth)[_-]?(?:key|token|secret))";
+/// Names that are no English words.
+const COMPOUND_KEY: &str =
+    "(?i-u:(?:api|access|account|secret|private|client|license)[_-]?(?:key|secret)|[a-z][_-]?token)";
+/// A long word, or one with a digit, which the next part of an error does not start with.
+const NOISE: &str =
+    r#"["']?([^ \t\n"'\\&;]{20,}|[^ \t\n"'\\&;]{5,}[0-9][^ \t\n"'\\&;]*|[A-Za-z]*[0-9][^ \t\n"'\\&;]{5,})"#;
 /// Quoted, perhaps within a quoted string, or bare.
 const VALUE: &str = r#"(?:\\"([^"]+?)\\"|"((?:[^"\\]|\\.)+)|'([^']+)|([^ \t\n"'\\&;]+))"#;
 
@@ -28,9 +32,8 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)".to_owned(),
         r"PRIVATE KEY-----((?s:.)+?)(?:-----END|$)".to_owned(),
         // Go joins the parts of an error with colons, so `token: expired` is no key and value.
-        format!(
-            r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|(?:{PASSWORD}|{COMPOUND_KEY}): ?|--{PASSWORD} ){VALUE}"#
-        ),
+        format!(r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|{PASSWORD}: *|--{PASSWORD} ){VALUE}"#),
+        format!("{COMPOUND_KEY}: *{NOISE}"),
     ];
     shapes.iter().filter_map(|shape| Regex::new(shape).ok()).collect()
 });
@@ -85,6 +88,8 @@ mod tests {
             ("config {User:app Password:§ Port:1}", "hunter2"),
             ("login failed with api_key: § (401)", "abc123"),
             ("config {Region:a AccessToken:§ Port:1}", "abc123"),
+            ("sent X-Vault-Token:  § twice", "hvs.abcdefghijklmnopqrstuv"),
+            ("refresh_token: \"§\"", "1//abcdef"),
             ("ran psql --password § -h db", "hunter2"),
         ] {
             let expected = shape.replace('§', MASK);
@@ -100,6 +105,7 @@ mod tests {
             "failed to refresh token: connection refused, invalid bearer token",
             r#"Post "https://hook.shop.svc:443/validate?timeout=10s": EOF"#,
             "pull https://images.example:5000/app@sha256:0123 for ssh://git@git.example",
+            r#"ecr:GetAuthToken: AccessDenied; error reading client_secret: secrets "azure" not found"#,
             "secretName=db token_ttl=5m bypass=true",
         ] {
             assert_eq!(masked(text), text);

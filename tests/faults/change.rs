@@ -1,6 +1,7 @@
 //! The cluster changes between two requests of one run.
 
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
 
 use serde_json::{Value, json};
 
@@ -97,4 +98,29 @@ fn a_stale_cache_is_not_believed() {
     });
     let run = run.exits(1).mentions(ABANDONED);
     assert!(!run.has_words("long-removed"), "{run}");
+}
+
+#[test]
+fn the_cached_search_for_mirror_pods_overrules_no_consistent_read() {
+    let api = scene().plane.api();
+    api.create_namespace("lagging");
+    let held = api.create(&pod("lagging", "held"));
+    api.as_manager("departed-operator").hold(&held, ABANDONED);
+    api.delete(&held, Cascade::Background);
+    let was_stale = Arc::new(AtomicBool::new(false));
+    let noted = was_stale.clone();
+    let run = scene().ask("pod/held -n lagging", move |mut exchange| {
+        if exchange.path() != "/api/v1/pods" || exchange.parameter("resourceVersion").is_none() {
+            return exchange.pass();
+        }
+        exchange.accept_plain_json();
+        Reply::Whole(exchange.edited(|list| {
+            for item in list["items"].as_array_mut().unwrap().iter_mut().filter(|item| name_of(item) == "held") {
+                item["metadata"]["finalizers"] = json!(["earlier.example/long-removed"]);
+                noted.store(true, Ordering::SeqCst);
+            }
+        }))
+    });
+    let run = run.exits(1).mentions(ABANDONED);
+    assert!(was_stale.load(Ordering::SeqCst) && !run.has_words("long-removed"), "{run}");
 }

@@ -6,6 +6,8 @@ use crate::api::{Json, Object, Span, Time, Type};
 
 /// Events are kept this long, and a large dump may take as long to collect.
 const PULSE: Span = Span(3600);
+/// Controllers report on a deletion within this time of its request.
+const ONSET: Span = Span(2);
 /// A time that is further ahead of this machine's clock is a fault in the file.
 const MOST_SKEW: Span = Span(86_400);
 
@@ -61,17 +63,17 @@ impl Times {
 
     /// The dump's time, and what shows it. A few pasted objects do not show it: nothing changes while they hang.
     pub fn taken(self, written: Time) -> (Time, &'static str) {
-        let latest = [self.change, self.deletion, self.pulse, self.event, self.renewal].into_iter().flatten().max();
-        let is_fresh = |time: &Time| latest.is_some_and(|latest| latest.since(*time) <= PULSE);
-        let event = self.event.filter(is_fresh);
-        let is_mid_rollout = (self.change > self.deletion || event.is_some()) && self.pod_deadline > latest;
-        let ticks = self.renewal == latest || self.pulse.as_ref().is_some_and(is_fresh) || is_mid_rollout;
-        // An Event shows only the hour: the last one about a deletion is often from its first second.
-        let expiry = event.map(|event| event.plus(PULSE)).filter(|expiry| *expiry < written);
-        match (latest.filter(|latest| ticks || *latest > written), expiry) {
-            (Some(latest), _) => (latest, "the latest time in the files"),
-            (None, Some(expiry)) => (expiry, "when the latest Event in the files would have expired"),
-            (None, None) => (written, "when the files were written, as they hold no fresh Lease or Node"),
+        // An Event from the start of a deletion, such as a Pod's Killing, is still there when that has hung for long.
+        let event = self.event.filter(|event| self.deletion.is_none_or(|deletion| event.since(deletion) > ONSET));
+        let pulse = self.pulse.max(event);
+        let latest = [self.change, self.deletion, pulse, self.renewal].into_iter().flatten().max();
+        let ticks = |latest: &Time| {
+            let is_mid_rollout = self.change > self.deletion && self.pod_deadline > Some(*latest);
+            self.renewal == Some(*latest) || pulse.is_some_and(|pulse| latest.since(pulse) <= PULSE) || is_mid_rollout
+        };
+        match latest.filter(|latest| ticks(latest) || *latest > written) {
+            Some(latest) => (latest, "the latest time in the files"),
+            None => (written, "when the files were written, as they hold no fresh Lease, Node or Event"),
         }
     }
 }

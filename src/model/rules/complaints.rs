@@ -1,11 +1,11 @@
 //! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in a dump.
 
-use super::finalizer::is_collectors;
+use super::finalizer::is_third_party;
 use super::{admission, api_service, conversion, namespace};
 use crate::api::{Json, Obj, Object, Resource, split_api_version};
 use crate::causes::{Cause, Fault, RemainingFinalizer};
 use crate::model::Simulation;
-use crate::snapshot::{Failure, Gap, Reason, Unread};
+use crate::snapshot::{Failure, Filter, Gap, Query, Reason, Unread};
 
 /// Each is only likely, since conditions can be out of date.
 pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
@@ -24,7 +24,7 @@ pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
     causes.into_iter().map(Cause::likely).collect()
 }
 
-/// The finalizers that a Namespace says its content still has, and that no object in the files shows.
+/// The third parties' finalizers that a Namespace says its content has, and that no object in the files shows.
 /// From "Some content in the namespace has finalizers remaining: FINALIZER in N resource instances, …".
 pub fn unseen_finalizers(namespace: &Obj, content: &[Obj]) -> Vec<Cause> {
     let remaining = entries(namespace, "NamespaceFinalizersRemaining").filter_map(|entry| {
@@ -32,7 +32,8 @@ pub fn unseen_finalizers(namespace: &Obj, content: &[Obj]) -> Vec<Cause> {
         Some(RemainingFinalizer { finalizer: finalizer.into(), objects: instances.split(' ').next()?.parse().ok()? })
     });
     let is_unseen = |left: &RemainingFinalizer| {
-        !is_collectors(&left.finalizer) && !content.iter().any(|object| object.has_finalizer(&left.finalizer))
+        is_third_party(namespace, &left.finalizer)
+            && !content.iter().any(|object| object.has_finalizer(&left.finalizer))
     };
     remaining.filter(is_unseen).map(|left| left.at(namespace).likely()).collect()
 }
@@ -43,16 +44,18 @@ fn entries<'n>(namespace: &'n Object, kind: &str) -> impl Iterator<Item = &'n st
     condition.and_then(|it| it.text("/message").split_once(": ")).into_iter().flat_map(|(_, list)| list.split(", "))
 }
 
-/// The custom types that a Namespace says it still holds, and that the files know nothing of. From "Some resources are
+/// The types that a Namespace says it still holds, and of which the files have none in it. From "Some resources are
 /// remaining: PLURAL.GROUP has N resource instances, …".
-pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Gap> {
+pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object, content: &[Obj]) -> Vec<Gap> {
     let types = entries(namespace, "NamespaceContentRemaining")
         .filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
-    let discovery = simulation.context.view.discovery();
-    let unknown = types.filter(|(plural, group)| discovery.by_plural(group, plural).is_none());
-    unknown
-        .map(|(plural, group)| Unread::Type(format!("{plural}.{group}").into()).because(Reason::NotInFiles))
-        .collect()
+    let unread =
+        types.filter_map(|(plural, group)| match simulation.context.view.discovery().by_plural(group, plural) {
+            Some(resource) if content.iter().any(|object| object.resource.same_type(resource)) => None,
+            Some(resource) => Some(Unread::Objects(Query::new(resource, Some(&namespace.name), Filter::All).into())),
+            None => Some(Unread::Type(format!("{plural}.{group}").into())),
+        });
+    unread.map(|what| what.because(Reason::NotInFiles)).collect()
 }
 
 /// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".

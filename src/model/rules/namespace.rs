@@ -47,7 +47,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     if is_dump && namespace.deletion.is_some() {
         verdict.blame_any(complaints::causes(simulation, &namespace));
         verdict.blame_any(complaints::unseen_finalizers(&namespace, &content));
-        verdict.doubt_gaps(&complaints::unseen_content(simulation, &namespace));
+        verdict.doubt_gaps(&complaints::unseen_content(simulation, &namespace, &content));
     }
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
         verdict.blame_any(conversion::cause(simulation, resource, Some(failure)));

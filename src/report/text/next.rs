@@ -23,7 +23,11 @@ pub fn step(page: &mut Page, report: &Report, run: &Run) {
     if report.is_one_namespace && report.targets.is_empty() {
         page.say(0, "Add -A to look in all namespaces, or -n NAME to look in another.");
     }
-    let instead = run.in_place_of.map(|flag| format!(" in place of {flag}")).unwrap_or_default();
+    let mut instead = run.in_place_of.map(|flag| format!(" in place of {flag}")).unwrap_or_default();
+    // The current context may be another than the snapshot's.
+    if let Some(context) = report.context.as_ref().filter(|_| report.is_replay) {
+        instead = format!("{instead} (in the context {context})");
+    }
     match &run.prospect {
         Prospect::Nothing => {}
         Prospect::Steps { level, mends_all } => {
