@@ -1,6 +1,8 @@
 //! Warnings: what would leak, be destroyed, break or take long, without holding a target.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::Outcome;
 use crate::api::{Obj, Span, Type, pod, volume};

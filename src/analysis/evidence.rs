@@ -1,6 +1,6 @@
 //! The reason in the controller's own words: conditions, Events, logs and sick descendants.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
@@ -18,7 +18,7 @@ const MOST_DESCENDANT_PODS: usize = 8;
 const QUOTE_LENGTH: usize = 300;
 
 pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
-    let (mut seen, mut logged) = (HashSet::new(), 0);
+    let (mut seen, mut logged) = (HashSet::default(), 0);
     for finding in outcomes.iter_mut().flat_map(|outcome| &mut outcome.findings) {
         let (cause, held) = (&finding.cause, finding.held());
         let speaks = cause.data::<ControllerFault>().is_some()

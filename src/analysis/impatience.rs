@@ -1,6 +1,6 @@
 //! The diagnosis for someone whose time has run out, which may be before `--stuck-after` has.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Analysis, Outcome, Request, State, analyse};
 use crate::api::{Obj, Span};

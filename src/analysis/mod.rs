@@ -17,7 +17,7 @@ mod release;
 mod request;
 mod targets;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 pub use self::consequences::of_deletion as consequences;
 pub use self::exclusions::Exclusions;
@@ -26,6 +26,8 @@ pub use self::leftovers::marked;
 
 pub use self::release::{Release, Status as ReleaseStatus};
 pub use self::request::{Manifest, Question, Request, Selection};
+use foldhash::HashSet;
+
 use self::targets::Found;
 pub use self::targets::{Presence, Target, find_again, scope};
 
@@ -208,7 +210,7 @@ fn judge(context: &Context<'_>, question: Question, targets: &[Target], analysis
 
 /// Leaves one cause for each code, object and finalizer, and has what the causes rest on read consistently.
 fn tidy(view: &View<'_>, outcome: &mut Outcome) {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.weight() != Weight::Fault));
     outcome.findings.retain(|finding| {
         seen.insert((

@@ -1,6 +1,8 @@
 //! With no target: finds the topmost stuck objects of a namespace or of the cluster.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 
 use super::{Analysis, Exclusions, State, diagnosis};
 use crate::api::{Depth, Obj, Type};
@@ -68,7 +70,7 @@ fn topmost(present: &Simulation<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
     suspects.retain(|object| object.namespace.as_ref().is_none_or(|namespace| !emptied.contains(namespace)));
     // Starting from the likely tops keeps a long chain from being walked once for each link.
     suspects.sort_by_cached_key(|object| present.context.owners_of(object).any(|owner| owner.deletion.is_some()));
-    let (mut tops, mut covered) = (Vec::new(), HashSet::new());
+    let (mut tops, mut covered) = (Vec::new(), HashSet::default());
     for suspect in suspects {
         if !covered.contains(&suspect) {
             covered.extend(Trace::new(present, &suspect).objects().skip(1).cloned());

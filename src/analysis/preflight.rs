@@ -1,6 +1,8 @@
 //! Would deleting this hang? The model, run on the snapshot plus that delete.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 
 use super::{Analysis, Outcome, State, consequences, has_fault};
 use crate::api::Obj;
@@ -38,7 +40,7 @@ pub fn predict<'a>(
     let mut findings = worst_case.findings;
     let mut always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
     let mut certain = worst_case.gone;
-    let mut possible: BTreeSet<Obj> =
+    let mut possible: HashSet<Obj> =
         worst_case.simulation.gone().chain(worst_case.simulation.newly_deleted()).cloned().collect();
     let mut tried = Vec::new();
     // One order may meet a race that another does not. While reads are lacking, the answer is thrown away anyway.
@@ -59,6 +61,7 @@ pub fn predict<'a>(
             }
         }
     }
+    let possible = BTreeSet::from_iter(possible);
     (analysis.would_delete, analysis.may_delete) = possible.into_iter().partition(|object| certain.contains(object));
     let warnings = consequences::of_deletion(&worst_case.simulation, targets, &findings);
 

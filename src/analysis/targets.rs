@@ -1,9 +1,10 @@
 //! From what the user named to objects.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
+use foldhash::HashSet;
 
 use crate::analysis::{Manifest, Release, Request, Selection, release};
 use crate::api::{
@@ -83,7 +84,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
         Selection::Release { name, pinned } => found = release::resolve(context, request, name, pinned.as_deref())?,
         Selection::Pinned(objects) => found.targets.extend(objects.iter().map(|object| find_again(view, object))),
     }
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     found.targets.retain(|target| seen.insert(target.object.clone()));
     Ok(found)
 }

@@ -1,8 +1,10 @@
 //! One finalizer on one type, with all that bears on it in any namespace.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::identity::{Identity, Kinship, is_distinctive, is_distribution, is_kubernetes_itself, words};
 use super::index::Index;
@@ -64,7 +66,7 @@ impl Question {
             rights_are_known: everywhere.unseen.is_empty(),
             resource: resource.clone(),
             writers: Vec::new(),
-            subjects: HashSet::new(),
+            subjects: HashSet::default(),
             words: BTreeSet::new(),
             identity,
             within,

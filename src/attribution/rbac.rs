@@ -1,8 +1,8 @@
 //! Who may write what, from roles and bindings.
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use k8s_openapi::api::rbac::v1::{self, PolicyRule};
 use serde::Deserialize;
 
@@ -56,7 +56,7 @@ impl Rbac {
         let roles = [Type::CLUSTER_ROLE, Type::ROLE].map(&mut list).concat();
         let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING].map(&mut list).concat();
         let by_name: HashMap<_, _> = roles.iter().map(|role| ((role.namespace(), role.name.as_str()), role)).collect();
-        let mut bound: HashMap<&Obj, Rc<[PolicyRule]>> = HashMap::new();
+        let mut bound: HashMap<&Obj, Rc<[PolicyRule]>> = HashMap::default();
         for binding in &bindings {
             let reference = binding.body().at("/roleRef");
             let namespace = binding.namespace().filter(|_| reference.text("/kind") == "Role");

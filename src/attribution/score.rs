@@ -1,7 +1,8 @@
 //! Collects the signals for one workload as the controller of a finalizer.
 
-use std::collections::HashSet;
 use std::rc::Rc;
+
+use foldhash::HashSet;
 
 use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive, words};
 use super::index::Workloads;

@@ -4,8 +4,10 @@
 //! Each step is made once for the whole cluster. A namespace adds only what its own RoleBindings change.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+
+use foldhash::HashSet;
 
 use super::index::{Index, Memo, Workloads, is_denied};
 use super::question::Question;
@@ -136,7 +138,7 @@ impl Search {
     ) -> Survey {
         let mut survey = Survey::default();
         survey.workloads.clone_from(&known.workloads);
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let subjects = grants.iter().map(|grant| &grant.subject).filter(|subject| seen.insert(*subject));
         let pods = subjects.map(|subject| other_pods(view, known, subject, namespace.is_some())).collect();
         self.add_pods(view, &mut survey, namespace, pods);

@@ -2,8 +2,8 @@
 //! CronJob or Pod. A ServiceAccount stands in for a program that uses it from elsewhere.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::identity::{has_phrase, is_among, is_kubernetes_itself, words};

@@ -1,10 +1,10 @@
 //! Turns documents into objects: unwraps Lists, and gives the items of a typed List their type.
 
-use std::collections::HashMap;
 use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 use super::documents::{self, Sink};

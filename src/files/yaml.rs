@@ -1,9 +1,9 @@
 //! Reads one YAML document from parser events, so that a List is never in memory whole.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::mem;
 
+use foldhash::HashMap;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, ParseResult, Parser, ScalarStyle, ScanError};
 
@@ -36,7 +36,7 @@ pub fn read_document(
         progress: &progress,
         sink,
         aliases,
-        anchors: HashMap::new(),
+        anchors: HashMap::default(),
         anchored: Size::default(),
         first_line,
         document_line: first_line,

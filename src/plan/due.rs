@@ -1,6 +1,6 @@
 //! A plan runs ahead of the cluster. A step is written only once the cluster as it is calls for that very step.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::named_finalizer::would_strand;
 use crate::api::Span;

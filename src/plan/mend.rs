@@ -1,7 +1,9 @@
 //! Picks the remedies that free some targets: it takes each that is allowed, runs the model on, and repeats.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{named_finalizer, scale_up};
 use crate::analysis::Exclusions;
@@ -37,7 +39,7 @@ impl<'a, 't> Mender<'a, 't> {
         exclusions: &'t Exclusions,
     ) -> Self {
         let search = CauseSearch::new(simulation, targets);
-        Self { allowance, exclusions, targets, search, steps: Vec::new(), places: HashMap::new(), round: 0 }
+        Self { allowance, exclusions, targets, search, steps: Vec::new(), places: HashMap::default(), round: 0 }
     }
 
     /// The stages, and the steps that are withheld.

@@ -4,9 +4,10 @@
 //! one of those along has to wait for it.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
@@ -193,7 +194,7 @@ impl<'d> Deletion<'d> {
 
     /// A clean-up may read anything beside its object or its controller, and its controller may hold any role.
     fn hold_back_neighbours(&self, clean_ups: &BTreeMap<Obj, Objects>, deletes: &mut BTreeMap<Obj, Delete>) {
-        let mut by_namespace: HashMap<Option<&str>, Objects> = HashMap::new();
+        let mut by_namespace: HashMap<Option<&str>, Objects> = HashMap::default();
         for (object, spoilers) in clean_ups
             .iter()
             .filter(|(object, spoilers)| is_held(object) || object.known_uid().is_none() && !spoilers.is_empty())

@@ -1,6 +1,6 @@
 //! A controller that is scaled up finishes all of its pending deletions, not only the one that was asked about.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::api::Obj;
 use crate::model::{Scope, Simulation, pending_for};
@@ -15,7 +15,7 @@ pub struct Guard<'g> {
 
 impl<'g> Guard<'g> {
     pub fn new(own: HashSet<&'g Obj>) -> Self {
-        Self { own, decided: HashMap::new() }
+        Self { own, decided: HashMap::default() }
     }
 
     /// Why the controller may not be scaled up with nobody there to read what else that deletes.

@@ -1,6 +1,8 @@
 //! From the analysis' types to the wire's.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::wire;
 use crate::analysis::{Analysis, Outcome, Question, Release, State};
@@ -20,7 +22,7 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(connection_flags: &'a [String]) -> Self {
-        Self { connection_flags, origins: HashMap::new() }
+        Self { connection_flags, origins: HashMap::default() }
     }
 
     pub fn report(mut self, analysis: &'a Analysis, order: &Plan, log: Option<&FixLog>) -> wire::Report {

@@ -1,6 +1,8 @@
 //! The graph of waits, for Graphviz.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::wire::{Link, Object, Report};
 use crate::text::inert;

@@ -2,7 +2,9 @@
 //!
 //! GitHub shows the first ten annotations of each severity, and cuts long ones. So the weightiest comes first.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::text::{headline, recommendation};
 use super::wire::{Object, Report};
@@ -127,7 +129,7 @@ fn findings(report: &Report) -> Vec<Annotation<'_>> {
         let line = short(&format!("{}: {}", warning.object.label, warning.summary));
         all.push(Annotation::new(Severity::Warning, Some(&warning.object), &warning.code, [line]));
     }
-    let (mut seen, mut codes) = (HashSet::new(), HashSet::new());
+    let (mut seen, mut codes) = (HashSet::default(), HashSet::default());
     all.retain(|annotation| seen.insert(annotation.clone()));
     let (first, later): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|one| codes.insert((one.severity, one.title.clone())));

@@ -3,8 +3,7 @@
 //!
 //! GitLab shows only the text inside a case's own status, and merges cases of the same name and class.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{headline, of_target, recommendation};
@@ -14,7 +13,7 @@ use crate::text::inert;
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
     let mut cases = vec![verdict(report)];
     cases.extend(report.targets.iter().map(|one| target(one, report.mode)));
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for warning in
         report.all_warnings().filter(|warning| seen.insert((&warning.code, &warning.object, &warning.summary)))
     {
@@ -76,7 +75,7 @@ fn verdict(report: &Report) -> TestCase {
 }
 
 fn tell_apart(cases: &mut [TestCase]) {
-    let mut times: HashMap<_, usize> = HashMap::new();
+    let mut times: HashMap<_, usize> = HashMap::default();
     for case in cases {
         let time =
             times.entry((case.classname.as_deref().map(str::to_owned), case.name.as_str().to_owned())).or_default();

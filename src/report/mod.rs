@@ -8,11 +8,11 @@ mod prometheus;
 mod text;
 mod wire;
 
-use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
+use foldhash::HashSet;
 
 use self::build::Builder;
 use self::text::{Look, Run};

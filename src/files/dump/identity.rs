@@ -1,9 +1,9 @@
 //! Identity where files give no UID: in manifests, and where a tool has scrubbed them all to one value.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 
 use crate::api::{Name, Obj, Object, OwnerRef};
 
@@ -30,7 +30,7 @@ fn are_one(one: &Object, other: &Object) -> bool {
 
 /// A reference to an object with a stand-in is matched by kind and name.
 pub fn link_by_name(objects: &mut [Obj]) {
-    let mut by_place: HashMap<(Option<Name>, Name), Vec<_>> = HashMap::new();
+    let mut by_place: HashMap<(Option<Name>, Name), Vec<_>> = HashMap::default();
     for object in objects.iter().filter(|object| object.known_uid().is_none()) {
         let place = (object.namespace.clone(), object.name.clone());
         by_place.entry(place).or_default().push((object.resource.clone(), object.uid.clone()));

@@ -1,10 +1,10 @@
 //! Finds the objects at the other end of a link in the catalogue.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::api::{Depth, Json, Name, Obj, Resource, is_built_in_group, split_api_version};
@@ -55,7 +55,7 @@ impl Context<'_> {
             let depth = tested.chain(&end.naming).map(Pointer::depth).max().unwrap_or(Depth::Cached);
             let origins = std::mem::take(&mut ends.found);
             ends.absent.clear();
-            let mut search = Search { context: self, held, end, depth, served: HashMap::new(), ends: &mut ends };
+            let mut search = Search { context: self, held, end, depth, served: HashMap::default(), ends: &mut ends };
             origins.iter().for_each(|origin| search.start_from(origin));
         }
         ends.found.retain(|end| end != held || last == 0);

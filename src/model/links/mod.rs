@@ -10,7 +10,7 @@ pub mod owners;
 pub mod protection;
 mod volumes;
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use crate::api::Obj;
 use crate::model::{Context, Deleter, Rule, Simulation, Task};
@@ -94,7 +94,7 @@ impl Simulation<'_> {
 
 /// `start`, and all that `next` leads to from there, the nearest first.
 pub fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
-    let (mut found, mut seen, mut place) = (vec![start.clone()], HashSet::from([start.clone()]), 0);
+    let (mut found, mut seen, mut place) = (vec![start.clone()], HashSet::from_iter([start.clone()]), 0);
     while let Some(object) = found.get(place) {
         found.extend(next(object).into_iter().filter(|linked| seen.insert(linked.clone())));
         place += 1;

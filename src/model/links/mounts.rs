@@ -1,7 +1,8 @@
 //! Which Pods mount a claim, worked out once for each namespace.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use crate::api::{Name, Obj, Object, Type, pod};
 use crate::model::Context;
@@ -20,7 +21,7 @@ impl Context<'_> {
         let mut namespaces = self.mounts.0.borrow_mut();
         let known = namespaces.entry(claim.namespace.clone()).or_insert_with(|| {
             let Listing { items, unseen } = self.view.list(Type::POD, claim.namespace(), Filter::All);
-            let mut pods: HashMap<String, Vec<Obj>> = HashMap::new();
+            let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
             for pod in &items {
                 pod::mounts(pod).for_each(|mount| pods.entry(mount.claim).or_default().push(pod.clone()));
             }

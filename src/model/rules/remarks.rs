@@ -1,7 +1,6 @@
 //! What a controller says of an object, in its status, its annotations and its Events.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use serde_json::Value;
 
 use crate::api::{Bearer, Depth, Fields, Json, Obj};
@@ -60,7 +59,7 @@ pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<Remark> {
     let mut events = context.view.events(object).items;
     events.reverse();
     events.sort_by_key(|event| event.body().text("/type") == "Normal");
-    let mut reasons = HashSet::new();
+    let mut reasons = HashSet::default();
     let remarks = events.iter().filter_map(|event| {
         let is_since_deletion = object.deletion_requested().is_some_and(|deleted| event_time(event) >= Some(deleted));
         let (event, reason) = (event.body(), event.body().text("/reason"));

@@ -1,6 +1,6 @@
 //! From a controller's side: which objects it serves, and what it needs in order to serve them.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::finalizer::is_third_party;
 use crate::api::{Depth, Json, Name, Obj, Type, pod, volume};

@@ -1,6 +1,6 @@
 //! Causes that differ only in the object that they hold are told once.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
 use crate::causes::{Code, Likeness};
@@ -24,8 +24,8 @@ pub fn key(cause: &Cause) -> Key<'_> {
 
 /// Faults before answers, what holds now before what is hidden, and the largest first.
 pub fn groups(report: &Report) -> Vec<Group<'_>> {
-    let (mut groups, mut places, mut seen) = (Vec::<Group<'_>>::new(), HashMap::new(), HashSet::new());
-    let mut seen_above = HashSet::new();
+    let (mut groups, mut places, mut seen) = (Vec::<Group<'_>>::new(), HashMap::default(), HashSet::default());
+    let mut seen_above = HashSet::default();
     for (target, cause) in
         report.targets.iter().flat_map(|target| target.causes.iter().map(move |cause| (target, cause)))
     {

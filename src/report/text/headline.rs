@@ -1,6 +1,8 @@
 //! The first sentence of a report, which has to make sense alone.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashSet;
 
 use super::groups::{Group, groups, key};
 use crate::api::Span;

@@ -1,6 +1,8 @@
 //! A fix: its plan beforehand, and what became of each step.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, Look, PLAIN, Page, STRONG};
 use super::{Folding, gaps, warnings};
@@ -75,7 +77,7 @@ pub fn account(page: &mut Page, fix: &Fix, why_nothing: &str) {
 }
 
 fn list(page: &mut Page, fix: &Fix, with_costs: bool) {
-    let (mut kinds, mut places) = (Vec::<Vec<&Step>>::new(), HashMap::new());
+    let (mut kinds, mut places) = (Vec::<Vec<&Step>>::new(), HashMap::default());
     for step in &fix.steps {
         let place = *places
             .entry((

@@ -1,8 +1,9 @@
 //! Many stuck objects at a glance: one row for each cause.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use comfy_table::{Table, presets};
+use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
 
 use super::groups::{Group, key};
@@ -63,7 +64,7 @@ fn row(number: usize, group: &Group<'_>) -> Vec<String> {
 
 /// For each cause, the age of the oldest deletion that it holds.
 fn ages(report: &Report) -> HashMap<super::groups::Key<'_>, i64> {
-    let mut ages = HashMap::new();
+    let mut ages = HashMap::default();
     for (target, age) in report.targets.iter().filter_map(|target| Some((target, target.terminating_for?))) {
         for cause in &target.causes {
             let oldest = ages.entry(key(cause)).or_insert(age);

@@ -1,7 +1,6 @@
 //! The paths from a target to its causes, merged into a tree.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
 
 use super::groups::{Group, key};
@@ -32,7 +31,7 @@ struct Row {
 pub fn draw(page: &mut Page, target: &Target, groups: &[Group<'_>]) {
     let mut root = Node::default();
     let numbers: HashMap<_, usize> = groups.iter().map(|group| key(group.first)).zip(1..).collect();
-    let mut alike: HashMap<_, usize> = HashMap::new();
+    let mut alike: HashMap<_, usize> = HashMap::default();
     target.causes.iter().for_each(|cause| *alike.entry(key(cause)).or_default() += 1);
     let mut branches = 0;
     for cause in &target.causes {
