@@ -145,7 +145,8 @@ impl<'a> Conclusion<'a> {
 
 /// The managed offerings' own controllers are closed source, so no catalogue can list them all.
 fn hosted_by_domain(identity: &Identity) -> Option<String> {
-    const PROVIDERS: &[&str] = &["eks.amazonaws.com", "gke.io", "kubernetes.azure.com"];
+    // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as workloads.
+    const PROVIDERS: &[&str] = &["eks.amazonaws.com", "networking.k8s.aws", "gke.io", "kubernetes.azure.com"];
     let domain = identity.domain.as_deref().filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
     let provider = PROVIDERS.iter().find(|provider| has_phrase(domain, provider))?;
     Some(format!("controllers under {provider} run in the cloud's control plane, where the API cannot see them"))

@@ -60,10 +60,11 @@ fn a_controller_is_not_missing_while_something_could_not_be_read() {
 
 #[test]
 fn a_controller_that_a_cloud_may_host_is_unknown() {
-    let held = config_map("a").held_by("acme.gke.io/cleanup");
-    let report = cluster![held].preflight("cm/a");
-    assert_eq!((report.state(), report.exit_code()), ("unknown", 3));
-    assert_eq!(report.causes(), ["controller-unknown ConfigMap/a likely"]);
+    for finalizer in ["acme.gke.io/cleanup", "networking.k8s.aws/uncatalogued"] {
+        let report = cluster![config_map("a").held_by(finalizer)].preflight("cm/a");
+        assert_eq!((report.state(), report.exit_code()), ("unknown", 3));
+        assert_eq!(report.causes(), ["controller-unknown ConfigMap/a likely"]);
+    }
 }
 
 #[test]
