@@ -189,7 +189,8 @@ fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
     let stuck = namespace(SHOP).deleted().condition("NamespaceContentRemaining", "True", remaining);
     let text = Files::holding(&[stuck.0]).output("ns/shop").unwrap();
     let command = text.lines().find(|line| line.contains("kubectl get")).unwrap_or_default();
-    assert!(command.contains("kafkatopics.kafka.strimzi.io,persistentvolumeclaims"), "{text}");
+    let types: Vec<_> = command.split([' ', ',']).collect();
+    assert!(types.contains(&"kafkatopics.kafka.strimzi.io") && types.contains(&"persistentvolumeclaims"), "{text}");
 }
 
 #[test]

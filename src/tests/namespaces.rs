@@ -104,6 +104,9 @@ fn an_openshift_project_is_its_namespace() {
         assert_eq!(report.targets(), ["stuck Namespace/shop"]);
         assert_eq!(report.causes(), ["controller-missing Widget/a"]);
     }
+    let mut cluster = cluster![namespace(SHOP), widget("a")];
+    cluster.twins.push(project(namespace(SHOP)));
+    assert_eq!(cluster.preflight("project/shop").targets(), ["would-hang Namespace/shop"]);
 }
 
 fn pasted(namespace: Manifest) -> Report {

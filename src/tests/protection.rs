@@ -73,13 +73,14 @@ fn a_drivers_finalizer_waits_for_the_claim_before_the_driver_is_blamed() {
 }
 
 #[test]
-fn the_attacher_waits_for_an_attachment_that_is_going() {
+fn the_attacher_waits_for_an_attachment_whether_or_not_it_is_going() {
     let attacher = "external-attacher/disk-acme-example";
     let volume = volume(&claim("data"), "Retain").held_by(attacher).deleted();
     let attachment = object("storage.k8s.io/v1", "VolumeAttachment", "va").cluster_scoped().held_by(attacher);
-    let attachment = attachment.set("/spec/source/persistentVolumeName", "pv-data").deleted();
-    let report = cluster![volume, attachment].run("pv/pv-data");
-    assert_eq!(report.path(), ["PersistentVolume/pv-data", "VolumeAttachment/va"]);
+    let attachment = attachment.set("/spec/source/persistentVolumeName", "pv-data");
+    let with = |attachment: Manifest| cluster![volume.clone(), attachment].run("pv/pv-data");
+    assert_eq!(with(attachment.clone().deleted()).path(), ["PersistentVolume/pv-data", "VolumeAttachment/va"]);
+    assert_eq!(with(attachment).causes()[0], "in-use VolumeAttachment/va");
 }
 
 #[test]
@@ -90,8 +91,10 @@ fn an_attributes_class_is_held_by_claims_and_volumes() {
         claim("a").set("/status/currentVolumeAttributesClassName", "fast"),
         volume(&claim("b"), "Retain").set("/spec/volumeAttributesClassName", "fast"),
         claim("c"),
+        claim("d").set("/status/modifyVolumeStatus/targetVolumeAttributesClassName", "fast"),
     ];
-    assert_eq!(users(&cluster, "vac/fast"), ["PersistentVolume/pv-b", "PersistentVolumeClaim/a"]);
+    let expected = ["PersistentVolume/pv-b", "PersistentVolumeClaim/a", "PersistentVolumeClaim/d"];
+    assert_eq!(users(&cluster, "vac/fast"), expected);
 }
 
 #[test]
