@@ -69,3 +69,44 @@ impl Step {
         simulation.apply(&self.action)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{Depth, Span, Time};
+    use crate::causes::Level;
+    use crate::change::{Change, Policy};
+    use crate::files::Dump;
+    use crate::model::{Context, Settings};
+    use crate::plan::{Purpose, Role};
+    use crate::snapshot::View;
+
+    /// Whether a plan holds that deletes one ConfigMap. `owner` owns `child`.
+    fn holds(deleted: &str, target: &str, named: &[&str]) -> bool {
+        let now = Time::parse("2026-01-01T00:00:00Z").unwrap();
+        let mut dump = Dump::new(now);
+        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "owner"});
+        for (name, owners) in [("owner", json!([])), ("child", json!([owner]))] {
+            let metadata = json!({"name": name, "namespace": "shop", "uid": name, "ownerReferences": owners});
+            dump.add(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), None);
+        }
+        let snapshot = dump.finish(None, now);
+        let view = View::new(&snapshot, Depth::Metadata);
+        let settings = Settings { stuck_after: Span(60), probes: false, logs: false, reach: Reach::Everywhere };
+        let context = Context::new(&view, settings);
+        let delete = Change::Delete(Policy::Background).to(snapshot.object(deleted).unwrap());
+        let stages = [Stage { purpose: Purpose::Rest, steps: vec![Step::new(delete, Level::Safe, Role::Delete)] }];
+        let targets = [snapshot.object(target).unwrap().clone()];
+        let forecast = Forecast::of(Simulation::present(&context), &targets, &stages);
+        forecast.holds(&targets, |object| named.contains(&object.name.as_str()))
+    }
+
+    #[test]
+    fn a_plan_holds_only_if_its_targets_go_and_nothing_goes_unnamed() {
+        assert!(holds("owner", "owner", &["owner", "child"]));
+        assert!(!holds("owner", "owner", &["owner"]));
+        assert!(!holds("child", "owner", &["owner", "child"]));
+    }
+}

@@ -130,6 +130,13 @@ fn an_owner_that_could_be_in_an_unreadable_type_is_not_taken_for_gone() {
 }
 
 #[test]
+fn a_dependent_is_not_said_to_go_while_its_other_owner_cannot_be_read() {
+    let (owner, other) = (config_map("owner"), secret("other"));
+    let cluster = cluster![config_map("shared").owned_by(&owner).owned_by(&other), owner, other];
+    assert_eq!(cluster.forbidding("secrets").preflight("cm/owner").would_delete(), ["ConfigMap/owner"]);
+}
+
+#[test]
 fn a_ring_of_foreground_deletes_is_broken_at_one_link() {
     let (a, b) = (config_map("a").deleted_in_foreground(), config_map("b").deleted_in_foreground());
     let report = cluster![a.clone().owned_by(&b), b.owned_by(&a)].run("cm/b");
@@ -152,6 +159,12 @@ fn dependents_born_after_the_deletion_are_being_recreated() {
     assert_eq!(report.levels(), ["override"]);
     let report = cluster![waiting(), born("a"), born("b")].run("cm/owner");
     assert_eq!(report.causes(), ["dependents-recreated ConfigMap/owner"]);
+}
+
+#[test]
+fn a_new_dependent_that_does_not_block_is_not_what_holds_the_owner() {
+    let report = cluster![waiting(), child().created_ago(1).not_blocking()].run("cm/owner");
+    assert_eq!(report.causes(), ["control-plane-stalled ConfigMap/owner likely"]);
 }
 
 #[test]
