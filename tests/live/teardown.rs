@@ -31,10 +31,10 @@ fn between_stages(scene: &Scene, flags: &str, meanwhile: impl FnOnce(&Stepped)) 
 
 #[test]
 fn a_terminal_is_asked_for_the_name_of_the_first_target() {
-    let scene = Scene::shared("quince");
+    let scene = Scene::shared("kiwano");
     let [first, second] = ["first", "second"].map(|name| scene.config_map(name));
     let plugin = scene.plane.plugin();
-    let arguments = "--teardown cm/first cm/second -n quince";
+    let arguments = "--teardown cm/first cm/second -n kiwano";
     let answer = |line: &str| {
         let mut terminal = Terminal::start(&plugin, arguments);
         let plan = terminal.expect("Type the name first to go on:");
