@@ -227,6 +227,17 @@ fn a_secret_that_goes_with_the_namespace_is_a_race() {
 }
 
 #[test]
+fn a_secret_that_goes_with_its_owner_is_a_race_too() {
+    let issuer = config_map("issuer");
+    let cluster = cluster![operator(), crd("Widget"), needing_a_secret(), secret("login").owned_by(&issuer), issuer];
+    let report = cluster.preflight("cm/issuer crd/widgets.acme.example");
+    assert_eq!(
+        report.targets(),
+        ["would-finish ConfigMap/issuer", "may-hang CustomResourceDefinition/widgets.acme.example"]
+    );
+}
+
+#[test]
 fn a_controller_that_goes_with_the_namespace_is_a_race_until_pods_go_first() {
     let cluster = cluster![operator().within(SHOP), widget("a")];
     let [before, after] = [32, 33].map(|minor| cluster.clone().version(minor).preflight("ns/shop"));

@@ -63,13 +63,13 @@ impl Schedule {
         match (self, party) {
             (Self::WorstCase, Party::User) => 0,
             (Self::WorstCase, Party::SweepOfSupport | Party::Kubelet) => 1,
-            (Self::WorstCase, Party::Kubernetes) => 2,
+            (Self::WorstCase, Party::Kubernetes | Party::CollectionOfSupport) => 2,
             (Self::WorstCase, Party::Controller) => 3,
             (_, Party::Controller) => 0,
             (Self::BestCase | Self::Remembering, Party::User) => 1,
             (Self::OneByOne, Party::User) => 5,
-            (_, Party::User | Party::Kubernetes) => 2,
-            (_, Party::SweepOfSupport) => 3,
+            (Self::BestCase | Self::Remembering, Party::CollectionOfSupport) | (_, Party::SweepOfSupport) => 3,
+            (_, Party::User | Party::Kubernetes | Party::CollectionOfSupport) => 2,
             (_, Party::Kubelet) => 4,
         }
     }
@@ -80,6 +80,8 @@ enum Party {
     User,
     /// The namespace controller, deleting something that a controller or a webhook may need.
     SweepOfSupport,
+    /// The garbage collector, doing the same.
+    CollectionOfSupport,
     Kubernetes,
     Kubelet,
     Controller,
@@ -89,6 +91,7 @@ fn party(task: &Task) -> Party {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Party::User,
         Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Party::SweepOfSupport,
+        Rule::Collect if is_support(&task.object) => Party::CollectionOfSupport,
         Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Party::Controller,
         Rule::Release(Hold::Containers) => Party::Kubelet,
         Rule::Release(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Party::Controller,
