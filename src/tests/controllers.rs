@@ -238,6 +238,20 @@ fn a_secret_that_goes_with_its_owner_is_a_race_too() {
 }
 
 #[test]
+fn what_lies_between_the_target_and_the_held_object_does_not_decide_that_race() {
+    let root = config_map("root");
+    let state = |between: Manifest, login: Manifest, also: &str| {
+        let held = needing_a_secret().set("/spec/auth/secretRef/namespace", login.text("/metadata/namespace"));
+        let chain = [held.owned_by(&between), between.owned_by(&root), root.clone()];
+        let report = cluster![operator(), login, chain].preflight(&format!("cm/root {also} --cascade=foreground"));
+        report.targets()[0].clone()
+    };
+    let swept = state(object("v1", "Service", "b"), secret("login").within("away"), "ns/away");
+    let collected = state(object("apps/v1", "ReplicaSet", "b"), secret("login").owned_by(&root), "");
+    assert_eq!([swept, collected], ["may-hang ConfigMap/root"; 2]);
+}
+
+#[test]
 fn a_controller_that_goes_with_the_namespace_is_a_race_until_pods_go_first() {
     let cluster = cluster![operator().within(SHOP), widget("a")];
     let [before, after] = [32, 33].map(|minor| cluster.clone().version(minor).preflight("ns/shop"));

@@ -35,7 +35,7 @@ pub enum Schedule {
     OneByOne,
     /// As `BestCase`, where all that is Terminating was deleted in the foreground.
     Remembering,
-    /// As `BestCase`, with seeded delays in the garbage collector.
+    /// As `BestCase`, but seeded delays alone order the garbage collector's work.
     Shuffled(u64),
 }
 
@@ -67,10 +67,11 @@ impl Schedule {
             (Self::WorstCase, Party::Controller) => 3,
             (_, Party::Controller) => 0,
             (Self::BestCase | Self::Remembering, Party::User) => 1,
-            (Self::OneByOne, Party::User) => 5,
-            (Self::BestCase | Self::Remembering, Party::CollectionOfSupport) | (_, Party::SweepOfSupport) => 3,
+            (Self::OneByOne, Party::User) => 6,
+            (Self::BestCase | Self::Remembering, Party::CollectionOfSupport) => 3,
             (_, Party::User | Party::Kubernetes | Party::CollectionOfSupport) => 2,
-            (_, Party::Kubelet) => 4,
+            (_, Party::SweepOfSupport) => 4,
+            (_, Party::Kubelet) => 5,
         }
     }
 }
@@ -91,7 +92,8 @@ fn party(task: &Task) -> Party {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Party::User,
         Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Party::SweepOfSupport,
-        Rule::Collect if is_support(&task.object) => Party::CollectionOfSupport,
+        // A workload works until the kubelet stops its Pods, and may be what leads to the held object.
+        Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => Party::CollectionOfSupport,
         Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Party::Controller,
         Rule::Release(Hold::Containers) => Party::Kubelet,
         Rule::Release(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Party::Controller,
@@ -100,8 +102,12 @@ fn party(task: &Task) -> Party {
 }
 
 fn is_support(object: &Object) -> bool {
-    let support = [Type::POD, Type::SERVICE, Type::SECRET, Type::SERVICE_ACCOUNT, Type::ROLE, Type::ROLE_BINDING];
-    object.resource.group == "apps" || support.iter().any(|kind| object.is(*kind))
+    let support = [Type::SERVICE, Type::SECRET, Type::SERVICE_ACCOUNT, Type::ROLE, Type::ROLE_BINDING];
+    is_workload(object) || object.is_any(&support)
+}
+
+fn is_workload(object: &Object) -> bool {
+    object.resource.group == "apps" || object.is(Type::POD)
 }
 
 /// The tasks that are ready to be tried, in the schedule's order.
