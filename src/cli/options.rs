@@ -12,7 +12,7 @@ use crate::change::Policy;
 use crate::execute::{DryRun, Options};
 use crate::files::{self, Purpose};
 use crate::model::{Reach, Settings};
-use crate::plan::Allowance;
+use crate::plan::FixPolicy;
 use crate::report::Printer;
 
 pub fn request(cli: &Cli) -> anyhow::Result<Request> {
@@ -144,15 +144,15 @@ fn reading_flags(cli: &Cli) -> Vec<String> {
 pub enum Mode {
     Report,
     Wait(Duration),
-    Fix(Allowance, Options),
-    Teardown(Policy, Allowance, Options),
+    Fix(FixPolicy, Options),
+    Teardown(Policy, FixPolicy, Options),
 }
 
 pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
     if !cli.fix && !cli.teardown {
         return Ok(if cli.wait { Mode::Wait(cli.timeout) } else { Mode::Report });
     }
-    let allowance = Allowance {
+    let fix_policy = FixPolicy {
         force: cli.force,
         finalizers: cli.finalizer.clone(),
         all_finalizers: cli.all_finalizers,
@@ -161,7 +161,7 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         by_name: request.is_by_name(),
     };
     ensure!(
-        !(allowance.overrides_any() && request.is_overview()),
+        !(fix_policy.overrides_any() && request.is_overview()),
         "--finalizer and --all-finalizers need targets: names, -l, -f or --release"
     );
     ensure!(
@@ -173,10 +173,10 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         DryRunAt::Server => DryRun::Server,
     });
     let options = Options { yes: cli.yes, dry_run, plan: cli.plan.clone(), timeout: cli.timeout };
-    let Question::Preflight(policy) = request.question else { return Ok(Mode::Fix(allowance, options)) };
+    let Question::Preflight(policy) = request.question else { return Ok(Mode::Fix(fix_policy, options)) };
     ensure!(!request.is_overview(), "--teardown needs targets: names, -l, -f or --release");
     let is_bare_type = matches!(request.selection, Selection::Types(_, None));
     ensure!(cli.all || !is_bare_type, "that would take every object of the type; give names, -l, or --all");
     ensure!(!cli.all || is_bare_type, "--all goes with a type alone, not with names or files");
-    Ok(Mode::Teardown(policy, allowance, options))
+    Ok(Mode::Teardown(policy, fix_policy, options))
 }

@@ -45,14 +45,14 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         connect::connect(&cli.connection, if reads_stdin { Prompting::Never } else { Prompting::Allowed }).await?;
     let cluster = Cluster::new(connection, cli.connection.request_timeout, Progress::new(cli.verbosity));
     let exit = match &mode {
-        Mode::Fix(allowance, options) => {
+        Mode::Fix(fix_policy, options) => {
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
             let (analysis, log) =
-                fix::fix(&cluster, Fix { request: &request, allowance }, options, &printer, save).await?;
+                fix::fix(&cluster, Fix { request: &request, fix_policy }, options, &printer, save).await?;
             printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
         }
-        Mode::Teardown(policy, allowance, options) => {
-            let (plan, save) = (Teardown { request: &request, allowance, policy: *policy }, |snapshot: &Snapshot| {
+        Mode::Teardown(policy, fix_policy, options) => {
+            let (plan, save) = (Teardown { request: &request, fix_policy, policy: *policy }, |snapshot: &Snapshot| {
                 save_if_asked(&cli, snapshot)
             });
             let (analysis, log) = teardown::teardown(&cluster, plan, options, &printer, save).await?;
@@ -75,7 +75,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
 }
 
 /// The consistent look that a plan is made from, and when it began.
-async fn first_look<T>(
+async fn plan_first<T>(
     cluster: &Cluster,
     plan: impl Fn(&View<'_>) -> anyhow::Result<T>,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,

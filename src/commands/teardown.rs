@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::first_look;
+use super::plan_first;
 use crate::analysis::{self, find_again};
 use crate::analysis::{Analysis, Exit, Presence, Question, State};
 use crate::api::{Obj, Span, Type, volume};
 use crate::cluster::Cluster;
-use crate::execute::{Ending, FixLog, Job, LastLook, Mission, Options};
+use crate::execute::{Ending, Execution, FinalCheck, Mission, Options, RunLog};
 use crate::model::Reach;
 use crate::plan::Teardown;
 use crate::report::Printer;
@@ -19,24 +19,24 @@ pub async fn teardown(
     options: &Options,
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
-) -> anyhow::Result<(Analysis, FixLog)> {
-    let (looked, snapshot, (mut analysis, plan)) = first_look(cluster, |view| teardown.first_look(view), save).await?;
+) -> anyhow::Result<(Analysis, RunLog)> {
+    let (looked, snapshot, (mut analysis, plan)) = plan_first(cluster, |view| teardown.plan_first(view), save).await?;
     let (targets, leaves_the_rest) = (&plan.frees.clone(), plan.leaves_the_rest);
     let accepted = analysis.outcomes.iter().filter(|outcome| outcome.state == State::WouldFinish);
     let accepted: Vec<Obj> = accepted.map(|outcome| outcome.object.clone()).collect();
-    let job = Job {
+    let execution = Execution {
         mission: Mission::Teardown,
         cluster,
         options,
         request: teardown.request,
         looked,
         targets,
-        replan: &|view, earlier| teardown.look_again(view, &accepted, earlier),
+        replan: &|view, earlier| teardown.replan(view, &accepted, earlier),
         show: &|log| printer.plan(log),
     };
-    let (mut log, last_look) = job.carry_out(snapshot, plan).await?;
+    let (mut log, final_check) = execution.carry_out(snapshot, plan).await?;
     let mut ending = match options.dry_run {
-        None => conclude(&job, &last_look, &log, &mut analysis).await,
+        None => conclude(&execution, &final_check, &log, &mut analysis).await,
         Some(_) => log.foreseen_ending(),
     };
     if let Some(release) = &analysis.release {
@@ -50,19 +50,24 @@ pub async fn teardown(
 
 /// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds the objects that an
 /// unfinished stage still waits for. Returns what is seen to be gone, and the volumes that are not.
-async fn conclude(job: &Job<'_>, last_look: &LastLook, log: &FixLog, analysis: &mut Analysis) -> Ending {
-    let (request, begun) = (job.request, job.targets);
+async fn conclude(
+    execution: &Execution<'_>,
+    final_check: &FinalCheck,
+    log: &RunLog,
+    analysis: &mut Analysis,
+) -> Ending {
+    let (request, begun) = (execution.request, execution.targets);
     let awaited: BTreeSet<&Obj> = log.entries.iter().flat_map(|entry| &entry.step.after).collect();
     let mut again = request.pinned(begun.iter().chain(awaited).cloned().collect());
     again.question = Question::Diagnosis;
     again.settings.reach = Reach::AsNeeded;
     // A stage begins some time into the run, so it is overdue before it is as old as the whole timeout.
-    let patience = request.settings.stuck_after.min((job.options.timeout / 4).into());
+    let patience = request.settings.stuck_after.min((execution.options.timeout / 4).into());
     // While objects keep going, the control plane is at work, and the others wait their turn.
-    if last_look.was_moving {
+    if final_check.was_moving {
         again.settings.stuck_after = Span(i64::MAX);
     }
-    let look = last_look.take(job.cluster, |view| {
+    let look = final_check.take(execution.cluster, |view| {
         let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
         let went: Vec<Obj> = begun.iter().chain(&log.also_deleted).filter(is_gone).cloned().collect();
         let volumes = log.retained.iter().chain(&log.also_deleted).filter(|object| object.is(Type::VOLUME));

@@ -1,4 +1,4 @@
-//! Carries out an agreed plan in waves, with a fresh look before each, until the targets are gone.
+//! Carries out an agreed plan in batches, with a fresh look before each, until the targets are gone.
 
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
+use super::batch::{BatchErrors, Batches, next_batch};
 use super::interrupt::Interrupt;
-use super::stages::Stages;
-use super::wave::{Setbacks, Waves, next_wave};
+use super::progress::StageProgress;
 use super::writer::Writer;
-use super::{CLEAN_UP_PATIENCE, LastLook, Mission, consent, rights, undo};
+use super::{CLEAN_UP_TIMEOUT, FinalCheck, Mission, access_review, prompt, undo};
 use crate::analysis::{Presence, Question, Request, Selection, analyse_impatiently, find_again};
 use crate::api::{Depth, Obj, Span};
 use crate::causes::{Level, Notice, Warning};
 use crate::cluster::{Pauses, Unanswered, Unusable, deadline_in};
-use crate::execute::{Fate, FixLog, Job};
+use crate::execute::{Execution, RunLog, StepStatus};
 use crate::model::{Reach, Settings};
-use crate::plan::{Key, Plan, Role, Step};
+use crate::plan::{Plan, Step, StepId, StepKind};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -52,15 +52,15 @@ struct Lull {
 }
 
 pub struct Executor<'a> {
-    job: &'a Job<'a>,
-    waves: Waves<'a>,
-    stages: Stages<'a>,
+    execution: &'a Execution<'a>,
+    batches: Batches<'a>,
+    stages: StageProgress<'a>,
     interrupt: Interrupt,
     deadline: Instant,
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
     known: Unanswered,
-    agreed: HashSet<Key>,
+    agreed: HashSet<StepId>,
     announced: HashSet<Obj>,
     /// The targets that the steps written so far should free.
     expected: HashSet<Obj>,
@@ -70,13 +70,18 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(job: &'a Job<'a>, first: Snapshot, writer: Writer<'a>, log: FixLog) -> std::io::Result<Self> {
-        let (interrupt, deadline) = (Interrupt::listen()?, deadline_in(job.options.timeout));
+    pub fn new(
+        execution: &'a Execution<'a>,
+        first: Snapshot,
+        writer: Writer<'a>,
+        log: RunLog,
+    ) -> std::io::Result<Self> {
+        let (interrupt, deadline) = (Interrupt::listen()?, deadline_in(execution.options.timeout));
         Ok(Self {
-            job,
-            stages: Stages::new(&job.cluster.progress, &log, job.request.settings.stuck_after),
-            announced: job.targets.iter().chain(&log.also_deleted).cloned().collect(),
-            waves: Waves::new(job.cluster, writer, interrupt.clone(), deadline, log),
+            execution,
+            stages: StageProgress::new(&execution.cluster.progress, &log, execution.request.settings.stuck_after),
+            announced: execution.targets.iter().chain(&log.also_deleted).cloned().collect(),
+            batches: Batches::new(execution.cluster, writer, interrupt.clone(), deadline, log),
             interrupt,
             deadline,
             known: Unanswered::of(&first),
@@ -89,29 +94,29 @@ impl<'a> Executor<'a> {
     }
 
     /// Temporary changes are undone however the run ends.
-    pub async fn run(mut self, plan: Plan) -> (FixLog, LastLook) {
+    pub async fn run(mut self, plan: Plan) -> (RunLog, FinalCheck) {
         self.agree_to(&plan);
-        if self.job.mission == Mission::Teardown {
-            let awaited = self.job.targets.iter().chain(plan.taken().flat_map(|step| &step.after));
+        if self.execution.mission == Mission::Teardown {
+            let awaited = self.execution.targets.iter().chain(plan.taken().flat_map(|step| &step.after));
             self.stages.resume(awaited.filter(|object| object.deletion.is_some()).cloned().collect());
             self.expected.extend(plan.frees.iter().cloned());
         }
         let stop = self.carry_on(Rc::new(plan)).await.err();
-        self.waves.log.stopped = stop.map(|stop| match stop {
+        self.batches.log.stopped = stop.map(|stop| match stop {
             Stop::Interrupted => "it was interrupted".to_owned(),
             Stop::OutOfTime => {
                 let outage = self.outage.as_ref().map(|why| format!("; at the last look, {why}"));
-                format!("--timeout ran out after {:?}{}", self.job.options.timeout, outage.unwrap_or_default())
+                format!("--timeout ran out after {:?}{}", self.execution.options.timeout, outage.unwrap_or_default())
             }
             Stop::Because(why) => why,
         });
-        let until = self.deadline.min(Instant::now()) + CLEAN_UP_PATIENCE;
+        let until = self.deadline.min(Instant::now()) + CLEAN_UP_TIMEOUT;
         self.clean_up(until).await;
 
-        let Waves { mut log, writer, .. } = self.waves;
+        let Batches { mut log, writer, .. } = self.batches;
         let why = log.stopped.as_ref().map_or("it was not needed in the end", |_| "the run stopped first");
-        for entry in log.entries.iter_mut().filter(|entry| entry.fate == Fate::Planned) {
-            entry.fate = Fate::Skipped;
+        for entry in log.entries.iter_mut().filter(|entry| entry.status == StepStatus::Planned) {
+            entry.status = StepStatus::Skipped;
             entry.detail.get_or_insert_with(|| why.to_owned());
         }
         let journal = writer.journal.into_inner();
@@ -121,32 +126,32 @@ impl<'a> Executor<'a> {
             (log.journal, log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
         }
         log.has_run = true;
-        (log, LastLook { was_moving: self.stages.are_moving(), patience: Some((self.known, until, self.interrupt)) })
+        (log, FinalCheck { was_moving: self.stages.are_moving(), patience: Some((self.known, until, self.interrupt)) })
     }
 
     async fn clean_up(&mut self, until: Instant) {
-        let (cluster, waves) = (self.job.cluster, &mut self.waves);
+        let (cluster, batches) = (self.execution.cluster, &mut self.batches);
         let _activity = cluster.progress.spinner("undoing the temporary changes");
         // Once a temporary change is undone, no read shows whether it was made.
-        _ = timeout(LAST_GLANCE, waves.settle_doubts()).await;
-        waves.give_up_doubts(Step::enables);
-        let (settings, interrupt) = (self.job.request.settings, &self.interrupt);
-        let undoer = undo::Undoer { cluster, writer: &waves.writer, settings, interrupt, until };
-        undoer.undo(&waves.undoings, &mut waves.log).await;
+        _ = timeout(LAST_GLANCE, batches.confirm_writes()).await;
+        batches.give_up_confirming(Step::enables);
+        let (settings, interrupt) = (self.execution.request.settings, &self.interrupt);
+        let undoer = undo::Undoer { cluster, writer: &batches.writer, settings, interrupt, until };
+        undoer.undo(&batches.undoings, &mut batches.log).await;
         let mut pauses = Pauses::up_to(LONGEST_LULL);
-        let settle = async { while !waves.settle_doubts().await && pauses.sleep(until).await {} };
+        let settle = async { while !batches.confirm_writes().await && pauses.sleep(until).await {} };
         interrupt.unless(timeout_at(until, settle)).await;
-        waves.give_up_doubts(|_| true);
+        batches.give_up_confirming(|_| true);
     }
 
     async fn carry_on(&mut self, agreed: Rc<Plan>) -> Result<(), Stop> {
         // Unless somebody was asked, no time has passed since the plan was made.
-        let mut fresh = self.job.options.yes.then(|| Look::Planned(agreed.clone(), Vec::new()));
+        let mut fresh = self.execution.options.yes.then(|| Look::Planned(agreed.clone(), Vec::new()));
         let mut earlier = agreed;
         loop {
             let look = match fresh.take() {
                 Some(look) => look,
-                None => self.look_again(&earlier).await?,
+                None => self.replan(&earlier).await?,
             };
             let lull = match look {
                 Look::Planned(plan, unread) => {
@@ -163,7 +168,7 @@ impl<'a> Executor<'a> {
                 }
                 Look::Spoilt(why) => {
                     if self.outage.is_none() {
-                        self.job.cluster.progress.say(&format!("trying again until --timeout: {why}"));
+                        self.execution.cluster.progress.say(&format!("trying again until --timeout: {why}"));
                     }
                     self.outage = Some(why);
                     Some(self.blind_lull())
@@ -177,18 +182,18 @@ impl<'a> Executor<'a> {
         }
     }
 
-    async fn look_again(&mut self, earlier: &Plan) -> Result<Look, Stop> {
-        let (job, stages, waves) = (self.job, &self.stages, &mut self.waves);
-        let _activity = job.cluster.progress.spinner("looking again");
-        let look = job.cluster.look(Depth::Metadata, |view| {
+    async fn replan(&mut self, earlier: &Plan) -> Result<Look, Stop> {
+        let (execution, stages, batches) = (self.execution, &self.stages, &mut self.batches);
+        let _activity = execution.cluster.progress.spinner("looking again");
+        let look = execution.cluster.look(Depth::Metadata, |view| {
             let is_unread = |target: &&Obj| matches!(find_again(view, target).presence, Presence::Unreadable(_));
             let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
-            let unread: Vec<Obj> = job.targets.iter().filter(is_unread).cloned().collect();
+            let unread: Vec<Obj> = execution.targets.iter().filter(is_unread).cloned().collect();
             let gone: HashSet<Obj> = stages.objects().filter(is_gone).cloned().collect();
-            Ok(((job.replan)(view, earlier)?, unread, gone))
+            Ok(((execution.replan)(view, earlier)?, unread, gone))
         });
         let look = in_time(&self.interrupt, self.deadline, async {
-            waves.settle_doubts().await;
+            batches.confirm_writes().await;
             look.await
         });
         let (snapshot, (plan, unread, gone)) = match look.await? {
@@ -197,7 +202,7 @@ impl<'a> Executor<'a> {
             Err(error) => return Err(Stop::Because(format!("{error:#}"))),
         };
         // This machine's timers stand still while it sleeps, and the markers go by the server's clock.
-        if snapshot.now >= self.waves.writer.expiry {
+        if snapshot.now >= self.batches.writer.expiry {
             return Err(Stop::OutOfTime);
         }
         if let Some(why) = self.known.news_in(&snapshot) {
@@ -209,25 +214,25 @@ impl<'a> Executor<'a> {
 
     fn agree_to(&mut self, plan: &Plan) {
         for step in plan.taken() {
-            if self.agreed.insert(step.key()) {
-                self.waves.log.settle(step, Fate::Planned, None);
-                self.waves.undoings.extend((step.role == Role::Undo).then(|| step.clone()));
+            if self.agreed.insert(step.id()) {
+                self.batches.log.settle(step, StepStatus::Planned, None);
+                self.batches.undoings.extend((step.kind == StepKind::Undo).then(|| step.clone()));
             }
         }
         let news = plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone()));
-        self.waves.log.also_deleted.extend(news.cloned());
+        self.batches.log.also_deleted.extend(news.cloned());
         let destroyed: Vec<Warning> = self.newly_destroyed(plan).cloned().collect();
-        self.waves.log.warnings.extend(destroyed);
+        self.batches.log.warnings.extend(destroyed);
     }
 
     /// A volume that is a target is no further loss when it goes, but its data is, if its policy has changed since.
     fn newly_destroyed<'p>(&'p self, plan: &'p Plan) -> impl Iterator<Item = &'p Warning> {
         let is_known = |volume: &Obj| {
-            self.waves.log.warnings.iter().any(|known| known.is(Notice::VolumeDestroyed) && known.object == *volume)
+            self.batches.log.warnings.iter().any(|known| known.is(Notice::VolumeDestroyed) && known.object == *volume)
         };
         plan.warnings.iter().filter(move |warning| {
             warning.is(Notice::VolumeDestroyed)
-                && self.job.targets.contains(&warning.object)
+                && self.execution.targets.contains(&warning.object)
                 && !is_known(&warning.object)
         })
     }
@@ -235,14 +240,15 @@ impl<'a> Executor<'a> {
     /// What a fresh plan would do beyond what was agreed.
     fn growth(&self, plan: &Plan) -> Option<String> {
         let is_free = |step: &Step| {
-            step.role == Role::Wake
+            step.kind == StepKind::Wake
                 || (step.level == Level::Safe
-                    && step.role != Role::Delete
-                    && self.job.options.yes
-                    && self.job.options.plan.is_none())
+                    && step.kind != StepKind::Delete
+                    && self.execution.options.yes
+                    && self.execution.options.plan.is_none())
         };
-        let steps =
-            plan.taken().filter(|step| step.role != Role::Undo && !self.agreed.contains(&step.key()) && !is_free(step));
+        let steps = plan
+            .taken()
+            .filter(|step| step.kind != StepKind::Undo && !self.agreed.contains(&step.id()) && !is_free(step));
         let losses = plan
             .also_deleted
             .iter()
@@ -253,18 +259,19 @@ impl<'a> Executor<'a> {
             .chain(self.newly_destroyed(plan).map(|warning| format!("destroy the data of {}", warning.object)))
             .collect();
         // What would go anyway matters only if some step is still to be written.
-        (!growth.is_empty() && plan.taken().any(|step| step.role != Role::Wake && self.waves.is_open(step)))
+        (!growth.is_empty() && plan.taken().any(|step| step.kind != StepKind::Wake && self.batches.is_open(step)))
             .then(|| some_of(growth, 3))
     }
 
     /// The question does not outlast `--timeout`, since a bypass may be in place.
     async fn ask_anew(&mut self, plan: &Plan, growth: String) -> Result<(), Stop> {
-        let job = self.job;
-        if !job.options.yes && job.options.plan.is_none() && consent::is_possible() {
-            job.cluster.progress.say("The cluster has changed, and so has the plan.");
-            (job.show)(&job.log_of(plan));
+        let execution = self.execution;
+        if !execution.options.yes && execution.options.plan.is_none() && prompt::is_possible() {
+            execution.cluster.progress.say("The cluster has changed, and so has the plan.");
+            (execution.show)(&execution.log_of(plan));
             let agrees = async {
-                rights::require(job.cluster, plan.taken()).await.is_ok() && consent::ask(plan, job.targets).await
+                access_review::require(execution.cluster, plan.taken()).await.is_ok()
+                    && prompt::ask(plan, execution.targets).await
             };
             if matches!(in_time(&self.interrupt, self.deadline, agrees).await, Ok(true)) {
                 self.agree_to(plan);
@@ -274,31 +281,34 @@ impl<'a> Executor<'a> {
         Err(Stop::Because(format!("the plan has grown: it would now also {growth}; run it again to review that")))
     }
 
-    /// Writes the next wave. `None` if another can follow at once.
+    /// Writes the next batch. `None` if another can follow at once.
     async fn advance(&mut self, plan: &Plan, unread: Vec<Obj>) -> Option<Lull> {
         self.agree_to(plan);
-        let open: Vec<&Step> = plan.taken().filter(|step| self.waves.is_open(step)).collect();
-        let wave = next_wave(&open);
-        let is_held_back = open
-            .iter()
-            .any(|step| step.due && step.role != Role::Wake && !wave.iter().any(|taken| std::ptr::eq(*taken, *step)));
-        let mut setbacks = Setbacks::default();
-        if !wave.is_empty() {
+        let open: Vec<&Step> = plan.taken().filter(|step| self.batches.is_open(step)).collect();
+        let batch = next_batch(&open);
+        let is_held_back = open.iter().any(|step| {
+            step.is_ready && step.kind != StepKind::Wake && !batch.iter().any(|taken| std::ptr::eq(*taken, *step))
+        });
+        let mut errors = BatchErrors::default();
+        if !batch.is_empty() {
             self.expected.extend(plan.frees.iter().cloned());
-            self.stages.begin(&wave);
-            setbacks = self.waves.write(plan, &wave).await;
-            self.lull = if setbacks.backs_off { self.lull } else { FIRST_LULL };
+            self.stages.begin(&batch);
+            errors = self.batches.write(plan, &batch).await;
+            self.lull = if errors.backs_off { self.lull } else { FIRST_LULL };
         }
-        if setbacks.has_failed {
+        if errors.has_failed {
             self.expected.clear();
         }
-        if is_held_back && !setbacks.backs_off {
+        if is_held_back && !errors.backs_off {
             return None;
         }
-        let log = &self.waves.log;
-        let planned = || open.iter().filter(|step| step.role != Role::Wake && log.fate_of(step) == Some(Fate::Planned));
+        let log = &self.batches.log;
+        let planned = || {
+            open.iter().filter(|step| step.kind != StepKind::Wake && log.status_of(step) == Some(StepStatus::Planned))
+        };
         let has_more = planned().next().is_some();
-        let has_failed = log.entries.iter().any(|entry| entry.fate == Fate::Failed && entry.step.role != Role::Wake);
+        let has_failed =
+            log.entries.iter().any(|entry| entry.status == StepStatus::Failed && entry.step.kind != StepKind::Wake);
         let is_awaited = |target: &&Obj| {
             has_more
                 || self.expected.contains(*target)
@@ -308,14 +318,14 @@ impl<'a> Executor<'a> {
         // A watch shows when a later stage may begin. Only a look shows when any other step has come due.
         let gates: BTreeSet<&Vec<Obj>> = planned().map(|step| &step.after).filter(|after| !after.is_empty()).collect();
         Some(Lull {
-            targets: self.job.targets.iter().filter(is_awaited).cloned().collect(),
+            targets: self.execution.targets.iter().filter(is_awaited).cloned().collect(),
             gates: gates.into_iter().cloned().collect(),
             must_look: !unread.is_empty() || planned().any(|step| step.after.is_empty()),
         })
     }
 
     fn blind_lull(&self) -> Lull {
-        Lull { targets: self.job.targets.to_vec(), gates: BTreeSet::new(), must_look: true }
+        Lull { targets: self.execution.targets.to_vec(), gates: BTreeSet::new(), must_look: true }
     }
 
     /// True if the targets are gone.
@@ -323,7 +333,7 @@ impl<'a> Executor<'a> {
         let until = self.deadline.min(Instant::now() + if must_look { self.lull } else { IDLE_LULL });
         let until = self.stages.next_stall().map_or(until, |(_, stall, _)| until.min(stall));
         self.lull = LONGEST_LULL.min(self.lull * 2);
-        let (cluster, stages) = (self.job.cluster, &mut self.stages);
+        let (cluster, stages) = (self.execution.cluster, &mut self.stages);
         // With the targets in it, this group ends no wait. It only has the stages' objects followed.
         let followed: HashSet<Obj> = stages.objects().chain(&targets).cloned().collect();
         let groups: Vec<Vec<Obj>> =
@@ -363,10 +373,10 @@ impl<'a> Executor<'a> {
         let request = Request {
             selection: Selection::Pinned(objects.iter().cloned().collect()),
             question: Question::Diagnosis,
-            settings: Settings { reach: Reach::AsNeeded, ..self.job.request.settings },
-            ..self.job.request.clone()
+            settings: Settings { reach: Reach::AsNeeded, ..self.execution.request.settings },
+            ..self.execution.request.clone()
         };
-        let look = self.job.cluster.look(Depth::Metadata, |view| analyse_impatiently(view, &request, Span(0)));
+        let look = self.execution.cluster.look(Depth::Metadata, |view| analyse_impatiently(view, &request, Span(0)));
         let look = in_time(&self.interrupt, self.deadline, look).await?.ok();
         let look = look.filter(|(snapshot, _)| self.known.news_in(snapshot).is_none());
         self.stages.explain(number, look.as_ref().map(|(_, diagnosis)| diagnosis));

@@ -9,7 +9,7 @@ use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
 use crate::api::{Time, Type};
-use crate::execute::FixLog;
+use crate::execute::RunLog;
 use crate::plan::Step;
 
 const API_VERSION: &str = "why-stuck/v1";
@@ -23,7 +23,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn create(log: &FixLog) -> anyhow::Result<Self> {
+    pub fn create(log: &RunLog) -> anyhow::Result<Self> {
         let home =
             etcetera::base_strategy::Xdg::new().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
         let folder = home.state_dir().unwrap_or_else(|| home.data_dir()).join("kubectl-why-stuck").join("journals");

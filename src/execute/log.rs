@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;
-use crate::plan::{Key, Plan, Purpose, Step, Withheld};
+use crate::plan::{Plan, Purpose, Step, StepId, Withheld};
 use crate::snapshot::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum StepStatus {
     Planned,
     NeedsFlags,
     Done,
@@ -22,14 +22,14 @@ pub struct Entry {
     pub step: Step,
     /// In a teardown, its stage's number in the plan that was shown.
     pub stage: Option<usize>,
-    pub fate: Fate,
+    pub status: StepStatus,
     pub detail: Option<String>,
     pub reverse: Option<Command>,
 }
 
 /// All that a fix planned and did.
 #[derive(Default)]
-pub struct FixLog {
+pub struct RunLog {
     pub hash: String,
     pub context: Option<String>,
     pub server: String,
@@ -48,7 +48,7 @@ pub struct FixLog {
     pub journal: Option<PathBuf>,
     pub journal_holds_secrets: bool,
     pub stopped: Option<String>,
-    places: HashMap<Key, usize>,
+    places: HashMap<StepId, usize>,
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ pub struct Ending {
     pub next: Option<Command>,
 }
 
-impl FixLog {
+impl RunLog {
     /// The ending of a dry run, in which nothing has gone.
     pub fn foreseen_ending(&self) -> Ending {
         Ending { retained: self.retained.clone(), ..Ending::default() }
@@ -92,31 +92,31 @@ impl FixLog {
 
     /// The step's entry, which is added if it has none.
     pub fn entry(&mut self, step: &Step) -> &mut Entry {
-        let place = *self.places.entry(step.key()).or_insert(self.entries.len());
+        let place = *self.places.entry(step.id()).or_insert(self.entries.len());
         if place == self.entries.len() {
-            let (fate, detail) = match step.withheld.clone() {
-                None => (Fate::Planned, None),
-                Some(Withheld::NeedsFlags(why)) => (Fate::NeedsFlags, Some(why)),
-                Some(Withheld::Refused(why)) => (Fate::Skipped, Some(why)),
+            let (status, detail) = match step.withheld.clone() {
+                None => (StepStatus::Planned, None),
+                Some(Withheld::NeedsFlags(why)) => (StepStatus::NeedsFlags, Some(why)),
+                Some(Withheld::Refused(why)) => (StepStatus::Skipped, Some(why)),
             };
-            self.entries.push(Entry { step: step.clone(), stage: None, fate, detail, reverse: None });
+            self.entries.push(Entry { step: step.clone(), stage: None, status, detail, reverse: None });
         }
         &mut self.entries[place]
     }
 
-    pub fn fate_of(&self, step: &Step) -> Option<Fate> {
-        self.places.get(&step.key()).map(|place| self.entries[*place].fate)
+    pub fn status_of(&self, step: &Step) -> Option<StepStatus> {
+        self.places.get(&step.id()).map(|place| self.entries[*place].status)
     }
 
     /// The first reverse is kept, as it leads back to how the object was before the run.
     pub fn note_done(&mut self, step: &Step, reverse: Option<Command>, detail: Option<String>) {
-        self.settle(step, Fate::Done, detail);
+        self.settle(step, StepStatus::Done, detail);
         let entry = self.entry(step);
         entry.reverse = entry.reverse.take().or(reverse);
     }
 
-    pub fn settle(&mut self, step: &Step, fate: Fate, detail: Option<String>) {
+    pub fn settle(&mut self, step: &Step, status: StepStatus, detail: Option<String>) {
         let entry = self.entry(step);
-        (entry.fate, entry.detail) = (fate, detail);
+        (entry.status, entry.detail) = (status, detail);
     }
 }

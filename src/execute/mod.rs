@@ -1,16 +1,16 @@
 //! Carries out any plan: shows it, asks, writes, and undoes what was temporary.
 
-mod consent;
-mod doubt;
+mod access_review;
+mod batch;
+mod dry_run;
 mod executor;
 mod interrupt;
 mod journal;
 mod log;
-mod rehearsal;
-mod rights;
-mod stages;
+mod progress;
+mod prompt;
+mod unconfirmed_write;
 mod undo;
-mod wave;
 mod writer;
 
 use std::time::Duration;
@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use self::executor::Executor;
 use self::interrupt::Interrupt;
 use self::journal::Journal;
-pub use self::log::{Ending, Entry, Fate, FixLog};
+pub use self::log::{Ending, Entry, RunLog, StepStatus};
 use self::writer::Writer;
 use crate::analysis::Request;
 use crate::api::{Depth, Obj, Span, Time, Type};
@@ -33,7 +33,7 @@ use crate::snapshot::{Snapshot, View};
 /// How long a temporary change may outlast `--timeout` before another run takes it for a leftover.
 const CLEAN_UP_TIME: Span = Span(60);
 /// How much of that time the undoing and the last look wait for a server that is away.
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(55);
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(55);
 
 pub struct Options {
     /// Whether to go ahead without asking.
@@ -57,7 +57,7 @@ pub enum Mission {
     Teardown,
 }
 
-pub struct Job<'j> {
+pub struct Execution<'j> {
     pub mission: Mission,
     pub cluster: &'j Cluster,
     pub options: &'j Options,
@@ -68,12 +68,12 @@ pub struct Job<'j> {
     /// Plans anew on a fresh look, given the plan from the look before.
     pub replan: &'j dyn Fn(&View<'_>, &Plan) -> anyhow::Result<Plan>,
     /// Shows a plan to whoever is to agree to it.
-    pub show: &'j dyn Fn(&FixLog),
+    pub show: &'j dyn Fn(&RunLog),
 }
 
-impl Job<'_> {
+impl Execution<'_> {
     /// `snapshot` is the one that the plan was made from, just now.
-    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(FixLog, LastLook)> {
+    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(RunLog, FinalCheck)> {
         let (options, mut log) = (self.options, self.log_of(&plan));
         let is_empty = plan.taken().next().is_none();
         if let Some(hash) =
@@ -85,33 +85,33 @@ impl Job<'_> {
             );
         }
         if is_empty && (self.mission == Mission::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
-            return Ok((log, LastLook::default()));
+            return Ok((log, FinalCheck::default()));
         }
         if options.dry_run.is_some() {
-            rehearsal::rehearse(self, snapshot, &plan, &mut log).await?;
-            return Ok((log, LastLook::default()));
+            dry_run::try_steps(self, snapshot, &plan, &mut log).await?;
+            return Ok((log, FinalCheck::default()));
         }
         if !is_empty && !self.is_agreed(&plan, &log).await? {
             log.stopped = Some("the plan was not agreed to".to_owned());
-            return Ok((log, LastLook::default()));
+            return Ok((log, FinalCheck::default()));
         }
         let journal = Journal::create(&log)?;
         let expiry = expiry(&snapshot, snapshot.now.plus(self.looked.elapsed().into()).plus(options.timeout.into()));
         Ok(Executor::new(self, snapshot, Writer::new(self.cluster, journal, expiry), log)?.run(plan).await)
     }
 
-    async fn is_agreed(&self, plan: &Plan, log: &FixLog) -> anyhow::Result<bool> {
+    async fn is_agreed(&self, plan: &Plan, log: &RunLog) -> anyhow::Result<bool> {
         (self.show)(log);
         ensure!(
-            self.options.yes || consent::is_possible(),
+            self.options.yes || prompt::is_possible(),
             "nothing was changed: there is no terminal to ask on; give --yes to go ahead, or --dry-run to see the plan"
         );
-        rights::require(self.cluster, plan.taken()).await?;
-        Ok(self.options.yes || consent::ask(plan, self.targets).await)
+        access_review::require(self.cluster, plan.taken()).await?;
+        Ok(self.options.yes || prompt::ask(plan, self.targets).await)
     }
 
-    fn log_of(&self, plan: &Plan) -> FixLog {
-        let (connection, mut log) = (&self.cluster.connection, FixLog::of(plan));
+    fn log_of(&self, plan: &Plan) -> RunLog {
+        let (connection, mut log) = (&self.cluster.connection, RunLog::of(plan));
         log.context = connection.context().map(str::to_owned);
         log.server = connection.server().to_owned();
         log.dry_run = self.options.dry_run.is_some();
@@ -121,13 +121,13 @@ impl Job<'_> {
 
 /// The look that shows the result. After a run, it waits for a server that is away, unless it is interrupted.
 #[derive(Default)]
-pub struct LastLook {
+pub struct FinalCheck {
     /// Whether a teardown's objects were still going when the run ended.
     pub was_moving: bool,
     patience: Option<(Unanswered, Instant, Interrupt)>,
 }
 
-impl LastLook {
+impl FinalCheck {
     pub async fn take<T>(
         &self,
         cluster: &Cluster,

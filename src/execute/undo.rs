@@ -10,9 +10,9 @@ use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
 use crate::cluster::{Cluster, Pauses, deadline_in, may_pass};
-use crate::execute::{Fate, FixLog};
+use crate::execute::{RunLog, StepStatus};
 use crate::model::{Context, Scope, Settings};
-use crate::plan::{Role, Step};
+use crate::plan::{Step, StepKind};
 use crate::snapshot::Gap;
 
 const MOST_REFUSALS: u32 = 7;
@@ -20,13 +20,13 @@ const MOST_REFUSALS: u32 = 7;
 const LEAST_TIME: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The namespace controller starts 5 s after a delete.
-const NAMESPACE_PATIENCE: Duration = Duration::from_secs(20);
+const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
 const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 
 /// The step that undoes a temporary one.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     let change = step.action.meaning().undo?(expiry);
-    Some(Step::new(change.to(&step.action.object), Level::Force, Role::Undo))
+    Some(Step::new(change.to(&step.action.object), Level::Force, StepKind::Undo))
 }
 
 pub struct Undoer<'a> {
@@ -46,7 +46,7 @@ struct Sighting {
     has_dead_api: bool,
 }
 
-type Ending = (Fate, Option<String>);
+type Ending = (StepStatus, Option<String>);
 
 /// Why an attempt did not undo a change.
 enum Setback {
@@ -54,27 +54,27 @@ enum Setback {
     /// The server was away or busy.
     Outage(String),
     /// The write was sent, and its answer was lost.
-    InDoubt(String),
+    Unconfirmed(String),
 }
 
 fn left_over(why: &str) -> Ending {
-    (Fate::Failed, Some(format!("{why}; a later --fix --force undoes it")))
+    (StepStatus::Failed, Some(format!("{why}; a later --fix --force undoes it")))
 }
 
 impl Undoer<'_> {
-    pub async fn undo(&self, steps: &[Step], log: &mut FixLog) {
+    pub async fn undo(&self, steps: &[Step], log: &mut RunLog) {
         let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) =
             steps.iter().partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
         // A bypass is the more urgent.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
-            let (fate, detail) = self.persist(step).await;
-            log.settle(step, fate, detail);
+            let (status, detail) = self.persist(step).await;
+            log.settle(step, status, detail);
         }
         for step in namespaces {
-            if log.fate_of(step) == Some(Fate::Done)
-                && let Some(Err(why)) = self.interrupt.unless(self.see_off(step, log)).await
+            if log.status_of(step) == Some(StepStatus::Done)
+                && let Some(Err(why)) = self.interrupt.unless(self.wait_for_namespace_deletion(step, log)).await
             {
-                log.settle(step, Fate::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
+                log.settle(step, StepStatus::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
             }
         }
     }
@@ -84,38 +84,38 @@ impl Undoer<'_> {
         let (mut pauses, mut refusals, mut was_sent) = (Pauses::up_to(LONGEST_PAUSE), 0, false);
         loop {
             let ending = match self.attempt(step, until).await {
-                Ok(Fate::Skipped) if !was_sent => return (Fate::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
-                Ok(_) => return (Fate::Done, None),
+                Ok(StepStatus::Skipped) if !was_sent => return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
+                Ok(_) => return (StepStatus::Done, None),
                 Err(Setback::Ended(ending)) => {
                     refusals += 1;
                     ending
                 }
                 Err(Setback::Outage(why)) => left_over(&why),
-                Err(Setback::InDoubt(why)) => {
+                Err(Setback::Unconfirmed(why)) => {
                     was_sent = true;
                     left_over(&format!("{why}; it may or may not have been applied"))
                 }
             };
-            if ending.0 != Fate::Failed || refusals == MOST_REFUSALS || !pauses.sleep(until).await {
+            if ending.0 != StepStatus::Failed || refusals == MOST_REFUSALS || !pauses.sleep(until).await {
                 return ending;
             }
         }
     }
 
     /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
-    async fn attempt(&self, step: &Step, until: Instant) -> Result<Fate, Setback> {
+    async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, Setback> {
         let step = match step.action.change {
             Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
-                Some(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.role),
-                None => return Ok(Fate::Skipped),
+                Some(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.kind),
+                None => return Ok(StepStatus::Skipped),
             },
             _ => step.clone(),
         };
         match self.writer.write(&step, until).await {
-            Written::Done { .. } => Ok(Fate::Done),
-            Written::Needless => Ok(Fate::Skipped),
+            Written::Done { .. } => Ok(StepStatus::Done),
+            Written::Needless => Ok(StepStatus::Skipped),
             Written::Postponed(why) => Err(Setback::Outage(why)),
-            Written::InDoubt(doubt) => Err(Setback::InDoubt(doubt.why)),
+            Written::Unconfirmed(write) => Err(Setback::Unconfirmed(write.why)),
             Written::Conflict(why) | Written::Failed(why) => Err(Setback::Ended(left_over(&why))),
         }
     }
@@ -127,7 +127,7 @@ impl Undoer<'_> {
                 "{why}; delete it by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            Setback::Ended((if is_this_runs { Fate::Failed } else { Fate::Skipped }, Some(advice)))
+            Setback::Ended((if is_this_runs { StepStatus::Failed } else { StepStatus::Skipped }, Some(advice)))
         };
         let Some(sighting) = self.sight(made).await.map_err(Setback::Outage)? else { return Ok(None) };
         match (
@@ -145,8 +145,8 @@ impl Undoer<'_> {
 
     /// A dead API is often why the namespace was forced away. That API holds the temporary namespace too, and forcing
     /// the empty namespace away again only restores what was.
-    async fn see_off(&self, step: &Step, log: &mut FixLog) -> Result<(), String> {
-        let (deadline, mut pauses) = (deadline_in(NAMESPACE_PATIENCE), Pauses::up_to(LONGEST_PAUSE));
+    async fn wait_for_namespace_deletion(&self, step: &Step, log: &mut RunLog) -> Result<(), String> {
+        let (deadline, mut pauses) = (deadline_in(NAMESPACE_TIMEOUT), Pauses::up_to(LONGEST_PAUSE));
         loop {
             let (why, until) = match self.has_gone(&step.action.object, log).await {
                 Ok(true) => return Ok(()),
@@ -159,16 +159,16 @@ impl Undoer<'_> {
         }
     }
 
-    async fn has_gone(&self, made: &Obj, log: &mut FixLog) -> Result<bool, String> {
+    async fn has_gone(&self, made: &Obj, log: &mut RunLog) -> Result<bool, String> {
         let Some(raw) = self.cluster.raw(made).await.map_err(|failure| failure.to_string())? else { return Ok(true) };
         // Only a namespace that its controller has looked at is worth a sweep.
         if !raw["status"]["conditions"].is_null() {
             let Some(sighting) = self.sight(made).await? else { return Ok(true) };
             if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
                 let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
-                let finalize = Step::new(action, Level::Force, Role::Undo);
+                let finalize = Step::new(action, Level::Force, StepKind::Undo);
                 if matches!(self.writer.write(&finalize, deadline_in(LEAST_TIME)).await, Written::Done { .. }) {
-                    log.settle(&finalize, Fate::Done, Some("it was empty, and a dead API held it".to_owned()));
+                    log.settle(&finalize, StepStatus::Done, Some("it was empty, and a dead API held it".to_owned()));
                 }
             }
         }

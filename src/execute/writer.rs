@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::doubt::Doubt;
 use super::journal::Journal;
+use super::unconfirmed_write::UnconfirmedWrite;
 use crate::api::{Json, Name, Time};
 use crate::change::{Change, Command, marker};
 use crate::cluster::{Cluster, WriteError, may_pass};
-use crate::plan::{Role, Step};
+use crate::plan::{Step, StepKind};
 
 /// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the undoing's.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ pub enum Written {
     /// The server was away or busy. It may be tried again, after a fresh look, for as long as there is time.
     Postponed(String),
     /// It was sent, and its answer was lost.
-    InDoubt(Box<Doubt>),
+    Unconfirmed(Box<UnconfirmedWrite>),
     Failed(String),
 }
 
@@ -59,17 +59,24 @@ impl<'c> Writer<'c> {
         let number = match entered {
             Ok(number) => number,
             // Leaving a bypass in place would be worse than a gap in the journal.
-            Err(_) if step.role == Role::Undo => 0,
+            Err(_) if step.kind == StepKind::Undo => 0,
             Err(error) => return Written::Failed(format!("the journal could not be written: {error}")),
         };
         let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
         let mut journal = self.journal.borrow_mut();
         let reverse = meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path));
-        let in_doubt = |why, reverse| {
+        let unconfirmed = |why, reverse| {
             let (step, was_seen_unchanged) = (step.clone(), false);
-            Written::InDoubt(Box::new(Doubt { step, sent: mutation, before: raw, why, reverse, was_seen_unchanged }))
+            Written::Unconfirmed(Box::new(UnconfirmedWrite {
+                step,
+                sent: mutation,
+                before: raw,
+                why,
+                reverse,
+                was_seen_unchanged,
+            }))
         };
-        let Ok(answer) = answer else { return in_doubt("time ran out before its answer came".to_owned(), reverse) };
+        let Ok(answer) = answer else { return unconfirmed("time ran out before its answer came".to_owned(), reverse) };
         journal.after(number, answer.as_ref().err().map(|error| error.failure.message.as_str()));
         match answer {
             Ok(after) if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) => {
@@ -81,7 +88,7 @@ impl<'c> Writer<'c> {
                 Written::Done { reverse }
             }
             Err(error) if error.surely_not_applied() => Written::Postponed(error.failure.to_string()),
-            Err(error) if error.may_have_been_applied() => in_doubt(error.failure.to_string(), reverse),
+            Err(error) if error.may_have_been_applied() => unconfirmed(error.failure.to_string(), reverse),
             // A bypass or a new CRD setting takes a moment to reach every API server.
             Err(WriteError { failure, .. })
                 if matches!(failure.status, Some(404 | 409))
@@ -115,7 +122,7 @@ impl<'c> Writer<'c> {
         // A teardown deletes by UID, as a busy object's version never stands still.
         if version == object.resource_version
             || is_own
-            || step.role == Role::Delete
+            || step.kind == StepKind::Delete
             || !step.action.meaning().edit.is_judged()
         {
             return Ok(raw);

@@ -1,16 +1,8 @@
 //! Plans: which writes to make, and in which order. No I/O and no clock.
 
-mod allowance;
-mod check;
-mod due;
 mod fix;
-mod mend;
-mod named_finalizer;
-mod order;
-mod prospect;
-mod registrations;
-mod scale_up;
-mod staging;
+mod forecast;
+mod next_steps;
 mod step;
 mod teardown;
 
@@ -18,10 +10,8 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
-pub use self::allowance::Allowance;
-pub use self::fix::Fix;
-pub use self::prospect::Prospect;
-pub use self::step::{Key, Role, Step, Withheld};
+pub use self::fix::{Fix, FixPolicy, SuggestedFix};
+pub use self::step::{Step, StepId, StepKind, Withheld};
 pub use self::teardown::{Teardown, analyse_with_order};
 use crate::api::Obj;
 use crate::causes::{Notice, Warning};
@@ -64,7 +54,7 @@ pub enum Purpose {
     #[strum(to_string = "what no clean-up needs any more")]
     Rest,
     #[strum(to_string = "the CRDs and namespaces")]
-    Homes,
+    NamespacesAndCrds,
 }
 
 impl Plan {
@@ -76,9 +66,9 @@ impl Plan {
     /// resourceVersion or the Events in a bypass.
     pub fn hash(&self) -> String {
         let line = |step: &Step| match &step.action.change {
-            Change::SetOwners(owners) => format!("{} {}", step.key(), serde_json::json!(owners)),
-            _ if step.is_patient => format!("{} if still held", step.key()),
-            _ => step.key().to_string(),
+            Change::SetOwners(owners) => format!("{} {}", step.id(), serde_json::json!(owners)),
+            _ if step.waits_for_stuck_after => format!("{} if still held", step.id()),
+            _ => step.id().to_string(),
         };
         let named = |fate: &str, object: &Obj| format!("{fate} {}", object.uid);
         let destroyed = self.warnings.iter().filter(|warning| warning.is(Notice::VolumeDestroyed));
@@ -100,8 +90,11 @@ mod tests {
     use crate::change::Policy;
 
     fn deleting(policy: Policy) -> Plan {
-        let step =
-            Step::new(Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a")), Level::Safe, Role::Remedy);
+        let step = Step::new(
+            Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a")),
+            Level::Safe,
+            StepKind::Remedy,
+        );
         Plan { stages: vec![Stage { purpose: Purpose::Mend, steps: vec![step] }], ..Plan::default() }
     }
 

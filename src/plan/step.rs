@@ -11,20 +11,20 @@ pub struct Step {
     nature: Nature,
     pub level: Level,
     pub loses: Option<String>,
-    pub role: Role,
+    pub kind: StepKind,
     /// The task that it is for.
     pub task: Option<Task>,
     pub withheld: Option<Withheld>,
     /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to become.
-    pub due: bool,
+    pub is_ready: bool,
     /// What must be gone before it is written.
     pub after: Vec<Obj>,
     /// Whether it waits until the deletion of its task's object is older than `--stuck-after`.
-    pub is_patient: bool,
+    pub waits_for_stuck_after: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum StepKind {
     Remedy,
     /// One of a teardown's own deletes.
     Delete,
@@ -44,43 +44,43 @@ pub enum Withheld {
 
 /// What makes two steps of different looks the same step.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+pub struct StepId {
     uid: Name,
     change: &'static str,
     subject: Name,
 }
 
-impl Key {
+impl StepId {
     pub fn of(action: &Action) -> Self {
         Self { uid: action.object.uid.clone(), change: action.change.name(), subject: action.change.subject() }
     }
 }
 
 /// Part of a plan's hash, so it must not change between releases.
-impl std::fmt::Display for Key {
+impl std::fmt::Display for StepId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {} {}", self.uid, self.change, self.subject)
     }
 }
 
 impl Step {
-    pub fn new(action: Action, level: Level, role: Role) -> Self {
+    pub fn new(action: Action, level: Level, kind: StepKind) -> Self {
         Self {
             nature: action.meaning().nature,
             action,
             level,
             loses: None,
-            role,
+            kind,
             task: None,
             withheld: None,
-            due: false,
+            is_ready: false,
             after: Vec::new(),
-            is_patient: false,
+            waits_for_stuck_after: false,
         }
     }
 
-    pub fn key(&self) -> Key {
-        Key::of(&self.action)
+    pub fn id(&self) -> StepId {
+        StepId::of(&self.action)
     }
 
     /// Whether other steps need it in place before they can be written.

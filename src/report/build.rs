@@ -9,7 +9,7 @@ use crate::analysis::{Analysis, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time};
 use crate::causes::{Explanation, Level, Notice, Remedy, Warning, Weight};
 use crate::change::Command;
-use crate::execute::{Ending, Entry, Fate, FixLog};
+use crate::execute::{Ending, Entry, RunLog, StepStatus};
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Plan, Stage};
 use crate::snapshot::{Gap, Source};
@@ -25,7 +25,7 @@ impl<'a> Builder<'a> {
         Self { connection_flags, origins: HashMap::default() }
     }
 
-    pub fn report(mut self, analysis: &'a Analysis, order: &Plan, log: Option<&FixLog>) -> wire::Report {
+    pub fn report(mut self, analysis: &'a Analysis, order: &Plan, log: Option<&RunLog>) -> wire::Report {
         self.origins =
             analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
         let mode = match (analysis.question, log) {
@@ -216,10 +216,11 @@ impl<'a> Builder<'a> {
             .collect()
     }
 
-    fn teardown(&self, log: &FixLog, ending: &Ending) -> wire::Teardown {
+    fn teardown(&self, log: &RunLog, ending: &Ending) -> wire::Teardown {
         let remark =
             |object: &Obj, summary: &str| wire::Remark { object: self.object(object), summary: summary.to_owned() };
-        let skipped = log.entries.iter().filter(|entry| entry.fate == Fate::Done && entry.step.skips_clean_up());
+        let skipped =
+            log.entries.iter().filter(|entry| entry.status == StepStatus::Done && entry.step.skips_clean_up());
         let unserved = log
             .warnings
             .iter()
@@ -241,7 +242,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn fix(&self, log: &FixLog) -> wire::Fix {
+    pub fn fix(&self, log: &RunLog) -> wire::Fix {
         wire::Fix {
             hash: log.hash.clone(),
             context: log.context.clone(),
@@ -258,11 +259,11 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn step(&self, Entry { step, stage, fate, detail, reverse }: &Entry) -> wire::Step {
+    fn step(&self, Entry { step, stage, status, detail, reverse }: &Entry) -> wire::Step {
         let (action, meaning) = (&step.action, step.action.meaning());
         wire::Step {
             stage: *stage,
-            is_patient: step.is_patient,
+            is_patient: step.waits_for_stuck_after,
             level: level(step.level),
             action: action.change.name().to_owned(),
             object: self.object(&action.object),
@@ -270,12 +271,12 @@ impl<'a> Builder<'a> {
             summary: meaning.summary,
             command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
             loses: step.loses.clone(),
-            outcome: match fate {
-                Fate::Planned => wire::Outcome::Planned,
-                Fate::NeedsFlags => wire::Outcome::NeedsFlags,
-                Fate::Done => wire::Outcome::Done,
-                Fate::Failed => wire::Outcome::Failed,
-                Fate::Skipped => wire::Outcome::Skipped,
+            outcome: match status {
+                StepStatus::Planned => wire::Outcome::Planned,
+                StepStatus::NeedsFlags => wire::Outcome::NeedsFlags,
+                StepStatus::Done => wire::Outcome::Done,
+                StepStatus::Failed => wire::Outcome::Failed,
+                StepStatus::Skipped => wire::Outcome::Skipped,
             },
             detail: detail.clone(),
             reverse: reverse.as_ref().map(|command| self.command(command)),

@@ -18,8 +18,8 @@ use self::build::Builder;
 use self::text::{Look, Run};
 use self::wire::{Report, Target};
 use crate::analysis::{Analysis, Request};
-use crate::execute::FixLog;
-use crate::plan::{Plan, Prospect};
+use crate::execute::RunLog;
+use crate::plan::{Plan, SuggestedFix};
 use crate::snapshot::{Snapshot, Source};
 use crate::text::{inert, steers};
 
@@ -50,11 +50,11 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn report(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<()> {
+    pub fn report(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> anyhow::Result<()> {
         print(&self.render(analysis, order, log)?)
     }
 
-    pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<String> {
+    pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> anyhow::Result<String> {
         self.write(Builder::new(&self.connection_flags).report(analysis, order, log), &Run::default())
     }
 
@@ -68,7 +68,11 @@ impl Printer {
     ) -> anyhow::Result<String> {
         let is_for_a_person = matches!(self.format, Format::Text | Format::Wide);
         let run = Run {
-            prospect: if is_for_a_person { Prospect::of(snapshot, request, analysis)? } else { Prospect::Nothing },
+            suggestion: if is_for_a_person {
+                SuggestedFix::of(snapshot, request, analysis)?
+            } else {
+                SuggestedFix::Nothing
+            },
             in_place_of: self.waits.then_some("--wait").or((snapshot.source != Source::Cluster).then_some("--from")),
             flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
         };
@@ -110,7 +114,7 @@ impl Printer {
     }
 
     /// The plan goes to stderr, with the question that follows it.
-    pub fn plan(&self, log: &FixLog) {
+    pub fn plan(&self, log: &RunLog) {
         let mut err = std::io::stderr();
         let look = self.look(AutoStream::choice(&err), terminal_size::terminal_size_of(&err));
         drop(err.write_all(text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes()));

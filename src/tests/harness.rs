@@ -9,7 +9,7 @@ use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
 use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
-use crate::execute::FixLog;
+use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
@@ -21,13 +21,13 @@ const MOST_PASSES: usize = 200;
 fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
     let (request, printer) = (&options::request(cli)?, options::printer(cli));
     match &options::mode(cli, request)? {
-        Mode::Fix(allowance, _) => {
-            let (analysis, plan) = Fix { request, allowance }.first_look(view)?;
-            printer.render(&analysis, &Plan::default(), Some(&FixLog::of(&plan)))
+        Mode::Fix(fix_policy, _) => {
+            let (analysis, plan) = Fix { request, fix_policy }.plan_first(view)?;
+            printer.render(&analysis, &Plan::default(), Some(&RunLog::of(&plan)))
         }
-        Mode::Teardown(policy, allowance, _) => {
-            let (analysis, plan) = Teardown { request, allowance, policy: *policy }.first_look(view)?;
-            let mut log = FixLog::of(&plan);
+        Mode::Teardown(policy, fix_policy, _) => {
+            let (analysis, plan) = Teardown { request, fix_policy, policy: *policy }.plan_first(view)?;
+            let mut log = RunLog::of(&plan);
             (log.ending, log.dry_run) = (Some(log.foreseen_ending()), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
         }

@@ -5,13 +5,13 @@ use super::page::{PLAIN, Page, STRONG};
 use super::{MOST_CAUSES, headline};
 use crate::causes::Level;
 use crate::change::quote;
-use crate::plan::Prospect;
+use crate::plan::SuggestedFix;
 use crate::report::wire::{Fix, Mode, Outcome, Report, State, Target};
 
 /// What the text report knows of the run, besides its result.
 #[derive(Default)]
 pub struct Run {
-    pub prospect: Prospect,
+    pub suggestion: SuggestedFix,
     /// A flag of this run that does not go with `--fix`.
     pub in_place_of: Option<&'static str>,
     /// The flags with which another question reads the same cluster or files, and judges alike.
@@ -28,22 +28,22 @@ pub fn step(page: &mut Page, report: &Report, run: &Run) {
     if let Some(context) = report.context.as_ref().filter(|_| report.is_replay) {
         instead = format!("{instead} (in the context {context})");
     }
-    match &run.prospect {
-        Prospect::Nothing => {}
-        Prospect::Steps { level, mends_all } => {
+    match &run.suggestion {
+        SuggestedFix::Nothing => {}
+        SuggestedFix::Steps { level, mends_all } => {
             let flags = if *level == Level::Safe { "--fix" } else { "--fix --force" };
             let aim = if *mends_all { "do this" } else { "do part of this" };
             let advice = format!("Run again with {flags}{instead} to {aim}.");
             page.prose(0, &[(&advice, STRONG), (" It shows its plan and asks first.", PLAIN)]);
         }
-        Prospect::HeldBack(why) => page.say(0, &format!("--fix would hold this back, even with --force: {why}.")),
-        Prospect::Override(finalizers) => {
+        SuggestedFix::HeldBack(why) => page.say(0, &format!("--fix would hold this back, even with --force: {why}.")),
+        SuggestedFix::Override(finalizers) => {
             let named: Vec<String> = finalizers.iter().map(|name| format!("--finalizer {}", quote(name))).collect();
             let advice = "--fix has no harmless step for this. Only as a last resort, and at the cost given,";
             page.say(0, &format!("{advice} run again with this{instead}:"));
             page.command(2, &format!("--fix --force {}", named.join(" ")));
         }
-        Prospect::Unexamined => {
+        SuggestedFix::Unexamined => {
             page.say(0, &format!("To see what a fix could do, give --fix --force --dry-run{instead}."));
         }
     }

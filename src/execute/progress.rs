@@ -8,13 +8,13 @@ use tokio::time::Instant;
 use crate::analysis::Analysis;
 use crate::api::{Obj, Span};
 use crate::cluster::Progress;
-use crate::execute::FixLog;
-use crate::plan::{Role, Step};
+use crate::execute::RunLog;
+use crate::plan::{Step, StepKind};
 use crate::text::some_of;
 
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 /// Even under `--stuck-after 0s`, a controller gets a moment to say something.
-const LEAST_PATIENCE: Duration = Duration::from_secs(3);
+const LEAST_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_CAUSES: usize = 3;
 /// The number under which the deletions that were under way before the run are kept.
 const EARLIER: usize = 0;
@@ -48,22 +48,22 @@ impl Stage {
     }
 }
 
-pub struct Stages<'p> {
+pub struct StageProgress<'p> {
     progress: &'p Progress,
     patience: Duration,
     unfinished: BTreeMap<usize, Stage>,
     last_gone: Option<Instant>,
 }
 
-impl<'p> Stages<'p> {
-    pub fn new(progress: &'p Progress, log: &FixLog, stuck_after: Span) -> Self {
+impl<'p> StageProgress<'p> {
+    pub fn new(progress: &'p Progress, log: &RunLog, stuck_after: Span) -> Self {
         let mut unfinished = BTreeMap::new();
-        for entry in log.entries.iter().filter(|entry| entry.step.role == Role::Delete) {
+        for entry in log.entries.iter().filter(|entry| entry.step.kind == StepKind::Delete) {
             let number = entry.stage.unwrap_or(1);
             let name = || Stage::new(format!("stage {number} of {}", log.stages.len()));
             unfinished.entry(number).or_insert_with(name).unsent.insert(entry.step.action.object.clone());
         }
-        let patience = LEAST_PATIENCE.max(Duration::from_secs(stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs()));
+        let patience = LEAST_TIMEOUT.max(Duration::from_secs(stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs()));
         Self { progress, patience, unfinished, last_gone: None }
     }
 
@@ -78,9 +78,9 @@ impl<'p> Stages<'p> {
     }
 
     /// A delete that is tried again is not told again.
-    pub fn begin(&mut self, wave: &[&Step]) {
+    pub fn begin(&mut self, batch: &[&Step]) {
         for stage in self.unfinished.values_mut() {
-            let deletes = wave.iter().filter(|step| step.role == Role::Delete);
+            let deletes = batch.iter().filter(|step| step.kind == StepKind::Delete);
             let objects: Vec<Obj> = deletes.filter_map(|step| stage.unsent.take(&step.action.object)).collect();
             if !objects.is_empty() {
                 self.progress.say(&format!("{}: deleting {}", stage.name, some_of(&objects, 3)));

@@ -1,12 +1,15 @@
 //! The plan of `--teardown`, and the order that `--preflight` prints.
 
+mod order;
+mod planner;
+mod registrations;
+
 use std::collections::BTreeSet;
 
 use anyhow::{bail, ensure};
 
-use super::due;
-use super::order::is_held;
-use super::staging::{Refusal, Staged, Staging};
+use self::order::is_held;
+use self::planner::{Refusal, TeardownPlan, TeardownPlanner};
 use crate::analysis::{
     Analysis, Exclusions, Outcome, Presence, Question, ReleaseStatus, Request, State, analyse_in, find_again,
 };
@@ -14,12 +17,13 @@ use crate::api::{Obj, Span, Type, volume};
 use crate::causes::Concern;
 use crate::change::Policy;
 use crate::model::{Context, Settings, Simulation, is_precious};
-use crate::plan::{Allowance, Plan};
+use crate::plan::next_steps;
+use crate::plan::{FixPolicy, Plan};
 use crate::snapshot::View;
 
 pub struct Teardown<'t> {
     pub request: &'t Request,
-    pub allowance: &'t Allowance,
+    pub fix_policy: &'t FixPolicy,
     pub policy: Policy,
 }
 
@@ -31,7 +35,7 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
     };
     let (targets, patience) = (present(view, &analysis), request.settings.stuck_after);
     let stage = |may_unregister| {
-        Staging {
+        TeardownPlanner {
             context,
             policy,
             mending: None,
@@ -69,7 +73,7 @@ fn helm_goes_on(analysis: &Analysis) -> bool {
 
 impl Teardown<'_> {
     /// The analysis says of each target whether the plan takes it away.
-    pub fn first_look(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
+    pub fn plan_first(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
         let context = &self.context(view);
         let mut analysis = analyse_in(context, self.request)?;
         let doomed = analysis
@@ -97,9 +101,9 @@ impl Teardown<'_> {
         }
 
         let targets = present(view, &analysis);
-        let Staged { plan, mut refused } = self.stage(context, &targets, helm_goes_on(&analysis))?;
+        let TeardownPlan { plan, mut refused } = self.stage(context, &targets, helm_goes_on(&analysis))?;
         let mut kept = analysis.release.iter().flat_map(|release| &release.kept);
-        let no_order = if kept.any(|kept| analysis.would_delete.contains(kept)) && !self.allowance.force {
+        let no_order = if kept.any(|kept| analysis.would_delete.contains(kept)) && !self.fix_policy.force {
             "no order was found that spares what Helm is told to keep; --force lets that go too"
         } else {
             "no order was found that works"
@@ -123,7 +127,7 @@ impl Teardown<'_> {
     }
 
     /// `targets` are those that the first look did not refuse.
-    pub fn look_again(&self, view: &View<'_>, targets: &[Obj], earlier: &Plan) -> anyhow::Result<Plan> {
+    pub fn replan(&self, view: &View<'_>, targets: &[Obj], earlier: &Plan) -> anyhow::Result<Plan> {
         let context = &self.context(view);
         let found = targets.iter().map(|target| find_again(view, target));
         let present: Vec<Obj> =
@@ -140,7 +144,7 @@ impl Teardown<'_> {
         let hidden: Vec<Obj> = earlier.taken().flat_map(|step| &step.after).filter(is_hidden).cloned().collect();
         for step in plan.stages.iter_mut().flat_map(|stage| &mut stage.steps).filter(|_| !hidden.is_empty()) {
             step.after.extend(hidden.iter().cloned());
-            step.due = false;
+            step.is_ready = false;
         }
         Ok(plan)
     }
@@ -149,21 +153,21 @@ impl Teardown<'_> {
         Context::new(view, Settings { stuck_after: Span(i64::MAX), logs: false, ..self.request.settings })
     }
 
-    fn stage(&self, context: &Context<'_>, targets: &[Obj], leaves_the_rest: bool) -> anyhow::Result<Staged> {
-        let (allowance, exclusions) = (self.allowance, &Exclusions::new(context.view, self.request)?);
-        let staging = Staging {
+    fn stage(&self, context: &Context<'_>, targets: &[Obj], leaves_the_rest: bool) -> anyhow::Result<TeardownPlan> {
+        let (fix_policy, exclusions) = (self.fix_policy, &Exclusions::new(context.view, self.request)?);
+        let staging = TeardownPlanner {
             context,
             policy: self.policy,
-            mending: Some((allowance, exclusions)),
-            may_unregister: allowance.force,
-            may_leave_unserved: allowance.force || leaves_the_rest,
+            mending: Some((fix_policy, exclusions)),
+            may_unregister: fix_policy.force,
+            may_leave_unserved: fix_policy.force || leaves_the_rest,
             leaves_the_rest,
             may_have_gaps: self.request.allow_gaps,
             patience: self.request.settings.stuck_after,
         };
         let mut staged = staging.stage(targets);
-        let (plan, distrusts) = (&mut staged.plan, |finalizer: &str| allowance.distrusts(finalizer));
-        due::mark(&Simulation::present(context).distrusting(&distrusts), &mut plan.stages, staging.patience);
+        let (plan, distrusts) = (&mut staged.plan, |finalizer: &str| fix_policy.distrusts(finalizer));
+        next_steps::mark(&Simulation::present(context).distrusting(&distrusts), &mut plan.stages, staging.patience);
         plan.leaves_the_rest = leaves_the_rest;
         plan.incidental =
             plan.also_deleted.iter().filter(|object| is_incidental(context, object, plan)).cloned().collect();

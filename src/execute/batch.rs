@@ -1,4 +1,4 @@
-//! Writes one wave of steps, and keeps the account of what became of each write.
+//! Writes one batch of steps, and keeps the account of what became of each write.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -6,15 +6,15 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
-use super::doubt::{Doubt, Sign};
 use super::interrupt::Interrupt;
+use super::unconfirmed_write::{UnconfirmedWrite, WriteStatus};
 use super::undo;
 use super::writer::{Writer, Written};
 use crate::api::{Obj, Type};
 use crate::change::Change;
 use crate::cluster::{Cluster, may_pass};
-use crate::execute::{Fate, FixLog};
-use crate::plan::{Key, Plan, Role, Step};
+use crate::execute::{RunLog, StepStatus};
+use crate::plan::{Plan, Step, StepId, StepKind};
 
 const CONCURRENT_WRITES: usize = 8;
 const MOST_ATTEMPTS: usize = 8;
@@ -22,42 +22,43 @@ const MOST_ATTEMPTS: usize = 8;
 const SETTLING: Duration = Duration::from_millis(500);
 
 /// What loses nothing goes first, as it may make the rest needless. Steps that wake go only along with others.
-pub fn next_wave<'s>(open: &[&'s Step]) -> Vec<&'s Step> {
-    let due = || open.iter().copied().filter(|step| step.due && !(step.role == Role::Wake && step.task.is_none()));
-    let is_mild = |step: &Step| !step.skips_clean_up() && !step.enables() && step.role != Role::Wake;
+pub fn next_batch<'s>(open: &[&'s Step]) -> Vec<&'s Step> {
+    let due =
+        || open.iter().copied().filter(|step| step.is_ready && !(step.kind == StepKind::Wake && step.task.is_none()));
+    let is_mild = |step: &Step| !step.skips_clean_up() && !step.enables() && step.kind != StepKind::Wake;
     if due().any(is_mild) {
         due().filter(|step| !step.skips_clean_up()).collect()
-    } else if due().any(|step| step.role != Role::Wake) {
+    } else if due().any(|step| step.kind != StepKind::Wake) {
         due().collect()
     } else {
         Vec::new()
     }
 }
 
-/// What a wave met with.
+/// What a batch met with.
 #[derive(Clone, Copy, Default)]
-pub struct Setbacks {
+pub struct BatchErrors {
     /// The server was busy or away. The lulls then grow, and none is left out.
     pub backs_off: bool,
     pub has_failed: bool,
 }
 
-pub struct Waves<'a> {
+pub struct Batches<'a> {
     cluster: &'a Cluster,
     pub writer: Writer<'a>,
     interrupt: Interrupt,
     /// No write starts after it.
     deadline: Instant,
-    pub log: FixLog,
+    pub log: RunLog,
     pub undoings: Vec<Step>,
-    attempts: HashMap<Key, usize>,
+    attempts: HashMap<StepId, usize>,
     /// The writes whose answer was lost, until a read shows what became of them.
-    doubts: BTreeMap<Key, Doubt>,
-    setbacks: Setbacks,
+    unconfirmed: BTreeMap<StepId, UnconfirmedWrite>,
+    errors: BatchErrors,
 }
 
-impl<'a> Waves<'a> {
-    pub fn new(cluster: &'a Cluster, writer: Writer<'a>, interrupt: Interrupt, deadline: Instant, log: FixLog) -> Self {
+impl<'a> Batches<'a> {
+    pub fn new(cluster: &'a Cluster, writer: Writer<'a>, interrupt: Interrupt, deadline: Instant, log: RunLog) -> Self {
         Self {
             cluster,
             writer,
@@ -66,34 +67,34 @@ impl<'a> Waves<'a> {
             log,
             undoings: Vec::new(),
             attempts: HashMap::new(),
-            doubts: BTreeMap::new(),
-            setbacks: Setbacks::default(),
+            unconfirmed: BTreeMap::new(),
+            errors: BatchErrors::default(),
         }
     }
 
     /// A bypass may have to cover more objects than it did at first.
     pub fn is_open(&self, step: &Step) -> bool {
-        step.role != Role::Undo
-            && match (self.log.fate_of(step), &step.action.change) {
-                (Some(Fate::Done), Change::Bypass { .. } | Change::SetOwners(_)) => {
-                    self.attempts.get(&step.key()).is_none_or(|tries| *tries < MOST_ATTEMPTS)
+        step.kind != StepKind::Undo
+            && match (self.log.status_of(step), &step.action.change) {
+                (Some(StepStatus::Done), Change::Bypass { .. } | Change::SetOwners(_)) => {
+                    self.attempts.get(&step.id()).is_none_or(|tries| *tries < MOST_ATTEMPTS)
                 }
-                (Some(Fate::Done | Fate::Failed), _) => false,
+                (Some(StepStatus::Done | StepStatus::Failed), _) => false,
                 _ => true,
             }
     }
 
-    pub async fn write(&mut self, plan: &Plan, wave: &[&Step]) -> Setbacks {
-        let activity = self.cluster.progress.bar("fixing", wave.len());
-        let (enablers, others): (Vec<&Step>, Vec<&Step>) = wave.iter().partition(|step| step.enables());
+    pub async fn write(&mut self, plan: &Plan, batch: &[&Step]) -> BatchErrors {
+        let activity = self.cluster.progress.bar("fixing", batch.len());
+        let (enablers, others): (Vec<&Step>, Vec<&Step>) = batch.iter().partition(|step| step.enables());
         // Noted first: a write that fails on its way back may still have been applied.
         for undoing in enablers.iter().filter_map(|step| undo::of(step, self.writer.expiry)) {
-            if !self.undoings.iter().any(|known| known.key() == undoing.key()) {
+            if !self.undoings.iter().any(|known| known.id() == undoing.id()) {
                 self.undoings.push(undoing);
             }
         }
         let mut wrote = self.write_all(&enablers, &activity.bar).await;
-        let is_enabled = enablers.iter().all(|step| self.log.fate_of(step) == Some(Fate::Done));
+        let is_enabled = enablers.iter().all(|step| self.log.status_of(step) == Some(StepStatus::Done));
         if wrote {
             self.interrupt.unless(tokio::time::sleep(SETTLING)).await;
         }
@@ -107,7 +108,7 @@ impl<'a> Waves<'a> {
                 .collect();
             self.write_all(&nudges, &activity.bar).await;
         }
-        std::mem::take(&mut self.setbacks)
+        std::mem::take(&mut self.errors)
     }
 
     /// Objects are written to side by side, and each object's steps in order. True if anything was written.
@@ -136,65 +137,67 @@ impl<'a> Waves<'a> {
     }
 
     fn record(&mut self, step: &Step, written: Written) {
-        let tries = self.attempts.entry(step.key()).or_default();
+        let tries = self.attempts.entry(step.id()).or_default();
         *tries += usize::from(!matches!(written, Written::Postponed(_)));
-        let (has_tries_left, matters) = (*tries < MOST_ATTEMPTS, step.role != Role::Wake);
-        self.setbacks.backs_off |= matters && matches!(written, Written::Postponed(_) | Written::InDoubt(_));
-        let was_done = self.log.fate_of(step) == Some(Fate::Done);
-        let (fate, why) = match written {
+        let (has_tries_left, matters) = (*tries < MOST_ATTEMPTS, step.kind != StepKind::Wake);
+        self.errors.backs_off |= matters && matches!(written, Written::Postponed(_) | Written::Unconfirmed(_));
+        let was_done = self.log.status_of(step) == Some(StepStatus::Done);
+        let (status, why) = match written {
             Written::Done { reverse } => {
-                self.doubts.remove(&step.key());
+                self.unconfirmed.remove(&step.id());
                 return self.log.note_done(step, reverse, None);
             }
-            Written::Needless | Written::Conflict(_) | Written::Postponed(_) | Written::InDoubt(_) if was_done => {
+            Written::Needless | Written::Conflict(_) | Written::Postponed(_) | Written::Unconfirmed(_) if was_done => {
                 return;
             }
             // It may be sent again, since it is bound to a version of the object and so takes effect only once.
-            Written::InDoubt(doubt) => {
-                let why = doubt.why.clone();
-                self.doubts.insert(step.key(), *doubt);
-                (if has_tries_left { Fate::Planned } else { Fate::Failed }, why)
+            Written::Unconfirmed(write) => {
+                let why = write.why.clone();
+                self.unconfirmed.insert(step.id(), *write);
+                (if has_tries_left { StepStatus::Planned } else { StepStatus::Failed }, why)
             }
-            Written::Postponed(why) => (Fate::Planned, why),
-            Written::Needless => (Fate::Skipped, "it was no longer needed".to_owned()),
-            Written::Conflict(why) if has_tries_left => (Fate::Planned, why),
-            Written::Conflict(why) | Written::Failed(why) => (Fate::Failed, why),
+            Written::Postponed(why) => (StepStatus::Planned, why),
+            Written::Needless => (StepStatus::Skipped, "it was no longer needed".to_owned()),
+            Written::Conflict(why) if has_tries_left => (StepStatus::Planned, why),
+            Written::Conflict(why) | Written::Failed(why) => (StepStatus::Failed, why),
         };
-        self.setbacks.has_failed |= matters && fate == Fate::Failed;
-        self.log.settle(step, fate, Some(why));
+        self.errors.has_failed |= matters && status == StepStatus::Failed;
+        self.log.settle(step, status, Some(why));
     }
 
     /// Reads the object of each write whose answer was lost. False if the server was away for any of them.
-    pub async fn settle_doubts(&mut self) -> bool {
+    pub async fn confirm_writes(&mut self) -> bool {
         let cluster = self.cluster;
-        let read = async |doubt: &Doubt| (doubt.step.key(), cluster.raw(&doubt.step.action.object).await);
+        let read = async |write: &UnconfirmedWrite| (write.step.id(), cluster.raw(&write.step.action.object).await);
         let reads: Vec<_> =
-            stream::iter(self.doubts.values()).map(read).buffer_unordered(CONCURRENT_WRITES).collect().await;
+            stream::iter(self.unconfirmed.values()).map(read).buffer_unordered(CONCURRENT_WRITES).collect().await;
         let was_there = !reads.iter().any(|(_, read)| read.as_ref().is_err_and(may_pass));
         for (key, read) in reads {
             let Ok(raw) = read else { continue };
-            let Some(doubt) = self.doubts.remove(&key) else { continue };
-            match doubt.sign_in(raw.as_ref(), self.writer.expiry) {
-                Sign::Applied => {
+            let Some(write) = self.unconfirmed.remove(&key) else { continue };
+            match write.status_in(raw.as_ref(), self.writer.expiry) {
+                WriteStatus::Applied => {
                     let detail = "its answer was lost, and a later read showed its effect".to_owned();
-                    self.log.note_done(&doubt.step, doubt.reverse, Some(detail));
+                    self.log.note_done(&write.step, write.reverse, Some(detail));
                 }
-                Sign::Overtaken => {}
-                Sign::Unchanged => _ = self.doubts.insert(key, Doubt { was_seen_unchanged: true, ..doubt }),
+                WriteStatus::Overtaken => {}
+                WriteStatus::Unchanged => {
+                    _ = self.unconfirmed.insert(key, UnconfirmedWrite { was_seen_unchanged: true, ..write })
+                }
             }
         }
         was_there
     }
 
-    /// Enters what is still in doubt about these steps as it stands.
-    pub fn give_up_doubts(&mut self, about: impl Fn(&Step) -> bool) {
-        for (_, doubt) in self.doubts.extract_if(.., |_, doubt| about(&doubt.step)) {
-            let known = if doubt.was_seen_unchanged {
+    /// Enters what is still in write about these steps as it stands.
+    pub fn give_up_confirming(&mut self, about: impl Fn(&Step) -> bool) {
+        for (_, write) in self.unconfirmed.extract_if(.., |_, write| about(&write.step)) {
+            let known = if write.was_seen_unchanged {
                 "a later read showed the object unchanged"
             } else {
                 "it may or may not have been applied"
             };
-            self.log.settle(&doubt.step, Fate::Failed, Some(format!("{}; {known}", doubt.why)));
+            self.log.settle(&write.step, StepStatus::Failed, Some(format!("{}; {known}", write.why)));
         }
     }
 }

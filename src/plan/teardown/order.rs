@@ -55,8 +55,9 @@ impl<'d> Deletion<'d> {
     /// `suspected` has the objects that may get a finalizer which files do not show, each with its operator.
     pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration]) -> Order {
         let clean_ups = self.clean_ups(suspected, registrations);
-        let plain =
-            |target: &Obj| if target.is_any(&[Type::NAMESPACE, Type::CRD]) { Purpose::Homes } else { Purpose::Rest };
+        let plain = |target: &Obj| {
+            if target.is_any(&[Type::NAMESPACE, Type::CRD]) { Purpose::NamespacesAndCrds } else { Purpose::Rest }
+        };
         let unordered = |purpose| Delete { purpose, after: Objects::new() };
         let mut deletes: BTreeMap<Obj, Delete> =
             self.targets.iter().map(|target| ((*target).clone(), unordered(plain(target)))).collect();

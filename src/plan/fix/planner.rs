@@ -5,22 +5,22 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{named_finalizer, scale_up};
+use super::{overrides, scale_up};
 use crate::analysis::Exclusions;
 use crate::api::{KUBERNETES, Name, Obj, Type};
 use crate::causes::{Level, Remedy, Weight};
 use crate::change::Change;
 use crate::model::{CauseSearch, Finding, Rule, Simulation, Task};
-use crate::plan::{Allowance, Key, Purpose, Role, Stage, Step, Withheld};
+use crate::plan::{FixPolicy, Purpose, Stage, Step, StepId, StepKind, Withheld};
 
-pub struct Mender<'a, 't> {
-    allowance: &'t Allowance,
+pub struct FixPlanner<'a, 't> {
+    fix_policy: &'t FixPolicy,
     exclusions: &'t Exclusions,
     targets: &'t [Obj],
     search: CauseSearch<'a, 't>,
     /// Each with the number of the round in which it was found.
     steps: Vec<(usize, Step)>,
-    places: HashMap<Key, usize>,
+    places: HashMap<StepId, usize>,
     round: usize,
 }
 
@@ -31,15 +31,15 @@ enum Remedies {
     All,
 }
 
-impl<'a, 't> Mender<'a, 't> {
+impl<'a, 't> FixPlanner<'a, 't> {
     pub fn new(
         simulation: Simulation<'a>,
         targets: &'t [Obj],
-        allowance: &'t Allowance,
+        fix_policy: &'t FixPolicy,
         exclusions: &'t Exclusions,
     ) -> Self {
         let search = CauseSearch::new(simulation, targets);
-        Self { allowance, exclusions, targets, search, steps: Vec::new(), places: HashMap::default(), round: 0 }
+        Self { fix_policy, exclusions, targets, search, steps: Vec::new(), places: HashMap::default(), round: 0 }
     }
 
     /// The stages, and the steps that are withheld.
@@ -105,17 +105,17 @@ impl<'a, 't> Mender<'a, 't> {
         remedies: Remedies,
         scale_ups: &mut scale_up::Guard<'_>,
     ) -> bool {
-        let Some(remedy) = self.allowance.choose(finding) else {
+        let Some(remedy) = self.fix_policy.choose(finding) else {
             // A grace period ends by itself.
             return finding.cause.weight() == Weight::Answer && self.search.lift(finding);
         };
         let mut steps = steps_of(finding, &remedy);
-        steps
-            .iter_mut()
-            .for_each(|step| step.is_patient = self.allowance.waits_for_age && self.allowance.needs_age(finding, step));
+        steps.iter_mut().for_each(|step| {
+            step.waits_for_stuck_after = self.fix_policy.waits_for_age && self.fix_policy.needs_age(finding, step)
+        });
         let (Some(main), simulation) = (steps.first(), &mut self.search.simulation) else { return false };
-        let mut withheld = self.allowance.withholds(simulation.context, target, finding, main);
-        if withheld.is_none() && main.action.change == Change::ScaleUp && self.allowance.unattended {
+        let mut withheld = self.fix_policy.withholds(simulation.context, target, finding, main);
+        if withheld.is_none() && main.action.change == Change::ScaleUp && self.fix_policy.unattended {
             withheld = scale_ups.withholds(simulation, &main.action.object);
         }
         match remedies {
@@ -123,7 +123,7 @@ impl<'a, 't> Mender<'a, 't> {
             Remedies::Allowed => {}
             Remedies::All => {
                 withheld.get_or_insert_with(|| Withheld::NeedsFlags("comes after a step that needs more flags".into()));
-                steps.retain(|step| step.role == Role::Remedy);
+                steps.retain(|step| step.kind == StepKind::Remedy);
             }
         }
         let is_news = steps.iter().filter(|step| step.suppose(simulation)).count() > 0;
@@ -132,7 +132,7 @@ impl<'a, 't> Mender<'a, 't> {
     }
 
     fn remove_named_finalizers(&mut self) {
-        let steps = named_finalizer::steps(&self.search.simulation, self.targets, self.allowance);
+        let steps = overrides::steps(&self.search.simulation, self.targets, self.fix_policy);
         if steps.iter().filter(|step| step.withheld.is_none() && step.suppose(&mut self.search.simulation)).count() > 0
         {
             self.search.advance();
@@ -141,7 +141,7 @@ impl<'a, 't> Mender<'a, 't> {
     }
 
     fn add(&mut self, step: Step) {
-        let place = *self.places.entry(step.key()).or_insert(self.steps.len());
+        let place = *self.places.entry(step.id()).or_insert(self.steps.len());
         let Some((_, known)) = self.steps.get_mut(place) else { return self.steps.push((self.round, step)) };
         if known.withheld.is_some() != step.withheld.is_some() {
             return;
@@ -200,7 +200,7 @@ impl<'a, 't> Mender<'a, 't> {
         let sleeping: BTreeSet<Obj> =
             homes.filter(|home| home.deletion.is_some() && home.has_spec_finalizer(KUBERNETES)).collect();
         for namespace in sleeping {
-            self.add(Step::new(Change::Nudge.to(&namespace), Level::Safe, Role::Wake));
+            self.add(Step::new(Change::Nudge.to(&namespace), Level::Safe, StepKind::Wake));
         }
     }
 }
@@ -209,7 +209,7 @@ fn steps_of(finding: &Finding, remedy: &Remedy) -> Vec<Step> {
     let main = remedy
         .actions
         .iter()
-        .map(|action| Step::new(action.clone(), remedy.level, Role::Remedy).costing(remedy.loses.clone()));
-    let wake = remedy.wake.iter().map(|action| Step::new(action.clone(), Level::Safe, Role::Wake));
+        .map(|action| Step::new(action.clone(), remedy.level, StepKind::Remedy).costing(remedy.loses.clone()));
+    let wake = remedy.wake.iter().map(|action| Step::new(action.clone(), Level::Safe, StepKind::Wake));
     main.chain(wake).map(|step| step.serving(finding.task.clone())).collect()
 }

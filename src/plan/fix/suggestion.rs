@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::mend::Mender;
+use super::planner::FixPlanner;
 use crate::analysis::{Analysis, Exclusions, Question, Request};
 use crate::api::{Depth, Name};
 use crate::causes::{Level, Weight};
 use crate::model::{Context, Finding, Reach, Settings, Simulation};
-use crate::plan::{Allowance, Step, Withheld};
+use crate::plan::{FixPolicy, Step, Withheld};
 use crate::snapshot::{Snapshot, Source, View};
 
 /// Planning for more held objects than this would slow a diagnosis down noticeably.
 const MOST_HELD_OBJECTS: usize = 500;
 
 #[derive(Clone, Default)]
-pub enum Prospect {
+pub enum SuggestedFix {
     #[default]
     Nothing,
     /// A fix at this level, safe or force, takes steps.
@@ -27,7 +27,7 @@ pub enum Prospect {
     Unexamined,
 }
 
-impl Prospect {
+impl SuggestedFix {
     /// Plans on what the diagnosis has read, and asks for nothing more.
     pub fn of(snapshot: &Snapshot, request: &Request, analysis: &Analysis) -> anyhow::Result<Self> {
         if request.question != Question::Diagnosis {
@@ -35,7 +35,7 @@ impl Prospect {
         }
         let findings = analysis.outcomes.iter().filter(|outcome| outcome.fails()).flat_map(|outcome| &outcome.findings);
         let faults: Vec<&Finding> = findings.filter(|finding| finding.cause.weight() != Weight::Answer).collect();
-        let forced = Allowance { force: true, by_name: request.is_by_name(), ..Allowance::default() };
+        let forced = FixPolicy { force: true, by_name: request.is_by_name(), ..FixPolicy::default() };
         let level = |finding: &Finding| forced.choose(finding).map_or(Level::Manual, |remedy| remedy.level);
         let is_automatic = |finding: &&Finding| level(finding) <= Level::Force;
         let has_remedy = faults.iter().any(is_automatic);
@@ -61,7 +61,7 @@ impl Prospect {
         if names.is_empty() || request.is_overview() || snapshot.source == Source::Dump {
             return Ok(Self::Nothing);
         }
-        let named = Allowance { finalizers: names.iter().map(ToString::to_string).collect(), ..forced.clone() };
+        let named = FixPolicy { finalizers: names.iter().map(ToString::to_string).collect(), ..forced.clone() };
         let (taken, _) = steps(snapshot, request, analysis, &named)?;
         Ok(if taken.is_empty() { Self::Nothing } else { Self::Override(names.into_iter().map(Name::from).collect()) })
     }
@@ -72,15 +72,15 @@ fn steps(
     snapshot: &Snapshot,
     request: &Request,
     analysis: &Analysis,
-    allowance: &Allowance,
+    fix_policy: &FixPolicy,
 ) -> anyhow::Result<(Vec<Step>, Vec<Step>)> {
     // The reads that this view asks for are dropped with it.
     let view = View::new(snapshot, Depth::Cached);
     let context = Context::new(&view, Settings { reach: Reach::AsNeeded, logs: false, ..request.settings });
     let (exclusions, targets) = (Exclusions::new(&view, request)?, analysis.failing());
-    let distrusts = |finalizer: &str| allowance.distrusts(finalizer);
+    let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
     let mut simulation = Simulation::present(&context).distrusting(&distrusts);
     targets.iter().for_each(|target| simulation.follow(target));
-    let (stages, withheld) = Mender::new(simulation, &targets, allowance, &exclusions).mend();
+    let (stages, withheld) = FixPlanner::new(simulation, &targets, fix_policy, &exclusions).mend();
     Ok((stages.into_iter().flat_map(|stage| stage.steps).collect(), withheld))
 }

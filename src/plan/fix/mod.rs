@@ -1,25 +1,33 @@
 //! The plan of `--fix`.
 
-use super::check::Forecast;
-use super::due;
-use super::mend::Mender;
+mod guards;
+pub mod overrides;
+pub mod planner;
+mod scale_up;
+mod suggestion;
+
+pub use self::guards::FixPolicy;
+use self::planner::FixPlanner;
+pub use self::suggestion::SuggestedFix;
 use crate::analysis::{self, find_again, marked};
 use crate::analysis::{Analysis, Exclusions, Presence, Request};
 use crate::api::{Obj, Time, Type};
 use crate::causes::Level;
 use crate::change::Change;
 use crate::model::{Context, Reach, Settings, Simulation};
-use crate::plan::{Allowance, Plan, Purpose, Role, Stage, Step};
+use crate::plan::forecast::Forecast;
+use crate::plan::next_steps;
+use crate::plan::{Plan, Purpose, Stage, Step, StepKind};
 use crate::snapshot::View;
 
 pub struct Fix<'f> {
     pub request: &'f Request,
-    pub allowance: &'f Allowance,
+    pub fix_policy: &'f FixPolicy,
 }
 
 impl Fix<'_> {
     /// Looks for dependents in the whole cluster.
-    pub fn first_look(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
+    pub fn plan_first(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
         let mut analysis = analysis::analyse(view, self.request)?;
         if !view.is_settled() {
             return Ok((analysis, Plan::default()));
@@ -33,7 +41,7 @@ impl Fix<'_> {
     }
 
     /// Reads again what the earlier look found, in place of a second search.
-    pub fn look_again(&self, view: &View<'_>, targets: &[Obj], earlier: &Plan) -> anyhow::Result<Plan> {
+    pub fn replan(&self, view: &View<'_>, targets: &[Obj], earlier: &Plan) -> anyhow::Result<Plan> {
         let involved =
             earlier.taken().chain(&earlier.withheld).map(|step| &step.action.object).chain(&earlier.also_deleted);
         involved.for_each(|object| drop(find_again(view, object)));
@@ -48,20 +56,20 @@ impl Fix<'_> {
 
     fn plan(&self, context: &Context<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
         let exclusions = Exclusions::new(context.view, self.request)?;
-        let distrusts = |finalizer: &str| self.allowance.distrusts(finalizer);
+        let distrusts = |finalizer: &str| self.fix_policy.distrusts(finalizer);
         let present = || Simulation::present(context).distrusting(&distrusts);
         let mut simulation = present();
         targets.iter().for_each(|target| simulation.follow(target));
-        let (mut stages, mut withheld) = Mender::new(simulation, targets, self.allowance, &exclusions).mend();
+        let (mut stages, mut withheld) = FixPlanner::new(simulation, targets, self.fix_policy, &exclusions).mend();
 
         let forecast = Forecast::of(present(), targets, &stages);
         let leftovers = self.leftovers(context, targets);
-        if self.allowance.force {
+        if self.fix_policy.force {
             stages.push(Stage { purpose: Purpose::Mend, steps: leftovers });
         } else {
             withheld.extend(leftovers);
         }
-        due::mark(&present(), &mut stages, context.settings.stuck_after);
+        next_steps::mark(&present(), &mut stages, context.settings.stuck_after);
         Ok(Plan { withheld, ..forecast.into_plan(stages, targets) })
     }
 
@@ -77,7 +85,7 @@ impl Fix<'_> {
             } else {
                 Change::EndBypass(expiry.unix())
             };
-            Step::new(change.to(&object), Level::Force, Role::Undo).withheld_if(self.allowance.needs_force())
+            Step::new(change.to(&object), Level::Force, StepKind::Undo).withheld_if(self.fix_policy.needs_force())
         };
         marked(context, scope.as_ref(), targets)
             .into_iter()

@@ -6,12 +6,12 @@ use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
 use crate::causes::{Level, strip};
 use crate::change::Change;
 use crate::model::{Context, Hold, Rule, Scope, Simulation, Trace, is_third_party};
-use crate::plan::{Allowance, Role, Step, Withheld};
+use crate::plan::{FixPolicy, Step, StepKind, Withheld};
 use crate::snapshot::{Gap, Unseen};
 use crate::text::some_of;
 
 /// `simulation` has had all the allowed remedies.
-pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
+pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolicy) -> Vec<Step> {
     let mut steps = Vec::new();
     for target in targets.iter().filter(|target| target.deletion.is_some() && !simulation.is_gone(target)) {
         for hold in simulation.holds(target) {
@@ -21,38 +21,44 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance
                 Hold::Content | Hold::Containers => continue,
             };
             let task = Rule::Release(hold.clone()).on(target);
-            if allowance.names(name) && !simulation.is_waived(&task) {
+            if fix_policy.names(name) && !simulation.is_waived(&task) {
                 let loses = if hold == Hold::Content {
                     Some(unlisted(simulation.context, target))
                 } else {
                     strip(target, name, Level::Override).loses
                 };
                 let withheld = would_strand(simulation, target, name).map(Withheld::Refused);
-                let step =
-                    Step::new(Change::RemoveFinalizer(name.into()).to(target), Level::Override, Role::NamedFinalizer);
+                let step = Step::new(
+                    Change::RemoveFinalizer(name.into()).to(target),
+                    Level::Override,
+                    StepKind::NamedFinalizer,
+                );
                 steps.push(step.costing(loses).withheld_if(withheld).serving(Some(task)));
             }
         }
     }
-    steps.extend(waiting_controllers(simulation, targets, allowance));
+    steps.extend(waiting_controllers(simulation, targets, fix_policy));
     steps
 }
 
 /// Third parties' finalizers that the flags cover, and that wait for something that no allowed remedy frees.
-fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], allowance: &Allowance) -> Vec<Step> {
-    let left = targets.iter().filter(|target| allowance.overrides_any() && !simulation.is_gone(target));
+fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolicy) -> Vec<Step> {
+    let left = targets.iter().filter(|target| fix_policy.overrides_any() && !simulation.is_gone(target));
     let reached: BTreeSet<Obj> =
         left.flat_map(|target| Trace::new(simulation, target).objects().cloned().collect::<Vec<_>>()).collect();
     let mut steps = Vec::new();
     for held in reached.iter().filter(|held| held.deletion.is_some()) {
-        for name in held.finalizers.iter().filter(|name| is_third_party(held, name) && allowance.overrides(held, name))
+        for name in held.finalizers.iter().filter(|name| is_third_party(held, name) && fix_policy.overrides(held, name))
         {
             let task = Rule::Release(Hold::Finalizer(name.clone())).on(held);
             let waits = if simulation.has_done(&task) { Vec::new() } else { simulation.judge(&task).waits };
             // The plan counts on the controller for a delete that it has yet to send.
             if !waits.is_empty() && waits.iter().all(|wait| wait.on.deletion.is_some()) {
-                let step =
-                    Step::new(Change::RemoveFinalizer(name.clone()).to(held), Level::Override, Role::NamedFinalizer);
+                let step = Step::new(
+                    Change::RemoveFinalizer(name.clone()).to(held),
+                    Level::Override,
+                    StepKind::NamedFinalizer,
+                );
                 steps.push(step.costing(strip(held, name, Level::Override).loses).serving(Some(task)));
             }
         }

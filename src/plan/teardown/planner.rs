@@ -3,8 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::check::Forecast;
-use super::mend::Mender;
 use super::order::{Delete, Deletion, Order};
 use super::registrations::losing_their_backend;
 use crate::analysis::{Exclusions, consequences};
@@ -14,14 +12,16 @@ use crate::change::{Change, Policy};
 use crate::model::{
     CauseSearch, Context, Finding, Rule, Schedule, Served, Simulation, Trace, left_unserved, reachable,
 };
-use crate::plan::{Allowance, Plan, Purpose, Role, Stage, Step};
+use crate::plan::fix::planner::FixPlanner;
+use crate::plan::forecast::Forecast;
+use crate::plan::{FixPolicy, Plan, Purpose, Stage, Step, StepKind};
 use crate::snapshot::{Gap, Unread};
 
-pub struct Staging<'s> {
+pub struct TeardownPlanner<'s> {
     pub context: &'s Context<'s>,
     pub policy: Policy,
     /// `None` for an order that is only printed, in which nothing is mended.
-    pub mending: Option<(&'s Allowance, &'s Exclusions)>,
+    pub mending: Option<(&'s FixPolicy, &'s Exclusions)>,
     pub may_unregister: bool,
     pub may_leave_unserved: bool,
     pub may_have_gaps: bool,
@@ -40,28 +40,28 @@ pub enum Refusal {
 }
 
 #[derive(Default)]
-pub struct Staged {
+pub struct TeardownPlan {
     pub plan: Plan,
     pub refused: BTreeMap<Obj, Refusal>,
 }
 
-impl<'s> Staging<'s> {
-    pub fn stage(&self, targets: &[Obj]) -> Staged {
+impl<'s> TeardownPlanner<'s> {
+    pub fn stage(&self, targets: &[Obj]) -> TeardownPlan {
         let (mut targets, mut refused) = (targets.to_vec(), BTreeMap::new());
         self.context.search_for_dependents(&targets);
         while !targets.is_empty() {
             let staged = self.attempt(&targets);
             // A pass that lacks reads is thrown away, so it need not be made right.
             if staged.refused.is_empty() || !self.context.view.is_settled() {
-                return Staged { refused, ..staged };
+                return TeardownPlan { refused, ..staged };
             }
             targets.retain(|target| !staged.refused.contains_key(target));
             refused.extend(staged.refused);
         }
-        Staged { refused, ..Staged::default() }
+        TeardownPlan { refused, ..TeardownPlan::default() }
     }
 
-    fn attempt(&self, targets: &[Obj]) -> Staged {
+    fn attempt(&self, targets: &[Obj]) -> TeardownPlan {
         let mut plain = Simulation::present(self.context).recording_needs();
         for target in targets {
             plain.follow(target);
@@ -97,7 +97,7 @@ impl<'s> Staging<'s> {
             for target in workloads.flat_map(taking) {
                 refused.entry(target).or_insert_with(|| Refusal::Unseen(gaps.clone()));
             }
-            Staged { refused, ..Staged::default() }
+            TeardownPlan { refused, ..TeardownPlan::default() }
         };
 
         let mut refused = BTreeMap::new();
@@ -117,7 +117,7 @@ impl<'s> Staging<'s> {
         let mut registrations = losing_their_backend(self.context.view, &deletion.doomed);
         registrations.retain(|registration| self.may_unregister || targets.contains(&registration.object));
         let Order { deletes, first } = deletion.order(&suspected(&plain, targets), &registrations);
-        let distrusts = |finalizer: &str| self.mending.is_some_and(|(allowance, _)| allowance.distrusts(finalizer));
+        let distrusts = |finalizer: &str| self.mending.is_some_and(|(fix_policy, _)| fix_policy.distrusts(finalizer));
         let start = || {
             let mut simulation = Simulation::new(self.context, Schedule::WorstCase).distrusting(&distrusts);
             pending.iter().for_each(|object| simulation.follow_pending(object));
@@ -132,7 +132,7 @@ impl<'s> Staging<'s> {
         let is_forced = stages
             .iter()
             .flat_map(|stage| &stage.steps)
-            .any(|step| step.level > Level::Safe && step.role != Role::Delete);
+            .any(|step| step.level > Level::Safe && step.kind != StepKind::Delete);
         let is_named = |object: &Obj| {
             is_forced
                 || deletion.doomed.contains(object)
@@ -140,13 +140,13 @@ impl<'s> Staging<'s> {
         };
         if !forecast.holds(targets, is_named) {
             let refused = targets.iter().map(|target| (target.clone(), Refusal::Hangs(Vec::new()))).collect();
-            return Staged { refused, ..Staged::default() };
+            return TeardownPlan { refused, ..TeardownPlan::default() };
         }
         if !self.leaves_the_rest {
-            return Staged { plan: forecast.into_plan(stages, targets), refused };
+            return TeardownPlan { plan: forecast.into_plan(stages, targets), refused };
         }
         let (stages, goals) = only_the_first(stages, first);
-        Staged { plan: Forecast::of(start(), &goals, &stages).into_plan(stages, &goals), refused }
+        TeardownPlan { plan: Forecast::of(start(), &goals, &stages).into_plan(stages, &goals), refused }
     }
 
     /// With `--force`, another deletion that waits for the same controller gets `--stuck-after` and no more.
@@ -175,7 +175,7 @@ impl<'s> Staging<'s> {
             let is_ready = |object: &Obj, delete: &mut Delete| {
                 // What Helm is told to keep goes ahead of its uninstall only by force, and never in a printed order,
                 // which may be pasted without being read.
-                let is_spared = self.mending.is_none_or(|(allowance, _)| self.leaves_the_rest && !allowance.force)
+                let is_spared = self.mending.is_none_or(|(fix_policy, _)| self.leaves_the_rest && !fix_policy.force)
                     && self.context.view.deepen(object, Depth::Metadata).is_ok_and(|read| is_kept_by_helm(&read));
                 !is_spared && delete.after.iter().all(|other| simulation.is_gone(other))
             };
@@ -187,8 +187,8 @@ impl<'s> Staging<'s> {
             stages.extend(purpose.map(|purpose| Stage { purpose, steps }));
             let begun: Vec<Obj> = awaited.iter().filter(|object| !deletes.contains_key(*object)).cloned().collect();
             simulation = match self.mending {
-                Some((allowance, exclusions)) => {
-                    Mender::new(simulation, &begun, allowance, exclusions).mend_into(&mut stages)
+                Some((fix_policy, exclusions)) => {
+                    FixPlanner::new(simulation, &begun, fix_policy, exclusions).mend_into(&mut stages)
                 }
                 None => CauseSearch::new(simulation, &begun).wait_out(),
             };
@@ -216,7 +216,7 @@ impl<'s> Staging<'s> {
         let is_outside = !is_target && delete.purpose == Purpose::Registrations;
         // The namespace controller and the garbage collector delete in the background.
         let change = Change::Delete(if is_target { self.policy } else { Policy::Background });
-        let step = Step::new(change.to(object), if is_outside { Level::Force } else { Level::Safe }, Role::Delete);
+        let step = Step::new(change.to(object), if is_outside { Level::Force } else { Level::Safe }, StepKind::Delete);
         step.after(delete.after.into_iter().collect())
             .costing(is_outside.then(|| "this registration is no target; its backend goes".to_owned()))
     }
@@ -232,7 +232,7 @@ fn only_the_first(mut stages: Vec<Stage>, first: BTreeMap<Obj, Option<Obj>>) -> 
         });
     }
     stages.retain(|stage| !stage.steps.is_empty());
-    let deletes = stages.iter().flat_map(|stage| &stage.steps).filter(|step| step.role == Role::Delete);
+    let deletes = stages.iter().flat_map(|stage| &stage.steps).filter(|step| step.kind == StepKind::Delete);
     let goals: BTreeSet<Obj> = deletes.map(|step| &step.action.object).chain(first.keys()).cloned().collect();
     (stages, goals.into_iter().collect())
 }

@@ -7,7 +7,7 @@ use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 use crate::plan::{Step, Withheld};
 
 #[derive(Clone, Default)]
-pub struct Allowance {
+pub struct FixPolicy {
     pub force: bool,
     pub finalizers: Vec<String>,
     pub all_finalizers: bool,
@@ -19,7 +19,7 @@ pub struct Allowance {
     pub waits_for_age: bool,
 }
 
-impl Allowance {
+impl FixPolicy {
     pub fn names(&self, finalizer: &str) -> bool {
         finalizer != ORPHAN && self.finalizers.iter().any(|named| named == finalizer)
     }

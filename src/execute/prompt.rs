@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use crate::api::Obj;
 use crate::causes::Level;
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, StepKind};
 use crate::text::inert;
 
 pub fn is_possible() -> bool {
@@ -15,7 +15,7 @@ pub fn is_possible() -> bool {
 pub async fn ask(plan: &Plan, targets: &[Obj]) -> bool {
     let name = targets
         .first()
-        .filter(|_| plan.taken().any(|step| step.level == Level::Override || step.role == Role::Delete))
+        .filter(|_| plan.taken().any(|step| step.level == Level::Override || step.kind == StepKind::Delete))
         .map(|target| inert(&target.name));
     let question =
         name.as_ref().map_or_else(|| "Proceed? [y/N]".to_owned(), |name| format!("Type the name {name} to go on:"));

@@ -5,23 +5,28 @@ use std::collections::HashMap;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::rights;
+use super::access_review;
 use crate::api::{Depth, Time};
 use crate::change::Change;
 use crate::cluster::Cluster;
-use crate::execute::{DryRun, FixLog, Job};
+use crate::execute::{DryRun, Execution, RunLog};
 use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 
 /// Of each kind of step on each type.
 const MOST_TRIED: usize = 5;
 
-pub async fn rehearse(job: &Job<'_>, mut snapshot: Snapshot, plan: &Plan, log: &mut FixLog) -> anyhow::Result<()> {
-    let cluster = job.cluster;
-    log.stopped = rights::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
-    let may_try = job.request.settings.probes && job.options.dry_run == Some(DryRun::Server);
+pub async fn try_steps(
+    execution: &Execution<'_>,
+    mut snapshot: Snapshot,
+    plan: &Plan,
+    log: &mut RunLog,
+) -> anyhow::Result<()> {
+    let cluster = execution.cluster;
+    log.stopped = access_review::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
+    let may_try = execution.request.settings.probes && execution.options.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
-    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.due && may_try).collect();
+    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.is_ready && may_try).collect();
     sample.retain(|step| {
         *tried
             .entry((step.action.change.name(), &step.action.object.resource))

@@ -6,7 +6,7 @@ use crate::api::{Json, Time};
 use crate::change::{Command, Mutation};
 use crate::plan::Step;
 
-pub struct Doubt {
+pub struct UnconfirmedWrite {
     pub step: Step,
     pub sent: Mutation,
     /// The object as the write found it; null before a create.
@@ -16,7 +16,7 @@ pub struct Doubt {
     pub was_seen_unchanged: bool,
 }
 
-pub enum Sign {
+pub enum WriteStatus {
     /// The object is as the write would leave it, or gone.
     Applied,
     /// The object has changed in another way, so the server would now refuse the write.
@@ -25,20 +25,22 @@ pub enum Sign {
     Unchanged,
 }
 
-impl Doubt {
-    pub fn sign_in(&self, now: Option<&Value>, expiry: Time) -> Sign {
-        let Some(now) = now else { return if self.before.is_null() { Sign::Unchanged } else { Sign::Applied } };
+impl UnconfirmedWrite {
+    pub fn status_in(&self, now: Option<&Value>, expiry: Time) -> WriteStatus {
+        let Some(now) = now else {
+            return if self.before.is_null() { WriteStatus::Unchanged } else { WriteStatus::Applied };
+        };
         let differs = |pointer: &str| now.at(pointer) != self.before.at(pointer);
         let action = &self.step.action;
         let is_applied = match &self.sent {
             Mutation::Create(body) => has_all_of(now, body),
             _ if differs("/metadata/uid") => true,
-            _ if !differs("/metadata/resourceVersion") => return Sign::Unchanged,
+            _ if !differs("/metadata/resourceVersion") => return WriteStatus::Unchanged,
             Mutation::Delete(_) => differs("/metadata/deletionTimestamp"),
             Mutation::Patch(patch) if has_all_of(now, patch) => true,
             _ => action.meaning().edit.request(&action.object, now, expiry).is_none(),
         };
-        if is_applied { Sign::Applied } else { Sign::Overtaken }
+        if is_applied { WriteStatus::Applied } else { WriteStatus::Overtaken }
     }
 }
 

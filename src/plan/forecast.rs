@@ -80,7 +80,7 @@ mod tests {
     use crate::change::{Change, Policy};
     use crate::files::Dump;
     use crate::model::{Context, Settings};
-    use crate::plan::{Purpose, Role};
+    use crate::plan::{Purpose, StepKind};
     use crate::snapshot::View;
 
     /// Whether a plan holds that deletes one ConfigMap. `owner` owns `child`.
@@ -97,7 +97,7 @@ mod tests {
         let settings = Settings { stuck_after: Span(60), probes: false, logs: false, reach: Reach::Everywhere };
         let context = Context::new(&view, settings);
         let delete = Change::Delete(Policy::Background).to(snapshot.object(deleted).unwrap());
-        let stages = [Stage { purpose: Purpose::Rest, steps: vec![Step::new(delete, Level::Safe, Role::Delete)] }];
+        let stages = [Stage { purpose: Purpose::Rest, steps: vec![Step::new(delete, Level::Safe, StepKind::Delete)] }];
         let targets = [snapshot.object(target).unwrap().clone()];
         let forecast = Forecast::of(Simulation::present(&context), &targets, &stages);
         forecast.holds(&targets, |object| named.contains(&object.name.as_str()))
