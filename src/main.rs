@@ -25,8 +25,6 @@ mod text;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use self::analysis::Exit;
 
 fn main() -> ExitCode {
@@ -43,7 +41,8 @@ fn start() -> anyhow::Result<Exit> {
     let exit = if words.next().is_some_and(|first| first == cli::completion::VERB) {
         runtime.block_on(cli::completion::complete(words.collect()))
     } else {
-        runtime.block_on(commands::run(cli::Cli::parse()))
+        let cli = cli::Cli::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
+        runtime.block_on(commands::run(cli))
     };
     // A prompt or a name lookup may still be blocking a thread.
     runtime.shutdown_background();

@@ -1,10 +1,12 @@
 //! The command line, as it was typed.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
-use clap::{ArgAction, ArgGroup, ColorChoice, Parser, ValueEnum, ValueHint};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgGroup, Args, ColorChoice, CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
 
 use crate::api::{Name, Selector, release};
 use crate::causes::all_codes;
@@ -14,6 +16,9 @@ use crate::report::Format;
 
 /// The default of `--stuck-after`.
 pub const STUCK_AFTER: Duration = Duration::from_secs(120);
+
+/// The long names of the flags that take one value in kubectl too, besides the connection flags.
+const SHARED_WITH_KUBECTL: [&str; 7] = ["selector", "all-namespaces", "timeout", "cascade", "dry-run", "output", "v"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -189,6 +194,42 @@ pub struct Cli {
     pub connection: ConnectionFlags,
 }
 
+impl Cli {
+    /// Parses a command line, whose first word is the program's name. A flag that takes one value is refused if it
+    /// has two different ones, since dropping either would answer another question than was asked. Only for kubectl's
+    /// own flags does the last value win, which aliases and wrappers rely on.
+    pub fn from_words(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Self, clap::Error> {
+        let strict_flags = flags_that_take_one_value_only();
+        // Appending keeps each value that clap would otherwise overwrite.
+        let keep_every_value =
+            |flag: Arg| if strict_flags.contains(&flag) { flag.action(ArgAction::Append) } else { flag };
+        let mut command = Self::command().mut_args(keep_every_value);
+        let matches = command.try_get_matches_from_mut(words)?;
+        for flag in &strict_flags {
+            let mut values = matches.get_raw(flag.get_id().as_str()).into_iter().flatten();
+            if let Some(first) = values.next()
+                && let Some(other) = values.find(|value| *value != first)
+            {
+                let name = flag.get_long().unwrap_or(flag.get_id().as_str());
+                let message = format!("--{name} takes one value, and was given both {first:?} and {other:?}");
+                return Err(command.error(ErrorKind::ArgumentConflict, message));
+            }
+        }
+        Self::from_arg_matches(&matches)
+    }
+}
+
+/// The flags that take one value and that kubectl does not have.
+fn flags_that_take_one_value_only() -> Vec<Arg> {
+    let connection = ConnectionFlags::augment_args(clap::Command::new("connection"));
+    let is_kubectls = |flag: &Arg| {
+        flag.get_long().is_some_and(|name| SHARED_WITH_KUBECTL.contains(&name))
+            || connection.get_arguments().any(|shared| shared.get_id() == flag.get_id())
+    };
+    let is_strict = |flag: &&Arg| matches!(flag.get_action(), ArgAction::Set) && !is_kubectls(flag);
+    Cli::command().get_arguments().filter(is_strict).cloned().collect()
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Cascade {
     Background,
@@ -213,7 +254,42 @@ mod tests {
     use super::*;
 
     fn parses(line: &str) -> bool {
-        Cli::try_parse_from(line.split_whitespace()).is_ok()
+        Cli::from_words(line.split_whitespace()).is_ok()
+    }
+
+    #[test]
+    fn a_flag_that_takes_one_value_refuses_two_different_ones() {
+        for (mode, flag, first, second) in [
+            ("--preflight", "--release", "shop", "other"),
+            ("--preflight", "--fail-on", "warning", "hang"),
+            ("--fix", "--plan", "abc", "def"),
+            ("", "--stuck-after", "0s", "1h"),
+            ("", "--save", "a.jsonl", "b.jsonl"),
+            ("", "--color", "always", "never"),
+            ("", "--explain", "in-use", "leftover"),
+            ("", "--completion", "bash", "zsh"),
+        ] {
+            let twice = format!("why-stuck {mode} {flag} {first} {flag}={first}");
+            assert!(parses(&twice), "{twice}");
+            let error = Cli::from_words(format!("{twice} {flag} {second}").split_whitespace()).err().unwrap();
+            let complaint = format!("{flag} takes one value, and was given both {first:?} and {second:?}");
+            assert!(error.to_string().contains(&complaint), "{error}");
+            assert_eq!(error.exit_code(), 2);
+        }
+    }
+
+    #[test]
+    fn the_last_value_of_one_of_kubectls_flags_wins() {
+        let line = "why-stuck --teardown -y -y -n a -n b --context a --context b -o json -o name -l a=1 -l b=2 -v1 -v6 \
+                    --timeout 1s --timeout 2s --cascade orphan --cascade foreground --dry-run --dry-run=client -A -A=false";
+        let cli = Cli::from_words(line.split_whitespace()).unwrap();
+        assert_eq!(cli.connection.namespace.unwrap(), "b");
+        assert_eq!(cli.connection.context.unwrap(), "b");
+        assert_eq!(cli.selector.unwrap().to_string(), "b=2");
+        assert_eq!(cli.timeout, Duration::from_secs(2));
+        assert_eq!(cli.verbosity, 6);
+        assert!(cli.output == Format::Name && cli.dry_run == Some(DryRunAt::Client) && !cli.all_namespaces);
+        assert!(matches!(cli.cascade, Some(Cascade::Foreground)));
     }
 
     #[test]
@@ -226,7 +302,7 @@ mod tests {
 
     #[test]
     fn w_is_wait_and_the_default_age_is_the_constant() {
-        let cli = Cli::try_parse_from(["why-stuck", "-w", "ns/shop"]).unwrap();
+        let cli = Cli::from_words(["why-stuck", "-w", "ns/shop"]).unwrap();
         assert!(cli.wait && cli.targets == ["ns/shop"]);
         assert_eq!(cli.stuck_after, STUCK_AFTER);
     }
@@ -234,7 +310,7 @@ mod tests {
     #[test]
     fn dry_run_is_written_as_for_kubectl_and_never_means_a_real_run() {
         for flag in ["--dry-run", "--dry-run=client", "--dry-run=server"] {
-            let cli = Cli::try_parse_from(["why-stuck", "--fix", flag, "ns/shop"]).unwrap();
+            let cli = Cli::from_words(["why-stuck", "--fix", flag, "ns/shop"]).unwrap();
             assert!(cli.dry_run.is_some() && cli.targets == ["ns/shop"], "{flag}");
         }
         assert!(!parses("why-stuck --fix --dry-run=none"));
