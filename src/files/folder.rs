@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
-use super::Skipped;
 use super::terminal::{self, Line};
+use super::{Skipped, kustomize};
 
 pub const SNIFFED_BYTES: usize = 16 * 1024;
+const MANIFEST_EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 
 /// What a file's name says of its content.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,11 +46,12 @@ pub fn manifests_in(folder: &Path, recursive: bool) -> anyhow::Result<Vec<PathBu
     let mut files = Vec::new();
     for entry in walk(folder, if recursive { usize::MAX } else { 1 }) {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
-        let is_clutter = is_kustomization(entry.path()) || is_resource_fork(entry.path());
-        if is_file(&entry) && !is_clutter && has_extension(entry.path(), &["json", "yaml", "yml"]) {
+        if is_file(&entry) && !is_resource_fork(entry.path()) {
             files.push(entry.into_path());
         }
     }
+    kustomize::refuse_among(&files)?;
+    files.retain(|file| has_extension(file, &MANIFEST_EXTENSIONS));
     let hint = if recursive { "" } else { "; -R reads its subfolders too" };
     ensure!(!files.is_empty(), "{} holds no .json, .yaml or .yml manifest{hint}", folder.display());
     Ok(files)
@@ -110,8 +112,10 @@ fn leads_out(entry: &DirEntry, folder: &Path) -> bool {
     entry.path_is_symlink() && is_outside().is_some_and(|(target, root)| target.is_dir() && !target.starts_with(root))
 }
 
-fn is_kustomization(path: &Path) -> bool {
+/// Kustomize also takes a file called `Kustomization`, with no extension.
+pub fn is_named_kustomization(path: &Path) -> bool {
     path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"))
+        && (path.extension().is_none() || has_extension(path, &MANIFEST_EXTENSIONS))
 }
 
 /// macOS puts a `._name` beside each file of an archive.
@@ -125,7 +129,7 @@ pub fn likelihood(path: &Path) -> Option<Likelihood> {
     let plain = if is_compressed { &path.with_extension("") } else { path };
     if is_resource_fork(path) {
         None
-    } else if is_kustomization(path) {
+    } else if is_named_kustomization(path) {
         // In a dump, it is as likely to be one of Flux's objects as Kustomize's own file.
         Some(Likelihood::Unknown)
     } else if has_extension(plain, &["json", "jsonl", "ndjson", "yaml", "yml"]) {

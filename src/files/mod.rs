@@ -11,6 +11,7 @@ mod dump;
 mod error;
 mod folder;
 mod json;
+mod kustomize;
 mod limits;
 mod objects;
 mod reader;

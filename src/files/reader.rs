@@ -13,7 +13,7 @@ use super::folder::{self, Likelihood};
 use super::limits::MAX_PACKINGS;
 use super::objects::{Objects, Strays};
 use super::text::Text;
-use super::{Purpose, Receiver, Skipped, documents};
+use super::{Purpose, Receiver, Skipped, documents, kustomize};
 
 pub struct Reader<'a> {
     purpose: Purpose,
@@ -46,6 +46,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read_paths(&mut self, paths: &[PathBuf]) -> anyhow::Result<()> {
+        if self.purpose != Purpose::Dump {
+            kustomize::refuse_among(paths)?;
+        }
         for path in paths {
             if path == Path::new("-") {
                 self.written = Some(SystemTime::now());

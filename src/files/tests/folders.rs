@@ -3,6 +3,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use crate::change::quote;
 use crate::files::{Purpose, Skipped, read_objects};
 
 pub const OBJECT: &str = "apiVersion: v1\nkind: A\n";
@@ -30,16 +31,41 @@ pub fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<S
 
 #[test]
 fn manifests_are_picked_by_extension_in_sorted_order() {
-    let root = folder(&[
-        ("b.yml", OBJECT),
-        ("a.yaml", OBJECT),
-        ("c.txt", OBJECT),
-        ("kustomization.yaml", "resources: [a.yaml]"),
-        ("sub/d.yaml", OBJECT),
-    ]);
+    let root = folder(&[("b.yml", OBJECT), ("a.yaml", OBJECT), ("c.txt", OBJECT), ("sub/d.yaml", OBJECT)]);
     let found = |recursive| read(root.path(), Purpose::Manifests { recursive }).unwrap().0;
     assert_eq!(found(false), ["A a.yaml:1", "A b.yml:1"]);
     assert_eq!(found(true), ["A a.yaml:1", "A b.yml:1", "A d.yaml:1"]);
+}
+
+#[test]
+fn kustomizes_input_is_refused_with_the_command_that_renders_it() {
+    let typed = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nmetadata: {name: shop}";
+    for (name, content) in
+        [("kustomization.yaml", "resources: [a.yaml]"), ("kustomization.yml", typed), ("Kustomization", "")]
+    {
+        let file = format!("app/{name}");
+        let nested = ("app/base/kustomization.yaml", typed);
+        let root = folder(&[("a.yaml", OBJECT), ("app/a.yaml", OBJECT), (&file, content), nested]);
+        let app = root.path().join("app");
+        let command = format!("kubectl kustomize {} | kubectl why-stuck -f - ", quote(&app.display().to_string()));
+        for (path, recursive) in [(app.as_path(), false), (&app.join(name), false), (root.path(), true)] {
+            let refusal = read(path, Purpose::Manifests { recursive }).unwrap_err().to_string();
+            assert!(refusal.contains(&command), "{refusal}");
+        }
+        for path in [root.path(), &app.join("a.yaml")] {
+            assert_eq!(read(path, Purpose::Manifests { recursive: false }).unwrap().0, ["A a.yaml:1"]);
+        }
+    }
+}
+
+#[test]
+fn fluxs_kustomization_is_a_manifest_whatever_its_file_is_called() {
+    let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: shop}";
+    let root = folder(&[("kustomization.yaml", flux), ("kustomization.md", "# Notes")]);
+    for path in [root.path(), &root.path().join("kustomization.yaml")] {
+        let (found, _) = read(path, Purpose::Manifests { recursive: false }).unwrap();
+        assert_eq!(found, ["Kustomization kustomization.yaml:1"]);
+    }
 }
 
 #[test]
