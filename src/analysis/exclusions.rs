@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context as _, bail};
+
 use super::{Analysis, Outcome, State, has_fault, targets};
-use crate::analysis::Request;
-use crate::api::Resource;
+use crate::analysis::{Request, Selection};
+use crate::api::{Discovery, Resource};
 use crate::causes::{Code, Warning};
 use crate::model::{Context, Finding};
 use crate::snapshot::{Gap, Unread, View};
@@ -20,9 +22,8 @@ impl Exclusions {
         let mut types = Vec::new();
         for word in &request.exclude {
             let meant = [view.discovery().meanings(word), view.discovery().category(word)].concat();
-            // One command line may serve clusters of which only some have a type; a near miss is a typo.
-            if meant.is_empty() && view.discovery().suggest(word).is_some() {
-                return Err(targets::unknown_type(view, word));
+            if meant.is_empty() {
+                check_unserved(view, request, word)?;
             }
             types.extend(meant.into_iter().cloned());
         }
@@ -75,5 +76,40 @@ impl Exclusions {
             some_of(named, 12),
             count(dropped, "cause")
         ));
+    }
+}
+
+/// Refuses a value of `--exclude` that is no served type: it would spare nothing, and whoever typed it means to spare
+/// something.
+fn check_unserved(view: &View<'_>, request: &Request, word: &str) -> anyhow::Result<()> {
+    if word.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty()) {
+        bail!("--exclude takes types, and {word:?} names an object; to spare that, give --except {word}");
+    }
+    // The first look has checked the word, and the deletion may since have taken the type's CRD.
+    let is_later_look = matches!(request.selection, Selection::Pinned(_) | Selection::Release { pinned: Some(_), .. });
+    if is_later_look || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
+        return Ok(());
+    }
+    Err(targets::unknown_type(view, word)).context("--exclude takes types")
+}
+
+/// Whether the word can name a type that a dump does not show, or one of an API that did not answer discovery.
+fn may_be_an_unlisted_type(discovery: &Discovery, word: &str) -> bool {
+    let is_label =
+        |part: &str| !part.is_empty() && part.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+    if !word.starts_with(|first: char| first.is_ascii_alphabetic()) || !word.split('.').all(is_label) {
+        return false;
+    }
+    match word.to_lowercase().split_once('.') {
+        Some((_, qualifier)) => {
+            // As for kubectl, the start of a group will do, and a version may come before the group.
+            let mut silent = discovery.stale.iter();
+            !discovery.complete
+                || silent.any(|api| {
+                    api.group.starts_with(qualifier) || qualifier == format!("{}.{}", api.version, api.group)
+                })
+        }
+        // With no group to tell them apart, a near miss of a served type is a typo.
+        None => (!discovery.complete || !discovery.stale.is_empty()) && discovery.suggest(word).is_none(),
     }
 }

@@ -1,6 +1,7 @@
 //! States, exit codes, searches without a target, and the flags that bear on a verdict.
 
 use super::builder::*;
+use super::harness::Files;
 
 #[test]
 fn an_absent_target_is_gone_and_an_unreadable_one_is_unknown() {
@@ -59,6 +60,35 @@ fn an_ignored_cause_or_an_excluded_type_leaves_the_verdict() {
         assert_eq!((report.exit_code(), &report.json["targets"][0]["ignored"]), (0, &json!(true)));
     }
     assert_eq!(cluster.run("ns/shop --ignore in-use").exit_code(), 1);
+}
+
+#[test]
+fn exclude_refuses_what_is_no_type() {
+    let cluster = cluster![widget("a").deleted()];
+    for mode in ["-A", "-A --fix --force", "ns/shop --preflight", "ns/shop --teardown"] {
+        let refusal = |word| cluster.output(&format!("{mode} --exclude secrets,{word}"));
+        for word in ["ns/pr-101", "qa-101", "nonsense", "widgets.other.example", ""] {
+            assert!(refusal(word).starts_with("error: --exclude takes types"), "{mode} {word}");
+        }
+        assert!(refusal("ns/pr-101").ends_with("--except ns/pr-101"));
+    }
+}
+
+#[test]
+fn a_run_that_only_reads_may_exclude_a_type_that_discovery_could_have_missed() {
+    let cluster = cluster![config_map("a")].stale_api("bolt.example/v1");
+    let files = Files::holding(&cluster.objects());
+    let is_refused = |flags: String| cluster.output(&flags).starts_with("error: --exclude takes types");
+    for word in ["sprockets", "sprockets.bolt.example", "Sprocket.v1.bolt.example"] {
+        assert!(!is_refused(format!("-A --exclude {word}")), "{word}");
+        assert!(is_refused(format!("-A --fix --exclude {word}")), "{word}");
+        assert!(files.output(&format!("-A --exclude {word}")).is_ok(), "{word}");
+    }
+    for word in ["ns/shop", "two_words", "secrts"] {
+        assert!(is_refused(format!("-A --exclude {word}")), "{word}");
+        assert!(files.output(&format!("-A --exclude {word}")).is_err(), "{word}");
+    }
+    assert!(is_refused("-A --exclude sprockets.other.example".to_owned()));
 }
 
 #[test]

@@ -138,7 +138,7 @@ impl Cluster {
     /// What is printed, or the error.
     pub fn output(&self, arguments: &str) -> String {
         let printed =
-            harness::run(self, arguments).map_or_else(|error| format!("error: {error}"), |(printed, _)| printed);
+            harness::run(self, arguments).map_or_else(|error| format!("error: {error:#}"), |(printed, _)| printed);
         println!("{printed}");
         printed
     }
