@@ -155,6 +155,7 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         let objects: Vec<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
         analysis.warnings.extend(leftovers::warnings(context, analysis.overview.as_ref(), &objects));
     }
+    crate::catalogue::misspelt_types(view.discovery()).into_iter().for_each(|note| context.note(note));
     exclusions.apply(context, &mut analysis);
     analysis.search_gaps = analysis.gaps.clone();
     analysis.conclude_anew(context, request);

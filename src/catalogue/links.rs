@@ -1,6 +1,6 @@
 //! The links of a finalizer, as `links.toml` describes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -16,7 +16,7 @@ const OWN_GROUP: &str = "{group}";
 pub struct Linked {
     finalizers: Vec<String>,
     #[serde(default)]
-    on: Vec<String>,
+    pub on: Vec<String>,
     #[serde(default)]
     #[cfg_attr(not(test), expect(dead_code, reason = "it is for whoever checks the entry"))]
     pub source: String,
@@ -107,6 +107,13 @@ impl Linked {
     fn all(&self) -> impl Iterator<Item = (Relation, &Link)> {
         let relations = [Relation::UsedBy, Relation::Needs, Relation::Drains, Relation::Deletes];
         relations.into_iter().flat_map(|relation| self.links(relation).iter().map(move |link| (relation, link)))
+    }
+
+    /// Each once, as it is written.
+    pub fn types_of_ends(&self) -> Vec<String> {
+        let ends = self.all().flat_map(|(_, link)| link.ends());
+        let written: BTreeSet<&String> = ends.flat_map(|end| &end.types).map(|pattern| &pattern.written).collect();
+        written.into_iter().cloned().collect()
     }
 
     /// What is wrong with it, though it parses.

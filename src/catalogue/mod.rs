@@ -2,6 +2,7 @@
 
 mod condition;
 mod links;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,8 @@ use toml::Spanned;
 pub use self::condition::{Condition, Pointer};
 use self::links::Linked;
 pub use self::links::{End, Format, Link, Relation};
-use crate::api::{Bearer, Field, Object, Resource};
+use self::spelling::WrittenType;
+use crate::api::{Bearer, Discovery, Field, Object, Resource};
 use crate::text::fits;
 
 const BUILT_IN: [(&str, &str); 2] =
@@ -26,6 +28,8 @@ static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
 struct Catalogue {
     entries: Vec<Entry>,
     linked: Vec<Linked>,
+    /// The types that a team's own files name.
+    own_types: Vec<WrittenType>,
 }
 
 /// `finalizers.toml` describes the fields.
@@ -85,16 +89,17 @@ impl Catalogue {
         #[serde(deny_unknown_fields)]
         struct File {
             #[serde(default)]
-            finalizer: Vec<Entry>,
+            finalizer: Vec<Spanned<Entry>>,
             #[serde(default)]
             linked: Vec<Spanned<Linked>>,
         }
         let mut catalogue = Self::default();
         for (name, text) in files {
-            let mistake = |offset: usize, message: &str| {
+            let place = |offset: usize| {
                 let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-                anyhow!("{name}:{line}: {message}")
+                format!("{name}:{line}")
             };
+            let mistake = |offset: usize, message: &str| anyhow!("{}: {message}", place(offset));
             let file: File = toml::from_str(text)
                 .map_err(|error| mistake(error.span().unwrap_or_default().start, error.message()))?;
             for linked in &file.linked {
@@ -102,10 +107,32 @@ impl Catalogue {
                     return Err(mistake(linked.span().start, message));
                 }
             }
-            catalogue.entries.extend(file.finalizer);
+            // The built-in entries cover many releases of each project, and so name kinds that a cluster may well lack.
+            if !BUILT_IN.contains(&(name, text)) {
+                let mut record = |offset: usize, patterns: &[String], is_of_held_object| {
+                    let written = |pattern: &String| WrittenType {
+                        pattern: pattern.clone(),
+                        place: place(offset),
+                        is_of_held_object,
+                    };
+                    catalogue.own_types.extend(patterns.iter().map(written));
+                };
+                for entry in &file.finalizer {
+                    record(entry.span().start, &entry.get_ref().on, true);
+                }
+                for linked in &file.linked {
+                    record(linked.span().start, &linked.get_ref().on, true);
+                    record(linked.span().start, &linked.get_ref().types_of_ends(), false);
+                }
+            }
+            catalogue.entries.extend(file.finalizer.into_iter().map(Spanned::into_inner));
             catalogue.linked.extend(file.linked.into_iter().map(Spanned::into_inner));
         }
         Ok(catalogue)
+    }
+
+    fn mismatches(&self, discovery: &Discovery) -> Vec<String> {
+        self.own_types.iter().filter_map(|written| written.mismatch(discovery)).collect()
     }
 }
 
@@ -122,6 +149,11 @@ pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
 fn catalogue() -> &'static Catalogue {
     // Without its entries, a lock would be stripped like any other finalizer.
     CATALOGUE.get_or_init(|| Catalogue::parse(BUILT_IN).expect("the built-in catalogue parses"))
+}
+
+/// A note for each type in a team's own files that seems to be misspelt, as this cluster serves its group and not it.
+pub fn misspelt_types(discovery: &Discovery) -> Vec<String> {
+    catalogue().mismatches(discovery)
 }
 
 pub fn entries() -> &'static [Entry] {
@@ -141,7 +173,7 @@ pub fn links(finalizer: &str, on: &Resource, relation: Relation) -> impl Iterato
 
 /// No pattern at all stands for every type.
 fn is_among(patterns: &[String], resource: &Resource) -> bool {
-    patterns.is_empty() || patterns.iter().any(|pattern| resource.fits(pattern))
+    patterns.is_empty() || patterns.iter().any(|pattern| spelling::means(pattern, resource))
 }
 
 /// The entries for particular types, and then the one for all others.

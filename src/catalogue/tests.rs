@@ -1,4 +1,5 @@
 use super::*;
+use crate::api::{StaleApi, built_in_resources};
 
 #[test]
 fn every_entry_is_whole_and_reachable() {
@@ -48,6 +49,7 @@ fn a_bad_entry_is_refused_with_its_file_and_line() {
         ("", "team.toml:2: an entry needs"),
         ("deletes = [{ waits = true }]", "team.toml:2: a link needs `to`"),
         ("used_by = [{ to.types = ['apps/v1/Deployment'] }]", "team.toml:2: a type is written"),
+        ("used_by = [{ to.types = ['deployments.apps'] }]", "team.toml:2: a type is written Kind.group"),
         ("used_by = [{ to.types = ['Pod'], waits = true }]", "team.toml:2: `waits` is for"),
         ("deletes = [{ to.types = ['*'] }]", "team.toml:2: a search of every type"),
     ] {
@@ -62,4 +64,67 @@ fn the_example_in_the_guide_parses() {
     let (_, rest) = include_str!("../../CONTRIBUTING.md").split_once("```toml\n").unwrap();
     let catalogue = Catalogue::parse([("guide", rest.split_once("```").unwrap().0)]).unwrap();
     assert_eq!((catalogue.entries.len(), catalogue.linked.len()), (1, 1));
+}
+
+fn database() -> Resource {
+    Resource::guessed("db.acme.example/v1", "Database", true)
+}
+
+/// A team's file with one link, before the built-in files.
+fn team_catalogue(on: &str, end: &str) -> Catalogue {
+    let text = format!(
+        "# Ours.\n[[linked]]\nfinalizers = ['a.example/b']\non = ['{on}']\nused_by = [{{ to.types = ['{end}'] }}]"
+    );
+    Catalogue::parse([("team.toml", text.as_str())].into_iter().chain(BUILT_IN)).unwrap()
+}
+
+fn discovery(stale: Vec<StaleApi>, complete: bool) -> Discovery {
+    Discovery::new([built_in_resources(), vec![database()]].concat(), stale, complete, None)
+}
+
+#[test]
+fn the_held_objects_type_may_be_written_as_for_kubectl() {
+    for on in ["Database.db.acme.example", "databases.db.acme.example", "database.db.acme.example"] {
+        let catalogue = team_catalogue(on, "Pod");
+        assert!(catalogue.linked[0].applies("a.example/b", &database()), "{on}");
+        assert!(!catalogue.linked[0].applies("a.example/b", &Resource::guessed("b.example/v1", "Database", true)));
+        assert_eq!(catalogue.mismatches(&discovery(Vec::new(), true)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_misspelt_type_is_noted_with_its_file_and_the_right_form() {
+    let cluster = discovery(Vec::new(), true);
+    let assert_noted = |catalogue: Catalogue, written: &str, advice: &str| {
+        let notes = catalogue.mismatches(&cluster);
+        let [note] = notes.as_slice() else { panic!("{written}: {notes:?}") };
+        assert!(note.starts_with(&format!("team.toml:2: no served type fits {written:?}")), "{note}");
+        assert!(note.ends_with(advice), "{note}");
+    };
+    let right_form = "did you mean Database.db.acme.example?";
+    for on in ["Databse.db.acme.example", "Database", "databases.v1.db.acme.example", "db.acme.example/v1/Database"] {
+        assert_noted(team_catalogue(on, "Pod"), on, right_form);
+    }
+    for (end, advice) in [
+        ("Databases.db.acme.example", right_form),
+        ("Configmap", "did you mean ConfigMap?"),
+        ("Shard.db.acme.example", "such as Deployment.apps"),
+    ] {
+        assert_noted(team_catalogue("Pod", end), end, advice);
+    }
+    let entry = "\n[[finalizer]]\nnames = ['a.example/b']\non = ['Databse.db.acme.example']\nproject = 'a'\n\
+                 removed_by = 'a'\nruns = 'cluster'\ncleans_up = 'a'\nloses = 'a'\nsource = 'a'";
+    assert_noted(Catalogue::parse([("team.toml", entry)]).unwrap(), "Databse.db.acme.example", right_form);
+}
+
+#[test]
+fn a_type_that_may_exist_elsewhere_is_not_noted() {
+    for end in ["Queue.mq.acme.example", "Shard.{group}", "Shard.*.example"] {
+        let catalogue = team_catalogue("queues.mq.acme.example", end);
+        assert_eq!(catalogue.mismatches(&discovery(Vec::new(), true)), [""; 0]);
+    }
+    let silent = StaleApi { group: "db.acme.example".into(), version: "v2".into(), server_agrees: true };
+    for partial in [discovery(vec![silent], true), discovery(Vec::new(), false)] {
+        assert_eq!(team_catalogue("Shard.db.acme.example", "Pod").mismatches(&partial), [""; 0]);
+    }
 }
