@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::{Analysis, Exclusions, State, diagnosis};
-use crate::api::{Depth, Obj, Type};
+use crate::api::{Depth, Obj, Type, volume};
 use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_ghost};
 use crate::snapshot::{Gap, Source, Unseen};
 
@@ -48,7 +48,12 @@ pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, ana
     }
     let present = Simulation::present(context);
     let is_leaked = |object: &Obj| has_flawed_reference(context, object) && present.removal_of(object).is_some();
-    let is_suspect = |object: &Obj| object.deletion.is_some() || is_ghost(context, object) || is_leaked(object);
+    let is_suspect = |object: &Obj| {
+        object.deletion.is_some()
+            || is_ghost(context, object)
+            || is_leaked(object)
+            || awaits_its_provisioner(context, object)
+    };
     let (suspects, gaps) = members(context, scope, |object| !exclusions.covers(&object.resource) && is_suspect(object));
     analysis.gaps.extend(gaps);
     suspects.iter().for_each(|suspect| context.view.confirm(suspect));
@@ -61,6 +66,20 @@ pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, ana
             analysis.gaps.extend(outcome.gaps);
         }
     }
+}
+
+/// Whether it is a Released volume that a CSI provisioner has yet to destroy, which no deletionTimestamp shows.
+fn awaits_its_provisioner(context: &Context<'_>, object: &Obj) -> bool {
+    if !object.is(Type::VOLUME) || !object.has_finalizer(volume::PROVISIONER) {
+        return false;
+    }
+    // A sweep reads only metadata, which lacks the phase. But a provisioner names a volume PREFIX-UID after its claim,
+    // so a volume whose claim the sweep has found needs no further read.
+    let mut name_endings = object.name.match_indices('-').filter_map(|(dash, _)| object.name.get(dash + 1..));
+    let has_its_claim =
+        name_endings.any(|uid| context.view.snapshot.object(uid).is_some_and(|claim| claim.is(Type::CLAIM)));
+    (object.depth == Depth::Full || !has_its_claim)
+        && context.view.whole(object).is_ok_and(|whole| volume::awaits_destruction(&whole))
 }
 
 /// Those that no other waits for. Of a ring, one member stays.

@@ -77,6 +77,29 @@ fn a_released_volume_is_a_pending_deletion() {
 }
 
 #[test]
+fn a_released_volume_that_is_stuck_by_name_is_in_the_overview() {
+    let released = |policy| {
+        let disk = volume(&claim("data"), policy).held_by(PROVISIONER).set("/spec/csi/driver", "disk.csi.acme.example");
+        disk.set("/status/phase", "Released")
+    };
+    let cluster = cluster![released("Delete")];
+    for question in ["pv/pv-data", "-A"] {
+        let report = cluster.run(question);
+        assert_eq!(report.targets(), ["stuck PersistentVolume/pv-data"], "{question}");
+        assert_eq!(report.causes(), ["controller-missing PersistentVolume/pv-data"], "{question}");
+    }
+    assert_eq!(cluster![released("Retain")].run("-A").exit_code(), 0);
+}
+
+#[test]
+fn a_provisioned_volume_that_has_its_claim_costs_the_overview_no_read() {
+    let data = claim("data").set("/spec/volumeName", format!("pvc-{}", claim("data").uid()));
+    let report = cluster![volume(&data, "Delete").held_by(PROVISIONER), data].run("-A");
+    assert_eq!(report.exit_code(), 0);
+    assert_eq!(report.reads(""), cluster![config_map("a")].run("-A").reads(""));
+}
+
+#[test]
 fn a_preflight_never_leads_with_stripping_a_live_object() {
     assert_eq!(cluster![widget("a")].preflight("widget/a").levels(), ["manual", "force"]);
 }
