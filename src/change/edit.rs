@@ -113,11 +113,20 @@ impl Edit {
             Self::Patch(body) => merge_patch(object, body),
             Self::Unlist(name) => {
                 let path = format!("/metadata/finalizers/{}", object.finalizers.iter().position(|own| own == name)?);
-                let patch = json!([{"op": "test", "path": path, "value": name}, {"op": "remove", "path": path}]);
+                // The command may be run much later, or against another cluster, where the name is another object's.
+                let is_same_object =
+                    object.known_uid().map(|uid| json!({"op": "test", "path": "/metadata/uid", "value": uid}));
+                let removal =
+                    [json!({"op": "test", "path": path, "value": name}), json!({"op": "remove", "path": path})];
+                let patch: Value = is_same_object.into_iter().chain(removal).collect();
                 Command::on("patch", object, &["--type=json", "-p", &patch.to_string()])
             }
             Self::Finalize(name, wanted) => {
-                let filter = format!(".spec.finalizers {}= {}", if *wanted { '+' } else { '-' }, json!([name]));
+                let mut filter = format!(".spec.finalizers {}= {}", if *wanted { '+' } else { '-' }, json!([name]));
+                // The API server refuses an update whose UID is not that of the stored object.
+                if let Some(uid) = object.known_uid().filter(|_| !wanted) {
+                    filter = format!(".metadata.uid = {} | {filter}", json!(uid));
+                }
                 let path = format!("/api/v1/namespaces/{}/finalize", object.name);
                 Command::on("get", object, &["-o", "json"])
                     .piped(Command::program(["jq", &filter]))

@@ -55,7 +55,7 @@ impl Printer {
     }
 
     pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> anyhow::Result<String> {
-        self.write(Builder::new(&self.connection_flags).report(analysis, order, log), &Run::default())
+        self.write(self.build(analysis, order, log), &Run::default())
     }
 
     /// The report of a run that only reads. For a person, it ends in what a fix would do.
@@ -72,7 +72,24 @@ impl Printer {
             in_place_of: self.waits.then_some("--wait").or((snapshot.source != Source::Cluster).then_some("--from")),
             flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
         };
-        self.write(Builder::new(&self.connection_flags).report(analysis, order, None), &run)
+        self.write(self.build(analysis, order, None), &run)
+    }
+
+    fn build(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> Report {
+        let flags = self.flags_for_commands(analysis);
+        Builder::new(&flags).report(analysis, order, log)
+    }
+
+    /// A snapshot is read under any current context, so its commands name its own, unless the user has named one.
+    fn flags_for_commands(&self, analysis: &Analysis) -> Vec<String> {
+        let mut flags = self.connection_flags.clone();
+        if analysis.source == Source::Saved
+            && !flags.iter().any(|flag| flag == "--context")
+            && let Some(context) = analysis.provenance.as_ref().and_then(|taken| taken.context.clone())
+        {
+            flags.extend(["--context".to_owned(), context]);
+        }
+        flags
     }
 
     fn write(&self, report: Report, run: &Run) -> anyhow::Result<String> {

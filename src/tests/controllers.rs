@@ -1,6 +1,7 @@
 //! Third-party finalizers, and the controllers that serve them.
 
 use super::builder::*;
+use super::harness::Files;
 
 fn stuck() -> Manifest {
     widget("a").deleted()
@@ -19,8 +20,33 @@ fn a_finalizer_that_nothing_serves_has_a_missing_controller() {
     assert_eq!(report.levels(), ["force"]);
     assert_eq!(
         report.command(),
-        r#"kubectl patch widget.acme.example/a -n shop --type=json -p '[{"op":"test","path":"/metadata/finalizers/0","value":"acme.example/cleanup"},{"op":"remove","path":"/metadata/finalizers/0"}]'"#
+        format!(
+            r#"kubectl patch widget.acme.example/a -n shop --type=json -p '[{{"op":"test","path":"/metadata/uid","value":"{}"}},{{"op":"test","path":"/metadata/finalizers/0","value":"acme.example/cleanup"}},{{"op":"remove","path":"/metadata/finalizers/0"}}]'"#,
+            stuck().uid()
+        )
     );
+}
+
+#[test]
+fn a_command_that_removes_a_finalizer_is_bound_to_the_uid_where_that_is_known() {
+    let held = namespace(SHOP).push("/spec/finalizers", CLEANUP).deleted();
+    let filter = format!(r#"jq '.metadata.uid = "{}" | .spec.finalizers -= ["{CLEANUP}"]'"#, held.uid());
+    assert!(cluster![held].run("ns/shop").command().contains(&filter));
+
+    let report = Files::holding(&[stuck().set("/metadata/uid", Value::Null).0]).run("widget/a");
+    let remedies = report.cause()["remedies"].to_string();
+    assert!(remedies.contains("/metadata/finalizers/0") && !remedies.contains("/metadata/uid"));
+}
+
+#[test]
+fn a_command_from_a_saved_snapshot_names_its_context_unless_another_is_given() {
+    let saved = Files::holding(&[stuck().0]).saved_from_context("prod");
+    let patch = |flags: &str| {
+        let report = saved.output(&format!("widget/a -v1 {flags}")).unwrap();
+        report.lines().find(|line| line.contains("kubectl patch")).unwrap().to_owned()
+    };
+    assert!(patch("").ends_with("]' --context prod"));
+    assert!(patch("--context staging").ends_with("]' --context staging"));
 }
 
 #[test]

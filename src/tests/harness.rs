@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use clap::Parser;
 use serde_json::Value;
 
 use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
@@ -13,7 +12,7 @@ use crate::execute::FixLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
-use crate::snapshot::{Answer, Attempt, Failure, Query, Read, Snapshot, Source, View};
+use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
 const MOST_PASSES: usize = 200;
 
@@ -39,7 +38,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
 }
 
 fn parse(arguments: &str) -> anyhow::Result<Cli> {
-    Ok(Cli::try_parse_from(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
+    Ok(Cli::from_words(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
 }
 
 fn now() -> Time {
@@ -141,6 +140,15 @@ impl Files {
         let saved = tempfile::NamedTempFile::new().unwrap();
         files::save(&self.0, saved.path()).unwrap();
         Self(files::load(&[saved.path().to_owned()], None).unwrap())
+    }
+
+    /// As if these objects had been read from a cluster, in this context.
+    pub fn saved_from_context(mut self, context: &str) -> Self {
+        let server = "https://cluster.example".to_owned();
+        self.0.provenance =
+            Some(Provenance { context: Some(context.to_owned()), server, user: None, impersonated: None });
+        self.0.source = Source::Saved;
+        self
     }
 
     /// As the first release would have saved it, with no record of the fields that it kept.

@@ -93,7 +93,8 @@ impl Case {
     /// The causes are as expected, a saved snapshot gives the same report, and nothing was written.
     #[track_caller]
     fn reports(&self, flags: &str, exit_code: i32) -> Run {
-        let live = self.run(&format!("{flags} -o json --save snapshot.json")).exits(exit_code);
+        // A replay's commands name the snapshot's context, which a live run's do only if it is given.
+        let live = self.run(&format!("{flags} --context test -o json --save snapshot.json")).exits(exit_code);
         assert_eq!(live.causes(), self.causes, "{live}");
         let mut offline =
             self.plugin.command(&format!("{} {flags} -o json --from snapshot.json", target(&self.object)));

@@ -44,7 +44,8 @@ impl<'a> Release<'a> {
     /// A saved snapshot gives the same report, and has none of the record's data.
     #[track_caller]
     fn reports(&self, flags: &str, status: &str, exit_code: i32) -> Run {
-        let live = self.run(&format!("{flags} -o json --save snapshot.json")).exits(exit_code);
+        // A replay's commands name the snapshot's context, which a live run's do only if it is given.
+        let live = self.run(&format!("{flags} --context test -o json --save snapshot.json")).exits(exit_code);
         assert_eq!(live.json()["release"]["status"], status, "{live}");
         let replayed = self.run(&format!("{flags} -o json --from snapshot.json")).exits(exit_code);
         assert!(replayed.json() == live.json(), "a snapshot gives another report:\n{live}\n{replayed}");
