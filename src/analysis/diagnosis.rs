@@ -1,6 +1,6 @@
 //! Why is it stuck? The model, run on the snapshot as it is.
 
-use super::{Outcome, State, consequences, has_fault, not_deleting};
+use super::{Outcome, State, consequences, has_fault, not_deleting, overtaken};
 use crate::api::{Obj, Type};
 use crate::model::{
     CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_ghost, latest_progress, never_deleted_ghost,
@@ -52,6 +52,7 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
         outcome.warnings = consequences::older_than_home(context, &outcome.findings);
         outcomes.push(outcome);
     }
+    overtaken::warn(&search.simulation, targets, &mut outcomes);
     consequences::assign(context, consequences::destroyed_volumes(&search.simulation), &mut outcomes);
     outcomes
 }

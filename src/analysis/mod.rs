@@ -10,7 +10,7 @@ mod hook;
 mod impatience;
 mod leftovers;
 mod not_deleting;
-
+mod overtaken;
 mod overview;
 mod preflight;
 mod release;

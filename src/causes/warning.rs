@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::api::{Obj, OwnerRef, Span, Type};
+use crate::api::{Name, Obj, OwnerRef, Span, Type};
 use crate::causes::{Cause, Code};
+use crate::change::Command;
 use crate::text::{count, some_of};
 
 /// Warnings that are not a cause met off a target's path.
@@ -59,6 +60,8 @@ pub enum Concern {
     /// The cause that a registration will be.
     LosesBackend(Cause),
     GoesWithOperator(Obj),
+    /// A deletion that is under way may take this before the object, which is still live, has been cleaned up.
+    Overtaken(Need),
     /// The workload that serves its finalizer.
     LosesController(Obj),
     /// Its namespace or CRD.
@@ -76,6 +79,19 @@ pub enum Mistake {
     EarlierUid,
 }
 
+/// What an object's clean-up cannot do without.
+#[derive(Clone)]
+pub enum Need {
+    /// A Secret, or another object that its spec names.
+    Named {
+        kind: Name,
+        name: String,
+    },
+    Controller(Obj),
+    /// The ServiceAccount, role or binding of this workload.
+    RightsOf(Obj),
+}
+
 impl Concern {
     pub fn about(self, object: &Obj) -> Warning {
         Warning { object: object.clone(), concern: self }
@@ -91,7 +107,7 @@ impl Warning {
             Concern::LongGracePeriod(_) => Notice::SlowDeletion,
             Concern::GoesWith(_) | Concern::Misnamed { .. } => Notice::CollectedBySurprise,
             Concern::LosesBackend(_) => Notice::BackendRemoved,
-            Concern::GoesWithOperator(_) => Notice::DeletionOrder,
+            Concern::GoesWithOperator(_) | Concern::Overtaken(_) => Notice::DeletionOrder,
             Concern::LosesController(_) => Notice::ControllerRemoved,
             Concern::OlderThan(_) => Notice::OlderThanItsHome,
             Concern::Leftover(_) => Notice::Leftover,
@@ -106,6 +122,12 @@ impl Warning {
     pub fn tidy(warnings: &mut Vec<Self>) {
         warnings.sort_by_cached_key(|warning| (warning.code().to_string(), warning.object.clone()));
         warnings.dedup_by(|a, b| a.code() == b.code() && a.object == b.object);
+    }
+
+    /// The command that does what the summary advises. It returns once the object is gone.
+    pub fn command(&self) -> Option<Command> {
+        matches!(self.concern, Concern::Overtaken(_))
+            .then(|| Command::on("delete", &self.object, &["--ignore-not-found"]))
     }
 
     pub fn summary(&self) -> String {
@@ -135,6 +157,17 @@ impl Warning {
             Concern::LosesBackend(cause) => format!("stays, and loses its backend; then {}", cause.explain().summary),
             Concern::GoesWithOperator(operator) => {
                 format!("is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang")
+            }
+            Concern::Overtaken(need) => {
+                let need = match need {
+                    Need::Named { kind, name } => format!("the {kind} {name}"),
+                    Need::Controller(workload) => format!("its controller, {workload}"),
+                    Need::RightsOf(workload) => format!("the rights of its controller, {workload}"),
+                };
+                format!(
+                    "its clean-up needs {need}, which may go too early once the deletion moves on; delete this object \
+                     first, and let it finish"
+                )
             }
             Concern::LosesController(workload) => {
                 format!("stays, and loses its controller, {workload}; deleting it later would hang")

@@ -77,7 +77,12 @@ impl Printer {
 
     fn build(&self, analysis: &Analysis, order: &Plan, log: Option<&FixLog>) -> Report {
         let flags = self.flags_for_commands(analysis);
-        Builder::new(&flags).report(analysis, order, log)
+        let mut report = Builder::new(&flags).report(analysis, order, log);
+        let written = report.targets.iter_mut().flat_map(|target| &mut target.warnings);
+        for (written, warning) in written.zip(analysis.outcomes.iter().flat_map(|outcome| &outcome.warnings)) {
+            written.summary.extend(warning.command().map(|command| format!(": `{}`", command.render(&flags))));
+        }
+        report
     }
 
     /// A snapshot is read under any current context, so its commands name its own, unless the user has named one.

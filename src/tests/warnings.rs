@@ -76,3 +76,41 @@ fn a_temporary_change_of_a_fix_is_a_leftover() {
         ["leftover Namespace/shop", "leftover ValidatingWebhookConfiguration/guard"]
     );
 }
+
+/// The namespace is Terminating, and a Pod on a lost node keeps the namespace controller from deleting anything else.
+fn sweep_held_by_a_pod() -> Cluster {
+    cluster![namespace(SHOP).deleted(), node("lost").silent(), pod("web").on_node("lost").deleted()]
+}
+
+fn first_warning(report: &Report) -> &str {
+    report.json["targets"][0]["warnings"][0]["summary"].as_str().unwrap()
+}
+
+#[test]
+fn a_diagnosis_foresees_that_the_sweep_takes_a_secret_which_a_clean_up_needs() {
+    let needy = widget("a").set("/spec/auth/secretRef/name", "login");
+    let cluster = sweep_held_by_a_pod().with(operator()).with(needy).with(secret("login"));
+    for question in ["ns/shop", "-A"] {
+        let report = cluster.run(&format!("{question} --context prod"));
+        assert_eq!(report.causes(), sweep_held_by_a_pod().run(question).causes());
+        assert_eq!(report.warnings(), ["deletion-order Widget/a"]);
+        let command = "`kubectl delete widget.acme.example/a -n shop --ignore-not-found --context prod`";
+        assert!(first_warning(&report).contains("the Secret login") && first_warning(&report).ends_with(command));
+    }
+}
+
+#[test]
+fn a_diagnosis_foresees_that_the_sweep_takes_the_controllers_rights() {
+    let report = sweep_held_by_a_pod().with(operator().for_namespace(SHOP)).with(widget("a")).run("ns/shop");
+    assert_eq!(report.warnings(), ["deletion-order Widget/a"]);
+    assert!(first_warning(&report).contains("the rights of its controller, deployment/acme-operator"));
+}
+
+#[test]
+fn a_clean_up_that_needs_nothing_in_the_namespace_or_is_a_cause_already_is_no_warning() {
+    let cluster = sweep_held_by_a_pod().with(widget("a")).with(secret("login"));
+    assert_eq!(cluster.clone().with(operator()).run("ns/shop").warnings(), NONE);
+    let report = cluster.with(operator().within(SHOP)).run("ns/shop");
+    assert!(report.causes().contains(&"controller-missing Widget/a latent".to_owned()));
+    assert_eq!(report.warnings(), NONE);
+}

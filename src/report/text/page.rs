@@ -1,6 +1,7 @@
 //! Lines of text. Everything passes through here, so nothing from the cluster reaches a terminal unescaped.
 
 use owo_colors::{OwoColorize, Style};
+use textwrap::core::Word;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::text::inert;
@@ -60,7 +61,7 @@ impl Page {
         let options = Options::new(self.look.width.map_or(usize::MAX, |width| width.clamp(30, WIDEST_PROSE)))
             .initial_indent(&first)
             .subsequent_indent(&rest)
-            .word_separator(WordSeparator::AsciiSpace)
+            .word_separator(WordSeparator::Custom(words))
             .word_splitter(WordSplitter::NoHyphenation)
             .break_words(false);
         self.text.push_str(&textwrap::fill(&line, options));
@@ -97,5 +98,27 @@ impl Page {
 
     pub fn finish(self) -> String {
         self.text
+    }
+}
+
+/// A command that ends a line counts as one word. Pasted in two halves, it would run without its `-n` or `--context`.
+fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let start = line.find("`kubectl ").filter(|_| line.ends_with('`'));
+    let (prose, command) = line.split_at(start.unwrap_or(line.len()));
+    Box::new(WordSeparator::AsciiSpace.find_words(prose).chain(start.map(|_| Word::from(command))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_at_the_end_of_a_sentence_is_not_wrapped() {
+        let mut page = Page::new(Look { colour: false, width: Some(30), everything: false, wide: false });
+        page.say(0, "delete this object first, and let it finish: `kubectl delete widget/a -n shop --context prod`");
+        assert_eq!(
+            page.finish(),
+            "delete this object first, and\n  let it finish:\n  `kubectl delete widget/a -n shop --context prod`\n"
+        );
     }
 }
