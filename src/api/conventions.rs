@@ -1,6 +1,7 @@
 //! What operators' objects mean by convention, with no schema to say so.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::api::{Json, Type};
 
@@ -66,4 +67,61 @@ pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
         }
     }
     found
+}
+
+/// A label selector in an object's status, by which its controller finds what it has made.
+pub struct StatusSelector {
+    /// The JSON pointer to it.
+    pub pointer: String,
+    /// Keys and values, which must all match. Never empty.
+    pub labels: Vec<(String, String)>,
+}
+
+pub fn status_selectors(object: &Value) -> Vec<StatusSelector> {
+    let mut found = Vec::new();
+    let mut open = vec![("/status".to_owned(), object.at("/status"))];
+    while let Some((pointer, value)) = open.pop() {
+        for (key, field) in value.entries("").filter(|(key, _)| pointer.len() + key.len() < LONGEST_PATH) {
+            let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+            let key = key.to_ascii_lowercase();
+            match equalities(field).filter(|_| key.ends_with("selector") || key.ends_with("label")) {
+                Some(labels) => found.push(StatusSelector { pointer, labels }),
+                None if field.is_object() => open.push((pointer, field)),
+                None => {}
+            }
+        }
+    }
+    found
+}
+
+/// The pairs of `a=b,c=d`, of `{matchLabels: {a: b}}` or of `{a: b}`.
+fn equalities(selector: &Value) -> Option<Vec<(String, String)>> {
+    let owned = |(key, value): (&str, &str)| (key.trim().to_owned(), value.trim().to_owned());
+    let pairs: Option<Vec<_>> = match selector.as_str() {
+        Some(text) => text.split(',').map(|pair| pair.split_once('=').map(owned)).collect(),
+        None => {
+            let map = if selector.at("/matchLabels").is_object() { "/matchLabels" } else { "" };
+            selector.entries(map).map(|(key, value)| Some(owned((key, value.as_str()?)))).collect()
+        }
+    };
+    pairs.filter(|pairs| !pairs.is_empty())
+}
+
+/// What is kept of an annotation that no rule reads, if its value may be another object's UID or name: a digest, so
+/// that the two can be matched and yet no snapshot holds a value that might be a credential.
+pub fn digest_of_annotation(key: &str, value: &str) -> Option<String> {
+    const LONGEST_NAMESPACE_AND_NAME: usize = 63 + 1 + 253;
+    let is_name = value.len() <= LONGEST_NAMESPACE_AND_NAME
+        && value.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/' | b':'))
+        && value.bytes().any(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        && !matches!(value, "true" | "false");
+    let is_uid = || value.len() == 36 && value.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let is_third_party_key =
+        || key.split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io") && domain.contains('.'));
+    (is_name && (is_uid() || is_third_party_key())).then(|| digest_of_name(value))
+}
+
+pub fn digest_of_name(name: &str) -> String {
+    let digest = Sha256::digest(name);
+    digest.iter().take(8).fold("#".to_owned(), |text, byte| format!("{text}{byte:02x}"))
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::identity::{Identity, Kinship, has_phrase};
-use super::rbac::{Access, Grant, Subject, WRITE};
+use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
 use super::survey::{Standing, Survey, is_leaving};
 use super::workload::Workload;
@@ -15,12 +15,19 @@ use crate::text::some_of;
 /// `local` holds the grants of the held object's own namespace.
 pub fn draw(scorer: &Scorer<'_>, survey: &Survey, local: &[Rc<Grant>]) -> Attribution {
     let (question, identity) = (scorer.question, scorer.identity);
-    let mut conclusion = Conclusion { scorer, survey, local, evidence: Vec::new(), unseen: survey.unseen.clone() };
+    let mut conclusion =
+        Conclusion { scorer, survey, local, evidence: Vec::new(), unseen: survey.unseen.clone(), lapsed_lease: None };
     let candidates = if survey.is_pending() { Vec::new() } else { survey.candidates(scorer.view) };
     // A mirror Pod has credentials of its own, whose rights no binding shows.
     let has_mirror = candidates.iter().any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
+    let controller = if survey.is_pending() { Controller::Pending } else { conclusion.controller(candidates) };
+    let is_out_of_sight = matches!(controller, Controller::OutOfSight(_));
     let mut attribution = Attribution {
-        controller: if survey.is_pending() { Controller::Pending } else { conclusion.controller(candidates) },
+        controller,
+        possible_controllers: if is_out_of_sight { conclusion.suspects() } else { Rc::default() },
+        sign_of_life: None,
+        may_be_hosted: is_out_of_sight && question.may_be_hosted(),
+        lapsed_lease: conclusion.lapsed_lease,
         identity: question.identity.clone(),
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
@@ -37,6 +44,7 @@ struct Conclusion<'a> {
     local: &'a [Rc<Grant>],
     evidence: Vec<String>,
     unseen: Vec<Unseen>,
+    lapsed_lease: Option<Obj>,
 }
 
 impl<'a> Conclusion<'a> {
@@ -58,6 +66,8 @@ impl<'a> Conclusion<'a> {
             self.evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
             return Controller::Outside;
         }
+        let lapsed = lapsed.into_iter().max_by_key(|held| held.body().time("/spec/renewTime"));
+        self.lapsed_lease = lapsed.cloned();
         if let Some(trace) = self.outsider().or_else(|| self.distribution()).or_else(|| self.idle_accounts()) {
             return Controller::OutOfSight(trace);
         }
@@ -66,7 +76,6 @@ impl<'a> Conclusion<'a> {
             self.evidence.clear();
             return Controller::Workloads(candidates.into());
         }
-        let lapsed = lapsed.into_iter().max_by_key(|held| held.body().time("/spec/renewTime"));
         match (self.hosted(), lapsed) {
             (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
             (Some(reason), None) => return Controller::OutOfSight(reason),
@@ -80,6 +89,24 @@ impl<'a> Conclusion<'a> {
         let standings = self.survey.standings.iter().filter(|(_, standing)| wanted(standing));
         let found: Vec<&Obj> = standings.map(|(object, _)| object).filter(|object| object.deletion.is_none()).collect();
         (!found.is_empty()).then(|| some_of(found, 3))
+    }
+
+    fn suspects(&self) -> Rc<[Candidate]> {
+        let is_suspect =
+            |(object, standing): &(&Obj, &Standing)| matches!(standing, Standing::Suspect) && object.deletion.is_none();
+        let candidate = |(object, _): (&Obj, &Standing)| {
+            let workload = Workload::new(object.clone());
+            let rights = Rights::of(&self.scorer.question.rbac, &workload.subjects);
+            Candidate {
+                workload: object.clone(),
+                account: workload.account().into(),
+                grants: self.scorer.writing(&rights).map(|grant| (grant.binding.clone(), grant.role.clone())).collect(),
+                leases: Vec::new(),
+                evidence: Vec::new(),
+                certain: false,
+            }
+        };
+        self.survey.standings.iter().filter(is_suspect).map(candidate).collect()
     }
 
     fn doubt(&self) -> Option<String> {

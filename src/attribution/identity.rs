@@ -204,7 +204,7 @@ fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
 }
 
 /// The part of a domain that one project owns.
-fn owner_domain(domain: &str) -> &str {
+pub fn owner_domain(domain: &str) -> &str {
     let labels: Vec<&str> = domain.rsplit('.').collect();
     let shared = labels.iter().skip(1).take_while(|label| is_among(label, SHARED_DOMAINS)).count();
     let length: usize = labels.iter().take(shared + 2).map(|label| label.len() + 1).sum();

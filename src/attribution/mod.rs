@@ -1,6 +1,7 @@
 //! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
 //! `Nobody` needs a complete search and no sign of life.
 
+mod account;
 mod conclusion;
 mod fields;
 pub mod health;
@@ -23,12 +24,13 @@ mod workload;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use self::account::Account;
 pub use self::fields::FIELDS;
-pub use self::identity::Identity;
+pub use self::identity::{Identity, is_kubernetes_itself, is_telling, owner_domain};
 use self::index::{Index, Memo};
 use self::question::Question;
 use self::search::Search;
-use crate::api::{Json, Name, Obj, Resource, Type};
+use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;
 use crate::snapshot::{Gap, Unseen, View};
 
@@ -42,6 +44,14 @@ pub struct Attribution {
     /// Whether all of RBAC could be read, so that a lack of grants means something.
     pub rights_are_known: bool,
     pub looks_like_lock: bool,
+    /// With no controller in sight: the workloads that nothing ties to the finalizer, and nothing rules out.
+    pub possible_controllers: Rc<[Candidate]>,
+    /// Why a controller with no workload is taken to work, if that rests on what it has written.
+    pub sign_of_life: Option<String>,
+    /// Whether the catalogue says that this cluster's control plane may run the controller.
+    may_be_hosted: bool,
+    /// The most recent of the controller's Leases that no workload holds, if all of those have run out.
+    lapsed_lease: Option<Obj>,
 }
 
 #[derive(Clone)]
@@ -94,13 +104,18 @@ impl Candidate {
 type Key = (Arc<Resource>, Rc<Identity>, Option<Name>);
 
 /// One search serves all objects of a type that have the same finalizer from the same managers.
-#[derive(Default)]
 pub struct Attributions {
+    /// For how long a write is a sign of life.
+    stuck_after: Span,
     index: Index,
     searches: Memo<Key, Search>,
 }
 
 impl Attributions {
+    pub fn new(stuck_after: Span) -> Self {
+        Self { stuck_after, index: Index::default(), searches: Memo::default() }
+    }
+
     /// `unread` is why the held object itself could not be read in full.
     pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<Unseen>) -> Attribution {
         self.of_identity(view, held, Identity::new(held, finalizer, catalogue::find(finalizer, &held.resource)), unread)
@@ -114,7 +129,7 @@ impl Attributions {
         let mut attribution = Attribution::clone(&search.answer(view, &self.index, held.namespace()));
         if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
             service_type(held).into_iter().for_each(|line| attribution.note(line));
-            recent_activity::weigh(view, held, &mut attribution, unread);
+            recent_activity::weigh(view, held, self.stuck_after, &mut attribution, unread);
         }
         if matches!(attribution.controller, Controller::Nobody) {
             attribution.note(match &attribution.identity.driver {
@@ -133,6 +148,20 @@ fn service_type(held: &Obj) -> Option<String> {
 }
 
 impl Attribution {
+    /// The workloads among which the controller is, as far as any are in sight.
+    pub fn workloads(&self) -> Rc<[Candidate]> {
+        match &self.controller {
+            Controller::Workloads(candidates) => candidates.clone(),
+            _ => self.possible_controllers.clone(),
+        }
+    }
+
+    fn take_as_alive(&mut self, sign: String) {
+        self.controller = Controller::Outside;
+        self.note(sign.clone());
+        self.sign_of_life = Some(sign);
+    }
+
     fn note(&mut self, line: String) {
         self.evidence = self.evidence.iter().cloned().chain([line]).collect();
     }

@@ -116,15 +116,15 @@ fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
     roles.iter().filter(|part| is_gathered(part, &selectors)).flat_map(own_rules).collect()
 }
 
-fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
+pub fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
     role.body().list("/aggregationRule/clusterRoleSelectors").iter().map(Selector::from_json)
 }
 
-fn is_gathered(role: &Obj, selectors: &[Selector]) -> bool {
+pub fn is_gathered(role: &Obj, selectors: &[Selector]) -> bool {
     role.namespace.is_none() && selectors.iter().any(|selector| selector.matches(&role.labels))
 }
 
-fn is_stock(object: &Obj) -> bool {
+pub fn is_stock(object: &Obj) -> bool {
     object.labels.get("kubernetes.io/bootstrapping") == Some("rbac-defaults")
 }
 
@@ -208,6 +208,15 @@ impl Grant {
         if self.is_blanket() { access.min(Access::Blanket) } else { access }
     }
 
+    /// Whether a rule spells out this resource, as opposed to covering it with `*`.
+    pub fn names(&self, resource: &str) -> bool {
+        self.rules.iter().any(|rule| listed(&rule.resources).any(|named| named == resource))
+    }
+
+    pub fn names_verb(&self, verb: &str) -> bool {
+        self.rules.iter().any(|rule| rule.verbs.iter().any(|named| named == verb))
+    }
+
     /// The custom API groups in which the grant allows writing a resource that `counts`.
     pub fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         self.rules
@@ -230,6 +239,10 @@ impl<'r> Rights<'r> {
         let all: Vec<&Grant> =
             subjects.iter().filter_map(|subject| rbac.by_subject.get(subject)).flatten().map(Rc::as_ref).collect();
         Self { groups: all.iter().flat_map(|grant| grant.custom_groups(|_| true)).collect(), all }
+    }
+
+    pub fn grants(rbac: &Rbac, subjects: &[Subject]) -> Vec<Rc<Grant>> {
+        subjects.iter().filter_map(|subject| rbac.by_subject.get(subject)).flatten().cloned().collect()
     }
 
     /// The account's best access in any namespace.

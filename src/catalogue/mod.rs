@@ -57,6 +57,8 @@ pub struct Entry {
     pub finishes_when_paused: bool,
     #[serde(default)]
     pub finishes_without_credentials: bool,
+    #[serde(default)]
+    pub disposable: bool,
     pub cleans_up: String,
     pub loses: String,
     pub way_out: Option<String>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, release};
+use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, digest_of_annotation, release};
 use crate::model::KEPT;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -205,13 +205,15 @@ impl<'a> ListDecoder<'a> {
         }
         let labels = meta.labels.iter().map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
         object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
-        // These are most of the bytes, and a sweep needs only Helm's marks of an object that it does not read again.
+        // These are most of the bytes, and a sweep needs only the marks of an object that it does not read again.
         let mut annotations = Vec::new();
         for pair in meta.annotations {
             let pair = decode::<Pair>(pair)?;
             let key = text(&pair.key)?;
             if release::is_mark(key) || (self.depth > Depth::Cached && KEPT.keeps_annotation(key)) {
                 annotations.push((key.into(), text(&pair.value)?.to_owned()));
+            } else if let Some(digest) = text(&pair.value).ok().and_then(|value| digest_of_annotation(key, value)) {
+                annotations.push((key.into(), digest));
             }
         }
         object.annotations = annotations.into();

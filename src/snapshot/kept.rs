@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::outline::Outline;
-use crate::api::{Bearer, Depth, Field, Object, Resource, is_pause_key, prerequisites};
+use crate::api::{Bearer, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
@@ -78,8 +78,9 @@ impl Kept {
         let mut outline = Outline::default();
         outline.add(&["metadata"]);
         if !resource.is_built_in() {
-            // Prerequisites may be named anywhere in it.
+            // Prerequisites may be named anywhere in the spec, and selectors anywhere in the status.
             outline.add(&["spec"]);
+            outline.add(&["status"]);
         }
         bodies.iter().flat_map(|(_, paths)| paths).for_each(|path| outline.add(path));
         KeptOfType { resource, kept: self, bodies, outline }
@@ -99,7 +100,9 @@ impl Kept {
             declared.flat_map(|(_, paths)| paths).for_each(|path| copy(whole, &mut body, path));
             if !resource.is_built_in() {
                 let named = prerequisites(whole).into_iter().flat_map(|found| found.paths);
-                named.for_each(|path| copy(whole, &mut body, &steps(&path)));
+                let selectors = if object.finalizers.is_empty() { Vec::new() } else { status_selectors(whole) };
+                let paths = named.chain(selectors.into_iter().map(|found| found.pointer));
+                paths.for_each(|path| copy(whole, &mut body, &steps(&path)));
             }
         }
         mask_credentials(&mut body);

@@ -32,6 +32,7 @@ impl Type {
     pub const DAEMON_SET: Self = of("apps", "daemonsets");
     pub const DEPLOYMENT: Self = of("apps", "deployments");
     pub const DISRUPTION_BUDGET: Self = of("policy", "poddisruptionbudgets");
+    pub const ENDPOINTS: Self = of("", "endpoints");
     pub const ENDPOINT_SLICE: Self = of("discovery.k8s.io", "endpointslices");
     pub const EVENT: Self = of("", "events");
     pub const GATEWAY_CLASS: Self = of("gateway.networking.k8s.io", "gatewayclasses");

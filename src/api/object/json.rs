@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
-use crate::api::{Resource, Time};
+use crate::api::{Resource, Time, digest_of_annotation};
 
 /// Reading by JSON pointer, where what is absent or of another type is empty.
 pub trait Json {
@@ -99,8 +99,14 @@ impl Object {
             Labels::new(meta.entries("/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default())));
         object.annotations = meta
             .entries("/annotations")
-            .filter(|(key, _)| keeps_annotation(key))
-            .map(|(key, value)| (key.into(), scalar(value).unwrap_or_default()))
+            .filter_map(|(key, value)| {
+                let kept = if keeps_annotation(key) {
+                    scalar(value).unwrap_or_default()
+                } else {
+                    digest_of_annotation(key, value.as_str()?)?
+                };
+                Some((key.into(), kept))
+            })
             .collect();
         object.managed_fields = meta.list("/managedFields").iter().map(writer).collect();
         Some(object)
@@ -161,6 +167,7 @@ impl ManagedFields {
             time,
             finalizers: finalizers.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("v:")?).ok()).collect(),
             owns_content: fields.entries("").any(|(key, _)| !matches!(key.as_str(), "f:metadata" | "f:status")),
+            owns_report: ["/f:status", "/f:metadata/f:annotations"].iter().any(|field| !fields.at(field).is_null()),
         }
     }
 }
@@ -198,6 +205,9 @@ fn managed_fields(writer: &ManagedFields) -> Value {
     }
     if writer.owns_content {
         fields.insert("f:spec".into(), json!({}));
+    }
+    if writer.owns_report {
+        fields.insert("f:status".into(), json!({}));
     }
     without_blanks(json!({
         "manager": writer.manager,

@@ -26,6 +26,8 @@ pub const ORPHAN: &str = "orphan";
 pub const KUBERNETES: &str = "kubernetes";
 pub const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 
+pub const OWN_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
+
 /// Starts the stand-in for a UID that is not known, as in a manifest.
 const NO_UID: char = '~';
 
@@ -93,6 +95,8 @@ pub struct ManagedFields {
     pub finalizers: Vec<Name>,
     /// Whether it owns a spec or data, as whoever created the object does.
     pub owns_content: bool,
+    /// Whether it owns a status or an annotation, which is where a controller reports its work.
+    pub owns_report: bool,
 }
 
 /// The kept fields outside `metadata`. Most bodies are never looked at, so they stay text until one is.
@@ -220,6 +224,11 @@ impl Object {
         let is_trust_root =
             ["root-ca.crt", "service-ca.crt", "ca-root-cert", "trust-roots"].iter().any(|end| self.name.ends_with(end));
         (self.is(Type::SERVICE_ACCOUNT) && self.name == "default") || (self.is(Type::CONFIG_MAP) && is_trust_root)
+    }
+
+    /// Whether this is one of the four namespaces that Kubernetes itself makes and relies on.
+    pub fn is_kubernetes_own_namespace(&self) -> bool {
+        self.is(Type::NAMESPACE) && OWN_NAMESPACES.contains(&self.name.as_str())
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Value> {

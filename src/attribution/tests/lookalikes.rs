@@ -127,7 +127,7 @@ fn a_role_that_is_gathered_into_a_bound_one_is_not_unbound() {
 fn one_services_type_is_not_shown_for_another() {
     let service = |kind| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}});
     let snapshot = cluster(&["ClusterIP", "LoadBalancer"].map(service));
-    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::default());
+    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::new(crate::api::Span(120)));
     let evidence = |uid| shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None).evidence.concat();
     assert!(evidence("ClusterIP").contains("of type ClusterIP"));
     assert!(!evidence("LoadBalancer").contains("of type"));
@@ -156,7 +156,7 @@ fn one_namespaces_answer_is_not_given_for_another() {
     other["metadata"]["namespace"] = "cafe".into();
     other["metadata"]["uid"] = "other".into();
     let snapshot = cluster(own.iter().chain([&other, &held(DATABASE, CLEANUP, "manager")]));
-    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::default());
+    let (view, shared) = (View::new(&snapshot, Depth::Cached), Attributions::new(crate::api::Span(120)));
     let answers =
         ["other", "held", "other"].map(|uid| answer(&shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)));
     assert_eq!(answers, [MISSING, "acme-operator", MISSING]);

@@ -93,7 +93,7 @@ fn cluster<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
 
 fn attribute_in(snapshot: &Snapshot) -> Attribution {
     let held = snapshot.object("held").unwrap();
-    Attributions::default().of(&View::new(snapshot, Depth::Cached), held, &held.finalizers[0], None)
+    Attributions::new(crate::api::Span(120)).of(&View::new(snapshot, Depth::Cached), held, &held.finalizers[0], None)
 }
 
 fn attribute(held: &Value, operators: &[&Vec<Value>]) -> Attribution {

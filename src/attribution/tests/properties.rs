@@ -85,7 +85,12 @@ fn is_called_missing(objects: &[Value], taken: Taken) -> bool {
     let held = snapshot.object("held").unwrap();
     let entry = catalogue::find(&held.finalizers[0], &held.resource).filter(|_| !taken.catalogue);
     let identity = Identity::new(held, &held.finalizers[0], entry);
-    let attribution = Attributions::default().of_identity(&View::new(&snapshot, Depth::Cached), held, identity, None);
+    let attribution = Attributions::new(crate::api::Span(120)).of_identity(
+        &View::new(&snapshot, Depth::Cached),
+        held,
+        identity,
+        None,
+    );
     matches!(attribution.controller, Controller::Nobody)
 }
 
