@@ -4,19 +4,24 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Outcome;
-use crate::api::{Obj, Span, Type, pod, volume};
+use super::{Impact, Loss, Outcome};
+use crate::api::{Obj, Span, Type, pod};
 use crate::attribution::Controller;
 use crate::causes::{Concern, Warning, WarningCode, Weight};
 use crate::model::{
-    Context, Finding, Hold, Reach, Rule, Simulation, dead_converters, dead_webhooks, left_unserved, lint_owner_refs,
+    Context, Finding, Served, Simulation, dead_converters, dead_webhooks, left_unserved, lint_owner_refs,
     unavailable_apis,
 };
 
 const LONG_GRACE: Span = Span(120);
 
 /// `simulation` has run the deletion, with the targets' own causes lifted.
-pub fn of_deletion(simulation: &Simulation<'_>, targets: &[Obj], findings: &[Vec<Finding>]) -> Vec<Warning> {
+pub fn of_deletion(
+    simulation: &Simulation<'_>,
+    impact: &Impact,
+    targets: &[Obj],
+    findings: &[Vec<Finding>],
+) -> Vec<Warning> {
     let context = simulation.context;
     let doomed: BTreeSet<&Obj> = simulation.newly_deleted().collect();
     let reported: HashSet<_> = findings
@@ -34,20 +39,17 @@ pub fn of_deletion(simulation: &Simulation<'_>, targets: &[Obj], findings: &[Vec
     for object in &doomed {
         warnings.extend(slow(context, object).into_iter().chain(strayed(simulation, object)));
     }
-    warnings.extend(destroyed_volumes(simulation));
-    if context.settings.reach == Reach::Everywhere {
-        let unserved = left_unserved(simulation).into_iter();
-        warnings.extend(unserved.filter_map(|served| {
-            Some(Concern::LosesController(served.workloads.first()?.clone()).about(&served.object))
-        }));
-    }
+    warnings.extend(destroyed_data(context, impact.objects()));
+    let unserved = left_unserved(context, &impact.objects().collect());
+    warnings.extend(unserved.iter().filter(|served| !simulation.is_gone(&served.object)).filter_map(Served::warning));
     if doomed.iter().any(|object| object.is(Type::SERVICE) || object.is(Type::POD)) {
         warnings.extend(orphaned_registrations(simulation));
     }
     for manifest in targets.iter().filter(|target| target.known_uid().is_none()) {
         let (flaw, surprises) = lint_owner_refs(context, manifest);
         warnings.extend(flaw.map(|cause| Concern::NeverCollected(cause).about(manifest)).into_iter().chain(surprises));
-        warnings.extend(deleted_with_its_operator(simulation, manifest));
+        let operator = operator_deleted_with(simulation, manifest);
+        warnings.extend(operator.map(|operator| Concern::GoesWithOperator(operator).about(manifest)));
     }
     warnings.retain(|warning| !reported.contains(&(warning.code(), &warning.object)));
     Warning::tidy(&mut warnings);
@@ -67,20 +69,19 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
     }
 }
 
-/// One warning for each disk that goes: about its claim, or about the volume where the claim is gone already.
-pub fn destroyed_volumes(simulation: &Simulation<'_>) -> Vec<Warning> {
-    let context = simulation.context;
-    let warning = |object: &Obj| {
-        if object.is(Type::VOLUME) {
-            let is_left_alone =
-                simulation.is_waived(&Rule::Release(Hold::Finalizer(volume::PROVISIONER.into())).on(object));
-            let whole =
-                context.view.whole(object).ok().filter(|whole| volume::awaits_destruction(whole) && !is_left_alone)?;
-            return Some(Concern::VolumeDestroyed(Some(whole)).about(object));
-        }
-        Some(Concern::VolumeDestroyed(context.volume_destroyed_by(object).transpose()?.ok()).about(object))
-    };
-    simulation.gone().chain(simulation.newly_deleted()).filter_map(warning).collect()
+/// One warning for each disk that goes with these objects: about its claim, or about the volume where no claim is
+/// among them.
+pub fn destroyed_data<'o>(context: &Context<'_>, objects: impl Iterator<Item = &'o Obj>) -> Vec<Warning> {
+    let storage = objects.filter(|object| object.is_any(&[Type::CLAIM, Type::VOLUME, Type::SNAPSHOT_CONTENT]));
+    let (claims, stores): (Vec<&Obj>, Vec<&Obj>) =
+        storage.filter(|object| Loss::of(context, object) == Loss::Data).partition(|object| object.is(Type::CLAIM));
+    let volumes: Vec<Option<Obj>> =
+        claims.iter().map(|claim| context.volume_destroyed_by(claim).ok().flatten()).collect();
+    let claimed: HashSet<&Obj> = volumes.iter().flatten().collect();
+    let unclaimed = stores.into_iter().filter(|store| !claimed.contains(store));
+    let of_claims =
+        claims.iter().zip(&volumes).map(|(claim, volume)| Concern::VolumeDestroyed(volume.clone()).about(claim));
+    of_claims.chain(unclaimed.map(|store| Concern::VolumeDestroyed(Some(store.clone())).about(store))).collect()
 }
 
 fn slow(context: &Context<'_>, object: &Obj) -> Option<Warning> {
@@ -111,9 +112,9 @@ fn orphaned_registrations(simulation: &Simulation<'_>) -> Vec<Warning> {
     newly.map(|cause| Concern::LosesBackend(cause.clone()).about(&cause.object)).collect()
 }
 
-/// A manifest does not show the finalizer that its operator will add.
-fn deleted_with_its_operator(simulation: &Simulation<'_>, manifest: &Obj) -> Option<Warning> {
-    if manifest.resource.is_built_in() || !manifest.finalizers.is_empty() {
+/// The operator of a manifest's type, if the deletion takes it. A manifest does not show the finalizer that it will add.
+pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Option<Obj> {
+    if manifest.known_uid().is_some() || manifest.resource.is_built_in() || !manifest.finalizers.is_empty() {
         return None;
     }
     let context = simulation.context;
@@ -126,7 +127,7 @@ fn deleted_with_its_operator(simulation: &Simulation<'_>, manifest: &Obj) -> Opt
         .iter()
         .find(|candidate| !candidate.grants.is_empty() && simulation.is_deleting(&candidate.workload))?
         .workload;
-    Some(Concern::GoesWithOperator(operator.clone()).about(manifest))
+    Some(operator.clone())
 }
 
 /// Held objects that outlived an earlier namespace or CRD of the same name.

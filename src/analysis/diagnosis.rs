@@ -53,7 +53,8 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
         outcomes.push(outcome);
     }
     overtaken::warn(&search.simulation, targets, &mut outcomes);
-    consequences::assign(context, consequences::destroyed_volumes(&search.simulation), &mut outcomes);
+    let going = search.simulation.gone().chain(search.simulation.newly_deleted());
+    consequences::assign(context, consequences::destroyed_data(context, going), &mut outcomes);
     outcomes
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 
 use super::{Analysis, Outcome, State, has_fault, targets};
-use crate::analysis::{Request, Selection};
+use crate::analysis::Request;
 use crate::api::{Discovery, Resource};
 use crate::causes::{Code, Warning};
 use crate::model::{Context, Finding};
@@ -28,6 +28,10 @@ impl Exclusions {
             types.extend(meant.into_iter().cloned());
         }
         Ok(Self { types, codes: request.ignore.clone() })
+    }
+
+    pub fn has_types(&self) -> bool {
+        !self.types.is_empty()
     }
 
     pub fn covers(&self, resource: &Resource) -> bool {
@@ -85,9 +89,7 @@ fn check_unserved(view: &View<'_>, request: &Request, word: &str) -> anyhow::Res
     if word.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty()) {
         bail!("--exclude takes types, and {word:?} names an object; to spare that, give --except {word}");
     }
-    // The first look has checked the word, and the deletion may since have taken the type's CRD.
-    let is_later_look = matches!(request.selection, Selection::Pinned(_) | Selection::Release { pinned: Some(_), .. });
-    if is_later_look || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
+    if request.is_later_look || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
         return Ok(());
     }
     Err(targets::unknown_type(view, word)).context("--exclude takes types")

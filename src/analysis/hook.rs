@@ -37,7 +37,7 @@ pub fn judge(context: &Context<'_>, release: &Release, hook: &Hook, question: Qu
     // The record's time is by the clock of whoever ran Helm.
     let age = view.now().since(object.created.unwrap_or(started).min(view.now()));
     let status = "is a hook that Helm waits for";
-    if age < context.settings.stuck_after && matches!(progress, HookProgress::Unfinished | HookProgress::Absent) {
+    if !context.is_too_long(age) && matches!(progress, HookProgress::Unfinished | HookProgress::Absent) {
         return Some(Outcome { waits: vec![Path::only(&object, status)], ..Outcome::new(&object, State::Terminating) });
     }
     let fault = HookFault {

@@ -14,9 +14,11 @@ use crate::text::some_of;
 pub fn analyse_impatiently(view: &View<'_>, request: &Request, patience: Span) -> anyhow::Result<Analysis> {
     let mut impatient = request.clone();
     impatient.settings.stuck_after = request.settings.stuck_after.min(patience);
+    impatient.settings.blames_slowness = true;
+    let is_less_patient = patience < request.settings.stuck_after || !request.settings.blames_slowness;
     let mut analysis = analyse(view, &impatient)?;
     let is_guess = |outcome: &Outcome| outcome.state == State::Stuck && outcome.findings.iter().all(rests_on_age);
-    if patience < request.settings.stuck_after && analysis.outcomes.iter().any(is_guess) {
+    if is_less_patient && analysis.outcomes.iter().any(is_guess) {
         let calm = analyse(view, request)?.outcomes.into_iter().map(|outcome| (outcome.object.clone(), outcome));
         let mut calm: HashMap<Obj, Outcome> = calm.collect();
         for outcome in analysis.outcomes.iter_mut().filter(|outcome| is_guess(outcome)) {

@@ -7,6 +7,7 @@ mod drain;
 mod evidence;
 mod exclusions;
 mod hook;
+mod impact;
 mod impatience;
 mod leftovers;
 mod not_deleting;
@@ -15,16 +16,19 @@ mod overview;
 mod preflight;
 mod release;
 mod request;
+mod spared;
 mod targets;
 
 use std::collections::BTreeSet;
 
-pub use self::consequences::of_deletion as consequences;
+pub use self::consequences::{of_deletion as consequences, operator_deleted_with};
 pub use self::exclusions::Exclusions;
+pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::impatience::analyse_impatiently;
 pub use self::leftovers::marked;
+pub use self::spared::Spared;
 
-pub use self::release::{Release, Status as ReleaseStatus};
+pub use self::release::{Release, Status as ReleaseStatus, resolve as resolve_release};
 pub use self::request::{Manifest, Question, Request, Selection};
 use foldhash::HashSet;
 
@@ -75,6 +79,8 @@ pub struct Outcome {
     pub races: BTreeSet<Race>,
     /// Whether `--ignore` or `--exclude` took away all that holds it.
     pub ignored: bool,
+    /// Whether a teardown has refused it, and so leaves it as it is.
+    pub not_begun: bool,
 }
 
 impl Outcome {
@@ -91,11 +97,14 @@ impl Outcome {
             gaps: BTreeSet::new(),
             races: BTreeSet::new(),
             ignored: false,
+            not_begun: false,
         }
     }
 
     pub fn fails(&self) -> bool {
-        !self.ignored && matches!(self.state, State::Stuck | State::WouldHang | State::MayHang)
+        let is_refused_for_a_cause = self.not_begun && !self.findings.is_empty();
+        !self.ignored
+            && (is_refused_for_a_cause || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
     }
 }
 
@@ -132,7 +141,7 @@ pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
 
 pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<Analysis> {
     let view = context.view;
-    let exclusions = Exclusions::new(view, request)?;
+    let (exclusions, spared) = (Exclusions::new(view, request)?, Spared::new(context, request)?);
     let mut analysis = Analysis::new(view, request);
     if request.is_overview() {
         let scope = targets::scope(view, request);
@@ -141,11 +150,12 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             Question::Preflight(_) => audit::audit(context, &scope, &mut analysis),
         }
         analysis.overview = Some(scope);
+        let left_out = analysis.outcomes.extract_if(.., |outcome| spared.leaves_out(context, request, &outcome.object));
+        Spared::note_left_out(context, &left_out.map(|outcome| outcome.object).collect::<Vec<_>>());
     } else {
-        let Found { mut targets, gaps, release } = targets::resolve(context, request)?;
-        targets.retain(|target| !exclusions.covers(&target.object.resource));
+        let Found { targets, gaps, release } = select(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
-        judge(context, request.question, &targets, &mut analysis);
+        judge(context, request, &targets, &spared, &mut analysis);
         if let Some(release) = release {
             release.conclude(context, &mut analysis);
         }
@@ -160,39 +170,56 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
     analysis.search_gaps = analysis.gaps.clone();
     analysis.conclude_anew(context, request);
     Warning::tidy(&mut analysis.warnings);
-    analysis.notes.splice(..0, [view.snapshot.notes.clone(), context.notes()].concat());
+    analysis.notes.splice(..0, view.snapshot.notes.clone());
     if view.snapshot.source == Source::Dump {
         context
             .aside("these files have no discovery: served types are taken to be the built-in ones and those in them");
     }
-    analysis.asides = context.asides();
-    // A snapshot that an earlier release saved may have an aside among its notes.
-    analysis.notes.retain(|note| !analysis.asides.contains(note));
-    analysis.swept = context.swept();
+    analysis.take_notes(context);
     Ok(analysis)
+}
+
+/// The targets of a request, without those that are excluded or spared.
+fn select(context: &Context<'_>, request: &Request, exclusions: &Exclusions, spared: &Spared) -> anyhow::Result<Found> {
+    let mut found = targets::resolve(context, request)?;
+    // Helm knows nothing of what is spared, so a teardown has to judge all that the uninstall would delete.
+    if found.release.is_some() && request.is_teardown() {
+        return Ok(found);
+    }
+    found.targets.retain(|target| !exclusions.covers(&target.object.resource));
+    if found.release.is_none() || request.question == Question::Diagnosis {
+        let left_out = found.targets.extract_if(.., |target| spared.leaves_out(context, request, &target.object));
+        Spared::note_left_out(context, &left_out.map(|target| target.object).collect::<Vec<_>>());
+    }
+    Ok(found)
 }
 
 /// What `--wait` follows, and the gaps that could hide more of it.
 pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
     let context = &Context::new(view, request.settings);
-    let exclusions = Exclusions::new(view, request)?;
+    let (exclusions, spared) = (Exclusions::new(view, request)?, Spared::new(context, request)?);
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
         overview::members(context, &targets::scope(view, request), |object| object.deletion.is_some())
     } else {
         let Found { targets, gaps, .. } = targets::resolve(context, request)?;
         (targets.into_iter().map(|target| target.object).collect(), gaps)
     };
-    objects.retain(|object| !exclusions.covers(&object.resource));
+    objects.retain(|object| !exclusions.covers(&object.resource) && !spared.leaves_out(context, request, object));
     gaps.retain(|gap| !exclusions.covers_gap(gap));
     Ok((objects, gaps))
 }
 
-fn judge(context: &Context<'_>, question: Question, targets: &[Target], analysis: &mut Analysis) {
+fn judge(context: &Context<'_>, request: &Request, targets: &[Target], spared: &Spared, analysis: &mut Analysis) {
+    let question = request.question;
     let present = targets.iter().filter(|target| matches!(target.presence, Presence::Present));
     let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
     let mut judged = match question {
         Question::Diagnosis => diagnosis::diagnose(context, &present),
-        Question::Preflight(policy) => preflight::predict(context, &present, policy, analysis),
+        // A teardown is no plain delete, so its plan gives the verdicts.
+        Question::Preflight(_) if request.is_teardown() => {
+            present.iter().map(|target| Outcome::new(target, State::WouldFinish)).collect()
+        }
+        Question::Preflight(policy) => preflight::predict(context, &present, policy, spared, analysis),
     }
     .into_iter();
     for target in targets {
@@ -261,6 +288,20 @@ impl Analysis {
         self.gaps = self.search_gaps.clone();
         let gaps: Vec<Gap> = self.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
         self.add_gaps(gaps, request);
+    }
+
+    /// Adds what the context has noted and searched since the last call.
+    pub fn take_notes(&mut self, context: &Context<'_>) {
+        let news: Vec<String> = context.notes().into_iter().filter(|note| !self.notes.contains(note)).collect();
+        self.notes.extend(news);
+        self.asides.extend(context.asides());
+        self.asides.sort();
+        self.asides.dedup();
+        // A snapshot that an earlier release saved may have an aside among its notes.
+        self.notes.retain(|note| !self.asides.contains(note));
+        self.swept.extend(context.swept());
+        self.swept.sort();
+        self.swept.dedup();
     }
 
     /// The targets that count against the exit status.

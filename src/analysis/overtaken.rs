@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use super::Outcome;
 use crate::api::{Depth, Obj};
 use crate::causes::{Ailment, Concern, ControllerFault, LostRight, Need, Warning};
-use crate::model::{CauseSearch, Context, Finding, Schedule, Settings, Simulation, is_third_party};
+use crate::model::{CauseSearch, Context, Finding, Schedule, Settings, Simulation, has_third_party_finalizer};
 use crate::snapshot::View;
 
 /// Warns of each live object that would hang in the worst order of events, because what its clean-up needs goes first.
@@ -15,8 +15,7 @@ use crate::snapshot::View;
 /// `best_case` has run these targets' deletions with every cause lifted, and `outcomes` are theirs, in the same order.
 pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome]) {
     let context = best_case.context;
-    let has_clean_up = |object: &Obj| object.finalizers.iter().any(|name| is_third_party(object, name));
-    if !context.view.is_settled() || !best_case.newly_deleted().any(has_clean_up) {
+    if !context.view.is_settled() || !best_case.newly_deleted().any(|object| has_third_party_finalizer(object)) {
         return;
     }
     // The best case has read each controller and what it needs. The reads that this view asks for are dropped with it.

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::{Analysis, Outcome, State, consequences, has_fault};
+use super::{Analysis, Impact, Outcome, Spared, Start, State, consequences, has_fault};
 use crate::api::Obj;
 use crate::causes::{Concern, Notice, Weight};
 use crate::change::{Change, Policy};
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
-use crate::snapshot::{Reason, Unread};
+use crate::snapshot::{Gap, Reason, Source, Unread};
+use crate::text::some_of;
 
 /// What one order of events leads to.
 struct Run<'a> {
@@ -32,6 +33,7 @@ pub fn predict<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
     policy: Policy,
+    spared: &Spared,
     analysis: &mut Analysis,
 ) -> Vec<Outcome> {
     context.search_for_dependents(targets);
@@ -40,8 +42,6 @@ pub fn predict<'a>(
     let mut findings = worst_case.findings;
     let mut always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
     let mut certain = worst_case.gone;
-    let mut possible: HashSet<Obj> =
-        worst_case.simulation.gone().chain(worst_case.simulation.newly_deleted()).cloned().collect();
     let mut tried = Vec::new();
     // One order may meet a race that another does not. While reads are lacking, the answer is thrown away anyway.
     while context.view.is_settled()
@@ -53,7 +53,6 @@ pub fn predict<'a>(
         let rival = run(context, targets, policy, schedule);
         races.extend(rival.simulation.races());
         certain.retain(|object| rival.gone.contains(object));
-        possible.extend(rival.simulation.gone().chain(rival.simulation.newly_deleted()).cloned());
         for ((known, always), found) in findings.iter_mut().zip(&mut always).zip(rival.findings) {
             *always &= has_fault(&found);
             if !has_fault(known) && has_fault(&found) {
@@ -61,16 +60,14 @@ pub fn predict<'a>(
             }
         }
     }
-    let possible = BTreeSet::from_iter(possible);
-    (analysis.would_delete, analysis.may_delete) = possible.into_iter().partition(|object| certain.contains(object));
-    let warnings = consequences::of_deletion(&worst_case.simulation, targets, &findings);
+    let impact = Impact::of(context, targets.iter().map(|target| Start::Delete(target.clone(), policy)));
+    let possible = impact.losses().into_iter().map(|(object, _)| object.clone());
+    (analysis.would_delete, analysis.may_delete) = possible.partition(|object| certain.contains(object));
+    let mut warnings = consequences::of_deletion(&worst_case.simulation, &impact, targets, &findings);
+    warnings.extend(spared.endangered_by(&impact));
 
-    worst_case
-        .simulation
-        .unlisted()
-        .iter()
-        .for_each(|gap| context.note(format!("{} could not be read, so more may be deleted than is listed", gap.what)));
     let gaps = worst_case.simulation.gaps_under(targets);
+    note_limits(context, &impact, &gaps);
     let mut outcomes = Vec::new();
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
         findings.retain(|finding| finding.cause.weight() != Weight::Answer);
@@ -97,4 +94,18 @@ pub fn predict<'a>(
         || warnings.iter().any(|warning| warning.is(Notice::DeletionOrder));
     consequences::assign(context, warnings, &mut outcomes);
     outcomes
+}
+
+/// Says why more may go than the impact lists. A gap that makes a verdict unknown is told with that verdict.
+fn note_limits(context: &Context<'_>, impact: &Impact, gaps_of_verdicts: &[BTreeSet<Gap>]) {
+    let is_told = |gap: &Gap| gaps_of_verdicts.iter().any(|gaps| gaps.contains(gap));
+    if context.view.snapshot.source != Source::Dump {
+        for gap in impact.all_gaps().iter().filter(|gap| !is_told(gap)) {
+            context.note(format!("{} could not be read, so more may be deleted than is listed", gap.what));
+        }
+    }
+    let finalizers: BTreeSet<&str> = impact.open_ended.iter().map(|(_, finalizer)| finalizer.as_str()).collect();
+    if !finalizers.is_empty() {
+        context.note(format!("the controller of {} may destroy more than is listed", some_of(finalizers, 3)));
+    }
 }

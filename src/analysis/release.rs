@@ -77,12 +77,12 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
     match found.release.read_record(view) {
         Ok(Some(record)) => found.add_recorded(context, record, request.question),
         Ok(None) => {
-            found.add_annotated(context);
+            found.add_annotated(context, request);
             found.settle_unrecorded(context, request)?;
         }
         Err(Unseen::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump { Gap::beyond_the_dump() } else { gap });
-            found.add_annotated(context);
+            found.add_annotated(context, request);
             context.note("the release's record could not be read, so its objects were found by their annotations");
         }
         Err(Unseen::Pending) => {}
@@ -113,7 +113,9 @@ impl Members {
                 // Somebody has made an object of that name since.
                 Presence::Present if is_over && !release.is_named_by(object) => {}
                 Presence::Present if is_live && release::of(object).is_some() && !release.is_named_by(object) => {
-                    foreign.push(target.object);
+                    foreign.push(target.object.clone());
+                    // Helm deletes by name, so a prediction has to count on it.
+                    self.targets.extend((question != Question::Diagnosis).then_some(target));
                 }
                 Presence::Present => {
                     kept_in_vain.extend((is_live && is_kept_by_helm(object)).then(|| object.clone()));
@@ -130,11 +132,7 @@ impl Members {
             matches!(target.presence, Presence::Present)
                 && (question != Question::Diagnosis || target.object.deletion.is_some())
         }));
-        note(
-            context,
-            "another release has taken these over, so they are left out, though Helm may delete them",
-            foreign,
-        );
+        note(context, "another release has taken these over, and yet Helm may delete them", foreign);
         note(context, "Helm deletes these, as only the cluster and not its manifest marks them to keep", kept_in_vain);
         note(
             context,
@@ -147,7 +145,7 @@ impl Members {
         }
     }
 
-    fn add_annotated(&mut self, context: &Context<'_>) {
+    fn add_annotated(&mut self, context: &Context<'_>, request: &Request) {
         let (snapshot, release) = (context.view.snapshot, &mut self.release);
         let sweep = context.sweep(&Scope::Everywhere);
         self.gaps.extend(sweep.gaps.iter().cloned());
@@ -164,6 +162,13 @@ impl Members {
         let named = snapshot.objects().filter(|object| release.is_named_by(object) && !object.resource.is_event());
         let mut members: Vec<Obj> = named.filter(|object| !inherits(object)).cloned().collect();
         members.sort();
+        // Anybody can copy an object with its annotations, so they may explain a hang and never justify a delete.
+        if request.writes || request.question != Question::Diagnosis {
+            let elsewhere = members.extract_if(.., |member| member.namespace() != Some(&release.namespace));
+            let text =
+                "only annotations tie these to the release, and they are outside its namespace, so they are left out";
+            note(context, text, elsewhere.collect::<Vec<_>>());
+        }
         // The sweep may have come from a cache that lags.
         for target in members.iter().map(|member| targets::find_again(context.view, member)) {
             match target.presence {
@@ -242,7 +247,19 @@ impl Release {
         Command::helm(self.driver, [&["uninstall", &self.name, "-n", &self.namespace], flags].concat())
     }
 
-    fn is_named_by(&self, object: &Object) -> bool {
+    /// Whether `helm uninstall` can still take it.
+    pub fn can_be_uninstalled(&self) -> bool {
+        !matches!(self.status, Status::Uninstalled | Status::Forgotten | Status::NotFound)
+    }
+
+    /// The hooks that an uninstall has yet to run before it deletes anything.
+    pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &Entry> {
+        let is_due =
+            |hook: &&Hook| self.status != Status::Uninstalling && hook.events.iter().any(|it| it == "pre-delete");
+        self.hooks.iter().filter(is_due).map(|hook| &hook.object)
+    }
+
+    pub fn is_named_by(&self, object: &Object) -> bool {
         release::of(object) == Some((&self.name, &self.namespace))
     }
 

@@ -12,12 +12,16 @@ pub struct Request {
     pub all_namespaces: bool,
     pub question: Question,
     pub settings: Settings,
+    /// A type and a name each.
+    pub except: Vec<(String, String)>,
     pub exclude: Vec<String>,
     pub ignore: Vec<String>,
     pub allow_gaps: bool,
     pub fail_on_warning: bool,
     /// Whether the run may write, as a fix or a teardown does. A word that can mean several types is then an error.
     pub writes: bool,
+    /// Whether an earlier look has checked the request's words. The deletion may since have taken what they name.
+    pub is_later_look: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,12 +62,24 @@ impl Request {
             Selection::Release { name, .. } => Selection::Release { name: name.clone(), pinned: Some(objects) },
             _ => Selection::Pinned(objects),
         };
-        Self { selection, ..self.clone() }
+        Self { selection, ..self.for_later_look() }
+    }
+
+    pub fn for_later_look(&self) -> Self {
+        Self { is_later_look: true, ..self.clone() }
     }
 
     /// Whether the targets were asked for one by one, and not found by a search.
     pub fn is_by_name(&self) -> bool {
         matches!(self.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. })
+    }
+
+    /// Whether the labels that an object has now still fit the selector by which the targets were chosen.
+    pub fn selects_labels_of(&self, object: &Obj) -> bool {
+        match &self.selection {
+            Selection::Types(_, Some(selector)) | Selection::Labelled(selector) => selector.matches(&object.labels),
+            _ => true,
+        }
     }
 
     pub fn is_teardown(&self) -> bool {

@@ -89,6 +89,22 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
     Ok(found)
 }
 
+/// What a value of `--except` names: the object in the namespace of `-n`. Without `-n`, or with `-A`, it is every
+/// object of that type and name, since the targets may be whole namespaces.
+pub fn wherever_named(context: &Context<'_>, request: &Request, word: &str, name: &str) -> anyhow::Result<Vec<Target>> {
+    let (view, scope) = (context.view, scope(context.view, request));
+    let mut found = Vec::new();
+    for resource in types(context, word, request.writes)? {
+        let namespace = request.namespace.as_deref().or(scope.namespace());
+        if resource.namespaced && (request.namespace.is_none() || request.all_namespaces) {
+            let namesakes = view.query(&Query::new(&resource, None, Filter::Name(name.into())), Depth::Metadata);
+            found.extend(namesakes.items.into_iter().map(|object| Target::new(object, Presence::Present)));
+        }
+        found.push(read(view, &resource, namespace.or(Some("default")), name));
+    }
+    Ok(found)
+}
+
 #[derive(Default)]
 pub struct Found {
     /// Each once.

@@ -1,11 +1,11 @@
 //! A finalizer whose controller does not let go.
 
-use crate::api::{Name, Obj, Time, Type};
+use crate::api::{Name, Obj, Time, Type, volume};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease};
 use crate::catalogue;
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
-use crate::change::{Change, Command};
+use crate::change::{Change, Command, Policy};
 use crate::snapshot::Gap;
 use crate::text::some_of;
 
@@ -38,6 +38,11 @@ pub enum Ailment {
         field: String,
         goes_with_it: bool,
     },
+    /// The clean-up runs as this ServiceAccount, which has no binding, or whose bindings go with the deletion.
+    AccountLacksRights {
+        account: Obj,
+        go_with_it: bool,
+    },
     NotFinishing,
     /// Why it was not found, and what could not be read.
     Unknown(String, Vec<Gap>),
@@ -61,6 +66,8 @@ pub enum Unserved {
 pub enum LostRight {
     NoBinding,
     GoesWithDeletion,
+    /// The deletion takes its right to renew its Lease.
+    LeaderElection,
 }
 
 pub enum Pause {
@@ -169,6 +176,10 @@ impl ControllerFault {
                         LostRight::GoesWithDeletion => {
                             format!("the deletion takes away its ServiceAccount, {account}, or that account's rights")
                         }
+                        LostRight::LeaderElection => {
+                            "the deletion takes away its right to renew its leader-election Lease, so it exits"
+                                .to_owned()
+                        }
                     })
                     .remedy(Remedy::manual("restore its role and binding, and it will clean up", check))
             }
@@ -191,6 +202,17 @@ impl ControllerFault {
                 let home = if namespace.is_empty() { String::new() } else { format!(", in {namespace}") };
                 controller(&format!("needs the {kind} {name}, which {fate}"))
                     .because(format!("{field} names it{home}"))
+                    .remedy(Remedy::advice(advice))
+            }
+            Ailment::AccountLacksRights { account, go_with_it } => {
+                let (state, advice) = if *go_with_it && held.deletion.is_none() {
+                    ("are deleted along with it", "delete that account's RBAC only once this object is gone")
+                } else if *go_with_it {
+                    ("are deleted along with it", "restore that account's RBAC, and it will clean up")
+                } else {
+                    ("are gone", "bind that account to a role that may delete what was deployed, and it will clean up")
+                };
+                controller(&format!("cleans up as {account}, whose RBAC bindings {state}"))
                     .remedy(Remedy::advice(advice))
             }
             Ailment::NotFinishing if chosen.is_none() => controller("is alive outside the cluster, and has not let go"),
@@ -242,7 +264,7 @@ impl Fault for ControllerFault {
             Ailment::Down { .. } | Ailment::LapsedLease(..) => Code::ControllerDown,
             Ailment::Forbidden(_) => Code::ControllerForbidden,
             Ailment::Paused(_) => Code::ControllerPaused,
-            Ailment::Lacks { .. } => Code::PrerequisiteMissing,
+            Ailment::Lacks { .. } | Ailment::AccountLacksRights { .. } => Code::PrerequisiteMissing,
             Ailment::NotFinishing => Code::ControllerNotFinishing,
             Ailment::Unknown(..) => Code::ControllerUnknown,
         }
@@ -252,6 +274,7 @@ impl Fault for ControllerFault {
         match &self.ailment {
             Ailment::Down { down, .. } => down.state.as_str(),
             Ailment::Paused(Pause::Annotation(name) | Pause::Label(name)) | Ailment::Lacks { name, .. } => name,
+            Ailment::AccountLacksRights { account, .. } => &account.uid,
             Ailment::NotFinishing if self.candidates.is_empty() => "",
             other => <&str>::from(other),
         }
@@ -291,5 +314,11 @@ pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
         },
         None => "its controller's clean-up is skipped, and whatever it made outside the cluster stays".to_owned(),
     };
-    Remedy::new(level, "remove the finalizer", vec![Change::RemoveFinalizer(finalizer.into()).to(held)]).losing(loss)
+    let removal = Change::RemoveFinalizer(finalizer.into()).to(held);
+    // It is the provisioner that deletes a Released volume, so without it nobody does.
+    if finalizer == volume::PROVISIONER && held.deletion.is_none() && volume::awaits_destruction(held) {
+        let steps = vec![Change::Delete(Policy::Background).to(held), removal];
+        return Remedy::new(level, "delete the volume, and remove the finalizer", steps).losing(loss);
+    }
+    Remedy::new(level, "remove the finalizer", vec![removal]).losing(loss)
 }

@@ -27,7 +27,7 @@ pub use self::not_requested::NotRequested;
 pub use self::owners::{BadReference, FlawedReferences, Meant, Mend, Recreated, Ring};
 pub use self::pod::{PodFault, Silence, Singleton};
 pub use self::remedy::{Level, Remedy};
-pub use self::warning::{Concern, Mistake, Need, Notice, Warning, WarningCode};
+pub use self::warning::{Concern, Mistake, Need, Notice, Protection, Stranger, Warning, WarningCode};
 use crate::api::{Name, Obj};
 
 /// Each has a section in docs/causes.md and a live test of the same name.

@@ -19,6 +19,9 @@ pub enum Notice {
     DeletionOrder,
     OlderThanItsHome,
     Leftover,
+    Protected,
+    NotNamed,
+    NotBegun,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,6 +73,34 @@ pub enum Concern {
     Leftover(Span),
     /// What a namespace that was forced away left behind.
     Ghosts(Vec<Obj>),
+    /// It must survive, and the deletion would take it.
+    Protected(Protection),
+    /// The deletion would take it, and nobody named it.
+    NotNamed(Stranger),
+    /// Why a teardown leaves this target, where no cause and no other warning says so.
+    NotBegun(String),
+}
+
+/// Why an object must survive.
+#[derive(Clone, Copy)]
+pub enum Protection {
+    Label,
+    Excepted,
+    Excluded,
+    /// One of the four namespaces that Kubernetes relies on.
+    KubernetesOwn,
+}
+
+/// Why an object does not count as named by the request that takes it.
+#[derive(Clone)]
+pub enum Stranger {
+    /// It goes with this CRD, and no target is in its namespace.
+    OfCrd(Obj),
+    KeptByHelm,
+    /// The name and the namespace of its Helm release.
+    OfRelease(Name, Name),
+    /// A selector or `--all` found it in one of Kubernetes' own namespaces.
+    OfKubernetes,
 }
 
 #[derive(Clone)]
@@ -111,6 +142,9 @@ impl Warning {
             Concern::LosesController(_) => Notice::ControllerRemoved,
             Concern::OlderThan(_) => Notice::OlderThanItsHome,
             Concern::Leftover(_) => Notice::Leftover,
+            Concern::Protected(_) => Notice::Protected,
+            Concern::NotNamed(_) => Notice::NotNamed,
+            Concern::NotBegun(_) => Notice::NotBegun,
         })
     }
 
@@ -134,6 +168,9 @@ impl Warning {
         match &self.concern {
             Concern::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
             Concern::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
+            Concern::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
+                "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it".into()
+            }
             Concern::VolumeDestroyed(Some(volume)) if *volume == self.object => {
                 "its reclaim policy is Delete, so the data is destroyed; Retain would keep it".into()
             }
@@ -187,6 +224,25 @@ impl Warning {
                 };
                 format!("{what} for a short while; {next}")
             }
+            Concern::Protected(protection) => {
+                let why = match protection {
+                    Protection::Label => "it has the label why-stuck/protect=true",
+                    Protection::Excepted => "--except names it",
+                    Protection::Excluded => "--exclude names its type",
+                    Protection::KubernetesOwn => "the cluster relies on it",
+                };
+                format!("would be deleted, and must stay: {why}")
+            }
+            Concern::NotNamed(stranger) => {
+                let why = match stranger {
+                    Stranger::OfCrd(crd) => format!("it goes with {crd}"),
+                    Stranger::KeptByHelm => "it is marked with helm.sh/resource-policy to be kept".to_owned(),
+                    Stranger::OfRelease(name, namespace) => format!("it belongs to the release {name} in {namespace}"),
+                    Stranger::OfKubernetes => "it is in one of Kubernetes' own namespaces".to_owned(),
+                };
+                format!("would be deleted, and nobody named it: {why}")
+            }
+            Concern::NotBegun(why) => why.clone(),
             Concern::Ghosts(ghosts) => {
                 format!("it was forced away, and left {} behind: {}", count(ghosts.len(), "object"), some_of(ghosts, 3))
             }

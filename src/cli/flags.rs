@@ -41,7 +41,7 @@ Exit status:
 #[command(name = "kubectl why-stuck", bin_name = "kubectl why-stuck", version, after_help = EXAMPLES)]
 #[command(args_override_self = true, max_term_width = 120, group(ArgGroup::new("mode")))]
 // clap waives a requirement that conflicts with another given flag, so the conflicts are spelt out too.
-#[command(group(ArgGroup::new("fixing").args(["force", "finalizer", "all_finalizers", "yes", "dry_run", "plan"])
+#[command(group(ArgGroup::new("fixing").args(["force", "finalizer", "all_finalizers", "yes", "dry_run", "plan", "journal_secrets"])
     .multiple(true).conflicts_with_all(["wait", "preflight", "from"])))]
 #[command(group(ArgGroup::new("predicting").args(["cascade", "fail_on"])
     .multiple(true).conflicts_with_all(["wait", "fix"])))]
@@ -65,6 +65,10 @@ pub struct Cli {
     #[arg(conflicts_with_all = ["targets", "selector", "filename"])]
     pub release: Option<Name>,
 
+    /// This object is no target, and must survive. May be given several times
+    #[arg(long, value_name = "TYPE/NAME", help_heading = "Targets")]
+    pub except: Vec<String>,
+
     /// Read the folders of -f recursively
     #[arg(short = 'R', long, help_heading = "Targets")]
     pub recursive: bool,
@@ -79,7 +83,7 @@ pub struct Cli {
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, help_heading = "Verdict")]
     pub stuck_after: Duration,
 
-    /// Leave these types out of the verdict
+    /// Leave these types out of the verdict. A fix or a teardown spares their objects
     #[arg(long, value_name = "TYPE", value_delimiter = ',', help_heading = "Verdict")]
     pub exclude: Vec<String>,
 
@@ -148,6 +152,10 @@ pub struct Cli {
     /// Carry out the plan with this hash, or nothing
     #[arg(long, value_name = "HASH", requires = "writing", conflicts_with = "dry_run", help_heading = "Fixing")]
     pub plan: Option<String>,
+
+    /// Put the values of Secrets into the journal too, so that they can be restored
+    #[arg(long, requires = "writing", help_heading = "Fixing")]
+    pub journal_secrets: bool,
 
     /// Work from a saved snapshot or a dump, with no cluster: a file, a folder, or -
     #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Reading")]

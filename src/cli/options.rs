@@ -46,15 +46,18 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         },
         settings: Settings {
             stuck_after: cli.stuck_after.into(),
+            blames_slowness: true,
             probes: !cli.no_probe,
             logs: !cli.no_logs,
             reach: if far { Reach::Everywhere } else { Reach::AsNeeded },
         },
+        except: cli.except.iter().map(|value| excepted(value)).collect::<anyhow::Result<_>>()?,
         exclude: cli.exclude.clone(),
         ignore: cli.ignore.clone(),
         allow_gaps: cli.allow_gaps,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
         writes: cli.fix || cli.teardown,
+        is_later_look: false,
     })
 }
 
@@ -81,6 +84,10 @@ fn type_and_name(word: &str) -> anyhow::Result<(String, String)> {
         }
         _ => bail!("{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE and then names"),
     }
+}
+
+fn excepted(value: &str) -> anyhow::Result<(String, String)> {
+    type_and_name(value).ok().with_context(|| format!("--except takes TYPE/NAME, such as ns/shop, and not {value:?}"))
 }
 
 fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
@@ -157,7 +164,7 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         finalizers: cli.finalizer.clone(),
         all_finalizers: cli.all_finalizers,
         unattended: cli.yes,
-        waits_for_age: cli.teardown,
+        is_teardown: cli.teardown,
         by_name: request.is_by_name(),
     };
     ensure!(
@@ -172,7 +179,13 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         DryRunAt::Client => DryRun::Client,
         DryRunAt::Server => DryRun::Server,
     });
-    let options = Options { yes: cli.yes, dry_run, plan: cli.plan.clone(), timeout: cli.timeout };
+    let options = Options {
+        yes: cli.yes,
+        dry_run,
+        plan: cli.plan.clone(),
+        timeout: cli.timeout,
+        journal_secrets: cli.journal_secrets,
+    };
     let Question::Preflight(policy) = request.question else { return Ok(Mode::Fix(fix_policy, options)) };
     ensure!(!request.is_overview(), "--teardown needs targets: names, -l, -f or --release");
     let is_bare_type = matches!(request.selection, Selection::Types(_, None));

@@ -1,5 +1,6 @@
 //! Every request that could change the cluster. `rehearse` sends them as dry runs; only `commit` does not.
 
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::core::Resource as _;
 use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
@@ -11,6 +12,7 @@ use super::request::{Request, collection, unbuildable, with_parameter};
 use super::transport::{Delivery, JSON, Refusal};
 use crate::api::{Json, Name, Object};
 use crate::change::Mutation;
+use crate::plan::Caller;
 use crate::snapshot::{Attempt, Failure, Probe};
 
 const FIELD_MANAGER: &str = "kubectl-why-stuck";
@@ -129,6 +131,18 @@ impl Cluster {
         })?;
         let Attempt::Keep(kept) = &probe.attempt else { return Ok(Vec::new()) };
         Ok(answer.texts("/metadata/finalizers").map(Name::from).filter(|name| !kept.contains(name)).collect())
+    }
+
+    /// Who the server takes the caller to be. The review is not stored, and a server before Kubernetes 1.28 has none.
+    pub async fn caller(&self) -> Option<Caller> {
+        let reviews = kube::core::Request::new(SelfSubjectReview::url_path(&(), None));
+        let request = reviews.create(&PostParams::default(), json!(SelfSubjectReview::default()).to_string().into());
+        let review: Value = self.read(request.ok()?, JSON).await.ok()?.json().await.ok()?;
+        let user = review.at("/status/userInfo");
+        Some(Caller {
+            name: user.some_text("/username")?.to_owned(),
+            groups: user.texts("/groups").map(str::to_owned).collect(),
+        })
     }
 
     /// Whether the caller has a right. The review is not stored.

@@ -2,14 +2,14 @@
 
 use kube::core::params::{GetParams, ListParams};
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::Cluster;
 use super::protobuf::ListDecoder;
 use super::request::{collection, field_selector, is_possible_name, unbuildable, with_parameter};
 use super::transport::{JSON, Refusal, Reply, garbled};
-use crate::api::{Depth, Json, Obj, Object};
+use crate::api::{Depth, Json, Obj, Object, Resource};
 use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
 
@@ -21,6 +21,8 @@ const PROTOBUF_METADATA_LIST: &str =
 /// As kubectl's. A list that is longer than that goes on in larger pages, which saves round trips.
 const FIRST_PAGE_SIZE: u32 = 500;
 const PAGE_SIZE: u32 = 2000;
+/// Whole Secrets and ConfigMaps may be a megabyte each.
+const RAW_PAGE_SIZE: u32 = 100;
 /// Ends a list from a server that never stops sending continue tokens.
 const MOST_PAGES: usize = 10_000;
 
@@ -104,6 +106,34 @@ impl Cluster {
                 next if next.is_empty() => return Ok(objects),
                 next if next == token => break,
                 next => token = next,
+            }
+        }
+        Err(Failure::new("the list never ends"))
+    }
+
+    /// Each object of a type in a namespace as the server has it, for the journal. Only one page is in memory at a time.
+    pub async fn for_each_raw(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        mut take: impl FnMut(Value),
+    ) -> Result<(), Failure> {
+        let (collection, mut token) = (collection(resource, namespace)?, String::new());
+        for _ in 0..MOST_PAGES {
+            let request = collection.list(&ListParams::default().limit(RAW_PAGE_SIZE).continue_token(&token));
+            let bytes = self.read(request.map_err(unbuildable)?, JSON).await?.bytes().await?;
+            let page: Page<'_> = serde_json::from_slice(&bytes).map_err(|_| garbled())?;
+            for item in page.items.unwrap_or_default() {
+                // The items of a list of a built-in type do not say what they are.
+                let mut fields: Map<String, Value> = serde_json::from_str(item.get()).map_err(|_| garbled())?;
+                fields.insert("apiVersion".into(), resource.api_version().into());
+                fields.insert("kind".into(), resource.kind.as_str().into());
+                take(fields.into());
+            }
+            match page.metadata.text("/continue") {
+                "" => return Ok(()),
+                next if next == token => break,
+                next => next.clone_into(&mut token),
             }
         }
         Err(Failure::new("the list never ends"))

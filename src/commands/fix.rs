@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::plan_first;
-use crate::analysis;
+use super::{ending, plan_first};
 use crate::analysis::{Analysis, Exit, Outcome, Request, State};
 use crate::api::Obj;
 use crate::causes::Concern;
@@ -26,18 +25,24 @@ pub async fn fix(
         analysis.notes.push(note.to_owned());
     }
     let targets = &analysis.failing();
+    let writes = options.dry_run.is_none() && plan.taken().next().is_some();
+    let caller = if writes { cluster.caller().await } else { None };
     let execution = Execution {
         mission: Mission::Fix,
         cluster,
         options,
         request: fix.request,
+        user: caller.as_ref().map(|caller| caller.name.as_str()),
         looked,
         targets,
-        replan: &|view, earlier| fix.replan(view, targets, earlier),
+        replan: &|view, _, _| fix.replan(view, targets),
         show: &|log| printer.plan(log),
     };
-    let (log, final_check) = execution.carry_out(snapshot, plan).await?;
-    Ok((if log.has_run { verdict(cluster, fix.request, analysis, &log, &final_check).await } else { analysis }, log))
+    let (mut log, final_check) = execution.carry_out(snapshot, plan).await?;
+    if let Some(final_check) = final_check {
+        analysis = verdict(cluster, fix.request, analysis, &mut log, &final_check).await;
+    }
+    Ok((analysis, log))
 }
 
 /// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary change left.
@@ -45,17 +50,17 @@ async fn verdict(
     cluster: &Cluster,
     request: &Request,
     mut before: Analysis,
-    log: &RunLog,
+    log: &mut RunLog,
     final_check: &FinalCheck,
 ) -> Analysis {
     let mut objects: Vec<Obj> = before.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
     let stuck: HashSet<Obj> = before.failing().into_iter().collect();
     let asked: HashSet<Obj> = objects.iter().cloned().collect();
     // With no target the question is whether anything is stuck, and that includes what the fix set going.
-    objects.extend(log.also_deleted.iter().filter(|_| request.is_overview()).cloned());
-    let pinned = request.pinned(objects);
-    let mut after = match final_check.take(cluster, |view| analysis::analyse(view, &pinned)).await {
-        Ok(after) => after,
+    objects.extend(log.approval.losses.keys().filter(|_| request.is_overview()).cloned());
+    let patience = request.settings.stuck_after;
+    let (account, mut after) = match ending::look(cluster, request, (log, final_check), &objects, patience).await {
+        Ok(seen) => seen,
         Err(error) => {
             before
                 .notes
@@ -78,5 +83,7 @@ async fn verdict(
     if after.outcomes.is_empty() {
         after.overview = before.overview;
     }
+    account.settle(&mut after, request);
+    log.account = Some(account);
     after
 }

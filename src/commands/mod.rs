@@ -1,5 +1,6 @@
 //! From the command line to a report, in each mode.
 
+mod ending;
 mod fix;
 mod teardown;
 mod wait;
@@ -52,9 +53,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
         }
         Mode::Teardown(policy, fix_policy, options) => {
-            let (plan, save) = (Teardown { request: &request, fix_policy, policy: *policy }, |snapshot: &Snapshot| {
-                save_if_asked(&cli, snapshot)
-            });
+            let plan = Teardown { request: &request, fix_policy, policy: *policy, caller: cluster.caller().await };
+            let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
             let (analysis, log) = teardown::teardown(&cluster, plan, options, &printer, save).await?;
             printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
         }

@@ -1,15 +1,13 @@
 //! `--teardown`: plan, carry the plan out, and say what went and what did not.
 
-use std::collections::{BTreeSet, HashSet};
+use foldhash::HashSet;
 
-use super::plan_first;
-use crate::analysis::{self, find_again};
-use crate::analysis::{Analysis, Exit, Presence, Question, State};
-use crate::api::{Obj, Span, Type, volume};
+use super::{ending, plan_first};
+use crate::analysis::{Analysis, Exit, Outcome, State};
+use crate::api::Obj;
 use crate::cluster::Cluster;
-use crate::execute::{Ending, Execution, FinalCheck, Mission, Options, RunLog};
-use crate::model::Reach;
-use crate::plan::Teardown;
+use crate::execute::{Execution, FinalCheck, Mission, Options, RunLog};
+use crate::plan::{Account, Gate, Teardown};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
 
@@ -21,87 +19,91 @@ pub async fn teardown(
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, RunLog)> {
     let (looked, snapshot, (mut analysis, plan)) = plan_first(cluster, |view| teardown.plan_first(view), save).await?;
-    let (targets, leaves_the_rest) = (&plan.frees.clone(), plan.leaves_the_rest);
-    let accepted = analysis.outcomes.iter().filter(|outcome| outcome.state == State::WouldFinish);
-    let accepted: Vec<Obj> = accepted.map(|outcome| outcome.object.clone()).collect();
+    let ends_in_uninstall = plan.ends_in_uninstall;
+    let begun = if ends_in_uninstall { plan.expected.iter().cloned().collect() } else { plan.targets.clone() };
     let execution = Execution {
         mission: Mission::Teardown,
         cluster,
         options,
         request: teardown.request,
+        user: teardown.caller.as_ref().map(|caller| caller.name.as_str()),
         looked,
-        targets,
-        replan: &|view, earlier| teardown.replan(view, &accepted, earlier),
+        targets: &begun,
+        replan: &|view, approval, earlier| teardown.replan(view, approval, earlier),
         show: &|log| printer.plan(log),
     };
     let (mut log, final_check) = execution.carry_out(snapshot, plan).await?;
-    let mut ending = match options.dry_run {
-        None => conclude(&execution, &final_check, &log, &mut analysis).await,
-        Some(_) => log.foreseen_ending(),
+    let account = match &final_check {
+        Some(final_check) => conclude(&execution, final_check, &log, &mut analysis).await,
+        // A plan that was declined has deleted nothing, and so has left nothing behind.
+        None if log.stopped.is_some() && !log.dry_run => {
+            analysis.outcomes.iter_mut().filter(|it| begun.contains(&it.object)).for_each(leave_as_it_is);
+            analysis.exit = Exit::Stuck;
+            Account::default()
+        }
+        None => Account::foreseen(&log.approval),
     };
-    if let Some(release) = &analysis.release {
-        let goes = |kept: &&Obj| targets.contains(kept) || log.also_deleted.contains(kept);
-        ending.kept = release.kept.iter().filter(|kept| !goes(kept)).cloned().collect();
-        ending.next = (leaves_the_rest && analysis.exit == Exit::Clear).then(|| release.uninstall());
-    }
-    log.ending = Some(ending);
+    log.account = Some(account);
+    let release = analysis.release.as_ref().filter(|_| ends_in_uninstall && analysis.exit == Exit::Clear);
+    log.next = release.map(|release| release.uninstall());
     Ok((analysis, log))
 }
 
-/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds the objects that an
-/// unfinished stage still waits for. Returns what is seen to be gone, and the volumes that are not.
+fn leave_as_it_is(outcome: &mut Outcome) {
+    if outcome.object.deletion.is_none() {
+        *outcome = Outcome { origin: outcome.origin.clone(), ..Outcome::new(&outcome.object, State::Live) };
+    }
+}
+
+/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds whatever else is still
+/// being deleted.
 async fn conclude(
     execution: &Execution<'_>,
     final_check: &FinalCheck,
     log: &RunLog,
     analysis: &mut Analysis,
-) -> Ending {
-    let (request, begun) = (execution.request, execution.targets);
-    let awaited: BTreeSet<&Obj> = log.entries.iter().flat_map(|entry| &entry.step.after).collect();
-    let mut again = request.pinned(begun.iter().chain(awaited).cloned().collect());
-    again.question = Question::Diagnosis;
-    again.settings.reach = Reach::AsNeeded;
+) -> Account {
+    let request = execution.request;
+    let targets: HashSet<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
+    let deleted: HashSet<&Obj> = log.entries.iter().map(|entry| &entry.step.action.object).collect();
+    let is_begun = |object: &&Obj| targets.contains(*object) || deleted.contains(object);
+    let begun: HashSet<&Obj> = execution.targets.iter().filter(is_begun).chain(log.refused_later.keys()).collect();
+    let awaited = Gate::awaited_by(log.entries.iter().map(|entry| &entry.step.after));
+    let in_order = execution.targets.iter().chain(log.refused_later.keys()).filter(|target| begun.contains(target));
+    let asked_about: Vec<Obj> = in_order.chain(awaited).cloned().collect();
     // A stage begins some time into the run, so it is overdue before it is as old as the whole timeout.
     let patience = request.settings.stuck_after.min((execution.options.timeout / 4).into());
-    // While objects keep going, the control plane is at work, and the others wait their turn.
-    if final_check.was_moving {
-        again.settings.stuck_after = Span(i64::MAX);
-    }
-    let look = final_check.take(execution.cluster, |view| {
-        let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
-        let went: Vec<Obj> = begun.iter().chain(&log.also_deleted).filter(is_gone).cloned().collect();
-        let volumes = log.retained.iter().chain(&log.also_deleted).filter(|object| object.is(Type::VOLUME));
-        let left = volumes.filter_map(|left| view.get(Type::VOLUME, None, &left.name).ok()?.filter(|now| now == left));
-        let (unreclaimed, retained) = left.partition(|left| volume::is_destroyed_on_release(left));
-        let ending = Ending { went, retained, unreclaimed, ..Ending::default() };
-        Ok((analysis::analyse_impatiently(view, &again, patience)?, ending))
-    });
-    let (mut after, ending) = match look.await {
-        Ok(seen) => seen,
-        Err(error) => {
-            analysis.notes.push(format!(
-                "this is the prediction from before the teardown, as the result could not be read: {error:#}"
-            ));
-            analysis.exit = Exit::Stuck;
-            return Ending::default();
-        }
-    };
-    let begun: HashSet<&Obj> = begun.iter().collect();
-    after.outcomes.retain(|outcome| {
-        begun.contains(&outcome.object) || matches!(outcome.state, State::Stuck | State::Terminating)
-    });
+    let (account, mut after) =
+        match ending::look(execution.cluster, request, (log, final_check), &asked_about, patience).await {
+            Ok(seen) => seen,
+            Err(error) => {
+                let note = format!(
+                    "this is the prediction from before the teardown, as the result could not be read: {error:#}"
+                );
+                analysis.notes.push(note);
+                analysis.exit = Exit::Stuck;
+                return Account::default();
+            }
+        };
+    after.outcomes.retain(|it| begun.contains(&it.object) || matches!(it.state, State::Stuck | State::Terminating));
     for outcome in after.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
-        outcome.findings.clear();
-        outcome.hints.push("it was left as it is, since the teardown did not get that far".to_owned());
+        if let Some(refusal) = log.refused_later.get(&outcome.object) {
+            *outcome = refusal.outcome(&outcome.object);
+        } else {
+            outcome.findings.clear();
+            outcome.hints.push("it was left as it is, since the teardown did not get that far".to_owned());
+        }
     }
-    let is_finished = after.outcomes.iter().all(|outcome| outcome.state == State::Gone);
+    let is_finished =
+        after.outcomes.iter().all(|it| it.state == State::Gone || (it.state == State::Unknown && !it.not_begun));
     analysis.outcomes.retain(|outcome| !begun.contains(&outcome.object));
     analysis.outcomes.extend(after.outcomes);
     analysis.now = after.now;
     analysis.add_gaps(after.gaps, request);
-    if !is_finished {
+    if !is_finished || log.stopped.is_some() && !account.unreadable.is_empty() {
         analysis.exit = Exit::Stuck;
         analysis.note_unfinished();
     }
-    ending
+    account.settle(analysis, request);
+    account
 }

@@ -24,7 +24,7 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     let patience = request.settings.stuck_after.min(timeout.into());
     // While targets keep going, the control plane is at work, and the others wait their turn.
     if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after) {
-        last.settings.stuck_after = Span(i64::MAX);
+        last.settings.blames_slowness = false;
     }
     let (known, mut pauses) = (Unanswered::of(&first), Pauses::up_to(Duration::from_secs(5)));
     let (snapshot, mut analysis) = loop {

@@ -1,4 +1,7 @@
 //! Finds the rights that a plan lacks, before its first write.
+//!
+//! A caller who may delete Databases and not namespaces would get through stage 1 and fail in stage 2. So the server
+//! is asked about every step first, and nothing is written unless all are allowed.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,7 @@
 //! Writes one batch of steps, and keeps the account of what became of each write.
+//!
+//! A bypass goes first and is given a moment to take effect. The deletes that need it then go eight at a time, and
+//! last the namespace is nudged, so that its controller looks again.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -20,20 +23,6 @@ const CONCURRENT_WRITES: usize = 8;
 const MOST_ATTEMPTS: usize = 8;
 /// How long a change to admission or conversion is given to take effect.
 const SETTLING: Duration = Duration::from_millis(500);
-
-/// What loses nothing goes first, as it may make the rest needless. Steps that wake go only along with others.
-pub fn next_batch<'s>(open: &[&'s Step]) -> Vec<&'s Step> {
-    let due =
-        || open.iter().copied().filter(|step| step.is_ready && !(step.kind == StepKind::Wake && step.task.is_none()));
-    let is_mild = |step: &Step| !step.skips_clean_up() && !step.enables() && step.kind != StepKind::Wake;
-    if due().any(is_mild) {
-        due().filter(|step| !step.skips_clean_up()).collect()
-    } else if due().any(|step| step.kind != StepKind::Wake) {
-        due().collect()
-    } else {
-        Vec::new()
-    }
-}
 
 /// What a batch met with.
 #[derive(Clone, Copy, Default)]
@@ -143,7 +132,8 @@ impl<'a> Batches<'a> {
         self.errors.backs_off |= matters && matches!(written, Written::Postponed(_) | Written::Unconfirmed(_));
         let was_done = self.log.status_of(step) == Some(StepStatus::Done);
         let (status, why) = match written {
-            Written::Done { reverse } => {
+            Written::Done { reverse, is_gone } => {
+                self.log.seen_gone.extend(is_gone.then(|| step.action.object.clone()));
                 self.unconfirmed.remove(&step.id());
                 return self.log.note_done(step, reverse, None);
             }
@@ -178,6 +168,7 @@ impl<'a> Batches<'a> {
             match write.status_in(raw.as_ref(), self.writer.expiry) {
                 WriteStatus::Applied => {
                     let detail = "its answer was lost, and a later read showed its effect".to_owned();
+                    write.step.losses().iter().for_each(|loss| cluster.progress.say(loss));
                     self.log.note_done(&write.step, write.reverse, Some(detail));
                 }
                 WriteStatus::Overtaken => {}
@@ -189,7 +180,7 @@ impl<'a> Batches<'a> {
         was_there
     }
 
-    /// Enters what is still in write about these steps as it stands.
+    /// Enters what is still unconfirmed about these steps as it stands.
     pub fn give_up_confirming(&mut self, about: impl Fn(&Step) -> bool) {
         for (_, write) in self.unconfirmed.extract_if(.., |_, write| about(&write.step)) {
             let known = if write.was_seen_unchanged {

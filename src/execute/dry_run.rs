@@ -1,4 +1,7 @@
 //! `--dry-run`: tries some of a plan's steps as server-side dry runs.
+//!
+//! If a webhook would refuse the delete of a Database, the plan says so under that step. Only steps that are ready
+//! are tried, and only a few of each kind.
 
 use std::collections::HashMap;
 

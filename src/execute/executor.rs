@@ -1,23 +1,26 @@
-//! Carries out an agreed plan in batches, with a fresh look before each, until the targets are gone.
+//! Carries out an agreed plan in batches, with a fresh look before each, until all that it expects to go is gone.
+//!
+//! After stage 1 has deleted a Database, the executor watches that Database. When it goes, the executor plans anew,
+//! has the approval compare that plan with what was agreed, and only then deletes the namespace.
 
 use std::collections::{BTreeSet, HashSet};
-use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use super::batch::{BatchErrors, Batches, next_batch};
+use super::backup::back_up;
+use super::batch::{BatchErrors, Batches};
 use super::interrupt::Interrupt;
 use super::progress::StageProgress;
 use super::writer::Writer;
 use super::{CLEAN_UP_TIMEOUT, FinalCheck, Mission, access_review, prompt, undo};
-use crate::analysis::{Presence, Question, Request, Selection, analyse_impatiently, find_again};
-use crate::api::{Depth, Obj, Span};
-use crate::causes::{Level, Notice, Warning};
+use crate::analysis::{Loss, Presence, Question, Request, Selection, analyse_impatiently, find_again};
+use crate::api::{Depth, Name, Obj, Span, Type};
+use crate::causes::Warning;
 use crate::cluster::{Pauses, Unanswered, Unusable, deadline_in};
 use crate::execute::{Execution, RunLog, StepStatus};
 use crate::model::{Reach, Settings};
-use crate::plan::{Plan, Step, StepId, StepKind};
+use crate::plan::{Gate, Plan, Step, StepKind, next_batch};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -27,6 +30,8 @@ const LONGEST_LULL: Duration = Duration::from_secs(5);
 const IDLE_LULL: Duration = Duration::from_secs(15);
 /// How long the undoing waits for a read that shows whether a temporary change was made.
 const LAST_GLANCE: Duration = Duration::from_secs(2);
+/// A plan that is older than this is made anew before its first write, even if nobody was asked in between.
+const OLDEST_PLAN: Duration = Duration::from_secs(2);
 
 enum Stop {
     Interrupted,
@@ -36,7 +41,7 @@ enum Stop {
 
 enum Look {
     /// With the targets that could not be read, of which the plan knows nothing.
-    Planned(Rc<Plan>, Vec<Obj>),
+    Planned(Box<Plan>, Vec<Obj>),
     /// By an outage. Nothing is concluded from it.
     Spoilt(String),
 }
@@ -60,9 +65,8 @@ pub struct Executor<'a> {
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
     known: Unanswered,
-    agreed: HashSet<StepId>,
-    announced: HashSet<Obj>,
-    /// The targets that the steps written so far should free.
+    backed_up: HashSet<Obj>,
+    /// What the steps written so far should take away.
     expected: HashSet<Obj>,
     /// Why the last look was spoilt, if it was.
     outage: Option<String>,
@@ -80,13 +84,12 @@ impl<'a> Executor<'a> {
         Ok(Self {
             execution,
             stages: StageProgress::new(&execution.cluster.progress, &log, execution.request.settings.stuck_after),
-            announced: execution.targets.iter().chain(&log.also_deleted).cloned().collect(),
             batches: Batches::new(execution.cluster, writer, interrupt.clone(), deadline, log),
             interrupt,
             deadline,
             known: Unanswered::of(&first),
             first,
-            agreed: HashSet::new(),
+            backed_up: HashSet::new(),
             expected: HashSet::new(),
             outage: None,
             lull: FIRST_LULL,
@@ -94,14 +97,14 @@ impl<'a> Executor<'a> {
     }
 
     /// Temporary changes are undone however the run ends.
-    pub async fn run(mut self, plan: Plan) -> (RunLog, FinalCheck) {
-        self.agree_to(&plan);
+    pub async fn run(mut self, plan: Plan, planned_at: Instant) -> (RunLog, FinalCheck) {
+        self.enter_steps(&plan);
         if self.execution.mission == Mission::Teardown {
-            let awaited = self.execution.targets.iter().chain(plan.taken().flat_map(|step| &step.after));
+            let awaited = self.execution.targets.iter().chain(Gate::awaited_by(plan.taken().map(|step| &step.after)));
             self.stages.resume(awaited.filter(|object| object.deletion.is_some()).cloned().collect());
-            self.expected.extend(plan.frees.iter().cloned());
+            self.expected.extend(plan.expected.iter().cloned());
         }
-        let stop = self.carry_on(Rc::new(plan)).await.err();
+        let stop = self.carry_on(plan, planned_at).await.err();
         self.batches.log.stopped = stop.map(|stop| match stop {
             Stop::Interrupted => "it was interrupted".to_owned(),
             Stop::OutOfTime => {
@@ -123,10 +126,10 @@ impl<'a> Executor<'a> {
         if journal.steps == 0 {
             drop(std::fs::remove_file(&journal.path));
         } else {
-            (log.journal, log.journal_holds_secrets) = (Some(journal.path), journal.holds_secrets);
+            log.journal = Some((journal.path, journal.contents));
         }
-        log.has_run = true;
-        (log, FinalCheck { was_moving: self.stages.are_moving(), patience: Some((self.known, until, self.interrupt)) })
+        let (first, known, interrupt) = (self.first, self.known, self.interrupt);
+        (log, FinalCheck { was_moving: self.stages.are_moving(), first, known, until, interrupt })
     }
 
     async fn clean_up(&mut self, until: Instant) {
@@ -144,27 +147,30 @@ impl<'a> Executor<'a> {
         batches.give_up_confirming(|_| true);
     }
 
-    async fn carry_on(&mut self, agreed: Rc<Plan>) -> Result<(), Stop> {
-        // Unless somebody was asked, no time has passed since the plan was made.
-        let mut fresh = self.execution.options.yes.then(|| Look::Planned(agreed.clone(), Vec::new()));
-        let mut earlier = agreed;
+    async fn carry_on(&mut self, agreed: Plan, planned_at: Instant) -> Result<(), Stop> {
+        if agreed.taken().next().is_some() {
+            self.record_approval().await?;
+        }
+        let is_fresh = self.execution.options.yes && planned_at.elapsed() < OLDEST_PLAN;
+        let (mut fresh, mut earlier) = if is_fresh { (Some(agreed), Plan::default()) } else { (None, agreed) };
         loop {
             let look = match fresh.take() {
-                Some(look) => look,
+                Some(plan) => Look::Planned(plan.into(), Vec::new()),
                 None => self.replan(&earlier).await?,
             };
             let lull = match look {
                 Look::Planned(plan, unread) => {
                     self.outage = None;
+                    let lull = match self.excess_of(&plan) {
+                        Some(_) if !unread.is_empty() => Some(self.blind_lull()),
+                        Some(excess) => self.ask_anew(&plan, excess).await.map(|()| None)?,
+                        None => self.advance(&plan, &unread).await,
+                    };
                     // A plan without steps may be one that could not see, and the next look builds on what was seen.
                     if unread.is_empty() && plan.taken().next().is_some() {
-                        earlier = plan.clone();
+                        earlier = Plan { stages: plan.stages, ..Plan::default() };
                     }
-                    match self.growth(&plan) {
-                        Some(_) if !unread.is_empty() => Some(self.blind_lull()),
-                        Some(growth) => self.ask_anew(&plan, growth).await.map(|()| None)?,
-                        None => self.advance(&plan, unread).await,
-                    }
+                    lull
                 }
                 Look::Spoilt(why) => {
                     if self.outage.is_none() {
@@ -182,21 +188,33 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Enters in the journal what has been agreed, with a copy of each object that is new in it.
+    async fn record_approval(&mut self) -> Result<(), Stop> {
+        let (cluster, journal, approval) =
+            (self.execution.cluster, &self.batches.writer.journal, &self.batches.log.approval);
+        let _activity = cluster.progress.spinner("writing the journal");
+        let kept = approval.losses.iter().filter(|(_, loss)| **loss != Loss::Replaceable).map(|(object, _)| object);
+        let new: Vec<&Obj> = kept.filter(|object| self.backed_up.insert((*object).clone())).collect();
+        let record = async {
+            journal.borrow_mut().approval(approval)?;
+            back_up(cluster, journal, &new).await
+        };
+        let recorded = in_time(&self.interrupt, self.deadline, record).await?;
+        recorded.map_err(|error| Stop::Because(format!("the journal could not be written: {error}")))
+    }
+
     async fn replan(&mut self, earlier: &Plan) -> Result<Look, Stop> {
-        let (execution, stages, batches) = (self.execution, &self.stages, &mut self.batches);
+        let execution = self.execution;
         let _activity = execution.cluster.progress.spinner("looking again");
+        in_time(&self.interrupt, self.deadline, self.batches.confirm_writes()).await?;
+        let (stages, expected, approval) = (&self.stages, &self.expected, &self.batches.log.approval);
         let look = execution.cluster.look(Depth::Metadata, |view| {
-            let is_unread = |target: &&Obj| matches!(find_again(view, target).presence, Presence::Unreadable(_));
-            let is_gone = |object: &&Obj| matches!(find_again(view, object).presence, Presence::Gone);
-            let unread: Vec<Obj> = execution.targets.iter().filter(is_unread).cloned().collect();
-            let gone: HashSet<Obj> = stages.objects().filter(is_gone).cloned().collect();
-            Ok(((execution.replan)(view, earlier)?, unread, gone))
+            let followed = execution.targets.iter().chain(stages.objects()).chain(expected);
+            let presences: Vec<(Obj, Presence)> =
+                followed.map(|it| (it.clone(), find_again(view, it).presence)).collect();
+            Ok(((execution.replan)(view, approval, earlier)?, presences))
         });
-        let look = in_time(&self.interrupt, self.deadline, async {
-            batches.confirm_writes().await;
-            look.await
-        });
-        let (snapshot, (plan, unread, gone)) = match look.await? {
+        let (snapshot, (mut plan, presences)) = match in_time(&self.interrupt, self.deadline, look).await? {
             Ok(look) => look,
             Err(error) if error.is::<Unusable>() => return Ok(Look::Spoilt(format!("{error:#}"))),
             Err(error) => return Err(Stop::Because(format!("{error:#}"))),
@@ -208,63 +226,50 @@ impl<'a> Executor<'a> {
         if let Some(why) = self.known.news_in(&snapshot) {
             return Ok(Look::Spoilt(why));
         }
-        self.stages.note_gone(|object| gone.contains(object));
-        Ok(Look::Planned(Rc::new(plan), unread))
-    }
 
-    fn agree_to(&mut self, plan: &Plan) {
-        for step in plan.taken() {
-            if self.agreed.insert(step.id()) {
-                self.batches.log.settle(step, StepStatus::Planned, None);
-                self.batches.undoings.extend((step.kind == StepKind::Undo).then(|| step.clone()));
+        let (log, mut unread) = (&mut self.batches.log, Vec::new());
+        let targets: HashSet<&Obj> = execution.targets.iter().collect();
+        let has_all_been_written =
+            log.entries.iter().all(|it| it.status != StepStatus::Planned || it.step.kind == StepKind::Wake);
+        for (object, presence) in presences {
+            match presence {
+                Presence::Present => {}
+                Presence::Gone => _ = log.seen_gone.insert(object),
+                // The run has deleted its caller's rights, so no wait would show more.
+                Presence::Unreadable(gap) if gap.is_forbidden() && has_all_been_written => {
+                    _ = self.expected.remove(&object)
+                }
+                Presence::Unreadable(_) => unread.extend(targets.contains(&object).then_some(object)),
             }
         }
-        let news = plan.also_deleted.iter().filter(|object| self.announced.insert((*object).clone()));
-        self.batches.log.also_deleted.extend(news.cloned());
-        let destroyed: Vec<Warning> = self.newly_destroyed(plan).cloned().collect();
-        self.batches.log.warnings.extend(destroyed);
+        self.stages.note_gone(|object| log.seen_gone.contains(object));
+        log.approval.follow(&mut plan, snapshot.now, execution.request.settings.stuck_after);
+        log.refused_later.clone_from(&plan.refused);
+        plan.abandoned.iter().for_each(|object| _ = self.expected.remove(object));
+        Ok(Look::Planned(plan.into(), unread))
     }
 
-    /// A volume that is a target is no further loss when it goes, but its data is, if its policy has changed since.
-    fn newly_destroyed<'p>(&'p self, plan: &'p Plan) -> impl Iterator<Item = &'p Warning> {
-        let is_known = |volume: &Obj| {
-            self.batches.log.warnings.iter().any(|known| known.is(Notice::VolumeDestroyed) && known.object == *volume)
-        };
-        plan.warnings.iter().filter(move |warning| {
-            warning.is(Notice::VolumeDestroyed)
-                && self.execution.targets.contains(&warning.object)
-                && !is_known(&warning.object)
-        })
+    fn enter_steps(&mut self, plan: &Plan) {
+        for step in plan.taken() {
+            let entry = self.batches.log.entry(step);
+            if entry.step.withheld.is_some() {
+                (entry.step, entry.status, entry.detail) = (step.clone(), StepStatus::Planned, None);
+            }
+            if step.kind == StepKind::Undo && !self.batches.undoings.iter().any(|known| known.id() == step.id()) {
+                self.batches.undoings.push(step.clone());
+            }
+        }
     }
 
-    /// What a fresh plan would do beyond what was agreed.
-    fn growth(&self, plan: &Plan) -> Option<String> {
-        let is_free = |step: &Step| {
-            step.kind == StepKind::Wake
-                || (step.level == Level::Safe
-                    && step.kind != StepKind::Delete
-                    && self.execution.options.yes
-                    && self.execution.options.plan.is_none())
-        };
-        let steps = plan
-            .taken()
-            .filter(|step| step.kind != StepKind::Undo && !self.agreed.contains(&step.id()) && !is_free(step));
-        let losses = plan
-            .also_deleted
-            .iter()
-            .filter(|object| !self.announced.contains(*object) && !plan.incidental.contains(*object));
-        let growth: Vec<String> = steps
-            .map(|step| step.action.meaning().summary)
-            .chain(losses.map(|object| format!("delete {object} as a result")))
-            .chain(self.newly_destroyed(plan).map(|warning| format!("destroy the data of {}", warning.object)))
-            .collect();
-        // What would go anyway matters only if some step is still to be written.
-        (!growth.is_empty() && plan.taken().any(|step| step.kind != StepKind::Wake && self.batches.is_open(step)))
-            .then(|| some_of(growth, 3))
+    /// What a fresh plan would do beyond what was agreed. That matters only while some step is still to be written.
+    fn excess_of(&self, plan: &Plan) -> Option<String> {
+        let excess = self.batches.log.approval.exceeded_by(plan, self.execution.options.attendance());
+        let has_open_steps = plan.taken().any(|step| step.kind != StepKind::Wake && self.batches.is_open(step));
+        (!excess.is_empty() && has_open_steps).then(|| some_of(excess, 3))
     }
 
     /// The question does not outlast `--timeout`, since a bypass may be in place.
-    async fn ask_anew(&mut self, plan: &Plan, growth: String) -> Result<(), Stop> {
+    async fn ask_anew(&mut self, plan: &Plan, excess: String) -> Result<(), Stop> {
         let execution = self.execution;
         if !execution.options.yes && execution.options.plan.is_none() && prompt::is_possible() {
             execution.cluster.progress.say("The cluster has changed, and so has the plan.");
@@ -274,24 +279,27 @@ impl<'a> Executor<'a> {
                     && prompt::ask(plan, execution.targets).await
             };
             if matches!(in_time(&self.interrupt, self.deadline, agrees).await, Ok(true)) {
-                self.agree_to(plan);
-                return Ok(());
+                let log = &mut self.batches.log;
+                log.approval.extend(plan);
+                log.warnings.extend(plan.warnings.iter().cloned());
+                Warning::tidy(&mut log.warnings);
+                self.enter_steps(plan);
+                return self.record_approval().await;
             }
         }
-        Err(Stop::Because(format!("the plan has grown: it would now also {growth}; run it again to review that")))
+        Err(Stop::Because(format!("the plan has grown: it would now also {excess}; run it again to review that")))
     }
 
     /// Writes the next batch. `None` if another can follow at once.
-    async fn advance(&mut self, plan: &Plan, unread: Vec<Obj>) -> Option<Lull> {
-        self.agree_to(plan);
+    async fn advance(&mut self, plan: &Plan, unread: &[Obj]) -> Option<Lull> {
+        self.enter_steps(plan);
         let open: Vec<&Step> = plan.taken().filter(|step| self.batches.is_open(step)).collect();
         let batch = next_batch(&open);
-        let is_held_back = open.iter().any(|step| {
-            step.is_ready && step.kind != StepKind::Wake && !batch.iter().any(|taken| std::ptr::eq(*taken, *step))
-        });
+        let is_ready = |step: &&&Step| step.is_ready && step.kind != StepKind::Wake;
+        let is_held_back = open.iter().filter(is_ready).count() > batch.iter().filter(is_ready).count();
         let mut errors = BatchErrors::default();
         if !batch.is_empty() {
-            self.expected.extend(plan.frees.iter().cloned());
+            self.expected.extend(plan.expected.iter().cloned());
             self.stages.begin(&batch);
             errors = self.batches.write(plan, &batch).await;
             self.lull = if errors.backs_off { self.lull } else { FIRST_LULL };
@@ -303,29 +311,31 @@ impl<'a> Executor<'a> {
             return None;
         }
         let log = &self.batches.log;
+        self.stages.note_gone(|object| log.seen_gone.contains(object));
         let planned = || {
             open.iter().filter(|step| step.kind != StepKind::Wake && log.status_of(step) == Some(StepStatus::Planned))
         };
-        let has_more = planned().next().is_some();
         let has_failed =
             log.entries.iter().any(|entry| entry.status == StepStatus::Failed && entry.step.kind != StepKind::Wake);
-        let is_awaited = |target: &&Obj| {
-            has_more
-                || self.expected.contains(*target)
-                || unread.contains(target)
-                || (plan.frees.contains(target) && !has_failed)
-        };
-        // A watch shows when a later stage may begin. Only a look shows when any other step has come due.
-        let gates: BTreeSet<&Vec<Obj>> = planned().map(|step| &step.after).filter(|after| !after.is_empty()).collect();
+        let mut awaited: BTreeSet<&Obj> = self.expected.iter().chain(unread).collect();
+        awaited.extend(plan.expected.iter().filter(|_| !has_failed));
+        if planned().next().is_some() {
+            let abandoned: HashSet<&Obj> = plan.abandoned.iter().collect();
+            awaited.extend(self.execution.targets.iter().filter(|target| !abandoned.contains(target)));
+        }
+        awaited.retain(|object| !log.seen_gone.contains(*object));
+        // A watch shows when a later stage may begin. Only a look shows when any other step has become ready.
+        let gates = Gate::distinct(planned().filter_map(|step| step.after.largest_group()));
         Some(Lull {
-            targets: self.execution.targets.iter().filter(is_awaited).cloned().collect(),
-            gates: gates.into_iter().cloned().collect(),
-            must_look: !unread.is_empty() || planned().any(|step| step.after.is_empty()),
+            targets: without_content_of_namespaces(&awaited),
+            gates: gates.map(|group| group.iter().cloned().collect()).collect(),
+            must_look: !unread.is_empty() || planned().any(|step| step.after.is_open()),
         })
     }
 
     fn blind_lull(&self) -> Lull {
-        Lull { targets: self.execution.targets.to_vec(), gates: BTreeSet::new(), must_look: true }
+        let awaited = self.execution.targets.iter().chain(&self.expected).collect();
+        Lull { targets: without_content_of_namespaces(&awaited), gates: BTreeSet::new(), must_look: true }
     }
 
     /// True if the targets are gone.
@@ -333,7 +343,7 @@ impl<'a> Executor<'a> {
         let until = self.deadline.min(Instant::now() + if must_look { self.lull } else { IDLE_LULL });
         let until = self.stages.next_stall().map_or(until, |(_, stall, _)| until.min(stall));
         self.lull = LONGEST_LULL.min(self.lull * 2);
-        let (cluster, stages) = (self.execution.cluster, &mut self.stages);
+        let (cluster, stages, seen_gone) = (self.execution.cluster, &mut self.stages, &mut self.batches.log.seen_gone);
         // With the targets in it, this group ends no wait. It only has the stages' objects followed.
         let followed: HashSet<Obj> = stages.objects().chain(&targets).cloned().collect();
         let groups: Vec<Vec<Obj>> =
@@ -341,23 +351,22 @@ impl<'a> Executor<'a> {
         let activity = cluster.progress.lines();
         let show = |left: &[Obj]| {
             let there: HashSet<&Obj> = left.iter().collect();
-            stages.note_gone(|object| followed.contains(object) && !there.contains(object));
+            seen_gone.extend(followed.iter().filter(|object| !there.contains(object)).cloned());
+            stages.note_gone(|object| seen_gone.contains(object));
             match stages.waits().as_slice() {
                 [] => activity.waits_for(left),
                 waits => activity.show_lines(waits),
             }
         };
         let wait = async {
-            let left = cluster.await_gone(&self.first, &groups, until, show).await;
             // The next look tells why the server cannot be used.
-            if left.is_err() {
+            if cluster.await_gone(&self.first, &groups, until, show).await.is_err() {
                 sleep_until(until).await;
             }
-            left.ok().map(HashSet::<Obj>::from_iter)
         };
-        let left = self.interrupt.unless(wait).await.ok_or(Stop::Interrupted)?;
+        self.interrupt.unless(wait).await.ok_or(Stop::Interrupted)?;
         drop(activity);
-        if left.is_some_and(|left| targets.iter().all(|target| !left.contains(target))) {
+        if targets.iter().all(|target| self.batches.log.seen_gone.contains(target)) {
             return Ok(true);
         }
         self.explain_stall().await?;
@@ -374,7 +383,7 @@ impl<'a> Executor<'a> {
             selection: Selection::Pinned(objects.iter().cloned().collect()),
             question: Question::Diagnosis,
             settings: Settings { reach: Reach::AsNeeded, ..self.execution.request.settings },
-            ..self.execution.request.clone()
+            ..self.execution.request.for_later_look()
         };
         let look = self.execution.cluster.look(Depth::Metadata, |view| analyse_impatiently(view, &request, Span(0)));
         let look = in_time(&self.interrupt, self.deadline, look).await?.ok();
@@ -382,6 +391,13 @@ impl<'a> Executor<'a> {
         self.stages.explain(number, look.as_ref().map(|(_, diagnosis)| diagnosis));
         Ok(())
     }
+}
+
+/// A namespace goes only after its content, so one watch does for all of that.
+fn without_content_of_namespaces(objects: &BTreeSet<&Obj>) -> Vec<Obj> {
+    let namespaces: HashSet<&Name> = objects.iter().filter(|it| it.is(Type::NAMESPACE)).map(|it| &it.name).collect();
+    let outside = objects.iter().filter(|it| it.namespace.as_ref().is_none_or(|name| !namespaces.contains(name)));
+    outside.map(|object| (*object).clone()).collect()
 }
 
 /// Never for a write, whose outcome must be known.

@@ -1,4 +1,6 @@
 //! Turns Ctrl-C and its like into a request to stop, so that temporary changes are undone first.
+//!
+//! A fix that is interrupted while a webhook is bypassed sends no further step, takes the bypass off, and reports.
 
 use tokio::sync::watch;
 

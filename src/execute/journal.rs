@@ -1,4 +1,7 @@
-//! The record on disk of every write, one JSON record a line. Its format is a promise, described in docs/fixing.md.
+//! The record on disk of a run, one JSON record a line. Its format is a promise, described in docs/fixing.md.
+//!
+//! A run that deletes a namespace writes the header, an `Approval` with all that may go, an `Object` for each of those
+//! that nothing would make again, and then a `Step` before and a `Result` after each write.
 
 use std::fs::{DirBuilder, File};
 use std::io::Write;
@@ -8,31 +11,50 @@ use anyhow::Context;
 use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
-use crate::api::{Time, Type};
+use super::redaction::without_secrets;
+use crate::api::{Obj, Time, Type};
 use crate::execute::RunLog;
-use crate::plan::Step;
+use crate::plan::{Approval, Step};
 
 const API_VERSION: &str = "why-stuck/v1";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 pub struct Journal {
     file: File,
     pub path: PathBuf,
+    keeps_secrets: bool,
     pub steps: usize,
+    pub contents: Contents,
+}
+
+/// What a report has to say of the journal as a backup.
+#[derive(Clone, Default)]
+pub struct Contents {
     pub holds_secrets: bool,
+    pub lacks_secrets: bool,
+    /// The objects that could not be read.
+    pub missing: Vec<Obj>,
 }
 
 impl Journal {
-    pub fn create(log: &RunLog) -> anyhow::Result<Self> {
+    pub fn create(log: &RunLog, keeps_secrets: bool) -> anyhow::Result<Self> {
         let home =
             etcetera::base_strategy::Xdg::new().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
         let folder = home.state_dir().unwrap_or_else(|| home.data_dir()).join("kubectl-why-stuck").join("journals");
         let now = Time::of_this_machine().to_string();
         let path = folder.join(format!("{}-{:08x}.jsonl", now.replace(':', ""), fastrand::u32(..)));
-        let header = json!({"kind": "Journal", "format": FORMAT, "time": now, "context": log.context, "server": log.server, "plan": log.hash});
+        let header = json!({
+            "kind": "Journal",
+            "format": FORMAT,
+            "time": now,
+            "context": log.context,
+            "server": log.server,
+            "user": log.user,
+            "plan": log.approval.hash,
+        });
         let start = || -> std::io::Result<Self> {
-            let mut journal =
-                Self { file: create_privately(&folder, &path)?, path: path.clone(), steps: 0, holds_secrets: false };
+            let file = create_privately(&folder, &path)?;
+            let mut journal = Self { file, path: path.clone(), keeps_secrets, steps: 0, contents: Contents::default() };
             journal.append(header)?;
             Ok(journal)
         };
@@ -41,20 +63,36 @@ impl Journal {
         })
     }
 
+    pub fn approval(&mut self, approval: &Approval) -> std::io::Result<()> {
+        let objects: Vec<Value> = approval.losses.keys().map(reference).collect();
+        self.append(json!({"kind": "Approval", "plan": approval.hash, "objects": objects}))
+    }
+
+    /// The backup of one object, or why there is none. It is on disk by the time that the next step is.
+    pub fn object(&mut self, object: &Obj, read: Result<&Value, String>) -> std::io::Result<()> {
+        match read {
+            Ok(raw) => self.append_with_object(json!({"kind": "Object"}), object, raw),
+            Err(reason) => {
+                self.contents.missing.push(object.clone());
+                self.append(json!({"kind": "Missing", "of": reference(object), "reason": reason}))
+            }
+        }
+    }
+
     /// On disk when it returns. The number ties a result to its step.
     pub fn before(&mut self, step: &Step, raw: &Value) -> std::io::Result<usize> {
         let action = &step.action;
         self.steps += 1;
-        self.holds_secrets |= action.object.is(Type::SECRET);
-        self.append(json!({
+        let record = json!({
             "kind": "Step",
             "number": self.steps,
             "time": Time::of_this_machine().to_string(),
             "level": step.level.to_string(),
             "action": action.change.name(),
             "summary": action.meaning().summary,
-            "object": raw,
-        }))?;
+            "loses": step.losses(),
+        });
+        self.append_with_object(record, &action.object, raw)?;
         self.file.sync_data().map(|()| self.steps)
     }
 
@@ -63,10 +101,31 @@ impl Journal {
         drop(self.append(json!({"kind": "Result", "number": number, "error": error})));
     }
 
+    fn append_with_object(&mut self, mut record: Value, object: &Obj, raw: &Value) -> std::io::Result<()> {
+        record["object"] = raw.clone();
+        if self.keeps_secrets {
+            self.contents.holds_secrets |= object.is(Type::SECRET);
+        } else if let omitted @ [_, ..] = without_secrets(object, &mut record["object"]).as_slice() {
+            self.contents.lacks_secrets = true;
+            record["omitted"] = json!(omitted);
+        }
+        self.append(record)
+    }
+
     fn append(&mut self, mut record: Value) -> std::io::Result<()> {
         record["apiVersion"] = API_VERSION.into();
         self.file.write_all(format!("{record}\n").as_bytes())
     }
+}
+
+fn reference(object: &Obj) -> Value {
+    json!({
+        "apiVersion": object.resource.api_version(),
+        "kind": object.resource.kind,
+        "namespace": object.namespace,
+        "name": object.name,
+        "uid": object.uid,
+    })
 }
 
 fn create_privately(folder: &Path, path: &Path) -> std::io::Result<File> {

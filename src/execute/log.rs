@@ -1,12 +1,16 @@
-//! What became of each step of a plan.
+//! What became of each step of a plan, which is what the report of a run is made from.
+//!
+//! A step starts as planned. It ends as done, as failed with the server's words, or as skipped, for instance because
+//! its object went by itself.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use super::journal::Contents;
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;
-use crate::plan::{Plan, Purpose, Step, StepId, Withheld};
+use crate::plan::{Account, Approval, Plan, Purpose, Refusal, Step, StepId, Withheld};
 use crate::snapshot::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,59 +31,37 @@ pub struct Entry {
     pub reverse: Option<Command>,
 }
 
-/// All that a fix planned and did.
+/// All that a fix or a teardown planned and did.
 #[derive(Default)]
 pub struct RunLog {
-    pub hash: String,
+    /// What the user is asked to agree to, or has agreed to.
+    pub approval: Approval,
     pub context: Option<String>,
     pub server: String,
+    pub user: Option<String>,
     pub dry_run: bool,
-    /// Whether the plan was agreed to and begun.
-    pub has_run: bool,
     pub entries: Vec<Entry>,
-    pub also_deleted: Vec<Obj>,
     /// In a teardown, what each stage is for.
     pub stages: Vec<Purpose>,
-    pub retained: Vec<Obj>,
-    /// Set at the end of a teardown.
-    pub ending: Option<Ending>,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
-    pub journal: Option<PathBuf>,
-    pub journal_holds_secrets: bool,
+    /// What a watch, a look or the answer to a delete showed to be gone.
+    pub seen_gone: foldhash::HashSet<Obj>,
+    /// The agreed targets that the latest plan no longer begins.
+    pub refused_later: BTreeMap<Obj, Refusal>,
+    /// Set at the end of every teardown, and of a fix that has written.
+    pub account: Option<Account>,
+    /// What the user has to run next.
+    pub next: Option<Command>,
+    pub journal: Option<(PathBuf, Contents)>,
     pub stopped: Option<String>,
     places: HashMap<StepId, usize>,
 }
 
-#[derive(Default)]
-pub struct Ending {
-    /// All that was seen to be gone.
-    pub went: Vec<Obj>,
-    /// Volumes that their reclaim policy keeps.
-    pub retained: Vec<Obj>,
-    /// Volumes that were to be destroyed, and are still there.
-    pub unreclaimed: Vec<Obj>,
-    /// What Helm is told to keep.
-    pub kept: Vec<Obj>,
-    /// What the user has to run next.
-    pub next: Option<Command>,
-}
-
 impl RunLog {
-    /// The ending of a dry run, in which nothing has gone.
-    pub fn foreseen_ending(&self) -> Ending {
-        Ending { retained: self.retained.clone(), ..Ending::default() }
-    }
-
     pub fn of(plan: &Plan) -> Self {
-        let mut log = Self {
-            hash: plan.hash(),
-            also_deleted: plan.also_deleted.clone(),
-            warnings: plan.warnings.clone(),
-            gaps: plan.gaps.clone(),
-            retained: plan.retained.clone(),
-            ..Self::default()
-        };
+        let (approval, warnings, gaps) = (Approval::of(plan), plan.warnings.clone(), plan.gaps.clone());
+        let mut log = Self { approval, warnings, gaps, ..Self::default() };
         for stage in &plan.stages {
             // What mends a hang belongs to the stage that meets the hang.
             log.stages.extend(Some(stage.purpose).filter(|purpose| *purpose != Purpose::Mend));
@@ -102,6 +84,10 @@ impl RunLog {
             self.entries.push(Entry { step: step.clone(), stage: None, status, detail, reverse: None });
         }
         &mut self.entries[place]
+    }
+
+    pub fn done(&self) -> impl Iterator<Item = &Step> {
+        self.entries.iter().filter(|entry| entry.status == StepStatus::Done).map(|entry| &entry.step)
     }
 
     pub fn status_of(&self, step: &Step) -> Option<StepStatus> {

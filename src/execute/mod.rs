@@ -1,6 +1,10 @@
-//! Carries out any plan: shows it, asks, writes, and undoes what was temporary.
+//! Carries out any plan. This layer only asks, reads, writes and waits; `plan` decides what may be written.
+//!
+//! For `--teardown ns/shop` it shows the plan, checks the caller's rights, asks, and backs the namespace's content up.
+//! It then writes stage by stage, with a fresh look before each, and in the end undoes what was temporary.
 
 mod access_review;
+mod backup;
 mod batch;
 mod dry_run;
 mod executor;
@@ -9,6 +13,7 @@ mod journal;
 mod log;
 mod progress;
 mod prompt;
+mod redaction;
 mod unconfirmed_write;
 mod undo;
 mod writer;
@@ -21,13 +26,13 @@ use tokio::time::Instant;
 use self::executor::Executor;
 use self::interrupt::Interrupt;
 use self::journal::Journal;
-pub use self::log::{Ending, Entry, RunLog, StepStatus};
+pub use self::log::{Entry, RunLog, StepStatus};
 use self::writer::Writer;
 use crate::analysis::Request;
 use crate::api::{Depth, Obj, Span, Time, Type};
 use crate::change::marker;
 use crate::cluster::{Cluster, Unanswered};
-use crate::plan::Plan;
+use crate::plan::{Approval, Attendance, Plan};
 use crate::snapshot::{Snapshot, View};
 
 /// How long a temporary change may outlast `--timeout` before another run takes it for a leftover.
@@ -42,6 +47,13 @@ pub struct Options {
     /// The hash of the only plan that may be carried out.
     pub plan: Option<String>,
     pub timeout: Duration,
+    pub journal_secrets: bool,
+}
+
+impl Options {
+    pub fn attendance(&self) -> Attendance {
+        if self.yes && self.plan.is_none() { Attendance::Unread } else { Attendance::Reviewed }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,47 +69,55 @@ pub enum Mission {
     Teardown,
 }
 
+/// Plans anew on a fresh look, given what was agreed and the plan from the look before.
+pub type Replan<'r> = dyn Fn(&View<'_>, &Approval, &Plan) -> anyhow::Result<Plan> + 'r;
+
 pub struct Execution<'j> {
     pub mission: Mission,
     pub cluster: &'j Cluster,
     pub options: &'j Options,
     pub request: &'j Request,
+    /// As the API server names the caller, if it does.
+    pub user: Option<&'j str>,
     /// When the look that led to the plan began, which is when the server told its time.
     pub looked: Instant,
     pub targets: &'j [Obj],
-    /// Plans anew on a fresh look, given the plan from the look before.
-    pub replan: &'j dyn Fn(&View<'_>, &Plan) -> anyhow::Result<Plan>,
+    pub replan: &'j Replan<'j>,
     /// Shows a plan to whoever is to agree to it.
     pub show: &'j dyn Fn(&RunLog),
 }
 
 impl Execution<'_> {
-    /// `snapshot` is the one that the plan was made from, just now.
-    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(RunLog, FinalCheck)> {
+    /// `snapshot` is the one that the plan was made from, just now. There is no final check if nothing was begun.
+    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(RunLog, Option<FinalCheck>)> {
+        let planned_at = Instant::now();
         let (options, mut log) = (self.options, self.log_of(&plan));
         let is_empty = plan.taken().next().is_none();
-        if let Some(hash) =
-            options.plan.as_ref().filter(|hash| **hash != log.hash && !(is_empty && self.targets.is_empty()))
-        {
+        if let Some(hash) = options.plan.as_ref().filter(|hash| **hash != log.approval.hash) {
+            let context = log.context.as_ref().map(|context| format!("context {context}, ")).unwrap_or_default();
+            let now = if is_empty { "has no step".to_owned() } else { format!("is now {}", log.approval.hash) };
             bail!(
-                "nothing was changed: the plan is now {}, not {hash}; review it with --dry-run and the same flags",
-                log.hash
+                "nothing was changed: on {context}server {} the plan {now}, and is not {hash}; review it with --dry-run \
+                 and the same flags",
+                log.server
             );
         }
         if is_empty && (self.mission == Mission::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
-            return Ok((log, FinalCheck::default()));
+            return Ok((log, None));
         }
         if options.dry_run.is_some() {
             dry_run::try_steps(self, snapshot, &plan, &mut log).await?;
-            return Ok((log, FinalCheck::default()));
+            return Ok((log, None));
         }
         if !is_empty && !self.is_agreed(&plan, &log).await? {
             log.stopped = Some("the plan was not agreed to".to_owned());
-            return Ok((log, FinalCheck::default()));
+            return Ok((log, None));
         }
-        let journal = Journal::create(&log)?;
+        let journal = Journal::create(&log, options.journal_secrets)?;
         let expiry = expiry(&snapshot, snapshot.now.plus(self.looked.elapsed().into()).plus(options.timeout.into()));
-        Ok(Executor::new(self, snapshot, Writer::new(self.cluster, journal, expiry), log)?.run(plan).await)
+        let executor = Executor::new(self, snapshot, Writer::new(self.cluster, journal, expiry), log)?;
+        let (log, final_check) = executor.run(plan, planned_at).await;
+        Ok((log, Some(final_check)))
     }
 
     async fn is_agreed(&self, plan: &Plan, log: &RunLog) -> anyhow::Result<bool> {
@@ -114,33 +134,37 @@ impl Execution<'_> {
         let (connection, mut log) = (&self.cluster.connection, RunLog::of(plan));
         log.context = connection.context().map(str::to_owned);
         log.server = connection.server().to_owned();
+        log.user = self.user.map(str::to_owned).or(connection.impersonated.clone()).or(connection.user_name.clone());
         log.dry_run = self.options.dry_run.is_some();
         log
     }
 }
 
 /// The look that shows the result. After a run, it waits for a server that is away, unless it is interrupted.
-#[derive(Default)]
 pub struct FinalCheck {
     /// Whether a teardown's objects were still going when the run ended.
     pub was_moving: bool,
-    patience: Option<(Unanswered, Instant, Interrupt)>,
+    /// The snapshot that the agreed plan was made from, and what went unanswered in it.
+    first: Snapshot,
+    known: Unanswered,
+    until: Instant,
+    interrupt: Interrupt,
 }
 
 impl FinalCheck {
+    /// `analyse` is given the last look, and the snapshot from before the run.
     pub async fn take<T>(
         &self,
         cluster: &Cluster,
-        analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+        analyse: impl Fn(&View<'_>, &Snapshot) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let _activity = cluster.progress.spinner("checking the result");
-        if let Some((known, until, interrupt)) = &self.patience
-            && let Some(look) =
-                interrupt.unless(cluster.look_past_outage(Depth::Metadata, known, *until, &analyse)).await
+        let analyse = |view: &View<'_>| analyse(view, &self.first);
+        match self.interrupt.unless(cluster.look_past_outage(Depth::Metadata, &self.known, self.until, &analyse)).await
         {
-            return Ok(look?.1);
+            Some(look) => Ok(look?.1),
+            None => Ok(cluster.look(Depth::Metadata, analyse).await?.1),
         }
-        Ok(cluster.look(Depth::Metadata, analyse).await?.1)
     }
 }
 

@@ -1,4 +1,7 @@
 //! Tells how a teardown's stages are getting on: in lasting lines for a log, and in live lines for a terminal.
+//!
+//! A log gets `stage 1 of 2: deleting database/orders` and later `stage 1 of 2: finished after 8s`. A stage that
+//! stands still for `--stuck-after` is diagnosed once, and its causes are told.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! Asking the person at the terminal.
+//!
+//! A plan of safe and forced steps takes `y`. One that deletes a target or overrides a controller asks, for instance,
+//! "Type the name shop to go on".
 
 use std::io::{IsTerminal, Write};
 

@@ -1,4 +1,7 @@
 //! A write whose answer was lost, and what a later read of its object shows of it.
+//!
+//! The connection breaks after a delete was sent. If the next read shows a deletionTimestamp, the step is done. If the
+//! resourceVersion has not changed, it is sent again.
 
 use serde_json::Value;
 

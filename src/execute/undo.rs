@@ -1,4 +1,7 @@
 //! Undoes temporary changes: this run's own, and those that a killed run left.
+//!
+//! A bypass is taken off its webhook, and a namespace that was made for a ghost is deleted again, unless somebody has
+//! used it since. Each is tried again for as long as the server is away.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Carries out one step: reads the object, checks that it is the one that was judged, journals it, and writes.
+//!
+//! The write carries the UID and the resourceVersion of that read. So if somebody changes the object in between, the
+//! server answers 409, and the step waits for a fresh plan.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,9 +12,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::journal::Journal;
 use super::unconfirmed_write::UnconfirmedWrite;
-use crate::api::{Json, Name, Time};
-use crate::change::{Change, Command, marker};
+use crate::api::{Depth, Json, Name, Time};
+use crate::change::{Change, Command, Mutation, marker};
 use crate::cluster::{Cluster, WriteError, may_pass};
+use crate::model::KEPT;
 use crate::plan::{Step, StepKind};
 
 /// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the undoing's.
@@ -21,6 +25,8 @@ const TOO_LATE: &str = "time ran out before it was sent";
 pub enum Written {
     Done {
         reverse: Option<Command>,
+        /// Whether the answer to a delete shows that nothing held the object.
+        is_gone: bool,
     },
     Needless,
     /// The server did not apply it, and a fresh look may show that it still should.
@@ -65,6 +71,7 @@ impl<'c> Writer<'c> {
         let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
         let mut journal = self.journal.borrow_mut();
         let reverse = meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path));
+        let is_delete = matches!(mutation, Mutation::Delete(_));
         let unconfirmed = |why, reverse| {
             let (step, was_seen_unchanged) = (step.clone(), false);
             Written::Unconfirmed(Box::new(UnconfirmedWrite {
@@ -85,7 +92,8 @@ impl<'c> Writer<'c> {
             Ok(after) => {
                 let versions = (object.resource_version.clone(), after.text("/metadata/resourceVersion").into());
                 self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
-                Written::Done { reverse }
+                step.losses().iter().for_each(|loss| self.cluster.progress.say(loss));
+                Written::Done { reverse, is_gone: is_delete && after.text("/status") == "Success" }
             }
             Err(error) if error.surely_not_applied() => Written::Postponed(error.failure.to_string()),
             Err(error) if error.may_have_been_applied() => unconfirmed(error.failure.to_string(), reverse),
@@ -118,11 +126,11 @@ impl<'c> Writer<'c> {
             .borrow()
             .get(&object.uid)
             .is_some_and(|(judged, own)| *judged == object.resource_version && own == version);
-
-        // A teardown deletes by UID, as a busy object's version never stands still.
+        let is_still_meant =
+            || KEPT.object(&object.resource, &raw, Depth::Metadata).is_some_and(|now| step.is_still_meant_for(&now));
         if version == object.resource_version
             || is_own
-            || step.kind == StepKind::Delete
+            || (step.kind == StepKind::Delete && is_still_meant())
             || !step.action.meaning().edit.is_judged()
         {
             return Ok(raw);

@@ -4,6 +4,7 @@
 mod engine;
 mod fields;
 mod links;
+mod operators;
 mod rules;
 mod versions;
 
@@ -19,13 +20,15 @@ pub use self::engine::unexplained::{latest_progress, unexplained};
 pub use self::engine::verdict::{Effect, Verdict, VerdictBuilder, Wait};
 pub use self::fields::KEPT;
 pub use self::links::{Link, reachable};
+pub use self::operators::installation::{LostStanding, is_installed_with};
+pub use self::operators::marks::Marks;
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
 pub use self::rules::api_service::unavailable as unavailable_apis;
 pub use self::rules::conversion::dead_converters;
 pub use self::rules::drain::{budget_covers, is_drained};
-pub use self::rules::finalizer::{is_collectors, is_third_party};
+pub use self::rules::finalizer::{has_third_party_finalizer, is_collectors, is_third_party};
 pub use self::rules::ghost::{is_ghost, never_deleted as never_deleted_ghost};
 pub use self::rules::owner_ref_lint::{has_flawed_reference, lint_owner_refs};
-pub use self::rules::reference::is_precious;
+pub use self::rules::reference::{Standing as OwnerStanding, is_precious, read as read_owner_reference};
 pub use self::rules::remarks::{Place, Remark, event_remarks, own_remarks};
-pub use self::rules::served::{Served, left_unserved, pending_for};
+pub use self::rules::served::{Served, controllers_of, left_unserved, pending_for};

@@ -1,112 +1,100 @@
-//! The one check of a plan: the model replays its stages, which shows whether the targets go, and what else does.
+//! Will a plan finish? The model replays its stages, with all that is shown to be broken staying broken.
+//!
+//! A plan that deletes a ConfigMap is forecast to take the ConfigMap's Secret too, so the run waits for both. It is
+//! not forecast to take a dependent that the garbage collector cannot read, though that one is in the impact.
 
 use std::collections::BTreeSet;
 
-use crate::analysis::consequences;
-use crate::api::Obj;
-use crate::causes::Warning;
-use crate::model::{CauseSearch, Reach, Scope, Simulation};
-use crate::plan::{Plan, Stage, Step};
+use foldhash::HashMap;
+
+use super::{Gate, Plan, Stage, Step, remainder};
+use crate::analysis::{Impact, Loss, consequences};
+use crate::api::{Obj, Type, volume};
+use crate::model::{CauseSearch, Context, Reach, Scope, Simulation, controllers_of, has_third_party_finalizer};
 use crate::snapshot::Gap;
 
-pub struct Forecast {
-    /// All that is gone at the end.
-    gone: BTreeSet<Obj>,
-    /// All that is gone or being deleted at the end, and would not have gone without the plan.
-    takes: BTreeSet<Obj>,
-    /// Whether all that each step waits for is gone by its stage.
-    keeps_order: bool,
-    warnings: Vec<Warning>,
-    /// What could not be read, and could hide more that goes or holds.
-    gaps: BTreeSet<Gap>,
+pub struct Forecast<'a> {
+    simulation: Simulation<'a>,
+    /// The objects whose step waits for something that is not gone by its stage.
+    pub never_written_to: Vec<Obj>,
 }
 
-impl Forecast {
-    pub fn of(mut simulation: Simulation<'_>, targets: &[Obj], stages: &[Stage]) -> Self {
-        targets.iter().for_each(|target| simulation.follow(target));
+impl<'a> Forecast<'a> {
+    /// `watched` are the objects that the plan is for.
+    pub fn of(mut simulation: Simulation<'a>, watched: &[Obj], stages: &[Stage]) -> Self {
+        watched.iter().for_each(|object| simulation.follow(object));
         simulation.run();
-        let going_anyway: BTreeSet<Obj> = simulation.gone().cloned().collect();
-        let mut keeps_order = true;
-        for stage in stages {
+        let mut never_written_to = Vec::new();
+        for Stage { steps, .. } in stages {
             let awaited: Vec<Obj> =
-                stage.steps.iter().flat_map(|step| &step.after).cloned().collect::<BTreeSet<_>>().into_iter().collect();
+                Gate::awaited_by(steps.iter().map(|step| &step.after)).into_iter().cloned().collect();
             awaited.iter().for_each(|object| simulation.follow(object));
             simulation = CauseSearch::new(simulation, &awaited).wait_out();
-            keeps_order &= awaited.iter().all(|object| simulation.is_gone(object));
-            stage.steps.iter().for_each(|step| _ = step.suppose(&mut simulation));
-            simulation = CauseSearch::new(simulation, targets).wait_out();
+            if !awaited.iter().all(|object| simulation.is_gone(object)) {
+                let is_shut = |step: &&Step| !Gate::awaited_by([&step.after]).iter().all(|it| simulation.is_gone(it));
+                never_written_to.extend(steps.iter().filter(is_shut).map(|step| step.action.object.clone()));
+            }
+            steps.iter().for_each(|step| _ = step.suppose(&mut simulation));
+            simulation = CauseSearch::new(simulation, watched).wait_out();
         }
-        let takes = simulation.gone().chain(simulation.newly_deleted());
-        let takes =
-            takes.filter(|object| !going_anyway.contains(*object) && !object.resource.is_event()).cloned().collect();
+        Self { simulation, never_written_to }
+    }
+
+    pub fn is_gone(&self, object: &Obj) -> bool {
+        self.simulation.is_gone(object)
+    }
+
+    /// The objects of the impact that are sure to be gone at the end.
+    pub fn expected(&self, impact: &Impact) -> BTreeSet<Obj> {
+        let context = self.simulation.context;
+        let goes = |object: &&Obj| impact.is_sure(object) && !is_volume_without_driver(context, object);
+        self.simulation.gone().filter(goes).cloned().collect()
+    }
+
+    /// `targets` are the objects that were watched, of which the plan names those that go.
+    pub fn into_plan(self, mut stages: Vec<Stage>, targets: &[Obj], impact: Impact) -> Plan {
+        let (context, expected) = (self.simulation.context, self.expected(&impact));
         let mut gaps: BTreeSet<Gap> =
-            simulation.gaps_under(targets).into_iter().flatten().chain(simulation.unlisted().clone()).collect();
-        if simulation.context.settings.reach == Reach::Everywhere && !targets.is_empty() {
-            gaps.extend(simulation.context.sweep(&Scope::Everywhere).gaps.iter().cloned());
+            self.simulation.gaps_under(targets).into_iter().flatten().chain(impact.all_gaps()).collect();
+        if context.settings.reach == Reach::Everywhere && !targets.is_empty() {
+            gaps.extend(context.sweep(&Scope::Everywhere).gaps.iter().cloned());
         }
-        let search = CauseSearch::new(simulation, targets);
-        let warnings = consequences(&search.simulation, targets, &search.findings());
-        Self { gone: search.simulation.gone().cloned().collect(), takes, keeps_order, warnings, gaps }
-    }
-
-    pub fn into_plan(mut self, stages: Vec<Stage>, targets: &[Obj]) -> Plan {
-        targets.iter().for_each(|target| _ = self.takes.remove(target));
-        let frees = targets.iter().filter(|target| self.gone.contains(*target)).cloned().collect();
-        let Self { takes, warnings, gaps, .. } = self;
-        Plan { stages, frees, also_deleted: takes.into_iter().collect(), warnings, gaps, ..Plan::default() }
-    }
-
-    /// The targets go, and nothing goes that was not named.
-    pub fn holds(&self, targets: &[Obj], is_named: impl Fn(&Obj) -> bool) -> bool {
-        self.keeps_order && targets.iter().all(|target| self.gone.contains(target)) && self.takes.iter().all(is_named)
+        let search = CauseSearch::new(self.simulation, targets);
+        let warnings = consequences(&search.simulation, &impact, targets, &search.findings());
+        note_data_at_stake(&mut stages, &impact);
+        Plan {
+            stages,
+            targets: targets.iter().filter(|target| search.simulation.is_gone(target)).cloned().collect(),
+            remainders: remainder::of(context, &impact, &warnings),
+            impact,
+            expected,
+            warnings,
+            gaps,
+            ..Plan::default()
+        }
     }
 }
 
-impl Step {
-    /// False if the simulation knew of it already.
-    pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
-        self.task.iter().for_each(|task| simulation.help(task));
-        simulation.apply(&self.action)
-    }
+/// The model destroys every volume whose policy is Delete. In the cluster that takes a provisioner, so nothing is
+/// promised of a volume that shows no sign of one.
+fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
+    object.is(Type::VOLUME)
+        && object.deletion.is_none()
+        && !has_third_party_finalizer(object)
+        && !(context.view.whole(object).is_ok_and(|whole| volume::is_csi(&whole))
+            && !controllers_of(context, object, volume::PROVISIONER).is_empty())
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::api::{Depth, Span, Time};
-    use crate::causes::Level;
-    use crate::change::{Change, Policy};
-    use crate::files::Dump;
-    use crate::model::{Context, Settings};
-    use crate::plan::{Purpose, StepKind};
-    use crate::snapshot::View;
-
-    /// Whether a plan holds that deletes one ConfigMap. `owner` owns `child`.
-    fn holds(deleted: &str, target: &str, named: &[&str]) -> bool {
-        let now = Time::parse("2026-01-01T00:00:00Z").unwrap();
-        let mut dump = Dump::new(now);
-        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "owner"});
-        for (name, owners) in [("owner", json!([])), ("child", json!([owner]))] {
-            let metadata = json!({"name": name, "namespace": "shop", "uid": name, "ownerReferences": owners});
-            dump.add(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), None);
-        }
-        let snapshot = dump.finish(None, now);
-        let view = View::new(&snapshot, Depth::Metadata);
-        let settings = Settings { stuck_after: Span(60), probes: false, logs: false, reach: Reach::Everywhere };
-        let context = Context::new(&view, settings);
-        let delete = Change::Delete(Policy::Background).to(snapshot.object(deleted).unwrap());
-        let stages = [Stage { purpose: Purpose::Rest, steps: vec![Step::new(delete, Level::Safe, StepKind::Delete)] }];
-        let targets = [snapshot.object(target).unwrap().clone()];
-        let forecast = Forecast::of(Simulation::present(&context), &targets, &stages);
-        forecast.holds(&targets, |object| named.contains(&object.name.as_str()))
+/// Gives each loss of data to the nearest step that leads to it, so that the run can tell of it when it happens.
+fn note_data_at_stake(stages: &mut [Stage], impact: &Impact) {
+    let mut steps: HashMap<Obj, &mut Step> = HashMap::default();
+    for step in stages.iter_mut().flat_map(|stage| &mut stage.steps).filter(|step| step.cannot_be_undone()) {
+        steps.entry(step.action.object.clone()).or_insert(step);
     }
-
-    #[test]
-    fn a_plan_holds_only_if_its_targets_go_and_nothing_goes_unnamed() {
-        assert!(holds("owner", "owner", &["owner", "child"]));
-        assert!(!holds("owner", "owner", &["owner"]));
-        assert!(!holds("child", "owner", &["owner", "child"]));
+    for (object, _) in impact.losses().into_iter().filter(|(_, loss)| *loss == Loss::Data) {
+        let takers = impact.all_takers_of(object);
+        if let Some(step) = takers.iter().find(|taker| steps.contains_key(*taker)).and_then(|it| steps.get_mut(it)) {
+            step.destroys.push(object.clone());
+        }
     }
 }

@@ -1,21 +1,35 @@
-//! Plans: which writes to make, and in which order. No I/O and no clock.
+//! Plans: which writes to make, in which order, and what they can destroy. No I/O and no clock.
+//!
+//! A plan answers two questions that lean opposite ways. `impact` is what it can destroy, if every controller works.
+//! `expected` is what is sure to be gone at its end, if what is shown to be broken stays broken.
+//!
+//! For `--teardown ns/shop`, with a Database in that namespace, stage 1 deletes the Database and stage 2 the
+//! namespace. The impact is the namespace with all its content. The user agrees to that, which gives an `Approval`;
+//! each later plan is compared with it; and at the end an `Account` says what really went.
 
+mod account;
+mod approval;
 mod fix;
 mod forecast;
+mod gate;
 mod next_steps;
+mod remainder;
 mod step;
 mod teardown;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sha2::{Digest, Sha256};
-
+pub use self::account::Account;
+pub use self::approval::{Approval, Attendance};
 pub use self::fix::{Fix, FixPolicy, SuggestedFix};
+pub use self::gate::Gate;
+pub use self::next_steps::next_batch;
+pub use self::remainder::{Remainder, Stays};
 pub use self::step::{Step, StepId, StepKind, Withheld};
-pub use self::teardown::{Teardown, analyse_with_order};
+pub use self::teardown::{Caller, Refusal, Teardown, analyse_with_order};
+use crate::analysis::Impact;
 use crate::api::Obj;
-use crate::causes::{Notice, Warning};
-use crate::change::Change;
+use crate::causes::Warning;
 use crate::snapshot::Gap;
 
 #[derive(Default)]
@@ -23,21 +37,31 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// The steps that are not taken, each with its reason.
     pub withheld: Vec<Step>,
-    /// The targets that the steps free.
-    pub frees: Vec<Obj>,
-    pub also_deleted: Vec<Obj>,
-    /// Those of `also_deleted` that may appear between two looks without the plan having grown.
-    pub incidental: BTreeSet<Obj>,
-    /// Whether it only clears the way for Helm, which deletes the rest of the targets.
-    pub leaves_the_rest: bool,
-    /// The volumes that outlive their claims.
-    pub retained: Vec<Obj>,
+    /// The targets that are gone once the whole operation is over.
+    pub targets: Vec<Obj>,
+    /// The targets that a teardown does not begin.
+    pub refused: BTreeMap<Obj, Refusal>,
+    /// The most that the whole operation can destroy.
+    pub impact: Impact,
+    /// All that is sure to be gone after the last stage.
+    pub expected: BTreeSet<Obj>,
+    /// What an earlier plan of this run expected to go, and now stays, since its target is no longer to be deleted.
+    pub abandoned: Vec<Obj>,
+    /// The objects of the impact that nobody named, and that only `--force` lets go.
+    pub unnamed: BTreeSet<Obj>,
+    /// Whether the stages only clear the way, and `helm uninstall` is the rest of the operation.
+    pub ends_in_uninstall: bool,
+    /// What somebody might expect to go, and stays.
+    pub remainders: Vec<Remainder>,
+    /// The flags that let it remove finalizers, whichever objects have them.
+    pub override_flags: Vec<String>,
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide more that goes.
     pub gaps: BTreeSet<Gap>,
 }
 
 /// Steps that may be written together, once the stages before have had their effect.
+#[derive(Clone)]
 pub struct Stage {
     pub purpose: Purpose,
     pub steps: Vec<Step>,
@@ -55,53 +79,16 @@ pub enum Purpose {
     Rest,
     #[strum(to_string = "the CRDs and namespaces")]
     NamespacesAndCrds,
+    #[strum(to_string = "your own rights")]
+    OwnRights,
 }
 
 impl Plan {
     pub fn taken(&self) -> impl Iterator<Item = &Step> {
-        self.stages.iter().flat_map(|stage| &stage.steps)
-    }
-
-    /// Covers what would be written, freed, deleted and destroyed. It leaves out what changes by itself, such as a
-    /// resourceVersion or the Events in a bypass.
-    pub fn hash(&self) -> String {
-        let line = |step: &Step| match &step.action.change {
-            Change::SetOwners(owners) => format!("{} {}", step.id(), serde_json::json!(owners)),
-            _ if step.waits_for_stuck_after => format!("{} if still held", step.id()),
-            _ => step.id().to_string(),
-        };
-        let named = |fate: &str, object: &Obj| format!("{fate} {}", object.uid);
-        let destroyed = self.warnings.iter().filter(|warning| warning.is(Notice::VolumeDestroyed));
-        let lines: BTreeSet<String> = (self.taken().map(line))
-            .chain(self.frees.iter().map(|object| named("frees", object)))
-            .chain(self.also_deleted.iter().map(|object| named("deletes", object)))
-            .chain(destroyed.map(|warning| named("destroys", &warning.object)))
-            .collect();
-        let digest = Sha256::digest(lines.into_iter().collect::<Vec<_>>().join("\n"));
-        digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+        steps_of(&self.stages)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::Object;
-    use crate::causes::Level;
-    use crate::change::Policy;
-
-    fn deleting(policy: Policy) -> Plan {
-        let step = Step::new(
-            Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a")),
-            Level::Safe,
-            StepKind::Remedy,
-        );
-        Plan { stages: vec![Stage { purpose: Purpose::Mend, steps: vec![step] }], ..Plan::default() }
-    }
-
-    #[test]
-    fn the_hash_is_stable_and_covers_the_cascade() {
-        assert_ne!(deleting(Policy::Background).hash(), deleting(Policy::Orphan).hash());
-        // The start of the SHA-256 of "~namespaces//a delete orphan".
-        assert_eq!(deleting(Policy::Orphan).hash(), "79f56f9ba5283a2b");
-    }
+fn steps_of(stages: &[Stage]) -> impl Iterator<Item = &Step> {
+    stages.iter().flat_map(|stage| &stage.steps)
 }

@@ -1,9 +1,16 @@
-//! One write of a plan.
+//! One write of a plan, with when it may be sent and what it sets going.
+//!
+//! "Remove the finalizer from widget/a" is a step at the level force. It lets a deletion finish that was asked for
+//! earlier, so the Widget is where the search for its impact starts.
 
-use crate::api::{Name, Obj};
+#![deny(clippy::wildcard_enum_match_arm)]
+
+use super::Gate;
+use crate::analysis::Start;
+use crate::api::{Name, Obj, Object, release};
 use crate::causes::Level;
-use crate::change::{Action, Nature};
-use crate::model::Task;
+use crate::change::{Action, Change, Nature, Policy};
+use crate::model::{Simulation, Task, pending_for};
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -18,9 +25,13 @@ pub struct Step {
     /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to become.
     pub is_ready: bool,
     /// What must be gone before it is written.
-    pub after: Vec<Obj>,
+    pub after: Gate,
     /// Whether it waits until the deletion of its task's object is older than `--stuck-after`.
     pub waits_for_stuck_after: bool,
+    /// Whether it removes a finalizer that `--finalizer` or `--all-finalizers` stands for.
+    pub is_covered_by_flags: bool,
+    /// The claims, volumes and snapshots whose data it can destroy.
+    pub destroys: Vec<Obj>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,8 +85,10 @@ impl Step {
             task: None,
             withheld: None,
             is_ready: false,
-            after: Vec::new(),
+            after: Gate::default(),
             waits_for_stuck_after: false,
+            is_covered_by_flags: false,
+            destroys: Vec::new(),
         }
     }
 
@@ -92,7 +105,43 @@ impl Step {
         self.level > Level::Safe && self.nature == Nature::SkipsCleanUp
     }
 
-    pub fn after(self, after: Vec<Obj>) -> Self {
+    pub fn cannot_be_undone(&self) -> bool {
+        matches!(self.action.change, Change::Delete(_) | Change::ForceDelete | Change::RemoveFinalizer(_))
+    }
+
+    /// What is lost for good once it is written, each as a line to tell.
+    pub fn losses(&self) -> Vec<String> {
+        let object = &self.action.object;
+        let skipped = self
+            .loses
+            .iter()
+            .filter(|_| self.skips_clean_up())
+            .map(|cost| format!("clean-up skipped: {object}: {cost}"));
+        let destroyed = |stored: &Obj| match stored == object {
+            true => format!("data lost: {stored} is being destroyed"),
+            false => format!("data lost: {stored} goes with {object}"),
+        };
+        skipped.chain(self.destroys.iter().map(destroyed)).collect()
+    }
+
+    /// Whether the object, as it is now, is still the one that a teardown chose to delete. A busy object's version
+    /// never stands still, so this compares only what makes it a target or makes it spared.
+    pub fn is_still_meant_for(&self, now: &Object) -> bool {
+        let judged = &self.action.object;
+        let marks = |object: &Object| -> Vec<(Name, String)> {
+            object.annotations.iter().filter(|(key, _)| release::is_mark(key)).cloned().collect()
+        };
+        (&judged.labels, &judged.owners, &judged.finalizers) == (&now.labels, &now.owners, &now.finalizers)
+            && marks(judged) == marks(now)
+    }
+
+    /// False if the simulation knew of it already.
+    pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
+        self.task.iter().for_each(|task| simulation.help(task));
+        simulation.apply(&self.action)
+    }
+
+    pub fn after(self, after: Gate) -> Self {
         Self { after, ..self }
     }
 
@@ -106,5 +155,38 @@ impl Step {
 
     pub fn withheld_if(self, withheld: Option<Withheld>) -> Self {
         Self { withheld, ..self }
+    }
+}
+
+/// Where the search for a write's impact starts.
+pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -> Vec<Start> {
+    let context = present.context;
+    let helped = |object: &Obj| {
+        let is_pending = object.deletion.is_some() || present.removal_of(object).is_some();
+        if is_pending { Start::Finish(object.clone()) } else { Start::Unblock(object.clone()) }
+    };
+    match change {
+        Change::Delete(policy) => vec![Start::Delete(object.clone(), *policy)],
+        Change::ForceDelete
+        | Change::RemoveFinalizer(_)
+        | Change::SetOwners(_)
+        | Change::RestoreNamespaceFinalizer
+        | Change::DisableConversion => vec![helped(object)],
+        Change::ScaleUp => pending_for(context, object).into_iter().map(Start::Finish).collect(),
+        Change::Bypass { uids, .. } => {
+            uids.iter().filter_map(|uid| context.view.snapshot.object(uid)).map(helped).collect()
+        }
+        // Every ghost in it can be written to again, by its controller too.
+        Change::CreateNamespace => {
+            context.content(&object.name).iter().filter(|ghost| ghost.deletion.is_some()).map(helped).collect()
+        }
+        // A temporary namespace that has been used since is kept.
+        Change::DeleteTemporaryNamespace => {
+            let is_unused =
+                context.content(&object.name).iter().all(|it| it.deletion.is_some() || it.comes_with_every_namespace());
+            is_unused.then(|| Start::Delete(object.clone(), Policy::Background)).into_iter().collect()
+        }
+        // A nudge only hastens what would happen anyway.
+        Change::Nudge | Change::EndBypass(_) => Vec::new(),
     }
 }

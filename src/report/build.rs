@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::wire;
-use crate::analysis::{Analysis, Outcome, Question, Release, State};
+use crate::analysis::{Analysis, Loss, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time};
-use crate::causes::{Explanation, Level, Notice, Remedy, Warning, Weight};
+use crate::causes::{Explanation, Level, Remedy, Warning, Weight};
 use crate::change::Command;
-use crate::execute::{Ending, Entry, RunLog, StepStatus};
+use crate::execute::RunLog;
 use crate::model::{Finding, Path, Scope};
-use crate::plan::{Plan, Stage};
+use crate::plan::{Gate, Plan, Stage};
 use crate::snapshot::{Gap, Source};
 
 pub struct Builder<'a> {
@@ -72,15 +72,16 @@ impl<'a> Builder<'a> {
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
             order: predicts.then(|| self.waves(order, analysis.release.as_ref())),
             fix: log.map(|log| self.fix(log)),
-            teardown: log.and_then(|log| Some(self.teardown(log, log.ending.as_ref()?))),
+            teardown: log.filter(|_| mode == wire::Mode::Teardown).and_then(|log| self.account(log)),
+            account: log.filter(|_| mode == wire::Mode::Fix).and_then(|log| self.account(log)),
         }
     }
 
-    fn command(&self, command: &Command) -> String {
+    pub(super) fn command(&self, command: &Command) -> String {
         command.render(self.connection_flags)
     }
 
-    fn object(&self, object: &Obj) -> wire::Object {
+    pub(super) fn object(&self, object: &Obj) -> wire::Object {
         let origin = self.origins.get(object).copied().or(object.origin.as_ref());
         wire::Object {
             api_version: object.resource.api_version(),
@@ -95,7 +96,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn objects(&self, objects: &[Obj]) -> Vec<wire::Object> {
+    pub(super) fn objects(&self, objects: &[Obj]) -> Vec<wire::Object> {
         objects.iter().map(|object| self.object(object)).collect()
     }
 
@@ -111,7 +112,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn gaps(&self, gaps: &BTreeSet<Gap>) -> Vec<wire::Gap> {
+    pub(super) fn gaps(&self, gaps: &BTreeSet<Gap>) -> Vec<wire::Gap> {
         let told = gaps.iter().map(|gap| wire::Gap {
             what: gap.what.to_string(),
             reason: gap.why.to_string(),
@@ -120,11 +121,14 @@ impl<'a> Builder<'a> {
         told.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
+    pub(super) fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
         let warning = |warning: &Warning| wire::Warning {
             code: warning.code().to_string(),
             object: self.object(&warning.object),
-            summary: warning.summary(),
+            summary: match warning.command() {
+                Some(command) => format!("{}: `{}`", warning.summary(), self.command(&command)),
+                None => warning.summary(),
+            },
         };
         warnings.iter().map(warning).collect()
     }
@@ -148,6 +152,7 @@ impl<'a> Builder<'a> {
                 .filter(|_| outcome.state != State::Gone)
                 .map(|requested| now.since(requested).0.max(0)),
             ignored: outcome.ignored,
+            not_begun: outcome.not_begun,
             causes: outcome.findings.iter().map(|finding| self.cause(finding)).collect(),
             waits_for: outcome.waits.iter().map(|path| self.path(path)).collect(),
             hints: outcome.hints.clone(),
@@ -206,81 +211,14 @@ impl<'a> Builder<'a> {
         };
         let stages = order.stages.iter().map(|Stage { purpose, steps }| {
             let deletes = Command::deleting(steps.iter().map(|step| &step.action));
-            wave(purpose.to_string(), steps.iter().flat_map(|step| &step.after).collect(), deletes)
+            wave(purpose.to_string(), Gate::awaited_by(steps.iter().map(|step| &step.after)), deletes)
         });
-        let by_helm = release.filter(|_| order.leaves_the_rest);
+        let is_awaited = |object: &&Obj| order.impact.loss(object).is_none_or(|loss| loss >= Loss::CleanUp);
+        let before_uninstall = order.expected.iter().filter(is_awaited).collect();
+        let by_helm = release.filter(|_| order.ends_in_uninstall);
         stages
-            .chain(
-                by_helm.map(|release| wave("the rest".into(), order.frees.iter().collect(), vec![release.uninstall()])),
-            )
+            .chain(by_helm.map(|release| wave("the rest".into(), before_uninstall, vec![release.uninstall()])))
             .collect()
-    }
-
-    fn teardown(&self, log: &RunLog, ending: &Ending) -> wire::Teardown {
-        let remark =
-            |object: &Obj, summary: &str| wire::Remark { object: self.object(object), summary: summary.to_owned() };
-        let skipped =
-            log.entries.iter().filter(|entry| entry.status == StepStatus::Done && entry.step.skips_clean_up());
-        let unserved = log
-            .warnings
-            .iter()
-            .filter(|warning| warning.is(Notice::ControllerRemoved) && !ending.kept.contains(&warning.object));
-        wire::Teardown {
-            deleted: self.objects(&ending.went),
-            skipped_clean_up: skipped
-                .map(|Entry { step, .. }| remark(&step.action.object, step.loses.as_deref().unwrap_or_default()))
-                .collect(),
-            stays_behind: (ending
-                .retained
-                .iter()
-                .map(|volume| remark(volume, "its reclaim policy keeps it, with its data")))
-            .chain(ending.unreclaimed.iter().map(|volume| remark(volume, "its driver has not destroyed it yet")))
-            .chain(ending.kept.iter().map(|kept| remark(kept, "Helm is told to keep it")))
-            .chain(unserved.map(|warning| remark(&warning.object, &warning.summary())))
-            .collect(),
-            next: ending.next.as_ref().map(|command| self.command(command)),
-        }
-    }
-
-    pub fn fix(&self, log: &RunLog) -> wire::Fix {
-        wire::Fix {
-            hash: log.hash.clone(),
-            context: log.context.clone(),
-            server: log.server.clone(),
-            dry_run: log.dry_run,
-            steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
-            stages: log.stages.iter().map(ToString::to_string).collect(),
-            also_deleted: self.objects(&log.also_deleted),
-            warnings: self.warnings(&log.warnings),
-            gaps: self.gaps(&log.gaps),
-            journal: log.journal.as_ref().map(|path| path.display().to_string()),
-            journal_holds_secrets: log.journal_holds_secrets,
-            stopped: log.stopped.clone(),
-        }
-    }
-
-    fn step(&self, Entry { step, stage, status, detail, reverse }: &Entry) -> wire::Step {
-        let (action, meaning) = (&step.action, step.action.meaning());
-        wire::Step {
-            stage: *stage,
-            is_patient: step.waits_for_stuck_after,
-            level: level(step.level),
-            action: action.change.name().to_owned(),
-            object: self.object(&action.object),
-            finalizer: action.removed_finalizer().map(str::to_owned),
-            summary: meaning.summary,
-            command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
-            loses: step.loses.clone(),
-            outcome: match status {
-                StepStatus::Planned => wire::Outcome::Planned,
-                StepStatus::NeedsFlags => wire::Outcome::NeedsFlags,
-                StepStatus::Done => wire::Outcome::Done,
-                StepStatus::Failed => wire::Outcome::Failed,
-                StepStatus::Skipped => wire::Outcome::Skipped,
-            },
-            detail: detail.clone(),
-            reverse: reverse.as_ref().map(|command| self.command(command)),
-        }
     }
 }
 
@@ -288,7 +226,7 @@ fn notes(texts: &[String], is_aside: bool) -> impl Iterator<Item = wire::Note> {
     texts.iter().map(move |text| wire::Note { text: text.clone(), is_aside })
 }
 
-fn level(level: Level) -> wire::Level {
+pub(super) fn level(level: Level) -> wire::Level {
     match level {
         Level::Safe => wire::Level::Safe,
         Level::Force => wire::Level::Force,

@@ -1,6 +1,7 @@
 //! Prints an analysis. Every format is made from the types of `wire`, so that none can say more than the JSON does.
 
 mod build;
+mod build_run;
 mod dot;
 mod github;
 mod junit;
@@ -80,13 +81,7 @@ impl Printer {
     }
 
     fn build(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> Report {
-        let flags = self.flags_for_commands(analysis);
-        let mut report = Builder::new(&flags).report(analysis, order, log);
-        let written = report.targets.iter_mut().flat_map(|target| &mut target.warnings);
-        for (written, warning) in written.zip(analysis.outcomes.iter().flat_map(|outcome| &outcome.warnings)) {
-            written.summary.extend(warning.command().map(|command| format!(": `{}`", command.render(&flags))));
-        }
-        report
+        Builder::new(&self.flags_for_commands(analysis)).report(analysis, order, log)
     }
 
     /// A snapshot is read under any current context, so its commands name its own, unless the user has named one.

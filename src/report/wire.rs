@@ -79,7 +79,10 @@ pub struct Report {
     pub fix: Option<Fix>,
     /// How a teardown ended. Its plan and steps are in `fix`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub teardown: Option<Teardown>,
+    pub teardown: Option<Account>,
+    /// How a fix ended, if it wrote anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
 }
 
 /// A Helm release.
@@ -188,6 +191,10 @@ pub struct Target {
     pub terminating_for: Option<i64>,
     /// Whether --ignore or --exclude took away all that holds it, so that it does not count for the exit status.
     pub ignored: bool,
+    /// Whether a teardown has refused it, and left it as it is. Its causes or warnings say why, and its hints how to go on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(default)]
+    pub not_begun: bool,
     pub causes: Vec<Cause>,
     /// For a deletion with no cause in its way: the paths to the steps that are due next.
     pub waits_for: Vec<Vec<Link>>,
@@ -202,7 +209,9 @@ pub struct Target {
 
 impl Target {
     pub fn fails(&self) -> bool {
-        !self.ignored && matches!(self.state, State::Stuck | State::WouldHang | State::MayHang)
+        let is_refused_for_a_cause = self.not_begun && !self.causes.is_empty();
+        !self.ignored
+            && (is_refused_for_a_cause || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
     }
 }
 
@@ -309,14 +318,21 @@ pub struct Wave {
     pub commands: Vec<String>,
 }
 
+/// What a last look at the cluster showed.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Teardown {
+pub struct Account {
     /// All that was seen to be gone at the end.
     pub deleted: Vec<Object>,
+    /// What the plan said would go, and is still there.
+    pub unfinished: Vec<Object>,
+    /// The objects that something has made anew, under the names of those that went.
+    pub came_back: Vec<Object>,
+    /// What went as a result of the run, and was in no plan that was agreed to.
+    pub unannounced: Vec<Object>,
     /// The objects whose clean-up was skipped, each with what that costs.
     pub skipped_clean_up: Vec<Remark>,
-    /// Retained volumes, objects that Helm keeps, and objects that have lost their controller.
+    /// Volumes and claims that are left, objects that Helm keeps, and objects that have lost their controller.
     pub stays_behind: Vec<Remark>,
     /// With --release: the command that finishes the uninstall.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -342,8 +358,15 @@ pub struct Fix {
     /// In a teardown: what each stage is for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<String>,
-    /// What goes as a result of the steps, besides the targets.
+    /// All that can go as a result, besides the targets.
     pub also_deleted: Vec<Object>,
+    /// The most that the plan can destroy, the targets included.
+    pub impact: Vec<Loss>,
+    /// The objects whose controller may destroy more than `impact` lists, each with its finalizer.
+    pub may_destroy_more: Vec<Remark>,
+    /// What is known beforehand to stay.
+    #[serde(skip)]
+    pub will_stay: Vec<Remark>,
     /// What else the steps lead to, such as a volume that is destroyed.
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide more that goes.
@@ -352,19 +375,57 @@ pub struct Fix {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub journal: Option<String>,
     pub journal_holds_secrets: bool,
+    /// Whether the values of Secrets were left out of the journal.
+    pub journal_lacks_secrets: bool,
+    /// The objects that could not be read for the journal.
+    pub journal_lacks: Vec<Object>,
     /// Why the plan was not carried out to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
+pub struct Loss {
+    pub object: Object,
+    pub loses: Cost,
+    pub goes: Fate,
+    /// Whether it is one of the targets.
+    pub target: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cost {
+    /// Kubernetes makes and replaces it by itself, as it does a Deployment's Pods.
+    Replaceable,
+    Ordinary,
+    /// A Namespace, a CRD, or a claim or volume whose data is kept.
+    Vital,
+    /// It has a third party's finalizer, so something outside the cluster may go with it.
+    CleanUp,
+    /// A disk or a stored snapshot is destroyed.
+    Data,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    /// The run waits until it is gone.
+    Surely,
+    /// The `helm uninstall` after the run deletes it.
+    WithUninstall,
+    /// It goes only on a guess, or if a controller that seems broken does its work.
+    Possibly,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Step {
     /// In a teardown: the number of its stage, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<usize>,
     /// Whether it is taken only if its object is still held after --stuck-after.
-    #[serde(skip)]
-    pub is_patient: bool,
+    pub only_if_still_held: bool,
     pub level: Level,
     /// Such as `remove-finalizer`, `set-owners`, `delete`, `scale-up` or `bypass`.
     pub action: String,

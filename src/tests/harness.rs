@@ -11,7 +11,7 @@ use crate::cli::{Cli, options};
 use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
-use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
+use crate::plan::{Account, Fix, Plan, Teardown, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
 const MOST_PASSES: usize = 200;
@@ -25,9 +25,9 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
             printer.render(&analysis, &Plan::default(), Some(&RunLog::of(&plan)))
         }
         Mode::Teardown(policy, fix_policy, _) => {
-            let (analysis, plan) = Teardown { request, fix_policy, policy: *policy }.plan_first(view)?;
+            let (analysis, plan) = Teardown { request, fix_policy, policy: *policy, caller: None }.plan_first(view)?;
             let mut log = RunLog::of(&plan);
-            (log.ending, log.dry_run) = (Some(log.foreseen_ending()), true);
+            (log.account, log.dry_run) = (Some(Account::foreseen(&log.approval)), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
         }
         Mode::Report | Mode::Wait(_) => {

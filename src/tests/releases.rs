@@ -99,10 +99,12 @@ fn a_kept_object_that_goes_with_its_namespace_is_named() {
 }
 
 #[test]
-fn what_another_release_has_taken_over_is_no_target() {
+fn what_another_release_has_taken_over_is_a_target_only_of_a_prediction() {
     let taken = of_release(config_map("taken"), "other", SHOP);
-    let report = cluster![record("deployed", &[&taken]), taken].preflight("--release app");
-    assert_eq!(report.targets(), NONE);
+    let cluster = cluster![record("deployed", &[&taken]), taken];
+    assert_eq!(cluster.run("--release app").targets(), NONE);
+    let report = cluster.preflight("--release app");
+    assert_eq!(report.would_delete(), ["ConfigMap/taken"]);
     assert!(notes(&report, "configmap/taken"));
 }
 

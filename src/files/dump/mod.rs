@@ -64,8 +64,8 @@ impl Receiver for Content {
             self.dump.add(&value, Some(origin));
         } else if saved::is_record(&value) {
             self.saved.add(value).with_context(|| origin.to_string())?;
-        } else if value.text("/kind") == "Step" {
-            // A journal's steps hold the objects as they were before each write.
+        } else if matches!(value.text("/kind"), "Object" | "Step") {
+            // A journal holds the objects as they were before the run, and before each write.
             self.dump.add(value.at("/object"), Some(origin));
         }
         Ok(())

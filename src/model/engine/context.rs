@@ -19,6 +19,9 @@ use crate::snapshot::{Seen, View};
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub stuck_after: Span,
+    /// Whether a deletion that is older than `stuck_after` counts against whoever has to finish it. Not for a
+    /// teardown, which waits for a slow controller, nor while the objects of a large deletion keep going one by one.
+    pub blames_slowness: bool,
     pub probes: bool,
     pub logs: bool,
     pub reach: Reach,
@@ -44,6 +47,7 @@ pub struct Context<'a> {
     pub(in crate::model) deleters: RefCell<HashMap<Obj, BTreeSet<Obj>>>,
     /// The controllers, API groups and scopes for which dependents have been read.
     pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
+    pub(in crate::model) controller_needs: RefCell<HashMap<Obj, Rc<[Obj]>>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
     pub(in crate::model) backends: Backends,
     pub(in crate::model) mounts: Mounts,
@@ -52,6 +56,7 @@ pub struct Context<'a> {
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
     notes: RefCell<BTreeSet<String>>,
+    noted_topics: RefCell<HashSet<Name>>,
     asides: RefCell<BTreeSet<String>>,
 }
 
@@ -60,12 +65,13 @@ impl<'a> Context<'a> {
         Self {
             view,
             settings,
-            attributions: Attributions::default(),
+            attributions: Attributions::new(settings.stuck_after),
             sweeps: RefCell::default(),
             contents: RefCell::default(),
             known_ends: RefCell::default(),
             deleters: RefCell::default(),
             searched_below: RefCell::default(),
+            controller_needs: RefCell::default(),
             hooks: OnceCell::new(),
             backends: Backends::default(),
             mounts: Mounts::default(),
@@ -74,13 +80,19 @@ impl<'a> Context<'a> {
             samples: Samples::default(),
             namespaces: RefCell::default(),
             notes: RefCell::default(),
+            noted_topics: RefCell::default(),
             asides: RefCell::default(),
         }
     }
 
     /// Whether its real deletion is older than `--stuck-after`. A predicted deletion has no age.
     pub fn is_overdue(&self, object: &Object) -> bool {
-        object.deletion.is_some_and(|deletion| self.view.now().since(deletion) >= self.settings.stuck_after)
+        object.deletion.is_some_and(|deletion| self.is_too_long(self.view.now().since(deletion)))
+    }
+
+    /// Whether a wait of this length is a sign that something is wrong.
+    pub fn is_too_long(&self, wait: Span) -> bool {
+        self.settings.blames_slowness && wait >= self.settings.stuck_after
     }
 
     pub fn namespace(&self, name: &str) -> Seen<Option<Obj>> {
@@ -96,6 +108,13 @@ impl<'a> Context<'a> {
     /// Something that limits the answer or names a loss, and that changes no verdict.
     pub fn note(&self, note: impl Into<String>) {
         self.notes.borrow_mut().insert(note.into());
+    }
+
+    /// As `note`, where one note will do for all the objects that share this topic.
+    pub fn note_once(&self, topic: &str, note: String) {
+        if self.noted_topics.borrow_mut().insert(topic.into()) {
+            self.note(note);
+        }
     }
 
     /// A note that cannot change the answer. A text report has it only with `-v 1`.

@@ -1,11 +1,11 @@
-//! What a run has met on its way: who waited for whom, who set whose deletion going, and what could not be seen.
+//! What a run has met on its way: who waited for whom, what each clean-up needed, and what could not be seen.
 
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::api::Obj;
-use crate::model::{Link, Simulation, Task, Verdict};
+use crate::model::{Simulation, Task, Verdict};
 use crate::snapshot::Gap;
 
 type Edges = HashMap<Obj, BTreeSet<Obj>>;
@@ -13,12 +13,9 @@ type Edges = HashMap<Obj, BTreeSet<Obj>>;
 #[derive(Default)]
 pub struct History {
     awaited: Edges,
-    deleters: Edges,
     /// `None` unless somebody has asked for it.
     needs: Option<Edges>,
     gaps: HashMap<Task, Vec<Gap>>,
-    /// What a deletion takes along without waiting for it, and could not be listed.
-    pub unlisted: BTreeSet<Gap>,
 }
 
 impl History {
@@ -26,13 +23,7 @@ impl History {
         if !verdict.gaps.is_empty() {
             self.gaps.insert(task.clone(), verdict.gaps.clone());
         }
-        for wait in &verdict.waits {
-            self.waited(&task.object, &wait.on);
-            if !matches!(wait.link, Link::User | Link::PodsFirst | Link::OwnDependent) {
-                self.deleted(&task.object, &wait.on);
-            }
-        }
-        verdict.sets_off.iter().for_each(|sent| self.deleted(&task.object, &sent.on));
+        verdict.waits.iter().for_each(|wait| self.waited(&task.object, &wait.on));
         if let Some(needs) = self.needs.as_mut().filter(|_| !verdict.needs.is_empty()) {
             needs.entry(task.object.clone()).or_default().extend(verdict.needs.iter().cloned());
         }
@@ -40,10 +31,6 @@ impl History {
 
     pub fn waited(&mut self, object: &Obj, on: &Obj) {
         self.awaited.entry(object.clone()).or_default().insert(on.clone());
-    }
-
-    pub fn deleted(&mut self, deleter: &Obj, object: &Obj) {
-        self.deleters.entry(object.clone()).or_default().insert(deleter.clone());
     }
 }
 
@@ -64,15 +51,6 @@ impl Simulation<'_> {
 
     pub fn awaited_by(&self, object: &Obj) -> impl Iterator<Item = &Obj> {
         self.history.awaited.get(object).into_iter().flatten()
-    }
-
-    /// The objects whose deletion set this one's going.
-    pub fn deleted_by(&self, object: &Obj) -> impl Iterator<Item = &Obj> {
-        self.history.deleters.get(object).into_iter().flatten()
-    }
-
-    pub fn unlisted(&self) -> &BTreeSet<Gap> {
-        &self.history.unlisted
     }
 
     /// For each of these objects, the gaps met on it and on all that it has waited for.

@@ -13,13 +13,14 @@ use crate::api::{CRD_CLEANUP, FOREGROUND, ORPHAN, Obj, Object, OwnerRef, Type};
 use crate::change::Policy;
 use crate::model::rules::reference;
 use crate::model::{Context, Effect, Hold, Link, Race, Reach, Rule, Schedule, Task, Wait};
-use crate::snapshot::Unseen;
 
 pub struct Simulation<'a> {
     pub context: &'a Context<'a>,
     pub schedule: Schedule,
     /// Third-party finalizers whose controller is not trusted to let go, however healthy it looks.
     pub distrusts: &'a dyn Fn(&str) -> bool,
+    /// Whether a controller that could not be found, and is not shown to be gone, is taken to work.
+    pub trusts_unknown_controllers: bool,
     pub(super) states: HashMap<Obj, ObjectState>,
     pub(super) supposed: Suppositions,
     pub(super) agenda: Agenda,
@@ -44,6 +45,7 @@ impl<'a> Simulation<'a> {
             context,
             schedule,
             distrusts: &|_| false,
+            trusts_unknown_controllers: false,
             states: HashMap::default(),
             supposed: Suppositions::default(),
             agenda: Agenda::new(schedule),
@@ -67,6 +69,10 @@ impl<'a> Simulation<'a> {
 
     pub fn distrusting(self, distrusts: &'a dyn Fn(&str) -> bool) -> Self {
         Self { distrusts, ..self }
+    }
+
+    pub fn trusting_unknown_controllers(self) -> Self {
+        Self { trusts_unknown_controllers: true, ..self }
     }
 
     pub fn held_tasks(&self) -> &[Task] {
@@ -182,7 +188,6 @@ impl<'a> Simulation<'a> {
             self.history.waited(owner, &dependent);
         }
         for dependent in self.dependents(owner) {
-            self.history.deleted(owner, &dependent);
             self.agenda.push(Rule::Collect.on(&dependent));
         }
     }
@@ -253,10 +258,7 @@ impl<'a> Simulation<'a> {
         let state = self.state(object);
         if state.deleting && state.holds.is_empty() && !std::mem::replace(&mut state.gone, true) {
             self.examine_dependents(object);
-            let (tasks, unseen) = self.context.aftermath(object);
-            self.history.unlisted.extend(unseen.and_then(Unseen::into_gap));
-            for task in tasks {
-                self.history.deleted(object, &task.object);
+            for task in self.context.aftermath(object) {
                 self.agenda.push(task);
             }
         }

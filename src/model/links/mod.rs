@@ -14,7 +14,6 @@ use foldhash::HashSet;
 
 use crate::api::Obj;
 use crate::model::{Context, Deleter, Rule, Simulation, Task};
-use crate::snapshot::Unseen;
 
 /// How an object that waits is linked to the one that it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +59,12 @@ const PROVIDERS: [Provider; 6] =
     [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER, volumes::PROVIDER, nodes::PROVIDER, catalogued::PROVIDER];
 
 impl Context<'_> {
-    /// The deletions that begin only once this object is gone, and why more may follow.
-    pub fn aftermath(&self, object: &Obj) -> (Vec<Task>, Option<Unseen>) {
+    /// The deletions that begin only once this object is gone.
+    pub fn aftermath(&self, object: &Obj) -> Vec<Task> {
         let (pods, volume) = (self.pods_on(object), self.volume_destroyed_by(object));
         let orphans = pods.items.iter().map(|pod| Rule::Delete(Deleter::PodCollector).on(pod));
         let released = volume.iter().flatten().map(|volume| Rule::Delete(Deleter::Reclaim).on(volume));
-        (orphans.chain(released).collect(), pods.unseen)
+        orphans.chain(released).collect()
     }
 
     pub fn above(&self, object: &Obj) -> Vec<Obj> {

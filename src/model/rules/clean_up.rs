@@ -1,7 +1,7 @@
 //! What a live controller does before it lets go: it needs some objects, and drains or deletes others.
 
 use super::{drain, requests};
-use crate::api::{Depth, Obj};
+use crate::api::{Depth, Obj, Type};
 use crate::attribution::Candidate;
 use crate::catalogue::{self, Relation};
 use crate::causes::Ailment;
@@ -17,6 +17,8 @@ pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment
         let followed = simulation.follow_link(held, link, Relation::Needs);
         verdict.doubt(followed.unseen);
         followed.found.iter().for_each(|needed| verdict.needs(needed));
+        let mut accounts = followed.found.iter().filter(|needed| needed.is(Type::SERVICE_ACCOUNT));
+        let without_rights = accounts.find_map(|account| lacks_rights(verdict, account));
         let field = |pointer: &str| pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/");
         let absent = followed.ends.absent.first().map(|named| Ailment::Lacks {
             kind: named.kind().into(),
@@ -39,9 +41,25 @@ pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment
                 goes_with_it: true,
             }
         });
-        lack = lack.or(absent).or(gone);
+        lack = lack.or(absent).or(gone).or(without_rights);
     }
     lack
+}
+
+/// A clean-up that runs as a ServiceAccount needs that account's RBAC as much as the account.
+pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<Ailment> {
+    let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
+    let rights = simulation.context.attributions.account(view, account.namespace()?, &account.name);
+    if simulation.records_needs() {
+        rights.rbac_objects(view).iter().for_each(|needed| verdict.needs(needed));
+    }
+    let is_lost = |(binding, role): (&Obj, &Obj)| simulation.is_gone(binding) || simulation.is_gone(role);
+    let go_with_it = rights.grants().next().is_some() && rights.grants().all(is_lost);
+    if go_with_it {
+        simulation.name_race(Race::Prerequisite);
+    }
+    (go_with_it || rights.has_no_binding())
+        .then(|| Ailment::AccountLacksRights { account: account.clone(), go_with_it })
 }
 
 /// For a controller that cannot be seen: what is Terminating at the other ends shows that it is at work. True if any is.
@@ -160,7 +178,7 @@ pub fn await_own_dependents(verdict: &mut VerdictBuilder<'_>, controller: Option
     }
     // A dependent that was deleted a moment ago does not explain a long wait.
     let is_late = |dependent: &&Obj| {
-        dependent.deletion_requested().is_some_and(|time| view.now().since(time) >= context.settings.stuck_after)
+        dependent.deletion_requested().is_some_and(|time| context.is_too_long(view.now().since(time)))
     };
     for dependent in view.snapshot.dependents(&held.uid).iter().filter(is_late).filter(|dependent| *dependent != held) {
         verdict.wait(dependent, Link::OwnDependent, Rule::Collect);

@@ -6,7 +6,7 @@ use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
 use crate::causes::{Absence, Ailment, Cause, ControllerFault, Fault, LostRight, Pause, Unserved};
 use crate::change::Change;
-use crate::model::{Effect, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
+use crate::model::{Effect, LostStanding, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Reason, Unread};
 
 pub const FIELDS: &[Fields] = &[Fields(
@@ -33,9 +33,15 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let attribution = context.attributions.of(context.view, &held, served_as.unwrap_or(finalizer), unread);
     let case = Case { simulation, held: &held, finalizer, attribution: &attribution };
     let chosen = case.chosen();
-    served::record_needs(verdict, case.candidates());
+    served::record_needs(verdict, &attribution.workloads());
     if simulation.records_needs() {
         case.prerequisites().filter_map(|(_, found)| found).for_each(|needed| verdict.needs(&needed));
+    }
+    if let Some(sign) = attribution.sign_of_life.as_ref().filter(|_| held.deletion.is_none()) {
+        context.note_once(
+            finalizer,
+            format!("the controller for {finalizer} has no Pod in sight, and is taken to work: of {held}, {sign}"),
+        );
     }
     if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
         verdict.excuse();
@@ -50,7 +56,8 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
             if attribution.gaps.is_empty() {
                 verdict.doubt_gaps(&[Unread::Controller(finalizer.into()).because(Reason::OutOfSight(reason.clone()))]);
             }
-            Some(Ailment::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect()))
+            let unknown = || Ailment::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect());
+            (!simulation.trusts_unknown_controllers).then(unknown)
         }
         (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
@@ -60,6 +67,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         return;
     }
     let lack = follows_links.then(|| clean_up::lack(verdict, finalizer)).flatten();
+    let lack = lack.or(follows_links.then(|| case.account_lacks_rights(verdict, chosen)).flatten());
     verdict.blame_any(ailment.or(lack).map(|ailment| case.cause(ailment, chosen)));
     let (is_distrusted, is_real) = ((simulation.distrusts)(finalizer), held.deletion.is_some());
     let is_due = context.is_overdue(&held) || (is_distrusted && is_real);
@@ -133,7 +141,7 @@ impl<'c> Case<'c> {
         candidates.sort_by_key(|candidate| chosen.is_none_or(|chosen| chosen.workload != candidate.workload));
         let is_shown = match &ailment {
             Ailment::Down { down, .. } => down.certain,
-            Ailment::Paused(_) | Ailment::Unknown(..) => false,
+            Ailment::Paused(_) | Ailment::Unknown(..) | Ailment::AccountLacksRights { .. } => false,
             Ailment::Lacks { name, .. } => {
                 remarks::own_remarks(self.held).iter().any(|remark| remark.message.contains(name))
             }
@@ -182,15 +190,22 @@ impl<'c> Case<'c> {
         if candidate.grants.is_empty() {
             return self.attribution.rights_are_known.then_some(LostRight::NoBinding);
         }
-        let account_goes = || {
-            let (namespace, name) = (candidate.workload.namespace(), Filter::Name(candidate.account.clone()));
-            let listed = context.view.list_at(Type::SERVICE_ACCOUNT, namespace, name, Depth::Cached);
-            listed.items.iter().any(|account| simulation.is_gone(account))
+        let goes = |object: &Obj| simulation.is_gone(object);
+        let lost = if context.settings.reach == Reach::Everywhere {
+            context.lost_standing(candidate, goes)?
+        } else {
+            // A simple diagnosis reads no more than attribution has.
+            candidate
+                .grants
+                .iter()
+                .all(|(binding, role)| goes(binding) || goes(role))
+                .then_some(LostStanding::Rights)?
         };
-        let goes =
-            candidate.grants.iter().all(|(binding, role)| simulation.is_gone(binding) || simulation.is_gone(role))
-                || (context.settings.reach == Reach::Everywhere && account_goes());
-        goes.then(|| simulation.name_race(Race::Controller)).map(|()| LostRight::GoesWithDeletion)
+        simulation.name_race(Race::Controller);
+        Some(match lost {
+            LostStanding::Rights => LostRight::GoesWithDeletion,
+            LostStanding::LeaderElection => LostRight::LeaderElection,
+        })
     }
 
     fn paused(&self) -> Option<Ailment> {
@@ -226,6 +241,20 @@ impl<'c> Case<'c> {
             );
             Some((needed, found.complete().ok()?.pop()))
         })
+    }
+
+    /// For a controller that acts as the ServiceAccount which the spec names.
+    fn account_lacks_rights(&self, verdict: &mut VerdictBuilder<'_>, chosen: Option<&Candidate>) -> Option<Ailment> {
+        let context = self.simulation.context;
+        let mut accounts =
+            self.prerequisites().filter_map(|(_, found)| found).filter(|it| it.is(Type::SERVICE_ACCOUNT));
+        let lack = accounts.find_map(|account| clean_up::lacks_rights(verdict, &account))?;
+        // Otherwise the account is for the object's Pods, which may well need no RBAC.
+        context
+            .attributions
+            .account_of(context.view, &chosen?.workload)
+            .acts_as_other_accounts(context.view)
+            .then_some(lack)
     }
 
     fn lacks_prerequisite(&self) -> Option<Ailment> {

@@ -54,6 +54,10 @@ pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
     matches!(keeper(object, finalizer), Keeper::ThirdParty)
 }
 
+pub fn has_third_party_finalizer(object: &Object) -> bool {
+    object.finalizers.iter().any(|name| is_third_party(object, name))
+}
+
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let keeper = keeper(verdict.object(), finalizer);
     match keeper {

@@ -1,53 +1,42 @@
-//! From a controller's side: which objects it serves, and what it needs in order to serve them.
+//! From a controller's side: which objects it serves, and which of those a deletion would leave without it.
 
-use foldhash::HashSet;
+use std::rc::Rc;
 
-use super::finalizer::is_third_party;
-use crate::api::{Depth, Json, Name, Obj, Type, pod, volume};
-use crate::attribution::{Candidate, Controller, health};
+use foldhash::{HashMap, HashSet};
+
+use super::finalizer::{has_third_party_finalizer, is_third_party};
+use crate::api::{Json, Name, Obj, Type, volume};
+use crate::attribution::Candidate;
+use crate::causes::{Concern, Warning};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, View};
+use crate::snapshot::Filter;
 
 /// An object, and the workloads of which one removes one of its finalizers.
 pub struct Served {
     pub object: Obj,
-    pub workloads: Vec<Obj>,
+    /// Never empty.
+    pub controllers: Rc<[Candidate]>,
     /// Whether its deletion is under way.
     pub is_pending: bool,
-    candidates: Vec<Candidate>,
 }
 
 impl Served {
-    /// Each workload, with each object that it cannot work without.
-    pub fn needs(&self, view: &View<'_>) -> Vec<(&Obj, Obj)> {
-        let of_each = self.candidates.iter().map(|candidate| (&candidate.workload, needs_of(view, candidate)));
-        of_each.flat_map(|(workload, needs)| needs.into_iter().map(move |need| (workload, need))).collect()
+    /// For when the controllers go, and the object stays.
+    pub fn warning(&self) -> Option<Warning> {
+        Some(Concern::LosesController(self.controllers.first()?.workload.clone()).about(&self.object))
     }
 }
 
-pub fn candidates(context: &Context<'_>, held: &Obj, finalizer: &str) -> Vec<Candidate> {
+/// The workloads that serve this finalizer or, where none is known to, that could.
+pub fn controllers_of(context: &Context<'_>, held: &Obj, finalizer: &str) -> Rc<[Candidate]> {
     let held = context.view.whole(held).unwrap_or_else(|_| held.clone());
-    match context.attributions.of(context.view, &held, finalizer, None).controller {
-        Controller::Workloads(candidates) => candidates.to_vec(),
-        _ => Vec::new(),
-    }
+    context.attributions.of(context.view, &held, finalizer, None).workloads()
 }
 
-/// The workload itself, its Pods with what those mount, its ServiceAccount and its rights.
-fn needs_of(view: &View<'_>, Candidate { workload, account, grants, .. }: &Candidate) -> Vec<Obj> {
-    let pods = health::pods(view, workload).items;
-    let named = pods.iter().flat_map(|pod| pod::mounted(pod)).chain([(Type::SERVICE_ACCOUNT, account.to_string())]);
-    let found = named.flat_map(|(kind, name)| {
-        view.list_at(kind, workload.namespace(), Filter::Name(name.into()), Depth::Cached).items
-    });
-    let rights = grants.iter().flat_map(|(binding, role)| [binding, role]);
-    found.chain([workload].into_iter().chain(&pods).chain(rights).cloned()).collect()
-}
-
-pub fn record_needs(verdict: &mut VerdictBuilder<'_>, candidates: &[Candidate]) {
-    if verdict.simulation.records_needs() {
-        let view = verdict.simulation.context.view;
-        candidates.iter().flat_map(|candidate| needs_of(view, candidate)).for_each(|need| verdict.needs(&need));
+pub fn record_needs(verdict: &mut VerdictBuilder<'_>, controllers: &[Candidate]) {
+    let simulation = verdict.simulation;
+    for controller in controllers.iter().filter(|_| simulation.records_needs()) {
+        simulation.context.needs_of_controller(&controller.workload).iter().for_each(|need| verdict.needs(need));
     }
 }
 
@@ -55,8 +44,7 @@ pub fn record_needs(verdict: &mut VerdictBuilder<'_>, candidates: &[Candidate]) 
 fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served> {
     context.sweep(&Scope::Everywhere);
     let present = Simulation::present(context);
-    let is_held =
-        |object: &&Obj| object.is(Type::VOLUME) || object.finalizers.iter().any(|name| is_third_party(object, name));
+    let is_held = |object: &&Obj| object.is(Type::VOLUME) || has_third_party_finalizer(object);
     let mut held: Vec<&Obj> =
         context.view.snapshot.objects().filter(is_held).filter(|object| is_wanted(object)).collect();
     held.sort();
@@ -65,11 +53,10 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
         let is_released = object.is(Type::VOLUME) && volume::is_csi(&object) && volume::awaits_destruction(&object);
         let finalizers = object.finalizers.iter().map(Name::as_str).filter(|name| is_third_party(&object, name));
         for finalizer in finalizers.chain(is_released.then_some(volume::PROVISIONER)) {
-            let candidates = candidates(context, &object, finalizer);
-            let workloads: Vec<Obj> = candidates.iter().map(|found| found.workload.clone()).collect();
-            if !workloads.is_empty() {
+            let controllers = controllers_of(context, &object, finalizer);
+            if !controllers.is_empty() {
                 let is_pending = is_released || object.deletion.is_some() || present.removal_of(&object).is_some();
-                found.push(Served { object: object.clone(), workloads, is_pending, candidates });
+                found.push(Served { object: object.clone(), controllers, is_pending });
             }
         }
     }
@@ -79,37 +66,55 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
 /// All that this workload would destroy if it ran.
 pub fn pending_for(context: &Context<'_>, workload: &Obj) -> Vec<Obj> {
     let mut found = served(context, |object| object.deletion.is_some() || object.is(Type::VOLUME));
-    found.retain(|served| served.is_pending && served.workloads.contains(workload));
+    found.retain(|served| served.is_pending && served.controllers.iter().any(|it| it.workload == *workload));
     found.dedup_by(|a, b| a.object == b.object);
     found.into_iter().map(|served| served.object).collect()
 }
 
-/// The objects that are still there after a deletion that takes every candidate for one of their finalizers.
-pub fn left_unserved(simulation: &Simulation<'_>) -> Vec<Served> {
-    let is_workload =
-        |object: &&Obj| object.is(Type::POD) || object.is_any(&Type::WORKLOADS) || object.resource.plural == "cronjobs";
-    let homes: HashSet<Option<&str>> =
-        simulation.newly_deleted().filter(is_workload).map(|workload| workload.namespace()).collect();
-    let stays = |object: &Obj| !simulation.is_followed(object);
-    let context = simulation.context;
-    if homes.is_empty() {
+/// The objects outside a deletion that it leaves with no controller for one of their finalizers. It takes a controller
+/// by taking its workload, its ServiceAccount, its rights or its leader election.
+pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>) -> Vec<Served> {
+    let reach = reach_of_controllers_in(context, deleted);
+    if reach.is_empty() {
         return Vec::new();
     }
-    // An account with no binding serves nothing, which spares most deletions the search.
-    let reach = std::cell::LazyCell::new(|| {
-        let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING]
-            .map(|kind| context.view.list(kind, None, Filter::All).items);
-        let is_for_them = |binding: &&Obj| {
-            let mut subjects =
-                binding.body().list("/subjects").iter().filter(|subject| subject.text("/kind") == "ServiceAccount");
-            subjects.any(|subject| homes.contains(&subject.some_text("/namespace").or(binding.namespace())))
-        };
-        bindings.iter().flatten().filter(is_for_them).map(|binding| binding.namespace.clone()).collect::<HashSet<_>>()
-    });
-    let mut found =
-        served(context, |object| stays(object) && (reach.contains(&None) || reach.contains(&object.namespace)));
-    found.retain(|served| {
-        served.workloads.iter().all(|workload| workload.deletion.is_none() && simulation.is_deleting(workload))
-    });
+    let is_in_reach = |object: &Obj| reach.contains(&None) || reach.contains(&object.namespace);
+    let goes = |object: &Obj| object.deletion.is_none() && deleted.contains(object);
+    // A controller's grants are the same for all objects of one type in one namespace.
+    let mut known: HashMap<(Obj, Vec<(Obj, Obj)>), bool> = HashMap::default();
+    let mut is_taken = |controller: &Candidate| {
+        let decide = || goes(&controller.workload) || context.lost_standing(controller, goes).is_some();
+        *known.entry((controller.workload.clone(), controller.grants.clone())).or_insert_with(decide)
+    };
+    let mut found = served(context, |object| !deleted.contains(object) && is_in_reach(object));
+    found.retain(|served| served.controllers.iter().all(&mut is_taken));
     found
+}
+
+/// The namespaces, with `None` for all, in which an account has rights whose workload, ServiceAccount or RBAC may be
+/// among these objects. An account with no binding serves nothing, which spares most deletions the search.
+fn reach_of_controllers_in(context: &Context<'_>, deleted: &HashSet<&Obj>) -> HashSet<Option<Name>> {
+    let runs_pods = |object: &Obj| object.is_any(&[Type::POD, Type::CRON_JOB]) || object.is_any(&Type::WORKLOADS);
+    let is_rbac = |object: &Obj| object.resource.group == Type::ROLE.group;
+    let is_account = |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !object.comes_with_every_namespace();
+    let mut homes: HashSet<Option<&str>> =
+        deleted.iter().filter(|it| runs_pods(it) || is_account(it)).map(|it| it.namespace()).collect();
+    if homes.is_empty() && !deleted.iter().any(|object| is_rbac(object)) {
+        return HashSet::default();
+    }
+
+    let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING];
+    let bindings: Vec<Obj> =
+        bindings.into_iter().flat_map(|kind| context.view.list(kind, None, Filter::All).items).collect();
+    let roles: HashSet<&str> = deleted.iter().filter(|it| is_rbac(it)).map(|role| role.name.as_str()).collect();
+    let is_taken = |binding: &&Obj| deleted.contains(binding) || roles.contains(binding.body().text("/roleRef/name"));
+    homes.extend(bindings.iter().filter(is_taken).flat_map(account_namespaces));
+    let is_for_them = |binding: &&Obj| account_namespaces(binding).any(|namespace| homes.contains(&namespace));
+    bindings.iter().filter(is_for_them).map(|binding| binding.namespace.clone()).collect()
+}
+
+/// The namespace of each ServiceAccount among a binding's subjects.
+fn account_namespaces(binding: &Obj) -> impl Iterator<Item = Option<&str>> {
+    let accounts = binding.body().list("/subjects").iter().filter(|subject| subject.text("/kind") == "ServiceAccount");
+    accounts.map(|subject| subject.some_text("/namespace").or(binding.namespace()))
 }

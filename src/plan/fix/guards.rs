@@ -1,8 +1,12 @@
 //! What the flags allow, and the guards that no flag lifts.
+//!
+//! Removing the finalizer of a controller that is shown to be gone needs `--force`, and a deletion that is older than
+//! `--stuck-after`. Removing `orphan` is never allowed.
 
-use crate::api::{ORPHAN, Obj};
+use crate::analysis::{Impact, Start};
+use crate::api::{ORPHAN, Obj, Time, volume};
 use crate::causes::{Code, FlawedReferences, Level, Mend, Remedy};
-use crate::change::{Action, Change, quote};
+use crate::change::{Action, Change, Policy, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 use crate::plan::{Step, Withheld};
 
@@ -16,7 +20,7 @@ pub struct FixPolicy {
     /// Whether the targets were asked for one by one, and not found by a search.
     pub by_name: bool,
     /// A teardown waits until a deletion is old enough for a step, where a fix withholds that step.
-    pub waits_for_age: bool,
+    pub is_teardown: bool,
 }
 
 impl FixPolicy {
@@ -33,6 +37,11 @@ impl FixPolicy {
         self.all_finalizers || !self.finalizers.is_empty()
     }
 
+    pub fn override_flags(&self) -> Vec<String> {
+        let named = self.finalizers.iter().map(|name| format!("--finalizer {name}"));
+        named.chain(self.all_finalizers.then(|| "--all-finalizers".to_owned())).collect()
+    }
+
     pub fn needs_force(&self) -> Option<Withheld> {
         (!self.force).then(|| Withheld::NeedsFlags("needs --force".to_owned()))
     }
@@ -47,24 +56,33 @@ impl FixPolicy {
             |action: &Action| action.removed_finalizer().is_some_and(|name| self.overrides(&action.object, name));
         let remedies = finding.cause.explain().remedies.into_iter();
         let possible = remedies.filter(|remedy| remedy.level < Level::Manual && !remedy.actions.is_empty());
-        possible.min_by_key(|remedy| (!remedy.actions.iter().all(is_named), remedy.level))
+        possible.min_by_key(|remedy| (!remedy.actions.last().is_some_and(is_named), remedy.level))
     }
 
     /// Whether the deletion must be older than `--stuck-after` for this step.
-    pub fn needs_age(&self, finding: &Finding, step: &Step) -> bool {
+    fn needs_age(&self, step: &Step) -> bool {
         let is_named = step.action.removed_finalizer().is_some_and(|name| self.names(name));
-        // A fix comes only for what is stuck already. In a teardown, a controller that may be alive has not had its chance yet.
-        let is_untried = self.waits_for_age
-            && matches!(finding.cause.code(), Code::ControllerNotFinishing | Code::ControllerUnknown);
-        step.action.change == Change::ScaleUp || (step.skips_clean_up() && (!is_named || is_untried))
+        step.action.change == Change::ScaleUp || (step.skips_clean_up() && !is_named)
+    }
+
+    /// Whether the step is taken only if its object is still held after `--stuck-after`. A controller that may be alive
+    /// gets that long for a clean-up which the run itself sets going, whichever flags are given.
+    pub fn makes_wait(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> bool {
+        let held = finding.held();
+        let may_be_alive = matches!(finding.cause.code(), Code::ControllerNotFinishing | Code::ControllerUnknown);
+        let is_untried = may_be_alive && step.skips_clean_up();
+        if self.is_teardown {
+            is_untried || self.needs_age(step)
+        } else {
+            is_untried && (held != target || held.deletion.is_none()) && is_recent(context, held.deletion_requested())
+        }
     }
 
     /// Why a remedy's main step may not be taken for this target.
     pub fn withholds(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
         let object = &step.action.object;
         let finalizer = step.action.removed_finalizer();
-        let is_too_soon =
-            !self.waits_for_age && self.needs_age(finding, step) && is_young(context, target, finding.held());
+        let is_too_soon = !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
         let is_leak = matches!(finding.cause.data(), Some(FlawedReferences { mend: Mend::Leaked { .. }, .. }));
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
@@ -80,7 +98,6 @@ impl FixPolicy {
                     finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
                 needs(format!("the deletion is younger than --stuck-after; wait, or lower that flag{by_name}"))
             }
-
             _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {
                 needs("a count of 0 is somebody's decision; name the target, or run it without --yes".into())
             }
@@ -97,6 +114,11 @@ impl FixPolicy {
 fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
     let requested =
         target.deletion_requested().or(held.deletion_requested()).or_else(|| context.namespace_of(target)?.deletion);
+    is_recent(context, requested.or_else(|| volume::released_at(&*context.view.whole(held).ok()?)))
+}
+
+/// `None` stands for a deletion that has yet to be asked for.
+fn is_recent(context: &Context<'_>, requested: Option<Time>) -> bool {
     requested.map_or(0, |requested| context.view.now().since(requested).0.max(0)) < context.settings.stuck_after.0
 }
 
@@ -105,6 +127,7 @@ fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
     if let Some(gap) = context.sweep(&home).gaps.first() {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }
-    let precious = context.all_below(leaked).into_iter().find(|object| is_precious(object))?;
+    let impact = Impact::of(context, [Start::Delete(leaked.clone(), Policy::Background)]);
+    let (precious, _) = impact.losses().into_iter().find(|(object, _)| is_precious(object))?;
     Some(format!("{precious} would go with it; check that, and delete it by hand"))
 }

@@ -1,23 +1,26 @@
-//! The plan of `--fix`.
+//! The plan of `--fix`: it finishes deletions that were asked for earlier, and begins none.
+//!
+//! For a Terminating Widget whose operator is gone, the plan has one step, which removes the finalizer. Its impact is
+//! the Widget and all that the Widget owns.
 
 mod guards;
 pub mod overrides;
 pub mod planner;
 mod scale_up;
+mod sparing;
 mod suggestion;
 
 pub use self::guards::FixPolicy;
-use self::planner::FixPlanner;
+use self::planner::{FixPlanner, Limits};
 pub use self::suggestion::SuggestedFix;
-use crate::analysis::{self, find_again, marked};
-use crate::analysis::{Analysis, Exclusions, Presence, Request};
+use super::forecast::Forecast;
+use super::step::starts_of;
+use super::{Plan, Purpose, Stage, Step, StepKind, next_steps, steps_of};
+use crate::analysis::{self, Analysis, Exclusions, Impact, Presence, Request, Spared, Start, find_again, marked};
 use crate::api::{Obj, Time, Type};
 use crate::causes::Level;
 use crate::change::Change;
 use crate::model::{Context, Reach, Settings, Simulation};
-use crate::plan::forecast::Forecast;
-use crate::plan::next_steps;
-use crate::plan::{Plan, Purpose, Stage, Step, StepKind};
 use crate::snapshot::View;
 
 pub struct Fix<'f> {
@@ -26,51 +29,58 @@ pub struct Fix<'f> {
 }
 
 impl Fix<'_> {
-    /// Looks for dependents in the whole cluster.
     pub fn plan_first(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
         let mut analysis = analysis::analyse(view, self.request)?;
         if !view.is_settled() {
             return Ok((analysis, Plan::default()));
         }
-        let (context, targets) = (self.context(view, Reach::Everywhere), analysis.failing());
-        context.search_for_dependents(&targets);
-        let plan = self.plan(&context, &targets)?;
+        let context = self.context(view);
+        let plan = self.plan(&context, &analysis.failing())?;
         let news: Vec<String> = context.notes().into_iter().filter(|note| !analysis.notes.contains(note)).collect();
         analysis.notes.extend(news);
         Ok((analysis, plan))
     }
 
-    /// Reads again what the earlier look found, in place of a second search.
-    pub fn replan(&self, view: &View<'_>, targets: &[Obj], earlier: &Plan) -> anyhow::Result<Plan> {
-        let involved =
-            earlier.taken().chain(&earlier.withheld).map(|step| &step.action.object).chain(&earlier.also_deleted);
-        involved.for_each(|object| drop(find_again(view, object)));
+    /// `targets` are those that the first look found stuck. One that the request no longer selects is left alone.
+    pub fn replan(&self, view: &View<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
         let found = targets.iter().map(|target| find_again(view, target));
         let present = found.filter(|target| matches!(target.presence, Presence::Present)).map(|target| target.object);
-        self.plan(&self.context(view, Reach::AsNeeded), &present.collect::<Vec<_>>())
+        let (selected, abandoned): (Vec<Obj>, _) = present.partition(|target| self.request.selects_labels_of(target));
+        Ok(Plan { abandoned, ..self.plan(&self.context(view), &selected)? })
     }
 
-    fn context<'v>(&self, view: &'v View<'v>, reach: Reach) -> Context<'v> {
-        Context::new(view, Settings { reach, logs: false, ..self.request.settings })
+    fn context<'v>(&self, view: &'v View<'v>) -> Context<'v> {
+        Context::new(view, Settings { reach: Reach::Everywhere, logs: false, ..self.request.settings })
     }
 
     fn plan(&self, context: &Context<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
-        let exclusions = Exclusions::new(context.view, self.request)?;
-        let distrusts = |finalizer: &str| self.fix_policy.distrusts(finalizer);
+        context.search_for_dependents(targets);
+        let (request, fix_policy) = (&self.request.for_later_look(), self.fix_policy);
+        let (exclusions, spared) = (&Exclusions::new(context.view, request)?, &Spared::new(context, request)?);
+        let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
         let present = || Simulation::present(context).distrusting(&distrusts);
         let mut simulation = present();
         targets.iter().for_each(|target| simulation.follow(target));
-        let (mut stages, mut withheld) = FixPlanner::new(simulation, targets, self.fix_policy, &exclusions).mend();
+        let (mut stages, mut withheld) =
+            FixPlanner::new(simulation, targets, Limits { fix_policy, exclusions, spared }).mend();
 
-        let forecast = Forecast::of(present(), targets, &stages);
+        let (forecast, as_it_is) = (Forecast::of(present(), targets, &stages), Simulation::present(context));
+        let freed = targets.iter().filter(|target| !stages.is_empty() && forecast.is_gone(target));
+        let freed: Vec<Start> = freed.cloned().map(Start::Finish).collect();
         let leftovers = self.leftovers(context, targets);
-        if self.fix_policy.force {
+        if fix_policy.force {
             stages.push(Stage { purpose: Purpose::Mend, steps: leftovers });
         } else {
             withheld.extend(leftovers);
         }
-        next_steps::mark(&present(), &mut stages, context.settings.stuck_after);
-        Ok(Plan { withheld, ..forecast.into_plan(stages, targets) })
+        let written = steps_of(&stages).flat_map(|step| starts_of(&as_it_is, &step.action));
+        let impact = Impact::of(context, freed.into_iter().chain(written));
+        next_steps::mark(context, fix_policy, &mut stages);
+        Ok(Plan {
+            withheld,
+            override_flags: fix_policy.override_flags(),
+            ..forecast.into_plan(stages, targets, impact)
+        })
     }
 
     /// Undoes the temporary changes that a killed fix left.

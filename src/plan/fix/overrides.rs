@@ -1,4 +1,7 @@
 //! A finalizer that the user named, and that no remedy removes: it only waits for something else.
+//!
+//! `kubernetes.io/pvc-protection` waits for a running Pod, so the Pod is the cause and no remedy touches the claim.
+//! With `--finalizer kubernetes.io/pvc-protection` it is removed all the same, once all remedies have been taken.
 
 use std::collections::BTreeSet;
 

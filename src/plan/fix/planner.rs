@@ -1,21 +1,39 @@
 //! Picks the remedies that free some targets: it takes each that is allowed, runs the model on, and repeats.
+//!
+//! A namespace may be held by a Pod on a lost Node. Round 1 forces that Pod away. Only then does the model reach a
+//! Widget whose operator is gone, so round 2 removes that finalizer. Each round is a stage.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::{overrides, scale_up};
-use crate::analysis::Exclusions;
+use super::{overrides, scale_up, sparing};
+use crate::analysis::{Exclusions, Spared};
 use crate::api::{KUBERNETES, Name, Obj, Type};
 use crate::causes::{Level, Remedy, Weight};
 use crate::change::Change;
 use crate::model::{CauseSearch, Finding, Rule, Simulation, Task};
 use crate::plan::{FixPolicy, Purpose, Stage, Step, StepId, StepKind, Withheld};
 
+/// All that the command line says about which remedies may be taken.
+#[derive(Clone, Copy)]
+pub struct Limits<'l> {
+    pub fix_policy: &'l FixPolicy,
+    pub exclusions: &'l Exclusions,
+    pub spared: &'l Spared,
+}
+
+/// The guards that judge all the remedies of one round together.
+struct RoundGuards<'g> {
+    scale_ups: scale_up::Guard<'g>,
+    endangering: HashMap<StepId, Withheld>,
+}
+
 pub struct FixPlanner<'a, 't> {
     fix_policy: &'t FixPolicy,
     exclusions: &'t Exclusions,
+    spared: &'t Spared,
     targets: &'t [Obj],
     search: CauseSearch<'a, 't>,
     /// Each with the number of the round in which it was found.
@@ -32,14 +50,18 @@ enum Remedies {
 }
 
 impl<'a, 't> FixPlanner<'a, 't> {
-    pub fn new(
-        simulation: Simulation<'a>,
-        targets: &'t [Obj],
-        fix_policy: &'t FixPolicy,
-        exclusions: &'t Exclusions,
-    ) -> Self {
-        let search = CauseSearch::new(simulation, targets);
-        Self { fix_policy, exclusions, targets, search, steps: Vec::new(), places: HashMap::default(), round: 0 }
+    pub fn new(simulation: Simulation<'a>, targets: &'t [Obj], limits: Limits<'t>) -> Self {
+        let (Limits { fix_policy, exclusions, spared }, search) = (limits, CauseSearch::new(simulation, targets));
+        Self {
+            fix_policy,
+            exclusions,
+            spared,
+            targets,
+            search,
+            steps: Vec::new(),
+            places: HashMap::default(),
+            round: 0,
+        }
     }
 
     /// The stages, and the steps that are withheld.
@@ -87,10 +109,13 @@ impl<'a, 't> FixPlanner<'a, 't> {
                 .filter(|(_, finding)| !self.exclusions.covers_finding(finding))
                 .collect();
             found.sort_by_key(|(_, finding)| Reverse(finding.path.depth()));
-            let mut scale_ups =
-                scale_up::Guard::new(found.iter().map(|(_, finding)| finding.held()).collect::<HashSet<_>>());
-            let taken =
-                found.iter().filter(|(target, finding)| self.consider(target, finding, remedies, &mut scale_ups));
+            let chosen = found.iter().filter_map(|(_, finding)| self.fix_policy.choose(finding));
+            let actions = chosen.flat_map(|remedy| [remedy.actions, remedy.wake].concat());
+            let mut guards = RoundGuards {
+                scale_ups: scale_up::Guard::new(found.iter().map(|(_, finding)| finding.held()).collect()),
+                endangering: sparing::endangering(self.search.simulation.context, self.spared, actions),
+            };
+            let taken = found.iter().filter(|(target, finding)| self.consider(target, finding, remedies, &mut guards));
             if taken.count() == 0 || !self.search.advance() {
                 return;
             }
@@ -98,25 +123,20 @@ impl<'a, 't> FixPlanner<'a, 't> {
     }
 
     /// True if the simulation has learnt something.
-    fn consider(
-        &mut self,
-        target: &Obj,
-        finding: &Finding,
-        remedies: Remedies,
-        scale_ups: &mut scale_up::Guard<'_>,
-    ) -> bool {
+    fn consider(&mut self, target: &Obj, finding: &Finding, remedies: Remedies, guards: &mut RoundGuards<'_>) -> bool {
         let Some(remedy) = self.fix_policy.choose(finding) else {
             // A grace period ends by itself.
             return finding.cause.weight() == Weight::Answer && self.search.lift(finding);
         };
-        let mut steps = steps_of(finding, &remedy);
-        steps.iter_mut().for_each(|step| {
-            step.waits_for_stuck_after = self.fix_policy.waits_for_age && self.fix_policy.needs_age(finding, step)
-        });
-        let (Some(main), simulation) = (steps.first(), &mut self.search.simulation) else { return false };
-        let mut withheld = self.fix_policy.withholds(simulation.context, target, finding, main);
+        let (mut steps, simulation) = (steps_of(finding, &remedy), &mut self.search.simulation);
+        for step in &mut steps {
+            step.waits_for_stuck_after = self.fix_policy.makes_wait(simulation.context, target, finding, step);
+        }
+        let Some(main) = steps.iter().find(|step| step.skips_clean_up()).or(steps.first()) else { return false };
+        let endangers = steps.iter().find_map(|step| guards.endangering.get(&step.id())).cloned();
+        let mut withheld = endangers.or_else(|| self.fix_policy.withholds(simulation.context, target, finding, main));
         if withheld.is_none() && main.action.change == Change::ScaleUp && self.fix_policy.unattended {
-            withheld = scale_ups.withholds(simulation, &main.action.object);
+            withheld = guards.scale_ups.withholds(simulation, &main.action.object);
         }
         match remedies {
             Remedies::Allowed if withheld.is_some() => return false,
@@ -132,7 +152,10 @@ impl<'a, 't> FixPlanner<'a, 't> {
     }
 
     fn remove_named_finalizers(&mut self) {
-        let steps = overrides::steps(&self.search.simulation, self.targets, self.fix_policy);
+        let mut steps = overrides::steps(&self.search.simulation, self.targets, self.fix_policy);
+        let actions = steps.iter().map(|step| step.action.clone());
+        let mut endangering = sparing::endangering(self.search.simulation.context, self.spared, actions);
+        steps.iter_mut().for_each(|step| step.withheld = endangering.remove(&step.id()).or(step.withheld.take()));
         if steps.iter().filter(|step| step.withheld.is_none() && step.suppose(&mut self.search.simulation)).count() > 0
         {
             self.search.advance();

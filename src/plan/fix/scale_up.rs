@@ -1,4 +1,7 @@
 //! A controller that is scaled up finishes all of its pending deletions, not only the one that was asked about.
+//!
+//! An operator may have been stopped because somebody deleted `database/production` by mistake. A fix for
+//! `database/scratch` would scale it up and so destroy both. Under `--yes` nobody reads that, so the step is withheld.
 
 use foldhash::{HashMap, HashSet};
 

@@ -1,9 +1,12 @@
 //! What `--fix` would do about a diagnosis, so that a report recommends only a run that does something.
+//!
+//! For a Widget whose operator is gone, the report ends in "Run again with --fix --force". If that deletion is only
+//! seconds old, it says that the fix would hold the step back.
 
 use std::collections::BTreeSet;
 
-use super::planner::FixPlanner;
-use crate::analysis::{Analysis, Exclusions, Question, Request};
+use super::planner::{FixPlanner, Limits};
+use crate::analysis::{Analysis, Exclusions, Question, Request, Spared};
 use crate::api::{Depth, Name};
 use crate::causes::{Level, Weight};
 use crate::model::{Context, Finding, Reach, Settings, Simulation};
@@ -77,10 +80,11 @@ fn steps(
     // The reads that this view asks for are dropped with it.
     let view = View::new(snapshot, Depth::Cached);
     let context = Context::new(&view, Settings { reach: Reach::AsNeeded, logs: false, ..request.settings });
-    let (exclusions, targets) = (Exclusions::new(&view, request)?, analysis.failing());
+    let (request, targets) = (&request.for_later_look(), analysis.failing());
+    let (exclusions, spared) = (&Exclusions::new(&view, request)?, &Spared::new(&context, request)?);
     let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
     let mut simulation = Simulation::present(&context).distrusting(&distrusts);
     targets.iter().for_each(|target| simulation.follow(target));
-    let (stages, withheld) = FixPlanner::new(simulation, &targets, fix_policy, &exclusions).mend();
+    let (stages, withheld) = FixPlanner::new(simulation, &targets, Limits { fix_policy, exclusions, spared }).mend();
     Ok((stages.into_iter().flat_map(|stage| stage.steps).collect(), withheld))
 }

@@ -1,7 +1,11 @@
 //! Derives an order from the model's links: which objects to delete, and what must be gone before each delete.
 //!
-//! A *clean-up* is an object whose deletion needs other objects to stay, such as its controller. Whatever would take
-//! one of those along has to wait for it.
+//! A *clean-up* is an object whose deletion needs other objects to stay, such as its controller. A delete that would
+//! take one of those along is a *spoiler* of that clean-up, and has to wait for it. The delete that sets the clean-up
+//! going unspoilt is its *starter*.
+//!
+//! A Stack owns a Database, and their namespace also holds the operator. The Database is a clean-up, and the
+//! namespace is its spoiler. Its starter is the Stack, which would only make the Database again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,123 +16,155 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
 use super::registrations::Registration;
-use crate::api::{Obj, Object, Type};
+use crate::analysis::{Impact, Route};
+use crate::api::{Obj, Type};
 use crate::causes::Code;
-use crate::model::{Hold, Link, Rule, Simulation, Verdict, is_third_party, reachable};
+use crate::model::{Context, Hold, Link, Rule, Simulation, Verdict, has_third_party_finalizer, reachable};
 use crate::plan::Purpose;
+use crate::plan::gate::Group;
 
 type Objects = BTreeSet<Obj>;
 
 #[derive(Clone)]
 pub struct Delete {
     pub purpose: Purpose,
+    /// What it would spoil, and so never goes before.
     pub after: Objects,
+    /// What it waits for only out of caution, for as long as that leads anywhere.
+    pub turn: Vec<Group>,
+}
+
+impl Delete {
+    fn unordered(purpose: Purpose) -> Self {
+        Self { purpose, after: Objects::new(), turn: Vec::new() }
+    }
 }
 
 pub struct Order {
     pub deletes: BTreeMap<Obj, Delete>,
-    /// Each clean-up that some delete would spoil, with the delete that sets it going unless it is under way.
-    pub first: BTreeMap<Obj, Option<Obj>>,
+    /// Each clean-up with its starter. That is `None` if it is under way, or nothing can be deleted for it.
+    pub starters: BTreeMap<Obj, Option<Obj>>,
+    /// The clean-ups that some delete would spoil.
+    pub spoilable: Objects,
 }
 
-/// What a plain delete of the targets takes, if nothing hangs.
+/// Whether a controller that deletes several objects, and waits for them, is left to find the right order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    ControllersOwnOrder,
+    None,
+}
+
+/// A plain delete of the targets.
 pub struct Deletion<'d> {
-    simulation: &'d Simulation<'d>,
+    /// It has run that delete with every cause lifted, and has recorded needs.
+    pub plain: &'d Simulation<'d>,
+    pub impact: &'d Impact,
+    pub targets: &'d [Obj],
+    target_set: HashSet<&'d Obj>,
     present: Simulation<'d>,
-    targets: HashSet<&'d Obj>,
-    pub doomed: Objects,
-    takers: RefCell<HashMap<Obj, Rc<Objects>>>,
-}
-
-pub fn is_held(object: &Object) -> bool {
-    object.finalizers.iter().any(|name| is_third_party(object, name))
+    takers: RefCell<HashMap<Obj, Rc<[Obj]>>>,
 }
 
 impl<'d> Deletion<'d> {
-    /// `simulation` has run that delete with every cause lifted, and has recorded needs.
-    pub fn new(simulation: &'d Simulation<'d>, targets: &'d [Obj]) -> Self {
-        let doomed = simulation.gone().chain(simulation.newly_deleted()).chain(targets).cloned().collect();
-        let present = Simulation::present(simulation.context);
-        Self { simulation, present, targets: targets.iter().collect(), doomed, takers: RefCell::default() }
+    pub fn new(plain: &'d Simulation<'d>, impact: &'d Impact, targets: &'d [Obj]) -> Self {
+        let (target_set, present) = (targets.iter().collect(), Simulation::present(plain.context));
+        Self { plain, impact, targets, target_set, present, takers: RefCell::default() }
+    }
+
+    pub fn context(&self) -> &'d Context<'d> {
+        self.plain.context
+    }
+
+    pub fn is_target(&self, object: &Obj) -> bool {
+        self.target_set.contains(object)
+    }
+
+    /// Whether some controller deletes objects along a link.
+    pub fn has_deployers(&self) -> bool {
+        let is_deployed = |object: &Obj| self.impact.takers_of(object).iter().any(|(_, to)| *to == Route::Controller);
+        self.impact.objects().any(|object| self.impact.is_sure(object) && is_deployed(object))
     }
 
     /// `suspected` has the objects that may get a finalizer which files do not show, each with its operator.
-    pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration]) -> Order {
-        let clean_ups = self.clean_ups(suspected, registrations);
-        let plain = |target: &Obj| {
+    pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration], trust: Trust) -> Order {
+        let clean_ups = self.clean_ups(suspected, registrations, trust);
+        let purpose_of = |target: &Obj| {
             if target.is_any(&[Type::NAMESPACE, Type::CRD]) { Purpose::NamespacesAndCrds } else { Purpose::Rest }
         };
-        let unordered = |purpose| Delete { purpose, after: Objects::new() };
         let mut deletes: BTreeMap<Obj, Delete> =
-            self.targets.iter().map(|target| ((*target).clone(), unordered(plain(target)))).collect();
+            self.targets.iter().map(|target| (target.clone(), Delete::unordered(purpose_of(target)))).collect();
         let mut starters = BTreeMap::new();
         for (object, spoilers) in &clean_ups {
             let starter = self.starter(object, spoilers);
-            if let Some(starter) = starter.as_ref().filter(|starter| plain(starter) == Purpose::Rest) {
-                deletes.insert(starter.clone(), unordered(Purpose::CleanUp));
+            if let Some(starter) = starter.as_ref().filter(|starter| purpose_of(starter) == Purpose::Rest) {
+                deletes.insert(starter.clone(), Delete::unordered(Purpose::CleanUp));
             }
             starters.insert(object.clone(), starter);
         }
-        let mut first = BTreeMap::new();
+        let mut spoilable = Objects::new();
         for (object, spoilers) in &clean_ups {
             for spoiler in spoilers.iter().filter(|spoiler| *spoiler != object) {
                 if let Some(delete) = deletes.get_mut(spoiler) {
                     delete.after.insert(object.clone());
-                    first.insert(object.clone(), starters[object].clone());
+                    spoilable.insert(object.clone());
                 }
             }
         }
-        self.hold_back_neighbours(&clean_ups, &mut deletes);
         self.unregister_just_in_time(registrations, &mut deletes);
         self.delay_what_would_be_remade(&mut deletes);
         open_rings(&starters, &mut deletes);
-        Order { deletes, first }
+        Order { deletes, starters, spoilable }
     }
 
-    /// The object, and all in the deletion whose own deletion would take it along.
-    pub fn takers(&self, object: &Obj) -> Rc<Objects> {
-        let find = || {
-            let above = |below: &Obj| {
-                let above =
-                    self.simulation.context.above(below).into_iter().chain(self.simulation.deleted_by(below).cloned());
-                above.filter(|above| self.doomed.contains(above)).collect()
-            };
-            Rc::new(reachable(object, above).into_iter().collect())
+    /// The object, and all in the deletion whose own deletion would take it along, the nearest first.
+    pub fn takers(&self, object: &Obj) -> Rc<[Obj]> {
+        let above = |below: &Obj| {
+            let takers = self.impact.takers_of(below).iter().filter(|(_, route)| *route != Route::Unblocked);
+            takers.map(|(taker, _)| taker.clone()).collect()
         };
-        self.takers.borrow_mut().entry(object.clone()).or_insert_with(find).clone()
+        self.takers.borrow_mut().entry(object.clone()).or_insert_with(|| reachable(object, above).into()).clone()
+    }
+
+    /// Of the order's deletes that take this object, the one that takes least else.
+    pub fn nearest_delete(&self, object: &Obj, order: &Order) -> Option<Obj> {
+        self.takers(object).iter().find(|taker| order.deletes.contains_key(*taker)).cloned()
     }
 
     /// Each clean-up, with all whose deletion would spoil it.
-    fn clean_ups(&self, suspected: &[(Obj, Obj)], registrations: &[Registration]) -> BTreeMap<Obj, Objects> {
-        let context = self.simulation.context;
+    fn clean_ups(
+        &self,
+        suspected: &[(Obj, Obj)],
+        registrations: &[Registration],
+        trust: Trust,
+    ) -> BTreeMap<Obj, Objects> {
+        let context = self.context();
         // Without its registration, nobody calls a backend.
         let uncalled: HashSet<&Obj> = registrations.iter().flat_map(|registration| &registration.backend).collect();
         let mut needs: BTreeMap<Obj, Objects> = BTreeMap::new();
-        for (object, needed) in self.simulation.needs() {
-            let needed = needed.iter().filter(|needed| is_held(object) || !uncalled.contains(needed));
+        for (object, needed) in self.plain.needs() {
+            let needed = needed.iter().filter(|needed| has_third_party_finalizer(object) || !uncalled.contains(needed));
             needs.entry(object.clone()).or_default().extend(needed.cloned());
         }
         suspected
             .iter()
             .for_each(|(object, operator)| _ = needs.entry(object.clone()).or_default().insert(operator.clone()));
         // A namespace or a CRD that is being deleted takes no new objects, which a clean-up may have to create.
-        for object in
-            self.doomed.iter().filter(|object| is_held(object)).chain(suspected.iter().map(|(object, _)| object))
-        {
+        for object in self.held().chain(suspected.iter().map(|(object, _)| object)) {
             needs
                 .entry(object.clone())
                 .or_default()
                 .extend(context.namespace_of(object).into_iter().chain(context.crd_of(object)));
         }
-        let patient = self.patient_deleters();
+        let patient = if trust == Trust::None { HashMap::default() } else { self.patient_deleters() };
         let mut clean_ups: BTreeMap<Obj, Objects> = BTreeMap::new();
         let mut open: Vec<(Obj, Objects)> = Vec::new();
         for (object, needed) in needs {
-            let needed = needed.iter().filter(|needed| self.doomed.contains(*needed));
-            let spoilers = needed.flat_map(|needed| Objects::clone(&self.takers(needed)));
+            let needed = needed.iter().filter(|needed| self.impact.contains(needed));
+            let spoilers = needed.flat_map(|needed| self.takers(needed).to_vec());
             let waits_for_it = |spoiler: &Obj| patient.get(spoiler).is_some_and(|awaited| awaited.contains(&object));
             let spoilers: Objects = spoilers.filter(|spoiler| !waits_for_it(spoiler)).collect();
-            if is_held(&object) || !spoilers.is_empty() {
+            if has_third_party_finalizer(&object) || !spoilers.is_empty() {
                 open.push((object, spoilers));
             }
         }
@@ -143,11 +179,16 @@ impl<'d> Deletion<'d> {
         clean_ups
     }
 
+    /// The objects that are sure to go, and have a third party's finalizer.
+    fn held(&self) -> impl Iterator<Item = &'d Obj> {
+        let impact = self.impact;
+        impact.objects().filter(|object| impact.is_sure(object) && has_third_party_finalizer(object))
+    }
+
     /// The objects whose controllers keep an order of their own, each with all that it waits for.
     fn patient_deleters(&self) -> HashMap<&Obj, HashSet<Obj>> {
-        let deleters =
-            self.doomed.iter().filter(|object| is_held(object) && !object.is_any(&[Type::NAMESPACE, Type::CRD]));
-        let awaited = |object: &Obj| self.simulation.awaited_by(object).cloned().collect();
+        let deleters = self.held().filter(|object| !object.is_any(&[Type::NAMESPACE, Type::CRD]));
+        let awaited = |object: &Obj| self.plain.awaited_by(object).cloned().collect();
         deleters.map(|deleter| (deleter, reachable(deleter, awaited).into_iter().collect())).collect()
     }
 
@@ -160,7 +201,7 @@ impl<'d> Deletion<'d> {
             let live = causes.into_iter().filter(|cause| cause.code() == Code::InUse).map(|cause| cause.object);
             live.chain(waits.into_iter().filter(|wait| wait.link == Link::User).map(|wait| wait.on))
         });
-        users.filter(|user| self.doomed.contains(user))
+        users.filter(|user| self.impact.is_sure(user))
     }
 
     /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be deleted for it.
@@ -168,11 +209,15 @@ impl<'d> Deletion<'d> {
         if object.deletion.is_some() || self.present.removal_of(object).is_some() {
             return None;
         }
+        // A guess never deletes.
+        if !self.impact.is_sure(object) {
+            return None;
+        }
         let mut line =
             reachable(object, |below| self.remakers(below).filter(|above| !spoilers.contains(above)).collect());
         let takers = self.takers(object);
-        let mut harmless = takers.iter().filter(|taker| !spoilers.contains(*taker) && self.targets.contains(taker));
-        match line.iter().rfind(|above| self.targets.contains(above)).or_else(|| harmless.next()) {
+        let mut harmless = takers.iter().filter(|taker| !spoilers.contains(*taker) && self.is_target(taker));
+        match line.iter().rfind(|above| self.is_target(above)).or_else(|| harmless.next()) {
             Some(target) => Some(target.clone()),
             // A volume goes only by way of its claim.
             None => line
@@ -184,40 +229,21 @@ impl<'d> Deletion<'d> {
     /// The objects in the deletion whose controllers would make this one again, or want to delete it themselves.
     fn remakers(&self, object: &Obj) -> impl Iterator<Item = Obj> {
         let controls = |above: &Obj| object.controller().is_some_and(|owner| owner.uid == above.uid);
-        let above = self.simulation.context.owners_of(object).chain(self.simulation.deleted_by(object));
+        let above =
+            self.impact.takers_of(object).iter().filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
+        let above = above.map(|(taker, _)| taker);
         let is_remaker = move |above: &&Obj| {
-            self.doomed.contains(*above)
+            self.impact.is_sure(above)
                 && !above.is_any(&[Type::NAMESPACE, Type::CRD, Type::NODE])
-                && (controls(above) || is_held(above))
+                && (controls(above) || has_third_party_finalizer(above))
         };
         above.filter(is_remaker).cloned()
-    }
-
-    /// A clean-up may read anything beside its object or its controller, and its controller may hold any role.
-    fn hold_back_neighbours(&self, clean_ups: &BTreeMap<Obj, Objects>, deletes: &mut BTreeMap<Obj, Delete>) {
-        let mut by_namespace: HashMap<Option<&str>, Objects> = HashMap::default();
-        for (object, spoilers) in clean_ups
-            .iter()
-            .filter(|(object, spoilers)| is_held(object) || object.known_uid().is_none() && !spoilers.is_empty())
-        {
-            let controllers = || spoilers.iter().filter(|spoiler| spoiler.is_any(&Type::WORKLOADS));
-            let homes =
-                controllers().map(|controller| controller.namespace()).chain(controllers().next().map(|_| None));
-            for home in homes.chain(object.namespace().map(Some)) {
-                by_namespace.entry(home).or_default().insert(object.clone());
-            }
-        }
-        for (target, delete) in deletes.iter_mut().filter(|(_, delete)| delete.purpose == Purpose::Rest) {
-            delete.after.extend(
-                by_namespace.get(&target.namespace()).into_iter().flatten().filter(|held| *held != target).cloned(),
-            );
-        }
     }
 
     /// A webhook or an API stays registered for as long as its backend stays.
     fn unregister_just_in_time(&self, registrations: &[Registration], deletes: &mut BTreeMap<Obj, Delete>) {
         let takers = |registration: &Registration| -> Objects {
-            registration.backend.iter().flat_map(|part| Objects::clone(&self.takers(part))).collect()
+            registration.backend.iter().flat_map(|part| self.takers(part).to_vec()).collect()
         };
         let after = |registration| {
             takers(registration)
@@ -231,7 +257,7 @@ impl<'d> Deletion<'d> {
             for taker in takers(registration) {
                 deletes.entry(taker).and_modify(|delete| _ = delete.after.insert(registration.object.clone()));
             }
-            deletes.insert(registration.object.clone(), Delete { purpose: Purpose::Registrations, after });
+            deletes.insert(registration.object.clone(), Delete { after, ..Delete::unordered(Purpose::Registrations) });
         }
     }
 

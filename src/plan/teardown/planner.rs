@@ -1,272 +1,325 @@
-//! Puts a deletion into stages by running it in the model. A target that would hang is left out, and the rest is
-//! planned again without it.
+//! Makes attempts at a plan until no target is refused. Each attempt works out the impact of the targets that are
+//! left, applies the guards to it, finds an order, and rehearses that in the model.
+//!
+//! Of three previews, one has a Widget that nobody serves. Attempt 1 refuses that preview. Attempt 2 plans the other
+//! two, and also keeps whatever the refused one needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::order::{Delete, Deletion, Order};
+use super::caller::Caller;
+use super::guards::refuse_as_unseen;
+use super::order::{Deletion, Order, Trust};
+use super::refusal::{Refusal, Refusals};
 use super::registrations::losing_their_backend;
-use crate::analysis::{Exclusions, consequences};
-use crate::api::{Depth, Obj, Span, Type, is_kept_by_helm, volume};
-use crate::causes::{Concern, Level, Warning};
+use super::rehearsal::{Rehearsal, no_order};
+use super::staying::Staying;
+use super::uninstall;
+use crate::analysis::{Impact, Release, ReleaseStatus, Request, Spared, Start, operator_deleted_with};
+use crate::api::{Obj, is_kept_by_helm, volume};
+use crate::causes::{Concern, Level, Stranger};
 use crate::change::{Change, Policy};
-use crate::model::{
-    CauseSearch, Context, Finding, Rule, Schedule, Served, Simulation, Trace, left_unserved, reachable,
-};
-use crate::plan::fix::planner::FixPlanner;
+use crate::model::{CauseSearch, Context, Finding, Rule, Schedule, Scope, Served, Simulation, left_unserved};
+use crate::plan::fix::planner::Limits;
 use crate::plan::forecast::Forecast;
-use crate::plan::{FixPolicy, Plan, Purpose, Stage, Step, StepKind};
-use crate::snapshot::{Gap, Unread};
+use crate::plan::step::starts_of;
+use crate::plan::{Plan, Purpose, Stage, Step, StepKind, steps_of};
+use crate::snapshot::{Reason, Unread};
+use crate::text::some_of;
+
+#[derive(Clone, Copy)]
+pub enum Usage<'u> {
+    Run(Limits<'u>),
+    /// For `--preflight`. Nothing is mended, and nothing is forced, since the order may be pasted without being read.
+    PrintedOrder {
+        may_unregister: bool,
+    },
+}
 
 pub struct TeardownPlanner<'s> {
     pub context: &'s Context<'s>,
+    pub request: &'s Request,
     pub policy: Policy,
-    /// `None` for an order that is only printed, in which nothing is mended.
-    pub mending: Option<(&'s FixPolicy, &'s Exclusions)>,
-    pub may_unregister: bool,
-    pub may_leave_unserved: bool,
-    pub may_have_gaps: bool,
-    /// Whether to delete only what has to go first, so that Helm can delete the rest.
-    pub leaves_the_rest: bool,
-    /// The user's `--stuck-after`. In the context it is endless, since a teardown waits for a slow controller.
-    pub patience: Span,
+    pub usage: Usage<'s>,
+    pub spared: &'s Spared,
+    pub release: Option<&'s Release>,
+    pub caller: Option<&'s Caller>,
+    /// All the targets of the run, also those that have gone by now.
+    pub named: &'s [Obj],
+    /// What earlier stages of the run have set going, and is still there.
+    pub under_way: &'s [Obj],
 }
 
-/// Why a target is not begun.
-pub enum Refusal {
-    Hangs(Vec<Finding>),
-    /// This object would stay, and lose this controller.
-    LeavesUnserved(Obj, Obj),
-    Unseen(BTreeSet<Gap>),
-}
-
-#[derive(Default)]
-pub struct TeardownPlan {
-    pub plan: Plan,
-    pub refused: BTreeMap<Obj, Refusal>,
-}
+type Refused = BTreeMap<Obj, Refusal>;
 
 impl<'s> TeardownPlanner<'s> {
-    pub fn stage(&self, targets: &[Obj]) -> TeardownPlan {
-        let (mut targets, mut refused) = (targets.to_vec(), BTreeMap::new());
-        self.context.search_for_dependents(&targets);
-        while !targets.is_empty() {
-            let staged = self.attempt(&targets);
-            // A pass that lacks reads is thrown away, so it need not be made right.
-            if staged.refused.is_empty() || !self.context.view.is_settled() {
-                return TeardownPlan { refused, ..staged };
+    pub fn plan(&self, targets: &[Obj]) -> Plan {
+        let (mut targets, mut refused, mut staying) = (targets.to_vec(), Refused::new(), Staying::default());
+        self.context.search_for_dependents(&[&targets, self.under_way].concat());
+        let has_work = |targets: &[Obj]| !targets.is_empty() || !self.under_way.is_empty();
+        while has_work(&targets) && !self.context.sweep(&Scope::Everywhere).pending {
+            match self.attempt(&targets, &mut staying) {
+                Ok(plan) => return Plan { refused, ..plan },
+                // A pass that lacks reads is thrown away, so it need not be made right.
+                Err(_) if !self.context.view.is_settled() => break,
+                Err(mut newly) => {
+                    self.refuse_the_whole_release(&targets, &mut newly);
+                    targets.retain(|target| !newly.contains_key(target));
+                    refused.extend(newly);
+                }
             }
-            targets.retain(|target| !staged.refused.contains_key(target));
-            refused.extend(staged.refused);
         }
-        TeardownPlan { refused, ..TeardownPlan::default() }
+        Plan { ends_in_uninstall: refused.is_empty() && self.ends_in_uninstall(), refused, ..Plan::default() }
     }
 
-    fn attempt(&self, targets: &[Obj]) -> TeardownPlan {
-        let mut plain = Simulation::present(self.context).recording_needs();
+    /// The error is never empty.
+    fn attempt(&self, targets: &[Obj], staying: &mut Staying) -> Result<Plan, Refused> {
+        let impact = Impact::of(self.context, self.starts(targets));
+        let (pending, unserved): (Vec<Served>, Vec<Served>) =
+            left_unserved(self.context, &impact.objects().collect()).into_iter().partition(|served| served.is_pending);
+        let pending = pending.into_iter().map(|served| served.object).filter(|it| self.is_worth_waiting_for(it));
+        let pending: Vec<Obj> = pending.chain(self.under_way.iter().cloned()).collect();
+        let (plain, findings) = self.plain_delete(targets, &pending);
+        let unnamed = self.unnamed(targets, &impact);
+
+        let mut refusals = Refusals::new(&impact, targets);
+        self.guard_the_unseen(&impact, &mut refusals);
+        self.guard_the_record(targets, &mut refusals);
+        self.guard_what_must_survive(&impact, &mut refusals);
+        self.guard_the_unnamed(&unnamed, &mut refusals);
+        self.guard_controllers(&unserved, &impact, &mut refusals);
+        self.guard_unknown_controllers(targets, findings, &mut refusals);
+        staying.guard(&impact, &mut refusals);
+        let deletion = Deletion::new(&plain, &impact, targets);
+        let staged = if refusals.is_empty() { self.find_stages(&deletion, &pending) } else { Err(refusals.by_target) };
+        let (whole, order) = staged.inspect_err(|refused| staying.add(refused, &impact, &plain))?;
+
+        let distrusts = |finalizer: &str| self.distrusts(finalizer);
+        let forecast_of = |watched, stages: &[Stage]| Forecast::of(self.start(&pending, &distrusts), watched, stages);
+        let forecast = forecast_of(targets, &whole);
+        let failed = failures_of(&forecast, targets, &impact);
+        if !failed.is_empty() {
+            staying.add(&failed, &impact, &plain);
+            return Err(failed);
+        }
+        let before_uninstall = self.ends_in_uninstall().then(|| {
+            let works = |stages: &[Stage]| {
+                let forecast = forecast_of(targets, &[stages, &[self.all_at_once(targets, stages, &order)]].concat());
+                failures_of(&forecast, targets, &impact).is_empty()
+            };
+            uninstall::stages_before(&whole, &deletion, &order, works)
+        });
+        let mut stages = before_uninstall.unwrap_or(whole);
+        self.guard_the_hook(targets, &mut stages)?;
+        let goals = uninstall::goals(&stages, &order);
+
+        let impact = self.with_mends(impact, targets, &stages);
+        let mut plan = forecast.into_plan(stages, targets, impact);
+        if self.ends_in_uninstall() {
+            plan.expected = forecast_of(&goals, &plan.stages).expected(&plan.impact);
+            plan.expected.extend(goals.iter().cloned());
+            plan.ends_in_uninstall = true;
+        }
+        plan.unnamed = unnamed.iter().map(|warning| warning.object.clone()).collect();
+        plan.warnings.extend(unnamed);
+        Ok(plan)
+    }
+
+    fn starts(&self, targets: &[Obj]) -> impl Iterator<Item = Start> {
+        // The delete of a target that is Terminating already is not sent again, so that one keeps its own policy.
+        let start = |target: &Obj| match target.deletion {
+            None => Start::Delete(target.clone(), self.policy),
+            Some(_) => Start::Finish(target.clone()),
+        };
+        targets.iter().map(start).chain(self.under_way.iter().cloned().map(Start::Finish))
+    }
+
+    /// A mend may reach outside the deletion, as a controller that is scaled up finishes all that it has pending.
+    fn with_mends(&self, impact: Impact, targets: &[Obj], stages: &[Stage]) -> Impact {
+        let present = Simulation::present(self.context);
+        let mends = steps_of(stages).filter(|step| step.kind != StepKind::Delete || step.level > Level::Safe);
+        let mut outside = mends.flat_map(|step| starts_of(&present, &step.action));
+        let outside: Vec<Start> = outside.by_ref().filter(|start| !impact.is_sure(start.object())).collect();
+        if outside.is_empty() { impact } else { Impact::of(self.context, self.starts(targets).chain(outside)) }
+    }
+
+    /// Runs a delete of all the targets at once with every cause lifted, which shows what each clean-up needs. Also
+    /// returns the causes that each target met.
+    fn plain_delete(&self, targets: &[Obj], pending: &[Obj]) -> (Simulation<'s>, Vec<Vec<Finding>>) {
+        let mut simulation = Simulation::present(self.context).recording_needs();
         for target in targets {
-            plain.follow(target);
-            plain.apply(&Change::Delete(self.policy).to(target));
+            simulation.follow(target);
+            simulation.apply(&Change::Delete(self.policy).to(target));
         }
-        let plain = finished(plain, targets);
-        let (pending, staying): (Vec<Served>, Vec<Served>) =
-            left_unserved(&plain).into_iter().partition(|served| served.is_pending);
-        let pending: Vec<Obj> = pending
-            .into_iter()
-            .map(|served| served.object)
-            .filter(|object| self.is_worth_waiting_for(object))
-            .collect();
-        let mut plain = plain;
-        pending.iter().for_each(|object| plain.follow_pending(object));
-        let plain = finished(plain, targets);
-        let deletion = Deletion::new(&plain, targets);
-
-        let taking = |object: &Obj| {
-            let takers = deletion.takers(object);
-            targets.iter().filter(move |target| takers.contains(*target)).cloned()
-        };
-        let unseen = || {
-            let mut gaps = plain.gaps_under(targets);
-            gaps.iter_mut().for_each(|gaps| gaps.retain(|gap| matches!(gap.what, Unread::Objects(_))));
-            targets.iter().zip(gaps).filter(|(_, gaps)| !gaps.is_empty())
-        };
-        // The controllers of a target that stays, and could not be seen whole, may be any of the doomed workloads.
-        let refuse = |mut refused: BTreeMap<Obj, Refusal>| {
-            let blind = unseen().filter(|(target, _)| !self.may_leave_unserved && refused.contains_key(*target));
-            let gaps: BTreeSet<Gap> = blind.flat_map(|(_, gaps)| gaps).collect();
-            let workloads = deletion.doomed.iter().filter(|object| !gaps.is_empty() && object.is_any(&Type::WORKLOADS));
-            for target in workloads.flat_map(taking) {
-                refused.entry(target).or_insert_with(|| Refusal::Unseen(gaps.clone()));
+        pending.iter().for_each(|object| simulation.follow_pending(object));
+        let mut search = CauseSearch::new(simulation, targets);
+        let (findings, mut simulation) = (search.exhaust(), search.simulation);
+        // No target waits for a dependent in a background delete, and yet it has its clean-up.
+        let mut held: BTreeSet<Obj> = BTreeSet::new();
+        loop {
+            let releases = simulation.held_tasks().iter().filter(|task| matches!(task.rule, Rule::Release(_)));
+            let new: Vec<Obj> = releases.map(|task| task.object.clone()).filter(|it| held.insert(it.clone())).collect();
+            if new.is_empty() {
+                return (simulation, findings);
             }
-            TeardownPlan { refused, ..TeardownPlan::default() }
-        };
+            let mut search = CauseSearch::new(simulation, &new);
+            search.exhaust();
+            simulation = search.simulation;
+        }
+    }
 
-        let mut refused = BTreeMap::new();
-        for served in staying.iter().filter(|_| !self.may_leave_unserved) {
-            for (workload, need) in served.needs(self.context.view) {
-                let refusal = |target| (target, Refusal::LeavesUnserved(served.object.clone(), workload.clone()));
-                refused.extend(taking(&need).map(refusal));
+    /// A controller that waits for what it deletes, as Argo CD does, is first trusted to keep an order of its own.
+    fn find_stages(&self, deletion: &Deletion<'_>, pending: &[Obj]) -> Result<(Vec<Stage>, Order), Refused> {
+        let trusting = self.rehearse(deletion, pending, Trust::ControllersOwnOrder);
+        match trusting {
+            Err(refused) if deletion.has_deployers() && self.context.view.is_settled() => self
+                .rehearse(deletion, pending, Trust::None)
+                .map_err(|also| std::cmp::min_by_key(refused, also, Refused::len)),
+            result => result,
+        }
+    }
+
+    fn rehearse(&self, deletion: &Deletion<'_>, pending: &[Obj], trust: Trust) -> Result<(Vec<Stage>, Order), Refused> {
+        let (impact, targets) = (deletion.impact, deletion.targets);
+        let may_unregister = self.is_forced() || matches!(self.usage, Usage::PrintedOrder { may_unregister: true });
+        let mut registrations = losing_their_backend(self.context.view, impact);
+        registrations.retain(|registration| {
+            let is_spared = self.spared.protection_of(&registration.object).is_some();
+            deletion.is_target(&registration.object) || (may_unregister && !is_spared)
+        });
+        let with_operator = |it: &Obj| Some((it.clone(), operator_deleted_with(deletion.plain, it)?));
+        let suspected: Vec<(Obj, Obj)> = targets.iter().filter_map(with_operator).collect();
+        let mut order = deletion.order(&suspected, &registrations, trust);
+        deletion.put_clean_ups_first(&mut order);
+        if let Some(caller) = self.caller {
+            deletion.put_own_rights_last(&caller.rights_in(self.context, impact), &mut order);
+        }
+
+        let mut refusals = Refusals::new(impact, targets);
+        if matches!(self.usage, Usage::PrintedOrder { .. }) {
+            let kept = order.deletes.keys().filter(|object| is_kept_by_helm(object));
+            let kept = kept.map(|object| (object.clone(), Concern::NotNamed(Stranger::KeptByHelm).about(object)));
+            refusals.forbid(kept, |names| format!("{names} would have to go first, and is marked to be kept"));
+        }
+        let distrusts = |finalizer: &str| self.distrusts(finalizer);
+        let stages = Rehearsal::new(self, deletion, &order).run(self.start(pending, &distrusts), &mut refusals);
+        for refusal in refusals.by_target.values_mut().filter(|refusal| !refusal.findings.is_empty()) {
+            refusal.hints.push(self.way_past(&refusal.findings));
+        }
+        if refusals.is_empty() { Ok((stages, order)) } else { Err(refusals.by_target) }
+    }
+
+    /// The flags with which the teardown would mend these causes, if any would.
+    fn way_past(&self, findings: &[Finding]) -> String {
+        let least = |finding: &Finding| {
+            let remedies = finding.cause.explain().remedies.into_iter();
+            remedies
+                .filter(|remedy| !remedy.actions.is_empty())
+                .map(|remedy| remedy.level)
+                .min()
+                .unwrap_or(Level::Manual)
+        };
+        match findings.iter().take(100).map(least).max() {
+            Some(Level::Force) if !self.is_forced() => {
+                "mend what it would hang on, or give --force to have that done".into()
             }
+            Some(Level::Override) => {
+                "mend what it would hang on; as a last resort, --force --finalizer NAME goes past it".into()
+            }
+            _ => "mend what it would hang on, and run this again".into(),
         }
-        if !self.may_have_gaps {
-            refused.extend(unseen().map(|(target, gaps)| (target.clone(), Refusal::Unseen(gaps))));
-        }
-        if !refused.is_empty() {
-            return refuse(refused);
-        }
+    }
 
-        let mut registrations = losing_their_backend(self.context.view, &deletion.doomed);
-        registrations.retain(|registration| self.may_unregister || targets.contains(&registration.object));
-        let Order { deletes, first } = deletion.order(&suspected(&plain, targets), &registrations);
-        let distrusts = |finalizer: &str| self.mending.is_some_and(|(fix_policy, _)| fix_policy.distrusts(finalizer));
-        let start = || {
-            let mut simulation = Simulation::new(self.context, Schedule::WorstCase).distrusting(&distrusts);
-            pending.iter().for_each(|object| simulation.follow_pending(object));
-            simulation
+    /// The cluster as it is, in the order of events that is worst for a clean-up.
+    fn start<'a>(&self, pending: &[Obj], distrusts: &'a dyn Fn(&str) -> bool) -> Simulation<'a>
+    where
+        's: 'a,
+    {
+        let simulation = Simulation::new(self.context, Schedule::WorstCase);
+        let mut simulation = simulation.distrusting(distrusts).trusting_unknown_controllers();
+        pending.iter().for_each(|object| simulation.follow_pending(object));
+        simulation
+    }
+
+    /// What `helm uninstall` does after these stages.
+    fn all_at_once(&self, targets: &[Obj], stages: &[Stage], order: &Order) -> Stage {
+        let gone_first = std::rc::Rc::new(uninstall::goals(stages, order).into_iter().collect());
+        let delete = |target| {
+            let step = Step::new(Change::Delete(self.policy).to(target), Level::Safe, StepKind::Delete);
+            step.after([std::rc::Rc::clone(&gone_first)].into_iter().collect())
         };
-        let (stages, refused) = self.run(start(), targets, deletes);
-        if !refused.is_empty() {
-            return refuse(refused);
-        }
-        let forecast = Forecast::of(start(), targets, &stages);
-        // What a forced step takes along is outside the plain deletion, and is named in the plan.
-        let is_forced = stages
-            .iter()
-            .flat_map(|stage| &stage.steps)
-            .any(|step| step.level > Level::Safe && step.kind != StepKind::Delete);
-        let is_named = |object: &Obj| {
-            is_forced
-                || deletion.doomed.contains(object)
-                || registrations.iter().any(|registration| registration.object == *object)
+        Stage { purpose: Purpose::Rest, steps: targets.iter().map(delete).collect() }
+    }
+
+    /// Helm deletes a release whole, so it is refused whole.
+    fn refuse_the_whole_release(&self, targets: &[Obj], refused: &mut Refused) {
+        let Some((first, is_final)) = refused.first_key_value().map(|(it, refusal)| (it.clone(), refusal.is_final))
+        else {
+            return;
         };
-        if !forecast.holds(targets, is_named) {
-            let refused = targets.iter().map(|target| (target.clone(), Refusal::Hangs(Vec::new()))).collect();
-            return TeardownPlan { refused, ..TeardownPlan::default() };
+        for target in targets.iter().filter(|_| self.ends_in_uninstall()) {
+            let why = format!("it has to stay for as long as {first} does, as Helm uninstalls a release whole");
+            refused.entry(target.clone()).or_insert_with(|| Refusal { is_final, ..Refusal::because(target, why) });
         }
-        if !self.leaves_the_rest {
-            return TeardownPlan { plan: forecast.into_plan(stages, targets), refused };
+    }
+
+    /// Without the release's record, neither its hooks nor what it keeps are known.
+    fn guard_the_record(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
+        if self.release.is_some_and(|release| release.status == ReleaseStatus::Unknown) && !self.allows_gaps() {
+            let gap = Unread::OtherObjects.because(Reason::OutOfSight("the release's record could not be read".into()));
+            targets.iter().for_each(|target| refuse_as_unseen(refusals, target, std::slice::from_ref(&gap)));
         }
-        let (stages, goals) = only_the_first(stages, first);
-        TeardownPlan { plan: Forecast::of(start(), &goals, &stages).into_plan(stages, &goals), refused }
+    }
+
+    /// Helm runs a pre-delete hook before it deletes anything, since the hook may need the objects for a last backup.
+    fn guard_the_hook(&self, targets: &[Obj], stages: &mut [Stage]) -> Result<(), Refused> {
+        let hooks = self.release.filter(|_| self.ends_in_uninstall()).into_iter().flat_map(Release::pre_delete_hooks);
+        let hooks = some_of(hooks.map(|hook| format!("{}/{}", hook.kind.to_lowercase(), hook.name)), 3);
+        let steps = stages.iter_mut().flat_map(|stage| &mut stage.steps);
+        let mut deletes = steps.filter(|step| step.kind == StepKind::Delete && !hooks.is_empty()).peekable();
+        let Some(first) = deletes.peek().map(|step| step.action.object.clone()) else { return Ok(()) };
+        if self.is_forced() {
+            let cost = format!("it is gone before Helm runs the pre-delete hook {hooks}");
+            deletes.for_each(|step| _ = step.loses.get_or_insert_with(|| cost.clone()));
+            return Ok(());
+        }
+        let Some(target) = targets.iter().find(|target| **target == first).or(targets.first()) else { return Ok(()) };
+        let why = format!("{first} would have to go before Helm runs the pre-delete hook {hooks}, which may need it");
+        let hints = vec![format!("do first what the pre-delete hook {hooks} does, and then give --force")];
+        Err([(target.clone(), Refusal { hints, is_final: true, ..Refusal::because(target, why) })].into())
     }
 
     /// With `--force`, another deletion that waits for the same controller gets `--stuck-after` and no more.
     fn is_worth_waiting_for(&self, pending: &Obj) -> bool {
+        let (now, stuck_after) = (self.context.view.now(), self.context.settings.stuck_after);
         let since = pending.deletion.or_else(|| volume::released_at(pending));
-        !self.may_leave_unserved || since.is_none_or(|since| self.context.view.now().since(since) < self.patience)
+        !self.is_forced() || since.is_none_or(|since| now.since(since) < stuck_after)
     }
 
-    /// Sends each delete once all that it waits for is gone, and mends what hangs on the way.
-    fn run<'r>(
-        &self,
-        mut simulation: Simulation<'r>,
-        targets: &[Obj],
-        mut deletes: BTreeMap<Obj, Delete>,
-    ) -> (Vec<Stage>, BTreeMap<Obj, Refusal>)
-    where
-        's: 'r,
-    {
-        let mut stages = Vec::new();
-        let mut awaited: BTreeSet<Obj> =
-            deletes.values().flat_map(|delete| &delete.after).chain(targets).cloned().collect();
-        awaited.iter().for_each(|object| simulation.follow(object));
-        deletes.retain(|object, _| object.deletion.is_none());
-        let all = deletes.clone();
-        loop {
-            let is_ready = |object: &Obj, delete: &mut Delete| {
-                // What Helm is told to keep goes ahead of its uninstall only by force, and never in a printed order,
-                // which may be pasted without being read.
-                let is_spared = self.mending.is_none_or(|(fix_policy, _)| self.leaves_the_rest && !fix_policy.force)
-                    && self.context.view.deepen(object, Depth::Metadata).is_ok_and(|read| is_kept_by_helm(&read));
-                !is_spared && delete.after.iter().all(|other| simulation.is_gone(other))
-            };
-            let ready: Vec<(Obj, Delete)> = deletes.extract_if(.., is_ready).collect();
-            let (purpose, before) = (ready.iter().map(|(_, delete)| delete.purpose).min(), awaited.len());
-            let steps: Vec<Step> =
-                ready.into_iter().map(|(object, delete)| self.step(&object, delete, targets)).collect();
-            steps.iter().for_each(|step| _ = step.suppose(&mut simulation));
-            stages.extend(purpose.map(|purpose| Stage { purpose, steps }));
-            let begun: Vec<Obj> = awaited.iter().filter(|object| !deletes.contains_key(*object)).cloned().collect();
-            simulation = match self.mending {
-                Some((fix_policy, exclusions)) => {
-                    FixPlanner::new(simulation, &begun, fix_policy, exclusions).mend_into(&mut stages)
-                }
-                None => CauseSearch::new(simulation, &begun).wait_out(),
-            };
-            awaited.retain(|object| !simulation.is_gone(object));
-            if purpose.is_none() && awaited.len() == before {
-                break;
-            }
-        }
-        let refusal = |target: &Obj| {
-            let unsent = |object: &Obj| all.get(object).filter(|_| deletes.contains_key(object));
-            let awaited = reachable(target, |object| {
-                unsent(object).into_iter().flat_map(|delete| delete.after.clone()).collect()
-            });
-            let stuck = awaited.iter().filter(|object| unsent(object).is_none() && !simulation.is_gone(object));
-            (
-                target.clone(),
-                Refusal::Hangs(stuck.flat_map(|object| Trace::new(&simulation, object).findings(false)).collect()),
-            )
-        };
-        (stages, targets.iter().filter(|target| !simulation.is_gone(target)).map(refusal).collect())
+    fn ends_in_uninstall(&self) -> bool {
+        self.release.is_some_and(Release::can_be_uninstalled)
     }
 
-    fn step(&self, object: &Obj, delete: Delete, targets: &[Obj]) -> Step {
-        let is_target = targets.contains(object);
-        let is_outside = !is_target && delete.purpose == Purpose::Registrations;
-        // The namespace controller and the garbage collector delete in the background.
-        let change = Change::Delete(if is_target { self.policy } else { Policy::Background });
-        let step = Step::new(change.to(object), if is_outside { Level::Force } else { Level::Safe }, StepKind::Delete);
-        step.after(delete.after.into_iter().collect())
-            .costing(is_outside.then(|| "this registration is no target; its backend goes".to_owned()))
+    pub(super) fn is_forced(&self) -> bool {
+        matches!(self.usage, Usage::Run(limits) if limits.fix_policy.force)
+    }
+
+    pub(super) fn distrusts(&self, finalizer: &str) -> bool {
+        matches!(self.usage, Usage::Run(limits) if limits.fix_policy.distrusts(finalizer))
+    }
+
+    /// A printed order says that it works "as far as could be read".
+    pub(super) fn allows_gaps(&self) -> bool {
+        self.request.allow_gaps || matches!(self.usage, Usage::PrintedOrder { .. })
     }
 }
 
-/// The steps that have to come before a plain delete of the targets, and the objects that are gone after them.
-fn only_the_first(mut stages: Vec<Stage>, first: BTreeMap<Obj, Option<Obj>>) -> (Vec<Stage>, Vec<Obj>) {
-    let starters: BTreeSet<&Obj> = first.values().flatten().collect();
-    for stage in &mut stages {
-        stage.steps.retain(|step| match &step.task {
-            Some(task) => first.contains_key(&task.object) || starters.contains(&task.object),
-            None => starters.contains(&step.action.object) || step.level > Level::Safe,
-        });
-    }
-    stages.retain(|stage| !stage.steps.is_empty());
-    let deletes = stages.iter().flat_map(|stage| &stage.steps).filter(|step| step.kind == StepKind::Delete);
-    let goals: BTreeSet<Obj> = deletes.map(|step| &step.action.object).chain(first.keys()).cloned().collect();
-    (stages, goals.into_iter().collect())
-}
-
-/// Lifts every cause, also those of the objects that no target waits for.
-fn finished<'a>(simulation: Simulation<'a>, targets: &[Obj]) -> Simulation<'a> {
-    let (mut simulation, mut roots) = (simulation, targets.iter().cloned().collect::<BTreeSet<Obj>>());
-    loop {
-        let list: Vec<Obj> = roots.iter().cloned().collect();
-        let mut search = CauseSearch::new(simulation, &list);
-        search.exhaust();
-        simulation = search.simulation;
-        // A dependent that the collector skips is leaked by a plain delete, and so is no part of it.
-        roots.extend(
-            simulation
-                .held_tasks()
-                .iter()
-                .filter(|task| matches!(task.rule, Rule::Release(_)))
-                .map(|task| task.object.clone()),
-        );
-        if roots.len() == list.len() {
-            return simulation;
+/// The targets that a replay of the finished stages does not take away.
+fn failures_of(forecast: &Forecast<'_>, targets: &[Obj], impact: &Impact) -> Refused {
+    let mut refusals = Refusals::new(impact, targets);
+    for left in targets.iter().filter(|target| !forecast.is_gone(target)).chain(&forecast.never_written_to) {
+        for target in refusals.targets_taking(left) {
+            refusals.of(&target).warnings = vec![no_order(std::slice::from_ref(left)).about(&target)];
         }
     }
-}
-
-fn suspected(plain: &Simulation<'_>, targets: &[Obj]) -> Vec<(Obj, Obj)> {
-    let warnings = if targets.iter().any(|target| target.known_uid().is_none()) {
-        consequences(plain, targets, &[])
-    } else {
-        Vec::new()
-    };
-    let with_operator = |Warning { object, concern }| {
-        if let Concern::GoesWithOperator(operator) = concern { Some((object, operator)) } else { None }
-    };
-    warnings.into_iter().filter_map(with_operator).collect()
+    refusals.by_target
 }

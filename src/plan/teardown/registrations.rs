@@ -1,7 +1,9 @@
 //! Webhook configurations and APIServices whose backend a deletion takes.
+//!
+//! A namespace that holds the Service of an aggregated API can never go while that API is registered, because the
+//! namespace controller must list every type. So the APIService is deleted just before the namespace.
 
-use std::collections::BTreeSet;
-
+use crate::analysis::Impact;
 use crate::api::{Json, Obj, Selector, Type};
 use crate::snapshot::{Filter, View};
 
@@ -12,8 +14,9 @@ pub struct Registration {
 }
 
 /// Leaves out a configuration that also has a webhook elsewhere, since that one would go on working.
-pub fn losing_their_backend(view: &View<'_>, doomed: &BTreeSet<Obj>) -> Vec<Registration> {
-    if !doomed.iter().any(|object| object.is(Type::SERVICE)) {
+pub fn losing_their_backend(view: &View<'_>, impact: &Impact) -> Vec<Registration> {
+    let services: Vec<&Obj> = impact.objects().filter(|it| it.is(Type::SERVICE) && impact.is_sure(it)).collect();
+    if services.is_empty() {
         return Vec::new();
     }
     let registration = |object: Obj| {
@@ -21,10 +24,8 @@ pub fn losing_their_backend(view: &View<'_>, doomed: &BTreeSet<Obj>) -> Vec<Regi
         let mut backend = Vec::new();
         for named in webhooks.chain(object.is(Type::API_SERVICE).then(|| object.body().at("/spec/service"))) {
             let namespace = named.some_text("/namespace")?;
-            let is_it = |other: &&Obj| {
-                other.is(Type::SERVICE) && other.name == named.text("/name") && other.namespace() == Some(namespace)
-            };
-            let service = view.whole(doomed.iter().find(is_it)?).ok()?;
+            let is_it = |other: &&Obj| other.name == named.text("/name") && other.namespace() == Some(namespace);
+            let service = view.whole(services.iter().copied().find(is_it)?).ok()?;
             let selector =
                 Some(Selector::from_map(service.body().at("/spec/selector"))).filter(|selector| !selector.is_empty());
             backend.extend(

@@ -54,16 +54,18 @@ fn of_objects(report: &Report) -> String {
             format!("{} are stuck{causes}.", count(targets.len(), "object"))
         }
         (None, targets) => {
-            let mut states: BTreeMap<State, usize> = BTreeMap::new();
-            targets.iter().for_each(|target| *states.entry(target.state).or_default() += 1);
+            // `None` stands for the targets that a teardown has refused, whatever their state.
+            let mut states: BTreeMap<Option<State>, usize> = BTreeMap::new();
+            targets.iter().for_each(|it| *states.entry((!it.not_begun).then_some(it.state)).or_default() += 1);
             let tally = states.iter().map(|(state, number)| format!("{number} {}", predicate(*state, *number)));
             format!("Of {}, {}{causes}.", count(targets.len(), "object"), some_of(tally, 8))
         }
     }
 }
 
-fn predicate(state: State, number: usize) -> String {
+fn predicate(state: Option<State>, number: usize) -> String {
     let are = if number == 1 { "is" } else { "are" };
+    let Some(state) = state else { return format!("{are} left as {}", if number == 1 { "it is" } else { "they are" }) };
     match state {
         State::Stuck | State::Gone => format!("{are} {state}"),
         State::Terminating => format!("{are} not stuck so far"),
@@ -87,6 +89,8 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
         number => format!(", with {}", count(number, "cause")),
     };
     match (target.state, target.terminating_for.map(Span)) {
+        _ if target.not_begun && target.causes.is_empty() => format!("{object} is left as it is."),
+        _ if target.not_begun => format!("{object} is left as it is, since its deletion might not finish{causes}."),
         (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{causes}."),
         (State::Stuck, None) if target.causes.iter().any(|cause| cause.likeness.0 == Code::HookNotFinishing) => {
             format!("{object} is a hook that does not finish.")
@@ -95,12 +99,8 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
         (State::Terminating, Some(age)) => format!("{object} has been Terminating for {age}, and is not stuck so far."),
         (State::Terminating, None) => format!("{object} is about to be deleted."),
         (State::Live, _) => format!("{object} is not being deleted."),
-        (State::WouldHang | State::Unknown, _) if mode == Mode::Teardown => {
-            format!(
-                "{object} is left as it is, since its deletion might not finish{}.",
-                if target.causes.is_empty() { "" } else { &causes }
-            )
-        }
+        (State::WouldHang, _) if mode == Mode::Teardown => format!("{object} has left objects behind."),
+        (State::Unknown, _) if mode == Mode::Teardown => format!("Whether {object} goes could not be seen."),
         (State::Gone, _) if matches!(mode, Mode::Fix | Mode::Teardown) => format!("{object} is gone."),
         (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
         (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),

@@ -1,10 +1,12 @@
 //! The text report. The answer comes first, and it fits a screen.
 
+mod account;
 mod groups;
 mod headline;
 mod next;
 mod offline;
 mod page;
+mod plan;
 mod release;
 mod steps;
 mod table;
@@ -17,9 +19,9 @@ pub use self::headline::{headline, of_target};
 pub use self::next::Run;
 pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
-pub use self::steps::plan;
+pub use self::plan::plan;
 use super::wire::{Cause, Gap, Mode, Report, State, Target, Warning};
-use crate::causes::{Code, Notice};
+use crate::causes::Code;
 use crate::text::some_of;
 
 const MOST_TREES: usize = 3;
@@ -40,7 +42,7 @@ const HELD_BY_A_FINALIZER: [Code; 7] = [
 pub fn report(report: &Report, look: Look, run: &Run) -> String {
     let mut page = Page::new(look);
     if let Some(fix) = &report.fix {
-        steps::account(&mut page, fix, next::why_nothing_was_written(report, fix));
+        account::before_the_verdict(&mut page, fix, next::why_nothing_was_written(report, fix));
     }
     page.prose(0, &[(&headline(report), STRONG)]);
     // A dry run has just shown the plan, which says the same as the causes.
@@ -56,13 +58,18 @@ pub fn report(report: &Report, look: Look, run: &Run) -> String {
         next::way_to_the_rest(&mut page, report, &groups, run);
         prediction(&mut page, report);
         release::describe(&mut page, report);
-        warnings(&mut page, report.all_warnings(), Folding::Any);
+        let is_told_with_another = |target: &&Target| target.not_begun && target.hints.is_empty();
+        let (followers, others): (Vec<&Target>, Vec<&Target>) = report.targets.iter().partition(is_told_with_another);
+        let of_targets = others.into_iter().chain(followers).flat_map(|target| &target.warnings);
+        warnings(&mut page, of_targets.chain(&report.warnings));
         small_print(&mut page, report, &groups);
         if report.mode == Mode::Diagnosis && !release::next_step(&mut page, report) {
             next::step(&mut page, report, run);
         }
     }
-    report.teardown.iter().for_each(|teardown| steps::ending(&mut page, teardown));
+    for (ending, fix) in report.teardown.iter().chain(&report.account).zip(&report.fix) {
+        account::after_the_verdict(&mut page, ending, fix);
+    }
     page.finish().trim_end().to_owned() + "\n"
 }
 
@@ -93,7 +100,7 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) -> bool {
     let alone = report.targets.len() == 1 && report.scope.is_none();
     let is_notable = |target: &&Target| {
         let hint = !target.hints.is_empty() && (alone || target.exists_elsewhere || target.state != State::WouldFinish);
-        hint || (target.causes.is_empty() && (target.fails() || target.state == State::Unknown))
+        hint || (target.causes.is_empty() && !target.not_begun && (target.fails() || target.state == State::Unknown))
             || (target.state == State::Live && groups.len() > 1)
     };
     let notable: Vec<&Target> = report.targets.iter().filter(is_notable).collect();
@@ -152,20 +159,15 @@ fn contenders(race: &str) -> &'static str {
     }
 }
 
-/// A plan that somebody is to agree to names every volume that it destroys.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Folding {
-    Any,
-    NotVolumes,
-}
-
-fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>, folding: Folding) {
+fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
     let mut by_code: BTreeMap<&str, Vec<&Warning>> = BTreeMap::new();
+    // Several refused targets may have the same warning.
+    let mut seen = BTreeSet::new();
+    let warnings = warnings.filter(|warning| seen.insert((&warning.code, &warning.object.label)));
     warnings.for_each(|warning| by_code.entry(&warning.code).or_default().push(warning));
     page.gap();
     for (code, warnings) in by_code {
-        let is_in_full = folding == Folding::NotVolumes && code == Notice::VolumeDestroyed.to_string();
-        let shown = if is_in_full { usize::MAX } else { page.limit(3) };
+        let shown = page.limit(3);
         for Warning { object, summary, .. } in warnings.iter().take(shown) {
             let place = object
                 .file

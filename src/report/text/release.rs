@@ -29,7 +29,8 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
             };
             return format!("{when} hold the uninstall of the {subject}.");
         }
-        ReleaseStatus::Installed(status) if is_untouched => {
+        _ if report.targets.iter().any(|target| target.not_begun) => format!("Do not uninstall the {subject} yet."),
+        ReleaseStatus::Installed(status) if is_untouched && report.mode != Mode::Teardown => {
             return format!("The {subject} is not being uninstalled: its status is {status}.");
         }
         ReleaseStatus::Uninstalling if release.awaits_hook && is_none_terminating(report) => {

@@ -143,6 +143,14 @@ impl Report {
         names(&self.json["fix"]["alsoDeleted"])
     }
 
+    /// The objects of the plan's impact that go in this way: `surely`, `possibly` or `with-uninstall`.
+    pub fn going(&self, how: &str) -> Vec<String> {
+        items(&self.json["fix"]["impact"])
+            .filter(|loss| loss["goes"] == how)
+            .map(|loss| name(&loss["object"]))
+            .collect()
+    }
+
     pub fn plan_warnings(&self) -> Vec<String> {
         items(&self.json["fix"]["warnings"]).map(coded).collect()
     }

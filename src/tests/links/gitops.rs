@@ -67,8 +67,9 @@ fn a_revived_controller_deletes_what_a_stripped_finalizer_abandons() {
     let cluster =
         cluster![serving(stopped, &["argoproj.io"]), project(), application("app", &[&settings]).deleted(), settings];
     assert_eq!(causes(&cluster.run("application/app")), ["controller-down Application/app"]);
-    assert_eq!(cluster.plan("application/app --force").also_deleted(), ["ConfigMap/settings"]);
-    assert_eq!(cluster.plan("application/app --force --all-finalizers").also_deleted(), NONE);
+    assert_eq!(cluster.plan("application/app --force").going("surely"), ["Application/app", "ConfigMap/settings"]);
+    // Somebody else may scale it up at any moment.
+    assert_eq!(cluster.plan("application/app --force --all-finalizers").going("possibly"), ["ConfigMap/settings"]);
 }
 
 #[test]
@@ -82,7 +83,8 @@ fn a_controller_that_has_had_its_time_is_not_supposed_to_delete_any_more() {
     for cluster in [late, young] {
         let plan = cluster.plan(&format!("application/app --force --finalizer {ARGO}"));
         assert_eq!(plan.steps(), ["planned override remove-finalizer Application/app"]);
-        assert_eq!(plan.also_deleted(), NONE);
+        assert_eq!(plan.going("surely"), ["Application/app"]);
+        assert_eq!(plan.going("possibly"), ["PersistentVolumeClaim/data"]);
     }
 }
 
@@ -115,7 +117,7 @@ fn a_later_wave_is_named_by_the_plan_that_frees_the_first() {
 fn the_plug_is_pulled_on_a_waiting_controller_only_if_the_bottom_stays() {
     let plan = waiting_for_a_claim().plan("application/app --force --all-finalizers");
     assert_eq!(plan.steps()[0], "planned override remove-finalizer Application/app");
-    assert_eq!(plan.also_deleted(), NONE);
+    assert_eq!(plan.going("surely"), ["Application/app"]);
 }
 
 #[test]

@@ -1,0 +1,248 @@
+//! Follows every link from the objects that are deleted to those that go with them.
+//!
+//! The sure links are followed first, and the guesses after them, so that an object counts as a guess only if no
+//! sure link leads to it.
+
+use std::cell::OnceCell;
+
+use foldhash::HashSet;
+
+use super::{Entry, Impact, Loss, Route, Start, unblocked};
+use crate::api::{Depth, Name, ORPHAN, Obj, Type};
+use crate::attribution::Controller;
+use crate::catalogue::{self, Relation};
+use crate::change::Policy;
+use crate::model::{
+    Context, Marks, OwnerStanding, Scope, Simulation, is_drained, is_third_party, read_owner_reference,
+};
+use crate::snapshot::{Filter, Unseen};
+
+/// An object that has been reached, and whose own links have yet to be followed.
+struct Arrival {
+    object: Obj,
+    from: Option<(Obj, Route)>,
+    /// Whether its dependents go with it, and are not orphaned.
+    cascades: bool,
+}
+
+pub struct Search<'c> {
+    context: &'c Context<'c>,
+    present: Simulation<'c>,
+    marks: OnceCell<Marks<'c>>,
+    impact: Impact,
+    cascading: HashSet<Obj>,
+    sure: Vec<Arrival>,
+    guesses: Vec<Arrival>,
+    is_guessing: bool,
+}
+
+impl<'c> Search<'c> {
+    pub fn new(context: &'c Context<'c>) -> Self {
+        Self {
+            context,
+            present: Simulation::present(context),
+            marks: OnceCell::new(),
+            impact: Impact::default(),
+            cascading: HashSet::default(),
+            sure: Vec::new(),
+            guesses: Vec::new(),
+            is_guessing: false,
+        }
+    }
+
+    pub fn run(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
+        let mut out_of_the_way = HashSet::default();
+        for start in starts {
+            let (object, cascades) = match start {
+                // The first delete of a CRD takes no policy.
+                Start::Delete(object, policy) => {
+                    let cascades = policy != Policy::Orphan || object.is(Type::CRD);
+                    (object, cascades)
+                }
+                Start::Finish(object) => {
+                    let cascades = !object.has_finalizer(ORPHAN);
+                    (object, cascades)
+                }
+                Start::Unblock(object) => {
+                    out_of_the_way.insert(object);
+                    continue;
+                }
+            };
+            self.sure.push(Arrival { object, from: None, cascades });
+        }
+        while let Some(arrival) = self.sure.pop() {
+            self.arrive(arrival);
+        }
+
+        self.is_guessing = true;
+        let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
+        loop {
+            while let Some(arrival) = self.guesses.pop() {
+                self.arrive(arrival);
+            }
+            let cleared: HashSet<&Obj> = self.impact.objects().chain(&out_of_the_way).collect();
+            let unblocked = pending.take_those_held_by(&self.present, &cleared);
+            if unblocked.is_empty() {
+                return self.impact;
+            }
+            for (blocker, object) in unblocked {
+                self.reach(&blocker, &object, Route::Unblocked, false);
+            }
+        }
+    }
+
+    fn reach(&mut self, taker: &Obj, object: &Obj, route: Route, is_sure: bool) {
+        // The garbage collector honours a dependent's own `orphan` finalizer. Other deleters override it.
+        let keeps_its_policy = matches!(route, Route::Owner | Route::Unblocked);
+        let cascades = !(keeps_its_policy && object.has_finalizer(ORPHAN));
+        // What hangs by itself below a deletion that was asked for earlier is not helped along by this one.
+        let is_stuck_by_itself =
+            self.is_guessing && route != Route::Unblocked && taker.deletion.is_some() && object.deletion.is_some();
+        if object == taker || object.resource.is_event() || is_stuck_by_itself {
+            return;
+        }
+        let queue = if is_sure && !self.is_guessing { &mut self.sure } else { &mut self.guesses };
+        queue.push(Arrival { object: object.clone(), from: Some((taker.clone(), route)), cascades });
+    }
+
+    fn arrive(&mut self, Arrival { object, from, cascades }: Arrival) {
+        if let Some((taker, route)) = from {
+            self.impact.taken.entry(taker.clone()).or_default().push((object.clone(), route));
+            self.impact.takers.entry(object.clone()).or_default().push((taker, route));
+        }
+        let is_new = !self.impact.contains(&object);
+        let has_begun_to_cascade = cascades && self.cascading.insert(object.clone());
+        if is_new {
+            let entry = Entry { loss: Loss::of(self.context, &object), is_sure: !self.is_guessing };
+            self.impact.entries.insert(object.clone(), entry);
+            self.follow_built_in_links(&object);
+            self.follow_finalizers(&object);
+        }
+        if is_new || has_begun_to_cascade {
+            self.follow_dependents(&object);
+        }
+    }
+
+    /// A dependent goes once it has no owner left, so it is looked at again with each owner that is reached.
+    fn follow_dependents(&mut self, owner: &Obj) {
+        for dependent in self.context.view.snapshot.dependents(&owner.uid) {
+            let Some(is_sure) = self.would_be_collected(&dependent) else { continue };
+            let owners = self.context.owners_of(&dependent).filter(|owner| self.impact.contains(owner));
+            for owner in owners.cloned().collect::<Vec<_>>() {
+                self.reach(&owner, &dependent, Route::Owner, is_sure);
+            }
+        }
+    }
+
+    /// `None` if an owner keeps it or all of them orphan it, and otherwise whether it is sure to be collected.
+    fn would_be_collected(&self, dependent: &Obj) -> Option<bool> {
+        let (mut is_sure, mut is_taken, mut has_lost_another_owner) = (true, false, false);
+        for reference in dependent.owners.iter() {
+            let reading = read_owner_reference(&self.present, dependent, reference);
+            // The garbage collector skips an object for as long as it cannot read one of its references.
+            is_sure &= reading.flaw.is_none();
+            let owner = self.context.view.snapshot.object(&reference.uid);
+            if let Some(owner) = owner.filter(|owner| self.impact.contains(owner)) {
+                is_taken |= self.cascading.contains(owner);
+                continue;
+            }
+            match reading.standing {
+                OwnerStanding::Solid if owner.is_none_or(|owner| !self.is_on_its_way(owner)) => return None,
+                OwnerStanding::Solid | OwnerStanding::Unknown => is_sure = false,
+                OwnerStanding::Waiting | OwnerStanding::Dangling => {}
+            }
+            has_lost_another_owner = true;
+        }
+        (is_taken || has_lost_another_owner).then_some(is_sure && is_taken)
+    }
+
+    fn is_on_its_way(&self, object: &Obj) -> bool {
+        object.deletion.is_some() || self.present.removal_of(object).is_some()
+    }
+
+    fn follow_built_in_links(&mut self, object: &Obj) {
+        let (context, view) = (self.context, self.context.view);
+        if object.is(Type::NAMESPACE) {
+            let sweep = context.sweep(&Scope::Namespace(object.name.clone()));
+            self.doubt(object, sweep.gaps.iter().cloned().map(Unseen::Gap));
+            self.reach_all(object, &context.content(&object.name), Route::Namespace);
+        } else if object.is(Type::CRD) {
+            let (instances, _) = context.instances(object);
+            self.doubt(object, instances.unseen);
+            self.reach_all(object, &instances.items, Route::Crd);
+        } else if object.is(Type::NODE) {
+            let pods = context.pods_on(object);
+            self.doubt(object, pods.unseen);
+            self.reach_all(object, &pods.items, Route::Node);
+        } else if let Ok(Some(volume)) = context.volume_destroyed_by(object) {
+            self.reach(object, &volume, Route::Claim, true);
+        } else if object.is(Type::SERVICE) {
+            // The endpoints controller deletes the Endpoints of the same name, whoever made them.
+            let named = Filter::Name(object.name.clone());
+            for endpoints in view.list_at(Type::ENDPOINTS, object.namespace(), named, Depth::Cached).items {
+                self.reach(object, &endpoints, Route::Controller, false);
+            }
+        } else if object.is(Type::SERVICE_ACCOUNT) && !object.comes_with_every_namespace() {
+            // The token controller deletes the Secrets that have the account's UID in an annotation.
+            let tokens = self.marks().with_uid_of(object).filter(|marked| marked.is(Type::SECRET));
+            for token in tokens.collect::<Vec<_>>() {
+                self.reach(object, token, Route::Controller, false);
+            }
+        }
+    }
+
+    fn follow_finalizers(&mut self, held: &Obj) {
+        for finalizer in held.finalizers.iter().filter(|name| is_third_party(held, name)) {
+            if self.has_no_controller(held, finalizer) {
+                continue;
+            }
+            let mut has_deletes_link = false;
+            for relation in [Relation::Drains, Relation::Deletes] {
+                for link in catalogue::links(finalizer, &held.resource, relation) {
+                    has_deletes_link |= relation == Relation::Deletes;
+                    let followed = self.present.follow_link(held, link, relation);
+                    self.doubt(held, followed.unseen);
+                    match relation {
+                        Relation::Drains => followed.found.iter().for_each(|node| self.drain(held, node, link)),
+                        _ => self.reach_all(held, &followed.found, Route::Controller),
+                    }
+                }
+            }
+            // What a volume's controller destroys is the volume's data, which is counted already.
+            if !has_deletes_link && !held.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
+                self.impact.open_ended.insert((held.clone(), finalizer.clone()));
+                for marked in self.marks().of(held, finalizer) {
+                    self.reach(held, &marked, Route::Mark, false);
+                }
+            }
+        }
+    }
+
+    fn drain(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::Link) {
+        let mut pods = self.context.pods_on(node);
+        self.doubt(held, pods.unseen);
+        pods.items.retain(|pod| is_drained(pod) && !matches!(self.present.first_met(pod, &link.except), Ok(Some(_))));
+        self.reach_all(held, &pods.items, Route::Controller);
+    }
+
+    /// Only a controller that is shown to be gone is taken to delete nothing.
+    fn has_no_controller(&self, held: &Obj, finalizer: &Name) -> bool {
+        let Ok(whole) = self.context.view.whole(held) else { return false };
+        let attribution = self.context.attributions.of(self.context.view, &whole, finalizer, None);
+        matches!(attribution.controller, Controller::Nobody)
+    }
+
+    fn marks(&self) -> &Marks<'c> {
+        self.marks.get_or_init(|| Marks::index(self.context))
+    }
+
+    fn reach_all(&mut self, taker: &Obj, objects: &[Obj], route: Route) {
+        objects.iter().for_each(|object| self.reach(taker, object, route, true));
+    }
+
+    fn doubt(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = Unseen>) {
+        for gap in unseen.into_iter().filter_map(Unseen::into_gap) {
+            self.impact.gaps.entry(taker.clone()).or_default().insert(gap);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Deletions that somebody asked for earlier, and that go on once this one has cleared their way.
+//!
+//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the disk.
+
+use foldhash::HashSet;
+
+use super::Impact;
+use crate::api::{Name, Obj, Type};
+use crate::catalogue::{self, Relation};
+use crate::model::{Context, Rule, Scope, Simulation};
+
+/// What can refuse a request about any object at all.
+const GATEKEEPERS: [Type; 7] = [
+    Type::MUTATING_WEBHOOKS,
+    Type::VALIDATING_WEBHOOKS,
+    Type::API_SERVICE,
+    Type::POLICY,
+    Type::POLICY_BINDING,
+    Type::MUTATING_POLICY,
+    Type::MUTATING_POLICY_BINDING,
+];
+
+pub struct PendingDeletions {
+    unjudged: Vec<Obj>,
+    /// Each with all that it waits for or is held by.
+    judged: Vec<(Obj, Vec<Obj>)>,
+}
+
+impl PendingDeletions {
+    /// All that is Terminating or has outlived its owners, and is not in the impact so far.
+    pub fn outside(context: &Context<'_>, impact: &Impact) -> Self {
+        let snapshot = context.view.snapshot;
+        let has_seen_all =
+            context.swept().contains(&Scope::Everywhere) && context.sweep(&Scope::Everywhere).is_complete();
+        let has_outlived_its_owners =
+            |object: &Obj| has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none();
+        let pending = snapshot.objects().filter(|object| object.deletion.is_some() || has_outlived_its_owners(object));
+        let mut unjudged: Vec<Obj> =
+            pending.filter(|object| !object.resource.is_event() && !impact.contains(object)).cloned().collect();
+        unjudged.sort();
+        Self { unjudged, judged: Vec::new() }
+    }
+
+    /// Each pending deletion that one of the `cleared` objects holds, after that object. No pair is returned twice.
+    pub fn take_those_held_by(&mut self, present: &Simulation<'_>, cleared: &HashSet<&Obj>) -> Vec<(Obj, Obj)> {
+        if self.unjudged.is_empty() && self.judged.is_empty() {
+            return Vec::new();
+        }
+        // Judging costs reads, so a deletion is judged only once something that could hold it is cleared.
+        let lifts_a_gate = cleared.iter().any(|object| object.is_any(&GATEKEEPERS));
+        let namespaces: HashSet<&Name> = cleared.iter().filter_map(|object| object.namespace.as_ref()).collect();
+        let owners: HashSet<&Name> = cleared.iter().flat_map(|object| &*object.owners).map(|to| &to.uid).collect();
+        let may_be_held = |object: &mut Obj| match &object.namespace {
+            _ if lifts_a_gate || owners.contains(&object.uid) => true,
+            _ if object.deletion.is_none() => false,
+            _ if waits_along_links(object) => true,
+            Some(namespace) => namespaces.contains(namespace),
+            None => !object.is(Type::NAMESPACE) || namespaces.contains(&object.name),
+        };
+        let suspects = self.unjudged.extract_if(.., may_be_held);
+        self.judged.extend(suspects.map(|object| {
+            let blockers = blockers_of(present, &object);
+            (object, blockers)
+        }));
+
+        let mut unblocked = Vec::new();
+        for (object, blockers) in &mut self.judged {
+            let lifted = blockers.extract_if(.., |blocker| cleared.contains(blocker));
+            unblocked.extend(lifted.map(|blocker| (blocker, object.clone())));
+        }
+        unblocked
+    }
+}
+
+/// Whether the catalogue says that its controller waits for other objects, which may be in any namespace.
+fn waits_along_links(object: &Obj) -> bool {
+    let has = |finalizer: &Name, relation| catalogue::links(finalizer, &object.resource, relation).next().is_some();
+    let relations = [Relation::UsedBy, Relation::Drains, Relation::Deletes];
+    object.finalizers.iter().any(|finalizer| relations.into_iter().any(|relation| has(finalizer, relation)))
+}
+
+fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
+    let rules: Vec<Rule> = match object.deletion {
+        Some(_) => present.holds(object).into_iter().map(Rule::Release).collect(),
+        None => vec![Rule::Collect],
+    };
+    let mut blockers = Vec::new();
+    for verdict in rules.into_iter().map(|rule| present.judge(&rule.on(object))) {
+        for wait in verdict.waits {
+            // A namespace waits for a live object, and that object's delete for a webhook.
+            if wait.on.deletion.is_none() {
+                blockers.extend(present.judge(&wait.through.on(&wait.on)).causes.into_iter().map(|cause| cause.object));
+            }
+            blockers.push(wait.on);
+        }
+        blockers.extend(verdict.causes.into_iter().map(|cause| cause.object));
+    }
+    blockers.retain(|blocker| blocker != object);
+    blockers.sort();
+    blockers.dedup();
+    blockers
+}

@@ -1,0 +1,184 @@
+//! What the user has agreed to, as a value, and whether a later plan goes beyond it.
+//!
+//! The cluster changes while a question is open and while stages run, so a run plans anew before each batch. Say that
+//! the user agreed to delete a Widget with its Deployment. If that Deployment has replaced a Pod since, the fresh
+//! plan is within the approval. If the Widget has adopted a Secret, the plan exceeds it, and nothing more is written
+//! until the user has agreed again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use sha2::{Digest, Sha256};
+
+use super::{Plan, Remainder, Step, StepId, StepKind};
+use crate::analysis::{Loss, is_replaceable};
+use crate::api::{Name, Obj, Span, Time};
+use crate::causes::Level;
+use crate::change::Change;
+
+/// How closely somebody has looked at the plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attendance {
+    /// At a prompt, or beforehand and with `--plan`.
+    Reviewed,
+    /// With `--yes` alone, which agrees to any safe step, though not to any loss.
+    Unread,
+}
+
+#[derive(Clone, Default)]
+pub struct Approval {
+    /// Of the plan that was agreed to last. It is what `--plan` takes.
+    pub hash: String,
+    /// The impact.
+    pub losses: BTreeMap<Obj, Loss>,
+    pub targets: BTreeSet<Obj>,
+    /// What the plan says will be gone.
+    pub expected: BTreeSet<Obj>,
+    /// What the `helm uninstall` after the plan is sure to delete.
+    pub left_to_helm: BTreeSet<Obj>,
+    /// The objects whose controller may destroy more than can be seen, each with its finalizer.
+    pub open_ended: BTreeSet<(Obj, Name)>,
+    pub remainders: Vec<Remainder>,
+    /// What later plans could have destroyed beyond this approval.
+    pub unapproved: BTreeSet<Obj>,
+    steps: HashSet<StepId>,
+    unnamed: BTreeSet<Obj>,
+    /// The overrides that only the flags cover, each with the time at which a plan first had it.
+    late_overrides: HashMap<StepId, Time>,
+}
+
+impl Approval {
+    pub fn of(plan: &Plan) -> Self {
+        let mut approval = Self::default();
+        approval.extend(plan);
+        approval
+    }
+
+    /// The user has agreed to this plan too.
+    pub fn extend(&mut self, plan: &Plan) {
+        self.hash = hash(plan);
+        self.steps.extend(plan.taken().map(Step::id));
+        for (object, loss) in plan.impact.losses() {
+            let known = self.losses.entry(object.clone()).or_insert(loss);
+            *known = loss.max(*known);
+            self.unapproved.remove(object);
+            let is_left_to_helm = plan.ends_in_uninstall && plan.impact.is_sure(object);
+            self.left_to_helm.extend((is_left_to_helm && !plan.expected.contains(object)).then(|| object.clone()));
+        }
+        self.targets.extend(plan.targets.iter().cloned());
+        self.expected.extend(plan.expected.iter().cloned());
+        self.open_ended.extend(plan.impact.open_ended.iter().cloned());
+        self.unnamed.extend(plan.unnamed.iter().cloned());
+        self.remainders.extend(plan.remainders.iter().cloned());
+        Remainder::tidy(&mut self.remainders);
+    }
+
+    /// What a fresh plan would do beyond this approval, each in words that follow "it would now also".
+    pub fn exceeded_by(&self, fresh: &Plan, attendance: Attendance) -> Vec<String> {
+        let steps = fresh.taken().filter(|step| !self.covers(step, attendance));
+        let mut excess: Vec<String> = steps.map(|step| step.action.meaning().summary).collect();
+        for (object, loss) in fresh.impact.losses() {
+            let agreed = self.losses.get(object).copied().unwrap_or(Loss::Replaceable);
+            excess.extend(match loss {
+                Loss::Data if agreed < loss => Some(format!("destroy the data of {object}")),
+                _ if agreed == Loss::Replaceable && agreed < loss => Some(format!("delete {object}")),
+                _ if agreed < loss => Some(format!("run the clean-up of a new finalizer on {object}")),
+                _ if fresh.unnamed.contains(object) && !self.unnamed.contains(object) => {
+                    Some(format!("delete {object}, which the request no longer names"))
+                }
+                _ => None,
+            });
+        }
+        let mut seen = HashSet::default();
+        excess.retain(|line| seen.insert(line.clone()));
+        excess
+    }
+
+    fn covers(&self, step: &Step, attendance: Attendance) -> bool {
+        self.steps.contains(&step.id())
+            || step.is_covered_by_flags
+            || match step.kind {
+                StepKind::Wake | StepKind::Undo => true,
+                // The impact says what goes. Which of those objects is deleted first loses nothing more.
+                StepKind::Delete => step.level == Level::Safe,
+                StepKind::Remedy | StepKind::NamedFinalizer => {
+                    step.level == Level::Safe && attendance == Attendance::Unread
+                }
+            }
+    }
+
+    /// Takes note of a fresh plan that nobody was asked about.
+    ///
+    /// An override that was in no agreed plan is held back for `stuck_after`: the plan before counted on that
+    /// finalizer's controller, which may have only just become able to work.
+    pub fn follow(&mut self, fresh: &mut Plan, now: Time, stuck_after: Span) {
+        for (object, loss) in fresh.impact.losses() {
+            if self.losses.contains_key(object) {
+                continue;
+            }
+            if loss == Loss::Replaceable {
+                self.losses.insert(object.clone(), loss);
+            } else {
+                self.unapproved.insert(object.clone());
+            }
+        }
+        let steps = fresh.stages.iter_mut().flat_map(|stage| &mut stage.steps);
+        for step in steps.filter(|step| step.is_covered_by_flags && !self.steps.contains(&step.id())) {
+            let first_seen = *self.late_overrides.entry(step.id()).or_insert(now);
+            step.is_ready &= now.since(first_seen) >= stuck_after;
+        }
+    }
+}
+
+/// Covers what would be written, deleted and destroyed. It leaves out all that is no excess: what Kubernetes replaces
+/// by itself, and the overrides for which the flags stand.
+fn hash(plan: &Plan) -> String {
+    let mut lines: BTreeSet<String> = plan.override_flags.iter().cloned().collect();
+    let is_passing = |step: &Step| {
+        let deletes_a_replaceable = step.kind == StepKind::Delete && is_replaceable(&step.action.object);
+        step.is_covered_by_flags || step.kind == StepKind::Wake || deletes_a_replaceable
+    };
+    for step in plan.taken().filter(|step| !is_passing(step)) {
+        lines.insert(match &step.action.change {
+            Change::SetOwners(owners) => format!("{} {}", step.id(), serde_json::json!(owners)),
+            _ if step.waits_for_stuck_after => format!("{} if still held", step.id()),
+            _ => step.id().to_string(),
+        });
+    }
+    // A Pod that is named is no passing matter. One that a selector finds goes with the targets that control it.
+    let is_controlled = |target: &Obj| !plan.impact.takers_of(target).is_empty() && is_replaceable(target);
+    lines.extend(plan.targets.iter().filter(|it| !is_controlled(it)).map(|target| format!("frees {}", target.uid)));
+    for (object, loss) in plan.impact.losses() {
+        let verb = match loss {
+            Loss::Replaceable => continue,
+            Loss::Ordinary | Loss::Vital => "deletes",
+            Loss::CleanUp => "cleans up",
+            Loss::Data => "destroys",
+        };
+        lines.insert(format!("{verb} {}", object.uid));
+    }
+    lines.extend(plan.unnamed.iter().map(|object| format!("takes unnamed {}", object.uid)));
+    let digest = Sha256::digest(lines.into_iter().collect::<Vec<_>>().join("\n"));
+    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Object;
+    use crate::change::Policy;
+    use crate::plan::{Purpose, Stage};
+
+    fn deleting(policy: Policy) -> Plan {
+        let delete = Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a"));
+        let steps = vec![Step::new(delete, Level::Safe, StepKind::Remedy)];
+        Plan { stages: vec![Stage { purpose: Purpose::Mend, steps }], ..Plan::default() }
+    }
+
+    #[test]
+    fn the_hash_is_stable_and_covers_the_cascade() {
+        assert_ne!(hash(&deleting(Policy::Background)), hash(&deleting(Policy::Orphan)));
+        // The start of the SHA-256 of "~namespaces//a delete orphan".
+        assert_eq!(hash(&deleting(Policy::Orphan)), "79f56f9ba5283a2b");
+    }
+}

@@ -1,0 +1,105 @@
+//! From the log of a fix or a teardown to the wire's types.
+
+use super::build::{Builder, level};
+use super::wire;
+use crate::analysis::Loss;
+use crate::api::Obj;
+use crate::execute::{Entry, RunLog, StepStatus};
+use crate::plan::{Approval, Remainder};
+
+impl Builder<'_> {
+    pub fn fix(&self, log: &RunLog) -> wire::Fix {
+        let (approval, journal) = (&log.approval, log.journal.as_ref());
+        let results = approval.losses.keys().filter(|object| !approval.targets.contains(*object));
+        let open_ended =
+            approval.open_ended.iter().map(|(object, finalizer)| self.remark(object, finalizer.to_string()));
+        wire::Fix {
+            hash: approval.hash.clone(),
+            context: log.context.clone(),
+            server: log.server.clone(),
+            dry_run: log.dry_run,
+            steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
+            stages: log.stages.iter().map(ToString::to_string).collect(),
+            also_deleted: results.map(|object| self.object(object)).collect(),
+            impact: approval.losses.iter().map(|(object, loss)| self.loss(approval, object, *loss)).collect(),
+            may_destroy_more: open_ended.collect(),
+            will_stay: self.remainders(&approval.remainders),
+            warnings: self.warnings(&log.warnings),
+            gaps: self.gaps(&log.gaps),
+            journal: journal.map(|(path, _)| path.display().to_string()),
+            journal_holds_secrets: journal.is_some_and(|(_, contents)| contents.holds_secrets),
+            journal_lacks_secrets: journal.is_some_and(|(_, contents)| contents.lacks_secrets),
+            journal_lacks: journal.map(|(_, contents)| self.objects(&contents.missing)).unwrap_or_default(),
+            stopped: log.stopped.clone(),
+        }
+    }
+
+    pub(super) fn account(&self, log: &RunLog) -> Option<wire::Account> {
+        let account = log.account.as_ref()?;
+        let skipped = log.done().filter(|step| step.skips_clean_up());
+        Some(wire::Account {
+            deleted: self.objects(&account.went),
+            unfinished: self.objects(&account.unfinished),
+            came_back: self.objects(&account.came_back),
+            unannounced: self.objects(&account.unannounced),
+            skipped_clean_up: skipped
+                .map(|step| self.remark(&step.action.object, step.loses.clone().unwrap_or_default()))
+                .collect(),
+            stays_behind: self.remainders(&account.remainders),
+            next: log.next.as_ref().map(|command| self.command(command)),
+        })
+    }
+
+    fn remark(&self, object: &Obj, summary: String) -> wire::Remark {
+        wire::Remark { object: self.object(object), summary }
+    }
+
+    fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::Remark> {
+        remainders.iter().map(|Remainder { object, why }| self.remark(object, why.to_string())).collect()
+    }
+
+    fn loss(&self, approval: &Approval, object: &Obj, loss: Loss) -> wire::Loss {
+        wire::Loss {
+            object: self.object(object),
+            loses: match loss {
+                Loss::Replaceable => wire::Cost::Replaceable,
+                Loss::Ordinary => wire::Cost::Ordinary,
+                Loss::Vital => wire::Cost::Vital,
+                Loss::CleanUp => wire::Cost::CleanUp,
+                Loss::Data => wire::Cost::Data,
+            },
+            goes: if approval.expected.contains(object) {
+                wire::Fate::Surely
+            } else if approval.left_to_helm.contains(object) {
+                wire::Fate::WithUninstall
+            } else {
+                wire::Fate::Possibly
+            },
+            target: approval.targets.contains(object),
+        }
+    }
+
+    fn step(&self, Entry { step, stage, status, detail, reverse }: &Entry) -> wire::Step {
+        let (action, meaning) = (&step.action, step.action.meaning());
+        wire::Step {
+            stage: *stage,
+            only_if_still_held: step.waits_for_stuck_after,
+            level: level(step.level),
+            action: action.change.name().to_owned(),
+            object: self.object(&action.object),
+            finalizer: action.removed_finalizer().map(str::to_owned),
+            summary: meaning.summary,
+            command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
+            loses: step.loses.clone(),
+            outcome: match status {
+                StepStatus::Planned => wire::Outcome::Planned,
+                StepStatus::NeedsFlags => wire::Outcome::NeedsFlags,
+                StepStatus::Done => wire::Outcome::Done,
+                StepStatus::Failed => wire::Outcome::Failed,
+                StepStatus::Skipped => wire::Outcome::Skipped,
+            },
+            detail: detail.clone(),
+            reverse: reverse.as_ref().map(|command| self.command(command)),
+        }
+    }
+}
