@@ -86,7 +86,8 @@ fn a_log_stays_text() {
 /// The API server checks a finalizer's name, but an aggregated one need not.
 #[test]
 fn a_finalizer_and_a_refusal_stay_text() {
-    let proxy = Proxy::start(&scene().plane, |mut exchange| {
+    let plugin = scene().plane.plugin();
+    let proxy = Proxy::start(&plugin, |mut exchange| {
         if exchange.is_for("leases") {
             return Reply::status(500, "InternalError", HOSTILE);
         } else if !exchange.is_for("databases") || exchange.request.method() != "GET" {
@@ -99,7 +100,7 @@ fn a_finalizer_and_a_refusal_stay_text() {
         }))
     });
     for flags in ["-v 9", "-o junit", "-o github"] {
-        let run = scene().plane.plugin().run(&format!("{STUCK} --stuck-after 0s {flags} --server {}", proxy.url));
+        let run = plugin.run(&format!("{STUCK} --stuck-after 0s {flags} --server {}", proxy.url));
         inert(run.exits(1)).mentions("forged");
     }
 }

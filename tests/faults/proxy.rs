@@ -20,7 +20,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::support::{Api, ControlPlane};
+use crate::support::{Api, Plugin};
 
 const BACKLOG: u32 = 1024;
 
@@ -154,9 +154,10 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// `handler` may block.
-    pub fn start(plane: &ControlPlane, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
-        let (socket, upstream) = (bound(([127, 0, 0, 1], 0).into()).unwrap(), plane.api());
+    /// For the runs of `plugin`. `handler` may block.
+    pub fn start(plugin: &Plugin, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
+        let socket = bound(([127, 0, 0, 1], 0).into()).unwrap();
+        let upstream = plugin.relay();
         let address = socket.local_addr().unwrap();
         let mut listener = RUNTIME.block_on(async { socket.listen(BACKLOG) }).unwrap();
         let handler: Handler = Arc::new(handler);

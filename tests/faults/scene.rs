@@ -52,8 +52,9 @@ impl Scene {
 
     /// Runs the plugin through a proxy that answers as `handler` says.
     pub fn ask(&self, question: &str, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Run {
-        let proxy = Proxy::start(&self.plane, handler);
-        self.plane.plugin().run(&format!("{question} -o json --server {}", proxy.url))
+        let plugin = self.plane.plugin();
+        let proxy = Proxy::start(&plugin, handler);
+        plugin.run(&format!("{question} -o json --server {}", proxy.url))
     }
 }
 

@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::case::FORCE;
+use crate::scene::Scene;
 use crate::shared_plane;
 use crate::support::releases::{ETCD_VERSION, Releases, sha256};
 use crate::support::server::{Server, not_found};
@@ -77,6 +80,48 @@ fn the_audit_log_tells_dry_runs_from_writes() {
     user.shell("kubectl delete --raw '/api/v1/namespaces/audited/configmaps/victim?dryRun=All' -f options").exits(0);
     assert!(api.is_gone(&victim));
     assert_eq!(user.writes().len(), 1);
+}
+
+/// Lets the run finish, and returns what its witness holds against it.
+fn accusations(run: Stepped) -> Vec<String> {
+    let panic = catch_unwind(AssertUnwindSafe(|| run.finish())).err().expect("the witness objects");
+    panic.downcast_ref::<String>().unwrap().lines().skip(1).map(str::to_owned).collect()
+}
+
+#[test]
+fn a_deletion_that_was_not_agreed_to_fails_the_test_and_the_test_s_own_does_not() {
+    let scene = Scene::shared("quillwort");
+    let [owner, announced, latecomer, unrelated, its_part] =
+        ["owner", "announced", "latecomer", "unrelated", "its-part"].map(|name| scene.config_map(name));
+    scene.own(&owner, &announced, json!({}));
+    let mut run = Stepped::start(&scene.plane.plugin(), "--teardown cm/owner -n quillwort --yes");
+
+    // The delete is on its way, so the plugin can no longer learn of these owners.
+    let delete = run.next_write().expect("the plugin writes");
+    scene.own(&owner, &latecomer, json!({}));
+    scene.own(&unrelated, &its_part, json!({}));
+    delete.pass_and(|| {
+        scene.delete(&unrelated);
+        [&announced, &latecomer, &its_part].into_iter().for_each(|dependent| scene.api.await_gone(dependent));
+    });
+    assert_eq!(accusations(run), ["ConfigMap/quillwort/latecomer went because of the run"]);
+}
+
+#[test]
+fn a_fix_without_a_journal_answers_for_the_dependents_of_what_it_frees() {
+    let scene = Scene::shared("spleenwort");
+    let owner = scene.hold(&scene.config_map("owner"));
+    let dependent = scene.config_map("dependent");
+    scene.own(&owner, &dependent, json!({}));
+    scene.delete(&owner);
+    let plugin = scene.plane.plugin();
+    let mut run = Stepped::start(&plugin, &format!("cm/owner -n spleenwort {FORCE} --yes"));
+
+    run.next_write().expect("the plugin writes").pass_and(|| {
+        fs::remove_dir_all(plugin.journal_folder()).unwrap();
+        scene.api.await_gone(&dependent);
+    });
+    assert_eq!(accusations(run), ["ConfigMap/spleenwort/dependent went because of the run"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::scene::*;
 use crate::support::*;
 
 fn only_journal(plugin: &Plugin) -> PathBuf {
-    let folder = fs::read_dir(plugin.state_home().join("kubectl-why-stuck/journals")).unwrap();
+    let folder = fs::read_dir(plugin.journal_folder()).unwrap();
     let [journal] = <[_; 1]>::try_from(folder.map(|entry| entry.unwrap().path()).collect::<Vec<_>>()).unwrap();
     journal
 }

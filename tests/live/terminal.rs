@@ -4,7 +4,7 @@ use rexpect::process::WaitStatus;
 use rexpect::reader::Options;
 use rexpect::session::PtySession;
 
-use crate::support::{Plugin, Run};
+use crate::support::{Plugin, Run, Witness};
 
 pub const PROCEED: &str = "Proceed? [y/N]";
 
@@ -12,15 +12,17 @@ pub struct Terminal {
     session: PtySession,
     arguments: String,
     transcript: String,
+    /// Dropped after the session, which ends the run.
+    _witness: Option<Witness>,
 }
 
 impl Terminal {
     pub fn start(plugin: &Plugin, arguments: &str) -> Self {
-        let mut command = plugin.command(arguments);
+        let (mut command, witness) = plugin.witnessed_command(arguments);
         command.env("TERM", "xterm");
         let options = Options::new().timeout_ms(Some(180_000)).strip_ansi_escape_codes(false);
         let session = rexpect::spawn_with_options(command, options).unwrap();
-        Self { session, arguments: arguments.into(), transcript: String::new() }
+        Self { session, arguments: arguments.into(), transcript: String::new(), _witness: witness }
     }
 
     /// Waits for `prompt`, and returns all that came before it.

@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 use super::objects::*;
 use super::{eventually, eventually_some, runtime};
 
+/// In a User-Agent, what comes before the UID that [`Api::cleaning_up`] adds.
+pub(super) const CLEANING_UP: &str = " cleaning-up/";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cascade {
     Background,
@@ -38,6 +41,8 @@ pub struct Api {
     plurals: Arc<Mutex<HashMap<(String, String), String>>>,
     manager: String,
     user: Option<String>,
+    /// Ends the User-Agent, and so reaches the audit log.
+    remark: String,
 }
 
 #[track_caller]
@@ -56,7 +61,8 @@ impl Api {
         tcp.set_nodelay(true);
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
         let client = Client::builder(TokioExecutor::new()).build(connector.wrap_connector(tcp));
-        Self { client, url: url.into(), plurals: Arc::default(), manager: "kubectl-create".into(), user: None }
+        let manager = "kubectl-create".into();
+        Self { client, url: url.into(), plurals: Arc::default(), manager, user: None, remark: String::new() }
     }
 
     /// A client whose writes are recorded under this field manager. The default is `kubectl-create`.
@@ -67,6 +73,11 @@ impl Api {
     /// A client that impersonates `user`.
     pub fn as_user(&self, user: &str) -> Self {
         Self { user: Some(user.into()), ..self.clone() }
+    }
+
+    /// A client for a stand-in controller, whose deletes the audit log shows to be part of the clean-up of `object`.
+    pub fn cleaning_up(&self, object: &Value) -> Self {
+        Self { remark: format!("{CLEANING_UP}{}", text(&object["metadata"]["uid"])), ..self.clone() }
     }
 
     /// A PATCH is a JSON patch if `body` is a list, else a merge patch. An answer that is not JSON comes as a string.
@@ -80,7 +91,7 @@ impl Api {
             .method(method)
             .uri(path)
             .header("Content-Type", content_type)
-            .header("User-Agent", format!("{}/v1", self.manager));
+            .header("User-Agent", format!("{}/v1{}", self.manager, self.remark));
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }

@@ -45,7 +45,7 @@ impl ControlPlane {
         plane
     }
 
-    /// An administrator's client. Its requests stay out of the audit log.
+    /// An administrator's client. Its requests are in no [`Plugin::requests`].
     pub fn api(&self) -> Api {
         self.api.clone()
     }
@@ -115,6 +115,10 @@ impl ControlPlane {
         self.api.delete(&probe, Cascade::Foreground);
         let works = holds_within(Duration::from_secs(120), || self.api.is_gone(&probe));
         assert!(works, "the controllers did not start:\n{}", log_tail("kube-controller-manager", self.folder()));
+    }
+
+    pub(super) fn administrator(&self, user: &str) -> Api {
+        Api::new(&self.url, self.authority.client_config(&self.authority.user(user, Some(ADMINISTRATORS))))
     }
 
     pub(super) fn kubeconfig_for(&self, user: &str, group: Option<&str>) -> String {

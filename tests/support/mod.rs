@@ -15,6 +15,8 @@
 //! assert_eq!(run.causes(), ["controller-missing ConfigMap/shop/orders"]);
 //! ```
 //!
+//! Every run with `--fix` or `--teardown` also asserts that whatever went was agreed to: see [`Witness`].
+//!
 //! | variable | meaning |
 //! | --- | --- |
 //! | `WHY_STUCK_TEST_KUBERNETES` | the Kubernetes version; default 1.34.3 |
@@ -25,6 +27,7 @@
 #![allow(dead_code, unused_imports)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod agreement;
 mod api;
 mod audit;
 mod backend;
@@ -42,6 +45,7 @@ pub mod server;
 mod stepped;
 mod waiting;
 
+pub use agreement::Witness;
 pub use api::{Api, Cascade, Refusal};
 pub use audit::Request;
 pub use backend::{Backend, DENIAL};

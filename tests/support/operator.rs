@@ -177,7 +177,7 @@ fn run(admin: &Api, spec: OperatorSpec, lease: Value) -> Ticker {
 }
 
 fn finalize(api: &Api, spec: &OperatorSpec, object: &Value) -> Result<(), Refusal> {
-    match (spec.clean_up)(api, object) {
+    match (spec.clean_up)(&api.cleaning_up(object), object) {
         CleanUp::Done => {
             let others: Vec<&str> = finalizers_of(object).into_iter().filter(|name| *name != spec.finalizer).collect();
             let version = &object["metadata"]["resourceVersion"];

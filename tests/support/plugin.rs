@@ -9,18 +9,20 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use super::agreement::{Witness, may_write};
 use super::{Api, ControlPlane, Request, audit, binaries, items, label, text};
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-why_stuck");
 
 /// One user of one control plane, with a home folder and with entries in the audit log that no other test shares.
 ///
-/// Arguments are given as one string, and split as a shell would.
+/// Arguments are given as one string, and split as a shell would. A run that may write has a [`Witness`].
 pub struct Plugin {
     home: PathBuf,
     user: String,
     pub(super) api: Api,
-    audit_log: PathBuf,
+    relay: Api,
+    pub(super) audit_log: PathBuf,
     audit_start: u64,
 }
 
@@ -29,8 +31,9 @@ impl Plugin {
         let home = tempfile::tempdir_in(plane.folder()).unwrap().keep();
         fs::write(home.join("kubeconfig"), plane.kubeconfig_for(user, group)).unwrap();
         let audit_log = plane.folder().join("audit.log");
-        let audit_start = fs::metadata(&audit_log).map_or(0, |file| file.len());
-        Self { home, user: user.into(), api: plane.api(), audit_log, audit_start }
+        let audit_start = audit::end_of(&audit_log);
+        let relay = plane.administrator(&relay_of(user));
+        Self { home, user: user.into(), api: plane.api(), relay, audit_log, audit_start }
     }
 
     /// The working directory and `HOME` of every run.
@@ -41,6 +44,21 @@ impl Plugin {
     /// `XDG_STATE_HOME`.
     pub fn state_home(&self) -> PathBuf {
         self.home.join("state")
+    }
+
+    pub fn journal_folder(&self) -> PathBuf {
+        self.state_home().join("kubectl-why-stuck/journals")
+    }
+
+    /// An administrator's client for a proxy to forward this user's requests with, so that a [`Witness`] knows whose
+    /// they are.
+    pub fn relay(&self) -> Api {
+        self.relay.clone()
+    }
+
+    /// The names under which the API server sees this user's runs: directly, and through a proxy.
+    pub(super) fn user_names(&self) -> [String; 2] {
+        [self.user.clone(), relay_of(&self.user)]
     }
 
     /// Any program, with this user's kubeconfig, and with kubectl and the plugin on its `PATH`.
@@ -57,26 +75,37 @@ impl Plugin {
         command
     }
 
+    /// For a run that only reads.
+    #[track_caller]
     pub fn command(&self, arguments: &str) -> Command {
+        assert!(!may_write(arguments), "a run that may write needs `witnessed_command`");
+        self.witnessed_command(arguments).0
+    }
+
+    /// For any run. The witness must be kept until the run has ended.
+    pub fn witnessed_command(&self, arguments: &str) -> (Command, Option<Witness>) {
         let mut command = self.program(PLUGIN);
         command.args(shlex::split(arguments).expect("quotes are balanced"));
-        command
+        (command, Witness::of(self, arguments))
     }
 
     /// Runs the plugin with no terminal and no input.
     pub fn run(&self, arguments: &str) -> Run {
-        Run::of(self.command(arguments).stdin(Stdio::null()))
+        let (mut command, _witness) = self.witnessed_command(arguments);
+        Run::of(command.stdin(Stdio::null()))
     }
 
     pub fn run_with_input(&self, arguments: &str, input: &str) -> Run {
         let mut file = tempfile::tempfile_in(&self.home).unwrap();
         file.write_all(input.as_bytes()).unwrap();
         file.rewind().unwrap();
-        Run::of(self.command(arguments).stdin(file))
+        let (mut command, _witness) = self.witnessed_command(arguments);
+        Run::of(command.stdin(file))
     }
 
     /// Runs a command line, such as one that a report printed.
     pub fn shell(&self, line: &str) -> Run {
+        let _witness = Witness::of(self, line);
         Run::of(self.program("/bin/sh").args(["-ec", line]).stdin(Stdio::null()))
     }
 
@@ -89,6 +118,10 @@ impl Plugin {
     pub fn writes(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
+}
+
+fn relay_of(user: &str) -> String {
+    format!("relay-of-{user}")
 }
 
 /// A finished run. Its `Display` form is for failure messages.

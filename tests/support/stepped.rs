@@ -10,9 +10,9 @@ use http::{Method, Request, Response, StatusCode};
 use tempfile::NamedTempFile;
 
 use super::server::Server;
-use super::{Api, Plugin, Run, eventually_some};
+use super::{Api, Plugin, Run, Witness, eventually_some};
 
-/// A run in progress. Reads and dry runs pass by themselves. None of its requests is in the audit log.
+/// A run in progress. Reads and dry runs pass by themselves. None of its requests is in [`Plugin::requests`].
 pub struct Stepped {
     arguments: String,
     child: Child,
@@ -20,6 +20,7 @@ pub struct Stepped {
     stderr: NamedTempFile,
     writes: Receiver<PendingWrite>,
     _relay: Server,
+    _witness: Option<Witness>,
 }
 
 /// A write that the plugin has sent, and the API server has not seen.
@@ -54,7 +55,7 @@ impl PendingWrite {
 impl Stepped {
     pub fn start(plugin: &Plugin, arguments: &str) -> Self {
         let (pending, writes) = mpsc::channel();
-        let api = plugin.api.clone();
+        let api = plugin.relay();
         let relay = Server::start((Ipv4Addr::LOCALHOST, 0).into(), None, move |request| {
             if !is_write(&request) {
                 return forward(&api, request);
@@ -64,14 +65,15 @@ impl Stepped {
             response.recv().unwrap_or_else(|_| server_error())
         });
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new_in(plugin.home()).unwrap());
-        let child = plugin
-            .command(&format!("{arguments} --server http://{}", relay.address))
+        let (mut command, witness) =
+            plugin.witnessed_command(&format!("{arguments} --server http://{}", relay.address));
+        let child = command
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        Self { arguments: arguments.into(), child, stdout, stderr, writes, _relay: relay }
+        Self { arguments: arguments.into(), child, stdout, stderr, writes, _relay: relay, _witness: witness }
     }
 
     /// `None` once the plugin has ended.
