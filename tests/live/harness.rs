@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -150,6 +151,21 @@ fn the_stand_ins_answer_the_api_server() {
     eventually("the webhook denies", || {
         api.try_create(&another).is_err_and(|refusal| refusal.message.contains(DENIAL))
     });
+}
+
+#[test]
+fn a_stand_in_that_is_refused_its_lease_exits_until_it_has_a_new_pod() {
+    let scene = Scene::shared("moonwort");
+    let lease = scene.api.create(&object("coordination.k8s.io/v1", "Lease", scene.name, "leader"));
+    let (permitted, refused) = (&scene.api, &scene.api.as_user("has-no-rights"));
+    let [old_pod, new_pod] = ["old", "new"].map(|name| json!({"metadata": {"name": name, "uid": name}}));
+    let mut election = Election::new(lease, Duration::from_secs(2));
+    assert!(election.attend(permitted, &old_pod));
+    assert!(election.attend(refused, &old_pod), "it exited before its renew deadline");
+
+    eventually("it exits", || !election.attend(refused, &old_pod));
+    assert!(!holds_within(Duration::from_secs(3), || election.attend(permitted, &old_pod)), "it came back");
+    assert!(election.attend(permitted, &new_pod));
 }
 
 #[test]

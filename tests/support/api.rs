@@ -318,6 +318,13 @@ impl Api {
         });
     }
 
+    /// Removes a finalizer as a controller does: only if the object is still as `seen`.
+    pub fn try_release(&self, seen: &Value, finalizer: &str) -> Result<Value, Refusal> {
+        let others: Vec<&str> = finalizers_of(seen).into_iter().filter(|name| *name != finalizer).collect();
+        let version = &seen["metadata"]["resourceVersion"];
+        self.try_patch(seen, &json!({"metadata": {"resourceVersion": version, "finalizers": others}}))
+    }
+
     /// Adds an ownerReference: see [`reference_to`].
     #[track_caller]
     pub fn add_owner(&self, dependent: &Value, reference: Value) -> Value {

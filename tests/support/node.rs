@@ -131,8 +131,14 @@ impl Node {
 pub fn ready_pods(api: &Api, namespace: &str, workload: &str) -> Vec<Value> {
     let query = format!("labelSelector=app.kubernetes.io/name={workload}");
     let mut pods = api.try_list("v1", "Pod", namespace, &query).unwrap_or_default();
-    pods.retain(|pod| !is_deleted(pod) && pod["status"]["containerStatuses"][0]["ready"] == true);
+    pods.retain(|pod| is_ready_pod_of(pod, namespace, workload));
     pods
+}
+
+/// Whether [`ready_pods`] would return this Pod.
+pub fn is_ready_pod_of(pod: &Value, namespace: &str, workload: &str) -> bool {
+    let belongs = namespace_of(pod) == namespace && pod["metadata"]["labels"]["app.kubernetes.io/name"] == workload;
+    belongs && !is_deleted(pod) && pod["status"]["containerStatuses"][0]["ready"] == true
 }
 
 fn lease(node: &str) -> Value {

@@ -1,12 +1,15 @@
 //! A stand-in operator, laid out as kubebuilder would install it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::node::ready_pods;
 use super::objects::*;
-use super::{Api, CRASH_FLAG, ControlPlane, Node, Refusal, Ticker, eventually};
+use super::{Api, CRASH_FLAG, ControlPlane, Election, Node, Refusal, Ticker, eventually};
+
+/// controller-runtime's default.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OperatorState {
@@ -61,11 +64,7 @@ impl OperatorSpec {
         let Self { name, namespace, group, .. } = self;
         let account = json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
         let rule = |group: &str, resource: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-        let election = role(
-            namespace,
-            name,
-            json!([rule("coordination.k8s.io", "leases", &["get", "create", "update", "patch"])]),
-        );
+        let election = role(namespace, name, Election::rules());
         let plural = format!("{}s", self.kind.to_lowercase());
         let rules = json!([
             rule(group, &plural, &["get", "list", "watch", "update", "patch"]),
@@ -93,7 +92,7 @@ impl OperatorSpec {
 }
 
 /// While this value lives and its Deployment has a ready Pod, it renews a Lease and finalizes its objects. It acts as
-/// its ServiceAccount, so RBAC applies.
+/// its ServiceAccount, so RBAC applies, and it exits if it loses its [`Election`].
 pub struct Operator {
     pub spec: OperatorSpec,
     /// What was installed, but for the namespace and the Lease.
@@ -159,13 +158,11 @@ fn run(admin: &Api, spec: OperatorSpec, lease: Value) -> Ticker {
     let admin = admin.clone();
     let own =
         admin.as_manager(&spec.manager).as_user(&format!("system:serviceaccount:{}:{}", spec.namespace, spec.name));
-    let mut renewed: Option<Instant> = None;
+    let mut election = Election::new(lease, RENEW_DEADLINE);
     Ticker::start(move || {
         let Some(pod) = ready_pods(&admin, &spec.namespace, &spec.name).pop() else { return };
-        if renewed.is_none_or(|time| time.elapsed() > Duration::from_secs(2)) {
-            let holder = format!("{}_{}", name_of(&pod), text(&pod["metadata"]["uid"]));
-            let renewal = json!({"spec": {"holderIdentity": holder, "renewTime": micro_time_ago(0)}});
-            renewed = own.try_patch(&lease, &renewal).ok().map(|_| Instant::now());
+        if !election.attend(&own, &pod) {
+            return;
         }
         for object in own.try_list(&format!("{}/v1", spec.group), &spec.kind, "", "").unwrap_or_default() {
             if is_deleted(&object) && finalizers_of(&object).contains(&spec.finalizer.as_str()) {
@@ -179,9 +176,7 @@ fn run(admin: &Api, spec: OperatorSpec, lease: Value) -> Ticker {
 fn finalize(api: &Api, spec: &OperatorSpec, object: &Value) -> Result<(), Refusal> {
     match (spec.clean_up)(&api.cleaning_up(object), object) {
         CleanUp::Done => {
-            let others: Vec<&str> = finalizers_of(object).into_iter().filter(|name| *name != spec.finalizer).collect();
-            let version = &object["metadata"]["resourceVersion"];
-            api.try_patch(object, &json!({"metadata": {"resourceVersion": version, "finalizers": others}}))?;
+            api.try_release(object, &spec.finalizer)?;
         }
         CleanUp::Failed(message) if object["status"]["conditions"][0]["message"] != message => {
             // A terminating namespace accepts no Event.
