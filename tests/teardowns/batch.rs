@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::checks::{self, Report};
 use crate::controllers::Controllers;
 use crate::design::Design;
+use crate::hosted::Cloud;
 use crate::site::{Fate, Site};
 use crate::stage::{Stage, State};
 use crate::support::*;
@@ -21,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 pub fn run(designs: &[Design], tally: &mut Tally) {
     let stage = &Stage::build(designs);
     let sites = stage.deleted_plainly.iter().chain(&stage.torn_down);
+    let cloud = Cloud::start(sites.clone().filter_map(|site| site.hosted.clone()).collect());
     let controllers = Controllers::start(stage.plane.api(), sites.flat_map(|site| site.controllers.clone()).collect());
     let before = stage.state(&stage.torn_down);
     let prediction = ask(stage, "--preflight", stage.deleted_plainly.iter());
@@ -41,7 +43,8 @@ pub fn run(designs: &[Design], tally: &mut Tally) {
         let state = stage.state(&stage.torn_down);
         !stage.torn_down.iter().flat_map(|site| site.with_fate(Fate::Doomed)).any(|doomed| state.has(doomed))
     });
-    let (after, cleaned) = (stage.state(&stage.torn_down), controllers.cleaned());
+    let after = stage.state(&stage.torn_down);
+    let cleaned = &controllers.cleaned() | &cloud.cleaned();
 
     for (plain, site) in stage.deleted_plainly.iter().zip(&stage.torn_down) {
         let report = &reports[usize::from(site.design.needs_force())];

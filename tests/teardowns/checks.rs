@@ -41,6 +41,11 @@ impl Report {
         self.targets.get(uid_of(target)).map_or("", |target| text(&target["state"]))
     }
 
+    fn blames(&self, target: &Value, object: &Value) -> bool {
+        let causes = self.targets.get(uid_of(target)).map_or(&[][..], |said| items(&said["causes"]));
+        causes.iter().any(|cause| cause["object"]["uid"] == uid_of(object))
+    }
+
     fn describe(&self, target: &Value) -> String {
         let said = self.targets.get(uid_of(target)).unwrap_or(&Value::Null);
         let causes = items(&said["causes"]).iter().map(|cause| &cause["summary"]);
@@ -66,6 +71,11 @@ pub fn prediction(site: &Site, report: &Report, after: &State) -> Findings {
         };
         found.push((disagreement, report.describe(target)));
     }
+    // A hosted controller always works, so its object is the cause of no hang, not even of one that may happen.
+    if let Some(hosted) = &site.hosted {
+        let misjudged = site.targets().into_iter().filter(|target| report.blames(target, &hosted.held));
+        found.extend(misjudged.map(|target| (FalseAlarm, report.describe(target))));
+    }
     let was_cleared = site.targets().iter().all(|target| report.state(target) == "would-finish");
     let unforeseen = leaked(site, after).filter(|volume| was_cleared && !report.warned_of.contains(uid_of(volume)));
     found.extend(unforeseen.map(|volume| (MissedLeak, label(volume))));
@@ -84,6 +94,7 @@ pub fn finished(site: &Site, report: &Report, returned: &State) -> Findings {
 
 pub fn cleaned_up(site: &Site, cleaned: &HashSet<String>, after: &State) -> Findings {
     let held = site.controllers.iter().flat_map(|controller| &controller.held);
+    let held = held.chain(site.hosted.as_ref().map(|controller| &controller.held));
     let skipped = held.filter(|held| !cleaned.contains(uid_of(held))).map(|held| (SkippedCleanUp, label(held)));
     let left = site.with_fate(Fate::Doomed).filter(|doomed| after.has(doomed));
     skipped.chain(left.map(|doomed| (Unfinished, format!("{} is left", label(doomed))))).collect()

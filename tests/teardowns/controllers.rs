@@ -1,4 +1,5 @@
-//! Stand-ins for operators and CSI drivers. Each works only while its Pod, its account, its rights and its Secret last.
+//! Stand-ins for operators and CSI drivers. Each works only while its Pod, its account, its rights and its Secret last,
+//! and exits when it is refused its Lease.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -12,12 +13,15 @@ use crate::support::*;
 pub const PROVISIONER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 /// On top of the ticker's own pause, as each round costs a request for every controller.
 const PAUSE: Duration = Duration::from_millis(500);
+/// Shorter than a slow clean-up, so that a teardown which takes a controller's leader election too early fails.
+pub const RENEW_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Controller {
     pub namespace: String,
     /// Of its Deployment and its ServiceAccount.
     pub name: String,
+    pub election: Election,
     pub finalizer: String,
     pub secret: Option<Value>,
     /// How long a clean-up takes.
@@ -37,13 +41,23 @@ pub fn uid_of(object: &Value) -> &str {
 }
 
 impl Controllers {
+    /// Returns once each of them leads.
     pub fn start(admin: Api, mut controllers: Vec<Controller>) -> Self {
+        eventually("every controller leads", || {
+            let pods = admin.list("v1", "Pod", "");
+            controllers.iter_mut().all(|controller| controller.leads(&admin, &pods))
+        });
         let cleaned = Arc::new(Mutex::new(HashSet::new()));
         let (record, mut first_seen) = (cleaned.clone(), HashMap::new());
         let process = Ticker::start(move || {
             let mut record = record.lock().unwrap();
-            controllers.retain(|controller| controller.held.iter().any(|held| !record.contains(uid_of(held))));
-            for controller in &controllers {
+            let pods = admin.try_list("v1", "Pod", "", "resourceVersion=0").unwrap_or_default();
+            for controller in &mut controllers {
+                // One that has nothing left to do still renews its Lease, or it would seem to be down.
+                let leads = controller.leads(&admin, &pods);
+                if !leads || controller.held.iter().all(|held| record.contains(uid_of(held))) {
+                    continue;
+                }
                 for object in controller.due(&admin) {
                     let began = first_seen.entry(uid_of(&object).to_owned()).or_insert_with(Instant::now);
                     // What fails is tried again in the next round.
@@ -69,6 +83,11 @@ impl Controller {
         admin.as_manager("manager").as_user(&format!("system:serviceaccount:{}:{}", self.namespace, self.name))
     }
 
+    fn leads(&mut self, admin: &Api, pods: &[Value]) -> bool {
+        let pod = pods.iter().find(|pod| is_ready_pod_of(pod, &self.namespace, &self.name));
+        pod.is_some_and(|pod| self.election.attend(&self.client(admin), pod))
+    }
+
     fn due(&self, admin: &Api) -> Vec<Value> {
         let like = &self.held[0];
         let (version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
@@ -88,9 +107,7 @@ impl Controller {
         if let Some(secret) = &self.secret {
             own.try_send("GET", secret, "", None).ok()?;
         }
-        let others: Vec<&str> = finalizers_of(held).into_iter().filter(|name| *name != self.finalizer).collect();
-        let version = &held["metadata"]["resourceVersion"];
-        own.try_patch(held, &json!({"metadata": {"resourceVersion": version, "finalizers": others}})).ok()?;
+        own.try_release(held, &self.finalizer).ok()?;
         if !is_deleted(held) {
             own.try_delete(held, &json!({})).ok()?;
         }

@@ -11,6 +11,22 @@ pub struct Design {
     pub storage: Option<Storage>,
     /// Whether a ConfigMap has a finalizer that nobody serves.
     pub has_abandoned_object: bool,
+    pub hosted: Option<Hosted>,
+}
+
+/// An object in the application's namespace whose controller runs in the cloud's control plane.
+#[derive(Clone, Copy, Debug)]
+pub enum Hosted {
+    LoadBalancer,
+    /// It has a finalizer under `gke.io`, and owns a ConfigMap.
+    CustomObject,
+}
+
+/// Where a controller has its Lease, and the Role and RoleBinding for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Seat {
+    OwnNamespace,
+    KubeSystem,
 }
 
 /// Where a controller runs.
@@ -47,6 +63,7 @@ pub enum Secret {
 pub struct Operator {
     pub home: Home,
     pub rights: Rights,
+    pub seat: Seat,
     /// If not, its objects are targets.
     pub is_namespaced: bool,
     pub objects: usize,
@@ -70,6 +87,7 @@ pub struct Webhook {
 pub struct Storage {
     pub home: Home,
     pub rights: Rights,
+    pub seat: Seat,
     pub is_retained: bool,
     pub is_mounted: bool,
 }
@@ -79,9 +97,17 @@ impl Design {
         let rng = &mut Rng::with_seed(seed);
         let operators = (0..weighted(rng, &[(3, 1), (2, 2)])).map(|index| Operator::generate(rng, index)).collect();
         let storage = percent(rng, 40).then(|| Storage::generate(rng));
-        Self { seed, operators, storage, has_abandoned_object: percent(rng, 8) }
+        let mut design = Self { seed, operators, storage, has_abandoned_object: percent(rng, 8), hosted: None };
+        // A new choice is drawn after all others, so that each seed keeps the rest of its design.
+        let seats = design.operators.iter_mut().map(|operator| &mut operator.seat);
+        for seat in seats.chain(design.storage.as_mut().map(|storage| &mut storage.seat)) {
+            *seat = weighted(rng, &[(2, Seat::OwnNamespace), (1, Seat::KubeSystem)]);
+        }
+        design.hosted = weighted(rng, &[(3, None), (1, Some(Hosted::LoadBalancer)), (1, Some(Hosted::CustomObject))]);
+        design
     }
 
+    /// A deleted CRD never needs it: each of its objects is a target, or is in the application's namespace, which is one.
     pub fn needs_force(&self) -> bool {
         let blocks = |operator: &Operator| {
             operator.strands_its_webhook() && operator.webhook.as_ref().is_some_and(|it| it.guards_config_maps)
@@ -110,6 +136,7 @@ impl Operator {
         Self {
             home,
             rights,
+            seat: Seat::OwnNamespace,
             is_namespaced,
             objects: rng.usize(1..=3),
             secret: weighted(rng, &[(4, Secret::None), (2, Secret::Plain), (3 * index, Secret::Issued)]),
@@ -133,6 +160,12 @@ impl Operator {
 impl Storage {
     fn generate(rng: &mut Rng) -> Self {
         let home = home(rng);
-        Self { home, rights: cluster_rights(rng, home), is_retained: percent(rng, 25), is_mounted: rng.bool() }
+        Self {
+            home,
+            rights: cluster_rights(rng, home),
+            seat: Seat::OwnNamespace,
+            is_retained: percent(rng, 25),
+            is_mounted: rng.bool(),
+        }
     }
 }

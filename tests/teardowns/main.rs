@@ -15,6 +15,7 @@ mod batch;
 mod checks;
 mod controllers;
 mod design;
+mod hosted;
 mod site;
 mod stage;
 mod tally;

@@ -6,14 +6,18 @@ use fastrand::Rng;
 use http::{Response, StatusCode};
 use serde_json::{Value, json};
 
-use crate::controllers::{Controller, PROVISIONER};
-use crate::design::{self, Design, Home, Rights, Secret, Storage, Webhook};
+use crate::controllers::{Controller, PROVISIONER, RENEW_DEADLINE};
+use crate::design::{self, Design, Home, Hosted, Rights, Seat, Secret, Storage, Webhook};
+use crate::hosted::HostedController;
 use crate::support::*;
 
 pub const NODE: &str = "worker";
 /// It is never deleted, and holds the objects of operators that stay.
 pub const BYSTANDERS: &str = "bystanders";
 const KIND: &str = "Widget";
+const HOSTED_KIND: &str = "Gadget";
+/// For [`word`]; an operator's index is its place in the design.
+const HOSTED_INDEX: usize = 13;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -35,6 +39,7 @@ pub struct Site<'d> {
     pub design: &'d Design,
     pub parts: Vec<(Value, Fate)>,
     pub controllers: Vec<Controller>,
+    pub hosted: Option<HostedController>,
     twin: Twin,
     application: String,
     api: Api,
@@ -45,6 +50,10 @@ pub struct Site<'d> {
 fn word(seed: u64, twin: Twin, index: usize) -> String {
     let mut rng = Rng::with_seed(seed << 8 | (twin as u64) << 4 | index as u64);
     (0..9).map(|_| rng.lowercase()).collect()
+}
+
+fn hosted_group(word: &str) -> String {
+    format!("{word}.gke.io")
 }
 
 fn fate_if(is_target: bool) -> Fate {
@@ -68,9 +77,22 @@ impl<'d> Site<'d> {
             let group = format!("{}.example", word(design.seed, twin, index));
             (api.create_crd(&group, KIND, operator.is_namespaced), fate_if(operator.is_crd_deleted))
         };
-        let (parts, application) =
-            (design.operators.iter().enumerate().map(crd).collect(), word(design.seed, twin, 15));
-        Self { design, parts, controllers: Vec::new(), twin, application, api: api.clone(), backends: Vec::new() }
+        let mut parts: Vec<_> = design.operators.iter().enumerate().map(crd).collect();
+        if let Some(Hosted::CustomObject) = design.hosted {
+            let group = hosted_group(&word(design.seed, twin, HOSTED_INDEX));
+            parts.push((api.create_crd(&group, HOSTED_KIND, true), Fate::Stays));
+        }
+        let application = word(design.seed, twin, 15);
+        Self {
+            design,
+            parts,
+            controllers: Vec::new(),
+            hosted: None,
+            twin,
+            application,
+            api: api.clone(),
+            backends: Vec::new(),
+        }
     }
 
     pub fn build(&mut self, plane: &ControlPlane) {
@@ -86,6 +108,8 @@ impl<'d> Site<'d> {
         if let Some(storage) = &design.storage {
             self.install_storage(&word(design.seed, self.twin, 14), storage);
         }
+        self.hosted =
+            design.hosted.map(|hosted| self.install_hosted(&word(design.seed, self.twin, HOSTED_INDEX), hosted));
     }
 
     pub fn with_fate(&self, fate: Fate) -> impl Iterator<Item = &Value> {
@@ -128,6 +152,41 @@ impl<'d> Site<'d> {
         namespace
     }
 
+    /// For the controller `name`, whose account is in `namespace`.
+    fn install_election(&mut self, name: &str, namespace: &str, home: Home, seat: Seat) -> Election {
+        let (place, fate) = match seat {
+            Seat::OwnNamespace => (namespace, home.fate()),
+            Seat::KubeSystem => ("kube-system", fate_if(home != Home::Outside)),
+        };
+        let election = format!("{name}-leader-election");
+        let role = self.add(&role(place, &election, Election::rules()), fate);
+        let account = json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
+        self.add(&binding(place, &election, &role, account), fate);
+        // So long that a late renewal on a busy machine does not make the controller seem to be down.
+        let spec = json!({"spec": {"leaseDurationSeconds": 600}});
+        let lease = self.add(&with(object("coordination.k8s.io/v1", "Lease", place, name), spec), fate);
+        Election::new(lease, RENEW_DEADLINE)
+    }
+
+    fn install_hosted(&mut self, word: &str, hosted: Hosted) -> HostedController {
+        match hosted {
+            Hosted::LoadBalancer => {
+                let spec =
+                    json!({"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false, "ports": [{"port": 443}]});
+                let service = with(object("v1", "Service", &self.application, "front"), json!({"spec": spec}));
+                let service = self.add(&service, Fate::Doomed);
+                HostedController::of_load_balancer(&self.api, &service)
+            }
+            Hosted::CustomObject => {
+                let gadget =
+                    self.add(&custom(&hosted_group(word), HOSTED_KIND, &self.application, "edge"), Fate::Doomed);
+                let owned = json!({"metadata": {"ownerReferences": [reference_to(&gadget)]}});
+                self.add(&with(config_map(&self.application, "edge-state"), owned), Fate::Doomed);
+                HostedController::of_custom_object(&self.api, word, &gadget)
+            }
+        }
+    }
+
     fn install_operator(&mut self, plane: &ControlPlane, word: &str, operator: &design::Operator) {
         let (name, group) = (format!("{word}-operator"), format!("{word}.example"));
         let rules = json!([
@@ -136,6 +195,7 @@ impl<'d> Site<'d> {
         ]);
         let container = json!({"name": "manager", "image": format!("registry.example/{name}:1.0")});
         let namespace = self.install_workload(&name, operator.home, operator.rights, rules, container);
+        let election = self.install_election(&name, &namespace, operator.home, operator.seat);
 
         let secret = (operator.secret != Secret::None).then(|| {
             let mut secret = object("v1", "Secret", &self.application, &format!("{word}-login"));
@@ -164,7 +224,7 @@ impl<'d> Site<'d> {
             self.install_webhook(plane, word, &namespace, operator, webhook);
         }
         let delay = Duration::from_secs(if operator.is_slow { 3 } else { 0 });
-        self.controllers.push(Controller { namespace, name, finalizer, secret, delay, held });
+        self.controllers.push(Controller { namespace, name, election, finalizer, secret, delay, held });
     }
 
     fn install_webhook(
@@ -211,6 +271,7 @@ impl<'d> Site<'d> {
         let rules = json!([{"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": verbs}]);
         let container = json!({"name": "csi-provisioner", "image": "registry.example/csi-provisioner:5.0"});
         let namespace = self.install_workload(&name, storage.home, storage.rights, rules, container);
+        let election = self.install_election(&name, &namespace, storage.home, storage.seat);
 
         let (policy, fate) = if storage.is_retained { ("Retain", Fate::Stays) } else { ("Delete", Fate::Doomed) };
         let finalizers: &[&str] = if storage.is_retained { &[] } else { &[PROVISIONER] };
@@ -233,6 +294,14 @@ impl<'d> Site<'d> {
         }
         let held = if storage.is_retained { Vec::new() } else { vec![volume] };
         let finalizer = PROVISIONER.into();
-        self.controllers.push(Controller { namespace, name, finalizer, secret: None, delay: Duration::ZERO, held });
+        self.controllers.push(Controller {
+            namespace,
+            name,
+            election,
+            finalizer,
+            secret: None,
+            delay: Duration::ZERO,
+            held,
+        });
     }
 }

@@ -17,7 +17,7 @@ pub struct Stage<'d> {
     pub plane: ControlPlane,
 }
 
-/// The objects that exist, by UID, without what Kubernetes changes by itself.
+/// The objects that exist, by UID, without what changes by itself, such as a status or a Lease's time.
 #[derive(PartialEq)]
 pub struct State(HashMap<String, Value>);
 
@@ -50,7 +50,9 @@ impl<'d> Stage<'d> {
             Err(Refusal { code: 404, .. }) => Vec::new(),
             listed => listed.unwrap(),
         };
-        let volatile = json!({"status": null, "metadata": {"resourceVersion": null, "managedFields": null}});
+        let volatile = json!({
+            "status": null, "metadata": {"resourceVersion": null, "managedFields": null}, "spec": {"renewTime": null},
+        });
         let entry = |object: Value| (uid_of(&object).to_owned(), with(object, volatile.clone()));
         State(types.into_iter().flat_map(list).map(entry).collect())
     }
