@@ -15,6 +15,8 @@
 //! assert_eq!(run.causes(), ["controller-missing ConfigMap/shop/orders"]);
 //! ```
 //!
+//! Every run with `--fix` or `--teardown` also asserts that whatever went was agreed to: see [`Witness`].
+//!
 //! | variable | meaning |
 //! | --- | --- |
 //! | `WHY_STUCK_TEST_KUBERNETES` | the Kubernetes version; default 1.34.3 |
@@ -25,11 +27,13 @@
 #![allow(dead_code, unused_imports)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod agreement;
 mod api;
 mod audit;
 mod backend;
 mod binaries;
 mod control_plane;
+mod election;
 mod node;
 mod objects;
 mod operator;
@@ -42,12 +46,14 @@ pub mod server;
 mod stepped;
 mod waiting;
 
+pub use agreement::Witness;
 pub use api::{Api, Cascade, Refusal};
 pub use audit::Request;
 pub use backend::{Backend, DENIAL};
 pub use binaries::{binaries, helm, kubernetes_minor, kubernetes_version};
 pub use control_plane::ControlPlane;
-pub use node::{CRASH_FLAG, Node, ready_pods};
+pub use election::Election;
+pub use node::{CRASH_FLAG, Node, is_ready_pod_of, ready_pods};
 pub use objects::*;
 pub use operator::{CleanUp, Operator, OperatorSpec, OperatorState};
 pub use plugin::{PLUGIN, Plugin, Run};
