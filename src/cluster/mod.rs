@@ -25,6 +25,7 @@ pub use self::mutation::WriteError;
 pub use self::outage::{Unanswered, Unusable, may_pass};
 pub use self::pauses::{Pauses, deadline_in};
 pub use self::progress::Progress;
+pub use self::wait::LockedOut;
 use crate::api::Depth;
 use crate::cluster::connect::Connection;
 use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View};

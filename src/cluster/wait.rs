@@ -28,6 +28,16 @@ struct Wait<'a, F> {
     gone: HashSet<Name>,
     /// The watches that the server has refused for good.
     refused: Vec<Scope>,
+    /// Whether the last read was forbidden for all that is left.
+    is_locked_out: bool,
+}
+
+/// What a wait does once the caller may read none of the objects that are left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LockedOut {
+    KeepsTrying,
+    /// For a run that may have deleted its own rights.
+    GivesUp,
 }
 
 impl Cluster {
@@ -38,22 +48,30 @@ impl Cluster {
         &self,
         earlier: &Snapshot,
         groups: &[Vec<Obj>],
-        until: Instant,
+        (until, locked_out): (Instant, LockedOut),
         mut on_change: impl FnMut(&[Obj]),
     ) -> anyhow::Result<Vec<Obj>> {
         let mut seen = HashSet::new();
         let left: Vec<Obj> = groups.iter().flatten().filter(|object| seen.insert(&object.uid)).cloned().collect();
         on_change(&left);
-        let mut wait =
-            Wait { cluster: self, earlier, groups, on_change, left, gone: HashSet::new(), refused: Vec::new() };
-        timeout_at(until, wait.run(until)).await.unwrap_or(Ok(()))?;
+        let mut wait = Wait {
+            cluster: self,
+            earlier,
+            groups,
+            on_change,
+            left,
+            gone: HashSet::new(),
+            refused: Vec::new(),
+            is_locked_out: false,
+        };
+        timeout_at(until, wait.run(until, locked_out)).await.unwrap_or(Ok(()))?;
         Ok(wait.left)
     }
 }
 
 impl<F: FnMut(&[Obj])> Wait<'_, F> {
     /// However a watch ends, the next round reads again. A round without watches is a poll.
-    async fn run(&mut self, until: Instant) -> anyhow::Result<()> {
+    async fn run(&mut self, until: Instant, locked_out: LockedOut) -> anyhow::Result<()> {
         let mut pauses = Pauses::up_to(LONGEST_PAUSE);
         while !self.is_over() {
             // The watches start from before the read, so that no deletion falls between the two.
@@ -62,7 +80,8 @@ impl<F: FnMut(&[Obj])> Wait<'_, F> {
             if let Some(starts) = starts.filter(|_| has_read_all && !self.is_over()) {
                 drop(timeout_at(Instant::now() + LONGEST_WATCH, self.follow(&starts)).await);
             }
-            if self.is_over() || !pauses.sleep(until).await {
+            if self.is_over() || !pauses.sleep(until).await || (self.is_locked_out && locked_out == LockedOut::GivesUp)
+            {
                 break;
             }
         }
@@ -110,6 +129,11 @@ impl<F: FnMut(&[Obj])> Wait<'_, F> {
         });
         let found: Vec<(Name, Presence)> = found.await?;
         let has_read_all = !found.iter().any(|(_, presence)| matches!(presence, Presence::Unreadable(_)));
+        self.is_locked_out = found.iter().all(|(_, presence)| match presence {
+            Presence::Unreadable(gap) => gap.is_forbidden(),
+            Presence::Gone => true,
+            Presence::Present => false,
+        });
         self.note_gone(
             found.into_iter().filter(|(_, presence)| matches!(presence, Presence::Gone)).map(|(uid, _)| uid),
         );

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::{self, Analysis, Exit, Outcome, Request, State};
 use crate::api::{Depth, Obj, Span};
-use crate::cluster::{Cluster, Pauses, Unanswered, deadline_in};
+use crate::cluster::{Cluster, LockedOut, Pauses, Unanswered, deadline_in};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -18,7 +18,8 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
         changes.push(Instant::now());
         activity.waits_for(left);
     };
-    let left = cluster.await_gone(&first, std::slice::from_ref(&targets), deadline, show).await?;
+    let left =
+        cluster.await_gone(&first, std::slice::from_ref(&targets), (deadline, LockedOut::KeepsTrying), show).await?;
 
     let mut last = request.pinned(targets);
     let patience = request.settings.stuck_after.min(timeout.into());

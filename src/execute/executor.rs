@@ -17,7 +17,7 @@ use super::{CLEAN_UP_TIMEOUT, FinalCheck, Mission, access_review, prompt, undo};
 use crate::analysis::{Loss, Presence, Question, Request, Selection, analyse_impatiently, find_again};
 use crate::api::{Depth, Name, Obj, Span, Type};
 use crate::causes::Warning;
-use crate::cluster::{Pauses, Unanswered, Unusable, deadline_in};
+use crate::cluster::{LockedOut, Pauses, Unanswered, Unusable, deadline_in};
 use crate::execute::{Execution, RunLog, StepStatus};
 use crate::model::{Reach, Settings};
 use crate::plan::{Gate, Plan, Step, StepKind, next_batch};
@@ -360,7 +360,7 @@ impl<'a> Executor<'a> {
         };
         let wait = async {
             // The next look tells why the server cannot be used.
-            if cluster.await_gone(&self.first, &groups, until, show).await.is_err() {
+            if cluster.await_gone(&self.first, &groups, (until, LockedOut::GivesUp), show).await.is_err() {
                 sleep_until(until).await;
             }
         };

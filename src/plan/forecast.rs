@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::{Gate, Plan, Stage, Step, remainder};
-use crate::analysis::{Impact, Loss, consequences};
+use crate::analysis::{Impact, Loss, Route, consequences};
 use crate::api::{Obj, Type, volume};
 use crate::model::{CauseSearch, Context, Reach, Scope, Simulation, controllers_of, has_third_party_finalizer};
 use crate::snapshot::Gap;
@@ -92,9 +92,13 @@ fn note_data_at_stake(stages: &mut [Stage], impact: &Impact) {
         steps.entry(step.action.object.clone()).or_insert(step);
     }
     for (object, _) in impact.losses().into_iter().filter(|(_, loss)| *loss == Loss::Data) {
+        // A claim stands for its volume.
+        if impact.takers_of(object).iter().any(|(_, route)| *route == Route::Claim) {
+            continue;
+        }
         let takers = impact.all_takers_of(object);
         if let Some(step) = takers.iter().find(|taker| steps.contains_key(*taker)).and_then(|it| steps.get_mut(it)) {
-            step.destroys.push(object.clone());
+            step.destroys.push((object.clone(), impact.is_sure(object)));
         }
     }
 }

@@ -30,8 +30,8 @@ pub struct Step {
     pub waits_for_stuck_after: bool,
     /// Whether it removes a finalizer that `--finalizer` or `--all-finalizers` stands for.
     pub is_covered_by_flags: bool,
-    /// The claims, volumes and snapshots whose data it can destroy.
-    pub destroys: Vec<Obj>,
+    /// The claims, volumes and snapshots whose data it can destroy, each with whether that is sure.
+    pub destroys: Vec<(Obj, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,9 +117,10 @@ impl Step {
             .iter()
             .filter(|_| self.skips_clean_up())
             .map(|cost| format!("clean-up skipped: {object}: {cost}"));
-        let destroyed = |stored: &Obj| match stored == object {
-            true => format!("data lost: {stored} is being destroyed"),
-            false => format!("data lost: {stored} goes with {object}"),
+        let destroyed = |(stored, is_sure): &(Obj, bool)| match is_sure {
+            _ if stored == object => format!("data lost: {stored} is being destroyed"),
+            true => format!("data lost: {stored} goes with {object}"),
+            false => format!("data may be lost: {stored} may go with {object}"),
         };
         skipped.chain(self.destroys.iter().map(destroyed)).collect()
     }

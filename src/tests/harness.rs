@@ -1,4 +1,4 @@
-//! The only file here that knows the program's insides. It runs a command line, and answers its reads from memory.
+//! Runs a command line, and answers its reads from memory.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::cli::{Cli, options};
 use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
-use crate::plan::{Account, Fix, Plan, Teardown, analyse_with_order};
+use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
 const MOST_PASSES: usize = 200;
@@ -25,7 +25,8 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
             printer.render(&analysis, &Plan::default(), Some(&RunLog::of(&plan)))
         }
         Mode::Teardown(policy, fix_policy, _) => {
-            let (analysis, plan) = Teardown { request, fix_policy, policy: *policy, caller: None }.plan_first(view)?;
+            let (analysis, plan) =
+                Teardown { request, fix_policy, policy: *policy, caller: Some(caller()) }.plan_first(view)?;
             let mut log = RunLog::of(&plan);
             (log.account, log.dry_run) = (Some(Account::foreseen(&log.approval)), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
@@ -37,28 +38,44 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
     }
 }
 
-fn parse(arguments: &str) -> anyhow::Result<Cli> {
+pub fn parse(arguments: &str) -> anyhow::Result<Cli> {
     Ok(Cli::from_words(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
 }
 
-fn now() -> Time {
+/// Who runs every teardown here.
+pub fn caller() -> Caller {
+    Caller { name: "pipeline".to_owned(), groups: Vec::new() }
+}
+
+pub fn now() -> Time {
     Time::parse(NOW).unwrap()
 }
 
 /// What the program prints for a cluster, and the reads that it made, such as `list pods` or `dry-run secrets`.
 pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<String>)> {
     let cli = parse(arguments)?;
+    let floor = if cli.fix || cli.teardown { Depth::Metadata } else { Depth::Cached };
+    let (_, printed, reads) = look(cluster, floor, |view| print(view, &cli))?;
+    Ok((printed, reads))
+}
+
+/// Runs `analyse` until it asks for no more reads. Also returns the snapshot, and the reads that were made.
+pub fn look<T>(
+    cluster: &Cluster,
+    floor: Depth,
+    analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+) -> anyhow::Result<(Snapshot, T, Vec<String>)> {
     let objects = cluster.objects();
     let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery(cluster)), now());
     snapshot.default_namespace = Some(SHOP.into());
     let mut reads = Vec::new();
     for _ in 0..MOST_PASSES {
-        let view = View::new(&snapshot, if cli.fix || cli.teardown { Depth::Metadata } else { Depth::Cached });
-        let (printed, needs) = (print(&view, &cli)?, view.needs());
-        if needs.is_empty() {
-            return Ok((printed, reads));
-        }
+        let view = View::new(&snapshot, floor);
+        let (result, needs) = (analyse(&view)?, view.needs());
         drop(view);
+        if needs.is_empty() {
+            return Ok((snapshot, result, reads));
+        }
         for read in needs {
             let (name, answer) = answer(cluster, &objects, &read);
             let failed = |Refusal { status, message }| Answer::Failed(Failure { status: Some(status), message });

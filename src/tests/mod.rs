@@ -6,6 +6,7 @@ mod harness;
 
 mod admission;
 mod api_services;
+mod consent;
 mod control_plane;
 mod controllers;
 mod costs;

@@ -4,13 +4,13 @@ use super::builder::*;
 use super::harness;
 use crate::api::Time;
 
-const POLICY: &str = "helm.sh/resource-policy";
+pub const POLICY: &str = "helm.sh/resource-policy";
 
-fn of_release(object: Manifest, name: &str, namespace: &str) -> Manifest {
+pub fn of_release(object: Manifest, name: &str, namespace: &str) -> Manifest {
     object.annotated("meta.helm.sh/release-name", name).annotated("meta.helm.sh/release-namespace", namespace)
 }
 
-fn installed(object: Manifest) -> Manifest {
+pub fn installed(object: Manifest) -> Manifest {
     of_release(object, "app", SHOP)
 }
 
@@ -28,17 +28,17 @@ fn record_in(holder: Manifest, revision: u32, status: &str, manifest: &[&Manifes
         .set("/record", json!({"status": status, "manifest": manifest, "hooks": []}))
 }
 
-fn record(status: &str, manifest: &[&Manifest]) -> Manifest {
+pub fn record(status: &str, manifest: &[&Manifest]) -> Manifest {
     record_in(secret("record"), 1, status, manifest)
 }
 
-fn with_hook(record: Manifest, hook: &Manifest, started_ago: Option<i64>) -> Manifest {
+pub fn with_hook(record: Manifest, hook: &Manifest, started_ago: Option<i64>) -> Manifest {
     let since = started_ago.map(|seconds| Time::parse(&ago(seconds)).unwrap().unix());
     let hook = json!({"object": entry(hook), "events": ["pre-delete"], "replaces": true, "runningSince": since});
     record.push("/record/hooks", hook)
 }
 
-fn job(age: i64) -> Manifest {
+pub fn job(age: i64) -> Manifest {
     object("batch/v1", "Job", "drain").created_ago(age).set("/spec/selector/matchLabels/job", "drain")
 }
 

@@ -4,12 +4,12 @@ use super::builder::*;
 
 const PROVISIONER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 
-fn teardown(cluster: &Cluster, arguments: &str) -> Report {
+pub fn teardown(cluster: &Cluster, arguments: &str) -> Report {
     cluster.run(&format!("--teardown --dry-run=client {arguments}"))
 }
 
 /// A second operator, `bolt-operator`, for `gadgets.bolt.example`.
-fn bolt(namespace: &str) -> Vec<Manifest> {
+pub fn bolt(namespace: &str) -> Vec<Manifest> {
     let renamed = |part: Manifest| {
         let text = part.0.to_string().replace("acme.example", "bolt.example").replace("widgets", "gadgets");
         Manifest(serde_json::from_str(&text).unwrap())
@@ -17,11 +17,11 @@ fn bolt(namespace: &str) -> Vec<Manifest> {
     operator().named("bolt-operator").within(namespace).into_iter().map(renamed).collect()
 }
 
-fn gadget(name: &str) -> Manifest {
+pub fn gadget(name: &str) -> Manifest {
     object("bolt.example/v1", "Gadget", name).held_by("bolt.example/cleanup")
 }
 
-fn disk_driver(namespace: &str) -> impl Iterator<Item = Manifest> {
+pub fn disk_driver(namespace: &str) -> impl Iterator<Item = Manifest> {
     operator().named("disk-csi-provisioner").within(namespace).into_iter().map(|part| match part.text("/kind") {
         "ClusterRole" => {
             part.set("/rules/0", json!({"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["*"]}))
@@ -30,7 +30,7 @@ fn disk_driver(namespace: &str) -> impl Iterator<Item = Manifest> {
     })
 }
 
-fn disk(claim: &Manifest) -> Manifest {
+pub fn disk(claim: &Manifest) -> Manifest {
     volume(claim, "Delete").held_by(PROVISIONER).set("/spec/csi/driver", "disk.csi.acme.example")
 }
 

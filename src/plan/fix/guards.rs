@@ -4,7 +4,7 @@
 //! `--stuck-after`. Removing `orphan` is never allowed.
 
 use crate::analysis::{Impact, Start};
-use crate::api::{ORPHAN, Obj, Time, volume};
+use crate::api::{ORPHAN, Obj, Time, Type, volume};
 use crate::causes::{Code, FlawedReferences, Level, Mend, Remedy};
 use crate::change::{Action, Change, Policy, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
@@ -110,11 +110,12 @@ impl FixPolicy {
     }
 }
 
-/// A live target is as old as the deletion that has reached it.
+/// A live target is as old as the deletion that has reached it, and a volume's deletion began when it was released.
 fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
     let requested =
         target.deletion_requested().or(held.deletion_requested()).or_else(|| context.namespace_of(target)?.deletion);
-    is_recent(context, requested.or_else(|| volume::released_at(&*context.view.whole(held).ok()?)))
+    let released = held.is(Type::VOLUME).then(|| volume::released_at(&*context.view.whole(held).ok()?)).flatten();
+    is_recent(context, requested.into_iter().chain(released).min())
 }
 
 /// `None` stands for a deletion that has yet to be asked for.

@@ -90,6 +90,7 @@ fn installation_of(context: &Context<'_>, workload: &Obj, impact: &Impact) -> Ve
     if account.has_no_binding() {
         return parts;
     }
+    parts.extend(context.attributions.leases_held_by(context.view, &workload));
     parts.extend(context.registrations_of(&workload));
     let is_read = |crd: &Obj| context.defined_by(crd).is_some_and(|resource| account.may_read(resource));
     let belongs = |object: &&Obj| {

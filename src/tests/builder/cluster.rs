@@ -85,6 +85,11 @@ impl Cluster {
         self
     }
 
+    pub fn without(mut self, objects: &[&Manifest]) -> Self {
+        self.given.retain(|given| objects.iter().all(|object| object.uid() != given.uid()));
+        self
+    }
+
     /// The 34 of Kubernetes 1.34.
     pub fn version(self, minor: u32) -> Self {
         Self { minor: Some(minor), ..self }

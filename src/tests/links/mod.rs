@@ -11,11 +11,11 @@ use super::builder::*;
 const ARGO: &str = "resources-finalizer.argocd.argoproj.io";
 
 /// A healthy controller that serves the finalizers of these API groups.
-fn controller(name: &str, groups: &[&str]) -> Vec<Manifest> {
+pub fn controller(name: &str, groups: &[&str]) -> Vec<Manifest> {
     serving(operator().named(name).within(name), groups)
 }
 
-fn serving(operator: impl IntoIterator<Item = Manifest>, groups: &[&str]) -> Vec<Manifest> {
+pub fn serving(operator: impl IntoIterator<Item = Manifest>, groups: &[&str]) -> Vec<Manifest> {
     let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
     let adapt = |part: Manifest| match part.text("/kind") {
         "ClusterRole" => Some(part.set("/rules", rules.clone())),
@@ -25,7 +25,7 @@ fn serving(operator: impl IntoIterator<Item = Manifest>, groups: &[&str]) -> Vec
     operator.into_iter().filter_map(adapt).collect()
 }
 
-fn argo_cd() -> Vec<Manifest> {
+pub fn argo_cd() -> Vec<Manifest> {
     [controller("argocd-application-controller", &["argoproj.io"]), vec![project()]].concat()
 }
 
@@ -33,7 +33,7 @@ fn project() -> Manifest {
     object("argoproj.io/v1alpha1", "AppProject", "default")
 }
 
-fn application(name: &str, deployed: &[&Manifest]) -> Manifest {
+pub fn application(name: &str, deployed: &[&Manifest]) -> Manifest {
     let entry = |object: &&Manifest| {
         let group = object.text("/apiVersion").split_once('/').map(|(group, _)| group);
         let namespace = &object.0["metadata"]["namespace"];
