@@ -18,6 +18,7 @@ pub struct Job {
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub seconds: f64,
+    pub processor_seconds: f64,
     pub megabytes: f64,
     pub lines: usize,
 }
@@ -35,15 +36,25 @@ impl Job {
 
     /// `time` is GNU time, with the environment that the job is to have.
     pub fn run(&self, mut time: Command) -> Cost {
-        let memory = tempfile::NamedTempFile::new().unwrap();
-        time.args(["--quiet", "--format=%M", "--output"]).arg(memory.path()).args(&self.words).stdin(Stdio::null());
+        let usage = tempfile::NamedTempFile::new().unwrap();
+        time.args(["--quiet", "--format=%M %U %S", "--output"])
+            .arg(usage.path())
+            .args(&self.words)
+            .stdin(Stdio::null());
         let started = Instant::now();
         let run = Run::of(&mut time);
         let seconds = started.elapsed().as_secs_f64();
         let run = run.exits(self.exit);
         assert!(run.stdout.contains(self.mentions), "expected a mention of {}: {run}", self.mentions);
-        let kibibytes: f64 = fs::read_to_string(memory.path()).unwrap().trim().parse().unwrap();
-        Cost { seconds, megabytes: kibibytes * 1024.0 / 1e6, lines: run.stdout.lines().count() }
+        let measured = fs::read_to_string(usage.path()).unwrap();
+        let figures: Vec<f64> = measured.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+        let [kibibytes, user, system] = figures[..] else { panic!("GNU time wrote {measured}") };
+        Cost {
+            seconds,
+            processor_seconds: user + system,
+            megabytes: kibibytes * 1024.0 / 1e6,
+            lines: run.stdout.lines().count(),
+        }
     }
 
     /// Also counts its requests, as the API server logged them.

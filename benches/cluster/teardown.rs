@@ -1,4 +1,4 @@
-//! Namespaces that each host their own operator, torn down in one run.
+//! Teardowns of many targets in one run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,6 +15,43 @@ use crate::table::Table;
 const GROUP: &str = "db.acme.example";
 
 pub fn measure(settings: &Settings, table: &mut Table) {
+    objects_by_label(settings, table);
+    previews(settings, table);
+}
+
+/// Half of the objects are Databases, and each of the others waits for all of their clean-ups.
+fn objects_by_label(settings: &Settings, table: &mut Table) {
+    let plane = ControlPlane::start();
+    let (api, many, cleaned) = (plane.api(), settings.scaled(2000), Arc::new(AtomicUsize::new(0)));
+    api.create_crd(GROUP, "Database", true);
+    api.create_namespace("shop");
+    install(&api, "shop", "acme-operator", GROUP, true);
+    let _operator = run_operators(api.clone(), cleaned.clone());
+    let [few, all] = [many / 10, many].map(|count| {
+        concurrently(0..count / 2, |number| {
+            let labelled = |object| api.create(&with(object, json!({"metadata": {"labels": {"env": "old"}}})));
+            labelled(config_map("shop", &format!("settings-{number}")));
+            api.hold(
+                &labelled(custom(GROUP, "Database", "shop", &format!("orders-{number}"))),
+                "db.acme.example/cleanup",
+            );
+        });
+        let job = Job { exit: 0, ..Job::plugin(settings, "--teardown -l env=old -n shop --yes", "Database") };
+        let cost = job.run(plane.plugin().program("time"));
+        assert_eq!(cleaned.swap(0, Ordering::SeqCst), count / 2, "a clean-up was skipped");
+        cost
+    });
+    let (few, all, megabytes) = (few.processor_seconds, all.processor_seconds, all.megabytes);
+    table.add(
+        &format!("`--teardown -l` of {many} objects, half of them held"),
+        "at most 12 times the processor time of a tenth as many, and 50 MB",
+        format!("{:.1} times ({all:.2} s against {few:.2} s), {megabytes:.0} MB", all / few),
+        all <= 12.0 * few && megabytes <= 50.0,
+    );
+}
+
+/// Namespaces that each host their own operator.
+fn previews(settings: &Settings, table: &mut Table) {
     let plane = ControlPlane::start();
     let (api, many, cleaned) = (plane.api(), settings.scaled(50), Arc::new(AtomicUsize::new(0)));
     api.create_crd(GROUP, "Database", true);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
+use super::impact::volume_emptied_by;
 use super::{Impact, Loss, Outcome};
 use crate::api::{Obj, Span, Type, pod};
 use crate::attribution::Controller;
@@ -76,7 +77,7 @@ pub fn destroyed_data<'o>(context: &Context<'_>, objects: impl Iterator<Item = &
     let (claims, stores): (Vec<&Obj>, Vec<&Obj>) =
         storage.filter(|object| Loss::of(context, object) == Loss::Data).partition(|object| object.is(Type::CLAIM));
     let volumes: Vec<Option<Obj>> =
-        claims.iter().map(|claim| context.volume_destroyed_by(claim).ok().flatten()).collect();
+        claims.iter().map(|claim| volume_emptied_by(context, claim).ok().flatten()).collect();
     let claimed: HashSet<&Obj> = volumes.iter().flatten().collect();
     let unclaimed = stores.into_iter().filter(|store| !claimed.contains(store));
     let of_claims =

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::api::volume::reclaim_policy;
 use crate::api::{Name, Obj, OwnerRef, Span, Type};
 use crate::causes::{Cause, Code};
 use crate::change::Command;
@@ -175,7 +176,8 @@ impl Warning {
                 "its reclaim policy is Delete, so the data is destroyed; Retain would keep it".into()
             }
             Concern::VolumeDestroyed(Some(volume)) => {
-                format!("{volume} has the reclaim policy Delete, so the data is destroyed; Retain would keep it")
+                let policy = reclaim_policy(volume);
+                format!("{volume} has the reclaim policy {policy}, so the data is destroyed; Retain would keep it")
             }
             Concern::VolumeDestroyed(None) => {
                 "its volume could not be read; with the usual reclaim policy, the data is destroyed".into()

@@ -3,7 +3,7 @@
 //! Deleting `statefulset/db` leaves the claim `data-db-0` with its disk. Deleting that claim leaves its volume, if the
 //! reclaim policy is Retain.
 
-use crate::analysis::Impact;
+use crate::analysis::{Impact, Loss};
 use crate::api::{Depth, Json, Obj, Type, volume};
 use crate::causes::{Concern, Warning};
 use crate::model::Context;
@@ -47,7 +47,9 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
     let mut remainders = Vec::new();
     for object in impact.objects().filter(|object| impact.is_sure(object)) {
         if object.is(Type::CLAIM) {
-            remainders.extend(retained_volume(context, object).map(|volume| Stays::Retained.of(&volume)));
+            let retained =
+                context.volume_bound_to(object).ok().flatten().filter(|_| impact.loss(object) != Some(Loss::Data));
+            remainders.extend(retained.map(|volume| Stays::Retained.of(&volume)));
         } else if object.is(Type::STATEFUL_SET) {
             remainders.extend(claims_of(context, object).map(|claim| Stays::ClaimOf(object.clone()).of(&claim)));
         }
@@ -79,12 +81,6 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
     let released = volumes.iter().filter(|it| matches!(it.body().text("/status/phase"), "Released" | "Failed"));
     let why = |released| if volume::is_destroyed_on_release(released) { Stays::Unreclaimed } else { Stays::Retained };
     released.filter(was_claimed_by_a_target).map(|released| why(released).of(released)).collect()
-}
-
-fn retained_volume(context: &Context<'_>, claim: &Obj) -> Option<Obj> {
-    let claim = context.view.whole(claim).ok()?;
-    let bound = context.view.get(Type::VOLUME, None, volume::name_in(&claim)?).ok()?;
-    bound.filter(|bound| !volume::is_destroyed_on_release(bound))
 }
 
 /// A StatefulSet names each claim TEMPLATE-SET-NUMBER.

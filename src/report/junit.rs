@@ -1,5 +1,5 @@
-//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps. A teardown adds one for
-//! each clean-up that it skipped and each object that stays behind.
+//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps. A run that writes adds
+//! one for each clean-up that it skipped, and each object that stays behind, came back or went unannounced.
 //!
 //! GitLab shows only the text inside a case's own status, and merges cases of the same name and class.
 
@@ -28,9 +28,13 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
             .set_description(inert(&warning.summary));
         cases.push(case(&warning.object, &warning.code, status));
     }
-    if let Some(teardown) = &report.teardown {
-        cases.extend(teardown.skipped_clean_up.iter().map(|one| remark(one, "skipped-clean-up")));
-        cases.extend(teardown.stays_behind.iter().map(|one| remark(one, "stays-behind")));
+    if let Some(account) = report.any_account() {
+        cases.extend(account.skipped_clean_up.iter().map(|one| remark(one, "skipped-clean-up")));
+        cases.extend(account.stays_behind.iter().map(|one| remark(one, "stays-behind")));
+        for (class, objects) in [("came-back", &account.came_back), ("unannounced", &account.unannounced)] {
+            cases
+                .extend(objects.iter().map(|it| case(it, class, TestCaseStatus::non_success(NonSuccessKind::Failure))));
+        }
     }
     let mut status = match report.exit_code {
         _ if report.gaps.is_empty() => TestCaseStatus::success(),
@@ -53,10 +57,11 @@ fn summary(report: &Report) -> String {
     let commands = report.order.iter().flatten().flat_map(|wave| wave.commands.iter().cloned());
     let order = has_order(report).then(|| "This order works:".to_owned()).into_iter().chain(commands);
     let notes = report.notes.iter().map(|note| format!("note: {note}"));
-    let deleted = report.teardown.iter().flat_map(|teardown| &teardown.deleted);
+    let deleted = report.any_account().into_iter().flat_map(|account| &account.deleted);
     let deleted = deleted.map(|object| format!("deleted {}", object.label));
     let stopped = report.fix.iter().flat_map(|fix| &fix.stopped).map(|why| format!("stopped: {why}"));
-    lines([headline(report)].into_iter().chain(stopped).chain(order).chain(notes).chain(deleted))
+    let cluster = report.fix.iter().map(|fix| format!("server: {}", fix.server));
+    lines([headline(report)].into_iter().chain(cluster).chain(stopped).chain(order).chain(notes).chain(deleted))
 }
 
 fn has_order(report: &Report) -> bool {
@@ -106,7 +111,7 @@ fn target(target: &Target, mode: Mode) -> TestCase {
         .set_message(inert(
             &first.map_or(target.state.to_string(), |cause| format!("{}: {}", target.state, cause.summary)),
         ))
-        .set_description(lines([of_target(target, mode)].into_iter().chain(details)));
+        .set_description(lines([of_target(target, mode)].into_iter().chain(target.hints.clone()).chain(details)));
     case(&target.object, "deletion", status)
 }
 

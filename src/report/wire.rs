@@ -459,6 +459,11 @@ pub enum Outcome {
 }
 
 impl Report {
+    /// That of a teardown or of a fix.
+    pub fn any_account(&self) -> Option<&Account> {
+        self.teardown.as_ref().or(self.account.as_ref())
+    }
+
     pub fn all_warnings(&self) -> impl Iterator<Item = &Warning> {
         self.targets.iter().flat_map(|target| &target.warnings).chain(&self.warnings)
     }

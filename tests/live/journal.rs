@@ -30,7 +30,7 @@ fn the_whole_object_is_in_a_private_journal_before_it_is_written_to() {
     let before = scene.api.get(&secret).unwrap();
 
     let plugin = scene.plane.plugin();
-    let mut run = Stepped::start(&plugin, &format!("secret/token -n dahlia {FORCE} --yes"));
+    let mut run = Stepped::start(&plugin, &format!("secret/token -n dahlia {FORCE} --yes --journal-secrets"));
     let write = run.next_write().expect("the plugin writes");
     let journal = only_journal(&plugin);
     assert_eq!(journal.extension().unwrap(), "jsonl");
@@ -55,4 +55,29 @@ fn nothing_is_written_if_the_journal_cannot_be() {
     fs::remove_file(case.plugin.state_home()).unwrap();
     let report = case.run(&format!("{FORCE} --yes -o json")).exits(0).json();
     assert_eq!(report["fix"]["journal"], json!(only_journal(&case.plugin)));
+}
+
+#[test]
+fn a_namespaces_content_is_backed_up_without_the_values_of_its_secrets() {
+    let scene = Scene::shared("dianthus");
+    let (value, encoded) = ("swordfish", BASE64_STANDARD.encode("swordfish"));
+    let applied =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": {"key": value}}).to_string()});
+    let secret = json!({"metadata": {"annotations": applied}, "data": {"key": encoded}});
+    scene.api.create(&with(object("v1", "Secret", scene.name, "login"), secret));
+    // Enough of one type for them to be listed, and not read one by one.
+    let settings: Vec<Value> = (0..12).map(|number| scene.config_map(&format!("settings-{number}"))).collect();
+
+    let plugin = scene.plane.plugin();
+    plugin
+        .run("--teardown ns/dianthus --yes")
+        .exits(0)
+        .mentions("without what Kubernetes makes by itself and the values of Secrets");
+    let content = fs::read_to_string(only_journal(&plugin)).unwrap();
+    assert!(!content.contains(value) && !content.contains(&encoded), "{content}");
+    let records: Vec<Value> = content.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(records[0]["format"] == 2 && !text(&records[0]["user"]).is_empty(), "{}", records[0]);
+    assert!(settings.iter().all(|object| records.iter().any(|record| record["object"] == *object)), "{content}");
+    let login = records.iter().find(|record| record["object"]["kind"] == "Secret").unwrap();
+    assert_eq!(login["omitted"][0], "data.key");
 }

@@ -163,3 +163,58 @@ fn the_role_for_a_teardown_deletes_and_does_not_mend() {
     assert_eq!(run.json()["gaps"], json!([]), "{run}");
     assert!(scene.api.is_gone(&scene.namespace));
 }
+
+#[test]
+fn a_skipped_clean_up_is_told_before_the_next_write() {
+    let scene = Scene::shared("jabuticaba");
+    scene.hold(&scene.config_map("settings"));
+    let mut run = Stepped::start(&scene.plane.plugin(), &teardown(&scene, "--force --yes --stuck-after 0s"));
+    loop {
+        let write = run.next_write().unwrap();
+        if write.path().ends_with("/namespaces/jabuticaba") {
+            run.signal("KILL");
+            break;
+        }
+        write.pass();
+    }
+    run.finish().mentions("clean-up skipped: configmap/settings in jabuticaba");
+}
+
+#[test]
+fn an_object_that_is_made_anew_is_no_success() {
+    let scene = Scene::shared("langsat");
+    scene.config_map("settings");
+    let mut run = Stepped::start(&scene.plane.plugin(), "--teardown cm/settings -n langsat --yes");
+    let gitops = scene.api.as_manager("argocd-controller");
+    run.next_write().unwrap().pass_and(|| drop(gitops.create(&config_map(scene.name, "settings"))));
+    run.finish().exits(1).mentions("came back: configmap/settings in langsat");
+}
+
+#[test]
+fn an_object_that_is_protected_at_the_prompt_stays() {
+    let scene = Scene::shared("mangaba");
+    let [first, second] = ["first", "second"].map(|name| scene.config_map(name));
+    let mut terminal = Terminal::start(&scene.plane.plugin(), "--teardown cm/first cm/second -n mangaba");
+    terminal.expect("Type the name first to go on:");
+    scene.api.patch(&second, json!({"metadata": {"labels": {"why-stuck/protect": "true"}}}));
+    terminal.answer("first");
+    terminal.finish().exits(1).mentions("is now spared");
+    assert!(scene.api.is_gone(&first) && scene.api.is_live(&second));
+}
+
+#[test]
+fn a_pipeline_deletes_its_own_binding_last() {
+    let scene = Scene::shared("nance");
+    let (_operator, _) = hosted_operator(&scene);
+    let admin = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "cluster-admin");
+    let own = scene.api.create(&binding("", "nance-ci", &admin, json!({"kind": "User", "name": "nance-ci"})));
+    let plugin = scene.plane.plugin_as("nance-ci");
+    plugin.run(&teardown(&scene, "clusterrolebinding/nance-ci --yes")).exits(0);
+    assert!(scene.api.is_gone(&scene.namespace) && scene.api.is_gone(&own));
+}
+
+#[test]
+fn a_reviewed_plan_is_not_carried_out_by_a_cluster_that_lacks_its_target() {
+    let plane = Scene::shared("olosapo").plane;
+    plane.plugin().run("--teardown ns/olosapo-absent --yes --plan 3397c53f99e50f1b").exits(2).mentions(plane.url());
+}

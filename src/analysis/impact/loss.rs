@@ -3,6 +3,7 @@
 use crate::api::{Json, Obj, Object, Type, volume};
 use crate::attribution::Controller;
 use crate::model::{Context, has_third_party_finalizer, is_precious};
+use crate::snapshot::Seen;
 
 /// The least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,10 +35,16 @@ impl Loss {
     }
 }
 
+/// The volume whose data goes with this claim. The reclaim policy Recycle keeps the volume, and wipes it.
+pub fn volume_emptied_by(context: &Context<'_>, claim: &Obj) -> Seen<Option<Obj>> {
+    let bound = context.volume_bound_to(claim)?;
+    Ok(bound.filter(|bound| volume::reclaim_policy(bound) == "Recycle" || volume::is_destroyed_on_release(bound)))
+}
+
 /// A reclaim policy that cannot be read is taken to be the usual one, Delete.
 fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
     if object.is(Type::CLAIM) {
-        return !matches!(context.volume_destroyed_by(object), Ok(None));
+        return !matches!(volume_emptied_by(context, object), Ok(None));
     }
     if !object.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
         return false;
@@ -79,8 +86,12 @@ pub fn is_replaceable(object: &Object) -> bool {
         matches!(&*object.owners, [pod] if pod.api_version == "v1" && pod.kind == "Pod" && pod.name == object.name)
     };
     let is_services_own = object.is(Type::ENDPOINTS) && object.labels.get(ENDPOINTS_MANAGER).is_some();
-    (is_replaced || is_services_own || object.comes_with_every_namespace()) && !has_third_party_finalizer(object)
+    let is_every_namespaces = object.comes_with_every_namespace() && IN_EVERY_NAMESPACE.contains(&object.name.as_str());
+    (is_replaced || is_services_own || is_every_namespaces) && !has_third_party_finalizer(object)
 }
+
+/// By their exact names, since somebody's own ConfigMap may be called `company-root-ca.crt`.
+const IN_EVERY_NAMESPACE: [&str; 4] = ["default", "kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"];
 
 /// The Endpoints that Kubernetes keeps for a Service have no ownerReference, only this label.
 const ENDPOINTS_MANAGER: &str = "endpoints.kubernetes.io/managed-by";

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::loss::{Loss, is_replaceable};
+pub use self::loss::{Loss, is_replaceable, volume_emptied_by};
 use crate::api::{Name, Obj, Object};
 use crate::change::Policy;
 use crate::model::{Context, reachable};

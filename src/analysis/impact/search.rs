@@ -193,7 +193,10 @@ impl<'c> Search<'c> {
 
     fn follow_finalizers(&mut self, held: &Obj) {
         for finalizer in held.finalizers.iter().filter(|name| is_third_party(held, name)) {
-            if self.has_no_controller(held, finalizer) {
+            // A controller that was not found may be there all the same, until it has let a deletion become overdue.
+            let is_found = !self.has_no_controller(held, finalizer);
+            let (now, stuck_after) = (self.context.view.now(), self.context.settings.stuck_after);
+            if !is_found && held.deletion.is_some_and(|deletion| now.since(deletion) >= stuck_after) {
                 continue;
             }
             let mut has_deletes_link = false;
@@ -202,15 +205,18 @@ impl<'c> Search<'c> {
                     has_deletes_link |= relation == Relation::Deletes;
                     let followed = self.present.follow_link(held, link, relation);
                     self.doubt(held, followed.unseen);
-                    match relation {
-                        Relation::Drains => followed.found.iter().for_each(|node| self.drain(held, node, link)),
-                        _ => self.reach_all(held, &followed.found, Route::Controller),
-                    }
+                    let ends = match relation {
+                        Relation::Drains => {
+                            followed.found.iter().flat_map(|node| self.drained(held, node, link)).collect()
+                        }
+                        _ => followed.found,
+                    };
+                    ends.iter().for_each(|end| self.reach(held, end, Route::Controller, is_found));
                 }
             }
             // What a volume's controller destroys is the volume's data, which is counted already.
             if !has_deletes_link && !held.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
-                self.impact.open_ended.insert((held.clone(), finalizer.clone()));
+                self.impact.open_ended.extend(is_found.then(|| (held.clone(), finalizer.clone())));
                 for marked in self.marks().of(held, finalizer) {
                     self.reach(held, &marked, Route::Mark, false);
                 }
@@ -218,14 +224,13 @@ impl<'c> Search<'c> {
         }
     }
 
-    fn drain(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::Link) {
+    fn drained(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::Link) -> Vec<Obj> {
         let mut pods = self.context.pods_on(node);
         self.doubt(held, pods.unseen);
         pods.items.retain(|pod| is_drained(pod) && !matches!(self.present.first_met(pod, &link.except), Ok(Some(_))));
-        self.reach_all(held, &pods.items, Route::Controller);
+        pods.items
     }
 
-    /// Only a controller that is shown to be gone is taken to delete nothing.
     fn has_no_controller(&self, held: &Obj, finalizer: &Name) -> bool {
         let Ok(whole) = self.context.view.whole(held) else { return false };
         let attribution = self.context.attributions.of(self.context.view, &whole, finalizer, None);

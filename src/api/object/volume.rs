@@ -36,8 +36,12 @@ pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
         && uid.zip(claim.known_uid()).is_none_or(|(named, own)| named == own)
 }
 
+pub fn reclaim_policy(volume: &Object) -> &str {
+    volume.body().text("/spec/persistentVolumeReclaimPolicy")
+}
+
 pub fn is_destroyed_on_release(volume: &Object) -> bool {
-    volume.body().text("/spec/persistentVolumeReclaimPolicy") == "Delete"
+    reclaim_policy(volume) == "Delete"
 }
 
 /// A pending deletion, though the volume need not have a deletionTimestamp.

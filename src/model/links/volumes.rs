@@ -18,15 +18,20 @@ pub(super) const PROVIDER: Provider = Provider {
 };
 
 impl Context<'_> {
-    /// The volume whose data goes with this claim. `None` for any other object.
+    /// The volume that is deleted with this claim. `None` for any other object.
     pub fn volume_destroyed_by(&self, claim: &Obj) -> Seen<Option<Obj>> {
+        Ok(self.volume_bound_to(claim)?.filter(|bound| volume::is_destroyed_on_release(bound)))
+    }
+
+    /// `None` for what is no claim.
+    pub fn volume_bound_to(&self, claim: &Obj) -> Seen<Option<Obj>> {
         if !claim.is(Type::CLAIM) {
             return Ok(None);
         }
         let claim = self.view.whole(claim)?;
         let Some(name) = volume::name_in(&claim) else { return Ok(None) };
         let found = self.view.get(Type::VOLUME, None, name)?;
-        Ok(found.filter(|found| volume::is_destroyed_on_release(found) && volume::is_bound_to(found, &claim)))
+        Ok(found.filter(|found| volume::is_bound_to(found, &claim)))
     }
 
     fn claim_destroying(&self, object: &Obj) -> Option<Obj> {

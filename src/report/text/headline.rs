@@ -11,10 +11,26 @@ use crate::report::wire::{Mode, Report, State, Target};
 use crate::text::{count, some_of};
 
 pub fn headline(report: &Report) -> String {
-    match &report.release {
+    let mut headline = match &report.release {
         Some(release) => super::release::headline(report, release, &of_objects(report)),
         None => of_objects(report),
+    };
+    if let Some(account) = report.any_account() {
+        let surprises = [
+            (&account.unfinished, "Not gone"),
+            (&account.came_back, "Made anew"),
+            (&account.unannounced, "Gone, and in no plan"),
+        ];
+        // While a target is left, it goes without saying that what it holds is left too.
+        let is_any_left =
+            report.targets.iter().any(|it| matches!(it.state, State::Stuck | State::Terminating | State::Live));
+        for (objects, what) in
+            surprises.iter().skip(usize::from(is_any_left)).filter(|(objects, _)| !objects.is_empty())
+        {
+            headline += &format!(" {what}: {}.", some_of(objects.iter().map(|object| &object.label), 3));
+        }
     }
+    headline
 }
 
 fn of_objects(report: &Report) -> String {

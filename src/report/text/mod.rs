@@ -67,7 +67,7 @@ pub fn report(report: &Report, look: Look, run: &Run) -> String {
             next::step(&mut page, report, run);
         }
     }
-    for (ending, fix) in report.teardown.iter().chain(&report.account).zip(&report.fix) {
+    if let Some((ending, fix)) = report.any_account().zip(report.fix.as_ref()) {
         account::after_the_verdict(&mut page, ending, fix);
     }
     page.finish().trim_end().to_owned() + "\n"

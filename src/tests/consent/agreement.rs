@@ -51,6 +51,13 @@ fn a_new_object_in_a_target_namespace_changes_both() {
 }
 
 #[test]
+fn only_the_config_map_that_kubernetes_puts_into_every_namespace_is_no_excess() {
+    let mut run = agreed(&cluster![config_map("a")], "--teardown ns/shop");
+    assert_eq!(run.excess(&cluster![config_map("a"), config_map("kube-root-ca.crt")]), NONE);
+    assert_eq!(run.excess(&cluster![config_map("a"), config_map("company-root-ca.crt")]).len(), 1);
+}
+
+#[test]
 fn a_new_finalizer_and_a_new_reclaim_policy_change_the_hash() {
     let data = claim("data");
     let plain = cluster![operator(), custom("Widget", "a"), volume(&data, "Retain"), data.clone()];

@@ -127,3 +127,18 @@ fn what_lies_in_another_cluster_is_never_said_to_finish() {
     let begun = teardown(&cluster, "application/app --allow-gaps");
     assert_eq!((begun.state(), begun.stages()), ("unknown", vec!["1 delete Application/app".to_owned()]));
 }
+
+#[test]
+fn a_controller_that_was_not_found_may_still_delete_what_it_deployed() {
+    let ledger = claim("ledger");
+    let cluster = cluster![application("app", &[&ledger]), volume(&ledger, "Delete"), ledger];
+    let plan = teardown(&cluster, "application/app --force");
+    assert_eq!(plan.going("possibly"), ["PersistentVolume/pv-ledger", "PersistentVolumeClaim/ledger"]);
+}
+
+#[test]
+fn a_volume_that_is_recycled_loses_its_data_too() {
+    let plan = teardown(&cluster![volume(&claim("data"), "Recycle"), claim("data")], "pvc/data");
+    assert_eq!(plan.plan_warnings(), ["volume-destroyed PersistentVolumeClaim/data"]);
+    assert_eq!(plan.json["teardown"]["staysBehind"], json!([]));
+}
