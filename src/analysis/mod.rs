@@ -26,6 +26,7 @@ pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::impatience::analyse_impatiently;
 pub use self::leftovers::marked;
+pub use self::not_deleting::ABSENT;
 pub use self::spared::Spared;
 
 pub use self::release::{Release, Status as ReleaseStatus, resolve as resolve_release};

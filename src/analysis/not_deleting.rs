@@ -8,6 +8,8 @@ use crate::model::{Context, Finding, Scope};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::some_of;
 
+/// The hint of a prediction about an object that is not there.
+pub const ABSENT: &str = "it does not exist";
 /// Events are read for this many live targets.
 const MOST_HISTORIES: usize = 5;
 
@@ -35,7 +37,7 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
     let mut outcome =
         Outcome::new(object, if question == Question::Diagnosis { State::Gone } else { State::WouldFinish });
     if question != Question::Diagnosis {
-        outcome.hints.push("it does not exist".to_owned());
+        outcome.hints.push(ABSENT.to_owned());
     }
     let is_served = view.discovery().by_plural(&object.resource.group, &object.resource.plural).is_some();
     if !is_served {

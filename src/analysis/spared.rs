@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use anyhow::{Context as _, bail};
 
 use super::targets::{self, Presence};
-use super::{Exclusions, Impact, Request};
+use super::{Exclusions, Impact, Request, Selection};
 use crate::api::{Obj, Object, Type};
 use crate::causes::{Concern, Protection, Warning};
 use crate::model::Context;
@@ -35,7 +35,7 @@ impl Spared {
             };
             let is_absent = found.iter().all(|target| matches!(target.presence, Presence::Gone));
             if is_absent && !request.is_later_look && context.view.is_settled() {
-                let place = found.iter().find_map(|target| target.object.namespace());
+                let place = found.iter().find_map(|target| target.object.namespace()).and(request.namespace.as_ref());
                 let place = place.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
                 bail!("{value} names no object{place}, so it would spare nothing; check the name, and -n");
             }
@@ -74,11 +74,12 @@ impl Spared {
         })
     }
 
-    /// Whether an object that the request selects is no target after all. The label only keeps writes away, so a run
-    /// that just reads still answers for an object that has it.
+    /// Whether an object that the request selects is no target after all. The label takes an object only out of what a
+    /// teardown has searched for. One that is typed out, or is stuck, has to be answered for.
     pub fn leaves_out(&self, context: &Context<'_>, request: &Request, object: &Obj) -> bool {
+        let heeds_label = request.is_teardown() && !matches!(request.selection, Selection::Named(_));
         let is_spared =
-            |object: &Obj| if request.writes { self.protection_of(object).is_some() } else { self.excepts(object) };
+            |object: &Obj| if heeds_label { self.protection_of(object).is_some() } else { self.excepts(object) };
         // A selector finds a Deployment's ReplicaSets and Pods too, and sparing the Deployment means sparing those.
         let controller_of = |below: &Obj| context.view.snapshot.object(&below.controller()?.uid).cloned();
         let depth = if request.is_by_name() { 1 } else { MOST_CONTROLLERS };

@@ -1,6 +1,6 @@
 //! The record on disk of a run, one JSON record a line. Its format is a promise, described in docs/fixing.md.
 //!
-//! A run that deletes a namespace writes the header, an `Approval` with all that may go, an `Object` for each of those
+//! A run that deletes a namespace writes the header, an `Approval` with all that may go, a `Backup` of each of those
 //! that nothing would make again, and then a `Step` before and a `Result` after each write.
 
 use std::fs::{DirBuilder, File};
@@ -71,7 +71,7 @@ impl Journal {
     /// The backup of one object, or why there is none. It is on disk by the time that the next step is.
     pub fn object(&mut self, object: &Obj, read: Result<&Value, String>) -> std::io::Result<()> {
         match read {
-            Ok(raw) => self.append_with_object(json!({"kind": "Object"}), object, raw),
+            Ok(raw) => self.append_with_object(json!({"kind": "Backup"}), object, raw),
             Err(reason) => {
                 self.contents.missing.push(object.clone());
                 self.append(json!({"kind": "Missing", "of": reference(object), "reason": reason}))

@@ -225,7 +225,7 @@ fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> Record {
 }
 
 pub(super) fn is_record(value: &Value) -> bool {
-    !matches!(value.text("/kind"), "Report" | "Journal" | "Step" | "Result")
+    !matches!(value.text("/kind"), "Report" | "Journal" | "Approval" | "Backup" | "Missing" | "Step" | "Result")
 }
 
 /// A saved snapshot while it is being read.

@@ -58,6 +58,24 @@ fn nothing_is_written_if_the_journal_cannot_be() {
 }
 
 #[test]
+fn the_manuals_command_restores_a_namespace() {
+    let scene = Scene::shared("delphinium");
+    let owner = scene.config_map("owner");
+    let settings = scene.api.create(&with(config_map(scene.name, "settings"), json!({"data": {"colour": "green"}})));
+    scene.own(&owner, &settings, json!({}));
+    let plugin = scene.plane.plugin();
+    plugin.run("--teardown ns/delphinium --yes").exits(0);
+
+    let manual = include_str!("../../docs/fixing.md");
+    let restore =
+        manual.split("```sh\n").filter_map(|rest| rest.split("```").next()).find(|it| it.contains("restore.json"));
+    let (folder, journal) = (plugin.home().display(), only_journal(&plugin));
+    plugin.shell(&format!("cd {folder} && JOURNAL={} && {}", journal.display(), restore.unwrap())).exits(0);
+    let restored = scene.api.list("v1", "ConfigMap", scene.name);
+    assert!(restored.iter().any(|it| it["data"]["colour"] == "green" && it["metadata"]["ownerReferences"].is_null()));
+}
+
+#[test]
 fn a_namespaces_content_is_backed_up_without_the_values_of_its_secrets() {
     let scene = Scene::shared("dianthus");
     let (value, encoded) = ("swordfish", BASE64_STANDARD.encode("swordfish"));

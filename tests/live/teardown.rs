@@ -198,7 +198,7 @@ fn an_object_that_is_protected_at_the_prompt_stays() {
     terminal.expect("Type the name first to go on:");
     scene.api.patch(&second, json!({"metadata": {"labels": {"why-stuck/protect": "true"}}}));
     terminal.answer("first");
-    terminal.finish().exits(1).mentions("is now spared");
+    terminal.finish().exits(1).mentions("why-stuck/protect");
     assert!(scene.api.is_gone(&first) && scene.api.is_live(&second));
 }
 

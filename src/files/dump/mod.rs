@@ -64,7 +64,7 @@ impl Receiver for Content {
             self.dump.add(&value, Some(origin));
         } else if saved::is_record(&value) {
             self.saved.add(value).with_context(|| origin.to_string())?;
-        } else if matches!(value.text("/kind"), "Object" | "Step") {
+        } else if matches!(value.text("/kind"), "Backup" | "Step") {
             // A journal holds the objects as they were before the run, and before each write.
             self.dump.add(value.at("/object"), Some(origin));
         }

@@ -64,7 +64,7 @@ pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &Fix) {
             fix.impact.iter().filter(|loss| is_weighty(loss.loses)).map(|loss| &loss.object).collect();
         let names = by_name(account.deleted.iter().filter(|object| weighty.contains(object)));
         if !names.is_empty() {
-            page.say(2, &names);
+            page.say(2, &format!("among them: {names}"));
         }
     }
     if !account.unfinished.is_empty() {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::groups::{Group, groups, key};
+use crate::analysis::ABSENT;
 use crate::api::Span;
 use crate::causes::Code;
 use crate::report::wire::{Mode, Report, State, Target};
@@ -121,6 +122,9 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
         (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
         (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),
         (State::MayHang, _) => format!("Deleting {object} may hang, depending on what goes first{causes}."),
+        (State::WouldFinish, _) if mode == Mode::Teardown && target.hints.iter().any(|hint| hint == ABSENT) => {
+            format!("{object} does not exist, so there is nothing to delete.")
+        }
         (State::WouldFinish, _) => format!("Deleting {object} would finish."),
         (State::Unknown, _) if mode == Mode::Preflight => {
             format!("Whether deleting {object} would hang could not be seen.")

@@ -21,6 +21,7 @@ pub use self::page::Look;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::plan::plan;
 use super::wire::{Cause, Gap, Mode, Report, State, Target, Warning};
+use crate::analysis::ABSENT;
 use crate::causes::Code;
 use crate::text::some_of;
 
@@ -109,7 +110,12 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) -> bool {
         if !alone {
             page.say(0, &headline::of_target(target, report.mode));
         }
-        target.hints.iter().for_each(|hint| page.say(if alone { 0 } else { 2 }, hint));
+        for hint in target.hints.iter().filter(|hint| report.mode != Mode::Teardown || *hint != ABSENT) {
+            page.prose(
+                if alone { 0 } else { 2 },
+                &[(if target.not_begun { "not begun: " } else { "" }, CAUTION), (hint, PLAIN)],
+            );
+        }
     }
     page.more(0, notable.len(), page.limit(5), "object");
     if let [only] = groups

@@ -82,7 +82,7 @@ pub fn why_nothing_was_written(report: &Report, fix: &Fix) -> &'static str {
     } else if !fix.steps.is_empty() {
         ": no step could be taken. Each says above why not."
     } else if report.mode == Mode::Teardown {
-        if report.targets.iter().all(|target| target.state == State::Gone) {
+        if !report.targets.is_empty() && report.targets.iter().all(|target| target.state == State::Gone) {
             ": every target is gone already."
         } else {
             "."

@@ -30,6 +30,14 @@ fn a_target_that_would_take_a_spared_object_is_not_begun_whatever_the_flags() {
 }
 
 #[test]
+fn a_labelled_object_that_is_typed_out_or_stuck_is_no_success() {
+    let cluster = cluster![config_map("a").labelled(PROTECT, "true"), widget("b").labelled(PROTECT, "true").deleted()];
+    assert_eq!(refusals(&teardown(&cluster, "cm/a --force")), ["ConfigMap/a: protected"]);
+    let fix = cluster.plan("-A --force");
+    assert_eq!((fix.steps(), fix.exit_code()), (vec!["skipped force remove-finalizer Widget/b".to_owned()], 1));
+}
+
+#[test]
 fn an_exception_that_names_nothing_is_an_error() {
     for value in ["ns/pr-9", "pr-2", "nonsense/pr-2", "secret/keys -n pr-1"] {
         let output = previews().output(&format!("--teardown ns -l env=preview --dry-run --except {value}"));
