@@ -9,6 +9,7 @@ use crate::{ROOT, plugin, stdout};
 const SNAPSHOT: &str = "tests/manual/formats/snapshot-1.jsonl";
 const SNAPSHOT_2: &str = "tests/manual/formats/snapshot-2.jsonl";
 const JOURNAL: &str = "tests/manual/formats/journal-1.jsonl";
+const JOURNAL_2: &str = "tests/manual/formats/journal-2.jsonl";
 
 fn causes(arguments: &[&str]) -> Vec<String> {
     let report: Value =
@@ -64,6 +65,15 @@ fn journal_format_1_opens_as_a_dump() {
         causes(&["cm/settings", "database/orders", "--from", JOURNAL]),
         ["controller-unknown settings", "controller-unknown orders"]
     );
+}
+
+#[test]
+fn journal_format_2_opens_as_a_dump_with_the_content_of_a_namespace() {
+    let report: Value =
+        serde_json::from_str(stdout(&plugin(&["cm/settings", "secret/login", "--from", JOURNAL_2, "-ojson"]))).unwrap();
+    let states = report["targets"].as_array().unwrap().iter().map(|target| target["state"].as_str().unwrap());
+    assert_eq!(states.collect::<Vec<_>>(), ["live", "live"]);
+    assert_eq!(causes(&["widget/banner", "--from", JOURNAL_2]), ["controller-unknown banner"]);
 }
 
 #[test]
