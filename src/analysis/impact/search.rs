@@ -193,7 +193,7 @@ impl<'c> Search<'c> {
 
     fn follow_finalizers(&mut self, held: &Obj) {
         for finalizer in held.finalizers.iter().filter(|name| is_third_party(held, name)) {
-            if self.has_no_controller(held, finalizer) {
+            if has_no_controller(self.context, held, finalizer) {
                 continue;
             }
             let mut has_deletes_link = false;
@@ -225,13 +225,6 @@ impl<'c> Search<'c> {
         self.reach_all(held, &pods.items, Route::Controller);
     }
 
-    /// Only a controller that is shown to be gone is taken to delete nothing.
-    fn has_no_controller(&self, held: &Obj, finalizer: &Name) -> bool {
-        let Ok(whole) = self.context.view.whole(held) else { return false };
-        let attribution = self.context.attributions.of(self.context.view, &whole, finalizer, None);
-        matches!(attribution.controller, Controller::Nobody)
-    }
-
     fn marks(&self) -> &Marks<'c> {
         self.marks.get_or_init(|| Marks::index(self.context))
     }
@@ -245,4 +238,11 @@ impl<'c> Search<'c> {
             self.impact.gaps.entry(taker.clone()).or_default().insert(gap);
         }
     }
+}
+
+/// Only a controller that is shown to be gone is taken to delete nothing.
+pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &Name) -> bool {
+    let Ok(whole) = context.view.whole(held) else { return false };
+    let attribution = context.attributions.of(context.view, &whole, finalizer, None);
+    matches!(attribution.controller, Controller::Nobody)
 }

@@ -5,6 +5,7 @@
 use foldhash::HashSet;
 
 use super::Impact;
+use super::search::has_no_controller;
 use crate::api::{Name, Obj, Type};
 use crate::catalogue::{self, Relation};
 use crate::model::{Context, Rule, Scope, Simulation};
@@ -79,6 +80,20 @@ fn waits_along_links(object: &Obj) -> bool {
     object.finalizers.iter().any(|finalizer| relations.into_iter().any(|relation| has(finalizer, relation)))
 }
 
+/// What its controllers wait for when they work. A verdict leaves that out for a controller that is down.
+fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
+    let mut awaited = Vec::new();
+    for finalizer in object.finalizers.iter().filter(|_| object.deletion.is_some()) {
+        for relation in [Relation::UsedBy, Relation::Deletes] {
+            let links = catalogue::links(finalizer, &object.resource, relation);
+            let waiting = links.filter(|link| relation == Relation::UsedBy || link.waits);
+            let served = waiting.filter(|_| !has_no_controller(present.context, object, finalizer));
+            awaited.extend(served.flat_map(|link| present.follow_link(object, link, relation).found));
+        }
+    }
+    awaited
+}
+
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let rules: Vec<Rule> = match object.deletion {
         Some(_) => present.holds(object).into_iter().map(Rule::Release).collect(),
@@ -95,6 +110,7 @@ fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
         }
         blockers.extend(verdict.causes.into_iter().map(|cause| cause.object));
     }
+    blockers.extend(awaited_along_links(present, object));
     blockers.retain(|blocker| blocker != object);
     blockers.sort();
     blockers.dedup();

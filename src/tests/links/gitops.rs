@@ -201,3 +201,13 @@ fn a_field_that_the_first_format_never_kept_is_a_gap() {
     assert!(!predict(files.saved_and_loaded()).has_gap("/spec/"));
     assert!(predict(files.saved_in_format_1()).has_gap("/spec/destination/name"));
 }
+
+#[test]
+fn a_controller_that_is_down_may_come_back_and_finish_what_a_delete_has_cleared_the_way_for() {
+    let stopped = operator().named("argocd-application-controller").within("argocd").scaled_to_zero();
+    let settings = config_map("settings");
+    let cluster = cluster![project(), application("app", &[&settings]).deleted(), settings];
+    let possibly = |cluster: &Cluster| cluster.run("--teardown --dry-run=client cm/settings").going("possibly");
+    assert_eq!(possibly(&cluster), NONE);
+    assert_eq!(possibly(&cluster.with(serving(stopped, &["argoproj.io"]))), ["Application/app"]);
+}
