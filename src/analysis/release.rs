@@ -25,6 +25,8 @@ pub struct Release {
     pub awaits_hook: bool,
     driver: Driver,
     hooks: Vec<Hook>,
+    /// What `--cascade` asks for. A prediction holds only for an uninstall that does the same.
+    policy: Policy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
@@ -72,6 +74,10 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
         awaits_hook: false,
         driver: Driver::Secret,
         hooks: Vec::new(),
+        policy: match request.question {
+            Question::Preflight(policy) => policy,
+            Question::Diagnosis => Policy::Background,
+        },
     };
     let mut found = Members { release, targets: Vec::new(), gaps: BTreeSet::new() };
     match found.release.read_record(view) {
@@ -244,7 +250,9 @@ impl Release {
     }
 
     pub fn uninstall_with(&self, flags: &[&str]) -> Command {
-        Command::helm(self.driver, [&["uninstall", &self.name, "-n", &self.namespace], flags].concat())
+        let cascade = (self.policy != Policy::Background).then(|| format!("--cascade={}", self.policy));
+        let words = [&["uninstall", &self.name, "-n", &self.namespace], flags].concat();
+        Command::helm(self.driver, words.into_iter().chain(cascade.as_deref()))
     }
 
     /// Whether `helm uninstall` can still take it.

@@ -26,5 +26,6 @@ mod protection;
 mod releases;
 mod teardowns;
 mod text_report;
+mod uninstalls;
 mod verdicts;
 mod warnings;
