@@ -30,3 +30,10 @@ fn helm_is_given_the_cascade_that_was_judged() {
     assert_eq!(uninstall(""), "helm uninstall app -n shop");
     assert_eq!(uninstall("--cascade=foreground"), "helm uninstall app -n shop --cascade=foreground");
 }
+
+#[test]
+fn an_earlier_deletion_that_the_uninstall_waits_for_is_in_the_impact() {
+    let cluster = cluster![operator().within(SHOP), release(deployment()), widget("leaving").deleted_ago(5)];
+    let report = cluster.run("--teardown --release app --dry-run=client");
+    assert_eq!(report.going("surely"), ["Widget/leaving"]);
+}

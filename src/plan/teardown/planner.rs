@@ -112,7 +112,7 @@ impl<'s> TeardownPlanner<'s> {
         self.guard_the_hook(targets, &mut stages)?;
         let goals = uninstall::goals(&stages, &order);
 
-        let impact = self.with_mends(impact, targets, &stages);
+        let impact = self.with_outsiders(impact, targets, &stages, &goals);
         let mut plan = forecast.into_plan(stages, targets, impact);
         if self.ends_in_uninstall() {
             plan.expected = forecast_of(&goals, &plan.stages).expected(&plan.impact);
@@ -134,10 +134,12 @@ impl<'s> TeardownPlanner<'s> {
     }
 
     /// A mend may reach outside the deletion, as a controller that is scaled up finishes all that it has pending.
-    fn with_mends(&self, impact: Impact, targets: &[Obj], stages: &[Stage]) -> Impact {
+    /// And among the `goals` may be somebody else's deletion, which the run waits for and so expects to finish.
+    fn with_outsiders(&self, impact: Impact, targets: &[Obj], stages: &[Stage], goals: &[Obj]) -> Impact {
         let present = Simulation::present(self.context);
         let mends = steps_of(stages).filter(|step| step.kind != StepKind::Delete || step.level > Level::Safe);
-        let mut outside = mends.flat_map(|step| starts_of(&present, &step.action));
+        let awaited = goals.iter().filter(|goal| !impact.contains(goal)).cloned().map(Start::Finish);
+        let mut outside = mends.flat_map(|step| starts_of(&present, &step.action)).chain(awaited);
         let outside: Vec<Start> = outside.by_ref().filter(|start| !impact.is_sure(start.object())).collect();
         if outside.is_empty() { impact } else { Impact::of(self.context, self.starts(targets).chain(outside)) }
     }
