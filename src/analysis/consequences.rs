@@ -40,7 +40,7 @@ pub fn of_deletion(
         warnings.extend(slow(context, object).into_iter().chain(strayed(simulation, object)));
     }
     warnings.extend(destroyed_data(context, impact.objects()));
-    let unserved = left_unserved(context, &impact.objects().collect());
+    let unserved = left_unserved(context, &impact.objects().collect(), |it| impact.is_sure(it));
     warnings.extend(unserved.iter().filter(|served| !simulation.is_gone(&served.object)).filter_map(Served::warning));
     if doomed.iter().any(|object| object.is(Type::SERVICE) || object.is(Type::POD)) {
         warnings.extend(orphaned_registrations(simulation));

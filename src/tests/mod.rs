@@ -14,6 +14,7 @@ mod dumps;
 mod formats;
 mod ghosts;
 mod graphs;
+mod guesses;
 mod layers;
 mod links;
 mod namespaces;

@@ -72,8 +72,9 @@ pub fn pending_for(context: &Context<'_>, workload: &Obj) -> Vec<Obj> {
 }
 
 /// The objects outside a deletion that it leaves with no controller for one of their finalizers. It takes a controller
-/// by taking its workload, its ServiceAccount, its rights or its leader election.
-pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>) -> Vec<Served> {
+/// by taking its workload, its ServiceAccount, its rights or its leader election. An object that may be `deleted`
+/// and is not sure to be may just as well stay, and so counts as outside.
+pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>, is_sure: impl Fn(&Obj) -> bool) -> Vec<Served> {
     let reach = reach_of_controllers_in(context, deleted);
     if reach.is_empty() {
         return Vec::new();
@@ -86,7 +87,7 @@ pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>) -> Vec<Serv
         let decide = || goes(&controller.workload) || context.lost_standing(controller, goes).is_some();
         *known.entry((controller.workload.clone(), controller.grants.clone())).or_insert_with(decide)
     };
-    let mut found = served(context, |object| !deleted.contains(object) && is_in_reach(object));
+    let mut found = served(context, |object| !is_sure(object) && is_in_reach(object));
     found.retain(|served| served.controllers.iter().all(&mut is_taken));
     found
 }

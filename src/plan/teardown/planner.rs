@@ -75,7 +75,9 @@ impl<'s> TeardownPlanner<'s> {
     fn attempt(&self, targets: &[Obj], staying: &mut Staying) -> Result<Plan, Refused> {
         let impact = Impact::of(self.context, self.starts(targets));
         let (pending, unserved): (Vec<Served>, Vec<Served>) =
-            left_unserved(self.context, &impact.objects().collect()).into_iter().partition(|served| served.is_pending);
+            left_unserved(self.context, &impact.objects().collect(), |it| impact.is_sure(it))
+                .into_iter()
+                .partition(|served| served.is_pending);
         let pending = pending.into_iter().map(|served| served.object).filter(|it| self.is_worth_waiting_for(it));
         let pending: Vec<Obj> = pending.chain(self.under_way.iter().cloned()).collect();
         let (plain, findings) = self.plain_delete(targets, &pending);
