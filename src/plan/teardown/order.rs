@@ -215,7 +215,12 @@ impl<'d> Deletion<'d> {
         }
         let mut line =
             reachable(object, |below| self.remakers(below).filter(|above| !spoilers.contains(above)).collect());
-        let takers = self.takers(object);
+        // A target that only may take it cannot be counted on to begin its clean-up.
+        let takers = reachable(object, |below| {
+            let takers = self.impact.takers_of(below).iter();
+            let sure = takers.filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
+            sure.map(|(taker, _)| taker.clone()).collect()
+        });
         let mut harmless = takers.iter().filter(|taker| !spoilers.contains(*taker) && self.is_target(taker));
         match line.iter().rfind(|above| self.is_target(above)).or_else(|| harmless.next()) {
             Some(target) => Some(target.clone()),
