@@ -14,7 +14,7 @@ use crate::model::KEPT;
 use crate::plan::{Account, Fix, Plan, Teardown, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
-const MOST_PASSES: usize = 200;
+pub const MOST_PASSES: usize = 200;
 
 /// One pass of the program: what it would print, given what has been read so far.
 fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
@@ -37,7 +37,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
     }
 }
 
-fn parse(arguments: &str) -> anyhow::Result<Cli> {
+pub fn parse(arguments: &str) -> anyhow::Result<Cli> {
     Ok(Cli::from_words(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
 }
 
@@ -69,7 +69,7 @@ pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<St
     panic!("the reads never end");
 }
 
-fn discovery(cluster: &Cluster) -> Discovery {
+pub fn discovery(cluster: &Cluster) -> Discovery {
     let mut resources = built_in_resources();
     for served in cluster.custom_types() {
         resources.push(Resource::guessed(&served.api_version, &served.kind, served.namespaced));
@@ -81,7 +81,7 @@ fn discovery(cluster: &Cluster) -> Discovery {
     Discovery::new(resources, stale.collect(), true, cluster.minor)
 }
 
-fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
+pub fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
     match read {
         Read::Objects(query, depth) => {
             let readable = cluster.read(&query.resource.plural, &query.resource.version);

@@ -30,3 +30,4 @@ mod text_report;
 mod uninstalls;
 mod verdicts;
 mod warnings;
+mod worlds;

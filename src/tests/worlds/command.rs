@@ -1,0 +1,105 @@
+//! Draws a command line that fits a world, and says what it asks for.
+
+use fastrand::Rng;
+
+use super::fields::*;
+use super::generator::{is_content, is_made_by_people, pick};
+use super::percent;
+use super::world::World;
+use crate::change::Policy;
+use crate::tests::builder::*;
+
+pub enum Targets {
+    Named(Vec<Manifest>),
+    /// By [`SELECTED`], in this namespace or in all.
+    Labelled(Option<String>),
+    Release,
+    /// All that is stuck.
+    Everything,
+}
+
+pub struct Command {
+    pub line: String,
+    pub is_teardown: bool,
+    pub targets: Targets,
+    pub force: bool,
+    pub all_finalizers: bool,
+    pub cascade: Policy,
+    except: Option<Manifest>,
+}
+
+impl Command {
+    pub fn draw(world: &mut World, rng: &mut Rng) -> Self {
+        let is_deleted = |object: &Manifest| object.is_terminating() && is_made_by_people(object);
+        let is_teardown = !world.objects().any(is_deleted) || percent(rng, 40);
+        let targets = match rng.u8(..10) {
+            _ if !is_teardown && percent(rng, 30) => Targets::Everything,
+            _ if !is_teardown => named(world, rng, is_deleted),
+            0..7 if world.helm_record().is_some() => Targets::Release,
+            0..2 => Targets::Labelled(rng.bool().then(|| SHOP.to_owned())),
+            2..5 => named(world, rng, |it| is_made_by_people(it) && it.kind() == "Namespace"),
+            5 if world.of_kind("Application").count() > 0 => named(world, rng, |it| it.kind() == "Application"),
+            _ => named(world, rng, is_made_by_people),
+        };
+        let (mut words, home) = match &targets {
+            Targets::Named(objects) => {
+                let home = objects.iter().map(Manifest::home).find(|home| !home.is_empty());
+                (objects.iter().map(Manifest::handle).collect(), Some(home.unwrap_or(SHOP)))
+            }
+            Targets::Labelled(home) => (vec![format!("-l {}={}", SELECTED.0, SELECTED.1)], home.as_deref()),
+            Targets::Release => (vec![format!("--release {RELEASE}")], Some(SHOP)),
+            Targets::Everything => (Vec::new(), None),
+        };
+        let force = percent(rng, if is_teardown { 40 } else { 80 });
+        let all_finalizers = force && !matches!(targets, Targets::Everything) && percent(rng, 35);
+        let cascade = match rng.u8(..10) {
+            0 | 1 if is_teardown => Policy::Foreground,
+            2 if is_teardown => Policy::Orphan,
+            _ => Policy::Background,
+        };
+        let except = pick(world, rng, |it| is_content(it) && home == Some(it.home())).filter(|_| percent(rng, 12));
+
+        words.push(home.map_or("-A".to_owned(), |home| format!("-n {home}")));
+        words.extend(except.iter().map(|object| format!("--except {}", object.handle())));
+        words.extend((cascade != Policy::Background).then(|| format!("--cascade={cascade}")));
+        let flags = [
+            (is_teardown, "--teardown"),
+            (!is_teardown, "--fix"),
+            (force, "--force"),
+            (all_finalizers, "--all-finalizers"),
+            (percent(rng, 25), "--yes"),
+        ];
+        words.extend(flags.iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| flag.to_string()));
+        let line = words.join(" ");
+        world.tell(format!("$ kubectl why-stuck {line}"));
+        Self { line, is_teardown, targets, force, all_finalizers, cascade, except }
+    }
+
+    pub fn selects(&self, world: &World, object: &Manifest) -> bool {
+        match &self.targets {
+            Targets::Named(named) => named.iter().any(|it| it.uid() == object.uid()),
+            Targets::Labelled(home) => {
+                object.label(SELECTED.0) == Some(SELECTED.1) && home.as_ref().is_none_or(|home| home == object.home())
+            }
+            Targets::Release => world.helm_record().is_some_and(|record| record.uninstalls(object)),
+            Targets::Everything => object.is_terminating(),
+        }
+    }
+
+    pub fn spares(&self, object: &Manifest) -> bool {
+        let is_it = |named: &Manifest| named.handle() == object.handle() && named.home() == object.home();
+        object.label(PROTECT).is_some() || self.except.iter().any(is_it)
+    }
+}
+
+/// Up to three objects. A command line has only one `-n`, so they are in one namespace or in none.
+fn named(world: &World, rng: &mut Rng, fits: impl Fn(&Manifest) -> bool) -> Targets {
+    let mut named: Vec<Manifest> = Vec::new();
+    for _ in 0..rng.usize(1..4) {
+        let goes_with = |a: &Manifest, b: &Manifest| {
+            a.uid() != b.uid() && (a.home() == b.home() || a.home().is_empty() || b.home().is_empty())
+        };
+        named.extend(pick(world, rng, |it| fits(it) && named.iter().all(|other| goes_with(it, other))));
+    }
+    if named.is_empty() { Targets::Labelled(None) } else { Targets::Named(named) }
+}
