@@ -14,7 +14,7 @@ use crate::model::KEPT;
 use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
 use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
-const MOST_PASSES: usize = 200;
+pub const MOST_PASSES: usize = 200;
 
 /// One pass of the program: what it would print, given what has been read so far.
 fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
@@ -86,7 +86,7 @@ pub fn look<T>(
     panic!("the reads never end");
 }
 
-fn discovery(cluster: &Cluster) -> Discovery {
+pub fn discovery(cluster: &Cluster) -> Discovery {
     let mut resources = built_in_resources();
     for served in cluster.custom_types() {
         resources.push(Resource::guessed(&served.api_version, &served.kind, served.namespaced));
@@ -98,7 +98,7 @@ fn discovery(cluster: &Cluster) -> Discovery {
     Discovery::new(resources, stale.collect(), true, cluster.minor)
 }
 
-fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
+pub fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
     match read {
         Read::Objects(query, depth) => {
             let readable = cluster.read(&query.resource.plural, &query.resource.version);

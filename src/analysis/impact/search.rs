@@ -194,7 +194,7 @@ impl<'c> Search<'c> {
     fn follow_finalizers(&mut self, held: &Obj) {
         for finalizer in held.finalizers.iter().filter(|name| is_third_party(held, name)) {
             // A controller that was not found may be there all the same, until it has let a deletion become overdue.
-            let is_found = !self.has_no_controller(held, finalizer);
+            let is_found = !has_no_controller(self.context, held, finalizer);
             let (now, stuck_after) = (self.context.view.now(), self.context.settings.stuck_after);
             if !is_found && held.deletion.is_some_and(|deletion| now.since(deletion) >= stuck_after) {
                 continue;
@@ -231,12 +231,6 @@ impl<'c> Search<'c> {
         pods.items
     }
 
-    fn has_no_controller(&self, held: &Obj, finalizer: &Name) -> bool {
-        let Ok(whole) = self.context.view.whole(held) else { return false };
-        let attribution = self.context.attributions.of(self.context.view, &whole, finalizer, None);
-        matches!(attribution.controller, Controller::Nobody)
-    }
-
     fn marks(&self) -> &Marks<'c> {
         self.marks.get_or_init(|| Marks::index(self.context))
     }
@@ -250,4 +244,11 @@ impl<'c> Search<'c> {
             self.impact.gaps.entry(taker.clone()).or_default().insert(gap);
         }
     }
+}
+
+/// Whether a complete search has found nobody who serves this finalizer.
+pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &Name) -> bool {
+    let Ok(whole) = context.view.whole(held) else { return false };
+    let attribution = context.attributions.of(context.view, &whole, finalizer, None);
+    matches!(attribution.controller, Controller::Nobody)
 }
