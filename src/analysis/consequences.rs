@@ -38,7 +38,8 @@ pub fn of_deletion(
     let mut warnings: Vec<Warning> =
         aside.map(|cause| Concern::StaysBehind(cause.clone()).about(&cause.object)).collect();
     for object in &doomed {
-        warnings.extend(slow(context, object).into_iter().chain(strayed(simulation, object)));
+        let slow = long_grace_period(context, object).map(|grace| Concern::LongGracePeriod(grace).about(object));
+        warnings.extend(slow.into_iter().chain(strayed(simulation, object)));
     }
     warnings.extend(destroyed_data(context, impact.objects()));
     let unserved = left_unserved(context, &impact.objects().collect(), |it| impact.is_sure(it));
@@ -85,11 +86,11 @@ pub fn destroyed_data<'o>(context: &Context<'_>, objects: impl Iterator<Item = &
     of_claims.chain(unclaimed.map(|store| Concern::VolumeDestroyed(Some(store.clone())).about(store))).collect()
 }
 
-fn slow(context: &Context<'_>, object: &Obj) -> Option<Warning> {
+/// That of a running Pod, if it is long enough to be worth a warning.
+pub fn long_grace_period(context: &Context<'_>, object: &Obj) -> Option<Span> {
     let pod = object.is(Type::POD).then(|| context.view.whole(object).ok())??;
     let grace = Span(pod::grace_seconds(&pod));
-    (grace > LONG_GRACE && pod::node(&pod).is_some() && !pod::is_finished(&pod))
-        .then(|| Concern::LongGracePeriod(grace).about(object))
+    (grace > LONG_GRACE && pod::node(&pod).is_some() && !pod::is_finished(&pod)).then_some(grace)
 }
 
 /// A dependent in another namespace than its owner, which nobody expects to go with it.

@@ -30,8 +30,8 @@ impl Exclusions {
         Ok(Self { types, codes: request.ignore.clone() })
     }
 
-    pub fn has_types(&self) -> bool {
-        !self.types.is_empty()
+    pub fn types(&self) -> &[Arc<Resource>] {
+        &self.types
     }
 
     pub fn covers(&self, resource: &Resource) -> bool {

@@ -21,7 +21,7 @@ mod targets;
 
 use std::collections::BTreeSet;
 
-pub use self::consequences::{of_deletion as consequences, operator_deleted_with};
+pub use self::consequences::{long_grace_period, of_deletion as consequences, operator_deleted_with};
 pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::impatience::analyse_impatiently;

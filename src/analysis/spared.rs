@@ -3,13 +3,14 @@
 
 use std::cell::OnceCell;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 
 use super::targets::{self, Presence};
 use super::{Exclusions, Impact, Request, Selection};
-use crate::api::{Obj, Object, Type};
+use crate::api::{Depth, Obj, Object, Type};
 use crate::causes::{Concern, Protection, Warning};
 use crate::model::Context;
+use crate::snapshot::{Filter, Query, Unseen};
 use crate::text::some_of;
 
 pub const PROTECT_LABEL: &str = "why-stuck/protect";
@@ -39,9 +40,20 @@ impl Spared {
                 let place = place.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
                 bail!("{value} names no object{place}, so it would spare nothing; check the name, and -n");
             }
+            let is_read = found.iter().any(|target| matches!(target.presence, Presence::Present));
+            if !is_read && !is_absent {
+                require_sight(context, request, &value)?;
+            }
             excepted.extend(found.into_iter().map(|target| target.object));
         }
         let excluded = request.writes.then(|| Exclusions::new(context.view, request)).transpose()?;
+        let scope = targets::scope(context.view, request);
+        for resource in excluded.iter().flat_map(Exclusions::types) {
+            let listing = context.view.query(&Query::new(resource, scope.namespace(), Filter::All), Depth::Cached);
+            if listing.unseen.and_then(Unseen::into_gap).is_some_and(|gap| gap.is_forbidden()) {
+                require_sight(context, request, &format!("--exclude {}", resource.qualified()))?;
+            }
+        }
         Ok(Self { excepted, covers_content: request.is_overview(), excluded, spares_anything: OnceCell::new() })
     }
 
@@ -49,7 +61,7 @@ impl Spared {
     pub fn spares_anything(&self, context: &Context<'_>) -> bool {
         *self.spares_anything.get_or_init(|| {
             !self.excepted.is_empty()
-                || self.excluded.as_ref().is_some_and(Exclusions::has_types)
+                || self.excluded.as_ref().is_some_and(|excluded| !excluded.types().is_empty())
                 || context.view.snapshot.objects().any(|object| self.protection_of(object).is_some())
         })
     }
@@ -100,6 +112,16 @@ impl Spared {
         Warning::tidy(&mut warnings);
         warnings
     }
+}
+
+/// An object that cannot be read may be a dependent of any target, so nothing shows that it would survive.
+fn require_sight(context: &Context<'_>, request: &Request, flag: &str) -> anyhow::Result<()> {
+    ensure!(
+        !request.writes || request.allow_gaps || request.is_later_look || !context.view.is_settled(),
+        "nothing was changed: what {flag} names could not be read, so it is not known to survive; --allow-gaps goes ahead \
+         all the same"
+    );
+    Ok(())
 }
 
 /// How far up a chain of controllers is followed. The limit ends the walk in a ring of owners.

@@ -261,11 +261,12 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// What a fresh plan would do beyond what was agreed. That matters only while some step is still to be written.
+    /// What a fresh plan would do beyond what was agreed. That matters only once there is something to write: a
+    /// clean-up may make a Job for itself, and delete it again before the next stage is ready.
     fn excess_of(&self, plan: &Plan) -> Option<String> {
         let excess = self.batches.log.approval.exceeded_by(plan, self.execution.options.attendance());
-        let has_open_steps = plan.taken().any(|step| step.kind != StepKind::Wake && self.batches.is_open(step));
-        (!excess.is_empty() && has_open_steps).then(|| some_of(excess, 3))
+        let open: Vec<&Step> = plan.taken().filter(|step| self.batches.is_open(step)).collect();
+        (!excess.is_empty() && !next_batch(&open).is_empty()).then(|| some_of(excess, 3))
     }
 
     /// The question does not outlast `--timeout`, since a bypass may be in place.

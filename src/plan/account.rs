@@ -57,14 +57,16 @@ impl Account {
             seen_gone.contains(object) || object.namespace.as_ref().is_some_and(|name| gone_namespaces.contains(name))
         };
 
-        for (object, loss) in &approval.losses {
+        for object in approval.losses.keys() {
             let (found, is_expected) = (find_again(view, object), approval.expected.contains(object));
             match found.presence {
                 Presence::Gone => {
                     account.went.push(object.clone());
-                    account
-                        .came_back
-                        .extend(successor(view, object).filter(|_| is_expected && *loss != Loss::Replaceable));
+                    // Whoever asks for a StatefulSet's Pod to be torn down has to learn that it is back.
+                    let was_asked_for = object.deletion.is_none() && approval.targets.contains(object);
+                    let counts =
+                        |it: &Obj| !it.comes_with_every_namespace() && (was_asked_for || !is_kubernetes_work(it));
+                    account.came_back.extend(successor(view, object).filter(|it| is_expected && counts(it)));
                 }
                 Presence::Unreadable(_) if was_seen_to_go(object) => account.went.push(object.clone()),
                 Presence::Unreadable(gap) => account.unreadable.extend(is_expected.then(|| (object.clone(), gap))),
@@ -136,13 +138,15 @@ fn could_be_missed(object: &Obj) -> bool {
     object.deletion.is_none() && !object.resource.is_event() && !object.is(Type::LEASE) && !is_replaceable(object)
 }
 
-/// A live object of the same name, unless Kubernetes has made it, as a StatefulSet makes the claim of a new Pod.
 fn successor(view: &View<'_>, gone: &Obj) -> Option<Obj> {
     let resource = view.discovery().by_plural(&gone.resource.group, &gone.resource.plural)?;
-    let namesake = view.named(resource, gone.namespace(), &gone.name, Depth::Metadata).ok()??;
-    let mut makers = namesake.managed_fields.iter().filter(|writer| writer.owns_content).peekable();
-    let is_made_by_kubernetes = makers.peek().is_some() && makers.all(|maker| is_kubernetes_itself(&maker.manager));
-    (!is_made_by_kubernetes && !is_replaceable(&namesake)).then_some(namesake)
+    view.named(resource, gone.namespace(), &gone.name, Depth::Metadata).ok()?
+}
+
+/// Whether Kubernetes has made it by itself, as a StatefulSet makes a new Pod and that Pod's claim.
+fn is_kubernetes_work(object: &Obj) -> bool {
+    let mut makers = object.managed_fields.iter().filter(|writer| writer.owns_content).peekable();
+    is_replaceable(object) || (makers.peek().is_some() && makers.all(|maker| is_kubernetes_itself(&maker.manager)))
 }
 
 /// Whether it is a volume that is to be destroyed, and whose claim is gone.

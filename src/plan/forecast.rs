@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Gate, Plan, Stage, Step, remainder};
-use crate::analysis::{Impact, Loss, Route, consequences};
+use super::step::starts_of;
+use super::{Gate, Plan, Stage, Step, StepKind, remainder};
+use crate::analysis::{Impact, Loss, Route, consequences, long_grace_period};
 use crate::api::{Obj, Type, volume};
 use crate::model::{CauseSearch, Context, Reach, Scope, Simulation, controllers_of, has_third_party_finalizer};
 use crate::snapshot::Gap;
@@ -47,7 +48,10 @@ impl<'a> Forecast<'a> {
     /// The objects of the impact that are sure to be gone at the end.
     pub fn expected(&self, impact: &Impact) -> BTreeSet<Obj> {
         let context = self.simulation.context;
-        let goes = |object: &&Obj| impact.is_sure(object) && !is_volume_without_driver(context, object);
+        // No run waits out a long grace period for the sake of a dependent, which the plan warns of.
+        let is_slow_dependent =
+            |object: &Obj| !impact.takers_of(object).is_empty() && long_grace_period(context, object).is_some();
+        let goes = |it: &&Obj| impact.is_sure(it) && !is_volume_without_driver(context, it) && !is_slow_dependent(it);
         self.simulation.gone().filter(goes).cloned().collect()
     }
 
@@ -61,7 +65,7 @@ impl<'a> Forecast<'a> {
         }
         let search = CauseSearch::new(self.simulation, targets);
         let warnings = consequences(&search.simulation, &impact, targets, &search.findings());
-        note_data_at_stake(&mut stages, &impact);
+        note_data_at_stake(context, &mut stages, &impact);
         Plan {
             stages,
             targets: targets.iter().filter(|target| search.simulation.is_gone(target)).cloned().collect(),
@@ -86,18 +90,25 @@ fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
 }
 
 /// Gives each loss of data to the nearest step that leads to it, so that the run can tell of it when it happens.
-fn note_data_at_stake(stages: &mut [Stage], impact: &Impact) {
-    let mut steps: HashMap<Obj, &mut Step> = HashMap::default();
-    for step in stages.iter_mut().flat_map(|stage| &mut stage.steps).filter(|step| step.cannot_be_undone()) {
-        steps.entry(step.action.object.clone()).or_insert(step);
+fn note_data_at_stake(context: &Context<'_>, stages: &mut [Stage], impact: &Impact) {
+    let present = Simulation::present(context);
+    let mut steps: Vec<&mut Step> = stages.iter_mut().flat_map(|stage| &mut stage.steps).collect();
+    let mut first_step_for: HashMap<Obj, usize> = HashMap::default();
+    for (place, step) in steps.iter().enumerate() {
+        starts_of(&present, &step.action)
+            .iter()
+            .for_each(|it| _ = first_step_for.entry(it.object().clone()).or_insert(place));
     }
     for (object, _) in impact.losses().into_iter().filter(|(_, loss)| *loss == Loss::Data) {
         // A claim stands for its volume.
         if impact.takers_of(object).iter().any(|(_, route)| *route == Route::Claim) {
             continue;
         }
-        let takers = impact.all_takers_of(object);
-        if let Some(step) = takers.iter().find(|taker| steps.contains_key(*taker)).and_then(|it| steps.get_mut(it)) {
+        let place = impact.all_takers_of(object).iter().find_map(|taker| first_step_for.get(taker).copied());
+        // A mend deep below a fix's target lets the target go, and so all else that the target takes.
+        let last_mend =
+            || steps.iter().rposition(|step| matches!(step.kind, StepKind::Remedy | StepKind::NamedFinalizer));
+        if let Some(step) = place.or_else(last_mend).and_then(|place| steps.get_mut(place)) {
             step.destroys.push((object.clone(), impact.is_sure(object)));
         }
     }

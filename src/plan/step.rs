@@ -105,10 +105,6 @@ impl Step {
         self.level > Level::Safe && self.nature == Nature::SkipsCleanUp
     }
 
-    pub fn cannot_be_undone(&self) -> bool {
-        matches!(self.action.change, Change::Delete(_) | Change::ForceDelete | Change::RemoveFinalizer(_))
-    }
-
     /// What is lost for good once it is written, each as a line to tell.
     pub fn losses(&self) -> Vec<String> {
         let object = &self.action.object;
@@ -119,8 +115,9 @@ impl Step {
             .map(|cost| format!("clean-up skipped: {object}: {cost}"));
         let destroyed = |(stored, is_sure): &(Obj, bool)| match is_sure {
             _ if stored == object => format!("data lost: {stored} is being destroyed"),
-            true => format!("data lost: {stored} goes with {object}"),
-            false => format!("data may be lost: {stored} may go with {object}"),
+            true if self.kind == StepKind::Delete => format!("data lost: {stored} goes with {object}"),
+            true => format!("data lost: {stored} goes, now that its deletion can finish"),
+            false => format!("data may be lost: {stored} may go, after the write to {object}"),
         };
         skipped.chain(self.destroys.iter().map(destroyed)).collect()
     }

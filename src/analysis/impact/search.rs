@@ -103,6 +103,10 @@ impl<'c> Search<'c> {
         }
         let queue = if is_sure && !self.is_guessing { &mut self.sure } else { &mut self.guesses };
         queue.push(Arrival { object: object.clone(), from: Some((taker.clone(), route)), cascades });
+        // The collector too overrides it, when an owner waits in the foreground.
+        if !cascades && object.deletion.is_none() {
+            self.guesses.push(Arrival { object: object.clone(), from: None, cascades: true });
+        }
     }
 
     fn arrive(&mut self, Arrival { object, from, cascades }: Arrival) {
@@ -182,13 +186,17 @@ impl<'c> Search<'c> {
             for endpoints in view.list_at(Type::ENDPOINTS, object.namespace(), named, Depth::Cached).items {
                 self.reach(object, &endpoints, Route::Controller, false);
             }
-        } else if object.is(Type::SERVICE_ACCOUNT) && !object.comes_with_every_namespace() {
+        } else if object.is(Type::SERVICE_ACCOUNT) && !self.goes_with_its_namespace(object) {
             // The token controller deletes the Secrets that have the account's UID in an annotation.
             let tokens = self.marks().with_uid_of(object).filter(|marked| marked.is(Type::SECRET));
             for token in tokens.collect::<Vec<_>>() {
                 self.reach(object, token, Route::Controller, false);
             }
         }
+    }
+
+    fn goes_with_its_namespace(&self, object: &Obj) -> bool {
+        self.context.namespace_of(object).is_some_and(|namespace| self.impact.contains(&namespace))
     }
 
     fn follow_finalizers(&mut self, held: &Obj) {

@@ -64,7 +64,8 @@ impl TeardownPlanner<'_> {
 
     /// Only a gap that can hide a loss stops a teardown. That webhooks cannot be listed, say, hides none.
     pub(super) fn guard_the_unseen(&self, impact: &Impact, refusals: &mut Refusals<'_>) {
-        let hides_a_loss = |gap: &&Gap| matches!(gap.what, Unread::Objects(_) | Unread::Cluster(_));
+        // An API that does not answer holds the namespace, and so is met as a cause.
+        let hides_a_loss = |gap: &&Gap| !matches!(gap.what, Unread::Api(..));
         for (taker, gaps) in impact.gaps.iter().filter(|_| !self.allows_gaps()) {
             let gaps: Vec<Gap> = gaps.iter().filter(hides_a_loss).cloned().collect();
             for target in refusals.targets_taking(taker).iter().filter(|_| !gaps.is_empty()) {

@@ -31,7 +31,7 @@ fn a_dependent_whose_clean_up_has_not_finished_is_no_success() {
 
 #[test]
 fn an_object_that_was_made_anew_has_come_back_unless_kubernetes_made_it() {
-    let run = agreed(&cluster![claim("data")], "--teardown pvc/data");
+    let run = agreed(&cluster![claim("data").owned_by(&config_map("top")), config_map("top")], "--teardown cm/top");
     let made_by = |manager: &str| {
         let write = json!({"manager": manager, "fieldsV1": {"f:spec": {}}});
         run.account(&cluster![claim("data").set("/metadata/uid", "anew").push("/metadata/managedFields", write)], &[])
@@ -39,6 +39,38 @@ fn an_object_that_was_made_anew_has_come_back_unless_kubernetes_made_it() {
     assert_eq!(names(&made_by("argocd-controller").came_back), ["PersistentVolumeClaim/data"]);
     assert_eq!(run.exit_after(&made_by("argocd-controller")), Exit::Stuck);
     assert_eq!(run.exit_after(&made_by("kube-controller-manager")), Exit::Clear);
+}
+
+#[test]
+fn a_pod_that_its_workload_replaces_has_come_back_only_if_it_was_to_be_torn_down() {
+    let replica = pod("db-0").controlled_by(&object("apps/v1", "StatefulSet", "db"));
+    let with = |pod: Manifest| cluster![object("apps/v1", "StatefulSet", "db"), pod];
+    let after = with(replica.clone().set("/metadata/uid", "anew"));
+    assert_eq!(
+        names(&agreed(&with(replica.clone()), "--teardown pod/db-0").account(&after, &[]).came_back),
+        ["Pod/db-0"]
+    );
+    let held = replica.set("/spec/terminationGracePeriodSeconds", 0).held_by("bolt.example/keep");
+    let fix = agreed(&with(held.deleted()), "--fix --force pod/db-0");
+    let account = fix.account(&after, &[]);
+    assert_eq!((account.went.len(), account.came_back.len()), (1, 0));
+}
+
+#[test]
+fn a_bypass_tells_of_the_data_that_it_lets_go() {
+    let data = claim("data");
+    let cluster = cluster![namespace(SHOP).deleted(), volume(&data, "Delete"), data, webhook("guard", "DELETE", "*")];
+    let cluster = cluster.refusing(Verb::Delete, "persistentvolumeclaims", Refusal::webhook_is_down("guard"));
+    let losses: Vec<String> =
+        agreed(&cluster, "--fix --force ns/shop").plan.taken().flat_map(|it| it.losses()).collect();
+    assert_eq!(losses, ["data lost: persistentvolumeclaim/data in shop goes, now that its deletion can finish"]);
+}
+
+#[test]
+fn no_run_waits_out_the_long_grace_period_of_a_dependent() {
+    let slow = pod("slow").set("/spec/terminationGracePeriodSeconds", 600).owned_by(&config_map("top"));
+    let plan = teardown(&cluster![slow, pod("quick").owned_by(&config_map("top")), config_map("top")], "cm/top");
+    assert_eq!((plan.going("surely").len(), plan.going("possibly")), (2, vec!["Pod/slow".to_owned()]));
 }
 
 #[test]

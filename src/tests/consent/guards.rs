@@ -135,3 +135,9 @@ fn a_gap_that_hides_no_loss_stops_no_teardown() {
 fn a_namespace_that_was_forced_away_is_not_torn_down() {
     assert_eq!(teardown(&cluster![widget("a")].without_namespace(SHOP), "ns/shop").exit_code(), 1);
 }
+
+#[test]
+fn a_crd_that_serves_no_version_is_not_begun_since_its_objects_cannot_be_listed() {
+    let report = teardown(&cluster![crd("Widget").set("/spec/versions", json!([]))], "crd/widgets.acme.example");
+    assert_eq!((report.stages(), report.exit_code()), (Vec::new(), 3));
+}

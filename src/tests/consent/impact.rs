@@ -103,10 +103,10 @@ fn a_service_takes_its_endpoints_and_an_account_its_tokens() {
     let cluster = cluster![
         object("v1", "Service", "db"),
         object("v1", "Endpoints", "db"),
-        object("v1", "ServiceAccount", "ci").set("/metadata/uid", uid),
+        object("v1", "ServiceAccount", "default").set("/metadata/uid", uid),
         secret("token").annotated("kubernetes.io/service-account.uid", uid),
     ];
-    assert_eq!(teardown(&cluster, "service/db sa/ci").also_deleted(), ["Endpoints/db", "Secret/token"]);
+    assert_eq!(teardown(&cluster, "service/db sa/default").also_deleted(), ["Endpoints/db", "Secret/token"]);
 }
 
 #[test]

@@ -90,3 +90,20 @@ fn with_no_target_an_excepted_namespace_stands_for_its_content() {
     let cluster = cluster![widget("a").deleted(), widget("b").within("legacy").deleted()];
     assert_eq!(cluster.plan("-A --force --except ns/legacy").steps(), ["planned force remove-finalizer Widget/a"]);
 }
+
+#[test]
+fn what_is_spared_and_cannot_be_read_stops_the_run() {
+    let cluster = cluster![secret("keys").owned_by(&config_map("top")), config_map("top")].forbidding("secrets");
+    for flags in ["--except secret/keys", "--exclude secrets"] {
+        let output = cluster.output(&format!("--teardown cm/top --dry-run {flags}"));
+        assert!(output.starts_with("error: nothing was changed") && output.contains("--allow-gaps"), "{output}");
+        assert_eq!(teardown(&cluster, &format!("cm/top {flags} --allow-gaps")).stages(), ["1 delete ConfigMap/top"]);
+    }
+}
+
+#[test]
+fn a_foreground_delete_reaches_past_an_orphan_finalizer() {
+    let middle = config_map("middle").held_by("orphan").owned_by(&config_map("top"));
+    let cluster = cluster![claim("data").owned_by(&middle).labelled(PROTECT, "true"), middle, config_map("top")];
+    assert_eq!(refusals(&teardown(&cluster, "cm/top --cascade=foreground")), ["ConfigMap/top: protected"]);
+}
