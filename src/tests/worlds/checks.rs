@@ -151,21 +151,25 @@ pub fn targets_that_must_go(world: &World, command: &Command, rng: &mut Rng) -> 
     }
     let targets: Vec<String> =
         world.objects().filter(|it| command.selects(world, it)).map(|it| it.uid().to_owned()).collect();
-    let (mut ideal, mut naming) = (world.clone(), Naming::default());
+    let mut naming = Naming::default();
     naming.take_in(world, command);
-    ideal.controllers.iter_mut().for_each(|controller| controller.is_immortal = true);
-    targets.iter().for_each(|uid| ideal.delete(uid, command.cascade, "somebody"));
-    ideal.play_out(rng);
-    let ends_well = |object: &Manifest| match ideal.fate(object.uid()) {
-        Fate::Live => !is_held(object) || ideal.has_controller_for(object),
-        Fate::Terminating => false,
-        // Nothing tells the program that a marked object is sure to go, so it has to keep that one's controller.
-        Fate::Gone if is_held(object) && naming.is_only_shown(object) && !ideal.has_controller_for(object) => false,
-        Fate::Gone => naming.names(object, command),
-    };
-    // What a GitOps loop makes anew is a growth of the plan, and so a reason to stop.
-    let stays_gone = world.in_git.iter().all(|object| ideal.fate(object.uid()) == Fate::Live);
-    (!targets.is_empty() && stays_gone && world.objects().all(ends_well)).then_some(targets)
+    // Nothing tells the program whether a controller deletes what it has marked, so it has to work either way.
+    let mut unmarked = world.clone();
+    unmarked.add(world.objects().filter(|it| it.label(MADE_FOR).is_some()).map(|it| it.clone().labelled(MADE_FOR, "")));
+    let works = [world.clone(), unmarked].into_iter().all(|mut ideal| {
+        ideal.controllers.iter_mut().for_each(|controller| controller.is_immortal = true);
+        targets.iter().for_each(|uid| ideal.delete(uid, command.cascade, "somebody"));
+        ideal.play_out(rng);
+        let ends_well = |object: &Manifest| match ideal.fate(object.uid()) {
+            Fate::Live => !is_held(object) || ideal.has_controller_for(object),
+            Fate::Terminating => false,
+            Fate::Gone => naming.names(object, command),
+        };
+        // What a GitOps loop makes anew is a growth of the plan, and so a reason to stop.
+        let stays_gone = world.in_git.iter().all(|object| ideal.fate(object.uid()) == Fate::Live);
+        stays_gone && world.objects().all(ends_well)
+    });
+    (works && !targets.is_empty()).then_some(targets)
 }
 
 pub fn nothing_is_refused(world: &World, plan: &Plan) -> Result<(), Failure> {

@@ -65,13 +65,11 @@ impl Naming {
         is_typed_out || (!instance.is_kept() && self.targets.iter().any(is_akin))
     }
 
-    pub fn is_only_shown(&self, object: &Manifest) -> bool {
-        self.only_shown.contains(object.uid())
-    }
-
     pub fn names(&self, object: &Manifest, command: &Command) -> bool {
         let is_anothers = object.release().is_some_and(|it| it != RELEASE) && !self.taken_along.contains(object.uid());
         let is_stranger = matches!(command.targets, Targets::Release) && (object.is_kept() || is_anothers);
-        object.is_terminating() || self.is_only_shown(object) || (self.reached.contains(object.uid()) && !is_stranger)
+        object.is_terminating()
+            || self.only_shown.contains(object.uid())
+            || (self.reached.contains(object.uid()) && !is_stranger)
     }
 }
