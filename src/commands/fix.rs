@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, Exit, Outcome, Request, State};
 use crate::api::Obj;
 use crate::causes::Concern;
 use crate::cluster::Cluster;
-use crate::execute::{Execution, FinalCheck, Mission, Options, RunLog, StepStatus};
+use crate::execute::{Execution, FinalCheck, Options, RunKind, RunLog, StepStatus};
 use crate::plan::{Fix, StepKind};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
@@ -28,7 +28,7 @@ pub async fn fix(
     let writes = options.dry_run.is_none() && plan.taken().next().is_some();
     let caller = if writes { cluster.caller().await } else { None };
     let execution = Execution {
-        mission: Mission::Fix,
+        kind: RunKind::Fix,
         cluster,
         options,
         request: fix.request,

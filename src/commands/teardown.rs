@@ -6,7 +6,7 @@ use super::{ending, plan_first};
 use crate::analysis::{Analysis, Exit, Outcome, State};
 use crate::api::Obj;
 use crate::cluster::Cluster;
-use crate::execute::{Execution, FinalCheck, Mission, Options, RunLog};
+use crate::execute::{Execution, FinalCheck, Options, RunKind, RunLog};
 use crate::plan::{Account, Gate, Teardown};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
@@ -22,7 +22,7 @@ pub async fn teardown(
     let ends_in_uninstall = plan.ends_in_uninstall;
     let begun = if ends_in_uninstall { plan.expected.iter().cloned().collect() } else { plan.targets.clone() };
     let execution = Execution {
-        mission: Mission::Teardown,
+        kind: RunKind::Teardown,
         cluster,
         options,
         request: teardown.request,

@@ -27,7 +27,7 @@ const SETTLING: Duration = Duration::from_millis(500);
 /// What a batch met with.
 #[derive(Clone, Copy, Default)]
 pub struct BatchErrors {
-    /// The server was busy or away. The lulls then grow, and none is left out.
+    /// The server was busy or away. The pauses then grow, and none is left out.
     pub backs_off: bool,
     pub has_failed: bool,
 }

@@ -13,7 +13,7 @@ use super::batch::{BatchErrors, Batches};
 use super::interrupt::Interrupt;
 use super::progress::StageProgress;
 use super::writer::Writer;
-use super::{CLEAN_UP_TIMEOUT, FinalCheck, Mission, access_review, prompt, undo};
+use super::{CLEAN_UP_TIMEOUT, FinalCheck, RunKind, access_review, prompt, undo};
 use crate::analysis::{Loss, Presence, Question, Request, Selection, analyse_impatiently, find_again};
 use crate::api::{Depth, Name, Obj, Span, Type};
 use crate::causes::Warning;
@@ -24,10 +24,10 @@ use crate::plan::{Gate, Plan, Step, StepKind, next_batch};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
-const FIRST_LULL: Duration = Duration::from_millis(500);
-const LONGEST_LULL: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// While no step is left, a look only serves to find what the plan could not foresee.
-const IDLE_LULL: Duration = Duration::from_secs(15);
+const IDLE_PAUSE: Duration = Duration::from_secs(15);
 /// How long the undoing waits for a read that shows whether a temporary change was made.
 const LAST_GLANCE: Duration = Duration::from_secs(2);
 /// A plan that is older than this is made anew before its first write, even if nobody was asked in between.
@@ -43,11 +43,11 @@ enum Look {
     /// With the targets that could not be read, of which the plan knows nothing.
     Planned(Box<Plan>, Vec<Obj>),
     /// By an outage. Nothing is concluded from it.
-    Spoilt(String),
+    Incomplete(String),
 }
 
 /// What to wait for before the next look.
-struct Lull {
+struct WaitCondition {
     /// The run is over once these are gone.
     targets: Vec<Obj>,
     /// For each later stage, all that it waits for.
@@ -68,9 +68,9 @@ pub struct Executor<'a> {
     backed_up: HashSet<Obj>,
     /// What the steps written so far should take away.
     expected: HashSet<Obj>,
-    /// Why the last look was spoilt, if it was.
+    /// Why the last look was incomplete, if it was.
     outage: Option<String>,
-    lull: Duration,
+    pause: Duration,
 }
 
 impl<'a> Executor<'a> {
@@ -92,14 +92,14 @@ impl<'a> Executor<'a> {
             backed_up: HashSet::new(),
             expected: HashSet::new(),
             outage: None,
-            lull: FIRST_LULL,
+            pause: FIRST_PAUSE,
         })
     }
 
     /// Temporary changes are undone however the run ends.
     pub async fn run(mut self, plan: Plan, planned_at: Instant) -> (RunLog, FinalCheck) {
         self.enter_steps(&plan);
-        if self.execution.mission == Mission::Teardown {
+        if self.execution.kind == RunKind::Teardown {
             let awaited = self.execution.targets.iter().chain(Gate::awaited_by(plan.taken().map(|step| &step.after)));
             self.stages.resume(awaited.filter(|object| object.deletion.is_some()).cloned().collect());
             self.expected.extend(plan.expected.iter().cloned());
@@ -141,7 +141,7 @@ impl<'a> Executor<'a> {
         let (settings, interrupt) = (self.execution.request.settings, &self.interrupt);
         let undoer = undo::Undoer { cluster, writer: &batches.writer, settings, interrupt, until };
         undoer.undo(&batches.undoings, &mut batches.log).await;
-        let mut pauses = Pauses::up_to(LONGEST_LULL);
+        let mut pauses = Pauses::up_to(LONGEST_PAUSE);
         let settle = async { while !batches.confirm_writes().await && pauses.sleep(until).await {} };
         interrupt.unless(timeout_at(until, settle)).await;
         batches.give_up_confirming(|_| true);
@@ -158,11 +158,11 @@ impl<'a> Executor<'a> {
                 Some(plan) => Look::Planned(plan.into(), Vec::new()),
                 None => self.replan(&earlier).await?,
             };
-            let lull = match look {
+            let wait = match look {
                 Look::Planned(plan, unread) => {
                     self.outage = None;
-                    let lull = match self.excess_of(&plan) {
-                        Some(_) if !unread.is_empty() => Some(self.blind_lull()),
+                    let wait = match self.excess_of(&plan) {
+                        Some(_) if !unread.is_empty() => Some(self.wait_without_a_plan()),
                         Some(excess) => self.ask_anew(&plan, excess).await.map(|()| None)?,
                         None => self.advance(&plan, &unread).await,
                     };
@@ -170,18 +170,18 @@ impl<'a> Executor<'a> {
                     if unread.is_empty() && plan.taken().next().is_some() {
                         earlier = Plan { stages: plan.stages, ..Plan::default() };
                     }
-                    lull
+                    wait
                 }
-                Look::Spoilt(why) => {
+                Look::Incomplete(why) => {
                     if self.outage.is_none() {
                         self.execution.cluster.progress.say(&format!("trying again until --timeout: {why}"));
                     }
                     self.outage = Some(why);
-                    Some(self.blind_lull())
+                    Some(self.wait_without_a_plan())
                 }
             };
-            if let Some(lull) = lull
-                && self.sit_out(lull).await?
+            if let Some(wait) = wait
+                && self.wait_for(wait).await?
             {
                 return Ok(());
             }
@@ -216,7 +216,7 @@ impl<'a> Executor<'a> {
         });
         let (snapshot, (mut plan, presences)) = match in_time(&self.interrupt, self.deadline, look).await? {
             Ok(look) => look,
-            Err(error) if error.is::<Unusable>() => return Ok(Look::Spoilt(format!("{error:#}"))),
+            Err(error) if error.is::<Unusable>() => return Ok(Look::Incomplete(format!("{error:#}"))),
             Err(error) => return Err(Stop::Because(format!("{error:#}"))),
         };
         // This machine's timers stand still while it sleeps, and the markers go by the server's clock.
@@ -224,7 +224,7 @@ impl<'a> Executor<'a> {
             return Err(Stop::OutOfTime);
         }
         if let Some(why) = self.known.news_in(&snapshot) {
-            return Ok(Look::Spoilt(why));
+            return Ok(Look::Incomplete(why));
         }
 
         let (log, mut unread) = (&mut self.batches.log, Vec::new());
@@ -292,7 +292,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Writes the next batch. `None` if another can follow at once.
-    async fn advance(&mut self, plan: &Plan, unread: &[Obj]) -> Option<Lull> {
+    async fn advance(&mut self, plan: &Plan, unread: &[Obj]) -> Option<WaitCondition> {
         self.enter_steps(plan);
         let open: Vec<&Step> = plan.taken().filter(|step| self.batches.is_open(step)).collect();
         let batch = next_batch(&open);
@@ -303,7 +303,7 @@ impl<'a> Executor<'a> {
             self.expected.extend(plan.expected.iter().cloned());
             self.stages.begin(&batch);
             errors = self.batches.write(plan, &batch).await;
-            self.lull = if errors.backs_off { self.lull } else { FIRST_LULL };
+            self.pause = if errors.backs_off { self.pause } else { FIRST_PAUSE };
         }
         if errors.has_failed {
             self.expected.clear();
@@ -327,23 +327,23 @@ impl<'a> Executor<'a> {
         awaited.retain(|object| !log.seen_gone.contains(*object));
         // A watch shows when a later stage may begin. Only a look shows when any other step has become ready.
         let gates = Gate::distinct(planned().filter_map(|step| step.after.largest_group()));
-        Some(Lull {
+        Some(WaitCondition {
             targets: without_content_of_namespaces(&awaited),
             gates: gates.map(|group| group.iter().cloned().collect()).collect(),
             must_look: !unread.is_empty() || planned().any(|step| step.after.is_open()),
         })
     }
 
-    fn blind_lull(&self) -> Lull {
+    fn wait_without_a_plan(&self) -> WaitCondition {
         let awaited = self.execution.targets.iter().chain(&self.expected).collect();
-        Lull { targets: without_content_of_namespaces(&awaited), gates: BTreeSet::new(), must_look: true }
+        WaitCondition { targets: without_content_of_namespaces(&awaited), gates: BTreeSet::new(), must_look: true }
     }
 
     /// True if the targets are gone.
-    async fn sit_out(&mut self, Lull { targets, gates, must_look }: Lull) -> Result<bool, Stop> {
-        let until = self.deadline.min(Instant::now() + if must_look { self.lull } else { IDLE_LULL });
+    async fn wait_for(&mut self, WaitCondition { targets, gates, must_look }: WaitCondition) -> Result<bool, Stop> {
+        let until = self.deadline.min(Instant::now() + if must_look { self.pause } else { IDLE_PAUSE });
         let until = self.stages.next_stall().map_or(until, |(_, stall, _)| until.min(stall));
-        self.lull = LONGEST_LULL.min(self.lull * 2);
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
         let (cluster, stages, seen_gone) = (self.execution.cluster, &mut self.stages, &mut self.batches.log.seen_gone);
         // With the targets in it, this group ends no wait. It only has the stages' objects followed.
         let followed: HashSet<Obj> = stages.objects().chain(&targets).cloned().collect();

@@ -63,7 +63,7 @@ pub enum DryRun {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mission {
+pub enum RunKind {
     Fix,
     /// It waits for its targets even if nothing is left to write.
     Teardown,
@@ -73,7 +73,7 @@ pub enum Mission {
 pub type Replan<'r> = dyn Fn(&View<'_>, &Approval, &Plan) -> anyhow::Result<Plan> + 'r;
 
 pub struct Execution<'j> {
-    pub mission: Mission,
+    pub kind: RunKind,
     pub cluster: &'j Cluster,
     pub options: &'j Options,
     pub request: &'j Request,
@@ -102,7 +102,7 @@ impl Execution<'_> {
                 log.server
             );
         }
-        if is_empty && (self.mission == Mission::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
+        if is_empty && (self.kind == RunKind::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
             return Ok((log, None));
         }
         if options.dry_run.is_some() {

@@ -168,15 +168,15 @@ impl<'c> Search<'c> {
         let (context, view) = (self.context, self.context.view);
         if object.is(Type::NAMESPACE) {
             let sweep = context.sweep(&Scope::Namespace(object.name.clone()));
-            self.doubt(object, sweep.gaps.iter().cloned().map(Unseen::Gap));
+            self.add_gaps(object, sweep.gaps.iter().cloned().map(Unseen::Gap));
             self.reach_all(object, &context.content(&object.name), Route::Namespace);
         } else if object.is(Type::CRD) {
             let (instances, _) = context.instances(object);
-            self.doubt(object, instances.unseen);
+            self.add_gaps(object, instances.unseen);
             self.reach_all(object, &instances.items, Route::Crd);
         } else if object.is(Type::NODE) {
             let pods = context.pods_on(object);
-            self.doubt(object, pods.unseen);
+            self.add_gaps(object, pods.unseen);
             self.reach_all(object, &pods.items, Route::Node);
         } else if let Ok(Some(volume)) = context.volume_destroyed_by(object) {
             self.reach(object, &volume, Route::Claim, true);
@@ -212,7 +212,7 @@ impl<'c> Search<'c> {
                 for link in catalogue::links(finalizer, &held.resource, relation) {
                     has_deletes_link |= relation == Relation::Deletes;
                     let followed = self.present.follow_link(held, link, relation);
-                    self.doubt(held, followed.unseen);
+                    self.add_gaps(held, followed.unseen);
                     let ends = match relation {
                         Relation::Drains => {
                             followed.found.iter().flat_map(|node| self.drained(held, node, link)).collect()
@@ -234,7 +234,7 @@ impl<'c> Search<'c> {
 
     fn drained(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::Link) -> Vec<Obj> {
         let mut pods = self.context.pods_on(node);
-        self.doubt(held, pods.unseen);
+        self.add_gaps(held, pods.unseen);
         pods.items.retain(|pod| is_drained(pod) && !matches!(self.present.first_met(pod, &link.except), Ok(Some(_))));
         pods.items
     }
@@ -247,7 +247,7 @@ impl<'c> Search<'c> {
         objects.iter().for_each(|object| self.reach(taker, object, route, true));
     }
 
-    fn doubt(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = Unseen>) {
+    fn add_gaps(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = Unseen>) {
         for gap in unseen.into_iter().filter_map(Unseen::into_gap) {
             self.impact.gaps.entry(taker.clone()).or_default().insert(gap);
         }

@@ -4,7 +4,7 @@
 //! deletes the Database in stage 1, waits until the operator has cleaned it up, and deletes the namespace in stage 2.
 //!
 //! `planner` drives the work: `guards` refuse the targets that must not go, `order` and `turns` say what each delete
-//! waits for, `rehearsal` runs that in the model, and `uninstall` leaves to Helm what Helm can do.
+//! waits for, `stages` runs that in the model, and `uninstall` leaves to Helm what Helm can do.
 
 mod caller;
 mod guards;
@@ -12,7 +12,7 @@ mod order;
 mod planner;
 mod refusal;
 mod registrations;
-mod rehearsal;
+mod stages;
 mod staying;
 mod turns;
 mod uninstall;

@@ -1,5 +1,5 @@
 //! Makes attempts at a plan until no target is refused. Each attempt works out the impact of the targets that are
-//! left, applies the guards to it, finds an order, and rehearses that in the model.
+//! left, applies the guards to it, finds an order, and runs that in the model.
 //!
 //! Of three previews, one has a Widget that nobody serves. Attempt 1 refuses that preview. Attempt 2 plans the other
 //! two, and also keeps whatever the refused one needs.
@@ -11,7 +11,7 @@ use super::guards::refuse_as_unseen;
 use super::order::{Deletion, Order, Trust};
 use super::refusal::{Refusal, Refusals};
 use super::registrations::losing_their_backend;
-use super::rehearsal::{Rehearsal, no_order};
+use super::stages::{StageBuilder, no_order};
 use super::staying::Staying;
 use super::uninstall;
 use crate::analysis::{Impact, Release, ReleaseStatus, Request, Spared, Start, operator_deleted_with};
@@ -173,7 +173,7 @@ impl<'s> TeardownPlanner<'s> {
 
     /// A controller that waits for what it deletes, as Argo CD does, is first trusted to keep an order of its own.
     fn find_stages(&self, deletion: &Deletion<'_>, pending: &[Obj]) -> Result<(Vec<Stage>, Order), Refused> {
-        let trusting = self.rehearse(deletion, pending, Trust::ControllersOwnOrder);
+        let trusting = self.build_stages(deletion, pending, Trust::ControllersOwnOrder);
         match trusting {
             Err(refused) if deletion.has_deployers() && self.context.view.is_settled() => self
                 .rehearse(deletion, pending, Trust::None)
@@ -182,7 +182,12 @@ impl<'s> TeardownPlanner<'s> {
         }
     }
 
-    fn rehearse(&self, deletion: &Deletion<'_>, pending: &[Obj], trust: Trust) -> Result<(Vec<Stage>, Order), Refused> {
+    fn build_stages(
+        &self,
+        deletion: &Deletion<'_>,
+        pending: &[Obj],
+        trust: Trust,
+    ) -> Result<(Vec<Stage>, Order), Refused> {
         let (impact, targets) = (deletion.impact, deletion.targets);
         let may_unregister = self.is_forced() || matches!(self.usage, Usage::PrintedOrder { may_unregister: true });
         let mut registrations = losing_their_backend(self.context.view, impact);
@@ -205,7 +210,7 @@ impl<'s> TeardownPlanner<'s> {
             refusals.forbid(kept, |names| format!("{names} would have to go first, and is marked to be kept"));
         }
         let distrusts = |finalizer: &str| self.distrusts(finalizer);
-        let stages = Rehearsal::new(self, deletion, &order).run(self.start(pending, &distrusts), &mut refusals);
+        let stages = StageBuilder::new(self, deletion, &order).run(self.start(pending, &distrusts), &mut refusals);
         for refusal in refusals.by_target.values_mut().filter(|refusal| !refusal.findings.is_empty()) {
             refusal.hints.push(self.way_past(&refusal.findings));
         }

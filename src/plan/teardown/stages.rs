@@ -21,7 +21,7 @@ use crate::plan::gate::Group;
 use crate::plan::{Gate, Purpose, Stage, Step, StepKind};
 use crate::text::some_of;
 
-pub struct Rehearsal<'r> {
+pub struct StageBuilder<'r> {
     planner: &'r TeardownPlanner<'r>,
     deletion: &'r Deletion<'r>,
     order: &'r Order,
@@ -30,7 +30,7 @@ pub struct Rehearsal<'r> {
     awaited: BTreeSet<Obj>,
 }
 
-impl<'r> Rehearsal<'r> {
+impl<'r> StageBuilder<'r> {
     pub fn new(planner: &'r TeardownPlanner<'r>, deletion: &'r Deletion<'r>, order: &'r Order) -> Self {
         let turns =
             Gate::distinct(order.deletes.values().flat_map(|delete| &delete.turn)).flat_map(|group| group.iter());
