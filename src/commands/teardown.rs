@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, Exit, Outcome, State};
 use crate::api::Obj;
 use crate::cluster::Cluster;
 use crate::execute::{Execution, FinalCheck, Options, RunKind, RunLog};
-use crate::plan::{Account, Gate, Teardown};
+use crate::plan::{Account, Gate, Plan, Teardown};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
 
@@ -44,6 +44,17 @@ pub async fn teardown(
         None => Account::foreseen(&log.approval),
     };
     log.account = Some(account);
+    let has_taken_time = log.journal.is_some() || !log.seen_gone.is_empty();
+    if let Some(final_check) =
+        final_check.filter(|_| ends_in_uninstall && has_taken_time && analysis.exit == Exit::Clear)
+    {
+        let fresh = final_check.take(cluster, |view, _| teardown.replan(view, &log.approval, &Plan::default())).await;
+        let objection =
+            fresh.map_or_else(|error| Some(format!("{error:#}")), |it| log.approval.objection_to_uninstall(&it));
+        if objection.is_some() {
+            (log.stopped, analysis.exit) = (objection, Exit::Stuck);
+        }
+    }
     let release = analysis.release.as_ref().filter(|_| ends_in_uninstall && analysis.exit == Exit::Clear);
     log.next = release.map(|release| release.uninstall());
     Ok((analysis, log))

@@ -236,7 +236,9 @@ impl<'a> Executor<'a> {
                 Presence::Present => {}
                 Presence::Gone => _ = log.seen_gone.insert(object),
                 // The run has deleted its caller's rights, so no wait would show more.
-                Presence::Unreadable(gap) if gap.is_forbidden() && has_all_been_written => {
+                Presence::Unreadable(gap)
+                    if gap.is_forbidden() && has_all_been_written && log.approval.takes_rights() =>
+                {
                     _ = self.expected.remove(&object)
                 }
                 Presence::Unreadable(_) => unread.extend(targets.contains(&object).then_some(object)),
@@ -261,12 +263,10 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// What a fresh plan would do beyond what was agreed. That matters only once there is something to write: a
-    /// clean-up may make a Job for itself, and delete it again before the next stage is ready.
     fn excess_of(&self, plan: &Plan) -> Option<String> {
-        let excess = self.batches.log.approval.exceeded_by(plan, self.execution.options.attendance());
         let open: Vec<&Step> = plan.taken().filter(|step| self.batches.is_open(step)).collect();
-        (!excess.is_empty() && !next_batch(&open).is_empty()).then(|| some_of(excess, 3))
+        let excess = self.batches.log.approval.exceeded_by_next_batch(plan, &open, self.execution.options.attendance());
+        (!excess.is_empty()).then(|| some_of(excess, 3))
     }
 
     /// The question does not outlast `--timeout`, since a bypass may be in place.
@@ -344,6 +344,8 @@ impl<'a> Executor<'a> {
         let until = self.deadline.min(Instant::now() + if must_look { self.pause } else { IDLE_PAUSE });
         let until = self.stages.next_stall().map_or(until, |(_, stall, _)| until.min(stall));
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        let locked_out =
+            if self.batches.log.approval.takes_rights() { LockedOut::GivesUp } else { LockedOut::KeepsTrying };
         let (cluster, stages, seen_gone) = (self.execution.cluster, &mut self.stages, &mut self.batches.log.seen_gone);
         // With the targets in it, this group ends no wait. It only has the stages' objects followed.
         let followed: HashSet<Obj> = stages.objects().chain(&targets).cloned().collect();
@@ -361,7 +363,7 @@ impl<'a> Executor<'a> {
         };
         let wait = async {
             // The next look tells why the server cannot be used.
-            if cluster.await_gone(&self.first, &groups, (until, LockedOut::GivesUp), show).await.is_err() {
+            if cluster.await_gone(&self.first, &groups, (until, locked_out), show).await.is_err() {
                 sleep_until(until).await;
             }
         };

@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
-use super::{Plan, Remainder, Step, StepId, StepKind};
+use super::{Plan, Remainder, Step, StepId, StepKind, next_batch};
 use crate::analysis::{Loss, is_replaceable};
-use crate::api::{Name, Obj, Span, Time};
+use crate::api::{Name, Obj, Span, Time, Type};
 use crate::causes::Level;
 use crate::change::Change;
+use crate::text::some_of;
 
 /// How closely somebody has looked at the plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +93,32 @@ impl Approval {
         let mut seen = HashSet::default();
         excess.retain(|line| seen.insert(line.clone()));
         excess
+    }
+
+    /// As `exceeded_by`, once some of the `open` steps are ready to be written. Until then nothing is at stake: a
+    /// clean-up may make a Job for itself, and delete it again before the next stage is ready.
+    pub fn exceeded_by_next_batch(&self, fresh: &Plan, open: &[&Step], attendance: Attendance) -> Vec<String> {
+        if next_batch(open).is_empty() { Vec::new() } else { self.exceeded_by(fresh, attendance) }
+    }
+
+    /// Why `helm uninstall` may no longer follow the stages, given a plan that was made after them. Helm checks nothing
+    /// itself, so this is the last chance.
+    pub fn objection_to_uninstall(&self, fresh: &Plan) -> Option<String> {
+        let ways_on = fresh.refused.values().flat_map(|refusal| &refusal.hints);
+        let excess = self.exceeded_by(fresh, Attendance::Reviewed);
+        if !fresh.refused.is_empty() {
+            Some(format!("the uninstall would now be refused: {}", some_of(ways_on, 1)))
+        } else if !excess.is_empty() {
+            Some(format!("the plan has grown: it would now also {}; run it again to review that", some_of(excess, 3)))
+        } else {
+            None
+        }
+    }
+
+    /// Whether it deletes RBAC or a ServiceAccount, so that a later 403 may be the run's own doing.
+    pub fn takes_rights(&self) -> bool {
+        let is_account = |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !is_replaceable(object);
+        self.losses.keys().any(|object| object.resource.group == Type::ROLE.group || is_account(object))
     }
 
     fn covers(&self, step: &Step, attendance: Attendance) -> bool {

@@ -82,11 +82,12 @@ impl<'a> Forecast<'a> {
 /// The model destroys every volume whose policy is Delete. In the cluster that takes a provisioner, so nothing is
 /// promised of a volume that shows no sign of one.
 fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
-    object.is(Type::VOLUME)
-        && object.deletion.is_none()
-        && !has_third_party_finalizer(object)
-        && !(context.view.whole(object).is_ok_and(|whole| volume::is_csi(&whole))
-            && !controllers_of(context, object, volume::PROVISIONER).is_empty())
+    let has_csi_driver = || {
+        context.view.whole(object).is_ok_and(|whole| volume::is_csi(&whole))
+            && !controllers_of(context, object, volume::PROVISIONER).is_empty()
+    };
+    let is_live_volume = object.is(Type::VOLUME) && object.deletion.is_none();
+    is_live_volume && !has_third_party_finalizer(object) && !has_csi_driver()
 }
 
 /// Gives each loss of data to the nearest step that leads to it, so that the run can tell of it when it happens.

@@ -99,18 +99,21 @@ fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
         Some(_) => present.holds(object).into_iter().map(Rule::Release).collect(),
         None => vec![Rule::Collect],
     };
-    let mut blockers = Vec::new();
+    let (mut blockers, mut awaited) = (Vec::new(), awaited_along_links(present, object));
     for verdict in rules.into_iter().map(|rule| present.judge(&rule.on(object))) {
         for wait in verdict.waits {
             // A namespace waits for a live object, and that object's delete for a webhook.
             if wait.on.deletion.is_none() {
                 blockers.extend(present.judge(&wait.through.on(&wait.on)).causes.into_iter().map(|cause| cause.object));
             }
-            blockers.push(wait.on);
+            awaited.push(wait.on);
         }
         blockers.extend(verdict.causes.into_iter().map(|cause| cause.object));
     }
-    blockers.extend(awaited_along_links(present, object));
+    // An object that has yet to be deleted may then wait for anything that it takes along.
+    for object in awaited {
+        blockers.extend(if object.deletion.is_none() { present.context.all_below(&object) } else { vec![object] });
+    }
     blockers.retain(|blocker| blocker != object);
     blockers.sort();
     blockers.dedup();

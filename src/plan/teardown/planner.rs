@@ -176,7 +176,7 @@ impl<'s> TeardownPlanner<'s> {
         let trusting = self.build_stages(deletion, pending, Trust::ControllersOwnOrder);
         match trusting {
             Err(refused) if deletion.has_deployers() && self.context.view.is_settled() => self
-                .rehearse(deletion, pending, Trust::None)
+                .build_stages(deletion, pending, Trust::None)
                 .map_err(|also| std::cmp::min_by_key(refused, also, Refused::len)),
             result => result,
         }

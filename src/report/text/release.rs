@@ -29,8 +29,10 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
             };
             return format!("{when} hold the uninstall of the {subject}.");
         }
-        _ if report.targets.iter().any(|target| target.not_begun) => format!("Do not uninstall the {subject} yet."),
-        ReleaseStatus::Installed(status) if is_untouched && report.mode != Mode::Teardown => {
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == Mode::Teardown => {
+            format!("Do not uninstall the {subject} yet.")
+        }
+        ReleaseStatus::Installed(status) if is_untouched => {
             return format!("The {subject} is not being uninstalled: its status is {status}.");
         }
         ReleaseStatus::Uninstalling if release.awaits_hook && is_none_terminating(report) => {

@@ -166,3 +166,15 @@ fn a_released_volume_without_a_driver_is_as_old_as_its_release() {
     assert_eq!(ready(&run.plan), ["delete persistentvolume/pv-data"]);
     assert!(run.next_writes(&cluster![released(HOUR).deleted_ago(1)])[0].starts_with("remove the finalizer"));
 }
+
+#[test]
+fn what_a_clean_up_makes_for_itself_matters_only_if_it_is_still_there_for_the_next_write() {
+    let cluster = cluster![operator(), namespace(SHOP), widget("a")];
+    let mut run = agreed(&cluster, "--teardown ns/shop");
+    let mut excess = |cluster: Cluster| {
+        let plan = run.replan(&cluster.with(job(5)));
+        run.approval.exceeded_by_next_batch(&plan, &plan.taken().collect::<Vec<_>>(), Attendance::Unread)
+    };
+    assert_eq!(excess(cluster.clone().with(widget("a").deleted_ago(5))), NONE);
+    assert_eq!(excess(cluster.without(&[&widget("a")])), ["delete job/drain in shop"]);
+}

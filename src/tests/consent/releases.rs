@@ -112,3 +112,16 @@ fn a_release_whose_record_cannot_be_read_is_not_begun() {
     assert_eq!((uninstall(&cluster, "").stages(), uninstall(&cluster, "").exit_code()), (Vec::new(), 3));
     assert_eq!(uninstall(&cluster, "--allow-gaps").stages(), ["1 delete Widget/a"]);
 }
+
+#[test]
+fn the_uninstall_is_judged_again_after_the_stages() {
+    let cluster = chart(&[crd("Widget"), config_map("top"), widget("own")]).0;
+    let (mut run, after) = (agreed(&cluster, "--teardown --release app"), cluster.without(&[&widget("own")]));
+    let mut objection = |cluster: Cluster| {
+        let fresh = run.replan(&cluster);
+        run.approval.objection_to_uninstall(&fresh)
+    };
+    assert_eq!(objection(after.clone()), None);
+    assert!(objection(after.clone().with(widget("theirs").within("payments"))).unwrap().contains("payments"));
+    assert!(objection(after.with(secret("keys").owned_by(&config_map("top")))).unwrap().contains("secret/keys"));
+}

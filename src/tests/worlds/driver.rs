@@ -87,15 +87,14 @@ impl Run<'_> {
             };
             let open: Vec<&Step> = plan.taken().filter(|step| self.is_open(step)).collect();
             let has_work = open.iter().any(|step| step.kind != StepKind::Wake);
-            let excess = self.approval.exceeded_by(&plan, attendance);
             let is_over = !has_work && self.approval.expected.iter().all(|it| self.world.get(&it.uid).is_none());
             if is_over {
-                // Helm makes no check of its own, so its deletes are judged only where the last look was agreed to.
-                let is_still_agreed = excess.is_empty() && plan.refused.is_empty();
+                let is_still_agreed = self.approval.objection_to_uninstall(&plan).is_none();
                 return uninstall.filter(|_| is_still_agreed).map_or(Ok(()), |command| self.uninstall(&command));
             }
             let batch = next_batch(&open);
-            if has_work && !excess.is_empty() {
+            let excess = self.approval.exceeded_by_next_batch(&plan, &open, attendance);
+            if !excess.is_empty() {
                 self.world.tell(format!("the plan would now also {excess:?}"));
                 if yes || self.rng.bool() {
                     self.reached.insert(Milestone::StoppedOnGrowth);
