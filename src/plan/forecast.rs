@@ -48,9 +48,12 @@ impl<'a> Forecast<'a> {
     /// The objects of the impact that are sure to be gone at the end.
     pub fn expected(&self, impact: &Impact) -> BTreeSet<Obj> {
         let context = self.simulation.context;
-        // No run waits out a long grace period for the sake of a dependent, which the plan warns of.
-        let is_slow_dependent =
-            |object: &Obj| !impact.takers_of(object).is_empty() && long_grace_period(context, object).is_some();
+        // No run waits for a dependent's long grace period, nor for the minute that the Pods of a deleted Node linger.
+        let is_slow_dependent = |object: &Obj| match impact.takers_of(object) {
+            [] => false,
+            [(_, Route::Node)] => true,
+            _ => long_grace_period(context, object).is_some(),
+        };
         let goes = |it: &&Obj| impact.is_sure(it) && !is_volume_without_driver(context, it) && !is_slow_dependent(it);
         self.simulation.gone().filter(goes).cloned().collect()
     }

@@ -58,7 +58,9 @@ fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
         matches!(controller, Controller::Nobody)
     };
     volume::is_destroyed_on_release(&whole)
-        && !(volume::awaits_destruction(&whole) && whole.has_finalizer(volume::PROVISIONER) && has_lost_its_driver())
+        && !(volume::awaits_destruction(&whole)
+            && (volume::is_csi(&whole) || whole.has_finalizer(volume::PROVISIONER))
+            && has_lost_its_driver())
 }
 
 /// Each built-in kind that Kubernetes replaces by itself, with the kinds that control it when it does.

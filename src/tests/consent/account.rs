@@ -74,6 +74,12 @@ fn no_run_waits_out_the_long_grace_period_of_a_dependent() {
 }
 
 #[test]
+fn the_pods_of_a_deleted_node_are_named_and_not_waited_for() {
+    let plan = cluster![node("worker").held_by("bolt.example/keep").deleted(), pod("web")].plan("node/worker --force");
+    assert_eq!(plan.going("possibly"), ["Pod/web"]);
+}
+
+#[test]
 fn what_a_controller_destroyed_beyond_the_plan_is_unannounced() {
     let write = json!({"manager": "acme-operator", "fieldsV1": {"f:data": {}}});
     let unmarked = secret("unmarked").within("other").push("/metadata/managedFields", write);

@@ -178,3 +178,11 @@ fn what_a_clean_up_makes_for_itself_matters_only_if_it_is_still_there_for_the_ne
     assert_eq!(excess(cluster.clone().with(widget("a").deleted_ago(5))), NONE);
     assert_eq!(excess(cluster.without(&[&widget("a")])), ["delete job/drain in shop"]);
 }
+
+#[test]
+fn a_volume_whose_driver_is_gone_loses_no_data_once_its_provisioners_finalizer_is_removed() {
+    let released = volume(&claim("data"), "Delete").set("/spec/csi/driver", "disk.csi.acme.example");
+    let released = released.set("/status/phase", "Released").held_by("bolt.example/keep").deleted();
+    let both = cluster![released.clone().held_by(crate::api::volume::PROVISIONER)];
+    assert_eq!(agreed(&both, "--fix --force pv/pv-data").excess(&cluster![released]), NONE);
+}
