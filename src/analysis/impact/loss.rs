@@ -57,10 +57,11 @@ fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
         let controller = context.attributions.of(context.view, &whole, volume::PROVISIONER, None).controller;
         matches!(controller, Controller::Nobody)
     };
+    // A fix may have removed the provisioner's finalizer already, but only from a volume that is being deleted.
+    let is_left_to_a_driver =
+        whole.has_finalizer(volume::PROVISIONER) || (volume::is_csi(&whole) && whole.deletion_requested().is_some());
     volume::is_destroyed_on_release(&whole)
-        && !(volume::awaits_destruction(&whole)
-            && (volume::is_csi(&whole) || whole.has_finalizer(volume::PROVISIONER))
-            && has_lost_its_driver())
+        && !(volume::awaits_destruction(&whole) && is_left_to_a_driver && has_lost_its_driver())
 }
 
 /// Each built-in kind that Kubernetes replaces by itself, with the kinds that control it when it does.

@@ -186,3 +186,13 @@ fn a_volume_whose_driver_is_gone_loses_no_data_once_its_provisioners_finalizer_i
     let both = cluster![released.clone().held_by(crate::api::volume::PROVISIONER)];
     assert_eq!(agreed(&both, "--fix --force pv/pv-data").excess(&cluster![released]), NONE);
 }
+
+#[test]
+fn a_released_volume_that_is_no_longer_retained_loses_its_data_though_no_driver_is_seen() {
+    let released = |policy| {
+        let volume = volume(&claim("data"), policy).set("/spec/csi/driver", "disk.csi.acme.example");
+        cluster![volume.set("/status/phase", "Released")]
+    };
+    let excess = agreed(&released("Retain"), "--teardown pv/pv-data").excess(&released("Delete"));
+    assert_eq!(excess, ["destroy the data of persistentvolume/pv-data"]);
+}

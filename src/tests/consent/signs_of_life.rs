@@ -53,3 +53,11 @@ fn a_lease_that_ran_out_after_a_write_cancels_it() {
     let lapsed = lease("cloud-controller-manager", "control-plane-1", DAY).within("kube-system");
     assert_eq!(cluster![reported, lapsed].preflight("ns/shop").state(), "would-hang");
 }
+
+#[test]
+fn a_lease_that_ran_out_also_cancels_a_write_since_the_deletion() {
+    let reported = status_written(balancer(), "cloud-controller-manager", 1200).deleted_ago(1800);
+    let lapsed = lease("cloud-controller-manager", "control-plane-1", 900).within("kube-system");
+    assert_eq!(cluster![reported.clone()].run("service/web").cause()["code"], "controller-not-finishing");
+    assert_eq!(cluster![reported, lapsed].run("service/web").cause()["code"], "controller-down");
+}
