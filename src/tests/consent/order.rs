@@ -4,7 +4,7 @@ use super::*;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-fn granting(kind: &str, name: &str, home: &str, subject: Value, rule: Value) -> [Manifest; 2] {
+pub fn granting(kind: &str, name: &str, home: &str, subject: Value, rule: Value) -> [Manifest; 2] {
     let binding = object(RBAC, &format!("{kind}Binding"), name).within(home).push("/subjects", subject);
     [
         object(RBAC, kind, name).within(home).push("/rules", rule),

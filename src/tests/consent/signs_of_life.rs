@@ -1,5 +1,6 @@
 //! A controller that is not seen is not for that reason broken.
 
+use super::order::granting;
 use super::*;
 
 const BALANCER: &str = "service.kubernetes.io/load-balancer-cleanup";
@@ -60,4 +61,15 @@ fn a_lease_that_ran_out_also_cancels_a_write_since_the_deletion() {
     let lapsed = lease("cloud-controller-manager", "control-plane-1", 900).within("kube-system");
     assert_eq!(cluster![reported.clone()].run("service/web").cause()["code"], "controller-not-finishing");
     assert_eq!(cluster![reported, lapsed].run("service/web").cause()["code"], "controller-down");
+}
+
+#[test]
+fn a_controller_outside_the_cluster_is_not_taken_to_work_if_its_lease_ran_out_after_its_last_write() {
+    let rule = json!({"apiGroups": ["acme.example"], "resources": ["widgets"], "verbs": ["update"]});
+    let user = json!({"kind": "User", "name": "acme-operator"});
+    let cluster =
+        cluster![reported_on(1200).deleted_ago(1800), granting("ClusterRole", "acme-operator", "", user, rule)];
+    assert_eq!(cluster.run("widget/a").cause()["code"], "controller-not-finishing");
+    let lapsed = lease("acme-operator", "laptop", 900);
+    assert_eq!(cluster.with(lapsed).run("widget/a").cause()["code"], "controller-unknown");
 }
