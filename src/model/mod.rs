@@ -28,6 +28,7 @@ pub use self::rules::conversion::dead_converters;
 pub use self::rules::drain::{budget_covers, is_drained};
 pub use self::rules::finalizer::{has_third_party_finalizer, is_collectors, is_third_party};
 pub use self::rules::ghost::{is_ghost, never_deleted as never_deleted_ghost};
+pub use self::rules::job::may_expire as job_may_expire;
 pub use self::rules::owner_ref_lint::{has_flawed_reference, lint_owner_refs};
 pub use self::rules::reference::{Standing as OwnerStanding, is_precious, read as read_owner_reference};
 pub use self::rules::remarks::{Place, Remark, event_remarks, own_remarks};

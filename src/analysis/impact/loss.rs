@@ -1,7 +1,7 @@
 //! How much it costs to lose an object.
 
+use super::search::has_no_controller;
 use crate::api::{Json, Obj, Object, Type, volume};
-use crate::attribution::Controller;
 use crate::model::{Context, has_third_party_finalizer, is_precious};
 use crate::snapshot::Seen;
 
@@ -53,10 +53,7 @@ fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
     if object.is(Type::SNAPSHOT_CONTENT) {
         return whole.body().text("/spec/deletionPolicy") == "Delete";
     }
-    let has_lost_its_driver = || {
-        let controller = context.attributions.of(context.view, &whole, volume::PROVISIONER, None).controller;
-        matches!(controller, Controller::Nobody)
-    };
+    let has_lost_its_driver = || has_no_controller(context, &whole, volume::PROVISIONER);
     // A fix may have removed the provisioner's finalizer already, but only from a volume that is being deleted.
     let is_left_to_a_driver =
         whole.has_finalizer(volume::PROVISIONER) || (volume::is_csi(&whole) && whole.deletion_requested().is_some());

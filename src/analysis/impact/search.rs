@@ -8,12 +8,12 @@ use std::cell::OnceCell;
 use foldhash::HashSet;
 
 use super::{Entry, Impact, Loss, Route, Start, unblocked};
-use crate::api::{Depth, Name, ORPHAN, Obj, Type};
+use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
 use crate::change::Policy;
 use crate::model::{
-    Context, Marks, OwnerStanding, Scope, Simulation, is_drained, is_third_party, read_owner_reference,
+    Context, Marks, OwnerStanding, Scope, Simulation, is_drained, is_third_party, job_may_expire, read_owner_reference,
 };
 use crate::snapshot::{Filter, Unseen};
 
@@ -51,6 +51,30 @@ impl<'c> Search<'c> {
     }
 
     pub fn run(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
+        let out_of_the_way = self.follow_sure_links(starts);
+        let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
+        loop {
+            self.follow_guesses();
+            let cleared: HashSet<&Obj> = self.impact.objects().chain(&out_of_the_way).collect();
+            let unblocked = pending.take_those_held_by(&self.present, &cleared);
+            if unblocked.is_empty() {
+                return self.impact;
+            }
+            for (blocker, object) in unblocked {
+                self.reach(&blocker, &object, Route::Unblocked, false);
+            }
+        }
+    }
+
+    /// What the starts themselves can take, without the other deletions that they clear the way for.
+    pub fn run_without_unblocking(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
+        self.follow_sure_links(starts);
+        self.follow_guesses();
+        self.impact
+    }
+
+    /// Returns the objects that stay, and no longer block anything.
+    fn follow_sure_links(&mut self, starts: impl IntoIterator<Item = Start>) -> HashSet<Obj> {
         let mut out_of_the_way = HashSet::default();
         for start in starts {
             let (object, cascades) = match start {
@@ -73,21 +97,13 @@ impl<'c> Search<'c> {
         while let Some(arrival) = self.sure.pop() {
             self.arrive(arrival);
         }
+        out_of_the_way
+    }
 
+    fn follow_guesses(&mut self) {
         self.is_guessing = true;
-        let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
-        loop {
-            while let Some(arrival) = self.guesses.pop() {
-                self.arrive(arrival);
-            }
-            let cleared: HashSet<&Obj> = self.impact.objects().chain(&out_of_the_way).collect();
-            let unblocked = pending.take_those_held_by(&self.present, &cleared);
-            if unblocked.is_empty() {
-                return self.impact;
-            }
-            for (blocker, object) in unblocked {
-                self.reach(&blocker, &object, Route::Unblocked, false);
-            }
+        while let Some(arrival) = self.guesses.pop() {
+            self.arrive(arrival);
         }
     }
 
@@ -180,6 +196,8 @@ impl<'c> Search<'c> {
             self.reach_all(object, &pods.items, Route::Node);
         } else if let Ok(Some(volume)) = context.volume_destroyed_by(object) {
             self.reach(object, &volume, Route::Claim, true);
+        } else if let Some(job) = self.job_that_expires_with(object) {
+            self.reach(object, &job, Route::Controller, false);
         } else if object.is(Type::SERVICE) {
             // The endpoints controller deletes the Endpoints of the same name, whoever made them.
             let named = Filter::Name(object.name.clone());
@@ -193,6 +211,13 @@ impl<'c> Search<'c> {
                 self.reach(object, token, Route::Controller, false);
             }
         }
+    }
+
+    /// A Job may fail when its Pod is deleted, and one with `ttlSecondsAfterFinished` is then deleted too.
+    fn job_that_expires_with(&self, pod: &Obj) -> Option<Obj> {
+        let view = self.context.view;
+        let job = view.snapshot.object(&pod.controller().filter(|_| pod.is(Type::POD))?.uid)?;
+        (job.is(Type::JOB) && !self.impact.contains(job) && job_may_expire(view, job)).then(|| job.clone())
     }
 
     fn goes_with_its_namespace(&self, object: &Obj) -> bool {
@@ -255,7 +280,7 @@ impl<'c> Search<'c> {
 }
 
 /// Whether a complete search has found nobody who serves this finalizer.
-pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &Name) -> bool {
+pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &str) -> bool {
     let Ok(whole) = context.view.whole(held) else { return false };
     let attribution = context.attributions.of(context.view, &whole, finalizer, None);
     matches!(attribution.controller, Controller::Nobody)

@@ -1,11 +1,12 @@
 //! Deletions that somebody asked for earlier, and that go on once this one has cleared their way.
 //!
-//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the disk.
+//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the disk. The same
+//! goes for a claim that is still live, if its owner is Terminating: only the Pod would save it when that owner goes.
 
 use foldhash::HashSet;
 
-use super::Impact;
-use super::search::has_no_controller;
+use super::search::{Search, has_no_controller};
+use super::{Impact, Start};
 use crate::api::{Name, Obj, Type};
 use crate::catalogue::{self, Relation};
 use crate::model::{Context, Rule, Scope, Simulation};
@@ -22,6 +23,10 @@ const GATEKEEPERS: [Type; 7] = [
 ];
 
 pub struct PendingDeletions {
+    /// The pending deletions, until it has been worked out which live objects they will delete in their turn.
+    unfollowed: Vec<Obj>,
+    /// The live objects outside the impact that a finalizer would hold.
+    live: Vec<Obj>,
     unjudged: Vec<Obj>,
     /// Each with all that it waits for or is held by.
     judged: Vec<(Obj, Vec<Obj>)>,
@@ -39,7 +44,10 @@ impl PendingDeletions {
         let mut unjudged: Vec<Obj> =
             pending.filter(|object| !object.resource.is_event() && !impact.contains(object)).cloned().collect();
         unjudged.sort();
-        Self { unjudged, judged: Vec::new() }
+        let is_live_and_held =
+            |object: &&Obj| object.deletion.is_none() && !object.finalizers.is_empty() && !impact.contains(object);
+        let live = snapshot.objects().filter(is_live_and_held).cloned().collect();
+        Self { unfollowed: unjudged.clone(), live, unjudged, judged: Vec::new() }
     }
 
     /// Each pending deletion that one of the `cleared` objects holds, after that object. No pair is returned twice.
@@ -51,14 +59,21 @@ impl PendingDeletions {
         let lifts_a_gate = cleared.iter().any(|object| object.is_any(&GATEKEEPERS));
         let namespaces: HashSet<&Name> = cleared.iter().filter_map(|object| object.namespace.as_ref()).collect();
         let owners: HashSet<&Name> = cleared.iter().flat_map(|object| &*object.owners).map(|to| &to.uid).collect();
-        let may_be_held = |object: &mut Obj| match &object.namespace {
+        let may_be_held = |object: &Obj| match &object.namespace {
             _ if lifts_a_gate || owners.contains(&object.uid) => true,
-            _ if object.deletion.is_none() => false,
+            _ if object.deletion.is_none() && object.finalizers.is_empty() => false,
             _ if waits_along_links(object) => true,
             Some(namespace) => namespaces.contains(namespace),
             None => !object.is(Type::NAMESPACE) || namespaces.contains(&object.name),
         };
-        let suspects = self.unjudged.extract_if(.., may_be_held);
+        if !self.unfollowed.is_empty() && self.live.iter().any(may_be_held) {
+            let starts = self.unfollowed.drain(..).map(Start::Finish);
+            let to_be_deleted = Search::new(present.context).run_without_unblocking(starts);
+            self.unjudged.extend(self.live.drain(..).filter(|object| to_be_deleted.contains(object)));
+            self.unjudged.sort();
+            self.unjudged.dedup();
+        }
+        let suspects = self.unjudged.extract_if(.., |object| may_be_held(object));
         self.judged.extend(suspects.map(|object| {
             let blockers = blockers_of(present, &object);
             (object, blockers)
@@ -83,7 +98,7 @@ fn waits_along_links(object: &Obj) -> bool {
 /// What its controllers wait for when they work. A verdict leaves that out for a controller that is down.
 fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let mut awaited = Vec::new();
-    for finalizer in object.finalizers.iter().filter(|_| object.deletion.is_some()) {
+    for finalizer in object.finalizers.iter() {
         for relation in [Relation::UsedBy, Relation::Deletes] {
             let links = catalogue::links(finalizer, &object.resource, relation);
             let waiting = links.filter(|link| relation == Relation::UsedBy || link.waits);
@@ -95,10 +110,10 @@ fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
 }
 
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
-    let rules: Vec<Rule> = match object.deletion {
-        Some(_) => present.holds(object).into_iter().map(Rule::Release).collect(),
-        None => vec![Rule::Collect],
-    };
+    let mut rules: Vec<Rule> = present.holds(object).into_iter().map(Rule::Release).collect();
+    if object.deletion.is_none() && !object.owners.is_empty() {
+        rules.push(Rule::Collect);
+    }
     let (mut blockers, mut awaited) = (Vec::new(), awaited_along_links(present, object));
     for verdict in rules.into_iter().map(|rule| present.judge(&rule.on(object))) {
         for wait in verdict.waits {

@@ -4,7 +4,7 @@ use super::{pod, requests};
 use crate::api::{self, Fields, Json, Obj, Object, Type};
 use crate::model::versions::Since;
 use crate::model::{Simulation, VerdictBuilder};
-use crate::snapshot::Seen;
+use crate::snapshot::{Seen, View};
 
 pub const TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
@@ -12,7 +12,18 @@ const REPLACEMENT: Fields = Fields::of(
     Type::JOB,
     &["/spec/podReplacementPolicy", "/spec/podFailurePolicy/rules/0/action", "/status/conditions"],
 );
-pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy"]), REPLACEMENT];
+const TIME_TO_LIVE: &str = "/spec/ttlSecondsAfterFinished";
+pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy", TIME_TO_LIVE]), REPLACEMENT];
+
+/// Whether Kubernetes may delete this Job once it has finished or failed. True if that could not be read.
+pub fn may_expire(view: &View<'_>, job: &Obj) -> bool {
+    let has_time_to_live = || -> Seen<bool> {
+        let job = view.whole(job)?;
+        view.require(&job, [TIME_TO_LIVE])?;
+        Ok(job.body().at(TIME_TO_LIVE).is_number())
+    };
+    has_time_to_live().unwrap_or(true)
+}
 
 /// Who removes the finalizer.
 pub enum Tracker {

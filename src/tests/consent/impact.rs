@@ -142,3 +142,25 @@ fn a_volume_that_is_recycled_loses_its_data_too() {
     assert_eq!(plan.plan_warnings(), ["volume-destroyed PersistentVolumeClaim/data"]);
     assert_eq!(plan.json["teardown"]["staysBehind"], json!([]));
 }
+
+#[test]
+fn deleting_the_pod_of_a_claim_that_another_deletion_will_take_destroys_its_data() {
+    let owner = widget("store").deleted();
+    let owned = claim("data").owned_by(&owner);
+    let marked = claim("data").labelled("acme.example/widget", "store");
+    for data in [owned, marked] {
+        let objects = cluster![volume(&data, "Delete"), data, pod("web").mounting("data"), operator().crash_looping()];
+        let plan = teardown(&objects.clone().with(owner.clone()), "pod/web");
+        assert_eq!(plan.plan_warnings(), ["volume-destroyed PersistentVolumeClaim/data"]);
+        assert_eq!(teardown(&objects.with(widget("store")), "pod/web").also_deleted(), NONE);
+    }
+}
+
+#[test]
+fn a_job_with_a_time_to_live_may_go_when_its_pod_is_deleted() {
+    let job = object("batch/v1", "Job", "import");
+    let with = |job: Manifest| cluster![pod("import-a").controlled_by(&job), secret("result").owned_by(&job), job];
+    let expiring = job.clone().set("/spec/ttlSecondsAfterFinished", 0);
+    assert_eq!(teardown(&with(expiring), "pod/import-a").going("possibly"), ["Job/import", "Secret/result"]);
+    assert_eq!(teardown(&with(job), "pod/import-a").also_deleted(), NONE);
+}
