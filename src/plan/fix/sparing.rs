@@ -23,24 +23,27 @@ pub fn endangering(
         return HashMap::default();
     }
     let present = Simulation::present(context);
-    let starts: Vec<(Action, Vec<Start>)> = actions
-        .map(|action| {
-            let starts = starts_of(&present, &action);
-            (action, starts)
-        })
-        .collect();
-    let impact = Impact::of(context, starts.iter().flat_map(|(_, starts)| starts.iter().cloned()));
-    let endangered = spared.endangered_by(&impact);
-    let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
-    for warning in &endangered {
-        impact
-            .all_takers_of(&warning.object)
-            .into_iter()
-            .for_each(|taker| _ = leads_to.entry(taker).or_insert(warning));
+    let with_starts = |action: Action| (StepId::of(&action), starts_of(&present, &action));
+    let mut allowed: Vec<(StepId, Vec<Start>)> = actions.map(with_starts).collect();
+    let mut withheld = HashMap::default();
+    // An impact may record only one of several ways to a spared object, so the writes that are left are checked again.
+    loop {
+        let impact = Impact::of(context, allowed.iter().flat_map(|(_, starts)| starts.iter().cloned()));
+        let endangered = spared.endangered_by(&impact);
+        let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
+        for warning in &endangered {
+            for taker in impact.all_takers_of(&warning.object) {
+                leads_to.entry(taker).or_insert(warning);
+            }
+        }
+        let allowed_before = allowed.len();
+        allowed.retain(|(step, starts)| {
+            let Some(warning) = starts.iter().find_map(|start| leads_to.get(start.object())) else { return true };
+            withheld.insert(step.clone(), Withheld::Refused(format!("{} {}", warning.object, warning.summary())));
+            false
+        });
+        if allowed.len() == allowed_before {
+            return withheld;
+        }
     }
-    let reason = |(action, starts): &(Action, Vec<Start>)| {
-        let warning = starts.iter().find_map(|start| leads_to.get(start.object()))?;
-        Some((StepId::of(action), Withheld::Refused(format!("{} {}", warning.object, warning.summary()))))
-    };
-    starts.iter().filter_map(reason).collect()
 }

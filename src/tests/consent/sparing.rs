@@ -107,3 +107,12 @@ fn a_foreground_delete_reaches_past_an_orphan_finalizer() {
     let cluster = cluster![claim("data").owned_by(&middle).labelled(PROTECT, "true"), middle, config_map("top")];
     assert_eq!(refusals(&teardown(&cluster, "cm/top --cascade=foreground")), ["ConfigMap/top: protected"]);
 }
+
+#[test]
+fn a_spared_owner_is_not_let_go_by_freeing_the_dependent_that_it_waits_for() {
+    let owner = config_map("top").held_by(FOREGROUND).deleted();
+    let app = application("app", &[&owner]).deleted();
+    let cluster = cluster![argo_cd(), widget("held").owned_by(&owner).deleted(), owner, app];
+    let steps = cluster.plan("widget/held application/app --except cm/top --force --all-finalizers").steps();
+    assert!(steps.iter().all(|step| step.starts_with("skipped")) && !steps.is_empty(), "{steps:?}");
+}
