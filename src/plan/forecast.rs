@@ -31,10 +31,10 @@ impl<'a> Forecast<'a> {
                 Gate::awaited_by(steps.iter().map(|step| &step.after)).into_iter().cloned().collect();
             awaited.iter().for_each(|object| simulation.follow(object));
             simulation = CauseSearch::new(simulation, &awaited).wait_out();
-            if !awaited.iter().all(|object| simulation.is_gone(object)) {
-                let is_shut = |step: &&Step| !Gate::awaited_by([&step.after]).iter().all(|it| simulation.is_gone(it));
-                never_written_to.extend(steps.iter().filter(is_shut).map(|step| step.action.object.clone()));
-            }
+            let left: Vec<&Obj> = awaited.iter().filter(|object| !simulation.is_gone(object)).collect();
+            let waits_for = |step: &Step, object: &Obj| step.after.groups().iter().any(|group| group.contains(object));
+            let is_shut = |step: &&Step| left.iter().any(|object| waits_for(step, object));
+            never_written_to.extend(steps.iter().filter(is_shut).map(|step| step.action.object.clone()));
             steps.iter().for_each(|step| _ = step.suppose(&mut simulation));
             simulation = CauseSearch::new(simulation, watched).wait_out();
         }

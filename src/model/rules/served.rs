@@ -81,10 +81,18 @@ pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>, is_sure: im
     }
     let is_in_reach = |object: &Obj| reach.contains(&None) || reach.contains(&object.namespace);
     let goes = |object: &Obj| object.deletion.is_none() && deleted.contains(object);
+    // An orphaning delete of a Deployment leaves its ReplicaSet, which keeps the controller running.
+    let is_left_running = |workload: &Obj| {
+        let stays = |object: &Obj| object.deletion.is_none() && !deleted.contains(object);
+        let dependents = |owner: &Obj| context.view.snapshot.dependents(&owner.uid).into_iter();
+        dependents(workload)
+            .any(|set| set.is(Type::REPLICA_SET) && stays(&set) && dependents(&set).any(|pod| stays(&pod)))
+    };
+    let stops_running = |workload: &Obj| goes(workload) && !is_left_running(workload);
     // A controller's grants are the same for all objects of one type in one namespace.
     let mut known: HashMap<(Obj, Vec<(Obj, Obj)>), bool> = HashMap::default();
     let mut is_taken = |controller: &Candidate| {
-        let decide = || goes(&controller.workload) || context.lost_standing(controller, goes).is_some();
+        let decide = || stops_running(&controller.workload) || context.lost_standing(controller, goes).is_some();
         *known.entry((controller.workload.clone(), controller.grants.clone())).or_insert_with(decide)
     };
     let mut found = served(context, |object| !is_sure(object) && is_in_reach(object));

@@ -98,7 +98,9 @@ impl<'d> Deletion<'d> {
         for (object, spoilers) in &clean_ups {
             let starter = self.starter(object, spoilers);
             if let Some(starter) = starter.as_ref().filter(|starter| purpose_of(starter) == Purpose::Rest) {
-                deletes.insert(starter.clone(), Delete::unordered(Purpose::CleanUp));
+                for deleted in self.kept_by_another_owner(object, starter).into_iter().chain([starter.clone()]) {
+                    deletes.insert(deleted, Delete::unordered(Purpose::CleanUp));
+                }
             }
             starters.insert(object.clone(), starter);
         }
@@ -172,7 +174,8 @@ impl<'d> Deletion<'d> {
         while let Some((object, spoilers)) = open.pop() {
             let is_new = clean_ups.get(&object).is_none_or(|known| !spoilers.is_subset(known));
             if is_new {
-                open.extend(self.users(&object).map(|user| (user, spoilers.clone())));
+                let users = self.users(&object).chain(self.users_of_what_it_deploys(&object));
+                open.extend(users.map(|user| (user, spoilers.clone())));
                 clean_ups.entry(object).or_default().extend(spoilers);
             }
         }
@@ -202,6 +205,40 @@ impl<'d> Deletion<'d> {
             live.chain(waits.into_iter().filter(|wait| wait.link == Link::User).map(|wait| wait.on))
         });
         users.filter(|user| self.impact.is_sure(user))
+    }
+
+    /// An Application waits for the claim that it deployed, and so for a Pod of somebody else's that mounts the claim.
+    fn users_of_what_it_deploys(&self, deployer: &Obj) -> Vec<Obj> {
+        let is_deployed = |taker: &Obj, _: &Obj, route| match route {
+            Route::Controller => true,
+            Route::Owner | Route::Namespace | Route::Crd | Route::Claim => taker != deployer,
+            Route::Node | Route::Mark | Route::Unblocked => false,
+        };
+        let deployed = self.impact.reached_from([deployer], is_deployed);
+        let others = deployed.iter().filter(|object| **object != deployer);
+        others.flat_map(|object| self.users(object)).filter(|user| !deployed.contains(user)).collect()
+    }
+
+    /// The objects on the way from a starter down to its clean-up that have an owner which the starter does not take.
+    /// The garbage collector would leave those, so each needs a delete of its own.
+    fn kept_by_another_owner(&self, clean_up: &Obj, starter: &Obj) -> Vec<Obj> {
+        let goes_with_starter = |object: &Obj| self.takers(object).contains(starter);
+        let has_another_owner = |object: &Obj| {
+            let is_deleted_outright = |(taker, route): &(Obj, Route)| {
+                !matches!(route, Route::Owner | Route::Mark | Route::Unblocked) && goes_with_starter(taker)
+            };
+            !self.impact.takers_of(object).iter().any(is_deleted_outright)
+                && !self.context().owners_of(object).all(goes_with_starter)
+        };
+        let is_kept = |object: &&Obj| {
+            *object != starter
+                && object.owners.len() > 1
+                && object.deletion.is_none()
+                && self.impact.is_sure(object)
+                && goes_with_starter(object)
+                && has_another_owner(object)
+        };
+        self.takers(clean_up).iter().filter(is_kept).cloned().collect()
     }
 
     /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be deleted for it.

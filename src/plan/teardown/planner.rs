@@ -80,7 +80,7 @@ impl<'s> TeardownPlanner<'s> {
                 .partition(|served| served.is_pending);
         let pending = pending.into_iter().map(|served| served.object).filter(|it| self.is_worth_waiting_for(it));
         let pending: Vec<Obj> = pending.chain(self.under_way.iter().cloned()).collect();
-        let (plain, findings) = self.plain_delete(targets, &pending);
+        let (plain, findings) = self.plain_delete(targets, &pending, &impact);
         let unnamed = self.unnamed(targets, &impact);
 
         let mut refusals = Refusals::new(&impact, targets);
@@ -148,13 +148,18 @@ impl<'s> TeardownPlanner<'s> {
 
     /// Runs a delete of all the targets at once with every cause lifted, which shows what each clean-up needs. Also
     /// returns the causes that each target met.
-    fn plain_delete(&self, targets: &[Obj], pending: &[Obj]) -> (Simulation<'s>, Vec<Vec<Finding>>) {
+    fn plain_delete(&self, targets: &[Obj], pending: &[Obj], impact: &Impact) -> (Simulation<'s>, Vec<Vec<Finding>>) {
         let mut simulation = Simulation::present(self.context).recording_needs();
         for target in targets {
             simulation.follow(target);
             simulation.apply(&Change::Delete(self.policy).to(target));
         }
         pending.iter().for_each(|object| simulation.follow_pending(object));
+        // The garbage collector passes over a dependent that is Terminating already, and yet its clean-up has needs.
+        let mut terminating: Vec<&Obj> =
+            impact.objects().filter(|object| object.deletion.is_some() && impact.is_sure(object)).collect();
+        terminating.sort();
+        terminating.into_iter().for_each(|object| simulation.follow(object));
         let mut search = CauseSearch::new(simulation, targets);
         let (findings, mut simulation) = (search.exhaust(), search.simulation);
         // No target waits for a dependent in a background delete, and yet it has its clean-up.

@@ -112,3 +112,39 @@ fn a_driver_stays_until_a_volume_whose_claim_has_just_gone_is_reclaimed() {
         assert_eq!(run.next_writes(&cluster.without(&[&data])), NONE);
     }
 }
+
+#[test]
+fn a_pod_that_mounts_a_deployed_claim_goes_along_with_the_application() {
+    let data = claim("data");
+    let cluster =
+        cluster![argo_cd(), namespace(SHOP), application("app", &[&data]), data, pod("debug").mounting("data")];
+    let stages = ["1 delete Application/app", "1 delete Pod/debug", "2 delete Namespace/shop"];
+    assert_eq!(teardown(&cluster, "ns/shop").stages(), stages);
+}
+
+#[test]
+fn a_held_object_with_a_second_owner_gets_a_delete_of_its_own() {
+    let shared = widget("shared").owned_by(&widget("a")).owned_by(&config_map("b"));
+    let cluster = cluster![operator(), namespace(SHOP), widget("a"), config_map("b"), shared];
+    let stages = ["1 delete Widget/a", "1 delete Widget/shared", "2 delete Namespace/shop"];
+    assert_eq!(teardown(&cluster, "ns/shop").stages(), stages);
+}
+
+#[test]
+fn an_operator_stays_for_a_dependent_that_was_terminating_already() {
+    let cluster = cluster![operator(), widget("a").owned_by(&config_map("top")).deleted_ago(5), config_map("top")];
+    let mut run = agreed(&cluster, "--teardown cm/top ns/acme-system");
+    assert!(!run.next_writes(&cluster).contains(&"delete namespace/acme-system".to_owned()));
+    assert!(run.next_writes(&cluster.without(&[&widget("a")])).contains(&"delete namespace/acme-system".to_owned()));
+}
+
+#[test]
+fn an_orphaning_delete_of_an_operators_deployment_leaves_it_running() {
+    let cluster = cluster![operator(), widget("a")];
+    let target = "deploy/acme-operator -n acme-system";
+    assert_eq!(
+        teardown(&cluster, &format!("{target} --cascade=orphan")).stages(),
+        ["1 delete Deployment/acme-operator"]
+    );
+    assert_eq!(refusals(&teardown(&cluster, target)), ["Deployment/acme-operator: controller-removed"]);
+}

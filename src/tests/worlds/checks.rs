@@ -151,12 +151,12 @@ pub fn targets_that_must_go(world: &World, command: &Command, rng: &mut Rng) -> 
     }
     let targets: Vec<String> =
         world.objects().filter(|it| command.selects(world, it)).map(|it| it.uid().to_owned()).collect();
-    let mut naming = Naming::default();
-    naming.take_in(world, command);
     // Nothing tells the program whether a controller deletes what it has marked, so it has to work either way.
     let mut unmarked = world.clone();
     unmarked.add(world.objects().filter(|it| it.label(MADE_FOR).is_some()).map(|it| it.clone().labelled(MADE_FOR, "")));
     let works = [world.clone(), unmarked].into_iter().all(|mut ideal| {
+        let mut naming = Naming::default();
+        naming.take_in(&ideal, command);
         ideal.controllers.iter_mut().for_each(|controller| controller.is_immortal = true);
         targets.iter().for_each(|uid| ideal.delete(uid, command.cascade, "somebody"));
         ideal.play_out(rng);
