@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{Analysis, Outcome, State, has_fault, overview};
 use crate::api::{KUBERNETES, Obj};
-use crate::causes::{Cause, Code, Weight};
+use crate::causes::{Cause, CauseClass, Code};
 use crate::model::{
     Context, Finding, Hold, Path, Rule, Scope, Simulation, Task, dead_converters, dead_webhooks, is_collectors,
     lint_owner_refs, unavailable_apis,
 };
-use crate::snapshot::Unseen;
+use crate::snapshot::NotAvailable;
 
 pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
     let simulation = Simulation::present(context);
@@ -29,14 +29,14 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
         for finalizer in
             object.finalizers.iter().map(|name| name.as_str()).chain(in_spec).filter(|name| !is_collectors(name))
         {
-            let task = Rule::Release(Hold::Finalizer(finalizer.into())).on(object);
+            let task = Rule::RemoveHold(Hold::Finalizer(finalizer.into())).on(object);
             let verdict = simulation.judge(&task);
             analysis.gaps.extend(verdict.gaps);
             // A claim that is in use is as it should be.
             for cause in verdict
                 .causes
                 .into_iter()
-                .filter(|cause| cause.code() != Code::InUse && cause.weight() != Weight::Answer)
+                .filter(|cause| cause.code() != Code::InUse && cause.class() != CauseClass::Benign)
             {
                 add(cause, Some(task.clone()), &format!("held by {finalizer}"));
             }
@@ -50,7 +50,7 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
 
     let among = (*scope != Scope::Everywhere).then_some(members.as_slice());
     let (webhooks, unseen) = dead_webhooks(&simulation, among);
-    analysis.gaps.extend(unseen.into_iter().filter_map(Unseen::into_gap));
+    analysis.gaps.extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
     let has_instances = |cause: &Cause| {
         among.is_none_or(|members| members.iter().any(|member| member.resource.qualified() == cause.object.name))
     };

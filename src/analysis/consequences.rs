@@ -8,9 +8,9 @@ use super::impact::volume_emptied_by;
 use super::{Impact, Loss, Outcome};
 use crate::api::{Obj, Span, Type, pod};
 use crate::attribution::Controller;
-use crate::causes::{Concern, Warning, WarningCode, Weight};
+use crate::causes::{CauseClass, Warning, WarningCode, WarningDetail};
 use crate::model::{
-    Context, Finding, Served, Simulation, dead_converters, dead_webhooks, left_unserved, lint_owner_refs,
+    Context, Finding, ServedObject, Simulation, dead_converters, dead_webhooks, left_unserved, lint_owner_refs,
     unavailable_apis,
 };
 
@@ -34,24 +34,27 @@ pub fn of_deletion(
         .held_tasks()
         .iter()
         .flat_map(|task| simulation.judge(task).causes)
-        .filter(|cause| cause.weight() != Weight::Answer);
+        .filter(|cause| cause.class() != CauseClass::Benign);
     let mut warnings: Vec<Warning> =
-        aside.map(|cause| Concern::StaysBehind(cause.clone()).about(&cause.object)).collect();
+        aside.map(|cause| WarningDetail::StaysBehind(cause.clone()).about(&cause.object)).collect();
     for object in &doomed {
-        let slow = long_grace_period(context, object).map(|grace| Concern::LongGracePeriod(grace).about(object));
+        let slow = long_grace_period(context, object).map(|grace| WarningDetail::LongGracePeriod(grace).about(object));
         warnings.extend(slow.into_iter().chain(strayed(simulation, object)));
     }
     warnings.extend(destroyed_data(context, impact.objects()));
     let unserved = left_unserved(context, &impact.objects().collect(), |it| impact.is_sure(it));
-    warnings.extend(unserved.iter().filter(|served| !simulation.is_gone(&served.object)).filter_map(Served::warning));
+    warnings
+        .extend(unserved.iter().filter(|served| !simulation.is_gone(&served.object)).filter_map(ServedObject::warning));
     if doomed.iter().any(|object| object.is(Type::SERVICE) || object.is(Type::POD)) {
         warnings.extend(orphaned_registrations(simulation));
     }
     for manifest in targets.iter().filter(|target| target.known_uid().is_none()) {
         let (flaw, surprises) = lint_owner_refs(context, manifest);
-        warnings.extend(flaw.map(|cause| Concern::NeverCollected(cause).about(manifest)).into_iter().chain(surprises));
+        warnings.extend(
+            flaw.map(|cause| WarningDetail::NeverCollected(cause).about(manifest)).into_iter().chain(surprises),
+        );
         let operator = operator_deleted_with(simulation, manifest);
-        warnings.extend(operator.map(|operator| Concern::GoesWithOperator(operator).about(manifest)));
+        warnings.extend(operator.map(|operator| WarningDetail::GoesWithOperator(operator).about(manifest)));
     }
     warnings.retain(|warning| !reported.contains(&(warning.code(), &warning.object)));
     Warning::tidy(&mut warnings);
@@ -82,8 +85,8 @@ pub fn destroyed_data<'o>(context: &Context<'_>, objects: impl Iterator<Item = &
     let claimed: HashSet<&Obj> = volumes.iter().flatten().collect();
     let unclaimed = stores.into_iter().filter(|store| !claimed.contains(store));
     let of_claims =
-        claims.iter().zip(&volumes).map(|(claim, volume)| Concern::VolumeDestroyed(volume.clone()).about(claim));
-    of_claims.chain(unclaimed.map(|store| Concern::VolumeDestroyed(Some(store.clone())).about(store))).collect()
+        claims.iter().zip(&volumes).map(|(claim, volume)| WarningDetail::VolumeDestroyed(volume.clone()).about(claim));
+    of_claims.chain(unclaimed.map(|store| WarningDetail::VolumeDestroyed(Some(store.clone())).about(store))).collect()
 }
 
 /// That of a running Pod, if it is long enough to be worth a warning.
@@ -98,7 +101,7 @@ fn strayed(simulation: &Simulation<'_>, object: &Obj) -> Option<Warning> {
     let mut owners = simulation.context.owners_of(object);
     let owner = owners
         .find(|owner| owner.namespace.is_some() && object.namespace.is_some() && owner.namespace != object.namespace)?;
-    simulation.is_deleting(owner).then(|| Concern::GoesWith(owner.clone()).about(object))
+    simulation.is_deleting(owner).then(|| WarningDetail::GoesWith(owner.clone()).about(object))
 }
 
 /// Webhooks, APIs and converters that work now, stay registered, and lose their backend.
@@ -111,7 +114,7 @@ fn orphaned_registrations(simulation: &Simulation<'_>) -> Vec<Warning> {
     let newly = broken(simulation)
         .into_iter()
         .filter(|cause| !before.contains(&cause.object) && !simulation.is_deleting(&cause.object));
-    newly.map(|cause| Concern::LosesBackend(cause.clone()).about(&cause.object)).collect()
+    newly.map(|cause| WarningDetail::LosesBackend(cause.clone()).about(&cause.object)).collect()
 }
 
 /// The operator of a manifest's type, if the deletion takes it. A manifest does not show the finalizer that it will add.
@@ -140,7 +143,7 @@ pub fn older_than_home(context: &Context<'_>, findings: &[Finding]) -> Vec<Warni
             .into_iter()
             .flatten()
             .find(|home| home.created > Some(created))?;
-        Some(Concern::OlderThan(home).about(object))
+        Some(WarningDetail::OlderThan(home).about(object))
     };
     findings.iter().filter_map(|finding| older(finding.held())).collect()
 }

@@ -5,9 +5,9 @@ use foldhash::HashSet;
 use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
-use crate::causes::{Ailment, Certainty, Code, ControllerFault};
-use crate::model::{Context, Finding, Place, Remark, event_remarks, own_remarks};
-use crate::snapshot::{Log, Unseen};
+use crate::causes::{Certainty, Code, ControllerFault, ControllerState};
+use crate::model::{Context, Finding, MessageSource, StatusMessage, event_remarks, own_remarks};
+use crate::snapshot::{Log, NotAvailable};
 use crate::text::{clip, some_of};
 
 /// Reads are spent on the first object of each distinct cause, and on this many causes.
@@ -25,8 +25,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
             || matches!(cause.code(), Code::KubeletNotFinishing | Code::ControlPlaneStalled);
         let whole = |object: &Obj| context.view.whole(object).unwrap_or_else(|_| object.clone());
         let mut remarks = if speaks && held.deletion.is_some() { own_remarks(&whole(held)) } else { Vec::new() };
-        let is_read =
-            (speaks || cause.code() == Code::InUse) && seen.len() < MOST_CAUSES && seen.insert(cause.likeness());
+        let is_read = (speaks || cause.code() == Code::InUse) && seen.len() < MOST_CAUSES && seen.insert(cause.key());
         remarks.truncate(MOST_QUOTES + 1);
         if speaks && is_read && held.deletion.is_some() {
             remarks.extend(event_remarks(context, held).into_iter().take(MOST_QUOTES));
@@ -51,7 +50,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
             }
         }
         let cause = &mut finding.cause;
-        if let Some(ControllerFault { ailment: Ailment::Lacks { name, .. }, .. }) = cause.data()
+        if let Some(ControllerFault { ailment: ControllerState::Lacks { name, .. }, .. }) = cause.data()
             && lines.iter().any(|line| line.contains(name))
         {
             cause.certainty = Certainty::Certain;
@@ -66,10 +65,10 @@ pub fn conditions(object: &Obj) -> Vec<String> {
 }
 
 /// A controller often says one thing in several places, with or without a preamble. It is quoted where it comes first.
-fn quote(object: &Obj, whose: &str, remarks: Vec<Remark>) -> Vec<String> {
+fn quote(object: &Obj, whose: &str, remarks: Vec<StatusMessage>) -> Vec<String> {
     let stale = if object.is(Type::NAMESPACE) { ", which may be out of date," } else { "" };
     let (mut said, mut lines): (Vec<String>, _) = (Vec::new(), Vec::new());
-    for Remark { place, message } in remarks {
+    for StatusMessage { place, message } in remarks {
         let repeats = |earlier: &String| {
             *earlier == message
                 || earlier.ends_with(&format!(" {message}"))
@@ -80,10 +79,10 @@ fn quote(object: &Obj, whose: &str, remarks: Vec<Remark>) -> Vec<String> {
         }
         let words = clip(&message, QUOTE_LENGTH);
         lines.push(match place {
-            Place::Condition(kind) => format!("{whose} condition {kind}{stale} says: {words}"),
-            Place::Status => format!("{whose} status says: {words}"),
-            Place::Handler(name) => format!("kopf's handler {name} says: {words}"),
-            Place::Event { reason, .. } => format!("Event {reason}: {words}"),
+            MessageSource::Condition(kind) => format!("{whose} condition {kind}{stale} says: {words}"),
+            MessageSource::Status => format!("{whose} status says: {words}"),
+            MessageSource::Handler(name) => format!("kopf's handler {name} says: {words}"),
+            MessageSource::Event { reason, .. } => format!("Event {reason}: {words}"),
         });
         said.push(message);
     }
@@ -139,11 +138,11 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
                 if log.naming.is_some() { "the controller logged" } else { "before it crashed, the controller logged" };
             lines.iter().map(|line| format!("{source}: {line}")).collect()
         }
-        Err(Unseen::Gap(gap)) => {
+        Err(NotAvailable::Gap(gap)) => {
             context.aside(format!("{} could not be read: {}", gap.what, clip(&gap.why.to_string(), 100)));
             Vec::new()
         }
-        Err(Unseen::Pending) => Vec::new(),
+        Err(NotAvailable::Pending) => Vec::new(),
     };
     logs.iter().flat_map(quote).take(MOST_QUOTES).collect()
 }

@@ -9,7 +9,7 @@ use crate::analysis::Request;
 use crate::api::{Discovery, Resource};
 use crate::causes::{Code, Warning};
 use crate::model::{Context, Finding};
-use crate::snapshot::{Gap, Unread, View};
+use crate::snapshot::{Gap, GapSubject, View};
 use crate::text::{count, some_of};
 
 pub struct Exclusions {
@@ -40,7 +40,8 @@ impl Exclusions {
 
     pub fn covers_gap(&self, gap: &Gap) -> bool {
         gap.resource().is_some_and(|resource| self.covers(resource))
-            || (matches!(gap.what, Unread::Controller(_)) && self.codes.contains(&Code::ControllerUnknown.to_string()))
+            || (matches!(gap.what, GapSubject::Controller(_))
+                && self.codes.contains(&Code::ControllerUnknown.to_string()))
     }
 
     pub fn covers_finding(&self, finding: &Finding) -> bool {

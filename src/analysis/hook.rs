@@ -2,21 +2,21 @@
 
 use super::release::Release;
 use super::{Outcome, Presence, Question, State, evidence};
-use crate::api::release::Hook;
+use crate::api::release::HelmHook;
 use crate::api::{Json, Obj, Time, Type, pod};
 use crate::attribution::health;
 use crate::causes::{Fault, HookFault, HookProgress};
 use crate::model::{Context, Finding, Path};
-use crate::snapshot::Unseen;
+use crate::snapshot::NotAvailable;
 use crate::text::clip;
 
 const MOST_QUOTED_PODS: usize = 2;
 
 /// `None` unless Helm started the hook, and the hook has not succeeded.
-pub fn judge(context: &Context<'_>, release: &Release, hook: &Hook, question: Question) -> Option<Outcome> {
+pub fn judge(context: &Context<'_>, release: &Release, hook: &HelmHook, question: Question) -> Option<Outcome> {
     let (view, started) = (context.view, Time::from_unix(hook.running_since?));
     let target = release.find(view, &hook.object);
-    let unknown = |unseen: Unseen| Outcome {
+    let unknown = |unseen: NotAvailable| Outcome {
         gaps: unseen.into_gap().into_iter().collect(),
         ..Outcome::new(&target.object, State::Unknown)
     };
@@ -62,7 +62,7 @@ fn has_ended(hook: &Obj, job_condition: &str, pod_phase: &str) -> bool {
 
 fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     let pods = health::pods(context.view, hook);
-    if let Some(Unseen::Gap(gap)) = &pods.unseen {
+    if let Some(NotAvailable::Gap(gap)) = &pods.unseen {
         context.note(format!("the hook's Pods could not be read: {}", gap.why));
     }
     let progress = if has_ended(hook, "Failed", "Failed") {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Analysis, Outcome, Request, State, analyse};
 use crate::api::{Obj, Span};
-use crate::causes::{PodFault, Stall};
+use crate::causes::{ControlPlaneStall, PodFault};
 use crate::model::Finding;
 use crate::snapshot::View;
 use crate::text::some_of;
@@ -32,7 +32,7 @@ pub fn analyse_impatiently(view: &View<'_>, request: &Request, patience: Span) -
 }
 
 fn rests_on_age(finding: &Finding) -> bool {
-    matches!(finding.cause.data(), Some(Stall::Guessed { .. }))
+    matches!(finding.cause.data(), Some(ControlPlaneStall::Guessed { .. }))
         || matches!(finding.cause.data(), Some(PodFault::KubeletSlow))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Obj, Time, Type};
-use crate::causes::{Concern, Warning};
+use crate::causes::{Warning, WarningDetail};
 use crate::change::marker;
 use crate::model::{Context, Scope};
 use crate::snapshot::Filter;
@@ -26,6 +26,6 @@ pub fn marked(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> 
 
 pub fn warnings(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
     let now = context.view.now();
-    let warning = |(object, expiry): (Obj, Time)| Concern::Leftover(expiry.since(now)).about(&object);
+    let warning = |(object, expiry): (Obj, Time)| WarningDetail::Leftover(expiry.since(now)).about(&object);
     marked(context, scope, targets).into_iter().map(warning).collect()
 }

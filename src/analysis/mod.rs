@@ -33,13 +33,13 @@ pub use self::release::{Release, Status as ReleaseStatus, resolve as resolve_rel
 pub use self::request::{Manifest, Question, Request, Selection};
 use foldhash::HashSet;
 
-use self::targets::Found;
-pub use self::targets::{Presence, Target, find_again, scope};
+use self::targets::ResolvedTargets;
+pub use self::targets::{Presence, ResolvedTarget, find_again, scope};
 
 use crate::api::{Name, Obj, Origin, Time};
-use crate::causes::{Certainty, Warning, Weight};
+use crate::causes::{CauseClass, Certainty, Warning};
 use crate::model::{Context, Finding, Path, Race, Scope};
-use crate::snapshot::{Gap, Provenance, Reason, Source, View};
+use crate::snapshot::{Gap, GapReason, Provenance, Source, View};
 
 /// The exit status. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +154,7 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         let left_out = analysis.outcomes.extract_if(.., |outcome| spared.leaves_out(context, request, &outcome.object));
         Spared::note_left_out(context, &left_out.map(|outcome| outcome.object).collect::<Vec<_>>());
     } else {
-        let Found { targets, gaps, release } = select(context, request, &exclusions, &spared)?;
+        let ResolvedTargets { targets, gaps, release } = select(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
         judge(context, request, &targets, &spared, &mut analysis);
         if let Some(release) = release {
@@ -181,7 +181,12 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
 }
 
 /// The targets of a request, without those that are excluded or spared.
-fn select(context: &Context<'_>, request: &Request, exclusions: &Exclusions, spared: &Spared) -> anyhow::Result<Found> {
+fn select(
+    context: &Context<'_>,
+    request: &Request,
+    exclusions: &Exclusions,
+    spared: &Spared,
+) -> anyhow::Result<ResolvedTargets> {
     let mut found = targets::resolve(context, request)?;
     // Helm knows nothing of what is spared, so a teardown has to judge all that the uninstall would delete.
     if found.release.is_some() && request.is_teardown() {
@@ -202,7 +207,7 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
         overview::members(context, &targets::scope(view, request), |object| object.deletion.is_some())
     } else {
-        let Found { targets, gaps, .. } = targets::resolve(context, request)?;
+        let ResolvedTargets { targets, gaps, .. } = targets::resolve(context, request)?;
         (targets.into_iter().map(|target| target.object).collect(), gaps)
     };
     objects.retain(|object| !exclusions.covers(&object.resource) && !spared.leaves_out(context, request, object));
@@ -210,7 +215,13 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     Ok((objects, gaps))
 }
 
-fn judge(context: &Context<'_>, request: &Request, targets: &[Target], spared: &Spared, analysis: &mut Analysis) {
+fn judge(
+    context: &Context<'_>,
+    request: &Request,
+    targets: &[ResolvedTarget],
+    spared: &Spared,
+    analysis: &mut Analysis,
+) {
     let question = request.question;
     let present = targets.iter().filter(|target| matches!(target.presence, Presence::Present));
     let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
@@ -240,7 +251,7 @@ fn judge(context: &Context<'_>, request: &Request, targets: &[Target], spared: &
 /// Leaves one cause for each code, object and finalizer, and has what the causes rest on read consistently.
 fn tidy(view: &View<'_>, outcome: &mut Outcome) {
     let mut seen = HashSet::default();
-    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.weight() != Weight::Fault));
+    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.class() != CauseClass::Fault));
     outcome.findings.retain(|finding| {
         seen.insert((
             finding.cause.code(),
@@ -255,7 +266,7 @@ fn tidy(view: &View<'_>, outcome: &mut Outcome) {
 }
 
 fn has_fault(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.cause.weight() == Weight::Fault)
+    findings.iter().any(|finding| finding.cause.class() == CauseClass::Fault)
 }
 
 impl Analysis {
@@ -313,13 +324,15 @@ impl Analysis {
     /// Whether the gaps could only hide more causes: each concerns a target that is shown to be stuck, with no doubt
     /// about why. A read that failed is a symptom in itself, and so does not count.
     pub fn stands_despite_gaps(&self) -> bool {
-        let is_sure =
-            |finding: &Finding| finding.cause.certainty == Certainty::Certain && finding.cause.weight() != Weight::Open;
+        let is_sure = |finding: &Finding| {
+            finding.cause.certainty == Certainty::Certain && finding.cause.class() != CauseClass::Undecided
+        };
         let is_explained = |outcome: &&Outcome| {
             outcome.state == State::Stuck && has_fault(&outcome.findings) && outcome.findings.iter().all(is_sure)
         };
         let is_mere_lack = |gap: &Gap| {
-            gap.is_forbidden() || matches!(gap.why, Reason::NotInFiles | Reason::PartlyInFiles | Reason::NotInSnapshot)
+            gap.is_forbidden()
+                || matches!(gap.why, GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot)
         };
         self.search_gaps.is_empty()
             && self.gaps.iter().all(is_mere_lack)

@@ -3,7 +3,7 @@
 use super::{Outcome, State};
 use crate::analysis::Question;
 use crate::api::{Depth, Json, Obj, Type};
-use crate::causes::{Concern, Fault, NotRequested};
+use crate::causes::{Fault, NotRequested, WarningDetail};
 use crate::model::{Context, Finding, Scope};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::some_of;
@@ -57,7 +57,7 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
         context.sweep(&Scope::Namespace(object.name.clone()));
         let ghosts = context.content(&object.name);
         if !ghosts.is_empty() {
-            outcome.warnings.push(Concern::Ghosts(ghosts.to_vec()).about(object));
+            outcome.warnings.push(WarningDetail::Ghosts(ghosts.to_vec()).about(object));
         }
     }
     outcome

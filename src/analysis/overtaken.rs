@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::Outcome;
 use crate::api::{Depth, Obj};
-use crate::causes::{Ailment, Concern, ControllerFault, LostRight, Need, Warning};
+use crate::causes::{CleanUpNeed, ControllerFault, ControllerState, LostRight, Warning, WarningDetail};
 use crate::model::{CauseSearch, Context, Finding, Schedule, Settings, Simulation, has_third_party_finalizer};
 use crate::snapshot::View;
 
@@ -39,10 +39,12 @@ fn warning(finding: &Finding) -> Option<Warning> {
     let fault = finding.cause.data::<ControllerFault>()?;
     let controller = || fault.workloads().into_iter().next();
     let need = match &fault.ailment {
-        Ailment::Lacks { kind, name, goes_with_it: true, .. } => Need::Named { kind: kind.clone(), name: name.clone() },
-        Ailment::GoesWithDeletion(_) => Need::Controller(controller()?),
-        Ailment::Forbidden(LostRight::GoesWithDeletion) => Need::RightsOf(controller()?),
+        ControllerState::Lacks { kind, name, goes_with_it: true, .. } => {
+            CleanUpNeed::Named { kind: kind.clone(), name: name.clone() }
+        }
+        ControllerState::GoesWithDeletion(_) => CleanUpNeed::Controller(controller()?),
+        ControllerState::Forbidden(LostRight::GoesWithDeletion) => CleanUpNeed::RightsOf(controller()?),
         _ => return None,
     };
-    Some(Concern::Overtaken(need).about(finding.held()))
+    Some(WarningDetail::Overtaken(need).about(finding.held()))
 }

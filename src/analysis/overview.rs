@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{Analysis, Exclusions, State, diagnosis};
 use crate::api::{Depth, Obj, Type, volume};
 use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_ghost};
-use crate::snapshot::{Gap, Source, Unseen};
+use crate::snapshot::{Gap, NotAvailable, Source};
 
 /// The wanted objects of a scope, in order. A namespace counts as its own member.
 pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bool) -> (Vec<Obj>, BTreeSet<Gap>) {
@@ -15,11 +15,11 @@ pub fn members(context: &Context<'_>, scope: &Scope, wanted: impl Fn(&Obj) -> bo
     let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
     let own = match scope.namespace().map(|name| context.namespace(name)) {
         Some(Ok(namespace)) => namespace,
-        Some(Err(Unseen::Gap(gap))) if context.view.snapshot.source != Source::Dump && !gap.is_forbidden() => {
+        Some(Err(NotAvailable::Gap(gap))) if context.view.snapshot.source != Source::Dump && !gap.is_forbidden() => {
             gaps.insert(gap);
             None
         }
-        Some(Err(Unseen::Gap(gap))) => {
+        Some(Err(NotAvailable::Gap(gap))) => {
             context.note(format!("the namespace itself could not be read: {}", gap.why));
             None
         }

@@ -6,14 +6,14 @@ use foldhash::HashSet;
 
 use super::{Analysis, Impact, Outcome, Spared, Start, State, consequences, has_fault};
 use crate::api::Obj;
-use crate::causes::{Concern, Notice, Weight};
-use crate::change::{Change, Policy};
+use crate::causes::{CauseClass, WarningDetail, WarningKind};
+use crate::change::{Change, PropagationPolicy};
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
-use crate::snapshot::{Gap, Reason, Source, Unread};
+use crate::snapshot::{Gap, GapReason, GapSubject, Source};
 use crate::text::some_of;
 
 /// What one order of events leads to.
-struct Run<'a> {
+struct ScheduleResult<'a> {
     /// What goes without any help.
     gone: HashSet<Obj>,
     findings: Vec<Vec<Finding>>,
@@ -21,18 +21,23 @@ struct Run<'a> {
     simulation: Simulation<'a>,
 }
 
-fn run<'a>(context: &'a Context<'a>, targets: &'a [Obj], policy: Policy, schedule: Schedule) -> Run<'a> {
+fn run<'a>(
+    context: &'a Context<'a>,
+    targets: &'a [Obj],
+    policy: PropagationPolicy,
+    schedule: Schedule,
+) -> ScheduleResult<'a> {
     let mut simulation = Simulation::new(context, schedule);
     targets.iter().for_each(|target| _ = simulation.apply(&Change::Delete(policy).to(target)));
     let mut search = CauseSearch::new(simulation, targets);
     let gone = search.simulation.gone().cloned().collect();
-    Run { gone, findings: search.exhaust(), simulation: search.simulation }
+    ScheduleResult { gone, findings: search.exhaust(), simulation: search.simulation }
 }
 
 pub fn predict<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
-    policy: Policy,
+    policy: PropagationPolicy,
     spared: &Spared,
     analysis: &mut Analysis,
 ) -> Vec<Outcome> {
@@ -70,9 +75,9 @@ pub fn predict<'a>(
     note_limits(context, &impact, &gaps);
     let mut outcomes = Vec::new();
     for (((target, mut findings), always), mut gaps) in targets.iter().zip(findings).zip(always).zip(gaps) {
-        findings.retain(|finding| finding.cause.weight() != Weight::Answer);
+        findings.retain(|finding| finding.cause.class() != CauseClass::Benign);
         if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
-            gaps.insert(Unread::Holder(target.clone()).because(Reason::NoKnownCause));
+            gaps.insert(GapSubject::Holder(target.clone()).because(GapReason::NoKnownCause));
         }
         let state = match (has_fault(&findings), always) {
             (true, true) => State::WouldHang,
@@ -89,9 +94,9 @@ pub fn predict<'a>(
              the garbage collector stops waiting for its owner",
         );
     }
-    let leaks = warnings.iter().any(|warning| matches!(warning.concern, Concern::StaysBehind(_)));
+    let leaks = warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::StaysBehind(_)));
     analysis.order_matters = (!races.is_empty() && (leaks || outcomes.iter().any(Outcome::fails)))
-        || warnings.iter().any(|warning| warning.is(Notice::DeletionOrder));
+        || warnings.iter().any(|warning| warning.is(WarningKind::DeletionOrder));
     consequences::assign(context, warnings, &mut outcomes);
     outcomes
 }

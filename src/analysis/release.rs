@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Context as _;
 
-use super::targets::{self, Found, Presence, Target};
+use super::targets::{self, Presence, ResolvedTarget, ResolvedTargets};
 use super::{Analysis, Outcome, Question, Request, State, has_fault, hook};
-use crate::api::release::{self, Driver, Entry, Hook, Record};
+use crate::api::release::{self, Driver, HelmHook, ManifestEntry, ReleaseRecord};
 use crate::api::{Depth, Mapping, Name, Obj, Object, Resource, Selector, is_kept_by_helm};
 use crate::causes::Code;
-use crate::change::{Change, Command, Policy};
+use crate::change::{Change, Command, PropagationPolicy};
 use crate::model::{CauseSearch, Context, Rule, Schedule, Scope, Simulation, Task};
-use crate::snapshot::{Filter, Gap, Seen, Source, Unseen, View};
+use crate::snapshot::{Filter, Gap, NotAvailable, Seen, Source, View};
 use crate::text::some_of;
 
 #[derive(Clone)]
@@ -24,9 +24,9 @@ pub struct Release {
     /// Whether an uninstall has started a hook that has not succeeded.
     pub awaits_hook: bool,
     driver: Driver,
-    hooks: Vec<Hook>,
+    hooks: Vec<HelmHook>,
     /// What `--cascade` asks for. A prediction holds only for an uninstall that does the same.
-    policy: Policy,
+    policy: PropagationPolicy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
@@ -58,11 +58,16 @@ impl Status {
 /// A release's objects, as they are being found.
 struct Members {
     release: Release,
-    targets: Vec<Target>,
+    targets: Vec<ResolvedTarget>,
     gaps: BTreeSet<Gap>,
 }
 
-pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Option<&[Obj]>) -> anyhow::Result<Found> {
+pub fn resolve(
+    context: &Context<'_>,
+    request: &Request,
+    name: &Name,
+    pinned: Option<&[Obj]>,
+) -> anyhow::Result<ResolvedTargets> {
     let view = context.view;
     let scope = targets::scope(view, request);
     let namespace = request.namespace.as_deref().or(scope.namespace());
@@ -76,7 +81,7 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
         hooks: Vec::new(),
         policy: match request.question {
             Question::Preflight(policy) => policy,
-            Question::Diagnosis => Policy::Background,
+            Question::Diagnosis => PropagationPolicy::Background,
         },
     };
     let mut found = Members { release, targets: Vec::new(), gaps: BTreeSet::new() };
@@ -86,12 +91,12 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
             found.add_annotated(context, request);
             found.settle_unrecorded(context, request)?;
         }
-        Err(Unseen::Gap(gap)) => {
+        Err(NotAvailable::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump { Gap::beyond_the_dump() } else { gap });
             found.add_annotated(context, request);
             context.note("the release's record could not be read, so its objects were found by their annotations");
         }
-        Err(Unseen::Pending) => {}
+        Err(NotAvailable::Pending) => {}
     }
     found.release.kept.sort();
     found.release.kept.dedup();
@@ -100,11 +105,11 @@ pub fn resolve(context: &Context<'_>, request: &Request, name: &Name, pinned: Op
         found.gaps.clear();
         found.targets = pinned.iter().map(|object| targets::find_again(view, object)).collect();
     }
-    Ok(Found { targets: found.targets, gaps: found.gaps, release: Some(found.release) })
+    Ok(ResolvedTargets { targets: found.targets, gaps: found.gaps, release: Some(found.release) })
 }
 
 impl Members {
-    fn add_recorded(&mut self, context: &Context<'_>, record: &Record, question: Question) {
+    fn add_recorded(&mut self, context: &Context<'_>, record: &ReleaseRecord, question: Question) {
         let (view, release) = (context.view, &mut self.release);
         (release.status, release.hooks) = (Status::recorded(&record.status), record.hooks.clone());
         let is_over = release.status == Status::Uninstalled;
@@ -219,7 +224,7 @@ fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
     let live: Vec<&mut Outcome> = outcomes.iter_mut().filter(|outcome| outcome.state == State::Live).collect();
     let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
     let mut simulation = Simulation::new(context, Schedule::BestCase);
-    objects.iter().for_each(|object| _ = simulation.apply(&Change::Delete(Policy::Background).to(object)));
+    objects.iter().for_each(|object| _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object)));
     for (outcome, mut findings) in live.into_iter().zip(CauseSearch::new(simulation, &objects).findings()) {
         let is_its_delete = |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
         findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
@@ -237,9 +242,9 @@ fn note(context: &Context<'_>, text: &str, items: impl IntoIterator<Item = impl 
 }
 
 /// Helm looks each type up under the very version that the manifest has, before it deletes anything.
-fn unserved(view: &View<'_>, record: &Record) -> BTreeSet<String> {
+fn unserved(view: &View<'_>, record: &ReleaseRecord) -> BTreeSet<String> {
     let is_unserved =
-        |entry: &&Entry| matches!(view.discovery().map(&entry.api_version, &entry.kind), Mapping::Unserved);
+        |entry: &&ManifestEntry| matches!(view.discovery().map(&entry.api_version, &entry.kind), Mapping::Unserved);
     let entries = record.manifest.iter().filter(|entry| !entry.keep).filter(is_unserved);
     entries.map(|entry| format!("{} {}", entry.api_version, entry.kind)).collect()
 }
@@ -250,7 +255,7 @@ impl Release {
     }
 
     pub fn uninstall_with(&self, flags: &[&str]) -> Command {
-        let cascade = (self.policy != Policy::Background).then(|| format!("--cascade={}", self.policy));
+        let cascade = (self.policy != PropagationPolicy::Background).then(|| format!("--cascade={}", self.policy));
         let words = [&["uninstall", &self.name, "-n", &self.namespace], flags].concat();
         Command::helm(self.driver, words.into_iter().chain(cascade.as_deref()))
     }
@@ -261,9 +266,9 @@ impl Release {
     }
 
     /// The hooks that an uninstall has yet to run before it deletes anything.
-    pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &Entry> {
+    pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
         let is_due =
-            |hook: &&Hook| self.status != Status::Uninstalling && hook.events.iter().any(|it| it == "pre-delete");
+            |hook: &&HelmHook| self.status != Status::Uninstalling && hook.events.iter().any(|it| it == "pre-delete");
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
 
@@ -272,7 +277,7 @@ impl Release {
     }
 
     /// The record of the latest revision, which is the one that Helm uninstalls.
-    fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s Record>> {
+    fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
         let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
         let revision = |holder: &&Obj| holder.labels.get("version").and_then(|version| version.parse::<u64>().ok());
         let mut unseen = None;
@@ -284,15 +289,15 @@ impl Release {
                     (driver, Status::recorded(holder.labels.get("status").unwrap_or_default()));
                 return view.release(holder);
             }
-            if holders.unseen == Some(Unseen::Pending) {
-                return Err(Unseen::Pending);
+            if holders.unseen == Some(NotAvailable::Pending) {
+                return Err(NotAvailable::Pending);
             }
             unseen = unseen.or(holders.unseen);
         }
         unseen.map_or(Ok(None), Err)
     }
 
-    pub(super) fn find(&self, view: &View<'_>, entry: &Entry) -> Target {
+    pub(super) fn find(&self, view: &View<'_>, entry: &ManifestEntry) -> ResolvedTarget {
         let served = view.discovery().by_kind(&entry.api_version, &entry.kind).cloned();
         let resource = served.unwrap_or_else(|| Resource::guessed(&entry.api_version, &entry.kind, true).into());
         let named = Object::named(&resource, Some(entry.namespace.as_ref().unwrap_or(&self.namespace)), &entry.name);

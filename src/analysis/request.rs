@@ -1,7 +1,7 @@
 //! What the user asks, checked and ready for the analysis.
 
 use crate::api::{Name, Obj, Origin, Selector};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::model::Settings;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Request {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Question {
     Diagnosis,
-    Preflight(Policy),
+    Preflight(PropagationPolicy),
 }
 
 #[derive(Clone)]

@@ -8,9 +8,9 @@ use anyhow::{Context as _, bail, ensure};
 use super::targets::{self, Presence};
 use super::{Exclusions, Impact, Request, Selection};
 use crate::api::{Depth, Obj, Object, Type};
-use crate::causes::{Concern, Protection, Warning};
+use crate::causes::{Protection, Warning, WarningDetail};
 use crate::model::Context;
-use crate::snapshot::{Filter, Query, Unseen};
+use crate::snapshot::{Filter, NotAvailable, Query};
 use crate::text::some_of;
 
 pub const PROTECT_LABEL: &str = "why-stuck/protect";
@@ -50,7 +50,7 @@ impl Spared {
         let scope = targets::scope(context.view, request);
         for resource in excluded.iter().flat_map(Exclusions::types) {
             let listing = context.view.query(&Query::new(resource, scope.namespace(), Filter::All), Depth::Cached);
-            if listing.unseen.and_then(Unseen::into_gap).is_some_and(|gap| gap.is_forbidden()) {
+            if listing.unseen.and_then(NotAvailable::into_gap).is_some_and(|gap| gap.is_forbidden()) {
                 require_sight(context, request, &format!("--exclude {}", resource.qualified()))?;
             }
         }
@@ -107,7 +107,7 @@ impl Spared {
 
     /// One warning for each object that must survive, and that the impact holds.
     pub fn endangered_by(&self, impact: &Impact) -> Vec<Warning> {
-        let warning = |object: &Obj| Some(Concern::Protected(self.protection_of(object)?).about(object));
+        let warning = |object: &Obj| Some(WarningDetail::Protected(self.protection_of(object)?).about(object));
         let mut warnings: Vec<Warning> = impact.objects().filter_map(warning).collect();
         Warning::tidy(&mut warnings);
         warnings

@@ -11,10 +11,10 @@ use crate::api::{
     Depth, Discovery, Obj, Object, Origin, Resource, Selector, Type, is_built_in_group, split_api_version,
 };
 use crate::model::{Context, Scope};
-use crate::snapshot::{Filter, Gap, Query, Reason, Source, Unread, Unseen, View, Want};
+use crate::snapshot::{Filter, Gap, GapReason, GapSubject, NotAvailable, Query, Source, View, Want};
 use crate::text::some_of;
 
-pub struct Target {
+pub struct ResolvedTarget {
     pub object: Obj,
     pub presence: Presence,
     pub origin: Option<Origin>,
@@ -26,7 +26,7 @@ pub enum Presence {
     Unreadable(Gap),
 }
 
-impl Target {
+impl ResolvedTarget {
     fn new(object: Obj, presence: Presence) -> Self {
         Self { object, presence, origin: None }
     }
@@ -38,11 +38,11 @@ pub fn scope(view: &View<'_>, request: &Request) -> Scope {
     namespace.filter(|_| !request.all_namespaces).cloned().map_or(Scope::Everywhere, Scope::Namespace)
 }
 
-pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found> {
+pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<ResolvedTargets> {
     let view = context.view;
     let scope = scope(view, request);
     let namespace = scope.namespace();
-    let mut found = Found::default();
+    let mut found = ResolvedTargets::default();
     match &request.selection {
         Selection::Overview => {}
         Selection::Named(names) => {
@@ -91,14 +91,19 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Found
 
 /// What a value of `--except` names: the object in the namespace of `-n`. Without `-n`, or with `-A`, it is every
 /// object of that type and name, since the targets may be whole namespaces.
-pub fn wherever_named(context: &Context<'_>, request: &Request, word: &str, name: &str) -> anyhow::Result<Vec<Target>> {
+pub fn wherever_named(
+    context: &Context<'_>,
+    request: &Request,
+    word: &str,
+    name: &str,
+) -> anyhow::Result<Vec<ResolvedTarget>> {
     let (view, scope) = (context.view, scope(context.view, request));
     let mut found = Vec::new();
     for resource in types(context, word, request.writes)? {
         let namespace = request.namespace.as_deref().or(scope.namespace());
         if resource.namespaced && (request.namespace.is_none() || request.all_namespaces) {
             let namesakes = view.query(&Query::new(&resource, None, Filter::Name(name.into())), Depth::Metadata);
-            found.extend(namesakes.items.into_iter().map(|object| Target::new(object, Presence::Present)));
+            found.extend(namesakes.items.into_iter().map(|object| ResolvedTarget::new(object, Presence::Present)));
         }
         found.push(read(view, &resource, namespace.or(Some("default")), name));
     }
@@ -106,15 +111,15 @@ pub fn wherever_named(context: &Context<'_>, request: &Request, word: &str, name
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct ResolvedTargets {
     /// Each once.
-    pub targets: Vec<Target>,
+    pub targets: Vec<ResolvedTarget>,
     /// What could hide more targets.
     pub gaps: BTreeSet<Gap>,
     pub release: Option<Release>,
 }
 
-impl Found {
+impl ResolvedTargets {
     fn list(
         &mut self,
         view: &View<'_>,
@@ -124,13 +129,13 @@ impl Found {
     ) {
         let query = Query::new(resource, namespace, selector.cloned().map_or(Filter::All, Filter::Labels));
         let (listing, _) = view.query_any_version(&query, Depth::Metadata, Want::Objects);
-        self.targets.extend(listing.items.into_iter().map(|object| Target::new(object, Presence::Present)));
+        self.targets.extend(listing.items.into_iter().map(|object| ResolvedTarget::new(object, Presence::Present)));
         match listing.unseen {
-            Some(Unseen::Gap(_)) if view.snapshot.source == Source::Dump => {
+            Some(NotAvailable::Gap(_)) if view.snapshot.source == Source::Dump => {
                 self.gaps.insert(Gap::beyond_the_dump());
             }
-            Some(Unseen::Gap(gap)) => drop(self.gaps.insert(gap)),
-            Some(Unseen::Pending) | None => {}
+            Some(NotAvailable::Gap(gap)) => drop(self.gaps.insert(gap)),
+            Some(NotAvailable::Pending) | None => {}
         }
     }
 }
@@ -164,7 +169,7 @@ fn refuse_bare_name(context: &Context<'_>, word: &str) -> anyhow::Result<()> {
         !word.is_empty() && word.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
     let error = unknown_type(context.view, word);
     match could_be_a_namespace.then(|| context.namespace(word)) {
-        Some(Err(Unseen::Pending)) => Ok(()),
+        Some(Err(NotAvailable::Pending)) => Ok(()),
         Some(Ok(Some(_))) => bail!("{word:?} is a namespace, and not a resource type; did you mean ns/{word}?"),
         Some(_) if context.view.discovery().suggest(word).is_none() => {
             bail!("{error}. If it is a name, put its type first, as in ns/{word} or pod/{word}")
@@ -189,39 +194,51 @@ pub fn unknown_type(view: &View<'_>, word: &str) -> anyhow::Error {
     }
 }
 
-fn by_name(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> anyhow::Result<Target> {
+fn by_name(
+    view: &View<'_>,
+    resource: &Arc<Resource>,
+    namespace: Option<&str>,
+    name: &str,
+) -> anyhow::Result<ResolvedTarget> {
     if namespace.is_some() || !resource.namespaced {
         return Ok(read(view, resource, namespace, name));
     }
     match view.query(&Query::new(resource, None, Filter::Name(name.into())), Depth::Full).items.as_slice() {
         [] => Ok(read(view, resource, Some("default"), name)),
-        [only] => Ok(Target::new(only.clone(), Presence::Present)),
+        [only] => Ok(ResolvedTarget::new(only.clone(), Presence::Present)),
         several => bail!("the files have {}; choose one with -n", some_of(several, 3)),
     }
 }
 
-fn read(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Target {
+fn read(view: &View<'_>, resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> ResolvedTarget {
     let presence = match view.named(resource, namespace, name, Depth::Full) {
-        Ok(Some(object)) => return Target::new(object, Presence::Present),
+        Ok(Some(object)) => return ResolvedTarget::new(object, Presence::Present),
         Ok(None) => Presence::Gone,
-        Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
-        Err(Unseen::Pending) => Presence::Unreadable(Unread::OtherObjects.because(Reason::NotReadYet)),
+        Err(NotAvailable::Gap(gap)) => Presence::Unreadable(gap),
+        Err(NotAvailable::Pending) => Presence::Unreadable(GapSubject::OtherObjects.because(GapReason::NotReadYet)),
     };
-    Target::new(Object::named(resource, namespace, name).into(), presence)
+    ResolvedTarget::new(Object::named(resource, namespace, name).into(), presence)
 }
 
 /// Nothing can exist of a type that is not served.
-fn unserved(view: &View<'_>, object: Obj) -> Target {
+fn unserved(view: &View<'_>, object: Obj) -> ResolvedTarget {
     let discovery = view.discovery();
     let presence = match discovery.stale.iter().find(|stale| stale.group == object.resource.group) {
         Some(stale) => Presence::Unreadable(Gap::of_silent(stale)),
-        None if !discovery.complete => Presence::Unreadable(Unread::Object(object.clone()).because(Reason::NotInFiles)),
+        None if !discovery.complete => {
+            Presence::Unreadable(GapSubject::Object(object.clone()).because(GapReason::NotInFiles))
+        }
         None => Presence::Gone,
     };
-    Target::new(object, presence)
+    ResolvedTarget::new(object, presence)
 }
 
-fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default: &str) -> anyhow::Result<Target> {
+fn of_manifest(
+    view: &View<'_>,
+    manifest: &Manifest,
+    request: &Request,
+    default: &str,
+) -> anyhow::Result<ResolvedTarget> {
     let Manifest { api_version, kind, namespace, name, origin } = manifest;
     let home = Some(namespace.as_deref().unwrap_or(default));
     let target = match view.discovery().by_kind(api_version, kind) {
@@ -254,7 +271,7 @@ fn of_manifest(view: &View<'_>, manifest: &Manifest, request: &Request, default:
             )
         }
     };
-    Ok(Target { origin: Some(origin.clone()), ..target })
+    Ok(ResolvedTarget { origin: Some(origin.clone()), ..target })
 }
 
 /// A custom type may be missing since its CRD is gone. A built-in one is missing because the manifest is wrong.
@@ -289,17 +306,17 @@ fn refuse_a_slip(discovery: &Discovery, Manifest { api_version, kind, origin, ..
 }
 
 /// An object from an earlier look, as it is now. One of the same name and another UID is not it.
-pub fn find_again(view: &View<'_>, object: &Obj) -> Target {
+pub fn find_again(view: &View<'_>, object: &Obj) -> ResolvedTarget {
     let Some(resource) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else {
         return unserved(view, object.clone());
     };
     let presence = match view.named(resource, object.namespace(), &object.name, Depth::Metadata) {
         Ok(Some(found)) if object.known_uid().is_none_or(|uid| found.uid == uid) => {
-            return Target::new(found, Presence::Present);
+            return ResolvedTarget::new(found, Presence::Present);
         }
         Ok(_) => Presence::Gone,
-        Err(Unseen::Gap(gap)) => Presence::Unreadable(gap),
-        Err(Unseen::Pending) => Presence::Unreadable(Unread::OtherObjects.because(Reason::NotReadYet)),
+        Err(NotAvailable::Gap(gap)) => Presence::Unreadable(gap),
+        Err(NotAvailable::Pending) => Presence::Unreadable(GapSubject::OtherObjects.because(GapReason::NotReadYet)),
     };
-    Target::new(object.clone(), presence)
+    ResolvedTarget::new(object.clone(), presence)
 }

@@ -7,7 +7,7 @@ use crate::text::fits;
 
 /// The objects of which a field is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bearer {
+pub enum AppliesTo {
     Type(Type),
     /// A pattern for `Kind.group`.
     Kind(&'static str),
@@ -17,15 +17,15 @@ pub enum Bearer {
 
 /// JSON pointers, in which `*` stands for each item of a list. An annotation's pointer may end in `*`.
 #[derive(Clone, Copy)]
-pub struct Fields(pub Bearer, pub &'static [&'static str]);
+pub struct Fields(pub AppliesTo, pub &'static [&'static str]);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
-    pub of: Bearer,
+    pub of: AppliesTo,
     pub path: &'static str,
 }
 
-impl Bearer {
+impl AppliesTo {
     pub const ANY: Self = Self::Kind("*");
     pub const HELD: Self = Self::Finalizer("*");
 
@@ -40,7 +40,7 @@ impl Bearer {
 
 impl Fields {
     pub const fn of(kind: Type, paths: &'static [&'static str]) -> Self {
-        Self(Bearer::Type(kind), paths)
+        Self(AppliesTo::Type(kind), paths)
     }
 
     pub fn each(self) -> impl Iterator<Item = Field> {
@@ -52,9 +52,9 @@ impl Fields {
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.of {
-            Bearer::Type(kind) => write!(f, "{} {}", kind.plural, self.path),
-            Bearer::Kind(pattern) => write!(f, "kind:{pattern} {}", self.path),
-            Bearer::Finalizer(pattern) => write!(f, "finalizer:{pattern} {}", self.path),
+            AppliesTo::Type(kind) => write!(f, "{} {}", kind.plural, self.path),
+            AppliesTo::Kind(pattern) => write!(f, "kind:{pattern} {}", self.path),
+            AppliesTo::Finalizer(pattern) => write!(f, "finalizer:{pattern} {}", self.path),
         }
     }
 }

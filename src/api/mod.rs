@@ -13,7 +13,7 @@ pub use self::conventions::{
 pub use self::discovery::{
     Discovery, Mapping, Resource, StaleApi, Type, built_in_resources, is_built_in_group, split_api_version,
 };
-pub use self::fields::{Bearer, Field, Fields};
+pub use self::fields::{AppliesTo, Field, Fields};
 pub use self::object::{
     Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN, OWN_NAMESPACES, Obj,
     Object, Origin, OwnerRef, Selector, pod, scalar, volume,

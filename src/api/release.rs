@@ -2,30 +2,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Bearer, Fields, Name, Object, Type};
+use crate::api::{AppliesTo, Fields, Name, Object, Type};
 
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 pub const FIELDS: &[Fields] = &[
-    Fields(Bearer::ANY, &["/metadata/annotations/helm.sh~1resource-policy", "/metadata/annotations/meta.helm.sh~1*"]),
+    Fields(
+        AppliesTo::ANY,
+        &["/metadata/annotations/helm.sh~1resource-policy", "/metadata/annotations/meta.helm.sh~1*"],
+    ),
     Fields::of(Type::JOB, &["/spec/selector", "/status/conditions"]),
 ];
 
 /// All that is kept of a record. Saved snapshots hold it in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct ReleaseRecord {
     /// In Helm's words, such as `deployed`.
     pub status: Name,
-    pub manifest: Vec<Entry>,
+    pub manifest: Vec<ManifestEntry>,
     /// Only those that an uninstall runs.
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<HelmHook>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ManifestEntry {
     pub api_version: Name,
     pub kind: Name,
     pub namespace: Option<Name>,
@@ -35,8 +38,8 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Hook {
-    pub object: Entry,
+pub struct HelmHook {
+    pub object: ManifestEntry,
     /// `pre-delete`, `post-delete` or both.
     pub events: Vec<Name>,
     /// Whether Helm deletes the object of an earlier run first.

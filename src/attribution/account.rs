@@ -9,7 +9,7 @@ use super::{Attributions, lease};
 use crate::api::{Name, Obj, Resource, Type};
 use crate::snapshot::{Filter, View};
 
-pub struct Account {
+pub struct AccountRights {
     /// Without Kubernetes' default bindings, which give every account discovery and little else.
     grants: Vec<Rc<Grant>>,
     /// Whether all of RBAC could be read, so that a lack of grants means something.
@@ -17,18 +17,18 @@ pub struct Account {
 }
 
 impl Attributions {
-    pub fn account(&self, view: &View<'_>, namespace: &str, name: &str) -> Account {
+    pub fn account(&self, view: &View<'_>, namespace: &str, name: &str) -> AccountRights {
         let everywhere = self.index.rbac(view, None);
         let is_fully_known = everywhere.unseen.is_empty();
         let is_denied = super::index::is_denied(&everywhere.unseen);
         let rbac = if is_denied { self.index.rbac(view, Some(namespace)) } else { everywhere };
         let mut grants = Rights::grants(&rbac, &Subject::all_of(namespace, name));
         grants.retain(|grant| !rbac::is_stock(&grant.binding));
-        Account { grants, is_fully_known }
+        AccountRights { grants, is_fully_known }
     }
 
     /// The account that a workload's Pods run as. The workload must have been read whole.
-    pub fn account_of(&self, view: &View<'_>, workload: &Obj) -> Account {
+    pub fn account_of(&self, view: &View<'_>, workload: &Obj) -> AccountRights {
         self.account(view, workload.namespace().unwrap_or_default(), Workload::account_of(workload))
     }
 
@@ -42,7 +42,7 @@ impl Attributions {
     }
 }
 
-impl Account {
+impl AccountRights {
     pub fn name_in(workload: &Obj) -> &str {
         Workload::account_of(workload)
     }

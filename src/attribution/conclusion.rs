@@ -2,18 +2,18 @@
 
 use std::rc::Rc;
 
-use super::identity::{Identity, Kinship, has_phrase};
+use super::identity::{DomainRelation, FinalizerClues, has_phrase};
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
-use super::survey::{Standing, Survey, is_leaving};
+use super::survey::{SearchResults, WorkloadMatch, is_leaving};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
-use crate::snapshot::{Filter, Unseen};
+use crate::snapshot::{Filter, NotAvailable};
 use crate::text::some_of;
 
 /// `local` holds the grants of the held object's own namespace.
-pub fn draw(scorer: &Scorer<'_>, survey: &Survey, local: &[Rc<Grant>]) -> Attribution {
+pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) -> Attribution {
     let (question, identity) = (scorer.question, scorer.identity);
     let mut conclusion =
         Conclusion { scorer, survey, local, evidence: Vec::new(), unseen: survey.unseen.clone(), lapsed_lease: None };
@@ -40,10 +40,10 @@ pub fn draw(scorer: &Scorer<'_>, survey: &Survey, local: &[Rc<Grant>]) -> Attrib
 
 struct Conclusion<'a> {
     scorer: &'a Scorer<'a>,
-    survey: &'a Survey,
+    survey: &'a SearchResults,
     local: &'a [Rc<Grant>],
     evidence: Vec<String>,
-    unseen: Vec<Unseen>,
+    unseen: Vec<NotAvailable>,
     lapsed_lease: Option<Obj>,
 }
 
@@ -72,7 +72,9 @@ impl<'a> Conclusion<'a> {
             return Controller::OutOfSight(trace);
         }
         // Candidates that are being deleted show that the controller is not hosted, but not that it is one of them.
-        if !candidates.is_empty() && (candidates.iter().any(|found| found.certain) || self.doubt().is_none()) {
+        if !candidates.is_empty()
+            && (candidates.iter().any(|found| found.certain) || self.possible_controllers().is_none())
+        {
             self.evidence.clear();
             return Controller::Workloads(candidates.into());
         }
@@ -81,20 +83,21 @@ impl<'a> Conclusion<'a> {
             (Some(reason), None) => return Controller::OutOfSight(reason),
             (None, _) => self.evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
         }
-        self.doubt().map_or(Controller::Nobody, Controller::OutOfSight)
+        self.possible_controllers().map_or(Controller::Nobody, Controller::OutOfSight)
     }
 
     /// Names the objects with a standing, but for those that are being deleted.
-    fn those(&self, wanted: fn(&Standing) -> bool) -> Option<String> {
+    fn those(&self, wanted: fn(&WorkloadMatch) -> bool) -> Option<String> {
         let standings = self.survey.standings.iter().filter(|(_, standing)| wanted(standing));
         let found: Vec<&Obj> = standings.map(|(object, _)| object).filter(|object| object.deletion.is_none()).collect();
         (!found.is_empty()).then(|| some_of(found, 3))
     }
 
     fn suspects(&self) -> Rc<[Candidate]> {
-        let is_suspect =
-            |(object, standing): &(&Obj, &Standing)| matches!(standing, Standing::Suspect) && object.deletion.is_none();
-        let candidate = |(object, _): (&Obj, &Standing)| {
+        let is_suspect = |(object, standing): &(&Obj, &WorkloadMatch)| {
+            matches!(standing, WorkloadMatch::Suspect) && object.deletion.is_none()
+        };
+        let candidate = |(object, _): (&Obj, &WorkloadMatch)| {
             let workload = Workload::new(object.clone());
             let rights = Rights::of(&self.scorer.question.rbac, &workload.subjects);
             Candidate {
@@ -109,13 +112,13 @@ impl<'a> Conclusion<'a> {
         self.survey.standings.iter().filter(is_suspect).map(candidate).collect()
     }
 
-    fn doubt(&self) -> Option<String> {
-        let suspects = self.those(|standing| matches!(standing, Standing::Suspect))?;
+    fn possible_controllers(&self) -> Option<String> {
+        let suspects = self.those(|standing| matches!(standing, WorkloadMatch::Suspect))?;
         Some(format!("nothing shows whether it is served by {suspects}"))
     }
 
     fn idle_accounts(&self) -> Option<String> {
-        let accounts = self.those(|standing| matches!(standing, Standing::Trace))?;
+        let accounts = self.those(|standing| matches!(standing, WorkloadMatch::Trace))?;
         Some(format!(
             "{accounts} may still update it and is used by no workload, so the controller may run outside the cluster \
              or be about to be reinstalled"
@@ -171,7 +174,7 @@ impl<'a> Conclusion<'a> {
 }
 
 /// The managed offerings' own controllers are closed source, so no catalogue can list them all.
-fn hosted_by_domain(identity: &Identity) -> Option<String> {
+fn hosted_by_domain(identity: &FinalizerClues) -> Option<String> {
     // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as workloads.
     const PROVIDERS: &[&str] = &["eks.amazonaws.com", "networking.k8s.aws", "gke.io", "kubernetes.azure.com"];
     let domain = identity.domain.as_deref().filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
@@ -184,7 +187,7 @@ fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
     let (identity, resource) = (scorer.identity, scorer.resource());
     // People get rights on a type too, but only a controller needs its status or finalizers.
     let acts_as_controller = *is_user
-        && identity.kinship(&resource.group) > Kinship::Unrelated
+        && identity.kinship(&resource.group) > DomainRelation::Unrelated
         && ["status", "finalizers"]
             .iter()
             .any(|subresource| grant.access(resource, subresource, WRITE) == Access::Specific);
@@ -197,7 +200,7 @@ fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
         .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
 }
 
-fn background(identity: &Identity) -> Vec<String> {
+fn background(identity: &FinalizerClues) -> Vec<String> {
     let mut lines = Vec::new();
     lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
     if !identity.managers.is_empty() {

@@ -1,6 +1,6 @@
 //! The fields that attribution reads.
 
-use crate::api::{Bearer, Fields, Type};
+use crate::api::{AppliesTo, Fields, Type};
 
 const WORKLOAD: &[&str] = &[
     "/spec/replicas",
@@ -50,7 +50,7 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::VOLUME_ATTACHMENT, &["/spec/attacher"]),
     Fields::of(Type::SNAPSHOT_CONTENT, &["/spec/driver"]),
     Fields(
-        Bearer::ANY,
+        AppliesTo::ANY,
         &["/metadata/annotations/meta.helm.sh~1*", "/metadata/annotations/pv.kubernetes.io~1provisioned-by"],
     ),
 ];

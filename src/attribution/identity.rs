@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use crate::api::{Json, Name, Object, Resource, Type};
-use crate::catalogue::Entry;
+use crate::catalogue::CatalogueEntry;
 
 /// Domains under which unrelated projects live side by side.
 const SHARED_DOMAINS: &str = "k8s x-k8s kubernetes github gitlab example co com org sigs";
@@ -22,7 +22,7 @@ const LIBRARY_AGENTS: &str = "go-http-client openapi-generator swagger-codegen f
 const HAND_TOOLS: &str = "kubectl helm terraform hashicorp";
 const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-scheduler kubelet k3s";
 
-pub struct Identity {
+pub struct FinalizerClues {
     pub finalizer: Name,
     /// The domain of the controller that the spec names, or else the finalizer's, or else the object's API group.
     pub domain: Option<String>,
@@ -35,25 +35,25 @@ pub struct Identity {
     pub in_metadata: bool,
     /// Whether the object says who its controller is, as a GatewayClass does.
     pub is_named_in_spec: bool,
-    entry: Option<&'static Entry>,
+    entry: Option<&'static CatalogueEntry>,
 }
 
-impl PartialEq for Identity {
+impl PartialEq for FinalizerClues {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 }
 
-impl Eq for Identity {}
+impl Eq for FinalizerClues {}
 
-impl Hash for Identity {
+impl Hash for FinalizerClues {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.key().hash(state);
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kinship {
+pub enum DomainRelation {
     Unrelated,
     /// `backup.acme.example` and `db.acme.example`.
     SameOwner,
@@ -61,8 +61,8 @@ pub enum Kinship {
     SameGroup,
 }
 
-impl Identity {
-    pub(super) fn new(held: &Object, finalizer: &str, entry: Option<&'static Entry>) -> Self {
+impl FinalizerClues {
+    pub(super) fn new(held: &Object, finalizer: &str, entry: Option<&'static CatalogueEntry>) -> Self {
         let domain_of =
             |name: &str| name.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
         let in_spec = named_in_spec(held, finalizer).and_then(domain_of);
@@ -92,7 +92,7 @@ impl Identity {
         (&self.finalizer, &self.domain, &self.managers, &self.driver, [self.in_metadata, self.is_named_in_spec])
     }
 
-    pub fn entry(&self) -> Option<&'static Entry> {
+    pub fn entry(&self) -> Option<&'static CatalogueEntry> {
         self.entry
     }
 
@@ -126,18 +126,20 @@ impl Identity {
         self.entry.is_some_and(|entry| entry.groups.iter().any(|known| known == group))
     }
 
-    pub fn kinship(&self, group: &str) -> Kinship {
-        let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else { return Kinship::Unrelated };
+    pub fn kinship(&self, group: &str) -> DomainRelation {
+        let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else {
+            return DomainRelation::Unrelated;
+        };
         let under = |inner: &str, outer: &str| {
             inner.strip_suffix(outer).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
         let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
         if under(domain, group) {
-            Kinship::SameGroup
+            DomainRelation::SameGroup
         } else if owner_domain(domain) == owner_domain(group) || (under(group, domain) && !is_kubernetes) {
-            Kinship::SameOwner
+            DomainRelation::SameOwner
         } else {
-            Kinship::Unrelated
+            DomainRelation::Unrelated
         }
     }
 
@@ -170,7 +172,7 @@ impl Identity {
         }
         let catalogued = self.entry().into_iter().flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
         let managers = self.telling_managers().filter(|(manager, created)| !(*created && is_deployer(manager)));
-        self.kinship(name) > Kinship::Unrelated
+        self.kinship(name) > DomainRelation::Unrelated
             || self.project().is_some_and(|project| has_phrase(name, project))
             || catalogued.into_iter().any(|known| has_phrase(name, known))
             || managers.into_iter().any(|(manager, _)| has_phrase(name, manager))
@@ -179,8 +181,9 @@ impl Identity {
     /// Whether an annotation or label is addressed to this finalizer's controller.
     pub fn owns_key(&self, key: &str, resource: &Resource) -> bool {
         let Some((domain, _)) = key.split_once('/') else { return !resource.is_built_in() };
-        let native = self.is_framework() || self.kinship(&resource.group) > Kinship::Unrelated;
-        self.kinship(domain) > Kinship::Unrelated || (native && owner_domain(domain) == owner_domain(&resource.group))
+        let native = self.is_framework() || self.kinship(&resource.group) > DomainRelation::Unrelated;
+        self.kinship(domain) > DomainRelation::Unrelated
+            || (native && owner_domain(domain) == owner_domain(&resource.group))
     }
 }
 

@@ -10,7 +10,7 @@ use super::rbac::{Rbac, Subject};
 use super::workload::Workload;
 use super::{fields, lease};
 use crate::api::{Name, Obj, Type};
-use crate::snapshot::{Filter, Listing, Unseen, View};
+use crate::snapshot::{Filter, Listing, NotAvailable, View};
 
 /// Values that are worked out on first use. Working one out may ask for another.
 pub struct Memo<K, V>(RefCell<HashMap<K, Rc<V>>>);
@@ -34,13 +34,13 @@ impl<K: Eq + Hash, V> Memo<K, V> {
 
 /// Each key is a namespace, or `None` for the whole cluster.
 #[derive(Default)]
-pub struct Index {
+pub struct ClusterIndex {
     rbac: Memo<Option<Name>, Rbac>,
     leases: Memo<Option<Name>, Listing>,
     workloads: Memo<Option<Name>, Workloads>,
 }
 
-impl Index {
+impl ClusterIndex {
     pub fn rbac(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Rbac> {
         self.rbac.get(namespace.map(Name::from), || Rbac::read(view, namespace))
     }
@@ -73,14 +73,14 @@ impl Index {
     }
 }
 
-pub fn is_denied<'a>(unseen: impl IntoIterator<Item = &'a Unseen>) -> bool {
-    unseen.into_iter().any(|unseen| matches!(unseen, Unseen::Gap(gap) if gap.is_forbidden()))
+pub fn is_denied<'a>(unseen: impl IntoIterator<Item = &'a NotAvailable>) -> bool {
+    unseen.into_iter().any(|unseen| matches!(unseen, NotAvailable::Gap(gap) if gap.is_forbidden()))
 }
 
 #[derive(Default)]
 pub struct Workloads {
     pub all: Vec<Rc<Workload>>,
-    pub unseen: Vec<Unseen>,
+    pub unseen: Vec<NotAvailable>,
     by_subject: HashMap<Subject, Vec<Rc<Workload>>>,
     /// With `None` for the namespace, the first workload of that name anywhere.
     by_name: HashMap<(Option<Name>, Name), Rc<Workload>>,

@@ -1,6 +1,6 @@
 //! Workloads whose rights or names make them look like a finalizer's controller, though they have other work.
 
-use super::identity::{Kinship, has_phrase, is_deployer, is_distinctive, words};
+use super::identity::{DomainRelation, has_phrase, is_deployer, is_distinctive, words};
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;
@@ -35,13 +35,13 @@ impl Scorer<'_> {
             None
         } else if self.is_other_product(workload, rights) || self.only_hands_rights_on(rights) {
             Some(Lookalike::Neighbour)
-        } else if resource.is_built_in() || kinship == Kinship::Unrelated {
+        } else if resource.is_built_in() || kinship == DomainRelation::Unrelated {
             None
         } else if self.is_client(workload, rights) {
             Some(Lookalike::Client)
         } else if self.lacks_add_on_name(workload) {
             Some(Lookalike::Neighbour)
-        } else if kinship == Kinship::SameGroup {
+        } else if kinship == DomainRelation::SameGroup {
             self.serves_other_types(workload, rights)
         } else {
             None
@@ -64,7 +64,8 @@ impl Scorer<'_> {
             return None;
         }
         // Most controllers may write some built-in types at home, such as ConfigMaps for leader election.
-        let is_kin = |group| self.identity.kinship(group) > Kinship::Unrelated || self.identity.is_known_group(group);
+        let is_kin =
+            |group| self.identity.kinship(group) > DomainRelation::Unrelated || self.identity.is_known_group(group);
         let is_its_work =
             !resource.is_built_in() || writing.iter().any(|grant| grant.custom_groups(|_| true).any(is_kin));
         let at_home = writing.iter().all(|grant| grant.binding.namespace == workload.object.namespace);
@@ -77,7 +78,7 @@ impl Scorer<'_> {
         let is_the_controllers = |group: &&str| {
             *group == self.resource().group
                 || identity.is_known_group(group)
-                || identity.kinship(group) == Kinship::SameGroup
+                || identity.kinship(group) == DomainRelation::SameGroup
         };
         identity.entry().is_some_and(|entry| !entry.workloads.is_empty() && !entry.groups.is_empty())
             && !rights.groups.is_empty()
@@ -102,7 +103,7 @@ impl Scorer<'_> {
         let controlled = rights.controlled_groups();
         let is_home = |group: &&str| *group == self.resource().group || Some(*group) == self.identity.domain.as_deref();
         !controlled.iter().any(is_home)
-            && controlled.iter().any(|group| self.identity.kinship(group) == Kinship::Unrelated)
+            && controlled.iter().any(|group| self.identity.kinship(group) == DomainRelation::Unrelated)
             && !self.is_tied_by_name(workload)
             && self.leases_of(workload).is_empty()
     }

@@ -24,20 +24,20 @@ mod workload;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use self::account::Account;
+pub use self::account::AccountRights;
 pub use self::fields::FIELDS;
-pub use self::identity::{Identity, is_kubernetes_itself, is_telling, owner_domain};
-use self::index::{Index, Memo};
-use self::question::Question;
-use self::search::Search;
+pub use self::identity::{FinalizerClues, is_kubernetes_itself, is_telling, owner_domain};
+use self::index::{ClusterIndex, Memo};
+use self::question::ControllerQuery;
+use self::search::ControllerSearch;
 use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;
-use crate::snapshot::{Gap, Unseen, View};
+use crate::snapshot::{Gap, NotAvailable, View};
 
 #[derive(Clone)]
 pub struct Attribution {
     pub controller: Controller,
-    pub identity: Rc<Identity>,
+    pub identity: Rc<FinalizerClues>,
     /// Evidence that concerns no single candidate.
     pub evidence: Rc<[String]>,
     pub gaps: Rc<[Gap]>,
@@ -101,30 +101,41 @@ impl Candidate {
 }
 
 /// A type, a finalizer, and the namespace to which the caller's rights may be confined.
-type Key = (Arc<Resource>, Rc<Identity>, Option<Name>);
+type AttributionKey = (Arc<Resource>, Rc<FinalizerClues>, Option<Name>);
 
 /// One search serves all objects of a type that have the same finalizer from the same managers.
 pub struct Attributions {
     /// For how long a write is a sign of life.
     stuck_after: Span,
-    index: Index,
-    searches: Memo<Key, Search>,
+    index: ClusterIndex,
+    searches: Memo<AttributionKey, ControllerSearch>,
 }
 
 impl Attributions {
     pub fn new(stuck_after: Span) -> Self {
-        Self { stuck_after, index: Index::default(), searches: Memo::default() }
+        Self { stuck_after, index: ClusterIndex::default(), searches: Memo::default() }
     }
 
     /// `unread` is why the held object itself could not be read in full.
-    pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<Unseen>) -> Attribution {
-        self.of_identity(view, held, Identity::new(held, finalizer, catalogue::find(finalizer, &held.resource)), unread)
+    pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<NotAvailable>) -> Attribution {
+        self.of_identity(
+            view,
+            held,
+            FinalizerClues::new(held, finalizer, catalogue::find(finalizer, &held.resource)),
+            unread,
+        )
     }
 
-    fn of_identity(&self, view: &View<'_>, held: &Obj, identity: Identity, unread: Option<Unseen>) -> Attribution {
+    fn of_identity(
+        &self,
+        view: &View<'_>,
+        held: &Obj,
+        identity: FinalizerClues,
+        unread: Option<NotAvailable>,
+    ) -> Attribution {
         let (identity, within) = (Rc::new(identity), held.namespace.clone().filter(|_| self.index.is_denied(view)));
         let search = self.searches.get((held.resource.clone(), identity.clone(), within.clone()), || {
-            Search::new(Question::new(view, &self.index, &held.resource, identity, within))
+            ControllerSearch::new(ControllerQuery::new(view, &self.index, &held.resource, identity, within))
         });
         let mut attribution = Attribution::clone(&search.answer(view, &self.index, held.namespace()));
         if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
@@ -167,18 +178,18 @@ impl Attribution {
     }
 
     /// After a failed read, the answer cannot be `Nobody`.
-    fn lacking(&mut self, unseen: Vec<Unseen>) {
+    fn lacking(&mut self, unseen: Vec<NotAvailable>) {
         if unseen.is_empty() {
             return;
         }
-        if unseen.contains(&Unseen::Pending) {
+        if unseen.contains(&NotAvailable::Pending) {
             self.controller = Controller::Pending;
         } else if matches!(self.controller, Controller::Nobody) {
             self.controller =
                 Controller::OutOfSight("it may be among the workloads and rights that could not be read".to_owned());
         }
         let mut gaps = self.gaps.to_vec();
-        for gap in unseen.into_iter().filter_map(Unseen::into_gap) {
+        for gap in unseen.into_iter().filter_map(NotAvailable::into_gap) {
             if !gaps.contains(&gap) {
                 gaps.push(gap);
             }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::identity::{Identity, Kinship, is_distinctive, is_distribution, is_kubernetes_itself, words};
-use super::index::Index;
+use super::identity::{DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words};
+use super::index::ClusterIndex;
 use super::lease;
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
 use super::workload::Workload;
 use crate::api::{Depth, Name, Obj, Resource, Type};
 use crate::catalogue::Runs;
-use crate::snapshot::{Filter, Unseen, View};
+use crate::snapshot::{Filter, NotAvailable, View};
 
-pub struct Question {
-    pub identity: Rc<Identity>,
+pub struct ControllerQuery {
+    pub identity: Rc<FinalizerClues>,
     pub resource: Arc<Resource>,
     /// The held object's namespace, for a caller who may not list everywhere.
     pub within: Option<Name>,
@@ -31,25 +31,25 @@ pub struct Question {
     /// The Leases of the k3s or RKE2 server process.
     pub distribution_leases: Vec<Obj>,
     pub definition: Option<Obj>,
-    pub unseen: Vec<Unseen>,
+    pub unseen: Vec<NotAvailable>,
     /// A workload that has none of these subjects and none of these words can have no tie.
     subjects: HashSet<Subject>,
     words: BTreeSet<Name>,
 }
 
-impl Question {
+impl ControllerQuery {
     pub fn new(
         view: &View<'_>,
-        index: &Index,
+        index: &ClusterIndex,
         resource: &Arc<Resource>,
-        identity: Rc<Identity>,
+        identity: Rc<FinalizerClues>,
         within: Option<Name>,
     ) -> Self {
         let everywhere = index.rbac(view, None);
         let local = within.as_deref().filter(|_| !everywhere.unseen.is_empty()).map(|own| index.rbac(view, Some(own)));
         let rbac = local.filter(|local| local.count() > everywhere.count()).unwrap_or(everywhere.clone());
         let mut leases = index.leases(view, None);
-        let mut unseen: Vec<Unseen> = everywhere.unseen.iter().chain(&leases.unseen).cloned().collect();
+        let mut unseen: Vec<NotAvailable> = everywhere.unseen.iter().chain(&leases.unseen).cloned().collect();
         if within.is_some() && leases.unseen.is_some() {
             leases = index.leases(view, within.as_deref());
             unseen.extend(leases.unseen.clone());
@@ -110,7 +110,7 @@ impl Question {
     fn related_subjects(&self) -> HashSet<Subject> {
         let is_related = |group: &str| {
             group == self.resource.group
-                || self.identity.kinship(group) > Kinship::Unrelated
+                || self.identity.kinship(group) > DomainRelation::Unrelated
                 || self.identity.is_known_group(group)
         };
         let by_group =
@@ -133,7 +133,7 @@ impl Question {
     }
 }
 
-fn is_tied(identity: &Identity, lease: &Obj) -> bool {
+fn is_tied(identity: &FinalizerClues, lease: &Obj) -> bool {
     let renews = |manager: &Name| lease.managed_fields.iter().any(|writer| writer.manager == *manager);
     let by_manager = identity.telling_managers().any(|(manager, created)| !created && renews(manager));
     !is_kubernetes_itself(&lease.name)

@@ -7,7 +7,7 @@ use k8s_openapi::api::rbac::v1::{self, PolicyRule};
 use serde::Deserialize;
 
 use crate::api::{Json, Name, Obj, Resource, Selector, Type, is_built_in_group};
-use crate::snapshot::{Filter, Unseen, View};
+use crate::snapshot::{Filter, NotAvailable, View};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
@@ -41,7 +41,7 @@ pub struct Rbac {
     pub by_group: HashMap<Name, HashSet<Subject>>,
     /// The roles for which no binding was seen.
     pub unbound: Vec<(Obj, Vec<PolicyRule>)>,
-    pub unseen: Vec<Unseen>,
+    pub unseen: Vec<NotAvailable>,
 }
 
 impl Rbac {

@@ -10,10 +10,10 @@
 //!
 //! A leader-election Lease that ran out after the sign cancels it: the controller worked then, and has stopped since.
 
-use super::identity::{Identity, is_deployer, is_hand_tool, is_kubernetes_itself};
+use super::identity::{FinalizerClues, is_deployer, is_hand_tool, is_kubernetes_itself};
 use super::{Attribution, Controller, lease};
 use crate::api::{Json, ManagedFields, Obj, Span, Time};
-use crate::snapshot::{Source, Unseen, View, event_time};
+use crate::snapshot::{NotAvailable, Source, View, event_time};
 
 /// Longer than any controller's back-off. An older sign shows only that the controller once existed.
 const RECENT: Span = Span(3600);
@@ -26,9 +26,15 @@ struct SignOfLife {
 }
 
 /// `unread` is why the held object itself could not be read in full.
-pub fn weigh(view: &View<'_>, held: &Obj, stuck_after: Span, attribution: &mut Attribution, unread: Option<Unseen>) {
+pub fn weigh(
+    view: &View<'_>,
+    held: &Obj,
+    stuck_after: Span,
+    attribution: &mut Attribution,
+    unread: Option<NotAvailable>,
+) {
     let now = view.now();
-    let mut unseen: Vec<Unseen> = unread.into_iter().collect();
+    let mut unseen: Vec<NotAvailable> = unread.into_iter().collect();
     let lapsed_lease = attribution.lapsed_lease.clone();
     let still_stands = |sign: &SignOfLife| lapsed_lease.as_ref().is_none_or(|it| lease::has_run_out(it, sign.time));
 
@@ -54,7 +60,7 @@ pub fn weigh(view: &View<'_>, held: &Obj, stuck_after: Span, attribution: &mut A
 }
 
 /// Whether this field manager or Event source is the finalizer's controller, by what it wrote or by its name.
-fn is_the_controller(identity: &Identity, actor: &str) -> bool {
+fn is_the_controller(identity: &FinalizerClues, actor: &str) -> bool {
     let wrote_finalizer =
         identity.managers.iter().any(|(manager, created)| manager == actor && !(*created && is_deployer(actor)));
     !is_hand_tool(actor)
@@ -66,7 +72,12 @@ fn sign_of(write: &ManagedFields) -> Option<SignOfLife> {
     Some(SignOfLife { time: write.time?, description: format!("{} wrote to it", write.manager) })
 }
 
-fn since_deletion(view: &View<'_>, held: &Obj, identity: &Identity, unseen: &mut Vec<Unseen>) -> Option<SignOfLife> {
+fn since_deletion(
+    view: &View<'_>,
+    held: &Obj,
+    identity: &FinalizerClues,
+    unseen: &mut Vec<NotAvailable>,
+) -> Option<SignOfLife> {
     let requested = held.deletion_requested()?;
     let events = view.events(held);
     unseen.extend(events.unseen);

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::identity::{Identity, Kinship, has_phrase, is_deployer, is_distinctive, words};
+use super::identity::{DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words};
 use super::index::Workloads;
 use super::lookalike::Lookalike;
-use super::question::Question;
+use super::question::ControllerQuery;
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::signal::{Fit, Signal, Tally};
-use super::survey::Standing;
+use super::survey::WorkloadMatch;
 use super::workload::Workload;
 use super::{Candidate, lease};
 use crate::api::{Obj, Resource};
@@ -19,8 +19,8 @@ use crate::snapshot::View;
 
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
-    pub question: &'a Question,
-    pub identity: &'a Identity,
+    pub question: &'a ControllerQuery,
+    pub identity: &'a FinalizerClues,
     /// The namespace whose RoleBindings count, beside the ClusterRoleBindings.
     pub namespace: Option<&'a str>,
     pub workloads: &'a [Rc<Workloads>],
@@ -56,21 +56,22 @@ impl Scorer<'_> {
     }
 
     /// `None` for a workload that is ruled out.
-    pub fn judge(&self, workload: &Rc<Workload>) -> Option<Standing> {
+    pub fn judge(&self, workload: &Rc<Workload>) -> Option<WorkloadMatch> {
         let rights = Rights::of(&self.question.rbac, &workload.subjects);
         let lookalike = self.lookalike(workload, &rights);
         let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere)).then(|| self.weigh(workload, &rights));
         match (score.flatten(), lookalike) {
-            (Some(score), None) => Some(Standing::Candidate(Rc::new(score))),
-            (Some(_), Some(_)) => Some(Standing::Suspect),
-            (None, _) => self.is_suspect(workload, &rights, lookalike).then_some(Standing::Suspect),
+            (Some(score), None) => Some(WorkloadMatch::Candidate(Rc::new(score))),
+            (Some(_), Some(_)) => Some(WorkloadMatch::Suspect),
+            (None, _) => self.is_suspect(workload, &rights, lookalike).then_some(WorkloadMatch::Suspect),
         }
     }
 
     /// Whether the finalizer comes from the makers of the custom type that it sits on.
     pub fn is_native(&self) -> bool {
         let (identity, resource) = (self.identity, self.resource());
-        !resource.is_built_in() && (identity.is_framework() || identity.kinship(&resource.group) > Kinship::Unrelated)
+        !resource.is_built_in()
+            && (identity.is_framework() || identity.kinship(&resource.group) > DomainRelation::Unrelated)
     }
 
     /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
@@ -225,7 +226,7 @@ impl Scorer<'_> {
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
             tally.add(Signal::NamedAfterFinalizer(resource, word));
         }
-        let is_kin = |group: &str| !identity.is_framework() && identity.kinship(group) > Kinship::Unrelated;
+        let is_kin = |group: &str| !identity.is_framework() && identity.kinship(group) > DomainRelation::Unrelated;
         let kin = groups
             .iter()
             .copied()
@@ -248,11 +249,12 @@ impl Scorer<'_> {
     fn is_somebody_elses(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
         let identity = self.identity;
         let kinship = identity.kinship(&self.resource().group);
-        if kinship == Kinship::SameGroup || identity.is_framework() {
+        if kinship == DomainRelation::SameGroup || identity.is_framework() {
             return false;
         }
         if let Some(entry) = identity.entry() {
-            return kinship == Kinship::Unrelated && !entry.groups.iter().any(|group| groups.contains(group.as_str()));
+            return kinship == DomainRelation::Unrelated
+                && !entry.groups.iter().any(|group| groups.contains(group.as_str()));
         }
         let domain = identity.domain.as_deref().unwrap_or_default();
         let has_own_group = !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
@@ -264,8 +266,11 @@ impl Scorer<'_> {
                     && !workload.mentions(word)
             })
         });
-        let has_own_lease = self.question.leases.iter().any(|other| identity.kinship(&other.name) > Kinship::Unrelated);
-        has_own_group || has_own_manager || (kinship == Kinship::Unrelated && (has_own_lease || identity.is_declared()))
+        let has_own_lease =
+            self.question.leases.iter().any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
+        has_own_group
+            || has_own_manager
+            || (kinship == DomainRelation::Unrelated && (has_own_lease || identity.is_declared()))
     }
 
     /// A role for which no binding was seen, that is named after the workload and that would allow the update.
@@ -304,7 +309,7 @@ impl Scorer<'_> {
             tally.add(Signal::HasOtherRights(resource));
             return true;
         }
-        let serves_that_group = groups.iter().any(|group| identity.kinship(group) == Kinship::SameGroup);
+        let serves_that_group = groups.iter().any(|group| identity.kinship(group) == DomainRelation::SameGroup);
         let wrote_it =
             identity.telling_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
         // A workload with grants on other custom types only is a sibling from the same maker.

@@ -9,11 +9,11 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::index::{Index, Memo, Workloads, is_denied};
-use super::question::Question;
+use super::index::{ClusterIndex, Memo, Workloads, is_denied};
+use super::question::ControllerQuery;
 use super::rbac::{Access, Grant, Subject};
 use super::score::Scorer;
-use super::survey::{Standing, Survey, is_leaving};
+use super::survey::{SearchResults, WorkloadMatch, is_leaving};
 use super::workload::Workload;
 use super::{Attribution, conclusion};
 use crate::api::{Depth, Name, Obj, Object, Type, pod};
@@ -23,17 +23,17 @@ use crate::snapshot::{Filter, Listing, View};
 const MOST_NAMESPACES: usize = 2;
 const ACCOUNT_FIELD: &str = "spec.serviceAccountName";
 
-pub struct Search {
-    question: Question,
+pub struct ControllerSearch {
+    question: ControllerQuery,
     /// The namespaces that cluster-wide grants and Leases point at, up to one too many.
     near: BTreeSet<Name>,
-    among_workloads: OnceCell<Survey>,
-    beyond_workloads: OnceCell<Survey>,
+    among_workloads: OnceCell<SearchResults>,
+    beyond_workloads: OnceCell<SearchResults>,
     answers: Memo<Option<Name>, Attribution>,
 }
 
-impl Search {
-    pub fn new(question: Question) -> Self {
+impl ControllerSearch {
+    pub fn new(question: ControllerQuery) -> Self {
         let of_leases = question.leases.iter().filter_map(|lease| lease.namespace.clone());
         let near: BTreeSet<Name> = homes(&question, &question.writers).chain(of_leases).collect();
         Self {
@@ -45,7 +45,7 @@ impl Search {
         }
     }
 
-    pub fn answer(&self, view: &View<'_>, index: &Index, namespace: Option<&str>) -> Rc<Attribution> {
+    pub fn answer(&self, view: &View<'_>, index: &ClusterIndex, namespace: Option<&str>) -> Rc<Attribution> {
         self.answers.get(namespace.map(Name::from), || {
             let local = namespace.map(|own| self.question.writers_in(Some(own))).unwrap_or_default();
             if namespace.is_some() && local.is_empty() {
@@ -65,9 +65,15 @@ impl Search {
         Scorer { view, question: &self.question, identity: &self.question.identity, namespace, workloads }
     }
 
-    fn survey(&self, view: &View<'_>, index: &Index, namespace: Option<&str>, local: &[Rc<Grant>]) -> Survey {
+    fn survey(
+        &self,
+        view: &View<'_>,
+        index: &ClusterIndex,
+        namespace: Option<&str>,
+        local: &[Rc<Grant>],
+    ) -> SearchResults {
         let question = &self.question;
-        let mut survey = Survey::lacking(question.unseen.clone());
+        let mut survey = SearchResults::lacking(question.unseen.clone());
         if survey.is_pending() {
             return survey;
         }
@@ -87,7 +93,7 @@ impl Search {
         });
         // What was read nearby is part of the whole, unless the whole could not be read.
         if everywhere.unseen.is_empty() {
-            survey = Survey::lacking(question.unseen.clone());
+            survey = SearchResults::lacking(question.unseen.clone());
         }
         survey.extend(everywhere);
         self.add_local(view, &mut survey, namespace, local);
@@ -106,8 +112,8 @@ impl Search {
     }
 
     /// Judges workloads by their cluster-wide rights alone.
-    fn survey_of(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> Survey {
-        let mut survey = Survey::default();
+    fn survey_of(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> SearchResults {
+        let mut survey = SearchResults::default();
         lists.iter().for_each(|list| survey.include(list));
         let concerned = lists.iter().flat_map(|list| &list.all).filter(|workload| self.question.may_concern(workload));
         survey.judge(&self.scorer(view, None, &lists), concerned);
@@ -115,13 +121,13 @@ impl Search {
     }
 
     /// Judges anew the workloads to which the namespace's own bindings apply.
-    fn add_local(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, local: &[Rc<Grant>]) {
+    fn add_local(&self, view: &View<'_>, survey: &mut SearchResults, namespace: Option<&str>, local: &[Rc<Grant>]) {
         let lists = survey.workloads.clone();
         let bound = local.iter().flat_map(|grant| lists.iter().flat_map(|list| list.running_as(&grant.subject)));
         survey.judge(&self.scorer(view, namespace, &lists), bound);
     }
 
-    fn add_pods(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, pods: Workloads) {
+    fn add_pods(&self, view: &View<'_>, survey: &mut SearchResults, namespace: Option<&str>, pods: Workloads) {
         let pods = Rc::new(pods);
         survey.include(&pods);
         let lists = survey.workloads.clone();
@@ -132,11 +138,11 @@ impl Search {
     fn survey_of_accounts(
         &self,
         view: &View<'_>,
-        known: &Survey,
+        known: &SearchResults,
         namespace: Option<&str>,
         grants: &[Rc<Grant>],
-    ) -> Survey {
-        let mut survey = Survey::default();
+    ) -> SearchResults {
+        let mut survey = SearchResults::default();
         survey.workloads.clone_from(&known.workloads);
         let mut seen = HashSet::default();
         let subjects = grants.iter().map(|grant| &grant.subject).filter(|subject| seen.insert(*subject));
@@ -150,7 +156,7 @@ impl Search {
         survey
     }
 
-    fn add_trace(&self, view: &View<'_>, survey: &mut Survey, namespace: Option<&str>, subject: &Subject) {
+    fn add_trace(&self, view: &View<'_>, survey: &mut SearchResults, namespace: Option<&str>, subject: &Subject) {
         let (Subject::Account { namespace: home, name }, Some(resource)) =
             (subject, view.discovery().find(Type::SERVICE_ACCOUNT))
         else {
@@ -166,7 +172,7 @@ impl Search {
         let found = view.list_at(Type::SERVICE_ACCOUNT, Some(home), Filter::Name(name.clone()), Depth::Metadata);
         survey.unseen.extend(found.unseen);
         for account in found.items.into_iter().filter(|account| !is_leaving(view, account)) {
-            survey.standings.insert(account, Standing::Trace);
+            survey.standings.insert(account, WorkloadMatch::Trace);
         }
     }
 }
@@ -181,7 +187,7 @@ fn mirror_pods(view: &View<'_>) -> Listing {
 }
 
 /// The namespaces of the accounts to which a specific right is granted.
-fn homes(question: &Question, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
+fn homes(question: &ControllerQuery, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
     let specific = grants.iter().filter(|grant| question.write_access(grant) == Access::Specific);
     specific.filter_map(|grant| match &grant.subject {
         Subject::Account { namespace, .. } | Subject::AccountsIn(namespace) => Some(namespace.clone()),
@@ -190,7 +196,7 @@ fn homes(question: &Question, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name
 }
 
 /// The running Pods of a subject that belong to none of the known workloads.
-fn other_pods(view: &View<'_>, known: &Survey, subject: &Subject, is_local: bool) -> Listing {
+fn other_pods(view: &View<'_>, known: &SearchResults, subject: &Subject, is_local: bool) -> Listing {
     let users: Vec<&Obj> = known.running_as(subject).collect();
     let (home, account) = match subject {
         // An account that was made for one workload is not shared with strangers, as `default` is.

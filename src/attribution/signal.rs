@@ -38,7 +38,7 @@ pub enum Signal<'a> {
     NamedLikeSideRole,
 }
 
-enum Role {
+enum SignalStrength {
     /// A tie that a workload with other work is unlikely to have.
     Proof(String),
     /// Connects the workload with the finalizer, and so makes the workload a candidate.
@@ -49,8 +49,8 @@ enum Role {
 
 impl Signal<'_> {
     #[rustfmt::skip]
-    fn row(&self) -> (i32, Role) {
-        use Role::{Hint, Proof, Tie};
+    fn row(&self) -> (i32, SignalStrength) {
+        use SignalStrength::{Hint, Proof, Tie};
         let catalogued = |project| format!("it has the name that {project} gives its controller");
         match self {
             Self::CataloguedName { fit: Fit::Exact, project } => (7, Proof(catalogued(project))),
@@ -100,9 +100,11 @@ impl Tally {
         if matches!(signal, Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager) {
             self.points_as_writer += weight;
         }
-        self.ties += usize::from(!matches!(role, Role::Hint(_)));
-        self.has_proof |= matches!(role, Role::Proof(_));
-        if let Role::Proof(sentence) | Role::Tie(sentence) | Role::Hint(Some(sentence)) = role {
+        self.ties += usize::from(!matches!(role, SignalStrength::Hint(_)));
+        self.has_proof |= matches!(role, SignalStrength::Proof(_));
+        if let SignalStrength::Proof(sentence) | SignalStrength::Tie(sentence) | SignalStrength::Hint(Some(sentence)) =
+            role
+        {
             self.evidence.push(sentence);
         }
     }

@@ -10,10 +10,10 @@ use super::rbac::Subject;
 use super::score::{Score, Scorer};
 use super::workload::Workload;
 use crate::api::{Obj, Type};
-use crate::snapshot::{Unseen, View};
+use crate::snapshot::{NotAvailable, View};
 
 #[derive(Clone)]
-pub enum Standing {
+pub enum WorkloadMatch {
     Candidate(Rc<Score>),
     /// A workload with no tie, which nothing rules out either.
     Suspect,
@@ -22,15 +22,15 @@ pub enum Standing {
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct SearchResults {
     /// The lists that were searched.
     pub workloads: Vec<Rc<Workloads>>,
-    pub standings: BTreeMap<Obj, Standing>,
-    pub unseen: Vec<Unseen>,
+    pub standings: BTreeMap<Obj, WorkloadMatch>,
+    pub unseen: Vec<NotAvailable>,
 }
 
-impl Survey {
-    pub fn lacking(unseen: Vec<Unseen>) -> Self {
+impl SearchResults {
+    pub fn lacking(unseen: Vec<NotAvailable>) -> Self {
         Self { unseen, ..Self::default() }
     }
 
@@ -63,7 +63,7 @@ impl Survey {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.unseen.contains(&Unseen::Pending)
+        self.unseen.contains(&NotAvailable::Pending)
     }
 
     /// Whether this pass need search no further.
@@ -89,8 +89,8 @@ impl Survey {
 
     fn scores(&self) -> impl Iterator<Item = &Score> {
         self.standings.values().filter_map(|standing| match standing {
-            Standing::Candidate(score) => Some(&**score),
-            Standing::Suspect | Standing::Trace => None,
+            WorkloadMatch::Candidate(score) => Some(&**score),
+            WorkloadMatch::Suspect | WorkloadMatch::Trace => None,
         })
     }
 }

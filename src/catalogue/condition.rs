@@ -14,11 +14,11 @@ const DELETION: &str = "/metadata/deletionTimestamp";
 #[serde(try_from = "String")]
 pub struct Pointer {
     text: String,
-    part: Part,
+    part: ObjectField,
 }
 
 #[derive(Debug)]
-enum Part {
+enum ObjectField {
     Kind,
     Name,
     Namespace,
@@ -36,21 +36,21 @@ impl TryFrom<String> for Pointer {
     fn try_from(text: String) -> Result<Self, String> {
         let key = |map: &str| Some(text.strip_prefix(map).filter(|key| !key.contains('/'))?.replace("~1", "/"));
         let part = match (text.as_str(), key("/metadata/labels/"), key("/metadata/annotations/")) {
-            ("/kind", ..) => Part::Kind,
-            ("/metadata/name", ..) => Part::Name,
-            ("/metadata/namespace", ..) => Part::Namespace,
-            ("/metadata/uid", ..) => Part::Uid,
-            ("/metadata/finalizers/*", ..) => Part::Finalizers,
-            (DELETION, ..) => Part::Deletion,
-            (_, Some(key), _) => Part::Label(key),
-            (.., Some(key)) => Part::Annotation(key),
+            ("/kind", ..) => ObjectField::Kind,
+            ("/metadata/name", ..) => ObjectField::Name,
+            ("/metadata/namespace", ..) => ObjectField::Namespace,
+            ("/metadata/uid", ..) => ObjectField::Uid,
+            ("/metadata/finalizers/*", ..) => ObjectField::Finalizers,
+            (DELETION, ..) => ObjectField::Deletion,
+            (_, Some(key), _) => ObjectField::Label(key),
+            (.., Some(key)) => ObjectField::Annotation(key),
             _ if text.starts_with("/metadata") => {
                 return Err(format!(
                     "{text:?} cannot be read: /metadata has name, namespace, uid, deletionTimestamp, finalizers/*, \
                      labels/KEY and annotations/KEY, with ~1 for a slash in the key"
                 ));
             }
-            _ if text.starts_with('/') => Part::Body,
+            _ if text.starts_with('/') => ObjectField::Body,
             _ => return Err(format!("{text:?} is no JSON pointer, such as /spec/clusterName")),
         };
         Ok(Self { text, part })
@@ -65,8 +65,8 @@ impl Pointer {
     /// How much of an object has to be read for it.
     pub fn depth(&self) -> Depth {
         match self.part {
-            Part::Body => Depth::Full,
-            Part::Annotation(_) => Depth::Metadata,
+            ObjectField::Body => Depth::Full,
+            ObjectField::Annotation(_) => Depth::Metadata,
             _ => Depth::Cached,
         }
     }
@@ -75,15 +75,15 @@ impl Pointer {
     pub fn values<'o>(&self, object: &'o Object) -> Vec<Cow<'o, Value>> {
         let one = |value: Value| vec![Cow::Owned(value)];
         let values = match &self.part {
-            Part::Kind => one(object.resource.kind.as_str().into()),
-            Part::Name => one(object.name.as_str().into()),
-            Part::Namespace => one(object.namespace().into()),
-            Part::Uid => one(object.known_uid().into()),
-            Part::Deletion => one(object.deletion.map(|time| time.to_string()).into()),
-            Part::Finalizers => object.finalizers.iter().map(|name| Cow::Owned(name.as_str().into())).collect(),
-            Part::Label(key) => one(object.labels.get(key).into()),
-            Part::Annotation(key) => one(object.annotation(key).into()),
-            Part::Body => {
+            ObjectField::Kind => one(object.resource.kind.as_str().into()),
+            ObjectField::Name => one(object.name.as_str().into()),
+            ObjectField::Namespace => one(object.namespace().into()),
+            ObjectField::Uid => one(object.known_uid().into()),
+            ObjectField::Deletion => one(object.deletion.map(|time| time.to_string()).into()),
+            ObjectField::Finalizers => object.finalizers.iter().map(|name| Cow::Owned(name.as_str().into())).collect(),
+            ObjectField::Label(key) => one(object.labels.get(key).into()),
+            ObjectField::Annotation(key) => one(object.annotation(key).into()),
+            ObjectField::Body => {
                 let mut parts = self.text.split("/*");
                 let mut values = vec![object.body().at(parts.next().unwrap_or_default())];
                 for part in parts {
@@ -102,7 +102,7 @@ impl Pointer {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "ConditionSpec")]
 pub enum Condition {
     Is(Pointer, Vec<String>),
     IsNot(Pointer, Vec<String>),
@@ -112,7 +112,7 @@ pub enum Condition {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct ConditionSpec {
     path: Option<Pointer>,
     is: Option<Vec<String>>,
     is_not: Option<Vec<String>>,
@@ -120,10 +120,10 @@ struct Written {
     any: Option<Vec<Condition>>,
 }
 
-impl TryFrom<Written> for Condition {
+impl TryFrom<ConditionSpec> for Condition {
     type Error = &'static str;
 
-    fn try_from(Written { path, is, is_not, contains, any }: Written) -> Result<Self, Self::Error> {
+    fn try_from(ConditionSpec { path, is, is_not, contains, any }: ConditionSpec) -> Result<Self, Self::Error> {
         match (path, is, is_not, contains, any) {
             (Some(path), Some(values), None, None, None) => Ok(Self::Is(path, values)),
             (Some(path), None, Some(values), None, None) => Ok(Self::IsNot(path, values)),
@@ -145,7 +145,7 @@ impl Condition {
     /// `is_deleting` stands in for the deletionTimestamp, which a predicted deletion lacks.
     pub fn holds(&self, object: &Object, is_deleting: bool) -> bool {
         let any_text = |path: &Pointer, fits: &dyn Fn(&str) -> bool| match path.part {
-            Part::Deletion => fits(if is_deleting { "set" } else { "" }),
+            ObjectField::Deletion => fits(if is_deleting { "set" } else { "" }),
             _ => path.values(object).iter().any(|value| match &**value {
                 Value::Null => fits(""),
                 value => fits(scalar(value).as_deref().unwrap_or("set")),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use super::{Condition, Pointer};
-use crate::api::{Bearer, Depth, Field, Resource};
+use crate::api::{AppliesTo, Depth, Field, Resource};
 use crate::text::fits;
 
 /// In a type, the held object's API group.
@@ -21,13 +21,13 @@ pub struct Linked {
     #[cfg_attr(not(test), expect(dead_code, reason = "it is for whoever checks the entry"))]
     pub source: String,
     #[serde(default)]
-    used_by: Vec<Link>,
+    used_by: Vec<LinkSpec>,
     #[serde(default)]
-    needs: Vec<Link>,
+    needs: Vec<LinkSpec>,
     #[serde(default)]
-    drains: Vec<Link>,
+    drains: Vec<LinkSpec>,
     #[serde(default)]
-    deletes: Vec<Link>,
+    deletes: Vec<LinkSpec>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Relation {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Link {
+pub struct LinkSpec {
     via: Vec<End>,
     to: Option<End>,
     pub when: Vec<Condition>,
@@ -63,7 +63,7 @@ pub struct End {
     types: Vec<TypePattern>,
     pub name: Option<String>,
     pub default: Option<String>,
-    pub format: Option<Format>,
+    pub format: Option<ReferenceFormat>,
     pub anywhere: bool,
     pub naming: Vec<Pointer>,
     pub owned: bool,
@@ -72,7 +72,7 @@ pub struct End {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub enum ReferenceFormat {
     FluxInventory,
 }
 
@@ -95,7 +95,7 @@ impl Linked {
         self.finalizers.iter().any(|pattern| fits(pattern, finalizer)) && super::is_among(&self.on, on)
     }
 
-    pub fn links(&self, relation: Relation) -> &[Link] {
+    pub fn links(&self, relation: Relation) -> &[LinkSpec] {
         match relation {
             Relation::UsedBy => &self.used_by,
             Relation::Needs => &self.needs,
@@ -104,7 +104,7 @@ impl Linked {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = (Relation, &Link)> {
+    fn all(&self) -> impl Iterator<Item = (Relation, &LinkSpec)> {
         let relations = [Relation::UsedBy, Relation::Needs, Relation::Drains, Relation::Deletes];
         relations.into_iter().flat_map(|relation| self.links(relation).iter().map(move |link| (relation, link)))
     }
@@ -126,7 +126,7 @@ impl Linked {
 
     pub fn fields(&'static self) -> Vec<Field> {
         let mut fields = Vec::new();
-        let mut keep = |bearers: &[Bearer], pointers: Vec<&'static Pointer>| {
+        let mut keep = |bearers: &[AppliesTo], pointers: Vec<&'static Pointer>| {
             for pointer in pointers {
                 fields.extend(bearers.iter().map(|&of| Field { of, path: pointer.as_str() }));
             }
@@ -134,17 +134,17 @@ impl Linked {
         let tested =
             |lists: &[&'static [Condition]]| lists.iter().copied().flatten().flat_map(Condition::pointers).collect();
         for (relation, link) in self.all() {
-            let mut bearers: Vec<Bearer> = self.finalizers.iter().map(|name| Bearer::Finalizer(name)).collect();
+            let mut bearers: Vec<AppliesTo> = self.finalizers.iter().map(|name| AppliesTo::Finalizer(name)).collect();
             keep(&bearers, tested(&[&link.when, &link.elsewhere, &link.foreground_if]));
             for end in link.ends() {
                 keep(&bearers, end.origins().collect());
-                bearers = end.types.iter().map(|pattern| Bearer::Kind(&pattern.widest)).collect();
+                bearers = end.types.iter().map(|pattern| AppliesTo::Kind(&pattern.widest)).collect();
                 keep(&bearers, end.naming.iter().collect());
             }
             if relation == Relation::Drains {
-                bearers = vec![Bearer::Kind("Pod")];
+                bearers = vec![AppliesTo::Kind("Pod")];
             } else if bearers.is_empty() {
-                bearers = vec![Bearer::ANY];
+                bearers = vec![AppliesTo::ANY];
             }
             keep(&bearers, link.tests_of_ends().collect());
         }
@@ -152,7 +152,7 @@ impl Linked {
     }
 }
 
-impl Link {
+impl LinkSpec {
     /// The way from the held object to the other end.
     pub fn ends(&self) -> impl Iterator<Item = &End> {
         self.via.iter().chain(&self.to)

@@ -14,9 +14,9 @@ use toml::Spanned;
 
 pub use self::condition::{Condition, Pointer};
 use self::links::Linked;
-pub use self::links::{End, Format, Link, Relation};
+pub use self::links::{End, LinkSpec, ReferenceFormat, Relation};
 use self::spelling::WrittenType;
-use crate::api::{Bearer, Discovery, Field, Object, Resource};
+use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
 use crate::text::fits;
 
 const BUILT_IN: [(&str, &str); 2] =
@@ -26,7 +26,7 @@ static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
 
 #[derive(Debug, Default)]
 struct Catalogue {
-    entries: Vec<Entry>,
+    entries: Vec<CatalogueEntry>,
     linked: Vec<Linked>,
     /// The types that a team's own files name.
     own_types: Vec<WrittenType>,
@@ -35,7 +35,7 @@ struct Catalogue {
 /// `finalizers.toml` describes the fields.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct CatalogueEntry {
     pub names: Vec<String>,
     #[serde(default)]
     pub on: Vec<String>,
@@ -89,9 +89,9 @@ impl Catalogue {
     fn parse<'f>(files: impl IntoIterator<Item = (&'f str, &'f str)>) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
-        struct File {
+        struct CatalogueFile {
             #[serde(default)]
-            finalizer: Vec<Spanned<Entry>>,
+            finalizer: Vec<Spanned<CatalogueEntry>>,
             #[serde(default)]
             linked: Vec<Spanned<Linked>>,
         }
@@ -102,7 +102,7 @@ impl Catalogue {
                 format!("{name}:{line}")
             };
             let mistake = |offset: usize, message: &str| anyhow!("{}: {message}", place(offset));
-            let file: File = toml::from_str(text)
+            let file: CatalogueFile = toml::from_str(text)
                 .map_err(|error| mistake(error.span().unwrap_or_default().start, error.message()))?;
             for linked in &file.linked {
                 if let Some(message) = linked.get_ref().mistake() {
@@ -158,17 +158,17 @@ pub fn misspelt_types(discovery: &Discovery) -> Vec<String> {
     catalogue().mismatches(discovery)
 }
 
-pub fn entries() -> &'static [Entry] {
+pub fn entries() -> &'static [CatalogueEntry] {
     &catalogue().entries
 }
 
 /// The entry for this finalizer on an object of this type.
-pub fn find(finalizer: &str, on: &Resource) -> Option<&'static Entry> {
+pub fn find(finalizer: &str, on: &Resource) -> Option<&'static CatalogueEntry> {
     entries().iter().find(|entry| entry.is_named(finalizer) && is_among(&entry.on, on))
 }
 
 /// The links of this finalizer on an object of this type, in order.
-pub fn links(finalizer: &str, on: &Resource, relation: Relation) -> impl Iterator<Item = &'static Link> {
+pub fn links(finalizer: &str, on: &Resource, relation: Relation) -> impl Iterator<Item = &'static LinkSpec> {
     let linked = catalogue().linked.iter().filter(move |linked| !linked.links(relation).is_empty());
     linked.filter(|linked| linked.applies(finalizer, on)).flat_map(move |linked| linked.links(relation))
 }
@@ -179,7 +179,7 @@ fn is_among(patterns: &[String], resource: &Resource) -> bool {
 }
 
 /// The entries for particular types, and then the one for all others.
-pub fn find_all(finalizer: &str) -> Vec<&'static Entry> {
+pub fn find_all(finalizer: &str) -> Vec<&'static CatalogueEntry> {
     let named = || entries().iter().filter(|entry| entry.is_named(finalizer));
     named().take_while(|entry| !entry.on.is_empty()).chain(named().find(|entry| entry.on.is_empty())).collect()
 }
@@ -188,14 +188,14 @@ pub fn find_all(finalizer: &str) -> Vec<&'static Entry> {
 pub fn fields() -> impl Iterator<Item = Field> {
     let leaks = entries().iter().flat_map(|entry| {
         let of = |name: &'static String| {
-            entry.leaks.iter().map(|leak| Field { of: Bearer::Finalizer(name), path: leak.path.as_str() })
+            entry.leaks.iter().map(|leak| Field { of: AppliesTo::Finalizer(name), path: leak.path.as_str() })
         };
         entry.names.iter().flat_map(of)
     });
     leaks.chain(catalogue().linked.iter().flat_map(Linked::fields))
 }
 
-impl Entry {
+impl CatalogueEntry {
     fn is_named(&self, finalizer: &str) -> bool {
         self.names.iter().any(|pattern| fits(pattern, finalizer))
     }

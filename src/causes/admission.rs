@@ -10,7 +10,7 @@ use crate::text::{clip, some_of};
 
 /// A write to the API server, as admission sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Call {
+pub enum ApiCall {
     Delete,
     DeleteCollection,
     Update,
@@ -18,7 +18,7 @@ pub enum Call {
     Finalize,
 }
 
-impl Call {
+impl ApiCall {
     pub fn is_delete(self) -> bool {
         matches!(self, Self::Delete | Self::DeleteCollection)
     }
@@ -34,7 +34,7 @@ impl Call {
 
 #[derive(Clone)]
 pub struct Blocked {
-    pub call: Call,
+    pub call: ApiCall,
     pub object: Obj,
     /// The finalizer that an update removes.
     pub finalizer: Option<Name>,
@@ -44,10 +44,12 @@ impl fmt::Display for Blocked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let object = &self.object;
         match (self.call, &self.finalizer) {
-            (Call::Delete | Call::DeleteCollection, _) => write!(f, "the delete of {object}"),
-            (Call::Update, Some(finalizer)) => write!(f, "the update that removes {finalizer} from {object}"),
-            (Call::Update, None) => write!(f, "the update of the ownerReferences of {object}"),
-            (Call::UpdateStatus | Call::Finalize, _) => write!(f, "the update of {object}/{}", self.call.subresource()),
+            (ApiCall::Delete | ApiCall::DeleteCollection, _) => write!(f, "the delete of {object}"),
+            (ApiCall::Update, Some(finalizer)) => write!(f, "the update that removes {finalizer} from {object}"),
+            (ApiCall::Update, None) => write!(f, "the update of the ownerReferences of {object}"),
+            (ApiCall::UpdateStatus | ApiCall::Finalize, _) => {
+                write!(f, "the update of {object}/{}", self.call.subresource())
+            }
         }
     }
 }
@@ -57,7 +59,7 @@ pub struct AdmissionFault {
     pub obstacle: Obstacle,
     /// `None` in an audit, where no one request is at stake.
     pub blocked: Option<Blocked>,
-    pub signs: Vec<Sign>,
+    pub signs: Vec<AdmissionEvidence>,
 }
 
 pub enum Obstacle {
@@ -73,7 +75,7 @@ pub enum Obstacle {
 }
 
 /// How the obstacle is known.
-pub enum Sign {
+pub enum AdmissionEvidence {
     DryRun(Failure),
     Spoils,
     /// It puts the finalizer back, unless one of these other mutating hooks does.
@@ -94,7 +96,7 @@ pub enum Sign {
     Guards(Vec<String>),
 }
 
-impl Sign {
+impl AdmissionEvidence {
     fn describe(&self) -> String {
         match self {
             Self::DryRun(failure) => format!("a dry run says: {failure}"),
@@ -145,9 +147,9 @@ impl Fault for AdmissionFault {
 
     fn explain(&self, object: &Obj) -> Explanation {
         let look = |advice| match self.signs.last() {
-            Some(Sign::Unlisted) => Remedy::advice("ask whoever runs the control plane"),
+            Some(AdmissionEvidence::Unlisted) => Remedy::advice("ask whoever runs the control plane"),
             // A webhook's name is not that of its configuration.
-            Some(Sign::NamedInMessage) if object.is_any(&Type::WEBHOOKS) => {
+            Some(AdmissionEvidence::NamedInMessage) if object.is_any(&Type::WEBHOOKS) => {
                 let types = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
                 let columns = "custom-columns=KIND:.kind,NAME:.metadata.name,WEBHOOKS:.webhooks[*].name";
                 Remedy::manual(advice, Command::kubectl(["get", types, "-o", columns]))
@@ -175,11 +177,15 @@ impl Fault for AdmissionFault {
             Obstacle::Denial(name) => {
                 let kind = if object.is_any(&Type::WEBHOOKS) { "webhook" } else { "policy" };
                 let (verb, advice) = match self.signs.first() {
-                    Some(Sign::Restores { .. }) => {
+                    Some(AdmissionEvidence::Restores { .. }) => {
                         ("undoes", "change it so that it skips objects that are being deleted")
                     }
-                    Some(Sign::ConditionFails) => ("refuses", "mend the condition; on a delete, `object` is null"),
-                    Some(Sign::Needs(_)) => ("refuses", "delete the objects that it guards before its parameter"),
+                    Some(AdmissionEvidence::ConditionFails) => {
+                        ("refuses", "mend the condition; on a delete, `object` is null")
+                    }
+                    Some(AdmissionEvidence::Needs(_)) => {
+                        ("refuses", "delete the objects that it guards before its parameter")
+                    }
                     _ => ("refuses", "that is somebody's decision: meet its demand, or ask its owner"),
                 };
                 Explanation::new(format!("the {kind} {name} {verb} a request that the deletion needs"))
@@ -190,6 +196,6 @@ impl Fault for AdmissionFault {
                 .because_of(blocked("refuses"))
                 .remedy(Remedy::manual("mend what the server objects to", Command::on("edit", object, &[]))),
         };
-        explanation.because_of(self.signs.iter().map(Sign::describe))
+        explanation.because_of(self.signs.iter().map(AdmissionEvidence::describe))
     }
 }

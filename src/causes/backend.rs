@@ -4,19 +4,19 @@ use std::fmt;
 
 use crate::api::{Json, Obj, pod};
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
-use crate::change::{Change, Command, Policy};
+use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Failure;
 use crate::text::{clip, some_of};
 
 #[derive(Clone)]
 pub struct DeadBackend {
     pub outage: Outage,
-    pub remains: Remains,
+    pub remains: BackendRemains,
 }
 
 /// What is left of a backend, and could bring it back.
 #[derive(Clone)]
-pub enum Remains {
+pub enum BackendRemains {
     Service,
     Workload(Obj),
     /// The workloads could not be read.
@@ -27,7 +27,7 @@ pub enum Remains {
 impl DeadBackend {
     /// Whether it will not come back by itself.
     pub fn is_lost(&self) -> bool {
-        matches!(self.remains, Remains::Nothing)
+        matches!(self.remains, BackendRemains::Nothing)
     }
 }
 
@@ -54,9 +54,9 @@ impl fmt::Display for DeadBackend {
             }
         }?;
         match &self.remains {
-            Remains::Workload(workload) => write!(f, ", but {workload} stays, so it may come back"),
-            Remains::Unseen => f.write_str(", and whether its workload stays could not be read"),
-            Remains::Service | Remains::Nothing => Ok(()),
+            BackendRemains::Workload(workload) => write!(f, ", but {workload} stays, so it may come back"),
+            BackendRemains::Unseen => f.write_str(", and whether its workload stays could not be read"),
+            BackendRemains::Service | BackendRemains::Nothing => Ok(()),
         }
     }
 }
@@ -85,8 +85,12 @@ impl Fault for ApiUnavailable {
             )
         } else {
             let remedy = if self.backend.as_ref().is_some_and(DeadBackend::is_lost) {
-                Remedy::new(Level::Force, "unregister the API", vec![Change::Delete(Policy::Background).to(service)])
-                    .losing("whatever that API stored for the namespace is not cleaned up")
+                Remedy::new(
+                    Level::Force,
+                    "unregister the API",
+                    vec![Change::Delete(PropagationPolicy::Background).to(service)],
+                )
+                .losing("whatever that API stored for the namespace is not cleaned up")
             } else {
                 look("repair its backend; delete the APIService only if that API is no longer wanted")
             };

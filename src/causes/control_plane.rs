@@ -6,19 +6,19 @@ use crate::causes::{Code, Explanation, Fault, Remedy};
 use crate::change::Command;
 
 /// At the held object.
-pub enum Stall {
+pub enum ControlPlaneStall {
     /// Its Lease has run out, and it has written nothing since.
     Stopped { lease: Obj, now: Time },
     /// Nothing else explains the wait. With its Lease, if that is fresh.
     Guessed { lease: Option<Obj>, now: Time, has_probed: bool },
 }
 
-impl Stall {
+impl ControlPlaneStall {
     /// Also its name as a field manager.
     pub const LEASE: &str = "kube-controller-manager";
 }
 
-impl Fault for Stall {
+impl Fault for ControlPlaneStall {
     fn code(&self) -> Code {
         Code::ControlPlaneStalled
     }

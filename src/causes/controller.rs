@@ -5,14 +5,14 @@ use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease};
 use crate::catalogue;
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
-use crate::change::{Change, Command, Policy};
+use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Gap;
 use crate::text::some_of;
 
 /// At the held object.
 pub struct ControllerFault {
     pub finalizer: Name,
-    pub ailment: Ailment,
+    pub ailment: ControllerState,
     /// The workloads that fit equally well, the chosen one first.
     pub candidates: Vec<Candidate>,
     /// What attribution saw that is not about any one candidate.
@@ -20,7 +20,7 @@ pub struct ControllerFault {
 }
 
 #[derive(strum::IntoStaticStr)]
-pub enum Ailment {
+pub enum ControllerState {
     Missing(Absence),
     GoesWithDeletion(Absence),
     Unserved(Unserved),
@@ -114,7 +114,7 @@ impl ControllerFault {
                 .remedy(strip(held, finalizer, level))
         };
         match &self.ailment {
-            Ailment::Missing(absence) => {
+            ControllerState::Missing(absence) => {
                 let instead = if absence.looks_like_lock {
                     "ask whoever set the lock"
                 } else {
@@ -122,24 +122,30 @@ impl ControllerFault {
                 };
                 missing("nothing in the cluster serves", absence, instead)
             }
-            Ailment::GoesWithDeletion(absence) => missing(
+            ControllerState::GoesWithDeletion(absence) => missing(
                 "the deletion takes away the controller that removes",
                 absence,
                 "have the object cleaned up first, while its controller still runs",
             ),
-            Ailment::Unserved(why) => Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
-                .because(match why {
-                    Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
-                    Unserved::InSpec => "it is in spec.finalizers, where Kubernetes serves only the name kubernetes",
-                    Unserved::NotAJobsPod => "the Job controller ignores a Pod whose controller is not a batch/v1 Job",
-                })
-                .remedy(
-                    held.deletion
-                        .is_none()
-                        .then(|| Remedy::advice("find out what put it there, and take it out of that")),
-                )
-                .remedy(strip(held, finalizer, Level::Force)),
-            Ailment::Down { down, may_scale_up } => {
+            ControllerState::Unserved(why) => {
+                Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
+                    .because(match why {
+                        Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
+                        Unserved::InSpec => {
+                            "it is in spec.finalizers, where Kubernetes serves only the name kubernetes"
+                        }
+                        Unserved::NotAJobsPod => {
+                            "the Job controller ignores a Pod whose controller is not a batch/v1 Job"
+                        }
+                    })
+                    .remedy(
+                        held.deletion
+                            .is_none()
+                            .then(|| Remedy::advice("find out what put it there, and take it out of that")),
+                    )
+                    .remedy(strip(held, finalizer, Level::Force))
+            }
+            ControllerState::Down { down, may_scale_up } => {
                 let scale_up = chosen.filter(|_| *may_scale_up).map(|chosen| {
                     Remedy::new(
                         Level::Force,
@@ -151,12 +157,12 @@ impl ControllerFault {
                     scale_up.or_else(|| on_workload("get it running again, and it will clean up", "describe", &[])),
                 )
             }
-            Ailment::LapsedLease(lapsed, now) => controller("has stopped renewing its Lease")
+            ControllerState::LapsedLease(lapsed, now) => controller("has stopped renewing its Lease")
                 .because(lease::describe(lapsed, *now))
                 .remedy(Remedy::advice(
                     "it may run in the control plane, out of sight: restart it, or ask whoever runs the cluster",
                 )),
-            Ailment::Forbidden(lost) => {
+            ControllerState::Forbidden(lost) => {
                 let explanation = controller("runs, but has lost the right to remove it");
                 let Some(Candidate { workload, account, .. }) = chosen else { return explanation };
                 let home = workload.namespace().unwrap_or_default();
@@ -183,12 +189,12 @@ impl ControllerFault {
                     })
                     .remedy(Remedy::manual("restore its role and binding, and it will clean up", check))
             }
-            Ailment::Paused(pause) => {
+            ControllerState::Paused(pause) => {
                 let (mark, resume) = pause.mark_and_resume(held);
                 controller(&format!("skips the object, which is paused by {mark}"))
                     .remedy(Remedy::manual("ask why it was paused; resuming starts the clean-up", resume))
             }
-            Ailment::Lacks { kind, name, namespace, field, goes_with_it } => {
+            ControllerState::Lacks { kind, name, namespace, field, goes_with_it } => {
                 let fate = if *goes_with_it { "is deleted along with it" } else { "does not exist" };
                 let advice = if *goes_with_it && held.deletion.is_none() {
                     format!("delete the {kind} only once this object is gone")
@@ -204,7 +210,7 @@ impl ControllerFault {
                     .because(format!("{field} names it{home}"))
                     .remedy(Remedy::advice(advice))
             }
-            Ailment::AccountLacksRights { account, go_with_it } => {
+            ControllerState::AccountLacksRights { account, go_with_it } => {
                 let (state, advice) = if *go_with_it && held.deletion.is_none() {
                     ("are deleted along with it", "delete that account's RBAC only once this object is gone")
                 } else if *go_with_it {
@@ -215,18 +221,23 @@ impl ControllerFault {
                 controller(&format!("cleans up as {account}, whose RBAC bindings {state}"))
                     .remedy(Remedy::advice(advice))
             }
-            Ailment::NotFinishing if chosen.is_none() => controller("is alive outside the cluster, and has not let go"),
+            ControllerState::NotFinishing if chosen.is_none() => {
+                controller("is alive outside the cluster, and has not let go")
+            }
             // kubectl reads no logs of a CronJob.
-            Ailment::NotFinishing if chosen.is_some_and(|chosen| chosen.workload.is(Type::CRON_JOB)) => controller(
-                "runs on a schedule, and has not let go",
-            )
-            .remedy(on_workload("see when it runs next", "describe", &[])),
-            Ailment::NotFinishing => controller("runs, and has not let go").remedy(on_workload(
+            ControllerState::NotFinishing if chosen.is_some_and(|chosen| chosen.workload.is(Type::CRON_JOB)) => {
+                controller("runs on a schedule, and has not let go").remedy(on_workload(
+                    "see when it runs next",
+                    "describe",
+                    &[],
+                ))
+            }
+            ControllerState::NotFinishing => controller("runs, and has not let go").remedy(on_workload(
                 "find out what it waits for",
                 "logs",
                 &["--tail=100"],
             )),
-            Ailment::Unknown(reason, gaps) => {
+            ControllerState::Unknown(reason, gaps) => {
                 let remedy = match Command::fetching(gaps) {
                     Some(fetch) => {
                         Remedy::manual("run this against the cluster, or give --from these objects too", fetch)
@@ -260,22 +271,25 @@ impl Pause {
 impl Fault for ControllerFault {
     fn code(&self) -> Code {
         match self.ailment {
-            Ailment::Missing(_) | Ailment::GoesWithDeletion(_) | Ailment::Unserved(_) => Code::ControllerMissing,
-            Ailment::Down { .. } | Ailment::LapsedLease(..) => Code::ControllerDown,
-            Ailment::Forbidden(_) => Code::ControllerForbidden,
-            Ailment::Paused(_) => Code::ControllerPaused,
-            Ailment::Lacks { .. } | Ailment::AccountLacksRights { .. } => Code::PrerequisiteMissing,
-            Ailment::NotFinishing => Code::ControllerNotFinishing,
-            Ailment::Unknown(..) => Code::ControllerUnknown,
+            ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_) | ControllerState::Unserved(_) => {
+                Code::ControllerMissing
+            }
+            ControllerState::Down { .. } | ControllerState::LapsedLease(..) => Code::ControllerDown,
+            ControllerState::Forbidden(_) => Code::ControllerForbidden,
+            ControllerState::Paused(_) => Code::ControllerPaused,
+            ControllerState::Lacks { .. } | ControllerState::AccountLacksRights { .. } => Code::PrerequisiteMissing,
+            ControllerState::NotFinishing => Code::ControllerNotFinishing,
+            ControllerState::Unknown(..) => Code::ControllerUnknown,
         }
     }
 
     fn subject(&self, _: &Obj) -> Name {
         match &self.ailment {
-            Ailment::Down { down, .. } => down.state.as_str(),
-            Ailment::Paused(Pause::Annotation(name) | Pause::Label(name)) | Ailment::Lacks { name, .. } => name,
-            Ailment::AccountLacksRights { account, .. } => &account.uid,
-            Ailment::NotFinishing if self.candidates.is_empty() => "",
+            ControllerState::Down { down, .. } => down.state.as_str(),
+            ControllerState::Paused(Pause::Annotation(name) | Pause::Label(name))
+            | ControllerState::Lacks { name, .. } => name,
+            ControllerState::AccountLacksRights { account, .. } => &account.uid,
+            ControllerState::NotFinishing if self.candidates.is_empty() => "",
             other => <&str>::from(other),
         }
         .into()
@@ -287,7 +301,9 @@ impl Fault for ControllerFault {
 
     fn explain(&self, held: &Obj) -> Explanation {
         let mut explanation = self.of_ailment(held).because_of(&self.background);
-        if let (Ailment::Missing { .. }, Some((name, namespace))) = (&self.ailment, crate::api::release::of(held)) {
+        if let (ControllerState::Missing { .. }, Some((name, namespace))) =
+            (&self.ailment, crate::api::release::of(held))
+        {
             explanation.evidence.push(format!("the object came in the Helm release {name}, in {namespace}"));
         }
         explanation.evidence.splice(..0, self.identification());
@@ -295,7 +311,7 @@ impl Fault for ControllerFault {
         let may_not_run =
             matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);
         let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {
-            !(matches!(self.ailment, Ailment::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
+            !(matches!(self.ailment, ControllerState::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
         });
         let way_out =
             entry.and_then(|entry| Some(format!("{}'s own way out: {}", entry.project, entry.way_out.as_ref()?)));
@@ -317,7 +333,7 @@ pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
     let removal = Change::RemoveFinalizer(finalizer.into()).to(held);
     // It is the provisioner that deletes a Released volume, so without it nobody does.
     if finalizer == volume::PROVISIONER && held.deletion.is_none() && volume::awaits_destruction(held) {
-        let steps = vec![Change::Delete(Policy::Background).to(held), removal];
+        let steps = vec![Change::Delete(PropagationPolicy::Background).to(held), removal];
         return Remedy::new(level, "delete the volume, and remove the finalizer", steps).losing(loss);
     }
     Remedy::new(level, "remove the finalizer", vec![removal]).losing(loss)

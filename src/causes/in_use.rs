@@ -3,17 +3,17 @@
 use super::strip;
 use crate::api::{Json, Name, Obj, Type, pod};
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
-use crate::change::{Change, Command, Policy};
+use crate::change::{Change, Command, PropagationPolicy};
 use crate::text::some_of;
 
 /// At the user.
 pub struct InUse {
     pub held: Obj,
     pub finalizer: Name,
-    pub why: Use,
+    pub why: InUseReason,
 }
 
-pub enum Use {
+pub enum InUseReason {
     Plain,
     /// A drain cannot evict the Pod. One budget refuses when it is spent, and several always do.
     Budgets(Vec<Obj>),
@@ -32,8 +32,8 @@ impl Fault for InUse {
 
     fn explain(&self, user: &Obj) -> Explanation {
         let explanation = match &self.why {
-            Use::Plain => self.plain(user),
-            Use::Budgets(budgets) => {
+            InUseReason::Plain => self.plain(user),
+            InUseReason::Budgets(budgets) => {
                 let (reason, advice) = match budgets.as_slice() {
                     [budget] => {
                         (format!("{budget} allows no eviction"), "add a healthy replica elsewhere, or relax the budget")
@@ -47,7 +47,7 @@ impl Fault for InUse {
                     .because(reason)
                     .remedy(budgets.first().map(|budget| Remedy::manual(advice, Command::on("describe", budget, &[]))))
             }
-            Use::NotToBeEvicted(pointer) => {
+            InUseReason::NotToBeEvicted(pointer) => {
                 let mark = pointer.rsplit('/').next().unwrap_or_default().replace("~1", "/");
                 let advice = "find out whether the Pod may be interrupted; the drain goes on once it has finished or lost that mark";
                 Explanation::new(format!("the drain will not evict {user}"))
@@ -63,7 +63,7 @@ impl InUse {
     fn plain(&self, user: &Obj) -> Explanation {
         let explanation = Explanation::new(format!("{user} still uses it"));
         if user.is(Type::POD) && pod::is_finished(user) {
-            let delete = vec![Change::Delete(Policy::Background).to(user)];
+            let delete = vec![Change::Delete(PropagationPolicy::Background).to(user)];
             return explanation
                 .because("the Pod has finished, but counts for as long as it exists")
                 .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"));

@@ -16,18 +16,22 @@ mod warning;
 use std::any::Any;
 use std::rc::Rc;
 
-pub use self::admission::{AdmissionFault, Blocked, Call, Obstacle, Sign};
-pub use self::backend::{ApiUnavailable, ConverterUnreachable, DeadBackend, Outage, Remains};
-pub use self::control_plane::Stall;
-pub use self::controller::{Absence, Ailment, ControllerFault, LostRight, Pause, Unserved, strip};
+pub use self::admission::{AdmissionEvidence, AdmissionFault, ApiCall, Blocked, Obstacle};
+pub use self::backend::{ApiUnavailable, BackendRemains, ConverterUnreachable, DeadBackend, Outage};
+pub use self::control_plane::ControlPlaneStall;
+pub use self::controller::{Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip};
 pub use self::hook::{HookFault, HookProgress};
-pub use self::in_use::{InUse, Use};
-pub use self::namespace::{FinalizerMissing, Ghost, Immortal, RemainingFinalizer, TooLarge, WayOut};
+pub use self::in_use::{InUse, InUseReason};
+pub use self::namespace::{
+    FinalizerMissing, OrphanRemoval, OrphanedObject, RemainingFinalizer, TooLarge, UndeletableNamespace,
+};
 pub use self::not_requested::NotRequested;
-pub use self::owners::{BadReference, FlawedReferences, Meant, Mend, Recreated, Ring};
-pub use self::pod::{PodFault, Silence, Singleton};
+pub use self::owners::{BadReference, FlawedReferences, IntendedOwner, OwnerRefRepair, OwnershipCycle, Recreated};
+pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::remedy::{Level, Remedy};
-pub use self::warning::{Concern, Mistake, Need, Notice, Protection, Stranger, Warning, WarningCode};
+pub use self::warning::{
+    CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail, WarningKind,
+};
 use crate::api::{Name, Obj};
 
 /// Each has a section in docs/causes.md and a live test of the same name.
@@ -70,13 +74,13 @@ pub enum Certainty {
 
 /// What a cause means for the verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weight {
+pub enum CauseClass {
     /// It will not pass by itself.
     Fault,
     /// It may or may not; the analysis could not see.
-    Open,
+    Undecided,
     /// It explains the wait, and nothing is wrong.
-    Answer,
+    Benign,
 }
 
 /// The facts of one cause. Rules make these, and never a sentence.
@@ -127,11 +131,11 @@ impl Cause {
         (&*self.fault as &dyn Any).downcast_ref()
     }
 
-    pub fn weight(&self) -> Weight {
+    pub fn class(&self) -> CauseClass {
         match self.code() {
-            Code::GracePeriodRunning | Code::DeletionNotRequested => Weight::Answer,
-            Code::ControllerUnknown => Weight::Open,
-            _ => Weight::Fault,
+            Code::GracePeriodRunning | Code::DeletionNotRequested => CauseClass::Benign,
+            Code::ControllerUnknown => CauseClass::Undecided,
+            _ => CauseClass::Fault,
         }
     }
 
@@ -141,7 +145,7 @@ impl Cause {
     }
 
     /// Equal for causes that differ only in the object that they hold.
-    pub fn likeness(&self) -> Likeness {
+    pub fn key(&self) -> CauseKey {
         (self.code(), self.fault.finalizer().map(Name::from), self.fault.subject(&self.object))
     }
 
@@ -161,7 +165,7 @@ impl Cause {
     }
 }
 
-pub type Likeness = (Code, Option<Name>, Name);
+pub type CauseKey = (Code, Option<Name>, Name);
 
 pub struct Explanation {
     /// Does not name the held object, so that all objects with one cause share it.
@@ -196,5 +200,5 @@ impl Explanation {
 /// Every code that `--ignore` and `--explain` take.
 pub fn all_codes() -> impl Iterator<Item = String> {
     use strum::IntoEnumIterator;
-    Code::iter().map(|code| code.to_string()).chain(Notice::iter().map(|notice| notice.to_string()))
+    Code::iter().map(|code| code.to_string()).chain(WarningKind::iter().map(|notice| notice.to_string()))
 }

@@ -52,9 +52,9 @@ impl Fault for TooLarge {
 }
 
 /// At a Namespace that the server does not let anybody delete.
-pub struct Immortal;
+pub struct UndeletableNamespace;
 
-impl Fault for Immortal {
+impl Fault for UndeletableNamespace {
     fn code(&self) -> Code {
         Code::UpdateRejected
     }
@@ -66,13 +66,13 @@ impl Fault for Immortal {
 }
 
 /// At the ghost.
-pub struct Ghost {
-    pub way_out: WayOut,
+pub struct OrphanedObject {
+    pub way_out: OrphanRemoval,
     /// The webhook configuration or policy for which the server looks up the namespace, and fails.
     pub guard: Option<Obj>,
 }
 
-pub enum WayOut {
+pub enum OrphanRemoval {
     /// Nobody has deleted it yet.
     Delete,
     /// It needs its namespace in order to go, and these writes get the request made again.
@@ -81,7 +81,7 @@ pub enum WayOut {
     Among(Option<Obj>),
 }
 
-impl Fault for Ghost {
+impl Fault for OrphanedObject {
     fn code(&self) -> Code {
         Code::OrphanedByNamespace
     }
@@ -98,7 +98,7 @@ impl Fault for Ghost {
             format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\"")
         });
         let remedy = match &self.way_out {
-            WayOut::Delete => {
+            OrphanRemoval::Delete => {
                 let remedy = if guarded.is_some() {
                     let advice =
                         "create the namespace again, which brings back every ghost in it, and delete the object";
@@ -111,7 +111,7 @@ impl Fault for Ghost {
                     .because_of(guarded)
                     .remedy(remedy);
             }
-            WayOut::Alone(wake) => {
+            OrphanRemoval::Alone(wake) => {
                 let create = vec![Change::CreateNamespace.to(&Object::unread("v1", "Namespace", name))];
                 Remedy::new(
                     Level::Force,
@@ -120,7 +120,7 @@ impl Fault for Ghost {
                 )
                 .waking(wake)
             }
-            WayOut::Among(other) => {
+            OrphanRemoval::Among(other) => {
                 let revived = other
                     .as_ref()
                     .map_or("what could not be read".into(), |other| format!("{other} too, and any other ghost"));

@@ -3,7 +3,7 @@
 use super::strip;
 use crate::api::{FOREGROUND, Name, Obj, OwnerRef};
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
-use crate::change::{Action, Change, Command, Policy};
+use crate::change::{Action, Change, Command, PropagationPolicy};
 use crate::text::{count, some_of};
 
 /// At the dependent.
@@ -11,16 +11,16 @@ pub struct FlawedReferences {
     pub references: Vec<BadReference>,
     /// Whether a cluster-scoped dependent names a namespaced kind. Otherwise a type is not served.
     pub has_invalid_scope: bool,
-    pub mend: Mend,
+    pub mend: OwnerRefRepair,
 }
 
 pub struct BadReference {
     pub reference: OwnerRef,
-    pub meant: Meant,
+    pub meant: IntendedOwner,
 }
 
 /// What has the reference's UID.
-pub enum Meant {
+pub enum IntendedOwner {
     Owner(Obj),
     Unseen,
     /// Nothing has, and this has its name.
@@ -28,7 +28,7 @@ pub enum Meant {
     Nothing,
 }
 
-pub enum Mend {
+pub enum OwnerRefRepair {
     /// The collector's own step, by hand. `stays` says that the dependent has another owner.
     Collect {
         steps: Vec<Action>,
@@ -47,14 +47,14 @@ impl BadReference {
     fn describe(&self) -> [String; 2] {
         let OwnerRef { api_version, kind, name, .. } = &self.reference;
         let really = match &self.meant {
-            Meant::Owner(owner) => format!(
+            IntendedOwner::Owner(owner) => format!(
                 "the owner with that UID is {owner}: apiVersion {}, kind {}",
                 owner.resource.api_version(),
                 owner.resource.kind
             ),
-            Meant::Unseen => "the owner with that UID was not found in what could be read".into(),
-            Meant::Namesake(other) => format!("no object has that UID, but {other} has that name"),
-            Meant::Nothing => "no object has that UID any more".into(),
+            IntendedOwner::Unseen => "the owner with that UID was not found in what could be read".into(),
+            IntendedOwner::Namesake(other) => format!("no object has that UID, but {other} has that name"),
+            IntendedOwner::Nothing => "no object has that UID any more".into(),
         };
         [format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}"), really]
     }
@@ -82,7 +82,7 @@ impl Fault for FlawedReferences {
         let explanation = Explanation::new(summary).because_of(self.references.iter().flat_map(BadReference::describe));
         let set = |owners: &[OwnerRef]| vec![Change::SetOwners(owners.to_vec()).to(dependent)];
         match &self.mend {
-            Mend::Collect { steps, stays } => {
+            OwnerRefRepair::Collect { steps, stays } => {
                 let summary = if *stays {
                     "mend the references, and drop the one to the deleted owner; the dependent stays, as it has another"
                 } else {
@@ -90,13 +90,13 @@ impl Fault for FlawedReferences {
                 };
                 explanation.remedy(Remedy::new(Level::Safe, summary, steps.clone()))
             }
-            Mend::Unblock(owners) => explanation.remedy(
+            OwnerRefRepair::Unblock(owners) => explanation.remedy(
                 Remedy::new(Level::Force, "stop it from blocking its owner", set(owners))
                     .losing(format!("{dependent} is left behind")),
             ),
-            Mend::Leaked { may_delete } => {
+            OwnerRefRepair::Leaked { may_delete } => {
                 explanation.because("its owner is gone, and it will stay for ever").remedy(if *may_delete {
-                    let delete = vec![Change::Delete(Policy::Background).to(dependent)];
+                    let delete = vec![Change::Delete(PropagationPolicy::Background).to(dependent)];
                     Remedy::new(Level::Force, "delete it, as the collector would have", delete)
                         .losing(format!("{dependent} and its own dependents"))
                 } else {
@@ -106,7 +106,7 @@ impl Fault for FlawedReferences {
                     )
                 })
             }
-            Mend::Beforehand(mended) => explanation
+            OwnerRefRepair::Beforehand(mended) => explanation
                 .because("a foreground delete of its owner hangs if the reference blocks; any other delete leaks it")
                 .remedy(match mended {
                     Some(owners) => {
@@ -119,13 +119,13 @@ impl Fault for FlawedReferences {
 }
 
 /// At the member whose wait is the one to end.
-pub struct Ring {
+pub struct OwnershipCycle {
     pub members: Vec<Obj>,
     /// Stops that member's dependent in the ring from blocking it. If none blocks, it removes the finalizer that waits.
     pub unblock: Action,
 }
 
-impl Fault for Ring {
+impl Fault for OwnershipCycle {
     fn code(&self) -> Code {
         Code::OwnershipCycle
     }

@@ -10,22 +10,22 @@ use crate::change::{Change, Command};
 pub enum PodFault {
     NodeSilent {
         node: Obj,
-        silence: Silence,
-        singleton: Option<Singleton>,
+        silence: NodeSilence,
+        singleton: Option<ForceDeleteObstacle>,
     },
     /// With the time that is left.
     GracePeriod(Span),
     KubeletSlow,
 }
 
-pub enum Silence {
+pub enum NodeSilence {
     ReadyUnknown(Option<Span>),
     LapsedLease(Obj, Time),
     NeverReported,
 }
 
 /// Why a forced delete is no way out.
-pub enum Singleton {
+pub enum ForceDeleteObstacle {
     /// Its Job would keep it all the same.
     Job,
     StatefulSet,
@@ -50,10 +50,12 @@ impl Fault for PodFault {
             Self::NodeSilent { node, silence, singleton } => {
                 Explanation::new(format!("{node} is silent, so no kubelet confirms that the containers have stopped"))
                     .because(match silence {
-                        Silence::ReadyUnknown(Some(span)) => format!("its Ready condition has been Unknown for {span}"),
-                        Silence::ReadyUnknown(None) => "its Ready condition is Unknown".into(),
-                        Silence::LapsedLease(heartbeat, now) => lease::describe(heartbeat, *now),
-                        Silence::NeverReported => "it has never reported a status".into(),
+                        NodeSilence::ReadyUnknown(Some(span)) => {
+                            format!("its Ready condition has been Unknown for {span}")
+                        }
+                        NodeSilence::ReadyUnknown(None) => "its Ready condition is Unknown".into(),
+                        NodeSilence::LapsedLease(heartbeat, now) => lease::describe(heartbeat, *now),
+                        NodeSilence::NeverReported => "it has never reported a status".into(),
                     })
                     .remedy(singleton.as_ref().map_or_else(|| force_delete(pod), |why| fence(node, why)))
             }
@@ -82,11 +84,15 @@ fn force_delete(pod: &Obj) -> Remedy {
         .losing("its containers may still be running on that machine")
 }
 
-fn fence(node: &Obj, singleton: &Singleton) -> Remedy {
+fn fence(node: &Obj, singleton: &ForceDeleteObstacle) -> Remedy {
     let reason = match singleton {
-        Singleton::Job => "its Job keeps it until it is known to have ended, also after a forced delete".to_owned(),
-        Singleton::StatefulSet => "its StatefulSet would start a second Pod under the same identity".to_owned(),
-        Singleton::Claim(claim) => format!("it may still be writing to the claim {claim}"),
+        ForceDeleteObstacle::Job => {
+            "its Job keeps it until it is known to have ended, also after a forced delete".to_owned()
+        }
+        ForceDeleteObstacle::StatefulSet => {
+            "its StatefulSet would start a second Pod under the same identity".to_owned()
+        }
+        ForceDeleteObstacle::Claim(claim) => format!("it may still be writing to the claim {claim}"),
     };
     // `kubectl taint` does not take TYPE/NAME.
     let taint = Command::kubectl(["taint", "node", &node.name, &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute")]);

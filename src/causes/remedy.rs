@@ -45,7 +45,7 @@ impl Remedy {
     }
 
     pub fn command(&self) -> Option<Command> {
-        let commands = self.actions.iter().map(|action| action.meaning().edit.command(&action.object));
+        let commands = self.actions.iter().map(|action| action.details().edit.command(&action.object));
         self.manual_command.clone().or_else(|| commands.collect::<Option<Vec<_>>>()?.into_iter().reduce(Command::and))
     }
 }

@@ -11,7 +11,7 @@ use crate::text::{count, some_of};
 /// Warnings that are not a cause met off a target's path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Notice {
+pub enum WarningKind {
     VolumeDestroyed,
     SlowDeletion,
     CollectedBySurprise,
@@ -28,7 +28,7 @@ pub enum Notice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WarningCode {
     Cause(Code),
-    Notice(Notice),
+    Notice(WarningKind),
 }
 
 impl fmt::Display for WarningCode {
@@ -43,11 +43,11 @@ impl fmt::Display for WarningCode {
 #[derive(Clone)]
 pub struct Warning {
     pub object: Obj,
-    pub concern: Concern,
+    pub concern: WarningDetail,
 }
 
 #[derive(Clone)]
-pub enum Concern {
+pub enum WarningDetail {
     StaysBehind(Cause),
     NeverCollected(Cause),
     /// About a claim, with its volume if that could be read; or about a Released volume, with itself.
@@ -58,14 +58,14 @@ pub enum Concern {
     /// The garbage collector takes an owner for gone. `is_only_owner` says that it then deletes the object.
     Misnamed {
         reference: OwnerRef,
-        mistake: Mistake,
+        mistake: OwnerRefMistake,
         is_only_owner: bool,
     },
     /// The cause that a registration will be.
     LosesBackend(Cause),
     GoesWithOperator(Obj),
     /// A deletion that is under way may take this before the object, which is still live, has been cleaned up.
-    Overtaken(Need),
+    Overtaken(CleanUpNeed),
     /// The workload that serves its finalizer.
     LosesController(Obj),
     /// Its namespace or CRD.
@@ -77,7 +77,7 @@ pub enum Concern {
     /// It must survive, and the deletion would take it.
     Protected(Protection),
     /// The deletion would take it, and nobody named it.
-    NotNamed(Stranger),
+    NotNamed(UnnamedReason),
     /// Why a teardown leaves this target, where no cause and no other warning says so.
     NotBegun(String),
 }
@@ -94,7 +94,7 @@ pub enum Protection {
 
 /// Why an object does not count as named by the request that takes it.
 #[derive(Clone)]
-pub enum Stranger {
+pub enum UnnamedReason {
     /// It goes with this CRD, and no target is in its namespace.
     OfCrd(Obj),
     KeptByHelm,
@@ -105,7 +105,7 @@ pub enum Stranger {
 }
 
 #[derive(Clone)]
-pub enum Mistake {
+pub enum OwnerRefMistake {
     OtherNamespace(Obj),
     OtherObject(Obj),
     EarlierUid,
@@ -113,7 +113,7 @@ pub enum Mistake {
 
 /// What an object's clean-up cannot do without.
 #[derive(Clone)]
-pub enum Need {
+pub enum CleanUpNeed {
     /// A Secret, or another object that its spec names.
     Named {
         kind: Name,
@@ -124,7 +124,7 @@ pub enum Need {
     RightsOf(Obj),
 }
 
-impl Concern {
+impl WarningDetail {
     pub fn about(self, object: &Obj) -> Warning {
         Warning { object: object.clone(), concern: self }
     }
@@ -133,23 +133,25 @@ impl Concern {
 impl Warning {
     pub fn code(&self) -> WarningCode {
         WarningCode::Notice(match &self.concern {
-            Concern::StaysBehind(cause) | Concern::NeverCollected(cause) => return WarningCode::Cause(cause.code()),
-            Concern::Ghosts(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
-            Concern::VolumeDestroyed(_) => Notice::VolumeDestroyed,
-            Concern::LongGracePeriod(_) => Notice::SlowDeletion,
-            Concern::GoesWith(_) | Concern::Misnamed { .. } => Notice::CollectedBySurprise,
-            Concern::LosesBackend(_) => Notice::BackendRemoved,
-            Concern::GoesWithOperator(_) | Concern::Overtaken(_) => Notice::DeletionOrder,
-            Concern::LosesController(_) => Notice::ControllerRemoved,
-            Concern::OlderThan(_) => Notice::OlderThanItsHome,
-            Concern::Leftover(_) => Notice::Leftover,
-            Concern::Protected(_) => Notice::Protected,
-            Concern::NotNamed(_) => Notice::NotNamed,
-            Concern::NotBegun(_) => Notice::NotBegun,
+            WarningDetail::StaysBehind(cause) | WarningDetail::NeverCollected(cause) => {
+                return WarningCode::Cause(cause.code());
+            }
+            WarningDetail::Ghosts(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
+            WarningDetail::VolumeDestroyed(_) => WarningKind::VolumeDestroyed,
+            WarningDetail::LongGracePeriod(_) => WarningKind::SlowDeletion,
+            WarningDetail::GoesWith(_) | WarningDetail::Misnamed { .. } => WarningKind::CollectedBySurprise,
+            WarningDetail::LosesBackend(_) => WarningKind::BackendRemoved,
+            WarningDetail::GoesWithOperator(_) | WarningDetail::Overtaken(_) => WarningKind::DeletionOrder,
+            WarningDetail::LosesController(_) => WarningKind::ControllerRemoved,
+            WarningDetail::OlderThan(_) => WarningKind::OlderThanItsHome,
+            WarningDetail::Leftover(_) => WarningKind::Leftover,
+            WarningDetail::Protected(_) => WarningKind::Protected,
+            WarningDetail::NotNamed(_) => WarningKind::NotNamed,
+            WarningDetail::NotBegun(_) => WarningKind::NotBegun,
         })
     }
 
-    pub fn is(&self, notice: Notice) -> bool {
+    pub fn is(&self, notice: WarningKind) -> bool {
         self.code() == WarningCode::Notice(notice)
     }
 
@@ -161,60 +163,64 @@ impl Warning {
 
     /// The command that does what the summary advises. It returns once the object is gone.
     pub fn command(&self) -> Option<Command> {
-        matches!(self.concern, Concern::Overtaken(_))
+        matches!(self.concern, WarningDetail::Overtaken(_))
             .then(|| Command::on("delete", &self.object, &["--ignore-not-found"]))
     }
 
     pub fn summary(&self) -> String {
         match &self.concern {
-            Concern::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
-            Concern::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
-            Concern::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
+            WarningDetail::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
+            WarningDetail::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
+            WarningDetail::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
                 "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it".into()
             }
-            Concern::VolumeDestroyed(Some(volume)) if *volume == self.object => {
+            WarningDetail::VolumeDestroyed(Some(volume)) if *volume == self.object => {
                 "its reclaim policy is Delete, so the data is destroyed; Retain would keep it".into()
             }
-            Concern::VolumeDestroyed(Some(volume)) => {
+            WarningDetail::VolumeDestroyed(Some(volume)) => {
                 let policy = reclaim_policy(volume);
                 format!("{volume} has the reclaim policy {policy}, so the data is destroyed; Retain would keep it")
             }
-            Concern::VolumeDestroyed(None) => {
+            WarningDetail::VolumeDestroyed(None) => {
                 "its volume could not be read; with the usual reclaim policy, the data is destroyed".into()
             }
-            Concern::LongGracePeriod(grace) => format!("may take its whole grace period, {grace}, to stop"),
-            Concern::GoesWith(owner) => format!("goes too: it names {owner} as its owner"),
-            Concern::Misnamed { reference: OwnerRef { kind, name, .. }, mistake, is_only_owner } => {
+            WarningDetail::LongGracePeriod(grace) => format!("may take its whole grace period, {grace}, to stop"),
+            WarningDetail::GoesWith(owner) => format!("goes too: it names {owner} as its owner"),
+            WarningDetail::Misnamed { reference: OwnerRef { kind, name, .. }, mistake, is_only_owner } => {
                 let mistake = match mistake {
-                    Mistake::OtherNamespace(owner) => format!("names {owner}, in another namespace"),
-                    Mistake::OtherObject(owner) => format!("says {kind} {name}, and that UID belongs to {owner}"),
-                    Mistake::EarlierUid => format!("has the UID of an earlier {kind} {name}"),
+                    OwnerRefMistake::OtherNamespace(owner) => format!("names {owner}, in another namespace"),
+                    OwnerRefMistake::OtherObject(owner) => {
+                        format!("says {kind} {name}, and that UID belongs to {owner}")
+                    }
+                    OwnerRefMistake::EarlierUid => format!("has the UID of an earlier {kind} {name}"),
                 };
                 let fate = if *is_only_owner { "delete the object" } else { "drop the reference" };
                 format!("its ownerReference {mistake}, so the garbage collector will {fate}")
             }
-            Concern::LosesBackend(cause) => format!("stays, and loses its backend; then {}", cause.explain().summary),
-            Concern::GoesWithOperator(operator) => {
+            WarningDetail::LosesBackend(cause) => {
+                format!("stays, and loses its backend; then {}", cause.explain().summary)
+            }
+            WarningDetail::GoesWithOperator(operator) => {
                 format!("is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang")
             }
-            Concern::Overtaken(need) => {
+            WarningDetail::Overtaken(need) => {
                 let need = match need {
-                    Need::Named { kind, name } => format!("the {kind} {name}"),
-                    Need::Controller(workload) => format!("its controller, {workload}"),
-                    Need::RightsOf(workload) => format!("the rights of its controller, {workload}"),
+                    CleanUpNeed::Named { kind, name } => format!("the {kind} {name}"),
+                    CleanUpNeed::Controller(workload) => format!("its controller, {workload}"),
+                    CleanUpNeed::RightsOf(workload) => format!("the rights of its controller, {workload}"),
                 };
                 format!(
                     "its clean-up needs {need}, which may go too early once the deletion moves on; delete this object \
                      first, and let it finish"
                 )
             }
-            Concern::LosesController(workload) => {
+            WarningDetail::LosesController(workload) => {
                 format!("stays, and loses its controller, {workload}; deleting it later would hang")
             }
-            Concern::OlderThan(home) => {
+            WarningDetail::OlderThan(home) => {
                 format!("is older than {home}: it was left behind when an earlier one was forced away")
             }
-            Concern::Leftover(left) => {
+            WarningDetail::Leftover(left) => {
                 let what = if self.object.is(Type::NAMESPACE) {
                     "was made by a fix"
                 } else {
@@ -226,7 +232,7 @@ impl Warning {
                 };
                 format!("{what} for a short while; {next}")
             }
-            Concern::Protected(protection) => {
+            WarningDetail::Protected(protection) => {
                 let why = match protection {
                     Protection::Label => "it has the label why-stuck/protect=true",
                     Protection::Excepted => "--except names it",
@@ -235,17 +241,19 @@ impl Warning {
                 };
                 format!("would be deleted, and must stay: {why}")
             }
-            Concern::NotNamed(stranger) => {
+            WarningDetail::NotNamed(stranger) => {
                 let why = match stranger {
-                    Stranger::OfCrd(crd) => format!("it goes with {crd}"),
-                    Stranger::KeptByHelm => "it is marked with helm.sh/resource-policy to be kept".to_owned(),
-                    Stranger::OfRelease(name, namespace) => format!("it belongs to the release {name} in {namespace}"),
-                    Stranger::OfKubernetes => "it is in one of Kubernetes' own namespaces".to_owned(),
+                    UnnamedReason::OfCrd(crd) => format!("it goes with {crd}"),
+                    UnnamedReason::KeptByHelm => "it is marked with helm.sh/resource-policy to be kept".to_owned(),
+                    UnnamedReason::OfRelease(name, namespace) => {
+                        format!("it belongs to the release {name} in {namespace}")
+                    }
+                    UnnamedReason::OfKubernetes => "it is in one of Kubernetes' own namespaces".to_owned(),
                 };
                 format!("would be deleted, and nobody named it: {why}")
             }
-            Concern::NotBegun(why) => why.clone(),
-            Concern::Ghosts(ghosts) => {
+            WarningDetail::NotBegun(why) => why.clone(),
+            WarningDetail::Ghosts(ghosts) => {
                 format!("it was forced away, and left {} behind: {}", count(ghosts.len(), "object"), some_of(ghosts, 3))
             }
         }

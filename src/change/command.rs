@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::api::release::Driver;
 use crate::api::{Obj, Object};
-use crate::change::{Action, Change, Policy};
+use crate::change::{Action, Change, PropagationPolicy};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum CommandPart {
     /// Gets the user's connection flags, so that it reaches the same cluster.
     Kubectl(Vec<String>),
     /// Gets them in Helm's spelling.
@@ -17,7 +17,7 @@ enum Part {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Command(Vec<Part>);
+pub struct Command(Vec<CommandPart>);
 
 fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     words.into_iter().map(Into::into).collect()
@@ -25,15 +25,15 @@ fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
 
 impl Command {
     pub fn kubectl(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self(vec![Part::Kubectl(words(arguments))])
+        Self(vec![CommandPart::Kubectl(words(arguments))])
     }
 
     pub fn helm(driver: Driver, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self(vec![Part::Helm(driver, words(arguments))])
+        Self(vec![CommandPart::Helm(driver, words(arguments))])
     }
 
     pub fn program(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self(vec![Part::Program(words(arguments))])
+        Self(vec![CommandPart::Program(words(arguments))])
     }
 
     /// `kubectl VERB TYPE/NAME -n NAMESPACE REST…`
@@ -46,7 +46,10 @@ impl Command {
     /// As few commands as will do these deletes. Each returns once its objects are gone.
     pub fn deleting<'a>(actions: impl Iterator<Item = &'a Action>) -> Vec<Self> {
         let flags = |policy| {
-            [(policy != Policy::Background).then(|| format!("--cascade={policy}")), Some("--ignore-not-found".into())]
+            [
+                (policy != PropagationPolicy::Background).then(|| format!("--cascade={policy}")),
+                Some("--ignore-not-found".into()),
+            ]
         };
         let deletes = actions.filter_map(|Action { object, change }| {
             if let Change::Delete(policy) = change {
@@ -84,7 +87,7 @@ impl Command {
     }
 
     fn joined(mut self, operator: &'static str, next: Self) -> Self {
-        self.0.push(Part::Operator(operator));
+        self.0.push(CommandPart::Operator(operator));
         self.0.extend(next.0);
         self
     }
@@ -93,18 +96,18 @@ impl Command {
         let mut line: Vec<String> = Vec::new();
         for part in &self.0 {
             match part {
-                Part::Kubectl(words) => {
+                CommandPart::Kubectl(words) => {
                     line.push("kubectl".to_owned());
                     line.extend(words.iter().chain(connection_flags).map(|word| quote(word)));
                 }
-                Part::Helm(driver, words) => {
+                CommandPart::Helm(driver, words) => {
                     line.extend((*driver == Driver::ConfigMap).then(|| "HELM_DRIVER=configmap".to_owned()));
                     line.push("helm".to_owned());
                     let flags = connection_flags.iter().map(|word| in_helms_spelling(word));
                     line.extend(words.iter().map(String::as_str).chain(flags).map(quote));
                 }
-                Part::Program(words) => line.extend(words.iter().map(|word| quote(word))),
-                Part::Operator(operator) => line.push((*operator).to_owned()),
+                CommandPart::Program(words) => line.extend(words.iter().map(|word| quote(word))),
+                CommandPart::Operator(operator) => line.push((*operator).to_owned()),
             }
         }
         line.join(" ")

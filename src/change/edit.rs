@@ -2,21 +2,21 @@
 
 use std::collections::HashSet;
 
-use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
+use kube::core::params::{self, DeleteParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::{marker, merge_patch};
 use crate::api::{Json, KUBERNETES, Name, Object, Time, Type};
-use crate::change::{Command, Policy};
+use crate::change::{Command, PropagationPolicy};
 
 pub enum Edit {
     /// A JSON merge patch.
     Patch(Value),
     /// Takes a name off `metadata.finalizers`.
-    Unlist(Name),
+    RemoveFinalizer(Name),
     /// Makes a name present in, or absent from, a Namespace's `spec.finalizers`.
     Finalize(Name, bool),
-    Delete(Policy),
+    Delete(PropagationPolicy),
     DeleteAtOnce,
     ScaleFromZero,
     /// Exempts these UIDs from this webhook.
@@ -52,12 +52,12 @@ impl Edit {
             (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) = (uid.into(), version.into());
             Some(Mutation::Patch(body))
         };
-        let delete = |policy: Option<Policy>, grace_period_seconds| {
+        let delete = |policy: Option<PropagationPolicy>, grace_period_seconds| {
             let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) });
             let propagation_policy = policy.map(|policy| match policy {
-                Policy::Background => PropagationPolicy::Background,
-                Policy::Foreground => PropagationPolicy::Foreground,
-                Policy::Orphan => PropagationPolicy::Orphan,
+                PropagationPolicy::Background => params::PropagationPolicy::Background,
+                PropagationPolicy::Foreground => params::PropagationPolicy::Foreground,
+                PropagationPolicy::Orphan => params::PropagationPolicy::Orphan,
             });
             Some(Mutation::Delete(DeleteParams {
                 preconditions,
@@ -70,8 +70,10 @@ impl Edit {
         let without = |list: &str, name: &str| raw.texts(list).filter(|listed| *listed != name).collect::<Vec<_>>();
         match self {
             Self::Patch(body) => patch(body.clone()),
-            Self::Unlist(name) if !has("/metadata/finalizers", name) => None,
-            Self::Unlist(name) => patch(json!({"metadata": {"finalizers": without("/metadata/finalizers", name)}})),
+            Self::RemoveFinalizer(name) if !has("/metadata/finalizers", name) => None,
+            Self::RemoveFinalizer(name) => {
+                patch(json!({"metadata": {"finalizers": without("/metadata/finalizers", name)}}))
+            }
             Self::Finalize(name, wanted) if !object.is(Type::NAMESPACE) || has("/spec/finalizers", name) == *wanted => {
                 None
             }
@@ -111,7 +113,7 @@ impl Edit {
     pub fn command(&self, object: &Object) -> Option<Command> {
         Some(match self {
             Self::Patch(body) => merge_patch(object, body),
-            Self::Unlist(name) => {
+            Self::RemoveFinalizer(name) => {
                 let path = format!("/metadata/finalizers/{}", object.finalizers.iter().position(|own| own == name)?);
                 // The command may be run much later, or against another cluster, where the name is another object's.
                 let is_same_object =
@@ -132,7 +134,7 @@ impl Edit {
                     .piped(Command::program(["jq", &filter]))
                     .piped(Command::kubectl(["replace", "--raw", &path, "-f", "-"]))
             }
-            Self::Delete(Policy::Background) => Command::on("delete", object, &["--ignore-not-found"]),
+            Self::Delete(PropagationPolicy::Background) => Command::on("delete", object, &["--ignore-not-found"]),
             Self::Delete(policy) => {
                 Command::on("delete", object, &[&format!("--cascade={policy}"), "--ignore-not-found"])
             }
@@ -145,9 +147,11 @@ impl Edit {
     /// What the write needs, and what undoing it does.
     pub fn rights(&self) -> &'static [Verb] {
         match self {
-            Self::Patch(_) | Self::Unlist(_) | Self::ScaleFromZero | Self::Exempt(..) | Self::EndExemptions(_) => {
-                &[("get", ""), ("patch", "")]
-            }
+            Self::Patch(_)
+            | Self::RemoveFinalizer(_)
+            | Self::ScaleFromZero
+            | Self::Exempt(..)
+            | Self::EndExemptions(_) => &[("get", ""), ("patch", "")],
             Self::Finalize(..) => &[("get", ""), ("update", "finalize")],
             Self::Delete(_) | Self::DeleteAtOnce => &[("get", ""), ("delete", "")],
             Self::Create => &[("create", ""), ("get", ""), ("delete", ""), ("update", "finalize")],

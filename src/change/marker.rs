@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{Bearer, Fields, Json, Name, Object, Time};
+use crate::api::{AppliesTo, Fields, Json, Name, Object, Time};
 
 /// On a namespace that was made to free a ghost. Its value is the expiry in Unix seconds.
 pub const TEMPORARY_NAMESPACE: &str = "why-stuck/temporary-until";
 /// Set on an object only so that its controller looks at it again.
 pub const NUDGE: &str = "why-stuck/nudged";
 
-pub const FIELDS: Fields = Fields(Bearer::ANY, &["/metadata/annotations/why-stuck~1temporary-until"]);
+pub const FIELDS: Fields = Fields(AppliesTo::ANY, &["/metadata/annotations/why-stuck~1temporary-until"]);
 
 const BYPASS: &str = "why-stuck/bypass-until-";
 /// Keeps each expression far below CEL's limit on length.

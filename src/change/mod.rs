@@ -19,7 +19,7 @@ use crate::text::count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Policy {
+pub enum PropagationPolicy {
     Background,
     Foreground,
     Orphan,
@@ -37,7 +37,7 @@ pub enum Change {
     /// From `metadata.finalizers`, or from a Namespace's `spec.finalizers`.
     RemoveFinalizer(Name),
     SetOwners(Vec<OwnerRef>),
-    Delete(Policy),
+    Delete(PropagationPolicy),
     /// Without waiting for the kubelet.
     ForceDelete,
     ScaleUp,
@@ -57,11 +57,11 @@ pub enum Change {
     Nudge,
 }
 
-pub struct Meaning {
+pub struct ActionDetails {
     pub summary: String,
     /// The request, the printed command and the rights all follow from this.
     pub edit: Edit,
-    pub nature: Nature,
+    pub nature: ActionRole,
     /// For a temporary change: what undoes it, given its expiry.
     pub undo: Option<fn(Time) -> Change>,
     /// The command that takes it back, given the object as it was and the journal that holds it.
@@ -69,7 +69,7 @@ pub struct Meaning {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
+pub enum ActionRole {
     Plain,
     /// Other steps need it in place before they can be written.
     Enables,
@@ -108,34 +108,36 @@ impl Action {
         if let Change::RemoveFinalizer(name) = &self.change { Some(name) } else { None }
     }
 
-    pub fn meaning(&self) -> Meaning {
+    pub fn details(&self) -> ActionDetails {
         let object = &self.object;
-        let of = |nature, edit, summary| Meaning { summary, edit, nature, undo: None, reverse: None };
-        let plain = |edit, summary| of(Nature::Plain, edit, summary);
+        let of = |nature, edit, summary| ActionDetails { summary, edit, nature, undo: None, reverse: None };
+        let plain = |edit, summary| of(ActionRole::Plain, edit, summary);
         match &self.change {
             Change::RemoveFinalizer(name) => {
                 let edit = if object.has_finalizer(name) {
-                    Edit::Unlist(name.clone())
+                    Edit::RemoveFinalizer(name.clone())
                 } else {
                     Edit::Finalize(name.clone(), false)
                 };
-                of(Nature::SkipsCleanUp, edit, format!("remove the finalizer {name} from {object}"))
+                of(ActionRole::SkipsCleanUp, edit, format!("remove the finalizer {name} from {object}"))
             }
-            Change::SetOwners(owners) => Meaning {
+            Change::SetOwners(owners) => ActionDetails {
                 reverse: Some(|object, before, _| {
                     merge_patch(object, &with_owners(before.at("/metadata/ownerReferences")))
                 }),
                 ..plain(Edit::Patch(with_owners(&json!(owners))), format!("rewrite the ownerReferences of {object}"))
             },
-            Change::Delete(policy) if object.is(Type::API_SERVICE) => Meaning {
+            Change::Delete(policy) if object.is(Type::API_SERVICE) => ActionDetails {
                 reverse: Some(create_from_journal),
-                ..of(Nature::SkipsCleanUp, Edit::Delete(*policy), format!("delete {object}"))
+                ..of(ActionRole::SkipsCleanUp, Edit::Delete(*policy), format!("delete {object}"))
             },
             Change::Delete(policy) => plain(Edit::Delete(*policy), format!("delete {object}")),
-            Change::ForceDelete => {
-                of(Nature::SkipsCleanUp, Edit::DeleteAtOnce, format!("delete {object} without waiting for its node"))
-            }
-            Change::ScaleUp => Meaning {
+            Change::ForceDelete => of(
+                ActionRole::SkipsCleanUp,
+                Edit::DeleteAtOnce,
+                format!("delete {object} without waiting for its node"),
+            ),
+            Change::ScaleUp => ActionDetails {
                 reverse: Some(|object, _, _| Command::on("scale", object, &["--replicas=0"])),
                 ..plain(Edit::ScaleFromZero, format!("scale {object} to 1"))
             },
@@ -145,7 +147,7 @@ impl Action {
             ),
             Change::DisableConversion => {
                 let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
-                Meaning {
+                ActionDetails {
                     reverse: Some(|object, _, journal| {
                         from_journal(object, journal, "{spec: {conversion: .spec.conversion}}").piped(Command::on(
                             "patch",
@@ -153,15 +155,15 @@ impl Action {
                             &["--type=merge", "--patch-file=/dev/stdin"],
                         ))
                     }),
-                    ..of(Nature::Enables, Edit::Patch(patch), format!("turn off conversion on {object}"))
+                    ..of(ActionRole::Enables, Edit::Patch(patch), format!("turn off conversion on {object}"))
                 }
             }
             Change::Bypass { webhook, uids } => {
                 let objects = count(uids.len(), "object");
                 let summary = format!("let {objects} past the webhook {webhook} of {object}, and undo that afterwards");
-                Meaning {
+                ActionDetails {
                     undo: Some(|expiry| Change::EndBypass(expiry.unix())),
-                    ..of(Nature::Enables, Edit::Exempt(webhook.clone(), uids.clone()), summary)
+                    ..of(ActionRole::Enables, Edit::Exempt(webhook.clone(), uids.clone()), summary)
                 }
             }
             Change::EndBypass(expiry) => {
@@ -172,13 +174,13 @@ impl Action {
                     "create {object}, and delete it afterwards; if a dead API holds it once it is empty, remove its \
                      finalizer {KUBERNETES}"
                 );
-                Meaning {
+                ActionDetails {
                     undo: Some(|_| Change::DeleteTemporaryNamespace),
-                    ..of(Nature::Enables, Edit::Create, summary)
+                    ..of(ActionRole::Enables, Edit::Create, summary)
                 }
             }
             Change::DeleteTemporaryNamespace => {
-                plain(Edit::Delete(Policy::Background), format!("delete the temporary {object}"))
+                plain(Edit::Delete(PropagationPolicy::Background), format!("delete the temporary {object}"))
             }
             Change::Nudge => plain(Edit::Touch, format!("annotate {object}, so that its controller looks again")),
         }

@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 
-use crate::catalogue::{self, Entry, Runs};
+use crate::catalogue::{self, CatalogueEntry, Runs};
 use crate::causes::all_codes;
 
 const MANUAL: &str = include_str!("../../docs/causes.md");
@@ -54,7 +54,7 @@ fn section(code: &str) -> Option<&'static str> {
     rest.split("\n#").next().map(str::trim)
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &CatalogueEntry) -> String {
     let runs = match entry.runs {
         Runs::Cluster => "as a workload of the cluster",
         Runs::MaybeHosted => "as a workload, or out of sight in a cloud's control plane",

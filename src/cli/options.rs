@@ -8,9 +8,9 @@ use anyhow::{Context, bail, ensure};
 use super::flags::{Cascade, Cli, DryRunAt, FailOn, STUCK_AFTER};
 use crate::analysis::{Manifest, Question, Request, Selection};
 use crate::api::{Json, Labels, Name, ORPHAN, Selector, scalar};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::execute::{DryRun, Options};
-use crate::files::{self, Purpose};
+use crate::files::{self, ReadPurpose};
 use crate::model::{Reach, Settings};
 use crate::plan::FixPolicy;
 use crate::report::Printer;
@@ -37,9 +37,9 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         all_namespaces: cli.all_namespaces,
         question: if predicts {
             Question::Preflight(match cli.cascade {
-                None | Some(Cascade::Background) => Policy::Background,
-                Some(Cascade::Foreground) => Policy::Foreground,
-                Some(Cascade::Orphan) => Policy::Orphan,
+                None | Some(Cascade::Background) => PropagationPolicy::Background,
+                Some(Cascade::Foreground) => PropagationPolicy::Foreground,
+                Some(Cascade::Orphan) => PropagationPolicy::Orphan,
             })
         } else {
             Question::Diagnosis
@@ -92,7 +92,7 @@ fn excepted(value: &str) -> anyhow::Result<(String, String)> {
 
 fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
     let (mut manifests, mut objects) = (Vec::new(), 0);
-    files::read_objects(&cli.filename, Purpose::Manifests { recursive: cli.recursive }, &mut |value, origin| {
+    files::read_objects(&cli.filename, ReadPurpose::Manifests { recursive: cli.recursive }, &mut |value, origin| {
         objects += 1;
         let labels = value.entries("/metadata/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default()));
         let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
@@ -152,7 +152,7 @@ pub enum Mode {
     Report,
     Wait(Duration),
     Fix(FixPolicy, Options),
-    Teardown(Policy, FixPolicy, Options),
+    Teardown(PropagationPolicy, FixPolicy, Options),
 }
 
 pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {

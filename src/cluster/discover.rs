@@ -13,7 +13,7 @@ use crate::api::{Discovery, Json, Name, Resource, StaleApi, Time};
 use crate::snapshot::Failure;
 
 #[derive(Default)]
-struct Found {
+struct DiscoveredTypes {
     resources: Vec<Resource>,
     stale: Vec<StaleApi>,
 }
@@ -26,7 +26,7 @@ impl Cluster {
             self.document("/version", JSON)
         );
         let ((core, date), (groups, _)) = (core?, groups?);
-        let mut found = Found::default();
+        let mut found = DiscoveredTypes::default();
         for document in [core, groups] {
             match document.text("/kind") {
                 "APIGroupDiscoveryList" => found.add_aggregated(typed(document)?),
@@ -58,7 +58,7 @@ impl Cluster {
         }
     }
 
-    async fn ask_each(&self, group_versions: Vec<(&str, &str)>, found: &mut Found) {
+    async fn ask_each(&self, group_versions: Vec<(&str, &str)>, found: &mut DiscoveredTypes) {
         let ask = async |(group, version)| (group, version, self.types_of(group, version).await);
         let mut answers = stream::iter(group_versions).map(ask).buffered(CONCURRENT_REQUESTS);
         while let Some((group, version, answer)) = answers.next().await {
@@ -84,7 +84,7 @@ impl Cluster {
     }
 }
 
-impl Found {
+impl DiscoveredTypes {
     fn add_aggregated(&mut self, list: APIGroupDiscoveryList) {
         for item in list.items {
             let group = item.metadata.and_then(|metadata| metadata.name).unwrap_or_default();

@@ -22,8 +22,8 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
 pub use self::mutation::WriteError;
-pub use self::outage::{Unanswered, Unusable, may_pass};
-pub use self::pauses::{Pauses, deadline_in};
+pub use self::outage::{ClusterUnreachable, TransientFailures, may_pass};
+pub use self::pauses::{Backoff, deadline_in};
 pub use self::progress::Progress;
 pub use self::wait::LockedOut;
 use crate::api::Depth;
@@ -116,7 +116,7 @@ impl Cluster {
 
     fn unusable(&self, failure: &Failure) -> anyhow::Error {
         let server = self.connection.server();
-        anyhow!(Unusable(match failure.status {
+        anyhow!(ClusterUnreachable(match failure.status {
             Some(401) => format!(
                 "{server} does not accept your credentials; log in again, or run any kubectl command to renew them"
             ),

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use super::objects::{METADATA, METADATA_LIST};
-use super::request::{Request, collection, unbuildable, with_parameter};
-use super::transport::{Delivery, JSON, Refusal};
+use super::request::{HttpRequest, collection, unbuildable, with_parameter};
+use super::transport::{Delivery, JSON, RequestFailure};
 use crate::api::{Json, Name, Object};
 use crate::change::Mutation;
 use crate::plan::Caller;
-use crate::snapshot::{Attempt, Failure, Probe};
+use crate::snapshot::{DryRunProbe, DryRunRequest, Failure};
 
 const FIELD_MANAGER: &str = "kubectl-why-stuck";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum WriteMode {
     DryRun,
     Real,
 }
@@ -27,11 +27,11 @@ enum Mode {
 #[derive(Debug)]
 pub struct WriteError {
     pub failure: Failure,
-    effect: Effect,
+    effect: FailedWriteEffect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Effect {
+enum FailedWriteEffect {
     NotTakenUp,
     Refused,
     Unknown,
@@ -42,31 +42,31 @@ impl WriteError {
     ///
     /// False for a write that the server has judged and refused.
     pub fn surely_not_applied(&self) -> bool {
-        self.effect == Effect::NotTakenUp
+        self.effect == FailedWriteEffect::NotTakenUp
     }
 
     /// It was sent, and the server's verdict did not come back.
     pub fn may_have_been_applied(&self) -> bool {
-        self.effect == Effect::Unknown
+        self.effect == FailedWriteEffect::Unknown
     }
 }
 
-impl From<Refusal> for WriteError {
-    fn from(Refusal { failure, delivery, .. }: Refusal) -> Self {
+impl From<RequestFailure> for WriteError {
+    fn from(RequestFailure { failure, delivery, .. }: RequestFailure) -> Self {
         let effect = match (delivery, failure.status) {
-            (Delivery::Unsent, _) | (_, Some(429 | 503)) => Effect::NotTakenUp,
+            (Delivery::Unsent, _) | (_, Some(429 | 503)) => FailedWriteEffect::NotTakenUp,
             // A gateway or the server itself has stopped waiting for a write that goes on.
-            (_, None | Some(502 | 504)) => Effect::Unknown,
-            _ => Effect::Refused,
+            (_, None | Some(502 | 504)) => FailedWriteEffect::Unknown,
+            _ => FailedWriteEffect::Refused,
         };
         Self { failure, effect }
     }
 }
 
 impl Mutation {
-    fn request(&self, object: &Object, mode: Mode) -> Result<Request, Failure> {
+    fn request(&self, object: &Object, mode: WriteMode) -> Result<HttpRequest, Failure> {
         let (collection, name) = (collection(&object.resource, object.namespace())?, &object.name);
-        let dry_run = mode == Mode::DryRun;
+        let dry_run = mode == WriteMode::DryRun;
         let post = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
         let patch = PatchParams { dry_run, field_manager: post.field_manager.clone(), ..PatchParams::default() };
         let request = match self {
@@ -93,9 +93,9 @@ impl Mutation {
 impl Cluster {
     /// The one function that writes for real. A write goes out again only after a 401, on which the server does not act.
     pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, WriteError> {
-        let request = mutation.request(object, Mode::Real);
-        let request = request.map_err(|failure| WriteError { failure, effect: Effect::Refused })?;
-        Ok(self.send_once(request, JSON).await?.json().await.map_err(Refusal::from)?)
+        let request = mutation.request(object, WriteMode::Real);
+        let request = request.map_err(|failure| WriteError { failure, effect: FailedWriteEffect::Refused })?;
+        Ok(self.send_once(request, JSON).await?.json().await.map_err(RequestFailure::from)?)
     }
 
     /// Sends a write as a dry run. The caller has made sure that the type's server honours them.
@@ -104,32 +104,32 @@ impl Cluster {
     }
 
     /// The one function that sends dry runs.
-    async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<Value, Refusal> {
+    async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<Value, RequestFailure> {
         let accept = if matches!(mutation, Mutation::DeleteCollection) { METADATA_LIST } else { METADATA };
-        Ok(self.read(mutation.request(object, Mode::DryRun)?, accept).await?.json().await?)
+        Ok(self.read(mutation.request(object, WriteMode::DryRun)?, accept).await?.json().await?)
     }
 
     /// Returns the finalizers that the dry run took off, and that the answer still has.
-    pub(super) async fn probe(&self, probe: &Probe) -> Result<Vec<Name>, Failure> {
+    pub(super) async fn probe(&self, probe: &DryRunProbe) -> Result<Vec<Name>, Failure> {
         let object =
             Object::named(&probe.resource, probe.namespace.as_deref(), probe.name.as_deref().unwrap_or_default());
         let mutation = match &probe.attempt {
-            Attempt::Delete if probe.name.is_none() => Mutation::DeleteCollection,
-            Attempt::Delete => Mutation::Delete(DeleteParams::default()),
-            Attempt::DeleteAtOnce => Mutation::Delete(DeleteParams::default().grace_period(0)),
-            Attempt::Touch => Mutation::Patch(json!({})),
-            Attempt::Keep(finalizers) => Mutation::Patch(json!({"metadata": {"finalizers": finalizers}})),
-            Attempt::Status => Mutation::PatchStatus(json!({})),
-            Attempt::Finalize => match self.raw(&object).await? {
+            DryRunRequest::Delete if probe.name.is_none() => Mutation::DeleteCollection,
+            DryRunRequest::Delete => Mutation::Delete(DeleteParams::default()),
+            DryRunRequest::DeleteAtOnce => Mutation::Delete(DeleteParams::default().grace_period(0)),
+            DryRunRequest::Touch => Mutation::Patch(json!({})),
+            DryRunRequest::Keep(finalizers) => Mutation::Patch(json!({"metadata": {"finalizers": finalizers}})),
+            DryRunRequest::Status => Mutation::PatchStatus(json!({})),
+            DryRunRequest::Finalize => match self.raw(&object).await? {
                 Some(namespace) => Mutation::Finalize(namespace),
                 None => return Ok(Vec::new()),
             },
         };
         // A refusal without a Status is a proxy's, and says nothing of what the API server would do.
-        let answer = self.dry_run(&object, &mutation).await.map_err(|Refusal { failure, status, .. }| {
+        let answer = self.dry_run(&object, &mutation).await.map_err(|RequestFailure { failure, status, .. }| {
             if status.is_null() { Failure::new(failure.message) } else { failure }
         })?;
-        let Attempt::Keep(kept) = &probe.attempt else { return Ok(Vec::new()) };
+        let DryRunRequest::Keep(kept) = &probe.attempt else { return Ok(Vec::new()) };
         Ok(answer.texts("/metadata/finalizers").map(Name::from).filter(|name| !kept.contains(name)).collect())
     }
 
@@ -166,13 +166,14 @@ mod tests {
         let mutations = [Mutation::Create, Mutation::Patch, Mutation::PatchStatus, Mutation::Finalize];
         let deletes = [Mutation::Delete(DeleteParams::foreground()), Mutation::DeleteCollection];
         for mutation in mutations.map(|with| with(json!({}))).iter().chain(&deletes) {
-            let request = mutation.request(&object, Mode::DryRun).unwrap();
+            let request = mutation.request(&object, WriteMode::DryRun).unwrap();
             assert!(request.uri().query().unwrap().split('&').any(|pair| pair == "dryRun=All"), "{mutation:?}");
         }
         for delete in &deletes {
-            let body: Value = serde_json::from_slice(delete.request(&object, Mode::DryRun).unwrap().body()).unwrap();
+            let body: Value =
+                serde_json::from_slice(delete.request(&object, WriteMode::DryRun).unwrap().body()).unwrap();
             assert_eq!(body["dryRun"], json!(["All"]));
         }
-        assert!(Mutation::DeleteCollection.request(&object, Mode::Real).is_err());
+        assert!(Mutation::DeleteCollection.request(&object, WriteMode::Real).is_err());
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Cluster;
 use super::protobuf::ListDecoder;
 use super::request::{collection, field_selector, is_possible_name, unbuildable, with_parameter};
-use super::transport::{JSON, Refusal, Reply, garbled};
+use super::transport::{JSON, Reply, RequestFailure, garbled};
 use crate::api::{Depth, Json, Obj, Object, Resource};
 use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
@@ -27,7 +27,7 @@ const RAW_PAGE_SIZE: u32 = 100;
 const MOST_PAGES: usize = 10_000;
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct ListPage<'a> {
     kind: String,
     #[serde(default)]
     metadata: Value,
@@ -122,7 +122,7 @@ impl Cluster {
         for _ in 0..MOST_PAGES {
             let request = collection.list(&ListParams::default().limit(RAW_PAGE_SIZE).continue_token(&token));
             let bytes = self.read(request.map_err(unbuildable)?, JSON).await?.bytes().await?;
-            let page: Page<'_> = serde_json::from_slice(&bytes).map_err(|_| garbled())?;
+            let page: ListPage<'_> = serde_json::from_slice(&bytes).map_err(|_| garbled())?;
             for item in page.items.unwrap_or_default() {
                 // The items of a list of a built-in type do not say what they are.
                 let mut fields: Map<String, Value> = serde_json::from_str(item.get()).map_err(|_| garbled())?;
@@ -154,7 +154,7 @@ impl Cluster {
 }
 
 /// A bare 404 may come from a proxy, or mean that the type is not served.
-fn names_as_absent(refusal: &Refusal, name: &str) -> bool {
+fn names_as_absent(refusal: &RequestFailure, name: &str) -> bool {
     refusal.status.text("/reason") == "NotFound" && refusal.status.text("/details/name") == name
 }
 
@@ -177,8 +177,10 @@ async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<O
         return decoder.finish().map_err(|_| garbled());
     }
     let bytes = reply.bytes().await?;
-    let page =
-        serde_json::from_slice::<Page>(&bytes).ok().filter(|page| page.kind.ends_with("List")).ok_or_else(garbled)?;
+    let page = serde_json::from_slice::<ListPage>(&bytes)
+        .ok()
+        .filter(|page| page.kind.ends_with("List"))
+        .ok_or_else(garbled)?;
     for item in page.items.unwrap_or_default() {
         objects.push(parse(query, depth, item.get().as_bytes())?);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Cluster, Pauses};
+use super::{Backoff, Cluster};
 use crate::api::Depth;
 use crate::snapshot::{Failure, ReadOutcome, Snapshot, View};
 
@@ -13,9 +13,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The error of a look that the server did not serve at all.
 #[derive(Debug)]
-pub struct Unusable(pub(super) String);
+pub struct ClusterUnreachable(pub(super) String);
 
-impl std::fmt::Display for Unusable {
+impl std::fmt::Display for ClusterUnreachable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
@@ -28,9 +28,9 @@ pub fn may_pass(failure: &Failure) -> bool {
 
 /// The types and APIs for which a look found the server away or busy, each with the reason.
 #[derive(Default)]
-pub struct Unanswered(BTreeMap<String, String>);
+pub struct TransientFailures(BTreeMap<String, String>);
 
-impl Unanswered {
+impl TransientFailures {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut unanswered = BTreeMap::new();
         for (resource, queries) in &snapshot.queries {
@@ -66,16 +66,16 @@ impl Cluster {
     pub async fn look_past_outage<T>(
         &self,
         floor: Depth,
-        known: &Unanswered,
+        known: &TransientFailures,
         until: Instant,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Snapshot, T)> {
-        let mut pauses = Pauses::up_to(LONGEST_PAUSE);
+        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
         loop {
             let look = self.look(floor, &analyse).await;
             let is_spoilt = match &look {
                 Ok((snapshot, _)) => known.news_in(snapshot).is_some(),
-                Err(error) => error.is::<Unusable>(),
+                Err(error) => error.is::<ClusterUnreachable>(),
             };
             if !is_spoilt || !pauses.sleep(until).await {
                 return look;

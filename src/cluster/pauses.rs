@@ -10,12 +10,12 @@ pub fn deadline_in(timeout: Duration) -> Instant {
 }
 
 /// Sleeps that grow, so that a quick result is seen quickly and a long wait adds little load.
-pub struct Pauses {
+pub struct Backoff {
     next: Duration,
     longest: Duration,
 }
 
-impl Pauses {
+impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
         Self { next: Duration::from_millis(100), longest }
     }

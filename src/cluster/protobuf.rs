@@ -92,7 +92,7 @@ struct Reference {
 }
 
 #[derive(Message)]
-struct ManagedFields {
+struct ManagedFieldsEntry {
     #[prost(string, tag = "1")]
     manager: String,
     #[prost(message, optional, tag = "4")]
@@ -113,7 +113,7 @@ struct Raw {
 pub struct Garbled;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum DecoderPosition {
     Magic,
     Envelope,
     /// Inside the list, with this many bytes of it to come.
@@ -125,13 +125,13 @@ pub struct ListDecoder<'a> {
     resource: &'a Arc<Resource>,
     depth: Depth,
     buffer: BytesMut,
-    place: Place,
+    place: DecoderPosition,
     continue_token: String,
 }
 
 impl<'a> ListDecoder<'a> {
     pub fn new(resource: &'a Arc<Resource>, depth: Depth) -> Self {
-        Self { resource, depth, buffer: BytesMut::new(), place: Place::Magic, continue_token: String::new() }
+        Self { resource, depth, buffer: BytesMut::new(), place: DecoderPosition::Magic, continue_token: String::new() }
     }
 
     pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Obj>) -> Result<(), Garbled> {
@@ -142,27 +142,29 @@ impl<'a> ListDecoder<'a> {
 
     /// The token for the next page, or an error if the list did not reach its stated end.
     pub fn finish(self) -> Result<String, Garbled> {
-        if self.place == Place::Done { Ok(self.continue_token) } else { Err(Garbled) }
+        if self.place == DecoderPosition::Done { Ok(self.continue_token) } else { Err(Garbled) }
     }
 
     /// False when more bytes are needed.
     fn step(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         match self.place {
-            Place::Done => self.buffer.clear(),
-            Place::List(0) => self.place = Place::Done,
-            Place::Magic if self.buffer.len() < MAGIC.len() => return Ok(false),
-            Place::Magic if self.buffer.split_to(MAGIC.len()) == MAGIC => self.place = Place::Envelope,
-            Place::Magic => return Err(Garbled),
-            Place::Envelope | Place::List(_) => return self.field(objects),
+            DecoderPosition::Done => self.buffer.clear(),
+            DecoderPosition::List(0) => self.place = DecoderPosition::Done,
+            DecoderPosition::Magic if self.buffer.len() < MAGIC.len() => return Ok(false),
+            DecoderPosition::Magic if self.buffer.split_to(MAGIC.len()) == MAGIC => {
+                self.place = DecoderPosition::Envelope
+            }
+            DecoderPosition::Magic => return Err(Garbled),
+            DecoderPosition::Envelope | DecoderPosition::List(_) => return self.field(objects),
         }
-        Ok(self.place != Place::Done)
+        Ok(self.place != DecoderPosition::Done)
     }
 
     fn field(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         let Some((number, header, length)) = field_header(&self.buffer)? else { return Ok(false) };
-        if (self.place, number) == (Place::Envelope, 2) {
+        if (self.place, number) == (DecoderPosition::Envelope, 2) {
             self.buffer.advance(header);
-            self.place = Place::List(length);
+            self.place = DecoderPosition::List(length);
             return Ok(true);
         }
         if length > LARGEST_FIELD {
@@ -174,15 +176,19 @@ impl<'a> ListDecoder<'a> {
         self.buffer.advance(header);
         let bytes = self.buffer.split_to(length).freeze();
         match (self.place, number) {
-            (Place::Envelope, 1) if decode::<TypeMeta>(bytes.clone())?.kind != "PartialObjectMetadataList" => {
+            (DecoderPosition::Envelope, 1)
+                if decode::<TypeMeta>(bytes.clone())?.kind != "PartialObjectMetadataList" =>
+            {
                 return Err(Garbled);
             }
-            (Place::List(_), 1) => self.continue_token = decode::<ListMeta>(bytes)?.continue_token,
-            (Place::List(_), 2) => objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?.into()),
+            (DecoderPosition::List(_), 1) => self.continue_token = decode::<ListMeta>(bytes)?.continue_token,
+            (DecoderPosition::List(_), 2) => {
+                objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?.into())
+            }
             _ => {}
         }
-        if let Place::List(left) = self.place {
-            self.place = Place::List(left.checked_sub(header + length).ok_or(Garbled)?);
+        if let DecoderPosition::List(left) = self.place {
+            self.place = DecoderPosition::List(left.checked_sub(header + length).ok_or(Garbled)?);
         }
         Ok(true)
     }
@@ -262,7 +268,7 @@ fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
 }
 
 fn writer(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
-    let entry = decode::<ManagedFields>(entry)?;
+    let entry = decode::<ManagedFieldsEntry>(entry)?;
     let fields = entry.fields.and_then(|raw| serde_json::from_slice(&raw.json).ok()).unwrap_or_default();
     Ok(crate::api::ManagedFields::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cluster;
-use crate::api::release::{Entry, Hook, RESOURCE_POLICY, Record};
+use crate::api::release::{HelmHook, ManifestEntry, RESOURCE_POLICY, ReleaseRecord};
 use crate::api::{Json, Name, Object, Time, Type, scalar};
 use crate::files;
 use crate::snapshot::Failure;
@@ -49,7 +49,7 @@ struct LastRun {
 
 impl Cluster {
     /// `None` if Helm has dropped the record since it was listed.
-    pub(super) async fn release(&self, holder: &Object) -> Result<Option<Record>, Failure> {
+    pub(super) async fn release(&self, holder: &Object) -> Result<Option<ReleaseRecord>, Failure> {
         let Some(whole) = self.raw(holder).await? else { return Ok(None) };
         let text = whole.text("/data/release").as_bytes();
         if holder.is(Type::SECRET) { decode(&from_base64(text)?) } else { decode(text) }.map(Some)
@@ -64,7 +64,7 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>, Failure> {
     BASE64_STANDARD.decode(text).map_err(|_| unreadable())
 }
 
-fn decode(text: &[u8]) -> Result<Record, Failure> {
+fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
     let stored: Stored = serde_json::from_slice(&unpack(from_base64(text)?)?).map_err(|_| unreadable())?;
     let mut hooks = Vec::new();
     for hook in stored.hooks.unwrap_or_default() {
@@ -80,10 +80,10 @@ fn decode(text: &[u8]) -> Result<Record, Failure> {
         for object in entries(&hook.manifest)? {
             // Helm never deletes a hook that is a CRD.
             let replaces = replaces && object.kind != "CustomResourceDefinition";
-            hooks.push(Hook { object, events: events.clone(), replaces, running_since });
+            hooks.push(HelmHook { object, events: events.clone(), replaces, running_since });
         }
     }
-    Ok(Record { status: stored.info.status, manifest: entries(&stored.manifest)?, hooks })
+    Ok(ReleaseRecord { status: stored.info.status, manifest: entries(&stored.manifest)?, hooks })
 }
 
 /// Helm still reads records that are not compressed.
@@ -96,7 +96,7 @@ fn unpack(packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
     if json.len() > most { Err(Failure::new(format!("it unpacks to more than {MOST_MIB} MiB"))) } else { Ok(json) }
 }
 
-fn entries(manifest: &str) -> Result<Vec<Entry>, Failure> {
+fn entries(manifest: &str) -> Result<Vec<ManifestEntry>, Failure> {
     let mut entries = Vec::new();
     let read = files::read_manifest(manifest, &mut |value, _| {
         entries.extend(entry(&value));
@@ -106,9 +106,9 @@ fn entries(manifest: &str) -> Result<Vec<Entry>, Failure> {
 }
 
 /// `None` for an object with a generated name, which the record does not tell.
-fn entry(value: &Value) -> Option<Entry> {
+fn entry(value: &Value) -> Option<ManifestEntry> {
     let text = |pointer| scalar(value.at(pointer)).filter(|text| !text.is_empty()).map(Name::from);
-    Some(Entry {
+    Some(ManifestEntry {
         api_version: text("/apiVersion")?,
         kind: text("/kind")?,
         namespace: text("/metadata/namespace"),

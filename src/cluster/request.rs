@@ -5,7 +5,7 @@ use kube::core::{ApiResource, DynamicObject, Request as Collection, Resource as 
 use crate::api::Resource;
 use crate::snapshot::Failure;
 
-pub type Request = http::Request<Vec<u8>>;
+pub type HttpRequest = http::Request<Vec<u8>>;
 
 /// Whether any object could have this name. Others would address a collection or another path.
 pub fn is_possible_name(name: &str) -> bool {
@@ -45,7 +45,7 @@ pub fn field_selector(path: &str, value: &str) -> String {
 }
 
 /// Adds a parameter that kube leaves out of a request's query.
-pub fn with_parameter(mut request: Request, parameter: &str) -> Result<Request, Failure> {
+pub fn with_parameter(mut request: HttpRequest, parameter: &str) -> Result<HttpRequest, Failure> {
     let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
     *request.uri_mut() = format!("{path}?{query}&{parameter}").parse().map_err(unbuildable)?;
     Ok(request)

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use tower::BoxError;
 
 use super::connect::{Connection, SendError};
-use super::request::{Request, unbuildable};
+use super::request::{HttpRequest, unbuildable};
 use super::{Cluster, Progress};
 use crate::api::{Json, Time};
 use crate::snapshot::Failure;
@@ -116,7 +116,7 @@ pub fn garbled() -> Failure {
 }
 
 /// A request that did not succeed.
-pub struct Refusal {
+pub struct RequestFailure {
     pub failure: Failure,
     /// The Status that came with it, if any.
     pub status: Value,
@@ -137,7 +137,7 @@ pub enum Delivery {
     },
 }
 
-impl Refusal {
+impl RequestFailure {
     fn of_sending(error: kube::Error) -> Self {
         let cause = cause(error);
         let was_under_way = cause.downcast_ref::<SendError>().is_none_or(|error| error.was_under_way);
@@ -158,21 +158,21 @@ impl Refusal {
     }
 }
 
-impl From<Failure> for Refusal {
+impl From<Failure> for RequestFailure {
     fn from(failure: Failure) -> Self {
         Self { failure, status: Value::Null, delivery: Delivery::Unanswered }
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestFailure> for Failure {
+    fn from(refusal: RequestFailure) -> Self {
         refusal.failure
     }
 }
 
 impl Cluster {
     /// For a request that changes nothing, and so may be sent again.
-    pub(super) async fn read(&self, request: Request, accept: &str) -> Result<Reply, Refusal> {
+    pub(super) async fn read(&self, request: HttpRequest, accept: &str) -> Result<Reply, RequestFailure> {
         let deadline = self.deadline_for(&request);
         let last_try = deadline.end.min(Instant::now() + LONGEST_RETRYING);
         let mut retries = 1..=MOST_RETRIES;
@@ -188,22 +188,27 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn send_once(&self, request: Request, accept: &str) -> Result<Reply, Refusal> {
+    pub(super) async fn send_once(&self, request: HttpRequest, accept: &str) -> Result<Reply, RequestFailure> {
         let deadline = self.deadline_for(&request);
         self.exchange(request, accept, deadline).await
     }
 
-    fn deadline_for(&self, request: &Request) -> Deadline {
+    fn deadline_for(&self, request: &HttpRequest) -> Deadline {
         let patience = if request.method() == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
         let limit = self.request_timeout.map(|limit| limit.min(Duration::from_secs(86_400)));
         Deadline { patience: limit.unwrap_or(patience), end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER) }
     }
 
     /// Goes through `Client::send`, since kube's other calls lose the HTTP status and the `Date`, and buffer the body.
-    async fn exchange(&self, mut request: Request, accept: &str, deadline: Deadline) -> Result<Reply, Refusal> {
+    async fn exchange(
+        &self,
+        mut request: HttpRequest,
+        accept: &str,
+        deadline: Deadline,
+    ) -> Result<Reply, RequestFailure> {
         request.headers_mut().insert(ACCEPT, accept.parse().map_err(unbuildable)?);
         let response = deadline.bound(self.client.send(request.map(Body::from))).await?;
-        let (head, body) = response.map_err(Refusal::of_sending)?.into_parts();
+        let (head, body) = response.map_err(RequestFailure::of_sending)?.into_parts();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(DATE)).ok();
         let date = date.map(|date| Time::from_unix(date.as_second()));
@@ -221,6 +226,6 @@ impl Cluster {
             .map_or_else(|| format!("the server answered {}", head.status), |message| masked(message).into_owned());
         let retry_after = header(RETRY_AFTER).parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
         let failure = Failure { status: Some(head.status.as_u16()), message };
-        Err(Refusal { failure, status, delivery: Delivery::Answered { retry_after } })
+        Err(RequestFailure { failure, status, delivery: Delivery::Answered { retry_after } })
     }
 }

@@ -7,8 +7,8 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use super::watch::Scope;
-use super::{CONCURRENT_REQUESTS, Cluster, Pauses};
+use super::watch::WatchScope;
+use super::{Backoff, CONCURRENT_REQUESTS, Cluster};
 use crate::analysis::{Presence, find_again};
 use crate::api::{Depth, Name, Obj};
 use crate::snapshot::Snapshot;
@@ -19,7 +19,7 @@ const LONGEST_WATCH: Duration = Duration::from_secs(30);
 /// Deletions that arrive together are counted together.
 const LARGEST_BATCH: usize = 1024;
 
-struct Wait<'a, F> {
+struct DeletionWait<'a, F> {
     cluster: &'a Cluster,
     earlier: &'a Snapshot,
     groups: &'a [Vec<Obj>],
@@ -27,7 +27,7 @@ struct Wait<'a, F> {
     left: Vec<Obj>,
     gone: HashSet<Name>,
     /// The watches that the server has refused for good.
-    refused: Vec<Scope>,
+    refused: Vec<WatchScope>,
     /// Whether the last read was forbidden for all that is left.
     is_locked_out: bool,
 }
@@ -54,7 +54,7 @@ impl Cluster {
         let mut seen = HashSet::new();
         let left: Vec<Obj> = groups.iter().flatten().filter(|object| seen.insert(&object.uid)).cloned().collect();
         on_change(&left);
-        let mut wait = Wait {
+        let mut wait = DeletionWait {
             cluster: self,
             earlier,
             groups,
@@ -69,10 +69,10 @@ impl Cluster {
     }
 }
 
-impl<F: FnMut(&[Obj])> Wait<'_, F> {
+impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     /// However a watch ends, the next round reads again. A round without watches is a poll.
     async fn run(&mut self, until: Instant, locked_out: LockedOut) -> anyhow::Result<()> {
-        let mut pauses = Pauses::up_to(LONGEST_PAUSE);
+        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
         while !self.is_over() {
             // The watches start from before the read, so that no deletion falls between the two.
             let starts = self.starts().await;
@@ -101,12 +101,12 @@ impl<F: FnMut(&[Obj])> Wait<'_, F> {
     }
 
     /// Each watch with the resourceVersion to start from. `None` unless they cover all that is left.
-    async fn starts(&mut self) -> Option<Vec<(Scope, String)>> {
-        let scopes = Scope::covering(&self.left, &self.earlier.discovery)?;
+    async fn starts(&mut self) -> Option<Vec<(WatchScope, String)>> {
+        let scopes = WatchScope::covering(&self.left, &self.earlier.discovery)?;
         if scopes.len() > CONCURRENT_REQUESTS || scopes.iter().any(|scope| self.refused.contains(scope)) {
             return None;
         }
-        let start = async |scope: Scope| match self.cluster.current_version(&scope).await {
+        let start = async |scope: WatchScope| match self.cluster.current_version(&scope).await {
             Ok(version) => Ok((scope, version)),
             Err(failure) => Err((scope, failure)),
         };
@@ -114,7 +114,7 @@ impl<F: FnMut(&[Obj])> Wait<'_, F> {
         starts.map_err(|(scope, failure)| self.note_failure(scope, failure.status)).ok()
     }
 
-    fn note_failure(&mut self, scope: Scope, status: Option<u16>) {
+    fn note_failure(&mut self, scope: WatchScope, status: Option<u16>) {
         // The caller lacks the right, or the type's server lacks watches or their metadata form.
         if matches!(status, Some(403 | 405 | 406)) {
             self.refused.push(scope);
@@ -141,9 +141,9 @@ impl<F: FnMut(&[Obj])> Wait<'_, F> {
     }
 
     /// Returns when the wait is over, or when any watch ends.
-    async fn follow(&mut self, starts: &[(Scope, String)]) {
+    async fn follow(&mut self, starts: &[(WatchScope, String)]) {
         let cluster = self.cluster;
-        let open = async |(scope, version): &(Scope, String)| {
+        let open = async |(scope, version): &(WatchScope, String)| {
             cluster.deletions(scope.clone(), version).await.map_err(|status| (scope.clone(), status))
         };
         let watches = match try_join_all(starts.iter().map(open)).await {

@@ -22,13 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope {
+pub struct WatchScope {
     resource: Arc<Resource>,
     namespace: Option<Name>,
     name: Option<Name>,
 }
 
-impl Scope {
+impl WatchScope {
     /// One for each type, narrowed to the namespace and the name that its objects share. `None` if a type is not served.
     pub fn covering(objects: &[Obj], discovery: &Discovery) -> Option<Vec<Self>> {
         let mut scopes = BTreeMap::new();
@@ -59,7 +59,7 @@ impl Scope {
 
 impl Cluster {
     /// A watch from this resourceVersion misses nothing from now on, and does not begin by sending every object.
-    pub(super) async fn current_version(&self, scope: &Scope) -> Result<String, Failure> {
+    pub(super) async fn current_version(&self, scope: &WatchScope) -> Result<String, Failure> {
         let params = ListParams { field_selector: scope.field_selector(), ..ListParams::default().limit(1) };
         let request = collection(&scope.resource, scope.namespace.as_deref())?.list(&params).map_err(unbuildable)?;
         let read = async { self.send_once(request, METADATA_LIST).await?.json().await };
@@ -70,7 +70,7 @@ impl Cluster {
     /// The UIDs of what is deleted, until the watch closes or fails. The error is a refusal's HTTP status.
     pub(super) async fn deletions(
         &self,
-        scope: Scope,
+        scope: WatchScope,
         version: &str,
     ) -> Result<LocalBoxStream<'static, Name>, Option<u16>> {
         let params = WatchParams { field_selector: scope.field_selector(), ..WatchParams::default() };
@@ -100,7 +100,7 @@ mod tests {
         let pod = |(namespace, name)| Obj::from(Object::named(&discovery.all()[0], Some(namespace), name));
         let scope = |pods: &[(&'static str, &'static str)]| {
             let pods: Vec<Obj> = pods.iter().copied().map(pod).collect();
-            let [scope] = Scope::covering(&pods, &discovery).unwrap().try_into().unwrap();
+            let [scope] = WatchScope::covering(&pods, &discovery).unwrap().try_into().unwrap();
             (scope.namespace, scope.name)
         };
         assert_eq!(scope(&[("shop", "web")]), (Some("shop".into()), Some("web".into())));

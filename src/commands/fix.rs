@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{ending, plan_first};
 use crate::analysis::{Analysis, Exit, Outcome, Request, State};
 use crate::api::Obj;
-use crate::causes::Concern;
+use crate::causes::WarningDetail;
 use crate::cluster::Cluster;
 use crate::execute::{Execution, FinalCheck, Options, RunKind, RunLog, StepStatus};
 use crate::plan::{Fix, StepKind};
@@ -73,7 +73,7 @@ async fn verdict(
 
     let remains = |outcome: &Outcome| {
         outcome.state != State::Gone
-            || outcome.warnings.iter().any(|warning| matches!(warning.concern, Concern::Ghosts(_)))
+            || outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::Ghosts(_)))
     };
     if after.outcomes.iter().any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
         || log.entries.iter().any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo)

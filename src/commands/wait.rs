@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::{self, Analysis, Exit, Outcome, Request, State};
 use crate::api::{Depth, Obj, Span};
-use crate::cluster::{Cluster, LockedOut, Pauses, Unanswered, deadline_in};
+use crate::cluster::{Backoff, Cluster, LockedOut, TransientFailures, deadline_in};
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
@@ -27,7 +27,7 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after) {
         last.settings.blames_slowness = false;
     }
-    let (known, mut pauses) = (Unanswered::of(&first), Pauses::up_to(Duration::from_secs(5)));
+    let (known, mut pauses) = (TransientFailures::of(&first), Backoff::up_to(Duration::from_secs(5)));
     let (snapshot, mut analysis) = loop {
         let look = cluster.look_past_outage(Depth::Cached, &known, deadline, |view| {
             analysis::analyse_impatiently(view, &last, patience)

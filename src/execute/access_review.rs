@@ -76,7 +76,7 @@ fn needed(step: &Step) -> Vec<Right<'_>> {
         namespace,
         name: Some(&object.name),
     };
-    step.action.meaning().edit.rights().iter().map(right).collect()
+    step.action.details().edit.rights().iter().map(right).collect()
 }
 
 fn describe(right: &Right<'_>) -> String {

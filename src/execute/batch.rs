@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::interrupt::Interrupt;
 use super::unconfirmed_write::{UnconfirmedWrite, WriteStatus};
 use super::undo;
-use super::writer::{Writer, Written};
+use super::writer::{WriteResult, Writer};
 use crate::api::{Obj, Type};
 use crate::change::Change;
 use crate::cluster::{Cluster, may_pass};
@@ -109,7 +109,7 @@ impl<'a> Batches<'a> {
             let mut outcomes = Vec::new();
             for step in steps.into_iter().take_while(|_| !interrupt.has_come() && Instant::now() < deadline) {
                 let written = writer.write(step, deadline).await;
-                let goes_on = matches!(written, Written::Done { .. } | Written::Needless);
+                let goes_on = matches!(written, WriteResult::Done { .. } | WriteResult::Needless);
                 outcomes.push((step.clone(), written));
                 bar.inc(1);
                 if !goes_on {
@@ -120,36 +120,41 @@ impl<'a> Batches<'a> {
         };
         let outcomes: Vec<_> =
             stream::iter(by_object.into_values()).map(in_order).buffer_unordered(CONCURRENT_WRITES).concat().await;
-        let wrote = outcomes.iter().any(|(_, written)| matches!(written, Written::Done { .. }));
+        let wrote = outcomes.iter().any(|(_, written)| matches!(written, WriteResult::Done { .. }));
         outcomes.into_iter().for_each(|(step, written)| self.record(&step, written));
         wrote
     }
 
-    fn record(&mut self, step: &Step, written: Written) {
+    fn record(&mut self, step: &Step, written: WriteResult) {
         let tries = self.attempts.entry(step.id()).or_default();
-        *tries += usize::from(!matches!(written, Written::Postponed(_)));
+        *tries += usize::from(!matches!(written, WriteResult::Postponed(_)));
         let (has_tries_left, matters) = (*tries < MOST_ATTEMPTS, step.kind != StepKind::Wake);
-        self.errors.backs_off |= matters && matches!(written, Written::Postponed(_) | Written::Unconfirmed(_));
+        self.errors.backs_off |= matters && matches!(written, WriteResult::Postponed(_) | WriteResult::Unconfirmed(_));
         let was_done = self.log.status_of(step) == Some(StepStatus::Done);
         let (status, why) = match written {
-            Written::Done { reverse, is_gone } => {
+            WriteResult::Done { reverse, is_gone } => {
                 self.log.seen_gone.extend(is_gone.then(|| step.action.object.clone()));
                 self.unconfirmed.remove(&step.id());
                 return self.log.note_done(step, reverse, None);
             }
-            Written::Needless | Written::Conflict(_) | Written::Postponed(_) | Written::Unconfirmed(_) if was_done => {
+            WriteResult::Needless
+            | WriteResult::Conflict(_)
+            | WriteResult::Postponed(_)
+            | WriteResult::Unconfirmed(_)
+                if was_done =>
+            {
                 return;
             }
             // It may be sent again, since it is bound to a version of the object and so takes effect only once.
-            Written::Unconfirmed(write) => {
+            WriteResult::Unconfirmed(write) => {
                 let why = write.why.clone();
                 self.unconfirmed.insert(step.id(), *write);
                 (if has_tries_left { StepStatus::Planned } else { StepStatus::Failed }, why)
             }
-            Written::Postponed(why) => (StepStatus::Planned, why),
-            Written::Needless => (StepStatus::Skipped, "it was no longer needed".to_owned()),
-            Written::Conflict(why) if has_tries_left => (StepStatus::Planned, why),
-            Written::Conflict(why) | Written::Failed(why) => (StepStatus::Failed, why),
+            WriteResult::Postponed(why) => (StepStatus::Planned, why),
+            WriteResult::Needless => (StepStatus::Skipped, "it was no longer needed".to_owned()),
+            WriteResult::Conflict(why) if has_tries_left => (StepStatus::Planned, why),
+            WriteResult::Conflict(why) | WriteResult::Failed(why) => (StepStatus::Failed, why),
         };
         self.errors.has_failed |= matters && status == StepStatus::Failed;
         self.log.settle(step, status, Some(why));

@@ -67,7 +67,7 @@ async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
         _ => cluster.raw(object).await,
     };
     let outcome = match raw {
-        Ok(Some(raw)) => cluster.rehearse(object, &step.action.meaning().edit.request(object, &raw, now)?).await,
+        Ok(Some(raw)) => cluster.rehearse(object, &step.action.details().edit.request(object, &raw, now)?).await,
         Ok(None) => return Some("the object is gone".to_owned()),
         Err(failure) => Err(failure),
     };

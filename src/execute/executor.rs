@@ -17,7 +17,7 @@ use super::{CLEAN_UP_TIMEOUT, FinalCheck, RunKind, access_review, prompt, undo};
 use crate::analysis::{Loss, Presence, Question, Request, Selection, analyse_impatiently, find_again};
 use crate::api::{Depth, Name, Obj, Span, Type};
 use crate::causes::Warning;
-use crate::cluster::{LockedOut, Pauses, Unanswered, Unusable, deadline_in};
+use crate::cluster::{Backoff, ClusterUnreachable, LockedOut, TransientFailures, deadline_in};
 use crate::execute::{Execution, RunLog, StepStatus};
 use crate::model::{Reach, Settings};
 use crate::plan::{Gate, Plan, Step, StepKind, next_batch};
@@ -39,7 +39,7 @@ enum Stop {
     Because(String),
 }
 
-enum Look {
+enum Replanned {
     /// With the targets that could not be read, of which the plan knows nothing.
     Planned(Box<Plan>, Vec<Obj>),
     /// By an outage. Nothing is concluded from it.
@@ -64,7 +64,7 @@ pub struct Executor<'a> {
     deadline: Instant,
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
-    known: Unanswered,
+    known: TransientFailures,
     backed_up: HashSet<Obj>,
     /// What the steps written so far should take away.
     expected: HashSet<Obj>,
@@ -87,7 +87,7 @@ impl<'a> Executor<'a> {
             batches: Batches::new(execution.cluster, writer, interrupt.clone(), deadline, log),
             interrupt,
             deadline,
-            known: Unanswered::of(&first),
+            known: TransientFailures::of(&first),
             first,
             backed_up: HashSet::new(),
             expected: HashSet::new(),
@@ -141,7 +141,7 @@ impl<'a> Executor<'a> {
         let (settings, interrupt) = (self.execution.request.settings, &self.interrupt);
         let undoer = undo::Undoer { cluster, writer: &batches.writer, settings, interrupt, until };
         undoer.undo(&batches.undoings, &mut batches.log).await;
-        let mut pauses = Pauses::up_to(LONGEST_PAUSE);
+        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
         let settle = async { while !batches.confirm_writes().await && pauses.sleep(until).await {} };
         interrupt.unless(timeout_at(until, settle)).await;
         batches.give_up_confirming(|_| true);
@@ -155,11 +155,11 @@ impl<'a> Executor<'a> {
         let (mut fresh, mut earlier) = if is_fresh { (Some(agreed), Plan::default()) } else { (None, agreed) };
         loop {
             let look = match fresh.take() {
-                Some(plan) => Look::Planned(plan.into(), Vec::new()),
+                Some(plan) => Replanned::Planned(plan.into(), Vec::new()),
                 None => self.replan(&earlier).await?,
             };
             let wait = match look {
-                Look::Planned(plan, unread) => {
+                Replanned::Planned(plan, unread) => {
                     self.outage = None;
                     let wait = match self.excess_of(&plan) {
                         Some(_) if !unread.is_empty() => Some(self.wait_without_a_plan()),
@@ -172,7 +172,7 @@ impl<'a> Executor<'a> {
                     }
                     wait
                 }
-                Look::Incomplete(why) => {
+                Replanned::Incomplete(why) => {
                     if self.outage.is_none() {
                         self.execution.cluster.progress.say(&format!("trying again until --timeout: {why}"));
                     }
@@ -203,7 +203,7 @@ impl<'a> Executor<'a> {
         recorded.map_err(|error| Stop::Because(format!("the journal could not be written: {error}")))
     }
 
-    async fn replan(&mut self, earlier: &Plan) -> Result<Look, Stop> {
+    async fn replan(&mut self, earlier: &Plan) -> Result<Replanned, Stop> {
         let execution = self.execution;
         let _activity = execution.cluster.progress.spinner("looking again");
         in_time(&self.interrupt, self.deadline, self.batches.confirm_writes()).await?;
@@ -216,7 +216,7 @@ impl<'a> Executor<'a> {
         });
         let (snapshot, (mut plan, presences)) = match in_time(&self.interrupt, self.deadline, look).await? {
             Ok(look) => look,
-            Err(error) if error.is::<Unusable>() => return Ok(Look::Incomplete(format!("{error:#}"))),
+            Err(error) if error.is::<ClusterUnreachable>() => return Ok(Replanned::Incomplete(format!("{error:#}"))),
             Err(error) => return Err(Stop::Because(format!("{error:#}"))),
         };
         // This machine's timers stand still while it sleeps, and the markers go by the server's clock.
@@ -224,7 +224,7 @@ impl<'a> Executor<'a> {
             return Err(Stop::OutOfTime);
         }
         if let Some(why) = self.known.news_in(&snapshot) {
-            return Ok(Look::Incomplete(why));
+            return Ok(Replanned::Incomplete(why));
         }
 
         let (log, mut unread) = (&mut self.batches.log, Vec::new());
@@ -248,7 +248,7 @@ impl<'a> Executor<'a> {
         log.approval.follow(&mut plan, snapshot.now, execution.request.settings.stuck_after);
         log.refused_later.clone_from(&plan.refused);
         plan.abandoned.iter().for_each(|object| _ = self.expected.remove(object));
-        Ok(Look::Planned(plan.into(), unread))
+        Ok(Replanned::Planned(plan.into(), unread))
     }
 
     fn enter_steps(&mut self, plan: &Plan) {

@@ -89,7 +89,7 @@ impl Journal {
             "time": Time::of_this_machine().to_string(),
             "level": step.level.to_string(),
             "action": action.change.name(),
-            "summary": action.meaning().summary,
+            "summary": action.details().summary,
             "loses": step.losses(),
         });
         self.append_with_object(record, &action.object, raw)?;

@@ -10,7 +10,7 @@ use super::journal::Contents;
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;
-use crate::plan::{Account, Approval, Plan, Purpose, Refusal, Step, StepId, Withheld};
+use crate::plan::{Account, Approval, Plan, Refusal, StagePurpose, Step, StepId, Withheld};
 use crate::snapshot::Gap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum StepStatus {
     Skipped,
 }
 
-pub struct Entry {
+pub struct LoggedStep {
     pub step: Step,
     /// In a teardown, its stage's number in the plan that was shown.
     pub stage: Option<usize>,
@@ -40,9 +40,9 @@ pub struct RunLog {
     pub server: String,
     pub user: Option<String>,
     pub dry_run: bool,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LoggedStep>,
     /// In a teardown, what each stage is for.
-    pub stages: Vec<Purpose>,
+    pub stages: Vec<StagePurpose>,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
     /// What a watch, a look or the answer to a delete showed to be gone.
@@ -64,7 +64,7 @@ impl RunLog {
         let mut log = Self { approval, warnings, gaps, ..Self::default() };
         for stage in &plan.stages {
             // What mends a hang belongs to the stage that meets the hang.
-            log.stages.extend(Some(stage.purpose).filter(|purpose| *purpose != Purpose::Mend));
+            log.stages.extend(Some(stage.purpose).filter(|purpose| *purpose != StagePurpose::Mend));
             let number = Some(log.stages.len()).filter(|number| *number > 0);
             stage.steps.iter().for_each(|step| log.entry(step).stage = number);
         }
@@ -73,7 +73,7 @@ impl RunLog {
     }
 
     /// The step's entry, which is added if it has none.
-    pub fn entry(&mut self, step: &Step) -> &mut Entry {
+    pub fn entry(&mut self, step: &Step) -> &mut LoggedStep {
         let place = *self.places.entry(step.id()).or_insert(self.entries.len());
         if place == self.entries.len() {
             let (status, detail) = match step.withheld.clone() {
@@ -81,7 +81,7 @@ impl RunLog {
                 Some(Withheld::NeedsFlags(why)) => (StepStatus::NeedsFlags, Some(why)),
                 Some(Withheld::Refused(why)) => (StepStatus::Skipped, Some(why)),
             };
-            self.entries.push(Entry { step: step.clone(), stage: None, status, detail, reverse: None });
+            self.entries.push(LoggedStep { step: step.clone(), stage: None, status, detail, reverse: None });
         }
         &mut self.entries[place]
     }

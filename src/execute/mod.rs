@@ -26,12 +26,12 @@ use tokio::time::Instant;
 use self::executor::Executor;
 use self::interrupt::Interrupt;
 use self::journal::Journal;
-pub use self::log::{Entry, RunLog, StepStatus};
+pub use self::log::{LoggedStep, RunLog, StepStatus};
 use self::writer::Writer;
 use crate::analysis::Request;
 use crate::api::{Depth, Obj, Span, Time, Type};
 use crate::change::marker;
-use crate::cluster::{Cluster, Unanswered};
+use crate::cluster::{Cluster, TransientFailures};
 use crate::plan::{Approval, Attendance, Plan};
 use crate::snapshot::{Snapshot, View};
 
@@ -146,7 +146,7 @@ pub struct FinalCheck {
     pub was_moving: bool,
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
-    known: Unanswered,
+    known: TransientFailures,
     until: Instant,
     interrupt: Interrupt,
 }

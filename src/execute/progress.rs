@@ -22,7 +22,7 @@ const MOST_CAUSES: usize = 3;
 /// The number under which the deletions that were under way before the run are kept.
 const EARLIER: usize = 0;
 
-struct Stage {
+struct RunningStage {
     name: String,
     /// Targets that do not depend on each other reach a stage at different times.
     unsent: BTreeSet<Obj>,
@@ -34,7 +34,7 @@ struct Stage {
     is_explained: bool,
 }
 
-impl Stage {
+impl RunningStage {
     fn new(name: String) -> Self {
         let (unsent, awaited, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
         Self { name, unsent, awaited, began: None, moved: now, told: now, is_explained: false }
@@ -54,7 +54,7 @@ impl Stage {
 pub struct StageProgress<'p> {
     progress: &'p Progress,
     patience: Duration,
-    unfinished: BTreeMap<usize, Stage>,
+    unfinished: BTreeMap<usize, RunningStage>,
     last_gone: Option<Instant>,
 }
 
@@ -63,7 +63,7 @@ impl<'p> StageProgress<'p> {
         let mut unfinished = BTreeMap::new();
         for entry in log.entries.iter().filter(|entry| entry.step.kind == StepKind::Delete) {
             let number = entry.stage.unwrap_or(1);
-            let name = || Stage::new(format!("stage {number} of {}", log.stages.len()));
+            let name = || RunningStage::new(format!("stage {number} of {}", log.stages.len()));
             unfinished.entry(number).or_insert_with(name).unsent.insert(entry.step.action.object.clone());
         }
         let patience = LEAST_TIMEOUT.max(Duration::from_secs(stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs()));
@@ -73,7 +73,7 @@ impl<'p> StageProgress<'p> {
     /// Takes up the deletions that were under way before this run.
     pub fn resume(&mut self, objects: Vec<Obj>) {
         if !objects.is_empty() {
-            let mut stage = Stage::new("deleted earlier".to_owned());
+            let mut stage = RunningStage::new("deleted earlier".to_owned());
             stage.begin(objects);
             self.progress.say(&stage.wait());
             self.unfinished.insert(EARLIER, stage);
@@ -121,7 +121,7 @@ impl<'p> StageProgress<'p> {
 
     /// One line for each running stage.
     pub fn waits(&self) -> Vec<String> {
-        self.unfinished.values().filter(|stage| !stage.awaited.is_empty()).map(Stage::wait).collect()
+        self.unfinished.values().filter(|stage| !stage.awaited.is_empty()).map(RunningStage::wait).collect()
     }
 
     /// A terminal has the live lines instead.
@@ -147,7 +147,7 @@ impl<'p> StageProgress<'p> {
         let outcomes = diagnosis.into_iter().flat_map(|analysis| &analysis.outcomes).filter(|outcome| outcome.fails());
         let mut seen = HashSet::new();
         let findings = outcomes.flat_map(|outcome| &outcome.findings);
-        for finding in findings.filter(|finding| seen.insert(finding.cause.likeness())).take(MOST_CAUSES) {
+        for finding in findings.filter(|finding| seen.insert(finding.cause.key())).take(MOST_CAUSES) {
             let (cause, held) = (&finding.cause, finding.held());
             let summary = cause.explain().summary;
             self.progress.say(&format!("{}: stalled at {held}: {}: {summary}", stage.name, cause.code()));

@@ -41,7 +41,7 @@ impl UnconfirmedWrite {
             _ if !differs("/metadata/resourceVersion") => return WriteStatus::Unchanged,
             Mutation::Delete(_) => differs("/metadata/deletionTimestamp"),
             Mutation::Patch(patch) if has_all_of(now, patch) => true,
-            _ => action.meaning().edit.request(&action.object, now, expiry).is_none(),
+            _ => action.details().edit.request(&action.object, now, expiry).is_none(),
         };
         if is_applied { WriteStatus::Applied } else { WriteStatus::Overtaken }
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::interrupt::Interrupt;
-use super::writer::{Writer, Written};
+use super::writer::{WriteResult, Writer};
 use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
-use crate::cluster::{Cluster, Pauses, deadline_in, may_pass};
+use crate::cluster::{Backoff, Cluster, deadline_in, may_pass};
 use crate::execute::{RunLog, StepStatus};
 use crate::model::{Context, Scope, Settings};
 use crate::plan::{Step, StepKind};
@@ -28,7 +28,7 @@ const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 
 /// The step that undoes a temporary one.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
-    let change = step.action.meaning().undo?(expiry);
+    let change = step.action.details().undo?(expiry);
     Some(Step::new(change.to(&step.action.object), Level::Force, StepKind::Undo))
 }
 
@@ -42,25 +42,25 @@ pub struct Undoer<'a> {
 }
 
 /// A temporary namespace, as it is now.
-struct Sighting {
+struct TemporaryNamespace {
     namespace: Obj,
     content: Vec<Obj>,
     gaps: Vec<Gap>,
     has_dead_api: bool,
 }
 
-type Ending = (StepStatus, Option<String>);
+type UndoResult = (StepStatus, Option<String>);
 
 /// Why an attempt did not undo a change.
-enum Setback {
-    Ended(Ending),
+enum UndoFailure {
+    Ended(UndoResult),
     /// The server was away or busy.
     Outage(String),
     /// The write was sent, and its answer was lost.
     Unconfirmed(String),
 }
 
-fn left_over(why: &str) -> Ending {
+fn left_over(why: &str) -> UndoResult {
     (StepStatus::Failed, Some(format!("{why}; a later --fix --force undoes it")))
 }
 
@@ -82,19 +82,19 @@ impl Undoer<'_> {
         }
     }
 
-    async fn persist(&self, step: &Step) -> Ending {
+    async fn persist(&self, step: &Step) -> UndoResult {
         let until = self.until.max(deadline_in(LEAST_TIME));
-        let (mut pauses, mut refusals, mut was_sent) = (Pauses::up_to(LONGEST_PAUSE), 0, false);
+        let (mut pauses, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
         loop {
             let ending = match self.attempt(step, until).await {
                 Ok(StepStatus::Skipped) if !was_sent => return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
                 Ok(_) => return (StepStatus::Done, None),
-                Err(Setback::Ended(ending)) => {
+                Err(UndoFailure::Ended(ending)) => {
                     refusals += 1;
                     ending
                 }
-                Err(Setback::Outage(why)) => left_over(&why),
-                Err(Setback::Unconfirmed(why)) => {
+                Err(UndoFailure::Outage(why)) => left_over(&why),
+                Err(UndoFailure::Unconfirmed(why)) => {
                     was_sent = true;
                     left_over(&format!("{why}; it may or may not have been applied"))
                 }
@@ -106,7 +106,7 @@ impl Undoer<'_> {
     }
 
     /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
-    async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, Setback> {
+    async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, UndoFailure> {
         let step = match step.action.change {
             Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
                 Some(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.kind),
@@ -115,30 +115,30 @@ impl Undoer<'_> {
             _ => step.clone(),
         };
         match self.writer.write(&step, until).await {
-            Written::Done { .. } => Ok(StepStatus::Done),
-            Written::Needless => Ok(StepStatus::Skipped),
-            Written::Postponed(why) => Err(Setback::Outage(why)),
-            Written::Unconfirmed(write) => Err(Setback::Unconfirmed(write.why)),
-            Written::Conflict(why) | Written::Failed(why) => Err(Setback::Ended(left_over(&why))),
+            WriteResult::Done { .. } => Ok(StepStatus::Done),
+            WriteResult::Needless => Ok(StepStatus::Skipped),
+            WriteResult::Postponed(why) => Err(UndoFailure::Outage(why)),
+            WriteResult::Unconfirmed(write) => Err(UndoFailure::Unconfirmed(write.why)),
+            WriteResult::Conflict(why) | WriteResult::Failed(why) => Err(UndoFailure::Ended(left_over(&why))),
         }
     }
 
-    async fn unused(&self, made: &Obj) -> Result<Option<Obj>, Setback> {
+    async fn unused(&self, made: &Obj) -> Result<Option<Obj>, UndoFailure> {
         let is_this_runs = made.known_uid().is_none();
         let keep = |why: String| {
             let advice = format!(
                 "{why}; delete it by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            Setback::Ended((if is_this_runs { StepStatus::Failed } else { StepStatus::Skipped }, Some(advice)))
+            UndoFailure::Ended((if is_this_runs { StepStatus::Failed } else { StepStatus::Skipped }, Some(advice)))
         };
-        let Some(sighting) = self.sight(made).await.map_err(Setback::Outage)? else { return Ok(None) };
+        let Some(sighting) = self.sight(made).await.map_err(UndoFailure::Outage)? else { return Ok(None) };
         match (
             sighting.gaps.first(),
             sighting.content.iter().find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
         ) {
             (Some(gap), _) if gap.failure().is_some_and(may_pass) => {
-                Err(Setback::Outage(format!("{} could not be read", gap.what)))
+                Err(UndoFailure::Outage(format!("{} could not be read", gap.what)))
             }
             (Some(gap), _) => Err(keep(format!("{} could not be read, so it may be in use", gap.what))),
             (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
@@ -149,7 +149,7 @@ impl Undoer<'_> {
     /// A dead API is often why the namespace was forced away. That API holds the temporary namespace too, and forcing
     /// the empty namespace away again only restores what was.
     async fn wait_for_namespace_deletion(&self, step: &Step, log: &mut RunLog) -> Result<(), String> {
-        let (deadline, mut pauses) = (deadline_in(NAMESPACE_TIMEOUT), Pauses::up_to(LONGEST_PAUSE));
+        let (deadline, mut pauses) = (deadline_in(NAMESPACE_TIMEOUT), Backoff::up_to(LONGEST_PAUSE));
         loop {
             let (why, until) = match self.has_gone(&step.action.object, log).await {
                 Ok(true) => return Ok(()),
@@ -170,7 +170,7 @@ impl Undoer<'_> {
             if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
                 let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
                 let finalize = Step::new(action, Level::Force, StepKind::Undo);
-                if matches!(self.writer.write(&finalize, deadline_in(LEAST_TIME)).await, Written::Done { .. }) {
+                if matches!(self.writer.write(&finalize, deadline_in(LEAST_TIME)).await, WriteResult::Done { .. }) {
                     log.settle(&finalize, StepStatus::Done, Some("it was empty, and a dead API held it".to_owned()));
                 }
             }
@@ -179,7 +179,7 @@ impl Undoer<'_> {
     }
 
     /// `None` if there is no such namespace, or it is not the one that was made.
-    async fn sight(&self, made: &Obj) -> Result<Option<Sighting>, String> {
+    async fn sight(&self, made: &Obj) -> Result<Option<TemporaryNamespace>, String> {
         let is_ours = |namespace: &Obj| match made.known_uid() {
             Some(uid) => namespace.uid == uid && !marker::expiries(namespace).is_empty(),
             None => marker::expiries(namespace) == [self.writer.expiry],
@@ -192,7 +192,7 @@ impl Undoer<'_> {
             );
             let has_dead_api = view.discovery().stale.iter().any(|stale| stale.server_agrees);
             Ok(context.namespace(&made.name).map(|found| {
-                found.filter(is_ours).map(|namespace| Sighting { namespace, content, gaps, has_dead_api })
+                found.filter(is_ours).map(|namespace| TemporaryNamespace { namespace, content, gaps, has_dead_api })
             }))
         });
         look.await.map_err(|error| format!("{error:#}"))?.1.map_err(|_| "it could not be read".to_owned())

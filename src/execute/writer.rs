@@ -22,7 +22,7 @@ use crate::plan::{Step, StepKind};
 const GRACE: Duration = Duration::from_secs(10);
 const TOO_LATE: &str = "time ran out before it was sent";
 
-pub enum Written {
+pub enum WriteResult {
     Done {
         reverse: Option<Command>,
         /// Whether the answer to a delete shows that nothing held the object.
@@ -52,21 +52,21 @@ impl<'c> Writer<'c> {
     }
 
     /// Nothing is sent after `deadline`.
-    pub async fn write(&self, step: &Step, deadline: Instant) -> Written {
+    pub async fn write(&self, step: &Step, deadline: Instant) -> WriteResult {
         let (action, object) = (&step.action, &step.action.object);
         let raw = match timeout_at(deadline, self.current(step)).await {
             Ok(Ok(raw)) if Instant::now() < deadline => raw,
             Ok(Err(outcome)) => return outcome,
-            _ => return Written::Postponed(TOO_LATE.to_owned()),
+            _ => return WriteResult::Postponed(TOO_LATE.to_owned()),
         };
-        let meaning = action.meaning();
-        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else { return Written::Needless };
+        let meaning = action.details();
+        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else { return WriteResult::Needless };
         let entered = self.journal.borrow_mut().before(step, &raw);
         let number = match entered {
             Ok(number) => number,
             // Leaving a bypass in place would be worse than a gap in the journal.
             Err(_) if step.kind == StepKind::Undo => 0,
-            Err(error) => return Written::Failed(format!("the journal could not be written: {error}")),
+            Err(error) => return WriteResult::Failed(format!("the journal could not be written: {error}")),
         };
         let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
         let mut journal = self.journal.borrow_mut();
@@ -74,7 +74,7 @@ impl<'c> Writer<'c> {
         let is_delete = matches!(mutation, Mutation::Delete(_));
         let unconfirmed = |why, reverse| {
             let (step, was_seen_unchanged) = (step.clone(), false);
-            Written::Unconfirmed(Box::new(UnconfirmedWrite {
+            WriteResult::Unconfirmed(Box::new(UnconfirmedWrite {
                 step,
                 sent: mutation,
                 before: raw,
@@ -87,15 +87,17 @@ impl<'c> Writer<'c> {
         journal.after(number, answer.as_ref().err().map(|error| error.failure.message.as_str()));
         match answer {
             Ok(after) if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) => {
-                Written::Failed("the server dropped the matchConditions, as those before Kubernetes 1.28 do".to_owned())
+                WriteResult::Failed(
+                    "the server dropped the matchConditions, as those before Kubernetes 1.28 do".to_owned(),
+                )
             }
             Ok(after) => {
                 let versions = (object.resource_version.clone(), after.text("/metadata/resourceVersion").into());
                 self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
                 step.losses().iter().for_each(|loss| self.cluster.progress.say(loss));
-                Written::Done { reverse, is_gone: is_delete && after.text("/status") == "Success" }
+                WriteResult::Done { reverse, is_gone: is_delete && after.text("/status") == "Success" }
             }
-            Err(error) if error.surely_not_applied() => Written::Postponed(error.failure.to_string()),
+            Err(error) if error.surely_not_applied() => WriteResult::Postponed(error.failure.to_string()),
             Err(error) if error.may_have_been_applied() => unconfirmed(error.failure.to_string(), reverse),
             // A bypass or a new CRD setting takes a moment to reach every API server.
             Err(WriteError { failure, .. })
@@ -103,23 +105,23 @@ impl<'c> Writer<'c> {
                     || failure.is_conversion()
                     || failure.message.contains("failed calling webhook") =>
             {
-                Written::Conflict(failure.to_string())
+                WriteResult::Conflict(failure.to_string())
             }
-            Err(error) => Written::Failed(error.failure.message),
+            Err(error) => WriteResult::Failed(error.failure.message),
         }
     }
 
-    async fn current(&self, step: &Step) -> Result<Value, Written> {
+    async fn current(&self, step: &Step) -> Result<Value, WriteResult> {
         let object = &step.action.object;
         if step.action.change == Change::CreateNamespace {
             return Ok(Value::Null);
         }
         let raw = self.cluster.raw(object).await.map_err(|failure| match failure {
-            _ if failure.is_conversion() => Written::Conflict(failure.to_string()),
-            _ if may_pass(&failure) => Written::Postponed(failure.to_string()),
-            _ => Written::Failed(failure.message),
+            _ if failure.is_conversion() => WriteResult::Conflict(failure.to_string()),
+            _ if may_pass(&failure) => WriteResult::Postponed(failure.to_string()),
+            _ => WriteResult::Failed(failure.message),
         })?;
-        let raw = raw.filter(|raw| raw.text("/metadata/uid") == object.uid).ok_or(Written::Needless)?;
+        let raw = raw.filter(|raw| raw.text("/metadata/uid") == object.uid).ok_or(WriteResult::Needless)?;
         let version = raw.text("/metadata/resourceVersion");
         let is_own = self
             .own_versions
@@ -131,11 +133,11 @@ impl<'c> Writer<'c> {
         if version == object.resource_version
             || is_own
             || (step.kind == StepKind::Delete && is_still_meant())
-            || !step.action.meaning().edit.is_judged()
+            || !step.action.details().edit.is_judged()
         {
             return Ok(raw);
         }
-        Err(Written::Conflict("it changed after it was judged".to_owned()))
+        Err(WriteResult::Conflict("it changed after it was judged".to_owned()))
     }
 
     fn has_bypass(&self, configuration: &Value) -> bool {

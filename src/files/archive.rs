@@ -36,13 +36,13 @@ impl Packing {
     }
 }
 
-type Entry<'a> = dyn FnMut(&Path, &mut dyn Read) -> Result<()> + 'a;
+type EntryVisitor<'a> = dyn FnMut(&Path, &mut dyn Read) -> Result<()> + 'a;
 
 pub fn gunzip(bytes: impl Read, allowance: &Allowance) -> impl Read {
     allowance.spending(MultiGzDecoder::new(bytes))
 }
 
-pub fn each_in_tar(mut bytes: impl Read, each: &mut Entry<'_>) -> Result<()> {
+pub fn each_in_tar(mut bytes: impl Read, each: &mut EntryVisitor<'_>) -> Result<()> {
     // The library holds an entry's long name and extended header in memory.
     let header = Allowance::new(MAX_TAR_HEADER_BYTES, "a header in the archive is larger than the limit");
     let mut archive = tar::Archive::new(header.spending(&mut bytes));
@@ -69,7 +69,7 @@ pub fn each_in_tar(mut bytes: impl Read, each: &mut Entry<'_>) -> Result<()> {
     Ok(())
 }
 
-pub fn each_in_zip(path: &Path, allowance: &Allowance, each: &mut Entry<'_>) -> Result<()> {
+pub fn each_in_zip(path: &Path, allowance: &Allowance, each: &mut EntryVisitor<'_>) -> Result<()> {
     let file = File::open(path)?;
     allowance.earn(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX));
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(io::Error::other)?;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
 use super::limits::MAX_OBJECT_BYTES;
-use super::terminal::{self, Line};
+use super::terminal::{self, TerminalLine};
 use super::text::{BOM, Text};
 use super::{json, yaml};
 
@@ -74,7 +74,7 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
         } else if let Some(problem) = foreign_line(ahead) {
             return Err(Error::at(text.line(), problem));
         } else if let Some(line) = terminal::classify(&ahead[indent..]) {
-            after_prompt |= line == Line::Prompt;
+            after_prompt |= line == TerminalLine::Prompt;
             skip_terminal_text(line, text, sink)?;
         } else if after_prompt && !matches!(first, Some(b'-' | b'{' | b'[')) && !terminal::is_field(&ahead[indent..]) {
             sink.stray(text.line(), "this output of a command is not YAML or JSON")?;
@@ -90,23 +90,26 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
     }
 }
 
-fn skip_terminal_text(line: Line, text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
+fn skip_terminal_text(line: TerminalLine, text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
     const DESCRIPTION: &str =
         "this is the output of `kubectl describe`, which leaves fields out; use `kubectl get TYPE NAME -o yaml`";
     match line {
-        Line::Prompt | Line::Remark => {}
-        Line::Failure => sink.stray(text.line(), "this is an error from kubectl, where objects should be")?,
-        Line::Description => sink.stray(text.line(), DESCRIPTION)?,
-        Line::TableHead => sink.stray(text.line(), "this is a table; run that `kubectl get` again with `-o yaml`")?,
+        TerminalLine::Prompt | TerminalLine::Remark => {}
+        TerminalLine::Failure => sink.stray(text.line(), "this is an error from kubectl, where objects should be")?,
+        TerminalLine::Description => sink.stray(text.line(), DESCRIPTION)?,
+        TerminalLine::TableHead => {
+            sink.stray(text.line(), "this is a table; run that `kubectl get` again with `-o yaml`")?
+        }
     }
     let resumes = |ahead: &[u8]| {
         ahead.is_empty()
             || ahead.starts_with(b"apiVersion: ")
             || ahead.starts_with(b"{\n    \"apiVersion\"")
-            || terminal::classify(ahead) == Some(Line::Prompt)
+            || terminal::classify(ahead) == Some(TerminalLine::Prompt)
     };
     text.skip_line()?;
-    while matches!(line, Line::Description | Line::TableHead) && !resumes(text.peek(LOOK_AHEAD_BYTES)?) {
+    while matches!(line, TerminalLine::Description | TerminalLine::TableHead) && !resumes(text.peek(LOOK_AHEAD_BYTES)?)
+    {
         text.skip_line()?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use walkdir::{DirEntry, WalkDir};
 
-use super::terminal::{self, Line};
+use super::terminal::{self, TerminalLine};
 use super::{Skipped, kustomize};
 
 pub const SNIFFED_BYTES: usize = 16 * 1024;
@@ -30,7 +30,7 @@ impl Likelihood {
             Self::Log => {
                 let text = String::from_utf8_lossy(start);
                 let is_prelude =
-                    |line: &str| line == "---" || terminal::classify(line.as_bytes()) == Some(Line::Prompt);
+                    |line: &str| line == "---" || terminal::classify(line.as_bytes()) == Some(TerminalLine::Prompt);
                 let has_prelude = text.lines().take(3).any(is_prelude);
                 let is_printed = |opening: &&str| {
                     text.starts_with(opening) || (has_prelude && text.contains(&format!("\n{opening}")))
@@ -88,7 +88,8 @@ fn has_object_line(start: &[u8]) -> bool {
 }
 
 fn is_description(start: &[u8]) -> bool {
-    terminal::classify(start) == Some(Line::Description) && String::from_utf8_lossy(start).contains("\nAnnotations: ")
+    terminal::classify(start) == Some(TerminalLine::Description)
+        && String::from_utf8_lossy(start).contains("\nAnnotations: ")
 }
 
 pub fn mentions_objects(start: &[u8]) -> bool {

@@ -33,11 +33,11 @@ impl<'a> Unparsed<'a> {
 }
 
 pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
-    let mut reader = Reader { size: Size::default(), text, sink, raw: Vec::new() };
-    if reader.next_sign()? == b'[' { reader.members(b']', Reader::document) } else { reader.document() }
+    let mut reader = JsonReader { size: Size::default(), text, sink, raw: Vec::new() };
+    if reader.next_sign()? == b'[' { reader.members(b']', JsonReader::document) } else { reader.document() }
 }
 
-struct Reader<'a, 'text> {
+struct JsonReader<'a, 'text> {
     text: &'a mut Text<'text>,
     sink: &'a mut dyn Sink,
     /// Of the document so far, without the items that have been handed over.
@@ -45,7 +45,7 @@ struct Reader<'a, 'text> {
     raw: Vec<u8>,
 }
 
-impl Reader<'_, '_> {
+impl JsonReader<'_, '_> {
     fn document(&mut self) -> Result<()> {
         if self.gives_text(None)? {
             return Ok(());

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 
 use super::folder::is_named_kustomization;
-use super::reader::{Input, Reader};
-use super::{Each, Purpose};
+use super::reader::{FileReader, Input};
+use super::{Each, ReadPurpose};
 use crate::api::{Json, split_api_version};
 use crate::change::quote;
 
@@ -35,6 +35,9 @@ fn holds_an_object(file: &Path) -> bool {
         Ok(())
     };
     // Kustomize's file need not parse as an object, and a fault in a manifest is reported when that is read.
-    drop(Reader::new(Purpose::Manifests { recursive: false }, &mut note_object).read(Input::named(""), &mut bytes));
+    drop(
+        FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut note_object)
+            .read(Input::named(""), &mut bytes),
+    );
     found
 }

@@ -33,11 +33,11 @@ pub use catalogues::read_catalogues;
 #[cfg(test)]
 pub use dump::Dump;
 pub use dump::load;
-use reader::{Input, Reader};
+use reader::{FileReader, Input};
 pub use saved::save;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum ReadPurpose {
     /// As `kubectl -f`: all that is read must be an object.
     Manifests { recursive: bool },
     /// A folder or an archive may hold anything else besides objects.
@@ -72,15 +72,15 @@ impl Receiver for &mut Each<'_> {
 /// Hands `each` every object. The path `-` is stdin.
 ///
 /// Objects are handed over as they are read, so a file that fails midway has already given some.
-pub fn read_objects(paths: &[PathBuf], purpose: Purpose, mut each: &mut Each<'_>) -> anyhow::Result<Vec<Skipped>> {
-    let mut reader = Reader::new(purpose, &mut each);
+pub fn read_objects(paths: &[PathBuf], purpose: ReadPurpose, mut each: &mut Each<'_>) -> anyhow::Result<Vec<Skipped>> {
+    let mut reader = FileReader::new(purpose, &mut each);
     reader.read_paths(paths)?;
     Ok(reader.skipped)
 }
 
 /// The same for manifests in memory.
 pub fn read_manifest(text: &str, mut each: &mut Each<'_>) -> anyhow::Result<()> {
-    Reader::new(Purpose::Manifests { recursive: false }, &mut each)
+    FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each)
         .read(Input::named("the manifest"), &mut text.as_bytes())
 }
 

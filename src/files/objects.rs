@@ -24,7 +24,7 @@ pub enum Strays {
     PassOver,
 }
 
-pub struct Objects<'a> {
+pub struct ObjectCollector<'a> {
     file: Arc<str>,
     /// Set if the file can be read a second time.
     path: Option<&'a Path>,
@@ -69,7 +69,7 @@ impl ItemType {
     }
 }
 
-impl<'a> Objects<'a> {
+impl<'a> ObjectCollector<'a> {
     pub(super) fn new(file: &str, path: Option<&'a Path>, strays: Strays, receiver: &'a mut dyn Receiver) -> Self {
         let list = OpenList::default();
         Self {
@@ -166,7 +166,7 @@ impl<'a> Objects<'a> {
     }
 }
 
-impl Sink for Objects<'_> {
+impl Sink for ObjectCollector<'_> {
     fn item(&mut self, so_far: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
         let item_type = ItemType::of(so_far).or_else(|| self.type_found_ahead());
         let is_settled = item_type.is_some() || has_type(so_far) || item.as_object().is_some_and(has_type);

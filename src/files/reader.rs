@@ -11,12 +11,12 @@ use super::archive::{self, Allowance, Packing};
 use super::error::{Error, Result};
 use super::folder::{self, Likelihood};
 use super::limits::MAX_PACKINGS;
-use super::objects::{Objects, Strays};
+use super::objects::{ObjectCollector, Strays};
 use super::text::Text;
-use super::{Purpose, Receiver, Skipped, documents, kustomize};
+use super::{ReadPurpose, Receiver, Skipped, documents, kustomize};
 
-pub struct Reader<'a> {
-    purpose: Purpose,
+pub struct FileReader<'a> {
+    purpose: ReadPurpose,
     receiver: &'a mut dyn Receiver,
     allowance: Allowance,
     pub skipped: Vec<Skipped>,
@@ -40,13 +40,13 @@ impl<'a> Input<'a> {
     }
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(purpose: Purpose, receiver: &'a mut dyn Receiver) -> Self {
+impl<'a> FileReader<'a> {
+    pub(super) fn new(purpose: ReadPurpose, receiver: &'a mut dyn Receiver) -> Self {
         Self { purpose, receiver, allowance: Allowance::for_unpacking(), skipped: Vec::new(), written: None }
     }
 
     pub fn read_paths(&mut self, paths: &[PathBuf]) -> anyhow::Result<()> {
-        if self.purpose != Purpose::Dump {
+        if self.purpose != ReadPurpose::Dump {
             kustomize::refuse_among(paths)?;
         }
         for path in paths {
@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
                 self.read(Input::named("<stdin>"), &mut io::stdin().lock())?;
             } else if !path.is_dir() {
                 self.read_file(path, Likelihood::Named)?;
-            } else if let Purpose::Manifests { recursive } = self.purpose {
+            } else if let ReadPurpose::Manifests { recursive } = self.purpose {
                 for file in folder::manifests_in(path, recursive)? {
                     self.read_file(&file, Likelihood::Named)?;
                 }
@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
         let mut head = Vec::new();
         (&mut *bytes).take(archive::HEAD_BYTES).read_to_end(&mut head)?;
         let mut bytes = head.as_slice().chain(bytes);
-        let Some(packing) = Packing::of(&head).filter(|_| self.purpose == Purpose::Dump) else {
+        let Some(packing) = Packing::of(&head).filter(|_| self.purpose == ReadPurpose::Dump) else {
             return self.read_text(input, &head, &mut bytes);
         };
         if input.packings == MAX_PACKINGS {
@@ -141,11 +141,11 @@ impl<'a> Reader<'a> {
         }
         let holds_objects = is_named || folder::mentions_objects(start);
         let strays = match self.purpose {
-            Purpose::Manifests { .. } => Strays::Refuse,
-            Purpose::Dump if is_named => Strays::Note,
-            Purpose::Dump => Strays::PassOver,
+            ReadPurpose::Manifests { .. } => Strays::Refuse,
+            ReadPurpose::Dump if is_named => Strays::Note,
+            ReadPurpose::Dump => Strays::PassOver,
         };
-        let mut objects = Objects::new(input.name, input.path, strays, &mut *self.receiver);
+        let mut objects = ObjectCollector::new(input.name, input.path, strays, &mut *self.receiver);
         let outcome = documents::read(&mut text, &mut objects);
         let (found_any, first_stray) = (objects.found_any(), objects.first_stray);
         match (outcome, first_stray) {

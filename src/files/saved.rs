@@ -14,7 +14,8 @@ use crate::api::release;
 use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
 use crate::model::KEPT;
 use crate::snapshot::{
-    Attempt, Failure, Filter, Log, Probe, Provenance, Query, ReadOutcome, Snapshot, Source, mask_credentials,
+    DryRunProbe, DryRunRequest, Failure, Filter, Log, Provenance, Query, ReadOutcome, Snapshot, Source,
+    mask_credentials,
 };
 
 const API_VERSION: &str = "why-stuck/v1";
@@ -28,15 +29,15 @@ fn kept_by_format_1() -> BTreeSet<String> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a> {
+struct SavedLine<'a> {
     api_version: &'static str,
     #[serde(flatten)]
-    record: &'a Record,
+    record: &'a SavedRecord,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all_fields = "camelCase")]
-enum Record {
+enum SavedRecord {
     Snapshot {
         format: i64,
         time: String,
@@ -75,7 +76,7 @@ enum Record {
         resource: String,
         namespace: Option<Name>,
         name: Option<Name>,
-        attempt: Attempt,
+        attempt: DryRunRequest,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         restored: Vec<Name>,
         failure: Option<Failure>,
@@ -88,7 +89,7 @@ enum Record {
     Release {
         /// The UID of the Secret or ConfigMap.
         holder: Name,
-        record: Option<release::Record>,
+        record: Option<release::ReleaseRecord>,
         failure: Option<Failure>,
     },
     /// Shows that the file was not cut short.
@@ -144,15 +145,15 @@ pub fn save(snapshot: &Snapshot, path: &Path) -> anyhow::Result<()> {
 }
 
 fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()> {
-    let mut write = |record: Record| {
-        serde_json::to_writer(&mut *out, &Line { api_version: API_VERSION, record: &record })?;
+    let mut write = |record: SavedRecord| {
+        serde_json::to_writer(&mut *out, &SavedLine { api_version: API_VERSION, record: &record })?;
         out.write_all(b"\n")
     };
     write(header(snapshot))?;
     let mut objects: Vec<_> = snapshot.objects().collect();
     objects.sort();
     for object in objects {
-        write(Record::Object {
+        write(SavedRecord::Object {
             resource: type_key(&object.resource),
             depth: object.depth,
             bytes: object.bulk(),
@@ -165,20 +166,20 @@ fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()
     for (query, outcomes) in queries {
         outcomes.iter().try_for_each(|(depth, outcome)| write(read_record(query, *depth, outcome)))?;
     }
-    for (Probe { resource, namespace, name, attempt }, outcome) in snapshot.probes.clone() {
+    for (DryRunProbe { resource, namespace, name, attempt }, outcome) in snapshot.probes.clone() {
         let (restored, failure) = (outcome.clone().unwrap_or_default(), outcome.err());
-        write(Record::Probe { resource: type_key(&resource), namespace, name, attempt, restored, failure })?;
+        write(SavedRecord::Probe { resource: type_key(&resource), namespace, name, attempt, restored, failure })?;
     }
     for (log, outcome) in snapshot.logs.clone() {
-        write(Record::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+        write(SavedRecord::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
     }
     for (holder, outcome) in snapshot.releases.clone() {
-        write(Record::Release { holder, record: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+        write(SavedRecord::Release { holder, record: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
     }
-    write(Record::End {})
+    write(SavedRecord::End {})
 }
 
-fn header(snapshot: &Snapshot) -> Record {
+fn header(snapshot: &Snapshot) -> SavedRecord {
     let saved_type = |resource: &Arc<Resource>| SavedType {
         api_version: resource.api_version(),
         plural: resource.plural.clone(),
@@ -191,7 +192,7 @@ fn header(snapshot: &Snapshot) -> Record {
         deletable: resource.deletable,
     };
     let saved_stale = |StaleApi { group, version, server_agrees }| SavedStale { group, version, server_agrees };
-    Record::Snapshot {
+    SavedRecord::Snapshot {
         format: FORMAT,
         time: snapshot.now.to_string(),
         taken: snapshot.provenance.clone(),
@@ -205,8 +206,8 @@ fn header(snapshot: &Snapshot) -> Record {
     }
 }
 
-fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> Record {
-    Record::Read {
+fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> SavedRecord {
+    SavedRecord::Read {
         resource: type_key(&query.resource),
         namespace: query.namespace.clone(),
         filter: match query.filter.clone() {
@@ -245,11 +246,22 @@ impl Saved {
         for quoted in ["/lines", "/object/message", "/object/status", "/failure"] {
             value.pointer_mut(quoted).into_iter().for_each(mask_credentials);
         }
-        let record: Record = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
+        let record: SavedRecord = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
         match (&mut self.snapshot, record) {
             (
                 None,
-                Record::Snapshot { time, taken, minor, complete, default_namespace, notes, types, stale, kept, .. },
+                SavedRecord::Snapshot {
+                    time,
+                    taken,
+                    minor,
+                    complete,
+                    default_namespace,
+                    notes,
+                    types,
+                    stale,
+                    kept,
+                    ..
+                },
             ) => {
                 let stale = stale.into_iter().map(|SavedStale { group, version, server_agrees }| StaleApi {
                     group,
@@ -266,7 +278,7 @@ impl Saved {
                 self.snapshot = Some(snapshot);
             }
             (None, _) => bail!("the snapshot's first line is missing"),
-            (Some(_), Record::End {}) => self.ended = true,
+            (Some(_), SavedRecord::End {}) => self.ended = true,
             (Some(snapshot), record) => restore(snapshot, record)?,
         }
         Ok(())
@@ -296,7 +308,7 @@ fn resource(saved: SavedType) -> Resource {
     }
 }
 
-fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
+fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
     let discovery = snapshot.discovery.clone();
     let served = |key: &str| {
         let (api_version, plural) = key.rsplit_once('/').unwrap_or_default();
@@ -306,12 +318,12 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
         found.cloned().with_context(|| format!("the type {key:?} is not among the snapshot's types"))
     };
     match record {
-        Record::Object { resource, depth, bytes, origin, object } => {
+        SavedRecord::Object { resource, depth, bytes, origin, object } => {
             let object = as_saved(&served(&resource)?, object, depth).context("an object has no name")?;
             let origin = origin.map(|(file, line)| Origin { file: file.into(), line });
             snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) }.into());
         }
-        Record::Read { resource, namespace, filter, depth, outcome } => {
+        SavedRecord::Read { resource, namespace, filter, depth, outcome } => {
             let filter = match filter {
                 SavedFilter::All => Filter::All,
                 SavedFilter::Name(name) => Filter::Name(name),
@@ -325,17 +337,17 @@ fn restore(snapshot: &mut Snapshot, record: Record) -> anyhow::Result<()> {
             };
             snapshot.set_outcome(Query { resource: served(&resource)?, namespace, filter }, depth, outcome);
         }
-        Record::Probe { resource, namespace, name, attempt, restored, failure } => {
+        SavedRecord::Probe { resource, namespace, name, attempt, restored, failure } => {
             snapshot.probes.insert(
-                Probe { resource: served(&resource)?, namespace, name, attempt },
+                DryRunProbe { resource: served(&resource)?, namespace, name, attempt },
                 failure.map_or(Ok(restored), Err),
             );
         }
-        Record::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
-        Record::Release { holder, record, failure } => {
+        SavedRecord::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
+        SavedRecord::Release { holder, record, failure } => {
             snapshot.releases.insert(holder, failure.map_or(Ok(record), Err));
         }
-        Record::Snapshot { .. } | Record::End {} => bail!("the snapshot has a second first line"),
+        SavedRecord::Snapshot { .. } | SavedRecord::End {} => bail!("the snapshot has a second first line"),
     }
     Ok(())
 }

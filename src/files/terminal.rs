@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::RegexSet;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Line {
+pub enum TerminalLine {
     Prompt,
     /// A remark of kubectl's, which takes no object's place.
     Remark,
@@ -15,19 +15,19 @@ pub enum Line {
     TableHead,
 }
 
-const SHAPES: [(Line, &str); 9] = [
-    (Line::Remark, r"Warning: |No resources found|[IWE]\d{4} \d\d:|\^C"),
-    (Line::Failure, r"Error from server|error: |The connection to the server|Unable to connect to the server"),
-    (Line::Description, r"Name: {2,}\S"),
-    (Line::TableHead, r"(?:NAMESPACE|NAME|LAST SEEN)(?: +[A-Z][A-Z()/-]*)+ *$"),
-    (Line::Prompt, r"(?:[$%>]|(?u:❯|➜|λ|»|╭|╰|┌|└))(?:\s|$|[^\x00-\x7f])"),
+const SHAPES: [(TerminalLine, &str); 9] = [
+    (TerminalLine::Remark, r"Warning: |No resources found|[IWE]\d{4} \d\d:|\^C"),
+    (TerminalLine::Failure, r"Error from server|error: |The connection to the server|Unable to connect to the server"),
+    (TerminalLine::Description, r"Name: {2,}\S"),
+    (TerminalLine::TableHead, r"(?:NAMESPACE|NAME|LAST SEEN)(?: +[A-Z][A-Z()/-]*)+ *$"),
+    (TerminalLine::Prompt, r"(?:[$%>]|(?u:❯|➜|λ|»|╭|╰|┌|└))(?:\s|$|[^\x00-\x7f])"),
     // `ann@host:~/shop$`, `[root@host ~]#`, `(venv) ann@host shop %`
-    (Line::Prompt, r"(?:\(\S+\) )?\[?[\w.-]+@[\w.-]+.*[$#%>](?:\s|$)"),
+    (TerminalLine::Prompt, r"(?:\(\S+\) )?\[?[\w.-]+@[\w.-]+.*[$#%>](?:\s|$)"),
     // `bash-5.2$`, `host:~ #`, `/ #`
-    (Line::Prompt, r"(?:[\w~/(\[]\S*[$#%]|(?:\S+:)?[~/]\S* [$#%])(?:\s|$)"),
-    (Line::Prompt, r"(?:PS |[A-Z]:\\).*>"),
+    (TerminalLine::Prompt, r"(?:[\w~/(\[]\S*[$#%]|(?:\S+:)?[~/]\S* [$#%])(?:\s|$)"),
+    (TerminalLine::Prompt, r"(?:PS |[A-Z]:\\).*>"),
     // Any other prompt, or none, before a command.
-    (Line::Prompt, r#"(?:[^\s"'{](?:[^:]|:\S)*\s)?(?:kubectl|oc|k) (?:get|describe|delete|-)"#),
+    (TerminalLine::Prompt, r#"(?:[^\s"'{](?:[^:]|:\S)*\s)?(?:kubectl|oc|k) (?:get|describe|delete|-)"#),
 ];
 
 static SET: LazyLock<RegexSet> =
@@ -36,7 +36,7 @@ static SET: LazyLock<RegexSet> =
 const LONGEST_LINE: usize = 512;
 
 /// What the line at the start of `ahead` is. An indented one may be part of an object, and is none of these.
-pub fn classify(ahead: &[u8]) -> Option<Line> {
+pub fn classify(ahead: &[u8]) -> Option<TerminalLine> {
     if matches!(ahead.first()?, b' ' | b'\t' | b'\n' | b'-' | b'#') || is_field(ahead) {
         return None;
     }

@@ -27,11 +27,11 @@ pub fn read_document(
     sink: &mut dyn Sink,
 ) -> Result<()> {
     let first_line = text.line();
-    let progress = Progress::default();
+    let progress = ParserState::default();
     let characters = Characters { text, ends, progress: &progress, piece: String::new(), position: 0 };
     let options = granit_parser::options! { emit_comments: false };
     let mut events = Parser::new_from_fallible_iter_with_options(characters, options);
-    let mut reader = Reader {
+    let mut reader = YamlReader {
         events: &mut events,
         progress: &progress,
         sink,
@@ -60,7 +60,7 @@ fn has_misplaced_no_break_space(line: &str) -> bool {
 
 /// Shared by the parser's two sides, its input and its consumer.
 #[derive(Default)]
-struct Progress {
+struct ParserState {
     file_bytes: Cell<usize>,
     /// Of the document so far, without the items that have been handed over.
     size: Cell<Size>,
@@ -69,7 +69,7 @@ struct Progress {
     no_break_space: Cell<Option<usize>>,
 }
 
-impl Progress {
+impl ParserState {
     fn grow_object(&self, more: Size, line: usize) -> Result<()> {
         self.size.set(self.size.get().plus(more).of_one_object(line)?);
         Ok(())
@@ -79,7 +79,7 @@ impl Progress {
 struct Characters<'a, 'text> {
     text: &'a mut Text<'text>,
     ends: &'a dyn Fn(&[u8]) -> bool,
-    progress: &'a Progress,
+    progress: &'a ParserState,
     /// A line, or a part of a long one.
     piece: String,
     position: usize,
@@ -132,9 +132,9 @@ impl Iterator for Characters<'_, '_> {
     }
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     events: &'a mut dyn Iterator<Item = ParseResult<'static>>,
-    progress: &'a Progress,
+    progress: &'a ParserState,
     sink: &'a mut dyn Sink,
     aliases: &'a mut AliasBudget,
     anchors: HashMap<usize, Value>,
@@ -149,7 +149,7 @@ struct Reader<'a> {
 /// The parser's anchor number for a node without one.
 const NO_ANCHOR: usize = 0;
 
-impl Reader<'_> {
+impl YamlReader<'_> {
     fn stream(&mut self) -> Result<()> {
         loop {
             match self.next()? {

@@ -19,7 +19,7 @@ pub use self::engine::trace::{Path, Trace};
 pub use self::engine::unexplained::{latest_progress, unexplained};
 pub use self::engine::verdict::{Effect, Verdict, VerdictBuilder, Wait};
 pub use self::fields::KEPT;
-pub use self::links::{Link, reachable};
+pub use self::links::{WaitReason, reachable};
 pub use self::operators::installation::{LostStanding, is_installed_with};
 pub use self::operators::marks::Marks;
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
@@ -30,6 +30,6 @@ pub use self::rules::finalizer::{has_third_party_finalizer, is_collectors, is_th
 pub use self::rules::ghost::{is_ghost, never_deleted as never_deleted_ghost};
 pub use self::rules::job::may_expire as job_may_expire;
 pub use self::rules::owner_ref_lint::{has_flawed_reference, lint_owner_refs};
-pub use self::rules::reference::{Standing as OwnerStanding, is_precious, read as read_owner_reference};
-pub use self::rules::remarks::{Place, Remark, event_remarks, own_remarks};
-pub use self::rules::served::{Served, controllers_of, left_unserved, pending_for};
+pub use self::rules::reference::{OwnerState as OwnerStanding, is_precious, read as read_owner_reference};
+pub use self::rules::remarks::{MessageSource, StatusMessage, event_remarks, own_remarks};
+pub use self::rules::served::{ServedObject, controllers_of, left_unserved, pending_for};

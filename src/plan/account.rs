@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::{Approval, Remainder, Stays};
+use super::{Approval, Remainder, RemainderReason};
 use crate::analysis::{Analysis, Exit, Loss, Presence, Request, find_again, is_replaceable};
 use crate::api::{Depth, Name, Obj, Type, volume};
 use crate::attribution::{is_kubernetes_itself, is_telling};
@@ -72,7 +72,9 @@ impl Account {
                 Presence::Unreadable(gap) => account.unreadable.extend(is_expected.then(|| (object.clone(), gap))),
                 Presence::Present => {
                     account.unfinished.extend(is_expected.then(|| found.object.clone()));
-                    account.remainders.extend(has_lost_its_claim(view, object).then(|| Stays::Unreclaimed.of(object)));
+                    account
+                        .remainders
+                        .extend(has_lost_its_claim(view, object).then(|| RemainderReason::Unreclaimed.of(object)));
                 }
             }
         }
@@ -168,11 +170,11 @@ fn is_left_behind(view: &View<'_>, Remainder { object, why }: &Remainder) -> boo
     let is_known_gone = matches!(find_again(view, object).presence, Presence::Gone);
     !is_known_gone
         && match why {
-            Stays::Retained | Stays::Unreclaimed => {
+            RemainderReason::Retained | RemainderReason::Unreclaimed => {
                 let now = view.get(Type::VOLUME, None, &object.name);
                 now.ok().flatten().is_none_or(|now| is_unclaimed(view, &now))
             }
-            Stays::ClaimOf(set) => !is_there(set),
-            Stays::KeptByHelm | Stays::Unserved(_) => true,
+            RemainderReason::ClaimOf(set) => !is_there(set),
+            RemainderReason::KeptByHelm | RemainderReason::Unserved(_) => true,
         }
 }

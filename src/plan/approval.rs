@@ -77,7 +77,7 @@ impl Approval {
     /// What a fresh plan would do beyond this approval, each in words that follow "it would now also".
     pub fn exceeded_by(&self, fresh: &Plan, attendance: Attendance) -> Vec<String> {
         let steps = fresh.taken().filter(|step| !self.covers(step, attendance));
-        let mut excess: Vec<String> = steps.map(|step| step.action.meaning().summary).collect();
+        let mut excess: Vec<String> = steps.map(|step| step.action.details().summary).collect();
         for (object, loss) in fresh.impact.losses() {
             let agreed = self.losses.get(object).copied().unwrap_or(Loss::Replaceable);
             excess.extend(match loss {
@@ -193,19 +193,19 @@ fn hash(plan: &Plan) -> String {
 mod tests {
     use super::*;
     use crate::api::Object;
-    use crate::change::Policy;
-    use crate::plan::{Purpose, Stage};
+    use crate::change::PropagationPolicy;
+    use crate::plan::{Stage, StagePurpose};
 
-    fn deleting(policy: Policy) -> Plan {
+    fn deleting(policy: PropagationPolicy) -> Plan {
         let delete = Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a"));
         let steps = vec![Step::new(delete, Level::Safe, StepKind::Remedy)];
-        Plan { stages: vec![Stage { purpose: Purpose::Mend, steps }], ..Plan::default() }
+        Plan { stages: vec![Stage { purpose: StagePurpose::Mend, steps }], ..Plan::default() }
     }
 
     #[test]
     fn the_hash_is_stable_and_covers_the_cascade() {
-        assert_ne!(hash(&deleting(Policy::Background)), hash(&deleting(Policy::Orphan)));
+        assert_ne!(hash(&deleting(PropagationPolicy::Background)), hash(&deleting(PropagationPolicy::Orphan)));
         // The start of the SHA-256 of "~namespaces//a delete orphan".
-        assert_eq!(hash(&deleting(Policy::Orphan)), "79f56f9ba5283a2b");
+        assert_eq!(hash(&deleting(PropagationPolicy::Orphan)), "79f56f9ba5283a2b");
     }
 }

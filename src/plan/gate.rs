@@ -10,32 +10,32 @@ use foldhash::HashSet;
 
 use crate::api::Obj;
 
-pub type Group = Rc<BTreeSet<Obj>>;
+pub type GateGroup = Rc<BTreeSet<Obj>>;
 
 /// No group is empty.
 #[derive(Clone, Debug, Default)]
-pub struct Gate(Vec<Group>);
+pub struct Gate(Vec<GateGroup>);
 
 impl Gate {
     pub fn is_open(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, group: Group) {
+    pub fn add(&mut self, group: GateGroup) {
         self.0.extend((!group.is_empty()).then_some(group));
     }
 
-    pub fn groups(&self) -> &[Group] {
+    pub fn groups(&self) -> &[GateGroup] {
         &self.0
     }
 
     /// The gate cannot open before this group is gone, so it is enough to watch this one.
-    pub fn largest_group(&self) -> Option<&Group> {
+    pub fn largest_group(&self) -> Option<&GateGroup> {
         self.0.iter().max_by_key(|group| group.len())
     }
 
     /// Each group once, however many gates share it.
-    pub fn distinct<'g>(groups: impl IntoIterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
+    pub fn distinct<'g>(groups: impl IntoIterator<Item = &'g GateGroup>) -> impl Iterator<Item = &'g GateGroup> {
         let mut seen = HashSet::default();
         groups.into_iter().filter(move |group| seen.insert(Rc::as_ptr(group)))
     }
@@ -46,8 +46,8 @@ impl Gate {
     }
 }
 
-impl FromIterator<Group> for Gate {
-    fn from_iter<I: IntoIterator<Item = Group>>(groups: I) -> Self {
+impl FromIterator<GateGroup> for Gate {
+    fn from_iter<I: IntoIterator<Item = GateGroup>>(groups: I) -> Self {
         Self(groups.into_iter().filter(|group| !group.is_empty()).collect())
     }
 }

@@ -24,7 +24,7 @@ pub use self::approval::{Approval, Attendance};
 pub use self::fix::{Fix, FixPolicy, SuggestedFix};
 pub use self::gate::Gate;
 pub use self::next_steps::next_batch;
-pub use self::remainder::{Remainder, Stays};
+pub use self::remainder::{Remainder, RemainderReason};
 pub use self::step::{Step, StepId, StepKind, Withheld};
 pub use self::teardown::{Caller, Refusal, Teardown, analyse_with_order};
 use crate::analysis::Impact;
@@ -63,12 +63,12 @@ pub struct Plan {
 /// Steps that may be written together, once the stages before have had their effect.
 #[derive(Clone)]
 pub struct Stage {
-    pub purpose: Purpose,
+    pub purpose: StagePurpose,
     pub steps: Vec<Step>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-pub enum Purpose {
+pub enum StagePurpose {
     #[strum(to_string = "what stands in the way")]
     Mend,
     #[strum(to_string = "the objects that a controller must clean up, while it still can")]

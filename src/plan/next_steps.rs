@@ -43,7 +43,7 @@ pub fn mark(context: &Context<'_>, fix_policy: &FixPolicy, stages: &mut [Stage])
             (Change::DisableConversion, _) => object.deletion.is_some(),
             (Change::CreateNamespace, _) | (_, None) => true,
             (Change::Delete(_), _) if is_abandoned_volume(present, object) => true,
-            (_, Some(task)) if matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_none() => false,
+            (_, Some(task)) if matches!(task.rule, Rule::RemoveHold(_)) && task.object.deletion.is_none() => false,
             (_, Some(task)) if offers(&present.judge(task).causes) => true,
             // A ring shows in no one task.
             (Change::SetOwners(_) | Change::RemoveFinalizer(_), Some(_)) => {
@@ -80,7 +80,9 @@ fn offered(causes: &[Cause]) -> impl Iterator<Item = StepId> {
 
 fn ring_breaks(present: &Simulation<'_>, tasks: &[Task]) -> HashSet<StepId> {
     let waiting = tasks.iter().filter(|task| {
-        matches!(task.rule, Rule::Release(_)) && task.object.deletion.is_some() && !present.judge(task).waits.is_empty()
+        matches!(task.rule, Rule::RemoveHold(_))
+            && task.object.deletion.is_some()
+            && !present.judge(task).waits.is_empty()
     });
     let causes: Vec<Cause> =
         waiting.flat_map(|task| Trace::new(present, &task.object).causes).map(|(.., cause)| cause).collect();

@@ -5,18 +5,18 @@
 
 use crate::analysis::{Impact, Loss};
 use crate::api::{Depth, Json, Obj, Type, volume};
-use crate::causes::{Concern, Warning};
+use crate::causes::{Warning, WarningDetail};
 use crate::model::Context;
 use crate::snapshot::Filter;
 
 #[derive(Clone)]
 pub struct Remainder {
     pub object: Obj,
-    pub why: Stays,
+    pub why: RemainderReason,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-pub enum Stays {
+pub enum RemainderReason {
     #[strum(to_string = "Helm is told to keep it")]
     KeptByHelm,
     #[strum(to_string = "its reclaim policy keeps it, with its data")]
@@ -29,7 +29,7 @@ pub enum Stays {
     Unserved(Obj),
 }
 
-impl Stays {
+impl RemainderReason {
     pub fn of(self, object: &Obj) -> Remainder {
         Remainder { object: object.clone(), why: self }
     }
@@ -49,15 +49,16 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
         if object.is(Type::CLAIM) {
             let retained =
                 context.volume_bound_to(object).ok().flatten().filter(|_| impact.loss(object) != Some(Loss::Data));
-            remainders.extend(retained.map(|volume| Stays::Retained.of(&volume)));
+            remainders.extend(retained.map(|volume| RemainderReason::Retained.of(&volume)));
         } else if object.is(Type::STATEFUL_SET) {
-            remainders.extend(claims_of(context, object).map(|claim| Stays::ClaimOf(object.clone()).of(&claim)));
+            remainders
+                .extend(claims_of(context, object).map(|claim| RemainderReason::ClaimOf(object.clone()).of(&claim)));
         }
     }
     remainders.retain(|remainder| !impact.contains(&remainder.object));
     for Warning { object, concern } in warnings {
-        if let Concern::LosesController(workload) = concern {
-            remainders.push(Stays::Unserved(workload.clone()).of(object));
+        if let WarningDetail::LosesController(workload) = concern {
+            remainders.push(RemainderReason::Unserved(workload.clone()).of(object));
         }
     }
     remainders
@@ -79,7 +80,9 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
     };
     let volumes = context.view.list(Type::VOLUME, None, Filter::All).items;
     let released = volumes.iter().filter(|it| matches!(it.body().text("/status/phase"), "Released" | "Failed"));
-    let why = |released| if volume::is_destroyed_on_release(released) { Stays::Unreclaimed } else { Stays::Retained };
+    let why = |released| {
+        if volume::is_destroyed_on_release(released) { RemainderReason::Unreclaimed } else { RemainderReason::Retained }
+    };
     released.filter(was_claimed_by_a_target).map(|released| why(released).of(released)).collect()
 }
 

@@ -9,13 +9,13 @@ use super::Gate;
 use crate::analysis::Start;
 use crate::api::{Name, Obj, Object, release};
 use crate::causes::Level;
-use crate::change::{Action, Change, Nature, Policy};
+use crate::change::{Action, ActionRole, Change, PropagationPolicy};
 use crate::model::{Simulation, Task, pending_for};
 
 #[derive(Clone, Debug)]
 pub struct Step {
     pub action: Action,
-    nature: Nature,
+    nature: ActionRole,
     pub level: Level,
     pub loses: Option<String>,
     pub kind: StepKind,
@@ -77,7 +77,7 @@ impl std::fmt::Display for StepId {
 impl Step {
     pub fn new(action: Action, level: Level, kind: StepKind) -> Self {
         Self {
-            nature: action.meaning().nature,
+            nature: action.details().nature,
             action,
             level,
             loses: None,
@@ -98,11 +98,11 @@ impl Step {
 
     /// Whether other steps need it in place before they can be written.
     pub fn enables(&self) -> bool {
-        self.nature == Nature::Enables
+        self.nature == ActionRole::Enables
     }
 
     pub fn skips_clean_up(&self) -> bool {
-        self.level > Level::Safe && self.nature == Nature::SkipsCleanUp
+        self.level > Level::Safe && self.nature == ActionRole::SkipsCleanUp
     }
 
     /// What is lost for good once it is written, each as a line to tell.
@@ -135,7 +135,7 @@ impl Step {
 
     /// False if the simulation knew of it already.
     pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
-        self.task.iter().for_each(|task| simulation.help(task));
+        self.task.iter().for_each(|task| simulation.mark_unblocked(task));
         simulation.apply(&self.action)
     }
 
@@ -182,7 +182,7 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
         Change::DeleteTemporaryNamespace => {
             let is_unused =
                 context.content(&object.name).iter().all(|it| it.deletion.is_some() || it.comes_with_every_namespace());
-            is_unused.then(|| Start::Delete(object.clone(), Policy::Background)).into_iter().collect()
+            is_unused.then(|| Start::Delete(object.clone(), PropagationPolicy::Background)).into_iter().collect()
         }
         // A nudge only hastens what would happen anyway.
         Change::Nudge | Change::EndBypass(_) => Vec::new(),

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::wire;
 use crate::analysis::{Analysis, Loss, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time};
-use crate::causes::{Explanation, Level, Remedy, Warning, Weight};
+use crate::causes::{CauseClass, Explanation, Level, Remedy, Warning};
 use crate::change::Command;
 use crate::execute::RunLog;
 use crate::model::{Finding, Path, Scope};
@@ -29,12 +29,12 @@ impl<'a> Builder<'a> {
         self.origins =
             analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
         let mode = match (analysis.question, log) {
-            (Question::Preflight(_), Some(_)) => wire::Mode::Teardown,
-            (Question::Diagnosis, Some(_)) => wire::Mode::Fix,
-            (Question::Diagnosis, None) => wire::Mode::Diagnosis,
-            (Question::Preflight(_), None) => wire::Mode::Preflight,
+            (Question::Preflight(_), Some(_)) => wire::ReportMode::Teardown,
+            (Question::Diagnosis, Some(_)) => wire::ReportMode::Fix,
+            (Question::Diagnosis, None) => wire::ReportMode::Diagnosis,
+            (Question::Preflight(_), None) => wire::ReportMode::Preflight,
         };
-        let predicts = mode == wire::Mode::Preflight;
+        let predicts = mode == wire::ReportMode::Preflight;
 
         let taken = analysis.provenance.as_ref();
         let everywhere = analysis.swept.contains(&Scope::Everywhere);
@@ -57,7 +57,7 @@ impl<'a> Builder<'a> {
             warnings: self.warnings(&analysis.warnings),
             gaps: self.gaps(&analysis.gaps),
             command_for_gaps: Command::fetching(&analysis.gaps).map(|command| self.command(&command)),
-            stands_despite_gaps: mode == wire::Mode::Diagnosis && analysis.stands_despite_gaps(),
+            stands_despite_gaps: mode == wire::ReportMode::Diagnosis && analysis.stands_despite_gaps(),
             notes: notes(&analysis.notes, false).chain(notes(&analysis.asides, true)).collect(),
             searched_near_owners: analysis.overview.is_none()
                 && !everywhere
@@ -72,8 +72,8 @@ impl<'a> Builder<'a> {
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
             order: predicts.then(|| self.waves(order, analysis.release.as_ref())),
             fix: log.map(|log| self.fix(log)),
-            teardown: log.filter(|_| mode == wire::Mode::Teardown).and_then(|log| self.account(log)),
-            account: log.filter(|_| mode == wire::Mode::Fix).and_then(|log| self.account(log)),
+            teardown: log.filter(|_| mode == wire::ReportMode::Teardown).and_then(|log| self.account(log)),
+            account: log.filter(|_| mode == wire::ReportMode::Fix).and_then(|log| self.account(log)),
         }
     }
 
@@ -178,13 +178,13 @@ impl<'a> Builder<'a> {
             path: self.path(path),
             evidence: evidence.into_iter().map(line).collect(),
             remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
-            is_answer: cause.weight() == Weight::Answer,
-            likeness: cause.likeness(),
+            is_answer: cause.class() == CauseClass::Benign,
+            likeness: cause.key(),
         }
     }
 
-    fn path(&self, path: &Path) -> Vec<wire::Link> {
-        let link = |(index, (object, status)): (usize, &(Obj, String))| wire::Link {
+    fn path(&self, path: &Path) -> Vec<wire::PathStep> {
+        let link = |(index, (object, status)): (usize, &(Obj, String))| wire::PathStep {
             object: self.object(object),
             status: status.clone(),
             omitted_before: (path.omitted > 0 && index == path.omitted_after).then_some(path.omitted),
@@ -203,11 +203,11 @@ impl<'a> Builder<'a> {
     }
 
     /// A delete returns once its own objects are gone, so each wave first waits for those that go as a result.
-    fn waves(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::Wave> {
+    fn waves(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::OrderStage> {
         let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
         let wave = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
             let commands = [Command::awaiting(awaited.difference(&deleted).copied()), commands].concat();
-            wire::Wave { summary, commands: commands.iter().map(|command| self.command(command)).collect() }
+            wire::OrderStage { summary, commands: commands.iter().map(|command| self.command(command)).collect() }
         };
         let stages = order.stages.iter().map(|Stage { purpose, steps }| {
             let deletes = Command::deleting(steps.iter().map(|step| &step.action));

@@ -4,16 +4,16 @@ use super::build::{Builder, level};
 use super::wire;
 use crate::analysis::Loss;
 use crate::api::Obj;
-use crate::execute::{Entry, RunLog, StepStatus};
+use crate::execute::{LoggedStep, RunLog, StepStatus};
 use crate::plan::{Approval, Remainder};
 
 impl Builder<'_> {
-    pub fn fix(&self, log: &RunLog) -> wire::Fix {
+    pub fn fix(&self, log: &RunLog) -> wire::FixReport {
         let (approval, journal) = (&log.approval, log.journal.as_ref());
         let results = approval.losses.keys().filter(|object| !approval.targets.contains(*object));
         let open_ended =
             approval.open_ended.iter().map(|(object, finalizer)| self.remark(object, finalizer.to_string()));
-        wire::Fix {
+        wire::FixReport {
             hash: approval.hash.clone(),
             context: log.context.clone(),
             server: log.server.clone(),
@@ -50,37 +50,37 @@ impl Builder<'_> {
         })
     }
 
-    fn remark(&self, object: &Obj, summary: String) -> wire::Remark {
-        wire::Remark { object: self.object(object), summary }
+    fn remark(&self, object: &Obj, summary: String) -> wire::ObjectNote {
+        wire::ObjectNote { object: self.object(object), summary }
     }
 
-    fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::Remark> {
+    fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
         remainders.iter().map(|Remainder { object, why }| self.remark(object, why.to_string())).collect()
     }
 
-    fn loss(&self, approval: &Approval, object: &Obj, loss: Loss) -> wire::Loss {
-        wire::Loss {
+    fn loss(&self, approval: &Approval, object: &Obj, loss: Loss) -> wire::ImpactItem {
+        wire::ImpactItem {
             object: self.object(object),
             loses: match loss {
-                Loss::Replaceable => wire::Cost::Replaceable,
-                Loss::Ordinary => wire::Cost::Ordinary,
-                Loss::Vital => wire::Cost::Vital,
-                Loss::CleanUp => wire::Cost::CleanUp,
-                Loss::Data => wire::Cost::Data,
+                Loss::Replaceable => wire::LossKind::Replaceable,
+                Loss::Ordinary => wire::LossKind::Ordinary,
+                Loss::Vital => wire::LossKind::Vital,
+                Loss::CleanUp => wire::LossKind::CleanUp,
+                Loss::Data => wire::LossKind::Data,
             },
             goes: if approval.expected.contains(object) {
-                wire::Fate::Surely
+                wire::LossCertainty::Surely
             } else if approval.left_to_helm.contains(object) {
-                wire::Fate::WithUninstall
+                wire::LossCertainty::WithUninstall
             } else {
-                wire::Fate::Possibly
+                wire::LossCertainty::Possibly
             },
             target: approval.targets.contains(object),
         }
     }
 
-    fn step(&self, Entry { step, stage, status, detail, reverse }: &Entry) -> wire::Step {
-        let (action, meaning) = (&step.action, step.action.meaning());
+    fn step(&self, LoggedStep { step, stage, status, detail, reverse }: &LoggedStep) -> wire::Step {
+        let (action, meaning) = (&step.action, step.action.details());
         wire::Step {
             stage: *stage,
             only_if_still_held: step.waits_for_stuck_after,
@@ -92,11 +92,11 @@ impl Builder<'_> {
             command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
             loses: step.loses.clone(),
             outcome: match status {
-                StepStatus::Planned => wire::Outcome::Planned,
-                StepStatus::NeedsFlags => wire::Outcome::NeedsFlags,
-                StepStatus::Done => wire::Outcome::Done,
-                StepStatus::Failed => wire::Outcome::Failed,
-                StepStatus::Skipped => wire::Outcome::Skipped,
+                StepStatus::Planned => wire::StepOutcome::Planned,
+                StepStatus::NeedsFlags => wire::StepOutcome::NeedsFlags,
+                StepStatus::Done => wire::StepOutcome::Done,
+                StepStatus::Failed => wire::StepOutcome::Failed,
+                StepStatus::Skipped => wire::StepOutcome::Skipped,
             },
             detail: detail.clone(),
             reverse: reverse.as_ref().map(|command| self.command(command)),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::wire::{Link, Object, Report};
+use super::wire::{Object, PathStep, Report};
 use crate::text::inert;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl<'r> Graph<'r> {
     }
 
     /// Returns the last node.
-    fn path(&mut self, path: &'r [Link]) -> Option<usize> {
+    fn path(&mut self, path: &'r [PathStep]) -> Option<usize> {
         for (from, to) in path.iter().zip(path.iter().skip(1)) {
             let label =
                 to.omitted_before.map_or_else(|| from.status.clone(), |omitted| format!("through {omitted} more"));

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{headline, of_target, recommendation};
-use super::wire::{Mode, Object, Remark, Report, State, Target};
+use super::wire::{Object, ObjectNote, Report, ReportMode, State, Target};
 use crate::text::inert;
 
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
@@ -91,10 +91,10 @@ fn tell_apart(cases: &mut [TestCase]) {
     }
 }
 
-fn target(target: &Target, mode: Mode) -> TestCase {
+fn target(target: &Target, mode: ReportMode) -> TestCase {
     let mut status = match target.state {
         _ if target.fails() => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        State::Live | State::Terminating if matches!(mode, Mode::Teardown) => {
+        State::Live | State::Terminating if matches!(mode, ReportMode::Teardown) => {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         }
         State::Unknown | State::Stuck | State::WouldHang | State::MayHang => TestCaseStatus::skipped(),
@@ -115,7 +115,7 @@ fn target(target: &Target, mode: Mode) -> TestCase {
     case(&target.object, "deletion", status)
 }
 
-fn remark(remark: &Remark, class: &str) -> TestCase {
+fn remark(remark: &ObjectNote, class: &str) -> TestCase {
     let mut status = TestCaseStatus::skipped();
     status.set_type(class).set_message(inert(&remark.summary)).set_description(inert(&remark.summary));
     case(&remark.object, class, status)

@@ -16,7 +16,7 @@ use anyhow::Context;
 use foldhash::HashSet;
 
 use self::build::Builder;
-use self::text::{Look, Run};
+use self::text::{RunFlags, TextStyle};
 use self::wire::{Report, Target};
 use crate::analysis::{Analysis, Request};
 use crate::execute::RunLog;
@@ -56,7 +56,7 @@ impl Printer {
     }
 
     pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> anyhow::Result<String> {
-        self.write(self.build(analysis, order, log), &Run::default())
+        self.write(self.build(analysis, order, log), &RunFlags::default())
     }
 
     /// The report of a run that only reads. For a person, it ends in what a fix would do.
@@ -68,7 +68,7 @@ impl Printer {
         order: &Plan,
     ) -> anyhow::Result<String> {
         let is_for_a_person = matches!(self.format, Format::Text | Format::Wide);
-        let run = Run {
+        let run = RunFlags {
             suggestion: if is_for_a_person {
                 SuggestedFix::of(snapshot, request, analysis)?
             } else {
@@ -96,7 +96,7 @@ impl Printer {
         flags
     }
 
-    fn write(&self, report: Report, run: &Run) -> anyhow::Result<String> {
+    fn write(&self, report: Report, run: &RunFlags) -> anyhow::Result<String> {
         Ok(match self.format {
             Format::Text | Format::Wide => {
                 let out = std::io::stdout();
@@ -137,14 +137,14 @@ impl Printer {
         drop(err.write_all(text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes()));
     }
 
-    fn look(&self, detected: ColorChoice, size: Option<(terminal_size::Width, terminal_size::Height)>) -> Look {
+    fn look(&self, detected: ColorChoice, size: Option<(terminal_size::Width, terminal_size::Height)>) -> TextStyle {
         let colour = match self.colour {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,
             choice => choice == clap::ColorChoice::Always,
         };
         let columns =
             std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
-        Look {
+        TextStyle {
             colour,
             width: columns.or(size.map(|(width, _)| width.0.into())),
             everything: self.everything,

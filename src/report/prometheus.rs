@@ -53,6 +53,6 @@ fn gauge(name: &str, help: &str, series: &Series) -> String {
 
 /// A Namespace counts as its own member, so that its alert reaches its team.
 fn labels(object: &Object, label: &str, code: &str) -> String {
-    let namespace = inert(object.home().unwrap_or_default()).replace('\\', r"\\").replace('"', "\\\"");
+    let namespace = inert(object.own_namespace().unwrap_or_default()).replace('\\', r"\\").replace('"', "\\\"");
     format!("{{namespace=\"{namespace}\",{label}=\"{code}\"}}")
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::analysis::ReleaseStatus;
 use crate::api::Time;
-use crate::causes::Likeness;
+use crate::causes::CauseKey;
 
 /// The report of kubectl why-stuck. Later releases may add fields and values.
 #[derive(Serialize, JsonSchema)]
@@ -17,7 +17,7 @@ pub struct Report {
     pub api_version: &'static str,
     /// Always `Report`.
     pub kind: &'static str,
-    pub mode: Mode,
+    pub mode: ReportMode,
     /// The exit status of this run.
     pub exit_code: u8,
     /// The API server's time when the reading began. Ages count up to it.
@@ -74,9 +74,9 @@ pub struct Report {
     pub may_delete: Option<Vec<Object>>,
     /// Preflight: deletes in an order that works. Empty unless order is the trouble.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub order: Option<Vec<Wave>>,
+    pub order: Option<Vec<OrderStage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<Fix>,
+    pub fix: Option<FixReport>,
     /// How a teardown ended. Its plan and steps are in `fix`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown: Option<Account>,
@@ -106,7 +106,7 @@ pub struct Release {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mode {
+pub enum ReportMode {
     Diagnosis,
     Preflight,
     Fix,
@@ -139,7 +139,7 @@ pub struct Object {
 
 impl Object {
     /// Its namespace, or the one that it is.
-    pub fn home(&self) -> Option<&str> {
+    pub fn own_namespace(&self) -> Option<&str> {
         self.namespace.as_deref().or((self.kind == "Namespace" && self.api_version == "v1").then_some(&self.name))
     }
 }
@@ -197,7 +197,7 @@ pub struct Target {
     pub not_begun: bool,
     pub causes: Vec<Cause>,
     /// For a deletion with no cause in its way: the paths to the steps that are due next.
-    pub waits_for: Vec<Vec<Link>>,
+    pub waits_for: Vec<Vec<PathStep>>,
     /// What else was seen of it.
     pub hints: Vec<String>,
     #[serde(skip)]
@@ -250,7 +250,7 @@ pub struct Cause {
     /// `certain` or `likely`.
     pub certainty: String,
     /// From the target to the object that is held.
-    pub path: Vec<Link>,
+    pub path: Vec<PathStep>,
     #[schemars(with = "Vec<String>")]
     pub evidence: Vec<Evidence>,
     /// The least harmful first.
@@ -260,12 +260,12 @@ pub struct Cause {
     pub is_answer: bool,
     /// Equal for causes that are told as one.
     #[serde(skip)]
-    pub likeness: Likeness,
+    pub likeness: CauseKey,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Link {
+pub struct PathStep {
     #[serde(flatten)]
     pub object: Object,
     /// What it is waiting for.
@@ -313,7 +313,7 @@ pub struct Gap {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Wave {
+pub struct OrderStage {
     pub summary: String,
     pub commands: Vec<String>,
 }
@@ -331,23 +331,23 @@ pub struct Account {
     /// What went as a result of the run, and was in no plan that was agreed to.
     pub unannounced: Vec<Object>,
     /// The objects whose clean-up was skipped, each with what that costs.
-    pub skipped_clean_up: Vec<Remark>,
+    pub skipped_clean_up: Vec<ObjectNote>,
     /// Volumes and claims that are left, objects that Helm keeps, and objects that have lost their controller.
-    pub stays_behind: Vec<Remark>,
+    pub stays_behind: Vec<ObjectNote>,
     /// With --release: the command that finishes the uninstall.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Remark {
+pub struct ObjectNote {
     pub object: Object,
     pub summary: String,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Fix {
+pub struct FixReport {
     /// What --plan takes.
     pub hash: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -361,12 +361,12 @@ pub struct Fix {
     /// All that can go as a result, besides the targets.
     pub also_deleted: Vec<Object>,
     /// The most that the plan can destroy, the targets included.
-    pub impact: Vec<Loss>,
+    pub impact: Vec<ImpactItem>,
     /// The objects whose controller may destroy more than `impact` lists, each with its finalizer.
-    pub may_destroy_more: Vec<Remark>,
+    pub may_destroy_more: Vec<ObjectNote>,
     /// What is known beforehand to stay.
     #[serde(skip)]
-    pub will_stay: Vec<Remark>,
+    pub will_stay: Vec<ObjectNote>,
     /// What else the steps lead to, such as a volume that is destroyed.
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide more that goes.
@@ -385,17 +385,17 @@ pub struct Fix {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Loss {
+pub struct ImpactItem {
     pub object: Object,
-    pub loses: Cost,
-    pub goes: Fate,
+    pub loses: LossKind,
+    pub goes: LossCertainty,
     /// Whether it is one of the targets.
     pub target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Cost {
+pub enum LossKind {
     /// Kubernetes makes and replaces it by itself, as it does a Deployment's Pods.
     Replaceable,
     Ordinary,
@@ -409,7 +409,7 @@ pub enum Cost {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum LossCertainty {
     /// The run waits until it is gone.
     Surely,
     /// The `helm uninstall` after the run deletes it.
@@ -438,7 +438,7 @@ pub struct Step {
     pub command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loses: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: StepOutcome,
     /// The flags that it needs, why it was skipped, or what the server said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
@@ -450,7 +450,7 @@ pub struct Step {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Outcome {
+pub enum StepOutcome {
     Planned,
     NeedsFlags,
     Done,

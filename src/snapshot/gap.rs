@@ -8,12 +8,12 @@ use crate::snapshot::{Failure, Log, Query};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Gap {
-    pub what: Unread,
-    pub why: Reason,
+    pub what: GapSubject,
+    pub why: GapReason,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Unread {
+pub enum GapSubject {
     Objects(Box<Query>),
     Object(Obj),
     /// Whatever else the cluster has.
@@ -43,7 +43,7 @@ pub enum Unread {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
-pub enum Reason {
+pub enum GapReason {
     #[strum(to_string = "{0}")]
     Failed(Failure),
     #[strum(to_string = "not in the files")]
@@ -77,8 +77,8 @@ pub enum Reason {
     OutOfSight(String),
 }
 
-impl Unread {
-    pub fn because(self, why: Reason) -> Gap {
+impl GapSubject {
+    pub fn because(self, why: GapReason) -> Gap {
         Gap { what: self, why }
     }
 }
@@ -86,20 +86,20 @@ impl Unread {
 impl Gap {
     /// Files never show that they hold everything.
     pub fn beyond_the_dump() -> Self {
-        Unread::OtherObjects.because(Reason::NotInFiles)
+        GapSubject::OtherObjects.because(GapReason::NotInFiles)
     }
 
     pub fn of_silent(api: &StaleApi) -> Self {
-        Unread::Api(api.group.clone(), api.version.clone()).because(Reason::ApiSilent)
+        GapSubject::Api(api.group.clone(), api.version.clone()).because(GapReason::ApiSilent)
     }
 
     pub fn failure(&self) -> Option<&Failure> {
-        if let Reason::Failed(failure) = &self.why { Some(failure) } else { None }
+        if let GapReason::Failed(failure) = &self.why { Some(failure) } else { None }
     }
 
     /// Whether the cluster might tell, and only the files do not.
     pub fn is_offline(&self) -> bool {
-        matches!(self.why, Reason::NotInFiles | Reason::PartlyInFiles | Reason::NotInSnapshot)
+        matches!(self.why, GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot)
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -109,14 +109,16 @@ impl Gap {
     /// The one type that it concerns, if there is one.
     pub fn resource(&self) -> Option<&Arc<Resource>> {
         match &self.what {
-            Unread::Objects(query) => Some(&query.resource),
-            Unread::Field(resource, _) | Unread::DryRun(resource) | Unread::Refused(resource) => Some(resource),
+            GapSubject::Objects(query) => Some(&query.resource),
+            GapSubject::Field(resource, _) | GapSubject::DryRun(resource) | GapSubject::Refused(resource) => {
+                Some(resource)
+            }
             _ => None,
         }
     }
 }
 
-impl fmt::Display for Unread {
+impl fmt::Display for GapSubject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Objects(query) => query.fmt(f),
@@ -141,13 +143,13 @@ impl fmt::Display for Unread {
 
 /// Why there is no answer, as opposed to an answer that says "absent".
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unseen {
+pub enum NotAvailable {
     /// The read has been asked for; this pass of the analysis will be thrown away.
     Pending,
     Gap(Gap),
 }
 
-impl Unseen {
+impl NotAvailable {
     pub fn into_gap(self) -> Option<Gap> {
         match self {
             Self::Gap(gap) => Some(gap),
@@ -156,9 +158,9 @@ impl Unseen {
     }
 }
 
-pub type Seen<T> = Result<T, Unseen>;
+pub type Seen<T> = Result<T, NotAvailable>;
 
-impl From<Gap> for Unseen {
+impl From<Gap> for NotAvailable {
     fn from(gap: Gap) -> Self {
         Self::Gap(gap)
     }

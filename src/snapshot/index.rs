@@ -19,9 +19,9 @@ enum By {
 type Places = HashMap<Name, Vec<usize>>;
 
 #[derive(Default)]
-pub struct Index(RefCell<HashMap<(Query, Depth), HashMap<By, Places>>>);
+pub struct QueryIndex(RefCell<HashMap<(Query, Depth), HashMap<By, Places>>>);
 
-impl Index {
+impl QueryIndex {
     /// Those objects of `read` that the query may select. `uids` are that read's.
     pub fn narrow<'s>(
         &self,

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::outline::Outline;
-use crate::api::{Bearer, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors};
+use super::outline::FieldMask;
+use crate::api::{AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
 
 /// The paths that are declared for some objects, each as its steps.
-type Declared = (Bearer, Vec<Vec<String>>);
+type Declared = (AppliesTo, Vec<Vec<String>>);
 
 #[derive(Default)]
 pub struct Kept {
@@ -72,10 +72,11 @@ impl Kept {
     pub fn of_type(&self, resource: Resource) -> KeptOfType<'_> {
         let resource = Arc::new(resource);
         let blank = Object::blank(&resource, None, "");
-        let may_apply =
-            |(bearer, _): &&Declared| !matches!(bearer, Bearer::Type(_) | Bearer::Kind(_)) || bearer.includes(&blank);
+        let may_apply = |(bearer, _): &&Declared| {
+            !matches!(bearer, AppliesTo::Type(_) | AppliesTo::Kind(_)) || bearer.includes(&blank)
+        };
         let bodies: Vec<_> = self.bodies.iter().filter(may_apply).collect();
-        let mut outline = Outline::default();
+        let mut outline = FieldMask::default();
         outline.add(&["metadata"]);
         if !resource.is_built_in() {
             // Prerequisites may be named anywhere in the spec, and selectors anywhere in the status.
@@ -121,7 +122,7 @@ pub struct KeptOfType<'a> {
     pub resource: Arc<Resource>,
     kept: &'a Kept,
     bodies: Vec<&'a Declared>,
-    outline: Outline,
+    outline: FieldMask,
 }
 
 impl KeptOfType<'_> {

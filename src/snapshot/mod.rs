@@ -14,12 +14,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-pub use self::gap::{Gap, Reason, Seen, Unread, Unseen};
-use self::index::Index;
+pub use self::gap::{Gap, GapReason, GapSubject, NotAvailable, Seen};
+use self::index::QueryIndex;
 pub use self::kept::{Kept, KeptOfType, mask_credentials};
-pub use self::read::{Answer, Attempt, Failure, Filter, Log, Probe, Query, Read};
+pub use self::read::{Answer, DryRunProbe, DryRunRequest, Failure, Filter, Log, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
-use crate::api::release::Record;
+use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Name, Obj, Resource, Time, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,11 +76,11 @@ pub struct Snapshot {
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
     dependents: HashMap<Name, Vec<Name>>,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
-    index: Index,
-    pub probes: BTreeMap<Probe, Result<Vec<Name>, Failure>>,
+    index: QueryIndex,
+    pub probes: BTreeMap<DryRunProbe, Result<Vec<Name>, Failure>>,
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
     /// Helm's records, by the UID of the Secret or ConfigMap.
-    pub releases: BTreeMap<Name, Result<Option<Record>, Failure>>,
+    pub releases: BTreeMap<Name, Result<Option<ReleaseRecord>, Failure>>,
 }
 
 impl Snapshot {
@@ -96,7 +96,7 @@ impl Snapshot {
             objects: HashSet::default(),
             dependents: HashMap::default(),
             queries: HashMap::default(),
-            index: Index::default(),
+            index: QueryIndex::default(),
             probes: BTreeMap::new(),
             logs: BTreeMap::new(),
             releases: BTreeMap::new(),

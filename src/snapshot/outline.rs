@@ -10,14 +10,14 @@ use serde_json::{Map, Value};
 const EACH: &str = "*";
 
 #[derive(Default)]
-pub struct Outline {
+pub struct FieldMask {
     whole: bool,
-    parts: Vec<(String, Outline)>,
+    parts: Vec<(String, FieldMask)>,
 }
 
-static WHOLE: Outline = Outline { whole: true, parts: Vec::new() };
+static WHOLE: FieldMask = FieldMask { whole: true, parts: Vec::new() };
 
-impl Outline {
+impl FieldMask {
     pub fn add(&mut self, path: &[impl AsRef<str>]) {
         let Some((step, rest)) = path.split_first() else {
             self.whole = true;
@@ -40,7 +40,7 @@ impl Outline {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &Outline {
+impl<'de> DeserializeSeed<'de> for &FieldMask {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Value, D::Error> {
@@ -55,7 +55,7 @@ macro_rules! dead_ends {
     };
 }
 
-impl<'de> Visitor<'de> for &Outline {
+impl<'de> Visitor<'de> for &FieldMask {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn only_the_outlined_parts_are_built() {
-        let mut outline = Outline::default();
+        let mut outline = FieldMask::default();
         for path in [&["a"][..], &["b", "*", "c"], &["b", "0", "d"], &["e", "f"]] {
             outline.add(path);
         }

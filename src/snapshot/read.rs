@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::release::Record;
+use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
     Objects(Query, Depth),
-    Probe(Probe),
+    Probe(DryRunProbe),
     Log(Log),
     /// The Helm record in this Secret or ConfigMap.
     Release(Obj),
@@ -85,17 +85,17 @@ impl fmt::Display for Query {
 
 /// A server-side dry run of a request that a deletion needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Probe {
+pub struct DryRunProbe {
     pub resource: Arc<Resource>,
     pub namespace: Option<Name>,
     /// `None` is the whole collection, which only a delete can take.
     pub name: Option<Name>,
-    pub attempt: Attempt,
+    pub attempt: DryRunRequest,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Attempt {
+pub enum DryRunRequest {
     Delete,
     /// A delete without a grace period. Any other passes unchecked on a Pod that is Terminating already.
     DeleteAtOnce,
@@ -122,7 +122,7 @@ pub enum Answer {
     Objects(Vec<Obj>),
     Lines(Vec<String>),
     /// `None` if the record is gone.
-    Release(Option<Record>),
+    Release(Option<ReleaseRecord>),
     /// A dry run passed. With the finalizers that it took off, and that the answer still has.
     Accepted(Vec<Name>),
     Failed(Failure),

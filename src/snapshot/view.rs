@@ -8,10 +8,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::kept::was_kept;
-use crate::api::release::Record;
+use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
-    Failure, Filter, Gap, Log, Probe, Query, Read, ReadOutcome, Reason, Seen, Snapshot, Source, Unread, Unseen,
+    DryRunProbe, Failure, Filter, Gap, GapReason, GapSubject, Log, NotAvailable, Query, Read, ReadOutcome, Seen,
+    Snapshot, Source,
 };
 
 /// More reads than this that one wider read would answer are replaced by it.
@@ -36,7 +37,7 @@ pub const EVENT_FIELDS: Fields = Fields::of(
 pub struct Listing {
     /// Sorted. With `unseen` set there may be more.
     pub items: Vec<Obj>,
-    pub unseen: Option<Unseen>,
+    pub unseen: Option<NotAvailable>,
 }
 
 impl Listing {
@@ -44,7 +45,7 @@ impl Listing {
         self.unseen.map_or(Ok(self.items), Err)
     }
 
-    pub fn unseen(unseen: Unseen) -> Self {
+    pub fn unseen(unseen: NotAvailable) -> Self {
         Self { items: Vec::new(), unseen: Some(unseen) }
     }
 }
@@ -154,14 +155,14 @@ impl<'s> View<'s> {
         merged
     }
 
-    fn lack(&self, read: Read, what: Unread) -> Unseen {
+    fn lack(&self, read: Read, what: GapSubject) -> NotAvailable {
         let reason = match self.snapshot.source {
             Source::Cluster => {
                 self.needs.borrow_mut().insert(read);
-                return Unseen::Pending;
+                return NotAvailable::Pending;
             }
-            Source::Saved => Reason::NotInSnapshot,
-            Source::Dump => Reason::NotInFiles,
+            Source::Saved => GapReason::NotInSnapshot,
+            Source::Dump => GapReason::NotInFiles,
         };
         what.because(reason).into()
     }
@@ -177,7 +178,7 @@ impl<'s> View<'s> {
             _ => depth,
         };
         let depth = depth.max(self.floor);
-        let gap = |why| Unseen::from(Unread::Objects(query.clone().into()).because(why));
+        let gap = |why| NotAvailable::from(GapSubject::Objects(query.clone().into()).because(why));
         let mut failure = None;
         for scope in std::iter::successors(Some(query.clone()), Query::wider) {
             let outcomes =
@@ -191,7 +192,7 @@ impl<'s> View<'s> {
                     ReadOutcome::Partial(uids) => {
                         let items = self.select(query, &scope, *read_at, uids);
                         let answered = matches!(query.filter, Filter::Name(_)) && !items.is_empty();
-                        let reason = if items.is_empty() { Reason::NotInFiles } else { Reason::PartlyInFiles };
+                        let reason = if items.is_empty() { GapReason::NotInFiles } else { GapReason::PartlyInFiles };
                         return Listing { items, unseen: (!answered).then(|| gap(reason)) };
                     }
                     // A server that does not answer for a type would only keep a narrower read waiting too.
@@ -203,10 +204,10 @@ impl<'s> View<'s> {
             }
         }
         Listing::unseen(match failure {
-            Some(failure) => gap(Reason::Failed(failure.clone())),
+            Some(failure) => gap(GapReason::Failed(failure.clone())),
             None => {
                 let depth = if matches!(query.filter, Filter::Name(_)) { depth.max(Depth::Metadata) } else { depth };
-                self.lack(Read::Objects(query.clone(), depth), Unread::Objects(query.clone().into()))
+                self.lack(Read::Objects(query.clone(), depth), GapSubject::Objects(query.clone().into()))
             }
         })
     }
@@ -237,10 +238,10 @@ impl<'s> View<'s> {
         match discovery.find(wanted) {
             Some(resource) => self.query(&Query::new(resource, namespace, filter), depth),
             None if discovery.stale.iter().any(|stale| stale.group == wanted.group) => {
-                Listing::unseen(Unread::Type(wanted.plural.into()).because(Reason::ApiSilent).into())
+                Listing::unseen(GapSubject::Type(wanted.plural.into()).because(GapReason::ApiSilent).into())
             }
             None if discovery.complete || wanted.is_built_in() => Listing::default(),
-            None => Listing::unseen(Unread::Type(wanted.plural.into()).because(Reason::NotInFiles).into()),
+            None => Listing::unseen(GapSubject::Type(wanted.plural.into()).because(GapReason::NotInFiles).into()),
         }
     }
 
@@ -251,7 +252,7 @@ impl<'s> View<'s> {
     /// Falls back on the other served versions when a conversion webhook fails, as one of them may need none.
     pub fn query_any_version(&self, query: &Query, depth: Depth, want: Want) -> (Listing, Option<Failure>) {
         let listing = self.read(query, depth, want);
-        let Some(Unseen::Gap(Gap { why: Reason::Failed(failure), .. })) = &listing.unseen else {
+        let Some(NotAvailable::Gap(Gap { why: GapReason::Failed(failure), .. })) = &listing.unseen else {
             return (listing, None);
         };
         if !failure.is_conversion() {
@@ -260,7 +261,7 @@ impl<'s> View<'s> {
         let failure = failure.clone();
         let others = self.discovery().versions_of(&query.resource).filter(|other| **other != query.resource);
         let mut tried = others.map(|other| self.read(&Query { resource: other.clone(), ..query.clone() }, depth, want));
-        (tried.find(|other| !matches!(other.unseen, Some(Unseen::Gap(_)))).unwrap_or(listing), Some(failure))
+        (tried.find(|other| !matches!(other.unseen, Some(NotAvailable::Gap(_)))).unwrap_or(listing), Some(failure))
     }
 
     pub fn named(
@@ -282,7 +283,7 @@ impl<'s> View<'s> {
         }
         match self.named(&object.resource, object.namespace(), &object.name, depth)? {
             Some(found) if found == *object => Ok(found),
-            _ => Err(Unread::Object(object.clone()).because(Reason::Changed).into()),
+            _ => Err(GapSubject::Object(object.clone()).because(GapReason::Changed).into()),
         }
     }
 
@@ -306,7 +307,7 @@ impl<'s> View<'s> {
     pub fn require(&self, object: &Object, paths: impl IntoIterator<Item = &'static str>) -> Seen<()> {
         let Some(record) = &self.snapshot.kept else { return Ok(()) };
         match paths.into_iter().find(|path| !was_kept(record, object, path)) {
-            Some(path) => Err(Unread::Field(object.resource.clone(), path).because(Reason::NotKept).into()),
+            Some(path) => Err(GapSubject::Field(object.resource.clone(), path).because(GapReason::NotKept).into()),
             None => Ok(()),
         }
     }
@@ -331,7 +332,7 @@ impl<'s> View<'s> {
             return Listing { items: self.select(query, &of_kind, Depth::Full, uids), unseen: None };
         }
         let listing = self.query(query, Depth::Full);
-        if listing.unseen == Some(Unseen::Pending) {
+        if listing.unseen == Some(NotAvailable::Pending) {
             self.event_needs.borrow_mut().entry(of_kind).or_default().insert(query.clone());
         }
         listing
@@ -346,36 +347,36 @@ impl<'s> View<'s> {
         Ok(service.is_some_and(|service| service.body().at("/spec/service").is_null()))
     }
 
-    pub fn has_probed(&self, probe: &Probe) -> bool {
+    pub fn has_probed(&self, probe: &DryRunProbe) -> bool {
         self.snapshot.probes.contains_key(probe)
     }
 
-    pub fn probe(&self, probe: &Probe) -> Seen<Result<Vec<Name>, Failure>> {
-        let what = || Unread::DryRun(probe.resource.clone());
+    pub fn probe(&self, probe: &DryRunProbe) -> Seen<Result<Vec<Name>, Failure>> {
+        let what = || GapSubject::DryRun(probe.resource.clone());
         if let Some(outcome) = self.snapshot.probes.get(probe) {
             return Ok(outcome.clone());
         }
         if self.snapshot.source == Source::Cluster && !self.honours_dry_runs(&probe.resource)? {
-            return Err(what().because(Reason::MightWrite).into());
+            return Err(what().because(GapReason::MightWrite).into());
         }
         Err(self.lack(Read::Probe(probe.clone()), what()))
     }
 
     /// The Helm record in a Secret or ConfigMap; `None` if it is gone.
-    pub fn release(&self, holder: &Obj) -> Seen<Option<&'s Record>> {
-        let what = Unread::Release(holder.clone());
+    pub fn release(&self, holder: &Obj) -> Seen<Option<&'s ReleaseRecord>> {
+        let what = GapSubject::Release(holder.clone());
         match self.snapshot.releases.get(&holder.uid) {
             Some(Ok(record)) => Ok(record.as_ref()),
-            Some(Err(failure)) => Err(what.because(Reason::Failed(failure.clone())).into()),
+            Some(Err(failure)) => Err(what.because(GapReason::Failed(failure.clone())).into()),
             None => Err(self.lack(Read::Release(holder.clone()), what)),
         }
     }
 
     pub fn log(&self, log: &Log) -> Seen<&'s [String]> {
-        let what = Unread::Log(log.clone().into());
+        let what = GapSubject::Log(log.clone().into());
         match self.snapshot.logs.get(log) {
             Some(Ok(lines)) => Ok(lines),
-            Some(Err(failure)) => Err(what.because(Reason::Failed(failure.clone())).into()),
+            Some(Err(failure)) => Err(what.because(GapReason::Failed(failure.clone())).into()),
             None => Err(self.lack(Read::Log(log.clone()), what)),
         }
     }

@@ -12,7 +12,7 @@ use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
-use crate::snapshot::{Answer, Attempt, Failure, Provenance, Query, Read, Snapshot, Source, View};
+use crate::snapshot::{Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View};
 
 pub const MOST_PASSES: usize = 200;
 
@@ -106,14 +106,14 @@ pub fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Res
         }
         Read::Probe(probe) => {
             let verb = match probe.attempt {
-                Attempt::Delete => Verb::Delete,
-                Attempt::DeleteAtOnce => Verb::DeleteAtOnce,
-                Attempt::Touch | Attempt::Keep(_) => Verb::Update,
-                Attempt::Status => Verb::UpdateStatus,
-                Attempt::Finalize => Verb::Finalize,
+                DryRunRequest::Delete => Verb::Delete,
+                DryRunRequest::DeleteAtOnce => Verb::DeleteAtOnce,
+                DryRunRequest::Touch | DryRunRequest::Keep(_) => Verb::Update,
+                DryRunRequest::Status => Verb::UpdateStatus,
+                DryRunRequest::Finalize => Verb::Finalize,
             };
             let restored = match &probe.attempt {
-                Attempt::Keep(_) => cluster.restored.iter().map(Into::into).collect(),
+                DryRunRequest::Keep(_) => cluster.restored.iter().map(Into::into).collect(),
                 _ => Vec::new(),
             };
             let accepted = cluster.dry_run(verb, &probe.resource.plural, probe.name.as_deref());

@@ -18,7 +18,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::loss::{Loss, is_replaceable, volume_emptied_by};
 use crate::api::{Name, Obj, Object};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::model::{Context, reachable};
 use crate::snapshot::Gap;
 
@@ -26,7 +26,7 @@ use crate::snapshot::Gap;
 #[derive(Clone)]
 pub enum Start {
     /// A delete is sent.
-    Delete(Obj, Policy),
+    Delete(Obj, PropagationPolicy),
     /// A deletion that was asked for earlier gets to finish.
     Finish(Obj),
     /// The object stays, and no longer stands in the way of the deletions that it held.
@@ -58,7 +58,7 @@ pub enum Route {
     Unblocked,
 }
 
-struct Entry {
+struct ImpactEntry {
     loss: Loss,
     /// False if it goes only on a guess, or only if something else happens too.
     is_sure: bool,
@@ -66,7 +66,7 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Impact {
-    entries: HashMap<Obj, Entry>,
+    entries: HashMap<Obj, ImpactEntry>,
     /// For each object, those whose deletion takes it.
     takers: HashMap<Obj, Vec<(Obj, Route)>>,
     /// The same links, from the other end.
@@ -80,7 +80,7 @@ pub struct Impact {
 impl Impact {
     /// Dependents must have been searched for.
     pub fn of(context: &Context<'_>, starts: impl IntoIterator<Item = Start>) -> Self {
-        search::Search::new(context).run(starts)
+        search::ImpactSearch::new(context).run(starts)
     }
 
     pub fn contains(&self, object: &Object) -> bool {

@@ -7,15 +7,15 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
-use super::{Entry, Impact, Loss, Route, Start, unblocked};
+use super::{Impact, ImpactEntry, Loss, Route, Start, unblocked};
 use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::model::{
     Context, Marks, OwnerStanding, Scope, Simulation, is_drained, is_third_party, job_may_expire, read_owner_reference,
 };
-use crate::snapshot::{Filter, Unseen};
+use crate::snapshot::{Filter, NotAvailable};
 
 /// An object that has been reached, and whose own links have yet to be followed.
 struct Arrival {
@@ -25,7 +25,7 @@ struct Arrival {
     cascades: bool,
 }
 
-pub struct Search<'c> {
+pub struct ImpactSearch<'c> {
     context: &'c Context<'c>,
     present: Simulation<'c>,
     marks: OnceCell<Marks<'c>>,
@@ -36,7 +36,7 @@ pub struct Search<'c> {
     is_guessing: bool,
 }
 
-impl<'c> Search<'c> {
+impl<'c> ImpactSearch<'c> {
     pub fn new(context: &'c Context<'c>) -> Self {
         Self {
             context,
@@ -80,7 +80,7 @@ impl<'c> Search<'c> {
             let (object, cascades) = match start {
                 // The first delete of a CRD takes no policy.
                 Start::Delete(object, policy) => {
-                    let cascades = policy != Policy::Orphan || object.is(Type::CRD);
+                    let cascades = policy != PropagationPolicy::Orphan || object.is(Type::CRD);
                     (object, cascades)
                 }
                 Start::Finish(object) => {
@@ -133,7 +133,7 @@ impl<'c> Search<'c> {
         let is_new = !self.impact.contains(&object);
         let has_begun_to_cascade = cascades && self.cascading.insert(object.clone());
         if is_new {
-            let entry = Entry { loss: Loss::of(self.context, &object), is_sure: !self.is_guessing };
+            let entry = ImpactEntry { loss: Loss::of(self.context, &object), is_sure: !self.is_guessing };
             self.impact.entries.insert(object.clone(), entry);
             self.follow_built_in_links(&object);
             self.follow_finalizers(&object);
@@ -184,7 +184,7 @@ impl<'c> Search<'c> {
         let (context, view) = (self.context, self.context.view);
         if object.is(Type::NAMESPACE) {
             let sweep = context.sweep(&Scope::Namespace(object.name.clone()));
-            self.add_gaps(object, sweep.gaps.iter().cloned().map(Unseen::Gap));
+            self.add_gaps(object, sweep.gaps.iter().cloned().map(NotAvailable::Gap));
             self.reach_all(object, &context.content(&object.name), Route::Namespace);
         } else if object.is(Type::CRD) {
             let (instances, _) = context.instances(object);
@@ -257,7 +257,7 @@ impl<'c> Search<'c> {
         }
     }
 
-    fn drained(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::Link) -> Vec<Obj> {
+    fn drained(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::LinkSpec) -> Vec<Obj> {
         let mut pods = self.context.pods_on(node);
         self.add_gaps(held, pods.unseen);
         pods.items.retain(|pod| is_drained(pod) && !matches!(self.present.first_met(pod, &link.except), Ok(Some(_))));
@@ -272,8 +272,8 @@ impl<'c> Search<'c> {
         objects.iter().for_each(|object| self.reach(taker, object, route, true));
     }
 
-    fn add_gaps(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = Unseen>) {
-        for gap in unseen.into_iter().filter_map(Unseen::into_gap) {
+    fn add_gaps(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = NotAvailable>) {
+        for gap in unseen.into_iter().filter_map(NotAvailable::into_gap) {
             self.impact.gaps.entry(taker.clone()).or_default().insert(gap);
         }
     }

@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use super::search::{Search, has_no_controller};
+use super::search::{ImpactSearch, has_no_controller};
 use super::{Impact, Start};
 use crate::api::{Name, Obj, Type};
 use crate::catalogue::{self, Relation};
@@ -68,7 +68,7 @@ impl PendingDeletions {
         };
         if !self.unfollowed.is_empty() && self.live.iter().any(may_be_held) {
             let starts = self.unfollowed.drain(..).map(Start::Finish);
-            let to_be_deleted = Search::new(present.context).run_without_unblocking(starts);
+            let to_be_deleted = ImpactSearch::new(present.context).run_without_unblocking(starts);
             self.unjudged.extend(self.live.drain(..).filter(|object| to_be_deleted.contains(object)));
             self.unjudged.sort();
             self.unjudged.dedup();
@@ -110,7 +110,7 @@ fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
 }
 
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
-    let mut rules: Vec<Rule> = present.holds(object).into_iter().map(Rule::Release).collect();
+    let mut rules: Vec<Rule> = present.holds(object).into_iter().map(Rule::RemoveHold).collect();
     if object.deletion.is_none() && !object.owners.is_empty() {
         rules.push(Rule::Collect);
     }

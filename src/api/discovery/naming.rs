@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Discovery, Resource};
 
-type Test<'a> = dyn Fn(&Resource) -> bool + 'a;
+type ResourceFilter<'a> = dyn Fn(&Resource) -> bool + 'a;
 
 impl Discovery {
     /// Every type that `word` can mean, in kubectl's order of choice: `deploy`, `Deployment`, `deployments.apps`,
@@ -27,7 +27,7 @@ impl Discovery {
         let Some(qualifier) = qualifier else {
             return named(self.preferred(), &|_| true).into_iter().map(|index| &self.preferred()[index]).collect();
         };
-        let attempts: [(_, &Test<'_>); 3] = [
+        let attempts: [(_, &ResourceFilter<'_>); 3] = [
             (self.all(), &|resource| qualifier.split_once('.') == Some((&resource.version, &resource.group))),
             (self.preferred(), &|resource| resource.group == qualifier),
             (self.preferred(), &|resource| resource.group.starts_with(&qualifier)),

@@ -31,10 +31,10 @@ impl Labels {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Selector(Vec<(Name, Test)>);
+pub struct Selector(Vec<(Name, LabelRequirement)>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Test {
+enum LabelRequirement {
     In(Vec<Name>),
     NotIn(Vec<Name>),
     Exists,
@@ -50,10 +50,10 @@ impl Selector {
         for expression in selector.list("/matchExpressions") {
             let values = expression.texts("/values").map(Name::from).collect();
             let test = match expression.text("/operator") {
-                "NotIn" => Test::NotIn(values),
-                "Exists" => Test::Exists,
-                "DoesNotExist" => Test::Absent,
-                _ => Test::In(values),
+                "NotIn" => LabelRequirement::NotIn(values),
+                "Exists" => LabelRequirement::Exists,
+                "DoesNotExist" => LabelRequirement::Absent,
+                _ => LabelRequirement::In(values),
             };
             tests.push((expression.text("/key").into(), test));
         }
@@ -61,11 +61,16 @@ impl Selector {
     }
 
     pub fn from_map(labels: &Value) -> Self {
-        Self(labels.entries("").map(|(key, value)| (key.into(), Test::In(vec![value.text("").into()]))).collect())
+        Self(
+            labels
+                .entries("")
+                .map(|(key, value)| (key.into(), LabelRequirement::In(vec![value.text("").into()])))
+                .collect(),
+        )
     }
 
     pub fn equal(key: &str, value: &str) -> Self {
-        Self(vec![(key.into(), Test::In(vec![value.into()]))])
+        Self(vec![(key.into(), LabelRequirement::In(vec![value.into()]))])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,12 +88,12 @@ impl Selector {
             let listed = |values: &[Name]| values.iter().any(|listed| Some(listed.as_str()) == value);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
-                Test::In(values) => listed(values),
-                Test::NotIn(values) => !listed(values),
-                Test::Exists => value.is_some(),
-                Test::Absent => value.is_none(),
-                Test::Above(bound) => number().is_some_and(|number| number > *bound),
-                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+                LabelRequirement::In(values) => listed(values),
+                LabelRequirement::NotIn(values) => !listed(values),
+                LabelRequirement::Exists => value.is_some(),
+                LabelRequirement::Absent => value.is_none(),
+                LabelRequirement::Above(bound) => number().is_some_and(|number| number > *bound),
+                LabelRequirement::Below(bound) => number().is_some_and(|number| number < *bound),
             }
         })
     }
@@ -111,25 +116,25 @@ impl FromStr for Selector {
     }
 }
 
-fn requirement(term: &str) -> Option<(Name, Test)> {
+fn requirement(term: &str) -> Option<(Name, LabelRequirement)> {
     let in_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
     let word = |text: &str| text.trim().chars().all(in_word).then(|| Name::from(text.trim()));
     let set =
         |text: &str| text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(word).collect::<Option<_>>();
     let (key, test) = match term.strip_prefix('!') {
-        Some(key) => (key, Test::Absent),
+        Some(key) => (key, LabelRequirement::Absent),
         None => {
             let (key, rest) = term.split_at(term.find(|character| !in_word(character)).unwrap_or(term.len()));
             let rest = rest.trim_start();
             let operators = ["==", "!=", "=", ">", "<", "notin", "in", ""];
             let test = match operators.iter().find_map(|operator| Some((*operator, rest.strip_prefix(operator)?)))? {
-                ("==" | "=", value) => Test::In(vec![word(value)?]),
-                ("!=", value) => Test::NotIn(vec![word(value)?]),
-                (">", bound) => Test::Above(bound.trim().parse().ok()?),
-                ("<", bound) => Test::Below(bound.trim().parse().ok()?),
-                ("in", values) => Test::In(set(values)?),
-                ("notin", values) => Test::NotIn(set(values)?),
-                (_, "") => Test::Exists,
+                ("==" | "=", value) => LabelRequirement::In(vec![word(value)?]),
+                ("!=", value) => LabelRequirement::NotIn(vec![word(value)?]),
+                (">", bound) => LabelRequirement::Above(bound.trim().parse().ok()?),
+                ("<", bound) => LabelRequirement::Below(bound.trim().parse().ok()?),
+                ("in", values) => LabelRequirement::In(set(values)?),
+                ("notin", values) => LabelRequirement::NotIn(set(values)?),
+                (_, "") => LabelRequirement::Exists,
                 _ => return None,
             };
             (key, test)
@@ -141,13 +146,13 @@ fn requirement(term: &str) -> Option<(Name, Test)> {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms = self.0.iter().map(|(key, test)| match test {
-            Test::In(values) if values.len() == 1 => format!("{key}={}", values.concat()),
-            Test::In(values) => format!("{key} in ({})", values.join(",")),
-            Test::NotIn(values) => format!("{key} notin ({})", values.join(",")),
-            Test::Exists => key.to_string(),
-            Test::Absent => format!("!{key}"),
-            Test::Above(bound) => format!("{key}>{bound}"),
-            Test::Below(bound) => format!("{key}<{bound}"),
+            LabelRequirement::In(values) if values.len() == 1 => format!("{key}={}", values.concat()),
+            LabelRequirement::In(values) => format!("{key} in ({})", values.join(",")),
+            LabelRequirement::NotIn(values) => format!("{key} notin ({})", values.join(",")),
+            LabelRequirement::Exists => key.to_string(),
+            LabelRequirement::Absent => format!("!{key}"),
+            LabelRequirement::Above(bound) => format!("{key}>{bound}"),
+            LabelRequirement::Below(bound) => format!("{key}<{bound}"),
         });
         f.write_str(&terms.collect::<Vec<_>>().join(","))
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::api::Type;
-use crate::attribution::Identity;
+use crate::attribution::FinalizerClues;
 use crate::catalogue;
 use crate::snapshot::Failure;
 
@@ -84,7 +84,7 @@ fn is_called_missing(objects: &[Value], taken: Taken) -> bool {
     }
     let held = snapshot.object("held").unwrap();
     let entry = catalogue::find(&held.finalizers[0], &held.resource).filter(|_| !taken.catalogue);
-    let identity = Identity::new(held, &held.finalizers[0], entry);
+    let identity = FinalizerClues::new(held, &held.finalizers[0], entry);
     let attribution = Attributions::new(crate::api::Span(120)).of_identity(
         &View::new(&snapshot, Depth::Cached),
         held,

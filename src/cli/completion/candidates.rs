@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::{Arg, ValueHint};
 
-use super::line::Line;
+use super::line::CommandLine;
 use crate::api::release::{self, Driver};
 use crate::api::{Depth, Selector};
 use crate::causes::all_codes;
@@ -14,17 +14,17 @@ use crate::snapshot::{Filter, Query, View};
 
 pub enum Offer {
     Files,
-    Words(Vec<Candidate>),
+    Words(Vec<CompletionWord>),
     /// No space is to follow them.
-    Beginnings(Vec<Candidate>),
+    Beginnings(Vec<CompletionWord>),
 }
 
-pub struct Candidate {
+pub struct CompletionWord {
     pub word: String,
     pub note: Option<String>,
 }
 
-pub async fn offer(line: &Line<'_>) -> Offer {
+pub async fn offer(line: &CommandLine<'_>) -> Offer {
     match &line.flag {
         Some(flag)
             if matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath) =>
@@ -38,11 +38,11 @@ pub async fn offer(line: &Line<'_>) -> Offer {
     }
 }
 
-fn flag(arg: &Arg) -> Option<Candidate> {
-    Some(Candidate { word: format!("--{}", arg.get_long()?), note: arg.get_help().map(ToString::to_string) })
+fn flag(arg: &Arg) -> Option<CompletionWord> {
+    Some(CompletionWord { word: format!("--{}", arg.get_long()?), note: arg.get_help().map(ToString::to_string) })
 }
 
-async fn values(line: &Line<'_>, flag: &Arg) -> Vec<Candidate> {
+async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
     let defined = || line.connection().map(|flags| connect::names(&flags)).into_iter();
     match flag.get_id().as_str() {
         "context" => plain(defined().flat_map(|names| names.contexts)),
@@ -58,7 +58,7 @@ async fn values(line: &Line<'_>, flag: &Arg) -> Vec<Candidate> {
 }
 
 /// The forms `TYPE/NAME...` and `TYPE NAME...` do not mix, so the first target decides.
-async fn targets(line: &Line<'_>) -> Offer {
+async fn targets(line: &CommandLine<'_>) -> Offer {
     let typed = line.targets();
     let mut candidates = match (typed.first(), line.partial.split_once('/')) {
         (Some(word), _) if !word.contains('/') => ask(line, |view| names(view, word)).await,
@@ -71,23 +71,26 @@ async fn targets(line: &Line<'_>) -> Offer {
 }
 
 /// As the last item of `a,b`.
-fn in_list(line: &Line<'_>, candidates: Vec<Candidate>) -> Vec<Candidate> {
+fn in_list(line: &CommandLine<'_>, candidates: Vec<CompletionWord>) -> Vec<CompletionWord> {
     wrapped(line.partial.trim_end_matches(|character| character != ','), candidates, "")
 }
 
-fn wrapped(before: &str, candidates: Vec<Candidate>, after: &str) -> Vec<Candidate> {
-    candidates.into_iter().map(|each| Candidate { word: format!("{before}{}{after}", each.word), ..each }).collect()
+fn wrapped(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
+    candidates
+        .into_iter()
+        .map(|each| CompletionWord { word: format!("{before}{}{after}", each.word), ..each })
+        .collect()
 }
 
-fn plain(words: impl IntoIterator<Item = String>) -> Vec<Candidate> {
-    words.into_iter().map(|word| Candidate { word, note: None }).collect()
+fn plain(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
+    words.into_iter().map(|word| CompletionWord { word, note: None }).collect()
 }
 
 fn known_finalizers() -> impl Iterator<Item = String> {
     crate::catalogue::entries().iter().flat_map(|entry| entry.names.clone()).filter(|name| !name.contains('*'))
 }
 
-async fn ask(line: &Line<'_>, question: impl Fn(&View<'_>) -> Vec<Candidate>) -> Vec<Candidate> {
+async fn ask(line: &CommandLine<'_>, question: impl Fn(&View<'_>) -> Vec<CompletionWord>) -> Vec<CompletionWord> {
     let Some(flags) = line.connection().filter(|_| !line.is_offline()) else { return Vec::new() };
     let Ok(connection) = connect::connect(&flags, Prompting::Never).await else { return Vec::new() };
     let cluster = Cluster::new(connection, None, Progress::new(0));
@@ -104,7 +107,7 @@ fn is_plain(word: &str) -> bool {
         && word.chars().all(|character| character.is_alphanumeric() || "-_.:@+".contains(character))
 }
 
-fn types(view: &View<'_>) -> Vec<Candidate> {
+fn types(view: &View<'_>) -> Vec<CompletionWord> {
     let deletable = view.discovery().preferred().iter().filter(|resource| resource.deletable);
     let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
     types.sort();
@@ -112,7 +115,7 @@ fn types(view: &View<'_>) -> Vec<Candidate> {
 }
 
 /// From the labels of Helm's records.
-fn releases(view: &View<'_>) -> Vec<Candidate> {
+fn releases(view: &View<'_>) -> Vec<CompletionWord> {
     let (namespace, filter) =
         (view.snapshot.default_namespace.as_deref(), Filter::Labels(Selector::equal("owner", "helm")));
     let records =
@@ -122,14 +125,14 @@ fn releases(view: &View<'_>) -> Vec<Candidate> {
 }
 
 /// Terminating objects first.
-fn names(view: &View<'_>, word: &str) -> Vec<Candidate> {
+fn names(view: &View<'_>, word: &str) -> Vec<CompletionWord> {
     let Some(resource) = view.discovery().meanings(word).first().copied() else { return Vec::new() };
     let query = Query::new(resource, view.snapshot.default_namespace.as_deref(), Filter::All);
     let mut objects = view.query(&query, Depth::Cached).items;
     objects.sort_by_key(|object| object.deletion.is_none());
     objects
         .iter()
-        .map(|object| Candidate {
+        .map(|object| CompletionWord {
             word: object.name.to_string(),
             note: object.deletion.is_some().then(|| "Terminating".to_owned()),
         })

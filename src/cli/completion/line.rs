@@ -7,7 +7,7 @@ use super::VERB;
 use crate::cli::Cli;
 use crate::cluster::connect::ConnectionFlags;
 
-pub struct Line<'a> {
+pub struct CommandLine<'a> {
     pub command: Command,
     /// The flag whose value is being typed.
     pub flag: Option<Arg>,
@@ -17,7 +17,7 @@ pub struct Line<'a> {
     earlier: Option<ArgMatches>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> CommandLine<'a> {
     pub fn new(words: &'a [String]) -> Self {
         let mut command = Cli::command();
         command.build();

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use self::candidates::Offer;
-use self::line::Line;
+use self::line::CommandLine;
 pub use self::scripts::Shell;
 use crate::analysis::Exit;
 use crate::text::{inert, steers};
@@ -26,7 +26,7 @@ const KEEP_ORDER: u8 = 32;
 /// `words` follow the plugin's name. The last is the one being typed, and may be empty.
 pub async fn complete(words: Vec<OsString>) -> anyhow::Result<Exit> {
     let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let line = Line::new(&words);
+    let line = CommandLine::new(&words);
     let offer = tokio::time::timeout(PATIENCE, candidates::offer(&line)).await.unwrap_or(Offer::Words(Vec::new()));
     let (candidates, directive) = match offer {
         Offer::Files => (Vec::new(), FILES),

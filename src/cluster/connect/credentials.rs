@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::address::{Address, Login};
 use super::exec::Plugin;
-use super::kubeconfig::{AuthProvider, Cluster, User, file_or_data};
-use super::tls::Identity;
+use super::kubeconfig::{AuthProvider, ClusterEntry, UserEntry, file_or_data};
+use super::tls::ClientCertificate;
 use super::{Prompting, headers};
 
 /// A Pod's token is replaced in its file well before it expires.
@@ -19,14 +19,14 @@ const REREAD_FILES_AFTER: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Default)]
 pub struct Credentials {
     pub authorization: Option<HeaderValue>,
-    pub identity: Option<Identity>,
+    pub identity: Option<ClientCertificate>,
     pub expiry: Option<Timestamp>,
 }
 
-pub enum Source {
+pub enum CredentialSource {
     Anonymous,
     /// The kubeconfig's own fields, and the files that they name.
-    Stored(Box<User>),
+    Stored(Box<UserEntry>),
     Plugin(Plugin),
 }
 
@@ -40,8 +40,13 @@ impl Credentials {
     }
 }
 
-impl Source {
-    pub fn new(mut user: User, server: &Address, cluster: &Cluster, prompting: Prompting) -> anyhow::Result<Self> {
+impl CredentialSource {
+    pub fn new(
+        mut user: UserEntry,
+        server: &Address,
+        cluster: &ClusterEntry,
+        prompting: Prompting,
+    ) -> anyhow::Result<Self> {
         // Like kubectl, send no credential of the user's in clear text.
         if !server.is_https() {
             return Ok(Self::Anonymous);
@@ -83,7 +88,7 @@ impl Source {
     }
 }
 
-fn stored_authorization(user: &User) -> anyhow::Result<Option<HeaderValue>> {
+fn stored_authorization(user: &UserEntry) -> anyhow::Result<Option<HeaderValue>> {
     // The file wins, as long as it can be read.
     let token = match (user.token_file.as_deref().map(read_token), &user.token) {
         (Some(Ok(token)), _) => Some(token),
@@ -110,12 +115,12 @@ fn read_token(path: &Path) -> anyhow::Result<String> {
     Ok(token)
 }
 
-fn stored_identity(user: &User) -> anyhow::Result<Option<Identity>> {
+fn stored_identity(user: &UserEntry) -> anyhow::Result<Option<ClientCertificate>> {
     let (file, data) = (user.client_certificate.as_deref(), user.client_certificate_data.as_deref());
     let Some(certificate) = file_or_data("client-certificate", file, data)? else { return Ok(None) };
     let key = file_or_data("client-key", user.client_key.as_deref(), user.client_key_data.as_deref())?
         .context("the user has a client certificate, but no `client-key`")?;
-    Identity::from_pem(&certificate, &key).map(Some)
+    ClientCertificate::from_pem(&certificate, &key).map(Some)
 }
 
 /// Renewing an OIDC token is left to kubectl: a refresh token may be good only once, and kubectl stores the next.

@@ -21,40 +21,40 @@ use tower::{Service, ServiceExt as _};
 use super::address::Address;
 use super::error::{DialError, Peer};
 use super::headers;
-use super::kubeconfig::Cluster;
-use super::tls::{Identity, Tls};
+use super::kubeconfig::ClusterEntry;
+use super::tls::{ClientCertificate, Tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// Below the minute after which load balancers commonly drop an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
-pub type Client = hyper_util::client::legacy::Client<Route, Full<Bytes>>;
+pub type Client = hyper_util::client::legacy::Client<ServerRoute, Full<Bytes>>;
 
 trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// The way to one server. It leads there whatever URL it is asked for.
 #[derive(Clone)]
-pub struct Route {
+pub struct ServerRoute {
     server: Address,
     proxy: Option<Address>,
     tls: Option<Tls>,
 }
 
-impl Route {
-    pub fn new(server: &Address, proxy: Option<Address>, cluster: &Cluster) -> anyhow::Result<Self> {
+impl ServerRoute {
+    pub fn new(server: &Address, proxy: Option<Address>, cluster: &ClusterEntry) -> anyhow::Result<Self> {
         let tls = match &proxy {
             _ if server.is_https() => Some(Tls::new(cluster)?),
             // kubectl ignores the TLS settings of a plain server.
-            Some(proxy) if proxy.is_https() => Some(Tls::new(&Cluster::default())?),
+            Some(proxy) if proxy.is_https() => Some(Tls::new(&ClusterEntry::default())?),
             _ => None,
         };
         Ok(Self { server: server.clone(), proxy, tls })
     }
 
     /// A client with a pool of connections of its own.
-    pub fn client(&self, identity: Option<&Identity>) -> Client {
+    pub fn client(&self, identity: Option<&ClientCertificate>) -> Client {
         let route = Self { tls: self.tls.as_ref().map(|tls| tls.presenting(identity)), ..self.clone() };
         hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
@@ -64,18 +64,18 @@ impl Route {
             .build(route)
     }
 
-    async fn dial(&self) -> Result<Link, DialError> {
+    async fn dial(&self) -> Result<ServerStream, DialError> {
         let at_server = |cause| DialError { peer: Peer::Server, cause };
         let Some(proxy) = &self.proxy else {
-            return Ok(Link { stream: self.open(&self.server).await.map_err(at_server)?, forwarding: false });
+            return Ok(ServerStream { stream: self.open(&self.server).await.map_err(at_server)?, forwarding: false });
         };
         let at_proxy = |cause| DialError { peer: Peer::Proxy(proxy.to_string()), cause };
         let stream = self.open(proxy).await.map_err(at_proxy)?;
         if !self.server.is_https() && !proxy.is_socks() {
-            return Ok(Link { stream, forwarding: true });
+            return Ok(ServerStream { stream, forwarding: true });
         }
         let tunnel = self.tunnel(proxy, stream).await.map_err(at_proxy)?;
-        Ok(Link { stream: self.secure(&self.server, tunnel).await.map_err(at_server)?, forwarding: false })
+        Ok(ServerStream { stream: self.secure(&self.server, tunnel).await.map_err(at_server)?, forwarding: false })
     }
 
     async fn open(&self, peer: &Address) -> anyhow::Result<Box<dyn Duplex>> {
@@ -125,8 +125,8 @@ fn with_port(peer: &Address) -> anyhow::Result<Uri> {
     Ok(format!("{}://{}:{}", peer.scheme, peer.origin.host().unwrap_or_default(), peer.port).parse()?)
 }
 
-impl Service<Uri> for Route {
-    type Response = TokioIo<Link>;
+impl Service<Uri> for ServerRoute {
+    type Response = TokioIo<ServerStream>;
     type Error = DialError;
     type Future = BoxFuture<'static, Result<Self::Response, DialError>>;
 
@@ -140,25 +140,25 @@ impl Service<Uri> for Route {
     }
 }
 
-pub struct Link {
+pub struct ServerStream {
     stream: Box<dyn Duplex>,
     /// The other end is an HTTP proxy, which needs the full URL in each request.
     forwarding: bool,
 }
 
-impl Connection for Link {
+impl Connection for ServerStream {
     fn connected(&self) -> Connected {
         Connected::new().proxy(self.forwarding)
     }
 }
 
-impl AsyncRead for Link {
+impl AsyncRead for ServerStream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Link {
+impl AsyncWrite for ServerStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

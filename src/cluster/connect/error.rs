@@ -29,7 +29,7 @@ pub enum Peer {
     Proxy(String),
 }
 
-type Cause<'a> = &'a (dyn Error + 'static);
+type SourceError<'a> = &'a (dyn Error + 'static);
 
 impl SendError {
     fn unsent(message: String) -> Self {
@@ -48,7 +48,7 @@ impl SendError {
         Self::unsent(format!("cannot renew the credentials: {error:#}"))
     }
 
-    pub(super) fn transport(server: &Address, error: Cause<'_>) -> Self {
+    pub(super) fn transport(server: &Address, error: SourceError<'_>) -> Self {
         let cause = innermost(error);
         let tls = cause.downcast_ref().and_then(explain_tls);
         let peer = causes(error).find_map(|cause| cause.downcast_ref::<DialError>()).map(|error| &error.peer);
@@ -72,19 +72,19 @@ impl SendError {
     }
 }
 
-fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+fn causes(error: SourceError<'_>) -> impl Iterator<Item = SourceError<'_>> {
     iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
         // `source` would skip the error that this one wraps.
-        Some(error) => error.get_ref().map(|inner| inner as Cause<'_>),
+        Some(error) => error.get_ref().map(|inner| inner as SourceError<'_>),
         None => error.source(),
     })
 }
 
-fn innermost(error: Cause<'_>) -> Cause<'_> {
+fn innermost(error: SourceError<'_>) -> SourceError<'_> {
     causes(error).last().unwrap_or(error)
 }
 
-fn plain(cause: Cause<'_>) -> String {
+fn plain(cause: SourceError<'_>) -> String {
     match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
         Some(kind @ (io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)) => kind.to_string(),
         _ => cause.to_string(),
@@ -153,7 +153,7 @@ impl fmt::Display for DialError {
 }
 
 impl Error for DialError {
-    fn source(&self) -> Option<Cause<'_>> {
+    fn source(&self) -> Option<SourceError<'_>> {
         Some(self.cause.as_ref())
     }
 }

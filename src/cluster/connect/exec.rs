@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::address::Address;
 use super::credentials::Credentials;
-use super::kubeconfig::{Cluster, Exec, first_yaml_document, text};
-use super::tls::Identity;
+use super::kubeconfig::{ClusterEntry, Exec, first_yaml_document, text};
+use super::tls::ClientCertificate;
 use super::{Prompting, headers};
 
 const API_VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
@@ -29,12 +29,12 @@ pub struct Plugin {
 #[serde(rename_all = "camelCase")]
 struct ExecCredential {
     api_version: Option<String>,
-    status: Option<Status>,
+    status: Option<ExecCredentialStatus>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct ExecCredentialStatus {
     #[serde(deserialize_with = "text")]
     token: Option<String>,
     #[serde(deserialize_with = "text")]
@@ -45,7 +45,7 @@ struct Status {
 }
 
 impl Plugin {
-    pub fn new(exec: Exec, server: &Address, cluster: &Cluster, prompting: Prompting) -> anyhow::Result<Self> {
+    pub fn new(exec: Exec, server: &Address, cluster: &ClusterEntry, prompting: Prompting) -> anyhow::Result<Self> {
         if exec.command.as_os_str().is_empty() {
             bail!("the user's `exec` has no `command`");
         }
@@ -100,7 +100,9 @@ impl Plugin {
         }
         let status = credential.status.unwrap_or_default();
         let identity = match (status.client_certificate_data, status.client_key_data) {
-            (Some(certificate), Some(key)) => Some(Identity::from_pem(certificate.as_bytes(), key.as_bytes())?),
+            (Some(certificate), Some(key)) => {
+                Some(ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes())?)
+            }
             (None, None) if status.token.is_some() => None,
             (None, None) => bail!("it has neither a token nor a client certificate"),
             _ => bail!("it has only one of a client certificate and its key"),
@@ -125,7 +127,7 @@ fn is_interactive(exec: &Exec, prompting: Prompting) -> anyhow::Result<bool> {
     }
 }
 
-fn cluster_info(server: &Address, cluster: &Cluster) -> anyhow::Result<Value> {
+fn cluster_info(server: &Address, cluster: &ClusterEntry) -> anyhow::Result<Value> {
     let authority = cluster.authority_pem()?.map(|pem| base64::engine::general_purpose::STANDARD.encode(pem));
     let extension = cluster.extensions.iter().find(|extension| extension.name == CLUSTER_EXTENSION);
     // As written in the kubeconfig, because plugins key their caches by it.

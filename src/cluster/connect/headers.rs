@@ -7,14 +7,14 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::address::{Address, Login};
-use super::kubeconfig::User;
+use super::kubeconfig::UserEntry;
 
 pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("kubectl-why-stuck/", env!("CARGO_PKG_VERSION")));
 
 /// The server percent-decodes the key in the name of an `Impersonate-Extra-` header.
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-pub fn for_every_request(user: &User, server: &Address, proxy: Option<&Address>) -> anyhow::Result<HeaderMap> {
+pub fn for_every_request(user: &UserEntry, server: &Address, proxy: Option<&Address>) -> anyhow::Result<HeaderMap> {
     let mut headers = impersonation(user)?;
     headers.insert(USER_AGENT, AGENT);
     if let Some(login) = &server.login {
@@ -44,7 +44,7 @@ fn secret(text: &str) -> anyhow::Result<HeaderValue> {
     Ok(value)
 }
 
-fn impersonation(user: &User) -> anyhow::Result<HeaderMap> {
+fn impersonation(user: &UserEntry) -> anyhow::Result<HeaderMap> {
     let mut fields: Vec<(String, &String)> = Vec::new();
     fields.extend(user.as_user.iter().map(|name| ("user".to_owned(), name)));
     fields.extend(user.as_uid.iter().map(|uid| ("uid".to_owned(), uid)));

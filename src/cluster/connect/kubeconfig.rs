@@ -18,14 +18,14 @@ use super::environment::Environment;
 pub struct Kubeconfig {
     pub files: Vec<PathBuf>,
     pub current_context: Option<String>,
-    pub contexts: BTreeMap<String, Context>,
-    pub clusters: BTreeMap<String, Cluster>,
-    pub users: BTreeMap<String, User>,
+    pub contexts: BTreeMap<String, ContextEntry>,
+    pub clusters: BTreeMap<String, ClusterEntry>,
+    pub users: BTreeMap<String, UserEntry>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Context {
+pub struct ContextEntry {
     #[serde(deserialize_with = "text")]
     pub cluster: Option<String>,
     #[serde(deserialize_with = "text")]
@@ -36,7 +36,7 @@ pub struct Context {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct Cluster {
+pub struct ClusterEntry {
     #[serde(deserialize_with = "text")]
     pub server: Option<String>,
     #[serde(deserialize_with = "text")]
@@ -52,12 +52,12 @@ pub struct Cluster {
     #[serde(deserialize_with = "nullable")]
     pub disable_compression: bool,
     #[serde(deserialize_with = "nullable")]
-    pub extensions: Vec<Named<serde_json::Value>>,
+    pub extensions: Vec<NamedEntry<serde_json::Value>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct User {
+pub struct UserEntry {
     #[serde(deserialize_with = "text")]
     pub client_certificate: Option<PathBuf>,
     #[serde(deserialize_with = "text")]
@@ -105,7 +105,7 @@ pub struct Exec {
     #[serde(deserialize_with = "nullable")]
     pub args: Vec<String>,
     #[serde(deserialize_with = "nullable")]
-    pub env: Vec<Named<String>>,
+    pub env: Vec<NamedEntry<String>>,
     #[serde(deserialize_with = "text")]
     pub install_hint: Option<String>,
     #[serde(deserialize_with = "nullable")]
@@ -117,7 +117,7 @@ pub struct Exec {
 /// An entry of one of the kubeconfig's lists. Each list has its own key for the value.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, bound = "T: Deserialize<'de> + Default")]
-pub struct Named<T> {
+pub struct NamedEntry<T> {
     #[serde(deserialize_with = "nullable")]
     pub name: String,
     #[serde(deserialize_with = "nullable", alias = "context", alias = "cluster", alias = "user", alias = "extension")]
@@ -126,17 +126,17 @@ pub struct Named<T> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-struct File {
+struct KubeconfigFile {
     #[serde(deserialize_with = "text")]
     kind: Option<String>,
     #[serde(deserialize_with = "text")]
     current_context: Option<String>,
     #[serde(deserialize_with = "nullable")]
-    contexts: Vec<Named<Context>>,
+    contexts: Vec<NamedEntry<ContextEntry>>,
     #[serde(deserialize_with = "nullable")]
-    clusters: Vec<Named<Cluster>>,
+    clusters: Vec<NamedEntry<ClusterEntry>>,
     #[serde(deserialize_with = "nullable")]
-    users: Vec<Named<User>>,
+    users: Vec<NamedEntry<UserEntry>>,
 }
 
 /// To Go, an absent string, `null` and `""` are the same.
@@ -174,7 +174,7 @@ impl Kubeconfig {
     }
 
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-        let mut file = File::parse(bytes)?;
+        let mut file = KubeconfigFile::parse(bytes)?;
         file.resolve_paths(std::path::absolute(path)?.parent().unwrap_or(path));
         self.files.push(path.to_owned());
         self.current_context = self.current_context.take().or(file.current_context);
@@ -184,9 +184,9 @@ impl Kubeconfig {
     }
 }
 
-fn merge<T>(earlier: &mut BTreeMap<String, T>, entries: Vec<Named<T>>, noun: &str) -> anyhow::Result<()> {
+fn merge<T>(earlier: &mut BTreeMap<String, T>, entries: Vec<NamedEntry<T>>, noun: &str) -> anyhow::Result<()> {
     let mut merged = BTreeMap::new();
-    for Named { name, value } in entries {
+    for NamedEntry { name, value } in entries {
         if merged.insert(name.clone(), value).is_some() {
             bail!("it defines the {noun} `{name}` twice");
         }
@@ -196,7 +196,7 @@ fn merge<T>(earlier: &mut BTreeMap<String, T>, entries: Vec<Named<T>>, noun: &st
     Ok(())
 }
 
-impl File {
+impl KubeconfigFile {
     fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         let file = first_yaml_document::<Self>(bytes)?.unwrap_or_default();
         if file.kind.as_deref().is_some_and(|kind| kind != "Config") {
@@ -209,7 +209,7 @@ impl File {
     fn resolve_paths(&mut self, folder: &Path) {
         let mut paths: Vec<&mut PathBuf> = Vec::new();
         paths.extend(self.clusters.iter_mut().filter_map(|cluster| cluster.value.certificate_authority.as_mut()));
-        for Named { value: user, .. } in &mut self.users {
+        for NamedEntry { value: user, .. } in &mut self.users {
             paths.extend(
                 [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().flatten(),
             );
@@ -252,7 +252,7 @@ pub fn file_or_data(field: &str, file: Option<&Path>, data: Option<&str>) -> any
     }
 }
 
-impl Cluster {
+impl ClusterEntry {
     pub fn authority_pem(&self) -> anyhow::Result<Option<Vec<u8>>> {
         let (file, data) = (self.certificate_authority.as_deref(), self.certificate_authority_data.as_deref());
         file_or_data("certificate-authority", file, data)

@@ -28,18 +28,18 @@ use tower::ServiceExt as _;
 use tower_http::decompression::{Decompression, DecompressionBody};
 
 use address::Address;
-use credentials::Source;
-use dial::Route;
+use credentials::CredentialSource;
+use dial::ServerRoute;
 pub use duration::parse_duration;
 use environment::Environment;
 pub use error::SendError;
 pub use flags::ConnectionFlags;
 use kubeconfig::Kubeconfig;
-use selection::Selection;
+use selection::SelectedContext;
 use session::{Session, Sessions};
 
 /// A response body. It streams, and is already decompressed.
-type Body = DecompressionBody<hyper::body::Incoming>;
+type ResponseBody = DecompressionBody<hyper::body::Incoming>;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -67,15 +67,15 @@ pub struct Connection {
 pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::Result<Connection> {
     let environment = Environment::of_process();
     let kubeconfig = Kubeconfig::load(flags.kubeconfig_file(), &environment)?;
-    let Selection { context, namespace, server, cluster, user, user_name } =
-        Selection::new(&kubeconfig, flags, &environment)?;
+    let SelectedContext { context, namespace, server, cluster, user, user_name } =
+        SelectedContext::new(&kubeconfig, flags, &environment)?;
     let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
     // On this machine, compressing takes longer than sending.
     let gzip = !cluster.disable_compression && (proxy.is_some() || !server.is_loopback());
     let headers = headers::for_every_request(&user, &server, proxy.as_ref())?;
-    let route = Route::new(&server, proxy, &cluster)?;
+    let route = ServerRoute::new(&server, proxy, &cluster)?;
     let impersonated = user.as_user.clone();
-    let source = Source::new(user, &server, &cluster, prompting)?;
+    let source = CredentialSource::new(user, &server, &cluster, prompting)?;
     let sessions = Sessions::start(source, route).await.with_context(|| format!("cannot sign in to {server}"))?;
     Ok(Connection { server, context, user_name, impersonated, namespace, headers, gzip, sessions })
 }
@@ -117,7 +117,7 @@ impl Connection {
     ///
     /// A request goes out again in two cases only: a GET that is redirected within the same server, and once after a
     /// 401 if the credentials could be renewed. The server acted on neither, so no write happens twice.
-    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Body>, SendError> {
+    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
         *request.uri_mut() = self.server.join(request.uri()).ok_or_else(|| SendError::bad_path(request.uri()))?;
 
         let session = self.sessions.current().await?;
@@ -135,7 +135,7 @@ impl Connection {
         &self,
         session: &Session,
         mut request: Request<Bytes>,
-    ) -> Result<Response<Body>, SendError> {
+    ) -> Result<Response<ResponseBody>, SendError> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.exchange(session, request.clone()).await?;
             match self.redirect_target(&response) {
@@ -146,14 +146,14 @@ impl Connection {
         Err(SendError::endless_redirects(&self.server))
     }
 
-    fn redirect_target(&self, response: &Response<Body>) -> Option<Uri> {
+    fn redirect_target(&self, response: &Response<ResponseBody>) -> Option<Uri> {
         if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
             return None;
         }
         self.server.resolve_within(response.headers().get(LOCATION)?.to_str().ok()?)
     }
 
-    async fn exchange(&self, session: &Session, request: Request<Bytes>) -> Result<Response<Body>, SendError> {
+    async fn exchange(&self, session: &Session, request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
         let mut request = request.map(Full::new);
         request.headers_mut().extend(self.headers.clone());
         if let Some(authorization) = &session.credentials.authorization {

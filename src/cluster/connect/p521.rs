@@ -73,13 +73,13 @@ pub fn signing_key(der: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>> {
         PrivateKeyDer::Pkcs8(der) => p521::SecretKey::from_pkcs8_der(der.secret_pkcs8_der()).ok()?,
         _ => return None,
     };
-    Some(Arc::new(Key(secret.into())))
+    Some(Arc::new(P521Key(secret.into())))
 }
 
 #[derive(Clone, Debug)]
-struct Key(p521::ecdsa::SigningKey);
+struct P521Key(p521::ecdsa::SigningKey);
 
-impl SigningKey for Key {
+impl SigningKey for P521Key {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
         offered.contains(&SCHEME).then(|| Box::new(self.clone()) as _)
     }
@@ -93,7 +93,7 @@ impl SigningKey for Key {
     }
 }
 
-impl Signer for Key {
+impl Signer for P521Key {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
         let signature: Signature =
             self.0.try_sign(message).map_err(|error| rustls::Error::General(error.to_string()))?;

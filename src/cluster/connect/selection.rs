@@ -8,23 +8,23 @@ use anyhow::{Context as _, anyhow, bail};
 use super::address::Address;
 use super::environment::{Environment, Pod};
 use super::flags::{ConnectionFlags, given};
-use super::kubeconfig::{Cluster, Context, Kubeconfig, User};
+use super::kubeconfig::{ClusterEntry, ContextEntry, Kubeconfig, UserEntry};
 
-pub struct Selection {
+pub struct SelectedContext {
     pub context: Option<String>,
     pub namespace: String,
     pub server: Address,
-    pub cluster: Cluster,
-    pub user: User,
+    pub cluster: ClusterEntry,
+    pub user: UserEntry,
     pub user_name: Option<String>,
 }
 
-impl Selection {
+impl SelectedContext {
     pub fn new(kubeconfig: &Kubeconfig, flags: &ConnectionFlags, environment: &Environment) -> anyhow::Result<Self> {
         let context_name = given(&flags.context).or_else(|| kubeconfig.current_context.clone());
         let context = match &context_name {
             Some(name) => look_up(&kubeconfig.contexts, "context", name)?,
-            None => Context::default(),
+            None => ContextEntry::default(),
         };
         // As in kubectl, a name from a flag must exist, while a context's may dangle: flags can stand in for it.
         let mut cluster = match given(&flags.cluster) {
@@ -72,15 +72,15 @@ fn entry_or_default<T: Clone + Default>(entries: &BTreeMap<String, T>, name: Opt
     entries.get(name.unwrap_or_default()).cloned().unwrap_or_default()
 }
 
-fn service_account(pod: &Pod) -> (Cluster, User) {
+fn service_account(pod: &Pod) -> (ClusterEntry, UserEntry) {
     let (server, certificate_authority) = (Some(pod.server.clone()), pod.authority_file.clone());
     (
-        Cluster { server, certificate_authority, ..Cluster::default() },
-        User { token_file: Some(pod.token_file.clone()), ..User::default() },
+        ClusterEntry { server, certificate_authority, ..ClusterEntry::default() },
+        UserEntry { token_file: Some(pod.token_file.clone()), ..UserEntry::default() },
     )
 }
 
-fn override_cluster(cluster: &mut Cluster, flags: &ConnectionFlags) {
+fn override_cluster(cluster: &mut ClusterEntry, flags: &ConnectionFlags) {
     if let Some(server) = given(&flags.server) {
         cluster.server = Some(server);
         cluster.tls_server_name = None;
@@ -95,7 +95,7 @@ fn override_cluster(cluster: &mut Cluster, flags: &ConnectionFlags) {
     cluster.disable_compression |= flags.disable_compression;
 }
 
-fn override_user(user: &mut User, flags: &ConnectionFlags) {
+fn override_user(user: &mut UserEntry, flags: &ConnectionFlags) {
     if let Some(token) = given(&flags.token) {
         (user.token, user.token_file) = (Some(token), None);
     }
@@ -163,13 +163,13 @@ mod tests {
     }
 
     fn refusal(files: &[&str], line: &str, environment: &Environment) -> String {
-        format!("{:#}", Selection::new(&kubeconfig(files), &flags(line), environment).err().unwrap())
+        format!("{:#}", SelectedContext::new(&kubeconfig(files), &flags(line), environment).err().unwrap())
     }
 
     #[test]
     fn flags_replace_the_fields_that_would_contradict_them() {
         let flags = flags("--server https://other --token t --insecure-skip-tls-verify");
-        let selected = Selection::new(&kubeconfig(&[FILE]), &flags, &Environment::default()).unwrap();
+        let selected = SelectedContext::new(&kubeconfig(&[FILE]), &flags, &Environment::default()).unwrap();
         assert_eq!((selected.server.as_str(), selected.namespace.as_str()), ("https://other", "default"));
         assert!(selected.cluster.tls_server_name.is_none() && selected.cluster.certificate_authority_data.is_none());
         assert!(selected.user.token_file.is_none());
@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn a_pod_without_a_kubeconfig_uses_its_service_account() {
         for files in [&[][..], &[""]] {
-            let selected = Selection::new(&kubeconfig(files), &flags(""), &in_a_pod()).unwrap();
+            let selected = SelectedContext::new(&kubeconfig(files), &flags(""), &in_a_pod()).unwrap();
             assert_eq!((selected.server.as_str(), selected.namespace.as_str()), ("https://[::1]:443", "jobs"));
             assert!(selected.user.token_file.is_some());
         }
@@ -187,7 +187,7 @@ mod tests {
     #[test]
     fn the_pods_token_goes_to_no_other_server() {
         for (files, line) in [(&[][..], "--server https://k"), (&[FILE], "--token t")] {
-            let selected = Selection::new(&kubeconfig(files), &flags(line), &in_a_pod()).unwrap();
+            let selected = SelectedContext::new(&kubeconfig(files), &flags(line), &in_a_pod()).unwrap();
             assert_eq!((selected.server.as_str(), selected.user.token_file), ("https://k", None));
         }
     }

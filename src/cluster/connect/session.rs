@@ -6,8 +6,8 @@ use std::time::Instant;
 use tokio::sync::Mutex;
 
 use super::SendError;
-use super::credentials::{Credentials, Source};
-use super::dial::{Client, Route};
+use super::credentials::{CredentialSource, Credentials};
+use super::dial::{Client, ServerRoute};
 
 pub struct Session {
     pub credentials: Credentials,
@@ -15,21 +15,21 @@ pub struct Session {
 }
 
 pub struct Sessions {
-    source: Source,
-    route: Route,
-    state: Mutex<State>,
+    source: CredentialSource,
+    route: ServerRoute,
+    state: Mutex<SessionState>,
 }
 
-struct State {
+struct SessionState {
     session: Arc<Session>,
     last_renewal: Option<(Instant, Result<(), SendError>)>,
 }
 
 impl Sessions {
-    pub async fn start(source: Source, route: Route) -> anyhow::Result<Self> {
+    pub async fn start(source: CredentialSource, route: ServerRoute) -> anyhow::Result<Self> {
         let credentials = source.obtain().await?;
         let session = Arc::new(Session { client: route.client(credentials.identity.as_ref()), credentials });
-        Ok(Self { source, route, state: Mutex::new(State { session, last_renewal: None }) })
+        Ok(Self { source, route, state: Mutex::new(SessionState { session, last_renewal: None }) })
     }
 
     pub async fn current(&self) -> Result<Arc<Session>, SendError> {

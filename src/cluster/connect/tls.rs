@@ -13,14 +13,14 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::TlsConnector;
 
 use super::address::Address;
-use super::kubeconfig::Cluster;
+use super::kubeconfig::ClusterEntry;
 use super::{p521, verify};
 
 /// A client certificate and its key.
 #[derive(Clone)]
-pub struct Identity(Arc<CertifiedKey>);
+pub struct ClientCertificate(Arc<CertifiedKey>);
 
-impl Identity {
+impl ClientCertificate {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
         let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).filter_map(Result::ok).collect();
         let leaf =
@@ -38,7 +38,7 @@ impl Identity {
     }
 }
 
-impl PartialEq for Identity {
+impl PartialEq for ClientCertificate {
     fn eq(&self, other: &Self) -> bool {
         self.0.cert == other.0.cert
     }
@@ -52,7 +52,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+    pub fn new(cluster: &ClusterEntry) -> anyhow::Result<Self> {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no API server demands")]
         let mut provider = rustls::crypto::ring::default_provider();
         provider.signature_verification_algorithms = p521::with_p521(provider.signature_verification_algorithms);
@@ -68,9 +68,9 @@ impl Tls {
         Ok(Self { config: Arc::new(config), server_name: cluster.tls_server_name.clone() })
     }
 
-    pub fn presenting(&self, identity: Option<&Identity>) -> Self {
+    pub fn presenting(&self, identity: Option<&ClientCertificate>) -> Self {
         let mut config = ClientConfig::clone(&self.config);
-        if let Some(Identity(key)) = identity {
+        if let Some(ClientCertificate(key)) = identity {
             config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
         }
         // A resumed session would keep the identity that it began with.

@@ -16,25 +16,25 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::public_key::PublicKey;
 use x509_parser::x509::X509Version;
 
-use super::kubeconfig::Cluster;
+use super::kubeconfig::ClusterEntry;
 
 /// Key usage, alternative names, basic constraints, name constraints, CRL points, policies and extended key usage.
 const MAY_BE_CRITICAL: [&str; 7] =
     ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.31", "2.5.29.32", "2.5.29.37"];
 
-pub fn verifier(cluster: &Cluster, provider: &Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
+pub fn verifier(cluster: &ClusterEntry, provider: &Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
     let trust = match (cluster.authority_pem()?.filter(|pem| !pem.is_empty()), cluster.insecure_skip_tls_verify) {
         (Some(_), true) => {
             bail!("the cluster has both a certificate authority and `insecure-skip-tls-verify`; remove one")
         }
-        (None, true) => Trust::Anyone,
+        (None, true) => TrustedRoots::Anyone,
         (Some(pem), false) => {
             let certificates = CertificateDer::pem_slice_iter(&pem).filter_map(Result::ok);
             let authorities: Vec<_> = certificates.filter(|der| parse(der).is_some()).collect();
             if authorities.is_empty() {
                 bail!("the cluster's certificate authority holds no certificate in PEM");
             }
-            Trust::Authorities(authorities)
+            TrustedRoots::Authorities(authorities)
         }
         (None, false) => {
             let system = rustls_platform_verifier::Verifier::new(provider.clone())
@@ -50,14 +50,14 @@ pub fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
 }
 
 #[derive(Debug)]
-enum Trust {
+enum TrustedRoots {
     Anyone,
     Authorities(Vec<CertificateDer<'static>>),
 }
 
 #[derive(Debug)]
 struct Verifier {
-    trust: Trust,
+    trust: TrustedRoots,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -104,7 +104,7 @@ impl Verifier {
 
     /// Unverified servers often have an X.509 v1 certificate, from which webpki cannot take the key.
     fn skips_signature_of(&self, certificate: &CertificateDer<'_>) -> bool {
-        matches!(self.trust, Trust::Anyone) && EndEntityCert::try_from(certificate).is_err()
+        matches!(self.trust, TrustedRoots::Anyone) && EndEntityCert::try_from(certificate).is_err()
     }
 }
 
@@ -163,7 +163,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Trust::Authorities(authorities) = &self.trust {
+        if let TrustedRoots::Authorities(authorities) = &self.trust {
             let leaf = EndEntityCert::try_from(der).map_err(translate)?;
             if authorities.contains(der) {
                 check_dates_and_purpose(&parse(der).ok_or(CertificateError::BadEncoding)?, now)?;

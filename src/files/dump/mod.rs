@@ -18,7 +18,7 @@ use serde_json::Value;
 use self::clock::Times;
 use self::workers::Workers;
 use super::saved::{self, Saved};
-use super::{Purpose, Reader, Receiver};
+use super::{FileReader, ReadPurpose, Receiver};
 use crate::api::{Body, Depth, Json, Labels, Name, Obj, Object, Origin, OwnerRef, Resource, Time};
 use crate::model::KEPT;
 use crate::snapshot::{Filter, KeptOfType, Query, ReadOutcome, Snapshot, Source};
@@ -27,9 +27,9 @@ use crate::text::{count, some_of};
 /// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
 pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
     let mut content = Content { dump: Dump::new(Time::of_this_machine()), saved: Saved::default() };
-    let mut reader = Reader::new(Purpose::Dump, &mut content);
+    let mut reader = FileReader::new(ReadPurpose::Dump, &mut content);
     reader.read_paths(paths)?;
-    let Reader { skipped, written, .. } = reader;
+    let FileReader { skipped, written, .. } = reader;
     let Content { mut dump, saved } = content;
     dump.await_workers();
     if let Some(snapshot) = saved.finish()? {
@@ -95,17 +95,17 @@ pub struct Dump {
     owners: HashSet<Arc<[OwnerRef]>, RandomState>,
     bodies: HashSet<Arc<Body>, RandomState>,
     times: Times,
-    lost: BTreeMap<Loss, Vec<Origin>>,
+    lost: BTreeMap<Unreadable, Vec<Origin>>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every reading is an object")]
-enum Reading {
+enum DumpItem {
     Object(Object, Times),
-    Lost(Loss, Option<Origin>),
+    Lost(Unreadable, Option<Origin>),
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-enum Loss {
+enum Unreadable {
     #[strum(to_string = "has no name")]
     Nameless,
     #[strum(to_string = "does not show its kind")]
@@ -114,14 +114,14 @@ enum Loss {
     Unparsable,
 }
 
-impl Reading {
+impl DumpItem {
     fn of(kept: &KeptOfType<'_>, value: &Value, origin: Option<Origin>) -> Self {
         match kept.object(value) {
             Some(object) => {
                 let times = Times::of(&object, value);
                 Self::Object(Object { origin, ..object }, times)
             }
-            None => Self::Lost(Loss::Nameless, origin.filter(|_| value.at("/metadata").is_object())),
+            None => Self::Lost(Unreadable::Nameless, origin.filter(|_| value.at("/metadata").is_object())),
         }
     }
 }
@@ -150,8 +150,8 @@ impl Dump {
             None => self.inferred_type(value, origin.as_ref().map_or("", |origin| &origin.file)),
         };
         self.keep(match kept {
-            Some(kept) => Reading::of(&kept, value, origin),
-            None => Reading::Lost(Loss::Untyped, origin),
+            Some(kept) => DumpItem::of(&kept, value, origin),
+            None => DumpItem::Lost(Unreadable::Untyped, origin),
         });
     }
 
@@ -170,17 +170,17 @@ impl Dump {
         self.workers.finish().into_iter().for_each(|reading| self.keep(reading));
     }
 
-    fn keep(&mut self, reading: Reading) {
+    fn keep(&mut self, reading: DumpItem) {
         match reading {
-            Reading::Object(mut object, times) => {
+            DumpItem::Object(mut object, times) => {
                 share(&mut self.labels, &mut object.labels);
                 share(&mut self.owners, &mut object.owners);
                 object.body.iter_mut().for_each(|body| share(&mut self.bodies, body));
                 self.times.include(times, self.clock);
                 self.objects.push(object.into());
             }
-            Reading::Lost(loss, Some(origin)) => self.lost.entry(loss).or_default().push(origin),
-            Reading::Lost(_, None) => {}
+            DumpItem::Lost(loss, Some(origin)) => self.lost.entry(loss).or_default().push(origin),
+            DumpItem::Lost(_, None) => {}
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::{mem, panic};
 
-use super::Reading;
+use super::DumpItem;
 use crate::api::Origin;
 use crate::snapshot::KeptOfType;
 
@@ -18,7 +18,7 @@ const MOST_THREADS: usize = 3;
 #[derive(Default)]
 pub struct Workers {
     filling: Batch,
-    running: VecDeque<JoinHandle<Vec<Reading>>>,
+    running: VecDeque<JoinHandle<Vec<DumpItem>>>,
 }
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ struct Batch {
 
 impl Workers {
     /// Returns some of the earlier objects.
-    pub fn add(&mut self, kept: Arc<KeptOfType<'static>>, json: &str, origin: Origin) -> Vec<Reading> {
+    pub fn add(&mut self, kept: Arc<KeptOfType<'static>>, json: &str, origin: Origin) -> Vec<DumpItem> {
         let start = self.filling.json.len();
         self.filling.json.push_str(json);
         self.filling.objects.push((kept, start..start + json.len(), origin));
@@ -42,22 +42,22 @@ impl Workers {
         done.unwrap_or_default()
     }
 
-    pub fn finish(&mut self) -> Vec<Reading> {
+    pub fn finish(&mut self) -> Vec<DumpItem> {
         let last = mem::take(&mut self.filling).read();
         self.running.drain(..).flat_map(join).chain(last).collect()
     }
 }
 
 impl Batch {
-    fn read(self) -> Vec<Reading> {
+    fn read(self) -> Vec<DumpItem> {
         let read = |(kept, range, origin): (Arc<KeptOfType<'_>>, _, _)| match kept.parse(&self.json[range]) {
-            Ok(value) => Reading::of(&kept, &value, Some(origin)),
-            Err(_) => Reading::Lost(super::Loss::Unparsable, Some(origin)),
+            Ok(value) => DumpItem::of(&kept, &value, Some(origin)),
+            Err(_) => DumpItem::Lost(super::Unreadable::Unparsable, Some(origin)),
         };
         self.objects.into_iter().map(read).collect()
     }
 }
 
-fn join(thread: JoinHandle<Vec<Reading>>) -> Vec<Reading> {
+fn join(thread: JoinHandle<Vec<DumpItem>>) -> Vec<DumpItem> {
     thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
 }

@@ -5,7 +5,7 @@ use flate2::write::GzEncoder;
 
 use super::folders::{self, OBJECT};
 use crate::files::limits::MIB;
-use crate::files::{Purpose, Skipped};
+use crate::files::{ReadPurpose, Skipped};
 
 fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
@@ -35,7 +35,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn read(bytes: &[u8]) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    folders::read(file.path(), Purpose::Dump)
+    folders::read(file.path(), ReadPurpose::Dump)
 }
 
 fn refusal(bytes: &[u8]) -> String {

@@ -4,7 +4,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::change::quote;
-use crate::files::{Purpose, Skipped, read_objects};
+use crate::files::{ReadPurpose, Skipped, read_objects};
 
 pub const OBJECT: &str = "apiVersion: v1\nkind: A\n";
 
@@ -19,7 +19,7 @@ pub fn folder(files: &[(&str, &str)]) -> TempDir {
 }
 
 /// Each object as `kind file-name:line`, and what was skipped.
-pub fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
+pub fn read(path: &Path, purpose: ReadPurpose) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
     let mut found = Vec::new();
     let skipped = read_objects(&[path.to_owned()], purpose, &mut |object, origin| {
         let origin = origin.to_string();
@@ -32,7 +32,7 @@ pub fn read(path: &Path, purpose: Purpose) -> anyhow::Result<(Vec<String>, Vec<S
 #[test]
 fn manifests_are_picked_by_extension_in_sorted_order() {
     let root = folder(&[("b.yml", OBJECT), ("a.yaml", OBJECT), ("c.txt", OBJECT), ("sub/d.yaml", OBJECT)]);
-    let found = |recursive| read(root.path(), Purpose::Manifests { recursive }).unwrap().0;
+    let found = |recursive| read(root.path(), ReadPurpose::Manifests { recursive }).unwrap().0;
     assert_eq!(found(false), ["A a.yaml:1", "A b.yml:1"]);
     assert_eq!(found(true), ["A a.yaml:1", "A b.yml:1", "A d.yaml:1"]);
 }
@@ -49,11 +49,11 @@ fn kustomizes_input_is_refused_with_the_command_that_renders_it() {
         let app = root.path().join("app");
         let command = format!("kubectl kustomize {} | kubectl why-stuck -f - ", quote(&app.display().to_string()));
         for (path, recursive) in [(app.as_path(), false), (&app.join(name), false), (root.path(), true)] {
-            let refusal = read(path, Purpose::Manifests { recursive }).unwrap_err().to_string();
+            let refusal = read(path, ReadPurpose::Manifests { recursive }).unwrap_err().to_string();
             assert!(refusal.contains(&command), "{refusal}");
         }
         for path in [root.path(), &app.join("a.yaml")] {
-            assert_eq!(read(path, Purpose::Manifests { recursive: false }).unwrap().0, ["A a.yaml:1"]);
+            assert_eq!(read(path, ReadPurpose::Manifests { recursive: false }).unwrap().0, ["A a.yaml:1"]);
         }
     }
 }
@@ -63,14 +63,15 @@ fn fluxs_kustomization_is_a_manifest_whatever_its_file_is_called() {
     let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: shop}";
     let root = folder(&[("kustomization.yaml", flux), ("kustomization.md", "# Notes")]);
     for path in [root.path(), &root.path().join("kustomization.yaml")] {
-        let (found, _) = read(path, Purpose::Manifests { recursive: false }).unwrap();
+        let (found, _) = read(path, ReadPurpose::Manifests { recursive: false }).unwrap();
         assert_eq!(found, ["Kustomization kustomization.yaml:1"]);
     }
 }
 
 #[test]
 fn a_folder_of_manifests_must_hold_objects_and_nothing_else() {
-    let refusal = |files| read(folder(files).path(), Purpose::Manifests { recursive: false }).unwrap_err().to_string();
+    let refusal =
+        |files| read(folder(files).path(), ReadPurpose::Manifests { recursive: false }).unwrap_err().to_string();
     assert!(refusal(&[("values.yaml", "replicas: 1")]).contains("values.yaml:1: not a Kubernetes object"));
     assert!(refusal(&[("sub/a.yaml", OBJECT)]).ends_with("-R reads its subfolders too"));
 }
@@ -88,7 +89,7 @@ fn a_dump_passes_over_other_files_and_names_broken_ones() {
         ("timestamp", "2026-01-02 03:04:05"),
     ]);
     fs::write(root.path().join("nodes.json.xz"), b"\xfd7zXZ\0").unwrap();
-    let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
+    let (found, skipped) = read(root.path(), ReadPurpose::Dump).unwrap();
     assert_eq!(found, ["A pods.yaml:1", "A saved:1"]);
     let [cut, packed] = &skipped[..] else { panic!("{skipped:?}") };
     assert!(cut.file.ends_with("cut.json") && cut.reason.starts_with("line 2: invalid JSON"), "{cut:?}");
@@ -98,7 +99,7 @@ fn a_dump_passes_over_other_files_and_names_broken_ones() {
 #[test]
 fn a_dump_named_directly_must_be_readable() {
     let root = folder(&[("notes.txt", "hello")]);
-    let refusal = |name| read(&root.path().join(name), Purpose::Dump).unwrap_err().to_string();
+    let refusal = |name| read(&root.path().join(name), ReadPurpose::Dump).unwrap_err().to_string();
     assert!(refusal("notes.txt").contains("notes.txt:1: not a Kubernetes object"));
     assert!(refusal("absent.yaml").starts_with("cannot read"));
 }
@@ -106,7 +107,7 @@ fn a_dump_named_directly_must_be_readable() {
 #[test]
 fn the_callers_error_ends_a_dump() {
     let root = folder(&[("a.yaml", OBJECT)]);
-    let outcome = read_objects(&[root.path().to_owned()], Purpose::Dump, &mut |_, _| anyhow::bail!("no"));
+    let outcome = read_objects(&[root.path().to_owned()], ReadPurpose::Dump, &mut |_, _| anyhow::bail!("no"));
     assert_eq!(outcome.unwrap_err().to_string(), "no");
 }
 
@@ -114,7 +115,7 @@ fn the_callers_error_ends_a_dump() {
 fn a_long_lists_kind_is_searched_ahead() {
     let list = |kind| format!("---\napiVersion: v1\nitems:\n{}kind: {kind}List\n", "- metadata: {}\n".repeat(500));
     let root = folder(&[("a.yaml", &format!("{OBJECT}{}{}", list("Pod"), list("Node")))]);
-    let (found, _) = read(root.path(), Purpose::Dump).unwrap();
+    let (found, _) = read(root.path(), ReadPurpose::Dump).unwrap();
     let pods = (6..506).map(|line| format!("Pod a.yaml:{line}"));
     let nodes = (510..1010).map(|line| format!("Node a.yaml:{line}"));
     assert_eq!(found[1..], pods.chain(nodes).collect::<Vec<_>>());
@@ -132,7 +133,7 @@ fn what_seems_to_hold_objects_is_read_or_named() {
         ("wide.txt", &OBJECT.chars().flat_map(|letter| [letter, '\0']).collect::<String>()),
         ("wrapped.json", r#"{"pods": [{"metadata": {"name": "web"}}]}"#),
     ]);
-    let (found, skipped) = read(root.path(), Purpose::Dump).unwrap();
+    let (found, skipped) = read(root.path(), ReadPurpose::Dump).unwrap();
     assert_eq!(found, ["A pasted.txt:2", "A redirected.log:1", "A session.log:2"]);
     let [described, wide, wrapped] = &skipped[..] else { panic!("{skipped:?}") };
     assert!(wide.reason.contains("UTF-16 without a byte order mark"), "{wide:?}");
@@ -147,7 +148,7 @@ fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
         // If the disk has room again, the next record follows the cut one directly.
         for (rest, whole) in [(String::new(), 2), (format!("{step}\n{step}\n"), 3)] {
             let root = folder(&[("journal.jsonl", &format!("{header}\n{step}\n{}{rest}", &step[..cut]))]);
-            let (found, skipped) = read(&root.path().join("journal.jsonl"), Purpose::Dump).unwrap();
+            let (found, skipped) = read(&root.path().join("journal.jsonl"), ReadPurpose::Dump).unwrap();
             assert_eq!((found.len(), &*skipped[0].reason), (whole, "line 3: this record of the journal is cut short"));
         }
     }
@@ -156,5 +157,5 @@ fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
 #[test]
 fn a_dump_may_hold_an_object_in_a_file_named_like_kustomizes_own() {
     let root = folder(&[("kustomization.yaml", OBJECT), ("base/kustomization.yaml", "resources: [a.yaml]")]);
-    assert_eq!(read(root.path(), Purpose::Dump).unwrap(), (vec!["A kustomization.yaml:1".to_owned()], Vec::new()));
+    assert_eq!(read(root.path(), ReadPurpose::Dump).unwrap(), (vec!["A kustomization.yaml:1".to_owned()], Vec::new()));
 }

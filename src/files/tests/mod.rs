@@ -8,11 +8,11 @@ mod refusals;
 
 use serde_json::Value;
 
-use super::reader::{Input, Reader};
-use super::{Each, Purpose};
+use super::reader::{FileReader, Input};
+use super::{Each, ReadPurpose};
 
 fn read_strictly(name: &str, mut bytes: impl std::io::Read, mut each: &mut Each<'_>) -> anyhow::Result<()> {
-    Reader::new(Purpose::Manifests { recursive: false }, &mut each).read(Input::named(name), &mut bytes)
+    FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each).read(Input::named(name), &mut bytes)
 }
 
 /// The objects in `bytes`, each with its line.

@@ -1,6 +1,6 @@
 use super::folders::{self, folder};
 use super::{outline, read};
-use crate::files::Purpose;
+use crate::files::ReadPurpose;
 
 const WHOLE: &str = "apiVersion: v1\nkind: A\nmetadata: {name: a}\n";
 
@@ -51,7 +51,7 @@ fn other_output_is_named_with_the_command_to_use() {
         let mixed = format!("{output}$ kubectl get a -o yaml\n{WHOLE}");
         assert!(read(&mixed).unwrap_err().to_string().contains(advice), "{output}");
         let root = folder(&[("alone", output), ("mixed", &mixed)]);
-        let as_dump = |name| folders::read(&root.path().join(name), Purpose::Dump);
+        let as_dump = |name| folders::read(&root.path().join(name), ReadPurpose::Dump);
         assert!(as_dump("alone").unwrap_err().to_string().contains(advice), "{output}");
         let (found, skipped) = as_dump("mixed").unwrap();
         assert!(found.len() == 1 && skipped[0].reason.contains(advice), "{output}");

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::api::Obj;
-use crate::causes::{Cause, Ring, Weight};
+use crate::causes::{Cause, CauseClass, OwnershipCycle};
 use crate::model::{Path, Simulation, Task, Trace};
 
 /// Causes hidden behind more layers than this are left for a later run to find.
@@ -52,7 +52,9 @@ impl<'a, 't> CauseSearch<'a, 't> {
             let mut findings = trace.findings(self.layer > 0);
             let further = trace.cut_at().and_then(|object| known.get(object)).into_iter().flatten();
             findings.extend(further.map(|found| Finding { path: trace.leading_to(&found.path), ..found.clone() }));
-            if simulation.is_deleting(target) && findings.iter().all(|found| found.cause.data::<Ring>().is_none()) {
+            if simulation.is_deleting(target)
+                && findings.iter().all(|found| found.cause.data::<OwnershipCycle>().is_none())
+            {
                 leads_to_no_ring.insert(target);
             }
             known.insert(target, findings);
@@ -62,7 +64,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
 
     /// False if that changes nothing.
     pub fn lift(&mut self, finding: &Finding) -> bool {
-        finding.task.as_ref().is_some_and(|task| self.simulation.lift(task, &finding.cause))
+        finding.task.as_ref().is_some_and(|task| self.simulation.assume_fixed(task, &finding.cause))
     }
 
     /// Runs on after lifts. False once the limit on layers is reached.
@@ -81,7 +83,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
     pub fn wait_out(mut self) -> Simulation<'a> {
         loop {
             let passing =
-                self.findings().into_iter().flatten().filter(|finding| finding.cause.weight() == Weight::Answer);
+                self.findings().into_iter().flatten().filter(|finding| finding.cause.class() == CauseClass::Benign);
             if passing.filter(|finding| self.lift(finding)).count() == 0 || !self.advance() {
                 return self.simulation;
             }

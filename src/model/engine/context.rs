@@ -13,7 +13,7 @@ use crate::model::links::ends::KnownEnds;
 use crate::model::links::mounts::Mounts;
 use crate::model::rules::admission::{Hooks, Samples};
 use crate::model::rules::backend::Backends;
-use crate::model::rules::control_plane::Manager;
+use crate::model::rules::control_plane::ControllerManagerState;
 use crate::snapshot::{Seen, View};
 
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +51,7 @@ pub struct Context<'a> {
     pub(in crate::model) hooks: OnceCell<Hooks>,
     pub(in crate::model) backends: Backends,
     pub(in crate::model) mounts: Mounts,
-    pub(in crate::model) manager: OnceCell<Manager>,
+    pub(in crate::model) manager: OnceCell<ControllerManagerState>,
     pub(in crate::model) has_read_hints: Cell<bool>,
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,

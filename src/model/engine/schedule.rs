@@ -59,25 +59,25 @@ impl Schedule {
         matches!(self, Self::Remembering) || matches!(self, Self::Shuffled(seed) if seed % 2 == 1)
     }
 
-    fn rank(self, party: Party) -> u8 {
+    fn rank(self, party: Actor) -> u8 {
         match (self, party) {
-            (Self::WorstCase, Party::User) => 0,
-            (Self::WorstCase, Party::SweepOfSupport | Party::Kubelet) => 1,
-            (Self::WorstCase, Party::Kubernetes | Party::CollectionOfSupport) => 2,
-            (Self::WorstCase, Party::Controller) => 3,
-            (_, Party::Controller) => 0,
-            (Self::BestCase | Self::Remembering, Party::User) => 1,
-            (Self::OneByOne, Party::User) => 6,
-            (Self::BestCase | Self::Remembering, Party::CollectionOfSupport) => 3,
-            (_, Party::User | Party::Kubernetes | Party::CollectionOfSupport) => 2,
-            (_, Party::SweepOfSupport) => 4,
-            (_, Party::Kubelet) => 5,
+            (Self::WorstCase, Actor::User) => 0,
+            (Self::WorstCase, Actor::SweepOfSupport | Actor::Kubelet) => 1,
+            (Self::WorstCase, Actor::Kubernetes | Actor::CollectionOfSupport) => 2,
+            (Self::WorstCase, Actor::Controller) => 3,
+            (_, Actor::Controller) => 0,
+            (Self::BestCase | Self::Remembering, Actor::User) => 1,
+            (Self::OneByOne, Actor::User) => 6,
+            (Self::BestCase | Self::Remembering, Actor::CollectionOfSupport) => 3,
+            (_, Actor::User | Actor::Kubernetes | Actor::CollectionOfSupport) => 2,
+            (_, Actor::SweepOfSupport) => 4,
+            (_, Actor::Kubelet) => 5,
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Party {
+enum Actor {
     User,
     /// The namespace controller, deleting something that a controller or a webhook may need.
     SweepOfSupport,
@@ -88,16 +88,16 @@ enum Party {
     Controller,
 }
 
-fn party(task: &Task) -> Party {
+fn party(task: &Task) -> Actor {
     match &task.rule {
-        Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Party::User,
-        Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Party::SweepOfSupport,
+        Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Actor::User,
+        Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Actor::SweepOfSupport,
         // A workload works until the kubelet stops its Pods, and may be what leads to the held object.
-        Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => Party::CollectionOfSupport,
-        Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Party::Controller,
-        Rule::Release(Hold::Containers) => Party::Kubelet,
-        Rule::Release(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Party::Controller,
-        _ => Party::Kubernetes,
+        Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => Actor::CollectionOfSupport,
+        Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Actor::Controller,
+        Rule::RemoveHold(Hold::Containers) => Actor::Kubelet,
+        Rule::RemoveHold(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Actor::Controller,
+        _ => Actor::Kubernetes,
     }
 }
 
@@ -150,7 +150,7 @@ impl Agenda {
             let scale = random.u32(..12);
             random.u64(..=1 << scale)
         });
-        let due = if party == Party::User {
+        let due = if party == Actor::User {
             self.last_request = self.last_request.max(self.clock) + delay;
             self.last_request
         } else {

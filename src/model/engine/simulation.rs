@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use super::history::History;
 use super::schedule::Agenda;
 use super::state::ObjectState;
-use super::supposition::Suppositions;
+use super::supposition::Assumptions;
 use crate::api::{CRD_CLEANUP, FOREGROUND, ORPHAN, Obj, Object, OwnerRef, Type};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::model::rules::reference;
-use crate::model::{Context, Effect, Hold, Link, Race, Reach, Rule, Schedule, Task, Wait};
+use crate::model::{Context, Effect, Hold, Race, Reach, Rule, Schedule, Task, Wait, WaitReason};
 
 pub struct Simulation<'a> {
     pub context: &'a Context<'a>,
@@ -22,7 +22,7 @@ pub struct Simulation<'a> {
     /// Whether a controller that could not be found, and is not shown to be gone, is taken to work.
     pub trusts_unknown_controllers: bool,
     pub(super) states: HashMap<Obj, ObjectState>,
-    pub(super) supposed: Suppositions,
+    pub(super) supposed: Assumptions,
     pub(super) agenda: Agenda,
     /// Tasks that were tried and met something, in the order that they first did.
     held: Vec<Task>,
@@ -47,7 +47,7 @@ impl<'a> Simulation<'a> {
             distrusts: &|_| false,
             trusts_unknown_controllers: false,
             states: HashMap::default(),
-            supposed: Suppositions::default(),
+            supposed: Assumptions::default(),
             agenda: Agenda::new(schedule),
             held: Vec::new(),
             is_held: HashSet::default(),
@@ -126,14 +126,14 @@ impl<'a> Simulation<'a> {
     fn freed_owner(&mut self) -> Option<Task> {
         while let Some(owner) = self.unwatched_owners.pop_first() {
             if !self.is_followed(&owner) && self.blocking_dependents(&owner).is_empty() {
-                return Some(Rule::Release(Hold::Finalizer(FOREGROUND.into())).on(&owner));
+                return Some(Rule::RemoveHold(Hold::Finalizer(FOREGROUND.into())).on(&owner));
             }
         }
         None
     }
 
     fn attempt(&mut self, task: Task) {
-        if matches!(&task.rule, Rule::Release(hold) if !self.holds(&task.object).contains(hold)) {
+        if matches!(&task.rule, Rule::RemoveHold(hold) if !self.holds(&task.object).contains(hold)) {
             return;
         }
         let verdict = self.judge(&task);
@@ -157,8 +157,8 @@ impl<'a> Simulation<'a> {
             self.start(&wait.on);
         }
         // The namespace controller deletes in the background, which also ends a foreground or orphaning delete.
-        let overrules =
-            wait.link == Link::Content && [FOREGROUND, ORPHAN].iter().any(|name| self.has_finalizer(&wait.on, name));
+        let overrules = wait.link == WaitReason::Content
+            && [FOREGROUND, ORPHAN].iter().any(|name| self.has_finalizer(&wait.on, name));
         let task = wait.through.clone().on(&wait.on);
         let is_needed = !deleting || (overrules && !self.done.contains(&task));
         if is_needed && !self.is_held.contains(&task) {
@@ -178,7 +178,7 @@ impl<'a> Simulation<'a> {
             self.changed(object);
         }
         for hold in holds {
-            self.agenda.push(Rule::Release(hold).on(object));
+            self.agenda.push(Rule::RemoveHold(hold).on(object));
         }
     }
 
@@ -211,7 +211,7 @@ impl<'a> Simulation<'a> {
                     self.mark_deleted(&object, policy);
                 }
             }
-            (Effect::Release, Rule::Release(hold)) => {
+            (Effect::Release, Rule::RemoveHold(hold)) => {
                 if matches!(hold, Hold::Finalizer(name) if name == ORPHAN) {
                     self.orphan_dependents(&object);
                 }
@@ -235,15 +235,15 @@ impl<'a> Simulation<'a> {
     }
 
     /// Mirrors `Store.Delete` and `deletionFinalizersForGarbageCollection` in the API server.
-    fn mark_deleted(&mut self, object: &Obj, policy: Option<Policy>) {
+    fn mark_deleted(&mut self, object: &Obj, policy: Option<PropagationPolicy>) {
         let state = self.state(object);
         let first = !std::mem::replace(&mut state.deleting, true);
         // A CRD's first delete takes no policy, and neither does a second one for a Pod in its grace period.
         let takes_policy = if first { !object.is(Type::CRD) } else { !state.holds.contains(&Hold::Containers) };
         if let Some(policy) = policy.filter(|_| takes_policy) {
             // No policy takes a name out of a Namespace's `spec.finalizers`.
-            state.set(FOREGROUND, policy == Policy::Foreground || object.has_spec_finalizer(FOREGROUND));
-            state.set(ORPHAN, policy == Policy::Orphan || object.has_spec_finalizer(ORPHAN));
+            state.set(FOREGROUND, policy == PropagationPolicy::Foreground || object.has_spec_finalizer(FOREGROUND));
+            state.set(ORPHAN, policy == PropagationPolicy::Orphan || object.has_spec_finalizer(ORPHAN));
         }
         if first && object.is(Type::CRD) {
             state.set(CRD_CLEANUP, true);

@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use crate::api::{Name, Obj, Object, Type};
-use crate::causes::{Cause, Code, ControllerFault, Ring};
-use crate::change::{Action, Change, Policy};
+use crate::causes::{Cause, Code, ControllerFault, OwnershipCycle};
+use crate::change::{Action, Change, PropagationPolicy};
 use crate::model::rules::served;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task};
 
 #[derive(Default)]
-pub struct Suppositions {
+pub struct Assumptions {
     applied: HashSet<Action>,
     /// Each object's writes that have yet to pass admission, in order.
     writes: HashMap<Obj, VecDeque<Task>>,
@@ -21,7 +21,7 @@ pub struct Suppositions {
     waived: HashSet<Task>,
     repairs: HashSet<Repair>,
     helped: HashSet<Task>,
-    lifted: HashSet<Lift>,
+    lifted: HashSet<AssumedFix>,
 }
 
 /// A write that deletes nothing, and changes what some rule finds.
@@ -37,13 +37,13 @@ pub enum Repair {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Lift {
+struct AssumedFix {
     task: Option<Task>,
     code: Code,
     subject: Name,
 }
 
-impl Lift {
+impl AssumedFix {
     fn of(task: &Task, cause: &Cause) -> Self {
         if cause.fault.stops_everything() {
             return Self::everywhere(cause);
@@ -67,7 +67,9 @@ impl Simulation<'_> {
         let object = &action.object;
         match &action.change {
             Change::Delete(policy) => self.write(Rule::Delete(Deleter::User(*policy)).on(object)),
-            Change::DeleteTemporaryNamespace => self.write(Rule::Delete(Deleter::User(Policy::Background)).on(object)),
+            Change::DeleteTemporaryNamespace => {
+                self.write(Rule::Delete(Deleter::User(PropagationPolicy::Background)).on(object))
+            }
             Change::SetOwners(owners) => self.write(Rule::SetOwners(owners.clone()).on(object)),
             Change::RemoveFinalizer(name) => self.waive(Hold::of_finalizer(object, name), object),
             Change::ForceDelete => self.waive(Hold::Containers, object),
@@ -96,26 +98,26 @@ impl Simulation<'_> {
     }
 
     /// Supposes that a plan has removed what stood in this task's way, which excuses the time that it has taken.
-    pub fn help(&mut self, task: &Task) {
+    pub fn mark_unblocked(&mut self, task: &Task) {
         self.supposed.helped.insert(task.clone());
     }
 
     /// Supposes that a cause no longer stands in a task's way. False if that was supposed already.
-    pub fn lift(&mut self, task: &Task, cause: &Cause) -> bool {
-        match cause.data::<Ring>() {
+    pub fn assume_fixed(&mut self, task: &Task, cause: &Cause) -> bool {
+        match cause.data::<OwnershipCycle>() {
             // A ring is no obstacle of any one task, so only breaking it lifts it.
             Some(ring) => self.apply(&ring.unblock),
-            None => self.supposed.lifted.insert(Lift::of(task, cause)),
+            None => self.supposed.lifted.insert(AssumedFix::of(task, cause)),
         }
     }
 
     pub fn is_lifted(&self, task: &Task, cause: &Cause) -> bool {
-        !self.supposed.lifted.is_empty() && self.supposed.lifted.contains(&Lift::of(task, cause))
+        !self.supposed.lifted.is_empty() && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
     }
 
     /// For a cause that stops everything, and so belongs to no one task.
     pub fn is_lifted_everywhere(&self, cause: &Cause) -> bool {
-        self.supposed.lifted.contains(&Lift::everywhere(cause))
+        self.supposed.lifted.contains(&AssumedFix::everywhere(cause))
     }
 
     pub fn is_helped(&self, task: &Task) -> bool {
@@ -159,7 +161,7 @@ impl Simulation<'_> {
     }
 
     fn waive(&mut self, hold: Hold, object: &Obj) {
-        self.supposed.waived.insert(Rule::Release(hold).on(object));
+        self.supposed.waived.insert(Rule::RemoveHold(hold).on(object));
     }
 
     fn repair(&mut self, repair: Repair) {

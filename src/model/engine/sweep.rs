@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::{Depth, Name, Obj, Object, Resource};
 use crate::model::Context;
-use crate::snapshot::{Failure, Filter, Gap, Query, Source, Unseen, Want};
+use crate::snapshot::{Failure, Filter, Gap, NotAvailable, Query, Source, Want};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
@@ -83,8 +83,8 @@ impl Context<'_> {
                     .unconvertible
                     .extend(unconvertible.map(|failure| (query.resource, failure, listing.unseen.is_none())));
                 match listing.unseen {
-                    Some(Unseen::Pending) => sweep.pending = true,
-                    Some(Unseen::Gap(gap)) => sweep.gaps.push(gap),
+                    Some(NotAvailable::Pending) => sweep.pending = true,
+                    Some(NotAvailable::Gap(gap)) => sweep.gaps.push(gap),
                     None => {}
                 }
             }

@@ -1,7 +1,7 @@
 //! A task is one thing that still has to be done to an object.
 
 use crate::api::{KUBERNETES, Name, Obj, Object, OwnerRef, Type};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Task {
@@ -14,7 +14,7 @@ pub enum Rule {
     Delete(Deleter),
     /// The garbage collector examines a live dependent.
     Collect,
-    Release(Hold),
+    RemoveHold(Hold),
     /// A plan rewrites its ownerReferences.
     SetOwners(Vec<OwnerRef>),
 }
@@ -27,11 +27,11 @@ impl Rule {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Deleter {
-    User(Policy),
+    User(PropagationPolicy),
     Namespace,
     Crd,
     /// A third party's controller, along a link.
-    Controller(Policy),
+    Controller(PropagationPolicy),
     Eviction,
     /// Of a volume whose claim is gone.
     Reclaim,

@@ -5,9 +5,9 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
 use crate::api::{Obj, OwnerRef};
-use crate::causes::{Cause, Fault, Ring};
+use crate::causes::{Cause, Fault, OwnershipCycle};
 use crate::change::{Action, Change};
-use crate::model::{Hold, Link, Rule, Simulation, Task, is_third_party};
+use crate::model::{Hold, Rule, Simulation, Task, WaitReason, is_third_party};
 
 /// A longer path keeps this many steps at each end.
 const PATH_END: usize = 8;
@@ -41,19 +41,19 @@ impl Path {
 }
 
 /// Between the places of nodes, each with the rule that waits.
-type Waits = DiGraphMap<usize, (Link, Rule)>;
+type Waits = DiGraphMap<usize, (WaitReason, Rule)>;
 
-struct Node {
+struct TraceNode {
     object: Obj,
     through: Option<Rule>,
-    parent: Option<(usize, Link)>,
+    parent: Option<(usize, WaitReason)>,
     depth: usize,
     /// The last ancestor that a long path keeps at its start.
     head: usize,
 }
 
 pub struct Trace {
-    nodes: Vec<Node>,
+    nodes: Vec<TraceNode>,
     pub causes: Vec<(usize, Task, Cause)>,
     /// Tasks that nothing stands in the way of.
     pub ready: Vec<(usize, Task)>,
@@ -68,7 +68,7 @@ impl Trace {
     /// Stops at an object that `is_known`, if the walk has not branched before it.
     pub(super) fn up_to(simulation: &Simulation<'_>, root: &Obj, is_known: impl Fn(&Obj) -> bool) -> Self {
         let through = if simulation.is_deleting(root) { None } else { simulation.removal_of(root) };
-        let nodes = vec![Node { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
+        let nodes = vec![TraceNode { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
         let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new(), is_cut: false };
         let mut places = HashMap::from_iter([(root.clone(), 0)]);
         let mut waits = Waits::new();
@@ -82,7 +82,7 @@ impl Trace {
             let rules: Vec<Rule> = if let Some(write) = simulation.pending_write(&object) {
                 vec![write.rule.clone()]
             } else if simulation.is_deleting(&object) {
-                simulation.holds(&object).into_iter().map(Rule::Release).collect()
+                simulation.holds(&object).into_iter().map(Rule::RemoveHold).collect()
             } else {
                 node.through.clone().into_iter().collect()
             };
@@ -95,7 +95,7 @@ impl Trace {
                     let next = *places.entry(wait.on.clone()).or_insert_with(|| {
                         let own = trace.nodes.len();
                         let head = if depth < PATH_END { own } else { head };
-                        trace.nodes.push(Node {
+                        trace.nodes.push(TraceNode {
                             object: wait.on,
                             through: Some(wait.through),
                             parent: Some((place, wait.link)),
@@ -104,7 +104,7 @@ impl Trace {
                         });
                         own
                     });
-                    if waits.edge_weight(place, next).is_none_or(|(known, _)| *known != Link::Dependent) {
+                    if waits.edge_weight(place, next).is_none_or(|(known, _)| *known != WaitReason::Dependent) {
                         waits.add_edge(place, next, (wait.link, task.rule.clone()));
                     }
                 }
@@ -127,7 +127,7 @@ impl Trace {
         upwards.fold(rest.clone(), |path, parent| path.after(self.step(parent)))
     }
 
-    fn step(&self, (parent, link): (usize, Link)) -> (Obj, String) {
+    fn step(&self, (parent, link): (usize, WaitReason)) -> (Obj, String) {
         (self.nodes[parent].object.clone(), link.waits_for().to_owned())
     }
 
@@ -166,13 +166,13 @@ impl Trace {
             let inner =
                 ring.iter().flat_map(|from| waits.edges(*from)).filter(|(_, to, _)| ring.binary_search(to).is_ok());
             let breaks = inner.filter_map(|(from, to, (link, rule))| {
-                let Rule::Release(Hold::Finalizer(finalizer)) = rule else { return None };
+                let Rule::RemoveHold(Hold::Finalizer(finalizer)) = rule else { return None };
                 // Unblocking a dependent loses nothing. Failing that, a wait for what is being deleted anyway costs least.
                 let cost = match link {
-                    Link::Dependent => 0,
-                    Link::Deleted | Link::OwnDependent => 1,
-                    Link::Drained | Link::User => 2 + u8::from(!is_third_party(object(from), finalizer)),
-                    Link::Content | Link::PodsFirst | Link::Instance => return None,
+                    WaitReason::Dependent => 0,
+                    WaitReason::Deleted | WaitReason::OwnDependent => 1,
+                    WaitReason::Drained | WaitReason::User => 2 + u8::from(!is_third_party(object(from), finalizer)),
+                    WaitReason::Content | WaitReason::PodsFirst | WaitReason::Instance => return None,
                 };
                 Some((cost, object(from), object(to), finalizer, from))
             });
@@ -184,8 +184,8 @@ impl Trace {
             };
             let mut members: Vec<Obj> = ring.iter().map(|place| object(*place).clone()).collect();
             members.sort();
-            let task = Rule::Release(Hold::Finalizer(finalizer.clone())).on(held);
-            self.causes.push((place, task, Ring { members, unblock }.at(held)));
+            let task = Rule::RemoveHold(Hold::Finalizer(finalizer.clone())).on(held);
+            self.causes.push((place, task, OwnershipCycle { members, unblock }.at(held)));
         }
     }
 }
@@ -197,9 +197,9 @@ fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Actio
 
 fn held_by(rule: &Rule) -> String {
     match rule {
-        Rule::Release(Hold::Finalizer(name)) => format!("held by {name}"),
-        Rule::Release(Hold::Containers) => "waits for its containers to stop".to_owned(),
-        Rule::Release(Hold::Content) => "waits for the namespace controller".to_owned(),
+        Rule::RemoveHold(Hold::Finalizer(name)) => format!("held by {name}"),
+        Rule::RemoveHold(Hold::Containers) => "waits for its containers to stop".to_owned(),
+        Rule::RemoveHold(Hold::Content) => "waits for the namespace controller".to_owned(),
         Rule::Collect | Rule::SetOwners(_) => "not collected".to_owned(),
         Rule::Delete(_) => "not deleted yet".to_owned(),
     }

@@ -29,7 +29,7 @@ pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
     let mut slow = trace.findings(false);
     slow.retain(|finding| finding.held().deletion.is_some());
     for (place, task) in trace.ready.iter().filter(|(_, task)| task.object.deletion.is_some()) {
-        if task.rule == Rule::Release(Hold::Containers)
+        if task.rule == Rule::RemoveHold(Hold::Containers)
             && let Some(pod) = pod::left_to_kubelet(&present, &task.object)
         {
             let cause = PodFault::KubeletSlow.at(&pod).likely();
@@ -40,7 +40,7 @@ pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
         return slow;
     }
     let (place, held) = trace.nearest_terminating(trace.ready.first().map_or(0, |(place, ..)| *place));
-    let task = Rule::Release(present.holds(held).into_iter().next().unwrap_or(Hold::Content)).on(held);
+    let task = Rule::RemoveHold(present.holds(held).into_iter().next().unwrap_or(Hold::Content)).on(held);
     let path = if present.holds(held).is_empty() {
         Path::only(held, "has nothing left to wait for")
     } else {

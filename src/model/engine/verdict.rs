@@ -2,9 +2,9 @@
 
 use crate::api::{Obj, OwnerRef};
 use crate::causes::Cause;
-use crate::change::Policy;
-use crate::model::{Link, Rule, Simulation, Task};
-use crate::snapshot::{Gap, Seen, Unseen};
+use crate::change::PropagationPolicy;
+use crate::model::{Rule, Simulation, Task, WaitReason};
+use crate::snapshot::{Gap, NotAvailable, Seen};
 
 #[derive(Clone, Debug)]
 pub enum Effect {
@@ -12,13 +12,13 @@ pub enum Effect {
     /// `owners` are written first. With no policy, the object's own finalizers decide.
     Delete {
         owners: Option<Vec<OwnerRef>>,
-        policy: Option<Policy>,
+        policy: Option<PropagationPolicy>,
     },
     Release,
 }
 
 impl Effect {
-    pub fn delete(policy: Option<Policy>) -> Self {
+    pub fn delete(policy: Option<PropagationPolicy>) -> Self {
         Self::Delete { owners: None, policy }
     }
 }
@@ -27,7 +27,7 @@ impl Effect {
 #[derive(Clone, Debug)]
 pub struct Wait {
     pub on: Obj,
-    pub link: Link,
+    pub link: WaitReason,
     /// What would start that object's deletion, while it is still live.
     pub through: Rule,
 }
@@ -108,7 +108,7 @@ impl<'w> VerdictBuilder<'w> {
         causes.into_iter().for_each(|cause| self.blame(cause));
     }
 
-    pub fn wait(&mut self, on: &Obj, link: Link, through: Rule) {
+    pub fn wait(&mut self, on: &Obj, link: WaitReason, through: Rule) {
         if self.simulation.is_gone(on) {
             self.excuse();
         } else {
@@ -123,12 +123,12 @@ impl<'w> VerdictBuilder<'w> {
         }
     }
 
-    pub fn set_off(&mut self, object: &Obj, link: Link, through: Rule) {
+    pub fn set_off(&mut self, object: &Obj, link: WaitReason, through: Rule) {
         self.verdict.sets_off.push(Wait { on: object.clone(), link, through });
     }
 
-    pub fn doubt(&mut self, unseen: impl IntoIterator<Item = Unseen>) {
-        self.verdict.gaps.extend(unseen.into_iter().filter_map(Unseen::into_gap));
+    pub fn add_gaps(&mut self, unseen: impl IntoIterator<Item = NotAvailable>) {
+        self.verdict.gaps.extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
     }
 
     pub fn doubt_gaps(&mut self, gaps: &[Gap]) {
@@ -137,7 +137,7 @@ impl<'w> VerdictBuilder<'w> {
 
     /// The value, or `None` with the gap noted.
     pub fn seen<T>(&mut self, seen: Seen<T>) -> Option<T> {
-        seen.map_err(|unseen| self.doubt([unseen])).ok()
+        seen.map_err(|unseen| self.add_gaps([unseen])).ok()
     }
 
     pub fn then(&mut self, effect: Effect) {

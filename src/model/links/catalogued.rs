@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::Provider;
 use super::ends::{Ends, readable};
 use crate::api::{Name, Obj};
-use crate::catalogue::{self, Condition, Link, Relation};
+use crate::catalogue::{self, Condition, LinkSpec, Relation};
 use crate::model::{Context, Simulation};
-use crate::snapshot::{Reason, Seen, Unread, Unseen};
+use crate::snapshot::{GapReason, GapSubject, NotAvailable, Seen};
 
 pub(super) const PROVIDER: Provider = Provider {
     // Nothing on an object says which controller deletes it, so this knows only the links that have been followed.
@@ -27,23 +27,24 @@ pub struct Followed {
     /// Gone ones too.
     pub found: Vec<Obj>,
     pub ends: Rc<Ends>,
-    pub unseen: Vec<Unseen>,
+    pub unseen: Vec<NotAvailable>,
 }
 
 impl Simulation<'_> {
     /// For a drain, it leads to the Node.
-    pub fn follow_link(&self, held: &Obj, link: &'static Link, relation: Relation) -> Followed {
+    pub fn follow_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Followed {
         self.try_link(held, link, relation)
             .unwrap_or_else(|unseen| Followed { unseen: vec![unseen], ..Followed::default() })
     }
 
-    fn try_link(&self, held: &Obj, link: &'static Link, relation: Relation) -> Seen<Followed> {
+    fn try_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Seen<Followed> {
         for condition in &link.when {
             if self.first_met(held, std::slice::from_ref(condition))?.is_none() {
                 return Ok(Followed::default());
             }
         }
-        let elsewhere = self.other_cluster(held, link)?.map(|name| Unread::Cluster(name).because(Reason::OtherCluster));
+        let elsewhere =
+            self.other_cluster(held, link)?.map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
         // A cluster may manage itself, which only its having the Node shows.
         if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
             return Err(gap.into());
@@ -77,7 +78,7 @@ impl Simulation<'_> {
         Ok(None)
     }
 
-    fn other_cluster(&self, held: &Obj, link: &'static Link) -> Seen<Option<Name>> {
+    fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<Name>> {
         let Some(condition) = self.first_met(held, &link.elsewhere)? else { return Ok(None) };
         let read = readable(self.context.view, held, condition.pointers())?;
         let name = condition.pointers().into_iter().find_map(|pointer| pointer.texts(&read).next());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Provider;
 use crate::api::{Depth, Obj, Object, Resource, Type};
 use crate::model::{Context, Deleter, Rule};
-use crate::snapshot::{Failure, Filter, Listing, Query, Reason, Unread, Want};
+use crate::snapshot::{Failure, Filter, GapReason, GapSubject, Listing, Query, Want};
 
 pub(super) const PROVIDER: Provider = Provider {
     above: |context, object| context.crd_of(object).into_iter().collect(),
@@ -33,7 +33,7 @@ impl Context<'_> {
             Some(resource) => {
                 self.view.query_any_version(&Query::new(resource, None, Filter::All), Depth::Cached, Want::Objects)
             }
-            None => (Listing::unseen(Unread::Type(crd.name.clone()).because(Reason::NotServed).into()), None),
+            None => (Listing::unseen(GapSubject::Type(crd.name.clone()).because(GapReason::NotServed).into()), None),
         }
     }
 }

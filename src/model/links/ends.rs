@@ -8,21 +8,21 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::api::{Depth, Json, Name, Obj, Resource, is_built_in_group, split_api_version};
-use crate::catalogue::{End, Format, Link, Pointer};
+use crate::catalogue::{End, LinkSpec, Pointer, ReferenceFormat};
 use crate::model::Context;
-use crate::snapshot::{Filter, Gap, Query, Reason, Seen, Unread, Unseen, View, Want};
+use crate::snapshot::{Filter, Gap, GapReason, GapSubject, NotAvailable, Query, Seen, View, Want};
 
 #[derive(Default)]
 pub struct Ends {
     /// In order, and without the held object unless the link has no other end.
     pub found: Vec<Obj>,
-    pub absent: Vec<Named>,
+    pub absent: Vec<NamedReference>,
     /// With any of these, there may be more.
-    pub unseen: Vec<Unseen>,
+    pub unseen: Vec<NotAvailable>,
 }
 
 /// An object as a reference names it.
-pub struct Named {
+pub struct NamedReference {
     /// Patterns for `Kind.group`.
     types: Vec<String>,
     pub namespace: Option<Name>,
@@ -32,18 +32,18 @@ pub struct Named {
     pub by: (Obj, &'static str),
 }
 
-impl Named {
+impl NamedReference {
     pub fn kind(&self) -> &str {
         self.types.first().and_then(|pattern| pattern.split('.').next()).unwrap_or_default()
     }
 }
 
 /// The ends found so far in this pass, by the held object and the link.
-pub type KnownEnds = RefCell<HashMap<(Obj, *const Link), Rc<Ends>>>;
+pub type KnownEnds = RefCell<HashMap<(Obj, *const LinkSpec), Rc<Ends>>>;
 
 impl Context<'_> {
     /// Before the link's conditions, which can depend on how far a deletion has come.
-    pub(super) fn ends(&self, held: &Obj, link: &'static Link) -> Rc<Ends> {
+    pub(super) fn ends(&self, held: &Obj, link: &'static LinkSpec) -> Rc<Ends> {
         let key = (held.clone(), std::ptr::from_ref(link));
         if let Some(known) = self.known_ends.borrow().get(&key) {
             return known.clone();
@@ -55,7 +55,7 @@ impl Context<'_> {
             let depth = tested.chain(&end.naming).map(Pointer::depth).max().unwrap_or(Depth::Cached);
             let origins = std::mem::take(&mut ends.found);
             ends.absent.clear();
-            let mut search = Search { context: self, held, end, depth, served: HashMap::default(), ends: &mut ends };
+            let mut search = EndSearch { context: self, held, end, depth, served: HashMap::default(), ends: &mut ends };
             origins.iter().for_each(|origin| search.start_from(origin));
         }
         ends.found.retain(|end| end != held || last == 0);
@@ -75,7 +75,7 @@ pub fn readable(view: &View<'_>, object: &Obj, pointers: impl IntoIterator<Item 
     view.deepen(object, depth)
 }
 
-struct Search<'s> {
+struct EndSearch<'s> {
     context: &'s Context<'s>,
     held: &'s Obj,
     end: &'static End,
@@ -85,7 +85,7 @@ struct Search<'s> {
     ends: &'s mut Ends,
 }
 
-impl Search<'_> {
+impl EndSearch<'_> {
     fn start_from(&mut self, origin: &Obj) {
         let Some(origin) = self.seen(readable(self.context.view, origin, self.end.origins())) else { return };
         let Some(pointer) = &self.end.reference else { return self.search(&origin) };
@@ -96,15 +96,15 @@ impl Search<'_> {
         }
     }
 
-    fn read_reference(&self, value: &Value, by: (Obj, &'static str)) -> Option<Named> {
+    fn read_reference(&self, value: &Value, by: (Obj, &'static str)) -> Option<NamedReference> {
         let of_kind = |kind: &str, group: &str| vec![format!("{kind}.{group}")];
         let home = |namespace: Option<&str>| namespace.or(by.0.namespace()).map(Name::from);
-        if let Some(Format::FluxInventory) = self.end.format {
+        if let Some(ReferenceFormat::FluxInventory) = self.end.format {
             let (namespace, rest) = value.as_str()?.split_once('_')?;
             let [kind, group, name] = rest.rsplitn(3, '_').collect::<Vec<_>>()[..] else { return None };
             let namespace = home(Some(namespace).filter(|namespace| !namespace.is_empty()));
             // Flux writes the colon of an RBAC name as two underscores.
-            return Some(Named {
+            return Some(NamedReference {
                 types: of_kind(kind, group),
                 namespace,
                 name: name.replace("__", ":").into(),
@@ -124,10 +124,10 @@ impl Search<'_> {
             name.or(self.end.default.as_deref().filter(|_| value.is_string()))?.into(),
             value.some_text("/uid").map(Name::from),
         );
-        Some(Named { types, namespace: home(value.some_text("/namespace")), name, uid, by })
+        Some(NamedReference { types, namespace: home(value.some_text("/namespace")), name, uid, by })
     }
 
-    fn look_up(&mut self, named: Named) {
+    fn look_up(&mut self, named: NamedReference) {
         let (view, before) = (self.context.view, (self.ends.found.len(), self.ends.unseen.len()));
         let types = self.served(&named.types);
         let nearness = |resource: &Resource| {
@@ -200,7 +200,7 @@ impl Search<'_> {
             let stale = self.context.view.discovery().stale.iter().filter(|api| crate::text::fits(group, &api.group));
             self.ends.unseen.extend(stale.map(|api| Gap::of_silent(api).into()));
             if !snapshot.discovery.complete && (group.contains('*') || !is_built_in_group(group)) {
-                self.ends.unseen.push(Unread::Type(pattern.into()).because(Reason::NotInFiles).into());
+                self.ends.unseen.push(GapSubject::Type(pattern.into()).because(GapReason::NotInFiles).into());
             }
         }
         self.ends.unseen.len() > before

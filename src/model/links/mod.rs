@@ -17,7 +17,7 @@ use crate::model::{Context, Deleter, Rule, Simulation, Task};
 
 /// How an object that waits is linked to the one that it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum WaitReason {
     Dependent,
     Content,
     PodsFirst,
@@ -30,7 +30,7 @@ pub enum Link {
     OwnDependent,
 }
 
-impl Link {
+impl WaitReason {
     pub fn waits_for(self) -> &'static str {
         match self {
             Self::Dependent => "waits for its dependents",

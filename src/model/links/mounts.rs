@@ -6,14 +6,14 @@ use foldhash::HashMap;
 
 use crate::api::{Name, Obj, Object, Type, pod};
 use crate::model::Context;
-use crate::snapshot::{Filter, Listing, Unseen};
+use crate::snapshot::{Filter, Listing, NotAvailable};
 
 #[derive(Default)]
 pub struct Mounts(RefCell<HashMap<Option<Name>, PodsByClaim>>);
 
 struct PodsByClaim {
     pods: HashMap<String, Vec<Obj>>,
-    unseen: Option<Unseen>,
+    unseen: Option<NotAvailable>,
 }
 
 impl Context<'_> {

@@ -87,7 +87,7 @@ fn holds_claim(simulation: &Simulation<'_>, pod: &Obj, claim: &str) -> bool {
 
 /// A deleted Pod that is about to stop counts as stopped, or waiting for it would look like a ring.
 fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
-    let stop = Rule::Release(Hold::Containers).on(pod);
+    let stop = Rule::RemoveHold(Hold::Containers).on(pod);
     !simulation.is_deleting(pod)
         || (simulation.holds(pod).contains(&Hold::Containers)
             && simulation.judge(&stop).causes.iter().any(|cause| cause.code() != Code::GracePeriodRunning))

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use crate::api::{Depth, Json, Obj, Object, Selector, Type, pod, release};
-use crate::attribution::{Account, Candidate, health};
+use crate::attribution::{AccountRights, Candidate, health};
 use crate::model::Context;
 use crate::snapshot::Filter;
 
@@ -30,7 +30,7 @@ impl Context<'_> {
             let view = self.view;
             let workload = view.whole(workload).unwrap_or_else(|_| workload.clone());
             let pods = health::pods(view, &workload).items;
-            let account = (Type::SERVICE_ACCOUNT, Account::name_in(&workload).to_owned());
+            let account = (Type::SERVICE_ACCOUNT, AccountRights::name_in(&workload).to_owned());
             let named = pods.iter().flat_map(|pod| pod::mounted(pod)).chain([account]);
             let mut needs: Vec<Obj> = named
                 .flat_map(|(kind, name)| {

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 
 use crate::api::{Fields, Json, Labels, Name, Obj, Object, Selector, Type, pod};
-use crate::causes::{DeadBackend, Outage, Remains};
+use crate::causes::{BackendRemains, DeadBackend, Outage};
 use crate::model::{Context, Race, Schedule, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, Listing, Seen, Unseen};
+use crate::snapshot::{Filter, Listing, NotAvailable, Seen};
 
 pub const FIELDS: &[Fields] = &[
     Fields::of(Type::SERVICE, &["/spec/type", "/spec/selector", "/spec/loadBalancerClass", "/status/conditions"]),
@@ -24,7 +24,7 @@ pub enum Backend {
     /// Also one that is reached by URL, of which nothing can be seen.
     Up,
     Dead(DeadBackend),
-    Unseen(Unseen),
+    Unseen(NotAvailable),
 }
 
 /// What the snapshot has of one backend. It is read once, and judged anew as the simulation moves on.
@@ -88,7 +88,7 @@ impl Serving {
     pub fn state(&self, simulation: &Simulation<'_>) -> Backend {
         let ServiceReference { namespace, name, .. } = &self.reference;
         let dead = |outage, lacks_service: bool| {
-            let remains = if lacks_service { self.remains(simulation) } else { Remains::Service };
+            let remains = if lacks_service { self.remains(simulation) } else { BackendRemains::Service };
             Backend::Dead(DeadBackend { outage, remains })
         };
         let service = match &self.service {
@@ -127,10 +127,12 @@ impl Serving {
     }
 
     /// A Service that is missing while its workload stays is being made anew, and is no uninstall.
-    fn remains(&self, simulation: &Simulation<'_>) -> Remains {
+    fn remains(&self, simulation: &Simulation<'_>) -> BackendRemains {
         let context = simulation.context;
         match context.namespace(&self.reference.namespace) {
-            Ok(home) if home.as_ref().is_none_or(|home| simulation.is_deleting(home)) => return Remains::Nothing,
+            Ok(home) if home.as_ref().is_none_or(|home| simulation.is_deleting(home)) => {
+                return BackendRemains::Nothing;
+            }
             Ok(_) | Err(_) => {}
         }
         let workloads = self.workloads.get_or_init(|| self.find_workloads(context));
@@ -139,9 +141,9 @@ impl Serving {
                 && simulation.removal_of(workload).is_none()
         };
         match workloads.items.iter().find(stays) {
-            Some(workload) => Remains::Workload(workload.clone()),
-            None if workloads.unseen.is_some() => Remains::Unseen,
-            None => Remains::Nothing,
+            Some(workload) => BackendRemains::Workload(workload.clone()),
+            None if workloads.unseen.is_some() => BackendRemains::Unseen,
+            None => BackendRemains::Nothing,
         }
     }
 
@@ -196,7 +198,7 @@ impl Backend {
 
     /// Whether its Service is gone, or goes with the deletion.
     pub fn lacks_service(&self) -> bool {
-        matches!(self, Self::Dead(dead) if !matches!(dead.remains, Remains::Service))
+        matches!(self, Self::Dead(dead) if !matches!(dead.remains, BackendRemains::Service))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::{namespace, requests};
 use crate::api::OwnerRef;
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::model::{Effect, Hold, Race, VerdictBuilder};
 
-pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: Policy) {
+pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     // The garbage collector may get to a dependent before this delete does.
     if simulation.context.owners_of(object).any(|owner| simulation.is_written_to(owner)) {

@@ -4,23 +4,23 @@ use super::{drain, requests};
 use crate::api::{Depth, Obj, Type};
 use crate::attribution::Candidate;
 use crate::catalogue::{self, Relation};
-use crate::causes::Ailment;
-use crate::change::Policy;
-use crate::model::{Deleter, Effect, Link, Race, Rule, Scope, VerdictBuilder};
+use crate::causes::ControllerState;
+use crate::change::PropagationPolicy;
+use crate::model::{Deleter, Effect, Race, Rule, Scope, VerdictBuilder, WaitReason};
 use crate::snapshot::{Filter, Query, Want};
 
 /// The first thing that the clean-up needs and does not have.
-pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment> {
+pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<ControllerState> {
     let (simulation, held) = (verdict.simulation, verdict.object());
     let mut lack = None;
     for link in catalogue::links(finalizer, &held.resource, Relation::Needs) {
         let followed = simulation.follow_link(held, link, Relation::Needs);
-        verdict.doubt(followed.unseen);
+        verdict.add_gaps(followed.unseen);
         followed.found.iter().for_each(|needed| verdict.needs(needed));
         let mut accounts = followed.found.iter().filter(|needed| needed.is(Type::SERVICE_ACCOUNT));
         let without_rights = accounts.find_map(|account| lacks_rights(verdict, account));
         let field = |pointer: &str| pointer.trim_start_matches('/').replace('/', ".").replace("~1", "/");
-        let absent = followed.ends.absent.first().map(|named| Ailment::Lacks {
+        let absent = followed.ends.absent.first().map(|named| ControllerState::Lacks {
             kind: named.kind().into(),
             name: named.name.to_string(),
             namespace: named.namespace.as_deref().unwrap_or_default().to_owned(),
@@ -33,7 +33,7 @@ pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment
         let gone = followed.found.iter().find(|needed| simulation.is_gone(needed)).map(|needed| {
             simulation.name_race(Race::Prerequisite);
             let pointer = link.ends().last().and_then(|end| end.reference.as_ref());
-            Ailment::Lacks {
+            ControllerState::Lacks {
                 kind: needed.resource.kind.clone(),
                 name: needed.name.to_string(),
                 namespace: needed.namespace().unwrap_or_default().to_owned(),
@@ -47,7 +47,7 @@ pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<Ailment
 }
 
 /// A clean-up that runs as a ServiceAccount needs that account's RBAC as much as the account.
-pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<Ailment> {
+pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<ControllerState> {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     let rights = simulation.context.attributions.account(view, account.namespace()?, &account.name);
     if simulation.records_needs() {
@@ -59,7 +59,7 @@ pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<A
         simulation.name_race(Race::Prerequisite);
     }
     (go_with_it || rights.has_no_binding())
-        .then(|| Ailment::AccountLacksRights { account: account.clone(), go_with_it })
+        .then(|| ControllerState::AccountLacksRights { account: account.clone(), go_with_it })
 }
 
 /// For a controller that cannot be seen: what is Terminating at the other ends shows that it is at work. True if any is.
@@ -70,7 +70,7 @@ pub fn await_begun(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> bool {
         let ends = simulation.follow_link(held, link, Relation::Deletes).found;
         ends.iter()
             .filter(|end| end.deletion.is_some())
-            .for_each(|end| verdict.wait(end, Link::Deleted, Rule::Collect));
+            .for_each(|end| verdict.wait(end, WaitReason::Deleted, Rule::Collect));
     }
     !verdict.is_clear()
 }
@@ -83,7 +83,7 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
     for relation in [Relation::Drains, Relation::Deletes] {
         for link in catalogue::links(finalizer, &held.resource, relation) {
             let followed = simulation.follow_link(held, link, relation);
-            verdict.doubt(followed.unseen);
+            verdict.add_gaps(followed.unseen);
             let stage = match relation {
                 Relation::Drains => drain::stage(verdict, finalizer, link, &followed.found),
                 _ => deletion(verdict, link, followed.found),
@@ -101,20 +101,21 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
 }
 
 /// The objects that one link has the controller delete.
-pub struct Stage {
+pub struct CleanUpStage {
     pub ends: Vec<Obj>,
     pub deleter: Deleter,
-    pub link: Link,
+    pub link: WaitReason,
     pub waits: bool,
 }
 
-fn deletion(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::Link, ends: Vec<Obj>) -> Stage {
+fn deletion(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::LinkSpec, ends: Vec<Obj>) -> CleanUpStage {
     let asked = verdict.seen(verdict.simulation.first_met(verdict.object(), &link.foreground_if)).flatten();
-    let policy = if link.foreground || asked.is_some() { Policy::Foreground } else { Policy::Background };
-    Stage { ends, deleter: Deleter::Controller(policy), link: Link::Deleted, waits: link.waits }
+    let policy =
+        if link.foreground || asked.is_some() { PropagationPolicy::Foreground } else { PropagationPolicy::Background };
+    CleanUpStage { ends, deleter: Deleter::Controller(policy), link: WaitReason::Deleted, waits: link.waits }
 }
 
-impl Stage {
+impl CleanUpStage {
     /// False if the controller should have deleted these by now, and has not.
     fn begin(&self, verdict: &mut VerdictBuilder<'_>, is_due: bool) -> bool {
         let (simulation, delete) = (verdict.simulation, Rule::Delete(self.deleter));
@@ -147,7 +148,7 @@ impl Stage {
     }
 }
 
-pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: Policy) {
+pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     if !verdict.simulation.is_deleting(verdict.object()) {
         requests::DELETE.on(verdict.object()).check(verdict);
         verdict.then(Effect::delete(Some(policy)));
@@ -181,6 +182,6 @@ pub fn await_own_dependents(verdict: &mut VerdictBuilder<'_>, controller: Option
         dependent.deletion_requested().is_some_and(|time| context.is_too_long(view.now().since(time)))
     };
     for dependent in view.snapshot.dependents(&held.uid).iter().filter(is_late).filter(|dependent| *dependent != held) {
-        verdict.wait(dependent, Link::OwnDependent, Rule::Collect);
+        verdict.wait(dependent, WaitReason::OwnDependent, Rule::Collect);
     }
 }

@@ -1,13 +1,13 @@
 //! The garbage collector: it examines live dependents, and removes `foregroundDeletion` and `orphan`.
 
-use super::reference::{self, Flaw, Reading, Standing};
+use super::reference::{self, Flaw, OwnerRefReading, OwnerState};
 use super::requests;
 use super::{api_service, control_plane};
 use crate::api::{Depth, FOREGROUND, ORPHAN, Obj, OwnerRef, Span, Time};
-use crate::causes::{Cause, Fault, Mend, Recreated};
-use crate::change::{Action, Change, Policy};
+use crate::causes::{Cause, Fault, OwnerRefRepair, Recreated};
+use crate::change::{Action, Change, PropagationPolicy};
 use crate::model::links::owners::search_for_dependents;
-use crate::model::{Effect, Link, Race, Rule, Simulation, VerdictBuilder};
+use crate::model::{Effect, Race, Rule, Simulation, VerdictBuilder, WaitReason};
 
 /// A controller may create one more dependent before it learns of the deletion.
 const NOTICE_TIME: Span = Span(2);
@@ -20,9 +20,9 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     if simulation.is_deleting(object) || object.resource.is_event() {
         return;
     }
-    let readings: Vec<Reading> =
+    let readings: Vec<OwnerRefReading> =
         simulation.owners(object).iter().map(|owner| reference::read(simulation, object, owner)).collect();
-    verdict.doubt(readings.iter().filter_map(|reading| reading.unseen.clone()));
+    verdict.add_gaps(readings.iter().filter_map(|reading| reading.unseen.clone()));
     if is_at_rest(&readings) || control_plane::stops_collector(simulation, object) {
         return;
     }
@@ -35,9 +35,10 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
             (effect, Vec::new())
         }
         (None, None) => (effect, steps),
-        (None, Some(Mend::Unblock(_))) if !readings.iter().any(Reading::holds_owner) => return,
+        (None, Some(OwnerRefRepair::Unblock(_))) if !readings.iter().any(OwnerRefReading::holds_owner) => return,
         (None, Some(mend)) => {
-            let effect = if let Mend::Unblock(owners) = &mend { Effect::SetOwners(owners.clone()) } else { effect };
+            let effect =
+                if let OwnerRefRepair::Unblock(owners) = &mend { Effect::SetOwners(owners.clone()) } else { effect };
             verdict.blame(reference::flaw(simulation.context, object, &readings, mend));
             (effect, Vec::new())
         }
@@ -55,46 +56,47 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(effect);
 }
 
-fn has(readings: &[Reading], standing: Standing) -> bool {
+fn has(readings: &[OwnerRefReading], standing: OwnerState) -> bool {
     readings.iter().any(|reading| reading.standing == standing)
 }
 
 /// An owner that could not be seen is taken to be there.
-fn has_owner_left(readings: &[Reading]) -> bool {
-    has(readings, Standing::Solid) || has(readings, Standing::Unknown)
+fn has_owner_left(readings: &[OwnerRefReading]) -> bool {
+    has(readings, OwnerState::Solid) || has(readings, OwnerState::Unknown)
 }
 
 /// Whether no owner waits for the dependent, and it is not to be deleted.
-fn is_at_rest(readings: &[Reading]) -> bool {
+fn is_at_rest(readings: &[OwnerRefReading]) -> bool {
     let is_skipped = has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
-    !has(readings, Standing::Waiting)
-        && !readings.iter().any(Reading::holds_owner)
-        && (!has(readings, Standing::Dangling) || is_skipped)
+    !has(readings, OwnerState::Waiting)
+        && !readings.iter().any(OwnerRefReading::holds_owner)
+        && (!has(readings, OwnerState::Dangling) || is_skipped)
 }
 
 /// What the collector does once it can read every reference, and the writes that do the same by hand.
-fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) -> (Effect, Vec<Action>) {
+fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading]) -> (Effect, Vec<Action>) {
     if has_owner_left(readings) {
-        let kept = readings.iter().filter(|reading| matches!(reading.standing, Standing::Solid | Standing::Unknown));
-        let owners: Vec<OwnerRef> = kept.map(Reading::mended).collect();
+        let kept =
+            readings.iter().filter(|reading| matches!(reading.standing, OwnerState::Solid | OwnerState::Unknown));
+        let owners: Vec<OwnerRef> = kept.map(OwnerRefReading::mended).collect();
         return (Effect::SetOwners(owners.clone()), vec![Change::SetOwners(owners).to(object)]);
     }
     let dependents = simulation.dependents(object);
-    let awaited = has(readings, Standing::Waiting);
+    let awaited = has(readings, OwnerState::Waiting);
     let policy = if awaited && !dependents.is_empty() {
-        Policy::Foreground
+        PropagationPolicy::Foreground
     } else if simulation.has_finalizer(object, ORPHAN) {
-        Policy::Orphan
+        PropagationPolicy::Orphan
     } else if simulation.has_finalizer(object, FOREGROUND) {
-        Policy::Foreground
+        PropagationPolicy::Foreground
     } else {
-        Policy::Background
+        PropagationPolicy::Background
     };
     // The collector's check for rings, which also fires where there is none: some dependent is already waiting.
     let suspects_ring = awaited && dependents.iter().any(|dependent| simulation.has_waited(dependent));
     let owners: Vec<OwnerRef> = readings
         .iter()
-        .map(Reading::mended)
+        .map(OwnerRefReading::mended)
         .map(|owner| if suspects_ring { owner.unblocked() } else { owner })
         .collect();
     let rewrite = (owners != simulation.owners(object)).then(|| Change::SetOwners(owners.clone()).to(object));
@@ -102,11 +104,11 @@ fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) -> (E
     (Effect::Delete { owners: Some(owners), policy: Some(policy) }, steps)
 }
 
-fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[Reading]) {
-    let unawaited = |reading: &Reading| reading.standing == Standing::Waiting && !reading.reference.blocks();
+fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading]) {
+    let unawaited = |reading: &OwnerRefReading| reading.standing == OwnerState::Waiting && !reading.reference.blocks();
     let has_dependents = || !simulation.context.view.snapshot.dependents(&object.uid).is_empty();
     let owner_outlasts =
-        |reading: &Reading| reading.owner.as_ref().is_some_and(|owner| simulation.holds(owner).len() > 1);
+        |reading: &OwnerRefReading| reading.owner.as_ref().is_some_and(|owner| simulation.holds(owner).len() > 1);
     if object.owners.len() > 1
         || readings.iter().any(|reading| unawaited(reading) && (has_dependents() || owner_outlasts(reading)))
     {
@@ -123,7 +125,7 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     } else {
         control_plane::require_collector(verdict);
         for dependent in &simulation.blocking_dependents(owner) {
-            verdict.wait(dependent, Link::Dependent, Rule::Collect);
+            verdict.wait(dependent, WaitReason::Dependent, Rule::Collect);
         }
     }
     if verdict.is_clear() {

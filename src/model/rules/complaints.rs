@@ -5,7 +5,7 @@ use super::{admission, api_service, conversion, namespace};
 use crate::api::{Json, Obj, Object, Resource, split_api_version};
 use crate::causes::{Cause, Fault, RemainingFinalizer};
 use crate::model::Simulation;
-use crate::snapshot::{Failure, Filter, Gap, Query, Reason, Unread};
+use crate::snapshot::{Failure, Filter, Gap, GapReason, GapSubject, Query};
 
 /// Each is only likely, since conditions can be out of date.
 pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
@@ -52,10 +52,12 @@ pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object, content: 
     let unread =
         types.filter_map(|(plural, group)| match simulation.context.view.discovery().by_plural(group, plural) {
             Some(resource) if content.iter().any(|object| object.resource.same_type(resource)) => None,
-            Some(resource) => Some(Unread::Objects(Query::new(resource, Some(&namespace.name), Filter::All).into())),
-            None => Some(Unread::Type(format!("{plural}.{group}").into())),
+            Some(resource) => {
+                Some(GapSubject::Objects(Query::new(resource, Some(&namespace.name), Filter::All).into()))
+            }
+            None => Some(GapSubject::Type(format!("{plural}.{group}").into())),
         });
-    unread.map(|what| what.because(Reason::NotInFiles)).collect()
+    unread.map(|what| what.because(GapReason::NotInFiles)).collect()
 }
 
 /// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".

@@ -3,7 +3,7 @@
 use super::conversion;
 use crate::api::{Depth, Json, Obj, Object, Span, Time, Type};
 use crate::attribution::lease;
-use crate::causes::{Cause, ConverterUnreachable, Fault, Stall};
+use crate::causes::{Cause, ControlPlaneStall, ConverterUnreachable, Fault};
 use crate::model::versions::Since;
 use crate::model::{Context, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Query, Want};
@@ -12,7 +12,7 @@ use crate::snapshot::{Filter, Query, Want};
 const LONGEST_OUTAGE: Span = Span(6 * 3600);
 
 /// What its Lease shows. Without leader election there is none, and a tenant cannot read it.
-pub enum Manager {
+pub enum ControllerManagerState {
     Unknown,
     Leading(Obj),
     /// With the time since the last renewal.
@@ -21,15 +21,22 @@ pub enum Manager {
 
 /// When kube-controller-manager last wrote to the object.
 pub fn last_write(object: &Object) -> Option<Time> {
-    object.managed_fields.iter().filter(|entry| entry.manager == Stall::LEASE).filter_map(|entry| entry.time).max()
+    object
+        .managed_fields
+        .iter()
+        .filter(|entry| entry.manager == ControlPlaneStall::LEASE)
+        .filter_map(|entry| entry.time)
+        .max()
 }
 
-fn manager<'c>(context: &'c Context<'_>) -> &'c Manager {
+fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
     context.manager.get_or_init(|| {
         let (view, now) = (context.view, context.view.now());
-        let Ok(Some(lease)) = view.get(Type::LEASE, Some("kube-system"), Stall::LEASE) else { return Manager::Unknown };
+        let Ok(Some(lease)) = view.get(Type::LEASE, Some("kube-system"), ControlPlaneStall::LEASE) else {
+            return ControllerManagerState::Unknown;
+        };
         if !lease::has_run_out(&lease, now) {
-            return Manager::Leading(lease);
+            return ControllerManagerState::Leading(lease);
         }
         // A write that the Lease does not cover shows that it works without one. It writes an EndpointSlice whenever a
         // Pod comes or goes, and this ConfigMap for each new namespace.
@@ -38,15 +45,15 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c Manager {
         let mut writes = view.snapshot.objects().filter(|object| **object != lease).filter_map(|it| last_write(it));
         match lease.body().time("/spec/renewTime") {
             Some(renewed) if !writes.any(|write| lease::has_run_out(&lease, write)) => {
-                Manager::Lapsed(lease, now.since(renewed))
+                ControllerManagerState::Lapsed(lease, now.since(renewed))
             }
-            _ => Manager::Unknown,
+            _ => ControllerManagerState::Unknown,
         }
     })
 }
 
 fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
-    let Manager::Lapsed(lease, since) = manager(context) else { return None };
+    let ControllerManagerState::Lapsed(lease, since) = manager(context) else { return None };
     if *since > LONGEST_OUTAGE && !context.is_overdue(held) {
         context.note(format!(
             "{}, which is taken to mean that it runs without leader election",
@@ -54,13 +61,13 @@ fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
         ));
         return None;
     }
-    Some(Stall::Stopped { lease: lease.clone(), now: context.view.now() }.at(held))
+    Some(ControlPlaneStall::Stopped { lease: lease.clone(), now: context.view.now() }.at(held))
 }
 
 /// The cause of last resort: the model finishes a deletion that the cluster has not.
 pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
-    let lease = if let Manager::Leading(lease) = manager(context) { Some(lease.clone()) } else { None };
-    Stall::Guessed { lease, now: context.view.now(), has_probed: context.settings.probes }.at(held).likely()
+    let lease = if let ControllerManagerState::Leading(lease) = manager(context) { Some(lease.clone()) } else { None };
+    ControlPlaneStall::Guessed { lease, now: context.view.now(), has_probed: context.settings.probes }.at(held).likely()
 }
 
 pub fn require(verdict: &mut VerdictBuilder<'_>) {

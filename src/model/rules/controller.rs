@@ -1,16 +1,16 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
 use super::{clean_up, remarks, requests, served};
-use crate::api::{Bearer, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
+use crate::api::{AppliesTo, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
-use crate::causes::{Absence, Ailment, Cause, ControllerFault, Fault, LostRight, Pause, Unserved};
+use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause, Unserved};
 use crate::change::Change;
 use crate::model::{Effect, LostStanding, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, Reason, Unread};
+use crate::snapshot::{Filter, GapReason, GapSubject};
 
 pub const FIELDS: &[Fields] = &[Fields(
-    Bearer::HELD,
+    AppliesTo::HELD,
     &[
         "/spec/paused",
         "/spec/suspend",
@@ -31,7 +31,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         Err(unseen) => (verdict.object().clone(), Some(unseen)),
     };
     let attribution = context.attributions.of(context.view, &held, served_as.unwrap_or(finalizer), unread);
-    let case = Case { simulation, held: &held, finalizer, attribution: &attribution };
+    let case = HeldObject { simulation, held: &held, finalizer, attribution: &attribution };
     let chosen = case.chosen();
     served::record_needs(verdict, &attribution.workloads());
     if simulation.records_needs() {
@@ -49,21 +49,23 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let ailment = match (&attribution.controller, chosen) {
         (Controller::Pending, _) => None,
         (_, Some(candidate)) => case.ailment_of(candidate),
-        (Controller::Nobody, _) => Some(Ailment::Missing(case.absence(true))),
-        (Controller::LapsedLease(lapsed), _) => Some(Ailment::LapsedLease(lapsed.clone(), context.view.now())),
+        (Controller::Nobody, _) => Some(ControllerState::Missing(case.absence(true))),
+        (Controller::LapsedLease(lapsed), _) => Some(ControllerState::LapsedLease(lapsed.clone(), context.view.now())),
         (Controller::OutOfSight(reason), _) => {
             verdict.doubt_gaps(&attribution.gaps);
             if attribution.gaps.is_empty() {
-                verdict.doubt_gaps(&[Unread::Controller(finalizer.into()).because(Reason::OutOfSight(reason.clone()))]);
+                verdict.doubt_gaps(&[
+                    GapSubject::Controller(finalizer.into()).because(GapReason::OutOfSight(reason.clone()))
+                ]);
             }
-            let unknown = || Ailment::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect());
+            let unknown = || ControllerState::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect());
             (!simulation.trusts_unknown_controllers).then(unknown)
         }
         (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
     // Where the controller is gone, the finalizer can only be stripped, which abandons the other ends of its links.
-    let follows_links = !matches!(ailment, Some(Ailment::Missing(_) | Ailment::GoesWithDeletion(_)));
-    if matches!(ailment, Some(Ailment::Unknown(..))) && clean_up::await_begun(verdict, finalizer) {
+    let follows_links = !matches!(ailment, Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_)));
+    if matches!(ailment, Some(ControllerState::Unknown(..))) && clean_up::await_begun(verdict, finalizer) {
         return;
     }
     let lack = follows_links.then(|| clean_up::lack(verdict, finalizer)).flatten();
@@ -86,13 +88,13 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     // A plan that counts on the controller's deletes must not strip the finalizer before they are sent.
     if verdict.is_unexplained() || (verdict.is_clear() && is_distrusted && !(is_real && has_work)) {
         let missed = is_real.then(|| remarks::missed(context, &held, chosen.map(|chosen| &chosen.workload)));
-        verdict.blame(case.cause(missed.flatten().unwrap_or(Ailment::NotFinishing), chosen));
+        verdict.blame(case.cause(missed.flatten().unwrap_or(ControllerState::NotFinishing), chosen));
     }
 }
 
 /// A finalizer that by Kubernetes' own rules nobody removes.
 pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
-    let (held, ailment) = (verdict.object(), Ailment::Unserved(why));
+    let (held, ailment) = (verdict.object(), ControllerState::Unserved(why));
     let fault =
         ControllerFault { finalizer: finalizer.into(), ailment, candidates: Vec::new(), background: Vec::new() };
     verdict.blame(fault.at(held));
@@ -102,14 +104,14 @@ pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved
     verdict.then(Effect::Release);
 }
 
-struct Case<'c> {
+struct HeldObject<'c> {
     simulation: &'c Simulation<'c>,
     held: &'c Obj,
     finalizer: &'c str,
     attribution: &'c Attribution,
 }
 
-impl<'c> Case<'c> {
+impl<'c> HeldObject<'c> {
     fn candidates(&self) -> &'c [Candidate] {
         match &self.attribution.controller {
             Controller::Workloads(candidates) => candidates,
@@ -122,7 +124,7 @@ impl<'c> Case<'c> {
     fn chosen(&self) -> Option<&'c Candidate> {
         let hangs = self.simulation.context.is_overdue(self.held);
         let rank = |candidate: &&Candidate| match self.ailment_of(candidate) {
-            Some(Ailment::GoesWithDeletion(_)) => 2,
+            Some(ControllerState::GoesWithDeletion(_)) => 2,
             ailment => u8::from(ailment.is_some() != hangs),
         };
         match self.candidates() {
@@ -136,13 +138,15 @@ impl<'c> Case<'c> {
         Absence { is_proven, looks_like_lock: self.attribution.looks_like_lock, dying_crd }
     }
 
-    fn cause(&self, ailment: Ailment, chosen: Option<&Candidate>) -> Cause {
+    fn cause(&self, ailment: ControllerState, chosen: Option<&Candidate>) -> Cause {
         let mut candidates = self.candidates().to_vec();
         candidates.sort_by_key(|candidate| chosen.is_none_or(|chosen| chosen.workload != candidate.workload));
         let is_shown = match &ailment {
-            Ailment::Down { down, .. } => down.certain,
-            Ailment::Paused(_) | Ailment::Unknown(..) | Ailment::AccountLacksRights { .. } => false,
-            Ailment::Lacks { name, .. } => {
+            ControllerState::Down { down, .. } => down.certain,
+            ControllerState::Paused(_) | ControllerState::Unknown(..) | ControllerState::AccountLacksRights { .. } => {
+                false
+            }
+            ControllerState::Lacks { name, .. } => {
                 remarks::own_remarks(self.held).iter().any(|remark| remark.message.contains(name))
             }
             _ => true,
@@ -153,7 +157,7 @@ impl<'c> Case<'c> {
         fault.at(self.held).certain_if(is_certain)
     }
 
-    fn ailment_of(&self, candidate: &Candidate) -> Option<Ailment> {
+    fn ailment_of(&self, candidate: &Candidate) -> Option<ControllerState> {
         let (simulation, workload) = (self.simulation, &candidate.workload);
         let (view, is_overdue) = (simulation.context.view, simulation.context.is_overdue(self.held));
         let pods = health::pods(view, workload);
@@ -169,18 +173,18 @@ impl<'c> Case<'c> {
                 let may_return = workload.deletion.is_some()
                     && !simulation.is_in_deleted_namespace(workload)
                     && self.lost_right(candidate).is_none();
-                return Some(Ailment::GoesWithDeletion(self.absence(candidate.certain && !may_return)));
+                return Some(ControllerState::GoesWithDeletion(self.absence(candidate.certain && !may_return)));
             }
         }
         let down = health::trouble(view, candidate, &pods, is_overdue);
         if let Some(down) = down.filter(|_| !simulation.has(&Repair::Running(workload.clone()))) {
-            return Some(Ailment::Down {
+            return Some(ControllerState::Down {
                 may_scale_up: down.scaled_to_zero && candidate.certain && self.candidates().len() == 1,
                 down,
             });
         }
         self.lost_right(candidate)
-            .map(Ailment::Forbidden)
+            .map(ControllerState::Forbidden)
             .or_else(|| self.paused())
             .or_else(|| self.lacks_prerequisite())
     }
@@ -208,7 +212,7 @@ impl<'c> Case<'c> {
         })
     }
 
-    fn paused(&self) -> Option<Ailment> {
+    fn paused(&self) -> Option<ControllerState> {
         let held = self.held;
         if catalogue::find(self.finalizer, &held.resource).is_some_and(|entry| entry.finishes_when_paused) {
             return None;
@@ -223,7 +227,11 @@ impl<'c> Case<'c> {
             || held.labels.iter().find(|(key, value)| is_set(key, value)).map(|(key, _)| Pause::Label(key.into()));
         let in_spec = |field: &&str| !held.resource.is_built_in() && held.body()["spec"][field] == true;
         let field = || ["paused", "suspend", "suspended"].into_iter().find(in_spec).map(Pause::Spec);
-        annotation.map(|(key, _)| Pause::Annotation(key.to_string())).or_else(label).or_else(field).map(Ailment::Paused)
+        annotation
+            .map(|(key, _)| Pause::Annotation(key.to_string()))
+            .or_else(label)
+            .or_else(field)
+            .map(ControllerState::Paused)
     }
 
     /// What the spec names by convention, each with the object if it exists. Leaves out what could not be read.
@@ -244,7 +252,11 @@ impl<'c> Case<'c> {
     }
 
     /// For a controller that acts as the ServiceAccount which the spec names.
-    fn account_lacks_rights(&self, verdict: &mut VerdictBuilder<'_>, chosen: Option<&Candidate>) -> Option<Ailment> {
+    fn account_lacks_rights(
+        &self,
+        verdict: &mut VerdictBuilder<'_>,
+        chosen: Option<&Candidate>,
+    ) -> Option<ControllerState> {
         let context = self.simulation.context;
         let mut accounts =
             self.prerequisites().filter_map(|(_, found)| found).filter(|it| it.is(Type::SERVICE_ACCOUNT));
@@ -257,7 +269,7 @@ impl<'c> Case<'c> {
             .then_some(lack)
     }
 
-    fn lacks_prerequisite(&self) -> Option<Ailment> {
+    fn lacks_prerequisite(&self) -> Option<ControllerState> {
         let (needed, found) = self
             .prerequisites()
             .find(|(_, found)| found.as_ref().is_none_or(|found| self.simulation.is_gone(found)))?;
@@ -266,7 +278,7 @@ impl<'c> Case<'c> {
         }
         let kind = if needed.wanted == Type::SECRET { "Secret" } else { "ServiceAccount" }.into();
         let Prerequisite { name, namespace, field, .. } = needed;
-        Some(Ailment::Lacks {
+        Some(ControllerState::Lacks {
             kind,
             name,
             namespace: namespace.unwrap_or_default(),

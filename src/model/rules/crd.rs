@@ -3,7 +3,7 @@
 use super::conversion;
 use super::requests;
 use crate::change::Change;
-use crate::model::{Deleter, Effect, Link, Rule, VerdictBuilder};
+use crate::model::{Deleter, Effect, Rule, VerdictBuilder, WaitReason};
 
 /// Mirrors the CRD finalizer's `sync`.
 pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
@@ -13,7 +13,7 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
         Some((failure, resource)) if instances.items.is_empty() => {
             verdict.blame_any(conversion::cause(simulation, resource, Some(&failure)))
         }
-        _ => verdict.doubt(instances.unseen),
+        _ => verdict.add_gaps(instances.unseen),
     }
     let write_status = |verdict: &mut VerdictBuilder<'_>, is_overdue| {
         let wake = vec![Change::Nudge.to(definition)];
@@ -25,7 +25,10 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
         write_status(verdict, false);
     }
     if verdict.is_clear() {
-        instances.items.iter().for_each(|instance| verdict.wait(instance, Link::Instance, Rule::Delete(Deleter::Crd)));
+        instances
+            .items
+            .iter()
+            .for_each(|instance| verdict.wait(instance, WaitReason::Instance, Rule::Delete(Deleter::Crd)));
     }
     if verdict.is_clear() {
         write_status(verdict, verdict.is_unexplained());

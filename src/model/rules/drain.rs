@@ -1,10 +1,10 @@
 //! A controller that empties a Node evicts its Pods, as far as their disruption budgets allow.
 
-use super::clean_up::Stage;
+use super::clean_up::CleanUpStage;
 use crate::api::{Fields, Json, Obj, Selector, Type, pod};
 use crate::catalogue;
-use crate::causes::{Fault, InUse, Use};
-use crate::model::{Deleter, Effect, Link, Rule, VerdictBuilder};
+use crate::causes::{Fault, InUse, InUseReason};
+use crate::model::{Deleter, Effect, Rule, VerdictBuilder, WaitReason};
 use crate::snapshot::Filter;
 
 pub const FIELDS: &[Fields] = &[Fields::of(
@@ -23,14 +23,14 @@ pub const FIELDS: &[Fields] = &[Fields::of(
 pub fn stage(
     verdict: &mut VerdictBuilder<'_>,
     finalizer: &str,
-    link: &'static catalogue::Link,
+    link: &'static catalogue::LinkSpec,
     nodes: &[Obj],
-) -> Stage {
+) -> CleanUpStage {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     let mut ends = Vec::new();
     for node in nodes {
         let listed = context.pods_on(node);
-        verdict.doubt(listed.unseen);
+        verdict.add_gaps(listed.unseen);
         for pod in listed.items.into_iter().filter(is_drained) {
             if !matches!(verdict.seen(simulation.first_met(&pod, &link.except)), Some(None)) {
                 continue;
@@ -45,7 +45,7 @@ pub fn stage(
             }
             // Even a controller that gives up on a stuck Pod waits out its grace period.
             if !link.waits && pod.deletion.is_some_and(|deadline| deadline > context.view.now()) {
-                verdict.wait(&pod, Link::Drained, Rule::Delete(Deleter::Eviction));
+                verdict.wait(&pod, WaitReason::Drained, Rule::Delete(Deleter::Eviction));
             }
             ends.push(pod);
         }
@@ -55,7 +55,12 @@ pub fn stage(
         !whole.is_ok_and(|node| node.condition("Ready").is_some_and(|ready| ready.text("/status") == "Unknown"))
     };
     // Nobody waits for a silent kubelet to confirm an eviction.
-    Stage { ends, deleter: Deleter::Eviction, link: Link::Drained, waits: link.waits && nodes.iter().all(is_ready) }
+    CleanUpStage {
+        ends,
+        deleter: Deleter::Eviction,
+        link: WaitReason::Drained,
+        waits: link.waits && nodes.iter().all(is_ready),
+    }
 }
 
 /// A drain leaves finished Pods, those of a DaemonSet and mirror Pods where they are.
@@ -63,15 +68,15 @@ pub fn is_drained(pod: &Obj) -> bool {
     !pod::is_finished(pod) && pod.controller().is_none_or(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
 }
 
-fn refusal(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::Link, pod: &Obj) -> Option<Use> {
+fn refusal(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::LinkSpec, pod: &Obj) -> Option<InUseReason> {
     let simulation = verdict.simulation;
     if simulation.is_deleting(pod) || simulation.removal_of(pod).is_some() {
         return None;
     }
     if let Some(condition) = verdict.seen(simulation.first_met(pod, &link.blocked_by)).flatten() {
-        return Some(Use::NotToBeEvicted(condition.pointers().first()?.as_str()));
+        return Some(InUseReason::NotToBeEvicted(condition.pointers().first()?.as_str()));
     }
-    spent_budgets(verdict, pod).map(Use::Budgets)
+    spent_budgets(verdict, pod).map(InUseReason::Budgets)
 }
 
 /// Mirrors `EvictionREST.Create`.
@@ -81,7 +86,7 @@ fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>
         return None;
     }
     let listed = context.view.list(Type::DISRUPTION_BUDGET, pod.namespace(), Filter::All);
-    verdict.doubt(listed.unseen);
+    verdict.add_gaps(listed.unseen);
     let mut budgets = listed.items;
     budgets.retain(|budget| !simulation.is_gone(budget) && budget_covers(budget, pod));
     let [budget] = budgets.as_slice() else { return (budgets.len() > 1).then_some(budgets) };

@@ -23,7 +23,7 @@ const BUILT_IN: &[(&str, Type)] = &[
     (protection::SERVICE_CIDR, Type::SERVICE_CIDR),
 ];
 
-enum Keeper {
+enum FinalizerOwner {
     Collector,
     ControlPlane,
     /// One of Kubernetes' own, where Kubernetes does not look for it.
@@ -31,17 +31,17 @@ enum Keeper {
     ThirdParty,
 }
 
-fn keeper(object: &Object, finalizer: &str) -> Keeper {
+fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
     match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
-        _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => Keeper::Nobody,
-        _ if finalizer == FOREGROUND || finalizer == ORPHAN => Keeper::Collector,
-        Some((_, served_on)) if object.is(*served_on) => Keeper::ControlPlane,
-        Some(_) => Keeper::Nobody,
-        None if finalizer == KUBERNETES => Keeper::Nobody,
+        _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => FinalizerOwner::Nobody,
+        _ if finalizer == FOREGROUND || finalizer == ORPHAN => FinalizerOwner::Collector,
+        Some((_, served_on)) if object.is(*served_on) => FinalizerOwner::ControlPlane,
+        Some(_) => FinalizerOwner::Nobody,
+        None if finalizer == KUBERNETES => FinalizerOwner::Nobody,
         None if catalogue::find(finalizer, &object.resource).is_some_and(|entry| entry.runs == Runs::ControlPlane) => {
-            Keeper::ControlPlane
+            FinalizerOwner::ControlPlane
         }
-        None => Keeper::ThirdParty,
+        None => FinalizerOwner::ThirdParty,
     }
 }
 
@@ -51,7 +51,7 @@ pub fn is_collectors(finalizer: &str) -> bool {
 }
 
 pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
-    matches!(keeper(object, finalizer), Keeper::ThirdParty)
+    matches!(keeper(object, finalizer), FinalizerOwner::ThirdParty)
 }
 
 pub fn has_third_party_finalizer(object: &Object) -> bool {
@@ -61,15 +61,15 @@ pub fn has_third_party_finalizer(object: &Object) -> bool {
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let keeper = keeper(verdict.object(), finalizer);
     match keeper {
-        Keeper::Collector if finalizer == FOREGROUND => return collector::await_dependents(verdict),
-        Keeper::Collector => return collector::orphan_dependents(verdict),
-        Keeper::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
-        Keeper::Nobody => {
+        FinalizerOwner::Collector if finalizer == FOREGROUND => return collector::await_dependents(verdict),
+        FinalizerOwner::Collector => return collector::orphan_dependents(verdict),
+        FinalizerOwner::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
+        FinalizerOwner::Nobody => {
             let why =
                 if verdict.object().has_spec_finalizer(finalizer) { Unserved::InSpec } else { Unserved::OtherKind };
             return controller::unserved(verdict, finalizer, why);
         }
-        Keeper::ControlPlane | Keeper::ThirdParty => in_use::await_users(verdict, finalizer),
+        FinalizerOwner::ControlPlane | FinalizerOwner::ThirdParty => in_use::await_users(verdict, finalizer),
     }
     if !verdict.is_clear() {
         return;
@@ -80,7 +80,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         Tracker::JobController
     };
     match (keeper, tracker) {
-        (Keeper::ThirdParty, _) => controller::release(verdict, finalizer, None),
+        (FinalizerOwner::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
         (_, Tracker::Nobody) => controller::unserved(verdict, finalizer, Unserved::NotAJobsPod),
         (_, Tracker::JobController) => release_built_in(verdict, finalizer),

@@ -2,7 +2,7 @@
 
 use super::admission;
 use crate::api::{Obj, Object};
-use crate::causes::{Call, Cause, Fault, Ghost, WayOut};
+use crate::causes::{ApiCall, Cause, Fault, OrphanRemoval, OrphanedObject};
 use crate::change::Action;
 use crate::model::versions::Since;
 use crate::model::{Context, Repair, Scope, Simulation};
@@ -12,9 +12,9 @@ pub fn is_ghost(context: &Context<'_>, object: &Object) -> bool {
 }
 
 /// Mirrors `Lifecycle.Admit`, and the hooks' `MatchNamespaceSelector`. `wake` are the writes that get the call made again.
-pub fn refusal(simulation: &Simulation<'_>, object: &Obj, call: Call, wake: &[Action]) -> Option<Cause> {
+pub fn refusal(simulation: &Simulation<'_>, object: &Obj, call: ApiCall, wake: &[Action]) -> Option<Cause> {
     let context = simulation.context;
-    let refuses_updates = call == Call::Update && !context.has(Since::GHOST_UPDATES);
+    let refuses_updates = call == ApiCall::Update && !context.has(Since::GHOST_UPDATES);
     // The namespace is read only where its absence would matter.
     let guard = if refuses_updates { None } else { Some(admission::namespace_reader(simulation, object, call)?) };
     cause(simulation, object, guard, wake)
@@ -29,12 +29,19 @@ pub fn cause(simulation: &Simulation<'_>, ghost: &Obj, guard: Option<Obj>, wake:
     let sweep = simulation.context.sweep(&Scope::Namespace(name.clone()));
     let content = simulation.context.content(&name);
     let other = content.iter().find(|other| *other != ghost && !simulation.is_followed(other)).cloned();
-    let way_out =
-        if other.is_none() && sweep.is_complete() { WayOut::Alone(wake.to_vec()) } else { WayOut::Among(other) };
-    Some(Ghost { way_out, guard }.at(ghost))
+    let way_out = if other.is_none() && sweep.is_complete() {
+        OrphanRemoval::Alone(wake.to_vec())
+    } else {
+        OrphanRemoval::Among(other)
+    };
+    Some(OrphanedObject { way_out, guard }.at(ghost))
 }
 
 /// Of a ghost that nobody has deleted.
 pub fn never_deleted(simulation: &Simulation<'_>, ghost: &Obj) -> Cause {
-    Ghost { way_out: WayOut::Delete, guard: admission::namespace_reader(simulation, ghost, Call::Delete) }.at(ghost)
+    OrphanedObject {
+        way_out: OrphanRemoval::Delete,
+        guard: admission::namespace_reader(simulation, ghost, ApiCall::Delete),
+    }
+    .at(ghost)
 }

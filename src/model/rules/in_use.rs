@@ -2,20 +2,20 @@
 
 use crate::api::Obj;
 use crate::catalogue::{self, Relation};
-use crate::causes::{Fault, InUse, Use};
+use crate::causes::{Fault, InUse, InUseReason};
 use crate::model::links::protection;
-use crate::model::{Link, Rule, VerdictBuilder};
+use crate::model::{Rule, VerdictBuilder, WaitReason};
 
 /// Mirrors `processPVC` and its like in the protection controllers.
 pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let (simulation, held) = (verdict.simulation, verdict.object());
     if let Some(users) = verdict.seen(protection::users(simulation, held, finalizer)) {
-        verdict.doubt(users.unseen);
+        verdict.add_gaps(users.unseen);
         users.items.iter().for_each(|user| await_user(verdict, finalizer, user, false));
     }
     for link in catalogue::links(finalizer, &held.resource, Relation::UsedBy) {
         let users = simulation.follow_link(held, link, Relation::UsedBy);
-        verdict.doubt(users.unseen);
+        verdict.add_gaps(users.unseen);
         let may_pass = link.passes && !simulation.context.is_overdue(held);
         for user in &users.found {
             let passes = may_pass && verdict.seen(simulation.first_met(user, &link.stalls_if)).flatten().is_none();
@@ -28,9 +28,10 @@ fn await_user(verdict: &mut VerdictBuilder<'_>, finalizer: &str, user: &Obj, pas
     let simulation = verdict.simulation;
     let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
     match leaving {
-        Some(through) => verdict.wait(user, Link::User, through),
+        Some(through) => verdict.wait(user, WaitReason::User, through),
         None if passes => {}
-        None => verdict
-            .blame(InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why: Use::Plain }.at(user)),
+        None => verdict.blame(
+            InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why: InUseReason::Plain }.at(user),
+        ),
     }
 }

@@ -50,7 +50,7 @@ pub fn count_pod(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     match awaits_final_phase(simulation, object) {
         Ok(true) => pod::await_final_phase(verdict),
-        Err(unseen) if verdict.is_unexplained() => verdict.doubt([unseen]),
+        Err(unseen) if verdict.is_unexplained() => verdict.add_gaps([unseen]),
         Ok(false) | Err(_) => {}
     }
     if let Ok(Some(job)) = running_job(simulation, object) {

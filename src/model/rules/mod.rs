@@ -36,7 +36,7 @@ impl Simulation<'_> {
             _ if self.is_gone(&task.object) => {}
             Rule::Delete(Deleter::User(policy)) => by_hand::delete(verdict, *policy),
             Rule::SetOwners(owners) => by_hand::set_owners(verdict, owners),
-            Rule::Release(hold) if self.is_waived(task) => by_hand::release(verdict, hold),
+            Rule::RemoveHold(hold) if self.is_waived(task) => by_hand::release(verdict, hold),
             Rule::Delete(Deleter::Namespace) => namespace::delete_content(verdict),
             Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
             Rule::Delete(Deleter::Reclaim) => reclaim::delete_volume(verdict),
@@ -44,9 +44,9 @@ impl Simulation<'_> {
             Rule::Delete(Deleter::Controller(policy)) => clean_up::delete(verdict, *policy),
             Rule::Delete(Deleter::Eviction) => drain::evict(verdict),
             Rule::Collect => collector::collect(verdict),
-            Rule::Release(Hold::Finalizer(name)) => finalizer::release(verdict, name),
-            Rule::Release(Hold::Containers) => pod::stop(verdict),
-            Rule::Release(Hold::Content) => namespace::empty(verdict),
+            Rule::RemoveHold(Hold::Finalizer(name)) => finalizer::release(verdict, name),
+            Rule::RemoveHold(Hold::Containers) => pod::stop(verdict),
+            Rule::RemoveHold(Hold::Content) => namespace::empty(verdict),
         }
         builder.finish()
     }

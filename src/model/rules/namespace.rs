@@ -3,11 +3,11 @@
 use super::{admission, requests};
 use super::{api_service, complaints, control_plane, conversion};
 use crate::api::{Depth, Fields, Json, KUBERNETES, Obj, Object, Type};
-use crate::causes::{Cause, Fault, FinalizerMissing, Immortal, TooLarge};
-use crate::change::Policy;
+use crate::causes::{Cause, Fault, FinalizerMissing, TooLarge, UndeletableNamespace};
+use crate::change::PropagationPolicy;
 use crate::model::versions::Since;
-use crate::model::{Deleter, Effect, Link, Repair, Rule, Scope, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, Reason, Source, Unread};
+use crate::model::{Deleter, Effect, Repair, Rule, Scope, Simulation, VerdictBuilder, WaitReason};
+use crate::snapshot::{Filter, GapReason, GapSubject, Source};
 
 pub const FIELDS: &[Fields] = &[Fields::of(Type::NAMESPACE, KEPT), Fields::of(Type::PROJECT, KEPT)];
 const KEPT: &[&str] = &["/spec", "/status"];
@@ -27,7 +27,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     let is_restored = simulation.has(&Repair::NamespaceFinalizer(namespace.clone()));
     let (is_dump, has_spec) = (context.view.snapshot.source == Source::Dump, namespace.body().at("/spec").is_object());
     if is_dump && !has_spec && namespace.deletion.is_some() {
-        verdict.doubt_gaps(&[Unread::Field(namespace.resource.clone(), "/spec").because(Reason::NotInFiles)]);
+        verdict.doubt_gaps(&[GapSubject::Field(namespace.resource.clone(), "/spec").because(GapReason::NotInFiles)]);
     } else if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(KUBERNETES) && !is_restored {
         let others = namespace.spec_finalizers().count();
         if content.is_empty() && others + namespace.finalizers.len() > 0 {
@@ -54,7 +54,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     }
     let pods = pods_in_the_way(simulation, &namespace);
     for pod in &pods {
-        verdict.wait(pod, Link::Content, SWEEP);
+        verdict.wait(pod, WaitReason::Content, SWEEP);
     }
     if pods.is_empty() {
         // Events hold nothing, unless admission refuses to let them go.
@@ -64,7 +64,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
             Vec::new()
         };
         for object in content.iter().chain(&events) {
-            verdict.wait(object, Link::Content, SWEEP);
+            verdict.wait(object, WaitReason::Content, SWEEP);
         }
     }
     if verdict.is_clear() {
@@ -74,7 +74,7 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
 
 /// Mirrors `immortalNamespaces` in `Lifecycle.Admit`.
 pub fn immortality(object: &Obj) -> Option<Cause> {
-    (object.is(Type::NAMESPACE) && IMMORTAL.contains(&object.name.as_str())).then(|| Immortal.at(object))
+    (object.is(Type::NAMESPACE) && IMMORTAL.contains(&object.name.as_str())).then(|| UndeletableNamespace.at(object))
 }
 
 /// Mirrors `deleteAllContent`.
@@ -87,7 +87,7 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
     };
     if !object.is(Type::POD) {
         for pod in pods_in_the_way(simulation, &namespace) {
-            verdict.wait(&pod, Link::PodsFirst, SWEEP);
+            verdict.wait(&pod, WaitReason::PodsFirst, SWEEP);
         }
     }
     if verdict.is_clear() {
@@ -96,7 +96,7 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
         requests::NAMESPACE_SWEEP.on(object).overdue(is_overdue).check(verdict);
         verdict.blame_any(failure.and_then(|failure| too_large(simulation, object, failure)));
     }
-    verdict.then(Effect::delete(Some(Policy::Background)));
+    verdict.then(Effect::delete(Some(PropagationPolicy::Background)));
 }
 
 fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {

@@ -2,7 +2,7 @@
 
 use super::reference::{self, Lookup, lookup, owner_by_uid};
 use crate::api::{Mapping, Obj, Object, OwnerRef};
-use crate::causes::{Cause, Concern, Mend, Mistake, Warning};
+use crate::causes::{Cause, OwnerRefMistake, OwnerRefRepair, Warning, WarningDetail};
 use crate::model::{Context, Simulation};
 
 /// Whether the collector cannot follow some reference. Needs no read, so it can be asked of every object.
@@ -24,7 +24,7 @@ pub fn lint_owner_refs(context: &Context<'_>, object: &Obj) -> (Option<Cause>, V
     let is_only_owner = absent.clone().count() == object.owners.len();
     let surprise = |owner: &OwnerRef| {
         let mistake = mistake(context, object, owner)?;
-        Some(Concern::Misnamed { reference: owner.clone(), mistake, is_only_owner }.about(object))
+        Some(WarningDetail::Misnamed { reference: owner.clone(), mistake, is_only_owner }.about(object))
     };
     (None, absent.filter_map(surprise).collect())
 }
@@ -33,19 +33,19 @@ fn flaw(context: &Context<'_>, object: &Obj) -> Cause {
     let simulation = Simulation::present(context);
     let readings: Vec<_> = object.owners.iter().map(|owner| reference::read(&simulation, object, owner)).collect();
 
-    let mended: Vec<OwnerRef> = readings.iter().map(reference::Reading::mended).collect();
+    let mended: Vec<OwnerRef> = readings.iter().map(reference::OwnerRefReading::mended).collect();
     let is_mended = !has_flawed_reference(context, &Object { owners: mended.clone().into(), ..Object::clone(object) });
     let mended = (is_mended && object.known_uid().is_some()).then_some(mended);
-    reference::flaw(context, object, &readings, Mend::Beforehand(mended))
+    reference::flaw(context, object, &readings, OwnerRefRepair::Beforehand(mended))
 }
 
 /// `None` where the owner has simply been deleted.
-fn mistake(context: &Context<'_>, object: &Object, reference: &OwnerRef) -> Option<Mistake> {
+fn mistake(context: &Context<'_>, object: &Object, reference: &OwnerRef) -> Option<OwnerRefMistake> {
     match owner_by_uid(context, object, reference) {
         Ok(Some(owner)) if owner.namespace.is_some() && owner.namespace != object.namespace => {
-            Some(Mistake::OtherNamespace(owner))
+            Some(OwnerRefMistake::OtherNamespace(owner))
         }
-        Ok(Some(owner)) => Some(Mistake::OtherObject(owner)),
-        _ => reference::namesake(context, object, reference).map(|_| Mistake::EarlierUid),
+        Ok(Some(owner)) => Some(OwnerRefMistake::OtherObject(owner)),
+        _ => reference::namesake(context, object, reference).map(|_| OwnerRefMistake::EarlierUid),
     }
 }

@@ -3,7 +3,7 @@
 use super::{control_plane, job, requests};
 use crate::api::{Fields, Json, Obj, Type, pod};
 use crate::attribution::lease;
-use crate::causes::{Fault, PodFault, Silence, Singleton};
+use crate::causes::{Fault, ForceDeleteObstacle, NodeSilence, PodFault};
 use crate::model::versions::Since;
 use crate::model::{Context, Effect, Simulation, VerdictBuilder};
 use crate::snapshot::Seen;
@@ -115,32 +115,32 @@ fn is_out_of_service(context: &Context<'_>, node: &Obj) -> bool {
         && node.condition("Ready").is_none_or(|ready| ready.text("/status") != "True")
 }
 
-fn silence(context: &Context<'_>, node: &Obj) -> Option<Silence> {
+fn silence(context: &Context<'_>, node: &Obj) -> Option<NodeSilence> {
     let now = context.view.now();
     let heartbeat = context.view.get(Type::LEASE, Some("kube-node-lease"), &node.name).ok().flatten();
     match (node.condition("Ready"), heartbeat) {
         (Some(ready), _) if ready.text("/status") == "Unknown" => {
-            Some(Silence::ReadyUnknown(ready.time("/lastTransitionTime").map(|since| now.since(since))))
+            Some(NodeSilence::ReadyUnknown(ready.time("/lastTransitionTime").map(|since| now.since(since))))
         }
-        (_, Some(heartbeat)) if lease::has_run_out(&heartbeat, now) => Some(Silence::LapsedLease(heartbeat, now)),
-        (None, None) => Some(Silence::NeverReported),
+        (_, Some(heartbeat)) if lease::has_run_out(&heartbeat, now) => Some(NodeSilence::LapsedLease(heartbeat, now)),
+        (None, None) => Some(NodeSilence::NeverReported),
         _ => None,
     }
 }
 
-fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<Singleton> {
+fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<ForceDeleteObstacle> {
     let context = simulation.context;
     if job::awaits_final_phase(simulation, pod) == Ok(true) {
-        return Some(Singleton::Job);
+        return Some(ForceDeleteObstacle::Job);
     }
     if pod.owners.iter().any(|owner| owner.kind.ends_with("StatefulSet")) {
-        return Some(Singleton::StatefulSet);
+        return Some(ForceDeleteObstacle::StatefulSet);
     }
     pod::mounts(pod).find_map(|mount| match context.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
         Ok(Some(claim)) if !claim.body().texts("/spec/accessModes").any(|mode| mode.starts_with("ReadWriteOnce")) => {
             None
         }
         Ok(None) => None,
-        _ => Some(Singleton::Claim(mount.claim)),
+        _ => Some(ForceDeleteObstacle::Claim(mount.claim)),
     })
 }

@@ -1,10 +1,10 @@
 //! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is mended.
 
 use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, is_built_in_group, split_api_version};
-use crate::causes::{BadReference, Cause, Fault, FlawedReferences, Meant, Mend};
+use crate::causes::{BadReference, Cause, Fault, FlawedReferences, IntendedOwner, OwnerRefRepair};
 use crate::change::Action;
 use crate::model::{Context, Scope, Simulation};
-use crate::snapshot::{Gap, Reason, Seen, Unread, Unseen};
+use crate::snapshot::{Gap, GapReason, GapSubject, NotAvailable, Seen};
 
 /// The collector looks an owner up by apiVersion, kind and name, in the dependent's namespace.
 pub enum Lookup {
@@ -15,7 +15,7 @@ pub enum Lookup {
     /// A cluster-scoped dependent names a namespaced kind.
     InvalidScope,
     Stale(StaleApi),
-    Unseen(Unseen),
+    Unseen(NotAvailable),
 }
 
 /// Mirrors `isDangling`.
@@ -78,8 +78,9 @@ fn guess_from_dump(context: &Context<'_>, reference: &OwnerRef, owner: Option<&O
             && owner.resource.kind == reference.kind
     };
     let Some(owner) = owner.filter(|owner| !is_old_name(owner)) else {
-        let gap = Unread::Served(reference.api_version.clone(), reference.kind.clone()).because(Reason::NotInFiles);
-        return Lookup::Unseen(Unseen::Gap(gap));
+        let gap =
+            GapSubject::Served(reference.api_version.clone(), reference.kind.clone()).because(GapReason::NotInFiles);
+        return Lookup::Unseen(NotAvailable::Gap(gap));
     };
     let same_kind =
         owner.resource.group == split_api_version(&reference.api_version).0 && owner.resource.kind == reference.kind;
@@ -93,18 +94,18 @@ pub fn owner_by_uid(context: &Context<'_>, dependent: &Object, reference: &Owner
         return Ok(Some(owner.clone()));
     }
     if context.sweep(&Scope::home_of(dependent)).pending {
-        return Err(Unseen::Pending);
+        return Err(NotAvailable::Pending);
     }
     let everywhere = context.sweep(&Scope::Everywhere);
     match everywhere.gaps.first() {
-        _ if everywhere.pending => Err(Unseen::Pending),
-        Some(gap) => Err(Unseen::Gap(gap.clone())),
+        _ if everywhere.pending => Err(NotAvailable::Pending),
+        Some(gap) => Err(NotAvailable::Gap(gap.clone())),
         None => Ok(None),
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum OwnerState {
     Solid,
     /// Being deleted in the foreground.
     Waiting,
@@ -113,16 +114,16 @@ pub enum Standing {
 }
 
 /// One reference, as the collector would read it once it were mended.
-pub struct Reading {
+pub struct OwnerRefReading {
     pub reference: OwnerRef,
-    pub standing: Standing,
+    pub standing: OwnerState,
     /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner from the lookup.
-    pub meant: Standing,
+    pub meant: OwnerState,
     /// The object with its UID, even if it has gone in the model.
     pub owner: Option<Obj>,
     /// Why the collector gives up on the whole dependent.
     pub flaw: Option<Flaw>,
-    pub unseen: Option<Unseen>,
+    pub unseen: Option<NotAvailable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,7 +134,7 @@ pub enum Flaw {
 }
 
 /// Mirrors `classifyReferences`.
-pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRef) -> Reading {
+pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRef) -> OwnerRefReading {
     let context = simulation.context;
     let by_uid = || owner_by_uid(context, dependent, reference);
     let known = |unseen| context.view.snapshot.object(&reference.uid).cloned().map(Some).ok_or(unseen);
@@ -142,18 +143,18 @@ pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRe
         Lookup::Absent => (Ok(None), None),
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
         Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
-        Lookup::Stale(stale) => (known(Unseen::Gap(Gap::of_silent(&stale))), Some(Flaw::Stale(stale))),
+        Lookup::Stale(stale) => (known(NotAvailable::Gap(Gap::of_silent(&stale))), Some(Flaw::Stale(stale))),
         Lookup::Unseen(unseen) => (known(unseen), None),
     };
     let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
-        Some(owner) if simulation.is_waiting(owner) => Standing::Waiting,
-        Some(_) => Standing::Solid,
-        None => Standing::Dangling,
+        Some(owner) if simulation.is_waiting(owner) => OwnerState::Waiting,
+        Some(_) => OwnerState::Solid,
+        None => OwnerState::Dangling,
     };
-    let standing = owner.as_ref().map_or(Standing::Unknown, |owner| standing_of(owner.as_ref()));
+    let standing = owner.as_ref().map_or(OwnerState::Unknown, |owner| standing_of(owner.as_ref()));
     let meant =
         if matches!(owner, Ok(None)) { standing_of(context.view.snapshot.object(&reference.uid)) } else { standing };
-    Reading {
+    OwnerRefReading {
         reference: reference.clone(),
         standing,
         meant,
@@ -163,10 +164,10 @@ pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRe
     }
 }
 
-impl Reading {
+impl OwnerRefReading {
     /// An owner waits by UID, so also for a dependent whose reference does not lead back to it.
     pub fn holds_owner(&self) -> bool {
-        self.meant == Standing::Waiting && self.reference.blocks()
+        self.meant == OwnerState::Waiting && self.reference.blocks()
     }
 
     /// The reference as it should have been written. It is only ever mended from the object that has its UID.
@@ -185,12 +186,12 @@ impl Reading {
     /// Whether the collector, reading the mended reference, would do what was meant by it.
     fn is_mendable(&self, context: &Context<'_>, dependent: &Object) -> bool {
         match (&self.flaw, &self.owner) {
-            _ if self.standing == Standing::Unknown => false,
+            _ if self.standing == OwnerState::Unknown => false,
             (None, _) => true,
             (Some(Flaw::Unresolvable), None) => namesake(context, dependent, &self.reference).is_none(),
             (Some(Flaw::Unresolvable), Some(owner)) => match (&owner.namespace, &dependent.namespace) {
                 (Some(_), None) => false,
-                (Some(home), Some(own)) => home == own || self.standing != Standing::Solid,
+                (Some(home), Some(own)) => home == own || self.standing != OwnerState::Solid,
                 (None, _) => true,
             },
             (Some(_), _) => false,
@@ -199,9 +200,11 @@ impl Reading {
 
     fn as_bad(&self, context: &Context<'_>, dependent: &Object) -> BadReference {
         let meant = match (&self.owner, self.standing) {
-            (Some(owner), _) => Meant::Owner(owner.clone()),
-            (None, Standing::Unknown) => Meant::Unseen,
-            (None, _) => namesake(context, dependent, &self.reference).map_or(Meant::Nothing, Meant::Namesake),
+            (Some(owner), _) => IntendedOwner::Owner(owner.clone()),
+            (None, OwnerState::Unknown) => IntendedOwner::Unseen,
+            (None, _) => {
+                namesake(context, dependent, &self.reference).map_or(IntendedOwner::Nothing, IntendedOwner::Namesake)
+            }
         };
         BadReference { reference: self.reference.clone(), meant }
     }
@@ -216,7 +219,7 @@ pub fn namesake(context: &Context<'_>, dependent: &Object, reference: &OwnerRef)
     found.find(|other| other.uid != reference.uid)
 }
 
-pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[Reading], mend: Mend) -> Cause {
+pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[OwnerRefReading], mend: OwnerRefRepair) -> Cause {
     let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
     let has_invalid_scope = flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope));
     let references = flawed().map(|reading| reading.as_bad(context, dependent)).collect();
@@ -226,25 +229,30 @@ pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[Reading], mend: 
 }
 
 /// How to get past the flawed references that stop the collector from taking `steps`. `None` if there is no such flaw.
-pub fn mend(simulation: &Simulation<'_>, dependent: &Obj, readings: &[Reading], steps: &[Action]) -> Option<Mend> {
+pub fn mend(
+    simulation: &Simulation<'_>,
+    dependent: &Obj,
+    readings: &[OwnerRefReading],
+    steps: &[Action],
+) -> Option<OwnerRefRepair> {
     readings.iter().find(|reading| reading.flaw.is_some())?;
-    let stays = readings.iter().any(|reading| reading.standing == Standing::Solid);
+    let stays = readings.iter().any(|reading| reading.standing == OwnerState::Solid);
     // The collector would overlook a live owner that is misnamed, and delete what belongs to that owner.
-    let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == Standing::Solid);
+    let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == OwnerState::Solid);
     let mendable =
         !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(simulation.context, dependent));
-    Some(if readings.iter().all(|reading| reading.standing != Standing::Waiting && !reading.holds_owner()) {
-        Mend::Leaked { may_delete: mendable && !is_precious(dependent) }
+    Some(if readings.iter().all(|reading| reading.standing != OwnerState::Waiting && !reading.holds_owner()) {
+        OwnerRefRepair::Leaked { may_delete: mendable && !is_precious(dependent) }
     } else if mendable {
-        Mend::Collect { steps: steps.to_vec(), stays }
+        OwnerRefRepair::Collect { steps: steps.to_vec(), stays }
     } else {
-        Mend::Unblock(unblocked(readings))
+        OwnerRefRepair::Unblock(unblocked(readings))
     })
 }
 
-fn unblocked(readings: &[Reading]) -> Vec<OwnerRef> {
-    let unblock = |reading: &Reading| {
-        if reading.meant == Standing::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
+fn unblocked(readings: &[OwnerRefReading]) -> Vec<OwnerRef> {
+    let unblock = |reading: &OwnerRefReading| {
+        if reading.meant == OwnerState::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
     };
     readings.iter().map(unblock).collect()
 }

@@ -3,24 +3,24 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
-use crate::api::{Bearer, Depth, Fields, Json, Obj};
-use crate::causes::Ailment;
+use crate::api::{AppliesTo, Depth, Fields, Json, Obj};
+use crate::causes::ControllerState;
 use crate::model::Context;
 use crate::snapshot::{Filter, Query, event_time};
 
 pub const FIELDS: &[Fields] =
-    &[Fields(Bearer::HELD, &["/status/error/message", "/metadata/annotations/kopf.zalando.org~1*"])];
+    &[Fields(AppliesTo::HELD, &["/status/error/message", "/metadata/annotations/kopf.zalando.org~1*"])];
 
 /// Where kopf keeps the progress of each handler.
 const KOPF: &str = "kopf.zalando.org/";
 const MOST_LOOKUPS: usize = 3;
 
-pub struct Remark {
-    pub place: Place,
+pub struct StatusMessage {
+    pub place: MessageSource,
     pub message: String,
 }
 
-pub enum Place {
+pub enum MessageSource {
     Condition(String),
     Status,
     Handler(String),
@@ -28,19 +28,19 @@ pub enum Place {
 }
 
 /// What the whole object says of its own trouble.
-pub fn own_remarks(object: &Obj) -> Vec<Remark> {
+pub fn own_remarks(object: &Obj) -> Vec<StatusMessage> {
     let body = object.body();
-    let remark = |place, message: &str| Remark { place, message: message.to_owned() };
+    let remark = |place, message: &str| StatusMessage { place, message: message.to_owned() };
     let troubled = body.list("/status/conditions").iter().filter(|condition| tells_of_trouble(condition));
     let conditions = troubled.filter_map(|condition| {
-        Some(remark(Place::Condition(condition.text("/type").to_owned()), condition.some_text("/message")?))
+        Some(remark(MessageSource::Condition(condition.text("/type").to_owned()), condition.some_text("/message")?))
     });
     let plain = ["/status/message", "/status/error/message", "/status/detachError/message"];
-    let plain = plain.into_iter().filter_map(|pointer| Some(remark(Place::Status, body.some_text(pointer)?)));
+    let plain = plain.into_iter().filter_map(|pointer| Some(remark(MessageSource::Status, body.some_text(pointer)?)));
     let handlers = object.annotations.iter().filter_map(|(key, value)| {
         let (handler, progress) = (key.strip_prefix(KOPF)?, serde_json::from_str::<Value>(value).ok()?);
         let message = progress.some_text("/message").filter(|_| !progress.flag("/success"))?;
-        Some(remark(Place::Handler(handler.to_owned()), message))
+        Some(remark(MessageSource::Handler(handler.to_owned()), message))
     });
     conditions.chain(plain).chain(handlers).collect()
 }
@@ -55,7 +55,7 @@ fn tells_of_trouble(condition: &Value) -> bool {
 }
 
 /// The newest of each reason: the warnings, and then whatever else was said since the deletion.
-pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<Remark> {
+pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage> {
     let mut events = context.view.events(object).items;
     events.reverse();
     events.sort_by_key(|event| event.body().text("/type") == "Normal");
@@ -66,18 +66,18 @@ pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<Remark> {
         let counts = (is_since_deletion || event.text("/type") != "Normal")
             && event.some_text("/involvedObject/uid").is_none_or(|uid| uid == object.uid)
             && reasons.insert(reason);
-        let place = Place::Event { reason: reason.to_owned(), is_since_deletion };
-        counts.then(|| Remark { place, message: event.text("/message").to_owned() })
+        let place = MessageSource::Event { reason: reason.to_owned(), is_since_deletion };
+        counts.then(|| StatusMessage { place, message: event.text("/message").to_owned() })
     });
     remarks.collect()
 }
 
 /// An object that the controller complains of as not found, and that is neither beside the held object nor beside it.
-pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Option<Ailment> {
+pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Option<ControllerState> {
     let view = context.view;
     let mut remarks = own_remarks(held);
     remarks.extend(event_remarks(context, held));
-    remarks.retain(|remark| !matches!(remark.place, Place::Event { is_since_deletion: false, .. }));
+    remarks.retain(|remark| !matches!(remark.place, MessageSource::Event { is_since_deletion: false, .. }));
     let mut named = remarks.iter().flat_map(|remark| not_found(&remark.message)).take(MOST_LOOKUPS);
     named.find_map(|(word, name)| {
         let resource = *view.discovery().meanings(word).first()?;
@@ -89,7 +89,7 @@ pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Op
             let listing = view.query(&Query::new(resource, *home, Filter::Name(name.into())), Depth::Metadata);
             listing.complete().is_ok_and(|found| found.is_empty())
         };
-        homes.iter().all(is_absent).then(|| Ailment::Lacks {
+        homes.iter().all(is_absent).then(|| ControllerState::Lacks {
             kind: resource.kind.clone(),
             name: name.to_owned(),
             namespace: homes[0].filter(|_| resource.namespaced).unwrap_or_default().to_owned(),

@@ -2,15 +2,15 @@
 //!
 //! A row is one controller's job, and its comment names the upstream function. Admission sees a PATCH as an update.
 
-use crate::causes::Call;
-use Call::{Delete, DeleteCollection, Finalize, Update, UpdateStatus};
+use crate::causes::ApiCall;
+use ApiCall::{Delete, DeleteCollection, Finalize, Update, UpdateStatus};
 use OnFailure::{CarriesOn, Stops};
 use Sender::{ApiServer, Caller, Controller, Kubelet, ThirdParty};
 
 /// The requests with which one party does one job on one object, in order.
 pub struct Requests {
     pub by: Sender,
-    calls: &'static [(Call, OnFailure)],
+    calls: &'static [(ApiCall, OnFailure)],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +32,12 @@ enum OnFailure {
 
 impl Requests {
     /// The calls without which the job is never done.
-    pub fn needed(&self) -> impl Iterator<Item = Call> {
+    pub fn needed(&self) -> impl Iterator<Item = ApiCall> {
         self.calls.iter().filter(|(_, on_failure)| *on_failure == Stops).map(|(call, _)| *call)
     }
 }
 
-const fn row(by: Sender, calls: &'static [(Call, OnFailure)]) -> Requests {
+const fn row(by: Sender, calls: &'static [(ApiCall, OnFailure)]) -> Requests {
     Requests { by, calls }
 }
 

@@ -7,12 +7,12 @@ use foldhash::{HashMap, HashSet};
 use super::finalizer::{has_third_party_finalizer, is_third_party};
 use crate::api::{Json, Name, Obj, Type, volume};
 use crate::attribution::Candidate;
-use crate::causes::{Concern, Warning};
+use crate::causes::{Warning, WarningDetail};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
 
 /// An object, and the workloads of which one removes one of its finalizers.
-pub struct Served {
+pub struct ServedObject {
     pub object: Obj,
     /// Never empty.
     pub controllers: Rc<[Candidate]>,
@@ -20,10 +20,10 @@ pub struct Served {
     pub is_pending: bool,
 }
 
-impl Served {
+impl ServedObject {
     /// For when the controllers go, and the object stays.
     pub fn warning(&self) -> Option<Warning> {
-        Some(Concern::LosesController(self.controllers.first()?.workload.clone()).about(&self.object))
+        Some(WarningDetail::LosesController(self.controllers.first()?.workload.clone()).about(&self.object))
     }
 }
 
@@ -41,7 +41,7 @@ pub fn record_needs(verdict: &mut VerdictBuilder<'_>, controllers: &[Candidate])
 }
 
 /// Looks at each wanted object in the cluster that some third party has to clean up after.
-fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served> {
+fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<ServedObject> {
     context.sweep(&Scope::Everywhere);
     let present = Simulation::present(context);
     let is_held = |object: &&Obj| object.is(Type::VOLUME) || has_third_party_finalizer(object);
@@ -56,7 +56,7 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
             let controllers = controllers_of(context, &object, finalizer);
             if !controllers.is_empty() {
                 let is_pending = is_released || object.deletion.is_some() || present.removal_of(&object).is_some();
-                found.push(Served { object: object.clone(), controllers, is_pending });
+                found.push(ServedObject { object: object.clone(), controllers, is_pending });
             }
         }
     }
@@ -74,7 +74,11 @@ pub fn pending_for(context: &Context<'_>, workload: &Obj) -> Vec<Obj> {
 /// The objects outside a deletion that it leaves with no controller for one of their finalizers. It takes a controller
 /// by taking its workload, its ServiceAccount, its rights or its leader election. An object that may be `deleted`
 /// and is not sure to be may just as well stay, and so counts as outside.
-pub fn left_unserved(context: &Context<'_>, deleted: &HashSet<&Obj>, is_sure: impl Fn(&Obj) -> bool) -> Vec<Served> {
+pub fn left_unserved(
+    context: &Context<'_>,
+    deleted: &HashSet<&Obj>,
+    is_sure: impl Fn(&Obj) -> bool,
+) -> Vec<ServedObject> {
     let reach = reach_of_controllers_in(context, deleted);
     if reach.is_empty() {
         return Vec::new();

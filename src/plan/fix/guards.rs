@@ -5,8 +5,8 @@
 
 use crate::analysis::{Impact, Start};
 use crate::api::{ORPHAN, Obj, Time, Type, volume};
-use crate::causes::{Code, FlawedReferences, Level, Mend, Remedy};
-use crate::change::{Action, Change, Policy, quote};
+use crate::causes::{Code, FlawedReferences, Level, OwnerRefRepair, Remedy};
+use crate::change::{Action, Change, PropagationPolicy, quote};
 use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
 use crate::plan::{Step, Withheld};
 
@@ -83,7 +83,8 @@ impl FixPolicy {
         let object = &step.action.object;
         let finalizer = step.action.removed_finalizer();
         let is_too_soon = !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
-        let is_leak = matches!(finding.cause.data(), Some(FlawedReferences { mend: Mend::Leaked { .. }, .. }));
+        let is_leak =
+            matches!(finding.cause.data(), Some(FlawedReferences { mend: OwnerRefRepair::Leaked { .. }, .. }));
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
             Some(ORPHAN) => {
@@ -128,7 +129,7 @@ fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
     if let Some(gap) = context.sweep(&home).gaps.first() {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }
-    let impact = Impact::of(context, [Start::Delete(leaked.clone(), Policy::Background)]);
+    let impact = Impact::of(context, [Start::Delete(leaked.clone(), PropagationPolicy::Background)]);
     let (precious, _) = impact.losses().into_iter().find(|(object, _)| is_precious(object))?;
     Some(format!("{precious} would go with it; check that, and delete it by hand"))
 }

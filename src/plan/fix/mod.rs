@@ -15,7 +15,7 @@ use self::planner::{FixPlanner, Limits};
 pub use self::suggestion::SuggestedFix;
 use super::forecast::Forecast;
 use super::step::starts_of;
-use super::{Plan, Purpose, Stage, Step, StepKind, next_steps, steps_of};
+use super::{Plan, Stage, StagePurpose, Step, StepKind, next_steps, steps_of};
 use crate::analysis::{self, Analysis, Exclusions, Impact, Presence, Request, Spared, Start, find_again, marked};
 use crate::api::{Obj, Time, Type};
 use crate::causes::Level;
@@ -69,7 +69,7 @@ impl Fix<'_> {
         let freed: Vec<Start> = freed.cloned().map(Start::Finish).collect();
         let leftovers = self.leftovers(context, targets);
         if fix_policy.force {
-            stages.push(Stage { purpose: Purpose::Mend, steps: leftovers });
+            stages.push(Stage { purpose: StagePurpose::Mend, steps: leftovers });
         } else {
             withheld.extend(leftovers);
         }

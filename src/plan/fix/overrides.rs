@@ -10,7 +10,7 @@ use crate::causes::{Level, strip};
 use crate::change::Change;
 use crate::model::{Context, Hold, Rule, Scope, Simulation, Trace, is_third_party};
 use crate::plan::{FixPolicy, Step, StepKind, Withheld};
-use crate::snapshot::{Gap, Unseen};
+use crate::snapshot::{Gap, NotAvailable};
 use crate::text::some_of;
 
 /// `simulation` has had all the allowed remedies.
@@ -23,7 +23,7 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolic
                 Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
                 Hold::Content | Hold::Containers => continue,
             };
-            let task = Rule::Release(hold.clone()).on(target);
+            let task = Rule::RemoveHold(hold.clone()).on(target);
             if fix_policy.names(name) && !simulation.is_waived(&task) {
                 let loses = if hold == Hold::Content {
                     Some(unlisted(simulation.context, target))
@@ -53,7 +53,7 @@ fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], fix_policy:
     for held in reached.iter().filter(|held| held.deletion.is_some()) {
         for name in held.finalizers.iter().filter(|name| is_third_party(held, name) && fix_policy.overrides(held, name))
         {
-            let task = Rule::Release(Hold::Finalizer(name.clone())).on(held);
+            let task = Rule::RemoveHold(Hold::Finalizer(name.clone())).on(held);
             let waits = if simulation.has_done(&task) { Vec::new() } else { simulation.judge(&task).waits };
             // The plan counts on the controller for a delete that it has yet to send.
             if !waits.is_empty() && waits.iter().all(|wait| wait.on.deletion.is_some()) {
@@ -79,7 +79,7 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
     if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
         let (instances, _) = context.instances(object);
         return match instances.unseen {
-            Some(Unseen::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.why)),
+            Some(NotAvailable::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.why)),
             _ => left(&instances.items),
         };
     }

@@ -11,10 +11,10 @@ use foldhash::HashMap;
 use super::{overrides, scale_up, sparing};
 use crate::analysis::{Exclusions, Spared};
 use crate::api::{KUBERNETES, Name, Obj, Type};
-use crate::causes::{Level, Remedy, Weight};
+use crate::causes::{CauseClass, Level, Remedy};
 use crate::change::Change;
 use crate::model::{CauseSearch, Finding, Rule, Simulation, Task};
-use crate::plan::{FixPolicy, Purpose, Stage, Step, StepId, StepKind, Withheld};
+use crate::plan::{FixPolicy, Stage, StagePurpose, Step, StepId, StepKind, Withheld};
 
 /// All that the command line says about which remedies may be taken.
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
         taken.sort_by_key(|(round, _)| *round);
         withheld.sort_by_key(|(_, step)| !step.enables());
         let stage = |steps: &[(usize, Step)]| Stage {
-            purpose: Purpose::Mend,
+            purpose: StagePurpose::Mend,
             steps: steps.iter().map(|(_, step)| step.clone()).collect(),
         };
         (taken.chunk_by(|a, b| a.0 == b.0).map(stage).collect(), withheld.into_iter().map(|(_, step)| step).collect())
@@ -126,7 +126,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
     fn consider(&mut self, target: &Obj, finding: &Finding, remedies: Remedies, guards: &mut RoundGuards<'_>) -> bool {
         let Some(remedy) = self.fix_policy.choose(finding) else {
             // A grace period ends by itself.
-            return finding.cause.weight() == Weight::Answer && self.search.lift(finding);
+            return finding.cause.class() == CauseClass::Benign && self.search.lift(finding);
         };
         let (mut steps, simulation) = (steps_of(finding, &remedy), &mut self.search.simulation);
         for step in &mut steps {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::planner::{FixPlanner, Limits};
 use crate::analysis::{Analysis, Exclusions, Question, Request, Spared};
 use crate::api::{Depth, Name};
-use crate::causes::{Level, Weight};
+use crate::causes::{CauseClass, Level};
 use crate::model::{Context, Finding, Reach, Settings, Simulation};
 use crate::plan::{FixPolicy, Step, Withheld};
 use crate::snapshot::{Snapshot, Source, View};
@@ -37,7 +37,7 @@ impl SuggestedFix {
             return Ok(Self::Nothing);
         }
         let findings = analysis.outcomes.iter().filter(|outcome| outcome.fails()).flat_map(|outcome| &outcome.findings);
-        let faults: Vec<&Finding> = findings.filter(|finding| finding.cause.weight() != Weight::Answer).collect();
+        let faults: Vec<&Finding> = findings.filter(|finding| finding.cause.class() != CauseClass::Benign).collect();
         let forced = FixPolicy { force: true, by_name: request.is_by_name(), ..FixPolicy::default() };
         let level = |finding: &Finding| forced.choose(finding).map_or(Level::Manual, |remedy| remedy.level);
         let is_automatic = |finding: &&Finding| level(finding) <= Level::Force;

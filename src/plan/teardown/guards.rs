@@ -13,16 +13,16 @@ use super::planner::TeardownPlanner;
 use super::refusal::Refusals;
 use crate::analysis::Impact;
 use crate::api::{Obj, Type};
-use crate::causes::{Code, Concern, Protection, Warning};
-use crate::model::{Finding, Served};
-use crate::snapshot::{Gap, Unread};
+use crate::causes::{Code, Protection, Warning, WarningDetail};
+use crate::model::{Finding, ServedObject};
+use crate::snapshot::{Gap, GapSubject};
 
 const ALLOW_GAPS: &str = "--allow-gaps begins it all the same";
 
 impl TeardownPlanner<'_> {
     pub(super) fn guard_what_must_survive(&self, impact: &Impact, refusals: &mut Refusals<'_>) {
         let own = impact.objects().filter(|object| object.is_kubernetes_own_namespace());
-        let own = own.map(|namespace| Concern::Protected(Protection::KubernetesOwn).about(namespace));
+        let own = own.map(|namespace| WarningDetail::Protected(Protection::KubernetesOwn).about(namespace));
         refusals.forbid(self.spared.endangered_by(impact).into_iter().chain(own).map(with_its_object), |names| {
             format!("it would take {names}, which must stay; no flag lifts that, so name only what may go")
         });
@@ -37,13 +37,14 @@ impl TeardownPlanner<'_> {
     }
 
     /// `unserved` are the objects that stay, and would lose their controller.
-    pub(super) fn guard_controllers(&self, unserved: &[Served], impact: &Impact, refusals: &mut Refusals<'_>) {
+    pub(super) fn guard_controllers(&self, unserved: &[ServedObject], impact: &Impact, refusals: &mut Refusals<'_>) {
         // Whoever marks an object to be kept knows that it outlives its chart's operator.
-        let is_kept = |served: &&Served| self.release.is_some_and(|release| release.kept.contains(&served.object));
+        let is_kept =
+            |served: &&ServedObject| self.release.is_some_and(|release| release.kept.contains(&served.object));
         let (mut harms, mut workloads) = (Vec::new(), BTreeSet::new());
         for served in unserved.iter().filter(|served| !self.is_forced() && !is_kept(served)) {
             for workload in served.controllers.iter().map(|controller| &controller.workload) {
-                let warning = Concern::LosesController(workload.clone()).about(&served.object);
+                let warning = WarningDetail::LosesController(workload.clone()).about(&served.object);
                 let needs = self.context.needs_of_controller(workload);
                 harms.extend(
                     needs.iter().filter(|need| impact.contains(need)).map(|need| (need.clone(), warning.clone())),
@@ -65,7 +66,7 @@ impl TeardownPlanner<'_> {
     /// Only a gap that can hide a loss stops a teardown. That webhooks cannot be listed, say, hides none.
     pub(super) fn guard_the_unseen(&self, impact: &Impact, refusals: &mut Refusals<'_>) {
         // An API that does not answer holds the namespace, and so is met as a cause.
-        let hides_a_loss = |gap: &&Gap| !matches!(gap.what, Unread::Api(..));
+        let hides_a_loss = |gap: &&Gap| !matches!(gap.what, GapSubject::Api(..));
         for (taker, gaps) in impact.gaps.iter().filter(|_| !self.allows_gaps()) {
             let gaps: Vec<Gap> = gaps.iter().filter(hides_a_loss).cloned().collect();
             for target in refusals.targets_taking(taker).iter().filter(|_| !gaps.is_empty()) {

@@ -28,22 +28,22 @@ use self::planner::{TeardownPlanner, Usage};
 pub use self::refusal::Refusal;
 use super::account::is_unclaimed;
 use super::fix::planner::Limits;
-use super::{Approval, FixPolicy, Gate, Plan, Stays, next_steps, remainder};
+use super::{Approval, FixPolicy, Gate, Plan, RemainderReason, next_steps, remainder};
 use crate::analysis::{
     Analysis, Exclusions, Outcome, Presence, Question, Release, Request, Selection, Spared, State, analyse_in,
     find_again, resolve_release,
 };
 use crate::api::{Obj, Type};
-use crate::causes::Concern;
-use crate::change::Policy;
+use crate::causes::WarningDetail;
+use crate::change::PropagationPolicy;
 use crate::model::{Context, Settings, Simulation};
-use crate::snapshot::{Gap, Unread, View};
+use crate::snapshot::{Gap, GapSubject, View};
 use crate::text::some_of;
 
 pub struct Teardown<'t> {
     pub request: &'t Request,
     pub fix_policy: &'t FixPolicy,
-    pub policy: Policy,
+    pub policy: PropagationPolicy,
     /// `None` if the server does not say who it is.
     pub caller: Option<Caller>,
 }
@@ -100,11 +100,12 @@ impl Teardown<'_> {
         let mut plan = self.plan(context, release, &targets, &targets, &[])?;
         let asked_for: Vec<&Obj> = analysis.outcomes.iter().map(|outcome| &outcome.object).collect();
         let earlier = remainder::released_earlier(context, &asked_for);
-        let kept = release.into_iter().flat_map(|release| &release.kept).map(|kept| Stays::KeptByHelm.of(kept));
+        let kept =
+            release.into_iter().flat_map(|release| &release.kept).map(|kept| RemainderReason::KeptByHelm.of(kept));
         plan.remainders.extend(kept.chain(earlier).filter(|remainder| !plan.impact.contains(&remainder.object)));
 
         // A delete that goes ahead into another cluster, or past a controller that is unknown, may finish or not.
-        let is_about_the_outcome = |gap: &&Gap| matches!(gap.what, Unread::Cluster(_));
+        let is_about_the_outcome = |gap: &&Gap| matches!(gap.what, GapSubject::Cluster(_));
         for (taker, gaps) in &plan.impact.gaps {
             let gaps: BTreeSet<Gap> = gaps.iter().filter(is_about_the_outcome).cloned().collect();
             let takers = if gaps.is_empty() { Vec::new() } else { plan.impact.all_takers_of(taker) };
@@ -116,7 +117,7 @@ impl Teardown<'_> {
         for outcome in &mut analysis.outcomes {
             if let Some(refusal) = plan.refused.get(&outcome.object) {
                 *outcome = Outcome { origin: outcome.origin.clone(), ..refusal.outcome(&outcome.object) };
-            } else if outcome.warnings.iter().any(|warning| matches!(warning.concern, Concern::Ghosts(_))) {
+            } else if outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::Ghosts(_))) {
                 outcome.state = State::WouldHang;
                 outcome.hints =
                     vec!["it is gone, and its content is not; --fix --force on those objects frees them".into()];

@@ -19,24 +19,24 @@ use super::registrations::Registration;
 use crate::analysis::{Impact, Route};
 use crate::api::{Obj, Type};
 use crate::causes::Code;
-use crate::model::{Context, Hold, Link, Rule, Simulation, Verdict, has_third_party_finalizer, reachable};
-use crate::plan::Purpose;
-use crate::plan::gate::Group;
+use crate::model::{Context, Hold, Rule, Simulation, Verdict, WaitReason, has_third_party_finalizer, reachable};
+use crate::plan::StagePurpose;
+use crate::plan::gate::GateGroup;
 
-type Objects = BTreeSet<Obj>;
+type ObjectSet = BTreeSet<Obj>;
 
 #[derive(Clone)]
 pub struct Delete {
-    pub purpose: Purpose,
+    pub purpose: StagePurpose,
     /// What it would spoil, and so never goes before.
-    pub after: Objects,
+    pub after: ObjectSet,
     /// What it waits for only out of caution, for as long as that leads anywhere.
-    pub turn: Vec<Group>,
+    pub turn: Vec<GateGroup>,
 }
 
 impl Delete {
-    fn unordered(purpose: Purpose) -> Self {
-        Self { purpose, after: Objects::new(), turn: Vec::new() }
+    fn unordered(purpose: StagePurpose) -> Self {
+        Self { purpose, after: ObjectSet::new(), turn: Vec::new() }
     }
 }
 
@@ -45,18 +45,18 @@ pub struct Order {
     /// Each clean-up with its starter. That is `None` if it is under way, or nothing can be deleted for it.
     pub starters: BTreeMap<Obj, Option<Obj>>,
     /// The clean-ups that some delete would spoil.
-    pub spoilable: Objects,
+    pub spoilable: ObjectSet,
 }
 
 /// Whether a controller that deletes several objects, and waits for them, is left to find the right order.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trust {
+pub enum OrderTrust {
     ControllersOwnOrder,
     None,
 }
 
 /// A plain delete of the targets.
-pub struct Deletion<'d> {
+pub struct PlainDelete<'d> {
     /// It has run that delete with every cause lifted, and has recorded needs.
     pub plain: &'d Simulation<'d>,
     pub impact: &'d Impact,
@@ -66,7 +66,7 @@ pub struct Deletion<'d> {
     takers: RefCell<HashMap<Obj, Rc<[Obj]>>>,
 }
 
-impl<'d> Deletion<'d> {
+impl<'d> PlainDelete<'d> {
     pub fn new(plain: &'d Simulation<'d>, impact: &'d Impact, targets: &'d [Obj]) -> Self {
         let (target_set, present) = (targets.iter().collect(), Simulation::present(plain.context));
         Self { plain, impact, targets, target_set, present, takers: RefCell::default() }
@@ -87,24 +87,28 @@ impl<'d> Deletion<'d> {
     }
 
     /// `suspected` has the objects that may get a finalizer which files do not show, each with its operator.
-    pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration], trust: Trust) -> Order {
+    pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration], trust: OrderTrust) -> Order {
         let clean_ups = self.clean_ups(suspected, registrations, trust);
         let purpose_of = |target: &Obj| {
-            if target.is_any(&[Type::NAMESPACE, Type::CRD]) { Purpose::NamespacesAndCrds } else { Purpose::Rest }
+            if target.is_any(&[Type::NAMESPACE, Type::CRD]) {
+                StagePurpose::NamespacesAndCrds
+            } else {
+                StagePurpose::Rest
+            }
         };
         let mut deletes: BTreeMap<Obj, Delete> =
             self.targets.iter().map(|target| (target.clone(), Delete::unordered(purpose_of(target)))).collect();
         let mut starters = BTreeMap::new();
         for (object, spoilers) in &clean_ups {
             let starter = self.starter(object, spoilers);
-            if let Some(starter) = starter.as_ref().filter(|starter| purpose_of(starter) == Purpose::Rest) {
+            if let Some(starter) = starter.as_ref().filter(|starter| purpose_of(starter) == StagePurpose::Rest) {
                 for deleted in self.kept_by_another_owner(object, starter).into_iter().chain([starter.clone()]) {
-                    deletes.insert(deleted, Delete::unordered(Purpose::CleanUp));
+                    deletes.insert(deleted, Delete::unordered(StagePurpose::CleanUp));
                 }
             }
             starters.insert(object.clone(), starter);
         }
-        let mut spoilable = Objects::new();
+        let mut spoilable = ObjectSet::new();
         for (object, spoilers) in &clean_ups {
             for spoiler in spoilers.iter().filter(|spoiler| *spoiler != object) {
                 if let Some(delete) = deletes.get_mut(spoiler) {
@@ -138,12 +142,12 @@ impl<'d> Deletion<'d> {
         &self,
         suspected: &[(Obj, Obj)],
         registrations: &[Registration],
-        trust: Trust,
-    ) -> BTreeMap<Obj, Objects> {
+        trust: OrderTrust,
+    ) -> BTreeMap<Obj, ObjectSet> {
         let context = self.context();
         // Without its registration, nobody calls a backend.
         let uncalled: HashSet<&Obj> = registrations.iter().flat_map(|registration| &registration.backend).collect();
-        let mut needs: BTreeMap<Obj, Objects> = BTreeMap::new();
+        let mut needs: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
         for (object, needed) in self.plain.needs() {
             let needed = needed.iter().filter(|needed| has_third_party_finalizer(object) || !uncalled.contains(needed));
             needs.entry(object.clone()).or_default().extend(needed.cloned());
@@ -158,14 +162,14 @@ impl<'d> Deletion<'d> {
                 .or_default()
                 .extend(context.namespace_of(object).into_iter().chain(context.crd_of(object)));
         }
-        let patient = if trust == Trust::None { HashMap::default() } else { self.patient_deleters() };
-        let mut clean_ups: BTreeMap<Obj, Objects> = BTreeMap::new();
-        let mut open: Vec<(Obj, Objects)> = Vec::new();
+        let patient = if trust == OrderTrust::None { HashMap::default() } else { self.patient_deleters() };
+        let mut clean_ups: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
+        let mut open: Vec<(Obj, ObjectSet)> = Vec::new();
         for (object, needed) in needs {
             let needed = needed.iter().filter(|needed| self.impact.contains(needed));
             let spoilers = needed.flat_map(|needed| self.takers(needed).to_vec());
             let waits_for_it = |spoiler: &Obj| patient.get(spoiler).is_some_and(|awaited| awaited.contains(&object));
-            let spoilers: Objects = spoilers.filter(|spoiler| !waits_for_it(spoiler)).collect();
+            let spoilers: ObjectSet = spoilers.filter(|spoiler| !waits_for_it(spoiler)).collect();
             if has_third_party_finalizer(&object) || !spoilers.is_empty() {
                 open.push((object, spoilers));
             }
@@ -199,10 +203,10 @@ impl<'d> Deletion<'d> {
         let verdicts = object
             .finalizers
             .iter()
-            .map(|name| self.present.judge(&Rule::Release(Hold::Finalizer(name.clone())).on(object)));
+            .map(|name| self.present.judge(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(object)));
         let users = verdicts.flat_map(|Verdict { causes, waits, .. }| {
             let live = causes.into_iter().filter(|cause| cause.code() == Code::InUse).map(|cause| cause.object);
-            live.chain(waits.into_iter().filter(|wait| wait.link == Link::User).map(|wait| wait.on))
+            live.chain(waits.into_iter().filter(|wait| wait.link == WaitReason::User).map(|wait| wait.on))
         });
         users.filter(|user| self.impact.is_sure(user))
     }
@@ -242,7 +246,7 @@ impl<'d> Deletion<'d> {
     }
 
     /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be deleted for it.
-    fn starter(&self, object: &Obj, spoilers: &Objects) -> Option<Obj> {
+    fn starter(&self, object: &Obj, spoilers: &ObjectSet) -> Option<Obj> {
         if object.deletion.is_some() || self.present.removal_of(object).is_some() {
             return None;
         }
@@ -284,7 +288,7 @@ impl<'d> Deletion<'d> {
 
     /// A webhook or an API stays registered for as long as its backend stays.
     fn unregister_just_in_time(&self, registrations: &[Registration], deletes: &mut BTreeMap<Obj, Delete>) {
-        let takers = |registration: &Registration| -> Objects {
+        let takers = |registration: &Registration| -> ObjectSet {
             registration.backend.iter().flat_map(|part| self.takers(part).to_vec()).collect()
         };
         let after = |registration| {
@@ -294,12 +298,15 @@ impl<'d> Deletion<'d> {
                 .flat_map(|delete| delete.after.clone())
                 .collect()
         };
-        let afters: Vec<Objects> = registrations.iter().map(after).collect();
+        let afters: Vec<ObjectSet> = registrations.iter().map(after).collect();
         for (registration, after) in registrations.iter().zip(afters) {
             for taker in takers(registration) {
                 deletes.entry(taker).and_modify(|delete| _ = delete.after.insert(registration.object.clone()));
             }
-            deletes.insert(registration.object.clone(), Delete { after, ..Delete::unordered(Purpose::Registrations) });
+            deletes.insert(
+                registration.object.clone(),
+                Delete { after, ..Delete::unordered(StagePurpose::Registrations) },
+            );
         }
     }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::caller::Caller;
 use super::guards::refuse_as_unseen;
-use super::order::{Deletion, Order, Trust};
+use super::order::{Order, OrderTrust, PlainDelete};
 use super::refusal::{Refusal, Refusals};
 use super::registrations::losing_their_backend;
 use super::stages::{StageBuilder, no_order};
@@ -16,14 +16,14 @@ use super::staying::Staying;
 use super::uninstall;
 use crate::analysis::{Impact, Release, ReleaseStatus, Request, Spared, Start, operator_deleted_with};
 use crate::api::{Obj, is_kept_by_helm, volume};
-use crate::causes::{Concern, Level, Stranger};
-use crate::change::{Change, Policy};
-use crate::model::{CauseSearch, Context, Finding, Rule, Schedule, Scope, Served, Simulation, left_unserved};
+use crate::causes::{Level, UnnamedReason, WarningDetail};
+use crate::change::{Change, PropagationPolicy};
+use crate::model::{CauseSearch, Context, Finding, Rule, Schedule, Scope, ServedObject, Simulation, left_unserved};
 use crate::plan::fix::planner::Limits;
 use crate::plan::forecast::Forecast;
 use crate::plan::step::starts_of;
-use crate::plan::{Plan, Purpose, Stage, Step, StepKind, steps_of};
-use crate::snapshot::{Reason, Unread};
+use crate::plan::{Plan, Stage, StagePurpose, Step, StepKind, steps_of};
+use crate::snapshot::{GapReason, GapSubject};
 use crate::text::some_of;
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub enum Usage<'u> {
 pub struct TeardownPlanner<'s> {
     pub context: &'s Context<'s>,
     pub request: &'s Request,
-    pub policy: Policy,
+    pub policy: PropagationPolicy,
     pub usage: Usage<'s>,
     pub spared: &'s Spared,
     pub release: Option<&'s Release>,
@@ -74,7 +74,7 @@ impl<'s> TeardownPlanner<'s> {
     /// The error is never empty.
     fn attempt(&self, targets: &[Obj], staying: &mut Staying) -> Result<Plan, Refused> {
         let impact = Impact::of(self.context, self.starts(targets));
-        let (pending, unserved): (Vec<Served>, Vec<Served>) =
+        let (pending, unserved): (Vec<ServedObject>, Vec<ServedObject>) =
             left_unserved(self.context, &impact.objects().collect(), |it| impact.is_sure(it))
                 .into_iter()
                 .partition(|served| served.is_pending);
@@ -91,7 +91,7 @@ impl<'s> TeardownPlanner<'s> {
         self.guard_controllers(&unserved, &impact, &mut refusals);
         self.guard_unknown_controllers(targets, findings, &mut refusals);
         staying.guard(&impact, &mut refusals);
-        let deletion = Deletion::new(&plain, &impact, targets);
+        let deletion = PlainDelete::new(&plain, &impact, targets);
         let staged = if refusals.is_empty() { self.find_stages(&deletion, &pending) } else { Err(refusals.by_target) };
         let (whole, order) = staged.inspect_err(|refused| staying.add(refused, &impact, &plain))?;
 
@@ -165,7 +165,7 @@ impl<'s> TeardownPlanner<'s> {
         // No target waits for a dependent in a background delete, and yet it has its clean-up.
         let mut held: BTreeSet<Obj> = BTreeSet::new();
         loop {
-            let releases = simulation.held_tasks().iter().filter(|task| matches!(task.rule, Rule::Release(_)));
+            let releases = simulation.held_tasks().iter().filter(|task| matches!(task.rule, Rule::RemoveHold(_)));
             let new: Vec<Obj> = releases.map(|task| task.object.clone()).filter(|it| held.insert(it.clone())).collect();
             if new.is_empty() {
                 return (simulation, findings);
@@ -177,11 +177,11 @@ impl<'s> TeardownPlanner<'s> {
     }
 
     /// A controller that waits for what it deletes, as Argo CD does, is first trusted to keep an order of its own.
-    fn find_stages(&self, deletion: &Deletion<'_>, pending: &[Obj]) -> Result<(Vec<Stage>, Order), Refused> {
-        let trusting = self.build_stages(deletion, pending, Trust::ControllersOwnOrder);
+    fn find_stages(&self, deletion: &PlainDelete<'_>, pending: &[Obj]) -> Result<(Vec<Stage>, Order), Refused> {
+        let trusting = self.build_stages(deletion, pending, OrderTrust::ControllersOwnOrder);
         match trusting {
             Err(refused) if deletion.has_deployers() && self.context.view.is_settled() => self
-                .build_stages(deletion, pending, Trust::None)
+                .build_stages(deletion, pending, OrderTrust::None)
                 .map_err(|also| std::cmp::min_by_key(refused, also, Refused::len)),
             result => result,
         }
@@ -189,9 +189,9 @@ impl<'s> TeardownPlanner<'s> {
 
     fn build_stages(
         &self,
-        deletion: &Deletion<'_>,
+        deletion: &PlainDelete<'_>,
         pending: &[Obj],
-        trust: Trust,
+        trust: OrderTrust,
     ) -> Result<(Vec<Stage>, Order), Refused> {
         let (impact, targets) = (deletion.impact, deletion.targets);
         let may_unregister = self.is_forced() || matches!(self.usage, Usage::PrintedOrder { may_unregister: true });
@@ -211,7 +211,8 @@ impl<'s> TeardownPlanner<'s> {
         let mut refusals = Refusals::new(impact, targets);
         if matches!(self.usage, Usage::PrintedOrder { .. }) {
             let kept = order.deletes.keys().filter(|object| is_kept_by_helm(object));
-            let kept = kept.map(|object| (object.clone(), Concern::NotNamed(Stranger::KeptByHelm).about(object)));
+            let kept =
+                kept.map(|object| (object.clone(), WarningDetail::NotNamed(UnnamedReason::KeptByHelm).about(object)));
             refusals.forbid(kept, |names| format!("{names} would have to go first, and is marked to be kept"));
         }
         let distrusts = |finalizer: &str| self.distrusts(finalizer);
@@ -261,7 +262,7 @@ impl<'s> TeardownPlanner<'s> {
             let step = Step::new(Change::Delete(self.policy).to(target), Level::Safe, StepKind::Delete);
             step.after([std::rc::Rc::clone(&gone_first)].into_iter().collect())
         };
-        Stage { purpose: Purpose::Rest, steps: targets.iter().map(delete).collect() }
+        Stage { purpose: StagePurpose::Rest, steps: targets.iter().map(delete).collect() }
     }
 
     /// Helm deletes a release whole, so it is refused whole.
@@ -279,7 +280,8 @@ impl<'s> TeardownPlanner<'s> {
     /// Without the release's record, neither its hooks nor what it keeps are known.
     fn guard_the_record(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
         if self.release.is_some_and(|release| release.status == ReleaseStatus::Unknown) && !self.allows_gaps() {
-            let gap = Unread::OtherObjects.because(Reason::OutOfSight("the release's record could not be read".into()));
+            let gap = GapSubject::OtherObjects
+                .because(GapReason::OutOfSight("the release's record could not be read".into()));
             targets.iter().for_each(|target| refuse_as_unseen(refusals, target, std::slice::from_ref(&gap)));
         }
     }

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 
 use crate::analysis::{Impact, Outcome, State};
 use crate::api::Obj;
-use crate::causes::{Code, Concern, Warning};
+use crate::causes::{Code, Warning, WarningDetail};
 use crate::model::Finding;
 use crate::snapshot::Gap;
 use crate::text::some_of;
@@ -32,7 +32,7 @@ pub struct Refusal {
 impl Refusal {
     /// For a target that is left for a reason which no cause and no other warning gives.
     pub fn because(target: &Obj, why: String) -> Self {
-        Self { warnings: vec![Concern::NotBegun(why).about(target)], ..Self::default() }
+        Self { warnings: vec![WarningDetail::NotBegun(why).about(target)], ..Self::default() }
     }
 
     pub fn no_longer_asked_for(target: &Obj) -> Self {

@@ -9,21 +9,21 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::order::{Delete, Deletion, Order};
+use super::order::{Delete, Order, PlainDelete};
 use super::planner::{TeardownPlanner, Usage};
 use super::refusal::Refusals;
 use crate::api::{ORPHAN, Obj};
-use crate::causes::{Concern, Level};
-use crate::change::{Change, Policy};
+use crate::causes::{Level, WarningDetail};
+use crate::change::{Change, PropagationPolicy};
 use crate::model::{CauseSearch, Finding, Simulation, Trace, reachable};
 use crate::plan::fix::planner::FixPlanner;
-use crate::plan::gate::Group;
-use crate::plan::{Gate, Purpose, Stage, Step, StepKind};
+use crate::plan::gate::GateGroup;
+use crate::plan::{Gate, Stage, StagePurpose, Step, StepKind};
 use crate::text::some_of;
 
 pub struct StageBuilder<'r> {
     planner: &'r TeardownPlanner<'r>,
-    deletion: &'r Deletion<'r>,
+    deletion: &'r PlainDelete<'r>,
     order: &'r Order,
     unsent: BTreeMap<Obj, Delete>,
     /// All that has to go, and has not.
@@ -31,7 +31,7 @@ pub struct StageBuilder<'r> {
 }
 
 impl<'r> StageBuilder<'r> {
-    pub fn new(planner: &'r TeardownPlanner<'r>, deletion: &'r Deletion<'r>, order: &'r Order) -> Self {
+    pub fn new(planner: &'r TeardownPlanner<'r>, deletion: &'r PlainDelete<'r>, order: &'r Order) -> Self {
         let turns =
             Gate::distinct(order.deletes.values().flat_map(|delete| &delete.turn)).flat_map(|group| group.iter());
         let needed_first = order.deletes.values().flat_map(|delete| &delete.after);
@@ -68,7 +68,7 @@ impl<'r> StageBuilder<'r> {
 
     fn take_ready(&mut self, simulation: &Simulation<'_>) -> Vec<(Obj, Delete)> {
         let mut known: HashMap<*const BTreeSet<Obj>, bool> = HashMap::default();
-        let mut is_gone = |group: &Group| {
+        let mut is_gone = |group: &GateGroup| {
             *known.entry(Rc::as_ptr(group)).or_insert_with(|| group.iter().all(|object| simulation.is_gone(object)))
         };
         let is_ready = |_: &Obj, delete: &mut Delete| {
@@ -137,9 +137,10 @@ impl<'r> StageBuilder<'r> {
 
     fn step(&self, object: &Obj, Delete { purpose, after, turn }: Delete) -> Step {
         let is_target = self.deletion.is_target(object);
-        let is_outside = !self.deletion.impact.is_sure(object) && purpose == Purpose::Registrations;
+        let is_outside = !self.deletion.impact.is_sure(object) && purpose == StagePurpose::Registrations;
         // The namespace controller and the garbage collector delete in the background, unless the object says otherwise.
-        let own_policy = if object.has_finalizer(ORPHAN) { Policy::Orphan } else { Policy::Background };
+        let own_policy =
+            if object.has_finalizer(ORPHAN) { PropagationPolicy::Orphan } else { PropagationPolicy::Background };
         let change = Change::Delete(if is_target { self.planner.policy } else { own_policy });
         let step = Step::new(change.to(object), if is_outside { Level::Force } else { Level::Safe }, StepKind::Delete);
         step.after(turn.into_iter().chain([Rc::new(after)]).collect())
@@ -147,8 +148,8 @@ impl<'r> StageBuilder<'r> {
     }
 }
 
-pub fn no_order(awaited: &[Obj]) -> Concern {
-    Concern::NotBegun(format!(
+pub fn no_order(awaited: &[Obj]) -> WarningDetail {
+    WarningDetail::NotBegun(format!(
         "no order was found in which {} would go; --preflight of that alone says what it waits for",
         some_of(awaited, 3)
     ))

@@ -11,10 +11,10 @@ use foldhash::HashMap;
 use super::refusal::{Refusal, Refusals};
 use crate::analysis::{Impact, Loss, Route};
 use crate::api::{Obj, Type};
-use crate::causes::Concern;
+use crate::causes::WarningDetail;
 use crate::model::{Context, Simulation, controllers_of, is_installed_with, is_third_party};
 
-struct Bond {
+struct MustStay {
     /// The refused target on whose account the object stays.
     with: Obj,
     /// Whether only a delete of the object itself is refused. A Pod may still go with its Node, and an instance of a
@@ -24,7 +24,7 @@ struct Bond {
 }
 
 #[derive(Default)]
-pub struct Staying(HashMap<Obj, Bond>);
+pub struct Staying(HashMap<Obj, MustStay>);
 
 impl Staying {
     /// `plain` has run the deletion that still had these targets, and has recorded what each clean-up needs.
@@ -37,7 +37,7 @@ impl Staying {
             let parts = impact.reached_from([target], |_, object, route| is_part(object, route));
             let close = impact.reached_from([target], |_, object, route| is_part(object, route) && route != Route::Crd);
             let mut keep = |object: &Obj, is_loose: bool| {
-                let bond = || Bond { with: target.clone(), is_loose, is_final: refusal.is_final };
+                let bond = || MustStay { with: target.clone(), is_loose, is_final: refusal.is_final };
                 self.0.entry(object.clone()).or_insert_with(bond).is_loose &= is_loose;
             };
             let mut controllers = refusal.controllers.clone();
@@ -63,17 +63,17 @@ impl Staying {
 
     /// Refuses each target that would take something which has to stay.
     pub fn guard(&self, impact: &Impact, refusals: &mut Refusals<'_>) {
-        let mut bound: Vec<(&Obj, &Bond)> = self.0.iter().filter(|(object, _)| impact.contains(object)).collect();
+        let mut bound: Vec<(&Obj, &MustStay)> = self.0.iter().filter(|(object, _)| impact.contains(object)).collect();
         bound.retain(|(object, _)| object.deletion.is_none());
         bound.sort_by_key(|(object, _)| *object);
-        for (object, Bond { with, is_loose, is_final }) in bound {
+        for (object, MustStay { with, is_loose, is_final }) in bound {
             for target in refusals.targets_taking(object).iter().filter(|target| !is_loose || *target == object) {
                 let refusal = refusals.of(target);
                 if refusal.warnings.is_empty() {
                     let part =
                         if target == object { "it".to_owned() } else { format!("it would take {object}, which") };
                     let why = format!("{part} has to stay for as long as {with} does; see to that one first");
-                    refusal.warnings.push(Concern::NotBegun(why).about(target));
+                    refusal.warnings.push(WarningDetail::NotBegun(why).about(target));
                     refusal.is_final |= is_final;
                 }
             }

@@ -10,20 +10,20 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::order::{Deletion, Order};
+use super::order::{Order, PlainDelete};
 use crate::api::{Name, Obj, Type};
 use crate::model::{Context, controllers_of, has_third_party_finalizer, is_third_party};
-use crate::plan::Purpose;
-use crate::plan::gate::Group;
+use crate::plan::StagePurpose;
+use crate::plan::gate::GateGroup;
 
 /// Clean-ups, by which deletes could spoil them.
 #[derive(Default)]
 struct CleanUps {
     /// Those whose controller may read anything.
-    unconfined: Group,
-    confined: Group,
+    unconfined: GateGroup,
+    confined: GateGroup,
     /// The confined ones, under each namespace in which their controllers have rights.
-    by_namespace: HashMap<Name, Group>,
+    by_namespace: HashMap<Name, GateGroup>,
 }
 
 impl CleanUps {
@@ -42,7 +42,7 @@ impl CleanUps {
         clean_ups
     }
 
-    fn that_may_need(&self, object: &Obj) -> impl Iterator<Item = Group> {
+    fn that_may_need(&self, object: &Obj) -> impl Iterator<Item = GateGroup> {
         let home = if object.is(Type::NAMESPACE) { Some(&object.name) } else { object.namespace.as_ref() };
         let confined = home.map_or(Some(&self.confined), |home| self.by_namespace.get(home));
         [Some(&self.unconfined), confined].into_iter().flatten().filter(|group| !group.is_empty()).cloned()
@@ -65,7 +65,7 @@ fn reach_of(context: &Context<'_>, object: &Obj, known: &mut Confinements) -> Op
     Some(reach)
 }
 
-impl Deletion<'_> {
+impl PlainDelete<'_> {
     pub(super) fn put_clean_ups_first(&self, order: &mut Order) {
         let context = self.context();
         let is_third_partys = |object: &&Obj| {
@@ -79,7 +79,7 @@ impl Deletion<'_> {
         let early = CleanUps::of(context, all().filter(|object| !is_late(object)));
         let late = CleanUps::of(context, all().filter(is_late));
         let late_starters: HashSet<Obj> = all().filter(is_late).filter_map(starter_of).cloned().collect();
-        for (object, delete) in order.deletes.iter_mut().filter(|(_, delete)| delete.purpose != Purpose::CleanUp) {
+        for (object, delete) in order.deletes.iter_mut().filter(|(_, delete)| delete.purpose != StagePurpose::CleanUp) {
             delete.turn.extend(early.that_may_need(object));
             if !late_starters.contains(object) {
                 delete.turn.extend(late.that_may_need(object));
@@ -96,10 +96,10 @@ impl Deletion<'_> {
             last.extend(self.takers(right).iter().filter(matters).cloned());
         }
         let goes_with_the_last = |object: &&Obj| self.takers(object).iter().any(|taker| last.contains(taker));
-        let others: Group =
+        let others: GateGroup =
             Rc::new(order.deletes.keys().filter(|it| !last.is_empty() && !goes_with_the_last(it)).cloned().collect());
         for (_, delete) in order.deletes.iter_mut().filter(|(object, _)| last.contains(*object) && !others.is_empty()) {
-            delete.purpose = Purpose::OwnRights;
+            delete.purpose = StagePurpose::OwnRights;
             delete.turn.push(others.clone());
         }
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::order::{Deletion, Order};
+use super::order::{Order, PlainDelete};
 use crate::api::Obj;
 use crate::causes::Level;
 use crate::plan::{Gate, Stage, StepKind, steps_of};
@@ -16,7 +16,7 @@ use crate::plan::{Gate, Stage, StepKind, steps_of};
 /// The shortest start of the plan after which `works`, which is asked whether an uninstall would then finish.
 pub fn stages_before(
     whole: &[Stage],
-    deletion: &Deletion<'_>,
+    deletion: &PlainDelete<'_>,
     order: &Order,
     works: impl Fn(&[Stage]) -> bool,
 ) -> Vec<Stage> {
@@ -35,7 +35,7 @@ pub fn goals(stages: &[Stage], order: &Order) -> Vec<Obj> {
 }
 
 /// The deletes that start a clean-up which the uninstall would spoil, or lead to a mend, with all that they wait for.
-fn only_what_must_go_first(whole: &[Stage], deletion: &Deletion<'_>, order: &Order) -> Vec<Stage> {
+fn only_what_must_go_first(whole: &[Stage], deletion: &PlainDelete<'_>, order: &Order) -> Vec<Stage> {
     let mended = steps_of(whole).filter_map(|step| step.task.as_ref()).map(|task| &task.object);
     let outside = steps_of(whole).filter(|step| step.kind == StepKind::Delete && step.level > Level::Safe);
     let mut open: Vec<&Obj> = order.spoilable.iter().chain(mended).chain(outside.map(|it| &it.action.object)).collect();

@@ -9,18 +9,19 @@ use super::planner::TeardownPlanner;
 use crate::analysis::{Impact, Loss, Route, Selection};
 use crate::api::{OWN_NAMESPACES, Obj, Type, is_kept_by_helm, release};
 use crate::catalogue;
-use crate::causes::{Concern, Stranger, Warning};
+use crate::causes::{UnnamedReason, Warning, WarningDetail};
 use crate::model::is_third_party;
 
 impl TeardownPlanner<'_> {
     /// One warning for each such object.
     pub(super) fn unnamed(&self, targets: &[Obj], impact: &Impact) -> Vec<Warning> {
-        let mut strangers: HashMap<&Obj, Stranger> = self.unnamed_instances(targets, impact);
+        let mut strangers: HashMap<&Obj, UnnamedReason> = self.unnamed_instances(targets, impact);
         for target in targets.iter().filter(|_| !self.request.is_by_name()) {
             // The namespace `default` is where people work, and holds nothing else that the cluster relies on.
             let is_kubernetes_own = |name: &str| name != "default" && OWN_NAMESPACES.contains(&name);
-            strangers
-                .extend(target.namespace().is_some_and(is_kubernetes_own).then_some((target, Stranger::OfKubernetes)));
+            strangers.extend(
+                target.namespace().is_some_and(is_kubernetes_own).then_some((target, UnnamedReason::OfKubernetes)),
+            );
         }
         if let Some(own) = self.release {
             let kept: HashSet<&Obj> = own.kept.iter().collect();
@@ -28,22 +29,23 @@ impl TeardownPlanner<'_> {
                 let is_deployed =
                     || impact.takers_of(object).iter().any(|(_, to)| matches!(to, Route::Owner | Route::Controller));
                 if kept.contains(object) || is_kept_by_helm(object) {
-                    strangers.insert(object, Stranger::KeptByHelm);
+                    strangers.insert(object, UnnamedReason::KeptByHelm);
                 } else if let Some((name, home)) =
                     release::of(object).filter(|_| !own.is_named_by(object) && !is_deployed())
                 {
-                    strangers.insert(object, Stranger::OfRelease(name.into(), home.into()));
+                    strangers.insert(object, UnnamedReason::OfRelease(name.into(), home.into()));
                 }
             }
         }
         strangers.retain(|object, _| object.deletion.is_none() && impact.loss(object) != Some(Loss::Replaceable));
-        let mut warnings = strangers.into_iter().map(|(object, why)| Concern::NotNamed(why).about(object)).collect();
+        let mut warnings =
+            strangers.into_iter().map(|(object, why)| WarningDetail::NotNamed(why).about(object)).collect();
         Warning::tidy(&mut warnings);
         warnings
     }
 
     /// The objects that only their CRD takes, and that the request does not stand for.
-    fn unnamed_instances<'i>(&self, targets: &'i [Obj], impact: &'i Impact) -> HashMap<&'i Obj, Stranger> {
+    fn unnamed_instances<'i>(&self, targets: &'i [Obj], impact: &'i Impact) -> HashMap<&'i Obj, UnnamedReason> {
         let home_of = |target: &'_ Obj| {
             if target.is(Type::NAMESPACE) { Some(target.name.clone()) } else { target.namespace.clone() }
         };
@@ -53,11 +55,11 @@ impl TeardownPlanner<'_> {
             self.named.iter().filter(|_| matches!(self.request.selection, Selection::Named(_))).collect();
         let stranger = |crd: &Obj, instance: &Obj| match release::of(instance) {
             _ if typed_out.contains(crd) || is_disposable(instance) => None,
-            _ if is_kept_by_helm(instance) => Some(Stranger::KeptByHelm),
+            _ if is_kept_by_helm(instance) => Some(UnnamedReason::KeptByHelm),
             Some(own) if releases.contains(&own) => None,
-            Some((name, home)) => Some(Stranger::OfRelease(name.into(), home.into())),
+            Some((name, home)) => Some(UnnamedReason::OfRelease(name.into(), home.into())),
             None if instance.namespace.as_ref().is_some_and(|home| homes.contains(home)) => None,
-            None => Some(Stranger::OfCrd(crd.clone())),
+            None => Some(UnnamedReason::OfCrd(crd.clone())),
         };
         let is_named = |taker: &Obj, object: &Obj, route| match route {
             Route::Crd => stranger(taker, object).is_none(),

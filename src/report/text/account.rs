@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use super::page::{BAD, CAUTION, PLAIN, Page};
 use super::plan::{self, by_kind, by_name, cluster};
 use super::steps::{self, Telling};
-use crate::report::wire::{Account, Cost, Fix, Object, Outcome, Remark};
+use crate::report::wire::{Account, FixReport, LossKind, Object, ObjectNote, StepOutcome};
 use crate::text::some_of;
 
 /// `why_nothing` completes the sentence of a run that writes nothing.
-pub fn before_the_verdict(page: &mut Page, fix: &Fix, why_nothing: &str) {
+pub fn before_the_verdict(page: &mut Page, fix: &FixReport, why_nothing: &str) {
     let shows_its_plan = fix.dry_run && !fix.steps.is_empty();
     if shows_its_plan {
         plan::write(page, fix);
-        page.gap();
+        page.paragraph();
         let hash = &fix.hash;
         page.say(
             0,
@@ -24,11 +24,11 @@ pub fn before_the_verdict(page: &mut Page, fix: &Fix, why_nothing: &str) {
         plan::write(page, fix);
     } else {
         page.say(0, &format!("On {}:", cluster(fix)));
-        if fix.journal.is_some() || fix.steps.iter().any(|step| step.outcome != Outcome::Planned) {
+        if fix.journal.is_some() || fix.steps.iter().any(|step| step.outcome != StepOutcome::Planned) {
             steps::list(page, fix, Telling::Afterwards);
         }
     }
-    page.gap();
+    page.paragraph();
     if let Some(stopped) = &fix.stopped {
         page.prose(0, &[("Stopped: ", CAUTION), (stopped, PLAIN)]);
     }
@@ -40,10 +40,10 @@ pub fn before_the_verdict(page: &mut Page, fix: &Fix, why_nothing: &str) {
         None if !shows_its_plan => page.say(0, &format!("Nothing was written{why_nothing}")),
         None => {}
     }
-    page.gap();
+    page.paragraph();
 }
 
-fn what_the_journal_holds(fix: &Fix) -> String {
+fn what_the_journal_holds(fix: &FixReport) -> String {
     let unread = some_of(fix.journal_lacks.iter().map(|object| &object.label), 3);
     let lacks = [
         Some("what Kubernetes makes by itself".to_owned()),
@@ -55,11 +55,11 @@ fn what_the_journal_holds(fix: &Fix) -> String {
 }
 
 /// Only the list of what went as planned is ever cut short.
-pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &Fix) {
-    page.gap();
+pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &FixReport) {
+    page.paragraph();
     if !account.deleted.is_empty() {
         page.say(0, &format!("Gone: {}.", by_kind(account.deleted.iter())));
-        let is_weighty = |cost| matches!(cost, Cost::Vital | Cost::Data) || page.look.everything;
+        let is_weighty = |cost| matches!(cost, LossKind::Vital | LossKind::Data) || page.look.everything;
         let weighty: foldhash::HashSet<&Object> =
             fix.impact.iter().filter(|loss| is_weighty(loss.loses)).map(|loss| &loss.object).collect();
         let names = by_name(account.deleted.iter().filter(|object| weighty.contains(object)));
@@ -81,14 +81,14 @@ pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &Fix) {
     remarks(page, "clean-up skipped: ", &account.skipped_clean_up);
     remarks(page, "stays behind: ", &account.stays_behind);
     if let Some(next) = &account.next {
-        page.gap();
+        page.paragraph();
         page.say(0, "Then let Helm delete the rest:");
         page.command(2, next);
     }
 }
 
 /// One line for all the objects of which the same is said.
-pub fn remarks(page: &mut Page, label: &str, remarks: &[Remark]) {
+pub fn remarks(page: &mut Page, label: &str, remarks: &[ObjectNote]) {
     let mut alike: BTreeMap<&str, Vec<&Object>> = BTreeMap::new();
     remarks.iter().for_each(|remark| alike.entry(&remark.summary).or_default().push(&remark.object));
     for (summary, objects) in alike {

@@ -3,11 +3,11 @@
 use foldhash::{HashMap, HashSet};
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
-use crate::causes::{Code, Likeness};
+use crate::causes::{CauseKey, Code};
 use crate::report::wire::{Cause, Evidence, Level, Object, Report};
 use crate::text::{count, some_of};
 
-pub struct Group<'r> {
+pub struct CauseGroup<'r> {
     /// Stands for all of them.
     pub first: &'r Cause,
     pub held: Vec<&'r Object>,
@@ -16,22 +16,22 @@ pub struct Group<'r> {
     latent: bool,
 }
 
-pub type Key<'r> = (&'r Likeness, Option<Level>);
+pub type GroupKey<'r> = (&'r CauseKey, Option<Level>);
 
-pub fn key(cause: &Cause) -> Key<'_> {
+pub fn key(cause: &Cause) -> GroupKey<'_> {
     (&cause.likeness, cause.remedies.first().map(|remedy| remedy.level))
 }
 
 /// Faults before answers, what holds now before what is hidden, and the largest first.
-pub fn groups(report: &Report) -> Vec<Group<'_>> {
-    let (mut groups, mut places, mut seen) = (Vec::<Group<'_>>::new(), HashMap::default(), HashSet::default());
+pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
+    let (mut groups, mut places, mut seen) = (Vec::<CauseGroup<'_>>::new(), HashMap::default(), HashSet::default());
     let mut seen_above = HashSet::default();
     for (target, cause) in
         report.targets.iter().flat_map(|target| target.causes.iter().map(move |cause| (target, cause)))
     {
         let place = *places.entry(key(cause)).or_insert(groups.len());
         if place == groups.len() {
-            groups.push(Group { first: cause, held: Vec::new(), waiting: Vec::new(), latent: true });
+            groups.push(CauseGroup { first: cause, held: Vec::new(), waiting: Vec::new(), latent: true });
         }
         let held = cause.path.last().map_or(&cause.object, |link| &link.object);
         groups[place].latent &= cause.latent;
@@ -48,7 +48,7 @@ pub fn groups(report: &Report) -> Vec<Group<'_>> {
 
 /// `briefly` leaves out most of the evidence and all but the first remedy. `in_a_tree` says that the reader has seen
 /// what it holds.
-pub fn describe(page: &mut Page, number: usize, group: &Group<'_>, briefly: bool, in_a_tree: bool) {
+pub fn describe(page: &mut Page, number: usize, group: &CauseGroup<'_>, briefly: bool, in_a_tree: bool) {
     let cause = group.first;
     let marks = [
         (cause.certainty != "certain" && cause.likeness.0 != Code::ControllerUnknown).then_some("likely"),
@@ -56,7 +56,7 @@ pub fn describe(page: &mut Page, number: usize, group: &Group<'_>, briefly: bool
     ];
     let marks: Vec<&str> = marks.into_iter().flatten().collect();
     let marks = if marks.is_empty() { String::new() } else { format!(" ({})", marks.join("; ")) };
-    page.gap();
+    page.paragraph();
     let code = format!("[{number}] {}", cause.code);
     page.prose(
         0,

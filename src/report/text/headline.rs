@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
-use super::groups::{Group, groups, key};
+use super::groups::{CauseGroup, groups, key};
 use crate::analysis::ABSENT;
 use crate::api::Span;
 use crate::causes::Code;
-use crate::report::wire::{Mode, Report, State, Target};
+use crate::report::wire::{Report, ReportMode, State, Target};
 use crate::text::{count, some_of};
 
 pub fn headline(report: &Report) -> String {
@@ -35,11 +35,11 @@ pub fn headline(report: &Report) -> String {
 }
 
 fn of_objects(report: &Report) -> String {
-    let faults: Vec<Group<'_>> = groups(report).into_iter().filter(|group| !group.first.is_answer).collect();
+    let faults: Vec<CauseGroup<'_>> = groups(report).into_iter().filter(|group| !group.first.is_answer).collect();
     let causes = if faults.is_empty() { String::new() } else { format!(": {}", count(faults.len(), "cause")) };
     let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
     match (&report.scope, report.targets.as_slice()) {
-        (Some(scope), []) if report.mode == Mode::Preflight => {
+        (Some(scope), []) if report.mode == ReportMode::Preflight => {
             format!("Nothing in {scope} would hold a deletion{seen}.")
         }
         (Some(scope), []) if report.terminating.is_empty() => format!("Nothing is stuck in {scope}{seen}."),
@@ -56,10 +56,10 @@ fn of_objects(report: &Report) -> String {
                         .map(|target| &target.object),
                 )
                 .collect();
-            let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.home()).collect();
+            let namespaces: BTreeSet<_> = objects.iter().filter_map(|object| object.own_namespace()).collect();
             let place = if namespaces.len() > 1 { count(namespaces.len(), "namespace") } else { scope.clone() };
             let state = match (report.mode, objects.len()) {
-                (Mode::Preflight, _) => "could hold a deletion",
+                (ReportMode::Preflight, _) => "could hold a deletion",
                 (_, 1) => "is stuck",
                 _ => "are stuck",
             };
@@ -98,7 +98,7 @@ pub fn distinct_causes(target: &Target) -> usize {
     target.causes.iter().map(key).collect::<HashSet<_>>().len()
 }
 
-pub fn of_target(target: &Target, mode: Mode) -> String {
+pub fn of_target(target: &Target, mode: ReportMode) -> String {
     let object = &target.object.label;
     let causes = match distinct_causes(target) {
         0 if target.ignored => "; its causes are left out, as asked".to_owned(),
@@ -116,17 +116,17 @@ pub fn of_target(target: &Target, mode: Mode) -> String {
         (State::Terminating, Some(age)) => format!("{object} has been Terminating for {age}, and is not stuck so far."),
         (State::Terminating, None) => format!("{object} is about to be deleted."),
         (State::Live, _) => format!("{object} is not being deleted."),
-        (State::WouldHang, _) if mode == Mode::Teardown => format!("{object} has left objects behind."),
-        (State::Unknown, _) if mode == Mode::Teardown => format!("Whether {object} goes could not be seen."),
-        (State::Gone, _) if matches!(mode, Mode::Fix | Mode::Teardown) => format!("{object} is gone."),
+        (State::WouldHang, _) if mode == ReportMode::Teardown => format!("{object} has left objects behind."),
+        (State::Unknown, _) if mode == ReportMode::Teardown => format!("Whether {object} goes could not be seen."),
+        (State::Gone, _) if matches!(mode, ReportMode::Fix | ReportMode::Teardown) => format!("{object} is gone."),
         (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
         (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),
         (State::MayHang, _) => format!("Deleting {object} may hang, depending on what goes first{causes}."),
-        (State::WouldFinish, _) if mode == Mode::Teardown && target.hints.iter().any(|hint| hint == ABSENT) => {
+        (State::WouldFinish, _) if mode == ReportMode::Teardown && target.hints.iter().any(|hint| hint == ABSENT) => {
             format!("{object} does not exist, so there is nothing to delete.")
         }
         (State::WouldFinish, _) => format!("Deleting {object} would finish."),
-        (State::Unknown, _) if mode == Mode::Preflight => {
+        (State::Unknown, _) if mode == ReportMode::Preflight => {
             format!("Whether deleting {object} would hang could not be seen.")
         }
         (State::Unknown, _) => format!("{object} could not be read."),

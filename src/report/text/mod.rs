@@ -14,13 +14,13 @@ mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::groups::Group;
+use self::groups::CauseGroup;
 pub use self::headline::{headline, of_target};
-pub use self::next::Run;
-pub use self::page::Look;
+pub use self::next::RunFlags;
+pub use self::page::TextStyle;
 use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 pub use self::plan::plan;
-use super::wire::{Cause, Gap, Mode, Report, State, Target, Warning};
+use super::wire::{Cause, Gap, Report, ReportMode, State, Target, Warning};
 use crate::analysis::ABSENT;
 use crate::causes::Code;
 use crate::text::some_of;
@@ -40,14 +40,15 @@ const HELD_BY_A_FINALIZER: [Code; 7] = [
     Code::InUse,
 ];
 
-pub fn report(report: &Report, look: Look, run: &Run) -> String {
+pub fn report(report: &Report, look: TextStyle, run: &RunFlags) -> String {
     let mut page = Page::new(look);
     if let Some(fix) = &report.fix {
         account::before_the_verdict(&mut page, fix, next::why_nothing_was_written(report, fix));
     }
     page.prose(0, &[(&headline(report), STRONG)]);
     // A dry run has just shown the plan, which says the same as the causes.
-    if report.mode == Mode::Teardown || report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty()) {
+    if report.mode == ReportMode::Teardown || report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty())
+    {
         let groups = groups::groups(report);
         order(&mut page, report);
         let has_trees = targets(&mut page, report, &groups);
@@ -64,7 +65,7 @@ pub fn report(report: &Report, look: Look, run: &Run) -> String {
         let of_targets = others.into_iter().chain(followers).flat_map(|target| &target.warnings);
         warnings(&mut page, of_targets.chain(&report.warnings));
         small_print(&mut page, report, &groups);
-        if report.mode == Mode::Diagnosis && !release::next_step(&mut page, report) {
+        if report.mode == ReportMode::Diagnosis && !release::next_step(&mut page, report) {
             next::step(&mut page, report, run);
         }
     }
@@ -81,20 +82,20 @@ pub fn recommendation(cause: &Cause) -> Vec<String> {
 }
 
 /// Returns whether every target's tree was drawn.
-fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) -> bool {
+fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool {
     let has_tree =
         |target: &&Target| !target.waits_for.is_empty() || (!target.causes.is_empty() && target.state != State::Live);
     let trees: Vec<&Target> = report.targets.iter().filter(has_tree).collect();
-    let is_crowd =
-        trees.len() > MOST_TREES || (report.scope.is_some() && (trees.len() != 1 || report.mode == Mode::Preflight));
-    page.gap();
+    let is_crowd = trees.len() > MOST_TREES
+        || (report.scope.is_some() && (trees.len() != 1 || report.mode == ReportMode::Preflight));
+    page.paragraph();
     if !groups.is_empty() && (is_crowd || page.look.wide) {
         table::draw(page, report, groups);
     }
     let has_trees = !is_crowd || groups.is_empty() || page.look.everything;
     if has_trees {
         for target in trees.iter().take(page.limit(MOST_TREES)) {
-            page.gap();
+            page.paragraph();
             tree::draw(page, target, groups);
         }
     }
@@ -105,12 +106,12 @@ fn targets(page: &mut Page, report: &Report, groups: &[Group<'_>]) -> bool {
             || (target.state == State::Live && groups.len() > 1)
     };
     let notable: Vec<&Target> = report.targets.iter().filter(is_notable).collect();
-    page.gap();
+    page.paragraph();
     for target in notable.iter().take(page.limit(5)) {
         if !alone {
             page.say(0, &headline::of_target(target, report.mode));
         }
-        for hint in target.hints.iter().filter(|hint| report.mode != Mode::Teardown || *hint != ABSENT) {
+        for hint in target.hints.iter().filter(|hint| report.mode != ReportMode::Teardown || *hint != ABSENT) {
             page.prose(
                 if alone { 0 } else { 2 },
                 &[(if target.not_begun { "not begun: " } else { "" }, CAUTION), (hint, PLAIN)],
@@ -132,11 +133,11 @@ fn prediction(page: &mut Page, report: &Report) {
     let races: BTreeSet<&str> =
         report.targets.iter().flat_map(|target| &target.races).map(|race| contenders(race)).collect();
     if !races.is_empty() {
-        page.gap();
+        page.paragraph();
         page.say(0, &format!("It is a race: {}.", races.into_iter().collect::<Vec<_>>().join("; ")));
     }
 
-    page.gap();
+    page.paragraph();
     let hangs = report.targets.iter().any(Target::fails);
     for (objects, verb) in [
         (&report.would_delete, "Would be deleted"),
@@ -171,7 +172,7 @@ fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
     let mut seen = BTreeSet::new();
     let warnings = warnings.filter(|warning| seen.insert((&warning.code, &warning.object.label)));
     warnings.for_each(|warning| by_code.entry(&warning.code).or_default().push(warning));
-    page.gap();
+    page.paragraph();
     for (code, warnings) in by_code {
         let shown = page.limit(3);
         for Warning { object, summary, .. } in warnings.iter().take(shown) {
@@ -193,7 +194,7 @@ fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
 fn gaps(page: &mut Page, gaps: &[Gap]) {
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     gaps.iter().for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
-    page.gap();
+    page.paragraph();
     for (reason, unread) in by_reason.iter().take(page.limit(4)) {
         page.prose(
             0,
@@ -203,18 +204,18 @@ fn gaps(page: &mut Page, gaps: &[Gap]) {
     page.more(2, by_reason.len(), page.limit(4), "reason");
 }
 
-fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+fn small_print(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     if report.gaps.is_empty() || !report.stands_despite_gaps || page.look.everything {
         gaps(page, &report.gaps);
     } else {
-        page.gap();
+        page.paragraph();
         page.prose(0, &[("There may be more causes in what could not be read (-v 1 lists that).", FAINT)]);
     }
     offline::describe(page, report, groups);
     let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
     let reminders = [
         (
-            report.mode == Mode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),
+            report.mode == ReportMode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),
             "a finalizer keeps an object until its controller has cleaned up; even `kubectl delete --force` leaves it",
         ),
         (
@@ -242,7 +243,7 @@ fn small_print(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
 fn order(page: &mut Page, report: &Report) {
     for (number, wave) in (1..).zip(report.order.iter().flatten()) {
         if number == 1 {
-            page.gap();
+            page.paragraph();
             let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
             page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
         }

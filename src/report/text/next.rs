@@ -1,16 +1,16 @@
 //! What to run next.
 
-use super::groups::{Group, key};
+use super::groups::{CauseGroup, key};
 use super::page::{PLAIN, Page, STRONG};
 use super::{MOST_CAUSES, headline};
 use crate::causes::Level;
 use crate::change::quote;
 use crate::plan::SuggestedFix;
-use crate::report::wire::{Fix, Mode, Outcome, Report, State, Target};
+use crate::report::wire::{FixReport, Report, ReportMode, State, StepOutcome, Target};
 
 /// What the text report knows of the run, besides its result.
 #[derive(Default)]
-pub struct Run {
+pub struct RunFlags {
     pub suggestion: SuggestedFix,
     /// A flag of this run that does not go with `--fix`.
     pub in_place_of: Option<&'static str>,
@@ -18,8 +18,8 @@ pub struct Run {
     pub flags: Vec<String>,
 }
 
-pub fn step(page: &mut Page, report: &Report, run: &Run) {
-    page.gap();
+pub fn step(page: &mut Page, report: &Report, run: &RunFlags) {
+    page.paragraph();
     if report.is_one_namespace && report.targets.is_empty() {
         page.say(0, "Add -A to look in all namespaces, or -n NAME to look in another.");
     }
@@ -50,11 +50,12 @@ pub fn step(page: &mut Page, report: &Report, run: &Run) {
 }
 
 /// A command that explains the first of the causes that were not told.
-pub fn way_to_the_rest(page: &mut Page, report: &Report, groups: &[Group<'_>], run: &Run) {
+pub fn way_to_the_rest(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>], run: &RunFlags) {
     let shown = page.limit(MOST_CAUSES);
-    page.gap();
+    page.paragraph();
     page.more(0, groups.len(), shown, "cause");
-    let Some(untold) = groups.get(shown).filter(|_| report.mode == Mode::Diagnosis && report.targets.len() > 1) else {
+    let Some(untold) = groups.get(shown).filter(|_| report.mode == ReportMode::Diagnosis && report.targets.len() > 1)
+    else {
         return;
     };
     let has_it = |target: &&Target| target.causes.iter().any(|cause| key(cause) == key(untold.first));
@@ -71,17 +72,17 @@ pub fn way_to_the_rest(page: &mut Page, report: &Report, groups: &[Group<'_>], r
 }
 
 /// Completes "Nothing was written".
-pub fn why_nothing_was_written(report: &Report, fix: &Fix) -> &'static str {
+pub fn why_nothing_was_written(report: &Report, fix: &FixReport) -> &'static str {
     let failing = || report.targets.iter().filter(|target| target.fails());
     let is_any = |state| report.targets.iter().any(|target| target.state == state);
     let has_step = |outcome| fix.steps.iter().any(|step| step.outcome == outcome);
-    if fix.stopped.is_some() || has_step(Outcome::Planned) {
+    if fix.stopped.is_some() || has_step(StepOutcome::Planned) {
         "."
-    } else if has_step(Outcome::NeedsFlags) {
+    } else if has_step(StepOutcome::NeedsFlags) {
         ": no step is allowed with these flags. Each says above what it needs."
     } else if !fix.steps.is_empty() {
         ": no step could be taken. Each says above why not."
-    } else if report.mode == Mode::Teardown {
+    } else if report.mode == ReportMode::Teardown {
         if !report.targets.is_empty() && report.targets.iter().all(|target| target.state == State::Gone) {
             ": every target is gone already."
         } else {

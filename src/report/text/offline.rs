@@ -1,10 +1,10 @@
 //! What a report from files adds: how to get what they lack, and where a snapshot came from.
 
-use super::groups::Group;
+use super::groups::CauseGroup;
 use super::page::{FAINT, Page};
 use crate::report::wire::Report;
 
-pub fn describe(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     let is_a_remedy = |command: &&String| {
         groups.iter().flat_map(|group| &group.first.remedies).any(|remedy| remedy.command.as_ref() == Some(command))
     };

@@ -18,7 +18,7 @@ const COMMAND: Style = Style::new().cyan();
 const WIDEST_PROSE: usize = 120;
 
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct TextStyle {
     pub colour: bool,
     /// `None` in a pipe, where lines stay whole for grep.
     pub width: Option<usize>,
@@ -29,12 +29,12 @@ pub struct Look {
 }
 
 pub struct Page {
-    pub look: Look,
+    pub look: TextStyle,
     text: String,
 }
 
 impl Page {
-    pub fn new(look: Look) -> Self {
+    pub fn new(look: TextStyle) -> Self {
         Self { look, text: String::new() }
     }
 
@@ -48,7 +48,7 @@ impl Page {
     }
 
     /// Starts a new paragraph.
-    pub fn gap(&mut self) {
+    pub fn paragraph(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_command_at_the_end_of_a_sentence_is_not_wrapped() {
-        let mut page = Page::new(Look { colour: false, width: Some(30), everything: false, wide: false });
+        let mut page = Page::new(TextStyle { colour: false, width: Some(30), everything: false, wide: false });
         page.say(0, "delete this object first, and let it finish: `kubectl delete widget/a -n shop --context prod`");
         assert_eq!(
             page.finish(),

@@ -5,42 +5,43 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
-use super::page::{BAD, CAUTION, Look, PLAIN, Page, STRONG};
+use super::page::{BAD, CAUTION, PLAIN, Page, STRONG, TextStyle};
 use super::steps::{self, Telling};
 use super::{account, gaps, warnings};
-use crate::causes::Notice;
-use crate::report::wire::{Cost, Fate, Fix, Loss, Object, Outcome, Warning};
+use crate::causes::WarningKind;
+use crate::report::wire::{FixReport, ImpactItem, LossCertainty, LossKind, Object, StepOutcome, Warning};
 use crate::text::{count, some_of};
 
 /// How many of the objects that cost least are named, before they are only counted.
 const MOST_ORDINARY: usize = 10;
 
-pub fn plan(fix: &Fix, look: Look) -> String {
+pub fn plan(fix: &FixReport, look: TextStyle) -> String {
     let mut page = Page::new(look);
     write(&mut page, fix);
     account::remarks(&mut page, "stays behind: ", &fix.will_stay);
-    page.gap();
+    page.paragraph();
     page.finish()
 }
 
-pub fn write(page: &mut Page, fix: &Fix) {
+pub fn write(page: &mut Page, fix: &FixReport) {
     page.prose(0, &[(&format!("Plan {}", fix.hash), STRONG), (&format!(" for {}", cluster(fix)), PLAIN)]);
-    let is_about_data = |warning: &&Warning| warning.code == Notice::VolumeDestroyed.to_string();
+    let is_about_data = |warning: &&Warning| warning.code == WarningKind::VolumeDestroyed.to_string();
     for Warning { code, object, summary } in fix.warnings.iter().filter(is_about_data) {
         page.prose(0, &[(&format!("warning {code}: "), BAD), (&format!("{}: {summary}", object.label), PLAIN)]);
     }
     touched_namespaces(page, &fix.impact);
     steps::list(page, fix, Telling::Beforehand);
 
-    page.gap();
-    let deletes = fix.steps.iter().filter(|step| step.action == "delete" && step.outcome == Outcome::Planned);
+    page.paragraph();
+    let deletes = fix.steps.iter().filter(|step| step.action == "delete" && step.outcome == StepOutcome::Planned);
     let deleted: HashSet<&Object> = deletes.filter(|step| step.stage.is_some()).map(|step| &step.object).collect();
     let written_to: HashSet<&Object> = fix.steps.iter().map(|step| &step.object).collect();
-    let is_told = |loss: &Loss| deleted.contains(&loss.object) || (loss.target && written_to.contains(&loss.object));
+    let is_told =
+        |loss: &ImpactItem| deleted.contains(&loss.object) || (loss.target && written_to.contains(&loss.object));
     for (fate, heading) in [
-        (Fate::Surely, "This will also be deleted as a result: "),
-        (Fate::WithUninstall, "The uninstall will then delete: "),
-        (Fate::Possibly, "This may be deleted too: "),
+        (LossCertainty::Surely, "This will also be deleted as a result: "),
+        (LossCertainty::WithUninstall, "The uninstall will then delete: "),
+        (LossCertainty::Possibly, "This may be deleted too: "),
     ] {
         results(page, heading, fix.impact.iter().filter(|loss| loss.goes == fate && !is_told(loss)).collect());
     }
@@ -53,14 +54,14 @@ pub fn write(page: &mut Page, fix: &Fix) {
     gaps(page, &fix.gaps);
 }
 
-pub fn cluster(fix: &Fix) -> String {
+pub fn cluster(fix: &FixReport) -> String {
     let context = fix.context.as_ref().map(|context| format!("context {context}, ")).unwrap_or_default();
     format!("{context}server {}", fix.server)
 }
 
-fn touched_namespaces(page: &mut Page, impact: &[Loss]) {
+fn touched_namespaces(page: &mut Page, impact: &[ImpactItem]) {
     let mut objects: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-    impact.iter().for_each(|loss| *objects.entry(loss.object.home()).or_default() += 1);
+    impact.iter().for_each(|loss| *objects.entry(loss.object.own_namespace()).or_default() += 1);
     let outside = objects.remove(&None).map(|number| count(number, "cluster-scoped object"));
     let inside =
         objects.iter().map(|(name, number)| format!("{} in {}", count(*number, "object"), name.unwrap_or_default()));
@@ -69,13 +70,13 @@ fn touched_namespaces(page: &mut Page, impact: &[Loss]) {
     }
 }
 
-fn results(page: &mut Page, heading: &str, losses: Vec<&Loss>) {
+fn results(page: &mut Page, heading: &str, losses: Vec<&ImpactItem>) {
     if losses.is_empty() {
         return;
     }
-    let (mut named, mut others): (Vec<&Loss>, Vec<&Loss>) =
-        losses.into_iter().partition(|loss| loss.target || loss.loses >= Cost::Vital);
-    others.sort_by_key(|loss| loss.loses == Cost::Replaceable);
+    let (mut named, mut others): (Vec<&ImpactItem>, Vec<&ImpactItem>) =
+        losses.into_iter().partition(|loss| loss.target || loss.loses >= LossKind::Vital);
+    others.sort_by_key(|loss| loss.loses == LossKind::Replaceable);
     named.extend(others.drain(..others.len().min(page.limit(MOST_ORDINARY))));
     let rest = match others.as_slice() {
         [] => String::new(),

@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use crate::analysis::ReleaseStatus;
-use crate::report::wire::{Mode, Release, Report, State};
+use crate::report::wire::{Release, Report, ReportMode, State};
 use crate::text::some_of;
 
 /// `of_objects` is the headline that the targets would have by themselves.
@@ -12,7 +12,7 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
     let is_untouched = report.targets.iter().all(|target| target.state == State::Live);
     let standing = match &release.standing {
         ReleaseStatus::NotFound if report.targets.is_empty() => return format!("There is no {subject}{seen}."),
-        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == Mode::Preflight => {
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == ReportMode::Preflight => {
             let worst = report.targets.iter().filter(|target| !target.ignored).map(|target| target.state).min();
             return match worst {
                 Some(State::WouldHang) => format!("Uninstalling the {subject} would hang. {of_objects}"),
@@ -29,7 +29,7 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
             };
             return format!("{when} hold the uninstall of the {subject}.");
         }
-        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == Mode::Teardown => {
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == ReportMode::Teardown => {
             format!("Do not uninstall the {subject} yet.")
         }
         ReleaseStatus::Installed(status) if is_untouched => {
@@ -57,7 +57,7 @@ fn is_none_terminating(report: &Report) -> bool {
 
 pub fn describe(page: &mut Page, report: &Report) {
     let Some(release) = &report.release else { return };
-    page.gap();
+    page.paragraph();
     if !release.kept.is_empty() && report.teardown.is_none() {
         let kept = some_of(release.kept.iter().map(|object| &object.label), page.limit(5));
         page.say(0, &format!("Kept, as helm.sh/resource-policy asks: {kept}."));
@@ -70,7 +70,7 @@ pub fn next_step(page: &mut Page, report: &Report) -> bool {
         release.standing == ReleaseStatus::Uninstalling && !release.awaits_hook && is_none_terminating(report)
     };
     let Some(release) = report.release.as_ref().filter(is_due) else { return false };
-    page.gap();
+    page.paragraph();
     page.say(0, "Unless Helm is still running, mend whatever stopped it, and let it finish:");
     page.command(2, &release.uninstall);
     true

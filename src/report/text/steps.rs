@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page};
 use super::plan::by_name;
-use crate::report::wire::{Fix, Level, Outcome, Step};
+use crate::report::wire::{FixReport, Level, Step, StepOutcome};
 
 /// Of more steps of one kind than this, only the first is told in full.
 const MOST_ALIKE: usize = 3;
@@ -16,11 +16,11 @@ pub enum Telling {
     Afterwards,
 }
 
-pub fn list(page: &mut Page, fix: &Fix, telling: Telling) {
+pub fn list(page: &mut Page, fix: &FixReport, telling: Telling) {
     let (mut kinds, mut places) = (Vec::<Vec<&Step>>::new(), HashMap::default());
     for step in &fix.steps {
         let fails_its_dry_run =
-            step.outcome == Outcome::Planned && step.detail.as_ref().is_some_and(|it| it.contains("fails"));
+            step.outcome == StepOutcome::Planned && step.detail.as_ref().is_some_and(|it| it.contains("fails"));
         let what = (&step.action, &step.object.kind, &step.finalizer, &step.loses, step.level, step.only_if_still_held);
         let place = *places.entry((step.stage, what, step.outcome, fails_its_dry_run)).or_insert(kinds.len());
         if place == kinds.len() {
@@ -55,16 +55,16 @@ pub fn list(page: &mut Page, fix: &Fix, telling: Telling) {
 fn describe(page: &mut Page, step: &Step, telling: Telling) {
     let (mark, style) = match step.outcome {
         // A delete that was asked for is at no fix level, and is anything but safe.
-        Outcome::Planned if step.stage.is_some() && step.action == "delete" && step.level == Level::Safe => {
+        StepOutcome::Planned if step.stage.is_some() && step.action == "delete" && step.level == Level::Safe => {
             ("will".to_owned(), CAUTION)
         }
-        Outcome::Planned => (step.level.to_string(), if step.level == Level::Safe { GOOD } else { CAUTION }),
-        Outcome::Done => ("done".to_owned(), GOOD),
-        Outcome::Failed => ("failed".to_owned(), BAD),
-        Outcome::NeedsFlags | Outcome::Skipped => ("not taken".to_owned(), FAINT),
+        StepOutcome::Planned => (step.level.to_string(), if step.level == Level::Safe { GOOD } else { CAUTION }),
+        StepOutcome::Done => ("done".to_owned(), GOOD),
+        StepOutcome::Failed => ("failed".to_owned(), BAD),
+        StepOutcome::NeedsFlags | StepOutcome::Skipped => ("not taken".to_owned(), FAINT),
     };
     page.prose(2, &[(&format!("{mark}: "), style), (&step.summary, PLAIN)]);
-    if step.only_if_still_held && step.outcome == Outcome::Planned {
+    if step.only_if_still_held && step.outcome == StepOutcome::Planned {
         page.say(6, "only if it is still held after --stuck-after");
     }
     if let Some(detail) = &step.detail {

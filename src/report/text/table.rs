@@ -6,7 +6,7 @@ use comfy_table::{Table, presets};
 use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::groups::{Group, key};
+use super::groups::{CauseGroup, key};
 use super::page::{FAINT, PLAIN, Page};
 use crate::api::Span;
 use crate::report::wire::{Level, Report};
@@ -15,13 +15,13 @@ use crate::text::inert;
 const MOST_ROWS: usize = 12;
 const NONE: &str = "<none>";
 
-pub fn draw(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
+pub fn draw(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     let shown = if page.look.wide { usize::MAX } else { page.limit(MOST_ROWS) };
     let mut rows = vec![["", "CAUSE", "FIX", "OBJECTS", "NAMESPACES"].map(str::to_owned).to_vec()];
     rows.extend((1..).zip(groups).take(shown).map(|(number, group)| row(number, group)));
     if page.look.wide {
         let ages = ages(report);
-        let details = groups.iter().map(|Group { first, .. }| {
+        let details = groups.iter().map(|CauseGroup { first, .. }| {
             let age = ages.get(&key(first)).map(|seconds| Span(*seconds).to_string());
             let controller = first.controller.as_ref().map(|controller| controller.label.clone());
             [age, first.finalizer.clone(), controller].map(|cell| inert(cell.as_deref().unwrap_or(NONE)))
@@ -51,8 +51,8 @@ pub fn draw(page: &mut Page, report: &Report, groups: &[Group<'_>]) {
     page.more(0, groups.len(), shown, "cause");
 }
 
-fn row(number: usize, group: &Group<'_>) -> Vec<String> {
-    let namespaces: BTreeSet<_> = group.held.iter().filter_map(|object| object.home()).collect();
+fn row(number: usize, group: &CauseGroup<'_>) -> Vec<String> {
+    let namespaces: BTreeSet<_> = group.held.iter().filter_map(|object| object.own_namespace()).collect();
     let fix = match group.first.remedies.iter().map(|remedy| remedy.level).min() {
         Some(Level::Safe) => "--fix",
         Some(Level::Force) => "--fix --force",
@@ -63,7 +63,7 @@ fn row(number: usize, group: &Group<'_>) -> Vec<String> {
 }
 
 /// For each cause, the age of the oldest deletion that it holds.
-fn ages(report: &Report) -> HashMap<super::groups::Key<'_>, i64> {
+fn ages(report: &Report) -> HashMap<super::groups::GroupKey<'_>, i64> {
     let mut ages = HashMap::default();
     for (target, age) in report.targets.iter().filter_map(|target| Some((target, target.terminating_for?))) {
         for cause in &target.causes {

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::groups::{Group, key};
+use super::groups::{CauseGroup, key};
 use super::page::{BAD, FAINT, PLAIN, Page};
-use crate::report::wire::{Link, Object, Target};
+use crate::report::wire::{Object, PathStep, Target};
 use crate::text::inert;
 
 /// Deeper levels are indented no further.
@@ -13,12 +13,12 @@ const DEEPEST: usize = 8;
 const MOST_BRANCHES: usize = 8;
 
 #[derive(Default)]
-struct Node<'r> {
+struct TreeNode<'r> {
     object: Option<&'r Object>,
     label: String,
     statuses: Vec<&'r str>,
     marks: String,
-    children: Vec<Node<'r>>,
+    children: Vec<TreeNode<'r>>,
 }
 
 struct Row {
@@ -28,8 +28,8 @@ struct Row {
     marks: String,
 }
 
-pub fn draw(page: &mut Page, target: &Target, groups: &[Group<'_>]) {
-    let mut root = Node::default();
+pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>]) {
+    let mut root = TreeNode::default();
     let numbers: HashMap<_, usize> = groups.iter().map(|group| key(group.first)).zip(1..).collect();
     let mut alike: HashMap<_, usize> = HashMap::default();
     target.causes.iter().for_each(|cause| *alike.entry(key(cause)).or_default() += 1);
@@ -75,9 +75,9 @@ pub fn draw(page: &mut Page, target: &Target, groups: &[Group<'_>]) {
     page.more(3, branches, page.limit(MOST_BRANCHES), "branch");
 }
 
-impl<'r> Node<'r> {
-    fn add(&mut self, path: &'r [Link], target: &Object) -> &mut Self {
-        let home = target.home();
+impl<'r> TreeNode<'r> {
+    fn add(&mut self, path: &'r [PathStep], target: &Object) -> &mut Self {
+        let home = target.own_namespace();
         let mut node = self;
         for (depth, link) in path.iter().enumerate() {
             if let Some(omitted) = link.omitted_before {

@@ -90,7 +90,7 @@ impl Agreed {
 }
 
 fn ready(plan: &Plan) -> Vec<String> {
-    next_batch(&plan.taken().collect::<Vec<_>>()).iter().map(|step| step.action.meaning().summary).collect()
+    next_batch(&plan.taken().collect::<Vec<_>>()).iter().map(|step| step.action.details().summary).collect()
 }
 
 fn names<'o>(objects: impl IntoIterator<Item = &'o Obj>) -> Vec<String> {

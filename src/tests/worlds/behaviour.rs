@@ -6,14 +6,14 @@ use fastrand::Rng;
 
 use super::fields::*;
 use super::world::{Fate, ORPHAN, World};
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::tests::builder::*;
 
 const COLLECTOR: &str = "the garbage collector";
 
 enum Event {
     /// The UID, the policy, and who does it.
-    Delete(String, Policy, &'static str),
+    Delete(String, PropagationPolicy, &'static str),
     /// The UID and the finalizer.
     Release(String, String),
     /// The UIDs of the dependent and of the owner.
@@ -23,7 +23,7 @@ enum Event {
     StartPod(Manifest),
 }
 
-fn delete(object: &Manifest, policy: Policy, by: &'static str) -> Event {
+fn delete(object: &Manifest, policy: PropagationPolicy, by: &'static str) -> Event {
     Event::Delete(object.uid().to_owned(), policy, by)
 }
 
@@ -96,7 +96,11 @@ impl World {
         }
         let is_awaited = dependent.owners().any(|owner| self.get(owner).is_some());
         let passes_it_on = is_awaited && self.objects().any(|below| below.is_owned_by(dependent));
-        Some(delete(dependent, if passes_it_on { Policy::Foreground } else { Policy::Background }, COLLECTOR))
+        Some(delete(
+            dependent,
+            if passes_it_on { PropagationPolicy::Foreground } else { PropagationPolicy::Background },
+            COLLECTOR,
+        ))
     }
 
     fn reclaim(&self, volume: &Manifest) -> Option<Event> {
@@ -107,7 +111,7 @@ impl World {
             return Some(Event::Unbind(volume.uid().to_owned()));
         }
         (volume.text(RECLAIM_POLICY) == "Delete" && !volume.is_terminating())
-            .then(|| delete(volume, Policy::Background, "the volume controller"))
+            .then(|| delete(volume, PropagationPolicy::Background, "the volume controller"))
     }
 
     /// A Pod whose claim is being deleted would never be scheduled and so would hold nothing. It is left out.
@@ -138,12 +142,22 @@ impl World {
                 .map_or_else(release, |it| vec![Event::Disown(it.uid().to_owned(), held.uid().to_owned())]),
             CLAIM_PROTECTION => release_unless(self.of_kind("Pod").any(|pod| pod.mounts(held))),
             VOLUME_PROTECTION => release_unless(held.text("/status/phase") == "Bound"),
-            "kubernetes" => clear_away(&|it| it.home() == held.name(), Policy::Background, "the namespace controller"),
-            CRD_CLEANUP => clear_away(&|it| it.is_instance_of(held), Policy::Background, "the CRD controller"),
+            "kubernetes" => {
+                clear_away(&|it| it.home() == held.name(), PropagationPolicy::Background, "the namespace controller")
+            }
+            CRD_CLEANUP => {
+                clear_away(&|it| it.is_instance_of(held), PropagationPolicy::Background, "the CRD controller")
+            }
             _ if !self.controllers.iter().any(|it| it.serves(held) && it.works(self)) => Vec::new(),
-            _ if held.kind() == "Application" => clear_away(&|it| held.deploys(it), Policy::Foreground, "Argo CD"),
+            _ if held.kind() == "Application" => {
+                clear_away(&|it| held.deploys(it), PropagationPolicy::Foreground, "Argo CD")
+            }
             // An operator does not wait for what it has deleted.
-            _ => clear_away(&|it| held.has_marked(it) && !it.is_terminating(), Policy::Background, "an operator"),
+            _ => clear_away(
+                &|it| held.has_marked(it) && !it.is_terminating(),
+                PropagationPolicy::Background,
+                "an operator",
+            ),
         }
     }
 

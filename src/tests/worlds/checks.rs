@@ -14,7 +14,7 @@ use super::naming::Naming;
 use super::program::Program;
 use super::world::{Fate, World};
 use crate::analysis::Loss;
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::plan::{Approval, Plan, Step, StepKind};
 use crate::tests::builder::*;
 
@@ -117,7 +117,7 @@ pub fn hash_survives_a_new_pod(
     rng: &mut Rng,
 ) -> Result<bool, Failure> {
     let is_replica = |pod: &Manifest| {
-        let is_taken_along = command.cascade != Policy::Orphan;
+        let is_taken_along = command.cascade != PropagationPolicy::Orphan;
         pod.kind() == "Pod" && pod.is_controlled() && (is_taken_along || !command.selects(world, pod))
     };
     let is_at_stake = |pod: &Manifest| approval.losses.keys().any(|it| it.uid == pod.uid());
@@ -125,7 +125,7 @@ pub fn hash_survives_a_new_pod(
         return Ok(false);
     };
     let mut later = world.clone();
-    later.delete(pod.uid(), Policy::Background, "an eviction");
+    later.delete(pod.uid(), PropagationPolicy::Background, "an eviction");
     later.stop_pod(pod.uid());
     later.create(pod.clone().set("/metadata/name", format!("{}-next", pod.name())), "a ReplicaSet");
     later.wait(0);

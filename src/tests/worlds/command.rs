@@ -6,7 +6,7 @@ use super::fields::*;
 use super::generator::{is_content, is_made_by_people, pick};
 use super::percent;
 use super::world::World;
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::tests::builder::*;
 
 pub enum Targets {
@@ -24,7 +24,7 @@ pub struct Command {
     pub targets: Targets,
     pub force: bool,
     pub all_finalizers: bool,
-    pub cascade: Policy,
+    pub cascade: PropagationPolicy,
     except: Option<Manifest>,
 }
 
@@ -53,15 +53,15 @@ impl Command {
         let force = percent(rng, if is_teardown { 40 } else { 80 });
         let all_finalizers = force && !matches!(targets, Targets::Everything) && percent(rng, 35);
         let cascade = match rng.u8(..10) {
-            0 | 1 if is_teardown => Policy::Foreground,
-            2 if is_teardown => Policy::Orphan,
-            _ => Policy::Background,
+            0 | 1 if is_teardown => PropagationPolicy::Foreground,
+            2 if is_teardown => PropagationPolicy::Orphan,
+            _ => PropagationPolicy::Background,
         };
         let except = pick(world, rng, |it| is_content(it) && home == Some(it.home())).filter(|_| percent(rng, 12));
 
         words.push(home.map_or("-A".to_owned(), |home| format!("-n {home}")));
         words.extend(except.iter().map(|object| format!("--except {}", object.handle())));
-        words.extend((cascade != Policy::Background).then(|| format!("--cascade={cascade}")));
+        words.extend((cascade != PropagationPolicy::Background).then(|| format!("--cascade={cascade}")));
         let flags = [
             (is_teardown, "--teardown"),
             (!is_teardown, "--fix"),

@@ -6,7 +6,7 @@ use super::controller::{Controller, Runs};
 use super::fields::*;
 use super::percent;
 use super::world::World;
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::tests::builder::*;
 
 pub const NAMESPACES: [&str; 4] = [SHOP, "billing", "staging", "tools"];
@@ -261,7 +261,7 @@ fn delete_some_earlier(world: &mut World, rng: &mut Rng) {
         };
         let hanging = pick(world, rng, hangs).filter(|_| percent(rng, 75));
         let Some(object) = hanging.or_else(|| pick(world, rng, is_held)) else { continue };
-        let policy = if percent(rng, 20) { Policy::Foreground } else { Policy::Background };
+        let policy = if percent(rng, 20) { PropagationPolicy::Foreground } else { PropagationPolicy::Background };
         world.delete(object.uid(), policy, "somebody");
     }
     if is_old {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::controller::Controller;
 use super::fields::*;
-use crate::change::Policy;
+use crate::change::PropagationPolicy;
 use crate::tests::builder::*;
 
 pub const ORPHAN: &str = "orphan";
@@ -101,7 +101,7 @@ impl World {
         }
     }
 
-    pub fn delete(&mut self, uid: &str, policy: Policy, by: &str) {
+    pub fn delete(&mut self, uid: &str, policy: PropagationPolicy, by: &str) {
         if self.fate(uid) != Fate::Live {
             return;
         }
@@ -111,9 +111,9 @@ impl World {
             let object = match policy {
                 // The first delete of a CRD takes no policy.
                 _ if object.kind() == CRD => object.held_by(CRD_CLEANUP),
-                Policy::Background => object,
-                Policy::Foreground => object.held_by(FOREGROUND),
-                Policy::Orphan => object.held_by(ORPHAN),
+                PropagationPolicy::Background => object,
+                PropagationPolicy::Foreground => object.held_by(FOREGROUND),
+                PropagationPolicy::Orphan => object.held_by(ORPHAN),
             };
             let is_namespace = object.kind() == "Namespace";
             if is_namespace { object.set("/status/phase", "Terminating") } else { object }.deleted_ago(-clock)
@@ -147,8 +147,11 @@ impl World {
 
     /// Helm sends all its deletes at once.
     pub fn helm_uninstall(&mut self, command: &str) {
-        let is_given = |policy: &Policy| command.contains(&format!("--cascade={policy}"));
-        let policy = [Policy::Foreground, Policy::Orphan].into_iter().find(is_given).unwrap_or(Policy::Background);
+        let is_given = |policy: &PropagationPolicy| command.contains(&format!("--cascade={policy}"));
+        let policy = [PropagationPolicy::Foreground, PropagationPolicy::Orphan]
+            .into_iter()
+            .find(is_given)
+            .unwrap_or(PropagationPolicy::Background);
         let Some(record) = self.helm_record() else { return };
         let listed: Vec<Manifest> = self.objects().filter(|object| record.uninstalls(object)).cloned().collect();
         listed.iter().for_each(|object| self.delete(object.uid(), policy, "HELM"));

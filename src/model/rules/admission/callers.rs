@@ -10,7 +10,7 @@ const LONGEST_EXPRESSION: usize = 1000;
 const USERNAME: &str = "request.userInfo.username";
 const GROUPS: &str = "request.userInfo.groups";
 
-pub struct User {
+pub struct KubernetesUser {
     name: String,
     /// Whether only the start of the name is known.
     is_prefix: bool,
@@ -18,12 +18,12 @@ pub struct User {
 }
 
 /// The users that a sender may be. Empty if that is not known.
-pub fn users(context: &Context<'_>, sender: Sender) -> Vec<User> {
-    let user = |name: &str, groups| User { name: name.to_owned(), is_prefix: false, groups };
+pub fn users(context: &Context<'_>, sender: Sender) -> Vec<KubernetesUser> {
+    let user = |name: &str, groups| KubernetesUser { name: name.to_owned(), is_prefix: false, groups };
     match sender {
         Sender::Caller | Sender::ThirdParty => Vec::new(),
         Sender::ApiServer => vec![user("system:apiserver", &["system:masters"])],
-        Sender::Kubelet => vec![User { is_prefix: true, ..user("system:node:", &["system:nodes"]) }],
+        Sender::Kubelet => vec![KubernetesUser { is_prefix: true, ..user("system:node:", &["system:nodes"]) }],
         Sender::Controller(account) => {
             let own = user(
                 &format!("system:serviceaccount:kube-system:{account}"),
@@ -42,13 +42,13 @@ pub fn users(context: &Context<'_>, sender: Sender) -> Vec<User> {
 }
 
 /// The expression's value, if it is the same for all of these users, whatever else the request holds.
-pub fn value_for(users: &[User], expression: &str) -> Option<bool> {
+pub fn value_for(users: &[KubernetesUser], expression: &str) -> Option<bool> {
     let mut values = users.iter().map(|user| user.evaluate(expression));
     let first = (expression.len() <= LONGEST_EXPRESSION).then(|| values.next())???;
     values.all(|value| value == Some(first)).then_some(first)
 }
 
-impl User {
+impl KubernetesUser {
     fn evaluate(&self, expression: &str) -> Option<bool> {
         let expression = expression.trim();
         if outside_brackets(expression, "?")?.len() > 1 {
@@ -142,8 +142,8 @@ mod tests {
 
     use super::*;
 
-    fn kubelet() -> [User; 1] {
-        [User { name: "system:node:".into(), is_prefix: true, groups: &["system:nodes"] }]
+    fn kubelet() -> [KubernetesUser; 1] {
+        [KubernetesUser { name: "system:node:".into(), is_prefix: true, groups: &["system:nodes"] }]
     }
 
     #[test]

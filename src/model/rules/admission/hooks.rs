@@ -8,15 +8,15 @@ use foldhash::{HashMap, HashSet};
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use serde_json::Value;
 
-use super::callers::{User, value_for};
+use super::callers::{KubernetesUser, value_for};
 use super::matching::Match;
 use super::parameters::Parameters;
 use crate::api::{Fields, Json, Name, Obj, Object, Resource, Type};
-use crate::causes::Call;
+use crate::causes::ApiCall;
 use crate::change::marker;
 use crate::model::rules::backend::Serving;
 use crate::model::{Context, Repair, Simulation};
-use crate::snapshot::{Filter, Unseen, View};
+use crate::snapshot::{Filter, NotAvailable, View};
 
 const WEBHOOK: &[&str] = &[
     "/webhooks/*/name",
@@ -42,7 +42,7 @@ pub const FIELDS: &[Fields] = &[
 ];
 
 /// One webhook of a configuration, or a policy.
-pub struct Hook {
+pub struct AdmissionHook {
     /// Its place among all hooks.
     pub number: usize,
     pub configuration: Obj,
@@ -88,12 +88,12 @@ impl Callers {
 }
 
 /// The numbers of the hooks whose rules cover a call on a type.
-type Coverage = HashMap<(Arc<Resource>, Call), Rc<[usize]>>;
+type Coverage = HashMap<(Arc<Resource>, ApiCall), Rc<[usize]>>;
 
 #[derive(Default)]
 pub struct Hooks {
-    pub all: Vec<Hook>,
-    pub unseen: Vec<Unseen>,
+    pub all: Vec<AdmissionHook>,
+    pub unseen: Vec<NotAvailable>,
     coverage: RefCell<Coverage>,
 }
 
@@ -107,7 +107,7 @@ impl Hooks {
         };
         for configuration in &Type::WEBHOOKS.map(&mut list).concat() {
             for entry in configuration.body().list("/webhooks") {
-                all.push(Hook::webhook(all.len(), configuration, entry));
+                all.push(AdmissionHook::webhook(all.len(), configuration, entry));
             }
         }
         for (kind, bound_by) in
@@ -116,21 +116,26 @@ impl Hooks {
             let policies = list(kind);
             let bindings = if policies.is_empty() { Vec::new() } else { list(bound_by) };
             for policy in &policies {
-                all.push(Hook::policy(all.len(), policy, &bindings));
+                all.push(AdmissionHook::policy(all.len(), policy, &bindings));
             }
         }
         Self { all, unseen, coverage: RefCell::default() }
     }
 
     /// The hooks whose rules cover this call on some objects of the type.
-    pub fn covering(&self, resource: &Arc<Resource>, call: Call) -> impl Iterator<Item = &Hook> + use<'_> {
+    pub fn covering(&self, resource: &Arc<Resource>, call: ApiCall) -> impl Iterator<Item = &AdmissionHook> + use<'_> {
         let find = || self.all.iter().filter(|hook| hook.covers(resource, call)).map(|hook| hook.number).collect();
         let numbers = self.coverage.borrow_mut().entry((resource.clone(), call)).or_insert_with(find).clone();
         (0..numbers.len()).map(move |place| &self.all[numbers[place]])
     }
 
     /// Mirrors `ShouldCallHook`, and `Matches` for a policy and its bindings.
-    pub fn met_by<'h>(&'h self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &'h Hook> {
+    pub fn met_by<'h>(
+        &'h self,
+        context: &Context<'_>,
+        object: &Object,
+        call: ApiCall,
+    ) -> impl Iterator<Item = &'h AdmissionHook> {
         self.covering(&object.resource, call).filter(move |hook| {
             hook.matches.names(object, call)
                 && !hook.bypassed.contains(&object.uid)
@@ -144,7 +149,7 @@ fn expressions<'v>(list: impl IntoIterator<Item = &'v Value>) -> Vec<String> {
     list.into_iter().map(|entry| entry.text("/expression").to_owned()).collect()
 }
 
-impl Hook {
+impl AdmissionHook {
     fn webhook(number: usize, configuration: &Obj, entry: &Value) -> Self {
         let conditions = entry.list("/matchConditions").iter();
         Self {
@@ -200,7 +205,7 @@ impl Hook {
         self.serving.get_or_init(|| context.serving(&self.configuration, &self.service))
     }
 
-    fn covers(&self, resource: &Resource, call: Call) -> bool {
+    fn covers(&self, resource: &Resource, call: ApiCall) -> bool {
         // So that a cluster can always be rescued, no webhook guards admission's types, and no policy guards policies.
         let is_webhooks = Type::WEBHOOKS.iter().any(|kind| resource.is(*kind));
         let is_exempt = resource.group == Type::POLICY.group && !(self.is_policy() && is_webhooks);
@@ -209,20 +214,25 @@ impl Hook {
         !is_exempt && !is_idle && self.matches.covers(resource, call)
     }
 
-    fn bindings_of(&self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &Binding> {
+    fn bindings_of(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> impl Iterator<Item = &Binding> {
         self.bindings.iter().flatten().filter(move |Binding { matches, .. }| {
             (matches.rules.is_empty() || matches.lists(object, call)) && matches.selects(context, object, call)
         })
     }
 
     /// The parameters without which this policy refuses the request.
-    pub fn parameters(&self, context: &Context<'_>, object: &Object, call: Call) -> impl Iterator<Item = &Parameters> {
+    pub fn parameters(
+        &self,
+        context: &Context<'_>,
+        object: &Object,
+        call: ApiCall,
+    ) -> impl Iterator<Item = &Parameters> {
         self.bindings_of(context, object, call).filter_map(|binding| binding.parameters.as_ref())
     }
 
     /// Whether the server looks up the object's namespace for a hook that covers the request: for a
     /// `namespaceSelector`, or for the `namespaceObject` that a policy's CEL is given.
-    pub fn reads_namespace(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
+    pub fn reads_namespace(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> bool {
         self.matches.names(object, call)
             && self.matches.selects_object(object, call)
             && if self.is_policy() {
@@ -233,7 +243,7 @@ impl Hook {
     }
 
     /// Whether its CEL plainly lets these users through.
-    pub fn spares(&self, users: &[User]) -> bool {
+    pub fn spares(&self, users: &[KubernetesUser]) -> bool {
         let passes = |validation: &String| value_for(users, validation) == Some(true);
         self.callers != Callers::Alike
             && (self.conditions.iter().any(|condition| value_for(users, condition) == Some(false))
@@ -241,7 +251,7 @@ impl Hook {
     }
 
     /// Whether its CEL plainly refuses these users.
-    pub fn refuses(&self, users: &[User]) -> bool {
+    pub fn refuses(&self, users: &[KubernetesUser]) -> bool {
         self.validations.iter().any(|validation| value_for(users, validation) == Some(false))
             && self.conditions.iter().all(|condition| value_for(users, condition) == Some(true))
     }

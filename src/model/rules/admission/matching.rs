@@ -4,7 +4,7 @@ use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
 use serde_json::Value;
 
 use crate::api::{Json, Labels, Object, Resource, Selector, Type};
-use crate::causes::Call;
+use crate::causes::ApiCall;
 use crate::model::Context;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -29,25 +29,25 @@ impl Match {
         }
     }
 
-    pub fn covers(&self, resource: &Resource, call: Call) -> bool {
+    pub fn covers(&self, resource: &Resource, call: ApiCall) -> bool {
         self.rules.iter().any(|rule| self.rule_covers(rule, resource, call))
     }
 
-    pub fn lists(&self, object: &Object, call: Call) -> bool {
+    pub fn lists(&self, object: &Object, call: ApiCall) -> bool {
         self.any_names(&self.rules, object, call)
     }
 
     /// As `lists`, for an object whose type it is known to cover.
-    pub fn names(&self, object: &Object, call: Call) -> bool {
+    pub fn names(&self, object: &Object, call: ApiCall) -> bool {
         self.rules.iter().all(|rule| rule.resource_names.is_none()) || self.lists(object, call)
     }
 
-    pub fn selects_object(&self, object: &Object, call: Call) -> bool {
+    pub fn selects_object(&self, object: &Object, call: ApiCall) -> bool {
         !self.any_names(&self.excluded, object, call) && self.objects.matches(&object.labels)
     }
 
     /// Mirrors `MatchNamespaceSelector` and `MatchObjectSelector`.
-    pub fn selects(&self, context: &Context<'_>, object: &Object, call: Call) -> bool {
+    pub fn selects(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> bool {
         let in_namespace = || match object.namespace().map(|name| (name, context.namespace(name))) {
             _ if object.is(Type::NAMESPACE) => self.namespaces.matches(&object.labels),
             Some((_, Ok(Some(namespace)))) => self.namespaces.matches(&namespace.labels),
@@ -59,7 +59,7 @@ impl Match {
         self.selects_object(object, call) && (self.namespaces.is_empty() || in_namespace())
     }
 
-    fn any_names(&self, rules: &[NamedRuleWithOperations], object: &Object, call: Call) -> bool {
+    fn any_names(&self, rules: &[NamedRuleWithOperations], object: &Object, call: ApiCall) -> bool {
         rules.iter().any(|rule| {
             let names = rule.resource_names.as_deref().unwrap_or_default();
             self.rule_covers(rule, &object.resource, call)
@@ -68,7 +68,7 @@ impl Match {
     }
 
     /// Mirrors `rules.Matcher`.
-    fn rule_covers(&self, rule: &NamedRuleWithOperations, resource: &Resource, call: Call) -> bool {
+    fn rule_covers(&self, rule: &NamedRuleWithOperations, resource: &Resource, call: ApiCall) -> bool {
         let lists = |list: &Option<Vec<String>>, wanted: &str| {
             list.iter().flatten().any(|listed| listed == "*" || listed == wanted)
         };

@@ -8,22 +8,22 @@ mod parameters;
 mod probe;
 mod refusal;
 
-use self::hooks::{Callers, Hook};
+use self::hooks::{AdmissionHook, Callers};
 pub use self::hooks::{FIELDS, Hooks};
 use self::obstruction::Obstruction;
 pub use self::parameters::FIELDS as PARAMETER_FIELDS;
 use self::parameters::Parameters;
 pub use self::probe::Samples;
-use self::refusal::Refusal;
+use self::refusal::AdmissionRefusal;
 use super::backend::Backend;
 use super::requests::Requests;
 use super::{conversion, ghost};
 use crate::api::{Name, Obj, Object, Type};
-use crate::causes::{AdmissionFault, Blocked, Call, Cause, Fault, Obstacle, Sign};
+use crate::causes::{AdmissionEvidence, AdmissionFault, ApiCall, Blocked, Cause, Fault, Obstacle};
 use crate::change::Action;
 use crate::model::versions::Since;
 use crate::model::{Context, Race, Schedule, Simulation, VerdictBuilder};
-use crate::snapshot::{Failure, Unseen};
+use crate::snapshot::{Failure, NotAvailable};
 
 /// Some party's requests on one object.
 pub struct Submission<'s> {
@@ -69,7 +69,7 @@ impl<'s> Submission<'s> {
             verdict.blame_any(ghost::refusal(simulation, object, call, &self.wake));
             conversion::check(verdict, object);
             let met = hooks.met_by(context, object, call).filter(|hook| !hook.is_out_of_the_way(simulation, object));
-            let mut met: Vec<&Hook> = met.collect();
+            let mut met: Vec<&AdmissionHook> = met.collect();
             met.iter().filter(|hook| hook.is_policy()).for_each(|hook| self.check_parameters(verdict, hook, call));
             let asks_who = met.iter().any(|hook| hook.callers != Callers::Alike);
             let users = &if asks_who { callers::users(context, self.requests.by) } else { Vec::new() };
@@ -83,7 +83,7 @@ impl<'s> Submission<'s> {
     }
 
     /// A dry run finds parameters that are gone. This finds those that the deletion has yet to take.
-    fn check_parameters(&self, verdict: &mut VerdictBuilder<'_>, policy: &Hook, call: Call) {
+    fn check_parameters(&self, verdict: &mut VerdictBuilder<'_>, policy: &AdmissionHook, call: ApiCall) {
         let (simulation, context) = (verdict.simulation, verdict.simulation.context);
         verdict.seen(Parameters::are_kept(context, &policy.configuration));
         for parameters in policy.parameters(context, self.object, call) {
@@ -96,19 +96,20 @@ impl<'s> Submission<'s> {
             let Some(parameter) = found.first().filter(|_| found.iter().all(goes)) else { continue };
             simulation.name_race(Race::Prerequisite);
             if simulation.schedule == Schedule::WorstCase {
-                let (obstacle, signs) = (Obstacle::Denial(policy.name.clone()), vec![Sign::Needs(parameter.clone())]);
+                let (obstacle, signs) =
+                    (Obstacle::Denial(policy.name.clone()), vec![AdmissionEvidence::Needs(parameter.clone())]);
                 let fault = AdmissionFault { obstacle, blocked: Some(self.blocked(call)), signs };
                 verdict.blame(fault.at(&policy.configuration));
             }
         }
     }
 
-    fn blocked(&self, call: Call) -> Blocked {
+    fn blocked(&self, call: ApiCall) -> Blocked {
         Blocked { call, object: self.object.clone(), finalizer: self.finalizer.map(Name::from) }
     }
 }
 
-impl Hook {
+impl AdmissionHook {
     fn backend(&self, simulation: &Simulation<'_>) -> Backend {
         self.serving(simulation.context).state(simulation)
     }
@@ -122,11 +123,11 @@ impl Context<'_> {
 
 pub fn guards_events(context: &Context<'_>) -> bool {
     let events = context.view.discovery().find(Type::EVENT);
-    events.is_some_and(|events| context.hooks().covering(events, Call::Delete).next().is_some())
+    events.is_some_and(|events| context.hooks().covering(events, ApiCall::Delete).next().is_some())
 }
 
 /// The configuration or policy for which the server would look up this object's namespace.
-pub fn namespace_reader(simulation: &Simulation<'_>, object: &Object, call: Call) -> Option<Obj> {
+pub fn namespace_reader(simulation: &Simulation<'_>, object: &Object, call: ApiCall) -> Option<Obj> {
     let (context, _) = (simulation.context, object.namespace()?);
     let mut hooks = context.hooks().covering(&object.resource, call);
     let reader =
@@ -136,30 +137,30 @@ pub fn namespace_reader(simulation: &Simulation<'_>, object: &Object, call: Call
 
 /// The webhook or policy that a Namespace's condition names.
 pub fn reported(simulation: &Simulation<'_>, complaint: &Failure) -> Option<Cause> {
-    let refusal = Refusal::of(complaint);
+    let refusal = AdmissionRefusal::of(complaint);
     let hook = simulation.context.hooks().all.iter().find(|hook| refusal.is_by(hook));
     let configuration = hook.map(|hook| hook.configuration.clone()).or_else(|| refusal.unread())?;
     let name = hook.map_or(&configuration.name, |hook| &hook.name).clone();
-    let obstacle = if matches!(refusal, Refusal::Outage(_)) {
+    let obstacle = if matches!(refusal, AdmissionRefusal::Outage(_)) {
         let backend = hook.and_then(|hook| hook.backend(simulation).dead());
         Obstacle::Unreachable { webhook: name, backend, bypass: None }
     } else {
         Obstacle::Denial(name)
     };
-    let signs = [Sign::NamespaceReports(complaint.message.clone())].into_iter();
-    let signs = signs.chain(hook.is_none().then_some(Sign::NamedInMessage)).collect();
+    let signs = [AdmissionEvidence::NamespaceReports(complaint.message.clone())].into_iter();
+    let signs = signs.chain(hook.is_none().then_some(AdmissionEvidence::NamedInMessage)).collect();
     Some(AdmissionFault { obstacle, blocked: None, signs }.at(&configuration))
 }
 
 /// The fail-closed webhooks that cannot answer, and that some deletion could meet: of one of `among`, if given.
-pub fn dead_webhooks(simulation: &Simulation<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, Vec<Unseen>) {
+pub fn dead_webhooks(simulation: &Simulation<'_>, among: Option<&[Obj]>) -> (Vec<Cause>, Vec<NotAvailable>) {
     let (context, hooks) = (simulation.context, simulation.context.hooks());
     let mut is_met = vec![false; hooks.all.len()];
     for object in among.unwrap_or_default() {
-        let calls = [Call::Delete].into_iter().chain((!object.finalizers.is_empty()).then_some(Call::Update));
+        let calls = [ApiCall::Delete].into_iter().chain((!object.finalizers.is_empty()).then_some(ApiCall::Update));
         calls.flat_map(|call| hooks.met_by(context, object, call)).for_each(|hook| is_met[hook.number] = true);
     }
-    let deletion_meets = |hook: &Hook| match among {
+    let deletion_meets = |hook: &AdmissionHook| match among {
         Some(_) => is_met[hook.number],
         None => {
             let mut verbs = hook.matches.rules.iter().flat_map(|rule| rule.operations.iter().flatten());
@@ -180,7 +181,7 @@ pub fn dead_webhooks(simulation: &Simulation<'_>, among: Option<&[Obj]>) -> (Vec
                     hook.matches.rules.iter().flat_map(|rule| rule.resources.iter().flatten()).cloned().collect();
                 let obstacle =
                     Obstacle::Unreachable { webhook: hook.name.clone(), backend: Some(backend), bypass: None };
-                let fault = AdmissionFault { obstacle, blocked: None, signs: vec![Sign::Guards(guarded)] };
+                let fault = AdmissionFault { obstacle, blocked: None, signs: vec![AdmissionEvidence::Guards(guarded)] };
                 causes.push(fault.at(&hook.configuration).likely());
             }
         }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::hooks::Hook;
-use super::refusal::Refusal;
+use super::hooks::AdmissionHook;
+use super::refusal::AdmissionRefusal;
 use crate::api::{Name, Object, Resource, Type};
-use crate::causes::{Blocked, Call};
+use crate::causes::{ApiCall, Blocked};
 use crate::model::Context;
-use crate::snapshot::{Attempt, Failure, Probe, Reason, Unread, Unseen};
+use crate::snapshot::{DryRunProbe, DryRunRequest, Failure, GapReason, GapSubject, NotAvailable};
 
 /// Where something matches, it may judge each object differently; otherwise one is like the next.
 const SAMPLES_IF_MATCHED: usize = 10;
@@ -25,11 +25,11 @@ pub enum Probed {
         restored: Vec<Name>,
     },
     Refused(Failure),
-    Unavailable(Unseen),
+    Unavailable(NotAvailable),
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Likeness {
+struct DryRunClass {
     resource: Arc<Resource>,
     /// Whether it deletes, and its subresource.
     operation: (bool, &'static str),
@@ -45,8 +45,8 @@ enum Trial {
     EarlyRemoval(Name),
 }
 
-impl Likeness {
-    fn of(request: &Blocked, hooks: &[&Hook], trial: Trial) -> Self {
+impl DryRunClass {
+    fn of(request: &Blocked, hooks: &[&AdmissionHook], trial: Trial) -> Self {
         Self {
             resource: request.object.resource.clone(),
             operation: (request.call.is_delete(), request.call.subresource()),
@@ -58,8 +58,8 @@ impl Likeness {
 
 const PASSED: Probed = Probed::Passed { restored: Vec::new() };
 
-fn probe_of(object: &Object, attempt: Attempt) -> Probe {
-    Probe {
+fn probe_of(object: &Object, attempt: DryRunRequest) -> DryRunProbe {
+    DryRunProbe {
         resource: object.resource.clone(),
         namespace: object.namespace.clone(),
         name: Some(object.name.clone()),
@@ -68,29 +68,32 @@ fn probe_of(object: &Object, attempt: Attempt) -> Probe {
 }
 
 #[derive(Default)]
-pub struct Samples(RefCell<HashMap<Likeness, Vec<Probe>>>);
+pub struct Samples(RefCell<HashMap<DryRunClass, Vec<DryRunProbe>>>);
 
-pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probed {
-    let (object, is_sweep) = (&request.object, request.call == Call::DeleteCollection);
+pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook]) -> Probed {
+    let (object, is_sweep) = (&request.object, request.call == ApiCall::DeleteCollection);
     if !context.settings.probes {
-        return Probed::Unavailable(Unread::Admission.because(Reason::NoProbe).into());
+        return Probed::Unavailable(GapSubject::Admission.because(GapReason::NoProbe).into());
     }
-    let likeness = |trial| Likeness::of(request, hooks, trial);
+    let likeness = |trial| DryRunClass::of(request, hooks, trial);
     let own = probe_of(object, attempt(request));
     let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
     // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
     let is_crowd = || {
-        own.attempt == Attempt::Delete
+        own.attempt == DryRunRequest::Delete
             && own.namespace.is_some()
             && !hooks.is_empty()
             && sample(context, likeness(Trial::Object), own.clone(), budget).is_err()
     };
     let mut collection_refusal = None;
     if is_sweep || is_crowd() {
-        match sample(context, likeness(Trial::Collection), Probe { name: None, ..own.clone() }, MOST_COLLECTIONS) {
-            Ok(Probed::Refused(failure)) if matches!(Refusal::of(&failure), Refusal::Outage(_)) => budget = 1,
+        match sample(context, likeness(Trial::Collection), DryRunProbe { name: None, ..own.clone() }, MOST_COLLECTIONS)
+        {
+            Ok(Probed::Refused(failure)) if matches!(AdmissionRefusal::of(&failure), AdmissionRefusal::Outage(_)) => {
+                budget = 1
+            }
             Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
-            Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(Unseen::Pending))) => return answer,
+            Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(NotAvailable::Pending))) => return answer,
             Ok(Probed::Unavailable(_)) | Err(_) => {}
         }
     }
@@ -103,9 +106,9 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probe
         match collection_refusal {
             Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
-            Some(failure) if others.iter().all(passed) => {
-                Probed::Unavailable(Unread::Refused(object.resource.clone()).because(Reason::Failed(failure)).into())
-            }
+            Some(failure) if others.iter().all(passed) => Probed::Unavailable(
+                GapSubject::Refused(object.resource.clone()).because(GapReason::Failed(failure)).into(),
+            ),
             _ => match others.iter().position(passed) {
                 Some(place) => others.swap_remove(place),
                 None => others.pop().unwrap_or(PASSED),
@@ -115,19 +118,24 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> Probe
 }
 
 /// Whether a hook puts the finalizer back on an object that is not deleted yet. A refusal of that says nothing.
-pub fn restored_on_live(context: &Context<'_>, request: &Blocked, hooks: &[&Hook]) -> bool {
-    let (object, Some(finalizer), Call::Update) = (&request.object, &request.finalizer, request.call) else {
+pub fn restored_on_live(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook]) -> bool {
+    let (object, Some(finalizer), ApiCall::Update) = (&request.object, &request.finalizer, request.call) else {
         return false;
     };
     let restores = |probed: &Probed| matches!(probed, Probed::Passed { restored } if restored.contains(finalizer));
-    let likeness = Likeness::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
+    let likeness = DryRunClass::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
     object.has_finalizer(finalizer)
         && sample(context, likeness, probe_of(object, removal(object, finalizer)), SAMPLES_OTHERWISE)
             .map_or_else(|others| others.iter().all(restores), |own| restores(&own))
 }
 
 /// The probe's own result, or, once the budget is spent, those of its likes.
-fn sample(context: &Context<'_>, likeness: Likeness, probe: Probe, budget: usize) -> Result<Probed, Vec<Probed>> {
+fn sample(
+    context: &Context<'_>,
+    likeness: DryRunClass,
+    probe: DryRunProbe,
+    budget: usize,
+) -> Result<Probed, Vec<Probed>> {
     let mut samples = context.samples.0.borrow_mut();
     let taken = samples.entry(likeness).or_default();
     if taken.len() < budget && !taken.contains(&probe) {
@@ -140,45 +148,49 @@ fn sample(context: &Context<'_>, likeness: Likeness, probe: Probe, budget: usize
     }
 }
 
-fn send(context: &Context<'_>, probe: &Probe) -> Probed {
+fn send(context: &Context<'_>, probe: &DryRunProbe) -> Probed {
     let failure = match context.view.probe(probe) {
         Ok(Ok(restored)) => return Probed::Passed { restored },
         Ok(Err(failure)) => failure,
         Err(unseen) => return Probed::Unavailable(unseen),
     };
-    let is_refusal = match (Refusal::of(&failure), failure.status) {
-        (Refusal::NoDryRun, _) => false,
-        (Refusal::NoNamespace, _) if probe.attempt == Attempt::Delete && probe.namespace.is_some() => true,
+    let is_refusal = match (AdmissionRefusal::of(&failure), failure.status) {
+        (AdmissionRefusal::NoDryRun, _) => false,
+        (AdmissionRefusal::NoNamespace, _) if probe.attempt == DryRunRequest::Delete && probe.namespace.is_some() => {
+            true
+        }
         // It changed or went in the meantime. The rule for ghosts knows of their updates without a dry run.
-        (Refusal::NoNamespace | Refusal::Other, Some(404 | 409)) if probe.name.is_some() => return PASSED,
+        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(404 | 409)) if probe.name.is_some() => {
+            return PASSED;
+        }
         // A proxy answers 403 too, and not in the API server's words.
-        (Refusal::NoNamespace | Refusal::Other, Some(403)) => {
+        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(403)) => {
             failure.message.contains("forbidden: ") && !failure.is_forbidden()
         }
-        (Refusal::NoNamespace | Refusal::Other, status) => matches!(status, Some(400 | 413 | 422)),
+        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, status) => matches!(status, Some(400 | 413 | 422)),
         _ => true,
     };
     if is_refusal {
         Probed::Refused(failure)
     } else {
-        Probed::Unavailable(Unread::DryRun(probe.resource.clone()).because(Reason::Failed(failure)).into())
+        Probed::Unavailable(GapSubject::DryRun(probe.resource.clone()).because(GapReason::Failed(failure)).into())
     }
 }
 
-fn removal(object: &Object, finalizer: &str) -> Attempt {
-    Attempt::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
+fn removal(object: &Object, finalizer: &str) -> DryRunRequest {
+    DryRunRequest::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
 }
 
-fn attempt(Blocked { call, object, finalizer }: &Blocked) -> Attempt {
+fn attempt(Blocked { call, object, finalizer }: &Blocked) -> DryRunRequest {
     match (call, finalizer) {
-        (Call::Delete, _) if object.is(Type::POD) && object.deletion.is_some() => Attempt::DeleteAtOnce,
-        (Call::Delete | Call::DeleteCollection, _) => Attempt::Delete,
+        (ApiCall::Delete, _) if object.is(Type::POD) && object.deletion.is_some() => DryRunRequest::DeleteAtOnce,
+        (ApiCall::Delete | ApiCall::DeleteCollection, _) => DryRunRequest::Delete,
         // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
-        (Call::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
+        (ApiCall::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
             removal(object, finalizer)
         }
-        (Call::Update, _) => Attempt::Touch,
-        (Call::UpdateStatus, _) => Attempt::Status,
-        (Call::Finalize, _) => Attempt::Finalize,
+        (ApiCall::Update, _) => DryRunRequest::Touch,
+        (ApiCall::UpdateStatus, _) => DryRunRequest::Status,
+        (ApiCall::Finalize, _) => DryRunRequest::Finalize,
     }
 }

@@ -1,11 +1,11 @@
 //! Reads the API server's refusal of a request. Its wording is the only place that names the webhook or the policy.
 
-use super::hooks::Hook;
+use super::hooks::AdmissionHook;
 use crate::api::{Obj, Object, Type};
 use crate::snapshot::Failure;
 
 #[derive(Clone, Copy)]
-pub enum Refusal<'f> {
+pub enum AdmissionRefusal<'f> {
     Conversion,
     /// This webhook could not be called.
     Outage(&'f str),
@@ -20,7 +20,7 @@ pub enum Refusal<'f> {
     Other,
 }
 
-impl<'f> Refusal<'f> {
+impl<'f> AdmissionRefusal<'f> {
     pub fn of(failure: &'f Failure) -> Self {
         let message = failure.message.as_str();
         let quoted_after = |start: &str, end: char| message.split_once(start)?.1.split_once(end);
@@ -41,7 +41,7 @@ impl<'f> Refusal<'f> {
             .unwrap_or(if lacks_namespace { Self::NoNamespace } else { Self::Other })
     }
 
-    pub fn is_by(self, hook: &Hook) -> bool {
+    pub fn is_by(self, hook: &AdmissionHook) -> bool {
         match self {
             Self::Outage(name) | Self::Webhook(name) => hook.name == name && !hook.is_policy(),
             Self::Policy(name) => hook.name == name && hook.configuration.is(Type::POLICY),
