@@ -136,7 +136,7 @@ pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Opt
 }
 
 /// Held objects that outlived an earlier namespace or CRD of the same name.
-pub fn older_than_home(context: &Context<'_>, findings: &[Finding]) -> Vec<Warning> {
+pub fn older_than_namespace_or_crd(context: &Context<'_>, findings: &[Finding]) -> Vec<Warning> {
     let older = |object: &Obj| {
         let created = object.created?;
         let home = [context.namespace_of(object), context.crd_of(object)]

@@ -1,10 +1,10 @@
 //! Why is it stuck? The model, run on the snapshot as it is.
 
-use super::{Outcome, State, consequences, has_fault, not_deleting, overtaken};
+use super::{Outcome, State, consequences, deletion_order, has_fault, not_deleting};
 use crate::api::{Obj, Type};
 use crate::model::{
-    CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_ghost, latest_progress, never_deleted_ghost,
-    unexplained,
+    CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_orphaned_by_namespace, latest_progress,
+    never_deleted_orphan, unexplained,
 };
 
 /// How many of the steps that are due next are told.
@@ -31,8 +31,8 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     for (((target, findings), gaps), may_pass) in targets.iter().zip(findings).zip(gaps).zip(may_pass) {
         if target.deletion.is_none() && present.removal_of(target).is_none() {
-            outcomes.push(if is_ghost(context, target) {
-                let finding = Finding::alone(never_deleted_ghost(&present, target), "its namespace is gone");
+            outcomes.push(if is_orphaned_by_namespace(context, target) {
+                let finding = Finding::alone(never_deleted_orphan(&present, target), "its namespace is gone");
                 Outcome { findings: vec![finding], ..Outcome::new(target, State::Stuck) }
             } else {
                 answers.unrequested(context, target)
@@ -49,10 +49,10 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
         if outcome.findings.is_empty() {
             explain_silence(context, &present, &mut outcome);
         }
-        outcome.warnings = consequences::older_than_home(context, &outcome.findings);
+        outcome.warnings = consequences::older_than_namespace_or_crd(context, &outcome.findings);
         outcomes.push(outcome);
     }
-    overtaken::warn(&search.simulation, targets, &mut outcomes);
+    deletion_order::warn(&search.simulation, targets, &mut outcomes);
     let going = search.simulation.gone().chain(search.simulation.newly_deleted());
     consequences::assign(context, consequences::destroyed_data(context, going), &mut outcomes);
     outcomes

@@ -6,7 +6,7 @@ use super::{Outcome, drain};
 use crate::api::{Depth, Json, Obj, Type, pod};
 use crate::attribution::health;
 use crate::causes::{Certainty, Code, ControllerFault, ControllerState};
-use crate::model::{Context, Finding, MessageSource, StatusMessage, event_remarks, own_remarks};
+use crate::model::{Context, Finding, MessageSource, StatusMessage, event_messages, own_status_messages};
 use crate::snapshot::{Log, NotAvailable};
 use crate::text::{clip, some_of};
 
@@ -24,17 +24,20 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
         let speaks = cause.data::<ControllerFault>().is_some()
             || matches!(cause.code(), Code::KubeletNotFinishing | Code::ControlPlaneStalled);
         let whole = |object: &Obj| context.view.whole(object).unwrap_or_else(|_| object.clone());
-        let mut remarks = if speaks && held.deletion.is_some() { own_remarks(&whole(held)) } else { Vec::new() };
+        let mut remarks =
+            if speaks && held.deletion.is_some() { own_status_messages(&whole(held)) } else { Vec::new() };
         let is_read = (speaks || cause.code() == Code::InUse) && seen.len() < MOST_CAUSES && seen.insert(cause.key());
         remarks.truncate(MOST_QUOTES + 1);
         if speaks && is_read && held.deletion.is_some() {
-            remarks.extend(event_remarks(context, held).into_iter().take(MOST_QUOTES));
+            remarks.extend(event_messages(context, held).into_iter().take(MOST_QUOTES));
         }
         let mut lines = quote(held, "the object's", remarks);
         // Why a use does not end is told on the user. A Pod's conditions say nothing of that.
         if !speaks && is_read && !cause.object.is(Type::POD) {
             lines.extend(
-                quote(&cause.object, "the user's", own_remarks(&whole(&cause.object))).into_iter().take(MOST_QUOTES),
+                quote(&cause.object, "the user's", own_status_messages(&whole(&cause.object)))
+                    .into_iter()
+                    .take(MOST_QUOTES),
             );
         }
         if speaks && is_read {
@@ -61,7 +64,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
 
 /// What a whole object says of its own trouble.
 pub fn conditions(object: &Obj) -> Vec<String> {
-    quote(object, "the object's", own_remarks(object)).into_iter().take(MOST_QUOTES + 1).collect()
+    quote(object, "the object's", own_status_messages(object)).into_iter().take(MOST_QUOTES + 1).collect()
 }
 
 /// A controller often says one thing in several places, with or without a preamble. It is quoted where it comes first.

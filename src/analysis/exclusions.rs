@@ -90,7 +90,7 @@ fn check_unserved(view: &View<'_>, request: &Request, word: &str) -> anyhow::Res
     if word.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty()) {
         bail!("--exclude takes types, and {word:?} names an object; to spare that, give --except {word}");
     }
-    if request.is_later_look || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
+    if request.is_replanning || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
         return Ok(());
     }
     Err(targets::unknown_type(view, word)).context("--exclude takes types")

@@ -1,17 +1,17 @@
 //! Answers a request from a snapshot, by running the model. No I/O and no clock.
 
+mod at_timeout;
 mod audit;
 mod consequences;
+mod deletion_order;
 mod diagnosis;
 mod drain;
 mod evidence;
 mod exclusions;
 mod hook;
 mod impact;
-mod impatience;
 mod leftovers;
 mod not_deleting;
-mod overtaken;
 mod overview;
 mod preflight;
 mod release;
@@ -21,15 +21,15 @@ mod targets;
 
 use std::collections::BTreeSet;
 
+pub use self::at_timeout::diagnose_at_timeout;
 pub use self::consequences::{long_grace_period, of_deletion as consequences, operator_deleted_with};
 pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
-pub use self::impatience::analyse_impatiently;
 pub use self::leftovers::marked;
 pub use self::not_deleting::ABSENT;
 pub use self::spared::Spared;
 
-pub use self::release::{Release, Status as ReleaseStatus, resolve as resolve_release};
+pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
 pub use self::request::{Manifest, Question, Request, Selection};
 use foldhash::HashSet;
 
@@ -169,7 +169,7 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
     crate::catalogue::misspelt_types(view.discovery()).into_iter().for_each(|note| context.note(note));
     exclusions.apply(context, &mut analysis);
     analysis.search_gaps = analysis.gaps.clone();
-    analysis.conclude_anew(context, request);
+    analysis.conclude_again(context, request);
     Warning::tidy(&mut analysis.warnings);
     analysis.notes.splice(..0, view.snapshot.notes.clone());
     if view.snapshot.source == Source::Dump {
@@ -294,7 +294,7 @@ impl Analysis {
     }
 
     /// For after the outcomes have been replaced.
-    pub fn conclude_anew(&mut self, context: &Context<'_>, request: &Request) {
+    pub fn conclude_again(&mut self, context: &Context<'_>, request: &Request) {
         self.outcomes.iter_mut().for_each(|outcome| tidy(context.view, outcome));
         evidence::gather(context, &mut self.outcomes);
         self.gaps = self.search_gaps.clone();

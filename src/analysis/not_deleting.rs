@@ -57,7 +57,7 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
         context.sweep(&Scope::Namespace(object.name.clone()));
         let ghosts = context.content(&object.name);
         if !ghosts.is_empty() {
-            outcome.warnings.push(WarningDetail::Ghosts(ghosts.to_vec()).about(object));
+            outcome.warnings.push(WarningDetail::OrphanedObjects(ghosts.to_vec()).about(object));
         }
     }
     outcome

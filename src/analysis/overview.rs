@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{Analysis, Exclusions, State, diagnosis};
 use crate::api::{Depth, Obj, Type, volume};
-use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_ghost};
+use crate::model::{Context, Scope, Simulation, Trace, has_flawed_reference, is_orphaned_by_namespace};
 use crate::snapshot::{Gap, NotAvailable, Source};
 
 /// The wanted objects of a scope, in order. A namespace counts as its own member.
@@ -50,7 +50,7 @@ pub fn survey(context: &Context<'_>, scope: &Scope, exclusions: &Exclusions, ana
     let is_leaked = |object: &Obj| has_flawed_reference(context, object) && present.removal_of(object).is_some();
     let is_suspect = |object: &Obj| {
         object.deletion.is_some()
-            || is_ghost(context, object)
+            || is_orphaned_by_namespace(context, object)
             || is_leaked(object)
             || awaits_its_provisioner(context, object)
     };

@@ -18,7 +18,7 @@ use crate::text::some_of;
 pub struct Release {
     pub name: Name,
     pub namespace: Name,
-    pub status: Status,
+    pub status: ReleaseStatus,
     /// The objects that exist, and that Helm is told to leave. They are no targets.
     pub kept: Vec<Obj>,
     /// Whether an uninstall has started a hook that has not succeeded.
@@ -31,7 +31,7 @@ pub struct Release {
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Status {
+pub enum ReleaseStatus {
     /// Helm's word for a release that nobody has begun to uninstall, such as `deployed` or `failed`.
     #[strum(to_string = "{0}")]
     Installed(Name),
@@ -44,7 +44,7 @@ pub enum Status {
     Unknown,
 }
 
-impl Status {
+impl ReleaseStatus {
     fn recorded(word: &str) -> Self {
         match word {
             "uninstalling" => Self::Uninstalling,
@@ -74,7 +74,7 @@ pub fn resolve(
     let release = Release {
         name: name.clone(),
         namespace: namespace.with_context(|| format!("give -n with the namespace of the release {name}"))?.into(),
-        status: Status::Unknown,
+        status: ReleaseStatus::Unknown,
         kept: Vec::new(),
         awaits_hook: false,
         driver: Driver::Secret,
@@ -111,8 +111,8 @@ pub fn resolve(
 impl Members {
     fn add_recorded(&mut self, context: &Context<'_>, record: &ReleaseRecord, question: Question) {
         let (view, release) = (context.view, &mut self.release);
-        (release.status, release.hooks) = (Status::recorded(&record.status), record.hooks.clone());
-        let is_over = release.status == Status::Uninstalled;
+        (release.status, release.hooks) = (ReleaseStatus::recorded(&record.status), record.hooks.clone());
+        let is_over = release.status == ReleaseStatus::Uninstalled;
         let (mut foreign, mut kept_in_vain) = (Vec::new(), Vec::new());
         for entry in &record.manifest {
             let target = release.find(view, entry);
@@ -193,10 +193,10 @@ impl Members {
     fn settle_unrecorded(&mut self, context: &Context<'_>, request: &Request) -> anyhow::Result<()> {
         let release = &mut self.release;
         if !self.targets.is_empty() || !release.kept.is_empty() {
-            release.status = Status::Forgotten;
+            release.status = ReleaseStatus::Forgotten;
             return Ok(());
         }
-        release.status = Status::NotFound;
+        release.status = ReleaseStatus::NotFound;
         let namesakes =
             context.view.snapshot.objects().filter(|object| release::recorded_in(object) == Some(&release.name));
         let mut homes: BTreeSet<&str> = namesakes.filter_map(|record| record.namespace()).collect();
@@ -262,13 +262,14 @@ impl Release {
 
     /// Whether `helm uninstall` can still take it.
     pub fn can_be_uninstalled(&self) -> bool {
-        !matches!(self.status, Status::Uninstalled | Status::Forgotten | Status::NotFound)
+        !matches!(self.status, ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound)
     }
 
     /// The hooks that an uninstall has yet to run before it deletes anything.
     pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
-        let is_due =
-            |hook: &&HelmHook| self.status != Status::Uninstalling && hook.events.iter().any(|it| it == "pre-delete");
+        let is_due = |hook: &&HelmHook| {
+            self.status != ReleaseStatus::Uninstalling && hook.events.iter().any(|it| it == "pre-delete")
+        };
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
 
@@ -286,7 +287,7 @@ impl Release {
             let holders = view.list_at(driver.stores_in(), Some(&self.namespace), filter, Depth::Metadata);
             if let Some(holder) = holders.items.iter().max_by_key(revision) {
                 (self.driver, self.status) =
-                    (driver, Status::recorded(holder.labels.get("status").unwrap_or_default()));
+                    (driver, ReleaseStatus::recorded(holder.labels.get("status").unwrap_or_default()));
                 return view.release(holder);
             }
             if holders.unseen == Some(NotAvailable::Pending) {
@@ -306,7 +307,7 @@ impl Release {
 
     /// Adds to the verdicts on the objects what only the release as a whole can say.
     pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
-        let hooks = self.hooks.iter().filter(|_| self.status == Status::Uninstalling);
+        let hooks = self.hooks.iter().filter(|_| self.status == ReleaseStatus::Uninstalling);
         let awaited: Vec<Outcome> =
             hooks.filter_map(|each| hook::judge(context, &self, each, analysis.question)).collect();
         self.awaits_hook = awaited.iter().any(|outcome| outcome.state != State::Unknown);
@@ -319,12 +320,12 @@ impl Release {
                 None => analysis.outcomes.push(outcome),
             }
         }
-        if self.awaits_hook || matches!(self.status, Status::Installed(_)) {
+        if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
             for outcome in analysis.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
                 outcome.findings.retain(|finding| finding.cause.code() != Code::DeletionNotRequested);
             }
         }
-        if self.status == Status::Uninstalling && !self.awaits_hook && analysis.question == Question::Diagnosis {
+        if self.status == ReleaseStatus::Uninstalling && !self.awaits_hook && analysis.question == Question::Diagnosis {
             blame_refusals(context, &mut analysis.outcomes);
         }
         let doomed: BTreeSet<&Obj> = analysis.would_delete.iter().chain(&analysis.may_delete).collect();

@@ -21,7 +21,7 @@ pub struct Request {
     /// Whether the run may write, as a fix or a teardown does. A word that can mean several types is then an error.
     pub writes: bool,
     /// Whether an earlier look has checked the request's words. The deletion may since have taken what they name.
-    pub is_later_look: bool,
+    pub is_replanning: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,11 +62,11 @@ impl Request {
             Selection::Release { name, .. } => Selection::Release { name: name.clone(), pinned: Some(objects) },
             _ => Selection::Pinned(objects),
         };
-        Self { selection, ..self.for_later_look() }
+        Self { selection, ..self.for_replanning() }
     }
 
-    pub fn for_later_look(&self) -> Self {
-        Self { is_later_look: true, ..self.clone() }
+    pub fn for_replanning(&self) -> Self {
+        Self { is_replanning: true, ..self.clone() }
     }
 
     /// Whether the targets were asked for one by one, and not found by a search.

@@ -31,11 +31,11 @@ impl Spared {
             let value = format!("--except {word}/{name}");
             let found = match targets::wherever_named(context, request, word, name) {
                 Ok(found) => found,
-                Err(_) if request.is_later_look => continue,
+                Err(_) if request.is_replanning => continue,
                 Err(error) => return Err(error).context(value),
             };
             let is_absent = found.iter().all(|target| matches!(target.presence, Presence::Gone));
-            if is_absent && !request.is_later_look && context.view.is_settled() {
+            if is_absent && !request.is_replanning && context.view.is_settled() {
                 let place = found.iter().find_map(|target| target.object.namespace()).and(request.namespace.as_ref());
                 let place = place.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
                 bail!("{value} names no object{place}, so it would spare nothing; check the name, and -n");
@@ -117,7 +117,7 @@ impl Spared {
 /// An object that cannot be read may be a dependent of any target, so nothing shows that it would survive.
 fn require_sight(context: &Context<'_>, request: &Request, flag: &str) -> anyhow::Result<()> {
     ensure!(
-        !request.writes || request.allow_gaps || request.is_later_look || !context.view.is_settled(),
+        !request.writes || request.allow_gaps || request.is_replanning || !context.view.is_settled(),
         "nothing was changed: what {flag} names could not be read, so it is not known to survive; --allow-gaps goes ahead \
          all the same"
     );

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::identity::{DomainRelation, FinalizerClues, has_phrase};
+use super::clues::{DomainRelation, FinalizerClues, has_phrase};
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
-use super::survey::{SearchResults, WorkloadMatch, is_leaving};
+use super::search_results::{SearchResults, WorkloadMatch, is_leaving};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
@@ -32,7 +32,9 @@ pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) ->
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
         rights_are_known: question.rights_are_known && !has_mirror,
-        looks_like_lock: identity.entry().map_or(identity.in_metadata && identity.is_declared(), |entry| entry.lock),
+        looks_like_lock: identity
+            .entry()
+            .map_or(identity.in_metadata && identity.came_from_manifest(), |entry| entry.lock),
     };
     attribution.lacking(conclusion.unseen);
     attribution

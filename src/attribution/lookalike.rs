@@ -1,6 +1,6 @@
 //! Workloads whose rights or names make them look like a finalizer's controller, though they have other work.
 
-use super::identity::{DomainRelation, has_phrase, is_deployer, is_distinctive, words};
+use super::clues::{DomainRelation, has_phrase, is_deployer, is_distinctive, words};
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;
@@ -29,7 +29,7 @@ impl Scorer<'_> {
         if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
             return Some(elsewhere);
         }
-        let wrote_it = identity.telling_managers().any(|(manager, _)| Self::is_manager(workload, manager));
+        let wrote_it = identity.program_managers().any(|(manager, _)| Self::is_manager(workload, manager));
         let kinship = identity.kinship(&resource.group);
         if wrote_it || self.catalogued_as(workload).is_some() {
             None
@@ -92,7 +92,7 @@ impl Scorer<'_> {
         let known = self.identity.known_workloads();
         let is_known = |manager: &str| known.iter().any(|name| has_phrase(manager, name));
         let bindings = self.view.discovery().find(Type::ROLE_BINDING);
-        self.identity.telling_managers().any(|(manager, created)| !created && is_known(manager))
+        self.identity.program_managers().any(|(manager, created)| !created && is_known(manager))
             && bindings.is_some_and(|bindings| rights.access(bindings, "", &["create"]) == Access::Specific)
     }
 
@@ -142,7 +142,7 @@ impl Scorer<'_> {
             !is_deployer(manager) && (!created || identity.project().is_some_and(|name| has_phrase(manager, name)))
         };
         !identity.known_workloads().is_empty()
-            || identity.telling_managers().any(|(manager, created)| {
+            || identity.program_managers().any(|(manager, created)| {
                 serves(manager, *created) && !words(manager).any(|word| is_distinctive(word) && workload.mentions(word))
             })
     }

@@ -2,20 +2,20 @@
 //! `Nobody` needs a complete search and no sign of life.
 
 mod account;
+mod clues;
 mod conclusion;
 mod fields;
 pub mod health;
-mod identity;
 mod index;
 pub mod lease;
 mod lookalike;
-mod question;
+mod query;
 mod rbac;
 mod recent_activity;
 mod score;
 mod search;
+mod search_results;
 mod signal;
-mod survey;
 mod suspect;
 #[cfg(test)]
 mod tests;
@@ -25,10 +25,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::account::AccountRights;
+pub use self::clues::{FinalizerClues, is_kubernetes_itself, names_a_program, owner_domain};
 pub use self::fields::FIELDS;
-pub use self::identity::{FinalizerClues, is_kubernetes_itself, is_telling, owner_domain};
 use self::index::{ClusterIndex, Memo};
-use self::question::ControllerQuery;
+use self::query::ControllerQuery;
 use self::search::ControllerSearch;
 use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;

@@ -10,7 +10,7 @@
 //!
 //! A leader-election Lease that ran out after the sign cancels it: the controller worked then, and has stopped since.
 
-use super::identity::{FinalizerClues, is_deployer, is_hand_tool, is_kubernetes_itself};
+use super::clues::{FinalizerClues, is_cli_tool, is_deployer, is_kubernetes_itself};
 use super::{Attribution, Controller, lease};
 use crate::api::{Json, ManagedFields, Obj, Span, Time};
 use crate::snapshot::{NotAvailable, Source, View, event_time};
@@ -63,7 +63,7 @@ pub fn weigh(
 fn is_the_controller(identity: &FinalizerClues, actor: &str) -> bool {
     let wrote_finalizer =
         identity.managers.iter().any(|(manager, created)| manager == actor && !(*created && is_deployer(actor)));
-    !is_hand_tool(actor)
+    !is_cli_tool(actor)
         && !is_kubernetes_itself(actor)
         && ((wrote_finalizer && identity.driver.is_none()) || identity.is_named_by(actor))
 }
@@ -115,7 +115,7 @@ fn before_deletion(held: &Obj, now: Time, stuck_after: Span, attribution: &Attri
         let wrote_finalizer = identity.managers.iter().any(|(manager, _)| *manager == write.manager);
         attribution.may_be_hosted
             && write.subresource == "status"
-            && !is_hand_tool(&write.manager)
+            && !is_cli_tool(&write.manager)
             && (wrote_finalizer || is_the_controller(identity, &write.manager))
     };
     held.managed_fields.iter().filter(|write| is_fresh_work(write) || is_hosted_status(write)).filter_map(sign_of).max()

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::identity::{DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words};
+use super::clues::{DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words};
 use super::index::Workloads;
 use super::lookalike::Lookalike;
-use super::question::ControllerQuery;
+use super::query::ControllerQuery;
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
+use super::search_results::WorkloadMatch;
 use super::signal::{Fit, Signal, Tally};
-use super::survey::WorkloadMatch;
 use super::workload::Workload;
 use super::{Candidate, lease};
 use crate::api::{Obj, Resource};
@@ -206,7 +206,7 @@ impl Scorer<'_> {
             _ => {}
         }
         // Whoever created the object owns the finalizers that came with it, and need not serve them.
-        match self.identity.telling_managers().find(|(manager, _)| Self::is_manager(workload, manager)) {
+        match self.identity.program_managers().find(|(manager, _)| Self::is_manager(workload, manager)) {
             Some((manager, true)) if is_deployer(manager) => {}
             Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
             Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
@@ -221,7 +221,7 @@ impl Scorer<'_> {
             tally.add(Signal::MayUpdateType(resource));
         }
         // A finalizer that names no project can only be matched by its other words.
-        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.is_declared();
+        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.came_from_manifest();
         let word = identity.own_words(resource).find(|word| workload.own_names().any(|own| has_phrase(own, word)));
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
             tally.add(Signal::NamedAfterFinalizer(resource, word));
@@ -258,7 +258,7 @@ impl Scorer<'_> {
         }
         let domain = identity.domain.as_deref().unwrap_or_default();
         let has_own_group = !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
-        let has_own_manager = identity.telling_managers().any(|(manager, _)| {
+        let has_own_manager = identity.program_managers().any(|(manager, _)| {
             words(manager).any(|word| {
                 is_distinctive(word)
                     && has_phrase(domain, word)
@@ -270,7 +270,7 @@ impl Scorer<'_> {
             self.question.leases.iter().any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
         has_own_group
             || has_own_manager
-            || (kinship == DomainRelation::Unrelated && (has_own_lease || identity.is_declared()))
+            || (kinship == DomainRelation::Unrelated && (has_own_lease || identity.came_from_manifest()))
     }
 
     /// A role for which no binding was seen, that is named after the workload and that would allow the update.
@@ -311,7 +311,7 @@ impl Scorer<'_> {
         }
         let serves_that_group = groups.iter().any(|group| identity.kinship(group) == DomainRelation::SameGroup);
         let wrote_it =
-            identity.telling_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
+            identity.program_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
         // A workload with grants on other custom types only is a sibling from the same maker.
         let unclaimed = groups.is_empty()
             && !workload.has_side_role()

@@ -10,10 +10,10 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::index::{ClusterIndex, Memo, Workloads, is_denied};
-use super::question::ControllerQuery;
+use super::query::ControllerQuery;
 use super::rbac::{Access, Grant, Subject};
 use super::score::Scorer;
-use super::survey::{SearchResults, WorkloadMatch, is_leaving};
+use super::search_results::{SearchResults, WorkloadMatch, is_leaving};
 use super::workload::Workload;
 use super::{Attribution, conclusion};
 use crate::api::{Depth, Name, Obj, Object, Type, pod};

@@ -1,7 +1,7 @@
 //! Workloads that are no candidates, but are so like one that the controller cannot be called missing.
 
-use super::identity::{
-    has_phrase, is_deployer, is_distinctive, is_hand_tool, is_kubernetes_itself, is_library, is_telling, words,
+use super::clues::{
+    has_phrase, is_cli_tool, is_deployer, is_distinctive, is_kubernetes_itself, is_library, names_a_program, words,
 };
 use super::lookalike::Lookalike;
 use super::rbac::{Access, Rights};
@@ -87,7 +87,8 @@ impl Scorer<'_> {
         }
         // An account shows no program. One that is bound in a single namespace is most likely a tenant's pipeline.
         if workload.object.is(Type::SERVICE_ACCOUNT) {
-            return !identity.is_declared() && self.writing(rights).any(|grant| grant.binding.namespace.is_none());
+            return !identity.came_from_manifest()
+                && self.writing(rights).any(|grant| grant.binding.namespace.is_none());
         }
         let commands: Vec<&str> = workload.commands().collect();
         let launches = |command: &&str| LAUNCHERS.iter().any(|launcher| has_phrase(command, launcher));
@@ -100,11 +101,8 @@ impl Scorer<'_> {
             let is_program = |name: &str| name == manager || (nameless && has_phrase(name, manager));
             commands.contains(&manager)
                 || (opaque && workload.programs().any(is_program))
-                || (may_reconcile && !is_telling(manager) && !is_kubernetes_itself(manager))
+                || (may_reconcile && !names_a_program(manager) && !is_kubernetes_itself(manager))
         };
-        identity
-            .managers
-            .iter()
-            .any(|(manager, _)| !is_hand_tool(manager) && !is_deployer(manager) && could_be(manager))
+        identity.managers.iter().any(|(manager, _)| !is_cli_tool(manager) && !is_deployer(manager) && could_be(manager))
     }
 }

@@ -73,7 +73,7 @@ pub enum WarningDetail {
     /// A temporary change, with the time until it expires.
     Leftover(Span),
     /// What a namespace that was forced away left behind.
-    Ghosts(Vec<Obj>),
+    OrphanedObjects(Vec<Obj>),
     /// It must survive, and the deletion would take it.
     Protected(Protection),
     /// The deletion would take it, and nobody named it.
@@ -136,7 +136,7 @@ impl Warning {
             WarningDetail::StaysBehind(cause) | WarningDetail::NeverCollected(cause) => {
                 return WarningCode::Cause(cause.code());
             }
-            WarningDetail::Ghosts(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
+            WarningDetail::OrphanedObjects(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
             WarningDetail::VolumeDestroyed(_) => WarningKind::VolumeDestroyed,
             WarningDetail::LongGracePeriod(_) => WarningKind::SlowDeletion,
             WarningDetail::GoesWith(_) | WarningDetail::Misnamed { .. } => WarningKind::CollectedBySurprise,
@@ -253,7 +253,7 @@ impl Warning {
                 format!("would be deleted, and nobody named it: {why}")
             }
             WarningDetail::NotBegun(why) => why.clone(),
-            WarningDetail::Ghosts(ghosts) => {
+            WarningDetail::OrphanedObjects(ghosts) => {
                 format!("it was forced away, and left {} behind: {}", count(ghosts.len(), "object"), some_of(ghosts, 3))
             }
         }

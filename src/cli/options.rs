@@ -57,7 +57,7 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         allow_gaps: cli.allow_gaps,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
         writes: cli.fix || cli.teardown,
-        is_later_look: false,
+        is_replanning: false,
     })
 }
 

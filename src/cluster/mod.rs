@@ -1,12 +1,12 @@
 //! The only module that talks to the API server.
 
+mod backoff;
 pub mod connect;
 mod discover;
 mod logs;
 mod mutation;
 mod objects;
 mod outage;
-mod pauses;
 mod progress;
 mod protobuf;
 mod release;
@@ -21,9 +21,9 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
+pub use self::backoff::{Backoff, deadline_in};
 pub use self::mutation::WriteError;
 pub use self::outage::{ClusterUnreachable, TransientFailures, may_pass};
-pub use self::pauses::{Backoff, deadline_in};
 pub use self::progress::Progress;
 pub use self::wait::LockedOut;
 use crate::api::Depth;

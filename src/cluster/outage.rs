@@ -63,7 +63,7 @@ impl TransientFailures {
 
 impl Cluster {
     /// Looks again while an outage spoils the look. At `until` it returns the last look, however that went.
-    pub async fn look_past_outage<T>(
+    pub async fn read_past_outage<T>(
         &self,
         floor: Depth,
         known: &TransientFailures,

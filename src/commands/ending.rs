@@ -28,7 +28,7 @@ pub async fn look(
         let context = Context::new(view, Settings { logs: false, ..again.settings });
         let account = Account::observed(&context, &log.approval, before, &log.seen_gone);
         let pinned = again.pinned([asked_about, &account.unfinished].concat());
-        Ok((account, analysis::analyse_impatiently(view, &pinned, patience)?))
+        Ok((account, analysis::diagnose_at_timeout(view, &pinned, patience)?))
     });
     let (account, mut after) = look.await?;
 

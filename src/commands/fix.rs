@@ -73,7 +73,7 @@ async fn verdict(
 
     let remains = |outcome: &Outcome| {
         outcome.state != State::Gone
-            || outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::Ghosts(_)))
+            || outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)))
     };
     if after.outcomes.iter().any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
         || log.entries.iter().any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo)

@@ -29,8 +29,8 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     }
     let (known, mut pauses) = (TransientFailures::of(&first), Backoff::up_to(Duration::from_secs(5)));
     let (snapshot, mut analysis) = loop {
-        let look = cluster.look_past_outage(Depth::Cached, &known, deadline, |view| {
-            analysis::analyse_impatiently(view, &last, patience)
+        let look = cluster.read_past_outage(Depth::Cached, &known, deadline, |view| {
+            analysis::diagnose_at_timeout(view, &last, patience)
         });
         let (snapshot, analysis) = look.await?;
         // Helm runs its post-delete hooks once the objects are gone.

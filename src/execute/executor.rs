@@ -14,7 +14,7 @@ use super::interrupt::Interrupt;
 use super::progress::StageProgress;
 use super::writer::Writer;
 use super::{CLEAN_UP_TIMEOUT, FinalCheck, RunKind, access_review, prompt, undo};
-use crate::analysis::{Loss, Presence, Question, Request, Selection, analyse_impatiently, find_again};
+use crate::analysis::{Loss, Presence, Question, Request, Selection, diagnose_at_timeout, find_again};
 use crate::api::{Depth, Name, Obj, Span, Type};
 use crate::causes::Warning;
 use crate::cluster::{Backoff, ClusterUnreachable, LockedOut, TransientFailures, deadline_in};
@@ -386,9 +386,9 @@ impl<'a> Executor<'a> {
             selection: Selection::Pinned(objects.iter().cloned().collect()),
             question: Question::Diagnosis,
             settings: Settings { reach: Reach::AsNeeded, ..self.execution.request.settings },
-            ..self.execution.request.for_later_look()
+            ..self.execution.request.for_replanning()
         };
-        let look = self.execution.cluster.look(Depth::Metadata, |view| analyse_impatiently(view, &request, Span(0)));
+        let look = self.execution.cluster.look(Depth::Metadata, |view| diagnose_at_timeout(view, &request, Span(0)));
         let look = in_time(&self.interrupt, self.deadline, look).await?.ok();
         let look = look.filter(|(snapshot, _)| self.known.news_in(snapshot).is_none());
         self.stages.explain(number, look.as_ref().map(|(_, diagnosis)| diagnosis));

@@ -160,7 +160,7 @@ impl FinalCheck {
     ) -> anyhow::Result<T> {
         let _activity = cluster.progress.spinner("checking the result");
         let analyse = |view: &View<'_>| analyse(view, &self.first);
-        match self.interrupt.unless(cluster.look_past_outage(Depth::Metadata, &self.known, self.until, &analyse)).await
+        match self.interrupt.unless(cluster.read_past_outage(Depth::Metadata, &self.known, self.until, &analyse)).await
         {
             Some(look) => Ok(look?.1),
             None => Ok(cluster.look(Depth::Metadata, analyse).await?.1),

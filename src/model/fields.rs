@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use super::links::protection;
-use super::rules::{admission, api_service, backend, controller, conversion, drain, job, namespace, pod, remarks};
+use super::operators::{controller, status_messages};
+use super::rules::{admission, api_service, backend, conversion, drain, job, namespace, pod};
 use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
@@ -25,7 +26,7 @@ const DECLARED: &[&[Fields]] = &[
     namespace::FIELDS,
     pod::FIELDS,
     protection::FIELDS,
-    remarks::FIELDS,
+    status_messages::FIELDS,
 ];
 
 pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::{Approval, Remainder, RemainderReason};
 use crate::analysis::{Analysis, Exit, Loss, Presence, Request, find_again, is_replaceable};
 use crate::api::{Depth, Name, Obj, Type, volume};
-use crate::attribution::{is_kubernetes_itself, is_telling};
+use crate::attribution::{is_kubernetes_itself, names_a_program};
 use crate::model::{Context, Scope};
 use crate::snapshot::{Gap, Snapshot, View};
 use crate::text::some_of;
@@ -93,8 +93,10 @@ impl Account {
         };
         let cleaned_up = self.went.iter().filter(|object| approval.losses.get(*object) == Some(&Loss::CleanUp));
         let writers = cleaned_up.flat_map(|object| &object.managed_fields);
-        let controllers: HashSet<&Name> =
-            writers.filter(|it| !it.finalizers.is_empty() && is_telling(&it.manager)).map(|it| &it.manager).collect();
+        let controllers: HashSet<&Name> = writers
+            .filter(|it| !it.finalizers.is_empty() && names_a_program(&it.manager))
+            .map(|it| &it.manager)
+            .collect();
         let mut candidates: Vec<&Obj> = before.objects().filter(|object| could_be_missed(object)).collect();
         candidates.retain(|object| !approval.losses.contains_key(*object));
         candidates.sort();

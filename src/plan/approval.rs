@@ -173,7 +173,7 @@ fn hash(plan: &Plan) -> String {
         });
     }
     // A Pod that is named is no passing matter. One that a selector finds goes with the targets that control it.
-    let is_controlled = |target: &Obj| !plan.impact.takers_of(target).is_empty() && is_replaceable(target);
+    let is_controlled = |target: &Obj| !plan.impact.cascades_from(target).is_empty() && is_replaceable(target);
     lines.extend(plan.targets.iter().filter(|it| !is_controlled(it)).map(|target| format!("frees {}", target.uid)));
     for (object, loss) in plan.impact.losses() {
         let verb = match loss {

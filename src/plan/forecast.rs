@@ -49,7 +49,7 @@ impl<'a> Forecast<'a> {
     pub fn expected(&self, impact: &Impact) -> BTreeSet<Obj> {
         let context = self.simulation.context;
         // No run waits for a dependent's long grace period, nor for the minute that the Pods of a deleted Node linger.
-        let is_slow_dependent = |object: &Obj| match impact.takers_of(object) {
+        let is_slow_dependent = |object: &Obj| match impact.cascades_from(object) {
             [] => false,
             [(_, Route::Node)] => true,
             _ => long_grace_period(context, object).is_some(),
@@ -105,10 +105,11 @@ fn note_data_at_stake(context: &Context<'_>, stages: &mut [Stage], impact: &Impa
     }
     for (object, _) in impact.losses().into_iter().filter(|(_, loss)| *loss == Loss::Data) {
         // A claim stands for its volume.
-        if impact.takers_of(object).iter().any(|(_, route)| *route == Route::Claim) {
+        if impact.cascades_from(object).iter().any(|(_, route)| *route == Route::Claim) {
             continue;
         }
-        let place = impact.all_takers_of(object).iter().find_map(|taker| first_step_for.get(taker).copied());
+        let place =
+            impact.cascades_from_transitively(object).iter().find_map(|taker| first_step_for.get(taker).copied());
         // A mend deep below a fix's target lets the target go, and so all else that the target takes.
         let last_mend =
             || steps.iter().rposition(|step| matches!(step.kind, StepKind::Remedy | StepKind::NamedFinalizer));

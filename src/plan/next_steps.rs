@@ -14,8 +14,9 @@ use crate::plan::{FixPolicy, Stage, Step, StepId, StepKind};
 
 /// Says of each step whether it is ready, and whether the flags cover it.
 pub fn mark(context: &Context<'_>, fix_policy: &FixPolicy, stages: &mut [Stage]) {
-    let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
-    let (present, stuck_after) = (&Simulation::present(context).distrusting(&distrusts), context.settings.stuck_after);
+    let is_overridden = |finalizer: &str| fix_policy.is_overridden(finalizer);
+    let (present, stuck_after) =
+        (&Simulation::present(context).overriding(&is_overridden), context.settings.stuck_after);
     let steps = || stages.iter().flat_map(|stage| &stage.steps);
     let has_remedies = steps().any(|step| step.kind == StepKind::Remedy && !step.enables());
     let rewrites =

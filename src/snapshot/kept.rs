@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::outline::FieldMask;
+use super::field_mask::FieldMask;
 use crate::api::{AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors};
 use crate::text::{fits, masked};
 

@@ -1,9 +1,9 @@
 //! What has been read of a cluster, and what could not be.
 
+mod field_mask;
 mod gap;
 mod index;
 mod kept;
-mod outline;
 mod read;
 mod view;
 

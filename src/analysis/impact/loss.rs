@@ -2,7 +2,7 @@
 
 use super::search::has_no_controller;
 use crate::api::{Json, Obj, Object, Type, volume};
-use crate::model::{Context, has_third_party_finalizer, is_precious};
+use crate::model::{Context, has_third_party_finalizer, is_vital};
 use crate::snapshot::Seen;
 
 /// The least first.
@@ -25,7 +25,7 @@ impl Loss {
             Self::Data
         } else if has_third_party_finalizer(object) {
             Self::CleanUp
-        } else if is_precious(object) {
+        } else if is_vital(object) {
             Self::Vital
         } else if is_replaceable(object) {
             Self::Replaceable

@@ -112,13 +112,13 @@ impl Impact {
     }
 
     /// The objects whose deletion takes this one directly.
-    pub fn takers_of(&self, object: &Object) -> &[(Obj, Route)] {
+    pub fn cascades_from(&self, object: &Object) -> &[(Obj, Route)] {
         self.takers.get(object).map_or(&[], Vec::as_slice)
     }
 
     /// The object, and all whose deletion leads to it, the nearest first.
-    pub fn all_takers_of(&self, object: &Obj) -> Vec<Obj> {
-        reachable(object, |below| self.takers_of(below).iter().map(|(taker, _)| taker.clone()).collect())
+    pub fn cascades_from_transitively(&self, object: &Obj) -> Vec<Obj> {
+        reachable(object, |below| self.cascades_from(below).iter().map(|(taker, _)| taker.clone()).collect())
     }
 
     /// The roots, and all that they take along the links that `follows` accepts. It is given the taker, the object

@@ -13,7 +13,7 @@ use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{
-    Context, Marks, OwnerStanding, Scope, Simulation, is_drained, is_third_party, job_may_expire, read_owner_reference,
+    Context, Marks, OwnerState, Scope, Simulation, is_drained, is_third_party, job_may_expire, read_owner_reference,
 };
 use crate::snapshot::{Filter, NotAvailable};
 
@@ -167,9 +167,9 @@ impl<'c> ImpactSearch<'c> {
                 continue;
             }
             match reading.standing {
-                OwnerStanding::Solid if owner.is_none_or(|owner| !self.is_on_its_way(owner)) => return None,
-                OwnerStanding::Solid | OwnerStanding::Unknown => is_sure = false,
-                OwnerStanding::Waiting | OwnerStanding::Dangling => {}
+                OwnerState::Solid if owner.is_none_or(|owner| !self.is_on_its_way(owner)) => return None,
+                OwnerState::Solid | OwnerState::Unknown => is_sure = false,
+                OwnerState::Waiting | OwnerState::Dangling => {}
             }
             has_lost_another_owner = true;
         }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
+use super::assumptions::Assumptions;
 use super::history::History;
 use super::schedule::Agenda;
 use super::state::ObjectState;
-use super::supposition::Assumptions;
 use crate::api::{CRD_CLEANUP, FOREGROUND, ORPHAN, Obj, Object, OwnerRef, Type};
 use crate::change::PropagationPolicy;
 use crate::model::rules::reference;
@@ -18,7 +18,7 @@ pub struct Simulation<'a> {
     pub context: &'a Context<'a>,
     pub schedule: Schedule,
     /// Third-party finalizers whose controller is not trusted to let go, however healthy it looks.
-    pub distrusts: &'a dyn Fn(&str) -> bool,
+    pub is_overridden: &'a dyn Fn(&str) -> bool,
     /// Whether a controller that could not be found, and is not shown to be gone, is taken to work.
     pub trusts_unknown_controllers: bool,
     pub(super) states: HashMap<Obj, ObjectState>,
@@ -44,7 +44,7 @@ impl<'a> Simulation<'a> {
         Self {
             context,
             schedule,
-            distrusts: &|_| false,
+            is_overridden: &|_| false,
             trusts_unknown_controllers: false,
             states: HashMap::default(),
             supposed: Assumptions::default(),
@@ -67,8 +67,8 @@ impl<'a> Simulation<'a> {
         Self::new(context, Schedule::BestCase)
     }
 
-    pub fn distrusting(self, distrusts: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { distrusts, ..self }
+    pub fn overriding(self, is_overridden: &'a dyn Fn(&str) -> bool) -> Self {
+        Self { is_overridden, ..self }
     }
 
     pub fn trusting_unknown_controllers(self) -> Self {

@@ -24,7 +24,7 @@ pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
     if Trace::new(&present, target).objects().any(|object| present.is_waiting(object)) {
         context.sweep(&Scope::Everywhere);
     }
-    let present = present.distrusting(&|_| true);
+    let present = present.overriding(&|_| true);
     let trace = Trace::new(&present, target);
     let mut slow = trace.findings(false);
     slow.retain(|finding| finding.held().deletion.is_some());

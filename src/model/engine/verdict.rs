@@ -67,7 +67,7 @@ pub struct VerdictBuilder<'w> {
 
 impl<'w> VerdictBuilder<'w> {
     pub fn new(simulation: &'w Simulation<'w>, task: &'w Task) -> Self {
-        Self { simulation, task, is_excused: simulation.is_helped(task), verdict: Verdict::default() }
+        Self { simulation, task, is_excused: simulation.is_marked_unblocked(task), verdict: Verdict::default() }
     }
 
     pub fn finish(self) -> Verdict {
@@ -97,7 +97,7 @@ impl<'w> VerdictBuilder<'w> {
     }
 
     pub fn blame(&mut self, cause: Cause) {
-        if self.simulation.is_lifted(self.task, &cause) {
+        if self.simulation.is_assumed_fixed(self.task, &cause) {
             self.excuse();
         } else {
             self.verdict.causes.push(cause);
@@ -131,7 +131,7 @@ impl<'w> VerdictBuilder<'w> {
         self.verdict.gaps.extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
     }
 
-    pub fn doubt_gaps(&mut self, gaps: &[Gap]) {
+    pub fn add_known_gaps(&mut self, gaps: &[Gap]) {
         self.verdict.gaps.extend_from_slice(gaps);
     }
 

@@ -28,7 +28,7 @@ pub fn search_for_dependents(verdict: &mut VerdictBuilder<'_>) {
         return;
     }
     let home = context.sweep(&Scope::below(owner));
-    verdict.doubt_gaps(&home.gaps);
+    verdict.add_known_gaps(&home.gaps);
     if owner.namespace.is_some() {
         let mut further = context.sweep(&Scope::ClusterScoped);
         read_hinted_dependents(context);

@@ -16,7 +16,7 @@ const APPLICATION_LABELS: [&str; 4] =
 
 /// What of a controller's standing a deletion takes, besides the workload.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LostStanding {
+pub enum LostAccess {
     /// Its ServiceAccount, or every grant that lets it update the held object.
     Rights,
     /// Every grant that lets it renew a Lease that it holds.
@@ -84,20 +84,20 @@ impl Context<'_> {
     }
 
     /// What a controller loses if the objects for which `goes` holds are deleted, and its workload is not.
-    pub fn lost_standing(&self, candidate: &Candidate, goes: impl Fn(&Obj) -> bool) -> Option<LostStanding> {
+    pub fn lost_access(&self, candidate: &Candidate, goes: impl Fn(&Obj) -> bool) -> Option<LostAccess> {
         let (view, workload) = (self.view, &candidate.workload);
         let is_lost = |(binding, role): &(Obj, Obj)| goes(binding) || goes(role);
         let are_all_lost = |grants: &[(Obj, Obj)]| !grants.is_empty() && grants.iter().all(is_lost);
         let account = Filter::Name(candidate.account.clone());
         let accounts = view.list_at(Type::SERVICE_ACCOUNT, workload.namespace(), account, Depth::Cached).items;
         if are_all_lost(&candidate.grants) || accounts.iter().any(&goes) {
-            return Some(LostStanding::Rights);
+            return Some(LostAccess::Rights);
         }
         // Most deletions take no such grant, which spares them a search of the Leases.
         let may_lose_election = self.election_grants(workload, None).iter().any(is_lost);
         let cannot_be_renewed = |lease: &Obj| are_all_lost(&self.election_grants(workload, lease.namespace()));
         (may_lose_election && self.attributions.leases_held_by(view, workload).iter().any(cannot_be_renewed))
-            .then_some(LostStanding::LeaderElection)
+            .then_some(LostAccess::LeaderElection)
     }
 
     /// The bindings and roles that let the workload renew Leases in this namespace or, with `None`, in any.

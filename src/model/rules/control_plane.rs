@@ -85,11 +85,12 @@ pub fn require_collector(verdict: &mut VerdictBuilder<'_>) {
 
 /// For a rule that deletes a live object. It stops without a cause, which the rule of the held object names.
 pub fn is_stopped(simulation: &Simulation<'_>, object: &Obj) -> bool {
-    stopped(simulation.context, object).is_some_and(|cause| !simulation.is_lifted_everywhere(&cause))
+    stopped(simulation.context, object).is_some_and(|cause| !simulation.is_assumed_fixed_everywhere(&cause))
 }
 
 pub fn stops_collector(simulation: &Simulation<'_>, object: &Obj) -> bool {
-    is_stopped(simulation, object) || unlistable(simulation).iter().any(|cause| !simulation.is_lifted_everywhere(cause))
+    is_stopped(simulation, object)
+        || unlistable(simulation).iter().any(|cause| !simulation.is_assumed_fixed_everywhere(cause))
 }
 
 /// Mirrors the collector's `Sync`, which waited for every type's cache.

@@ -1,9 +1,9 @@
 //! A controller that empties a Node evicts its Pods, as far as their disruption budgets allow.
 
-use super::clean_up::CleanUpStage;
 use crate::api::{Fields, Json, Obj, Selector, Type, pod};
 use crate::catalogue;
 use crate::causes::{Fault, InUse, InUseReason};
+use crate::model::operators::clean_up::CleanUpStage;
 use crate::model::{Deleter, Effect, Rule, VerdictBuilder, WaitReason};
 use crate::snapshot::Filter;
 
@@ -37,9 +37,9 @@ pub fn stage(
             }
             if let Some(why) = refusal(verdict, link, &pod) {
                 let cause = InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why }.at(&pod);
-                let is_lifted = simulation.is_lifted(verdict.task, &cause);
+                let is_assumed_fixed = simulation.is_assumed_fixed(verdict.task, &cause);
                 verdict.blame(cause);
-                if !is_lifted {
+                if !is_assumed_fixed {
                     continue;
                 }
             }

@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use super::job::{self, Tracker};
 use super::requests::{self, Requests};
-use super::{collector, control_plane, controller, crd, in_use};
+use super::{collector, control_plane, crd, in_use};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
 use crate::causes::Unserved;
 use crate::change::Change;
 use crate::model::links::protection;
+use crate::model::operators::controller;
 use crate::model::{Effect, VerdictBuilder};
 
 /// Kubernetes' own finalizers, each with the one type on which it is served.

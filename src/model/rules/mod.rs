@@ -3,28 +3,25 @@
 pub mod admission;
 pub mod api_service;
 pub mod backend;
-mod by_hand;
-mod clean_up;
 pub mod collector;
-mod complaints;
 pub mod control_plane;
-pub mod controller;
 pub mod conversion;
 pub mod crd;
 pub mod drain;
 pub mod finalizer;
-pub mod ghost;
 pub mod in_use;
 pub mod job;
 pub mod namespace;
+mod namespace_conditions;
+pub mod orphaned_by_namespace;
 pub mod owner_ref_lint;
 pub mod pod;
 pub mod reclaim;
 pub mod reference;
-pub mod remarks;
 pub mod requests;
-pub mod served;
+mod user_writes;
 
+use crate::model::operators::clean_up;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task, Verdict, VerdictBuilder};
 
 impl Simulation<'_> {
@@ -34,9 +31,9 @@ impl Simulation<'_> {
         let verdict = &mut builder;
         match &task.rule {
             _ if self.is_gone(&task.object) => {}
-            Rule::Delete(Deleter::User(policy)) => by_hand::delete(verdict, *policy),
-            Rule::SetOwners(owners) => by_hand::set_owners(verdict, owners),
-            Rule::RemoveHold(hold) if self.is_waived(task) => by_hand::release(verdict, hold),
+            Rule::Delete(Deleter::User(policy)) => user_writes::delete(verdict, *policy),
+            Rule::SetOwners(owners) => user_writes::set_owners(verdict, owners),
+            Rule::RemoveHold(hold) if self.is_waived(task) => user_writes::release(verdict, hold),
             Rule::Delete(Deleter::Namespace) => namespace::delete_content(verdict),
             Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
             Rule::Delete(Deleter::Reclaim) => reclaim::delete_volume(verdict),

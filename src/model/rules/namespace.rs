@@ -1,7 +1,7 @@
 //! The namespace controller: it deletes the content, Pods first, and then removes the finalizer `kubernetes`.
 
 use super::{admission, requests};
-use super::{api_service, complaints, control_plane, conversion};
+use super::{api_service, control_plane, conversion, namespace_conditions};
 use crate::api::{Depth, Fields, Json, KUBERNETES, Obj, Object, Type};
 use crate::causes::{Cause, Fault, FinalizerMissing, TooLarge, UndeletableNamespace};
 use crate::change::PropagationPolicy;
@@ -27,7 +27,8 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
     let is_restored = simulation.has(&Repair::NamespaceFinalizer(namespace.clone()));
     let (is_dump, has_spec) = (context.view.snapshot.source == Source::Dump, namespace.body().at("/spec").is_object());
     if is_dump && !has_spec && namespace.deletion.is_some() {
-        verdict.doubt_gaps(&[GapSubject::Field(namespace.resource.clone(), "/spec").because(GapReason::NotInFiles)]);
+        verdict
+            .add_known_gaps(&[GapSubject::Field(namespace.resource.clone(), "/spec").because(GapReason::NotInFiles)]);
     } else if namespace.depth == Depth::Full && !namespace.has_spec_finalizer(KUBERNETES) && !is_restored {
         let others = namespace.spec_finalizers().count();
         if content.is_empty() && others + namespace.finalizers.len() > 0 {
@@ -40,14 +41,14 @@ pub fn empty(verdict: &mut VerdictBuilder<'_>) {
             }
         }
     }
-    verdict.doubt_gaps(&sweep.gaps);
+    verdict.add_known_gaps(&sweep.gaps);
     control_plane::require(verdict);
     verdict.blame_any(broken_apis);
     api_service::require_all(verdict);
     if is_dump && namespace.deletion.is_some() {
-        verdict.blame_any(complaints::causes(simulation, &namespace));
-        verdict.blame_any(complaints::unseen_finalizers(&namespace, &content));
-        verdict.doubt_gaps(&complaints::unseen_content(simulation, &namespace, &content));
+        verdict.blame_any(namespace_conditions::causes(simulation, &namespace));
+        verdict.blame_any(namespace_conditions::unseen_finalizers(&namespace, &content));
+        verdict.add_known_gaps(&namespace_conditions::unseen_content(simulation, &namespace, &content));
     }
     for (resource, failure, _) in sweep.unconvertible.iter().filter(|(.., named)| !named) {
         verdict.blame_any(conversion::cause(simulation, resource, Some(failure)));

@@ -1,7 +1,8 @@
 //! What Kubernetes deletes once the object that it was bound to is gone.
 
-use super::{control_plane, served};
+use super::control_plane;
 use crate::api::volume;
+use crate::model::operators::served;
 use crate::model::{Effect, VerdictBuilder};
 
 /// Mirrors `reclaimVolume`, and the CSI provisioner's `syncVolume`.

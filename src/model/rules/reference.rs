@@ -242,7 +242,7 @@ pub fn mend(
     let mendable =
         !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(simulation.context, dependent));
     Some(if readings.iter().all(|reading| reading.standing != OwnerState::Waiting && !reading.holds_owner()) {
-        OwnerRefRepair::Leaked { may_delete: mendable && !is_precious(dependent) }
+        OwnerRefRepair::Leaked { may_delete: mendable && !is_vital(dependent) }
     } else if mendable {
         OwnerRefRepair::Collect { steps: steps.to_vec(), stays }
     } else {
@@ -258,6 +258,6 @@ fn unblocked(readings: &[OwnerRefReading]) -> Vec<OwnerRef> {
 }
 
 /// Too much goes with these for a fix to delete one on the strength of a broken reference.
-pub fn is_precious(object: &Object) -> bool {
+pub fn is_vital(object: &Object) -> bool {
     object.is_any(&[Type::CLAIM, Type::VOLUME, Type::NAMESPACE, Type::CRD])
 }

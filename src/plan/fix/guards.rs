@@ -7,7 +7,7 @@ use crate::analysis::{Impact, Start};
 use crate::api::{ORPHAN, Obj, Time, Type, volume};
 use crate::causes::{Code, FlawedReferences, Level, OwnerRefRepair, Remedy};
 use crate::change::{Action, Change, PropagationPolicy, quote};
-use crate::model::{Context, Finding, Scope, is_precious, is_third_party};
+use crate::model::{Context, Finding, Scope, is_third_party, is_vital};
 use crate::plan::{Step, Withheld};
 
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ impl FixPolicy {
     }
 
     /// Whether the user has said not to wait for this finalizer's controller.
-    pub fn distrusts(&self, finalizer: &str) -> bool {
+    pub fn is_overridden(&self, finalizer: &str) -> bool {
         self.all_finalizers || self.names(finalizer)
     }
 
@@ -130,6 +130,6 @@ fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
         return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
     }
     let impact = Impact::of(context, [Start::Delete(leaked.clone(), PropagationPolicy::Background)]);
-    let (precious, _) = impact.losses().into_iter().find(|(object, _)| is_precious(object))?;
+    let (precious, _) = impact.losses().into_iter().find(|(object, _)| is_vital(object))?;
     Some(format!("{precious} would go with it; check that, and delete it by hand"))
 }

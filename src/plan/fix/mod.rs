@@ -55,10 +55,10 @@ impl Fix<'_> {
 
     fn plan(&self, context: &Context<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
         context.search_for_dependents(targets);
-        let (request, fix_policy) = (&self.request.for_later_look(), self.fix_policy);
+        let (request, fix_policy) = (&self.request.for_replanning(), self.fix_policy);
         let (exclusions, spared) = (&Exclusions::new(context.view, request)?, &Spared::new(context, request)?);
-        let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
-        let present = || Simulation::present(context).distrusting(&distrusts);
+        let is_overridden = |finalizer: &str| fix_policy.is_overridden(finalizer);
+        let present = || Simulation::present(context).overriding(&is_overridden);
         let mut simulation = present();
         targets.iter().for_each(|target| simulation.follow(target));
         let (mut stages, mut withheld) =

@@ -32,7 +32,7 @@ pub fn endangering(
         let endangered = spared.endangered_by(&impact);
         let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
         for warning in &endangered {
-            for taker in impact.all_takers_of(&warning.object) {
+            for taker in impact.cascades_from_transitively(&warning.object) {
                 leads_to.entry(taker).or_insert(warning);
             }
         }

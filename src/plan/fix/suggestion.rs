@@ -80,10 +80,10 @@ fn steps(
     // The reads that this view asks for are dropped with it.
     let view = View::new(snapshot, Depth::Cached);
     let context = Context::new(&view, Settings { reach: Reach::AsNeeded, logs: false, ..request.settings });
-    let (request, targets) = (&request.for_later_look(), analysis.failing());
+    let (request, targets) = (&request.for_replanning(), analysis.failing());
     let (exclusions, spared) = (&Exclusions::new(&view, request)?, &Spared::new(&context, request)?);
-    let distrusts = |finalizer: &str| fix_policy.distrusts(finalizer);
-    let mut simulation = Simulation::present(&context).distrusting(&distrusts);
+    let is_overridden = |finalizer: &str| fix_policy.is_overridden(finalizer);
+    let mut simulation = Simulation::present(&context).overriding(&is_overridden);
     targets.iter().for_each(|target| simulation.follow(target));
     let (stages, withheld) = FixPlanner::new(simulation, &targets, Limits { fix_policy, exclusions, spared }).mend();
     Ok((stages.into_iter().flat_map(|stage| stage.steps).collect(), withheld))

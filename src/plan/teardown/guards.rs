@@ -56,7 +56,7 @@ impl TeardownPlanner<'_> {
         for workload in workloads {
             for need in self.context.needs_of_controller(&workload).iter() {
                 refusals
-                    .targets_taking(need)
+                    .targets_that_delete(need)
                     .iter()
                     .for_each(|it| _ = refusals.of(it).controllers.insert(workload.clone()));
             }
@@ -69,7 +69,7 @@ impl TeardownPlanner<'_> {
         let hides_a_loss = |gap: &&Gap| !matches!(gap.what, GapSubject::Api(..));
         for (taker, gaps) in impact.gaps.iter().filter(|_| !self.allows_gaps()) {
             let gaps: Vec<Gap> = gaps.iter().filter(hides_a_loss).cloned().collect();
-            for target in refusals.targets_taking(taker).iter().filter(|_| !gaps.is_empty()) {
+            for target in refusals.targets_that_delete(taker).iter().filter(|_| !gaps.is_empty()) {
                 refuse_as_unseen(refusals, target, &gaps);
             }
         }
@@ -77,7 +77,7 @@ impl TeardownPlanner<'_> {
         let gaps: Vec<Gap> = refusals.by_target.values().flat_map(|refusal| &refusal.gaps).cloned().collect();
         let workloads = impact.objects().filter(|object| object.is_any(&Type::WORKLOADS));
         for workload in workloads.filter(|_| !gaps.is_empty() && !self.is_forced()) {
-            refusals.targets_taking(workload).iter().for_each(|target| refuse_as_unseen(refusals, target, &gaps));
+            refusals.targets_that_delete(workload).iter().for_each(|target| refuse_as_unseen(refusals, target, &gaps));
         }
     }
 
@@ -91,7 +91,7 @@ impl TeardownPlanner<'_> {
     ) {
         for (target, mut findings) in targets.iter().zip(findings).filter(|_| !self.request.allow_gaps) {
             findings.retain(|finding| {
-                let is_overridden = finding.cause.fault.finalizer().is_some_and(|name| self.distrusts(name));
+                let is_overridden = finding.cause.fault.finalizer().is_some_and(|name| self.is_overridden(name));
                 finding.cause.code() == Code::ControllerUnknown && !is_overridden
             });
             if !findings.is_empty() {

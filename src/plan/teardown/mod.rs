@@ -108,7 +108,7 @@ impl Teardown<'_> {
         let is_about_the_outcome = |gap: &&Gap| matches!(gap.what, GapSubject::Cluster(_));
         for (taker, gaps) in &plan.impact.gaps {
             let gaps: BTreeSet<Gap> = gaps.iter().filter(is_about_the_outcome).cloned().collect();
-            let takers = if gaps.is_empty() { Vec::new() } else { plan.impact.all_takers_of(taker) };
+            let takers = if gaps.is_empty() { Vec::new() } else { plan.impact.cascades_from_transitively(taker) };
             for outcome in analysis.outcomes.iter_mut().filter(|outcome| takers.contains(&outcome.object)) {
                 outcome.state = State::Unknown;
                 outcome.gaps.extend(gaps.iter().cloned());
@@ -117,13 +117,17 @@ impl Teardown<'_> {
         for outcome in &mut analysis.outcomes {
             if let Some(refusal) = plan.refused.get(&outcome.object) {
                 *outcome = Outcome { origin: outcome.origin.clone(), ..refusal.outcome(&outcome.object) };
-            } else if outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::Ghosts(_))) {
+            } else if outcome
+                .warnings
+                .iter()
+                .any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)))
+            {
                 outcome.state = State::WouldHang;
                 outcome.hints =
                     vec!["it is gone, and its content is not; --fix --force on those objects frees them".into()];
             }
         }
-        analysis.conclude_anew(context, self.request);
+        analysis.conclude_again(context, self.request);
         analysis.take_notes(context);
         Ok((analysis, plan))
     }
@@ -144,7 +148,7 @@ impl Teardown<'_> {
             }
             _ => (agreed.clone(), None),
         };
-        let spared = Spared::new(context, &self.request.for_later_look())?;
+        let spared = Spared::new(context, &self.request.for_replanning())?;
         targets.retain(|target| {
             let is_left_out = release.is_none() && spared.leaves_out(context, self.request, target);
             target.deletion.is_some() || (self.request.selects_labels_of(target) && !is_left_out)
@@ -186,7 +190,7 @@ impl Teardown<'_> {
                 release.name
             );
         }
-        let (request, fix_policy) = (&self.request.for_later_look(), self.fix_policy);
+        let (request, fix_policy) = (&self.request.for_replanning(), self.fix_policy);
         let (exclusions, spared) = (&Exclusions::new(context.view, request)?, &Spared::new(context, request)?);
         let (usage, caller) = (Usage::Run(Limits { fix_policy, exclusions, spared }), self.caller.as_ref());
         let planner =

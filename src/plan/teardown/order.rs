@@ -82,7 +82,8 @@ impl<'d> PlainDelete<'d> {
 
     /// Whether some controller deletes objects along a link.
     pub fn has_deployers(&self) -> bool {
-        let is_deployed = |object: &Obj| self.impact.takers_of(object).iter().any(|(_, to)| *to == Route::Controller);
+        let is_deployed =
+            |object: &Obj| self.impact.cascades_from(object).iter().any(|(_, to)| *to == Route::Controller);
         self.impact.objects().any(|object| self.impact.is_sure(object) && is_deployed(object))
     }
 
@@ -126,7 +127,7 @@ impl<'d> PlainDelete<'d> {
     /// The object, and all in the deletion whose own deletion would take it along, the nearest first.
     pub fn takers(&self, object: &Obj) -> Rc<[Obj]> {
         let above = |below: &Obj| {
-            let takers = self.impact.takers_of(below).iter().filter(|(_, route)| *route != Route::Unblocked);
+            let takers = self.impact.cascades_from(below).iter().filter(|(_, route)| *route != Route::Unblocked);
             takers.map(|(taker, _)| taker.clone()).collect()
         };
         self.takers.borrow_mut().entry(object.clone()).or_insert_with(|| reachable(object, above).into()).clone()
@@ -231,7 +232,7 @@ impl<'d> PlainDelete<'d> {
             let is_deleted_outright = |(taker, route): &(Obj, Route)| {
                 !matches!(route, Route::Owner | Route::Mark | Route::Unblocked) && goes_with_starter(taker)
             };
-            !self.impact.takers_of(object).iter().any(is_deleted_outright)
+            !self.impact.cascades_from(object).iter().any(is_deleted_outright)
                 && !self.context().owners_of(object).all(goes_with_starter)
         };
         let is_kept = |object: &&Obj| {
@@ -258,7 +259,7 @@ impl<'d> PlainDelete<'d> {
             reachable(object, |below| self.remakers(below).filter(|above| !spoilers.contains(above)).collect());
         // A target that only may take it cannot be counted on to begin its clean-up.
         let takers = reachable(object, |below| {
-            let takers = self.impact.takers_of(below).iter();
+            let takers = self.impact.cascades_from(below).iter();
             let sure = takers.filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
             sure.map(|(taker, _)| taker.clone()).collect()
         });
@@ -275,8 +276,11 @@ impl<'d> PlainDelete<'d> {
     /// The objects in the deletion whose controllers would make this one again, or want to delete it themselves.
     fn remakers(&self, object: &Obj) -> impl Iterator<Item = Obj> {
         let controls = |above: &Obj| object.controller().is_some_and(|owner| owner.uid == above.uid);
-        let above =
-            self.impact.takers_of(object).iter().filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
+        let above = self
+            .impact
+            .cascades_from(object)
+            .iter()
+            .filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
         let above = above.map(|(taker, _)| taker);
         let is_remaker = move |above: &&Obj| {
             self.impact.is_sure(above)

@@ -95,8 +95,9 @@ impl<'s> TeardownPlanner<'s> {
         let staged = if refusals.is_empty() { self.find_stages(&deletion, &pending) } else { Err(refusals.by_target) };
         let (whole, order) = staged.inspect_err(|refused| staying.add(refused, &impact, &plain))?;
 
-        let distrusts = |finalizer: &str| self.distrusts(finalizer);
-        let forecast_of = |watched, stages: &[Stage]| Forecast::of(self.start(&pending, &distrusts), watched, stages);
+        let is_overridden = |finalizer: &str| self.is_overridden(finalizer);
+        let forecast_of =
+            |watched, stages: &[Stage]| Forecast::of(self.start(&pending, &is_overridden), watched, stages);
         let forecast = forecast_of(targets, &whole);
         let failed = failures_of(&forecast, targets, &impact);
         if !failed.is_empty() {
@@ -215,8 +216,8 @@ impl<'s> TeardownPlanner<'s> {
                 kept.map(|object| (object.clone(), WarningDetail::NotNamed(UnnamedReason::KeptByHelm).about(object)));
             refusals.forbid(kept, |names| format!("{names} would have to go first, and is marked to be kept"));
         }
-        let distrusts = |finalizer: &str| self.distrusts(finalizer);
-        let stages = StageBuilder::new(self, deletion, &order).run(self.start(pending, &distrusts), &mut refusals);
+        let is_overridden = |finalizer: &str| self.is_overridden(finalizer);
+        let stages = StageBuilder::new(self, deletion, &order).run(self.start(pending, &is_overridden), &mut refusals);
         for refusal in refusals.by_target.values_mut().filter(|refusal| !refusal.findings.is_empty()) {
             refusal.hints.push(self.way_past(&refusal.findings));
         }
@@ -245,12 +246,12 @@ impl<'s> TeardownPlanner<'s> {
     }
 
     /// The cluster as it is, in the order of events that is worst for a clean-up.
-    fn start<'a>(&self, pending: &[Obj], distrusts: &'a dyn Fn(&str) -> bool) -> Simulation<'a>
+    fn start<'a>(&self, pending: &[Obj], is_overridden: &'a dyn Fn(&str) -> bool) -> Simulation<'a>
     where
         's: 'a,
     {
         let simulation = Simulation::new(self.context, Schedule::WorstCase);
-        let mut simulation = simulation.distrusting(distrusts).trusting_unknown_controllers();
+        let mut simulation = simulation.overriding(is_overridden).trusting_unknown_controllers();
         pending.iter().for_each(|object| simulation.follow_pending(object));
         simulation
     }
@@ -319,8 +320,8 @@ impl<'s> TeardownPlanner<'s> {
         matches!(self.usage, Usage::Run(limits) if limits.fix_policy.force)
     }
 
-    pub(super) fn distrusts(&self, finalizer: &str) -> bool {
-        matches!(self.usage, Usage::Run(limits) if limits.fix_policy.distrusts(finalizer))
+    pub(super) fn is_overridden(&self, finalizer: &str) -> bool {
+        matches!(self.usage, Usage::Run(limits) if limits.fix_policy.is_overridden(finalizer))
     }
 
     /// A printed order says that it works "as far as could be read".
@@ -333,7 +334,7 @@ impl<'s> TeardownPlanner<'s> {
 fn failures_of(forecast: &Forecast<'_>, targets: &[Obj], impact: &Impact) -> Refused {
     let mut refusals = Refusals::new(impact, targets);
     for left in targets.iter().filter(|target| !forecast.is_gone(target)).chain(&forecast.never_written_to) {
-        for target in refusals.targets_taking(left) {
+        for target in refusals.targets_that_delete(left) {
             refusals.of(&target).warnings = vec![no_order(std::slice::from_ref(left)).about(&target)];
         }
     }

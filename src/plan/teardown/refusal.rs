@@ -75,8 +75,12 @@ impl<'r> Refusals<'r> {
     }
 
     /// The targets whose deletion takes this object.
-    pub fn targets_taking(&self, object: &Obj) -> Vec<Obj> {
-        self.impact.all_takers_of(object).into_iter().filter(|taker| self.targets.contains(taker)).collect()
+    pub fn targets_that_delete(&self, object: &Obj) -> Vec<Obj> {
+        self.impact
+            .cascades_from_transitively(object)
+            .into_iter()
+            .filter(|taker| self.targets.contains(taker))
+            .collect()
     }
 
     /// Refuses each target that takes the object of a pair, with that pair's warning. `way_on` makes the hint from the
@@ -84,7 +88,7 @@ impl<'r> Refusals<'r> {
     pub fn forbid(&mut self, harms: impl IntoIterator<Item = (Obj, Warning)>, way_on: impl Fn(&str) -> String) {
         let mut warnings: BTreeMap<Obj, Vec<Warning>> = BTreeMap::new();
         for (taken, warning) in harms {
-            self.targets_taking(&taken)
+            self.targets_that_delete(&taken)
                 .into_iter()
                 .for_each(|it| warnings.entry(it).or_default().push(warning.clone()));
         }

@@ -67,7 +67,7 @@ impl Staying {
         bound.retain(|(object, _)| object.deletion.is_none());
         bound.sort_by_key(|(object, _)| *object);
         for (object, MustStay { with, is_loose, is_final }) in bound {
-            for target in refusals.targets_taking(object).iter().filter(|target| !is_loose || *target == object) {
+            for target in refusals.targets_that_delete(object).iter().filter(|target| !is_loose || *target == object) {
                 let refusal = refusals.of(target);
                 if refusal.warnings.is_empty() {
                     let part =

@@ -26,8 +26,9 @@ impl TeardownPlanner<'_> {
         if let Some(own) = self.release {
             let kept: HashSet<&Obj> = own.kept.iter().collect();
             for object in impact.objects().filter(|object| impact.is_sure(object)) {
-                let is_deployed =
-                    || impact.takers_of(object).iter().any(|(_, to)| matches!(to, Route::Owner | Route::Controller));
+                let is_deployed = || {
+                    impact.cascades_from(object).iter().any(|(_, to)| matches!(to, Route::Owner | Route::Controller))
+                };
                 if kept.contains(object) || is_kept_by_helm(object) {
                     strangers.insert(object, UnnamedReason::KeptByHelm);
                 } else if let Some((name, home)) =
@@ -69,7 +70,7 @@ impl TeardownPlanner<'_> {
         let named = impact.reached_from(targets, is_named);
         let unnamed = impact.objects().filter(|object| impact.is_sure(object) && !named.contains(object));
         let with_reason = |object: &'i Obj| {
-            let (crd, _) = impact.takers_of(object).iter().find(|(_, route)| *route == Route::Crd)?;
+            let (crd, _) = impact.cascades_from(object).iter().find(|(_, route)| *route == Route::Crd)?;
             Some((object, stranger(crd, object)?))
         };
         unnamed.filter_map(with_reason).collect()

@@ -17,7 +17,7 @@ pub use self::probe::Samples;
 use self::refusal::AdmissionRefusal;
 use super::backend::Backend;
 use super::requests::Requests;
-use super::{conversion, ghost};
+use super::{conversion, orphaned_by_namespace};
 use crate::api::{Name, Obj, Object, Type};
 use crate::causes::{AdmissionEvidence, AdmissionFault, ApiCall, Blocked, Cause, Fault, Obstacle};
 use crate::change::Action;
@@ -66,7 +66,7 @@ impl<'s> Submission<'s> {
         let (simulation, context, object) = (verdict.simulation, verdict.simulation.context, self.object);
         let hooks = context.hooks();
         for call in self.requests.needed() {
-            verdict.blame_any(ghost::refusal(simulation, object, call, &self.wake));
+            verdict.blame_any(orphaned_by_namespace::refusal(simulation, object, call, &self.wake));
             conversion::check(verdict, object);
             let met = hooks.met_by(context, object, call).filter(|hook| !hook.is_out_of_the_way(simulation, object));
             let mut met: Vec<&AdmissionHook> = met.collect();

@@ -9,7 +9,7 @@ use crate::api::{Name, Obj};
 use crate::causes::{AdmissionEvidence, AdmissionFault, ApiCall, Cause, Code, Fault, Obstacle};
 use crate::model::rules::backend::Backend;
 use crate::model::rules::requests::Sender;
-use crate::model::rules::{conversion, finalizer, ghost, namespace};
+use crate::model::rules::{conversion, finalizer, namespace, orphaned_by_namespace};
 use crate::model::versions::Since;
 use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, GapReason, GapSubject, NotAvailable};
@@ -34,7 +34,7 @@ impl Obstruction<'_> {
         let accused = refused.as_ref().map(|cause| (cause.object.clone(), cause.fault.subject(&cause.object)));
         match refused {
             Some(cause) if self.may_spare_the_sender(&cause) => {
-                verdict.doubt_gaps(&[GapSubject::Exemptions(cause.object).because(GapReason::JudgesByCaller)]);
+                verdict.add_known_gaps(&[GapSubject::Exemptions(cause.object).because(GapReason::JudgesByCaller)]);
             }
             refused => verdict.blame_any(refused),
         }
@@ -92,7 +92,8 @@ impl Obstruction<'_> {
         let passed = probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
         // An update of a ghost fails before it reaches any webhook, and so shows nothing about them.
         let is_disproved = passed
-            && !(self.call == ApiCall::Update && ghost::is_ghost(context, self.submission.object))
+            && !(self.call == ApiCall::Update
+                && orphaned_by_namespace::is_orphaned_by_namespace(context, self.submission.object))
             && hook.backend(&Simulation::present(context)).is_dead();
         let cause = || self.cause(&hook.configuration, self.unreachable(&hook.name, backend), []);
         (!is_disproved).then(cause).map(|cause| cause.certain_if(passed && hook.conditions.is_empty()))
@@ -105,7 +106,9 @@ impl Obstruction<'_> {
         let hook = self.met.iter().copied().chain(&hooks.all).find(|hook| refusal.is_by(hook));
         let configuration = match (refusal, hook.map(|hook| hook.configuration.clone()).or_else(|| refusal.unread())) {
             (AdmissionRefusal::Conversion, _) => return conversion::cause(simulation, &object.resource, Some(failure)),
-            (AdmissionRefusal::NoNamespace, _) => return ghost::cause(simulation, object, None, &self.submission.wake),
+            (AdmissionRefusal::NoNamespace, _) => {
+                return orphaned_by_namespace::cause(simulation, object, None, &self.submission.wake);
+            }
             (_, None) => return self.rejection(failure),
             (_, Some(configuration)) => configuration,
         };
@@ -115,7 +118,7 @@ impl Obstruction<'_> {
         // It stops only the caller, and so hides what the other hooks would say to the sender.
         if hook.is_some_and(|hook| hook.spares(self.users)) {
             if !self.met.is_empty() {
-                verdict.doubt_gaps(&[
+                verdict.add_known_gaps(&[
                     GapSubject::DryRun(object.resource.clone()).because(GapReason::Failed(failure.clone()))
                 ]);
             }

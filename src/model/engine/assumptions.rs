@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use crate::api::{Name, Obj, Object, Type};
 use crate::causes::{Cause, Code, ControllerFault, OwnershipCycle};
 use crate::change::{Action, Change, PropagationPolicy};
-use crate::model::rules::served;
+use crate::model::operators::served;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task};
 
 #[derive(Default)]
@@ -111,16 +111,16 @@ impl Simulation<'_> {
         }
     }
 
-    pub fn is_lifted(&self, task: &Task, cause: &Cause) -> bool {
+    pub fn is_assumed_fixed(&self, task: &Task, cause: &Cause) -> bool {
         !self.supposed.lifted.is_empty() && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
     }
 
     /// For a cause that stops everything, and so belongs to no one task.
-    pub fn is_lifted_everywhere(&self, cause: &Cause) -> bool {
+    pub fn is_assumed_fixed_everywhere(&self, cause: &Cause) -> bool {
         self.supposed.lifted.contains(&AssumedFix::everywhere(cause))
     }
 
-    pub fn is_helped(&self, task: &Task) -> bool {
+    pub fn is_marked_unblocked(&self, task: &Task) -> bool {
         self.supposed.helped.contains(task)
     }
 

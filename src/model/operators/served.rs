@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::finalizer::{has_third_party_finalizer, is_third_party};
 use crate::api::{Json, Name, Obj, Type, volume};
 use crate::attribution::Candidate;
 use crate::causes::{Warning, WarningDetail};
+use crate::model::rules::finalizer::{has_third_party_finalizer, is_third_party};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
 
@@ -96,7 +96,7 @@ pub fn left_unserved(
     // A controller's grants are the same for all objects of one type in one namespace.
     let mut known: HashMap<(Obj, Vec<(Obj, Obj)>), bool> = HashMap::default();
     let mut is_taken = |controller: &Candidate| {
-        let decide = || stops_running(&controller.workload) || context.lost_standing(controller, goes).is_some();
+        let decide = || stops_running(&controller.workload) || context.lost_access(controller, goes).is_some();
         *known.entry((controller.workload.clone(), controller.grants.clone())).or_insert_with(decide)
     };
     let mut found = served(context, |object| !is_sure(object) && is_in_reach(object));

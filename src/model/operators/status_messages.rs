@@ -28,7 +28,7 @@ pub enum MessageSource {
 }
 
 /// What the whole object says of its own trouble.
-pub fn own_remarks(object: &Obj) -> Vec<StatusMessage> {
+pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
     let body = object.body();
     let remark = |place, message: &str| StatusMessage { place, message: message.to_owned() };
     let troubled = body.list("/status/conditions").iter().filter(|condition| tells_of_trouble(condition));
@@ -55,7 +55,7 @@ fn tells_of_trouble(condition: &Value) -> bool {
 }
 
 /// The newest of each reason: the warnings, and then whatever else was said since the deletion.
-pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage> {
+pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage> {
     let mut events = context.view.events(object).items;
     events.reverse();
     events.sort_by_key(|event| event.body().text("/type") == "Normal");
@@ -75,8 +75,8 @@ pub fn event_remarks(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage> 
 /// An object that the controller complains of as not found, and that is neither beside the held object nor beside it.
 pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Option<ControllerState> {
     let view = context.view;
-    let mut remarks = own_remarks(held);
-    remarks.extend(event_remarks(context, held));
+    let mut remarks = own_status_messages(held);
+    remarks.extend(event_messages(context, held));
     remarks.retain(|remark| !matches!(remark.place, MessageSource::Event { is_since_deletion: false, .. }));
     let mut named = remarks.iter().flat_map(|remark| not_found(&remark.message)).take(MOST_LOOKUPS);
     named.find_map(|(word, name)| {

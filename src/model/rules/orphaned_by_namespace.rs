@@ -1,4 +1,4 @@
-//! Ghosts: objects whose namespace was forced away. They can be read, and whatever looks up their namespace fails.
+//! OrphanedObjects: objects whose namespace was forced away. They can be read, and whatever looks up their namespace fails.
 
 use super::admission;
 use crate::api::{Obj, Object};
@@ -7,7 +7,7 @@ use crate::change::Action;
 use crate::model::versions::Since;
 use crate::model::{Context, Repair, Scope, Simulation};
 
-pub fn is_ghost(context: &Context<'_>, object: &Object) -> bool {
+pub fn is_orphaned_by_namespace(context: &Context<'_>, object: &Object) -> bool {
     object.namespace().is_some_and(|namespace| matches!(context.namespace(namespace), Ok(None)))
 }
 
@@ -23,7 +23,7 @@ pub fn refusal(simulation: &Simulation<'_>, object: &Obj, call: ApiCall, wake: &
 /// `None` if the namespace exists, or a plan has made it. `guard` is the hook that looks the namespace up.
 pub fn cause(simulation: &Simulation<'_>, ghost: &Obj, guard: Option<Obj>, wake: &[Action]) -> Option<Cause> {
     let name = ghost.namespace.clone()?;
-    if !is_ghost(simulation.context, ghost) || simulation.has(&Repair::NamespaceExists(name.clone())) {
+    if !is_orphaned_by_namespace(simulation.context, ghost) || simulation.has(&Repair::NamespaceExists(name.clone())) {
         return None;
     }
     let sweep = simulation.context.sweep(&Scope::Namespace(name.clone()));

@@ -144,14 +144,14 @@ impl FinalizerClues {
     }
 
     /// The managers whose name could be a particular program's.
-    pub fn telling_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
-        self.managers.iter().filter(|(manager, _)| is_telling(manager))
+    pub fn program_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
+        self.managers.iter().filter(|(manager, _)| names_a_program(manager))
     }
 
     /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a GitOps tool.
-    pub fn is_declared(&self) -> bool {
+    pub fn came_from_manifest(&self) -> bool {
         let declares =
-            |(manager, _): &(Name, bool)| is_hand_tool(manager) || is_deployer_of_others(manager, &self.finalizer);
+            |(manager, _): &(Name, bool)| is_cli_tool(manager) || is_deployer_of_others(manager, &self.finalizer);
         !self.managers.is_empty() && self.managers.iter().all(declares)
     }
 
@@ -171,7 +171,7 @@ impl FinalizerClues {
             return has_phrase(name, driver);
         }
         let catalogued = self.entry().into_iter().flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
-        let managers = self.telling_managers().filter(|(manager, created)| !(*created && is_deployer(manager)));
+        let managers = self.program_managers().filter(|(manager, created)| !(*created && is_deployer(manager)));
         self.kinship(name) > DomainRelation::Unrelated
             || self.project().is_some_and(|project| has_phrase(name, project))
             || catalogued.into_iter().any(|known| has_phrase(name, known))
@@ -245,7 +245,7 @@ fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split(' ').any(|start| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
 }
 
-pub fn is_hand_tool(manager: &str) -> bool {
+pub fn is_cli_tool(manager: &str) -> bool {
     starts_with_any(manager, HAND_TOOLS) && !has_phrase(manager, "controller") && !has_phrase(manager, "operator")
 }
 
@@ -277,9 +277,9 @@ pub fn is_library(manager: &str) -> bool {
     starts_with_any(manager, LIBRARY_AGENTS)
 }
 
-pub fn is_telling(manager: &str) -> bool {
+pub fn names_a_program(manager: &str) -> bool {
     (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
-        && !is_hand_tool(manager)
+        && !is_cli_tool(manager)
         && !is_kubernetes_itself(manager)
         && !is_distribution(manager)
         && !is_library(manager)

@@ -11,7 +11,7 @@ use crate::text::some_of;
 
 /// A deletion older than `patience` is explained as an overdue one is, so that a living controller is quoted. Where
 /// that yields no more than a guess, the request's own `stuck_after` decides whether the deletion is stuck.
-pub fn analyse_impatiently(view: &View<'_>, request: &Request, patience: Span) -> anyhow::Result<Analysis> {
+pub fn diagnose_at_timeout(view: &View<'_>, request: &Request, patience: Span) -> anyhow::Result<Analysis> {
     let mut impatient = request.clone();
     impatient.settings.stuck_after = request.settings.stuck_after.min(patience);
     impatient.settings.blames_slowness = true;

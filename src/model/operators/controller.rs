@@ -1,12 +1,13 @@
 //! Third-party finalizers: whether the controller that attribution found will let go.
 
-use super::{clean_up, remarks, requests, served};
+use super::{clean_up, served, status_messages};
 use crate::api::{AppliesTo, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
 use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause, Unserved};
 use crate::change::Change;
-use crate::model::{Effect, LostStanding, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
+use crate::model::rules::requests;
+use crate::model::{Effect, LostAccess, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, GapReason, GapSubject};
 
 pub const FIELDS: &[Fields] = &[Fields(
@@ -52,9 +53,9 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         (Controller::Nobody, _) => Some(ControllerState::Missing(case.absence(true))),
         (Controller::LapsedLease(lapsed), _) => Some(ControllerState::LapsedLease(lapsed.clone(), context.view.now())),
         (Controller::OutOfSight(reason), _) => {
-            verdict.doubt_gaps(&attribution.gaps);
+            verdict.add_known_gaps(&attribution.gaps);
             if attribution.gaps.is_empty() {
-                verdict.doubt_gaps(&[
+                verdict.add_known_gaps(&[
                     GapSubject::Controller(finalizer.into()).because(GapReason::OutOfSight(reason.clone()))
                 ]);
             }
@@ -71,7 +72,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let lack = follows_links.then(|| clean_up::lack(verdict, finalizer)).flatten();
     let lack = lack.or(follows_links.then(|| case.account_lacks_rights(verdict, chosen)).flatten());
     verdict.blame_any(ailment.or(lack).map(|ailment| case.cause(ailment, chosen)));
-    let (is_distrusted, is_real) = ((simulation.distrusts)(finalizer), held.deletion.is_some());
+    let (is_distrusted, is_real) = ((simulation.is_overridden)(finalizer), held.deletion.is_some());
     let is_due = context.is_overdue(&held) || (is_distrusted && is_real);
     let has_work = verdict.is_clear() && follows_links && clean_up::drain_and_delete(verdict, finalizer, is_due);
     if verdict.is_clear() {
@@ -87,7 +88,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     }
     // A plan that counts on the controller's deletes must not strip the finalizer before they are sent.
     if verdict.is_unexplained() || (verdict.is_clear() && is_distrusted && !(is_real && has_work)) {
-        let missed = is_real.then(|| remarks::missed(context, &held, chosen.map(|chosen| &chosen.workload)));
+        let missed = is_real.then(|| status_messages::missed(context, &held, chosen.map(|chosen| &chosen.workload)));
         verdict.blame(case.cause(missed.flatten().unwrap_or(ControllerState::NotFinishing), chosen));
     }
 }
@@ -147,7 +148,7 @@ impl<'c> HeldObject<'c> {
                 false
             }
             ControllerState::Lacks { name, .. } => {
-                remarks::own_remarks(self.held).iter().any(|remark| remark.message.contains(name))
+                status_messages::own_status_messages(self.held).iter().any(|remark| remark.message.contains(name))
             }
             _ => true,
         };
@@ -196,19 +197,15 @@ impl<'c> HeldObject<'c> {
         }
         let goes = |object: &Obj| simulation.is_gone(object);
         let lost = if context.settings.reach == Reach::Everywhere {
-            context.lost_standing(candidate, goes)?
+            context.lost_access(candidate, goes)?
         } else {
             // A simple diagnosis reads no more than attribution has.
-            candidate
-                .grants
-                .iter()
-                .all(|(binding, role)| goes(binding) || goes(role))
-                .then_some(LostStanding::Rights)?
+            candidate.grants.iter().all(|(binding, role)| goes(binding) || goes(role)).then_some(LostAccess::Rights)?
         };
         simulation.name_race(Race::Controller);
         Some(match lost {
-            LostStanding::Rights => LostRight::GoesWithDeletion,
-            LostStanding::LeaderElection => LostRight::LeaderElection,
+            LostAccess::Rights => LostRight::GoesWithDeletion,
+            LostAccess::LeaderElection => LostRight::LeaderElection,
         })
     }
 

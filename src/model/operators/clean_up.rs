@@ -1,11 +1,11 @@
 //! What a live controller does before it lets go: it needs some objects, and drains or deletes others.
 
-use super::{drain, requests};
 use crate::api::{Depth, Obj, Type};
 use crate::attribution::Candidate;
 use crate::catalogue::{self, Relation};
 use crate::causes::ControllerState;
 use crate::change::PropagationPolicy;
+use crate::model::rules::{drain, requests};
 use crate::model::{Deleter, Effect, Race, Rule, Scope, VerdictBuilder, WaitReason};
 use crate::snapshot::{Filter, Query, Want};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::identity::{DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words};
+use super::clues::{DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words};
 use super::index::ClusterIndex;
 use super::lease;
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
@@ -123,7 +123,7 @@ impl ControllerQuery {
         let apps = self.spare_roles.iter().filter_map(|role| role.labels.get("app.kubernetes.io/name"));
         let names = (identity.project().into_iter().chain(identity.driver.as_deref()))
             .chain(identity.known_workloads().iter().map(String::as_str))
-            .chain(identity.telling_managers().map(|(manager, _)| manager.as_str()))
+            .chain(identity.program_managers().map(|(manager, _)| manager.as_str()))
             .chain(words(&self.resource.group).next().filter(|_| !self.resource.is_built_in()))
             .chain(self.leases.iter().filter_map(|held| words(lease::holder(held)).next()))
             .chain(self.spare_roles.iter().map(|role| role.name.as_str()).chain(apps));
@@ -135,7 +135,7 @@ impl ControllerQuery {
 
 fn is_tied(identity: &FinalizerClues, lease: &Obj) -> bool {
     let renews = |manager: &Name| lease.managed_fields.iter().any(|writer| writer.manager == *manager);
-    let by_manager = identity.telling_managers().any(|(manager, created)| !created && renews(manager));
+    let by_manager = identity.program_managers().any(|(manager, created)| !created && renews(manager));
     !is_kubernetes_itself(&lease.name)
         && (identity.is_named_by(&lease.name) || (identity.driver.is_none() && by_manager))
 }
