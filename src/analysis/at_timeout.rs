@@ -4,8 +4,6 @@ use foldhash::HashMap;
 
 use super::{Analysis, Outcome, Request, State, analyse};
 use crate::api::{Obj, Span};
-use crate::causes::{ControlPlaneStall, PodFault};
-use crate::model::Finding;
 use crate::snapshot::View;
 use crate::text::some_of;
 
@@ -17,7 +15,9 @@ pub fn diagnose_at_timeout(view: &View<'_>, request: &Request, patience: Span) -
     impatient.settings.blames_slowness = true;
     let is_less_patient = patience < request.settings.stuck_after || !request.settings.blames_slowness;
     let mut analysis = analyse(view, &impatient)?;
-    let is_guess = |outcome: &Outcome| outcome.state == State::Stuck && outcome.findings.iter().all(rests_on_age);
+    let is_guess = |outcome: &Outcome| {
+        outcome.state == State::Stuck && outcome.findings.iter().all(|finding| finding.cause.fault.rests_on_age())
+    };
     if is_less_patient && analysis.outcomes.iter().any(is_guess) {
         let calm = analyse(view, request)?.outcomes.into_iter().map(|outcome| (outcome.object.clone(), outcome));
         let mut calm: HashMap<Obj, Outcome> = calm.collect();
@@ -29,11 +29,6 @@ pub fn diagnose_at_timeout(view: &View<'_>, request: &Request, patience: Span) -
         analysis.add_gaps([], request);
     }
     Ok(analysis)
-}
-
-fn rests_on_age(finding: &Finding) -> bool {
-    matches!(finding.cause.data(), Some(ControlPlaneStall::Guessed { .. }))
-        || matches!(finding.cause.data(), Some(PodFault::KubeletSlow))
 }
 
 impl Analysis {

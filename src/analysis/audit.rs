@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Analysis, Outcome, State, has_fault, overview};
 use crate::api::{KUBERNETES, Obj};
-use crate::causes::{Cause, CauseClass, Code};
+use crate::causes::{Cause, CauseClass};
 use crate::model::{
     Context, Finding, Hold, Path, Rule, Scope, Simulation, Task, dead_converters, dead_webhooks, is_collectors,
     lint_owner_refs, unavailable_apis,
@@ -36,7 +36,7 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
             for cause in verdict
                 .causes
                 .into_iter()
-                .filter(|cause| cause.code() != Code::InUse && cause.class() != CauseClass::Benign)
+                .filter(|cause| !cause.code().names_a_live_user() && cause.class() != CauseClass::Benign)
             {
                 add(cause, Some(task.clone()), &format!("held by {finalizer}"));
             }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::Outcome;
 use crate::api::{Depth, Obj};
-use crate::causes::{CleanUpNeed, ControllerFault, ControllerState, LostRight, Warning, WarningDetail};
+use crate::causes::{Warning, WarningDetail};
 use crate::model::{CauseSearch, Context, Finding, Schedule, Settings, Simulation, has_third_party_finalizer};
 use crate::snapshot::View;
 
@@ -26,8 +26,7 @@ pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome
     let findings = CauseSearch::new(worst_case, targets).exhaust();
 
     for (outcome, findings) in outcomes.iter_mut().zip(findings) {
-        let with_controller_fault =
-            outcome.findings.iter().filter(|known| known.cause.data::<ControllerFault>().is_some());
+        let with_controller_fault = outcome.findings.iter().filter(|known| known.cause.code().blames_controller());
         let blamed: HashSet<&Obj> = with_controller_fault.map(Finding::held).collect();
         let unforeseen =
             findings.iter().filter(|found| found.held().deletion.is_none() && !blamed.contains(found.held()));
@@ -36,15 +35,6 @@ pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome
 }
 
 fn warning(finding: &Finding) -> Option<Warning> {
-    let fault = finding.cause.data::<ControllerFault>()?;
-    let controller = || fault.workloads().into_iter().next();
-    let need = match &fault.ailment {
-        ControllerState::Lacks { kind, name, goes_with_it: true, .. } => {
-            CleanUpNeed::Named { kind: kind.clone(), name: name.clone() }
-        }
-        ControllerState::GoesWithDeletion(_) => CleanUpNeed::Controller(controller()?),
-        ControllerState::Forbidden(LostRight::GoesWithDeletion) => CleanUpNeed::RightsOf(controller()?),
-        _ => return None,
-    };
+    let need = finding.cause.fault.need_deleted_too_early()?;
     Some(WarningDetail::Overtaken(need).about(finding.held()))
 }

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::{Outcome, drain};
-use crate::api::{Depth, Json, Obj, Type, pod};
+use crate::api::{Depth, Json, Name, Obj, Type, pod};
 use crate::attribution::health;
-use crate::causes::{Certainty, Code, ControllerFault, ControllerState};
+use crate::causes::{Certainty, QuoteSource};
 use crate::model::{Context, Finding, MessageSource, StatusMessage, event_messages, own_status_messages};
 use crate::snapshot::{Log, NotAvailable};
 use crate::text::{clip, some_of};
@@ -17,54 +17,90 @@ const MOST_QUOTES: usize = 3;
 const MOST_DESCENDANT_PODS: usize = 8;
 const QUOTE_LENGTH: usize = 300;
 
+/// Adds to each cause what the cluster itself says about it.
 pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
-    let (mut seen, mut logged) = (HashSet::default(), 0);
+    let mut seen = HashSet::default();
+    let mut logs_left = if context.settings.logs { MOST_LOGGED_CAUSES } else { 0 };
     for finding in outcomes.iter_mut().flat_map(|outcome| &mut outcome.findings) {
-        let (cause, held) = (&finding.cause, finding.held());
-        let speaks = cause.data::<ControllerFault>().is_some()
-            || matches!(cause.code(), Code::KubeletNotFinishing | Code::ControlPlaneStalled);
-        let whole = |object: &Obj| context.view.whole(object).unwrap_or_else(|_| object.clone());
-        let mut remarks =
-            if speaks && held.deletion.is_some() { own_status_messages(&whole(held)) } else { Vec::new() };
-        let is_read = (speaks || cause.code() == Code::InUse) && seen.len() < MOST_CAUSES && seen.insert(cause.key());
-        remarks.truncate(MOST_QUOTES + 1);
-        if speaks && is_read && held.deletion.is_some() {
-            remarks.extend(event_messages(context, held).into_iter().take(MOST_QUOTES));
+        let blocked = finding.held().clone();
+        let source = finding.cause.code().quotes();
+        if source == QuoteSource::WorkingController {
+            finding.cause.error = error_of(context, &blocked);
         }
-        let mut lines = quote(held, "the object's", remarks);
-        // Why a use does not end is told on the user. A Pod's conditions say nothing of that.
-        if !speaks && is_read && !cause.object.is(Type::POD) {
-            lines.extend(
-                quote(&cause.object, "the user's", own_status_messages(&whole(&cause.object)))
-                    .into_iter()
-                    .take(MOST_QUOTES),
-            );
-        }
-        if speaks && is_read {
-            if held.deletion.is_some() {
-                lines.extend(drain::evidence(context, held));
+        // Only the first object of each cause is worth further requests.
+        let is_first = source != QuoteSource::Nobody && seen.len() < MOST_CAUSES && seen.insert(finding.cause.key());
+        let mut lines = match source {
+            QuoteSource::Nobody => Vec::new(),
+            QuoteSource::User if is_first => quotes_of_user(context, &finding.cause.object),
+            QuoteSource::User => Vec::new(),
+            QuoteSource::BlockedObject => quotes_of_blocked(context, &blocked, is_first),
+            QuoteSource::WorkingController => {
+                let mut lines = quotes_of_blocked(context, &blocked, true);
+                lines.extend(is_first.then(|| sick_descendants(context, &blocked)).flatten());
+                lines
             }
-            if cause.code() == Code::ControllerNotFinishing {
-                lines.extend(sick_descendants(context, held));
-            }
-            if context.settings.logs && logged < MOST_LOGGED_CAUSES && !cause.controllers().is_empty() {
-                logged += 1;
-                lines.extend(log_lines(context, finding));
-            }
+        };
+        if is_first && logs_left > 0 && !finding.cause.controllers().is_empty() {
+            logs_left -= 1;
+            lines.extend(log_lines(context, finding));
         }
         let cause = &mut finding.cause;
-        if let Some(ControllerFault { ailment: ControllerState::Lacks { name, .. }, .. }) = cause.data()
-            && lines.iter().any(|line| line.contains(name))
-        {
+        if cause.fault.missing_prerequisite().is_some_and(|name| lines.iter().any(|line| line.contains(name))) {
             cause.certainty = Certainty::Certain;
         }
         cause.quotes.extend(lines);
     }
 }
 
+fn whole(context: &Context<'_>, object: &Obj) -> Obj {
+    context.view.whole(object).unwrap_or_else(|_| object.clone())
+}
+
+/// Until an object is deleted, its status and Events are about something else than its clean-up.
+fn quotes_of_blocked(context: &Context<'_>, blocked: &Obj, with_events: bool) -> Vec<String> {
+    if blocked.deletion.is_none() {
+        return Vec::new();
+    }
+    let mut messages = own_status_messages(&whole(context, blocked));
+    messages.truncate(MOST_QUOTES + 1);
+    if with_events {
+        messages.extend(event_messages(context, blocked).into_iter().take(MOST_QUOTES));
+    }
+    let mut lines = quote(blocked, "its", messages);
+    lines.extend(with_events.then(|| drain::evidence(context, blocked)).into_iter().flatten());
+    lines
+}
+
+/// The object that uses another may say why it still does. A Pod's conditions say nothing of that.
+fn quotes_of_user(context: &Context<'_>, user: &Obj) -> Vec<String> {
+    if user.is(Type::POD) {
+        return Vec::new();
+    }
+    let mut lines = quote(user, &format!("{}'s", user.name), own_status_messages(&whole(context, user)));
+    lines.truncate(MOST_QUOTES);
+    lines
+}
+
+/// The first thing that a controller says of a Terminating object. Words with the object's name or a digit are left
+/// out, so that "bucket logs-7 is not empty" and "bucket web-2 is not empty" are the same error.
+fn error_of(context: &Context<'_>, blocked: &Obj) -> Option<Name> {
+    blocked.deletion?;
+    let from_status = own_status_messages(&whole(context, blocked)).into_iter().next();
+    let first = from_status.or_else(|| event_messages(context, blocked).into_iter().next())?;
+    let is_particular = |word: &str| {
+        let parts = word.split(|letter: char| !letter.is_alphanumeric() && !"-.".contains(letter));
+        word.contains(|letter: char| letter.is_ascii_digit())
+            || parts
+                .map(|part| part.trim_end_matches('.'))
+                .any(|part| part == blocked.name || Some(part) == blocked.namespace())
+    };
+    let general: Vec<&str> = first.message.split_whitespace().filter(|word| !is_particular(word)).collect();
+    Some(general.join(" ").into())
+}
+
 /// What a whole object says of its own trouble.
 pub fn conditions(object: &Obj) -> Vec<String> {
-    quote(object, "the object's", own_status_messages(object)).into_iter().take(MOST_QUOTES + 1).collect()
+    quote(object, "its", own_status_messages(object)).into_iter().take(MOST_QUOTES + 1).collect()
 }
 
 /// A controller often says one thing in several places, with or without a preamble. It is quoted where it comes first.

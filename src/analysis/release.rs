@@ -8,7 +8,6 @@ use super::targets::{self, Presence, ResolvedTarget, ResolvedTargets};
 use super::{Analysis, Outcome, Question, Request, State, has_fault, hook};
 use crate::api::release::{self, Driver, HelmHook, ManifestEntry, ReleaseRecord};
 use crate::api::{Depth, Mapping, Name, Obj, Object, Resource, Selector, is_kept_by_helm};
-use crate::causes::Code;
 use crate::change::{Change, Command, PropagationPolicy};
 use crate::model::{CauseSearch, Context, Rule, Schedule, Scope, Simulation, Task};
 use crate::snapshot::{Filter, Gap, NotAvailable, Seen, Source, View};
@@ -322,7 +321,7 @@ impl Release {
         }
         if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
             for outcome in analysis.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
-                outcome.findings.retain(|finding| finding.cause.code() != Code::DeletionNotRequested);
+                outcome.findings.retain(|finding| finding.cause.code().is_about_a_deletion());
             }
         }
         if self.status == ReleaseStatus::Uninstalling && !self.awaits_hook && analysis.question == Question::Diagnosis {

@@ -31,6 +31,10 @@ impl Fault for ControlPlaneStall {
         matches!(self, Self::Stopped { .. })
     }
 
+    fn rests_on_age(&self) -> bool {
+        matches!(self, Self::Guessed { .. })
+    }
+
     fn explain(&self, _: &Obj) -> Explanation {
         let check = "check kube-controller-manager and its log, or ask whoever runs the control plane";
         match self {

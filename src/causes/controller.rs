@@ -4,7 +4,7 @@ use crate::api::{Name, Obj, Time, Type, volume};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease};
 use crate::catalogue;
-use crate::causes::{Code, Explanation, Fault, Level, Remedy};
+use crate::causes::{CleanUpNeed, Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Gap;
 use crate::text::some_of;
@@ -12,7 +12,7 @@ use crate::text::some_of;
 /// At the held object.
 pub struct ControllerFault {
     pub finalizer: Name,
-    pub ailment: ControllerState,
+    pub state: ControllerState,
     /// The workloads that fit equally well, the chosen one first.
     pub candidates: Vec<Candidate>,
     /// What attribution saw that is not about any one candidate.
@@ -77,10 +77,6 @@ pub enum Pause {
 }
 
 impl ControllerFault {
-    pub fn workloads(&self) -> Vec<Obj> {
-        self.candidates.iter().map(|candidate| candidate.workload.clone()).collect()
-    }
-
     pub fn knows_the_controller(&self) -> bool {
         matches!(self.candidates.as_slice(), [only] if only.certain)
     }
@@ -113,7 +109,7 @@ impl ControllerFault {
                 .remedy((held.deletion.is_none() && absence.dying_crd.is_none()).then(|| Remedy::advice(instead)))
                 .remedy(strip(held, finalizer, level))
         };
-        match &self.ailment {
+        match &self.state {
             ControllerState::Missing(absence) => {
                 let instead = if absence.looks_like_lock {
                     "ask whoever set the lock"
@@ -270,7 +266,7 @@ impl Pause {
 
 impl Fault for ControllerFault {
     fn code(&self) -> Code {
-        match self.ailment {
+        match self.state {
             ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_) | ControllerState::Unserved(_) => {
                 Code::ControllerMissing
             }
@@ -284,7 +280,7 @@ impl Fault for ControllerFault {
     }
 
     fn subject(&self, _: &Obj) -> Name {
-        match &self.ailment {
+        match &self.state {
             ControllerState::Down { down, .. } => down.state.as_str(),
             ControllerState::Paused(Pause::Annotation(name) | Pause::Label(name))
             | ControllerState::Lacks { name, .. } => name,
@@ -299,10 +295,29 @@ impl Fault for ControllerFault {
         Some(&self.finalizer)
     }
 
+    fn controllers(&self) -> Vec<Obj> {
+        self.candidates.iter().map(|candidate| candidate.workload.clone()).collect()
+    }
+
+    fn missing_prerequisite(&self) -> Option<&str> {
+        if let ControllerState::Lacks { name, .. } = &self.state { Some(name) } else { None }
+    }
+
+    fn need_deleted_too_early(&self) -> Option<CleanUpNeed> {
+        let controller = self.candidates.first().map(|candidate| candidate.workload.clone());
+        match &self.state {
+            ControllerState::Lacks { kind, name, goes_with_it: true, .. } => {
+                Some(CleanUpNeed::Named { kind: kind.clone(), name: name.clone() })
+            }
+            ControllerState::GoesWithDeletion(_) => controller.map(CleanUpNeed::Controller),
+            ControllerState::Forbidden(LostRight::GoesWithDeletion) => controller.map(CleanUpNeed::RightsOf),
+            _ => None,
+        }
+    }
+
     fn explain(&self, held: &Obj) -> Explanation {
         let mut explanation = self.of_ailment(held).because_of(&self.background);
-        if let (ControllerState::Missing { .. }, Some((name, namespace))) =
-            (&self.ailment, crate::api::release::of(held))
+        if let (ControllerState::Missing { .. }, Some((name, namespace))) = (&self.state, crate::api::release::of(held))
         {
             explanation.evidence.push(format!("the object came in the Helm release {name}, in {namespace}"));
         }
@@ -311,7 +326,7 @@ impl Fault for ControllerFault {
         let may_not_run =
             matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);
         let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {
-            !(matches!(self.ailment, ControllerState::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
+            !(matches!(self.state, ControllerState::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
         });
         let way_out =
             entry.and_then(|entry| Some(format!("{}'s own way out: {}", entry.project, entry.way_out.as_ref()?)));

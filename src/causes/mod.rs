@@ -2,6 +2,7 @@
 
 mod admission;
 mod backend;
+mod code;
 mod control_plane;
 mod controller;
 mod hook;
@@ -13,11 +14,11 @@ mod pod;
 mod remedy;
 mod warning;
 
-use std::any::Any;
 use std::rc::Rc;
 
 pub use self::admission::{AdmissionEvidence, AdmissionFault, ApiCall, Blocked, Obstacle};
 pub use self::backend::{ApiUnavailable, BackendRemains, ConverterUnreachable, DeadBackend, Outage};
+pub use self::code::{CauseClass, Code, QuoteSource};
 pub use self::control_plane::ControlPlaneStall;
 pub use self::controller::{Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip};
 pub use self::hook::{HookFault, HookProgress};
@@ -33,37 +34,7 @@ pub use self::warning::{
     CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail, WarningKind,
 };
 use crate::api::{Name, Obj};
-
-/// Each has a section in docs/causes.md and a live test of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Code {
-    ControllerMissing,
-    ControllerDown,
-    ControllerForbidden,
-    ControllerPaused,
-    PrerequisiteMissing,
-    ControllerNotFinishing,
-    ControllerUnknown,
-    OwnerRefUnresolvable,
-    OwnerRefInvalidScope,
-    OwnershipCycle,
-    DependentsRecreated,
-    ControlPlaneStalled,
-    ApiserviceUnavailable,
-    WebhookUnreachable,
-    AdmissionDenied,
-    UpdateRejected,
-    ConversionWebhookUnreachable,
-    InUse,
-    NodeUnreachable,
-    KubeletNotFinishing,
-    NamespaceFinalizerMissing,
-    OrphanedByNamespace,
-    HookNotFinishing,
-    GracePeriodRunning,
-    DeletionNotRequested,
-}
+use crate::change::Action;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -72,19 +43,8 @@ pub enum Certainty {
     Likely,
 }
 
-/// What a cause means for the verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CauseClass {
-    /// It will not pass by itself.
-    Fault,
-    /// It may or may not; the analysis could not see.
-    Undecided,
-    /// It explains the wait, and nothing is wrong.
-    Benign,
-}
-
 /// The facts of one cause. Rules make these, and never a sentence.
-pub trait Fault: Any {
+pub trait Fault: 'static {
     fn code(&self) -> Code;
 
     /// `object` is the one at fault.
@@ -99,16 +59,57 @@ pub trait Fault: Any {
         None
     }
 
+    /// The same for all the finalizers that one controller serves, so that one broken controller is one cause.
+    fn finalizer_group(&self, _object: &Obj) -> Option<Name> {
+        self.finalizer().map(Name::from)
+    }
+
     /// Whether it stops every deletion of its kind, so that lifting it once lifts it for all.
     fn stops_everything(&self) -> bool {
         false
+    }
+
+    /// The workloads that may serve the finalizer, the best match first.
+    fn controllers(&self) -> Vec<Obj> {
+        Vec::new()
+    }
+
+    /// For a cycle of waits: the write that breaks it. No single task of the model is blocked by a cycle.
+    fn cycle_breaker(&self) -> Option<&Action> {
+        None
+    }
+
+    /// Whether it is only inferred from how long the deletion has taken.
+    fn rests_on_age(&self) -> bool {
+        false
+    }
+
+    /// Whether the object is a dependent that has outlived its owner, so that nobody's delete is waiting for it.
+    fn is_leaked_dependent(&self) -> bool {
+        false
+    }
+
+    /// The name of an object that the controller needs and lacks. The cause is certain if the controller names it too.
+    fn missing_prerequisite(&self) -> Option<&str> {
+        None
+    }
+
+    /// What the controller needs for its clean-up, if the same deletion takes that away.
+    fn need_deleted_too_early(&self) -> Option<CleanUpNeed> {
+        None
     }
 
     fn at(self, object: &Obj) -> Cause
     where
         Self: Sized,
     {
-        Cause { object: object.clone(), fault: Rc::new(self), certainty: Certainty::Certain, quotes: Vec::new() }
+        Cause {
+            object: object.clone(),
+            fault: Rc::new(self),
+            certainty: Certainty::Certain,
+            quotes: Vec::new(),
+            error: None,
+        }
     }
 }
 
@@ -120,6 +121,9 @@ pub struct Cause {
     pub certainty: Certainty,
     /// What the cluster itself says, in conditions, Events and logs.
     pub quotes: Vec<String>,
+    /// What a working controller says is wrong with this object, without names and numbers. Objects with different
+    /// errors have different causes.
+    pub error: Option<Name>,
 }
 
 impl Cause {
@@ -127,26 +131,23 @@ impl Cause {
         self.fault.code()
     }
 
-    pub fn data<T: Fault>(&self) -> Option<&T> {
-        (&*self.fault as &dyn Any).downcast_ref()
-    }
-
     pub fn class(&self) -> CauseClass {
-        match self.code() {
-            Code::GracePeriodRunning | Code::DeletionNotRequested => CauseClass::Benign,
-            Code::ControllerUnknown => CauseClass::Undecided,
-            _ => CauseClass::Fault,
-        }
+        self.code().class()
     }
 
     /// The workloads that may serve its finalizer, the best first.
     pub fn controllers(&self) -> Vec<Obj> {
-        self.data::<ControllerFault>().map(ControllerFault::workloads).unwrap_or_default()
+        self.fault.controllers()
     }
 
     /// Equal for causes that differ only in the object that they hold.
     pub fn key(&self) -> CauseKey {
-        (self.code(), self.fault.finalizer().map(Name::from), self.fault.subject(&self.object))
+        CauseKey {
+            code: self.code(),
+            subject: self.fault.subject(&self.object),
+            finalizer: self.fault.finalizer_group(&self.object),
+            error: self.error.clone(),
+        }
     }
 
     pub fn explain(&self) -> Explanation {
@@ -165,7 +166,14 @@ impl Cause {
     }
 }
 
-pub type CauseKey = (Code, Option<Name>, Name);
+/// Equal for causes that differ only in the object that they block. The report tells those as one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct CauseKey {
+    pub code: Code,
+    subject: Name,
+    finalizer: Option<Name>,
+    error: Option<Name>,
+}
 
 pub struct Explanation {
     /// Does not name the held object, so that all objects with one cause share it.

@@ -70,6 +70,10 @@ impl Fault for FlawedReferences {
         first.map(|named| format!("{} {}", named.api_version, named.kind).into()).unwrap_or_default()
     }
 
+    fn is_leaked_dependent(&self) -> bool {
+        matches!(self.mend, OwnerRefRepair::Leaked { .. })
+    }
+
     fn explain(&self, dependent: &Obj) -> Explanation {
         let summary = if self.has_invalid_scope {
             "a cluster-scoped object names a namespaced owner, so the garbage collector never deletes it".to_owned()
@@ -136,6 +140,10 @@ impl Fault for OwnershipCycle {
 
     fn finalizer(&self) -> Option<&str> {
         self.unblock.removed_finalizer().or(Some(FOREGROUND))
+    }
+
+    fn cycle_breaker(&self) -> Option<&Action> {
+        Some(&self.unblock)
     }
 
     fn explain(&self, owner: &Obj) -> Explanation {

@@ -45,6 +45,10 @@ impl Fault for PodFault {
         pod::node(pod).filter(|_| !matches!(self, Self::GracePeriod(_))).unwrap_or_default().into()
     }
 
+    fn rests_on_age(&self) -> bool {
+        matches!(self, Self::KubeletSlow)
+    }
+
     fn explain(&self, pod: &Obj) -> Explanation {
         match self {
             Self::NodeSilent { node, silence, singleton } => {

@@ -115,6 +115,11 @@ impl Approval {
         }
     }
 
+    /// Whether a plan that the user has seen had this step.
+    pub fn has_step(&self, step: &Step) -> bool {
+        self.steps.contains(&step.id())
+    }
+
     /// Whether it deletes RBAC or a ServiceAccount, so that a later 403 may be the run's own doing.
     pub fn takes_rights(&self) -> bool {
         let is_account = |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !is_replaceable(object);

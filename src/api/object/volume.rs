@@ -4,11 +4,14 @@ use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::api::{Fields, Json, Object, Time, Type};
 
+const CAPACITY: &str = "/spec/capacity/storage";
+
 pub const FIELDS: [Fields; 2] = [
     Fields::of(Type::CLAIM, &["/spec/volumeName"]),
     Fields::of(
         Type::VOLUME,
         &[
+            CAPACITY,
             "/spec/claimRef",
             "/spec/csi/driver",
             "/spec/persistentVolumeReclaimPolicy",
@@ -34,6 +37,11 @@ pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
     namespace.as_deref() == claim.namespace()
         && name.is_some_and(|name| name == claim.name)
         && uid.zip(claim.known_uid()).is_none_or(|(named, own)| named == own)
+}
+
+/// Such as `100Gi`.
+pub fn capacity(volume: &Object) -> Option<&str> {
+    volume.body().some_text(CAPACITY)
 }
 
 pub fn reclaim_policy(volume: &Object) -> &str {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use crate::api::{Name, Obj, Object, Type};
-use crate::causes::{Cause, Code, ControllerFault, OwnershipCycle};
+use crate::causes::{Cause, Code};
 use crate::change::{Action, Change, PropagationPolicy};
 use crate::model::operators::served;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task};
@@ -49,7 +49,7 @@ impl AssumedFix {
             return Self::everywhere(cause);
         }
         // A controller that is down may go on to be missing. That is one cause all the same.
-        let code = if cause.data::<ControllerFault>().is_some() { Code::ControllerMissing } else { cause.code() };
+        let code = if cause.code().blames_controller() { Code::ControllerMissing } else { cause.code() };
         Self { task: Some(task.clone()), code, subject: cause.object.uid.clone() }
     }
 
@@ -104,9 +104,9 @@ impl Simulation<'_> {
 
     /// Supposes that a cause no longer stands in a task's way. False if that was supposed already.
     pub fn assume_fixed(&mut self, task: &Task, cause: &Cause) -> bool {
-        match cause.data::<OwnershipCycle>() {
+        match cause.fault.cycle_breaker() {
             // A ring is no obstacle of any one task, so only breaking it lifts it.
-            Some(ring) => self.apply(&ring.unblock),
+            Some(breaker) => self.apply(breaker),
             None => self.supposed.lifted.insert(AssumedFix::of(task, cause)),
         }
     }

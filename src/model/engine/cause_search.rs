@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::api::Obj;
-use crate::causes::{Cause, CauseClass, OwnershipCycle};
+use crate::causes::{Cause, CauseClass};
 use crate::model::{Path, Simulation, Task, Trace};
 
 /// Causes hidden behind more layers than this are left for a later run to find.
@@ -53,7 +53,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
             let further = trace.cut_at().and_then(|object| known.get(object)).into_iter().flatten();
             findings.extend(further.map(|found| Finding { path: trace.leading_to(&found.path), ..found.clone() }));
             if simulation.is_deleting(target)
-                && findings.iter().all(|found| found.cause.data::<OwnershipCycle>().is_none())
+                && findings.iter().all(|found| found.cause.fault.cycle_breaker().is_none())
             {
                 leads_to_no_ring.insert(target);
             }

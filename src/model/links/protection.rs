@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use crate::api::{Fields, Json, Obj, Type, pod};
-use crate::causes::Code;
+use crate::causes::CauseClass;
 use crate::model::{Hold, Rule, Simulation};
 use crate::snapshot::{Filter, Listing, Seen};
 
@@ -90,7 +90,7 @@ fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
     let stop = Rule::RemoveHold(Hold::Containers).on(pod);
     !simulation.is_deleting(pod)
         || (simulation.holds(pod).contains(&Hold::Containers)
-            && simulation.judge(&stop).causes.iter().any(|cause| cause.code() != Code::GracePeriodRunning))
+            && simulation.judge(&stop).causes.iter().any(|cause| cause.class() != CauseClass::Benign))
 }
 
 /// What a reference with a namespace, a name and perhaps a UID points to.

@@ -47,7 +47,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
         verdict.excuse();
     }
-    let ailment = match (&attribution.controller, chosen) {
+    let state = match (&attribution.controller, chosen) {
         (Controller::Pending, _) => None,
         (_, Some(candidate)) => case.ailment_of(candidate),
         (Controller::Nobody, _) => Some(ControllerState::Missing(case.absence(true))),
@@ -65,13 +65,13 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         (Controller::Outside | Controller::Workloads(_), None) => case.paused().or_else(|| case.lacks_prerequisite()),
     };
     // Where the controller is gone, the finalizer can only be stripped, which abandons the other ends of its links.
-    let follows_links = !matches!(ailment, Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_)));
-    if matches!(ailment, Some(ControllerState::Unknown(..))) && clean_up::await_begun(verdict, finalizer) {
+    let follows_links = !matches!(state, Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_)));
+    if matches!(state, Some(ControllerState::Unknown(..))) && clean_up::await_begun(verdict, finalizer) {
         return;
     }
     let lack = follows_links.then(|| clean_up::lack(verdict, finalizer)).flatten();
     let lack = lack.or(follows_links.then(|| case.account_lacks_rights(verdict, chosen)).flatten());
-    verdict.blame_any(ailment.or(lack).map(|ailment| case.cause(ailment, chosen)));
+    verdict.blame_any(state.or(lack).map(|state| case.cause(state, chosen)));
     let (is_distrusted, is_real) = ((simulation.is_overridden)(finalizer), held.deletion.is_some());
     let is_due = context.is_overdue(&held) || (is_distrusted && is_real);
     let has_work = verdict.is_clear() && follows_links && clean_up::drain_and_delete(verdict, finalizer, is_due);
@@ -95,9 +95,8 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
 
 /// A finalizer that by Kubernetes' own rules nobody removes.
 pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
-    let (held, ailment) = (verdict.object(), ControllerState::Unserved(why));
-    let fault =
-        ControllerFault { finalizer: finalizer.into(), ailment, candidates: Vec::new(), background: Vec::new() };
+    let (held, state) = (verdict.object(), ControllerState::Unserved(why));
+    let fault = ControllerFault { finalizer: finalizer.into(), state, candidates: Vec::new(), background: Vec::new() };
     verdict.blame(fault.at(held));
     if verdict.is_clear() {
         requests::UPDATE.on(held).removing(finalizer).check(verdict);
@@ -126,7 +125,7 @@ impl<'c> HeldObject<'c> {
         let hangs = self.simulation.context.is_overdue(self.held);
         let rank = |candidate: &&Candidate| match self.ailment_of(candidate) {
             Some(ControllerState::GoesWithDeletion(_)) => 2,
-            ailment => u8::from(ailment.is_some() != hangs),
+            state => u8::from(state.is_some() != hangs),
         };
         match self.candidates() {
             [only] => Some(only),
@@ -139,10 +138,10 @@ impl<'c> HeldObject<'c> {
         Absence { is_proven, looks_like_lock: self.attribution.looks_like_lock, dying_crd }
     }
 
-    fn cause(&self, ailment: ControllerState, chosen: Option<&Candidate>) -> Cause {
+    fn cause(&self, state: ControllerState, chosen: Option<&Candidate>) -> Cause {
         let mut candidates = self.candidates().to_vec();
         candidates.sort_by_key(|candidate| chosen.is_none_or(|chosen| chosen.workload != candidate.workload));
-        let is_shown = match &ailment {
+        let is_shown = match &state {
             ControllerState::Down { down, .. } => down.certain,
             ControllerState::Paused(_) | ControllerState::Unknown(..) | ControllerState::AccountLacksRights { .. } => {
                 false
@@ -153,7 +152,7 @@ impl<'c> HeldObject<'c> {
             _ => true,
         };
         let background = self.attribution.evidence.to_vec();
-        let fault = ControllerFault { finalizer: self.finalizer.into(), ailment, candidates, background };
+        let fault = ControllerFault { finalizer: self.finalizer.into(), state, candidates, background };
         let is_certain = is_shown && (chosen.is_none() || fault.knows_the_controller());
         fault.at(self.held).certain_if(is_certain)
     }

@@ -5,7 +5,7 @@
 
 use crate::analysis::{Impact, Start};
 use crate::api::{ORPHAN, Obj, Time, Type, volume};
-use crate::causes::{Code, FlawedReferences, Level, OwnerRefRepair, Remedy};
+use crate::causes::{Level, Remedy};
 use crate::change::{Action, Change, PropagationPolicy, quote};
 use crate::model::{Context, Finding, Scope, is_third_party, is_vital};
 use crate::plan::{Step, Withheld};
@@ -69,7 +69,7 @@ impl FixPolicy {
     /// gets that long for a clean-up which the run itself sets going, whichever flags are given.
     pub fn makes_wait(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> bool {
         let held = finding.held();
-        let may_be_alive = matches!(finding.cause.code(), Code::ControllerNotFinishing | Code::ControllerUnknown);
+        let may_be_alive = finding.cause.code().controller_may_be_working();
         let is_untried = may_be_alive && step.skips_clean_up();
         if self.is_teardown {
             is_untried || self.needs_age(step)
@@ -83,8 +83,7 @@ impl FixPolicy {
         let object = &step.action.object;
         let finalizer = step.action.removed_finalizer();
         let is_too_soon = !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
-        let is_leak =
-            matches!(finding.cause.data(), Some(FlawedReferences { mend: OwnerRefRepair::Leaked { .. }, .. }));
+        let is_leak = finding.cause.fault.is_leaked_dependent();
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
             Some(ORPHAN) => {

@@ -13,7 +13,7 @@ use super::planner::TeardownPlanner;
 use super::refusal::Refusals;
 use crate::analysis::Impact;
 use crate::api::{Obj, Type};
-use crate::causes::{Code, Protection, Warning, WarningDetail};
+use crate::causes::{CauseClass, Protection, Warning, WarningDetail};
 use crate::model::{Finding, ServedObject};
 use crate::snapshot::{Gap, GapSubject};
 
@@ -92,7 +92,7 @@ impl TeardownPlanner<'_> {
         for (target, mut findings) in targets.iter().zip(findings).filter(|_| !self.request.allow_gaps) {
             findings.retain(|finding| {
                 let is_overridden = finding.cause.fault.finalizer().is_some_and(|name| self.is_overridden(name));
-                finding.cause.code() == Code::ControllerUnknown && !is_overridden
+                finding.cause.class() == CauseClass::Undecided && !is_overridden
             });
             if !findings.is_empty() {
                 let refusal = refusals.of(target);

@@ -18,7 +18,6 @@ use petgraph::graphmap::DiGraphMap;
 use super::registrations::Registration;
 use crate::analysis::{Impact, Route};
 use crate::api::{Obj, Type};
-use crate::causes::Code;
 use crate::model::{Context, Hold, Rule, Simulation, Verdict, WaitReason, has_third_party_finalizer, reachable};
 use crate::plan::StagePurpose;
 use crate::plan::gate::GateGroup;
@@ -206,7 +205,7 @@ impl<'d> PlainDelete<'d> {
             .iter()
             .map(|name| self.present.judge(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(object)));
         let users = verdicts.flat_map(|Verdict { causes, waits, .. }| {
-            let live = causes.into_iter().filter(|cause| cause.code() == Code::InUse).map(|cause| cause.object);
+            let live = causes.into_iter().filter(|cause| cause.code().names_a_live_user()).map(|cause| cause.object);
             live.chain(waits.into_iter().filter(|wait| wait.link == WaitReason::User).map(|wait| wait.on))
         });
         users.filter(|user| self.impact.is_sure(user))

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 
 use crate::analysis::{Impact, Outcome, State};
 use crate::api::Obj;
-use crate::causes::{Code, Warning, WarningDetail};
+use crate::causes::{CauseClass, Warning, WarningDetail};
 use crate::model::Finding;
 use crate::snapshot::Gap;
 use crate::text::some_of;
@@ -41,7 +41,7 @@ impl Refusal {
     }
 
     pub fn outcome(&self, target: &Obj) -> Outcome {
-        let is_unknown = |finding: &Finding| finding.cause.code() == Code::ControllerUnknown;
+        let is_unknown = |finding: &Finding| finding.cause.class() == CauseClass::Undecided;
         let could_not_see = self.warnings.is_empty() && self.findings.iter().all(is_unknown);
         Outcome {
             findings: self.findings.clone(),

@@ -51,7 +51,7 @@ pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
 pub fn describe(page: &mut Page, number: usize, group: &CauseGroup<'_>, briefly: bool, in_a_tree: bool) {
     let cause = group.first;
     let marks = [
-        (cause.certainty != "certain" && cause.likeness.0 != Code::ControllerUnknown).then_some("likely"),
+        (cause.certainty != "certain" && cause.likeness.code != Code::ControllerUnknown).then_some("likely"),
         group.latent.then_some("hidden behind the others for now"),
     ];
     let marks: Vec<&str> = marks.into_iter().flatten().collect();

@@ -109,7 +109,7 @@ pub fn of_target(target: &Target, mode: ReportMode) -> String {
         _ if target.not_begun && target.causes.is_empty() => format!("{object} is left as it is."),
         _ if target.not_begun => format!("{object} is left as it is, since its deletion might not finish{causes}."),
         (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{causes}."),
-        (State::Stuck, None) if target.causes.iter().any(|cause| cause.likeness.0 == Code::HookNotFinishing) => {
+        (State::Stuck, None) if target.causes.iter().any(|cause| cause.likeness.code == Code::HookNotFinishing) => {
             format!("{object} is a hook that does not finish.")
         }
         (State::Stuck, None) => format!("{object} should have been deleted and was not{causes}."),

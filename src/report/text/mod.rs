@@ -212,7 +212,7 @@ fn small_print(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         page.prose(0, &[("There may be more causes in what could not be read (-v 1 lists that).", FAINT)]);
     }
     offline::describe(page, report, groups);
-    let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.0));
+    let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.code));
     let reminders = [
         (
             report.mode == ReportMode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),

@@ -6,7 +6,7 @@ use super::hooks::{AdmissionHook, Callers};
 use super::probe::{Probed, probe, restored_on_live};
 use super::refusal::AdmissionRefusal;
 use crate::api::{Name, Obj};
-use crate::causes::{AdmissionEvidence, AdmissionFault, ApiCall, Cause, Code, Fault, Obstacle};
+use crate::causes::{AdmissionEvidence, AdmissionFault, ApiCall, Cause, Fault, Obstacle};
 use crate::model::rules::backend::Backend;
 use crate::model::rules::requests::Sender;
 use crate::model::rules::{conversion, finalizer, namespace, orphaned_by_namespace};
@@ -58,7 +58,7 @@ impl Obstruction<'_> {
     }
 
     fn may_spare_the_sender(&self, cause: &Cause) -> bool {
-        cause.code() == Code::AdmissionDenied
+        cause.code().may_depend_on_caller()
             && !self.is_callers_own()
             && !self.submission.is_overdue
             && self.met.iter().any(|hook| {
