@@ -29,16 +29,25 @@ use self::analysis::Exit;
 
 fn main() -> ExitCode {
     let exit = start().unwrap_or_else(|error| {
-        drop(writeln!(std::io::stderr(), "error: {}", text::inert(&format!("{error:#}"))));
+        drop(writeln!(
+            std::io::stderr(),
+            "error: {}",
+            text::inert(&format!("{error:#}"))
+        ));
         Exit::Unusable
     });
     ExitCode::from(exit as u8)
 }
 
 fn start() -> anyhow::Result<Exit> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let mut words = std::env::args_os().skip(1);
-    let exit = if words.next().is_some_and(|first| first == cli::completion::VERB) {
+    let exit = if words
+        .next()
+        .is_some_and(|first| first == cli::completion::VERB)
+    {
         runtime.block_on(cli::completion::complete(words.collect()))
     } else {
         let cli = cli::Cli::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
@@ -52,5 +61,10 @@ fn start() -> anyhow::Result<Exit> {
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

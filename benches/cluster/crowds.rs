@@ -21,17 +21,38 @@ pub fn measure(settings: &Settings, table: &mut Table) {
             stage(&plane.api(), &namespace, count);
             Job::plugin(settings, &format!("{target} -n {namespace}"), HOLD).run_counted(&plane)
         });
-        let measured = format!("{for_many} requests in {:.1} s, against {for_few} for {few}", cost.seconds);
+        let measured = format!(
+            "{for_many} requests in {:.1} s, against {for_few} for {few}",
+            cost.seconds
+        );
         let is_flat = for_many <= for_few + (many - few).div_ceil(OBJECTS_PER_FURTHER_REQUEST);
         table.add(&case, "no request for each object", measured, is_flat);
-        table.add("", "the text fits a screen", format!("{} lines", cost.lines), cost.lines <= SCREEN_LINES);
+        table.add(
+            "",
+            "the text fits a screen",
+            format!("{} lines", cost.lines),
+            cost.lines <= SCREEN_LINES,
+        );
     };
-    compare(format!("{many} stuck objects with one cause"), "crowd", "", stage_crowd);
-    compare(format!("a chain {many} deep"), "chain", "cm/root", stage_chain);
+    compare(
+        format!("{many} stuck objects with one cause"),
+        "crowd",
+        "",
+        stage_crowd,
+    );
+    compare(
+        format!("a chain {many} deep"),
+        "chain",
+        "cm/root",
+        stage_chain,
+    );
 }
 
 fn stage_crowd(api: &Api, namespace: &str, count: usize) {
     concurrently(0..count, |number| {
-        api.delete(&create_held(api, config_map(namespace, &format!("held-{number}"))), Cascade::Background);
+        api.delete(
+            &create_held(api, config_map(namespace, &format!("held-{number}"))),
+            Cascade::Background,
+        );
     });
 }

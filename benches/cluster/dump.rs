@@ -18,15 +18,36 @@ const LINEAR_ENOUGH: f64 = 1.5;
 pub fn measure(settings: &Settings, table: &mut Table) {
     let (few, many) = (settings.scaled(100_000), settings.scaled(500_000));
     let dumps = [write_dump(settings, few), write_dump(settings, many)];
-    let jobs =
-        dumps.each_ref().map(|dump| Job::plugin(settings, &format!("-A --from '{}'", dump.path().display()), HOLD));
+    let jobs = dumps.each_ref().map(|dump| {
+        Job::plugin(
+            settings,
+            &format!("-A --from '{}'", dump.path().display()),
+            HOLD,
+        )
+    });
     let [small, large] = interleaved(settings.rounds, jobs.each_ref(), || Command::new("time"));
 
     let growth = (large.seconds / many as f64) / (small.seconds / few as f64);
-    let case = format!("{many} objects in a dump of {} MB", dumps[1].as_file().metadata().unwrap().len() / 1_000_000);
-    let measured = format!("{:.1} s, against {:.1} s for {few}", large.seconds, small.seconds);
-    table.add(&case, "time linear in the objects", measured, growth <= LINEAR_ENOUGH);
-    table.add("", "at most 300 MB", format!("{:.0} MB", large.megabytes), large.megabytes <= 300.0);
+    let case = format!(
+        "{many} objects in a dump of {} MB",
+        dumps[1].as_file().metadata().unwrap().len() / 1_000_000
+    );
+    let measured = format!(
+        "{:.1} s, against {:.1} s for {few}",
+        large.seconds, small.seconds
+    );
+    table.add(
+        &case,
+        "time linear in the objects",
+        measured,
+        growth <= LINEAR_ENOUGH,
+    );
+    table.add(
+        "",
+        "at most 300 MB",
+        format!("{:.0} MB", large.megabytes),
+        large.megabytes <= 300.0,
+    );
 }
 
 /// A List as kubectl prints it, with one stuck object at its end.
@@ -43,7 +64,11 @@ fn write_dump(settings: &Settings, objects: usize) -> NamedTempFile {
         )
     };
     writeln!(out, r#"{{"apiVersion": "v1", "items": ["#).unwrap();
-    let population = Population { crds: settings.scaled(200), namespaces: settings.scaled(500), payload: 200 };
+    let population = Population {
+        crds: settings.scaled(200),
+        namespaces: settings.scaled(500),
+        payload: 200,
+    };
     for number in 0..objects / APP_SIZE {
         population.app(number, |object| {
             let object = stored(object);
@@ -52,7 +77,12 @@ fn write_dump(settings: &Settings, objects: usize) -> NamedTempFile {
         });
     }
     let stuck = json!({"metadata": {"finalizers": [HOLD], "deletionTimestamp": time_ago(3600)}});
-    writeln!(out, r#"{}], "kind": "List"}}"#, stored(with(config_map("big", "held"), stuck))).unwrap();
+    writeln!(
+        out,
+        r#"{}], "kind": "List"}}"#,
+        stored(with(config_map("big", "held"), stuck))
+    )
+    .unwrap();
     out.into_inner().unwrap();
     file
 }

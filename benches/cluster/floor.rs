@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::measure::Job;
 use crate::support::{Api, ControlPlane, items, text};
 
-const PROTOBUF_METADATA: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const PROTOBUF_METADATA: &str =
+    "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 pub struct Baselines {
     url: String,
@@ -35,54 +36,112 @@ impl Baselines {
             ("cert", "/users/0/user/client-certificate-data"),
             ("key", "/users/0/user/client-key-data"),
         ] {
-            let pem = BASE64_STANDARD.decode(text(config.pointer(pointer).unwrap())).unwrap();
+            let pem = BASE64_STANDARD
+                .decode(text(config.pointer(pointer).unwrap()))
+                .unwrap();
             fs::write(folder.join(file), pem).unwrap();
         }
-        Self { url: plane.url().into(), folder, types: listable_types(&plane.api()) }
+        Self {
+            url: plane.url().into(),
+            folder,
+            types: listable_types(&plane.api()),
+        }
     }
 
     pub fn count(&self) -> usize {
         self.types.len()
     }
 
-    /// The bare metadata lists, from the server's cache and uncompressed. `None` is the whole cluster.
+    /// The bare metadata lists, from the server's cache and uncompressed. `None` is the whole
+    /// cluster.
     pub fn floor(&self, namespace: Option<&str>) -> Job {
-        let mut words =
-            ["curl", "--silent", "--show-error", "--fail", "--fail-early", "--parallel", "--parallel-max", "32"]
-                .map(String::from)
-                .to_vec();
+        let mut words = [
+            "curl",
+            "--silent",
+            "--show-error",
+            "--fail",
+            "--fail-early",
+            "--parallel",
+            "--parallel-max",
+            "32",
+        ]
+        .map(String::from)
+        .to_vec();
         words.extend(["--header".into(), format!("Accept: {PROTOBUF_METADATA}")]);
         for file in ["cacert", "cert", "key"] {
-            words.extend([format!("--{file}"), self.folder.join(file).display().to_string()]);
+            words.extend([
+                format!("--{file}"),
+                self.folder.join(file).display().to_string(),
+            ]);
         }
-        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        for Type { root, plural, .. } in self.types.iter().filter(|it| it.namespaced || namespace.is_none()) {
+        let scope = namespace
+            .map(|namespace| format!("/namespaces/{namespace}"))
+            .unwrap_or_default();
+        for Type { root, plural, .. } in self
+            .types
+            .iter()
+            .filter(|it| it.namespaced || namespace.is_none())
+        {
             let url = format!("{}{root}{scope}/{plural}?resourceVersion=0", self.url);
             words.extend([url, "--output".into(), "/dev/null".into()]);
         }
-        Job { words: words.into_iter().map(Into::into).collect(), exit: 0, mentions: "" }
+        Job {
+            words: words.into_iter().map(Into::into).collect(),
+            exit: 0,
+            mentions: "",
+        }
     }
 
     pub fn kubectl_get(&self, namespace: &str) -> Job {
-        let types = self.types.iter().filter(|it| it.namespaced).map(|it| format!("{}.{}", it.plural, it.group));
+        let types = self
+            .types
+            .iter()
+            .filter(|it| it.namespaced)
+            .map(|it| format!("{}.{}", it.plural, it.group));
         let types = types.collect::<Vec<_>>().join(",");
-        let words = ["kubectl", "get", &types, "--namespace", namespace, "--disable-compression"];
-        Job { words: words.map(Into::into).to_vec(), exit: 0, mentions: "configmap/root" }
+        let words = [
+            "kubectl",
+            "get",
+            &types,
+            "--namespace",
+            namespace,
+            "--disable-compression",
+        ];
+        Job {
+            words: words.map(Into::into).to_vec(),
+            exit: 0,
+            mentions: "configmap/root",
+        }
     }
 }
 
 /// In their groups' preferred versions.
 fn listable_types(api: &Api) -> Vec<Type> {
     let groups = api.try_request("GET", "/apis", None).unwrap();
-    let root = |group: &Value| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"]));
-    let named = items(&groups["groups"]).iter().map(|group| (text(&group["name"]), root(group)));
+    let root =
+        |group: &Value| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"]));
+    let named = items(&groups["groups"])
+        .iter()
+        .map(|group| (text(&group["name"]), root(group)));
     let mut types = Vec::new();
     for (group, root) in [("", "/api/v1".to_owned())].into_iter().chain(named) {
         for resource in items(&api.try_request("GET", &root, None).unwrap()["resources"]) {
             // What cannot be watched, such as ComponentStatus, is not stored either.
-            if ["list", "watch"].iter().all(|verb| items(&resource["verbs"]).iter().any(|allowed| allowed == verb)) {
-                let (plural, namespaced) = (text(&resource["name"]).into(), resource["namespaced"] == true);
-                types.push(Type { group: group.into(), root: root.clone(), plural, namespaced });
+            if ["list", "watch"].iter().all(|verb| {
+                items(&resource["verbs"])
+                    .iter()
+                    .any(|allowed| allowed == verb)
+            }) {
+                let (plural, namespaced) = (
+                    text(&resource["name"]).into(),
+                    resource["namespaced"] == true,
+                );
+                types.push(Type {
+                    group: group.into(),
+                    root: root.clone(),
+                    plural,
+                    namespaced,
+                });
             }
         }
     }

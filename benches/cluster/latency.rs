@@ -1,4 +1,5 @@
-//! A TCP relay that makes the API server seem far away. TLS passes through it, so handshakes cost what they would.
+//! A TCP relay that makes the API server seem far away. TLS passes through it, so handshakes cost
+//! what they would.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -6,7 +7,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Returns the URL at which `server` answers after `round_trip`. The relay lasts as long as the process.
+/// Returns the URL at which `server` answers after `round_trip`. The relay lasts as long as the
+/// process.
 pub fn relay(server: &str, round_trip: Duration) -> String {
     let server = server.trim_start_matches("https://").to_owned();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -16,7 +18,12 @@ pub fn relay(server: &str, round_trip: Duration) -> String {
             let upstream = TcpStream::connect(&server).unwrap();
             // On loopback TCP's own handshake is free, so the first bytes wait for it.
             let connected = Instant::now() + round_trip;
-            delay(client.try_clone().unwrap(), upstream.try_clone().unwrap(), connected, round_trip / 2);
+            delay(
+                client.try_clone().unwrap(),
+                upstream.try_clone().unwrap(),
+                connected,
+                round_trip / 2,
+            );
             delay(upstream, client, connected, round_trip / 2);
         }
     });
@@ -29,7 +36,12 @@ fn delay(mut from: TcpStream, mut to: TcpStream, connected: Instant, one_way: Du
     thread::spawn(move || {
         let mut buffer = vec![0; 256 * 1024];
         while let Ok(count @ 1..) = from.read(&mut buffer)
-            && send.send((Instant::now().max(connected) + one_way, buffer[..count].to_vec())).is_ok()
+            && send
+                .send((
+                    Instant::now().max(connected) + one_way,
+                    buffer[..count].to_vec(),
+                ))
+                .is_ok()
         {}
     });
     thread::spawn(move || {

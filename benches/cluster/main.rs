@@ -1,7 +1,7 @@
 //! Measures the plugin against its goals, and prints a Markdown table. Needs curl and GNU time.
 //!
-//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `crowds`, `tenants` and
-//! `teardown`; default: all.
+//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `crowds`,
+//! `tenants` and `teardown`; default: all.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -43,9 +43,15 @@ const PARTS: [(&str, Part); 5] = [
 
 fn main() {
     // cargo adds `--bench`.
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     for name in &wanted {
-        assert!(PARTS.iter().any(|(part, _)| part == name), "there is no part named {name}");
+        assert!(
+            PARTS.iter().any(|(part, _)| part == name),
+            "there is no part named {name}"
+        );
     }
     let settings = Settings::from_environment();
     let mut table = Table::default();

@@ -26,9 +26,15 @@ pub struct Cost {
 impl Job {
     /// A question whose answer is that something is stuck, held by `finalizer`.
     pub fn plugin(settings: &Settings, arguments: &str, finalizer: &'static str) -> Self {
-        let arguments = shlex::split(arguments).unwrap().into_iter().map(OsString::from);
+        let arguments = shlex::split(arguments)
+            .unwrap()
+            .into_iter()
+            .map(OsString::from);
         Self {
-            words: [settings.binary.clone().into()].into_iter().chain(arguments).collect(),
+            words: [settings.binary.clone().into()]
+                .into_iter()
+                .chain(arguments)
+                .collect(),
             exit: 1,
             mentions: finalizer,
         }
@@ -45,10 +51,19 @@ impl Job {
         let run = Run::of(&mut time);
         let seconds = started.elapsed().as_secs_f64();
         let run = run.exits(self.exit);
-        assert!(run.stdout.contains(self.mentions), "expected a mention of {}: {run}", self.mentions);
+        assert!(
+            run.stdout.contains(self.mentions),
+            "expected a mention of {}: {run}",
+            self.mentions
+        );
         let measured = fs::read_to_string(usage.path()).unwrap();
-        let figures: Vec<f64> = measured.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-        let [kibibytes, user, system] = figures[..] else { panic!("GNU time wrote {measured}") };
+        let figures: Vec<f64> = measured
+            .split_whitespace()
+            .map(|figure| figure.parse().unwrap())
+            .collect();
+        let [kibibytes, user, system] = figures[..] else {
+            panic!("GNU time wrote {measured}")
+        };
         Cost {
             seconds,
             processor_seconds: user + system,
@@ -64,13 +79,22 @@ impl Job {
     }
 }
 
-/// Runs the jobs in turn, round after round, so that a change in the machine's load meets them all alike. Gives each
-/// one's median time and highest memory, after a round that only warms caches.
-pub fn interleaved<const N: usize>(rounds: usize, jobs: [&Job; N], time: impl Fn() -> Command) -> [Cost; N] {
-    let costs: Vec<[Cost; N]> = (0..=rounds).map(|_| jobs.map(|job| job.run(time()))).collect();
+/// Runs the jobs in turn, round after round, so that a change in the machine's load meets them all
+/// alike. Gives each one's median time and highest memory, after a round that only warms caches.
+pub fn interleaved<const N: usize>(
+    rounds: usize,
+    jobs: [&Job; N],
+    time: impl Fn() -> Command,
+) -> [Cost; N] {
+    let costs: Vec<[Cost; N]> = (0..=rounds)
+        .map(|_| jobs.map(|job| job.run(time())))
+        .collect();
     std::array::from_fn(|job| {
         let mut costs: Vec<Cost> = costs[1..].iter().map(|round| round[job]).collect();
         costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Cost { megabytes: costs.iter().map(|cost| cost.megabytes).fold(0.0, f64::max), ..costs[costs.len() / 2] }
+        Cost {
+            megabytes: costs.iter().map(|cost| cost.megabytes).fold(0.0, f64::max),
+            ..costs[costs.len() / 2]
+        }
     })
 }

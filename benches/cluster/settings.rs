@@ -24,7 +24,10 @@ impl Settings {
 
     pub fn pause_on(&self, plane: &ControlPlane) {
         if self.pause {
-            eprintln!("KUBECONFIG={} is up; press Enter to go on", plane.kubeconfig().display());
+            eprintln!(
+                "KUBECONFIG={} is up; press Enter to go on",
+                plane.kubeconfig().display()
+            );
             std::io::stdin().read_line(&mut String::new()).unwrap();
         }
     }
@@ -36,5 +39,9 @@ impl Settings {
 }
 
 fn number<T: FromStr>(name: &str, default: T) -> T {
-    env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+    env::var(name).map_or(default, |value| {
+        value
+            .parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number"))
+    })
 }

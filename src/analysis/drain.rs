@@ -1,4 +1,5 @@
-//! A Node or Machine is often held while it drains. Where no link says so, what would stop a drain is evidence.
+//! A Node or Machine is often held while it drains. Where no link says so, what would stop a drain
+//! is evidence.
 
 use crate::api::{Json, Obj, Type};
 use crate::model::{Context, budget_covers, is_drained};
@@ -8,20 +9,46 @@ use crate::text::{count, some_of};
 pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
     let view = context.view;
     let whole = view.whole(held).unwrap_or_else(|_| held.clone());
-    let named = || whole.body().some_text("/status/nodeRef/name").or(whole.body().some_text("/status/nodeName"));
-    let node =
-        if held.is(Type::NODE) { Some(held.name.as_str()) } else { named().filter(|_| !held.resource.is_built_in()) };
+    let named = || {
+        whole
+            .body()
+            .some_text("/status/nodeRef/name")
+            .or(whole.body().some_text("/status/nodeName"))
+    };
+    let node = if held.is(Type::NODE) {
+        Some(held.name.as_str())
+    } else {
+        named().filter(|_| !held.resource.is_built_in())
+    };
     let Some(node) = node else { return Vec::new() };
-    let mut pods = view.list(Type::POD, None, Filter::Field("spec.nodeName".into(), node.into())).items;
+    let mut pods = view
+        .list(
+            Type::POD,
+            None,
+            Filter::Field("spec.nodeName".into(), node.into()),
+        )
+        .items;
     pods.retain(is_drained);
     if pods.is_empty() {
         return Vec::new();
     }
-    let mut lines = vec![format!("node/{node} still has {} to drain: {}", count(pods.len(), "Pod"), some_of(&pods, 3))];
+    let mut lines = vec![format!(
+        "node/{node} still has {} to drain: {}",
+        count(pods.len(), "Pod"),
+        some_of(&pods, 3)
+    )];
     let budgets = view.list(Type::DISRUPTION_BUDGET, None, Filter::All).items;
-    let spent = budgets.iter().filter(|budget| budget.body().number("/status/disruptionsAllowed").unwrap_or(0) == 0);
+    let spent = budgets.iter().filter(|budget| {
+        budget
+            .body()
+            .number("/status/disruptionsAllowed")
+            .unwrap_or(0)
+            == 0
+    });
     let blocking = spent.filter_map(|budget| {
-        let pod = pods.iter().find(|pod| pod.deletion.is_none() && budget_covers(budget, pod))?;
+        let pod = pods
+            .iter()
+            .find(|pod| pod.deletion.is_none() && budget_covers(budget, pod))?;
         Some(format!("{budget} allows no eviction of pod/{}", pod.name))
     });
     lines.extend(blocking.take(3));

@@ -21,13 +21,20 @@ impl Exclusions {
     pub fn new(view: &View<'_>, request: &Request) -> anyhow::Result<Self> {
         let mut types = Vec::new();
         for word in &request.exclude {
-            let meant = [view.discovery().meanings(word), view.discovery().category(word)].concat();
+            let meant = [
+                view.discovery().meanings(word),
+                view.discovery().category(word),
+            ]
+            .concat();
             if meant.is_empty() {
                 check_unserved(view, request, word)?;
             }
             types.extend(meant.into_iter().cloned());
         }
-        Ok(Self { types, codes: request.ignore.clone() })
+        Ok(Self {
+            types,
+            codes: request.ignore.clone(),
+        })
     }
 
     pub fn types(&self) -> &[Arc<Resource>] {
@@ -35,7 +42,9 @@ impl Exclusions {
     }
 
     pub fn covers(&self, resource: &Resource) -> bool {
-        self.types.iter().any(|excluded| excluded.same_type(resource))
+        self.types
+            .iter()
+            .any(|excluded| excluded.same_type(resource))
     }
 
     pub fn covers_gap(&self, gap: &Gap) -> bool {
@@ -55,27 +64,39 @@ impl Exclusions {
             return;
         }
         let keeps = |warning: &Warning| {
-            !self.codes.contains(&warning.code().to_string()) && !self.covers(&warning.object.resource)
+            !self.codes.contains(&warning.code().to_string())
+                && !self.covers(&warning.object.resource)
         };
         let mut dropped = 0;
         for outcome in &mut analysis.outcomes {
             let before = outcome.findings.len();
-            outcome.findings.retain(|finding| !self.covers_finding(finding));
+            outcome
+                .findings
+                .retain(|finding| !self.covers_finding(finding));
             dropped += before - outcome.findings.len();
-            outcome.ignored = outcome.fails() && outcome.findings.len() < before && !has_fault(&outcome.findings);
+            outcome.ignored =
+                outcome.fails() && outcome.findings.len() < before && !has_fault(&outcome.findings);
             outcome.warnings.retain(keeps);
             outcome.gaps.retain(|gap| !self.covers_gap(gap));
         }
         if analysis.overview.is_some() {
-            let is_void =
-                |outcome: &Outcome| outcome.ignored || (outcome.state == State::Unknown && outcome.findings.is_empty());
-            let gaps: Vec<Gap> =
-                analysis.outcomes.extract_if(.., |outcome| is_void(outcome)).flat_map(|outcome| outcome.gaps).collect();
+            let is_void = |outcome: &Outcome| {
+                outcome.ignored || (outcome.state == State::Unknown && outcome.findings.is_empty())
+            };
+            let gaps: Vec<Gap> = analysis
+                .outcomes
+                .extract_if(.., |outcome| is_void(outcome))
+                .flat_map(|outcome| outcome.gaps)
+                .collect();
             analysis.gaps.extend(gaps);
         }
         analysis.warnings.retain(keeps);
         analysis.gaps.retain(|gap| !self.covers_gap(gap));
-        let named = self.types.iter().map(|resource| resource.qualified()).chain(self.codes.iter().cloned());
+        let named = self
+            .types
+            .iter()
+            .map(|resource| resource.qualified())
+            .chain(self.codes.iter().cloned());
         context.note(format!(
             "left out of the verdict, as asked: {} ({} found)",
             some_of(named, 12),
@@ -84,35 +105,53 @@ impl Exclusions {
     }
 }
 
-/// Refuses a value of `--exclude` that is no served type: it would spare nothing, and whoever typed it means to spare
-/// something.
+/// Refuses a value of `--exclude` that is no served type: it would spare nothing, and whoever typed
+/// it means to spare something.
 fn check_unserved(view: &View<'_>, request: &Request, word: &str) -> anyhow::Result<()> {
-    if word.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty()) {
-        bail!("--exclude takes types, and {word:?} names an object; to spare that, give --except {word}");
+    if word
+        .split_once('/')
+        .is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty())
+    {
+        bail!(
+            "--exclude takes types, and {word:?} names an object; to spare that, give --except {word}"
+        );
     }
-    if request.is_replanning || (!request.writes && may_be_an_unlisted_type(view.discovery(), word)) {
+    if request.is_replanning || (!request.writes && may_be_an_unlisted_type(view.discovery(), word))
+    {
         return Ok(());
     }
     Err(targets::unknown_type(view, word)).context("--exclude takes types")
 }
 
-/// Whether the word can name a type that a dump does not show, or one of an API that did not answer discovery.
+/// Whether the word can name a type that a dump does not show, or one of an API that did not answer
+/// discovery.
 fn may_be_an_unlisted_type(discovery: &Discovery, word: &str) -> bool {
-    let is_label =
-        |part: &str| !part.is_empty() && part.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
-    if !word.starts_with(|first: char| first.is_ascii_alphabetic()) || !word.split('.').all(is_label) {
+    let is_label = |part: &str| {
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+    };
+    if !word.starts_with(|first: char| first.is_ascii_alphabetic())
+        || !word.split('.').all(is_label)
+    {
         return false;
     }
     match word.to_lowercase().split_once('.') {
         Some((_, qualifier)) => {
-            // As for kubectl, the start of a group will do, and a version may come before the group.
+            // As for kubectl, the start of a group will do, and a version may come before the
+            // group.
             let mut silent = discovery.stale.iter();
             !discovery.complete
                 || silent.any(|api| {
-                    api.group.starts_with(qualifier) || qualifier == format!("{}.{}", api.version, api.group)
+                    api.group.starts_with(qualifier)
+                        || qualifier == format!("{}.{}", api.version, api.group)
                 })
         }
         // With no group to tell them apart, a near miss of a served type is a typo.
-        None => (!discovery.complete || !discovery.stale.is_empty()) && discovery.suggest(word).is_none(),
+        None => {
+            (!discovery.complete || !discovery.stale.is_empty())
+                && discovery.suggest(word).is_none()
+        }
     }
 }

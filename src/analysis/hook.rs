@@ -1,4 +1,5 @@
-//! The hook that an uninstall waits for. Nothing is Terminating then: only the release's record tells of it.
+//! The hook that an uninstall waits for. Nothing is Terminating then: only the release's record
+//! tells of it.
 
 use super::release::Release;
 use super::{Outcome, Presence, Question, State, evidence};
@@ -13,7 +14,12 @@ use crate::text::clip;
 const MOST_QUOTED_PODS: usize = 2;
 
 /// `None` unless Helm started the hook, and the hook has not succeeded.
-pub fn judge(context: &Context<'_>, release: &Release, hook: &HelmHook, question: Question) -> Option<Outcome> {
+pub fn judge(
+    context: &Context<'_>,
+    release: &Release,
+    hook: &HelmHook,
+    question: Question,
+) -> Option<Outcome> {
     let (view, started) = (context.view, Time::from_unix(hook.running_since?));
     let target = release.find(view, &hook.object);
     let unknown = |unseen: NotAvailable| Outcome {
@@ -35,10 +41,17 @@ pub fn judge(context: &Context<'_>, release: &Release, hook: &HelmHook, question
         },
     };
     // The record's time is by the clock of whoever ran Helm.
-    let age = view.now().since(object.created.unwrap_or(started).min(view.now()));
+    let age = view
+        .now()
+        .since(object.created.unwrap_or(started).min(view.now()));
     let status = "is a hook that Helm waits for";
-    if !context.is_too_long(age) && matches!(progress, HookProgress::Unfinished | HookProgress::Absent) {
-        return Some(Outcome { waits: vec![Path::only(&object, status)], ..Outcome::new(&object, State::Terminating) });
+    if !context.is_too_long(age)
+        && matches!(progress, HookProgress::Unfinished | HookProgress::Absent)
+    {
+        return Some(Outcome {
+            waits: vec![Path::only(&object, status)],
+            ..Outcome::new(&object, State::Terminating)
+        });
     }
     let fault = HookFault {
         release: release.name.clone(),
@@ -49,14 +62,24 @@ pub fn judge(context: &Context<'_>, release: &Release, hook: &HelmHook, question
         uninstall_without_hooks: release.uninstall_with(&["--no-hooks"]),
     };
     // The next uninstall runs the hook anew, which may go better.
-    let mut cause = fault.at(&object).certain_if(question == Question::Diagnosis && progress != HookProgress::Absent);
+    let mut cause = fault
+        .at(&object)
+        .certain_if(question == Question::Diagnosis && progress != HookProgress::Absent);
     cause.quotes = quotes;
-    let state = if question == Question::Diagnosis { State::Stuck } else { State::WouldHang };
-    Some(Outcome { findings: vec![Finding::alone(cause, status)], ..Outcome::new(&object, state) })
+    let state = if question == Question::Diagnosis {
+        State::Stuck
+    } else {
+        State::WouldHang
+    };
+    Some(Outcome {
+        findings: vec![Finding::alone(cause, status)],
+        ..Outcome::new(&object, state)
+    })
 }
 
 fn has_ended(hook: &Obj, job_condition: &str, pod_phase: &str) -> bool {
-    hook.condition(job_condition).is_some_and(|condition| condition.text("/status") == "True")
+    hook.condition(job_condition)
+        .is_some_and(|condition| condition.text("/status") == "True")
         || hook.body().text("/status/phase") == pod_phase
 }
 
@@ -67,31 +90,55 @@ fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     }
     let progress = if has_ended(hook, "Failed", "Failed") {
         HookProgress::Failed
-    } else if pods.items.iter().any(|pod| pod::failing_container(pod).is_some()) {
+    } else if pods
+        .items
+        .iter()
+        .any(|pod| pod::failing_container(pod).is_some())
+    {
         HookProgress::CannotRun
     } else {
         HookProgress::Unfinished
     };
-    let mut quotes: Vec<String> = pods.items.iter().filter_map(ailment).take(MOST_QUOTED_PODS).collect();
+    let mut quotes: Vec<String> = pods
+        .items
+        .iter()
+        .filter_map(ailment)
+        .take(MOST_QUOTED_PODS)
+        .collect();
     if hook.is(Type::JOB) {
         quotes.extend(evidence::conditions(hook));
     }
     // A Job's Events say why it has no Pod, and a Pod's why it does not start.
-    let pending = pods.items.iter().find(|pod| pod.body().text("/status/phase") == "Pending");
+    let pending = pods
+        .items
+        .iter()
+        .find(|pod| pod.body().text("/status/phase") == "Pending");
     quotes.extend(latest_warning(context, pending.unwrap_or(hook)));
     (progress, quotes)
 }
 
 fn ailment(pod: &Obj) -> Option<String> {
-    let message = pod::failing_container(pod).and_then(|container| container.some_text("/state/waiting/message"));
-    let message = message.map(|message| format!(": {}", clip(message, 300))).unwrap_or_default();
-    Some(format!("pod/{} is {}{message}", pod.name, pod::ailment(pod)?))
+    let message = pod::failing_container(pod)
+        .and_then(|container| container.some_text("/state/waiting/message"));
+    let message = message
+        .map(|message| format!(": {}", clip(message, 300)))
+        .unwrap_or_default();
+    Some(format!(
+        "pod/{} is {}{message}",
+        pod.name,
+        pod::ailment(pod)?
+    ))
 }
 
 fn latest_warning(context: &Context<'_>, object: &Obj) -> Option<String> {
     let events = context.view.events(object).items;
     let mut bodies = events.iter().rev().map(|event| event.body());
-    let event =
-        bodies.find(|event| event.text("/type") == "Warning" && event.text("/involvedObject/uid") == object.uid)?;
-    Some(format!("Event {}: {}", event.text("/reason"), clip(event.text("/message"), 300)))
+    let event = bodies.find(|event| {
+        event.text("/type") == "Warning" && event.text("/involvedObject/uid") == object.uid
+    })?;
+    Some(format!(
+        "Event {}: {}",
+        event.text("/reason"),
+        clip(event.text("/message"), 300)
+    ))
 }

@@ -22,7 +22,9 @@ mod targets;
 use std::collections::BTreeSet;
 
 pub use self::at_timeout::diagnose_at_timeout;
-pub use self::consequences::{long_grace_period, of_deletion as consequences, operator_deleted_with};
+pub use self::consequences::{
+    long_grace_period, of_deletion as consequences, operator_deleted_with,
+};
 pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::leftovers::marked;
@@ -105,7 +107,8 @@ impl Outcome {
     pub fn fails(&self) -> bool {
         let is_refused_for_a_cause = self.not_begun && !self.findings.is_empty();
         !self.ignored
-            && (is_refused_for_a_cause || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
+            && (is_refused_for_a_cause
+                || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
     }
 }
 
@@ -142,7 +145,10 @@ pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
 
 pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<Analysis> {
     let view = context.view;
-    let (exclusions, spared) = (Exclusions::new(view, request)?, Spared::new(context, request)?);
+    let (exclusions, spared) = (
+        Exclusions::new(view, request)?,
+        Spared::new(context, request)?,
+    );
     let mut analysis = Analysis::new(view, request);
     if request.is_overview() {
         let scope = targets::scope(view, request);
@@ -151,10 +157,19 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             Question::Preflight(_) => audit::audit(context, &scope, &mut analysis),
         }
         analysis.overview = Some(scope);
-        let left_out = analysis.outcomes.extract_if(.., |outcome| spared.leaves_out(context, request, &outcome.object));
-        Spared::note_left_out(context, &left_out.map(|outcome| outcome.object).collect::<Vec<_>>());
+        let left_out = analysis.outcomes.extract_if(.., |outcome| {
+            spared.leaves_out(context, request, &outcome.object)
+        });
+        Spared::note_left_out(
+            context,
+            &left_out.map(|outcome| outcome.object).collect::<Vec<_>>(),
+        );
     } else {
-        let ResolvedTargets { targets, gaps, release } = select(context, request, &exclusions, &spared)?;
+        let ResolvedTargets {
+            targets,
+            gaps,
+            release,
+        } = select(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
         judge(context, request, &targets, &spared, &mut analysis);
         if let Some(release) = release {
@@ -162,11 +177,26 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         }
     }
     // Anything but a gone target needs these reads anyway.
-    if analysis.overview.is_some() || analysis.outcomes.iter().any(|outcome| outcome.state != State::Gone) {
-        let objects: Vec<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
-        analysis.warnings.extend(leftovers::warnings(context, analysis.overview.as_ref(), &objects));
+    if analysis.overview.is_some()
+        || analysis
+            .outcomes
+            .iter()
+            .any(|outcome| outcome.state != State::Gone)
+    {
+        let objects: Vec<Obj> = analysis
+            .outcomes
+            .iter()
+            .map(|outcome| outcome.object.clone())
+            .collect();
+        analysis.warnings.extend(leftovers::warnings(
+            context,
+            analysis.overview.as_ref(),
+            &objects,
+        ));
     }
-    crate::catalogue::misspelt_types(view.discovery()).into_iter().for_each(|note| context.note(note));
+    crate::catalogue::misspelt_types(view.discovery())
+        .into_iter()
+        .for_each(|note| context.note(note));
     exclusions.apply(context, &mut analysis);
     analysis.search_gaps = analysis.gaps.clone();
     analysis.conclude_again(context, request);
@@ -188,14 +218,22 @@ fn select(
     spared: &Spared,
 ) -> anyhow::Result<ResolvedTargets> {
     let mut found = targets::resolve(context, request)?;
-    // Helm knows nothing of what is spared, so a teardown has to judge all that the uninstall would delete.
+    // Helm knows nothing of what is spared, so a teardown has to judge all that the uninstall would
+    // delete.
     if found.release.is_some() && request.is_teardown() {
         return Ok(found);
     }
-    found.targets.retain(|target| !exclusions.covers(&target.object.resource));
+    found
+        .targets
+        .retain(|target| !exclusions.covers(&target.object.resource));
     if found.release.is_none() || request.question == Question::Diagnosis {
-        let left_out = found.targets.extract_if(.., |target| spared.leaves_out(context, request, &target.object));
-        Spared::note_left_out(context, &left_out.map(|target| target.object).collect::<Vec<_>>());
+        let left_out = found.targets.extract_if(.., |target| {
+            spared.leaves_out(context, request, &target.object)
+        });
+        Spared::note_left_out(
+            context,
+            &left_out.map(|target| target.object).collect::<Vec<_>>(),
+        );
     }
     Ok(found)
 }
@@ -203,14 +241,24 @@ fn select(
 /// What `--wait` follows, and the gaps that could hide more of it.
 pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
     let context = &Context::new(view, request.settings);
-    let (exclusions, spared) = (Exclusions::new(view, request)?, Spared::new(context, request)?);
+    let (exclusions, spared) = (
+        Exclusions::new(view, request)?,
+        Spared::new(context, request)?,
+    );
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
-        overview::members(context, &targets::scope(view, request), |object| object.deletion.is_some())
+        overview::members(context, &targets::scope(view, request), |object| {
+            object.deletion.is_some()
+        })
     } else {
         let ResolvedTargets { targets, gaps, .. } = targets::resolve(context, request)?;
-        (targets.into_iter().map(|target| target.object).collect(), gaps)
+        (
+            targets.into_iter().map(|target| target.object).collect(),
+            gaps,
+        )
     };
-    objects.retain(|object| !exclusions.covers(&object.resource) && !spared.leaves_out(context, request, object));
+    objects.retain(|object| {
+        !exclusions.covers(&object.resource) && !spared.leaves_out(context, request, object)
+    });
     gaps.retain(|gap| !exclusions.covers_gap(gap));
     Ok((objects, gaps))
 }
@@ -223,35 +271,45 @@ fn judge(
     analysis: &mut Analysis,
 ) {
     let question = request.question;
-    let present = targets.iter().filter(|target| matches!(target.presence, Presence::Present));
+    let present = targets
+        .iter()
+        .filter(|target| matches!(target.presence, Presence::Present));
     let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
     let mut judged = match question {
         Question::Diagnosis => diagnosis::diagnose(context, &present),
         // A teardown is no plain delete, so its plan gives the verdicts.
-        Question::Preflight(_) if request.is_teardown() => {
-            present.iter().map(|target| Outcome::new(target, State::WouldFinish)).collect()
+        Question::Preflight(_) if request.is_teardown() => present
+            .iter()
+            .map(|target| Outcome::new(target, State::WouldFinish))
+            .collect(),
+        Question::Preflight(policy) => {
+            preflight::predict(context, &present, policy, spared, analysis)
         }
-        Question::Preflight(policy) => preflight::predict(context, &present, policy, spared, analysis),
     }
     .into_iter();
     for target in targets {
         let outcome = match &target.presence {
             Presence::Present => judged.next(),
             Presence::Gone => Some(not_deleting::gone(context, &target.object, question)),
-            Presence::Unreadable(gap) => {
-                Some(Outcome { gaps: [gap.clone()].into(), ..Outcome::new(&target.object, State::Unknown) })
-            }
+            Presence::Unreadable(gap) => Some(Outcome {
+                gaps: [gap.clone()].into(),
+                ..Outcome::new(&target.object, State::Unknown)
+            }),
         };
-        analysis.outcomes.extend(
-            outcome.map(|outcome| Outcome { origin: target.origin.clone().or(outcome.origin.clone()), ..outcome }),
-        );
+        analysis.outcomes.extend(outcome.map(|outcome| Outcome {
+            origin: target.origin.clone().or(outcome.origin.clone()),
+            ..outcome
+        }));
     }
 }
 
-/// Leaves one cause for each code, object and finalizer, and has what the causes rest on read consistently.
+/// Leaves one cause for each code, object and finalizer, and has what the causes rest on read
+/// consistently.
 fn tidy(view: &View<'_>, outcome: &mut Outcome) {
     let mut seen = HashSet::default();
-    outcome.findings.sort_by_key(|finding| (finding.latent, finding.cause.class() != CauseClass::Fault));
+    outcome
+        .findings
+        .sort_by_key(|finding| (finding.latent, finding.cause.class() != CauseClass::Fault));
     outcome.findings.retain(|finding| {
         seen.insert((
             finding.cause.code(),
@@ -260,13 +318,18 @@ fn tidy(view: &View<'_>, outcome: &mut Outcome) {
         ))
     });
     Warning::tidy(&mut outcome.warnings);
-    let paths = outcome.findings.iter().flat_map(|finding| &finding.path.steps);
+    let paths = outcome
+        .findings
+        .iter()
+        .flat_map(|finding| &finding.path.steps);
 
     paths.for_each(|(object, _)| view.confirm(object));
 }
 
 fn has_fault(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.cause.class() == CauseClass::Fault)
+    findings
+        .iter()
+        .any(|finding| finding.cause.class() == CauseClass::Fault)
 }
 
 impl Analysis {
@@ -295,16 +358,26 @@ impl Analysis {
 
     /// For after the outcomes have been replaced.
     pub fn conclude_again(&mut self, context: &Context<'_>, request: &Request) {
-        self.outcomes.iter_mut().for_each(|outcome| tidy(context.view, outcome));
+        self.outcomes
+            .iter_mut()
+            .for_each(|outcome| tidy(context.view, outcome));
         evidence::gather(context, &mut self.outcomes);
         self.gaps = self.search_gaps.clone();
-        let gaps: Vec<Gap> = self.outcomes.iter().flat_map(|outcome| outcome.gaps.iter().cloned()).collect();
+        let gaps: Vec<Gap> = self
+            .outcomes
+            .iter()
+            .flat_map(|outcome| outcome.gaps.iter().cloned())
+            .collect();
         self.add_gaps(gaps, request);
     }
 
     /// Adds what the context has noted and searched since the last call.
     pub fn take_notes(&mut self, context: &Context<'_>) {
-        let news: Vec<String> = context.notes().into_iter().filter(|note| !self.notes.contains(note)).collect();
+        let news: Vec<String> = context
+            .notes()
+            .into_iter()
+            .filter(|note| !self.notes.contains(note))
+            .collect();
         self.notes.extend(news);
         self.asides.extend(context.asides());
         self.asides.sort();
@@ -318,25 +391,39 @@ impl Analysis {
 
     /// The targets that count against the exit status.
     pub fn failing(&self) -> Vec<Obj> {
-        self.outcomes.iter().filter(|outcome| outcome.fails()).map(|outcome| outcome.object.clone()).collect()
+        self.outcomes
+            .iter()
+            .filter(|outcome| outcome.fails())
+            .map(|outcome| outcome.object.clone())
+            .collect()
     }
 
-    /// Whether the gaps could only hide more causes: each concerns a target that is shown to be stuck, with no doubt
-    /// about why. A read that failed is a symptom in itself, and so does not count.
+    /// Whether the gaps could only hide more causes: each concerns a target that is shown to be
+    /// stuck, with no doubt about why. A read that failed is a symptom in itself, and so does not
+    /// count.
     pub fn stands_despite_gaps(&self) -> bool {
         let is_sure = |finding: &Finding| {
-            finding.cause.certainty == Certainty::Certain && finding.cause.class() != CauseClass::Undecided
+            finding.cause.certainty == Certainty::Certain
+                && finding.cause.class() != CauseClass::Undecided
         };
         let is_explained = |outcome: &&Outcome| {
-            outcome.state == State::Stuck && has_fault(&outcome.findings) && outcome.findings.iter().all(is_sure)
+            outcome.state == State::Stuck
+                && has_fault(&outcome.findings)
+                && outcome.findings.iter().all(is_sure)
         };
         let is_mere_lack = |gap: &Gap| {
             gap.is_forbidden()
-                || matches!(gap.why, GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot)
+                || matches!(
+                    gap.why,
+                    GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot
+                )
         };
         self.search_gaps.is_empty()
             && self.gaps.iter().all(is_mere_lack)
-            && self.outcomes.iter().all(|outcome| outcome.gaps.is_empty() || is_explained(&outcome))
+            && self
+                .outcomes
+                .iter()
+                .all(|outcome| outcome.gaps.is_empty() || is_explained(&outcome))
     }
 
     /// Also settles the exit status, which gaps bear on.
@@ -346,13 +433,18 @@ impl Analysis {
         if request.allow_gaps && !self.gaps.is_empty() && !self.notes.contains(&allowed) {
             self.notes.push(allowed);
         }
-        let warns = !self.warnings.is_empty() || self.outcomes.iter().any(|outcome| !outcome.warnings.is_empty());
-        self.exit = if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) {
-            Exit::Stuck
-        } else if !self.gaps.is_empty() && !request.allow_gaps {
-            Exit::Unseen
-        } else {
-            Exit::Clear
-        };
+        let warns = !self.warnings.is_empty()
+            || self
+                .outcomes
+                .iter()
+                .any(|outcome| !outcome.warnings.is_empty());
+        self.exit =
+            if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) {
+                Exit::Stuck
+            } else if !self.gaps.is_empty() && !request.allow_gaps {
+                Exit::Unseen
+            } else {
+                Exit::Clear
+            };
     }
 }

@@ -31,7 +31,8 @@ pub struct Release {
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum ReleaseStatus {
-    /// Helm's word for a release that nobody has begun to uninstall, such as `deployed` or `failed`.
+    /// Helm's word for a release that nobody has begun to uninstall, such as `deployed` or
+    /// `failed`.
     #[strum(to_string = "{0}")]
     Installed(Name),
     Uninstalling,
@@ -72,7 +73,9 @@ pub fn resolve(
     let namespace = request.namespace.as_deref().or(scope.namespace());
     let release = Release {
         name: name.clone(),
-        namespace: namespace.with_context(|| format!("give -n with the namespace of the release {name}"))?.into(),
+        namespace: namespace
+            .with_context(|| format!("give -n with the namespace of the release {name}"))?
+            .into(),
         status: ReleaseStatus::Unknown,
         kept: Vec::new(),
         awaits_hook: false,
@@ -83,7 +86,11 @@ pub fn resolve(
             Question::Diagnosis => PropagationPolicy::Background,
         },
     };
-    let mut found = Members { release, targets: Vec::new(), gaps: BTreeSet::new() };
+    let mut found = Members {
+        release,
+        targets: Vec::new(),
+        gaps: BTreeSet::new(),
+    };
     match found.release.read_record(view) {
         Ok(Some(record)) => found.add_recorded(context, record, request.question),
         Ok(None) => {
@@ -91,7 +98,11 @@ pub fn resolve(
             found.settle_unrecorded(context, request)?;
         }
         Err(NotAvailable::Gap(gap)) => {
-            found.gaps.insert(if view.snapshot.source == Source::Dump { Gap::beyond_the_dump() } else { gap });
+            found.gaps.insert(if view.snapshot.source == Source::Dump {
+                Gap::beyond_the_dump()
+            } else {
+                gap
+            });
             found.add_annotated(context, request);
             context.note("the release's record could not be read, so its objects were found by their annotations");
         }
@@ -102,15 +113,25 @@ pub fn resolve(
     if let Some(pinned) = pinned {
         // The look that pinned the objects has the gaps of its own search.
         found.gaps.clear();
-        found.targets = pinned.iter().map(|object| targets::find_again(view, object)).collect();
+        found.targets = pinned
+            .iter()
+            .map(|object| targets::find_again(view, object))
+            .collect();
     }
-    Ok(ResolvedTargets { targets: found.targets, gaps: found.gaps, release: Some(found.release) })
+    Ok(ResolvedTargets {
+        targets: found.targets,
+        gaps: found.gaps,
+        release: Some(found.release),
+    })
 }
 
 impl Members {
     fn add_recorded(&mut self, context: &Context<'_>, record: &ReleaseRecord, question: Question) {
         let (view, release) = (context.view, &mut self.release);
-        (release.status, release.hooks) = (ReleaseStatus::recorded(&record.status), record.hooks.clone());
+        (release.status, release.hooks) = (
+            ReleaseStatus::recorded(&record.status),
+            record.hooks.clone(),
+        );
         let is_over = release.status == ReleaseStatus::Uninstalled;
         let (mut foreign, mut kept_in_vain) = (Vec::new(), Vec::new());
         for entry in &record.manifest {
@@ -122,13 +143,17 @@ impl Members {
                 Presence::Unreadable(_) => self.targets.push(target),
                 // Somebody has made an object of that name since.
                 Presence::Present if is_over && !release.is_named_by(object) => {}
-                Presence::Present if is_live && release::of(object).is_some() && !release.is_named_by(object) => {
+                Presence::Present
+                    if is_live && release::of(object).is_some() && !release.is_named_by(object) =>
+                {
                     foreign.push(target.object.clone());
                     // Helm deletes by name, so a prediction has to count on it.
-                    self.targets.extend((question != Question::Diagnosis).then_some(target));
+                    self.targets
+                        .extend((question != Question::Diagnosis).then_some(target));
                 }
                 Presence::Present => {
-                    kept_in_vain.extend((is_live && is_kept_by_helm(object)).then(|| object.clone()));
+                    kept_in_vain
+                        .extend((is_live && is_kept_by_helm(object)).then(|| object.clone()));
                     self.targets.push(target);
                 }
             }
@@ -136,22 +161,42 @@ impl Members {
         if is_over {
             return;
         }
-        // Before it runs a hook, Helm deletes the object of the hook's last run, and waits until that is gone.
-        let leftovers = record.hooks.iter().filter(|hook| hook.replaces).map(|hook| release.find(view, &hook.object));
+        // Before it runs a hook, Helm deletes the object of the hook's last run, and waits until
+        // that is gone.
+        let leftovers = record
+            .hooks
+            .iter()
+            .filter(|hook| hook.replaces)
+            .map(|hook| release.find(view, &hook.object));
         self.targets.extend(leftovers.filter(|target| {
             matches!(target.presence, Presence::Present)
                 && (question != Question::Diagnosis || target.object.deletion.is_some())
         }));
-        note(context, "another release has taken these over, and yet Helm may delete them", foreign);
-        note(context, "Helm deletes these, as only the cluster and not its manifest marks them to keep", kept_in_vain);
+        note(
+            context,
+            "another release has taken these over, and yet Helm may delete them",
+            foreign,
+        );
+        note(
+            context,
+            "Helm deletes these, as only the cluster and not its manifest marks them to keep",
+            kept_in_vain,
+        );
         note(
             context,
             "`helm uninstall` fails while its manifest has types that are not served",
             unserved(view, record),
         );
         if question != Question::Diagnosis {
-            let hooks = record.hooks.iter().map(|hook| release.find(view, &hook.object).object);
-            note(context, "whether these delete hooks succeed is not predicted", hooks);
+            let hooks = record
+                .hooks
+                .iter()
+                .map(|hook| release.find(view, &hook.object).object);
+            note(
+                context,
+                "whether these delete hooks succeed is not predicted",
+                hooks,
+            );
         }
     }
 
@@ -160,27 +205,39 @@ impl Members {
         let sweep = context.sweep(&Scope::Everywhere);
         self.gaps.extend(sweep.gaps.iter().cloned());
         let is_pending = sweep.pending
-            || (!sweep.gaps.is_empty() && context.sweep(&Scope::Namespace(release.namespace.clone())).pending);
+            || (!sweep.gaps.is_empty()
+                && context
+                    .sweep(&Scope::Namespace(release.namespace.clone()))
+                    .pending);
         if is_pending {
             return;
         }
         // A Deployment, for one, copies its annotations to its ReplicaSets.
         let inherits = |object: &Obj| {
-            let controller = object.controller().and_then(|owner| snapshot.object(&owner.uid));
-            controller.is_some_and(|controller| controller != object && release.is_named_by(controller))
+            let controller = object
+                .controller()
+                .and_then(|owner| snapshot.object(&owner.uid));
+            controller
+                .is_some_and(|controller| controller != object && release.is_named_by(controller))
         };
-        let named = snapshot.objects().filter(|object| release.is_named_by(object) && !object.resource.is_event());
+        let named = snapshot
+            .objects()
+            .filter(|object| release.is_named_by(object) && !object.resource.is_event());
         let mut members: Vec<Obj> = named.filter(|object| !inherits(object)).cloned().collect();
         members.sort();
-        // Anybody can copy an object with its annotations, so they may explain a hang and never justify a delete.
+        // Anybody can copy an object with its annotations, so they may explain a hang and never
+        // justify a delete.
         if request.writes || request.question != Question::Diagnosis {
-            let elsewhere = members.extract_if(.., |member| member.namespace() != Some(&release.namespace));
-            let text =
-                "only annotations tie these to the release, and they are outside its namespace, so they are left out";
+            let elsewhere =
+                members.extract_if(.., |member| member.namespace() != Some(&release.namespace));
+            let text = "only annotations tie these to the release, and they are outside its namespace, so they are left out";
             note(context, text, elsewhere.collect::<Vec<_>>());
         }
         // The sweep may have come from a cache that lags.
-        for target in members.iter().map(|member| targets::find_again(context.view, member)) {
+        for target in members
+            .iter()
+            .map(|member| targets::find_again(context.view, member))
+        {
             match target.presence {
                 Presence::Gone => {}
                 _ if is_kept_by_helm(&target.object) => release.kept.push(target.object),
@@ -189,15 +246,22 @@ impl Members {
         }
     }
 
-    fn settle_unrecorded(&mut self, context: &Context<'_>, request: &Request) -> anyhow::Result<()> {
+    fn settle_unrecorded(
+        &mut self,
+        context: &Context<'_>,
+        request: &Request,
+    ) -> anyhow::Result<()> {
         let release = &mut self.release;
         if !self.targets.is_empty() || !release.kept.is_empty() {
             release.status = ReleaseStatus::Forgotten;
             return Ok(());
         }
         release.status = ReleaseStatus::NotFound;
-        let namesakes =
-            context.view.snapshot.objects().filter(|object| release::recorded_in(object) == Some(&release.name));
+        let namesakes = context
+            .view
+            .snapshot
+            .objects()
+            .filter(|object| release::recorded_in(object) == Some(&release.name));
         let mut homes: BTreeSet<&str> = namesakes.filter_map(|record| record.namespace()).collect();
         homes.remove(release.namespace.as_str());
         // A prediction about nothing would be a false all-clear.
@@ -213,19 +277,33 @@ impl Members {
                 crate::text::some_of(homes, 3)
             );
         }
-        note(context, "did you mean to give -n? A release of that name exists in", homes);
+        note(
+            context,
+            "did you mean to give -n? A release of that name exists in",
+            homes,
+        );
         Ok(())
     }
 }
 
-/// An uninstall that is past its hooks has asked for every delete. So what refuses one now is why that object is live.
+/// An uninstall that is past its hooks has asked for every delete. So what refuses one now is why
+/// that object is live.
 fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
-    let live: Vec<&mut Outcome> = outcomes.iter_mut().filter(|outcome| outcome.state == State::Live).collect();
+    let live: Vec<&mut Outcome> = outcomes
+        .iter_mut()
+        .filter(|outcome| outcome.state == State::Live)
+        .collect();
     let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
     let mut simulation = Simulation::new(context, Schedule::BestCase);
-    objects.iter().for_each(|object| _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object)));
-    for (outcome, mut findings) in live.into_iter().zip(CauseSearch::new(simulation, &objects).findings()) {
-        let is_its_delete = |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
+    objects.iter().for_each(|object| {
+        _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object))
+    });
+    for (outcome, mut findings) in live
+        .into_iter()
+        .zip(CauseSearch::new(simulation, &objects).findings())
+    {
+        let is_its_delete =
+            |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
         findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
         if has_fault(&findings) {
             (outcome.state, outcome.findings) = (State::Stuck, findings);
@@ -233,19 +311,34 @@ fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
     }
 }
 
-fn note(context: &Context<'_>, text: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) {
+fn note(
+    context: &Context<'_>,
+    text: &str,
+    items: impl IntoIterator<Item = impl std::fmt::Display>,
+) {
     let items = some_of(items, 3);
     if !items.is_empty() {
         context.note(format!("{text}: {items}"));
     }
 }
 
-/// Helm looks each type up under the very version that the manifest has, before it deletes anything.
+/// Helm looks each type up under the very version that the manifest has, before it deletes
+/// anything.
 fn unserved(view: &View<'_>, record: &ReleaseRecord) -> BTreeSet<String> {
-    let is_unserved =
-        |entry: &&ManifestEntry| matches!(view.discovery().map(&entry.api_version, &entry.kind), Mapping::Unserved);
-    let entries = record.manifest.iter().filter(|entry| !entry.keep).filter(is_unserved);
-    entries.map(|entry| format!("{} {}", entry.api_version, entry.kind)).collect()
+    let is_unserved = |entry: &&ManifestEntry| {
+        matches!(
+            view.discovery().map(&entry.api_version, &entry.kind),
+            Mapping::Unserved
+        )
+    };
+    let entries = record
+        .manifest
+        .iter()
+        .filter(|entry| !entry.keep)
+        .filter(is_unserved);
+    entries
+        .map(|entry| format!("{} {}", entry.api_version, entry.kind))
+        .collect()
 }
 
 impl Release {
@@ -254,20 +347,25 @@ impl Release {
     }
 
     pub fn uninstall_with(&self, flags: &[&str]) -> Command {
-        let cascade = (self.policy != PropagationPolicy::Background).then(|| format!("--cascade={}", self.policy));
+        let cascade = (self.policy != PropagationPolicy::Background)
+            .then(|| format!("--cascade={}", self.policy));
         let words = [&["uninstall", &self.name, "-n", &self.namespace], flags].concat();
         Command::helm(self.driver, words.into_iter().chain(cascade.as_deref()))
     }
 
     /// Whether `helm uninstall` can still take it.
     pub fn can_be_uninstalled(&self) -> bool {
-        !matches!(self.status, ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound)
+        !matches!(
+            self.status,
+            ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound
+        )
     }
 
     /// The hooks that an uninstall has yet to run before it deletes anything.
     pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
         let is_due = |hook: &&HelmHook| {
-            self.status != ReleaseStatus::Uninstalling && hook.events.iter().any(|it| it == "pre-delete")
+            self.status != ReleaseStatus::Uninstalling
+                && hook.events.iter().any(|it| it == "pre-delete")
         };
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
@@ -279,14 +377,26 @@ impl Release {
     /// The record of the latest revision, which is the one that Helm uninstalls.
     fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
         let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
-        let revision = |holder: &&Obj| holder.labels.get("version").and_then(|version| version.parse::<u64>().ok());
+        let revision = |holder: &&Obj| {
+            holder
+                .labels
+                .get("version")
+                .and_then(|version| version.parse::<u64>().ok())
+        };
         let mut unseen = None;
         for driver in Driver::ALL {
             let filter = Filter::Labels(selector.clone());
-            let holders = view.list_at(driver.stores_in(), Some(&self.namespace), filter, Depth::Metadata);
+            let holders = view.list_at(
+                driver.stores_in(),
+                Some(&self.namespace),
+                filter,
+                Depth::Metadata,
+            );
             if let Some(holder) = holders.items.iter().max_by_key(revision) {
-                (self.driver, self.status) =
-                    (driver, ReleaseStatus::recorded(holder.labels.get("status").unwrap_or_default()));
+                (self.driver, self.status) = (
+                    driver,
+                    ReleaseStatus::recorded(holder.labels.get("status").unwrap_or_default()),
+                );
                 return view.release(holder);
             }
             if holders.unseen == Some(NotAvailable::Pending) {
@@ -298,40 +408,87 @@ impl Release {
     }
 
     pub(super) fn find(&self, view: &View<'_>, entry: &ManifestEntry) -> ResolvedTarget {
-        let served = view.discovery().by_kind(&entry.api_version, &entry.kind).cloned();
-        let resource = served.unwrap_or_else(|| Resource::guessed(&entry.api_version, &entry.kind, true).into());
-        let named = Object::named(&resource, Some(entry.namespace.as_ref().unwrap_or(&self.namespace)), &entry.name);
+        let served = view
+            .discovery()
+            .by_kind(&entry.api_version, &entry.kind)
+            .cloned();
+        let resource = served
+            .unwrap_or_else(|| Resource::guessed(&entry.api_version, &entry.kind, true).into());
+        let named = Object::named(
+            &resource,
+            Some(entry.namespace.as_ref().unwrap_or(&self.namespace)),
+            &entry.name,
+        );
         targets::find_again(view, &named.into())
     }
 
     /// Adds to the verdicts on the objects what only the release as a whole can say.
     pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
-        let hooks = self.hooks.iter().filter(|_| self.status == ReleaseStatus::Uninstalling);
-        let awaited: Vec<Outcome> =
-            hooks.filter_map(|each| hook::judge(context, &self, each, analysis.question)).collect();
-        self.awaits_hook = awaited.iter().any(|outcome| outcome.state != State::Unknown);
+        let hooks = self
+            .hooks
+            .iter()
+            .filter(|_| self.status == ReleaseStatus::Uninstalling);
+        let awaited: Vec<Outcome> = hooks
+            .filter_map(|each| hook::judge(context, &self, each, analysis.question))
+            .collect();
+        self.awaits_hook = awaited
+            .iter()
+            .any(|outcome| outcome.state != State::Unknown);
         // A hook that is still within its time is nothing to predict.
         let is_diagnosis = analysis.question == Question::Diagnosis;
-        for outcome in awaited.into_iter().filter(|outcome| is_diagnosis || outcome.state != State::Terminating) {
-            match analysis.outcomes.iter_mut().find(|known| known.object == outcome.object) {
+        for outcome in awaited
+            .into_iter()
+            .filter(|outcome| is_diagnosis || outcome.state != State::Terminating)
+        {
+            match analysis
+                .outcomes
+                .iter_mut()
+                .find(|known| known.object == outcome.object)
+            {
                 Some(known) if known.object.deletion.is_some() || known.fails() => {}
-                Some(known) => *known = Outcome { warnings: std::mem::take(&mut known.warnings), ..outcome },
+                Some(known) => {
+                    *known = Outcome {
+                        warnings: std::mem::take(&mut known.warnings),
+                        ..outcome
+                    }
+                }
                 None => analysis.outcomes.push(outcome),
             }
         }
         if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
-            for outcome in analysis.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
-                outcome.findings.retain(|finding| finding.cause.code().is_about_a_deletion());
+            for outcome in analysis
+                .outcomes
+                .iter_mut()
+                .filter(|outcome| outcome.state == State::Live)
+            {
+                outcome
+                    .findings
+                    .retain(|finding| finding.cause.code().is_about_a_deletion());
             }
         }
-        if self.status == ReleaseStatus::Uninstalling && !self.awaits_hook && analysis.question == Question::Diagnosis {
+        if self.status == ReleaseStatus::Uninstalling
+            && !self.awaits_hook
+            && analysis.question == Question::Diagnosis
+        {
             blame_refusals(context, &mut analysis.outcomes);
         }
-        let doomed: BTreeSet<&Obj> = analysis.would_delete.iter().chain(&analysis.may_delete).collect();
+        let doomed: BTreeSet<&Obj> = analysis
+            .would_delete
+            .iter()
+            .chain(&analysis.may_delete)
+            .collect();
         let lost = self.kept.iter().filter(|kept| doomed.contains(kept));
-        note(context, "Helm keeps these, and yet they go with their namespace, CRD or owner", lost);
+        note(
+            context,
+            "Helm keeps these, and yet they go with their namespace, CRD or owner",
+            lost,
+        );
         let terminating = self.kept.iter().filter(|kept| kept.deletion.is_some());
-        note(context, "Helm keeps these, and yet they are Terminating; ask about them by name", terminating);
+        note(
+            context,
+            "Helm keeps these, and yet they are Terminating; ask about them by name",
+            terminating,
+        );
         analysis.release = Some(self);
     }
 }

@@ -18,9 +18,11 @@ pub struct Request {
     pub ignore: Vec<String>,
     pub allow_gaps: bool,
     pub fail_on_warning: bool,
-    /// Whether the run may write, as a fix or a teardown does. A word that can mean several types is then an error.
+    /// Whether the run may write, as a fix or a teardown does. A word that can mean several types
+    /// is then an error.
     pub writes: bool,
-    /// Whether an earlier look has checked the request's words. The deletion may since have taken what they name.
+    /// Whether an earlier look has checked the request's words. The deletion may since have taken
+    /// what they name.
     pub is_replanning: bool,
 }
 
@@ -59,25 +61,40 @@ pub struct Manifest {
 impl Request {
     pub fn pinned(&self, objects: Vec<Obj>) -> Self {
         let selection = match &self.selection {
-            Selection::Release { name, .. } => Selection::Release { name: name.clone(), pinned: Some(objects) },
+            Selection::Release { name, .. } => Selection::Release {
+                name: name.clone(),
+                pinned: Some(objects),
+            },
             _ => Selection::Pinned(objects),
         };
-        Self { selection, ..self.for_replanning() }
+        Self {
+            selection,
+            ..self.for_replanning()
+        }
     }
 
     pub fn for_replanning(&self) -> Self {
-        Self { is_replanning: true, ..self.clone() }
+        Self {
+            is_replanning: true,
+            ..self.clone()
+        }
     }
 
     /// Whether the targets were asked for one by one, and not found by a search.
     pub fn is_by_name(&self) -> bool {
-        matches!(self.selection, Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. })
+        matches!(
+            self.selection,
+            Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. }
+        )
     }
 
-    /// Whether the labels that an object has now still fit the selector by which the targets were chosen.
+    /// Whether the labels that an object has now still fit the selector by which the targets were
+    /// chosen.
     pub fn selects_labels_of(&self, object: &Obj) -> bool {
         match &self.selection {
-            Selection::Types(_, Some(selector)) | Selection::Labelled(selector) => selector.matches(&object.labels),
+            Selection::Types(_, Some(selector)) | Selection::Labelled(selector) => {
+                selector.matches(&object.labels)
+            }
             _ => true,
         }
     }

@@ -7,10 +7,18 @@ use crate::api::{Json, Type};
 
 pub fn is_pause_key(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
-    let is_pause =
-        |word: &str| ["pause", "paused", "suspend", "suspended"].iter().any(|pause| word.eq_ignore_ascii_case(pause));
-    let is_filler = |word: &str| word.starts_with("reconcil") || matches!(word, "operator" | "controller" | "is");
-    name.split(['-', '_']).any(is_pause) && name.split(['-', '_']).all(|word| is_pause(word) || is_filler(word))
+    let is_pause = |word: &str| {
+        ["pause", "paused", "suspend", "suspended"]
+            .iter()
+            .any(|pause| word.eq_ignore_ascii_case(pause))
+    };
+    let is_filler = |word: &str| {
+        word.starts_with("reconcil") || matches!(word, "operator" | "controller" | "is")
+    };
+    name.split(['-', '_']).any(is_pause)
+        && name
+            .split(['-', '_'])
+            .all(|word| is_pause(word) || is_filler(word))
 }
 
 /// A Secret or ServiceAccount that a spec names by convention.
@@ -34,7 +42,13 @@ pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
         if path.len() > LONGEST_PATH {
             continue;
         }
-        open.extend(value.list("").iter().enumerate().map(|(index, item)| (format!("{path}/{index}"), item)));
+        open.extend(
+            value
+                .list("")
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (format!("{path}/{index}"), item)),
+        );
         for (key, field) in value.entries("") {
             let path = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
             let key = key.to_ascii_lowercase();
@@ -44,12 +58,18 @@ pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
                 Type::SERVICE_ACCOUNT
             } else {
                 // What a Pod template names is needed by those Pods, and not by the clean-up.
-                if !key.contains("template") && !key.starts_with("env") && !key.ends_with("containers") {
+                if !key.contains("template")
+                    && !key.starts_with("env")
+                    && !key.ends_with("containers")
+                {
                     open.push((path, field));
                 }
                 continue;
             };
-            let Some(name) = field.some_text("").or(field.some_text("/name")).filter(|_| !field.flag("/optional"))
+            let Some(name) = field
+                .some_text("")
+                .or(field.some_text("/name"))
+                .filter(|_| !field.flag("/optional"))
             else {
                 continue;
             };
@@ -81,10 +101,14 @@ pub fn status_selectors(object: &Value) -> Vec<StatusSelector> {
     let mut found = Vec::new();
     let mut open = vec![("/status".to_owned(), object.at("/status"))];
     while let Some((pointer, value)) = open.pop() {
-        for (key, field) in value.entries("").filter(|(key, _)| pointer.len() + key.len() < LONGEST_PATH) {
+        for (key, field) in value
+            .entries("")
+            .filter(|(key, _)| pointer.len() + key.len() < LONGEST_PATH)
+        {
             let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
             let key = key.to_ascii_lowercase();
-            match equalities(field).filter(|_| key.ends_with("selector") || key.ends_with("label")) {
+            match equalities(field).filter(|_| key.ends_with("selector") || key.ends_with("label"))
+            {
                 Some(labels) => found.push(StatusSelector { pointer, labels }),
                 None if field.is_object() => open.push((pointer, field)),
                 None => {}
@@ -98,30 +122,50 @@ pub fn status_selectors(object: &Value) -> Vec<StatusSelector> {
 fn equalities(selector: &Value) -> Option<Vec<(String, String)>> {
     let owned = |(key, value): (&str, &str)| (key.trim().to_owned(), value.trim().to_owned());
     let pairs: Option<Vec<_>> = match selector.as_str() {
-        Some(text) => text.split(',').map(|pair| pair.split_once('=').map(owned)).collect(),
+        Some(text) => text
+            .split(',')
+            .map(|pair| pair.split_once('=').map(owned))
+            .collect(),
         None => {
-            let map = if selector.at("/matchLabels").is_object() { "/matchLabels" } else { "" };
-            selector.entries(map).map(|(key, value)| Some(owned((key, value.as_str()?)))).collect()
+            let map = if selector.at("/matchLabels").is_object() {
+                "/matchLabels"
+            } else {
+                ""
+            };
+            selector
+                .entries(map)
+                .map(|(key, value)| Some(owned((key, value.as_str()?))))
+                .collect()
         }
     };
     pairs.filter(|pairs| !pairs.is_empty())
 }
 
-/// What is kept of an annotation that no rule reads, if its value may be another object's UID or name: a digest, so
-/// that the two can be matched and yet no snapshot holds a value that might be a credential.
+/// What is kept of an annotation that no rule reads, if its value may be another object's UID or
+/// name: a digest, so that the two can be matched and yet no snapshot holds a value that might be a
+/// credential.
 pub fn digest_of_annotation(key: &str, value: &str) -> Option<String> {
     const LONGEST_NAMESPACE_AND_NAME: usize = 63 + 1 + 253;
     let is_name = value.len() <= LONGEST_NAMESPACE_AND_NAME
-        && value.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/' | b':'))
-        && value.bytes().any(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        && value
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/' | b':'))
+        && value
+            .bytes()
+            .any(|byte| byte.is_ascii_lowercase() || byte == b'-')
         && !matches!(value, "true" | "false");
     let is_uid = || value.len() == 36 && value.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    let is_third_party_key =
-        || key.split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io") && domain.contains('.'));
+    let is_third_party_key = || {
+        key.split_once('/')
+            .is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io") && domain.contains('.'))
+    };
     (is_name && (is_uid() || is_third_party_key())).then(|| digest_of_name(value))
 }
 
 pub fn digest_of_name(name: &str) -> String {
     let digest = Sha256::digest(name);
-    digest.iter().take(8).fold("#".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+    digest
+        .iter()
+        .take(8)
+        .fold("#".to_owned(), |text, byte| format!("{text}{byte:02x}"))
 }

@@ -15,7 +15,8 @@ pub enum AppliesTo {
     Finalizer(&'static str),
 }
 
-/// JSON pointers, in which `*` stands for each item of a list. An annotation's pointer may end in `*`.
+/// JSON pointers, in which `*` stands for each item of a list. An annotation's pointer may end in
+/// `*`.
 #[derive(Clone, Copy)]
 pub struct Fields(pub AppliesTo, pub &'static [&'static str]);
 
@@ -33,7 +34,10 @@ impl AppliesTo {
         match self {
             Self::Type(wanted) => object.is(wanted),
             Self::Kind(pattern) => object.resource.fits(pattern),
-            Self::Finalizer(pattern) => object.finalizers.iter().any(|finalizer| fits(pattern, finalizer)),
+            Self::Finalizer(pattern) => object
+                .finalizers
+                .iter()
+                .any(|finalizer| fits(pattern, finalizer)),
         }
     }
 }

@@ -11,7 +11,10 @@ const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const FIELDS: &[Fields] = &[
     Fields(
         AppliesTo::ANY,
-        &["/metadata/annotations/helm.sh~1resource-policy", "/metadata/annotations/meta.helm.sh~1*"],
+        &[
+            "/metadata/annotations/helm.sh~1resource-policy",
+            "/metadata/annotations/meta.helm.sh~1*",
+        ],
     ),
     Fields::of(Type::JOB, &["/spec/selector", "/status/conditions"]),
 ];
@@ -72,32 +75,43 @@ pub fn is_mark(key: &str) -> bool {
     [RESOURCE_POLICY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key)
 }
 
-/// Whether the live object asks Helm to leave it. An uninstall leaves an object whatever the policy's value is.
+/// Whether the live object asks Helm to leave it. An uninstall leaves an object whatever the
+/// policy's value is.
 pub fn is_kept_by_helm(object: &Object) -> bool {
     object.annotation(RESOURCE_POLICY).is_some()
 }
 
 /// The name and the namespace of the release that the object's annotations name.
 pub fn of(object: &Object) -> Option<(&str, &str)> {
-    object.annotation(RELEASE_NAME).zip(object.annotation(RELEASE_NAMESPACE))
+    object
+        .annotation(RELEASE_NAME)
+        .zip(object.annotation(RELEASE_NAMESPACE))
 }
 
 /// The name of the release of which this Secret or ConfigMap is a record.
 pub fn recorded_in(object: &Object) -> Option<&str> {
-    object.labels.get("name").filter(|_| object.resource.holds_data() && object.labels.get("owner") == Some("helm"))
+    object
+        .labels
+        .get("name")
+        .filter(|_| object.resource.holds_data() && object.labels.get("owner") == Some("helm"))
 }
 
 /// Helm's rule. Such a name is safe in a label selector and as a command's argument.
 pub fn parse_name(name: &str) -> Result<Name, &'static str> {
-    let is_alphanumeric = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_alphanumeric =
+        |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     let is_label = |label: &str| {
         label.starts_with(is_alphanumeric)
             && label.ends_with(is_alphanumeric)
-            && label.chars().all(|character| is_alphanumeric(character) || character == '-')
+            && label
+                .chars()
+                .all(|character| is_alphanumeric(character) || character == '-')
     };
     if name.len() <= 53 && name.split('.').all(is_label) {
         Ok(name.into())
     } else {
-        Err("a release's name has at most 53 lower-case letters, digits, `-` and `.`; `helm list` shows the names")
+        Err(
+            "a release's name has at most 53 lower-case letters, digits, `-` and `.`; `helm list` shows the names",
+        )
     }
 }

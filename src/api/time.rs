@@ -5,8 +5,8 @@ use std::num::NonZeroU64;
 
 use jiff::Timestamp;
 
-/// Counted from the earliest time that there is, and never zero, so that the two optional times of every object take
-/// half the room.
+/// Counted from the earliest time that there is, and never zero, so that the two optional times of
+/// every object take half the room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(NonZeroU64);
 
@@ -19,7 +19,10 @@ impl Time {
     }
 
     pub fn parse(rfc3339: &str) -> Option<Self> {
-        rfc3339.parse::<Timestamp>().ok().map(|time| Self::from_unix(time.as_second()))
+        rfc3339
+            .parse::<Timestamp>()
+            .ok()
+            .map(|time| Self::from_unix(time.as_second()))
     }
 
     /// This machine's clock. The analysis never reads it: a snapshot carries the server's.
@@ -43,7 +46,11 @@ impl Time {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Timestamp::from_second(self.unix())
-            .unwrap_or(if self.unix() < 0 { Timestamp::MIN } else { Timestamp::MAX })
+            .unwrap_or(if self.unix() < 0 {
+                Timestamp::MIN
+            } else {
+                Timestamp::MAX
+            })
             .fmt(f)
     }
 }

@@ -1,4 +1,5 @@
-//! What a finalizer and the object that it sits on say about its controller, as names to compare with.
+//! What a finalizer and the object that it sits on say about its controller, as names to compare
+//! with.
 
 use std::hash::{Hash, Hasher};
 
@@ -24,11 +25,13 @@ const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-sch
 
 pub struct FinalizerClues {
     pub finalizer: Name,
-    /// The domain of the controller that the spec names, or else the finalizer's, or else the object's API group.
+    /// The domain of the controller that the spec names, or else the finalizer's, or else the
+    /// object's API group.
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
-    /// The field managers that own the finalizer, and whether each may have brought it along in a manifest.
+    /// The field managers that own the finalizer, and whether each may have brought it along in a
+    /// manifest.
     pub managers: Vec<(Name, bool)>,
     /// The CSI driver, where the finalizer is one of its sidecars'.
     pub driver: Option<String>,
@@ -62,23 +65,48 @@ pub enum DomainRelation {
 }
 
 impl FinalizerClues {
-    pub(super) fn new(held: &Object, finalizer: &str, entry: Option<&'static CatalogueEntry>) -> Self {
-        let domain_of =
-            |name: &str| name.split('/').next().filter(|domain| domain.contains('.')).map(str::to_lowercase);
+    pub(super) fn new(
+        held: &Object,
+        finalizer: &str,
+        entry: Option<&'static CatalogueEntry>,
+    ) -> Self {
+        let domain_of = |name: &str| {
+            name.split('/')
+                .next()
+                .filter(|domain| domain.contains('.'))
+                .map(str::to_lowercase)
+        };
         let in_spec = named_in_spec(held, finalizer).and_then(domain_of);
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = in_spec.clone().or(domain_of(finalizer)).or(group.clone());
         // A library's domain names the library's maker, not the operator's.
-        let home = if in_spec.is_none() && entry.is_some_and(|entry| entry.framework) { &group } else { &domain };
-        let project = home.as_deref().and_then(|home| owner_domain(home).split('.').next());
-        let owners = held.managed_fields.iter().filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
-        let only_applies = |manager: &str| entry.is_none() && is_deployer_of_others(manager, finalizer);
+        let home = if in_spec.is_none() && entry.is_some_and(|entry| entry.framework) {
+            &group
+        } else {
+            &domain
+        };
+        let project = home
+            .as_deref()
+            .and_then(|home| owner_domain(home).split('.').next());
+        let owners = held
+            .managed_fields
+            .iter()
+            .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
+        let only_applies =
+            |manager: &str| entry.is_none() && is_deployer_of_others(manager, finalizer);
         Self {
             finalizer: finalizer.into(),
-            project: project.filter(|name| is_distinctive(name)).map(str::to_owned),
+            project: project
+                .filter(|name| is_distinctive(name))
+                .map(str::to_owned),
             domain,
             managers: owners
-                .map(|owner| (owner.manager.clone(), owner.owns_content || only_applies(&owner.manager)))
+                .map(|owner| {
+                    (
+                        owner.manager.clone(),
+                        owner.owns_content || only_applies(&owner.manager),
+                    )
+                })
                 .collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
@@ -89,7 +117,13 @@ impl FinalizerClues {
 
     /// The other fields follow from these and the object's type.
     fn key(&self) -> impl Eq + Hash {
-        (&self.finalizer, &self.domain, &self.managers, &self.driver, [self.in_metadata, self.is_named_in_spec])
+        (
+            &self.finalizer,
+            &self.domain,
+            &self.managers,
+            &self.driver,
+            [self.in_metadata, self.is_named_in_spec],
+        )
     }
 
     pub fn entry(&self) -> Option<&'static CatalogueEntry> {
@@ -105,7 +139,8 @@ impl FinalizerClues {
         self.project.as_deref().filter(|_| self.driver.is_none())
     }
 
-    /// The words in the finalizer that could name a program. Words that repeat the object's type are left out.
+    /// The words in the finalizer that could name a program. Words that repeat the object's type
+    /// are left out.
     pub fn own_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
         words(&self.finalizer).filter(|word| {
             !self.is_framework()
@@ -123,7 +158,8 @@ impl FinalizerClues {
 
     /// Whether the catalogue gives this API group to its controller.
     pub fn is_known_group(&self, group: &str) -> bool {
-        self.entry.is_some_and(|entry| entry.groups.iter().any(|known| known == group))
+        self.entry
+            .is_some_and(|entry| entry.groups.iter().any(|known| known == group))
     }
 
     pub fn kinship(&self, group: &str) -> DomainRelation {
@@ -131,12 +167,16 @@ impl FinalizerClues {
             return DomainRelation::Unrelated;
         };
         let under = |inner: &str, outer: &str| {
-            inner.strip_suffix(outer).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+            inner
+                .strip_suffix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
         let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
         if under(domain, group) {
             DomainRelation::SameGroup
-        } else if owner_domain(domain) == owner_domain(group) || (under(group, domain) && !is_kubernetes) {
+        } else if owner_domain(domain) == owner_domain(group)
+            || (under(group, domain) && !is_kubernetes)
+        {
             DomainRelation::SameOwner
         } else {
             DomainRelation::Unrelated
@@ -145,13 +185,17 @@ impl FinalizerClues {
 
     /// The managers whose name could be a particular program's.
     pub fn program_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
-        self.managers.iter().filter(|(manager, _)| names_a_program(manager))
+        self.managers
+            .iter()
+            .filter(|(manager, _)| names_a_program(manager))
     }
 
-    /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a GitOps tool.
+    /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a
+    /// GitOps tool.
     pub fn came_from_manifest(&self) -> bool {
-        let declares =
-            |(manager, _): &(Name, bool)| is_cli_tool(manager) || is_deployer_of_others(manager, &self.finalizer);
+        let declares = |(manager, _): &(Name, bool)| {
+            is_cli_tool(manager) || is_deployer_of_others(manager, &self.finalizer)
+        };
         !self.managers.is_empty() && self.managers.iter().all(declares)
     }
 
@@ -162,34 +206,53 @@ impl FinalizerClues {
 
     /// The manager with which the k3s or RKE2 server process wrote the finalizer.
     pub fn distribution(&self) -> Option<&Name> {
-        self.managers.iter().map(|(manager, _)| manager).find(|manager| is_distribution(manager))
+        self.managers
+            .iter()
+            .map(|(manager, _)| manager)
+            .find(|manager| is_distribution(manager))
     }
 
-    /// Whether a name, such as a Lease's, a user's or an Event source's, points at this finalizer's controller.
+    /// Whether a name, such as a Lease's, a user's or an Event source's, points at this finalizer's
+    /// controller.
     pub fn is_named_by(&self, name: &str) -> bool {
         if let Some(driver) = &self.driver {
             return has_phrase(name, driver);
         }
-        let catalogued = self.entry().into_iter().flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
-        let managers = self.program_managers().filter(|(manager, created)| !(*created && is_deployer(manager)));
+        let catalogued = self
+            .entry()
+            .into_iter()
+            .flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
+        let managers = self
+            .program_managers()
+            .filter(|(manager, created)| !(*created && is_deployer(manager)));
         self.kinship(name) > DomainRelation::Unrelated
-            || self.project().is_some_and(|project| has_phrase(name, project))
+            || self
+                .project()
+                .is_some_and(|project| has_phrase(name, project))
             || catalogued.into_iter().any(|known| has_phrase(name, known))
-            || managers.into_iter().any(|(manager, _)| has_phrase(name, manager))
+            || managers
+                .into_iter()
+                .any(|(manager, _)| has_phrase(name, manager))
     }
 
     /// Whether an annotation or label is addressed to this finalizer's controller.
     pub fn owns_key(&self, key: &str, resource: &Resource) -> bool {
-        let Some((domain, _)) = key.split_once('/') else { return !resource.is_built_in() };
-        let native = self.is_framework() || self.kinship(&resource.group) > DomainRelation::Unrelated;
+        let Some((domain, _)) = key.split_once('/') else {
+            return !resource.is_built_in();
+        };
+        let native =
+            self.is_framework() || self.kinship(&resource.group) > DomainRelation::Unrelated;
         self.kinship(domain) > DomainRelation::Unrelated
             || (native && owner_domain(domain) == owner_domain(&resource.group))
     }
 }
 
 fn named_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
-    let is_the_apis_own = held.is(Type::GATEWAY_CLASS) && finalizer.ends_with(Type::GATEWAY_CLASS.group);
-    held.body().some_text("/spec/controllerName").filter(|_| is_the_apis_own)
+    let is_the_apis_own =
+        held.is(Type::GATEWAY_CLASS) && finalizer.ends_with(Type::GATEWAY_CLASS.group);
+    held.body()
+        .some_text("/spec/controllerName")
+        .filter(|_| is_the_apis_own)
 }
 
 fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
@@ -203,28 +266,45 @@ fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
     let in_spec = ["/spec/attacher", "/spec/csi/driver", "/spec/driver"]
         .iter()
         .find_map(|pointer| held.body().some_text(pointer));
-    in_spec.or(held.annotation("pv.kubernetes.io/provisioned-by")).or(attacher).map(str::to_owned)
+    in_spec
+        .or(held.annotation("pv.kubernetes.io/provisioned-by"))
+        .or(attacher)
+        .map(str::to_owned)
 }
 
 /// The part of a domain that one project owns.
 pub fn owner_domain(domain: &str) -> &str {
     let labels: Vec<&str> = domain.rsplit('.').collect();
-    let shared = labels.iter().skip(1).take_while(|label| is_among(label, SHARED_DOMAINS)).count();
-    let length: usize = labels.iter().take(shared + 2).map(|label| label.len() + 1).sum();
+    let shared = labels
+        .iter()
+        .skip(1)
+        .take_while(|label| is_among(label, SHARED_DOMAINS))
+        .count();
+    let length: usize = labels
+        .iter()
+        .take(shared + 2)
+        .map(|label| label.len() + 1)
+        .sum();
     &domain[domain.len() + 1 - length..]
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 /// Whether `phrase` stands in `text` as whole words, whatever separates them.
 pub fn has_phrase(text: &str, phrase: &str) -> bool {
     let (mut text, mut phrase) = (words(text), words(phrase));
-    let Some(first) = phrase.next() else { return false };
+    let Some(first) = phrase.next() else {
+        return false;
+    };
     while let Some(word) = text.next() {
         let mut rest = text.clone();
-        let follows = |wanted: &str| rest.next().is_some_and(|next| next.eq_ignore_ascii_case(wanted));
+        let follows = |wanted: &str| {
+            rest.next()
+                .is_some_and(|next| next.eq_ignore_ascii_case(wanted))
+        };
         if word.eq_ignore_ascii_case(first) && phrase.clone().all(follows) {
             return true;
         }
@@ -234,7 +314,8 @@ pub fn has_phrase(text: &str, phrase: &str) -> bool {
 
 /// Whether a list of words, separated by blanks, has this one.
 pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
+    list.split(' ')
+        .any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 pub fn is_distinctive(name: &str) -> bool {
@@ -242,11 +323,16 @@ pub fn is_distinctive(name: &str) -> bool {
 }
 
 fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split(' ').any(|start| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
+    starts.split(' ').any(|start| {
+        name.get(..start.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(start))
+    })
 }
 
 pub fn is_cli_tool(manager: &str) -> bool {
-    starts_with_any(manager, HAND_TOOLS) && !has_phrase(manager, "controller") && !has_phrase(manager, "operator")
+    starts_with_any(manager, HAND_TOOLS)
+        && !has_phrase(manager, "controller")
+        && !has_phrase(manager, "operator")
 }
 
 pub fn is_kubernetes_itself(manager: &str) -> bool {
@@ -255,9 +341,19 @@ pub fn is_kubernetes_itself(manager: &str) -> bool {
 
 /// A tool that applies other people's manifests, finalizers included.
 pub fn is_deployer(manager: &str) -> bool {
-    ["gitops", "argocd", "kustomize-controller", "helm-controller", "flux", "fleet", "kapp", "pulumi", "installer"]
-        .iter()
-        .any(|tool| has_phrase(manager, tool))
+    [
+        "gitops",
+        "argocd",
+        "kustomize-controller",
+        "helm-controller",
+        "flux",
+        "fleet",
+        "kapp",
+        "pulumi",
+        "installer",
+    ]
+    .iter()
+    .any(|tool| has_phrase(manager, tool))
 }
 
 /// A deployer has finalizers of its own too, which carry its name.

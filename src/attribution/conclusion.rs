@@ -1,4 +1,5 @@
-//! From what a search found to the answer. `Nobody` is what is left when every other reading is ruled out.
+//! From what a search found to the answer. `Nobody` is what is left when every other reading is
+//! ruled out.
 
 use std::rc::Rc;
 
@@ -15,16 +16,36 @@ use crate::text::some_of;
 /// `local` holds the grants of the held object's own namespace.
 pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) -> Attribution {
     let (question, identity) = (scorer.question, scorer.identity);
-    let mut conclusion =
-        Conclusion { scorer, survey, local, evidence: Vec::new(), unseen: survey.unseen.clone(), lapsed_lease: None };
-    let candidates = if survey.is_pending() { Vec::new() } else { survey.candidates(scorer.view) };
+    let mut conclusion = Conclusion {
+        scorer,
+        survey,
+        local,
+        evidence: Vec::new(),
+        unseen: survey.unseen.clone(),
+        lapsed_lease: None,
+    };
+    let candidates = if survey.is_pending() {
+        Vec::new()
+    } else {
+        survey.candidates(scorer.view)
+    };
     // A mirror Pod has credentials of its own, whose rights no binding shows.
-    let has_mirror = candidates.iter().any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
-    let controller = if survey.is_pending() { Controller::Pending } else { conclusion.controller(candidates) };
+    let has_mirror = candidates
+        .iter()
+        .any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
+    let controller = if survey.is_pending() {
+        Controller::Pending
+    } else {
+        conclusion.controller(candidates)
+    };
     let is_out_of_sight = matches!(controller, Controller::OutOfSight(_));
     let mut attribution = Attribution {
         controller,
-        possible_controllers: if is_out_of_sight { conclusion.suspects() } else { Rc::default() },
+        possible_controllers: if is_out_of_sight {
+            conclusion.suspects()
+        } else {
+            Rc::default()
+        },
         sign_of_life: None,
         may_be_hosted: is_out_of_sight && question.may_be_hosted(),
         lapsed_lease: conclusion.lapsed_lease,
@@ -32,9 +53,10 @@ pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) ->
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
         rights_are_known: question.rights_are_known && !has_mirror,
-        looks_like_lock: identity
-            .entry()
-            .map_or(identity.in_metadata && identity.came_from_manifest(), |entry| entry.lock),
+        looks_like_lock: identity.entry().map_or(
+            identity.in_metadata && identity.came_from_manifest(),
+            |entry| entry.lock,
+        ),
     };
     attribution.lacking(conclusion.unseen);
     attribution
@@ -52,30 +74,53 @@ struct Conclusion<'a> {
 impl<'a> Conclusion<'a> {
     fn controller(&mut self, candidates: Vec<Candidate>) -> Controller {
         let (scorer, now) = (self.scorer, self.scorer.view.now());
-        let staying: Vec<&Candidate> =
-            candidates.iter().filter(|found| !is_leaving(scorer.view, &found.workload)).collect();
+        let staying: Vec<&Candidate> = candidates
+            .iter()
+            .filter(|found| !is_leaving(scorer.view, &found.workload))
+            .collect();
         if staying.iter().any(|found| !found.is_scaled_to_zero()) {
             return Controller::Workloads(candidates.into());
         }
         // A Lease that a known workload holds has already been counted for that workload.
-        let unclaimed = scorer.question.leases.iter().filter(|held| scorer.holder_of(held).is_none());
-        let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) = unclaimed.partition(|held| lease::has_run_out(held, now));
+        let unclaimed = scorer
+            .question
+            .leases
+            .iter()
+            .filter(|held| scorer.holder_of(held).is_none());
+        let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) =
+            unclaimed.partition(|held| lease::has_run_out(held, now));
         if !staying.is_empty() && fresh.is_empty() {
             return Controller::Workloads(candidates.into());
         }
         self.evidence = background(scorer.identity);
-        if let Some(fresh) = fresh.first().copied().or_else(|| self.fresh_lease_of_distribution()) {
-            self.evidence.push(format!("{}, by {}", lease::describe(fresh, now), lease::holder(fresh)));
+        if let Some(fresh) = fresh
+            .first()
+            .copied()
+            .or_else(|| self.fresh_lease_of_distribution())
+        {
+            self.evidence.push(format!(
+                "{}, by {}",
+                lease::describe(fresh, now),
+                lease::holder(fresh)
+            ));
             return Controller::Outside;
         }
-        let lapsed = lapsed.into_iter().max_by_key(|held| held.body().time("/spec/renewTime"));
+        let lapsed = lapsed
+            .into_iter()
+            .max_by_key(|held| held.body().time("/spec/renewTime"));
         self.lapsed_lease = lapsed.cloned();
-        if let Some(trace) = self.outsider().or_else(|| self.distribution()).or_else(|| self.idle_accounts()) {
+        if let Some(trace) = self
+            .outsider()
+            .or_else(|| self.distribution())
+            .or_else(|| self.idle_accounts())
+        {
             return Controller::OutOfSight(trace);
         }
-        // Candidates that are being deleted show that the controller is not hosted, but not that it is one of them.
+        // Candidates that are being deleted show that the controller is not hosted, but not that it
+        // is one of them.
         if !candidates.is_empty()
-            && (candidates.iter().any(|found| found.certain) || self.possible_controllers().is_none())
+            && (candidates.iter().any(|found| found.certain)
+                || self.possible_controllers().is_none())
         {
             self.evidence.clear();
             return Controller::Workloads(candidates.into());
@@ -83,15 +128,25 @@ impl<'a> Conclusion<'a> {
         match (self.hosted(), lapsed) {
             (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
             (Some(reason), None) => return Controller::OutOfSight(reason),
-            (None, _) => self.evidence.extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
+            (None, _) => self
+                .evidence
+                .extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
         }
-        self.possible_controllers().map_or(Controller::Nobody, Controller::OutOfSight)
+        self.possible_controllers()
+            .map_or(Controller::Nobody, Controller::OutOfSight)
     }
 
     /// Names the objects with a standing, but for those that are being deleted.
     fn those(&self, wanted: fn(&WorkloadMatch) -> bool) -> Option<String> {
-        let standings = self.survey.standings.iter().filter(|(_, standing)| wanted(standing));
-        let found: Vec<&Obj> = standings.map(|(object, _)| object).filter(|object| object.deletion.is_none()).collect();
+        let standings = self
+            .survey
+            .standings
+            .iter()
+            .filter(|(_, standing)| wanted(standing));
+        let found: Vec<&Obj> = standings
+            .map(|(object, _)| object)
+            .filter(|object| object.deletion.is_none())
+            .collect();
         (!found.is_empty()).then(|| some_of(found, 3))
     }
 
@@ -105,13 +160,22 @@ impl<'a> Conclusion<'a> {
             Candidate {
                 workload: object.clone(),
                 account: workload.account().into(),
-                grants: self.scorer.writing(&rights).map(|grant| (grant.binding.clone(), grant.role.clone())).collect(),
+                grants: self
+                    .scorer
+                    .writing(&rights)
+                    .map(|grant| (grant.binding.clone(), grant.role.clone()))
+                    .collect(),
                 leases: Vec::new(),
                 evidence: Vec::new(),
                 certain: false,
             }
         };
-        self.survey.standings.iter().filter(is_suspect).map(candidate).collect()
+        self.survey
+            .standings
+            .iter()
+            .filter(is_suspect)
+            .map(candidate)
+            .collect()
     }
 
     fn possible_controllers(&self) -> Option<String> {
@@ -128,7 +192,10 @@ impl<'a> Conclusion<'a> {
     }
 
     fn distribution(&self) -> Option<String> {
-        let (identity, leases) = (self.scorer.identity, &self.scorer.question.distribution_leases);
+        let (identity, leases) = (
+            self.scorer.identity,
+            &self.scorer.question.distribution_leases,
+        );
         match identity.distribution() {
             Some(manager) => Some(format!("{manager} is the Kubernetes distribution's own server, which is no workload")),
             None => leases.first().filter(|_| identity.has_no_manager() && identity.entry().is_none()).map(|held| {
@@ -139,13 +206,19 @@ impl<'a> Conclusion<'a> {
 
     fn fresh_lease_of_distribution(&self) -> Option<&'a Obj> {
         self.scorer.identity.distribution()?;
-        self.scorer.question.distribution_leases.iter().find(|held| !lease::has_run_out(held, self.scorer.view.now()))
+        self.scorer
+            .question
+            .distribution_leases
+            .iter()
+            .find(|held| !lease::has_run_out(held, self.scorer.view.now()))
     }
 
     fn outsider(&self) -> Option<String> {
         let mut writers = self.scorer.question.writers.iter().chain(self.local);
         let user = writers.find_map(|grant| tied_outsider(self.scorer, grant))?;
-        Some(format!("{user} may update it and is no ServiceAccount, so it may run outside the cluster"))
+        Some(format!(
+            "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
+        ))
     }
 
     fn hosted(&mut self) -> Option<String> {
@@ -167,7 +240,9 @@ impl<'a> Conclusion<'a> {
             self.unseen.extend(listing.unseen);
             listing.items
         };
-        list(Type::CSI_DRIVER).iter().any(|registered| is_driver(&registered.name))
+        list(Type::CSI_DRIVER)
+            .iter()
+            .any(|registered| is_driver(&registered.name))
             || list(Type::CSI_NODE)
                 .iter()
                 .flat_map(|node| node.body().list("/spec/drivers"))
@@ -177,15 +252,30 @@ impl<'a> Conclusion<'a> {
 
 /// The managed offerings' own controllers are closed source, so no catalogue can list them all.
 fn hosted_by_domain(identity: &FinalizerClues) -> Option<String> {
-    // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as workloads.
-    const PROVIDERS: &[&str] = &["eks.amazonaws.com", "networking.k8s.aws", "gke.io", "kubernetes.azure.com"];
-    let domain = identity.domain.as_deref().filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
-    let provider = PROVIDERS.iter().find(|provider| has_phrase(domain, provider))?;
-    Some(format!("controllers under {provider} run in the cloud's control plane, where the API cannot see them"))
+    // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as
+    // workloads.
+    const PROVIDERS: &[&str] = &[
+        "eks.amazonaws.com",
+        "networking.k8s.aws",
+        "gke.io",
+        "kubernetes.azure.com",
+    ];
+    let domain = identity
+        .domain
+        .as_deref()
+        .filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
+    let provider = PROVIDERS
+        .iter()
+        .find(|provider| has_phrase(domain, provider))?;
+    Some(format!(
+        "controllers under {provider} run in the cloud's control plane, where the API cannot see them"
+    ))
 }
 
 fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
-    let Subject::Outsider { name, is_user } = &grant.subject else { return None };
+    let Subject::Outsider { name, is_user } = &grant.subject else {
+        return None;
+    };
     let (identity, resource) = (scorer.identity, scorer.resource());
     // People get rights on a type too, but only a controller needs its status or finalizers.
     let acts_as_controller = *is_user
@@ -204,7 +294,11 @@ fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
 
 fn background(identity: &FinalizerClues) -> Vec<String> {
     let mut lines = Vec::new();
-    lines.extend(identity.entry().map(|entry| format!("it is normally removed by {}", entry.removed_by)));
+    lines.extend(
+        identity
+            .entry()
+            .map(|entry| format!("it is normally removed by {}", entry.removed_by)),
+    );
     if !identity.managers.is_empty() {
         lines.push(format!(
             "the finalizer was written by {}",

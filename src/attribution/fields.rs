@@ -51,6 +51,9 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::SNAPSHOT_CONTENT, &["/spec/driver"]),
     Fields(
         AppliesTo::ANY,
-        &["/metadata/annotations/meta.helm.sh~1*", "/metadata/annotations/pv.kubernetes.io~1provisioned-by"],
+        &[
+            "/metadata/annotations/meta.helm.sh~1*",
+            "/metadata/annotations/pv.kubernetes.io~1provisioned-by",
+        ],
     ),
 ];

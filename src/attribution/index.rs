@@ -42,14 +42,17 @@ pub struct ClusterIndex {
 
 impl ClusterIndex {
     pub fn rbac(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Rbac> {
-        self.rbac.get(namespace.map(Name::from), || Rbac::read(view, namespace))
+        self.rbac
+            .get(namespace.map(Name::from), || Rbac::read(view, namespace))
     }
 
     /// Without the Nodes' heartbeats.
     pub fn leases(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Listing> {
         self.leases.get(namespace.map(Name::from), || {
             let mut leases = view.list(Type::LEASE, namespace, Filter::All);
-            leases.items.retain(|lease| lease.namespace() != Some("kube-node-lease"));
+            leases
+                .items
+                .retain(|lease| lease.namespace() != Some("kube-node-lease"));
             leases
         })
     }
@@ -58,23 +61,34 @@ impl ClusterIndex {
         self.workloads.get(namespace.map(Name::from), || {
             let mut cron_jobs = view.list(Type::CRON_JOB, namespace, Filter::All);
             // The first format of saved snapshots kept nothing of a CronJob's Pods.
-            let not_kept = cron_jobs
-                .items
-                .first()
-                .and_then(|job| view.require(job, fields::CRON_JOB.each().map(|field| field.path)).err());
+            let not_kept = cron_jobs.items.first().and_then(|job| {
+                view.require(job, fields::CRON_JOB.each().map(|field| field.path))
+                    .err()
+            });
             cron_jobs.unseen = cron_jobs.unseen.or(not_kept);
-            Type::WORKLOADS.into_iter().map(|kind| view.list(kind, namespace, Filter::All)).chain([cron_jobs]).collect()
+            Type::WORKLOADS
+                .into_iter()
+                .map(|kind| view.list(kind, namespace, Filter::All))
+                .chain([cron_jobs])
+                .collect()
         })
     }
 
     /// Whether the caller may not list RBAC or Leases in the whole cluster.
     pub fn is_denied(&self, view: &View<'_>) -> bool {
-        is_denied(self.rbac(view, None).unseen.iter().chain(&self.leases(view, None).unseen))
+        is_denied(
+            self.rbac(view, None)
+                .unseen
+                .iter()
+                .chain(&self.leases(view, None).unseen),
+        )
     }
 }
 
 pub fn is_denied<'a>(unseen: impl IntoIterator<Item = &'a NotAvailable>) -> bool {
-    unseen.into_iter().any(|unseen| matches!(unseen, NotAvailable::Gap(gap) if gap.is_forbidden()))
+    unseen
+        .into_iter()
+        .any(|unseen| matches!(unseen, NotAvailable::Gap(gap) if gap.is_forbidden()))
 }
 
 #[derive(Default)]
@@ -91,7 +105,10 @@ impl FromIterator<Listing> for Workloads {
         let mut workloads = Self::default();
         for listing in listings {
             workloads.unseen.extend(listing.unseen);
-            listing.items.into_iter().for_each(|object| workloads.add(Rc::new(Workload::new(object))));
+            listing
+                .items
+                .into_iter()
+                .for_each(|object| workloads.add(Rc::new(Workload::new(object))));
         }
         workloads
     }
@@ -100,10 +117,15 @@ impl FromIterator<Listing> for Workloads {
 impl Workloads {
     fn add(&mut self, workload: Rc<Workload>) {
         for subject in &workload.subjects {
-            self.by_subject.entry(subject.clone()).or_default().push(workload.clone());
+            self.by_subject
+                .entry(subject.clone())
+                .or_default()
+                .push(workload.clone());
         }
         for namespace in [workload.object.namespace.clone(), None] {
-            self.by_name.entry((namespace, workload.object.name.clone())).or_insert_with(|| workload.clone());
+            self.by_name
+                .entry((namespace, workload.object.name.clone()))
+                .or_insert_with(|| workload.clone());
         }
         self.all.push(workload);
     }
@@ -116,7 +138,9 @@ impl Workloads {
     /// The workloads whose Pod could be the Lease's holder.
     pub fn holders(&self, held: &Obj) -> impl Iterator<Item = &Obj> {
         lease::holder_names(held)
-            .flat_map(|name| [held.namespace.clone(), None].map(|namespace| (namespace, Name::from(name))))
+            .flat_map(|name| {
+                [held.namespace.clone(), None].map(|namespace| (namespace, Name::from(name)))
+            })
             .filter_map(|key| Some(&self.by_name.get(&key)?.object))
     }
 }

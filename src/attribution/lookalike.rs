@@ -1,4 +1,5 @@
-//! Workloads whose rights or names make them look like a finalizer's controller, though they have other work.
+//! Workloads whose rights or names make them look like a finalizer's controller, though they have
+//! other work.
 
 use super::clues::{DomainRelation, has_phrase, is_deployer, is_distinctive, words};
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
@@ -16,7 +17,8 @@ pub enum Lookalike {
     Neighbour,
     /// The workload is another installation, which serves its own namespace alone.
     OtherCopy,
-    /// The workload's rights lie in other namespaces. It serves those, or has lost its binding in this one.
+    /// The workload's rights lie in other namespaces. It serves those, or has lost its binding in
+    /// this one.
     BoundElsewhere,
 }
 
@@ -29,7 +31,9 @@ impl Scorer<'_> {
         if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
             return Some(elsewhere);
         }
-        let wrote_it = identity.program_managers().any(|(manager, _)| Self::is_manager(workload, manager));
+        let wrote_it = identity
+            .program_managers()
+            .any(|(manager, _)| Self::is_manager(workload, manager));
         let kinship = identity.kinship(&resource.group);
         if wrote_it || self.catalogued_as(workload).is_some() {
             None
@@ -55,21 +59,38 @@ impl Scorer<'_> {
         }
         let writes = |grant: &&Grant| self.question.write_access(grant) == Access::Specific;
         let writing: Vec<&Grant> = rights.all.iter().copied().filter(writes).collect();
-        let mut cluster_wide = rights.all.iter().filter(|grant| grant.binding.namespace.is_none());
-        // A controller that watches every namespace, or whose ClusterRole lies unbound, has lost a right.
+        let mut cluster_wide = rights
+            .all
+            .iter()
+            .filter(|grant| grant.binding.namespace.is_none());
+        // A controller that watches every namespace, or whose ClusterRole lies unbound, has lost a
+        // right.
         if writing.is_empty()
             || cluster_wide.any(|grant| grant.access(resource, "", READ) == Access::Specific)
-            || self.lost_role(workload).is_some_and(|role| role.namespace.is_none())
+            || self
+                .lost_role(workload)
+                .is_some_and(|role| role.namespace.is_none())
         {
             return None;
         }
-        // Most controllers may write some built-in types at home, such as ConfigMaps for leader election.
-        let is_kin =
-            |group| self.identity.kinship(group) > DomainRelation::Unrelated || self.identity.is_known_group(group);
-        let is_its_work =
-            !resource.is_built_in() || writing.iter().any(|grant| grant.custom_groups(|_| true).any(is_kin));
-        let at_home = writing.iter().all(|grant| grant.binding.namespace == workload.object.namespace);
-        Some(if at_home && is_its_work { Lookalike::OtherCopy } else { Lookalike::BoundElsewhere })
+        // Most controllers may write some built-in types at home, such as ConfigMaps for leader
+        // election.
+        let is_kin = |group| {
+            self.identity.kinship(group) > DomainRelation::Unrelated
+                || self.identity.is_known_group(group)
+        };
+        let is_its_work = !resource.is_built_in()
+            || writing
+                .iter()
+                .any(|grant| grant.custom_groups(|_| true).any(is_kin));
+        let at_home = writing
+            .iter()
+            .all(|grant| grant.binding.namespace == workload.object.namespace);
+        Some(if at_home && is_its_work {
+            Lookalike::OtherCopy
+        } else {
+            Lookalike::BoundElsewhere
+        })
     }
 
     /// The catalogue knows the controller's names and API groups, and this workload has other ones.
@@ -80,38 +101,57 @@ impl Scorer<'_> {
                 || identity.is_known_group(group)
                 || identity.kinship(group) == DomainRelation::SameGroup
         };
-        identity.entry().is_some_and(|entry| !entry.workloads.is_empty() && !entry.groups.is_empty())
+        identity
+            .entry()
+            .is_some_and(|entry| !entry.workloads.is_empty() && !entry.groups.is_empty())
             && !rights.groups.is_empty()
             && !rights.groups.iter().any(is_the_controllers)
             && self.leases_of(workload).is_empty()
     }
 
-    /// An operator that installs other controllers must itself hold every right that it binds to them. It is told
-    /// from them where the catalogue and the finalizer's manager agree on another program.
+    /// An operator that installs other controllers must itself hold every right that it binds to
+    /// them. It is told from them where the catalogue and the finalizer's manager agree on another
+    /// program.
     fn only_hands_rights_on(&self, rights: &Rights<'_>) -> bool {
         let known = self.identity.known_workloads();
         let is_known = |manager: &str| known.iter().any(|name| has_phrase(manager, name));
         let bindings = self.view.discovery().find(Type::ROLE_BINDING);
-        self.identity.program_managers().any(|(manager, created)| !created && is_known(manager))
-            && bindings.is_some_and(|bindings| rights.access(bindings, "", &["create"]) == Access::Specific)
+        self.identity
+            .program_managers()
+            .any(|(manager, created)| !created && is_known(manager))
+            && bindings.is_some_and(|bindings| {
+                rights.access(bindings, "", &["create"]) == Access::Specific
+            })
     }
 
     fn is_client(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
-        if self.access(workload, rights) == Access::None || rights.control(self.resource()) > Access::None {
+        if self.access(workload, rights) == Access::None
+            || rights.control(self.resource()) > Access::None
+        {
             return false;
         }
         let controlled = rights.controlled_groups();
-        let is_home = |group: &&str| *group == self.resource().group || Some(*group) == self.identity.domain.as_deref();
+        let is_home = |group: &&str| {
+            *group == self.resource().group || Some(*group) == self.identity.domain.as_deref()
+        };
         !controlled.iter().any(is_home)
-            && controlled.iter().any(|group| self.identity.kinship(group) == DomainRelation::Unrelated)
+            && controlled
+                .iter()
+                .any(|group| self.identity.kinship(group) == DomainRelation::Unrelated)
             && !self.is_tied_by_name(workload)
             && self.leases_of(workload).is_empty()
     }
 
     fn serves_other_types(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let resource = self.resource();
-        let writes_it = rights.control(resource).max(rights.access(resource, "", WRITE)) == Access::Specific;
-        if writes_it || !rights.groups.contains(resource.group.as_str()) || self.lost_role(workload).is_some() {
+        let writes_it = rights
+            .control(resource)
+            .max(rights.access(resource, "", WRITE))
+            == Access::Specific;
+        if writes_it
+            || !rights.groups.contains(resource.group.as_str())
+            || self.lost_role(workload).is_some()
+        {
             return None;
         }
         let controlled = rights.controlled_groups();
@@ -122,15 +162,26 @@ impl Scorer<'_> {
             return Some(Lookalike::Neighbour);
         }
         // A controller whose role has lost one verb still watches the type.
-        let may_be_it = rights.access(resource, "", READ) > Access::None || !self.leases_of(workload).is_empty();
+        let may_be_it = rights.access(resource, "", READ) > Access::None
+            || !self.leases_of(workload).is_empty();
         (!may_be_it || self.is_named_otherwise(workload)).then_some(Lookalike::Sibling)
     }
 
-    /// Whether the workload lacks the add-on's name: `audit` in `audit.acme.example`, catalogued for `acme-audit`.
+    /// Whether the workload lacks the add-on's name: `audit` in `audit.acme.example`, catalogued
+    /// for `acme-audit`.
     fn lacks_add_on_name(&self, workload: &Workload) -> bool {
-        let (domain, known) = (self.identity.domain.as_deref().unwrap_or_default(), self.identity.known_workloads());
-        let is_name = |word: &&str| has_phrase(domain, word) && known.iter().all(|name| has_phrase(name, word));
-        let names: Vec<&str> = self.identity.own_words(self.resource()).filter(is_name).collect();
+        let (domain, known) = (
+            self.identity.domain.as_deref().unwrap_or_default(),
+            self.identity.known_workloads(),
+        );
+        let is_name = |word: &&str| {
+            has_phrase(domain, word) && known.iter().all(|name| has_phrase(name, word))
+        };
+        let names: Vec<&str> = self
+            .identity
+            .own_words(self.resource())
+            .filter(is_name)
+            .collect();
         !known.is_empty() && !names.is_empty() && !names.iter().any(|name| workload.hints_at(name))
     }
 
@@ -139,11 +190,16 @@ impl Scorer<'_> {
         let identity = self.identity;
         // Whoever created the object may only have brought the finalizer along.
         let serves = |manager: &str, created: bool| {
-            !is_deployer(manager) && (!created || identity.project().is_some_and(|name| has_phrase(manager, name)))
+            !is_deployer(manager)
+                && (!created
+                    || identity
+                        .project()
+                        .is_some_and(|name| has_phrase(manager, name)))
         };
         !identity.known_workloads().is_empty()
             || identity.program_managers().any(|(manager, created)| {
-                serves(manager, *created) && !words(manager).any(|word| is_distinctive(word) && workload.mentions(word))
+                serves(manager, *created)
+                    && !words(manager).any(|word| is_distinctive(word) && workload.mentions(word))
             })
     }
 }

@@ -1,5 +1,5 @@
-//! Who serves a third-party finalizer. The worst error here is to call a controller missing while it exists, so
-//! `Nobody` needs a complete search and no sign of life.
+//! Who serves a third-party finalizer. The worst error here is to call a controller missing while
+//! it exists, so `Nobody` needs a complete search and no sign of life.
 
 mod account;
 mod clues;
@@ -44,21 +44,23 @@ pub struct Attribution {
     /// Whether all of RBAC could be read, so that a lack of grants means something.
     pub rights_are_known: bool,
     pub looks_like_lock: bool,
-    /// With no controller in sight: the workloads that nothing ties to the finalizer, and nothing rules out.
+    /// With no controller in sight: the workloads that nothing ties to the finalizer, and nothing
+    /// rules out.
     pub possible_controllers: Rc<[Candidate]>,
     /// Why a controller with no workload is taken to work, if that rests on what it has written.
     pub sign_of_life: Option<String>,
     /// Whether the catalogue says that this cluster's control plane may run the controller.
     may_be_hosted: bool,
-    /// The most recent of the controller's Leases that no workload holds, if all of those have run out.
+    /// The most recent of the controller's Leases that no workload holds, if all of those have run
+    /// out.
     lapsed_lease: Option<Obj>,
 }
 
 #[derive(Clone)]
 pub enum Controller {
     Pending,
-    /// The candidates that fit alike, the best first; never empty. If those are all being deleted, the best of
-    /// the others follow.
+    /// The candidates that fit alike, the best first; never empty. If those are all being deleted,
+    /// the best of the others follow.
     Workloads(Rc<[Candidate]>),
     /// Alive, but not as a workload of this cluster.
     Outside,
@@ -85,8 +87,15 @@ pub struct Candidate {
 impl Candidate {
     /// Tells whether the roles that let the workload update the object also let it delete a type.
     pub fn may_delete(&self) -> impl Fn(&Resource) -> bool {
-        let rules: Vec<_> = self.grants.iter().flat_map(|(_, role)| rbac::own_rules(role)).collect();
-        move |resource| rbac::access(&rules, resource, "", &["delete", "deletecollection"]) != rbac::Access::None
+        let rules: Vec<_> = self
+            .grants
+            .iter()
+            .flat_map(|(_, role)| rbac::own_rules(role))
+            .collect();
+        move |resource| {
+            rbac::access(&rules, resource, "", &["delete", "deletecollection"])
+                != rbac::Access::None
+        }
     }
 
     /// Whether the workload has a count of replicas.
@@ -113,11 +122,21 @@ pub struct Attributions {
 
 impl Attributions {
     pub fn new(stuck_after: Span) -> Self {
-        Self { stuck_after, index: ClusterIndex::default(), searches: Memo::default() }
+        Self {
+            stuck_after,
+            index: ClusterIndex::default(),
+            searches: Memo::default(),
+        }
     }
 
     /// `unread` is why the held object itself could not be read in full.
-    pub fn of(&self, view: &View<'_>, held: &Obj, finalizer: &str, unread: Option<NotAvailable>) -> Attribution {
+    pub fn of(
+        &self,
+        view: &View<'_>,
+        held: &Obj,
+        finalizer: &str,
+        unread: Option<NotAvailable>,
+    ) -> Attribution {
         self.of_identity(
             view,
             held,
@@ -133,18 +152,40 @@ impl Attributions {
         identity: FinalizerClues,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        let (identity, within) = (Rc::new(identity), held.namespace.clone().filter(|_| self.index.is_denied(view)));
-        let search = self.searches.get((held.resource.clone(), identity.clone(), within.clone()), || {
-            ControllerSearch::new(ControllerQuery::new(view, &self.index, &held.resource, identity, within))
-        });
-        let mut attribution = Attribution::clone(&search.answer(view, &self.index, held.namespace()));
-        if !matches!(attribution.controller, Controller::Workloads(_) | Controller::Outside) {
-            service_type(held).into_iter().for_each(|line| attribution.note(line));
+        let (identity, within) = (
+            Rc::new(identity),
+            held.namespace
+                .clone()
+                .filter(|_| self.index.is_denied(view)),
+        );
+        let search = self.searches.get(
+            (held.resource.clone(), identity.clone(), within.clone()),
+            || {
+                ControllerSearch::new(ControllerQuery::new(
+                    view,
+                    &self.index,
+                    &held.resource,
+                    identity,
+                    within,
+                ))
+            },
+        );
+        let mut attribution =
+            Attribution::clone(&search.answer(view, &self.index, held.namespace()));
+        if !matches!(
+            attribution.controller,
+            Controller::Workloads(_) | Controller::Outside
+        ) {
+            service_type(held)
+                .into_iter()
+                .for_each(|line| attribution.note(line));
             recent_activity::weigh(view, held, self.stuck_after, &mut attribution, unread);
         }
         if matches!(attribution.controller, Controller::Nobody) {
             attribution.note(match &attribution.identity.driver {
-                Some(driver) => format!("no workload, CSIDriver or CSINode entry is left of the driver {driver}"),
+                Some(driver) => format!(
+                    "no workload, CSIDriver or CSINode entry is left of the driver {driver}"
+                ),
                 None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
             });
         }
@@ -154,8 +195,13 @@ impl Attributions {
 
 /// A fact of one object, which must stay out of the shared answers.
 fn service_type(held: &Obj) -> Option<String> {
-    let kind = held.body().some_text("/spec/type").filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")?;
-    Some(format!("the Service is of type {kind}, but one that used to have a load balancer looks the same"))
+    let kind = held
+        .body()
+        .some_text("/spec/type")
+        .filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")?;
+    Some(format!(
+        "the Service is of type {kind}, but one that used to have a load balancer looks the same"
+    ))
 }
 
 impl Attribution {
@@ -185,8 +231,9 @@ impl Attribution {
         if unseen.contains(&NotAvailable::Pending) {
             self.controller = Controller::Pending;
         } else if matches!(self.controller, Controller::Nobody) {
-            self.controller =
-                Controller::OutOfSight("it may be among the workloads and rights that could not be read".to_owned());
+            self.controller = Controller::OutOfSight(
+                "it may be among the workloads and rights that could not be read".to_owned(),
+            );
         }
         let mut gaps = self.gaps.to_vec();
         for gap in unseen.into_iter().filter_map(NotAvailable::into_gap) {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::clues::{DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words};
+use super::clues::{
+    DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words,
+};
 use super::index::ClusterIndex;
 use super::lease;
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
@@ -46,22 +48,45 @@ impl ControllerQuery {
         within: Option<Name>,
     ) -> Self {
         let everywhere = index.rbac(view, None);
-        let local = within.as_deref().filter(|_| !everywhere.unseen.is_empty()).map(|own| index.rbac(view, Some(own)));
-        let rbac = local.filter(|local| local.count() > everywhere.count()).unwrap_or(everywhere.clone());
+        let local = within
+            .as_deref()
+            .filter(|_| !everywhere.unseen.is_empty())
+            .map(|own| index.rbac(view, Some(own)));
+        let rbac = local
+            .filter(|local| local.count() > everywhere.count())
+            .unwrap_or(everywhere.clone());
         let mut leases = index.leases(view, None);
-        let mut unseen: Vec<NotAvailable> = everywhere.unseen.iter().chain(&leases.unseen).cloned().collect();
+        let mut unseen: Vec<NotAvailable> = everywhere
+            .unseen
+            .iter()
+            .chain(&leases.unseen)
+            .cloned()
+            .collect();
         if within.is_some() && leases.unseen.is_some() {
             leases = index.leases(view, within.as_deref());
             unseen.extend(leases.unseen.clone());
         }
         let name = Filter::Name(resource.qualified().into());
-        let definition = (!resource.is_built_in()).then(|| view.list_at(Type::CRD, None, name, Depth::Metadata));
-        let spare =
-            rbac.unbound.iter().filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific);
+        let definition =
+            (!resource.is_built_in()).then(|| view.list_at(Type::CRD, None, name, Depth::Metadata));
+        let spare = rbac
+            .unbound
+            .iter()
+            .filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific);
         let mut question = Self {
             spare_roles: spare.map(|(role, _)| role.clone()).collect(),
-            leases: leases.items.iter().filter(|lease| is_tied(&identity, lease)).cloned().collect(),
-            distribution_leases: leases.items.iter().filter(|lease| is_of_distribution(lease)).cloned().collect(),
+            leases: leases
+                .items
+                .iter()
+                .filter(|lease| is_tied(&identity, lease))
+                .cloned()
+                .collect(),
+            distribution_leases: leases
+                .items
+                .iter()
+                .filter(|lease| is_of_distribution(lease))
+                .cloned()
+                .collect(),
             definition: definition.and_then(|mut listing| listing.items.pop()),
             rights_are_known: everywhere.unseen.is_empty(),
             resource: resource.clone(),
@@ -74,36 +99,48 @@ impl ControllerQuery {
             unseen,
         };
         question.writers = question.writers_in(None);
-        (question.subjects, question.words) = (question.related_subjects(), question.related_words());
+        (question.subjects, question.words) =
+            (question.related_subjects(), question.related_words());
         question
     }
 
-    /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a subresource of its own.
+    /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a
+    /// subresource of its own.
     pub fn write_access(&self, grant: &Grant) -> Access {
         let in_spec = self.resource.is(Type::NAMESPACE) && !self.identity.in_metadata;
         grant.access(&self.resource, if in_spec { "finalize" } else { "" }, WRITE)
     }
 
-    /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings, that allow the update.
+    /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings, that allow the
+    /// update.
     pub fn writers_in(&self, namespace: Option<&str>) -> Vec<Rc<Grant>> {
-        self.rbac.bound_in(namespace).iter().filter(|grant| self.write_access(grant) > Access::None).cloned().collect()
+        self.rbac
+            .bound_in(namespace)
+            .iter()
+            .filter(|grant| self.write_access(grant) > Access::None)
+            .cloned()
+            .collect()
     }
 
-    /// Whether the catalogue says that a cluster such as this one may run the controller out of sight.
+    /// Whether the catalogue says that a cluster such as this one may run the controller out of
+    /// sight.
     pub fn may_be_hosted(&self) -> bool {
         let is_of = |provider: &str| {
             self.rbac.bound_in(None).iter().any(|grant| {
                 matches!(&grant.subject, Subject::Outsider { name, .. } if name.split_once(':').is_some_and(|(own, _)| own == provider))
             })
         };
-        self.identity
-            .entry()
-            .is_some_and(|entry| entry.runs == Runs::MaybeHosted && entry.hosted_on.as_deref().is_none_or(is_of))
+        self.identity.entry().is_some_and(|entry| {
+            entry.runs == Runs::MaybeHosted && entry.hosted_on.as_deref().is_none_or(is_of)
+        })
     }
 
     /// A quick test that spares scoring most of a cluster's workloads.
     pub fn may_concern(&self, workload: &Workload) -> bool {
-        workload.subjects.iter().any(|subject| self.subjects.contains(subject))
+        workload
+            .subjects
+            .iter()
+            .any(|subject| self.subjects.contains(subject))
             || self.words.iter().any(|word| workload.has_word(word))
     }
 
@@ -113,34 +150,80 @@ impl ControllerQuery {
                 || self.identity.kinship(group) > DomainRelation::Unrelated
                 || self.identity.is_known_group(group)
         };
-        let by_group =
-            self.rbac.by_group.iter().filter(|(group, _)| is_related(group)).flat_map(|(_, subjects)| subjects);
-        self.writers.iter().map(|grant| &grant.subject).chain(by_group).cloned().collect()
+        let by_group = self
+            .rbac
+            .by_group
+            .iter()
+            .filter(|(group, _)| is_related(group))
+            .flat_map(|(_, subjects)| subjects);
+        self.writers
+            .iter()
+            .map(|grant| &grant.subject)
+            .chain(by_group)
+            .cloned()
+            .collect()
     }
 
     fn related_words(&self) -> BTreeSet<Name> {
         let identity = &self.identity;
-        let apps = self.spare_roles.iter().filter_map(|role| role.labels.get("app.kubernetes.io/name"));
-        let names = (identity.project().into_iter().chain(identity.driver.as_deref()))
-            .chain(identity.known_workloads().iter().map(String::as_str))
-            .chain(identity.program_managers().map(|(manager, _)| manager.as_str()))
-            .chain(words(&self.resource.group).next().filter(|_| !self.resource.is_built_in()))
-            .chain(self.leases.iter().filter_map(|held| words(lease::holder(held)).next()))
-            .chain(self.spare_roles.iter().map(|role| role.name.as_str()).chain(apps));
-        let telling =
-            names.flat_map(|name| words(name).filter(move |word| is_distinctive(word) || !is_distinctive(name)));
-        telling.map(|word| word.to_ascii_lowercase().into()).collect()
+        let apps = self
+            .spare_roles
+            .iter()
+            .filter_map(|role| role.labels.get("app.kubernetes.io/name"));
+        let names = (identity
+            .project()
+            .into_iter()
+            .chain(identity.driver.as_deref()))
+        .chain(identity.known_workloads().iter().map(String::as_str))
+        .chain(
+            identity
+                .program_managers()
+                .map(|(manager, _)| manager.as_str()),
+        )
+        .chain(
+            words(&self.resource.group)
+                .next()
+                .filter(|_| !self.resource.is_built_in()),
+        )
+        .chain(
+            self.leases
+                .iter()
+                .filter_map(|held| words(lease::holder(held)).next()),
+        )
+        .chain(
+            self.spare_roles
+                .iter()
+                .map(|role| role.name.as_str())
+                .chain(apps),
+        );
+        let telling = names.flat_map(|name| {
+            words(name).filter(move |word| is_distinctive(word) || !is_distinctive(name))
+        });
+        telling
+            .map(|word| word.to_ascii_lowercase().into())
+            .collect()
     }
 }
 
 fn is_tied(identity: &FinalizerClues, lease: &Obj) -> bool {
-    let renews = |manager: &Name| lease.managed_fields.iter().any(|writer| writer.manager == *manager);
-    let by_manager = identity.program_managers().any(|(manager, created)| !created && renews(manager));
+    let renews = |manager: &Name| {
+        lease
+            .managed_fields
+            .iter()
+            .any(|writer| writer.manager == *manager)
+    };
+    let by_manager = identity
+        .program_managers()
+        .any(|(manager, created)| !created && renews(manager));
     !is_kubernetes_itself(&lease.name)
         && (identity.is_named_by(&lease.name) || (identity.driver.is_none() && by_manager))
 }
 
 fn is_of_distribution(lease: &Obj) -> bool {
     lease.namespace() == Some("kube-system")
-        && (is_distribution(&lease.name) || lease.managed_fields.iter().any(|writer| is_distribution(&writer.manager)))
+        && (is_distribution(&lease.name)
+            || lease
+                .managed_fields
+                .iter()
+                .any(|writer| is_distribution(&writer.manager)))
 }

@@ -54,33 +54,71 @@ impl Rbac {
             listing.items
         };
         let roles = [Type::CLUSTER_ROLE, Type::ROLE].map(&mut list).concat();
-        let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING].map(&mut list).concat();
-        let by_name: HashMap<_, _> = roles.iter().map(|role| ((role.namespace(), role.name.as_str()), role)).collect();
+        let bindings = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING]
+            .map(&mut list)
+            .concat();
+        let by_name: HashMap<_, _> = roles
+            .iter()
+            .map(|role| ((role.namespace(), role.name.as_str()), role))
+            .collect();
         let mut bound: HashMap<&Obj, Rc<[PolicyRule]>> = HashMap::default();
         for binding in &bindings {
             let reference = binding.body().at("/roleRef");
-            let namespace = binding.namespace().filter(|_| reference.text("/kind") == "Role");
-            let Some(role) = by_name.get(&(namespace, reference.text("/name"))) else { continue };
+            let namespace = binding
+                .namespace()
+                .filter(|_| reference.text("/kind") == "Role");
+            let Some(role) = by_name.get(&(namespace, reference.text("/name"))) else {
+                continue;
+            };
             let rules = bound.entry(role).or_insert_with(|| rules_of(role, &roles));
-            let subjects = typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
-            let grant =
-                |subject| Grant { subject, binding: binding.clone(), role: (*role).clone(), rules: rules.clone() };
-            subjects.map(grant).for_each(|grant| rbac.add(Rc::new(grant)));
+            let subjects =
+                typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
+            let grant = |subject| Grant {
+                subject,
+                binding: binding.clone(),
+                role: (*role).clone(),
+                rules: rules.clone(),
+            };
+            subjects
+                .map(grant)
+                .for_each(|grant| rbac.add(Rc::new(grant)));
         }
-        let gathering: Vec<Selector> =
-            bound.keys().filter(|role| !is_stock(role)).flat_map(|role| selectors(role)).collect();
-        let in_use = |role: &Obj| bound.contains_key(role) || is_stock(role) || is_gathered(role, &gathering);
-        rbac.unbound = roles.iter().filter(|role| !in_use(role)).map(|role| (role.clone(), own_rules(role))).collect();
+        let gathering: Vec<Selector> = bound
+            .keys()
+            .filter(|role| !is_stock(role))
+            .flat_map(|role| selectors(role))
+            .collect();
+        let in_use = |role: &Obj| {
+            bound.contains_key(role) || is_stock(role) || is_gathered(role, &gathering)
+        };
+        rbac.unbound = roles
+            .iter()
+            .filter(|role| !in_use(role))
+            .map(|role| (role.clone(), own_rules(role)))
+            .collect();
         rbac
     }
 
     fn add(&mut self, grant: Rc<Grant>) {
-        let groups = grant.rules.iter().filter(|_| !grant.is_blanket()).flat_map(|rule| listed(&rule.api_groups));
+        let groups = grant
+            .rules
+            .iter()
+            .filter(|_| !grant.is_blanket())
+            .flat_map(|rule| listed(&rule.api_groups));
         for group in groups.filter(|group| !is_built_in_group(group)) {
-            self.by_group.entry(group.into()).or_default().insert(grant.subject.clone());
+            self.by_group
+                .entry(group.into())
+                .or_default()
+                .insert(grant.subject.clone());
         }
-        self.by_subject.entry(grant.subject.clone()).or_default().push(grant.clone());
-        self.by_namespace.entry(grant.binding.namespace.clone()).or_default().push(grant);
+        self.by_subject
+            .entry(grant.subject.clone())
+            .or_default()
+            .push(grant.clone());
+        self.by_namespace
+            .entry(grant.binding.namespace.clone())
+            .or_default()
+            .push(grant);
     }
 
     pub fn count(&self) -> usize {
@@ -89,13 +127,19 @@ impl Rbac {
 
     /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings.
     pub fn bound_in(&self, namespace: Option<&str>) -> &[Rc<Grant>] {
-        self.by_namespace.get(&namespace.map(Name::from)).map_or(&[], Vec::as_slice)
+        self.by_namespace
+            .get(&namespace.map(Name::from))
+            .map_or(&[], Vec::as_slice)
     }
 }
 
 /// The items of a list. A malformed item is passed over, and hides none of the others.
 fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterator<Item = T> {
-    object.body().list(pointer).iter().filter_map(|item| T::deserialize(item).ok())
+    object
+        .body()
+        .list(pointer)
+        .iter()
+        .filter_map(|item| T::deserialize(item).ok())
 }
 
 pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
@@ -113,15 +157,25 @@ fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
         return own.into();
     }
     let selectors: Vec<Selector> = selectors(role).collect();
-    roles.iter().filter(|part| is_gathered(part, &selectors)).flat_map(own_rules).collect()
+    roles
+        .iter()
+        .filter(|part| is_gathered(part, &selectors))
+        .flat_map(own_rules)
+        .collect()
 }
 
 pub fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
-    role.body().list("/aggregationRule/clusterRoleSelectors").iter().map(Selector::from_json)
+    role.body()
+        .list("/aggregationRule/clusterRoleSelectors")
+        .iter()
+        .map(Selector::from_json)
 }
 
 pub fn is_gathered(role: &Obj, selectors: &[Selector]) -> bool {
-    role.namespace.is_none() && selectors.iter().any(|selector| selector.matches(&role.labels))
+    role.namespace.is_none()
+        && selectors
+            .iter()
+            .any(|selector| selector.matches(&role.labels))
 }
 
 pub fn is_stock(object: &Obj) -> bool {
@@ -132,24 +186,41 @@ impl Subject {
     /// `None` for Kubernetes' own components, whose grants say nothing of a third party.
     fn read(subject: &v1::Subject, binding: &Obj) -> Option<Self> {
         let name = subject.name.as_str();
-        let home = subject.namespace.as_deref().filter(|home| !home.is_empty()).or(binding.namespace());
+        let home = subject
+            .namespace
+            .as_deref()
+            .filter(|home| !home.is_empty())
+            .or(binding.namespace());
         let account = |namespace: &str, name: &str| {
-            (!(is_stock(binding) && namespace == "kube-system"))
-                .then(|| Self::Account { namespace: namespace.into(), name: name.into() })
+            (!(is_stock(binding) && namespace == "kube-system")).then(|| Self::Account {
+                namespace: namespace.into(),
+                name: name.into(),
+            })
         };
-        match (subject.kind.as_str(), name.split(':').collect::<Vec<_>>().as_slice()) {
+        match (
+            subject.kind.as_str(),
+            name.split(':').collect::<Vec<_>>().as_slice(),
+        ) {
             ("ServiceAccount", _) => account(home?, name),
             ("User", ["system", "serviceaccount", namespace, name]) => account(namespace, name),
-            ("Group", ["system", "serviceaccounts", namespace]) => Some(Self::AccountsIn((*namespace).into())),
+            ("Group", ["system", "serviceaccounts", namespace]) => {
+                Some(Self::AccountsIn((*namespace).into()))
+            }
             ("Group", ["system", "serviceaccounts" | "authenticated"]) => Some(Self::Everyone),
             _ if is_stock(binding) && name.starts_with("system:") => None,
-            (kind, _) => Some(Self::Outsider { name: name.into(), is_user: kind == "User" }),
+            (kind, _) => Some(Self::Outsider {
+                name: name.into(),
+                is_user: kind == "User",
+            }),
         }
     }
 
     /// All the subjects that stand for one ServiceAccount.
     pub fn all_of(namespace: &str, account: &str) -> Vec<Self> {
-        let own = Self::Account { namespace: namespace.into(), name: account.into() };
+        let own = Self::Account {
+            namespace: namespace.into(),
+            name: account.into(),
+        };
         vec![own, Self::AccountsIn(namespace.into()), Self::Everyone]
     }
 }
@@ -167,7 +238,12 @@ pub enum Access {
 pub const WRITE: &[&str] = &["update", "patch"];
 pub const READ: &[&str] = &["list", "watch"];
 
-pub fn access(rules: &[PolicyRule], resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
+pub fn access(
+    rules: &[PolicyRule],
+    resource: &Resource,
+    subresource: &str,
+    verbs: &[&str],
+) -> Access {
     let names_it = |entry: &str| match entry.split_once('/') {
         Some((name, sub)) => sub == subresource && (name == "*" || name == resource.plural),
         None => entry == "*" || (subresource.is_empty() && entry == resource.plural),
@@ -190,7 +266,9 @@ pub fn access(rules: &[PolicyRule], resource: &Resource, subresource: &str, verb
 }
 
 fn allows(rule: &PolicyRule, verbs: &[&str]) -> bool {
-    rule.verbs.iter().any(|verb| verb == "*" || verbs.contains(&verb.as_str()))
+    rule.verbs
+        .iter()
+        .any(|verb| verb == "*" || verbs.contains(&verb.as_str()))
 }
 
 impl Grant {
@@ -198,30 +276,42 @@ impl Grant {
         self.binding.namespace.is_none() || self.binding.namespace() == namespace
     }
 
-    /// Roles such as `edit` gather the types of every operator, and a grant to all singles out nobody.
+    /// Roles such as `edit` gather the types of every operator, and a grant to all singles out
+    /// nobody.
     fn is_blanket(&self) -> bool {
-        is_stock(&self.role) && !self.role.name.starts_with("system:") || self.subject == Subject::Everyone
+        is_stock(&self.role) && !self.role.name.starts_with("system:")
+            || self.subject == Subject::Everyone
     }
 
     pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
         let access = access(&self.rules, resource, subresource, verbs);
-        if self.is_blanket() { access.min(Access::Blanket) } else { access }
+        if self.is_blanket() {
+            access.min(Access::Blanket)
+        } else {
+            access
+        }
     }
 
     /// Whether a rule spells out this resource, as opposed to covering it with `*`.
     pub fn names(&self, resource: &str) -> bool {
-        self.rules.iter().any(|rule| listed(&rule.resources).any(|named| named == resource))
+        self.rules
+            .iter()
+            .any(|rule| listed(&rule.resources).any(|named| named == resource))
     }
 
     pub fn names_verb(&self, verb: &str) -> bool {
-        self.rules.iter().any(|rule| rule.verbs.iter().any(|named| named == verb))
+        self.rules
+            .iter()
+            .any(|rule| rule.verbs.iter().any(|named| named == verb))
     }
 
     /// The custom API groups in which the grant allows writing a resource that `counts`.
     pub fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         self.rules
             .iter()
-            .filter(move |rule| !self.is_blanket() && allows(rule, WRITE) && listed(&rule.resources).any(&counts))
+            .filter(move |rule| {
+                !self.is_blanket() && allows(rule, WRITE) && listed(&rule.resources).any(&counts)
+            })
             .flat_map(|rule| listed(&rule.api_groups))
             .filter(|group| !is_built_in_group(group))
     }
@@ -236,28 +326,53 @@ pub struct Rights<'r> {
 
 impl<'r> Rights<'r> {
     pub fn of(rbac: &'r Rbac, subjects: &[Subject]) -> Self {
-        let all: Vec<&Grant> =
-            subjects.iter().filter_map(|subject| rbac.by_subject.get(subject)).flatten().map(Rc::as_ref).collect();
-        Self { groups: all.iter().flat_map(|grant| grant.custom_groups(|_| true)).collect(), all }
+        let all: Vec<&Grant> = subjects
+            .iter()
+            .filter_map(|subject| rbac.by_subject.get(subject))
+            .flatten()
+            .map(Rc::as_ref)
+            .collect();
+        Self {
+            groups: all
+                .iter()
+                .flat_map(|grant| grant.custom_groups(|_| true))
+                .collect(),
+            all,
+        }
     }
 
     pub fn grants(rbac: &Rbac, subjects: &[Subject]) -> Vec<Rc<Grant>> {
-        subjects.iter().filter_map(|subject| rbac.by_subject.get(subject)).flatten().cloned().collect()
+        subjects
+            .iter()
+            .filter_map(|subject| rbac.by_subject.get(subject))
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     /// The account's best access in any namespace.
     pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
-        self.all.iter().map(|grant| grant.access(resource, subresource, verbs)).max().unwrap_or(Access::None)
+        self.all
+            .iter()
+            .map(|grant| grant.access(resource, subresource, verbs))
+            .max()
+            .unwrap_or(Access::None)
     }
 
     /// The account's right to the parts of a type that only a controller needs.
     pub fn control(&self, resource: &Resource) -> Access {
-        self.access(resource, "status", WRITE).max(self.access(resource, "finalizers", WRITE))
+        self.access(resource, "status", WRITE)
+            .max(self.access(resource, "finalizers", WRITE))
     }
 
     /// The custom API groups in which the account has that right.
     pub fn controlled_groups(&self) -> HashSet<&'r str> {
-        let controls = |listed: &str| listed == "*" || listed.ends_with("/status") || listed.ends_with("/finalizers");
-        self.all.iter().flat_map(|grant| grant.custom_groups(controls)).collect()
+        let controls = |listed: &str| {
+            listed == "*" || listed.ends_with("/status") || listed.ends_with("/finalizers")
+        };
+        self.all
+            .iter()
+            .flat_map(|grant| grant.custom_groups(controls))
+            .collect()
     }
 }

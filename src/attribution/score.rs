@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::clues::{DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words};
+use super::clues::{
+    DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words,
+};
 use super::index::Workloads;
 use super::lookalike::Lookalike;
 use super::query::ControllerQuery;
@@ -37,16 +39,23 @@ pub struct Score {
 }
 
 impl Score {
-    /// One part of a product often adds the finalizer that another removes, and one program often runs in several
-    /// modes. So a sibling with the same rights is named too, unless the catalogue or a Lease tells them apart.
+    /// One part of a product often adds the finalizer that another removes, and one program often
+    /// runs in several modes. So a sibling with the same rights is named too, unless the catalogue
+    /// or a Lease tells them apart.
     pub fn fits_like(&self, best: &Self) -> bool {
         let is_equipped = self.access == Access::Specific
             && self.status >= best.status
             && (!self.candidate.leases.is_empty() || best.candidate.leases.is_empty())
             && !self.workload.has_side_role();
-        let same_image = || self.workload.images().next().is_some_and(|own| best.workload.images().next() == Some(own));
+        let same_image = || {
+            self.workload
+                .images()
+                .next()
+                .is_some_and(|own| best.workload.images().next() == Some(own))
+        };
         let as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
-        self.points == best.points || (!best.is_catalogued && is_equipped && (as_good || same_image()))
+        self.points == best.points
+            || (!best.is_catalogued && is_equipped && (as_good || same_image()))
     }
 }
 
@@ -59,11 +68,14 @@ impl Scorer<'_> {
     pub fn judge(&self, workload: &Rc<Workload>) -> Option<WorkloadMatch> {
         let rights = Rights::of(&self.question.rbac, &workload.subjects);
         let lookalike = self.lookalike(workload, &rights);
-        let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere)).then(|| self.weigh(workload, &rights));
+        let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere))
+            .then(|| self.weigh(workload, &rights));
         match (score.flatten(), lookalike) {
             (Some(score), None) => Some(WorkloadMatch::Candidate(Rc::new(score))),
             (Some(_), Some(_)) => Some(WorkloadMatch::Suspect),
-            (None, _) => self.is_suspect(workload, &rights, lookalike).then_some(WorkloadMatch::Suspect),
+            (None, _) => self
+                .is_suspect(workload, &rights, lookalike)
+                .then_some(WorkloadMatch::Suspect),
         }
     }
 
@@ -71,7 +83,8 @@ impl Scorer<'_> {
     pub fn is_native(&self) -> bool {
         let (identity, resource) = (self.identity, self.resource());
         !resource.is_built_in()
-            && (identity.is_framework() || identity.kinship(&resource.group) > DomainRelation::Unrelated)
+            && (identity.is_framework()
+                || identity.kinship(&resource.group) > DomainRelation::Unrelated)
     }
 
     /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
@@ -82,20 +95,31 @@ impl Scorer<'_> {
 
     pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
         let object = &workload.object;
-        let holds = |held: &&Obj| lease::is_held_by(held, &object.name) && self.holder_of(held) == Some(object);
+        let holds = |held: &&Obj| {
+            lease::is_held_by(held, &object.name) && self.holder_of(held) == Some(object)
+        };
         self.question.leases.iter().filter(holds).cloned().collect()
     }
 
     /// The grants that let an account update the held object.
     pub fn writing<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
-        let allows = |grant: &&Grant| grant.reaches(self.namespace) && self.question.write_access(grant) > Access::None;
+        let allows = |grant: &&Grant| {
+            grant.reaches(self.namespace) && self.question.write_access(grant) > Access::None
+        };
         rights.all.iter().copied().filter(allows)
     }
 
-    /// How the workload may update the held object. A mirror Pod's credentials are out of sight, and may allow anything.
+    /// How the workload may update the held object. A mirror Pod's credentials are out of sight,
+    /// and may allow anything.
     pub fn access(&self, workload: &Workload, rights: &Rights<'_>) -> Access {
-        let least = if workload.subjects.is_empty() { Access::Blanket } else { Access::None };
-        self.writing(rights).map(|grant| self.question.write_access(grant)).fold(least, Access::max)
+        let least = if workload.subjects.is_empty() {
+            Access::Blanket
+        } else {
+            Access::None
+        };
+        self.writing(rights)
+            .map(|grant| self.question.write_access(grant))
+            .fold(least, Access::max)
     }
 
     pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
@@ -110,16 +134,28 @@ impl Scorer<'_> {
         if let Some(driver) = &self.identity.driver {
             self.as_csi_driver(workload, driver, access, &mut tally);
         } else {
-            // All of a maker's products carry its name in their images and namespaces, and several have blanket rights.
-            let is_the_product =
-                || rights.groups.is_empty() && self.identity.project().is_some_and(|name| workload.is_called(name));
-            self.by_names(workload, access != Access::Blanket || is_the_product(), &mut tally);
+            // All of a maker's products carry its name in their images and namespaces, and several
+            // have blanket rights.
+            let is_the_product = || {
+                rights.groups.is_empty()
+                    && self
+                        .identity
+                        .project()
+                        .is_some_and(|name| workload.is_called(name))
+            };
+            self.by_names(
+                workload,
+                access != Access::Blanket || is_the_product(),
+                &mut tally,
+            );
             self.by_rights(workload, access, &rights.groups, &mut tally);
         }
         if let Some(held) = leases.first() {
             tally.add(Signal::HoldsLease(held));
         }
-        if (access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally)) || tally.ties == 0 {
+        if (access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally))
+            || tally.ties == 0
+        {
             return None;
         }
         self.rank(workload, rights, access > Access::None, &mut tally);
@@ -127,7 +163,10 @@ impl Scorer<'_> {
             certain: self.is_certain(workload, rights, &tally),
             workload: workload.object.clone(),
             account: workload.account().into(),
-            grants: self.writing(rights).map(|grant| (grant.binding.clone(), grant.role.clone())).collect(),
+            grants: self
+                .writing(rights)
+                .map(|grant| (grant.binding.clone(), grant.role.clone()))
+                .collect(),
             evidence: tally.evidence,
             leases,
         };
@@ -142,7 +181,8 @@ impl Scorer<'_> {
         })
     }
 
-    /// The project's name and the right to update fit its backup tool as well, so they alone make a guess.
+    /// The project's name and the right to update fit its backup tool as well, so they alone make a
+    /// guess.
     fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
         let looks_the_part = || {
             (workload.has_main_role() || self.runs_as_manager(workload))
@@ -150,27 +190,44 @@ impl Scorer<'_> {
                 && !self.is_named_otherwise(workload)
         };
         let is_side_role = workload.has_side_role() && !workload.has_main_role();
-        tally.ties > 1 && self.question.rights_are_known && !is_side_role && (tally.has_proof || looks_the_part())
+        tally.ties > 1
+            && self.question.rights_are_known
+            && !is_side_role
+            && (tally.has_proof || looks_the_part())
     }
 
     fn runs_as_manager(&self, workload: &Workload) -> bool {
-        self.identity.managers.iter().any(|(manager, _)| workload.commands().any(|command| command == manager))
+        self.identity
+            .managers
+            .iter()
+            .any(|(manager, _)| workload.commands().any(|command| command == manager))
     }
 
-    /// All drivers run the same sidecars with the same rights, so only the driver's name tells them apart.
+    /// All drivers run the same sidecars with the same rights, so only the driver's name tells them
+    /// apart.
     fn as_csi_driver(&self, workload: &Workload, driver: &str, access: Access, tally: &mut Tally) {
         // Names run a driver's words together, as in `azuredisk` and `rbdplugin`.
         let driver_in_lower_case = driver.to_ascii_lowercase();
         let mentions = |word: &str| {
             let word = word.to_ascii_lowercase();
-            let joins =
-                |other| [format!("{word}{other}"), format!("{other}{word}")].iter().any(|both| workload.has_word(both));
-            words(&driver_in_lower_case).chain(["", "plugin", "driver"]).any(joins)
+            let joins = |other| {
+                [format!("{word}{other}"), format!("{other}{word}")]
+                    .iter()
+                    .any(|both| workload.has_word(both))
+            };
+            words(&driver_in_lower_case)
+                .chain(["", "plugin", "driver"])
+                .any(joins)
         };
         let telling: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
         let sidecar = self.catalogued_as(workload).is_some()
-            || self.identity.managers.iter().any(|(manager, _)| workload.mentions(manager));
-        if telling.first().is_some_and(|word| mentions(word)) && (sidecar || (mentions("csi") && access > Access::None))
+            || self
+                .identity
+                .managers
+                .iter()
+                .any(|(manager, _)| workload.mentions(manager));
+        if telling.first().is_some_and(|word| mentions(word))
+            && (sidecar || (mentions("csi") && access > Access::None))
         {
             let words = telling.iter().map(|word| i32::from(mentions(word))).sum();
             tally.add(Signal::NamedAfterDriver { driver, words });
@@ -186,27 +243,45 @@ impl Scorer<'_> {
             Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
             _ => workload.is_called(known).then_some(Fit::Within),
         };
-        self.identity.entry()?.workloads.iter().filter_map(fit).max()
+        self.identity
+            .entry()?
+            .workloads
+            .iter()
+            .filter_map(fit)
+            .max()
     }
 
     pub fn is_manager(workload: &Workload, manager: &str) -> bool {
         let name = &workload.object.name;
-        workload.own_names().chain(workload.programs()).any(|own| own.eq_ignore_ascii_case(manager))
+        workload
+            .own_names()
+            .chain(workload.programs())
+            .any(|own| own.eq_ignore_ascii_case(manager))
             || has_phrase(name, manager)
             || (is_distinctive(name) && has_phrase(manager, name))
     }
 
     fn by_names(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
         if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
-            tally.add(Signal::CataloguedName { fit, project: &entry.project });
+            tally.add(Signal::CataloguedName {
+                fit,
+                project: &entry.project,
+            });
         }
         match self.identity.project().filter(|_| project_counts) {
             Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
-            Some(name) if has_phrase(workload.namespace(), name) => tally.add(Signal::InProjectsNamespace(name)),
+            Some(name) if has_phrase(workload.namespace(), name) => {
+                tally.add(Signal::InProjectsNamespace(name))
+            }
             _ => {}
         }
-        // Whoever created the object owns the finalizers that came with it, and need not serve them.
-        match self.identity.program_managers().find(|(manager, _)| Self::is_manager(workload, manager)) {
+        // Whoever created the object owns the finalizers that came with it, and need not serve
+        // them.
+        match self
+            .identity
+            .program_managers()
+            .find(|(manager, _)| Self::is_manager(workload, manager))
+        {
             Some((manager, true)) if is_deployer(manager) => {}
             Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
             Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
@@ -214,30 +289,47 @@ impl Scorer<'_> {
         }
     }
 
-    fn by_rights(&self, workload: &Workload, access: Access, groups: &HashSet<&str>, tally: &mut Tally) {
+    fn by_rights(
+        &self,
+        workload: &Workload,
+        access: Access,
+        groups: &HashSet<&str>,
+        tally: &mut Tally,
+    ) {
         let (identity, resource) = (self.identity, self.resource());
         let specific = access == Access::Specific;
-        if specific && !resource.is_built_in() && (tally.ties > 0 || !self.is_somebody_elses(workload, groups)) {
+        if specific
+            && !resource.is_built_in()
+            && (tally.ties > 0 || !self.is_somebody_elses(workload, groups))
+        {
             tally.add(Signal::MayUpdateType(resource));
         }
         // A finalizer that names no project can only be matched by its other words.
-        let nameless = identity.project().is_none() && identity.entry().is_none() && !identity.came_from_manifest();
-        let word = identity.own_words(resource).find(|word| workload.own_names().any(|own| has_phrase(own, word)));
+        let nameless = identity.project().is_none()
+            && identity.entry().is_none()
+            && !identity.came_from_manifest();
+        let word = identity
+            .own_words(resource)
+            .find(|word| workload.own_names().any(|own| has_phrase(own, word)));
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
             tally.add(Signal::NamedAfterFinalizer(resource, word));
         }
-        let is_kin = |group: &str| !identity.is_framework() && identity.kinship(group) > DomainRelation::Unrelated;
-        let kin = groups
-            .iter()
-            .copied()
-            .filter(|group| *group != resource.group && (identity.is_known_group(group) || is_kin(group)));
+        let is_kin = |group: &str| {
+            !identity.is_framework() && identity.kinship(group) > DomainRelation::Unrelated
+        };
+        let kin = groups.iter().copied().filter(|group| {
+            *group != resource.group && (identity.is_known_group(group) || is_kin(group))
+        });
         // A workload that only shares API groups with a hosted controller is not that controller.
         let neighbour = tally.ties == 0
-            && identity.entry().is_some_and(|entry| entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty());
+            && identity.entry().is_some_and(|entry| {
+                entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty()
+            });
         match kin.min_by_key(|group| (std::cmp::Reverse(identity.kinship(group)), *group)) {
             Some(group)
                 if !neighbour
-                    && (resource.is_built_in() || identity.kinship(group) > identity.kinship(&resource.group)) =>
+                    && (resource.is_built_in()
+                        || identity.kinship(group) > identity.kinship(&resource.group)) =>
             {
                 tally.add(Signal::MayUpdateRelatedGroup(group));
             }
@@ -245,7 +337,8 @@ impl Scorer<'_> {
         }
     }
 
-    /// Whoever may update a custom type is taken to serve its finalizers, unless something shows another owner.
+    /// Whoever may update a custom type is taken to serve its finalizers, unless something shows
+    /// another owner.
     fn is_somebody_elses(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
         let identity = self.identity;
         let kinship = identity.kinship(&self.resource().group);
@@ -254,10 +347,14 @@ impl Scorer<'_> {
         }
         if let Some(entry) = identity.entry() {
             return kinship == DomainRelation::Unrelated
-                && !entry.groups.iter().any(|group| groups.contains(group.as_str()));
+                && !entry
+                    .groups
+                    .iter()
+                    .any(|group| groups.contains(group.as_str()));
         }
         let domain = identity.domain.as_deref().unwrap_or_default();
-        let has_own_group = !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
+        let has_own_group =
+            !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
         let has_own_manager = identity.program_managers().any(|(manager, _)| {
             words(manager).any(|word| {
                 is_distinctive(word)
@@ -266,36 +363,57 @@ impl Scorer<'_> {
                     && !workload.mentions(word)
             })
         });
-        let has_own_lease =
-            self.question.leases.iter().any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
+        let has_own_lease = self
+            .question
+            .leases
+            .iter()
+            .any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
         has_own_group
             || has_own_manager
-            || (kinship == DomainRelation::Unrelated && (has_own_lease || identity.came_from_manifest()))
+            || (kinship == DomainRelation::Unrelated
+                && (has_own_lease || identity.came_from_manifest()))
     }
 
-    /// A role for which no binding was seen, that is named after the workload and that would allow the update.
+    /// A role for which no binding was seen, that is named after the workload and that would allow
+    /// the update.
     pub fn lost_role(&self, workload: &Workload) -> Option<&Obj> {
         let named_alike = |role: &Obj| {
             let stem = workload.object.name.trim_end_matches("-controller-manager");
-            let same_app =
-                role.labels.get("app.kubernetes.io/name").is_some_and(|app| workload.own_names().any(|own| own == app));
+            let same_app = role
+                .labels
+                .get("app.kubernetes.io/name")
+                .is_some_and(|app| workload.own_names().any(|own| own == app));
             same_app || (is_distinctive(stem) && has_phrase(&role.name, stem))
         };
         let for_people = |role: &Obj| {
             let is_for = |word: &&str| {
                 has_phrase(&role.name, word)
-                    || role.labels.iter().any(|(key, _)| key.ends_with(&format!("aggregate-to-{word}")))
+                    || role
+                        .labels
+                        .iter()
+                        .any(|(key, _)| key.ends_with(&format!("aggregate-to-{word}")))
             };
             role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
         };
-        self.question.spare_roles.iter().find(|role| named_alike(role) && !for_people(role))
+        self.question
+            .spare_roles
+            .iter()
+            .find(|role| named_alike(role) && !for_people(role))
     }
 
     /// A workload that may not write the object needs more than a name to be its controller.
-    fn has_lost_its_rights(&self, workload: &Workload, rights: &Rights<'_>, tally: &mut Tally) -> bool {
+    fn has_lost_its_rights(
+        &self,
+        workload: &Workload,
+        rights: &Rights<'_>,
+        tally: &mut Tally,
+    ) -> bool {
         let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
         let native = self.is_native();
-        if let Some(role) = (native || tally.ties > 0).then(|| self.lost_role(workload)).flatten() {
+        if let Some(role) = (native || tally.ties > 0)
+            .then(|| self.lost_role(workload))
+            .flatten()
+        {
             // Only a complete list of bindings shows that a role has none.
             tally.add(if self.question.rights_are_known {
                 Signal::UnboundRole(role)
@@ -304,19 +422,30 @@ impl Scorer<'_> {
             });
             return true;
         }
-        let has_other_rights = |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
-        if native && ["status", "finalizers", ""].into_iter().any(|subresource| has_other_rights(subresource, WRITE)) {
+        let has_other_rights =
+            |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
+        if native
+            && ["status", "finalizers", ""]
+                .into_iter()
+                .any(|subresource| has_other_rights(subresource, WRITE))
+        {
             tally.add(Signal::HasOtherRights(resource));
             return true;
         }
-        let serves_that_group = groups.iter().any(|group| identity.kinship(group) == DomainRelation::SameGroup);
-        let wrote_it =
-            identity.program_managers().any(|(manager, created)| !created && Self::is_manager(workload, manager));
+        let serves_that_group = groups
+            .iter()
+            .any(|group| identity.kinship(group) == DomainRelation::SameGroup);
+        let wrote_it = identity
+            .program_managers()
+            .any(|(manager, created)| !created && Self::is_manager(workload, manager));
         // A workload with grants on other custom types only is a sibling from the same maker.
         let unclaimed = groups.is_empty()
             && !workload.has_side_role()
-            && (tally.ties > 1 || self.runs_as_manager(workload) || (native && has_other_rights("", READ)));
-        let catalogued = self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
+            && (tally.ties > 1
+                || self.runs_as_manager(workload)
+                || (native && has_other_rights("", READ)));
+        let catalogued =
+            self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
         serves_that_group
             || unclaimed
             || catalogued
@@ -326,28 +455,52 @@ impl Scorer<'_> {
     fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
         let (resource, name) = (self.resource(), &workload.object.name);
         let writes = |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
-        // A finalizer added in admission has no field manager. So a webhook that is its manager also reconciles.
+        // A finalizer added in admission has no field manager. So a webhook that is its manager
+        // also reconciles.
         let reconciling_webhook = has_phrase(name, "webhook")
-            && self.identity.managers.iter().any(|(manager, _)| has_phrase(manager, "webhook"));
+            && self
+                .identity
+                .managers
+                .iter()
+                .any(|(manager, _)| has_phrase(manager, "webhook"));
         let named_for = |word: &str| is_distinctive(word) && has_phrase(name, word);
         let names_kind = named_for(&resource.kind)
             || named_for(&resource.plural)
             || resource.group.split('.').next().is_some_and(named_for);
-        let is_plain_manager =
-            |(manager, _): &(_, _)| workload.own_names().chain(workload.commands()).any(|own| own == manager);
+        let is_plain_manager = |(manager, _): &(_, _)| {
+            workload
+                .own_names()
+                .chain(workload.commands())
+                .any(|own| own == manager)
+        };
         let signals = [
             (may_write, Signal::MayUpdateObject),
             (writes("status"), Signal::MayUpdateStatus),
             (writes("finalizers"), Signal::MayUpdateFinalizers),
-            (!resource.is_built_in() && names_kind, Signal::NamedAfterType),
-            (self.identity.managers.iter().any(is_plain_manager), Signal::RunsAsManager),
+            (
+                !resource.is_built_in() && names_kind,
+                Signal::NamedAfterType,
+            ),
+            (
+                self.identity.managers.iter().any(is_plain_manager),
+                Signal::RunsAsManager,
+            ),
             (workload.has_main_role(), Signal::NamedLikeController),
             (reconciling_webhook, Signal::ReconcilingWebhook),
-            (!reconciling_webhook && workload.has_side_role(), Signal::NamedLikeSideRole),
+            (
+                !reconciling_webhook && workload.has_side_role(),
+                Signal::NamedLikeSideRole,
+            ),
         ];
-        signals.into_iter().filter(|(seen, _)| *seen).for_each(|(_, signal)| tally.add(signal));
-        if let Some(package) =
-            self.question.definition.as_ref().and_then(|definition| workload.installed_with(definition))
+        signals
+            .into_iter()
+            .filter(|(seen, _)| *seen)
+            .for_each(|(_, signal)| tally.add(signal));
+        if let Some(package) = self
+            .question
+            .definition
+            .as_ref()
+            .and_then(|definition| workload.installed_with(definition))
         {
             tally.add(Signal::InstalledWithCrd(package));
         }

@@ -31,7 +31,10 @@ pub struct SearchResults {
 
 impl SearchResults {
     pub fn lacking(unseen: Vec<NotAvailable>) -> Self {
-        Self { unseen, ..Self::default() }
+        Self {
+            unseen,
+            ..Self::default()
+        }
     }
 
     pub fn include(&mut self, list: &Rc<Workloads>) {
@@ -49,7 +52,11 @@ impl SearchResults {
         self.unseen.extend(other.unseen.iter().cloned());
     }
 
-    pub fn judge<'w>(&mut self, scorer: &Scorer<'_>, workloads: impl IntoIterator<Item = &'w Rc<Workload>>) {
+    pub fn judge<'w>(
+        &mut self,
+        scorer: &Scorer<'_>,
+        workloads: impl IntoIterator<Item = &'w Rc<Workload>>,
+    ) {
         for workload in workloads {
             match scorer.judge(workload) {
                 Some(standing) => self.standings.insert(workload.object.clone(), standing),
@@ -59,7 +66,10 @@ impl SearchResults {
     }
 
     pub fn running_as(&self, subject: &Subject) -> impl Iterator<Item = &Obj> {
-        self.workloads.iter().flat_map(|list| list.running_as(subject)).map(|workload| &workload.object)
+        self.workloads
+            .iter()
+            .flat_map(|list| list.running_as(subject))
+            .map(|workload| &workload.object)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -68,12 +78,17 @@ impl SearchResults {
 
     /// Whether this pass need search no further.
     pub fn is_settled(&self, view: &View<'_>) -> bool {
-        let is_proven =
-            |found: &Candidate| found.certain && !found.grants.is_empty() && !is_leaving(view, &found.workload);
-        self.is_pending() || front(self.scores()).iter().any(|score| is_proven(&score.candidate))
+        let is_proven = |found: &Candidate| {
+            found.certain && !found.grants.is_empty() && !is_leaving(view, &found.workload)
+        };
+        self.is_pending()
+            || front(self.scores())
+                .iter()
+                .any(|score| is_proven(&score.candidate))
     }
 
-    /// The best candidates. If they are all being deleted, the best of those that stay come after them.
+    /// The best candidates. If they are all being deleted, the best of those that stay come after
+    /// them.
     pub fn candidates(&self, view: &View<'_>) -> Vec<Candidate> {
         let stays = |score: &&Score| !is_leaving(view, &score.candidate.workload);
         let mut named = front(self.scores());
@@ -83,15 +98,20 @@ impl SearchResults {
         let alone = named.len() == 1;
         named
             .iter()
-            .map(|score| Candidate { certain: alone && score.candidate.certain, ..score.candidate.clone() })
+            .map(|score| Candidate {
+                certain: alone && score.candidate.certain,
+                ..score.candidate.clone()
+            })
             .collect()
     }
 
     fn scores(&self) -> impl Iterator<Item = &Score> {
-        self.standings.values().filter_map(|standing| match standing {
-            WorkloadMatch::Candidate(score) => Some(&**score),
-            WorkloadMatch::Suspect | WorkloadMatch::Trace => None,
-        })
+        self.standings
+            .values()
+            .filter_map(|standing| match standing {
+                WorkloadMatch::Candidate(score) => Some(&**score),
+                WorkloadMatch::Suspect | WorkloadMatch::Trace => None,
+            })
     }
 }
 
@@ -107,6 +127,10 @@ fn front<'s>(scores: impl Iterator<Item = &'s Score>) -> Vec<&'s Score> {
 
 /// Whether the object or its namespace is being deleted.
 pub fn is_leaving(view: &View<'_>, object: &Obj) -> bool {
-    let namespace = || view.get(Type::NAMESPACE, None, object.namespace()?).ok().flatten();
+    let namespace = || {
+        view.get(Type::NAMESPACE, None, object.namespace()?)
+            .ok()
+            .flatten()
+    };
     object.deletion.is_some() || namespace().is_some_and(|namespace| namespace.deletion.is_some())
 }

@@ -97,13 +97,17 @@ impl Tally {
     pub fn add(&mut self, signal: Signal<'_>) {
         let (weight, role) = signal.row();
         self.points += weight;
-        if matches!(signal, Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager) {
+        if matches!(
+            signal,
+            Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager
+        ) {
             self.points_as_writer += weight;
         }
         self.ties += usize::from(!matches!(role, SignalStrength::Hint(_)));
         self.has_proof |= matches!(role, SignalStrength::Proof(_));
-        if let SignalStrength::Proof(sentence) | SignalStrength::Tie(sentence) | SignalStrength::Hint(Some(sentence)) =
-            role
+        if let SignalStrength::Proof(sentence)
+        | SignalStrength::Tie(sentence)
+        | SignalStrength::Hint(Some(sentence)) = role
         {
             self.evidence.push(sentence);
         }

@@ -1,5 +1,6 @@
-//! Whatever could run a controller, as the names by which it can be known: a Deployment, StatefulSet, DaemonSet,
-//! CronJob or Pod. A ServiceAccount stands in for a program that uses it from elsewhere.
+//! Whatever could run a controller, as the names by which it can be known: a Deployment,
+//! StatefulSet, DaemonSet, CronJob or Pod. A ServiceAccount stands in for a program that uses it
+//! from elsewhere.
 
 use std::cell::OnceCell;
 
@@ -36,26 +37,43 @@ impl Workload {
         let subjects = if Self::is_third_party_mirror(&object) {
             Vec::new()
         } else {
-            Subject::all_of(object.namespace().unwrap_or_default(), Self::account_of(&object))
+            Subject::all_of(
+                object.namespace().unwrap_or_default(),
+                Self::account_of(&object),
+            )
         };
-        Self { object, subjects, words: OnceCell::new() }
+        Self {
+            object,
+            subjects,
+            words: OnceCell::new(),
+        }
     }
 
     pub fn account_of(object: &Obj) -> &str {
         if object.is(Type::SERVICE_ACCOUNT) {
             return &object.name;
         }
-        pod_spec(object).some_text("/serviceAccountName").unwrap_or("default")
+        pod_spec(object)
+            .some_text("/serviceAccountName")
+            .unwrap_or("default")
     }
 
     /// Whether the object shows a static Pod that is no part of Kubernetes itself.
     pub fn is_third_party_mirror(object: &Obj) -> bool {
         let is_stock = || {
             is_kubernetes_itself(&object.name)
-                || ["etcd-", "kube-proxy-"].iter().any(|name| object.name.starts_with(name))
+                || ["etcd-", "kube-proxy-"]
+                    .iter()
+                    .any(|name| object.name.starts_with(name))
         };
-        let of_node = || object.controller().is_some_and(|owner| owner.kind == "Node");
-        object.is(Type::POD) && (object.annotation("kubernetes.io/config.mirror").is_some() || of_node()) && !is_stock()
+        let of_node = || {
+            object
+                .controller()
+                .is_some_and(|owner| owner.kind == "Node")
+        };
+        object.is(Type::POD)
+            && (object.annotation("kubernetes.io/config.mirror").is_some() || of_node())
+            && !is_stock()
     }
 
     fn pod_spec(&self) -> &Value {
@@ -82,17 +100,26 @@ impl Workload {
     pub fn images(&self) -> impl Iterator<Item = &str> {
         self.pod_spec().list("/containers").iter().map(|container| {
             let image = container.text("/image");
-            let path =
-                image.split_once('/').filter(|(host, _)| host.contains(['.', ':'])).map_or(image, |(_, path)| path);
-            path.trim_start_matches('/').split([':', '@']).next().unwrap_or_default()
+            let path = image
+                .split_once('/')
+                .filter(|(host, _)| host.contains(['.', ':']))
+                .map_or(image, |(_, path)| path);
+            path.trim_start_matches('/')
+                .split([':', '@'])
+                .next()
+                .unwrap_or_default()
         })
     }
 
     /// What its processes are probably called, and so what their field manager is.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         let containers = self.pod_spec().list("/containers").iter();
-        let named = containers.flat_map(|container| [container.text("/command/0"), container.text("/name")]);
-        named.chain(self.images()).filter_map(|path| path.rsplit('/').next()).filter(|name| !name.is_empty())
+        let named = containers
+            .flat_map(|container| [container.text("/command/0"), container.text("/name")]);
+        named
+            .chain(self.images())
+            .filter_map(|path| path.rsplit('/').next())
+            .filter(|name| !name.is_empty())
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &str> {
@@ -105,7 +132,11 @@ impl Workload {
     /// Every name but the namespace's, which it shares with its neighbours.
     pub fn all_names(&self) -> impl Iterator<Item = &str> {
         let labels = self.object.labels.iter().map(|(_, value)| value);
-        self.own_names().chain(self.programs()).chain(self.images()).chain(labels).chain([self.account()])
+        self.own_names()
+            .chain(self.programs())
+            .chain(self.images())
+            .chain(labels)
+            .chain([self.account()])
     }
 
     fn words(&self) -> &HashSet<Name> {
@@ -120,9 +151,12 @@ impl Workload {
         self.words().contains(word)
     }
 
-    /// Whether the phrase is in the name of the workload or of a program, and not only in a label or an image's path.
+    /// Whether the phrase is in the name of the workload or of a program, and not only in a label
+    /// or an image's path.
     pub fn is_called(&self, phrase: &str) -> bool {
-        self.own_names().chain(self.programs()).any(|name| has_phrase(name, phrase))
+        self.own_names()
+            .chain(self.programs())
+            .any(|name| has_phrase(name, phrase))
     }
 
     pub fn mentions(&self, phrase: &str) -> bool {
@@ -138,29 +172,48 @@ impl Workload {
         words(&self.object.name).any(|word| is_among(word, SIDE_ROLES))
     }
 
-    /// Like `mentions`, but also at the start of a word, in the namespace and in registries, where a name proves little.
+    /// Like `mentions`, but also at the start of a word, in the namespace and in registries, where
+    /// a name proves little.
     pub fn hints_at(&self, phrase: &str) -> bool {
-        let images = self.pod_spec().list("/containers").iter().map(|container| container.text("/image"));
+        let images = self
+            .pod_spec()
+            .list("/containers")
+            .iter()
+            .map(|container| container.text("/image"));
         let phrase = squeezed(phrase);
-        self.all_names().chain([self.namespace()]).chain(images).any(|text| {
-            let (whole, mut start) = (squeezed(text), 0);
-            words(text).any(|word| {
-                start += word.len();
-                whole[start - word.len()..].starts_with(&phrase)
+        self.all_names()
+            .chain([self.namespace()])
+            .chain(images)
+            .any(|text| {
+                let (whole, mut start) = (squeezed(text), 0);
+                words(text).any(|word| {
+                    start += word.len();
+                    whole[start - word.len()..].starts_with(&phrase)
+                })
             })
-        })
     }
 
     /// The Helm release or OLM package that installed both it and `other`.
     pub fn installed_with(&self, other: &Obj) -> Option<String> {
         let [own, others] = [&self.object, other].map(|object| {
-            (object.annotation("meta.helm.sh/release-name"), object.annotation("meta.helm.sh/release-namespace"))
+            (
+                object.annotation("meta.helm.sh/release-name"),
+                object.annotation("meta.helm.sh/release-namespace"),
+            )
         });
         if let Some(release) = own.0.filter(|_| own == others) {
             return Some(format!("the Helm release {release}"));
         }
-        let mut packages = other.labels.iter().filter(|(key, _)| self.object.labels.get(key).is_some());
-        packages.find_map(|(key, _)| Some(format!("the OLM package {}", key.strip_prefix("operators.coreos.com/")?)))
+        let mut packages = other
+            .labels
+            .iter()
+            .filter(|(key, _)| self.object.labels.get(key).is_some());
+        packages.find_map(|(key, _)| {
+            Some(format!(
+                "the OLM package {}",
+                key.strip_prefix("operators.coreos.com/")?
+            ))
+        })
     }
 }
 

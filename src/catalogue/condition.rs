@@ -34,8 +34,18 @@ impl TryFrom<String> for Pointer {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let key = |map: &str| Some(text.strip_prefix(map).filter(|key| !key.contains('/'))?.replace("~1", "/"));
-        let part = match (text.as_str(), key("/metadata/labels/"), key("/metadata/annotations/")) {
+        let key = |map: &str| {
+            Some(
+                text.strip_prefix(map)
+                    .filter(|key| !key.contains('/'))?
+                    .replace("~1", "/"),
+            )
+        };
+        let part = match (
+            text.as_str(),
+            key("/metadata/labels/"),
+            key("/metadata/annotations/"),
+        ) {
             ("/kind", ..) => ObjectField::Kind,
             ("/metadata/name", ..) => ObjectField::Name,
             ("/metadata/namespace", ..) => ObjectField::Namespace,
@@ -51,7 +61,11 @@ impl TryFrom<String> for Pointer {
                 ));
             }
             _ if text.starts_with('/') => ObjectField::Body,
-            _ => return Err(format!("{text:?} is no JSON pointer, such as /spec/clusterName")),
+            _ => {
+                return Err(format!(
+                    "{text:?} is no JSON pointer, such as /spec/clusterName"
+                ));
+            }
         };
         Ok(Self { text, part })
     }
@@ -80,24 +94,39 @@ impl Pointer {
             ObjectField::Namespace => one(object.namespace().into()),
             ObjectField::Uid => one(object.known_uid().into()),
             ObjectField::Deletion => one(object.deletion.map(|time| time.to_string()).into()),
-            ObjectField::Finalizers => object.finalizers.iter().map(|name| Cow::Owned(name.as_str().into())).collect(),
+            ObjectField::Finalizers => object
+                .finalizers
+                .iter()
+                .map(|name| Cow::Owned(name.as_str().into()))
+                .collect(),
             ObjectField::Label(key) => one(object.labels.get(key).into()),
             ObjectField::Annotation(key) => one(object.annotation(key).into()),
             ObjectField::Body => {
                 let mut parts = self.text.split("/*");
                 let mut values = vec![object.body().at(parts.next().unwrap_or_default())];
                 for part in parts {
-                    values = values.into_iter().flat_map(|list| list.list("")).map(|item| item.at(part)).collect();
+                    values = values
+                        .into_iter()
+                        .flat_map(|list| list.list(""))
+                        .map(|item| item.at(part))
+                        .collect();
                 }
                 values.into_iter().map(Cow::Borrowed).collect()
             }
         };
-        if values.is_empty() { one(Value::Null) } else { values }
+        if values.is_empty() {
+            one(Value::Null)
+        } else {
+            values
+        }
     }
 
     /// The strings, numbers and flags that it leads to.
     pub fn texts(&self, object: &Object) -> impl Iterator<Item = String> {
-        self.values(object).into_iter().filter_map(|value| scalar(&value)).filter(|text| !text.is_empty())
+        self.values(object)
+            .into_iter()
+            .filter_map(|value| scalar(&value))
+            .filter(|text| !text.is_empty())
     }
 }
 
@@ -123,13 +152,25 @@ struct ConditionSpec {
 impl TryFrom<ConditionSpec> for Condition {
     type Error = &'static str;
 
-    fn try_from(ConditionSpec { path, is, is_not, contains, any }: ConditionSpec) -> Result<Self, Self::Error> {
+    fn try_from(
+        ConditionSpec {
+            path,
+            is,
+            is_not,
+            contains,
+            any,
+        }: ConditionSpec,
+    ) -> Result<Self, Self::Error> {
         match (path, is, is_not, contains, any) {
             (Some(path), Some(values), None, None, None) => Ok(Self::Is(path, values)),
             (Some(path), None, Some(values), None, None) => Ok(Self::IsNot(path, values)),
-            (Some(path), None, None, Some(part), None) => Ok(Self::Contains(path, part.to_lowercase())),
+            (Some(path), None, None, Some(part), None) => {
+                Ok(Self::Contains(path, part.to_lowercase()))
+            }
             (None, None, None, None, Some(conditions)) => Ok(Self::Any(conditions)),
-            _ => Err("a condition is `path` with one of `is`, `is_not` and `contains`, or `any` alone"),
+            _ => Err(
+                "a condition is `path` with one of `is`, `is_not` and `contains`, or `any` alone",
+            ),
         }
     }
 }
@@ -152,13 +193,19 @@ impl Condition {
             }),
         };
         let is = |path, values: &[String]| {
-            any_text(path, &|text| values.iter().any(|value| value.eq_ignore_ascii_case(text)))
+            any_text(path, &|text| {
+                values.iter().any(|value| value.eq_ignore_ascii_case(text))
+            })
         };
         match self {
             Self::Is(path, values) => is(path, values),
             Self::IsNot(path, values) => !is(path, values),
-            Self::Contains(path, part) => any_text(path, &|text| text.to_lowercase().contains(part)),
-            Self::Any(conditions) => conditions.iter().any(|condition| condition.holds(object, is_deleting)),
+            Self::Contains(path, part) => {
+                any_text(path, &|text| text.to_lowercase().contains(part))
+            }
+            Self::Any(conditions) => conditions
+                .iter()
+                .any(|condition| condition.holds(object, is_deleting)),
         }
     }
 }

@@ -18,7 +18,10 @@ pub struct Linked {
     #[serde(default)]
     pub on: Vec<String>,
     #[serde(default)]
-    #[cfg_attr(not(test), expect(dead_code, reason = "it is for whoever checks the entry"))]
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "it is for whoever checks the entry")
+    )]
     pub source: String,
     #[serde(default)]
     used_by: Vec<LinkSpec>,
@@ -86,13 +89,19 @@ struct TypePattern {
 
 impl From<String> for TypePattern {
     fn from(written: String) -> Self {
-        Self { widest: written.replace(OWN_GROUP, "*"), written }
+        Self {
+            widest: written.replace(OWN_GROUP, "*"),
+            written,
+        }
     }
 }
 
 impl Linked {
     pub fn applies(&self, finalizer: &str, on: &Resource) -> bool {
-        self.finalizers.iter().any(|pattern| fits(pattern, finalizer)) && super::is_among(&self.on, on)
+        self.finalizers
+            .iter()
+            .any(|pattern| fits(pattern, finalizer))
+            && super::is_among(&self.on, on)
     }
 
     pub fn links(&self, relation: Relation) -> &[LinkSpec] {
@@ -105,40 +114,75 @@ impl Linked {
     }
 
     fn all(&self) -> impl Iterator<Item = (Relation, &LinkSpec)> {
-        let relations = [Relation::UsedBy, Relation::Needs, Relation::Drains, Relation::Deletes];
-        relations.into_iter().flat_map(|relation| self.links(relation).iter().map(move |link| (relation, link)))
+        let relations = [
+            Relation::UsedBy,
+            Relation::Needs,
+            Relation::Drains,
+            Relation::Deletes,
+        ];
+        relations.into_iter().flat_map(|relation| {
+            self.links(relation)
+                .iter()
+                .map(move |link| (relation, link))
+        })
     }
 
     /// Each once, as it is written.
     pub fn types_of_ends(&self) -> Vec<String> {
         let ends = self.all().flat_map(|(_, link)| link.ends());
-        let written: BTreeSet<&String> = ends.flat_map(|end| &end.types).map(|pattern| &pattern.written).collect();
+        let written: BTreeSet<&String> = ends
+            .flat_map(|end| &end.types)
+            .map(|pattern| &pattern.written)
+            .collect();
         written.into_iter().cloned().collect()
     }
 
     /// What is wrong with it, though it parses.
     pub fn mistake(&self) -> Option<&'static str> {
         if self.finalizers.is_empty() || self.all().next().is_none() {
-            return Some("an entry needs `finalizers`, and one of `used_by`, `needs`, `drains` and `deletes`");
+            return Some(
+                "an entry needs `finalizers`, and one of `used_by`, `needs`, `drains` and `deletes`",
+            );
         }
-        self.all().find_map(|(relation, link)| link.mistake(relation))
+        self.all()
+            .find_map(|(relation, link)| link.mistake(relation))
     }
 
     pub fn fields(&'static self) -> Vec<Field> {
         let mut fields = Vec::new();
         let mut keep = |bearers: &[AppliesTo], pointers: Vec<&'static Pointer>| {
             for pointer in pointers {
-                fields.extend(bearers.iter().map(|&of| Field { of, path: pointer.as_str() }));
+                fields.extend(bearers.iter().map(|&of| Field {
+                    of,
+                    path: pointer.as_str(),
+                }));
             }
         };
-        let tested =
-            |lists: &[&'static [Condition]]| lists.iter().copied().flatten().flat_map(Condition::pointers).collect();
+        let tested = |lists: &[&'static [Condition]]| {
+            lists
+                .iter()
+                .copied()
+                .flatten()
+                .flat_map(Condition::pointers)
+                .collect()
+        };
         for (relation, link) in self.all() {
-            let mut bearers: Vec<AppliesTo> = self.finalizers.iter().map(|name| AppliesTo::Finalizer(name)).collect();
-            keep(&bearers, tested(&[&link.when, &link.elsewhere, &link.foreground_if]));
+            let mut bearers: Vec<AppliesTo> = self
+                .finalizers
+                .iter()
+                .map(|name| AppliesTo::Finalizer(name))
+                .collect();
+            keep(
+                &bearers,
+                tested(&[&link.when, &link.elsewhere, &link.foreground_if]),
+            );
             for end in link.ends() {
                 keep(&bearers, end.origins().collect());
-                bearers = end.types.iter().map(|pattern| AppliesTo::Kind(&pattern.widest)).collect();
+                bearers = end
+                    .types
+                    .iter()
+                    .map(|pattern| AppliesTo::Kind(&pattern.widest))
+                    .collect();
                 keep(&bearers, end.naming.iter().collect());
             }
             if relation == Relation::Drains {
@@ -159,26 +203,53 @@ impl LinkSpec {
     }
 
     pub fn tests_of_ends(&self) -> impl Iterator<Item = &Pointer> {
-        self.except.iter().chain(&self.stalls_if).chain(&self.blocked_by).flat_map(Condition::pointers)
+        self.except
+            .iter()
+            .chain(&self.stalls_if)
+            .chain(&self.blocked_by)
+            .flat_map(Condition::pointers)
     }
 
     fn mistake(&self, relation: Relation) -> Option<&'static str> {
         let (drains, deletes) = (relation == Relation::Drains, relation == Relation::Deletes);
         let is_untyped = |end: &End| end.types.is_empty() || end.is_of_every_type();
-        let tests_a_body = self.tests_of_ends().any(|pointer| pointer.depth() == Depth::Full);
+        let tests_a_body = self
+            .tests_of_ends()
+            .any(|pointer| pointer.depth() == Depth::Full);
         let mistakes = [
             (self.to.is_none() && !drains, "a link needs `to`"),
-            (self.via.iter().any(is_untyped), "an end in `via` needs `types`"),
+            (
+                self.via.iter().any(is_untyped),
+                "an end in `via` needs `types`",
+            ),
             (
                 !drains && tests_a_body && self.to.iter().any(is_untyped),
                 "of an end without `types`, only /kind and /metadata can be tested",
             ),
-            (self.waits && !deletes && !drains, "`waits` is for `deletes` and `drains`"),
-            ((self.foreground || !self.foreground_if.is_empty()) && !deletes, "`foreground` is for `deletes`"),
-            (self.passes && relation != Relation::UsedBy, "`passes` is for `used_by`"),
-            (!self.stalls_if.is_empty() && !self.passes, "`stalls_if` needs `passes`"),
-            (!self.blocked_by.is_empty() && !drains, "`blocked_by` is for `drains`"),
-            (relation == Relation::Needs && self.to.iter().any(|end| end.reference.is_none()), "`needs` takes a `ref`"),
+            (
+                self.waits && !deletes && !drains,
+                "`waits` is for `deletes` and `drains`",
+            ),
+            (
+                (self.foreground || !self.foreground_if.is_empty()) && !deletes,
+                "`foreground` is for `deletes`",
+            ),
+            (
+                self.passes && relation != Relation::UsedBy,
+                "`passes` is for `used_by`",
+            ),
+            (
+                !self.stalls_if.is_empty() && !self.passes,
+                "`stalls_if` needs `passes`",
+            ),
+            (
+                !self.blocked_by.is_empty() && !drains,
+                "`blocked_by` is for `drains`",
+            ),
+            (
+                relation == Relation::Needs && self.to.iter().any(|end| end.reference.is_none()),
+                "`needs` takes a `ref`",
+            ),
         ];
         first(mistakes).or_else(|| self.ends().find_map(End::mistake))
     }
@@ -187,7 +258,10 @@ impl LinkSpec {
 impl End {
     /// Patterns for `Kind.group`.
     pub fn types(&self, held: &Resource) -> Vec<String> {
-        self.types.iter().map(|pattern| pattern.written.replace(OWN_GROUP, &held.group)).collect()
+        self.types
+            .iter()
+            .map(|pattern| pattern.written.replace(OWN_GROUP, &held.group))
+            .collect()
     }
 
     pub fn is_of_every_type(&self) -> bool {
@@ -204,14 +278,33 @@ impl End {
         let names = self.name.is_some() || self.default.is_some() || self.format.is_some();
         let is_no_type = |pattern: &TypePattern| {
             pattern.written.contains('/')
-                || !pattern.written.starts_with(|first: char| first == '*' || first.is_ascii_uppercase())
+                || !pattern
+                    .written
+                    .starts_with(|first: char| first == '*' || first.is_ascii_uppercase())
         };
         first([
-            (self.reference.is_none() && self.types.is_empty(), "an end needs `ref` or `types`"),
-            (self.reference.is_some() && narrows, "`naming`, `owned` and `labels` do not go with `ref`"),
-            (self.reference.is_none() && names, "`name`, `default` and `format` need `ref`"),
-            (self.name.as_ref().is_some_and(|name| !name.starts_with('/')), "`name` is a JSON pointer, such as /name"),
-            (self.types.iter().any(is_no_type), "a type is written Kind.group, such as Deployment.apps"),
+            (
+                self.reference.is_none() && self.types.is_empty(),
+                "an end needs `ref` or `types`",
+            ),
+            (
+                self.reference.is_some() && narrows,
+                "`naming`, `owned` and `labels` do not go with `ref`",
+            ),
+            (
+                self.reference.is_none() && names,
+                "`name`, `default` and `format` need `ref`",
+            ),
+            (
+                self.name
+                    .as_ref()
+                    .is_some_and(|name| !name.starts_with('/')),
+                "`name` is a JSON pointer, such as /name",
+            ),
+            (
+                self.types.iter().any(is_no_type),
+                "a type is written Kind.group, such as Deployment.apps",
+            ),
             (
                 self.is_of_every_type() && (!self.naming.is_empty() || !narrows),
                 "a search of every type is narrowed by `labels` or `owned`, and not by `naming`",
@@ -221,5 +314,7 @@ impl End {
 }
 
 fn first(mistakes: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
-    mistakes.into_iter().find_map(|(is_made, mistake)| is_made.then_some(mistake))
+    mistakes
+        .into_iter()
+        .find_map(|(is_made, mistake)| is_made.then_some(mistake))
 }

@@ -1,4 +1,5 @@
-//! How entries spell types. A type that fits nothing turns its entry off, so a team is told of such types in its files.
+//! How entries spell types. A type that fits nothing turns its entry off, so a team is told of such
+//! types in its files.
 
 use crate::api::{Discovery, Resource};
 
@@ -11,11 +12,13 @@ pub struct WrittenType {
     pub pattern: String,
     /// `FILE:LINE` of the entry.
     pub place: String,
-    /// Whether it is in `on`, which also takes kubectl's spelling, and not in the `types` of a link's end.
+    /// Whether it is in `on`, which also takes kubectl's spelling, and not in the `types` of a
+    /// link's end.
     pub is_of_held_object: bool,
 }
 
-/// Whether a pattern means this type: as `Kind.group`, or as kubectl takes it, such as `databases.db.acme.example`.
+/// Whether a pattern means this type: as `Kind.group`, or as kubectl takes it, such as
+/// `databases.db.acme.example`.
 pub fn means(pattern: &str, resource: &Resource) -> bool {
     let (name, group) = name_and_group(pattern);
     resource.fits(pattern) || (group == resource.group && resource.is_spelt_like(name))
@@ -27,37 +30,63 @@ fn name_and_group(pattern: &str) -> (&str, &str) {
 }
 
 impl WrittenType {
-    /// A note, if it fits no served type although its API group is served. One file may serve clusters of which only
-    /// some have a group, so a group that is not served is no mistake.
+    /// A note, if it fits no served type although its API group is served. One file may serve
+    /// clusters of which only some have a group, so a group that is not served is no mistake.
     pub fn mismatch(&self, discovery: &Discovery) -> Option<String> {
-        let Self { pattern, place, is_of_held_object } = self;
-        let fits =
-            |resource: &Resource| if *is_of_held_object { means(pattern, resource) } else { resource.fits(pattern) };
+        let Self {
+            pattern,
+            place,
+            is_of_held_object,
+        } = self;
+        let fits = |resource: &Resource| {
+            if *is_of_held_object {
+                means(pattern, resource)
+            } else {
+                resource.fits(pattern)
+            }
+        };
         let (name, group) = name_and_group(pattern);
-        if discovery.stale.iter().any(|api| api.group == group) || discovery.preferred().iter().any(|each| fits(each)) {
+        if discovery.stale.iter().any(|api| api.group == group)
+            || discovery.preferred().iter().any(|each| fits(each))
+        {
             return None;
         }
-        // The group may have been left out, have a version before it, or be written as in an apiVersion.
-        let name = if pattern.contains('/') { pattern.rsplit('/').next().unwrap_or(name) } else { name };
+        // The group may have been left out, have a version before it, or be written as in an
+        // apiVersion.
+        let name = if pattern.contains('/') {
+            pattern.rsplit('/').next().unwrap_or(name)
+        } else {
+            name
+        };
         let is_in_group = |resource: &Resource| {
-            group == resource.group || group.split_once('.') == Some((&resource.version, &resource.group))
+            group == resource.group
+                || group.split_once('.') == Some((&resource.version, &resource.group))
         };
         let served = || discovery.all().iter();
         if !pattern.contains('/') && !served().any(|resource| is_in_group(resource)) {
             return None;
         }
         let slips = |resource: &Resource| {
-            let from = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
+            let from = |known: &str| {
+                strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase())
+            };
             from(&resource.kind).min(from(&resource.plural))
         };
-        let near = served().filter(|resource| is_in_group(resource) && slips(resource) <= MOST_SLIPS);
+        let near =
+            served().filter(|resource| is_in_group(resource) && slips(resource) <= MOST_SLIPS);
         let meant = near.min_by_key(|resource| slips(resource));
-        let advice = match meant.or_else(|| served().find(|resource| resource.is_spelt_like(name))) {
-            Some(meant) => format!("did you mean {}?", format!("{}.{}", meant.kind, meant.group).trim_end_matches('.')),
+        let advice = match meant.or_else(|| served().find(|resource| resource.is_spelt_like(name)))
+        {
+            Some(meant) => format!(
+                "did you mean {}?",
+                format!("{}.{}", meant.kind, meant.group).trim_end_matches('.')
+            ),
             // A dump shows only some of a group's types.
             None if !discovery.complete => return None,
             None => "a type is written Kind.group, such as Deployment.apps".to_owned(),
         };
-        Some(format!("{place}: no served type fits {pattern:?}, so that part of the entry has no effect; {advice}"))
+        Some(format!(
+            "{place}: no served type fits {pattern:?}, so that part of the entry has no effect; {advice}"
+        ))
     }
 }

@@ -5,13 +5,25 @@ use crate::api::{StaleApi, built_in_resources};
 fn every_entry_is_whole_and_reachable() {
     assert!(entries().len() >= 80);
     for entry in entries() {
-        for text in [&entry.project, &entry.removed_by, &entry.cleans_up, &entry.loses, &entry.source] {
+        for text in [
+            &entry.project,
+            &entry.removed_by,
+            &entry.cleans_up,
+            &entry.loses,
+            &entry.source,
+        ] {
             assert!(!text.is_empty(), "{:?}", entry.names);
         }
         for name in &entry.names {
             let found = find_all(&name.replace('*', "x"));
-            assert!(found.iter().any(|found| std::ptr::eq(*found, entry)), "{name} is shadowed");
-            assert!(found.last().unwrap().on.is_empty(), "{name} has no entry for other types");
+            assert!(
+                found.iter().any(|found| std::ptr::eq(*found, entry)),
+                "{name} is shadowed"
+            );
+            assert!(
+                found.last().unwrap().on.is_empty(),
+                "{name} has no entry for other types"
+            );
         }
     }
 }
@@ -19,12 +31,24 @@ fn every_entry_is_whole_and_reachable() {
 #[test]
 fn every_link_names_its_source() {
     assert!(catalogue().linked.len() >= 40);
-    assert!(catalogue().linked.iter().all(|linked| linked.source.contains(' ')));
+    assert!(
+        catalogue()
+            .linked
+            .iter()
+            .all(|linked| linked.source.contains(' '))
+    );
 }
 
 #[test]
 fn the_type_picks_among_the_entries_of_a_name() {
-    let on = |kind| &find("karpenter.sh/termination", &Resource::guessed("v1", kind, false)).unwrap().on;
+    let on = |kind| {
+        &find(
+            "karpenter.sh/termination",
+            &Resource::guessed("v1", kind, false),
+        )
+        .unwrap()
+        .on
+    };
     assert_eq!(*on("Node"), ["Node"]);
     assert!(on("Pod").is_empty());
 }
@@ -38,30 +62,58 @@ fn patterns_match_whole_names() {
 #[test]
 fn a_bad_entry_is_refused_with_its_file_and_line() {
     for (links, start) in [
-        ("deletes = [{ to = { reff = '/a' } }]", "team.toml:4: unknown field `reff`"),
-        ("deletes = [{ to = { ref = 'spec.a' } }]", "team.toml:4: \"spec.a\" is no JSON pointer"),
+        (
+            "deletes = [{ to = { reff = '/a' } }]",
+            "team.toml:4: unknown field `reff`",
+        ),
+        (
+            "deletes = [{ to = { ref = 'spec.a' } }]",
+            "team.toml:4: \"spec.a\" is no JSON pointer",
+        ),
         (
             "needs = [{ to.ref = '/metadata/labels/a.example/b' }]",
             "team.toml:4: \"/metadata/labels/a.example/b\" cannot",
         ),
-        ("needs = [{ to.ref = '/a', when = [{ path = '/b' }] }]", "team.toml:4: a condition is"),
+        (
+            "needs = [{ to.ref = '/a', when = [{ path = '/b' }] }]",
+            "team.toml:4: a condition is",
+        ),
         ("deletes = [", "team.toml:4: "),
         ("", "team.toml:2: an entry needs"),
-        ("deletes = [{ waits = true }]", "team.toml:2: a link needs `to`"),
-        ("used_by = [{ to.types = ['apps/v1/Deployment'] }]", "team.toml:2: a type is written"),
-        ("used_by = [{ to.types = ['deployments.apps'] }]", "team.toml:2: a type is written Kind.group"),
-        ("used_by = [{ to.types = ['Pod'], waits = true }]", "team.toml:2: `waits` is for"),
-        ("deletes = [{ to.types = ['*'] }]", "team.toml:2: a search of every type"),
+        (
+            "deletes = [{ waits = true }]",
+            "team.toml:2: a link needs `to`",
+        ),
+        (
+            "used_by = [{ to.types = ['apps/v1/Deployment'] }]",
+            "team.toml:2: a type is written",
+        ),
+        (
+            "used_by = [{ to.types = ['deployments.apps'] }]",
+            "team.toml:2: a type is written Kind.group",
+        ),
+        (
+            "used_by = [{ to.types = ['Pod'], waits = true }]",
+            "team.toml:2: `waits` is for",
+        ),
+        (
+            "deletes = [{ to.types = ['*'] }]",
+            "team.toml:2: a search of every type",
+        ),
     ] {
         let text = format!("# Ours.\n[[linked]]\nfinalizers = ['a.example/b']\n{links}");
-        let error = Catalogue::parse([("team.toml", text.as_str())]).unwrap_err().to_string();
+        let error = Catalogue::parse([("team.toml", text.as_str())])
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with(start), "{error}");
     }
 }
 
 #[test]
 fn the_example_in_the_guide_parses() {
-    let (_, rest) = include_str!("../../CONTRIBUTING.md").split_once("```toml\n").unwrap();
+    let (_, rest) = include_str!("../../CONTRIBUTING.md")
+        .split_once("```toml\n")
+        .unwrap();
     let catalogue = Catalogue::parse([("guide", rest.split_once("```").unwrap().0)]).unwrap();
     assert_eq!((catalogue.entries.len(), catalogue.linked.len()), (1, 1));
 }
@@ -79,15 +131,30 @@ fn team_catalogue(on: &str, end: &str) -> Catalogue {
 }
 
 fn discovery(stale: Vec<StaleApi>, complete: bool) -> Discovery {
-    Discovery::new([built_in_resources(), vec![database()]].concat(), stale, complete, None)
+    Discovery::new(
+        [built_in_resources(), vec![database()]].concat(),
+        stale,
+        complete,
+        None,
+    )
 }
 
 #[test]
 fn the_held_objects_type_may_be_written_as_for_kubectl() {
-    for on in ["Database.db.acme.example", "databases.db.acme.example", "database.db.acme.example"] {
+    for on in [
+        "Database.db.acme.example",
+        "databases.db.acme.example",
+        "database.db.acme.example",
+    ] {
         let catalogue = team_catalogue(on, "Pod");
-        assert!(catalogue.linked[0].applies("a.example/b", &database()), "{on}");
-        assert!(!catalogue.linked[0].applies("a.example/b", &Resource::guessed("b.example/v1", "Database", true)));
+        assert!(
+            catalogue.linked[0].applies("a.example/b", &database()),
+            "{on}"
+        );
+        assert!(!catalogue.linked[0].applies(
+            "a.example/b",
+            &Resource::guessed("b.example/v1", "Database", true)
+        ));
         assert_eq!(catalogue.mismatches(&discovery(Vec::new(), true)), [""; 0]);
     }
 }
@@ -97,12 +164,22 @@ fn a_misspelt_type_is_noted_with_its_file_and_the_right_form() {
     let cluster = discovery(Vec::new(), true);
     let assert_noted = |catalogue: Catalogue, written: &str, advice: &str| {
         let notes = catalogue.mismatches(&cluster);
-        let [note] = notes.as_slice() else { panic!("{written}: {notes:?}") };
-        assert!(note.starts_with(&format!("team.toml:2: no served type fits {written:?}")), "{note}");
+        let [note] = notes.as_slice() else {
+            panic!("{written}: {notes:?}")
+        };
+        assert!(
+            note.starts_with(&format!("team.toml:2: no served type fits {written:?}")),
+            "{note}"
+        );
         assert!(note.ends_with(advice), "{note}");
     };
     let right_form = "did you mean Database.db.acme.example?";
-    for on in ["Databse.db.acme.example", "Database", "databases.v1.db.acme.example", "db.acme.example/v1/Database"] {
+    for on in [
+        "Databse.db.acme.example",
+        "Database",
+        "databases.v1.db.acme.example",
+        "db.acme.example/v1/Database",
+    ] {
         assert_noted(team_catalogue(on, "Pod"), on, right_form);
     }
     for (end, advice) in [
@@ -114,7 +191,11 @@ fn a_misspelt_type_is_noted_with_its_file_and_the_right_form() {
     }
     let entry = "\n[[finalizer]]\nnames = ['a.example/b']\non = ['Databse.db.acme.example']\nproject = 'a'\n\
                  removed_by = 'a'\nruns = 'cluster'\ncleans_up = 'a'\nloses = 'a'\nsource = 'a'";
-    assert_noted(Catalogue::parse([("team.toml", entry)]).unwrap(), "Databse.db.acme.example", right_form);
+    assert_noted(
+        Catalogue::parse([("team.toml", entry)]).unwrap(),
+        "Databse.db.acme.example",
+        right_form,
+    );
 }
 
 #[test]
@@ -123,8 +204,15 @@ fn a_type_that_may_exist_elsewhere_is_not_noted() {
         let catalogue = team_catalogue("queues.mq.acme.example", end);
         assert_eq!(catalogue.mismatches(&discovery(Vec::new(), true)), [""; 0]);
     }
-    let silent = StaleApi { group: "db.acme.example".into(), version: "v2".into(), server_agrees: true };
+    let silent = StaleApi {
+        group: "db.acme.example".into(),
+        version: "v2".into(),
+        server_agrees: true,
+    };
     for partial in [discovery(vec![silent], true), discovery(Vec::new(), false)] {
-        assert_eq!(team_catalogue("Shard.db.acme.example", "Pod").mismatches(&partial), [""; 0]);
+        assert_eq!(
+            team_catalogue("Shard.db.acme.example", "Pod").mismatches(&partial),
+            [""; 0]
+        );
     }
 }

@@ -42,20 +42,39 @@ pub enum Outage {
 impl fmt::Display for DeadBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.outage {
-            Outage::NoService { namespace, name } => write!(f, "its Service, {name} in {namespace}, does not exist"),
-            Outage::ServiceGoes(service) => write!(f, "its backend, {service}, goes with the deletion"),
-            Outage::PodsGo(service) => write!(f, "the Pods behind {service} are deleted, and nothing replaces them"),
+            Outage::NoService { namespace, name } => {
+                write!(f, "its Service, {name} in {namespace}, does not exist")
+            }
+            Outage::ServiceGoes(service) => {
+                write!(f, "its backend, {service}, goes with the deletion")
+            }
+            Outage::PodsGo(service) => write!(
+                f,
+                "the Pods behind {service} are deleted, and nothing replaces them"
+            ),
             Outage::NoEndpoint { service, pods } => {
-                let state =
-                    |pod: &Obj| format!("pod/{} is {}", pod.name, pod::ailment(pod).unwrap_or("not ready".into()));
-                let why =
-                    if pods.is_empty() { "no Pod is behind it".into() } else { some_of(pods.iter().map(state), 2) };
+                let state = |pod: &Obj| {
+                    format!(
+                        "pod/{} is {}",
+                        pod.name,
+                        pod::ailment(pod).unwrap_or("not ready".into())
+                    )
+                };
+                let why = if pods.is_empty() {
+                    "no Pod is behind it".into()
+                } else {
+                    some_of(pods.iter().map(state), 2)
+                };
                 write!(f, "{service} has no ready endpoint: {why}")
             }
         }?;
         match &self.remains {
-            BackendRemains::Workload(workload) => write!(f, ", but {workload} stays, so it may come back"),
-            BackendRemains::Unseen => f.write_str(", and whether its workload stays could not be read"),
+            BackendRemains::Workload(workload) => {
+                write!(f, ", but {workload} stays, so it may come back")
+            }
+            BackendRemains::Unseen => {
+                f.write_str(", and whether its workload stays could not be read")
+            }
             BackendRemains::Service | BackendRemains::Nothing => Ok(()),
         }
     }
@@ -64,7 +83,8 @@ impl fmt::Display for DeadBackend {
 /// At an APIService.
 pub struct ApiUnavailable {
     pub backend: Option<DeadBackend>,
-    /// Whether it stops the garbage collector from looking up an owner, and not a namespace from finishing.
+    /// Whether it stops the garbage collector from looking up an owner, and not a namespace from
+    /// finishing.
     pub hides_an_owner: bool,
     /// A Namespace's condition, where that is all that tells of it.
     pub complaint: Option<String>,
@@ -77,7 +97,8 @@ impl Fault for ApiUnavailable {
 
     fn explain(&self, service: &Obj) -> Explanation {
         let look = |advice| Remedy::manual(advice, Command::on("describe", service, &[]));
-        // Unregistering the API would not free a dependent, and would make its live owner look gone.
+        // Unregistering the API would not free a dependent, and would make its live owner look
+        // gone.
         let (effect, remedy) = if self.hides_an_owner {
             (
                 "so the garbage collector cannot look up an owner in it",
@@ -92,20 +113,35 @@ impl Fault for ApiUnavailable {
                 )
                 .losing("whatever that API stored for the namespace is not cleaned up")
             } else {
-                look("repair its backend; delete the APIService only if that API is no longer wanted")
+                look(
+                    "repair its backend; delete the APIService only if that API is no longer wanted",
+                )
             };
             ("and no namespace can finish until every API does", remedy)
         };
-        let complaint = service.condition("Available").filter(|available| available.text("/status") == "False");
-        let complaint = complaint
-            .map(|says| format!("the API server says {}: {}", says.text("/reason"), clip(says.text("/message"), 240)));
-        Explanation::new(format!("the API {} does not answer, {effect}", service.name))
-            .because_of(self.backend.as_ref().map(ToString::to_string).or(complaint))
-            .because_of(match &self.complaint {
-                Some(complaint) => Some(format!("the namespace reports: {}", clip(complaint, 300))),
-                None => service.known_uid().is_none().then(|| "discovery marks it as failing".to_owned()),
-            })
-            .remedy(remedy)
+        let complaint = service
+            .condition("Available")
+            .filter(|available| available.text("/status") == "False");
+        let complaint = complaint.map(|says| {
+            format!(
+                "the API server says {}: {}",
+                says.text("/reason"),
+                clip(says.text("/message"), 240)
+            )
+        });
+        Explanation::new(format!(
+            "the API {} does not answer, {effect}",
+            service.name
+        ))
+        .because_of(self.backend.as_ref().map(ToString::to_string).or(complaint))
+        .because_of(match &self.complaint {
+            Some(complaint) => Some(format!("the namespace reports: {}", clip(complaint, 300))),
+            None => service
+                .known_uid()
+                .is_none()
+                .then(|| "discovery marks it as failing".to_owned()),
+        })
+        .remedy(remedy)
     }
 }
 
@@ -128,26 +164,48 @@ impl Fault for ConverterUnreachable {
 
     fn explain(&self, crd: &Obj) -> Explanation {
         let disable = vec![Change::DisableConversion.to(crd)];
-        let disable = Remedy::new(Level::Force, "turn conversion off, as all instances are being deleted", disable)
-            .losing("controllers see the remaining instances unconverted");
-        let look = Command::on("get", crd, &["-o", "jsonpath={.spec.conversion.webhook.clientConfig.service}"]);
+        let disable = Remedy::new(
+            Level::Force,
+            "turn conversion off, as all instances are being deleted",
+            disable,
+        )
+        .losing("controllers see the remaining instances unconverted");
+        let look = Command::on(
+            "get",
+            crd,
+            &[
+                "-o",
+                "jsonpath={.spec.conversion.webhook.clientConfig.service}",
+            ],
+        );
         let remedies = match self.crd_is_deleted {
             true if self.backend.as_ref().is_some_and(DeadBackend::is_lost) => vec![disable],
             true => {
                 let advice = "only if the converter is gone for good, turn conversion off";
-                let by_hand = disable.command().map(|command| Remedy::manual(advice, command));
-                [Remedy::manual("bring the converter back", look)].into_iter().chain(by_hand).collect()
+                let by_hand = disable
+                    .command()
+                    .map(|command| Remedy::manual(advice, command));
+                [Remedy::manual("bring the converter back", look)]
+                    .into_iter()
+                    .chain(by_hand)
+                    .collect()
             }
             false => {
                 let advice = "bring the converter back; turning conversion off would put every other instance at risk";
                 vec![Remedy::manual(advice, look)]
             }
         };
-        let said = self.failure.as_ref().map(|failure| format!("the server says: {failure}"));
+        let said = self
+            .failure
+            .as_ref()
+            .map(|failure| format!("the server says: {failure}"));
         let old = "before Kubernetes 1.32 the garbage collector does nothing at all while one type cannot be listed";
-        let explanation = Explanation::new(format!("the conversion webhook of {} does not answer", crd.name))
-            .because_of(self.backend.as_ref().map(ToString::to_string).or(said))
-            .because_of(self.stops_collector.then_some(old));
+        let explanation = Explanation::new(format!(
+            "the conversion webhook of {} does not answer",
+            crd.name
+        ))
+        .because_of(self.backend.as_ref().map(ToString::to_string).or(said))
+        .because_of(self.stops_collector.then_some(old));
         remedies.into_iter().fold(explanation, Explanation::remedy)
     }
 }

@@ -1,12 +1,15 @@
 //! The code of each cause, and everything that the rest of the program needs to know about a code.
 //!
-//! Other modules never compare a code with a particular value. They ask one of the questions below, and all the
-//! answers stand in the one `match` of `Code::properties`. So a new code does not compile until it has answered them.
+//! Other modules never compare a code with a particular value. They ask one of the questions below,
+//! and all the answers stand in the one `match` of `Code::properties`. So a new code does not
+//! compile until it has answered them.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
 /// Each code has a section in docs/causes.md, and a live test of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Code {
     ControllerMissing,
@@ -53,8 +56,8 @@ pub enum QuoteSource {
     Nobody,
     /// The object whose deletion is blocked.
     BlockedObject,
-    /// The blocked object, whose controller works on it. Each object may then have an error of its own, and a Pod
-    /// below it that cannot start may be what the controller waits for.
+    /// The blocked object, whose controller works on it. Each object may then have an error of its
+    /// own, and a Pod below it that cannot start may be what the controller waits for.
     WorkingController,
     /// The object that still uses the blocked one.
     User,
@@ -71,8 +74,7 @@ struct CodeProperties {
     reminder: Option<&'static str>,
 }
 
-const ABOUT_FINALIZERS: &str =
-    "a finalizer keeps an object until its controller has cleaned up; `kubectl delete --force` does not remove it";
+const ABOUT_FINALIZERS: &str = "a finalizer keeps an object until its controller has cleaned up; `kubectl delete --force` does not remove it";
 const ABOUT_OWNERS: &str = "blockOwnerDeletion blocks an owner only in a foreground delete";
 
 impl CodeProperties {
@@ -99,7 +101,10 @@ impl CodeProperties {
     }
 
     const fn of_owners(status: &'static str) -> Self {
-        Self { reminder: Some(ABOUT_OWNERS), ..Self::fault(status) }
+        Self {
+            reminder: Some(ABOUT_OWNERS),
+            ..Self::fault(status)
+        }
     }
 }
 
@@ -122,31 +127,45 @@ impl Code {
                 controller_may_be_working: true,
                 ..Is::of_controller("its controller was not found")
             },
-            Self::OwnerRefUnresolvable | Self::OwnerRefInvalidScope => Is::of_owners("it has a bad ownerReference"),
+            Self::OwnerRefUnresolvable | Self::OwnerRefInvalidScope => {
+                Is::of_owners("it has a bad ownerReference")
+            }
             Self::OwnershipCycle => Is::of_owners("it waits in a cycle"),
             Self::DependentsRecreated => Is::fault("its dependents keep coming back"),
-            Self::ControlPlaneStalled => {
-                Is { quotes: QuoteSource::BlockedObject, ..Is::fault("the control plane has not acted") }
-            }
+            Self::ControlPlaneStalled => Is {
+                quotes: QuoteSource::BlockedObject,
+                ..Is::fault("the control plane has not acted")
+            },
             Self::ApiserviceUnavailable => Is::fault("blocked by a dead API"),
             Self::WebhookUnreachable => Is::fault("blocked by a dead webhook"),
-            Self::AdmissionDenied => Is { may_depend_on_caller: true, ..Is::fault("blocked by admission") },
+            Self::AdmissionDenied => Is {
+                may_depend_on_caller: true,
+                ..Is::fault("blocked by admission")
+            },
             Self::UpdateRejected => Is::fault("blocked by the API server"),
             Self::ConversionWebhookUnreachable => Is::fault("blocked by a dead conversion webhook"),
-            Self::InUse => {
-                Is { quotes: QuoteSource::User, reminder: Some(ABOUT_FINALIZERS), ..Is::fault("it is still in use") }
-            }
+            Self::InUse => Is {
+                quotes: QuoteSource::User,
+                reminder: Some(ABOUT_FINALIZERS),
+                ..Is::fault("it is still in use")
+            },
             Self::NodeUnreachable => Is::fault("its node is not responding"),
-            Self::KubeletNotFinishing => {
-                Is { quotes: QuoteSource::BlockedObject, ..Is::fault("its containers do not stop") }
-            }
+            Self::KubeletNotFinishing => Is {
+                quotes: QuoteSource::BlockedObject,
+                ..Is::fault("its containers do not stop")
+            },
             Self::NamespaceFinalizerMissing => Is::fault("nothing deletes the objects in it"),
             Self::OrphanedByNamespace => Is::fault("its namespace is gone"),
             Self::HookNotFinishing => Is::fault("Helm waits for this hook"),
-            Self::GracePeriodRunning => Is { class: CauseClass::Benign, ..Is::fault("its containers are stopping") },
-            Self::DeletionNotRequested => {
-                Is { class: CauseClass::Benign, is_about_a_deletion: false, ..Is::fault("nobody is deleting it") }
-            }
+            Self::GracePeriodRunning => Is {
+                class: CauseClass::Benign,
+                ..Is::fault("its containers are stopping")
+            },
+            Self::DeletionNotRequested => Is {
+                class: CauseClass::Benign,
+                is_about_a_deletion: false,
+                ..Is::fault("nobody is deleting it")
+            },
         }
     }
 
@@ -168,12 +187,14 @@ impl Code {
         self.properties().blames_controller
     }
 
-    /// Whether that controller may be cleaning up right now, so that it gets `--stuck-after` before it is overridden.
+    /// Whether that controller may be cleaning up right now, so that it gets `--stuck-after` before
+    /// it is overridden.
     pub fn controller_may_be_working(self) -> bool {
         self.properties().controller_may_be_working
     }
 
-    /// Whether the cause's object is a live user of the blocked one, as a Pod is of its PVC. Nothing is broken then.
+    /// Whether the cause's object is a live user of the blocked one, as a Pod is of its PVC.
+    /// Nothing is broken then.
     pub fn names_a_live_user(self) -> bool {
         self.quotes() == QuoteSource::User
     }

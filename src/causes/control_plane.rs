@@ -10,7 +10,11 @@ pub enum ControlPlaneStall {
     /// Its Lease has run out, and it has written nothing since.
     Stopped { lease: Obj, now: Time },
     /// Nothing else explains the wait. With its Lease, if that is fresh.
-    Guessed { lease: Option<Obj>, now: Time, has_probed: bool },
+    Guessed {
+        lease: Option<Obj>,
+        now: Time,
+        has_probed: bool,
+    },
 }
 
 impl ControlPlaneStall {
@@ -36,22 +40,33 @@ impl Fault for ControlPlaneStall {
     }
 
     fn explain(&self, _: &Obj) -> Explanation {
-        let check = "check kube-controller-manager and its log, or ask whoever runs the control plane";
+        let check =
+            "check kube-controller-manager and its log, or ask whoever runs the control plane";
         match self {
-            Self::Stopped { lease, now } => {
-                Explanation::new("kube-controller-manager is not running, and it is what finishes deletions")
-                    .because(lease::describe(lease, *now))
-                    .remedy(Remedy::manual(check, Command::on("get", lease, &["-o", "yaml"])))
-            }
-            Self::Guessed { lease, now, has_probed } => {
+            Self::Stopped { lease, now } => Explanation::new(
+                "kube-controller-manager is not running, and it is what finishes deletions",
+            )
+            .because(lease::describe(lease, *now))
+            .remedy(Remedy::manual(
+                check,
+                Command::on("get", lease, &["-o", "yaml"]),
+            )),
+            Self::Guessed {
+                lease,
+                now,
+                has_probed,
+            } => {
                 let admission = if *has_probed {
                     "ruled out: a refusal by a webhook, a policy or the server, as far as dry runs made as you show"
                 } else {
                     "not ruled out: a refusal by the server, as --no-probe was given"
                 };
-                let running = lease
-                    .as_ref()
-                    .map(|lease| format!("kube-controller-manager is running: {}", lease::describe(lease, *now)));
+                let running = lease.as_ref().map(|lease| {
+                    format!(
+                        "kube-controller-manager is running: {}",
+                        lease::describe(lease, *now)
+                    )
+                });
                 Explanation::new("no cause was found; the best guess is that the control plane has not got to it yet")
                     .because("ruled out: every finalizer, dependent and other object that it waits for")
                     .because(admission)

@@ -38,7 +38,8 @@ pub enum ControllerState {
         field: String,
         goes_with_it: bool,
     },
-    /// The clean-up runs as this ServiceAccount, which has no binding, or whose bindings go with the deletion.
+    /// The clean-up runs as this ServiceAccount, which has no binding, or whose bindings go with
+    /// the deletion.
     AccountLacksRights {
         account: Obj,
         go_with_it: bool,
@@ -82,31 +83,52 @@ impl ControllerFault {
     }
 
     fn identification(&self) -> Vec<String> {
-        let Some((chosen, others)) = self.candidates.split_first() else { return Vec::new() };
-        let verb = if self.knows_the_controller() { "is" } else { "is probably" };
+        let Some((chosen, others)) = self.candidates.split_first() else {
+            return Vec::new();
+        };
+        let verb = if self.knows_the_controller() {
+            "is"
+        } else {
+            "is probably"
+        };
         let mut lines = vec![format!("{} {verb} that controller", chosen.workload)];
         if !others.is_empty() {
-            lines.push(format!("{} fits as well", some_of(others.iter().map(|other| &other.workload), 3)));
+            lines.push(format!(
+                "{} fits as well",
+                some_of(others.iter().map(|other| &other.workload), 3)
+            ));
         }
         lines
     }
 
     fn of_ailment(&self, held: &Obj) -> Explanation {
         let (finalizer, chosen) = (&self.finalizer, self.candidates.first());
-        let controller = |state: &str| Explanation::new(format!("the controller for {finalizer} {state}"));
+        let controller =
+            |state: &str| Explanation::new(format!("the controller for {finalizer} {state}"));
         let on_workload = |advice, verb, rest: &[&str]| {
             chosen.map(|chosen| Remedy::manual(advice, Command::on(verb, &chosen.workload, rest)))
         };
         let missing = |start: &str, absence: &Absence, instead: &str| {
-            let level = if absence.is_proven && !absence.looks_like_lock { Level::Force } else { Level::Override };
+            let level = if absence.is_proven && !absence.looks_like_lock {
+                Level::Force
+            } else {
+                Level::Override
+            };
             let dying = absence.dying_crd.as_ref().map(|crd| {
                 format!("{crd} is being deleted too, so do not reinstall the controller yet: it would be left without its CRD")
             });
             Explanation::new(format!("{start} the finalizer {finalizer}"))
-                .because_of(absence.looks_like_lock.then_some("it looks like a deliberate lock against deletion"))
+                .because_of(
+                    absence
+                        .looks_like_lock
+                        .then_some("it looks like a deliberate lock against deletion"),
+                )
                 .because_of(dying)
                 // While nobody has deleted the object, there is a way that loses nothing.
-                .remedy((held.deletion.is_none() && absence.dying_crd.is_none()).then(|| Remedy::advice(instead)))
+                .remedy(
+                    (held.deletion.is_none() && absence.dying_crd.is_none())
+                        .then(|| Remedy::advice(instead)),
+                )
                 .remedy(strip(held, finalizer, level))
         };
         match &self.state {
@@ -252,13 +274,20 @@ impl ControllerFault {
 impl Pause {
     fn mark_and_resume(&self, held: &Obj) -> (String, Command) {
         match self {
-            Self::Annotation(key) => {
-                (format!("the annotation {key}"), Command::on("annotate", held, &[&format!("{key}-")]))
-            }
-            Self::Label(key) => (format!("the label {key}"), Command::on("label", held, &[&format!("{key}-")])),
+            Self::Annotation(key) => (
+                format!("the annotation {key}"),
+                Command::on("annotate", held, &[&format!("{key}-")]),
+            ),
+            Self::Label(key) => (
+                format!("the label {key}"),
+                Command::on("label", held, &[&format!("{key}-")]),
+            ),
             Self::Spec(field) => {
                 let patch = serde_json::json!({"spec": {*field: false}}).to_string();
-                (format!("spec.{field}"), Command::on("patch", held, &["--type=merge", "-p", &patch]))
+                (
+                    format!("spec.{field}"),
+                    Command::on("patch", held, &["--type=merge", "-p", &patch]),
+                )
             }
         }
     }
@@ -267,13 +296,15 @@ impl Pause {
 impl Fault for ControllerFault {
     fn code(&self) -> Code {
         match self.state {
-            ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_) | ControllerState::Unserved(_) => {
-                Code::ControllerMissing
-            }
+            ControllerState::Missing(_)
+            | ControllerState::GoesWithDeletion(_)
+            | ControllerState::Unserved(_) => Code::ControllerMissing,
             ControllerState::Down { .. } | ControllerState::LapsedLease(..) => Code::ControllerDown,
             ControllerState::Forbidden(_) => Code::ControllerForbidden,
             ControllerState::Paused(_) => Code::ControllerPaused,
-            ControllerState::Lacks { .. } | ControllerState::AccountLacksRights { .. } => Code::PrerequisiteMissing,
+            ControllerState::Lacks { .. } | ControllerState::AccountLacksRights { .. } => {
+                Code::PrerequisiteMissing
+            }
             ControllerState::NotFinishing => Code::ControllerNotFinishing,
             ControllerState::Unknown(..) => Code::ControllerUnknown,
         }
@@ -296,42 +327,78 @@ impl Fault for ControllerFault {
     }
 
     fn controllers(&self) -> Vec<Obj> {
-        self.candidates.iter().map(|candidate| candidate.workload.clone()).collect()
+        self.candidates
+            .iter()
+            .map(|candidate| candidate.workload.clone())
+            .collect()
     }
 
     fn missing_prerequisite(&self) -> Option<&str> {
-        if let ControllerState::Lacks { name, .. } = &self.state { Some(name) } else { None }
+        if let ControllerState::Lacks { name, .. } = &self.state {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     fn need_deleted_too_early(&self) -> Option<CleanUpNeed> {
-        let controller = self.candidates.first().map(|candidate| candidate.workload.clone());
+        let controller = self
+            .candidates
+            .first()
+            .map(|candidate| candidate.workload.clone());
         match &self.state {
-            ControllerState::Lacks { kind, name, goes_with_it: true, .. } => {
-                Some(CleanUpNeed::Named { kind: kind.clone(), name: name.clone() })
-            }
+            ControllerState::Lacks {
+                kind,
+                name,
+                goes_with_it: true,
+                ..
+            } => Some(CleanUpNeed::Named {
+                kind: kind.clone(),
+                name: name.clone(),
+            }),
             ControllerState::GoesWithDeletion(_) => controller.map(CleanUpNeed::Controller),
-            ControllerState::Forbidden(LostRight::GoesWithDeletion) => controller.map(CleanUpNeed::RightsOf),
+            ControllerState::Forbidden(LostRight::GoesWithDeletion) => {
+                controller.map(CleanUpNeed::RightsOf)
+            }
             _ => None,
         }
     }
 
     fn explain(&self, held: &Obj) -> Explanation {
         let mut explanation = self.of_ailment(held).because_of(&self.background);
-        if let (ControllerState::Missing { .. }, Some((name, namespace))) = (&self.state, crate::api::release::of(held))
+        if let (ControllerState::Missing { .. }, Some((name, namespace))) =
+            (&self.state, crate::api::release::of(held))
         {
-            explanation.evidence.push(format!("the object came in the Helm release {name}, in {namespace}"));
+            explanation.evidence.push(format!(
+                "the object came in the Helm release {name}, in {namespace}"
+            ));
         }
         explanation.evidence.splice(..0, self.identification());
-        explanation.grounds = self.candidates.first().map(|chosen| chosen.evidence.clone()).unwrap_or_default();
-        let may_not_run =
-            matches!(self.code(), Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown);
+        explanation.grounds = self
+            .candidates
+            .first()
+            .map(|chosen| chosen.evidence.clone())
+            .unwrap_or_default();
+        let may_not_run = matches!(
+            self.code(),
+            Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown
+        );
         let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {
-            !(matches!(self.state, ControllerState::Unserved(_)) || (may_not_run && entry.way_out_needs_controller))
+            !(matches!(self.state, ControllerState::Unserved(_))
+                || (may_not_run && entry.way_out_needs_controller))
         });
-        let way_out =
-            entry.and_then(|entry| Some(format!("{}'s own way out: {}", entry.project, entry.way_out.as_ref()?)));
+        let way_out = entry.and_then(|entry| {
+            Some(format!(
+                "{}'s own way out: {}",
+                entry.project,
+                entry.way_out.as_ref()?
+            ))
+        });
         explanation
-            .remedy((self.code() != Code::ControllerMissing).then(|| strip(held, &self.finalizer, Level::Override)))
+            .remedy(
+                (self.code() != Code::ControllerMissing)
+                    .then(|| strip(held, &self.finalizer, Level::Override)),
+            )
             .remedy(way_out.map(Remedy::advice))
     }
 }
@@ -343,13 +410,23 @@ pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
             leaks if leaks.is_empty() => entry.loses.clone(),
             leaks => format!("{} ({})", entry.loses, some_of(leaks, 3)),
         },
-        None => "its controller's clean-up is skipped, and whatever it made outside the cluster stays".to_owned(),
+        None => {
+            "its controller's clean-up is skipped, and whatever it made outside the cluster stays"
+                .to_owned()
+        }
     };
     let removal = Change::RemoveFinalizer(finalizer.into()).to(held);
     // It is the provisioner that deletes a Released volume, so without it nobody does.
-    if finalizer == volume::PROVISIONER && held.deletion.is_none() && volume::awaits_destruction(held) {
-        let steps = vec![Change::Delete(PropagationPolicy::Background).to(held), removal];
-        return Remedy::new(level, "delete the volume, and remove the finalizer", steps).losing(loss);
+    if finalizer == volume::PROVISIONER
+        && held.deletion.is_none()
+        && volume::awaits_destruction(held)
+    {
+        let steps = vec![
+            Change::Delete(PropagationPolicy::Background).to(held),
+            removal,
+        ];
+        return Remedy::new(level, "delete the volume, and remove the finalizer", steps)
+            .losing(loss);
     }
     Remedy::new(level, "remove the finalizer", vec![removal]).losing(loss)
 }

@@ -29,7 +29,13 @@ impl Fault for HookFault {
     }
 
     fn explain(&self, hook: &Obj) -> Explanation {
-        let Self { release, events, progress, age, .. } = self;
+        let Self {
+            release,
+            events,
+            progress,
+            age,
+            ..
+        } = self;
         let state = match progress {
             HookProgress::Unfinished => "has not finished",
             HookProgress::CannotRun => "cannot run",
@@ -37,12 +43,14 @@ impl Fault for HookFault {
             HookProgress::Absent => "is gone without having been seen to succeed",
         };
         let mend = match progress {
-            HookProgress::Absent => {
-                Remedy::manual("uninstall again, which runs the hook anew and prints its error", self.uninstall.clone())
-            }
-            HookProgress::CannotRun => {
-                Remedy::manual("mend what stops the hook, then uninstall again", Command::on("describe", hook, &[]))
-            }
+            HookProgress::Absent => Remedy::manual(
+                "uninstall again, which runs the hook anew and prints its error",
+                self.uninstall.clone(),
+            ),
+            HookProgress::CannotRun => Remedy::manual(
+                "mend what stops the hook, then uninstall again",
+                Command::on("describe", hook, &[]),
+            ),
             HookProgress::Unfinished | HookProgress::Failed => Remedy::manual(
                 "find out what stops the hook, then uninstall again",
                 Command::on("logs", hook, &["--tail=100"]),
@@ -50,9 +58,14 @@ impl Fault for HookFault {
         };
         let skip = Remedy::manual("uninstall with --no-hooks", self.uninstall_without_hooks.clone())
             .losing("no delete hook of the release runs, so whatever they back up or clean up is left as it is");
-        Explanation::new(format!("the {} hook of the Helm release {release} {state}", events.join(" and ")))
-            .because(format!("Helm started it {age} ago, and goes no further until it succeeds"))
-            .remedy(mend)
-            .remedy(skip)
+        Explanation::new(format!(
+            "the {} hook of the Helm release {release} {state}",
+            events.join(" and ")
+        ))
+        .because(format!(
+            "Helm started it {age} ago, and goes no further until it succeeds"
+        ))
+        .remedy(mend)
+        .remedy(skip)
     }
 }

@@ -35,20 +35,32 @@ impl Fault for InUse {
             InUseReason::Plain => self.plain(user),
             InUseReason::Budgets(budgets) => {
                 let (reason, advice) = match budgets.as_slice() {
-                    [budget] => {
-                        (format!("{budget} allows no eviction"), "add a healthy replica elsewhere, or relax the budget")
-                    }
+                    [budget] => (
+                        format!("{budget} allows no eviction"),
+                        "add a healthy replica elsewhere, or relax the budget",
+                    ),
                     _ => (
-                        format!("{} all select it, which rules out any eviction", some_of(budgets, 3)),
+                        format!(
+                            "{} all select it, which rules out any eviction",
+                            some_of(budgets, 3)
+                        ),
                         "leave it only one budget",
                     ),
                 };
                 Explanation::new(format!("the drain cannot evict {user}"))
                     .because(reason)
-                    .remedy(budgets.first().map(|budget| Remedy::manual(advice, Command::on("describe", budget, &[]))))
+                    .remedy(
+                        budgets.first().map(|budget| {
+                            Remedy::manual(advice, Command::on("describe", budget, &[]))
+                        }),
+                    )
             }
             InUseReason::NotToBeEvicted(pointer) => {
-                let mark = pointer.rsplit('/').next().unwrap_or_default().replace("~1", "/");
+                let mark = pointer
+                    .rsplit('/')
+                    .next()
+                    .unwrap_or_default()
+                    .replace("~1", "/");
                 let advice = "find out whether the Pod may be interrupted; the drain goes on once it has finished or lost that mark";
                 Explanation::new(format!("the drain will not evict {user}"))
                     .because(format!("it is marked {mark}"))
@@ -66,12 +78,20 @@ impl InUse {
             let delete = vec![Change::Delete(PropagationPolicy::Background).to(user)];
             return explanation
                 .because("the Pod has finished, but counts for as long as it exists")
-                .remedy(Remedy::new(Level::Force, "delete the finished Pod", delete).losing("that Pod's logs"));
+                .remedy(
+                    Remedy::new(Level::Force, "delete the finished Pod", delete)
+                        .losing("that Pod's logs"),
+                );
         }
-        let advice = format!("find out whether {user} is still needed; the deletion goes on once nothing uses this");
+        let advice = format!(
+            "find out whether {user} is still needed; the deletion goes on once nothing uses this"
+        );
         let is_pending = user.is(Type::CLAIM) && user.body().text("/status/phase") == "Pending";
         explanation
-            .because(format!("{} is doing its job: nobody is deleting {user}", self.finalizer))
+            .because(format!(
+                "{} is doing its job: nobody is deleting {user}",
+                self.finalizer
+            ))
             .because_of(is_pending.then_some("the claim is still Pending"))
             .remedy(Remedy::manual(advice, Command::on("describe", user, &[])))
     }

@@ -1,4 +1,5 @@
-//! What the analysis concludes, as values. Each family of causes has a file with its data, its words and its remedies.
+//! What the analysis concludes, as values. Each family of causes has a file with its data, its
+//! words and its remedies.
 
 mod admission;
 mod backend;
@@ -17,21 +18,29 @@ mod warning;
 use std::rc::Rc;
 
 pub use self::admission::{AdmissionEvidence, AdmissionFault, ApiCall, Blocked, Obstacle};
-pub use self::backend::{ApiUnavailable, BackendRemains, ConverterUnreachable, DeadBackend, Outage};
+pub use self::backend::{
+    ApiUnavailable, BackendRemains, ConverterUnreachable, DeadBackend, Outage,
+};
 pub use self::code::{CauseClass, Code, QuoteSource};
 pub use self::control_plane::ControlPlaneStall;
-pub use self::controller::{Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip};
+pub use self::controller::{
+    Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip,
+};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, InUseReason};
 pub use self::namespace::{
-    FinalizerMissing, OrphanRemoval, OrphanedObject, RemainingFinalizer, TooLarge, UndeletableNamespace,
+    FinalizerMissing, OrphanRemoval, OrphanedObject, RemainingFinalizer, TooLarge,
+    UndeletableNamespace,
 };
 pub use self::not_requested::NotRequested;
-pub use self::owners::{BadReference, FlawedReferences, IntendedOwner, OwnerRefRepair, OwnershipCycle, Recreated};
+pub use self::owners::{
+    BadReference, FlawedReferences, IntendedOwner, OwnerRefRepair, OwnershipCycle, Recreated,
+};
 pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::remedy::{Level, Remedy};
 pub use self::warning::{
-    CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail, WarningKind,
+    CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail,
+    WarningKind,
 };
 use crate::api::{Name, Obj};
 use crate::change::Action;
@@ -50,7 +59,8 @@ pub trait Fault: 'static {
     /// `object` is the one at fault.
     fn explain(&self, object: &Obj) -> Explanation;
 
-    /// With the code and the finalizer, this tells one cause from another. Objects that share all three are told once.
+    /// With the code and the finalizer, this tells one cause from another. Objects that share all
+    /// three are told once.
     fn subject(&self, object: &Obj) -> Name {
         object.uid.clone()
     }
@@ -59,7 +69,8 @@ pub trait Fault: 'static {
         None
     }
 
-    /// The same for all the finalizers that one controller serves, so that one broken controller is one cause.
+    /// The same for all the finalizers that one controller serves, so that one broken controller is
+    /// one cause.
     fn finalizer_group(&self, _object: &Obj) -> Option<Name> {
         self.finalizer().map(Name::from)
     }
@@ -74,7 +85,8 @@ pub trait Fault: 'static {
         Vec::new()
     }
 
-    /// For a cycle of waits: the write that breaks it. No single task of the model is blocked by a cycle.
+    /// For a cycle of waits: the write that breaks it. No single task of the model is blocked by a
+    /// cycle.
     fn cycle_breaker(&self) -> Option<&Action> {
         None
     }
@@ -84,12 +96,14 @@ pub trait Fault: 'static {
         false
     }
 
-    /// Whether the object is a dependent that has outlived its owner, so that nobody's delete is waiting for it.
+    /// Whether the object is a dependent that has outlived its owner, so that nobody's delete is
+    /// waiting for it.
     fn is_leaked_dependent(&self) -> bool {
         false
     }
 
-    /// The name of an object that the controller needs and lacks. The cause is certain if the controller names it too.
+    /// The name of an object that the controller needs and lacks. The cause is certain if the
+    /// controller names it too.
     fn missing_prerequisite(&self) -> Option<&str> {
         None
     }
@@ -121,8 +135,8 @@ pub struct Cause {
     pub certainty: Certainty,
     /// What the cluster itself says, in conditions, Events and logs.
     pub quotes: Vec<String>,
-    /// What a working controller says is wrong with this object, without names and numbers. Objects with different
-    /// errors have different causes.
+    /// What a working controller says is wrong with this object, without names and numbers. Objects
+    /// with different errors have different causes.
     pub error: Option<Name>,
 }
 
@@ -151,7 +165,9 @@ impl Cause {
     }
 
     pub fn explain(&self) -> Explanation {
-        self.fault.explain(&self.object).because_of(self.quotes.iter().cloned())
+        self.fault
+            .explain(&self.object)
+            .because_of(self.quotes.iter().cloned())
     }
 
     pub fn likely(self) -> Self {
@@ -187,7 +203,12 @@ pub struct Explanation {
 
 impl Explanation {
     fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), evidence: Vec::new(), grounds: Vec::new(), remedies: Vec::new() }
+        Self {
+            summary: summary.into(),
+            evidence: Vec::new(),
+            grounds: Vec::new(),
+            remedies: Vec::new(),
+        }
     }
 
     fn because(self, evidence: impl Into<String>) -> Self {
@@ -208,5 +229,7 @@ impl Explanation {
 /// Every code that `--ignore` and `--explain` take.
 pub fn all_codes() -> impl Iterator<Item = String> {
     use strum::IntoEnumIterator;
-    Code::iter().map(|code| code.to_string()).chain(WarningKind::iter().map(|notice| notice.to_string()))
+    Code::iter()
+        .map(|code| code.to_string())
+        .chain(WarningKind::iter().map(|notice| notice.to_string()))
 }

@@ -1,4 +1,5 @@
-//! Namespaces that cannot be emptied, and ghosts: the objects that a namespace left behind when it was forced away.
+//! Namespaces that cannot be emptied, and ghosts: the objects that a namespace left behind when it
+//! was forced away.
 
 use crate::api::{Name, Obj, Object};
 use crate::catalogue;
@@ -19,14 +20,21 @@ impl Fault for FinalizerMissing {
     }
 
     fn explain(&self, namespace: &Obj) -> Explanation {
-        let (content, restore) = (count(self.0, "object"), vec![Change::RestoreNamespaceFinalizer.to(namespace)]);
-        Explanation::new("spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace")
-            .because(format!("it holds {content}; a second delete, or any edit, would remove it and strand them"))
-            .remedy(Remedy::new(
-                Level::Safe,
-                "put the finalizer back, so that the content is deleted properly",
-                restore,
-            ))
+        let (content, restore) = (
+            count(self.0, "object"),
+            vec![Change::RestoreNamespaceFinalizer.to(namespace)],
+        );
+        Explanation::new(
+            "spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace",
+        )
+        .because(format!(
+            "it holds {content}; a second delete, or any edit, would remove it and strand them"
+        ))
+        .remedy(Remedy::new(
+            Level::Safe,
+            "put the finalizer back, so that the content is deleted properly",
+            restore,
+        ))
     }
 }
 
@@ -45,9 +53,18 @@ impl Fault for TooLarge {
     fn explain(&self, object: &Obj) -> Explanation {
         let edit = Command::on("edit", object, &["--subresource=status"]);
         Explanation::new("it is too large for etcd to store with a deletionTimestamp")
-            .because(format!("{object} takes {} bytes; etcd's usual limit is 1.5 MiB", self.bytes))
-            .because(format!("the namespace reports: {}", clip(&self.complaint, 240)))
-            .remedy(Remedy::manual("shrink it, for instance by clearing a long list in its status", edit))
+            .because(format!(
+                "{object} takes {} bytes; etcd's usual limit is 1.5 MiB",
+                self.bytes
+            ))
+            .because(format!(
+                "the namespace reports: {}",
+                clip(&self.complaint, 240)
+            ))
+            .remedy(Remedy::manual(
+                "shrink it, for instance by clearing a long list in its status",
+                edit,
+            ))
     }
 }
 
@@ -60,8 +77,11 @@ impl Fault for UndeletableNamespace {
     }
 
     fn explain(&self, namespace: &Obj) -> Explanation {
-        Explanation::new(format!("the API server forbids deleting the namespace {}", namespace.name))
-            .remedy(Remedy::advice("delete the objects in it instead"))
+        Explanation::new(format!(
+            "the API server forbids deleting the namespace {}",
+            namespace.name
+        ))
+        .remedy(Remedy::advice("delete the objects in it instead"))
     }
 }
 
@@ -92,27 +112,34 @@ impl Fault for OrphanedObject {
 
     fn explain(&self, ghost: &Obj) -> Explanation {
         let name = ghost.namespace().unwrap_or_default();
-        let explanation = Explanation::new(format!("the namespace {name} was forced away with objects still in it"));
-        let (create, delete) = (Command::kubectl(["create", "namespace", name]), Command::on("delete", ghost, &[]));
+        let explanation = Explanation::new(format!(
+            "the namespace {name} was forced away with objects still in it"
+        ));
+        let (create, delete) = (
+            Command::kubectl(["create", "namespace", name]),
+            Command::on("delete", ghost, &[]),
+        );
         let guarded = self.guard.as_ref().map(|guard| {
             format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\"")
         });
         let remedy = match &self.way_out {
             OrphanRemoval::Delete => {
                 let remedy = if guarded.is_some() {
-                    let advice =
-                        "create the namespace again, which brings back every ghost in it, and delete the object";
+                    let advice = "create the namespace again, which brings back every ghost in it, and delete the object";
                     Remedy::manual(advice, create.and(delete))
                 } else {
                     Remedy::manual("delete it", delete)
                 };
                 return explanation
-                    .because("it was never deleted, and comes back to life if that name is used again")
+                    .because(
+                        "it was never deleted, and comes back to life if that name is used again",
+                    )
                     .because_of(guarded)
                     .remedy(remedy);
             }
             OrphanRemoval::Alone(wake) => {
-                let create = vec![Change::CreateNamespace.to(&Object::unread("v1", "Namespace", name))];
+                let create =
+                    vec![Change::CreateNamespace.to(&Object::unread("v1", "Namespace", name))];
                 Remedy::new(
                     Level::Force,
                     "create the namespace, free the object, and delete the namespace again",
@@ -123,15 +150,20 @@ impl Fault for OrphanedObject {
             OrphanRemoval::Among(other) => {
                 let revived = other
                     .as_ref()
-                    .map_or("what could not be read".into(), |other| format!("{other} too, and any other ghost"));
+                    .map_or("what could not be read".into(), |other| {
+                        format!("{other} too, and any other ghost")
+                    });
                 let advice = format!(
                     "create the namespace again, free the object, then delete the namespace; that brings back {revived}"
                 );
                 Remedy::manual(advice, create)
             }
         };
-        let refused = "until it exists again, the server answers the request with \"namespace not found\"";
-        explanation.because(guarded.unwrap_or(refused.into())).remedy(remedy)
+        let refused =
+            "until it exists again, the server answers the request with \"namespace not found\"";
+        explanation
+            .because(guarded.unwrap_or(refused.into()))
+            .remedy(remedy)
     }
 }
 
@@ -153,9 +185,13 @@ impl Fault for RemainingFinalizer {
     fn explain(&self, _: &Obj) -> Explanation {
         let (finalizer, objects) = (&self.finalizer, count(self.objects, "object"));
         let entry = catalogue::find_all(finalizer).pop();
-        Explanation::new(format!("the finalizer {finalizer} probably holds {objects} in it"))
-            .because("the Namespace's conditions say so, and they may be out of date")
-            .because_of(entry.map(|entry| format!("it is normally removed by {}", entry.removed_by)))
-            .remedy(Remedy::advice("run this against the cluster, or give --from the namespace's content too"))
+        Explanation::new(format!(
+            "the finalizer {finalizer} probably holds {objects} in it"
+        ))
+        .because("the Namespace's conditions say so, and they may be out of date")
+        .because_of(entry.map(|entry| format!("it is normally removed by {}", entry.removed_by)))
+        .remedy(Remedy::advice(
+            "run this against the cluster, or give --from the namespace's content too",
+        ))
     }
 }

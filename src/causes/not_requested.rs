@@ -22,26 +22,39 @@ impl Fault for NotRequested {
     fn explain(&self, object: &Obj) -> Explanation {
         let age = self.age.map(|age| format!(" {age} ago"));
         let history = if self.was_made_anew {
-            Some(format!("it was made anew{}: Events tell of an earlier object of this name", age.unwrap_or_default()))
+            Some(format!(
+                "it was made anew{}: Events tell of an earlier object of this name",
+                age.unwrap_or_default()
+            ))
         } else {
             age.map(|age| format!("it was created{age}, and has no deletionTimestamp"))
         };
-        let managers: std::collections::BTreeSet<&Name> =
-            object.managed_fields.iter().map(|entry| &entry.manager).collect();
+        let managers: std::collections::BTreeSet<&Name> = object
+            .managed_fields
+            .iter()
+            .map(|entry| &entry.manager)
+            .collect();
         let explanation = Explanation::new("nobody is deleting it")
             .because_of(history)
-            .because_of((!managers.is_empty()).then(|| format!("it is written by {}", some_of(managers, 4))));
+            .because_of(
+                (!managers.is_empty())
+                    .then(|| format!("it is written by {}", some_of(managers, 4))),
+            );
         match object.controller().or(object.owners.first()) {
             Some(owner) => {
                 let named = format!("{}/{}", owner.kind.to_lowercase(), owner.name);
-                let remakes =
-                    if owner.controller == Some(true) { ", which makes it again each time it is deleted" } else { "" };
+                let remakes = if owner.controller == Some(true) {
+                    ", which makes it again each time it is deleted"
+                } else {
+                    ""
+                };
                 explanation
                     .because(format!("it is owned by {named}{remakes}"))
                     .remedy(Remedy::advice(format!("if it should go, delete {named}")))
             }
-            None => explanation
-                .remedy(Remedy::advice("if a tool is waiting for it to go, find out why that tool has not deleted it")),
+            None => explanation.remedy(Remedy::advice(
+                "if a tool is waiting for it to go, find out why that tool has not deleted it",
+            )),
         }
     }
 }

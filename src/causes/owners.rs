@@ -1,4 +1,5 @@
-//! What stops the garbage collector: bad ownerReferences, rings of waits, and dependents that keep coming back.
+//! What stops the garbage collector: bad ownerReferences, rings of waits, and dependents that keep
+//! coming back.
 
 use super::strip;
 use crate::api::{FOREGROUND, Name, Obj, OwnerRef};
@@ -45,29 +46,51 @@ pub enum OwnerRefRepair {
 
 impl BadReference {
     fn describe(&self) -> [String; 2] {
-        let OwnerRef { api_version, kind, name, .. } = &self.reference;
+        let OwnerRef {
+            api_version,
+            kind,
+            name,
+            ..
+        } = &self.reference;
         let really = match &self.meant {
             IntendedOwner::Owner(owner) => format!(
                 "the owner with that UID is {owner}: apiVersion {}, kind {}",
                 owner.resource.api_version(),
                 owner.resource.kind
             ),
-            IntendedOwner::Unseen => "the owner with that UID was not found in what could be read".into(),
-            IntendedOwner::Namesake(other) => format!("no object has that UID, but {other} has that name"),
+            IntendedOwner::Unseen => {
+                "the owner with that UID was not found in what could be read".into()
+            }
+            IntendedOwner::Namesake(other) => {
+                format!("no object has that UID, but {other} has that name")
+            }
             IntendedOwner::Nothing => "no object has that UID any more".into(),
         };
-        [format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}"), really]
+        [
+            format!("its ownerReference says apiVersion {api_version}, kind {kind}, name {name}"),
+            really,
+        ]
     }
 }
 
 impl Fault for FlawedReferences {
     fn code(&self) -> Code {
-        if self.has_invalid_scope { Code::OwnerRefInvalidScope } else { Code::OwnerRefUnresolvable }
+        if self.has_invalid_scope {
+            Code::OwnerRefInvalidScope
+        } else {
+            Code::OwnerRefUnresolvable
+        }
     }
 
     fn subject(&self, _: &Obj) -> Name {
-        let first = self.references.first().filter(|_| !self.has_invalid_scope).map(|bad| &bad.reference);
-        first.map(|named| format!("{} {}", named.api_version, named.kind).into()).unwrap_or_default()
+        let first = self
+            .references
+            .first()
+            .filter(|_| !self.has_invalid_scope)
+            .map(|bad| &bad.reference);
+        first
+            .map(|named| format!("{} {}", named.api_version, named.kind).into())
+            .unwrap_or_default()
     }
 
     fn is_leaked_dependent(&self) -> bool {
@@ -83,7 +106,8 @@ impl Fault for FlawedReferences {
                 "an ownerReference names {named}, which is not served, so the garbage collector skips the dependent"
             )
         };
-        let explanation = Explanation::new(summary).because_of(self.references.iter().flat_map(BadReference::describe));
+        let explanation = Explanation::new(summary)
+            .because_of(self.references.iter().flat_map(BadReference::describe));
         let set = |owners: &[OwnerRef]| vec![Change::SetOwners(owners.to_vec()).to(dependent)];
         match &self.mend {
             OwnerRefRepair::Collect { steps, stays } => {
@@ -125,7 +149,8 @@ impl Fault for FlawedReferences {
 /// At the member whose wait is the one to end.
 pub struct OwnershipCycle {
     pub members: Vec<Obj>,
-    /// Stops that member's dependent in the ring from blocking it. If none blocks, it removes the finalizer that waits.
+    /// Stops that member's dependent in the ring from blocking it. If none blocks, it removes the
+    /// finalizer that waits.
     pub unblock: Action,
 }
 
@@ -135,7 +160,11 @@ impl Fault for OwnershipCycle {
     }
 
     fn subject(&self, owner: &Obj) -> Name {
-        if self.members.len() == 1 { Name::default() } else { owner.uid.clone() }
+        if self.members.len() == 1 {
+            Name::default()
+        } else {
+            owner.uid.clone()
+        }
     }
 
     fn finalizer(&self) -> Option<&str> {
@@ -158,7 +187,9 @@ impl Fault for OwnershipCycle {
                 Remedy::new(Level::Safe, summary, vec![self.unblock.clone()])
             }
         };
-        Explanation::new(summary).because("all of them are being deleted, and none can go first").remedy(remedy)
+        Explanation::new(summary)
+            .because("all of them are being deleted, and none can go first")
+            .remedy(remedy)
     }
 }
 
@@ -175,7 +206,11 @@ impl Fault for Recreated {
 
     /// The field managers that made the newest dependent.
     fn subject(&self, _: &Obj) -> Name {
-        let creators = self.newest.managed_fields.iter().filter(|entry| entry.owns_content);
+        let creators = self
+            .newest
+            .managed_fields
+            .iter()
+            .filter(|entry| entry.owns_content);
         some_of(creators.map(|entry| &entry.manager), 2).into()
     }
 
@@ -184,14 +219,27 @@ impl Fault for Recreated {
     }
 
     fn explain(&self, owner: &Obj) -> Explanation {
-        let creator = Some(self.subject(owner)).filter(|creators| !creators.is_empty()).unwrap_or("something".into());
-        let (blocking, strip) =
-            (count(self.blocking, "blocking dependent"), Change::RemoveFinalizer(FOREGROUND.into()));
-        Explanation::new(format!("{creator} keeps replacing the dependents that the foreground delete waits for"))
-            .because(format!("it has {blocking}, none older than its deletion; the newest is {}", self.newest))
-            .remedy(
-                Remedy::new(Level::Override, "stop waiting for the dependents", vec![strip.to(owner)])
-                    .losing("the owner goes first; its dependents are collected afterwards"),
+        let creator = Some(self.subject(owner))
+            .filter(|creators| !creators.is_empty())
+            .unwrap_or("something".into());
+        let (blocking, strip) = (
+            count(self.blocking, "blocking dependent"),
+            Change::RemoveFinalizer(FOREGROUND.into()),
+        );
+        Explanation::new(format!(
+            "{creator} keeps replacing the dependents that the foreground delete waits for"
+        ))
+        .because(format!(
+            "it has {blocking}, none older than its deletion; the newest is {}",
+            self.newest
+        ))
+        .remedy(
+            Remedy::new(
+                Level::Override,
+                "stop waiting for the dependents",
+                vec![strip.to(owner)],
             )
+            .losing("the owner goes first; its dependents are collected afterwards"),
+        )
     }
 }

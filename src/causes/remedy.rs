@@ -25,11 +25,21 @@ pub struct Remedy {
 
 impl Remedy {
     pub fn new(level: Level, summary: impl Into<String>, actions: Vec<Action>) -> Self {
-        Self { level, summary: summary.into(), loses: None, actions, wake: Vec::new(), manual_command: None }
+        Self {
+            level,
+            summary: summary.into(),
+            loses: None,
+            actions,
+            wake: Vec::new(),
+            manual_command: None,
+        }
     }
 
     pub fn manual(summary: impl Into<String>, command: Command) -> Self {
-        Self { manual_command: Some(command), ..Self::advice(summary) }
+        Self {
+            manual_command: Some(command),
+            ..Self::advice(summary)
+        }
     }
 
     pub fn advice(summary: impl Into<String>) -> Self {
@@ -37,15 +47,29 @@ impl Remedy {
     }
 
     pub fn losing(self, loss: impl Into<String>) -> Self {
-        Self { loses: Some(loss.into()), ..self }
+        Self {
+            loses: Some(loss.into()),
+            ..self
+        }
     }
 
     pub fn waking(self, wake: &[Action]) -> Self {
-        Self { wake: wake.to_vec(), ..self }
+        Self {
+            wake: wake.to_vec(),
+            ..self
+        }
     }
 
     pub fn command(&self) -> Option<Command> {
-        let commands = self.actions.iter().map(|action| action.details().edit.command(&action.object));
-        self.manual_command.clone().or_else(|| commands.collect::<Option<Vec<_>>>()?.into_iter().reduce(Command::and))
+        let commands = self
+            .actions
+            .iter()
+            .map(|action| action.details().edit.command(&action.object));
+        self.manual_command.clone().or_else(|| {
+            commands
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .reduce(Command::and)
+        })
     }
 }

@@ -9,7 +9,9 @@ use crate::change::Command;
 use crate::text::{count, some_of};
 
 /// Warnings that are not a cause met off a target's path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum WarningKind {
     VolumeDestroyed,
@@ -50,12 +52,14 @@ pub struct Warning {
 pub enum WarningDetail {
     StaysBehind(Cause),
     NeverCollected(Cause),
-    /// About a claim, with its volume if that could be read; or about a Released volume, with itself.
+    /// About a claim, with its volume if that could be read; or about a Released volume, with
+    /// itself.
     VolumeDestroyed(Option<Obj>),
     LongGracePeriod(Span),
     /// Its owner is in another namespace.
     GoesWith(Obj),
-    /// The garbage collector takes an owner for gone. `is_only_owner` says that it then deletes the object.
+    /// The garbage collector takes an owner for gone. `is_only_owner` says that it then deletes the
+    /// object.
     Misnamed {
         reference: OwnerRef,
         mistake: OwnerRefMistake,
@@ -64,7 +68,8 @@ pub enum WarningDetail {
     /// The cause that a registration will be.
     LosesBackend(Cause),
     GoesWithOperator(Obj),
-    /// A deletion that is under way may take this before the object, which is still live, has been cleaned up.
+    /// A deletion that is under way may take this before the object, which is still live, has been
+    /// cleaned up.
     Overtaken(CleanUpNeed),
     /// The workload that serves its finalizer.
     LosesController(Obj),
@@ -126,7 +131,10 @@ pub enum CleanUpNeed {
 
 impl WarningDetail {
     pub fn about(self, object: &Obj) -> Warning {
-        Warning { object: object.clone(), concern: self }
+        Warning {
+            object: object.clone(),
+            concern: self,
+        }
     }
 }
 
@@ -136,12 +144,18 @@ impl Warning {
             WarningDetail::StaysBehind(cause) | WarningDetail::NeverCollected(cause) => {
                 return WarningCode::Cause(cause.code());
             }
-            WarningDetail::OrphanedObjects(_) => return WarningCode::Cause(Code::OrphanedByNamespace),
+            WarningDetail::OrphanedObjects(_) => {
+                return WarningCode::Cause(Code::OrphanedByNamespace);
+            }
             WarningDetail::VolumeDestroyed(_) => WarningKind::VolumeDestroyed,
             WarningDetail::LongGracePeriod(_) => WarningKind::SlowDeletion,
-            WarningDetail::GoesWith(_) | WarningDetail::Misnamed { .. } => WarningKind::CollectedBySurprise,
+            WarningDetail::GoesWith(_) | WarningDetail::Misnamed { .. } => {
+                WarningKind::CollectedBySurprise
+            }
             WarningDetail::LosesBackend(_) => WarningKind::BackendRemoved,
-            WarningDetail::GoesWithOperator(_) | WarningDetail::Overtaken(_) => WarningKind::DeletionOrder,
+            WarningDetail::GoesWithOperator(_) | WarningDetail::Overtaken(_) => {
+                WarningKind::DeletionOrder
+            }
             WarningDetail::LosesController(_) => WarningKind::ControllerRemoved,
             WarningDetail::OlderThan(_) => WarningKind::OlderThanItsHome,
             WarningDetail::Leftover(_) => WarningKind::Leftover,
@@ -169,45 +183,75 @@ impl Warning {
 
     pub fn summary(&self) -> String {
         match &self.concern {
-            WarningDetail::StaysBehind(cause) => format!("would stay behind: {}", cause.explain().summary),
-            WarningDetail::NeverCollected(cause) => format!("is never collected: {}", cause.explain().summary),
+            WarningDetail::StaysBehind(cause) => {
+                format!("would stay behind: {}", cause.explain().summary)
+            }
+            WarningDetail::NeverCollected(cause) => {
+                format!("is never collected: {}", cause.explain().summary)
+            }
             WarningDetail::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
-                "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it".into()
+                "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it"
+                    .into()
             }
             WarningDetail::VolumeDestroyed(Some(volume)) if *volume == self.object => {
-                "its reclaim policy is Delete, so the data is destroyed; Retain would keep it".into()
+                "its reclaim policy is Delete, so the data is destroyed; Retain would keep it"
+                    .into()
             }
             WarningDetail::VolumeDestroyed(Some(volume)) => {
                 let policy = reclaim_policy(volume);
-                format!("{volume} has the reclaim policy {policy}, so the data is destroyed; Retain would keep it")
+                format!(
+                    "{volume} has the reclaim policy {policy}, so the data is destroyed; Retain would keep it"
+                )
             }
             WarningDetail::VolumeDestroyed(None) => {
-                "its volume could not be read; with the usual reclaim policy, the data is destroyed".into()
+                "its volume could not be read; with the usual reclaim policy, the data is destroyed"
+                    .into()
             }
-            WarningDetail::LongGracePeriod(grace) => format!("may take its whole grace period, {grace}, to stop"),
+            WarningDetail::LongGracePeriod(grace) => {
+                format!("may take its whole grace period, {grace}, to stop")
+            }
             WarningDetail::GoesWith(owner) => format!("goes too: it names {owner} as its owner"),
-            WarningDetail::Misnamed { reference: OwnerRef { kind, name, .. }, mistake, is_only_owner } => {
+            WarningDetail::Misnamed {
+                reference: OwnerRef { kind, name, .. },
+                mistake,
+                is_only_owner,
+            } => {
                 let mistake = match mistake {
-                    OwnerRefMistake::OtherNamespace(owner) => format!("names {owner}, in another namespace"),
+                    OwnerRefMistake::OtherNamespace(owner) => {
+                        format!("names {owner}, in another namespace")
+                    }
                     OwnerRefMistake::OtherObject(owner) => {
                         format!("says {kind} {name}, and that UID belongs to {owner}")
                     }
-                    OwnerRefMistake::EarlierUid => format!("has the UID of an earlier {kind} {name}"),
+                    OwnerRefMistake::EarlierUid => {
+                        format!("has the UID of an earlier {kind} {name}")
+                    }
                 };
-                let fate = if *is_only_owner { "delete the object" } else { "drop the reference" };
+                let fate = if *is_only_owner {
+                    "delete the object"
+                } else {
+                    "drop the reference"
+                };
                 format!("its ownerReference {mistake}, so the garbage collector will {fate}")
             }
             WarningDetail::LosesBackend(cause) => {
-                format!("stays, and loses its backend; then {}", cause.explain().summary)
+                format!(
+                    "stays, and loses its backend; then {}",
+                    cause.explain().summary
+                )
             }
             WarningDetail::GoesWithOperator(operator) => {
-                format!("is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang")
+                format!(
+                    "is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang"
+                )
             }
             WarningDetail::Overtaken(need) => {
                 let need = match need {
                     CleanUpNeed::Named { kind, name } => format!("the {kind} {name}"),
                     CleanUpNeed::Controller(workload) => format!("its controller, {workload}"),
-                    CleanUpNeed::RightsOf(workload) => format!("the rights of its controller, {workload}"),
+                    CleanUpNeed::RightsOf(workload) => {
+                        format!("the rights of its controller, {workload}")
+                    }
                 };
                 format!(
                     "its clean-up needs {need}, which may go too early once the deletion moves on; delete this object \
@@ -218,7 +262,9 @@ impl Warning {
                 format!("stays, and loses its controller, {workload}; deleting it later would hang")
             }
             WarningDetail::OlderThan(home) => {
-                format!("is older than {home}: it was left behind when an earlier one was forced away")
+                format!(
+                    "is older than {home}: it was left behind when an earlier one was forced away"
+                )
             }
             WarningDetail::Leftover(left) => {
                 let what = if self.object.is(Type::NAMESPACE) {
@@ -244,17 +290,25 @@ impl Warning {
             WarningDetail::NotNamed(stranger) => {
                 let why = match stranger {
                     UnnamedReason::OfCrd(crd) => format!("it goes with {crd}"),
-                    UnnamedReason::KeptByHelm => "it is marked with helm.sh/resource-policy to be kept".to_owned(),
+                    UnnamedReason::KeptByHelm => {
+                        "it is marked with helm.sh/resource-policy to be kept".to_owned()
+                    }
                     UnnamedReason::OfRelease(name, namespace) => {
                         format!("it belongs to the release {name} in {namespace}")
                     }
-                    UnnamedReason::OfKubernetes => "it is in one of Kubernetes' own namespaces".to_owned(),
+                    UnnamedReason::OfKubernetes => {
+                        "it is in one of Kubernetes' own namespaces".to_owned()
+                    }
                 };
                 format!("would be deleted, and nobody named it: {why}")
             }
             WarningDetail::NotBegun(why) => why.clone(),
             WarningDetail::OrphanedObjects(ghosts) => {
-                format!("it was forced away, and left {} behind: {}", count(ghosts.len(), "object"), some_of(ghosts, 3))
+                format!(
+                    "it was forced away, and left {} behind: {}",
+                    count(ghosts.len(), "object"),
+                    some_of(ghosts, 3)
+                )
             }
         }
     }

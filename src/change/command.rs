@@ -1,4 +1,5 @@
-//! Commands to print. They are kept as words and quoted at the end, so that no name can inject shell syntax.
+//! Commands to print. They are kept as words and quoted at the end, so that no name can inject
+//! shell syntax.
 
 use std::collections::BTreeMap;
 
@@ -39,8 +40,16 @@ impl Command {
     /// `kubectl VERB TYPE/NAME -n NAMESPACE REST…`
     pub fn on(verb: &str, object: &Object, rest: &[&str]) -> Self {
         let handle = object.handle();
-        let namespace = object.namespace().into_iter().flat_map(|namespace| ["-n", namespace]);
-        Self::kubectl([verb, &handle].into_iter().chain(namespace).chain(rest.iter().copied()))
+        let namespace = object
+            .namespace()
+            .into_iter()
+            .flat_map(|namespace| ["-n", namespace]);
+        Self::kubectl(
+            [verb, &handle]
+                .into_iter()
+                .chain(namespace)
+                .chain(rest.iter().copied()),
+        )
     }
 
     /// As few commands as will do these deletes. Each returns once its objects are gone.
@@ -62,20 +71,33 @@ impl Command {
     }
 
     pub fn awaiting<'a>(objects: impl Iterator<Item = &'a Obj>) -> Vec<Self> {
-        Self::in_batches("wait", objects.map(|object| (object, words(["--for=delete", "--timeout=1h"]))))
+        Self::in_batches(
+            "wait",
+            objects.map(|object| (object, words(["--for=delete", "--timeout=1h"]))),
+        )
     }
 
-    fn in_batches<'a>(verb: &str, objects: impl Iterator<Item = (&'a Obj, Vec<String>)>) -> Vec<Self> {
+    fn in_batches<'a>(
+        verb: &str,
+        objects: impl Iterator<Item = (&'a Obj, Vec<String>)>,
+    ) -> Vec<Self> {
         const NAMES_PER_COMMAND: usize = 25;
         let mut batches: BTreeMap<Vec<String>, Vec<String>> = BTreeMap::new();
         for (object, flags) in objects {
             let namespace = object.namespace().map(|name| format!("--namespace={name}"));
-            batches.entry(namespace.into_iter().chain(flags).collect()).or_default().push(object.handle());
+            batches
+                .entry(namespace.into_iter().chain(flags).collect())
+                .or_default()
+                .push(object.handle());
         }
-        let commands = batches
-            .iter()
-            .flat_map(|(flags, handles)| handles.chunks(NAMES_PER_COMMAND).map(move |names| (names, flags)));
-        commands.map(|(names, flags)| Self::kubectl([&[verb.to_owned()], names, flags].concat())).collect()
+        let commands = batches.iter().flat_map(|(flags, handles)| {
+            handles
+                .chunks(NAMES_PER_COMMAND)
+                .map(move |names| (names, flags))
+        });
+        commands
+            .map(|(names, flags)| Self::kubectl([&[verb.to_owned()], names, flags].concat()))
+            .collect()
     }
 
     pub fn and(self, next: Self) -> Self {
@@ -101,7 +123,9 @@ impl Command {
                     line.extend(words.iter().chain(connection_flags).map(|word| quote(word)));
                 }
                 CommandPart::Helm(driver, words) => {
-                    line.extend((*driver == Driver::ConfigMap).then(|| "HELM_DRIVER=configmap".to_owned()));
+                    line.extend(
+                        (*driver == Driver::ConfigMap).then(|| "HELM_DRIVER=configmap".to_owned()),
+                    );
                     line.push("helm".to_owned());
                     let flags = connection_flags.iter().map(|word| in_helms_spelling(word));
                     line.extend(words.iter().map(String::as_str).chain(flags).map(quote));
@@ -114,7 +138,8 @@ impl Command {
     }
 }
 
-/// A flag that Helm lacks, such as `--cluster`, stays: Helm then refuses to run, and does not reach another cluster.
+/// A flag that Helm lacks, such as `--cluster`, stays: Helm then refuses to run, and does not reach
+/// another cluster.
 fn in_helms_spelling(word: &str) -> &str {
     match word {
         "--context" => "--kube-context",
@@ -130,7 +155,8 @@ fn in_helms_spelling(word: &str) -> &str {
 
 /// Single quotes throughout, unlike shlex, whose mix of styles makes JSON unreadable.
 pub fn quote(word: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_./:=,@+".contains(character);
+    let is_plain =
+        |character: char| character.is_ascii_alphanumeric() || "-_./:=,@+".contains(character);
     if !word.is_empty() && word.chars().all(is_plain) && !word.starts_with('=') {
         return word.to_owned();
     }
@@ -142,8 +168,13 @@ pub fn quote(word: &str) -> String {
         _ => format!(r"\{byte:03o}"),
     };
     let spelt: String = word.bytes().map(spell).collect();
-    // Every shell has printf, whereas dash lacks $'…'. But a substitution drops the line ends that it ends in.
-    if word.ends_with('\n') { format!("$'{spelt}'") } else { format!(r#""$(printf '{spelt}')""#) }
+    // Every shell has printf, whereas dash lacks $'…'. But a substitution drops the line ends that
+    // it ends in.
+    if word.ends_with('\n') {
+        format!("$'{spelt}'")
+    } else {
+        format!(r#""$(printf '{spelt}')""#)
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The few forms that a write takes, each as a request, as a command to print, and as the rights that it needs.
+//! The few forms that a write takes, each as a request, as a command to print, and as the rights
+//! that it needs.
 
 use std::collections::HashSet;
 
@@ -44,16 +45,23 @@ pub enum Mutation {
 pub type Verb = (&'static str, &'static str);
 
 impl Edit {
-    /// Bound to the UID and resourceVersion of `raw`, the object as the server has it. `expiry` goes on whatever is
-    /// temporary. `None` if the object is as wanted already.
+    /// Bound to the UID and resourceVersion of `raw`, the object as the server has it. `expiry`
+    /// goes on whatever is temporary. `None` if the object is as wanted already.
     pub fn request(&self, object: &Object, raw: &Value, expiry: Time) -> Option<Mutation> {
-        let (uid, version) = (raw.text("/metadata/uid"), raw.text("/metadata/resourceVersion"));
+        let (uid, version) = (
+            raw.text("/metadata/uid"),
+            raw.text("/metadata/resourceVersion"),
+        );
         let patch = |mut body: Value| {
-            (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) = (uid.into(), version.into());
+            (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) =
+                (uid.into(), version.into());
             Some(Mutation::Patch(body))
         };
         let delete = |policy: Option<PropagationPolicy>, grace_period_seconds| {
-            let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: Some(version.into()) });
+            let preconditions = Some(Preconditions {
+                uid: Some(uid.into()),
+                resource_version: Some(version.into()),
+            });
             let propagation_policy = policy.map(|policy| match policy {
                 PropagationPolicy::Background => params::PropagationPolicy::Background,
                 PropagationPolicy::Foreground => params::PropagationPolicy::Foreground,
@@ -67,18 +75,25 @@ impl Edit {
             }))
         };
         let has = |list: &str, name: &str| raw.texts(list).any(|listed| listed == name);
-        let without = |list: &str, name: &str| raw.texts(list).filter(|listed| *listed != name).collect::<Vec<_>>();
+        let without = |list: &str, name: &str| {
+            raw.texts(list)
+                .filter(|listed| *listed != name)
+                .collect::<Vec<_>>()
+        };
         match self {
             Self::Patch(body) => patch(body.clone()),
             Self::RemoveFinalizer(name) if !has("/metadata/finalizers", name) => None,
             Self::RemoveFinalizer(name) => {
                 patch(json!({"metadata": {"finalizers": without("/metadata/finalizers", name)}}))
             }
-            Self::Finalize(name, wanted) if !object.is(Type::NAMESPACE) || has("/spec/finalizers", name) == *wanted => {
+            Self::Finalize(name, wanted)
+                if !object.is(Type::NAMESPACE) || has("/spec/finalizers", name) == *wanted =>
+            {
                 None
             }
             Self::Finalize(name, wanted) => {
-                let (mut namespace, mut finalizers) = (raw.clone(), without("/spec/finalizers", name));
+                let (mut namespace, mut finalizers) =
+                    (raw.clone(), without("/spec/finalizers", name));
                 finalizers.extend(wanted.then_some(name.as_str()));
                 namespace["spec"] = json!({"finalizers": finalizers});
                 Some(Mutation::Finalize(namespace))
@@ -90,7 +105,11 @@ impl Edit {
             Self::ScaleFromZero => patch(json!({"spec": {"replicas": 1}})),
             Self::Exempt(webhook, uids) => patch(with_conditions(raw, |entry, conditions| {
                 let bypassed: HashSet<&str> = marker::bypassed(entry).collect();
-                let new: Vec<_> = uids.iter().filter(|uid| !bypassed.contains(uid.as_str())).cloned().collect();
+                let new: Vec<_> = uids
+                    .iter()
+                    .filter(|uid| !bypassed.contains(uid.as_str()))
+                    .cloned()
+                    .collect();
                 if entry.text("/name") == webhook {
                     conditions.extend(marker::bypass_conditions(&new, expiry, conditions.len()));
                 }
@@ -104,7 +123,9 @@ impl Edit {
                 "metadata": {"name": object.name, "annotations": {marker::TEMPORARY_NAMESPACE: expiry.unix().to_string()}},
             }))),
             // Any edit removes a Terminating namespace that has no finalizer left, content or not.
-            Self::Touch if object.is(Type::NAMESPACE) && !has("/spec/finalizers", KUBERNETES) => None,
+            Self::Touch if object.is(Type::NAMESPACE) && !has("/spec/finalizers", KUBERNETES) => {
+                None
+            }
             Self::Touch => patch(json!({"metadata": {"annotations": {marker::NUDGE: version}}})),
         }
     }
@@ -114,17 +135,28 @@ impl Edit {
         Some(match self {
             Self::Patch(body) => merge_patch(object, body),
             Self::RemoveFinalizer(name) => {
-                let path = format!("/metadata/finalizers/{}", object.finalizers.iter().position(|own| own == name)?);
-                // The command may be run much later, or against another cluster, where the name is another object's.
-                let is_same_object =
-                    object.known_uid().map(|uid| json!({"op": "test", "path": "/metadata/uid", "value": uid}));
-                let removal =
-                    [json!({"op": "test", "path": path, "value": name}), json!({"op": "remove", "path": path})];
+                let path = format!(
+                    "/metadata/finalizers/{}",
+                    object.finalizers.iter().position(|own| own == name)?
+                );
+                // The command may be run much later, or against another cluster, where the name is
+                // another object's.
+                let is_same_object = object
+                    .known_uid()
+                    .map(|uid| json!({"op": "test", "path": "/metadata/uid", "value": uid}));
+                let removal = [
+                    json!({"op": "test", "path": path, "value": name}),
+                    json!({"op": "remove", "path": path}),
+                ];
                 let patch: Value = is_same_object.into_iter().chain(removal).collect();
                 Command::on("patch", object, &["--type=json", "-p", &patch.to_string()])
             }
             Self::Finalize(name, wanted) => {
-                let mut filter = format!(".spec.finalizers {}= {}", if *wanted { '+' } else { '-' }, json!([name]));
+                let mut filter = format!(
+                    ".spec.finalizers {}= {}",
+                    if *wanted { '+' } else { '-' },
+                    json!([name])
+                );
                 // The API server refuses an update whose UID is not that of the stored object.
                 if let Some(uid) = object.known_uid().filter(|_| !wanted) {
                     filter = format!(".metadata.uid = {} | {filter}", json!(uid));
@@ -134,10 +166,14 @@ impl Edit {
                     .piped(Command::program(["jq", &filter]))
                     .piped(Command::kubectl(["replace", "--raw", &path, "-f", "-"]))
             }
-            Self::Delete(PropagationPolicy::Background) => Command::on("delete", object, &["--ignore-not-found"]),
-            Self::Delete(policy) => {
-                Command::on("delete", object, &[&format!("--cascade={policy}"), "--ignore-not-found"])
+            Self::Delete(PropagationPolicy::Background) => {
+                Command::on("delete", object, &["--ignore-not-found"])
             }
+            Self::Delete(policy) => Command::on(
+                "delete",
+                object,
+                &[&format!("--cascade={policy}"), "--ignore-not-found"],
+            ),
             Self::DeleteAtOnce => Command::on("delete", object, &["--force", "--grace-period=0"]),
             Self::ScaleFromZero => Command::on("scale", object, &["--replicas=1"]),
             Self::Exempt(..) | Self::EndExemptions(_) | Self::Create | Self::Touch => return None,
@@ -154,13 +190,19 @@ impl Edit {
             | Self::EndExemptions(_) => &[("get", ""), ("patch", "")],
             Self::Finalize(..) => &[("get", ""), ("update", "finalize")],
             Self::Delete(_) | Self::DeleteAtOnce => &[("get", ""), ("delete", "")],
-            Self::Create => &[("create", ""), ("get", ""), ("delete", ""), ("update", "finalize")],
+            Self::Create => &[
+                ("create", ""),
+                ("get", ""),
+                ("delete", ""),
+                ("update", "finalize"),
+            ],
             // Without it a fix is only slower.
             Self::Touch => &[],
         }
     }
 
-    /// Whether it rests on a judgement of the object, and so must not be made on another version of it.
+    /// Whether it rests on a judgement of the object, and so must not be made on another version of
+    /// it.
     pub fn is_judged(&self) -> bool {
         !matches!(self, Self::Touch | Self::EndExemptions(_))
     }
@@ -173,7 +215,9 @@ fn with_conditions(raw: &Value, edit: impl Fn(&Value, &mut Vec<Value>)) -> Optio
         edit(entry, &mut conditions);
         let mut entry = entry.as_object().cloned().unwrap_or_default();
         entry.remove("matchConditions");
-        entry.extend((!conditions.is_empty()).then(|| ("matchConditions".to_owned(), conditions.into())));
+        entry.extend(
+            (!conditions.is_empty()).then(|| ("matchConditions".to_owned(), conditions.into())),
+        );
         Value::Object(entry)
     };
     let webhooks: Vec<Value> = raw.list("/webhooks").iter().map(edited).collect();

@@ -23,17 +23,36 @@ enum FetchScope<'a> {
 impl Command {
     /// One command for all of these gaps, which may print more than they need.
     pub fn fetching<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Option<Self> {
-        let wanted: BTreeSet<_> = gaps.into_iter().filter(|gap| gap.is_offline()).filter_map(wanted).collect();
+        let wanted: BTreeSet<_> = gaps
+            .into_iter()
+            .filter(|gap| gap.is_offline())
+            .filter_map(wanted)
+            .collect();
         let places: BTreeSet<_> = wanted.iter().map(|each| each.place).collect();
-        let namespaces = places.iter().filter(|place| **place != FetchScope::ClusterScoped).count();
-        let place = if namespaces > 1 { FetchScope::AllNamespaces } else { *places.last()? };
+        let namespaces = places
+            .iter()
+            .filter(|place| **place != FetchScope::ClusterScoped)
+            .count();
+        let place = if namespaces > 1 {
+            FetchScope::AllNamespaces
+        } else {
+            *places.last()?
+        };
         let types: BTreeSet<&str> = wanted.iter().map(|each| each.resource.as_str()).collect();
         let mut words = vec!["get".to_owned(), Vec::from_iter(types).join(",")];
-        let name = wanted.first()?.name.filter(|_| wanted.len() == 1 && place != FetchScope::AllNamespaces);
-        words.extend(name.filter(|name| !name.starts_with('-')).map(str::to_owned));
+        let name = wanted
+            .first()?
+            .name
+            .filter(|_| wanted.len() == 1 && place != FetchScope::AllNamespaces);
+        words.extend(
+            name.filter(|name| !name.starts_with('-'))
+                .map(str::to_owned),
+        );
         match place {
             FetchScope::ClusterScoped => {}
-            FetchScope::Namespace(namespace) => words.extend(["-n".to_owned(), namespace.to_owned()]),
+            FetchScope::Namespace(namespace) => {
+                words.extend(["-n".to_owned(), namespace.to_owned()])
+            }
             FetchScope::AllNamespaces => words.push("-A".to_owned()),
         }
         words.extend(["-o", "yaml", "--show-managed-fields"].map(str::to_owned));
@@ -44,17 +63,45 @@ impl Command {
 fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
     let (resource, namespace, name) = match &gap.what {
         GapSubject::Objects(query) => {
-            let Query { resource, namespace, filter } = &**query;
-            (resource, namespace.as_deref(), if let Filter::Name(name) = filter { Some(name.as_str()) } else { None })
+            let Query {
+                resource,
+                namespace,
+                filter,
+            } = &**query;
+            (
+                resource,
+                namespace.as_deref(),
+                if let Filter::Name(name) = filter {
+                    Some(name.as_str())
+                } else {
+                    None
+                },
+            )
         }
-        GapSubject::Object(object) => (&object.resource, object.namespace(), Some(object.name.as_str())),
-        GapSubject::Served(api_version, _) if !is_built_in_group(split_api_version(api_version).0) => {
+        GapSubject::Object(object) => (
+            &object.resource,
+            object.namespace(),
+            Some(object.name.as_str()),
+        ),
+        GapSubject::Served(api_version, _)
+            if !is_built_in_group(split_api_version(api_version).0) =>
+        {
             let resource = Type::CRD.plural.to_owned();
-            return Some(Wanted { resource, name: None, place: FetchScope::ClusterScoped });
+            return Some(Wanted {
+                resource,
+                name: None,
+                place: FetchScope::ClusterScoped,
+            });
         }
         // A link names a custom type as `Kind.group`, which kubectl takes too.
-        GapSubject::Type(name) if name.contains('.') && !name.contains('*') && !name.starts_with('-') => {
-            return Some(Wanted { resource: name.to_lowercase(), name: None, place: FetchScope::AllNamespaces });
+        GapSubject::Type(name)
+            if name.contains('.') && !name.contains('*') && !name.starts_with('-') =>
+        {
+            return Some(Wanted {
+                resource: name.to_lowercase(),
+                name: None,
+                place: FetchScope::AllNamespaces,
+            });
         }
         GapSubject::OtherObjects
         | GapSubject::Type(_)
@@ -71,9 +118,21 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
         | GapSubject::Cluster(_)
         | GapSubject::Holder(_) => return None,
     };
-    let everywhere = if resource.namespaced { FetchScope::AllNamespaces } else { FetchScope::ClusterScoped };
-    let word = if resource.is_built_in() { resource.plural.to_string() } else { resource.qualified() };
-    let wanted = Wanted { resource: word, name, place: namespace.map_or(everywhere, FetchScope::Namespace) };
+    let everywhere = if resource.namespaced {
+        FetchScope::AllNamespaces
+    } else {
+        FetchScope::ClusterScoped
+    };
+    let word = if resource.is_built_in() {
+        resource.plural.to_string()
+    } else {
+        resource.qualified()
+    };
+    let wanted = Wanted {
+        resource: word,
+        name,
+        place: namespace.map_or(everywhere, FetchScope::Namespace),
+    };
     // A dump gets handed around, so nobody is told to put Secrets into one.
     (!resource.is(Type::SECRET) && !wanted.resource.starts_with('-')).then_some(wanted)
 }

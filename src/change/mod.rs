@@ -1,5 +1,5 @@
-//! The writes that a plan can make, as plain values. `Action::meaning` says all that each one means, but for its
-//! effect on the model, which `Simulation::apply` has.
+//! The writes that a plan can make, as plain values. `Action::meaning` says all that each one
+//! means, but for its effect on the model, which `Simulation::apply` has.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -78,7 +78,10 @@ pub enum ActionRole {
 
 impl Change {
     pub fn to(self, object: &Obj) -> Action {
-        Action { object: object.clone(), change: self }
+        Action {
+            object: object.clone(),
+            change: self,
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -105,12 +108,22 @@ impl Change {
 
 impl Action {
     pub fn removed_finalizer(&self) -> Option<&str> {
-        if let Change::RemoveFinalizer(name) = &self.change { Some(name) } else { None }
+        if let Change::RemoveFinalizer(name) = &self.change {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn details(&self) -> ActionDetails {
         let object = &self.object;
-        let of = |nature, edit, summary| ActionDetails { summary, edit, nature, undo: None, reverse: None };
+        let of = |nature, edit, summary| ActionDetails {
+            summary,
+            edit,
+            nature,
+            undo: None,
+            reverse: None,
+        };
         let plain = |edit, summary| of(ActionRole::Plain, edit, summary);
         match &self.change {
             Change::RemoveFinalizer(name) => {
@@ -119,17 +132,28 @@ impl Action {
                 } else {
                     Edit::Finalize(name.clone(), false)
                 };
-                of(ActionRole::SkipsCleanUp, edit, format!("remove the finalizer {name} from {object}"))
+                of(
+                    ActionRole::SkipsCleanUp,
+                    edit,
+                    format!("remove the finalizer {name} from {object}"),
+                )
             }
             Change::SetOwners(owners) => ActionDetails {
                 reverse: Some(|object, before, _| {
                     merge_patch(object, &with_owners(before.at("/metadata/ownerReferences")))
                 }),
-                ..plain(Edit::Patch(with_owners(&json!(owners))), format!("rewrite the ownerReferences of {object}"))
+                ..plain(
+                    Edit::Patch(with_owners(&json!(owners))),
+                    format!("rewrite the ownerReferences of {object}"),
+                )
             },
             Change::Delete(policy) if object.is(Type::API_SERVICE) => ActionDetails {
                 reverse: Some(create_from_journal),
-                ..of(ActionRole::SkipsCleanUp, Edit::Delete(*policy), format!("delete {object}"))
+                ..of(
+                    ActionRole::SkipsCleanUp,
+                    Edit::Delete(*policy),
+                    format!("delete {object}"),
+                )
             },
             Change::Delete(policy) => plain(Edit::Delete(*policy), format!("delete {object}")),
             Change::ForceDelete => of(
@@ -149,26 +173,38 @@ impl Action {
                 let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
                 ActionDetails {
                     reverse: Some(|object, _, journal| {
-                        from_journal(object, journal, "{spec: {conversion: .spec.conversion}}").piped(Command::on(
-                            "patch",
-                            object,
-                            &["--type=merge", "--patch-file=/dev/stdin"],
-                        ))
+                        from_journal(object, journal, "{spec: {conversion: .spec.conversion}}")
+                            .piped(Command::on(
+                                "patch",
+                                object,
+                                &["--type=merge", "--patch-file=/dev/stdin"],
+                            ))
                     }),
-                    ..of(ActionRole::Enables, Edit::Patch(patch), format!("turn off conversion on {object}"))
+                    ..of(
+                        ActionRole::Enables,
+                        Edit::Patch(patch),
+                        format!("turn off conversion on {object}"),
+                    )
                 }
             }
             Change::Bypass { webhook, uids } => {
                 let objects = count(uids.len(), "object");
-                let summary = format!("let {objects} past the webhook {webhook} of {object}, and undo that afterwards");
+                let summary = format!(
+                    "let {objects} past the webhook {webhook} of {object}, and undo that afterwards"
+                );
                 ActionDetails {
                     undo: Some(|expiry| Change::EndBypass(expiry.unix())),
-                    ..of(ActionRole::Enables, Edit::Exempt(webhook.clone(), uids.clone()), summary)
+                    ..of(
+                        ActionRole::Enables,
+                        Edit::Exempt(webhook.clone(), uids.clone()),
+                        summary,
+                    )
                 }
             }
-            Change::EndBypass(expiry) => {
-                plain(Edit::EndExemptions(Time::from_unix(*expiry)), format!("take the bypass off {object}"))
-            }
+            Change::EndBypass(expiry) => plain(
+                Edit::EndExemptions(Time::from_unix(*expiry)),
+                format!("take the bypass off {object}"),
+            ),
             Change::CreateNamespace => {
                 let summary = format!(
                     "create {object}, and delete it afterwards; if a dead API holds it once it is empty, remove its \
@@ -179,10 +215,14 @@ impl Action {
                     ..of(ActionRole::Enables, Edit::Create, summary)
                 }
             }
-            Change::DeleteTemporaryNamespace => {
-                plain(Edit::Delete(PropagationPolicy::Background), format!("delete the temporary {object}"))
-            }
-            Change::Nudge => plain(Edit::Touch, format!("annotate {object}, so that its controller looks again")),
+            Change::DeleteTemporaryNamespace => plain(
+                Edit::Delete(PropagationPolicy::Background),
+                format!("delete the temporary {object}"),
+            ),
+            Change::Nudge => plain(
+                Edit::Touch,
+                format!("annotate {object}, so that its controller looks again"),
+            ),
         }
     }
 }
@@ -196,11 +236,23 @@ fn merge_patch(object: &Object, patch: &Value) -> Command {
 }
 
 fn from_journal(object: &Obj, journal: &Path, filter: &str) -> Command {
-    let select = format!("select(.object.metadata.uid == {}).object | {filter}", json!(object.uid));
-    Command::program(["jq".to_owned(), "-c".to_owned(), select, journal.display().to_string()])
+    let select = format!(
+        "select(.object.metadata.uid == {}).object | {filter}",
+        json!(object.uid)
+    );
+    Command::program([
+        "jq".to_owned(),
+        "-c".to_owned(),
+        select,
+        journal.display().to_string(),
+    ])
 }
 
 fn create_from_journal(object: &Obj, _: &Value, journal: &Path) -> Command {
-    from_journal(object, journal, "del(.metadata.uid, .metadata.resourceVersion, .status)")
-        .piped(Command::kubectl(["create", "-f", "-"]))
+    from_journal(
+        object,
+        journal,
+        "del(.metadata.uid, .metadata.resourceVersion, .status)",
+    )
+    .piped(Command::kubectl(["create", "-f", "-"]))
 }

@@ -16,13 +16,29 @@ pub fn explain(topic: &str) -> anyhow::Result<String> {
         let paragraphs: Vec<String> = section.split("\n\n").map(rewrapped).collect();
         return Ok(format!("{topic}\n\n{}\n", paragraphs.join("\n\n")));
     }
-    let entries: Vec<String> = catalogue::find_all(topic).into_iter().map(describe).collect();
+    let entries: Vec<String> = catalogue::find_all(topic)
+        .into_iter()
+        .map(describe)
+        .collect();
     if !entries.is_empty() {
-        return Ok(format!("{}\n\n{}\n", crate::text::inert(topic), entries.join("\n\n")));
+        return Ok(format!(
+            "{}\n\n{}\n",
+            crate::text::inert(topic),
+            entries.join("\n\n")
+        ));
     }
-    let known = all_codes().chain(catalogue::entries().iter().flat_map(|entry| entry.names.clone()));
-    match known.map(|name| (strsim::damerau_levenshtein(topic, &name), name)).min() {
-        Some((..=4, nearest)) => bail!("{topic:?} is neither a code nor a known finalizer; did you mean {nearest}?"),
+    let known = all_codes().chain(
+        catalogue::entries()
+            .iter()
+            .flat_map(|entry| entry.names.clone()),
+    );
+    match known
+        .map(|name| (strsim::damerau_levenshtein(topic, &name), name))
+        .min()
+    {
+        Some((..=4, nearest)) => {
+            bail!("{topic:?} is neither a code nor a known finalizer; did you mean {nearest}?")
+        }
         _ => bail!(
             "{topic:?} is neither a code nor a known finalizer; `kubectl why-stuck TYPE/NAME` finds the controller of any finalizer in the cluster"
         ),
@@ -31,21 +47,31 @@ pub fn explain(topic: &str) -> anyhow::Result<String> {
 
 /// Every code, under the manual's headings.
 fn contents() -> String {
-    let lines = MANUAL.lines().filter_map(|line| match line.split_once(' ')? {
-        ("##", heading) => Some(format!("\n{heading}\n")),
-        ("###", code) => Some(format!("  {code}\n")),
-        _ => None,
-    });
+    let lines = MANUAL
+        .lines()
+        .filter_map(|line| match line.split_once(' ')? {
+            ("##", heading) => Some(format!("\n{heading}\n")),
+            ("###", code) => Some(format!("  {code}\n")),
+            _ => None,
+        });
     let lines: String = lines.collect();
-    format!("{}\n--explain CODE describes one of these, and --explain FINALIZER a finalizer.\n", lines.trim_start())
+    format!(
+        "{}\n--explain CODE describes one of these, and --explain FINALIZER a finalizer.\n",
+        lines.trim_start()
+    )
 }
 
 /// Lists, tables and code keep their lines.
 fn rewrapped(paragraph: &str) -> String {
-    if paragraph.lines().any(|line| ["- ", "|", "```"].iter().any(|mark| line.starts_with(mark))) {
+    if paragraph
+        .lines()
+        .any(|line| ["- ", "|", "```"].iter().any(|mark| line.starts_with(mark)))
+    {
         return paragraph.to_owned();
     }
-    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
+    let options = textwrap::Options::new(WIDTH)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
     textwrap::fill(&paragraph.replace('\n', " "), options)
 }
 
@@ -75,7 +101,10 @@ fn describe(entry: &CatalogueEntry) -> String {
         let label = format!("{label:14}");
         Some(textwrap::fill(
             text?,
-            textwrap::Options::new(WIDTH).initial_indent(&label).subsequent_indent("              ").break_words(false),
+            textwrap::Options::new(WIDTH)
+                .initial_indent(&label)
+                .subsequent_indent("              ")
+                .break_words(false),
         ))
     });
     lines.collect::<Vec<_>>().join("\n")
@@ -90,7 +119,10 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_code_and_no_other() {
-        let mut headings: Vec<&str> = MANUAL.lines().filter_map(|line| line.strip_prefix("### ")).collect();
+        let mut headings: Vec<&str> = MANUAL
+            .lines()
+            .filter_map(|line| line.strip_prefix("### "))
+            .collect();
         let mut codes: Vec<String> = all_codes().collect();
         headings.sort_unstable();
         codes.sort_unstable();
@@ -101,22 +133,48 @@ mod tests {
     #[test]
     fn with_no_topic_every_code_is_listed() {
         let listed = explain("").unwrap();
-        assert!(all_codes().all(|code| listed.contains(&format!("  {code}\n"))), "{listed}");
+        assert!(
+            all_codes().all(|code| listed.contains(&format!("  {code}\n"))),
+            "{listed}"
+        );
     }
 
     #[test]
     fn every_cause_has_a_live_test_of_its_name() {
         let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/live")).unwrap();
-        let tests: String = folder.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+        let tests: String = folder
+            .filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok())
+            .collect();
         for code in Code::iter() {
-            assert!(tests.contains(&format!("#[test]\nfn {}(", code.to_string().replace('-', "_"))), "{code}");
+            assert!(
+                tests.contains(&format!(
+                    "#[test]\nfn {}(",
+                    code.to_string().replace('-', "_")
+                )),
+                "{code}"
+            );
         }
     }
 
     #[test]
     fn a_finalizer_is_described_and_a_slip_corrected() {
-        assert!(explain("kubernetes.io/pvc-protection").unwrap().contains("If stripped"));
-        assert_eq!(explain("karpenter.sh/termination").unwrap().matches("If stripped").count(), 2);
-        assert!(explain("controler-down").unwrap_err().to_string().ends_with("did you mean controller-down?"));
+        assert!(
+            explain("kubernetes.io/pvc-protection")
+                .unwrap()
+                .contains("If stripped")
+        );
+        assert_eq!(
+            explain("karpenter.sh/termination")
+                .unwrap()
+                .matches("If stripped")
+                .count(),
+            2
+        );
+        assert!(
+            explain("controler-down")
+                .unwrap_err()
+                .to_string()
+                .ends_with("did you mean controller-down?")
+        );
     }
 }

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgGroup, Args, ColorChoice, CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
+use clap::{
+    Arg, ArgAction, ArgGroup, Args, ColorChoice, CommandFactory, FromArgMatches, Parser, ValueEnum,
+    ValueHint,
+};
 
 use crate::api::{Name, Selector, release};
 use crate::causes::all_codes;
@@ -18,7 +21,15 @@ use crate::report::Format;
 pub const STUCK_AFTER: Duration = Duration::from_secs(120);
 
 /// The long names of the flags that take one value in kubectl too, besides the connection flags.
-const SHARED_WITH_KUBECTL: [&str; 7] = ["selector", "all-namespaces", "timeout", "cascade", "dry-run", "output", "v"];
+const SHARED_WITH_KUBECTL: [&str; 7] = [
+    "selector",
+    "all-namespaces",
+    "timeout",
+    "cascade",
+    "dry-run",
+    "output",
+    "v",
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,18 +47,25 @@ Exit status:
   2  bad usage, bad input or no cluster
   3  nothing was found, but not everything could be read";
 
-/// Says why a deletion hangs in Terminating, frees it with the least harm, and tells beforehand if one would.
+/// Says why a deletion hangs in Terminating, frees it with the least harm, and tells beforehand if
+/// one would.
 #[derive(Parser)]
 #[command(name = "kubectl why-stuck", bin_name = "kubectl why-stuck", version, after_help = EXAMPLES)]
-#[command(args_override_self = true, max_term_width = 120, group(ArgGroup::new("mode")))]
-// clap waives a requirement that conflicts with another given flag, so the conflicts are spelt out too.
+#[command(
+    args_override_self = true,
+    max_term_width = 120,
+    group(ArgGroup::new("mode"))
+)]
+// clap waives a requirement that conflicts with another given flag, so the conflicts are spelt out
+// too.
 #[command(group(ArgGroup::new("fixing").args(["force", "finalizer", "all_finalizers", "yes", "dry_run", "plan", "journal_secrets"])
     .multiple(true).conflicts_with_all(["wait", "preflight", "from"])))]
 #[command(group(ArgGroup::new("predicting").args(["cascade", "fail_on"])
     .multiple(true).conflicts_with_all(["wait", "fix"])))]
 #[command(group(ArgGroup::new("writing").args(["fix", "teardown"])), group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
 pub struct Cli {
-    /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With none, all that is stuck in the namespace
+    /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With none, all that is stuck in the
+    /// namespace
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
 
@@ -75,7 +93,11 @@ pub struct Cli {
 
     /// Look in all namespaces
     #[arg(short = 'A', long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = false, default_missing_value = "true", hide_default_value = true)]
+    #[arg(
+        default_value_t = false,
+        default_missing_value = "true",
+        hide_default_value = true
+    )]
     #[arg(hide_possible_values = true, help_heading = "Targets")]
     pub all_namespaces: bool,
 
@@ -84,7 +106,12 @@ pub struct Cli {
     pub stuck_after: Duration,
 
     /// Leave these types out of the verdict. A fix or a teardown spares their objects
-    #[arg(long, value_name = "TYPE", value_delimiter = ',', help_heading = "Verdict")]
+    #[arg(
+        long,
+        value_name = "TYPE",
+        value_delimiter = ',',
+        help_heading = "Verdict"
+    )]
     pub exclude: Vec<String>,
 
     /// Leave these causes or warnings out of the verdict
@@ -97,7 +124,13 @@ pub struct Cli {
     pub allow_gaps: bool,
 
     /// Wait until the targets are gone; at the timeout, explain what is left
-    #[arg(short, long, group = "mode", conflicts_with = "from", help_heading = "Waiting")]
+    #[arg(
+        short,
+        long,
+        group = "mode",
+        conflicts_with = "from",
+        help_heading = "Waiting"
+    )]
     pub wait: bool,
 
     /// How long --wait, --fix and --teardown wait for the targets to go
@@ -109,15 +142,32 @@ pub struct Cli {
     pub preflight: bool,
 
     /// How the delete would treat dependents [default: background]
-    #[arg(long, value_name = "POLICY", requires = "deleting", help_heading = "Preflight")]
+    #[arg(
+        long,
+        value_name = "POLICY",
+        requires = "deleting",
+        help_heading = "Preflight"
+    )]
     pub cascade: Option<Cascade>,
 
     /// What makes the exit status 1 [default: hang]
-    #[arg(long, value_name = "WHAT", requires = "preflight", conflicts_with = "teardown", help_heading = "Preflight")]
+    #[arg(
+        long,
+        value_name = "WHAT",
+        requires = "preflight",
+        conflicts_with = "teardown",
+        help_heading = "Preflight"
+    )]
     pub fail_on: Option<FailOn>,
 
-    /// Delete the targets in an order in which every controller gets to clean up. Takes --cascade and the flags of --fix
-    #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Tearing down")]
+    /// Delete the targets in an order in which every controller gets to clean up. Takes --cascade
+    /// and the flags of --fix
+    #[arg(
+        long,
+        group = "mode",
+        conflicts_with = "from",
+        help_heading = "Tearing down"
+    )]
     pub teardown: bool,
 
     /// Take every object of a type that has neither names nor -l
@@ -144,13 +194,24 @@ pub struct Cli {
     #[arg(short, long, requires = "writing", help_heading = "Fixing")]
     pub yes: bool,
 
-    /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry runs
+    /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry
+    /// runs
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
-    #[arg(requires = "writing", hide_possible_values = true, help_heading = "Fixing")]
+    #[arg(
+        requires = "writing",
+        hide_possible_values = true,
+        help_heading = "Fixing"
+    )]
     pub dry_run: Option<DryRunAt>,
 
     /// Carry out the plan with this hash, or nothing
-    #[arg(long, value_name = "HASH", requires = "writing", conflicts_with = "dry_run", help_heading = "Fixing")]
+    #[arg(
+        long,
+        value_name = "HASH",
+        requires = "writing",
+        conflicts_with = "dry_run",
+        help_heading = "Fixing"
+    )]
     pub plan: Option<String>,
 
     /// Put the values of Secrets into the journal too, so that they can be restored
@@ -178,24 +239,53 @@ pub struct Cli {
     pub no_logs: bool,
 
     /// The report's format
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Output"
+    )]
     pub output: Format,
 
     /// When to use colour
-    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "WHEN",
+        default_value = "auto",
+        help_heading = "Output"
+    )]
     pub color: ColorChoice,
 
     /// 1 lists everything in a text report; 6 also logs each request
-    #[arg(short, long = "v", value_name = "LEVEL", default_value_t = 0, help_heading = "Output")]
+    #[arg(
+        short,
+        long = "v",
+        value_name = "LEVEL",
+        default_value_t = 0,
+        help_heading = "Output"
+    )]
     pub verbosity: u8,
 
     /// Describe a cause, a warning or a finalizer, with no cluster. Alone, list the codes
     #[arg(num_args = 0..=1, default_missing_value = "")]
-    #[arg(long, value_name = "CODE|FINALIZER", group = "mode", conflicts_with = "targets", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "CODE|FINALIZER",
+        group = "mode",
+        conflicts_with = "targets",
+        help_heading = "Output"
+    )]
     pub explain: Option<String>,
 
     /// Print a completion script
-    #[arg(long, value_name = "SHELL", group = "mode", conflicts_with = "targets", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "SHELL",
+        group = "mode",
+        conflicts_with = "targets",
+        help_heading = "Output"
+    )]
     pub completion: Option<Shell>,
 
     #[command(flatten)]
@@ -203,23 +293,35 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Parses a command line, whose first word is the program's name. A flag that takes one value is refused if it
-    /// has two different ones, since dropping either would answer another question than was asked. Only for kubectl's
-    /// own flags does the last value win, which aliases and wrappers rely on.
-    pub fn from_words(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Self, clap::Error> {
+    /// Parses a command line, whose first word is the program's name. A flag that takes one value
+    /// is refused if it has two different ones, since dropping either would answer another question
+    /// than was asked. Only for kubectl's own flags does the last value win, which aliases and
+    /// wrappers rely on.
+    pub fn from_words(
+        words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    ) -> Result<Self, clap::Error> {
         let strict_flags = flags_that_take_one_value_only();
         // Appending keeps each value that clap would otherwise overwrite.
-        let keep_every_value =
-            |flag: Arg| if strict_flags.contains(&flag) { flag.action(ArgAction::Append) } else { flag };
+        let keep_every_value = |flag: Arg| {
+            if strict_flags.contains(&flag) {
+                flag.action(ArgAction::Append)
+            } else {
+                flag
+            }
+        };
         let mut command = Self::command().mut_args(keep_every_value);
         let matches = command.try_get_matches_from_mut(words)?;
         for flag in &strict_flags {
-            let mut values = matches.get_raw(flag.get_id().as_str()).into_iter().flatten();
+            let mut values = matches
+                .get_raw(flag.get_id().as_str())
+                .into_iter()
+                .flatten();
             if let Some(first) = values.next()
                 && let Some(other) = values.find(|value| *value != first)
             {
                 let name = flag.get_long().unwrap_or(flag.get_id().as_str());
-                let message = format!("--{name} takes one value, and was given both {first:?} and {other:?}");
+                let message =
+                    format!("--{name} takes one value, and was given both {first:?} and {other:?}");
                 return Err(command.error(ErrorKind::ArgumentConflict, message));
             }
         }
@@ -231,11 +333,18 @@ impl Cli {
 fn flags_that_take_one_value_only() -> Vec<Arg> {
     let connection = ConnectionFlags::augment_args(clap::Command::new("connection"));
     let is_kubectls = |flag: &Arg| {
-        flag.get_long().is_some_and(|name| SHARED_WITH_KUBECTL.contains(&name))
-            || connection.get_arguments().any(|shared| shared.get_id() == flag.get_id())
+        flag.get_long()
+            .is_some_and(|name| SHARED_WITH_KUBECTL.contains(&name))
+            || connection
+                .get_arguments()
+                .any(|shared| shared.get_id() == flag.get_id())
     };
     let is_strict = |flag: &&Arg| matches!(flag.get_action(), ArgAction::Set) && !is_kubectls(flag);
-    Cli::command().get_arguments().filter(is_strict).cloned().collect()
+    Cli::command()
+        .get_arguments()
+        .filter(is_strict)
+        .cloned()
+        .collect()
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -279,8 +388,11 @@ mod tests {
         ] {
             let twice = format!("why-stuck {mode} {flag} {first} {flag}={first}");
             assert!(parses(&twice), "{twice}");
-            let error = Cli::from_words(format!("{twice} {flag} {second}").split_whitespace()).err().unwrap();
-            let complaint = format!("{flag} takes one value, and was given both {first:?} and {second:?}");
+            let error = Cli::from_words(format!("{twice} {flag} {second}").split_whitespace())
+                .err()
+                .unwrap();
+            let complaint =
+                format!("{flag} takes one value, and was given both {first:?} and {second:?}");
             assert!(error.to_string().contains(&complaint), "{error}");
             assert_eq!(error.exit_code(), 2);
         }
@@ -296,14 +408,20 @@ mod tests {
         assert_eq!(cli.selector.unwrap().to_string(), "b=2");
         assert_eq!(cli.timeout, Duration::from_secs(2));
         assert_eq!(cli.verbosity, 6);
-        assert!(cli.output == Format::Name && cli.dry_run == Some(DryRunAt::Client) && !cli.all_namespaces);
+        assert!(
+            cli.output == Format::Name
+                && cli.dry_run == Some(DryRunAt::Client)
+                && !cli.all_namespaces
+        );
         assert!(matches!(cli.cascade, Some(Cascade::Foreground)));
     }
 
     #[test]
     fn the_examples_in_the_help_parse() {
-        let commands: Vec<&str> =
-            EXAMPLES.lines().filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next()).collect();
+        let commands: Vec<&str> = EXAMPLES
+            .lines()
+            .filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next())
+            .collect();
         assert_eq!(commands.len(), 7);
         assert!(commands.into_iter().all(parses));
     }
@@ -319,7 +437,10 @@ mod tests {
     fn dry_run_is_written_as_for_kubectl_and_never_means_a_real_run() {
         for flag in ["--dry-run", "--dry-run=client", "--dry-run=server"] {
             let cli = Cli::from_words(["why-stuck", "--fix", flag, "ns/shop"]).unwrap();
-            assert!(cli.dry_run.is_some() && cli.targets == ["ns/shop"], "{flag}");
+            assert!(
+                cli.dry_run.is_some() && cli.targets == ["ns/shop"],
+                "{flag}"
+            );
         }
         assert!(!parses("why-stuck --fix --dry-run=none"));
     }

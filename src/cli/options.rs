@@ -16,11 +16,25 @@ use crate::plan::FixPolicy;
 use crate::report::Printer;
 
 pub fn request(cli: &Cli) -> anyhow::Result<Request> {
-    let from_stdin = cli.filename.iter().chain(&cli.from).filter(|path| *path == Path::new("-")).count();
-    ensure!(from_stdin <= 1, "standard input can be read only once; put the objects in a file");
-    ensure!(cli.save.as_deref() != Some(Path::new("-")), "--save needs a file, as the report goes to standard output");
+    let from_stdin = cli
+        .filename
+        .iter()
+        .chain(&cli.from)
+        .filter(|path| *path == Path::new("-"))
+        .count();
+    ensure!(
+        from_stdin <= 1,
+        "standard input can be read only once; put the objects in a file"
+    );
+    ensure!(
+        cli.save.as_deref() != Some(Path::new("-")),
+        "--save needs a file, as the report goes to standard output"
+    );
     let selection = if let Some(name) = &cli.release {
-        Selection::Release { name: name.clone(), pinned: None }
+        Selection::Release {
+            name: name.clone(),
+            pinned: None,
+        }
     } else if cli.filename.is_empty() {
         selection(&cli.targets, cli.selector.clone())?
     } else {
@@ -33,7 +47,12 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     let far = predicts || cli.all_namespaces;
     Ok(Request {
         selection,
-        namespace: cli.connection.namespace.as_deref().filter(|name| !name.is_empty()).map(Name::from),
+        namespace: cli
+            .connection
+            .namespace
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .map(Name::from),
         all_namespaces: cli.all_namespaces,
         question: if predicts {
             Question::Preflight(match cli.cascade {
@@ -49,9 +68,17 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
             blames_slowness: true,
             probes: !cli.no_probe,
             logs: !cli.no_logs,
-            reach: if far { Reach::Everywhere } else { Reach::AsNeeded },
+            reach: if far {
+                Reach::Everywhere
+            } else {
+                Reach::AsNeeded
+            },
         },
-        except: cli.except.iter().map(|value| excepted(value)).collect::<anyhow::Result<_>>()?,
+        except: cli
+            .except
+            .iter()
+            .map(|value| excepted(value))
+            .collect::<anyhow::Result<_>>()?,
         exclude: cli.exclude.clone(),
         ignore: cli.ignore.clone(),
         allow_gaps: cli.allow_gaps,
@@ -66,12 +93,24 @@ fn selection(words: &[String], selector: Option<Selector>) -> anyhow::Result<Sel
         return Ok(selector.map_or(Selection::Overview, Selection::Labelled));
     };
     let named = if words.iter().any(|word| word.contains('/')) {
-        words.iter().map(|word| type_and_name(word)).collect::<anyhow::Result<_>>()?
+        words
+            .iter()
+            .map(|word| type_and_name(word))
+            .collect::<anyhow::Result<_>>()?
     } else if names.is_empty() {
-        return Ok(Selection::Types(first.split(',').map(str::to_owned).collect(), selector));
+        return Ok(Selection::Types(
+            first.split(',').map(str::to_owned).collect(),
+            selector,
+        ));
     } else {
-        ensure!(names.iter().all(|name| !name.is_empty()), "a name is empty; is a variable unset?");
-        first.split(',').flat_map(|kind| names.iter().map(|name| (kind.to_owned(), name.clone()))).collect()
+        ensure!(
+            names.iter().all(|name| !name.is_empty()),
+            "a name is empty; is a variable unset?"
+        );
+        first
+            .split(',')
+            .flat_map(|kind| names.iter().map(|name| (kind.to_owned(), name.clone())))
+            .collect()
     };
     ensure!(selector.is_none(), "give names or -l, not both");
     Ok(Selection::Named(named))
@@ -82,48 +121,74 @@ fn type_and_name(word: &str) -> anyhow::Result<(String, String)> {
         Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
             Ok((kind.to_owned(), name.to_owned()))
         }
-        _ => bail!("{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE and then names"),
+        _ => bail!(
+            "{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE and then names"
+        ),
     }
 }
 
 fn excepted(value: &str) -> anyhow::Result<(String, String)> {
-    type_and_name(value).ok().with_context(|| format!("--except takes TYPE/NAME, such as ns/shop, and not {value:?}"))
+    type_and_name(value)
+        .ok()
+        .with_context(|| format!("--except takes TYPE/NAME, such as ns/shop, and not {value:?}"))
 }
 
 fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
     let (mut manifests, mut objects) = (Vec::new(), 0);
-    files::read_objects(&cli.filename, ReadPurpose::Manifests { recursive: cli.recursive }, &mut |value, origin| {
-        objects += 1;
-        let labels = value.entries("/metadata/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default()));
-        let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
-        let is_generated = name.is_none() && value.some_text("/metadata/generateName").is_some();
-        if is_generated || cli.selector.as_ref().is_some_and(|selector| !selector.matches(&Labels::new(labels))) {
-            return Ok(());
-        }
-        for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
-            ensure!(
-                !is_placeholder(value.text(&format!("/{field}"))),
-                "{origin}: {} holds a placeholder; render the template first, as with envsubst or helm template",
-                field.replace('/', ".")
-            );
-        }
-        manifests.push(Manifest {
-            api_version: value.text("/apiVersion").to_owned(),
-            kind: value.text("/kind").to_owned(),
-            namespace: scalar(value.at("/metadata/namespace")).filter(|namespace| !namespace.is_empty()),
-            name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
-            origin,
-        });
-        Ok(())
-    })?;
+    files::read_objects(
+        &cli.filename,
+        ReadPurpose::Manifests {
+            recursive: cli.recursive,
+        },
+        &mut |value, origin| {
+            objects += 1;
+            let labels = value
+                .entries("/metadata/labels")
+                .map(|(key, value)| (key, scalar(value).unwrap_or_default()));
+            let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
+            let is_generated =
+                name.is_none() && value.some_text("/metadata/generateName").is_some();
+            if is_generated
+                || cli
+                    .selector
+                    .as_ref()
+                    .is_some_and(|selector| !selector.matches(&Labels::new(labels)))
+            {
+                return Ok(());
+            }
+            for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
+                ensure!(
+                    !is_placeholder(value.text(&format!("/{field}"))),
+                    "{origin}: {} holds a placeholder; render the template first, as with envsubst or helm template",
+                    field.replace('/', ".")
+                );
+            }
+            manifests.push(Manifest {
+                api_version: value.text("/apiVersion").to_owned(),
+                kind: value.text("/kind").to_owned(),
+                namespace: scalar(value.at("/metadata/namespace"))
+                    .filter(|namespace| !namespace.is_empty()),
+                name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
+                origin,
+            });
+            Ok(())
+        },
+    )?;
     // A gate must not pass because the command before the pipe printed nothing.
-    ensure!(objects > 0, "-f found no objects in {}", files::describe(&cli.filename));
+    ensure!(
+        objects > 0,
+        "-f found no objects in {}",
+        files::describe(&cli.filename)
+    );
     Ok(manifests)
 }
 
 /// As shells, envsubst, Go templates, Jinja, Kustomize and manuals write them.
 fn is_placeholder(text: &str) -> bool {
-    text.starts_with('$') || ["${", "$(", "{{", "{%", "<"].iter().any(|opening| text.contains(opening))
+    text.starts_with('$')
+        || ["${", "$(", "{{", "{%", "<"]
+            .iter()
+            .any(|opening| text.contains(opening))
 }
 
 pub fn printer(cli: &Cli) -> Printer {
@@ -142,10 +207,22 @@ pub fn printer(cli: &Cli) -> Printer {
 }
 
 fn reading_flags(cli: &Cli) -> Vec<String> {
-    let files = cli.from.iter().map(|path| format!("--from={}", path.display()));
-    let age = (cli.stuck_after != STUCK_AFTER).then(|| format!("--stuck-after={}s", cli.stuck_after.as_secs()));
+    let files = cli
+        .from
+        .iter()
+        .map(|path| format!("--from={}", path.display()));
+    let age = (cli.stuck_after != STUCK_AFTER)
+        .then(|| format!("--stuck-after={}s", cli.stuck_after.as_secs()));
     let switches = [(cli.no_probe, "--no-probe"), (cli.no_logs, "--no-logs")];
-    files.chain(age).chain(switches.into_iter().filter(|(given, _)| *given).map(|(_, flag)| flag.to_owned())).collect()
+    files
+        .chain(age)
+        .chain(
+            switches
+                .into_iter()
+                .filter(|(given, _)| *given)
+                .map(|(_, flag)| flag.to_owned()),
+        )
+        .collect()
 }
 
 pub enum Mode {
@@ -157,7 +234,11 @@ pub enum Mode {
 
 pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
     if !cli.fix && !cli.teardown {
-        return Ok(if cli.wait { Mode::Wait(cli.timeout) } else { Mode::Report });
+        return Ok(if cli.wait {
+            Mode::Wait(cli.timeout)
+        } else {
+            Mode::Report
+        });
     }
     let fix_policy = FixPolicy {
         force: cli.force,
@@ -186,10 +267,21 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         timeout: cli.timeout,
         journal_secrets: cli.journal_secrets,
     };
-    let Question::Preflight(policy) = request.question else { return Ok(Mode::Fix(fix_policy, options)) };
-    ensure!(!request.is_overview(), "--teardown needs targets: names, -l, -f or --release");
+    let Question::Preflight(policy) = request.question else {
+        return Ok(Mode::Fix(fix_policy, options));
+    };
+    ensure!(
+        !request.is_overview(),
+        "--teardown needs targets: names, -l, -f or --release"
+    );
     let is_bare_type = matches!(request.selection, Selection::Types(_, None));
-    ensure!(cli.all || !is_bare_type, "that would take every object of the type; give names, -l, or --all");
-    ensure!(!cli.all || is_bare_type, "--all goes with a type alone, not with names or files");
+    ensure!(
+        cli.all || !is_bare_type,
+        "that would take every object of the type; give names, -l, or --all"
+    );
+    ensure!(
+        !cli.all || is_bare_type,
+        "--all goes with a type alone, not with names or files"
+    );
     Ok(Mode::Teardown(policy, fix_policy, options))
 }

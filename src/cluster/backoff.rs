@@ -17,7 +17,10 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
-        Self { next: Duration::from_millis(100), longest }
+        Self {
+            next: Duration::from_millis(100),
+            longest,
+        }
     }
 
     /// False once the deadline has come.

@@ -2,7 +2,9 @@
 
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
-use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2 as AGGREGATED, APIGroupDiscoveryList};
+use kube::core::discovery::v2::{
+    ACCEPT_AGGREGATED_DISCOVERY_V2 as AGGREGATED, APIGroupDiscoveryList,
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -31,44 +33,79 @@ impl Cluster {
             match document.text("/kind") {
                 "APIGroupDiscoveryList" => found.add_aggregated(typed(document)?),
                 "APIVersions" => {
-                    self.ask_each(document.texts("/versions").map(|version| ("", version)).collect(), &mut found).await
+                    self.ask_each(
+                        document
+                            .texts("/versions")
+                            .map(|version| ("", version))
+                            .collect(),
+                        &mut found,
+                    )
+                    .await
                 }
-                "APIGroupList" => self.ask_each(group_versions(&typed(document)?), &mut found).await,
+                "APIGroupList" => {
+                    self.ask_each(group_versions(&typed(document)?), &mut found)
+                        .await
+                }
                 _ => return Err(garbled()),
             }
         }
-        if !found.resources.iter().any(|resource| resource.group.is_empty()) {
+        if !found
+            .resources
+            .iter()
+            .any(|resource| resource.group.is_empty())
+        {
             return Err(Failure::new("discovery lists none of the core types"));
         }
         // Managed clusters report minors such as "29+".
-        let minor = version.ok().and_then(|(version, _)| version.text("/minor").trim_end_matches('+').parse().ok());
-        Ok((Discovery::new(found.resources, found.stale, true, minor), date.unwrap_or_else(Time::of_this_machine)))
+        let minor = version
+            .ok()
+            .and_then(|(version, _)| version.text("/minor").trim_end_matches('+').parse().ok());
+        Ok((
+            Discovery::new(found.resources, found.stale, true, minor),
+            date.unwrap_or_else(Time::of_this_machine),
+        ))
     }
 
     async fn document(&self, path: &str, accept: &str) -> Result<(Value, Option<Time>), Failure> {
-        let reply = self.read(http::Request::get(path).body(Vec::new()).map_err(unbuildable)?, accept).await?;
+        let reply = self
+            .read(
+                http::Request::get(path)
+                    .body(Vec::new())
+                    .map_err(unbuildable)?,
+                accept,
+            )
+            .await?;
         let date = reply.date;
         Ok((reply.json().await?, date))
     }
 
     async fn types_of(&self, group: &str, version: &str) -> Result<Vec<APIResource>, Failure> {
         match self.document(&group_version(group, version)?, JSON).await? {
-            (list, _) if list.text("/kind") == "APIResourceList" => Ok(typed::<APIResourceList>(list)?.resources),
+            (list, _) if list.text("/kind") == "APIResourceList" => {
+                Ok(typed::<APIResourceList>(list)?.resources)
+            }
             _ => Err(garbled()),
         }
     }
 
     async fn ask_each(&self, group_versions: Vec<(&str, &str)>, found: &mut DiscoveredTypes) {
         let ask = async |(group, version)| (group, version, self.types_of(group, version).await);
-        let mut answers = stream::iter(group_versions).map(ask).buffered(CONCURRENT_REQUESTS);
+        let mut answers = stream::iter(group_versions)
+            .map(ask)
+            .buffered(CONCURRENT_REQUESTS);
         while let Some((group, version, answer)) = answers.next().await {
             match answer {
-                Ok(types) => {
-                    types.into_iter().filter(|it| !it.name.contains('/')).for_each(|it| found.add(group, version, it))
-                }
+                Ok(types) => types
+                    .into_iter()
+                    .filter(|it| !it.name.contains('/'))
+                    .for_each(|it| found.add(group, version, it)),
                 Err(failure) => {
                     let server_agrees = failure.status == Some(503);
-                    found.stale.push(StaleApi { group: group.into(), version: version.into(), server_agrees });
+                    found.stale.push(StaleApi {
+                        group: group.into(),
+                        version: version.into(),
+                        server_agrees,
+                    });
                 }
             }
         }
@@ -87,16 +124,27 @@ impl Cluster {
 impl DiscoveredTypes {
     fn add_aggregated(&mut self, list: APIGroupDiscoveryList) {
         for item in list.items {
-            let group = item.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            let group = item
+                .metadata
+                .and_then(|metadata| metadata.name)
+                .unwrap_or_default();
             for served in item.versions {
                 let version = served.version.unwrap_or_default();
                 if served.freshness.as_deref() == Some("Stale") {
-                    self.stale.push(StaleApi { group: (&group).into(), version: version.into(), server_agrees: true });
+                    self.stale.push(StaleApi {
+                        group: (&group).into(),
+                        version: version.into(),
+                        server_agrees: true,
+                    });
                     continue;
                 }
                 for entry in served.resources {
                     // An entry without a kind only carries subresources.
-                    let Some(kind) = entry.response_kind.and_then(|it| it.kind).filter(|kind| !kind.is_empty()) else {
+                    let Some(kind) = entry
+                        .response_kind
+                        .and_then(|it| it.kind)
+                        .filter(|kind| !kind.is_empty())
+                    else {
                         continue;
                     };
                     let entry = APIResource {
@@ -123,8 +171,18 @@ impl DiscoveredTypes {
             singular: entry.singular_name.into(),
             kind: entry.kind.into(),
             namespaced: entry.namespaced,
-            short_names: entry.short_names.into_iter().flatten().map(Name::from).collect(),
-            categories: entry.categories.into_iter().flatten().map(Name::from).collect(),
+            short_names: entry
+                .short_names
+                .into_iter()
+                .flatten()
+                .map(Name::from)
+                .collect(),
+            categories: entry
+                .categories
+                .into_iter()
+                .flatten()
+                .map(Name::from)
+                .collect(),
             listable: entry.verbs.iter().any(|verb| verb == "list"),
             deletable: entry.verbs.iter().any(|verb| verb == "delete"),
         });
@@ -154,7 +212,11 @@ fn group_versions(list: &APIGroupList) -> Vec<(&str, &str)> {
     for group in &list.groups {
         let mut versions: Vec<_> = group.versions.iter().collect();
         versions.sort_by_key(|version| Some(*version) != group.preferred_version.as_ref());
-        all.extend(versions.into_iter().map(|version| (group.name.as_str(), version.version.as_str())));
+        all.extend(
+            versions
+                .into_iter()
+                .map(|version| (group.name.as_str(), version.version.as_str())),
+        );
     }
     all
 }

@@ -18,7 +18,11 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Cluster {
     pub(super) async fn log(&self, log: &Log) -> Result<Vec<String>, Failure> {
-        let lines = if log.naming.is_some() { SEARCHED_LINES } else { KEPT_LINES };
+        let lines = if log.naming.is_some() {
+            SEARCHED_LINES
+        } else {
+            KEPT_LINES
+        };
         let params = LogParams {
             container: Some(log.container.to_string()),
             tail_lines: Some(lines as i64),
@@ -26,16 +30,28 @@ impl Cluster {
             previous: log.naming.is_none(),
             ..LogParams::default()
         };
-        let request = Request::new(Pod::url_path(&(), Some(&log.namespace))).logs(&log.pod, &params);
-        let read = async { self.read(request.map_err(unbuildable)?, "*/*").await?.up_to(MOST_BYTES).await };
+        let request =
+            Request::new(Pod::url_path(&(), Some(&log.namespace))).logs(&log.pod, &params);
+        let read = async {
+            self.read(request.map_err(unbuildable)?, "*/*")
+                .await?
+                .up_to(MOST_BYTES)
+                .await
+        };
         let bytes = tokio::time::timeout(PATIENCE, read)
             .await
             .map_err(|_| Failure::new(format!("no answer within {PATIENCE:?}")))??;
         let text = String::from_utf8_lossy(&bytes);
-        let wanted =
-            |line: &&str| !line.trim().is_empty() && log.naming.as_deref().is_none_or(|name| names(line, name));
-        let mut kept: Vec<String> =
-            text.lines().rev().filter(wanted).take(KEPT_LINES).map(|line| clip(&masked(line), 400)).collect();
+        let wanted = |line: &&str| {
+            !line.trim().is_empty() && log.naming.as_deref().is_none_or(|name| names(line, name))
+        };
+        let mut kept: Vec<String> = text
+            .lines()
+            .rev()
+            .filter(wanted)
+            .take(KEPT_LINES)
+            .map(|line| clip(&masked(line), 400))
+            .collect();
         kept.reverse();
         Ok(kept)
     }
@@ -44,6 +60,7 @@ impl Cluster {
 /// `orders` is not named by a line about `orders-archive`.
 fn names(line: &str, name: &str) -> bool {
     let in_name = |character: char| character.is_alphanumeric() || character == '-';
-    line.match_indices(name)
-        .any(|(start, _)| !line[..start].ends_with(in_name) && !line[start + name.len()..].starts_with(in_name))
+    line.match_indices(name).any(|(start, _)| {
+        !line[..start].ends_with(in_name) && !line[start + name.len()..].starts_with(in_name)
+    })
 }

@@ -32,7 +32,8 @@ use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View}
 
 /// HTTP/1.1 opens a connection for each; more than this gains nothing but load.
 pub const CONCURRENT_REQUESTS: usize = 32;
-/// Far more than any question needs. It ends the run if the cluster keeps producing new things to read.
+/// Far more than any question needs. It ends the run if the cluster keeps producing new things to
+/// read.
 const MOST_PASSES: usize = 200;
 
 pub struct Cluster {
@@ -43,15 +44,27 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(connection: Connection, request_timeout: Option<Duration>, progress: Progress) -> Self {
+    pub fn new(
+        connection: Connection,
+        request_timeout: Option<Duration>,
+        progress: Progress,
+    ) -> Self {
         let connection = Arc::new(connection);
         let client = transport::client(connection.clone(), progress.clone());
-        Self { connection, progress, client, request_timeout: request_timeout.filter(|limit| !limit.is_zero()) }
+        Self {
+            connection,
+            progress,
+            client,
+            request_timeout: request_timeout.filter(|limit| !limit.is_zero()),
+        }
     }
 
     /// A snapshot that holds discovery and the server's time, and nothing else yet.
     pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
-        let (discovery, now) = self.discover().await.map_err(|failure| self.unusable(&failure))?;
+        let (discovery, now) = self
+            .discover()
+            .await
+            .map_err(|failure| self.unusable(&failure))?;
         let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery), now);
         snapshot.provenance = Some(Provenance {
             context: self.connection.context().map(str::to_owned),
@@ -89,12 +102,20 @@ impl Cluster {
                 return Ok(answer);
             }
             drop((answer, view));
-            let mut answers =
-                stream::iter(needs).map(|read| self.fetch(read, floor)).buffer_unordered(CONCURRENT_REQUESTS);
+            let mut answers = stream::iter(needs)
+                .map(|read| self.fetch(read, floor))
+                .buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
-                // A log's 401 is the kubelet's answer to the API server, and says nothing of the caller.
-                if let (Read::Objects(..), Answer::Failed(failure @ Failure { status: Some(401), .. })) =
-                    (&read, &answer)
+                // A log's 401 is the kubelet's answer to the API server, and says nothing of the
+                // caller.
+                if let (
+                    Read::Objects(..),
+                    Answer::Failed(
+                        failure @ Failure {
+                            status: Some(401), ..
+                        },
+                    ),
+                ) = (&read, &answer)
                 {
                     return Err(self.unusable(failure));
                 }
@@ -106,7 +127,10 @@ impl Cluster {
 
     async fn fetch(&self, read: Read, floor: Depth) -> (Read, Answer) {
         let answer = match &read {
-            Read::Objects(query, depth) => self.objects(query, *depth, floor).await.map(Answer::Objects),
+            Read::Objects(query, depth) => self
+                .objects(query, *depth, floor)
+                .await
+                .map(Answer::Objects),
             Read::Probe(probe) => self.probe(probe).await.map(Answer::Accepted),
             Read::Release(holder) => self.release(holder).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),

@@ -1,7 +1,10 @@
-//! Every request that could change the cluster. `rehearse` sends them as dry runs; only `commit` does not.
+//! Every request that could change the cluster. `rehearse` sends them as dry runs; only `commit`
+//! does not.
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
 use kube::core::Resource as _;
 use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
@@ -38,7 +41,8 @@ enum FailedWriteEffect {
 }
 
 impl WriteError {
-    /// It was never sent, or the server was too busy to take it up, so the same write may succeed later.
+    /// It was never sent, or the server was too busy to take it up, so the same write may succeed
+    /// later.
     ///
     /// False for a write that the server has judged and refused.
     pub fn surely_not_applied(&self) -> bool {
@@ -52,7 +56,11 @@ impl WriteError {
 }
 
 impl From<RequestFailure> for WriteError {
-    fn from(RequestFailure { failure, delivery, .. }: RequestFailure) -> Self {
+    fn from(
+        RequestFailure {
+            failure, delivery, ..
+        }: RequestFailure,
+    ) -> Self {
         let effect = match (delivery, failure.status) {
             (Delivery::Unsent, _) | (_, Some(429 | 503)) => FailedWriteEffect::NotTakenUp,
             // A gateway or the server itself has stopped waiting for a write that goes on.
@@ -65,23 +73,43 @@ impl From<RequestFailure> for WriteError {
 
 impl Mutation {
     fn request(&self, object: &Object, mode: WriteMode) -> Result<HttpRequest, Failure> {
-        let (collection, name) = (collection(&object.resource, object.namespace())?, &object.name);
+        let (collection, name) = (
+            collection(&object.resource, object.namespace())?,
+            &object.name,
+        );
         let dry_run = mode == WriteMode::DryRun;
-        let post = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        let patch = PatchParams { dry_run, field_manager: post.field_manager.clone(), ..PatchParams::default() };
+        let post = PostParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+        };
+        let patch = PatchParams {
+            dry_run,
+            field_manager: post.field_manager.clone(),
+            ..PatchParams::default()
+        };
         let request = match self {
             Self::Create(body) => collection.create(&post, body.to_string().into()),
             Self::Patch(body) => collection.patch(name, &patch, &Patch::Merge(body)),
-            Self::PatchStatus(body) => collection.patch_subresource("status", name, &patch, &Patch::Merge(body)),
-            Self::Finalize(body) => collection.replace_subresource("finalize", name, &post, body.to_string().into()),
-            Self::Delete(params) => collection.delete(name, &DeleteParams { dry_run, ..params.clone() }),
-            Self::DeleteCollection if dry_run => {
-                collection.delete_collection(&DeleteParams::default().dry_run(), &ListParams::default())
+            Self::PatchStatus(body) => {
+                collection.patch_subresource("status", name, &patch, &Patch::Merge(body))
             }
+            Self::Finalize(body) => {
+                collection.replace_subresource("finalize", name, &post, body.to_string().into())
+            }
+            Self::Delete(params) => collection.delete(
+                name,
+                &DeleteParams {
+                    dry_run,
+                    ..params.clone()
+                },
+            ),
+            Self::DeleteCollection if dry_run => collection
+                .delete_collection(&DeleteParams::default().dry_run(), &ListParams::default()),
             Self::DeleteCollection => return Err(Failure::new("a collection is never deleted")),
         };
         let request = request.map_err(unbuildable)?;
-        // The server takes a DELETE's options from its body. If a gateway drops the body, it takes them from the query.
+        // The server takes a DELETE's options from its body. If a gateway drops the body, it takes
+        // them from the query.
         if dry_run && request.method() == http::Method::DELETE {
             with_parameter(request, "dryRun=All")
         } else {
@@ -91,53 +119,105 @@ impl Mutation {
 }
 
 impl Cluster {
-    /// The one function that writes for real. A write goes out again only after a 401, on which the server does not act.
+    /// The one function that writes for real. A write goes out again only after a 401, on which the
+    /// server does not act.
     pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, WriteError> {
         let request = mutation.request(object, WriteMode::Real);
-        let request = request.map_err(|failure| WriteError { failure, effect: FailedWriteEffect::Refused })?;
-        Ok(self.send_once(request, JSON).await?.json().await.map_err(RequestFailure::from)?)
+        let request = request.map_err(|failure| WriteError {
+            failure,
+            effect: FailedWriteEffect::Refused,
+        })?;
+        Ok(self
+            .send_once(request, JSON)
+            .await?
+            .json()
+            .await
+            .map_err(RequestFailure::from)?)
     }
 
     /// Sends a write as a dry run. The caller has made sure that the type's server honours them.
     pub async fn rehearse(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
-        self.dry_run(object, mutation).await.map(drop).map_err(Failure::from)
+        self.dry_run(object, mutation)
+            .await
+            .map(drop)
+            .map_err(Failure::from)
     }
 
     /// The one function that sends dry runs.
     async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<Value, RequestFailure> {
-        let accept = if matches!(mutation, Mutation::DeleteCollection) { METADATA_LIST } else { METADATA };
-        Ok(self.read(mutation.request(object, WriteMode::DryRun)?, accept).await?.json().await?)
+        let accept = if matches!(mutation, Mutation::DeleteCollection) {
+            METADATA_LIST
+        } else {
+            METADATA
+        };
+        Ok(self
+            .read(mutation.request(object, WriteMode::DryRun)?, accept)
+            .await?
+            .json()
+            .await?)
     }
 
     /// Returns the finalizers that the dry run took off, and that the answer still has.
     pub(super) async fn probe(&self, probe: &DryRunProbe) -> Result<Vec<Name>, Failure> {
-        let object =
-            Object::named(&probe.resource, probe.namespace.as_deref(), probe.name.as_deref().unwrap_or_default());
+        let object = Object::named(
+            &probe.resource,
+            probe.namespace.as_deref(),
+            probe.name.as_deref().unwrap_or_default(),
+        );
         let mutation = match &probe.attempt {
             DryRunRequest::Delete if probe.name.is_none() => Mutation::DeleteCollection,
             DryRunRequest::Delete => Mutation::Delete(DeleteParams::default()),
-            DryRunRequest::DeleteAtOnce => Mutation::Delete(DeleteParams::default().grace_period(0)),
+            DryRunRequest::DeleteAtOnce => {
+                Mutation::Delete(DeleteParams::default().grace_period(0))
+            }
             DryRunRequest::Touch => Mutation::Patch(json!({})),
-            DryRunRequest::Keep(finalizers) => Mutation::Patch(json!({"metadata": {"finalizers": finalizers}})),
+            DryRunRequest::Keep(finalizers) => {
+                Mutation::Patch(json!({"metadata": {"finalizers": finalizers}}))
+            }
             DryRunRequest::Status => Mutation::PatchStatus(json!({})),
             DryRunRequest::Finalize => match self.raw(&object).await? {
                 Some(namespace) => Mutation::Finalize(namespace),
                 None => return Ok(Vec::new()),
             },
         };
-        // A refusal without a Status is a proxy's, and says nothing of what the API server would do.
-        let answer = self.dry_run(&object, &mutation).await.map_err(|RequestFailure { failure, status, .. }| {
-            if status.is_null() { Failure::new(failure.message) } else { failure }
-        })?;
-        let DryRunRequest::Keep(kept) = &probe.attempt else { return Ok(Vec::new()) };
-        Ok(answer.texts("/metadata/finalizers").map(Name::from).filter(|name| !kept.contains(name)).collect())
+        // A refusal without a Status is a proxy's, and says nothing of what the API server would
+        // do.
+        let answer = self.dry_run(&object, &mutation).await.map_err(
+            |RequestFailure {
+                 failure, status, ..
+             }| {
+                if status.is_null() {
+                    Failure::new(failure.message)
+                } else {
+                    failure
+                }
+            },
+        )?;
+        let DryRunRequest::Keep(kept) = &probe.attempt else {
+            return Ok(Vec::new());
+        };
+        Ok(answer
+            .texts("/metadata/finalizers")
+            .map(Name::from)
+            .filter(|name| !kept.contains(name))
+            .collect())
     }
 
-    /// Who the server takes the caller to be. The review is not stored, and a server before Kubernetes 1.28 has none.
+    /// Who the server takes the caller to be. The review is not stored, and a server before
+    /// Kubernetes 1.28 has none.
     pub async fn caller(&self) -> Option<Caller> {
         let reviews = kube::core::Request::new(SelfSubjectReview::url_path(&(), None));
-        let request = reviews.create(&PostParams::default(), json!(SelfSubjectReview::default()).to_string().into());
-        let review: Value = self.read(request.ok()?, JSON).await.ok()?.json().await.ok()?;
+        let request = reviews.create(
+            &PostParams::default(),
+            json!(SelfSubjectReview::default()).to_string().into(),
+        );
+        let review: Value = self
+            .read(request.ok()?, JSON)
+            .await
+            .ok()?
+            .json()
+            .await
+            .ok()?;
         let user = review.at("/status/userInfo");
         Some(Caller {
             name: user.some_text("/username")?.to_owned(),
@@ -147,11 +227,24 @@ impl Cluster {
 
     /// Whether the caller has a right. The review is not stored.
     pub async fn may(&self, attributes: ResourceAttributes) -> Result<bool, Failure> {
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
-        let body = json!(SelfSubjectAccessReview { spec, ..Default::default() });
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let body = json!(SelfSubjectAccessReview {
+            spec,
+            ..Default::default()
+        });
         let reviews = kube::core::Request::new(SelfSubjectAccessReview::url_path(&(), None));
-        let request = reviews.create(&PostParams::default(), body.to_string().into()).map_err(unbuildable)?;
-        Ok(self.read(request, JSON).await?.json().await?.flag("/status/allowed"))
+        let request = reviews
+            .create(&PostParams::default(), body.to_string().into())
+            .map_err(unbuildable)?;
+        Ok(self
+            .read(request, JSON)
+            .await?
+            .json()
+            .await?
+            .flag("/status/allowed"))
     }
 }
 
@@ -162,18 +255,43 @@ mod tests {
 
     #[test]
     fn a_dry_run_says_so_wherever_the_server_may_look() {
-        let object = Object::named(&Resource::guessed("v1", "ConfigMap", true).into(), Some("shop"), "settings");
-        let mutations = [Mutation::Create, Mutation::Patch, Mutation::PatchStatus, Mutation::Finalize];
-        let deletes = [Mutation::Delete(DeleteParams::foreground()), Mutation::DeleteCollection];
+        let object = Object::named(
+            &Resource::guessed("v1", "ConfigMap", true).into(),
+            Some("shop"),
+            "settings",
+        );
+        let mutations = [
+            Mutation::Create,
+            Mutation::Patch,
+            Mutation::PatchStatus,
+            Mutation::Finalize,
+        ];
+        let deletes = [
+            Mutation::Delete(DeleteParams::foreground()),
+            Mutation::DeleteCollection,
+        ];
         for mutation in mutations.map(|with| with(json!({}))).iter().chain(&deletes) {
             let request = mutation.request(&object, WriteMode::DryRun).unwrap();
-            assert!(request.uri().query().unwrap().split('&').any(|pair| pair == "dryRun=All"), "{mutation:?}");
+            assert!(
+                request
+                    .uri()
+                    .query()
+                    .unwrap()
+                    .split('&')
+                    .any(|pair| pair == "dryRun=All"),
+                "{mutation:?}"
+            );
         }
         for delete in &deletes {
             let body: Value =
-                serde_json::from_slice(delete.request(&object, WriteMode::DryRun).unwrap().body()).unwrap();
+                serde_json::from_slice(delete.request(&object, WriteMode::DryRun).unwrap().body())
+                    .unwrap();
             assert_eq!(body["dryRun"], json!(["All"]));
         }
-        assert!(Mutation::DeleteCollection.request(&object, WriteMode::Real).is_err());
+        assert!(
+            Mutation::DeleteCollection
+                .request(&object, WriteMode::Real)
+                .is_err()
+        );
     }
 }

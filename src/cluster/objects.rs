@@ -14,7 +14,8 @@ use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub(super) const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const PROTOBUF_METADATA_LIST: &str =
     "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
@@ -36,8 +37,17 @@ struct ListPage<'a> {
 }
 
 impl Cluster {
-    pub(super) async fn objects(&self, query: &Query, depth: Depth, floor: Depth) -> Result<Vec<Obj>, Failure> {
-        if query.namespace.as_deref().is_some_and(|namespace| !is_possible_name(namespace)) {
+    pub(super) async fn objects(
+        &self,
+        query: &Query,
+        depth: Depth,
+        floor: Depth,
+    ) -> Result<Vec<Obj>, Failure> {
+        if query
+            .namespace
+            .as_deref()
+            .is_some_and(|namespace| !is_possible_name(namespace))
+        {
             return Ok(Vec::new());
         }
         let read = match &query.filter {
@@ -47,43 +57,81 @@ impl Cluster {
             }
             // What this finds may lag, so it is marked as cached, and overrules no consistent read.
             _ if floor == Depth::Cached && query.sifts_all_pods() => {
-                let as_cached = |pod: Obj| Object { depth: Depth::Cached, ..Obj::unwrap_or_clone(pod) }.into();
-                self.list(query, depth, true).await.map(|pods| pods.into_iter().map(as_cached).collect())
+                let as_cached = |pod: Obj| {
+                    Object {
+                        depth: Depth::Cached,
+                        ..Obj::unwrap_or_clone(pod)
+                    }
+                    .into()
+                };
+                self.list(query, depth, true)
+                    .await
+                    .map(|pods| pods.into_iter().map(as_cached).collect())
             }
             _ => self.list(query, depth, depth == Depth::Cached).await,
         };
         match read {
-            Err(failure) if failure.status == Some(404) && self.has_withdrawn(&query.resource).await => Ok(Vec::new()),
+            Err(failure)
+                if failure.status == Some(404) && self.has_withdrawn(&query.resource).await =>
+            {
+                Ok(Vec::new())
+            }
             other => other,
         }
     }
 
     async fn get(&self, query: &Query, name: &str, depth: Depth) -> Result<Vec<Obj>, Failure> {
         let accept = accept(query, depth, METADATA);
-        let request = collection(&query.resource, query.namespace.as_deref())?.get(name, &GetParams::default());
+        let request = collection(&query.resource, query.namespace.as_deref())?
+            .get(name, &GetParams::default());
         match self.read(request.map_err(unbuildable)?, &accept).await {
             Ok(reply) => {
                 let object = parse(query, depth, &reply.bytes().await?)?;
-                if object.name == name { Ok(vec![object]) } else { Err(garbled()) }
+                if object.name == name {
+                    Ok(vec![object])
+                } else {
+                    Err(garbled())
+                }
             }
             Err(refusal) if names_as_absent(&refusal, name) => Ok(Vec::new()),
-            // A careful reader's role has `list` alone, since `get` on every type also grants pods/exec.
-            Err(refusal) if refusal.failure.is_forbidden() => self.list(query, depth, depth == Depth::Cached).await,
+            // A careful reader's role has `list` alone, since `get` on every type also grants
+            // pods/exec.
+            Err(refusal) if refusal.failure.is_forbidden() => {
+                self.list(query, depth, depth == Depth::Cached).await
+            }
             Err(refusal) => Err(refusal.failure),
         }
     }
 
-    async fn list(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
+    async fn list(
+        &self,
+        query: &Query,
+        depth: Depth,
+        from_cache: bool,
+    ) -> Result<Vec<Obj>, Failure> {
         match self.pages(query, depth, from_cache).await {
             // An expired token needs a new start, and a cache that is not ready needs going around.
-            Err(Failure { status: Some(410), .. }) => self.pages(query, depth, false).await,
-            Err(Failure { status: Some(429), .. }) if from_cache => self.pages(query, depth, false).await,
+            Err(Failure {
+                status: Some(410), ..
+            }) => self.pages(query, depth, false).await,
+            Err(Failure {
+                status: Some(429), ..
+            }) if from_cache => self.pages(query, depth, false).await,
             other => other,
         }
     }
 
-    async fn pages(&self, query: &Query, depth: Depth, from_cache: bool) -> Result<Vec<Obj>, Failure> {
-        let accept = accept(query, depth, &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"));
+    async fn pages(
+        &self,
+        query: &Query,
+        depth: Depth,
+        from_cache: bool,
+    ) -> Result<Vec<Obj>, Failure> {
+        let accept = accept(
+            query,
+            depth,
+            &format!("{PROTOBUF_METADATA_LIST},{METADATA_LIST}"),
+        );
         let collection = collection(&query.resource, query.namespace.as_deref())?;
         let params = ListParams::default();
         let params = match &query.filter {
@@ -94,9 +142,14 @@ impl Cluster {
         };
         let (mut objects, mut token) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
-            let limit = if token.is_empty() { FIRST_PAGE_SIZE } else { PAGE_SIZE };
-            let mut request =
-                collection.list(&params.clone().limit(limit).continue_token(&token)).map_err(unbuildable)?;
+            let limit = if token.is_empty() {
+                FIRST_PAGE_SIZE
+            } else {
+                PAGE_SIZE
+            };
+            let mut request = collection
+                .list(&params.clone().limit(limit).continue_token(&token))
+                .map_err(unbuildable)?;
             // kube would give up either this or the limit, which a type without a cache needs.
             if from_cache && token.is_empty() {
                 request = with_parameter(request, "resourceVersion=0")?;
@@ -111,7 +164,8 @@ impl Cluster {
         Err(Failure::new("the list never ends"))
     }
 
-    /// Each object of a type in a namespace as the server has it, for the journal. Only one page is in memory at a time.
+    /// Each object of a type in a namespace as the server has it, for the journal. Only one page is
+    /// in memory at a time.
     pub async fn for_each_raw(
         &self,
         resource: &Resource,
@@ -120,12 +174,21 @@ impl Cluster {
     ) -> Result<(), Failure> {
         let (collection, mut token) = (collection(resource, namespace)?, String::new());
         for _ in 0..MOST_PAGES {
-            let request = collection.list(&ListParams::default().limit(RAW_PAGE_SIZE).continue_token(&token));
-            let bytes = self.read(request.map_err(unbuildable)?, JSON).await?.bytes().await?;
+            let request = collection.list(
+                &ListParams::default()
+                    .limit(RAW_PAGE_SIZE)
+                    .continue_token(&token),
+            );
+            let bytes = self
+                .read(request.map_err(unbuildable)?, JSON)
+                .await?
+                .bytes()
+                .await?;
             let page: ListPage<'_> = serde_json::from_slice(&bytes).map_err(|_| garbled())?;
             for item in page.items.unwrap_or_default() {
                 // The items of a list of a built-in type do not say what they are.
-                let mut fields: Map<String, Value> = serde_json::from_str(item.get()).map_err(|_| garbled())?;
+                let mut fields: Map<String, Value> =
+                    serde_json::from_str(item.get()).map_err(|_| garbled())?;
                 fields.insert("apiVersion".into(), resource.api_version().into());
                 fields.insert("kind".into(), resource.kind.as_str().into());
                 take(fields.into());
@@ -141,11 +204,15 @@ impl Cluster {
 
     /// The object as the server has it, for the journal and for writes that need all of it.
     pub async fn raw(&self, object: &Object) -> Result<Option<Value>, Failure> {
-        let request = collection(&object.resource, object.namespace())?.get(&object.name, &GetParams::default());
+        let request = collection(&object.resource, object.namespace())?
+            .get(&object.name, &GetParams::default());
         match self.read(request.map_err(unbuildable)?, JSON).await {
             Ok(reply) => reply.json().await.map(Some),
             Err(refusal) if names_as_absent(&refusal, &object.name) => Ok(None),
-            Err(refusal) if refusal.failure.status == Some(404) && self.has_withdrawn(&object.resource).await => {
+            Err(refusal)
+                if refusal.failure.status == Some(404)
+                    && self.has_withdrawn(&object.resource).await =>
+            {
                 Ok(None)
             }
             Err(refusal) => Err(refusal.failure),
@@ -168,8 +235,16 @@ fn accept(query: &Query, depth: Depth, metadata: &str) -> String {
 }
 
 /// Adds a page's objects, and returns its continue token.
-async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<Obj>) -> Result<String, Failure> {
-    if reply.content_type.starts_with("application/vnd.kubernetes.protobuf") {
+async fn page(
+    mut reply: Reply,
+    query: &Query,
+    depth: Depth,
+    objects: &mut Vec<Obj>,
+) -> Result<String, Failure> {
+    if reply
+        .content_type
+        .starts_with("application/vnd.kubernetes.protobuf")
+    {
         let mut decoder = ListDecoder::new(&query.resource, depth);
         while let Some(chunk) = reply.chunk().await? {
             decoder.feed(&chunk, objects).map_err(|_| garbled())?;
@@ -189,6 +264,13 @@ async fn page(mut reply: Reply, query: &Query, depth: Depth, objects: &mut Vec<O
 
 fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Obj, Failure> {
     let value: Value = serde_json::from_slice(json).map_err(|_| garbled())?;
-    let object = KEPT.object(&query.resource, &value, depth).ok_or_else(garbled)?;
-    Ok(if depth == Depth::Full { object.weighing(json.len()) } else { object }.into())
+    let object = KEPT
+        .object(&query.resource, &value, depth)
+        .ok_or_else(garbled)?;
+    Ok(if depth == Depth::Full {
+        object.weighing(json.len())
+    } else {
+        object
+    }
+    .into())
 }

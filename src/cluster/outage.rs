@@ -44,25 +44,46 @@ impl TransientFailures {
         }
         // A dry run that is answered with a 500 has met a dead webhook, which is evidence.
         for (probe, outcome) in &snapshot.probes {
-            if let Err(failure @ Failure { status: None | Some(429), .. }) = outcome {
-                unanswered.insert(format!("a dry run on {}", probe.resource.qualified()), failure.to_string());
+            if let Err(
+                failure @ Failure {
+                    status: None | Some(429),
+                    ..
+                },
+            ) = outcome
+            {
+                unanswered.insert(
+                    format!("a dry run on {}", probe.resource.qualified()),
+                    failure.to_string(),
+                );
             }
         }
-        for api in snapshot.discovery.stale.iter().filter(|api| !api.server_agrees) {
-            unanswered.insert(format!("{}/{}", api.group, api.version), "its discovery failed".to_owned());
+        for api in snapshot
+            .discovery
+            .stale
+            .iter()
+            .filter(|api| !api.server_agrees)
+        {
+            unanswered.insert(
+                format!("{}/{}", api.group, api.version),
+                "its discovery failed".to_owned(),
+            );
         }
         Self(unanswered)
     }
 
     /// One thing that has gone unanswered in a later look, and had not in this one.
     pub fn news_in(&self, later: &Snapshot) -> Option<String> {
-        let (what, why) = Self::of(later).0.into_iter().find(|(what, _)| !self.0.contains_key(what))?;
+        let (what, why) = Self::of(later)
+            .0
+            .into_iter()
+            .find(|(what, _)| !self.0.contains_key(what))?;
         Some(format!("{what} could not be read: {why}"))
     }
 }
 
 impl Cluster {
-    /// Looks again while an outage spoils the look. At `until` it returns the last look, however that went.
+    /// Looks again while an outage spoils the look. At `until` it returns the last look, however
+    /// that went.
     pub async fn read_past_outage<T>(
         &self,
         floor: Depth,

@@ -1,4 +1,5 @@
-//! The line on stderr that says what a slow run is doing. It shows only on a terminal, and only after half a second.
+//! The line on stderr that says what a slow run is doing. It shows only on a terminal, and only
+//! after half a second.
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -29,11 +30,18 @@ pub struct Activity {
 
 impl Activity {
     pub fn show_lines(&self, lines: &[String]) {
-        self.bar.set_message(lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n  "));
+        self.bar.set_message(
+            lines
+                .iter()
+                .map(|line| inert(line))
+                .collect::<Vec<_>>()
+                .join("\n  "),
+        );
     }
 
     pub fn waits_for(&self, left: &[Obj]) {
-        self.bar.set_message(inert(&format!("waiting for {}", some_of(left, 2))));
+        self.bar
+            .set_message(inert(&format!("waiting for {}", some_of(left, 2))));
     }
 }
 
@@ -46,7 +54,11 @@ impl Drop for Activity {
 
 impl Progress {
     pub fn new(verbosity: u8) -> Self {
-        Self { bar: Arc::default(), requests: Arc::default(), verbosity }
+        Self {
+            bar: Arc::default(),
+            requests: Arc::default(),
+            verbosity,
+        }
     }
 
     pub fn spinner(&self, message: &str) -> Activity {
@@ -68,7 +80,8 @@ impl Progress {
     }
 
     fn start(&self, length: Option<u64>, template: &str, message: &str) -> Activity {
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let style = ProgressStyle::with_template(template)
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
         let bar = ProgressBar::with_draw_target(length, ProgressDrawTarget::hidden())
             .with_style(style)
             .with_message(inert(message));
@@ -87,7 +100,11 @@ impl Progress {
     }
 
     fn current(&self) -> Option<ProgressBar> {
-        self.bar.lock().ok()?.clone().filter(|bar| !bar.is_finished())
+        self.bar
+            .lock()
+            .ok()?
+            .clone()
+            .filter(|bar| !bar.is_finished())
     }
 
     pub fn request_done(&self, description: &str) {
@@ -111,7 +128,10 @@ impl Progress {
 
     pub fn summarise(&self, elapsed: Duration) {
         if self.verbosity > 0 {
-            self.say(&format!("{} requests in {elapsed:.2?}", self.requests.load(Ordering::Relaxed)));
+            self.say(&format!(
+                "{} requests in {elapsed:.2?}",
+                self.requests.load(Ordering::Relaxed)
+            ));
         }
     }
 }

@@ -1,11 +1,14 @@
-//! Decodes a protobuf list of metadata item by item as it arrives, since a list from the cache is not paged.
+//! Decodes a protobuf list of metadata item by item as it arrives, since a list from the cache is
+//! not paged.
 
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
-use crate::api::{Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, digest_of_annotation, release};
+use crate::api::{
+    Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, digest_of_annotation, release,
+};
 use crate::model::KEPT;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -13,7 +16,8 @@ const LENGTH_DELIMITED: u64 = 2;
 /// Far above etcd's limit for an object.
 const LARGEST_FIELD: usize = 64 << 20;
 
-// Field numbers are those of k8s.io/apimachinery. `Bytes` fields borrow from the buffer and cost no copy.
+// Field numbers are those of k8s.io/apimachinery. `Bytes` fields borrow from the buffer and cost no
+// copy.
 
 #[derive(Message)]
 struct TypeMeta {
@@ -131,7 +135,13 @@ pub struct ListDecoder<'a> {
 
 impl<'a> ListDecoder<'a> {
     pub fn new(resource: &'a Arc<Resource>, depth: Depth) -> Self {
-        Self { resource, depth, buffer: BytesMut::new(), place: DecoderPosition::Magic, continue_token: String::new() }
+        Self {
+            resource,
+            depth,
+            buffer: BytesMut::new(),
+            place: DecoderPosition::Magic,
+            continue_token: String::new(),
+        }
     }
 
     pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Obj>) -> Result<(), Garbled> {
@@ -142,7 +152,11 @@ impl<'a> ListDecoder<'a> {
 
     /// The token for the next page, or an error if the list did not reach its stated end.
     pub fn finish(self) -> Result<String, Garbled> {
-        if self.place == DecoderPosition::Done { Ok(self.continue_token) } else { Err(Garbled) }
+        if self.place == DecoderPosition::Done {
+            Ok(self.continue_token)
+        } else {
+            Err(Garbled)
+        }
     }
 
     /// False when more bytes are needed.
@@ -161,7 +175,9 @@ impl<'a> ListDecoder<'a> {
     }
 
     fn field(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
-        let Some((number, header, length)) = field_header(&self.buffer)? else { return Ok(false) };
+        let Some((number, header, length)) = field_header(&self.buffer)? else {
+            return Ok(false);
+        };
         if (self.place, number) == (DecoderPosition::Envelope, 2) {
             self.buffer.advance(header);
             self.place = DecoderPosition::List(length);
@@ -181,10 +197,13 @@ impl<'a> ListDecoder<'a> {
             {
                 return Err(Garbled);
             }
-            (DecoderPosition::List(_), 1) => self.continue_token = decode::<ListMeta>(bytes)?.continue_token,
-            (DecoderPosition::List(_), 2) => {
-                objects.push(self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?.into())
+            (DecoderPosition::List(_), 1) => {
+                self.continue_token = decode::<ListMeta>(bytes)?.continue_token
             }
+            (DecoderPosition::List(_), 2) => objects.push(
+                self.object(decode::<Item>(bytes)?.metadata.ok_or(Garbled)?)?
+                    .into(),
+            ),
             _ => {}
         }
         if let DecoderPosition::List(left) = self.place {
@@ -198,50 +217,75 @@ impl<'a> ListDecoder<'a> {
         let mut object = match text(&meta.uid)? {
             _ if name.is_empty() => return Err(Garbled),
             "" => Object::named(self.resource, namespace, name),
-            uid => Object { uid: uid.into(), ..Object::blank(self.resource, namespace, name) },
+            uid => Object {
+                uid: uid.into(),
+                ..Object::blank(self.resource, namespace, name)
+            },
         };
         object.depth = self.depth;
         object.resource_version = text(&meta.resource_version)?.into();
         object.created = time(meta.created);
         object.deletion = time(meta.deletion);
-        object.grace_seconds = meta.grace_seconds.and_then(|seconds| seconds.try_into().ok());
+        object.grace_seconds = meta
+            .grace_seconds
+            .and_then(|seconds| seconds.try_into().ok());
         object.finalizers = meta.finalizers.into_iter().map(Name::from).collect();
         if !meta.owners.is_empty() {
             object.owners = meta.owners.iter().map(owner).collect::<Result<_, _>>()?;
         }
-        let labels = meta.labels.iter().map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
+        let labels = meta
+            .labels
+            .iter()
+            .map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
         object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
-        // These are most of the bytes, and a sweep needs only the marks of an object that it does not read again.
+        // These are most of the bytes, and a sweep needs only the marks of an object that it does
+        // not read again.
         let mut annotations = Vec::new();
         for pair in meta.annotations {
             let pair = decode::<Pair>(pair)?;
             let key = text(&pair.key)?;
             if release::is_mark(key) || (self.depth > Depth::Cached && KEPT.keeps_annotation(key)) {
                 annotations.push((key.into(), text(&pair.value)?.to_owned()));
-            } else if let Some(digest) = text(&pair.value).ok().and_then(|value| digest_of_annotation(key, value)) {
+            } else if let Some(digest) = text(&pair.value)
+                .ok()
+                .and_then(|value| digest_of_annotation(key, value))
+            {
                 annotations.push((key.into(), digest));
             }
         }
         object.annotations = annotations.into();
         if self.depth > Depth::Cached {
-            object.managed_fields = meta.managed_fields.into_iter().map(writer).collect::<Result<_, _>>()?;
+            object.managed_fields = meta
+                .managed_fields
+                .into_iter()
+                .map(writer)
+                .collect::<Result<_, _>>()?;
         }
         Ok(object)
     }
 }
 
-/// A field's number, the size of its header and the size of its content; `None` while the header is incomplete.
+/// A field's number, the size of its header and the size of its content; `None` while the header is
+/// incomplete.
 fn field_header(buffer: &[u8]) -> Result<Option<(u64, usize, usize)>, Garbled> {
     const LONGEST_HEADER: usize = 20;
     let mut rest = buffer;
     let mut varint = || prost::encoding::decode_varint(&mut rest).ok();
     let Some((key, length)) = varint().and_then(|key| Some((key, varint()?))) else {
-        return if buffer.len() < LONGEST_HEADER { Ok(None) } else { Err(Garbled) };
+        return if buffer.len() < LONGEST_HEADER {
+            Ok(None)
+        } else {
+            Err(Garbled)
+        };
     };
     if key & 7 != LENGTH_DELIMITED {
         return Err(Garbled);
     }
-    Ok(Some((key >> 3, buffer.len() - rest.len(), usize::try_from(length).map_err(|_| Garbled)?)))
+    Ok(Some((
+        key >> 3,
+        buffer.len() - rest.len(),
+        usize::try_from(length).map_err(|_| Garbled)?,
+    )))
 }
 
 fn decode<M: Message + Default>(bytes: Bytes) -> Result<M, Garbled> {
@@ -269,8 +313,16 @@ fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
 
 fn writer(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
     let entry = decode::<ManagedFieldsEntry>(entry)?;
-    let fields = entry.fields.and_then(|raw| serde_json::from_slice(&raw.json).ok()).unwrap_or_default();
-    Ok(crate::api::ManagedFields::new(&entry.manager, &entry.subresource, time(entry.time), &fields))
+    let fields = entry
+        .fields
+        .and_then(|raw| serde_json::from_slice(&raw.json).ok())
+        .unwrap_or_default();
+    Ok(crate::api::ManagedFields::new(
+        &entry.manager,
+        &entry.subresource,
+        time(entry.time),
+        &fields,
+    ))
 }
 
 #[cfg(test)]
@@ -286,22 +338,46 @@ mod tests {
     }
 
     fn list() -> Vec<u8> {
-        let item = |name: &str| field(2, &field(1, &[field(1, name.as_bytes()), field(14, &[b'f'; 200])].concat()));
+        let item = |name: &str| {
+            field(
+                2,
+                &field(
+                    1,
+                    &[field(1, name.as_bytes()), field(14, &[b'f'; 200])].concat(),
+                ),
+            )
+        };
         let list = [field(1, &field(3, b"next")), item("a"), item("b")].concat();
-        [MAGIC.to_vec(), field(1, &field(2, b"PartialObjectMetadataList")), field(2, &list)].concat()
+        [
+            MAGIC.to_vec(),
+            field(1, &field(2, b"PartialObjectMetadataList")),
+            field(2, &list),
+        ]
+        .concat()
     }
 
     fn read(bytes: &[u8], chunk: usize) -> Result<(Vec<Name>, String), Garbled> {
         let resource = Arc::new(Resource::guessed("v1", "Pod", true));
         let (mut decoder, mut objects) = (ListDecoder::new(&resource, Depth::Metadata), Vec::new());
-        bytes.chunks(chunk).try_for_each(|chunk| decoder.feed(chunk, &mut objects))?;
-        Ok((objects.into_iter().map(|object| object.name.clone()).collect(), decoder.finish()?))
+        bytes
+            .chunks(chunk)
+            .try_for_each(|chunk| decoder.feed(chunk, &mut objects))?;
+        Ok((
+            objects
+                .into_iter()
+                .map(|object| object.name.clone())
+                .collect(),
+            decoder.finish()?,
+        ))
     }
 
     #[test]
     fn any_chunking_gives_the_same_list() {
         for chunk in 1..list().len() {
-            assert_eq!(read(&list(), chunk), Ok((vec!["a".into(), "b".into()], "next".into())));
+            assert_eq!(
+                read(&list(), chunk),
+                Ok((vec!["a".into(), "b".into()], "next".into()))
+            );
         }
     }
 

@@ -1,5 +1,5 @@
-//! Reads the record of a Helm release. It holds values and Secrets, so only identities leave this file, and no
-//! message quotes it.
+//! Reads the record of a Helm release. It holds values and Secrets, so only identities leave this
+//! file, and no message quotes it.
 
 use std::io::Read;
 
@@ -50,9 +50,16 @@ struct LastRun {
 impl Cluster {
     /// `None` if Helm has dropped the record since it was listed.
     pub(super) async fn release(&self, holder: &Object) -> Result<Option<ReleaseRecord>, Failure> {
-        let Some(whole) = self.raw(holder).await? else { return Ok(None) };
+        let Some(whole) = self.raw(holder).await? else {
+            return Ok(None);
+        };
         let text = whole.text("/data/release").as_bytes();
-        if holder.is(Type::SECRET) { decode(&from_base64(text)?) } else { decode(text) }.map(Some)
+        if holder.is(Type::SECRET) {
+            decode(&from_base64(text)?)
+        } else {
+            decode(text)
+        }
+        .map(Some)
     }
 }
 
@@ -65,7 +72,8 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>, Failure> {
 }
 
 fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
-    let stored: Stored = serde_json::from_slice(&unpack(from_base64(text)?)?).map_err(|_| unreadable())?;
+    let stored: Stored =
+        serde_json::from_slice(&unpack(from_base64(text)?)?).map_err(|_| unreadable())?;
     let mut hooks = Vec::new();
     for hook in stored.hooks.unwrap_or_default() {
         let mut events = hook.events.unwrap_or_default();
@@ -74,16 +82,32 @@ fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
             continue;
         }
         let policies = hook.delete_policies.unwrap_or_default();
-        let replaces = policies.is_empty() || policies.iter().any(|policy| policy == "before-hook-creation");
-        let running = hook.last_run.filter(|run| run.phase.as_deref() == Some("Running"));
-        let running_since = running.and_then(|run| Time::parse(&run.started_at?)).map(Time::unix);
+        let replaces = policies.is_empty()
+            || policies
+                .iter()
+                .any(|policy| policy == "before-hook-creation");
+        let running = hook
+            .last_run
+            .filter(|run| run.phase.as_deref() == Some("Running"));
+        let running_since = running
+            .and_then(|run| Time::parse(&run.started_at?))
+            .map(Time::unix);
         for object in entries(&hook.manifest)? {
             // Helm never deletes a hook that is a CRD.
             let replaces = replaces && object.kind != "CustomResourceDefinition";
-            hooks.push(HelmHook { object, events: events.clone(), replaces, running_since });
+            hooks.push(HelmHook {
+                object,
+                events: events.clone(),
+                replaces,
+                running_since,
+            });
         }
     }
-    Ok(ReleaseRecord { status: stored.info.status, manifest: entries(&stored.manifest)?, hooks })
+    Ok(ReleaseRecord {
+        status: stored.info.status,
+        manifest: entries(&stored.manifest)?,
+        hooks,
+    })
 }
 
 /// Helm still reads records that are not compressed.
@@ -92,8 +116,17 @@ fn unpack(packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
         return Ok(packed);
     }
     let (mut json, most) = (Vec::new(), MOST_MIB << 20);
-    GzDecoder::new(packed.as_slice()).take(most as u64 + 1).read_to_end(&mut json).map_err(|_| unreadable())?;
-    if json.len() > most { Err(Failure::new(format!("it unpacks to more than {MOST_MIB} MiB"))) } else { Ok(json) }
+    GzDecoder::new(packed.as_slice())
+        .take(most as u64 + 1)
+        .read_to_end(&mut json)
+        .map_err(|_| unreadable())?;
+    if json.len() > most {
+        Err(Failure::new(format!(
+            "it unpacks to more than {MOST_MIB} MiB"
+        )))
+    } else {
+        Ok(json)
+    }
 }
 
 fn entries(manifest: &str) -> Result<Vec<ManifestEntry>, Failure> {
@@ -102,18 +135,26 @@ fn entries(manifest: &str) -> Result<Vec<ManifestEntry>, Failure> {
         entries.extend(entry(&value));
         Ok(())
     });
-    read.map(|()| entries).map_err(|_| Failure::new("its manifest is not a set of Kubernetes objects"))
+    read.map(|()| entries)
+        .map_err(|_| Failure::new("its manifest is not a set of Kubernetes objects"))
 }
 
 /// `None` for an object with a generated name, which the record does not tell.
 fn entry(value: &Value) -> Option<ManifestEntry> {
-    let text = |pointer| scalar(value.at(pointer)).filter(|text| !text.is_empty()).map(Name::from);
+    let text = |pointer| {
+        scalar(value.at(pointer))
+            .filter(|text| !text.is_empty())
+            .map(Name::from)
+    };
     Some(ManifestEntry {
         api_version: text("/apiVersion")?,
         kind: text("/kind")?,
         namespace: text("/metadata/namespace"),
         name: text("/metadata/name")?,
-        keep: value.at("/metadata/annotations").get(RESOURCE_POLICY).is_some(),
+        keep: value
+            .at("/metadata/annotations")
+            .get(RESOURCE_POLICY)
+            .is_some(),
     })
 }
 
@@ -130,11 +171,14 @@ mod tests {
     fn packed(json: &[u8]) -> Vec<u8> {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(json).unwrap();
-        BASE64_STANDARD.encode(encoder.finish().unwrap()).into_bytes()
+        BASE64_STANDARD
+            .encode(encoder.finish().unwrap())
+            .into_bytes()
     }
 
     fn stored() -> Vec<u8> {
-        let job = |name: &str| format!("{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}}}");
+        let job =
+            |name: &str| format!("{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}}}");
         let release = json!({
             "info": {"status": "uninstalling", "notes": "hunter2"},
             "config": {"password": "hunter2"},
@@ -152,8 +196,7 @@ mod tests {
 
     #[test]
     fn only_identities_and_delete_hooks_are_kept() {
-        let job =
-            |name| json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": null, "name": name, "keep": false});
+        let job = |name| json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": null, "name": name, "keep": false});
         let expected = json!({
             "status": "uninstalling",
             "manifest": [{"apiVersion": "v1", "kind": "Secret", "namespace": null, "name": "login", "keep": true}],
@@ -163,7 +206,10 @@ mod tests {
             ],
         });
         assert_eq!(json!(decode(&packed(&stored())).unwrap()), expected);
-        assert_eq!(json!(decode(BASE64_STANDARD.encode(stored()).as_bytes()).unwrap()), expected);
+        assert_eq!(
+            json!(decode(BASE64_STANDARD.encode(stored()).as_bytes()).unwrap()),
+            expected
+        );
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Where kube's request builders start from. kube checks and escapes an object's name, and takes the rest on trust.
+//! Where kube's request builders start from. kube checks and escapes an object's name, and takes
+//! the rest on trust.
 
 use kube::core::{ApiResource, DynamicObject, Request as Collection, Resource as _};
 
@@ -20,7 +21,9 @@ fn is_plain_segment(segment: &str) -> bool {
 pub fn group_version(group: &str, version: &str) -> Result<String, Failure> {
     match group {
         "" if is_plain_segment(version) => Ok(format!("/api/{version}")),
-        _ if is_plain_segment(group) && is_plain_segment(version) => Ok(format!("/apis/{group}/{version}")),
+        _ if is_plain_segment(group) && is_plain_segment(version) => {
+            Ok(format!("/apis/{group}/{version}"))
+        }
         _ => Err(Failure::new("no API can have this name")),
     }
 }
@@ -37,17 +40,30 @@ pub fn collection(resource: &Resource, namespace: Option<&str>) -> Result<Collec
         kind: resource.kind.to_string(),
         plural: resource.plural.to_string(),
     };
-    Ok(Collection::new(DynamicObject::url_path(&resource, namespace)))
+    Ok(Collection::new(DynamicObject::url_path(
+        &resource, namespace,
+    )))
 }
 
 pub fn field_selector(path: &str, value: &str) -> String {
-    format!("{path}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+    format!(
+        "{path}={}",
+        value
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace('=', r"\=")
+    )
 }
 
 /// Adds a parameter that kube leaves out of a request's query.
 pub fn with_parameter(mut request: HttpRequest, parameter: &str) -> Result<HttpRequest, Failure> {
-    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-    *request.uri_mut() = format!("{path}?{query}&{parameter}").parse().map_err(unbuildable)?;
+    let (path, query) = (
+        request.uri().path(),
+        request.uri().query().unwrap_or_default(),
+    );
+    *request.uri_mut() = format!("{path}?{query}&{parameter}")
+        .parse()
+        .map_err(unbuildable)?;
     Ok(request)
 }
 
@@ -62,13 +78,47 @@ mod tests {
     #[test]
     fn no_name_leads_to_another_path() {
         let widgets = Resource::guessed("example.com/v1", "Widget", true);
-        let path = |resource: &Resource, namespace| collection(resource, Some(namespace)).ok().map(|it| it.url_path);
-        assert_eq!(path(&widgets, "a?b").unwrap(), "/apis/example.com/v1/namespaces/a%3Fb/widgets");
+        let path = |resource: &Resource, namespace| {
+            collection(resource, Some(namespace))
+                .ok()
+                .map(|it| it.url_path)
+        };
+        assert_eq!(
+            path(&widgets, "a?b").unwrap(),
+            "/apis/example.com/v1/namespaces/a%3Fb/widgets"
+        );
         assert_eq!(path(&widgets, ".."), None);
         for odd in ["..", "a/b", "a?b", "a#b", "a%2Fb"] {
-            assert_eq!(path(&Resource { group: odd.into(), ..widgets.clone() }, "shop"), None);
-            assert_eq!(path(&Resource { version: odd.into(), ..widgets.clone() }, "shop"), None);
-            assert_eq!(path(&Resource { plural: odd.into(), ..widgets.clone() }, "shop"), None);
+            assert_eq!(
+                path(
+                    &Resource {
+                        group: odd.into(),
+                        ..widgets.clone()
+                    },
+                    "shop"
+                ),
+                None
+            );
+            assert_eq!(
+                path(
+                    &Resource {
+                        version: odd.into(),
+                        ..widgets.clone()
+                    },
+                    "shop"
+                ),
+                None
+            );
+            assert_eq!(
+                path(
+                    &Resource {
+                        plural: odd.into(),
+                        ..widgets.clone()
+                    },
+                    "shop"
+                ),
+                None
+            );
         }
     }
 }

@@ -42,8 +42,14 @@ pub fn client(connection: Arc<Connection>, progress: Progress) -> kube::Client {
         async move {
             let (head, body) = request.into_parts();
             let (line, started) = (format!("{} {}", head.method, head.uri), Instant::now());
-            let response = connection.send(http::Request::from_parts(head, body.collect_bytes().await?)).await?;
-            progress.request_done(&format!("{line} {} in {:?}", response.status().as_u16(), started.elapsed()));
+            let response = connection
+                .send(http::Request::from_parts(head, body.collect_bytes().await?))
+                .await?;
+            progress.request_done(&format!(
+                "{line} {} in {:?}",
+                response.status().as_u16(),
+                started.elapsed()
+            ));
             Ok::<_, BoxError>(response)
         }
     });
@@ -66,9 +72,14 @@ struct Deadline {
 
 impl Deadline {
     async fn bound<T>(self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        timeout_at(self.end.min(Instant::now() + self.patience), work).await.map_err(|_| {
-            Failure::new(format!("no answer within {:?}; --request-timeout changes the limit", self.patience))
-        })
+        timeout_at(self.end.min(Instant::now() + self.patience), work)
+            .await
+            .map_err(|_| {
+                Failure::new(format!(
+                    "no answer within {:?}; --request-timeout changes the limit",
+                    self.patience
+                ))
+            })
     }
 }
 
@@ -83,7 +94,9 @@ pub struct Reply {
 impl Reply {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         while let Some(frame) = self.deadline.bound(self.body.frame()).await? {
-            let frame = frame.map_err(|error| Failure::new(format!("the answer was cut short: {}", cause(error))))?;
+            let frame = frame.map_err(|error| {
+                Failure::new(format!("the answer was cut short: {}", cause(error)))
+            })?;
             if let Ok(data) = frame.into_data() {
                 return Ok(Some(data));
             }
@@ -140,18 +153,30 @@ pub enum Delivery {
 impl RequestFailure {
     fn of_sending(error: kube::Error) -> Self {
         let cause = cause(error);
-        let was_under_way = cause.downcast_ref::<SendError>().is_none_or(|error| error.was_under_way);
-        let delivery = if was_under_way { Delivery::Lost } else { Delivery::Unsent };
-        Self { delivery, ..Failure::new(cause.to_string()).into() }
+        let was_under_way = cause
+            .downcast_ref::<SendError>()
+            .is_none_or(|error| error.was_under_way);
+        let delivery = if was_under_way {
+            Delivery::Lost
+        } else {
+            Delivery::Unsent
+        };
+        Self {
+            delivery,
+            ..Failure::new(cause.to_string()).into()
+        }
     }
 
-    /// `None` if asking again would not help. Mirrors client-go's `withRetry.IsNextRetry` and `checkWait`.
+    /// `None` if asking again would not help. Mirrors client-go's `withRetry.IsNextRetry` and
+    /// `checkWait`.
     fn pause_before(&self, retry: u32) -> Option<Duration> {
         match (self.delivery, self.failure.status) {
             // A cache that a conversion webhook keeps from filling answers 429 for good.
             _ if self.failure.is_conversion() => None,
             (Delivery::Lost, _) => Some(PAUSE_STEP * retry),
-            (Delivery::Answered { retry_after }, Some(429)) => retry_after.or(Some(PAUSE_STEP * retry)),
+            (Delivery::Answered { retry_after }, Some(429)) => {
+                retry_after.or(Some(PAUSE_STEP * retry))
+            }
             (Delivery::Answered { retry_after }, Some(500..)) => retry_after,
             _ => None,
         }
@@ -160,7 +185,11 @@ impl RequestFailure {
 
 impl From<Failure> for RequestFailure {
     fn from(failure: Failure) -> Self {
-        Self { failure, status: Value::Null, delivery: Delivery::Unanswered }
+        Self {
+            failure,
+            status: Value::Null,
+            delivery: Delivery::Unanswered,
+        }
     }
 }
 
@@ -172,7 +201,11 @@ impl From<RequestFailure> for Failure {
 
 impl Cluster {
     /// For a request that changes nothing, and so may be sent again.
-    pub(super) async fn read(&self, request: HttpRequest, accept: &str) -> Result<Reply, RequestFailure> {
+    pub(super) async fn read(
+        &self,
+        request: HttpRequest,
+        accept: &str,
+    ) -> Result<Reply, RequestFailure> {
         let deadline = self.deadline_for(&request);
         let last_try = deadline.end.min(Instant::now() + LONGEST_RETRYING);
         let mut retries = 1..=MOST_RETRIES;
@@ -188,31 +221,61 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn send_once(&self, request: HttpRequest, accept: &str) -> Result<Reply, RequestFailure> {
+    pub(super) async fn send_once(
+        &self,
+        request: HttpRequest,
+        accept: &str,
+    ) -> Result<Reply, RequestFailure> {
         let deadline = self.deadline_for(&request);
         self.exchange(request, accept, deadline).await
     }
 
     fn deadline_for(&self, request: &HttpRequest) -> Deadline {
-        let patience = if request.method() == Method::GET { READ_PATIENCE } else { WRITE_PATIENCE };
-        let limit = self.request_timeout.map(|limit| limit.min(Duration::from_secs(86_400)));
-        Deadline { patience: limit.unwrap_or(patience), end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER) }
+        let patience = if request.method() == Method::GET {
+            READ_PATIENCE
+        } else {
+            WRITE_PATIENCE
+        };
+        let limit = self
+            .request_timeout
+            .map(|limit| limit.min(Duration::from_secs(86_400)));
+        Deadline {
+            patience: limit.unwrap_or(patience),
+            end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER),
+        }
     }
 
-    /// Goes through `Client::send`, since kube's other calls lose the HTTP status and the `Date`, and buffer the body.
+    /// Goes through `Client::send`, since kube's other calls lose the HTTP status and the `Date`,
+    /// and buffer the body.
     async fn exchange(
         &self,
         mut request: HttpRequest,
         accept: &str,
         deadline: Deadline,
     ) -> Result<Reply, RequestFailure> {
-        request.headers_mut().insert(ACCEPT, accept.parse().map_err(unbuildable)?);
-        let response = deadline.bound(self.client.send(request.map(Body::from))).await?;
+        request
+            .headers_mut()
+            .insert(ACCEPT, accept.parse().map_err(unbuildable)?);
+        let response = deadline
+            .bound(self.client.send(request.map(Body::from)))
+            .await?;
         let (head, body) = response.map_err(RequestFailure::of_sending)?.into_parts();
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header(DATE)).ok();
+        let header = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        let date = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(header(DATE))
+            .ok();
         let date = date.map(|date| Time::from_unix(date.as_second()));
-        let reply = Reply { content_type: header(CONTENT_TYPE).to_owned(), date, body, deadline };
+        let reply = Reply {
+            content_type: header(CONTENT_TYPE).to_owned(),
+            date,
+            body,
+            deadline,
+        };
         if head.status.is_success() {
             return Ok(reply);
         }
@@ -221,11 +284,22 @@ impl Cluster {
             .ok()
             .filter(|status| status.text("/kind") == "Status")
             .unwrap_or_default();
-        let message = status
-            .some_text("/message")
-            .map_or_else(|| format!("the server answered {}", head.status), |message| masked(message).into_owned());
-        let retry_after = header(RETRY_AFTER).parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
-        let failure = Failure { status: Some(head.status.as_u16()), message };
-        Err(RequestFailure { failure, status, delivery: Delivery::Answered { retry_after } })
+        let message = status.some_text("/message").map_or_else(
+            || format!("the server answered {}", head.status),
+            |message| masked(message).into_owned(),
+        );
+        let retry_after = header(RETRY_AFTER)
+            .parse::<u32>()
+            .ok()
+            .map(|seconds| Duration::from_secs(seconds.into()));
+        let failure = Failure {
+            status: Some(head.status.as_u16()),
+            message,
+        };
+        Err(RequestFailure {
+            failure,
+            status,
+            delivery: Delivery::Answered { retry_after },
+        })
     }
 }

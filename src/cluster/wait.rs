@@ -41,9 +41,11 @@ pub enum LockedOut {
 }
 
 impl Cluster {
-    /// Returns the objects that are not seen to be gone, as soon as all of one group are gone, or at `until`.
+    /// Returns the objects that are not seen to be gone, as soon as all of one group are gone, or
+    /// at `until`.
     ///
-    /// `earlier` lends its discovery. `on_change` is given those objects at the start, and whenever they become fewer.
+    /// `earlier` lends its discovery. `on_change` is given those objects at the start, and whenever
+    /// they become fewer.
     pub async fn await_gone(
         &self,
         earlier: &Snapshot,
@@ -52,7 +54,12 @@ impl Cluster {
         mut on_change: impl FnMut(&[Obj]),
     ) -> anyhow::Result<Vec<Obj>> {
         let mut seen = HashSet::new();
-        let left: Vec<Obj> = groups.iter().flatten().filter(|object| seen.insert(&object.uid)).cloned().collect();
+        let left: Vec<Obj> = groups
+            .iter()
+            .flatten()
+            .filter(|object| seen.insert(&object.uid))
+            .cloned()
+            .collect();
         on_change(&left);
         let mut wait = DeletionWait {
             cluster: self,
@@ -64,7 +71,9 @@ impl Cluster {
             refused: Vec::new(),
             is_locked_out: false,
         };
-        timeout_at(until, wait.run(until, locked_out)).await.unwrap_or(Ok(()))?;
+        timeout_at(until, wait.run(until, locked_out))
+            .await
+            .unwrap_or(Ok(()))?;
         Ok(wait.left)
     }
 }
@@ -80,7 +89,9 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
             if let Some(starts) = starts.filter(|_| has_read_all && !self.is_over()) {
                 drop(timeout_at(Instant::now() + LONGEST_WATCH, self.follow(&starts)).await);
             }
-            if self.is_over() || !pauses.sleep(until).await || (self.is_locked_out && locked_out == LockedOut::GivesUp)
+            if self.is_over()
+                || !pauses.sleep(until).await
+                || (self.is_locked_out && locked_out == LockedOut::GivesUp)
             {
                 break;
             }
@@ -89,21 +100,32 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     }
 
     fn is_over(&self) -> bool {
-        self.left.is_empty() || self.groups.iter().any(|group| group.iter().all(|it| self.gone.contains(&it.uid)))
+        self.left.is_empty()
+            || self
+                .groups
+                .iter()
+                .any(|group| group.iter().all(|it| self.gone.contains(&it.uid)))
     }
 
     fn note_gone(&mut self, uids: impl IntoIterator<Item = Name>) {
         let (uids, before): (HashSet<Name>, _) = (uids.into_iter().collect(), self.left.len());
-        self.gone.extend(self.left.extract_if(.., |object| uids.contains(&object.uid)).map(|it| it.uid.clone()));
+        self.gone.extend(
+            self.left
+                .extract_if(.., |object| uids.contains(&object.uid))
+                .map(|it| it.uid.clone()),
+        );
         if self.left.len() < before {
             (self.on_change)(&self.left);
         }
     }
 
-    /// Each watch with the resourceVersion to start from. `None` unless they cover all that is left.
+    /// Each watch with the resourceVersion to start from. `None` unless they cover all that is
+    /// left.
     async fn starts(&mut self) -> Option<Vec<(WatchScope, String)>> {
         let scopes = WatchScope::covering(&self.left, &self.earlier.discovery)?;
-        if scopes.len() > CONCURRENT_REQUESTS || scopes.iter().any(|scope| self.refused.contains(scope)) {
+        if scopes.len() > CONCURRENT_REQUESTS
+            || scopes.iter().any(|scope| self.refused.contains(scope))
+        {
             return None;
         }
         let start = async |scope: WatchScope| match self.cluster.current_version(&scope).await {
@@ -111,7 +133,9 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
             Err(failure) => Err((scope, failure)),
         };
         let starts = try_join_all(scopes.into_iter().map(start)).await;
-        starts.map_err(|(scope, failure)| self.note_failure(scope, failure.status)).ok()
+        starts
+            .map_err(|(scope, failure)| self.note_failure(scope, failure.status))
+            .ok()
     }
 
     fn note_failure(&mut self, scope: WatchScope, status: Option<u16>) {
@@ -123,19 +147,32 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
 
     /// False if some object could not be read.
     async fn read(&mut self) -> anyhow::Result<bool> {
-        let mut snapshot = Snapshot::new(self.earlier.source, self.earlier.discovery.clone(), self.earlier.now);
+        let mut snapshot = Snapshot::new(
+            self.earlier.source,
+            self.earlier.discovery.clone(),
+            self.earlier.now,
+        );
         let found = self.cluster.answer(&mut snapshot, Depth::Metadata, |view| {
-            Ok(self.left.iter().map(|object| (object.uid.clone(), find_again(view, object).presence)).collect())
+            Ok(self
+                .left
+                .iter()
+                .map(|object| (object.uid.clone(), find_again(view, object).presence))
+                .collect())
         });
         let found: Vec<(Name, Presence)> = found.await?;
-        let has_read_all = !found.iter().any(|(_, presence)| matches!(presence, Presence::Unreadable(_)));
+        let has_read_all = !found
+            .iter()
+            .any(|(_, presence)| matches!(presence, Presence::Unreadable(_)));
         self.is_locked_out = found.iter().all(|(_, presence)| match presence {
             Presence::Unreadable(gap) => gap.is_forbidden(),
             Presence::Gone => true,
             Presence::Present => false,
         });
         self.note_gone(
-            found.into_iter().filter(|(_, presence)| matches!(presence, Presence::Gone)).map(|(uid, _)| uid),
+            found
+                .into_iter()
+                .filter(|(_, presence)| matches!(presence, Presence::Gone))
+                .map(|(uid, _)| uid),
         );
         Ok(has_read_all)
     }
@@ -144,13 +181,18 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     async fn follow(&mut self, starts: &[(WatchScope, String)]) {
         let cluster = self.cluster;
         let open = async |(scope, version): &(WatchScope, String)| {
-            cluster.deletions(scope.clone(), version).await.map_err(|status| (scope.clone(), status))
+            cluster
+                .deletions(scope.clone(), version)
+                .await
+                .map_err(|status| (scope.clone(), status))
         };
         let watches = match try_join_all(starts.iter().map(open)).await {
             Ok(watches) => watches,
             Err((scope, status)) => return self.note_failure(scope, status),
         };
-        let with_ends = watches.into_iter().map(|watch| watch.map(Some).chain(stream::iter([None])));
+        let with_ends = watches
+            .into_iter()
+            .map(|watch| watch.map(Some).chain(stream::iter([None])));
         let mut batches = stream::select_all(with_ends).ready_chunks(LARGEST_BATCH);
         while let Some(batch) = batches.next().await {
             let has_ended = batch.contains(&None);

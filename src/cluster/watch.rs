@@ -17,7 +17,8 @@ use super::transport::garbled;
 use crate::api::{Discovery, Json, Name, Obj, Object, Resource};
 use crate::snapshot::Failure;
 
-/// A gateway that buffers answers never lets a watch begin, and nothing is read while one is awaited.
+/// A gateway that buffers answers never lets a watch begin, and nothing is read while one is
+/// awaited.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// What one watch covers.
@@ -29,7 +30,8 @@ pub struct WatchScope {
 }
 
 impl WatchScope {
-    /// One for each type, narrowed to the namespace and the name that its objects share. `None` if a type is not served.
+    /// One for each type, narrowed to the namespace and the name that its objects share. `None` if
+    /// a type is not served.
     pub fn covering(objects: &[Obj], discovery: &Discovery) -> Option<Vec<Self>> {
         let mut scopes = BTreeMap::new();
         for object in objects {
@@ -39,49 +41,74 @@ impl WatchScope {
                 namespace: object.namespace.clone(),
                 name: Some(object.name.clone()),
             });
-            scope.namespace.take_if(|namespace| object.namespace.as_ref() != Some(namespace));
+            scope
+                .namespace
+                .take_if(|namespace| object.namespace.as_ref() != Some(namespace));
             scope.name.take_if(|name| object.name != *name);
         }
         Some(scopes.into_values().collect())
     }
 
     fn field_selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| field_selector("metadata.name", name))
+        self.name
+            .as_ref()
+            .map(|name| field_selector("metadata.name", name))
     }
 
     /// The UID of an object, and the stand-in that it has where only its name is known.
     fn uids(&self, object: PartialObjectMeta) -> Vec<Name> {
         let meta = object.metadata;
-        let named = meta.name.map(|name| Object::named(&self.resource, meta.namespace.as_deref(), &name).uid);
+        let named = meta
+            .name
+            .map(|name| Object::named(&self.resource, meta.namespace.as_deref(), &name).uid);
         meta.uid.map(Name::from).into_iter().chain(named).collect()
     }
 }
 
 impl Cluster {
-    /// A watch from this resourceVersion misses nothing from now on, and does not begin by sending every object.
+    /// A watch from this resourceVersion misses nothing from now on, and does not begin by sending
+    /// every object.
     pub(super) async fn current_version(&self, scope: &WatchScope) -> Result<String, Failure> {
-        let params = ListParams { field_selector: scope.field_selector(), ..ListParams::default().limit(1) };
-        let request = collection(&scope.resource, scope.namespace.as_deref())?.list(&params).map_err(unbuildable)?;
+        let params = ListParams {
+            field_selector: scope.field_selector(),
+            ..ListParams::default().limit(1)
+        };
+        let request = collection(&scope.resource, scope.namespace.as_deref())?
+            .list(&params)
+            .map_err(unbuildable)?;
         let read = async { self.send_once(request, METADATA_LIST).await?.json().await };
-        let list = tokio::time::timeout(PATIENCE, read).await.map_err(|_| Failure::new("no answer"))??;
-        list.some_text("/metadata/resourceVersion").map(str::to_owned).ok_or_else(garbled)
+        let list = tokio::time::timeout(PATIENCE, read)
+            .await
+            .map_err(|_| Failure::new("no answer"))??;
+        list.some_text("/metadata/resourceVersion")
+            .map(str::to_owned)
+            .ok_or_else(garbled)
     }
 
-    /// The UIDs of what is deleted, until the watch closes or fails. The error is a refusal's HTTP status.
+    /// The UIDs of what is deleted, until the watch closes or fails. The error is a refusal's HTTP
+    /// status.
     pub(super) async fn deletions(
         &self,
         scope: WatchScope,
         version: &str,
     ) -> Result<LocalBoxStream<'static, Name>, Option<u16>> {
-        let params = WatchParams { field_selector: scope.field_selector(), ..WatchParams::default() };
-        let collection = collection(&scope.resource, scope.namespace.as_deref()).map_err(|_| None)?;
-        let request = collection.watch_metadata(&params.disable_bookmarks(), version).map_err(|_| None)?;
-        let events = match tokio::time::timeout(PATIENCE, self.client.request_events(request)).await {
+        let params = WatchParams {
+            field_selector: scope.field_selector(),
+            ..WatchParams::default()
+        };
+        let collection =
+            collection(&scope.resource, scope.namespace.as_deref()).map_err(|_| None)?;
+        let request = collection
+            .watch_metadata(&params.disable_bookmarks(), version)
+            .map_err(|_| None)?;
+        let events = match tokio::time::timeout(PATIENCE, self.client.request_events(request)).await
+        {
             Ok(Ok(events)) => events,
             Ok(Err(kube::Error::Api(status))) => return Err(Some(status.code)),
             _ => return Err(None),
         };
-        let sound = events.take_while(|event| ready(!matches!(event, Err(_) | Ok(WatchEvent::Error(_)))));
+        let sound =
+            events.take_while(|event| ready(!matches!(event, Err(_) | Ok(WatchEvent::Error(_)))));
         let uids = sound.flat_map(move |event| match event {
             Ok(WatchEvent::Deleted(object)) => stream::iter(scope.uids(object)),
             _ => stream::iter(Vec::new()),
@@ -96,15 +123,34 @@ mod tests {
 
     #[test]
     fn a_watch_is_as_narrow_as_its_objects_allow() {
-        let discovery = Discovery::new(vec![Resource::guessed("v1", "Pod", true)], Vec::new(), true, None);
-        let pod = |(namespace, name)| Obj::from(Object::named(&discovery.all()[0], Some(namespace), name));
+        let discovery = Discovery::new(
+            vec![Resource::guessed("v1", "Pod", true)],
+            Vec::new(),
+            true,
+            None,
+        );
+        let pod = |(namespace, name)| {
+            Obj::from(Object::named(&discovery.all()[0], Some(namespace), name))
+        };
         let scope = |pods: &[(&'static str, &'static str)]| {
             let pods: Vec<Obj> = pods.iter().copied().map(pod).collect();
-            let [scope] = WatchScope::covering(&pods, &discovery).unwrap().try_into().unwrap();
+            let [scope] = WatchScope::covering(&pods, &discovery)
+                .unwrap()
+                .try_into()
+                .unwrap();
             (scope.namespace, scope.name)
         };
-        assert_eq!(scope(&[("shop", "web")]), (Some("shop".into()), Some("web".into())));
-        assert_eq!(scope(&[("shop", "web"), ("shop", "db"), ("shop", "web")]), (Some("shop".into()), None));
-        assert_eq!(scope(&[("shop", "web"), ("blog", "web")]), (None, Some("web".into())));
+        assert_eq!(
+            scope(&[("shop", "web")]),
+            (Some("shop".into()), Some("web".into()))
+        );
+        assert_eq!(
+            scope(&[("shop", "web"), ("shop", "db"), ("shop", "web")]),
+            (Some("shop".into()), None)
+        );
+        assert_eq!(
+            scope(&[("shop", "web"), ("blog", "web")]),
+            (None, Some("web".into()))
+        );
     }
 }

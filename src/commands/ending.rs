@@ -1,4 +1,5 @@
-//! The last look of a run that has written: the account, and a fresh diagnosis of whatever has not gone.
+//! The last look of a run that has written: the account, and a fresh diagnosis of whatever has not
+//! gone.
 
 use foldhash::HashSet;
 
@@ -9,8 +10,8 @@ use crate::execute::{FinalCheck, RunLog};
 use crate::model::{Context, Reach, Settings};
 use crate::plan::Account;
 
-/// The diagnosis is of `asked_about`, and of all that the plan said would go and is still there. A deletion that is
-/// older than `patience` is explained as an overdue one.
+/// The diagnosis is of `asked_about`, and of all that the plan said would go and is still there. A
+/// deletion that is older than `patience` is explained as an overdue one.
 pub async fn look(
     cluster: &Cluster,
     request: &Request,
@@ -18,31 +19,59 @@ pub async fn look(
     asked_about: &[Obj],
     patience: Span,
 ) -> anyhow::Result<(Account, Analysis)> {
-    let mut again = Request { question: Question::Diagnosis, writes: false, except: Vec::new(), ..request.clone() };
+    let mut again = Request {
+        question: Question::Diagnosis,
+        writes: false,
+        except: Vec::new(),
+        ..request.clone()
+    };
     // While objects keep going, the control plane is at work, and the others wait their turn.
     again.settings.blames_slowness = !final_check.was_moving;
     if request.is_teardown() {
         again.settings.reach = Reach::AsNeeded;
     }
     let look = final_check.take(cluster, |view, before| {
-        let context = Context::new(view, Settings { logs: false, ..again.settings });
+        let context = Context::new(
+            view,
+            Settings {
+                logs: false,
+                ..again.settings
+            },
+        );
         let account = Account::observed(&context, &log.approval, before, &log.seen_gone);
         let pinned = again.pinned([asked_about, &account.unfinished].concat());
-        Ok((account, analysis::diagnose_at_timeout(view, &pinned, patience)?))
+        Ok((
+            account,
+            analysis::diagnose_at_timeout(view, &pinned, patience)?,
+        ))
     });
     let (account, mut after) = look.await?;
 
     // Whoever has deleted their own rights cannot look any more, and yet saw these go.
     let went: HashSet<&Obj> = account.went.iter().collect();
-    for outcome in after.outcomes.iter_mut().filter(|it| it.state == State::Unknown && went.contains(&it.object)) {
+    for outcome in after
+        .outcomes
+        .iter_mut()
+        .filter(|it| it.state == State::Unknown && went.contains(&it.object))
+    {
         *outcome = Outcome::new(&outcome.object, State::Gone);
     }
     let has_written_to = |object: &Obj| log.done().any(|step| step.action.object == *object);
-    for outcome in after.outcomes.iter_mut().filter(|it| it.state == State::Unknown && has_written_to(&it.object)) {
-        outcome.hints.push("the server accepted the write, and whether it has gone could not be seen".to_owned());
+    for outcome in after
+        .outcomes
+        .iter_mut()
+        .filter(|it| it.state == State::Unknown && has_written_to(&it.object))
+    {
+        outcome.hints.push(
+            "the server accepted the write, and whether it has gone could not be seen".to_owned(),
+        );
     }
     after.gaps = after.search_gaps.clone();
-    let gaps: Vec<_> = after.outcomes.iter().flat_map(|outcome| outcome.gaps.clone()).collect();
+    let gaps: Vec<_> = after
+        .outcomes
+        .iter()
+        .flat_map(|outcome| outcome.gaps.clone())
+        .collect();
     after.add_gaps(gaps, request);
     Ok((account, after))
 }

@@ -19,8 +19,14 @@ pub async fn fix(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, RunLog)> {
-    let (looked, snapshot, (mut analysis, plan)) = plan_first(cluster, |view| fix.plan_first(view), save).await?;
-    if fix.fix_policy.overrides_any() && analysis.outcomes.iter().any(|outcome| outcome.state == State::Terminating) {
+    let (looked, snapshot, (mut analysis, plan)) =
+        plan_first(cluster, |view| fix.plan_first(view), save).await?;
+    if fix.fix_policy.overrides_any()
+        && analysis
+            .outcomes
+            .iter()
+            .any(|outcome| outcome.state == State::Terminating)
+    {
         let note = "a deletion that is not stuck is left alone; --stuck-after 0s counts every one as stuck";
         analysis.notes.push(note.to_owned());
     }
@@ -45,7 +51,8 @@ pub async fn fix(
     Ok((analysis, log))
 }
 
-/// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary change left.
+/// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary
+/// change left.
 async fn verdict(
     cluster: &Cluster,
     request: &Request,
@@ -53,13 +60,32 @@ async fn verdict(
     log: &mut RunLog,
     final_check: &FinalCheck,
 ) -> Analysis {
-    let mut objects: Vec<Obj> = before.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
+    let mut objects: Vec<Obj> = before
+        .outcomes
+        .iter()
+        .map(|outcome| outcome.object.clone())
+        .collect();
     let stuck: HashSet<Obj> = before.failing().into_iter().collect();
     let asked: HashSet<Obj> = objects.iter().cloned().collect();
-    // With no target the question is whether anything is stuck, and that includes what the fix set going.
-    objects.extend(log.approval.losses.keys().filter(|_| request.is_overview()).cloned());
+    // With no target the question is whether anything is stuck, and that includes what the fix set
+    // going.
+    objects.extend(
+        log.approval
+            .losses
+            .keys()
+            .filter(|_| request.is_overview())
+            .cloned(),
+    );
     let patience = request.settings.stuck_after;
-    let (account, mut after) = match ending::look(cluster, request, (log, final_check), &objects, patience).await {
+    let (account, mut after) = match ending::look(
+        cluster,
+        request,
+        (log, final_check),
+        &objects,
+        patience,
+    )
+    .await
+    {
         Ok(seen) => seen,
         Err(error) => {
             before
@@ -68,15 +94,26 @@ async fn verdict(
             return before;
         }
     };
-    after.outcomes.retain(|outcome| asked.contains(&outcome.object) || outcome.fails());
+    after
+        .outcomes
+        .retain(|outcome| asked.contains(&outcome.object) || outcome.fails());
     after.add_gaps(before.search_gaps, request);
 
     let remains = |outcome: &Outcome| {
         outcome.state != State::Gone
-            || outcome.warnings.iter().any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)))
+            || outcome
+                .warnings
+                .iter()
+                .any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)))
     };
-    if after.outcomes.iter().any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
-        || log.entries.iter().any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo)
+    if after
+        .outcomes
+        .iter()
+        .any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
+        || log
+            .entries
+            .iter()
+            .any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo)
     {
         after.exit = Exit::Stuck;
     }

@@ -42,30 +42,68 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
 
     let started = Instant::now();
     let reads_stdin = cli.filename.iter().any(|path| path == Path::new("-"));
-    let connection =
-        connect::connect(&cli.connection, if reads_stdin { Prompting::Never } else { Prompting::Allowed }).await?;
-    let cluster = Cluster::new(connection, cli.connection.request_timeout, Progress::new(cli.verbosity));
+    let connection = connect::connect(
+        &cli.connection,
+        if reads_stdin {
+            Prompting::Never
+        } else {
+            Prompting::Allowed
+        },
+    )
+    .await?;
+    let cluster = Cluster::new(
+        connection,
+        cli.connection.request_timeout,
+        Progress::new(cli.verbosity),
+    );
     let exit = match &mode {
         Mode::Fix(fix_policy, options) => {
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
-            let (analysis, log) =
-                fix::fix(&cluster, Fix { request: &request, fix_policy }, options, &printer, save).await?;
-            printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
+            let (analysis, log) = fix::fix(
+                &cluster,
+                Fix {
+                    request: &request,
+                    fix_policy,
+                },
+                options,
+                &printer,
+                save,
+            )
+            .await?;
+            printer
+                .report(&analysis, &Plan::default(), Some(&log))
+                .map(|()| analysis.exit)
         }
         Mode::Teardown(policy, fix_policy, options) => {
-            let plan = Teardown { request: &request, fix_policy, policy: *policy, caller: cluster.caller().await };
+            let plan = Teardown {
+                request: &request,
+                fix_policy,
+                policy: *policy,
+                caller: cluster.caller().await,
+            };
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
-            let (analysis, log) = teardown::teardown(&cluster, plan, options, &printer, save).await?;
-            printer.report(&analysis, &Plan::default(), Some(&log)).map(|()| analysis.exit)
+            let (analysis, log) =
+                teardown::teardown(&cluster, plan, options, &printer, save).await?;
+            printer
+                .report(&analysis, &Plan::default(), Some(&log))
+                .map(|()| analysis.exit)
         }
         Mode::Wait(timeout) => {
             let (snapshot, analysis) = wait::wait(&cluster, &request, *timeout).await?;
-            conclude(&cli, &printer, &request, snapshot, &analysis, &Plan::default())
+            conclude(
+                &cli,
+                &printer,
+                &request,
+                snapshot,
+                &analysis,
+                &Plan::default(),
+            )
         }
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
-            let (snapshot, (analysis, order)) =
-                cluster.look(Depth::Cached, |view| analyse_with_order(view, &request)).await?;
+            let (snapshot, (analysis, order)) = cluster
+                .look(Depth::Cached, |view| analyse_with_order(view, &request))
+                .await?;
             drop(activity);
             conclude(&cli, &printer, &request, snapshot, &analysis, &order)
         }
@@ -80,7 +118,10 @@ async fn plan_first<T>(
     plan: impl Fn(&View<'_>) -> anyhow::Result<T>,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Instant, Snapshot, T)> {
-    let (began, activity) = (Instant::now(), cluster.progress.spinner("reading the cluster"));
+    let (began, activity) = (
+        Instant::now(),
+        cluster.progress.spinner("reading the cluster"),
+    );
     let (snapshot, planned) = cluster.look(Depth::Metadata, plan).await?;
     drop(activity);
     save(&snapshot)?;
@@ -103,5 +144,7 @@ fn conclude(
 }
 
 fn save_if_asked(cli: &Cli, snapshot: &Snapshot) -> anyhow::Result<()> {
-    cli.save.as_deref().map_or(Ok(()), |path| files::save(snapshot, path))
+    cli.save
+        .as_deref()
+        .map_or(Ok(()), |path| files::save(snapshot, path))
 }

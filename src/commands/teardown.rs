@@ -18,9 +18,14 @@ pub async fn teardown(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, RunLog)> {
-    let (looked, snapshot, (mut analysis, plan)) = plan_first(cluster, |view| teardown.plan_first(view), save).await?;
+    let (looked, snapshot, (mut analysis, plan)) =
+        plan_first(cluster, |view| teardown.plan_first(view), save).await?;
     let ends_in_uninstall = plan.ends_in_uninstall;
-    let begun = if ends_in_uninstall { plan.expected.iter().cloned().collect() } else { plan.targets.clone() };
+    let begun = if ends_in_uninstall {
+        plan.expected.iter().cloned().collect()
+    } else {
+        plan.targets.clone()
+    };
     let execution = Execution {
         kind: RunKind::Teardown,
         cluster,
@@ -37,7 +42,11 @@ pub async fn teardown(
         Some(final_check) => conclude(&execution, final_check, &log, &mut analysis).await,
         // A plan that was declined has deleted nothing, and so has left nothing behind.
         None if log.stopped.is_some() && !log.dry_run => {
-            analysis.outcomes.iter_mut().filter(|it| begun.contains(&it.object)).for_each(leave_as_it_is);
+            analysis
+                .outcomes
+                .iter_mut()
+                .filter(|it| begun.contains(&it.object))
+                .for_each(leave_as_it_is);
             analysis.exit = Exit::Stuck;
             Account::default()
         }
@@ -48,26 +57,38 @@ pub async fn teardown(
     if let Some(final_check) =
         final_check.filter(|_| ends_in_uninstall && has_taken_time && analysis.exit == Exit::Clear)
     {
-        let fresh = final_check.take(cluster, |view, _| teardown.replan(view, &log.approval, &Plan::default())).await;
-        let objection =
-            fresh.map_or_else(|error| Some(format!("{error:#}")), |it| log.approval.objection_to_uninstall(&it));
+        let fresh = final_check
+            .take(cluster, |view, _| {
+                teardown.replan(view, &log.approval, &Plan::default())
+            })
+            .await;
+        let objection = fresh.map_or_else(
+            |error| Some(format!("{error:#}")),
+            |it| log.approval.objection_to_uninstall(&it),
+        );
         if objection.is_some() {
             (log.stopped, analysis.exit) = (objection, Exit::Stuck);
         }
     }
-    let release = analysis.release.as_ref().filter(|_| ends_in_uninstall && analysis.exit == Exit::Clear);
+    let release = analysis
+        .release
+        .as_ref()
+        .filter(|_| ends_in_uninstall && analysis.exit == Exit::Clear);
     log.next = release.map(|release| release.uninstall());
     Ok((analysis, log))
 }
 
 fn leave_as_it_is(outcome: &mut Outcome) {
     if outcome.object.deletion.is_none() {
-        *outcome = Outcome { origin: outcome.origin.clone(), ..Outcome::new(&outcome.object, State::Live) };
+        *outcome = Outcome {
+            origin: outcome.origin.clone(),
+            ..Outcome::new(&outcome.object, State::Live)
+        };
     }
 }
 
-/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds whatever else is still
-/// being deleted.
+/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds
+/// whatever else is still being deleted.
 async fn conclude(
     execution: &Execution<'_>,
     final_check: &FinalCheck,
@@ -75,39 +96,79 @@ async fn conclude(
     analysis: &mut Analysis,
 ) -> Account {
     let request = execution.request;
-    let targets: HashSet<Obj> = analysis.outcomes.iter().map(|outcome| outcome.object.clone()).collect();
-    let deleted: HashSet<&Obj> = log.entries.iter().map(|entry| &entry.step.action.object).collect();
+    let targets: HashSet<Obj> = analysis
+        .outcomes
+        .iter()
+        .map(|outcome| outcome.object.clone())
+        .collect();
+    let deleted: HashSet<&Obj> = log
+        .entries
+        .iter()
+        .map(|entry| &entry.step.action.object)
+        .collect();
     let is_begun = |object: &&Obj| targets.contains(*object) || deleted.contains(object);
-    let begun: HashSet<&Obj> = execution.targets.iter().filter(is_begun).chain(log.refused_later.keys()).collect();
+    let begun: HashSet<&Obj> = execution
+        .targets
+        .iter()
+        .filter(is_begun)
+        .chain(log.refused_later.keys())
+        .collect();
     let awaited = Gate::awaited_by(log.entries.iter().map(|entry| &entry.step.after));
-    let in_order = execution.targets.iter().chain(log.refused_later.keys()).filter(|target| begun.contains(target));
+    let in_order = execution
+        .targets
+        .iter()
+        .chain(log.refused_later.keys())
+        .filter(|target| begun.contains(target));
     let asked_about: Vec<Obj> = in_order.chain(awaited).cloned().collect();
-    // A stage begins some time into the run, so it is overdue before it is as old as the whole timeout.
-    let patience = request.settings.stuck_after.min((execution.options.timeout / 4).into());
-    let (account, mut after) =
-        match ending::look(execution.cluster, request, (log, final_check), &asked_about, patience).await {
-            Ok(seen) => seen,
-            Err(error) => {
-                let note = format!(
-                    "this is the prediction from before the teardown, as the result could not be read: {error:#}"
-                );
-                analysis.notes.push(note);
-                analysis.exit = Exit::Stuck;
-                return Account::default();
-            }
-        };
-    after.outcomes.retain(|it| begun.contains(&it.object) || matches!(it.state, State::Stuck | State::Terminating));
-    for outcome in after.outcomes.iter_mut().filter(|outcome| outcome.state == State::Live) {
+    // A stage begins some time into the run, so it is overdue before it is as old as the whole
+    // timeout.
+    let patience = request
+        .settings
+        .stuck_after
+        .min((execution.options.timeout / 4).into());
+    let (account, mut after) = match ending::look(
+        execution.cluster,
+        request,
+        (log, final_check),
+        &asked_about,
+        patience,
+    )
+    .await
+    {
+        Ok(seen) => seen,
+        Err(error) => {
+            let note = format!(
+                "this is the prediction from before the teardown, as the result could not be read: {error:#}"
+            );
+            analysis.notes.push(note);
+            analysis.exit = Exit::Stuck;
+            return Account::default();
+        }
+    };
+    after.outcomes.retain(|it| {
+        begun.contains(&it.object) || matches!(it.state, State::Stuck | State::Terminating)
+    });
+    for outcome in after
+        .outcomes
+        .iter_mut()
+        .filter(|outcome| outcome.state == State::Live)
+    {
         if let Some(refusal) = log.refused_later.get(&outcome.object) {
             *outcome = refusal.outcome(&outcome.object);
         } else {
             outcome.findings.clear();
-            outcome.hints.push("it was left as it is, since the teardown did not get that far".to_owned());
+            outcome
+                .hints
+                .push("it was left as it is, since the teardown did not get that far".to_owned());
         }
     }
-    let is_finished =
-        after.outcomes.iter().all(|it| it.state == State::Gone || (it.state == State::Unknown && !it.not_begun));
-    analysis.outcomes.retain(|outcome| !begun.contains(&outcome.object));
+    let is_finished = after
+        .outcomes
+        .iter()
+        .all(|it| it.state == State::Gone || (it.state == State::Unknown && !it.not_begun));
+    analysis
+        .outcomes
+        .retain(|outcome| !begun.contains(&outcome.object));
     analysis.outcomes.extend(after.outcomes);
     analysis.now = after.now;
     analysis.add_gaps(after.gaps, request);

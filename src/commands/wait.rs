@@ -9,32 +9,53 @@ use crate::cluster::{Backoff, Cluster, LockedOut, TransientFailures, deadline_in
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
-pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> anyhow::Result<(Snapshot, Analysis)> {
+pub async fn wait(
+    cluster: &Cluster,
+    request: &Request,
+    timeout: Duration,
+) -> anyhow::Result<(Snapshot, Analysis)> {
     let deadline = deadline_in(timeout);
     let activity = cluster.progress.spinner("reading the cluster");
-    let (first, (targets, gaps)) = cluster.look(Depth::Cached, |view| analysis::awaited(view, request)).await?;
+    let (first, (targets, gaps)) = cluster
+        .look(Depth::Cached, |view| analysis::awaited(view, request))
+        .await?;
     let mut changes = Vec::new();
     let show = |left: &[Obj]| {
         changes.push(Instant::now());
         activity.waits_for(left);
     };
-    let left =
-        cluster.await_gone(&first, std::slice::from_ref(&targets), (deadline, LockedOut::KeepsTrying), show).await?;
+    let left = cluster
+        .await_gone(
+            &first,
+            std::slice::from_ref(&targets),
+            (deadline, LockedOut::KeepsTrying),
+            show,
+        )
+        .await?;
 
     let mut last = request.pinned(targets);
     let patience = request.settings.stuck_after.min(timeout.into());
     // While targets keep going, the control plane is at work, and the others wait their turn.
-    if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after) {
+    if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after)
+    {
         last.settings.blames_slowness = false;
     }
-    let (known, mut pauses) = (TransientFailures::of(&first), Backoff::up_to(Duration::from_secs(5)));
+    let (known, mut pauses) = (
+        TransientFailures::of(&first),
+        Backoff::up_to(Duration::from_secs(5)),
+    );
     let (snapshot, mut analysis) = loop {
         let look = cluster.read_past_outage(Depth::Cached, &known, deadline, |view| {
             analysis::diagnose_at_timeout(view, &last, patience)
         });
         let (snapshot, analysis) = look.await?;
         // Helm runs its post-delete hooks once the objects are gone.
-        if !analysis.release.as_ref().is_some_and(|release| release.awaits_hook) || !pauses.sleep(deadline).await {
+        if !analysis
+            .release
+            .as_ref()
+            .is_some_and(|release| release.awaits_hook)
+            || !pauses.sleep(deadline).await
+        {
             break (snapshot, analysis);
         }
     };
@@ -43,16 +64,26 @@ pub async fn wait(cluster: &Cluster, request: &Request, timeout: Duration) -> an
     Ok((snapshot, analysis))
 }
 
-/// Success means seen to be gone, by the wait or by the last look. `left` is what the wait did not see go.
+/// Success means seen to be gone, by the wait or by the last look. `left` is what the wait did not
+/// see go.
 fn conclude(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Duration) {
     let counted = || analysis.outcomes.iter().filter(|outcome| !outcome.ignored);
-    let is_unseen = |outcome: &&Outcome| outcome.state == State::Unknown && left.contains(&outcome.object);
-    let unseen = some_of(counted().filter(is_unseen).map(|outcome| &outcome.object), 3);
-    let is_any_there = counted().any(|outcome| !matches!(outcome.state, State::Gone | State::Unknown));
+    let is_unseen =
+        |outcome: &&Outcome| outcome.state == State::Unknown && left.contains(&outcome.object);
+    let unseen = some_of(
+        counted().filter(is_unseen).map(|outcome| &outcome.object),
+        3,
+    );
+    let is_any_there =
+        counted().any(|outcome| !matches!(outcome.state, State::Gone | State::Unknown));
     if is_any_there || (!unseen.is_empty() && analysis.exit == Exit::Clear) {
         analysis.exit = Exit::Stuck;
-        analysis.notes.push(format!("the wait ended after {timeout:?}"));
+        analysis
+            .notes
+            .push(format!("the wait ended after {timeout:?}"));
         analysis.note_unfinished();
-        analysis.notes.extend((!unseen.is_empty()).then(|| format!("not seen to be gone: {unseen}")));
+        analysis
+            .notes
+            .extend((!unseen.is_empty()).then(|| format!("not seen to be gone: {unseen}")));
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the rights that a plan lacks, before its first write.
 //!
-//! A caller who may delete Databases and not namespaces would get through stage 1 and fail in stage 2. So the server
-//! is asked about every step first, and nothing is written unless all are allowed.
+//! A caller who may delete Databases and not namespaces would get through stage 1 and fail in stage
+//! 2. So the server is asked about every step first, and nothing is written unless all are allowed.
 
 use std::collections::BTreeSet;
 
@@ -24,12 +24,23 @@ struct Right<'s> {
     name: Option<&'s str>,
 }
 
-pub async fn require<'s>(cluster: &Cluster, steps: impl Iterator<Item = &'s Step>) -> anyhow::Result<()> {
+pub async fn require<'s>(
+    cluster: &Cluster,
+    steps: impl Iterator<Item = &'s Step>,
+) -> anyhow::Result<()> {
     let mut lacking: BTreeSet<Right<'s>> = steps.flat_map(needed).collect();
-    // The widest question first: most callers have the right everywhere, and one answer then serves for all.
+    // The widest question first: most callers have the right everywhere, and one answer then serves
+    // for all.
     let widenings: [fn(&Right<'s>) -> Right<'s>; 3] = [
-        |right| Right { namespace: None, name: None, ..right.clone() },
-        |right| Right { name: None, ..right.clone() },
+        |right| Right {
+            namespace: None,
+            name: None,
+            ..right.clone()
+        },
+        |right| Right {
+            name: None,
+            ..right.clone()
+        },
         Right::clone,
     ];
     for widen in widenings {
@@ -67,7 +78,11 @@ fn needed(step: &Step) -> Vec<Right<'_>> {
     let object = &step.action.object;
 
     // A request for a Namespace counts as one in that namespace.
-    let namespace = if object.is(Type::NAMESPACE) { Some(object.name.as_str()) } else { object.namespace() };
+    let namespace = if object.is(Type::NAMESPACE) {
+        Some(object.name.as_str())
+    } else {
+        object.namespace()
+    };
     let right = |&(verb, subresource)| Right {
         verb,
         group: &object.resource.group,
@@ -76,11 +91,23 @@ fn needed(step: &Step) -> Vec<Right<'_>> {
         namespace,
         name: Some(&object.name),
     };
-    step.action.details().edit.rights().iter().map(right).collect()
+    step.action
+        .details()
+        .edit
+        .rights()
+        .iter()
+        .map(right)
+        .collect()
 }
 
 fn describe(right: &Right<'_>) -> String {
-    let part = |before: &str, text: &str| if text.is_empty() { String::new() } else { format!("{before}{text}") };
+    let part = |before: &str, text: &str| {
+        if text.is_empty() {
+            String::new()
+        } else {
+            format!("{before}{text}")
+        }
+    };
     format!(
         "{} {}{}{}{}",
         right.verb,

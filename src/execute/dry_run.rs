@@ -1,7 +1,7 @@
 //! `--dry-run`: tries some of a plan's steps as server-side dry runs.
 //!
-//! If a webhook would refuse the delete of a Database, the plan says so under that step. Only steps that are ready
-//! are tried, and only a few of each kind.
+//! If a webhook would refuse the delete of a Database, the plan says so under that step. Only steps
+//! that are ready are tried, and only a few of each kind.
 
 use std::collections::HashMap;
 
@@ -26,10 +26,17 @@ pub async fn try_steps(
     log: &mut RunLog,
 ) -> anyhow::Result<()> {
     let cluster = execution.cluster;
-    log.stopped = access_review::require(cluster, plan.taken()).await.err().map(|error| error.to_string());
-    let may_try = execution.request.settings.probes && execution.options.dry_run == Some(DryRun::Server);
+    log.stopped = access_review::require(cluster, plan.taken())
+        .await
+        .err()
+        .map(|error| error.to_string());
+    let may_try =
+        execution.request.settings.probes && execution.options.dry_run == Some(DryRun::Server);
     let mut tried: HashMap<_, usize> = HashMap::new();
-    let mut sample: Vec<&Step> = plan.taken().filter(|step| step.is_ready && may_try).collect();
+    let mut sample: Vec<&Step> = plan
+        .taken()
+        .filter(|step| step.is_ready && may_try)
+        .collect();
     sample.retain(|step| {
         *tried
             .entry((step.action.change.name(), &step.action.object.resource))
@@ -46,9 +53,14 @@ pub async fn try_steps(
     });
     let sample = honoured.await?;
     let has_enablers = plan.taken().any(Step::enables);
-    for (step, refusal) in
-        sample.iter().zip(join_all(sample.iter().map(|step| refusal(cluster, step, snapshot.now))).await)
-    {
+    for (step, refusal) in sample.iter().zip(
+        join_all(
+            sample
+                .iter()
+                .map(|step| refusal(cluster, step, snapshot.now)),
+        )
+        .await,
+    ) {
         log.entry(step).detail = Some(match refusal {
             None => "a dry run of it passed".to_owned(),
             Some(why) if has_enablers && !step.enables() => {
@@ -67,7 +79,14 @@ async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
         _ => cluster.raw(object).await,
     };
     let outcome = match raw {
-        Ok(Some(raw)) => cluster.rehearse(object, &step.action.details().edit.request(object, &raw, now)?).await,
+        Ok(Some(raw)) => {
+            cluster
+                .rehearse(
+                    object,
+                    &step.action.details().edit.request(object, &raw, now)?,
+                )
+                .await
+        }
         Ok(None) => return Some("the object is gone".to_owned()),
         Err(failure) => Err(failure),
     };

@@ -1,6 +1,7 @@
 //! Turns Ctrl-C and its like into a request to stop, so that temporary changes are undone first.
 //!
-//! A fix that is interrupted while a webhook is bypassed sends no further step, takes the bypass off, and reports.
+//! A fix that is interrupted while a webhook is bypassed sends no further step, takes the bypass
+//! off, and reports.
 
 use tokio::sync::watch;
 
@@ -14,7 +15,11 @@ impl Interrupt {
         #[cfg(unix)]
         let signals = {
             use tokio::signal::unix::{SignalKind, signal};
-            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]
+            [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::hangup())?,
+            ]
         };
         #[cfg(windows)]
         let signals = [tokio::signal::windows::ctrl_c()?];

@@ -1,7 +1,9 @@
-//! The record on disk of a run, one JSON record a line. Its format is a promise, described in docs/fixing.md.
+//! The record on disk of a run, one JSON record a line. Its format is a promise, described in
+//! docs/fixing.md.
 //!
-//! A run that deletes a namespace writes the header, an `Approval` with all that may go, a `Backup` of each of those
-//! that nothing would make again, and then a `Step` before and a `Result` after each write.
+//! A run that deletes a namespace writes the header, an `Approval` with all that may go, a `Backup`
+//! of each of those that nothing would make again, and then a `Step` before and a `Result` after
+//! each write.
 
 use std::fs::{DirBuilder, File};
 use std::io::Write;
@@ -38,11 +40,19 @@ pub struct Contents {
 
 impl Journal {
     pub fn create(log: &RunLog, keeps_secrets: bool) -> anyhow::Result<Self> {
-        let home =
-            etcetera::base_strategy::Xdg::new().context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
-        let folder = home.state_dir().unwrap_or_else(|| home.data_dir()).join("kubectl-why-stuck").join("journals");
+        let home = etcetera::base_strategy::Xdg::new()
+            .context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
+        let folder = home
+            .state_dir()
+            .unwrap_or_else(|| home.data_dir())
+            .join("kubectl-why-stuck")
+            .join("journals");
         let now = Time::of_this_machine().to_string();
-        let path = folder.join(format!("{}-{:08x}.jsonl", now.replace(':', ""), fastrand::u32(..)));
+        let path = folder.join(format!(
+            "{}-{:08x}.jsonl",
+            now.replace(':', ""),
+            fastrand::u32(..)
+        ));
         let header = json!({
             "kind": "Journal",
             "format": FORMAT,
@@ -54,12 +64,21 @@ impl Journal {
         });
         let start = || -> std::io::Result<Self> {
             let file = create_privately(&folder, &path)?;
-            let mut journal = Self { file, path: path.clone(), keeps_secrets, steps: 0, contents: Contents::default() };
+            let mut journal = Self {
+                file,
+                path: path.clone(),
+                keeps_secrets,
+                steps: 0,
+                contents: Contents::default(),
+            };
             journal.append(header)?;
             Ok(journal)
         };
         start().with_context(|| {
-            format!("cannot write the journal {}, so nothing was changed; XDG_STATE_HOME moves it", path.display())
+            format!(
+                "cannot write the journal {}, so nothing was changed; XDG_STATE_HOME moves it",
+                path.display()
+            )
         })
     }
 
@@ -68,7 +87,8 @@ impl Journal {
         self.append(json!({"kind": "Approval", "plan": approval.hash, "objects": objects}))
     }
 
-    /// The backup of one object, or why there is none. It is on disk by the time that the next step is.
+    /// The backup of one object, or why there is none. It is on disk by the time that the next step
+    /// is.
     pub fn object(&mut self, object: &Obj, read: Result<&Value, String>) -> std::io::Result<()> {
         match read {
             Ok(raw) => self.append_with_object(json!({"kind": "Backup"}), object, raw),
@@ -101,11 +121,17 @@ impl Journal {
         drop(self.append(json!({"kind": "Result", "number": number, "error": error})));
     }
 
-    fn append_with_object(&mut self, mut record: Value, object: &Obj, raw: &Value) -> std::io::Result<()> {
+    fn append_with_object(
+        &mut self,
+        mut record: Value,
+        object: &Obj,
+        raw: &Value,
+    ) -> std::io::Result<()> {
         record["object"] = raw.clone();
         if self.keeps_secrets {
             self.contents.holds_secrets |= object.is(Type::SECRET);
-        } else if let omitted @ [_, ..] = without_secrets(object, &mut record["object"]).as_slice() {
+        } else if let omitted @ [_, ..] = without_secrets(object, &mut record["object"]).as_slice()
+        {
             self.contents.lacks_secrets = true;
             record["omitted"] = json!(omitted);
         }

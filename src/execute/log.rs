@@ -1,7 +1,7 @@
 //! What became of each step of a plan, which is what the report of a run is made from.
 //!
-//! A step starts as planned. It ends as done, as failed with the server's words, or as skipped, for instance because
-//! its object went by itself.
+//! A step starts as planned. It ends as done, as failed with the server's words, or as skipped, for
+//! instance because its object went by itself.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -60,13 +60,23 @@ pub struct RunLog {
 
 impl RunLog {
     pub fn of(plan: &Plan) -> Self {
-        let (approval, warnings, gaps) = (Approval::of(plan), plan.warnings.clone(), plan.gaps.clone());
-        let mut log = Self { approval, warnings, gaps, ..Self::default() };
+        let (approval, warnings, gaps) =
+            (Approval::of(plan), plan.warnings.clone(), plan.gaps.clone());
+        let mut log = Self {
+            approval,
+            warnings,
+            gaps,
+            ..Self::default()
+        };
         for stage in &plan.stages {
             // What mends a hang belongs to the stage that meets the hang.
-            log.stages.extend(Some(stage.purpose).filter(|purpose| *purpose != StagePurpose::Mend));
+            log.stages
+                .extend(Some(stage.purpose).filter(|purpose| *purpose != StagePurpose::Mend));
             let number = Some(log.stages.len()).filter(|number| *number > 0);
-            stage.steps.iter().for_each(|step| log.entry(step).stage = number);
+            stage
+                .steps
+                .iter()
+                .for_each(|step| log.entry(step).stage = number);
         }
         plan.withheld.iter().for_each(|step| _ = log.entry(step));
         log
@@ -81,17 +91,28 @@ impl RunLog {
                 Some(Withheld::NeedsFlags(why)) => (StepStatus::NeedsFlags, Some(why)),
                 Some(Withheld::Refused(why)) => (StepStatus::Skipped, Some(why)),
             };
-            self.entries.push(LoggedStep { step: step.clone(), stage: None, status, detail, reverse: None });
+            self.entries.push(LoggedStep {
+                step: step.clone(),
+                stage: None,
+                status,
+                detail,
+                reverse: None,
+            });
         }
         &mut self.entries[place]
     }
 
     pub fn done(&self) -> impl Iterator<Item = &Step> {
-        self.entries.iter().filter(|entry| entry.status == StepStatus::Done).map(|entry| &entry.step)
+        self.entries
+            .iter()
+            .filter(|entry| entry.status == StepStatus::Done)
+            .map(|entry| &entry.step)
     }
 
     pub fn status_of(&self, step: &Step) -> Option<StepStatus> {
-        self.places.get(&step.id()).map(|place| self.entries[*place].status)
+        self.places
+            .get(&step.id())
+            .map(|place| self.entries[*place].status)
     }
 
     /// The first reverse is kept, as it leads back to how the object was before the run.

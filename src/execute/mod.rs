@@ -1,7 +1,9 @@
-//! Carries out any plan. This layer only asks, reads, writes and waits; `plan` decides what may be written.
+//! Carries out any plan. This layer only asks, reads, writes and waits; `plan` decides what may be
+//! written.
 //!
-//! For `--teardown ns/shop` it shows the plan, checks the caller's rights, asks, and backs the namespace's content up.
-//! It then writes stage by stage, with a fresh look before each, and in the end undoes what was temporary.
+//! For `--teardown ns/shop` it shows the plan, checks the caller's rights, asks, and backs the
+//! namespace's content up. It then writes stage by stage, with a fresh look before each, and in the
+//! end undoes what was temporary.
 
 mod access_review;
 mod backup;
@@ -52,7 +54,11 @@ pub struct Options {
 
 impl Options {
     pub fn attendance(&self) -> Attendance {
-        if self.yes && self.plan.is_none() { Attendance::Unread } else { Attendance::Reviewed }
+        if self.yes && self.plan.is_none() {
+            Attendance::Unread
+        } else {
+            Attendance::Reviewed
+        }
     }
 }
 
@@ -88,21 +94,40 @@ pub struct Execution<'j> {
 }
 
 impl Execution<'_> {
-    /// `snapshot` is the one that the plan was made from, just now. There is no final check if nothing was begun.
-    pub async fn carry_out(&self, snapshot: Snapshot, plan: Plan) -> anyhow::Result<(RunLog, Option<FinalCheck>)> {
+    /// `snapshot` is the one that the plan was made from, just now. There is no final check if
+    /// nothing was begun.
+    pub async fn carry_out(
+        &self,
+        snapshot: Snapshot,
+        plan: Plan,
+    ) -> anyhow::Result<(RunLog, Option<FinalCheck>)> {
         let planned_at = Instant::now();
         let (options, mut log) = (self.options, self.log_of(&plan));
         let is_empty = plan.taken().next().is_none();
-        if let Some(hash) = options.plan.as_ref().filter(|hash| **hash != log.approval.hash) {
-            let context = log.context.as_ref().map(|context| format!("context {context}, ")).unwrap_or_default();
-            let now = if is_empty { "has no step".to_owned() } else { format!("is now {}", log.approval.hash) };
+        if let Some(hash) = options
+            .plan
+            .as_ref()
+            .filter(|hash| **hash != log.approval.hash)
+        {
+            let context = log
+                .context
+                .as_ref()
+                .map(|context| format!("context {context}, "))
+                .unwrap_or_default();
+            let now = if is_empty {
+                "has no step".to_owned()
+            } else {
+                format!("is now {}", log.approval.hash)
+            };
             bail!(
                 "nothing was changed: on {context}server {} the plan {now}, and is not {hash}; review it with --dry-run \
                  and the same flags",
                 log.server
             );
         }
-        if is_empty && (self.kind == RunKind::Fix || self.targets.is_empty() || options.dry_run.is_some()) {
+        if is_empty
+            && (self.kind == RunKind::Fix || self.targets.is_empty() || options.dry_run.is_some())
+        {
             return Ok((log, None));
         }
         if options.dry_run.is_some() {
@@ -114,8 +139,19 @@ impl Execution<'_> {
             return Ok((log, None));
         }
         let journal = Journal::create(&log, options.journal_secrets)?;
-        let expiry = expiry(&snapshot, snapshot.now.plus(self.looked.elapsed().into()).plus(options.timeout.into()));
-        let executor = Executor::new(self, snapshot, Writer::new(self.cluster, journal, expiry), log)?;
+        let expiry = expiry(
+            &snapshot,
+            snapshot
+                .now
+                .plus(self.looked.elapsed().into())
+                .plus(options.timeout.into()),
+        );
+        let executor = Executor::new(
+            self,
+            snapshot,
+            Writer::new(self.cluster, journal, expiry),
+            log,
+        )?;
         let (log, final_check) = executor.run(plan, planned_at).await;
         Ok((log, Some(final_check)))
     }
@@ -134,13 +170,18 @@ impl Execution<'_> {
         let (connection, mut log) = (&self.cluster.connection, RunLog::of(plan));
         log.context = connection.context().map(str::to_owned);
         log.server = connection.server().to_owned();
-        log.user = self.user.map(str::to_owned).or(connection.impersonated.clone()).or(connection.user_name.clone());
+        log.user = self
+            .user
+            .map(str::to_owned)
+            .or(connection.impersonated.clone())
+            .or(connection.user_name.clone());
         log.dry_run = self.options.dry_run.is_some();
         log
     }
 }
 
-/// The look that shows the result. After a run, it waits for a server that is away, unless it is interrupted.
+/// The look that shows the result. After a run, it waits for a server that is away, unless it is
+/// interrupted.
 pub struct FinalCheck {
     /// Whether a teardown's objects were still going when the run ended.
     pub was_moving: bool,
@@ -160,7 +201,10 @@ impl FinalCheck {
     ) -> anyhow::Result<T> {
         let _activity = cluster.progress.spinner("checking the result");
         let analyse = |view: &View<'_>| analyse(view, &self.first);
-        match self.interrupt.unless(cluster.read_past_outage(Depth::Metadata, &self.known, self.until, &analyse)).await
+        match self
+            .interrupt
+            .unless(cluster.read_past_outage(Depth::Metadata, &self.known, self.until, &analyse))
+            .await
         {
             Some(look) => Ok(look?.1),
             None => Ok(cluster.look(Depth::Metadata, analyse).await?.1),
@@ -170,8 +214,15 @@ impl FinalCheck {
 
 /// A run knows its own markers by their expiry, so it takes one that no other run has.
 fn expiry(snapshot: &Snapshot, end: Time) -> Time {
-    let configurations = snapshot.objects().filter(|object| object.is_any(&Type::WEBHOOKS));
-    let taken: Vec<Time> = configurations.flat_map(|configuration| marker::expiries(configuration)).collect();
+    let configurations = snapshot
+        .objects()
+        .filter(|object| object.is_any(&Type::WEBHOOKS));
+    let taken: Vec<Time> = configurations
+        .flat_map(|configuration| marker::expiries(configuration))
+        .collect();
     let earliest = Time::from_unix(end.plus(CLEAN_UP_TIME).unix().min(i64::MAX / 2));
-    (0..).map(|later| earliest.plus(Span(later))).find(|expiry| !taken.contains(expiry)).unwrap_or(earliest)
+    (0..)
+        .map(|later| earliest.plus(Span(later)))
+        .find(|expiry| !taken.contains(expiry))
+        .unwrap_or(earliest)
 }

@@ -1,7 +1,8 @@
-//! Tells how a teardown's stages are getting on: in lasting lines for a log, and in live lines for a terminal.
+//! Tells how a teardown's stages are getting on: in lasting lines for a log, and in live lines for
+//! a terminal.
 //!
-//! A log gets `stage 1 of 2: deleting database/orders` and later `stage 1 of 2: finished after 8s`. A stage that
-//! stands still for `--stuck-after` is diagnosed once, and its causes are told.
+//! A log gets `stage 1 of 2: deleting database/orders` and later `stage 1 of 2: finished after 8s`.
+//! A stage that stands still for `--stuck-after` is diagnosed once, and its causes are told.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
@@ -37,7 +38,15 @@ struct RunningStage {
 impl RunningStage {
     fn new(name: String) -> Self {
         let (unsent, awaited, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
-        Self { name, unsent, awaited, began: None, moved: now, told: now, is_explained: false }
+        Self {
+            name,
+            unsent,
+            awaited,
+            began: None,
+            moved: now,
+            told: now,
+            is_explained: false,
+        }
     }
 
     fn begin(&mut self, objects: Vec<Obj>) {
@@ -61,13 +70,28 @@ pub struct StageProgress<'p> {
 impl<'p> StageProgress<'p> {
     pub fn new(progress: &'p Progress, log: &RunLog, stuck_after: Span) -> Self {
         let mut unfinished = BTreeMap::new();
-        for entry in log.entries.iter().filter(|entry| entry.step.kind == StepKind::Delete) {
+        for entry in log
+            .entries
+            .iter()
+            .filter(|entry| entry.step.kind == StepKind::Delete)
+        {
             let number = entry.stage.unwrap_or(1);
             let name = || RunningStage::new(format!("stage {number} of {}", log.stages.len()));
-            unfinished.entry(number).or_insert_with(name).unsent.insert(entry.step.action.object.clone());
+            unfinished
+                .entry(number)
+                .or_insert_with(name)
+                .unsent
+                .insert(entry.step.action.object.clone());
         }
-        let patience = LEAST_TIMEOUT.max(Duration::from_secs(stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs()));
-        Self { progress, patience, unfinished, last_gone: None }
+        let patience = LEAST_TIMEOUT.max(Duration::from_secs(
+            stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs(),
+        ));
+        Self {
+            progress,
+            patience,
+            unfinished,
+            last_gone: None,
+        }
     }
 
     /// Takes up the deletions that were under way before this run.
@@ -84,9 +108,15 @@ impl<'p> StageProgress<'p> {
     pub fn begin(&mut self, batch: &[&Step]) {
         for stage in self.unfinished.values_mut() {
             let deletes = batch.iter().filter(|step| step.kind == StepKind::Delete);
-            let objects: Vec<Obj> = deletes.filter_map(|step| stage.unsent.take(&step.action.object)).collect();
+            let objects: Vec<Obj> = deletes
+                .filter_map(|step| stage.unsent.take(&step.action.object))
+                .collect();
             if !objects.is_empty() {
-                self.progress.say(&format!("{}: deleting {}", stage.name, some_of(&objects, 3)));
+                self.progress.say(&format!(
+                    "{}: deleting {}",
+                    stage.name,
+                    some_of(&objects, 3)
+                ));
                 stage.begin(objects);
             }
         }
@@ -94,13 +124,18 @@ impl<'p> StageProgress<'p> {
 
     /// All that a stage which has begun has yet to see gone.
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
-        let begun = self.unfinished.values().filter(|stage| stage.began.is_some());
+        let begun = self
+            .unfinished
+            .values()
+            .filter(|stage| stage.began.is_some());
         begun.flat_map(|stage| stage.awaited.iter().chain(&stage.unsent))
     }
 
     pub fn note_gone(&mut self, is_gone: impl Fn(&Obj) -> bool) {
         self.unfinished.retain(|_, stage| {
-            let Some(began) = stage.began else { return true };
+            let Some(began) = stage.began else {
+                return true;
+            };
             if stage.awaited.extract_if(.., &is_gone).count() > 0 {
                 stage.moved = Instant::now();
                 self.last_gone = Some(stage.moved);
@@ -108,7 +143,11 @@ impl<'p> StageProgress<'p> {
             stage.unsent.retain(|object| !is_gone(object));
             let is_finished = stage.awaited.is_empty() && stage.unsent.is_empty();
             if is_finished {
-                self.progress.say(&format!("{}: finished after {}", stage.name, Span::from(began.elapsed())));
+                self.progress.say(&format!(
+                    "{}: finished after {}",
+                    stage.name,
+                    Span::from(began.elapsed())
+                ));
             }
             !is_finished
         });
@@ -116,17 +155,26 @@ impl<'p> StageProgress<'p> {
 
     /// Whether anything has gone within `--stuck-after`.
     pub fn are_moving(&self) -> bool {
-        self.last_gone.is_some_and(|gone| gone.elapsed() < self.patience)
+        self.last_gone
+            .is_some_and(|gone| gone.elapsed() < self.patience)
     }
 
     /// One line for each running stage.
     pub fn waits(&self) -> Vec<String> {
-        self.unfinished.values().filter(|stage| !stage.awaited.is_empty()).map(RunningStage::wait).collect()
+        self.unfinished
+            .values()
+            .filter(|stage| !stage.awaited.is_empty())
+            .map(RunningStage::wait)
+            .collect()
     }
 
     /// A terminal has the live lines instead.
     pub fn remind(&mut self) {
-        for stage in self.unfinished.values_mut().filter(|stage| !stage.awaited.is_empty()) {
+        for stage in self
+            .unfinished
+            .values_mut()
+            .filter(|stage| !stage.awaited.is_empty())
+        {
             if stage.told.elapsed() >= REMINDER_INTERVAL && !self.progress.is_live() {
                 self.progress.say(&stage.wait());
                 stage.told = Instant::now();
@@ -136,22 +184,41 @@ impl<'p> StageProgress<'p> {
 
     /// The stage that is the next to count as stalled, when it does, and what it waits for.
     pub fn next_stall(&self) -> Option<(usize, Instant, &BTreeSet<Obj>)> {
-        let silent = self.unfinished.iter().filter(|(_, stage)| !stage.is_explained && !stage.awaited.is_empty());
+        let silent = self
+            .unfinished
+            .iter()
+            .filter(|(_, stage)| !stage.is_explained && !stage.awaited.is_empty());
         let (number, stage) = silent.min_by_key(|(_, stage)| stage.moved)?;
         Some((*number, stage.moved + self.patience, &stage.awaited))
     }
 
-    /// Tells the causes once. If the diagnosis has none or could not be made, the stage gets its time anew.
+    /// Tells the causes once. If the diagnosis has none or could not be made, the stage gets its
+    /// time anew.
     pub fn explain(&mut self, number: usize, diagnosis: Option<&Analysis>) {
-        let Some(stage) = self.unfinished.get_mut(&number) else { return };
-        let outcomes = diagnosis.into_iter().flat_map(|analysis| &analysis.outcomes).filter(|outcome| outcome.fails());
+        let Some(stage) = self.unfinished.get_mut(&number) else {
+            return;
+        };
+        let outcomes = diagnosis
+            .into_iter()
+            .flat_map(|analysis| &analysis.outcomes)
+            .filter(|outcome| outcome.fails());
         let mut seen = HashSet::new();
         let findings = outcomes.flat_map(|outcome| &outcome.findings);
-        for finding in findings.filter(|finding| seen.insert(finding.cause.key())).take(MOST_CAUSES) {
+        for finding in findings
+            .filter(|finding| seen.insert(finding.cause.key()))
+            .take(MOST_CAUSES)
+        {
             let (cause, held) = (&finding.cause, finding.held());
             let summary = cause.explain().summary;
-            self.progress.say(&format!("{}: stalled at {held}: {}: {summary}", stage.name, cause.code()));
-            cause.quotes.iter().for_each(|quote| self.progress.say(&format!("  {quote}")));
+            self.progress.say(&format!(
+                "{}: stalled at {held}: {}: {summary}",
+                stage.name,
+                cause.code()
+            ));
+            cause
+                .quotes
+                .iter()
+                .for_each(|quote| self.progress.say(&format!("  {quote}")));
             (stage.is_explained, stage.told) = (true, Instant::now());
         }
         stage.moved = Instant::now();

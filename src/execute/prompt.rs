@@ -1,7 +1,7 @@
 //! Asking the person at the terminal.
 //!
-//! A plan of safe and forced steps takes `y`. One that deletes a target or overrides a controller asks, for instance,
-//! "Type the name shop to go on".
+//! A plan of safe and forced steps takes `y`. One that deletes a target or overrides a controller
+//! asks, for instance, "Type the name shop to go on".
 
 use std::io::{IsTerminal, Write};
 
@@ -18,15 +18,24 @@ pub fn is_possible() -> bool {
 pub async fn ask(plan: &Plan, targets: &[Obj]) -> bool {
     let name = targets
         .first()
-        .filter(|_| plan.taken().any(|step| step.level == Level::Override || step.kind == StepKind::Delete))
+        .filter(|_| {
+            plan.taken()
+                .any(|step| step.level == Level::Override || step.kind == StepKind::Delete)
+        })
         .map(|target| inert(&target.name));
-    let question =
-        name.as_ref().map_or_else(|| "Proceed? [y/N]".to_owned(), |name| format!("Type the name {name} to go on:"));
+    let question = name.as_ref().map_or_else(
+        || "Proceed? [y/N]".to_owned(),
+        |name| format!("Type the name {name} to go on:"),
+    );
     drop(write!(std::io::stderr(), "{question} "));
     let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
-    let Ok(Some(Ok(answer))) = line else { return false };
+    let Ok(Some(Ok(answer))) = line else {
+        return false;
+    };
     match name {
         Some(name) => answer.trim() == name,
-        None => ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)),
+        None => ["y", "yes"]
+            .iter()
+            .any(|yes| answer.trim().eq_ignore_ascii_case(yes)),
     }
 }

@@ -1,7 +1,8 @@
 //! Takes a Secret's values out of the copy that goes into the journal.
 //!
-//! `kubectl apply` repeats a whole Secret in the annotation `last-applied-configuration`, and kapp and Fleet do the
-//! same, the latter compressed. So of a Secret's annotations only the short ones stay that hold none of its values.
+//! `kubectl apply` repeats a whole Secret in the annotation `last-applied-configuration`, and kapp
+//! and Fleet do the same, the latter compressed. So of a Secret's annotations only the short ones
+//! stay that hold none of its values.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -20,11 +21,17 @@ pub fn without_secrets(object: &Object, raw: &mut Value) -> Vec<String> {
     }
     let (mut omitted, mut values) = (Vec::new(), Vec::new());
     for field in ["data", "stringData", "binaryData"] {
-        let removed = raw.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default();
+        let removed = raw
+            .as_object_mut()
+            .and_then(|fields| fields.remove(field))
+            .unwrap_or_default();
         for (key, value) in removed.entries("") {
             omitted.push(format!("{field}.{key}"));
             let decoded = BASE64_STANDARD.decode(value.text("")).unwrap_or_default();
-            values.extend([value.text("").to_owned(), String::from_utf8_lossy(&decoded).trim().to_owned()]);
+            values.extend([
+                value.text("").to_owned(),
+                String::from_utf8_lossy(&decoded).trim().to_owned(),
+            ]);
         }
     }
     values.retain(|value| !value.is_empty());
@@ -50,7 +57,10 @@ mod tests {
 
     fn redacted(mut raw: Value) -> (Value, Vec<String>) {
         let resource = Resource::guessed("v1", raw.text("/kind"), true).into();
-        let omitted = without_secrets(&Object::from_json(&resource, &raw, Depth::Full, |_| true).unwrap(), &mut raw);
+        let omitted = without_secrets(
+            &Object::from_json(&resource, &raw, Depth::Full, |_| true).unwrap(),
+            &mut raw,
+        );
         (raw, omitted)
     }
 
@@ -64,18 +74,25 @@ mod tests {
             "team": "shop",
         });
         let metadata = json!({"name": "login", "annotations": annotations});
-        let (raw, omitted) =
-            redacted(json!({"kind": "Secret", "metadata": metadata, "data": {"password": "aHVudGVyMg=="}}));
-        assert_eq!(raw, json!({"kind": "Secret", "metadata": {"name": "login", "annotations": {"team": "shop"}}}));
+        let (raw, omitted) = redacted(
+            json!({"kind": "Secret", "metadata": metadata, "data": {"password": "aHVudGVyMg=="}}),
+        );
+        assert_eq!(
+            raw,
+            json!({"kind": "Secret", "metadata": {"name": "login", "annotations": {"team": "shop"}}})
+        );
         assert_eq!((omitted[0].as_str(), omitted.len()), ("data.password", 5));
     }
 
     #[test]
     fn a_config_map_stays_whole_unless_it_is_a_helm_record() {
-        let settings = json!({"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"colour": "green"}});
+        let settings =
+            json!({"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"colour": "green"}});
         assert_eq!(redacted(settings.clone()), (settings, Vec::new()));
         let metadata = json!({"name": "a", "labels": {"owner": "helm", "name": "shop"}});
-        let (_, omitted) = redacted(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"release": "H4sI"}}));
+        let (_, omitted) = redacted(
+            json!({"kind": "ConfigMap", "metadata": metadata, "data": {"release": "H4sI"}}),
+        );
         assert_eq!(omitted, ["data.release"]);
     }
 }

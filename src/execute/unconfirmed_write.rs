@@ -1,7 +1,7 @@
 //! A write whose answer was lost, and what a later read of its object shows of it.
 //!
-//! The connection breaks after a delete was sent. If the next read shows a deletionTimestamp, the step is done. If the
-//! resourceVersion has not changed, it is sent again.
+//! The connection breaks after a delete was sent. If the next read shows a deletionTimestamp, the
+//! step is done. If the resourceVersion has not changed, it is sent again.
 
 use serde_json::Value;
 
@@ -31,7 +31,11 @@ pub enum WriteStatus {
 impl UnconfirmedWrite {
     pub fn status_in(&self, now: Option<&Value>, expiry: Time) -> WriteStatus {
         let Some(now) = now else {
-            return if self.before.is_null() { WriteStatus::Unchanged } else { WriteStatus::Applied };
+            return if self.before.is_null() {
+                WriteStatus::Unchanged
+            } else {
+                WriteStatus::Applied
+            };
         };
         let differs = |pointer: &str| now.at(pointer) != self.before.at(pointer);
         let action = &self.step.action;
@@ -41,18 +45,27 @@ impl UnconfirmedWrite {
             _ if !differs("/metadata/resourceVersion") => return WriteStatus::Unchanged,
             Mutation::Delete(_) => differs("/metadata/deletionTimestamp"),
             Mutation::Patch(patch) if has_all_of(now, patch) => true,
-            _ => action.details().edit.request(&action.object, now, expiry).is_none(),
+            _ => action
+                .details()
+                .edit
+                .request(&action.object, now, expiry)
+                .is_none(),
         };
-        if is_applied { WriteStatus::Applied } else { WriteStatus::Overtaken }
+        if is_applied {
+            WriteStatus::Applied
+        } else {
+            WriteStatus::Overtaken
+        }
     }
 }
 
-/// Whether a merge patch would change nothing but the resourceVersion. The server leaves an empty list out.
+/// Whether a merge patch would change nothing but the resourceVersion. The server leaves an empty
+/// list out.
 fn has_all_of(object: &Value, patch: &Value) -> bool {
     match patch {
-        Value::Object(fields) => {
-            fields.iter().all(|(name, wanted)| name == "resourceVersion" || has_all_of(&object[name], wanted))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, wanted)| name == "resourceVersion" || has_all_of(&object[name], wanted)),
         Value::Array(wanted) if wanted.is_empty() && object.is_null() => true,
         wanted => object == wanted,
     }
@@ -67,8 +80,14 @@ mod tests {
     #[test]
     fn a_patch_shows_in_an_object_whatever_its_version() {
         let patch = json!({"metadata": {"resourceVersion": "1", "ownerReferences": []}, "spec": {"webhook": null}});
-        assert!(has_all_of(&json!({"metadata": {"resourceVersion": "2"}, "spec": {"other": 1}}), &patch));
-        assert!(!has_all_of(&json!({"metadata": {"ownerReferences": [{"uid": "a"}]}}), &patch));
+        assert!(has_all_of(
+            &json!({"metadata": {"resourceVersion": "2"}, "spec": {"other": 1}}),
+            &patch
+        ));
+        assert!(!has_all_of(
+            &json!({"metadata": {"ownerReferences": [{"uid": "a"}]}}),
+            &patch
+        ));
         assert!(!has_all_of(&json!({"spec": {"webhook": {}}}), &patch));
     }
 }

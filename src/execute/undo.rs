@@ -1,7 +1,7 @@
 //! Undoes temporary changes: this run's own, and those that a killed run left.
 //!
-//! A bypass is taken off its webhook, and a namespace that was made for a ghost is deleted again, unless somebody has
-//! used it since. Each is tried again for as long as the server is away.
+//! A bypass is taken off its webhook, and a namespace that was made for a ghost is deleted again,
+//! unless somebody has used it since. Each is tried again for as long as the server is away.
 
 use std::time::Duration;
 
@@ -29,7 +29,11 @@ const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 /// The step that undoes a temporary one.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     let change = step.action.details().undo?(expiry);
-    Some(Step::new(change.to(&step.action.object), Level::Force, StepKind::Undo))
+    Some(Step::new(
+        change.to(&step.action.object),
+        Level::Force,
+        StepKind::Undo,
+    ))
 }
 
 pub struct Undoer<'a> {
@@ -61,13 +65,17 @@ enum UndoFailure {
 }
 
 fn left_over(why: &str) -> UndoResult {
-    (StepStatus::Failed, Some(format!("{why}; a later --fix --force undoes it")))
+    (
+        StepStatus::Failed,
+        Some(format!("{why}; a later --fix --force undoes it")),
+    )
 }
 
 impl Undoer<'_> {
     pub async fn undo(&self, steps: &[Step], log: &mut RunLog) {
-        let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) =
-            steps.iter().partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
+        let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) = steps
+            .iter()
+            .partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
         // A bypass is the more urgent.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
             let (status, detail) = self.persist(step).await;
@@ -75,9 +83,16 @@ impl Undoer<'_> {
         }
         for step in namespaces {
             if log.status_of(step) == Some(StepStatus::Done)
-                && let Some(Err(why)) = self.interrupt.unless(self.wait_for_namespace_deletion(step, log)).await
+                && let Some(Err(why)) = self
+                    .interrupt
+                    .unless(self.wait_for_namespace_deletion(step, log))
+                    .await
             {
-                log.settle(step, StepStatus::Failed, Some(format!("{why}; run kubectl why-stuck on it")));
+                log.settle(
+                    step,
+                    StepStatus::Failed,
+                    Some(format!("{why}; run kubectl why-stuck on it")),
+                );
             }
         }
     }
@@ -87,7 +102,9 @@ impl Undoer<'_> {
         let (mut pauses, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
         loop {
             let ending = match self.attempt(step, until).await {
-                Ok(StepStatus::Skipped) if !was_sent => return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned())),
+                Ok(StepStatus::Skipped) if !was_sent => {
+                    return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned()));
+                }
                 Ok(_) => return (StepStatus::Done, None),
                 Err(UndoFailure::Ended(ending)) => {
                     refusals += 1;
@@ -99,7 +116,10 @@ impl Undoer<'_> {
                     left_over(&format!("{why}; it may or may not have been applied"))
                 }
             };
-            if ending.0 != StepStatus::Failed || refusals == MOST_REFUSALS || !pauses.sleep(until).await {
+            if ending.0 != StepStatus::Failed
+                || refusals == MOST_REFUSALS
+                || !pauses.sleep(until).await
+            {
                 return ending;
             }
         }
@@ -109,7 +129,11 @@ impl Undoer<'_> {
     async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, UndoFailure> {
         let step = match step.action.change {
             Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
-                Some(namespace) => Step::new(Change::DeleteTemporaryNamespace.to(&namespace), step.level, step.kind),
+                Some(namespace) => Step::new(
+                    Change::DeleteTemporaryNamespace.to(&namespace),
+                    step.level,
+                    step.kind,
+                ),
                 None => return Ok(StepStatus::Skipped),
             },
             _ => step.clone(),
@@ -119,7 +143,9 @@ impl Undoer<'_> {
             WriteResult::Needless => Ok(StepStatus::Skipped),
             WriteResult::Postponed(why) => Err(UndoFailure::Outage(why)),
             WriteResult::Unconfirmed(write) => Err(UndoFailure::Unconfirmed(write.why)),
-            WriteResult::Conflict(why) | WriteResult::Failed(why) => Err(UndoFailure::Ended(left_over(&why))),
+            WriteResult::Conflict(why) | WriteResult::Failed(why) => {
+                Err(UndoFailure::Ended(left_over(&why)))
+            }
         }
     }
 
@@ -130,26 +156,48 @@ impl Undoer<'_> {
                 "{why}; delete it by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            UndoFailure::Ended((if is_this_runs { StepStatus::Failed } else { StepStatus::Skipped }, Some(advice)))
+            UndoFailure::Ended((
+                if is_this_runs {
+                    StepStatus::Failed
+                } else {
+                    StepStatus::Skipped
+                },
+                Some(advice),
+            ))
         };
-        let Some(sighting) = self.sight(made).await.map_err(UndoFailure::Outage)? else { return Ok(None) };
+        let Some(sighting) = self.sight(made).await.map_err(UndoFailure::Outage)? else {
+            return Ok(None);
+        };
         match (
             sighting.gaps.first(),
-            sighting.content.iter().find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
+            sighting
+                .content
+                .iter()
+                .find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
         ) {
-            (Some(gap), _) if gap.failure().is_some_and(may_pass) => {
-                Err(UndoFailure::Outage(format!("{} could not be read", gap.what)))
-            }
-            (Some(gap), _) => Err(keep(format!("{} could not be read, so it may be in use", gap.what))),
+            (Some(gap), _) if gap.failure().is_some_and(may_pass) => Err(UndoFailure::Outage(
+                format!("{} could not be read", gap.what),
+            )),
+            (Some(gap), _) => Err(keep(format!(
+                "{} could not be read, so it may be in use",
+                gap.what
+            ))),
             (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
             (None, None) => Ok(Some(sighting.namespace)),
         }
     }
 
-    /// A dead API is often why the namespace was forced away. That API holds the temporary namespace too, and forcing
-    /// the empty namespace away again only restores what was.
-    async fn wait_for_namespace_deletion(&self, step: &Step, log: &mut RunLog) -> Result<(), String> {
-        let (deadline, mut pauses) = (deadline_in(NAMESPACE_TIMEOUT), Backoff::up_to(LONGEST_PAUSE));
+    /// A dead API is often why the namespace was forced away. That API holds the temporary
+    /// namespace too, and forcing the empty namespace away again only restores what was.
+    async fn wait_for_namespace_deletion(
+        &self,
+        step: &Step,
+        log: &mut RunLog,
+    ) -> Result<(), String> {
+        let (deadline, mut pauses) = (
+            deadline_in(NAMESPACE_TIMEOUT),
+            Backoff::up_to(LONGEST_PAUSE),
+        );
         loop {
             let (why, until) = match self.has_gone(&step.action.object, log).await {
                 Ok(true) => return Ok(()),
@@ -163,15 +211,31 @@ impl Undoer<'_> {
     }
 
     async fn has_gone(&self, made: &Obj, log: &mut RunLog) -> Result<bool, String> {
-        let Some(raw) = self.cluster.raw(made).await.map_err(|failure| failure.to_string())? else { return Ok(true) };
+        let Some(raw) = self
+            .cluster
+            .raw(made)
+            .await
+            .map_err(|failure| failure.to_string())?
+        else {
+            return Ok(true);
+        };
         // Only a namespace that its controller has looked at is worth a sweep.
         if !raw["status"]["conditions"].is_null() {
-            let Some(sighting) = self.sight(made).await? else { return Ok(true) };
+            let Some(sighting) = self.sight(made).await? else {
+                return Ok(true);
+            };
             if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
                 let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
                 let finalize = Step::new(action, Level::Force, StepKind::Undo);
-                if matches!(self.writer.write(&finalize, deadline_in(LEAST_TIME)).await, WriteResult::Done { .. }) {
-                    log.settle(&finalize, StepStatus::Done, Some("it was empty, and a dead API held it".to_owned()));
+                if matches!(
+                    self.writer.write(&finalize, deadline_in(LEAST_TIME)).await,
+                    WriteResult::Done { .. }
+                ) {
+                    log.settle(
+                        &finalize,
+                        StepStatus::Done,
+                        Some("it was empty, and a dead API held it".to_owned()),
+                    );
                 }
             }
         }
@@ -187,14 +251,29 @@ impl Undoer<'_> {
         let look = self.cluster.look(Depth::Metadata, |view| {
             let context = Context::new(view, self.settings);
             let (gaps, content) = (
-                context.sweep(&Scope::Namespace(made.name.clone())).gaps.clone(),
+                context
+                    .sweep(&Scope::Namespace(made.name.clone()))
+                    .gaps
+                    .clone(),
                 context.content(&made.name).to_vec(),
             );
-            let has_dead_api = view.discovery().stale.iter().any(|stale| stale.server_agrees);
+            let has_dead_api = view
+                .discovery()
+                .stale
+                .iter()
+                .any(|stale| stale.server_agrees);
             Ok(context.namespace(&made.name).map(|found| {
-                found.filter(is_ours).map(|namespace| TemporaryNamespace { namespace, content, gaps, has_dead_api })
+                found.filter(is_ours).map(|namespace| TemporaryNamespace {
+                    namespace,
+                    content,
+                    gaps,
+                    has_dead_api,
+                })
             }))
         });
-        look.await.map_err(|error| format!("{error:#}"))?.1.map_err(|_| "it could not be read".to_owned())
+        look.await
+            .map_err(|error| format!("{error:#}"))?
+            .1
+            .map_err(|_| "it could not be read".to_owned())
     }
 }

@@ -1,7 +1,8 @@
-//! Carries out one step: reads the object, checks that it is the one that was judged, journals it, and writes.
+//! Carries out one step: reads the object, checks that it is the one that was judged, journals it,
+//! and writes.
 //!
-//! The write carries the UID and the resourceVersion of that read. So if somebody changes the object in between, the
-//! server answers 409, and the step waits for a fresh plan.
+//! The write carries the UID and the resourceVersion of that read. So if somebody changes the
+//! object in between, the server answers 409, and the step waits for a fresh plan.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,7 +19,8 @@ use crate::cluster::{Cluster, WriteError, may_pass};
 use crate::model::KEPT;
 use crate::plan::{Step, StepKind};
 
-/// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the undoing's.
+/// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the
+/// undoing's.
 const GRACE: Duration = Duration::from_secs(10);
 const TOO_LATE: &str = "time ran out before it was sent";
 
@@ -31,7 +33,8 @@ pub enum WriteResult {
     Needless,
     /// The server did not apply it, and a fresh look may show that it still should.
     Conflict(String),
-    /// The server was away or busy. It may be tried again, after a fresh look, for as long as there is time.
+    /// The server was away or busy. It may be tried again, after a fresh look, for as long as there
+    /// is time.
     Postponed(String),
     /// It was sent, and its answer was lost.
     Unconfirmed(Box<UnconfirmedWrite>),
@@ -42,13 +45,19 @@ pub struct Writer<'c> {
     cluster: &'c Cluster,
     pub journal: RefCell<Journal>,
     pub expiry: Time,
-    /// For each object, the version that was judged and the one that this fix's own writes have made of it.
+    /// For each object, the version that was judged and the one that this fix's own writes have
+    /// made of it.
     own_versions: RefCell<HashMap<Name, (Name, Name)>>,
 }
 
 impl<'c> Writer<'c> {
     pub fn new(cluster: &'c Cluster, journal: Journal, expiry: Time) -> Self {
-        Self { cluster, journal: RefCell::new(journal), expiry, own_versions: RefCell::default() }
+        Self {
+            cluster,
+            journal: RefCell::new(journal),
+            expiry,
+            own_versions: RefCell::default(),
+        }
     }
 
     /// Nothing is sent after `deadline`.
@@ -60,17 +69,23 @@ impl<'c> Writer<'c> {
             _ => return WriteResult::Postponed(TOO_LATE.to_owned()),
         };
         let meaning = action.details();
-        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else { return WriteResult::Needless };
+        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else {
+            return WriteResult::Needless;
+        };
         let entered = self.journal.borrow_mut().before(step, &raw);
         let number = match entered {
             Ok(number) => number,
             // Leaving a bypass in place would be worse than a gap in the journal.
             Err(_) if step.kind == StepKind::Undo => 0,
-            Err(error) => return WriteResult::Failed(format!("the journal could not be written: {error}")),
+            Err(error) => {
+                return WriteResult::Failed(format!("the journal could not be written: {error}"));
+            }
         };
         let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
         let mut journal = self.journal.borrow_mut();
-        let reverse = meaning.reverse.map(|reverse| reverse(object, &raw, &journal.path));
+        let reverse = meaning
+            .reverse
+            .map(|reverse| reverse(object, &raw, &journal.path));
         let is_delete = matches!(mutation, Mutation::Delete(_));
         let unconfirmed = |why, reverse| {
             let (step, was_seen_unchanged) = (step.clone(), false);
@@ -83,22 +98,47 @@ impl<'c> Writer<'c> {
                 was_seen_unchanged,
             }))
         };
-        let Ok(answer) = answer else { return unconfirmed("time ran out before its answer came".to_owned(), reverse) };
-        journal.after(number, answer.as_ref().err().map(|error| error.failure.message.as_str()));
+        let Ok(answer) = answer else {
+            return unconfirmed("time ran out before its answer came".to_owned(), reverse);
+        };
+        journal.after(
+            number,
+            answer
+                .as_ref()
+                .err()
+                .map(|error| error.failure.message.as_str()),
+        );
         match answer {
-            Ok(after) if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) => {
+            Ok(after)
+                if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) =>
+            {
                 WriteResult::Failed(
-                    "the server dropped the matchConditions, as those before Kubernetes 1.28 do".to_owned(),
+                    "the server dropped the matchConditions, as those before Kubernetes 1.28 do"
+                        .to_owned(),
                 )
             }
             Ok(after) => {
-                let versions = (object.resource_version.clone(), after.text("/metadata/resourceVersion").into());
-                self.own_versions.borrow_mut().insert(object.uid.clone(), versions);
-                step.losses().iter().for_each(|loss| self.cluster.progress.say(loss));
-                WriteResult::Done { reverse, is_gone: is_delete && after.text("/status") == "Success" }
+                let versions = (
+                    object.resource_version.clone(),
+                    after.text("/metadata/resourceVersion").into(),
+                );
+                self.own_versions
+                    .borrow_mut()
+                    .insert(object.uid.clone(), versions);
+                step.losses()
+                    .iter()
+                    .for_each(|loss| self.cluster.progress.say(loss));
+                WriteResult::Done {
+                    reverse,
+                    is_gone: is_delete && after.text("/status") == "Success",
+                }
             }
-            Err(error) if error.surely_not_applied() => WriteResult::Postponed(error.failure.to_string()),
-            Err(error) if error.may_have_been_applied() => unconfirmed(error.failure.to_string(), reverse),
+            Err(error) if error.surely_not_applied() => {
+                WriteResult::Postponed(error.failure.to_string())
+            }
+            Err(error) if error.may_have_been_applied() => {
+                unconfirmed(error.failure.to_string(), reverse)
+            }
             // A bypass or a new CRD setting takes a moment to reach every API server.
             Err(WriteError { failure, .. })
                 if matches!(failure.status, Some(404 | 409))
@@ -116,20 +156,28 @@ impl<'c> Writer<'c> {
         if step.action.change == Change::CreateNamespace {
             return Ok(Value::Null);
         }
-        let raw = self.cluster.raw(object).await.map_err(|failure| match failure {
-            _ if failure.is_conversion() => WriteResult::Conflict(failure.to_string()),
-            _ if may_pass(&failure) => WriteResult::Postponed(failure.to_string()),
-            _ => WriteResult::Failed(failure.message),
-        })?;
-        let raw = raw.filter(|raw| raw.text("/metadata/uid") == object.uid).ok_or(WriteResult::Needless)?;
+        let raw = self
+            .cluster
+            .raw(object)
+            .await
+            .map_err(|failure| match failure {
+                _ if failure.is_conversion() => WriteResult::Conflict(failure.to_string()),
+                _ if may_pass(&failure) => WriteResult::Postponed(failure.to_string()),
+                _ => WriteResult::Failed(failure.message),
+            })?;
+        let raw = raw
+            .filter(|raw| raw.text("/metadata/uid") == object.uid)
+            .ok_or(WriteResult::Needless)?;
         let version = raw.text("/metadata/resourceVersion");
         let is_own = self
             .own_versions
             .borrow()
             .get(&object.uid)
             .is_some_and(|(judged, own)| *judged == object.resource_version && own == version);
-        let is_still_meant =
-            || KEPT.object(&object.resource, &raw, Depth::Metadata).is_some_and(|now| step.is_still_meant_for(&now));
+        let is_still_meant = || {
+            KEPT.object(&object.resource, &raw, Depth::Metadata)
+                .is_some_and(|now| step.is_still_meant_for(&now))
+        };
         if version == object.resource_version
             || is_own
             || (step.kind == StepKind::Delete && is_still_meant())
@@ -137,12 +185,16 @@ impl<'c> Writer<'c> {
         {
             return Ok(raw);
         }
-        Err(WriteResult::Conflict("it changed after it was judged".to_owned()))
+        Err(WriteResult::Conflict(
+            "it changed after it was judged".to_owned(),
+        ))
     }
 
     fn has_bypass(&self, configuration: &Value) -> bool {
-        let mut conditions =
-            configuration.list("/webhooks").iter().flat_map(|webhook| webhook.list("/matchConditions"));
+        let mut conditions = configuration
+            .list("/webhooks")
+            .iter()
+            .flat_map(|webhook| webhook.list("/matchConditions"));
         conditions.any(|condition| marker::bypass_expiry(condition) == Some(self.expiry))
     }
 }

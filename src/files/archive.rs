@@ -1,4 +1,5 @@
-//! Streams the files out of an archive. Nothing is written to disk, so the paths in it are only names.
+//! Streams the files out of an archive. Nothing is written to disk, so the paths in it are only
+//! names.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -31,7 +32,8 @@ impl Packing {
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Other("zstd")),
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some(Self::Other("bzip2")),
             [b'7', b'z', 0xbc, 0xaf, ..] => Some(Self::Other("7z")),
-            _ => matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ") if head.contains(&0)).then_some(Self::Tar),
+            _ => matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ") if head.contains(&0))
+                .then_some(Self::Tar),
         }
     }
 }
@@ -44,7 +46,10 @@ pub fn gunzip(bytes: impl Read, allowance: &Allowance) -> impl Read {
 
 pub fn each_in_tar(mut bytes: impl Read, each: &mut EntryVisitor<'_>) -> Result<()> {
     // The library holds an entry's long name and extended header in memory.
-    let header = Allowance::new(MAX_TAR_HEADER_BYTES, "a header in the archive is larger than the limit");
+    let header = Allowance::new(
+        MAX_TAR_HEADER_BYTES,
+        "a header in the archive is larger than the limit",
+    );
     let mut archive = tar::Archive::new(header.spending(&mut bytes));
     for entry in archive.entries()? {
         let mut entry = entry.map_err(without_quotes)?;
@@ -76,7 +81,10 @@ pub fn each_in_zip(path: &Path, allowance: &Allowance, each: &mut EntryVisitor<'
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(io::Error::other)?;
         if entry.is_file() {
-            each(Path::new(&entry.name().replace('\\', "/")), &mut allowance.spending(entry))?;
+            each(
+                Path::new(&entry.name().replace('\\', "/")),
+                &mut allowance.spending(entry),
+            )?;
         }
     }
     Ok(())
@@ -84,7 +92,11 @@ pub fn each_in_zip(path: &Path, allowance: &Allowance, each: &mut EntryVisitor<'
 
 /// The library's own errors quote the bytes that it took for a header.
 fn without_quotes(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::Other { io::Error::other("the archive is damaged or cut short") } else { error }
+    if error.kind() == io::ErrorKind::Other {
+        io::Error::other("the archive is damaged or cut short")
+    } else {
+        error
+    }
 }
 
 /// How many more bytes may be read.
@@ -96,14 +108,21 @@ pub struct Allowance {
 
 impl Allowance {
     fn new(bytes: usize, complaint: &'static str) -> Self {
-        Self { bytes: Rc::new(bytes.into()), complaint }
+        Self {
+            bytes: Rc::new(bytes.into()),
+            complaint,
+        }
     }
 
     pub fn for_unpacking() -> Self {
-        Self::new(FREE_UNPACKED_BYTES, "it unpacks to more than the limit; if you trust it, unpack it first")
+        Self::new(
+            FREE_UNPACKED_BYTES,
+            "it unpacks to more than the limit; if you trust it, unpack it first",
+        )
     }
 
-    /// Only bytes that are really on disk earn more, or an archive within an archive would multiply the limit.
+    /// Only bytes that are really on disk earn more, or an archive within an archive would multiply
+    /// the limit.
     pub fn earning(&self, bytes: impl Read, is_outermost: bool) -> impl Read {
         Metered(bytes, move |count| {
             self.earn(if is_outermost { count } else { 0 });
@@ -112,13 +131,17 @@ impl Allowance {
     }
 
     fn earn(&self, packed_bytes: usize) {
-        self.bytes.update(|left| left.saturating_add(packed_bytes.saturating_mul(UNPACKED_BYTES_PER_BYTE)));
+        self.bytes.update(|left| {
+            left.saturating_add(packed_bytes.saturating_mul(UNPACKED_BYTES_PER_BYTE))
+        });
     }
 
     fn spending(&self, bytes: impl Read) -> impl Read {
         Metered(bytes, |count| {
             let left = self.bytes.take().checked_sub(count);
-            self.bytes.set(left.ok_or_else(|| io::Error::new(io::ErrorKind::FileTooLarge, self.complaint))?);
+            self.bytes.set(
+                left.ok_or_else(|| io::Error::new(io::ErrorKind::FileTooLarge, self.complaint))?,
+            );
             Ok(())
         })
     }

@@ -20,11 +20,17 @@ pub enum Error {
 
 impl Error {
     pub fn at(line: usize, problem: impl Into<String>) -> Self {
-        Self::Content { line, problem: problem.into() }
+        Self::Content {
+            line,
+            problem: problem.into(),
+        }
     }
 
     pub fn too_deep(line: usize) -> Self {
-        Self::at(line, format!("nested deeper than the limit of {MAX_DEPTH} levels"))
+        Self::at(
+            line,
+            format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+        )
     }
 }
 

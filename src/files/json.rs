@@ -1,5 +1,5 @@
-//! Reads one JSON document. It finds where each field and item ends, and leaves their parsing to serde_json,
-//! which by itself could neither tell an item's line nor bound its size.
+//! Reads one JSON document. It finds where each field and item ends, and leaves their parsing to
+//! serde_json, which by itself could neither tell an item's line nor bound its size.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,7 +10,8 @@ use super::error::{Error, Result};
 use super::limits::{MAX_DEPTH, Size};
 use super::text::Text;
 
-/// An object that fits in this much can be offered as text. It cannot then exceed the limit on size.
+/// An object that fits in this much can be offered as text. It cannot then exceed the limit on
+/// size.
 const UNPARSED_BYTES: usize = 64 * 1024;
 
 /// A well-formed mapping, of which only the type has been read.
@@ -28,13 +29,25 @@ impl<'a> Unparsed<'a> {
     fn starting(ahead: &'a [u8]) -> Option<Self> {
         let mut values = serde_json::Deserializer::from_slice(ahead).into_iter::<Self>();
         let head = values.next()?.ok()?;
-        Some(Self { json: str::from_utf8(&ahead[..values.byte_offset()]).ok()?, ..head })
+        Some(Self {
+            json: str::from_utf8(&ahead[..values.byte_offset()]).ok()?,
+            ..head
+        })
     }
 }
 
 pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
-    let mut reader = JsonReader { size: Size::default(), text, sink, raw: Vec::new() };
-    if reader.next_sign()? == b'[' { reader.members(b']', JsonReader::document) } else { reader.document() }
+    let mut reader = JsonReader {
+        size: Size::default(),
+        text,
+        sink,
+        raw: Vec::new(),
+    };
+    if reader.next_sign()? == b'[' {
+        reader.members(b']', JsonReader::document)
+    } else {
+        reader.document()
+    }
 }
 
 struct JsonReader<'a, 'text> {
@@ -53,7 +66,11 @@ impl JsonReader<'_, '_> {
         self.size = Size::default();
         let sign = self.next_sign()?;
         let line = self.text.line();
-        let document = if sign == b'{' { Value::Object(self.fields()?) } else { self.value(0)? };
+        let document = if sign == b'{' {
+            Value::Object(self.fields()?)
+        } else {
+            self.value(0)?
+        };
         self.sink.document(document, line)
     }
 
@@ -83,20 +100,27 @@ impl JsonReader<'_, '_> {
         self.sink.item(so_far, item, line)
     }
 
-    /// Whatever is odd about an object, it is left to be parsed here, where its errors have their lines.
+    /// Whatever is odd about an object, it is left to be parsed here, where its errors have their
+    /// lines.
     fn gives_text(&mut self, list: Option<&Map<String, Value>>) -> Result<bool> {
         if self.next_sign()? != b'{' {
             return Ok(false);
         }
         let line = self.text.line();
         let unparsed = Unparsed::starting(self.text.peek(UNPARSED_BYTES)?);
-        let taken = unparsed.filter(|object| self.sink.takes_text(list, object, line)).map(|object| object.json.len());
+        let taken = unparsed
+            .filter(|object| self.sink.takes_text(list, object, line))
+            .map(|object| object.json.len());
         self.text.consume(taken.unwrap_or(0));
         Ok(taken.is_some())
     }
 
     /// Reads from an opening bracket to its `closing` one.
-    fn members(&mut self, closing: u8, mut member: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    fn members(
+        &mut self,
+        closing: u8,
+        mut member: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.text.consume(1);
         if self.take(closing)? {
             return Ok(());
@@ -137,9 +161,17 @@ impl JsonReader<'_, '_> {
             if depth + extent.deepest > MAX_DEPTH {
                 return Err(Error::too_deep(line));
             }
-            self.size.plus(Size { bytes: self.raw.len(), values: extent.members }).of_one_object(line)?;
+            self.size
+                .plus(Size {
+                    bytes: self.raw.len(),
+                    values: extent.members,
+                })
+                .of_one_object(line)?;
         }
-        self.size = self.size.plus(Size { bytes: self.raw.len(), values: extent.members + 1 });
+        self.size = self.size.plus(Size {
+            bytes: self.raw.len(),
+            values: extent.members + 1,
+        });
         serde_json::from_slice(&self.raw).map_err(|error| syntax_error(&error, line))
     }
 
@@ -150,7 +182,9 @@ impl JsonReader<'_, '_> {
     }
 
     fn next_sign(&mut self) -> Result<u8> {
-        self.text.skip_while(|byte| byte.is_ascii_whitespace())?.ok_or_else(|| self.invalid(CUT_SHORT))
+        self.text
+            .skip_while(|byte| byte.is_ascii_whitespace())?
+            .ok_or_else(|| self.invalid(CUT_SHORT))
     }
 
     fn invalid(&self, problem: &str) -> Error {
@@ -169,8 +203,13 @@ fn syntax_error(error: &serde_json::Error, first_line: usize) -> Error {
     let message = error.to_string();
     let phrase = message.split(" at line ").next().unwrap_or_default();
     // Column 0 stands for the line break itself, as after a string that was never closed.
-    let lines_before = error.line().saturating_sub(1 + usize::from(error.column() == 0));
-    invalid(first_line + lines_before, if error.is_eof() { CUT_SHORT } else { phrase })
+    let lines_before = error
+        .line()
+        .saturating_sub(1 + usize::from(error.column() == 0));
+    invalid(
+        first_line + lines_before,
+        if error.is_eof() { CUT_SHORT } else { phrase },
+    )
 }
 
 /// Finds the end of one value by its quotes and brackets.
@@ -191,7 +230,8 @@ impl Extent {
         for (index, &byte) in bytes.iter().enumerate() {
             if self.in_string {
                 match byte {
-                    // No string spans lines. Stopping here keeps a lost quote from swallowing the file.
+                    // No string spans lines. Stopping here keeps a lost quote from swallowing the
+                    // file.
                     b'\n' => self.ended = true,
                     _ if self.escaped => self.escaped = false,
                     b'\\' => self.escaped = true,

@@ -9,7 +9,8 @@ pub const MIB: usize = 1024 * 1024;
 /// For one object, or one item of a List. etcd stores 1.5 MiB by default.
 pub const MAX_OBJECT_BYTES: usize = 16 * MIB;
 
-/// For one object too. A map of one field takes 5 bytes as text and 700 in memory, so bytes alone bound too little.
+/// For one object too. A map of one field takes 5 bytes as text and 700 in memory, so bytes alone
+/// bound too little.
 pub const MAX_OBJECT_VALUES: usize = 150_000;
 
 /// Below serde_json's own limit, so that whatever was read can be written and read again.
@@ -27,7 +28,8 @@ pub const WAITING_BYTES: usize = if cfg!(test) { 4096 } else { 16 * MIB };
 /// The same for a pipe, which cannot be searched ahead.
 pub const MAX_WAITING_BYTES: usize = 128 * MIB;
 
-/// Archives may unpack to this much, plus `UNPACKED_BYTES_PER_BYTE` for each packed byte. Dumps shrink about 20 times.
+/// Archives may unpack to this much, plus `UNPACKED_BYTES_PER_BYTE` for each packed byte. Dumps
+/// shrink about 20 times.
 pub const FREE_UNPACKED_BYTES: usize = if cfg!(test) { MIB } else { 32 * MIB };
 pub const UNPACKED_BYTES_PER_BYTE: usize = 200;
 
@@ -43,23 +45,41 @@ pub struct Size {
 
 impl Size {
     pub fn of(value: &Value) -> Self {
-        let own = Self { bytes: value.as_str().map_or(0, str::len), values: 1 };
+        let own = Self {
+            bytes: value.as_str().map_or(0, str::len),
+            values: 1,
+        };
         let items = value.as_array().into_iter().flatten().map(Self::of);
         let fields = value.as_object().into_iter().flatten();
-        let fields = fields.map(|(key, field)| Self::of(field).plus(Self { bytes: key.len(), values: 0 }));
+        let fields = fields.map(|(key, field)| {
+            Self::of(field).plus(Self {
+                bytes: key.len(),
+                values: 0,
+            })
+        });
         items.chain(fields).fold(own, Self::plus)
     }
 
     pub fn plus(self, more: Self) -> Self {
-        Self { bytes: self.bytes + more.bytes, values: self.values + more.values }
+        Self {
+            bytes: self.bytes + more.bytes,
+            values: self.values + more.values,
+        }
     }
 
     pub fn of_one_object(self, line: usize) -> Result<Self> {
         let limit = match self {
-            Self { bytes, .. } if bytes > MAX_OBJECT_BYTES => format!("{} MiB", MAX_OBJECT_BYTES / MIB),
-            Self { values, .. } if values > MAX_OBJECT_VALUES => format!("{MAX_OBJECT_VALUES} values"),
+            Self { bytes, .. } if bytes > MAX_OBJECT_BYTES => {
+                format!("{} MiB", MAX_OBJECT_BYTES / MIB)
+            }
+            Self { values, .. } if values > MAX_OBJECT_VALUES => {
+                format!("{MAX_OBJECT_VALUES} values")
+            }
             _ => return Ok(self),
         };
-        Err(Error::at(line, format!("one object is larger than the limit of {limit}")))
+        Err(Error::at(
+            line,
+            format!("one object is larger than the limit of {limit}"),
+        ))
     }
 }

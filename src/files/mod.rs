@@ -1,8 +1,8 @@
 //! Reads Kubernetes objects from the files of `-f` and `--from`, one at a time.
 //!
-//! `folder` picks the files, `reader` opens each, `text` decodes it, `documents` splits it, `json` and `yaml` parse the
-//! parts, and `objects` unwraps Lists. `dump` makes a snapshot of them. No message quotes a file, since files may hold
-//! Secrets.
+//! `folder` picks the files, `reader` opens each, `text` decodes it, `documents` splits it, `json`
+//! and `yaml` parse the parts, and `objects` unwraps Lists. `dump` makes a snapshot of them. No
+//! message quotes a file, since files may hold Secrets.
 
 mod archive;
 mod catalogues;
@@ -56,7 +56,13 @@ trait Receiver {
     fn object(&mut self, object: Value, origin: Origin) -> anyhow::Result<()>;
 
     /// Offers an object that is still JSON text. One that is not taken comes again, parsed.
-    fn takes_text(&mut self, _api_version: &str, _kind: &str, _json: &str, _origin: Origin) -> bool {
+    fn takes_text(
+        &mut self,
+        _api_version: &str,
+        _kind: &str,
+        _json: &str,
+        _origin: Origin,
+    ) -> bool {
         false
     }
 }
@@ -72,7 +78,11 @@ impl Receiver for &mut Each<'_> {
 /// Hands `each` every object. The path `-` is stdin.
 ///
 /// Objects are handed over as they are read, so a file that fails midway has already given some.
-pub fn read_objects(paths: &[PathBuf], purpose: ReadPurpose, mut each: &mut Each<'_>) -> anyhow::Result<Vec<Skipped>> {
+pub fn read_objects(
+    paths: &[PathBuf],
+    purpose: ReadPurpose,
+    mut each: &mut Each<'_>,
+) -> anyhow::Result<Vec<Skipped>> {
     let mut reader = FileReader::new(purpose, &mut each);
     reader.read_paths(paths)?;
     Ok(reader.skipped)
@@ -85,7 +95,12 @@ pub fn read_manifest(text: &str, mut each: &mut Each<'_>) -> anyhow::Result<()> 
 }
 
 pub fn describe(paths: &[PathBuf]) -> String {
-    let name =
-        |path: &PathBuf| if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+    let name = |path: &PathBuf| {
+        if path == Path::new("-") {
+            "standard input".to_owned()
+        } else {
+            path.display().to_string()
+        }
+    };
     crate::text::some_of(paths.iter().map(name), 3)
 }

@@ -42,7 +42,8 @@ pub struct ObjectCollector<'a> {
 #[derive(Default)]
 struct OpenList {
     gave_items: bool,
-    /// Items, with their lines, that wait for the List's `kind`. JSON text takes a fraction of a `Value`'s memory.
+    /// Items, with their lines, that wait for the List's `kind`. JSON text takes a fraction of a
+    /// `Value`'s memory.
     waiting: Vec<(Box<str>, usize)>,
     waiting_bytes: usize,
 }
@@ -56,8 +57,13 @@ struct ItemType {
 impl ItemType {
     /// `Pod` for a `PodList`; none for a plain `List`.
     fn of(list: &Map<String, Value>) -> Option<Self> {
-        let kind = text(list, "kind")?.strip_suffix("List").filter(|kind| !kind.is_empty())?;
-        Some(Self { api_version: text(list, "apiVersion")?.to_owned(), kind: kind.to_owned() })
+        let kind = text(list, "kind")?
+            .strip_suffix("List")
+            .filter(|kind| !kind.is_empty())?;
+        Some(Self {
+            api_version: text(list, "apiVersion")?.to_owned(),
+            kind: kind.to_owned(),
+        })
     }
 
     fn fill_in(&self, item: &mut Map<String, Value>) {
@@ -70,7 +76,12 @@ impl ItemType {
 }
 
 impl<'a> ObjectCollector<'a> {
-    pub(super) fn new(file: &str, path: Option<&'a Path>, strays: Strays, receiver: &'a mut dyn Receiver) -> Self {
+    pub(super) fn new(
+        file: &str,
+        path: Option<&'a Path>,
+        strays: Strays,
+        receiver: &'a mut dyn Receiver,
+    ) -> Self {
         let list = OpenList::default();
         Self {
             file: file.into(),
@@ -92,29 +103,54 @@ impl<'a> ObjectCollector<'a> {
     fn hand_over(&mut self, value: Value, item_type: Option<&ItemType>, line: usize) -> Result<()> {
         let mut fields = match value {
             Value::Object(fields) => fields,
-            other => return self.no_object(&other, line, "expected a mapping with `apiVersion` and `kind`"),
+            other => {
+                return self.no_object(
+                    &other,
+                    line,
+                    "expected a mapping with `apiVersion` and `kind`",
+                );
+            }
         };
         if let Some(item_type) = item_type {
             item_type.fill_in(&mut fields);
         }
         if is_list(&fields) {
             let item_type = ItemType::of(&fields);
-            let Some(Value::Array(items)) = fields.remove("items") else { return Ok(()) };
-            return items.into_iter().try_for_each(|item| self.hand_over(item, item_type.as_ref(), line));
+            let Some(Value::Array(items)) = fields.remove("items") else {
+                return Ok(());
+            };
+            return items
+                .into_iter()
+                .try_for_each(|item| self.hand_over(item, item_type.as_ref(), line));
         }
         let value = Value::Object(fields);
         // A dump's reader can often tell the type of what has a name.
-        let may_lack_type = self.strays != Strays::Refuse && value.some_text("/metadata/name").is_some();
+        let may_lack_type =
+            self.strays != Strays::Refuse && value.some_text("/metadata/name").is_some();
         match (value.some_text("/apiVersion"), value.some_text("/kind")) {
-            (Some(_), Some("List")) => return Err(Error::at(line, "the `items` of this List are not a list")),
+            (Some(_), Some("List")) => {
+                return Err(Error::at(line, "the `items` of this List are not a list"));
+            }
             _ if may_lack_type => {}
-            (None, None) => return self.no_object(&value, line, "it has no `apiVersion` and no `kind`"),
-            (None, _) => return self.no_object(&value, line, "`apiVersion` is missing or not a string"),
+            (None, None) => {
+                return self.no_object(&value, line, "it has no `apiVersion` and no `kind`");
+            }
+            (None, _) => {
+                return self.no_object(&value, line, "`apiVersion` is missing or not a string");
+            }
             (_, None) => return self.no_object(&value, line, "`kind` is missing or not a string"),
             (Some(_), Some(_)) => {}
         }
         self.handed_over += 1;
-        self.receiver.object(value, Origin { file: self.file.clone(), line }).map_err(Error::Caller)
+        self.receiver
+            .object(
+                value,
+                Origin {
+                    file: self.file.clone(),
+                    line,
+                },
+            )
+            .map_err(Error::Caller)
     }
 
     fn no_object(&mut self, value: &Value, line: usize, why: &str) -> Result<()> {
@@ -141,15 +177,20 @@ impl<'a> ObjectCollector<'a> {
                 let item_type = self.type_found_ahead();
                 self.release_waiting(item_type.as_ref())
             }
-            None if self.list.waiting_bytes > MAX_WAITING_BYTES => {
-                Err(Error::at(line, "too many items come before the List's `kind` for a pipe; save it to a file"))
-            }
+            None if self.list.waiting_bytes > MAX_WAITING_BYTES => Err(Error::at(
+                line,
+                "too many items come before the List's `kind` for a pipe; save it to a file",
+            )),
             _ => Ok(()),
         }
     }
 
     fn type_found_ahead(&self) -> Option<ItemType> {
-        self.searched_ahead.as_ref()?.by_ordinal.get(&self.ordinal).cloned()
+        self.searched_ahead
+            .as_ref()?
+            .by_ordinal
+            .get(&self.ordinal)
+            .cloned()
     }
 
     fn release_waiting(&mut self, item_type: Option<&ItemType>) -> Result<()> {
@@ -169,7 +210,8 @@ impl<'a> ObjectCollector<'a> {
 impl Sink for ObjectCollector<'_> {
     fn item(&mut self, so_far: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
         let item_type = ItemType::of(so_far).or_else(|| self.type_found_ahead());
-        let is_settled = item_type.is_some() || has_type(so_far) || item.as_object().is_some_and(has_type);
+        let is_settled =
+            item_type.is_some() || has_type(so_far) || item.as_object().is_some_and(has_type);
         if !is_settled || !self.list.waiting.is_empty() {
             return self.wait_for_kind(&item, line);
         }
@@ -182,8 +224,12 @@ impl Sink for ObjectCollector<'_> {
             Value::Null => {}
             Value::Object(mut fields) if self.list.gave_items || !self.list.waiting.is_empty() => {
                 if fields.contains_key("apiVersion") && !fields.contains_key("kind") {
-                    return Err(Error::at(line, "this List has no `kind`; the file seems to be cut short"));
-                } else if self.list.gave_items || is_list(&fields) || self.is_untyped_list(&fields) {
+                    return Err(Error::at(
+                        line,
+                        "this List has no `kind`; the file seems to be cut short",
+                    ));
+                } else if self.list.gave_items || is_list(&fields) || self.is_untyped_list(&fields)
+                {
                     self.release_waiting(ItemType::of(&fields).as_ref())?;
                 } else {
                     // No List after all, but an object with a field of that name.
@@ -203,18 +249,37 @@ impl Sink for ObjectCollector<'_> {
         Ok(())
     }
 
-    fn takes_text(&mut self, list: Option<&Map<String, Value>>, object: &Unparsed<'_>, line: usize) -> bool {
+    fn takes_text(
+        &mut self,
+        list: Option<&Map<String, Value>>,
+        object: &Unparsed<'_>,
+        line: usize,
+    ) -> bool {
         let is_untyped = object.api_version.is_none() || object.kind.is_none();
-        let item_type =
-            list.filter(|_| is_untyped).and_then(|list| ItemType::of(list).or_else(|| self.type_found_ahead()));
-        let api_version =
-            object.api_version.or(item_type.as_ref().map(|known| &*known.api_version)).unwrap_or_default();
-        let kind = object.kind.or(item_type.as_ref().map(|known| &*known.kind)).unwrap_or_default();
-        let is_plain = !api_version.is_empty() && !kind.is_empty() && !kind.ends_with("List") && object.items.is_none();
-        let origin = Origin { file: self.file.clone(), line };
+        let item_type = list
+            .filter(|_| is_untyped)
+            .and_then(|list| ItemType::of(list).or_else(|| self.type_found_ahead()));
+        let api_version = object
+            .api_version
+            .or(item_type.as_ref().map(|known| &*known.api_version))
+            .unwrap_or_default();
+        let kind = object
+            .kind
+            .or(item_type.as_ref().map(|known| &*known.kind))
+            .unwrap_or_default();
+        let is_plain = !api_version.is_empty()
+            && !kind.is_empty()
+            && !kind.ends_with("List")
+            && object.items.is_none();
+        let origin = Origin {
+            file: self.file.clone(),
+            line,
+        };
         if !is_plain
             || !self.list.waiting.is_empty()
-            || !self.receiver.takes_text(api_version, kind, object.json, origin)
+            || !self
+                .receiver
+                .takes_text(api_version, kind, object.json, origin)
         {
             return false;
         }
@@ -231,14 +296,17 @@ impl Sink for ObjectCollector<'_> {
         if self.strays == Strays::Refuse {
             return Err(Error::at(line, problem));
         }
-        self.first_stray.get_or_insert_with(|| Error::at(line, problem));
+        self.first_stray
+            .get_or_insert_with(|| Error::at(line, problem));
         Ok(())
     }
 }
 
 fn has_object_within(value: &Value) -> bool {
     let fields = value.entries("").map(|(_, field)| field);
-    fields.chain(value.list("")).any(|part| part.some_text("/metadata/name").is_some() || has_object_within(part))
+    fields
+        .chain(value.list(""))
+        .any(|part| part.some_text("/metadata/name").is_some() || has_object_within(part))
 }
 
 /// The item type of each typed List in a file, found by a pass of its own.
@@ -262,7 +330,12 @@ impl Sink for ItemTypes {
     }
 
     fn document(&mut self, document: Value, _: usize) -> Result<()> {
-        self.by_ordinal.extend(document.as_object().and_then(ItemType::of).map(|found| (self.ordinal, found)));
+        self.by_ordinal.extend(
+            document
+                .as_object()
+                .and_then(ItemType::of)
+                .map(|found| (self.ordinal, found)),
+        );
         self.ordinal += 1;
         Ok(())
     }

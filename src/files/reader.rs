@@ -36,13 +36,24 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn named(name: &'a str) -> Self {
-        Self { name, path: None, likelihood: Likelihood::Named, packings: 0 }
+        Self {
+            name,
+            path: None,
+            likelihood: Likelihood::Named,
+            packings: 0,
+        }
     }
 }
 
 impl<'a> FileReader<'a> {
     pub(super) fn new(purpose: ReadPurpose, receiver: &'a mut dyn Receiver) -> Self {
-        Self { purpose, receiver, allowance: Allowance::for_unpacking(), skipped: Vec::new(), written: None }
+        Self {
+            purpose,
+            receiver,
+            allowance: Allowance::for_unpacking(),
+            skipped: Vec::new(),
+            written: None,
+        }
     }
 
     pub fn read_paths(&mut self, paths: &[PathBuf]) -> anyhow::Result<()> {
@@ -71,9 +82,18 @@ impl<'a> FileReader<'a> {
     fn read_file(&mut self, path: &Path, likelihood: Likelihood) -> anyhow::Result<()> {
         // A pipe, as from `<(helm template …)`, cannot be read twice.
         let regular = path.metadata().ok().filter(|metadata| metadata.is_file());
-        let modified = regular.as_ref().and_then(|metadata| metadata.modified().ok());
-        self.written = self.written.max(modified.or_else(|| Some(SystemTime::now())));
-        let input = Input { name: &path.display().to_string(), path: regular.map(|_| path), likelihood, packings: 0 };
+        let modified = regular
+            .as_ref()
+            .and_then(|metadata| metadata.modified().ok());
+        self.written = self
+            .written
+            .max(modified.or_else(|| Some(SystemTime::now())));
+        let input = Input {
+            name: &path.display().to_string(),
+            path: regular.map(|_| path),
+            likelihood,
+            packings: 0,
+        };
         match File::open(path) {
             Ok(mut file) => self.read(input, &mut file),
             Err(error) => self.settle(input, error.into()),
@@ -81,38 +101,72 @@ impl<'a> FileReader<'a> {
     }
 
     pub fn read(&mut self, input: Input<'_>, bytes: &mut dyn Read) -> anyhow::Result<()> {
-        self.unpack(input, bytes).or_else(|error| self.settle(input, error))
+        self.unpack(input, bytes)
+            .or_else(|error| self.settle(input, error))
     }
 
-    fn settle(&mut self, Input { name, likelihood, .. }: Input<'_>, error: Error) -> anyhow::Result<()> {
+    fn settle(
+        &mut self,
+        Input {
+            name, likelihood, ..
+        }: Input<'_>,
+        error: Error,
+    ) -> anyhow::Result<()> {
         let reason = match (error, likelihood) {
             (Error::Caller(error), _) => return Err(error),
-            (Error::Io(error), Likelihood::Named) => return Err(error).context(format!("cannot read {name}")),
-            (Error::Content { line, problem }, Likelihood::Named) => return Err(anyhow!("{name}:{line}: {problem}")),
+            (Error::Io(error), Likelihood::Named) => {
+                return Err(error).context(format!("cannot read {name}"));
+            }
+            (Error::Content { line, problem }, Likelihood::Named) => {
+                return Err(anyhow!("{name}:{line}: {problem}"));
+            }
             (Error::Io(error), _) => error.to_string(),
             (Error::Content { line, problem }, _) => format!("line {line}: {problem}"),
         };
-        self.skipped.push(Skipped { file: name.to_owned(), reason });
+        self.skipped.push(Skipped {
+            file: name.to_owned(),
+            reason,
+        });
         Ok(())
     }
 
     fn unpack(&mut self, input: Input<'_>, bytes: &mut dyn Read) -> Result<()> {
         let mut head = Vec::new();
-        (&mut *bytes).take(archive::HEAD_BYTES).read_to_end(&mut head)?;
+        (&mut *bytes)
+            .take(archive::HEAD_BYTES)
+            .read_to_end(&mut head)?;
         let mut bytes = head.as_slice().chain(bytes);
         let Some(packing) = Packing::of(&head).filter(|_| self.purpose == ReadPurpose::Dump) else {
             return self.read_text(input, &head, &mut bytes);
         };
         if input.packings == MAX_PACKINGS {
-            return Err(io::Error::other("it is packed too many times over; unpack it first").into());
+            return Err(
+                io::Error::other("it is packed too many times over; unpack it first").into(),
+            );
         }
         let allowance = self.allowance.clone();
         let bytes = allowance.earning(bytes, input.packings == 0);
-        let inner = Input { path: None, packings: input.packings + 1, ..input };
+        let inner = Input {
+            path: None,
+            packings: input.packings + 1,
+            ..input
+        };
         let entry = &mut |path: &Path, bytes: &mut dyn Read| match folder::likelihood(path) {
             Some(likelihood) => {
-                let name = format!("{}/{}", input.name, path.strip_prefix(".").unwrap_or(path).display());
-                self.read(Input { name: &name, likelihood, ..inner }, bytes).map_err(Error::Caller)
+                let name = format!(
+                    "{}/{}",
+                    input.name,
+                    path.strip_prefix(".").unwrap_or(path).display()
+                );
+                self.read(
+                    Input {
+                        name: &name,
+                        likelihood,
+                        ..inner
+                    },
+                    bytes,
+                )
+                .map_err(Error::Caller)
             }
             None => Ok(()),
         };
@@ -121,16 +175,27 @@ impl<'a> FileReader<'a> {
             Packing::Tar => archive::each_in_tar(bytes, entry),
             Packing::Zip => match input.path {
                 Some(path) => archive::each_in_zip(path, &allowance, entry),
-                None => Err(io::Error::other("a zip has its index last, so give it as a file of its own").into()),
+                None => Err(io::Error::other(
+                    "a zip has its index last, so give it as a file of its own",
+                )
+                .into()),
             },
-            Packing::Other(tool) => Err(io::Error::other(format!("it is packed; unpack it with {tool} first")).into()),
+            Packing::Other(tool) => {
+                Err(io::Error::other(format!("it is packed; unpack it with {tool} first")).into())
+            }
         }
     }
 
     fn read_text(&mut self, input: Input<'_>, head: &[u8], bytes: &mut dyn Read) -> Result<()> {
         let is_named = input.likelihood == Likelihood::Named;
-        // Text in a wide encoding shows its words between the NULs, and then the refusal becomes a note.
-        let narrowed = || head.iter().copied().filter(|byte| *byte != 0).collect::<Vec<u8>>();
+        // Text in a wide encoding shows its words between the NULs, and then the refusal becomes a
+        // note.
+        let narrowed = || {
+            head.iter()
+                .copied()
+                .filter(|byte| *byte != 0)
+                .collect::<Vec<u8>>()
+        };
         let mut text = match Text::decode(bytes) {
             Err(_) if !input.likelihood.is_worth_reading(&narrowed()) => return Ok(()),
             decoded => decoded?,
@@ -151,9 +216,15 @@ impl<'a> FileReader<'a> {
         match (outcome, first_stray) {
             (Err(Error::Content { .. }), _) if !holds_objects && !found_any => Ok(()),
             (Ok(()), Some(stray)) if is_named && !found_any => Err(stray),
-            (Ok(()), Some(stray)) if holds_objects || found_any => {
-                self.settle(Input { likelihood: Likelihood::Data, ..input }, stray).map_err(Error::Caller)
-            }
+            (Ok(()), Some(stray)) if holds_objects || found_any => self
+                .settle(
+                    Input {
+                        likelihood: Likelihood::Data,
+                        ..input
+                    },
+                    stray,
+                )
+                .map_err(Error::Caller),
             (outcome, _) => outcome,
         }
     }

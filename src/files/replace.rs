@@ -6,7 +6,10 @@ use std::path::{self, Path};
 
 use tempfile::NamedTempFile;
 
-pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+pub fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let fill = |file: &File| {
         let mut out = BufWriter::new(file);
         write(&mut out).and_then(|()| out.flush())
@@ -24,9 +27,11 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
     Ok(())
 }
 
-/// A device, a pipe, or an open file such as `/dev/stdout`, which a shell may have pointed at a regular one.
+/// A device, a pipe, or an open file such as `/dev/stdout`, which a shell may have pointed at a
+/// regular one.
 fn is_stream(path: &Path) -> bool {
-    let names_open_file = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
+    let names_open_file =
+        path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
     names_open_file || path.metadata().is_ok_and(|target| !target.is_file())
 }
 
@@ -50,7 +55,10 @@ mod tests {
         fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
         symlink(&file, &link).unwrap();
 
-        replace(&file, |out| new(out).and(Err(io::ErrorKind::StorageFull.into()))).unwrap_err();
+        replace(&file, |out| {
+            new(out).and(Err(io::ErrorKind::StorageFull.into()))
+        })
+        .unwrap_err();
         assert_eq!(fs::read_to_string(&file).unwrap(), "older");
 
         replace(&link, new).unwrap();
@@ -65,7 +73,11 @@ mod tests {
         let mut redirected = NamedTempFile::new().unwrap();
         redirected.write_all(b"report ").unwrap();
         if cfg!(target_os = "linux") {
-            replace(Path::new(&format!("/dev/fd/{}", redirected.as_raw_fd())), new).unwrap();
+            replace(
+                Path::new(&format!("/dev/fd/{}", redirected.as_raw_fd())),
+                new,
+            )
+            .unwrap();
             assert_eq!(fs::read_to_string(redirected.path()).unwrap(), "report new");
         }
     }

@@ -1,4 +1,5 @@
-//! The file of `--save`: one JSON record a line. Its format is a promise, described in docs/offline.md.
+//! The file of `--save`: one JSON record a line. Its format is a promise, described in
+//! docs/offline.md.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -11,11 +12,13 @@ use serde_json::Value;
 
 use super::replace::replace;
 use crate::api::release;
-use crate::api::{Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version};
+use crate::api::{
+    Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version,
+};
 use crate::model::KEPT;
 use crate::snapshot::{
-    DryRunProbe, DryRunRequest, Failure, Filter, Log, Provenance, Query, ReadOutcome, Snapshot, Source,
-    mask_credentials,
+    DryRunProbe, DryRunRequest, Failure, Filter, Log, Provenance, Query, ReadOutcome, Snapshot,
+    Source, mask_credentials,
 };
 
 const API_VERSION: &str = "why-stuck/v1";
@@ -23,8 +26,12 @@ const FORMAT: i64 = 2;
 
 /// Format 1 did not record what it kept. Each line of the file has a type and its fields.
 fn kept_by_format_1() -> BTreeSet<String> {
-    let lines = include_str!("kept-by-format-1.txt").lines().filter_map(|line| line.split_once(' '));
-    lines.flat_map(|(bearer, paths)| paths.split(' ').map(move |path| format!("{bearer} {path}"))).collect()
+    let lines = include_str!("kept-by-format-1.txt")
+        .lines()
+        .filter_map(|line| line.split_once(' '));
+    lines
+        .flat_map(|(bearer, paths)| paths.split(' ').map(move |path| format!("{bearer} {path}")))
+        .collect()
 }
 
 #[derive(Serialize)]
@@ -146,7 +153,13 @@ pub fn save(snapshot: &Snapshot, path: &Path) -> anyhow::Result<()> {
 
 fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()> {
     let mut write = |record: SavedRecord| {
-        serde_json::to_writer(&mut *out, &SavedLine { api_version: API_VERSION, record: &record })?;
+        serde_json::to_writer(
+            &mut *out,
+            &SavedLine {
+                api_version: API_VERSION,
+                record: &record,
+            },
+        )?;
         out.write_all(b"\n")
     };
     write(header(snapshot))?;
@@ -157,24 +170,53 @@ fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()
             resource: type_key(&object.resource),
             depth: object.depth,
             bytes: object.bulk(),
-            origin: object.origin.as_ref().map(|origin| (origin.file.to_string(), origin.line)),
+            origin: object
+                .origin
+                .as_ref()
+                .map(|origin| (origin.file.to_string(), origin.line)),
             object: object.to_json(),
         })?;
     }
     let mut queries: Vec<_> = snapshot.queries.values().flatten().collect();
     queries.sort_by_key(|(query, _)| *query);
     for (query, outcomes) in queries {
-        outcomes.iter().try_for_each(|(depth, outcome)| write(read_record(query, *depth, outcome)))?;
+        outcomes
+            .iter()
+            .try_for_each(|(depth, outcome)| write(read_record(query, *depth, outcome)))?;
     }
-    for (DryRunProbe { resource, namespace, name, attempt }, outcome) in snapshot.probes.clone() {
+    for (
+        DryRunProbe {
+            resource,
+            namespace,
+            name,
+            attempt,
+        },
+        outcome,
+    ) in snapshot.probes.clone()
+    {
         let (restored, failure) = (outcome.clone().unwrap_or_default(), outcome.err());
-        write(SavedRecord::Probe { resource: type_key(&resource), namespace, name, attempt, restored, failure })?;
+        write(SavedRecord::Probe {
+            resource: type_key(&resource),
+            namespace,
+            name,
+            attempt,
+            restored,
+            failure,
+        })?;
     }
     for (log, outcome) in snapshot.logs.clone() {
-        write(SavedRecord::Log { log, lines: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+        write(SavedRecord::Log {
+            log,
+            lines: outcome.clone().unwrap_or_default(),
+            failure: outcome.err(),
+        })?;
     }
     for (holder, outcome) in snapshot.releases.clone() {
-        write(SavedRecord::Release { holder, record: outcome.clone().unwrap_or_default(), failure: outcome.err() })?;
+        write(SavedRecord::Release {
+            holder,
+            record: outcome.clone().unwrap_or_default(),
+            failure: outcome.err(),
+        })?;
     }
     write(SavedRecord::End {})
 }
@@ -191,7 +233,15 @@ fn header(snapshot: &Snapshot) -> SavedRecord {
         listable: resource.listable,
         deletable: resource.deletable,
     };
-    let saved_stale = |StaleApi { group, version, server_agrees }| SavedStale { group, version, server_agrees };
+    let saved_stale = |StaleApi {
+                           group,
+                           version,
+                           server_agrees,
+                       }| SavedStale {
+        group,
+        version,
+        server_agrees,
+    };
     SavedRecord::Snapshot {
         format: FORMAT,
         time: snapshot.now.to_string(),
@@ -201,7 +251,13 @@ fn header(snapshot: &Snapshot) -> SavedRecord {
         default_namespace: snapshot.default_namespace.clone(),
         notes: snapshot.notes.clone(),
         types: snapshot.discovery.all().iter().map(saved_type).collect(),
-        stale: snapshot.discovery.stale.iter().cloned().map(saved_stale).collect(),
+        stale: snapshot
+            .discovery
+            .stale
+            .iter()
+            .cloned()
+            .map(saved_stale)
+            .collect(),
         kept: snapshot.kept.as_ref().unwrap_or(&KEPT.record).clone(),
     }
 }
@@ -226,7 +282,10 @@ fn read_record(query: &Query, depth: Depth, outcome: &ReadOutcome) -> SavedRecor
 }
 
 pub(super) fn is_record(value: &Value) -> bool {
-    !matches!(value.text("/kind"), "Report" | "Journal" | "Approval" | "Backup" | "Missing" | "Step" | "Result")
+    !matches!(
+        value.text("/kind"),
+        "Report" | "Journal" | "Approval" | "Backup" | "Missing" | "Step" | "Result"
+    )
 }
 
 /// A saved snapshot while it is being read.
@@ -238,15 +297,22 @@ pub(super) struct Saved {
 
 impl Saved {
     pub fn add(&mut self, mut value: Value) -> anyhow::Result<()> {
-        if let Some(format) = value.number("/format").filter(|format| !(1..=FORMAT).contains(format)) {
+        if let Some(format) = value
+            .number("/format")
+            .filter(|format| !(1..=FORMAT).contains(format))
+        {
             bail!("this snapshot has format {format}, which needs a newer kubectl why-stuck");
         }
         ensure!(!self.ended, "--from takes one saved snapshot at a time");
         // Format 1 was saved with the credentials that it quoted.
         for quoted in ["/lines", "/object/message", "/object/status", "/failure"] {
-            value.pointer_mut(quoted).into_iter().for_each(mask_credentials);
+            value
+                .pointer_mut(quoted)
+                .into_iter()
+                .for_each(mask_credentials);
         }
-        let record: SavedRecord = serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
+        let record: SavedRecord =
+            serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
         match (&mut self.snapshot, record) {
             (
                 None,
@@ -263,17 +329,32 @@ impl Saved {
                     ..
                 },
             ) => {
-                let stale = stale.into_iter().map(|SavedStale { group, version, server_agrees }| StaleApi {
-                    group,
-                    version,
-                    server_agrees,
-                });
-                let discovery =
-                    Discovery::new(types.into_iter().map(resource).collect(), stale.collect(), complete, minor);
+                let stale = stale.into_iter().map(
+                    |SavedStale {
+                         group,
+                         version,
+                         server_agrees,
+                     }| StaleApi {
+                        group,
+                        version,
+                        server_agrees,
+                    },
+                );
+                let discovery = Discovery::new(
+                    types.into_iter().map(resource).collect(),
+                    stale.collect(),
+                    complete,
+                    minor,
+                );
                 let now = Time::parse(&time).context("the snapshot's time is unreadable")?;
-                let source = if complete { Source::Saved } else { Source::Dump };
+                let source = if complete {
+                    Source::Saved
+                } else {
+                    Source::Dump
+                };
                 let mut snapshot = Snapshot::new(source, Arc::new(discovery), now);
-                (snapshot.default_namespace, snapshot.notes, snapshot.kept) = (default_namespace, notes, Some(kept));
+                (snapshot.default_namespace, snapshot.notes, snapshot.kept) =
+                    (default_namespace, notes, Some(kept));
                 snapshot.provenance = taken;
                 self.snapshot = Some(snapshot);
             }
@@ -285,14 +366,26 @@ impl Saved {
     }
 
     pub fn finish(self) -> anyhow::Result<Option<Snapshot>> {
-        ensure!(self.snapshot.is_none() || self.ended, "the saved snapshot is cut short: its last line is missing");
+        ensure!(
+            self.snapshot.is_none() || self.ended,
+            "the saved snapshot is cut short: its last line is missing"
+        );
         Ok(self.snapshot)
     }
 }
 
 fn resource(saved: SavedType) -> Resource {
-    let SavedType { api_version, plural, singular, kind, namespaced, short_names, categories, listable, deletable } =
-        saved;
+    let SavedType {
+        api_version,
+        plural,
+        singular,
+        kind,
+        namespaced,
+        short_names,
+        categories,
+        listable,
+        deletable,
+    } = saved;
     let (group, version) = split_api_version(&api_version);
     Resource {
         group: group.into(),
@@ -313,21 +406,49 @@ fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
     let served = |key: &str| {
         let (api_version, plural) = key.rsplit_once('/').unwrap_or_default();
         let (group, version) = split_api_version(api_version);
-        let found =
-            discovery.in_group(group).iter().find(|resource| resource.version == version && resource.plural == plural);
-        found.cloned().with_context(|| format!("the type {key:?} is not among the snapshot's types"))
+        let found = discovery
+            .in_group(group)
+            .iter()
+            .find(|resource| resource.version == version && resource.plural == plural);
+        found
+            .cloned()
+            .with_context(|| format!("the type {key:?} is not among the snapshot's types"))
     };
     match record {
-        SavedRecord::Object { resource, depth, bytes, origin, object } => {
-            let object = as_saved(&served(&resource)?, object, depth).context("an object has no name")?;
-            let origin = origin.map(|(file, line)| Origin { file: file.into(), line });
-            snapshot.keep(Object { origin, ..object.weighing(bytes.unwrap_or(0) as usize) }.into());
+        SavedRecord::Object {
+            resource,
+            depth,
+            bytes,
+            origin,
+            object,
+        } => {
+            let object =
+                as_saved(&served(&resource)?, object, depth).context("an object has no name")?;
+            let origin = origin.map(|(file, line)| Origin {
+                file: file.into(),
+                line,
+            });
+            snapshot.keep(
+                Object {
+                    origin,
+                    ..object.weighing(bytes.unwrap_or(0) as usize)
+                }
+                .into(),
+            );
         }
-        SavedRecord::Read { resource, namespace, filter, depth, outcome } => {
+        SavedRecord::Read {
+            resource,
+            namespace,
+            filter,
+            depth,
+            outcome,
+        } => {
             let filter = match filter {
                 SavedFilter::All => Filter::All,
                 SavedFilter::Name(name) => Filter::Name(name),
-                SavedFilter::Labels(selector) => Filter::Labels(selector.parse().map_err(anyhow::Error::msg)?),
+                SavedFilter::Labels(selector) => {
+                    Filter::Labels(selector.parse().map_err(anyhow::Error::msg)?)
+                }
                 SavedFilter::Field(path, value) => Filter::Field(path, value),
             };
             let outcome = match outcome {
@@ -335,19 +456,51 @@ fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
                 SavedOutcome::Partial(uids) => ReadOutcome::Partial(uids),
                 SavedOutcome::Failed(failure) => ReadOutcome::Failed(failure),
             };
-            snapshot.set_outcome(Query { resource: served(&resource)?, namespace, filter }, depth, outcome);
+            snapshot.set_outcome(
+                Query {
+                    resource: served(&resource)?,
+                    namespace,
+                    filter,
+                },
+                depth,
+                outcome,
+            );
         }
-        SavedRecord::Probe { resource, namespace, name, attempt, restored, failure } => {
+        SavedRecord::Probe {
+            resource,
+            namespace,
+            name,
+            attempt,
+            restored,
+            failure,
+        } => {
             snapshot.probes.insert(
-                DryRunProbe { resource: served(&resource)?, namespace, name, attempt },
+                DryRunProbe {
+                    resource: served(&resource)?,
+                    namespace,
+                    name,
+                    attempt,
+                },
                 failure.map_or(Ok(restored), Err),
             );
         }
-        SavedRecord::Log { log, lines, failure } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
-        SavedRecord::Release { holder, record, failure } => {
-            snapshot.releases.insert(holder, failure.map_or(Ok(record), Err));
+        SavedRecord::Log {
+            log,
+            lines,
+            failure,
+        } => drop(snapshot.logs.insert(log, failure.map_or(Ok(lines), Err))),
+        SavedRecord::Release {
+            holder,
+            record,
+            failure,
+        } => {
+            snapshot
+                .releases
+                .insert(holder, failure.map_or(Ok(record), Err));
         }
-        SavedRecord::Snapshot { .. } | SavedRecord::End {} => bail!("the snapshot has a second first line"),
+        SavedRecord::Snapshot { .. } | SavedRecord::End {} => {
+            bail!("the snapshot has a second first line")
+        }
     }
     Ok(())
 }
@@ -357,5 +510,9 @@ fn as_saved(resource: &Arc<Resource>, mut saved: Value, depth: Depth) -> Option<
     let object = Object::from_json(resource, &saved, depth, |_| true)?;
     let body = saved.as_object_mut()?;
     body.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
-    Some(if body.is_empty() { object } else { object.with_body(&saved) })
+    Some(if body.is_empty() {
+        object
+    } else {
+        object.with_body(&saved)
+    })
 }

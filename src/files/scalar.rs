@@ -5,14 +5,19 @@ use serde_json::{Number, Value};
 pub fn resolve(plain: String) -> Value {
     match plain.as_str() {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" | "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Value::Bool(true),
-        "false" | "False" | "FALSE" | "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Value::Bool(false),
+        "true" | "True" | "TRUE" | "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => {
+            Value::Bool(true)
+        }
+        "false" | "False" | "FALSE" | "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
+            Value::Bool(false)
+        }
         other => number(other).map_or(Value::String(plain), Value::Number),
     }
 }
 
 fn number(plain: &str) -> Option<Number> {
-    if !plain.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '-' | '+' | '.')) {
+    if !plain.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '-' | '+' | '.'))
+    {
         return None;
     }
     let plain = plain.replace('_', "");

@@ -31,7 +31,10 @@ impl<'a> Text<'a> {
 
     /// Decodes as kubectl does: as UTF-8, unless a byte order mark says UTF-16.
     pub fn decode(bytes: impl Read + 'a) -> Result<Self> {
-        let decoded = DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(bytes);
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(Some(UTF_8))
+            .bom_override(true)
+            .build(bytes);
         let mut text = Self {
             decoded: Box::new(decoded),
             buffer: Vec::new(),
@@ -41,8 +44,15 @@ impl<'a> Text<'a> {
             line: 1,
             offset: 0,
         };
-        // Further on, a NUL is the parser's to report with its line, or is part of a log that a dump quotes.
-        if text.peek(1)?.trim_ascii_start().iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == 0) {
+        // Further on, a NUL is the parser's to report with its line, or is part of a log that a
+        // dump quotes.
+        if text
+            .peek(1)?
+            .trim_ascii_start()
+            .iter()
+            .take_while(|&&byte| byte != b'\n')
+            .any(|&byte| byte == 0)
+        {
             return Err(io::Error::other(NOT_TEXT).into());
         }
         Ok(text)
@@ -68,7 +78,10 @@ impl<'a> Text<'a> {
 
     /// Passes `count` of the bytes that `peek` has shown.
     pub fn consume(&mut self, count: usize) {
-        self.line += self.buffer[self.position..][..count].iter().filter(|&&byte| byte == b'\n').count();
+        self.line += self.buffer[self.position..][..count]
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count();
         self.position += count;
         self.offset += count;
     }
@@ -77,7 +90,10 @@ impl<'a> Text<'a> {
     pub fn skip_while(&mut self, matches: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
         loop {
             let ahead = self.peek(1)?;
-            let count = ahead.iter().position(|&byte| !matches(byte)).unwrap_or(ahead.len());
+            let count = ahead
+                .iter()
+                .position(|&byte| !matches(byte))
+                .unwrap_or(ahead.len());
             let next = ahead.get(count).copied();
             self.consume(count);
             if next.is_some() || count == 0 {
@@ -111,7 +127,12 @@ impl<'a> Text<'a> {
         self.buffer.drain(..self.position);
         self.position = 0;
         let kept = self.buffer.len();
-        self.at_end = self.decoded.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.buffer)? == 0;
+        self.at_end = self
+            .decoded
+            .by_ref()
+            .take(CHUNK_BYTES)
+            .read_to_end(&mut self.buffer)?
+            == 0;
         if self.after_carriage_return || self.buffer[kept..].contains(&b'\r') {
             for byte in self.buffer.split_off(kept) {
                 match byte {

@@ -5,11 +5,16 @@ use std::mem;
 
 use foldhash::HashMap;
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, ErrorKind, Event, ParseResult, Parser, ScalarStyle, ScanError};
+use serde_saphyr::granit_parser::{
+    self, ErrorKind, Event, ParseResult, Parser, ScalarStyle, ScanError,
+};
 
 use super::documents::{Sink, holds_items};
 use super::error::{Error, Result};
-use super::limits::{ALIAS_BYTES_PER_BYTE, ALIAS_BYTES_PER_VALUE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, Size};
+use super::limits::{
+    ALIAS_BYTES_PER_BYTE, ALIAS_BYTES_PER_VALUE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES,
+    Size,
+};
 use super::scalar;
 use super::text::Text;
 
@@ -28,7 +33,13 @@ pub fn read_document(
 ) -> Result<()> {
     let first_line = text.line();
     let progress = ParserState::default();
-    let characters = Characters { text, ends, progress: &progress, piece: String::new(), position: 0 };
+    let characters = Characters {
+        text,
+        ends,
+        progress: &progress,
+        piece: String::new(),
+        position: 0,
+    };
     let options = granit_parser::options! { emit_comments: false };
     let mut events = Parser::new_from_fallible_iter_with_options(characters, options);
     let mut reader = YamlReader {
@@ -42,20 +53,26 @@ pub fn read_document(
         document_line: first_line,
         line: first_line,
     };
-    reader.stream().map_err(|error| match (error, progress.no_break_space.get()) {
-        (Error::Content { line, problem }, Some(suspect)) => {
-            Error::at(line, format!("{problem}; line {suspect} has a no-break space where YAML needs a plain one"))
-        }
-        (error, _) => error,
-    })
+    reader
+        .stream()
+        .map_err(|error| match (error, progress.no_break_space.get()) {
+            (Error::Content { line, problem }, Some(suspect)) => Error::at(
+                line,
+                format!(
+                    "{problem}; line {suspect} has a no-break space where YAML needs a plain one"
+                ),
+            ),
+            (error, _) => error,
+        })
 }
 
 /// Text copied from a web page may have these for spaces. To YAML they are letters.
 const NO_BREAK_SPACE: char = '\u{a0}';
 
 fn has_misplaced_no_break_space(line: &str) -> bool {
-    line.split_once(NO_BREAK_SPACE)
-        .is_some_and(|(before, _)| before.ends_with(':') || before.trim_start_matches([' ', '-']).is_empty())
+    line.split_once(NO_BREAK_SPACE).is_some_and(|(before, _)| {
+        before.ends_with(':') || before.trim_start_matches([' ', '-']).is_empty()
+    })
 }
 
 /// Shared by the parser's two sides, its input and its consumer.
@@ -71,7 +88,8 @@ struct ParserState {
 
 impl ParserState {
     fn grow_object(&self, more: Size, line: usize) -> Result<()> {
-        self.size.set(self.size.get().plus(more).of_one_object(line)?);
+        self.size
+            .set(self.size.get().plus(more).of_one_object(line)?);
         Ok(())
     }
 }
@@ -95,23 +113,38 @@ impl Characters<'_, '_> {
             return Ok(());
         }
         let ahead = &ahead[..ahead.len().min(Self::PIECE_BYTES)];
-        let count = ahead.iter().position(|&byte| byte == b'\n').map_or(ahead.len(), |end| end + 1);
-        let whole_characters = ahead[..count].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let count = ahead
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .map_or(ahead.len(), |end| end + 1);
+        let whole_characters = ahead[..count]
+            .utf8_chunks()
+            .next()
+            .map_or("", |chunk| chunk.valid());
         if whole_characters.contains('\0') {
             return Err(Error::at(line, "the file is not text, or mixes encodings"));
         }
         if has_misplaced_no_break_space(whole_characters) {
-            self.progress.no_break_space.update(|first| first.or(Some(line)));
+            self.progress
+                .no_break_space
+                .update(|first| first.or(Some(line)));
         }
         whole_characters.clone_into(&mut self.piece);
-        // Support bundles put this in the place of a value, unquoted, where YAML takes it for an alias.
+        // Support bundles put this in the place of a value, unquoted, where YAML takes it for an
+        // alias.
         if self.piece.contains('*') {
             self.piece = self.piece.replace(" ***HIDDEN***", " ...HIDDEN...");
         }
         self.position = 0;
         self.text.consume(self.piece.len());
         self.progress.file_bytes.set(self.text.offset());
-        self.progress.grow_object(Size { bytes: self.piece.len(), values: 0 }, line)
+        self.progress.grow_object(
+            Size {
+                bytes: self.piece.len(),
+                values: 0,
+            },
+            line,
+        )
     }
 }
 
@@ -124,7 +157,9 @@ impl Iterator for Characters<'_, '_> {
         {
             self.progress.failure.set(Some(error));
             // Only stops the parser: `failure` is what gets reported.
-            return Some(Err(ErrorKind::InputByteLimitExceeded { limit: MAX_OBJECT_BYTES }));
+            return Some(Err(ErrorKind::InputByteLimitExceeded {
+                limit: MAX_OBJECT_BYTES,
+            }));
         }
         let character = self.piece[self.position..].chars().next()?;
         self.position += character.len_utf8();
@@ -177,7 +212,13 @@ impl YamlReader<'_> {
     }
 
     fn node(&mut self, start: Event<'static>, depth: usize, is_document: bool) -> Result<Value> {
-        self.progress.grow_object(Size { bytes: 0, values: 1 }, self.line)?;
+        self.progress.grow_object(
+            Size {
+                bytes: 0,
+                values: 1,
+            },
+            self.line,
+        )?;
         let anchor = start.anchor_id();
         let value = match start {
             Event::MappingStart(..) | Event::SequenceStart(..) if depth >= MAX_DEPTH => {
@@ -195,11 +236,17 @@ impl YamlReader<'_> {
                 let is_string = tag.map_or(style != ScalarStyle::Plain, |tag| {
                     !matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"))
                 });
-                if is_string { Value::String(text.into_owned()) } else { scalar::resolve(text.into_owned()) }
+                if is_string {
+                    Value::String(text.into_owned())
+                } else {
+                    scalar::resolve(text.into_owned())
+                }
             }
             Event::Alias(anchor) => {
                 let target = self.anchors.get(&anchor);
-                let target = target.ok_or_else(|| invalid(self.line, "an alias refers to a node that contains it"))?;
+                let target = target.ok_or_else(|| {
+                    invalid(self.line, "an alias refers to a node that contains it")
+                })?;
                 let copy = target.clone();
                 self.pay_for_copy(&copy, depth)?;
                 copy
@@ -208,7 +255,10 @@ impl YamlReader<'_> {
         };
         if let Some(anchor) = anchor {
             self.pay_for_copy(&value, depth)?;
-            let anchored = self.anchored.plus(Size::of(&value)).of_one_object(self.line);
+            let anchored = self
+                .anchored
+                .plus(Size::of(&value))
+                .of_one_object(self.line);
             self.anchored = anchored.map_err(|_| too_many_aliases(self.line))?;
             self.anchors.insert(anchor, value.clone());
         }
@@ -217,12 +267,14 @@ impl YamlReader<'_> {
 
     fn mapping(&mut self, depth: usize, is_document: bool) -> Result<Map<String, Value>> {
         let mut fields = Map::new();
-        // kubectl sorts keys. Those before `apiVersion` belong to the next object, if one was appended here.
+        // kubectl sorts keys. Those before `apiVersion` belong to the next object, if one was
+        // appended here.
         let mut leading = Map::new();
         while let Some(key) = self.next_member()? {
             let is_merge = key.scalar() == Some(("<<", ScalarStyle::Plain));
             let key = self.key(key, depth)?;
-            // Valid YAML, but the field would silently be lost to the mapping that it was meant for.
+            // Valid YAML, but the field would silently be lost to the mapping that it was meant
+            // for.
             if is_document && key.starts_with(NO_BREAK_SPACE) {
                 return Err(invalid(self.line, "this key is not indented"));
             }
@@ -239,7 +291,9 @@ impl YamlReader<'_> {
                 fields.append(&mut leading);
             }
             match self.next()? {
-                Event::SequenceStart(_, NO_ANCHOR, _) if is_document && holds_items(&key, &fields) => {
+                Event::SequenceStart(_, NO_ANCHOR, _)
+                    if is_document && holds_items(&key, &fields) =>
+                {
                     self.items(&fields)?;
                     fields.insert(key, Value::Array(Vec::new()));
                 }
@@ -259,12 +313,16 @@ impl YamlReader<'_> {
     fn key(&mut self, start: Event<'static>, depth: usize) -> Result<String> {
         let line = self.line;
         // A key is no value of its own.
-        self.progress.size.update(|size| Size { values: size.values.saturating_sub(1), ..size });
+        self.progress.size.update(|size| Size {
+            values: size.values.saturating_sub(1),
+            ..size
+        });
         match self.node(start, depth, false)? {
             Value::String(key) => Ok(key),
-            Value::Array(_) | Value::Object(_) => {
-                Err(invalid(line, "a key is a list or a mapping; if this is a template, render it first"))
-            }
+            Value::Array(_) | Value::Object(_) => Err(invalid(
+                line,
+                "a key is a list or a mapping; if this is a template, render it first",
+            )),
             scalar => Ok(scalar.to_string()),
         }
     }
@@ -280,12 +338,20 @@ impl YamlReader<'_> {
         Ok(())
     }
 
-    /// As in kubectl, a merge overwrites the keys before it, and of several mappings the first wins.
+    /// As in kubectl, a merge overwrites the keys before it, and of several mappings the first
+    /// wins.
     fn merge(&self, merged: Value, fields: &mut Map<String, Value>) -> Result<()> {
-        let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
+        let sources = if let Value::Array(sources) = merged {
+            sources
+        } else {
+            vec![merged]
+        };
         for source in sources.into_iter().rev() {
             let Value::Object(source) = source else {
-                return Err(invalid(self.line, "`<<` needs a mapping or a list of mappings"));
+                return Err(invalid(
+                    self.line,
+                    "`<<` needs a mapping or a list of mappings",
+                ));
             };
             fields.extend(source);
         }
@@ -294,8 +360,15 @@ impl YamlReader<'_> {
 
     fn pay_for_copy(&mut self, value: &Value, depth: usize) -> Result<()> {
         let size = Size::of(value);
-        self.aliases.spent = self.aliases.spent.saturating_add(size.bytes + size.values * ALIAS_BYTES_PER_VALUE);
-        let earned = self.progress.file_bytes.get().saturating_mul(ALIAS_BYTES_PER_BYTE);
+        self.aliases.spent = self
+            .aliases
+            .spent
+            .saturating_add(size.bytes + size.values * ALIAS_BYTES_PER_VALUE);
+        let earned = self
+            .progress
+            .file_bytes
+            .get()
+            .saturating_mul(ALIAS_BYTES_PER_BYTE);
         if self.aliases.spent > earned.saturating_add(FREE_ALIAS_BYTES) {
             return Err(too_many_aliases(self.line));
         }
@@ -306,7 +379,8 @@ impl YamlReader<'_> {
     }
 
     fn next_member(&mut self) -> Result<Option<Event<'static>>> {
-        Ok(Some(self.next()?).filter(|event| !matches!(event, Event::MappingEnd | Event::SequenceEnd)))
+        Ok(Some(self.next()?)
+            .filter(|event| !matches!(event, Event::MappingEnd | Event::SequenceEnd)))
     }
 
     fn next(&mut self) -> Result<Event<'static>> {
@@ -315,7 +389,11 @@ impl YamlReader<'_> {
                 self.line = self.first_line + span.start.line().saturating_sub(1);
                 Ok(event)
             }
-            Some(Err(error)) => Err(self.progress.failure.take().unwrap_or_else(|| self.syntax_error(&error))),
+            Some(Err(error)) => Err(self
+                .progress
+                .failure
+                .take()
+                .unwrap_or_else(|| self.syntax_error(&error))),
             None => Ok(Event::StreamEnd),
         }
     }

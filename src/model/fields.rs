@@ -30,5 +30,11 @@ const DECLARED: &[&[Fields]] = &[
 ];
 
 pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {
-    DECLARED.iter().copied().flatten().flat_map(|fields| fields.each()).chain(catalogue::fields()).collect()
+    DECLARED
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(|fields| fields.each())
+        .chain(catalogue::fields())
+        .collect()
 });

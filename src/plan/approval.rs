@@ -1,9 +1,9 @@
 //! What the user has agreed to, as a value, and whether a later plan goes beyond it.
 //!
-//! The cluster changes while a question is open and while stages run, so a run plans anew before each batch. Say that
-//! the user agreed to delete a Widget with its Deployment. If that Deployment has replaced a Pod since, the fresh
-//! plan is within the approval. If the Widget has adopted a Secret, the plan exceeds it, and nothing more is written
-//! until the user has agreed again.
+//! The cluster changes while a question is open and while stages run, so a run plans anew before
+//! each batch. Say that the user agreed to delete a Widget with its Deployment. If that Deployment
+//! has replaced a Pod since, the fresh plan is within the approval. If the Widget has adopted a
+//! Secret, the plan exceeds it, and nothing more is written until the user has agreed again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -64,29 +64,41 @@ impl Approval {
             *known = loss.max(*known);
             self.unapproved.remove(object);
             let is_left_to_helm = plan.ends_in_uninstall && plan.impact.is_sure(object);
-            self.left_to_helm.extend((is_left_to_helm && !plan.expected.contains(object)).then(|| object.clone()));
+            self.left_to_helm.extend(
+                (is_left_to_helm && !plan.expected.contains(object)).then(|| object.clone()),
+            );
         }
         self.targets.extend(plan.targets.iter().cloned());
         self.expected.extend(plan.expected.iter().cloned());
-        self.open_ended.extend(plan.impact.open_ended.iter().cloned());
+        self.open_ended
+            .extend(plan.impact.open_ended.iter().cloned());
         self.unnamed.extend(plan.unnamed.iter().cloned());
         self.remainders.extend(plan.remainders.iter().cloned());
         Remainder::tidy(&mut self.remainders);
     }
 
-    /// What a fresh plan would do beyond this approval, each in words that follow "it would now also".
+    /// What a fresh plan would do beyond this approval, each in words that follow "it would now
+    /// also".
     pub fn exceeded_by(&self, fresh: &Plan, attendance: Attendance) -> Vec<String> {
         let steps = fresh.taken().filter(|step| !self.covers(step, attendance));
         let mut excess: Vec<String> = steps.map(|step| step.action.details().summary).collect();
         for (object, loss) in fresh.impact.losses() {
-            let agreed = self.losses.get(object).copied().unwrap_or(Loss::Replaceable);
+            let agreed = self
+                .losses
+                .get(object)
+                .copied()
+                .unwrap_or(Loss::Replaceable);
             excess.extend(match loss {
                 Loss::Data if agreed < loss => Some(format!("destroy the data of {object}")),
-                _ if agreed == Loss::Replaceable && agreed < loss => Some(format!("delete {object}")),
-                _ if agreed < loss => Some(format!("run the clean-up of a new finalizer on {object}")),
-                _ if fresh.unnamed.contains(object) && !self.unnamed.contains(object) => {
-                    Some(format!("delete {object}, which the request no longer names"))
+                _ if agreed == Loss::Replaceable && agreed < loss => {
+                    Some(format!("delete {object}"))
                 }
+                _ if agreed < loss => {
+                    Some(format!("run the clean-up of a new finalizer on {object}"))
+                }
+                _ if fresh.unnamed.contains(object) && !self.unnamed.contains(object) => Some(
+                    format!("delete {object}, which the request no longer names"),
+                ),
                 _ => None,
             });
         }
@@ -95,21 +107,37 @@ impl Approval {
         excess
     }
 
-    /// As `exceeded_by`, once some of the `open` steps are ready to be written. Until then nothing is at stake: a
-    /// clean-up may make a Job for itself, and delete it again before the next stage is ready.
-    pub fn exceeded_by_next_batch(&self, fresh: &Plan, open: &[&Step], attendance: Attendance) -> Vec<String> {
-        if next_batch(open).is_empty() { Vec::new() } else { self.exceeded_by(fresh, attendance) }
+    /// As `exceeded_by`, once some of the `open` steps are ready to be written. Until then nothing
+    /// is at stake: a clean-up may make a Job for itself, and delete it again before the next stage
+    /// is ready.
+    pub fn exceeded_by_next_batch(
+        &self,
+        fresh: &Plan,
+        open: &[&Step],
+        attendance: Attendance,
+    ) -> Vec<String> {
+        if next_batch(open).is_empty() {
+            Vec::new()
+        } else {
+            self.exceeded_by(fresh, attendance)
+        }
     }
 
-    /// Why `helm uninstall` may no longer follow the stages, given a plan that was made after them. Helm checks nothing
-    /// itself, so this is the last chance.
+    /// Why `helm uninstall` may no longer follow the stages, given a plan that was made after them.
+    /// Helm checks nothing itself, so this is the last chance.
     pub fn objection_to_uninstall(&self, fresh: &Plan) -> Option<String> {
         let ways_on = fresh.refused.values().flat_map(|refusal| &refusal.hints);
         let excess = self.exceeded_by(fresh, Attendance::Reviewed);
         if !fresh.refused.is_empty() {
-            Some(format!("the uninstall would now be refused: {}", some_of(ways_on, 1)))
+            Some(format!(
+                "the uninstall would now be refused: {}",
+                some_of(ways_on, 1)
+            ))
         } else if !excess.is_empty() {
-            Some(format!("the plan has grown: it would now also {}; run it again to review that", some_of(excess, 3)))
+            Some(format!(
+                "the plan has grown: it would now also {}; run it again to review that",
+                some_of(excess, 3)
+            ))
         } else {
             None
         }
@@ -123,7 +151,9 @@ impl Approval {
     /// Whether it deletes RBAC or a ServiceAccount, so that a later 403 may be the run's own doing.
     pub fn takes_rights(&self) -> bool {
         let is_account = |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !is_replaceable(object);
-        self.losses.keys().any(|object| object.resource.group == Type::ROLE.group || is_account(object))
+        self.losses
+            .keys()
+            .any(|object| object.resource.group == Type::ROLE.group || is_account(object))
     }
 
     fn covers(&self, step: &Step, attendance: Attendance) -> bool {
@@ -131,7 +161,8 @@ impl Approval {
             || step.is_covered_by_flags
             || match step.kind {
                 StepKind::Wake | StepKind::Undo => true,
-                // The impact says what goes. Which of those objects is deleted first loses nothing more.
+                // The impact says what goes. Which of those objects is deleted first loses nothing
+                // more.
                 StepKind::Delete => step.level == Level::Safe,
                 StepKind::Remedy | StepKind::NamedFinalizer => {
                     step.level == Level::Safe && attendance == Attendance::Unread
@@ -141,8 +172,8 @@ impl Approval {
 
     /// Takes note of a fresh plan that nobody was asked about.
     ///
-    /// An override that was in no agreed plan is held back for `stuck_after`: the plan before counted on that
-    /// finalizer's controller, which may have only just become able to work.
+    /// An override that was in no agreed plan is held back for `stuck_after`: the plan before
+    /// counted on that finalizer's controller, which may have only just become able to work.
     pub fn follow(&mut self, fresh: &mut Plan, now: Time, stuck_after: Span) {
         for (object, loss) in fresh.impact.losses() {
             if self.losses.contains_key(object) {
@@ -155,19 +186,22 @@ impl Approval {
             }
         }
         let steps = fresh.stages.iter_mut().flat_map(|stage| &mut stage.steps);
-        for step in steps.filter(|step| step.is_covered_by_flags && !self.steps.contains(&step.id())) {
+        for step in
+            steps.filter(|step| step.is_covered_by_flags && !self.steps.contains(&step.id()))
+        {
             let first_seen = *self.late_overrides.entry(step.id()).or_insert(now);
             step.is_ready &= now.since(first_seen) >= stuck_after;
         }
     }
 }
 
-/// Covers what would be written, deleted and destroyed. It leaves out all that is no excess: what Kubernetes replaces
-/// by itself, and the overrides for which the flags stand.
+/// Covers what would be written, deleted and destroyed. It leaves out all that is no excess: what
+/// Kubernetes replaces by itself, and the overrides for which the flags stand.
 fn hash(plan: &Plan) -> String {
     let mut lines: BTreeSet<String> = plan.override_flags.iter().cloned().collect();
     let is_passing = |step: &Step| {
-        let deletes_a_replaceable = step.kind == StepKind::Delete && is_replaceable(&step.action.object);
+        let deletes_a_replaceable =
+            step.kind == StepKind::Delete && is_replaceable(&step.action.object);
         step.is_covered_by_flags || step.kind == StepKind::Wake || deletes_a_replaceable
     };
     for step in plan.taken().filter(|step| !is_passing(step)) {
@@ -177,9 +211,16 @@ fn hash(plan: &Plan) -> String {
             _ => step.id().to_string(),
         });
     }
-    // A Pod that is named is no passing matter. One that a selector finds goes with the targets that control it.
-    let is_controlled = |target: &Obj| !plan.impact.cascades_from(target).is_empty() && is_replaceable(target);
-    lines.extend(plan.targets.iter().filter(|it| !is_controlled(it)).map(|target| format!("frees {}", target.uid)));
+    // A Pod that is named is no passing matter. One that a selector finds goes with the targets
+    // that control it.
+    let is_controlled =
+        |target: &Obj| !plan.impact.cascades_from(target).is_empty() && is_replaceable(target);
+    lines.extend(
+        plan.targets
+            .iter()
+            .filter(|it| !is_controlled(it))
+            .map(|target| format!("frees {}", target.uid)),
+    );
     for (object, loss) in plan.impact.losses() {
         let verb = match loss {
             Loss::Replaceable => continue,
@@ -189,9 +230,17 @@ fn hash(plan: &Plan) -> String {
         };
         lines.insert(format!("{verb} {}", object.uid));
     }
-    lines.extend(plan.unnamed.iter().map(|object| format!("takes unnamed {}", object.uid)));
+    lines.extend(
+        plan.unnamed
+            .iter()
+            .map(|object| format!("takes unnamed {}", object.uid)),
+    );
     let digest = Sha256::digest(lines.into_iter().collect::<Vec<_>>().join("\n"));
-    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    digest
+        .iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -204,13 +253,25 @@ mod tests {
     fn deleting(policy: PropagationPolicy) -> Plan {
         let delete = Change::Delete(policy).to(&Object::unread("v1", "Namespace", "a"));
         let steps = vec![Step::new(delete, Level::Safe, StepKind::Remedy)];
-        Plan { stages: vec![Stage { purpose: StagePurpose::Mend, steps }], ..Plan::default() }
+        Plan {
+            stages: vec![Stage {
+                purpose: StagePurpose::Mend,
+                steps,
+            }],
+            ..Plan::default()
+        }
     }
 
     #[test]
     fn the_hash_is_stable_and_covers_the_cascade() {
-        assert_ne!(hash(&deleting(PropagationPolicy::Background)), hash(&deleting(PropagationPolicy::Orphan)));
+        assert_ne!(
+            hash(&deleting(PropagationPolicy::Background)),
+            hash(&deleting(PropagationPolicy::Orphan))
+        );
         // The start of the SHA-256 of "~namespaces//a delete orphan".
-        assert_eq!(hash(&deleting(PropagationPolicy::Orphan)), "79f56f9ba5283a2b");
+        assert_eq!(
+            hash(&deleting(PropagationPolicy::Orphan)),
+            "79f56f9ba5283a2b"
+        );
     }
 }

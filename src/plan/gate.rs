@@ -1,7 +1,7 @@
 //! What must be gone before a step is written.
 //!
-//! A gate is made of groups of objects, and steps share those groups. When 1,000 ConfigMaps wait for the clean-ups of
-//! 1,000 Databases, there is one list of Databases, and not a thousand.
+//! A gate is made of groups of objects, and steps share those groups. When 1,000 ConfigMaps wait
+//! for the clean-ups of 1,000 Databases, there is one list of Databases, and not a thousand.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -35,19 +35,30 @@ impl Gate {
     }
 
     /// Each group once, however many gates share it.
-    pub fn distinct<'g>(groups: impl IntoIterator<Item = &'g GateGroup>) -> impl Iterator<Item = &'g GateGroup> {
+    pub fn distinct<'g>(
+        groups: impl IntoIterator<Item = &'g GateGroup>,
+    ) -> impl Iterator<Item = &'g GateGroup> {
         let mut seen = HashSet::default();
-        groups.into_iter().filter(move |group| seen.insert(Rc::as_ptr(group)))
+        groups
+            .into_iter()
+            .filter(move |group| seen.insert(Rc::as_ptr(group)))
     }
 
     /// All that any of these gates waits for.
     pub fn awaited_by<'g>(gates: impl IntoIterator<Item = &'g Self>) -> BTreeSet<&'g Obj> {
-        Self::distinct(gates.into_iter().flat_map(Self::groups)).flat_map(|group| group.iter()).collect()
+        Self::distinct(gates.into_iter().flat_map(Self::groups))
+            .flat_map(|group| group.iter())
+            .collect()
     }
 }
 
 impl FromIterator<GateGroup> for Gate {
     fn from_iter<I: IntoIterator<Item = GateGroup>>(groups: I) -> Self {
-        Self(groups.into_iter().filter(|group| !group.is_empty()).collect())
+        Self(
+            groups
+                .into_iter()
+                .filter(|group| !group.is_empty())
+                .collect(),
+        )
     }
 }

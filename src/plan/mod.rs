@@ -1,11 +1,13 @@
 //! Plans: which writes to make, in which order, and what they can destroy. No I/O and no clock.
 //!
-//! A plan answers two questions that lean opposite ways. `impact` is what it can destroy, if every controller works.
-//! `expected` is what is sure to be gone at its end, if what is shown to be broken stays broken.
+//! A plan answers two questions that lean opposite ways. `impact` is what it can destroy, if every
+//! controller works. `expected` is what is sure to be gone at its end, if what is shown to be
+//! broken stays broken.
 //!
-//! For `--teardown ns/shop`, with a Database in that namespace, stage 1 deletes the Database and stage 2 the
-//! namespace. The impact is the namespace with all its content. The user agrees to that, which gives an `Approval`;
-//! each later plan is compared with it; and at the end an `Account` says what really went.
+//! For `--teardown ns/shop`, with a Database in that namespace, stage 1 deletes the Database and
+//! stage 2 the namespace. The impact is the namespace with all its content. The user agrees to
+//! that, which gives an `Approval`; each later plan is compared with it; and at the end an
+//! `Account` says what really went.
 
 mod account;
 mod approval;
@@ -45,7 +47,8 @@ pub struct Plan {
     pub impact: Impact,
     /// All that is sure to be gone after the last stage.
     pub expected: BTreeSet<Obj>,
-    /// What an earlier plan of this run expected to go, and now stays, since its target is no longer to be deleted.
+    /// What an earlier plan of this run expected to go, and now stays, since its target is no
+    /// longer to be deleted.
     pub abandoned: Vec<Obj>,
     /// The objects of the impact that nobody named, and that only `--force` lets go.
     pub unnamed: BTreeSet<Obj>,

@@ -1,7 +1,7 @@
 //! What somebody might expect a deletion to take, and what stays and goes on costing money.
 //!
-//! Deleting `statefulset/db` leaves the claim `data-db-0` with its disk. Deleting that claim leaves its volume, if the
-//! reclaim policy is Retain.
+//! Deleting `statefulset/db` leaves the claim `data-db-0` with its disk. Deleting that claim leaves
+//! its volume, if the reclaim policy is Retain.
 
 use crate::analysis::{Impact, Loss};
 use crate::api::{Depth, Json, Obj, Type, volume};
@@ -31,7 +31,10 @@ pub enum RemainderReason {
 
 impl RemainderReason {
     pub fn of(self, object: &Obj) -> Remainder {
-        Remainder { object: object.clone(), why: self }
+        Remainder {
+            object: object.clone(),
+            why: self,
+        }
     }
 }
 
@@ -47,12 +50,17 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
     let mut remainders = Vec::new();
     for object in impact.objects().filter(|object| impact.is_sure(object)) {
         if object.is(Type::CLAIM) {
-            let retained =
-                context.volume_bound_to(object).ok().flatten().filter(|_| impact.loss(object) != Some(Loss::Data));
+            let retained = context
+                .volume_bound_to(object)
+                .ok()
+                .flatten()
+                .filter(|_| impact.loss(object) != Some(Loss::Data));
             remainders.extend(retained.map(|volume| RemainderReason::Retained.of(&volume)));
         } else if object.is(Type::STATEFUL_SET) {
-            remainders
-                .extend(claims_of(context, object).map(|claim| RemainderReason::ClaimOf(object.clone()).of(&claim)));
+            remainders.extend(
+                claims_of(context, object)
+                    .map(|claim| RemainderReason::ClaimOf(object.clone()).of(&claim)),
+            );
         }
     }
     remainders.retain(|remainder| !impact.contains(&remainder.object));
@@ -64,10 +72,13 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
     remainders
 }
 
-/// The volumes that an earlier run has released, by deleting their claim or its namespace. A run that was killed has
-/// not told of them, so the next one does.
+/// The volumes that an earlier run has released, by deleting their claim or its namespace. A run
+/// that was killed has not told of them, so the next one does.
 pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainder> {
-    let targets: Vec<&&Obj> = targets.iter().filter(|target| target.is_any(&[Type::NAMESPACE, Type::CLAIM])).collect();
+    let targets: Vec<&&Obj> = targets
+        .iter()
+        .filter(|target| target.is_any(&[Type::NAMESPACE, Type::CLAIM]))
+        .collect();
     if targets.is_empty() {
         return Vec::new();
     }
@@ -75,23 +86,39 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
         let claim = volume::claim_ref(released);
         targets.iter().any(|target| match target.namespace() {
             None => claim.namespace.as_deref() == Some(&target.name),
-            home => claim.namespace.as_deref() == home && claim.name.as_deref() == Some(&target.name),
+            home => {
+                claim.namespace.as_deref() == home && claim.name.as_deref() == Some(&target.name)
+            }
         })
     };
     let volumes = context.view.list(Type::VOLUME, None, Filter::All).items;
-    let released = volumes.iter().filter(|it| matches!(it.body().text("/status/phase"), "Released" | "Failed"));
+    let released = volumes
+        .iter()
+        .filter(|it| matches!(it.body().text("/status/phase"), "Released" | "Failed"));
     let why = |released| {
-        if volume::is_destroyed_on_release(released) { RemainderReason::Unreclaimed } else { RemainderReason::Retained }
+        if volume::is_destroyed_on_release(released) {
+            RemainderReason::Unreclaimed
+        } else {
+            RemainderReason::Retained
+        }
     };
-    released.filter(was_claimed_by_a_target).map(|released| why(released).of(released)).collect()
+    released
+        .filter(was_claimed_by_a_target)
+        .map(|released| why(released).of(released))
+        .collect()
 }
 
 /// A StatefulSet names each claim TEMPLATE-SET-NUMBER.
 fn claims_of(context: &Context<'_>, set: &Obj) -> impl Iterator<Item = Obj> {
     let ending = format!("-{}", set.name);
-    let claims = context.view.list_at(Type::CLAIM, set.namespace(), Filter::All, Depth::Cached).items;
+    let claims = context
+        .view
+        .list_at(Type::CLAIM, set.namespace(), Filter::All, Depth::Cached)
+        .items;
     claims.into_iter().filter(move |claim| {
         let parts = claim.name.rsplit_once('-');
-        parts.is_some_and(|(start, number)| start.ends_with(&ending) && number.parse::<u32>().is_ok())
+        parts.is_some_and(|(start, number)| {
+            start.ends_with(&ending) && number.parse::<u32>().is_ok()
+        })
     })
 }

@@ -1,7 +1,7 @@
 //! One write of a plan, with when it may be sent and what it sets going.
 //!
-//! "Remove the finalizer from widget/a" is a step at the level force. It lets a deletion finish that was asked for
-//! earlier, so the Widget is where the search for its impact starts.
+//! "Remove the finalizer from widget/a" is a step at the level force. It lets a deletion finish
+//! that was asked for earlier, so the Widget is where the search for its impact starts.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -22,7 +22,8 @@ pub struct Step {
     /// The task that it is for.
     pub task: Option<Task>,
     pub withheld: Option<Withheld>,
-    /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to become.
+    /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to
+    /// become.
     pub is_ready: bool,
     /// What must be gone before it is written.
     pub after: Gate,
@@ -63,7 +64,11 @@ pub struct StepId {
 
 impl StepId {
     pub fn of(action: &Action) -> Self {
-        Self { uid: action.object.uid.clone(), change: action.change.name(), subject: action.change.subject() }
+        Self {
+            uid: action.object.uid.clone(),
+            change: action.change.name(),
+            subject: action.change.subject(),
+        }
     }
 }
 
@@ -115,27 +120,38 @@ impl Step {
             .map(|cost| format!("clean-up skipped: {object}: {cost}"));
         let destroyed = |(stored, is_sure): &(Obj, bool)| match is_sure {
             _ if stored == object => format!("data lost: {stored} is being destroyed"),
-            true if self.kind == StepKind::Delete => format!("data lost: {stored} goes with {object}"),
+            true if self.kind == StepKind::Delete => {
+                format!("data lost: {stored} goes with {object}")
+            }
             true => format!("data lost: {stored} goes, now that its deletion can finish"),
             false => format!("data may be lost: {stored} may go, after the write to {object}"),
         };
         skipped.chain(self.destroys.iter().map(destroyed)).collect()
     }
 
-    /// Whether the object, as it is now, is still the one that a teardown chose to delete. A busy object's version
-    /// never stands still, so this compares only what makes it a target or makes it spared.
+    /// Whether the object, as it is now, is still the one that a teardown chose to delete. A busy
+    /// object's version never stands still, so this compares only what makes it a target or makes
+    /// it spared.
     pub fn is_still_meant_for(&self, now: &Object) -> bool {
         let judged = &self.action.object;
         let marks = |object: &Object| -> Vec<(Name, String)> {
-            object.annotations.iter().filter(|(key, _)| release::is_mark(key)).cloned().collect()
+            object
+                .annotations
+                .iter()
+                .filter(|(key, _)| release::is_mark(key))
+                .cloned()
+                .collect()
         };
-        (&judged.labels, &judged.owners, &judged.finalizers) == (&now.labels, &now.owners, &now.finalizers)
+        (&judged.labels, &judged.owners, &judged.finalizers)
+            == (&now.labels, &now.owners, &now.finalizers)
             && marks(judged) == marks(now)
     }
 
     /// False if the simulation knew of it already.
     pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
-        self.task.iter().for_each(|task| simulation.mark_unblocked(task));
+        self.task
+            .iter()
+            .for_each(|task| simulation.mark_unblocked(task));
         simulation.apply(&self.action)
     }
 
@@ -161,7 +177,11 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
     let context = present.context;
     let helped = |object: &Obj| {
         let is_pending = object.deletion.is_some() || present.removal_of(object).is_some();
-        if is_pending { Start::Finish(object.clone()) } else { Start::Unblock(object.clone()) }
+        if is_pending {
+            Start::Finish(object.clone())
+        } else {
+            Start::Unblock(object.clone())
+        }
     };
     match change {
         Change::Delete(policy) => vec![Start::Delete(object.clone(), *policy)],
@@ -170,19 +190,32 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
         | Change::SetOwners(_)
         | Change::RestoreNamespaceFinalizer
         | Change::DisableConversion => vec![helped(object)],
-        Change::ScaleUp => pending_for(context, object).into_iter().map(Start::Finish).collect(),
-        Change::Bypass { uids, .. } => {
-            uids.iter().filter_map(|uid| context.view.snapshot.object(uid)).map(helped).collect()
-        }
+        Change::ScaleUp => pending_for(context, object)
+            .into_iter()
+            .map(Start::Finish)
+            .collect(),
+        Change::Bypass { uids, .. } => uids
+            .iter()
+            .filter_map(|uid| context.view.snapshot.object(uid))
+            .map(helped)
+            .collect(),
         // Every ghost in it can be written to again, by its controller too.
-        Change::CreateNamespace => {
-            context.content(&object.name).iter().filter(|ghost| ghost.deletion.is_some()).map(helped).collect()
-        }
+        Change::CreateNamespace => context
+            .content(&object.name)
+            .iter()
+            .filter(|ghost| ghost.deletion.is_some())
+            .map(helped)
+            .collect(),
         // A temporary namespace that has been used since is kept.
         Change::DeleteTemporaryNamespace => {
-            let is_unused =
-                context.content(&object.name).iter().all(|it| it.deletion.is_some() || it.comes_with_every_namespace());
-            is_unused.then(|| Start::Delete(object.clone(), PropagationPolicy::Background)).into_iter().collect()
+            let is_unused = context
+                .content(&object.name)
+                .iter()
+                .all(|it| it.deletion.is_some() || it.comes_with_every_namespace());
+            is_unused
+                .then(|| Start::Delete(object.clone(), PropagationPolicy::Background))
+                .into_iter()
+                .collect()
         }
         // A nudge only hastens what would happen anyway.
         Change::Nudge | Change::EndBypass(_) => Vec::new(),

@@ -22,12 +22,23 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(connection_flags: &'a [String]) -> Self {
-        Self { connection_flags, origins: HashMap::default() }
+        Self {
+            connection_flags,
+            origins: HashMap::default(),
+        }
     }
 
-    pub fn report(mut self, analysis: &'a Analysis, order: &Plan, log: Option<&RunLog>) -> wire::Report {
-        self.origins =
-            analysis.outcomes.iter().filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?))).collect();
+    pub fn report(
+        mut self,
+        analysis: &'a Analysis,
+        order: &Plan,
+        log: Option<&RunLog>,
+    ) -> wire::Report {
+        self.origins = analysis
+            .outcomes
+            .iter()
+            .filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?)))
+            .collect();
         let mode = match (analysis.question, log) {
             (Question::Preflight(_), Some(_)) => wire::ReportMode::Teardown,
             (Question::Diagnosis, Some(_)) => wire::ReportMode::Fix,
@@ -51,14 +62,25 @@ impl<'a> Builder<'a> {
             now: analysis.now,
             is_one_namespace: matches!(analysis.overview, Some(Scope::Namespace(_))),
             scope: analysis.overview.as_ref().map(scope),
-            release: analysis.release.as_ref().map(|release| self.release(release)),
-            targets: analysis.outcomes.iter().map(|outcome| self.target(outcome, analysis.now)).collect(),
+            release: analysis
+                .release
+                .as_ref()
+                .map(|release| self.release(release)),
+            targets: analysis
+                .outcomes
+                .iter()
+                .map(|outcome| self.target(outcome, analysis.now))
+                .collect(),
             terminating: self.objects(&analysis.passing),
             warnings: self.warnings(&analysis.warnings),
             gaps: self.gaps(&analysis.gaps),
-            command_for_gaps: Command::fetching(&analysis.gaps).map(|command| self.command(&command)),
-            stands_despite_gaps: mode == wire::ReportMode::Diagnosis && analysis.stands_despite_gaps(),
-            notes: notes(&analysis.notes, false).chain(notes(&analysis.asides, true)).collect(),
+            command_for_gaps: Command::fetching(&analysis.gaps)
+                .map(|command| self.command(&command)),
+            stands_despite_gaps: mode == wire::ReportMode::Diagnosis
+                && analysis.stands_despite_gaps(),
+            notes: notes(&analysis.notes, false)
+                .chain(notes(&analysis.asides, true))
+                .collect(),
             searched_near_owners: analysis.overview.is_none()
                 && !everywhere
                 && analysis.swept.contains(&Scope::ClusterScoped),
@@ -72,8 +94,12 @@ impl<'a> Builder<'a> {
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
             order: predicts.then(|| self.waves(order, analysis.release.as_ref())),
             fix: log.map(|log| self.fix(log)),
-            teardown: log.filter(|_| mode == wire::ReportMode::Teardown).and_then(|log| self.account(log)),
-            account: log.filter(|_| mode == wire::ReportMode::Fix).and_then(|log| self.account(log)),
+            teardown: log
+                .filter(|_| mode == wire::ReportMode::Teardown)
+                .and_then(|log| self.account(log)),
+            account: log
+                .filter(|_| mode == wire::ReportMode::Fix)
+                .and_then(|log| self.account(log)),
         }
     }
 
@@ -153,7 +179,11 @@ impl<'a> Builder<'a> {
                 .map(|requested| now.since(requested).0.max(0)),
             ignored: outcome.ignored,
             not_begun: outcome.not_begun,
-            causes: outcome.findings.iter().map(|finding| self.cause(finding)).collect(),
+            causes: outcome
+                .findings
+                .iter()
+                .map(|finding| self.cause(finding))
+                .collect(),
             waits_for: outcome.waits.iter().map(|path| self.path(path)).collect(),
             hints: outcome.hints.clone(),
             exists_elsewhere: outcome.exists_elsewhere,
@@ -162,17 +192,37 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn cause(&self, Finding { cause, path, latent, .. }: &Finding) -> wire::Cause {
-        let (Explanation { summary, evidence, mut grounds, remedies }, controllers) =
-            (cause.explain(), cause.controllers());
-        let line = |statement| wire::Evidence { statement, grounds: std::mem::take(&mut grounds) };
+    fn cause(
+        &self,
+        Finding {
+            cause,
+            path,
+            latent,
+            ..
+        }: &Finding,
+    ) -> wire::Cause {
+        let (
+            Explanation {
+                summary,
+                evidence,
+                mut grounds,
+                remedies,
+            },
+            controllers,
+        ) = (cause.explain(), cause.controllers());
+        let line = |statement| wire::Evidence {
+            statement,
+            grounds: std::mem::take(&mut grounds),
+        };
         wire::Cause {
             code: cause.code().to_string(),
             object: self.object(&cause.object),
             summary,
             latent: *latent,
             finalizer: cause.fault.finalizer().map(ToString::to_string),
-            controller: controllers.first().map(|controller| self.object(controller)),
+            controller: controllers
+                .first()
+                .map(|controller| self.object(controller)),
             other_controllers: self.objects(controllers.get(1..).unwrap_or_default()),
             certainty: cause.certainty.to_string(),
             path: self.path(path),
@@ -187,7 +237,8 @@ impl<'a> Builder<'a> {
         let link = |(index, (object, status)): (usize, &(Obj, String))| wire::PathStep {
             object: self.object(object),
             status: status.clone(),
-            omitted_before: (path.omitted > 0 && index == path.omitted_after).then_some(path.omitted),
+            omitted_before: (path.omitted > 0 && index == path.omitted_after)
+                .then_some(path.omitted),
         };
         path.steps.iter().enumerate().map(link).collect()
     }
@@ -202,28 +253,57 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A delete returns once its own objects are gone, so each wave first waits for those that go as a result.
+    /// A delete returns once its own objects are gone, so each wave first waits for those that go
+    /// as a result.
     fn waves(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::OrderStage> {
         let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
         let wave = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
-            let commands = [Command::awaiting(awaited.difference(&deleted).copied()), commands].concat();
-            wire::OrderStage { summary, commands: commands.iter().map(|command| self.command(command)).collect() }
+            let commands = [
+                Command::awaiting(awaited.difference(&deleted).copied()),
+                commands,
+            ]
+            .concat();
+            wire::OrderStage {
+                summary,
+                commands: commands
+                    .iter()
+                    .map(|command| self.command(command))
+                    .collect(),
+            }
         };
         let stages = order.stages.iter().map(|Stage { purpose, steps }| {
             let deletes = Command::deleting(steps.iter().map(|step| &step.action));
-            wave(purpose.to_string(), Gate::awaited_by(steps.iter().map(|step| &step.after)), deletes)
+            wave(
+                purpose.to_string(),
+                Gate::awaited_by(steps.iter().map(|step| &step.after)),
+                deletes,
+            )
         });
-        let is_awaited = |object: &&Obj| order.impact.loss(object).is_none_or(|loss| loss >= Loss::CleanUp);
+        let is_awaited = |object: &&Obj| {
+            order
+                .impact
+                .loss(object)
+                .is_none_or(|loss| loss >= Loss::CleanUp)
+        };
         let before_uninstall = order.expected.iter().filter(is_awaited).collect();
         let by_helm = release.filter(|_| order.ends_in_uninstall);
         stages
-            .chain(by_helm.map(|release| wave("the rest".into(), before_uninstall, vec![release.uninstall()])))
+            .chain(by_helm.map(|release| {
+                wave(
+                    "the rest".into(),
+                    before_uninstall,
+                    vec![release.uninstall()],
+                )
+            }))
             .collect()
     }
 }
 
 fn notes(texts: &[String], is_aside: bool) -> impl Iterator<Item = wire::Note> {
-    texts.iter().map(move |text| wire::Note { text: text.clone(), is_aside })
+    texts.iter().map(move |text| wire::Note {
+        text: text.clone(),
+        is_aside,
+    })
 }
 
 pub(super) fn level(level: Level) -> wire::Level {

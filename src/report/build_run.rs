@@ -10,9 +10,14 @@ use crate::plan::{Approval, Remainder};
 impl Builder<'_> {
     pub fn fix(&self, log: &RunLog) -> wire::FixReport {
         let (approval, journal) = (&log.approval, log.journal.as_ref());
-        let results = approval.losses.keys().filter(|object| !approval.targets.contains(*object));
-        let open_ended =
-            approval.open_ended.iter().map(|(object, finalizer)| self.remark(object, finalizer.to_string()));
+        let results = approval
+            .losses
+            .keys()
+            .filter(|object| !approval.targets.contains(*object));
+        let open_ended = approval
+            .open_ended
+            .iter()
+            .map(|(object, finalizer)| self.remark(object, finalizer.to_string()));
         wire::FixReport {
             hash: approval.hash.clone(),
             context: log.context.clone(),
@@ -21,7 +26,11 @@ impl Builder<'_> {
             steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
             stages: log.stages.iter().map(ToString::to_string).collect(),
             also_deleted: results.map(|object| self.object(object)).collect(),
-            impact: approval.losses.iter().map(|(object, loss)| self.loss(approval, object, *loss)).collect(),
+            impact: approval
+                .losses
+                .iter()
+                .map(|(object, loss)| self.loss(approval, object, *loss))
+                .collect(),
             may_destroy_more: open_ended.collect(),
             will_stay: self.remainders(&approval.remainders),
             warnings: self.warnings(&log.warnings),
@@ -29,7 +38,9 @@ impl Builder<'_> {
             journal: journal.map(|(path, _)| path.display().to_string()),
             journal_holds_secrets: journal.is_some_and(|(_, contents)| contents.holds_secrets),
             journal_lacks_secrets: journal.is_some_and(|(_, contents)| contents.lacks_secrets),
-            journal_lacks: journal.map(|(_, contents)| self.objects(&contents.missing)).unwrap_or_default(),
+            journal_lacks: journal
+                .map(|(_, contents)| self.objects(&contents.missing))
+                .unwrap_or_default(),
             stopped: log.stopped.clone(),
         }
     }
@@ -43,7 +54,9 @@ impl Builder<'_> {
             came_back: self.objects(&account.came_back),
             unannounced: self.objects(&account.unannounced),
             skipped_clean_up: skipped
-                .map(|step| self.remark(&step.action.object, step.loses.clone().unwrap_or_default()))
+                .map(|step| {
+                    self.remark(&step.action.object, step.loses.clone().unwrap_or_default())
+                })
                 .collect(),
             stays_behind: self.remainders(&account.remainders),
             next: log.next.as_ref().map(|command| self.command(command)),
@@ -51,11 +64,17 @@ impl Builder<'_> {
     }
 
     fn remark(&self, object: &Obj, summary: String) -> wire::ObjectNote {
-        wire::ObjectNote { object: self.object(object), summary }
+        wire::ObjectNote {
+            object: self.object(object),
+            summary,
+        }
     }
 
     fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
-        remainders.iter().map(|Remainder { object, why }| self.remark(object, why.to_string())).collect()
+        remainders
+            .iter()
+            .map(|Remainder { object, why }| self.remark(object, why.to_string()))
+            .collect()
     }
 
     fn loss(&self, approval: &Approval, object: &Obj, loss: Loss) -> wire::ImpactItem {
@@ -79,7 +98,16 @@ impl Builder<'_> {
         }
     }
 
-    fn step(&self, LoggedStep { step, stage, status, detail, reverse }: &LoggedStep) -> wire::Step {
+    fn step(
+        &self,
+        LoggedStep {
+            step,
+            stage,
+            status,
+            detail,
+            reverse,
+        }: &LoggedStep,
+    ) -> wire::Step {
         let (action, meaning) = (&step.action, step.action.details());
         wire::Step {
             stage: *stage,
@@ -89,7 +117,10 @@ impl Builder<'_> {
             object: self.object(&action.object),
             finalizer: action.removed_finalizer().map(str::to_owned),
             summary: meaning.summary,
-            command: meaning.edit.command(&action.object).map(|command| self.command(&command)),
+            command: meaning
+                .edit
+                .command(&action.object)
+                .map(|command| self.command(&command)),
             loses: step.loses.clone(),
             outcome: match status {
                 StepStatus::Planned => wire::StepOutcome::Planned,

@@ -1,7 +1,9 @@
-//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps. A run that writes adds
-//! one for each clean-up that it skipped, and each object that stays behind, came back or went unannounced.
+//! JUnit XML: a test case for the verdict, for each target and each warning, and for the gaps. A
+//! run that writes adds one for each clean-up that it skipped, and each object that stays behind,
+//! came back or went unannounced.
 //!
-//! GitLab shows only the text inside a case's own status, and merges cases of the same name and class.
+//! GitLab shows only the text inside a case's own status, and merges cases of the same name and
+//! class.
 
 use foldhash::{HashMap, HashSet};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -14,8 +16,9 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
     let mut cases = vec![verdict(report)];
     cases.extend(report.targets.iter().map(|one| target(one, report.mode)));
     let mut seen = HashSet::default();
-    for warning in
-        report.all_warnings().filter(|warning| seen.insert((&warning.code, &warning.object, &warning.summary)))
+    for warning in report
+        .all_warnings()
+        .filter(|warning| seen.insert((&warning.code, &warning.object, &warning.summary)))
     {
         let mut status = if fail_on_warning {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
@@ -29,11 +32,29 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
         cases.push(case(&warning.object, &warning.code, status));
     }
     if let Some(account) = report.any_account() {
-        cases.extend(account.skipped_clean_up.iter().map(|one| remark(one, "skipped-clean-up")));
-        cases.extend(account.stays_behind.iter().map(|one| remark(one, "stays-behind")));
-        for (class, objects) in [("came-back", &account.came_back), ("unannounced", &account.unannounced)] {
-            cases
-                .extend(objects.iter().map(|it| case(it, class, TestCaseStatus::non_success(NonSuccessKind::Failure))));
+        cases.extend(
+            account
+                .skipped_clean_up
+                .iter()
+                .map(|one| remark(one, "skipped-clean-up")),
+        );
+        cases.extend(
+            account
+                .stays_behind
+                .iter()
+                .map(|one| remark(one, "stays-behind")),
+        );
+        for (class, objects) in [
+            ("came-back", &account.came_back),
+            ("unannounced", &account.unannounced),
+        ] {
+            cases.extend(objects.iter().map(|it| {
+                case(
+                    it,
+                    class,
+                    TestCaseStatus::non_success(NonSuccessKind::Failure),
+                )
+            }));
         }
     }
     let mut status = match report.exit_code {
@@ -43,8 +64,16 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
     };
     status
         .set_message("not everything could be read")
-        .set_description(lines(report.gaps.iter().map(|gap| format!("{}: {}", gap.what, gap.reason))));
-    cases.push(TestCase::new("everything that matters could be read", status));
+        .set_description(lines(
+            report
+                .gaps
+                .iter()
+                .map(|gap| format!("{}: {}", gap.what, gap.reason)),
+        ));
+    cases.push(TestCase::new(
+        "everything that matters could be read",
+        status,
+    ));
     tell_apart(&mut cases);
     let mut suite = TestSuite::new("why-stuck");
     suite.add_test_cases(cases).set_system_out(summary(report));
@@ -54,14 +83,39 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
 }
 
 fn summary(report: &Report) -> String {
-    let commands = report.order.iter().flatten().flat_map(|wave| wave.commands.iter().cloned());
-    let order = has_order(report).then(|| "This order works:".to_owned()).into_iter().chain(commands);
+    let commands = report
+        .order
+        .iter()
+        .flatten()
+        .flat_map(|wave| wave.commands.iter().cloned());
+    let order = has_order(report)
+        .then(|| "This order works:".to_owned())
+        .into_iter()
+        .chain(commands);
     let notes = report.notes.iter().map(|note| format!("note: {note}"));
-    let deleted = report.any_account().into_iter().flat_map(|account| &account.deleted);
+    let deleted = report
+        .any_account()
+        .into_iter()
+        .flat_map(|account| &account.deleted);
     let deleted = deleted.map(|object| format!("deleted {}", object.label));
-    let stopped = report.fix.iter().flat_map(|fix| &fix.stopped).map(|why| format!("stopped: {why}"));
-    let cluster = report.fix.iter().map(|fix| format!("server: {}", fix.server));
-    lines([headline(report)].into_iter().chain(cluster).chain(stopped).chain(order).chain(notes).chain(deleted))
+    let stopped = report
+        .fix
+        .iter()
+        .flat_map(|fix| &fix.stopped)
+        .map(|why| format!("stopped: {why}"));
+    let cluster = report
+        .fix
+        .iter()
+        .map(|fix| format!("server: {}", fix.server));
+    lines(
+        [headline(report)]
+            .into_iter()
+            .chain(cluster)
+            .chain(stopped)
+            .chain(order)
+            .chain(notes)
+            .chain(deleted),
+    )
 }
 
 fn has_order(report: &Report) -> bool {
@@ -75,15 +129,21 @@ fn verdict(report: &Report) -> TestCase {
         // A case that passes has no text.
         _ => TestCaseStatus::skipped(),
     };
-    status.set_message(inert(&headline(report))).set_description(summary(report));
+    status
+        .set_message(inert(&headline(report)))
+        .set_description(summary(report));
     TestCase::new("the verdict", status)
 }
 
 fn tell_apart(cases: &mut [TestCase]) {
     let mut times: HashMap<_, usize> = HashMap::default();
     for case in cases {
-        let time =
-            times.entry((case.classname.as_deref().map(str::to_owned), case.name.as_str().to_owned())).or_default();
+        let time = times
+            .entry((
+                case.classname.as_deref().map(str::to_owned),
+                case.name.as_str().to_owned(),
+            ))
+            .or_default();
         *time += 1;
         if *time > 1 {
             case.name = format!("{} ({time})", case.name.as_str()).into();
@@ -97,27 +157,46 @@ fn target(target: &Target, mode: ReportMode) -> TestCase {
         State::Live | State::Terminating if matches!(mode, ReportMode::Teardown) => {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         }
-        State::Unknown | State::Stuck | State::WouldHang | State::MayHang => TestCaseStatus::skipped(),
+        State::Unknown | State::Stuck | State::WouldHang | State::MayHang => {
+            TestCaseStatus::skipped()
+        }
         _ => TestCaseStatus::success(),
     };
     let first = target.causes.first();
     let details = target.causes.iter().flat_map(|cause| {
-        let evidence =
-            cause.evidence.iter().map(ToString::to_string).chain(recommendation(cause)).map(|line| format!("  {line}"));
-        [format!("{}: {}: {}", cause.code, cause.object.label, cause.summary)].into_iter().chain(evidence)
+        let evidence = cause
+            .evidence
+            .iter()
+            .map(ToString::to_string)
+            .chain(recommendation(cause))
+            .map(|line| format!("  {line}"));
+        [format!(
+            "{}: {}: {}",
+            cause.code, cause.object.label, cause.summary
+        )]
+        .into_iter()
+        .chain(evidence)
     });
     status
         .set_type(first.map_or(target.state.to_string(), |cause| cause.code.clone()))
-        .set_message(inert(
-            &first.map_or(target.state.to_string(), |cause| format!("{}: {}", target.state, cause.summary)),
-        ))
-        .set_description(lines([of_target(target, mode)].into_iter().chain(target.hints.clone()).chain(details)));
+        .set_message(inert(&first.map_or(target.state.to_string(), |cause| {
+            format!("{}: {}", target.state, cause.summary)
+        })))
+        .set_description(lines(
+            [of_target(target, mode)]
+                .into_iter()
+                .chain(target.hints.clone())
+                .chain(details),
+        ));
     case(&target.object, "deletion", status)
 }
 
 fn remark(remark: &ObjectNote, class: &str) -> TestCase {
     let mut status = TestCaseStatus::skipped();
-    status.set_type(class).set_message(inert(&remark.summary)).set_description(inert(&remark.summary));
+    status
+        .set_type(class)
+        .set_message(inert(&remark.summary))
+        .set_description(inert(&remark.summary));
     case(&remark.object, class, status)
 }
 
@@ -125,7 +204,10 @@ fn case(object: &Object, class: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(inert(&object.label), status);
     case.set_classname(class);
     if let Some((file, line)) = object.file.as_ref().zip(object.line) {
-        case.extra.extend([("file".into(), inert(file).into()), ("line".into(), line.to_string().into())]);
+        case.extra.extend([
+            ("file".into(), inert(file).into()),
+            ("line".into(), line.to_string().into()),
+        ]);
     }
     case
 }
@@ -146,6 +228,9 @@ mod tests {
             case
         });
         tell_apart(&mut cases);
-        assert_eq!(cases.each_ref().map(|case| case.name.as_str()), ["pod/web", "pod/web", "pod/web (2)"]);
+        assert_eq!(
+            cases.each_ref().map(|case| case.name.as_str()),
+            ["pod/web", "pod/web", "pod/web (2)"]
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Prints an analysis. Every format is made from the types of `wire`, so that none can say more than the JSON does.
+//! Prints an analysis. Every format is made from the types of `wire`, so that none can say more
+//! than the JSON does.
 
 mod build;
 mod build_run;
@@ -51,11 +52,21 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn report(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> anyhow::Result<()> {
+    pub fn report(
+        &self,
+        analysis: &Analysis,
+        order: &Plan,
+        log: Option<&RunLog>,
+    ) -> anyhow::Result<()> {
         print(&self.render(analysis, order, log)?)
     }
 
-    pub fn render(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> anyhow::Result<String> {
+    pub fn render(
+        &self,
+        analysis: &Analysis,
+        order: &Plan,
+        log: Option<&RunLog>,
+    ) -> anyhow::Result<String> {
         self.write(self.build(analysis, order, log), &RunFlags::default())
     }
 
@@ -74,7 +85,10 @@ impl Printer {
             } else {
                 SuggestedFix::Nothing
             },
-            in_place_of: self.waits.then_some("--wait").or((snapshot.source != Source::Cluster).then_some("--from")),
+            in_place_of: self
+                .waits
+                .then_some("--wait")
+                .or((snapshot.source != Source::Cluster).then_some("--from")),
             flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
         };
         self.write(self.build(analysis, order, None), &run)
@@ -84,12 +98,16 @@ impl Printer {
         Builder::new(&self.flags_for_commands(analysis)).report(analysis, order, log)
     }
 
-    /// A snapshot is read under any current context, so its commands name its own, unless the user has named one.
+    /// A snapshot is read under any current context, so its commands name its own, unless the user
+    /// has named one.
     fn flags_for_commands(&self, analysis: &Analysis) -> Vec<String> {
         let mut flags = self.connection_flags.clone();
         if analysis.source == Source::Saved
             && !flags.iter().any(|flag| flag == "--context")
-            && let Some(context) = analysis.provenance.as_ref().and_then(|taken| taken.context.clone())
+            && let Some(context) = analysis
+                .provenance
+                .as_ref()
+                .and_then(|taken| taken.context.clone())
         {
             flags.extend(["--context".to_owned(), context]);
         }
@@ -106,7 +124,9 @@ impl Printer {
             Format::Json => json(&report)?,
             // YAML has no escapes outside double quotes, and JSON is YAML.
             Format::Yaml => match serde_saphyr::to_string(&report)? {
-                yaml if yaml.contains(|character| character != '\n' && steers(character)) => json(&report)?,
+                yaml if yaml.contains(|character| character != '\n' && steers(character)) => {
+                    json(&report)?
+                }
                 yaml => yaml,
             },
             Format::Name => self.names(&report),
@@ -119,31 +139,50 @@ impl Printer {
 
     /// Where a name alone would not do, a line also has the `-n` that kubectl needs.
     fn names(&self, report: &Report) -> String {
-        let namespaces: HashSet<_> =
-            report.targets.iter().filter_map(|target| target.object.namespace.as_ref()).collect();
+        let namespaces: HashSet<_> = report
+            .targets
+            .iter()
+            .filter_map(|target| target.object.namespace.as_ref())
+            .collect();
         let line = |Target { object, .. }: &Target| match &object.namespace {
             Some(namespace) if self.spans_namespaces || namespaces.len() > 1 => {
                 format!("{} -n {namespace}", object.handle)
             }
             _ => object.handle.clone(),
         };
-        report.targets.iter().filter(|target| target.fails()).map(|target| inert(&line(target)) + "\n").collect()
+        report
+            .targets
+            .iter()
+            .filter(|target| target.fails())
+            .map(|target| inert(&line(target)) + "\n")
+            .collect()
     }
 
     /// The plan goes to stderr, with the question that follows it.
     pub fn plan(&self, log: &RunLog) {
         let mut err = std::io::stderr();
-        let look = self.look(AutoStream::choice(&err), terminal_size::terminal_size_of(&err));
-        drop(err.write_all(text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes()));
+        let look = self.look(
+            AutoStream::choice(&err),
+            terminal_size::terminal_size_of(&err),
+        );
+        drop(err.write_all(
+            text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes(),
+        ));
     }
 
-    fn look(&self, detected: ColorChoice, size: Option<(terminal_size::Width, terminal_size::Height)>) -> TextStyle {
+    fn look(
+        &self,
+        detected: ColorChoice,
+        size: Option<(terminal_size::Width, terminal_size::Height)>,
+    ) -> TextStyle {
         let colour = match self.colour {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,
             choice => choice == clap::ColorChoice::Always,
         };
-        let columns =
-            std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
+        let columns = std::env::var("COLUMNS")
+            .ok()
+            .and_then(|columns| columns.parse().ok())
+            .filter(|columns| *columns > 0);
         TextStyle {
             colour,
             width: columns.or(size.map(|(width, _)| width.0.into())),

@@ -1,4 +1,5 @@
-//! Metrics in Prometheus' text format. Series are by namespace and cause, so a thousand stuck Pods are still one.
+//! Metrics in Prometheus' text format. Series are by namespace and cause, so a thousand stuck Pods
+//! are still one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,17 +30,39 @@ pub fn render(report: &Report) -> String {
         }
     }
     for warning in report.all_warnings() {
-        *warnings.entry(labels(&warning.object, "warning", &warning.code)).or_default() += 1;
+        *warnings
+            .entry(labels(&warning.object, "warning", &warning.code))
+            .or_default() += 1;
     }
     let single = |value: i64| Series::from([(String::new(), value)]);
     let counted = |number: usize| single(i64::try_from(number).unwrap_or(i64::MAX));
     [
-        ("targets", "Objects that are stuck, or whose deletion would or may hang.", counted(failing().count())),
-        ("objects", "Those objects by cause. One with several causes counts for each.", objects),
-        ("oldest_deletion_age_seconds", "How long the oldest of them has been Terminating.", ages),
+        (
+            "targets",
+            "Objects that are stuck, or whose deletion would or may hang.",
+            counted(failing().count()),
+        ),
+        (
+            "objects",
+            "Those objects by cause. One with several causes counts for each.",
+            objects,
+        ),
+        (
+            "oldest_deletion_age_seconds",
+            "How long the oldest of them has been Terminating.",
+            ages,
+        ),
         ("warnings", "Warnings, by code.", warnings),
-        ("gaps", "Things that could not be read, and could hide a cause.", counted(report.gaps.len())),
-        ("report_timestamp_seconds", "The API server's time when the reading began.", single(report.now.unix())),
+        (
+            "gaps",
+            "Things that could not be read, and could hide a cause.",
+            counted(report.gaps.len()),
+        ),
+        (
+            "report_timestamp_seconds",
+            "The API server's time when the reading began.",
+            single(report.now.unix()),
+        ),
     ]
     .into_iter()
     .map(|(name, help, series)| gauge(&format!("why_stuck_{name}"), help, &series))
@@ -47,12 +70,17 @@ pub fn render(report: &Report) -> String {
 }
 
 fn gauge(name: &str, help: &str, series: &Series) -> String {
-    let samples: String = series.iter().map(|(labels, value)| format!("{name}{labels} {value}\n")).collect();
+    let samples: String = series
+        .iter()
+        .map(|(labels, value)| format!("{name}{labels} {value}\n"))
+        .collect();
     format!("# HELP {name} {help}\n# TYPE {name} gauge\n{samples}")
 }
 
 /// A Namespace counts as its own member, so that its alert reaches its team.
 fn labels(object: &Object, label: &str, code: &str) -> String {
-    let namespace = inert(object.own_namespace().unwrap_or_default()).replace('\\', r"\\").replace('"', "\\\"");
+    let namespace = inert(object.own_namespace().unwrap_or_default())
+        .replace('\\', r"\\")
+        .replace('"', "\\\"");
     format!("{{namespace=\"{namespace}\",{label}=\"{code}\"}}")
 }

@@ -140,7 +140,9 @@ pub struct Object {
 impl Object {
     /// Its namespace, or the one that it is.
     pub fn own_namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().or((self.kind == "Namespace" && self.api_version == "v1").then_some(&self.name))
+        self.namespace
+            .as_deref()
+            .or((self.kind == "Namespace" && self.api_version == "v1").then_some(&self.name))
     }
 }
 
@@ -211,7 +213,8 @@ impl Target {
     pub fn fails(&self) -> bool {
         let is_refused_for_a_cause = self.not_begun && !self.causes.is_empty();
         !self.ignored
-            && (is_refused_for_a_cause || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
+            && (is_refused_for_a_cause
+                || matches!(self.state, State::Stuck | State::WouldHang | State::MayHang))
     }
 }
 
@@ -286,7 +289,9 @@ pub struct Remedy {
     pub loses: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema, strum::Display)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Level {
@@ -465,7 +470,10 @@ impl Report {
     }
 
     pub fn all_warnings(&self) -> impl Iterator<Item = &Warning> {
-        self.targets.iter().flat_map(|target| &target.warnings).chain(&self.warnings)
+        self.targets
+            .iter()
+            .flat_map(|target| &target.warnings)
+            .chain(&self.warnings)
     }
 }
 
@@ -476,12 +484,17 @@ mod tests {
     #[test]
     fn the_published_schema_is_current() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json");
-        let schema =
-            SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<super::Report>();
+        let schema = SchemaSettings::draft2020_12()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<super::Report>();
         let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, &current).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == current, "run the tests with UPDATE_DOCS=1");
+        assert!(
+            std::fs::read_to_string(path).unwrap() == current,
+            "run the tests with UPDATE_DOCS=1"
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Parses only the parts of a JSON text that may be kept. Building and freeing the rest is most of what a dump costs.
+//! Parses only the parts of a JSON text that may be kept. Building and freeing the rest is most of
+//! what a dump costs.
 
 use std::fmt;
 
@@ -15,7 +16,10 @@ pub struct FieldMask {
     parts: Vec<(String, FieldMask)>,
 }
 
-static WHOLE: FieldMask = FieldMask { whole: true, parts: Vec::new() };
+static WHOLE: FieldMask = FieldMask {
+    whole: true,
+    parts: Vec::new(),
+};
 
 impl FieldMask {
     pub fn add(&mut self, path: &[impl AsRef<str>]) {
@@ -23,11 +27,19 @@ impl FieldMask {
             self.whole = true;
             return;
         };
-        let step = if step.as_ref().parse::<usize>().is_ok() { EACH } else { step.as_ref() };
-        let index = self.parts.iter().position(|(known, _)| known == step).unwrap_or_else(|| {
-            self.parts.push((step.to_owned(), Self::default()));
-            self.parts.len() - 1
-        });
+        let step = if step.as_ref().parse::<usize>().is_ok() {
+            EACH
+        } else {
+            step.as_ref()
+        };
+        let index = self
+            .parts
+            .iter()
+            .position(|(known, _)| known == step)
+            .unwrap_or_else(|| {
+                self.parts.push((step.to_owned(), Self::default()));
+                self.parts.len() - 1
+            });
         self.parts[index].1.add(rest);
     }
 
@@ -36,7 +48,10 @@ impl FieldMask {
     }
 
     fn part(&self, step: &str) -> Option<&Self> {
-        self.parts.iter().find(|(known, _)| known == step).map(|(_, part)| part)
+        self.parts
+            .iter()
+            .find(|(known, _)| known == step)
+            .map(|(_, part)| part)
     }
 }
 
@@ -44,7 +59,11 @@ impl<'de> DeserializeSeed<'de> for &FieldMask {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Value, D::Error> {
-        if self.whole { Value::deserialize(json) } else { json.deserialize_any(self) }
+        if self.whole {
+            Value::deserialize(json)
+        } else {
+            json.deserialize_any(self)
+        }
     }
 }
 
@@ -79,7 +98,14 @@ impl<'de> Visitor<'de> for &FieldMask {
         std::iter::from_fn(|| items.next_element_seed(part).transpose()).collect()
     }
 
-    dead_ends!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    dead_ends!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 }
 
 #[cfg(test)]
@@ -94,7 +120,8 @@ mod tests {
         for path in [&["a"][..], &["b", "*", "c"], &["b", "0", "d"], &["e", "f"]] {
             outline.add(path);
         }
-        let whole = json!({"a": {"x": 1}, "b": [{"c": 1, "x": 2}, {"d": [3]}], "e": "odd", "x": [{}]});
+        let whole =
+            json!({"a": {"x": 1}, "b": [{"c": 1, "x": 2}, {"d": [3]}], "e": "odd", "x": [{}]});
         let expected = json!({"a": {"x": 1}, "b": [{"c": 1}, {"d": [3]}], "e": null});
         assert_eq!(outline.parse(&whole.to_string()).unwrap(), expected);
     }

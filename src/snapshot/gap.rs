@@ -94,12 +94,19 @@ impl Gap {
     }
 
     pub fn failure(&self) -> Option<&Failure> {
-        if let GapReason::Failed(failure) = &self.why { Some(failure) } else { None }
+        if let GapReason::Failed(failure) = &self.why {
+            Some(failure)
+        } else {
+            None
+        }
     }
 
     /// Whether the cluster might tell, and only the files do not.
     pub fn is_offline(&self) -> bool {
-        matches!(self.why, GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot)
+        matches!(
+            self.why,
+            GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot
+        )
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -110,9 +117,9 @@ impl Gap {
     pub fn resource(&self) -> Option<&Arc<Resource>> {
         match &self.what {
             GapSubject::Objects(query) => Some(&query.resource),
-            GapSubject::Field(resource, _) | GapSubject::DryRun(resource) | GapSubject::Refused(resource) => {
-                Some(resource)
-            }
+            GapSubject::Field(resource, _)
+            | GapSubject::DryRun(resource)
+            | GapSubject::Refused(resource) => Some(resource),
             _ => None,
         }
     }
@@ -127,11 +134,18 @@ impl fmt::Display for GapSubject {
             Self::Type(name) => name.fmt(f),
             Self::Api(group, version) => write!(f, "the types of {group}/{version}"),
             Self::Served(api_version, kind) => write!(f, "whether {api_version} {kind} is served"),
-            Self::Field(resource, path) => write!(f, "the field {path} of {}", resource.qualified()),
+            Self::Field(resource, path) => {
+                write!(f, "the field {path} of {}", resource.qualified())
+            }
             Self::DryRun(resource) => write!(f, "a dry run on {}", resource.qualified()),
-            Self::Refused(resource) => write!(f, "which of the {} is refused", resource.qualified()),
+            Self::Refused(resource) => {
+                write!(f, "which of the {} is refused", resource.qualified())
+            }
             Self::Admission => f.write_str("whether admission lets the requests through"),
-            Self::Exemptions(guard) => write!(f, "whether {guard} lets Kubernetes' own controllers through"),
+            Self::Exemptions(guard) => write!(
+                f,
+                "whether {guard} lets Kubernetes' own controllers through"
+            ),
             Self::Log(log) => write!(f, "the log of pod/{} in {}", log.pod, log.namespace),
             Self::Release(holder) => write!(f, "the Helm record in {holder}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),

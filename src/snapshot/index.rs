@@ -1,4 +1,5 @@
-//! Finds the part of a wide read that a narrower query asks for. It lasts from pass to pass, as the read does.
+//! Finds the part of a wide read that a narrower query asks for. It lasts from pass to pass, as the
+//! read does.
 
 use std::cell::RefCell;
 
@@ -31,31 +32,50 @@ impl QueryIndex {
         uids: &[Name],
     ) -> Vec<&'s Obj> {
         let (by, key) = match (&query.filter, &query.namespace) {
-            (Filter::Name(name), namespace) if namespace.is_some() || !query.resource.namespaced => {
+            (Filter::Name(name), namespace)
+                if namespace.is_some() || !query.resource.namespaced =>
+            {
                 (By::Name, full_name(namespace.as_deref(), name))
             }
-            (Filter::Field(path, value), Some(namespace)) => {
-                (By::NamespaceAndField(path.clone()), full_name(Some(namespace), value))
-            }
+            (Filter::Field(path, value), Some(namespace)) => (
+                By::NamespaceAndField(path.clone()),
+                full_name(Some(namespace), value),
+            ),
             (Filter::Field(path, value), None) => (By::Field(path.clone()), value.clone()),
-            (_, Some(namespace)) if read.0.namespace.is_none() => (By::Namespace, namespace.clone()),
+            (_, Some(namespace)) if read.0.namespace.is_none() => {
+                (By::Namespace, namespace.clone())
+            }
             _ => return uids.iter().filter_map(|uid| snapshot.object(uid)).collect(),
         };
         let mut reads = self.0.borrow_mut();
-        let places = reads.entry((read.0.clone(), read.1)).or_default().entry(by).or_insert_with_key(|by| {
-            let mut places = Places::default();
-            for (place, object) in (0..).zip(uids).filter_map(|(place, uid)| Some((place, snapshot.object(uid)?))) {
-                let key = match by {
-                    By::Namespace => object.namespace.clone().unwrap_or_default(),
-                    By::Name => full_name(object.namespace(), &object.name),
-                    By::Field(path) => object.selectable_field(path),
-                    By::NamespaceAndField(path) => full_name(object.namespace(), &object.selectable_field(path)),
-                };
-                places.entry(key).or_default().push(place);
-            }
-            places
-        });
-        places.get(&key).into_iter().flatten().filter_map(|place| snapshot.object(uids.get(*place)?)).collect()
+        let places = reads
+            .entry((read.0.clone(), read.1))
+            .or_default()
+            .entry(by)
+            .or_insert_with_key(|by| {
+                let mut places = Places::default();
+                for (place, object) in (0..)
+                    .zip(uids)
+                    .filter_map(|(place, uid)| Some((place, snapshot.object(uid)?)))
+                {
+                    let key = match by {
+                        By::Namespace => object.namespace.clone().unwrap_or_default(),
+                        By::Name => full_name(object.namespace(), &object.name),
+                        By::Field(path) => object.selectable_field(path),
+                        By::NamespaceAndField(path) => {
+                            full_name(object.namespace(), &object.selectable_field(path))
+                        }
+                    };
+                    places.entry(key).or_default().push(place);
+                }
+                places
+            });
+        places
+            .get(&key)
+            .into_iter()
+            .flatten()
+            .filter_map(|place| snapshot.object(uids.get(*place)?))
+            .collect()
     }
 
     /// For a read that has been made anew.

@@ -1,5 +1,5 @@
-//! What is kept of an object. Everything is dropped unless some reader declares it, so that neither memory nor a saved
-//! snapshot holds data, env values, arguments or copies of a manifest.
+//! What is kept of an object. Everything is dropped unless some reader declares it, so that neither
+//! memory nor a saved snapshot holds data, env values, arguments or copies of a manifest.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,7 +8,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::field_mask::FieldMask;
-use crate::api::{AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors};
+use crate::api::{
+    AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors,
+};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
@@ -28,11 +30,18 @@ pub struct Kept {
 impl FromIterator<Field> for Kept {
     fn from_iter<I: IntoIterator<Item = Field>>(fields: I) -> Self {
         let mut kept = Self::default();
-        for field in fields.into_iter().filter(|field| !is_always_kept(field.path)) {
+        for field in fields
+            .into_iter()
+            .filter(|field| !is_always_kept(field.path))
+        {
             kept.record.insert(field.to_string());
             if let Some(key) = field.path.strip_prefix(ANNOTATIONS) {
                 kept.annotations.insert(key.replace("~1", "/"));
-            } else if let Some((_, paths)) = kept.bodies.iter_mut().find(|(bearer, _)| *bearer == field.of) {
+            } else if let Some((_, paths)) = kept
+                .bodies
+                .iter_mut()
+                .find(|(bearer, _)| *bearer == field.of)
+            {
                 paths.push(steps(field.path));
             } else {
                 kept.bodies.push((field.of, vec![steps(field.path)]));
@@ -49,18 +58,36 @@ fn is_always_kept(path: &str) -> bool {
 
 /// Whether a saved snapshot with this record of its fields has kept that field of the object.
 pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool {
-    let covers = |(bearer, kept): (&str, &str)| match (path.starts_with(ANNOTATIONS), bearer.split_once(':')) {
+    let covers = |(bearer, kept): (&str, &str)| match (
+        path.starts_with(ANNOTATIONS),
+        bearer.split_once(':'),
+    ) {
         (true, _) => fits(kept, path),
-        _ if !path.strip_prefix(kept).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) => false,
+        _ if !path
+            .strip_prefix(kept)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) =>
+        {
+            false
+        }
         (_, Some(("kind", pattern))) => object.resource.fits(pattern),
-        (_, Some((_, pattern))) => object.finalizers.iter().any(|finalizer| fits(pattern, finalizer)),
+        (_, Some((_, pattern))) => object
+            .finalizers
+            .iter()
+            .any(|finalizer| fits(pattern, finalizer)),
         (_, None) => object.resource.plural == bearer,
     };
-    is_always_kept(path) || record.iter().filter_map(|field| field.split_once(' ')).any(covers)
+    is_always_kept(path)
+        || record
+            .iter()
+            .filter_map(|field| field.split_once(' '))
+            .any(covers)
 }
 
 fn steps(path: &str) -> Vec<String> {
-    path.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+    path.split('/')
+        .skip(1)
+        .map(|step| step.replace("~1", "/").replace("~0", "~"))
+        .collect()
 }
 
 impl Kept {
@@ -79,12 +106,21 @@ impl Kept {
         let mut outline = FieldMask::default();
         outline.add(&["metadata"]);
         if !resource.is_built_in() {
-            // Prerequisites may be named anywhere in the spec, and selectors anywhere in the status.
+            // Prerequisites may be named anywhere in the spec, and selectors anywhere in the
+            // status.
             outline.add(&["spec"]);
             outline.add(&["status"]);
         }
-        bodies.iter().flat_map(|(_, paths)| paths).for_each(|path| outline.add(path));
-        KeptOfType { resource, kept: self, bodies, outline }
+        bodies
+            .iter()
+            .flat_map(|(_, paths)| paths)
+            .for_each(|path| outline.add(path));
+        KeptOfType {
+            resource,
+            kept: self,
+            bodies,
+            outline,
+        }
     }
 
     fn cut<'a>(
@@ -98,10 +134,18 @@ impl Kept {
         let mut body = Value::Null;
         if depth == Depth::Full && !resource.holds_data() {
             let declared = bodies.filter(|(bearer, _)| bearer.includes(&object));
-            declared.flat_map(|(_, paths)| paths).for_each(|path| copy(whole, &mut body, path));
+            declared
+                .flat_map(|(_, paths)| paths)
+                .for_each(|path| copy(whole, &mut body, path));
             if !resource.is_built_in() {
-                let named = prerequisites(whole).into_iter().flat_map(|found| found.paths);
-                let selectors = if object.finalizers.is_empty() { Vec::new() } else { status_selectors(whole) };
+                let named = prerequisites(whole)
+                    .into_iter()
+                    .flat_map(|found| found.paths);
+                let selectors = if object.finalizers.is_empty() {
+                    Vec::new()
+                } else {
+                    status_selectors(whole)
+                };
                 let paths = named.chain(selectors.into_iter().map(|found| found.pointer));
                 paths.for_each(|path| copy(whole, &mut body, &steps(&path)));
             }
@@ -132,7 +176,12 @@ impl KeptOfType<'_> {
     }
 
     pub fn object(&self, whole: &Value) -> Option<Object> {
-        self.kept.cut(self.bodies.iter().copied(), &self.resource, whole, Depth::Full)
+        self.kept.cut(
+            self.bodies.iter().copied(),
+            &self.resource,
+            whole,
+            Depth::Full,
+        )
     }
 }
 
@@ -146,7 +195,10 @@ pub fn mask_credentials(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(mask_credentials),
         // A CEL expression is code, which a mask would break.
         Value::Object(fields) => {
-            fields.iter_mut().filter(|(key, _)| *key != "expression").for_each(|(_, field)| mask_credentials(field));
+            fields
+                .iter_mut()
+                .filter(|(key, _)| *key != "expression")
+                .for_each(|(_, field)| mask_credentials(field));
         }
         _ => {}
     }
@@ -171,7 +223,9 @@ fn copy(from: &Value, to: &mut Value, path: &[String]) {
             }
         }
         Value::Object(fields) => {
-            let Some(field) = fields.get(step) else { return };
+            let Some(field) = fields.get(step) else {
+                return;
+            };
             if let Some(copied) = to.get_mut(step) {
                 return copy(field, copied, rest);
             }

@@ -63,7 +63,8 @@ impl Borrow<str> for ByUid {
 pub struct Snapshot {
     pub source: Source,
     pub discovery: Arc<Discovery>,
-    /// The server's time before the first read, so that a slow run makes no Lease look older than it is.
+    /// The server's time before the first read, so that a slow run makes no Lease look older than
+    /// it is.
     pub now: Time,
     /// `None` for a dump, and for a snapshot of format 1.
     pub provenance: Option<Provenance>,
@@ -73,7 +74,8 @@ pub struct Snapshot {
     /// The fields that the release which saved it kept. `None` where this release read the objects.
     pub kept: Option<BTreeSet<String>>,
     objects: HashSet<ByUid>,
-    /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when used.
+    /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when
+    /// used.
     dependents: HashMap<Name, Vec<Name>>,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
     index: QueryIndex,
@@ -107,16 +109,25 @@ impl Snapshot {
         let unfit = || Failure::new("the answer does not fit the request");
         match (read, answer) {
             (Read::Objects(query, depth), Answer::Objects(objects)) => {
-                let uids: Vec<Name> = objects.into_iter().map(|object| self.keep(object)).collect();
+                let uids: Vec<Name> = objects
+                    .into_iter()
+                    .map(|object| self.keep(object))
+                    .collect();
                 self.forget_refuted(&query, depth, &uids);
                 self.set_outcome(query, depth, ReadOutcome::Complete(uids));
             }
             (Read::Objects(query, depth), Answer::Failed(failure)) => {
                 self.set_outcome(query, depth, ReadOutcome::Failed(failure))
             }
-            (Read::Objects(query, depth), _) => self.set_outcome(query, depth, ReadOutcome::Failed(unfit())),
-            (Read::Probe(probe), Answer::Failed(failure)) => drop(self.probes.insert(probe, Err(failure))),
-            (Read::Probe(probe), Answer::Accepted(restored)) => drop(self.probes.insert(probe, Ok(restored))),
+            (Read::Objects(query, depth), _) => {
+                self.set_outcome(query, depth, ReadOutcome::Failed(unfit()))
+            }
+            (Read::Probe(probe), Answer::Failed(failure)) => {
+                drop(self.probes.insert(probe, Err(failure)))
+            }
+            (Read::Probe(probe), Answer::Accepted(restored)) => {
+                drop(self.probes.insert(probe, Ok(restored)))
+            }
             (Read::Probe(probe), _) => drop(self.probes.insert(probe, Err(unfit()))),
             (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
             (Read::Log(log), Answer::Failed(failure)) => drop(self.logs.insert(log, Err(failure))),
@@ -148,10 +159,16 @@ impl Snapshot {
 
     /// The objects read so far that name this UID as an owner, in order.
     pub fn dependents(&self, owner: &str) -> Vec<Obj> {
-        let listed = self.dependents.get(owner).into_iter().flatten().filter_map(|uid| self.object(uid));
+        let listed = self
+            .dependents
+            .get(owner)
+            .into_iter()
+            .flatten()
+            .filter_map(|uid| self.object(uid));
         let mut found: Vec<Obj> = listed
             .filter(|object| {
-                !object.resource.is_event() && object.owners.iter().any(|reference| reference.uid == owner)
+                !object.resource.is_event()
+                    && object.owners.iter().any(|reference| reference.uid == owner)
             })
             .cloned()
             .collect();
@@ -166,26 +183,47 @@ impl Snapshot {
 
     pub fn set_outcome(&mut self, query: Query, depth: Depth, outcome: ReadOutcome) {
         self.index.forget(&(query.clone(), depth));
-        self.queries.entry(query.resource.clone()).or_default().entry(query).or_default().insert(depth, outcome);
+        self.queries
+            .entry(query.resource.clone())
+            .or_default()
+            .entry(query)
+            .or_default()
+            .insert(depth, outcome);
     }
 
-    /// One object is kept for each UID: the most complete reading, under the type that it was first seen as.
-    /// OpenShift serves each Namespace a second time, as a Project, and that is kept as the Namespace.
+    /// One object is kept for each UID: the most complete reading, under the type that it was first
+    /// seen as. OpenShift serves each Namespace a second time, as a Project, and that is kept as
+    /// the Namespace.
     pub fn keep(&mut self, mut object: Obj) -> Name {
-        if let Some(namespaces) = object.is(Type::PROJECT).then(|| self.discovery.find(Type::NAMESPACE)).flatten() {
+        if let Some(namespaces) = object
+            .is(Type::PROJECT)
+            .then(|| self.discovery.find(Type::NAMESPACE))
+            .flatten()
+        {
             Arc::make_mut(&mut object).resource = namespaces.clone();
         }
         let known = self.object(&object.uid).cloned();
         // A sweep's bare metadata does not replace a whole object from the same cache.
-        let fullness = |object: &Obj| (object.depth, object.depth == Depth::Cached && object.body.is_some());
+        let fullness = |object: &Obj| {
+            (
+                object.depth,
+                object.depth == Depth::Cached && object.body.is_some(),
+            )
+        };
         if let Some(known) = &known
             && (fullness(known) > fullness(&object) || !known.resource.same_type(&object.resource))
         {
             return known.uid.clone();
         }
         for owner in object.owners.iter() {
-            if !known.as_ref().is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid)) {
-                self.dependents.entry(owner.uid.clone()).or_default().push(object.uid.clone());
+            if !known
+                .as_ref()
+                .is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid))
+            {
+                self.dependents
+                    .entry(owner.uid.clone())
+                    .or_default()
+                    .push(object.uid.clone());
             }
         }
         let uid = object.uid.clone();
@@ -193,13 +231,18 @@ impl Snapshot {
         uid
     }
 
-    /// Drops the objects that a consistent read shows to be gone, though an earlier or a cached one had them.
+    /// Drops the objects that a consistent read shows to be gone, though an earlier or a cached one
+    /// had them.
     fn forget_refuted(&mut self, query: &Query, depth: Depth, uids: &[Name]) {
-        let Some(others) = self.queries.get(&query.resource) else { return };
+        let Some(others) = self.queries.get(&query.resource) else {
+            return;
+        };
         let mut refuted = Vec::new();
         for (other, outcomes) in others {
             for (other_depth, outcome) in outcomes {
-                let ReadOutcome::Complete(other_uids) = outcome else { continue };
+                let ReadOutcome::Complete(other_uids) = outcome else {
+                    continue;
+                };
                 let (judge, present, accused) = match (depth, other_depth) {
                     (Depth::Cached, Depth::Cached) => continue,
                     (Depth::Cached, _) => (other, other_uids.as_slice(), uids),
@@ -208,11 +251,19 @@ impl Snapshot {
                 if !matches!(judge.filter, Filter::All | Filter::Name(_)) {
                     continue;
                 }
-                let mut covered =
-                    accused.iter().filter_map(|uid| self.object(uid)).filter(|object| judge.selects(object)).peekable();
+                let mut covered = accused
+                    .iter()
+                    .filter_map(|uid| self.object(uid))
+                    .filter(|object| judge.selects(object))
+                    .peekable();
                 if covered.peek().is_some() {
                     let present: HashSet<&Name> = present.iter().collect();
-                    refuted.extend(covered.map(|object| &object.uid).filter(|uid| !present.contains(uid)).cloned());
+                    refuted.extend(
+                        covered
+                            .map(|object| &object.uid)
+                            .filter(|uid| !present.contains(uid))
+                            .cloned(),
+                    );
                 }
             }
         }

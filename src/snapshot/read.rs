@@ -47,12 +47,20 @@ impl Query {
     pub fn wider(&self) -> Option<Self> {
         match self.filter {
             Filter::All if self.namespace.is_none() => None,
-            Filter::All => Some(Self { namespace: None, ..self.clone() }),
-            _ => Some(Self { resource: self.resource.clone(), namespace: self.namespace.clone(), filter: Filter::All }),
+            Filter::All => Some(Self {
+                namespace: None,
+                ..self.clone()
+            }),
+            _ => Some(Self {
+                resource: self.resource.clone(),
+                namespace: self.namespace.clone(),
+                filter: Filter::All,
+            }),
         }
     }
 
-    /// Whether it searches all Pods for those that lack a field. etcd would have to decode every one.
+    /// Whether it searches all Pods for those that lack a field. etcd would have to decode every
+    /// one.
     pub fn sifts_all_pods(&self) -> bool {
         let is_for_lack = matches!(&self.filter, Filter::Field(_, value) if value.is_empty());
         self.resource.is(Type::POD) && self.namespace.is_none() && is_for_lack
@@ -97,7 +105,8 @@ pub struct DryRunProbe {
 #[serde(rename_all = "kebab-case")]
 pub enum DryRunRequest {
     Delete,
-    /// A delete without a grace period. Any other passes unchecked on a Pod that is Terminating already.
+    /// A delete without a grace period. Any other passes unchecked on a Pod that is Terminating
+    /// already.
     DeleteAtOnce,
     /// An update that changes nothing.
     Touch,
@@ -112,7 +121,8 @@ pub struct Log {
     pub namespace: Name,
     pub pod: Name,
     pub container: Name,
-    /// Keep only the lines with this word. `None` asks for the last lines of the container's previous run.
+    /// Keep only the lines with this word. `None` asks for the last lines of the container's
+    /// previous run.
     pub naming: Option<Name>,
 }
 
@@ -138,12 +148,17 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { status: None, message: message.into() }
+        Self {
+            status: None,
+            message: message.into(),
+        }
     }
 
     /// Whether the caller lacks the right. Admission answers 403 too, in other words.
     pub fn is_forbidden(&self) -> bool {
-        self.status == Some(403) && self.message.contains(" cannot ") && self.message.contains("User \"")
+        self.status == Some(403)
+            && self.message.contains(" cannot ")
+            && self.message.contains("User \"")
     }
 
     pub fn is_conversion(&self) -> bool {
@@ -153,6 +168,10 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_forbidden() { f.write_str("forbidden") } else { f.write_str(&crate::text::clip(&self.message, 400)) }
+        if self.is_forbidden() {
+            f.write_str("forbidden")
+        } else {
+            f.write_str(&crate::text::clip(&self.message, 400))
+        }
     }
 }

@@ -5,7 +5,8 @@ use super::builder::*;
 const UNAVAILABLE: &str = "apiservice-unavailable APIService/v1.things.example";
 
 fn broken() -> Cluster {
-    cluster![namespace(SHOP).deleted(), api_service("things").failing()].stale_api("things.example/v1")
+    cluster![namespace(SHOP).deleted(), api_service("things").failing()]
+        .stale_api("things.example/v1")
 }
 
 #[test]
@@ -13,21 +14,41 @@ fn an_api_whose_service_is_gone_holds_every_namespace_and_may_be_unregistered() 
     let report = broken().run("ns/shop");
     assert_eq!(report.causes(), [UNAVAILABLE]);
     assert_eq!(report.levels(), ["force"]);
-    assert!(report.command().starts_with("kubectl delete apiservice.apiregistration.k8s.io/v1.things.example"));
+    assert!(
+        report
+            .command()
+            .starts_with("kubectl delete apiservice.apiregistration.k8s.io/v1.things.example")
+    );
     assert!(report.has_gap("things.example/v1"));
 }
 
 #[test]
 fn an_api_whose_service_is_only_down_is_left_to_a_person() {
-    assert_eq!(broken().with(service("things")).run("ns/shop").levels(), ["manual"]);
+    assert_eq!(
+        broken().with(service("things")).run("ns/shop").levels(),
+        ["manual"]
+    );
 }
 
 #[test]
 fn either_discovery_or_the_condition_shows_the_failure() {
     let healthy = cluster![namespace(SHOP), api_service("things"), backend("things")];
     assert_eq!(healthy.preflight("ns/shop").state(), "would-finish");
-    assert_eq!(healthy.clone().stale_api("things.example/v1").preflight("ns/shop").causes(), [UNAVAILABLE]);
-    assert_eq!(healthy.with(api_service("things").failing()).preflight("ns/shop").causes(), [UNAVAILABLE]);
+    assert_eq!(
+        healthy
+            .clone()
+            .stale_api("things.example/v1")
+            .preflight("ns/shop")
+            .causes(),
+        [UNAVAILABLE]
+    );
+    assert_eq!(
+        healthy
+            .with(api_service("things").failing())
+            .preflight("ns/shop")
+            .causes(),
+        [UNAVAILABLE]
+    );
 }
 
 #[test]
@@ -39,7 +60,13 @@ fn discovery_names_the_api_where_apiservices_cannot_be_read() {
 
 #[test]
 fn a_broken_api_holds_no_ordinary_delete() {
-    assert_eq!(broken().with(secret("a").within("away")).preflight("secret/a -n away").state(), "would-finish");
+    assert_eq!(
+        broken()
+            .with(secret("a").within("away"))
+            .preflight("secret/a -n away")
+            .state(),
+        "would-finish"
+    );
 }
 
 #[test]
@@ -50,15 +77,22 @@ fn a_namespace_that_takes_an_apis_backend_with_it_hangs() {
 
 #[test]
 fn an_api_that_hides_an_owner_is_never_unregistered() {
-    let (owner, hidden) = (config_map("owner").deleted_in_foreground(), object("things.example/v1", "Thing", "t"));
+    let (owner, hidden) = (
+        config_map("owner").deleted_in_foreground(),
+        object("things.example/v1", "Thing", "t"),
+    );
     let dependent = secret("a").owned_by(&owner).owned_by(&hidden);
-    let report = broken().with([namespace(SHOP), owner, dependent]).run("cm/owner");
+    let report = broken()
+        .with([namespace(SHOP), owner, dependent])
+        .run("cm/owner");
     assert_eq!(report.causes(), [UNAVAILABLE]);
     assert_eq!(report.levels(), ["manual"]);
 }
 
 #[test]
 fn a_broken_metrics_api_hides_no_content() {
-    let report = cluster![namespace(SHOP).deleted()].stale_api("metrics.k8s.io/v1beta1").run("ns/shop");
+    let report = cluster![namespace(SHOP).deleted()]
+        .stale_api("metrics.k8s.io/v1beta1")
+        .run("ns/shop");
     assert_eq!(report.gaps(), NONE);
 }

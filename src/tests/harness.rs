@@ -12,7 +12,9 @@ use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
-use crate::snapshot::{Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View};
+use crate::snapshot::{
+    Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View,
+};
 
 pub const MOST_PASSES: usize = 200;
 
@@ -21,12 +23,21 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
     let (request, printer) = (&options::request(cli)?, options::printer(cli));
     match &options::mode(cli, request)? {
         Mode::Fix(fix_policy, _) => {
-            let (analysis, plan) = Fix { request, fix_policy }.plan_first(view)?;
+            let (analysis, plan) = Fix {
+                request,
+                fix_policy,
+            }
+            .plan_first(view)?;
             printer.render(&analysis, &Plan::default(), Some(&RunLog::of(&plan)))
         }
         Mode::Teardown(policy, fix_policy, _) => {
-            let (analysis, plan) =
-                Teardown { request, fix_policy, policy: *policy, caller: Some(caller()) }.plan_first(view)?;
+            let (analysis, plan) = Teardown {
+                request,
+                fix_policy,
+                policy: *policy,
+                caller: Some(caller()),
+            }
+            .plan_first(view)?;
             let mut log = RunLog::of(&plan);
             (log.account, log.dry_run) = (Some(Account::foreseen(&log.approval)), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
@@ -39,27 +50,40 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
 }
 
 pub fn parse(arguments: &str) -> anyhow::Result<Cli> {
-    Ok(Cli::from_words(["why-stuck"].into_iter().chain(arguments.split_whitespace()))?)
+    Ok(Cli::from_words(
+        ["why-stuck"]
+            .into_iter()
+            .chain(arguments.split_whitespace()),
+    )?)
 }
 
 /// Who runs every teardown here.
 pub fn caller() -> Caller {
-    Caller { name: "pipeline".to_owned(), groups: Vec::new() }
+    Caller {
+        name: "pipeline".to_owned(),
+        groups: Vec::new(),
+    }
 }
 
 pub fn now() -> Time {
     Time::parse(NOW).unwrap()
 }
 
-/// What the program prints for a cluster, and the reads that it made, such as `list pods` or `dry-run secrets`.
+/// What the program prints for a cluster, and the reads that it made, such as `list pods` or
+/// `dry-run secrets`.
 pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<String>)> {
     let cli = parse(arguments)?;
-    let floor = if cli.fix || cli.teardown { Depth::Metadata } else { Depth::Cached };
+    let floor = if cli.fix || cli.teardown {
+        Depth::Metadata
+    } else {
+        Depth::Cached
+    };
     let (_, printed, reads) = look(cluster, floor, |view| print(view, &cli))?;
     Ok((printed, reads))
 }
 
-/// Runs `analyse` until it asks for no more reads. Also returns the snapshot, and the reads that were made.
+/// Runs `analyse` until it asks for no more reads. Also returns the snapshot, and the reads that
+/// were made.
 pub fn look<T>(
     cluster: &Cluster,
     floor: Depth,
@@ -78,7 +102,12 @@ pub fn look<T>(
         }
         for read in needs {
             let (name, answer) = answer(cluster, &objects, &read);
-            let failed = |Refusal { status, message }| Answer::Failed(Failure { status: Some(status), message });
+            let failed = |Refusal { status, message }| {
+                Answer::Failed(Failure {
+                    status: Some(status),
+                    message,
+                })
+            };
             reads.push(name);
             snapshot.record(read, answer.unwrap_or_else(failed));
         }
@@ -89,20 +118,35 @@ pub fn look<T>(
 pub fn discovery(cluster: &Cluster) -> Discovery {
     let mut resources = built_in_resources();
     for served in cluster.custom_types() {
-        resources.push(Resource::guessed(&served.api_version, &served.kind, served.namespaced));
+        resources.push(Resource::guessed(
+            &served.api_version,
+            &served.kind,
+            served.namespaced,
+        ));
     }
     let stale = cluster.stale_apis.iter().map(|api_version| {
         let (group, version) = api_version.split_once('/').unwrap();
-        StaleApi { group: group.into(), version: version.into(), server_agrees: true }
+        StaleApi {
+            group: group.into(),
+            version: version.into(),
+            server_agrees: true,
+        }
     });
     Discovery::new(resources, stale.collect(), true, cluster.minor)
 }
 
-pub fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Result<Answer, Refusal>) {
+pub fn answer(
+    cluster: &Cluster,
+    objects: &[Value],
+    read: &Read,
+) -> (String, Result<Answer, Refusal>) {
     match read {
         Read::Objects(query, depth) => {
             let readable = cluster.read(&query.resource.plural, &query.resource.version);
-            (format!("list {}", query.resource.plural), readable.map(|()| select(objects, query, *depth)))
+            (
+                format!("list {}", query.resource.plural),
+                readable.map(|()| select(objects, query, *depth)),
+            )
         }
         Read::Probe(probe) => {
             let verb = match probe.attempt {
@@ -117,29 +161,56 @@ pub fn answer(cluster: &Cluster, objects: &[Value], read: &Read) -> (String, Res
                 _ => Vec::new(),
             };
             let accepted = cluster.dry_run(verb, &probe.resource.plural, probe.name.as_deref());
-            (format!("dry-run {}", probe.resource.plural), accepted.map(|()| Answer::Accepted(restored)))
+            (
+                format!("dry-run {}", probe.resource.plural),
+                accepted.map(|()| Answer::Accepted(restored)),
+            )
         }
         Read::Release(holder) => {
             // The tests write a record as it is once decoded.
-            let whole = objects.iter().find(|object| object["metadata"]["uid"] == *holder.uid).unwrap();
-            let record = serde_json::from_value(whole["record"].clone()).map_err(|_| Refusal::new(500, "spoilt"));
-            (format!("record {}", holder.name), record.map(|record| Answer::Release(Some(record))))
+            let whole = objects
+                .iter()
+                .find(|object| object["metadata"]["uid"] == *holder.uid)
+                .unwrap();
+            let record = serde_json::from_value(whole["record"].clone())
+                .map_err(|_| Refusal::new(500, "spoilt"));
+            (
+                format!("record {}", holder.name),
+                record.map(|record| Answer::Release(Some(record))),
+            )
         }
-        Read::Log(log) => (format!("log {}", log.pod), cluster.log(&log.pod, log.naming.as_deref()).map(Answer::Lines)),
+        Read::Log(log) => (
+            format!("log {}", log.pod),
+            cluster
+                .log(&log.pod, log.naming.as_deref())
+                .map(Answer::Lines),
+        ),
     }
 }
 
 fn select(objects: &[Value], query: &Query, depth: Depth) -> Answer {
     let resource = &query.resource;
     let is_of_type = |value: &&Value| {
-        let group = value["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
+        let group = value["apiVersion"]
+            .as_str()
+            .unwrap()
+            .split_once('/')
+            .map_or("", |(group, _)| group);
         value["kind"] == *resource.kind && group == resource.group
     };
     let parse = |value: &Value| {
         let object = KEPT.object(resource, value, depth).unwrap();
-        if depth == Depth::Full { object.weighing(value.to_string().len()) } else { object }
+        if depth == Depth::Full {
+            object.weighing(value.to_string().len())
+        } else {
+            object
+        }
     };
-    let selected = objects.iter().filter(is_of_type).map(parse).filter(|object| query.selects(object));
+    let selected = objects
+        .iter()
+        .filter(is_of_type)
+        .map(parse)
+        .filter(|object| query.selects(object));
     Answer::Objects(selected.map(Into::into).collect())
 }
 
@@ -162,8 +233,12 @@ impl Files {
     /// As if these objects had been read from a cluster, in this context.
     pub fn saved_from_context(mut self, context: &str) -> Self {
         let server = "https://cluster.example".to_owned();
-        self.0.provenance =
-            Some(Provenance { context: Some(context.to_owned()), server, user: None, impersonated: None });
+        self.0.provenance = Some(Provenance {
+            context: Some(context.to_owned()),
+            server,
+            user: None,
+            impersonated: None,
+        });
         self.0.source = Source::Saved;
         self
     }
@@ -186,6 +261,9 @@ impl Files {
     }
 
     pub fn run(&self, arguments: &str) -> Report {
-        Report::new(&self.output(&format!("{arguments} -o json")).unwrap(), Vec::new())
+        Report::new(
+            &self.output(&format!("{arguments} -o json")).unwrap(),
+            Vec::new(),
+        )
     }
 }

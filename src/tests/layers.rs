@@ -22,7 +22,14 @@ const LAYERS: [&str; 16] = [
     "commands",
 ];
 const LAST_PURE_LAYER: &str = "plan";
-const IMPURE: [&str; 6] = ["clap::", "tokio::", "std::fs", "std::io", "std::env", "Time::of_this_machine"];
+const IMPURE: [&str; 6] = [
+    "clap::",
+    "tokio::",
+    "std::fs",
+    "std::io",
+    "std::env",
+    "Time::of_this_machine",
+];
 
 fn rank(layer: &str) -> Option<usize> {
     LAYERS.iter().position(|known| *known == layer)
@@ -31,14 +38,26 @@ fn rank(layer: &str) -> Option<usize> {
 fn offences(layer: &str, source: &str) -> Vec<String> {
     let own = rank(layer).unwrap_or_else(|| panic!("src/{layer} is not among the layers"));
     let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let imported = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-        Some(list) => list.split(';').next().unwrap().split(',').collect(),
-        None => vec![rest],
-    });
-    let first_word =
-        |path: &str| path.trim().split(|letter: char| !letter.is_alphanumeric()).next().unwrap().to_owned();
-    let upward = imported.map(first_word).filter(|other| rank(other).is_some_and(|other| other > own));
-    let impure = IMPURE.iter().filter(|word| Some(own) <= rank(LAST_PURE_LAYER) && code.contains(*word));
+    let imported = code
+        .split("crate::")
+        .skip(1)
+        .flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list.split(';').next().unwrap().split(',').collect(),
+            None => vec![rest],
+        });
+    let first_word = |path: &str| {
+        path.trim()
+            .split(|letter: char| !letter.is_alphanumeric())
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    let upward = imported
+        .map(first_word)
+        .filter(|other| rank(other).is_some_and(|other| other > own));
+    let impure = IMPURE
+        .iter()
+        .filter(|word| Some(own) <= rank(LAST_PURE_LAYER) && code.contains(*word));
     upward.chain(impure.map(ToString::to_string)).collect()
 }
 
@@ -50,7 +69,11 @@ fn no_layer_imports_from_one_above_it() {
         let relative = path.strip_prefix(&src).unwrap().to_str().unwrap();
         if relative.ends_with(".rs") && !relative.contains("tests") {
             let layer = relative.split(std::path::MAIN_SEPARATOR).next().unwrap();
-            assert_eq!(offences(layer, &std::fs::read_to_string(&path).unwrap()), [""; 0], "{relative}");
+            assert_eq!(
+                offences(layer, &std::fs::read_to_string(&path).unwrap()),
+                [""; 0],
+                "{relative}"
+            );
         }
     }
 }
@@ -58,7 +81,10 @@ fn no_layer_imports_from_one_above_it() {
 #[test]
 fn an_upward_or_impure_import_is_noticed() {
     assert_eq!(
-        offences("model", "use crate::{api, plan};\nuse crate::cli::Cli; use std::fs;"),
+        offences(
+            "model",
+            "use crate::{api, plan};\nuse crate::cli::Cli; use std::fs;"
+        ),
         ["plan", "cli", "std::fs"]
     );
 }

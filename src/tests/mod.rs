@@ -1,5 +1,6 @@
-//! The rules and the planner, on clusters in memory. A test gives objects and a command line, and reads the JSON
-//! report. That Kubernetes really behaves so is tested in tests/live and tests/graphs.
+//! The rules and the planner, on clusters in memory. A test gives objects and a command line, and
+//! reads the JSON report. That Kubernetes really behaves so is tested in tests/live and
+//! tests/graphs.
 
 mod builder;
 mod harness;

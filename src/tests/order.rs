@@ -20,13 +20,23 @@ fn instances_go_before_the_operator_and_the_crd() {
         "kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets.acme.example --ignore-not-found",
         "kubectl delete deployment.apps/acme-operator --namespace=shop --ignore-not-found",
     ];
-    assert_eq!(cluster.preflight("crd/widgets.acme.example deploy/acme-operator widget/a").order(), order);
+    assert_eq!(
+        cluster
+            .preflight("crd/widgets.acme.example deploy/acme-operator widget/a")
+            .order(),
+        order
+    );
 }
 
 #[test]
 fn an_owner_inside_the_deletion_goes_in_place_of_what_it_would_make_again() {
     let stack = custom("Stack", "s");
-    let report = cluster![operator().within(SHOP), widget("a").controlled_by(&stack), stack].preflight("ns/shop");
+    let report = cluster![
+        operator().within(SHOP),
+        widget("a").controlled_by(&stack),
+        stack
+    ]
+    .preflight("ns/shop");
     let order = [
         "kubectl delete stack.acme.example/s --namespace=shop --ignore-not-found",
         "kubectl wait widget.acme.example/a --namespace=shop --for=delete --timeout=1h",
@@ -39,32 +49,63 @@ fn an_owner_inside_the_deletion_goes_in_place_of_what_it_would_make_again() {
 fn an_owner_outside_the_deletion_is_never_named() {
     let fleet = custom("Fleet", "all").cluster_scoped();
     let ledger = claim("ledger").within("production").controlled_by(&fleet);
-    let cluster = cluster![operator().within(SHOP), widget("a").controlled_by(&fleet), ledger, fleet];
+    let cluster = cluster![
+        operator().within(SHOP),
+        widget("a").controlled_by(&fleet),
+        ledger,
+        fleet
+    ];
     assert_eq!(cluster.preflight("ns/shop").order(), [WIDGET, NAMESPACE]);
 }
 
 #[test]
 fn no_order_is_printed_where_none_is_needed_or_none_works() {
-    assert_eq!(cluster![operator(), widget("a")].preflight("ns/shop").order(), NONE);
-    let hopeless = cluster![operator().within(SHOP), widget("a"), secret("b").held_by("bolt.example/keep")];
+    assert_eq!(
+        cluster![operator(), widget("a")]
+            .preflight("ns/shop")
+            .order(),
+        NONE
+    );
+    let hopeless = cluster![
+        operator().within(SHOP),
+        widget("a"),
+        secret("b").held_by("bolt.example/keep")
+    ];
     assert_eq!(hopeless.preflight("ns/shop").order(), NONE);
 }
 
 #[test]
 fn no_order_is_said_to_work_past_a_controller_that_is_unknown() {
-    let hosted = object("v1", "Service", "front").held_by("service.kubernetes.io/load-balancer-cleanup");
-    assert_eq!(cluster![operator().within(SHOP), widget("a"), hosted].preflight("ns/shop").order(), NONE);
+    let hosted =
+        object("v1", "Service", "front").held_by("service.kubernetes.io/load-balancer-cleanup");
+    assert_eq!(
+        cluster![operator().within(SHOP), widget("a"), hosted]
+            .preflight("ns/shop")
+            .order(),
+        NONE
+    );
 }
 
 #[test]
 fn one_hopeless_target_leaves_the_order_of_the_others() {
-    let cluster =
-        cluster![operator().within(SHOP), widget("a"), secret("b").within("other").held_by("bolt.example/keep")];
-    assert_eq!(cluster.preflight("ns/shop ns/other").order(), [WIDGET, NAMESPACE]);
+    let cluster = cluster![
+        operator().within(SHOP),
+        widget("a"),
+        secret("b").within("other").held_by("bolt.example/keep")
+    ];
+    assert_eq!(
+        cluster.preflight("ns/shop ns/other").order(),
+        [WIDGET, NAMESPACE]
+    );
 }
 
 #[test]
 fn no_order_names_what_helm_is_told_to_keep() {
     let kept = widget("a").annotated("helm.sh/resource-policy", "keep");
-    assert_eq!(cluster![operator().within(SHOP), kept].preflight("ns/shop").order(), NONE);
+    assert_eq!(
+        cluster![operator().within(SHOP), kept]
+            .preflight("ns/shop")
+            .order(),
+        NONE
+    );
 }

@@ -17,7 +17,10 @@ const KINDS: &[(&str, &str)] = &[
     ("apps/v1", "Pod"),
     ("rbac.authorization.k8s.io/v1", "ClusterRole"),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
-    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+    ),
     ("shop.example/v1", "Widget"),
 ];
 const FINALIZERS: &[&str] = &[
@@ -33,7 +36,11 @@ const MOST_OBJECTS: usize = 10;
 
 /// Objects named by their place in the list, with references that are right as often as wrong.
 fn objects() -> impl Strategy<Value = Vec<Value>> {
-    let reference = (0..MOST_OBJECTS, prop::option::of(select(KINDS)), any::<bool>());
+    let reference = (
+        0..MOST_OBJECTS,
+        prop::option::of(select(KINDS)),
+        any::<bool>(),
+    );
     let object = (
         select(KINDS),
         0..3usize,

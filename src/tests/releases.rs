@@ -7,7 +7,9 @@ use crate::api::Time;
 pub const POLICY: &str = "helm.sh/resource-policy";
 
 pub fn of_release(object: Manifest, name: &str, namespace: &str) -> Manifest {
-    object.annotated("meta.helm.sh/release-name", name).annotated("meta.helm.sh/release-namespace", namespace)
+    object
+        .annotated("meta.helm.sh/release-name", name)
+        .annotated("meta.helm.sh/release-namespace", namespace)
 }
 
 pub fn installed(object: Manifest) -> Manifest {
@@ -25,7 +27,10 @@ fn record_in(holder: Manifest, revision: u32, status: &str, manifest: &[&Manifes
         .labelled("owner", "helm")
         .labelled("name", "app")
         .labelled("version", &revision.to_string())
-        .set("/record", json!({"status": status, "manifest": manifest, "hooks": []}))
+        .set(
+            "/record",
+            json!({"status": status, "manifest": manifest, "hooks": []}),
+        )
 }
 
 pub fn record(status: &str, manifest: &[&Manifest]) -> Manifest {
@@ -39,12 +44,17 @@ pub fn with_hook(record: Manifest, hook: &Manifest, started_ago: Option<i64>) ->
 }
 
 pub fn job(age: i64) -> Manifest {
-    object("batch/v1", "Job", "drain").created_ago(age).set("/spec/selector/matchLabels/job", "drain")
+    object("batch/v1", "Job", "drain")
+        .created_ago(age)
+        .set("/spec/selector/matchLabels/job", "drain")
 }
 
 fn awaiting(hook: &Manifest) -> Cluster {
     let settings = installed(config_map("settings"));
-    cluster![with_hook(record("uninstalling", &[&settings]), hook, Some(HOUR)), settings]
+    cluster![
+        with_hook(record("uninstalling", &[&settings]), hook, Some(HOUR)),
+        settings
+    ]
 }
 
 fn status(report: &Report) -> &Value {
@@ -52,7 +62,12 @@ fn status(report: &Report) -> &Value {
 }
 
 fn kept(report: &Report) -> Vec<&Value> {
-    report.json["release"]["kept"].as_array().unwrap().iter().map(|object| &object["name"]).collect()
+    report.json["release"]["kept"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|object| &object["name"])
+        .collect()
 }
 
 fn notes(report: &Report, words: &str) -> bool {
@@ -67,13 +82,19 @@ fn an_installed_release_gets_one_answer() {
     assert_eq!(report.targets(), ["live ConfigMap/a", "live ConfigMap/b"]);
     assert_eq!((report.causes().len(), report.exit_code()), (0, 0));
     let (text, _) = harness::run(&cluster, "--release app").unwrap();
-    assert_eq!(text, "The Helm release app in shop is not being uninstalled: its status is deployed.\n");
+    assert_eq!(
+        text,
+        "The Helm release app in shop is not being uninstalled: its status is deployed.\n"
+    );
 }
 
 #[test]
 fn only_the_latest_revision_is_read_and_only_for_the_flag() {
     let (old, new) = (installed(config_map("old")), installed(config_map("new")));
-    let records = [record_in(secret("v9"), 9, "superseded", &[&old]), record_in(secret("v10"), 10, "failed", &[&new])];
+    let records = [
+        record_in(secret("v9"), 9, "superseded", &[&old]),
+        record_in(secret("v10"), 10, "failed", &[&new]),
+    ];
     let cluster = cluster![records, old, new];
     let report = cluster.preflight("--release app");
     assert_eq!(report.targets(), ["would-finish ConfigMap/new"]);
@@ -83,9 +104,16 @@ fn only_the_latest_revision_is_read_and_only_for_the_flag() {
 
 #[test]
 fn the_manifest_decides_what_is_kept() {
-    let (archive, orders) = (installed(widget("archive")), installed(config_map("orders")));
-    let record = record("deployed", &[&archive.clone().annotated(POLICY, "keep"), &orders]);
-    let report = cluster![record, archive, orders.annotated(POLICY, "keep")].preflight("--release app");
+    let (archive, orders) = (
+        installed(widget("archive")),
+        installed(config_map("orders")),
+    );
+    let record = record(
+        "deployed",
+        &[&archive.clone().annotated(POLICY, "keep"), &orders],
+    );
+    let report =
+        cluster![record, archive, orders.annotated(POLICY, "keep")].preflight("--release app");
     assert_eq!(report.targets(), ["would-finish ConfigMap/orders"]);
     assert_eq!(kept(&report), ["archive"]);
     assert!(notes(&report, "configmap/orders"));
@@ -93,8 +121,12 @@ fn the_manifest_decides_what_is_kept() {
 
 #[test]
 fn a_kept_object_that_goes_with_its_namespace_is_named() {
-    let (home, archive) = (installed(namespace(SHOP)), installed(config_map("archive")).annotated(POLICY, "keep"));
-    let report = cluster![record("deployed", &[&home, &archive]), home, archive].preflight("--release app");
+    let (home, archive) = (
+        installed(namespace(SHOP)),
+        installed(config_map("archive")).annotated(POLICY, "keep"),
+    );
+    let report =
+        cluster![record("deployed", &[&home, &archive]), home, archive].preflight("--release app");
     assert!(notes(&report, "configmap/archive"));
 }
 
@@ -111,7 +143,8 @@ fn what_another_release_has_taken_over_is_a_target_only_of_a_prediction() {
 #[test]
 fn a_namesake_made_after_the_uninstall_is_no_target() {
     let (left, namesake) = (installed(widget("left")).deleted(), config_map("namesake"));
-    let report = cluster![record("uninstalled", &[&left, &namesake]), left, namesake].run("--release app");
+    let report =
+        cluster![record("uninstalled", &[&left, &namesake]), left, namesake].run("--release app");
     assert_eq!(report.targets(), ["stuck Widget/left"]);
 }
 
@@ -122,32 +155,48 @@ fn a_forgotten_release_is_what_its_annotations_name() {
         installed(widget("orders")).deleted(),
         installed(widget("archive")).annotated(POLICY, "keep"),
         of_release(widget("twin"), "app", "staging").deleted(),
-        installed(config_map("child")).within("elsewhere").controlled_by(&parent),
+        installed(config_map("child"))
+            .within("elsewhere")
+            .controlled_by(&parent),
         parent,
     ];
     let report = cluster.run("--release app");
     assert_eq!(status(&report), "forgotten");
-    assert_eq!(report.targets(), ["live ConfigMap/parent", "stuck Widget/orders"]);
+    assert_eq!(
+        report.targets(),
+        ["live ConfigMap/parent", "stuck Widget/orders"]
+    );
     assert_eq!(kept(&report), ["archive"]);
-    assert_eq!(cluster.plan("--release app --force").steps(), ["planned force remove-finalizer Widget/orders"]);
+    assert_eq!(
+        cluster.plan("--release app --force").steps(),
+        ["planned force remove-finalizer Widget/orders"]
+    );
     assert!(cluster.run("widget/orders").quotes("release app"));
 }
 
 #[test]
 fn a_release_of_another_namespace_is_pointed_to() {
-    let report = cluster![record("deployed", &[]).within("staging"), config_map("a")].run("--release app");
-    assert_eq!((status(&report).as_str(), report.exit_code()), (Some("not-found"), 0));
+    let report =
+        cluster![record("deployed", &[]).within("staging"), config_map("a")].run("--release app");
+    assert_eq!(
+        (status(&report).as_str(), report.exit_code()),
+        (Some("not-found"), 0)
+    );
     assert!(notes(&report, "staging"));
 }
 
 #[test]
 fn a_record_that_cannot_be_read_is_a_gap() {
     let settings = installed(config_map("settings"));
-    let forbidden = cluster![record("deployed", &[&settings]), settings.clone()].forbidding("secrets");
+    let forbidden =
+        cluster![record("deployed", &[&settings]), settings.clone()].forbidding("secrets");
     let spoilt = cluster![record("deployed", &[]).set("/record", "spoilt"), settings];
     for (cluster, gap) in [(forbidden, "secrets in shop"), (spoilt, "secret/record")] {
         let report = cluster.run("--release app");
-        assert_eq!((status(&report).as_str(), report.exit_code()), (Some("unknown"), 3));
+        assert_eq!(
+            (status(&report).as_str(), report.exit_code()),
+            (Some("unknown"), 3)
+        );
         assert_eq!(report.targets(), ["live ConfigMap/settings"]);
         assert!(report.has_gap(gap));
     }
@@ -156,11 +205,20 @@ fn a_record_that_cannot_be_read_is_a_gap() {
 #[test]
 fn a_hook_that_cannot_run_or_has_failed_is_stuck_at_once() {
     let waiting = json!([{"name": "main", "state": {"waiting": {"reason": "ErrImagePull", "message": "no such tag"}}}]);
-    let pod = pod("drain-x").labelled("job", "drain").controlled_by(&job(5)).set("/status/containerStatuses", waiting);
+    let pod = pod("drain-x")
+        .labelled("job", "drain")
+        .controlled_by(&job(5))
+        .set("/status/containerStatuses", waiting);
     let failed = job(5).condition("Failed", "True", "too many tries");
-    for (objects, quote) in [(vec![job(5), pod], "no such tag"), (vec![failed], "too many tries")] {
+    for (objects, quote) in [
+        (vec![job(5), pod], "no such tag"),
+        (vec![failed], "too many tries"),
+    ] {
         let report = awaiting(&job(5)).with(objects).run("--release app");
-        assert_eq!(report.targets(), ["live ConfigMap/settings", "stuck Job/drain"]);
+        assert_eq!(
+            report.targets(),
+            ["live ConfigMap/settings", "stuck Job/drain"]
+        );
         assert_eq!(report.causes(), ["hook-not-finishing Job/drain"]);
         assert_eq!(report.levels(), ["manual", "manual"]);
         assert!(report.quotes(quote));
@@ -170,10 +228,15 @@ fn a_hook_that_cannot_run_or_has_failed_is_stuck_at_once() {
 #[test]
 fn a_running_hook_has_its_time() {
     let young = awaiting(&job(5)).with(job(5)).run("--release app");
-    assert_eq!(young.targets(), ["live ConfigMap/settings", "terminating Job/drain"]);
+    assert_eq!(
+        young.targets(),
+        ["live ConfigMap/settings", "terminating Job/drain"]
+    );
     assert_eq!(young.exit_code(), 0);
     let refused = event(&job(HOUR), "FailedCreate", "no such account");
-    let old = awaiting(&job(HOUR)).with([job(HOUR), refused]).run("--release app");
+    let old = awaiting(&job(HOUR))
+        .with([job(HOUR), refused])
+        .run("--release app");
     assert_eq!(old.causes(), ["hook-not-finishing Job/drain"]);
     assert!(old.quotes("no such account"));
 }
@@ -181,23 +244,44 @@ fn a_running_hook_has_its_time() {
 #[test]
 fn a_hook_that_was_deleted_on_failing_is_still_the_cause() {
     let cluster = awaiting(&job(HOUR));
-    assert_eq!(cluster.run("--release app").causes(), ["hook-not-finishing Job/drain likely"]);
-    assert_eq!(cluster.plan("--release app --force --all-finalizers").steps(), NONE);
+    assert_eq!(
+        cluster.run("--release app").causes(),
+        ["hook-not-finishing Job/drain likely"]
+    );
+    assert_eq!(
+        cluster
+            .plan("--release app --force --all-finalizers")
+            .steps(),
+        NONE
+    );
 }
 
 #[test]
 fn an_uninstall_that_outlived_helm_is_left_to_helm() {
     let done = job(HOUR).condition("Complete", "True", "");
     let cluster = awaiting(&done).with(done);
-    assert_eq!(cluster.run("--release app").causes(), ["deletion-not-requested ConfigMap/settings"]);
-    assert!(harness::run(&cluster, "--release app").unwrap().0.contains("helm uninstall app -n shop\n"));
+    assert_eq!(
+        cluster.run("--release app").causes(),
+        ["deletion-not-requested ConfigMap/settings"]
+    );
+    assert!(
+        harness::run(&cluster, "--release app")
+            .unwrap()
+            .0
+            .contains("helm uninstall app -n shop\n")
+    );
 }
 
 #[test]
 fn what_refuses_helms_delete_is_the_cause() {
     let settings = installed(config_map("settings"));
     let refusing = |status| {
-        cluster![record(status, &[&settings]), settings.clone(), webhook("guard", "DELETE", "configmaps")].refusing(
+        cluster![
+            record(status, &[&settings]),
+            settings.clone(),
+            webhook("guard", "DELETE", "configmaps")
+        ]
+        .refusing(
             Verb::Delete,
             "configmaps",
             Refusal::webhook_is_down("guard"),
@@ -205,23 +289,40 @@ fn what_refuses_helms_delete_is_the_cause() {
     };
     let report = refusing("uninstalling").run("--release app");
     assert_eq!(report.targets(), ["stuck ConfigMap/settings"]);
-    assert_eq!(report.causes(), ["webhook-unreachable ValidatingWebhookConfiguration/guard"]);
+    assert_eq!(
+        report.causes(),
+        ["webhook-unreachable ValidatingWebhookConfiguration/guard"]
+    );
     assert_eq!(refusing("deployed").run("--release app").exit_code(), 0);
 }
 
 #[test]
 fn the_object_of_a_hooks_last_run_has_to_go_first() {
     let held = job(DAY).held_by(CLEANUP);
-    let cluster = cluster![with_hook(record("deployed", &[]), &held, None), held.clone()];
+    let cluster = cluster![
+        with_hook(record("deployed", &[]), &held, None),
+        held.clone()
+    ];
     assert_eq!(cluster.run("--release app").targets(), NONE);
-    assert_eq!(cluster.preflight("--release app").targets(), ["would-hang Job/drain"]);
-    assert_eq!(cluster.with(held.deleted()).run("--release app").targets(), ["stuck Job/drain"]);
+    assert_eq!(
+        cluster.preflight("--release app").targets(),
+        ["would-hang Job/drain"]
+    );
+    assert_eq!(
+        cluster.with(held.deleted()).run("--release app").targets(),
+        ["stuck Job/drain"]
+    );
 }
 
 #[test]
 fn helm_commands_reach_the_same_cluster_and_driver() {
-    let record = with_hook(record_in(config_map("record"), 1, "uninstalling", &[]), &job(HOUR), Some(HOUR));
-    let report = cluster![record, job(HOUR)].run("--release app --context prod --kubeconfig file --as jo");
+    let record = with_hook(
+        record_in(config_map("record"), 1, "uninstalling", &[]),
+        &job(HOUR),
+        Some(HOUR),
+    );
+    let report =
+        cluster![record, job(HOUR)].run("--release app --context prod --kubeconfig file --as jo");
     assert_eq!(
         report.cause()["remedies"][1]["command"],
         "HELM_DRIVER=configmap helm uninstall app -n shop --no-hooks --kubeconfig file --kube-context prod --kube-as-user jo"
@@ -230,7 +331,11 @@ fn helm_commands_reach_the_same_cluster_and_driver() {
 
 #[test]
 fn slips_get_the_right_words() {
-    let error = |arguments| harness::run(&Cluster::default(), arguments).unwrap_err().to_string();
+    let error = |arguments| {
+        harness::run(&Cluster::default(), arguments)
+            .unwrap_err()
+            .to_string()
+    };
     assert!(error("release/app").contains("--release NAME"));
     assert!(error("--release app -A").contains("give -n"));
     assert!(error("--release a,b").contains("helm list"));
@@ -240,12 +345,35 @@ fn slips_get_the_right_words() {
 #[test]
 fn a_teardown_and_a_printed_order_only_clear_the_way_for_helm() {
     let parts: Vec<Manifest> = operator().within(SHOP).into_iter().collect();
-    let deployment = installed(parts.iter().find(|part| part.text("/kind") == "Deployment").unwrap().clone());
-    let (held, archive) = (installed(widget("a")), installed(widget("archive").annotated(POLICY, "keep")));
-    let cluster = cluster![parts, record("deployed", &[&deployment, &held, &archive]), deployment, held, archive];
-    assert_eq!(cluster.run("--teardown --release app --dry-run=client").stages(), ["1 delete Widget/a"]);
+    let deployment = installed(
+        parts
+            .iter()
+            .find(|part| part.text("/kind") == "Deployment")
+            .unwrap()
+            .clone(),
+    );
+    let (held, archive) = (
+        installed(widget("a")),
+        installed(widget("archive").annotated(POLICY, "keep")),
+    );
+    let cluster = cluster![
+        parts,
+        record("deployed", &[&deployment, &held, &archive]),
+        deployment,
+        held,
+        archive
+    ];
+    assert_eq!(
+        cluster
+            .run("--teardown --release app --dry-run=client")
+            .stages(),
+        ["1 delete Widget/a"]
+    );
     let order = cluster.preflight("--release app");
-    assert_eq!(order.order()[0], "kubectl delete widget.acme.example/a --namespace=shop --ignore-not-found");
+    assert_eq!(
+        order.order()[0],
+        "kubectl delete widget.acme.example/a --namespace=shop --ignore-not-found"
+    );
     assert!(order.order()[1].starts_with("helm uninstall app") && order.order().len() == 2);
 }
 
@@ -253,8 +381,14 @@ fn a_teardown_and_a_printed_order_only_clear_the_way_for_helm() {
 fn a_teardown_does_not_clear_a_release_that_waits_for_its_hook() {
     for hook in [job(1), job(HOUR)] {
         let cluster = awaiting(&hook).with(hook);
-        let refusal = harness::run(&cluster, "--teardown --release app --dry-run=client").unwrap_err();
-        assert!(refusal.to_string().contains("waiting for a hook, so nothing was deleted"), "{refusal}");
+        let refusal =
+            harness::run(&cluster, "--teardown --release app --dry-run=client").unwrap_err();
+        assert!(
+            refusal
+                .to_string()
+                .contains("waiting for a hook, so nothing was deleted"),
+            "{refusal}"
+        );
     }
 }
 
@@ -262,19 +396,34 @@ fn a_teardown_does_not_clear_a_release_that_waits_for_its_hook() {
 fn a_prediction_for_a_release_of_another_namespace_is_no_all_clear() {
     let cluster = cluster![record("deployed", &[]).within("prod")];
     let refusal = harness::run(&cluster, "--preflight --release app").unwrap_err();
-    assert!(refusal.to_string().ends_with("there is one in prod; give -n"), "{refusal}");
+    assert!(
+        refusal
+            .to_string()
+            .ends_with("there is one in prod; give -n"),
+        "{refusal}"
+    );
     assert_eq!(cluster.preflight("--release app -n shop").exit_code(), 0);
 }
 
 #[test]
 fn only_force_deletes_what_helm_keeps_ahead_of_the_uninstall() {
     let mut parts: Vec<Manifest> = operator().within(SHOP).into_iter().map(installed).collect();
-    parts.extend([installed(crd("Widget")), installed(widget("archive")).annotated(POLICY, "keep")]);
-    let listed = parts.iter().filter(|part| part.text("/kind") != "Pod").collect::<Vec<_>>();
+    parts.extend([
+        installed(crd("Widget")),
+        installed(widget("archive")).annotated(POLICY, "keep"),
+    ]);
+    let listed = parts
+        .iter()
+        .filter(|part| part.text("/kind") != "Pod")
+        .collect::<Vec<_>>();
     let cluster = cluster![record("deployed", &listed), parts.clone()];
     let deletes_it = |flags: &str| {
-        let report = cluster.run(&format!("--teardown --release app --dry-run=client {flags}"));
-        report.stages().contains(&"1 delete Widget/archive".to_owned())
+        let report = cluster.run(&format!(
+            "--teardown --release app --dry-run=client {flags}"
+        ));
+        report
+            .stages()
+            .contains(&"1 delete Widget/archive".to_owned())
     };
     assert_eq!((deletes_it(""), deletes_it("--force")), (false, true));
 }

@@ -5,9 +5,10 @@ use super::harness::{self, Files};
 
 fn stuck_in_many_ways(ways: usize) -> Cluster {
     let held = |number| {
-        widget("a")
-            .within(&format!("team-{number}"))
-            .set("/metadata/finalizers", json!([format!("tool{number}.test/keep")]))
+        widget("a").within(&format!("team-{number}")).set(
+            "/metadata/finalizers",
+            json!([format!("tool{number}.test/keep")]),
+        )
     };
     cluster![(0..ways).map(|number| held(number).deleted())]
 }
@@ -16,47 +17,102 @@ fn stuck_in_many_ways(ways: usize) -> Cluster {
 fn a_fix_is_recommended_exactly_where_it_takes_a_step() {
     let owner = config_map("owner").deleted_in_foreground();
     let leak = cluster![secret("a").owned_by(&config_map("departed")).unresolvably()];
-    let futile = cluster![widget("a").deleted(), policy("keep", "UPDATE", "widgets", "false")];
-    let guarded = cluster![namespace(SHOP).deleted(), secret("a"), webhook("guard", "DELETE", "secrets")];
+    let futile = cluster![
+        widget("a").deleted(),
+        policy("keep", "UPDATE", "widgets", "false")
+    ];
+    let guarded = cluster![
+        namespace(SHOP).deleted(),
+        secret("a"),
+        webhook("guard", "DELETE", "secrets")
+    ];
     let cases = [
-        (cluster![config_map("child").owned_by(&owner).unresolvably(), owner], "cm/owner", Some("--fix")),
-        (cluster![widget("a").deleted()], "widget/a", Some("--fix --force")),
+        (
+            cluster![config_map("child").owned_by(&owner).unresolvably(), owner],
+            "cm/owner",
+            Some("--fix"),
+        ),
+        (
+            cluster![widget("a").deleted()],
+            "widget/a",
+            Some("--fix --force"),
+        ),
         (cluster![widget("a").deleted()], "-A", Some("--fix --force")),
-        (cluster![operator().scaled_to_zero(), widget("a").deleted()], "widget/a", Some("--fix --force")),
-        (cluster![node("worker").silent(), pod("web").deleted()], "pod/web", Some("--fix --force")),
+        (
+            cluster![operator().scaled_to_zero(), widget("a").deleted()],
+            "widget/a",
+            Some("--fix --force"),
+        ),
+        (
+            cluster![node("worker").silent(), pod("web").deleted()],
+            "pod/web",
+            Some("--fix --force"),
+        ),
         (
             guarded.refusing(Verb::Delete, "secrets", Refusal::webhook_is_down("guard")),
             "ns/shop",
             Some("--fix --force"),
         ),
-        (cluster![widget("a").deleted()].without_namespace(SHOP).version(34), "widget/a", Some("--fix --force")),
+        (
+            cluster![widget("a").deleted()]
+                .without_namespace(SHOP)
+                .version(34),
+            "widget/a",
+            Some("--fix --force"),
+        ),
         (leak.clone(), "secret/a", Some("--fix --force")),
         (leak, "-A", None),
         (cluster![widget("a").deleted_ago(5)], "widget/a", None),
-        (futile.refusing(Verb::Update, "widgets", Refusal::by_policy("keep")), "widget/a", None),
-        (cluster![operator(), widget("a").deleted()], "widget/a", None),
+        (
+            futile.refusing(Verb::Update, "widgets", Refusal::by_policy("keep")),
+            "widget/a",
+            None,
+        ),
+        (
+            cluster![operator(), widget("a").deleted()],
+            "widget/a",
+            None,
+        ),
     ];
     for (cluster, question, flags) in cases {
         let text = cluster.output(question);
-        let recommended = text.split_once("Run again with ").and_then(|(_, rest)| rest.split(" to ").next());
+        let recommended = text
+            .split_once("Run again with ")
+            .and_then(|(_, rest)| rest.split(" to ").next());
         assert_eq!(recommended, flags, "{question}");
         let steps = cluster.plan(&format!("{question} --force")).steps();
-        assert_eq!(steps.iter().any(|step| step.starts_with("planned")), flags.is_some(), "{question}");
+        assert_eq!(
+            steps.iter().any(|step| step.starts_with("planned")),
+            flags.is_some(),
+            "{question}"
+        );
     }
 }
 
 #[test]
 fn a_guard_that_would_hold_a_fix_back_is_named_and_so_is_an_override() {
-    assert!(cluster![widget("a").deleted_ago(5)].output("widget/a").contains("younger than --stuck-after"));
+    assert!(
+        cluster![widget("a").deleted_ago(5)]
+            .output("widget/a")
+            .contains("younger than --stuck-after")
+    );
     let served = cluster![operator(), widget("a").deleted()];
-    assert!(served.output("widget/a").ends_with(&format!("--fix --force --finalizer {CLEANUP}\n")));
+    assert!(
+        served
+            .output("widget/a")
+            .ends_with(&format!("--fix --force --finalizer {CLEANUP}\n"))
+    );
     assert!(!served.output("-A").contains("--finalizer"));
 }
 
 #[test]
 fn the_recommendation_costs_no_request() {
     let cluster = cluster![secret("a").owned_by(&config_map("departed")).unresolvably()];
-    let reads = |format| harness::run(&cluster, &format!("secret/a -o {format}")).unwrap().1;
+    let reads = |format| {
+        harness::run(&cluster, &format!("secret/a -o {format}"))
+            .unwrap()
+            .1
+    };
     assert_eq!(reads("text"), reads("json"));
 }
 
@@ -76,7 +132,10 @@ fn a_fix_that_writes_nothing_says_why() {
         ("widget/old", "no step is allowed with these flags"),
         ("pod/web", "--fix has no step"),
     ] {
-        assert!(cluster.output(&format!("{target} --fix")).contains(why), "{target}");
+        assert!(
+            cluster.output(&format!("{target} --fix")).contains(why),
+            "{target}"
+        );
     }
 }
 
@@ -93,23 +152,53 @@ fn notes_that_cannot_change_the_answer_wait() {
     let paste = Files::holding(&[widget("a").deleted().0]);
     let brief = paste.output("widget/a").unwrap();
     // The time of the files decides what is overdue, and the gap hides the cause, so both stay.
-    let notes: Vec<&str> = brief.lines().filter(|line| line.starts_with("note:")).collect();
-    assert!(matches!(notes[..], [only] if only.starts_with("note: ages count up to")), "{brief}");
+    let notes: Vec<&str> = brief
+        .lines()
+        .filter(|line| line.starts_with("note:"))
+        .collect();
+    assert!(
+        matches!(notes[..], [only] if only.starts_with("note: ages count up to")),
+        "{brief}"
+    );
     assert!(brief.contains("could not see:"), "{brief}");
-    assert!(paste.output("widget/a -v 1").unwrap().contains("no discovery"));
-    assert!(paste.output("widget/a -o json").unwrap().contains("no discovery"));
-    assert!(paste.output("widget/a --allow-gaps").unwrap().contains("note: --allow-gaps"));
+    assert!(
+        paste
+            .output("widget/a -v 1")
+            .unwrap()
+            .contains("no discovery")
+    );
+    assert!(
+        paste
+            .output("widget/a -o json")
+            .unwrap()
+            .contains("no discovery")
+    );
+    assert!(
+        paste
+            .output("widget/a --allow-gaps")
+            .unwrap()
+            .contains("note: --allow-gaps")
+    );
 }
 
 #[test]
 fn a_gap_waits_only_if_it_can_hide_no_more_than_further_causes() {
     let emptied = cluster![namespace(SHOP).deleted()].forbidding("secrets");
     assert!(emptied.output("ns/shop").contains("could not see: secrets"));
-    let held = emptied.with([operator().scaled_to_zero().into_iter().collect(), vec![widget("a").deleted()]].concat());
+    let held = emptied.with(
+        [
+            operator().scaled_to_zero().into_iter().collect(),
+            vec![widget("a").deleted()],
+        ]
+        .concat(),
+    );
     let brief = held.output("ns/shop");
     assert!(!brief.contains("could not see") && brief.contains("There may be more causes"));
     for question in ["ns/shop -v 1", "-A", "ns/shop --preflight"] {
-        assert!(held.output(question).contains("could not see: secrets"), "{question}");
+        assert!(
+            held.output(question).contains("could not see: secrets"),
+            "{question}"
+        );
     }
 }
 
@@ -119,23 +208,54 @@ fn the_overview_gives_a_command_for_the_first_cause_that_it_leaves_out() {
     let text = cluster.output("-A --stuck-after 1h");
     let (_, command) = text.split_once("  kubectl why-stuck ").unwrap();
     assert!(!text.contains("tool5.test") && command.contains("--stuck-after=3600s"));
-    assert!(cluster.output(command.lines().next().unwrap()).contains("tool5.test"));
+    assert!(
+        cluster
+            .output(command.lines().next().unwrap())
+            .contains("tool5.test")
+    );
 }
 
 #[test]
 fn wide_adds_age_finalizer_and_controller() {
     let text = cluster![operator().scaled_to_zero(), widget("a").deleted()].output("-A -o wide");
-    let row = text.lines().find(|line| line.starts_with("[1]  ")).unwrap().split_whitespace().collect::<Vec<_>>();
-    assert_eq!(row[6..11], ["3h", CLEANUP, "deployment/acme-operator", "in", "acme-system"]);
+    let row = text
+        .lines()
+        .find(|line| line.starts_with("[1]  "))
+        .unwrap()
+        .split_whitespace()
+        .collect::<Vec<_>>();
+    assert_eq!(
+        row[6..11],
+        [
+            "3h",
+            CLEANUP,
+            "deployment/acme-operator",
+            "in",
+            "acme-system"
+        ]
+    );
 }
 
 #[test]
 fn a_bare_name_gets_a_suggestion() {
     let cluster = cluster![widget("a")];
     assert!(cluster.output("shop").ends_with("did you mean ns/shop?"));
-    assert!(cluster.output("deplyoment").ends_with("did you mean deployment?"));
-    assert!(cluster.output("checkout").ends_with("as in ns/checkout or pod/checkout"));
-    assert!(cluster.forbidding("namespaces").output("shop").contains("ns/shop"));
+    assert!(
+        cluster
+            .output("deplyoment")
+            .ends_with("did you mean deployment?")
+    );
+    assert!(
+        cluster
+            .output("checkout")
+            .ends_with("as in ns/checkout or pod/checkout")
+    );
+    assert!(
+        cluster
+            .forbidding("namespaces")
+            .output("shop")
+            .contains("ns/shop")
+    );
 }
 
 #[test]

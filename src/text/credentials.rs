@@ -9,13 +9,12 @@ const MASK: &str = "***";
 
 const PASSWORD: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass)";
 /// How the name of a credential ends. `secretName` and `token_ttl` are none.
-const KEY: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig)";
+const KEY: &str =
+    "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig)";
 /// Names that are no English words.
-const COMPOUND_KEY: &str =
-    "(?i-u:(?:api|access|account|secret|private|client|license)[_-]?(?:key|secret)|[a-z][_-]?token)";
+const COMPOUND_KEY: &str = "(?i-u:(?:api|access|account|secret|private|client|license)[_-]?(?:key|secret)|[a-z][_-]?token)";
 /// A long word, or one with a digit, which the next part of an error does not start with.
-const NOISE: &str =
-    r#"["']?([^ \t\n"'\\&;]{20,}|[^ \t\n"'\\&;]{5,}[0-9][^ \t\n"'\\&;]*|[A-Za-z]*[0-9][^ \t\n"'\\&;]{5,})"#;
+const NOISE: &str = r#"["']?([^ \t\n"'\\&;]{20,}|[^ \t\n"'\\&;]{5,}[0-9][^ \t\n"'\\&;]*|[A-Za-z]*[0-9][^ \t\n"'\\&;]{5,})"#;
 /// Quoted, perhaps within a quoted string, or bare.
 const VALUE: &str = r#"(?:\\"([^"]+?)\\"|"((?:[^"\\]|\\.)+)|'([^']+)|([^ \t\n"'\\&;]+))"#;
 
@@ -28,25 +27,37 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         "://([A-Za-z0-9_-]{20,})@".to_owned(),
         // Go's MySQL driver.
         r"[A-Za-z0-9_]:([^ \t\n]+)@(?:tcp|unix)\(".to_owned(),
-        r#"(?i-u:bearer|authorization[\\"':=\[ ]+(?:basic|token)) +([A-Za-z0-9._~+/=-]{7,})"#.to_owned(),
+        r#"(?i-u:bearer|authorization[\\"':=\[ ]+(?:basic|token)) +([A-Za-z0-9._~+/=-]{7,})"#
+            .to_owned(),
         r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)".to_owned(),
         r"PRIVATE KEY-----((?s:.)+?)(?:-----END|$)".to_owned(),
         // Go joins the parts of an error with colons, so `token: expired` is no key and value.
-        format!(r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|{PASSWORD}: *|--{PASSWORD} ){VALUE}"#),
+        format!(
+            r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|{PASSWORD}: *|--{PASSWORD} ){VALUE}"#
+        ),
         format!("{COMPOUND_KEY}: *{NOISE}"),
     ];
-    shapes.iter().filter_map(|shape| Regex::new(shape).ok()).collect()
+    shapes
+        .iter()
+        .filter_map(|shape| Regex::new(shape).ok())
+        .collect()
 });
 
 pub fn masked(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     // Spares names, times and images the search.
-    if !text.bytes().any(|byte| matches!(byte, b' ' | b'=' | b'@' | b'"')) {
+    if !text
+        .bytes()
+        .any(|byte| matches!(byte, b' ' | b'=' | b'@' | b'"'))
+    {
         return text;
     }
     for shape in SHAPES.iter() {
         if shape.is_match(&text) {
-            text = shape.replace_all(&text, without_credential).into_owned().into();
+            text = shape
+                .replace_all(&text, without_credential)
+                .into_owned()
+                .into();
         }
     }
     text
@@ -56,7 +67,10 @@ fn without_credential(found: &Captures<'_>) -> String {
     let whole = found.get_match();
     let mut text = whole.as_str().to_owned();
     if let Some(credential) = found.iter().skip(1).flatten().next() {
-        text.replace_range(credential.start() - whole.start()..credential.end() - whole.start(), MASK);
+        text.replace_range(
+            credential.start() - whole.start()..credential.end() - whole.start(),
+            MASK,
+        );
     }
     text
 }
@@ -71,12 +85,21 @@ mod tests {
             ("dial postgres://admin:§@db:5432/orders: refused", "hunter2"),
             ("redis://:§@cache", "p@ss:word"),
             ("amqp://app:§@queue/host", "ab/cd+ef="),
-            ("clone https://§@git.example/a.git", "abc_0123456789abcdefghij"),
+            (
+                "clone https://§@git.example/a.git",
+                "abc_0123456789abcdefghij",
+            ),
             ("open root:§@tcp(db:3306)/orders", "hunter2"),
             ("sent Bearer § and got 401", "abc.def-123"),
             ("map[Authorization:[Basic §]]", "YWRtaW46aHVudGVyMg=="),
-            ("rejected § as expired", "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln"),
-            ("bad key -----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----", "\nMIIE\nabc\n"),
+            (
+                "rejected § as expired",
+                "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln",
+            ),
+            (
+                "bad key -----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----",
+                "\nMIIE\nabc\n",
+            ),
             ("host=db password=§ sslmode=require", "hunter2"),
             ("Server=db;Pwd=§;Database=orders", "hunter2"),
             ("GET /blob?sv=1&sig=§&se=2", "a%2Fb"),

@@ -15,7 +15,11 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b, c and 4 more`.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usize) -> String {
     let mut items = items.into_iter();
-    let mut names: Vec<String> = items.by_ref().take(shown).map(|item| item.to_string()).collect();
+    let mut names: Vec<String> = items
+        .by_ref()
+        .take(shown)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => {}
         rest => names.push(format!("{rest} more")),
@@ -64,8 +68,12 @@ fn fits_bytes(mut pattern: &[u8], mut text: &[u8]) -> bool {
     loop {
         match (pattern, text) {
             ([b'*'], _) | ([], []) => return true,
-            ([b'*', rest @ ..], _) => return (0..=text.len()).any(|start| fits_bytes(rest, &text[start..])),
-            ([wanted, rest @ ..], [found, after @ ..]) if wanted == found => (pattern, text) = (rest, after),
+            ([b'*', rest @ ..], _) => {
+                return (0..=text.len()).any(|start| fits_bytes(rest, &text[start..]));
+            }
+            ([wanted, rest @ ..], [found, after @ ..]) if wanted == found => {
+                (pattern, text) = (rest, after)
+            }
             _ => return false,
         }
     }

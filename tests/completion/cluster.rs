@@ -22,7 +22,10 @@ fn plane() -> &'static ControlPlane {
         api.create(&config_map("shed", "tools"));
         api.create(&config_map("shop", "offers"));
         api.create(&config_map("shop", "prices"));
-        api.delete(&api.hold(&api.create(&config_map("shop", "orders")), "a.example/held"), Cascade::Background);
+        api.delete(
+            &api.hold(&api.create(&config_map("shop", "orders")), "a.example/held"),
+            Cascade::Background,
+        );
         api.create_crd("toys.example", "Widget", true);
         api.create(&custom("toys.example", "Widget", "shop", "top"));
         for name in ["team:reader", "$(touch made)", ":0", "two\nlines", "a\tb"] {
@@ -34,18 +37,22 @@ fn plane() -> &'static ControlPlane {
 }
 
 fn user() -> User {
-    let mut config: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
+    let mut config: Value =
+        serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
     let context = |name| json!({"name": name, "context": {"cluster": "test", "user": "test", "namespace": name}});
     config["contexts"] = json!([context("shop"), context("shed")]);
     config["current-context"] = "shop".into();
     User::with(&config)
 }
 
-/// A busy machine can miss the completer's deadline, and that gives no candidate rather than a wrong one.
+/// A busy machine can miss the completer's deadline, and that gives no candidate rather than a
+/// wrong one.
 #[track_caller]
 fn is_offered(line: &str, expected: &[&str]) -> u8 {
     let user = user();
-    let answer = eventually_some(line, || Some(user.tab(line)).filter(|answer| !answer.lines.is_empty()));
+    let answer = eventually_some(line, || {
+        Some(user.tab(line)).filter(|answer| !answer.lines.is_empty())
+    });
     assert_eq!(answer.lines, expected, "for `{line}`");
     answer.directive
 }
@@ -53,13 +60,19 @@ fn is_offered(line: &str, expected: &[&str]) -> u8 {
 #[test]
 fn namespaces_with_the_terminating_first() {
     for line in ["-n sh", "--namespace=sh", "ns sh"] {
-        assert_eq!(is_offered(line, &["shut\tTerminating", "shed", "shop"]), WORDS_IN_ORDER);
+        assert_eq!(
+            is_offered(line, &["shut\tTerminating", "shed", "shop"]),
+            WORDS_IN_ORDER
+        );
     }
 }
 
 #[test]
 fn types_that_can_be_deleted() {
-    is_offered("persistent", &["persistentvolumeclaims", "persistentvolumes"]);
+    is_offered(
+        "persistent",
+        &["persistentvolumeclaims", "persistentvolumes"],
+    );
     is_offered("wid", &["widgets.toys.example"]);
     // Not `componentstatuses`.
     is_offered("co", &["configmaps", "controllerrevisions.apps"]);
@@ -78,14 +91,21 @@ fn names_with_the_terminating_first() {
 fn further_targets_keep_the_form_of_the_first_and_are_not_repeated() {
     is_offered("cm orders ", &["offers", "prices"]);
     is_offered("cm/orders cm/o", &["cm/offers"]);
-    assert_eq!(is_offered("cm/orders secr", &["secrets/"]), WORDS_IN_ORDER | NO_SPACE);
+    assert_eq!(
+        is_offered("cm/orders secr", &["secrets/"]),
+        WORDS_IN_ORDER | NO_SPACE
+    );
 }
 
 #[test]
 fn earlier_flags_choose_where_to_look() {
-    for line in
-        ["-n shed cm ", "cm -nshed ", "--context=shed -A cm ", "--force -n shed cm ", "--fix --wait -n shed cm "]
-    {
+    for line in [
+        "-n shed cm ",
+        "cm -nshed ",
+        "--context=shed -A cm ",
+        "--force -n shed cm ",
+        "--fix --wait -n shed cm ",
+    ] {
         is_offered(line, &["tools"]);
     }
 }

@@ -1,4 +1,5 @@
-//! A Tab must not hang the shell. On a busy machine the deadline can come before the obstacle, so each test retries.
+//! A Tab must not hang the shell. On a busy machine the deadline can come before the obstacle, so
+//! each test retries.
 
 use std::fs;
 use std::net::TcpListener;
@@ -12,7 +13,10 @@ use crate::user::{User, kubeconfig};
 fn silent_server() -> (TcpListener, Value) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
-    (listener, json!({"server": url, "insecure-skip-tls-verify": true}))
+    (
+        listener,
+        json!({"server": url, "insecure-skip-tls-verify": true}),
+    )
 }
 
 fn signing_in(cluster: Value, mode: &str, script: &str) -> User {
@@ -50,11 +54,19 @@ fn a_credential_plugin_cannot_prompt_even_on_a_terminal() {
     let script = r#"echo 'Code?' >&2; [ -t 0 ] && input=terminal; echo "$input $KUBERNETES_EXEC_INFO" >info; exit 1"#;
     let what_it_was_given = |mode| {
         let user = signing_in(cluster.clone(), mode, script);
-        let shown = rexpect::session::spawn_command(user.request("ns/"), Some(60_000)).unwrap().exp_eof().unwrap();
+        let shown = rexpect::session::spawn_command(user.request("ns/"), Some(60_000))
+            .unwrap()
+            .exp_eof()
+            .unwrap();
         assert!(shown.contains(":36") && !shown.contains("Code?"), "{shown}");
         fs::read_to_string(user.path("info")).ok()
     };
-    let given = eventually_some("the credential plugin runs", || what_it_was_given("IfAvailable"));
-    assert!(given.contains(r#""interactive":false"#) && !given.contains("terminal"), "{given}");
+    let given = eventually_some("the credential plugin runs", || {
+        what_it_was_given("IfAvailable")
+    });
+    assert!(
+        given.contains(r#""interactive":false"#) && !given.contains("terminal"),
+        "{given}"
+    );
     assert_eq!(what_it_was_given("Always"), None);
 }

@@ -21,17 +21,27 @@ fn the_flag_prints_exactly_the_files() {
         ("powershell", "kubectl-why_stuck.ps1"),
     ];
     user.is_offered("--completion ", &files.map(|(shell, _)| shell));
-    let present: BTreeSet<_> = fs::read_dir(FOLDER).unwrap().map(|file| file.unwrap().file_name()).collect();
+    let present: BTreeSet<_> = fs::read_dir(FOLDER)
+        .unwrap()
+        .map(|file| file.unwrap().file_name())
+        .collect();
     assert_eq!(present, files.map(|(_, file)| file.into()).into());
     for (shell, file) in files {
-        let printed = Run::of(user.command(PLUGIN).args(["--completion", shell])).exits(0).stdout;
-        assert_eq!(printed, fs::read_to_string(format!("{FOLDER}/{file}")).unwrap(), "{shell}");
+        let printed = Run::of(user.command(PLUGIN).args(["--completion", shell]))
+            .exits(0)
+            .stdout;
+        assert_eq!(
+            printed,
+            fs::read_to_string(format!("{FOLDER}/{file}")).unwrap(),
+            "{shell}"
+        );
     }
 }
 
 #[test]
 fn a_tab_in_bash_completes_the_word() {
-    let user = User::with(&json!({"contexts": [{"name": "arn:aws:eks/dev"}, {"name": "two words"}]}));
+    let user =
+        User::with(&json!({"contexts": [{"name": "arn:aws:eks/dev"}, {"name": "two words"}]}));
     fs::write(user.path("manifest.yaml"), "").unwrap();
     // Return shows the line's words in place of running it.
     let setup = format!(
@@ -53,7 +63,8 @@ fn a_tab_in_bash_completes_the_word() {
         ("--timeout mani", "<--timeout><mani>"),
     ] {
         bash.exp_string("ready> ").unwrap();
-        bash.send_line(&format!("kubectl-why_stuck {typed}\t")).unwrap();
+        bash.send_line(&format!("kubectl-why_stuck {typed}\t"))
+            .unwrap();
         let shown = bash.exp_string("> end").unwrap() + ">";
         assert_eq!(shown.lines().last(), Some(completed), "{shown}");
     }

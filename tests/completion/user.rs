@@ -20,7 +20,10 @@ pub struct Answer {
 
 impl Answer {
     pub fn words(&self) -> Vec<&str> {
-        self.lines.iter().filter_map(|line| line.split('\t').next()).collect()
+        self.lines
+            .iter()
+            .filter_map(|line| line.split('\t').next())
+            .collect()
     }
 }
 
@@ -28,7 +31,9 @@ impl User {
     /// With no kubeconfig.
     pub fn new() -> Self {
         let user = Self(tempfile::tempdir().unwrap());
-        let completer = Run::of(user.command(PLUGIN).args(["--completion", "kubectl"])).exits(0).stdout;
+        let completer = Run::of(user.command(PLUGIN).args(["--completion", "kubectl"]))
+            .exits(0)
+            .stdout;
         user.install("kubectl_complete-why_stuck", &completer);
         user
     }
@@ -51,17 +56,30 @@ impl User {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let home = self.0.path();
-        let path = [home, Path::new(PLUGIN).parent().unwrap(), binaries(), Path::new("/usr/bin"), Path::new("/bin")];
+        let path = [
+            home,
+            Path::new(PLUGIN).parent().unwrap(),
+            binaries(),
+            Path::new("/usr/bin"),
+            Path::new("/bin"),
+        ];
         let mut command = Command::new(program.as_ref());
-        command.current_dir(home).env_clear().env("PATH", std::env::join_paths(path).unwrap());
-        command.env("HOME", home).env("KUBECONFIG", self.path("kubeconfig"));
+        command
+            .current_dir(home)
+            .env_clear()
+            .env("PATH", std::env::join_paths(path).unwrap());
+        command
+            .env("HOME", home)
+            .env("KUBECONFIG", self.path("kubeconfig"));
         command
     }
 
     /// What a shell runs for a Tab at the end of `kubectl why-stuck LINE`.
     pub fn request(&self, line: &str) -> Command {
         let mut kubectl = self.command(binaries().join("kubectl"));
-        kubectl.args(["__complete", "why-stuck"]).args(line.split(' '));
+        kubectl
+            .args(["__complete", "why-stuck"])
+            .args(line.split(' '));
         kubectl
     }
 
@@ -69,8 +87,13 @@ impl User {
     pub fn tab(&self, line: &str) -> Answer {
         let run = Run::of(self.request(line).stdin(Stdio::null())).exits(0);
         let mut lines: Vec<String> = run.stdout.lines().map(String::from).collect();
-        let directive = lines.pop().and_then(|last| last.strip_prefix(':')?.parse().ok());
-        Answer { lines, directive: directive.unwrap_or_else(|| panic!("no directive: {run}")) }
+        let directive = lines
+            .pop()
+            .and_then(|last| last.strip_prefix(':')?.parse().ok());
+        Answer {
+            lines,
+            directive: directive.unwrap_or_else(|| panic!("no directive: {run}")),
+        }
     }
 
     #[track_caller]

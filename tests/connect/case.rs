@@ -28,7 +28,9 @@ pub fn base64(text: &str) -> String {
 
 /// `base` with the fields of `more`.
 pub fn plus(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }
 
@@ -63,8 +65,15 @@ impl Case {
     /// With no kubeconfig.
     pub fn empty() -> Self {
         // Where kubectl goes in place of localhost:8080 when it finds no server.
-        let variables = [("KUBERNETES_MASTER".to_owned(), cluster().plane.url().to_owned())].into();
-        Self { home: tempfile::tempdir().unwrap(), variables }
+        let variables = [(
+            "KUBERNETES_MASTER".to_owned(),
+            cluster().plane.url().to_owned(),
+        )]
+        .into();
+        Self {
+            home: tempfile::tempdir().unwrap(),
+            variables,
+        }
     }
 
     /// With one context in `~/.kube/config`.
@@ -102,27 +111,45 @@ impl Case {
 
     pub fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.args(shlex::split(arguments).unwrap()).current_dir(self.home.path()).stdin(Stdio::null());
-        command.env_clear().env("HOME", self.home.path()).envs(&self.variables);
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(self.home.path())
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("HOME", self.home.path())
+            .envs(&self.variables);
+        command.env(
+            "PATH",
+            format!("{}:/usr/bin:/bin", self.path("bin").display()),
+        );
         command
     }
 
     pub fn kubectl(&self, flags: &str) -> Run {
-        Run::of(&mut self.command(binaries().join("kubectl"), &format!("{KUBECTL_QUESTION} {flags}")))
+        Run::of(&mut self.command(
+            binaries().join("kubectl"),
+            &format!("{KUBECTL_QUESTION} {flags}"),
+        ))
     }
 
     /// Whatever the case, the plugin must not show the token.
     #[track_caller]
     pub fn plugin(&self, flags: &str) -> Run {
         let run = Run::of(&mut self.command(PLUGIN, &format!("{PLUGIN_QUESTION} {flags}")));
-        assert!(!run.has_words(&cluster().token[..40]) && !run.has_words("s3cret"), "a credential is shown: {run}");
+        assert!(
+            !run.has_words(&cluster().token[..40]) && !run.has_words("s3cret"),
+            "a credential is shown: {run}"
+        );
         run
     }
 
     #[track_caller]
     pub fn plugin_connects(&self, flags: &str) {
-        assert_eq!(self.plugin(flags).exits(0).states(), ["live Namespace/default"]);
+        assert_eq!(
+            self.plugin(flags).exits(0).states(),
+            ["live Namespace/default"]
+        );
     }
 
     #[track_caller]

@@ -13,7 +13,8 @@ use x509_parser::x509::X509Version;
 
 use crate::support::Run;
 
-// ring cannot serve with such a key. That kubectl accepts this code's signatures also shows them to be right.
+// ring cannot serve with such a key. That kubectl accepts this code's signatures also shows them to
+// be right.
 #[allow(dead_code)]
 #[path = "../../src/cluster/connect/p521.rs"]
 mod p521;
@@ -52,12 +53,21 @@ pub struct Request {
 impl Certificate {
     /// By default for an administrator.
     pub fn request(key: Key) -> Request {
-        Request { key, subject: ADMINISTRATOR.into(), extensions: String::new(), expired: false, digest: "sha256" }
+        Request {
+            key,
+            subject: ADMINISTRATOR.into(),
+            extensions: String::new(),
+            expired: false,
+            digest: "sha256",
+        }
     }
 
     /// With `issuer` after it in the chain.
     pub fn followed_by(self, issuer: &Self) -> Self {
-        Self { pem: self.pem + &issuer.pem, ..self }
+        Self {
+            pem: self.pem + &issuer.pem,
+            ..self
+        }
     }
 
     /// An administrator's, in X.509 v1.
@@ -68,37 +78,73 @@ impl Certificate {
         for (name, content) in [("key", &key), ("ca", &issuer.pem), ("ca-key", &issuer.key)] {
             fs::write(folder.join(name), content).unwrap();
         }
-        fs::write(folder.join("config"), "[req]\ndistinguished_name=any\n[any]\n").unwrap();
-        openssl(folder, &format!("req -config config -new -key key -subj {ADMINISTRATOR} -out request"));
+        fs::write(
+            folder.join("config"),
+            "[req]\ndistinguished_name=any\n[any]\n",
+        )
+        .unwrap();
+        openssl(
+            folder,
+            &format!("req -config config -new -key key -subj {ADMINISTRATOR} -out request"),
+        );
         // From OpenSSL 3.2 on, v1 has to be asked for.
         let help = Run::of(Command::new("openssl").args(["req", "-help"]));
-        let command = if help.has_words("-x509v1") { "req -config config -x509v1" } else { "x509 -req" };
-        let pem = openssl(folder, &format!("{command} -in request -CA ca -CAkey ca-key -set_serial 1 -days 2"));
+        let command = if help.has_words("-x509v1") {
+            "req -config config -x509v1"
+        } else {
+            "x509 -req"
+        };
+        let pem = openssl(
+            folder,
+            &format!("{command} -in request -CA ca -CAkey ca-key -set_serial 1 -days 2"),
+        );
         let der = CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
-        assert_eq!(x509_parser::parse_x509_certificate(&der).unwrap().1.version(), X509Version::V1);
+        assert_eq!(
+            x509_parser::parse_x509_certificate(&der)
+                .unwrap()
+                .1
+                .version(),
+            X509Version::V1
+        );
         Self { pem, key }
     }
 
-    pub fn server_config(&self, versions: &[&'static rustls::SupportedProtocolVersion]) -> ServerConfig {
-        let chain = CertificateDer::pem_slice_iter(self.pem.as_bytes()).map(Result::unwrap).collect();
+    pub fn server_config(
+        &self,
+        versions: &[&'static rustls::SupportedProtocolVersion],
+    ) -> ServerConfig {
+        let chain = CertificateDer::pem_slice_iter(self.pem.as_bytes())
+            .map(Result::unwrap)
+            .collect();
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
-        let key = rustls::crypto::ring::sign::any_supported_type(&key).ok().or_else(|| p521::signing_key(&key));
+        let key = rustls::crypto::ring::sign::any_supported_type(&key)
+            .ok()
+            .or_else(|| p521::signing_key(&key));
         ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(versions)
             .unwrap()
             .with_no_client_auth()
-            .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key.unwrap()))))
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(
+                chain,
+                key.unwrap(),
+            ))))
     }
 }
 
 impl Request {
     pub fn subject(self, subject: &str) -> Self {
-        Self { subject: subject.into(), ..self }
+        Self {
+            subject: subject.into(),
+            ..self
+        }
     }
 
     /// Adds lines in the form of openssl's configuration.
     pub fn extensions(self, lines: &str) -> Self {
-        Self { extensions: format!("{}{lines}\n", self.extensions), ..self }
+        Self {
+            extensions: format!("{}{lines}\n", self.extensions),
+            ..self
+        }
     }
 
     pub fn digest(self, digest: &'static str) -> Self {
@@ -106,7 +152,10 @@ impl Request {
     }
 
     pub fn expired(self) -> Self {
-        Self { expired: true, ..self }
+        Self {
+            expired: true,
+            ..self
+        }
     }
 
     pub fn self_signed(self) -> Certificate {
@@ -130,7 +179,13 @@ impl Request {
         write("extensions", &self.extensions);
         let key = self.key.generate(folder);
         write("key", &key);
-        openssl(folder, &format!("req -config config -new -key key -subj {} -out request", self.subject));
+        openssl(
+            folder,
+            &format!(
+                "req -config config -new -key key -subj {} -out request",
+                self.subject
+            ),
+        );
 
         let signer = match issuer {
             None => "-selfsign -keyfile key",
@@ -140,11 +195,25 @@ impl Request {
                 "-cert issuer -keyfile issuer-key"
             }
         };
-        let end = if self.expired { "-enddate 20210101000000Z" } else { "-days 2" };
-        let extensions = if self.extensions.is_empty() { "" } else { "-extfile extensions" };
+        let end = if self.expired {
+            "-enddate 20210101000000Z"
+        } else {
+            "-days 2"
+        };
+        let extensions = if self.extensions.is_empty() {
+            ""
+        } else {
+            "-extfile extensions"
+        };
         let arguments = "ca -config config -batch -notext -in request -startdate 20200101000000Z";
         Certificate {
-            pem: openssl(folder, &format!("{arguments} {end} {signer} {extensions} -md {}", self.digest)),
+            pem: openssl(
+                folder,
+                &format!(
+                    "{arguments} {end} {signer} {extensions} -md {}",
+                    self.digest
+                ),
+            ),
             key,
         }
     }
@@ -160,21 +229,31 @@ impl Key {
             Self::Rsa1024 => openssl(folder, "genrsa 1024"),
             Self::P256 => openssl(folder, "ecparam -genkey -noout -name prime256v1"),
             Self::P256WithParameters => openssl(folder, "ecparam -genkey -name prime256v1"),
-            Self::P384 => openssl(folder, "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:secp384r1"),
+            Self::P384 => openssl(
+                folder,
+                "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:secp384r1",
+            ),
             Self::P521 => openssl(folder, "ecparam -genkey -noout -name secp521r1"),
             Self::Ed25519 => openssl(folder, "genpkey -algorithm ed25519"),
         }
     }
 }
 
-#[expect(deprecated, reason = "a test on loopback needs no post-quantum key exchange")]
+#[expect(
+    deprecated,
+    reason = "a test on loopback needs no post-quantum key exchange"
+)]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn openssl(folder: &Path, arguments: &str) -> String {
     let mut command = Command::new("openssl");
-    command.args(arguments.split_whitespace()).current_dir(folder);
-    let output = command.output().expect("these tests need the program `openssl`");
+    command
+        .args(arguments.split_whitespace())
+        .current_dir(folder);
+    let output = command
+        .output()
+        .expect("these tests need the program `openssl`");
     Run::new(&command, &output).exits(0).stdout
 }

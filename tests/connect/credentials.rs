@@ -9,7 +9,8 @@ use crate::gateway::{Gateway, bearer_token, pass_on, status};
 
 #[test]
 fn a_token_file_is_trimmed_and_beats_an_inline_token() {
-    let with_file = |user| Case::new(real_server(), user).file(".kube/token", format!("{}\n", cluster().token));
+    let with_file =
+        |user| Case::new(real_server(), user).file(".kube/token", format!("{}\n", cluster().token));
     with_file(json!({"tokenFile": "token"})).both_connect("");
     with_file(json!({"tokenFile": "token", "token": "wrong"})).both_connect("");
     with_file(plus(with_token(), json!({"tokenFile": "missing"}))).both_connect("");
@@ -21,7 +22,9 @@ fn the_token_flag_beats_the_kubeconfig() {
     let flag = format!("--token {}", cluster().token);
     Case::new(real_server(), json!({"token": "wrong"})).both_connect(&flag);
     // kubectl 1.34 lets the file win, and so acts as someone other than the user asked for.
-    Case::new(real_server(), json!({"tokenFile": "token"})).file(".kube/token", "wrong").plugin_connects(&flag);
+    Case::new(real_server(), json!({"tokenFile": "token"}))
+        .file(".kube/token", "wrong")
+        .plugin_connects(&flag);
 }
 
 #[test]
@@ -38,7 +41,8 @@ fn a_token_file_is_read_again_after_a_401() {
         status(401)
     });
     let config = crate::case::kubeconfig(gateway.cluster(), json!({"tokenFile": "../token"}));
-    case.file(".kube/config", config.to_string()).plugin_connects("");
+    case.file(".kube/config", config.to_string())
+        .plugin_connects("");
     assert_eq!(bearer_token(&gateway.take_requests()[0]), "old");
 }
 
@@ -46,25 +50,39 @@ fn a_token_file_is_read_again_after_a_401() {
 fn a_bad_token_is_refused_and_not_shown() {
     Case::new(real_server(), json!({"token": "s3cret"})).both_refuse("", "credentials");
     Case::new(real_server(), json!({"token": "s3cret\nmore"})).both_refuse("", "line break");
-    Case::new(real_server(), json!({"token": "s3cret", "username": "me", "password": "s3cret"}))
-        .both_refuse("", "both");
+    Case::new(
+        real_server(),
+        json!({"token": "s3cret", "username": "me", "password": "s3cret"}),
+    )
+    .both_refuse("", "both");
 }
 
 #[test]
 fn a_password_is_sent_as_basic_authentication() {
     let gateway = Gateway::start();
-    Case::new(gateway.cluster(), json!({"username": "me", "password": "s3cret"})).both_connect("");
+    Case::new(
+        gateway.cluster(),
+        json!({"username": "me", "password": "s3cret"}),
+    )
+    .both_connect("");
     Case::new(gateway.cluster(), json!({})).both_connect("--username me --password s3cret");
     let in_url = json!({"server": gateway.url().replace("://", "://me:s3cret@")});
     Case::new(plus(gateway.cluster(), in_url), json!({"token": "unused"})).both_connect("");
-    assert_eq!(gateway.take_headers("authorization"), [format!("authorization: Basic {}", base64("me:s3cret"))]);
+    assert_eq!(
+        gateway.take_headers("authorization"),
+        [format!("authorization: Basic {}", base64("me:s3cret"))]
+    );
 }
 
 #[test]
 fn no_token_goes_to_a_plain_server() {
     let gateway = Gateway::plain();
     Case::new(gateway.cluster(), with_token()).both_connect("");
-    Case::new(json!({"server": format!("127.0.0.1:{}", gateway.port())}), with_token()).both_connect("");
+    Case::new(
+        json!({"server": format!("127.0.0.1:{}", gateway.port())}),
+        with_token(),
+    )
+    .both_connect("");
     assert!(gateway.take_headers("authorization").is_empty());
 }
 
@@ -78,7 +96,11 @@ fn impersonation_sends_the_same_headers() {
     case.both_connect("");
     assert_eq!(gateway.take_headers("impersonate").len(), 6);
     case.both_connect("--as jo --as-group c --as-uid 8");
-    assert!(gateway.take_headers("impersonate").contains(&"impersonate-user: jo".to_owned()));
+    assert!(
+        gateway
+            .take_headers("impersonate")
+            .contains(&"impersonate-user: jo".to_owned())
+    );
 }
 
 #[test]
@@ -92,9 +114,16 @@ fn the_server_acts_on_impersonation() {
 }
 
 fn oidc(expiry: i64) -> (String, Value) {
-    let token = format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string()));
-    let config = json!({"idp-issuer-url": cluster().plane.url(), "client-id": "c", "id-token": token});
-    (token, json!({"auth-provider": {"name": "oidc", "config": config}}))
+    let token = format!(
+        "e30.{}.c2ln",
+        BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string())
+    );
+    let config =
+        json!({"idp-issuer-url": cluster().plane.url(), "client-id": "c", "id-token": token});
+    (
+        token,
+        json!({"auth-provider": {"name": "oidc", "config": config}}),
+    )
 }
 
 #[test]
@@ -102,7 +131,10 @@ fn an_oidc_token_is_sent_until_it_expires() {
     let gateway = Gateway::start();
     let (token, user) = oidc(jiff::Timestamp::now().as_second() + 3600);
     Case::new(gateway.cluster(), user).both_connect("");
-    assert_eq!(gateway.take_headers("authorization"), [format!("authorization: Bearer {token}")]);
+    assert_eq!(
+        gateway.take_headers("authorization"),
+        [format!("authorization: Bearer {token}")]
+    );
     Case::new(gateway.cluster(), oidc(1).1).both_refuse("", "run `kubectl version` to renew it");
 }
 

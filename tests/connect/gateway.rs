@@ -1,5 +1,5 @@
-//! Stands in front of the API server, as Rancher or a load balancer would. It notes each request, and passes it on
-//! as the administrator.
+//! Stands in front of the API server, as Rancher or a load balancer would. It notes each request,
+//! and passes it on as the administrator.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -20,7 +20,8 @@ use crate::certificate::{AUTHORITY, Certificate, Key, provider};
 use crate::cluster::cluster;
 use crate::support::server::Server;
 
-/// A name for the gateway that is not loopback. Only the tests' proxy knows it, and nothing looks it up.
+/// A name for the gateway that is not loopback. Only the tests' proxy knows it, and nothing looks
+/// it up.
 pub const REMOTE_NAME: &str = "api.cluster.test";
 
 pub struct Gateway {
@@ -37,9 +38,17 @@ pub struct Credentials {
 /// What a gateway presents unless it is given something else.
 pub fn usual() -> &'static Credentials {
     static USUAL: LazyLock<Credentials> = LazyLock::new(|| {
-        let authority = Certificate::request(Key::P256).subject("/CN=gateways").extensions(AUTHORITY).self_signed();
+        let authority = Certificate::request(Key::P256)
+            .subject("/CN=gateways")
+            .extensions(AUTHORITY)
+            .self_signed();
         let names = format!("subjectAltName=IP:127.0.0.1,DNS:{REMOTE_NAME}");
-        Credentials { serving: Certificate::request(Key::P256).extensions(&names).signed_by(&authority), authority }
+        Credentials {
+            serving: Certificate::request(Key::P256)
+                .extensions(&names)
+                .signed_by(&authority),
+            authority,
+        }
     });
     &USUAL
 }
@@ -54,11 +63,19 @@ impl Gateway {
     }
 
     pub fn presenting(certificate: &Certificate) -> Self {
-        Self::new(Some(certificate.server_config(rustls::ALL_VERSIONS)), pass_on)
+        Self::new(
+            Some(certificate.server_config(rustls::ALL_VERSIONS)),
+            pass_on,
+        )
     }
 
-    pub fn answering(handler: impl Fn(&Request<Bytes>) -> Response<Bytes> + Send + Sync + 'static) -> Self {
-        Self::new(Some(usual().serving.server_config(rustls::ALL_VERSIONS)), handler)
+    pub fn answering(
+        handler: impl Fn(&Request<Bytes>) -> Response<Bytes> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            Some(usual().serving.server_config(rustls::ALL_VERSIONS)),
+            handler,
+        )
     }
 
     pub fn new(
@@ -71,7 +88,11 @@ impl Gateway {
             log.lock().unwrap().push(request.clone());
             handler(&request)
         });
-        Self { server, secure, seen }
+        Self {
+            server,
+            secure,
+            seen,
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -79,12 +100,20 @@ impl Gateway {
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.secure { "https" } else { "http" }, self.server.address)
+        format!(
+            "{}://{}",
+            if self.secure { "https" } else { "http" },
+            self.server.address
+        )
     }
 
     /// As a kubeconfig's cluster.
     pub fn cluster(&self) -> Value {
-        if self.secure { server(&self.url(), &usual().authority.pem) } else { json!({"server": self.url()}) }
+        if self.secure {
+            server(&self.url(), &usual().authority.pem)
+        } else {
+            json!({"server": self.url()})
+        }
     }
 
     /// The requests since the last call.
@@ -92,14 +121,21 @@ impl Gateway {
         std::mem::take(&mut self.seen.lock().unwrap())
     }
 
-    /// The sorted `name: value` of the headers that start with `prefix`. All requests since the last call must agree.
+    /// The sorted `name: value` of the headers that start with `prefix`. All requests since the
+    /// last call must agree.
     #[track_caller]
     pub fn take_headers(&self, prefix: &str) -> Vec<String> {
         let mut all: Vec<Vec<String>> = Vec::new();
         for request in self.take_requests() {
-            let headers = request.headers().iter().filter(|(name, _)| name.as_str().starts_with(prefix));
-            let mut lines: Vec<_> =
-                headers.map(|(name, value)| format!("{name}: {}", String::from_utf8_lossy(value.as_bytes()))).collect();
+            let headers = request
+                .headers()
+                .iter()
+                .filter(|(name, _)| name.as_str().starts_with(prefix));
+            let mut lines: Vec<_> = headers
+                .map(|(name, value)| {
+                    format!("{name}: {}", String::from_utf8_lossy(value.as_bytes()))
+                })
+                .collect();
             lines.sort();
             all.push(lines);
         }
@@ -118,11 +154,18 @@ pub fn pass_on_to(path: &str, request: &Request<Bytes>) -> Response<Bytes> {
         .method(request.method())
         .uri(format!("{}{path}", cluster().plane.url()))
         .header(AUTHORIZATION, format!("Bearer {}", cluster().token));
-    for (name, value) in request.headers().iter().filter(|(name, _)| [ACCEPT, CONTENT_TYPE].contains(name)) {
+    for (name, value) in request
+        .headers()
+        .iter()
+        .filter(|(name, _)| [ACCEPT, CONTENT_TYPE].contains(name))
+    {
         onward = onward.header(name, value);
     }
     tokio::runtime::Handle::current().block_on(async {
-        let response = client().request(onward.body(Full::new(request.body().clone())).unwrap()).await.unwrap();
+        let response = client()
+            .request(onward.body(Full::new(request.body().clone())).unwrap())
+            .await
+            .unwrap();
         let (mut head, body) = response.into_parts();
         head.headers.remove("content-length");
         head.headers.remove("transfer-encoding");
@@ -135,21 +178,33 @@ pub fn status(code: u16) -> Response<Bytes> {
 }
 
 pub fn bearer_token(request: &Request<Bytes>) -> &str {
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    header.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
+    let header = request
+        .headers()
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok());
+    header
+        .and_then(|value| value.strip_prefix("Bearer "))
+        .unwrap_or_default()
 }
 
 fn client() -> &'static Client<HttpsConnector<HttpConnector>, Full<Bytes>> {
-    static CLIENT: LazyLock<Client<HttpsConnector<HttpConnector>, Full<Bytes>>> = LazyLock::new(|| {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(cluster().authority_pem.as_bytes()).unwrap()).unwrap();
-        let tls = rustls::ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
-        Client::builder(TokioExecutor::new()).build(connector)
-    });
+    static CLIENT: LazyLock<Client<HttpsConnector<HttpConnector>, Full<Bytes>>> =
+        LazyLock::new(|| {
+            let mut roots = rustls::RootCertStore::empty();
+            roots
+                .add(CertificateDer::from_pem_slice(cluster().authority_pem.as_bytes()).unwrap())
+                .unwrap();
+            let tls = rustls::ClientConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth();
+            let connector = HttpsConnectorBuilder::new()
+                .with_tls_config(tls)
+                .https_only()
+                .enable_http1()
+                .build();
+            Client::builder(TokioExecutor::new()).build(connector)
+        });
     &CLIENT
 }

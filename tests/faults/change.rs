@@ -14,7 +14,8 @@ fn stuck_pair(api: &Api, namespace: &str) -> (Value, Value) {
     api.create_namespace(namespace);
     let owner = api.create(&config_map(namespace, "owner"));
     let dependent = api.create(&config_map(namespace, "dependent"));
-    api.as_manager("departed-operator").hold(&dependent, ABANDONED);
+    api.as_manager("departed-operator")
+        .hold(&dependent, ABANDONED);
     api.add_owner(&dependent, reference_to(&owner));
     delete_in_foreground(api, &owner, &dependent);
     (owner, dependent)
@@ -45,7 +46,8 @@ fn a_type_that_vanishes_after_discovery_is_no_gap() {
                 once.call_once(|| {
                     api.delete(&crd, Cascade::Background);
                     eventually("the type is withdrawn", || {
-                        api.try_request("GET", "/apis/fleeting.example/v1", None).is_err()
+                        api.try_request("GET", "/apis/fleeting.example/v1", None)
+                            .is_err()
                     });
                 });
             }
@@ -63,7 +65,9 @@ fn a_dependent_that_goes_during_the_run_is_not_blamed() {
         api.release(&dependent, ABANDONED);
         api.await_gone(&owner);
     };
-    let run = scene().ask("cm/owner -n freed", after_the_list(change)).exits(0);
+    let run = scene()
+        .ask("cm/owner -n freed", after_the_list(change))
+        .exits(0);
     assert!(run.causes().is_empty(), "{run}");
 }
 
@@ -76,9 +80,21 @@ fn a_namesake_made_during_the_run_is_left_alone() {
         api.await_gone(&owner);
         create_abandoned(&api, config_map("reborn", "dependent"));
     };
-    let run = scene().ask("cm/owner -n reborn --fix --force --yes", after_the_list(change)).exits(0);
-    let namesake = scene().plane.api().get(&config_map("reborn", "dependent")).unwrap();
-    assert!(!is_deleted(&namesake) && finalizers_of(&namesake) == [ABANDONED], "{run}");
+    let run = scene()
+        .ask(
+            "cm/owner -n reborn --fix --force --yes",
+            after_the_list(change),
+        )
+        .exits(0);
+    let namesake = scene()
+        .plane
+        .api()
+        .get(&config_map("reborn", "dependent"))
+        .unwrap();
+    assert!(
+        !is_deleted(&namesake) && finalizers_of(&namesake) == [ABANDONED],
+        "{run}"
+    );
 }
 
 #[test]
@@ -91,7 +107,12 @@ fn a_stale_cache_is_not_believed() {
         }
         exchange.accept_plain_json();
         Reply::Whole(exchange.edited(|list| {
-            for item in list["items"].as_array_mut().unwrap().iter_mut().filter(|item| name_of(item) == "dependent") {
+            for item in list["items"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .filter(|item| name_of(item) == "dependent")
+            {
                 item["metadata"]["finalizers"] = json!(["earlier.example/long-removed"]);
             }
         }))
@@ -115,12 +136,20 @@ fn the_cached_search_for_mirror_pods_overrules_no_consistent_read() {
         }
         exchange.accept_plain_json();
         Reply::Whole(exchange.edited(|list| {
-            for item in list["items"].as_array_mut().unwrap().iter_mut().filter(|item| name_of(item) == "held") {
+            for item in list["items"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .filter(|item| name_of(item) == "held")
+            {
                 item["metadata"]["finalizers"] = json!(["earlier.example/long-removed"]);
                 noted.store(true, Ordering::SeqCst);
             }
         }))
     });
     let run = run.exits(1).mentions(ABANDONED);
-    assert!(was_stale.load(Ordering::SeqCst) && !run.has_words("long-removed"), "{run}");
+    assert!(
+        was_stale.load(Ordering::SeqCst) && !run.has_words("long-removed"),
+        "{run}"
+    );
 }

@@ -16,39 +16,75 @@ const SHORT_DEADLINE: &str = "--request-timeout 3s";
 const HTML: &str = "<html><head><title>Sign in</title></head><body>gateway</body></html>";
 
 fn only(hit: fn(&Exchange) -> bool, fault: Fault) -> impl Fn(Exchange) -> Reply {
-    move |exchange| if hit(&exchange) { fault(&exchange) } else { exchange.pass() }
+    move |exchange| {
+        if hit(&exchange) {
+            fault(&exchange)
+        } else {
+            exchange.pass()
+        }
+    }
 }
 
 fn forbidden(_: &Exchange) -> Reply {
-    Reply::status(403, "Forbidden", r#"forbidden: User "tenant" cannot list this resource"#)
+    Reply::status(
+        403,
+        "Forbidden",
+        r#"forbidden: User "tenant" cannot list this resource"#,
+    )
 }
 
 /// A body of the right length and type whose second half is noise.
 fn garbled(exchange: &Exchange) -> Reply {
     let spoil = |body: Bytes| {
-        body.iter().enumerate().map(|(at, &byte)| if at < body.len() / 2 { byte } else { 0xff }).collect()
+        body.iter()
+            .enumerate()
+            .map(|(at, &byte)| if at < body.len() / 2 { byte } else { 0xff })
+            .collect()
     };
     Reply::Whole(exchange.forward().map(spoil))
 }
 
-/// A preflight that cannot see the dependent has no verdict, and a diagnosis that cannot see the operator does not call
-/// it missing.
+/// A preflight that cannot see the dependent has no verdict, and a diagnosis that cannot see the
+/// operator does not call it missing.
 fn ends_in_a_gap(flags: &str, fault: Fault) {
-    let run = scene().ask(&format!("{WOULD_HANG} {flags}"), only(|it| it.is_for("databases"), fault)).exits(3);
+    let run = scene()
+        .ask(
+            &format!("{WOULD_HANG} {flags}"),
+            only(|it| it.is_for("databases"), fault),
+        )
+        .exits(3);
     assert_eq!(run.states(), ["unknown ConfigMap/staging/stack"], "{run}");
     assert_names_gap(&run, "databases");
 
-    let hides_operator = |it: &Exchange| it.path().starts_with("/apis/apps/v1/") && it.is_for("deployments");
-    let run = scene().ask(&format!("{STUCK} --stuck-after 0s {flags}"), only(hides_operator, fault)).exits(1);
-    assert_eq!(run.causes(), ["controller-unknown Database/shop/orders"], "{run}");
+    let hides_operator =
+        |it: &Exchange| it.path().starts_with("/apis/apps/v1/") && it.is_for("deployments");
+    let run = scene()
+        .ask(
+            &format!("{STUCK} --stuck-after 0s {flags}"),
+            only(hides_operator, fault),
+        )
+        .exits(1);
+    assert_eq!(
+        run.causes(),
+        ["controller-unknown Database/shop/orders"],
+        "{run}"
+    );
     assert_names_gap(&run, "deployments");
 }
 
 /// Without discovery there is nothing to go on.
 fn ends_in_advice(flags: &str, fault: Fault) {
-    let run =
-        scene().ask(&format!("{STUCK} {flags}"), only(|it| it.path() == "/apis", fault)).exits(2).mentions("check");
-    assert!(run.stdout.is_empty() && !run.stderr.contains("<html>"), "{run}");
+    let run = scene()
+        .ask(
+            &format!("{STUCK} {flags}"),
+            only(|it| it.path() == "/apis", fault),
+        )
+        .exits(2)
+        .mentions("check");
+    assert!(
+        run.stdout.is_empty() && !run.stderr.contains("<html>"),
+        "{run}"
+    );
 }
 
 macro_rules! faults {
@@ -83,15 +119,24 @@ faults! {
 
 #[test]
 fn a_forbidden_namespace_is_not_called_clean() {
-    let run = scene().ask("-n shop", only(|it| it.is_for("shop"), forbidden)).exits(3);
+    let run = scene()
+        .ask("-n shop", only(|it| it.is_for("shop"), forbidden))
+        .exits(3);
     assert_names_gap(&run, "shop");
 }
 
 #[test]
 fn a_target_that_cannot_be_read_is_not_called_gone() {
-    for fault in [forbidden, garbled, |_: &Exchange| Reply::of(404, "text/html", HTML)] {
-        let run = scene().ask(STUCK, only(|it| it.is_for("configmaps"), fault)).exits(3);
-        assert!(run.states().iter().all(|state| !state.starts_with("gone")), "{run}");
+    for fault in [forbidden, garbled, |_: &Exchange| {
+        Reply::of(404, "text/html", HTML)
+    }] {
+        let run = scene()
+            .ask(STUCK, only(|it| it.is_for("configmaps"), fault))
+            .exits(3);
+        assert!(
+            run.states().iter().all(|state| !state.starts_with("gone")),
+            "{run}"
+        );
         assert_names_gap(&run, "configmaps");
     }
 }
@@ -100,12 +145,37 @@ fn a_target_that_cannot_be_read_is_not_called_gone() {
 fn a_search_with_a_hole_finds_no_controller_missing() {
     let api = scene().plane.api();
     api.create_namespace("holes");
-    api.delete(&create_abandoned(&api, config_map("holes", "held")), Cascade::Background);
+    api.delete(
+        &create_abandoned(&api, config_map("holes", "held")),
+        Cascade::Background,
+    );
     let question = "cm/held -n holes --stuck-after 0s";
-    assert_eq!(scene().ask(question, |it| it.pass()).causes(), ["controller-missing ConfigMap/holes/held"]);
-    for plural in ["deployments", "statefulsets", "daemonsets", "clusterroles", "clusterrolebindings", "leases"] {
-        let run = scene().ask(question, move |it| if it.is_for(plural) { Reply::HangUp } else { it.pass() }).exits(1);
-        assert_eq!(run.causes(), ["controller-unknown ConfigMap/holes/held"], "{run}");
+    assert_eq!(
+        scene().ask(question, |it| it.pass()).causes(),
+        ["controller-missing ConfigMap/holes/held"]
+    );
+    for plural in [
+        "deployments",
+        "statefulsets",
+        "daemonsets",
+        "clusterroles",
+        "clusterrolebindings",
+        "leases",
+    ] {
+        let run = scene()
+            .ask(question, move |it| {
+                if it.is_for(plural) {
+                    Reply::HangUp
+                } else {
+                    it.pass()
+                }
+            })
+            .exits(1);
+        assert_eq!(
+            run.causes(),
+            ["controller-unknown ConfigMap/holes/held"],
+            "{run}"
+        );
         assert_names_gap(&run, plural);
     }
 }
@@ -115,7 +185,11 @@ fn a_wait_does_not_take_a_failed_read_for_the_end() {
     let served = AtomicUsize::new(0);
     let run = scene().ask(&format!("{STUCK} --wait --timeout 2s"), move |exchange| {
         let fails = exchange.is_for("configmaps") && served.fetch_add(1, SeqCst) > 0;
-        if fails { Reply::of(404, "text/html", HTML) } else { exchange.pass() }
+        if fails {
+            Reply::of(404, "text/html", HTML)
+        } else {
+            exchange.pass()
+        }
     });
     assert_names_gap(&run.exits(3), "configmaps");
 }
@@ -127,7 +201,8 @@ fn a_write_that_fails_is_not_called_a_success() {
     let held = create_abandoned(&api, config_map("unwritable", "held"));
     api.delete(&held, Cascade::Background);
     let question = "cm/held -n unwritable --fix --force --yes --stuck-after 0s --timeout 5s";
-    let is_write = |it: &Exchange| it.request.method() == "PATCH" && it.parameter("dryRun").is_none();
+    let is_write =
+        |it: &Exchange| it.request.method() == "PATCH" && it.parameter("dryRun").is_none();
     let faults: [Fault; 2] = [|_| Reply::HangUp, |_| Reply::of(200, "text/html", HTML)];
     for fault in faults {
         let run = scene().ask(question, only(is_write, fault)).exits(1);
@@ -135,7 +210,9 @@ fn a_write_that_fails_is_not_called_a_success() {
     }
 
     // Here the write lands, and only its answer is lost.
-    let run = scene().ask(question, only(is_write, |it| Reply::Cut(it.forward()))).exits(0);
+    let run = scene()
+        .ask(question, only(is_write, |it| Reply::Cut(it.forward())))
+        .exits(0);
     assert!(api.is_gone(&held), "{run}");
 }
 
@@ -143,13 +220,20 @@ fn a_write_that_fails_is_not_called_a_success() {
 fn a_fix_writes_nothing_on_the_strength_of_a_gap() {
     let wrote = Arc::new(AtomicBool::new(false));
     let seen = wrote.clone();
-    let run = scene().ask(&format!("{STUCK} --stuck-after 0s --fix --force --yes --no-probe"), move |exchange| {
-        if exchange.request.method() != "GET" && !exchange.path().contains("reviews") {
-            seen.store(true, SeqCst);
-            return forbidden(&exchange);
-        }
-        if exchange.path().starts_with("/apis/apps/v1/") { Reply::HangUp } else { exchange.pass() }
-    });
+    let run = scene().ask(
+        &format!("{STUCK} --stuck-after 0s --fix --force --yes --no-probe"),
+        move |exchange| {
+            if exchange.request.method() != "GET" && !exchange.path().contains("reviews") {
+                seen.store(true, SeqCst);
+                return forbidden(&exchange);
+            }
+            if exchange.path().starts_with("/apis/apps/v1/") {
+                Reply::HangUp
+            } else {
+                exchange.pass()
+            }
+        },
+    );
     let run = run.exits(1);
     assert!(!wrote.load(SeqCst), "{run}");
 }
@@ -159,7 +243,11 @@ fn credentials_that_expire_midway_end_the_run() {
     let served = AtomicUsize::new(0);
     let run = scene().ask(STUCK, move |exchange| {
         let has_expired = exchange.is_for_objects() && served.fetch_add(1, SeqCst) >= 3;
-        if has_expired { Reply::status(401, "Unauthorized", "Unauthorized") } else { exchange.pass() }
+        if has_expired {
+            Reply::status(401, "Unauthorized", "Unauthorized")
+        } else {
+            exchange.pass()
+        }
     });
     assert_eq!(run.exits(2).mentions("log in again").stdout, "");
 }
@@ -169,7 +257,10 @@ fn a_slow_api_does_not_hold_up_the_others() {
     // Whichever of the two comes first is answered only once the other has come too.
     let arrived = [AtomicBool::new(false), AtomicBool::new(false)];
     assert_unharmed(scene().ask(STUCK, move |exchange| {
-        if let Some(index) = ["databases", "secrets"].iter().position(|plural| exchange.is_list_of(plural)) {
+        if let Some(index) = ["databases", "secrets"]
+            .iter()
+            .position(|plural| exchange.is_list_of(plural))
+        {
             arrived[index].store(true, SeqCst);
             if !holds_within(Duration::from_secs(10), || arrived[1 - index].load(SeqCst)) {
                 return Reply::HangUp;
@@ -191,6 +282,10 @@ fn a_dead_api_is_waited_for_once() {
         Reply::Silence
     });
     let run = run.exits(1);
-    assert_eq!((run.causes(), items(&run.json()["gaps"]).len()), (vec![CAUSE.to_owned()], 1), "{run}");
+    assert_eq!(
+        (run.causes(), items(&run.json()["gaps"]).len()),
+        (vec![CAUSE.to_owned()], 1),
+        "{run}"
+    );
     assert_eq!(asked.load(SeqCst), 1);
 }

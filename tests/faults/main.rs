@@ -1,4 +1,5 @@
-//! The plugin against a real API server that it reaches through a faulty proxy, and against hostile text.
+//! The plugin against a real API server that it reaches through a faulty proxy, and against hostile
+//! text.
 
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]

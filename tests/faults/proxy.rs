@@ -1,4 +1,5 @@
-//! A loopback proxy that speaks plain HTTP to the plugin, and signs in to the API server as an administrator.
+//! A loopback proxy that speaks plain HTTP to the plugin, and signs in to the API server as an
+//! administrator.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
@@ -40,7 +41,13 @@ pub enum Reply {
 
 impl Reply {
     pub fn of(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
-        Self::Whole(Response::builder().status(status).header(CONTENT_TYPE, content_type).body(body.into()).unwrap())
+        Self::Whole(
+            Response::builder()
+                .status(status)
+                .header(CONTENT_TYPE, content_type)
+                .body(body.into())
+                .unwrap(),
+        )
     }
 
     /// A refusal in the API server's own form.
@@ -76,7 +83,9 @@ impl Exchange {
 
     pub fn parameter(&self, name: &str) -> Option<String> {
         let query = self.request.uri().query().unwrap_or_default();
-        form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+        form_urlencoded::parse(query.as_bytes())
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into())
     }
 
     /// `None` takes the parameter away.
@@ -84,13 +93,22 @@ impl Exchange {
         let query = self.request.uri().query().unwrap_or_default();
         let others = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key != name);
         let mut query = form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(others).extend_pairs(value.map(|value| (name, value)));
-        *self.request.uri_mut() = format!("{}?{}", self.path(), query.finish()).parse().unwrap();
+        query
+            .extend_pairs(others)
+            .extend_pairs(value.map(|value| (name, value)));
+        *self.request.uri_mut() = format!("{}?{}", self.path(), query.finish())
+            .parse()
+            .unwrap();
     }
 
     /// Whether it concerns objects, as opposed to discovery.
     pub fn is_for_objects(&self) -> bool {
-        self.path().split('/').count() > if self.path().starts_with("/apis/") { 4 } else { 3 }
+        self.path().split('/').count()
+            > if self.path().starts_with("/apis/") {
+                4
+            } else {
+                3
+            }
     }
 
     pub fn is_for(&self, plural: &str) -> bool {
@@ -102,7 +120,9 @@ impl Exchange {
     }
 
     pub fn is_write(&self) -> bool {
-        self.request.method() != "GET" && self.parameter("dryRun").is_none() && !self.path().ends_with("reviews")
+        self.request.method() != "GET"
+            && self.parameter("dryRun").is_none()
+            && !self.path().ends_with("reviews")
     }
 
     pub fn is_watch(&self) -> bool {
@@ -111,7 +131,9 @@ impl Exchange {
 
     /// Asks for whole objects in JSON, whatever the plugin preferred.
     pub fn accept_plain_json(&mut self) {
-        self.request.headers_mut().insert(ACCEPT, "application/json".parse().unwrap());
+        self.request
+            .headers_mut()
+            .insert(ACCEPT, "application/json".parse().unwrap());
     }
 
     pub fn forward(&self) -> Response<Bytes> {
@@ -138,7 +160,9 @@ impl Exchange {
     /// Forwards it, and changes the answer if that is JSON.
     pub fn edited(&self, edit: impl FnOnce(&mut Value)) -> Response<Bytes> {
         self.forward().map(|body| {
-            let Ok(mut answer) = serde_json::from_slice(&body) else { return body };
+            let Ok(mut answer) = serde_json::from_slice(&body) else {
+                return body;
+            };
             edit(&mut answer);
             answer.to_string().into()
         })
@@ -155,7 +179,10 @@ pub struct Proxy {
 
 impl Proxy {
     /// For the runs of `plugin`. `handler` may block.
-    pub fn start(plugin: &Plugin, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Self {
+    pub fn start(
+        plugin: &Plugin,
+        handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let socket = bound(([127, 0, 0, 1], 0).into()).unwrap();
         let upstream = plugin.relay();
         let address = socket.local_addr().unwrap();
@@ -195,7 +222,8 @@ fn bound(address: SocketAddr) -> io::Result<TcpSocket> {
     Ok(socket)
 }
 
-/// A process that another test is starting holds a copy of every socket until it execs, and so keeps ours listening.
+/// A process that another test is starting holds a copy of every socket until it execs, and so
+/// keeps ours listening.
 async fn bound_again(address: SocketAddr) -> TcpSocket {
     loop {
         match bound(address) {
@@ -222,26 +250,32 @@ async fn serve(
     handler: Handler,
 ) -> anyhow::Result<Response<StreamBody<Frames>>> {
     let (head, body) = request.into_parts();
-    let exchange = Exchange { request: Request::from_parts(head, body.collect().await?.to_bytes()), upstream, outages };
-    let halved = |response: Response<Bytes>| response.map(|body| body.slice(..body.len() / 2));
-    let (mut response, rest): (_, Frames) = match tokio::task::spawn_blocking(move || handler(exchange)).await? {
-        Reply::Whole(response) => (response, stream::empty().boxed()),
-        Reply::Cut(response) => (halved(response), stream::once(break_off()).boxed()),
-        Reply::Stalled(response) => (halved(response), stream::pending().boxed()),
-        Reply::Streamed(response) => {
-            let (head, body) = response.into_parts();
-            (
-                Response::from_parts(head, Bytes::new()),
-                StreamExt::boxed(BodyStream::new(body.map_err(io::Error::other))),
-            )
-        }
-        Reply::Silence => future::pending().await,
-        Reply::HangUp => anyhow::bail!("hanging up"),
+    let exchange = Exchange {
+        request: Request::from_parts(head, body.collect().await?.to_bytes()),
+        upstream,
+        outages,
     };
+    let halved = |response: Response<Bytes>| response.map(|body| body.slice(..body.len() / 2));
+    let (mut response, rest): (_, Frames) =
+        match tokio::task::spawn_blocking(move || handler(exchange)).await? {
+            Reply::Whole(response) => (response, stream::empty().boxed()),
+            Reply::Cut(response) => (halved(response), stream::once(break_off()).boxed()),
+            Reply::Stalled(response) => (halved(response), stream::pending().boxed()),
+            Reply::Streamed(response) => {
+                let (head, body) = response.into_parts();
+                (
+                    Response::from_parts(head, Bytes::new()),
+                    StreamExt::boxed(BodyStream::new(body.map_err(io::Error::other))),
+                )
+            }
+            Reply::Silence => future::pending().await,
+            Reply::HangUp => anyhow::bail!("hanging up"),
+        };
     for framing in [CONTENT_LENGTH, TRANSFER_ENCODING] {
         response.headers_mut().remove(framing);
     }
-    Ok(response.map(|body| StreamBody::new(stream::iter([Ok(Frame::data(body))]).chain(rest).boxed())))
+    Ok(response
+        .map(|body| StreamBody::new(stream::iter([Ok(Frame::data(body))]).chain(rest).boxed())))
 }
 
 /// The pause lets what came before it be sent.

@@ -18,14 +18,22 @@ fn one_per_page(exchange: &mut Exchange) {
 }
 
 fn expired() -> Reply {
-    Reply::status(410, "Expired", "The provided continue parameter is too old to display a consistent list result.")
+    Reply::status(
+        410,
+        "Expired",
+        "The provided continue parameter is too old to display a consistent list result.",
+    )
 }
 
 #[test]
 fn a_sound_proxy_changes_nothing() {
     assert_unharmed(scene().ask(STUCK, |exchange| exchange.pass()));
     let run = scene().ask(WOULD_HANG, |exchange| exchange.pass()).exits(1);
-    assert_eq!(run.states(), ["would-hang ConfigMap/staging/stack"], "{run}");
+    assert_eq!(
+        run.states(),
+        ["would-hang ConfigMap/staging/stack"],
+        "{run}"
+    );
 }
 
 #[test]
@@ -46,8 +54,13 @@ fn an_expired_continue_token_starts_the_list_anew() {
 
 #[test]
 fn a_list_that_cannot_be_finished_is_a_gap() {
-    let always_expired: fn(Exchange) -> Reply =
-        |it| if it.parameter("continue").is_some() { expired() } else { it.pass() };
+    let always_expired: fn(Exchange) -> Reply = |it| {
+        if it.parameter("continue").is_some() {
+            expired()
+        } else {
+            it.pass()
+        }
+    };
     let always_the_first_page: fn(Exchange) -> Reply = |mut it| {
         it.set_parameter("continue", None);
         it.accept_plain_json();
@@ -106,9 +119,15 @@ fn a_type_may_have_null_for_its_verbs() {
 
 fn shift_times(value: &mut Value, by: SignedDuration) {
     match value {
-        Value::Array(elements) => elements.iter_mut().for_each(|element| shift_times(element, by)),
+        Value::Array(elements) => elements
+            .iter_mut()
+            .for_each(|element| shift_times(element, by)),
         Value::Object(fields) => fields.values_mut().for_each(|field| shift_times(field, by)),
-        Value::String(text) => *text = text.parse::<Timestamp>().map_or(text.clone(), |time| (time + by).to_string()),
+        Value::String(text) => {
+            *text = text
+                .parse::<Timestamp>()
+                .map_or(text.clone(), |time| (time + by).to_string())
+        }
         _ => {}
     }
 }
@@ -119,7 +138,10 @@ fn the_clients_clock_may_be_hours_off() {
     let (plane, api) = (&scene().plane, scene().plane.api());
     api.create_namespace("clock");
     let node = Node::start(plane, "clock");
-    let draining = node.run(with(pod("clock", "draining"), json!({"spec": {"terminationGracePeriodSeconds": 3600}})));
+    let draining = node.run(with(
+        pod("clock", "draining"),
+        json!({"spec": {"terminationGracePeriodSeconds": 3600}}),
+    ));
     node.wedge();
     api.delete(&draining, Cascade::Background);
 
@@ -129,11 +151,18 @@ fn the_clients_clock_may_be_hours_off() {
             if exchange.is_for_objects() {
                 exchange.accept_plain_json();
             }
-            let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + by)).unwrap();
-            Reply::Whole(exchange.edited(|answer| shift_times(answer, by))).with_header("date", &date)
+            let date = DateTimePrinter::new()
+                .timestamp_to_rfc9110_string(&(Timestamp::now() + by))
+                .unwrap();
+            Reply::Whole(exchange.edited(|answer| shift_times(answer, by)))
+                .with_header("date", &date)
         };
         let run = scene().ask("pod/draining -n clock", shifted).exits(0);
-        assert_eq!(run.causes(), ["grace-period-running Pod/clock/draining"], "{run}");
+        assert_eq!(
+            run.causes(),
+            ["grace-period-running Pod/clock/draining"],
+            "{run}"
+        );
         assert_unharmed(scene().ask(STUCK, shifted));
     }
 }

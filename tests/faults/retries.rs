@@ -16,16 +16,32 @@ fn is_survived(namespace: &str, fault: fn() -> Reply) {
     let flaky = || {
         let tries = Mutex::new(HashMap::<String, usize>::new());
         move |exchange: Exchange| {
-            let line =
-                format!("{} {} {:?}", exchange.request.method(), exchange.request.uri(), exchange.request.body());
-            let count = *tries.lock().unwrap().entry(line).and_modify(|count| *count += 1).or_insert(1);
-            if count.is_multiple_of(3) { exchange.pass() } else { fault() }
+            let line = format!(
+                "{} {} {:?}",
+                exchange.request.method(),
+                exchange.request.uri(),
+                exchange.request.body()
+            );
+            let count = *tries
+                .lock()
+                .unwrap()
+                .entry(line)
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
+            if count.is_multiple_of(3) {
+                exchange.pass()
+            } else {
+                fault()
+            }
         }
     };
     assert_unharmed(scene().ask(STUCK, flaky()));
 
     held_in(namespace);
-    let run = scene().ask(&format!("cm/held -n {namespace} --fix --force --dry-run --stuck-after 0s"), flaky());
+    let run = scene().ask(
+        &format!("cm/held -n {namespace} --fix --force --dry-run --stuck-after 0s"),
+        flaky(),
+    );
     run.exits(1).mentions("a dry run of it passed");
 }
 
@@ -46,7 +62,9 @@ fn throttling_that_names_no_pause() {
 
 #[test]
 fn a_server_error_that_asks_for_another_try() {
-    is_survived("behind", || Reply::status(504, "Timeout", "the cache is behind").with_header("retry-after", "0"));
+    is_survived("behind", || {
+        Reply::status(504, "Timeout", "the cache is behind").with_header("retry-after", "0")
+    });
 }
 
 #[test]
@@ -54,8 +72,18 @@ fn a_pause_that_the_server_names_is_kept() {
     let first_try = Mutex::new(None);
     assert_unharmed(scene().ask(STUCK, move |exchange| {
         let is_early = exchange.is_list_of("databases")
-            && first_try.lock().unwrap().get_or_insert_with(std::time::Instant::now).elapsed().as_secs() < 3;
-        if is_early { Reply::of(503, "text/plain", "").with_header("retry-after", "3") } else { exchange.pass() }
+            && first_try
+                .lock()
+                .unwrap()
+                .get_or_insert_with(std::time::Instant::now)
+                .elapsed()
+                .as_secs()
+                < 3;
+        if is_early {
+            Reply::of(503, "text/plain", "").with_header("retry-after", "3")
+        } else {
+            exchange.pass()
+        }
     }));
 }
 

@@ -33,7 +33,10 @@ impl Scene {
         let api = plane.api();
         api.create_crd(GROUP, "Database", true);
         plane.restart_controllers();
-        let spec = OperatorSpec { state: OperatorState::ScaledToZero, ..OperatorSpec::new("db", GROUP, "Database") };
+        let spec = OperatorSpec {
+            state: OperatorState::ScaledToZero,
+            ..OperatorSpec::new("db", GROUP, "Database")
+        };
         let operator = Operator::install(&plane, spec);
         let [(stack, orders), _] = ["shop", "staging"].map(|namespace| {
             api.create_namespace(namespace);
@@ -42,16 +45,24 @@ impl Scene {
             for name in ["accounts", "catalogue", "invoices"] {
                 api.create(&custom(GROUP, "Database", namespace, name));
             }
-            let orders = operator.hold(&api.create(&custom(GROUP, "Database", namespace, "orders")));
+            let orders =
+                operator.hold(&api.create(&custom(GROUP, "Database", namespace, "orders")));
             api.add_owner(&orders, reference_to(&stack));
             (stack, orders)
         });
         delete_in_foreground(&api, &stack, &orders);
-        Self { plane, _operator: operator }
+        Self {
+            plane,
+            _operator: operator,
+        }
     }
 
     /// Runs the plugin through a proxy that answers as `handler` says.
-    pub fn ask(&self, question: &str, handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static) -> Run {
+    pub fn ask(
+        &self,
+        question: &str,
+        handler: impl Fn(Exchange) -> Reply + Send + Sync + 'static,
+    ) -> Run {
         let plugin = self.plane.plugin();
         let proxy = Proxy::start(&plugin, handler);
         plugin.run(&format!("{question} -o json --server {}", proxy.url))
@@ -60,10 +71,13 @@ impl Scene {
 
 /// Returns once `owner` waits for `dependent`.
 pub fn delete_in_foreground(api: &Api, owner: &Value, dependent: &Value) {
-    // The collector hears of each type by a watch of its own, and must know the dependent before it hears of the delete.
+    // The collector hears of each type by a watch of its own, and must know the dependent before it
+    // hears of the delete.
     let sentinel = with(dependent.clone(), json!({"metadata": null}));
-    let sentinel =
-        api.create(&with(sentinel, json!({"metadata": {"name": "sentinel", "namespace": namespace_of(dependent)}})));
+    let sentinel = api.create(&with(
+        sentinel,
+        json!({"metadata": {"name": "sentinel", "namespace": namespace_of(dependent)}}),
+    ));
     api.delete(&sentinel, Cascade::Foreground);
     api.await_gone(&sentinel);
     api.delete(owner, Cascade::Foreground);
@@ -71,7 +85,10 @@ pub fn delete_in_foreground(api: &Api, owner: &Value, dependent: &Value) {
 }
 
 pub fn create_abandoned(api: &Api, object: Value) -> Value {
-    api.as_manager("departed-operator").create(&with(object, json!({"metadata": {"finalizers": [ABANDONED]}})))
+    api.as_manager("departed-operator").create(&with(
+        object,
+        json!({"metadata": {"finalizers": [ABANDONED]}}),
+    ))
 }
 
 /// `cm/held` in a new namespace, deleted and held by `ABANDONED`.
@@ -93,5 +110,8 @@ pub fn assert_unharmed(run: Run) {
 
 #[track_caller]
 pub fn assert_names_gap(run: &Run, word: &str) {
-    assert!(run.json()["gaps"].to_string().contains(word), "expected a gap about {word}: {run}");
+    assert!(
+        run.json()["gaps"].to_string().contains(word),
+        "expected a gap about {word}: {run}"
+    );
 }

@@ -14,10 +14,17 @@ fn is_survived(namespace: &str, is_hit: fn(&Exchange) -> bool, fault: fn() -> Re
     let (held, hits) = (held_in(namespace), Arc::new(AtomicUsize::new(0)));
     let count = hits.clone();
     let run = scene().ask(&format!("cm/held -n {namespace} {FIX}"), move |exchange| {
-        if is_hit(&exchange) && count.fetch_add(1, SeqCst) < 2 { fault() } else { exchange.pass() }
+        if is_hit(&exchange) && count.fetch_add(1, SeqCst) < 2 {
+            fault()
+        } else {
+            exchange.pass()
+        }
     });
     let run = run.exits(0);
-    assert!(scene().plane.api().is_gone(&held) && hits.load(SeqCst) > 2, "{run}");
+    assert!(
+        scene().plane.api().is_gone(&held) && hits.load(SeqCst) > 2,
+        "{run}"
+    );
     assert!(!run.has_words("may or may not"), "{run}");
 }
 
@@ -32,7 +39,8 @@ fn unavailable() -> Reply {
 
 #[test]
 fn a_write_that_is_throttled_is_tried_again() {
-    let throttled = || Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "1");
+    let throttled =
+        || Reply::status(429, "TooManyRequests", "later").with_header("retry-after", "1");
     is_survived("write-throttled", Exchange::is_write, throttled);
 }
 
@@ -65,15 +73,21 @@ fn a_write_whose_connection_is_refused_is_tried_again() {
 fn throttling_that_never_ends_is_met_with_growing_pauses_until_the_timeout() {
     let (held, writes) = (held_in("write-starved"), Arc::new(AtomicUsize::new(0)));
     let count = writes.clone();
-    let run = scene().ask(&format!("cm/held -n write-starved {FIX} --timeout 7s"), move |exchange| {
-        if !exchange.is_write() {
-            return exchange.pass();
-        }
-        count.fetch_add(1, SeqCst);
-        Reply::status(429, "TooManyRequests", "later")
-    });
+    let run = scene().ask(
+        &format!("cm/held -n write-starved {FIX} --timeout 7s"),
+        move |exchange| {
+            if !exchange.is_write() {
+                return exchange.pass();
+            }
+            count.fetch_add(1, SeqCst);
+            Reply::status(429, "TooManyRequests", "later")
+        },
+    );
     let run = run.exits(1).mentions("--timeout ran out");
-    assert!(scene().plane.api().is_terminating(&held) && !run.has_words("may or may not"), "{run}");
+    assert!(
+        scene().plane.api().is_terminating(&held) && !run.has_words("may or may not"),
+        "{run}"
+    );
     // Pauses of 0.5, 1, 2 and 4 s leave no room for more.
     assert!((1..=4).contains(&writes.load(SeqCst)), "{run}");
 }
@@ -82,13 +96,19 @@ fn throttling_that_never_ends_is_met_with_growing_pauses_until_the_timeout() {
 fn a_write_that_the_server_refuses_is_sent_once() {
     let (held, writes) = (held_in("write-refused"), Arc::new(AtomicUsize::new(0)));
     let count = writes.clone();
-    let run = scene().ask(&format!("cm/held -n write-refused {FIX}"), move |exchange| {
-        if !exchange.is_write() {
-            return exchange.pass();
-        }
-        count.fetch_add(1, SeqCst);
-        Reply::status(422, "Invalid", "not today")
-    });
+    let run = scene().ask(
+        &format!("cm/held -n write-refused {FIX}"),
+        move |exchange| {
+            if !exchange.is_write() {
+                return exchange.pass();
+            }
+            count.fetch_add(1, SeqCst);
+            Reply::status(422, "Invalid", "not today")
+        },
+    );
     let run = run.exits(1).mentions("not today");
-    assert!(scene().plane.api().is_terminating(&held) && writes.load(SeqCst) == 1, "{run}");
+    assert!(
+        scene().plane.api().is_terminating(&held) && writes.load(SeqCst) == 1,
+        "{run}"
+    );
 }

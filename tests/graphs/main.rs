@@ -1,4 +1,5 @@
-//! Holds the model against the real garbage collector, on random owner graphs. See docs/accuracy.md.
+//! Holds the model against the real garbage collector, on random owner graphs. See
+//! docs/accuracy.md.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -31,8 +32,13 @@ const BATCH: usize = 75;
 #[test]
 fn the_model_agrees_with_the_garbage_collector() {
     let first: u64 = setting("WHY_STUCK_GRAPH_SEED", 0);
-    let (count, tangled) = (setting::<u64>("WHY_STUCK_GRAPHS", 75), setting("WHY_STUCK_GRAPHS_TANGLED", 25));
-    let graphs: Vec<Graph> = (first..first + count).map(|seed| Graph::generate(seed, tangled)).collect();
+    let (count, tangled) = (
+        setting::<u64>("WHY_STUCK_GRAPHS", 75),
+        setting("WHY_STUCK_GRAPHS_TANGLED", 25),
+    );
+    let graphs: Vec<Graph> = (first..first + count)
+        .map(|seed| Graph::generate(seed, tangled))
+        .collect();
     let stage = Stage::start();
     known::check(&stage);
     let mut tally = Tally::default();
@@ -41,5 +47,8 @@ fn the_model_agrees_with_the_garbage_collector() {
         println!("done up to seed {}", graphs[graphs.len() - 1].seed);
     }
     println!("{tally}");
-    assert!(tally.targets > 0 && tally.all_agree(), "the model and the cluster disagree");
+    assert!(
+        tally.targets > 0 && tally.all_agree(),
+        "the model and the cluster disagree"
+    );
 }

@@ -39,10 +39,16 @@ pub struct Tally {
 impl Tally {
     pub fn count(&mut self, graph: &Graph, prediction: &Report, after: &State) {
         self.graphs += 1;
-        self.volumes += graph.nodes.iter().filter(|node| node.manifest()["kind"] == VOLUME).count();
+        self.volumes += graph
+            .nodes
+            .iter()
+            .filter(|node| node.manifest()["kind"] == VOLUME)
+            .count();
         for target in graph.target_names() {
             // A bad reference or an earlier delete may have taken the target before its turn.
-            let Some(state) = prediction.state(target) else { continue };
+            let Some(state) = prediction.state(target) else {
+                continue;
+            };
             let (hung, may_hang) = (after.has(target), state == "may-hang");
             self.targets += 1;
             self.hung += usize::from(hung);
@@ -60,7 +66,11 @@ impl Tally {
             println!("  {disagreement}: {account}");
             *self.disagreements.entry(disagreement).or_default() += 1;
         }
-        println!("  before\n{}  after\n{}", before.describe(graph), after.describe(graph));
+        println!(
+            "  before\n{}  after\n{}",
+            before.describe(graph),
+            after.describe(graph)
+        );
     }
 
     pub fn all_agree(&self) -> bool {
@@ -70,10 +80,25 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { graphs, targets, volumes, hung, may_hang, may_hang_and_hung, disagreements } = self;
+        let Self {
+            graphs,
+            targets,
+            volumes,
+            hung,
+            may_hang,
+            may_hang_and_hung,
+            disagreements,
+        } = self;
         let share = 100.0 * *may_hang as f64 / *targets as f64;
-        writeln!(f, "graphs: {graphs}, of which {volumes} have a volume\ntargets: {targets}\nreally hung: {hung}")?;
-        writeln!(f, "may-hang: {may_hang} ({share:.1}%), of which {may_hang_and_hung} hung")?;
-        Disagreement::iter().try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))
+        writeln!(
+            f,
+            "graphs: {graphs}, of which {volumes} have a volume\ntargets: {targets}\nreally hung: {hung}"
+        )?;
+        writeln!(
+            f,
+            "may-hang: {may_hang} ({share:.1}%), of which {may_hang_and_hung} hung"
+        )?;
+        Disagreement::iter()
+            .try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))
     }
 }

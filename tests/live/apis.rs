@@ -9,8 +9,15 @@ use crate::support::server::json_response;
 use crate::support::*;
 
 fn await_availability(scene: &Scene, api_service: &Value, status: &str) {
-    eventually("the APIService is checked", || scene.field(api_service, "/status/conditions/0/status") == status);
-    let discovered = || scene.api.try_request("GET", "/apis/gauges.test/v1", None).is_ok();
+    eventually("the APIService is checked", || {
+        scene.field(api_service, "/status/conditions/0/status") == status
+    });
+    let discovered = || {
+        scene
+            .api
+            .try_request("GET", "/apis/gauges.test/v1", None)
+            .is_ok()
+    };
     eventually("discovery follows", || discovered() == (status == "True"));
 }
 
@@ -32,7 +39,11 @@ fn apiservice_unavailable() {
 
     // An emptied namespace may be let go by name, and the plugin says what it could not look at.
     other.delete_namespace();
-    plane.plugin().run(&format!("ns/blog {FORCE} --finalizer kubernetes --yes")).exits(0).mentions("gauges.test");
+    plane
+        .plugin()
+        .run(&format!("ns/blog {FORCE} --finalizer kubernetes --yes"))
+        .exits(0)
+        .mentions("gauges.test");
     assert!(scene.api.is_gone(&other.namespace));
     assert_live(&scene.api, [&api_service]);
 
@@ -66,22 +77,40 @@ fn no_probe_goes_to_an_aggregated_api() {
             _ => None,
         }
     });
-    await_availability(&scene, &scene.api.create(&backend.api_service("gauges.test")), "True");
+    await_availability(
+        &scene,
+        &scene.api.create(&backend.api_service("gauges.test")),
+        "True",
+    );
 
     // A webhook that matches everything gives a reason to probe every type.
     let settings = scene.config_map("settings");
-    scene.api.create(&scene.webhook(scene.missing_service(), "*", "*"));
+    scene
+        .api
+        .create(&scene.webhook(scene.missing_service(), "*", "*"));
     scene.await_refusal("DELETE", &settings);
 
     let plugin = plane.plugin();
     plugin.run(&target(&gauge)).exits(1);
-    plugin.run(&format!("{} {FORCE_IN_VAIN} --dry-run --all-finalizers", target(&gauge))).mentions("load");
+    plugin
+        .run(&format!(
+            "{} {FORCE_IN_VAIN} --dry-run --all-finalizers",
+            target(&gauge)
+        ))
+        .mentions("load");
     plugin.run("ns/shop --preflight").exits(1);
-    let (aggregated, built_in): (Vec<_>, Vec<_>) =
-        plugin.requests().into_iter().partition(|request| request.resource() == "gauges");
+    let (aggregated, built_in): (Vec<_>, Vec<_>) = plugin
+        .requests()
+        .into_iter()
+        .partition(|request| request.resource() == "gauges");
     assert!(built_in.iter().any(Request::is_probe));
     assert!(!aggregated.is_empty());
-    assert!(aggregated.iter().all(|request| matches!(request.verb.as_str(), "get" | "list")), "{aggregated:#?}");
+    assert!(
+        aggregated
+            .iter()
+            .all(|request| matches!(request.verb.as_str(), "get" | "list")),
+        "{aggregated:#?}"
+    );
 }
 
 #[test]
@@ -96,7 +125,8 @@ fn conversion_webhook_unreachable() {
     });
 
     // Other namespaces may have objects that need the converter, so it stays while the type does.
-    let namespace = Case::of(&scene, &scene.namespace).caused_by("conversion-webhook-unreachable", &crd);
+    let namespace =
+        Case::of(&scene, &scene.namespace).caused_by("conversion-webhook-unreachable", &crd);
     namespace.is_foreseen(Cascade::Background);
     scene.delete_namespace();
     namespace.is_diagnosed().mentions("orders");
@@ -116,9 +146,18 @@ fn control_plane_stalled() {
     let [owner, dependent] = ["release", "values"].map(|name| scene.config_map(name));
     scene.own(&owner, &dependent, json!({}));
     plane.stop_controllers();
-    let lease = object("coordination.k8s.io/v1", "Lease", "kube-system", "kube-controller-manager");
-    let lease = scene.api.patch(&lease, json!({"spec": {"leaseDurationSeconds": 5}}));
-    eventually("the Lease has run out", || micro_time_ago(7).as_str() > text(&lease["spec"]["renewTime"]));
+    let lease = object(
+        "coordination.k8s.io/v1",
+        "Lease",
+        "kube-system",
+        "kube-controller-manager",
+    );
+    let lease = scene
+        .api
+        .patch(&lease, json!({"spec": {"leaseDurationSeconds": 5}}));
+    eventually("the Lease has run out", || {
+        micro_time_ago(7).as_str() > text(&lease["spec"]["renewTime"])
+    });
 
     let case = Case::of(&scene, &owner).caused_by("control-plane-stalled", &owner);
     case.is_foreseen(Cascade::Foreground);
@@ -127,8 +166,12 @@ fn control_plane_stalled() {
     case.is_left_to_a_person();
 
     // A Lease that is older than what the manager has written is left over, and shows nothing.
-    scene.api.patch(&lease, json!({"spec": {"renewTime": micro_time_ago(900)}}));
-    Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
+    scene
+        .api
+        .patch(&lease, json!({"spec": {"renewTime": micro_time_ago(900)}}));
+    Case::of(&scene, &scene.namespace)
+        .run("--preflight")
+        .exits(0);
     plane.restart_controllers();
     scene.api.await_gone(&owner);
 }
@@ -143,14 +186,26 @@ fn a_converter_that_dies_is_seen_past_the_servers_cache() {
     scene.database("orders");
     let mut backend = scene.backend();
     let crd = scene.convert_with(backend.client_config("/convert"));
-    let cached = || scene.api.try_request("GET", "/apis/shop.example/v2/databases?resourceVersion=0", None);
-    eventually("the cache has the converted object", || cached().is_ok_and(|list| !items(&list["items"]).is_empty()));
-    Case::of(&scene, &scene.namespace).run("--preflight").exits(0);
+    let cached = || {
+        scene.api.try_request(
+            "GET",
+            "/apis/shop.example/v2/databases?resourceVersion=0",
+            None,
+        )
+    };
+    eventually("the cache has the converted object", || {
+        cached().is_ok_and(|list| !items(&list["items"]).is_empty())
+    });
+    Case::of(&scene, &scene.namespace)
+        .run("--preflight")
+        .exits(0);
 
     backend.uninstall();
     assert!(cached().is_ok());
     for target in [&scene.namespace, &crd] {
-        Case::of(&scene, target).caused_by("conversion-webhook-unreachable", &crd).is_foreseen(Cascade::Background);
+        Case::of(&scene, target)
+            .caused_by("conversion-webhook-unreachable", &crd)
+            .is_foreseen(Cascade::Background);
     }
 }
 
@@ -163,7 +218,9 @@ fn a_dead_api_does_not_keep_the_namespace_made_for_a_ghost() {
     let mut backend = other.backend();
     backend.stop();
     let api_service = scene.api.create(&backend.api_service("metrics.k8s.io"));
-    eventually("the API is down", || scene.field(&api_service, "/status/conditions/0/status") == "False");
+    eventually("the API is down", || {
+        scene.field(&api_service, "/status/conditions/0/status") == "False"
+    });
     Case::of(&scene, &ghost).is_freed_at(Level::Force);
     assert!(scene.api.get(&scene.namespace).is_none());
     assert_live(&scene.api, [&api_service]);
@@ -177,10 +234,14 @@ fn a_dead_webhook_on_status_holds_a_crd_and_no_namespace() {
     let plane = ControlPlane::start();
     let (scene, other) = (Scene::on(&plane, "shop"), Scene::on(&plane, "blog"));
     let instance = scene.database("orders");
-    let webhook = scene.api.create(&other.webhook(scene.missing_service(), "UPDATE", "*/status"));
+    let webhook = scene
+        .api
+        .create(&other.webhook(scene.missing_service(), "UPDATE", "*/status"));
     scene.await_status_refusal(scene.crd());
     scene.await_status_refusal(&other.namespace);
-    Case::of(&other, &other.namespace).run("--preflight").exits(0);
+    Case::of(&other, &other.namespace)
+        .run("--preflight")
+        .exits(0);
     other.delete(&other.namespace);
     scene.api.await_gone(&other.namespace);
 
@@ -202,10 +263,26 @@ fn a_converter_is_needed_though_one_version_is_served() {
     scene.database("orders");
     let mut backend = scene.backend();
     let crd = scene.convert_with(backend.client_config("/convert"));
-    scene.api.patch(&crd, json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]));
-    eventually("v1 is not served", || scene.api.try_request("GET", "/apis/shop.example/v1", None).is_err());
-    let cached = || scene.api.try_request("GET", "/apis/shop.example/v2/databases?resourceVersion=0", None);
-    eventually("the cache has the converted object", || cached().is_ok_and(|list| !items(&list["items"]).is_empty()));
+    scene.api.patch(
+        &crd,
+        json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]),
+    );
+    eventually("v1 is not served", || {
+        scene
+            .api
+            .try_request("GET", "/apis/shop.example/v1", None)
+            .is_err()
+    });
+    let cached = || {
+        scene.api.try_request(
+            "GET",
+            "/apis/shop.example/v2/databases?resourceVersion=0",
+            None,
+        )
+    };
+    eventually("the cache has the converted object", || {
+        cached().is_ok_and(|list| !items(&list["items"]).is_empty())
+    });
     backend.stop();
     let case = Case::of(&scene, &crd).caused_by("conversion-webhook-unreachable", &crd);
     case.is_foreseen(Cascade::Background);

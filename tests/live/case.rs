@@ -35,7 +35,14 @@ pub struct Case {
 impl Case {
     pub fn of(scene: &Scene, object: &Value) -> Self {
         let (plugin, api) = (scene.plane.plugin(), scene.api.clone());
-        Self { plugin, person: scene.plane.plugin(), api, object: object.clone(), causes: Vec::new(), state: "stuck" }
+        Self {
+            plugin,
+            person: scene.plane.plugin(),
+            api,
+            object: object.clone(),
+            causes: Vec::new(),
+            state: "stuck",
+        }
     }
 
     pub fn caused_by(mut self, code: &str, object: &Value) -> Self {
@@ -54,7 +61,8 @@ impl Case {
     }
 
     pub fn run(&self, flags: &str) -> Run {
-        self.plugin.run(&format!("{} {flags}", target(&self.object)))
+        self.plugin
+            .run(&format!("{} {flags}", target(&self.object)))
     }
 
     fn exit_code(&self) -> i32 {
@@ -65,7 +73,9 @@ impl Case {
     #[track_caller]
     pub fn is_foreseen(&self, cascade: Cascade) -> String {
         let cascade = format!("{cascade:?}").to_lowercase();
-        let report = self.reports(&format!("--preflight --cascade={cascade}"), 1).json();
+        let report = self
+            .reports(&format!("--preflight --cascade={cascade}"), 1)
+            .json();
         assert_eq!(report["mode"], "preflight");
         let state = text(&report["targets"][0]["state"]);
         assert!(["would-hang", "may-hang"].contains(&state), "{report:#}");
@@ -81,7 +91,10 @@ impl Case {
             ["get", "describe", "auth", "logs"].contains(&command.split(' ').nth(1).unwrap())
                 && !command.contains(" | ")
         };
-        commands(&run.json()).iter().filter(only_looks).for_each(|command| drop(self.person.shell(command).exits(0)));
+        commands(&run.json())
+            .iter()
+            .filter(only_looks)
+            .for_each(|command| drop(self.person.shell(command).exits(0)));
         let mut text = self.run(AT_ONCE).exits(self.exit_code());
         for cause in &self.causes {
             text = text.mentions(cause.split(' ').next().unwrap());
@@ -93,13 +106,23 @@ impl Case {
     /// The causes are as expected, a saved snapshot gives the same report, and nothing was written.
     #[track_caller]
     fn reports(&self, flags: &str, exit_code: i32) -> Run {
-        // A replay's commands name the snapshot's context, which a live run's do only if it is given.
-        let live = self.run(&format!("{flags} --context test -o json --save snapshot.json")).exits(exit_code);
+        // A replay's commands name the snapshot's context, which a live run's do only if it is
+        // given.
+        let live = self
+            .run(&format!(
+                "{flags} --context test -o json --save snapshot.json"
+            ))
+            .exits(exit_code);
         assert_eq!(live.causes(), self.causes, "{live}");
-        let mut offline =
-            self.plugin.command(&format!("{} {flags} -o json --from snapshot.json", target(&self.object)));
+        let mut offline = self.plugin.command(&format!(
+            "{} {flags} -o json --from snapshot.json",
+            target(&self.object)
+        ));
         let replayed = Run::of(offline.env_remove("KUBECONFIG")).exits(exit_code);
-        assert!(replayed.json() == live.json(), "a snapshot gives another report:\n{live}\n{replayed}");
+        assert!(
+            replayed.json() == live.json(),
+            "a snapshot gives another report:\n{live}\n{replayed}"
+        );
         assert_read_only(&self.plugin);
         live
     }
@@ -110,24 +133,40 @@ impl Case {
         let (lower, flags): (&[&str], String) = match level {
             Level::Safe => (&[], String::new()),
             Level::Force => (&[""], "--force".into()),
-            Level::Override(finalizer) => (&["", "--force"], format!("--force --finalizer {finalizer}")),
+            Level::Override(finalizer) => {
+                (&["", "--force"], format!("--force --finalizer {finalizer}"))
+            }
         };
         for flags in lower {
             self.withstands(flags);
         }
-        let run = self.run(&format!("--fix --yes {flags} {AT_ONCE} --timeout 90s -o json")).exits(0);
-        assert!(self.api.is_gone(&self.object), "the object is still there: {run}");
+        let run = self
+            .run(&format!(
+                "--fix --yes {flags} {AT_ONCE} --timeout 90s -o json"
+            ))
+            .exits(0);
+        assert!(
+            self.api.is_gone(&self.object),
+            "the object is still there: {run}"
+        );
         let report = run.json();
         assert_eq!(report["mode"], "fix");
-        assert!(outcomes(&report).contains(&"done") && !outcomes(&report).contains(&"failed"), "{run}");
+        assert!(
+            outcomes(&report).contains(&"done") && !outcomes(&report).contains(&"failed"),
+            "{run}"
+        );
         report
     }
 
     /// The first command with these words that the diagnosis prints.
     #[track_caller]
     pub fn command_with(&self, words: &str) -> String {
-        let run = self.run(&format!("{AT_ONCE} -o json")).exits(self.exit_code());
-        let command = commands(&run.json()).into_iter().find(|command| command.contains(words));
+        let run = self
+            .run(&format!("{AT_ONCE} -o json"))
+            .exits(self.exit_code());
+        let command = commands(&run.json())
+            .into_iter()
+            .find(|command| command.contains(words));
         command.unwrap_or_else(|| panic!("no command has `{words}`: {run}"))
     }
 
@@ -148,23 +187,35 @@ impl Case {
 
     #[track_caller]
     pub fn withstands(&self, flags: &str) {
-        let run = self.run(&format!("--fix --yes {flags} {AT_ONCE} --timeout 1s")).exits(self.exit_code());
+        let run = self
+            .run(&format!("--fix --yes {flags} {AT_ONCE} --timeout 1s"))
+            .exits(self.exit_code());
         assert!(!self.api.is_gone(&self.object), "it was freed: {run}");
     }
 }
 
 fn commands(report: &Value) -> Vec<String> {
-    let remedies = items(&report["targets"][0]["causes"]).iter().flat_map(|cause| items(&cause["remedies"]));
-    remedies.filter_map(|remedy| remedy["command"].as_str().map(str::to_owned)).collect()
+    let remedies = items(&report["targets"][0]["causes"])
+        .iter()
+        .flat_map(|cause| items(&cause["remedies"]));
+    remedies
+        .filter_map(|remedy| remedy["command"].as_str().map(str::to_owned))
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_read_only(plugin: &Plugin) {
     let requests = plugin.requests();
-    assert!(!requests.is_empty(), "the audit log has no request of the plugin's");
+    assert!(
+        !requests.is_empty(),
+        "the audit log has no request of the plugin's"
+    );
     for request in requests {
         assert!(!request.is_write(), "the plugin wrote: {request:#?}");
-        assert!(request.user_agent.starts_with("kubectl-why-stuck/"), "{request:#?}");
+        assert!(
+            request.user_agent.starts_with("kubectl-why-stuck/"),
+            "{request:#?}"
+        );
     }
 }
 
@@ -177,14 +228,23 @@ pub fn assert_live<const N: usize>(api: &Api, survivors: [&Value; N]) {
 
 /// The outcome of each step in a fix's report.
 pub fn outcomes(report: &Value) -> Vec<&str> {
-    items(&report["fix"]["steps"]).iter().map(|step| text(&step["outcome"])).collect()
+    items(&report["fix"]["steps"])
+        .iter()
+        .map(|step| text(&step["outcome"]))
+        .collect()
 }
 
 /// Every cause and warning anywhere in a report, as [`finding`] gives it, repeats included.
 pub fn all_findings(report: &Value) -> Vec<String> {
     let holders = items(&report["targets"]).iter().chain([report]);
-    let findings = holders.flat_map(|holder| items(&holder["causes"]).iter().chain(items(&holder["warnings"])));
-    let mut described: Vec<String> = findings.map(|found| finding(text(&found["code"]), &found["object"])).collect();
+    let findings = holders.flat_map(|holder| {
+        items(&holder["causes"])
+            .iter()
+            .chain(items(&holder["warnings"]))
+    });
+    let mut described: Vec<String> = findings
+        .map(|found| finding(text(&found["code"]), &found["object"]))
+        .collect();
     described.sort();
     described
 }

@@ -16,7 +16,10 @@ fn a_terminal_is_shown_the_plan_and_asked() {
     let answer = |line: &str| {
         let mut terminal = Terminal::start(&plugin, &arguments);
         let plan = terminal.expect(PROCEED);
-        assert!(plan.contains(scene.plane.url()) && plan.contains(&scene.finalizer), "{plan}");
+        assert!(
+            plan.contains(scene.plane.url()) && plan.contains(&scene.finalizer),
+            "{plan}"
+        );
         terminal.answer(line);
         terminal.finish()
     };
@@ -42,8 +45,10 @@ fn an_override_needs_the_name_of_the_target() {
     scene.delete(&held);
     let plugin = scene.plane.plugin();
     let answer = |line: &str| {
-        let mut terminal =
-            Terminal::start(&plugin, &format!("{} {FORCE} --finalizer {}", target(&held), scene.finalizer));
+        let mut terminal = Terminal::start(
+            &plugin,
+            &format!("{} {FORCE} --finalizer {}", target(&held), scene.finalizer),
+        );
         terminal.expect("Type the name orders to go on:");
         terminal.answer(line);
         terminal.finish()
@@ -59,8 +64,13 @@ fn without_a_terminal_it_needs_yes() {
     let scene = Scene::shared("acacia");
     scene.abandoned("settings");
     let plugin = scene.plane.plugin();
-    plugin.run(&format!("cm/settings -n acacia {FORCE}")).exits(2).mentions("--yes");
-    plugin.run_with_input(&format!("cm/settings -n acacia {FORCE}"), "y\n").exits(2);
+    plugin
+        .run(&format!("cm/settings -n acacia {FORCE}"))
+        .exits(2)
+        .mentions("--yes");
+    plugin
+        .run_with_input(&format!("cm/settings -n acacia {FORCE}"), "y\n")
+        .exits(2);
     assert_read_only(&plugin);
 }
 
@@ -73,15 +83,23 @@ fn a_reviewed_plan_is_carried_out_or_nothing_is() {
         let run = plugin.run(&format!("-n agave {FORCE} --dry-run -o json"));
         let report = run.json();
         assert!(
-            !outcomes(&report).is_empty() && outcomes(&report).iter().all(|outcome| *outcome == "planned"),
+            !outcomes(&report).is_empty()
+                && outcomes(&report)
+                    .iter()
+                    .all(|outcome| *outcome == "planned"),
             "{run}"
         );
         text(&report["fix"]["hash"]).to_owned()
     };
     let outdated = review();
     assert_eq!(review(), outdated);
-    plugin.run(&format!("-n agave {FORCE} --dry-run")).mentions(&outdated);
-    assert!(plugin.requests().iter().any(Request::is_probe), "the steps were not tried");
+    plugin
+        .run(&format!("-n agave {FORCE} --dry-run"))
+        .mentions(&outdated);
+    assert!(
+        plugin.requests().iter().any(Request::is_probe),
+        "the steps were not tried"
+    );
 
     let second = scene.abandoned("second");
     let refused = plugin.run(&format!("-n agave {FORCE} --yes --plan {outdated}"));
@@ -90,7 +108,9 @@ fn a_reviewed_plan_is_carried_out_or_nothing_is() {
     assert_ne!(current, outdated);
     assert_read_only(&plugin);
 
-    plugin.run(&format!("-n agave {FORCE} --yes --plan {current}")).exits(0);
+    plugin
+        .run(&format!("-n agave {FORCE} --yes --plan {current}"))
+        .exits(0);
     assert!(scene.api.is_gone(&first) && scene.api.is_gone(&second));
 }
 
@@ -101,7 +121,9 @@ fn steps_above_the_allowed_level_are_listed_with_their_flags() {
     let run = case.run(&format!("--fix --yes {AT_ONCE} -o json")).exits(1);
     assert_eq!(outcomes(&run.json()), ["needs-flags"], "{run}");
     assert_eq!(run.json()["fix"]["steps"][0]["level"], "force");
-    case.run(&format!("--fix --yes {AT_ONCE}")).exits(1).mentions("--force");
+    case.run(&format!("--fix --yes {AT_ONCE}"))
+        .exits(1)
+        .mentions("--force");
     assert_read_only(&case.plugin);
 }
 
@@ -114,9 +136,13 @@ fn a_thousand_objects_take_one_confirmation_and_no_sweep_each() {
         for first in 0..4 {
             let api = scene.api.as_manager("archiver");
             threads.spawn(move || {
-                let held = serde_json::json!({"metadata": {"finalizers": ["archiver.test/last-copy"]}});
+                let held =
+                    serde_json::json!({"metadata": {"finalizers": ["archiver.test/last-copy"]}});
                 for index in (first..OBJECTS).step_by(4) {
-                    api.create(&with(config_map("shop", &format!("record-{index}")), held.clone()));
+                    api.create(&with(
+                        config_map("shop", &format!("record-{index}")),
+                        held.clone(),
+                    ));
                 }
             });
         }
@@ -125,7 +151,10 @@ fn a_thousand_objects_take_one_confirmation_and_no_sweep_each() {
 
     let plugin = plane.plugin();
     let diagnosis = plugin.run(&format!("ns/shop {AT_ONCE}")).exits(1);
-    assert!(diagnosis.stdout.lines().count() <= 40, "it does not fit a screen: {diagnosis}");
+    assert!(
+        diagnosis.stdout.lines().count() <= 40,
+        "it does not fit a screen: {diagnosis}"
+    );
 
     let plugin = plane.plugin();
     let mut terminal = Terminal::start(&plugin, &format!("ns/shop {FORCE}"));
@@ -134,11 +163,18 @@ fn a_thousand_objects_take_one_confirmation_and_no_sweep_each() {
     let run = terminal.finish().exits(0);
     assert_eq!(run.stdout.matches(PROCEED).count(), 1);
     assert!(scene.api.is_gone(&scene.namespace));
-    assert!(scene.api.list("v1", "ConfigMap", "shop").is_empty(), "ghosts were left");
+    assert!(
+        scene.api.list("v1", "ConfigMap", "shop").is_empty(),
+        "ghosts were left"
+    );
 
     let requests = plugin.requests();
-    let count = |wanted: fn(&Request) -> bool| requests.iter().filter(|request| wanted(request)).count();
-    assert_eq!(count(|request| request.is_write() && request.resource() == "configmaps"), OBJECTS);
+    let count =
+        |wanted: fn(&Request) -> bool| requests.iter().filter(|request| wanted(request)).count();
+    assert_eq!(
+        count(|request| request.is_write() && request.resource() == "configmaps"),
+        OBJECTS
+    );
     // Every sweep lists Secrets once.
     let sweeps = count(|request| request.verb == "list" && request.resource() == "secrets");
     assert!(sweeps <= 10, "{sweeps} sweeps");

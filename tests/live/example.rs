@@ -10,11 +10,17 @@ const ARGO: &str = "argoproj.io";
 
 /// As Argo CD does it: deletes what the Application deployed, and lets go once that is gone.
 fn delete_what_it_deployed(api: &Api, _: &Value) -> CleanUp {
-    let deployed = api.try_list("shop.example/v1", "Database", "shop", "").unwrap_or_default();
+    let deployed = api
+        .try_list("shop.example/v1", "Database", "shop", "")
+        .unwrap_or_default();
     for database in deployed.iter().filter(|database| !is_deleted(database)) {
         drop(api.try_delete(database, &json!({"propagationPolicy": "Foreground"})));
     }
-    if deployed.is_empty() { CleanUp::Done } else { CleanUp::Skipped }
+    if deployed.is_empty() {
+        CleanUp::Done
+    } else {
+        CleanUp::Skipped
+    }
 }
 
 fn argo_cd(plane: &ControlPlane) -> Operator {
@@ -29,7 +35,11 @@ fn argo_cd(plane: &ControlPlane) -> Operator {
         clean_up: delete_what_it_deployed,
         ..OperatorSpec::new("argocd", ARGO, "Application")
     };
-    let everything = api.create(&role("", "deploy", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])));
+    let everything = api.create(&role(
+        "",
+        "deploy",
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+    ));
     let account = json!({"kind": "ServiceAccount", "namespace": spec.namespace, "name": spec.name});
     api.create(&binding("", "deploy", &everything, account));
     Operator::install(plane, spec)
@@ -39,18 +49,26 @@ fn argo_cd(plane: &ControlPlane) -> Operator {
 fn an_application_behind_a_stopped_operator() {
     let plane = ControlPlane::start();
     let scene = Scene::on(&plane, "shop");
-    let (api, argo, operator) = (&scene.api, argo_cd(&plane), scene.operator(OperatorState::Running));
+    let (api, argo, operator) = (
+        &scene.api,
+        argo_cd(&plane),
+        scene.operator(OperatorState::Running),
+    );
     plane.restart_controllers_for_load();
     let database = operator.hold(&scene.database("orders"));
     api.create(&custom(ARGO, "AppProject", "argocd", "default"));
     let application = argo.hold(&api.create(&custom(ARGO, "Application", "argocd", "shop")));
-    let deployed = json!({"group": scene.group, "kind": "Database", "namespace": "shop", "name": "orders"});
+    let deployed =
+        json!({"group": scene.group, "kind": "Database", "namespace": "shop", "name": "orders"});
     api.set_status(&application, json!({"resources": [deployed]}));
     api.patch(&operator.deployment, json!({"spec": {"replicas": 0}}));
-    eventually("the operator has stopped", || api.list("v1", "Pod", &operator.spec.namespace).is_empty());
+    eventually("the operator has stopped", || {
+        api.list("v1", "Pod", &operator.spec.namespace).is_empty()
+    });
     scene.delete(&application);
     eventually("the Database waits for its operator alone", || {
-        api.get(&database).is_some_and(|held| is_deleted(&held) && finalizers_of(&held).len() == 1)
+        api.get(&database)
+            .is_some_and(|held| is_deleted(&held) && finalizers_of(&held).len() == 1)
     });
 
     let case = Case::of(&scene, &application).caused_by("controller-down", &database);

@@ -1,5 +1,5 @@
-//! Temporary changes are undone, however the run ends. A leftover concerns every later run in the cluster, so each
-//! test has a control plane of its own.
+//! Temporary changes are undone, however the run ends. A leftover concerns every later run in the
+//! cluster, so each test has a control plane of its own.
 
 use serde_json::{Value, json};
 
@@ -13,9 +13,12 @@ const EXPIRED: &str = "1600000000";
 
 /// Held ConfigMaps whose finalizer cannot be removed without a bypass, and the webhook in the way.
 fn stage_bypasses(scene: &Scene, count: usize) -> (Vec<Value>, Value) {
-    let held: Vec<Value> = (0..count).map(|index| scene.abandoned(&format!("record-{index}"))).collect();
+    let held: Vec<Value> = (0..count)
+        .map(|index| scene.abandoned(&format!("record-{index}")))
+        .collect();
     let mut webhook = scene.webhook(scene.missing_service(), "UPDATE", "configmaps");
-    webhook["webhooks"][0]["matchConditions"] = json!([{"name": "own", "expression": "request.name != 'exempt'"}]);
+    webhook["webhooks"][0]["matchConditions"] =
+        json!([{"name": "own", "expression": "request.name != 'exempt'"}]);
     let webhook = scene.api.create(&webhook);
     scene.await_refusal("PATCH", &held[0]);
     (held, webhook)
@@ -27,7 +30,10 @@ fn is_bypassed(scene: &Scene, webhook: &Value) -> bool {
 
 fn expire_bypass(scene: &Scene, webhook: &Value) {
     scene.api.update(webhook, "", |latest| {
-        for condition in latest["webhooks"][0]["matchConditions"].as_array_mut().unwrap() {
+        for condition in latest["webhooks"][0]["matchConditions"]
+            .as_array_mut()
+            .unwrap()
+        {
             if let Some(marker) = text(&condition["name"]).strip_prefix("why-stuck/bypass-until-") {
                 let (_, number) = marker.split_once('-').unwrap();
                 condition["name"] = format!("why-stuck/bypass-until-{EXPIRED}-{number}").into();
@@ -36,9 +42,13 @@ fn expire_bypass(scene: &Scene, webhook: &Value) {
     });
 }
 
-/// Sends `signal` when the server has carried out write number `step`, counted from 1. `None` if there are fewer.
+/// Sends `signal` when the server has carried out write number `step`, counted from 1. `None` if
+/// there are fewer.
 fn interrupt(scene: &Scene, object: &Value, step: usize, signal: &str) -> Option<Run> {
-    let mut run = Stepped::start(&scene.plane.plugin(), &format!("{} {FORCE} --yes", target(object)));
+    let mut run = Stepped::start(
+        &scene.plane.plugin(),
+        &format!("{} {FORCE} --yes", target(object)),
+    );
     for _ in 1..step {
         run.next_write()?.pass();
     }
@@ -61,25 +71,42 @@ fn a_later_run_mends_what_a_kill_at_any_step_of_a_bypass_leaves() {
     for (step, object) in (1..).zip(held) {
         scene.await_refusal("PATCH", object);
         if interrupt(&scene, object, step, "KILL").is_none() {
-            assert!(leftovers >= 2, "a bypass is in place before and after the write that it is for");
+            assert!(
+                leftovers >= 2,
+                "a bypass is in place before and after the write that it is for"
+            );
             return;
         }
         // Another machine: nothing of the killed run's state folder is at hand.
         let plugin = plane.plugin();
         if is_bypassed(&scene, &webhook) {
             leftovers += 1;
-            let probe = scene.api.try_send("PATCH", &bystander, "?dryRun=All", Some(&json!({})));
+            let probe = scene
+                .api
+                .try_send("PATCH", &bystander, "?dryRun=All", Some(&json!({})));
             assert!(probe.is_err(), "the bypass lets other objects through");
             for question in [target(&bystander), "-A".into()] {
                 let run = plugin.run(&format!("{question} {AT_ONCE} -o json"));
-                assert!(all_findings(&run.json()).contains(&finding("leftover", &webhook)), "{run}");
+                assert!(
+                    all_findings(&run.json()).contains(&finding("leftover", &webhook)),
+                    "{run}"
+                );
             }
             expire_bypass(&scene, &webhook);
         }
         // A fix whose targets are all gone writes nothing.
-        let mended = if scene.api.is_gone(object) { &spares[step - 1] } else { object };
-        let run = plugin.run(&format!("{} {FORCE} --yes", target(mended))).exits(0);
-        assert!(scene.api.is_gone(object) && !is_bypassed(&scene, &webhook), "after a kill at step {step}: {run}");
+        let mended = if scene.api.is_gone(object) {
+            &spares[step - 1]
+        } else {
+            object
+        };
+        let run = plugin
+            .run(&format!("{} {FORCE} --yes", target(mended)))
+            .exits(0);
+        assert!(
+            scene.api.is_gone(object) && !is_bypassed(&scene, &webhook),
+            "after a kill at step {step}: {run}"
+        );
     }
     panic!("a bypass takes more steps than there are objects to try it on");
 }
@@ -98,7 +125,10 @@ fn a_bypass_is_undone_on_a_signal_and_on_failure() {
         assert!(!is_bypassed(&scene, &webhook), "after SIG{signal}: {run}");
     }
 
-    let mut run = Stepped::start(&plane.plugin(), &format!("{} {FORCE_IN_VAIN} --yes", target(&held[2])));
+    let mut run = Stepped::start(
+        &plane.plugin(),
+        &format!("{} {FORCE_IN_VAIN} --yes", target(&held[2])),
+    );
     let mut failures = 0;
     while let Some(write) = run.next_write() {
         if write.path().contains("/configmaps/") {
@@ -116,7 +146,10 @@ fn a_bypass_is_undone_on_a_signal_and_on_failure() {
     // A marker that has not expired may belong to a run that is still at work.
     interrupt(&scene, &held[2], 1, "KILL").expect("the plugin writes");
     let left = scene.field(&webhook, "/webhooks");
-    plane.plugin().run(&format!("{} {FORCE} --yes", target(&held[3]))).exits(0);
+    plane
+        .plugin()
+        .run(&format!("{} {FORCE} --yes", target(&held[3])))
+        .exits(0);
     assert_eq!(scene.field(&webhook, "/webhooks"), left);
 
     // Once it has, it is undone even though nothing is stuck any more.
@@ -139,22 +172,47 @@ fn a_namespace_made_for_a_ghost_is_removed_unless_it_has_been_used() {
     let [signalled, unused, used] = &scenes;
 
     let run = interrupt(signalled, &ghosts[0], 1, "TERM").expect("the plugin writes");
-    assert!(signalled.api.get(&signalled.namespace).is_none_or(|namespace| is_deleted(&namespace)), "{run}");
+    assert!(
+        signalled
+            .api
+            .get(&signalled.namespace)
+            .is_none_or(|namespace| is_deleted(&namespace)),
+        "{run}"
+    );
 
     for (scene, ghost) in [(unused, &ghosts[1]), (used, &ghosts[2])] {
         interrupt(scene, ghost, 1, "KILL").expect("the plugin writes");
     }
     let run = plane.plugin().run(&format!("-A {AT_ONCE} -o json"));
     for scene in [unused, used] {
-        assert!(all_findings(&run.json()).contains(&finding("leftover", &scene.namespace)), "{run}");
-        assert!(scene.field(&scene.namespace, "/metadata/annotations/why-stuck~1temporary-until").is_string());
-        scene.api.patch(&scene.namespace, json!({"metadata": {"annotations": {"why-stuck/temporary-until": EXPIRED}}}));
+        assert!(
+            all_findings(&run.json()).contains(&finding("leftover", &scene.namespace)),
+            "{run}"
+        );
+        assert!(
+            scene
+                .field(
+                    &scene.namespace,
+                    "/metadata/annotations/why-stuck~1temporary-until"
+                )
+                .is_string()
+        );
+        scene.api.patch(
+            &scene.namespace,
+            json!({"metadata": {"annotations": {"why-stuck/temporary-until": EXPIRED}}}),
+        );
     }
-    let newcomer =
-        eventually_some("the namespace takes objects", || used.api.try_create(&config_map("used", "new")).ok());
+    let newcomer = eventually_some("the namespace takes objects", || {
+        used.api.try_create(&config_map("used", "new")).ok()
+    });
 
     plane.plugin().run(&format!("-A {FORCE} --yes")).exits(0);
     assert!(ghosts.iter().all(|ghost| used.api.is_gone(ghost)));
-    eventually("the unused namespace is gone", || unused.api.get(&unused.namespace).is_none());
-    assert_live(&used.api, [&newcomer, &object("v1", "Namespace", "", "used")]);
+    eventually("the unused namespace is gone", || {
+        unused.api.get(&unused.namespace).is_none()
+    });
+    assert_live(
+        &used.api,
+        [&newcomer, &object("v1", "Namespace", "", "used")],
+    );
 }

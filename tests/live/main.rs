@@ -59,7 +59,10 @@ fn since(minor: u32) -> bool {
     if !applies {
         // Written past the test runner's capture, which would hide it.
         let test = std::thread::current();
-        let note = format!("{}: left out, needs Kubernetes 1.{minor}\n", test.name().unwrap_or_default());
+        let note = format!(
+            "{}: left out, needs Kubernetes 1.{minor}\n",
+            test.name().unwrap_or_default()
+        );
         std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
     }
     applies

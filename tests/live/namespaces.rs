@@ -12,7 +12,8 @@ fn namespace_finalizer_missing() {
     let scene = Scene::shared("magnolia");
     let content = scene.config_map("settings");
     scene.api.finalize_namespace(&scene.namespace, &[]);
-    let case = Case::of(&scene, &scene.namespace).caused_by("namespace-finalizer-missing", &scene.namespace);
+    let case = Case::of(&scene, &scene.namespace)
+        .caused_by("namespace-finalizer-missing", &scene.namespace);
     case.is_foreseen(Cascade::Background);
     scene.delete(&scene.namespace);
     case.is_diagnosed();
@@ -25,20 +26,27 @@ fn orphaned_by_namespace() {
     let scene = Scene::shared("mango");
     // A dead webhook that selects another namespace is in no ghost's way.
     let elsewhere = Scene::shared("marula");
-    elsewhere.api.create(&elsewhere.webhook(elsewhere.missing_service(), "UPDATE", "configmaps"));
+    elsewhere
+        .api
+        .create(&elsewhere.webhook(elsewhere.missing_service(), "UPDATE", "configmaps"));
     let ghost = scene.hold(&scene.config_map("settings"));
     scene.force_namespace_away();
-    let case =
-        Case::of(&scene, &ghost).caused_by("orphaned-by-namespace", &ghost).caused_by("controller-missing", &ghost);
+    let case = Case::of(&scene, &ghost)
+        .caused_by("orphaned-by-namespace", &ghost)
+        .caused_by("controller-missing", &ghost);
     case.is_diagnosed();
     case.is_freed_at(Level::Force);
-    eventually("the temporary namespace is gone", || scene.api.get(&scene.namespace).is_none());
+    eventually("the temporary namespace is gone", || {
+        scene.api.get(&scene.namespace).is_none()
+    });
 }
 
 #[test]
 fn a_foreign_entry_in_the_spec_of_a_namespace_needs_a_controller_too() {
     let scene = Scene::shared("maple");
-    scene.api.finalize_namespace(&scene.namespace, &["kubernetes", &scene.finalizer]);
+    scene
+        .api
+        .finalize_namespace(&scene.namespace, &["kubernetes", &scene.finalizer]);
     let case = Case::of(&scene, &scene.namespace).caused_by("controller-missing", &scene.namespace);
     case.is_foreseen(Cascade::Background);
     scene.delete_namespace();
@@ -53,11 +61,15 @@ fn a_cause_behind_a_stuck_pod_is_found_and_fixed_in_the_same_run() {
     }
     let scene = Scene::shared("medlar");
     let node = scene.node();
-    let pod = node.run(with(pod(scene.name, "web"), json!({"spec": {"terminationGracePeriodSeconds": 1}})));
+    let pod = node.run(with(
+        pod(scene.name, "web"),
+        json!({"spec": {"terminationGracePeriodSeconds": 1}}),
+    ));
     let held = scene.hold(&scene.config_map("settings"));
     node.lose();
-    let case =
-        Case::of(&scene, &scene.namespace).caused_by("node-unreachable", &pod).caused_by("controller-missing", &held);
+    let case = Case::of(&scene, &scene.namespace)
+        .caused_by("node-unreachable", &pod)
+        .caused_by("controller-missing", &held);
     case.is_foreseen(Cascade::Background);
     scene.delete_namespace();
     assert_live(&scene.api, [&held]);
@@ -65,7 +77,11 @@ fn a_cause_behind_a_stuck_pod_is_found_and_fixed_in_the_same_run() {
 
     let report = case.run(&format!("{AT_ONCE} -o json")).json();
     for cause in items(&report["targets"][0]["causes"]) {
-        assert_eq!(cause["latent"], cause["code"] == "controller-missing", "{cause:#}");
+        assert_eq!(
+            cause["latent"],
+            cause["code"] == "controller-missing",
+            "{cause:#}"
+        );
     }
     case.is_freed_at(Level::Force);
     assert!(scene.api.is_gone(&held), "a ghost was left");
@@ -77,8 +93,15 @@ fn a_ghost_is_freed_only_along_with_the_other_ghosts() {
     let ghosts = ["first", "second"].map(|name| scene.hold(&scene.config_map(name)));
     scene.force_namespace_away();
     Case::of(&scene, &ghosts[0]).is_left_to_a_person();
-    scene.plane.plugin().run(&format!("cm first second -n mahoe {FORCE} --yes")).exits(0);
-    assert!(ghosts.iter().all(|ghost| scene.api.is_gone(ghost)) && scene.api.get(&scene.namespace).is_none());
+    scene
+        .plane
+        .plugin()
+        .run(&format!("cm first second -n mahoe {FORCE} --yes"))
+        .exits(0);
+    assert!(
+        ghosts.iter().all(|ghost| scene.api.is_gone(ghost))
+            && scene.api.get(&scene.namespace).is_none()
+    );
 }
 
 #[test]
@@ -87,8 +110,16 @@ fn a_fix_of_everything_fails_if_it_sets_off_another_hang() {
     let [owner, dependent] = ["release", "values"].map(|name| scene.hold(&scene.config_map(name)));
     scene.own(&owner, &dependent, json!({}));
     scene.delete(&owner);
-    let run = scene.plane.plugin().run(&format!("-n mulga {FORCE} --yes -o json")).exits(1);
-    assert_eq!(run.states(), [finding("gone", &owner), finding("stuck", &dependent)], "{run}");
+    let run = scene
+        .plane
+        .plugin()
+        .run(&format!("-n mulga {FORCE} --yes -o json"))
+        .exits(1);
+    assert_eq!(
+        run.states(),
+        [finding("gone", &owner), finding("stuck", &dependent)],
+        "{run}"
+    );
 }
 
 #[test]
@@ -96,7 +127,15 @@ fn the_server_keeps_its_own_namespaces() {
     let scene = Scene::shared("ylang");
     for name in ["default", "kube-system", "kube-public"] {
         let namespace = object("v1", "Namespace", "", name);
-        assert!(scene.api.try_delete(&namespace, &json!({"dryRun": ["All"]})).is_err());
-        Case::of(&scene, &namespace).run("--preflight").exits(1).mentions("forbids deleting");
+        assert!(
+            scene
+                .api
+                .try_delete(&namespace, &json!({"dryRun": ["All"]}))
+                .is_err()
+        );
+        Case::of(&scene, &namespace)
+            .run("--preflight")
+            .exits(1)
+            .mentions("forbids deleting");
     }
 }

@@ -9,7 +9,8 @@ use crate::support::*;
 #[test]
 fn owner_ref_unresolvable() {
     let scene = Scene::shared("fig");
-    let [owner, dependent, bystander] = ["release", "values", "notes"].map(|name| scene.config_map(name));
+    let [owner, dependent, bystander] =
+        ["release", "values", "notes"].map(|name| scene.config_map(name));
     scene.own(&owner, &dependent, json!({"apiVersion": "batch/v1"}));
     let case = Case::of(&scene, &owner).caused_by("owner-ref-unresolvable", &dependent);
     assert_eq!(case.is_foreseen(Cascade::Foreground), "would-hang");
@@ -28,7 +29,11 @@ fn the_printed_commands_mend_a_reference() {
     scene.api.delete(&owner, Cascade::Foreground);
     let case = Case::of(&scene, &owner);
     let report = case.run("-o json").exits(1).json();
-    case.plugin.shell(text(&report["targets"][0]["causes"][0]["remedies"][0]["command"])).exits(0);
+    case.plugin
+        .shell(text(
+            &report["targets"][0]["causes"][0]["remedies"][0]["command"],
+        ))
+        .exits(0);
     scene.api.await_gone(&owner);
     scene.api.await_gone(&dependent);
 }
@@ -45,7 +50,10 @@ fn a_dependent_with_a_second_live_owner_survives_the_repair() {
     case.is_diagnosed();
     case.is_freed_at(Level::Safe);
     assert_live(&scene.api, [&live, &shared]);
-    assert_eq!(scene.field(&shared, "/metadata/ownerReferences"), json!([reference_to(&live)]));
+    assert_eq!(
+        scene.field(&shared, "/metadata/ownerReferences"),
+        json!([reference_to(&live)])
+    );
 }
 
 #[test]
@@ -81,7 +89,8 @@ fn ownership_cycle() {
     let [first, second] = ["first", "second"].map(|name| scene.hold(&scene.config_map(name)));
     scene.own(&first, &second, json!({}));
     scene.own(&second, &first, json!({}));
-    // The collector breaks a ring only at a live member, so both are marked before the cascade begins.
+    // The collector breaks a ring only at a live member, so both are marked before the cascade
+    // begins.
     for cascade in [Cascade::Background, Cascade::Foreground] {
         scene.api.delete(&first, cascade);
         scene.api.delete(&second, cascade);
@@ -121,5 +130,10 @@ fn only_the_end_of_a_chain_of_waits_is_a_cause() {
     case.is_diagnosed().mentions("middle");
     case.is_freed_at(Level::Force);
     let writes = case.plugin.writes();
-    assert!(writes.iter().all(|write| write.object_ref["name"] == "leaf"), "the path was written to: {writes:#?}");
+    assert!(
+        writes
+            .iter()
+            .all(|write| write.object_ref["name"] == "leaf"),
+        "the path was written to: {writes:#?}"
+    );
 }

@@ -14,8 +14,19 @@ pub fn under(scene: &Scene, manifest: &str) -> Plugin {
     }
     let role = scene.api.create(&role);
     let user = format!("{}-user", scene.name);
-    scene.api.create(&binding(namespace_of(&role), &user, &role, json!({"kind": "User", "name": user})));
-    eventually("the role applies", || scene.api.as_user(&user).try_list("v1", "Pod", scene.name, "").is_ok());
+    scene.api.create(&binding(
+        namespace_of(&role),
+        &user,
+        &role,
+        json!({"kind": "User", "name": user}),
+    ));
+    eventually("the role applies", || {
+        scene
+            .api
+            .as_user(&user)
+            .try_list("v1", "Pod", scene.name, "")
+            .is_ok()
+    });
     scene.plane.plugin_as(&user)
 }
 
@@ -29,9 +40,14 @@ fn the_role_for_explaining() {
     let scene = Scene::shared("fennel");
     let plugin = under(&scene, include_str!("../../docs/rbac/explain.yaml"));
     let operator = scene.operator_that(|_, _| CleanUp::Skipped);
-    operator.node.set_logs("ERROR fennel/orders: the replica is read-only\n", "");
+    operator
+        .node
+        .set_logs("ERROR fennel/orders: the replica is read-only\n", "");
     let slow = operator.hold(&scene.database("orders"));
-    let abandoned = scene.api.as_manager("archiver").hold(&scene.config_map("settings"), "archiver.test/last-copy");
+    let abandoned = scene
+        .api
+        .as_manager("archiver")
+        .hold(&scene.config_map("settings"), "archiver.test/last-copy");
     scene.delete_namespace();
 
     let case = Case::of(&scene, &scene.namespace)
@@ -47,15 +63,24 @@ fn the_role_for_explaining() {
 #[test]
 fn the_role_for_preflight() {
     let scene = Scene::shared("fern");
-    let case =
-        Case::of(&scene, &scene.namespace).asked_by(under(&scene, include_str!("../../docs/rbac/preflight.yaml")));
+    let case = Case::of(&scene, &scene.namespace).asked_by(under(
+        &scene,
+        include_str!("../../docs/rbac/preflight.yaml"),
+    ));
     let operator = scene.operator(OperatorState::Running);
     operator.hold(&scene.database("orders"));
     assert_no_gaps(&case.run("--preflight -o json").exits(0));
 
-    let held = scene.api.as_manager("archiver").hold(&scene.config_map("settings"), "archiver.test/last-copy");
-    scene.api.create(&object("v1", "Secret", scene.name, "token"));
-    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
+    let held = scene
+        .api
+        .as_manager("archiver")
+        .hold(&scene.config_map("settings"), "archiver.test/last-copy");
+    scene
+        .api
+        .create(&object("v1", "Secret", scene.name, "token"));
+    let webhook = scene
+        .api
+        .create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
     case.caused_by("controller-missing", &held)
         .caused_by("webhook-unreachable", &webhook)
         .is_foreseen(Cascade::Background);
@@ -71,15 +96,23 @@ fn the_role_for_fixing() {
     let ghost = forced.hold(&forced.config_map("settings"));
     let operator = scene.operator(OperatorState::ScaledToZero);
     let database = operator.hold(&scene.database("orders"));
-    let secret = scene.api.create(&object("v1", "Secret", scene.name, "token"));
-    let webhook = scene.api.create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
+    let secret = scene
+        .api
+        .create(&object("v1", "Secret", scene.name, "token"));
+    let webhook = scene
+        .api
+        .create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
     scene.await_refusal("DELETE", &secret);
-    scene.api.finalize_namespace(&scene.namespace, &["kubernetes", "archiver.test/last-copy"]);
+    scene
+        .api
+        .finalize_namespace(&scene.namespace, &["kubernetes", "archiver.test/last-copy"]);
     scene.delete(&scene.namespace);
     forced.force_namespace_away();
     scene.delete_namespace();
 
-    plugin.run(&format!("ns/flax cm/settings -n foxglove {FORCE} --yes")).exits(0);
+    plugin
+        .run(&format!("ns/flax cm/settings -n foxglove {FORCE} --yes"))
+        .exits(0);
     for object in [&scene.namespace, &database, &secret, &ghost] {
         assert!(scene.api.is_gone(object), "{} is left", label(object));
     }
@@ -95,9 +128,10 @@ fn the_role_for_one_namespace() {
     let case = Case::of(&scene, &owner).asked_by(plugin);
     case.run("--preflight").exits(0);
 
-    scene
-        .api
-        .patch(&dependent, json!([{"op": "replace", "path": "/metadata/ownerReferences/0/kind", "value": "Config"}]));
+    scene.api.patch(
+        &dependent,
+        json!([{"op": "replace", "path": "/metadata/ownerReferences/0/kind", "value": "Config"}]),
+    );
     scene.await_collector_has_seen(&dependent);
     let case = case.caused_by("owner-ref-unresolvable", &dependent);
     case.is_foreseen(Cascade::Foreground);

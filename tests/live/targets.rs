@@ -12,8 +12,13 @@ use crate::support::*;
 fn it_runs_through_kubectl() {
     let scene = Scene::shared("poplar");
     let held = scene.abandoned("settings");
-    let run =
-        scene.plane.plugin().shell(&format!("kubectl why-stuck cm/settings -n poplar {AT_ONCE} -o json")).exits(1);
+    let run = scene
+        .plane
+        .plugin()
+        .shell(&format!(
+            "kubectl why-stuck cm/settings -n poplar {AT_ONCE} -o json"
+        ))
+        .exits(1);
     assert_eq!(run.causes(), [finding("controller-missing", &held)]);
 }
 
@@ -21,10 +26,21 @@ fn it_runs_through_kubectl() {
 fn the_forms_of_a_target_are_those_of_kubectl_get() {
     let scene = Scene::shared("quince");
     for name in ["a", "b"] {
-        scene.api.create(&with(config_map(scene.name, name), json!({"metadata": {"labels": {"tier": "web"}}})));
+        scene.api.create(&with(
+            config_map(scene.name, name),
+            json!({"metadata": {"labels": {"tier": "web"}}}),
+        ));
     }
-    scene.api.create(&with(workload("Deployment", scene.name, "a", json!({})), json!({"spec": {"replicas": 0}})));
-    eventually("the Deployment has a ReplicaSet", || !scene.api.list("apps/v1", "ReplicaSet", scene.name).is_empty());
+    scene.api.create(&with(
+        workload("Deployment", scene.name, "a", json!({})),
+        json!({"spec": {"replicas": 0}}),
+    ));
+    eventually("the Deployment has a ReplicaSet", || {
+        !scene
+            .api
+            .list("apps/v1", "ReplicaSet", scene.name)
+            .is_empty()
+    });
     let plugin = scene.plane.plugin();
 
     let accepted = [
@@ -45,33 +61,64 @@ fn the_forms_of_a_target_are_those_of_kubectl_get() {
         "ns/quince",
     ];
     for form in accepted {
-        let listed = plugin.shell(&format!("kubectl get {form} -n quince -o json")).exits(0).json();
-        let objects = listed.get("items").map_or(std::slice::from_ref(&listed), items);
-        let mut expected: Vec<String> = objects.iter().map(|object| finding("live", object)).collect();
+        let listed = plugin
+            .shell(&format!("kubectl get {form} -n quince -o json"))
+            .exits(0)
+            .json();
+        let objects = listed
+            .get("items")
+            .map_or(std::slice::from_ref(&listed), items);
+        let mut expected: Vec<String> = objects
+            .iter()
+            .map(|object| finding("live", object))
+            .collect();
         expected.sort();
         let run = plugin.run(&format!("{form} -n quince -o json")).exits(0);
         assert_eq!(run.states(), expected, "{run}");
     }
-    for form in ["DEPLOY/a", "configmaps.v1/a", "apps/v1/deploy/a", "cm/", "cm a deploy/a"] {
-        plugin.shell(&format!("kubectl get {form} -n quince")).exits(1);
+    for form in [
+        "DEPLOY/a",
+        "configmaps.v1/a",
+        "apps/v1/deploy/a",
+        "cm/",
+        "cm a deploy/a",
+    ] {
+        plugin
+            .shell(&format!("kubectl get {form} -n quince"))
+            .exits(1);
         plugin.run(&format!("{form} -n quince")).exits(2);
     }
     plugin.shell("kubectl get cm/a -A").exits(1);
     plugin.run("cm/a -A").exits(2);
     // With a namespace to find the name in, -A widens the search for dependents.
     plugin.run("cm/a -A -n quince").exits(0);
-    plugin.run("deploymnet/a -n quince").exits(2).mentions("deployment");
+    plugin
+        .run("deploymnet/a -n quince")
+        .exits(2)
+        .mentions("deployment");
 }
 
 #[test]
 fn a_selector_without_a_type_searches_every_type() {
     let scene = Scene::shared("redwood");
     let labelled = json!({"metadata": {"labels": {"release": "redwood"}}});
-    let held = scene.api.patch(&scene.abandoned("settings"), labelled.clone());
-    let cluster_scoped = scene.api.create(&with(role("", "leftover-viewer", json!([])), labelled));
+    let held = scene
+        .api
+        .patch(&scene.abandoned("settings"), labelled.clone());
+    let cluster_scoped = scene
+        .api
+        .create(&with(role("", "leftover-viewer", json!([])), labelled));
     scene.abandoned("unlabelled");
-    let run = scene.plane.plugin().run(&format!("-l release=redwood -n redwood {AT_ONCE} -o json")).exits(1);
-    assert_eq!(run.states(), [finding("live", &cluster_scoped), finding("stuck", &held)], "{run}");
+    let run = scene
+        .plane
+        .plugin()
+        .run(&format!("-l release=redwood -n redwood {AT_ONCE} -o json"))
+        .exits(1);
+    assert_eq!(
+        run.states(),
+        [finding("live", &cluster_scoped), finding("stuck", &held)],
+        "{run}"
+    );
 }
 
 #[test]
@@ -83,9 +130,20 @@ fn manifests_name_targets_from_a_file_a_folder_or_stdin() {
     let plugin = scene.plane.plugin();
     fs::create_dir_all(plugin.home().join("chart/templates")).unwrap();
     fs::write(plugin.home().join("chart/templates/app.yaml"), manifest).unwrap();
-    for source in ["chart/templates/app.yaml", "chart/templates", "chart -R", "-"] {
-        let run = plugin.run_with_input(&format!("-f {source} -n rowan {AT_ONCE} -o json"), manifest).exits(1);
-        assert_eq!(run.states(), ["gone Secret/rowan/token".into(), finding("stuck", &held)], "{run}");
+    for source in [
+        "chart/templates/app.yaml",
+        "chart/templates",
+        "chart -R",
+        "-",
+    ] {
+        let run = plugin
+            .run_with_input(&format!("-f {source} -n rowan {AT_ONCE} -o json"), manifest)
+            .exits(1);
+        assert_eq!(
+            run.states(),
+            ["gone Secret/rowan/token".into(), finding("stuck", &held)],
+            "{run}"
+        );
     }
 }
 
@@ -93,5 +151,10 @@ fn manifests_name_targets_from_a_file_a_folder_or_stdin() {
 fn a_name_that_exists_only_in_another_namespace_is_gone_with_a_hint() {
     let scene = Scene::shared("sassafras");
     scene.abandoned("misplaced");
-    scene.plane.plugin().run("cm/misplaced -n default").exits(0).mentions("sassafras");
+    scene
+        .plane
+        .plugin()
+        .run("cm/misplaced -n default")
+        .exits(0)
+        .mentions("sassafras");
 }

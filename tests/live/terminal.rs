@@ -20,9 +20,16 @@ impl Terminal {
     pub fn start(plugin: &Plugin, arguments: &str) -> Self {
         let (mut command, witness) = plugin.witnessed_command(arguments);
         command.env("TERM", "xterm");
-        let options = Options::new().timeout_ms(Some(180_000)).strip_ansi_escape_codes(false);
+        let options = Options::new()
+            .timeout_ms(Some(180_000))
+            .strip_ansi_escape_codes(false);
         let session = rexpect::spawn_with_options(command, options).unwrap();
-        Self { session, arguments: arguments.into(), transcript: String::new(), _witness: witness }
+        Self {
+            session,
+            arguments: arguments.into(),
+            transcript: String::new(),
+            _witness: witness,
+        }
     }
 
     /// Waits for `prompt`, and returns all that came before it.
@@ -48,6 +55,11 @@ impl Terminal {
             WaitStatus::Exited(_, code) => Some(code),
             _ => None,
         };
-        Run { command: self.arguments, code, stdout: self.transcript, stderr: String::new() }
+        Run {
+            command: self.arguments,
+            code,
+            stdout: self.transcript,
+            stderr: String::new(),
+        }
     }
 }

@@ -14,9 +14,17 @@ fn wait_ends_when_the_target_is_gone_by_uid() {
     let held = scene.abandoned("settings");
     let plugin = scene.plane.plugin();
     let mut command = plugin.command("cm/settings -n sequoia --wait --timeout 100s");
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("the plugin has seen the object", || {
-        plugin.requests().iter().any(|read| read.resource() == "configmaps")
+        plugin
+            .requests()
+            .iter()
+            .any(|read| read.resource() == "configmaps")
     });
     assert!(child.try_wait().unwrap().is_none(), "it did not wait");
 
@@ -30,8 +38,16 @@ fn wait_ends_when_the_target_is_gone_by_uid() {
 fn wait_explains_what_is_left_at_the_timeout() {
     let scene = Scene::shared("spruce");
     let held = scene.abandoned("settings");
-    let run = scene.plane.plugin().run("cm/settings -n spruce --wait --timeout 2s -o json").exits(1);
-    assert_eq!(run.causes(), [finding("controller-missing", &held)], "{run}");
+    let run = scene
+        .plane
+        .plugin()
+        .run("cm/settings -n spruce --wait --timeout 2s -o json")
+        .exits(1);
+    assert_eq!(
+        run.causes(),
+        [finding("controller-missing", &held)],
+        "{run}"
+    );
 }
 
 #[test]
@@ -43,7 +59,9 @@ fn a_type_or_a_cause_can_be_left_out_and_the_report_says_so() {
     run("").exits(1);
     run("--exclude secrets --ignore controller-down").exits(1);
     run("--exclude cm").exits(0).mentions("configmap");
-    run("--ignore controller-missing").exits(0).mentions("controller-missing");
+    run("--ignore controller-missing")
+        .exits(0)
+        .mentions("controller-missing");
     run("--ignore no-such-code").exits(2);
 }
 
@@ -53,14 +71,33 @@ fn a_gap_is_never_a_pass_unless_allowed() {
     let settings = scene.config_map("settings");
     let rules = json!([{"apiGroups": [""], "resources": ["namespaces", "configmaps"], "verbs": ["get", "list"]}]);
     let role = scene.api.create(&role(scene.name, "visitor", rules));
-    scene.api.create(&binding(scene.name, "visitor", &role, json!({"kind": "User", "name": "visitor"})));
-    eventually("the visitor has rights", || scene.api.as_user("visitor").try_send("GET", &settings, "", None).is_ok());
+    scene.api.create(&binding(
+        scene.name,
+        "visitor",
+        &role,
+        json!({"kind": "User", "name": "visitor"}),
+    ));
+    eventually("the visitor has rights", || {
+        scene
+            .api
+            .as_user("visitor")
+            .try_send("GET", &settings, "", None)
+            .is_ok()
+    });
 
     let plugin = scene.plane.plugin_as("visitor");
     for question in ["-n sycamore", "ns/sycamore --preflight"] {
         let run = plugin.run(&format!("{question} -o json")).exits(3);
         let report = run.json();
-        assert!(items(&report["gaps"]).iter().any(|gap| text(&gap["what"]).contains("secrets")), "{run}");
-        plugin.run(&format!("{question} --allow-gaps")).exits(0).mentions("--allow-gaps");
+        assert!(
+            items(&report["gaps"])
+                .iter()
+                .any(|gap| text(&gap["what"]).contains("secrets")),
+            "{run}"
+        );
+        plugin
+            .run(&format!("{question} --allow-gaps"))
+            .exits(0)
+            .mentions("--allow-gaps");
     }
 }

@@ -6,10 +6,13 @@ use crate::{ROOT, plugin, stdout};
 const PLUGIN: &str = "kubectl why-stuck ";
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = [Path::new(ROOT), &Path::new(ROOT).join("docs")].map(|folder| fs::read_dir(folder).unwrap());
+    let files = [Path::new(ROOT), &Path::new(ROOT).join("docs")]
+        .map(|folder| fs::read_dir(folder).unwrap());
     let paths = files.into_iter().flatten().map(|file| file.unwrap().path());
     let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    pages
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 fn assert_current(path: &Path, wanted: &str) {
@@ -35,7 +38,11 @@ fn shown_output_is_real() {
             let (command, rest) = part.split_once('\n').unwrap();
             let output = plugin(&shlex::split(command.strip_prefix(PLUGIN).unwrap()).unwrap());
             assert!(output.stderr.is_empty(), "{command}: {output:?}");
-            wanted += &format!("{OPENING}{command}\n{}{}", stdout(&output), &rest[rest.find("```").unwrap()..]);
+            wanted += &format!(
+                "{OPENING}{command}\n{}{}",
+                stdout(&output),
+                &rest[rest.find("```").unwrap()..]
+            );
             blocks += 1;
         }
         assert_current(&path, &wanted);
@@ -45,9 +52,18 @@ fn shown_output_is_real() {
 
 #[test]
 fn the_picture_is_real() {
-    let output = plugin(&["application/shop", "-n", "argocd", "--from", "docs/examples/shop.jsonl", "--color=always"]);
-    let picture =
-        anstyle_svg::Term::new().render_svg(&format!("$ {PLUGIN}application/shop -n argocd\n{}", stdout(&output)));
+    let output = plugin(&[
+        "application/shop",
+        "-n",
+        "argocd",
+        "--from",
+        "docs/examples/shop.jsonl",
+        "--color=always",
+    ]);
+    let picture = anstyle_svg::Term::new().render_svg(&format!(
+        "$ {PLUGIN}application/shop -n argocd\n{}",
+        stdout(&output)
+    ));
     assert_current(&Path::new(ROOT).join("docs/report.svg"), &picture);
 }
 
@@ -56,25 +72,40 @@ fn every_command_in_a_block_parses() {
     let mut commands = 0;
     for (path, page) in pages() {
         for line in page.split("```").skip(1).step_by(2).flat_map(str::lines) {
-            let Some((_, command)) = line.split_once(PLUGIN) else { continue };
-            let command =
-                [" #", " >", " |", " &&", ";"].iter().fold(command, |command, end| command.split(end).next().unwrap());
+            let Some((_, command)) = line.split_once(PLUGIN) else {
+                continue;
+            };
+            let command = [" #", " >", " |", " &&", ";"]
+                .iter()
+                .fold(command, |command, end| command.split(end).next().unwrap());
             // A file that an example would write is none of the checkout's.
             let mut words = shlex::split(command).unwrap();
             words.push("--save=/dev/null".to_owned());
             let complaint = String::from_utf8(plugin(&words).stderr).unwrap();
-            assert!(!complaint.contains("--help"), "{}: {command}: {complaint}", path.display());
+            assert!(
+                !complaint.contains("--help"),
+                "{}: {command}: {complaint}",
+                path.display()
+            );
             commands += 1;
         }
     }
     assert!(commands >= 15);
-    assert!(String::from_utf8(plugin(&["--no-such-flag"]).stderr).unwrap().contains("--help"));
+    assert!(
+        String::from_utf8(plugin(&["--no-such-flag"]).stderr)
+            .unwrap()
+            .contains("--help")
+    );
 }
 
 #[test]
 fn links_lead_somewhere() {
     for (path, page) in pages() {
-        for target in page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
+        for target in page
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next())
+        {
             assert!(
                 target.contains("://") || path.with_file_name(target).exists() || target.is_empty(),
                 "{}: {target}",

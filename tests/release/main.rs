@@ -1,4 +1,5 @@
-//! The release script and the krew manifest, with the binary that is under test in place of a release build.
+//! The release script and the krew manifest, with the binary that is under test in place of a
+//! release build.
 
 #![allow(clippy::unwrap_used)]
 
@@ -70,7 +71,10 @@ struct Labels {
 
 impl Platform {
     fn name(&self) -> String {
-        format!("{}/{}", self.selector.match_labels.os, self.selector.match_labels.arch)
+        format!(
+            "{}/{}",
+            self.selector.match_labels.os, self.selector.match_labels.arch
+        )
     }
 }
 
@@ -83,36 +87,68 @@ impl Dist {
     }
 
     fn release(&self, arguments: &[&str]) -> Run {
-        Run::of(Command::new(Path::new(ROOT).join("scripts/release")).args(arguments).env("DIST", self.0.path()))
+        Run::of(
+            Command::new(Path::new(ROOT).join("scripts/release"))
+                .args(arguments)
+                .env("DIST", self.0.path()),
+        )
     }
 
     fn manifest(&self) -> Manifest {
         self.release(&["manifest", HOME]).exits(0);
-        serde_saphyr::from_str(&fs::read_to_string(self.0.path().join("why-stuck.yaml")).unwrap()).unwrap()
+        serde_saphyr::from_str(&fs::read_to_string(self.0.path().join("why-stuck.yaml")).unwrap())
+            .unwrap()
     }
 
     /// Takes the archive that the platform's URI names, checks it and unpacks it, as krew does.
     fn install(&self, platform: &Platform) -> PathBuf {
-        let name = platform.uri.strip_prefix(&format!("{HOME}/releases/download/v{VERSION}/")).unwrap();
+        let name = platform
+            .uri
+            .strip_prefix(&format!("{HOME}/releases/download/v{VERSION}/"))
+            .unwrap();
         assert!(name.ends_with(".tar.gz"), "{name}");
         let archive = self.0.path().join(name);
         let digest = Sha256::digest(fs::read(&archive).unwrap());
-        assert_eq!(platform.sha256, digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        assert_eq!(
+            platform.sha256,
+            digest
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>()
+        );
         let sums = fs::read_to_string(self.0.path().join("SHA256SUMS")).unwrap();
-        assert!(sums.lines().any(|line| line == format!("{}  {name}", platform.sha256)), "{sums}");
+        assert!(
+            sums.lines()
+                .any(|line| line == format!("{}  {name}", platform.sha256)),
+            "{sums}"
+        );
 
         let store = tempfile::tempdir_in(self.0.path()).unwrap().keep();
-        Run::of(Command::new("tar").arg("-xzf").arg(&archive).current_dir(&store)).exits(0);
-        assert!(store.join("LICENSE").is_file(), "krew's index wants a licence among the installed files");
+        Run::of(
+            Command::new("tar")
+                .arg("-xzf")
+                .arg(&archive)
+                .current_dir(&store),
+        )
+        .exits(0);
+        assert!(
+            store.join("LICENSE").is_file(),
+            "krew's index wants a licence among the installed files"
+        );
         store.join(&platform.bin)
     }
 }
 
 fn targets_of_the_workflow() -> Vec<String> {
-    let workflow = fs::read_to_string(Path::new(ROOT).join(".github/workflows/release.yml")).unwrap();
+    let workflow =
+        fs::read_to_string(Path::new(ROOT).join(".github/workflows/release.yml")).unwrap();
     let workflow: serde_json::Value = serde_saphyr::from_str(&workflow).unwrap();
-    let jobs = workflow["jobs"]["build"]["strategy"]["matrix"]["include"].as_array().unwrap();
-    jobs.iter().map(|job| job["target"].as_str().unwrap().to_owned()).collect()
+    let jobs = workflow["jobs"]["build"]["strategy"]["matrix"]["include"]
+        .as_array()
+        .unwrap();
+    jobs.iter()
+        .map(|job| job["target"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -122,46 +158,92 @@ fn the_manifest_of_a_full_release_follows_krews_rules() {
     for target in targets_of_the_workflow() {
         let binary = dist.0.path().join(&target);
         fs::write(&binary, &target).unwrap();
-        dist.release(&["pack", &target, binary.to_str().unwrap()]).exits(0);
+        dist.release(&["pack", &target, binary.to_str().unwrap()])
+            .exits(0);
     }
-    let Manifest { api_version, kind, metadata, spec } = dist.manifest();
+    let Manifest {
+        api_version,
+        kind,
+        metadata,
+        spec,
+    } = dist.manifest();
 
-    assert_eq!((api_version.as_str(), kind.as_str()), ("krew.googlecontainertools.github.com/v1alpha2", "Plugin"));
-    assert_eq!(metadata.name, "why-stuck", "krew wants the name of the file");
+    assert_eq!(
+        (api_version.as_str(), kind.as_str()),
+        ("krew.googlecontainertools.github.com/v1alpha2", "Plugin")
+    );
+    assert_eq!(
+        metadata.name, "why-stuck",
+        "krew wants the name of the file"
+    );
     assert_eq!(spec.version, format!("v{VERSION}"));
-    assert_eq!(dist.release(&["version"]).exits(0).stdout.trim(), spec.version);
+    assert_eq!(
+        dist.release(&["version"]).exits(0).stdout.trim(),
+        spec.version
+    );
     assert_eq!(spec.homepage, HOME);
     assert_eq!(spec.short_description.lines().count(), 1);
-    assert!(spec.short_description.len() <= 50, "`krew search` cuts it off");
+    assert!(
+        spec.short_description.len() <= 50,
+        "`krew search` cuts it off"
+    );
     assert!(!spec.description.is_empty() && spec.caveats.contains("kubectl_complete-why_stuck"));
 
     let selected: BTreeSet<String> = spec.platforms.iter().map(Platform::name).collect();
-    let expected = ["darwin/amd64", "darwin/arm64", "linux/amd64", "linux/arm64", "windows/amd64", "windows/arm64"];
+    let expected = [
+        "darwin/amd64",
+        "darwin/arm64",
+        "linux/amd64",
+        "linux/arm64",
+        "windows/amd64",
+        "windows/arm64",
+    ];
     assert_eq!(selected, expected.map(String::from).into());
-    assert_eq!(spec.platforms.len(), selected.len(), "selectors must not overlap");
+    assert_eq!(
+        spec.platforms.len(),
+        selected.len(),
+        "selectors must not overlap"
+    );
     for platform in &spec.platforms {
         let Labels { os, arch } = &platform.selector.match_labels;
         assert_eq!(platform.bin.ends_with(".exe"), os == "windows");
         let target = fs::read_to_string(dist.install(platform)).unwrap();
         let processor = if arch == "amd64" { "x86_64" } else { "aarch64" };
-        assert!(target.starts_with(processor) && target.contains(os), "{} got {target}", platform.name());
+        assert!(
+            target.starts_with(processor) && target.contains(os),
+            "{} got {target}",
+            platform.name()
+        );
     }
 }
 
 #[test]
 fn kubectl_runs_the_plugin_as_krew_installs_it() {
     let dist = Dist::new();
-    let target = Run::of(Command::new("rustc").args(["--print", "host-tuple"])).exits(0).stdout;
+    let target = Run::of(Command::new("rustc").args(["--print", "host-tuple"]))
+        .exits(0)
+        .stdout;
     dist.release(&["pack", target.trim(), PLUGIN]).exits(0);
     let manifest = dist.manifest();
-    assert_eq!(manifest.spec.platforms.len(), 1, "a platform without an archive is left out");
+    assert_eq!(
+        manifest.spec.platforms.len(),
+        1,
+        "a platform without an archive is left out"
+    );
 
     let links = tempfile::tempdir().unwrap();
-    let link = links.path().join(format!("kubectl-{}", manifest.metadata.name.replace('-', "_")));
+    let link = links.path().join(format!(
+        "kubectl-{}",
+        manifest.metadata.name.replace('-', "_")
+    ));
     std::os::unix::fs::symlink(dist.install(&manifest.spec.platforms[0]), link).unwrap();
 
     let mut kubectl = Command::new(support::binaries().join("kubectl"));
-    kubectl.args(["why-stuck", "--version"]).env_clear().env("PATH", links.path()).env("HOME", links.path());
+    kubectl
+        .args(["why-stuck", "--version"])
+        .env_clear()
+        .env("PATH", links.path())
+        .env("HOME", links.path());
     Run::of(&mut kubectl).exits(0).mentions(VERSION);
 }
 
@@ -170,16 +252,30 @@ fn the_template_has_no_address_or_checksum_of_its_own() {
     let template = fs::read_to_string(Path::new(ROOT).join("krew-manifest.yaml")).unwrap();
     assert!(!template.contains("://"));
     let template: Manifest = serde_saphyr::from_str(&template).unwrap();
-    assert!(template.spec.platforms.iter().all(|platform| platform.sha256 == "@SHA256@"));
+    assert!(
+        template
+            .spec
+            .platforms
+            .iter()
+            .all(|platform| platform.sha256 == "@SHA256@")
+    );
 }
 
 #[test]
 fn bad_input_is_refused_and_writes_nothing() {
     let dist = Dist::new();
-    dist.release(&["manifest", HOME]).exits(2).mentions("has no archive");
-    dist.release(&["manifest", "somewhere"]).exits(2).mentions("is not the URL of a repository");
+    dist.release(&["manifest", HOME])
+        .exits(2)
+        .mentions("has no archive");
+    dist.release(&["manifest", "somewhere"])
+        .exits(2)
+        .mentions("is not the URL of a repository");
     dist.release(&["manifest"]).exits(2).mentions("usage:");
-    dist.release(&["pack", "riscv64gc-unknown-linux-gnu", PLUGIN]).exits(2).mentions("no platform");
-    dist.release(&["pack", "x86_64-apple-darwin", "absent"]).exits(2).mentions("no binary at absent");
+    dist.release(&["pack", "riscv64gc-unknown-linux-gnu", PLUGIN])
+        .exits(2)
+        .mentions("no platform");
+    dist.release(&["pack", "x86_64-apple-darwin", "absent"])
+        .exits(2)
+        .mentions("no binary at absent");
     assert_eq!(fs::read_dir(dist.0.path()).unwrap().count(), 0);
 }

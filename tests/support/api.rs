@@ -49,7 +49,12 @@ pub struct Api {
 fn accepted<T>(action: &str, object: &Value, outcome: Result<T, Refusal>) -> T {
     match outcome {
         Ok(value) => value,
-        Err(refusal) => panic!("cannot {action} {}: {} {}", label(object), refusal.code, refusal.message),
+        Err(refusal) => panic!(
+            "cannot {action} {}: {} {}",
+            label(object),
+            refusal.code,
+            refusal.message
+        ),
     }
 }
 
@@ -59,29 +64,56 @@ impl Api {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_only()
+            .enable_http1();
         let client = Client::builder(TokioExecutor::new()).build(connector.wrap_connector(tcp));
         let manager = "kubectl-create".into();
-        Self { client, url: url.into(), plurals: Arc::default(), manager, user: None, remark: String::new() }
+        Self {
+            client,
+            url: url.into(),
+            plurals: Arc::default(),
+            manager,
+            user: None,
+            remark: String::new(),
+        }
     }
 
-    /// A client whose writes are recorded under this field manager. The default is `kubectl-create`.
+    /// A client whose writes are recorded under this field manager. The default is
+    /// `kubectl-create`.
     pub fn as_manager(&self, manager: &str) -> Self {
-        Self { manager: manager.into(), ..self.clone() }
+        Self {
+            manager: manager.into(),
+            ..self.clone()
+        }
     }
 
     /// A client that impersonates `user`.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { user: Some(user.into()), ..self.clone() }
+        Self {
+            user: Some(user.into()),
+            ..self.clone()
+        }
     }
 
-    /// A client for a stand-in controller, whose deletes the audit log shows to be part of the clean-up of `object`.
+    /// A client for a stand-in controller, whose deletes the audit log shows to be part of the
+    /// clean-up of `object`.
     pub fn cleaning_up(&self, object: &Value) -> Self {
-        Self { remark: format!("{CLEANING_UP}{}", text(&object["metadata"]["uid"])), ..self.clone() }
+        Self {
+            remark: format!("{CLEANING_UP}{}", text(&object["metadata"]["uid"])),
+            ..self.clone()
+        }
     }
 
-    /// A PATCH is a JSON patch if `body` is a list, else a merge patch. An answer that is not JSON comes as a string.
-    pub fn try_request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value, Refusal> {
+    /// A PATCH is a JSON patch if `body` is a list, else a merge patch. An answer that is not JSON
+    /// comes as a string.
+    pub fn try_request(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Refusal> {
         let content_type = match (method, body) {
             ("PATCH", Some(Value::Array(_))) => "application/json-patch+json",
             ("PATCH", _) => "application/merge-patch+json",
@@ -95,38 +127,72 @@ impl Api {
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
         }
-        let response =
-            self.try_exchange(request.body(body.map(Value::to_string).unwrap_or_default().into()).unwrap())?;
+        let response = self.try_exchange(
+            request
+                .body(body.map(Value::to_string).unwrap_or_default().into())
+                .unwrap(),
+        )?;
         let (status, content) = (response.status(), response.into_body());
-        let answer: Value =
-            serde_json::from_slice(&content).unwrap_or_else(|_| String::from_utf8_lossy(&content).into());
+        let answer: Value = serde_json::from_slice(&content)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&content).into());
         if status.is_success() {
             return Ok(answer);
         }
-        Err(Refusal { code: status.as_u16(), message: text(answer.get("message").unwrap_or(&answer)).into() })
+        Err(Refusal {
+            code: status.as_u16(),
+            message: text(answer.get("message").unwrap_or(&answer)).into(),
+        })
     }
 
     /// Sends a request whose URI is a path, and returns the response whatever its status.
-    pub fn try_exchange(&self, mut request: http::Request<Bytes>) -> Result<http::Response<Bytes>, Refusal> {
+    pub fn try_exchange(
+        &self,
+        mut request: http::Request<Bytes>,
+    ) -> Result<http::Response<Bytes>, Refusal> {
         *request.uri_mut() = format!("{}{}", self.url, request.uri()).parse().unwrap();
         let exchange = async {
-            let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
-            anyhow::Ok(http::Response::from_parts(head, body.collect().await?.to_bytes()))
+            let (head, body) = self
+                .client
+                .request(request.map(Full::new))
+                .await?
+                .into_parts();
+            anyhow::Ok(http::Response::from_parts(
+                head,
+                body.collect().await?.to_bytes(),
+            ))
         };
         runtime()
             .block_on(async { tokio::time::timeout(Duration::from_secs(90), exchange).await? })
-            .map_err(|error| Refusal { code: 0, message: format!("{error:#}") })
+            .map_err(|error| Refusal {
+                code: 0,
+                message: format!("{error:#}"),
+            })
     }
 
     /// For an answer that goes on, as a watch's does.
     pub fn open(&self, mut request: http::Request<Bytes>) -> http::Response<hyper::body::Incoming> {
         *request.uri_mut() = format!("{}{}", self.url, request.uri()).parse().unwrap();
-        runtime().block_on(self.client.request(request.map(Full::new))).unwrap()
+        runtime()
+            .block_on(self.client.request(request.map(Full::new)))
+            .unwrap()
     }
 
-    /// The URL path of a collection. `namespace` is empty for a cluster-scoped type, or for all namespaces.
-    pub fn try_collection(&self, api_version: &str, kind: &str, namespace: &str) -> Result<String, Refusal> {
-        let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
+    /// The URL path of a collection. `namespace` is empty for a cluster-scoped type, or for all
+    /// namespaces.
+    pub fn try_collection(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+    ) -> Result<String, Refusal> {
+        let root = format!(
+            "/{}/{api_version}",
+            if api_version.contains('/') {
+                "apis"
+            } else {
+                "api"
+            }
+        );
         let key = (api_version.to_owned(), kind.to_owned());
         let known = self.plurals.lock().unwrap().get(&key).cloned();
         let plural = match known {
@@ -135,9 +201,19 @@ impl Api {
                 let discovery = self.try_request("GET", &root, None)?;
                 let resource = items(&discovery["resources"])
                     .iter()
-                    .find(|resource| resource["kind"] == kind && !text(&resource["name"]).contains('/'))
-                    .ok_or_else(|| Refusal { code: 404, message: format!("{api_version} has no {kind}") })?;
-                self.plurals.lock().unwrap().entry(key).or_insert(text(&resource["name"]).into()).clone()
+                    .find(|resource| {
+                        resource["kind"] == kind && !text(&resource["name"]).contains('/')
+                    })
+                    .ok_or_else(|| Refusal {
+                        code: 404,
+                        message: format!("{api_version} has no {kind}"),
+                    })?;
+                self.plurals
+                    .lock()
+                    .unwrap()
+                    .entry(key)
+                    .or_insert(text(&resource["name"]).into())
+                    .clone()
             }
         };
         Ok(if namespace.is_empty() {
@@ -148,12 +224,30 @@ impl Api {
     }
 
     fn try_collection_of(&self, object: &Value) -> Result<String, Refusal> {
-        self.try_collection(text(&object["apiVersion"]), text(&object["kind"]), namespace_of(object))
+        self.try_collection(
+            text(&object["apiVersion"]),
+            text(&object["kind"]),
+            namespace_of(object),
+        )
     }
 
     /// A request to the object's path, followed by `suffix`, such as `/status` or `?dryRun=All`.
-    pub fn try_send(&self, method: &str, object: &Value, suffix: &str, body: Option<&Value>) -> Result<Value, Refusal> {
-        self.try_request(method, &format!("{}/{}{suffix}", self.try_collection_of(object)?, name_of(object)), body)
+    pub fn try_send(
+        &self,
+        method: &str,
+        object: &Value,
+        suffix: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Refusal> {
+        self.try_request(
+            method,
+            &format!(
+                "{}/{}{suffix}",
+                self.try_collection_of(object)?,
+                name_of(object)
+            ),
+            body,
+        )
     }
 
     pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
@@ -169,11 +263,26 @@ impl Api {
         self.try_send("DELETE", object, "", Some(options))
     }
 
-    /// `query` is empty, or such as `labelSelector=app=web`. Each item is given its apiVersion and kind.
-    pub fn try_list(&self, api_version: &str, kind: &str, namespace: &str, query: &str) -> Result<Vec<Value>, Refusal> {
-        let path = format!("{}?{query}", self.try_collection(api_version, kind, namespace)?);
-        let Value::Array(listed) = self.try_request("GET", &path, None)?["items"].take() else { return Ok(Vec::new()) };
-        Ok(listed.into_iter().map(|item| with(item, json!({"apiVersion": api_version, "kind": kind}))).collect())
+    /// `query` is empty, or such as `labelSelector=app=web`. Each item is given its apiVersion and
+    /// kind.
+    pub fn try_list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        query: &str,
+    ) -> Result<Vec<Value>, Refusal> {
+        let path = format!(
+            "{}?{query}",
+            self.try_collection(api_version, kind, namespace)?
+        );
+        let Value::Array(listed) = self.try_request("GET", &path, None)?["items"].take() else {
+            return Ok(Vec::new());
+        };
+        Ok(listed
+            .into_iter()
+            .map(|item| with(item, json!({"apiVersion": api_version, "kind": kind})))
+            .collect())
     }
 
     /// Returns the object as stored.
@@ -193,7 +302,11 @@ impl Api {
 
     #[track_caller]
     pub fn list(&self, api_version: &str, kind: &str, namespace: &str) -> Vec<Value> {
-        accepted("list", &object(api_version, kind, namespace, ""), self.try_list(api_version, kind, namespace, ""))
+        accepted(
+            "list",
+            &object(api_version, kind, namespace, ""),
+            self.try_list(api_version, kind, namespace, ""),
+        )
     }
 
     /// A merge patch, or a JSON patch if it is a list.
@@ -215,7 +328,14 @@ impl Api {
     /// Asks for the deletion, and does not wait for it.
     #[track_caller]
     pub fn delete(&self, object: &Value, cascade: Cascade) {
-        accepted("delete", object, self.try_delete(object, &json!({"propagationPolicy": format!("{cascade:?}")})));
+        accepted(
+            "delete",
+            object,
+            self.try_delete(
+                object,
+                &json!({"propagationPolicy": format!("{cascade:?}")}),
+            ),
+        );
     }
 }
 
@@ -224,7 +344,8 @@ impl Api {
     #[track_caller]
     fn same(&self, object: &Value) -> Option<Value> {
         let uid = &object["metadata"]["uid"];
-        self.get(object).filter(|found| uid.is_null() || found["metadata"]["uid"] == *uid)
+        self.get(object)
+            .filter(|found| uid.is_null() || found["metadata"]["uid"] == *uid)
     }
 
     #[track_caller]
@@ -244,12 +365,16 @@ impl Api {
 
     #[track_caller]
     pub fn await_gone(&self, object: &Value) {
-        eventually(&format!("{} is gone", label(object)), || self.is_gone(object));
+        eventually(&format!("{} is gone", label(object)), || {
+            self.is_gone(object)
+        });
     }
 
     #[track_caller]
     pub fn await_terminating(&self, object: &Value) {
-        eventually(&format!("{} is terminating", label(object)), || self.is_terminating(object));
+        eventually(&format!("{} is terminating", label(object)), || {
+            self.is_terminating(object)
+        });
     }
 }
 
@@ -260,8 +385,8 @@ impl Api {
         self.create(&object("v1", "Namespace", "", name))
     }
 
-    /// A `v1` type without a schema, whose plural is the kind and an `s`. The garbage collector does not know it at
-    /// once: see [`super::ControlPlane::restart_controllers`].
+    /// A `v1` type without a schema, whose plural is the kind and an `s`. The garbage collector
+    /// does not know it at once: see [`super::ControlPlane::restart_controllers`].
     #[track_caller]
     pub fn create_crd(&self, group: &str, kind: &str, namespaced: bool) -> Value {
         let plural = format!("{}s", kind.to_lowercase());
@@ -276,16 +401,24 @@ impl Api {
                 }],
             }}),
         ));
-        eventually(&format!("{kind} is served"), || self.try_list(&format!("{group}/v1"), kind, "", "").is_ok());
+        eventually(&format!("{kind} is served"), || {
+            self.try_list(&format!("{group}/v1"), kind, "", "").is_ok()
+        });
         crd
     }
 
     /// Creates a claim for a volume that exists, and returns it once it is bound.
     #[track_caller]
     pub fn bind_claim(&self, claim: &Value, volume: &Value) -> Value {
-        let in_phase = |object: &Value, phase: &str| self.get(object).filter(|now| now["status"]["phase"] == phase);
-        // A claim that comes before its volume is known waits for the controller's next round, which takes 15 s.
-        eventually("the volume is available", || in_phase(volume, "Available").is_some());
+        let in_phase = |object: &Value, phase: &str| {
+            self.get(object)
+                .filter(|now| now["status"]["phase"] == phase)
+        };
+        // A claim that comes before its volume is known waits for the controller's next round,
+        // which takes 15 s.
+        eventually("the volume is available", || {
+            in_phase(volume, "Available").is_some()
+        });
         self.create(claim);
         eventually_some("the claim is bound", || in_phase(claim, "Bound"))
     }
@@ -306,35 +439,52 @@ impl Api {
     /// Adds a finalizer, under this client's field manager.
     #[track_caller]
     pub fn hold(&self, object: &Value, finalizer: &str) -> Value {
-        self.update(object, "", |latest| append(&mut latest["metadata"]["finalizers"], finalizer.into()))
+        self.update(object, "", |latest| {
+            append(&mut latest["metadata"]["finalizers"], finalizer.into())
+        })
     }
 
     /// Removes a finalizer.
     #[track_caller]
     pub fn release(&self, object: &Value, finalizer: &str) {
         self.update(object, "", |latest| {
-            latest["metadata"]["finalizers"] =
-                finalizers_of(latest).into_iter().filter(|name| *name != finalizer).collect();
+            latest["metadata"]["finalizers"] = finalizers_of(latest)
+                .into_iter()
+                .filter(|name| *name != finalizer)
+                .collect();
         });
     }
 
     /// Removes a finalizer as a controller does: only if the object is still as `seen`.
     pub fn try_release(&self, seen: &Value, finalizer: &str) -> Result<Value, Refusal> {
-        let others: Vec<&str> = finalizers_of(seen).into_iter().filter(|name| *name != finalizer).collect();
+        let others: Vec<&str> = finalizers_of(seen)
+            .into_iter()
+            .filter(|name| *name != finalizer)
+            .collect();
         let version = &seen["metadata"]["resourceVersion"];
-        self.try_patch(seen, &json!({"metadata": {"resourceVersion": version, "finalizers": others}}))
+        self.try_patch(
+            seen,
+            &json!({"metadata": {"resourceVersion": version, "finalizers": others}}),
+        )
     }
 
     /// Adds an ownerReference: see [`reference_to`].
     #[track_caller]
     pub fn add_owner(&self, dependent: &Value, reference: Value) -> Value {
-        self.update(dependent, "", |latest| append(&mut latest["metadata"]["ownerReferences"], reference.clone()))
+        self.update(dependent, "", |latest| {
+            append(
+                &mut latest["metadata"]["ownerReferences"],
+                reference.clone(),
+            )
+        })
     }
 
     /// Sets `spec.finalizers`, which only the `finalize` subresource can do.
     #[track_caller]
     pub fn finalize_namespace(&self, namespace: &Value, finalizers: &[&str]) {
-        self.update(namespace, "/finalize", |latest| latest["spec"]["finalizers"] = finalizers.into());
+        self.update(namespace, "/finalize", |latest| {
+            latest["spec"]["finalizers"] = finalizers.into()
+        });
     }
 
     /// Posts a Warning Event, whose source is this client's field manager.

@@ -68,14 +68,19 @@ impl Request {
         if self.verb.starts_with("delete") && !self.body.is_null() {
             self.body["dryRun"] == json!(["All"])
         } else {
-            self.uri.split(['?', '&']).any(|parameter| parameter == "dryRun=All")
+            self.uri
+                .split(['?', '&'])
+                .any(|parameter| parameter == "dryRun=All")
         }
     }
 
     /// Whether it would change the cluster if it were accepted.
     pub fn is_write(&self) -> bool {
         let reads = matches!(self.verb.as_str(), "get" | "list" | "watch");
-        let reviews = matches!(text(&self.object_ref["apiGroup"]), "authorization.k8s.io" | "authentication.k8s.io");
+        let reviews = matches!(
+            text(&self.object_ref["apiGroup"]),
+            "authorization.k8s.io" | "authentication.k8s.io"
+        );
         !reads && !reviews && !self.is_probe()
     }
 }
@@ -95,13 +100,23 @@ pub(super) fn requests_of(user: &str, log: &Path, start: u64, api: &Api) -> Vec<
 pub(super) fn writes_since(log: &Path, start: u64, api: &Api) -> Vec<Request> {
     // Most entries are reads, which are not worth parsing.
     let is_read = |line: &str| {
-        let verb = line.split_once(r#""verb":""#).and_then(|(_, rest)| rest.split('"').next());
+        let verb = line
+            .split_once(r#""verb":""#)
+            .and_then(|(_, rest)| rest.split('"').next());
         matches!(verb, Some("get" | "list" | "watch"))
     };
-    entries_since(log, start, api, |line| !is_read(line)).into_iter().filter(Request::is_write).collect()
+    entries_since(log, start, api, |line| !is_read(line))
+        .into_iter()
+        .filter(Request::is_write)
+        .collect()
 }
 
-fn entries_since(log: &Path, start: u64, api: &Api, is_wanted: impl Fn(&str) -> bool) -> Vec<Request> {
+fn entries_since(
+    log: &Path,
+    start: u64,
+    api: &Api,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<Request> {
     // An entry is written just after its response, so wait for that of a later request.
     let marker = format!("/version?marker={:x}", fastrand::u64(..));
     api.try_request("GET", &marker, None).unwrap();
@@ -114,7 +129,9 @@ fn entries_since(log: &Path, start: u64, api: &Api, is_wanted: impl Fn(&str) -> 
         entries.rfind(&marker).map(|_| entries.into_owned())
     });
     // The first and the last line may be halves, of entries that a concurrent test was causing.
-    let is_whole = |line: &str| line.starts_with(r#"{"kind":"Event","apiVersion":"audit."#) && line.ends_with('\n');
+    let is_whole = |line: &str| {
+        line.starts_with(r#"{"kind":"Event","apiVersion":"audit."#) && line.ends_with('\n')
+    };
     entries
         .split_inclusive('\n')
         .filter(|line| is_whole(line) && is_wanted(line))

@@ -41,7 +41,12 @@ impl Backend {
     pub fn start(plane: &ControlPlane, namespace: &str, name: &str) -> Self {
         let api = plane.api();
         let node = Node::start(plane, &format!("node-{:08x}", fastrand::u32(..)));
-        let deployment = api.create(&workload("Deployment", namespace, name, json!({"nodeName": node.name()})));
+        let deployment = api.create(&workload(
+            "Deployment",
+            namespace,
+            name,
+            json!({"nodeName": node.name()}),
+        ));
         let ports = |port: u16| json!([{"name": "https", "port": port}]);
         let service = api.create(&with(
             object("v1", "Service", namespace, name),
@@ -49,7 +54,10 @@ impl Backend {
         ));
 
         let ip: IpAddr = text(&service["spec"]["clusterIP"]).parse().unwrap();
-        let tls = plane.authority.server(&format!("{name}.{namespace}.svc")).server_config();
+        let tls = plane
+            .authority
+            .server(&format!("{name}.{namespace}.svc"))
+            .server_config();
         let interceptor = Arc::new(Mutex::new(Arc::new(|_: &Request<Bytes>| None) as Handler));
         let server = Server::start((ip, 0).into(), Some(tls), {
             let interceptor = interceptor.clone();
@@ -61,8 +69,11 @@ impl Backend {
         let port = server.address.port();
         let service = api.patch(&service, json!({"spec": {"ports": ports(port)}}));
 
-        // The API server wants to see an endpoint, but dials the Service's IP. A loopback IP is not a valid endpoint.
-        let pod = eventually_some("the backend runs", || ready_pods(&api, namespace, name).pop());
+        // The API server wants to see an endpoint, but dials the Service's IP. A loopback IP is not
+        // a valid endpoint.
+        let pod = eventually_some("the backend runs", || {
+            ready_pods(&api, namespace, name).pop()
+        });
         let slice = api.create(&with(
             object("discovery.k8s.io/v1", "EndpointSlice", namespace, name),
             json!({
@@ -75,7 +86,17 @@ impl Backend {
             }),
         ));
         let ca_bundle = plane.authority.bundle();
-        Self { service, deployment, api, ca_bundle, port, server: Some(server), interceptor, slice, _node: node }
+        Self {
+            service,
+            deployment,
+            api,
+            ca_bundle,
+            port,
+            server: Some(server),
+            interceptor,
+            slice,
+            _node: node,
+        }
     }
 
     /// The `clientConfig` of a webhook or a converter.
@@ -86,7 +107,12 @@ impl Backend {
     /// An APIService for `GROUP/v1`, to be created.
     pub fn api_service(&self, group: &str) -> Value {
         let spec = json!({"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 10});
-        let api_service = object("apiregistration.k8s.io/v1", "APIService", "", &format!("v1.{group}"));
+        let api_service = object(
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            "",
+            &format!("v1.{group}"),
+        );
         with(api_service, json!({"spec": with(spec, self.address())}))
     }
 
@@ -96,7 +122,10 @@ impl Backend {
     }
 
     /// Shows every request to `handler` first. It may block, or answer in the backend's place.
-    pub fn intercept(&self, handler: impl Fn(&Request<Bytes>) -> Option<Response<Bytes>> + Send + Sync + 'static) {
+    pub fn intercept(
+        &self,
+        handler: impl Fn(&Request<Bytes>) -> Option<Response<Bytes>> + Send + Sync + 'static,
+    ) {
         *self.interceptor.lock().unwrap() = Arc::new(handler);
     }
 
@@ -104,7 +133,8 @@ impl Backend {
     pub fn stop(&mut self) {
         self.server = None;
         self.api.delete(&self.slice, Cascade::Background);
-        self.api.patch(&self.deployment, json!({"spec": {"replicas": 0}}));
+        self.api
+            .patch(&self.deployment, json!({"spec": {"replicas": 0}}));
     }
 
     /// The Service and the Deployment are deleted.
@@ -119,9 +149,10 @@ impl Backend {
 fn answer(request: &Request<Bytes>) -> Response<Bytes> {
     let path: Vec<&str> = request.uri().path().split('/').skip(1).collect();
     match (request.method(), path.as_slice()) {
-        (&Method::POST, [action @ ("allow" | "deny" | "convert")]) => {
-            json_response(&review(action, &serde_json::from_slice(request.body()).unwrap()))
-        }
+        (&Method::POST, [action @ ("allow" | "deny" | "convert")]) => json_response(&review(
+            action,
+            &serde_json::from_slice(request.body()).unwrap(),
+        )),
         (&Method::GET, ["apis", group, version]) => json_response(&json!({
             "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{group}/{version}"),
             "resources": [{
@@ -142,7 +173,12 @@ fn review(action: &str, review: &Value) -> Value {
         "allow" => json!({"allowed": true}),
         "deny" => json!({"allowed": false, "status": {"code": 403, "message": DENIAL}}),
         _ => {
-            let convert = |object: &Value| with(object.clone(), json!({"apiVersion": request["desiredAPIVersion"]}));
+            let convert = |object: &Value| {
+                with(
+                    object.clone(),
+                    json!({"apiVersion": request["desiredAPIVersion"]}),
+                )
+            };
             let converted: Value = items(&request["objects"]).iter().map(convert).collect();
             json!({"result": {"status": "Success"}, "convertedObjects": converted})
         }

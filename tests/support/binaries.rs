@@ -12,17 +12,28 @@ use etcetera::BaseStrategy;
 
 use super::releases::Releases;
 
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+const PROGRAMS: [&str; 4] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kubectl",
+];
 const FOLDER_VARIABLE: &str = "WHY_STUCK_TEST_BINARIES";
 const HELM_VARIABLE: &str = "WHY_STUCK_TEST_HELM";
 const HELM_VERSION: &str = "4.2.0";
 
 /// The version to fetch, such as `1.34.3`.
 pub fn kubernetes_version() -> String {
-    let chosen = env::var("WHY_STUCK_TEST_KUBERNETES").ok().filter(|version| !version.is_empty());
-    let version = chosen.as_deref().unwrap_or("1.34.3").trim_start_matches('v');
+    let chosen = env::var("WHY_STUCK_TEST_KUBERNETES")
+        .ok()
+        .filter(|version| !version.is_empty());
+    let version = chosen
+        .as_deref()
+        .unwrap_or("1.34.3")
+        .trim_start_matches('v');
     assert!(
-        version.split('.').count() == 3 && version.split('.').all(|part| part.parse::<u32>().is_ok()),
+        version.split('.').count() == 3
+            && version.split('.').all(|part| part.parse::<u32>().is_ok()),
         "WHY_STUCK_TEST_KUBERNETES is `{version}`, and should look like 1.34.3"
     );
     version.to_owned()
@@ -31,14 +42,22 @@ pub fn kubernetes_version() -> String {
 /// The minor version of the API server in [`binaries`]: 34 for 1.34.3.
 pub fn kubernetes_minor() -> u32 {
     static MINOR: LazyLock<u32> = LazyLock::new(|| {
-        let output = Command::new(binaries().join("kube-apiserver")).arg("--version").output().unwrap();
+        let output = Command::new(binaries().join("kube-apiserver"))
+            .arg("--version")
+            .output()
+            .unwrap();
         let version = String::from_utf8_lossy(&output.stdout);
-        version.split('.').nth(1).and_then(|minor| minor.parse().ok()).expect("kube-apiserver prints its version")
+        version
+            .split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok())
+            .expect("kube-apiserver prints its version")
     });
     *MINOR
 }
 
-/// The folder with etcd, kube-apiserver, kube-controller-manager and kubectl. Panics if they cannot be had.
+/// The folder with etcd, kube-apiserver, kube-controller-manager and kubectl. Panics if they cannot
+/// be had.
 pub fn binaries() -> &'static Path {
     static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(locate);
     FOLDER.as_deref().unwrap_or_else(|error| {
@@ -52,7 +71,11 @@ fn locate() -> Result<PathBuf> {
     }
     let version = kubernetes_version();
     let fetch = |prefix: &Path| {
-        let packages = [&format!("kubernetes-server=={version}"), &format!("kubernetes-client=={version}"), "etcd"];
+        let packages = [
+            &format!("kubernetes-server=={version}"),
+            &format!("kubernetes-client=={version}"),
+            "etcd",
+        ];
         if let Err(conda_error) =
             install_from_conda_forge(&packages, prefix).and_then(|()| complete(prefix.join("bin")))
         {
@@ -72,17 +95,21 @@ pub fn helm() -> &'static Path {
         if let Some(program) = env::var_os(HELM_VARIABLE).filter(|program| !program.is_empty()) {
             return Ok(std::path::absolute(program)?);
         }
-        let fetch = |prefix: &Path| install_from_conda_forge(&[&format!("kubernetes-helm=={HELM_VERSION}")], prefix);
+        let fetch = |prefix: &Path| {
+            install_from_conda_forge(&[&format!("kubernetes-helm=={HELM_VERSION}")], prefix)
+        };
         Ok(cached(&format!("helm-{HELM_VERSION}"), fetch)?.join("bin/helm"))
     });
-    PROGRAM
-        .as_deref()
-        .unwrap_or_else(|error| panic!("no Helm to test with: {error:#}\nset {HELM_VARIABLE} to its path"))
+    PROGRAM.as_deref().unwrap_or_else(|error| {
+        panic!("no Helm to test with: {error:#}\nset {HELM_VARIABLE} to its path")
+    })
 }
 
 /// A folder of the cache, which `fetch` fills on first use.
 fn cached(name: &str, fetch: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let cache = etcetera::choose_base_strategy()?.cache_dir().join("kubectl-why-stuck-tests");
+    let cache = etcetera::choose_base_strategy()?
+        .cache_dir()
+        .join("kubectl-why-stuck-tests");
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join(format!("{name}.lock")))?;
     lock.lock()?;
@@ -101,19 +128,35 @@ fn cached(name: &str, fetch: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf
 
 fn complete(folder: PathBuf) -> Result<PathBuf> {
     for program in PROGRAMS {
-        ensure!(folder.join(program).is_file(), "{} has no {program}", folder.display());
+        ensure!(
+            folder.join(program).is_file(),
+            "{} has no {program}",
+            folder.display()
+        );
     }
     Ok(folder)
 }
 
 fn remove(folder: &Path) -> std::io::Result<()> {
-    if folder.exists() { fs::remove_dir_all(folder) } else { Ok(()) }
+    if folder.exists() {
+        fs::remove_dir_all(folder)
+    } else {
+        Ok(())
+    }
 }
 
 fn install_from_conda_forge(packages: &[&str], prefix: &Path) -> Result<()> {
     for installer in ["micromamba", "mamba", "conda"] {
         let outcome = Command::new(installer)
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
             .arg(prefix)
             .args(packages)
             .output();
@@ -121,7 +164,11 @@ fn install_from_conda_forge(packages: &[&str], prefix: &Path) -> Result<()> {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error).context(installer),
             Ok(output) => {
-                ensure!(output.status.success(), "{installer}: {}", String::from_utf8_lossy(&output.stderr).trim());
+                ensure!(
+                    output.status.success(),
+                    "{installer}: {}",
+                    String::from_utf8_lossy(&output.stderr).trim()
+                );
                 return Ok(());
             }
         }

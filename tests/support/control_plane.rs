@@ -1,4 +1,5 @@
-//! etcd, kube-apiserver and kube-controller-manager on loopback. There is no scheduler and no kubelet.
+//! etcd, kube-apiserver and kube-controller-manager on loopback. There is no scheduler and no
+//! kubelet.
 
 use std::fs;
 use std::net::TcpListener;
@@ -38,9 +39,17 @@ impl ControlPlane {
         // Another process can take a port between its choice and its use.
         let plane = Self::start_servers().or_else(|_| Self::start_servers());
         let plane = plane.unwrap_or_else(|logs| panic!("the control plane did not start:\n{logs}"));
-        fs::write(plane.kubeconfig(), plane.kubeconfig_for("admin", Some(ADMINISTRATORS))).unwrap();
+        fs::write(
+            plane.kubeconfig(),
+            plane.kubeconfig_for("admin", Some(ADMINISTRATORS)),
+        )
+        .unwrap();
         let for_controllers = plane.kubeconfig_for(CONTROLLERS_USER, Some(ADMINISTRATORS));
-        fs::write(plane.folder().join("controllers.kubeconfig"), for_controllers).unwrap();
+        fs::write(
+            plane.folder().join("controllers.kubeconfig"),
+            for_controllers,
+        )
+        .unwrap();
         plane.restart_controllers();
         plane
     }
@@ -52,7 +61,11 @@ impl ControlPlane {
 
     /// The plugin, as an administrator of its own.
     pub fn plugin(&self) -> Plugin {
-        Plugin::new(self, &format!("admin-{:016x}", fastrand::u64(..)), Some(ADMINISTRATORS))
+        Plugin::new(
+            self,
+            &format!("admin-{:016x}", fastrand::u64(..)),
+            Some(ADMINISTRATORS),
+        )
     }
 
     /// The plugin, as a user who may do only what RBAC grants to that name.
@@ -79,13 +92,14 @@ impl ControlPlane {
         self.controllers.lock().unwrap().take();
     }
 
-    /// Starts a new kube-controller-manager, and returns once its garbage collector works. That one knows every CRD,
-    /// whereas a running one looks for new types only every 30 s.
+    /// Starts a new kube-controller-manager, and returns once its garbage collector works. That one
+    /// knows every CRD, whereas a running one looks for new types only every 30 s.
     pub fn restart_controllers(&self) {
         self.restart_controllers_with(&[]);
     }
 
-    /// For a long run on a busy machine: a late heartbeat then ends neither kube-controller-manager nor a Node.
+    /// For a long run on a busy machine: a late heartbeat then ends neither kube-controller-manager
+    /// nor a Node.
     pub fn restart_controllers_for_load(&self) {
         self.restart_controllers_with(&[
             "--leader-elect-lease-duration=10m",
@@ -96,7 +110,12 @@ impl ControlPlane {
 
     fn restart_controllers_with(&self, further_flags: &[&str]) {
         self.stop_controllers();
-        let lease = object("coordination.k8s.io/v1", "Lease", "kube-system", "kube-controller-manager");
+        let lease = object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            "kube-system",
+            "kube-controller-manager",
+        );
         let _ = self.api.try_delete(&lease, &json!({}));
         let folder = self.folder().display();
         let mut flags = vec![
@@ -108,17 +127,29 @@ impl ControlPlane {
             "--kube-api-burst=1000".into(),
         ];
         flags.extend(further_flags.iter().map(ToString::to_string));
-        *self.controllers.lock().unwrap() = Some(spawn("kube-controller-manager", &flags, self.folder()));
+        *self.controllers.lock().unwrap() =
+            Some(spawn("kube-controller-manager", &flags, self.folder()));
 
         // Only the collector can finish a foreground delete.
-        let probe = self.api.create(&config_map("kube-system", &format!("probe-{:x}", fastrand::u64(..))));
+        let probe = self.api.create(&config_map(
+            "kube-system",
+            &format!("probe-{:x}", fastrand::u64(..)),
+        ));
         self.api.delete(&probe, Cascade::Foreground);
         let works = holds_within(Duration::from_secs(120), || self.api.is_gone(&probe));
-        assert!(works, "the controllers did not start:\n{}", log_tail("kube-controller-manager", self.folder()));
+        assert!(
+            works,
+            "the controllers did not start:\n{}",
+            log_tail("kube-controller-manager", self.folder())
+        );
     }
 
     pub(super) fn administrator(&self, user: &str) -> Api {
-        Api::new(&self.url, self.authority.client_config(&self.authority.user(user, Some(ADMINISTRATORS))))
+        Api::new(
+            &self.url,
+            self.authority
+                .client_config(&self.authority.user(user, Some(ADMINISTRATORS))),
+        )
     }
 
     pub(super) fn kubeconfig_for(&self, user: &str, group: Option<&str>) -> String {
@@ -150,15 +181,22 @@ impl ControlPlane {
             controllers: Mutex::default(),
             etcd: spawn_etcd(&scratch.path, etcd_port, peer_port),
             api_server: spawn_api_server(&scratch.path, etcd_port, api_port),
-            api: Api::new(&url, authority.client_config(&authority.user(HARNESS_USER, Some(ADMINISTRATORS)))),
+            api: Api::new(
+                &url,
+                authority.client_config(&authority.user(HARNESS_USER, Some(ADMINISTRATORS))),
+            ),
             scratch,
             authority,
             url,
         };
         let is_ready = |api: &Api| {
-            ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"]
-                .iter()
-                .all(|path| api.try_request("GET", path, None).is_ok())
+            [
+                "/readyz",
+                "/api/v1/namespaces/kube-system",
+                "/api/v1/namespaces/default",
+            ]
+            .iter()
+            .all(|path| api.try_request("GET", path, None).is_ok())
         };
         holds_within(Duration::from_secs(180), || {
             plane.etcd.has_ended() || plane.api_server.has_ended() || is_ready(&plane.api)
@@ -166,7 +204,9 @@ impl ControlPlane {
         if is_ready(&plane.api) {
             return Ok(plane);
         }
-        Err(["etcd", "kube-apiserver"].map(|program| log_tail(program, plane.folder())).join("\n"))
+        Err(["etcd", "kube-apiserver"]
+            .map(|program| log_tail(program, plane.folder()))
+            .join("\n"))
     }
 }
 
@@ -228,13 +268,20 @@ fn spawn_api_server(folder: &Path, etcd_port: u16, port: u16) -> Supervised {
 }
 
 fn spawn(program: &str, flags: &[String], folder: &Path) -> Supervised {
-    Supervised::spawn(&binaries().join(program), flags, &folder.join(format!("{program}.log")))
+    Supervised::spawn(
+        &binaries().join(program),
+        flags,
+        &folder.join(format!("{program}.log")),
+    )
 }
 
 fn log_tail(program: &str, folder: &Path) -> String {
     let log = fs::read_to_string(folder.join(format!("{program}.log"))).unwrap_or_default();
     let lines: Vec<&str> = log.lines().collect();
-    format!("{program}:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"))
+    format!(
+        "{program}:\n{}",
+        lines[lines.len().saturating_sub(15)..].join("\n")
+    )
 }
 
 fn free_ports<const N: usize>() -> [u16; N] {

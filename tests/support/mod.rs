@@ -1,5 +1,5 @@
-//! A real Kubernetes control plane on loopback, and stand-ins for what it lacks. Everything here is synchronous,
-//! and panics when it fails, unless its name starts with `try_`.
+//! A real Kubernetes control plane on loopback, and stand-ins for what it lacks. Everything here is
+//! synchronous, and panics when it fails, unless its name starts with `try_`.
 //!
 //! ```ignore
 //! #[path = "../support/mod.rs"]
@@ -15,7 +15,8 @@
 //! assert_eq!(run.causes(), ["controller-missing ConfigMap/shop/orders"]);
 //! ```
 //!
-//! Every run with `--fix` or `--teardown` also asserts that whatever went was agreed to: see [`Witness`].
+//! Every run with `--fix` or `--teardown` also asserts that whatever went was agreed to: see
+//! [`Witness`].
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -64,7 +65,11 @@ pub use waiting::{Ticker, eventually, eventually_some, holds_within};
 /// Carries the harness's HTTP clients and servers.
 fn runtime() -> &'static tokio::runtime::Runtime {
     static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .unwrap()
     });
     &RUNTIME
 }

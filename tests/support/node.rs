@@ -32,8 +32,8 @@ struct Logs {
     previous: String,
 }
 
-/// While this value lives, the kubelet renews the Node's Lease, starts its Pods, ends those that are deleted, and
-/// serves their logs. There is no scheduler: a Pod comes here by its `nodeName`.
+/// While this value lives, the kubelet renews the Node's Lease, starts its Pods, ends those that
+/// are deleted, and serves their logs. There is no scheduler: a Pod comes here by its `nodeName`.
 pub struct Node {
     pub object: Value,
     api: Api,
@@ -71,7 +71,10 @@ impl Node {
             move || {
                 let health = health.lock().unwrap();
                 if *health != Health::Lost && last_heartbeat.elapsed() > HEARTBEAT {
-                    let _ = api.try_patch(&lease(&name), &json!({"spec": {"renewTime": micro_time_ago(0)}}));
+                    let _ = api.try_patch(
+                        &lease(&name),
+                        &json!({"spec": {"renewTime": micro_time_ago(0)}}),
+                    );
                     last_heartbeat = Instant::now();
                 }
                 if *health == Health::Working {
@@ -82,7 +85,14 @@ impl Node {
                 }
             }
         });
-        Self { object: node, api, health, logs, _kubelet: kubelet, _log_server: log_server }
+        Self {
+            object: node,
+            api,
+            health,
+            logs,
+            _kubelet: kubelet,
+            _log_server: log_server,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -91,8 +101,15 @@ impl Node {
 
     /// Creates `pod` on this node, and returns it once it runs.
     pub fn run(&self, pod: Value) -> Value {
-        let pod = self.api.as_manager("kubectl-run").create(&with(pod, json!({"spec": {"nodeName": self.name()}})));
-        eventually_some("the Pod runs", || self.api.get(&pod).filter(|pod| pod["status"]["phase"] == "Running"))
+        let pod = self
+            .api
+            .as_manager("kubectl-run")
+            .create(&with(pod, json!({"spec": {"nodeName": self.name()}})));
+        eventually_some("the Pod runs", || {
+            self.api
+                .get(&pod)
+                .filter(|pod| pod["status"]["phase"] == "Running")
+        })
     }
 
     /// Has the Pod's containers end successfully.
@@ -102,7 +119,10 @@ impl Node {
 
     /// What every container on this node has logged, and what its previous run had.
     pub fn set_logs(&self, current: &str, previous: &str) {
-        *self.logs.lock().unwrap() = Logs { current: current.into(), previous: previous.into() };
+        *self.logs.lock().unwrap() = Logs {
+            current: current.into(),
+            previous: previous.into(),
+        };
     }
 
     /// The node stays Ready, but no longer starts or ends Pods.
@@ -117,12 +137,20 @@ impl Node {
     /// The node has been silent for half an hour.
     pub fn lose(&self) {
         *self.health.lock().unwrap() = Health::Lost;
-        self.api.patch(&lease(self.name()), json!({"spec": {"renewTime": micro_time_ago(1800)}}));
+        self.api.patch(
+            &lease(self.name()),
+            json!({"spec": {"renewTime": micro_time_ago(1800)}}),
+        );
         let controllers = self.api.as_manager("kube-controller-manager");
-        controllers
-            .set_status(&self.object, json!({"conditions": [ready_condition("Unknown", "NodeStatusUnknown", 1750)]}));
+        controllers.set_status(
+            &self.object,
+            json!({"conditions": [ready_condition("Unknown", "NodeStatusUnknown", 1750)]}),
+        );
         for pod in pods_on(&self.api, self.name()) {
-            controllers.set_status(&pod, json!({"conditions": [{"type": "Ready", "status": "False"}]}));
+            controllers.set_status(
+                &pod,
+                json!({"conditions": [{"type": "Ready", "status": "False"}]}),
+            );
         }
     }
 }
@@ -130,14 +158,17 @@ impl Node {
 /// The Pods of a [`workload`] that are ready and not being deleted.
 pub fn ready_pods(api: &Api, namespace: &str, workload: &str) -> Vec<Value> {
     let query = format!("labelSelector=app.kubernetes.io/name={workload}");
-    let mut pods = api.try_list("v1", "Pod", namespace, &query).unwrap_or_default();
+    let mut pods = api
+        .try_list("v1", "Pod", namespace, &query)
+        .unwrap_or_default();
     pods.retain(|pod| is_ready_pod_of(pod, namespace, workload));
     pods
 }
 
 /// Whether [`ready_pods`] would return this Pod.
 pub fn is_ready_pod_of(pod: &Value, namespace: &str, workload: &str) -> bool {
-    let belongs = namespace_of(pod) == namespace && pod["metadata"]["labels"]["app.kubernetes.io/name"] == workload;
+    let belongs = namespace_of(pod) == namespace
+        && pod["metadata"]["labels"]["app.kubernetes.io/name"] == workload;
     belongs && !is_deleted(pod) && pod["status"]["containerStatuses"][0]["ready"] == true
 }
 
@@ -152,19 +183,29 @@ fn ready_condition(status: &str, reason: &str, age: i64) -> Value {
 
 fn pods_on(api: &Api, node: &str) -> Vec<Value> {
     // Read from the server's cache, as this is asked several times a second.
-    api.try_list("v1", "Pod", "", &format!("fieldSelector=spec.nodeName={node}&resourceVersion=0")).unwrap_or_default()
+    api.try_list(
+        "v1",
+        "Pod",
+        "",
+        &format!("fieldSelector=spec.nodeName={node}&resourceVersion=0"),
+    )
+    .unwrap_or_default()
 }
 
 fn sync_pod(api: &Api, pod: &Value) -> Result<(), Refusal> {
     let metadata = &pod["metadata"];
     let report = |status: Value| {
-        let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status});
+        let patch =
+            json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status});
         api.try_send("PATCH", pod, "/status", Some(&patch))
     };
     if is_deleted(pod) && metadata["deletionGracePeriodSeconds"] != 0 {
         report(completed_status(pod))?;
         // No propagation policy: that would drop a foregroundDeletion finalizer.
-        api.try_delete(pod, &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}))?;
+        api.try_delete(
+            pod,
+            &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}),
+        )?;
     } else if !is_deleted(pod) && pod["status"]["containerStatuses"].is_null() {
         report(started_status(pod))?;
     }
@@ -180,17 +221,28 @@ fn started_status(pod: &Value) -> Value {
         });
         return status(pod, "Running", false, &container);
     }
-    status(pod, "Running", true, &json!({"state": {"running": {"startedAt": now}}}))
+    status(
+        pod,
+        "Running",
+        true,
+        &json!({"state": {"running": {"startedAt": now}}}),
+    )
 }
 
 fn completed_status(pod: &Value) -> Value {
-    status(pod, "Succeeded", false, &json!({"state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}))
+    status(
+        pod,
+        "Succeeded",
+        false,
+        &json!({"state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}),
+    )
 }
 
 fn status(pod: &Value, phase: &str, ready: bool, container_status: &Value) -> Value {
     let containers = items(&pod["spec"]["containers"]).iter().map(|container| {
         let (name, image) = (&container["name"], &container["image"]);
-        let base = json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": 0});
+        let base =
+            json!({"name": name, "image": image, "imageID": "", "ready": ready, "restartCount": 0});
         with(base, container_status.clone())
     });
     json!({
@@ -207,9 +259,19 @@ fn serve_log(request: &Request<Bytes>, logs: &Logs) -> Response<Bytes> {
     if !request.uri().path().starts_with("/containerLogs/") {
         return not_found();
     }
-    let query: HashMap<_, _> = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
-    let limit = |name: &str| query.get(name).and_then(|value| value.parse().ok()).unwrap_or(usize::MAX);
-    let log = if query.get("previous").is_some_and(|value| value == "true") { &logs.previous } else { &logs.current };
+    let query: HashMap<_, _> =
+        form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
+    let limit = |name: &str| {
+        query
+            .get(name)
+            .and_then(|value| value.parse().ok())
+            .unwrap_or(usize::MAX)
+    };
+    let log = if query.get("previous").is_some_and(|value| value == "true") {
+        &logs.previous
+    } else {
+        &logs.current
+    };
     let lines: Vec<&str> = log.split_inclusive('\n').collect();
     let mut tail = Bytes::from(lines[lines.len().saturating_sub(limit("tailLines"))..].concat());
     tail.truncate(limit("limitBytes"));

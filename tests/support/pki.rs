@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use base64::prelude::*;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
@@ -15,13 +17,19 @@ pub struct Identity {
 }
 
 fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
-    let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+    let mut params =
+        CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     params
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, which a test on loopback does not need")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, which a test on loopback does not need"
+)]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
@@ -49,14 +57,19 @@ impl Authority {
     pub fn user(&self, name: &str, group: Option<&str>) -> Identity {
         let mut params = subject(name, &[]);
         if let Some(group) = group {
-            params.distinguished_name.push(DnType::OrganizationName, group);
+            params
+                .distinguished_name
+                .push(DnType::OrganizationName, group);
         }
         self.sign(&params)
     }
 
     fn sign(&self, params: &CertificateParams) -> Identity {
         let key = KeyPair::generate().unwrap();
-        Identity { certificate: params.signed_by(&key, &self.0).unwrap(), key }
+        Identity {
+            certificate: params.signed_by(&key, &self.0).unwrap(),
+            key,
+        }
     }
 
     pub fn client_config(&self, user: &Identity) -> ClientConfig {
@@ -66,7 +79,10 @@ impl Authority {
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(roots)
-            .with_client_auth_cert(vec![user.certificate.der().clone()], user.private_key().into())
+            .with_client_auth_cert(
+                vec![user.certificate.der().clone()],
+                user.private_key().into(),
+            )
             .unwrap()
     }
 }
@@ -81,7 +97,10 @@ impl Identity {
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![self.certificate.der().clone()], self.private_key().into())
+            .with_single_cert(
+                vec![self.certificate.der().clone()],
+                self.private_key().into(),
+            )
             .unwrap()
     }
 }

@@ -14,9 +14,11 @@ use super::{Api, ControlPlane, Request, audit, binaries, items, label, text};
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-why_stuck");
 
-/// One user of one control plane, with a home folder and with entries in the audit log that no other test shares.
+/// One user of one control plane, with a home folder and with entries in the audit log that no
+/// other test shares.
 ///
-/// Arguments are given as one string, and split as a shell would. A run that may write has a [`Witness`].
+/// Arguments are given as one string, and split as a shell would. A run that may write has a
+/// [`Witness`].
 pub struct Plugin {
     home: PathBuf,
     user: String,
@@ -33,7 +35,14 @@ impl Plugin {
         let audit_log = plane.folder().join("audit.log");
         let audit_start = audit::end_of(&audit_log);
         let relay = plane.administrator(&relay_of(user));
-        Self { home, user: user.into(), api: plane.api(), relay, audit_log, audit_start }
+        Self {
+            home,
+            user: user.into(),
+            api: plane.api(),
+            relay,
+            audit_log,
+            audit_start,
+        }
     }
 
     /// The working directory and `HOME` of every run.
@@ -50,8 +59,8 @@ impl Plugin {
         self.state_home().join("kubectl-why-stuck/journals")
     }
 
-    /// An administrator's client for a proxy to forward this user's requests with, so that a [`Witness`] knows whose
-    /// they are.
+    /// An administrator's client for a proxy to forward this user's requests with, so that a
+    /// [`Witness`] knows whose they are.
     pub fn relay(&self) -> Api {
         self.relay.clone()
     }
@@ -63,7 +72,12 @@ impl Plugin {
 
     /// Any program, with this user's kubeconfig, and with kubectl and the plugin on its `PATH`.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
-        let path = [Path::new(PLUGIN).parent().unwrap(), binaries(), Path::new("/usr/bin"), Path::new("/bin")];
+        let path = [
+            Path::new(PLUGIN).parent().unwrap(),
+            binaries(),
+            Path::new("/usr/bin"),
+            Path::new("/bin"),
+        ];
         let mut command = Command::new(program.as_ref());
         command
             .current_dir(&self.home)
@@ -78,7 +92,10 @@ impl Plugin {
     /// For a run that only reads.
     #[track_caller]
     pub fn command(&self, arguments: &str) -> Command {
-        assert!(!may_write(arguments), "a run that may write needs `witnessed_command`");
+        assert!(
+            !may_write(arguments),
+            "a run that may write needs `witnessed_command`"
+        );
         self.witnessed_command(arguments).0
     }
 
@@ -106,7 +123,11 @@ impl Plugin {
     /// Runs a command line, such as one that a report printed.
     pub fn shell(&self, line: &str) -> Run {
         let _witness = Witness::of(self, line);
-        Run::of(self.program("/bin/sh").args(["-ec", line]).stdin(Stdio::null()))
+        Run::of(
+            self.program("/bin/sh")
+                .args(["-ec", line])
+                .stdin(Stdio::null()),
+        )
     }
 
     /// All that this user has sent, through kubectl too.
@@ -116,7 +137,10 @@ impl Plugin {
 
     /// Those requests that are not reads, reviews or dry runs.
     pub fn writes(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(Request::is_write).collect()
+        self.requests()
+            .into_iter()
+            .filter(Request::is_write)
+            .collect()
     }
 }
 
@@ -141,7 +165,11 @@ impl Run {
 
     pub fn new(command: &Command, output: &Output) -> Self {
         Self {
-            command: command.get_args().map(|argument| argument.to_string_lossy()).collect::<Vec<_>>().join(" "),
+            command: command
+                .get_args()
+                .map(|argument| argument.to_string_lossy())
+                .collect::<Vec<_>>()
+                .join(" "),
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into(),
             stderr: String::from_utf8_lossy(&output.stderr).into(),
@@ -158,12 +186,19 @@ impl Run {
     /// Asserts that stdout or stderr has these words, however the lines were wrapped.
     #[track_caller]
     pub fn mentions(self, words: &str) -> Self {
-        assert!(self.has_words(words), "expected a mention of `{words}`: {self}");
+        assert!(
+            self.has_words(words),
+            "expected a mention of `{words}`: {self}"
+        );
         self
     }
 
     pub fn has_words(&self, words: &str) -> bool {
-        let output: Vec<&str> = self.stdout.split_whitespace().chain(self.stderr.split_whitespace()).collect();
+        let output: Vec<&str> = self
+            .stdout
+            .split_whitespace()
+            .chain(self.stderr.split_whitespace())
+            .collect();
         output.join(" ").contains(words)
     }
 
@@ -171,12 +206,18 @@ impl Run {
     #[track_caller]
     pub fn json(&self) -> Value {
         static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
-            jsonschema::validator_for(&serde_json::from_str(include_str!("../../docs/report.schema.json")).unwrap())
-                .unwrap()
+            jsonschema::validator_for(
+                &serde_json::from_str(include_str!("../../docs/report.schema.json")).unwrap(),
+            )
+            .unwrap()
         });
-        let report: Value =
-            serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("expected JSON ({error}): {self}"));
-        if let Some(error) = SCHEMA.validate(&report).err().filter(|_| report["kind"] == "Report") {
+        let report: Value = serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("expected JSON ({error}): {self}"));
+        if let Some(error) = SCHEMA
+            .validate(&report)
+            .err()
+            .filter(|_| report["kind"] == "Report")
+        {
             panic!("the report does not fit its schema ({error}): {self}");
         }
         report
@@ -198,7 +239,8 @@ impl Run {
     #[track_caller]
     pub fn states(&self) -> Vec<String> {
         let report = self.json();
-        let describe = |target: &Value| format!("{} {}", text(&target["state"]), label(&target["object"]));
+        let describe =
+            |target: &Value| format!("{} {}", text(&target["state"]), label(&target["object"]));
         let mut states: Vec<String> = items(&report["targets"]).iter().map(describe).collect();
         states.sort();
         states
@@ -207,16 +249,27 @@ impl Run {
     #[track_caller]
     fn findings(&self, field: &str) -> Vec<String> {
         let report = self.json();
-        let findings = items(&report["targets"]).iter().flat_map(|target| items(&target[field]));
-        let described = findings.map(|finding| format!("{} {}", text(&finding["code"]), label(&finding["object"])));
+        let findings = items(&report["targets"])
+            .iter()
+            .flat_map(|target| items(&target[field]));
+        let described = findings
+            .map(|finding| format!("{} {}", text(&finding["code"]), label(&finding["object"])));
         described.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
 impl std::fmt::Display for Run {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { command, code, stdout, stderr } = self;
+        let Self {
+            command,
+            code,
+            stdout,
+            stderr,
+        } = self;
         let status = code.map_or("a signal".into(), |code| format!("exit {code}"));
-        write!(formatter, "`{command}` ended with {status}\n--- stdout\n{stdout:.12000}\n--- stderr\n{stderr:.4000}")
+        write!(
+            formatter,
+            "`{command}` ended with {status}\n--- stdout\n{stdout:.12000}\n--- stderr\n{stderr:.4000}"
+        )
     }
 }

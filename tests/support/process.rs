@@ -1,7 +1,7 @@
 //! Processes and folders that cannot outlive the test process.
 //!
-//! Destructors run neither for statics nor after SIGKILL. So each is watched by a shell that reads a pipe from this
-//! process: however this process ends, the pipe closes, and the shell cleans up.
+//! Destructors run neither for statics nor after SIGKILL. So each is watched by a shell that reads
+//! a pipe from this process: however this process ends, the pipe closes, and the shell cleans up.
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -23,8 +23,12 @@ const SWEEP: &str = r#"read -r _; rm -rf "$1" || { sleep 2; rm -rf "$1"; }"#;
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
-    // Its own process group keeps a signal to the test's group from ending the shell before its work is done.
-    command.args(["-c", script, "sh"]).process_group(0).stdin(Stdio::piped());
+    // Its own process group keeps a signal to the test's group from ending the shell before its
+    // work is done.
+    command
+        .args(["-c", script, "sh"])
+        .process_group(0)
+        .stdin(Stdio::piped());
     command
 }
 
@@ -36,7 +40,12 @@ impl Supervised {
     pub fn spawn(program: &Path, arguments: &[String], log: &Path) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let mut command = shell(SUPERVISE);
-        command.arg(program).args(arguments).env_clear().stdout(log.try_clone().unwrap()).stderr(log);
+        command
+            .arg(program)
+            .args(arguments)
+            .env_clear()
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
         Self(command.spawn().expect("sh runs"))
     }
 
@@ -61,8 +70,18 @@ pub struct Scratch {
 impl Scratch {
     pub fn new() -> Self {
         let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let path = tempfile::Builder::new().prefix("why-stuck-test-").permissions(owner_only).tempdir().unwrap().keep();
-        let sweeper = shell(SWEEP).arg(&path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh runs");
+        let path = tempfile::Builder::new()
+            .prefix("why-stuck-test-")
+            .permissions(owner_only)
+            .tempdir()
+            .unwrap()
+            .keep();
+        let sweeper = shell(SWEEP)
+            .arg(&path)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("sh runs");
         Self { path, sweeper }
     }
 }

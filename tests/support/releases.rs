@@ -1,4 +1,5 @@
-//! Downloads the control plane from its makers, and checks it against the checksums published beside each release.
+//! Downloads the control plane from its makers, and checks it against the checksums published
+//! beside each release.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -37,12 +38,21 @@ impl Releases {
 
     /// Puts the four programs into `folder`. Nothing is written before its checksum has matched.
     pub fn download(&self, kubernetes_version: &str, folder: &Path) -> Result<()> {
-        let Self { kubernetes, etcd, os, architecture } = self;
-        ensure!(*os == "linux", "Kubernetes publishes its servers for Linux alone");
+        let Self {
+            kubernetes,
+            etcd,
+            os,
+            architecture,
+        } = self;
+        ensure!(
+            *os == "linux",
+            "Kubernetes publishes its servers for Linux alone"
+        );
         fs::create_dir_all(folder)?;
 
         for program in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
-            let url = format!("{kubernetes}/v{kubernetes_version}/bin/{os}/{architecture}/{program}");
+            let url =
+                format!("{kubernetes}/v{kubernetes_version}/bin/{os}/{architecture}/{program}");
             let checksum = String::from_utf8(fetch(&format!("{url}.sha256"))?)?;
             let path = folder.join(program);
             fs::write(&path, fetch_verified(&url, &checksum)?)?;
@@ -56,33 +66,66 @@ impl Releases {
             .lines()
             .find(|line| line.trim_end().ends_with(&archive))
             .with_context(|| format!("SHA256SUMS does not list {archive}"))?;
-        fs::write(folder.join(&archive), fetch_verified(&format!("{etcd}/v{ETCD_VERSION}/{archive}"), checksum)?)?;
+        fs::write(
+            folder.join(&archive),
+            fetch_verified(&format!("{etcd}/v{ETCD_VERSION}/{archive}"), checksum)?,
+        )?;
         let member = format!("{release}/etcd");
-        output_of(Command::new("tar").current_dir(folder).args(["-xzf", &archive, "--strip-components=1", &member]))?;
+        output_of(Command::new("tar").current_dir(folder).args([
+            "-xzf",
+            &archive,
+            "--strip-components=1",
+            &member,
+        ]))?;
         Ok(fs::remove_file(folder.join(archive))?)
     }
 }
 
 pub fn sha256(content: &[u8]) -> String {
-    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(content)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// `checksum_line` starts with the digest.
 fn fetch_verified(url: &str, checksum_line: &str) -> Result<Vec<u8>> {
     let content = fetch(url)?;
-    let (actual, published) = (sha256(&content), checksum_line.split_whitespace().next().unwrap_or_default());
-    ensure!(actual == published, "the checksum of {url} is {actual}, but the published one is {published}");
+    let (actual, published) = (
+        sha256(&content),
+        checksum_line.split_whitespace().next().unwrap_or_default(),
+    );
+    ensure!(
+        actual == published,
+        "the checksum of {url} is {actual}, but the published one is {published}"
+    );
     Ok(content)
 }
 
 fn fetch(url: &str) -> Result<Vec<u8>> {
     let mut curl = Command::new("curl");
-    curl.args(["--fail", "--silent", "--show-error", "--location", "--proto-redir", "=https", "--retry", "2"]);
-    output_of(curl.args(["--connect-timeout", "30", url])).with_context(|| format!("cannot download {url}"))
+    curl.args([
+        "--fail",
+        "--silent",
+        "--show-error",
+        "--location",
+        "--proto-redir",
+        "=https",
+        "--retry",
+        "2",
+    ]);
+    output_of(curl.args(["--connect-timeout", "30", url]))
+        .with_context(|| format!("cannot download {url}"))
 }
 
 fn output_of(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(output.stdout)
 }

@@ -6,7 +6,11 @@ use fastrand::Rng;
 
 /// A number from the environment.
 pub fn setting<T: FromStr>(name: &str, default: T) -> T {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+    std::env::var(name).map_or(default, |value| {
+        value
+            .parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number"))
+    })
 }
 
 pub fn percent(rng: &mut Rng, chance: u8) -> bool {
@@ -14,6 +18,9 @@ pub fn percent(rng: &mut Rng, chance: u8) -> bool {
 }
 
 pub fn weighted<T: Copy>(rng: &mut Rng, choices: &[(usize, T)]) -> T {
-    let tickets: Vec<T> = choices.iter().flat_map(|&(weight, choice)| vec![choice; weight]).collect();
+    let tickets: Vec<T> = choices
+        .iter()
+        .flat_map(|&(weight, choice)| vec![choice; weight])
+        .collect();
     tickets[rng.usize(..tickets.len())]
 }

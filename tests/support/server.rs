@@ -30,7 +30,10 @@ impl Server {
         tls: Option<rustls::ServerConfig>,
         handler: impl Fn(Request<Bytes>) -> Response<Bytes> + Send + Sync + 'static,
     ) -> Self {
-        assert!(address.ip().is_loopback(), "{address} is not a loopback address");
+        assert!(
+            address.ip().is_loopback(),
+            "{address} is not a loopback address"
+        );
         let listener = runtime().block_on(TcpListener::bind(address)).unwrap();
         let address = listener.local_addr().unwrap();
         let acceptor = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
@@ -65,16 +68,29 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler) ->
         async move {
             let (head, body) = request.into_parts();
             let request = Request::from_parts(head, body.collect().await?.to_bytes());
-            anyhow::Ok(tokio::task::spawn_blocking(move || handler(request)).await?.map(Full::new))
+            anyhow::Ok(
+                tokio::task::spawn_blocking(move || handler(request))
+                    .await?
+                    .map(Full::new),
+            )
         }
     });
-    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+    hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .ok()
 }
 
 pub fn json_response(body: &serde_json::Value) -> Response<Bytes> {
-    Response::builder().header("Content-Type", "application/json").body(body.to_string().into()).unwrap()
+    Response::builder()
+        .header("Content-Type", "application/json")
+        .body(body.to_string().into())
+        .unwrap()
 }
 
 pub fn not_found() -> Response<Bytes> {
-    Response::builder().status(StatusCode::NOT_FOUND).body(Bytes::new()).unwrap()
+    Response::builder()
+        .status(StatusCode::NOT_FOUND)
+        .body(Bytes::new())
+        .unwrap()
 }

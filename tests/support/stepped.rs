@@ -1,4 +1,5 @@
-//! Runs the plugin through a relay that holds back each of its writes, so that a test can act at an exact moment.
+//! Runs the plugin through a relay that holds back each of its writes, so that a test can act at an
+//! exact moment.
 
 use std::fs;
 use std::net::Ipv4Addr;
@@ -12,7 +13,8 @@ use tempfile::NamedTempFile;
 use super::server::Server;
 use super::{Api, Plugin, Run, Witness, eventually_some};
 
-/// A run in progress. Reads and dry runs pass by themselves. None of its requests is in [`Plugin::requests`].
+/// A run in progress. Reads and dry runs pass by themselves. None of its requests is in
+/// [`Plugin::requests`].
 pub struct Stepped {
     arguments: String,
     child: Child,
@@ -61,7 +63,11 @@ impl Stepped {
                 return forward(&api, request);
             }
             let (reply, response) = mpsc::channel();
-            let _ = pending.send(PendingWrite { request, reply, api: api.clone() });
+            let _ = pending.send(PendingWrite {
+                request,
+                reply,
+                api: api.clone(),
+            });
             response.recv().unwrap_or_else(|_| server_error())
         });
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new_in(plugin.home()).unwrap());
@@ -73,20 +79,33 @@ impl Stepped {
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        Self { arguments: arguments.into(), child, stdout, stderr, writes, _relay: relay, _witness: witness }
+        Self {
+            arguments: arguments.into(),
+            child,
+            stdout,
+            stderr,
+            writes,
+            _relay: relay,
+            _witness: witness,
+        }
     }
 
     /// `None` once the plugin has ended.
     pub fn next_write(&mut self) -> Option<PendingWrite> {
-        eventually_some("the plugin writes or ends", || match self.writes.try_recv() {
-            Ok(write) => Some(Some(write)),
-            Err(_) => self.child.try_wait().unwrap().map(|_| None),
+        eventually_some("the plugin writes or ends", || {
+            match self.writes.try_recv() {
+                Ok(write) => Some(Some(write)),
+                Err(_) => self.child.try_wait().unwrap().map(|_| None),
+            }
         })
     }
 
     /// `signal` is such as `TERM`.
     pub fn signal(&self, signal: &str) {
-        let kill = Command::new("/bin/sh").arg("-c").arg(format!("kill -{signal} {}", self.child.id())).status();
+        let kill = Command::new("/bin/sh")
+            .arg("-c")
+            .arg(format!("kill -{signal} {}", self.child.id()))
+            .status();
         assert!(kill.unwrap().success());
     }
 
@@ -113,7 +132,10 @@ impl Drop for Stepped {
 
 fn is_write(request: &Request<Bytes>) -> bool {
     let is_review = request.uri().path().ends_with("reviews");
-    let is_probe = request.uri().query().is_some_and(|query| query.contains("dryRun=All"));
+    let is_probe = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.contains("dryRun=All"));
     request.method() != Method::GET && !is_review && !is_probe
 }
 
@@ -122,5 +144,8 @@ fn forward(api: &Api, request: Request<Bytes>) -> Response<Bytes> {
 }
 
 fn server_error() -> Response<Bytes> {
-    Response::builder().status(StatusCode::INTERNAL_SERVER_ERROR).body("the relay failed".into()).unwrap()
+    Response::builder()
+        .status(StatusCode::INTERNAL_SERVER_ERROR)
+        .body("the relay failed".into())
+        .unwrap()
 }

@@ -10,7 +10,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Waits until `condition` holds. `what` completes "gave up waiting until …".
 #[track_caller]
 pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
-    assert!(holds_within(PATIENCE, condition), "gave up waiting until {what}");
+    assert!(
+        holds_within(PATIENCE, condition),
+        "gave up waiting until {what}"
+    );
 }
 
 /// Waits until `find` finds something, and returns that.
@@ -49,18 +52,25 @@ impl Ticker {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             step();
-            while stopped.recv_timeout(Duration::from_millis(300)) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(Duration::from_millis(300)) == Err(RecvTimeoutError::Timeout)
+            {
                 step();
             }
         });
-        Self { stop, thread: Some(thread) }
+        Self {
+            stop,
+            thread: Some(thread),
+        }
     }
 }
 
 impl Drop for Ticker {
     fn drop(&mut self) {
         let _ = self.stop.send(());
-        let failed = self.thread.take().is_some_and(|thread| thread.join().is_err());
+        let failed = self
+            .thread
+            .take()
+            .is_some_and(|thread| thread.join().is_err());
         assert!(!failed || thread::panicking(), "a stand-in panicked");
     }
 }

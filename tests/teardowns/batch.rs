@@ -1,4 +1,5 @@
-//! Takes designs through the whole course together: one copy of each is deleted plainly, and the other is torn down.
+//! Takes designs through the whole course together: one copy of each is deleted plainly, and the
+//! other is torn down.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,14 +23,32 @@ const PATIENCE: Duration = Duration::from_secs(180);
 pub fn run(designs: &[Design], tally: &mut Tally) {
     let stage = &Stage::build(designs);
     let sites = stage.deleted_plainly.iter().chain(&stage.torn_down);
-    let cloud = Cloud::start(sites.clone().filter_map(|site| site.hosted.clone()).collect());
-    let controllers = Controllers::start(stage.plane.api(), sites.flat_map(|site| site.controllers.clone()).collect());
+    let cloud = Cloud::start(
+        sites
+            .clone()
+            .filter_map(|site| site.hosted.clone())
+            .collect(),
+    );
+    let controllers = Controllers::start(
+        stage.plane.api(),
+        sites.flat_map(|site| site.controllers.clone()).collect(),
+    );
     let before = stage.state(&stage.torn_down);
     let prediction = ask(stage, "--preflight", stage.deleted_plainly.iter());
 
     let tear_down = |force: bool| {
-        let flags = format!("--teardown --yes --timeout 15m {}", if force { "--force" } else { "" });
-        ask(stage, &flags, stage.torn_down.iter().filter(|site| site.design.needs_force() == force))
+        let flags = format!(
+            "--teardown --yes --timeout 15m {}",
+            if force { "--force" } else { "" }
+        );
+        ask(
+            stage,
+            &flags,
+            stage
+                .torn_down
+                .iter()
+                .filter(|site| site.design.needs_force() == force),
+        )
     };
     let (reports, deleted) = thread::scope(|scope| {
         let runs = [false, true].map(|force| scope.spawn(move || tear_down(force)));
@@ -41,7 +60,11 @@ pub fn run(designs: &[Design], tally: &mut Tally) {
     // A driver that stays may reclaim a volume after the teardown has ended.
     holds_within(QUIET, || {
         let state = stage.state(&stage.torn_down);
-        !stage.torn_down.iter().flat_map(|site| site.with_fate(Fate::Doomed)).any(|doomed| state.has(doomed))
+        !stage
+            .torn_down
+            .iter()
+            .flat_map(|site| site.with_fate(Fate::Doomed))
+            .any(|doomed| state.has(doomed))
     });
     let after = stage.state(&stage.torn_down);
     let cleaned = &controllers.cleaned() | &cloud.cleaned();
@@ -61,18 +84,39 @@ pub fn run(designs: &[Design], tally: &mut Tally) {
 
 fn ask<'s>(stage: &Stage, flags: &str, sites: impl Iterator<Item = &'s Site<'s>>) -> Report {
     let api = stage.plane.api();
-    let manifests: String = sites.flat_map(Site::targets).map(|target| api.get(target).unwrap().to_string()).collect();
+    let manifests: String = sites
+        .flat_map(Site::targets)
+        .map(|target| api.get(target).unwrap().to_string())
+        .collect();
     if manifests.is_empty() {
         return Report::default();
     }
-    Report::parse(&stage.plane.plugin().run_with_input(&format!("{flags} -f - -o json"), &manifests))
+    Report::parse(
+        &stage
+            .plane
+            .plugin()
+            .run_with_input(&format!("{flags} -f - -o json"), &manifests),
+    )
 }
 
 /// Like kubectl, sends one delete after the other, and goes on after one that is refused.
 fn delete_plainly(stage: &Stage) {
     for target in stage.deleted_plainly.iter().flat_map(Site::targets) {
-        let outcome = stage.plane.api().try_delete(target, &json!({"propagationPolicy": "Background"}));
-        assert!(matches!(outcome, Ok(_) | Err(Refusal { code: 404 | 500, .. })), "{outcome:?}");
+        let outcome = stage
+            .plane
+            .api()
+            .try_delete(target, &json!({"propagationPolicy": "Background"}));
+        assert!(
+            matches!(
+                outcome,
+                Ok(_)
+                    | Err(Refusal {
+                        code: 404 | 500,
+                        ..
+                    })
+            ),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -80,7 +124,11 @@ fn delete_plainly(stage: &Stage) {
 fn settle(stage: &Stage, prediction: &Report) -> State {
     let (sites, start) = (&stage.deleted_plainly, Instant::now());
     let left = |state: &State| -> Vec<Option<Value>> {
-        sites.iter().flat_map(|site| &site.parts).map(|(part, _)| state.get(part).cloned()).collect()
+        sites
+            .iter()
+            .flat_map(|site| &site.parts)
+            .map(|(part, _)| state.get(part).cloned())
+            .collect()
     };
     let (mut earlier, mut changed) = (Vec::new(), start);
     loop {
@@ -90,9 +138,12 @@ fn settle(stage: &Stage, prediction: &Report) -> State {
             (earlier, changed) = (left(&state), Instant::now());
         }
         let is_due = |site: &Site| {
-            let is_due =
-                |target| prediction.state(target) == "would-finish" || awaits_its_turn(stage, site, target, &state);
-            site.with_fate(Fate::Target).any(|target| state.has(target) && is_due(target))
+            let is_due = |target| {
+                prediction.state(target) == "would-finish"
+                    || awaits_its_turn(stage, site, target, &state)
+            };
+            site.with_fate(Fate::Target)
+                .any(|target| state.has(target) && is_due(target))
         };
         if changed.elapsed() > QUIET && (start.elapsed() > PATIENCE || !sites.iter().any(is_due)) {
             return state;
@@ -100,9 +151,17 @@ fn settle(stage: &Stage, prediction: &Report) -> State {
     }
 }
 
-/// Whether this is a namespace that its controller has not looked at yet, or not since it became empty.
+/// Whether this is a namespace that its controller has not looked at yet, or not since it became
+/// empty.
 fn awaits_its_turn(stage: &Stage, site: &Site, target: &Value, state: &State) -> bool {
     let is_content = |part: &Value| namespace_of(part) == name_of(target) && state.has(part);
-    let is_examined = || stage.plane.api().get(target).is_some_and(|now| now["status"]["conditions"].is_array());
-    target["kind"] == "Namespace" && !(site.with_fate(Fate::Doomed).any(is_content) && is_examined())
+    let is_examined = || {
+        stage
+            .plane
+            .api()
+            .get(target)
+            .is_some_and(|now| now["status"]["conditions"].is_array())
+    };
+    target["kind"] == "Namespace"
+        && !(site.with_fate(Fate::Doomed).any(is_content) && is_examined())
 }

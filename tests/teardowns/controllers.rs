@@ -1,5 +1,5 @@
-//! Stand-ins for operators and CSI drivers. Each works only while its Pod, its account, its rights and its Secret last,
-//! and exits when it is refused its Lease.
+//! Stand-ins for operators and CSI drivers. Each works only while its Pod, its account, its rights
+//! and its Secret last, and exits when it is refused its Lease.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -13,7 +13,8 @@ use crate::support::*;
 pub const PROVISIONER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 /// On top of the ticker's own pause, as each round costs a request for every controller.
 const PAUSE: Duration = Duration::from_millis(500);
-/// Shorter than a slow clean-up, so that a teardown which takes a controller's leader election too early fails.
+/// Shorter than a slow clean-up, so that a teardown which takes a controller's leader election too
+/// early fails.
 pub const RENEW_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -26,7 +27,8 @@ pub struct Controller {
     pub secret: Option<Value>,
     /// How long a clean-up takes.
     pub delay: Duration,
-    /// The objects in the deletion that it has to clean up after. They share a type and a namespace.
+    /// The objects in the deletion that it has to clean up after. They share a type and a
+    /// namespace.
     pub held: Vec<Value>,
 }
 
@@ -45,23 +47,37 @@ impl Controllers {
     pub fn start(admin: Api, mut controllers: Vec<Controller>) -> Self {
         eventually("every controller leads", || {
             let pods = admin.list("v1", "Pod", "");
-            controllers.iter_mut().all(|controller| controller.leads(&admin, &pods))
+            controllers
+                .iter_mut()
+                .all(|controller| controller.leads(&admin, &pods))
         });
         let cleaned = Arc::new(Mutex::new(HashSet::new()));
         let (record, mut first_seen) = (cleaned.clone(), HashMap::new());
         let process = Ticker::start(move || {
             let mut record = record.lock().unwrap();
-            let pods = admin.try_list("v1", "Pod", "", "resourceVersion=0").unwrap_or_default();
+            let pods = admin
+                .try_list("v1", "Pod", "", "resourceVersion=0")
+                .unwrap_or_default();
             for controller in &mut controllers {
-                // One that has nothing left to do still renews its Lease, or it would seem to be down.
+                // One that has nothing left to do still renews its Lease, or it would seem to be
+                // down.
                 let leads = controller.leads(&admin, &pods);
-                if !leads || controller.held.iter().all(|held| record.contains(uid_of(held))) {
+                if !leads
+                    || controller
+                        .held
+                        .iter()
+                        .all(|held| record.contains(uid_of(held)))
+                {
                     continue;
                 }
                 for object in controller.due(&admin) {
-                    let began = first_seen.entry(uid_of(&object).to_owned()).or_insert_with(Instant::now);
+                    let began = first_seen
+                        .entry(uid_of(&object).to_owned())
+                        .or_insert_with(Instant::now);
                     // What fails is tried again in the next round.
-                    if began.elapsed() >= controller.delay && controller.clean_up(&admin, &object).is_some() {
+                    if began.elapsed() >= controller.delay
+                        && controller.clean_up(&admin, &object).is_some()
+                    {
                         record.insert(uid_of(&object).to_owned());
                     }
                 }
@@ -69,7 +85,10 @@ impl Controllers {
             drop(record);
             thread::sleep(PAUSE);
         });
-        Self { cleaned, _process: process }
+        Self {
+            cleaned,
+            _process: process,
+        }
     }
 
     /// Waits for the round that is under way.
@@ -80,23 +99,36 @@ impl Controllers {
 
 impl Controller {
     fn client(&self, admin: &Api) -> Api {
-        admin.as_manager("manager").as_user(&format!("system:serviceaccount:{}:{}", self.namespace, self.name))
+        admin.as_manager("manager").as_user(&format!(
+            "system:serviceaccount:{}:{}",
+            self.namespace, self.name
+        ))
     }
 
     fn leads(&mut self, admin: &Api, pods: &[Value]) -> bool {
-        let pod = pods.iter().find(|pod| is_ready_pod_of(pod, &self.namespace, &self.name));
+        let pod = pods
+            .iter()
+            .find(|pod| is_ready_pod_of(pod, &self.namespace, &self.name));
         pod.is_some_and(|pod| self.election.attend(&self.client(admin), pod))
     }
 
     fn due(&self, admin: &Api) -> Vec<Value> {
         let like = &self.held[0];
         let (version, kind) = (text(&like["apiVersion"]), text(&like["kind"]));
-        let listed = self.client(admin).try_list(version, kind, namespace_of(like), "resourceVersion=0");
+        let listed =
+            self.client(admin)
+                .try_list(version, kind, namespace_of(like), "resourceVersion=0");
         let is_due = |object: &Value| match kind {
-            "PersistentVolume" => uid_of(object) == uid_of(like) && object["status"]["phase"] == "Released",
+            "PersistentVolume" => {
+                uid_of(object) == uid_of(like) && object["status"]["phase"] == "Released"
+            }
             _ => is_deleted(object) && finalizers_of(object).contains(&self.finalizer.as_str()),
         };
-        listed.unwrap_or_default().into_iter().filter(is_due).collect()
+        listed
+            .unwrap_or_default()
+            .into_iter()
+            .filter(is_due)
+            .collect()
     }
 
     fn clean_up(&self, admin: &Api, held: &Value) -> Option<()> {

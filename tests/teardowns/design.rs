@@ -1,4 +1,5 @@
-//! What a seed stands for: an application's namespace, the controllers that serve it, and how much of them is deleted.
+//! What a seed stands for: an application's namespace, the controllers that serve it, and how much
+//! of them is deleted.
 
 use fastrand::Rng;
 
@@ -95,43 +96,90 @@ pub struct Storage {
 impl Design {
     pub fn generate(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let operators = (0..weighted(rng, &[(3, 1), (2, 2)])).map(|index| Operator::generate(rng, index)).collect();
+        let operators = (0..weighted(rng, &[(3, 1), (2, 2)]))
+            .map(|index| Operator::generate(rng, index))
+            .collect();
         let storage = percent(rng, 40).then(|| Storage::generate(rng));
-        let mut design = Self { seed, operators, storage, has_abandoned_object: percent(rng, 8), hosted: None };
+        let mut design = Self {
+            seed,
+            operators,
+            storage,
+            has_abandoned_object: percent(rng, 8),
+            hosted: None,
+        };
         // A new choice is drawn after all others, so that each seed keeps the rest of its design.
-        let seats = design.operators.iter_mut().map(|operator| &mut operator.seat);
+        let seats = design
+            .operators
+            .iter_mut()
+            .map(|operator| &mut operator.seat);
         for seat in seats.chain(design.storage.as_mut().map(|storage| &mut storage.seat)) {
             *seat = weighted(rng, &[(2, Seat::OwnNamespace), (1, Seat::KubeSystem)]);
         }
-        design.hosted = weighted(rng, &[(3, None), (1, Some(Hosted::LoadBalancer)), (1, Some(Hosted::CustomObject))]);
+        design.hosted = weighted(
+            rng,
+            &[
+                (3, None),
+                (1, Some(Hosted::LoadBalancer)),
+                (1, Some(Hosted::CustomObject)),
+            ],
+        );
         design
     }
 
-    /// A deleted CRD never needs it: each of its objects is a target, or is in the application's namespace, which is one.
+    /// A deleted CRD never needs it: each of its objects is a target, or is in the application's
+    /// namespace, which is one.
     pub fn needs_force(&self) -> bool {
         let blocks = |operator: &Operator| {
-            operator.strands_its_webhook() && operator.webhook.as_ref().is_some_and(|it| it.guards_config_maps)
+            operator.strands_its_webhook()
+                && operator
+                    .webhook
+                    .as_ref()
+                    .is_some_and(|it| it.guards_config_maps)
         };
         self.has_abandoned_object || self.operators.iter().any(blocks)
     }
 }
 
 fn home(rng: &mut Rng) -> Home {
-    weighted(rng, &[(2, Home::Application), (2, Home::Deleted), (1, Home::Uninstalled), (3, Home::Outside)])
+    weighted(
+        rng,
+        &[
+            (2, Home::Application),
+            (2, Home::Deleted),
+            (1, Home::Uninstalled),
+            (3, Home::Outside),
+        ],
+    )
 }
 
 fn cluster_rights(rng: &mut Rng, home: Home) -> Rights {
-    if home != Home::Outside && percent(rng, 50) { Rights::Deleted } else { Rights::Kept }
+    if home != Home::Outside && percent(rng, 50) {
+        Rights::Deleted
+    } else {
+        Rights::Kept
+    }
 }
 
 impl Operator {
     fn generate(rng: &mut Rng, index: usize) -> Self {
         let (home, is_namespaced) = (home(rng), percent(rng, 85));
-        let rights = if is_namespaced && percent(rng, 20) { Rights::Local } else { cluster_rights(rng, home) };
+        let rights = if is_namespaced && percent(rng, 20) {
+            Rights::Local
+        } else {
+            cluster_rights(rng, home)
+        };
         let webhook = percent(rng, 25).then(|| {
             let guards_config_maps = percent(rng, 40);
-            let operation = if guards_config_maps || rng.bool() { "DELETE" } else { "UPDATE" };
-            Webhook { operation, guards_config_maps, is_deleted: home != Home::Outside && rng.bool() }
+            let operation = if guards_config_maps || rng.bool() {
+                "DELETE"
+            } else {
+                "UPDATE"
+            };
+            Webhook {
+                operation,
+                guards_config_maps,
+                is_deleted: home != Home::Outside && rng.bool(),
+            }
         });
         Self {
             home,
@@ -139,7 +187,14 @@ impl Operator {
             seat: Seat::OwnNamespace,
             is_namespaced,
             objects: rng.usize(1..=3),
-            secret: weighted(rng, &[(4, Secret::None), (2, Secret::Plain), (3 * index, Secret::Issued)]),
+            secret: weighted(
+                rng,
+                &[
+                    (4, Secret::None),
+                    (2, Secret::Plain),
+                    (3 * index, Secret::Issued),
+                ],
+            ),
             is_crd_deleted: percent(rng, if home == Home::Outside { 10 } else { 50 }),
             is_slow: rng.bool(),
             webhook,
@@ -148,7 +203,11 @@ impl Operator {
 
     /// Whether the webhook's backend goes, though its configuration is no target.
     pub fn strands_its_webhook(&self) -> bool {
-        self.home != Home::Outside && self.webhook.as_ref().is_some_and(|webhook| !webhook.is_deleted)
+        self.home != Home::Outside
+            && self
+                .webhook
+                .as_ref()
+                .is_some_and(|webhook| !webhook.is_deleted)
     }
 
     /// Whether it can go on serving an object outside the deletion.

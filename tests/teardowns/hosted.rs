@@ -1,4 +1,5 @@
-//! Stand-ins for controllers that a cloud runs. They have no workload, rights or Lease in the cluster, and always work.
+//! Stand-ins for controllers that a cloud runs. They have no workload, rights or Lease in the
+//! cluster, and always work.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -28,28 +29,55 @@ impl HostedController {
     pub fn of_load_balancer(admin: &Api, service: &Value) -> Self {
         let own = admin.as_manager("cloud-controller-manager");
         own.hold(service, LOAD_BALANCER);
-        let held = own.set_status(service, json!({"loadBalancer": {"ingress": [{"ip": "127.88.0.1"}]}}));
-        Self { held, own, finalizer: LOAD_BALANCER.into(), last_status: None }
+        let held = own.set_status(
+            service,
+            json!({"loadBalancer": {"ingress": [{"ip": "127.88.0.1"}]}}),
+        );
+        Self {
+            held,
+            own,
+            finalizer: LOAD_BALANCER.into(),
+            last_status: None,
+        }
     }
 
-    /// A controller that the catalogue knows only by its domain, and that keeps writing its object's status.
+    /// A controller that the catalogue knows only by its domain, and that keeps writing its
+    /// object's status.
     pub fn of_custom_object(admin: &Api, word: &str, object: &Value) -> Self {
         let own = admin.as_manager(&format!("{word}-controller"));
         let finalizer = format!("{word}.gke.io/cleanup");
         own.hold(object, &finalizer);
         let held = own.set_status(object, fresh_status());
-        Self { held, own, finalizer, last_status: Some(Instant::now()) }
+        Self {
+            held,
+            own,
+            finalizer,
+            last_status: Some(Instant::now()),
+        }
     }
 
     /// Returns whether it has now cleaned up. What fails is tried again in the next round.
     fn work(&mut self) -> bool {
-        let Ok(latest) = self.own.try_send("GET", &self.held, "", None) else { return false };
+        let Ok(latest) = self.own.try_send("GET", &self.held, "", None) else {
+            return false;
+        };
         if is_deleted(&latest) {
             let (own, finalizer) = (&self.own, self.finalizer.as_str());
-            return finalizers_of(&latest).contains(&finalizer) && own.try_release(&latest, finalizer).is_ok();
+            return finalizers_of(&latest).contains(&finalizer)
+                && own.try_release(&latest, finalizer).is_ok();
         }
-        if self.last_status.is_some_and(|time| time.elapsed() > STATUS_PERIOD)
-            && self.own.try_send("PATCH", &latest, "/status", Some(&json!({"status": fresh_status()}))).is_ok()
+        if self
+            .last_status
+            .is_some_and(|time| time.elapsed() > STATUS_PERIOD)
+            && self
+                .own
+                .try_send(
+                    "PATCH",
+                    &latest,
+                    "/status",
+                    Some(&json!({"status": fresh_status()})),
+                )
+                .is_ok()
         {
             self.last_status = Some(Instant::now());
         }
@@ -62,7 +90,8 @@ fn fresh_status() -> Value {
     json!({"lastSyncTime": micro_time_ago(0)})
 }
 
-/// They have a thread of their own, so that a webhook which keeps an operator waiting does not delay them.
+/// They have a thread of their own, so that a webhook which keeps an operator waiting does not
+/// delay them.
 pub struct Cloud {
     /// By UID.
     cleaned: Arc<Mutex<HashSet<String>>>,
@@ -82,7 +111,10 @@ impl Cloud {
                 }
             }
         });
-        Self { cleaned, _process: process }
+        Self {
+            cleaned,
+            _process: process,
+        }
     }
 
     /// Waits for the round that is under way.

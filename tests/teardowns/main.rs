@@ -1,4 +1,5 @@
-//! Holds `--preflight` and `--teardown` against a real control plane, on random installations. See docs/accuracy.md.
+//! Holds `--preflight` and `--teardown` against a real control plane, on random installations. See
+//! docs/accuracy.md.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -24,7 +25,8 @@ use design::Design;
 use support::setting;
 use tally::Tally;
 
-/// Seeds that share a control plane. Each namespace's deletion visits every CRD, so more would cost more for each.
+/// Seeds that share a control plane. Each namespace's deletion visits every CRD, so more would cost
+/// more for each.
 const BATCH: usize = 12;
 
 #[test]
@@ -37,5 +39,8 @@ fn preflight_agrees_with_a_plain_delete_and_a_teardown_finishes() {
         batch::run(designs, &mut tally);
         println!("up to seed {}\n{tally}", designs[designs.len() - 1].seed);
     }
-    assert!(tally.seeds > 0 && tally.all_agree(), "the plugin and the cluster disagree");
+    assert!(
+        tally.seeds > 0 && tally.all_agree(),
+        "the plugin and the cluster disagree"
+    );
 }

@@ -17,7 +17,8 @@ pub struct Stage<'d> {
     pub plane: ControlPlane,
 }
 
-/// The objects that exist, by UID, without what changes by itself, such as a status or a Lease's time.
+/// The objects that exist, by UID, without what changes by itself, such as a status or a Lease's
+/// time.
 #[derive(PartialEq)]
 pub struct State(HashMap<String, Value>);
 
@@ -27,8 +28,14 @@ impl<'d> Stage<'d> {
         let plane = ControlPlane::start();
         let api = plane.api();
         plane.stop_controllers();
-        let define = |twin| designs.iter().map(|design| Site::define(&api, design, twin)).collect::<Vec<_>>();
-        let (mut deleted_plainly, mut torn_down) = (define(Twin::DeletedPlainly), define(Twin::TornDown));
+        let define = |twin| {
+            designs
+                .iter()
+                .map(|design| Site::define(&api, design, twin))
+                .collect::<Vec<_>>()
+        };
+        let (mut deleted_plainly, mut torn_down) =
+            (define(Twin::DeletedPlainly), define(Twin::TornDown));
         plane.restart_controllers_for_load();
         let node = Node::start(&plane, NODE);
         api.create_namespace(BYSTANDERS);
@@ -38,14 +45,23 @@ impl<'d> Stage<'d> {
             }
         });
         eventually("every workload runs", || {
-            api.list("apps/v1", "Deployment", "").iter().all(|deployment| deployment["status"]["readyReplicas"] == 1)
+            api.list("apps/v1", "Deployment", "")
+                .iter()
+                .all(|deployment| deployment["status"]["readyReplicas"] == 1)
         });
-        Self { deleted_plainly, torn_down, _node: node, plane }
+        Self {
+            deleted_plainly,
+            torn_down,
+            _node: node,
+            plane,
+        }
     }
 
     pub fn state(&self, sites: &[Site]) -> State {
         let parts = sites.iter().flat_map(|site| &site.parts);
-        let types: BTreeSet<_> = parts.map(|(part, _)| (text(&part["apiVersion"]), text(&part["kind"]))).collect();
+        let types: BTreeSet<_> = parts
+            .map(|(part, _)| (text(&part["apiVersion"]), text(&part["kind"])))
+            .collect();
         let list = |(version, kind)| match self.plane.api().try_list(version, kind, "", "") {
             Err(Refusal { code: 404, .. }) => Vec::new(),
             listed => listed.unwrap(),

@@ -45,7 +45,10 @@ impl Tally {
         self.hung += usize::from(hung);
         self.only_leaked += usize::from(!hung && leaked(site, after).is_some());
         for target in site.targets() {
-            let (all, hung) = self.verdicts.entry(prediction.state(target).to_owned()).or_default();
+            let (all, hung) = self
+                .verdicts
+                .entry(prediction.state(target).to_owned())
+                .or_default();
             *all += 1;
             *hung += usize::from(after.has(target));
         }
@@ -58,7 +61,10 @@ impl Tally {
     }
 
     pub fn record_failed_run(&mut self, report: &Report) {
-        self.disagree(Disagreement::FailedRun, &format!("exit {}: {}", report.exit_code, report.account));
+        self.disagree(
+            Disagreement::FailedRun,
+            &format!("exit {}: {}", report.exit_code, report.account),
+        );
     }
 
     fn disagree(&mut self, disagreement: Disagreement, account: &str) {
@@ -73,13 +79,27 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seeds, forced, hung, only_leaked, verdicts, disagreements } = self;
+        let Self {
+            seeds,
+            forced,
+            hung,
+            only_leaked,
+            verdicts,
+            disagreements,
+        } = self;
         let share = 100.0 * (hung + only_leaked) as f64 / *seeds as f64;
-        writeln!(f, "seeds: {seeds}, of which {forced} were torn down with --force")?;
-        writeln!(f, "a plain delete hung on {hung}, and leaked on {only_leaked} more ({share:.1}% together)")?;
+        writeln!(
+            f,
+            "seeds: {seeds}, of which {forced} were torn down with --force"
+        )?;
+        writeln!(
+            f,
+            "a plain delete hung on {hung}, and leaked on {only_leaked} more ({share:.1}% together)"
+        )?;
         for (verdict, (all, hung)) in verdicts {
             writeln!(f, "{verdict}: {all} targets, of which {hung} hung")?;
         }
-        Disagreement::iter().try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))
+        Disagreement::iter()
+            .try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))
     }
 }

@@ -1,12 +1,14 @@
 //! The one answer to "what can this destroy?"
 //!
-//! An `Impact` is an upper bound. It holds in any order of events, and with every controller doing its work, whether
-//! that is down, hosted or unseen. So it follows links and runs no simulation: whether a deletion *finishes* is the
-//! opposite question, which assumes that what is broken stays broken.
+//! An `Impact` is an upper bound. It holds in any order of events, and with every controller doing
+//! its work, whether that is down, hosted or unseen. So it follows links and runs no simulation:
+//! whether a deletion *finishes* is the opposite question, which assumes that what is broken stays
+//! broken.
 //!
-//! Take a Widget that owns a Database, which owns a claim. The Database's controller cannot be found, so the model
-//! says that the Database hangs. Yet that controller may well run in a cloud. So the impact of deleting the Widget is
-//! the Widget, the Database, the claim, and the claim's volume with its data.
+//! Take a Widget that owns a Database, which owns a claim. The Database's controller cannot be
+//! found, so the model says that the Database hangs. Yet that controller may well run in a cloud.
+//! So the impact of deleting the Widget is the Widget, the Database, the claim, and the claim's
+//! volume with its data.
 
 mod loss;
 mod search;
@@ -73,7 +75,8 @@ pub struct Impact {
     taken: HashMap<Obj, Vec<(Obj, Route)>>,
     /// For an object whose deletion takes others along, what of those could not be read.
     pub gaps: HashMap<Obj, BTreeSet<Gap>>,
-    /// The objects with a third party's finalizer of which it is not known what its controller deletes.
+    /// The objects with a third party's finalizer of which it is not known what its controller
+    /// deletes.
     pub open_ended: BTreeSet<(Obj, Name)>,
 }
 
@@ -102,7 +105,11 @@ impl Impact {
 
     /// In order.
     pub fn losses(&self) -> Vec<(&Obj, Loss)> {
-        let mut losses: Vec<(&Obj, Loss)> = self.entries.iter().map(|(object, entry)| (object, entry.loss)).collect();
+        let mut losses: Vec<(&Obj, Loss)> = self
+            .entries
+            .iter()
+            .map(|(object, entry)| (object, entry.loss))
+            .collect();
         losses.sort();
         losses
     }
@@ -118,11 +125,16 @@ impl Impact {
 
     /// The object, and all whose deletion leads to it, the nearest first.
     pub fn cascades_from_transitively(&self, object: &Obj) -> Vec<Obj> {
-        reachable(object, |below| self.cascades_from(below).iter().map(|(taker, _)| taker.clone()).collect())
+        reachable(object, |below| {
+            self.cascades_from(below)
+                .iter()
+                .map(|(taker, _)| taker.clone())
+                .collect()
+        })
     }
 
-    /// The roots, and all that they take along the links that `follows` accepts. It is given the taker, the object
-    /// that is taken, and the route.
+    /// The roots, and all that they take along the links that `follows` accepts. It is given the
+    /// taker, the object that is taken, and the route.
     pub fn reached_from<'i>(
         &'i self,
         roots: impl IntoIterator<Item = &'i Obj>,

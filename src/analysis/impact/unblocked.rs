@@ -1,7 +1,8 @@
 //! Deletions that somebody asked for earlier, and that go on once this one has cleared their way.
 //!
-//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the disk. The same
-//! goes for a claim that is still live, if its owner is Terminating: only the Pod would save it when that owner goes.
+//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the
+//! disk. The same goes for a claim that is still live, if its owner is Terminating: only the Pod
+//! would save it when that owner goes.
 
 use foldhash::HashSet;
 
@@ -23,7 +24,8 @@ const GATEKEEPERS: [Type; 7] = [
 ];
 
 pub struct PendingDeletions {
-    /// The pending deletions, until it has been worked out which live objects they will delete in their turn.
+    /// The pending deletions, until it has been worked out which live objects they will delete in
+    /// their turn.
     unfollowed: Vec<Obj>,
     /// The live objects outside the impact that a finalizer would hold.
     live: Vec<Obj>,
@@ -36,29 +38,57 @@ impl PendingDeletions {
     /// All that is Terminating or has outlived its owners, and is not in the impact so far.
     pub fn outside(context: &Context<'_>, impact: &Impact) -> Self {
         let snapshot = context.view.snapshot;
-        let has_seen_all =
-            context.swept().contains(&Scope::Everywhere) && context.sweep(&Scope::Everywhere).is_complete();
-        let has_outlived_its_owners =
-            |object: &Obj| has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none();
-        let pending = snapshot.objects().filter(|object| object.deletion.is_some() || has_outlived_its_owners(object));
-        let mut unjudged: Vec<Obj> =
-            pending.filter(|object| !object.resource.is_event() && !impact.contains(object)).cloned().collect();
+        let has_seen_all = context.swept().contains(&Scope::Everywhere)
+            && context.sweep(&Scope::Everywhere).is_complete();
+        let has_outlived_its_owners = |object: &Obj| {
+            has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none()
+        };
+        let pending = snapshot
+            .objects()
+            .filter(|object| object.deletion.is_some() || has_outlived_its_owners(object));
+        let mut unjudged: Vec<Obj> = pending
+            .filter(|object| !object.resource.is_event() && !impact.contains(object))
+            .cloned()
+            .collect();
         unjudged.sort();
-        let is_live_and_held =
-            |object: &&Obj| object.deletion.is_none() && !object.finalizers.is_empty() && !impact.contains(object);
-        let live = snapshot.objects().filter(is_live_and_held).cloned().collect();
-        Self { unfollowed: unjudged.clone(), live, unjudged, judged: Vec::new() }
+        let is_live_and_held = |object: &&Obj| {
+            object.deletion.is_none() && !object.finalizers.is_empty() && !impact.contains(object)
+        };
+        let live = snapshot
+            .objects()
+            .filter(is_live_and_held)
+            .cloned()
+            .collect();
+        Self {
+            unfollowed: unjudged.clone(),
+            live,
+            unjudged,
+            judged: Vec::new(),
+        }
     }
 
-    /// Each pending deletion that one of the `cleared` objects holds, after that object. No pair is returned twice.
-    pub fn take_those_held_by(&mut self, present: &Simulation<'_>, cleared: &HashSet<&Obj>) -> Vec<(Obj, Obj)> {
+    /// Each pending deletion that one of the `cleared` objects holds, after that object. No pair is
+    /// returned twice.
+    pub fn take_those_held_by(
+        &mut self,
+        present: &Simulation<'_>,
+        cleared: &HashSet<&Obj>,
+    ) -> Vec<(Obj, Obj)> {
         if self.unjudged.is_empty() && self.judged.is_empty() {
             return Vec::new();
         }
-        // Judging costs reads, so a deletion is judged only once something that could hold it is cleared.
+        // Judging costs reads, so a deletion is judged only once something that could hold it is
+        // cleared.
         let lifts_a_gate = cleared.iter().any(|object| object.is_any(&GATEKEEPERS));
-        let namespaces: HashSet<&Name> = cleared.iter().filter_map(|object| object.namespace.as_ref()).collect();
-        let owners: HashSet<&Name> = cleared.iter().flat_map(|object| &*object.owners).map(|to| &to.uid).collect();
+        let namespaces: HashSet<&Name> = cleared
+            .iter()
+            .filter_map(|object| object.namespace.as_ref())
+            .collect();
+        let owners: HashSet<&Name> = cleared
+            .iter()
+            .flat_map(|object| &*object.owners)
+            .map(|to| &to.uid)
+            .collect();
         let may_be_held = |object: &Obj| match &object.namespace {
             _ if lifts_a_gate || owners.contains(&object.uid) => true,
             _ if object.deletion.is_none() && object.finalizers.is_empty() => false,
@@ -69,7 +99,11 @@ impl PendingDeletions {
         if !self.unfollowed.is_empty() && self.live.iter().any(may_be_held) {
             let starts = self.unfollowed.drain(..).map(Start::Finish);
             let to_be_deleted = ImpactSearch::new(present.context).run_without_unblocking(starts);
-            self.unjudged.extend(self.live.drain(..).filter(|object| to_be_deleted.contains(object)));
+            self.unjudged.extend(
+                self.live
+                    .drain(..)
+                    .filter(|object| to_be_deleted.contains(object)),
+            );
             self.unjudged.sort();
             self.unjudged.dedup();
         }
@@ -88,14 +122,24 @@ impl PendingDeletions {
     }
 }
 
-/// Whether the catalogue says that its controller waits for other objects, which may be in any namespace.
+/// Whether the catalogue says that its controller waits for other objects, which may be in any
+/// namespace.
 fn waits_along_links(object: &Obj) -> bool {
-    let has = |finalizer: &Name, relation| catalogue::links(finalizer, &object.resource, relation).next().is_some();
+    let has = |finalizer: &Name, relation| {
+        catalogue::links(finalizer, &object.resource, relation)
+            .next()
+            .is_some()
+    };
     let relations = [Relation::UsedBy, Relation::Drains, Relation::Deletes];
-    object.finalizers.iter().any(|finalizer| relations.into_iter().any(|relation| has(finalizer, relation)))
+    object.finalizers.iter().any(|finalizer| {
+        relations
+            .into_iter()
+            .any(|relation| has(finalizer, relation))
+    })
 }
 
-/// What its controllers wait for when they work. A verdict leaves that out for a controller that is down.
+/// What its controllers wait for when they work. A verdict leaves that out for a controller that is
+/// down.
 fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let mut awaited = Vec::new();
     for finalizer in object.finalizers.iter() {
@@ -103,23 +147,37 @@ fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
             let links = catalogue::links(finalizer, &object.resource, relation);
             let waiting = links.filter(|link| relation == Relation::UsedBy || link.waits);
             let served = waiting.filter(|_| !has_no_controller(present.context, object, finalizer));
-            awaited.extend(served.flat_map(|link| present.follow_link(object, link, relation).found));
+            awaited
+                .extend(served.flat_map(|link| present.follow_link(object, link, relation).found));
         }
     }
     awaited
 }
 
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
-    let mut rules: Vec<Rule> = present.holds(object).into_iter().map(Rule::RemoveHold).collect();
+    let mut rules: Vec<Rule> = present
+        .holds(object)
+        .into_iter()
+        .map(Rule::RemoveHold)
+        .collect();
     if object.deletion.is_none() && !object.owners.is_empty() {
         rules.push(Rule::Collect);
     }
     let (mut blockers, mut awaited) = (Vec::new(), awaited_along_links(present, object));
-    for verdict in rules.into_iter().map(|rule| present.judge(&rule.on(object))) {
+    for verdict in rules
+        .into_iter()
+        .map(|rule| present.judge(&rule.on(object)))
+    {
         for wait in verdict.waits {
             // A namespace waits for a live object, and that object's delete for a webhook.
             if wait.on.deletion.is_none() {
-                blockers.extend(present.judge(&wait.through.on(&wait.on)).causes.into_iter().map(|cause| cause.object));
+                blockers.extend(
+                    present
+                        .judge(&wait.through.on(&wait.on))
+                        .causes
+                        .into_iter()
+                        .map(|cause| cause.object),
+                );
             }
             awaited.push(wait.on);
         }
@@ -127,7 +185,11 @@ fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     }
     // An object that has yet to be deleted may then wait for anything that it takes along.
     for object in awaited {
-        blockers.extend(if object.deletion.is_none() { present.context.all_below(&object) } else { vec![object] });
+        blockers.extend(if object.deletion.is_none() {
+            present.context.all_below(&object)
+        } else {
+            vec![object]
+        });
     }
     blockers.retain(|blocker| blocker != object);
     blockers.sort();

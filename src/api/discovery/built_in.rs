@@ -70,8 +70,8 @@ impl Type {
     }
 }
 
-/// An API version, its namespaced kinds and its cluster-scoped ones. Short names follow a colon, and `*` marks the
-/// category `all`.
+/// An API version, its namespaced kinds and its cluster-scoped ones. Short names follow a colon,
+/// and `*` marks the category `all`.
 const SERVED: &[(&str, &str, &str)] = &[
     (
         "v1",
@@ -80,15 +80,31 @@ const SERVED: &[(&str, &str, &str)] = &[
         "Namespace:ns Node:no PersistentVolume:pv",
     ),
     ("apiregistration.k8s.io/v1", "", "APIService"),
-    ("apps/v1", "ControllerRevision *DaemonSet:ds *Deployment:deploy *ReplicaSet:rs *StatefulSet:sts", ""),
+    (
+        "apps/v1",
+        "ControllerRevision *DaemonSet:ds *Deployment:deploy *ReplicaSet:rs *StatefulSet:sts",
+        "",
+    ),
     ("events.k8s.io/v1", "Event", ""),
     ("autoscaling/v2", "*HorizontalPodAutoscaler:hpa", ""),
     ("autoscaling/v1", "*HorizontalPodAutoscaler:hpa", ""),
     ("batch/v1", "*CronJob:cj *Job", ""),
-    ("certificates.k8s.io/v1", "", "CertificateSigningRequest:csr"),
-    ("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol", "IngressClass IPAddress:ip ServiceCIDR"),
+    (
+        "certificates.k8s.io/v1",
+        "",
+        "CertificateSigningRequest:csr",
+    ),
+    (
+        "networking.k8s.io/v1",
+        "Ingress:ing NetworkPolicy:netpol",
+        "IngressClass IPAddress:ip ServiceCIDR",
+    ),
     ("policy/v1", "PodDisruptionBudget:pdb", ""),
-    ("rbac.authorization.k8s.io/v1", "RoleBinding Role", "ClusterRoleBinding ClusterRole"),
+    (
+        "rbac.authorization.k8s.io/v1",
+        "RoleBinding Role",
+        "ClusterRoleBinding ClusterRole",
+    ),
     (
         "storage.k8s.io/v1",
         "CSIStorageCapacity",
@@ -100,18 +116,33 @@ const SERVED: &[(&str, &str, &str)] = &[
         "MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
          ValidatingWebhookConfiguration",
     ),
-    ("apiextensions.k8s.io/v1", "", "CustomResourceDefinition:crd:crds"),
+    (
+        "apiextensions.k8s.io/v1",
+        "",
+        "CustomResourceDefinition:crd:crds",
+    ),
     ("scheduling.k8s.io/v1", "", "PriorityClass:pc"),
     ("coordination.k8s.io/v1", "Lease", ""),
     ("node.k8s.io/v1", "", "RuntimeClass"),
     ("discovery.k8s.io/v1", "EndpointSlice", ""),
-    ("resource.k8s.io/v1", "ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"),
-    ("flowcontrol.apiserver.k8s.io/v1", "", "FlowSchema PriorityLevelConfiguration"),
+    (
+        "resource.k8s.io/v1",
+        "ResourceClaim ResourceClaimTemplate",
+        "DeviceClass ResourceSlice",
+    ),
+    (
+        "flowcontrol.apiserver.k8s.io/v1",
+        "",
+        "FlowSchema PriorityLevelConfiguration",
+    ),
 ];
 
 pub fn is_built_in_group(group: &str) -> bool {
     // No CRD may have a group without a dot.
-    !group.contains('.') || SERVED.iter().any(|(api_version, ..)| super::split_api_version(api_version).0 == group)
+    !group.contains('.')
+        || SERVED
+            .iter()
+            .any(|(api_version, ..)| super::split_api_version(api_version).0 == group)
 }
 
 /// What a dump is assumed to be served by.
@@ -121,9 +152,14 @@ pub fn built_in_resources() -> Vec<Resource> {
         for (kinds, namespaced) in [(namespaced_kinds, true), (cluster_kinds, false)] {
             for entry in kinds.split_whitespace() {
                 let mut names = entry.trim_start_matches('*').split(':');
-                let mut resource = Resource::guessed(api_version, names.next().unwrap_or_default(), namespaced);
+                let mut resource =
+                    Resource::guessed(api_version, names.next().unwrap_or_default(), namespaced);
                 resource.short_names = names.map(Name::from).collect();
-                resource.categories = entry.starts_with('*').then(|| "all".into()).into_iter().collect();
+                resource.categories = entry
+                    .starts_with('*')
+                    .then(|| "all".into())
+                    .into_iter()
+                    .collect();
                 resources.push(resource);
             }
         }
@@ -135,7 +171,9 @@ impl Resource {
     /// A type that no discovery document describes, with the plural that convention would give it.
     pub fn guessed(api_version: &str, kind: &str, namespaced: bool) -> Self {
         let (group, version) = super::split_api_version(api_version);
-        let guess = kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(group, version, kind));
+        let guess = kube::core::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(
+            group, version, kind,
+        ));
         Self {
             group: group.into(),
             version: version.into(),

@@ -54,7 +54,9 @@ impl Resource {
 
     /// Whether it fits a pattern for `Kind.group`, or for `Kind` alone in the core group.
     pub fn fits(&self, pattern: &str) -> bool {
-        let (kind, group) = pattern.split_once('.').unwrap_or((pattern, if pattern == "*" { "*" } else { "" }));
+        let (kind, group) = pattern
+            .split_once('.')
+            .unwrap_or((pattern, if pattern == "*" { "*" } else { "" }));
         fits(kind, &self.kind) && fits(group, &self.group)
     }
 
@@ -63,7 +65,11 @@ impl Resource {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.to_string()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// `deployments.apps`, which is also the name of a custom type's CRD.
@@ -77,7 +83,11 @@ impl Resource {
     }
 
     fn with_group(&self, name: &str) -> String {
-        if self.group.is_empty() { name.to_owned() } else { format!("{name}.{}", self.group) }
+        if self.group.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{name}.{}", self.group)
+        }
     }
 
     fn key(&self) -> (&Name, &Name, &Name) {
@@ -145,15 +155,34 @@ pub enum Mapping<'a> {
 }
 
 impl Discovery {
-    pub fn new(resources: Vec<Resource>, stale: Vec<StaleApi>, complete: bool, minor: Option<u32>) -> Self {
+    pub fn new(
+        resources: Vec<Resource>,
+        stale: Vec<StaleApi>,
+        complete: bool,
+        minor: Option<u32>,
+    ) -> Self {
         let resources: Vec<_> = resources.into_iter().map(Arc::new).collect();
         let mut seen = HashSet::default();
-        let preferred = resources.iter().filter(|each| seen.insert((&each.group, &each.plural))).cloned().collect();
+        let preferred = resources
+            .iter()
+            .filter(|each| seen.insert((&each.group, &each.plural)))
+            .cloned()
+            .collect();
         let mut by_group: HashMap<_, Vec<_>> = HashMap::default();
         for resource in &resources {
-            by_group.entry(resource.group.clone()).or_default().push(resource.clone());
+            by_group
+                .entry(resource.group.clone())
+                .or_default()
+                .push(resource.clone());
         }
-        Self { resources, preferred, by_group, stale, complete, minor }
+        Self {
+            resources,
+            preferred,
+            by_group,
+            stale,
+            complete,
+            minor,
+        }
     }
 
     pub fn all(&self) -> &[Arc<Resource>] {
@@ -174,16 +203,25 @@ impl Discovery {
     }
 
     pub fn by_plural(&self, group: &str, plural: &str) -> Option<&Arc<Resource>> {
-        self.in_group(group).iter().find(|resource| resource.plural == plural)
+        self.in_group(group)
+            .iter()
+            .find(|resource| resource.plural == plural)
     }
 
     /// The preferred version of a kind, whichever version `api_version` names.
     pub fn by_kind(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
-        self.in_group(split_api_version(api_version).0).iter().find(|resource| resource.kind == kind)
+        self.in_group(split_api_version(api_version).0)
+            .iter()
+            .find(|resource| resource.kind == kind)
     }
 
-    pub fn versions_of<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Arc<Resource>> {
-        self.in_group(&resource.group).iter().filter(|other| other.same_type(resource))
+    pub fn versions_of<'a>(
+        &'a self,
+        resource: &'a Resource,
+    ) -> impl Iterator<Item = &'a Arc<Resource>> {
+        self.in_group(&resource.group)
+            .iter()
+            .filter(|other| other.same_type(resource))
     }
 
     /// A server of unknown version is taken to be a current one.
@@ -193,16 +231,30 @@ impl Discovery {
 
     pub fn map(&self, api_version: &str, kind: &str) -> Mapping<'_> {
         let (group, version) = split_api_version(api_version);
-        let served = || self.in_group(group).iter().filter(|resource| resource.version == version);
+        let served = || {
+            self.in_group(group)
+                .iter()
+                .filter(|resource| resource.version == version)
+        };
         // The collector's mapper knows each kind in lower case too, but in no other spelling.
-        let is_lower_case_of = |proper: &str| proper.eq_ignore_ascii_case(kind) && !kind.contains(char::is_uppercase);
-        if let Some(resource) = served().find(|resource| resource.kind == kind || is_lower_case_of(&resource.kind)) {
+        let is_lower_case_of =
+            |proper: &str| proper.eq_ignore_ascii_case(kind) && !kind.contains(char::is_uppercase);
+        if let Some(resource) =
+            served().find(|resource| resource.kind == kind || is_lower_case_of(&resource.kind))
+        {
             return Mapping::Served(resource);
         }
-        if kind.strip_suffix("List").is_some_and(|item| served().any(|resource| resource.kind == item)) {
+        if kind
+            .strip_suffix("List")
+            .is_some_and(|item| served().any(|resource| resource.kind == item))
+        {
             return Mapping::Phantom;
         }
-        if let Some(stale) = self.stale.iter().find(|stale| stale.group == group && stale.version == version) {
+        if let Some(stale) = self
+            .stale
+            .iter()
+            .find(|stale| stale.group == group && stale.version == version)
+        {
             return Mapping::Stale(stale);
         }
         // An older cluster may well have served an alpha or beta version that today's do not.

@@ -1,4 +1,5 @@
-//! Objects to and from Kubernetes' JSON. Lenient throughout: a manifest's odd field must not hide the object.
+//! Objects to and from Kubernetes' JSON. Lenient throughout: a manifest's odd field must not hide
+//! the object.
 
 use std::sync::{Arc, OnceLock};
 
@@ -55,11 +56,16 @@ impl Json for Value {
         // `Value::pointer` allocates for each segment, which only an escaped one needs.
         let (mut value, mut rest) = (self, pointer);
         while let Some(path) = rest.strip_prefix('/') {
-            let end = path.bytes().position(|byte| matches!(byte, b'/' | b'~')).unwrap_or(path.len());
+            let end = path
+                .bytes()
+                .position(|byte| matches!(byte, b'/' | b'~'))
+                .unwrap_or(path.len());
             let (segment, after) = path.split_at(end);
             value = match value {
                 _ if after.starts_with('~') => return value.pointer(rest).unwrap_or(&Value::Null),
-                Value::Array(_) => segment.parse::<usize>().map_or(&Value::Null, |index| &value[index]),
+                Value::Array(_) => segment
+                    .parse::<usize>()
+                    .map_or(&Value::Null, |index| &value[index]),
                 _ => &value[segment],
             };
             rest = after;
@@ -83,20 +89,27 @@ impl Object {
         let name = scalar(meta.at("/name")).filter(|name| !name.is_empty())?;
         let namespace = scalar(meta.at("/namespace"));
         let mut object = match meta.some_text("/uid") {
-            Some(uid) => Self { uid: uid.into(), ..Self::blank(resource, namespace.as_deref(), &name) },
+            Some(uid) => Self {
+                uid: uid.into(),
+                ..Self::blank(resource, namespace.as_deref(), &name)
+            },
             None => Self::named(resource, namespace.as_deref(), &name),
         };
         object.depth = depth;
         object.resource_version = meta.text("/resourceVersion").into();
         object.created = meta.time("/creationTimestamp");
         object.deletion = meta.time("/deletionTimestamp");
-        object.grace_seconds = meta.number("/deletionGracePeriodSeconds").and_then(|seconds| seconds.try_into().ok());
+        object.grace_seconds = meta
+            .number("/deletionGracePeriodSeconds")
+            .and_then(|seconds| seconds.try_into().ok());
         object.finalizers = meta.texts("/finalizers").map(Name::from).collect();
         if let owners @ [_, ..] = meta.list("/ownerReferences") {
             object.owners = owners.iter().map(owner).collect();
         }
-        object.labels =
-            Labels::new(meta.entries("/labels").map(|(key, value)| (key, scalar(value).unwrap_or_default())));
+        object.labels = Labels::new(
+            meta.entries("/labels")
+                .map(|(key, value)| (key, scalar(value).unwrap_or_default())),
+        );
         object.annotations = meta
             .entries("/annotations")
             .filter_map(|(key, value)| {
@@ -113,13 +126,28 @@ impl Object {
     }
 
     pub fn with_body(self, kept: &Value) -> Self {
-        let body = || Arc::new(Body { text: kept.to_string().into(), parsed: OnceLock::new(), bulk: None });
-        Self { body: kept.is_object().then(body), ..self }
+        let body = || {
+            Arc::new(Body {
+                text: kept.to_string().into(),
+                parsed: OnceLock::new(),
+                bulk: None,
+            })
+        };
+        Self {
+            body: kept.is_object().then(body),
+            ..self
+        }
     }
 
     pub fn weighing(mut self, bytes: usize) -> Self {
         if bytes >= BULKY {
-            let empty = || Arc::new(Body { text: "{}".into(), parsed: OnceLock::new(), bulk: None });
+            let empty = || {
+                Arc::new(Body {
+                    text: "{}".into(),
+                    parsed: OnceLock::new(),
+                    bulk: None,
+                })
+            };
             Arc::make_mut(self.body.get_or_insert_with(empty)).bulk = u32::try_from(bytes).ok();
         }
         self
@@ -132,9 +160,16 @@ impl Object {
     /// All that was kept, in a form that is read back unchanged.
     pub fn to_json(&self) -> Value {
         let time = |time: Option<Time>| time.map(|time| time.to_string());
-        let annotations: Map<_, _> =
-            self.annotations.iter().map(|(key, value)| (key.to_string(), json!(value))).collect();
-        let labels: Map<_, _> = self.labels.iter().map(|(key, value)| (key.to_owned(), json!(value))).collect();
+        let annotations: Map<_, _> = self
+            .annotations
+            .iter()
+            .map(|(key, value)| (key.to_string(), json!(value)))
+            .collect();
+        let labels: Map<_, _> = self
+            .labels
+            .iter()
+            .map(|(key, value)| (key.to_owned(), json!(value)))
+            .collect();
         let metadata = without_blanks(json!({
             "name": self.name,
             "namespace": self.namespace,
@@ -149,8 +184,11 @@ impl Object {
             "annotations": annotations,
             "managedFields": self.managed_fields.iter().map(managed_fields).collect::<Vec<_>>(),
         }));
-        let mut object: Map<_, _> =
-            self.body.as_ref().and_then(|body| serde_json::from_str(&body.text).ok()).unwrap_or_default();
+        let mut object: Map<_, _> = self
+            .body
+            .as_ref()
+            .and_then(|body| serde_json::from_str(&body.text).ok())
+            .unwrap_or_default();
         object.insert("apiVersion".into(), self.resource.api_version().into());
         object.insert("kind".into(), self.resource.kind.as_str().into());
         object.insert("metadata".into(), metadata);
@@ -165,9 +203,15 @@ impl ManagedFields {
             manager: manager.into(),
             subresource: subresource.into(),
             time,
-            finalizers: finalizers.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("v:")?).ok()).collect(),
-            owns_content: fields.entries("").any(|(key, _)| !matches!(key.as_str(), "f:metadata" | "f:status")),
-            owns_report: ["/f:status", "/f:metadata/f:annotations"].iter().any(|field| !fields.at(field).is_null()),
+            finalizers: finalizers
+                .filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("v:")?).ok())
+                .collect(),
+            owns_content: fields
+                .entries("")
+                .any(|(key, _)| !matches!(key.as_str(), "f:metadata" | "f:status")),
+            owns_report: ["/f:status", "/f:metadata/f:annotations"]
+                .iter()
+                .any(|field| !fields.at(field).is_null()),
         }
     }
 }
@@ -193,12 +237,20 @@ fn owner(value: &Value) -> OwnerRef {
 }
 
 fn writer(entry: &Value) -> ManagedFields {
-    ManagedFields::new(entry.text("/manager"), entry.text("/subresource"), entry.time("/time"), entry.at("/fieldsV1"))
+    ManagedFields::new(
+        entry.text("/manager"),
+        entry.text("/subresource"),
+        entry.time("/time"),
+        entry.at("/fieldsV1"),
+    )
 }
 
 fn managed_fields(writer: &ManagedFields) -> Value {
-    let finalizers: Map<_, _> =
-        writer.finalizers.iter().map(|name| (format!("v:{}", json!(name)), json!({}))).collect();
+    let finalizers: Map<_, _> = writer
+        .finalizers
+        .iter()
+        .map(|name| (format!("v:{}", json!(name)), json!({})))
+        .collect();
     let mut fields = Map::new();
     if !finalizers.is_empty() {
         fields.insert("f:metadata".into(), json!({"f:finalizers": finalizers}));
@@ -219,7 +271,9 @@ fn managed_fields(writer: &ManagedFields) -> Value {
 
 fn without_blanks(mut value: Value) -> Value {
     if let Some(fields) = value.as_object_mut() {
-        fields.retain(|_, field| !(field.is_null() || field == "" || *field == json!([]) || *field == json!({})));
+        fields.retain(|_, field| {
+            !(field.is_null() || field == "" || *field == json!([]) || *field == json!({}))
+        });
     }
     value
 }

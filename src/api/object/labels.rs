@@ -18,7 +18,11 @@ impl Labels {
         for (key, value) in pairs {
             text.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
         }
-        if text.is_empty() { Self::default() } else { Self(text.into()) }
+        if text.is_empty() {
+            Self::default()
+        } else {
+            Self(text.into())
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -26,7 +30,9 @@ impl Labels {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+        self.iter()
+            .find(|(name, _)| *name == key)
+            .map(|(_, value)| value)
     }
 }
 
@@ -64,7 +70,12 @@ impl Selector {
         Self(
             labels
                 .entries("")
-                .map(|(key, value)| (key.into(), LabelRequirement::In(vec![value.text("").into()])))
+                .map(|(key, value)| {
+                    (
+                        key.into(),
+                        LabelRequirement::In(vec![value.text("").into()]),
+                    )
+                })
                 .collect(),
         )
     }
@@ -79,13 +90,21 @@ impl Selector {
 
     /// Whether it can match labels of which only this one is known.
     pub fn may_match(&self, key: &str, value: &str) -> bool {
-        Self(self.0.iter().filter(|(tested, _)| tested == key).cloned().collect()).matches(&Labels::new([(key, value)]))
+        Self(
+            self.0
+                .iter()
+                .filter(|(tested, _)| tested == key)
+                .cloned()
+                .collect(),
+        )
+        .matches(&Labels::new([(key, value)]))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = labels.get(key);
-            let listed = |values: &[Name]| values.iter().any(|listed| Some(listed.as_str()) == value);
+            let listed =
+                |values: &[Name]| values.iter().any(|listed| Some(listed.as_str()) == value);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
                 LabelRequirement::In(values) => listed(values),
@@ -109,8 +128,11 @@ impl FromStr for Selector {
             character == ',' && !in_set
         });
         let parse = |term: &str| {
-            requirement(term.trim())
-                .ok_or_else(|| format!("{term:?} is not of the form key=value, key!=value, key in (a,b), key or !key"))
+            requirement(term.trim()).ok_or_else(|| {
+                format!(
+                    "{term:?} is not of the form key=value, key!=value, key in (a,b), key or !key"
+                )
+            })
         };
         terms.map(parse).collect::<Result<_, _>>().map(Self)
     }
@@ -118,16 +140,33 @@ impl FromStr for Selector {
 
 fn requirement(term: &str) -> Option<(Name, LabelRequirement)> {
     let in_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
-    let word = |text: &str| text.trim().chars().all(in_word).then(|| Name::from(text.trim()));
-    let set =
-        |text: &str| text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(word).collect::<Option<_>>();
+    let word = |text: &str| {
+        text.trim()
+            .chars()
+            .all(in_word)
+            .then(|| Name::from(text.trim()))
+    };
+    let set = |text: &str| {
+        text.trim()
+            .strip_prefix('(')?
+            .strip_suffix(')')?
+            .split(',')
+            .map(word)
+            .collect::<Option<_>>()
+    };
     let (key, test) = match term.strip_prefix('!') {
         Some(key) => (key, LabelRequirement::Absent),
         None => {
-            let (key, rest) = term.split_at(term.find(|character| !in_word(character)).unwrap_or(term.len()));
+            let (key, rest) = term.split_at(
+                term.find(|character| !in_word(character))
+                    .unwrap_or(term.len()),
+            );
             let rest = rest.trim_start();
             let operators = ["==", "!=", "=", ">", "<", "notin", "in", ""];
-            let test = match operators.iter().find_map(|operator| Some((*operator, rest.strip_prefix(operator)?)))? {
+            let test = match operators
+                .iter()
+                .find_map(|operator| Some((*operator, rest.strip_prefix(operator)?)))?
+            {
                 ("==" | "=", value) => LabelRequirement::In(vec![word(value)?]),
                 ("!=", value) => LabelRequirement::NotIn(vec![word(value)?]),
                 (">", bound) => LabelRequirement::Above(bound.trim().parse().ok()?),
@@ -146,7 +185,9 @@ fn requirement(term: &str) -> Option<(Name, LabelRequirement)> {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms = self.0.iter().map(|(key, test)| match test {
-            LabelRequirement::In(values) if values.len() == 1 => format!("{key}={}", values.concat()),
+            LabelRequirement::In(values) if values.len() == 1 => {
+                format!("{key}={}", values.concat())
+            }
             LabelRequirement::In(values) => format!("{key} in ({})", values.join(",")),
             LabelRequirement::NotIn(values) => format!("{key} notin ({})", values.join(",")),
             LabelRequirement::Exists => key.to_string(),
@@ -178,7 +219,11 @@ mod tests {
             ("app=", false),
         ];
         for (text, matches) in cases {
-            assert_eq!(text.parse::<Selector>().unwrap().matches(&labels), matches, "{text}");
+            assert_eq!(
+                text.parse::<Selector>().unwrap().matches(&labels),
+                matches,
+                "{text}"
+            );
         }
     }
 

@@ -81,7 +81,10 @@ impl OwnerRef {
     }
 
     pub fn unblocked(&self) -> Self {
-        Self { block_owner_deletion: Some(false), ..self.clone() }
+        Self {
+            block_owner_deletion: Some(false),
+            ..self.clone()
+        }
     }
 }
 
@@ -99,7 +102,8 @@ pub struct ManagedFields {
     pub owns_report: bool,
 }
 
-/// The kept fields outside `metadata`. Most bodies are never looked at, so they stay text until one is.
+/// The kept fields outside `metadata`. Most bodies are never looked at, so they stay text until one
+/// is.
 #[derive(Clone, Debug)]
 pub struct Body {
     text: Box<str>,
@@ -127,20 +131,32 @@ impl Object {
     pub fn named(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
         let namespace = namespace.filter(|_| resource.namespaced);
         Self {
-            uid: format!("{NO_UID}{}/{}/{name}", resource.qualified(), namespace.unwrap_or_default()).into(),
+            uid: format!(
+                "{NO_UID}{}/{}/{name}",
+                resource.qualified(),
+                namespace.unwrap_or_default()
+            )
+            .into(),
             ..Self::blank(resource, namespace, name)
         }
     }
 
     /// A cluster-scoped object that could not be read, or does not exist yet.
     pub fn unread(api_version: &str, kind: &str, name: &str) -> Obj {
-        Self::named(&Resource::guessed(api_version, kind, false).into(), None, name).into()
+        Self::named(
+            &Resource::guessed(api_version, kind, false).into(),
+            None,
+            name,
+        )
+        .into()
     }
 
     pub fn blank(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
         Self {
             resource: resource.clone(),
-            namespace: namespace.filter(|namespace| resource.namespaced && !namespace.is_empty()).map(Name::from),
+            namespace: namespace
+                .filter(|namespace| resource.namespaced && !namespace.is_empty())
+                .map(Name::from),
             name: name.into(),
             uid: Name::default(),
             resource_version: Name::default(),
@@ -176,33 +192,56 @@ impl Object {
 
     pub fn body(&self) -> &Value {
         match &self.body {
-            Some(body) => body.parsed.get_or_init(|| serde_json::from_str(&body.text).unwrap_or_default()),
+            Some(body) => body
+                .parsed
+                .get_or_init(|| serde_json::from_str(&body.text).unwrap_or_default()),
             None => &Value::Null,
         }
     }
 
-    /// The text at a field selector's path. A selector looks at every object, so this leaves no body parsed.
+    /// The text at a field selector's path. A selector looks at every object, so this leaves no
+    /// body parsed.
     pub fn selectable_field(&self, path: &str) -> Name {
-        let at = |body: &Value| path.split('.').fold(body, |value, key| &value[key]).text("").into();
+        let at = |body: &Value| {
+            path.split('.')
+                .fold(body, |value, key| &value[key])
+                .text("")
+                .into()
+        };
         let key = path.rsplit('.').next().unwrap_or(path);
-        match self.body.as_ref().map(|body| (body.parsed.get(), &body.text)) {
+        match self
+            .body
+            .as_ref()
+            .map(|body| (body.parsed.get(), &body.text))
+        {
             Some((Some(parsed), _)) => at(parsed),
-            Some((None, text)) if text.contains(key) => at(&serde_json::from_str(text).unwrap_or_default()),
+            Some((None, text)) if text.contains(key) => {
+                at(&serde_json::from_str(text).unwrap_or_default())
+            }
             _ => Name::default(),
         }
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.annotations
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn controller(&self) -> Option<&OwnerRef> {
-        self.owners.iter().find(|owner| owner.controller == Some(true))
+        self.owners
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
-    /// When its deletion was asked for, which for a Pod is a grace period before its deletionTimestamp.
+    /// When its deletion was asked for, which for a Pod is a grace period before its
+    /// deletionTimestamp.
     pub fn deletion_requested(&self) -> Option<Time> {
-        Some(self.deletion?.plus(Span(-i64::from(self.grace_seconds.unwrap_or(0)))))
+        Some(
+            self.deletion?
+                .plus(Span(-i64::from(self.grace_seconds.unwrap_or(0)))),
+        )
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
@@ -211,7 +250,11 @@ impl Object {
 
     /// A Namespace's second list of finalizers.
     pub fn spec_finalizers(&self) -> impl Iterator<Item = &str> {
-        let list = if self.is(Type::NAMESPACE) { self.body().list("/spec/finalizers") } else { &[] };
+        let list = if self.is(Type::NAMESPACE) {
+            self.body().list("/spec/finalizers")
+        } else {
+            &[]
+        };
         list.iter().filter_map(Value::as_str)
     }
 
@@ -221,9 +264,16 @@ impl Object {
 
     /// Kubernetes or a mesh puts it into every namespace, and puts it back when it is deleted.
     pub fn comes_with_every_namespace(&self) -> bool {
-        let is_trust_root =
-            ["root-ca.crt", "service-ca.crt", "ca-root-cert", "trust-roots"].iter().any(|end| self.name.ends_with(end));
-        (self.is(Type::SERVICE_ACCOUNT) && self.name == "default") || (self.is(Type::CONFIG_MAP) && is_trust_root)
+        let is_trust_root = [
+            "root-ca.crt",
+            "service-ca.crt",
+            "ca-root-cert",
+            "trust-roots",
+        ]
+        .iter()
+        .any(|end| self.name.ends_with(end));
+        (self.is(Type::SERVICE_ACCOUNT) && self.name == "default")
+            || (self.is(Type::CONFIG_MAP) && is_trust_root)
     }
 
     /// Whether this is one of the four namespaces that Kubernetes itself makes and relies on.
@@ -232,7 +282,10 @@ impl Object {
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Value> {
-        self.body().list("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
+        self.body()
+            .list("/status/conditions")
+            .iter()
+            .find(|condition| condition.text("/type") == kind)
     }
 
     /// The form that kubectl prints and takes: `deployment.apps/web`.
@@ -241,7 +294,13 @@ impl Object {
     }
 
     fn sort_key(&self) -> impl Ord {
-        (&self.resource.kind, &self.namespace, &self.name, &self.resource.group, &self.uid)
+        (
+            &self.resource.kind,
+            &self.namespace,
+            &self.name,
+            &self.resource.group,
+            &self.uid,
+        )
     }
 }
 
@@ -253,7 +312,9 @@ impl fmt::Display for Object {
             self.resource.qualified_kind()
         };
         write!(f, "{kind}/{}", self.name)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(f, " in {namespace}"))
     }
 }
 

@@ -36,11 +36,15 @@ pub fn is_finished(pod: &Object) -> bool {
 }
 
 pub fn is_ready(pod: &Object) -> bool {
-    pod.condition("Ready").is_some_and(|ready| ready.text("/status") == "True")
+    pod.condition("Ready")
+        .is_some_and(|ready| ready.text("/status") == "True")
 }
 
 pub fn grace_seconds(pod: &Object) -> i64 {
-    pod.grace_seconds.map(i64::from).or(pod.body().number("/spec/terminationGracePeriodSeconds")).unwrap_or(30)
+    pod.grace_seconds
+        .map(i64::from)
+        .or(pod.body().number("/spec/terminationGracePeriodSeconds"))
+        .unwrap_or(30)
 }
 
 pub struct Mount {
@@ -50,22 +54,34 @@ pub struct Mount {
 }
 
 pub fn mounts(pod: &Object) -> impl Iterator<Item = Mount> {
-    pod.body().list("/spec/volumes").iter().filter_map(|volume| {
-        match volume.some_text("/persistentVolumeClaim/claimName") {
-            Some(claim) => Some(Mount { claim: claim.to_owned(), ephemeral: false }),
-            None if volume.at("/ephemeral").is_null() => None,
-            None => Some(Mount { claim: format!("{}-{}", pod.name, volume.text("/name")), ephemeral: true }),
-        }
-    })
+    pod.body()
+        .list("/spec/volumes")
+        .iter()
+        .filter_map(
+            |volume| match volume.some_text("/persistentVolumeClaim/claimName") {
+                Some(claim) => Some(Mount {
+                    claim: claim.to_owned(),
+                    ephemeral: false,
+                }),
+                None if volume.at("/ephemeral").is_null() => None,
+                None => Some(Mount {
+                    claim: format!("{}-{}", pod.name, volume.text("/name")),
+                    ephemeral: true,
+                }),
+            },
+        )
 }
 
 /// The first container that waits for a reason other than an ordinary start.
 pub fn failing_container(pod: &Object) -> Option<&Value> {
-    let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.body().list(list));
-    statuses
-        .into_iter()
-        .flatten()
-        .find(|status| !matches!(status.text("/state/waiting/reason"), "" | "ContainerCreating" | "PodInitializing"))
+    let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"]
+        .map(|list| pod.body().list(list));
+    statuses.into_iter().flatten().find(|status| {
+        !matches!(
+            status.text("/state/waiting/reason"),
+            "" | "ContainerCreating" | "PodInitializing"
+        )
+    })
 }
 
 /// Why it cannot run, in the words that `kubectl get pods` uses.
@@ -77,8 +93,14 @@ pub fn ailment(pod: &Object) -> Option<String> {
             _ => format!("in {reason}"),
         });
     }
-    if let Some(unscheduled) = pod.condition("PodScheduled").filter(|scheduled| scheduled.text("/status") == "False") {
-        return Some(format!("unschedulable ({})", crate::text::clip(unscheduled.text("/message"), 160)));
+    if let Some(unscheduled) = pod
+        .condition("PodScheduled")
+        .filter(|scheduled| scheduled.text("/status") == "False")
+    {
+        return Some(format!(
+            "unschedulable ({})",
+            crate::text::clip(unscheduled.text("/message"), 160)
+        ));
     }
     (pod.body().text("/status/phase") == "Failed").then(|| "Failed".to_owned())
 }
@@ -96,9 +118,18 @@ pub const MOUNTED_FIELDS: Fields = Fields::of(
 
 /// The Secrets, ConfigMaps and claims without which it could not start again.
 pub fn mounted(pod: &Object) -> Vec<(Type, String)> {
-    let of_containers =
-        |list| pod.body().list("/spec/containers").iter().flat_map(move |container| container.list(list));
-    let sources = pod.body().list("/spec/volumes").iter().chain(of_containers("/envFrom")).chain(of_containers("/env"));
+    let of_containers = |list| {
+        pod.body()
+            .list("/spec/containers")
+            .iter()
+            .flat_map(move |container| container.list(list))
+    };
+    let sources = pod
+        .body()
+        .list("/spec/volumes")
+        .iter()
+        .chain(of_containers("/envFrom"))
+        .chain(of_containers("/env"));
     let names = [
         (Type::SECRET, "/secret/secretName"),
         (Type::SECRET, "/secretRef/name"),
@@ -107,7 +138,11 @@ pub fn mounted(pod: &Object) -> Vec<(Type, String)> {
         (Type::CONFIG_MAP, "/configMapRef/name"),
     ];
     let named = sources.flat_map(|source| {
-        names.into_iter().filter_map(|(kind, path)| Some((kind, source.some_text(path)?.to_owned())))
+        names
+            .into_iter()
+            .filter_map(|(kind, path)| Some((kind, source.some_text(path)?.to_owned())))
     });
-    named.chain(mounts(pod).map(|mount| (Type::CLAIM, mount.claim))).collect()
+    named
+        .chain(mounts(pod).map(|mount| (Type::CLAIM, mount.claim)))
+        .collect()
 }

@@ -33,10 +33,17 @@ pub fn claim_ref(volume: &Object) -> ObjectReference {
 }
 
 pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
-    let ObjectReference { namespace, name, uid, .. } = claim_ref(volume);
+    let ObjectReference {
+        namespace,
+        name,
+        uid,
+        ..
+    } = claim_ref(volume);
     namespace.as_deref() == claim.namespace()
         && name.is_some_and(|name| name == claim.name)
-        && uid.zip(claim.known_uid()).is_none_or(|(named, own)| named == own)
+        && uid
+            .zip(claim.known_uid())
+            .is_none_or(|(named, own)| named == own)
 }
 
 /// Such as `100Gi`.
@@ -58,7 +65,10 @@ pub fn awaits_destruction(volume: &Object) -> bool {
 }
 
 pub fn released_at(volume: &Object) -> Option<Time> {
-    volume.body().time("/status/lastPhaseTransitionTime").filter(|_| awaits_destruction(volume))
+    volume
+        .body()
+        .time("/status/lastPhaseTransitionTime")
+        .filter(|_| awaits_destruction(volume))
 }
 
 pub fn is_csi(volume: &Object) -> bool {

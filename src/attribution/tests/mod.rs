@@ -19,7 +19,8 @@ const DATABASE: (&str, &str) = ("db.acme.example/v1", "Database");
 const CONFIG_MAP: (&str, &str) = ("v1", "ConfigMap");
 const CLEANUP: &str = "db.acme.example/cleanup";
 
-/// A Deployment in `tools` with a role of its own. A rule is `GROUP RESOURCE,… [VERB]`; the verb defaults to all.
+/// A Deployment in `tools` with a role of its own. A rule is `GROUP RESOURCE,… [VERB]`; the verb
+/// defaults to all.
 fn operator(name: &str, command: Option<&str>, rules: &[&str]) -> Vec<Value> {
     let rule = |rule: &&str| {
         let parts: Vec<&str> = rule.split(' ').collect();
@@ -43,7 +44,8 @@ fn operator(name: &str, command: Option<&str>, rules: &[&str]) -> Vec<Value> {
 fn moved(mut operator: Vec<Value>, namespace: &str, bound_in: Option<&str>) -> Vec<Value> {
     operator[0]["metadata"]["namespace"] = namespace.into();
     operator[2]["subjects"][0]["namespace"] = namespace.into();
-    operator[2]["metadata"]["name"] = format!("{}-{namespace}", operator[2].text("/metadata/name")).into();
+    operator[2]["metadata"]["name"] =
+        format!("{}-{namespace}", operator[2].text("/metadata/name")).into();
     if let Some(bound_in) = bound_in {
         operator[2]["kind"] = "RoleBinding".into();
         operator[2]["metadata"]["namespace"] = bound_in.into();
@@ -59,7 +61,8 @@ fn running_as(kind: &str, mut operator: Vec<Value>) -> Vec<Value> {
         "CronJob" => ("batch/v1", json!({"jobTemplate": {"spec": spec}})),
         _ => ("v1", spec["template"]["spec"].clone()),
     };
-    operator[0] = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
+    operator[0] =
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
     operator
 }
 
@@ -77,7 +80,9 @@ fn held((api_version, kind): (&str, &str), finalizer: &str, manager: &str) -> Va
 
 fn dump<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
     let mut dump = Dump::new(Time::parse(NOW).unwrap());
-    objects.into_iter().for_each(|object| dump.add(object, None));
+    objects
+        .into_iter()
+        .for_each(|object| dump.add(object, None));
     dump.finish(None, Time::parse(NOW).unwrap())
 }
 
@@ -85,15 +90,27 @@ fn dump<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
 fn cluster<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
     let mut snapshot = dump(objects);
     for resource in snapshot.discovery.clone().all() {
-        let all = snapshot.objects().filter(|object| object.resource == *resource).cloned().collect();
-        snapshot.record(Read::Objects(Query::new(resource, None, Filter::All), Depth::Full), Answer::Objects(all));
+        let all = snapshot
+            .objects()
+            .filter(|object| object.resource == *resource)
+            .cloned()
+            .collect();
+        snapshot.record(
+            Read::Objects(Query::new(resource, None, Filter::All), Depth::Full),
+            Answer::Objects(all),
+        );
     }
     snapshot
 }
 
 fn attribute_in(snapshot: &Snapshot) -> Attribution {
     let held = snapshot.object("held").unwrap();
-    Attributions::new(crate::api::Span(120)).of(&View::new(snapshot, Depth::Cached), held, &held.finalizers[0], None)
+    Attributions::new(crate::api::Span(120)).of(
+        &View::new(snapshot, Depth::Cached),
+        held,
+        &held.finalizers[0],
+        None,
+    )
 }
 
 fn attribute(held: &Value, operators: &[&Vec<Value>]) -> Attribution {
@@ -105,9 +122,11 @@ fn attribute(held: &Value, operators: &[&Vec<Value>]) -> Attribution {
 /// The controllers' names, or what is concluded without one.
 fn answer(attribution: &Attribution) -> String {
     match &attribution.controller {
-        Controller::Workloads(found) => {
-            found.iter().map(|one| one.workload.name.as_str()).collect::<Vec<_>>().join(" ")
-        }
+        Controller::Workloads(found) => found
+            .iter()
+            .map(|one| one.workload.name.as_str())
+            .collect::<Vec<_>>()
+            .join(" "),
         Controller::Nobody => MISSING.to_owned(),
         Controller::OutOfSight(_) => UNKNOWN.to_owned(),
         Controller::Outside => OUTSIDE.to_owned(),
@@ -115,11 +134,18 @@ fn answer(attribution: &Attribution) -> String {
     }
 }
 
-fn served_by(kind: (&str, &str), finalizer: &str, manager: &str, operators: &[&Vec<Value>]) -> String {
+fn served_by(
+    kind: (&str, &str),
+    finalizer: &str,
+    manager: &str,
+    operators: &[&Vec<Value>],
+) -> String {
     answer(&attribute(&held(kind, finalizer, manager), operators))
 }
 
 fn best(attribution: &Attribution) -> &Candidate {
-    let Controller::Workloads(found) = &attribution.controller else { panic!("{}", answer(attribution)) };
+    let Controller::Workloads(found) = &attribution.controller else {
+        panic!("{}", answer(attribution))
+    };
     &found[0]
 }

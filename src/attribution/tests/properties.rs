@@ -8,16 +8,52 @@ use crate::snapshot::Failure;
 
 const CLUSTERS: u64 = 300;
 
-/// A held type, its finalizer, the rule that its controller needs, and the name that the controller's makers give it.
+/// A held type, its finalizer, the rule that its controller needs, and the name that the
+/// controller's makers give it.
 const PROJECTS: &[((&str, &str), &str, &str, &str)] = &[
-    (DATABASE, CLEANUP, "db.acme.example databases,databases/status", "acme-operator"),
-    (DATABASE, "backup.bolt.example/last-copy", "db.acme.example databases", "bolt-backup"),
-    (DATABASE, "kopf.zalando.org/KopfFinalizerMarker", "db.acme.example databases", "acme-operator"),
+    (
+        DATABASE,
+        CLEANUP,
+        "db.acme.example databases,databases/status",
+        "acme-operator",
+    ),
+    (
+        DATABASE,
+        "backup.bolt.example/last-copy",
+        "db.acme.example databases",
+        "bolt-backup",
+    ),
+    (
+        DATABASE,
+        "kopf.zalando.org/KopfFinalizerMarker",
+        "db.acme.example databases",
+        "acme-operator",
+    ),
     (CONFIG_MAP, "acme.example/keep", " configmaps", "acme-sync"),
-    (CONFIG_MAP, "example.com/mirror", " configmaps", "mirror-controller"),
-    (CONFIG_MAP, "kopf.zalando.org/KopfFinalizerMarker", " configmaps", "acme-operator"),
-    (("keda.sh/v1alpha1", "ScaledObject"), "finalizer.keda.sh", "keda.sh *", "keda-operator"),
-    (("v1", "Service"), "service.k8s.aws/resources", " services", "aws-load-balancer-controller"),
+    (
+        CONFIG_MAP,
+        "example.com/mirror",
+        " configmaps",
+        "mirror-controller",
+    ),
+    (
+        CONFIG_MAP,
+        "kopf.zalando.org/KopfFinalizerMarker",
+        " configmaps",
+        "acme-operator",
+    ),
+    (
+        ("keda.sh/v1alpha1", "ScaledObject"),
+        "finalizer.keda.sh",
+        "keda.sh *",
+        "keda-operator",
+    ),
+    (
+        ("v1", "Service"),
+        "service.k8s.aws/resources",
+        " services",
+        "aws-load-balancer-controller",
+    ),
 ];
 
 const READS: &[Type] = &[
@@ -41,29 +77,62 @@ struct Taken {
     right_to_read: Option<Type>,
 }
 
-/// The held object, then a controller that has the right to update it, with its Lease, its Event and its neighbours.
+/// The held object, then a controller that has the right to update it, with its Lease, its Event
+/// and its neighbours.
 fn random_cluster(random: &mut fastrand::Rng) -> Vec<Value> {
     let (kind, finalizer, rule, usual_name) = *random.choice(PROJECTS).unwrap();
-    let form = random.choice(["Deployment", "Deployment", "CronJob", "Pod", "ServiceAccount"]).unwrap();
+    let form = random
+        .choice([
+            "Deployment",
+            "Deployment",
+            "CronJob",
+            "Pod",
+            "ServiceAccount",
+        ])
+        .unwrap();
     let name = random.choice([usual_name, "keeper-controller"]).unwrap();
     let program = random.choice([name, "manager"]).unwrap();
-    // An account with blanket rights, or one that is bound in one namespace, is also what people and pipelines have.
+    // An account with blanket rights, or one that is bound in one namespace, is also what people
+    // and pipelines have.
     let runs_here = form != "ServiceAccount";
-    let rule = if runs_here && random.bool() { "* *" } else { rule };
+    let rule = if runs_here && random.bool() {
+        "* *"
+    } else {
+        rule
+    };
     let bound_in = (runs_here && random.bool()).then_some("shop");
     let controller = operator(name, random.bool().then_some(program), &[rule]);
 
     let mut objects = vec![held(kind, finalizer, program)];
     objects[0]["metadata"]["deletionTimestamp"] = NOW.into();
-    objects.extend(running_as(form, moved(controller, random.choice(["tools", "shop"]).unwrap(), bound_in)));
+    objects.extend(running_as(
+        form,
+        moved(
+            controller,
+            random.choice(["tools", "shop"]).unwrap(),
+            bound_in,
+        ),
+    ));
     let domain = finalizer.split('/').next().unwrap();
-    objects.push(fresh_lease(objects[1].text("/metadata/namespace"), &format!("1a2b.{domain}"), &format!("{name}_0")));
+    objects.push(fresh_lease(
+        objects[1].text("/metadata/namespace"),
+        &format!("1a2b.{domain}"),
+        &format!("{name}_0"),
+    ));
     objects.push(json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e", "namespace": "shop"},
         "involvedObject": {"kind": kind.1, "name": "held", "uid": "held"}, "source": {"component": program}, "lastTimestamp": NOW}));
     let neighbours = [
         operator("gitops", Some("/gitops"), &["* *"]),
-        operator("blog", Some("/manager"), &["blog.cask.example *", " configmaps"]),
-        moved(operator("acme-copy", None, &["db.acme.example *"]), "cafe", Some("cafe")),
+        operator(
+            "blog",
+            Some("/manager"),
+            &["blog.cask.example *", " configmaps"],
+        ),
+        moved(
+            operator("acme-copy", None, &["db.acme.example *"]),
+            "cafe",
+            Some("cafe"),
+        ),
     ];
     objects.extend(neighbours.into_iter().filter(|_| random.bool()).flatten());
     objects
@@ -74,12 +143,17 @@ fn is_called_missing(objects: &[Value], taken: Taken) -> bool {
     if taken.managed_fields {
         objects[0]["metadata"]["managedFields"].take();
     }
-    objects
-        .retain(|object| !((taken.leases && object["kind"] == "Lease") || (taken.events && object["kind"] == "Event")));
+    objects.retain(|object| {
+        !((taken.leases && object["kind"] == "Lease")
+            || (taken.events && object["kind"] == "Event"))
+    });
     let mut snapshot = cluster(&objects);
     if let Some(kind) = taken.right_to_read {
         let all = Query::new(snapshot.discovery.find(kind).unwrap(), None, Filter::All);
-        let refusal = Failure { status: Some(403), message: r#"User "tenant" cannot list it"#.to_owned() };
+        let refusal = Failure {
+            status: Some(403),
+            message: r#"User "tenant" cannot list it"#.to_owned(),
+        };
         snapshot.record(Read::Objects(all, Depth::Full), Answer::Failed(refusal));
     }
     let held = snapshot.object("held").unwrap();
@@ -102,7 +176,11 @@ fn less_evidence_never_makes_a_living_controller_missing() {
         let mut taken = Taken::default();
         let mut steps = [0, 1, 2, 3, 4];
         random.shuffle(&mut steps);
-        assert!(!is_called_missing(&objects, taken), "seed {seed}: {}", json!(objects));
+        assert!(
+            !is_called_missing(&objects, taken),
+            "seed {seed}: {}",
+            json!(objects)
+        );
         for step in steps {
             match step {
                 0 => taken.managed_fields = true,
@@ -111,7 +189,11 @@ fn less_evidence_never_makes_a_living_controller_missing() {
                 3 => taken.catalogue = true,
                 _ => taken.right_to_read = random.choice(READS).copied(),
             }
-            assert!(!is_called_missing(&objects, taken), "seed {seed}, without {taken:?}: {}", json!(objects));
+            assert!(
+                !is_called_missing(&objects, taken),
+                "seed {seed}, without {taken:?}: {}",
+                json!(objects)
+            );
         }
     }
 }
@@ -119,7 +201,13 @@ fn less_evidence_never_makes_a_living_controller_missing() {
 #[test]
 fn with_no_controller_and_no_neighbour_the_same_objects_are_missing_one() {
     for (kind, finalizer, ..) in PROJECTS {
-        let taken = Taken { catalogue: true, ..Taken::default() };
-        assert!(is_called_missing(&[held(*kind, finalizer, "manager")], taken), "{finalizer}");
+        let taken = Taken {
+            catalogue: true,
+            ..Taken::default()
+        };
+        assert!(
+            is_called_missing(&[held(*kind, finalizer, "manager")], taken),
+            "{finalizer}"
+        );
     }
 }

@@ -27,23 +27,37 @@ pub struct CompletionWord {
 pub async fn offer(line: &CommandLine<'_>) -> Offer {
     match &line.flag {
         Some(flag)
-            if matches!(flag.get_value_hint(), ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath) =>
+            if matches!(
+                flag.get_value_hint(),
+                ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath
+            ) =>
         {
             Offer::Files
         }
-        Some(flag) if flag.get_value_delimiter().is_some() => Offer::Words(in_list(line, values(line, flag).await)),
+        Some(flag) if flag.get_value_delimiter().is_some() => {
+            Offer::Words(in_list(line, values(line, flag).await))
+        }
         Some(flag) => Offer::Words(values(line, flag).await),
-        None if line.partial.starts_with('-') => Offer::Words(line.command.get_arguments().filter_map(flag).collect()),
+        None if line.partial.starts_with('-') => {
+            Offer::Words(line.command.get_arguments().filter_map(flag).collect())
+        }
         None => targets(line).await,
     }
 }
 
 fn flag(arg: &Arg) -> Option<CompletionWord> {
-    Some(CompletionWord { word: format!("--{}", arg.get_long()?), note: arg.get_help().map(ToString::to_string) })
+    Some(CompletionWord {
+        word: format!("--{}", arg.get_long()?),
+        note: arg.get_help().map(ToString::to_string),
+    })
 }
 
 async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
-    let defined = || line.connection().map(|flags| connect::names(&flags)).into_iter();
+    let defined = || {
+        line.connection()
+            .map(|flags| connect::names(&flags))
+            .into_iter()
+    };
     match flag.get_id().as_str() {
         "context" => plain(defined().flat_map(|names| names.contexts)),
         "cluster" => plain(defined().flat_map(|names| names.clusters)),
@@ -53,7 +67,11 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
         "namespace" => ask(line, |view| names(view, "namespaces")).await,
         "release" => ask(line, releases).await,
         "exclude" => ask(line, types).await,
-        _ => plain(flag.get_possible_values().iter().map(|value| value.get_name().to_owned())),
+        _ => plain(
+            flag.get_possible_values()
+                .iter()
+                .map(|value| value.get_name().to_owned()),
+        ),
     }
 }
 
@@ -62,7 +80,11 @@ async fn targets(line: &CommandLine<'_>) -> Offer {
     let typed = line.targets();
     let mut candidates = match (typed.first(), line.partial.split_once('/')) {
         (Some(word), _) if !word.contains('/') => ask(line, |view| names(view, word)).await,
-        (_, Some((word, _))) => wrapped(&format!("{word}/"), ask(line, |view| names(view, word)).await, ""),
+        (_, Some((word, _))) => wrapped(
+            &format!("{word}/"),
+            ask(line, |view| names(view, word)).await,
+            "",
+        ),
         (Some(_), None) => return Offer::Beginnings(wrapped("", ask(line, types).await, "/")),
         (None, None) => in_list(line, ask(line, types).await),
     };
@@ -72,43 +94,71 @@ async fn targets(line: &CommandLine<'_>) -> Offer {
 
 /// As the last item of `a,b`.
 fn in_list(line: &CommandLine<'_>, candidates: Vec<CompletionWord>) -> Vec<CompletionWord> {
-    wrapped(line.partial.trim_end_matches(|character| character != ','), candidates, "")
+    wrapped(
+        line.partial.trim_end_matches(|character| character != ','),
+        candidates,
+        "",
+    )
 }
 
 fn wrapped(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
     candidates
         .into_iter()
-        .map(|each| CompletionWord { word: format!("{before}{}{after}", each.word), ..each })
+        .map(|each| CompletionWord {
+            word: format!("{before}{}{after}", each.word),
+            ..each
+        })
         .collect()
 }
 
 fn plain(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
-    words.into_iter().map(|word| CompletionWord { word, note: None }).collect()
+    words
+        .into_iter()
+        .map(|word| CompletionWord { word, note: None })
+        .collect()
 }
 
 fn known_finalizers() -> impl Iterator<Item = String> {
-    crate::catalogue::entries().iter().flat_map(|entry| entry.names.clone()).filter(|name| !name.contains('*'))
+    crate::catalogue::entries()
+        .iter()
+        .flat_map(|entry| entry.names.clone())
+        .filter(|name| !name.contains('*'))
 }
 
-async fn ask(line: &CommandLine<'_>, question: impl Fn(&View<'_>) -> Vec<CompletionWord>) -> Vec<CompletionWord> {
-    let Some(flags) = line.connection().filter(|_| !line.is_offline()) else { return Vec::new() };
-    let Ok(connection) = connect::connect(&flags, Prompting::Never).await else { return Vec::new() };
+async fn ask(
+    line: &CommandLine<'_>,
+    question: impl Fn(&View<'_>) -> Vec<CompletionWord>,
+) -> Vec<CompletionWord> {
+    let Some(flags) = line.connection().filter(|_| !line.is_offline()) else {
+        return Vec::new();
+    };
+    let Ok(connection) = connect::connect(&flags, Prompting::Never).await else {
+        return Vec::new();
+    };
     let cluster = Cluster::new(connection, None, Progress::new(0));
-    let Ok((_, mut candidates)) = cluster.look(Depth::Cached, |view| Ok(question(view))).await else {
+    let Ok((_, mut candidates)) = cluster.look(Depth::Cached, |view| Ok(question(view))).await
+    else {
         return Vec::new();
     };
     candidates.retain(|candidate| is_plain(&candidate.word));
     candidates
 }
 
-/// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the shell.
+/// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the
+/// shell.
 fn is_plain(word: &str) -> bool {
     word.starts_with(char::is_alphanumeric)
-        && word.chars().all(|character| character.is_alphanumeric() || "-_.:@+".contains(character))
+        && word
+            .chars()
+            .all(|character| character.is_alphanumeric() || "-_.:@+".contains(character))
 }
 
 fn types(view: &View<'_>) -> Vec<CompletionWord> {
-    let deletable = view.discovery().preferred().iter().filter(|resource| resource.deletable);
+    let deletable = view
+        .discovery()
+        .preferred()
+        .iter()
+        .filter(|resource| resource.deletable);
     let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
     types.sort();
     plain(types)
@@ -116,18 +166,32 @@ fn types(view: &View<'_>) -> Vec<CompletionWord> {
 
 /// From the labels of Helm's records.
 fn releases(view: &View<'_>) -> Vec<CompletionWord> {
-    let (namespace, filter) =
-        (view.snapshot.default_namespace.as_deref(), Filter::Labels(Selector::equal("owner", "helm")));
-    let records =
-        Driver::ALL.map(|driver| view.list_at(driver.stores_in(), namespace, filter.clone(), Depth::Cached).items);
-    let names: BTreeSet<&str> = records.iter().flatten().filter_map(|record| release::recorded_in(record)).collect();
+    let (namespace, filter) = (
+        view.snapshot.default_namespace.as_deref(),
+        Filter::Labels(Selector::equal("owner", "helm")),
+    );
+    let records = Driver::ALL.map(|driver| {
+        view.list_at(driver.stores_in(), namespace, filter.clone(), Depth::Cached)
+            .items
+    });
+    let names: BTreeSet<&str> = records
+        .iter()
+        .flatten()
+        .filter_map(|record| release::recorded_in(record))
+        .collect();
     plain(names.into_iter().map(str::to_owned))
 }
 
 /// Terminating objects first.
 fn names(view: &View<'_>, word: &str) -> Vec<CompletionWord> {
-    let Some(resource) = view.discovery().meanings(word).first().copied() else { return Vec::new() };
-    let query = Query::new(resource, view.snapshot.default_namespace.as_deref(), Filter::All);
+    let Some(resource) = view.discovery().meanings(word).first().copied() else {
+        return Vec::new();
+    };
+    let query = Query::new(
+        resource,
+        view.snapshot.default_namespace.as_deref(),
+        Filter::All,
+    );
     let mut objects = view.query(&query, Depth::Cached).items;
     objects.sort_by_key(|object| object.deletion.is_none());
     objects

@@ -1,4 +1,5 @@
-//! Shell completion, in the protocol that kubectl speaks to a plugin's completer. It never prompts and never fails.
+//! Shell completion, in the protocol that kubectl speaks to a plugin's completer. It never prompts
+//! and never fails.
 
 mod candidates;
 mod line;
@@ -25,9 +26,14 @@ const KEEP_ORDER: u8 = 32;
 
 /// `words` follow the plugin's name. The last is the one being typed, and may be empty.
 pub async fn complete(words: Vec<OsString>) -> anyhow::Result<Exit> {
-    let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<String> = words
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     let line = CommandLine::new(&words);
-    let offer = tokio::time::timeout(PATIENCE, candidates::offer(&line)).await.unwrap_or(Offer::Words(Vec::new()));
+    let offer = tokio::time::timeout(PATIENCE, candidates::offer(&line))
+        .await
+        .unwrap_or(Offer::Words(Vec::new()));
     let (candidates, directive) = match offer {
         Offer::Files => (Vec::new(), FILES),
         Offer::Words(candidates) => (candidates, NO_FILES | KEEP_ORDER),
@@ -35,7 +41,9 @@ pub async fn complete(words: Vec<OsString>) -> anyhow::Result<Exit> {
     };
     let lines = candidates
         .into_iter()
-        .filter(|candidate| candidate.word.starts_with(line.partial) && !candidate.word.contains(steers))
+        .filter(|candidate| {
+            candidate.word.starts_with(line.partial) && !candidate.word.contains(steers)
+        })
         .map(|candidate| match candidate.note {
             Some(note) => format!("{}\t{}\n", candidate.word, inert(&note)),
             None => format!("{}\n", candidate.word),

@@ -31,17 +31,30 @@ impl Address {
     pub fn parse(url: &str, schemes: &[&str]) -> anyhow::Result<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         let scheme = scheme.to_ascii_lowercase();
-        let invalid = || anyhow!("`{}` is not a valid URL", without_userinfo(url).escape_debug());
+        let invalid = || {
+            anyhow!(
+                "`{}` is not a valid URL",
+                without_userinfo(url).escape_debug()
+            )
+        };
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (login, authority) = match authority.rsplit_once('@') {
             Some((userinfo, authority)) => (Some(Login::parse(userinfo)), authority),
             None => (None, authority),
         };
-        let origin: Uri = format!("{scheme}://{authority}").parse().map_err(|_| invalid())?;
+        let origin: Uri = format!("{scheme}://{authority}")
+            .parse()
+            .map_err(|_| invalid())?;
         if !schemes.contains(&scheme.as_str()) {
-            bail!("its scheme is `{scheme}`, which is none of {}", schemes.join(", "));
+            bail!(
+                "its scheme is `{scheme}`, which is none of {}",
+                schemes.join(", ")
+            );
         }
-        let host = origin.host().filter(|host| !host.is_empty()).ok_or_else(invalid)?;
+        let host = origin
+            .host()
+            .filter(|host| !host.is_empty())
+            .ok_or_else(invalid)?;
         let port = match (origin.port_u16(), scheme.as_str()) {
             (Some(port), _) => port,
             _ if authority.trim_end_matches(':') != host => return Err(invalid()),
@@ -50,10 +63,21 @@ impl Address {
             (None, _socks) => 1080,
         };
         let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
-        let prefix = path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+        let prefix = path
+            .split(['?', '#'])
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('/');
         let text = format!("{scheme}://{authority}{prefix}");
         text.parse::<Uri>().map_err(|_| invalid())?;
-        Ok(Self { text, origin, scheme, host, port, login })
+        Ok(Self {
+            text,
+            origin,
+            scheme,
+            host,
+            port,
+            login,
+        })
     }
 
     pub fn as_str(&self) -> &str {
@@ -78,18 +102,25 @@ impl Address {
 
     /// The full URL of an API path, under this address's path prefix.
     pub fn join(&self, path: &Uri) -> Option<Uri> {
-        let path = path.path_and_query().filter(|path| path.as_str().starts_with('/'))?;
+        let path = path
+            .path_and_query()
+            .filter(|path| path.as_str().starts_with('/'))?;
         format!("{}{path}", self.text).parse().ok()
     }
 
     /// The full URL of a `Location` header, unless it leads to another scheme, host or port.
     pub fn resolve_within(&self, location: &str) -> Option<Uri> {
         if location.starts_with('/') && !location.starts_with("//") {
-            return format!("{}://{}{location}", self.scheme, self.origin.authority()?).parse().ok();
+            return format!("{}://{}{location}", self.scheme, self.origin.authority()?)
+                .parse()
+                .ok();
         }
         let other = Self::parse(location, &[&self.scheme]).ok()?;
         let same = other.host == self.host && other.port == self.port && other.login.is_none();
-        location.parse().ok().filter(|uri: &Uri| same && uri.scheme().is_some())
+        location
+            .parse()
+            .ok()
+            .filter(|uri: &Uri| same && uri.scheme().is_some())
     }
 }
 
@@ -103,7 +134,10 @@ impl Login {
     fn parse(userinfo: &str) -> Self {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (username, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
-        Self { username: decode(username), password: decode(password) }
+        Self {
+            username: decode(username),
+            password: decode(password),
+        }
     }
 }
 
@@ -139,9 +173,18 @@ pub(super) mod tests {
 
     #[test]
     fn a_bad_address_is_refused_without_its_password() {
-        let urls = ["https://me:s3cret@a b", "https://me:s3cret/x@host", "ftp://me:s3cret@host", "https://", "h:99999"];
+        let urls = [
+            "https://me:s3cret@a b",
+            "https://me:s3cret/x@host",
+            "ftp://me:s3cret@host",
+            "https://",
+            "h:99999",
+        ];
         for url in urls {
-            let message = Address::parse(url, &["http", "https"]).err().unwrap().to_string();
+            let message = Address::parse(url, &["http", "https"])
+                .err()
+                .unwrap()
+                .to_string();
             assert!(!message.contains("s3cret"), "{message}");
         }
     }
@@ -149,10 +192,21 @@ pub(super) mod tests {
     #[test]
     fn redirects_stay_on_the_server() {
         let server = address("https://api.test/prefix");
-        assert_eq!(server.resolve_within("/a?b").unwrap(), "https://api.test/a?b");
-        assert_eq!(server.resolve_within("https://api.test:443/a").unwrap(), "https://api.test:443/a");
-        for location in ["http://api.test/a", "https://api.test:8443/a", "https://other.test/a", "//other.test/a", "a"]
-        {
+        assert_eq!(
+            server.resolve_within("/a?b").unwrap(),
+            "https://api.test/a?b"
+        );
+        assert_eq!(
+            server.resolve_within("https://api.test:443/a").unwrap(),
+            "https://api.test:443/a"
+        );
+        for location in [
+            "http://api.test/a",
+            "https://api.test:8443/a",
+            "https://other.test/a",
+            "//other.test/a",
+            "a",
+        ] {
             assert_eq!(server.resolve_within(location), None, "{location}");
         }
     }

@@ -55,7 +55,8 @@ impl CredentialSource {
         if token && user.username.is_some() {
             bail!("the user has both a token and a user name with a password; remove one");
         }
-        let certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        let certificate =
+            user.client_certificate.is_some() || user.client_certificate_data.is_some();
         match user.exec.take() {
             Some(_) if user.auth_provider.is_some() => {
                 bail!("the user has both `exec` and `auth-provider`; remove one")
@@ -79,7 +80,8 @@ impl CredentialSource {
         }
     }
 
-    /// A file may be missing for a moment while it is replaced, and what it held is then still good.
+    /// A file may be missing for a moment while it is replaced, and what it held is then still
+    /// good.
     pub async fn renew(&self, old: &Credentials) -> anyhow::Result<Credentials> {
         match (self.obtain().await, self) {
             (Err(_), Self::Stored(_)) => Ok(old.clone()),
@@ -97,9 +99,10 @@ fn stored_authorization(user: &UserEntry) -> anyhow::Result<Option<HeaderValue>>
     };
     let header = match (token, &user.username, &user.auth_provider) {
         (Some(token), ..) => headers::bearer(&token),
-        (None, Some(username), _) => {
-            headers::basic(&Login { username: username.clone(), password: user.password.clone().unwrap_or_default() })
-        }
+        (None, Some(username), _) => headers::basic(&Login {
+            username: username.clone(),
+            password: user.password.clone().unwrap_or_default(),
+        }),
         (None, None, Some(provider)) => headers::bearer(provider_token(provider)?),
         (None, None, None) => return Ok(None),
     };
@@ -107,8 +110,8 @@ fn stored_authorization(user: &UserEntry) -> anyhow::Result<Option<HeaderValue>>
 }
 
 fn read_token(path: &Path) -> anyhow::Result<String> {
-    let token =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))?;
+    let token = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the token file {}", path.display()))?;
     if token.trim().is_empty() {
         bail!("the token file {} is empty", path.display());
     }
@@ -116,27 +119,48 @@ fn read_token(path: &Path) -> anyhow::Result<String> {
 }
 
 fn stored_identity(user: &UserEntry) -> anyhow::Result<Option<ClientCertificate>> {
-    let (file, data) = (user.client_certificate.as_deref(), user.client_certificate_data.as_deref());
-    let Some(certificate) = file_or_data("client-certificate", file, data)? else { return Ok(None) };
-    let key = file_or_data("client-key", user.client_key.as_deref(), user.client_key_data.as_deref())?
-        .context("the user has a client certificate, but no `client-key`")?;
+    let (file, data) = (
+        user.client_certificate.as_deref(),
+        user.client_certificate_data.as_deref(),
+    );
+    let Some(certificate) = file_or_data("client-certificate", file, data)? else {
+        return Ok(None);
+    };
+    let key = file_or_data(
+        "client-key",
+        user.client_key.as_deref(),
+        user.client_key_data.as_deref(),
+    )?
+    .context("the user has a client certificate, but no `client-key`")?;
     ClientCertificate::from_pem(&certificate, &key).map(Some)
 }
 
-/// Renewing an OIDC token is left to kubectl: a refresh token may be good only once, and kubectl stores the next.
+/// Renewing an OIDC token is left to kubectl: a refresh token may be good only once, and kubectl
+/// stores the next.
 fn provider_token(provider: &AuthProvider) -> anyhow::Result<&str> {
     if provider.name != "oidc" {
-        bail!("kubectl no longer supports the auth-provider `{}`; use your provider's `exec` plugin", provider.name);
+        bail!(
+            "kubectl no longer supports the auth-provider `{}`; use your provider's `exec` plugin",
+            provider.name
+        );
     }
-    let token = provider.config.get("id-token").and_then(Option::as_deref).unwrap_or_default();
+    let token = provider
+        .config
+        .get("id-token")
+        .and_then(Option::as_deref)
+        .unwrap_or_default();
     if token.is_empty() || jwt_expiry(token).is_some_and(|expiry| expiry <= Timestamp::now()) {
-        bail!("the kubeconfig's OIDC id-token is missing or has expired; run `kubectl version` to renew it");
+        bail!(
+            "the kubeconfig's OIDC id-token is missing or has expired; run `kubectl version` to renew it"
+        );
     }
     Ok(token)
 }
 
 fn jwt_expiry(token: &str) -> Option<Timestamp> {
-    let claims = base64::engine::general_purpose::URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    let claims = base64::engine::general_purpose::URL_SAFE_NO_PAD
+        .decode(token.split('.').nth(1)?)
+        .ok()?;
     let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
     Timestamp::from_second(claims.get("exp")?.as_i64()?).ok()
 }

@@ -43,19 +43,30 @@ pub struct ServerRoute {
 }
 
 impl ServerRoute {
-    pub fn new(server: &Address, proxy: Option<Address>, cluster: &ClusterEntry) -> anyhow::Result<Self> {
+    pub fn new(
+        server: &Address,
+        proxy: Option<Address>,
+        cluster: &ClusterEntry,
+    ) -> anyhow::Result<Self> {
         let tls = match &proxy {
             _ if server.is_https() => Some(Tls::new(cluster)?),
             // kubectl ignores the TLS settings of a plain server.
             Some(proxy) if proxy.is_https() => Some(Tls::new(&ClusterEntry::default())?),
             _ => None,
         };
-        Ok(Self { server: server.clone(), proxy, tls })
+        Ok(Self {
+            server: server.clone(),
+            proxy,
+            tls,
+        })
     }
 
     /// A client with a pool of connections of its own.
     pub fn client(&self, identity: Option<&ClientCertificate>) -> Client {
-        let route = Self { tls: self.tls.as_ref().map(|tls| tls.presenting(identity)), ..self.clone() };
+        let route = Self {
+            tls: self.tls.as_ref().map(|tls| tls.presenting(identity)),
+            ..self.clone()
+        };
         hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
@@ -65,17 +76,32 @@ impl ServerRoute {
     }
 
     async fn dial(&self) -> Result<ServerStream, DialError> {
-        let at_server = |cause| DialError { peer: Peer::Server, cause };
-        let Some(proxy) = &self.proxy else {
-            return Ok(ServerStream { stream: self.open(&self.server).await.map_err(at_server)?, forwarding: false });
+        let at_server = |cause| DialError {
+            peer: Peer::Server,
+            cause,
         };
-        let at_proxy = |cause| DialError { peer: Peer::Proxy(proxy.to_string()), cause };
+        let Some(proxy) = &self.proxy else {
+            return Ok(ServerStream {
+                stream: self.open(&self.server).await.map_err(at_server)?,
+                forwarding: false,
+            });
+        };
+        let at_proxy = |cause| DialError {
+            peer: Peer::Proxy(proxy.to_string()),
+            cause,
+        };
         let stream = self.open(proxy).await.map_err(at_proxy)?;
         if !self.server.is_https() && !proxy.is_socks() {
-            return Ok(ServerStream { stream, forwarding: true });
+            return Ok(ServerStream {
+                stream,
+                forwarding: true,
+            });
         }
         let tunnel = self.tunnel(proxy, stream).await.map_err(at_proxy)?;
-        Ok(ServerStream { stream: self.secure(&self.server, tunnel).await.map_err(at_server)?, forwarding: false })
+        Ok(ServerStream {
+            stream: self.secure(&self.server, tunnel).await.map_err(at_server)?,
+            forwarding: false,
+        })
     }
 
     async fn open(&self, peer: &Address) -> anyhow::Result<Box<dyn Duplex>> {
@@ -88,19 +114,33 @@ impl ServerRoute {
         self.secure(peer, Box::new(stream.into_inner())).await
     }
 
-    async fn secure(&self, peer: &Address, stream: Box<dyn Duplex>) -> anyhow::Result<Box<dyn Duplex>> {
+    async fn secure(
+        &self,
+        peer: &Address,
+        stream: Box<dyn Duplex>,
+    ) -> anyhow::Result<Box<dyn Duplex>> {
         if !peer.is_https() {
             return Ok(stream);
         }
         let tls = self.tls.as_ref().context("there are no TLS settings")?;
-        Ok(Box::new(tls.connector().connect(tls.name_of(peer)?, stream).await?))
+        Ok(Box::new(
+            tls.connector().connect(tls.name_of(peer)?, stream).await?,
+        ))
     }
 
-    async fn tunnel(&self, proxy: &Address, stream: Box<dyn Duplex>) -> anyhow::Result<Box<dyn Duplex>> {
+    async fn tunnel(
+        &self,
+        proxy: &Address,
+        stream: Box<dyn Duplex>,
+    ) -> anyhow::Result<Box<dyn Duplex>> {
         // hyper's tunnels want to open the connection themselves.
         let mut stream = Some(TokioIo::new(stream));
         let opened = tower::service_fn(move |_: Uri| -> Ready<io::Result<_>> {
-            ready(stream.take().ok_or_else(|| io::ErrorKind::NotConnected.into()))
+            ready(
+                stream
+                    .take()
+                    .ok_or_else(|| io::ErrorKind::NotConnected.into()),
+            )
         });
         let target = with_port(&self.server)?;
         let tunnel = if proxy.is_socks() {
@@ -122,7 +162,13 @@ impl ServerRoute {
 }
 
 fn with_port(peer: &Address) -> anyhow::Result<Uri> {
-    Ok(format!("{}://{}:{}", peer.scheme, peer.origin.host().unwrap_or_default(), peer.port).parse()?)
+    Ok(format!(
+        "{}://{}:{}",
+        peer.scheme,
+        peer.origin.host().unwrap_or_default(),
+        peer.port
+    )
+    .parse()?)
 }
 
 impl Service<Uri> for ServerRoute {
@@ -153,13 +199,21 @@ impl Connection for ServerStream {
 }
 
 impl AsyncRead for ServerStream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
 impl AsyncWrite for ServerStream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 

@@ -1,4 +1,5 @@
-//! What the connection takes from the process's surroundings, read once so that the rules can be tested as values.
+//! What the connection takes from the process's surroundings, read once so that the rules can be
+//! tested as values.
 
 use std::env;
 use std::ffi::OsString;
@@ -36,7 +37,9 @@ impl Environment {
         let list = env::var_os("KUBECONFIG").unwrap_or_default();
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         Self {
-            listed_kubeconfigs: env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+            listed_kubeconfigs: env::split_paths(&list)
+                .filter(|path| !path.as_os_str().is_empty())
+                .collect(),
             home_kubeconfig: homes()
                 .into_iter()
                 .flatten()
@@ -55,9 +58,19 @@ impl Environment {
 
 impl Pod {
     pub fn detect(folder: &Path, variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+        let (host, port) = (
+            variable("KUBERNETES_SERVICE_HOST")?,
+            variable("KUBERNETES_SERVICE_PORT")?,
+        );
         let file = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
-        let mounted_namespace = || Some(std::fs::read_to_string(file("namespace")?).ok()?.trim().to_owned());
+        let mounted_namespace = || {
+            Some(
+                std::fs::read_to_string(file("namespace")?)
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            )
+        };
         Some(Self {
             server: if host.contains(':') {
                 format!("https://[{host}]:{port}")
@@ -66,7 +79,9 @@ impl Pod {
             },
             token_file: file("token")?,
             authority_file: file("ca.crt"),
-            namespace: variable("POD_NAMESPACE").or_else(mounted_namespace).filter(|name| !name.is_empty()),
+            namespace: variable("POD_NAMESPACE")
+                .or_else(mounted_namespace)
+                .filter(|name| !name.is_empty()),
         })
     }
 }
@@ -75,7 +90,9 @@ impl Pod {
 fn homes() -> Vec<Option<OsString>> {
     let mut homes = vec![env::var_os("HOME")];
     if cfg!(windows) {
-        let on_drive = variable("HOMEDRIVE").zip(variable("HOMEPATH")).map(|(drive, path)| (drive + &path).into());
+        let on_drive = variable("HOMEDRIVE")
+            .zip(variable("HOMEPATH"))
+            .map(|(drive, path)| (drive + &path).into());
         homes.extend([on_drive, env::var_os("USERPROFILE")]);
     }
     homes

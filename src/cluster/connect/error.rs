@@ -12,7 +12,8 @@ use super::address::Address;
 #[derive(Clone, Debug)]
 pub struct SendError {
     message: String,
-    /// Whether the connection was lost after the request had set out. Otherwise the server has not acted on it.
+    /// Whether the connection was lost after the request had set out. Otherwise the server has not
+    /// acted on it.
     pub was_under_way: bool,
 }
 
@@ -33,15 +34,22 @@ type SourceError<'a> = &'a (dyn Error + 'static);
 
 impl SendError {
     fn unsent(message: String) -> Self {
-        Self { message, was_under_way: false }
+        Self {
+            message,
+            was_under_way: false,
+        }
     }
 
     pub(super) fn bad_path(path: &Uri) -> Self {
-        Self::unsent(format!("cannot request `{path}`: it is not a path, or is too long"))
+        Self::unsent(format!(
+            "cannot request `{path}`: it is not a path, or is too long"
+        ))
     }
 
     pub(super) fn endless_redirects(server: &Address) -> Self {
-        Self::unsent(format!("{server} redirects without end; check the cluster's `server` in the kubeconfig"))
+        Self::unsent(format!(
+            "{server} redirects without end; check the cluster's `server` in the kubeconfig"
+        ))
     }
 
     pub(super) fn renewal(error: &anyhow::Error) -> Self {
@@ -51,14 +59,22 @@ impl SendError {
     pub(super) fn transport(server: &Address, error: SourceError<'_>) -> Self {
         let cause = innermost(error);
         let tls = cause.downcast_ref().and_then(explain_tls);
-        let peer = causes(error).find_map(|cause| cause.downcast_ref::<DialError>()).map(|error| &error.peer);
-        // Under TLS 1.3 a refusal of the client's certificate arrives only after the request has been written.
-        let is_refused = tls.is_some() && matches!(cause.downcast_ref(), Some(rustls::Error::AlertReceived(_)));
+        let peer = causes(error)
+            .find_map(|cause| cause.downcast_ref::<DialError>())
+            .map(|error| &error.peer);
+        // Under TLS 1.3 a refusal of the client's certificate arrives only after the request has
+        // been written.
+        let is_refused =
+            tls.is_some() && matches!(cause.downcast_ref(), Some(rustls::Error::AlertReceived(_)));
         let was_under_way = peer.is_none() && !is_refused;
         let message = match (peer, tls) {
             (Some(Peer::Proxy(proxy)), tls) => {
-                let cause =
-                    tls.unwrap_or_else(|| format!("{}; check `proxy-url`, HTTPS_PROXY and NO_PROXY", plain(cause)));
+                let cause = tls.unwrap_or_else(|| {
+                    format!(
+                        "{}; check `proxy-url`, HTTPS_PROXY and NO_PROXY",
+                        plain(cause)
+                    )
+                });
                 format!("cannot reach {server} through the proxy {proxy}: {cause}")
             }
             (_, Some(tls)) => format!("cannot connect to {server}: {tls}"),
@@ -66,17 +82,25 @@ impl SendError {
                 "cannot connect to {server}: {}; check that the cluster is up, and that this is the right context",
                 plain(cause)
             ),
-            (None, None) => format!("lost the connection to {server}: {}; try again", plain(cause)),
+            (None, None) => format!(
+                "lost the connection to {server}: {}; try again",
+                plain(cause)
+            ),
         };
-        Self { message, was_under_way }
+        Self {
+            message,
+            was_under_way,
+        }
     }
 }
 
 fn causes(error: SourceError<'_>) -> impl Iterator<Item = SourceError<'_>> {
-    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-        // `source` would skip the error that this one wraps.
-        Some(error) => error.get_ref().map(|inner| inner as SourceError<'_>),
-        None => error.source(),
+    iter::successors(Some(error), |&error| {
+        match error.downcast_ref::<io::Error>() {
+            // `source` would skip the error that this one wraps.
+            Some(error) => error.get_ref().map(|inner| inner as SourceError<'_>),
+            None => error.source(),
+        }
     })
 }
 
@@ -86,7 +110,9 @@ fn innermost(error: SourceError<'_>) -> SourceError<'_> {
 
 fn plain(cause: SourceError<'_>) -> String {
     match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
-        Some(kind @ (io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)) => kind.to_string(),
+        Some(kind @ (io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)) => {
+            kind.to_string()
+        }
         _ => cause.to_string(),
     }
 }
@@ -100,7 +126,10 @@ fn explain_tls(error: &rustls::Error) -> Option<String> {
             "it demands a client certificate, and the user has none"
         }
         rustls::Error::AlertReceived(
-            Alert::BadCertificate | Alert::UnknownCA | Alert::CertificateExpired | Alert::CertificateUnknown,
+            Alert::BadCertificate
+            | Alert::UnknownCA
+            | Alert::CertificateExpired
+            | Alert::CertificateUnknown,
         ) => "it refused the client certificate; get a new kubeconfig",
         rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::ProtocolVersion)
         | rustls::Error::PeerIncompatible(_) => {
@@ -132,7 +161,9 @@ fn explain_certificate(error: &CertificateError) -> String {
         Certificate::InvalidPurpose | Certificate::InvalidPurposeContext { .. } => {
             "is not meant for a server; reissue it with the usage serverAuth"
         }
-        Certificate::Other(other) => return format!("its certificate cannot be verified ({other}); reissue it"),
+        Certificate::Other(other) => {
+            return format!("its certificate cannot be verified ({other}); reissue it");
+        }
         other => return format!("its certificate cannot be verified ({other}); reissue it"),
     };
     format!("its certificate {explanation}")

@@ -15,7 +15,10 @@ use super::kubeconfig::{ClusterEntry, Exec, first_yaml_document, text};
 use super::tls::ClientCertificate;
 use super::{Prompting, headers};
 
-const API_VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
+const API_VERSIONS: [&str; 2] = [
+    "client.authentication.k8s.io/v1",
+    "client.authentication.k8s.io/v1beta1",
+];
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 pub struct Plugin {
@@ -45,7 +48,12 @@ struct ExecCredentialStatus {
 }
 
 impl Plugin {
-    pub fn new(exec: Exec, server: &Address, cluster: &ClusterEntry, prompting: Prompting) -> anyhow::Result<Self> {
+    pub fn new(
+        exec: Exec,
+        server: &Address,
+        cluster: &ClusterEntry,
+        prompting: Prompting,
+    ) -> anyhow::Result<Self> {
         if exec.command.as_os_str().is_empty() {
             bail!("the user's `exec` has no `command`");
         }
@@ -61,18 +69,33 @@ impl Plugin {
         if exec.provide_cluster_info {
             spec["cluster"] = cluster_info(server, cluster)?;
         }
-        let info = json!({"kind": "ExecCredential", "apiVersion": exec.api_version, "spec": spec}).to_string();
-        Ok(Self { exec, interactive, info })
+        let info = json!({"kind": "ExecCredential", "apiVersion": exec.api_version, "spec": spec})
+            .to_string();
+        Ok(Self {
+            exec,
+            interactive,
+            info,
+        })
     }
 
-    /// The plugin's standard error reaches the user, since it may carry a sign-in link. Its output is never shown.
+    /// The plugin's standard error reaches the user, since it may carry a sign-in link. Its output
+    /// is never shown.
     pub async fn run(&self) -> anyhow::Result<Credentials> {
         let name = self.exec.command.display();
         let child = tokio::process::Command::new(&self.exec.command)
             .args(&self.exec.args)
-            .envs(self.exec.env.iter().map(|variable| (&variable.name, &variable.value)))
+            .envs(
+                self.exec
+                    .env
+                    .iter()
+                    .map(|variable| (&variable.name, &variable.value)),
+            )
             .env("KUBERNETES_EXEC_INFO", &self.info)
-            .stdin(if self.interactive { Stdio::inherit() } else { Stdio::null() })
+            .stdin(if self.interactive {
+                Stdio::inherit()
+            } else {
+                Stdio::null()
+            })
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
@@ -86,29 +109,47 @@ impl Plugin {
                 }
                 _ => anyhow!("cannot run the credential plugin `{name}`: {error}"),
             })?;
-        let output = child.wait_with_output().await.with_context(|| format!("lost the credential plugin `{name}`"))?;
+        let output = child
+            .wait_with_output()
+            .await
+            .with_context(|| format!("lost the credential plugin `{name}`"))?;
         if !output.status.success() {
-            bail!("the credential plugin `{name}` failed ({}); sign in again with your provider's tool", output.status);
+            bail!(
+                "the credential plugin `{name}` failed ({}); sign in again with your provider's tool",
+                output.status
+            );
         }
-        self.read(&output.stdout).with_context(|| format!("cannot use the output of the credential plugin `{name}`"))
+        self.read(&output.stdout)
+            .with_context(|| format!("cannot use the output of the credential plugin `{name}`"))
     }
 
     fn read(&self, output: &[u8]) -> anyhow::Result<Credentials> {
         let credential: ExecCredential = first_yaml_document(output)?.context("it is empty")?;
-        if credential.api_version.is_some_and(|version| version != self.exec.api_version) {
-            bail!("its apiVersion is not the kubeconfig's, {}", self.exec.api_version);
+        if credential
+            .api_version
+            .is_some_and(|version| version != self.exec.api_version)
+        {
+            bail!(
+                "its apiVersion is not the kubeconfig's, {}",
+                self.exec.api_version
+            );
         }
         let status = credential.status.unwrap_or_default();
         let identity = match (status.client_certificate_data, status.client_key_data) {
-            (Some(certificate), Some(key)) => {
-                Some(ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes())?)
-            }
+            (Some(certificate), Some(key)) => Some(ClientCertificate::from_pem(
+                certificate.as_bytes(),
+                key.as_bytes(),
+            )?),
             (None, None) if status.token.is_some() => None,
             (None, None) => bail!("it has neither a token nor a client certificate"),
             _ => bail!("it has only one of a client certificate and its key"),
         };
         let authorization = status.token.as_deref().map(headers::bearer).transpose()?;
-        Ok(Credentials { authorization, identity, expiry: status.expiration_timestamp })
+        Ok(Credentials {
+            authorization,
+            identity,
+            expiry: status.expiration_timestamp,
+        })
     }
 }
 
@@ -122,19 +163,29 @@ fn is_interactive(exec: &Exec, prompting: Prompting) -> anyhow::Result<bool> {
         ),
         None | Some("IfAvailable" | "Always") => Ok(available),
         Some(other) => {
-            bail!("the user's `exec` has the interactiveMode `{other}`; it must be Never, IfAvailable or Always")
+            bail!(
+                "the user's `exec` has the interactiveMode `{other}`; it must be Never, IfAvailable or Always"
+            )
         }
     }
 }
 
 fn cluster_info(server: &Address, cluster: &ClusterEntry) -> anyhow::Result<Value> {
-    let authority = cluster.authority_pem()?.map(|pem| base64::engine::general_purpose::STANDARD.encode(pem));
-    let extension = cluster.extensions.iter().find(|extension| extension.name == CLUSTER_EXTENSION);
+    let authority = cluster
+        .authority_pem()?
+        .map(|pem| base64::engine::general_purpose::STANDARD.encode(pem));
+    let extension = cluster
+        .extensions
+        .iter()
+        .find(|extension| extension.name == CLUSTER_EXTENSION);
     // As written in the kubeconfig, because plugins key their caches by it.
     let server = cluster.server.as_deref().unwrap_or(server.as_str());
     let optional = [
         ("tls-server-name", json!(cluster.tls_server_name)),
-        ("insecure-skip-tls-verify", json!(cluster.insecure_skip_tls_verify)),
+        (
+            "insecure-skip-tls-verify",
+            json!(cluster.insecure_skip_tls_verify),
+        ),
         ("certificate-authority-data", json!(authority)),
         ("proxy-url", json!(cluster.proxy_url)),
         ("disable-compression", json!(cluster.disable_compression)),
@@ -142,6 +193,9 @@ fn cluster_info(server: &Address, cluster: &ClusterEntry) -> anyhow::Result<Valu
     Ok(optional
         .into_iter()
         .filter(|(_, value)| !matches!(value, Value::Null | Value::Bool(false)))
-        .chain([("server", json!(server)), ("config", json!(extension.map(|extension| &extension.value)))])
+        .chain([
+            ("server", json!(server)),
+            ("config", json!(extension.map(|extension| &extension.value))),
+        ])
         .collect())
 }

@@ -76,7 +76,11 @@ pub struct ConnectionFlags {
 
     /// Do not verify the server's certificate, which makes the connection insecure
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = false, default_missing_value = "true", hide_default_value = true)]
+    #[arg(
+        default_value_t = false,
+        default_missing_value = "true",
+        hide_default_value = true
+    )]
     #[arg(hide_possible_values = true, help_heading = HEADING, hide_short_help = true)]
     pub insecure_skip_tls_verify: bool,
 
@@ -86,7 +90,11 @@ pub struct ConnectionFlags {
 
     /// Do not ask the server to compress its responses
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = false, default_missing_value = "true", hide_default_value = true)]
+    #[arg(
+        default_value_t = false,
+        default_missing_value = "true",
+        hide_default_value = true
+    )]
     #[arg(hide_possible_values = true, help_heading = HEADING, hide_short_help = true)]
     pub disable_compression: bool,
 
@@ -115,8 +123,8 @@ pub(super) fn given<T: AsRef<std::ffi::OsStr> + Clone>(flag: &Option<T>) -> Opti
 }
 
 impl ConnectionFlags {
-    /// The unquoted arguments that take a printed kubectl command to the same cluster as the same identity: those that
-    /// the user gave, except the namespace and credentials.
+    /// The unquoted arguments that take a printed kubectl command to the same cluster as the same
+    /// identity: those that the user gave, except the namespace and credentials.
     pub fn for_printed_commands(&self) -> Vec<String> {
         let path = |flag: &Option<PathBuf>| given(flag).map(|path| path.display().to_string());
         let valued = [
@@ -124,7 +132,10 @@ impl ConnectionFlags {
             ("--context", given(&self.context)),
             ("--cluster", given(&self.cluster)),
             ("--user", given(&self.user)),
-            ("--server", given(&self.server).map(|server| without_userinfo(&server))),
+            (
+                "--server",
+                given(&self.server).map(|server| without_userinfo(&server)),
+            ),
             ("--tls-server-name", given(&self.tls_server_name)),
             ("--certificate-authority", path(&self.certificate_authority)),
             ("--client-certificate", path(&self.client_certificate)),
@@ -135,14 +146,23 @@ impl ConnectionFlags {
         valued
             .into_iter()
             .filter_map(|(flag, value)| Some((flag, value?)))
-            .chain(self.as_group.iter().map(|group| ("--as-group", group.clone())))
+            .chain(
+                self.as_group
+                    .iter()
+                    .map(|group| ("--as-group", group.clone())),
+            )
             .flat_map(|(flag, value)| [flag.to_owned(), value])
-            .chain(self.insecure_skip_tls_verify.then(|| "--insecure-skip-tls-verify".to_owned()))
+            .chain(
+                self.insecure_skip_tls_verify
+                    .then(|| "--insecure-skip-tls-verify".to_owned()),
+            )
             .collect()
     }
 
     pub(super) fn kubeconfig_file(&self) -> Option<&Path> {
-        self.kubeconfig.as_deref().filter(|path| !path.as_os_str().is_empty())
+        self.kubeconfig
+            .as_deref()
+            .filter(|path| !path.as_os_str().is_empty())
     }
 }
 
@@ -159,7 +179,9 @@ pub(super) mod tests {
     }
 
     pub fn flags(line: &str) -> ConnectionFlags {
-        Command::try_parse_from(["test"].into_iter().chain(line.split_whitespace())).unwrap().flags
+        Command::try_parse_from(["test"].into_iter().chain(line.split_whitespace()))
+            .unwrap()
+            .flags
     }
 
     #[test]
@@ -180,6 +202,9 @@ pub(super) mod tests {
         assert!(!flags("--insecure-skip-tls-verify=false").insecure_skip_tls_verify);
         assert!(flags("--disable-compression=true").disable_compression);
         assert_eq!(flags("-n a -n b").namespace.as_deref(), Some("b"));
-        assert_eq!(flags("--request-timeout=0").request_timeout, Some(Duration::ZERO));
+        assert_eq!(
+            flags("--request-timeout=0").request_timeout,
+            Some(Duration::ZERO)
+        );
     }
 }

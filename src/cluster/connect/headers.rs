@@ -9,18 +9,24 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::address::{Address, Login};
 use super::kubeconfig::UserEntry;
 
-pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("kubectl-why-stuck/", env!("CARGO_PKG_VERSION")));
+pub const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("kubectl-why-stuck/", env!("CARGO_PKG_VERSION")));
 
 /// The server percent-decodes the key in the name of an `Impersonate-Extra-` header.
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-pub fn for_every_request(user: &UserEntry, server: &Address, proxy: Option<&Address>) -> anyhow::Result<HeaderMap> {
+pub fn for_every_request(
+    user: &UserEntry,
+    server: &Address,
+    proxy: Option<&Address>,
+) -> anyhow::Result<HeaderMap> {
     let mut headers = impersonation(user)?;
     headers.insert(USER_AGENT, AGENT);
     if let Some(login) = &server.login {
         headers.insert(AUTHORIZATION, basic(login)?);
     }
-    // Only an HTTP proxy in front of a plain server sees the requests themselves. Any other is signed in to on dialling.
+    // Only an HTTP proxy in front of a plain server sees the requests themselves. Any other is
+    // signed in to on dialling.
     if let Some(proxy) = proxy.filter(|proxy| !server.is_https() && !proxy.is_socks())
         && let Some(login) = &proxy.login
     {
@@ -30,7 +36,10 @@ pub fn for_every_request(user: &UserEntry, server: &Address, proxy: Option<&Addr
 }
 
 pub fn basic(Login { username, password }: &Login) -> anyhow::Result<HeaderValue> {
-    secret(&format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{username}:{password}"))))
+    secret(&format!(
+        "Basic {}",
+        base64::engine::general_purpose::STANDARD.encode(format!("{username}:{password}"))
+    ))
 }
 
 pub fn bearer(token: &str) -> anyhow::Result<HeaderValue> {
@@ -48,11 +57,18 @@ fn impersonation(user: &UserEntry) -> anyhow::Result<HeaderMap> {
     let mut fields: Vec<(String, &String)> = Vec::new();
     fields.extend(user.as_user.iter().map(|name| ("user".to_owned(), name)));
     fields.extend(user.as_uid.iter().map(|uid| ("uid".to_owned(), uid)));
-    fields.extend(user.as_groups.iter().map(|group| ("group".to_owned(), group)));
+    fields.extend(
+        user.as_groups
+            .iter()
+            .map(|group| ("group".to_owned(), group)),
+    );
     for (key, values) in &user.as_user_extra {
-        fields.extend(
-            values.iter().map(|value| (format!("extra-{}", utf8_percent_encode(key, ESCAPED_IN_NAMES)), value)),
-        );
+        fields.extend(values.iter().map(|value| {
+            (
+                format!("extra-{}", utf8_percent_encode(key, ESCAPED_IN_NAMES)),
+                value,
+            )
+        }));
     }
     if user.as_user.is_none() && !fields.is_empty() {
         bail!("impersonating a group, a UID or extra fields needs a user as well; give --as");
@@ -61,7 +77,10 @@ fn impersonation(user: &UserEntry) -> anyhow::Result<HeaderMap> {
     for (field, value) in fields {
         let header = HeaderValue::from_bytes(value.as_bytes())
             .map_err(|_| anyhow!("cannot impersonate {value:?}: it holds a control character"))?;
-        headers.try_append(HeaderName::try_from(format!("impersonate-{field}"))?, header)?;
+        headers.try_append(
+            HeaderName::try_from(format!("impersonate-{field}"))?,
+            header,
+        )?;
     }
     Ok(headers)
 }

@@ -1,7 +1,7 @@
 //! Kubeconfig files, read and merged as client-go does.
 //!
-//! kube's loader refuses files that kubectl accepts, takes `""` for a value, and quotes the file in its errors. These
-//! types hold credentials, so none has `Debug`.
+//! kube's loader refuses files that kubectl accepts, takes `""` for a value, and quotes the file in
+//! its errors. These types hold credentials, so none has `Debug`.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -120,7 +120,13 @@ pub struct Exec {
 pub struct NamedEntry<T> {
     #[serde(deserialize_with = "nullable")]
     pub name: String,
-    #[serde(deserialize_with = "nullable", alias = "context", alias = "cluster", alias = "user", alias = "extension")]
+    #[serde(
+        deserialize_with = "nullable",
+        alias = "context",
+        alias = "cluster",
+        alias = "user",
+        alias = "extension"
+    )]
     pub value: T,
 }
 
@@ -141,15 +147,20 @@ struct KubeconfigFile {
 
 /// To Go, an absent string, `null` and `""` are the same.
 pub fn text<'de, D: Deserializer<'de>, T: From<String>>(field: D) -> Result<Option<T>, D::Error> {
-    Ok(Option::<String>::deserialize(field)?.filter(|text| !text.is_empty()).map(T::from))
+    Ok(Option::<String>::deserialize(field)?
+        .filter(|text| !text.is_empty())
+        .map(T::from))
 }
 
-fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
+fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    field: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(field)?.unwrap_or_default())
 }
 
 impl Kubeconfig {
-    /// Reads the file that `--kubeconfig` names, else those that `KUBECONFIG` lists, else `~/.kube/config`.
+    /// Reads the file that `--kubeconfig` names, else those that `KUBECONFIG` lists, else
+    /// `~/.kube/config`.
     pub fn load(explicit: Option<&Path>, environment: &Environment) -> anyhow::Result<Self> {
         let paths: Vec<&Path> = match (explicit, environment.listed_kubeconfigs.as_slice()) {
             (Some(path), _) => vec![path],
@@ -170,7 +181,10 @@ impl Kubeconfig {
     }
 
     pub fn defines_nothing(&self) -> bool {
-        self.current_context.is_none() && self.contexts.is_empty() && self.clusters.is_empty() && self.users.is_empty()
+        self.current_context.is_none()
+            && self.contexts.is_empty()
+            && self.clusters.is_empty()
+            && self.users.is_empty()
     }
 
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
@@ -184,7 +198,11 @@ impl Kubeconfig {
     }
 }
 
-fn merge<T>(earlier: &mut BTreeMap<String, T>, entries: Vec<NamedEntry<T>>, noun: &str) -> anyhow::Result<()> {
+fn merge<T>(
+    earlier: &mut BTreeMap<String, T>,
+    entries: Vec<NamedEntry<T>>,
+    noun: &str,
+) -> anyhow::Result<()> {
     let mut merged = BTreeMap::new();
     for NamedEntry { name, value } in entries {
         if merged.insert(name.clone(), value).is_some() {
@@ -208,10 +226,20 @@ impl KubeconfigFile {
     /// Relative paths start at the file that names them, whichever file the context comes from.
     fn resolve_paths(&mut self, folder: &Path) {
         let mut paths: Vec<&mut PathBuf> = Vec::new();
-        paths.extend(self.clusters.iter_mut().filter_map(|cluster| cluster.value.certificate_authority.as_mut()));
+        paths.extend(
+            self.clusters
+                .iter_mut()
+                .filter_map(|cluster| cluster.value.certificate_authority.as_mut()),
+        );
         for NamedEntry { value: user, .. } in &mut self.users {
             paths.extend(
-                [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().flatten(),
+                [
+                    &mut user.client_certificate,
+                    &mut user.client_key,
+                    &mut user.token_file,
+                ]
+                .into_iter()
+                .flatten(),
             );
             // A bare command is looked up on PATH.
             let command = user.exec.as_mut().map(|exec| &mut exec.command);
@@ -223,28 +251,41 @@ impl KubeconfigFile {
     }
 }
 
-/// Parses YAML or JSON that holds credentials. The parser's messages quote the input, so an error gives only the place.
-pub fn first_yaml_document<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> anyhow::Result<Option<T>> {
+/// Parses YAML or JSON that holds credentials. The parser's messages quote the input, so an error
+/// gives only the place.
+pub fn first_yaml_document<T: serde::de::DeserializeOwned>(
+    mut bytes: &[u8],
+) -> anyhow::Result<Option<T>> {
     let mut options = serde_saphyr::Options::default();
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     options.budget = None;
     let first = serde_saphyr::read_with_options(&mut bytes, options).next();
     first.transpose().map_err(|error| match error.location() {
         Some(place) => {
-            anyhow!("bad YAML, or a value of the wrong type, at line {}, column {}", place.line(), place.column())
+            anyhow!(
+                "bad YAML, or a value of the wrong type, at line {}, column {}",
+                place.line(),
+                place.column()
+            )
         }
         None => anyhow!("bad YAML, or a value of the wrong type"),
     })
 }
 
 /// The bytes of a field that is given either as a file or, in `FIELD-data`, as base64.
-pub fn file_or_data(field: &str, file: Option<&Path>, data: Option<&str>) -> anyhow::Result<Option<Vec<u8>>> {
+pub fn file_or_data(
+    field: &str,
+    file: Option<&Path>,
+    data: Option<&str>,
+) -> anyhow::Result<Option<Vec<u8>>> {
     match (file, data) {
         (None, None) => Ok(None),
-        (Some(_), Some(_)) => bail!("the kubeconfig has both `{field}` and `{field}-data`; remove one"),
-        (Some(path), None) => {
-            std::fs::read(path).map(Some).with_context(|| format!("cannot read the {field} file {}", path.display()))
+        (Some(_), Some(_)) => {
+            bail!("the kubeconfig has both `{field}` and `{field}-data`; remove one")
         }
+        (Some(path), None) => std::fs::read(path)
+            .map(Some)
+            .with_context(|| format!("cannot read the {field} file {}", path.display())),
         (None, Some(data)) => base64::engine::general_purpose::STANDARD
             .decode(data.split_ascii_whitespace().collect::<String>())
             .map(Some)
@@ -254,7 +295,10 @@ pub fn file_or_data(field: &str, file: Option<&Path>, data: Option<&str>) -> any
 
 impl ClusterEntry {
     pub fn authority_pem(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let (file, data) = (self.certificate_authority.as_deref(), self.certificate_authority_data.as_deref());
+        let (file, data) = (
+            self.certificate_authority.as_deref(),
+            self.certificate_authority_data.as_deref(),
+        );
         file_or_data("certificate-authority", file, data)
     }
 }
@@ -266,13 +310,23 @@ pub(super) mod tests {
     pub fn kubeconfig(files: &[&str]) -> Kubeconfig {
         let mut merged = Kubeconfig::default();
         for (index, text) in files.iter().enumerate() {
-            merged.add(Path::new(&format!("/folder{index}/config")), text.as_bytes()).unwrap();
+            merged
+                .add(
+                    Path::new(&format!("/folder{index}/config")),
+                    text.as_bytes(),
+                )
+                .unwrap();
         }
         merged
     }
 
     fn refusal(text: &str) -> String {
-        format!("{:#}", Kubeconfig::default().add(Path::new("config"), text.as_bytes()).unwrap_err())
+        format!(
+            "{:#}",
+            Kubeconfig::default()
+                .add(Path::new("config"), text.as_bytes())
+                .unwrap_err()
+        )
     }
 
     #[test]
@@ -284,7 +338,13 @@ pub(super) mod tests {
         assert_eq!(merged.current_context.as_deref(), Some("c"));
         assert_eq!(merged.users["u"].token.as_deref(), Some("first"));
         assert_eq!(merged.users["u"].as_user, None);
-        assert!(merged.users["v"].token_file.as_ref().unwrap().ends_with("folder1/t"));
+        assert!(
+            merged.users["v"]
+                .token_file
+                .as_ref()
+                .unwrap()
+                .ends_with("folder1/t")
+        );
     }
 
     #[test]
@@ -296,16 +356,26 @@ pub(super) mod tests {
              exec: {command: aws, args: null, env: null, interactiveMode: ''}\n",
         ]);
         let user = &merged.users["u"];
-        assert_eq!((user.token.as_deref(), user.as_user.as_deref()), (Some("b"), None));
+        assert_eq!(
+            (user.token.as_deref(), user.as_user.as_deref()),
+            (Some("b"), None)
+        );
         assert_eq!(user.exec.as_ref().unwrap().command, Path::new("aws"));
         assert_eq!(merged.contexts["bare"].cluster, None);
     }
 
     #[test]
     fn errors_give_the_place_and_quote_nothing() {
-        for text in ["users:\n- name: u\n  user: s3cret\n", "users:\n- user:\n    token: s3cret: [\n", "\n\ns3cret"] {
+        for text in [
+            "users:\n- name: u\n  user: s3cret\n",
+            "users:\n- user:\n    token: s3cret: [\n",
+            "\n\ns3cret",
+        ] {
             let message = refusal(text);
-            assert!(message.contains("line 3") && !message.contains("s3cret"), "{message}");
+            assert!(
+                message.contains("line 3") && !message.contains("s3cret"),
+                "{message}"
+            );
         }
         assert!(refusal("kind: Pod").contains("`kind`"));
         assert!(refusal("clusters: [{name: a}, {name: a}]").contains("`a` twice"));
@@ -313,6 +383,9 @@ pub(super) mod tests {
 
     #[test]
     fn base64_may_be_wrapped() {
-        assert_eq!(file_or_data("x", None, Some("aGVs\r\nbG8=\n")).unwrap(), Some(b"hello".to_vec()));
+        assert_eq!(
+            file_or_data("x", None, Some("aGVs\r\nbG8=\n")).unwrap(),
+            Some(b"hello".to_vec())
+        );
     }
 }

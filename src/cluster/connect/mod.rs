@@ -1,6 +1,8 @@
-//! The way to the API server that kubectl would take, given the same kubeconfig, flags and environment.
+//! The way to the API server that kubectl would take, given the same kubeconfig, flags and
+//! environment.
 //!
-//! This module knows nothing of Kubernetes objects, and sets no deadlines. No message from it holds a credential.
+//! This module knows nothing of Kubernetes objects, and sets no deadlines. No message from it holds
+//! a credential.
 
 mod address;
 mod credentials;
@@ -67,8 +69,14 @@ pub struct Connection {
 pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::Result<Connection> {
     let environment = Environment::of_process();
     let kubeconfig = Kubeconfig::load(flags.kubeconfig_file(), &environment)?;
-    let SelectedContext { context, namespace, server, cluster, user, user_name } =
-        SelectedContext::new(&kubeconfig, flags, &environment)?;
+    let SelectedContext {
+        context,
+        namespace,
+        server,
+        cluster,
+        user,
+        user_name,
+    } = SelectedContext::new(&kubeconfig, flags, &environment)?;
     let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
     // On this machine, compressing takes longer than sending.
     let gzip = !cluster.disable_compression && (proxy.is_some() || !server.is_loopback());
@@ -76,8 +84,19 @@ pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::R
     let route = ServerRoute::new(&server, proxy, &cluster)?;
     let impersonated = user.as_user.clone();
     let source = CredentialSource::new(user, &server, &cluster, prompting)?;
-    let sessions = Sessions::start(source, route).await.with_context(|| format!("cannot sign in to {server}"))?;
-    Ok(Connection { server, context, user_name, impersonated, namespace, headers, gzip, sessions })
+    let sessions = Sessions::start(source, route)
+        .await
+        .with_context(|| format!("cannot sign in to {server}"))?;
+    Ok(Connection {
+        server,
+        context,
+        user_name,
+        impersonated,
+        namespace,
+        headers,
+        gzip,
+        sessions,
+    })
 }
 
 /// The names that a kubeconfig defines, sorted.
@@ -89,8 +108,12 @@ pub struct Names {
 
 /// A kubeconfig that cannot be read has none.
 pub fn names(flags: &ConnectionFlags) -> Names {
-    let Kubeconfig { contexts, clusters, users, .. } =
-        Kubeconfig::load(flags.kubeconfig_file(), &Environment::of_process()).unwrap_or_default();
+    let Kubeconfig {
+        contexts,
+        clusters,
+        users,
+        ..
+    } = Kubeconfig::load(flags.kubeconfig_file(), &Environment::of_process()).unwrap_or_default();
     Names {
         contexts: contexts.into_keys().collect(),
         clusters: clusters.into_keys().collect(),
@@ -115,10 +138,17 @@ impl Connection {
 
     /// Sends a request whose URI is a path and query. Any HTTP status is `Ok`.
     ///
-    /// A request goes out again in two cases only: a GET that is redirected within the same server, and once after a
-    /// 401 if the credentials could be renewed. The server acted on neither, so no write happens twice.
-    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
-        *request.uri_mut() = self.server.join(request.uri()).ok_or_else(|| SendError::bad_path(request.uri()))?;
+    /// A request goes out again in two cases only: a GET that is redirected within the same server,
+    /// and once after a 401 if the credentials could be renewed. The server acted on neither, so no
+    /// write happens twice.
+    pub async fn send(
+        &self,
+        mut request: Request<Bytes>,
+    ) -> Result<Response<ResponseBody>, SendError> {
+        *request.uri_mut() = self
+            .server
+            .join(request.uri())
+            .ok_or_else(|| SendError::bad_path(request.uri()))?;
 
         let session = self.sessions.current().await?;
         let response = self.follow_redirects(&session, request.clone()).await?;
@@ -150,14 +180,22 @@ impl Connection {
         if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
             return None;
         }
-        self.server.resolve_within(response.headers().get(LOCATION)?.to_str().ok()?)
+        self.server
+            .resolve_within(response.headers().get(LOCATION)?.to_str().ok()?)
     }
 
-    async fn exchange(&self, session: &Session, request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
+    async fn exchange(
+        &self,
+        session: &Session,
+        request: Request<Bytes>,
+    ) -> Result<Response<ResponseBody>, SendError> {
         let mut request = request.map(Full::new);
         request.headers_mut().extend(self.headers.clone());
         if let Some(authorization) = &session.credentials.authorization {
-            request.headers_mut().entry(AUTHORIZATION).or_insert_with(|| authorization.clone());
+            request
+                .headers_mut()
+                .entry(AUTHORIZATION)
+                .or_insert_with(|| authorization.clone());
         }
         Decompression::new(&session.client)
             .gzip(self.gzip)

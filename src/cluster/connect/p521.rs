@@ -1,6 +1,7 @@
 //! ECDSA on the curve P-521, which Go has and ring lacks.
 //!
-//! The provider aws-lc-rs has it, but builds a large C library, and on Windows needs NASM or prebuilt objects.
+//! The provider aws-lc-rs has it, but builds a large C library, and on Windows needs NASM or
+//! prebuilt objects.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,8 +11,8 @@ use p521::ecdsa::{Signature, VerifyingKey};
 use p521::pkcs8::DecodePrivateKey as _;
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{
-    AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer,
-    alg_id,
+    AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm,
+    SubjectPublicKeyInfoDer, alg_id,
 };
 use rustls::sign::{Signer, SigningKey, public_key_to_spki};
 use rustls::{SignatureAlgorithm, SignatureScheme};
@@ -23,7 +24,11 @@ type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 
 /// ring's algorithms, and this curve.
 pub fn with_p521(ring: WebPkiSupportedAlgorithms) -> WebPkiSupportedAlgorithms {
-    const IN_CERTIFICATES: &[Algorithm] = &[&Verification::Sha256, &Verification::Sha384, &Verification::Sha512];
+    const IN_CERTIFICATES: &[Algorithm] = &[
+        &Verification::Sha256,
+        &Verification::Sha384,
+        &Verification::Sha512,
+    ];
     const IN_HANDSHAKES: &[Algorithm] = &[&Verification::Sha512];
     static ALL: OnceLock<Vec<Algorithm>> = OnceLock::new();
     static MAPPING: OnceLock<Vec<(SignatureScheme, &[Algorithm])>> = OnceLock::new();
@@ -41,9 +46,15 @@ enum Verification {
 }
 
 impl SignatureVerificationAlgorithm for Verification {
-    fn verify_signature(&self, public_key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
+    fn verify_signature(
+        &self,
+        public_key: &[u8],
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), InvalidSignature> {
         let digest = match self {
-            // The library refuses a digest of less than half the curve's size. Leading zeros leave its value alone.
+            // The library refuses a digest of less than half the curve's size. Leading zeros leave
+            // its value alone.
             Self::Sha256 => [&[0; 32][..], &Sha256::digest(message)].concat(),
             Self::Sha384 => Sha384::digest(message).to_vec(),
             Self::Sha512 => Sha512::digest(message).to_vec(),
@@ -70,7 +81,9 @@ impl SignatureVerificationAlgorithm for Verification {
 pub fn signing_key(der: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>> {
     let secret = match der {
         PrivateKeyDer::Sec1(der) => p521::SecretKey::from_sec1_der(der.secret_sec1_der()).ok()?,
-        PrivateKeyDer::Pkcs8(der) => p521::SecretKey::from_pkcs8_der(der.secret_pkcs8_der()).ok()?,
+        PrivateKeyDer::Pkcs8(der) => {
+            p521::SecretKey::from_pkcs8_der(der.secret_pkcs8_der()).ok()?
+        }
         _ => return None,
     };
     Some(Arc::new(P521Key(secret.into())))
@@ -81,11 +94,16 @@ struct P521Key(p521::ecdsa::SigningKey);
 
 impl SigningKey for P521Key {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
-        offered.contains(&SCHEME).then(|| Box::new(self.clone()) as _)
+        offered
+            .contains(&SCHEME)
+            .then(|| Box::new(self.clone()) as _)
     }
 
     fn public_key(&self) -> Option<SubjectPublicKeyInfoDer<'_>> {
-        Some(public_key_to_spki(&alg_id::ECDSA_P521, self.0.verifying_key().to_sec1_point(false)))
+        Some(public_key_to_spki(
+            &alg_id::ECDSA_P521,
+            self.0.verifying_key().to_sec1_point(false),
+        ))
     }
 
     fn algorithm(&self) -> SignatureAlgorithm {
@@ -95,8 +113,10 @@ impl SigningKey for P521Key {
 
 impl Signer for P521Key {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
-        let signature: Signature =
-            self.0.try_sign(message).map_err(|error| rustls::Error::General(error.to_string()))?;
+        let signature: Signature = self
+            .0
+            .try_sign(message)
+            .map_err(|error| rustls::Error::General(error.to_string()))?;
         Ok(signature.to_der().as_bytes().to_vec())
     }
 

@@ -1,4 +1,5 @@
-//! Which proxy applies, by Go's rules. They differ from curl's and from hyper's in what `NO_PROXY` matches.
+//! Which proxy applies, by Go's rules. They differ from curl's and from hyper's in what `NO_PROXY`
+//! matches.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -17,15 +18,28 @@ pub fn choose(
     variables: &ProxyVariables,
 ) -> anyhow::Result<Option<Address>> {
     if let Some(url) = proxy_url {
-        return Address::parse(url, SCHEMES).map(Some).context("cannot use the kubeconfig's `proxy-url`");
+        return Address::parse(url, SCHEMES)
+            .map(Some)
+            .context("cannot use the kubeconfig's `proxy-url`");
     }
-    let mut exceptions = variables.exceptions.as_deref().unwrap_or_default().split(',');
-    if server.is_loopback() || exceptions.any(|entry| exempts(&entry.trim().to_lowercase(), server)) {
+    let mut exceptions = variables
+        .exceptions
+        .as_deref()
+        .unwrap_or_default()
+        .split(',');
+    if server.is_loopback() || exceptions.any(|entry| exempts(&entry.trim().to_lowercase(), server))
+    {
         return Ok(None);
     }
-    let (name, url) =
-        if server.is_https() { ("HTTPS_PROXY", &variables.https) } else { ("HTTP_PROXY", &variables.http) };
-    url.as_deref().map(|url| Address::parse(url, SCHEMES)).transpose().with_context(|| format!("cannot use {name}"))
+    let (name, url) = if server.is_https() {
+        ("HTTPS_PROXY", &variables.https)
+    } else {
+        ("HTTP_PROXY", &variables.http)
+    };
+    url.as_deref()
+        .map(|url| Address::parse(url, SCHEMES))
+        .transpose()
+        .with_context(|| format!("cannot use {name}"))
 }
 
 /// Whether one entry of `NO_PROXY` matches. One that makes no sense matches nothing.
@@ -34,15 +48,22 @@ fn exempts(entry: &str, server: &Address) -> bool {
         return true;
     }
     if let Some(ip) = server.ip() {
-        return entry.parse().is_ok_and(|network: IpNet| network.contains(&ip))
-            || entry.parse().is_ok_and(|other: IpAddr| other.to_canonical() == ip)
+        return entry
+            .parse()
+            .is_ok_and(|network: IpNet| network.contains(&ip))
+            || entry
+                .parse()
+                .is_ok_and(|other: IpAddr| other.to_canonical() == ip)
             || entry.parse() == Ok(SocketAddr::new(ip, server.port));
     }
     let (domain, port) = entry.split_once(':').unwrap_or((entry, ""));
     if domain.is_empty() || !(port.is_empty() || port == server.port.to_string()) {
         return false;
     }
-    match domain.strip_prefix("*.").or_else(|| domain.strip_prefix('.')) {
+    match domain
+        .strip_prefix("*.")
+        .or_else(|| domain.strip_prefix('.'))
+    {
         Some(parent) => server.host.ends_with(&format!(".{parent}")),
         None => server.host == domain || server.host.ends_with(&format!(".{domain}")),
     }
@@ -59,14 +80,25 @@ mod tests {
             http: Some("socks5://plain.test".to_owned()),
             exceptions: Some(exceptions.to_owned()),
         };
-        choose(proxy_url, &address(server), &variables).unwrap().map(|proxy| proxy.to_string())
+        choose(proxy_url, &address(server), &variables)
+            .unwrap()
+            .map(|proxy| proxy.to_string())
     }
 
     #[test]
     fn the_servers_scheme_picks_the_variable_and_proxy_url_beats_both() {
-        assert_eq!(proxy_for("https://api.test", None, "").unwrap(), "http://secure.test:3128");
-        assert_eq!(proxy_for("http://api.test", None, "").unwrap(), "socks5://plain.test");
-        assert_eq!(proxy_for("https://localhost", Some("http://own.test"), "*").unwrap(), "http://own.test");
+        assert_eq!(
+            proxy_for("https://api.test", None, "").unwrap(),
+            "http://secure.test:3128"
+        );
+        assert_eq!(
+            proxy_for("http://api.test", None, "").unwrap(),
+            "socks5://plain.test"
+        );
+        assert_eq!(
+            proxy_for("https://localhost", Some("http://own.test"), "*").unwrap(),
+            "http://own.test"
+        );
     }
 
     #[test]
@@ -91,7 +123,11 @@ mod tests {
             ("https://[2001:db8::1]", "2001:db8::1", true),
         ];
         for (server, exceptions, direct) in cases {
-            assert_eq!(proxy_for(server, None, exceptions).is_none(), direct, "{server} with {exceptions}");
+            assert_eq!(
+                proxy_for(server, None, exceptions).is_none(),
+                direct,
+                "{server} with {exceptions}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Which cluster and user the kubeconfig and the flags select. When they select none, no other is tried.
+//! Which cluster and user the kubeconfig and the flags select. When they select none, no other is
+//! tried.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,13 +21,18 @@ pub struct SelectedContext {
 }
 
 impl SelectedContext {
-    pub fn new(kubeconfig: &Kubeconfig, flags: &ConnectionFlags, environment: &Environment) -> anyhow::Result<Self> {
+    pub fn new(
+        kubeconfig: &Kubeconfig,
+        flags: &ConnectionFlags,
+        environment: &Environment,
+    ) -> anyhow::Result<Self> {
         let context_name = given(&flags.context).or_else(|| kubeconfig.current_context.clone());
         let context = match &context_name {
             Some(name) => look_up(&kubeconfig.contexts, "context", name)?,
             None => ContextEntry::default(),
         };
-        // As in kubectl, a name from a flag must exist, while a context's may dangle: flags can stand in for it.
+        // As in kubectl, a name from a flag must exist, while a context's may dangle: flags can
+        // stand in for it.
         let mut cluster = match given(&flags.cluster) {
             Some(name) => look_up(&kubeconfig.clusters, "cluster", &name)?,
             None => entry_or_default(&kubeconfig.clusters, context.cluster.as_deref()),
@@ -36,7 +42,8 @@ impl SelectedContext {
             None => entry_or_default(&kubeconfig.users, context.user.as_deref()),
         };
 
-        // A mistyped KUBECONFIG in a CI job must not aim the program at the cluster that the job runs in.
+        // A mistyped KUBECONFIG in a CI job must not aim the program at the cluster that the job
+        // runs in.
         let mistyped = kubeconfig.files.is_empty() && !environment.listed_kubeconfigs.is_empty();
         if let Some(pod) = &environment.pod
             && kubeconfig.defines_nothing()
@@ -50,15 +57,28 @@ impl SelectedContext {
 
         let Some(server) = &cluster.server else {
             let cluster_name = given(&flags.cluster).or(context.cluster);
-            bail!(why_no_server(kubeconfig, environment, context_name.as_deref(), cluster_name.as_deref()));
+            bail!(why_no_server(
+                kubeconfig,
+                environment,
+                context_name.as_deref(),
+                cluster_name.as_deref()
+            ));
         };
-        let server = Address::parse(server, &["https", "http"]).context("cannot use the server's address")?;
+        let server = Address::parse(server, &["https", "http"])
+            .context("cannot use the server's address")?;
         let user_name = given(&flags.user).or(context.user);
         let namespace = given(&flags.namespace)
             .or(context.namespace)
             .or_else(|| environment.pod.as_ref()?.namespace.clone())
             .unwrap_or_else(|| "default".to_owned());
-        Ok(Self { context: context_name, namespace, server, cluster, user, user_name })
+        Ok(Self {
+            context: context_name,
+            namespace,
+            server,
+            cluster,
+            user,
+            user_name,
+        })
     }
 }
 
@@ -69,14 +89,24 @@ fn look_up<T: Clone>(entries: &BTreeMap<String, T>, noun: &str, name: &str) -> a
 }
 
 fn entry_or_default<T: Clone + Default>(entries: &BTreeMap<String, T>, name: Option<&str>) -> T {
-    entries.get(name.unwrap_or_default()).cloned().unwrap_or_default()
+    entries
+        .get(name.unwrap_or_default())
+        .cloned()
+        .unwrap_or_default()
 }
 
 fn service_account(pod: &Pod) -> (ClusterEntry, UserEntry) {
     let (server, certificate_authority) = (Some(pod.server.clone()), pod.authority_file.clone());
     (
-        ClusterEntry { server, certificate_authority, ..ClusterEntry::default() },
-        UserEntry { token_file: Some(pod.token_file.clone()), ..UserEntry::default() },
+        ClusterEntry {
+            server,
+            certificate_authority,
+            ..ClusterEntry::default()
+        },
+        UserEntry {
+            token_file: Some(pod.token_file.clone()),
+            ..UserEntry::default()
+        },
     )
 }
 
@@ -90,7 +120,10 @@ fn override_cluster(cluster: &mut ClusterEntry, flags: &ConnectionFlags) {
     let authority = given(&flags.certificate_authority);
     if flags.insecure_skip_tls_verify || authority.is_some() {
         cluster.insecure_skip_tls_verify = flags.insecure_skip_tls_verify;
-        (cluster.certificate_authority, cluster.certificate_authority_data) = (authority, None);
+        (
+            cluster.certificate_authority,
+            cluster.certificate_authority_data,
+        ) = (authority, None);
     }
     cluster.disable_compression |= flags.disable_compression;
 }
@@ -120,7 +153,13 @@ fn why_no_server(
     context: Option<&str>,
     cluster: Option<&str>,
 ) -> String {
-    let list = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+    let list = |paths: &[PathBuf]| {
+        paths
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let files = list(&kubeconfig.files);
     match (context, cluster) {
         (_, Some(cluster)) => format!("the kubeconfig {files} has no server for the cluster `{cluster}`"),
@@ -159,27 +198,46 @@ mod tests {
             "KUBERNETES_SERVICE_PORT" => Some("443".to_owned()),
             _ => None,
         };
-        Environment { pod: Pod::detect(folder.path(), variable), ..Environment::default() }
+        Environment {
+            pod: Pod::detect(folder.path(), variable),
+            ..Environment::default()
+        }
     }
 
     fn refusal(files: &[&str], line: &str, environment: &Environment) -> String {
-        format!("{:#}", SelectedContext::new(&kubeconfig(files), &flags(line), environment).err().unwrap())
+        format!(
+            "{:#}",
+            SelectedContext::new(&kubeconfig(files), &flags(line), environment)
+                .err()
+                .unwrap()
+        )
     }
 
     #[test]
     fn flags_replace_the_fields_that_would_contradict_them() {
         let flags = flags("--server https://other --token t --insecure-skip-tls-verify");
-        let selected = SelectedContext::new(&kubeconfig(&[FILE]), &flags, &Environment::default()).unwrap();
-        assert_eq!((selected.server.as_str(), selected.namespace.as_str()), ("https://other", "default"));
-        assert!(selected.cluster.tls_server_name.is_none() && selected.cluster.certificate_authority_data.is_none());
+        let selected =
+            SelectedContext::new(&kubeconfig(&[FILE]), &flags, &Environment::default()).unwrap();
+        assert_eq!(
+            (selected.server.as_str(), selected.namespace.as_str()),
+            ("https://other", "default")
+        );
+        assert!(
+            selected.cluster.tls_server_name.is_none()
+                && selected.cluster.certificate_authority_data.is_none()
+        );
         assert!(selected.user.token_file.is_none());
     }
 
     #[test]
     fn a_pod_without_a_kubeconfig_uses_its_service_account() {
         for files in [&[][..], &[""]] {
-            let selected = SelectedContext::new(&kubeconfig(files), &flags(""), &in_a_pod()).unwrap();
-            assert_eq!((selected.server.as_str(), selected.namespace.as_str()), ("https://[::1]:443", "jobs"));
+            let selected =
+                SelectedContext::new(&kubeconfig(files), &flags(""), &in_a_pod()).unwrap();
+            assert_eq!(
+                (selected.server.as_str(), selected.namespace.as_str()),
+                ("https://[::1]:443", "jobs")
+            );
             assert!(selected.user.token_file.is_some());
         }
     }
@@ -187,8 +245,12 @@ mod tests {
     #[test]
     fn the_pods_token_goes_to_no_other_server() {
         for (files, line) in [(&[][..], "--server https://k"), (&[FILE], "--token t")] {
-            let selected = SelectedContext::new(&kubeconfig(files), &flags(line), &in_a_pod()).unwrap();
-            assert_eq!((selected.server.as_str(), selected.user.token_file), ("https://k", None));
+            let selected =
+                SelectedContext::new(&kubeconfig(files), &flags(line), &in_a_pod()).unwrap();
+            assert_eq!(
+                (selected.server.as_str(), selected.user.token_file),
+                ("https://k", None)
+            );
         }
     }
 
@@ -197,10 +259,19 @@ mod tests {
         let pod = in_a_pod();
         assert!(refusal(&[FILE], "--context typo", &pod).contains("no context `typo`"));
         assert!(refusal(&[FILE], "--user typo", &pod).contains("no user `typo`"));
-        assert!(refusal(&[FILE], "--context lost", &pod).contains("no server for the cluster `gone`"));
+        assert!(
+            refusal(&[FILE], "--context lost", &pod).contains("no server for the cluster `gone`")
+        );
         assert!(refusal(&["contexts: [{name: c}]"], "", &pod).contains("no current context"));
-        let mistyped = Environment { listed_kubeconfigs: vec!["typo".into()], ..pod };
-        assert!(refusal(&[], "", &mistyped).contains("KUBECONFIG names no file that exists (typo)"));
-        assert!(refusal(&[], "", &Environment::default()).contains("~/.kube/config does not exist"));
+        let mistyped = Environment {
+            listed_kubeconfigs: vec!["typo".into()],
+            ..pod
+        };
+        assert!(
+            refusal(&[], "", &mistyped).contains("KUBECONFIG names no file that exists (typo)")
+        );
+        assert!(
+            refusal(&[], "", &Environment::default()).contains("~/.kube/config does not exist")
+        );
     }
 }

@@ -22,18 +22,26 @@ pub struct ClientCertificate(Arc<CertifiedKey>);
 
 impl ClientCertificate {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate).filter_map(Result::ok).collect();
-        let leaf =
-            chain.first().and_then(|der| verify::parse(der)).context("the client certificate is not valid PEM")?;
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificate)
+            .filter_map(Result::ok)
+            .collect();
+        let leaf = chain
+            .first()
+            .and_then(|der| verify::parse(der))
+            .context("the client certificate is not valid PEM")?;
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
         let key = any_supported_type(&key).ok().or_else(|| p521::signing_key(&key)).context(
             "the client key is of an unsupported type; use RSA of 2048 to 4096 bits, P-256, P-384, P-521 or Ed25519",
         )?;
-        if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
+        if key
+            .public_key()
+            .is_some_and(|public| public.as_ref() != leaf.public_key().raw)
+        {
             bail!("the client key does not belong to the client certificate");
         }
-        // rustls' checked constructors refuse X.509 v1, which MicroK8s issues and the API server accepts.
+        // rustls' checked constructors refuse X.509 v1, which MicroK8s issues and the API server
+        // accepts.
         Ok(Self(Arc::new(CertifiedKey::new(chain, key))))
     }
 }
@@ -53,10 +61,15 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(cluster: &ClusterEntry) -> anyhow::Result<Self> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no API server demands")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, which no API server demands"
+        )]
         let mut provider = rustls::crypto::ring::default_provider();
-        provider.signature_verification_algorithms = p521::with_p521(provider.signature_verification_algorithms);
-        // In Go's order. The provider's own puts P-384 first, which slows each of a sweep's many handshakes.
+        provider.signature_verification_algorithms =
+            p521::with_p521(provider.signature_verification_algorithms);
+        // In Go's order. The provider's own puts P-384 first, which slows each of a sweep's many
+        // handshakes.
         provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
         let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
@@ -65,7 +78,10 @@ impl Tls {
             .dangerous()
             .with_custom_certificate_verifier(verifier)
             .with_no_client_auth();
-        Ok(Self { config: Arc::new(config), server_name: cluster.tls_server_name.clone() })
+        Ok(Self {
+            config: Arc::new(config),
+            server_name: cluster.tls_server_name.clone(),
+        })
     }
 
     pub fn presenting(&self, identity: Option<&ClientCertificate>) -> Self {
@@ -75,7 +91,10 @@ impl Tls {
         }
         // A resumed session would keep the identity that it began with.
         config.resumption = Resumption::default();
-        Self { config: Arc::new(config), server_name: self.server_name.clone() }
+        Self {
+            config: Arc::new(config),
+            server_name: self.server_name.clone(),
+        }
     }
 
     pub fn connector(&self) -> TlsConnector {
@@ -84,6 +103,7 @@ impl Tls {
 
     pub fn name_of(&self, peer: &Address) -> anyhow::Result<ServerName<'static>> {
         let name = self.server_name.as_ref().unwrap_or(&peer.host);
-        ServerName::try_from(name.clone()).map_err(|_| anyhow!("`{name}` is not a valid name for TLS"))
+        ServerName::try_from(name.clone())
+            .map_err(|_| anyhow!("`{name}` is not a valid name for TLS"))
     }
 }

@@ -1,13 +1,16 @@
 //! Verifies a server's certificate as Go does.
 //!
-//! webpki differs from Go in both directions. It refuses a server certificate that is itself listed as the authority.
-//! And it takes an authority for a bare key, where Go also checks its dates, its usages and its path length.
+//! webpki differs from Go in both directions. It refuses a server certificate that is itself listed
+//! as the authority. And it takes an authority for a bare key, where Go also checks its dates, its
+//! usages and its path length.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, OtherError, SignatureScheme};
@@ -18,14 +21,30 @@ use x509_parser::x509::X509Version;
 
 use super::kubeconfig::ClusterEntry;
 
-/// Key usage, alternative names, basic constraints, name constraints, CRL points, policies and extended key usage.
-const MAY_BE_CRITICAL: [&str; 7] =
-    ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.31", "2.5.29.32", "2.5.29.37"];
+/// Key usage, alternative names, basic constraints, name constraints, CRL points, policies and
+/// extended key usage.
+const MAY_BE_CRITICAL: [&str; 7] = [
+    "2.5.29.15",
+    "2.5.29.17",
+    "2.5.29.19",
+    "2.5.29.30",
+    "2.5.29.31",
+    "2.5.29.32",
+    "2.5.29.37",
+];
 
-pub fn verifier(cluster: &ClusterEntry, provider: &Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
-    let trust = match (cluster.authority_pem()?.filter(|pem| !pem.is_empty()), cluster.insecure_skip_tls_verify) {
+pub fn verifier(
+    cluster: &ClusterEntry,
+    provider: &Arc<CryptoProvider>,
+) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
+    let trust = match (
+        cluster.authority_pem()?.filter(|pem| !pem.is_empty()),
+        cluster.insecure_skip_tls_verify,
+    ) {
         (Some(_), true) => {
-            bail!("the cluster has both a certificate authority and `insecure-skip-tls-verify`; remove one")
+            bail!(
+                "the cluster has both a certificate authority and `insecure-skip-tls-verify`; remove one"
+            )
         }
         (None, true) => TrustedRoots::Anyone,
         (Some(pem), false) => {
@@ -37,16 +56,22 @@ pub fn verifier(cluster: &ClusterEntry, provider: &Arc<CryptoProvider>) -> anyho
             TrustedRoots::Authorities(authorities)
         }
         (None, false) => {
-            let system = rustls_platform_verifier::Verifier::new(provider.clone())
-                .context("the cluster has no certificate authority, and the system's cannot be loaded")?;
+            let system = rustls_platform_verifier::Verifier::new(provider.clone()).context(
+                "the cluster has no certificate authority, and the system's cannot be loaded",
+            )?;
             return Ok(Arc::new(system));
         }
     };
-    Ok(Arc::new(Verifier { trust, algorithms: provider.signature_verification_algorithms }))
+    Ok(Arc::new(Verifier {
+        trust,
+        algorithms: provider.signature_verification_algorithms,
+    }))
 }
 
 pub fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
-    x509_parser::parse_x509_certificate(der).ok().map(|(_, certificate)| certificate)
+    x509_parser::parse_x509_certificate(der)
+        .ok()
+        .map(|(_, certificate)| certificate)
 }
 
 #[derive(Debug)]
@@ -69,13 +94,24 @@ impl Verifier {
         authorities: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), CertificateError> {
-        let intermediates: Vec<_> =
-            intermediates.iter().filter(|der| parse(der).as_ref().is_some_and(may_sign)).cloned().collect();
+        let intermediates: Vec<_> = intermediates
+            .iter()
+            .filter(|der| parse(der).as_ref().is_some_and(may_sign))
+            .cloned()
+            .collect();
         let mut refusal = CertificateError::UnknownIssuer;
         for der in authorities {
-            let Some(authority) = parse(der).filter(may_sign) else { continue };
-            let Ok(anchor) = webpki::anchor_from_trusted_cert(der) else { continue };
-            let limit = authority.basic_constraints().ok().flatten().and_then(|basic| basic.value.path_len_constraint);
+            let Some(authority) = parse(der).filter(may_sign) else {
+                continue;
+            };
+            let Ok(anchor) = webpki::anchor_from_trusted_cert(der) else {
+                continue;
+            };
+            let limit = authority
+                .basic_constraints()
+                .ok()
+                .flatten()
+                .and_then(|basic| basic.value.path_len_constraint);
             let within_limit = |path: &VerifiedPath<'_>| match limit {
                 Some(limit) if path.intermediate_certificates().count() > limit as usize => {
                     Err(webpki::Error::PathLenConstraintViolated)
@@ -84,10 +120,20 @@ impl Verifier {
             };
             let (anchors, usage) = ([anchor], KeyUsage::server_auth());
             let outcome = leaf
-                .verify_for_usage(self.algorithms.all, &anchors, &intermediates, now, usage, None, Some(&within_limit))
+                .verify_for_usage(
+                    self.algorithms.all,
+                    &anchors,
+                    &intermediates,
+                    now,
+                    usage,
+                    None,
+                    Some(&within_limit),
+                )
                 .map_err(|error| match error {
                     // ring does not tell a key that is too short from a signature that is wrong.
-                    webpki::Error::InvalidSignatureForPublicKey if has_short_rsa_key(&authority) => {
+                    webpki::Error::InvalidSignatureForPublicKey
+                        if has_short_rsa_key(&authority) =>
+                    {
                         other("its authority has a key of RSA under 2048 bits")
                     }
                     error => translate(error),
@@ -102,18 +148,20 @@ impl Verifier {
         Err(refusal)
     }
 
-    /// Unverified servers often have an X.509 v1 certificate, from which webpki cannot take the key.
+    /// Unverified servers often have an X.509 v1 certificate, from which webpki cannot take the
+    /// key.
     fn skips_signature_of(&self, certificate: &CertificateDer<'_>) -> bool {
         matches!(self.trust, TrustedRoots::Anyone) && EndEntityCert::try_from(certificate).is_err()
     }
 }
 
 fn may_sign(certificate: &X509Certificate<'_>) -> bool {
-    let usage_allows = certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()));
-    let understood = certificate
-        .extensions()
-        .iter()
-        .all(|extension| !extension.critical || MAY_BE_CRITICAL.contains(&extension.oid.to_id_string().as_str()));
+    let usage_allows = certificate
+        .key_usage()
+        .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()));
+    let understood = certificate.extensions().iter().all(|extension| {
+        !extension.critical || MAY_BE_CRITICAL.contains(&extension.oid.to_id_string().as_str())
+    });
     usage_allows && understood && (certificate.is_ca() || certificate.version() == X509Version::V1)
 }
 
@@ -121,9 +169,14 @@ fn has_short_rsa_key(certificate: &X509Certificate<'_>) -> bool {
     matches!(certificate.public_key().parsed(), Ok(PublicKey::RSA(key)) if key.key_size() < 2048)
 }
 
-fn check_dates_and_purpose(certificate: &X509Certificate<'_>, now: UnixTime) -> Result<(), CertificateError> {
+fn check_dates_and_purpose(
+    certificate: &X509Certificate<'_>,
+    now: UnixTime,
+) -> Result<(), CertificateError> {
     let now = i64::try_from(now.as_secs()).unwrap_or(i64::MAX);
-    let purposes = certificate.extended_key_usage().map_err(|_| CertificateError::BadEncoding)?;
+    let purposes = certificate
+        .extended_key_usage()
+        .map_err(|_| CertificateError::BadEncoding)?;
     if now < certificate.validity().not_before.timestamp() {
         Err(CertificateError::NotValidYet)
     } else if now > certificate.validity().not_after.timestamp() {
@@ -137,7 +190,9 @@ fn check_dates_and_purpose(certificate: &X509Certificate<'_>, now: UnixTime) -> 
 
 fn translate(error: webpki::Error) -> CertificateError {
     match error {
-        webpki::Error::UnknownIssuer | webpki::Error::InvalidSignatureForPublicKey => CertificateError::UnknownIssuer,
+        webpki::Error::UnknownIssuer | webpki::Error::InvalidSignatureForPublicKey => {
+            CertificateError::UnknownIssuer
+        }
         webpki::Error::CertExpired { .. } => CertificateError::Expired,
         webpki::Error::CertNotValidYet { .. } => CertificateError::NotValidYet,
         webpki::Error::CertNotValidForName(_) => CertificateError::NotValidForName,
@@ -151,7 +206,9 @@ fn translate(error: webpki::Error) -> CertificateError {
 }
 
 fn other(reason: &str) -> CertificateError {
-    CertificateError::Other(OtherError(Box::<dyn std::error::Error + Send + Sync>::from(reason).into()))
+    CertificateError::Other(OtherError(
+        Box::<dyn std::error::Error + Send + Sync>::from(reason).into(),
+    ))
 }
 
 impl ServerCertVerifier for Verifier {
@@ -170,7 +227,8 @@ impl ServerCertVerifier for Verifier {
             } else {
                 self.verify_chain(&leaf, intermediates, authorities, now)?;
             }
-            leaf.verify_is_valid_for_subject_name(name).map_err(translate)?;
+            leaf.verify_is_valid_for_subject_name(name)
+                .map_err(translate)?;
         }
         Ok(ServerCertVerified::assertion())
     }

@@ -28,29 +28,60 @@ pub struct Times {
 impl Times {
     pub fn of(object: &Object, whole: &Value) -> Self {
         let conditions = whole.list("/status/conditions");
-        let renewal = object.is(Type::LEASE).then(|| whole.time("/spec/renewTime")).flatten();
+        let renewal = object
+            .is(Type::LEASE)
+            .then(|| whole.time("/spec/renewTime"))
+            .flatten();
         let pulse = if object.is(Type::NODE) {
             // A silent Node's last heartbeat may be days older than the dump.
-            let is_ready =
-                |condition: &&Value| condition.text("/type") == "Ready" && condition.text("/status") == "True";
-            conditions.iter().find(is_ready).and_then(|ready| ready.time("/lastHeartbeatTime"))
+            let is_ready = |condition: &&Value| {
+                condition.text("/type") == "Ready" && condition.text("/status") == "True"
+            };
+            conditions
+                .iter()
+                .find(is_ready)
+                .and_then(|ready| ready.time("/lastHeartbeatTime"))
         } else {
-            renewal.filter(|_| matches!(object.namespace(), Some("kube-node-lease" | "kube-system")))
+            renewal
+                .filter(|_| matches!(object.namespace(), Some("kube-node-lease" | "kube-system")))
         };
         let of_events = ["/lastTimestamp", "/eventTime", "/series/lastObservedTime"].iter();
-        let event = of_events.filter(|_| object.is(Type::EVENT)).filter_map(|at| whole.time(at)).max();
+        let event = of_events
+            .filter(|_| object.is(Type::EVENT))
+            .filter_map(|at| whole.time(at))
+            .max();
         let is_pod = object.is(Type::POD);
-        let written = object.managed_fields.iter().filter_map(|writer| writer.time).max();
-        let transition = conditions.iter().filter(|_| is_pod).filter_map(|each| each.time("/lastTransitionTime")).max();
+        let written = object
+            .managed_fields
+            .iter()
+            .filter_map(|writer| writer.time)
+            .max();
+        let transition = conditions
+            .iter()
+            .filter(|_| is_pod)
+            .filter_map(|each| each.time("/lastTransitionTime"))
+            .max();
         // What an object records as its deletion begins does not show that the dump was taken then.
-        let change = object.created.max(written.max(transition).filter(|_| object.deletion.is_none()));
+        let change = object.created.max(
+            written
+                .max(transition)
+                .filter(|_| object.deletion.is_none()),
+        );
         let pod_deadline = object.deletion.filter(|_| is_pod);
-        Self { change, deletion: object.deletion_requested(), pulse, event, renewal, pod_deadline }
+        Self {
+            change,
+            deletion: object.deletion_requested(),
+            pulse,
+            event,
+            renewal,
+            pod_deadline,
+        }
     }
 
     pub fn include(&mut self, other: Self, clock: Time) {
-        let later =
-            |own: Option<Time>, other: Option<Time>| own.max(other.filter(|time| time.since(clock) < MOST_SKEW));
+        let later = |own: Option<Time>, other: Option<Time>| {
+            own.max(other.filter(|time| time.since(clock) < MOST_SKEW))
+        };
         *self = Self {
             change: later(self.change, other.change),
             deletion: later(self.deletion, other.deletion),
@@ -61,19 +92,32 @@ impl Times {
         };
     }
 
-    /// The dump's time, and what shows it. A few pasted objects do not show it: nothing changes while they hang.
+    /// The dump's time, and what shows it. A few pasted objects do not show it: nothing changes
+    /// while they hang.
     pub fn taken(self, written: Time) -> (Time, &'static str) {
-        // An Event from the start of a deletion, such as a Pod's Killing, is still there when that has hung for long.
-        let event = self.event.filter(|event| self.deletion.is_none_or(|deletion| event.since(deletion) > ONSET));
+        // An Event from the start of a deletion, such as a Pod's Killing, is still there when that
+        // has hung for long.
+        let event = self.event.filter(|event| {
+            self.deletion
+                .is_none_or(|deletion| event.since(deletion) > ONSET)
+        });
         let pulse = self.pulse.max(event);
-        let latest = [self.change, self.deletion, pulse, self.renewal].into_iter().flatten().max();
+        let latest = [self.change, self.deletion, pulse, self.renewal]
+            .into_iter()
+            .flatten()
+            .max();
         let ticks = |latest: &Time| {
             let is_mid_rollout = self.change > self.deletion && self.pod_deadline > Some(*latest);
-            self.renewal == Some(*latest) || pulse.is_some_and(|pulse| latest.since(pulse) <= PULSE) || is_mid_rollout
+            self.renewal == Some(*latest)
+                || pulse.is_some_and(|pulse| latest.since(pulse) <= PULSE)
+                || is_mid_rollout
         };
         match latest.filter(|latest| ticks(latest) || *latest > written) {
             Some(latest) => (latest, "the latest time in the files"),
-            None => (written, "when the files were written, as they hold no fresh Lease, Node or Event"),
+            None => (
+                written,
+                "when the files were written, as they hold no fresh Lease, Node or Event",
+            ),
         }
     }
 }

@@ -24,27 +24,46 @@ use crate::model::KEPT;
 use crate::snapshot::{Filter, KeptOfType, Query, ReadOutcome, Snapshot, Source};
 use crate::text::{count, some_of};
 
-/// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none are.
+/// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none
+/// are.
 pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
-    let mut content = Content { dump: Dump::new(Time::of_this_machine()), saved: Saved::default() };
+    let mut content = Content {
+        dump: Dump::new(Time::of_this_machine()),
+        saved: Saved::default(),
+    };
     let mut reader = FileReader::new(ReadPurpose::Dump, &mut content);
     reader.read_paths(paths)?;
-    let FileReader { skipped, written, .. } = reader;
+    let FileReader {
+        skipped, written, ..
+    } = reader;
     let Content { mut dump, saved } = content;
     dump.await_workers();
     if let Some(snapshot) = saved.finish()? {
         if !dump.objects.is_empty() {
-            bail!("a saved snapshot cannot be combined with other files; give --from one or the other");
+            bail!(
+                "a saved snapshot cannot be combined with other files; give --from one or the other"
+            );
         }
         return Ok(snapshot);
     }
-    let skipped = skipped.iter().map(|file| format!("passed over {}: {}", file.file, file.reason));
+    let skipped = skipped
+        .iter()
+        .map(|file| format!("passed over {}: {}", file.file, file.reason));
     if dump.objects.is_empty() {
-        let reason = skipped.chain(dump.losses()).next().map(|reason| format!("; {reason}")).unwrap_or_default();
-        bail!("--from found no Kubernetes objects in {}{reason}", super::describe(paths));
+        let reason = skipped
+            .chain(dump.losses())
+            .next()
+            .map(|reason| format!("; {reason}"))
+            .unwrap_or_default();
+        bail!(
+            "--from found no Kubernetes objects in {}{reason}",
+            super::describe(paths)
+        );
     }
     let written = written.and_then(|time| jiff::Timestamp::try_from(time).ok());
-    let written = written.map_or(dump.clock, |time| Time::from_unix(time.as_second()).min(dump.clock));
+    let written = written.map_or(dump.clock, |time| {
+        Time::from_unix(time.as_second()).min(dump.clock)
+    });
     let mut snapshot = dump.finish(namespace, written);
     snapshot.notes.splice(..0, skipped);
     Ok(snapshot)
@@ -76,7 +95,11 @@ impl Receiver for Content {
             return false;
         }
         let kept = self.dump.stated_type(api_version, kind);
-        self.dump.workers.add(kept, json, origin).into_iter().for_each(|reading| self.dump.keep(reading));
+        self.dump
+            .workers
+            .add(kept, json, origin)
+            .into_iter()
+            .for_each(|reading| self.dump.keep(reading));
         true
     }
 }
@@ -90,7 +113,8 @@ pub struct Dump {
     inferred: Types,
     workers: Workers,
     objects: Vec<Obj>,
-    /// Siblings have the same labels, owners and body, which a large dump cannot afford to keep for each.
+    /// Siblings have the same labels, owners and body, which a large dump cannot afford to keep for
+    /// each.
     labels: HashSet<Labels, RandomState>,
     owners: HashSet<Arc<[OwnerRef]>, RandomState>,
     bodies: HashSet<Arc<Body>, RandomState>,
@@ -98,7 +122,10 @@ pub struct Dump {
     lost: BTreeMap<Unreadable, Vec<Origin>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every reading is an object")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every reading is an object"
+)]
 enum DumpItem {
     Object(Object, Times),
     Lost(Unreadable, Option<Origin>),
@@ -121,7 +148,10 @@ impl DumpItem {
                 let times = Times::of(&object, value);
                 Self::Object(Object { origin, ..object }, times)
             }
-            None => Self::Lost(Unreadable::Nameless, origin.filter(|_| value.at("/metadata").is_object())),
+            None => Self::Lost(
+                Unreadable::Nameless,
+                origin.filter(|_| value.at("/metadata").is_object()),
+            ),
         }
     }
 }
@@ -156,18 +186,32 @@ impl Dump {
     }
 
     fn stated_type(&mut self, api_version: &str, kind: &str) -> Arc<KeptOfType<'static>> {
-        let guess = || KEPT.of_type(Resource::guessed(api_version, kind, true)).into();
-        self.stated.entry((api_version.into(), kind.into())).or_insert_with(guess).clone()
+        let guess = || {
+            KEPT.of_type(Resource::guessed(api_version, kind, true))
+                .into()
+        };
+        self.stated
+            .entry((api_version.into(), kind.into()))
+            .or_insert_with(guess)
+            .clone()
     }
 
     fn inferred_type(&mut self, value: &Value, file: &str) -> Option<Arc<KeptOfType<'static>>> {
         let resource = untyped::type_of(value, file)?;
         let key = (resource.api_version().into(), resource.kind.clone());
-        Some(self.inferred.entry(key).or_insert_with(|| KEPT.of_type(resource).into()).clone())
+        Some(
+            self.inferred
+                .entry(key)
+                .or_insert_with(|| KEPT.of_type(resource).into())
+                .clone(),
+        )
     }
 
     fn await_workers(&mut self) {
-        self.workers.finish().into_iter().for_each(|reading| self.keep(reading));
+        self.workers
+            .finish()
+            .into_iter()
+            .for_each(|reading| self.keep(reading));
     }
 
     fn keep(&mut self, reading: DumpItem) {
@@ -175,7 +219,10 @@ impl Dump {
             DumpItem::Object(mut object, times) => {
                 share(&mut self.labels, &mut object.labels);
                 share(&mut self.owners, &mut object.owners);
-                object.body.iter_mut().for_each(|body| share(&mut self.bodies, body));
+                object
+                    .body
+                    .iter_mut()
+                    .for_each(|body| share(&mut self.bodies, body));
                 self.times.include(times, self.clock);
                 self.objects.push(object.into());
             }
@@ -185,21 +232,43 @@ impl Dump {
     }
 
     fn losses(&self) -> impl Iterator<Item = String> {
-        self.lost.iter().map(|(loss, origins)| format!("passed over what {loss}, at {}", some_of(origins, 3)))
+        self.lost
+            .iter()
+            .map(|(loss, origins)| format!("passed over what {loss}, at {}", some_of(origins, 3)))
     }
 
     pub fn finish(self, namespace: Option<&str>, written: Time) -> Snapshot {
         let mut notes: Vec<String> = self.losses().collect();
-        let Self { mut objects, stated, inferred, times, labels, owners, bodies, .. } = self;
+        let Self {
+            mut objects,
+            stated,
+            inferred,
+            times,
+            labels,
+            owners,
+            bodies,
+            ..
+        } = self;
         drop((labels, owners, bodies));
         let resources = |types: Types| types.values().map(|kept| kept.resource.clone()).collect();
-        let discovery = Arc::new(served::discovery(&objects, resources(stated), resources(inferred)));
+        let discovery = Arc::new(served::discovery(
+            &objects,
+            resources(stated),
+            resources(inferred),
+        ));
         for object in objects.iter_mut().map(Arc::make_mut) {
             let (guess, in_group) = (&object.resource, discovery.in_group(&object.resource.group));
             let by_kind = in_group.iter().find(|resource| resource.kind == guess.kind);
-            let resource =
-                by_kind.or_else(|| discovery.by_plural(&guess.group, &guess.plural)).unwrap_or(guess).clone();
-            let home = || object.namespace.take().unwrap_or_else(|| namespace.unwrap_or("default").into());
+            let resource = by_kind
+                .or_else(|| discovery.by_plural(&guess.group, &guess.plural))
+                .unwrap_or(guess)
+                .clone();
+            let home = || {
+                object
+                    .namespace
+                    .take()
+                    .unwrap_or_else(|| namespace.unwrap_or("default").into())
+            };
             object.namespace = resource.namespaced.then(home);
             if object.known_uid().is_none() {
                 object.uid = Object::named(&resource, object.namespace(), &object.name).uid;
@@ -207,7 +276,10 @@ impl Dump {
             object.resource = resource;
         }
         if let scrubbed @ 1.. = identity::replace_scrubbed_uids(&mut objects) {
-            notes.push(format!("{} share a UID, so their owners were matched by name", count(scrubbed, "object")));
+            notes.push(format!(
+                "{} share a UID, so their owners were matched by name",
+                count(scrubbed, "object")
+            ));
         }
         identity::link_by_name(&mut objects);
 
@@ -220,10 +292,17 @@ impl Dump {
         snapshot.reserve(objects.len());
         let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();
         for object in objects {
-            listed.entry(object.resource.clone()).or_default().push(snapshot.keep(object));
+            listed
+                .entry(object.resource.clone())
+                .or_default()
+                .push(snapshot.keep(object));
         }
         for (resource, uids) in listed {
-            snapshot.set_outcome(Query::new(&resource, None, Filter::All), Depth::Full, ReadOutcome::Partial(uids));
+            snapshot.set_outcome(
+                Query::new(&resource, None, Filter::All),
+                Depth::Full,
+                ReadOutcome::Partial(uids),
+            );
         }
         snapshot
     }

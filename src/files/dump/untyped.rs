@@ -33,22 +33,38 @@ fn by_self_link(object: &Value) -> Option<Resource> {
         _ => return None,
     };
     let (group, version) = split_api_version(&api_version);
-    Some(match BUILT_IN.iter().find(|known| known.group == group && known.plural == plural) {
-        Some(known) => Resource { version: version.into(), ..known.clone() },
-        None => from_plural(&api_version, plural),
-    })
+    Some(
+        match BUILT_IN
+            .iter()
+            .find(|known| known.group == group && known.plural == plural)
+        {
+            Some(known) => Resource {
+                version: version.into(),
+                ..known.clone()
+            },
+            None => from_plural(&api_version, plural),
+        },
+    )
 }
 
 fn by_hints(object: &Value, file: &str) -> Option<Resource> {
-    let api_version = object.some_text("/apiVersion").or(object.some_text("/metadata/managedFields/0/apiVersion"));
-    let (group, kind) = (api_version.map(|known| split_api_version(known).0), object.some_text("/kind"));
+    let api_version = object
+        .some_text("/apiVersion")
+        .or(object.some_text("/metadata/managedFields/0/apiVersion"));
+    let (group, kind) = (
+        api_version.map(|known| split_api_version(known).0),
+        object.some_text("/kind"),
+    );
     if let Some((api_version, kind)) = api_version.zip(kind) {
         return Some(Resource::guessed(api_version, kind, true));
     }
     let namespace = object.some_text("/metadata/namespace");
     let fitting = || {
         let agrees = |known: &&Resource| group.is_none_or(|group| known.group == group);
-        BUILT_IN.iter().filter(agrees).filter(|known| known.namespaced == namespace.is_some())
+        BUILT_IN
+            .iter()
+            .filter(agrees)
+            .filter(|known| known.namespaced == namespace.is_some())
     };
     if let Some(kind) = kind {
         return fitting().find(|known| known.kind == kind).cloned();
@@ -56,26 +72,41 @@ fn by_hints(object: &Value, file: &str) -> Option<Resource> {
     let by_word = |word: &str| {
         let (name, qualifier) = word.split_once('.').unzip();
         let name = name.unwrap_or(word).replace(['-', '_'], "").to_lowercase();
-        if let Some(api_version) = api_version.filter(|_| qualifier == group && !group.is_some_and(is_built_in_group)) {
+        if let Some(api_version) =
+            api_version.filter(|_| qualifier == group && !group.is_some_and(is_built_in_group))
+        {
             return Some(from_plural(api_version, &name));
         }
         let is_named = |known: &&Resource| {
             let is_short = |short: &str| name == short || name.strip_suffix('s') == Some(short);
             known.is_spelt_like(&name) || known.short_names.iter().any(|short| is_short(short))
         };
-        fitting().filter(|known| qualifier.is_none_or(|group| known.group == group)).find(is_named).cloned()
+        fitting()
+            .filter(|known| qualifier.is_none_or(|group| known.group == group))
+            .find(is_named)
+            .cloned()
     };
     let by_mark = || {
         let mut marked = MARKS.iter().filter(|(_, mark)| !object.at(mark).is_null());
-        marked.find_map(|(marked, _)| fitting().find(|known| known.is(*marked))).cloned()
+        marked
+            .find_map(|(marked, _)| fitting().find(|known| known.is(*marked)))
+            .cloned()
     };
-    type_words(file, [object.text("/metadata/name"), namespace.unwrap_or_default()]).find_map(by_word).or_else(by_mark)
+    type_words(
+        file,
+        [object.text("/metadata/name"), namespace.unwrap_or_default()],
+    )
+    .find_map(by_word)
+    .or_else(by_mark)
 }
 
 /// The parts of a path that may name a type, nearest first: `pods` in `pods/shop/web.json`.
 fn type_words<'a>(file: &'a str, own_names: [&'a str; 2]) -> impl Iterator<Item = &'a str> {
     let file = file.trim_end_matches(".gz");
-    let steps = file.rsplit_once('.').map_or(file, |(stem, _)| stem).rsplit(['/', '\\']);
+    let steps = file
+        .rsplit_once('.')
+        .map_or(file, |(stem, _)| stem)
+        .rsplit(['/', '\\']);
     let mut was_own = false;
     // In `namespaces/shop/`, the word does not name the type of what lies there.
     let is_candidate = move |step: &&str| {
@@ -87,9 +118,22 @@ fn type_words<'a>(file: &'a str, own_names: [&'a str; 2]) -> impl Iterator<Item 
 }
 
 fn from_plural(api_version: &str, plural: &str) -> Resource {
-    let endings = [("ies", "y"), ("sses", "ss"), ("ches", "ch"), ("xes", "x"), ("s", "")];
-    let singular = endings.iter().find_map(|(many, one)| Some(format!("{}{one}", plural.strip_suffix(many)?)));
+    let endings = [
+        ("ies", "y"),
+        ("sses", "ss"),
+        ("ches", "ch"),
+        ("xes", "x"),
+        ("s", ""),
+    ];
+    let singular = endings
+        .iter()
+        .find_map(|(many, one)| Some(format!("{}{one}", plural.strip_suffix(many)?)));
     let mut kind = singular.unwrap_or_else(|| plural.to_owned());
-    kind.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    Resource { plural: plural.into(), ..Resource::guessed(api_version, &kind, true) }
+    kind.get_mut(..1)
+        .into_iter()
+        .for_each(str::make_ascii_uppercase);
+    Resource {
+        plural: plural.into(),
+        ..Resource::guessed(api_version, &kind, true)
+    }
 }

@@ -29,14 +29,25 @@ struct Batch {
 
 impl Workers {
     /// Returns some of the earlier objects.
-    pub fn add(&mut self, kept: Arc<KeptOfType<'static>>, json: &str, origin: Origin) -> Vec<DumpItem> {
+    pub fn add(
+        &mut self,
+        kept: Arc<KeptOfType<'static>>,
+        json: &str,
+        origin: Origin,
+    ) -> Vec<DumpItem> {
         let start = self.filling.json.len();
         self.filling.json.push_str(json);
-        self.filling.objects.push((kept, start..start + json.len(), origin));
+        self.filling
+            .objects
+            .push((kept, start..start + json.len(), origin));
         if self.filling.json.len() < BATCH_BYTES {
             return Vec::new();
         }
-        let done = if self.running.len() < MOST_THREADS { None } else { self.running.pop_front().map(join) };
+        let done = if self.running.len() < MOST_THREADS {
+            None
+        } else {
+            self.running.pop_front().map(join)
+        };
         let batch = mem::take(&mut self.filling);
         self.running.push_back(thread::spawn(|| batch.read()));
         done.unwrap_or_default()
@@ -50,7 +61,9 @@ impl Workers {
 
 impl Batch {
     fn read(self) -> Vec<DumpItem> {
-        let read = |(kept, range, origin): (Arc<KeptOfType<'_>>, _, _)| match kept.parse(&self.json[range]) {
+        let read = |(kept, range, origin): (Arc<KeptOfType<'_>>, _, _)| match kept
+            .parse(&self.json[range])
+        {
             Ok(value) => DumpItem::of(&kept, &value, Some(origin)),
             Err(_) => DumpItem::Lost(super::Unreadable::Unparsable, Some(origin)),
         };
@@ -59,5 +72,7 @@ impl Batch {
 }
 
 fn join(thread: JoinHandle<Vec<DumpItem>>) -> Vec<DumpItem> {
-    thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    thread
+        .join()
+        .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }

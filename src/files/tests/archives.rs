@@ -20,7 +20,9 @@ fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
 fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, content) in files {
-        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(*name, zip::write::SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(content).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -44,7 +46,10 @@ fn refusal(bytes: &[u8]) -> String {
 
 #[test]
 fn an_archive_is_read_as_its_folder_would_be() {
-    let (inner, packed) = (gzip(&tar(&[("c.yaml", OBJECT.as_bytes())])), gzip(OBJECT.as_bytes()));
+    let (inner, packed) = (
+        gzip(&tar(&[("c.yaml", OBJECT.as_bytes())])),
+        gzip(OBJECT.as_bytes()),
+    );
     let files: [(&str, &[u8]); 5] = [
         ("bundle/a.yaml", OBJECT.as_bytes()),
         ("bundle/b.yaml.gz", &packed),
@@ -55,7 +60,10 @@ fn an_archive_is_read_as_its_folder_would_be() {
     for archive in [tar(&files), gzip(&tar(&files)), zip(&files)] {
         let (found, skipped) = read(&archive).unwrap();
         assert_eq!(found, ["A a.yaml:1", "A b.yaml.gz:1", "A c.yaml:1"]);
-        assert!(matches!(&skipped[..], [only] if only.file.ends_with("/bundle/cut.json")), "{skipped:?}");
+        assert!(
+            matches!(&skipped[..], [only] if only.file.ends_with("/bundle/cut.json")),
+            "{skipped:?}"
+        );
     }
 }
 
@@ -65,14 +73,24 @@ fn a_damaged_archive_is_refused_and_not_quoted() {
     assert!(refusal(&whole[..700]).contains("cut short"));
     assert!(read(&gzip(&whole)[..100]).is_err());
     let message = refusal(&[&whole[..2048], "hunter2 ".repeat(64).as_bytes()].concat());
-    assert!(message.ends_with("the archive is damaged or cut short"), "{message}");
+    assert!(
+        message.ends_with("the archive is damaged or cut short"),
+        "{message}"
+    );
 }
 
 #[test]
 fn unpacking_is_limited() {
     let (_, skipped) = read(&zip(&[("a.yaml", &vec![b'\n'; 2 * MIB])])).unwrap();
     assert!(skipped[0].reason.contains("unpacks to more than the limit"));
-    assert!(refusal(&gzip(&gzip(&vec![b'\n'; 2 * MIB]))).contains("unpacks to more than the limit"));
-    assert!(refusal(&(0..5).fold(OBJECT.into(), |bytes: Vec<u8>, _| gzip(&bytes))).contains("too many times"));
-    assert!(refusal(&tar(&[(&"a".repeat(2 * MIB), b"")])).contains("header in the archive is larger"));
+    assert!(
+        refusal(&gzip(&gzip(&vec![b'\n'; 2 * MIB]))).contains("unpacks to more than the limit")
+    );
+    assert!(
+        refusal(&(0..5).fold(OBJECT.into(), |bytes: Vec<u8>, _| gzip(&bytes)))
+            .contains("too many times")
+    );
+    assert!(
+        refusal(&tar(&[(&"a".repeat(2 * MIB), b"")])).contains("header in the archive is larger")
+    );
 }

@@ -24,7 +24,12 @@ fn every_encoding_and_line_end_gives_the_same_objects() {
     for line_end in ["\n", "\r\n", "\r"] {
         let text = text.replace('\n', line_end);
         let marked = format!("\u{feff}{text}");
-        for bytes in [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), marked.into(), text.into()] {
+        for bytes in [
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+            marked.into(),
+            text.into(),
+        ] {
             assert_eq!(read(bytes).unwrap(), expected);
         }
     }
@@ -37,7 +42,10 @@ fn a_comment_in_a_legacy_encoding_does_no_harm() {
 
 #[test]
 fn files_with_byte_order_marks_can_be_concatenated() {
-    assert_eq!(outline("\u{feff}---\napiVersion: v1\nkind: A\n".repeat(2)), ["v1 A:2", "v1 A:5"]);
+    assert_eq!(
+        outline("\u{feff}---\napiVersion: v1\nkind: A\n".repeat(2)),
+        ["v1 A:2", "v1 A:5"]
+    );
 }
 
 #[test]
@@ -54,7 +62,10 @@ fn helm_may_describe_the_release_around_its_manifests() {
     let install = "NAME: a\nLAST DEPLOYED: Mon\nHOOKS:\n---\napiVersion: v1\nkind: A\nMANIFEST:\n---\n\
                    apiVersion: v1\nkind: B\n\nNOTES:\n1. Run: this: {\n---\nthanks";
     assert_eq!(outline(install), ["v1 A:5", "v1 B:9"]);
-    assert_eq!(outline("Pulled: r/c:1\nDigest: sha256:0\n---\napiVersion: v1\nkind: A"), ["v1 A:4"]);
+    assert_eq!(
+        outline("Pulled: r/c:1\nDigest: sha256:0\n---\napiVersion: v1\nkind: A"),
+        ["v1 A:4"]
+    );
 }
 
 #[test]
@@ -62,9 +73,15 @@ fn logs_in_a_cluster_info_dump_are_passed_over() {
     let logs = "==== START logs for container c of pod n/p ====\n{\"apiVersion\":\"v1\",\"kind\":\"Logged\"}\n\
                 ---\n{ no line end==== END logs for container c of pod n/p ====\n";
     let json = "{\"kind\":\"PodList\",\"apiVersion\":\"v1\",\"items\":[{}]}\n";
-    assert_eq!(outline(format!("{json}{logs}{json}")), ["v1 Pod:1", "v1 Pod:6"]);
+    assert_eq!(
+        outline(format!("{json}{logs}{json}")),
+        ["v1 Pod:1", "v1 Pod:6"]
+    );
     let yaml = "apiVersion: v1\nitems:\n- {}\nkind: PodList\n";
-    assert_eq!(outline(format!("{yaml}{logs}---\n{yaml}")), ["v1 Pod:3", "v1 Pod:12"]);
+    assert_eq!(
+        outline(format!("{yaml}{logs}---\n{yaml}")),
+        ["v1 Pod:3", "v1 Pod:12"]
+    );
 }
 
 #[test]
@@ -75,11 +92,26 @@ fn items_keep_their_order_and_get_their_lists_type() {
 
 #[test]
 fn lists_may_be_empty_nested_or_bare_arrays() {
-    assert!(outline("kind: List\n---\nkind: PodList\nitems: null\n---\nitems: []\nkind: List\n---\n[]").is_empty());
-    assert_eq!(outline("kind: List\nitems:\n- {apiVersion: v1, kind: PodList, items: [{}]}"), ["v1 Pod:3"]);
-    assert_eq!(outline("- apiVersion: v1\n  kind: PodList\n  items:\n  - {}"), ["v1 Pod:4"]);
-    assert_eq!(outline("[\n{\"apiVersion\":\"v1\",\"kind\":\"PodList\",\"items\":[\n{}]}]"), ["v1 Pod:3"]);
-    assert_eq!(outline(r#"{"items":[{"apiVersion":"v1","kind":"A"}]}"#), ["v1 A:1"]);
+    assert!(
+        outline("kind: List\n---\nkind: PodList\nitems: null\n---\nitems: []\nkind: List\n---\n[]")
+            .is_empty()
+    );
+    assert_eq!(
+        outline("kind: List\nitems:\n- {apiVersion: v1, kind: PodList, items: [{}]}"),
+        ["v1 Pod:3"]
+    );
+    assert_eq!(
+        outline("- apiVersion: v1\n  kind: PodList\n  items:\n  - {}"),
+        ["v1 Pod:4"]
+    );
+    assert_eq!(
+        outline("[\n{\"apiVersion\":\"v1\",\"kind\":\"PodList\",\"items\":[\n{}]}]"),
+        ["v1 Pod:3"]
+    );
+    assert_eq!(
+        outline(r#"{"items":[{"apiVersion":"v1","kind":"A"}]}"#),
+        ["v1 A:1"]
+    );
 }
 
 #[test]
@@ -95,27 +127,43 @@ fn an_object_that_only_resembles_a_list_stays_whole() {
 #[test]
 fn the_last_of_two_keys_wins() {
     assert_eq!(spec("spec: {a: 1}\nspec: {b: 1, b: 2}"), json!({"b": 2}));
-    assert_eq!(outline(r#"{"apiVersion":"v1","kind":"A","kind":"B"}"#), ["v1 B:1"]);
+    assert_eq!(
+        outline(r#"{"apiVersion":"v1","kind":"A","kind":"B"}"#),
+        ["v1 B:1"]
+    );
 }
 
 #[test]
 fn scalars_follow_yaml_1_1() {
     assert_eq!(
-        spec("spec: [0644, 0o17, 0x1F, -0b11, 1_000, 1.5, 1e3, yes, Off, ~, '0644', !!str 1, !!int '1']"),
-        json!([420, 15, 31, -3, 1000, 1.5, 1000.0, true, false, null, "0644", "1", 1])
+        spec(
+            "spec: [0644, 0o17, 0x1F, -0b11, 1_000, 1.5, 1e3, yes, Off, ~, '0644', !!str 1, !!int '1']"
+        ),
+        json!([
+            420, 15, 31, -3, 1000, 1.5, 1000.0, true, false, null, "0644", "1", 1
+        ])
     );
     assert_eq!(
         spec("spec: [1.2.3, 10Gi, 2026-01-02, 1:30, -inf]"),
         json!(["1.2.3", "10Gi", "2026-01-02", "1:30", "-inf"])
     );
-    assert_eq!(spec("spec: {80: a, on: b}"), json!({"80": "a", "true": "b"}));
+    assert_eq!(
+        spec("spec: {80: a, on: b}"),
+        json!({"80": "a", "true": "b"})
+    );
 }
 
 #[test]
 fn merge_keys_follow_kubectl() {
     let anchors = "p: &p {a: 1, b: 1}\nq: &q {b: 2, c: 2}\n";
-    assert_eq!(spec(&format!("{anchors}spec: {{<<: [*p, *q], c: 3}}")), json!({"a": 1, "b": 1, "c": 3}));
-    assert_eq!(spec(&format!("{anchors}spec: {{a: 0, <<: *p}}")), json!({"a": 1, "b": 1}));
+    assert_eq!(
+        spec(&format!("{anchors}spec: {{<<: [*p, *q], c: 3}}")),
+        json!({"a": 1, "b": 1, "c": 3})
+    );
+    assert_eq!(
+        spec(&format!("{anchors}spec: {{a: 0, <<: *p}}")),
+        json!({"a": 1, "b": 1})
+    );
     assert_eq!(
         outline("kind: List\nitems:\n- &a {apiVersion: v1, kind: A}\n- <<: *a\n  kind: B"),
         ["v1 A:3", "v1 B:4"]
@@ -132,7 +180,9 @@ struct Counted<'a>(&'a [u8], &'a Cell<usize>);
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|count| self.1.update(|total| total + count))
+        self.0
+            .read(buffer)
+            .inspect(|count| self.1.update(|total| total + count))
     }
 }
 
@@ -145,7 +195,9 @@ fn items_arrive_before_their_list_is_read_to_its_end() {
     ] {
         let text = format!("{start}{}", item.repeat(50_000));
         let bytes_read = Cell::new(0);
-        let outcome = read_strictly("in", Counted(text.as_bytes(), &bytes_read), &mut |_, _| anyhow::bail!("enough"));
+        let outcome = read_strictly("in", Counted(text.as_bytes(), &bytes_read), &mut |_, _| {
+            anyhow::bail!("enough")
+        });
         assert_eq!(outcome.unwrap_err().to_string(), "enough", "{start}");
         assert!(bytes_read.get() < text.len() / 4, "{start}");
     }
@@ -153,5 +205,8 @@ fn items_arrive_before_their_list_is_read_to_its_end() {
 
 #[test]
 fn what_a_support_bundle_redacted_is_no_alias() {
-    assert_eq!(spec("spec:\n  ip: ***HIDDEN***:80\n  port: 1"), json!({"ip": "...HIDDEN...:80", "port": 1}));
+    assert_eq!(
+        spec("spec:\n  ip: ***HIDDEN***:80\n  port: 1"),
+        json!({"ip": "...HIDDEN...:80", "port": 1})
+    );
 }

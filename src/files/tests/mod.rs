@@ -11,8 +11,13 @@ use serde_json::Value;
 use super::reader::{FileReader, Input};
 use super::{Each, ReadPurpose};
 
-fn read_strictly(name: &str, mut bytes: impl std::io::Read, mut each: &mut Each<'_>) -> anyhow::Result<()> {
-    FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each).read(Input::named(name), &mut bytes)
+fn read_strictly(
+    name: &str,
+    mut bytes: impl std::io::Read,
+    mut each: &mut Each<'_>,
+) -> anyhow::Result<()> {
+    FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each)
+        .read(Input::named(name), &mut bytes)
 }
 
 /// The objects in `bytes`, each with its line.
@@ -31,7 +36,13 @@ fn outline(bytes: impl AsRef<[u8]>) -> Vec<String> {
     let found = read(bytes).unwrap();
     found
         .iter()
-        .map(|(object, line)| format!("{} {}:{line}", text(&object["apiVersion"]), text(&object["kind"])))
+        .map(|(object, line)| {
+            format!(
+                "{} {}:{line}",
+                text(&object["apiVersion"]),
+                text(&object["kind"])
+            )
+        })
         .collect()
 }
 

@@ -9,15 +9,28 @@ fn outputs_that_were_appended_are_all_read() {
     let list = "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: B}\nkind: List\nmetadata: {}\n";
     let json = "{\n  \"apiVersion\": \"v1\", \"kind\": \"C\"\n}\n";
     assert_eq!(
-        outline([WHOLE, WHOLE, list, list, json, "\u{feff}", WHOLE, "\u{feff}", WHOLE].concat()),
-        ["v1 A:1", "v1 A:4", "v1 B:9", "v1 B:14", "v1 C:17", "v1 A:20", "v1 A:23"]
+        outline(
+            [
+                WHOLE, WHOLE, list, list, json, "\u{feff}", WHOLE, "\u{feff}", WHOLE
+            ]
+            .concat()
+        ),
+        [
+            "v1 A:1", "v1 A:4", "v1 B:9", "v1 B:14", "v1 C:17", "v1 A:20", "v1 A:23"
+        ]
     );
 }
 
 #[test]
 fn a_key_that_sorts_before_the_api_version_stays_with_its_object() {
-    let found = read(format!("addressType: one\n{WHOLE}addressType: two\n{WHOLE}{WHOLE}addressType: three\n")).unwrap();
-    assert_eq!(Vec::from_iter(found.iter().map(|(object, _)| &object["addressType"])), ["one", "two", "three"]);
+    let found = read(format!(
+        "addressType: one\n{WHOLE}addressType: two\n{WHOLE}{WHOLE}addressType: three\n"
+    ))
+    .unwrap();
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|(object, _)| &object["addressType"])),
+        ["one", "two", "three"]
+    );
 }
 
 #[test]
@@ -34,26 +47,52 @@ fn prompts_are_passed_over() {
         "box:~ # ",
         "PS C:\\Users\\ann> ",
     ] {
-        let text = format!("{prompt}kubectl get a -o yaml\nWarning: old\n{WHOLE}{prompt}cat a.yaml\n{WHOLE}{prompt}");
+        let text = format!(
+            "{prompt}kubectl get a -o yaml\nWarning: old\n{WHOLE}{prompt}cat a.yaml\n{WHOLE}{prompt}"
+        );
         assert_eq!(outline(text), ["v1 A:3", "v1 A:7"], "{prompt}");
     }
-    assert_eq!(outline(format!("kubectl get a -o yaml\n{WHOLE}")), ["v1 A:2"]);
+    assert_eq!(
+        outline(format!("kubectl get a -o yaml\n{WHOLE}")),
+        ["v1 A:2"]
+    );
 }
 
 #[test]
 fn other_output_is_named_with_the_command_to_use() {
     for (output, advice) in [
-        ("Name:         a\nAnnotations:  b: c\n\nData\n====\nd:\n----\n", "`kubectl get TYPE NAME -o yaml`"),
-        ("NAME   STATUS        AGE\nshop   Terminating   3h\n", "again with `-o yaml`"),
-        ("Error from server (Forbidden): no\n", "an error from kubectl"),
-        ("$ kubectl delete ns shop\nnamespace \"shop\" deleted\n", "not YAML or JSON"),
+        (
+            "Name:         a\nAnnotations:  b: c\n\nData\n====\nd:\n----\n",
+            "`kubectl get TYPE NAME -o yaml`",
+        ),
+        (
+            "NAME   STATUS        AGE\nshop   Terminating   3h\n",
+            "again with `-o yaml`",
+        ),
+        (
+            "Error from server (Forbidden): no\n",
+            "an error from kubectl",
+        ),
+        (
+            "$ kubectl delete ns shop\nnamespace \"shop\" deleted\n",
+            "not YAML or JSON",
+        ),
     ] {
         let mixed = format!("{output}$ kubectl get a -o yaml\n{WHOLE}");
-        assert!(read(&mixed).unwrap_err().to_string().contains(advice), "{output}");
+        assert!(
+            read(&mixed).unwrap_err().to_string().contains(advice),
+            "{output}"
+        );
         let root = folder(&[("alone", output), ("mixed", &mixed)]);
         let as_dump = |name| folders::read(&root.path().join(name), ReadPurpose::Dump);
-        assert!(as_dump("alone").unwrap_err().to_string().contains(advice), "{output}");
+        assert!(
+            as_dump("alone").unwrap_err().to_string().contains(advice),
+            "{output}"
+        );
         let (found, skipped) = as_dump("mixed").unwrap();
-        assert!(found.len() == 1 && skipped[0].reason.contains(advice), "{output}");
+        assert!(
+            found.len() == 1 && skipped[0].reason.contains(advice),
+            "{output}"
+        );
     }
 }

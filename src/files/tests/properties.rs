@@ -26,22 +26,42 @@ fn content() -> impl Strategy<Value = Value> {
 }
 
 fn objects() -> impl Strategy<Value = Vec<Value>> {
-    vec(content().prop_map(|spec| json!({"apiVersion": "v1", "kind": "Pod", "spec": spec})), 1..5)
+    vec(
+        content().prop_map(|spec| json!({"apiVersion": "v1", "kind": "Pod", "spec": spec})),
+        1..5,
+    )
 }
 
 /// The ways to save `objects`: JSON ones first.
 fn renderings(objects: &[Value]) -> Vec<String> {
-    let untyped: Vec<_> = objects.iter().map(|object| json!({"spec": object["spec"]})).collect();
+    let untyped: Vec<_> = objects
+        .iter()
+        .map(|object| json!({"spec": object["spec"]}))
+        .collect();
     let wholes = [
         json!(objects),
         json!({"apiVersion": "v1", "items": objects, "kind": "List"}),
         json!({"apiVersion": "v1", "items": untyped, "kind": "PodList"}),
     ];
-    let yaml =
-        |value: &Value| format!("---\n{}\n", serde_saphyr::to_string(value).unwrap().strip_suffix('\n').unwrap());
-    let json = wholes.iter().flat_map(|whole| [whole.to_string(), format!("{whole:#}")]);
-    let concatenated = [objects.iter().map(Value::to_string).collect(), objects.iter().map(yaml).collect()];
-    json.chain(concatenated).chain(wholes.iter().map(yaml)).collect()
+    let yaml = |value: &Value| {
+        format!(
+            "---\n{}\n",
+            serde_saphyr::to_string(value)
+                .unwrap()
+                .strip_suffix('\n')
+                .unwrap()
+        )
+    };
+    let json = wholes
+        .iter()
+        .flat_map(|whole| [whole.to_string(), format!("{whole:#}")]);
+    let concatenated = [
+        objects.iter().map(Value::to_string).collect(),
+        objects.iter().map(yaml).collect(),
+    ];
+    json.chain(concatenated)
+        .chain(wholes.iter().map(yaml))
+        .collect()
 }
 
 proptest! {

@@ -1,4 +1,5 @@
-//! What a simulation supposes besides the snapshot: writes that somebody makes, and causes that are lifted.
+//! What a simulation supposes besides the snapshot: writes that somebody makes, and causes that are
+//! lifted.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -49,12 +50,24 @@ impl AssumedFix {
             return Self::everywhere(cause);
         }
         // A controller that is down may go on to be missing. That is one cause all the same.
-        let code = if cause.code().blames_controller() { Code::ControllerMissing } else { cause.code() };
-        Self { task: Some(task.clone()), code, subject: cause.object.uid.clone() }
+        let code = if cause.code().blames_controller() {
+            Code::ControllerMissing
+        } else {
+            cause.code()
+        };
+        Self {
+            task: Some(task.clone()),
+            code,
+            subject: cause.object.uid.clone(),
+        }
     }
 
     fn everywhere(cause: &Cause) -> Self {
-        Self { task: None, code: cause.code(), subject: cause.fault.subject(&cause.object) }
+        Self {
+            task: None,
+            code: cause.code(),
+            subject: cause.fault.subject(&cause.object),
+        }
     }
 }
 
@@ -75,21 +88,33 @@ impl Simulation<'_> {
             Change::ForceDelete => self.waive(Hold::Containers, object),
             Change::ScaleUp => {
                 self.repair(Repair::Running(object.clone()));
-                served::pending_for(self.context, object).iter().for_each(|held| self.follow_pending(held));
+                served::pending_for(self.context, object)
+                    .iter()
+                    .for_each(|held| self.follow_pending(held));
             }
-            Change::RestoreNamespaceFinalizer => self.repair(Repair::NamespaceFinalizer(object.clone())),
+            Change::RestoreNamespaceFinalizer => {
+                self.repair(Repair::NamespaceFinalizer(object.clone()))
+            }
             Change::DisableConversion => self.repair(Repair::Unconverted(object.name.clone())),
             Change::CreateNamespace => self.repair(Repair::NamespaceExists(object.name.clone())),
             Change::Bypass { webhook, uids } => {
-                uids.iter().for_each(|uid| self.repair(Repair::Bypassed(object.clone(), webhook.clone(), uid.clone())));
+                uids.iter().for_each(|uid| {
+                    self.repair(Repair::Bypassed(
+                        object.clone(),
+                        webhook.clone(),
+                        uid.clone(),
+                    ))
+                });
             }
-            // A bypass ends only after the deletion, and the model has no back-off for a nudge to cut short.
+            // A bypass ends only after the deletion, and the model has no back-off for a nudge to
+            // cut short.
             Change::EndBypass(_) | Change::Nudge => {}
         }
         true
     }
 
-    /// As `follow`, for what is known to be pending: a Released volume may show no other sign of that.
+    /// As `follow`, for what is known to be pending: a Released volume may show no other sign of
+    /// that.
     pub fn follow_pending(&mut self, object: &Obj) {
         self.follow(object);
         if object.is(Type::VOLUME) && !self.is_deleting(object) {
@@ -97,7 +122,8 @@ impl Simulation<'_> {
         }
     }
 
-    /// Supposes that a plan has removed what stood in this task's way, which excuses the time that it has taken.
+    /// Supposes that a plan has removed what stood in this task's way, which excuses the time that
+    /// it has taken.
     pub fn mark_unblocked(&mut self, task: &Task) {
         self.supposed.helped.insert(task.clone());
     }
@@ -112,12 +138,15 @@ impl Simulation<'_> {
     }
 
     pub fn is_assumed_fixed(&self, task: &Task, cause: &Cause) -> bool {
-        !self.supposed.lifted.is_empty() && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
+        !self.supposed.lifted.is_empty()
+            && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
     }
 
     /// For a cause that stops everything, and so belongs to no one task.
     pub fn is_assumed_fixed_everywhere(&self, cause: &Cause) -> bool {
-        self.supposed.lifted.contains(&AssumedFix::everywhere(cause))
+        self.supposed
+            .lifted
+            .contains(&AssumedFix::everywhere(cause))
     }
 
     pub fn is_marked_unblocked(&self, task: &Task) -> bool {
@@ -146,9 +175,17 @@ impl Simulation<'_> {
     }
 
     pub(super) fn finish_write(&mut self, task: &Task) {
-        if let Some(writes) = self.supposed.writes.get_mut(&task.object).filter(|writes| writes.front() == Some(task)) {
+        if let Some(writes) = self
+            .supposed
+            .writes
+            .get_mut(&task.object)
+            .filter(|writes| writes.front() == Some(task))
+        {
             writes.pop_front();
-            writes.front().into_iter().for_each(|next| self.agenda.push(next.clone()));
+            writes
+                .front()
+                .into_iter()
+                .for_each(|next| self.agenda.push(next.clone()));
         }
     }
 
@@ -161,7 +198,9 @@ impl Simulation<'_> {
     }
 
     fn waive(&mut self, hold: Hold, object: &Obj) {
-        self.supposed.waived.insert(Rule::RemoveHold(hold).on(object));
+        self.supposed
+            .waived
+            .insert(Rule::RemoveHold(hold).on(object));
     }
 
     fn repair(&mut self, repair: Repair) {

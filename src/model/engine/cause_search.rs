@@ -1,4 +1,5 @@
-//! Finds all that holds some targets, by running the model, supposing the causes found lifted, and running on.
+//! Finds all that holds some targets, by running the model, supposing the causes found lifted, and
+//! running on.
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,11 +23,18 @@ pub struct Finding {
 impl Finding {
     /// A cause that concerns its object alone.
     pub fn alone(cause: Cause, status: &str) -> Self {
-        Self { path: Path::only(&cause.object, status), cause, task: None, latent: false }
+        Self {
+            path: Path::only(&cause.object, status),
+            cause,
+            task: None,
+            latent: false,
+        }
     }
 
     pub fn held(&self) -> &Obj {
-        self.task.as_ref().map_or(&self.cause.object, |task| &task.object)
+        self.task
+            .as_ref()
+            .map_or(&self.cause.object, |task| &task.object)
     }
 }
 
@@ -39,32 +47,58 @@ pub struct CauseSearch<'a, 't> {
 impl<'a, 't> CauseSearch<'a, 't> {
     pub fn new(mut simulation: Simulation<'a>, targets: &'t [Obj]) -> Self {
         simulation.run();
-        Self { simulation, targets, layer: 0 }
+        Self {
+            simulation,
+            targets,
+            layer: 0,
+        }
     }
 
     /// What holds each target in the simulation as it now stands.
     pub fn findings(&self) -> Vec<Vec<Finding>> {
         let simulation = &self.simulation;
-        let (mut known, mut leads_to_no_ring) = (HashMap::<&Obj, Vec<Finding>>::default(), HashSet::default());
-        for target in simulation.awaited_first(self.targets).into_iter().filter(|target| !simulation.is_gone(target)) {
+        let (mut known, mut leads_to_no_ring) =
+            (HashMap::<&Obj, Vec<Finding>>::default(), HashSet::default());
+        for target in simulation
+            .awaited_first(self.targets)
+            .into_iter()
+            .filter(|target| !simulation.is_gone(target))
+        {
             // In a chain of targets, each would otherwise walk all that lies below it.
-            let trace = Trace::up_to(simulation, target, |object| leads_to_no_ring.contains(object));
+            let trace = Trace::up_to(simulation, target, |object| {
+                leads_to_no_ring.contains(object)
+            });
             let mut findings = trace.findings(self.layer > 0);
-            let further = trace.cut_at().and_then(|object| known.get(object)).into_iter().flatten();
-            findings.extend(further.map(|found| Finding { path: trace.leading_to(&found.path), ..found.clone() }));
+            let further = trace
+                .cut_at()
+                .and_then(|object| known.get(object))
+                .into_iter()
+                .flatten();
+            findings.extend(further.map(|found| Finding {
+                path: trace.leading_to(&found.path),
+                ..found.clone()
+            }));
             if simulation.is_deleting(target)
-                && findings.iter().all(|found| found.cause.fault.cycle_breaker().is_none())
+                && findings
+                    .iter()
+                    .all(|found| found.cause.fault.cycle_breaker().is_none())
             {
                 leads_to_no_ring.insert(target);
             }
             known.insert(target, findings);
         }
-        self.targets.iter().map(|target| known.get(target).cloned().unwrap_or_default()).collect()
+        self.targets
+            .iter()
+            .map(|target| known.get(target).cloned().unwrap_or_default())
+            .collect()
     }
 
     /// False if that changes nothing.
     pub fn lift(&mut self, finding: &Finding) -> bool {
-        finding.task.as_ref().is_some_and(|task| self.simulation.assume_fixed(task, &finding.cause))
+        finding
+            .task
+            .as_ref()
+            .is_some_and(|task| self.simulation.assume_fixed(task, &finding.cause))
     }
 
     /// Runs on after lifts. False once the limit on layers is reached.
@@ -72,9 +106,9 @@ impl<'a, 't> CauseSearch<'a, 't> {
         self.layer += 1;
         self.simulation.run();
         if self.layer == MOST_LAYERS {
-            self.simulation
-                .context
-                .note(format!("causes hidden behind more than {MOST_LAYERS} others were not followed"));
+            self.simulation.context.note(format!(
+                "causes hidden behind more than {MOST_LAYERS} others were not followed"
+            ));
         }
         self.layer < MOST_LAYERS
     }
@@ -82,8 +116,11 @@ impl<'a, 't> CauseSearch<'a, 't> {
     /// Runs on past the causes that end by themselves, such as a grace period.
     pub fn wait_out(mut self) -> Simulation<'a> {
         loop {
-            let passing =
-                self.findings().into_iter().flatten().filter(|finding| finding.cause.class() == CauseClass::Benign);
+            let passing = self
+                .findings()
+                .into_iter()
+                .flatten()
+                .filter(|finding| finding.cause.class() == CauseClass::Benign);
             if passing.filter(|finding| self.lift(finding)).count() == 0 || !self.advance() {
                 return self.simulation;
             }

@@ -1,4 +1,5 @@
-//! What holds throughout one pass over a snapshot, worked out once and shared by every run of the model.
+//! What holds throughout one pass over a snapshot, worked out once and shared by every run of the
+//! model.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
@@ -19,8 +20,9 @@ use crate::snapshot::{Seen, View};
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub stuck_after: Span,
-    /// Whether a deletion that is older than `stuck_after` counts against whoever has to finish it. Not for a
-    /// teardown, which waits for a slow controller, nor while the objects of a large deletion keep going one by one.
+    /// Whether a deletion that is older than `stuck_after` counts against whoever has to finish it.
+    /// Not for a teardown, which waits for a slow controller, nor while the objects of a large
+    /// deletion keep going one by one.
     pub blames_slowness: bool,
     pub probes: bool,
     pub logs: bool,
@@ -87,7 +89,9 @@ impl<'a> Context<'a> {
 
     /// Whether its real deletion is older than `--stuck-after`. A predicted deletion has no age.
     pub fn is_overdue(&self, object: &Object) -> bool {
-        object.deletion.is_some_and(|deletion| self.is_too_long(self.view.now().since(deletion)))
+        object
+            .deletion
+            .is_some_and(|deletion| self.is_too_long(self.view.now().since(deletion)))
     }
 
     /// Whether a wait of this length is a sign that something is wrong.
@@ -97,7 +101,10 @@ impl<'a> Context<'a> {
 
     pub fn namespace(&self, name: &str) -> Seen<Option<Obj>> {
         let mut known = self.namespaces.borrow_mut();
-        known.entry(name.into()).or_insert_with(|| self.view.get(Type::NAMESPACE, None, name)).clone()
+        known
+            .entry(name.into())
+            .or_insert_with(|| self.view.get(Type::NAMESPACE, None, name))
+            .clone()
     }
 
     /// `None` also where it cannot be read.

@@ -1,4 +1,5 @@
-//! What a run has met on its way: who waited for whom, what each clean-up needed, and what could not be seen.
+//! What a run has met on its way: who waited for whom, what each clean-up needed, and what could
+//! not be seen.
 
 use std::collections::BTreeSet;
 
@@ -23,14 +24,23 @@ impl History {
         if !verdict.gaps.is_empty() {
             self.gaps.insert(task.clone(), verdict.gaps.clone());
         }
-        verdict.waits.iter().for_each(|wait| self.waited(&task.object, &wait.on));
+        verdict
+            .waits
+            .iter()
+            .for_each(|wait| self.waited(&task.object, &wait.on));
         if let Some(needs) = self.needs.as_mut().filter(|_| !verdict.needs.is_empty()) {
-            needs.entry(task.object.clone()).or_default().extend(verdict.needs.iter().cloned());
+            needs
+                .entry(task.object.clone())
+                .or_default()
+                .extend(verdict.needs.iter().cloned());
         }
     }
 
     pub fn waited(&mut self, object: &Obj, on: &Obj) {
-        self.awaited.entry(object.clone()).or_default().insert(on.clone());
+        self.awaited
+            .entry(object.clone())
+            .or_default()
+            .insert(on.clone());
     }
 }
 
@@ -64,7 +74,8 @@ impl Simulation<'_> {
         }
         let mut known: HashMap<&Obj, BTreeSet<&Gap>> = HashMap::default();
         for root in self.awaited_first(objects) {
-            let (mut seen, mut open, mut gaps) = (HashSet::from_iter([root]), vec![root], BTreeSet::new());
+            let (mut seen, mut open, mut gaps) =
+                (HashSet::from_iter([root]), vec![root], BTreeSet::new());
             while let Some(object) = open.pop() {
                 if let Some(under) = known.get(object) {
                     gaps.extend(under);
@@ -75,14 +86,27 @@ impl Simulation<'_> {
             }
             known.insert(root, gaps);
         }
-        objects.iter().map(|object| known.get(object).into_iter().flatten().copied().cloned().collect()).collect()
+        objects
+            .iter()
+            .map(|object| {
+                known
+                    .get(object)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .cloned()
+                    .collect()
+            })
+            .collect()
     }
 
-    /// These objects, each after those that it has waited for, so that what was found under one serves the next.
+    /// These objects, each after those that it has waited for, so that what was found under one
+    /// serves the next.
     pub(super) fn awaited_first<'o>(&self, objects: &'o [Obj]) -> Vec<&'o Obj> {
         let mut left: HashSet<&Obj> = objects.iter().collect();
         let (mut order, mut seen) = (Vec::new(), HashSet::default());
-        let mut open: Vec<(&Obj, bool)> = objects.iter().rev().map(|object| (object, false)).collect();
+        let mut open: Vec<(&Obj, bool)> =
+            objects.iter().rev().map(|object| (object, false)).collect();
         while let Some((object, is_explored)) = open.pop().filter(|_| left.len() > 1) {
             if is_explored {
                 order.extend(left.take(object));

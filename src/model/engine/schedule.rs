@@ -1,5 +1,5 @@
-//! The order in which tasks run. A few outcomes depend on it; the rules name those races, and the model is then run
-//! in other orders too.
+//! The order in which tasks run. A few outcomes depend on it; the rules name those races, and the
+//! model is then run in other orders too.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -21,7 +21,8 @@ pub enum Race {
     Backend,
     /// The garbage collector against itself or the deletes, in a ring or with shared dependents.
     Collector,
-    /// Whether the garbage collector remembers an earlier foreground delete, of which the object shows no trace.
+    /// Whether the garbage collector remembers an earlier foreground delete, of which the object
+    /// shows no trace.
     CollectorMemory,
 }
 
@@ -44,13 +45,22 @@ const SHUFFLES: u64 = 48;
 const SHUFFLED_OBJECTS: u64 = 20_000;
 
 impl Schedule {
-    /// The orders to try besides `WorstCase`, given the races that it met and how many objects it touched.
+    /// The orders to try besides `WorstCase`, given the races that it met and how many objects it
+    /// touched.
     pub fn rivals(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
         let mut rivals: Vec<Self> = races.first().map(|_| Self::BestCase).into_iter().collect();
-        rivals.extend(races.contains(&Race::CollectorMemory).then_some(Self::Remembering));
+        rivals.extend(
+            races
+                .contains(&Race::CollectorMemory)
+                .then_some(Self::Remembering),
+        );
         if races.contains(&Race::Collector) {
             let shuffles = (SHUFFLED_OBJECTS / (objects as u64 + 1)).min(SHUFFLES);
-            rivals.extend([Self::OneByOne].into_iter().chain((0..shuffles).map(Self::Shuffled)));
+            rivals.extend(
+                [Self::OneByOne]
+                    .into_iter()
+                    .chain((0..shuffles).map(Self::Shuffled)),
+            );
         }
         rivals
     }
@@ -92,17 +102,28 @@ fn party(task: &Task) -> Actor {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Actor::User,
         Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Actor::SweepOfSupport,
-        // A workload works until the kubelet stops its Pods, and may be what leads to the held object.
-        Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => Actor::CollectionOfSupport,
+        // A workload works until the kubelet stops its Pods, and may be what leads to the held
+        // object.
+        Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => {
+            Actor::CollectionOfSupport
+        }
         Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Actor::Controller,
         Rule::RemoveHold(Hold::Containers) => Actor::Kubelet,
-        Rule::RemoveHold(Hold::Finalizer(name)) if is_third_party(&task.object, name) => Actor::Controller,
+        Rule::RemoveHold(Hold::Finalizer(name)) if is_third_party(&task.object, name) => {
+            Actor::Controller
+        }
         _ => Actor::Kubernetes,
     }
 }
 
 fn is_support(object: &Object) -> bool {
-    let support = [Type::SERVICE, Type::SECRET, Type::SERVICE_ACCOUNT, Type::ROLE, Type::ROLE_BINDING];
+    let support = [
+        Type::SERVICE,
+        Type::SECRET,
+        Type::SERVICE_ACCOUNT,
+        Type::ROLE,
+        Type::ROLE_BINDING,
+    ];
     is_workload(object) || object.is_any(&support)
 }
 
@@ -157,7 +178,8 @@ impl Agenda {
             self.clock + delay
         };
         self.added += 1;
-        self.order.push(Reverse((self.schedule.rank(party), due, self.added)));
+        self.order
+            .push(Reverse((self.schedule.rank(party), due, self.added)));
         self.tasks.insert(self.added, task);
     }
 

@@ -1,4 +1,5 @@
-//! The cluster as it would be: the snapshot, with the changes that the rules have made laid over it.
+//! The cluster as it would be: the snapshot, with the changes that the rules have made laid over
+//! it.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -68,11 +69,17 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn overriding(self, is_overridden: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { is_overridden, ..self }
+        Self {
+            is_overridden,
+            ..self
+        }
     }
 
     pub fn trusting_unknown_controllers(self) -> Self {
-        Self { trusts_unknown_controllers: true, ..self }
+        Self {
+            trusts_unknown_controllers: true,
+            ..self
+        }
     }
 
     pub fn held_tasks(&self) -> &[Task] {
@@ -122,7 +129,8 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// An owner that nobody asked about goes too, once no dependent blocks it. Its other finalizers are not looked into.
+    /// An owner that nobody asked about goes too, once no dependent blocks it. Its other finalizers
+    /// are not looked into.
     fn freed_owner(&mut self) -> Option<Task> {
         while let Some(owner) = self.unwatched_owners.pop_first() {
             if !self.is_followed(&owner) && self.blocking_dependents(&owner).is_empty() {
@@ -133,16 +141,24 @@ impl<'a> Simulation<'a> {
     }
 
     fn attempt(&mut self, task: Task) {
-        if matches!(&task.rule, Rule::RemoveHold(hold) if !self.holds(&task.object).contains(hold)) {
+        if matches!(&task.rule, Rule::RemoveHold(hold) if !self.holds(&task.object).contains(hold))
+        {
             return;
         }
         let verdict = self.judge(&task);
         let clear = verdict.is_clear();
         self.history.note(&task, &verdict);
-        verdict.waits.iter().chain(&verdict.sets_off).for_each(|wait| self.approach(wait));
+        verdict
+            .waits
+            .iter()
+            .chain(&verdict.sets_off)
+            .for_each(|wait| self.approach(wait));
         // The task needs all of these objects gone, so one is enough to watch.
         if let Some(wait) = verdict.waits.last() {
-            self.watchers.entry(wait.on.clone()).or_default().push(task.clone());
+            self.watchers
+                .entry(wait.on.clone())
+                .or_default()
+                .push(task.clone());
         }
         match verdict.effect {
             Some(effect) if clear => self.take_effect(task, effect),
@@ -156,9 +172,12 @@ impl<'a> Simulation<'a> {
         if deleting {
             self.start(&wait.on);
         }
-        // The namespace controller deletes in the background, which also ends a foreground or orphaning delete.
+        // The namespace controller deletes in the background, which also ends a foreground or
+        // orphaning delete.
         let overrules = wait.link == WaitReason::Content
-            && [FOREGROUND, ORPHAN].iter().any(|name| self.has_finalizer(&wait.on, name));
+            && [FOREGROUND, ORPHAN]
+                .iter()
+                .any(|name| self.has_finalizer(&wait.on, name));
         let task = wait.through.clone().on(&wait.on);
         let is_needed = !deleting || (overrules && !self.done.contains(&task));
         if is_needed && !self.is_held.contains(&task) {
@@ -184,7 +203,11 @@ impl<'a> Simulation<'a> {
 
     fn examine_dependents(&mut self, owner: &Obj) {
         // A dependent may be gone before its owner first waits for it.
-        for dependent in if self.is_waiting(owner) { self.blocking_dependents(owner) } else { Vec::new() } {
+        for dependent in if self.is_waiting(owner) {
+            self.blocking_dependents(owner)
+        } else {
+            Vec::new()
+        } {
             self.history.waited(owner, &dependent);
         }
         for dependent in self.dependents(owner) {
@@ -197,8 +220,11 @@ impl<'a> Simulation<'a> {
         match (effect, &task.rule) {
             (Effect::SetOwners(owners), _) => self.state(&object).owners = owners,
             (Effect::Delete { owners, policy }, _) => {
-                // The collector's delete can conflict with its own patch, and the collector then starts over.
-                let may_conflict = owners.as_ref().is_some_and(|owners| only_unblocks(self.owners(&object), owners));
+                // The collector's delete can conflict with its own patch, and the collector then
+                // starts over.
+                let may_conflict = owners
+                    .as_ref()
+                    .is_some_and(|owners| only_unblocks(self.owners(&object), owners));
                 if let Some(owners) = owners {
                     self.state(&object).owners = owners;
                 }
@@ -226,11 +252,14 @@ impl<'a> Simulation<'a> {
 
     fn orphan_dependents(&mut self, owner: &Obj) {
         for dependent in self.dependents(owner) {
-            // The reference that goes may be all that kept the collector from deleting the dependent.
+            // The reference that goes may be all that kept the collector from deleting the
+            // dependent.
             if reference::is_retried(self, &dependent) {
                 self.agenda.push(Rule::Collect.on(&dependent));
             }
-            self.state(&dependent).owners.retain(|to| to.uid != owner.uid);
+            self.state(&dependent)
+                .owners
+                .retain(|to| to.uid != owner.uid);
         }
     }
 
@@ -238,12 +267,23 @@ impl<'a> Simulation<'a> {
     fn mark_deleted(&mut self, object: &Obj, policy: Option<PropagationPolicy>) {
         let state = self.state(object);
         let first = !std::mem::replace(&mut state.deleting, true);
-        // A CRD's first delete takes no policy, and neither does a second one for a Pod in its grace period.
-        let takes_policy = if first { !object.is(Type::CRD) } else { !state.holds.contains(&Hold::Containers) };
+        // A CRD's first delete takes no policy, and neither does a second one for a Pod in its
+        // grace period.
+        let takes_policy = if first {
+            !object.is(Type::CRD)
+        } else {
+            !state.holds.contains(&Hold::Containers)
+        };
         if let Some(policy) = policy.filter(|_| takes_policy) {
             // No policy takes a name out of a Namespace's `spec.finalizers`.
-            state.set(FOREGROUND, policy == PropagationPolicy::Foreground || object.has_spec_finalizer(FOREGROUND));
-            state.set(ORPHAN, policy == PropagationPolicy::Orphan || object.has_spec_finalizer(ORPHAN));
+            state.set(
+                FOREGROUND,
+                policy == PropagationPolicy::Foreground || object.has_spec_finalizer(FOREGROUND),
+            );
+            state.set(
+                ORPHAN,
+                policy == PropagationPolicy::Orphan || object.has_spec_finalizer(ORPHAN),
+            );
         }
         if first && object.is(Type::CRD) {
             state.set(CRD_CLEANUP, true);
@@ -263,9 +303,15 @@ impl<'a> Simulation<'a> {
             }
         }
         if self.context.settings.reach == Reach::Everywhere {
-            let owners = object.owners.iter().filter_map(|to| self.context.view.snapshot.object(&to.uid));
-            self.unwatched_owners
-                .extend(owners.filter(|owner| owner.deletion.is_some() && owner.has_finalizer(FOREGROUND)).cloned());
+            let owners = object
+                .owners
+                .iter()
+                .filter_map(|to| self.context.view.snapshot.object(&to.uid));
+            self.unwatched_owners.extend(
+                owners
+                    .filter(|owner| owner.deletion.is_some() && owner.has_finalizer(FOREGROUND))
+                    .cloned(),
+            );
         }
         for task in self.watchers.remove(object).unwrap_or_default() {
             self.agenda.push(task);
@@ -273,10 +319,16 @@ impl<'a> Simulation<'a> {
     }
 
     fn state(&mut self, object: &Obj) -> &mut ObjectState {
-        self.states.entry(object.clone()).or_insert_with(|| ObjectState::of(object))
+        self.states
+            .entry(object.clone())
+            .or_insert_with(|| ObjectState::of(object))
     }
 }
 
 fn only_unblocks(before: &[OwnerRef], after: &[OwnerRef]) -> bool {
-    before.iter().any(OwnerRef::blocks) && before.iter().map(OwnerRef::unblocked).eq(after.iter().cloned())
+    before.iter().any(OwnerRef::blocks)
+        && before
+            .iter()
+            .map(OwnerRef::unblocked)
+            .eq(after.iter().cloned())
 }

@@ -16,10 +16,22 @@ pub struct ObjectState {
 impl ObjectState {
     pub fn of(object: &Object) -> Self {
         let has_containers = object.is(Type::POD) && object.grace_seconds != Some(0);
-        let own = object.is(Type::NAMESPACE).then_some(Hold::Content).or(has_containers.then_some(Hold::Containers));
-        let in_spec = object.spec_finalizers().filter(|name| *name != KUBERNETES).map(Name::from);
+        let own = object
+            .is(Type::NAMESPACE)
+            .then_some(Hold::Content)
+            .or(has_containers.then_some(Hold::Containers));
+        let in_spec = object
+            .spec_finalizers()
+            .filter(|name| *name != KUBERNETES)
+            .map(Name::from);
         let mut holds: Vec<Hold> = own.into_iter().collect();
-        for hold in object.finalizers.iter().cloned().chain(in_spec).map(Hold::Finalizer) {
+        for hold in object
+            .finalizers
+            .iter()
+            .cloned()
+            .chain(in_spec)
+            .map(Hold::Finalizer)
+        {
             if !holds.contains(&hold) {
                 holds.push(hold);
             }
@@ -35,7 +47,9 @@ impl ObjectState {
     }
 
     pub fn has(&self, finalizer: &str) -> bool {
-        self.holds.iter().any(|hold| matches!(hold, Hold::Finalizer(name) if name == finalizer))
+        self.holds
+            .iter()
+            .any(|hold| matches!(hold, Hold::Finalizer(name) if name == finalizer))
     }
 
     pub fn set(&mut self, finalizer: &str, present: bool) {
@@ -59,11 +73,16 @@ impl Simulation<'_> {
     }
 
     pub fn is_in_deleted_namespace(&self, object: &Object) -> bool {
-        self.context.namespace_of(object).is_some_and(|namespace| self.is_deleting(&namespace))
+        self.context
+            .namespace_of(object)
+            .is_some_and(|namespace| self.is_deleting(&namespace))
     }
 
     pub fn has_finalizer(&self, object: &Object, finalizer: &str) -> bool {
-        self.states.get(object).map_or_else(|| object.has_finalizer(finalizer), |state| state.has(finalizer))
+        self.states.get(object).map_or_else(
+            || object.has_finalizer(finalizer),
+            |state| state.has(finalizer),
+        )
     }
 
     /// Whether it is being deleted in the foreground.
@@ -71,9 +90,13 @@ impl Simulation<'_> {
         self.is_deleting(object) && self.has_finalizer(object, FOREGROUND)
     }
 
-    /// `foregroundDeletion` may have come and gone before the snapshot, which only the collector knows.
+    /// `foregroundDeletion` may have come and gone before the snapshot, which only the collector
+    /// knows.
     pub fn has_waited(&self, object: &Object) -> bool {
-        let is_known = self.states.get(object).map_or_else(|| self.is_waiting(object), |state| state.has_waited);
+        let is_known = self
+            .states
+            .get(object)
+            .map_or_else(|| self.is_waiting(object), |state| state.has_waited);
         if is_known || object.deletion.is_none() {
             return is_known;
         }
@@ -82,11 +105,16 @@ impl Simulation<'_> {
     }
 
     pub fn holds(&self, object: &Object) -> Vec<Hold> {
-        self.states.get(object).map_or_else(|| ObjectState::of(object).holds, |state| state.holds.clone())
+        self.states.get(object).map_or_else(
+            || ObjectState::of(object).holds,
+            |state| state.holds.clone(),
+        )
     }
 
     pub fn owners<'s>(&'s self, object: &'s Object) -> &'s [OwnerRef] {
-        self.states.get(object).map_or(&object.owners, |state| &state.owners)
+        self.states
+            .get(object)
+            .map_or(&object.owners, |state| &state.owners)
     }
 
     /// Linked by UID alone, as the collector links them.
@@ -99,7 +127,10 @@ impl Simulation<'_> {
     }
 
     pub fn gone(&self) -> impl Iterator<Item = &Obj> {
-        self.states.iter().filter(|(_, state)| state.gone).map(|(object, _)| object)
+        self.states
+            .iter()
+            .filter(|(_, state)| state.gone)
+            .map(|(object, _)| object)
     }
 
     /// The objects that are being deleted or gone here, and were live in the snapshot.
@@ -117,7 +148,11 @@ impl Simulation<'_> {
     /// The dependents for which a foreground delete of this owner waits.
     pub fn blocking_dependents(&self, owner: &Object) -> Vec<Obj> {
         let mut dependents = self.dependents(owner);
-        dependents.retain(|dependent| self.owners(dependent).iter().any(|to| to.uid == owner.uid && to.blocks()));
+        dependents.retain(|dependent| {
+            self.owners(dependent)
+                .iter()
+                .any(|to| to.uid == owner.uid && to.blocks())
+        });
         dependents
     }
 }

@@ -1,4 +1,5 @@
-//! Reading every type in a scope, which is the only way to find dependents and a namespace's content.
+//! Reading every type in a scope, which is the only way to find dependents and a namespace's
+//! content.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,16 +17,26 @@ pub enum Scope {
 
 impl Scope {
     pub fn home_of(object: &Object) -> Self {
-        object.namespace.clone().map_or(Self::ClusterScoped, Self::Namespace)
+        object
+            .namespace
+            .clone()
+            .map_or(Self::ClusterScoped, Self::Namespace)
     }
 
     /// Where an owner's valid dependents can be.
     pub fn below(owner: &Object) -> Self {
-        owner.namespace.clone().map_or(Self::Everywhere, Self::Namespace)
+        owner
+            .namespace
+            .clone()
+            .map_or(Self::Everywhere, Self::Namespace)
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        if let Self::Namespace(name) = self { Some(name) } else { None }
+        if let Self::Namespace(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn contains(&self, object: &Object) -> bool {
@@ -34,7 +45,9 @@ impl Scope {
 
     fn query(&self, resource: &Arc<Resource>) -> Option<Query> {
         match self {
-            Self::Namespace(name) => resource.namespaced.then(|| Query::new(resource, Some(name), Filter::All)),
+            Self::Namespace(name) => resource
+                .namespaced
+                .then(|| Query::new(resource, Some(name), Filter::All)),
             Self::ClusterScoped if resource.namespaced => None,
             Self::ClusterScoped | Self::Everywhere => Some(Query::new(resource, None, Filter::All)),
         }
@@ -63,9 +76,15 @@ impl Context<'_> {
         types.filter(|resource| resource.listable && resource.deletable && !resource.is_event())
     }
 
-    /// The APIs that did not say which types they serve. The metrics APIs serve nothing that can be deleted.
+    /// The APIs that did not say which types they serve. The metrics APIs serve nothing that can be
+    /// deleted.
     pub fn unknown_types(&self) -> impl Iterator<Item = Gap> {
-        let stale = self.view.discovery().stale.iter().filter(|stale| !stale.group.ends_with("metrics.k8s.io"));
+        let stale = self
+            .view
+            .discovery()
+            .stale
+            .iter()
+            .filter(|stale| !stale.group.ends_with("metrics.k8s.io"));
         stale.map(Gap::of_silent)
     }
 
@@ -73,15 +92,24 @@ impl Context<'_> {
         if let Some(known) = self.sweeps.borrow().get(scope) {
             return known.clone();
         }
-        let mut sweep = Sweep { gaps: self.unknown_types().collect(), ..Sweep::default() };
+        let mut sweep = Sweep {
+            gaps: self.unknown_types().collect(),
+            ..Sweep::default()
+        };
         if self.view.snapshot.source == Source::Dump {
             sweep.gaps.push(Gap::beyond_the_dump());
         } else {
-            for query in self.deletable_types().filter_map(|resource| scope.query(resource)) {
-                let (listing, unconvertible) = self.view.query_any_version(&query, Depth::Cached, Want::Coverage);
-                sweep
-                    .unconvertible
-                    .extend(unconvertible.map(|failure| (query.resource, failure, listing.unseen.is_none())));
+            for query in self
+                .deletable_types()
+                .filter_map(|resource| scope.query(resource))
+            {
+                let (listing, unconvertible) =
+                    self.view
+                        .query_any_version(&query, Depth::Cached, Want::Coverage);
+                sweep.unconvertible.extend(
+                    unconvertible
+                        .map(|failure| (query.resource, failure, listing.unseen.is_none())),
+                );
                 match listing.unseen {
                     Some(NotAvailable::Pending) => sweep.pending = true,
                     Some(NotAvailable::Gap(gap)) => sweep.gaps.push(gap),
@@ -89,10 +117,16 @@ impl Context<'_> {
                 }
             }
         }
-        self.sweeps.borrow_mut().entry(scope.clone()).insert_entry(Rc::new(sweep)).get().clone()
+        self.sweeps
+            .borrow_mut()
+            .entry(scope.clone())
+            .insert_entry(Rc::new(sweep))
+            .get()
+            .clone()
     }
 
-    /// Dependents that cannot be seen change no verdict here: a delete that waits for them notes its own gaps.
+    /// Dependents that cannot be seen change no verdict here: a delete that waits for them notes
+    /// its own gaps.
     pub fn search_for_dependents(&self, targets: &[Obj]) {
         if targets.is_empty()
             || self.sweep(&Scope::Everywhere).gaps.is_empty()
@@ -116,15 +150,25 @@ impl Context<'_> {
     /// What a sweep of the namespace found, in order.
     pub fn content(&self, namespace: &Name) -> Rc<[Obj]> {
         let list = || {
-            let queries =
-                self.deletable_types().filter_map(|resource| Scope::Namespace(namespace.clone()).query(resource));
+            let queries = self
+                .deletable_types()
+                .filter_map(|resource| Scope::Namespace(namespace.clone()).query(resource));
             let mut content: Vec<Obj> = queries
-                .flat_map(|query| self.view.query_any_version(&query, Depth::Cached, Want::Objects).0.items)
+                .flat_map(|query| {
+                    self.view
+                        .query_any_version(&query, Depth::Cached, Want::Objects)
+                        .0
+                        .items
+                })
                 .collect();
             content.sort();
             content.dedup();
             content.into()
         };
-        self.contents.borrow_mut().entry(namespace.clone()).or_insert_with(list).clone()
+        self.contents
+            .borrow_mut()
+            .entry(namespace.clone())
+            .or_insert_with(list)
+            .clone()
     }
 }

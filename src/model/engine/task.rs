@@ -21,7 +21,10 @@ pub enum Rule {
 
 impl Rule {
     pub fn on(self, object: &Obj) -> Task {
-        Task { object: object.clone(), rule: self }
+        Task {
+            object: object.clone(),
+            rule: self,
+        }
     }
 }
 
@@ -52,7 +55,12 @@ pub enum Hold {
 impl Hold {
     /// A Namespace's `kubernetes` finalizer stands for its content.
     pub fn of_finalizer(object: &Object, name: &str) -> Self {
-        let is_content = name == KUBERNETES && object.is(Type::NAMESPACE) && !object.has_finalizer(name);
-        if is_content { Self::Content } else { Self::Finalizer(name.into()) }
+        let is_content =
+            name == KUBERNETES && object.is(Type::NAMESPACE) && !object.has_finalizer(name);
+        if is_content {
+            Self::Content
+        } else {
+            Self::Finalizer(name.into())
+        }
     }
 }

@@ -23,7 +23,11 @@ pub struct Path {
 
 impl Path {
     pub fn only(object: &Obj, status: &str) -> Self {
-        Self { steps: vec![(object.clone(), status.to_owned())], omitted: 0, omitted_after: 0 }
+        Self {
+            steps: vec![(object.clone(), status.to_owned())],
+            omitted: 0,
+            omitted_after: 0,
+        }
     }
 
     pub fn depth(&self) -> usize {
@@ -34,7 +38,10 @@ impl Path {
         self.steps.insert(0, first);
         if self.depth() > 2 * PATH_END + 1 {
             self.omitted_after = PATH_END - 1;
-            self.omitted += self.steps.drain(self.omitted_after..self.steps.len() - (PATH_END + 1)).count();
+            self.omitted += self
+                .steps
+                .drain(self.omitted_after..self.steps.len() - (PATH_END + 1))
+                .count();
         }
         self
     }
@@ -66,10 +73,29 @@ impl Trace {
     }
 
     /// Stops at an object that `is_known`, if the walk has not branched before it.
-    pub(super) fn up_to(simulation: &Simulation<'_>, root: &Obj, is_known: impl Fn(&Obj) -> bool) -> Self {
-        let through = if simulation.is_deleting(root) { None } else { simulation.removal_of(root) };
-        let nodes = vec![TraceNode { object: root.clone(), through, parent: None, depth: 0, head: 0 }];
-        let mut trace = Self { nodes, causes: Vec::new(), ready: Vec::new(), is_cut: false };
+    pub(super) fn up_to(
+        simulation: &Simulation<'_>,
+        root: &Obj,
+        is_known: impl Fn(&Obj) -> bool,
+    ) -> Self {
+        let through = if simulation.is_deleting(root) {
+            None
+        } else {
+            simulation.removal_of(root)
+        };
+        let nodes = vec![TraceNode {
+            object: root.clone(),
+            through,
+            parent: None,
+            depth: 0,
+            head: 0,
+        }];
+        let mut trace = Self {
+            nodes,
+            causes: Vec::new(),
+            ready: Vec::new(),
+            is_cut: false,
+        };
         let mut places = HashMap::from_iter([(root.clone(), 0)]);
         let mut waits = Waits::new();
         let mut place = 0;
@@ -82,7 +108,11 @@ impl Trace {
             let rules: Vec<Rule> = if let Some(write) = simulation.pending_write(&object) {
                 vec![write.rule.clone()]
             } else if simulation.is_deleting(&object) {
-                simulation.holds(&object).into_iter().map(Rule::RemoveHold).collect()
+                simulation
+                    .holds(&object)
+                    .into_iter()
+                    .map(Rule::RemoveHold)
+                    .collect()
             } else {
                 node.through.clone().into_iter().collect()
             };
@@ -104,11 +134,19 @@ impl Trace {
                         });
                         own
                     });
-                    if waits.edge_weight(place, next).is_none_or(|(known, _)| *known != WaitReason::Dependent) {
+                    if waits
+                        .edge_weight(place, next)
+                        .is_none_or(|(known, _)| *known != WaitReason::Dependent)
+                    {
                         waits.add_edge(place, next, (wait.link, task.rule.clone()));
                     }
                 }
-                trace.causes.extend(verdict.causes.into_iter().map(|cause| (place, task.clone(), cause)));
+                trace.causes.extend(
+                    verdict
+                        .causes
+                        .into_iter()
+                        .map(|cause| (place, task.clone(), cause)),
+                );
             }
             place += 1;
         }
@@ -118,7 +156,10 @@ impl Trace {
 
     /// The known object at which the walk stopped.
     pub(super) fn cut_at(&self) -> Option<&Obj> {
-        self.nodes.last().filter(|_| self.is_cut).map(|node| &node.object)
+        self.nodes
+            .last()
+            .filter(|_| self.is_cut)
+            .map(|node| &node.object)
     }
 
     /// The path from the root, for one that starts where the walk stopped.
@@ -128,7 +169,10 @@ impl Trace {
     }
 
     fn step(&self, (parent, link): (usize, WaitReason)) -> (Obj, String) {
-        (self.nodes[parent].object.clone(), link.waits_for().to_owned())
+        (
+            self.nodes[parent].object.clone(),
+            link.waits_for().to_owned(),
+        )
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
@@ -137,14 +181,22 @@ impl Trace {
 
     /// The place of the nearest object, from `place` upwards, that is really being deleted.
     pub fn nearest_terminating(&self, place: usize) -> (usize, &Obj) {
-        let upwards = std::iter::successors(Some(place), |place| self.nodes[*place].parent.map(|(parent, _)| parent));
-        let found = upwards.into_iter().find(|place| self.nodes[*place].object.deletion.is_some()).unwrap_or(0);
+        let upwards = std::iter::successors(Some(place), |place| {
+            self.nodes[*place].parent.map(|(parent, _)| parent)
+        });
+        let found = upwards
+            .into_iter()
+            .find(|place| self.nodes[*place].object.deletion.is_some())
+            .unwrap_or(0);
         (found, &self.nodes[found].object)
     }
 
     pub fn path(&self, place: usize, task: &Task) -> Path {
-        let upwards =
-            |from: usize| std::iter::successors(self.nodes[from].parent, |(parent, _)| self.nodes[*parent].parent);
+        let upwards = |from: usize| {
+            std::iter::successors(self.nodes[from].parent, |(parent, _)| {
+                self.nodes[*parent].parent
+            })
+        };
         let step = |parent| self.step(parent);
         let node = &self.nodes[place];
         let mut steps = vec![(node.object.clone(), held_by(&task.rule))];
@@ -152,31 +204,51 @@ impl Trace {
         if node.depth <= 2 * PATH_END {
             steps.extend(upwards(place).map(step));
         } else {
-            steps.extend(upwards(place).take(PATH_END).chain(upwards(node.head)).map(step));
+            steps.extend(
+                upwards(place)
+                    .take(PATH_END)
+                    .chain(upwards(node.head))
+                    .map(step),
+            );
             (omitted, omitted_after) = (node.depth + 1 - steps.len(), self.nodes[node.head].depth);
         }
         steps.reverse();
-        Path { steps, omitted, omitted_after }
+        Path {
+            steps,
+            omitted,
+            omitted_after,
+        }
     }
 
     fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &Waits) {
         for mut ring in kosaraju_scc(waits) {
             ring.sort_unstable();
             let object = |place: usize| &self.nodes[place].object;
-            let inner =
-                ring.iter().flat_map(|from| waits.edges(*from)).filter(|(_, to, _)| ring.binary_search(to).is_ok());
+            let inner = ring
+                .iter()
+                .flat_map(|from| waits.edges(*from))
+                .filter(|(_, to, _)| ring.binary_search(to).is_ok());
             let breaks = inner.filter_map(|(from, to, (link, rule))| {
-                let Rule::RemoveHold(Hold::Finalizer(finalizer)) = rule else { return None };
-                // Unblocking a dependent loses nothing. Failing that, a wait for what is being deleted anyway costs least.
+                let Rule::RemoveHold(Hold::Finalizer(finalizer)) = rule else {
+                    return None;
+                };
+                // Unblocking a dependent loses nothing. Failing that, a wait for what is being
+                // deleted anyway costs least.
                 let cost = match link {
                     WaitReason::Dependent => 0,
                     WaitReason::Deleted | WaitReason::OwnDependent => 1,
-                    WaitReason::Drained | WaitReason::User => 2 + u8::from(!is_third_party(object(from), finalizer)),
-                    WaitReason::Content | WaitReason::PodsFirst | WaitReason::Instance => return None,
+                    WaitReason::Drained | WaitReason::User => {
+                        2 + u8::from(!is_third_party(object(from), finalizer))
+                    }
+                    WaitReason::Content | WaitReason::PodsFirst | WaitReason::Instance => {
+                        return None;
+                    }
                 };
                 Some((cost, object(from), object(to), finalizer, from))
             });
-            let Some((cost, held, awaited, finalizer, place)) = breaks.min() else { continue };
+            let Some((cost, held, awaited, finalizer, place)) = breaks.min() else {
+                continue;
+            };
             let unblock = if cost == 0 {
                 unblocked(simulation, held, awaited)
             } else {
@@ -185,13 +257,20 @@ impl Trace {
             let mut members: Vec<Obj> = ring.iter().map(|place| object(*place).clone()).collect();
             members.sort();
             let task = Rule::RemoveHold(Hold::Finalizer(finalizer.clone())).on(held);
-            self.causes.push((place, task, OwnershipCycle { members, unblock }.at(held)));
+            self.causes
+                .push((place, task, OwnershipCycle { members, unblock }.at(held)));
         }
     }
 }
 
 fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Action {
-    let unblock = |to: &OwnerRef| if to.uid == owner.uid { to.unblocked() } else { to.clone() };
+    let unblock = |to: &OwnerRef| {
+        if to.uid == owner.uid {
+            to.unblocked()
+        } else {
+            to.clone()
+        }
+    };
     Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent)
 }
 

@@ -1,4 +1,5 @@
-//! The model finishes a deletion that the cluster, given time, has not. Whoever is next to act is then the cause.
+//! The model finishes a deletion that the cluster, given time, has not. Whoever is next to act is
+//! then the cause.
 
 use crate::api::{Obj, Span};
 use crate::causes::{Fault, PodFault};
@@ -8,12 +9,19 @@ use crate::model::{Context, Finding, Hold, Path, Rule, Scope, Simulation, Trace}
 /// The built-in controllers act within seconds, and the slowest of them looks every 40.
 const NORMAL_PAUSE: Span = Span(60);
 
-/// How long ago this deletion last moved on, if that is no longer than its controllers normally take.
+/// How long ago this deletion last moved on, if that is no longer than its controllers normally
+/// take.
 pub fn latest_progress(present: &Simulation<'_>, target: &Obj) -> Option<Span> {
     let trace = Trace::new(present, target);
     let deleted = trace.objects().filter(|object| object.deletion.is_some());
-    let latest =
-        deleted.flat_map(|object| [object.deletion_requested(), control_plane::last_write(object)]).max()??;
+    let latest = deleted
+        .flat_map(|object| {
+            [
+                object.deletion_requested(),
+                control_plane::last_write(object),
+            ]
+        })
+        .max()??;
     Some(present.context.view.now().since(latest)).filter(|pause| *pause < NORMAL_PAUSE)
 }
 
@@ -21,30 +29,55 @@ pub fn latest_progress(present: &Simulation<'_>, target: &Obj) -> Option<Span> {
 pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
     let present = Simulation::present(context);
     // A dependent in another namespace is invalid, and holds its owner all the same.
-    if Trace::new(&present, target).objects().any(|object| present.is_waiting(object)) {
+    if Trace::new(&present, target)
+        .objects()
+        .any(|object| present.is_waiting(object))
+    {
         context.sweep(&Scope::Everywhere);
     }
     let present = present.overriding(&|_| true);
     let trace = Trace::new(&present, target);
     let mut slow = trace.findings(false);
     slow.retain(|finding| finding.held().deletion.is_some());
-    for (place, task) in trace.ready.iter().filter(|(_, task)| task.object.deletion.is_some()) {
+    for (place, task) in trace
+        .ready
+        .iter()
+        .filter(|(_, task)| task.object.deletion.is_some())
+    {
         if task.rule == Rule::RemoveHold(Hold::Containers)
             && let Some(pod) = pod::left_to_kubelet(&present, &task.object)
         {
             let cause = PodFault::KubeletSlow.at(&pod).likely();
-            slow.push(Finding { cause, task: Some(task.clone()), path: trace.path(*place, task), latent: false });
+            slow.push(Finding {
+                cause,
+                task: Some(task.clone()),
+                path: trace.path(*place, task),
+                latent: false,
+            });
         }
     }
     if !slow.is_empty() || latest_progress(&present, target).is_some() {
         return slow;
     }
-    let (place, held) = trace.nearest_terminating(trace.ready.first().map_or(0, |(place, ..)| *place));
-    let task = Rule::RemoveHold(present.holds(held).into_iter().next().unwrap_or(Hold::Content)).on(held);
+    let (place, held) =
+        trace.nearest_terminating(trace.ready.first().map_or(0, |(place, ..)| *place));
+    let task = Rule::RemoveHold(
+        present
+            .holds(held)
+            .into_iter()
+            .next()
+            .unwrap_or(Hold::Content),
+    )
+    .on(held);
     let path = if present.holds(held).is_empty() {
         Path::only(held, "has nothing left to wait for")
     } else {
         trace.path(place, &task)
     };
-    vec![Finding { cause: control_plane::idle(context, held), task: Some(task), path, latent: false }]
+    vec![Finding {
+        cause: control_plane::idle(context, held),
+        task: Some(task),
+        path,
+        latent: false,
+    }]
 }

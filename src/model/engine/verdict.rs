@@ -1,4 +1,5 @@
-//! What a rule says of a task: what it waits for, what stands in its way, and what happens once nothing does.
+//! What a rule says of a task: what it waits for, what stands in its way, and what happens once
+//! nothing does.
 
 use crate::api::{Obj, OwnerRef};
 use crate::causes::Cause;
@@ -19,7 +20,10 @@ pub enum Effect {
 
 impl Effect {
     pub fn delete(policy: Option<PropagationPolicy>) -> Self {
-        Self::Delete { owners: None, policy }
+        Self::Delete {
+            owners: None,
+            policy,
+        }
     }
 }
 
@@ -56,8 +60,8 @@ impl Verdict {
     }
 }
 
-/// A verdict in the making. Rules work in stages, and go on to the next only while it `is_clear`: what they would
-/// find there is latent.
+/// A verdict in the making. Rules work in stages, and go on to the next only while it `is_clear`:
+/// what they would find there is latent.
 pub struct VerdictBuilder<'w> {
     pub simulation: &'w Simulation<'w>,
     pub task: &'w Task,
@@ -67,14 +71,20 @@ pub struct VerdictBuilder<'w> {
 
 impl<'w> VerdictBuilder<'w> {
     pub fn new(simulation: &'w Simulation<'w>, task: &'w Task) -> Self {
-        Self { simulation, task, is_excused: simulation.is_marked_unblocked(task), verdict: Verdict::default() }
+        Self {
+            simulation,
+            task,
+            is_excused: simulation.is_marked_unblocked(task),
+            verdict: Verdict::default(),
+        }
     }
 
     pub fn finish(self) -> Verdict {
         self.verdict
     }
 
-    /// Something stood in the task's way until now, so whoever does the task is not to blame for the wait.
+    /// Something stood in the task's way until now, so whoever does the task is not to blame for
+    /// the wait.
     pub fn excuse(&mut self) {
         self.is_excused = true;
     }
@@ -91,7 +101,8 @@ impl<'w> VerdictBuilder<'w> {
         self.verdict.is_clear()
     }
 
-    /// Whether the real deletion has had its time, and nothing found so far explains why it is still there.
+    /// Whether the real deletion has had its time, and nothing found so far explains why it is
+    /// still there.
     pub fn is_unexplained(&self) -> bool {
         self.is_clear() && !self.is_excused && self.simulation.context.is_overdue(self.object())
     }
@@ -112,7 +123,11 @@ impl<'w> VerdictBuilder<'w> {
         if self.simulation.is_gone(on) {
             self.excuse();
         } else {
-            self.verdict.waits.push(Wait { on: on.clone(), link, through });
+            self.verdict.waits.push(Wait {
+                on: on.clone(),
+                link,
+                through,
+            });
         }
     }
 
@@ -124,11 +139,17 @@ impl<'w> VerdictBuilder<'w> {
     }
 
     pub fn set_off(&mut self, object: &Obj, link: WaitReason, through: Rule) {
-        self.verdict.sets_off.push(Wait { on: object.clone(), link, through });
+        self.verdict.sets_off.push(Wait {
+            on: object.clone(),
+            link,
+            through,
+        });
     }
 
     pub fn add_gaps(&mut self, unseen: impl IntoIterator<Item = NotAvailable>) {
-        self.verdict.gaps.extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
+        self.verdict
+            .gaps
+            .extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
     }
 
     pub fn add_known_gaps(&mut self, gaps: &[Gap]) {

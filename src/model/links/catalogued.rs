@@ -10,12 +10,30 @@ use crate::model::{Context, Simulation};
 use crate::snapshot::{GapReason, GapSubject, NotAvailable, Seen};
 
 pub(super) const PROVIDER: Provider = Provider {
-    // Nothing on an object says which controller deletes it, so this knows only the links that have been followed.
-    above: |context, object| context.deleters.borrow().get(object).into_iter().flatten().cloned().collect(),
+    // Nothing on an object says which controller deletes it, so this knows only the links that have
+    // been followed.
+    above: |context, object| {
+        context
+            .deleters
+            .borrow()
+            .get(object)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
+    },
     below: |context, object| {
-        let links =
-            object.finalizers.iter().flat_map(|name| catalogue::links(name, &object.resource, Relation::Deletes));
-        links.flat_map(|link| Simulation::present(context).follow_link(object, link, Relation::Deletes).found).collect()
+        let links = object
+            .finalizers
+            .iter()
+            .flat_map(|name| catalogue::links(name, &object.resource, Relation::Deletes));
+        links
+            .flat_map(|link| {
+                Simulation::present(context)
+                    .follow_link(object, link, Relation::Deletes)
+                    .found
+            })
+            .collect()
     },
     // Whether the controller gets to it is for the held object's rule to say.
     removal: |_, _| None,
@@ -34,17 +52,24 @@ impl Simulation<'_> {
     /// For a drain, it leads to the Node.
     pub fn follow_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Followed {
         self.try_link(held, link, relation)
-            .unwrap_or_else(|unseen| Followed { unseen: vec![unseen], ..Followed::default() })
+            .unwrap_or_else(|unseen| Followed {
+                unseen: vec![unseen],
+                ..Followed::default()
+            })
     }
 
     fn try_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Seen<Followed> {
         for condition in &link.when {
-            if self.first_met(held, std::slice::from_ref(condition))?.is_none() {
+            if self
+                .first_met(held, std::slice::from_ref(condition))?
+                .is_none()
+            {
                 return Ok(Followed::default());
             }
         }
-        let elsewhere =
-            self.other_cluster(held, link)?.map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
+        let elsewhere = self
+            .other_cluster(held, link)?
+            .map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
         // A cluster may manage itself, which only its having the Node shows.
         if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
             return Err(gap.into());
@@ -53,9 +78,20 @@ impl Simulation<'_> {
         if let Some(gap) = elsewhere.filter(|_| !ends.absent.is_empty()) {
             return Err(gap.into());
         }
-        let mut followed = Followed { found: Vec::new(), unseen: ends.unseen.clone(), ends: ends.clone() };
+        let mut followed = Followed {
+            found: Vec::new(),
+            unseen: ends.unseen.clone(),
+            ends: ends.clone(),
+        };
         for end in &ends.found {
-            match self.first_met(end, if relation == Relation::Drains { &[] } else { &link.except }) {
+            match self.first_met(
+                end,
+                if relation == Relation::Drains {
+                    &[]
+                } else {
+                    &link.except
+                },
+            ) {
                 Ok(None) => followed.found.push(end.clone()),
                 Ok(Some(_)) => {}
                 Err(unseen) => followed.unseen.push(unseen),
@@ -68,7 +104,11 @@ impl Simulation<'_> {
     }
 
     /// The first of these conditions that holds for the object.
-    pub fn first_met(&self, object: &Obj, conditions: &'static [Condition]) -> Seen<Option<&'static Condition>> {
+    pub fn first_met(
+        &self,
+        object: &Obj,
+        conditions: &'static [Condition],
+    ) -> Seen<Option<&'static Condition>> {
         for condition in conditions {
             let read = readable(self.context.view, object, condition.pointers())?;
             if condition.holds(&read, self.is_deleting(object)) {
@@ -79,9 +119,14 @@ impl Simulation<'_> {
     }
 
     fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<Name>> {
-        let Some(condition) = self.first_met(held, &link.elsewhere)? else { return Ok(None) };
+        let Some(condition) = self.first_met(held, &link.elsewhere)? else {
+            return Ok(None);
+        };
         let read = readable(self.context.view, held, condition.pointers())?;
-        let name = condition.pointers().into_iter().find_map(|pointer| pointer.texts(&read).next());
+        let name = condition
+            .pointers()
+            .into_iter()
+            .find_map(|pointer| pointer.texts(&read).next());
         Ok(Some(name.unwrap_or_else(|| format!("of {held}")).into()))
     }
 }
@@ -89,6 +134,11 @@ impl Simulation<'_> {
 impl Context<'_> {
     fn note_deleter(&self, held: &Obj, ends: &[Obj]) {
         let mut deleters = self.deleters.borrow_mut();
-        ends.iter().for_each(|end| _ = deleters.entry(end.clone()).or_default().insert(held.clone()));
+        ends.iter().for_each(|end| {
+            _ = deleters
+                .entry(end.clone())
+                .or_default()
+                .insert(held.clone())
+        });
     }
 }

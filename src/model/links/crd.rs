@@ -9,17 +9,31 @@ use crate::snapshot::{Failure, Filter, GapReason, GapSubject, Listing, Query, Wa
 
 pub(super) const PROVIDER: Provider = Provider {
     above: |context, object| context.crd_of(object).into_iter().collect(),
-    below: |context, object| if object.is(Type::CRD) { context.instances(object).0.items } else { Vec::new() },
+    below: |context, object| {
+        if object.is(Type::CRD) {
+            context.instances(object).0.items
+        } else {
+            Vec::new()
+        }
+    },
     removal: |simulation, object| {
-        simulation.context.crd_of(object).filter(|crd| simulation.is_deleting(crd)).map(|_| Rule::Delete(Deleter::Crd))
+        simulation
+            .context
+            .crd_of(object)
+            .filter(|crd| simulation.is_deleting(crd))
+            .map(|_| Rule::Delete(Deleter::Crd))
     },
 };
 
 impl Context<'_> {
     /// `None` also where it cannot be read.
     pub fn crd_of(&self, object: &Object) -> Option<Obj> {
-        let name = (!object.resource.is_built_in()).then(|| Filter::Name(object.resource.qualified().into()))?;
-        self.view.list_at(Type::CRD, None, name, Depth::Metadata).items.pop()
+        let name = (!object.resource.is_built_in())
+            .then(|| Filter::Name(object.resource.qualified().into()))?;
+        self.view
+            .list_at(Type::CRD, None, name, Depth::Metadata)
+            .items
+            .pop()
     }
 
     pub fn defined_by(&self, crd: &Object) -> Option<&Arc<Resource>> {
@@ -30,10 +44,19 @@ impl Context<'_> {
     /// With the failure of its conversion webhook, if that fails.
     pub fn instances(&self, crd: &Object) -> (Listing, Option<Failure>) {
         match self.defined_by(crd) {
-            Some(resource) => {
-                self.view.query_any_version(&Query::new(resource, None, Filter::All), Depth::Cached, Want::Objects)
-            }
-            None => (Listing::unseen(GapSubject::Type(crd.name.clone()).because(GapReason::NotServed).into()), None),
+            Some(resource) => self.view.query_any_version(
+                &Query::new(resource, None, Filter::All),
+                Depth::Cached,
+                Want::Objects,
+            ),
+            None => (
+                Listing::unseen(
+                    GapSubject::Type(crd.name.clone())
+                        .because(GapReason::NotServed)
+                        .into(),
+                ),
+                None,
+            ),
         }
     }
 }

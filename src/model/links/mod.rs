@@ -1,4 +1,5 @@
-//! Links: what a deletion takes along, and what it waits for. Each provider knows one way in which objects are linked.
+//! Links: what a deletion takes along, and what it waits for. Each provider knows one way in which
+//! objects are linked.
 
 mod catalogued;
 pub mod crd;
@@ -55,20 +56,35 @@ struct Provider {
     removal: fn(&Simulation<'_>, &Obj) -> Option<Rule>,
 }
 
-const PROVIDERS: [Provider; 6] =
-    [namespace::PROVIDER, owners::PROVIDER, crd::PROVIDER, volumes::PROVIDER, nodes::PROVIDER, catalogued::PROVIDER];
+const PROVIDERS: [Provider; 6] = [
+    namespace::PROVIDER,
+    owners::PROVIDER,
+    crd::PROVIDER,
+    volumes::PROVIDER,
+    nodes::PROVIDER,
+    catalogued::PROVIDER,
+];
 
 impl Context<'_> {
     /// The deletions that begin only once this object is gone.
     pub fn aftermath(&self, object: &Obj) -> Vec<Task> {
         let (pods, volume) = (self.pods_on(object), self.volume_destroyed_by(object));
-        let orphans = pods.items.iter().map(|pod| Rule::Delete(Deleter::PodCollector).on(pod));
-        let released = volume.iter().flatten().map(|volume| Rule::Delete(Deleter::Reclaim).on(volume));
+        let orphans = pods
+            .items
+            .iter()
+            .map(|pod| Rule::Delete(Deleter::PodCollector).on(pod));
+        let released = volume
+            .iter()
+            .flatten()
+            .map(|volume| Rule::Delete(Deleter::Reclaim).on(volume));
         orphans.chain(released).collect()
     }
 
     pub fn above(&self, object: &Obj) -> Vec<Obj> {
-        PROVIDERS.iter().flat_map(|provider| (provider.above)(self, object)).collect()
+        PROVIDERS
+            .iter()
+            .flat_map(|provider| (provider.above)(self, object))
+            .collect()
     }
 
     /// The object, and all whose deletion can take it, the nearest first.
@@ -78,24 +94,40 @@ impl Context<'_> {
 
     /// The object, and all that its deletion can take, the nearest first.
     pub fn all_below(&self, object: &Obj) -> Vec<Obj> {
-        reachable(object, |object| PROVIDERS.iter().flat_map(|provider| (provider.below)(self, object)).collect())
+        reachable(object, |object| {
+            PROVIDERS
+                .iter()
+                .flat_map(|provider| (provider.below)(self, object))
+                .collect()
+        })
     }
 }
 
 impl Simulation<'_> {
     /// What has asked a live object to go, if anything has.
     pub fn removal_of(&self, object: &Obj) -> Option<Rule> {
-        let written =
-            self.pending_write(object).map(|write| write.rule.clone()).filter(|rule| matches!(rule, Rule::Delete(_)));
-        written.or_else(|| PROVIDERS.iter().find_map(|provider| (provider.removal)(self, object)))
+        let written = self
+            .pending_write(object)
+            .map(|write| write.rule.clone())
+            .filter(|rule| matches!(rule, Rule::Delete(_)));
+        written.or_else(|| {
+            PROVIDERS
+                .iter()
+                .find_map(|provider| (provider.removal)(self, object))
+        })
     }
 }
 
 /// `start`, and all that `next` leads to from there, the nearest first.
 pub fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
-    let (mut found, mut seen, mut place) = (vec![start.clone()], HashSet::from_iter([start.clone()]), 0);
+    let (mut found, mut seen, mut place) =
+        (vec![start.clone()], HashSet::from_iter([start.clone()]), 0);
     while let Some(object) = found.get(place) {
-        found.extend(next(object).into_iter().filter(|linked| seen.insert(linked.clone())));
+        found.extend(
+            next(object)
+                .into_iter()
+                .filter(|linked| seen.insert(linked.clone())),
+        );
         place += 1;
     }
     found

@@ -19,17 +19,25 @@ struct PodsByClaim {
 impl Context<'_> {
     pub(in crate::model) fn pods_mounting(&self, claim: &Object) -> Listing {
         let mut namespaces = self.mounts.0.borrow_mut();
-        let known = namespaces.entry(claim.namespace.clone()).or_insert_with(|| {
-            let Listing { items, unseen } = self.view.list(Type::POD, claim.namespace(), Filter::All);
-            let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
-            for pod in &items {
-                pod::mounts(pod).for_each(|mount| pods.entry(mount.claim).or_default().push(pod.clone()));
-            }
-            pods.values_mut().for_each(Vec::dedup);
-            PodsByClaim { pods, unseen }
-        });
+        let known = namespaces
+            .entry(claim.namespace.clone())
+            .or_insert_with(|| {
+                let Listing { items, unseen } =
+                    self.view.list(Type::POD, claim.namespace(), Filter::All);
+                let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
+                for pod in &items {
+                    pod::mounts(pod)
+                        .for_each(|mount| pods.entry(mount.claim).or_default().push(pod.clone()));
+                }
+                pods.values_mut().for_each(Vec::dedup);
+                PodsByClaim { pods, unseen }
+            });
         Listing {
-            items: known.pods.get(claim.name.as_str()).cloned().unwrap_or_default(),
+            items: known
+                .pods
+                .get(claim.name.as_str())
+                .cloned()
+                .unwrap_or_default(),
             unseen: known.unseen.clone(),
         }
     }

@@ -18,10 +18,20 @@ impl Context<'_> {
         if !node.is(Type::NODE) {
             return Listing::default();
         }
-        self.view.list(Type::POD, None, Filter::Field("spec.nodeName".into(), node.name.clone()))
+        self.view.list(
+            Type::POD,
+            None,
+            Filter::Field("spec.nodeName".into(), node.name.clone()),
+        )
     }
 
     fn node_of(&self, object: &Object) -> Option<Obj> {
-        self.view.get(Type::NODE, None, pod::node(object).filter(|_| object.is(Type::POD))?).ok()?
+        self.view
+            .get(
+                Type::NODE,
+                None,
+                pod::node(object).filter(|_| object.is(Type::POD))?,
+            )
+            .ok()?
     }
 }

@@ -9,7 +9,8 @@ pub(super) const PROVIDER: Provider = Provider {
     above: |context, object| context.owners_of(object).cloned().collect(),
     below: |context, owner| context.view.snapshot.dependents(&owner.uid),
     removal: |simulation, object| {
-        let is_collected = !object.owners.is_empty() && simulation.judge(&Rule::Collect.on(object)).deletes();
+        let is_collected =
+            !object.owners.is_empty() && simulation.judge(&Rule::Collect.on(object)).deletes();
         is_collected.then_some(Rule::Collect)
     },
 };
@@ -17,11 +18,15 @@ pub(super) const PROVIDER: Provider = Provider {
 impl Context<'_> {
     /// Those of its owners that have been read.
     pub fn owners_of(&self, object: &Object) -> impl Iterator<Item = &Obj> {
-        object.owners.iter().filter_map(|owner| self.view.snapshot.object(&owner.uid))
+        object
+            .owners
+            .iter()
+            .filter_map(|owner| self.view.snapshot.object(&owner.uid))
     }
 }
 
-/// Valid dependents are in the owner's namespace. Others block it just the same, so the search may go further.
+/// Valid dependents are in the owner's namespace. Others block it just the same, so the search may
+/// go further.
 pub fn search_for_dependents(verdict: &mut VerdictBuilder<'_>) {
     let (context, owner) = (verdict.simulation.context, verdict.object());
     if context.settings.reach == Reach::Everywhere && context.sweep(&Scope::Everywhere).pending {
@@ -52,11 +57,26 @@ fn read_hinted_dependents(context: &Context<'_>) {
     if context.settings.reach == Reach::Everywhere || context.has_read_hints.replace(true) {
         return;
     }
-    for event in view.list(Type::EVENT, None, Filter::Field("reason".into(), "OwnerRefInvalidNamespace".into())).items {
+    for event in view
+        .list(
+            Type::EVENT,
+            None,
+            Filter::Field("reason".into(), "OwnerRefInvalidNamespace".into()),
+        )
+        .items
+    {
         let about = event.body().at("/involvedObject");
-        if let Some(resource) = view.discovery().by_kind(about.text("/apiVersion"), about.text("/kind")) {
+        if let Some(resource) = view
+            .discovery()
+            .by_kind(about.text("/apiVersion"), about.text("/kind"))
+        {
             // Reading it is enough: the snapshot links it to its owner.
-            drop(view.named(resource, about.some_text("/namespace"), about.text("/name"), Depth::Metadata));
+            drop(view.named(
+                resource,
+                about.some_text("/namespace"),
+                about.text("/name"),
+                Depth::Metadata,
+            ));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Kubernetes' protection finalizers whose users take more to find than a link in the catalogue can say.
+//! Kubernetes' protection finalizers whose users take more to find than a link in the catalogue can
+//! say.
 
 use std::net::IpAddr;
 
@@ -35,14 +36,24 @@ pub const FIELDS: &[Fields] = &[
     ),
     Fields::of(
         Type::VOLUME_ATTACHMENT,
-        &["/spec/attacher", "/spec/nodeName", "/spec/source/persistentVolumeName", "/status/detachError"],
+        &[
+            "/spec/attacher",
+            "/spec/nodeName",
+            "/spec/source/persistentVolumeName",
+            "/status/detachError",
+        ],
     ),
     Fields::of(Type::RESOURCE_CLAIM, &["/status/reservedFor"]),
     Fields::of(Type::SERVICE_CIDR, &["/spec/cidrs"]),
     Fields::of(Type::IP_ADDRESS, &["/spec/parentRef"]),
     Fields::of(
         Type::SNAPSHOT_CONTENT,
-        &["/spec/volumeSnapshotRef", "/spec/driver", "/spec/deletionPolicy", "/status/error"],
+        &[
+            "/spec/volumeSnapshotRef",
+            "/spec/driver",
+            "/spec/deletionPolicy",
+            "/status/error",
+        ],
     ),
 ];
 
@@ -64,25 +75,35 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
     Ok(match finalizer {
         CLAIM => {
             let mut users = simulation.context.pods_mounting(object);
-            users.items.retain(|pod| holds_claim(simulation, pod, &object.name));
+            users
+                .items
+                .retain(|pod| holds_claim(simulation, pod, &object.name));
             users
         }
         RESOURCE_CLAIM => {
             let claim = view.whole(object)?;
             let reserved = |pod: &Obj| {
-                claim.body().list("/status/reservedFor").iter().any(|consumer| consumer.text("/uid") == pod.uid)
+                claim
+                    .body()
+                    .list("/status/reservedFor")
+                    .iter()
+                    .any(|consumer| consumer.text("/uid") == pod.uid)
             };
-            those(Type::POD, here, &|pod| reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod))
+            those(Type::POD, here, &|pod| {
+                reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod)
+            })
         }
         SERVICE_CIDR => services_in_range(simulation, &view.whole(object)?)?,
         _ => Listing::default(),
     })
 }
 
-/// Any scheduled Pod holds an ordinary claim, whatever its phase; its own ephemeral one only while it runs.
+/// Any scheduled Pod holds an ordinary claim, whatever its phase; its own ephemeral one only while
+/// it runs.
 fn holds_claim(simulation: &Simulation<'_>, pod: &Obj, claim: &str) -> bool {
     pod::node(pod).is_some()
-        && pod::mounts(pod).any(|mount| mount.claim == claim && (!mount.ephemeral || runs(simulation, pod)))
+        && pod::mounts(pod)
+            .any(|mount| mount.claim == claim && (!mount.ephemeral || runs(simulation, pod)))
 }
 
 /// A deleted Pod that is about to stop counts as stopped, or waiting for it would look like a ring.
@@ -90,15 +111,30 @@ fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
     let stop = Rule::RemoveHold(Hold::Containers).on(pod);
     !simulation.is_deleting(pod)
         || (simulation.holds(pod).contains(&Hold::Containers)
-            && simulation.judge(&stop).causes.iter().any(|cause| cause.class() != CauseClass::Benign))
+            && simulation
+                .judge(&stop)
+                .causes
+                .iter()
+                .any(|cause| cause.class() != CauseClass::Benign))
 }
 
 /// What a reference with a namespace, a name and perhaps a UID points to.
 fn referent(simulation: &Simulation<'_>, kind: Type, reference: &ObjectReference) -> Seen<Listing> {
-    let Some(name) = &reference.name else { return Ok(Listing::default()) };
-    let found = simulation.context.view.get(kind, reference.namespace.as_deref(), name)?;
-    let items = found.filter(|found| reference.uid.as_ref().is_none_or(|uid| found.uid == uid)).into_iter().collect();
-    Ok(Listing { items, unseen: None })
+    let Some(name) = &reference.name else {
+        return Ok(Listing::default());
+    };
+    let found = simulation
+        .context
+        .view
+        .get(kind, reference.namespace.as_deref(), name)?;
+    let items = found
+        .filter(|found| reference.uid.as_ref().is_none_or(|uid| found.uid == uid))
+        .into_iter()
+        .collect();
+    Ok(Listing {
+        items,
+        unseen: None,
+    })
 }
 
 /// The Services with an address that no other range would cover.
@@ -111,18 +147,28 @@ fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> 
             .filter_map(|cidr| cidr.parse::<IpNet>().ok())
             .any(|net| net.contains(&address))
     };
-    let (ranges, addresses) =
-        (view.list(Type::SERVICE_CIDR, None, Filter::All), view.list(Type::IP_ADDRESS, None, Filter::All));
-    let mut users = Listing { items: Vec::new(), unseen: addresses.unseen.or(ranges.unseen) };
+    let (ranges, addresses) = (
+        view.list(Type::SERVICE_CIDR, None, Filter::All),
+        view.list(Type::IP_ADDRESS, None, Filter::All),
+    );
+    let mut users = Listing {
+        items: Vec::new(),
+        unseen: addresses.unseen.or(ranges.unseen),
+    };
     for record in &addresses.items {
-        let Ok(address) = record.name.parse() else { continue };
+        let Ok(address) = record.name.parse() else {
+            continue;
+        };
         if covers(range, address)
-            && !ranges
-                .items
-                .iter()
-                .any(|other| other != range && !simulation.is_deleting(other) && covers(other, address))
+            && !ranges.items.iter().any(|other| {
+                other != range && !simulation.is_deleting(other) && covers(other, address)
+            })
         {
-            match referent(simulation, Type::SERVICE, &record.body().typed("/spec/parentRef")) {
+            match referent(
+                simulation,
+                Type::SERVICE,
+                &record.body().typed("/spec/parentRef"),
+            ) {
                 Ok(service) => users.items.extend(service.items),
                 Err(unseen) => users.unseen = Some(unseen),
             }

@@ -1,7 +1,8 @@
 //! What a controller cannot work without, and the rest of what was installed with it.
 //!
-//! A controller is more than its Deployment. Without its ServiceAccount or its RBAC it can remove no finalizer, and
-//! without the right to renew its Lease it exits. So a deletion that takes any of those takes the controller.
+//! A controller is more than its Deployment. Without its ServiceAccount or its RBAC it can remove
+//! no finalizer, and without the right to renew its Lease it exits. So a deletion that takes any of
+//! those takes the controller.
 
 use std::rc::Rc;
 
@@ -11,8 +12,12 @@ use crate::model::Context;
 use crate::snapshot::Filter;
 
 /// Labels whose value names the application that an object was installed as part of.
-const APPLICATION_LABELS: [&str; 4] =
-    ["app.kubernetes.io/instance", "app.kubernetes.io/part-of", "app.kubernetes.io/name", "app"];
+const APPLICATION_LABELS: [&str; 4] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/part-of",
+    "app.kubernetes.io/name",
+    "app",
+];
 
 /// What of a controller's standing a deletion takes, besides the workload.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,34 +29,72 @@ pub enum LostAccess {
 }
 
 impl Context<'_> {
-    /// The workload, its Pods with what those mount, its ServiceAccount with that account's RBAC, and its Leases.
+    /// The workload, its Pods with what those mount, its ServiceAccount with that account's RBAC,
+    /// and its Leases.
     pub fn needs_of_controller(&self, workload: &Obj) -> Rc<[Obj]> {
         let find = || {
             let view = self.view;
             let workload = view.whole(workload).unwrap_or_else(|_| workload.clone());
             let pods = health::pods(view, &workload).items;
-            let account = (Type::SERVICE_ACCOUNT, AccountRights::name_in(&workload).to_owned());
-            let named = pods.iter().flat_map(|pod| pod::mounted(pod)).chain([account]);
+            let account = (
+                Type::SERVICE_ACCOUNT,
+                AccountRights::name_in(&workload).to_owned(),
+            );
+            let named = pods
+                .iter()
+                .flat_map(|pod| pod::mounted(pod))
+                .chain([account]);
             let mut needs: Vec<Obj> = named
                 .flat_map(|(kind, name)| {
-                    view.list_at(kind, workload.namespace(), Filter::Name(name.into()), Depth::Cached).items
+                    view.list_at(
+                        kind,
+                        workload.namespace(),
+                        Filter::Name(name.into()),
+                        Depth::Cached,
+                    )
+                    .items
                 })
                 .collect();
-            needs.extend(self.attributions.account_of(view, &workload).rbac_objects(view));
-            let is_in_reach = |lease: &Obj| !self.election_grants(&workload, lease.namespace()).is_empty();
-            needs.extend(self.attributions.leases_held_by(view, &workload).into_iter().filter(is_in_reach));
+            needs.extend(
+                self.attributions
+                    .account_of(view, &workload)
+                    .rbac_objects(view),
+            );
+            let is_in_reach = |lease: &Obj| {
+                !self
+                    .election_grants(&workload, lease.namespace())
+                    .is_empty()
+            };
+            needs.extend(
+                self.attributions
+                    .leases_held_by(view, &workload)
+                    .into_iter()
+                    .filter(is_in_reach),
+            );
             needs.extend(pods);
             needs.push(workload);
             needs.into()
         };
-        self.controller_needs.borrow_mut().entry(workload.clone()).or_insert_with(find).clone()
+        self.controller_needs
+            .borrow_mut()
+            .entry(workload.clone())
+            .or_insert_with(find)
+            .clone()
     }
 
-    /// The Services in front of a workload, and the webhook configurations and APIServices that call those.
+    /// The Services in front of a workload, and the webhook configurations and APIServices that
+    /// call those.
     pub fn registrations_of(&self, workload: &Obj) -> Vec<Obj> {
         let view = self.view;
-        let pods: Vec<Obj> = self.needs_of_controller(workload).iter().filter(|it| it.is(Type::POD)).cloned().collect();
-        let mut services = view.list(Type::SERVICE, workload.namespace(), Filter::All).items;
+        let pods: Vec<Obj> = self
+            .needs_of_controller(workload)
+            .iter()
+            .filter(|it| it.is(Type::POD))
+            .cloned()
+            .collect();
+        let mut services = view
+            .list(Type::SERVICE, workload.namespace(), Filter::All)
+            .items;
         services.retain(|service| {
             let selector = Selector::from_map(service.body().at("/spec/selector"));
             !selector.is_empty() && pods.iter().any(|pod| selector.matches(&pod.labels))
@@ -61,7 +104,9 @@ impl Context<'_> {
         }
         let is_its_service = |named: &serde_json::Value| {
             named.some_text("/namespace") == workload.namespace()
-                && services.iter().any(|service| service.name == named.text("/name"))
+                && services
+                    .iter()
+                    .any(|service| service.name == named.text("/name"))
         };
         let calls_it = |registration: &Obj| {
             let mut webhooks = registration.body().list("/webhooks").iter();
@@ -69,51 +114,88 @@ impl Context<'_> {
                 || is_its_service(registration.body().at("/spec/service"))
         };
         let types = Type::WEBHOOKS.into_iter().chain([Type::API_SERVICE]);
-        let registrations: Vec<Obj> =
-            types.flat_map(|kind| view.list(kind, None, Filter::All).items).filter(calls_it).collect();
+        let registrations: Vec<Obj> = types
+            .flat_map(|kind| view.list(kind, None, Filter::All).items)
+            .filter(calls_it)
+            .collect();
         [services, registrations].concat()
     }
 
     /// The CSIDriver of the driver that serves a volume, an attachment or a stored snapshot.
     pub fn csi_driver_of(&self, object: &Obj) -> Option<Obj> {
-        let is_storage = object.is_any(&[Type::VOLUME, Type::VOLUME_ATTACHMENT, Type::SNAPSHOT_CONTENT]);
+        let is_storage = object.is_any(&[
+            Type::VOLUME,
+            Type::VOLUME_ATTACHMENT,
+            Type::SNAPSHOT_CONTENT,
+        ]);
         let whole = is_storage.then(|| self.view.whole(object).ok())??;
         let fields = ["/spec/csi/driver", "/spec/attacher", "/spec/driver"];
-        let driver = fields.into_iter().find_map(|field| whole.body().some_text(field))?;
+        let driver = fields
+            .into_iter()
+            .find_map(|field| whole.body().some_text(field))?;
         self.view.get(Type::CSI_DRIVER, None, driver).ok()?
     }
 
-    /// What a controller loses if the objects for which `goes` holds are deleted, and its workload is not.
-    pub fn lost_access(&self, candidate: &Candidate, goes: impl Fn(&Obj) -> bool) -> Option<LostAccess> {
+    /// What a controller loses if the objects for which `goes` holds are deleted, and its workload
+    /// is not.
+    pub fn lost_access(
+        &self,
+        candidate: &Candidate,
+        goes: impl Fn(&Obj) -> bool,
+    ) -> Option<LostAccess> {
         let (view, workload) = (self.view, &candidate.workload);
         let is_lost = |(binding, role): &(Obj, Obj)| goes(binding) || goes(role);
         let are_all_lost = |grants: &[(Obj, Obj)]| !grants.is_empty() && grants.iter().all(is_lost);
         let account = Filter::Name(candidate.account.clone());
-        let accounts = view.list_at(Type::SERVICE_ACCOUNT, workload.namespace(), account, Depth::Cached).items;
+        let accounts = view
+            .list_at(
+                Type::SERVICE_ACCOUNT,
+                workload.namespace(),
+                account,
+                Depth::Cached,
+            )
+            .items;
         if are_all_lost(&candidate.grants) || accounts.iter().any(&goes) {
             return Some(LostAccess::Rights);
         }
         // Most deletions take no such grant, which spares them a search of the Leases.
         let may_lose_election = self.election_grants(workload, None).iter().any(is_lost);
-        let cannot_be_renewed = |lease: &Obj| are_all_lost(&self.election_grants(workload, lease.namespace()));
-        (may_lose_election && self.attributions.leases_held_by(view, workload).iter().any(cannot_be_renewed))
-            .then_some(LostAccess::LeaderElection)
+        let cannot_be_renewed =
+            |lease: &Obj| are_all_lost(&self.election_grants(workload, lease.namespace()));
+        (may_lose_election
+            && self
+                .attributions
+                .leases_held_by(view, workload)
+                .iter()
+                .any(cannot_be_renewed))
+        .then_some(LostAccess::LeaderElection)
     }
 
-    /// The bindings and roles that let the workload renew Leases in this namespace or, with `None`, in any.
+    /// The bindings and roles that let the workload renew Leases in this namespace or, with `None`,
+    /// in any.
     fn election_grants(&self, workload: &Obj, namespace: Option<&str>) -> Vec<(Obj, Obj)> {
-        let Some(leases) = self.view.discovery().find(Type::LEASE) else { return Vec::new() };
+        let Some(leases) = self.view.discovery().find(Type::LEASE) else {
+            return Vec::new();
+        };
         let account = self.attributions.account_of(self.view, workload);
         let grants = account.grants_to_update(leases, namespace).into_iter();
-        grants.map(|(binding, role)| (binding.clone(), role.clone())).collect()
+        grants
+            .map(|(binding, role)| (binding.clone(), role.clone()))
+            .collect()
     }
 }
 
-/// Whether an object came with a workload: in the same Helm release, or under the same application label.
+/// Whether an object came with a workload: in the same Helm release, or under the same application
+/// label.
 pub fn is_installed_with(object: &Object, workload: &Object) -> bool {
-    let is_nearby =
-        object.namespace == workload.namespace || object.namespace().is_none_or(|name| name == "kube-system");
-    let shares = |key: &&str| workload.labels.get(key).is_some_and(|value| object.labels.get(key) == Some(value));
+    let is_nearby = object.namespace == workload.namespace
+        || object.namespace().is_none_or(|name| name == "kube-system");
+    let shares = |key: &&str| {
+        workload
+            .labels
+            .get(key)
+            .is_some_and(|value| object.labels.get(key) == Some(value))
+    };
     release::of(workload).is_some_and(|own| release::of(object) == Some(own))
         || (is_nearby && APPLICATION_LABELS.iter().any(shares))
 }

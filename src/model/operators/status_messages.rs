@@ -8,8 +8,13 @@ use crate::causes::ControllerState;
 use crate::model::Context;
 use crate::snapshot::{Filter, Query, event_time};
 
-pub const FIELDS: &[Fields] =
-    &[Fields(AppliesTo::HELD, &["/status/error/message", "/metadata/annotations/kopf.zalando.org~1*"])];
+pub const FIELDS: &[Fields] = &[Fields(
+    AppliesTo::HELD,
+    &[
+        "/status/error/message",
+        "/metadata/annotations/kopf.zalando.org~1*",
+    ],
+)];
 
 /// Where kopf keeps the progress of each handler.
 const KOPF: &str = "kopf.zalando.org/";
@@ -24,34 +29,61 @@ pub enum MessageSource {
     Condition(String),
     Status,
     Handler(String),
-    Event { reason: String, is_since_deletion: bool },
+    Event {
+        reason: String,
+        is_since_deletion: bool,
+    },
 }
 
 /// What the whole object says of its own trouble.
 pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
     let body = object.body();
-    let remark = |place, message: &str| StatusMessage { place, message: message.to_owned() };
-    let troubled = body.list("/status/conditions").iter().filter(|condition| tells_of_trouble(condition));
+    let remark = |place, message: &str| StatusMessage {
+        place,
+        message: message.to_owned(),
+    };
+    let troubled = body
+        .list("/status/conditions")
+        .iter()
+        .filter(|condition| tells_of_trouble(condition));
     let conditions = troubled.filter_map(|condition| {
-        Some(remark(MessageSource::Condition(condition.text("/type").to_owned()), condition.some_text("/message")?))
+        Some(remark(
+            MessageSource::Condition(condition.text("/type").to_owned()),
+            condition.some_text("/message")?,
+        ))
     });
-    let plain = ["/status/message", "/status/error/message", "/status/detachError/message"];
-    let plain = plain.into_iter().filter_map(|pointer| Some(remark(MessageSource::Status, body.some_text(pointer)?)));
+    let plain = [
+        "/status/message",
+        "/status/error/message",
+        "/status/detachError/message",
+    ];
+    let plain = plain
+        .into_iter()
+        .filter_map(|pointer| Some(remark(MessageSource::Status, body.some_text(pointer)?)));
     let handlers = object.annotations.iter().filter_map(|(key, value)| {
-        let (handler, progress) = (key.strip_prefix(KOPF)?, serde_json::from_str::<Value>(value).ok()?);
-        let message = progress.some_text("/message").filter(|_| !progress.flag("/success"))?;
+        let (handler, progress) = (
+            key.strip_prefix(KOPF)?,
+            serde_json::from_str::<Value>(value).ok()?,
+        );
+        let message = progress
+            .some_text("/message")
+            .filter(|_| !progress.flag("/success"))?;
         Some(remark(MessageSource::Handler(handler.to_owned()), message))
     });
     conditions.chain(plain).chain(handlers).collect()
 }
 
-/// Some types are true when all is well, and others when it is not. Argo CD lists only those that apply, with no status.
+/// Some types are true when all is well, and others when it is not. Argo CD lists only those that
+/// apply, with no status.
 fn tells_of_trouble(condition: &Value) -> bool {
     const BAD_WHEN_TRUE: &str =
         "Fail Error Delet Block Stall Degraded Paused Remaining Terminating Pressure Unavailable";
     let kind = condition.text("/type");
-    let is_bad_when_true = BAD_WHEN_TRUE.split(' ').any(|word| kind.contains(word)) && !kind.ends_with("Succeeded");
-    condition.some_text("/status").is_none_or(|status| (status == "True") == is_bad_when_true)
+    let is_bad_when_true =
+        BAD_WHEN_TRUE.split(' ').any(|word| kind.contains(word)) && !kind.ends_with("Succeeded");
+    condition
+        .some_text("/status")
+        .is_none_or(|status| (status == "True") == is_bad_when_true)
 }
 
 /// The newest of each reason: the warnings, and then whatever else was said since the deletion.
@@ -61,38 +93,76 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
     events.sort_by_key(|event| event.body().text("/type") == "Normal");
     let mut reasons = HashSet::default();
     let remarks = events.iter().filter_map(|event| {
-        let is_since_deletion = object.deletion_requested().is_some_and(|deleted| event_time(event) >= Some(deleted));
+        let is_since_deletion = object
+            .deletion_requested()
+            .is_some_and(|deleted| event_time(event) >= Some(deleted));
         let (event, reason) = (event.body(), event.body().text("/reason"));
         let counts = (is_since_deletion || event.text("/type") != "Normal")
-            && event.some_text("/involvedObject/uid").is_none_or(|uid| uid == object.uid)
+            && event
+                .some_text("/involvedObject/uid")
+                .is_none_or(|uid| uid == object.uid)
             && reasons.insert(reason);
-        let place = MessageSource::Event { reason: reason.to_owned(), is_since_deletion };
-        counts.then(|| StatusMessage { place, message: event.text("/message").to_owned() })
+        let place = MessageSource::Event {
+            reason: reason.to_owned(),
+            is_since_deletion,
+        };
+        counts.then(|| StatusMessage {
+            place,
+            message: event.text("/message").to_owned(),
+        })
     });
     remarks.collect()
 }
 
-/// An object that the controller complains of as not found, and that is neither beside the held object nor beside it.
-pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Option<ControllerState> {
+/// An object that the controller complains of as not found, and that is neither beside the held
+/// object nor beside it.
+pub fn missed(
+    context: &Context<'_>,
+    held: &Obj,
+    controller: Option<&Obj>,
+) -> Option<ControllerState> {
     let view = context.view;
     let mut remarks = own_status_messages(held);
     remarks.extend(event_messages(context, held));
-    remarks.retain(|remark| !matches!(remark.place, MessageSource::Event { is_since_deletion: false, .. }));
-    let mut named = remarks.iter().flat_map(|remark| not_found(&remark.message)).take(MOST_LOOKUPS);
+    remarks.retain(|remark| {
+        !matches!(
+            remark.place,
+            MessageSource::Event {
+                is_since_deletion: false,
+                ..
+            }
+        )
+    });
+    let mut named = remarks
+        .iter()
+        .flat_map(|remark| not_found(&remark.message))
+        .take(MOST_LOOKUPS);
     named.find_map(|(word, name)| {
         let resource = *view.discovery().meanings(word).first()?;
         let (homes, name) = match name.split_once('/') {
             Some((namespace, name)) => (vec![Some(namespace)], name),
-            None => ([held.namespace()].into_iter().chain(controller.map(|it| it.namespace())).collect(), name),
+            None => (
+                [held.namespace()]
+                    .into_iter()
+                    .chain(controller.map(|it| it.namespace()))
+                    .collect(),
+                name,
+            ),
         };
         let is_absent = |home: &Option<&str>| {
-            let listing = view.query(&Query::new(resource, *home, Filter::Name(name.into())), Depth::Metadata);
+            let listing = view.query(
+                &Query::new(resource, *home, Filter::Name(name.into())),
+                Depth::Metadata,
+            );
             listing.complete().is_ok_and(|found| found.is_empty())
         };
         homes.iter().all(is_absent).then(|| ControllerState::Lacks {
             kind: resource.kind.clone(),
             name: name.to_owned(),
-            namespace: homes[0].filter(|_| resource.namespaced).unwrap_or_default().to_owned(),
+            namespace: homes[0]
+                .filter(|_| resource.namespaced)
+                .unwrap_or_default()
+                .to_owned(),
             field: "the controller's complaint".to_owned(),
             goes_with_it: false,
         })
@@ -101,13 +171,19 @@ pub fn missed(context: &Context<'_>, held: &Obj, controller: Option<&Obj>) -> Op
 
 /// Each `TYPE "NAME" not found`, which is how the API server and its client libraries put it.
 fn not_found(message: &str) -> impl Iterator<Item = (&str, &str)> {
-    let is_in_name = |character: char| character.is_ascii_alphanumeric() || "-.:".contains(character);
-    let is_name = move |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(is_in_name);
-    message.match_indices("\" not found").filter_map(move |(end, _)| {
-        let (before, name) = message[..end].rsplit_once(" \"")?;
-        let word = before.rsplit(|character: char| !is_in_name(character) || character == ':').next()?;
-        name.splitn(2, '/').all(is_name).then_some((word, name))
-    })
+    let is_in_name =
+        |character: char| character.is_ascii_alphanumeric() || "-.:".contains(character);
+    let is_name =
+        move |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(is_in_name);
+    message
+        .match_indices("\" not found")
+        .filter_map(move |(end, _)| {
+            let (before, name) = message[..end].rsplit_once(" \"")?;
+            let word = before
+                .rsplit(|character: char| !is_in_name(character) || character == ':')
+                .next()?;
+            name.splitn(2, '/').all(is_name).then_some((word, name))
+        })
 }
 
 #[cfg(test)]
@@ -119,9 +195,17 @@ mod tests {
         let message = r#"login failed: secrets "db" not found (Role.rbac.authorization.k8s.io "a/b:c" not found)"#;
         assert_eq!(
             not_found(message).collect::<Vec<_>>(),
-            [("secrets", "db"), ("Role.rbac.authorization.k8s.io", "a/b:c")]
+            [
+                ("secrets", "db"),
+                ("Role.rbac.authorization.k8s.io", "a/b:c")
+            ]
         );
-        for message in [r#"secrets "../x" not found"#, r#"secrets "" not found"#, r#"é" not found"#, "not found"] {
+        for message in [
+            r#"secrets "../x" not found"#,
+            r#"secrets "" not found"#,
+            r#"é" not found"#,
+            "not found",
+        ] {
             assert_eq!(not_found(message).count(), 0, "{message}");
         }
     }

@@ -8,24 +8,34 @@ use crate::causes::{ApiUnavailable, Cause, Fault};
 use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, View};
 
-pub const FIELDS: &[Fields] =
-    &[Fields::of(Type::API_SERVICE, &["/spec/service", "/spec/group", "/spec/version", "/status"])];
+pub const FIELDS: &[Fields] = &[Fields::of(
+    Type::API_SERVICE,
+    &["/spec/service", "/spec/group", "/spec/version", "/status"],
+)];
 
 /// The APIs for which `discoverResourcesFn` fails in the namespace controller's `deleteAllContent`.
 pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
     let services = view.list(Type::API_SERVICE, None, Filter::All);
-    let stale = || view.discovery().stale.iter().filter(|stale| stale.server_agrees);
+    let stale = || {
+        view.discovery()
+            .stale
+            .iter()
+            .filter(|stale| stale.server_agrees)
+    };
     if services.unseen.is_some() && services.items.is_empty() {
-        return stale().map(|stale| cause(simulation, &service_of(view, stale), false)).collect();
+        return stale()
+            .map(|stale| cause(simulation, &service_of(view, stale), false))
+            .collect();
     }
     let is_unavailable = |service: &&Obj| {
         let (backend, available) = (backend(simulation, service), service.condition("Available"));
         let failing = available.is_some_and(|available| available.text("/status") == "False")
             || stale().any(|stale| name_of(stale) == service.name);
-        // The server's own check outranks the look at the backend, unless the model has taken that backend away.
-        let taken_away =
-            backend.is_dead() && !self::backend(&Simulation::present(simulation.context), service).is_dead();
+        // The server's own check outranks the look at the backend, unless the model has taken that
+        // backend away.
+        let taken_away = backend.is_dead()
+            && !self::backend(&Simulation::present(simulation.context), service).is_dead();
         failing || taken_away || (available.is_none() && backend.lacks_service())
     };
     services
@@ -44,7 +54,11 @@ fn is_aggregated(simulation: &Simulation<'_>, service: &Object) -> bool {
 /// A namespace relies on the backend of every aggregated API.
 pub fn require_all(verdict: &mut VerdictBuilder<'_>) {
     let simulation = verdict.simulation;
-    let services = simulation.context.view.list(Type::API_SERVICE, None, Filter::All).items;
+    let services = simulation
+        .context
+        .view
+        .list(Type::API_SERVICE, None, Filter::All)
+        .items;
     services
         .iter()
         .filter(|service| is_aggregated(simulation, service))
@@ -52,22 +66,43 @@ pub fn require_all(verdict: &mut VerdictBuilder<'_>) {
 }
 
 pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
-    cause(simulation, &service_of(simulation.context.view, stale), true)
+    cause(
+        simulation,
+        &service_of(simulation.context.view, stale),
+        true,
+    )
 }
 
 /// An API that a Namespace's condition names, unless its APIService says that it is available.
-pub fn reported(simulation: &Simulation<'_>, group: &str, version: &str, complaint: &str) -> Option<Cause> {
-    let stale = StaleApi { group: group.into(), version: version.into(), server_agrees: false };
+pub fn reported(
+    simulation: &Simulation<'_>,
+    group: &str,
+    version: &str,
+    complaint: &str,
+) -> Option<Cause> {
+    let stale = StaleApi {
+        group: group.into(),
+        version: version.into(),
+        server_agrees: false,
+    };
     let service = service_of(simulation.context.view, &stale);
-    let is_available = service.condition("Available").is_some_and(|available| available.text("/status") == "True");
-    let fault = ApiUnavailable { backend: None, hides_an_owner: false, complaint: Some(complaint.to_owned()) };
+    let is_available = service
+        .condition("Available")
+        .is_some_and(|available| available.text("/status") == "True");
+    let fault = ApiUnavailable {
+        backend: None,
+        hides_an_owner: false,
+        complaint: Some(complaint.to_owned()),
+    };
     (!is_available).then(|| fault.at(&service))
 }
 
 fn service_of(view: &View<'_>, stale: &StaleApi) -> Obj {
     match view.get(Type::API_SERVICE, None, &name_of(stale)) {
         Ok(Some(service)) => service,
-        Ok(None) | Err(_) => Object::unread("apiregistration.k8s.io/v1", "APIService", &name_of(stale)),
+        Ok(None) | Err(_) => {
+            Object::unread("apiregistration.k8s.io/v1", "APIService", &name_of(stale))
+        }
     }
 }
 
@@ -80,9 +115,16 @@ fn backend(simulation: &Simulation<'_>, service: &Obj) -> Backend {
 }
 
 fn serving(simulation: &Simulation<'_>, service: &Obj) -> Rc<Serving> {
-    simulation.context.serving(service, &service.body().typed("/spec/service"))
+    simulation
+        .context
+        .serving(service, &service.body().typed("/spec/service"))
 }
 
 fn cause(simulation: &Simulation<'_>, service: &Obj, hides_an_owner: bool) -> Cause {
-    ApiUnavailable { backend: backend(simulation, service).dead(), hides_an_owner, complaint: None }.at(service)
+    ApiUnavailable {
+        backend: backend(simulation, service).dead(),
+        hides_an_owner,
+        complaint: None,
+    }
+    .at(service)
 }

@@ -1,4 +1,5 @@
-//! The garbage collector: it examines live dependents, and removes `foregroundDeletion` and `orphan`.
+//! The garbage collector: it examines live dependents, and removes `foregroundDeletion` and
+//! `orphan`.
 
 use super::reference::{self, Flaw, OwnerRefReading, OwnerState};
 use super::requests;
@@ -20,25 +21,43 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     if simulation.is_deleting(object) || object.resource.is_event() {
         return;
     }
-    let readings: Vec<OwnerRefReading> =
-        simulation.owners(object).iter().map(|owner| reference::read(simulation, object, owner)).collect();
+    let readings: Vec<OwnerRefReading> = simulation
+        .owners(object)
+        .iter()
+        .map(|owner| reference::read(simulation, object, owner))
+        .collect();
     verdict.add_gaps(readings.iter().filter_map(|reading| reading.unseen.clone()));
     if is_at_rest(&readings) || control_plane::stops_collector(simulation, object) {
         return;
     }
     let (effect, steps) = decide(simulation, object, &readings);
-    let stale =
-        readings.iter().find_map(|reading| if let Some(Flaw::Stale(api)) = &reading.flaw { Some(api) } else { None });
-    let (effect, wake) = match (stale, reference::mend(simulation, object, &readings, &steps)) {
+    let stale = readings.iter().find_map(|reading| {
+        if let Some(Flaw::Stale(api)) = &reading.flaw {
+            Some(api)
+        } else {
+            None
+        }
+    });
+    let (effect, wake) = match (
+        stale,
+        reference::mend(simulation, object, &readings, &steps),
+    ) {
         (Some(api), _) => {
             verdict.blame(api_service::hides_an_owner(simulation, api));
             (effect, Vec::new())
         }
         (None, None) => (effect, steps),
-        (None, Some(OwnerRefRepair::Unblock(_))) if !readings.iter().any(OwnerRefReading::holds_owner) => return,
+        (None, Some(OwnerRefRepair::Unblock(_)))
+            if !readings.iter().any(OwnerRefReading::holds_owner) =>
+        {
+            return;
+        }
         (None, Some(mend)) => {
-            let effect =
-                if let OwnerRefRepair::Unblock(owners) = &mend { Effect::SetOwners(owners.clone()) } else { effect };
+            let effect = if let OwnerRefRepair::Unblock(owners) = &mend {
+                Effect::SetOwners(owners.clone())
+            } else {
+                effect
+            };
             verdict.blame(reference::flaw(simulation.context, object, &readings, mend));
             (effect, Vec::new())
         }
@@ -51,7 +70,10 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
         } else {
             &requests::COLLECTOR_PATCH
         };
-        sent.on(object).overdue(owners.any(|owner| simulation.context.is_overdue(owner))).woken_by(wake).check(verdict);
+        sent.on(object)
+            .overdue(owners.any(|owner| simulation.context.is_overdue(owner)))
+            .woken_by(wake)
+            .check(verdict);
     }
     verdict.then(effect);
 }
@@ -67,19 +89,29 @@ fn has_owner_left(readings: &[OwnerRefReading]) -> bool {
 
 /// Whether no owner waits for the dependent, and it is not to be deleted.
 fn is_at_rest(readings: &[OwnerRefReading]) -> bool {
-    let is_skipped = has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
+    let is_skipped =
+        has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
     !has(readings, OwnerState::Waiting)
         && !readings.iter().any(OwnerRefReading::holds_owner)
         && (!has(readings, OwnerState::Dangling) || is_skipped)
 }
 
-/// What the collector does once it can read every reference, and the writes that do the same by hand.
-fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading]) -> (Effect, Vec<Action>) {
+/// What the collector does once it can read every reference, and the writes that do the same by
+/// hand.
+fn decide(
+    simulation: &Simulation<'_>,
+    object: &Obj,
+    readings: &[OwnerRefReading],
+) -> (Effect, Vec<Action>) {
     if has_owner_left(readings) {
-        let kept =
-            readings.iter().filter(|reading| matches!(reading.standing, OwnerState::Solid | OwnerState::Unknown));
+        let kept = readings
+            .iter()
+            .filter(|reading| matches!(reading.standing, OwnerState::Solid | OwnerState::Unknown));
         let owners: Vec<OwnerRef> = kept.map(OwnerRefReading::mended).collect();
-        return (Effect::SetOwners(owners.clone()), vec![Change::SetOwners(owners).to(object)]);
+        return (
+            Effect::SetOwners(owners.clone()),
+            vec![Change::SetOwners(owners).to(object)],
+        );
     }
     let dependents = simulation.dependents(object);
     let awaited = has(readings, OwnerState::Waiting);
@@ -92,25 +124,60 @@ fn decide(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading
     } else {
         PropagationPolicy::Background
     };
-    // The collector's check for rings, which also fires where there is none: some dependent is already waiting.
-    let suspects_ring = awaited && dependents.iter().any(|dependent| simulation.has_waited(dependent));
+    // The collector's check for rings, which also fires where there is none: some dependent is
+    // already waiting.
+    let suspects_ring = awaited
+        && dependents
+            .iter()
+            .any(|dependent| simulation.has_waited(dependent));
     let owners: Vec<OwnerRef> = readings
         .iter()
         .map(OwnerRefReading::mended)
-        .map(|owner| if suspects_ring { owner.unblocked() } else { owner })
+        .map(|owner| {
+            if suspects_ring {
+                owner.unblocked()
+            } else {
+                owner
+            }
+        })
         .collect();
-    let rewrite = (owners != simulation.owners(object)).then(|| Change::SetOwners(owners.clone()).to(object));
-    let steps = rewrite.into_iter().chain([Change::Delete(policy).to(object)]).collect();
-    (Effect::Delete { owners: Some(owners), policy: Some(policy) }, steps)
+    let rewrite =
+        (owners != simulation.owners(object)).then(|| Change::SetOwners(owners.clone()).to(object));
+    let steps = rewrite
+        .into_iter()
+        .chain([Change::Delete(policy).to(object)])
+        .collect();
+    (
+        Effect::Delete {
+            owners: Some(owners),
+            policy: Some(policy),
+        },
+        steps,
+    )
 }
 
 fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading]) {
-    let unawaited = |reading: &OwnerRefReading| reading.standing == OwnerState::Waiting && !reading.reference.blocks();
-    let has_dependents = || !simulation.context.view.snapshot.dependents(&object.uid).is_empty();
-    let owner_outlasts =
-        |reading: &OwnerRefReading| reading.owner.as_ref().is_some_and(|owner| simulation.holds(owner).len() > 1);
+    let unawaited = |reading: &OwnerRefReading| {
+        reading.standing == OwnerState::Waiting && !reading.reference.blocks()
+    };
+    let has_dependents = || {
+        !simulation
+            .context
+            .view
+            .snapshot
+            .dependents(&object.uid)
+            .is_empty()
+    };
+    let owner_outlasts = |reading: &OwnerRefReading| {
+        reading
+            .owner
+            .as_ref()
+            .is_some_and(|owner| simulation.holds(owner).len() > 1)
+    };
     if object.owners.len() > 1
-        || readings.iter().any(|reading| unawaited(reading) && (has_dependents() || owner_outlasts(reading)))
+        || readings
+            .iter()
+            .any(|reading| unawaited(reading) && (has_dependents() || owner_outlasts(reading)))
     {
         simulation.name_race(Race::Collector);
     }
@@ -130,25 +197,53 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     }
     if verdict.is_clear() {
         let by_hand = vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)];
-        let due = verdict.is_unexplained() && simulation.context.view.snapshot.dependents(&owner.uid).is_empty();
-        let wake = if verdict.is_excused() { Vec::new() } else { by_hand };
-        requests::COLLECTOR_PATCH.on(owner).removing(FOREGROUND).overdue(due).woken_by(wake).check(verdict);
+        let due = verdict.is_unexplained()
+            && simulation
+                .context
+                .view
+                .snapshot
+                .dependents(&owner.uid)
+                .is_empty();
+        let wake = if verdict.is_excused() {
+            Vec::new()
+        } else {
+            by_hand
+        };
+        requests::COLLECTOR_PATCH
+            .on(owner)
+            .removing(FOREGROUND)
+            .overdue(due)
+            .woken_by(wake)
+            .check(verdict);
     }
     verdict.then(Effect::Release);
 }
 
-/// Mirrors `orphanDependents`, which patches references out by UID and looks nothing up, so only a refused patch can stop it.
+/// Mirrors `orphanDependents`, which patches references out by UID and looks nothing up, so only a
+/// refused patch can stop it.
 pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
     search_for_dependents(verdict);
     control_plane::require_collector(verdict);
     if verdict.is_clear() {
         let due = verdict.is_unexplained();
         for dependent in &verdict.simulation.dependents(verdict.object()) {
-            let others = verdict.simulation.owners(dependent).iter().filter(|to| to.uid != verdict.object().uid);
+            let others = verdict
+                .simulation
+                .owners(dependent)
+                .iter()
+                .filter(|to| to.uid != verdict.object().uid);
             let by_hand = vec![Change::SetOwners(others.cloned().collect()).to(dependent)];
-            requests::COLLECTOR_PATCH.on(dependent).overdue(due).woken_by(by_hand).check(verdict);
+            requests::COLLECTOR_PATCH
+                .on(dependent)
+                .overdue(due)
+                .woken_by(by_hand)
+                .check(verdict);
         }
-        requests::COLLECTOR_PATCH.on(verdict.object()).removing(ORPHAN).overdue(due).check(verdict);
+        requests::COLLECTOR_PATCH
+            .on(verdict.object())
+            .removing(ORPHAN)
+            .overdue(due)
+            .check(verdict);
     }
     verdict.then(Effect::Release);
 }
@@ -157,23 +252,49 @@ pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
 fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
     let (view, deleted) = (simulation.context.view, owner.deletion?);
     let mut blocking = view.snapshot.dependents(&owner.uid);
-    blocking.retain(|dependent| dependent.owners.iter().any(|to| to.uid == owner.uid && to.blocks()));
+    blocking.retain(|dependent| {
+        dependent
+            .owners
+            .iter()
+            .any(|to| to.uid == owner.uid && to.blocks())
+    });
     let is_late = |time: Option<Time>| time.is_some_and(|time| time.since(deleted) > NOTICE_TIME);
     let is_fresh = |dependent: &Obj| {
-        // One that was there from the start is deleted at once; a replacement, only when another has gone.
-        let seems_late = dependent.created > Some(deleted) || is_late(dependent.deletion_requested());
+        // One that was there from the start is deleted at once; a replacement, only when another
+        // has gone.
+        let seems_late =
+            dependent.created > Some(deleted) || is_late(dependent.deletion_requested());
         (is_late(dependent.created) || (seems_late && simulation.context.is_overdue(owner)))
             && match dependent.deletion {
-                Some(deletion) => view.now().since(deletion) < TURNOVER_TIME && dependent.finalizers.is_empty(),
-                None => dependent.owners.iter().all(|to| reference::read(simulation, dependent, to).flaw.is_none()),
+                Some(deletion) => {
+                    view.now().since(deletion) < TURNOVER_TIME && dependent.finalizers.is_empty()
+                }
+                None => dependent
+                    .owners
+                    .iter()
+                    .all(|to| reference::read(simulation, dependent, to).flaw.is_none()),
             }
     };
-    if !blocking.iter().all(|dependent| dependent.created >= Some(deleted))
+    if !blocking
+        .iter()
+        .all(|dependent| dependent.created >= Some(deleted))
         || control_plane::stops_collector(simulation, owner)
     {
         return None;
     }
-    let newest = blocking.iter().filter(|dependent| is_fresh(dependent)).max_by_key(|dependent| dependent.created)?;
-    let newest = view.deepen(newest, Depth::Metadata).unwrap_or_else(|_| newest.clone());
-    Some(Recreated { blocking: blocking.len(), newest }.at(owner).certain_if(blocking.len() > 1))
+    let newest = blocking
+        .iter()
+        .filter(|dependent| is_fresh(dependent))
+        .max_by_key(|dependent| dependent.created)?;
+    let newest = view
+        .deepen(newest, Depth::Metadata)
+        .unwrap_or_else(|_| newest.clone());
+    Some(
+        Recreated {
+            blocking: blocking.len(),
+            newest,
+        }
+        .at(owner)
+        .certain_if(blocking.len() > 1),
+    )
 }

@@ -1,4 +1,5 @@
-//! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in any version.
+//! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in
+//! any version.
 
 use std::rc::Rc;
 
@@ -37,29 +38,51 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     if object.resource.is_built_in() {
         return;
     }
-    let Some(preferred) = view.discovery().by_plural(&object.resource.group, &object.resource.plural) else { return };
-    let definition = view.get(Type::CRD, None, &preferred.qualified()).ok().flatten();
+    let Some(preferred) = view
+        .discovery()
+        .by_plural(&object.resource.group, &object.resource.plural)
+    else {
+        return;
+    };
+    let definition = view
+        .get(Type::CRD, None, &preferred.qualified())
+        .ok()
+        .flatten();
     // An object can still be stored in a version that is no longer served.
-    match definition.as_ref().and_then(|definition| converter(simulation, definition)) {
+    match definition
+        .as_ref()
+        .and_then(|definition| converter(simulation, definition))
+    {
         Some(converter) => converter.require(verdict),
         None if may_be_converted(view.discovery(), &object.resource) => {}
         None => return,
     }
     let is_dead = |simulation: &Simulation<'_>| {
-        definition.as_ref().is_some_and(|definition| dead_converter(simulation, definition).is_some())
+        definition
+            .as_ref()
+            .is_some_and(|definition| dead_converter(simulation, definition).is_some())
     };
-    // The server's cache keeps what it converted while the converter lived, so only a consistent read is a test.
-    let is_by_url = definition
-        .as_ref()
-        .is_none_or(|definition| is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null());
+    // The server's cache keeps what it converted while the converter lived, so only a consistent
+    // read is a test.
+    let is_by_url = definition.as_ref().is_none_or(|definition| {
+        is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null()
+    });
     if *preferred != object.resource || is_dead(simulation) || is_by_url {
-        let query = Query::new(preferred, object.namespace(), Filter::Name(object.name.clone()));
-        if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage) {
+        let query = Query::new(
+            preferred,
+            object.namespace(),
+            Filter::Name(object.name.clone()),
+        );
+        if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage)
+        {
             return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
         }
     }
-    // It could be read, so the converter works now or is not needed. The deletion may still take it away.
-    let mut stored = definition.iter().flat_map(|definition| definition.body().texts("/status/storedVersions"));
+    // It could be read, so the converter works now or is not needed. The deletion may still take it
+    // away.
+    let mut stored = definition
+        .iter()
+        .flat_map(|definition| definition.body().texts("/status/storedVersions"));
     if stored.any(|version| version != preferred.version)
         && is_dead(simulation)
         && !is_dead(&Simulation::present(simulation.context))
@@ -78,12 +101,19 @@ pub fn dead_converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<D
 }
 
 fn converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<Rc<Serving>> {
-    is_converted_by_webhook(definition)
-        .then(|| simulation.context.serving(definition, &definition.body().typed(SERVICE)))
+    is_converted_by_webhook(definition).then(|| {
+        simulation
+            .context
+            .serving(definition, &definition.body().typed(SERVICE))
+    })
 }
 
 /// `None` once a plan has turned the conversion off.
-pub fn cause(simulation: &Simulation<'_>, resource: &Resource, failure: Option<&Failure>) -> Option<Cause> {
+pub fn cause(
+    simulation: &Simulation<'_>,
+    resource: &Resource,
+    failure: Option<&Failure>,
+) -> Option<Cause> {
     fault(simulation, resource, failure).map(|(fault, crd)| fault.at(&crd))
 }
 
@@ -96,16 +126,31 @@ pub fn fault(
     let crd = match simulation.context.view.get(Type::CRD, None, &name) {
         _ if simulation.has(&Repair::Unconverted(name.as_str().into())) => return None,
         Ok(Some(crd)) => crd,
-        Ok(None) | Err(_) => Object::unread("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name),
+        Ok(None) | Err(_) => {
+            Object::unread("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name)
+        }
     };
-    let (backend, crd_is_deleted) = (dead_converter(simulation, &crd), simulation.is_deleting(&crd));
-    Some((ConverterUnreachable { backend, failure: failure.cloned(), crd_is_deleted, stops_collector: false }, crd))
+    let (backend, crd_is_deleted) = (
+        dead_converter(simulation, &crd),
+        simulation.is_deleting(&crd),
+    );
+    Some((
+        ConverterUnreachable {
+            backend,
+            failure: failure.cloned(),
+            crd_is_deleted,
+            stops_collector: false,
+        },
+        crd,
+    ))
 }
 
 pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
-    let versioned =
-        simulation.context.deletable_types().filter(|resource| may_be_converted(view.discovery(), resource));
+    let versioned = simulation
+        .context
+        .deletable_types()
+        .filter(|resource| may_be_converted(view.discovery(), resource));
     let is_dead = |name: &str| {
         view.get(Type::CRD, None, name)
             .ok()

@@ -17,18 +17,25 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
     }
     let write_status = |verdict: &mut VerdictBuilder<'_>, is_overdue| {
         let wake = vec![Change::Nudge.to(definition)];
-        requests::CRD_STATUS.on(definition).overdue(is_overdue).woken_by(wake).check(verdict);
+        requests::CRD_STATUS
+            .on(definition)
+            .overdue(is_overdue)
+            .woken_by(wake)
+            .check(verdict);
     };
-    // An instance that is being deleted has its own causes, whether or not the first write still passes.
-    let has_begun = instances.items.iter().all(|instance| simulation.is_deleting(instance));
+    // An instance that is being deleted has its own causes, whether or not the first write still
+    // passes.
+    let has_begun = instances
+        .items
+        .iter()
+        .all(|instance| simulation.is_deleting(instance));
     if !has_begun && verdict.is_clear() {
         write_status(verdict, false);
     }
     if verdict.is_clear() {
-        instances
-            .items
-            .iter()
-            .for_each(|instance| verdict.wait(instance, WaitReason::Instance, Rule::Delete(Deleter::Crd)));
+        instances.items.iter().for_each(|instance| {
+            verdict.wait(instance, WaitReason::Instance, Rule::Delete(Deleter::Crd))
+        });
     }
     if verdict.is_clear() {
         write_status(verdict, verdict.is_unexplained());

@@ -32,11 +32,19 @@ pub fn stage(
         let listed = context.pods_on(node);
         verdict.add_gaps(listed.unseen);
         for pod in listed.items.into_iter().filter(is_drained) {
-            if !matches!(verdict.seen(simulation.first_met(&pod, &link.except)), Some(None)) {
+            if !matches!(
+                verdict.seen(simulation.first_met(&pod, &link.except)),
+                Some(None)
+            ) {
                 continue;
             }
             if let Some(why) = refusal(verdict, link, &pod) {
-                let cause = InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why }.at(&pod);
+                let cause = InUse {
+                    held: verdict.object().clone(),
+                    finalizer: finalizer.into(),
+                    why,
+                }
+                .at(&pod);
                 let is_assumed_fixed = simulation.is_assumed_fixed(verdict.task, &cause);
                 verdict.blame(cause);
                 if !is_assumed_fixed {
@@ -44,7 +52,11 @@ pub fn stage(
                 }
             }
             // Even a controller that gives up on a stuck Pod waits out its grace period.
-            if !link.waits && pod.deletion.is_some_and(|deadline| deadline > context.view.now()) {
+            if !link.waits
+                && pod
+                    .deletion
+                    .is_some_and(|deadline| deadline > context.view.now())
+            {
                 verdict.wait(&pod, WaitReason::Drained, Rule::Delete(Deleter::Eviction));
             }
             ends.push(pod);
@@ -52,7 +64,10 @@ pub fn stage(
     }
     let is_ready = |node: &Obj| {
         let whole = context.view.whole(node);
-        !whole.is_ok_and(|node| node.condition("Ready").is_some_and(|ready| ready.text("/status") == "Unknown"))
+        !whole.is_ok_and(|node| {
+            node.condition("Ready")
+                .is_some_and(|ready| ready.text("/status") == "Unknown")
+        })
     };
     // Nobody waits for a silent kubelet to confirm an eviction.
     CleanUpStage {
@@ -65,16 +80,28 @@ pub fn stage(
 
 /// A drain leaves finished Pods, those of a DaemonSet and mirror Pods where they are.
 pub fn is_drained(pod: &Obj) -> bool {
-    !pod::is_finished(pod) && pod.controller().is_none_or(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
+    !pod::is_finished(pod)
+        && pod
+            .controller()
+            .is_none_or(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
 }
 
-fn refusal(verdict: &mut VerdictBuilder<'_>, link: &'static catalogue::LinkSpec, pod: &Obj) -> Option<InUseReason> {
+fn refusal(
+    verdict: &mut VerdictBuilder<'_>,
+    link: &'static catalogue::LinkSpec,
+    pod: &Obj,
+) -> Option<InUseReason> {
     let simulation = verdict.simulation;
     if simulation.is_deleting(pod) || simulation.removal_of(pod).is_some() {
         return None;
     }
-    if let Some(condition) = verdict.seen(simulation.first_met(pod, &link.blocked_by)).flatten() {
-        return Some(InUseReason::NotToBeEvicted(condition.pointers().first()?.as_str()));
+    if let Some(condition) = verdict
+        .seen(simulation.first_met(pod, &link.blocked_by))
+        .flatten()
+    {
+        return Some(InUseReason::NotToBeEvicted(
+            condition.pointers().first()?.as_str(),
+        ));
     }
     spent_budgets(verdict, pod).map(InUseReason::Budgets)
 }
@@ -85,25 +112,33 @@ fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>
     if pod.body().text("/status/phase") == "Pending" {
         return None;
     }
-    let listed = context.view.list(Type::DISRUPTION_BUDGET, pod.namespace(), Filter::All);
+    let listed = context
+        .view
+        .list(Type::DISRUPTION_BUDGET, pod.namespace(), Filter::All);
     verdict.add_gaps(listed.unseen);
     let mut budgets = listed.items;
     budgets.retain(|budget| !simulation.is_gone(budget) && budget_covers(budget, pod));
-    let [budget] = budgets.as_slice() else { return (budgets.len() > 1).then_some(budgets) };
+    let [budget] = budgets.as_slice() else {
+        return (budgets.len() > 1).then_some(budgets);
+    };
     let count = |field: &str| budget.body()["status"][field].as_i64().unwrap_or(0);
     let is_let_through = !pod::is_ready(pod)
         && (budget.body().text("/spec/unhealthyPodEvictionPolicy") == "AlwaysAllow"
             || (1..=count("currentHealthy")).contains(&count("desiredHealthy")));
-    // In a healthy drain, the budget is spent until the Pod that was evicted last has been replaced.
+    // In a healthy drain, the budget is spent until the Pod that was evicted last has been
+    // replaced.
     let held = verdict.object();
-    let is_refilling =
-        held.deletion.is_some() && !context.is_overdue(held) && count("currentHealthy") < count("expectedPods");
+    let is_refilling = held.deletion.is_some()
+        && !context.is_overdue(held)
+        && count("currentHealthy") < count("expectedPods");
     (count("disruptionsAllowed") <= 0 && !is_let_through && !is_refilling).then_some(budgets)
 }
 
 pub fn budget_covers(budget: &Obj, pod: &Obj) -> bool {
     let selector = budget.body().at("/spec/selector");
-    budget.namespace == pod.namespace && !selector.is_null() && Selector::from_json(selector).matches(&pod.labels)
+    budget.namespace == pod.namespace
+        && !selector.is_null()
+        && Selector::from_json(selector).matches(&pod.labels)
 }
 
 /// An eviction is a request of its own, which meets no webhook for deletes.

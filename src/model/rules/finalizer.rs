@@ -34,12 +34,16 @@ enum FinalizerOwner {
 
 fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
     match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
-        _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => FinalizerOwner::Nobody,
+        _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => {
+            FinalizerOwner::Nobody
+        }
         _ if finalizer == FOREGROUND || finalizer == ORPHAN => FinalizerOwner::Collector,
         Some((_, served_on)) if object.is(*served_on) => FinalizerOwner::ControlPlane,
         Some(_) => FinalizerOwner::Nobody,
         None if finalizer == KUBERNETES => FinalizerOwner::Nobody,
-        None if catalogue::find(finalizer, &object.resource).is_some_and(|entry| entry.runs == Runs::ControlPlane) => {
+        None if catalogue::find(finalizer, &object.resource)
+            .is_some_and(|entry| entry.runs == Runs::ControlPlane) =>
+        {
             FinalizerOwner::ControlPlane
         }
         None => FinalizerOwner::ThirdParty,
@@ -56,21 +60,33 @@ pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
 }
 
 pub fn has_third_party_finalizer(object: &Object) -> bool {
-    object.finalizers.iter().any(|name| is_third_party(object, name))
+    object
+        .finalizers
+        .iter()
+        .any(|name| is_third_party(object, name))
 }
 
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let keeper = keeper(verdict.object(), finalizer);
     match keeper {
-        FinalizerOwner::Collector if finalizer == FOREGROUND => return collector::await_dependents(verdict),
+        FinalizerOwner::Collector if finalizer == FOREGROUND => {
+            return collector::await_dependents(verdict);
+        }
         FinalizerOwner::Collector => return collector::orphan_dependents(verdict),
-        FinalizerOwner::ControlPlane if finalizer == CRD_CLEANUP => return crd::await_instances(verdict),
+        FinalizerOwner::ControlPlane if finalizer == CRD_CLEANUP => {
+            return crd::await_instances(verdict);
+        }
         FinalizerOwner::Nobody => {
-            let why =
-                if verdict.object().has_spec_finalizer(finalizer) { Unserved::InSpec } else { Unserved::OtherKind };
+            let why = if verdict.object().has_spec_finalizer(finalizer) {
+                Unserved::InSpec
+            } else {
+                Unserved::OtherKind
+            };
             return controller::unserved(verdict, finalizer, why);
         }
-        FinalizerOwner::ControlPlane | FinalizerOwner::ThirdParty => in_use::await_users(verdict, finalizer),
+        FinalizerOwner::ControlPlane | FinalizerOwner::ThirdParty => {
+            in_use::await_users(verdict, finalizer)
+        }
     }
     if !verdict.is_clear() {
         return;
@@ -105,12 +121,18 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let update = match finalizer {
         protection::CLAIM => &requests::CLAIM_RELEASE,
         protection::VOLUME => {
-            first_if(|volume| volume.text("/status/phase") == "Bound", &requests::VOLUME_UNBIND);
+            first_if(
+                |volume| volume.text("/status/phase") == "Bound",
+                &requests::VOLUME_UNBIND,
+            );
             &requests::VOLUME_RELEASE
         }
         protection::ATTRIBUTES_CLASS => &requests::ATTRIBUTES_CLASS_RELEASE,
         protection::RESOURCE_CLAIM => {
-            first_if(|claim| !claim.list("/status/reservedFor").is_empty(), &requests::RESOURCE_CLAIM_UNRESERVE);
+            first_if(
+                |claim| !claim.list("/status/reservedFor").is_empty(),
+                &requests::RESOURCE_CLAIM_UNRESERVE,
+            );
             &requests::RESOURCE_CLAIM_RELEASE
         }
         protection::SERVICE_CIDR => &requests::SERVICE_CIDR_RELEASE,
@@ -122,6 +144,11 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         _ => &requests::UPDATE,
     };
     if verdict.is_clear() {
-        update.on(object).removing(finalizer).overdue(verdict.is_unexplained()).woken_by(wake()).check(verdict);
+        update
+            .on(object)
+            .removing(finalizer)
+            .overdue(verdict.is_unexplained())
+            .woken_by(wake())
+            .check(verdict);
     }
 }

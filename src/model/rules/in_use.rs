@@ -11,14 +11,21 @@ pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let (simulation, held) = (verdict.simulation, verdict.object());
     if let Some(users) = verdict.seen(protection::users(simulation, held, finalizer)) {
         verdict.add_gaps(users.unseen);
-        users.items.iter().for_each(|user| await_user(verdict, finalizer, user, false));
+        users
+            .items
+            .iter()
+            .for_each(|user| await_user(verdict, finalizer, user, false));
     }
     for link in catalogue::links(finalizer, &held.resource, Relation::UsedBy) {
         let users = simulation.follow_link(held, link, Relation::UsedBy);
         verdict.add_gaps(users.unseen);
         let may_pass = link.passes && !simulation.context.is_overdue(held);
         for user in &users.found {
-            let passes = may_pass && verdict.seen(simulation.first_met(user, &link.stalls_if)).flatten().is_none();
+            let passes = may_pass
+                && verdict
+                    .seen(simulation.first_met(user, &link.stalls_if))
+                    .flatten()
+                    .is_none();
             await_user(verdict, finalizer, user, passes);
         }
     }
@@ -26,12 +33,21 @@ pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
 
 fn await_user(verdict: &mut VerdictBuilder<'_>, finalizer: &str, user: &Obj, passes: bool) {
     let simulation = verdict.simulation;
-    let leaving = if simulation.is_deleting(user) { Some(Rule::Collect) } else { simulation.removal_of(user) };
+    let leaving = if simulation.is_deleting(user) {
+        Some(Rule::Collect)
+    } else {
+        simulation.removal_of(user)
+    };
     match leaving {
         Some(through) => verdict.wait(user, WaitReason::User, through),
         None if passes => {}
         None => verdict.blame(
-            InUse { held: verdict.object().clone(), finalizer: finalizer.into(), why: InUseReason::Plain }.at(user),
+            InUse {
+                held: verdict.object().clone(),
+                finalizer: finalizer.into(),
+                why: InUseReason::Plain,
+            }
+            .at(user),
         ),
     }
 }

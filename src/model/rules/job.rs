@@ -10,12 +10,20 @@ pub const TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 const REPLACEMENT: Fields = Fields::of(
     Type::JOB,
-    &["/spec/podReplacementPolicy", "/spec/podFailurePolicy/rules/0/action", "/status/conditions"],
+    &[
+        "/spec/podReplacementPolicy",
+        "/spec/podFailurePolicy/rules/0/action",
+        "/status/conditions",
+    ],
 );
 const TIME_TO_LIVE: &str = "/spec/ttlSecondsAfterFinished";
-pub const FIELDS: &[Fields] = &[Fields::of(Type::JOB, &["/spec/managedBy", TIME_TO_LIVE]), REPLACEMENT];
+pub const FIELDS: &[Fields] = &[
+    Fields::of(Type::JOB, &["/spec/managedBy", TIME_TO_LIVE]),
+    REPLACEMENT,
+];
 
-/// Whether Kubernetes may delete this Job once it has finished or failed. True if that could not be read.
+/// Whether Kubernetes may delete this Job once it has finished or failed. True if that could not be
+/// read.
 pub fn may_expire(view: &View<'_>, job: &Obj) -> bool {
     let has_time_to_live = || -> Seen<bool> {
         let job = view.whole(job)?;
@@ -39,7 +47,10 @@ pub fn tracker(simulation: &Simulation<'_>, pod: &Object) -> Tracker {
         return Tracker::Nobody;
     }
     let job = job_of(simulation, pod).ok().flatten();
-    match job.as_ref().and_then(|job| job.body().some_text("/spec/managedBy")) {
+    match job
+        .as_ref()
+        .and_then(|job| job.body().some_text("/spec/managedBy"))
+    {
         None | Some("kubernetes.io/job-controller") => Tracker::JobController,
         Some(manager) => Tracker::ManagedBy(manager.to_owned()),
     }
@@ -61,7 +72,9 @@ pub fn count_pod(verdict: &mut VerdictBuilder<'_>) {
 /// Mirrors `onlyReplaceFailedPods`: such a Job does not count a deleted Pod as failed.
 pub fn awaits_final_phase(simulation: &Simulation<'_>, pod: &Obj) -> Seen<bool> {
     let view = simulation.context.view;
-    let Some(job) = running_job(simulation, pod)?.filter(|_| pod.has_finalizer(TRACKING)) else { return Ok(false) };
+    let Some(job) = running_job(simulation, pod)?.filter(|_| pod.has_finalizer(TRACKING)) else {
+        return Ok(false);
+    };
     if api::pod::is_finished(&*view.whole(pod)?) {
         return Ok(false);
     }
@@ -75,8 +88,13 @@ fn is_job(owner: &api::OwnerRef) -> bool {
 }
 
 fn job_of(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
-    let Some(owner) = pod.controller().filter(|owner| is_job(owner)) else { return Ok(None) };
-    let job = simulation.context.view.get(Type::JOB, pod.namespace(), &owner.name)?;
+    let Some(owner) = pod.controller().filter(|owner| is_job(owner)) else {
+        return Ok(None);
+    };
+    let job = simulation
+        .context
+        .view
+        .get(Type::JOB, pod.namespace(), &owner.name)?;
     Ok(job.filter(|job| job.uid == owner.uid && !simulation.is_gone(job)))
 }
 
@@ -84,7 +102,10 @@ fn job_of(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
 fn running_job(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
     let has_outcome = |job: &Obj| {
         let outcomes = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
-        outcomes.iter().filter_map(|kind| job.condition(kind)).any(|condition| condition.text("/status") == "True")
+        outcomes
+            .iter()
+            .filter_map(|kind| job.condition(kind))
+            .any(|condition| condition.text("/status") == "True")
     };
     Ok(job_of(simulation, pod)?.filter(|job| !simulation.is_deleting(job) && !has_outcome(job)))
 }

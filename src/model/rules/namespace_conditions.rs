@@ -1,4 +1,5 @@
-//! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in a dump.
+//! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in
+//! a dump.
 
 use super::finalizer::is_third_party;
 use super::{admission, api_service, conversion, namespace};
@@ -9,69 +10,118 @@ use crate::snapshot::{Failure, Filter, Gap, GapReason, GapSubject, Query};
 
 /// Each is only likely, since conditions can be out of date.
 pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
-    let discovery = namespace.condition("NamespaceDeletionDiscoveryFailure").filter(|it| it.text("/status") == "True");
-    let discovery = discovery.map(|condition| condition.text("/message")).unwrap_or_default();
+    let discovery = namespace
+        .condition("NamespaceDeletionDiscoveryFailure")
+        .filter(|it| it.text("/status") == "True");
+    let discovery = discovery
+        .map(|condition| condition.text("/message"))
+        .unwrap_or_default();
     let mut causes: Vec<Cause> = failing_apis(discovery)
         .filter_map(|(group, version)| api_service::reported(simulation, group, version, discovery))
         .collect();
     if let Some(complaint) = namespace::content_failure(namespace) {
         let failure = Failure::new(complaint);
         match unconverted_type(simulation, complaint) {
-            Some(resource) => causes.extend(conversion::cause(simulation, &resource, Some(&failure))),
+            Some(resource) => {
+                causes.extend(conversion::cause(simulation, &resource, Some(&failure)))
+            }
             None => causes.extend(admission::reported(simulation, &failure)),
         }
     }
     causes.into_iter().map(Cause::likely).collect()
 }
 
-/// The third parties' finalizers that a Namespace says its content has, and that no object in the files shows.
-/// From "Some content in the namespace has finalizers remaining: FINALIZER in N resource instances, …".
+/// The third parties' finalizers that a Namespace says its content has, and that no object in the
+/// files shows. From "Some content in the namespace has finalizers remaining: FINALIZER in N
+/// resource instances, …".
 pub fn unseen_finalizers(namespace: &Obj, content: &[Obj]) -> Vec<Cause> {
     let remaining = entries(namespace, "NamespaceFinalizersRemaining").filter_map(|entry| {
         let (finalizer, instances) = entry.split_once(" in ")?;
-        Some(RemainingFinalizer { finalizer: finalizer.into(), objects: instances.split(' ').next()?.parse().ok()? })
+        Some(RemainingFinalizer {
+            finalizer: finalizer.into(),
+            objects: instances.split(' ').next()?.parse().ok()?,
+        })
     });
     let is_unseen = |left: &RemainingFinalizer| {
         is_third_party(namespace, &left.finalizer)
-            && !content.iter().any(|object| object.has_finalizer(&left.finalizer))
+            && !content
+                .iter()
+                .any(|object| object.has_finalizer(&left.finalizer))
     };
-    remaining.filter(is_unseen).map(|left| left.at(namespace).likely()).collect()
+    remaining
+        .filter(is_unseen)
+        .map(|left| left.at(namespace).likely())
+        .collect()
 }
 
 /// The list after the colon in a condition that is true.
 fn entries<'n>(namespace: &'n Object, kind: &str) -> impl Iterator<Item = &'n str> {
-    let condition = namespace.condition(kind).filter(|it| it.text("/status") == "True");
-    condition.and_then(|it| it.text("/message").split_once(": ")).into_iter().flat_map(|(_, list)| list.split(", "))
+    let condition = namespace
+        .condition(kind)
+        .filter(|it| it.text("/status") == "True");
+    condition
+        .and_then(|it| it.text("/message").split_once(": "))
+        .into_iter()
+        .flat_map(|(_, list)| list.split(", "))
 }
 
-/// The types that a Namespace says it still holds, and of which the files have none in it. From "Some resources are
-/// remaining: PLURAL.GROUP has N resource instances, …".
-pub fn unseen_content(simulation: &Simulation<'_>, namespace: &Object, content: &[Obj]) -> Vec<Gap> {
+/// The types that a Namespace says it still holds, and of which the files have none in it. From
+/// "Some resources are remaining: PLURAL.GROUP has N resource instances, …".
+pub fn unseen_content(
+    simulation: &Simulation<'_>,
+    namespace: &Object,
+    content: &[Obj],
+) -> Vec<Gap> {
     let types = entries(namespace, "NamespaceContentRemaining")
         .filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
-    let unread =
-        types.filter_map(|(plural, group)| match simulation.context.view.discovery().by_plural(group, plural) {
-            Some(resource) if content.iter().any(|object| object.resource.same_type(resource)) => None,
-            Some(resource) => {
-                Some(GapSubject::Objects(Query::new(resource, Some(&namespace.name), Filter::All).into()))
+    let unread = types.filter_map(|(plural, group)| {
+        match simulation.context.view.discovery().by_plural(group, plural) {
+            Some(resource)
+                if content
+                    .iter()
+                    .any(|object| object.resource.same_type(resource)) =>
+            {
+                None
             }
+            Some(resource) => Some(GapSubject::Objects(
+                Query::new(resource, Some(&namespace.name), Filter::All).into(),
+            )),
             None => Some(GapSubject::Type(format!("{plural}.{group}").into())),
-        });
-    unread.map(|what| what.because(GapReason::NotInFiles)).collect()
+        }
+    });
+    unread
+        .map(|what| what.because(GapReason::NotInFiles))
+        .collect()
 }
 
 /// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".
 fn failing_apis(message: &str) -> impl Iterator<Item = (&str, &str)> {
-    let list = message.split_once("server APIs: ").map_or("", |(_, list)| list);
-    let names = list.split(", ").filter_map(|entry| Some(entry.split_once(": ")?.0));
-    names.filter(|name| !name.contains(' ')).filter_map(|name| name.split_once('/'))
+    let list = message
+        .split_once("server APIs: ")
+        .map_or("", |(_, list)| list);
+    let names = list
+        .split(", ")
+        .filter_map(|entry| Some(entry.split_once(": ")?.0));
+    names
+        .filter(|name| !name.contains(' '))
+        .filter_map(|name| name.split_once('/'))
 }
 
 /// From "conversion webhook for GROUP/VERSION, Kind=KIND failed".
 fn unconverted_type(simulation: &Simulation<'_>, message: &str) -> Option<Resource> {
-    let (api_version, rest) = message.split_once("conversion webhook for ")?.1.split_once(", Kind=")?;
+    let (api_version, rest) = message
+        .split_once("conversion webhook for ")?
+        .1
+        .split_once(", Kind=")?;
     let kind = rest.split(' ').next()?;
-    let served = simulation.context.view.discovery().in_group(split_api_version(api_version).0);
-    let known = served.iter().find(|resource| resource.kind == kind).map(|resource| Resource::clone(resource));
+    let served = simulation
+        .context
+        .view
+        .discovery()
+        .in_group(split_api_version(api_version).0);
+    let known = served
+        .iter()
+        .find(|resource| resource.kind == kind)
+        .map(|resource| Resource::clone(resource));
     Some(known.unwrap_or_else(|| Resource::guessed(api_version, kind, true)))
 }

@@ -25,15 +25,25 @@ enum Remover {
 
 /// Mirrors `podStrategy.CheckGracefulDelete`.
 fn remover(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
-    let has_containers = pod::grace_seconds(pod) != 0 && (pod.deletion.is_some() || !pod::is_finished(pod));
-    if has_containers && pod::node(pod).is_some() { reporter(simulation, pod) } else { Ok(Remover::ApiServer) }
+    let has_containers =
+        pod::grace_seconds(pod) != 0 && (pod.deletion.is_some() || !pod::is_finished(pod));
+    if has_containers && pod::node(pod).is_some() {
+        reporter(simulation, pod)
+    } else {
+        Ok(Remover::ApiServer)
+    }
 }
 
-/// Who gives a deleted Pod its final phase. Mirrors `gcUnscheduledTerminating`, `gcOrphaned` and `gcTerminating`.
+/// Who gives a deleted Pod its final phase. Mirrors `gcUnscheduledTerminating`, `gcOrphaned` and
+/// `gcTerminating`.
 fn reporter(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
-    let Some(node) = pod::node(pod) else { return Ok(Remover::PodCollector) };
+    let Some(node) = pod::node(pod) else {
+        return Ok(Remover::PodCollector);
+    };
     match simulation.context.view.get(Type::NODE, None, node) {
-        Ok(Some(node)) if !simulation.is_gone(&node) && !is_out_of_service(simulation.context, &node) => {
+        Ok(Some(node))
+            if !simulation.is_gone(&node) && !is_out_of_service(simulation.context, &node) =>
+        {
             Ok(Remover::Kubelet(Some(node)))
         }
         Ok(_) => Ok(Remover::PodCollector),
@@ -45,13 +55,22 @@ fn reporter(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
 
 /// The whole Pod, if it is for its kubelet to remove.
 pub fn left_to_kubelet(simulation: &Simulation<'_>, pod: &Obj) -> Option<Obj> {
-    simulation.context.view.whole(pod).ok().filter(|pod| matches!(remover(simulation, pod), Ok(Remover::Kubelet(_))))
+    simulation
+        .context
+        .view
+        .whole(pod)
+        .ok()
+        .filter(|pod| matches!(remover(simulation, pod), Ok(Remover::Kubelet(_))))
 }
 
 pub fn stop(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(Effect::Release);
-    let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else { return };
-    let Some(remover) = verdict.seen(remover(verdict.simulation, &pod)) else { return };
+    let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else {
+        return;
+    };
+    let Some(remover) = verdict.seen(remover(verdict.simulation, &pod)) else {
+        return;
+    };
     report_final_phase(verdict, &pod, &remover);
     let delete = match remover {
         Remover::ApiServer => return,
@@ -59,15 +78,22 @@ pub fn stop(verdict: &mut VerdictBuilder<'_>) {
         Remover::Kubelet(_) => &requests::KUBELET_DELETE,
     };
     if verdict.is_clear() {
-        delete.on(&pod).overdue(verdict.is_unexplained()).check(verdict);
+        delete
+            .on(&pod)
+            .overdue(verdict.is_unexplained())
+            .check(verdict);
     }
     blame_slow_kubelet(verdict, &pod, &remover);
 }
 
 /// For a Job that waits for the phase, which a forced delete does not set.
 pub fn await_final_phase(verdict: &mut VerdictBuilder<'_>) {
-    let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else { return };
-    let Some(reporter) = verdict.seen(reporter(verdict.simulation, &pod)) else { return };
+    let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else {
+        return;
+    };
+    let Some(reporter) = verdict.seen(reporter(verdict.simulation, &pod)) else {
+        return;
+    };
     report_final_phase(verdict, &pod, &reporter);
     // Until the containers have stopped, their own task tells of the kubelet.
     if pod.grace_seconds == Some(0) {
@@ -85,11 +111,19 @@ fn report_final_phase(verdict: &mut VerdictBuilder<'_>, pod: &Obj, by: &Remover)
             (!pod::is_finished(pod)).then_some(&requests::POD_COLLECTOR_FAIL)
         }
         Remover::Kubelet(node) => {
-            if let Some((silence, node)) =
-                node.clone().and_then(|node| Some((silence(simulation.context, &node)?, node)))
+            if let Some((silence, node)) = node
+                .clone()
+                .and_then(|node| Some((silence(simulation.context, &node)?, node)))
             {
                 let singleton = must_not_be_forced(simulation, pod);
-                verdict.blame(PodFault::NodeSilent { node, silence, singleton }.at(pod));
+                verdict.blame(
+                    PodFault::NodeSilent {
+                        node,
+                        silence,
+                        singleton,
+                    }
+                    .at(pod),
+                );
             } else if let Some(deadline) = pod.deletion.filter(|deadline| *deadline > now) {
                 verdict.blame(PodFault::GracePeriod(deadline.since(now)).at(pod));
             }
@@ -111,18 +145,32 @@ fn blame_slow_kubelet(verdict: &mut VerdictBuilder<'_>, pod: &Obj, remover: &Rem
 
 fn is_out_of_service(context: &Context<'_>, node: &Obj) -> bool {
     context.has(Since::OUT_OF_SERVICE_TAINT)
-        && node.body().list("/spec/taints").iter().any(|taint| taint.text("/key") == pod::OUT_OF_SERVICE)
-        && node.condition("Ready").is_none_or(|ready| ready.text("/status") != "True")
+        && node
+            .body()
+            .list("/spec/taints")
+            .iter()
+            .any(|taint| taint.text("/key") == pod::OUT_OF_SERVICE)
+        && node
+            .condition("Ready")
+            .is_none_or(|ready| ready.text("/status") != "True")
 }
 
 fn silence(context: &Context<'_>, node: &Obj) -> Option<NodeSilence> {
     let now = context.view.now();
-    let heartbeat = context.view.get(Type::LEASE, Some("kube-node-lease"), &node.name).ok().flatten();
+    let heartbeat = context
+        .view
+        .get(Type::LEASE, Some("kube-node-lease"), &node.name)
+        .ok()
+        .flatten();
     match (node.condition("Ready"), heartbeat) {
-        (Some(ready), _) if ready.text("/status") == "Unknown" => {
-            Some(NodeSilence::ReadyUnknown(ready.time("/lastTransitionTime").map(|since| now.since(since))))
+        (Some(ready), _) if ready.text("/status") == "Unknown" => Some(NodeSilence::ReadyUnknown(
+            ready
+                .time("/lastTransitionTime")
+                .map(|since| now.since(since)),
+        )),
+        (_, Some(heartbeat)) if lease::has_run_out(&heartbeat, now) => {
+            Some(NodeSilence::LapsedLease(heartbeat, now))
         }
-        (_, Some(heartbeat)) if lease::has_run_out(&heartbeat, now) => Some(NodeSilence::LapsedLease(heartbeat, now)),
         (None, None) => Some(NodeSilence::NeverReported),
         _ => None,
     }
@@ -133,14 +181,25 @@ fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<ForceDel
     if job::awaits_final_phase(simulation, pod) == Ok(true) {
         return Some(ForceDeleteObstacle::Job);
     }
-    if pod.owners.iter().any(|owner| owner.kind.ends_with("StatefulSet")) {
+    if pod
+        .owners
+        .iter()
+        .any(|owner| owner.kind.ends_with("StatefulSet"))
+    {
         return Some(ForceDeleteObstacle::StatefulSet);
     }
-    pod::mounts(pod).find_map(|mount| match context.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
-        Ok(Some(claim)) if !claim.body().texts("/spec/accessModes").any(|mode| mode.starts_with("ReadWriteOnce")) => {
-            None
+    pod::mounts(pod).find_map(|mount| {
+        match context.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
+            Ok(Some(claim))
+                if !claim
+                    .body()
+                    .texts("/spec/accessModes")
+                    .any(|mode| mode.starts_with("ReadWriteOnce")) =>
+            {
+                None
+            }
+            Ok(None) => None,
+            _ => Some(ForceDeleteObstacle::Claim(mount.claim)),
         }
-        Ok(None) => None,
-        _ => Some(ForceDeleteObstacle::Claim(mount.claim)),
     })
 }

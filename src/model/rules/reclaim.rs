@@ -9,7 +9,10 @@ use crate::model::{Effect, VerdictBuilder};
 pub fn delete_volume(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     if simulation.records_needs() && volume::is_csi(object) {
-        served::record_needs(verdict, &served::controllers_of(simulation.context, object, volume::PROVISIONER));
+        served::record_needs(
+            verdict,
+            &served::controllers_of(simulation.context, object, volume::PROVISIONER),
+        );
     }
     verdict.then(Effect::delete(None));
 }

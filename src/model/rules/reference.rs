@@ -1,6 +1,9 @@
-//! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is mended.
+//! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is
+//! mended.
 
-use crate::api::{Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, is_built_in_group, split_api_version};
+use crate::api::{
+    Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, is_built_in_group, split_api_version,
+};
 use crate::causes::{BadReference, Cause, Fault, FlawedReferences, IntendedOwner, OwnerRefRepair};
 use crate::change::Action;
 use crate::model::{Context, Scope, Simulation};
@@ -22,7 +25,10 @@ pub enum Lookup {
 pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Lookup {
     let view = context.view;
     let by_uid = view.snapshot.object(&reference.uid);
-    let resource = match view.discovery().map(&reference.api_version, &reference.kind) {
+    let resource = match view
+        .discovery()
+        .map(&reference.api_version, &reference.kind)
+    {
         Mapping::Served(resource) => resource,
         Mapping::Phantom => return Lookup::Absent,
         Mapping::Unserved => return Lookup::Unresolvable,
@@ -32,11 +38,17 @@ pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -
     if resource.namespaced && dependent.namespace.is_none() {
         return Lookup::InvalidScope;
     }
-    let in_place =
-        |owner: &Obj| owner.name == reference.name && (!resource.namespaced || owner.namespace == dependent.namespace);
+    let in_place = |owner: &Obj| {
+        owner.name == reference.name
+            && (!resource.namespaced || owner.namespace == dependent.namespace)
+    };
     match by_uid {
         Some(owner) if owner.resource.same_type(resource) => {
-            return if in_place(owner) { Lookup::Found(owner.clone()) } else { Lookup::Absent };
+            return if in_place(owner) {
+                Lookup::Found(owner.clone())
+            } else {
+                Lookup::Absent
+            };
         }
         // Two built-in groups may serve one object, as `extensions` and `apps` did.
         Some(owner)
@@ -51,14 +63,20 @@ pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -
         Some(_) if resource.is_built_in() => return Lookup::Absent,
         _ => {}
     }
-    match view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata) {
+    match view.named(
+        resource,
+        dependent.namespace(),
+        &reference.name,
+        Depth::Metadata,
+    ) {
         Ok(Some(owner)) if owner.uid == reference.uid => Lookup::Found(owner),
         Ok(_) => Lookup::Absent,
         Err(unseen) => Lookup::Unseen(unseen),
     }
 }
 
-/// The collector stops at the first reference that it cannot look up, and tries again unless the scope is at fault.
+/// The collector stops at the first reference that it cannot look up, and tries again unless the
+/// scope is at fault.
 pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
     let retries = |reference| match lookup(simulation.context, dependent, reference) {
         Lookup::Unresolvable | Lookup::Stale(_) => Some(true),
@@ -71,25 +89,40 @@ pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
 
 /// A dump does not say whether a custom type is served, but it may hold the owner or its CRD.
 fn guess_from_dump(context: &Context<'_>, reference: &OwnerRef, owner: Option<&Obj>) -> Lookup {
-    // A built-in kind may have been served by another group too, as `extensions` once served Deployments.
+    // A built-in kind may have been served by another group too, as `extensions` once served
+    // Deployments.
     let is_old_name = |owner: &Obj| {
         is_built_in_group(split_api_version(&reference.api_version).0)
             && owner.resource.is_built_in()
             && owner.resource.kind == reference.kind
     };
     let Some(owner) = owner.filter(|owner| !is_old_name(owner)) else {
-        let gap =
-            GapSubject::Served(reference.api_version.clone(), reference.kind.clone()).because(GapReason::NotInFiles);
+        let gap = GapSubject::Served(reference.api_version.clone(), reference.kind.clone())
+            .because(GapReason::NotInFiles);
         return Lookup::Unseen(NotAvailable::Gap(gap));
     };
-    let same_kind =
-        owner.resource.group == split_api_version(&reference.api_version).0 && owner.resource.kind == reference.kind;
-    let defined = matches!(context.view.get(Type::CRD, None, &owner.resource.qualified()), Ok(Some(_)));
-    if same_kind && !defined { Lookup::Found(owner.clone()) } else { Lookup::Unresolvable }
+    let same_kind = owner.resource.group == split_api_version(&reference.api_version).0
+        && owner.resource.kind == reference.kind;
+    let defined = matches!(
+        context
+            .view
+            .get(Type::CRD, None, &owner.resource.qualified()),
+        Ok(Some(_))
+    );
+    if same_kind && !defined {
+        Lookup::Found(owner.clone())
+    } else {
+        Lookup::Unresolvable
+    }
 }
 
-/// The object with a reference's UID, wherever it is. Only a complete search shows that there is none.
-pub fn owner_by_uid(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Seen<Option<Obj>> {
+/// The object with a reference's UID, wherever it is. Only a complete search shows that there is
+/// none.
+pub fn owner_by_uid(
+    context: &Context<'_>,
+    dependent: &Object,
+    reference: &OwnerRef,
+) -> Seen<Option<Obj>> {
     if let Some(owner) = context.view.snapshot.object(&reference.uid) {
         return Ok(Some(owner.clone()));
     }
@@ -117,7 +150,8 @@ pub enum OwnerState {
 pub struct OwnerRefReading {
     pub reference: OwnerRef,
     pub standing: OwnerState,
-    /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner from the lookup.
+    /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner
+    /// from the lookup.
     pub meant: OwnerState,
     /// The object with its UID, even if it has gone in the model.
     pub owner: Option<Obj>,
@@ -134,16 +168,31 @@ pub enum Flaw {
 }
 
 /// Mirrors `classifyReferences`.
-pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRef) -> OwnerRefReading {
+pub fn read(
+    simulation: &Simulation<'_>,
+    dependent: &Object,
+    reference: &OwnerRef,
+) -> OwnerRefReading {
     let context = simulation.context;
     let by_uid = || owner_by_uid(context, dependent, reference);
-    let known = |unseen| context.view.snapshot.object(&reference.uid).cloned().map(Some).ok_or(unseen);
+    let known = |unseen| {
+        context
+            .view
+            .snapshot
+            .object(&reference.uid)
+            .cloned()
+            .map(Some)
+            .ok_or(unseen)
+    };
     let (owner, flaw) = match lookup(context, dependent, reference) {
         Lookup::Found(owner) => (Ok(Some(owner)), None),
         Lookup::Absent => (Ok(None), None),
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
         Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
-        Lookup::Stale(stale) => (known(NotAvailable::Gap(Gap::of_silent(&stale))), Some(Flaw::Stale(stale))),
+        Lookup::Stale(stale) => (
+            known(NotAvailable::Gap(Gap::of_silent(&stale))),
+            Some(Flaw::Stale(stale)),
+        ),
         Lookup::Unseen(unseen) => (known(unseen), None),
     };
     let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
@@ -151,9 +200,14 @@ pub fn read(simulation: &Simulation<'_>, dependent: &Object, reference: &OwnerRe
         Some(_) => OwnerState::Solid,
         None => OwnerState::Dangling,
     };
-    let standing = owner.as_ref().map_or(OwnerState::Unknown, |owner| standing_of(owner.as_ref()));
-    let meant =
-        if matches!(owner, Ok(None)) { standing_of(context.view.snapshot.object(&reference.uid)) } else { standing };
+    let standing = owner
+        .as_ref()
+        .map_or(OwnerState::Unknown, |owner| standing_of(owner.as_ref()));
+    let meant = if matches!(owner, Ok(None)) {
+        standing_of(context.view.snapshot.object(&reference.uid))
+    } else {
+        standing
+    };
     OwnerRefReading {
         reference: reference.clone(),
         standing,
@@ -170,7 +224,8 @@ impl OwnerRefReading {
         self.meant == OwnerState::Waiting && self.reference.blocks()
     }
 
-    /// The reference as it should have been written. It is only ever mended from the object that has its UID.
+    /// The reference as it should have been written. It is only ever mended from the object that
+    /// has its UID.
     pub fn mended(&self) -> OwnerRef {
         match (&self.flaw, &self.owner) {
             (Some(Flaw::Unresolvable), Some(owner)) => OwnerRef {
@@ -188,12 +243,16 @@ impl OwnerRefReading {
         match (&self.flaw, &self.owner) {
             _ if self.standing == OwnerState::Unknown => false,
             (None, _) => true,
-            (Some(Flaw::Unresolvable), None) => namesake(context, dependent, &self.reference).is_none(),
-            (Some(Flaw::Unresolvable), Some(owner)) => match (&owner.namespace, &dependent.namespace) {
-                (Some(_), None) => false,
-                (Some(home), Some(own)) => home == own || self.standing != OwnerState::Solid,
-                (None, _) => true,
-            },
+            (Some(Flaw::Unresolvable), None) => {
+                namesake(context, dependent, &self.reference).is_none()
+            }
+            (Some(Flaw::Unresolvable), Some(owner)) => {
+                match (&owner.namespace, &dependent.namespace) {
+                    (Some(_), None) => false,
+                    (Some(home), Some(own)) => home == own || self.standing != OwnerState::Solid,
+                    (None, _) => true,
+                }
+            }
             (Some(_), _) => false,
         }
     }
@@ -202,33 +261,60 @@ impl OwnerRefReading {
         let meant = match (&self.owner, self.standing) {
             (Some(owner), _) => IntendedOwner::Owner(owner.clone()),
             (None, OwnerState::Unknown) => IntendedOwner::Unseen,
-            (None, _) => {
-                namesake(context, dependent, &self.reference).map_or(IntendedOwner::Nothing, IntendedOwner::Namesake)
-            }
+            (None, _) => namesake(context, dependent, &self.reference)
+                .map_or(IntendedOwner::Nothing, IntendedOwner::Namesake),
         };
-        BadReference { reference: self.reference.clone(), meant }
+        BadReference {
+            reference: self.reference.clone(),
+            meant,
+        }
     }
 }
 
 /// An object that looks like the owner but has another UID, as after a restore from a backup.
 pub fn namesake(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -> Option<Obj> {
-    let types = context.view.discovery().preferred().iter().filter(|resource| resource.is_spelt_like(&reference.kind));
+    let types = context
+        .view
+        .discovery()
+        .preferred()
+        .iter()
+        .filter(|resource| resource.is_spelt_like(&reference.kind));
     let mut found = types.filter_map(|resource| {
-        context.view.named(resource, dependent.namespace(), &reference.name, Depth::Metadata).ok()?
+        context
+            .view
+            .named(
+                resource,
+                dependent.namespace(),
+                &reference.name,
+                Depth::Metadata,
+            )
+            .ok()?
     });
     found.find(|other| other.uid != reference.uid)
 }
 
-pub fn flaw(context: &Context<'_>, dependent: &Obj, readings: &[OwnerRefReading], mend: OwnerRefRepair) -> Cause {
+pub fn flaw(
+    context: &Context<'_>,
+    dependent: &Obj,
+    readings: &[OwnerRefReading],
+    mend: OwnerRefRepair,
+) -> Cause {
     let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
     let has_invalid_scope = flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope));
-    let references = flawed().map(|reading| reading.as_bad(context, dependent)).collect();
-    FlawedReferences { references, has_invalid_scope, mend }
-        .at(dependent)
-        .certain_if(has_invalid_scope || context.view.discovery().complete)
+    let references = flawed()
+        .map(|reading| reading.as_bad(context, dependent))
+        .collect();
+    FlawedReferences {
+        references,
+        has_invalid_scope,
+        mend,
+    }
+    .at(dependent)
+    .certain_if(has_invalid_scope || context.view.discovery().complete)
 }
 
-/// How to get past the flawed references that stop the collector from taking `steps`. `None` if there is no such flaw.
+/// How to get past the flawed references that stop the collector from taking `steps`. `None` if
+/// there is no such flaw.
 pub fn mend(
     simulation: &Simulation<'_>,
     dependent: &Obj,
@@ -236,23 +322,45 @@ pub fn mend(
     steps: &[Action],
 ) -> Option<OwnerRefRepair> {
     readings.iter().find(|reading| reading.flaw.is_some())?;
-    let stays = readings.iter().any(|reading| reading.standing == OwnerState::Solid);
-    // The collector would overlook a live owner that is misnamed, and delete what belongs to that owner.
-    let has_hidden_owner = !stays && readings.iter().any(|reading| reading.meant == OwnerState::Solid);
-    let mendable =
-        !has_hidden_owner && readings.iter().all(|reading| reading.is_mendable(simulation.context, dependent));
-    Some(if readings.iter().all(|reading| reading.standing != OwnerState::Waiting && !reading.holds_owner()) {
-        OwnerRefRepair::Leaked { may_delete: mendable && !is_vital(dependent) }
-    } else if mendable {
-        OwnerRefRepair::Collect { steps: steps.to_vec(), stays }
-    } else {
-        OwnerRefRepair::Unblock(unblocked(readings))
-    })
+    let stays = readings
+        .iter()
+        .any(|reading| reading.standing == OwnerState::Solid);
+    // The collector would overlook a live owner that is misnamed, and delete what belongs to that
+    // owner.
+    let has_hidden_owner = !stays
+        && readings
+            .iter()
+            .any(|reading| reading.meant == OwnerState::Solid);
+    let mendable = !has_hidden_owner
+        && readings
+            .iter()
+            .all(|reading| reading.is_mendable(simulation.context, dependent));
+    Some(
+        if readings
+            .iter()
+            .all(|reading| reading.standing != OwnerState::Waiting && !reading.holds_owner())
+        {
+            OwnerRefRepair::Leaked {
+                may_delete: mendable && !is_vital(dependent),
+            }
+        } else if mendable {
+            OwnerRefRepair::Collect {
+                steps: steps.to_vec(),
+                stays,
+            }
+        } else {
+            OwnerRefRepair::Unblock(unblocked(readings))
+        },
+    )
 }
 
 fn unblocked(readings: &[OwnerRefReading]) -> Vec<OwnerRef> {
     let unblock = |reading: &OwnerRefReading| {
-        if reading.meant == OwnerState::Waiting { reading.reference.unblocked() } else { reading.reference.clone() }
+        if reading.meant == OwnerState::Waiting {
+            reading.reference.unblocked()
+        } else {
+            reading.reference.clone()
+        }
     };
     readings.iter().map(unblock).collect()
 }

@@ -1,6 +1,7 @@
 //! The requests that each party to a deletion sends. Every one of them meets admission.
 //!
-//! A row is one controller's job, and its comment names the upstream function. Admission sees a PATCH as an update.
+//! A row is one controller's job, and its comment names the upstream function. Admission sees a
+//! PATCH as an update.
 
 use crate::causes::ApiCall;
 use ApiCall::{Delete, DeleteCollection, Finalize, Update, UpdateStatus};
@@ -33,7 +34,10 @@ enum OnFailure {
 impl Requests {
     /// The calls without which the job is never done.
     pub fn needed(&self) -> impl Iterator<Item = ApiCall> {
-        self.calls.iter().filter(|(_, on_failure)| *on_failure == Stops).map(|(call, _)| *call)
+        self.calls
+            .iter()
+            .filter(|(_, on_failure)| *on_failure == Stops)
+            .map(|(call, _)| *call)
     }
 }
 
@@ -66,28 +70,41 @@ pub const COLLECTOR_PATCH: Requests = row(COLLECTOR, &[(Update, Stops)]);
 /// `deleteAllContent`.
 pub const NAMESPACE_SWEEP: Requests = row(NAMESPACES, &[(DeleteCollection, Stops)]);
 /// `deleteAllContent`, which only logs a failure to write the conditions, and `finalizeNamespace`.
-pub const NAMESPACE_FINISH: Requests = row(NAMESPACES, &[(UpdateStatus, CarriesOn), (Finalize, Stops)]);
+pub const NAMESPACE_FINISH: Requests =
+    row(NAMESPACES, &[(UpdateStatus, CarriesOn), (Finalize, Stops)]);
 
-/// The CRD finalizer's `sync`. It sends this before it deletes any instance, and again to remove its finalizer.
+/// The CRD finalizer's `sync`. It sends this before it deletes any instance, and again to remove
+/// its finalizer.
 pub const CRD_STATUS: Requests = row(ApiServer, &[(UpdateStatus, Stops)]);
 
 /// `processPVC`.
-pub const CLAIM_RELEASE: Requests = row(Controller("pvc-protection-controller"), &[(Update, Stops)]);
+pub const CLAIM_RELEASE: Requests =
+    row(Controller("pvc-protection-controller"), &[(Update, Stops)]);
 /// `syncVolume`, which marks a volume as Released once its claim is gone.
-pub const VOLUME_UNBIND: Requests = row(Controller("persistent-volume-binder"), &[(UpdateStatus, Stops)]);
+pub const VOLUME_UNBIND: Requests = row(
+    Controller("persistent-volume-binder"),
+    &[(UpdateStatus, Stops)],
+);
 /// `processPV`.
-pub const VOLUME_RELEASE: Requests = row(Controller("pv-protection-controller"), &[(Update, Stops)]);
+pub const VOLUME_RELEASE: Requests =
+    row(Controller("pv-protection-controller"), &[(Update, Stops)]);
 /// `processVAC`.
-pub const ATTRIBUTES_CLASS_RELEASE: Requests =
-    row(Controller("volumeattributesclass-protection-controller"), &[(Update, Stops)]);
+pub const ATTRIBUTES_CLASS_RELEASE: Requests = row(
+    Controller("volumeattributesclass-protection-controller"),
+    &[(Update, Stops)],
+);
 /// `removeServiceCIDRFinalizerIfNeeded`.
-pub const SERVICE_CIDR_RELEASE: Requests = row(Controller("service-cidrs-controller"), &[(Update, Stops)]);
+pub const SERVICE_CIDR_RELEASE: Requests =
+    row(Controller("service-cidrs-controller"), &[(Update, Stops)]);
 /// `syncClaim`, on a claim that is still reserved.
 pub const RESOURCE_CLAIM_UNRESERVE: Requests = row(RESOURCE_CLAIMS, &[(UpdateStatus, Stops)]);
 /// `syncClaim`.
 pub const RESOURCE_CLAIM_RELEASE: Requests = row(RESOURCE_CLAIMS, &[(Update, Stops)]);
 /// `processPodGroup`.
-pub const POD_GROUP_RELEASE: Requests = row(Controller("podgroup-protection-controller"), &[(Update, Stops)]);
+pub const POD_GROUP_RELEASE: Requests = row(
+    Controller("podgroup-protection-controller"),
+    &[(Update, Stops)],
+);
 
 /// `flushUncountedAndRemoveFinalizers`, on the Job: a Pod is counted before it is let go.
 pub const JOB_COUNT: Requests = row(JOBS, &[(UpdateStatus, Stops)]);

@@ -8,7 +8,11 @@ use crate::model::{Effect, Hold, Race, VerdictBuilder};
 pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     // The garbage collector may get to a dependent before this delete does.
-    if simulation.context.owners_of(object).any(|owner| simulation.is_written_to(owner)) {
+    if simulation
+        .context
+        .owners_of(object)
+        .any(|owner| simulation.is_written_to(owner))
+    {
         simulation.name_race(Race::Collector);
     }
     match namespace::immortality(object) {

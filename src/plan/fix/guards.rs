@@ -1,7 +1,7 @@
 //! What the flags allow, and the guards that no flag lifts.
 //!
-//! Removing the finalizer of a controller that is shown to be gone needs `--force`, and a deletion that is older than
-//! `--stuck-after`. Removing `orphan` is never allowed.
+//! Removing the finalizer of a controller that is shown to be gone needs `--force`, and a deletion
+//! that is older than `--stuck-after`. Removing `orphan` is never allowed.
 
 use crate::analysis::{Impact, Start};
 use crate::api::{ORPHAN, Obj, Time, Type, volume};
@@ -38,8 +38,13 @@ impl FixPolicy {
     }
 
     pub fn override_flags(&self) -> Vec<String> {
-        let named = self.finalizers.iter().map(|name| format!("--finalizer {name}"));
-        named.chain(self.all_finalizers.then(|| "--all-finalizers".to_owned())).collect()
+        let named = self
+            .finalizers
+            .iter()
+            .map(|name| format!("--finalizer {name}"));
+        named
+            .chain(self.all_finalizers.then(|| "--all-finalizers".to_owned()))
+            .collect()
     }
 
     pub fn needs_force(&self) -> Option<Withheld> {
@@ -50,85 +55,134 @@ impl FixPolicy {
         self.names(finalizer) || (self.all_finalizers && is_third_party(object, finalizer))
     }
 
-    /// A finalizer that the user named goes first: they asked for that, and not for a controller to be scaled up.
+    /// A finalizer that the user named goes first: they asked for that, and not for a controller to
+    /// be scaled up.
     pub fn choose(&self, finding: &Finding) -> Option<Remedy> {
-        let is_named =
-            |action: &Action| action.removed_finalizer().is_some_and(|name| self.overrides(&action.object, name));
+        let is_named = |action: &Action| {
+            action
+                .removed_finalizer()
+                .is_some_and(|name| self.overrides(&action.object, name))
+        };
         let remedies = finding.cause.explain().remedies.into_iter();
-        let possible = remedies.filter(|remedy| remedy.level < Level::Manual && !remedy.actions.is_empty());
+        let possible =
+            remedies.filter(|remedy| remedy.level < Level::Manual && !remedy.actions.is_empty());
         possible.min_by_key(|remedy| (!remedy.actions.last().is_some_and(is_named), remedy.level))
     }
 
     /// Whether the deletion must be older than `--stuck-after` for this step.
     fn needs_age(&self, step: &Step) -> bool {
-        let is_named = step.action.removed_finalizer().is_some_and(|name| self.names(name));
+        let is_named = step
+            .action
+            .removed_finalizer()
+            .is_some_and(|name| self.names(name));
         step.action.change == Change::ScaleUp || (step.skips_clean_up() && !is_named)
     }
 
-    /// Whether the step is taken only if its object is still held after `--stuck-after`. A controller that may be alive
-    /// gets that long for a clean-up which the run itself sets going, whichever flags are given.
-    pub fn makes_wait(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> bool {
+    /// Whether the step is taken only if its object is still held after `--stuck-after`. A
+    /// controller that may be alive gets that long for a clean-up which the run itself sets going,
+    /// whichever flags are given.
+    pub fn makes_wait(
+        &self,
+        context: &Context<'_>,
+        target: &Obj,
+        finding: &Finding,
+        step: &Step,
+    ) -> bool {
         let held = finding.held();
         let may_be_alive = finding.cause.code().controller_may_be_working();
         let is_untried = may_be_alive && step.skips_clean_up();
         if self.is_teardown {
             is_untried || self.needs_age(step)
         } else {
-            is_untried && (held != target || held.deletion.is_none()) && is_recent(context, held.deletion_requested())
+            is_untried
+                && (held != target || held.deletion.is_none())
+                && is_recent(context, held.deletion_requested())
         }
     }
 
     /// Why a remedy's main step may not be taken for this target.
-    pub fn withholds(&self, context: &Context<'_>, target: &Obj, finding: &Finding, step: &Step) -> Option<Withheld> {
+    pub fn withholds(
+        &self,
+        context: &Context<'_>,
+        target: &Obj,
+        finding: &Finding,
+        step: &Step,
+    ) -> Option<Withheld> {
         let object = &step.action.object;
         let finalizer = step.action.removed_finalizer();
-        let is_too_soon = !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
+        let is_too_soon =
+            !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
         let is_leak = finding.cause.fault.is_leaked_dependent();
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
         match finalizer {
-            Some(ORPHAN) => {
-                Some(Withheld::Refused("removing orphan would delete the dependents that were to be kept".to_owned()))
-            }
+            Some(ORPHAN) => Some(Withheld::Refused(
+                "removing orphan would delete the dependents that were to be kept".to_owned(),
+            )),
             Some(name) if step.level == Level::Override && !self.overrides(object, name) => {
                 needs(format!("needs --force --finalizer {}", quote(name)))
             }
             _ if step.level > Level::Safe && !self.force => self.needs_force(),
             _ if is_too_soon => {
-                let by_name =
-                    finalizer.map(|name| format!(", or name it with --finalizer {}", quote(name))).unwrap_or_default();
-                needs(format!("the deletion is younger than --stuck-after; wait, or lower that flag{by_name}"))
+                let by_name = finalizer
+                    .map(|name| format!(", or name it with --finalizer {}", quote(name)))
+                    .unwrap_or_default();
+                needs(format!(
+                    "the deletion is younger than --stuck-after; wait, or lower that flag{by_name}"
+                ))
             }
             _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {
-                needs("a count of 0 is somebody's decision; name the target, or run it without --yes".into())
+                needs(
+                    "a count of 0 is somebody's decision; name the target, or run it without --yes"
+                        .into(),
+                )
             }
-            _ if is_leak && !(self.by_name && object == target) => {
-                needs(format!("needs to be asked for by name, as {}", quote(&object.handle())))
-            }
+            _ if is_leak && !(self.by_name && object == target) => needs(format!(
+                "needs to be asked for by name, as {}",
+                quote(&object.handle())
+            )),
             _ if is_leak => too_much_would_go(context, object).map(Withheld::Refused),
             _ => None,
         }
     }
 }
 
-/// A live target is as old as the deletion that has reached it, and a volume's deletion began when it was released.
+/// A live target is as old as the deletion that has reached it, and a volume's deletion began when
+/// it was released.
 fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
-    let requested =
-        target.deletion_requested().or(held.deletion_requested()).or_else(|| context.namespace_of(target)?.deletion);
-    let released = held.is(Type::VOLUME).then(|| volume::released_at(&*context.view.whole(held).ok()?)).flatten();
+    let requested = target
+        .deletion_requested()
+        .or(held.deletion_requested())
+        .or_else(|| context.namespace_of(target)?.deletion);
+    let released = held
+        .is(Type::VOLUME)
+        .then(|| volume::released_at(&*context.view.whole(held).ok()?))
+        .flatten();
     is_recent(context, requested.into_iter().chain(released).min())
 }
 
 /// `None` stands for a deletion that has yet to be asked for.
 fn is_recent(context: &Context<'_>, requested: Option<Time>) -> bool {
-    requested.map_or(0, |requested| context.view.now().since(requested).0.max(0)) < context.settings.stuck_after.0
+    requested.map_or(0, |requested| context.view.now().since(requested).0.max(0))
+        < context.settings.stuck_after.0
 }
 
 fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
     let home = Scope::below(leaked);
     if let Some(gap) = context.sweep(&home).gaps.first() {
-        return Some(format!("what would go with it is not known, as {} could not be read", gap.what));
+        return Some(format!(
+            "what would go with it is not known, as {} could not be read",
+            gap.what
+        ));
     }
-    let impact = Impact::of(context, [Start::Delete(leaked.clone(), PropagationPolicy::Background)]);
-    let (precious, _) = impact.losses().into_iter().find(|(object, _)| is_vital(object))?;
-    Some(format!("{precious} would go with it; check that, and delete it by hand"))
+    let impact = Impact::of(
+        context,
+        [Start::Delete(leaked.clone(), PropagationPolicy::Background)],
+    );
+    let (precious, _) = impact
+        .losses()
+        .into_iter()
+        .find(|(object, _)| is_vital(object))?;
+    Some(format!(
+        "{precious} would go with it; check that, and delete it by hand"
+    ))
 }

@@ -1,7 +1,8 @@
 //! A finalizer that the user named, and that no remedy removes: it only waits for something else.
 //!
-//! `kubernetes.io/pvc-protection` waits for a running Pod, so the Pod is the cause and no remedy touches the claim.
-//! With `--finalizer kubernetes.io/pvc-protection` it is removed all the same, once all remedies have been taken.
+//! `kubernetes.io/pvc-protection` waits for a running Pod, so the Pod is the cause and no remedy
+//! touches the claim. With `--finalizer kubernetes.io/pvc-protection` it is removed all the same,
+//! once all remedies have been taken.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +17,10 @@ use crate::text::some_of;
 /// `simulation` has had all the allowed remedies.
 pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolicy) -> Vec<Step> {
     let mut steps = Vec::new();
-    for target in targets.iter().filter(|target| target.deletion.is_some() && !simulation.is_gone(target)) {
+    for target in targets
+        .iter()
+        .filter(|target| target.deletion.is_some() && !simulation.is_gone(target))
+    {
         for hold in simulation.holds(target) {
             let name = match &hold {
                 Hold::Finalizer(name) => name.as_str(),
@@ -36,7 +40,11 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolic
                     Level::Override,
                     StepKind::NamedFinalizer,
                 );
-                steps.push(step.costing(loses).withheld_if(withheld).serving(Some(task)));
+                steps.push(
+                    step.costing(loses)
+                        .withheld_if(withheld)
+                        .serving(Some(task)),
+                );
             }
         }
     }
@@ -44,17 +52,37 @@ pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolic
     steps
 }
 
-/// Third parties' finalizers that the flags cover, and that wait for something that no allowed remedy frees.
-fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolicy) -> Vec<Step> {
-    let left = targets.iter().filter(|target| fix_policy.overrides_any() && !simulation.is_gone(target));
-    let reached: BTreeSet<Obj> =
-        left.flat_map(|target| Trace::new(simulation, target).objects().cloned().collect::<Vec<_>>()).collect();
+/// Third parties' finalizers that the flags cover, and that wait for something that no allowed
+/// remedy frees.
+fn waiting_controllers(
+    simulation: &Simulation<'_>,
+    targets: &[Obj],
+    fix_policy: &FixPolicy,
+) -> Vec<Step> {
+    let left = targets
+        .iter()
+        .filter(|target| fix_policy.overrides_any() && !simulation.is_gone(target));
+    let reached: BTreeSet<Obj> = left
+        .flat_map(|target| {
+            Trace::new(simulation, target)
+                .objects()
+                .cloned()
+                .collect::<Vec<_>>()
+        })
+        .collect();
     let mut steps = Vec::new();
     for held in reached.iter().filter(|held| held.deletion.is_some()) {
-        for name in held.finalizers.iter().filter(|name| is_third_party(held, name) && fix_policy.overrides(held, name))
+        for name in held
+            .finalizers
+            .iter()
+            .filter(|name| is_third_party(held, name) && fix_policy.overrides(held, name))
         {
             let task = Rule::RemoveHold(Hold::Finalizer(name.clone())).on(held);
-            let waits = if simulation.has_done(&task) { Vec::new() } else { simulation.judge(&task).waits };
+            let waits = if simulation.has_done(&task) {
+                Vec::new()
+            } else {
+                simulation.judge(&task).waits
+            };
             // The plan counts on the controller for a delete that it has yet to send.
             if !waits.is_empty() && waits.iter().all(|wait| wait.on.deletion.is_some()) {
                 let step = Step::new(
@@ -62,7 +90,10 @@ fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], fix_policy:
                     Level::Override,
                     StepKind::NamedFinalizer,
                 );
-                steps.push(step.costing(strip(held, name, Level::Override).loses).serving(Some(task)));
+                steps.push(
+                    step.costing(strip(held, name, Level::Override).loses)
+                        .serving(Some(task)),
+                );
             }
         }
     }
@@ -73,20 +104,28 @@ fn waiting_controllers(simulation: &Simulation<'_>, targets: &[Obj], fix_policy:
 pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Option<String> {
     let context = simulation.context;
     let left = |objects: &[Obj]| {
-        let left: Vec<&Obj> = objects.iter().filter(|object| !simulation.is_gone(object)).collect();
+        let left: Vec<&Obj> = objects
+            .iter()
+            .filter(|object| !simulation.is_gone(object))
+            .collect();
         (!left.is_empty()).then(|| format!("it would strand {}", some_of(left, 3)))
     };
     if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
         let (instances, _) = context.instances(object);
         return match instances.unseen {
-            Some(NotAvailable::Gap(gap)) => Some(format!("its instances cannot be listed: {}", gap.why)),
+            Some(NotAvailable::Gap(gap)) => {
+                Some(format!("its instances cannot be listed: {}", gap.why))
+            }
             _ => left(&instances.items),
         };
     }
     // While `kubernetes` is there, it is what keeps the namespace for its content.
     if object.is(Type::NAMESPACE)
         && (finalizer == KUBERNETES
-            || !context.view.whole(object).is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
+            || !context
+                .view
+                .whole(object)
+                .is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
     {
         context.sweep(&Scope::Namespace(object.name.clone()));
         return left(&context.content(&object.name));
@@ -96,12 +135,25 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
 
 fn unlisted(context: &Context<'_>, namespace: &Obj) -> String {
     let sweep = context.sweep(&Scope::Namespace(namespace.name.clone()));
-    let silent = context.view.discovery().stale.iter().map(|stale| Gap::of_silent(stale).what.to_string());
-    let mut unlisted: Vec<String> = sweep.gaps.iter().map(|gap| gap.what.to_string()).chain(silent).collect();
+    let silent = context
+        .view
+        .discovery()
+        .stale
+        .iter()
+        .map(|stale| Gap::of_silent(stale).what.to_string());
+    let mut unlisted: Vec<String> = sweep
+        .gaps
+        .iter()
+        .map(|gap| gap.what.to_string())
+        .chain(silent)
+        .collect();
     unlisted.sort();
     unlisted.dedup();
     if unlisted.is_empty() {
         return "Events, and whatever arrives late, are not cleaned up".to_owned();
     }
-    format!("whatever is left of what could not be listed stays in storage: {}", some_of(unlisted, 20))
+    format!(
+        "whatever is left of what could not be listed stays in storage: {}",
+        some_of(unlisted, 20)
+    )
 }

@@ -1,7 +1,9 @@
-//! A controller that is scaled up finishes all of its pending deletions, not only the one that was asked about.
+//! A controller that is scaled up finishes all of its pending deletions, not only the one that was
+//! asked about.
 //!
-//! An operator may have been stopped because somebody deleted `database/production` by mistake. A fix for
-//! `database/scratch` would scale it up and so destroy both. Under `--yes` nobody reads that, so the step is withheld.
+//! An operator may have been stopped because somebody deleted `database/production` by mistake. A
+//! fix for `database/scratch` would scale it up and so destroy both. Under `--yes` nobody reads
+//! that, so the step is withheld.
 
 use foldhash::{HashMap, HashSet};
 
@@ -18,7 +20,10 @@ pub struct Guard<'g> {
 
 impl<'g> Guard<'g> {
     pub fn new(own: HashSet<&'g Obj>) -> Self {
-        Self { own, decided: HashMap::default() }
+        Self {
+            own,
+            decided: HashMap::default(),
+        }
     }
 
     /// Why the controller may not be scaled up with nobody there to read what else that deletes.
@@ -27,7 +32,9 @@ impl<'g> Guard<'g> {
         let is_asked_about = |object: &Obj| {
             self.own.contains(object)
                 || simulation.is_followed(object)
-                || context.namespace_of(object).is_some_and(|home| simulation.is_followed(&home))
+                || context
+                    .namespace_of(object)
+                    .is_some_and(|home| simulation.is_followed(&home))
         };
         let decide = || {
             let mut others = pending_for(context, controller);
@@ -36,12 +43,23 @@ impl<'g> Guard<'g> {
                 // A dead aggregated API serves no type that an operator of custom resources holds.
                 let sweep = context.sweep(&Scope::Everywhere);
                 let gap = sweep.gaps.iter().find(|gap| gap.resource().is_some())?;
-                format!("it may have other deletions pending, as {} could not be read", gap.what)
+                format!(
+                    "it may have other deletions pending, as {} could not be read",
+                    gap.what
+                )
             } else {
-                format!("it would also finish the deletion of {}", some_of(others, 3))
+                format!(
+                    "it would also finish the deletion of {}",
+                    some_of(others, 3)
+                )
             };
-            Some(Withheld::NeedsFlags(format!("{why}; run it without --yes to review that")))
+            Some(Withheld::NeedsFlags(format!(
+                "{why}; run it without --yes to review that"
+            )))
         };
-        self.decided.entry(controller.clone()).or_insert_with(decide).clone()
+        self.decided
+            .entry(controller.clone())
+            .or_insert_with(decide)
+            .clone()
     }
 }

@@ -1,7 +1,7 @@
 //! Withholds each write that could destroy an object which must survive. No flag lifts this.
 //!
-//! A Terminating Widget owns a claim with the label `why-stuck/protect=true`. Removing the Widget's finalizer would
-//! let the garbage collector take that claim, so the step is not taken.
+//! A Terminating Widget owns a claim with the label `why-stuck/protect=true`. Removing the Widget's
+//! finalizer would let the garbage collector take that claim, so the step is not taken.
 
 use foldhash::HashMap;
 
@@ -26,9 +26,15 @@ pub fn endangering(
     let with_starts = |action: Action| (StepId::of(&action), starts_of(&present, &action));
     let mut allowed: Vec<(StepId, Vec<Start>)> = actions.map(with_starts).collect();
     let mut withheld = HashMap::default();
-    // An impact may record only one of several ways to a spared object, so the writes that are left are checked again.
+    // An impact may record only one of several ways to a spared object, so the writes that are left
+    // are checked again.
     loop {
-        let impact = Impact::of(context, allowed.iter().flat_map(|(_, starts)| starts.iter().cloned()));
+        let impact = Impact::of(
+            context,
+            allowed
+                .iter()
+                .flat_map(|(_, starts)| starts.iter().cloned()),
+        );
         let endangered = spared.endangered_by(&impact);
         let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
         for warning in &endangered {
@@ -38,8 +44,13 @@ pub fn endangering(
         }
         let allowed_before = allowed.len();
         allowed.retain(|(step, starts)| {
-            let Some(warning) = starts.iter().find_map(|start| leads_to.get(start.object())) else { return true };
-            withheld.insert(step.clone(), Withheld::Refused(format!("{} {}", warning.object, warning.summary())));
+            let Some(warning) = starts.iter().find_map(|start| leads_to.get(start.object())) else {
+                return true;
+            };
+            withheld.insert(
+                step.clone(),
+                Withheld::Refused(format!("{} {}", warning.object, warning.summary())),
+            );
             false
         });
         if allowed.len() == allowed_before {

@@ -1,7 +1,7 @@
 //! Who runs the teardown, and which objects give them the right to.
 //!
-//! A pipeline may tear down its own ClusterRoleBinding along with a namespace. If the binding went first, the
-//! pipeline could no longer delete the namespace. So it goes last.
+//! A pipeline may tear down its own ClusterRoleBinding along with a namespace. If the binding went
+//! first, the pipeline could no longer delete the namespace. So it goes last.
 
 use crate::analysis::Impact;
 use crate::api::{Json, Obj, Type};
@@ -18,15 +18,28 @@ pub struct Caller {
 impl Caller {
     /// The caller's ServiceAccount, bindings and their roles, as far as the impact has them.
     pub(super) fn rights_in(&self, context: &Context<'_>, impact: &Impact) -> Vec<Obj> {
-        let accounts = impact.objects().filter(|object| object.is(Type::SERVICE_ACCOUNT));
-        let mut rights: Vec<Obj> = accounts.filter(|it| self.is_account(it.namespace(), &it.name)).cloned().collect();
-        let rbac: Vec<&Obj> = impact.objects().filter(|object| object.resource.group == Type::ROLE.group).collect();
+        let accounts = impact
+            .objects()
+            .filter(|object| object.is(Type::SERVICE_ACCOUNT));
+        let mut rights: Vec<Obj> = accounts
+            .filter(|it| self.is_account(it.namespace(), &it.name))
+            .cloned()
+            .collect();
+        let rbac: Vec<&Obj> = impact
+            .objects()
+            .filter(|object| object.resource.group == Type::ROLE.group)
+            .collect();
         if rbac.is_empty() {
             return rights;
         }
         let list = |kind| context.view.list(kind, None, Filter::All).items;
-        let in_impact = rbac.iter().filter_map(|object| context.view.whole(object).ok());
-        let bindings = list(Type::CLUSTER_ROLE_BINDING).into_iter().chain(list(Type::ROLE_BINDING)).chain(in_impact);
+        let in_impact = rbac
+            .iter()
+            .filter_map(|object| context.view.whole(object).ok());
+        let bindings = list(Type::CLUSTER_ROLE_BINDING)
+            .into_iter()
+            .chain(list(Type::ROLE_BINDING))
+            .chain(in_impact);
         for binding in bindings.filter(|binding| self.is_subject_of(binding)) {
             let is_its_role = |role: &&&Obj| {
                 role.resource.kind == binding.body().text("/roleRef/kind")
@@ -40,7 +53,11 @@ impl Caller {
     }
 
     fn is_account(&self, namespace: Option<&str>, name: &str) -> bool {
-        self.name == format!("system:serviceaccount:{}:{name}", namespace.unwrap_or_default())
+        self.name
+            == format!(
+                "system:serviceaccount:{}:{name}",
+                namespace.unwrap_or_default()
+            )
     }
 
     fn is_subject_of(&self, binding: &Obj) -> bool {
@@ -49,7 +66,10 @@ impl Caller {
             match subject.text("/kind") {
                 "User" => name == self.name,
                 "Group" => self.groups.iter().any(|group| group == name),
-                _ => self.is_account(subject.some_text("/namespace").or(binding.namespace()), name),
+                _ => self.is_account(
+                    subject.some_text("/namespace").or(binding.namespace()),
+                    name,
+                ),
             }
         })
     }

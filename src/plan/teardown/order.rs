@@ -1,11 +1,13 @@
-//! Derives an order from the model's links: which objects to delete, and what must be gone before each delete.
+//! Derives an order from the model's links: which objects to delete, and what must be gone before
+//! each delete.
 //!
-//! A *clean-up* is an object whose deletion needs other objects to stay, such as its controller. A delete that would
-//! take one of those along is a *spoiler* of that clean-up, and has to wait for it. The delete that sets the clean-up
-//! going unspoilt is its *starter*.
+//! A *clean-up* is an object whose deletion needs other objects to stay, such as its controller. A
+//! delete that would take one of those along is a *spoiler* of that clean-up, and has to wait for
+//! it. The delete that sets the clean-up going unspoilt is its *starter*.
 //!
-//! A Stack owns a Database, and their namespace also holds the operator. The Database is a clean-up, and the
-//! namespace is its spoiler. Its starter is the Stack, which would only make the Database again.
+//! A Stack owns a Database, and their namespace also holds the operator. The Database is a
+//! clean-up, and the namespace is its spoiler. Its starter is the Stack, which would only make the
+//! Database again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +20,9 @@ use petgraph::graphmap::DiGraphMap;
 use super::registrations::Registration;
 use crate::analysis::{Impact, Route};
 use crate::api::{Obj, Type};
-use crate::model::{Context, Hold, Rule, Simulation, Verdict, WaitReason, has_third_party_finalizer, reachable};
+use crate::model::{
+    Context, Hold, Rule, Simulation, Verdict, WaitReason, has_third_party_finalizer, reachable,
+};
 use crate::plan::StagePurpose;
 use crate::plan::gate::GateGroup;
 
@@ -35,19 +39,25 @@ pub struct Delete {
 
 impl Delete {
     fn unordered(purpose: StagePurpose) -> Self {
-        Self { purpose, after: ObjectSet::new(), turn: Vec::new() }
+        Self {
+            purpose,
+            after: ObjectSet::new(),
+            turn: Vec::new(),
+        }
     }
 }
 
 pub struct Order {
     pub deletes: BTreeMap<Obj, Delete>,
-    /// Each clean-up with its starter. That is `None` if it is under way, or nothing can be deleted for it.
+    /// Each clean-up with its starter. That is `None` if it is under way, or nothing can be deleted
+    /// for it.
     pub starters: BTreeMap<Obj, Option<Obj>>,
     /// The clean-ups that some delete would spoil.
     pub spoilable: ObjectSet,
 }
 
-/// Whether a controller that deletes several objects, and waits for them, is left to find the right order.
+/// Whether a controller that deletes several objects, and waits for them, is left to find the right
+/// order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OrderTrust {
     ControllersOwnOrder,
@@ -68,7 +78,14 @@ pub struct PlainDelete<'d> {
 impl<'d> PlainDelete<'d> {
     pub fn new(plain: &'d Simulation<'d>, impact: &'d Impact, targets: &'d [Obj]) -> Self {
         let (target_set, present) = (targets.iter().collect(), Simulation::present(plain.context));
-        Self { plain, impact, targets, target_set, present, takers: RefCell::default() }
+        Self {
+            plain,
+            impact,
+            targets,
+            target_set,
+            present,
+            takers: RefCell::default(),
+        }
     }
 
     pub fn context(&self) -> &'d Context<'d> {
@@ -81,13 +98,25 @@ impl<'d> PlainDelete<'d> {
 
     /// Whether some controller deletes objects along a link.
     pub fn has_deployers(&self) -> bool {
-        let is_deployed =
-            |object: &Obj| self.impact.cascades_from(object).iter().any(|(_, to)| *to == Route::Controller);
-        self.impact.objects().any(|object| self.impact.is_sure(object) && is_deployed(object))
+        let is_deployed = |object: &Obj| {
+            self.impact
+                .cascades_from(object)
+                .iter()
+                .any(|(_, to)| *to == Route::Controller)
+        };
+        self.impact
+            .objects()
+            .any(|object| self.impact.is_sure(object) && is_deployed(object))
     }
 
-    /// `suspected` has the objects that may get a finalizer which files do not show, each with its operator.
-    pub fn order(&self, suspected: &[(Obj, Obj)], registrations: &[Registration], trust: OrderTrust) -> Order {
+    /// `suspected` has the objects that may get a finalizer which files do not show, each with its
+    /// operator.
+    pub fn order(
+        &self,
+        suspected: &[(Obj, Obj)],
+        registrations: &[Registration],
+        trust: OrderTrust,
+    ) -> Order {
         let clean_ups = self.clean_ups(suspected, registrations, trust);
         let purpose_of = |target: &Obj| {
             if target.is_any(&[Type::NAMESPACE, Type::CRD]) {
@@ -96,13 +125,23 @@ impl<'d> PlainDelete<'d> {
                 StagePurpose::Rest
             }
         };
-        let mut deletes: BTreeMap<Obj, Delete> =
-            self.targets.iter().map(|target| (target.clone(), Delete::unordered(purpose_of(target)))).collect();
+        let mut deletes: BTreeMap<Obj, Delete> = self
+            .targets
+            .iter()
+            .map(|target| (target.clone(), Delete::unordered(purpose_of(target))))
+            .collect();
         let mut starters = BTreeMap::new();
         for (object, spoilers) in &clean_ups {
             let starter = self.starter(object, spoilers);
-            if let Some(starter) = starter.as_ref().filter(|starter| purpose_of(starter) == StagePurpose::Rest) {
-                for deleted in self.kept_by_another_owner(object, starter).into_iter().chain([starter.clone()]) {
+            if let Some(starter) = starter
+                .as_ref()
+                .filter(|starter| purpose_of(starter) == StagePurpose::Rest)
+            {
+                for deleted in self
+                    .kept_by_another_owner(object, starter)
+                    .into_iter()
+                    .chain([starter.clone()])
+                {
                     deletes.insert(deleted, Delete::unordered(StagePurpose::CleanUp));
                 }
             }
@@ -120,21 +159,37 @@ impl<'d> PlainDelete<'d> {
         self.unregister_just_in_time(registrations, &mut deletes);
         self.delay_what_would_be_remade(&mut deletes);
         open_rings(&starters, &mut deletes);
-        Order { deletes, starters, spoilable }
+        Order {
+            deletes,
+            starters,
+            spoilable,
+        }
     }
 
-    /// The object, and all in the deletion whose own deletion would take it along, the nearest first.
+    /// The object, and all in the deletion whose own deletion would take it along, the nearest
+    /// first.
     pub fn takers(&self, object: &Obj) -> Rc<[Obj]> {
         let above = |below: &Obj| {
-            let takers = self.impact.cascades_from(below).iter().filter(|(_, route)| *route != Route::Unblocked);
+            let takers = self
+                .impact
+                .cascades_from(below)
+                .iter()
+                .filter(|(_, route)| *route != Route::Unblocked);
             takers.map(|(taker, _)| taker.clone()).collect()
         };
-        self.takers.borrow_mut().entry(object.clone()).or_insert_with(|| reachable(object, above).into()).clone()
+        self.takers
+            .borrow_mut()
+            .entry(object.clone())
+            .or_insert_with(|| reachable(object, above).into())
+            .clone()
     }
 
     /// Of the order's deletes that take this object, the one that takes least else.
     pub fn nearest_delete(&self, object: &Obj, order: &Order) -> Option<Obj> {
-        self.takers(object).iter().find(|taker| order.deletes.contains_key(*taker)).cloned()
+        self.takers(object)
+            .iter()
+            .find(|taker| order.deletes.contains_key(*taker))
+            .cloned()
     }
 
     /// Each clean-up, with all whose deletion would spoil it.
@@ -146,29 +201,54 @@ impl<'d> PlainDelete<'d> {
     ) -> BTreeMap<Obj, ObjectSet> {
         let context = self.context();
         // Without its registration, nobody calls a backend.
-        let uncalled: HashSet<&Obj> = registrations.iter().flat_map(|registration| &registration.backend).collect();
+        let uncalled: HashSet<&Obj> = registrations
+            .iter()
+            .flat_map(|registration| &registration.backend)
+            .collect();
         let mut needs: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
         for (object, needed) in self.plain.needs() {
-            let needed = needed.iter().filter(|needed| has_third_party_finalizer(object) || !uncalled.contains(needed));
-            needs.entry(object.clone()).or_default().extend(needed.cloned());
-        }
-        suspected
-            .iter()
-            .for_each(|(object, operator)| _ = needs.entry(object.clone()).or_default().insert(operator.clone()));
-        // A namespace or a CRD that is being deleted takes no new objects, which a clean-up may have to create.
-        for object in self.held().chain(suspected.iter().map(|(object, _)| object)) {
+            let needed = needed
+                .iter()
+                .filter(|needed| has_third_party_finalizer(object) || !uncalled.contains(needed));
             needs
                 .entry(object.clone())
                 .or_default()
-                .extend(context.namespace_of(object).into_iter().chain(context.crd_of(object)));
+                .extend(needed.cloned());
         }
-        let patient = if trust == OrderTrust::None { HashMap::default() } else { self.patient_deleters() };
+        suspected.iter().for_each(|(object, operator)| {
+            _ = needs
+                .entry(object.clone())
+                .or_default()
+                .insert(operator.clone())
+        });
+        // A namespace or a CRD that is being deleted takes no new objects, which a clean-up may
+        // have to create.
+        for object in self
+            .held()
+            .chain(suspected.iter().map(|(object, _)| object))
+        {
+            needs.entry(object.clone()).or_default().extend(
+                context
+                    .namespace_of(object)
+                    .into_iter()
+                    .chain(context.crd_of(object)),
+            );
+        }
+        let patient = if trust == OrderTrust::None {
+            HashMap::default()
+        } else {
+            self.patient_deleters()
+        };
         let mut clean_ups: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
         let mut open: Vec<(Obj, ObjectSet)> = Vec::new();
         for (object, needed) in needs {
             let needed = needed.iter().filter(|needed| self.impact.contains(needed));
             let spoilers = needed.flat_map(|needed| self.takers(needed).to_vec());
-            let waits_for_it = |spoiler: &Obj| patient.get(spoiler).is_some_and(|awaited| awaited.contains(&object));
+            let waits_for_it = |spoiler: &Obj| {
+                patient
+                    .get(spoiler)
+                    .is_some_and(|awaited| awaited.contains(&object))
+            };
             let spoilers: ObjectSet = spoilers.filter(|spoiler| !waits_for_it(spoiler)).collect();
             if has_third_party_finalizer(&object) || !spoilers.is_empty() {
                 open.push((object, spoilers));
@@ -176,9 +256,13 @@ impl<'d> PlainDelete<'d> {
         }
         // What uses a clean-up has to go before it, and so before the same deletes.
         while let Some((object, spoilers)) = open.pop() {
-            let is_new = clean_ups.get(&object).is_none_or(|known| !spoilers.is_subset(known));
+            let is_new = clean_ups
+                .get(&object)
+                .is_none_or(|known| !spoilers.is_subset(known));
             if is_new {
-                let users = self.users(&object).chain(self.users_of_what_it_deploys(&object));
+                let users = self
+                    .users(&object)
+                    .chain(self.users_of_what_it_deploys(&object));
                 open.extend(users.map(|user| (user, spoilers.clone())));
                 clean_ups.entry(object).or_default().extend(spoilers);
             }
@@ -189,29 +273,44 @@ impl<'d> PlainDelete<'d> {
     /// The objects that are sure to go, and have a third party's finalizer.
     fn held(&self) -> impl Iterator<Item = &'d Obj> {
         let impact = self.impact;
-        impact.objects().filter(|object| impact.is_sure(object) && has_third_party_finalizer(object))
+        impact
+            .objects()
+            .filter(|object| impact.is_sure(object) && has_third_party_finalizer(object))
     }
 
     /// The objects whose controllers keep an order of their own, each with all that it waits for.
     fn patient_deleters(&self) -> HashMap<&Obj, HashSet<Obj>> {
-        let deleters = self.held().filter(|object| !object.is_any(&[Type::NAMESPACE, Type::CRD]));
+        let deleters = self
+            .held()
+            .filter(|object| !object.is_any(&[Type::NAMESPACE, Type::CRD]));
         let awaited = |object: &Obj| self.plain.awaited_by(object).cloned().collect();
-        deleters.map(|deleter| (deleter, reachable(deleter, awaited).into_iter().collect())).collect()
+        deleters
+            .map(|deleter| (deleter, reachable(deleter, awaited).into_iter().collect()))
+            .collect()
     }
 
     fn users(&self, object: &Obj) -> impl Iterator<Item = Obj> {
-        let verdicts = object
-            .finalizers
-            .iter()
-            .map(|name| self.present.judge(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(object)));
+        let verdicts = object.finalizers.iter().map(|name| {
+            self.present
+                .judge(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(object))
+        });
         let users = verdicts.flat_map(|Verdict { causes, waits, .. }| {
-            let live = causes.into_iter().filter(|cause| cause.code().names_a_live_user()).map(|cause| cause.object);
-            live.chain(waits.into_iter().filter(|wait| wait.link == WaitReason::User).map(|wait| wait.on))
+            let live = causes
+                .into_iter()
+                .filter(|cause| cause.code().names_a_live_user())
+                .map(|cause| cause.object);
+            live.chain(
+                waits
+                    .into_iter()
+                    .filter(|wait| wait.link == WaitReason::User)
+                    .map(|wait| wait.on),
+            )
         });
         users.filter(|user| self.impact.is_sure(user))
     }
 
-    /// An Application waits for the claim that it deployed, and so for a Pod of somebody else's that mounts the claim.
+    /// An Application waits for the claim that it deployed, and so for a Pod of somebody else's
+    /// that mounts the claim.
     fn users_of_what_it_deploys(&self, deployer: &Obj) -> Vec<Obj> {
         let is_deployed = |taker: &Obj, _: &Obj, route| match route {
             Route::Controller => true,
@@ -220,18 +319,27 @@ impl<'d> PlainDelete<'d> {
         };
         let deployed = self.impact.reached_from([deployer], is_deployed);
         let others = deployed.iter().filter(|object| **object != deployer);
-        others.flat_map(|object| self.users(object)).filter(|user| !deployed.contains(user)).collect()
+        others
+            .flat_map(|object| self.users(object))
+            .filter(|user| !deployed.contains(user))
+            .collect()
     }
 
-    /// The objects on the way from a starter down to its clean-up that have an owner which the starter does not take.
-    /// The garbage collector would leave those, so each needs a delete of its own.
+    /// The objects on the way from a starter down to its clean-up that have an owner which the
+    /// starter does not take. The garbage collector would leave those, so each needs a delete of
+    /// its own.
     fn kept_by_another_owner(&self, clean_up: &Obj, starter: &Obj) -> Vec<Obj> {
         let goes_with_starter = |object: &Obj| self.takers(object).contains(starter);
         let has_another_owner = |object: &Obj| {
             let is_deleted_outright = |(taker, route): &(Obj, Route)| {
-                !matches!(route, Route::Owner | Route::Mark | Route::Unblocked) && goes_with_starter(taker)
+                !matches!(route, Route::Owner | Route::Mark | Route::Unblocked)
+                    && goes_with_starter(taker)
             };
-            !self.impact.cascades_from(object).iter().any(is_deleted_outright)
+            !self
+                .impact
+                .cascades_from(object)
+                .iter()
+                .any(is_deleted_outright)
                 && !self.context().owners_of(object).all(goes_with_starter)
         };
         let is_kept = |object: &&Obj| {
@@ -242,10 +350,15 @@ impl<'d> PlainDelete<'d> {
                 && goes_with_starter(object)
                 && has_another_owner(object)
         };
-        self.takers(clean_up).iter().filter(is_kept).cloned().collect()
+        self.takers(clean_up)
+            .iter()
+            .filter(is_kept)
+            .cloned()
+            .collect()
     }
 
-    /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be deleted for it.
+    /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be
+    /// deleted for it.
     fn starter(&self, object: &Obj, spoilers: &ObjectSet) -> Option<Obj> {
         if object.deletion.is_some() || self.present.removal_of(object).is_some() {
             return None;
@@ -254,27 +367,41 @@ impl<'d> PlainDelete<'d> {
         if !self.impact.is_sure(object) {
             return None;
         }
-        let mut line =
-            reachable(object, |below| self.remakers(below).filter(|above| !spoilers.contains(above)).collect());
+        let mut line = reachable(object, |below| {
+            self.remakers(below)
+                .filter(|above| !spoilers.contains(above))
+                .collect()
+        });
         // A target that only may take it cannot be counted on to begin its clean-up.
         let takers = reachable(object, |below| {
             let takers = self.impact.cascades_from(below).iter();
             let sure = takers.filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
             sure.map(|(taker, _)| taker.clone()).collect()
         });
-        let mut harmless = takers.iter().filter(|taker| !spoilers.contains(*taker) && self.is_target(taker));
-        match line.iter().rfind(|above| self.is_target(above)).or_else(|| harmless.next()) {
+        let mut harmless = takers
+            .iter()
+            .filter(|taker| !spoilers.contains(*taker) && self.is_target(taker));
+        match line
+            .iter()
+            .rfind(|above| self.is_target(above))
+            .or_else(|| harmless.next())
+        {
             Some(target) => Some(target.clone()),
             // A volume goes only by way of its claim.
-            None => line
-                .pop()
-                .filter(|top| !top.is(Type::VOLUME) && !top.comes_with_every_namespace() && top.deletion.is_none()),
+            None => line.pop().filter(|top| {
+                !top.is(Type::VOLUME) && !top.comes_with_every_namespace() && top.deletion.is_none()
+            }),
         }
     }
 
-    /// The objects in the deletion whose controllers would make this one again, or want to delete it themselves.
+    /// The objects in the deletion whose controllers would make this one again, or want to delete
+    /// it themselves.
     fn remakers(&self, object: &Obj) -> impl Iterator<Item = Obj> {
-        let controls = |above: &Obj| object.controller().is_some_and(|owner| owner.uid == above.uid);
+        let controls = |above: &Obj| {
+            object
+                .controller()
+                .is_some_and(|owner| owner.uid == above.uid)
+        };
         let above = self
             .impact
             .cascades_from(object)
@@ -290,9 +417,17 @@ impl<'d> PlainDelete<'d> {
     }
 
     /// A webhook or an API stays registered for as long as its backend stays.
-    fn unregister_just_in_time(&self, registrations: &[Registration], deletes: &mut BTreeMap<Obj, Delete>) {
+    fn unregister_just_in_time(
+        &self,
+        registrations: &[Registration],
+        deletes: &mut BTreeMap<Obj, Delete>,
+    ) {
         let takers = |registration: &Registration| -> ObjectSet {
-            registration.backend.iter().flat_map(|part| self.takers(part).to_vec()).collect()
+            registration
+                .backend
+                .iter()
+                .flat_map(|part| self.takers(part).to_vec())
+                .collect()
         };
         let after = |registration| {
             takers(registration)
@@ -304,11 +439,16 @@ impl<'d> PlainDelete<'d> {
         let afters: Vec<ObjectSet> = registrations.iter().map(after).collect();
         for (registration, after) in registrations.iter().zip(afters) {
             for taker in takers(registration) {
-                deletes.entry(taker).and_modify(|delete| _ = delete.after.insert(registration.object.clone()));
+                deletes
+                    .entry(taker)
+                    .and_modify(|delete| _ = delete.after.insert(registration.object.clone()));
             }
             deletes.insert(
                 registration.object.clone(),
-                Delete { after, ..Delete::unordered(StagePurpose::Registrations) },
+                Delete {
+                    after,
+                    ..Delete::unordered(StagePurpose::Registrations)
+                },
             );
         }
     }
@@ -317,28 +457,46 @@ impl<'d> PlainDelete<'d> {
         let known = deletes.clone();
         for (object, delete) in deletes {
             let remakers = reachable(object, |below| self.remakers(below).collect());
-            let theirs =
-                remakers.iter().filter_map(|above| known.get(above)).filter(|above| !above.after.contains(object));
-            delete.after.extend(theirs.flat_map(|above| above.after.clone()));
+            let theirs = remakers
+                .iter()
+                .filter_map(|above| known.get(above))
+                .filter(|above| !above.after.contains(object));
+            delete
+                .after
+                .extend(theirs.flat_map(|above| above.after.clone()));
         }
     }
 }
 
-/// Deletes that wait for each other are sent together. The check of the plan shows whether that works.
+/// Deletes that wait for each other are sent together. The check of the plan shows whether that
+/// works.
 fn open_rings(starters: &BTreeMap<Obj, Option<Obj>>, deletes: &mut BTreeMap<Obj, Delete>) {
     let places: HashMap<Obj, usize> = deletes.keys().cloned().zip(0..).collect();
-    let place_of_starter =
-        |awaited: &Obj| places.get(starters.get(awaited).map_or(Some(awaited), Option::as_ref)?).copied();
-    let edges = deletes
-        .values()
-        .enumerate()
-        .flat_map(|(place, delete)| delete.after.iter().filter_map(place_of_starter).map(move |other| (place, other)));
-    let rings = kosaraju_scc(&DiGraphMap::<usize, ()>::from_edges(edges)).into_iter().enumerate();
-    let ring_of: HashMap<usize, usize> =
-        rings.flat_map(|(ring, members)| members.into_iter().map(move |member| (member, ring))).collect();
-    for (place, delete) in deletes.values_mut().enumerate() {
+    let place_of_starter = |awaited: &Obj| {
+        places
+            .get(
+                starters
+                    .get(awaited)
+                    .map_or(Some(awaited), Option::as_ref)?,
+            )
+            .copied()
+    };
+    let edges = deletes.values().enumerate().flat_map(|(place, delete)| {
         delete
             .after
-            .retain(|awaited| place_of_starter(awaited).is_none_or(|other| ring_of.get(&other) != ring_of.get(&place)));
+            .iter()
+            .filter_map(place_of_starter)
+            .map(move |other| (place, other))
+    });
+    let rings = kosaraju_scc(&DiGraphMap::<usize, ()>::from_edges(edges))
+        .into_iter()
+        .enumerate();
+    let ring_of: HashMap<usize, usize> = rings
+        .flat_map(|(ring, members)| members.into_iter().map(move |member| (member, ring)))
+        .collect();
+    for (place, delete) in deletes.values_mut().enumerate() {
+        delete.after.retain(|awaited| {
+            place_of_starter(awaited).is_none_or(|other| ring_of.get(&other) != ring_of.get(&place))
+        });
     }
 }

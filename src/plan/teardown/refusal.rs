@@ -1,8 +1,8 @@
 //! Why a teardown does not begin a target, and how the user can go on.
 //!
-//! A refusal stops the targets that it concerns and no others. If `ns/tools` holds the operator of a Database that
-//! stays, that namespace is refused with the warning `controller-removed` about the Database, and the hint "delete
-//! that too, or give --force".
+//! A refusal stops the targets that it concerns and no others. If `ns/tools` holds the operator of
+//! a Database that stays, that namespace is refused with the warning `controller-removed` about the
+//! Database, and the hint "delete that too, or give --force".
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,12 +32,18 @@ pub struct Refusal {
 impl Refusal {
     /// For a target that is left for a reason which no cause and no other warning gives.
     pub fn because(target: &Obj, why: String) -> Self {
-        Self { warnings: vec![WarningDetail::NotBegun(why).about(target)], ..Self::default() }
+        Self {
+            warnings: vec![WarningDetail::NotBegun(why).about(target)],
+            ..Self::default()
+        }
     }
 
     pub fn no_longer_asked_for(target: &Obj) -> Self {
         let why = "it has changed since the plan was agreed to, and is now spared or no longer matches the request";
-        Self { is_final: true, ..Self::because(target, why.to_owned()) }
+        Self {
+            is_final: true,
+            ..Self::because(target, why.to_owned())
+        }
     }
 
     pub fn outcome(&self, target: &Obj) -> Outcome {
@@ -49,7 +55,14 @@ impl Refusal {
             gaps: self.gaps.clone(),
             hints: self.hints.clone(),
             not_begun: true,
-            ..Outcome::new(target, if could_not_see { State::Unknown } else { State::WouldHang })
+            ..Outcome::new(
+                target,
+                if could_not_see {
+                    State::Unknown
+                } else {
+                    State::WouldHang
+                },
+            )
         }
     }
 }
@@ -63,7 +76,11 @@ pub struct Refusals<'r> {
 
 impl<'r> Refusals<'r> {
     pub fn new(impact: &'r Impact, targets: &'r [Obj]) -> Self {
-        Self { impact, targets: targets.iter().collect(), by_target: BTreeMap::new() }
+        Self {
+            impact,
+            targets: targets.iter().collect(),
+            by_target: BTreeMap::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,9 +100,13 @@ impl<'r> Refusals<'r> {
             .collect()
     }
 
-    /// Refuses each target that takes the object of a pair, with that pair's warning. `way_on` makes the hint from the
-    /// names of the objects that a target's warnings are about.
-    pub fn forbid(&mut self, harms: impl IntoIterator<Item = (Obj, Warning)>, way_on: impl Fn(&str) -> String) {
+    /// Refuses each target that takes the object of a pair, with that pair's warning. `way_on`
+    /// makes the hint from the names of the objects that a target's warnings are about.
+    pub fn forbid(
+        &mut self,
+        harms: impl IntoIterator<Item = (Obj, Warning)>,
+        way_on: impl Fn(&str) -> String,
+    ) {
         let mut warnings: BTreeMap<Obj, Vec<Warning>> = BTreeMap::new();
         for (taken, warning) in harms {
             self.targets_that_delete(&taken)
@@ -106,7 +127,10 @@ impl<'r> Refusals<'r> {
 fn names_and_namespaces(warnings: &[Warning]) -> String {
     const NAMED: usize = 3;
     let names = some_of(warnings.iter().map(|warning| &warning.object), NAMED);
-    let namespaces: BTreeSet<&str> = warnings.iter().filter_map(|warning| warning.object.namespace()).collect();
+    let namespaces: BTreeSet<&str> = warnings
+        .iter()
+        .filter_map(|warning| warning.object.namespace())
+        .collect();
     if warnings.len() > NAMED && namespaces.len() > 1 {
         return format!("{names} (in {})", some_of(namespaces, usize::MAX));
     }

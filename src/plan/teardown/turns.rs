@@ -1,9 +1,10 @@
 //! Clean-ups go first, and the caller's rights last.
 //!
-//! `order` knows what a clean-up is seen to need. It cannot know that an operator logs in with a Secret in a third
-//! namespace. So every other delete waits its turn until the clean-ups are done, which costs seconds. The exception is
-//! a clean-up that is shown to be unrelated, as its controller has rights in other namespaces only: previews that each
-//! have their own operator do not wait for each other.
+//! `order` knows what a clean-up is seen to need. It cannot know that an operator logs in with a
+//! Secret in a third namespace. So every other delete waits its turn until the clean-ups are done,
+//! which costs seconds. The exception is a clean-up that is shown to be unrelated, as its
+//! controller has rights in other namespaces only: previews that each have their own operator do
+//! not wait for each other.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -36,29 +37,58 @@ impl CleanUps {
             };
             Rc::make_mut(&mut clean_ups.confined).insert(object.clone());
             for namespace in namespaces {
-                Rc::make_mut(clean_ups.by_namespace.entry(namespace).or_default()).insert(object.clone());
+                Rc::make_mut(clean_ups.by_namespace.entry(namespace).or_default())
+                    .insert(object.clone());
             }
         }
         clean_ups
     }
 
     fn that_may_need(&self, object: &Obj) -> impl Iterator<Item = GateGroup> {
-        let home = if object.is(Type::NAMESPACE) { Some(&object.name) } else { object.namespace.as_ref() };
+        let home = if object.is(Type::NAMESPACE) {
+            Some(&object.name)
+        } else {
+            object.namespace.as_ref()
+        };
         let confined = home.map_or(Some(&self.confined), |home| self.by_namespace.get(home));
-        [Some(&self.unconfined), confined].into_iter().flatten().filter(|group| !group.is_empty()).cloned()
+        [Some(&self.unconfined), confined]
+            .into_iter()
+            .flatten()
+            .filter(|group| !group.is_empty())
+            .cloned()
     }
 }
 
 type Confinements = HashMap<Obj, Option<BTreeSet<Name>>>;
 
-/// The namespaces in which an object's clean-up can need anything. `None` if that is not shown to be only some.
-fn reach_of(context: &Context<'_>, object: &Obj, known: &mut Confinements) -> Option<BTreeSet<Name>> {
+/// The namespaces in which an object's clean-up can need anything. `None` if that is not shown to
+/// be only some.
+fn reach_of(
+    context: &Context<'_>,
+    object: &Obj,
+    known: &mut Confinements,
+) -> Option<BTreeSet<Name>> {
     let mut reach = BTreeSet::from([object.namespace.clone()?]);
-    for finalizer in object.finalizers.iter().filter(|name| is_third_party(object, name)) {
-        let controllers = Some(controllers_of(context, object, finalizer)).filter(|found| !found.is_empty())?;
+    for finalizer in object
+        .finalizers
+        .iter()
+        .filter(|name| is_third_party(object, name))
+    {
+        let controllers =
+            Some(controllers_of(context, object, finalizer)).filter(|found| !found.is_empty())?;
         for workload in controllers.iter().map(|controller| &controller.workload) {
-            let confine = || context.attributions.account_of(context.view, workload).confined_to();
-            reach.extend(known.entry(workload.clone()).or_insert_with(confine).clone()?);
+            let confine = || {
+                context
+                    .attributions
+                    .account_of(context.view, workload)
+                    .confined_to()
+            };
+            reach.extend(
+                known
+                    .entry(workload.clone())
+                    .or_insert_with(confine)
+                    .clone()?,
+            );
             reach.extend(workload.namespace.clone());
         }
     }
@@ -73,13 +103,24 @@ impl PlainDelete<'_> {
             is_manifest || (self.impact.is_sure(object) && has_third_party_finalizer(object))
         };
         let starter_of = |object: &Obj| order.starters.get(object).and_then(Option::as_ref);
-        // A volume's clean-up may begin with the delete of a whole namespace, which has to wait for the other clean-ups.
-        let is_late = |object: &&Obj| starter_of(object).is_some_and(|it| it.is_any(&[Type::NAMESPACE, Type::CRD]));
+        // A volume's clean-up may begin with the delete of a whole namespace, which has to wait for
+        // the other clean-ups.
+        let is_late = |object: &&Obj| {
+            starter_of(object).is_some_and(|it| it.is_any(&[Type::NAMESPACE, Type::CRD]))
+        };
         let all = || order.starters.keys().filter(is_third_partys);
         let early = CleanUps::of(context, all().filter(|object| !is_late(object)));
         let late = CleanUps::of(context, all().filter(is_late));
-        let late_starters: HashSet<Obj> = all().filter(is_late).filter_map(starter_of).cloned().collect();
-        for (object, delete) in order.deletes.iter_mut().filter(|(_, delete)| delete.purpose != StagePurpose::CleanUp) {
+        let late_starters: HashSet<Obj> = all()
+            .filter(is_late)
+            .filter_map(starter_of)
+            .cloned()
+            .collect();
+        for (object, delete) in order
+            .deletes
+            .iter_mut()
+            .filter(|(_, delete)| delete.purpose != StagePurpose::CleanUp)
+        {
             delete.turn.extend(early.that_may_need(object));
             if !late_starters.contains(object) {
                 delete.turn.extend(late.that_may_need(object));
@@ -92,13 +133,25 @@ impl PlainDelete<'_> {
         let mut last: HashSet<Obj> = HashSet::default();
         for right in rights {
             // A role or a binding that goes with its namespace gave rights only in there.
-            let matters = |taker: &&Obj| !taker.is(Type::NAMESPACE) || right.is(Type::SERVICE_ACCOUNT);
+            let matters =
+                |taker: &&Obj| !taker.is(Type::NAMESPACE) || right.is(Type::SERVICE_ACCOUNT);
             last.extend(self.takers(right).iter().filter(matters).cloned());
         }
-        let goes_with_the_last = |object: &&Obj| self.takers(object).iter().any(|taker| last.contains(taker));
-        let others: GateGroup =
-            Rc::new(order.deletes.keys().filter(|it| !last.is_empty() && !goes_with_the_last(it)).cloned().collect());
-        for (_, delete) in order.deletes.iter_mut().filter(|(object, _)| last.contains(*object) && !others.is_empty()) {
+        let goes_with_the_last =
+            |object: &&Obj| self.takers(object).iter().any(|taker| last.contains(taker));
+        let others: GateGroup = Rc::new(
+            order
+                .deletes
+                .keys()
+                .filter(|it| !last.is_empty() && !goes_with_the_last(it))
+                .cloned()
+                .collect(),
+        );
+        for (_, delete) in order
+            .deletes
+            .iter_mut()
+            .filter(|(object, _)| last.contains(*object) && !others.is_empty())
+        {
             delete.purpose = StagePurpose::OwnRights;
             delete.turn.push(others.clone());
         }

@@ -1,4 +1,5 @@
-//! What a fix or a teardown has done. The steps come before the verdict, and what went and what stays after it.
+//! What a fix or a teardown has done. The steps come before the verdict, and what went and what
+//! stays after it.
 
 use std::collections::BTreeMap;
 
@@ -20,11 +21,17 @@ pub fn before_the_verdict(page: &mut Page, fix: &FixReport, why_nothing: &str) {
             &format!("Nothing was written. --plan {hash} in place of --dry-run carries out this plan, or nothing."),
         );
     } else if fix.steps.is_empty() && fix.impact.iter().any(|loss| loss.object.uid.is_some()) {
-        // With no step to agree to, this is the only word of what Helm, or a deletion that is under way, takes.
+        // With no step to agree to, this is the only word of what Helm, or a deletion that is under
+        // way, takes.
         plan::write(page, fix);
     } else {
         page.say(0, &format!("On {}:", cluster(fix)));
-        if fix.journal.is_some() || fix.steps.iter().any(|step| step.outcome != StepOutcome::Planned) {
+        if fix.journal.is_some()
+            || fix
+                .steps
+                .iter()
+                .any(|step| step.outcome != StepOutcome::Planned)
+        {
             steps::list(page, fix, Telling::Afterwards);
         }
     }
@@ -34,7 +41,13 @@ pub fn before_the_verdict(page: &mut Page, fix: &FixReport, why_nothing: &str) {
     }
     match &fix.journal {
         Some(journal) => {
-            page.say(0, &format!("A deletion cannot be undone. {}", what_the_journal_holds(fix)));
+            page.say(
+                0,
+                &format!(
+                    "A deletion cannot be undone. {}",
+                    what_the_journal_holds(fix)
+                ),
+            );
             page.command(2, journal);
         }
         None if !shows_its_plan => page.say(0, &format!("Nothing was written{why_nothing}")),
@@ -47,11 +60,19 @@ fn what_the_journal_holds(fix: &FixReport) -> String {
     let unread = some_of(fix.journal_lacks.iter().map(|object| &object.label), 3);
     let lacks = [
         Some("what Kubernetes makes by itself".to_owned()),
-        fix.journal_lacks_secrets.then(|| "the values of Secrets".to_owned()),
+        fix.journal_lacks_secrets
+            .then(|| "the values of Secrets".to_owned()),
         (!unread.is_empty()).then(|| format!("what could not be read ({unread})")),
     ];
-    let secrets = if fix.journal_holds_secrets { " It holds a Secret's data." } else { "" };
-    format!("The journal has the objects as they were, without {}.{secrets}", some_of(lacks.into_iter().flatten(), 3))
+    let secrets = if fix.journal_holds_secrets {
+        " It holds a Secret's data."
+    } else {
+        ""
+    };
+    format!(
+        "The journal has the objects as they were, without {}.{secrets}",
+        some_of(lacks.into_iter().flatten(), 3)
+    )
 }
 
 /// Only the list of what went as planned is ever cut short.
@@ -59,23 +80,53 @@ pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &FixReport) {
     page.paragraph();
     if !account.deleted.is_empty() {
         page.say(0, &format!("Gone: {}.", by_kind(account.deleted.iter())));
-        let is_weighty = |cost| matches!(cost, LossKind::Vital | LossKind::Data) || page.look.everything;
-        let weighty: foldhash::HashSet<&Object> =
-            fix.impact.iter().filter(|loss| is_weighty(loss.loses)).map(|loss| &loss.object).collect();
-        let names = by_name(account.deleted.iter().filter(|object| weighty.contains(object)));
+        let is_weighty =
+            |cost| matches!(cost, LossKind::Vital | LossKind::Data) || page.look.everything;
+        let weighty: foldhash::HashSet<&Object> = fix
+            .impact
+            .iter()
+            .filter(|loss| is_weighty(loss.loses))
+            .map(|loss| &loss.object)
+            .collect();
+        let names = by_name(
+            account
+                .deleted
+                .iter()
+                .filter(|object| weighty.contains(object)),
+        );
         if !names.is_empty() {
             page.say(2, &format!("among them: {names}"));
         }
     }
     if !account.unfinished.is_empty() {
-        page.prose(0, &[("Still there: ", CAUTION), (&format!("{}.", by_kind(account.unfinished.iter())), PLAIN)]);
+        page.prose(
+            0,
+            &[
+                ("Still there: ", CAUTION),
+                (&format!("{}.", by_kind(account.unfinished.iter())), PLAIN),
+            ],
+        );
     }
     for (label, objects, advice) in [
-        ("came back: ", &account.came_back, "something makes it anew; stop that first, and run this again"),
-        ("went unannounced: ", &account.unannounced, "no plan had it, which is a bug; please report it"),
+        (
+            "came back: ",
+            &account.came_back,
+            "something makes it anew; stop that first, and run this again",
+        ),
+        (
+            "went unannounced: ",
+            &account.unannounced,
+            "no plan had it, which is a bug; please report it",
+        ),
     ] {
         if !objects.is_empty() {
-            page.prose(0, &[(label, BAD), (&format!("{}: {advice}", by_name(objects.iter())), PLAIN)]);
+            page.prose(
+                0,
+                &[
+                    (label, BAD),
+                    (&format!("{}: {advice}", by_name(objects.iter())), PLAIN),
+                ],
+            );
         }
     }
     remarks(page, "clean-up skipped: ", &account.skipped_clean_up);
@@ -90,8 +141,22 @@ pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &FixReport) {
 /// One line for all the objects of which the same is said.
 pub fn remarks(page: &mut Page, label: &str, remarks: &[ObjectNote]) {
     let mut alike: BTreeMap<&str, Vec<&Object>> = BTreeMap::new();
-    remarks.iter().for_each(|remark| alike.entry(&remark.summary).or_default().push(&remark.object));
+    remarks.iter().for_each(|remark| {
+        alike
+            .entry(&remark.summary)
+            .or_default()
+            .push(&remark.object)
+    });
     for (summary, objects) in alike {
-        page.prose(0, &[(label, CAUTION), (&format!("{}: {summary}", by_name(objects.into_iter())), PLAIN)]);
+        page.prose(
+            0,
+            &[
+                (label, CAUTION),
+                (
+                    &format!("{}: {summary}", by_name(objects.into_iter())),
+                    PLAIN,
+                ),
+            ],
+        );
     }
 }

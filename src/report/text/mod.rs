@@ -47,7 +47,11 @@ pub fn report(report: &Report, look: TextStyle, run: &RunFlags) -> String {
     }
     page.prose(0, &[(&headline(report), STRONG)]);
     // A dry run has just shown the plan, which says the same as the causes.
-    if report.mode == ReportMode::Teardown || report.fix.as_ref().is_none_or(|fix| !fix.dry_run || fix.steps.is_empty())
+    if report.mode == ReportMode::Teardown
+        || report
+            .fix
+            .as_ref()
+            .is_none_or(|fix| !fix.dry_run || fix.steps.is_empty())
     {
         let groups = groups::groups(report);
         order(&mut page, report);
@@ -61,8 +65,12 @@ pub fn report(report: &Report, look: TextStyle, run: &RunFlags) -> String {
         prediction(&mut page, report);
         release::describe(&mut page, report);
         let is_told_with_another = |target: &&Target| target.not_begun && target.hints.is_empty();
-        let (followers, others): (Vec<&Target>, Vec<&Target>) = report.targets.iter().partition(is_told_with_another);
-        let of_targets = others.into_iter().chain(followers).flat_map(|target| &target.warnings);
+        let (followers, others): (Vec<&Target>, Vec<&Target>) =
+            report.targets.iter().partition(is_told_with_another);
+        let of_targets = others
+            .into_iter()
+            .chain(followers)
+            .flat_map(|target| &target.warnings);
         warnings(&mut page, of_targets.chain(&report.warnings));
         small_print(&mut page, report, &groups);
         if report.mode == ReportMode::Diagnosis && !release::next_step(&mut page, report) {
@@ -77,14 +85,23 @@ pub fn report(report: &Report, look: TextStyle, run: &RunFlags) -> String {
 
 /// A cause's first remedy, as lines for the formats that have no layout.
 pub fn recommendation(cause: &Cause) -> Vec<String> {
-    let Some(remedy) = cause.remedies.first() else { return Vec::new() };
-    [Some(format!("{}: {}", remedy.level, remedy.summary)), remedy.command.clone()].into_iter().flatten().collect()
+    let Some(remedy) = cause.remedies.first() else {
+        return Vec::new();
+    };
+    [
+        Some(format!("{}: {}", remedy.level, remedy.summary)),
+        remedy.command.clone(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Returns whether every target's tree was drawn.
 fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool {
-    let has_tree =
-        |target: &&Target| !target.waits_for.is_empty() || (!target.causes.is_empty() && target.state != State::Live);
+    let has_tree = |target: &&Target| {
+        !target.waits_for.is_empty() || (!target.causes.is_empty() && target.state != State::Live)
+    };
     let trees: Vec<&Target> = report.targets.iter().filter(has_tree).collect();
     let is_crowd = trees.len() > MOST_TREES
         || (report.scope.is_some() && (trees.len() != 1 || report.mode == ReportMode::Preflight));
@@ -101,8 +118,11 @@ fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool 
     }
     let alone = report.targets.len() == 1 && report.scope.is_none();
     let is_notable = |target: &&Target| {
-        let hint = !target.hints.is_empty() && (alone || target.exists_elsewhere || target.state != State::WouldFinish);
-        hint || (target.causes.is_empty() && !target.not_begun && (target.fails() || target.state == State::Unknown))
+        let hint = !target.hints.is_empty()
+            && (alone || target.exists_elsewhere || target.state != State::WouldFinish);
+        hint || (target.causes.is_empty()
+            && !target.not_begun
+            && (target.fails() || target.state == State::Unknown))
             || (target.state == State::Live && groups.len() > 1)
     };
     let notable: Vec<&Target> = report.targets.iter().filter(is_notable).collect();
@@ -111,10 +131,17 @@ fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool 
         if !alone {
             page.say(0, &headline::of_target(target, report.mode));
         }
-        for hint in target.hints.iter().filter(|hint| report.mode != ReportMode::Teardown || *hint != ABSENT) {
+        for hint in target
+            .hints
+            .iter()
+            .filter(|hint| report.mode != ReportMode::Teardown || *hint != ABSENT)
+        {
             page.prose(
                 if alone { 0 } else { 2 },
-                &[(if target.not_begun { "not begun: " } else { "" }, CAUTION), (hint, PLAIN)],
+                &[
+                    (if target.not_begun { "not begun: " } else { "" }, CAUTION),
+                    (hint, PLAIN),
+                ],
             );
         }
     }
@@ -124,42 +151,80 @@ fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool 
         && !alone
         && trees.is_empty()
     {
-        page.say(0, &format!("{} is not being deleted.", only.first.object.label));
+        page.say(
+            0,
+            &format!("{} is not being deleted.", only.first.object.label),
+        );
     }
     has_trees
 }
 
 fn prediction(page: &mut Page, report: &Report) {
-    let races: BTreeSet<&str> =
-        report.targets.iter().flat_map(|target| &target.races).map(|race| contenders(race)).collect();
+    let races: BTreeSet<&str> = report
+        .targets
+        .iter()
+        .flat_map(|target| &target.races)
+        .map(|race| contenders(race))
+        .collect();
     if !races.is_empty() {
         page.paragraph();
-        page.say(0, &format!("It is a race: {}.", races.into_iter().collect::<Vec<_>>().join("; ")));
+        page.say(
+            0,
+            &format!(
+                "It is a race: {}.",
+                races.into_iter().collect::<Vec<_>>().join("; ")
+            ),
+        );
     }
 
     page.paragraph();
     let hangs = report.targets.iter().any(Target::fails);
     for (objects, verb) in [
         (&report.would_delete, "Would be deleted"),
-        (&report.may_delete, if hangs { "Would go once nothing hangs" } else { "May be deleted too" }),
+        (
+            &report.may_delete,
+            if hangs {
+                "Would go once nothing hangs"
+            } else {
+                "May be deleted too"
+            },
+        ),
     ] {
         let objects = objects.as_deref().unwrap_or_default();
         let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
-        objects.iter().for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
+        objects
+            .iter()
+            .for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
         if objects.len() > page.limit(4) {
             page.say(
                 0,
-                &format!("{verb}: {}.", some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 10)),
+                &format!(
+                    "{verb}: {}.",
+                    some_of(
+                        kinds
+                            .iter()
+                            .map(|(kind, number)| format!("{number} {kind}")),
+                        10
+                    )
+                ),
             );
         } else if !objects.is_empty() {
-            page.say(0, &format!("{verb}: {}.", some_of(objects.iter().map(|object| &object.label), usize::MAX)));
+            page.say(
+                0,
+                &format!(
+                    "{verb}: {}.",
+                    some_of(objects.iter().map(|object| &object.label), usize::MAX)
+                ),
+            );
         }
     }
 }
 
 fn contenders(race: &str) -> &'static str {
     match race {
-        "controller" => "a controller, or its rights, may go before the objects that it must let go",
+        "controller" => {
+            "a controller, or its rights, may go before the objects that it must let go"
+        }
         "prerequisite" => "a Secret or ServiceAccount may go before the clean-up that needs it",
         "backend" => "a backend may go before the requests that need it",
         _ => "the garbage collector may take the objects in several orders",
@@ -175,7 +240,10 @@ fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
     page.paragraph();
     for (code, warnings) in by_code {
         let shown = page.limit(3);
-        for Warning { object, summary, .. } in warnings.iter().take(shown) {
+        for Warning {
+            object, summary, ..
+        } in warnings.iter().take(shown)
+        {
             let place = object
                 .file
                 .as_ref()
@@ -184,7 +252,10 @@ fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
                 .unwrap_or_default();
             page.prose(
                 0,
-                &[(&format!("warning {code}: "), CAUTION), (&format!("{}{place}: {summary}", object.label), PLAIN)],
+                &[
+                    (&format!("warning {code}: "), CAUTION),
+                    (&format!("{}{place}: {summary}", object.label), PLAIN),
+                ],
             );
         }
         page.more(2, warnings.len(), shown, "such warning");
@@ -193,12 +264,19 @@ fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
 
 fn gaps(page: &mut Page, gaps: &[Gap]) {
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    gaps.iter().for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
+    gaps.iter()
+        .for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
     page.paragraph();
     for (reason, unread) in by_reason.iter().take(page.limit(4)) {
         page.prose(
             0,
-            &[("could not see: ", CAUTION), (&format!("{} ({reason})", some_of(unread, page.limit(4))), PLAIN)],
+            &[
+                ("could not see: ", CAUTION),
+                (
+                    &format!("{} ({reason})", some_of(unread, page.limit(4))),
+                    PLAIN,
+                ),
+            ],
         );
     }
     page.more(2, by_reason.len(), page.limit(4), "reason");
@@ -209,30 +287,55 @@ fn small_print(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         gaps(page, &report.gaps);
     } else {
         page.paragraph();
-        page.prose(0, &[("There may be more causes in what could not be read (-v 1 lists that).", FAINT)]);
+        page.prose(
+            0,
+            &[(
+                "There may be more causes in what could not be read (-v 1 lists that).",
+                FAINT,
+            )],
+        );
     }
     offline::describe(page, report, groups);
-    let concerns = |codes: &[Code]| groups.iter().any(|group| codes.contains(&group.first.likeness.code));
+    let concerns = |codes: &[Code]| {
+        groups
+            .iter()
+            .any(|group| codes.contains(&group.first.likeness.code))
+    };
     let reminders = [
         (
             report.mode == ReportMode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),
             "a finalizer keeps an object until its controller has cleaned up; even `kubectl delete --force` leaves it",
         ),
         (
-            concerns(&[Code::OwnerRefUnresolvable, Code::OwnerRefInvalidScope, Code::OwnershipCycle]),
+            concerns(&[
+                Code::OwnerRefUnresolvable,
+                Code::OwnerRefInvalidScope,
+                Code::OwnershipCycle,
+            ]),
             "blockOwnerDeletion holds an owner only in a foreground delete",
         ),
     ];
 
-    let searched = report
-        .searched_near_owners
-        .then(|| format!("dependents were looked for in {}; -A looks everywhere", some_of(&report.searched, 3)));
+    let searched = report.searched_near_owners.then(|| {
+        format!(
+            "dependents were looked for in {}; -A looks everywhere",
+            some_of(&report.searched, 3)
+        )
+    });
     let everything = page.look.everything;
     let has_cause = groups.iter().any(|group| !group.first.is_answer);
-    let given = report.notes.iter().filter(|note| everything || !note.is_aside).map(|note| note.text.as_str());
+    let given = report
+        .notes
+        .iter()
+        .filter(|note| everything || !note.is_aside)
+        .map(|note| note.text.as_str());
     let notes: Vec<&str> = given
         .chain(searched.as_deref().filter(|_| everything || !has_cause))
-        .chain(reminders.into_iter().filter_map(|(applies, note)| (applies && everything).then_some(note)))
+        .chain(
+            reminders
+                .into_iter()
+                .filter_map(|(applies, note)| (applies && everything).then_some(note)),
+        )
         .collect();
     for note in notes.iter().take(page.limit(6)) {
         page.prose(0, &[(&format!("note: {note}"), FAINT)]);
@@ -244,10 +347,16 @@ fn order(page: &mut Page, report: &Report) {
     for (number, wave) in (1..).zip(report.order.iter().flatten()) {
         if number == 1 {
             page.paragraph();
-            let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
+            let seen = if report.gaps.is_empty() {
+                ""
+            } else {
+                ", as far as could be read"
+            };
             page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
         }
         page.row(&[(&format!("  # {number}. {}", wave.summary), FAINT)]);
-        wave.commands.iter().for_each(|command| page.command(2, command));
+        wave.commands
+            .iter()
+            .for_each(|command| page.command(2, command));
     }
 }

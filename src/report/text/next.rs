@@ -21,9 +21,15 @@ pub struct RunFlags {
 pub fn step(page: &mut Page, report: &Report, run: &RunFlags) {
     page.paragraph();
     if report.is_one_namespace && report.targets.is_empty() {
-        page.say(0, "Add -A to look in all namespaces, or -n NAME to look in another.");
+        page.say(
+            0,
+            "Add -A to look in all namespaces, or -n NAME to look in another.",
+        );
     }
-    let mut instead = run.in_place_of.map(|flag| format!(" in place of {flag}")).unwrap_or_default();
+    let mut instead = run
+        .in_place_of
+        .map(|flag| format!(" in place of {flag}"))
+        .unwrap_or_default();
     // The current context may be another than the snapshot's.
     if let Some(context) = report.context.as_ref().filter(|_| report.is_replay) {
         instead = format!("{instead} (in the context {context})");
@@ -31,44 +37,94 @@ pub fn step(page: &mut Page, report: &Report, run: &RunFlags) {
     match &run.suggestion {
         SuggestedFix::Nothing => {}
         SuggestedFix::Steps { level, mends_all } => {
-            let flags = if *level == Level::Safe { "--fix" } else { "--fix --force" };
-            let aim = if *mends_all { "do this" } else { "do part of this" };
+            let flags = if *level == Level::Safe {
+                "--fix"
+            } else {
+                "--fix --force"
+            };
+            let aim = if *mends_all {
+                "do this"
+            } else {
+                "do part of this"
+            };
             let advice = format!("Run again with {flags}{instead} to {aim}.");
-            page.prose(0, &[(&advice, STRONG), (" It shows its plan and asks first.", PLAIN)]);
+            page.prose(
+                0,
+                &[
+                    (&advice, STRONG),
+                    (" It shows its plan and asks first.", PLAIN),
+                ],
+            );
         }
-        SuggestedFix::HeldBack(why) => page.say(0, &format!("--fix would hold this back, even with --force: {why}.")),
+        SuggestedFix::HeldBack(why) => page.say(
+            0,
+            &format!("--fix would hold this back, even with --force: {why}."),
+        ),
         SuggestedFix::Override(finalizers) => {
-            let named: Vec<String> = finalizers.iter().map(|name| format!("--finalizer {}", quote(name))).collect();
+            let named: Vec<String> = finalizers
+                .iter()
+                .map(|name| format!("--finalizer {}", quote(name)))
+                .collect();
             let advice = "--fix has no harmless step for this. Only as a last resort, and at the cost given,";
             page.say(0, &format!("{advice} run again with this{instead}:"));
             page.command(2, &format!("--fix --force {}", named.join(" ")));
         }
         SuggestedFix::Unexamined => {
-            page.say(0, &format!("To see what a fix could do, give --fix --force --dry-run{instead}."));
+            page.say(
+                0,
+                &format!("To see what a fix could do, give --fix --force --dry-run{instead}."),
+            );
         }
     }
 }
 
 /// A command that explains the first of the causes that were not told.
-pub fn way_to_the_rest(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>], run: &RunFlags) {
+pub fn way_to_the_rest(
+    page: &mut Page,
+    report: &Report,
+    groups: &[CauseGroup<'_>],
+    run: &RunFlags,
+) {
     let shown = page.limit(MOST_CAUSES);
     page.paragraph();
     page.more(0, groups.len(), shown, "cause");
-    let Some(untold) = groups.get(shown).filter(|_| report.mode == ReportMode::Diagnosis && report.targets.len() > 1)
+    let Some(untold) = groups
+        .get(shown)
+        .filter(|_| report.mode == ReportMode::Diagnosis && report.targets.len() > 1)
     else {
         return;
     };
-    let has_it = |target: &&Target| target.causes.iter().any(|cause| key(cause) == key(untold.first));
-    let Some(target) = report.targets.iter().filter(has_it).min_by_key(|target| target.causes.len()) else { return };
+    let has_it = |target: &&Target| {
+        target
+            .causes
+            .iter()
+            .any(|cause| key(cause) == key(untold.first))
+    };
+    let Some(target) = report
+        .targets
+        .iter()
+        .filter(has_it)
+        .min_by_key(|target| target.causes.len())
+    else {
+        return;
+    };
     let object = &target.object;
     let mut words = vec!["kubectl", "why-stuck", &object.handle];
-    words.extend(object.namespace.iter().flat_map(|namespace| ["-n", namespace]));
+    words.extend(
+        object
+            .namespace
+            .iter()
+            .flat_map(|namespace| ["-n", namespace]),
+    );
     words.extend(run.flags.iter().map(String::as_str));
     if headline::distinct_causes(target) > MOST_CAUSES {
         words.extend(["-v", "1"]);
     }
     page.say(0, &format!("Or ask about one object. For [{}]:", shown + 1));
-    page.command(2, &words.into_iter().map(quote).collect::<Vec<_>>().join(" "));
+    page.command(
+        2,
+        &words.into_iter().map(quote).collect::<Vec<_>>().join(" "),
+    );
 }
 
 /// Completes "Nothing was written".
@@ -83,7 +139,12 @@ pub fn why_nothing_was_written(report: &Report, fix: &FixReport) -> &'static str
     } else if !fix.steps.is_empty() {
         ": no step could be taken. Each says above why not."
     } else if report.mode == ReportMode::Teardown {
-        if !report.targets.is_empty() && report.targets.iter().all(|target| target.state == State::Gone) {
+        if !report.targets.is_empty()
+            && report
+                .targets
+                .iter()
+                .all(|target| target.state == State::Gone)
+        {
             ": every target is gone already."
         } else {
             "."

@@ -6,18 +6,38 @@ use crate::report::wire::Report;
 
 pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     let is_a_remedy = |command: &&String| {
-        groups.iter().flat_map(|group| &group.first.remedies).any(|remedy| remedy.command.as_ref() == Some(command))
+        groups
+            .iter()
+            .flat_map(|group| &group.first.remedies)
+            .any(|remedy| remedy.command.as_ref() == Some(command))
     };
-    if let Some(command) = report.command_for_gaps.as_ref().filter(|command| !is_a_remedy(command)) {
+    if let Some(command) = report
+        .command_for_gaps
+        .as_ref()
+        .filter(|command| !is_a_remedy(command))
+    {
         page.say(0, "To see more, give --from the output of:");
         page.command(2, command);
     }
     if report.is_replay {
-        let parts = [("in the context", &report.context), ("from", &report.server), ("as", &report.user)];
-        let known = parts.into_iter().filter_map(|(words, name)| Some(format!(" {words} {}", name.as_ref()?)));
+        let parts = [
+            ("in the context", &report.context),
+            ("from", &report.server),
+            ("as", &report.user),
+        ];
+        let known = parts
+            .into_iter()
+            .filter_map(|(words, name)| Some(format!(" {words} {}", name.as_ref()?)));
         page.prose(
             0,
-            &[(&format!("note: this snapshot was taken at {}{}", report.time, known.collect::<String>()), FAINT)],
+            &[(
+                &format!(
+                    "note: this snapshot was taken at {}{}",
+                    report.time,
+                    known.collect::<String>()
+                ),
+                FAINT,
+            )],
         );
     }
 }

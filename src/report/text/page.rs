@@ -1,4 +1,5 @@
-//! Lines of text. Everything passes through here, so nothing from the cluster reaches a terminal unescaped.
+//! Lines of text. Everything passes through here, so nothing from the cluster reaches a terminal
+//! unescaped.
 
 use owo_colors::{OwoColorize, Style};
 use textwrap::core::Word;
@@ -35,16 +36,27 @@ pub struct Page {
 
 impl Page {
     pub fn new(look: TextStyle) -> Self {
-        Self { look, text: String::new() }
+        Self {
+            look,
+            text: String::new(),
+        }
     }
 
     /// How many items of a list to show.
     pub fn limit(&self, usual: usize) -> usize {
-        if self.look.everything { usize::MAX } else { usual }
+        if self.look.everything {
+            usize::MAX
+        } else {
+            usual
+        }
     }
 
     fn paint(&self, text: &str, style: Style) -> String {
-        if self.look.colour && !text.is_empty() { text.style(style).to_string() } else { text.to_owned() }
+        if self.look.colour && !text.is_empty() {
+            text.style(style).to_string()
+        } else {
+            text.to_owned()
+        }
     }
 
     /// Starts a new paragraph.
@@ -56,14 +68,21 @@ impl Page {
 
     /// Wrapped at spaces, with the later lines indented further.
     pub fn prose(&mut self, indent: usize, parts: &[(&str, Style)]) {
-        let line: String = parts.iter().map(|(text, style)| self.paint(&inert(text), *style)).collect();
+        let line: String = parts
+            .iter()
+            .map(|(text, style)| self.paint(&inert(text), *style))
+            .collect();
         let (first, rest) = (" ".repeat(indent), " ".repeat(indent + 2));
-        let options = Options::new(self.look.width.map_or(usize::MAX, |width| width.clamp(30, WIDEST_PROSE)))
-            .initial_indent(&first)
-            .subsequent_indent(&rest)
-            .word_separator(WordSeparator::Custom(words))
-            .word_splitter(WordSplitter::NoHyphenation)
-            .break_words(false);
+        let options = Options::new(
+            self.look
+                .width
+                .map_or(usize::MAX, |width| width.clamp(30, WIDEST_PROSE)),
+        )
+        .initial_indent(&first)
+        .subsequent_indent(&rest)
+        .word_separator(WordSeparator::Custom(words))
+        .word_splitter(WordSplitter::NoHyphenation)
+        .break_words(false);
         self.text.push_str(&textwrap::fill(&line, options));
         self.text.push('\n');
     }
@@ -74,7 +93,10 @@ impl Page {
 
     /// Never wrapped.
     pub fn row(&mut self, parts: &[(&str, Style)]) {
-        let line: String = parts.iter().map(|(text, style)| self.paint(&inert(text), *style)).collect();
+        let line: String = parts
+            .iter()
+            .map(|(text, style)| self.paint(&inert(text), *style))
+            .collect();
         self.text.push_str(line.trim_end());
         self.text.push('\n');
     }
@@ -89,7 +111,10 @@ impl Page {
             self.prose(
                 indent,
                 &[(
-                    &format!("… and {} (-v 1 lists all)", crate::text::count(total - shown, &format!("more {noun}"))),
+                    &format!(
+                        "… and {} (-v 1 lists all)",
+                        crate::text::count(total - shown, &format!("more {noun}"))
+                    ),
                     FAINT,
                 )],
             );
@@ -101,11 +126,16 @@ impl Page {
     }
 }
 
-/// A command that ends a line counts as one word. Pasted in two halves, it would run without its `-n` or `--context`.
+/// A command that ends a line counts as one word. Pasted in two halves, it would run without its
+/// `-n` or `--context`.
 fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     let start = line.find("`kubectl ").filter(|_| line.ends_with('`'));
     let (prose, command) = line.split_at(start.unwrap_or(line.len()));
-    Box::new(WordSeparator::AsciiSpace.find_words(prose).chain(start.map(|_| Word::from(command))))
+    Box::new(
+        WordSeparator::AsciiSpace
+            .find_words(prose)
+            .chain(start.map(|_| Word::from(command))),
+    )
 }
 
 #[cfg(test)]
@@ -114,7 +144,12 @@ mod tests {
 
     #[test]
     fn a_command_at_the_end_of_a_sentence_is_not_wrapped() {
-        let mut page = Page::new(TextStyle { colour: false, width: Some(30), everything: false, wide: false });
+        let mut page = Page::new(TextStyle {
+            colour: false,
+            width: Some(30),
+            everything: false,
+            wide: false,
+        });
         page.say(0, "delete this object first, and let it finish: `kubectl delete widget/a -n shop --context prod`");
         assert_eq!(
             page.finish(),

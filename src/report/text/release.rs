@@ -8,20 +8,46 @@ use crate::text::some_of;
 /// `of_objects` is the headline that the targets would have by themselves.
 pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String {
     let subject = format!("Helm release {} in {}", release.name, release.namespace);
-    let seen = if report.gaps.is_empty() { "" } else { ", as far as could be read" };
-    let is_untouched = report.targets.iter().all(|target| target.state == State::Live);
+    let seen = if report.gaps.is_empty() {
+        ""
+    } else {
+        ", as far as could be read"
+    };
+    let is_untouched = report
+        .targets
+        .iter()
+        .all(|target| target.state == State::Live);
     let standing = match &release.standing {
-        ReleaseStatus::NotFound if report.targets.is_empty() => return format!("There is no {subject}{seen}."),
-        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == ReportMode::Preflight => {
-            let worst = report.targets.iter().filter(|target| !target.ignored).map(|target| target.state).min();
+        ReleaseStatus::NotFound if report.targets.is_empty() => {
+            return format!("There is no {subject}{seen}.");
+        }
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling
+            if report.mode == ReportMode::Preflight =>
+        {
+            let worst = report
+                .targets
+                .iter()
+                .filter(|target| !target.ignored)
+                .map(|target| target.state)
+                .min();
             return match worst {
-                Some(State::WouldHang) => format!("Uninstalling the {subject} would hang. {of_objects}"),
-                Some(State::MayHang) => format!("Uninstalling the {subject} may hang. {of_objects}"),
-                Some(State::Unknown) => format!("Whether the {subject} would go could not be seen. {of_objects}"),
+                Some(State::WouldHang) => {
+                    format!("Uninstalling the {subject} would hang. {of_objects}")
+                }
+                Some(State::MayHang) => {
+                    format!("Uninstalling the {subject} may hang. {of_objects}")
+                }
+                Some(State::Unknown) => {
+                    format!("Whether the {subject} would go could not be seen. {of_objects}")
+                }
                 _ => format!("Deleting the objects of the {subject} would finish{seen}."),
             };
         }
-        _ if report.teardown.as_ref().is_some_and(|teardown| teardown.next.is_some()) => {
+        _ if report
+            .teardown
+            .as_ref()
+            .is_some_and(|teardown| teardown.next.is_some()) =>
+        {
             let when = if report.fix.as_ref().is_some_and(|fix| fix.dry_run) {
                 "After this plan, nothing would"
             } else {
@@ -29,7 +55,9 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
             };
             return format!("{when} hold the uninstall of the {subject}.");
         }
-        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling if report.mode == ReportMode::Teardown => {
+        ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling
+            if report.mode == ReportMode::Teardown =>
+        {
             format!("Do not uninstall the {subject} yet.")
         }
         ReleaseStatus::Installed(status) if is_untouched => {
@@ -41,7 +69,9 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
         ReleaseStatus::Installed(status) => format!("The {subject} has the status {status}."),
         ReleaseStatus::Uninstalling => format!("The {subject} is being uninstalled."),
         ReleaseStatus::Uninstalled => format!("The {subject} is uninstalled."),
-        ReleaseStatus::Forgotten | ReleaseStatus::NotFound => format!("No record is left of the {subject}."),
+        ReleaseStatus::Forgotten | ReleaseStatus::NotFound => {
+            format!("No record is left of the {subject}.")
+        }
         ReleaseStatus::Unknown => format!("The status of the {subject} could not be read."),
     };
     if report.targets.is_empty() {
@@ -52,26 +82,45 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
 }
 
 fn is_none_terminating(report: &Report) -> bool {
-    report.targets.iter().all(|target| target.terminating_for.is_none())
+    report
+        .targets
+        .iter()
+        .all(|target| target.terminating_for.is_none())
 }
 
 pub fn describe(page: &mut Page, report: &Report) {
-    let Some(release) = &report.release else { return };
+    let Some(release) = &report.release else {
+        return;
+    };
     page.paragraph();
     if !release.kept.is_empty() && report.teardown.is_none() {
-        let kept = some_of(release.kept.iter().map(|object| &object.label), page.limit(5));
-        page.say(0, &format!("Kept, as helm.sh/resource-policy asks: {kept}."));
+        let kept = some_of(
+            release.kept.iter().map(|object| &object.label),
+            page.limit(5),
+        );
+        page.say(
+            0,
+            &format!("Kept, as helm.sh/resource-policy asks: {kept}."),
+        );
     }
 }
 
-/// Whether the next step is Helm's, as no deletion is under way that a fix could finish. If so, prints that step.
+/// Whether the next step is Helm's, as no deletion is under way that a fix could finish. If so,
+/// prints that step.
 pub fn next_step(page: &mut Page, report: &Report) -> bool {
     let is_due = |release: &&Release| {
-        release.standing == ReleaseStatus::Uninstalling && !release.awaits_hook && is_none_terminating(report)
+        release.standing == ReleaseStatus::Uninstalling
+            && !release.awaits_hook
+            && is_none_terminating(report)
     };
-    let Some(release) = report.release.as_ref().filter(is_due) else { return false };
+    let Some(release) = report.release.as_ref().filter(is_due) else {
+        return false;
+    };
     page.paragraph();
-    page.say(0, "Unless Helm is still running, mend whatever stopped it, and let it finish:");
+    page.say(
+        0,
+        "Unless Helm is still running, mend whatever stopped it, and let it finish:",
+    );
     page.command(2, &release.uninstall);
     true
 }

@@ -30,30 +30,53 @@ struct Row {
 
 pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>]) {
     let mut root = TreeNode::default();
-    let numbers: HashMap<_, usize> = groups.iter().map(|group| key(group.first)).zip(1..).collect();
+    let numbers: HashMap<_, usize> = groups
+        .iter()
+        .map(|group| key(group.first))
+        .zip(1..)
+        .collect();
     let mut alike: HashMap<_, usize> = HashMap::default();
-    target.causes.iter().for_each(|cause| *alike.entry(key(cause)).or_default() += 1);
+    target
+        .causes
+        .iter()
+        .for_each(|cause| *alike.entry(key(cause)).or_default() += 1);
     let mut branches = 0;
     for cause in &target.causes {
-        let Some(others) = (if page.look.everything { Some(1) } else { alike.remove(&key(cause)) }) else { continue };
+        let Some(others) = (if page.look.everything {
+            Some(1)
+        } else {
+            alike.remove(&key(cause))
+        }) else {
+            continue;
+        };
         branches += 1;
         if branches > page.limit(MOST_BRANCHES) {
             continue;
         }
         let leaf = root.add(&cause.path, &target.object);
-        leaf.marks.push_str(&format!(" [{}]", numbers.get(&key(cause)).copied().unwrap_or_default()));
+        leaf.marks.push_str(&format!(
+            " [{}]",
+            numbers.get(&key(cause)).copied().unwrap_or_default()
+        ));
         if others > 1 {
             leaf.marks.push_str(&format!(" and {} more", others - 1));
         }
     }
-    target.waits_for.iter().for_each(|path| _ = root.add(path, &target.object));
+    target
+        .waits_for
+        .iter()
+        .for_each(|path| _ = root.add(path, &target.object));
 
     let mut rows = Vec::new();
-    root.children.iter().for_each(|top| top.rows("", "", 0, &mut rows));
+    root.children
+        .iter()
+        .for_each(|top| top.rows("", "", 0, &mut rows));
     let left = |row: &Row| row.branches.width() + row.label.width();
     let column = rows.iter().map(left).max().unwrap_or_default();
     let fits = |start: usize, row: &Row| {
-        page.look.width.is_none_or(|width| start + 2 + row.status.width() + row.marks.width() <= width)
+        page.look
+            .width
+            .is_none_or(|width| start + 2 + row.status.width() + row.marks.width() <= width)
     };
     let aligned = rows.iter().all(|row| fits(column, row));
     let layout: Vec<bool> = rows.iter().map(|row| fits(left(row), row)).collect();
@@ -69,7 +92,10 @@ pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>]) {
             ]);
         } else {
             page.row(&[(&row.branches, FAINT), (&row.label, PLAIN)]);
-            page.prose(row.branches.width() + 2, &[(&row.status, FAINT), (&row.marks, BAD)]);
+            page.prose(
+                row.branches.width() + 2,
+                &[(&row.status, FAINT), (&row.marks, BAD)],
+            );
         }
     }
     page.more(3, branches, page.limit(MOST_BRANCHES), "branch");
@@ -84,7 +110,10 @@ impl<'r> TreeNode<'r> {
                 node = node.child(None, format!("… {omitted} more, each waiting for the next"));
             }
             let object = &link.object;
-            let at_home = object.namespace.as_deref().filter(|namespace| depth > 0 && Some(*namespace) == home);
+            let at_home = object
+                .namespace
+                .as_deref()
+                .filter(|namespace| depth > 0 && Some(*namespace) == home);
             let label = at_home
                 .and_then(|namespace| object.label.strip_suffix(&format!(" in {namespace}")))
                 .unwrap_or(&object.label);
@@ -97,13 +126,18 @@ impl<'r> TreeNode<'r> {
     }
 
     fn child(&mut self, object: Option<&'r Object>, label: String) -> &mut Self {
-        let place =
-            self.children.iter().position(|child| child.object == object && child.label == label).unwrap_or_else(
-                || {
-                    self.children.push(Self { object, label, ..Self::default() });
-                    self.children.len() - 1
-                },
-            );
+        let place = self
+            .children
+            .iter()
+            .position(|child| child.object == object && child.label == label)
+            .unwrap_or_else(|| {
+                self.children.push(Self {
+                    object,
+                    label,
+                    ..Self::default()
+                });
+                self.children.len() - 1
+            });
         &mut self.children[place]
     }
 
@@ -116,8 +150,11 @@ impl<'r> TreeNode<'r> {
             marks: self.marks.clone(),
         });
         for (index, child) in self.children.iter().enumerate() {
-            let (branch, trunk) =
-                if index + 1 == self.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let (branch, trunk) = if index + 1 == self.children.len() {
+                ("└─ ", "   ")
+            } else {
+                ("├─ ", "│  ")
+            };
             child.rows(
                 &format!("{inherited}{branch}"),
                 &format!("{inherited}{}", if depth < DEEPEST { trunk } else { "" }),

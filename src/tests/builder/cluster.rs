@@ -11,7 +11,8 @@ macro_rules! cluster {
 }
 pub(in crate::tests) use cluster;
 
-/// Besides its objects it has their namespaces, the Node `worker`, and an APIService for each custom API.
+/// Besides its objects it has their namespaces, the Node `worker`, and an APIService for each
+/// custom API.
 #[derive(Clone, Default)]
 pub struct Cluster {
     /// `None` is a current version.
@@ -47,23 +48,42 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
     pub fn by_webhook(name: &str) -> Self {
-        Self::new(400, format!("admission webhook \"{name}.example\" denied the request: not today"))
+        Self::new(
+            400,
+            format!("admission webhook \"{name}.example\" denied the request: not today"),
+        )
     }
 
     pub fn by_policy(name: &str) -> Self {
-        Self::new(422, format!("ValidatingAdmissionPolicy '{name}' with binding '{name}' denied request: not today"))
+        Self::new(
+            422,
+            format!(
+                "ValidatingAdmissionPolicy '{name}' with binding '{name}' denied request: not today"
+            ),
+        )
     }
 
     pub fn webhook_is_down(name: &str) -> Self {
-        Self::new(500, format!("Internal error occurred: failed calling webhook \"{name}.example\": no endpoints"))
+        Self::new(
+            500,
+            format!(
+                "Internal error occurred: failed calling webhook \"{name}.example\": no endpoints"
+            ),
+        )
     }
 
     pub fn forbidden(plural: &str) -> Self {
-        Self::new(403, format!("{plural} is forbidden: User \"tenant\" cannot use resource \"{plural}\""))
+        Self::new(
+            403,
+            format!("{plural} is forbidden: User \"tenant\" cannot use resource \"{plural}\""),
+        )
     }
 }
 
@@ -80,19 +100,24 @@ impl Cluster {
         self.given.extend(objects);
         let mut later = BTreeSet::new();
         self.given.reverse();
-        self.given.retain(|object| later.insert(object.uid().to_owned()));
+        self.given
+            .retain(|object| later.insert(object.uid().to_owned()));
         self.given.reverse();
         self
     }
 
     pub fn without(mut self, objects: &[&Manifest]) -> Self {
-        self.given.retain(|given| objects.iter().all(|object| object.uid() != given.uid()));
+        self.given
+            .retain(|given| objects.iter().all(|object| object.uid() != given.uid()));
         self
     }
 
     /// The 34 of Kubernetes 1.34.
     pub fn version(self, minor: u32) -> Self {
-        Self { minor: Some(minor), ..self }
+        Self {
+            minor: Some(minor),
+            ..self
+        }
     }
 
     /// Discovery marks this `GROUP/VERSION` as failing.
@@ -115,11 +140,13 @@ impl Cluster {
 
     /// Every read of this version fails in the conversion webhook.
     pub fn failing_to_convert(mut self, plural: &str, version: &str) -> Self {
-        self.unconvertible.push((plural.to_owned(), version.to_owned()));
+        self.unconvertible
+            .push((plural.to_owned(), version.to_owned()));
         self
     }
 
-    /// Refuses dry runs on `PLURAL` or `PLURAL/NAME`. All others pass, whatever webhooks and policies there are.
+    /// Refuses dry runs on `PLURAL` or `PLURAL/NAME`. All others pass, whatever webhooks and
+    /// policies there are.
     pub fn refusing(mut self, verb: Verb, what: &str, refusal: Refusal) -> Self {
         self.refusals.push((verb, what.to_owned(), refusal));
         self
@@ -142,8 +169,8 @@ impl Cluster {
 
     /// What is printed, or the error.
     pub fn output(&self, arguments: &str) -> String {
-        let printed =
-            harness::run(self, arguments).map_or_else(|error| format!("error: {error:#}"), |(printed, _)| printed);
+        let printed = harness::run(self, arguments)
+            .map_or_else(|error| format!("error: {error:#}"), |(printed, _)| printed);
         println!("{printed}");
         printed
     }
@@ -158,14 +185,34 @@ impl Cluster {
     }
 
     pub fn objects(&self) -> Vec<Value> {
-        let homes: BTreeSet<&str> = self.given.iter().map(|object| object.text("/metadata/namespace")).collect();
-        let exists = |name: &&str| !name.is_empty() && !self.absent_namespaces.iter().any(|absent| absent == name);
+        let homes: BTreeSet<&str> = self
+            .given
+            .iter()
+            .map(|object| object.text("/metadata/namespace"))
+            .collect();
+        let exists = |name: &&str| {
+            !name.is_empty() && !self.absent_namespaces.iter().any(|absent| absent == name)
+        };
         let local_apis = self.custom_types().into_iter().map(|served| {
             let (group, version) = served.api_version.split_once('/').unwrap();
-            object("apiregistration.k8s.io/v1", "APIService", &format!("{version}.{group}")).cluster_scoped()
+            object(
+                "apiregistration.k8s.io/v1",
+                "APIService",
+                &format!("{version}.{group}"),
+            )
+            .cluster_scoped()
         });
-        let all = cluster![homes.into_iter().filter(exists).map(namespace), node("worker"), local_apis];
-        all.with(self.given.clone()).given.into_iter().chain(self.twins.clone()).map(|object| object.0).collect()
+        let all = cluster![
+            homes.into_iter().filter(exists).map(namespace),
+            node("worker"),
+            local_apis
+        ];
+        all.with(self.given.clone())
+            .given
+            .into_iter()
+            .chain(self.twins.clone())
+            .map(|object| object.0)
+            .collect()
     }
 
     /// The types of the CRDs and of the custom objects, the latest version first.
@@ -174,11 +221,17 @@ impl Cluster {
         for object in self.given.iter().chain(&self.twins) {
             let api_version = object.text("/apiVersion");
             if object.text("/kind") == "CustomResourceDefinition" {
-                types.extend(object.0["spec"]["versions"].as_array().unwrap().iter().map(|version| CustomType {
-                    api_version: format!("{}/{}", object.text("/spec/group"), version["name"].as_str().unwrap()),
-                    kind: object.text("/spec/names/kind").to_owned(),
-                    namespaced: object.text("/spec/scope") == "Namespaced",
-                }));
+                types.extend(object.0["spec"]["versions"].as_array().unwrap().iter().map(
+                    |version| CustomType {
+                        api_version: format!(
+                            "{}/{}",
+                            object.text("/spec/group"),
+                            version["name"].as_str().unwrap()
+                        ),
+                        kind: object.text("/spec/names/kind").to_owned(),
+                        namespaced: object.text("/spec/scope") == "Namespaced",
+                    },
+                ));
             } else if is_custom(api_version) {
                 types.insert(CustomType {
                     api_version: api_version.to_owned(),
@@ -194,8 +247,14 @@ impl Cluster {
         if self.forbidden.iter().any(|forbidden| forbidden == plural) {
             return Err(Refusal::forbidden(plural));
         }
-        if self.unconvertible.contains(&(plural.to_owned(), version.to_owned())) {
-            return Err(Refusal::new(500, format!("conversion webhook for {plural} failed: no endpoints")));
+        if self
+            .unconvertible
+            .contains(&(plural.to_owned(), version.to_owned()))
+        {
+            return Err(Refusal::new(
+                500,
+                format!("conversion webhook for {plural} failed: no endpoints"),
+            ));
         }
         Ok(())
     }
@@ -203,24 +262,35 @@ impl Cluster {
     /// Without a name it is the whole collection, which the refusal of any one object fails.
     pub fn dry_run(&self, verb: Verb, plural: &str, name: Option<&str>) -> Result<(), Refusal> {
         let covers = |what: &str| match what.split_once('/') {
-            Some((refused_type, refused)) => refused_type == plural && name.is_none_or(|name| name == refused),
+            Some((refused_type, refused)) => {
+                refused_type == plural && name.is_none_or(|name| name == refused)
+            }
             None => what == plural,
         };
-        let refused = self.refusals.iter().find(|(refused, what, _)| *refused == verb && covers(what));
+        let refused = self
+            .refusals
+            .iter()
+            .find(|(refused, what, _)| *refused == verb && covers(what));
         refused.map_or(Ok(()), |(.., refusal)| Err(refusal.clone()))
     }
 
     pub fn log(&self, pod: &str, naming: Option<&str>) -> Result<Vec<String>, Refusal> {
         self.read("pods/log", "v1")?;
-        let lines = self.logs.iter().filter(|(of, line)| of == pod && naming.is_none_or(|name| line.contains(name)));
+        let lines = self
+            .logs
+            .iter()
+            .filter(|(of, line)| of == pod && naming.is_none_or(|name| line.contains(name)));
         Ok(lines.map(|(_, line)| line.clone()).collect())
     }
 }
 
-/// Two projects define their types by CRD and still use Kubernetes' own domain, and not every cluster has every API.
+/// Two projects define their types by CRD and still use Kubernetes' own domain, and not every
+/// cluster has every API.
 fn is_custom(api_version: &str) -> bool {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    matches!(group, "snapshot.storage.k8s.io" | "gateway.networking.k8s.io")
-        || api_version == NEWER_ADMISSION
+    matches!(
+        group,
+        "snapshot.storage.k8s.io" | "gateway.networking.k8s.io"
+    ) || api_version == NEWER_ADMISSION
         || (group.contains('.') && !group.ends_with(".k8s.io"))
 }

@@ -13,8 +13,12 @@ pub const NEWER_ADMISSION: &str = "admissionregistration.k8s.io/v1beta1";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 pub fn namespace(name: &str) -> Manifest {
-    let namespace = object("v1", "Namespace", name).cluster_scoped().created_ago(60 * DAY);
-    namespace.labelled("kubernetes.io/metadata.name", name).set("/spec/finalizers", json!(["kubernetes"]))
+    let namespace = object("v1", "Namespace", name)
+        .cluster_scoped()
+        .created_ago(60 * DAY);
+    namespace
+        .labelled("kubernetes.io/metadata.name", name)
+        .set("/spec/finalizers", json!(["kubernetes"]))
 }
 
 pub fn config_map(name: &str) -> Manifest {
@@ -45,8 +49,15 @@ pub fn crd(kind: &str) -> Manifest {
         "group": GROUP, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
         "versions": [{"name": "v1", "served": true, "storage": true}],
     });
-    let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{GROUP}"));
-    crd.cluster_scoped().created_ago(60 * DAY).set("/spec", spec).set("/status/storedVersions", json!(["v1"]))
+    let crd = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.{GROUP}"),
+    );
+    crd.cluster_scoped()
+        .created_ago(60 * DAY)
+        .set("/spec", spec)
+        .set("/status/storedVersions", json!(["v1"]))
 }
 
 pub fn lease(name: &str, holder: &str, renewed_ago: i64) -> Manifest {
@@ -61,18 +72,33 @@ pub fn event(about: &Manifest, reason: &str, message: &str) -> Manifest {
         "uid": about.uid(),
     });
     let event = object("v1", "Event", &format!("{}.{reason}", about.name()));
-    let event = event.within(if namespace.is_empty() { "default" } else { namespace }).set("/involvedObject", involved);
-    event.set("/type", "Warning").set("/reason", reason).set("/message", message).set("/lastTimestamp", ago(MINUTE))
+    let event = event
+        .within(if namespace.is_empty() {
+            "default"
+        } else {
+            namespace
+        })
+        .set("/involvedObject", involved);
+    event
+        .set("/type", "Warning")
+        .set("/reason", reason)
+        .set("/message", message)
+        .set("/lastTimestamp", ago(MINUTE))
 }
 
 /// A ready Pod on the Node `worker`, which every cluster has unless it is given its own.
 pub fn pod(name: &str) -> Manifest {
     let spec = json!({"nodeName": "worker", "terminationGracePeriodSeconds": 30, "containers": [{"name": "main"}]});
-    object("v1", "Pod", name).set("/spec", spec).set("/status/phase", "Running").condition("Ready", "True", "")
+    object("v1", "Pod", name)
+        .set("/spec", spec)
+        .set("/status/phase", "Running")
+        .condition("Ready", "True", "")
 }
 
 pub fn node(name: &str) -> Manifest {
-    object("v1", "Node", name).cluster_scoped().condition("Ready", "True", "")
+    object("v1", "Node", name)
+        .cluster_scoped()
+        .condition("Ready", "True", "")
 }
 
 /// A bound claim that only one node may write to. [`volume`] makes its volume.
@@ -86,17 +112,25 @@ pub fn volume(claim: &Manifest, reclaim_policy: &str) -> Manifest {
     let bound_to = json!({"namespace": claim.text("/metadata/namespace"), "name": claim.name(), "uid": claim.uid()});
     let volume = object("v1", "PersistentVolume", claim.text("/spec/volumeName")).cluster_scoped();
     let spec = json!({"claimRef": bound_to, "persistentVolumeReclaimPolicy": reclaim_policy});
-    volume.held_by(VOLUME_PROTECTION).set("/spec", spec).set("/status/phase", "Bound")
+    volume
+        .held_by(VOLUME_PROTECTION)
+        .set("/spec", spec)
+        .set("/status/phase", "Bound")
 }
 
 /// A Service in [`BACKENDS`] with no Pod behind it.
 pub fn service(name: &str) -> Manifest {
-    object("v1", "Service", name).within(BACKENDS).set("/spec/selector/app", name)
+    object("v1", "Service", name)
+        .within(BACKENDS)
+        .set("/spec/selector/app", name)
 }
 
 /// A Service in [`BACKENDS`] and a ready Pod behind it.
 pub fn backend(name: &str) -> [Manifest; 2] {
-    [service(name), pod(name).within(BACKENDS).labelled("app", name)]
+    [
+        service(name),
+        pod(name).within(BACKENDS).labelled("app", name),
+    ]
 }
 
 fn served_by(name: &str) -> Value {
@@ -107,29 +141,47 @@ fn rule(operation: &str, resource: &str) -> Value {
     json!({"operations": [operation], "apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource]})
 }
 
-/// A configuration whose one webhook, `NAME.example`, fails closed and calls the Service of the same name.
+/// A configuration whose one webhook, `NAME.example`, fails closed and calls the Service of the
+/// same name.
 pub fn webhook(name: &str, operation: &str, resource: &str) -> Manifest {
     let webhook = json!({
         "name": format!("{name}.example"), "failurePolicy": "Fail", "clientConfig": {"service": served_by(name)},
         "rules": [rule(operation, resource)],
     });
-    object(ADMISSION, "ValidatingWebhookConfiguration", name).cluster_scoped().push("/webhooks", webhook)
+    object(ADMISSION, "ValidatingWebhookConfiguration", name)
+        .cluster_scoped()
+        .push("/webhooks", webhook)
 }
 
 /// A ValidatingAdmissionPolicy, and the binding that enforces it.
 pub fn policy(name: &str, operation: &str, resource: &str, expression: &str) -> [Manifest; 2] {
     let constraints = json!({"resourceRules": [rule(operation, resource)]});
-    let policy = json!({"matchConstraints": constraints, "validations": [{"expression": expression}]});
+    let policy =
+        json!({"matchConstraints": constraints, "validations": [{"expression": expression}]});
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
-        .map(|(kind, spec)| object(ADMISSION, kind, name).cluster_scoped().set("/spec", spec))
+    [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", binding),
+    ]
+    .map(|(kind, spec)| {
+        object(ADMISSION, kind, name)
+            .cluster_scoped()
+            .set("/spec", spec)
+    })
 }
 
 /// The available API `NAME.example/v1`, behind the Service of that name.
 pub fn api_service(name: &str) -> Manifest {
-    let spec = json!({"group": format!("{name}.example"), "version": "v1", "service": served_by(name)});
-    let api = object("apiregistration.k8s.io/v1", "APIService", &format!("v1.{name}.example"));
-    api.cluster_scoped().set("/spec", spec).condition("Available", "True", "")
+    let spec =
+        json!({"group": format!("{name}.example"), "version": "v1", "service": served_by(name)});
+    let api = object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        &format!("v1.{name}.example"),
+    );
+    api.cluster_scoped()
+        .set("/spec", spec)
+        .condition("Available", "True", "")
 }
 
 impl Manifest {
@@ -140,7 +192,10 @@ impl Manifest {
 
     /// Of a Pod.
     pub fn mounting(self, claim: &str) -> Self {
-        self.push("/spec/volumes", json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}))
+        self.push(
+            "/spec/volumes",
+            json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}),
+        )
     }
 
     /// Of a Pod.
@@ -150,7 +205,8 @@ impl Manifest {
 
     /// Of a Node.
     pub fn silent(self) -> Self {
-        self.set("/status/conditions/0/status", "Unknown").set("/status/conditions/0/lastTransitionTime", ago(DAY))
+        self.set("/status/conditions/0/status", "Unknown")
+            .set("/status/conditions/0/lastTransitionTime", ago(DAY))
     }
 
     /// A Pod that is not ready, or an APIService that is not available.
@@ -161,19 +217,26 @@ impl Manifest {
     /// Of a CRD: it also serves `v2`, which it prefers, through the Service of this name.
     pub fn converted_by(self, service: &str) -> Self {
         let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"service": served_by(service)}}});
-        self.push("/spec/versions", json!({"name": "v2", "served": true})).set("/spec/conversion", conversion)
+        self.push("/spec/versions", json!({"name": "v2", "served": true}))
+            .set("/spec/conversion", conversion)
     }
 
     /// Of a webhook configuration: a fix's bypass, which runs out this many seconds from now.
     pub fn bypassed_until(self, seconds: i64) -> Self {
         let name = format!("why-stuck/bypass-until-{}-0", unix_time_in(seconds));
         let expression = r#"oldObject == null || !(oldObject.metadata.uid in ["some-uid"])"#;
-        self.push("/webhooks/0/matchConditions", json!({"name": name, "expression": expression}))
+        self.push(
+            "/webhooks/0/matchConditions",
+            json!({"name": name, "expression": expression}),
+        )
     }
 
     /// Of a Namespace: a fix made it, for this many more seconds.
     pub fn temporary_until(self, seconds: i64) -> Self {
-        self.annotated("why-stuck/temporary-until", &unix_time_in(seconds).to_string())
+        self.annotated(
+            "why-stuck/temporary-until",
+            &unix_time_in(seconds).to_string(),
+        )
     }
 }
 

@@ -7,13 +7,17 @@ pub struct Manifest(pub Value);
 
 /// An object in [`SHOP`], made a month ago.
 pub fn object(api_version: &str, kind: &str, name: &str) -> Manifest {
-    let metadata = json!({"name": name, "creationTimestamp": ago(30 * DAY), "resourceVersion": "1"});
+    let metadata =
+        json!({"name": name, "creationTimestamp": ago(30 * DAY), "resourceVersion": "1"});
     Manifest(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})).within(SHOP)
 }
 
 impl Manifest {
     pub fn text(&self, pointer: &str) -> &str {
-        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.0
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {
@@ -24,12 +28,16 @@ impl Manifest {
         self.text("/metadata/uid")
     }
 
-    /// Makes whatever is lacking on the way. A number in the pointer picks an item that a list already has.
+    /// Makes whatever is lacking on the way. A number in the pointer picks an item that a list
+    /// already has.
     fn field(&mut self, pointer: &str) -> &mut Value {
-        pointer.split('/').skip(1).fold(&mut self.0, |value, key| match key.parse::<usize>() {
-            Ok(index) => &mut value[index],
-            Err(_) => &mut value[key.replace("~1", "/")],
-        })
+        pointer
+            .split('/')
+            .skip(1)
+            .fold(&mut self.0, |value, key| match key.parse::<usize>() {
+                Ok(index) => &mut value[index],
+                Err(_) => &mut value[key.replace("~1", "/")],
+            })
     }
 
     pub fn set(mut self, pointer: &str, value: impl Into<Value>) -> Self {
@@ -45,10 +53,15 @@ impl Manifest {
         self
     }
 
-    /// The UID follows from the kind, the namespace and the name, so move an object before anything refers to it.
+    /// The UID follows from the kind, the namespace and the name, so move an object before anything
+    /// refers to it.
     pub fn within(self, namespace: &str) -> Self {
         let uid = format!("{}.{namespace}.{}", self.text("/kind"), self.name());
-        self.set("/metadata/namespace", Some(namespace).filter(|name| !name.is_empty())).set("/metadata/uid", uid)
+        self.set(
+            "/metadata/namespace",
+            Some(namespace).filter(|name| !name.is_empty()),
+        )
+        .set("/metadata/uid", uid)
     }
 
     pub fn cluster_scoped(self) -> Self {
@@ -56,15 +69,24 @@ impl Manifest {
     }
 
     pub fn labelled(self, key: &str, value: &str) -> Self {
-        self.set(&format!("/metadata/labels/{}", key.replace('/', "~1")), value)
+        self.set(
+            &format!("/metadata/labels/{}", key.replace('/', "~1")),
+            value,
+        )
     }
 
     pub fn annotated(self, key: &str, value: &str) -> Self {
-        self.set(&format!("/metadata/annotations/{}", key.replace('/', "~1")), value)
+        self.set(
+            &format!("/metadata/annotations/{}", key.replace('/', "~1")),
+            value,
+        )
     }
 
     pub fn condition(self, kind: &str, status: &str, message: &str) -> Self {
-        self.push("/status/conditions", json!({"type": kind, "status": status, "message": message}))
+        self.push(
+            "/status/conditions",
+            json!({"type": kind, "status": status, "message": message}),
+        )
     }
 
     pub fn created_ago(self, seconds: i64) -> Self {
@@ -75,12 +97,21 @@ impl Manifest {
         self.push("/metadata/finalizers", finalizer)
     }
 
-    /// Records in `managedFields` who wrote the finalizers that it has so far, and when it last wrote.
+    /// Records in `managedFields` who wrote the finalizers that it has so far, and when it last
+    /// wrote.
     pub fn written_by(self, manager: &str, seconds_ago: i64) -> Self {
-        let finalizers = self.0["metadata"]["finalizers"].as_array().into_iter().flatten();
-        let owned: Value = finalizers.map(|name| (format!("v:{name}"), json!({}))).collect();
+        let finalizers = self.0["metadata"]["finalizers"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let owned: Value = finalizers
+            .map(|name| (format!("v:{name}"), json!({})))
+            .collect();
         let fields = json!({"f:metadata": {"f:finalizers": owned}});
-        self.push("/metadata/managedFields", json!({"manager": manager, "time": ago(seconds_ago), "fieldsV1": fields}))
+        self.push(
+            "/metadata/managedFields",
+            json!({"manager": manager, "time": ago(seconds_ago), "fieldsV1": fields}),
+        )
     }
 
     /// Three hours ago, which is long enough to count as stuck.
@@ -90,8 +121,11 @@ impl Manifest {
 
     /// A scheduled Pod's deletionTimestamp lies a grace period after the request.
     pub fn deleted_ago(self, seconds: i64) -> Self {
-        let grace = self.0["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(0);
-        self.set("/metadata/deletionTimestamp", ago(seconds - grace)).set("/metadata/deletionGracePeriodSeconds", grace)
+        let grace = self.0["spec"]["terminationGracePeriodSeconds"]
+            .as_i64()
+            .unwrap_or(0);
+        self.set("/metadata/deletionTimestamp", ago(seconds - grace))
+            .set("/metadata/deletionGracePeriodSeconds", grace)
     }
 
     pub fn deleted_in_foreground(self) -> Self {
@@ -113,7 +147,11 @@ impl Manifest {
 
     /// Changes a field of the reference that was added last.
     pub fn reference_says(self, field: &str, value: impl Into<Value>) -> Self {
-        let last = self.0["metadata"]["ownerReferences"].as_array().unwrap().len() - 1;
+        let last = self.0["metadata"]["ownerReferences"]
+            .as_array()
+            .unwrap()
+            .len()
+            - 1;
         self.set(&format!("/metadata/ownerReferences/{last}/{field}"), value)
     }
 

@@ -17,7 +17,8 @@ pub use self::report::Report;
 
 /// The server's time.
 pub const NOW: &str = "2026-01-01T03:00:00Z";
-/// Where objects are unless a test says otherwise, and the namespace of a command line without `-n`.
+/// Where objects are unless a test says otherwise, and the namespace of a command line without
+/// `-n`.
 pub const SHOP: &str = "shop";
 /// The finalizer that [`operator`] serves.
 pub const CLEANUP: &str = "acme.example/cleanup";

@@ -31,7 +31,10 @@ impl Report {
     pub fn new(printed: &str, reads: Vec<String>) -> Self {
         // The test runner shows this only for a test that fails.
         println!("{printed}");
-        Self { json: serde_json::from_str(printed).unwrap(), reads }
+        Self {
+            json: serde_json::from_str(printed).unwrap(),
+            reads,
+        }
     }
 
     pub fn exit_code(&self) -> u64 {
@@ -40,7 +43,8 @@ impl Report {
 
     /// Each target as `state Kind/name`.
     pub fn targets(&self) -> Vec<String> {
-        let line = |target: &Value| format!("{} {}", text(&target["state"]), name(&target["object"]));
+        let line =
+            |target: &Value| format!("{} {}", text(&target["state"]), name(&target["object"]));
         items(&self.json["targets"]).map(line).collect()
     }
 
@@ -61,15 +65,29 @@ impl Report {
     /// Each as `code Kind/name`, followed by `likely` and by `latent` where it is so.
     pub fn causes(&self) -> Vec<String> {
         let line = |cause: &Value| {
-            let likely = if cause["certainty"] == "certain" { "" } else { " likely" };
-            format!("{}{likely}{}", coded(cause), if cause["latent"] == true { " latent" } else { "" })
+            let likely = if cause["certainty"] == "certain" {
+                ""
+            } else {
+                " likely"
+            };
+            format!(
+                "{}{likely}{}",
+                coded(cause),
+                if cause["latent"] == true {
+                    " latent"
+                } else {
+                    ""
+                }
+            )
         };
         self.of_all_targets("causes").map(line).collect()
     }
 
     /// The first cause. The next five methods tell of it.
     pub fn cause(&self) -> &Value {
-        self.of_all_targets("causes").next().expect("there is no cause")
+        self.of_all_targets("causes")
+            .next()
+            .expect("there is no cause")
     }
 
     pub fn controller(&self) -> String {
@@ -81,7 +99,9 @@ impl Report {
     }
 
     pub fn levels(&self) -> Vec<&str> {
-        items(&self.cause()["remedies"]).map(|remedy| text(&remedy["level"])).collect()
+        items(&self.cause()["remedies"])
+            .map(|remedy| text(&remedy["level"]))
+            .collect()
     }
 
     /// That of the least harmful remedy.
@@ -96,11 +116,16 @@ impl Report {
 
     /// The targets' and then the others, each as `code Kind/name`.
     pub fn warnings(&self) -> Vec<String> {
-        self.of_all_targets("warnings").chain(items(&self.json["warnings"])).map(coded).collect()
+        self.of_all_targets("warnings")
+            .chain(items(&self.json["warnings"]))
+            .map(coded)
+            .collect()
     }
 
     pub fn gaps(&self) -> Vec<&str> {
-        items(&self.json["gaps"]).map(|gap| text(&gap["what"])).collect()
+        items(&self.json["gaps"])
+            .map(|gap| text(&gap["what"]))
+            .collect()
     }
 
     pub fn has_gap(&self, about: &str) -> bool {
@@ -121,21 +146,37 @@ impl Report {
 
     /// The commands of the order that works, one stage after the other.
     pub fn order(&self) -> Vec<&str> {
-        items(&self.json["order"]).flat_map(|stage| items(&stage["commands"])).map(text).collect()
+        items(&self.json["order"])
+            .flat_map(|stage| items(&stage["commands"]))
+            .map(text)
+            .collect()
     }
 
     /// Each as `outcome level action Kind/name`.
     pub fn steps(&self) -> Vec<String> {
         let line = |step: &Value| {
-            let [outcome, level, action] = ["outcome", "level", "action"].map(|field| text(&step[field]));
+            let [outcome, level, action] =
+                ["outcome", "level", "action"].map(|field| text(&step[field]));
             format!("{outcome} {level} {action} {}", name(&step["object"]))
         };
-        self.json["fix"]["steps"].as_array().unwrap().iter().map(line).collect()
+        self.json["fix"]["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 
     /// A teardown's steps, each as `STAGE action Kind/name`.
     pub fn stages(&self) -> Vec<String> {
-        let line = |step: &Value| format!("{} {} {}", step["stage"], text(&step["action"]), name(&step["object"]));
+        let line = |step: &Value| {
+            format!(
+                "{} {} {}",
+                step["stage"],
+                text(&step["action"]),
+                name(&step["object"])
+            )
+        };
         items(&self.json["fix"]["steps"]).map(line).collect()
     }
 
@@ -143,7 +184,8 @@ impl Report {
         names(&self.json["fix"]["alsoDeleted"])
     }
 
-    /// The objects of the plan's impact that go in this way: `surely`, `possibly` or `with-uninstall`.
+    /// The objects of the plan's impact that go in this way: `surely`, `possibly` or
+    /// `with-uninstall`.
     pub fn going(&self, how: &str) -> Vec<String> {
         items(&self.json["fix"]["impact"])
             .filter(|loss| loss["goes"] == how)
@@ -159,8 +201,12 @@ impl Report {
         text(&self.json["fix"]["hash"])
     }
 
-    /// How many reads began with these words. A read is `list PLURAL` (a get too), `dry-run PLURAL` or `log POD`.
+    /// How many reads began with these words. A read is `list PLURAL` (a get too), `dry-run PLURAL`
+    /// or `log POD`.
     pub fn reads(&self, start: &str) -> usize {
-        self.reads.iter().filter(|read| read.starts_with(start)).count()
+        self.reads
+            .iter()
+            .filter(|read| read.starts_with(start))
+            .count()
     }
 }

@@ -4,18 +4,33 @@ use super::*;
 
 fn plan(cluster: &Cluster, arguments: &str) -> String {
     let text = cluster.output(&format!("--teardown --dry-run=client {arguments}"));
-    text.split("Nothing was written").next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+    text.split("Nothing was written")
+        .next()
+        .unwrap()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn a_plan_opens_with_the_cluster_then_the_data_and_then_each_namespace() {
     let (data, top) = (claim("data").within("payments"), cluster_role("top"));
     let text = plan(
-        &cluster![volume(&data, "Delete"), data.owned_by(&top), secret("a").owned_by(&top), top],
+        &cluster![
+            volume(&data, "Delete"),
+            data.owned_by(&top),
+            secret("a").owned_by(&top),
+            top
+        ],
         "clusterrole/top",
     );
-    let places = ["server", "volume-destroyed", "1 object in payments, 1 object in shop", "will:"]
-        .map(|it| text.find(it).unwrap());
+    let places = [
+        "server",
+        "volume-destroyed",
+        "1 object in payments, 1 object in shop",
+        "will:",
+    ]
+    .map(|it| text.find(it).unwrap());
     assert!(places.is_sorted(), "{text}");
 }
 
@@ -32,16 +47,34 @@ fn every_target_volume_and_held_object_is_named_however_many_there_are() {
         top.clone(),
     ];
     let text = plan(&cluster, "-l env=old");
-    assert!(["key", "data", "held"].into_iter().flat_map(numbered).all(|name| text.contains(&name)), "{text}");
-    assert!(text.contains("and 20 more: 20 ConfigMap (-v 1 lists all)"), "{text}");
+    assert!(
+        ["key", "data", "held"]
+            .into_iter()
+            .flat_map(numbered)
+            .all(|name| text.contains(&name)),
+        "{text}"
+    );
+    assert!(
+        text.contains("and 20 more: 20 ConfigMap (-v 1 lists all)"),
+        "{text}"
+    );
 }
 
 #[test]
 fn steps_that_are_alike_still_name_each_namespace() {
     let homes = ["demo", "payments", "search", "stock", "zoo"];
     let text = plan(
-        &cluster![operator(), crd("Widget"), homes.map(|home| widget("a").within(home))],
+        &cluster![
+            operator(),
+            crd("Widget"),
+            homes.map(|home| widget("a").within(home))
+        ],
         "crd/widgets.acme.example",
     );
-    assert!(homes.iter().all(|home| text.contains(&format!("/a in {home}"))), "{text}");
+    assert!(
+        homes
+            .iter()
+            .all(|home| text.contains(&format!("/a in {home}"))),
+        "{text}"
+    );
 }

@@ -4,13 +4,27 @@ use super::*;
 
 fn draining(node: impl Fn(Manifest) -> Manifest) -> Cluster {
     let node = node(super::node("worker").held_by("karpenter.sh/termination"));
-    let elsewhere = |part: Manifest| if part.text("/kind") == "Pod" { part.on_node("other") } else { part };
-    cluster![controller("karpenter", &["", "karpenter.sh"]).into_iter().map(elsewhere), super::node("other"), node]
+    let elsewhere = |part: Manifest| {
+        if part.text("/kind") == "Pod" {
+            part.on_node("other")
+        } else {
+            part
+        }
+    };
+    cluster![
+        controller("karpenter", &["", "karpenter.sh"])
+            .into_iter()
+            .map(elsewhere),
+        super::node("other"),
+        node
+    ]
 }
 
 fn budget(name: &str, allowed: i64) -> Manifest {
     let status = json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
-    object("policy/v1", "PodDisruptionBudget", name).set("/spec/selector/matchLabels/app", "db").set("/status", status)
+    object("policy/v1", "PodDisruptionBudget", name)
+        .set("/spec/selector/matchLabels/app", "db")
+        .set("/status", status)
 }
 
 fn db() -> Manifest {
@@ -19,25 +33,56 @@ fn db() -> Manifest {
 
 #[test]
 fn the_pod_that_a_spent_budget_protects_is_in_use() {
-    let report = draining(Manifest::deleted).with([db(), budget("keep", 0)]).run("node/worker");
-    assert_eq!((report.causes(), report.levels()), (vec!["in-use Pod/db".to_owned()], vec!["manual", "override"]));
+    let report = draining(Manifest::deleted)
+        .with([db(), budget("keep", 0)])
+        .run("node/worker");
+    assert_eq!(
+        (report.causes(), report.levels()),
+        (vec!["in-use Pod/db".to_owned()], vec!["manual", "override"])
+    );
     assert!(report.quotes("poddisruptionbudget/keep"));
 }
 
 #[test]
 fn an_eviction_is_judged_as_the_api_server_judges_it() {
-    let state =
-        |objects: &[Manifest]| draining(|node| node).with(objects.to_vec()).preflight("node/worker").state().to_owned();
+    let state = |objects: &[Manifest]| {
+        draining(|node| node)
+            .with(objects.to_vec())
+            .preflight("node/worker")
+            .state()
+            .to_owned()
+    };
     assert_eq!(state(&[db(), budget("a", 1)]), "would-finish");
     assert_eq!(state(&[db(), budget("a", 1), budget("b", 1)]), "would-hang");
     assert_eq!(state(&[db().failing(), budget("a", 0)]), "would-finish");
-    assert_eq!(state(&[db().failing(), budget("a", 0).set("/status/currentHealthy", 0)]), "would-hang");
-    assert_eq!(state(&[db().controlled_by(&object("apps/v1", "DaemonSet", "d")), budget("a", 0)]), "would-finish");
-    assert_eq!(state(&[db().annotated("karpenter.sh/do-not-disrupt", "true")]), "would-hang");
+    assert_eq!(
+        state(&[
+            db().failing(),
+            budget("a", 0).set("/status/currentHealthy", 0)
+        ]),
+        "would-hang"
+    );
+    assert_eq!(
+        state(&[
+            db().controlled_by(&object("apps/v1", "DaemonSet", "d")),
+            budget("a", 0)
+        ]),
+        "would-finish"
+    );
+    assert_eq!(
+        state(&[db().annotated("karpenter.sh/do-not-disrupt", "true")]),
+        "would-hang"
+    );
 }
 
 #[test]
 fn a_young_drain_may_wait_for_a_budget_to_refill() {
     let refilling = budget("a", 0).set("/status/expectedPods", 2);
-    assert_eq!(draining(|node| node.deleted_ago(5)).with([db(), refilling]).run("node/worker").state(), "terminating");
+    assert_eq!(
+        draining(|node| node.deleted_ago(5))
+            .with([db(), refilling])
+            .run("node/worker")
+            .state(),
+        "terminating"
+    );
 }

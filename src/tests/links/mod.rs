@@ -26,7 +26,11 @@ pub fn serving(operator: impl IntoIterator<Item = Manifest>, groups: &[&str]) ->
 }
 
 pub fn argo_cd() -> Vec<Manifest> {
-    [controller("argocd-application-controller", &["argoproj.io"]), vec![project()]].concat()
+    [
+        controller("argocd-application-controller", &["argoproj.io"]),
+        vec![project()],
+    ]
+    .concat()
 }
 
 fn project() -> Manifest {
@@ -35,12 +39,17 @@ fn project() -> Manifest {
 
 pub fn application(name: &str, deployed: &[&Manifest]) -> Manifest {
     let entry = |object: &&Manifest| {
-        let group = object.text("/apiVersion").split_once('/').map(|(group, _)| group);
+        let group = object
+            .text("/apiVersion")
+            .split_once('/')
+            .map(|(group, _)| group);
         let namespace = &object.0["metadata"]["namespace"];
         json!({"group": group, "kind": object.0["kind"], "namespace": namespace, "name": object.name()})
     };
     let resources: Value = deployed.iter().map(entry).collect();
-    object("argoproj.io/v1alpha1", "Application", name).held_by(ARGO).set("/status/resources", resources)
+    object("argoproj.io/v1alpha1", "Application", name)
+        .held_by(ARGO)
+        .set("/status/resources", resources)
 }
 
 fn reference(to: &Manifest) -> Value {
@@ -49,5 +58,9 @@ fn reference(to: &Manifest) -> Value {
 
 /// Without `likely`, which tells only how well the controller was identified.
 fn causes(report: &Report) -> Vec<String> {
-    report.causes().iter().map(|cause| cause.replace(" likely", "")).collect()
+    report
+        .causes()
+        .iter()
+        .map(|cause| cause.replace(" likely", ""))
+        .collect()
 }

@@ -37,16 +37,29 @@ impl Command {
             _ if !is_teardown => named(world, rng, is_deleted),
             0..7 if world.helm_record().is_some() => Targets::Release,
             0..2 => Targets::Labelled(rng.bool().then(|| SHOP.to_owned())),
-            2..5 => named(world, rng, |it| is_made_by_people(it) && it.kind() == "Namespace"),
-            5 if world.of_kind("Application").count() > 0 => named(world, rng, |it| it.kind() == "Application"),
+            2..5 => named(world, rng, |it| {
+                is_made_by_people(it) && it.kind() == "Namespace"
+            }),
+            5 if world.of_kind("Application").count() > 0 => {
+                named(world, rng, |it| it.kind() == "Application")
+            }
             _ => named(world, rng, is_made_by_people),
         };
         let (mut words, home) = match &targets {
             Targets::Named(objects) => {
-                let home = objects.iter().map(Manifest::home).find(|home| !home.is_empty());
-                (objects.iter().map(Manifest::handle).collect(), Some(home.unwrap_or(SHOP)))
+                let home = objects
+                    .iter()
+                    .map(Manifest::home)
+                    .find(|home| !home.is_empty());
+                (
+                    objects.iter().map(Manifest::handle).collect(),
+                    Some(home.unwrap_or(SHOP)),
+                )
             }
-            Targets::Labelled(home) => (vec![format!("-l {}={}", SELECTED.0, SELECTED.1)], home.as_deref()),
+            Targets::Labelled(home) => (
+                vec![format!("-l {}={}", SELECTED.0, SELECTED.1)],
+                home.as_deref(),
+            ),
             Targets::Release => (vec![format!("--release {RELEASE}")], Some(SHOP)),
             Targets::Everything => (Vec::new(), None),
         };
@@ -57,11 +70,18 @@ impl Command {
             2 if is_teardown => PropagationPolicy::Orphan,
             _ => PropagationPolicy::Background,
         };
-        let except = pick(world, rng, |it| is_content(it) && home == Some(it.home())).filter(|_| percent(rng, 12));
+        let except = pick(world, rng, |it| is_content(it) && home == Some(it.home()))
+            .filter(|_| percent(rng, 12));
 
         words.push(home.map_or("-A".to_owned(), |home| format!("-n {home}")));
-        words.extend(except.iter().map(|object| format!("--except {}", object.handle())));
-        words.extend((cascade != PropagationPolicy::Background).then(|| format!("--cascade={cascade}")));
+        words.extend(
+            except
+                .iter()
+                .map(|object| format!("--except {}", object.handle())),
+        );
+        words.extend(
+            (cascade != PropagationPolicy::Background).then(|| format!("--cascade={cascade}")),
+        );
         let flags = [
             (is_teardown, "--teardown"),
             (!is_teardown, "--fix"),
@@ -69,25 +89,42 @@ impl Command {
             (all_finalizers, "--all-finalizers"),
             (percent(rng, 25), "--yes"),
         ];
-        words.extend(flags.iter().filter(|(is_given, _)| *is_given).map(|(_, flag)| flag.to_string()));
+        words.extend(
+            flags
+                .iter()
+                .filter(|(is_given, _)| *is_given)
+                .map(|(_, flag)| flag.to_string()),
+        );
         let line = words.join(" ");
         world.tell(format!("$ kubectl why-stuck {line}"));
-        Self { line, is_teardown, targets, force, all_finalizers, cascade, except }
+        Self {
+            line,
+            is_teardown,
+            targets,
+            force,
+            all_finalizers,
+            cascade,
+            except,
+        }
     }
 
     pub fn selects(&self, world: &World, object: &Manifest) -> bool {
         match &self.targets {
             Targets::Named(named) => named.iter().any(|it| it.uid() == object.uid()),
             Targets::Labelled(home) => {
-                object.label(SELECTED.0) == Some(SELECTED.1) && home.as_ref().is_none_or(|home| home == object.home())
+                object.label(SELECTED.0) == Some(SELECTED.1)
+                    && home.as_ref().is_none_or(|home| home == object.home())
             }
-            Targets::Release => world.helm_record().is_some_and(|record| record.uninstalls(object)),
+            Targets::Release => world
+                .helm_record()
+                .is_some_and(|record| record.uninstalls(object)),
             Targets::Everything => object.is_terminating(),
         }
     }
 
     pub fn spares(&self, object: &Manifest) -> bool {
-        let is_it = |named: &Manifest| named.handle() == object.handle() && named.home() == object.home();
+        let is_it =
+            |named: &Manifest| named.handle() == object.handle() && named.home() == object.home();
         object.label(PROTECT).is_some() || self.except.iter().any(is_it)
     }
 }
@@ -97,9 +134,16 @@ fn named(world: &World, rng: &mut Rng, fits: impl Fn(&Manifest) -> bool) -> Targ
     let mut named: Vec<Manifest> = Vec::new();
     for _ in 0..rng.usize(1..4) {
         let goes_with = |a: &Manifest, b: &Manifest| {
-            a.uid() != b.uid() && (a.home() == b.home() || a.home().is_empty() || b.home().is_empty())
+            a.uid() != b.uid()
+                && (a.home() == b.home() || a.home().is_empty() || b.home().is_empty())
         };
-        named.extend(pick(world, rng, |it| fits(it) && named.iter().all(|other| goes_with(it, other))));
+        named.extend(pick(world, rng, |it| {
+            fits(it) && named.iter().all(|other| goes_with(it, other))
+        }));
     }
-    if named.is_empty() { Targets::Labelled(None) } else { Targets::Named(named) }
+    if named.is_empty() {
+        Targets::Labelled(None)
+    } else {
+        Targets::Named(named)
+    }
 }

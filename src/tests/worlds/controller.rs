@@ -26,21 +26,30 @@ pub struct Controller {
     pub is_down: bool,
     /// A slow controller gets to no clean-up before the world's clock shows this.
     pub busy_until: i64,
-    /// It works whatever is deleted. Only a world that is played for comparison has such a controller.
+    /// It works whatever is deleted. Only a world that is played for comparison has such a
+    /// controller.
     pub is_immortal: bool,
 }
 
 impl Controller {
     pub fn serves(&self, object: &Manifest) -> bool {
-        object.is_held_by(&self.finalizer) && self.confined_to.as_ref().is_none_or(|home| home == object.home())
+        object.is_held_by(&self.finalizer)
+            && self
+                .confined_to
+                .as_ref()
+                .is_none_or(|home| home == object.home())
     }
 
     fn pod<'w>(&self, world: &'w World) -> Option<&'w Manifest> {
-        world.of_kind("Pod").find(|pod| pod.label("app") == Some(&self.name))
+        world
+            .of_kind("Pod")
+            .find(|pod| pod.label("app") == Some(&self.name))
     }
 
     fn deployment<'w>(&self, world: &'w World) -> Option<&'w Manifest> {
-        world.of_kind("Deployment").find(|deployment| deployment.name() == self.name)
+        world
+            .of_kind("Deployment")
+            .find(|deployment| deployment.name() == self.name)
     }
 
     fn has_rights(&self, world: &World) -> bool {
@@ -49,11 +58,13 @@ impl Controller {
 
     /// Whether it works, or can come back without being installed again.
     pub fn is_installed(&self, world: &World) -> bool {
-        self.runs != Runs::Inside || (self.has_rights(world) && self.deployment(world).or(self.pod(world)).is_some())
+        self.runs != Runs::Inside
+            || (self.has_rights(world) && self.deployment(world).or(self.pod(world)).is_some())
     }
 
     fn is_running(&self, world: &World) -> bool {
-        self.runs != Runs::Inside || (!self.is_down && self.has_rights(world) && self.pod(world).is_some())
+        self.runs != Runs::Inside
+            || (!self.is_down && self.has_rights(world) && self.pod(world).is_some())
     }
 
     pub fn works(&self, world: &World) -> bool {
@@ -66,8 +77,13 @@ impl World {
     pub fn revive(&mut self, chosen: impl Fn(&Controller) -> bool) {
         for index in 0..self.controllers.len() {
             let controller = &self.controllers[index];
-            let deployment = controller.deployment(self).filter(|_| controller.is_down && chosen(controller));
-            let Some(uid) = deployment.map(|it| it.uid().to_owned()).filter(|uid| self.fate(uid) == Fate::Live) else {
+            let deployment = controller
+                .deployment(self)
+                .filter(|_| controller.is_down && chosen(controller));
+            let Some(uid) = deployment
+                .map(|it| it.uid().to_owned())
+                .filter(|uid| self.fate(uid) == Fate::Live)
+            else {
                 continue;
             };
             self.tell(format!("{uid} comes back"));
@@ -83,18 +99,36 @@ impl World {
             let pod = controller.pod(self).cloned();
             if let Some(pod) = &pod {
                 let crash = json!([{"restartCount": 9, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
-                let (ready, statuses) = if controller.is_down { ("False", crash) } else { ("True", json!([])) };
+                let (ready, statuses) = if controller.is_down {
+                    ("False", crash)
+                } else {
+                    ("True", json!([]))
+                };
                 let status = json!({"type": "Ready", "status": ready});
-                self.add(pod.clone().set("/status/conditions/0", status).set("/status/containerStatuses", statuses));
+                self.add(
+                    pod.clone()
+                        .set("/status/conditions/0", status)
+                        .set("/status/containerStatuses", statuses),
+                );
             }
             if !controller.is_running(self) {
                 continue;
             }
-            let (now, holder) = (self.now(), format!("{}_0", pod.as_ref().map_or("laptop", Manifest::name)));
-            let leases = self.of_kind("Lease").filter(|lease| lease.name().starts_with(&controller.name));
-            let renewed =
-                leases.map(|it| it.clone().set("/spec/renewTime", &*now).set("/spec/holderIdentity", &*holder));
-            let served = self.objects().filter(|it| controller.runs == Runs::Hosted && controller.serves(it));
+            let (now, holder) = (
+                self.now(),
+                format!("{}_0", pod.as_ref().map_or("laptop", Manifest::name)),
+            );
+            let leases = self
+                .of_kind("Lease")
+                .filter(|lease| lease.name().starts_with(&controller.name));
+            let renewed = leases.map(|it| {
+                it.clone()
+                    .set("/spec/renewTime", &*now)
+                    .set("/spec/holderIdentity", &*holder)
+            });
+            let served = self
+                .objects()
+                .filter(|it| controller.runs == Runs::Hosted && controller.serves(it));
             let written = served.map(|object| {
                 let object = object.clone().set("/metadata/managedFields", json!([]));
                 object

@@ -1,7 +1,8 @@
-//! The executor's loop without its I/O: look, compare with what was agreed, write a batch, and wait.
+//! The executor's loop without its I/O: look, compare with what was agreed, write a batch, and
+//! wait.
 //!
-//! No tool can guard against a change that lands after its last look. So the world stands still from a look until
-//! the writes that follow from it, and changes at any other time.
+//! No tool can guard against a change that lands after its last look. So the world stands still
+//! from a look until the writes that follow from it, and changes at any other time.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +20,8 @@ use crate::change::Change;
 use crate::plan::{Approval, Plan, Step, StepId, StepKind, next_batch};
 use crate::tests::builder::*;
 
-/// These stand for `--timeout`: a run ends after so many looks, or so many long waits in a row that bring no write.
+/// These stand for `--timeout`: a run ends after so many looks, or so many long waits in a row that
+/// bring no write.
 const MOST_LOOKS: usize = 40;
 const MOST_IDLE_WAITS: usize = 2;
 /// Longer than `--stuck-after`, and than a slow controller takes.
@@ -39,8 +41,10 @@ struct Run<'r> {
 }
 
 pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Milestone>, Failure> {
-    let planned = Program::new(&command.line).and_then(|program| Ok((program.plan_first(&world)?, program)));
-    let ((plan, outset), program) = planned.map_err(|error| world.failure(format!("it gave up: {error:#}")))?;
+    let planned =
+        Program::new(&command.line).and_then(|program| Ok((program.plan_first(&world)?, program)));
+    let ((plan, outset), program) =
+        planned.map_err(|error| world.failure(format!("it gave up: {error:#}")))?;
     let (approval, mut reached) = (Approval::of(&plan), BTreeSet::new());
     checks::expected_is_in_the_impact(&world, &plan)?;
     if checks::hash_survives_a_new_pod(&world, command, &program, &approval, &mut rng)? {
@@ -54,8 +58,17 @@ pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Mil
         checks::nothing_is_refused(&world, &plan)?;
     }
     let (naming, written) = (Naming::default(), BTreeSet::new());
-    let mut run =
-        Run { world, command, program, rng, approval, naming, written, has_skipped_a_clean_up: false, reached };
+    let mut run = Run {
+        world,
+        command,
+        program,
+        rng,
+        approval,
+        naming,
+        written,
+        has_skipped_a_clean_up: false,
+        reached,
+    };
     run.naming.take_in(&run.world, command);
     if plan.taken().next().is_some() || (command.is_teardown && !plan.targets.is_empty()) {
         run.carry_on(plan, outset, is_left_alone)?;
@@ -69,11 +82,23 @@ pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Mil
 }
 
 impl Run<'_> {
-    fn carry_on(&mut self, agreed: Plan, outset: Outset, is_left_alone: bool) -> Result<(), Failure> {
+    fn carry_on(
+        &mut self,
+        agreed: Plan,
+        outset: Outset,
+        is_left_alone: bool,
+    ) -> Result<(), Failure> {
         let Outset { stuck, uninstall } = outset;
-        let (yes, attendance) = (self.program.options().yes, self.program.options().attendance());
+        let (yes, attendance) = (
+            self.program.options().yes,
+            self.program.options().attendance(),
+        );
         // With no question in between, the first batch is written from the first plan.
-        let (mut fresh, mut earlier) = if yes { (Some(agreed), Plan::default()) } else { (None, agreed) };
+        let (mut fresh, mut earlier) = if yes {
+            (Some(agreed), Plan::default())
+        } else {
+            (None, agreed)
+        };
         let mut idle_waits = 0;
         for _ in 0..MOST_LOOKS {
             let plan = match fresh.take() {
@@ -87,15 +112,25 @@ impl Run<'_> {
             };
             let open: Vec<&Step> = plan.taken().filter(|step| self.is_open(step)).collect();
             let has_work = open.iter().any(|step| step.kind != StepKind::Wake);
-            let is_over = !has_work && self.approval.expected.iter().all(|it| self.world.get(&it.uid).is_none());
+            let is_over = !has_work
+                && self
+                    .approval
+                    .expected
+                    .iter()
+                    .all(|it| self.world.get(&it.uid).is_none());
             if is_over {
                 let is_still_agreed = self.approval.objection_to_uninstall(&plan).is_none();
-                return uninstall.filter(|_| is_still_agreed).map_or(Ok(()), |command| self.uninstall(&command));
+                return uninstall
+                    .filter(|_| is_still_agreed)
+                    .map_or(Ok(()), |command| self.uninstall(&command));
             }
             let batch = next_batch(&open);
-            let excess = self.approval.exceeded_by_next_batch(&plan, &open, attendance);
+            let excess = self
+                .approval
+                .exceeded_by_next_batch(&plan, &open, attendance);
             if !excess.is_empty() {
-                self.world.tell(format!("the plan would now also {excess:?}"));
+                self.world
+                    .tell(format!("the plan would now also {excess:?}"));
                 if yes || self.rng.bool() {
                     self.reached.insert(Milestone::StoppedOnGrowth);
                     return Ok(());
@@ -115,7 +150,10 @@ impl Run<'_> {
                 break;
             }
             if plan.taken().next().is_some() {
-                earlier = Plan { stages: plan.stages, ..Plan::default() };
+                earlier = Plan {
+                    stages: plan.stages,
+                    ..Plan::default()
+                };
             }
         }
         Ok(())
@@ -132,13 +170,20 @@ impl Run<'_> {
 
     fn replan(&mut self, stuck: &[Obj], earlier: &Plan) -> Result<Plan, Failure> {
         self.world.wait(1);
-        let plan = self.program.replan(&self.world, stuck, &self.approval, earlier);
-        let mut plan = plan.map_err(|error| self.world.failure(format!("it gave up: {error:#}")))?;
+        let plan = self
+            .program
+            .replan(&self.world, stuck, &self.approval, earlier);
+        let mut plan =
+            plan.map_err(|error| self.world.failure(format!("it gave up: {error:#}")))?;
         let now = Time::parse(&self.world.now()).unwrap();
-        self.approval.follow(&mut plan, now, self.program.request.settings.stuck_after);
+        self.approval
+            .follow(&mut plan, now, self.program.request.settings.stuck_after);
         self.naming.take_in(&self.world, self.command);
         let (steps, refused) = (plan.taken().count(), plan.refused.len());
-        self.world.tell(format!("{RUN} looks at {}: {steps} steps, {refused} targets refused", self.world.now()));
+        self.world.tell(format!(
+            "{RUN} looks at {}: {steps} steps, {refused} targets refused",
+            self.world.now()
+        ));
         Ok(plan)
     }
 
@@ -159,19 +204,26 @@ impl Run<'_> {
                 }
                 Change::SetOwners(owners) => {
                     world.tell(format!("{RUN} rewrites the owners of {}", object.uid));
-                    world.edit(&object.uid, |it| it.set("/metadata/ownerReferences", json!(owners)));
+                    world.edit(&object.uid, |it| {
+                        it.set("/metadata/ownerReferences", json!(owners))
+                    });
                 }
                 Change::ScaleUp => {
                     world.tell(format!("{RUN} scales up {}", object.uid));
                     world.revive(|controller| controller.name == object.name);
                 }
                 Change::Nudge => {}
-                other => return Err(world.failure(format!("nothing here calls for {other:?} on {object}"))),
+                other => {
+                    return Err(
+                        world.failure(format!("nothing here calls for {other:?} on {object}"))
+                    );
+                }
             }
             self.written.insert(step.id());
         }
         self.reached.insert(Milestone::Wrote);
-        self.reached.extend((!self.command.is_teardown).then_some(Milestone::Fixed));
+        self.reached
+            .extend((!self.command.is_teardown).then_some(Milestone::Fixed));
         checks::the_hook_comes_first(&self.world, self.command, batch)?;
         self.judge(&before)
     }
@@ -185,9 +237,15 @@ impl Run<'_> {
     }
 
     fn judge(&mut self, before: &World) -> Result<(), Failure> {
-        let judge = Judge { command: self.command, approval: &self.approval, naming: &self.naming, before };
+        let judge = Judge {
+            command: self.command,
+            approval: &self.approval,
+            naming: &self.naming,
+            before,
+        };
         let destroys_data = judge.what_comes_of(&self.world, &mut self.rng)?;
-        self.reached.extend(destroys_data.then_some(Milestone::DestroyedData));
+        self.reached
+            .extend(destroys_data.then_some(Milestone::DestroyedData));
         Ok(())
     }
 

@@ -45,7 +45,9 @@ impl Manifest {
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {
-        items(&self.0["metadata"]["finalizers"]).chain(items(&self.0["spec"]["finalizers"])).flat_map(Value::as_str)
+        items(&self.0["metadata"]["finalizers"])
+            .chain(items(&self.0["spec"]["finalizers"]))
+            .flat_map(Value::as_str)
     }
 
     pub fn is_held_by(&self, finalizer: &str) -> bool {
@@ -53,7 +55,8 @@ impl Manifest {
     }
 
     pub fn owners(&self) -> impl Iterator<Item = &str> {
-        items(&self.0["metadata"]["ownerReferences"]).flat_map(|reference| reference["uid"].as_str())
+        items(&self.0["metadata"]["ownerReferences"])
+            .flat_map(|reference| reference["uid"].as_str())
     }
 
     pub fn is_owned_by(&self, owner: &Self) -> bool {
@@ -62,12 +65,14 @@ impl Manifest {
 
     /// Whether it is a Pod or a ReplicaSet that a workload has made.
     pub fn is_controlled(&self) -> bool {
-        items(&self.0["metadata"]["ownerReferences"]).any(|reference| reference["controller"] == true)
+        items(&self.0["metadata"]["ownerReferences"])
+            .any(|reference| reference["controller"] == true)
     }
 
     pub fn mounts(&self, claim: &Self) -> bool {
-        items(&self.0["spec"]["volumes"])
-            .any(|it| it["persistentVolumeClaim"]["claimName"] == claim.name() && self.home() == claim.home())
+        items(&self.0["spec"]["volumes"]).any(|it| {
+            it["persistentVolumeClaim"]["claimName"] == claim.name() && self.home() == claim.home()
+        })
     }
 
     /// Of a volume: the UID of its claim.
@@ -88,7 +93,8 @@ impl Manifest {
     }
 
     pub fn of_release(self, name: &str) -> Self {
-        self.annotated(RELEASE_NAME, name).annotated("meta.helm.sh/release-namespace", SHOP)
+        self.annotated(RELEASE_NAME, name)
+            .annotated("meta.helm.sh/release-namespace", SHOP)
     }
 
     /// How a Helm record or an Argo CD Application lists it.
@@ -107,9 +113,11 @@ impl Manifest {
             && entry["namespace"].as_str().unwrap_or_default() == self.home()
     }
 
-    /// Of a Helm record: whether `helm uninstall` deletes the object. It goes by name, whoever has the object now.
+    /// Of a Helm record: whether `helm uninstall` deletes the object. It goes by name, whoever has
+    /// the object now.
     pub fn uninstalls(&self, object: &Self) -> bool {
-        items(&self.0["record"]["manifest"]).any(|entry| object.is_listed_as(entry) && entry["keep"] == false)
+        items(&self.0["record"]["manifest"])
+            .any(|entry| object.is_listed_as(entry) && entry["keep"] == false)
     }
 
     /// Of an Application: whether Argo CD deletes the object with it.
@@ -134,11 +142,18 @@ impl Manifest {
             ("release", self.release().into()),
             ("kept", self.is_kept().then_some(true).into()),
             ("mounts", listed(&self.0["spec"]["volumes"])),
-            ("reclaim", self.0["spec"]["persistentVolumeReclaimPolicy"].clone()),
+            (
+                "reclaim",
+                self.0["spec"]["persistentVolumeReclaimPolicy"].clone(),
+            ),
             ("deploys", listed(&self.0["status"]["resources"])),
             ("manifest", listed(&self.0["record"]["manifest"])),
         ];
-        let told = facts.iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
-        told.fold(self.uid().to_owned(), |line, (name, value)| format!("{line} {name}={value}"))
+        let told = facts
+            .iter()
+            .filter(|(_, value)| !value.is_null() && *value != json!([]));
+        told.fold(self.uid().to_owned(), |line, (name, value)| {
+            format!("{line} {name}={value}")
+        })
     }
 }

@@ -15,22 +15,40 @@ pub struct Naming {
     reached: BTreeSet<String>,
     /// The UIDs of what an owner or a controller among those takes along.
     taken_along: BTreeSet<String>,
-    /// The UIDs of what goes through a mark or through an earlier deletion, which is shown and takes no `--force`.
+    /// The UIDs of what goes through a mark or through an earlier deletion, which is shown and
+    /// takes no `--force`.
     only_shown: BTreeSet<String>,
 }
 
 impl Naming {
     pub fn take_in(&mut self, world: &World, command: &Command) {
-        let is_new = |it: &&Manifest| command.selects(world, it) && !self.targets.iter().any(|t| t.uid() == it.uid());
-        self.targets.extend(world.objects().filter(is_new).cloned().collect::<Vec<_>>());
-        let deleted = world.objects().filter(|it| it.is_terminating() && !self.reached.contains(it.uid()));
-        self.only_shown.extend(deleted.map(|it| it.uid().to_owned()).collect::<Vec<_>>());
-        self.reached.extend(self.targets.iter().map(|it| it.uid().to_owned()).chain(self.only_shown.iter().cloned()));
+        let is_new = |it: &&Manifest| {
+            command.selects(world, it) && !self.targets.iter().any(|t| t.uid() == it.uid())
+        };
+        self.targets
+            .extend(world.objects().filter(is_new).cloned().collect::<Vec<_>>());
+        let deleted = world
+            .objects()
+            .filter(|it| it.is_terminating() && !self.reached.contains(it.uid()));
+        self.only_shown
+            .extend(deleted.map(|it| it.uid().to_owned()).collect::<Vec<_>>());
+        self.reached.extend(
+            self.targets
+                .iter()
+                .map(|it| it.uid().to_owned())
+                .chain(self.only_shown.iter().cloned()),
+        );
         let size = |naming: &Self| naming.reached.len() + naming.only_shown.len();
         loop {
             let before = size(self);
-            for taker in world.objects().filter(|it| self.reached.contains(it.uid())).collect::<Vec<_>>() {
-                world.objects().for_each(|object| self.follow(taker, object, command));
+            for taker in world
+                .objects()
+                .filter(|it| self.reached.contains(it.uid()))
+                .collect::<Vec<_>>()
+            {
+                world
+                    .objects()
+                    .for_each(|object| self.follow(taker, object, command));
             }
             if size(self) == before {
                 return;
@@ -51,23 +69,32 @@ impl Naming {
             let uid = || object.uid().to_owned();
             self.reached.insert(uid());
             self.taken_along.extend(is_taken_along.then(uid));
-            self.only_shown.extend((is_marked || self.only_shown.contains(taker.uid())).then(uid));
+            self.only_shown
+                .extend((is_marked || self.only_shown.contains(taker.uid())).then(uid));
         }
     }
 
     fn stands_for(&self, crd: &Manifest, instance: &Manifest, command: &Command) -> bool {
-        let is_typed_out =
-            matches!(&command.targets, Targets::Named(all) if all.iter().any(|it| it.uid() == crd.uid()));
+        let is_typed_out = matches!(&command.targets, Targets::Named(all) if all.iter().any(|it| it.uid() == crd.uid()));
         let is_akin = |target: &Manifest| match instance.release() {
             Some(release) => target.release() == Some(release),
-            None => instance.home() == if target.kind() == "Namespace" { target.name() } else { target.home() },
+            None => {
+                instance.home()
+                    == if target.kind() == "Namespace" {
+                        target.name()
+                    } else {
+                        target.home()
+                    }
+            }
         };
         is_typed_out || (!instance.is_kept() && self.targets.iter().any(is_akin))
     }
 
     pub fn names(&self, object: &Manifest, command: &Command) -> bool {
-        let is_anothers = object.release().is_some_and(|it| it != RELEASE) && !self.taken_along.contains(object.uid());
-        let is_stranger = matches!(command.targets, Targets::Release) && (object.is_kept() || is_anothers);
+        let is_anothers = object.release().is_some_and(|it| it != RELEASE)
+            && !self.taken_along.contains(object.uid());
+        let is_stranger =
+            matches!(command.targets, Targets::Release) && (object.is_kept() || is_anothers);
         object.is_terminating()
             || self.only_shown.contains(object.uid())
             || (self.reached.contains(object.uid()) && !is_stranger)

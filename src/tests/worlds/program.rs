@@ -29,23 +29,48 @@ impl Program {
     pub fn new(line: &str) -> anyhow::Result<Self> {
         let cli = harness::parse(line)?;
         let request = options::request(&cli)?;
-        Ok(Self { mode: options::mode(&cli, &request)?, request })
+        Ok(Self {
+            mode: options::mode(&cli, &request)?,
+            request,
+        })
     }
 
     pub fn options(&self) -> &Options {
-        let (Mode::Fix(_, options) | Mode::Teardown(.., options)) = &self.mode else { panic!("it would not write") };
+        let (Mode::Fix(_, options) | Mode::Teardown(.., options)) = &self.mode else {
+            panic!("it would not write")
+        };
         options
     }
 
     pub fn plan_first(&self, world: &World) -> anyhow::Result<(Plan, Outset)> {
-        let (analysis, plan) = self.look(world, |fix, view| fix.plan_first(view), |it, view| it.plan_first(view))?;
+        let (analysis, plan) = self.look(
+            world,
+            |fix, view| fix.plan_first(view),
+            |it, view| it.plan_first(view),
+        )?;
         let release = analysis.release.as_ref().filter(|_| plan.ends_in_uninstall);
         let uninstall = release.map(|release| release.uninstall().render(&[]));
-        Ok((plan, Outset { stuck: analysis.failing(), uninstall }))
+        Ok((
+            plan,
+            Outset {
+                stuck: analysis.failing(),
+                uninstall,
+            },
+        ))
     }
 
-    pub fn replan(&self, world: &World, stuck: &[Obj], approval: &Approval, earlier: &Plan) -> anyhow::Result<Plan> {
-        self.look(world, |fix, view| fix.replan(view, stuck), |it, view| it.replan(view, approval, earlier))
+    pub fn replan(
+        &self,
+        world: &World,
+        stuck: &[Obj],
+        approval: &Approval,
+        earlier: &Plan,
+    ) -> anyhow::Result<Plan> {
+        self.look(
+            world,
+            |fix, view| fix.replan(view, stuck),
+            |it, view| it.replan(view, approval, earlier),
+        )
     }
 
     /// Makes passes until one has all the reads that it needs.
@@ -57,15 +82,28 @@ impl Program {
     ) -> anyhow::Result<T> {
         let (request, cluster) = (&self.request, cluster![world.objects().cloned()]);
         let (objects, now) = (cluster.objects(), Time::parse(&world.now()).unwrap());
-        let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(harness::discovery(&cluster)), now);
+        let mut snapshot =
+            Snapshot::new(Source::Cluster, Arc::new(harness::discovery(&cluster)), now);
         snapshot.default_namespace = Some(SHOP.into());
         for _ in 0..harness::MOST_PASSES {
             let view = View::new(&snapshot, Depth::Metadata);
             let planned = match &self.mode {
-                Mode::Fix(fix_policy, _) => fix(Fix { request, fix_policy }, &view)?,
-                Mode::Teardown(policy, fix_policy, _) => {
-                    teardown(Teardown { request, fix_policy, policy: *policy, caller: None }, &view)?
-                }
+                Mode::Fix(fix_policy, _) => fix(
+                    Fix {
+                        request,
+                        fix_policy,
+                    },
+                    &view,
+                )?,
+                Mode::Teardown(policy, fix_policy, _) => teardown(
+                    Teardown {
+                        request,
+                        fix_policy,
+                        policy: *policy,
+                        caller: None,
+                    },
+                    &view,
+                )?,
                 Mode::Report | Mode::Wait(_) => panic!("it would not write"),
             };
             let needs = view.needs();
@@ -75,7 +113,10 @@ impl Program {
             drop(view);
             for read in needs {
                 let (name, answer) = harness::answer(&cluster, &objects, &read);
-                snapshot.record(read, answer.unwrap_or_else(|refusal| panic!("{name}: {}", refusal.message)));
+                snapshot.record(
+                    read,
+                    answer.unwrap_or_else(|refusal| panic!("{name}: {}", refusal.message)),
+                );
             }
         }
         panic!("the reads never end");

@@ -48,11 +48,18 @@ impl World {
     }
 
     pub fn fate(&self, uid: &str) -> Fate {
-        self.get(uid).map_or(Fate::Gone, |it| if it.is_terminating() { Fate::Terminating } else { Fate::Live })
+        self.get(uid).map_or(Fate::Gone, |it| {
+            if it.is_terminating() {
+                Fate::Terminating
+            } else {
+                Fate::Live
+            }
+        })
     }
 
     pub fn helm_record(&self) -> Option<&Manifest> {
-        self.objects().find(|object| object.label("owner") == Some("helm"))
+        self.objects()
+            .find(|object| object.label("owner") == Some("helm"))
     }
 
     pub fn now(&self) -> String {
@@ -70,33 +77,50 @@ impl World {
     }
 
     pub fn add(&mut self, objects: impl IntoIterator<Item = Manifest>) {
-        self.objects.extend(objects.into_iter().map(|object| (object.uid().to_owned(), object)));
+        self.objects.extend(
+            objects
+                .into_iter()
+                .map(|object| (object.uid().to_owned(), object)),
+        );
     }
 
     /// Nothing can be made in a namespace, or of a CRD, that is being deleted.
     pub fn admits(&self, object: &Manifest) -> bool {
         let is_served = !matches!(object.kind(), "Widget" | "Gadget")
-            || self.of_kind(CRD).any(|crd| object.is_instance_of(crd) && !crd.is_terminating());
-        is_served && (object.home().is_empty() || self.fate(&format!("Namespace..{}", object.home())) == Fate::Live)
+            || self
+                .of_kind(CRD)
+                .any(|crd| object.is_instance_of(crd) && !crd.is_terminating());
+        is_served
+            && (object.home().is_empty()
+                || self.fate(&format!("Namespace..{}", object.home())) == Fate::Live)
     }
 
     /// Adds the object under a UID that nothing has had yet.
     pub fn create(&mut self, object: Manifest, by: &str) {
         let uid = self.fresh_name(object.uid());
-        let object = object.set("/metadata/uid", uid).set("/metadata/creationTimestamp", self.now());
+        let object = object
+            .set("/metadata/uid", uid)
+            .set("/metadata/creationTimestamp", self.now());
         self.tell(format!("{by} makes {}", object.describe()));
         self.add(object);
     }
 
-    /// An object that is Terminating goes with the edit that leaves nothing to hold it. A Pod waits for its kubelet.
+    /// An object that is Terminating goes with the edit that leaves nothing to hold it. A Pod waits
+    /// for its kubelet.
     pub fn edit(&mut self, uid: &str, change: impl FnOnce(Manifest) -> Manifest) {
-        let Some(object) = self.objects.remove(uid).map(change) else { return };
-        let is_stopping = object.0["metadata"]["deletionGracePeriodSeconds"].as_i64().is_some_and(|grace| grace > 0);
+        let Some(object) = self.objects.remove(uid).map(change) else {
+            return;
+        };
+        let is_stopping = object.0["metadata"]["deletionGracePeriodSeconds"]
+            .as_i64()
+            .is_some_and(|grace| grace > 0);
         if !object.is_terminating() || is_stopping || object.finalizers().next().is_some() {
             return self.add(object);
         }
         self.tell(format!("{uid} is gone"));
-        if object.text(RECLAIM_POLICY) == "Delete" && object.bound_to().is_some_and(|it| self.get(it).is_none()) {
+        if object.text(RECLAIM_POLICY) == "Delete"
+            && object.bound_to().is_some_and(|it| self.get(it).is_none())
+        {
             self.destroyed.insert(uid.to_owned());
         }
     }
@@ -116,22 +140,33 @@ impl World {
                 PropagationPolicy::Orphan => object.held_by(ORPHAN),
             };
             let is_namespace = object.kind() == "Namespace";
-            if is_namespace { object.set("/status/phase", "Terminating") } else { object }.deleted_ago(-clock)
+            if is_namespace {
+                object.set("/status/phase", "Terminating")
+            } else {
+                object
+            }
+            .deleted_ago(-clock)
         });
     }
 
     pub fn stop_pod(&mut self, uid: &str) {
-        self.edit(uid, |pod| pod.set("/metadata/deletionGracePeriodSeconds", 0));
+        self.edit(uid, |pod| {
+            pod.set("/metadata/deletionGracePeriodSeconds", 0)
+        });
     }
 
     pub fn remove_finalizer(&mut self, uid: &str, finalizer: &str, by: &str) {
         self.tell(format!("{by} removes {finalizer} from {uid}"));
-        self.drop_items(uid, &["/metadata/finalizers", "/spec/finalizers"], |name| name == finalizer);
+        self.drop_items(uid, &["/metadata/finalizers", "/spec/finalizers"], |name| {
+            name == finalizer
+        });
     }
 
     pub fn remove_owner(&mut self, uid: &str, owner: &str) {
         self.tell(format!("{uid} is no longer owned by {owner}"));
-        self.drop_items(uid, &["/metadata/ownerReferences"], |reference| reference["uid"] == owner);
+        self.drop_items(uid, &["/metadata/ownerReferences"], |reference| {
+            reference["uid"] == owner
+        });
     }
 
     fn drop_items(&mut self, uid: &str, lists: &[&str], is_dropped: impl Fn(&Value) -> bool) {
@@ -147,13 +182,22 @@ impl World {
 
     /// Helm sends all its deletes at once.
     pub fn helm_uninstall(&mut self, command: &str) {
-        let is_given = |policy: &PropagationPolicy| command.contains(&format!("--cascade={policy}"));
+        let is_given =
+            |policy: &PropagationPolicy| command.contains(&format!("--cascade={policy}"));
         let policy = [PropagationPolicy::Foreground, PropagationPolicy::Orphan]
             .into_iter()
             .find(is_given)
             .unwrap_or(PropagationPolicy::Background);
-        let Some(record) = self.helm_record() else { return };
-        let listed: Vec<Manifest> = self.objects().filter(|object| record.uninstalls(object)).cloned().collect();
-        listed.iter().for_each(|object| self.delete(object.uid(), policy, "HELM"));
+        let Some(record) = self.helm_record() else {
+            return;
+        };
+        let listed: Vec<Manifest> = self
+            .objects()
+            .filter(|object| record.uninstalls(object))
+            .cloned()
+            .collect();
+        listed
+            .iter()
+            .for_each(|object| self.delete(object.uid(), policy, "HELM"));
     }
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::support::{Api, eventually_some, items, name_of, text};
 
-/// A consistent list of a quiet type can wait 100 ms for the server's cache, so many are asked for at once.
+/// A consistent list of a quiet type can wait 100 ms for the server's cache, so many are asked for
+/// at once.
 const THREADS: usize = 32;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// The kinds whose spec names an object that they go with.
@@ -27,7 +28,12 @@ pub struct Address {
 
 impl Address {
     pub fn new(group: &str, resource: &str, namespace: &str, name: &str) -> Self {
-        Self { group: group.into(), resource: resource.into(), namespace: namespace.into(), name: name.into() }
+        Self {
+            group: group.into(),
+            resource: resource.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// The name of the CRD that would define its type.
@@ -43,7 +49,8 @@ pub struct Entry {
     pub is_live: bool,
     /// By UID.
     pub owners: Vec<String>,
-    /// What it goes with though no ownerReference says so, such as a volume's claim or a Pod's Node.
+    /// What it goes with though no ownerReference says so, such as a volume's claim or a Pod's
+    /// Node.
     pub anchor: Option<Address>,
 }
 
@@ -100,14 +107,26 @@ impl Census {
         let types = [built_in_types(api), &custom_types(api)].concat();
         let lists: Vec<_> = thread::scope(|scope| {
             let shares = types.chunks(types.len().div_ceil(THREADS));
-            let threads: Vec<_> =
-                shares.map(|share| scope.spawn(|| share.iter().map(|it| it.list(api)).collect::<Vec<_>>())).collect();
-            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+            let threads: Vec<_> = shares
+                .map(|share| {
+                    scope.spawn(|| share.iter().map(|it| it.list(api)).collect::<Vec<_>>())
+                })
+                .collect();
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap())
+                .collect()
         });
-        let mut census = Self { entries: HashMap::new(), uids: HashMap::new(), unreadable: HashSet::new() };
+        let mut census = Self {
+            entries: HashMap::new(),
+            uids: HashMap::new(),
+            unreadable: HashSet::new(),
+        };
         for (of, list) in types.iter().zip(lists) {
             if list.is_none() {
-                census.unreadable.insert(format!("{}.{}", of.resource, of.group));
+                census
+                    .unreadable
+                    .insert(format!("{}.{}", of.resource, of.group));
             }
             for entry in list.into_iter().flatten() {
                 census.uids.insert(entry.address.clone(), entry.uid.clone());
@@ -136,18 +155,35 @@ impl Type {
         if self.is_custom {
             return self.try_list(api);
         }
-        Some(eventually_some(&format!("{} can be listed", self.resource), || self.try_list(api)))
+        Some(eventually_some(
+            &format!("{} can be listed", self.resource),
+            || self.try_list(api),
+        ))
     }
 
     fn try_list(&self, api: &Api) -> Option<Vec<Entry>> {
         let is_whole = !self.is_custom && LISTED_WHOLE.contains(&self.kind.as_str());
-        // With a limit, the server reads etcd while its cache of a new type is not ready. Without one, it answers 429.
-        let path = format!("{}/{}?limit=1000000&timeout=20s", root(&self.group, &self.version), self.resource);
-        let request =
-            http::Request::get(path).header("Accept", if is_whole { "application/json" } else { METADATA_ONLY });
+        // With a limit, the server reads etcd while its cache of a new type is not ready. Without
+        // one, it answers 429.
+        let path = format!(
+            "{}/{}?limit=1000000&timeout=20s",
+            root(&self.group, &self.version),
+            self.resource
+        );
+        let request = http::Request::get(path).header(
+            "Accept",
+            if is_whole {
+                "application/json"
+            } else {
+                METADATA_ONLY
+            },
+        );
         let response = api.try_exchange(request.body(Bytes::new()).unwrap()).ok()?;
         let listed = match response.status().as_u16() {
-            200 => serde_json::from_slice::<List>(response.body()).unwrap().items.unwrap_or_default(),
+            200 => serde_json::from_slice::<List>(response.body())
+                .unwrap()
+                .items
+                .unwrap_or_default(),
             // Its CRD has just gone.
             404 => Vec::new(),
             _ => return None,
@@ -156,19 +192,39 @@ impl Type {
     }
 
     fn entry(&self, Item { metadata, spec }: Item) -> Entry {
-        let named = |resource: &str, to: Value| Address::new("", resource, text(&to["namespace"]), text(&to["name"]));
+        let named = |resource: &str, to: Value| {
+            Address::new("", resource, text(&to["namespace"]), text(&to["name"]))
+        };
         let anchor = match self.kind.as_str() {
-            "Pod" => spec.node_name.map(|node| Address::new("", "nodes", "", &node)),
-            "PersistentVolume" => spec.claim_ref.map(|claim| named("persistentvolumeclaims", claim)),
+            "Pod" => spec
+                .node_name
+                .map(|node| Address::new("", "nodes", "", &node)),
+            "PersistentVolume" => spec
+                .claim_ref
+                .map(|claim| named("persistentvolumeclaims", claim)),
             "IPAddress" => spec.parent_ref.map(|service| named("services", service)),
-            "Endpoints" => Some(Address::new("", "services", &metadata.namespace, &metadata.name)),
+            "Endpoints" => Some(Address::new(
+                "",
+                "services",
+                &metadata.namespace,
+                &metadata.name,
+            )),
             _ => None,
         };
         Entry {
             kind: self.kind.clone(),
-            address: Address::new(&self.group, &self.resource, &metadata.namespace, &metadata.name),
+            address: Address::new(
+                &self.group,
+                &self.resource,
+                &metadata.namespace,
+                &metadata.name,
+            ),
             is_live: metadata.deletion_timestamp.is_none(),
-            owners: metadata.owner_references.iter().map(|owner| text(&owner["uid"]).to_owned()).collect(),
+            owners: metadata
+                .owner_references
+                .iter()
+                .map(|owner| text(&owner["uid"]).to_owned())
+                .collect(),
             anchor,
             uid: metadata.uid,
         }
@@ -176,7 +232,11 @@ impl Type {
 }
 
 fn root(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
+    if group.is_empty() {
+        format!("/api/{version}")
+    } else {
+        format!("/apis/{group}/{version}")
+    }
 }
 
 /// All control planes of a test process are of one version, so one discovery serves them all.
@@ -186,10 +246,17 @@ fn built_in_types(api: &Api) -> &'static [Type] {
         let built_in = "labelSelector=kube-aggregator.kubernetes.io/automanaged=onstart";
         // By group and resource, as several versions may serve the same objects.
         let mut types = BTreeMap::new();
-        for service in api.try_list("apiregistration.k8s.io/v1", "APIService", "", built_in).unwrap() {
+        for service in api
+            .try_list("apiregistration.k8s.io/v1", "APIService", "", built_in)
+            .unwrap()
+        {
             let (version, group) = name_of(&service).split_once('.').unwrap();
-            for served in items(&api.try_request("GET", &root(group, version), None).unwrap()["resources"]) {
-                let can_go = ["list", "delete"].iter().all(|verb| items(&served["verbs"]).contains(&(*verb).into()));
+            for served in
+                items(&api.try_request("GET", &root(group, version), None).unwrap()["resources"])
+            {
+                let can_go = ["list", "delete"]
+                    .iter()
+                    .all(|verb| items(&served["verbs"]).contains(&(*verb).into()));
                 if can_go && served["kind"] != "Event" {
                     let found = Type {
                         group: group.into(),
@@ -210,7 +277,9 @@ fn custom_types(api: &Api) -> Vec<Type> {
     let type_of = |crd: &Value| {
         let spec = &crd["spec"];
         // The storage version is the least likely to need a converter.
-        let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
+        let served = items(&spec["versions"])
+            .iter()
+            .filter(|version| version["served"] == true);
         let version = served.max_by_key(|version| version["storage"] == true)?;
         Some(Type {
             group: text(&spec["group"]).into(),
@@ -220,5 +289,8 @@ fn custom_types(api: &Api) -> Vec<Type> {
             is_custom: true,
         })
     };
-    api.list("apiextensions.k8s.io/v1", "CustomResourceDefinition", "").iter().filter_map(type_of).collect()
+    api.list("apiextensions.k8s.io/v1", "CustomResourceDefinition", "")
+        .iter()
+        .filter_map(type_of)
+        .collect()
 }

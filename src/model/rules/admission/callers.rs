@@ -1,4 +1,5 @@
-//! Reads the CEL that asks who sends a request, where it is plain. All other CEL is left to the server.
+//! Reads the CEL that asks who sends a request, where it is plain. All other CEL is left to the
+//! server.
 
 use crate::api::{Depth, Type};
 use crate::model::Context;
@@ -19,20 +20,39 @@ pub struct KubernetesUser {
 
 /// The users that a sender may be. Empty if that is not known.
 pub fn users(context: &Context<'_>, sender: Sender) -> Vec<KubernetesUser> {
-    let user = |name: &str, groups| KubernetesUser { name: name.to_owned(), is_prefix: false, groups };
+    let user = |name: &str, groups| KubernetesUser {
+        name: name.to_owned(),
+        is_prefix: false,
+        groups,
+    };
     match sender {
         Sender::Caller | Sender::ThirdParty => Vec::new(),
         Sender::ApiServer => vec![user("system:apiserver", &["system:masters"])],
-        Sender::Kubelet => vec![KubernetesUser { is_prefix: true, ..user("system:node:", &["system:nodes"]) }],
+        Sender::Kubelet => vec![KubernetesUser {
+            is_prefix: true,
+            ..user("system:node:", &["system:nodes"])
+        }],
         Sender::Controller(account) => {
             let own = user(
                 &format!("system:serviceaccount:kube-system:{account}"),
-                &["system:serviceaccounts", "system:serviceaccounts:kube-system"],
+                &[
+                    "system:serviceaccounts",
+                    "system:serviceaccounts:kube-system",
+                ],
             );
             let shared = user("system:kube-controller-manager", &[]);
             // The ServiceAccount exists only with `--use-service-account-credentials`.
             let name = Filter::Name(account.into());
-            match context.view.list_at(Type::SERVICE_ACCOUNT, Some("kube-system"), name, Depth::Metadata).complete() {
+            match context
+                .view
+                .list_at(
+                    Type::SERVICE_ACCOUNT,
+                    Some("kube-system"),
+                    name,
+                    Depth::Metadata,
+                )
+                .complete()
+            {
                 Ok(found) if found.is_empty() => vec![shared],
                 Ok(_) => vec![own],
                 Err(_) => vec![own, shared],
@@ -41,7 +61,8 @@ pub fn users(context: &Context<'_>, sender: Sender) -> Vec<KubernetesUser> {
     }
 }
 
-/// The expression's value, if it is the same for all of these users, whatever else the request holds.
+/// The expression's value, if it is the same for all of these users, whatever else the request
+/// holds.
 pub fn value_for(users: &[KubernetesUser], expression: &str) -> Option<bool> {
     let mut values = users.iter().map(|user| user.evaluate(expression));
     let first = (expression.len() <= LONGEST_EXPRESSION).then(|| values.next())???;
@@ -60,7 +81,8 @@ impl KubernetesUser {
             }
         }
         // `!` binds tighter than a comparison.
-        let is_comparison = |operator| outside_brackets(expression, operator).is_none_or(|sides| sides.len() > 1);
+        let is_comparison =
+            |operator| outside_brackets(expression, operator).is_none_or(|sides| sides.len() > 1);
         if ["==", "!=", " in "].into_iter().any(is_comparison) {
             return self.compare(expression);
         }
@@ -69,7 +91,9 @@ impl KubernetesUser {
             None => match expression.strip_prefix('(') {
                 Some(inner) => self.evaluate(inner.strip_suffix(')')?),
                 None => {
-                    let argument = expression.strip_prefix(USERNAME)?.strip_prefix(".startsWith(")?;
+                    let argument = expression
+                        .strip_prefix(USERNAME)?
+                        .strip_prefix(".startsWith(")?;
                     self.starts_with(literal(argument.strip_suffix(')')?)?)
                 }
             },
@@ -82,13 +106,19 @@ impl KubernetesUser {
             // A certificate can add groups of any other name.
             let is_fixed = group.starts_with("system:serviceaccounts") || group == "system:nodes";
             let is_member = group == "system:authenticated" || self.groups.contains(&group);
-            return (is_member || is_fixed || self.name.starts_with("system:serviceaccount:")).then_some(is_member);
+            return (is_member || is_fixed || self.name.starts_with("system:serviceaccount:"))
+                .then_some(is_member);
         }
-        match comparison.strip_prefix(USERNAME)?.trim_start().split_at_checked(2)? {
+        match comparison
+            .strip_prefix(USERNAME)?
+            .trim_start()
+            .split_at_checked(2)?
+        {
             ("==", name) => self.is(literal(name)?),
             ("!=", name) => self.is(literal(name)?).map(|value| !value),
             ("in", list) => {
-                let names = outside_brackets(list.trim().strip_prefix('[')?.strip_suffix(']')?, ",")?;
+                let names =
+                    outside_brackets(list.trim().strip_prefix('[')?.strip_suffix(']')?, ",")?;
                 fold(names.into_iter().map(|name| self.is(literal(name)?)), true)
             }
             _ => None,
@@ -100,22 +130,33 @@ impl KubernetesUser {
     }
 
     fn starts_with(&self, start: &str) -> Option<bool> {
-        if self.name.starts_with(start) { Some(true) } else { self.is(start) }
+        if self.name.starts_with(start) {
+            Some(true)
+        } else {
+            self.is(start)
+        }
     }
 }
 
 /// CEL's `||` and `&&`: one term with the value that `decides` is enough, whatever the others are.
 fn fold(values: impl Iterator<Item = Option<bool>>, decides: bool) -> Option<bool> {
     let values: Vec<_> = values.collect();
-    if values.contains(&Some(decides)) { Some(decides) } else { (!values.contains(&None)).then_some(!decides) }
+    if values.contains(&Some(decides)) {
+        Some(decides)
+    } else {
+        (!values.contains(&None)).then_some(!decides)
+    }
 }
 
 fn literal(text: &str) -> Option<&str> {
-    let inner = ['\'', '"'].into_iter().find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote))?;
+    let inner = ['\'', '"']
+        .into_iter()
+        .find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote))?;
     (!inner.contains(['\'', '"'])).then_some(inner)
 }
 
-/// Splits at each `separator` outside brackets and strings. `None` for escapes, comments and unbalanced brackets.
+/// Splits at each `separator` outside brackets and strings. `None` for escapes, comments and
+/// unbalanced brackets.
 fn outside_brackets<'t>(text: &'t str, separator: &str) -> Option<Vec<&'t str>> {
     let (mut parts, mut start, mut depth, mut quote) = (Vec::new(), 0, 0_u32, None);
     for (place, character) in text.char_indices() {
@@ -143,7 +184,11 @@ mod tests {
     use super::*;
 
     fn kubelet() -> [KubernetesUser; 1] {
-        [KubernetesUser { name: "system:node:".into(), is_prefix: true, groups: &["system:nodes"] }]
+        [KubernetesUser {
+            name: "system:node:".into(),
+            is_prefix: true,
+            groups: &["system:nodes"],
+        }]
     }
 
     #[test]
@@ -157,7 +202,10 @@ mod tests {
             ("NAME in ['a', 'b']", Some(false)),
             ("!('system:nodes' in request.userInfo.groups)", Some(false)),
             ("'admins' in request.userInfo.groups", None),
-            ("object.size > 1 || (NAME.startsWith('system:') && NAME != 'a')", Some(true)),
+            (
+                "object.size > 1 || (NAME.startsWith('system:') && NAME != 'a')",
+                Some(true),
+            ),
             ("object.size > 1 && NAME.startsWith('system:')", None),
             ("(object.size > 1) && (NAME == 'a')", Some(false)),
             ("object.name == 'a || NAME != \"b\"'", None),
@@ -165,7 +213,11 @@ mod tests {
             ("NAME.startsWith('system:') == false", None),
         ];
         for (expression, value) in cases {
-            assert_eq!(value_for(&kubelet(), &expression.replace("NAME", USERNAME)), value, "{expression}");
+            assert_eq!(
+                value_for(&kubelet(), &expression.replace("NAME", USERNAME)),
+                value,
+                "{expression}"
+            );
         }
     }
 

@@ -34,11 +34,33 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::MUTATING_WEBHOOKS, WEBHOOK),
     Fields::of(
         Type::POLICY,
-        &["/spec/matchConstraints", "/spec/matchConditions", "/spec/validations/*/expression", "/spec/variables"],
+        &[
+            "/spec/matchConstraints",
+            "/spec/matchConditions",
+            "/spec/validations/*/expression",
+            "/spec/variables",
+        ],
     ),
-    Fields::of(Type::POLICY_BINDING, &["/spec/policyName", "/spec/validationActions", "/spec/matchResources"]),
-    Fields::of(Type::MUTATING_POLICY, &["/spec/matchConstraints", "/spec/matchConditions", "/spec/variables"]),
-    Fields::of(Type::MUTATING_POLICY_BINDING, &["/spec/policyName", "/spec/matchResources"]),
+    Fields::of(
+        Type::POLICY_BINDING,
+        &[
+            "/spec/policyName",
+            "/spec/validationActions",
+            "/spec/matchResources",
+        ],
+    ),
+    Fields::of(
+        Type::MUTATING_POLICY,
+        &[
+            "/spec/matchConstraints",
+            "/spec/matchConditions",
+            "/spec/variables",
+        ],
+    ),
+    Fields::of(
+        Type::MUTATING_POLICY_BINDING,
+        &["/spec/policyName", "/spec/matchResources"],
+    ),
 ];
 
 /// One webhook of a configuration, or a policy.
@@ -78,8 +100,16 @@ pub enum Callers {
 impl Callers {
     fn of(spec: &Value) -> Self {
         let lists = ["/matchConditions", "/validations", "/variables"].map(|list| spec.list(list));
-        let mentions = |word| lists.into_iter().flatten().any(|entry| entry.text("/expression").contains(word));
-        match (mentions("userInfo") || mentions("authorizer"), mentions("system:")) {
+        let mentions = |word| {
+            lists
+                .into_iter()
+                .flatten()
+                .any(|entry| entry.text("/expression").contains(word))
+        };
+        match (
+            mentions("userInfo") || mentions("authorizer"),
+            mentions("system:"),
+        ) {
             (false, _) => Self::Alike,
             (true, false) => Self::Apart,
             (true, true) => Self::Controllers,
@@ -110,22 +140,46 @@ impl Hooks {
                 all.push(AdmissionHook::webhook(all.len(), configuration, entry));
             }
         }
-        for (kind, bound_by) in
-            [(Type::MUTATING_POLICY, Type::MUTATING_POLICY_BINDING), (Type::POLICY, Type::POLICY_BINDING)]
-        {
+        for (kind, bound_by) in [
+            (Type::MUTATING_POLICY, Type::MUTATING_POLICY_BINDING),
+            (Type::POLICY, Type::POLICY_BINDING),
+        ] {
             let policies = list(kind);
-            let bindings = if policies.is_empty() { Vec::new() } else { list(bound_by) };
+            let bindings = if policies.is_empty() {
+                Vec::new()
+            } else {
+                list(bound_by)
+            };
             for policy in &policies {
                 all.push(AdmissionHook::policy(all.len(), policy, &bindings));
             }
         }
-        Self { all, unseen, coverage: RefCell::default() }
+        Self {
+            all,
+            unseen,
+            coverage: RefCell::default(),
+        }
     }
 
     /// The hooks whose rules cover this call on some objects of the type.
-    pub fn covering(&self, resource: &Arc<Resource>, call: ApiCall) -> impl Iterator<Item = &AdmissionHook> + use<'_> {
-        let find = || self.all.iter().filter(|hook| hook.covers(resource, call)).map(|hook| hook.number).collect();
-        let numbers = self.coverage.borrow_mut().entry((resource.clone(), call)).or_insert_with(find).clone();
+    pub fn covering(
+        &self,
+        resource: &Arc<Resource>,
+        call: ApiCall,
+    ) -> impl Iterator<Item = &AdmissionHook> + use<'_> {
+        let find = || {
+            self.all
+                .iter()
+                .filter(|hook| hook.covers(resource, call))
+                .map(|hook| hook.number)
+                .collect()
+        };
+        let numbers = self
+            .coverage
+            .borrow_mut()
+            .entry((resource.clone(), call))
+            .or_insert_with(find)
+            .clone();
         (0..numbers.len()).map(move |place| &self.all[numbers[place]])
     }
 
@@ -146,7 +200,9 @@ impl Hooks {
 }
 
 fn expressions<'v>(list: impl IntoIterator<Item = &'v Value>) -> Vec<String> {
-    list.into_iter().map(|entry| entry.text("/expression").to_owned()).collect()
+    list.into_iter()
+        .map(|entry| entry.text("/expression").to_owned())
+        .collect()
 }
 
 impl AdmissionHook {
@@ -162,7 +218,9 @@ impl AdmissionHook {
             serving: OnceCell::new(),
             fails_closed: entry.text("/failurePolicy") != "Ignore",
             bypassed: marker::bypassed(entry).map(Name::from).collect(),
-            conditions: expressions(conditions.filter(|condition| marker::bypass_expiry(condition).is_none())),
+            conditions: expressions(
+                conditions.filter(|condition| marker::bypass_expiry(condition).is_none()),
+            ),
             validations: Vec::new(),
             callers: Callers::of(entry),
         }
@@ -171,12 +229,18 @@ impl AdmissionHook {
     fn policy(number: usize, policy: &Obj, bindings: &[Obj]) -> Self {
         let spec = policy.body().at("/spec");
         let own = bindings.iter().map(|binding| binding.body().at("/spec"));
-        let enforcing = own.filter(|binding| binding.text("/policyName") == policy.name).filter_map(|binding| {
-            let parameters = Parameters::required(spec, binding);
-            let denies = binding.texts("/validationActions").any(|action| action == "Deny");
-            (denies || policy.is(Type::MUTATING_POLICY))
-                .then(|| Binding { matches: Match::read(binding.at("/matchResources"), "/resourceRules"), parameters })
-        });
+        let enforcing = own
+            .filter(|binding| binding.text("/policyName") == policy.name)
+            .filter_map(|binding| {
+                let parameters = Parameters::required(spec, binding);
+                let denies = binding
+                    .texts("/validationActions")
+                    .any(|action| action == "Deny");
+                (denies || policy.is(Type::MUTATING_POLICY)).then(|| Binding {
+                    matches: Match::read(binding.at("/matchResources"), "/resourceRules"),
+                    parameters,
+                })
+            });
         Self {
             number,
             configuration: policy.clone(),
@@ -198,15 +262,18 @@ impl AdmissionHook {
     }
 
     pub fn mutates(&self) -> bool {
-        self.configuration.is_any(&[Type::MUTATING_WEBHOOKS, Type::MUTATING_POLICY])
+        self.configuration
+            .is_any(&[Type::MUTATING_WEBHOOKS, Type::MUTATING_POLICY])
     }
 
     pub fn serving(&self, context: &Context<'_>) -> &Serving {
-        self.serving.get_or_init(|| context.serving(&self.configuration, &self.service))
+        self.serving
+            .get_or_init(|| context.serving(&self.configuration, &self.service))
     }
 
     fn covers(&self, resource: &Resource, call: ApiCall) -> bool {
-        // So that a cluster can always be rescued, no webhook guards admission's types, and no policy guards policies.
+        // So that a cluster can always be rescued, no webhook guards admission's types, and no
+        // policy guards policies.
         let is_webhooks = Type::WEBHOOKS.iter().any(|kind| resource.is(*kind));
         let is_exempt = resource.group == Type::POLICY.group && !(self.is_policy() && is_webhooks);
         // A delete has no object for a policy to change.
@@ -214,10 +281,19 @@ impl AdmissionHook {
         !is_exempt && !is_idle && self.matches.covers(resource, call)
     }
 
-    fn bindings_of(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> impl Iterator<Item = &Binding> {
-        self.bindings.iter().flatten().filter(move |Binding { matches, .. }| {
-            (matches.rules.is_empty() || matches.lists(object, call)) && matches.selects(context, object, call)
-        })
+    fn bindings_of(
+        &self,
+        context: &Context<'_>,
+        object: &Object,
+        call: ApiCall,
+    ) -> impl Iterator<Item = &Binding> {
+        self.bindings
+            .iter()
+            .flatten()
+            .filter(move |Binding { matches, .. }| {
+                (matches.rules.is_empty() || matches.lists(object, call))
+                    && matches.selects(context, object, call)
+            })
     }
 
     /// The parameters without which this policy refuses the request.
@@ -227,7 +303,8 @@ impl AdmissionHook {
         object: &Object,
         call: ApiCall,
     ) -> impl Iterator<Item = &Parameters> {
-        self.bindings_of(context, object, call).filter_map(|binding| binding.parameters.as_ref())
+        self.bindings_of(context, object, call)
+            .filter_map(|binding| binding.parameters.as_ref())
     }
 
     /// Whether the server looks up the object's namespace for a hook that covers the request: for a
@@ -236,7 +313,8 @@ impl AdmissionHook {
         self.matches.names(object, call)
             && self.matches.selects_object(object, call)
             && if self.is_policy() {
-                self.matches.selects(context, object, call) && self.bindings_of(context, object, call).next().is_some()
+                self.matches.selects(context, object, call)
+                    && self.bindings_of(context, object, call).next().is_some()
             } else {
                 !self.matches.namespaces.is_empty()
             }
@@ -246,19 +324,34 @@ impl AdmissionHook {
     pub fn spares(&self, users: &[KubernetesUser]) -> bool {
         let passes = |validation: &String| value_for(users, validation) == Some(true);
         self.callers != Callers::Alike
-            && (self.conditions.iter().any(|condition| value_for(users, condition) == Some(false))
+            && (self
+                .conditions
+                .iter()
+                .any(|condition| value_for(users, condition) == Some(false))
                 || (!self.validations.is_empty() && self.validations.iter().all(passes)))
     }
 
     /// Whether its CEL plainly refuses these users.
     pub fn refuses(&self, users: &[KubernetesUser]) -> bool {
-        self.validations.iter().any(|validation| value_for(users, validation) == Some(false))
-            && self.conditions.iter().all(|condition| value_for(users, condition) == Some(true))
+        self.validations
+            .iter()
+            .any(|validation| value_for(users, validation) == Some(false))
+            && self
+                .conditions
+                .iter()
+                .all(|condition| value_for(users, condition) == Some(true))
     }
 
     /// Whether the simulation has deleted it, or lets this object past it.
     pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
-        let bypass = || Repair::Bypassed(self.configuration.clone(), self.name.clone(), object.uid.clone());
-        simulation.is_gone(&self.configuration) || (simulation.has_repairs() && simulation.has(&bypass()))
+        let bypass = || {
+            Repair::Bypassed(
+                self.configuration.clone(),
+                self.name.clone(),
+                object.uid.clone(),
+            )
+        };
+        simulation.is_gone(&self.configuration)
+            || (simulation.has_repairs() && simulation.has(&bypass()))
     }
 }

@@ -30,7 +30,9 @@ impl Match {
     }
 
     pub fn covers(&self, resource: &Resource, call: ApiCall) -> bool {
-        self.rules.iter().any(|rule| self.rule_covers(rule, resource, call))
+        self.rules
+            .iter()
+            .any(|rule| self.rule_covers(rule, resource, call))
     }
 
     pub fn lists(&self, object: &Object, call: ApiCall) -> bool {
@@ -48,7 +50,10 @@ impl Match {
 
     /// Mirrors `MatchNamespaceSelector` and `MatchObjectSelector`.
     pub fn selects(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> bool {
-        let in_namespace = || match object.namespace().map(|name| (name, context.namespace(name))) {
+        let in_namespace = || match object
+            .namespace()
+            .map(|name| (name, context.namespace(name)))
+        {
             _ if object.is(Type::NAMESPACE) => self.namespaces.matches(&object.labels),
             Some((_, Ok(Some(namespace)))) => self.namespaces.matches(&namespace.labels),
             // A namespace that is made anew for a ghost has this label and no other.
@@ -68,18 +73,34 @@ impl Match {
     }
 
     /// Mirrors `rules.Matcher`.
-    fn rule_covers(&self, rule: &NamedRuleWithOperations, resource: &Resource, call: ApiCall) -> bool {
+    fn rule_covers(
+        &self,
+        rule: &NamedRuleWithOperations,
+        resource: &Resource,
+        call: ApiCall,
+    ) -> bool {
         let lists = |list: &Option<Vec<String>>, wanted: &str| {
-            list.iter().flatten().any(|listed| listed == "*" || listed == wanted)
+            list.iter()
+                .flatten()
+                .any(|listed| listed == "*" || listed == wanted)
         };
         let names_resource = |listed: &String| {
             let (name, subresource) = listed.split_once('/').unwrap_or((listed, ""));
-            (name == "*" || name == resource.plural) && (subresource == "*" || subresource == call.subresource())
+            (name == "*" || name == resource.plural)
+                && (subresource == "*" || subresource == call.subresource())
         };
         lists(&rule.api_groups, &resource.group)
-            && lists(&rule.operations, if call.is_delete() { "DELETE" } else { "UPDATE" })
+            && lists(
+                &rule.operations,
+                if call.is_delete() { "DELETE" } else { "UPDATE" },
+            )
             && rule.resources.iter().flatten().any(names_resource)
             && (!self.is_exact || lists(&rule.api_versions, &resource.version))
-            && rule.scope.as_deref() != Some(if resource.namespaced { "Cluster" } else { "Namespaced" })
+            && rule.scope.as_deref()
+                != Some(if resource.namespaced {
+                    "Cluster"
+                } else {
+                    "Namespaced"
+                })
     }
 }

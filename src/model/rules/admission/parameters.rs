@@ -1,4 +1,5 @@
-//! A policy's parameters. A binding that denies where it finds none makes them a prerequisite of every request.
+//! A policy's parameters. A binding that denies where it finds none makes them a prerequisite of
+//! every request.
 
 use serde_json::Value;
 
@@ -28,30 +29,50 @@ impl Parameters {
     /// `None` if a request passes without them. `policy` and `binding` are the two specs.
     pub fn required(policy: &Value, binding: &Value) -> Option<Self> {
         let reference = binding.at("/paramRef");
-        let denies = reference.text("/parameterNotFoundAction") == "Deny" && policy.text("/failurePolicy") != "Ignore";
+        let denies = reference.text("/parameterNotFoundAction") == "Deny"
+            && policy.text("/failurePolicy") != "Ignore";
         let by_labels = || Filter::Labels(Selector::from_json(reference.at("/selector")));
         Some(Self {
-            kind: policy.some_text("/paramKind/kind").filter(|_| denies)?.into(),
+            kind: policy
+                .some_text("/paramKind/kind")
+                .filter(|_| denies)?
+                .into(),
             api_version: policy.text("/paramKind/apiVersion").into(),
             namespace: reference.some_text("/namespace").map(Name::from),
-            filter: reference.some_text("/name").map_or_else(by_labels, |name| Filter::Name(name.into())),
+            filter: reference
+                .some_text("/name")
+                .map_or_else(by_labels, |name| Filter::Name(name.into())),
         })
     }
 
     /// Whether a saved snapshot can tell that a policy has none.
     pub fn are_kept(context: &Context<'_>, policy: &Object) -> Seen<()> {
         let declared = FIELDS.iter().flat_map(|fields| fields.each());
-        context.view.require(policy, declared.filter(|Field { of, .. }| of.includes(policy)).map(|field| field.path))
+        context.view.require(
+            policy,
+            declared
+                .filter(|Field { of, .. }| of.includes(policy))
+                .map(|field| field.path),
+        )
     }
 
     /// Mirrors `CollectParams`, for a request on this object.
     pub fn of(&self, context: &Context<'_>, object: &Object) -> Seen<Vec<Obj>> {
         let namespace = self.namespace.as_deref().or(object.namespace());
-        let resource = context.view.discovery().by_kind(&self.api_version, &self.kind);
-        let Some(resource) = resource.filter(|resource| !resource.namespaced || namespace.is_some()) else {
+        let resource = context
+            .view
+            .discovery()
+            .by_kind(&self.api_version, &self.kind);
+        let Some(resource) =
+            resource.filter(|resource| !resource.namespaced || namespace.is_some())
+        else {
             return Ok(Vec::new());
         };
         let query = Query::new(resource, namespace, self.filter.clone());
-        context.view.query_any_version(&query, Depth::Cached, Want::Objects).0.complete()
+        context
+            .view
+            .query_any_version(&query, Depth::Cached, Want::Objects)
+            .0
+            .complete()
     }
 }

@@ -1,4 +1,5 @@
-//! Asks the server, by dry run, whether a request would pass. Objects that are alike share a few probes.
+//! Asks the server, by dry run, whether a request would pass. Objects that are alike share a few
+//! probes.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -56,7 +57,9 @@ impl DryRunClass {
     }
 }
 
-const PASSED: Probed = Probed::Passed { restored: Vec::new() };
+const PASSED: Probed = Probed::Passed {
+    restored: Vec::new(),
+};
 
 fn probe_of(object: &Object, attempt: DryRunRequest) -> DryRunProbe {
     DryRunProbe {
@@ -77,8 +80,13 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook])
     }
     let likeness = |trial| DryRunClass::of(request, hooks, trial);
     let own = probe_of(object, attempt(request));
-    let mut budget = if hooks.is_empty() { SAMPLES_OTHERWISE } else { SAMPLES_IF_MATCHED };
-    // Past the budget, one dry run on the whole collection still shows whether any delete is refused.
+    let mut budget = if hooks.is_empty() {
+        SAMPLES_OTHERWISE
+    } else {
+        SAMPLES_IF_MATCHED
+    };
+    // Past the budget, one dry run on the whole collection still shows whether any delete is
+    // refused.
     let is_crowd = || {
         own.attempt == DryRunRequest::Delete
             && own.namespace.is_some()
@@ -87,27 +95,47 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook])
     };
     let mut collection_refusal = None;
     if is_sweep || is_crowd() {
-        match sample(context, likeness(Trial::Collection), DryRunProbe { name: None, ..own.clone() }, MOST_COLLECTIONS)
-        {
-            Ok(Probed::Refused(failure)) if matches!(AdmissionRefusal::of(&failure), AdmissionRefusal::Outage(_)) => {
+        match sample(
+            context,
+            likeness(Trial::Collection),
+            DryRunProbe {
+                name: None,
+                ..own.clone()
+            },
+            MOST_COLLECTIONS,
+        ) {
+            Ok(Probed::Refused(failure))
+                if matches!(AdmissionRefusal::of(&failure), AdmissionRefusal::Outage(_)) =>
+            {
                 budget = 1
             }
-            Ok(Probed::Refused(failure)) => (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure)),
-            Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(NotAvailable::Pending))) => return answer,
+            Ok(Probed::Refused(failure)) => {
+                (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure))
+            }
+            Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(NotAvailable::Pending))) => {
+                return answer;
+            }
             Ok(Probed::Unavailable(_)) | Err(_) => {}
         }
     }
     sample(context, likeness(Trial::Object), own, budget).unwrap_or_else(|mut others| {
         let kind = object.resource.qualified();
-        if others.iter().any(|other| !matches!(other, Probed::Unavailable(_))) {
-            context.note(format!("only some {kind} were tried by dry run; the rest are taken to fare alike"));
+        if others
+            .iter()
+            .any(|other| !matches!(other, Probed::Unavailable(_)))
+        {
+            context.note(format!(
+                "only some {kind} were tried by dry run; the rest are taken to fare alike"
+            ));
         }
         let passed = |other: &Probed| matches!(other, Probed::Passed { .. });
         match collection_refusal {
             Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
             // The refused one may be none of those that are to go.
             Some(failure) if others.iter().all(passed) => Probed::Unavailable(
-                GapSubject::Refused(object.resource.clone()).because(GapReason::Failed(failure)).into(),
+                GapSubject::Refused(object.resource.clone())
+                    .because(GapReason::Failed(failure))
+                    .into(),
             ),
             _ => match others.iter().position(passed) {
                 Some(place) => others.swap_remove(place),
@@ -117,16 +145,28 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook])
     })
 }
 
-/// Whether a hook puts the finalizer back on an object that is not deleted yet. A refusal of that says nothing.
-pub fn restored_on_live(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook]) -> bool {
-    let (object, Some(finalizer), ApiCall::Update) = (&request.object, &request.finalizer, request.call) else {
+/// Whether a hook puts the finalizer back on an object that is not deleted yet. A refusal of that
+/// says nothing.
+pub fn restored_on_live(
+    context: &Context<'_>,
+    request: &Blocked,
+    hooks: &[&AdmissionHook],
+) -> bool {
+    let (object, Some(finalizer), ApiCall::Update) =
+        (&request.object, &request.finalizer, request.call)
+    else {
         return false;
     };
     let restores = |probed: &Probed| matches!(probed, Probed::Passed { restored } if restored.contains(finalizer));
     let likeness = DryRunClass::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
     object.has_finalizer(finalizer)
-        && sample(context, likeness, probe_of(object, removal(object, finalizer)), SAMPLES_OTHERWISE)
-            .map_or_else(|others| others.iter().all(restores), |own| restores(&own))
+        && sample(
+            context,
+            likeness,
+            probe_of(object, removal(object, finalizer)),
+            SAMPLES_OTHERWISE,
+        )
+        .map_or_else(|others| others.iter().all(restores), |own| restores(&own))
 }
 
 /// The probe's own result, or, once the budget is spent, those of its likes.
@@ -156,37 +196,66 @@ fn send(context: &Context<'_>, probe: &DryRunProbe) -> Probed {
     };
     let is_refusal = match (AdmissionRefusal::of(&failure), failure.status) {
         (AdmissionRefusal::NoDryRun, _) => false,
-        (AdmissionRefusal::NoNamespace, _) if probe.attempt == DryRunRequest::Delete && probe.namespace.is_some() => {
+        (AdmissionRefusal::NoNamespace, _)
+            if probe.attempt == DryRunRequest::Delete && probe.namespace.is_some() =>
+        {
             true
         }
-        // It changed or went in the meantime. The rule for ghosts knows of their updates without a dry run.
-        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(404 | 409)) if probe.name.is_some() => {
+        // It changed or went in the meantime. The rule for ghosts knows of their updates without a
+        // dry run.
+        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(404 | 409))
+            if probe.name.is_some() =>
+        {
             return PASSED;
         }
         // A proxy answers 403 too, and not in the API server's words.
         (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(403)) => {
             failure.message.contains("forbidden: ") && !failure.is_forbidden()
         }
-        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, status) => matches!(status, Some(400 | 413 | 422)),
+        (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, status) => {
+            matches!(status, Some(400 | 413 | 422))
+        }
         _ => true,
     };
     if is_refusal {
         Probed::Refused(failure)
     } else {
-        Probed::Unavailable(GapSubject::DryRun(probe.resource.clone()).because(GapReason::Failed(failure)).into())
+        Probed::Unavailable(
+            GapSubject::DryRun(probe.resource.clone())
+                .because(GapReason::Failed(failure))
+                .into(),
+        )
     }
 }
 
 fn removal(object: &Object, finalizer: &str) -> DryRunRequest {
-    DryRunRequest::Keep(object.finalizers.iter().filter(|name| *name != finalizer).cloned().collect())
+    DryRunRequest::Keep(
+        object
+            .finalizers
+            .iter()
+            .filter(|name| *name != finalizer)
+            .cloned()
+            .collect(),
+    )
 }
 
-fn attempt(Blocked { call, object, finalizer }: &Blocked) -> DryRunRequest {
+fn attempt(
+    Blocked {
+        call,
+        object,
+        finalizer,
+    }: &Blocked,
+) -> DryRunRequest {
     match (call, finalizer) {
-        (ApiCall::Delete, _) if object.is(Type::POD) && object.deletion.is_some() => DryRunRequest::DeleteAtOnce,
+        (ApiCall::Delete, _) if object.is(Type::POD) && object.deletion.is_some() => {
+            DryRunRequest::DeleteAtOnce
+        }
         (ApiCall::Delete | ApiCall::DeleteCollection, _) => DryRunRequest::Delete,
-        // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a deleted one.
-        (ApiCall::Update, Some(finalizer)) if object.deletion.is_some() && object.has_finalizer(finalizer) => {
+        // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a
+        // deleted one.
+        (ApiCall::Update, Some(finalizer))
+            if object.deletion.is_some() && object.has_finalizer(finalizer) =>
+        {
             removal(object, finalizer)
         }
         (ApiCall::Update, _) => DryRunRequest::Touch,
