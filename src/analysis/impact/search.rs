@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
+use super::unblocked::EarlierDeletions;
 use super::{Impact, ImpactEntry, Loss, Route, Start, unblocked};
 use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
@@ -35,6 +36,8 @@ pub struct ImpactSearch<'c> {
     sure: Vec<Arrival>,
     guesses: Vec<Arrival>,
     is_guessing: bool,
+    /// `None` in the search that works those out.
+    earlier: Option<EarlierDeletions>,
 }
 
 impl<'c> ImpactSearch<'c> {
@@ -48,16 +51,19 @@ impl<'c> ImpactSearch<'c> {
             sure: Vec::new(),
             guesses: Vec::new(),
             is_guessing: false,
+            earlier: None,
         }
     }
 
     pub fn run(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
+        self.earlier = Some(EarlierDeletions::default());
         let out_of_the_way = self.follow_sure_links(starts);
         let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
         loop {
             self.follow_guesses();
             let cleared: HashSet<&Obj> = self.impact.objects().chain(&out_of_the_way).collect();
-            let unblocked = pending.take_those_held_by(&self.present, &cleared);
+            let unblocked = pending
+                .take_those_held_by(&self.present, &cleared, |object| self.is_on_its_way(object));
             if unblocked.is_empty() {
                 return self.impact;
             }
@@ -226,8 +232,13 @@ impl<'c> ImpactSearch<'c> {
         (is_taken || has_lost_another_owner).then_some(is_sure && is_taken)
     }
 
+    /// Whether a deletion that somebody asked for earlier can take the object.
     fn is_on_its_way(&self, object: &Obj) -> bool {
-        object.deletion.is_some() || self.present.removal_of(object).is_some()
+        let is_taken_by_another =
+            |earlier: &EarlierDeletions| earlier.can_take(self.context, object);
+        object.deletion.is_some()
+            || self.present.removal_of(object).is_some()
+            || self.earlier.as_ref().is_some_and(is_taken_by_another)
     }
 
     fn follow_built_in_links(&mut self, object: &Obj) {

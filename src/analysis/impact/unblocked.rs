@@ -4,6 +4,8 @@
 //! disk. The same goes for a claim that is still live, if its owner is Terminating: only the Pod
 //! would save it when that owner goes.
 
+use std::cell::OnceCell;
+
 use foldhash::HashSet;
 
 use super::search::{ImpactSearch, has_no_controller};
@@ -23,10 +25,44 @@ const GATEKEEPERS: [Type; 7] = [
     Type::MUTATING_POLICY_BINDING,
 ];
 
+/// All that the deletions under way in the cluster can take. It costs reads, and so is worked out
+/// on first use.
+#[derive(Default)]
+pub struct EarlierDeletions(OnceCell<Impact>);
+
+impl EarlierDeletions {
+    pub fn can_take(&self, context: &Context<'_>, object: &Obj) -> bool {
+        let search = || {
+            ImpactSearch::new(context)
+                .run_without_unblocking(pending(context).into_iter().map(Start::Finish))
+        };
+        self.0.get_or_init(search).contains(object)
+    }
+}
+
+/// All that is Terminating, or has outlived its owners and so waits for the garbage collector.
+fn pending(context: &Context<'_>) -> Vec<Obj> {
+    let has_seen_all = context.swept().contains(&Scope::Everywhere)
+        && context.sweep(&Scope::Everywhere).is_complete();
+    let has_outlived_its_owners = |object: &Obj| {
+        has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none()
+    };
+    let is_pending = |object: &&Obj| {
+        !object.resource.is_event()
+            && (object.deletion.is_some() || has_outlived_its_owners(object))
+    };
+    let mut pending: Vec<Obj> = context
+        .view
+        .snapshot
+        .objects()
+        .filter(is_pending)
+        .cloned()
+        .collect();
+    pending.sort();
+    pending
+}
+
 pub struct PendingDeletions {
-    /// The pending deletions, until it has been worked out which live objects they will delete in
-    /// their turn.
-    unfollowed: Vec<Obj>,
     /// The live objects outside the impact that a finalizer would hold.
     live: Vec<Obj>,
     unjudged: Vec<Obj>,
@@ -37,30 +73,23 @@ pub struct PendingDeletions {
 impl PendingDeletions {
     /// All that is Terminating or has outlived its owners, and is not in the impact so far.
     pub fn outside(context: &Context<'_>, impact: &Impact) -> Self {
-        let snapshot = context.view.snapshot;
-        let has_seen_all = context.swept().contains(&Scope::Everywhere)
-            && context.sweep(&Scope::Everywhere).is_complete();
-        let has_outlived_its_owners = |object: &Obj| {
-            has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none()
+        let mut unjudged = pending(context);
+        unjudged.retain(|object| !impact.contains(object));
+        let may_be_taken = |object: &&Obj| {
+            !unjudged.is_empty()
+                && object.deletion.is_none()
+                && !object.finalizers.is_empty()
+                && !impact.contains(object)
         };
-        let pending = snapshot
+        let mut live: Vec<Obj> = context
+            .view
+            .snapshot
             .objects()
-            .filter(|object| object.deletion.is_some() || has_outlived_its_owners(object));
-        let mut unjudged: Vec<Obj> = pending
-            .filter(|object| !object.resource.is_event() && !impact.contains(object))
+            .filter(may_be_taken)
             .cloned()
             .collect();
-        unjudged.sort();
-        let is_live_and_held = |object: &&Obj| {
-            object.deletion.is_none() && !object.finalizers.is_empty() && !impact.contains(object)
-        };
-        let live = snapshot
-            .objects()
-            .filter(is_live_and_held)
-            .cloned()
-            .collect();
+        live.sort();
         Self {
-            unfollowed: unjudged.clone(),
             live,
             unjudged,
             judged: Vec::new(),
@@ -73,6 +102,7 @@ impl PendingDeletions {
         &mut self,
         present: &Simulation<'_>,
         cleared: &HashSet<&Obj>,
+        is_on_its_way: impl Fn(&Obj) -> bool,
     ) -> Vec<(Obj, Obj)> {
         if self.unjudged.is_empty() && self.judged.is_empty() {
             return Vec::new();
@@ -96,17 +126,8 @@ impl PendingDeletions {
             Some(namespace) => namespaces.contains(namespace),
             None => !object.is(Type::NAMESPACE) || namespaces.contains(&object.name),
         };
-        if !self.unfollowed.is_empty() && self.live.iter().any(may_be_held) {
-            let starts = self.unfollowed.drain(..).map(Start::Finish);
-            let to_be_deleted = ImpactSearch::new(present.context).run_without_unblocking(starts);
-            self.unjudged.extend(
-                self.live
-                    .drain(..)
-                    .filter(|object| to_be_deleted.contains(object)),
-            );
-            self.unjudged.sort();
-            self.unjudged.dedup();
-        }
+        let live = self.live.extract_if(.., |object| may_be_held(object));
+        self.unjudged.extend(live.filter(is_on_its_way));
         let suspects = self.unjudged.extract_if(.., |object| may_be_held(object));
         self.judged.extend(suspects.map(|object| {
             let blockers = blockers_of(present, &object);

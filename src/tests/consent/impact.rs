@@ -264,3 +264,20 @@ fn a_job_with_a_time_to_live_may_go_when_its_pod_is_deleted() {
     );
     assert_eq!(teardown(&with(job), "pod/import-a").also_deleted(), NONE);
 }
+
+#[test]
+fn a_dependent_may_go_if_another_deletion_will_take_its_other_owner() {
+    let (a, b) = (config_map("a"), config_map("b"));
+    let app = application("app", &[&b]).deleted_ago(5);
+    let cluster = cluster![
+        argo_cd(),
+        app,
+        secret("shared").owned_by(&a).owned_by(&b),
+        a,
+        b
+    ];
+    assert_eq!(
+        teardown(&cluster, "cm/a").going("possibly"),
+        ["Application/app", "ConfigMap/b", "Secret/shared"]
+    );
+}
