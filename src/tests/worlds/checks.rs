@@ -19,6 +19,10 @@ use crate::change::PropagationPolicy;
 use crate::plan::{Approval, Plan, Step, StepKind};
 use crate::tests::builder::*;
 
+/// How often a plain delete is played. It counts as working only if it does in every one of these
+/// orders.
+const ORDERS_OF_EVENTS: usize = 6;
+
 impl World {
     pub fn failure(&self, broken: String) -> Failure {
         Failure {
@@ -236,7 +240,10 @@ pub fn targets_that_must_go(
             .filter(|it| it.label(MADE_FOR).is_some())
             .map(|it| it.clone().labelled(MADE_FOR, "")),
     );
-    let works = [world.clone(), unmarked].into_iter().all(|mut ideal| {
+    let plays = [world, &unmarked]
+        .into_iter()
+        .flat_map(|world| std::iter::repeat_n(world, ORDERS_OF_EVENTS));
+    let works = plays.cloned().all(|mut ideal| {
         let mut naming = Naming::default();
         naming.take_in(&ideal, command);
         ideal

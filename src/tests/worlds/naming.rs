@@ -38,7 +38,9 @@ impl Naming {
                 .map(|it| it.uid().to_owned())
                 .chain(self.only_shown.iter().cloned()),
         );
-        let size = |naming: &Self| naming.reached.len() + naming.only_shown.len();
+        let size = |naming: &Self| {
+            naming.reached.len() + naming.only_shown.len() + naming.taken_along.len()
+        };
         loop {
             let before = size(self);
             for taker in world
@@ -48,7 +50,7 @@ impl Naming {
             {
                 world
                     .objects()
-                    .for_each(|object| self.follow(taker, object, command));
+                    .for_each(|object| self.follow(world, taker, object, command));
             }
             if size(self) == before {
                 return;
@@ -56,7 +58,7 @@ impl Naming {
         }
     }
 
-    fn follow(&mut self, taker: &Manifest, object: &Manifest, command: &Command) {
+    fn follow(&mut self, world: &World, taker: &Manifest, object: &Manifest, command: &Command) {
         let is_marked = taker.has_marked(object);
         let is_taken_along = object.is_owned_by(taker) || taker.deploys(object);
         let is_inside = match taker.kind() {
@@ -66,6 +68,10 @@ impl Naming {
             _ => false,
         };
         if is_marked || is_taken_along || is_inside {
+            let keeps_it =
+                |owner: &str| world.get(owner).is_some() && !self.reached.contains(owner);
+            let is_taken_along =
+                taker.deploys(object) || (is_taken_along && !object.owners().any(keeps_it));
             let uid = || object.uid().to_owned();
             self.reached.insert(uid());
             self.taken_along.extend(is_taken_along.then(uid));
