@@ -81,6 +81,7 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
             caller: None,
             named,
             under_way: &[],
+            promised: &[],
         }
         .plan(&targets)
     };
@@ -142,7 +143,7 @@ impl Teardown<'_> {
         }
         let targets = present(view, &analysis);
         let release = analysis.release.as_ref();
-        let mut plan = self.plan(context, release, &targets, &targets, &[])?;
+        let mut plan = self.plan(context, release, &targets, &targets, &[], &[])?;
         let asked_for: Vec<&Obj> = analysis
             .outcomes
             .iter()
@@ -238,8 +239,17 @@ impl Teardown<'_> {
             .filter_map(as_it_is_now)
             .partition(|object| is_under_way(&present, object));
         let named: Vec<Obj> = approval.targets.iter().chain(&targets).cloned().collect();
-        let mut plan = self.plan(context, release.as_ref(), &targets, &named, &under_way)?;
         let still_asked_for: BTreeSet<&Obj> = targets.iter().collect();
+        let is_promised = |target: &&Obj| still_asked_for.contains(target);
+        let promised: Vec<Obj> = untouched.iter().filter(is_promised).cloned().collect();
+        let mut plan = self.plan(
+            context,
+            release.as_ref(),
+            &targets,
+            &named,
+            &under_way,
+            &promised,
+        )?;
         for dropped in agreed
             .iter()
             .filter(|target| !still_asked_for.contains(target))
@@ -277,6 +287,7 @@ impl Teardown<'_> {
         targets: &[Obj],
         named: &[Obj],
         under_way: &[Obj],
+        promised: &[Obj],
     ) -> anyhow::Result<Plan> {
         // A pre-delete hook may be taking a backup of the very objects that a teardown would
         // delete.
@@ -309,6 +320,7 @@ impl Teardown<'_> {
             caller,
             named,
             under_way,
+            promised,
         };
         let mut plan = planner.plan(targets);
         next_steps::mark(context, fix_policy, &mut plan.stages);

@@ -19,9 +19,11 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::registrations::Registration;
 use crate::analysis::{Impact, Route};
-use crate::api::{Obj, Type};
+use crate::api::{FOREGROUND, ORPHAN, Obj, Type};
+use crate::change::PropagationPolicy;
 use crate::model::{
-    Context, Hold, Rule, Simulation, Verdict, WaitReason, has_third_party_finalizer, reachable,
+    Context, Hold, Rule, Simulation, Verdict, WaitReason, controllers_of,
+    has_third_party_finalizer, is_third_party, reachable,
 };
 use crate::plan::StagePurpose;
 use crate::plan::gate::GateGroup;
@@ -70,18 +72,25 @@ pub struct PlainDelete<'d> {
     pub plain: &'d Simulation<'d>,
     pub impact: &'d Impact,
     pub targets: &'d [Obj],
+    policy: PropagationPolicy,
     target_set: HashSet<&'d Obj>,
     present: Simulation<'d>,
     takers: RefCell<HashMap<Obj, Rc<[Obj]>>>,
 }
 
 impl<'d> PlainDelete<'d> {
-    pub fn new(plain: &'d Simulation<'d>, impact: &'d Impact, targets: &'d [Obj]) -> Self {
+    pub fn new(
+        plain: &'d Simulation<'d>,
+        impact: &'d Impact,
+        targets: &'d [Obj],
+        policy: PropagationPolicy,
+    ) -> Self {
         let (target_set, present) = (targets.iter().collect(), Simulation::present(plain.context));
         Self {
             plain,
             impact,
             targets,
+            policy,
             target_set,
             present,
             takers: RefCell::default(),
@@ -133,16 +142,13 @@ impl<'d> PlainDelete<'d> {
         let mut starters = BTreeMap::new();
         for (object, spoilers) in &clean_ups {
             let starter = self.starter(object, spoilers);
-            if let Some(starter) = starter
-                .as_ref()
-                .filter(|starter| purpose_of(starter) == StagePurpose::Rest)
-            {
-                for deleted in self
-                    .kept_by_another_owner(object, starter)
-                    .into_iter()
-                    .chain([starter.clone()])
-                {
-                    deletes.insert(deleted, Delete::unordered(StagePurpose::CleanUp));
+            if let Some(starter) = &starter {
+                let mut deleted = self.kept_by_an_owner(object, starter);
+                if purpose_of(starter) == StagePurpose::Rest {
+                    deleted.push(starter.clone());
+                }
+                for object in deleted {
+                    deletes.insert(object, Delete::unordered(StagePurpose::CleanUp));
                 }
             }
             starters.insert(object.clone(), starter);
@@ -242,14 +248,25 @@ impl<'d> PlainDelete<'d> {
         let mut clean_ups: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
         let mut open: Vec<(Obj, ObjectSet)> = Vec::new();
         for (object, needed) in needs {
-            let needed = needed.iter().filter(|needed| self.impact.contains(needed));
-            let spoilers = needed.flat_map(|needed| self.takers(needed).to_vec());
             let waits_for_it = |spoiler: &Obj| {
                 patient
                     .get(spoiler)
                     .is_some_and(|awaited| awaited.contains(&object))
             };
-            let spoilers: ObjectSet = spoilers.filter(|spoiler| !waits_for_it(spoiler)).collect();
+            let mut spoilers = ObjectSet::new();
+            for needed in needed.iter().filter(|needed| self.impact.contains(needed)) {
+                // A deployer knows nothing of which operator serves what, and may delete the
+                // operator first.
+                let is_trusted = |spoiler: &Obj| {
+                    waits_for_it(spoiler) && !self.installations_serving(&object).contains(needed)
+                };
+                spoilers.extend(
+                    self.takers(needed)
+                        .iter()
+                        .filter(|spoiler| !is_trusted(spoiler))
+                        .cloned(),
+                );
+            }
             if has_third_party_finalizer(&object) || !spoilers.is_empty() {
                 open.push((object, spoilers));
             }
@@ -262,7 +279,7 @@ impl<'d> PlainDelete<'d> {
             if is_new {
                 let users = self
                     .users(&object)
-                    .chain(self.users_of_what_it_deploys(&object));
+                    .chain(self.users_of_what_it_awaits(&object));
                 open.extend(users.map(|user| (user, spoilers.clone())));
                 clean_ups.entry(object).or_default().extend(spoilers);
             }
@@ -309,46 +326,56 @@ impl<'d> PlainDelete<'d> {
         users.filter(|user| self.impact.is_sure(user))
     }
 
-    /// An Application waits for the claim that it deployed, and so for a Pod of somebody else's
-    /// that mounts the claim.
-    fn users_of_what_it_deploys(&self, deployer: &Obj) -> Vec<Obj> {
-        let is_deployed = |taker: &Obj, _: &Obj, route| match route {
+    /// The users of all that an object waits for. An Application waits for the PVC that it
+    /// deployed, and so for somebody else's Pod that mounts the PVC. An owner that is deleted in
+    /// the foreground does the same.
+    fn users_of_what_it_awaits(&self, waiter: &Obj) -> Vec<Obj> {
+        let awaits_dependents = waiter.has_finalizer(FOREGROUND)
+            || (self.policy == PropagationPolicy::Foreground && self.is_target(waiter));
+        let is_awaited = |taker: &Obj, _: &Obj, route| match route {
             Route::Controller => true,
-            Route::Owner | Route::Namespace | Route::Crd | Route::Claim => taker != deployer,
+            Route::Owner => taker != waiter || awaits_dependents,
+            Route::Namespace | Route::Crd | Route::Claim => taker != waiter,
             Route::Node | Route::Mark | Route::Unblocked => false,
         };
-        let deployed = self.impact.reached_from([deployer], is_deployed);
-        let others = deployed.iter().filter(|object| **object != deployer);
+        let awaited = self.impact.reached_from([waiter], is_awaited);
+        let others = awaited.iter().filter(|object| **object != waiter);
         others
             .flat_map(|object| self.users(object))
-            .filter(|user| !deployed.contains(user))
+            .filter(|user| !awaited.contains(user))
             .collect()
     }
 
-    /// The objects on the way from a starter down to its clean-up that have an owner which the
-    /// starter does not take. The garbage collector would leave those, so each needs a delete of
-    /// its own.
-    fn kept_by_another_owner(&self, clean_up: &Obj, starter: &Obj) -> Vec<Obj> {
+    /// The objects on the way from a starter down to its clean-up that the garbage collector would
+    /// leave: they have another owner, or their owner orphans them. Each needs a delete of its own.
+    fn kept_by_an_owner(&self, clean_up: &Obj, starter: &Obj) -> Vec<Obj> {
         let goes_with_starter = |object: &Obj| self.takers(object).contains(starter);
-        let has_another_owner = |object: &Obj| {
-            let is_deleted_outright = |(taker, route): &(Obj, Route)| {
-                !matches!(route, Route::Owner | Route::Mark | Route::Unblocked)
-                    && goes_with_starter(taker)
-            };
-            !self
-                .impact
-                .cascades_from(object)
-                .iter()
-                .any(is_deleted_outright)
-                && !self.context().owners_of(object).all(goes_with_starter)
+        let orphans = |owner: &Obj| {
+            owner.has_finalizer(ORPHAN)
+                || (self.policy == PropagationPolicy::Orphan
+                    && self.is_target(owner)
+                    && !owner.is(Type::CRD))
+        };
+        let is_collected = |object: &Obj| {
+            self.context()
+                .owners_of(object)
+                .all(|owner| goes_with_starter(owner) && !orphans(owner))
+        };
+        let is_deleted_outright = |(taker, route): &(Obj, Route)| {
+            !matches!(route, Route::Owner | Route::Mark | Route::Unblocked)
+                && goes_with_starter(taker)
         };
         let is_kept = |object: &&Obj| {
             *object != starter
-                && object.owners.len() > 1
                 && object.deletion.is_none()
                 && self.impact.is_sure(object)
                 && goes_with_starter(object)
-                && has_another_owner(object)
+                && !is_collected(object)
+                && !self
+                    .impact
+                    .cascades_from(object)
+                    .iter()
+                    .any(is_deleted_outright)
         };
         self.takers(clean_up)
             .iter()
@@ -357,14 +384,41 @@ impl<'d> PlainDelete<'d> {
             .collect()
     }
 
+    /// The workloads that serve an object's finalizers, with their accounts, RBAC and Leases.
+    fn installations_serving(&self, object: &Obj) -> HashSet<Obj> {
+        let context = self.context();
+        let mut parts = HashSet::default();
+        for finalizer in object
+            .finalizers
+            .iter()
+            .filter(|name| is_third_party(object, name))
+        {
+            for controller in controllers_of(context, object, finalizer).iter() {
+                parts.extend(
+                    context
+                        .needs_of_controller(&controller.workload)
+                        .iter()
+                        .cloned(),
+                );
+            }
+        }
+        parts
+    }
+
     /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be
     /// deleted for it.
     fn starter(&self, object: &Obj, spoilers: &ObjectSet) -> Option<Obj> {
         if object.deletion.is_some() || self.present.removal_of(object).is_some() {
             return None;
         }
-        // A guess never deletes.
-        if !self.impact.is_sure(object) {
+        // A guess never deletes. Nor does a deletion that is merely under way: the guards judge
+        // only the targets.
+        if !self.impact.is_sure(object)
+            || !self
+                .takers(object)
+                .iter()
+                .any(|taker| self.is_target(taker))
+        {
             return None;
         }
         let mut line = reachable(object, |below| {

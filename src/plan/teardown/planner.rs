@@ -52,6 +52,9 @@ pub struct TeardownPlanner<'s> {
     pub named: &'s [Obj],
     /// What earlier stages of the run have set going, and is still there.
     pub under_way: &'s [Obj],
+    /// The targets that an agreed plan deletes itself. A later plan does not leave them to `helm
+    /// uninstall`.
+    pub promised: &'s [Obj],
 }
 
 type Refused = BTreeMap<Obj, Refusal>;
@@ -103,11 +106,12 @@ impl<'s> TeardownPlanner<'s> {
         self.guard_the_unseen(&impact, &mut refusals);
         self.guard_the_record(targets, &mut refusals);
         self.guard_what_must_survive(&impact, &mut refusals);
+        self.guard_what_is_spared_and_under_way(targets, &mut refusals);
         self.guard_the_unnamed(&unnamed, &mut refusals);
         self.guard_controllers(&unserved, &impact, &mut refusals);
         self.guard_unknown_controllers(targets, findings, &mut refusals);
         staying.guard(&impact, &mut refusals);
-        let deletion = PlainDelete::new(&plain, &impact, targets);
+        let deletion = PlainDelete::new(&plain, &impact, targets, self.policy);
         let staged = if refusals.is_empty() {
             self.find_stages(&deletion, &pending)
         } else {
@@ -133,7 +137,7 @@ impl<'s> TeardownPlanner<'s> {
                 );
                 failures_of(&forecast, targets, &impact).is_empty()
             };
-            uninstall::stages_before(&whole, &deletion, &order, works)
+            uninstall::stages_before(&whole, &deletion, &order, self.promised, works)
         });
         let mut stages = before_uninstall.unwrap_or(whole);
         self.guard_the_hook(targets, &mut stages)?;
@@ -156,6 +160,20 @@ impl<'s> TeardownPlanner<'s> {
             .collect();
         plan.warnings.extend(unnamed);
         Ok(plan)
+    }
+
+    /// A spared object that the run has set going already is in the impact anyway, which hides that
+    /// a target would unblock it. So the targets are also judged alone.
+    fn guard_what_is_spared_and_under_way(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
+        if self.under_way.is_empty() || !self.spared.spares_anything(self.context) {
+            return;
+        }
+        let impact = Impact::of(self.context, self.starts(targets).take(targets.len()));
+        let mut alone = Refusals::new(&impact, targets);
+        self.guard_what_must_survive(&impact, &mut alone);
+        for (target, refusal) in alone.by_target {
+            refusals.by_target.entry(target).or_insert(refusal);
+        }
     }
 
     fn starts(&self, targets: &[Obj]) -> impl Iterator<Item = Start> {

@@ -21,14 +21,28 @@ pub fn stages_before(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
+    promised: &[Obj],
     works: impl Fn(&[Stage]) -> bool,
 ) -> Vec<Stage> {
-    let fewest = only_what_must_go_first(whole, deletion, order);
-    if works(&fewest) {
+    let keeps_promise = |stages: &[Stage]| {
+        let deleted: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
+        let goes = |target: &Obj| {
+            deletion
+                .takers(target)
+                .iter()
+                .any(|taker| deleted.contains(taker))
+        };
+        promised.iter().all(goes)
+    };
+    let fewest = only_what_must_go_first(whole, deletion, order, promised);
+    if keeps_promise(&fewest) && works(&fewest) {
         return fewest;
     }
     let mut starts = (1..whole.len()).filter_map(|length| whole.get(..length));
-    starts.find(|start| works(start)).unwrap_or(whole).to_vec()
+    starts
+        .find(|start| keeps_promise(start) && works(start))
+        .unwrap_or(whole)
+        .to_vec()
 }
 
 /// The objects that must be gone before the uninstall.
@@ -50,6 +64,7 @@ fn only_what_must_go_first(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
+    promised: &[Obj],
 ) -> Vec<Stage> {
     let mended = steps_of(whole)
         .filter_map(|step| step.task.as_ref())
@@ -59,6 +74,7 @@ fn only_what_must_go_first(
     let mut open: Vec<&Obj> = order
         .spoilable
         .iter()
+        .chain(promised)
         .chain(mended)
         .chain(outside.map(|it| &it.action.object))
         .collect();

@@ -288,3 +288,40 @@ fn an_orphaning_delete_of_an_operators_deployment_leaves_it_running() {
         ["Deployment/acme-operator: controller-removed"]
     );
 }
+
+#[test]
+fn a_held_dependent_of_a_target_that_orphans_it_gets_a_delete_of_its_own() {
+    let cluster = cluster![
+        operator(),
+        crd("Widget"),
+        widget("a"),
+        widget("b").owned_by(&widget("a"))
+    ];
+    let stages = teardown(
+        &cluster,
+        "widget/a crd/widgets.acme.example --cascade=orphan",
+    )
+    .stages();
+    assert_eq!(stages[..2], ["1 delete Widget/a", "1 delete Widget/b"]);
+}
+
+#[test]
+fn a_pod_that_mounts_the_claim_of_a_foreground_target_goes_along_with_that_target() {
+    let data = claim("data").owned_by(&widget("a"));
+    let cluster = cluster![
+        operator(),
+        namespace(SHOP),
+        widget("a"),
+        data,
+        pod("debug").mounting("data")
+    ];
+    let stages = [
+        "1 delete Pod/debug",
+        "1 delete Widget/a",
+        "2 delete Namespace/shop",
+    ];
+    assert_eq!(
+        teardown(&cluster, "widget/a ns/shop --cascade=foreground").stages(),
+        stages
+    );
+}

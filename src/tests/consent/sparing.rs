@@ -225,3 +225,33 @@ fn a_spared_owner_is_not_let_go_by_freeing_the_dependent_that_it_waits_for() {
         "{steps:?}"
     );
 }
+
+#[test]
+fn a_label_on_a_claim_that_the_run_has_set_going_keeps_the_pod_that_mounts_it() {
+    let data = claim("data").owned_by(&widget("a"));
+    let user = pod("web").mounting("data");
+    let mut run = agreed(
+        &cluster![operator(), widget("a"), data.clone(), user.clone()],
+        "--teardown widget/a pod/web",
+    );
+    let later = |data: Manifest| cluster![operator(), data.deleted_ago(5), user.clone()];
+    assert_eq!(
+        run.next_writes(&later(data.clone())),
+        ["delete pod/web in shop"]
+    );
+    assert_eq!(
+        run.next_writes(&later(data.labelled(PROTECT, "true"))),
+        NONE
+    );
+}
+
+#[test]
+fn nothing_is_deleted_for_a_deletion_that_is_merely_under_way() {
+    let app = application("app", &[&widget("a")]).deleted_ago(5);
+    let cluster = cluster![argo_cd(), operator(), namespace(SHOP), app, widget("a")];
+    let mut run = agreed(&cluster, "--teardown ns/shop --force");
+    assert_eq!(
+        run.next_writes(&cluster.with(widget("a").labelled(PROTECT, "true"))),
+        NONE
+    );
+}
