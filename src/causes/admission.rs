@@ -4,7 +4,7 @@
 use std::fmt;
 
 use crate::api::{Name, Obj, Type};
-use crate::causes::{Code, DeadBackend, Explanation, Fault, Level, Remedy};
+use crate::causes::{Code, DeadBackend, EvidenceKind, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command};
 use crate::snapshot::Failure;
 use crate::text::{clip, some_of};
@@ -33,6 +33,7 @@ impl ApiCall {
     }
 }
 
+/// The request that does not get through.
 #[derive(Clone)]
 pub struct Blocked {
     pub call: ApiCall,
@@ -57,7 +58,8 @@ impl fmt::Display for Blocked {
     }
 }
 
-/// At a webhook configuration or a policy; for `Obstacle::Server`, at the object itself.
+/// The object at fault is a webhook configuration or a policy. For `Obstacle::Server`, it is the
+/// blocked object itself.
 pub struct AdmissionFault {
     pub obstacle: Obstacle,
     /// `None` in an audit, where no one request is at stake.
@@ -65,6 +67,7 @@ pub struct AdmissionFault {
     pub signs: Vec<AdmissionEvidence>,
 }
 
+/// What stops the request.
 pub enum Obstacle {
     /// `bypass` has the writes that get the request made again, if the webhook may be bypassed.
     Unreachable {
@@ -74,12 +77,14 @@ pub enum Obstacle {
     },
     /// A live webhook or a policy.
     Denial(Name),
+    /// The API server refuses it for a reason of its own, such as validation.
     Server,
 }
 
 /// How the obstacle is known.
 pub enum AdmissionEvidence {
     DryRun(Failure),
+    /// A mutating webhook makes the object invalid.
     Spoils,
     /// It puts the finalizer back, unless one of these other mutating hooks does.
     Restores {
@@ -96,22 +101,31 @@ pub enum AdmissionEvidence {
     DependsOnCaller,
     PassesAsCaller,
     RulesMatch,
+    /// In an audit: the types whose deletion it would block.
     Guards(Vec<String>),
 }
 
 impl AdmissionEvidence {
+    fn kind(&self) -> EvidenceKind {
+        let is_quote = matches!(self, Self::DryRun(_) | Self::NamespaceReports(_));
+        if is_quote {
+            EvidenceKind::Quote
+        } else {
+            EvidenceKind::Fact
+        }
+    }
+
     fn describe(&self) -> String {
         match self {
             Self::DryRun(failure) => format!("a dry run says: {failure}"),
             Self::Spoils => "it changes the object into one that is not valid".into(),
             Self::Restores { is_live, others } => {
-                let mut seen =
-                    "a dry run succeeds, and its answer has the finalizer back".to_owned();
+                let mut seen = "in a dry run, it puts the finalizer back".to_owned();
                 if *is_live {
-                    seen += "; it may treat the object otherwise once that is deleted";
+                    seen += "; it may act differently once the object is Terminating";
                 }
                 if !others.is_empty() {
-                    seen += &format!("; that could also be the work of {}", some_of(others, 3));
+                    seen += &format!("; {} could also have done that", some_of(others, 3));
                 }
                 seen
             }
@@ -120,7 +134,7 @@ impl AdmissionEvidence {
             }
             Self::Needs(parameter) => {
                 format!(
-                    "it denies once its parameter is gone, and {parameter} goes with the deletion"
+                    "it denies all requests without its parameter, {parameter}, which is deleted too"
                 )
             }
             Self::RefusesSender => {
@@ -130,17 +144,20 @@ impl AdmissionEvidence {
                 "the API does not list it, so it comes from a file on the API server".into()
             }
             Self::NamedInMessage => {
-                "the configurations could not be read, so it goes by the name in that message"
-                    .into()
+                "its name comes from that message, as the configurations could not be read".into()
             }
             Self::NamespaceReports(denial) => {
                 format!("the namespace reports: {}", clip(denial, 300))
             }
-            Self::DependsOnCaller => "its rules depend on who asks".into(),
-            Self::PassesAsCaller => "a dry run passes, but that is made as you".into(),
-            Self::RulesMatch => "its rules match that request; no dry run could confirm it".into(),
+            Self::DependsOnCaller => "its rules depend on which user sends the request".into(),
+            Self::PassesAsCaller => {
+                "a dry run passes as your user, but the real request is sent by a controller".into()
+            }
+            Self::RulesMatch => {
+                "its rules match that request, but no dry run could confirm this".into()
+            }
             Self::Guards(types) => format!(
-                "it stands in the way of deleting or releasing: {}",
+                "it blocks deleting {}, or removing their finalizers",
                 some_of(types, 4)
             ),
         }
@@ -197,18 +214,16 @@ impl Fault for AdmissionFault {
                             uids: vec![blocked.object.uid.clone()],
                         };
                         let summary =
-                            "let only the objects being deleted past it, and restore it afterwards";
+                            "bypass the webhook for these objects only, then undo the bypass";
                         Remedy::new(Level::Force, summary, vec![change.to(object)])
                             .waking(wake)
-                            .losing("the webhook's check of those objects")
+                            .losing("the webhook will not check these deletes")
                     });
-                Explanation::new(format!("the webhook {webhook} does not answer, and requests fail without it"))
+                Explanation::new(format!("the webhook {webhook} does not answer, and its failurePolicy is Fail"))
                     .because_of(backend.as_ref().map(ToString::to_string))
-                    .because_of(blocked("stands in the way of"))
+                    .because_of(blocked("blocks"))
                     .remedy(bypass)
-                    .remedy(look(
-                        "repair its backend, or delete the configuration if it is left over from an uninstall",
-                    ))
+                    .remedy(look("repair the webhook's backend, or delete its configuration if an uninstall left it behind"))
             }
             Obstacle::Denial(name) => {
                 let kind = if object.is_any(&Type::WEBHOOKS) {
@@ -219,19 +234,19 @@ impl Fault for AdmissionFault {
                 let (verb, advice) = match self.signs.first() {
                     Some(AdmissionEvidence::Restores { .. }) => (
                         "undoes",
-                        "change it so that it skips objects that are being deleted",
+                        "change the webhook or policy so that it skips objects that are being deleted",
                     ),
                     Some(AdmissionEvidence::ConditionFails) => (
                         "refuses",
-                        "mend the condition; on a delete, `object` is null",
+                        "correct the match condition: in a delete, `object` is null",
                     ),
                     Some(AdmissionEvidence::Needs(_)) => (
                         "refuses",
-                        "delete the objects that it guards before its parameter",
+                        "delete the objects that the policy guards before you delete its parameter",
                     ),
                     _ => (
                         "refuses",
-                        "that is somebody's decision: meet its demand, or ask its owner",
+                        "do what the refusal asks for, or ask whoever owns that webhook or policy",
                     ),
                 };
                 Explanation::new(format!(
@@ -244,11 +259,13 @@ impl Fault for AdmissionFault {
                 Explanation::new("the API server refuses a request that the deletion needs")
                     .because_of(blocked("refuses"))
                     .remedy(Remedy::manual(
-                        "mend what the server objects to",
+                        "correct what the API server complains about",
                         Command::on("edit", object, &[]),
                     ))
             }
         };
-        explanation.because_of(self.signs.iter().map(AdmissionEvidence::describe))
+        self.signs.iter().fold(explanation, |explanation, sign| {
+            explanation.with(sign.kind(), [sign.describe()])
+        })
     }
 }

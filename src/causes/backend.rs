@@ -8,6 +8,8 @@ use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Failure;
 use crate::text::{clip, some_of};
 
+/// The Service and Pods behind a webhook, an aggregated API or a conversion webhook, when they
+/// cannot answer.
 #[derive(Clone)]
 pub struct DeadBackend {
     pub outage: Outage,
@@ -31,6 +33,7 @@ impl DeadBackend {
     }
 }
 
+/// Why a backend cannot answer.
 #[derive(Clone)]
 pub enum Outage {
     NoService { namespace: String, name: String },
@@ -46,7 +49,7 @@ impl fmt::Display for DeadBackend {
                 write!(f, "its Service, {name} in {namespace}, does not exist")
             }
             Outage::ServiceGoes(service) => {
-                write!(f, "its backend, {service}, goes with the deletion")
+                write!(f, "its backend, {service}, is deleted too")
             }
             Outage::PodsGo(service) => write!(
                 f,
@@ -80,7 +83,7 @@ impl fmt::Display for DeadBackend {
     }
 }
 
-/// At an APIService.
+/// The object at fault is an APIService.
 pub struct ApiUnavailable {
     pub backend: Option<DeadBackend>,
     /// Whether it stops the garbage collector from looking up an owner, and not a namespace from
@@ -102,22 +105,22 @@ impl Fault for ApiUnavailable {
         let (effect, remedy) = if self.hides_an_owner {
             (
                 "so the garbage collector cannot look up an owner in it",
-                look("repair its backend, or remove the reference to that owner"),
+                look("repair the API's backend, or remove the ownerReference to that owner"),
             )
         } else {
             let remedy = if self.backend.as_ref().is_some_and(DeadBackend::is_lost) {
                 Remedy::new(
                     Level::Force,
-                    "unregister the API",
+                    "delete the dead APIService",
                     vec![Change::Delete(PropagationPolicy::Background).to(service)],
                 )
                 .losing("whatever that API stored for the namespace is not cleaned up")
             } else {
                 look(
-                    "repair its backend; delete the APIService only if that API is no longer wanted",
+                    "repair the API's backend. Delete the APIService only if nobody needs that API",
                 )
             };
-            ("and no namespace can finish until every API does", remedy)
+            ("which blocks every namespace deletion", remedy)
         };
         let complaint = service
             .condition("Available")
@@ -145,7 +148,7 @@ impl Fault for ApiUnavailable {
     }
 }
 
-/// At a CRD.
+/// The object at fault is a CRD with a conversion webhook.
 pub struct ConverterUnreachable {
     pub backend: Option<DeadBackend>,
     pub failure: Option<Failure>,
@@ -166,10 +169,10 @@ impl Fault for ConverterUnreachable {
         let disable = vec![Change::DisableConversion.to(crd)];
         let disable = Remedy::new(
             Level::Force,
-            "turn conversion off, as all instances are being deleted",
+            "turn the CRD's conversion off, as all its objects are being deleted",
             disable,
         )
-        .losing("controllers see the remaining instances unconverted");
+        .losing("controllers see the remaining objects unconverted");
         let look = Command::on(
             "get",
             crd,
@@ -181,17 +184,20 @@ impl Fault for ConverterUnreachable {
         let remedies = match self.crd_is_deleted {
             true if self.backend.as_ref().is_some_and(DeadBackend::is_lost) => vec![disable],
             true => {
-                let advice = "only if the converter is gone for good, turn conversion off";
+                let advice = "turn conversion off, but only if the webhook is gone for good";
                 let by_hand = disable
                     .command()
                     .map(|command| Remedy::manual(advice, command));
-                [Remedy::manual("bring the converter back", look)]
-                    .into_iter()
-                    .chain(by_hand)
-                    .collect()
+                [Remedy::manual(
+                    "get the conversion webhook running again. To see its Service",
+                    look,
+                )]
+                .into_iter()
+                .chain(by_hand)
+                .collect()
             }
             false => {
-                let advice = "bring the converter back; turning conversion off would put every other instance at risk";
+                let advice = "get the conversion webhook running again. Turning it off would put the CRD's other objects at risk";
                 vec![Remedy::manual(advice, look)]
             }
         };

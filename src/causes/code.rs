@@ -71,6 +71,7 @@ struct CodeProperties {
     controller_may_be_working: bool,
     may_depend_on_caller: bool,
     is_about_a_deletion: bool,
+    is_about_a_helm_hook: bool,
     reminder: Option<&'static str>,
 }
 
@@ -87,6 +88,7 @@ impl CodeProperties {
             controller_may_be_working: false,
             may_depend_on_caller: false,
             is_about_a_deletion: true,
+            is_about_a_helm_hook: false,
             reminder: None,
         }
     }
@@ -156,7 +158,10 @@ impl Code {
             },
             Self::NamespaceFinalizerMissing => Is::fault("nothing deletes the objects in it"),
             Self::OrphanedByNamespace => Is::fault("its namespace is gone"),
-            Self::HookNotFinishing => Is::fault("Helm waits for this hook"),
+            Self::HookNotFinishing => Is {
+                is_about_a_helm_hook: true,
+                ..Is::fault("Helm waits for this hook")
+            },
             Self::GracePeriodRunning => Is {
                 class: CauseClass::Benign,
                 ..Is::fault("its containers are stopping")
@@ -207,6 +212,12 @@ impl Code {
     /// False for the answer that nobody is deleting the object.
     pub fn is_about_a_deletion(self) -> bool {
         self.properties().is_about_a_deletion
+    }
+
+    /// Whether the cause's object is a hook that `helm uninstall` waits for, and that nobody is
+    /// deleting.
+    pub fn is_about_a_helm_hook(self) -> bool {
+        self.properties().is_about_a_helm_hook
     }
 
     /// A note for `-v 1`, on something about this cause that people often get wrong.

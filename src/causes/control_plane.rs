@@ -5,7 +5,7 @@ use crate::attribution::lease;
 use crate::causes::{Code, Explanation, Fault, Remedy};
 use crate::change::Command;
 
-/// At the held object.
+/// The object at fault is the blocked object, since kube-controller-manager is no object.
 pub enum ControlPlaneStall {
     /// Its Lease has run out, and it has written nothing since.
     Stopped { lease: Obj, now: Time },
@@ -57,7 +57,7 @@ impl Fault for ControlPlaneStall {
                 has_probed,
             } => {
                 let admission = if *has_probed {
-                    "ruled out: a refusal by a webhook, a policy or the server, as far as dry runs made as you show"
+                    "ruled out by dry runs as your user: a webhook, a policy or the API server refusing"
                 } else {
                     "not ruled out: a refusal by the server, as --no-probe was given"
                 };
@@ -67,8 +67,8 @@ impl Fault for ControlPlaneStall {
                         lease::describe(lease, *now)
                     )
                 });
-                Explanation::new("no cause was found; the best guess is that the control plane has not got to it yet")
-                    .because("ruled out: every finalizer, dependent and other object that it waits for")
+                Explanation::new("no cause was found, so the control plane has probably not got to it yet")
+                    .because("ruled out: its finalizers, its dependents and all else that it waits for")
                     .because(admission)
                     .because_of(running)
                     .because(

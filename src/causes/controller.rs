@@ -1,15 +1,15 @@
-//! A finalizer whose controller does not let go.
+//! A finalizer that its controller does not remove. `ControllerState` says why not.
 
-use crate::api::{Name, Obj, Time, Type, volume};
+use crate::api::{Name, Obj, Time, Type, release, volume};
 use crate::attribution::health::Down;
-use crate::attribution::{Candidate, lease};
+use crate::attribution::{Candidate, lease, owner_domain};
 use crate::catalogue;
-use crate::causes::{CleanUpNeed, Code, Explanation, Fault, Level, Remedy};
+use crate::causes::{CleanUpNeed, Code, Evidence, EvidenceKind, Explanation, Fault, Level, Remedy};
 use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Gap;
 use crate::text::some_of;
 
-/// At the held object.
+/// The object at fault is the blocked object, which has the finalizer.
 pub struct ControllerFault {
     pub finalizer: Name,
     pub state: ControllerState,
@@ -19,18 +19,24 @@ pub struct ControllerFault {
     pub background: Vec<String>,
 }
 
+/// Why the controller does not remove the finalizer.
 #[derive(strum::IntoStaticStr)]
 pub enum ControllerState {
+    /// A complete search has found no controller.
     Missing(Absence),
+    /// The deletion takes the controller away before it has cleaned up.
     GoesWithDeletion(Absence),
     Unserved(Unserved),
     Down {
         down: Down,
         may_scale_up: bool,
     },
+    /// No workload was found, and its leader-election Lease has run out. With the present time.
     LapsedLease(Obj, Time),
     Forbidden(LostRight),
     Paused(Pause),
+    /// The clean-up needs another object, which `field` names, and which is gone or goes with the
+    /// deletion.
     Lacks {
         kind: Name,
         name: String,
@@ -44,16 +50,19 @@ pub enum ControllerState {
         account: Obj,
         go_with_it: bool,
     },
+    /// It runs, nothing is seen to be wrong with it, and the deletion is overdue.
     NotFinishing,
     /// Why it was not found, and what could not be read.
     Unknown(String, Vec<Gap>),
 }
 
+/// What is known of a controller that is not there.
 pub struct Absence {
     /// False where the workload that goes is only a guess, or may come back.
     pub is_proven: bool,
+    /// Whether a person seems to have added the finalizer, to keep the object from being deleted.
     pub looks_like_lock: bool,
-    /// The held object's CRD, if that is being deleted too.
+    /// The blocked object's CRD, if that is being deleted too.
     pub dying_crd: Option<Obj>,
 }
 
@@ -64,6 +73,7 @@ pub enum Unserved {
     NotAJobsPod,
 }
 
+/// Why a running controller may not remove its finalizer.
 pub enum LostRight {
     NoBinding,
     GoesWithDeletion,
@@ -71,6 +81,7 @@ pub enum LostRight {
     LeaderElection,
 }
 
+/// The mark on an object that tells its controller to leave it alone.
 pub enum Pause {
     Annotation(String),
     Label(String),
@@ -82,211 +93,300 @@ impl ControllerFault {
         matches!(self.candidates.as_slice(), [only] if only.certain)
     }
 
-    fn identification(&self) -> Vec<String> {
+    /// Names the workload that was taken for the controller. The grounds matter to the reader only
+    /// if that is a guess.
+    fn identification(&self) -> Vec<Evidence> {
         let Some((chosen, others)) = self.candidates.split_first() else {
             return Vec::new();
         };
-        let verb = if self.knows_the_controller() {
-            "is"
+        let (verb, kind) = if self.knows_the_controller() {
+            ("is", EvidenceKind::Fact)
         } else {
-            "is probably"
+            ("is probably", EvidenceKind::Guess)
         };
-        let mut lines = vec![format!("{} {verb} that controller", chosen.workload)];
+        let fact = |statement, grounds| Evidence {
+            statement,
+            grounds,
+            kind,
+        };
+        let mut lines = vec![fact(
+            format!("the controller {verb} {}", chosen.workload),
+            chosen.evidence.clone(),
+        )];
         if !others.is_empty() {
-            lines.push(format!(
-                "{} fits as well",
-                some_of(others.iter().map(|other| &other.workload), 3)
-            ));
+            let others = some_of(others.iter().map(|other| &other.workload), 3);
+            lines.push(fact(format!("it could also be {others}"), Vec::new()));
         }
         lines
     }
 
-    fn of_ailment(&self, held: &Obj) -> Explanation {
-        let (finalizer, chosen) = (&self.finalizer, self.candidates.first());
-        let controller =
-            |state: &str| Explanation::new(format!("the controller for {finalizer} {state}"));
-        let on_workload = |advice, verb, rest: &[&str]| {
-            chosen.map(|chosen| Remedy::manual(advice, Command::on(verb, &chosen.workload, rest)))
-        };
-        let missing = |start: &str, absence: &Absence, instead: &str| {
-            let level = if absence.is_proven && !absence.looks_like_lock {
-                Level::Force
-            } else {
-                Level::Override
-            };
-            let dying = absence.dying_crd.as_ref().map(|crd| {
-                format!("{crd} is being deleted too, so do not reinstall the controller yet: it would be left without its CRD")
-            });
-            Explanation::new(format!("{start} the finalizer {finalizer}"))
-                .because_of(
-                    absence
-                        .looks_like_lock
-                        .then_some("it looks like a deliberate lock against deletion"),
-                )
-                .because_of(dying)
-                // While nobody has deleted the object, there is a way that loses nothing.
-                .remedy(
-                    (held.deletion.is_none() && absence.dying_crd.is_none())
-                        .then(|| Remedy::advice(instead)),
-                )
-                .remedy(strip(held, finalizer, level))
-        };
+    fn controller_that(&self, predicate: &str) -> Explanation {
+        Explanation::new(format!("the controller for {} {predicate}", self.finalizer))
+    }
+
+    /// Advice with a `kubectl VERB` on the controller's workload, if that is known.
+    fn inspect_controller(&self, advice: &str, verb: &str, flags: &[&str]) -> Option<Remedy> {
+        let workload = &self.candidates.first()?.workload;
+        Some(Remedy::manual(advice, Command::on(verb, workload, flags)))
+    }
+
+    fn explain_state(&self, blocked: &Obj) -> Explanation {
+        let finalizer = &self.finalizer;
         match &self.state {
             ControllerState::Missing(absence) => {
-                let instead = if absence.looks_like_lock {
-                    "ask whoever set the lock"
+                let summary = format!("nothing removes the finalizer {finalizer}");
+                let beforehand = if absence.looks_like_lock {
+                    "ask whoever put the finalizer there whether the object may be deleted"
                 } else {
-                    "bring its controller back first, so that it can clean up"
+                    "reinstall the controller before you delete the object, so that it can clean up"
                 };
-                missing("nothing in the cluster serves", absence, instead)
+                self.explain_absence(blocked, absence, summary, beforehand)
             }
-            ControllerState::GoesWithDeletion(absence) => missing(
-                "the deletion takes away the controller that removes",
-                absence,
-                "have the object cleaned up first, while its controller still runs",
-            ),
-            ControllerState::Unserved(why) => {
-                Explanation::new(format!("nothing removes the finalizer {finalizer} here"))
-                    .because(match why {
-                        Unserved::OtherKind => "Kubernetes removes it only from another kind of object or list",
-                        Unserved::InSpec => {
-                            "it is in spec.finalizers, where Kubernetes serves only the name kubernetes"
-                        }
-                        Unserved::NotAJobsPod => {
-                            "the Job controller ignores a Pod whose controller is not a batch/v1 Job"
-                        }
-                    })
-                    .remedy(
-                        held.deletion
-                            .is_none()
-                            .then(|| Remedy::advice("find out what put it there, and take it out of that")),
-                    )
-                    .remedy(strip(held, finalizer, Level::Force))
-            }
-            ControllerState::Down { down, may_scale_up } => {
-                let scale_up = chosen.filter(|_| *may_scale_up).map(|chosen| {
-                    Remedy::new(
-                        Level::Force,
-                        "scale it up, and let it clean up",
-                        vec![Change::ScaleUp.to(&chosen.workload)],
-                    )
-                });
-                controller(&down.state).because_of(&down.evidence).remedy(
-                    scale_up.or_else(|| on_workload("get it running again, and it will clean up", "describe", &[])),
+            ControllerState::GoesWithDeletion(absence) => {
+                let summary =
+                    format!("the same deletion takes away the controller for {finalizer}");
+                self.explain_absence(
+                    blocked,
+                    absence,
+                    summary,
+                    "delete the object first, while its controller still runs",
                 )
             }
-            ControllerState::LapsedLease(lapsed, now) => controller("has stopped renewing its Lease")
-                .because(lease::describe(lapsed, *now))
-                .remedy(Remedy::advice(
-                    "it may run in the control plane, out of sight: restart it, or ask whoever runs the cluster",
-                )),
-            ControllerState::Forbidden(lost) => {
-                let explanation = controller("runs, but has lost the right to remove it");
-                let Some(Candidate { workload, account, .. }) = chosen else { return explanation };
-                let home = workload.namespace().unwrap_or_default();
-                let flags = [
-                    format!("--namespace={}", held.namespace().unwrap_or(home)),
-                    format!("--as=system:serviceaccount:{home}:{account}"),
-                ];
-                let check = Command::kubectl(["auth", "can-i", "--list", &flags[0], &flags[1]]);
-                explanation
-                    .because(match lost {
-                        LostRight::NoBinding => {
-                            format!(
-                                "no binding lets its ServiceAccount, {account}, update {}",
-                                held.resource.qualified()
-                            )
-                        }
-                        LostRight::GoesWithDeletion => {
-                            format!("the deletion takes away its ServiceAccount, {account}, or that account's rights")
-                        }
-                        LostRight::LeaderElection => {
-                            "the deletion takes away its right to renew its leader-election Lease, so it exits"
-                                .to_owned()
-                        }
-                    })
-                    .remedy(Remedy::manual("restore its role and binding, and it will clean up", check))
-            }
-            ControllerState::Paused(pause) => {
-                let (mark, resume) = pause.mark_and_resume(held);
-                controller(&format!("skips the object, which is paused by {mark}"))
-                    .remedy(Remedy::manual("ask why it was paused; resuming starts the clean-up", resume))
-            }
-            ControllerState::Lacks { kind, name, namespace, field, goes_with_it } => {
-                let fate = if *goes_with_it { "is deleted along with it" } else { "does not exist" };
-                let advice = if *goes_with_it && held.deletion.is_none() {
-                    format!("delete the {kind} only once this object is gone")
-                } else if namespace.is_empty() {
-                    format!("restore the {kind}, and it will clean up")
-                } else {
-                    format!(
-                        "restore the {kind}; if its namespace is Terminating and so refuses that, make the spec name another"
-                    )
-                };
-                let home = if namespace.is_empty() { String::new() } else { format!(", in {namespace}") };
-                controller(&format!("needs the {kind} {name}, which {fate}"))
-                    .because(format!("{field} names it{home}"))
-                    .remedy(Remedy::advice(advice))
-            }
-            ControllerState::AccountLacksRights { account, go_with_it } => {
-                let (state, advice) = if *go_with_it && held.deletion.is_none() {
-                    ("are deleted along with it", "delete that account's RBAC only once this object is gone")
-                } else if *go_with_it {
-                    ("are deleted along with it", "restore that account's RBAC, and it will clean up")
-                } else {
-                    ("are gone", "bind that account to a role that may delete what was deployed, and it will clean up")
-                };
-                controller(&format!("cleans up as {account}, whose RBAC bindings {state}"))
-                    .remedy(Remedy::advice(advice))
-            }
-            ControllerState::NotFinishing if chosen.is_none() => {
-                controller("is alive outside the cluster, and has not let go")
-            }
-            // kubectl reads no logs of a CronJob.
-            ControllerState::NotFinishing if chosen.is_some_and(|chosen| chosen.workload.is(Type::CRON_JOB)) => {
-                controller("runs on a schedule, and has not let go").remedy(on_workload(
-                    "see when it runs next",
-                    "describe",
-                    &[],
-                ))
-            }
-            ControllerState::NotFinishing => controller("runs, and has not let go").remedy(on_workload(
-                "find out what it waits for",
-                "logs",
-                &["--tail=100"],
-            )),
-            ControllerState::Unknown(reason, gaps) => {
-                let remedy = match Command::fetching(gaps) {
-                    Some(fetch) => {
-                        Remedy::manual("run this against the cluster, or give --from these objects too", fetch)
-                    }
-                    None if gaps.iter().any(Gap::is_offline) => Remedy::advice("run this against the cluster"),
-                    None => Remedy::advice(
-                        "run this with wider rights, or ask whoever runs the cluster whether that controller exists",
+            ControllerState::Unserved(why) => self.explain_unserved(blocked, why),
+            ControllerState::Down { down, may_scale_up } => {
+                let remedy = match self.candidates.first().filter(|_| *may_scale_up) {
+                    Some(chosen) => Some(Remedy::new(
+                        Level::Force,
+                        "scale the controller up, so that it can clean up",
+                        vec![Change::ScaleUp.to(&chosen.workload)],
+                    )),
+                    None => self.inspect_controller(
+                        "get the controller running again, so that it can clean up",
+                        "describe",
+                        &[],
                     ),
                 };
-                controller("was not found, which does not show that it is gone").because(reason).remedy(remedy)
+                self.controller_that(&down.state)
+                    .because_of(&down.evidence)
+                    .remedy(remedy)
+            }
+            ControllerState::LapsedLease(lapsed, now) => {
+                let advice = "restart the controller; if it runs in the control plane, ask whoever runs the cluster";
+                self.controller_that("has stopped renewing its leader lease")
+                    .because(lease::describe(lapsed, *now))
+                    .remedy(Remedy::advice(advice))
+            }
+            ControllerState::Forbidden(lost) => self.explain_lost_right(blocked, lost),
+            ControllerState::Paused(pause) => {
+                let (mark, resume) = pause.mark_and_resume(blocked);
+                self.controller_that(&format!("skips objects that are paused by {mark}"))
+                    .remedy(Remedy::manual(
+                        "ask why it was paused, then unpause it, which starts the clean-up",
+                        resume,
+                    ))
+            }
+            ControllerState::Lacks {
+                kind,
+                name,
+                namespace,
+                field,
+                goes_with_it,
+            } => {
+                let fate = if *goes_with_it {
+                    "is deleted too"
+                } else {
+                    "does not exist"
+                };
+                let advice = if *goes_with_it && blocked.deletion.is_none() {
+                    format!("delete the {kind} {name} only once the object that needs it is gone")
+                } else if namespace.is_empty() || !field.starts_with("spec") {
+                    format!("recreate the {kind} {name}, so that the controller can clean up")
+                } else {
+                    format!(
+                        "recreate the {kind} {name}. If {namespace} is Terminating, create it elsewhere, and point \
+                             {field} at it"
+                    )
+                };
+                let place = if namespace.is_empty() {
+                    String::new()
+                } else {
+                    format!(" in {namespace}")
+                };
+                self.controller_that(&format!("needs the {kind} {name}, which {fate}"))
+                    .because(format!("{field} names that {kind}{place}"))
+                    .remedy(Remedy::advice(advice))
+            }
+            ControllerState::AccountLacksRights {
+                account,
+                go_with_it,
+            } => {
+                let fate = if *go_with_it {
+                    "are deleted too"
+                } else {
+                    "are gone"
+                };
+                let advice = if !go_with_it {
+                    "bind that ServiceAccount to a role that may delete what it deployed"
+                } else if blocked.deletion.is_none() {
+                    "delete that ServiceAccount's RBAC only once the object is gone"
+                } else {
+                    "restore that ServiceAccount's RBAC, so that the controller can clean up"
+                };
+                self.controller_that(&format!(
+                    "cleans up as {account}, whose RBAC bindings {fate}"
+                ))
+                .remedy(Remedy::advice(advice))
+            }
+            ControllerState::NotFinishing => self.explain_not_finishing(),
+            ControllerState::Unknown(reason, gaps) => {
+                let remedy = match Command::fetching(gaps) {
+                    Some(fetch) => Remedy::manual(
+                        "run why-stuck against the cluster, or add the output of this to --from",
+                        fetch,
+                    ),
+                    None if gaps.iter().any(Gap::is_offline) => {
+                        Remedy::advice("run why-stuck against the cluster")
+                    }
+                    None if gaps.is_empty() => Remedy::advice(
+                        "ask whoever runs the cluster whether that controller exists",
+                    ),
+                    None => Remedy::advice(
+                        "run why-stuck with wider RBAC, or ask whoever runs the cluster about that controller",
+                    ),
+                };
+                self.controller_that("was not found, but may exist")
+                    .because(reason)
+                    .remedy(remedy)
+            }
+        }
+    }
+
+    /// `beforehand` is the advice for an object that nobody has deleted yet, for which nothing need
+    /// be lost.
+    fn explain_absence(
+        &self,
+        blocked: &Obj,
+        absence: &Absence,
+        summary: String,
+        beforehand: &str,
+    ) -> Explanation {
+        let mut explanation = Explanation::new(summary);
+        if absence.looks_like_lock {
+            explanation =
+                explanation.because("the finalizer looks like a deliberate lock against deletion");
+        }
+        let level = if absence.is_proven && !absence.looks_like_lock {
+            Level::Force
+        } else {
+            Level::Override
+        };
+        let mut removal = strip(blocked, &self.finalizer, level);
+        if let Some(crd) = &absence.dying_crd {
+            explanation = explanation.because(format!("do not reinstall the controller yet: {crd} is being deleted too, and it needs that CRD"));
+        } else if blocked.deletion.is_none() {
+            explanation = explanation.remedy(Remedy::advice(beforehand));
+        } else if !absence.looks_like_lock {
+            removal.summary += ", unless you can reinstall its controller";
+        }
+        explanation.remedy(removal)
+    }
+
+    fn explain_unserved(&self, blocked: &Obj, why: &Unserved) -> Explanation {
+        let reason = match why {
+            Unserved::OtherKind => {
+                "Kubernetes removes that finalizer only from another kind of object, or from another field"
+            }
+            Unserved::InSpec => {
+                "it is in spec.finalizers, from which Kubernetes removes only the finalizer kubernetes"
+            }
+            Unserved::NotAJobsPod => {
+                "the Job controller ignores a Pod whose controller is not a batch/v1 Job"
+            }
+        };
+        let beforehand =
+            Remedy::advice("take the finalizer out of the manifest or tool that adds it");
+        Explanation::new(format!(
+            "nothing removes the finalizer {} from this object",
+            self.finalizer
+        ))
+        .because(reason)
+        .remedy(blocked.deletion.is_none().then_some(beforehand))
+        .remedy(strip(blocked, &self.finalizer, Level::Force))
+    }
+
+    fn explain_lost_right(&self, blocked: &Obj, lost: &LostRight) -> Explanation {
+        let explanation = self.controller_that("lacks the RBAC to remove it");
+        let Some(Candidate {
+            workload, account, ..
+        }) = self.candidates.first()
+        else {
+            return explanation;
+        };
+        let own_namespace = workload.namespace().unwrap_or_default();
+        let namespace = format!(
+            "--namespace={}",
+            blocked.namespace().unwrap_or(own_namespace)
+        );
+        let user = format!("--as=system:serviceaccount:{own_namespace}:{account}");
+        let check = Command::kubectl(["auth", "can-i", "--list", &namespace, &user]);
+        let reason = match lost {
+            LostRight::NoBinding => format!(
+                "no binding lets its ServiceAccount {account} update {}",
+                blocked.resource.qualified()
+            ),
+            LostRight::GoesWithDeletion => format!(
+                "the same deletion takes its ServiceAccount {account}, or that account's RBAC"
+            ),
+            LostRight::LeaderElection => {
+                "the same deletion takes its right to renew its leader lease, so it exits"
+                    .to_owned()
+            }
+        };
+        explanation.because(reason).remedy(Remedy::manual(
+            "restore the controller's role and binding. To see what it may do now",
+            check,
+        ))
+    }
+
+    fn explain_not_finishing(&self) -> Explanation {
+        match self.candidates.first() {
+            None => self.controller_that("runs outside the cluster, and is not done"),
+            // kubectl reads no logs of a CronJob.
+            Some(chosen) if chosen.workload.is(Type::CRON_JOB) => self
+                .controller_that("runs on a schedule, and is not done")
+                .remedy(self.inspect_controller(
+                    "see when the controller runs next",
+                    "describe",
+                    &[],
+                )),
+            Some(_) => {
+                self.controller_that("runs, but is not done")
+                    .remedy(self.inspect_controller(
+                        "fix what the controller is waiting for. Its log may say more",
+                        "logs",
+                        &["--tail=100"],
+                    ))
             }
         }
     }
 }
 
 impl Pause {
-    fn mark_and_resume(&self, held: &Obj) -> (String, Command) {
+    fn mark_and_resume(&self, blocked: &Obj) -> (String, Command) {
         match self {
             Self::Annotation(key) => (
                 format!("the annotation {key}"),
-                Command::on("annotate", held, &[&format!("{key}-")]),
+                Command::on("annotate", blocked, &[&format!("{key}-")]),
             ),
             Self::Label(key) => (
                 format!("the label {key}"),
-                Command::on("label", held, &[&format!("{key}-")]),
+                Command::on("label", blocked, &[&format!("{key}-")]),
             ),
             Self::Spec(field) => {
                 let patch = serde_json::json!({"spec": {*field: false}}).to_string();
                 (
                     format!("spec.{field}"),
-                    Command::on("patch", held, &["--type=merge", "-p", &patch]),
+                    Command::on("patch", blocked, &["--type=merge", "-p", &patch]),
                 )
             }
         }
@@ -364,65 +464,84 @@ impl Fault for ControllerFault {
         }
     }
 
-    fn explain(&self, held: &Obj) -> Explanation {
-        let mut explanation = self.of_ailment(held).because_of(&self.background);
-        if let (ControllerState::Missing { .. }, Some((name, namespace))) =
-            (&self.state, crate::api::release::of(held))
-        {
-            explanation.evidence.push(format!(
-                "the object came in the Helm release {name}, in {namespace}"
+    /// One controller often has several finalizers, under one domain.
+    fn finalizer_group(&self, blocked: &Obj) -> Option<Name> {
+        let is_a_librarys = || {
+            catalogue::find(&self.finalizer, &blocked.resource).is_some_and(|entry| entry.framework)
+        };
+        let prefix = self.finalizer.split('/').next().unwrap_or_default();
+        Some(match (self.candidates.first(), &self.state) {
+            (Some(chosen), _) => chosen.workload.uid.clone(),
+            (None, ControllerState::Missing(_)) if prefix.contains('.') && !is_a_librarys() => {
+                owner_domain(prefix).into()
+            }
+            (None, _) => self.finalizer.clone(),
+        })
+    }
+
+    fn explain(&self, blocked: &Obj) -> Explanation {
+        // Where the controller has been found, the notes on the search add little.
+        let kind = if self.candidates.is_empty() {
+            EvidenceKind::Fact
+        } else {
+            EvidenceKind::Detail
+        };
+        let mut explanation = self.explain_state(blocked).with(kind, &self.background);
+        explanation.evidence.splice(..0, self.identification());
+        let is_missing = matches!(self.state, ControllerState::Missing(_));
+        if let Some((name, namespace)) = release::of(blocked).filter(|_| is_missing) {
+            explanation = explanation.because(format!(
+                "the object came in the Helm release {name} in {namespace}"
             ));
         }
-        explanation.evidence.splice(..0, self.identification());
-        explanation.grounds = self
-            .candidates
-            .first()
-            .map(|chosen| chosen.evidence.clone())
-            .unwrap_or_default();
+        // `explain_state` has offered the removal for a missing controller, at the level that its
+        // proof allows.
+        if self.code() != Code::ControllerMissing {
+            explanation = explanation.remedy(strip(blocked, &self.finalizer, Level::Override));
+        }
+        explanation.remedy(self.way_out_of_its_project(blocked))
+    }
+}
+
+impl ControllerFault {
+    /// The catalogue's own advice for this finalizer, unless following it needs a controller that
+    /// does not run.
+    fn way_out_of_its_project(&self, blocked: &Obj) -> Option<Remedy> {
+        let entry = catalogue::find(&self.finalizer, &blocked.resource)?;
         let may_not_run = matches!(
             self.code(),
             Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown
         );
-        let entry = catalogue::find(&self.finalizer, &held.resource).filter(|entry| {
-            !(matches!(self.state, ControllerState::Unserved(_))
-                || (may_not_run && entry.way_out_needs_controller))
-        });
-        let way_out = entry.and_then(|entry| {
-            Some(format!(
-                "{}'s own way out: {}",
-                entry.project,
-                entry.way_out.as_ref()?
-            ))
-        });
-        explanation
-            .remedy(
-                (self.code() != Code::ControllerMissing)
-                    .then(|| strip(held, &self.finalizer, Level::Override)),
-            )
-            .remedy(way_out.map(Remedy::advice))
+        if matches!(self.state, ControllerState::Unserved(_))
+            || (may_not_run && entry.way_out_needs_controller)
+        {
+            return None;
+        }
+        Some(Remedy::advice(format!(
+            "use {}'s own way out: {}",
+            entry.project,
+            entry.way_out.as_ref()?
+        )))
     }
 }
 
-/// Removing a finalizer by hand, with what that leaves behind.
-pub fn strip(held: &Obj, finalizer: &str, level: Level) -> Remedy {
-    let loss = match catalogue::find(finalizer, &held.resource) {
-        Some(entry) => match entry.leaked_by(held) {
+/// The remedy of removing a finalizer, with what that leaves behind.
+pub fn strip(blocked: &Obj, finalizer: &str, level: Level) -> Remedy {
+    let loss = match catalogue::find(finalizer, &blocked.resource) {
+        Some(entry) => match entry.leaked_by(blocked) {
             leaks if leaks.is_empty() => entry.loses.clone(),
             leaks => format!("{} ({})", entry.loses, some_of(leaks, 3)),
         },
-        None => {
-            "its controller's clean-up is skipped, and whatever it made outside the cluster stays"
-                .to_owned()
-        }
+        None => "the clean-up is skipped, so anything made outside the cluster stays".to_owned(),
     };
-    let removal = Change::RemoveFinalizer(finalizer.into()).to(held);
+    let removal = Change::RemoveFinalizer(finalizer.into()).to(blocked);
     // It is the provisioner that deletes a Released volume, so without it nobody does.
     if finalizer == volume::PROVISIONER
-        && held.deletion.is_none()
-        && volume::awaits_destruction(held)
+        && blocked.deletion.is_none()
+        && volume::awaits_destruction(blocked)
     {
         let steps = vec![
-            Change::Delete(PropagationPolicy::Background).to(held),
+            Change::Delete(PropagationPolicy::Background).to(blocked),
             removal,
         ];
         return Remedy::new(level, "delete the volume, and remove the finalizer", steps)

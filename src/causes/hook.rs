@@ -4,7 +4,7 @@ use crate::api::{Name, Obj, Span};
 use crate::causes::{Code, Explanation, Fault, Remedy};
 use crate::change::Command;
 
-/// At the hook's Job or Pod.
+/// The object at fault is the hook's Job or Pod.
 pub struct HookFault {
     pub release: Name,
     pub events: Vec<Name>,
@@ -40,24 +40,27 @@ impl Fault for HookFault {
             HookProgress::Unfinished => "has not finished",
             HookProgress::CannotRun => "cannot run",
             HookProgress::Failed => "has failed",
-            HookProgress::Absent => "is gone without having been seen to succeed",
+            HookProgress::Absent => "is gone, and may not have succeeded",
         };
-        let mend = match progress {
+        let repair = match progress {
             HookProgress::Absent => Remedy::manual(
-                "uninstall again, which runs the hook anew and prints its error",
+                "uninstall again, which reruns the hook and prints its error",
                 self.uninstall.clone(),
             ),
             HookProgress::CannotRun => Remedy::manual(
-                "mend what stops the hook, then uninstall again",
+                "fix what stops the hook, then run helm uninstall again",
                 Command::on("describe", hook, &[]),
             ),
             HookProgress::Unfinished | HookProgress::Failed => Remedy::manual(
-                "find out what stops the hook, then uninstall again",
+                "find out what stops the hook, then run helm uninstall again",
                 Command::on("logs", hook, &["--tail=100"]),
             ),
         };
-        let skip = Remedy::manual("uninstall with --no-hooks", self.uninstall_without_hooks.clone())
-            .losing("no delete hook of the release runs, so whatever they back up or clean up is left as it is");
+        let skip = Remedy::manual(
+            "uninstall with --no-hooks",
+            self.uninstall_without_hooks.clone(),
+        )
+        .losing("no delete hook runs, so their backups and clean-ups are skipped");
         Explanation::new(format!(
             "the {} hook of the Helm release {release} {state}",
             events.join(" and ")
@@ -65,7 +68,7 @@ impl Fault for HookFault {
         .because(format!(
             "Helm started it {age} ago, and goes no further until it succeeds"
         ))
-        .remedy(mend)
+        .remedy(repair)
         .remedy(skip)
     }
 }

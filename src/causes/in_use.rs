@@ -6,8 +6,9 @@ use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Change, Command, PropagationPolicy};
 use crate::text::some_of;
 
-/// At the user.
+/// The object at fault is the user, such as the Pod that mounts a PVC.
 pub struct InUse {
+    /// The object that is in use.
     pub held: Obj,
     pub finalizer: Name,
     pub why: InUseReason,
@@ -15,7 +16,8 @@ pub struct InUse {
 
 pub enum InUseReason {
     Plain,
-    /// A drain cannot evict the Pod. One budget refuses when it is spent, and several always do.
+    /// A drain cannot evict the Pod. One PDB refuses when it allows no more disruptions, and
+    /// several always do.
     Budgets(Vec<Obj>),
     /// A drain will not evict the Pod, because of the field at this pointer.
     NotToBeEvicted(&'static str),
@@ -36,15 +38,15 @@ impl Fault for InUse {
             InUseReason::Budgets(budgets) => {
                 let (reason, advice) = match budgets.as_slice() {
                     [budget] => (
-                        format!("{budget} allows no eviction"),
-                        "add a healthy replica elsewhere, or relax the budget",
+                        format!("the PDB {budget} allows no eviction"),
+                        "add a healthy replica on another node, or relax the PDB",
                     ),
                     _ => (
                         format!(
-                            "{} all select it, which rules out any eviction",
+                            "several PDBs select the Pod, which rules out any eviction: {}",
                             some_of(budgets, 3)
                         ),
-                        "leave it only one budget",
+                        "change the PDBs so that only one selects the Pod",
                     ),
                 };
                 Explanation::new(format!("the drain cannot evict {user}"))
@@ -61,9 +63,10 @@ impl Fault for InUse {
                     .next()
                     .unwrap_or_default()
                     .replace("~1", "/");
-                let advice = "find out whether the Pod may be interrupted; the drain goes on once it has finished or lost that mark";
+                let advice =
+                    "wait for the Pod to finish, or remove that mark if the Pod may be interrupted";
                 Explanation::new(format!("the drain will not evict {user}"))
-                    .because(format!("it is marked {mark}"))
+                    .because(format!("the Pod is marked {mark}"))
                     .remedy(Remedy::manual(advice, Command::on("describe", user, &[])))
             }
         };
@@ -73,26 +76,52 @@ impl Fault for InUse {
 
 impl InUse {
     fn plain(&self, user: &Obj) -> Explanation {
-        let explanation = Explanation::new(format!("{user} still uses it"));
+        let kind = if self.held.is(Type::CLAIM) {
+            "PVC"
+        } else {
+            &self.held.resource.kind
+        };
+        let explanation = Explanation::new(format!("{user} still uses the {kind}"));
         if user.is(Type::POD) && pod::is_finished(user) {
             let delete = vec![Change::Delete(PropagationPolicy::Background).to(user)];
             return explanation
-                .because("the Pod has finished, but counts for as long as it exists")
+                .because(format!(
+                    "the Pod has finished, but blocks the {kind} for as long as it exists"
+                ))
                 .remedy(
                     Remedy::new(Level::Force, "delete the finished Pod", delete)
-                        .losing("that Pod's logs"),
+                        .losing("that Pod's logs are lost"),
                 );
         }
-        let advice = format!(
-            "find out whether {user} is still needed; the deletion goes on once nothing uses this"
-        );
         let is_pending = user.is(Type::CLAIM) && user.body().text("/status/phase") == "Pending";
         explanation
             .because(format!(
-                "{} is doing its job: nobody is deleting {user}",
+                "nobody is deleting {}, so {} stays",
+                user.handle(),
                 self.finalizer
             ))
-            .because_of(is_pending.then_some("the claim is still Pending"))
-            .remedy(Remedy::manual(advice, Command::on("describe", user, &[])))
+            .because_of(is_pending.then_some("that PVC is still Pending"))
+            .remedy(Self::stop_using(user, kind))
+    }
+
+    /// A delete is offered only for a Pod. Any other user may take data or a cloud resource along.
+    fn stop_using(user: &Obj, kind: &str) -> Remedy {
+        if !user.is(Type::POD) {
+            let advice = format!(
+                "delete {} if it is no longer needed, or make it stop using the {kind}",
+                user.handle()
+            );
+            return Remedy::manual(advice, Command::on("describe", user, &[]));
+        }
+        let risk = if user.controller().is_some() {
+            format!("the Pod stops, and its replacement cannot start without the {kind}")
+        } else {
+            "the Pod stops, and nothing recreates it".to_owned()
+        };
+        Remedy::manual(
+            format!("delete the Pod, if it no longer needs the {kind}"),
+            Command::on("delete", user, &[]),
+        )
+        .losing(risk)
     }
 }

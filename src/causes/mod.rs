@@ -1,11 +1,23 @@
-//! What the analysis concludes, as values. Each family of causes has a file with its data, its
-//! words and its remedies.
+//! What the analysis concludes, as values: the causes that block a deletion, and the warnings.
+//!
+//! A rule of the model never writes a sentence. It makes a small value with the facts, which
+//! implements `Fault`. The words and the remedies are made from those facts when a report is
+//! printed.
+//!
+//! For example, the rule for a Pod finds that the Pod's Node is not responding. It blames
+//! `PodFault::NodeSilent { node, .. }.at(pod)`, which is a `Cause`. `pod.rs` then gives that fault
+//! its code (`node-unreachable`), its summary, its evidence and its remedy.
+//!
+//! `code.rs` has the codes, `explanation.rs` and `remedy.rs` what a fault is turned into, and
+//! `warning.rs` the warnings. Each other file has one family of faults. CONTRIBUTING.md lists the
+//! steps for adding a cause.
 
 mod admission;
 mod backend;
 mod code;
 mod control_plane;
 mod controller;
+mod explanation;
 mod hook;
 mod in_use;
 mod namespace;
@@ -26,6 +38,7 @@ pub use self::control_plane::ControlPlaneStall;
 pub use self::controller::{
     Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip,
 };
+pub use self::explanation::{Evidence, EvidenceKind, Explanation};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, InUseReason};
 pub use self::namespace::{
@@ -45,6 +58,7 @@ pub use self::warning::{
 use crate::api::{Name, Obj};
 use crate::change::Action;
 
+/// A cause is `Likely` if the evidence is strong and falls short of proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Certainty {
@@ -52,19 +66,23 @@ pub enum Certainty {
     Likely,
 }
 
-/// The facts of one cause. Rules make these, and never a sentence.
+/// The facts of one cause. Only `code` and `explain` are required. The other methods are the
+/// questions that the rest of the program asks about particular facts, and their defaults suit most
+/// causes.
 pub trait Fault: 'static {
     fn code(&self) -> Code;
 
-    /// `object` is the one at fault.
+    /// The words and the remedies. `object` is the object at fault.
     fn explain(&self, object: &Obj) -> Explanation;
 
-    /// With the code and the finalizer, this tells one cause from another. Objects that share all
-    /// three are told once.
+    /// What tells two causes with the same code apart, such as the name of a Node. Blocked objects
+    /// with the same code, subject and finalizer are reported as one cause. By default, each object
+    /// at fault is a cause of its own.
     fn subject(&self, object: &Obj) -> Name {
         object.uid.clone()
     }
 
+    /// The finalizer that blocks the object, if one does.
     fn finalizer(&self) -> Option<&str> {
         None
     }
@@ -75,7 +93,8 @@ pub trait Fault: 'static {
         self.finalizer().map(Name::from)
     }
 
-    /// Whether it stops every deletion of its kind, so that lifting it once lifts it for all.
+    /// Whether the fault blocks every deletion in the cluster, so that fixing it once fixes it for
+    /// all objects.
     fn stops_everything(&self) -> bool {
         false
     }
@@ -113,6 +132,7 @@ pub trait Fault: 'static {
         None
     }
 
+    /// Makes the cause, with `object` as the object at fault.
     fn at(self, object: &Obj) -> Cause
     where
         Self: Sized,
@@ -127,6 +147,7 @@ pub trait Fault: 'static {
     }
 }
 
+/// One reason why a deletion does not finish: a fault, and the one object at fault.
 #[derive(Clone)]
 pub struct Cause {
     /// The one object at fault.
@@ -154,7 +175,6 @@ impl Cause {
         self.fault.controllers()
     }
 
-    /// Equal for causes that differ only in the object that they hold.
     pub fn key(&self) -> CauseKey {
         CauseKey {
             code: self.code(),
@@ -165,9 +185,7 @@ impl Cause {
     }
 
     pub fn explain(&self) -> Explanation {
-        self.fault
-            .explain(&self.object)
-            .because_of(self.quotes.iter().cloned())
+        self.fault.explain(&self.object).quoting(&self.quotes)
     }
 
     pub fn likely(self) -> Self {
@@ -189,41 +207,6 @@ pub struct CauseKey {
     subject: Name,
     finalizer: Option<Name>,
     error: Option<Name>,
-}
-
-pub struct Explanation {
-    /// Does not name the held object, so that all objects with one cause share it.
-    pub summary: String,
-    pub evidence: Vec<String>,
-    /// Why the first line of the evidence holds.
-    pub grounds: Vec<String>,
-    /// The least harmful first.
-    pub remedies: Vec<Remedy>,
-}
-
-impl Explanation {
-    fn new(summary: impl Into<String>) -> Self {
-        Self {
-            summary: summary.into(),
-            evidence: Vec::new(),
-            grounds: Vec::new(),
-            remedies: Vec::new(),
-        }
-    }
-
-    fn because(self, evidence: impl Into<String>) -> Self {
-        self.because_of([evidence])
-    }
-
-    fn because_of(mut self, evidence: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.evidence.extend(evidence.into_iter().map(Into::into));
-        self
-    }
-
-    fn remedy(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
-        self.remedies.extend(remedy.into());
-        self
-    }
 }
 
 /// Every code that `--ignore` and `--explain` take.

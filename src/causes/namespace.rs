@@ -1,5 +1,8 @@
-//! Namespaces that cannot be emptied, and ghosts: the objects that a namespace left behind when it
-//! was forced away.
+//! Namespaces that cannot be emptied, and objects that are orphaned by their namespace.
+//!
+//! If somebody removes a Namespace's finalizer `kubernetes` by force, the Namespace goes at once.
+//! The objects in it stay in etcd with no namespace around them, and come back to life when that
+//! name is used again.
 
 use crate::api::{Name, Obj, Object};
 use crate::catalogue;
@@ -7,7 +10,7 @@ use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command};
 use crate::text::{clip, count};
 
-/// At a Namespace, with the number of objects in it.
+/// The object at fault is a Namespace. The number is how many objects are in it.
 pub struct FinalizerMissing(pub usize);
 
 impl Fault for FinalizerMissing {
@@ -28,17 +31,17 @@ impl Fault for FinalizerMissing {
             "spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace",
         )
         .because(format!(
-            "it holds {content}; a second delete, or any edit, would remove it and strand them"
+            "it still has {content}; deleting or editing it again would leave them behind in etcd"
         ))
         .remedy(Remedy::new(
             Level::Safe,
-            "put the finalizer back, so that the content is deleted properly",
+            "put the finalizer back, so that the objects in the namespace are deleted",
             restore,
         ))
     }
 }
 
-/// At the object that etcd refuses.
+/// The object at fault is one that etcd refuses to store.
 pub struct TooLarge {
     pub bytes: u32,
     /// From the namespace's condition.
@@ -52,23 +55,23 @@ impl Fault for TooLarge {
 
     fn explain(&self, object: &Obj) -> Explanation {
         let edit = Command::on("edit", object, &["--subresource=status"]);
-        Explanation::new("it is too large for etcd to store with a deletionTimestamp")
+        Explanation::new("the object is too large for etcd to store with a deletionTimestamp")
             .because(format!(
                 "{object} takes {} bytes; etcd's usual limit is 1.5 MiB",
                 self.bytes
             ))
-            .because(format!(
+            .quoting([format!(
                 "the namespace reports: {}",
                 clip(&self.complaint, 240)
-            ))
+            )])
             .remedy(Remedy::manual(
-                "shrink it, for instance by clearing a long list in its status",
+                "shrink the object, such as by clearing a long list in its status",
                 edit,
             ))
     }
 }
 
-/// At a Namespace that the server does not let anybody delete.
+/// The object at fault is a Namespace that the API server does not let anybody delete.
 pub struct UndeletableNamespace;
 
 impl Fault for UndeletableNamespace {
@@ -81,23 +84,27 @@ impl Fault for UndeletableNamespace {
             "the API server forbids deleting the namespace {}",
             namespace.name
         ))
-        .remedy(Remedy::advice("delete the objects in it instead"))
+        .remedy(Remedy::advice(
+            "delete the objects in the namespace instead",
+        ))
     }
 }
 
-/// At the ghost.
+/// The object at fault is one whose namespace no longer exists.
 pub struct OrphanedObject {
     pub way_out: OrphanRemoval,
     /// The webhook configuration or policy for which the server looks up the namespace, and fails.
     pub guard: Option<Obj>,
 }
 
+/// How an object without a namespace can be made to go.
 pub enum OrphanRemoval {
     /// Nobody has deleted it yet.
     Delete,
     /// It needs its namespace in order to go, and these writes get the request made again.
     Alone(Vec<Action>),
-    /// Creating the namespace would bring back this other ghost, or what could not be read.
+    /// Creating the namespace would bring back this other orphaned object, or what could not be
+    /// read.
     Among(Option<Obj>),
 }
 
@@ -106,34 +113,33 @@ impl Fault for OrphanedObject {
         Code::OrphanedByNamespace
     }
 
-    fn subject(&self, ghost: &Obj) -> Name {
-        ghost.namespace.clone().unwrap_or_default()
+    fn subject(&self, orphan: &Obj) -> Name {
+        orphan.namespace.clone().unwrap_or_default()
     }
 
-    fn explain(&self, ghost: &Obj) -> Explanation {
-        let name = ghost.namespace().unwrap_or_default();
+    fn explain(&self, orphan: &Obj) -> Explanation {
+        let name = orphan.namespace().unwrap_or_default();
         let explanation = Explanation::new(format!(
-            "the namespace {name} was forced away with objects still in it"
+            "the namespace {name} was removed by force, and left objects behind"
         ));
         let (create, delete) = (
             Command::kubectl(["create", "namespace", name]),
-            Command::on("delete", ghost, &[]),
+            Command::on("delete", orphan, &[]),
         );
-        let guarded = self.guard.as_ref().map(|guard| {
-            format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\"")
-        });
+        let guarded = self
+            .guard
+            .as_ref()
+            .map(|guard| format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\""));
         let remedy = match &self.way_out {
             OrphanRemoval::Delete => {
                 let remedy = if guarded.is_some() {
-                    let advice = "create the namespace again, which brings back every ghost in it, and delete the object";
+                    let advice = "recreate the namespace, and delete the object. Other leftovers may reappear";
                     Remedy::manual(advice, create.and(delete))
                 } else {
-                    Remedy::manual("delete it", delete)
+                    Remedy::manual("delete the leftover object", delete)
                 };
                 return explanation
-                    .because(
-                        "it was never deleted, and comes back to life if that name is used again",
-                    )
+                    .because("the object was never deleted, and reappears if that namespace is created again")
                     .because_of(guarded)
                     .remedy(remedy);
             }
@@ -142,32 +148,32 @@ impl Fault for OrphanedObject {
                     vec![Change::CreateNamespace.to(&Object::unread("v1", "Namespace", name))];
                 Remedy::new(
                     Level::Force,
-                    "create the namespace, free the object, and delete the namespace again",
+                    "recreate the namespace, remove the finalizer, and delete the namespace again",
                     create,
                 )
                 .waking(wake)
             }
             OrphanRemoval::Among(other) => {
-                let revived = other
-                    .as_ref()
-                    .map_or("what could not be read".into(), |other| {
-                        format!("{other} too, and any other ghost")
-                    });
+                let revived = match other {
+                    Some(other) => format!("Other leftovers will reappear, such as {other}"),
+                    None => "Other leftovers may reappear".to_owned(),
+                };
                 let advice = format!(
-                    "create the namespace again, free the object, then delete the namespace; that brings back {revived}"
+                    "recreate the namespace, remove the finalizer, and delete the namespace again. {revived}"
                 );
                 Remedy::manual(advice, create)
             }
         };
         let refused =
-            "until it exists again, the server answers the request with \"namespace not found\"";
+            "without it, the API server answers every update with \"namespace not found\"";
         explanation
             .because(guarded.unwrap_or(refused.into()))
             .remedy(remedy)
     }
 }
 
-/// At a Namespace whose conditions name a finalizer, where the files lack the objects that have it.
+/// The object at fault is a Namespace whose conditions name a finalizer, where the files lack the
+/// objects that have it.
 pub struct RemainingFinalizer {
     pub finalizer: Name,
     pub objects: usize,
@@ -186,12 +192,12 @@ impl Fault for RemainingFinalizer {
         let (finalizer, objects) = (&self.finalizer, count(self.objects, "object"));
         let entry = catalogue::find_all(finalizer).pop();
         Explanation::new(format!(
-            "the finalizer {finalizer} probably holds {objects} in it"
+            "the finalizer {finalizer} probably blocks {objects} in the namespace"
         ))
         .because("the Namespace's conditions say so, and they may be out of date")
         .because_of(entry.map(|entry| format!("it is normally removed by {}", entry.removed_by)))
         .remedy(Remedy::advice(
-            "run this against the cluster, or give --from the namespace's content too",
+            "run why-stuck against the cluster, or add the objects in the namespace to --from",
         ))
     }
 }

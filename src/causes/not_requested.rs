@@ -4,6 +4,7 @@ use crate::api::{Name, Obj, Span};
 use crate::causes::{Code, Explanation, Fault, Remedy};
 use crate::text::some_of;
 
+/// The object at fault is the target. Nothing is wrong with it.
 pub struct NotRequested {
     pub age: Option<Span>,
     /// Whether Events tell of an earlier object of this name.
@@ -23,7 +24,7 @@ impl Fault for NotRequested {
         let age = self.age.map(|age| format!(" {age} ago"));
         let history = if self.was_made_anew {
             Some(format!(
-                "it was made anew{}: Events tell of an earlier object of this name",
+                "it was recreated{}: Events mention an earlier object of this name",
                 age.unwrap_or_default()
             ))
         } else {
@@ -44,7 +45,7 @@ impl Fault for NotRequested {
             Some(owner) => {
                 let named = format!("{}/{}", owner.kind.to_lowercase(), owner.name);
                 let remakes = if owner.controller == Some(true) {
-                    ", which makes it again each time it is deleted"
+                    ", which recreates it each time it is deleted"
                 } else {
                     ""
                 };

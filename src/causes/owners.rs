@@ -1,4 +1,4 @@
-//! What stops the garbage collector: bad ownerReferences, rings of waits, and dependents that keep
+//! What stops the garbage collector: bad ownerReferences, cycles of waits, and dependents that keep
 //! coming back.
 
 use super::strip;
@@ -7,7 +7,7 @@ use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command, PropagationPolicy};
 use crate::text::{count, some_of};
 
-/// At the dependent.
+/// The object at fault is the dependent, whose ownerReferences the garbage collector cannot follow.
 pub struct FlawedReferences {
     pub references: Vec<BadReference>,
     /// Whether a cluster-scoped dependent names a namespaced kind. Otherwise a type is not served.
@@ -20,27 +20,25 @@ pub struct BadReference {
     pub meant: IntendedOwner,
 }
 
-/// What has the reference's UID.
+/// The object that an ownerReference means, going by its UID.
 pub enum IntendedOwner {
     Owner(Obj),
+    /// It may be among what could not be read.
     Unseen,
-    /// Nothing has, and this has its name.
+    /// No object has the UID, and this one has the name.
     Namesake(Obj),
     Nothing,
 }
 
+/// What can be done about the references, which depends on the state of the owner.
 pub enum OwnerRefRepair {
     /// The collector's own step, by hand. `stays` says that the dependent has another owner.
-    Collect {
-        steps: Vec<Action>,
-        stays: bool,
-    },
+    Collect { steps: Vec<Action>, stays: bool },
+    /// Sets these references, which no longer block the owner.
     Unblock(Vec<OwnerRef>),
     /// Its owner is gone already.
-    Leaked {
-        may_delete: bool,
-    },
-    /// No owner is being deleted yet. These are the mended references, if they are known.
+    Leaked { may_delete: bool },
+    /// No owner is being deleted yet. These are the corrected references, if they are known.
     Beforehand(Option<Vec<OwnerRef>>),
 }
 
@@ -54,7 +52,7 @@ impl BadReference {
         } = &self.reference;
         let really = match &self.meant {
             IntendedOwner::Owner(owner) => format!(
-                "the owner with that UID is {owner}: apiVersion {}, kind {}",
+                "the real owner is {owner}, with apiVersion {} and kind {}",
                 owner.resource.api_version(),
                 owner.resource.kind
             ),
@@ -103,7 +101,7 @@ impl Fault for FlawedReferences {
         } else {
             let named = self.subject(dependent);
             format!(
-                "an ownerReference names {named}, which is not served, so the garbage collector skips the dependent"
+                "an ownerReference names {named}, which the cluster does not serve, so the garbage collector skips the object"
             )
         };
         let explanation = Explanation::new(summary)
@@ -112,44 +110,40 @@ impl Fault for FlawedReferences {
         match &self.mend {
             OwnerRefRepair::Collect { steps, stays } => {
                 let summary = if *stays {
-                    "mend the references, and drop the one to the deleted owner; the dependent stays, as it has another"
+                    "correct the ownerReferences, and drop the deleted owner. The object stays with its other owner"
                 } else {
-                    "mend the reference and delete the dependent, as the collector would have"
+                    "correct the ownerReference, and delete the object as the garbage collector would"
                 };
                 explanation.remedy(Remedy::new(Level::Safe, summary, steps.clone()))
             }
             OwnerRefRepair::Unblock(owners) => explanation.remedy(
-                Remedy::new(Level::Force, "stop it from blocking its owner", set(owners))
+                Remedy::new(Level::Force, "set blockOwnerDeletion to false, so that the owner can go", set(owners))
                     .losing(format!("{dependent} is left behind")),
             ),
             OwnerRefRepair::Leaked { may_delete } => {
-                explanation.because("its owner is gone, and it will stay for ever").remedy(if *may_delete {
+                explanation.because("its owner is gone, so nothing will ever delete it").remedy(if *may_delete {
                     let delete = vec![Change::Delete(PropagationPolicy::Background).to(dependent)];
-                    Remedy::new(Level::Force, "delete it, as the collector would have", delete)
-                        .losing(format!("{dependent} and its own dependents"))
+                    Remedy::new(Level::Force, "delete the object, as the garbage collector would", delete)
+                        .losing(format!("{dependent} is deleted with its own dependents"))
                 } else {
-                    Remedy::manual(
-                        "check that nothing still uses it, then delete it",
-                        Command::on("delete", dependent, &[]),
-                    )
+                    Remedy::manual("check that nothing still uses the object, then delete it", Command::on("delete", dependent, &[]))
                 })
             }
             OwnerRefRepair::Beforehand(mended) => explanation
-                .because("a foreground delete of its owner hangs if the reference blocks; any other delete leaks it")
+                .because("deleting its owner would leave it behind, or hang in a foreground delete")
                 .remedy(match mended {
-                    Some(owners) => {
-                        Remedy::new(Level::Manual, "mend the reference, here and in whatever writes it", set(owners))
-                    }
-                    None => Remedy::advice("correct or remove the reference, in whatever writes it"),
+                    Some(owners) => Remedy::new(Level::Manual, "correct the ownerReference, here and in the manifest or tool that writes it", set(owners)),
+                    None => Remedy::advice("correct or remove the ownerReference, in the manifest or tool that writes it"),
                 }),
         }
     }
 }
 
-/// At the member whose wait is the one to end.
+/// Objects that are all being deleted, and wait for each other. The object at fault is the member
+/// whose wait is cheapest to end.
 pub struct OwnershipCycle {
     pub members: Vec<Obj>,
-    /// Stops that member's dependent in the ring from blocking it. If none blocks, it removes the
+    /// Stops that member's dependent in the cycle from blocking it. If none blocks, it removes the
     /// finalizer that waits.
     pub unblock: Action,
 }
@@ -177,7 +171,7 @@ impl Fault for OwnershipCycle {
 
     fn explain(&self, owner: &Obj) -> Explanation {
         let summary = match self.members.as_slice() {
-            [_] => "it owns itself, so its foreground delete waits for itself".to_owned(),
+            [_] => "the object owns itself, so its foreground delete waits for itself".to_owned(),
             members => format!("{} wait for each other", some_of(members, 4)),
         };
         let remedy = match self.unblock.removed_finalizer() {
@@ -188,12 +182,12 @@ impl Fault for OwnershipCycle {
             }
         };
         Explanation::new(summary)
-            .because("all of them are being deleted, and none can go first")
+            .in_detail("all of them are being deleted, and none can go first")
             .remedy(remedy)
     }
 }
 
-/// At the owner.
+/// The object at fault is the owner, whose foreground delete never runs out of dependents.
 pub struct Recreated {
     pub blocking: usize,
     pub newest: Obj,
@@ -227,19 +221,19 @@ impl Fault for Recreated {
             Change::RemoveFinalizer(FOREGROUND.into()),
         );
         Explanation::new(format!(
-            "{creator} keeps replacing the dependents that the foreground delete waits for"
+            "{creator} keeps recreating the dependents that the foreground delete waits for"
         ))
         .because(format!(
-            "it has {blocking}, none older than its deletion; the newest is {}",
+            "{blocking} came after the delete; the newest is {}",
             self.newest
         ))
         .remedy(
             Remedy::new(
                 Level::Override,
-                "stop waiting for the dependents",
+                "remove the finalizer foregroundDeletion",
                 vec![strip.to(owner)],
             )
-            .losing("the owner goes first; its dependents are collected afterwards"),
+            .losing("the owner goes before its dependents, which are deleted afterwards"),
         )
     }
 }

@@ -6,7 +6,7 @@ use crate::attribution::lease;
 use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Change, Command};
 
-/// At the Pod.
+/// The object at fault is the Pod.
 pub enum PodFault {
     NodeSilent {
         node: Obj,
@@ -18,17 +18,19 @@ pub enum PodFault {
     KubeletSlow,
 }
 
+/// How it shows that a Node is not responding.
 pub enum NodeSilence {
     ReadyUnknown(Option<Span>),
     LapsedLease(Obj, Time),
     NeverReported,
 }
 
-/// Why a forced delete is no way out.
+/// Why a forced delete of the Pod is no way out, so that its Node has to be shut down instead.
 pub enum ForceDeleteObstacle {
     /// Its Job would keep it all the same.
     Job,
     StatefulSet,
+    /// It mounts this ReadWriteOnce PVC.
     Claim(String),
 }
 
@@ -59,7 +61,7 @@ impl Fault for PodFault {
                 silence,
                 singleton,
             } => Explanation::new(format!(
-                "{node} is silent, so no kubelet confirms that the containers have stopped"
+                "{node} is not responding, so the Pod may still run"
             ))
             .because(match silence {
                 NodeSilence::ReadyUnknown(Some(span)) => {
@@ -69,29 +71,26 @@ impl Fault for PodFault {
                 NodeSilence::LapsedLease(heartbeat, now) => lease::describe(heartbeat, *now),
                 NodeSilence::NeverReported => "it has never reported a status".into(),
             })
-            .remedy(
-                singleton
-                    .as_ref()
-                    .map_or_else(|| force_delete(pod), |why| fence(node, why)),
-            ),
+            .because_of(singleton.as_ref().map(ForceDeleteObstacle::describe))
+            .remedy(if singleton.is_some() {
+                mark_out_of_service(node)
+            } else {
+                force_delete(pod)
+            }),
             Self::GracePeriod(left) => {
                 let (grace, cut) = (
                     Span(pod::grace_seconds(pod)),
                     Command::on("delete", pod, &["--grace-period=1"]),
                 );
-                Explanation::new("its containers still have time to stop")
-                    .because(format!(
-                        "the grace period is {grace}, with {left} left; a Pod's deletionTimestamp is that deadline"
-                    ))
-                    .remedy(Remedy::manual("wait, or cut the time short if the Pod's owner agrees", cut))
+                Explanation::new("the Pod's containers still have time to stop")
+                    .because(format!("the grace period is {grace}, with {left} left; a Pod's deletionTimestamp is that deadline"))
+                    .remedy(Remedy::manual("wait, or shorten the grace period if the Pod's owner agrees", cut))
             }
             Self::KubeletSlow => {
                 let (node, look) = (self.subject(pod), Command::on("describe", pod, &[]));
-                Explanation::new(format!(
-                    "the kubelet on node/{node} has not stopped the containers, though their time is up"
-                ))
-                .because("a forced delete would only hide containers that still run")
-                .remedy(Remedy::manual("look at the kubelet, the container runtime and hung mounts on that node", look))
+                Explanation::new(format!("the kubelet on node/{node} has not stopped the Pod, though its grace period is over"))
+                    .because("a forced delete would only hide containers that still run")
+                    .remedy(Remedy::manual("check the kubelet, the container runtime and hung mounts on that node", look))
             }
         }
     }
@@ -100,25 +99,27 @@ impl Fault for PodFault {
 fn force_delete(pod: &Obj) -> Remedy {
     Remedy::new(
         Level::Force,
-        "delete the Pod without the kubelet's word",
+        "force-delete the Pod",
         vec![Change::ForceDelete.to(pod)],
     )
-    .losing("its containers may still be running on that machine")
+    .losing("its containers may still be running on that node")
 }
 
-fn fence(node: &Obj, singleton: &ForceDeleteObstacle) -> Remedy {
-    let reason = match singleton {
-        ForceDeleteObstacle::Job => {
-            "its Job keeps it until it is known to have ended, also after a forced delete"
-                .to_owned()
+impl ForceDeleteObstacle {
+    fn describe(&self) -> String {
+        match self {
+            Self::Job => "the Pod's Job would keep it even after a forced delete".to_owned(),
+            Self::StatefulSet => {
+                "after a forced delete, its StatefulSet could run the Pod twice".to_owned()
+            }
+            Self::Claim(claim) => {
+                format!("the Pod may still be writing to the PVC {claim}")
+            }
         }
-        ForceDeleteObstacle::StatefulSet => {
-            "its StatefulSet would start a second Pod under the same identity".to_owned()
-        }
-        ForceDeleteObstacle::Claim(claim) => {
-            format!("it may still be writing to the claim {claim}")
-        }
-    };
+    }
+}
+
+fn mark_out_of_service(node: &Obj) -> Remedy {
     // `kubectl taint` does not take TYPE/NAME.
     let taint = Command::kubectl([
         "taint",
@@ -127,7 +128,7 @@ fn fence(node: &Obj, singleton: &ForceDeleteObstacle) -> Remedy {
         &format!("{OUT_OF_SERVICE}=nodeshutdown:NoExecute"),
     ]);
     Remedy::manual(
-        format!("make sure that the machine is off, as {reason}; then mark it as out of service"),
+        format!("make sure that {node} is powered off, and only then mark it as out of service"),
         taint,
     )
     .losing("every Pod on that node is deleted, and its volumes are detached")

@@ -2,19 +2,26 @@
 
 use crate::change::{Action, Command};
 
+/// What `--fix` needs in order to apply a remedy. Each level includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Level {
+    /// `--fix` alone. It skips no clean-up, and deletes only what was already being deleted.
     Safe,
+    /// `--fix --force`.
     Force,
+    /// `--fix --force --finalizer NAME`: the last resort.
     Override,
+    /// No flag makes `--fix` do it.
     Manual,
 }
 
 #[derive(Clone, Debug)]
 pub struct Remedy {
     pub level: Level,
+    /// An order, such as "scale the controller up".
     pub summary: String,
+    /// What can be lost, as a whole clause. The report prints it after "Risk:".
     pub loses: Option<String>,
     /// What `--fix` does for it; nothing at the manual level.
     pub actions: Vec<Action>,
@@ -35,6 +42,7 @@ impl Remedy {
         }
     }
 
+    /// A remedy that the reader carries out with this command.
     pub fn manual(summary: impl Into<String>, command: Command) -> Self {
         Self {
             manual_command: Some(command),
@@ -42,6 +50,7 @@ impl Remedy {
         }
     }
 
+    /// A remedy for which there is no command.
     pub fn advice(summary: impl Into<String>) -> Self {
         Self::new(Level::Manual, summary, Vec::new())
     }
@@ -60,6 +69,13 @@ impl Remedy {
         }
     }
 
+    pub fn removes_a_finalizer(&self) -> bool {
+        self.actions
+            .iter()
+            .any(|action| action.removed_finalizer().is_some())
+    }
+
+    /// How to apply it by hand. `None` where that would leave something to undo.
     pub fn command(&self) -> Option<Command> {
         let commands = self
             .actions

@@ -1,14 +1,16 @@
-//! What would hang or leak without holding a target, be collected by surprise, or take long.
+//! Warnings: what the reader should know about a deletion, though it blocks no target. Data may be
+//! destroyed, an object may be left behind or deleted by surprise, or the deletion may take long.
 
 use std::fmt;
 
-use crate::api::volume::reclaim_policy;
+use crate::api::volume::{self, reclaim_policy};
 use crate::api::{Name, Obj, OwnerRef, Span, Type};
-use crate::causes::{Cause, Code};
+use crate::causes::{Cause, Code, Remedy};
 use crate::change::Command;
 use crate::text::{count, some_of};
 
-/// Warnings that are not a cause met off a target's path.
+/// The codes that only warnings have. A cause that blocks some other object than a target is a
+/// warning too, under the code of that cause.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter,
 )]
@@ -48,9 +50,12 @@ pub struct Warning {
     pub concern: WarningDetail,
 }
 
+/// The facts of a warning. "It" is the object that the warning is about.
 #[derive(Clone)]
 pub enum WarningDetail {
+    /// This cause would keep it Terminating, though no target waits for it.
     StaysBehind(Cause),
+    /// Its ownerReferences are such that the garbage collector will never delete it.
     NeverCollected(Cause),
     /// About a claim, with its volume if that could be read; or about a Released volume, with
     /// itself.
@@ -65,19 +70,20 @@ pub enum WarningDetail {
         mistake: OwnerRefMistake,
         is_only_owner: bool,
     },
-    /// The cause that a registration will be.
+    /// It is a webhook configuration, an APIService or a CRD, and will become this cause.
     LosesBackend(Cause),
+    /// It is only a manifest, and is deleted together with this operator.
     GoesWithOperator(Obj),
     /// A deletion that is under way may take this before the object, which is still live, has been
     /// cleaned up.
     Overtaken(CleanUpNeed),
-    /// The workload that serves its finalizer.
+    /// It stays, and this workload, which serves its finalizer, does not.
     LosesController(Obj),
-    /// Its namespace or CRD.
+    /// It is older than its namespace or its CRD, which is this object.
     OlderThan(Obj),
     /// A temporary change, with the time until it expires.
     Leftover(Span),
-    /// What a namespace that was forced away left behind.
+    /// What a namespace that was removed by force left behind.
     OrphanedObjects(Vec<Obj>),
     /// It must survive, and the deletion would take it.
     Protected(Protection),
@@ -175,19 +181,67 @@ impl Warning {
         warnings.dedup_by(|a, b| a.code() == b.code() && a.object == b.object);
     }
 
-    /// The command that does what the summary advises. It returns once the object is gone.
-    pub fn command(&self) -> Option<Command> {
-        matches!(self.concern, WarningDetail::Overtaken(_))
-            .then(|| Command::on("delete", &self.object, &["--ignore-not-found"]))
+    /// What to do about it, before anything lets the deletion go on.
+    pub fn precaution(&self) -> Option<Remedy> {
+        if let WarningDetail::Overtaken(_) = self.concern {
+            let delete = Command::on("delete", &self.object, &["--ignore-not-found"]);
+            return Some(Remedy::manual(
+                "delete this first, while its clean-up can still run",
+                delete,
+            ));
+        }
+        let WarningDetail::VolumeDestroyed(Some(stored)) = &self.concern else {
+            return None;
+        };
+        let field = if stored.is(Type::SNAPSHOT_CONTENT) {
+            "deletionPolicy"
+        } else {
+            "persistentVolumeReclaimPolicy"
+        };
+        let patch = serde_json::json!({"spec": {field: "Retain"}}).to_string();
+        Some(Remedy::manual(
+            "to keep that data",
+            Command::on("patch", stored, &["--type=merge", "-p", &patch]),
+        ))
+    }
+
+    /// The data that is destroyed, such as `volume pv-1 (100Gi) of PVC data in shop`.
+    pub fn data_at_risk(&self) -> Option<String> {
+        let WarningDetail::VolumeDestroyed(stored) = &self.concern else {
+            return None;
+        };
+        let claim = format!(
+            "PVC {} in {}",
+            self.object.name,
+            self.object.namespace().unwrap_or_default()
+        );
+        let Some(stored) = stored else {
+            return Some(format!("probably the volume of {claim}"));
+        };
+        if stored.is(Type::SNAPSHOT_CONTENT) {
+            return Some(format!("snapshot {}", stored.name));
+        }
+        let size = volume::capacity(stored)
+            .map(|size| format!(" ({size})"))
+            .unwrap_or_default();
+        let user = if self.object.is(Type::CLAIM) {
+            format!(" of {claim}")
+        } else {
+            String::new()
+        };
+        Some(format!("volume {}{size}{user}", stored.name))
     }
 
     pub fn summary(&self) -> String {
         match &self.concern {
             WarningDetail::StaysBehind(cause) => {
-                format!("would stay behind: {}", cause.explain().summary)
+                format!("would stay Terminating: {}", cause.explain().summary)
             }
             WarningDetail::NeverCollected(cause) => {
-                format!("is never collected: {}", cause.explain().summary)
+                format!(
+                    "will never be garbage collected: {}",
+                    cause.explain().summary
+                )
             }
             WarningDetail::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
                 "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it"
@@ -210,7 +264,7 @@ impl Warning {
             WarningDetail::LongGracePeriod(grace) => {
                 format!("may take its whole grace period, {grace}, to stop")
             }
-            WarningDetail::GoesWith(owner) => format!("goes too: it names {owner} as its owner"),
+            WarningDetail::GoesWith(owner) => format!("is deleted too, as its owner is {owner}"),
             WarningDetail::Misnamed {
                 reference: OwnerRef { kind, name, .. },
                 mistake,
@@ -236,7 +290,7 @@ impl Warning {
             }
             WarningDetail::LosesBackend(cause) => {
                 format!(
-                    "stays, and loses its backend; then {}",
+                    "stays, but its backend is deleted; then {}",
                     cause.explain().summary
                 )
             }
@@ -250,31 +304,28 @@ impl Warning {
                     CleanUpNeed::Named { kind, name } => format!("the {kind} {name}"),
                     CleanUpNeed::Controller(workload) => format!("its controller, {workload}"),
                     CleanUpNeed::RightsOf(workload) => {
-                        format!("the rights of its controller, {workload}")
+                        format!("the RBAC of its controller, {workload}")
                     }
                 };
-                format!(
-                    "its clean-up needs {need}, which may go too early once the deletion moves on; delete this object \
-                     first, and let it finish"
-                )
+                format!("its clean-up needs {need}, which may be deleted first")
             }
             WarningDetail::LosesController(workload) => {
-                format!("stays, and loses its controller, {workload}; deleting it later would hang")
+                format!("stays, but loses its controller, {workload}; deleting it later would hang")
             }
-            WarningDetail::OlderThan(home) => {
+            WarningDetail::OlderThan(container) => {
                 format!(
-                    "is older than {home}: it was left behind when an earlier one was forced away"
+                    "is older than {container}: it was left behind when an earlier one was removed by force"
                 )
             }
             WarningDetail::Leftover(left) => {
                 let what = if self.object.is(Type::NAMESPACE) {
-                    "was made by a fix"
+                    "was created by --fix"
                 } else {
-                    "has a bypass that a fix put there"
+                    "has a bypass that --fix added"
                 };
                 let next = match left {
-                    Span(1..) => format!("that fix may still be running, for {left} at most"),
-                    _ => "that fix was killed; -A --fix --force undoes it".to_owned(),
+                    Span(1..) => format!("that run may still be going, for {left} at most"),
+                    _ => "that run was killed, and -A --fix --force undoes the change".to_owned(),
                 };
                 format!("{what} for a short while; {next}")
             }
@@ -285,11 +336,11 @@ impl Warning {
                     Protection::Excluded => "--exclude names its type",
                     Protection::KubernetesOwn => "the cluster relies on it",
                 };
-                format!("would be deleted, and must stay: {why}")
+                format!("would be deleted, but must stay: {why}")
             }
             WarningDetail::NotNamed(stranger) => {
                 let why = match stranger {
-                    UnnamedReason::OfCrd(crd) => format!("it goes with {crd}"),
+                    UnnamedReason::OfCrd(crd) => format!("it is an object of {crd}"),
                     UnnamedReason::KeptByHelm => {
                         "it is marked with helm.sh/resource-policy to be kept".to_owned()
                     }
@@ -300,14 +351,14 @@ impl Warning {
                         "it is in one of Kubernetes' own namespaces".to_owned()
                     }
                 };
-                format!("would be deleted, and nobody named it: {why}")
+                format!("would be deleted, though you did not name it: {why}")
             }
             WarningDetail::NotBegun(why) => why.clone(),
-            WarningDetail::OrphanedObjects(ghosts) => {
+            WarningDetail::OrphanedObjects(orphans) => {
                 format!(
-                    "it was forced away, and left {} behind: {}",
-                    count(ghosts.len(), "object"),
-                    some_of(ghosts, 3)
+                    "was removed by force, and left {} behind: {}",
+                    count(orphans.len(), "object"),
+                    some_of(orphans, 3)
                 )
             }
         }

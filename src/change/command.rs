@@ -3,9 +3,17 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
+
 use crate::api::release::Driver;
 use crate::api::{Obj, Object};
 use crate::change::{Action, Change, PropagationPolicy};
+
+/// More names than this make a command too long to check by eye.
+const NAMES_PER_COMMAND: usize = 25;
+const READING_VERBS: [&str; 4] = ["get", "describe", "logs", "auth"];
+/// kubectl's verbs that take several `TYPE/NAME`s.
+const VERBS_FOR_MANY: [&str; 4] = ["delete", "patch", "annotate", "label"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum CommandPart {
@@ -17,6 +25,7 @@ enum CommandPart {
     Operator(&'static str),
 }
 
+/// One line for a shell: programs with their arguments, joined by `&&` or `|`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Command(Vec<CommandPart>);
 
@@ -81,7 +90,6 @@ impl Command {
         verb: &str,
         objects: impl Iterator<Item = (&'a Obj, Vec<String>)>,
     ) -> Vec<Self> {
-        const NAMES_PER_COMMAND: usize = 25;
         let mut batches: BTreeMap<Vec<String>, Vec<String>> = BTreeMap::new();
         for (object, flags) in objects {
             let namespace = object.namespace().map(|name| format!("--namespace={name}"));
@@ -100,6 +108,46 @@ impl Command {
             .collect()
     }
 
+    /// As few commands as do the same as these. Commands that differ only in their object become
+    /// one. Of commands that only read, the first stands for all.
+    pub fn merged<'a>(commands: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        // By verb and flags: the place in `merged` of the command that takes more objects, and how
+        // many it has.
+        let mut open: HashMap<(&str, &[String]), (usize, usize)> = HashMap::default();
+        let mut seen = HashSet::default();
+        for command in commands
+            .into_iter()
+            .filter(|command| seen.insert(command.render(&[])))
+        {
+            let words = if let [CommandPart::Kubectl(words)] = command.0.as_slice() {
+                words.as_slice()
+            } else {
+                &[]
+            };
+            match words {
+                [verb, ..] if READING_VERBS.contains(&verb.as_str()) && !merged.is_empty() => {}
+                [verb, handle, rest @ ..] if VERBS_FOR_MANY.contains(&verb.as_str()) => {
+                    match open.get_mut(&(verb.as_str(), rest)) {
+                        Some((place, objects)) if *objects < NAMES_PER_COMMAND => {
+                            *objects += 1;
+                            if let [CommandPart::Kubectl(words)] = merged[*place].0.as_mut_slice() {
+                                words.insert(*objects, handle.clone());
+                            }
+                        }
+                        Some(_) | None => {
+                            open.insert((verb, rest), (merged.len(), 1));
+                            merged.push(command.clone());
+                        }
+                    }
+                }
+                _ => merged.push(command.clone()),
+            }
+        }
+        merged
+    }
+
+    /// `self && next`
     pub fn and(self, next: Self) -> Self {
         self.joined("&&", next)
     }
@@ -182,6 +230,37 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn commands_that_differ_only_in_their_object_are_merged() {
+        let merged = |lines: &[&str]| -> Vec<String> {
+            let commands: Vec<Command> = lines
+                .iter()
+                .map(|line| Command::kubectl(line.split(' ')))
+                .collect();
+            Command::merged(&commands)
+                .iter()
+                .map(|command| command.render(&[]))
+                .collect()
+        };
+        assert_eq!(
+            merged(&[
+                "label a/1 -n x key-",
+                "label a/2 -n y key-",
+                "label a/3 -n x key-",
+                "label a/3 -n x key-"
+            ]),
+            [
+                "kubectl label a/1 a/3 -n x key-",
+                "kubectl label a/2 -n y key-"
+            ]
+        );
+        assert_eq!(
+            merged(&["describe a/1", "describe a/2"]),
+            ["kubectl describe a/1"]
+        );
+        assert_eq!(merged(&["taint node a x", "taint node b x"]).len(), 2);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(500))]

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use clap::ValueEnum as _;
 
 use super::flags::{Cascade, Cli, DryRunAt, FailOn, STUCK_AFTER};
 use crate::analysis::{Manifest, Question, Request, Selection};
@@ -13,7 +14,7 @@ use crate::execute::{DryRun, Options};
 use crate::files::{self, ReadPurpose};
 use crate::model::{Reach, Settings};
 use crate::plan::FixPolicy;
-use crate::report::Printer;
+use crate::report::{Invocation, Printer};
 
 pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     let from_stdin = cli
@@ -197,34 +198,101 @@ pub fn printer(cli: &Cli) -> Printer {
         colour: cli.color,
         everything: cli.verbosity > 0,
         fail_on_warning: cli.fail_on == Some(FailOn::Warning),
-        connection_flags: cli.connection.for_printed_commands(),
-        reading_flags: reading_flags(cli),
+        invocation: invocation(cli),
+        columns: std::env::var("COLUMNS")
+            .ok()
+            .and_then(|columns| columns.parse().ok())
+            .filter(|columns| *columns > 0),
         spans_namespaces: cli.all_namespaces
             && !cli.targets.iter().any(|word| word.contains('/'))
             && cli.targets.len() < 2,
-        waits: cli.wait,
     }
 }
 
-fn reading_flags(cli: &Cli) -> Vec<String> {
-    let files = cli
-        .from
-        .iter()
-        .map(|path| format!("--from={}", path.display()));
-    let age = (cli.stuck_after != STUCK_AFTER)
-        .then(|| format!("--stuck-after={}s", cli.stuck_after.as_secs()));
-    let switches = [(cli.no_probe, "--no-probe"), (cli.no_logs, "--no-logs")];
-    files
-        .chain(age)
-        .chain(
-            switches
-                .into_iter()
-                .filter(|(given, _)| *given)
-                .map(|(_, flag)| flag.to_owned()),
-        )
-        .collect()
+fn invocation(cli: &Cli) -> Invocation {
+    let mut teardown_flags = Vec::new();
+    if let Some(cascade) = cli.cascade.and_then(|cascade| cascade.to_possible_value()) {
+        teardown_flags.push(format!("--cascade={}", cascade.get_name()));
+    }
+    let is_whole_type =
+        matches!(cli.targets.as_slice(), [word] if !word.contains('/')) && cli.selector.is_none();
+    if is_whole_type {
+        teardown_flags.push("--all".to_owned());
+    }
+    Invocation {
+        targets: target_words(cli),
+        has_namespace: cli.all_namespaces || cli.connection.namespace.is_some(),
+        verdict_flags: verdict_flags(cli),
+        source_flags: cli
+            .from
+            .iter()
+            .map(|path| format!("--from={}", path.display()))
+            .collect(),
+        teardown_flags,
+        connection_flags: cli.connection.for_printed_commands(),
+        has_force: cli.force,
+        plan_is_on_screen: same_file::Handle::stdout()
+            .is_ok_and(|out| same_file::Handle::stderr().is_ok_and(|err| out == err)),
+    }
 }
 
+/// The words of the command line that choose the targets. `None` if those come from standard input.
+fn target_words(cli: &Cli) -> Option<Vec<String>> {
+    let mut words = cli.targets.clone();
+    for file in &cli.filename {
+        if file == Path::new("-") {
+            return None;
+        }
+        words.extend(["-f".to_owned(), file.display().to_string()]);
+    }
+    let values = [
+        ("-l", cli.selector.as_ref().map(ToString::to_string)),
+        ("--release", cli.release.as_ref().map(ToString::to_string)),
+        ("-n", cli.connection.namespace.clone()),
+    ];
+    for (flag, value) in values {
+        words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
+    }
+    words.extend(given_switches([
+        (cli.recursive, "-R"),
+        (cli.all_namespaces, "-A"),
+    ]));
+    Some(words)
+}
+
+/// The flags that change a verdict, or what a write may do.
+fn verdict_flags(cli: &Cli) -> Vec<String> {
+    let mut flags = Vec::new();
+    if cli.stuck_after != STUCK_AFTER {
+        flags.push(format!("--stuck-after={}s", cli.stuck_after.as_secs()));
+    }
+    for (flag, values) in [
+        ("--except", &cli.except),
+        ("--exclude", &cli.exclude),
+        ("--ignore", &cli.ignore),
+    ] {
+        flags.extend(values.iter().map(|value| format!("{flag}={value}")));
+    }
+    flags.extend(
+        cli.catalogue
+            .iter()
+            .map(|path| format!("--catalogue={}", path.display())),
+    );
+    flags.extend(given_switches([
+        (cli.no_probe, "--no-probe"),
+        (cli.no_logs, "--no-logs"),
+    ]));
+    flags
+}
+
+fn given_switches(switches: [(bool, &str); 2]) -> impl Iterator<Item = String> {
+    switches
+        .into_iter()
+        .filter(|(is_given, _)| *is_given)
+        .map(|(_, flag)| flag.to_owned())
+}
+
+/// What the program is to do.
 pub enum Mode {
     Report,
     Wait(Duration),

@@ -1,18 +1,20 @@
-//! From the analysis' types to the wire's.
+//! Turns an analysis into the types of `wire`. Every sentence about a cause or a warning is made
+//! here, at the end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::wire;
 use crate::analysis::{Analysis, Loss, Outcome, Question, Release, State};
-use crate::api::{Obj, Origin, Time};
-use crate::causes::{CauseClass, Explanation, Level, Remedy, Warning};
+use crate::api::{Obj, Origin, Time, Type};
+use crate::causes::{Evidence, Explanation, Level, Remedy, Warning, WarningKind};
 use crate::change::Command;
 use crate::execute::RunLog;
 use crate::model::{Finding, Path, Scope};
-use crate::plan::{Gate, Plan, Stage};
+use crate::plan::{Gate, Plan, Stage, StagePurpose};
 use crate::snapshot::{Gap, Source};
+use crate::text::{count, some_of};
 
 pub struct Builder<'a> {
     connection_flags: &'a [String],
@@ -59,6 +61,8 @@ impl<'a> Builder<'a> {
             server: taken.map(|taken| taken.server.clone()),
             user: taken.and_then(|taken| taken.impersonated.clone().or(taken.user.clone())),
             is_replay: analysis.source == Source::Saved,
+            is_from_files: analysis.source != Source::Cluster,
+            connection_flags: self.connection_flags.to_vec(),
             now: analysis.now,
             is_one_namespace: matches!(analysis.overview, Some(Scope::Namespace(_))),
             scope: analysis.overview.as_ref().map(scope),
@@ -92,7 +96,13 @@ impl<'a> Builder<'a> {
                 .collect(),
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
             may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
-            order: predicts.then(|| self.waves(order, analysis.release.as_ref())),
+            predicted_losses: self.predicted_losses(analysis),
+            left_out_of_order: order
+                .refused
+                .keys()
+                .map(|target| self.object(target))
+                .collect(),
+            order: predicts.then(|| self.order(order, analysis.release.as_ref())),
             fix: log.map(|log| self.fix(log)),
             teardown: log
                 .filter(|_| mode == wire::ReportMode::Teardown)
@@ -126,6 +136,30 @@ impl<'a> Builder<'a> {
         objects.iter().map(|object| self.object(object)).collect()
     }
 
+    /// A prediction has no impact to say what each loss costs, so this goes by the warnings and the
+    /// objects alone.
+    fn predicted_losses(&self, analysis: &Analysis) -> HashMap<wire::Object, wire::LossKind> {
+        let warnings = analysis
+            .outcomes
+            .iter()
+            .flat_map(|outcome| &outcome.warnings);
+        let with_data: HashSet<&Obj> = warnings
+            .filter(|warning| warning.is(WarningKind::VolumeDestroyed))
+            .map(|warning| &warning.object)
+            .collect();
+        let loss = |object: &Obj| {
+            if with_data.contains(object) {
+                Loss::Data
+            } else {
+                Loss::without_data(object)
+            }
+        };
+        let objects = analysis.would_delete.iter().chain(&analysis.may_delete);
+        objects
+            .map(|object| (self.object(object), loss_kind(loss(object))))
+            .collect()
+    }
+
     fn release(&self, release: &Release) -> wire::Release {
         wire::Release {
             name: release.name.to_string(),
@@ -142,21 +176,40 @@ impl<'a> Builder<'a> {
         let told = gaps.iter().map(|gap| wire::Gap {
             what: gap.what.to_string(),
             reason: gap.why.to_string(),
+            sentence: format!("{} ({})", gap.what, gap.why),
             command: Command::fetching([gap]).map(|command| self.command(&command)),
         });
         told.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub(super) fn warnings(&self, warnings: &[Warning]) -> Vec<wire::Warning> {
-        let warning = |warning: &Warning| wire::Warning {
+        warnings
+            .iter()
+            .map(|warning| self.warning(warning))
+            .collect()
+    }
+
+    fn warning(&self, warning: &Warning) -> wire::Warning {
+        let statement = warning.summary();
+        let precaution = warning.precaution().map(|remedy| self.remedy(&remedy));
+        let data_at_risk = warning.data_at_risk();
+        // The statement about lost data says itself how to keep it.
+        let summary = match precaution.as_ref().filter(|_| data_at_risk.is_none()) {
+            Some(wire::Remedy {
+                summary,
+                command: Some(command),
+                ..
+            }) => format!("{statement}; {summary}: `{command}`"),
+            _ => statement.clone(),
+        };
+        wire::Warning {
             code: warning.code().to_string(),
             object: self.object(&warning.object),
-            summary: match warning.command() {
-                Some(command) => format!("{}: `{}`", warning.summary(), self.command(&command)),
-                None => warning.summary(),
-            },
-        };
-        warnings.iter().map(warning).collect()
+            summary,
+            statement,
+            precaution,
+            data_at_risk,
+        }
     }
 
     fn target(&self, outcome: &Outcome, now: Time) -> wire::Target {
@@ -201,18 +254,20 @@ impl<'a> Builder<'a> {
             ..
         }: &Finding,
     ) -> wire::Cause {
-        let (
-            Explanation {
-                summary,
-                evidence,
-                mut grounds,
-                remedies,
-            },
-            controllers,
-        ) = (cause.explain(), cause.controllers());
-        let line = |statement| wire::Evidence {
+        let Explanation {
+            summary,
+            evidence,
+            remedies,
+        } = cause.explain();
+        let controllers = cause.controllers();
+        let line = |Evidence {
+                        statement,
+                        grounds,
+                        kind,
+                    }| wire::Evidence {
             statement,
-            grounds: std::mem::take(&mut grounds),
+            grounds,
+            kind,
         };
         wire::Cause {
             code: cause.code().to_string(),
@@ -228,8 +283,7 @@ impl<'a> Builder<'a> {
             path: self.path(path),
             evidence: evidence.into_iter().map(line).collect(),
             remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
-            is_answer: cause.class() == CauseClass::Benign,
-            likeness: cause.key(),
+            key: cause.key(),
         }
     }
 
@@ -244,20 +298,22 @@ impl<'a> Builder<'a> {
     }
 
     fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
-        let command = remedy.command().map(|command| self.command(&command));
+        let command_words = remedy.command();
         wire::Remedy {
             level: level(remedy.level),
             summary: remedy.summary.clone(),
-            command,
+            command: command_words.as_ref().map(|command| self.command(command)),
             loses: remedy.loses.clone(),
+            command_words,
+            removes_a_finalizer: remedy.removes_a_finalizer(),
         }
     }
 
-    /// A delete returns once its own objects are gone, so each wave first waits for those that go
+    /// A delete returns once its own objects are gone, so each stage first waits for those that go
     /// as a result.
-    fn waves(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::OrderStage> {
+    fn order(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::OrderStage> {
         let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
-        let wave = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
+        let stage = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
             let commands = [
                 Command::awaiting(awaited.difference(&deleted).copied()),
                 commands,
@@ -273,8 +329,8 @@ impl<'a> Builder<'a> {
         };
         let stages = order.stages.iter().map(|Stage { purpose, steps }| {
             let deletes = Command::deleting(steps.iter().map(|step| &step.action));
-            wave(
-                purpose.to_string(),
+            stage(
+                stage_summary(*purpose, steps.iter().map(|step| &step.action.object)),
                 Gate::awaited_by(steps.iter().map(|step| &step.after)),
                 deletes,
             )
@@ -289,8 +345,8 @@ impl<'a> Builder<'a> {
         let by_helm = release.filter(|_| order.ends_in_uninstall);
         stages
             .chain(by_helm.map(|release| {
-                wave(
-                    "the rest".into(),
+                stage(
+                    "the rest with Helm".into(),
                     before_uninstall,
                     vec![release.uninstall()],
                 )
@@ -304,6 +360,37 @@ fn notes(texts: &[String], is_aside: bool) -> impl Iterator<Item = wire::Note> {
         text: text.clone(),
         is_aside,
     })
+}
+
+pub(super) fn loss_kind(loss: Loss) -> wire::LossKind {
+    match loss {
+        Loss::Replaceable => wire::LossKind::Replaceable,
+        Loss::Ordinary => wire::LossKind::Ordinary,
+        Loss::Vital => wire::LossKind::Vital,
+        Loss::CleanUp => wire::LossKind::CleanUp,
+        Loss::Data => wire::LossKind::Data,
+    }
+}
+
+/// What a stage of a teardown is for. Where there is no more to say than "the rest", its kinds say
+/// it better.
+pub(super) fn stage_summary<'o>(
+    purpose: StagePurpose,
+    objects: impl Iterator<Item = &'o Obj>,
+) -> String {
+    let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
+    for object in objects {
+        let kind = if object.resource.group == Type::ROLE.group {
+            "RBAC object"
+        } else {
+            &object.resource.kind
+        };
+        *kinds.entry(kind).or_default() += 1;
+    }
+    if purpose != StagePurpose::Rest || kinds.is_empty() {
+        return purpose.to_string();
+    }
+    some_of(kinds.iter().map(|(kind, number)| count(*number, kind)), 4)
 }
 
 pub(super) fn level(level: Level) -> wire::Level {

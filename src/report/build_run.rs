@@ -1,15 +1,17 @@
 //! From the log of a fix or a teardown to the wire's types.
 
-use super::build::{Builder, level};
+use super::build::{Builder, level, loss_kind, stage_summary};
 use super::wire;
 use crate::analysis::Loss;
 use crate::api::Obj;
+use crate::change::Change;
 use crate::execute::{LoggedStep, RunLog, StepStatus};
-use crate::plan::{Approval, Remainder};
+use crate::plan::{Approval, Remainder, StepKind};
 
 impl Builder<'_> {
     pub fn fix(&self, log: &RunLog) -> wire::FixReport {
-        let (approval, journal) = (&log.approval, log.journal.as_ref());
+        let approval = &log.approval;
+        let journal = log.journal.as_ref();
         let results = approval
             .losses
             .keys()
@@ -17,14 +19,23 @@ impl Builder<'_> {
         let open_ended = approval
             .open_ended
             .iter()
-            .map(|(object, finalizer)| self.remark(object, finalizer.to_string()));
+            .map(|(object, finalizer)| self.note(object, finalizer.to_string()));
         wire::FixReport {
             hash: approval.hash.clone(),
             context: log.context.clone(),
             server: log.server.clone(),
             dry_run: log.dry_run,
-            steps: log.entries.iter().map(|entry| self.step(entry)).collect(),
-            stages: log.stages.iter().map(ToString::to_string).collect(),
+            steps: log
+                .entries
+                .iter()
+                .map(|entry| self.step(approval, entry))
+                .collect(),
+            stages: log
+                .stages
+                .iter()
+                .zip(1..)
+                .map(|(purpose, number)| stage_summary(*purpose, deleted_in(log, number)))
+                .collect(),
             also_deleted: results.map(|object| self.object(object)).collect(),
             impact: approval
                 .losses
@@ -54,16 +65,14 @@ impl Builder<'_> {
             came_back: self.objects(&account.came_back),
             unannounced: self.objects(&account.unannounced),
             skipped_clean_up: skipped
-                .map(|step| {
-                    self.remark(&step.action.object, step.loses.clone().unwrap_or_default())
-                })
+                .map(|step| self.note(&step.action.object, step.loses.clone().unwrap_or_default()))
                 .collect(),
             stays_behind: self.remainders(&account.remainders),
             next: log.next.as_ref().map(|command| self.command(command)),
         })
     }
 
-    fn remark(&self, object: &Obj, summary: String) -> wire::ObjectNote {
+    fn note(&self, object: &Obj, summary: String) -> wire::ObjectNote {
         wire::ObjectNote {
             object: self.object(object),
             summary,
@@ -73,20 +82,14 @@ impl Builder<'_> {
     fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
         remainders
             .iter()
-            .map(|Remainder { object, why }| self.remark(object, why.to_string()))
+            .map(|Remainder { object, why }| self.note(object, why.to_string()))
             .collect()
     }
 
     fn loss(&self, approval: &Approval, object: &Obj, loss: Loss) -> wire::ImpactItem {
         wire::ImpactItem {
             object: self.object(object),
-            loses: match loss {
-                Loss::Replaceable => wire::LossKind::Replaceable,
-                Loss::Ordinary => wire::LossKind::Ordinary,
-                Loss::Vital => wire::LossKind::Vital,
-                Loss::CleanUp => wire::LossKind::CleanUp,
-                Loss::Data => wire::LossKind::Data,
-            },
+            loses: loss_kind(loss),
             goes: if approval.expected.contains(object) {
                 wire::LossCertainty::Surely
             } else if approval.left_to_helm.contains(object) {
@@ -100,6 +103,7 @@ impl Builder<'_> {
 
     fn step(
         &self,
+        approval: &Approval,
         LoggedStep {
             step,
             stage,
@@ -108,7 +112,8 @@ impl Builder<'_> {
             reverse,
         }: &LoggedStep,
     ) -> wire::Step {
-        let (action, meaning) = (&step.action, step.action.details());
+        let action = &step.action;
+        let details = action.details();
         wire::Step {
             stage: *stage,
             only_if_still_held: step.waits_for_stuck_after,
@@ -116,8 +121,8 @@ impl Builder<'_> {
             action: action.change.name().to_owned(),
             object: self.object(&action.object),
             finalizer: action.removed_finalizer().map(str::to_owned),
-            summary: meaning.summary,
-            command: meaning
+            summary: details.summary,
+            command: details
                 .edit
                 .command(&action.object)
                 .map(|command| self.command(&command)),
@@ -131,6 +136,20 @@ impl Builder<'_> {
             },
             detail: detail.clone(),
             reverse: reverse.as_ref().map(|command| self.command(command)),
+            is_delete: matches!(action.change, Change::Delete(_)),
+            was_in_plan: approval.has_step(step),
         }
     }
+}
+
+/// The objects of a teardown's own deletes in the stage with this number.
+fn deleted_in(log: &RunLog, stage: usize) -> impl Iterator<Item = &Obj> {
+    let steps = log
+        .entries
+        .iter()
+        .filter(move |entry| entry.stage == Some(stage))
+        .map(|entry| &entry.step);
+    steps
+        .filter(|step| step.kind == StepKind::Delete)
+        .map(|step| &step.action.object)
 }

@@ -154,7 +154,7 @@ fn order(report: &Report) -> Vec<Annotation<'_>> {
         .order
         .iter()
         .flatten()
-        .flat_map(|wave| &wave.commands);
+        .flat_map(|stage| &stage.commands);
     let commands: Vec<String> = commands.map(|command| inert(command)).collect();
     let (mut parts, mut rest) = (Vec::new(), commands.as_slice());
     while !rest.is_empty() {

@@ -87,8 +87,9 @@ fn summary(report: &Report) -> String {
         .order
         .iter()
         .flatten()
-        .flat_map(|wave| wave.commands.iter().cloned());
-    let order = has_order(report)
+        .flat_map(|stage| stage.commands.iter().cloned());
+    let order = report
+        .has_order()
         .then(|| "This order works:".to_owned())
         .into_iter()
         .chain(commands);
@@ -118,14 +119,10 @@ fn summary(report: &Report) -> String {
     )
 }
 
-fn has_order(report: &Report) -> bool {
-    report.order.as_ref().is_some_and(|order| !order.is_empty())
-}
-
 fn verdict(report: &Report) -> TestCase {
     let mut status = match report.exit_code {
         1 => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        0 if !has_order(report) => TestCaseStatus::success(),
+        0 if !report.has_order() => TestCaseStatus::success(),
         // A case that passes has no text.
         _ => TestCaseStatus::skipped(),
     };

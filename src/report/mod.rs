@@ -5,6 +5,7 @@ mod build;
 mod build_run;
 mod dot;
 mod github;
+mod invocation;
 mod junit;
 mod prometheus;
 mod text;
@@ -17,10 +18,12 @@ use anyhow::Context;
 use foldhash::HashSet;
 
 use self::build::Builder;
-use self::text::{RunFlags, TextStyle};
+pub use self::invocation::Invocation;
+use self::text::TextStyle;
 use self::wire::{Report, Target};
 use crate::analysis::{Analysis, Request};
-use crate::execute::RunLog;
+use crate::causes::Level;
+use crate::execute::{LoggedStep, RunLog, StepStatus};
 use crate::plan::{Plan, SuggestedFix};
 use crate::snapshot::{Snapshot, Source};
 use crate::text::{inert, steers};
@@ -38,17 +41,18 @@ pub enum Format {
     Prometheus,
 }
 
+/// Prints reports and plans as the command line asks.
 pub struct Printer {
     pub format: Format,
     pub colour: clap::ColorChoice,
+    /// Whether lists and evidence are given in full, as `-v 1` asks.
     pub everything: bool,
+    /// From the variable `COLUMNS`, which overrides the width of the terminal.
+    pub columns: Option<usize>,
     pub fail_on_warning: bool,
-    pub connection_flags: Vec<String>,
-    /// The other flags that a question needs to read the same files and judge alike.
-    pub reading_flags: Vec<String>,
+    pub invocation: Invocation,
     /// Whether the question was not about one namespace.
     pub spans_namespaces: bool,
-    pub waits: bool,
 }
 
 impl Printer {
@@ -67,10 +71,20 @@ impl Printer {
         order: &Plan,
         log: Option<&RunLog>,
     ) -> anyhow::Result<String> {
-        self.write(self.build(analysis, order, log), &RunFlags::default())
+        let lacks_force = |entry: &LoggedStep| {
+            entry.status == StepStatus::NeedsFlags && entry.step.level == Level::Force
+        };
+        let would_go_on_with_force = !self.invocation.has_force
+            && log.is_some_and(|log| log.entries.iter().any(lacks_force));
+        let suggestion = if would_go_on_with_force {
+            SuggestedFix::without_planning(analysis)
+        } else {
+            SuggestedFix::default()
+        };
+        self.write(self.build(analysis, order, log), &suggestion)
     }
 
-    /// The report of a run that only reads. For a person, it ends in what a fix would do.
+    /// The report of a run that only reads. For a person, it ends in what `--fix` would do.
     pub fn answer(
         &self,
         snapshot: &Snapshot,
@@ -79,19 +93,12 @@ impl Printer {
         order: &Plan,
     ) -> anyhow::Result<String> {
         let is_for_a_person = matches!(self.format, Format::Text | Format::Wide);
-        let run = RunFlags {
-            suggestion: if is_for_a_person {
-                SuggestedFix::of(snapshot, request, analysis)?
-            } else {
-                SuggestedFix::Nothing
-            },
-            in_place_of: self
-                .waits
-                .then_some("--wait")
-                .or((snapshot.source != Source::Cluster).then_some("--from")),
-            flags: [self.connection_flags.as_slice(), &self.reading_flags].concat(),
+        let suggestion = if is_for_a_person {
+            SuggestedFix::of(snapshot, request, analysis)?
+        } else {
+            SuggestedFix::default()
         };
-        self.write(self.build(analysis, order, None), &run)
+        self.write(self.build(analysis, order, None), &suggestion)
     }
 
     fn build(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> Report {
@@ -101,7 +108,7 @@ impl Printer {
     /// A snapshot is read under any current context, so its commands name its own, unless the user
     /// has named one.
     fn flags_for_commands(&self, analysis: &Analysis) -> Vec<String> {
-        let mut flags = self.connection_flags.clone();
+        let mut flags = self.invocation.connection_flags.clone();
         if analysis.source == Source::Saved
             && !flags.iter().any(|flag| flag == "--context")
             && let Some(context) = analysis
@@ -114,12 +121,17 @@ impl Printer {
         flags
     }
 
-    fn write(&self, report: Report, run: &RunFlags) -> anyhow::Result<String> {
+    fn write(&self, report: Report, suggestion: &SuggestedFix) -> anyhow::Result<String> {
         Ok(match self.format {
             Format::Text | Format::Wide => {
                 let out = std::io::stdout();
                 let width = terminal_size::terminal_size_of(&out).filter(|_| out.is_terminal());
-                text::report(&report, self.look(AutoStream::choice(&out), width), run)
+                text::report(
+                    &report,
+                    self.style(AutoStream::choice(&out), width),
+                    &self.invocation,
+                    suggestion,
+                )
             }
             Format::Json => json(&report)?,
             // YAML has no escapes outside double quotes, and JSON is YAML.
@@ -161,16 +173,22 @@ impl Printer {
     /// The plan goes to stderr, with the question that follows it.
     pub fn plan(&self, log: &RunLog) {
         let mut err = std::io::stderr();
-        let look = self.look(
+        let style = self.style(
             AutoStream::choice(&err),
             terminal_size::terminal_size_of(&err),
         );
-        drop(err.write_all(
-            text::plan(&Builder::new(&self.connection_flags).fix(log), look).as_bytes(),
-        ));
+        drop(
+            err.write_all(
+                text::plan(
+                    &Builder::new(&self.invocation.connection_flags).fix(log),
+                    style,
+                )
+                .as_bytes(),
+            ),
+        );
     }
 
-    fn look(
+    fn style(
         &self,
         detected: ColorChoice,
         size: Option<(terminal_size::Width, terminal_size::Height)>,
@@ -179,13 +197,9 @@ impl Printer {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,
             choice => choice == clap::ColorChoice::Always,
         };
-        let columns = std::env::var("COLUMNS")
-            .ok()
-            .and_then(|columns| columns.parse().ok())
-            .filter(|columns| *columns > 0);
         TextStyle {
             colour,
-            width: columns.or(size.map(|(width, _)| width.0.into())),
+            width: self.columns.or(size.map(|(width, _)| width.0.into())),
             everything: self.everything,
             wide: self.format == Format::Wide,
         }

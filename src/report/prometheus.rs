@@ -15,7 +15,7 @@ pub fn render(report: &Report) -> String {
     let (mut objects, mut ages, mut warnings) = (Series::new(), Series::new(), Series::new());
     let failing = || report.targets.iter().filter(|target| target.fails());
     for target in failing() {
-        let faults = target.causes.iter().filter(|cause| !cause.is_answer);
+        let faults = target.causes.iter().filter(|cause| !cause.is_benign());
         let mut codes: BTreeSet<&str> = faults.map(|cause| cause.code.as_str()).collect();
         if codes.is_empty() {
             codes.insert(UNSEEN);

@@ -1,13 +1,16 @@
-//! The JSON report. It is a promise: fields and values are only ever added. The comments go into its JSON Schema.
+//! The JSON report. It is a promise: fields and values are only ever added. The comments go into
+//! its JSON Schema.
 
 use std::fmt;
 
+use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::ReleaseStatus;
 use crate::api::Time;
-use crate::causes::CauseKey;
+use crate::causes::{CauseClass, CauseKey, Certainty, EvidenceKind};
+use crate::change::Command;
 
 /// The report of kubectl why-stuck. Later releases may add fields and values.
 #[derive(Serialize, JsonSchema)]
@@ -34,6 +37,12 @@ pub struct Report {
     /// Whether it was made from a saved snapshot.
     #[serde(skip)]
     pub is_replay: bool,
+    /// Whether it was made from a snapshot or a dump, and not from the cluster.
+    #[serde(skip)]
+    pub is_from_files: bool,
+    /// The flags with which a printed command reaches the same cluster.
+    #[serde(skip)]
+    pub connection_flags: Vec<String>,
     #[serde(skip)]
     pub now: Time,
     /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
@@ -69,9 +78,15 @@ pub struct Report {
     /// Preflight: what would go in every order of events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub would_delete: Option<Vec<Object>>,
-    /// Preflight: what would go in some orders of events, or once the causes are mended.
+    /// Preflight: what would go in some orders of events, or once the causes are fixed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub may_delete: Option<Vec<Object>>,
+    /// What it costs to lose each object of those two lists.
+    #[serde(skip)]
+    pub predicted_losses: HashMap<Object, LossKind>,
+    /// The targets for which no order works.
+    #[serde(skip)]
+    pub left_out_of_order: HashSet<Object>,
     /// Preflight: deletes in an order that works. Empty unless order is the trouble.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<Vec<OrderStage>>,
@@ -90,8 +105,8 @@ pub struct Report {
 pub struct Release {
     pub name: String,
     pub namespace: String,
-    /// Helm's own, such as `deployed` or `uninstalling`. With no record: `forgotten` if objects still name the
-    /// release, and else `not-found`. `unknown` if the record could not be read.
+    /// Helm's own, such as `deployed` or `uninstalling`. With no record: `forgotten` if objects
+    /// still name the release, and else `not-found`. `unknown` if the record could not be read.
     pub status: String,
     /// The objects that Helm is told to keep. They are no targets.
     pub kept: Vec<Object>,
@@ -168,6 +183,7 @@ impl Serialize for Note {
 pub struct Evidence {
     pub statement: String,
     pub grounds: Vec<String>,
+    pub kind: EvidenceKind,
 }
 
 impl fmt::Display for Evidence {
@@ -191,9 +207,11 @@ pub struct Target {
     /// Seconds since its deletion was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terminating_for: Option<i64>,
-    /// Whether --ignore or --exclude took away all that holds it, so that it does not count for the exit status.
+    /// Whether --ignore or --exclude took away all that blocks it, so that it does not count for
+    /// the exit status.
     pub ignored: bool,
-    /// Whether a teardown has refused it, and left it as it is. Its causes or warnings say why, and its hints how to go on.
+    /// Whether a teardown has refused it, and left it as it is. Its causes or warnings say why, and
+    /// its hints how to go on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schemars(default)]
     pub not_begun: bool,
@@ -204,12 +222,20 @@ pub struct Target {
     pub hints: Vec<String>,
     #[serde(skip)]
     pub exists_elsewhere: bool,
-    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`, `collector` and `collector-memory`.
+    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`,
+    /// `collector` and `collector-memory`.
     pub races: Vec<String>,
     pub warnings: Vec<Warning>,
 }
 
 impl Target {
+    pub fn is_helm_hook(&self) -> bool {
+        self.causes
+            .iter()
+            .any(|cause| cause.key.code.is_about_a_helm_hook())
+    }
+
+    /// Whether it makes the exit status 1.
     pub fn fails(&self) -> bool {
         let is_refused_for_a_cause = self.not_begun && !self.causes.is_empty();
         !self.ignored
@@ -240,7 +266,7 @@ pub struct Cause {
     /// The one object at fault.
     pub object: Object,
     pub summary: String,
-    /// Whether it holds the target only once other causes are mended.
+    /// Whether it blocks the target only once other causes are fixed.
     pub latent: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finalizer: Option<String>,
@@ -252,18 +278,26 @@ pub struct Cause {
     pub other_controllers: Vec<Object>,
     /// `certain` or `likely`.
     pub certainty: String,
-    /// From the target to the object that is held.
+    /// From the target to the object that is blocked.
     pub path: Vec<PathStep>,
     #[schemars(with = "Vec<String>")]
     pub evidence: Vec<Evidence>,
     /// The least harmful first.
     pub remedies: Vec<Remedy>,
-    /// Whether it is an answer and not a fault.
-    #[serde(skip)]
-    pub is_answer: bool,
     /// Equal for causes that are told as one.
     #[serde(skip)]
-    pub likeness: CauseKey,
+    pub key: CauseKey,
+}
+
+impl Cause {
+    /// Whether it only explains why the object is still there, and nothing is wrong.
+    pub fn is_benign(&self) -> bool {
+        self.key.code.class() == CauseClass::Benign
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.certainty == Certainty::Certain.to_string()
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -287,6 +321,12 @@ pub struct Remedy {
     pub command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loses: Option<String>,
+    /// The command before it is made into text, so that the commands for many objects can be
+    /// merged.
+    #[serde(skip)]
+    pub command_words: Option<Command>,
+    #[serde(skip)]
+    pub removes_a_finalizer: bool,
 }
 
 #[derive(
@@ -306,12 +346,23 @@ pub struct Warning {
     pub code: String,
     pub object: Object,
     pub summary: String,
+    /// The summary without the advice, which the text report gives in its list of things to do.
+    #[serde(skip)]
+    pub statement: String,
+    #[serde(skip)]
+    pub precaution: Option<Remedy>,
+    /// The volume or snapshot that is destroyed, in words.
+    #[serde(skip)]
+    pub data_at_risk: Option<String>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Gap {
     pub what: String,
     pub reason: String,
+    /// Those two as one sentence.
+    #[serde(skip)]
+    pub sentence: String,
     /// With --from: prints what the files lack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
@@ -323,7 +374,7 @@ pub struct OrderStage {
     pub commands: Vec<String>,
 }
 
-/// What a last look at the cluster showed.
+/// What the cluster showed when it was read at the end of a run.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Account {
@@ -331,13 +382,14 @@ pub struct Account {
     pub deleted: Vec<Object>,
     /// What the plan said would go, and is still there.
     pub unfinished: Vec<Object>,
-    /// The objects that something has made anew, under the names of those that went.
+    /// The objects that something has recreated, under the names of those that went.
     pub came_back: Vec<Object>,
     /// What went as a result of the run, and was in no plan that was agreed to.
     pub unannounced: Vec<Object>,
     /// The objects whose clean-up was skipped, each with what that costs.
     pub skipped_clean_up: Vec<ObjectNote>,
-    /// Volumes and claims that are left, objects that Helm keeps, and objects that have lost their controller.
+    /// Volumes and claims that are left, objects that Helm keeps, and objects that have lost their
+    /// controller.
     pub stays_behind: Vec<ObjectNote>,
     /// With --release: the command that finishes the uninstall.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -450,6 +502,17 @@ pub struct Step {
     /// The command that reverses it, if any can.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse: Option<String>,
+    #[serde(skip)]
+    pub is_delete: bool,
+    /// Whether a plan that was shown had it.
+    #[serde(skip)]
+    pub was_in_plan: bool,
+}
+
+impl Step {
+    pub fn is_teardowns_delete(&self) -> bool {
+        self.is_delete && self.stage.is_some()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema, strum::Display)]
@@ -464,6 +527,18 @@ pub enum StepOutcome {
 }
 
 impl Report {
+    /// Whether `--preflight` has found an order in which the deletes work.
+    pub fn has_order(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| !order.is_empty())
+    }
+
+    /// Whether the headline is about one target that could not be judged, and gives the first gap
+    /// as the reason.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.targets.as_slice(), [only] if only.state == State::Unknown && !only.not_begun)
+            && self.scope.is_none()
+    }
+
     /// That of a teardown or of a fix.
     pub fn any_account(&self) -> Option<&Account> {
         self.teardown.as_ref().or(self.account.as_ref())

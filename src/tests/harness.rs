@@ -12,15 +12,31 @@ use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
 use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
+use crate::report::Printer;
 use crate::snapshot::{
     Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View,
 };
 
 pub const MOST_PASSES: usize = 200;
+const CONTEXT: &str = "prod-eu";
+const SERVER: &str = "https://prod-eu.example";
+const SCREEN: Option<usize> = Some(80);
 
 /// One pass of the program: what it would print, given what has been read so far.
-fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
-    let (request, printer) = (&options::request(cli)?, options::printer(cli));
+fn print(view: &View<'_>, cli: &Cli, columns: Option<usize>) -> anyhow::Result<String> {
+    let request = &options::request(cli)?;
+    let printer = Printer {
+        columns,
+        colour: clap::ColorChoice::Never,
+        ..options::printer(cli)
+    };
+    let log_of = |plan: &Plan| {
+        let mut log = RunLog::of(plan);
+        log.context = Some(CONTEXT.to_owned());
+        log.server = SERVER.to_owned();
+        log.dry_run = cli.dry_run.is_some();
+        log
+    };
     match &options::mode(cli, request)? {
         Mode::Fix(fix_policy, _) => {
             let (analysis, plan) = Fix {
@@ -28,7 +44,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
                 fix_policy,
             }
             .plan_first(view)?;
-            printer.render(&analysis, &Plan::default(), Some(&RunLog::of(&plan)))
+            printer.render(&analysis, &Plan::default(), Some(&log_of(&plan)))
         }
         Mode::Teardown(policy, fix_policy, _) => {
             let (analysis, plan) = Teardown {
@@ -38,7 +54,7 @@ fn print(view: &View<'_>, cli: &Cli) -> anyhow::Result<String> {
                 caller: Some(caller()),
             }
             .plan_first(view)?;
-            let mut log = RunLog::of(&plan);
+            let mut log = log_of(&plan);
             (log.account, log.dry_run) = (Some(Account::foreseen(&log.approval)), true);
             printer.render(&analysis, &Plan::default(), Some(&log))
         }
@@ -78,8 +94,21 @@ pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<St
     } else {
         Depth::Cached
     };
-    let (_, printed, reads) = look(cluster, floor, |view| print(view, &cli))?;
+    let (_, printed, reads) = look(cluster, floor, |view| print(view, &cli, None))?;
     Ok((printed, reads))
+}
+
+/// What the program prints on a terminal of 80 columns.
+pub fn on_screen(cluster: &Cluster, arguments: &str) -> String {
+    let cli = parse(arguments).unwrap();
+    let floor = if cli.fix || cli.teardown {
+        Depth::Metadata
+    } else {
+        Depth::Cached
+    };
+    look(cluster, floor, |view| print(view, &cli, SCREEN))
+        .unwrap()
+        .1
 }
 
 /// Runs `analyse` until it asks for no more reads. Also returns the snapshot, and the reads that
@@ -92,6 +121,12 @@ pub fn look<T>(
     let objects = cluster.objects();
     let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery(cluster)), now());
     snapshot.default_namespace = Some(SHOP.into());
+    snapshot.provenance = Some(Provenance {
+        context: Some(CONTEXT.to_owned()),
+        server: SERVER.to_owned(),
+        user: None,
+        impersonated: None,
+    });
     let mut reads = Vec::new();
     for _ in 0..MOST_PASSES {
         let view = View::new(&snapshot, floor);
@@ -257,7 +292,16 @@ impl Files {
     }
 
     pub fn output(&self, arguments: &str) -> anyhow::Result<String> {
-        print(&View::new(&self.0, Depth::Cached), &parse(arguments)?)
+        print(&View::new(&self.0, Depth::Cached), &parse(arguments)?, None)
+    }
+
+    pub fn on_screen(&self, arguments: &str) -> String {
+        print(
+            &View::new(&self.0, Depth::Cached),
+            &parse(arguments).unwrap(),
+            SCREEN,
+        )
+        .unwrap()
     }
 
     pub fn run(&self, arguments: &str) -> Report {

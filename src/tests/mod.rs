@@ -27,6 +27,7 @@ mod pods;
 mod properties;
 mod protection;
 mod releases;
+mod reports;
 mod teardowns;
 mod text_report;
 mod uninstalls;

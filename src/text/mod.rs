@@ -8,8 +8,41 @@ pub use self::credentials::masked;
 
 /// `1 cause`, `2 causes`.
 pub fn count(number: usize, noun: &str) -> String {
-    let ending = if noun.ends_with("ch") { "es" } else { "s" };
-    format!("{number} {noun}{}", if number == 1 { "" } else { ending })
+    if number == 1 {
+        format!("1 {noun}")
+    } else {
+        format!("{number} {}", plural(noun))
+    }
+}
+
+/// Good enough for this program's nouns and for the names of kinds. `Endpoints` is a plural
+/// already.
+pub fn plural(noun: &str) -> String {
+    let before_y = noun
+        .strip_suffix('y')
+        .filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']));
+    match before_y {
+        Some(stem) => format!("{stem}ies"),
+        None if ["ch", "sh", "ss", "us", "x"]
+            .iter()
+            .any(|end| noun.ends_with(end)) =>
+        {
+            format!("{noun}es")
+        }
+        None if noun.ends_with('s') => noun.to_owned(),
+        None => format!("{noun}s"),
+    }
+}
+
+/// With its first letter in upper case, to start a sentence.
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }
 
 /// `a, b, c and 4 more`.
@@ -88,6 +121,22 @@ mod tests {
         assert_eq!(some_of(["a"], 2), "a");
         assert_eq!(some_of(["a", "b"], 2), "a and b");
         assert_eq!(some_of(["a", "b", "c", "d"], 2), "a, b and 2 more");
+    }
+
+    #[test]
+    fn kinds_are_counted_in_english() {
+        let counted =
+            ["Ingress", "NetworkPolicy", "Gateway", "Endpoints", "Pod"].map(|kind| count(2, kind));
+        assert_eq!(
+            counted,
+            [
+                "2 Ingresses",
+                "2 NetworkPolicies",
+                "2 Gateways",
+                "2 Endpoints",
+                "2 Pods"
+            ]
+        );
     }
 
     #[test]

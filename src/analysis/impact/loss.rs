@@ -23,7 +23,14 @@ impl Loss {
     pub fn of(context: &Context<'_>, object: &Obj) -> Self {
         if destroys_data(context, object) {
             Self::Data
-        } else if has_third_party_finalizer(object) {
+        } else {
+            Self::without_data(object)
+        }
+    }
+
+    /// Goes by the object's metadata alone, and so cannot tell whether data is destroyed.
+    pub fn without_data(object: &Obj) -> Self {
+        if has_third_party_finalizer(object) {
             Self::CleanUp
         } else if is_vital(object) {
             Self::Vital

@@ -1,167 +1,102 @@
-//! Causes that differ only in the object that they hold are told once.
+//! Groups the causes that differ only in the object that they block, so that each is told once.
+//!
+//! A thousand Widgets whose operator is scaled to 0 have a thousand causes in the JSON report. The
+//! text report has one, with one number, which the tree, the table and the list of things to do all
+//! refer to.
+
+use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::page::{BAD, CAUTION, FAINT, GOOD, PLAIN, Page, STRONG};
-use crate::causes::{CauseKey, Code};
-use crate::report::wire::{Cause, Evidence, Level, Object, Report};
-use crate::text::{count, some_of};
+use crate::causes::CauseKey;
+use crate::report::wire::{Cause, Level, Object, Report};
+use crate::text::some_of;
 
 pub struct CauseGroup<'r> {
+    /// From 1.
+    pub number: usize,
     /// Stands for all of them.
     pub first: &'r Cause,
-    pub held: Vec<&'r Object>,
-    /// The targets further up, which are what the user deleted.
-    waiting: Vec<&'r Object>,
-    latent: bool,
+    /// All of them, from every target.
+    pub causes: Vec<&'r Cause>,
+    pub blocked: Vec<&'r Object>,
+    /// The targets that wait for the blocked objects.
+    pub waiting: Vec<&'r Object>,
+    /// Whether it blocks only once the other causes are fixed.
+    pub is_latent: bool,
+    /// For how many seconds the oldest of its targets has been Terminating.
+    pub age: Option<i64>,
 }
 
+/// Objects with one cause are told apart if they cannot be freed in the same way.
 pub type GroupKey<'r> = (&'r CauseKey, Option<Level>);
 
 pub fn key(cause: &Cause) -> GroupKey<'_> {
     (
-        &cause.likeness,
+        &cause.key,
         cause.remedies.first().map(|remedy| remedy.level),
     )
 }
 
-/// Faults before answers, what holds now before what is hidden, and the largest first.
+/// Faults come before benign causes, what blocks now before what will block next, and then the
+/// largest group first.
 pub fn groups(report: &Report) -> Vec<CauseGroup<'_>> {
-    let (mut groups, mut places, mut seen) = (
-        Vec::<CauseGroup<'_>>::new(),
-        HashMap::default(),
-        HashSet::default(),
-    );
-    let mut seen_above = HashSet::default();
-    for (target, cause) in report
-        .targets
-        .iter()
-        .flat_map(|target| target.causes.iter().map(move |cause| (target, cause)))
-    {
-        let place = *places.entry(key(cause)).or_insert(groups.len());
-        if place == groups.len() {
-            groups.push(CauseGroup {
-                first: cause,
-                held: Vec::new(),
-                waiting: Vec::new(),
-                latent: true,
-            });
-        }
-        let held = cause.path.last().map_or(&cause.object, |link| &link.object);
-        groups[place].latent &= cause.latent;
-        if seen.insert((place, held)) {
-            groups[place].held.push(held);
-        }
-        if target.object != *held && seen_above.insert((place, &target.object)) {
-            groups[place].waiting.push(&target.object);
+    let mut groups: Vec<CauseGroup<'_>> = Vec::new();
+    let mut places = HashMap::default();
+    let mut seen_blocked = HashSet::default();
+    let mut seen_waiting = HashSet::default();
+    for target in &report.targets {
+        for cause in &target.causes {
+            let place = *places.entry(key(cause)).or_insert(groups.len());
+            if place == groups.len() {
+                groups.push(CauseGroup::starting_with(cause));
+            }
+            let group = &mut groups[place];
+            let blocked = cause.path.last().map_or(&cause.object, |step| &step.object);
+            group.is_latent &= cause.latent;
+            group.age = group.age.max(target.terminating_for);
+            if seen_blocked.insert((place, blocked)) {
+                group.blocked.push(blocked);
+            }
+            group.causes.push(cause);
+            if target.object != *blocked && seen_waiting.insert((place, &target.object)) {
+                group.waiting.push(&target.object);
+            }
         }
     }
     groups.sort_by_key(|group| {
         (
-            group.first.is_answer,
-            group.latent,
-            std::cmp::Reverse(group.held.len()),
+            group.first.is_benign(),
+            group.is_latent,
+            Reverse(group.blocked.len()),
         )
     });
+    for (group, number) in groups.iter_mut().zip(1..) {
+        group.number = number;
+    }
     groups
 }
 
-/// `briefly` leaves out most of the evidence and all but the first remedy. `in_a_tree` says that
-/// the reader has seen what it holds.
-pub fn describe(
-    page: &mut Page,
-    number: usize,
-    group: &CauseGroup<'_>,
-    briefly: bool,
-    in_a_tree: bool,
-) {
-    let cause = group.first;
-    let marks = [
-        (cause.certainty != "certain" && cause.likeness.code != Code::ControllerUnknown)
-            .then_some("likely"),
-        group.latent.then_some("hidden behind the others for now"),
-    ];
-    let marks: Vec<&str> = marks.into_iter().flatten().collect();
-    let marks = if marks.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", marks.join("; "))
-    };
-    page.paragraph();
-    let code = format!("[{number}] {}", cause.code);
-    page.prose(
-        0,
-        &[
-            (&code, if cause.is_answer { STRONG } else { BAD }),
-            (": ", PLAIN),
-            (&cause.summary, STRONG),
-            (&marks, FAINT),
-        ],
-    );
-    if !group.waiting.is_empty() && !in_a_tree && !cause.is_answer {
-        let names = some_of(
-            group.waiting.iter().map(|object| &object.label),
-            page.limit(2),
-        );
-        page.say(4, &format!("It keeps {names} waiting."));
-    }
-    if group.held.len() > 1 {
-        let names = some_of(group.held.iter().map(|object| &object.label), page.limit(2));
-        page.say(
-            4,
-            &format!(
-                "It holds {}: {names}. For the first:",
-                count(group.held.len(), "object")
-            ),
-        );
-    } else if let Some(held) = group
-        .held
-        .first()
-        .filter(|_| !in_a_tree && !cause.is_answer)
-    {
-        page.say(4, &format!("It holds {}.", held.label));
-    }
-    if let Some((file, line)) = cause.object.file.as_ref().zip(cause.object.line) {
-        page.prose(4, &[(&format!("at {file}:{line}"), FAINT)]);
-    }
-    for Evidence { statement, grounds } in
-        cause
-            .evidence
-            .iter()
-            .take(if briefly { 2 } else { usize::MAX })
-    {
-        let grounds = if briefly { &[] } else { grounds.as_slice() };
-        page.say(
-            4,
-            &format!("- {statement}{}", if grounds.is_empty() { "" } else { ":" }),
-        );
-        grounds
-            .iter()
-            .for_each(|ground| page.say(6, &format!("- {ground}")));
-    }
-    for (index, remedy) in
-        cause
-            .remedies
-            .iter()
-            .enumerate()
-            .take(if briefly { 1 } else { usize::MAX })
-    {
-        let label = match (index, remedy.level) {
-            (0, Level::Manual) => "next: ",
-            (0, Level::Override) => "if you are sure: ",
-            (_, Level::Override) => "last resort: ",
-            (0, _) => "fix: ",
-            _ => "or: ",
-        };
-        page.prose(4, &[(label, GOOD), (&remedy.summary, PLAIN)]);
-        // A ready-made strip under a better remedy is how clean-up gets skipped by habit.
-        let is_ready =
-            page.look.everything || (index == 0 && !(briefly && remedy.level == Level::Override));
-        if let Some(command) = remedy.command.as_ref().filter(|_| is_ready) {
-            page.command(6, command);
-        }
-        if let Some(loses) = &remedy.loses {
-            page.prose(6, &[("cost: ", CAUTION), (loses, PLAIN)]);
+impl<'r> CauseGroup<'r> {
+    fn starting_with(first: &'r Cause) -> Self {
+        Self {
+            number: 0,
+            first,
+            causes: Vec::new(),
+            blocked: Vec::new(),
+            waiting: Vec::new(),
+            is_latent: true,
+            age: None,
         }
     }
+
+    /// `[2]`
+    pub fn mark(&self) -> String {
+        format!("[{}]", self.number)
+    }
+}
+
+/// `[1], [2] and [4]`
+pub fn marks<'g>(groups: impl IntoIterator<Item = &'g CauseGroup<'g>>) -> String {
+    some_of(groups.into_iter().map(CauseGroup::mark), 6)
 }

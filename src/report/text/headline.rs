@@ -1,201 +1,283 @@
-//! The first sentence of a report, which has to make sense alone.
+//! The first line of a report, which has to make sense alone: which object, what state, on which
+//! cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
 use super::groups::{CauseGroup, groups, key};
+use super::release;
 use crate::analysis::ABSENT;
 use crate::api::Span;
-use crate::causes::Code;
-use crate::report::wire::{Report, ReportMode, State, Target};
+use crate::report::wire::{Account, Report, ReportMode, State, Target};
 use crate::text::{count, some_of};
 
 pub fn headline(report: &Report) -> String {
+    with_groups(report, &groups(report))
+}
+
+pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String {
+    // The report of a fix or a teardown has opened with its cluster.
+    let cluster = report
+        .context
+        .as_ref()
+        .or(report.server.as_ref())
+        .filter(|_| report.fix.is_none());
+    let on_cluster = cluster
+        .map(|name| format!(" on {name}"))
+        .unwrap_or_default();
     let mut headline = match &report.release {
-        Some(release) => super::release::headline(report, release, &of_objects(report)),
-        None => of_objects(report),
+        Some(release) => release::headline(
+            report,
+            release,
+            &on_cluster,
+            &of_objects(report, groups, ""),
+        ),
+        None => of_objects(report, groups, &on_cluster),
     };
     if let Some(account) = report.any_account() {
-        let surprises = [
-            (&account.unfinished, "Not gone"),
-            (&account.came_back, "Made anew"),
-            (&account.unannounced, "Gone, and in no plan"),
-        ];
-        // While a target is left, it goes without saying that what it holds is left too.
-        let is_any_left = report
-            .targets
-            .iter()
-            .any(|it| matches!(it.state, State::Stuck | State::Terminating | State::Live));
-        for (objects, what) in surprises
-            .iter()
-            .skip(usize::from(is_any_left))
-            .filter(|(objects, _)| !objects.is_empty())
-        {
-            headline += &format!(
-                " {what}: {}.",
-                some_of(objects.iter().map(|object| &object.label), 3)
-            );
-        }
+        headline += &surprises(report, account);
     }
     headline
 }
 
-fn of_objects(report: &Report) -> String {
-    let faults: Vec<CauseGroup<'_>> = groups(report)
-        .into_iter()
-        .filter(|group| !group.first.is_answer)
+/// `, as far as could be read`, if anything could not be.
+pub(super) fn reservation(report: &Report) -> &'static str {
+    if report.gaps.is_empty() {
+        ""
+    } else {
+        ", as far as could be read"
+    }
+}
+
+/// What did not go as the plan of a fix or a teardown had said.
+fn surprises(report: &Report, account: &Account) -> String {
+    // While a target is left, it goes without saying that what it waits for is left too.
+    let is_left = |target: &Target| {
+        matches!(
+            target.state,
+            State::Stuck | State::Terminating | State::Live
+        )
+    };
+    let unfinished = if report.targets.iter().any(is_left) {
+        &[]
+    } else {
+        account.unfinished.as_slice()
+    };
+    let mut sentences = String::new();
+    for (label, objects) in [
+        ("Still there", unfinished),
+        ("Recreated", &account.came_back),
+        ("Deleted, though in no plan", &account.unannounced),
+    ] {
+        if !objects.is_empty() {
+            sentences += &format!(
+                " {label}: {}.",
+                some_of(objects.iter().map(|object| &object.label), 3)
+            );
+        }
+    }
+    sentences
+}
+
+fn of_objects(report: &Report, groups: &[CauseGroup<'_>], on_cluster: &str) -> String {
+    let faults: Vec<&CauseGroup<'_>> = groups
+        .iter()
+        .filter(|group| !group.first.is_benign())
         .collect();
     let causes = if faults.is_empty() {
         String::new()
     } else {
-        format!(": {}", count(faults.len(), "cause"))
-    };
-    let seen = if report.gaps.is_empty() {
-        ""
-    } else {
-        ", as far as could be read"
+        format!(", with {}", count(faults.len(), "cause"))
     };
     match (&report.scope, report.targets.as_slice()) {
-        (Some(scope), []) if report.mode == ReportMode::Preflight => {
-            format!("Nothing in {scope} would hold a deletion{seen}.")
+        (Some(scope), _) => of_scope(report, scope, &faults, &causes, on_cluster),
+        (None, []) => format!("No object matches{on_cluster}{}.", reservation(report)),
+        (None, [only]) if report.is_unknown() => {
+            let why = report
+                .gaps
+                .first()
+                .map(|gap| format!(": {}", gap.sentence))
+                .unwrap_or_default();
+            format!("{}{why}.", state_of(only, report.mode, on_cluster))
         }
-        (Some(scope), []) if report.terminating.is_empty() => {
-            format!("Nothing is stuck in {scope}{seen}.")
-        }
-        (Some(scope), []) => {
-            format!(
-                "Nothing is stuck in {scope}{seen}; {} under way.",
-                count(report.terminating.len(), "deletion")
-            )
-        }
-        (Some(scope), targets) => {
-            let held = faults.iter().flat_map(|group| group.held.iter().copied());
-            let objects: HashSet<_> = held
-                .chain(
-                    targets
-                        .iter()
-                        .filter(|target| target.causes.iter().all(|cause| cause.is_answer))
-                        .map(|target| &target.object),
-                )
-                .collect();
-            let namespaces: BTreeSet<_> = objects
-                .iter()
-                .filter_map(|object| object.own_namespace())
-                .collect();
-            let place = if namespaces.len() > 1 {
-                count(namespaces.len(), "namespace")
-            } else {
-                scope.clone()
-            };
-            let state = match (report.mode, objects.len()) {
-                (ReportMode::Preflight, _) => "could hold a deletion",
-                (_, 1) => "is stuck",
-                _ => "are stuck",
-            };
-            format!(
-                "{} in {place} {state}{causes}.",
-                count(objects.len(), "object")
-            )
-        }
-        (None, []) => format!("No object matches{seen}."),
-        (None, [only]) => of_target(only, report.mode),
+        (None, [only]) => format!(
+            "{}.{}",
+            state_of(only, report.mode, on_cluster),
+            blockers_of(only)
+        ),
         (None, targets) if targets.iter().all(|target| target.state == State::Stuck) => {
-            format!("{} are stuck{causes}.", count(targets.len(), "object"))
-        }
-        (None, targets) => {
-            // `None` stands for the targets that a teardown has refused, whatever their state.
-            let mut states: BTreeMap<Option<State>, usize> = BTreeMap::new();
-            targets.iter().for_each(|it| {
-                *states
-                    .entry((!it.not_begun).then_some(it.state))
-                    .or_default() += 1
-            });
-            let tally = states
-                .iter()
-                .map(|(state, number)| format!("{number} {}", predicate(*state, *number)));
             format!(
-                "Of {}, {}{causes}.",
-                count(targets.len(), "object"),
-                some_of(tally, 8)
+                "{} are stuck{on_cluster}{causes}.",
+                count(targets.len(), "object")
             )
         }
+        (None, targets)
+            if targets
+                .iter()
+                .all(|target| target.state == State::WouldFinish && !target.not_begun) =>
+        {
+            format!(
+                "Deleting all {}{on_cluster} would finish.",
+                count(targets.len(), "object")
+            )
+        }
+        (None, targets) => format!(
+            "Of {}{on_cluster}, {}{causes}.",
+            count(targets.len(), "object"),
+            tally(targets)
+        ),
     }
 }
 
-fn predicate(state: Option<State>, number: usize) -> String {
-    let are = if number == 1 { "is" } else { "are" };
-    let Some(state) = state else {
-        return format!(
-            "{are} left as {}",
-            if number == 1 { "it is" } else { "they are" }
-        );
+/// For a question with no target, about a whole namespace or cluster.
+fn of_scope(
+    report: &Report,
+    scope: &str,
+    faults: &[&CauseGroup<'_>],
+    causes: &str,
+    on_cluster: &str,
+) -> String {
+    let is_preflight = report.mode == ReportMode::Preflight;
+    let whole_scope = if report.is_one_namespace || on_cluster.is_empty() {
+        format!(" in {scope}{on_cluster}")
+    } else {
+        on_cluster.to_owned()
     };
-    match state {
-        State::Stuck | State::Gone => format!("{are} {state}"),
-        State::Terminating => format!("{are} not stuck so far"),
-        State::Live => format!("{are} not being deleted"),
-        State::WouldHang => "would hang".to_owned(),
-        State::MayHang => "may hang".to_owned(),
-        State::WouldFinish => "would finish".to_owned(),
-        State::Unknown => "could not be judged".to_owned(),
+    if report.targets.is_empty() {
+        let reservation = reservation(report);
+        return match report.terminating.len() {
+            _ if is_preflight => {
+                format!("Nothing{whole_scope} would block a deletion{reservation}.")
+            }
+            0 => format!("Nothing is stuck{whole_scope}{reservation}."),
+            number => format!(
+                "Nothing is stuck{whole_scope}{reservation}; {} under way.",
+                count(number, "deletion")
+            ),
+        };
     }
+    let without_fault = report
+        .targets
+        .iter()
+        .filter(|target| target.causes.iter().all(|cause| cause.is_benign()));
+    let blocked = faults
+        .iter()
+        .flat_map(|group| group.blocked.iter().copied());
+    let objects: HashSet<_> = blocked
+        .chain(without_fault.map(|target| &target.object))
+        .collect();
+    let namespaces: BTreeSet<&str> = objects
+        .iter()
+        .filter_map(|object| object.own_namespace())
+        .collect();
+    let place = if namespaces.len() > 1 {
+        format!(" in {}{on_cluster}", count(namespaces.len(), "namespace"))
+    } else {
+        whole_scope
+    };
+    let state = match objects.len() {
+        _ if is_preflight => "could block a deletion",
+        1 => "is stuck",
+        _ => "are stuck",
+    };
+    format!("{} {state}{place}{causes}.", count(objects.len(), "object"))
+}
+
+/// `2 would hang and 5 would finish`
+fn tally(targets: &[Target]) -> String {
+    // `None` stands for the targets that a teardown has refused, whatever their state.
+    let mut states: BTreeMap<Option<State>, usize> = BTreeMap::new();
+    for target in targets {
+        *states
+            .entry((!target.not_begun).then_some(target.state))
+            .or_default() += 1;
+    }
+    let in_words = |(state, number): (Option<State>, usize)| {
+        let are = if number == 1 { "is" } else { "are" };
+        match state {
+            None => format!("{number} {are} left alone"),
+            Some(State::Stuck) => format!("{number} {are} stuck"),
+            Some(State::Gone) => format!("{number} {are} gone"),
+            Some(State::Terminating) => format!("{number} {are} not stuck so far"),
+            Some(State::Live) => format!("{number} {are} not being deleted"),
+            Some(State::WouldHang) => format!("{number} would hang"),
+            Some(State::MayHang) => format!("{number} may hang"),
+            Some(State::WouldFinish) => format!("{number} would finish"),
+            Some(State::Unknown) => format!("{number} {are} UNKNOWN"),
+        }
+    };
+    some_of(states.into_iter().map(in_words), usize::MAX)
 }
 
 pub fn distinct_causes(target: &Target) -> usize {
     target.causes.iter().map(key).collect::<HashSet<_>>().len()
 }
 
+/// The sentences about one target, with no cluster named.
 pub fn of_target(target: &Target, mode: ReportMode) -> String {
+    format!("{}.{}", state_of(target, mode, ""), blockers_of(target))
+}
+
+/// A sentence without its full stop.
+fn state_of(target: &Target, mode: ReportMode, on_cluster: &str) -> String {
     let object = &target.object.label;
-    let causes = match distinct_causes(target) {
-        0 if target.ignored => "; its causes are left out, as asked".to_owned(),
-        0 => "; the cause lies in what could not be read".to_owned(),
-        number => format!(", with {}", count(number, "cause")),
-    };
+    if target.not_begun {
+        return format!("Did nothing to {object}");
+    }
+    let is_teardown = mode == ReportMode::Teardown;
     match (target.state, target.terminating_for.map(Span)) {
-        _ if target.not_begun && target.causes.is_empty() => format!("{object} is left as it is."),
-        _ if target.not_begun => {
-            format!("{object} is left as it is, since its deletion might not finish{causes}.")
+        (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{on_cluster}"),
+        (State::Stuck, None) if target.is_helm_hook() => {
+            format!("{object}{on_cluster} is a Helm hook that does not finish")
         }
-        (State::Stuck, Some(age)) => format!("{object} has been Terminating for {age}{causes}."),
-        (State::Stuck, None)
-            if target
-                .causes
-                .iter()
-                .any(|cause| cause.likeness.code == Code::HookNotFinishing) =>
-        {
-            format!("{object} is a hook that does not finish.")
+        (State::Stuck, None) => {
+            format!("{object}{on_cluster} should have been deleted, and was not")
         }
-        (State::Stuck, None) => format!("{object} should have been deleted and was not{causes}."),
         (State::Terminating, Some(age)) => {
-            format!("{object} has been Terminating for {age}, and is not stuck so far.")
+            format!("{object} has been Terminating for {age}{on_cluster}, and is not stuck so far")
         }
-        (State::Terminating, None) => format!("{object} is about to be deleted."),
-        (State::Live, _) => format!("{object} is not being deleted."),
-        (State::WouldHang, _) if mode == ReportMode::Teardown => {
-            format!("{object} has left objects behind.")
-        }
-        (State::Unknown, _) if mode == ReportMode::Teardown => {
-            format!("Whether {object} goes could not be seen.")
-        }
-        (State::Gone, _) if matches!(mode, ReportMode::Fix | ReportMode::Teardown) => {
-            format!("{object} is gone.")
-        }
-        (State::Gone, _) => format!("{object} does not exist, so it is not stuck."),
-        (State::WouldHang, _) => format!("Deleting {object} would hang{causes}."),
+        (State::Terminating, None) => format!("{object}{on_cluster} is about to be deleted"),
+        (State::Live, _) => format!("{object}{on_cluster} is not being deleted"),
+        (State::Gone, _) if is_teardown || mode == ReportMode::Fix => format!("{object} is gone"),
+        (State::Gone, _) => format!("{object} does not exist{on_cluster}, so it is not stuck"),
+        (State::WouldHang, _) if is_teardown => format!("{object} has left objects behind"),
+        (State::WouldHang, _) => format!("Deleting {object}{on_cluster} would hang"),
         (State::MayHang, _) => {
-            format!("Deleting {object} may hang, depending on what goes first{causes}.")
+            format!("Deleting {object}{on_cluster} may hang, depending on what goes first")
         }
         (State::WouldFinish, _)
-            if mode == ReportMode::Teardown && target.hints.iter().any(|hint| hint == ABSENT) =>
+            if is_teardown && target.hints.iter().any(|hint| hint == ABSENT) =>
         {
-            format!("{object} does not exist, so there is nothing to delete.")
+            format!("{object} does not exist, so there is nothing to delete")
         }
-        (State::WouldFinish, _) => format!("Deleting {object} would finish."),
+        (State::WouldFinish, _) => format!("Deleting {object}{on_cluster} would finish"),
+        (State::Unknown, _) if is_teardown => format!("UNKNOWN whether {object} will go"),
         (State::Unknown, _) if mode == ReportMode::Preflight => {
-            format!("Whether deleting {object} would hang could not be seen.")
+            format!("UNKNOWN whether deleting {object}{on_cluster} would hang")
         }
-        (State::Unknown, _) => format!("{object} could not be read."),
+        (State::Unknown, _) => format!("UNKNOWN whether {object}{on_cluster} is stuck"),
+    }
+}
+
+/// ` 2 things block it.`, or nothing for a target that is not blocked.
+fn blockers_of(target: &Target) -> String {
+    let number = distinct_causes(target);
+    let things = count(number, "thing");
+    match target.state {
+        _ if target.not_begun && number > 0 => format!(" {things} would block its deletion."),
+        _ if target.not_begun || target.is_helm_hook() => String::new(),
+        State::Terminating | State::Live | State::Gone | State::WouldFinish | State::Unknown => {
+            String::new()
+        }
+        _ if number == 0 && target.ignored => {
+            " What blocks it is left out, as you asked.".to_owned()
+        }
+        State::Stuck if number == 0 => " What blocks it could not be read.".to_owned(),
+        State::WouldHang | State::MayHang if number == 0 => String::new(),
+        State::Stuck if number == 1 => " 1 thing blocks it.".to_owned(),
+        State::Stuck => format!(" {things} block it."),
+        State::WouldHang => format!(" {things} would block it."),
+        State::MayHang => format!(" {things} could block it."),
     }
 }

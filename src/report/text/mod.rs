@@ -1,86 +1,88 @@
-//! The text report. The answer comes first, and it fits a screen.
+//! The text report, for somebody on call who reads it once.
+//!
+//! ```text
+//! namespace/shop has been Terminating for 3h on prod. 1 thing blocks it.       headline
+//!
+//! namespace/shop              waits for the objects in it                      tree, or table
+//! └─ database.acme.io/orders  its controller is down [1]
+//!
+//! [1] controller-down: the controller for acme.io/backup is scaled to 0        causes
+//!     - the controller is deployment/acme-operator in acme-system
+//!
+//! Data at risk: volume pv-1 (100Gi) of PVC data in shop is destroyed …         losses
+//!
+//! Do this, in this order:                                                      to_do
+//!   1. To keep that data:
+//!      kubectl patch …
+//!   2. Scale the controller up, so that it can clean up [1].
+//!      This shows its plan and asks first:
+//!      kubectl why-stuck ns/shop --fix --force
+//! ```
+//!
+//! The report has to fit a screen, so `room` chooses how much evidence is shown. Its last line is
+//! the one that gets pasted, so that is a whole command, and never a last resort. `plan`, `steps`
+//! and `account` print what `--fix` and `--teardown` will do and have done.
 
 mod account;
+mod causes;
 mod groups;
 mod headline;
-mod next;
+mod losses;
 mod offline;
 mod page;
 mod plan;
 mod release;
+mod room;
+mod small_print;
 mod steps;
 mod table;
+mod to_do;
 mod tree;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use self::groups::CauseGroup;
 pub use self::headline::{headline, of_target};
-pub use self::next::RunFlags;
 pub use self::page::TextStyle;
-use self::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
+use self::page::{CAUTION, PLAIN, Page};
 pub use self::plan::plan;
-use super::wire::{Cause, Gap, Report, ReportMode, State, Target, Warning};
+use self::room::Room;
+use super::Invocation;
+use super::wire::{Cause, Report, ReportMode, State, Target};
 use crate::analysis::ABSENT;
-use crate::causes::Code;
-use crate::text::some_of;
+use crate::plan::SuggestedFix;
 
 const MOST_TREES: usize = 3;
-const MOST_CAUSES: usize = 5;
-/// With more causes than this, each is told briefly.
-const MOST_CAUSES_IN_FULL: usize = 3;
+const MOST_TARGETS_WITH_HINTS: usize = 5;
 
-const HELD_BY_A_FINALIZER: [Code; 7] = [
-    Code::ControllerMissing,
-    Code::ControllerDown,
-    Code::ControllerForbidden,
-    Code::ControllerPaused,
-    Code::ControllerNotFinishing,
-    Code::ControllerUnknown,
-    Code::InUse,
-];
+/// All that the text is made from.
+struct Sources<'r> {
+    report: &'r Report,
+    /// The report's causes, in the order of their numbers.
+    groups: Vec<CauseGroup<'r>>,
+    invocation: &'r Invocation,
+    suggestion: &'r SuggestedFix,
+}
 
-pub fn report(report: &Report, look: TextStyle, run: &RunFlags) -> String {
-    let mut page = Page::new(look);
-    if let Some(fix) = &report.fix {
-        account::before_the_verdict(&mut page, fix, next::why_nothing_was_written(report, fix));
-    }
-    page.prose(0, &[(&headline(report), STRONG)]);
-    // A dry run has just shown the plan, which says the same as the causes.
-    if report.mode == ReportMode::Teardown
-        || report
-            .fix
-            .as_ref()
-            .is_none_or(|fix| !fix.dry_run || fix.steps.is_empty())
-    {
-        let groups = groups::groups(report);
-        order(&mut page, report);
-        let has_trees = targets(&mut page, report, &groups);
-        let shown = page.limit(MOST_CAUSES);
-        for (number, group) in (1..).zip(&groups).take(shown) {
-            let briefly = groups.len() > page.limit(MOST_CAUSES_IN_FULL);
-            groups::describe(&mut page, number, group, briefly, has_trees);
-        }
-        next::way_to_the_rest(&mut page, report, &groups, run);
-        prediction(&mut page, report);
-        release::describe(&mut page, report);
-        let is_told_with_another = |target: &&Target| target.not_begun && target.hints.is_empty();
-        let (followers, others): (Vec<&Target>, Vec<&Target>) =
-            report.targets.iter().partition(is_told_with_another);
-        let of_targets = others
-            .into_iter()
-            .chain(followers)
-            .flat_map(|target| &target.warnings);
-        warnings(&mut page, of_targets.chain(&report.warnings));
-        small_print(&mut page, report, &groups);
-        if report.mode == ReportMode::Diagnosis && !release::next_step(&mut page, report) {
-            next::step(&mut page, report, run);
-        }
-    }
-    if let Some((ending, fix)) = report.any_account().zip(report.fix.as_ref()) {
-        account::after_the_verdict(&mut page, ending, fix);
-    }
-    page.finish().trim_end().to_owned() + "\n"
+pub fn report(
+    report: &Report,
+    style: TextStyle,
+    invocation: &Invocation,
+    suggestion: &SuggestedFix,
+) -> String {
+    let sources = Sources {
+        report,
+        groups: groups::groups(report),
+        invocation,
+        suggestion,
+    };
+    let write = |style, room| {
+        let mut page = Page::new(style);
+        sources.write(&mut page, room);
+        page.finish().trim_end().to_owned() + "\n"
+    };
+    let room = Room::largest_that_fits(sources.groups.len(), style, write);
+    write(style, room)
 }
 
 /// A cause's first remedy, as lines for the formats that have no layout.
@@ -88,275 +90,157 @@ pub fn recommendation(cause: &Cause) -> Vec<String> {
     let Some(remedy) = cause.remedies.first() else {
         return Vec::new();
     };
-    [
-        Some(format!("{}: {}", remedy.level, remedy.summary)),
-        remedy.command.clone(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let mut lines = vec![format!("{}: {}", remedy.level, remedy.summary)];
+    lines.extend(remedy.command.clone());
+    lines
 }
 
-/// Returns whether every target's tree was drawn.
-fn targets(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) -> bool {
+impl Sources<'_> {
+    fn write(&self, page: &mut Page, room: Room) {
+        let report = self.report;
+        if let Some(fix) = &report.fix {
+            account::before_the_verdict(page, report, fix, self.invocation.plan_is_on_screen);
+        }
+        page.headline(&headline::with_groups(report, &self.groups));
+        page.is_airy = room.is_airy;
+        // The plan of a dry run has just said what blocks the targets, and what would be done about
+        // it.
+        let has_shown_its_plan = report.mode == ReportMode::Fix
+            && report
+                .fix
+                .as_ref()
+                .is_some_and(|fix| fix.dry_run && !fix.steps.is_empty());
+        if !has_shown_its_plan {
+            self.findings(page, room);
+        }
+        if let Some((account, fix)) = report.any_account().zip(report.fix.as_ref()) {
+            account::after_the_verdict(page, account, fix);
+        }
+        if !has_shown_its_plan {
+            to_do::write(page, self, room);
+        }
+    }
+
+    /// A fix that wrote nothing has changed nothing since the diagnosis, and its steps have said
+    /// what blocks the targets. So its causes get one line each, and no tree or evidence.
+    fn repeats_diagnosis(&self, page: &Page) -> bool {
+        let has_only_listed_steps = self
+            .report
+            .fix
+            .as_ref()
+            .is_some_and(|fix| fix.journal.is_none() && !fix.steps.is_empty());
+        self.report.mode == ReportMode::Fix && has_only_listed_steps && !page.style.everything
+    }
+
+    fn findings(&self, page: &mut Page, room: Room) {
+        let (report, groups) = (self.report, self.groups.as_slice());
+        let repeats_diagnosis = self.repeats_diagnosis(page);
+        let has_trees = !repeats_diagnosis && trees_or_table(page, report, groups, room);
+        hints(page, report, groups);
+        if repeats_diagnosis {
+            causes::summaries(page, groups);
+        } else {
+            causes::write(page, self, room, has_trees);
+        }
+        races(page, report);
+        let warnings = small_print::warnings_in_order(report);
+        losses::data_at_risk(page, &warnings, report.mode, room.warnings);
+        losses::prediction(page, report);
+        release::describe(page, report);
+        small_print::warnings(page, &warnings, room.warnings);
+        small_print::gaps_and_notes(page, report, groups);
+    }
+}
+
+/// A few targets each get a tree, and many get one table. Returns whether every target's tree was
+/// drawn.
+fn trees_or_table(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>], room: Room) -> bool {
     let has_tree = |target: &&Target| {
         !target.waits_for.is_empty() || (!target.causes.is_empty() && target.state != State::Live)
     };
     let trees: Vec<&Target> = report.targets.iter().filter(has_tree).collect();
-    let is_crowd = trees.len() > MOST_TREES
+    let are_many = trees.len() > MOST_TREES
         || (report.scope.is_some() && (trees.len() != 1 || report.mode == ReportMode::Preflight));
-    page.paragraph();
-    if !groups.is_empty() && (is_crowd || page.look.wide) {
-        table::draw(page, report, groups);
+    page.section();
+    if !groups.is_empty() && (are_many || page.style.wide) {
+        table::draw(page, groups);
     }
-    let has_trees = !is_crowd || groups.is_empty() || page.look.everything;
+    let has_trees = !are_many || groups.is_empty() || page.style.everything;
     if has_trees {
         for target in trees.iter().take(page.limit(MOST_TREES)) {
             page.paragraph();
-            tree::draw(page, target, groups);
+            tree::draw(page, target, groups, room.branches);
         }
     }
-    let alone = report.targets.len() == 1 && report.scope.is_none();
+    has_trees
+}
+
+/// What there is to say of single targets, besides their causes.
+fn hints(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
+    // The headline of a report on one target has said what state it is in.
+    let is_alone = report.targets.len() == 1 && report.scope.is_none();
     let is_notable = |target: &&Target| {
-        let hint = !target.hints.is_empty()
-            && (alone || target.exists_elsewhere || target.state != State::WouldFinish);
-        hint || (target.causes.is_empty()
+        let has_hint = !target.hints.is_empty()
+            && (is_alone || target.exists_elsewhere || target.state != State::WouldFinish);
+        let is_unexplained = target.causes.is_empty()
             && !target.not_begun
-            && (target.fails() || target.state == State::Unknown))
-            || (target.state == State::Live && groups.len() > 1)
+            && (target.fails() || target.state == State::Unknown);
+        has_hint
+            || is_unexplained
+            || (target.state == State::Live && !is_alone && !is_told_as_cause(target, groups))
     };
     let notable: Vec<&Target> = report.targets.iter().filter(is_notable).collect();
+    let shown = page.limit(MOST_TARGETS_WITH_HINTS);
     page.paragraph();
-    for target in notable.iter().take(page.limit(5)) {
-        if !alone {
-            page.say(0, &headline::of_target(target, report.mode));
+    for target in notable.iter().take(shown) {
+        if !is_alone {
+            page.say(0, &of_target(target, report.mode));
         }
+        let label = if target.not_begun { "Why not: " } else { "" };
         for hint in target
             .hints
             .iter()
             .filter(|hint| report.mode != ReportMode::Teardown || *hint != ABSENT)
         {
             page.prose(
-                if alone { 0 } else { 2 },
-                &[
-                    (if target.not_begun { "not begun: " } else { "" }, CAUTION),
-                    (hint, PLAIN),
-                ],
+                if is_alone { 0 } else { 2 },
+                &[(label, CAUTION), (hint, PLAIN)],
             );
         }
     }
-    page.more(0, notable.len(), page.limit(5), "object");
-    if let [only] = groups
-        && only.held.len() == 1
-        && !alone
-        && trees.is_empty()
-    {
-        page.say(
-            0,
-            &format!("{} is not being deleted.", only.first.object.label),
-        );
-    }
-    has_trees
+    page.more(0, notable.len(), shown, "object");
 }
 
-fn prediction(page: &mut Page, report: &Report) {
+/// Whether the report's only cause is that nobody deletes several targets, and so names them
+/// itself.
+fn is_told_as_cause(target: &Target, groups: &[CauseGroup<'_>]) -> bool {
+    matches!(groups, [only] if only.blocked.len() > 1) && !target.causes.is_empty()
+}
+
+fn races(page: &mut Page, report: &Report) {
+    let describe = |race: &String| match race.as_str() {
+        "controller" => {
+            "a controller or its RBAC may be deleted before the objects that it has to clean up"
+        }
+        "prerequisite" => {
+            "a Secret or ServiceAccount may be deleted before the clean-up that needs it"
+        }
+        "backend" => {
+            "the backend of a webhook or API may be deleted before the requests that need it"
+        }
+        _ => "the garbage collector may delete the objects in several orders",
+    };
     let races: BTreeSet<&str> = report
         .targets
         .iter()
         .flat_map(|target| &target.races)
-        .map(|race| contenders(race))
+        .map(describe)
         .collect();
     if !races.is_empty() {
         page.paragraph();
         page.say(
             0,
-            &format!(
-                "It is a race: {}.",
-                races.into_iter().collect::<Vec<_>>().join("; ")
-            ),
+            &format!("It is a race: {}.", Vec::from_iter(races).join("; ")),
         );
-    }
-
-    page.paragraph();
-    let hangs = report.targets.iter().any(Target::fails);
-    for (objects, verb) in [
-        (&report.would_delete, "Would be deleted"),
-        (
-            &report.may_delete,
-            if hangs {
-                "Would go once nothing hangs"
-            } else {
-                "May be deleted too"
-            },
-        ),
-    ] {
-        let objects = objects.as_deref().unwrap_or_default();
-        let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
-        objects
-            .iter()
-            .for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
-        if objects.len() > page.limit(4) {
-            page.say(
-                0,
-                &format!(
-                    "{verb}: {}.",
-                    some_of(
-                        kinds
-                            .iter()
-                            .map(|(kind, number)| format!("{number} {kind}")),
-                        10
-                    )
-                ),
-            );
-        } else if !objects.is_empty() {
-            page.say(
-                0,
-                &format!(
-                    "{verb}: {}.",
-                    some_of(objects.iter().map(|object| &object.label), usize::MAX)
-                ),
-            );
-        }
-    }
-}
-
-fn contenders(race: &str) -> &'static str {
-    match race {
-        "controller" => {
-            "a controller, or its rights, may go before the objects that it must let go"
-        }
-        "prerequisite" => "a Secret or ServiceAccount may go before the clean-up that needs it",
-        "backend" => "a backend may go before the requests that need it",
-        _ => "the garbage collector may take the objects in several orders",
-    }
-}
-
-fn warnings<'r>(page: &mut Page, warnings: impl Iterator<Item = &'r Warning>) {
-    let mut by_code: BTreeMap<&str, Vec<&Warning>> = BTreeMap::new();
-    // Several refused targets may have the same warning.
-    let mut seen = BTreeSet::new();
-    let warnings = warnings.filter(|warning| seen.insert((&warning.code, &warning.object.label)));
-    warnings.for_each(|warning| by_code.entry(&warning.code).or_default().push(warning));
-    page.paragraph();
-    for (code, warnings) in by_code {
-        let shown = page.limit(3);
-        for Warning {
-            object, summary, ..
-        } in warnings.iter().take(shown)
-        {
-            let place = object
-                .file
-                .as_ref()
-                .zip(object.line)
-                .map(|(file, line)| format!(" ({file}:{line})"))
-                .unwrap_or_default();
-            page.prose(
-                0,
-                &[
-                    (&format!("warning {code}: "), CAUTION),
-                    (&format!("{}{place}: {summary}", object.label), PLAIN),
-                ],
-            );
-        }
-        page.more(2, warnings.len(), shown, "such warning");
-    }
-}
-
-fn gaps(page: &mut Page, gaps: &[Gap]) {
-    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    gaps.iter()
-        .for_each(|gap| by_reason.entry(&gap.reason).or_default().push(&gap.what));
-    page.paragraph();
-    for (reason, unread) in by_reason.iter().take(page.limit(4)) {
-        page.prose(
-            0,
-            &[
-                ("could not see: ", CAUTION),
-                (
-                    &format!("{} ({reason})", some_of(unread, page.limit(4))),
-                    PLAIN,
-                ),
-            ],
-        );
-    }
-    page.more(2, by_reason.len(), page.limit(4), "reason");
-}
-
-fn small_print(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
-    if report.gaps.is_empty() || !report.stands_despite_gaps || page.look.everything {
-        gaps(page, &report.gaps);
-    } else {
-        page.paragraph();
-        page.prose(
-            0,
-            &[(
-                "There may be more causes in what could not be read (-v 1 lists that).",
-                FAINT,
-            )],
-        );
-    }
-    offline::describe(page, report, groups);
-    let concerns = |codes: &[Code]| {
-        groups
-            .iter()
-            .any(|group| codes.contains(&group.first.likeness.code))
-    };
-    let reminders = [
-        (
-            report.mode == ReportMode::Diagnosis && concerns(&HELD_BY_A_FINALIZER),
-            "a finalizer keeps an object until its controller has cleaned up; even `kubectl delete --force` leaves it",
-        ),
-        (
-            concerns(&[
-                Code::OwnerRefUnresolvable,
-                Code::OwnerRefInvalidScope,
-                Code::OwnershipCycle,
-            ]),
-            "blockOwnerDeletion holds an owner only in a foreground delete",
-        ),
-    ];
-
-    let searched = report.searched_near_owners.then(|| {
-        format!(
-            "dependents were looked for in {}; -A looks everywhere",
-            some_of(&report.searched, 3)
-        )
-    });
-    let everything = page.look.everything;
-    let has_cause = groups.iter().any(|group| !group.first.is_answer);
-    let given = report
-        .notes
-        .iter()
-        .filter(|note| everything || !note.is_aside)
-        .map(|note| note.text.as_str());
-    let notes: Vec<&str> = given
-        .chain(searched.as_deref().filter(|_| everything || !has_cause))
-        .chain(
-            reminders
-                .into_iter()
-                .filter_map(|(applies, note)| (applies && everything).then_some(note)),
-        )
-        .collect();
-    for note in notes.iter().take(page.limit(6)) {
-        page.prose(0, &[(&format!("note: {note}"), FAINT)]);
-    }
-    page.more(2, notes.len(), page.limit(6), "note");
-}
-
-fn order(page: &mut Page, report: &Report) {
-    for (number, wave) in (1..).zip(report.order.iter().flatten()) {
-        if number == 1 {
-            page.paragraph();
-            let seen = if report.gaps.is_empty() {
-                ""
-            } else {
-                ", as far as could be read"
-            };
-            page.prose(0, &[(&format!("This order works{seen}:"), STRONG)]);
-        }
-        page.row(&[(&format!("  # {number}. {}", wave.summary), FAINT)]);
-        wave.commands
-            .iter()
-            .for_each(|command| page.command(2, command));
     }
 }

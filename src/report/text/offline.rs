@@ -16,7 +16,7 @@ pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         .as_ref()
         .filter(|command| !is_a_remedy(command))
     {
-        page.say(0, "To see more, give --from the output of:");
+        page.say(0, "To see more, add the output of this to --from:");
         page.command(2, command);
     }
     if report.is_replay {
@@ -32,7 +32,7 @@ pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
             0,
             &[(
                 &format!(
-                    "note: this snapshot was taken at {}{}",
+                    "Note: this snapshot was taken at {}{}",
                     report.time,
                     known.collect::<String>()
                 ),

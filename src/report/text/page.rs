@@ -5,6 +5,8 @@ use owo_colors::{OwoColorize, Style};
 use textwrap::core::Word;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::text::inert;
 
 pub const PLAIN: Style = Style::new();
@@ -18,33 +20,37 @@ const COMMAND: Style = Style::new().cyan();
 /// Longer lines are hard to read, however wide the terminal.
 const WIDEST_PROSE: usize = 120;
 
+/// How the text is to look, going by the terminal and the flags.
 #[derive(Clone, Copy)]
 pub struct TextStyle {
     pub colour: bool,
     /// `None` in a pipe, where lines stay whole for grep.
     pub width: Option<usize>,
-    /// Whether lists are given in full.
+    /// Whether lists and evidence are given in full, as `-v 1` asks.
     pub everything: bool,
     /// Whether there is always a table of causes, with more columns.
     pub wide: bool,
 }
 
 pub struct Page {
-    pub look: TextStyle,
+    pub style: TextStyle,
+    /// Whether `paragraph` leaves a blank line.
+    pub is_airy: bool,
     text: String,
 }
 
 impl Page {
-    pub fn new(look: TextStyle) -> Self {
+    pub fn new(style: TextStyle) -> Self {
         Self {
-            look,
+            style,
+            is_airy: true,
             text: String::new(),
         }
     }
 
-    /// How many items of a list to show.
+    /// How many items of a list to show: the usual number, or all with `-v 1`.
     pub fn limit(&self, usual: usize) -> usize {
-        if self.look.everything {
+        if self.style.everything {
             usize::MAX
         } else {
             usual
@@ -52,15 +58,32 @@ impl Page {
     }
 
     fn paint(&self, text: &str, style: Style) -> String {
-        if self.look.colour && !text.is_empty() {
+        if self.style.colour && !text.is_empty() {
             text.style(style).to_string()
         } else {
             text.to_owned()
         }
     }
 
-    /// Starts a new paragraph.
+    /// Leaves a blank line, unless room is short.
     pub fn paragraph(&mut self) {
+        if self.is_airy {
+            self.section();
+        }
+    }
+
+    /// A headline is broken between its sentences, if it has to be broken.
+    pub fn headline(&mut self, text: &str) {
+        if self.style.width.is_none_or(|width| text.width() <= width) {
+            return self.prose(0, &[(text, STRONG)]);
+        }
+        for sentence in text.split_inclusive(". ") {
+            self.prose(0, &[(sentence.trim_end(), STRONG)]);
+        }
+    }
+
+    /// Leaves a blank line.
+    pub fn section(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
@@ -68,18 +91,23 @@ impl Page {
 
     /// Wrapped at spaces, with the later lines indented further.
     pub fn prose(&mut self, indent: usize, parts: &[(&str, Style)]) {
+        self.hanging(indent, indent + 2, parts);
+    }
+
+    /// Wrapped at spaces, with these indents for the first line and for the later ones.
+    pub fn hanging(&mut self, first: usize, later: usize, parts: &[(&str, Style)]) {
         let line: String = parts
             .iter()
             .map(|(text, style)| self.paint(&inert(text), *style))
             .collect();
-        let (first, rest) = (" ".repeat(indent), " ".repeat(indent + 2));
+        let [first, later] = [first, later].map(|indent| " ".repeat(indent));
         let options = Options::new(
-            self.look
+            self.style
                 .width
                 .map_or(usize::MAX, |width| width.clamp(30, WIDEST_PROSE)),
         )
         .initial_indent(&first)
-        .subsequent_indent(&rest)
+        .subsequent_indent(&later)
         .word_separator(WordSeparator::Custom(words))
         .word_splitter(WordSplitter::NoHyphenation)
         .break_words(false);
@@ -87,6 +115,7 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// Prose in the plain style.
     pub fn say(&mut self, indent: usize, text: &str) {
         self.prose(indent, &[(text, PLAIN)]);
     }
@@ -106,6 +135,7 @@ impl Page {
         self.row(&[(&" ".repeat(indent), PLAIN), (command, COMMAND)]);
     }
 
+    /// Says how many items of a list were left out, if any were.
     pub fn more(&mut self, indent: usize, total: usize, shown: usize, noun: &str) {
         if total > shown {
             self.prose(

@@ -1,25 +1,29 @@
 //! What the text report says of a Helm release as a whole.
 
+use super::headline::reservation;
 use super::page::Page;
 use crate::analysis::ReleaseStatus;
 use crate::report::wire::{Release, Report, ReportMode, State};
 use crate::text::some_of;
 
 /// `of_objects` is the headline that the targets would have by themselves.
-pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String {
-    let subject = format!("Helm release {} in {}", release.name, release.namespace);
-    let seen = if report.gaps.is_empty() {
-        ""
-    } else {
-        ", as far as could be read"
-    };
+pub fn headline(report: &Report, release: &Release, on_cluster: &str, of_objects: &str) -> String {
+    let subject = format!(
+        "Helm release {} in {}{on_cluster}",
+        release.name, release.namespace
+    );
+    let reservation = reservation(report);
     let is_untouched = report
         .targets
         .iter()
         .all(|target| target.state == State::Live);
-    let standing = match &release.standing {
+    let is_ready_for_helm = report
+        .teardown
+        .as_ref()
+        .is_some_and(|teardown| teardown.next.is_some());
+    let status = match &release.standing {
         ReleaseStatus::NotFound if report.targets.is_empty() => {
-            return format!("There is no {subject}{seen}.");
+            return format!("There is no {subject}{reservation}.");
         }
         ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling
             if report.mode == ReportMode::Preflight =>
@@ -38,22 +42,16 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
                     format!("Uninstalling the {subject} may hang. {of_objects}")
                 }
                 Some(State::Unknown) => {
-                    format!("Whether the {subject} would go could not be seen. {of_objects}")
+                    format!("UNKNOWN whether uninstalling the {subject} would hang. {of_objects}")
                 }
-                _ => format!("Deleting the objects of the {subject} would finish{seen}."),
+                _ => format!("Deleting the objects of the {subject} would finish{reservation}."),
             };
         }
-        _ if report
-            .teardown
-            .as_ref()
-            .is_some_and(|teardown| teardown.next.is_some()) =>
-        {
-            let when = if report.fix.as_ref().is_some_and(|fix| fix.dry_run) {
-                "After this plan, nothing would"
-            } else {
-                "Nothing will"
-            };
-            return format!("{when} hold the uninstall of the {subject}.");
+        _ if is_ready_for_helm && report.fix.as_ref().is_some_and(|fix| fix.dry_run) => {
+            return format!("After this plan, nothing would block the uninstall of the {subject}.");
+        }
+        _ if is_ready_for_helm => {
+            return format!("Nothing will block the uninstall of the {subject}.");
         }
         ReleaseStatus::Installed(_) | ReleaseStatus::Uninstalling
             if report.mode == ReportMode::Teardown =>
@@ -75,9 +73,9 @@ pub fn headline(report: &Report, release: &Release, of_objects: &str) -> String 
         ReleaseStatus::Unknown => format!("The status of the {subject} could not be read."),
     };
     if report.targets.is_empty() {
-        format!("{standing} Nothing of it is left to delete{seen}.")
+        format!("{status} Nothing of it is left to delete{reservation}.")
     } else {
-        format!("{standing} {of_objects}")
+        format!("{status} {of_objects}")
     }
 }
 
@@ -105,22 +103,15 @@ pub fn describe(page: &mut Page, report: &Report) {
     }
 }
 
-/// Whether the next step is Helm's, as no deletion is under way that a fix could finish. If so,
-/// prints that step.
-pub fn next_step(page: &mut Page, report: &Report) -> bool {
-    let is_due = |release: &&Release| {
-        release.standing == ReleaseStatus::Uninstalling
-            && !release.awaits_hook
-            && is_none_terminating(report)
-    };
-    let Some(release) = report.release.as_ref().filter(is_due) else {
-        return false;
-    };
-    page.paragraph();
-    page.say(
-        0,
-        "Unless Helm is still running, mend whatever stopped it, and let it finish:",
-    );
-    page.command(2, &release.uninstall);
-    true
+/// The `helm uninstall` to run again, if the next move is Helm's: it has begun, and no deletion is
+/// under way.
+pub fn unfinished_uninstall(report: &Report) -> Option<&str> {
+    let release = report
+        .release
+        .as_ref()
+        .filter(|_| report.mode == ReportMode::Diagnosis)?;
+    let is_due = release.standing == ReleaseStatus::Uninstalling
+        && !release.awaits_hook
+        && is_none_terminating(report);
+    is_due.then_some(&release.uninstall)
 }

@@ -3,130 +3,104 @@
 use std::collections::BTreeSet;
 
 use comfy_table::{Table, presets};
-use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::groups::{CauseGroup, key};
+use super::groups::CauseGroup;
 use super::page::{FAINT, PLAIN, Page};
 use crate::api::Span;
-use crate::report::wire::{Level, Report};
+use crate::report::wire::Level;
 use crate::text::inert;
 
 const MOST_ROWS: usize = 12;
 const NONE: &str = "<none>";
+const HEADER: [&str; 5] = ["", "CAUSE", "AGE", "OBJECTS", "NAMESPACES"];
+const WIDE_HEADER: [&str; 3] = ["FIX", "FINALIZER", "CONTROLLER"];
 
-pub fn draw(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
-    let shown = if page.look.wide {
+pub fn draw(page: &mut Page, groups: &[CauseGroup<'_>]) {
+    let wide = page.style.wide;
+    let shown = if wide {
         usize::MAX
     } else {
         page.limit(MOST_ROWS)
     };
-    let mut rows = vec![
-        ["", "CAUSE", "FIX", "OBJECTS", "NAMESPACES"]
-            .map(str::to_owned)
-            .to_vec(),
-    ];
-    rows.extend(
-        (1..)
-            .zip(groups)
-            .take(shown)
-            .map(|(number, group)| row(number, group)),
-    );
-    if page.look.wide {
-        let ages = ages(report);
-        let details = groups.iter().map(|CauseGroup { first, .. }| {
-            let age = ages
-                .get(&key(first))
-                .map(|seconds| Span(*seconds).to_string());
-            let controller = first
-                .controller
-                .as_ref()
-                .map(|controller| controller.label.clone());
-            [age, first.finalizer.clone(), controller]
-                .map(|cell| inert(cell.as_deref().unwrap_or(NONE)))
-        });
-        let header = ["AGE", "FINALIZER", "CONTROLLER"].map(str::to_owned);
-        rows.iter_mut()
-            .zip([header].into_iter().chain(details))
-            .for_each(|(row, cells)| row.extend(cells));
-    }
-    let examples = groups.iter().map(|group| {
+    let header = HEADER.iter().chain(WIDE_HEADER.iter().filter(|_| wide));
+    let mut rows: Vec<Vec<String>> = vec![header.map(ToString::to_string).collect()];
+    rows.extend(groups.iter().take(shown).map(|group| row(group, wide)));
+    let example = |group: &CauseGroup<'_>| {
         group
-            .held
+            .blocked
             .first()
             .map(|object| inert(&object.label))
             .unwrap_or_default()
-    });
-    let lines: Vec<(String, String)> = aligned(rows)
-        .zip(["SUCH AS".to_owned()].into_iter().chain(examples))
-        .collect();
-
-    // A name is never broken. If one does not fit its row, each gets a line of its own.
-    let fits = |(line, example): &(String, String)| {
-        page.look.wide
-            || page
-                .look
-                .width
-                .is_none_or(|width| line.width() + example.width() <= width)
     };
-    let all_fit = lines.iter().all(fits);
+    let examples = ["SUCH AS".to_owned()]
+        .into_iter()
+        .chain(groups.iter().map(example));
+    let lines: Vec<(String, String)> = aligned(rows).into_iter().zip(examples).collect();
+
+    // A name is never cut or broken. The causes below the table name their objects too.
+    let fits = |(line, example): &(String, String)| {
+        page.style
+            .width
+            .is_none_or(|width| line.width() + example.width() <= width)
+    };
+    let has_examples = wide || lines.iter().all(fits);
     for (index, (line, example)) in lines.iter().enumerate() {
         let style = if index == 0 { FAINT } else { PLAIN };
-        if all_fit {
+        if has_examples {
             page.row(&[(line, style), (example, style)]);
         } else {
             page.row(&[(line.trim_end(), style)]);
-            if index > 0 {
-                page.prose(7, &[(example, FAINT)]);
-            }
         }
     }
     page.more(0, groups.len(), shown, "cause");
 }
 
-fn row(number: usize, group: &CauseGroup<'_>) -> Vec<String> {
-    let namespaces: BTreeSet<_> = group
-        .held
+fn row(group: &CauseGroup<'_>, wide: bool) -> Vec<String> {
+    let cause = group.first;
+    let namespaces: BTreeSet<&str> = group
+        .blocked
         .iter()
         .filter_map(|object| object.own_namespace())
         .collect();
-    let fix = match group.first.remedies.iter().map(|remedy| remedy.level).min() {
-        Some(Level::Safe) => "--fix",
-        Some(Level::Force) => "--fix --force",
-        Some(Level::Override | Level::Manual) | None => "by hand",
-    };
-    let (objects, namespaces) = (group.held.len().to_string(), namespaces.len().to_string());
-    vec![
-        format!("[{number}]"),
-        group.first.code.clone(),
-        fix.to_owned(),
-        objects,
-        namespaces,
-    ]
-}
-
-/// For each cause, the age of the oldest deletion that it holds.
-fn ages(report: &Report) -> HashMap<super::groups::GroupKey<'_>, i64> {
-    let mut ages = HashMap::default();
-    for (target, age) in report
-        .targets
-        .iter()
-        .filter_map(|target| Some((target, target.terminating_for?)))
-    {
-        for cause in &target.causes {
-            let oldest = ages.entry(key(cause)).or_insert(age);
-            *oldest = age.max(*oldest);
-        }
+    let age = group
+        .age
+        .map_or(NONE.to_owned(), |seconds| Span(seconds).to_string());
+    let mut cells = vec![
+        group.mark(),
+        cause.code.clone(),
+        age,
+        group.blocked.len().to_string(),
+        namespaces.len().to_string(),
+    ];
+    if wide {
+        let fix = match cause.remedies.iter().map(|remedy| remedy.level).min() {
+            Some(Level::Safe) => "--fix",
+            Some(Level::Force) => "--fix --force",
+            Some(Level::Override | Level::Manual) | None => "by hand",
+        };
+        let controller = cause
+            .controller
+            .as_ref()
+            .map(|controller| controller.label.as_str());
+        cells.extend(
+            [
+                fix,
+                cause.finalizer.as_deref().unwrap_or(NONE),
+                controller.unwrap_or(NONE),
+            ]
+            .map(inert),
+        );
     }
-    ages
+    cells
 }
 
 /// Lines of equal width.
-fn aligned(rows: Vec<Vec<String>>) -> impl Iterator<Item = String> {
+fn aligned(rows: Vec<Vec<String>>) -> Vec<String> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
-    table.lines().collect::<Vec<_>>().into_iter()
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.lines().collect()
 }

@@ -1,4 +1,11 @@
-//! The paths from a target to its causes, merged into a tree.
+//! The paths from a target to its causes, merged into a tree. Each object waits for the ones below
+//! it.
+//!
+//! ```text
+//! namespace/shop                 blocked by a dead API [1]; waits for the objects in it
+//! ├─ pod/ledger-0                its node is not responding [2]
+//! └─ database.acme.io/orders     will block next [3]
+//! ```
 
 use foldhash::HashMap;
 use unicode_width::UnicodeWidthStr;
@@ -10,154 +17,180 @@ use crate::text::inert;
 
 /// Deeper levels are indented no further.
 const DEEPEST: usize = 8;
-const MOST_BRANCHES: usize = 8;
 
 #[derive(Default)]
 struct TreeNode<'r> {
+    /// `None` for the line that stands for the middle of a very long path.
     object: Option<&'r Object>,
     label: String,
-    statuses: Vec<&'r str>,
-    marks: String,
+    /// What blocks this object itself, each with the number of its cause.
+    causes: Vec<(&'static str, String)>,
+    /// What it waits for.
+    waits: Vec<&'r str>,
     children: Vec<TreeNode<'r>>,
 }
 
 struct Row {
     branches: String,
     label: String,
-    status: String,
-    marks: String,
+    /// Pieces of text, each followed by the number of a cause or by nothing.
+    status: Vec<(String, String)>,
 }
 
-pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>]) {
-    let mut root = TreeNode::default();
-    let numbers: HashMap<_, usize> = groups
+/// Of the objects with one cause, only the first gets a branch. `most` is how many branches are
+/// drawn.
+pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>], most: usize) {
+    let groups: HashMap<_, &CauseGroup<'_>> = groups
         .iter()
-        .map(|group| key(group.first))
-        .zip(1..)
+        .map(|group| (key(group.first), group))
         .collect();
     let mut alike: HashMap<_, usize> = HashMap::default();
-    target
-        .causes
-        .iter()
-        .for_each(|cause| *alike.entry(key(cause)).or_default() += 1);
+    for cause in &target.causes {
+        *alike.entry(key(cause)).or_default() += 1;
+    }
+    let mut root = TreeNode::default();
     let mut branches = 0;
     for cause in &target.causes {
-        let Some(others) = (if page.look.everything {
+        let objects = if page.style.everything {
             Some(1)
         } else {
             alike.remove(&key(cause))
-        }) else {
+        };
+        let Some((objects, group)) = objects.zip(groups.get(&key(cause))) else {
             continue;
         };
         branches += 1;
-        if branches > page.limit(MOST_BRANCHES) {
+        if branches > page.limit(most) {
             continue;
         }
-        let leaf = root.add(&cause.path, &target.object);
-        leaf.marks.push_str(&format!(
-            " [{}]",
-            numbers.get(&key(cause)).copied().unwrap_or_default()
-        ));
-        if others > 1 {
-            leaf.marks.push_str(&format!(" and {} more", others - 1));
-        }
-    }
-    target
-        .waits_for
-        .iter()
-        .for_each(|path| _ = root.add(path, &target.object));
-
-    let mut rows = Vec::new();
-    root.children
-        .iter()
-        .for_each(|top| top.rows("", "", 0, &mut rows));
-    let left = |row: &Row| row.branches.width() + row.label.width();
-    let column = rows.iter().map(left).max().unwrap_or_default();
-    let fits = |start: usize, row: &Row| {
-        page.look
-            .width
-            .is_none_or(|width| start + 2 + row.status.width() + row.marks.width() <= width)
-    };
-    let aligned = rows.iter().all(|row| fits(column, row));
-    let layout: Vec<bool> = rows.iter().map(|row| fits(left(row), row)).collect();
-    for (row, on_one_line) in rows.iter().zip(layout) {
-        if on_one_line {
-            let padding = " ".repeat(2 + if aligned { column - left(row) } else { 0 });
-            page.row(&[
-                (&row.branches, FAINT),
-                (&row.label, PLAIN),
-                (&padding, PLAIN),
-                (&row.status, FAINT),
-                (&row.marks, BAD),
-            ]);
+        let status = if cause.latent {
+            "will block next"
         } else {
-            page.row(&[(&row.branches, FAINT), (&row.label, PLAIN)]);
-            page.prose(
-                row.branches.width() + 2,
-                &[(&row.status, FAINT), (&row.marks, BAD)],
-            );
+            cause.key.code.status()
+        };
+        let others = if objects > 1 {
+            format!(" (and {} more)", objects - 1)
+        } else {
+            String::new()
+        };
+        root.add(&cause.path, &target.object, false)
+            .causes
+            .push((status, format!(" {}{others}", group.mark())));
+    }
+    for path in &target.waits_for {
+        root.add(path, &target.object, true);
+    }
+    let mut rows = Vec::new();
+    for top in &root.children {
+        top.add_rows("", "", 0, &mut rows);
+    }
+    print(page, &rows);
+    page.more(3, branches, page.limit(most), "branch");
+}
+
+/// The statuses stand in one column if all fit. One that does not fit beside its object goes on the
+/// next line.
+fn print(page: &mut Page, rows: &[Row]) {
+    let width = page.style.width.unwrap_or(usize::MAX);
+    let left = |row: &Row| row.branches.width() + row.label.width() + 2;
+    let right = |row: &Row| {
+        row.status
+            .iter()
+            .map(|(text, mark)| text.width() + mark.width())
+            .sum::<usize>()
+    };
+    let column = rows.iter().map(left).max().unwrap_or_default();
+    let are_aligned = rows.iter().all(|row| column + right(row) <= width);
+    for row in rows {
+        let object = [(row.branches.as_str(), FAINT), (row.label.as_str(), PLAIN)];
+        let status: Vec<_> = row
+            .status
+            .iter()
+            .flat_map(|(text, mark)| [(text.as_str(), FAINT), (mark.as_str(), BAD)])
+            .collect();
+        if left(row) + right(row) <= width {
+            let padding = " ".repeat(2 + if are_aligned { column - left(row) } else { 0 });
+            page.row(&[object.as_slice(), &[(&padding, PLAIN)], &status].concat());
+        } else {
+            page.row(&object);
+            page.prose(row.branches.width() + 2, &status);
         }
     }
-    page.more(3, branches, page.limit(MOST_BRANCHES), "branch");
 }
 
 impl<'r> TreeNode<'r> {
-    fn add(&mut self, path: &'r [PathStep], target: &Object) -> &mut Self {
-        let home = target.own_namespace();
+    /// Returns the node of the path's last object. That one's status is left out unless
+    /// `with_last_status`, since a cause has plainer words for it.
+    fn add(&mut self, path: &'r [PathStep], target: &Object, with_last_status: bool) -> &mut Self {
+        let in_targets_namespace = target
+            .own_namespace()
+            .map(|namespace| format!(" in {namespace}"));
         let mut node = self;
-        for (depth, link) in path.iter().enumerate() {
-            if let Some(omitted) = link.omitted_before {
+        for (depth, step) in path.iter().enumerate() {
+            if let Some(omitted) = step.omitted_before {
                 node = node.child(None, format!("… {omitted} more, each waiting for the next"));
             }
-            let object = &link.object;
-            let at_home = object
-                .namespace
-                .as_deref()
-                .filter(|namespace| depth > 0 && Some(*namespace) == home);
-            let label = at_home
-                .and_then(|namespace| object.label.strip_suffix(&format!(" in {namespace}")))
-                .unwrap_or(&object.label);
-            node = node.child(Some(object), inert(label));
-            if !node.statuses.contains(&link.status.as_str()) {
-                node.statuses.push(&link.status);
+            let label = &step.object.label;
+            let short_label = in_targets_namespace
+                .as_ref()
+                .filter(|_| depth > 0)
+                .and_then(|suffix| label.strip_suffix(suffix));
+            node = node.child(Some(&step.object), inert(short_label.unwrap_or(label)));
+            let shows_status = with_last_status || depth + 1 < path.len();
+            if shows_status && !node.waits.contains(&step.status.as_str()) {
+                node.waits.push(&step.status);
             }
         }
         node
     }
 
     fn child(&mut self, object: Option<&'r Object>, label: String) -> &mut Self {
-        let place = self
+        let known = self
             .children
             .iter()
-            .position(|child| child.object == object && child.label == label)
-            .unwrap_or_else(|| {
-                self.children.push(Self {
-                    object,
-                    label,
-                    ..Self::default()
-                });
-                self.children.len() - 1
+            .position(|child| child.object == object && child.label == label);
+        let place = known.unwrap_or(self.children.len());
+        if known.is_none() {
+            self.children.push(Self {
+                object,
+                label,
+                ..Self::default()
             });
+        }
         &mut self.children[place]
     }
 
-    /// Recursion is safe, as a path keeps only a few links at each end.
-    fn rows(&self, own: &str, inherited: &str, depth: usize, rows: &mut Vec<Row>) {
+    /// `own` are the branch lines before this node, and `inherited` those that its children start
+    /// with. Recursion is safe, as a path keeps only a few steps at each end.
+    fn add_rows(&self, own: &str, inherited: &str, depth: usize, rows: &mut Vec<Row>) {
+        let causes = self
+            .causes
+            .iter()
+            .map(|(status, mark)| (*status, mark.clone()));
+        let waits = self.waits.iter().map(|status| (*status, String::new()));
+        let separated = |(place, (status, mark))| {
+            (
+                format!("{}{}", if place == 0 { "" } else { "; " }, inert(status)),
+                mark,
+            )
+        };
+        let status = causes.chain(waits).enumerate().map(separated).collect();
         rows.push(Row {
             branches: own.to_owned(),
             label: self.label.clone(),
-            status: inert(&self.statuses.join("; ")),
-            marks: self.marks.clone(),
+            status,
         });
         for (index, child) in self.children.iter().enumerate() {
-            let (branch, trunk) = if index + 1 == self.children.len() {
+            let is_last = index + 1 == self.children.len();
+            let (branch, trunk) = if is_last {
                 ("└─ ", "   ")
             } else {
                 ("├─ ", "│  ")
             };
-            child.rows(
+            let trunk = if depth < DEEPEST { trunk } else { "" };
+            child.add_rows(
                 &format!("{inherited}{branch}"),
-                &format!("{inherited}{}", if depth < DEEPEST { trunk } else { "" }),
+                &format!("{inherited}{trunk}"),
                 depth + 1,
                 rows,
             );

@@ -1,0 +1,463 @@
+//! The numbered list that ends a report: what to do, as whole commands, in an order that does no
+//! harm.
+//!
+//! 1. Precautions come first, since every later item may let the deletion go on: keep the data, and
+//!    delete the objects whose clean-up would otherwise come too late.
+//! 2. Then comes what has to be done by hand. A cause that will block next goes before one that
+//!    blocks now, because fixing the present one sets the rest of the deletion going.
+//! 3. All that `--fix` or `--teardown` can do is one last item. People paste the last line without
+//!    reading, and those two show their plan and ask first.
+//!
+//! The list never has the command of a last resort.
+
+use super::causes::MOST_CAUSES;
+use super::groups::{CauseGroup, marks};
+use super::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
+use super::room::Room;
+use super::{Sources, release};
+use crate::change::Command;
+use crate::report::wire::{Level, Remedy, ReportMode, Warning};
+use crate::text::{capitalised, count};
+
+/// One item shows no more commands than this without `-v 1`.
+const MOST_COMMANDS: usize = 3;
+const ASKS_FIRST: &str = "shows its plan and asks first";
+
+/// One number of the list.
+#[derive(Default)]
+struct Item(Vec<ItemLine>);
+
+enum ItemLine {
+    Text(String),
+    Risk(String),
+    Command(String),
+}
+
+impl Item {
+    fn say(&mut self, text: String) {
+        self.0.push(ItemLine::Text(text));
+    }
+
+    fn run(&mut self, commands: impl IntoIterator<Item = String>) {
+        let mut commands = commands.into_iter().peekable();
+        // The sentence before a command leads to it.
+        if let (Some(ItemLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek()) {
+            *text = format!("{}:", text.trim_end_matches('.'));
+        }
+        self.0.extend(commands.map(ItemLine::Command));
+    }
+
+    /// `Scale the controller up [1].`, and its risk.
+    fn describe(&mut self, remedy: &Remedy, marks: &str) {
+        let summary = capitalised(&remedy.summary);
+        // A summary may have a second sentence, which leads to the command or qualifies the first.
+        self.say(match summary.split_once(". ") {
+            Some((order, rest)) => format!("{order} {marks}. {rest}."),
+            None => format!("{summary} {marks}."),
+        });
+        self.0.extend(remedy.loses.clone().map(ItemLine::Risk));
+    }
+}
+
+struct ToDoList<'s> {
+    sources: &'s Sources<'s>,
+    room: Room,
+    most_commands: usize,
+    most_causes: usize,
+    /// Whether it gives the plain kubectl commands for what `--fix` would do.
+    shows_fix_by_hand: bool,
+    items: Vec<Item>,
+}
+
+pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
+    let report = sources.report;
+    let mut list = ToDoList {
+        sources,
+        room,
+        most_commands: page.limit(MOST_COMMANDS),
+        most_causes: page.limit(MOST_CAUSES),
+        // Whoever has the cluster of a snapshot may not have this plugin. With `-v 1`, each cause
+        // has them already.
+        shows_fix_by_hand: report.is_replay && !page.style.everything,
+        items: Vec::new(),
+    };
+    list.add_precautions();
+    list.add_causes_by_hand();
+    list.add_fix();
+    list.add_order();
+    list.add_uninstall();
+
+    page.section();
+    if report.is_one_namespace && report.targets.is_empty() {
+        page.say(
+            0,
+            "Add -A to look in all namespaces, or -n NAME to look in another.",
+        );
+    }
+    if page.style.everything {
+        last_resort(page, sources);
+    }
+    let heading = match list.items.len() {
+        0 => return,
+        1 => "Do this",
+        _ if report.has_order() && !report.gaps.is_empty() => {
+            "Do this, in this order, which works as far as could be read"
+        }
+        _ => "Do this, in this order",
+    };
+    let hides_something =
+        !page.style.everything && sources.groups.iter().any(|group| !group.first.is_benign());
+    let hint = if hides_something {
+        " (-v 1 adds evidence and last resorts)"
+    } else {
+        ""
+    };
+    page.prose(0, &[(heading, STRONG), (hint, FAINT), (":", STRONG)]);
+    print(page, &list.items);
+}
+
+fn print(page: &mut Page, items: &[Item]) {
+    for (item, number) in items.iter().zip(1..) {
+        let number = format!("{number}. ");
+        let indent = 2 + number.len();
+        for (place, line) in item.0.iter().enumerate() {
+            match line {
+                ItemLine::Text(text) if place == 0 => {
+                    page.hanging(2, indent, &[(&number, STRONG), (text, PLAIN)])
+                }
+                ItemLine::Text(text) => page.hanging(indent, indent, &[(text, PLAIN)]),
+                ItemLine::Risk(risk) => page.hanging(
+                    indent,
+                    indent,
+                    &[("Risk: ", CAUTION), (risk, PLAIN), (".", PLAIN)],
+                ),
+                ItemLine::Command(command) => page.command(indent, command),
+            }
+        }
+    }
+}
+
+fn last_resort(page: &mut Page, sources: &Sources<'_>) {
+    let finalizers = &sources.suggestion.last_resort;
+    let mut flags = vec!["--fix", "--force"];
+    flags.extend(
+        finalizers
+            .iter()
+            .flat_map(|name| ["--finalizer", name.as_str()]),
+    );
+    let command = sources.invocation.repeated_with(sources.report, &flags);
+    if let Some(command) = command.filter(|_| !finalizers.is_empty()) {
+        page.say(
+            0,
+            &format!("The last resort for all objects, at the risks given above. It {ASKS_FIRST}:"),
+        );
+        page.command(2, &command);
+        page.paragraph();
+    }
+}
+
+/// The least harmful remedy that is no last resort.
+fn best_remedy<'r>(group: &CauseGroup<'r>) -> Option<(usize, &'r Remedy)> {
+    group
+        .first
+        .remedies
+        .iter()
+        .enumerate()
+        .find(|(_, remedy)| remedy.level != Level::Override)
+}
+
+impl<'s> ToDoList<'s> {
+    /// Adds as few commands as cover all the objects of these remedies.
+    fn add_commands<'c>(&self, item: &mut Item, commands: impl Iterator<Item = &'c Command>) {
+        let merged = Command::merged(commands);
+        if merged.len() > self.most_commands {
+            let (shown, all) = (self.most_commands, count(merged.len(), "command"));
+            item.say(format!(
+                "These are the first {shown} of {all}; -v 1 lists all."
+            ));
+        }
+        let flags = &self.sources.report.connection_flags;
+        item.run(
+            merged
+                .iter()
+                .take(self.most_commands)
+                .map(|command| command.render(flags)),
+        );
+    }
+
+    fn add_precautions(&mut self) {
+        let report = self.sources.report;
+        // The data is made safe before any delete, which could destroy it.
+        let (about_data, others): (Vec<&Warning>, Vec<&Warning>) = report
+            .all_warnings()
+            .partition(|warning| warning.data_at_risk.is_some());
+        for warnings in [about_data, others] {
+            let precautions: Vec<&Remedy> = warnings
+                .iter()
+                .filter_map(|warning| warning.precaution.as_ref())
+                .collect();
+            let Some(first) = precautions.first() else {
+                continue;
+            };
+            let mut item = Item::default();
+            item.say(capitalised(&first.summary));
+            self.add_commands(
+                &mut item,
+                precautions
+                    .iter()
+                    .filter_map(|remedy| remedy.command_words.as_ref()),
+            );
+            self.items.push(item);
+        }
+    }
+
+    /// The causes that were told, and that neither `--fix` nor a printed order takes care of.
+    fn add_causes_by_hand(&mut self) {
+        let Sources {
+            report,
+            groups,
+            suggestion,
+            ..
+        } = self.sources;
+        let is_left_out_of_order = |group: &CauseGroup<'_>| {
+            group
+                .blocked
+                .iter()
+                .chain(&group.waiting)
+                .any(|object| report.left_out_of_order.contains(object))
+        };
+        let mut by_hand: Vec<&CauseGroup<'_>> = groups.iter().take(self.most_causes).collect();
+        by_hand.retain(|group| {
+            !suggestion.fixes.contains(&group.first.key)
+                && (!report.has_order() || is_left_out_of_order(group))
+        });
+        // What `--fix` cannot do yet may be waiting for the rest.
+        by_hand.sort_by_key(|group| {
+            (
+                suggestion.withheld.contains_key(&group.first.key),
+                !group.is_latent,
+            )
+        });
+        // Two errors of one controller may come down to the same advice.
+        let advice = |group: &CauseGroup<'s>| {
+            let remedy = best_remedy(group)
+                .map(|(_, remedy)| remedy)
+                .filter(|remedy| remedy.level == Level::Manual);
+            remedy
+                .map(|remedy| (&remedy.summary, &remedy.loses, &remedy.command))
+                .ok_or(group.number)
+        };
+        for alike in alike_by(&by_hand, advice) {
+            let item = self.by_hand(&alike);
+            self.items.extend(item);
+        }
+    }
+
+    fn by_hand(&self, alike: &[&CauseGroup<'_>]) -> Option<Item> {
+        let group = alike.first()?;
+        let mut item = Item::default();
+        let mark = marks(alike.iter().copied());
+        let Some((place, remedy)) = best_remedy(group) else {
+            let last_resort = group.first.remedies.first()?;
+            item.say(format!(
+                "Nothing harmless frees {mark}. As a last resort, {}; -v 1 has the command.",
+                last_resort.summary
+            ));
+            item.0.extend(last_resort.loses.clone().map(ItemLine::Risk));
+            return Some(item);
+        };
+        let is_automatic = remedy.level != Level::Manual;
+        // The steps of the fix have just said why they were not taken.
+        if is_automatic && self.sources.report.mode == ReportMode::Fix {
+            return None;
+        }
+        item.describe(remedy, &mark);
+        if let Some(why) = self
+            .sources
+            .suggestion
+            .withheld
+            .get(&group.first.key)
+            .filter(|_| is_automatic)
+        {
+            item.say(format!("--fix would not do this now: {why}."));
+            return Some(item);
+        }
+        if !remedy.removes_a_finalizer {
+            let remedies = alike
+                .iter()
+                .flat_map(|group| &group.causes)
+                .filter_map(|cause| cause.remedies.get(place));
+            self.add_commands(
+                &mut item,
+                remedies.filter_map(|remedy| remedy.command_words.as_ref()),
+            );
+        }
+        self.add_alternatives(&mut item, group, place);
+        Some(item)
+    }
+
+    /// They stand before the item's commands, so that the last line stays a command.
+    fn add_alternatives(&self, item: &mut Item, group: &CauseGroup<'_>, chosen: usize) {
+        let others = group
+            .first
+            .remedies
+            .iter()
+            .skip(chosen + 1)
+            .filter(|remedy| remedy.level != Level::Override);
+        let mut alternatives = Vec::new();
+        for other in others.filter(|_| self.room.alternatives) {
+            let risk = other
+                .loses
+                .as_ref()
+                .map(|loses| format!(", but then {loses}"))
+                .unwrap_or_default();
+            alternatives.push(ItemLine::Text(format!(
+                "(You could also {}{risk}.)",
+                other.summary
+            )));
+        }
+        let first_command = item
+            .0
+            .iter()
+            .position(|line| matches!(line, ItemLine::Command(_)));
+        let place = first_command.unwrap_or(item.0.len());
+        item.0.splice(place..place, alternatives);
+    }
+
+    fn add_fix(&mut self) {
+        let Sources {
+            report,
+            groups,
+            suggestion,
+            invocation,
+        } = self.sources;
+        let fixed: Vec<&CauseGroup<'_>> = groups
+            .iter()
+            .filter(|group| suggestion.fixes.contains(&group.first.key))
+            .collect();
+        if fixed.is_empty() {
+            return;
+        }
+        let mut item = Item::default();
+        let (told, untold): (Vec<&CauseGroup<'_>>, Vec<&CauseGroup<'_>>) = fixed
+            .iter()
+            .partition(|group| group.number <= self.most_causes);
+        // Causes for which `--fix` does the same thing, at the same risk, share a sentence.
+        let words = |group: &CauseGroup<'s>| {
+            automatic_remedy(group).map(|(place, remedy)| (place, &remedy.summary, &remedy.loses))
+        };
+        for alike in alike_by(&told, words) {
+            let Some((group, (place, remedy))) = alike
+                .first()
+                .and_then(|group| Some((group, automatic_remedy(group)?)))
+            else {
+                continue;
+            };
+            item.describe(remedy, &marks(alike.iter().copied()));
+            if self.shows_fix_by_hand {
+                let causes = alike.iter().flat_map(|group| &group.causes);
+                self.add_commands(
+                    &mut item,
+                    causes.filter_map(|cause| cause.remedies.get(place)?.command_words.as_ref()),
+                );
+            } else if fixed.len() == 1 {
+                self.add_alternatives(&mut item, group, place);
+            }
+        }
+        let also = if untold.is_empty() {
+            String::new()
+        } else {
+            format!(
+                "frees {}{}, and ",
+                marks(untold),
+                if told.is_empty() { "" } else { " too" }
+            )
+        };
+        let flags: &[&str] = if suggestion.needs_force {
+            &["--fix", "--force"]
+        } else {
+            &["--fix"]
+        };
+        let subject = match (report.is_from_files, self.shows_fix_by_hand) {
+            (_, true) => "Or run this against the cluster. It",
+            (true, false) => "Run this against the cluster. It",
+            (false, false) => "This",
+        };
+        match invocation.repeated_with(report, flags) {
+            Some(command) => {
+                item.say(format!("{subject} {also}{ASKS_FIRST}."));
+                item.run([command]);
+            }
+            None => item.say(format!(
+                "Run the same command with {}. It {also}{ASKS_FIRST}.",
+                flags.join(" ")
+            )),
+        }
+        self.items.push(item);
+    }
+
+    /// The order in which `--preflight` has found that the deletes work.
+    fn add_order(&mut self) {
+        let Sources {
+            report, invocation, ..
+        } = self.sources;
+        let stages = report.order.as_deref().unwrap_or_default();
+        for stage in stages {
+            let mut item = Item::default();
+            item.say(format!("Delete {}.", stage.summary));
+            item.run(stage.commands.iter().cloned());
+            self.items.push(item);
+        }
+        if let Some(command) = invocation
+            .as_teardown(report)
+            .filter(|_| !stages.is_empty())
+        {
+            let mut item = Item::default();
+            item.say(format!(
+                "Or let --teardown do those kubectl deletes. It {ASKS_FIRST}."
+            ));
+            item.run([command]);
+            self.items.push(item);
+        }
+    }
+
+    fn add_uninstall(&mut self) {
+        if let Some(uninstall) = release::unfinished_uninstall(self.sources.report) {
+            let mut item = Item::default();
+            item.say(
+                "Unless Helm is still running, fix whatever stopped it, and let it finish."
+                    .to_owned(),
+            );
+            item.run([uninstall.to_owned()]);
+            self.items.push(item);
+        }
+    }
+}
+
+/// The remedy that `--fix` takes: the one at the lowest level.
+fn automatic_remedy<'r>(group: &CauseGroup<'r>) -> Option<(usize, &'r Remedy)> {
+    group
+        .first
+        .remedies
+        .iter()
+        .enumerate()
+        .min_by_key(|(_, remedy)| remedy.level)
+}
+
+/// Puts together the groups with the same key, and keeps their order.
+fn alike_by<'g, 'r, K: PartialEq>(
+    groups: &[&'g CauseGroup<'r>],
+    key: impl Fn(&CauseGroup<'r>) -> K,
+) -> Vec<Vec<&'g CauseGroup<'r>>> {
+    let mut alike: Vec<Vec<&CauseGroup<'r>>> = Vec::new();
+    for group in groups {
+        match alike
+            .iter_mut()
+            .find(|known| known.iter().all(|other| key(other) == key(group)))
+        {
+            Some(known) => known.push(group),
+            None => alike.push(vec![group]),
+        }
+    }
+    alike
+}
