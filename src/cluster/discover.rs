@@ -33,7 +33,7 @@ impl Cluster {
             match document.text("/kind") {
                 "APIGroupDiscoveryList" => found.add_aggregated(typed(document)?),
                 "APIVersions" => {
-                    self.ask_each(
+                    self.discover_each(
                         document
                             .texts("/versions")
                             .map(|version| ("", version))
@@ -43,7 +43,7 @@ impl Cluster {
                     .await
                 }
                 "APIGroupList" => {
-                    self.ask_each(group_versions(&typed(document)?), &mut found)
+                    self.discover_each(group_versions(&typed(document)?), &mut found)
                         .await
                 }
                 _ => return Err(garbled()),
@@ -88,7 +88,7 @@ impl Cluster {
         }
     }
 
-    async fn ask_each(&self, group_versions: Vec<(&str, &str)>, found: &mut DiscoveredTypes) {
+    async fn discover_each(&self, group_versions: Vec<(&str, &str)>, found: &mut DiscoveredTypes) {
         let ask = async |(group, version)| (group, version, self.types_of(group, version).await);
         let mut answers = stream::iter(group_versions)
             .map(ask)
@@ -112,7 +112,7 @@ impl Cluster {
     }
 
     /// Whether discovery, asked now, confirms that a type has gone since it was first asked.
-    pub(super) async fn has_withdrawn(&self, resource: &Resource) -> bool {
+    pub(super) async fn is_no_longer_served(&self, resource: &Resource) -> bool {
         !resource.is_built_in()
             && match self.types_of(&resource.group, &resource.version).await {
                 Ok(types) => types.iter().all(|served| served.name != resource.plural),

@@ -14,7 +14,7 @@ use crate::text::{clip, masked};
 const SEARCHED_LINES: usize = 500;
 const MOST_BYTES: usize = 512 << 10;
 const KEPT_LINES: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
     pub(super) async fn log(&self, log: &Log) -> Result<Vec<String>, Failure> {
@@ -38,12 +38,16 @@ impl Cluster {
                 .up_to(MOST_BYTES)
                 .await
         };
-        let bytes = tokio::time::timeout(PATIENCE, read)
+        let bytes = tokio::time::timeout(TIMEOUT, read)
             .await
-            .map_err(|_| Failure::new(format!("no answer within {PATIENCE:?}")))??;
+            .map_err(|_| Failure::new(format!("no answer within {TIMEOUT:?}")))??;
         let text = String::from_utf8_lossy(&bytes);
         let wanted = |line: &&str| {
-            !line.trim().is_empty() && log.naming.as_deref().is_none_or(|name| names(line, name))
+            !line.trim().is_empty()
+                && log
+                    .naming
+                    .as_deref()
+                    .is_none_or(|name| mentions(line, name))
         };
         let mut kept: Vec<String> = text
             .lines()
@@ -58,7 +62,7 @@ impl Cluster {
 }
 
 /// `orders` is not named by a line about `orders-archive`.
-fn names(line: &str, name: &str) -> bool {
+fn mentions(line: &str, name: &str) -> bool {
     let in_name = |character: char| character.is_alphanumeric() || character == '-';
     line.match_indices(name).any(|(start, _)| {
         !line[..start].ends_with(in_name) && !line[start + name.len()..].starts_with(in_name)

@@ -23,7 +23,7 @@ use futures::{StreamExt, stream};
 
 pub use self::backoff::{Backoff, deadline_in};
 pub use self::mutation::WriteError;
-pub use self::outage::{ClusterUnreachable, TransientFailures, may_pass};
+pub use self::outage::{ClusterUnreachable, TransientFailures, is_transient};
 pub use self::progress::Progress;
 pub use self::wait::LockedOut;
 use crate::api::Depth;
@@ -64,7 +64,7 @@ impl Cluster {
         let (discovery, now) = self
             .discover()
             .await
-            .map_err(|failure| self.unusable(&failure))?;
+            .map_err(|failure| self.unreachable_error(&failure))?;
         let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery), now);
         snapshot.provenance = Some(Provenance {
             context: self.connection.context().map(str::to_owned),
@@ -77,13 +77,13 @@ impl Cluster {
     }
 
     /// Answers a question from a fresh snapshot.
-    pub async fn look<T>(
+    pub async fn analyse<T>(
         &self,
-        floor: Depth,
+        least_depth: Depth,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Snapshot, T)> {
         let mut snapshot = self.snapshot().await?;
-        let answer = self.answer(&mut snapshot, floor, analyse).await?;
+        let answer = self.answer(&mut snapshot, least_depth, analyse).await?;
         Ok((snapshot, answer))
     }
 
@@ -91,11 +91,11 @@ impl Cluster {
     pub async fn answer<T>(
         &self,
         snapshot: &mut Snapshot,
-        floor: Depth,
+        least_depth: Depth,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         for _ in 0..MOST_PASSES {
-            let view = View::new(snapshot, floor);
+            let view = View::new(snapshot, least_depth);
             let answer = analyse(&view)?;
             let needs = view.needs();
             if needs.is_empty() {
@@ -103,7 +103,7 @@ impl Cluster {
             }
             drop((answer, view));
             let mut answers = stream::iter(needs)
-                .map(|read| self.fetch(read, floor))
+                .map(|read| self.fetch(read, least_depth))
                 .buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
                 // A log's 401 is the kubelet's answer to the API server, and says nothing of the
@@ -117,7 +117,7 @@ impl Cluster {
                     ),
                 ) = (&read, &answer)
                 {
-                    return Err(self.unusable(failure));
+                    return Err(self.unreachable_error(failure));
                 }
                 snapshot.record(read, answer);
             }
@@ -125,20 +125,20 @@ impl Cluster {
         bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
     }
 
-    async fn fetch(&self, read: Read, floor: Depth) -> (Read, Answer) {
+    async fn fetch(&self, read: Read, least_depth: Depth) -> (Read, Answer) {
         let answer = match &read {
             Read::Objects(query, depth) => self
-                .objects(query, *depth, floor)
+                .objects(query, *depth, least_depth)
                 .await
                 .map(Answer::Objects),
             Read::Probe(probe) => self.probe(probe).await.map(Answer::Accepted),
-            Read::Release(holder) => self.release(holder).await.map(Answer::Release),
+            Read::Release(storage) => self.release(storage).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),
         };
         (read, answer.unwrap_or_else(Answer::Failed))
     }
 
-    fn unusable(&self, failure: &Failure) -> anyhow::Error {
+    fn unreachable_error(&self, failure: &Failure) -> anyhow::Error {
         let server = self.connection.server();
         anyhow!(ClusterUnreachable(match failure.status {
             Some(401) => format!(

@@ -35,7 +35,7 @@ pub struct WriteError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FailedWriteEffect {
-    NotTakenUp,
+    NotProcessed,
     Refused,
     Unknown,
 }
@@ -46,7 +46,7 @@ impl WriteError {
     ///
     /// False for a write that the server has judged and refused.
     pub fn surely_not_applied(&self) -> bool {
-        self.effect == FailedWriteEffect::NotTakenUp
+        self.effect == FailedWriteEffect::NotProcessed
     }
 
     /// It was sent, and the server's verdict did not come back.
@@ -62,7 +62,7 @@ impl From<RequestFailure> for WriteError {
         }: RequestFailure,
     ) -> Self {
         let effect = match (delivery, failure.status) {
-            (Delivery::Unsent, _) | (_, Some(429 | 503)) => FailedWriteEffect::NotTakenUp,
+            (Delivery::Unsent, _) | (_, Some(429 | 503)) => FailedWriteEffect::NotProcessed,
             // A gateway or the server itself has stopped waiting for a write that goes on.
             (_, None | Some(502 | 504)) => FailedWriteEffect::Unknown,
             _ => FailedWriteEffect::Refused,
@@ -136,15 +136,19 @@ impl Cluster {
     }
 
     /// Sends a write as a dry run. The caller has made sure that the type's server honours them.
-    pub async fn rehearse(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
-        self.dry_run(object, mutation)
+    pub async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
+        self.send_dry_run(object, mutation)
             .await
             .map(drop)
             .map_err(Failure::from)
     }
 
     /// The one function that sends dry runs.
-    async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<Value, RequestFailure> {
+    async fn send_dry_run(
+        &self,
+        object: &Object,
+        mutation: &Mutation,
+    ) -> Result<Value, RequestFailure> {
         let accept = if matches!(mutation, Mutation::DeleteCollection) {
             METADATA_LIST
         } else {
@@ -182,7 +186,7 @@ impl Cluster {
         };
         // A refusal without a Status is a proxy's, and says nothing of what the API server would
         // do.
-        let answer = self.dry_run(&object, &mutation).await.map_err(
+        let answer = self.send_dry_run(&object, &mutation).await.map_err(
             |RequestFailure {
                  failure, status, ..
              }| {
@@ -226,7 +230,7 @@ impl Cluster {
     }
 
     /// Whether the caller has a right. The review is not stored.
-    pub async fn may(&self, attributes: ResourceAttributes) -> Result<bool, Failure> {
+    pub async fn is_allowed(&self, attributes: ResourceAttributes) -> Result<bool, Failure> {
         let spec = SelfSubjectAccessReviewSpec {
             resource_attributes: Some(attributes),
             ..Default::default()

@@ -41,7 +41,7 @@ impl Cluster {
         &self,
         query: &Query,
         depth: Depth,
-        floor: Depth,
+        least_depth: Depth,
     ) -> Result<Vec<Obj>, Failure> {
         if query
             .namespace
@@ -56,7 +56,7 @@ impl Cluster {
                 self.get(query, name, depth).await
             }
             // What this finds may lag, so it is marked as cached, and overrules no consistent read.
-            _ if floor == Depth::Cached && query.sifts_all_pods() => {
+            _ if least_depth == Depth::Cached && query.sifts_all_pods() => {
                 let as_cached = |pod: Obj| {
                     Object {
                         depth: Depth::Cached,
@@ -72,7 +72,8 @@ impl Cluster {
         };
         match read {
             Err(failure)
-                if failure.status == Some(404) && self.has_withdrawn(&query.resource).await =>
+                if failure.status == Some(404)
+                    && self.is_no_longer_served(&query.resource).await =>
             {
                 Ok(Vec::new())
             }
@@ -93,13 +94,13 @@ impl Cluster {
                     Err(garbled())
                 }
             }
-            Err(refusal) if names_as_absent(&refusal, name) => Ok(Vec::new()),
+            Err(error) if says_object_not_found(&error, name) => Ok(Vec::new()),
             // A careful reader's role has `list` alone, since `get` on every type also grants
             // pods/exec.
-            Err(refusal) if refusal.failure.is_forbidden() => {
+            Err(error) if error.failure.is_forbidden() => {
                 self.list(query, depth, depth == Depth::Cached).await
             }
-            Err(refusal) => Err(refusal.failure),
+            Err(error) => Err(error.failure),
         }
     }
 
@@ -208,21 +209,21 @@ impl Cluster {
             .get(&object.name, &GetParams::default());
         match self.read(request.map_err(unbuildable)?, JSON).await {
             Ok(reply) => reply.json().await.map(Some),
-            Err(refusal) if names_as_absent(&refusal, &object.name) => Ok(None),
-            Err(refusal)
-                if refusal.failure.status == Some(404)
-                    && self.has_withdrawn(&object.resource).await =>
+            Err(error) if says_object_not_found(&error, &object.name) => Ok(None),
+            Err(error)
+                if error.failure.status == Some(404)
+                    && self.is_no_longer_served(&object.resource).await =>
             {
                 Ok(None)
             }
-            Err(refusal) => Err(refusal.failure),
+            Err(error) => Err(error.failure),
         }
     }
 }
 
 /// A bare 404 may come from a proxy, or mean that the type is not served.
-fn names_as_absent(refusal: &RequestFailure, name: &str) -> bool {
-    refusal.status.text("/reason") == "NotFound" && refusal.status.text("/details/name") == name
+fn says_object_not_found(error: &RequestFailure, name: &str) -> bool {
+    error.status.text("/reason") == "NotFound" && error.status.text("/details/name") == name
 }
 
 fn accept(query: &Query, depth: Depth, metadata: &str) -> String {

@@ -22,7 +22,7 @@ impl std::fmt::Display for ClusterUnreachable {
 }
 
 /// Whether the server was away or busy, as opposed to refusing.
-pub fn may_pass(failure: &Failure) -> bool {
+pub fn is_transient(failure: &Failure) -> bool {
     matches!(failure.status, None | Some(429 | 500..)) && !failure.is_conversion()
 }
 
@@ -36,7 +36,7 @@ impl TransientFailures {
         for (resource, queries) in &snapshot.queries {
             for outcome in queries.values().flat_map(|by_depth| by_depth.values()) {
                 if let ReadOutcome::Failed(failure) = outcome
-                    && may_pass(failure)
+                    && is_transient(failure)
                 {
                     unanswered.insert(resource.qualified().to_string(), failure.to_string());
                 }
@@ -72,7 +72,7 @@ impl TransientFailures {
     }
 
     /// One thing that has gone unanswered in a later look, and had not in this one.
-    pub fn news_in(&self, later: &Snapshot) -> Option<String> {
+    pub fn first_new_in(&self, later: &Snapshot) -> Option<String> {
         let (what, why) = Self::of(later)
             .0
             .into_iter()
@@ -86,19 +86,19 @@ impl Cluster {
     /// that went.
     pub async fn read_past_outage<T>(
         &self,
-        floor: Depth,
+        least_depth: Depth,
         known: &TransientFailures,
         until: Instant,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Snapshot, T)> {
-        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
-            let look = self.look(floor, &analyse).await;
-            let is_spoilt = match &look {
-                Ok((snapshot, _)) => known.news_in(snapshot).is_some(),
+            let look = self.analyse(least_depth, &analyse).await;
+            let is_incomplete = match &look {
+                Ok((snapshot, _)) => known.first_new_in(snapshot).is_some(),
                 Err(error) => error.is::<ClusterUnreachable>(),
             };
-            if !is_spoilt || !pauses.sleep(until).await {
+            if !is_incomplete || !backoff.sleep(until).await {
                 return look;
             }
         }

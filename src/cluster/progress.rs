@@ -39,9 +39,9 @@ impl Activity {
         );
     }
 
-    pub fn waits_for(&self, left: &[Obj]) {
+    pub fn waits_for(&self, remaining: &[Obj]) {
         self.bar
-            .set_message(inert(&format!("waiting for {}", some_of(left, 2))));
+            .set_message(inert(&format!("waiting for {}", some_of(remaining, 2))));
     }
 }
 

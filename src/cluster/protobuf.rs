@@ -258,7 +258,7 @@ impl<'a> ListDecoder<'a> {
             object.managed_fields = meta
                 .managed_fields
                 .into_iter()
-                .map(writer)
+                .map(managed_fields)
                 .collect::<Result<_, _>>()?;
         }
         Ok(object)
@@ -311,7 +311,7 @@ fn owner(reference: &Reference) -> Result<OwnerRef, Garbled> {
     })
 }
 
-fn writer(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
+fn managed_fields(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
     let entry = decode::<ManagedFieldsEntry>(entry)?;
     let fields = entry
         .fields

@@ -20,15 +20,15 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The chart and the values are passed over as they are parsed.
 #[derive(Deserialize)]
-struct Stored {
-    info: Info,
+struct StoredRelease {
+    info: StoredInfo,
     #[serde(default)]
     manifest: String,
     hooks: Option<Vec<StoredHook>>,
 }
 
 #[derive(Deserialize)]
-struct Info {
+struct StoredInfo {
     status: Name,
 }
 
@@ -49,12 +49,12 @@ struct LastRun {
 
 impl Cluster {
     /// `None` if Helm has dropped the record since it was listed.
-    pub(super) async fn release(&self, holder: &Object) -> Result<Option<ReleaseRecord>, Failure> {
-        let Some(whole) = self.raw(holder).await? else {
+    pub(super) async fn release(&self, storage: &Object) -> Result<Option<ReleaseRecord>, Failure> {
+        let Some(whole) = self.raw(storage).await? else {
             return Ok(None);
         };
         let text = whole.text("/data/release").as_bytes();
-        if holder.is(Type::SECRET) {
+        if storage.is(Type::SECRET) {
             decode(&from_base64(text)?)
         } else {
             decode(text)
@@ -72,7 +72,7 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>, Failure> {
 }
 
 fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
-    let stored: Stored =
+    let stored: StoredRelease =
         serde_json::from_slice(&unpack(from_base64(text)?)?).map_err(|_| unreadable())?;
     let mut hooks = Vec::new();
     for hook in stored.hooks.unwrap_or_default() {
@@ -213,16 +213,16 @@ mod tests {
     }
 
     #[test]
-    fn a_spoilt_record_fails_without_being_quoted() {
+    fn a_corrupt_record_fails_without_being_quoted() {
         let whole = packed(&stored());
-        let spoilt = [
+        let corrupt = [
             Vec::new(),
             b"hunter2!".to_vec(),
             whole[..whole.len() / 8 * 4].to_vec(),
             packed(br#"{"info": "hunter2"}"#),
             packed(br#"{"info": {"status": "deployed"}, "manifest": "hunter2: ["}"#),
         ];
-        for text in spoilt {
+        for text in corrupt {
             assert!(!decode(&text).unwrap_err().message.contains("hunter2"));
         }
     }

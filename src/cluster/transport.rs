@@ -22,8 +22,8 @@ use crate::text::masked;
 pub const JSON: &str = "application/json";
 
 /// How long the server may stay silent. Admission gets longer, as a webhook may take 30 s to fail.
-const READ_PATIENCE: Duration = Duration::from_secs(15);
-const WRITE_PATIENCE: Duration = Duration::from_secs(35);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
 /// How long an answer that keeps arriving may take.
 const LONGEST_ANSWER: Duration = Duration::from_secs(300);
 /// As in client-go's `Request.maxRetries`.
@@ -66,18 +66,18 @@ fn cause(error: kube::Error) -> BoxError {
 
 #[derive(Clone, Copy)]
 struct Deadline {
-    patience: Duration,
+    idle_timeout: Duration,
     end: Instant,
 }
 
 impl Deadline {
     async fn bound<T>(self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        timeout_at(self.end.min(Instant::now() + self.patience), work)
+        timeout_at(self.end.min(Instant::now() + self.idle_timeout), work)
             .await
             .map_err(|_| {
                 Failure::new(format!(
                     "no answer within {:?}; --request-timeout changes the limit",
-                    self.patience
+                    self.idle_timeout
                 ))
             })
     }
@@ -194,8 +194,8 @@ impl From<Failure> for RequestFailure {
 }
 
 impl From<RequestFailure> for Failure {
-    fn from(refusal: RequestFailure) -> Self {
-        refusal.failure
+    fn from(error: RequestFailure) -> Self {
+        error.failure
     }
 }
 
@@ -210,13 +210,13 @@ impl Cluster {
         let last_try = deadline.end.min(Instant::now() + LONGEST_RETRYING);
         let mut retries = 1..=MOST_RETRIES;
         loop {
-            let refusal = match self.exchange(request.clone(), accept, deadline).await {
+            let error = match self.exchange(request.clone(), accept, deadline).await {
                 Ok(reply) => return Ok(reply),
-                Err(refusal) => refusal,
+                Err(error) => error,
             };
-            match retries.next().and_then(|retry| refusal.pause_before(retry)) {
+            match retries.next().and_then(|retry| error.pause_before(retry)) {
                 Some(pause) if Instant::now() + pause < last_try => tokio::time::sleep(pause).await,
-                _ => return Err(refusal),
+                _ => return Err(error),
             }
         }
     }
@@ -231,16 +231,16 @@ impl Cluster {
     }
 
     fn deadline_for(&self, request: &HttpRequest) -> Deadline {
-        let patience = if request.method() == Method::GET {
-            READ_PATIENCE
+        let idle_timeout = if request.method() == Method::GET {
+            READ_TIMEOUT
         } else {
-            WRITE_PATIENCE
+            WRITE_TIMEOUT
         };
         let limit = self
             .request_timeout
             .map(|limit| limit.min(Duration::from_secs(86_400)));
         Deadline {
-            patience: limit.unwrap_or(patience),
+            idle_timeout: limit.unwrap_or(idle_timeout),
             end: Instant::now() + limit.unwrap_or(LONGEST_ANSWER),
         }
     }

@@ -24,10 +24,10 @@ struct DeletionWait<'a, F> {
     earlier: &'a Snapshot,
     groups: &'a [Vec<Obj>],
     on_change: F,
-    left: Vec<Obj>,
+    remaining: Vec<Obj>,
     gone: HashSet<Name>,
     /// The watches that the server has refused for good.
-    refused: Vec<WatchScope>,
+    refused_watches: Vec<WatchScope>,
     /// Whether the last read was forbidden for all that is left.
     is_locked_out: bool,
 }
@@ -54,34 +54,34 @@ impl Cluster {
         mut on_change: impl FnMut(&[Obj]),
     ) -> anyhow::Result<Vec<Obj>> {
         let mut seen = HashSet::new();
-        let left: Vec<Obj> = groups
+        let remaining: Vec<Obj> = groups
             .iter()
             .flatten()
             .filter(|object| seen.insert(&object.uid))
             .cloned()
             .collect();
-        on_change(&left);
+        on_change(&remaining);
         let mut wait = DeletionWait {
             cluster: self,
             earlier,
             groups,
             on_change,
-            left,
+            remaining,
             gone: HashSet::new(),
-            refused: Vec::new(),
+            refused_watches: Vec::new(),
             is_locked_out: false,
         };
         timeout_at(until, wait.run(until, locked_out))
             .await
             .unwrap_or(Ok(()))?;
-        Ok(wait.left)
+        Ok(wait.remaining)
     }
 }
 
 impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     /// However a watch ends, the next round reads again. A round without watches is a poll.
     async fn run(&mut self, until: Instant, locked_out: LockedOut) -> anyhow::Result<()> {
-        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         while !self.is_over() {
             // The watches start from before the read, so that no deletion falls between the two.
             let starts = self.starts().await;
@@ -90,7 +90,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
                 drop(timeout_at(Instant::now() + LONGEST_WATCH, self.follow(&starts)).await);
             }
             if self.is_over()
-                || !pauses.sleep(until).await
+                || !backoff.sleep(until).await
                 || (self.is_locked_out && locked_out == LockedOut::GivesUp)
             {
                 break;
@@ -100,7 +100,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     }
 
     fn is_over(&self) -> bool {
-        self.left.is_empty()
+        self.remaining.is_empty()
             || self
                 .groups
                 .iter()
@@ -108,23 +108,25 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     }
 
     fn note_gone(&mut self, uids: impl IntoIterator<Item = Name>) {
-        let (uids, before): (HashSet<Name>, _) = (uids.into_iter().collect(), self.left.len());
+        let (uids, before): (HashSet<Name>, _) = (uids.into_iter().collect(), self.remaining.len());
         self.gone.extend(
-            self.left
+            self.remaining
                 .extract_if(.., |object| uids.contains(&object.uid))
                 .map(|it| it.uid.clone()),
         );
-        if self.left.len() < before {
-            (self.on_change)(&self.left);
+        if self.remaining.len() < before {
+            (self.on_change)(&self.remaining);
         }
     }
 
     /// Each watch with the resourceVersion to start from. `None` unless they cover all that is
     /// left.
     async fn starts(&mut self) -> Option<Vec<(WatchScope, String)>> {
-        let scopes = WatchScope::covering(&self.left, &self.earlier.discovery)?;
+        let scopes = WatchScope::covering(&self.remaining, &self.earlier.discovery)?;
         if scopes.len() > CONCURRENT_REQUESTS
-            || scopes.iter().any(|scope| self.refused.contains(scope))
+            || scopes
+                .iter()
+                .any(|scope| self.refused_watches.contains(scope))
         {
             return None;
         }
@@ -141,7 +143,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     fn note_failure(&mut self, scope: WatchScope, status: Option<u16>) {
         // The caller lacks the right, or the type's server lacks watches or their metadata form.
         if matches!(status, Some(403 | 405 | 406)) {
-            self.refused.push(scope);
+            self.refused_watches.push(scope);
         }
     }
 
@@ -154,7 +156,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
         );
         let found = self.cluster.answer(&mut snapshot, Depth::Metadata, |view| {
             Ok(self
-                .left
+                .remaining
                 .iter()
                 .map(|object| (object.uid.clone(), find_again(view, object).presence))
                 .collect())

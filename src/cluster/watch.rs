@@ -19,7 +19,7 @@ use crate::snapshot::Failure;
 
 /// A gateway that buffers answers never lets a watch begin, and nothing is read while one is
 /// awaited.
-const PATIENCE: Duration = Duration::from_secs(3);
+const START_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Cluster {
             .list(&params)
             .map_err(unbuildable)?;
         let read = async { self.send_once(request, METADATA_LIST).await?.json().await };
-        let list = tokio::time::timeout(PATIENCE, read)
+        let list = tokio::time::timeout(START_TIMEOUT, read)
             .await
             .map_err(|_| Failure::new("no answer"))??;
         list.some_text("/metadata/resourceVersion")
@@ -101,15 +101,15 @@ impl Cluster {
         let request = collection
             .watch_metadata(&params.disable_bookmarks(), version)
             .map_err(|_| None)?;
-        let events = match tokio::time::timeout(PATIENCE, self.client.request_events(request)).await
-        {
-            Ok(Ok(events)) => events,
-            Ok(Err(kube::Error::Api(status))) => return Err(Some(status.code)),
-            _ => return Err(None),
-        };
-        let sound =
+        let events =
+            match tokio::time::timeout(START_TIMEOUT, self.client.request_events(request)).await {
+                Ok(Ok(events)) => events,
+                Ok(Err(kube::Error::Api(status))) => return Err(Some(status.code)),
+                _ => return Err(None),
+            };
+        let until_error =
             events.take_while(|event| ready(!matches!(event, Err(_) | Ok(WatchEvent::Error(_)))));
-        let uids = sound.flat_map(move |event| match event {
+        let uids = until_error.flat_map(move |event| match event {
             Ok(WatchEvent::Deleted(object)) => stream::iter(scope.uids(object)),
             _ => stream::iter(Vec::new()),
         });

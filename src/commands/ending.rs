@@ -12,40 +12,40 @@ use crate::plan::Account;
 
 /// The diagnosis is of `asked_about`, and of all that the plan said would go and is still there. A
 /// deletion that is older than `patience` is explained as an overdue one.
-pub async fn look(
+pub async fn check_result(
     cluster: &Cluster,
     request: &Request,
     (log, final_check): (&RunLog, &FinalCheck),
     asked_about: &[Obj],
-    patience: Span,
+    overdue_after: Span,
 ) -> anyhow::Result<(Account, Analysis)> {
-    let mut again = Request {
+    let mut diagnosis = Request {
         question: Question::Diagnosis,
         writes: false,
         except: Vec::new(),
         ..request.clone()
     };
     // While objects keep going, the control plane is at work, and the others wait their turn.
-    again.settings.blames_slowness = !final_check.was_moving;
+    diagnosis.settings.blames_slowness = !final_check.was_moving;
     if request.is_teardown() {
-        again.settings.reach = Reach::AsNeeded;
+        diagnosis.settings.reach = Reach::AsNeeded;
     }
-    let look = final_check.take(cluster, |view, before| {
+    let check_result = final_check.take(cluster, |view, before| {
         let context = Context::new(
             view,
             Settings {
                 logs: false,
-                ..again.settings
+                ..diagnosis.settings
             },
         );
         let account = Account::observed(&context, &log.approval, before, &log.seen_gone);
-        let pinned = again.pinned([asked_about, &account.unfinished].concat());
+        let pinned = diagnosis.pinned([asked_about, &account.unfinished].concat());
         Ok((
             account,
-            analysis::diagnose_at_timeout(view, &pinned, patience)?,
+            analysis::diagnose_at_timeout(view, &pinned, overdue_after)?,
         ))
     });
-    let (account, mut after) = look.await?;
+    let (account, mut after) = check_result.await?;
 
     // Whoever has deleted their own rights cannot look any more, and yet saw these go.
     let went: HashSet<&Obj> = account.went.iter().collect();

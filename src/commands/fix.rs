@@ -19,7 +19,7 @@ pub async fn fix(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, RunLog)> {
-    let (looked, snapshot, (mut analysis, plan)) =
+    let (read_started, snapshot, (mut analysis, plan)) =
         plan_first(cluster, |view| fix.plan_first(view), save).await?;
     if fix.fix_policy.overrides_any()
         && analysis
@@ -39,21 +39,21 @@ pub async fn fix(
         options,
         request: fix.request,
         user: caller.as_ref().map(|caller| caller.name.as_str()),
-        looked,
+        read_started,
         targets,
         replan: &|view, _, _| fix.replan(view, targets),
         show: &|log| printer.plan(log),
     };
     let (mut log, final_check) = execution.carry_out(snapshot, plan).await?;
     if let Some(final_check) = final_check {
-        analysis = verdict(cluster, fix.request, analysis, &mut log, &final_check).await;
+        analysis = diagnose_result(cluster, fix.request, analysis, &mut log, &final_check).await;
     }
     Ok((analysis, log))
 }
 
 /// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary
 /// change left.
-async fn verdict(
+async fn diagnose_result(
     cluster: &Cluster,
     request: &Request,
     mut before: Analysis,
@@ -76,13 +76,13 @@ async fn verdict(
             .filter(|_| request.is_overview())
             .cloned(),
     );
-    let patience = request.settings.stuck_after;
-    let (account, mut after) = match ending::look(
+    let overdue_after = request.settings.stuck_after;
+    let (account, mut after) = match ending::check_result(
         cluster,
         request,
         (log, final_check),
         &objects,
-        patience,
+        overdue_after,
     )
     .await
     {

@@ -37,7 +37,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
         let (analysis, order) = analyse_with_order(&View::new(&snapshot, Depth::Cached), &request)?;
-        return conclude(&cli, &printer, &request, snapshot, &analysis, &order);
+        return print_and_save(&cli, &printer, &request, snapshot, &analysis, &order);
     }
 
     let started = Instant::now();
@@ -90,7 +90,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         }
         Mode::Wait(timeout) => {
             let (snapshot, analysis) = wait::wait(&cluster, &request, *timeout).await?;
-            conclude(
+            print_and_save(
                 &cli,
                 &printer,
                 &request,
@@ -102,10 +102,10 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
             let (snapshot, (analysis, order)) = cluster
-                .look(Depth::Cached, |view| analyse_with_order(view, &request))
+                .analyse(Depth::Cached, |view| analyse_with_order(view, &request))
                 .await?;
             drop(activity);
-            conclude(&cli, &printer, &request, snapshot, &analysis, &order)
+            print_and_save(&cli, &printer, &request, snapshot, &analysis, &order)
         }
     };
     cluster.progress.summarise(started.elapsed());
@@ -122,13 +122,13 @@ async fn plan_first<T>(
         Instant::now(),
         cluster.progress.spinner("reading the cluster"),
     );
-    let (snapshot, planned) = cluster.look(Depth::Metadata, plan).await?;
+    let (snapshot, planned) = cluster.analyse(Depth::Metadata, plan).await?;
     drop(activity);
     save(&snapshot)?;
     Ok((began, snapshot, planned))
 }
 
-fn conclude(
+fn print_and_save(
     cli: &Cli,
     printer: &Printer,
     request: &Request,

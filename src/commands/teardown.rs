@@ -18,7 +18,7 @@ pub async fn teardown(
     printer: &Printer,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Analysis, RunLog)> {
-    let (looked, snapshot, (mut analysis, plan)) =
+    let (read_started, snapshot, (mut analysis, plan)) =
         plan_first(cluster, |view| teardown.plan_first(view), save).await?;
     let ends_in_uninstall = plan.ends_in_uninstall;
     let begun = if ends_in_uninstall {
@@ -32,14 +32,14 @@ pub async fn teardown(
         options,
         request: teardown.request,
         user: teardown.caller.as_ref().map(|caller| caller.name.as_str()),
-        looked,
+        read_started,
         targets: &begun,
         replan: &|view, approval, earlier| teardown.replan(view, approval, earlier),
         show: &|log| printer.plan(log),
     };
     let (mut log, final_check) = execution.carry_out(snapshot, plan).await?;
     let account = match &final_check {
-        Some(final_check) => conclude(&execution, final_check, &log, &mut analysis).await,
+        Some(final_check) => diagnose_result(&execution, final_check, &log, &mut analysis).await,
         // A plan that was declined has deleted nothing, and so has left nothing behind.
         None if log.stopped.is_some() && !log.dry_run => {
             analysis
@@ -89,7 +89,7 @@ fn leave_as_it_is(outcome: &mut Outcome) {
 
 /// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds
 /// whatever else is still being deleted.
-async fn conclude(
+async fn diagnose_result(
     execution: &Execution<'_>,
     final_check: &FinalCheck,
     log: &RunLog,
@@ -122,16 +122,16 @@ async fn conclude(
     let asked_about: Vec<Obj> = in_order.chain(awaited).cloned().collect();
     // A stage begins some time into the run, so it is overdue before it is as old as the whole
     // timeout.
-    let patience = request
+    let overdue_after = request
         .settings
         .stuck_after
         .min((execution.options.timeout / 4).into());
-    let (account, mut after) = match ending::look(
+    let (account, mut after) = match ending::check_result(
         execution.cluster,
         request,
         (log, final_check),
         &asked_about,
-        patience,
+        overdue_after,
     )
     .await
     {

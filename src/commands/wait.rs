@@ -17,7 +17,7 @@ pub async fn wait(
     let deadline = deadline_in(timeout);
     let activity = cluster.progress.spinner("reading the cluster");
     let (first, (targets, gaps)) = cluster
-        .look(Depth::Cached, |view| analysis::awaited(view, request))
+        .analyse(Depth::Cached, |view| analysis::awaited(view, request))
         .await?;
     let mut changes = Vec::new();
     let show = |left: &[Obj]| {
@@ -34,19 +34,19 @@ pub async fn wait(
         .await?;
 
     let mut last = request.pinned(targets);
-    let patience = request.settings.stuck_after.min(timeout.into());
+    let overdue_after = request.settings.stuck_after.min(timeout.into());
     // While targets keep going, the control plane is at work, and the others wait their turn.
     if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after)
     {
         last.settings.blames_slowness = false;
     }
-    let (known, mut pauses) = (
+    let (known, mut backoff) = (
         TransientFailures::of(&first),
         Backoff::up_to(Duration::from_secs(5)),
     );
     let (snapshot, mut analysis) = loop {
         let look = cluster.read_past_outage(Depth::Cached, &known, deadline, |view| {
-            analysis::diagnose_at_timeout(view, &last, patience)
+            analysis::diagnose_at_timeout(view, &last, overdue_after)
         });
         let (snapshot, analysis) = look.await?;
         // Helm runs its post-delete hooks once the objects are gone.
@@ -54,19 +54,19 @@ pub async fn wait(
             .release
             .as_ref()
             .is_some_and(|release| release.awaits_hook)
-            || !pauses.sleep(deadline).await
+            || !backoff.sleep(deadline).await
         {
             break (snapshot, analysis);
         }
     };
     analysis.add_gaps(gaps, request);
-    conclude(&mut analysis, &left.into_iter().collect(), timeout);
+    set_exit_status(&mut analysis, &left.into_iter().collect(), timeout);
     Ok((snapshot, analysis))
 }
 
 /// Success means seen to be gone, by the wait or by the last look. `left` is what the wait did not
 /// see go.
-fn conclude(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Duration) {
+fn set_exit_status(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Duration) {
     let counted = || analysis.outcomes.iter().filter(|outcome| !outcome.ignored);
     let is_unseen =
         |outcome: &&Outcome| outcome.state == State::Unknown && left.contains(&outcome.object);

@@ -28,7 +28,7 @@ pub async fn require<'s>(
     cluster: &Cluster,
     steps: impl Iterator<Item = &'s Step>,
 ) -> anyhow::Result<()> {
-    let mut lacking: BTreeSet<Right<'s>> = steps.flat_map(needed).collect();
+    let mut lacking: BTreeSet<Right<'s>> = steps.flat_map(needed_by).collect();
     // The widest question first: most callers have the right everywhere, and one answer then serves
     // for all.
     let widenings: [fn(&Right<'s>) -> Right<'s>; 3] = [
@@ -46,7 +46,7 @@ pub async fn require<'s>(
     for widen in widenings {
         let questions: BTreeSet<Right<'s>> = lacking.iter().map(widen).collect();
         let answers = stream::iter(questions)
-            .map(|right| async { has(cluster, &right).await.then_some(right) })
+            .map(|right| async { is_allowed(cluster, &right).await.then_some(right) })
             .buffer_unordered(CONCURRENT_REQUESTS);
         let granted: BTreeSet<Right<'s>> = answers.filter_map(std::future::ready).collect().await;
         lacking.retain(|right| !granted.contains(&widen(right)));
@@ -61,7 +61,7 @@ pub async fn require<'s>(
 }
 
 /// A review that fails proves nothing, and the write itself is still checked.
-async fn has(cluster: &Cluster, right: &Right<'_>) -> bool {
+async fn is_allowed(cluster: &Cluster, right: &Right<'_>) -> bool {
     let attributes = ResourceAttributes {
         verb: Some(right.verb.to_owned()),
         group: Some(right.group.to_owned()),
@@ -71,10 +71,10 @@ async fn has(cluster: &Cluster, right: &Right<'_>) -> bool {
         name: right.name.map(str::to_owned),
         ..Default::default()
     };
-    cluster.may(attributes).await.unwrap_or(true)
+    cluster.is_allowed(attributes).await.unwrap_or(true)
 }
 
-fn needed(step: &Step) -> Vec<Right<'_>> {
+fn needed_by(step: &Step) -> Vec<Right<'_>> {
     let object = &step.action.object;
 
     // A request for a Namespace counts as one in that namespace.

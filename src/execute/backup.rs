@@ -41,14 +41,14 @@ async fn back_up_group(
     journal: &RefCell<Journal>,
     group: Vec<&Obj>,
 ) -> std::io::Result<()> {
-    let mut left: HashMap<&str, &Obj> = group
+    let mut not_copied: HashMap<&str, &Obj> = group
         .iter()
         .map(|object| (object.uid.as_str(), *object))
         .collect();
     let mut written = Ok(());
     if let Some(sample) = group.first().filter(|_| group.len() > MOST_SEPARATE_READS) {
-        let enter = |raw: serde_json::Value| {
-            if let Some(object) = left
+        let copy = |raw: serde_json::Value| {
+            if let Some(object) = not_copied
                 .remove(raw.text("/metadata/uid"))
                 .filter(|_| written.is_ok())
             {
@@ -58,14 +58,14 @@ async fn back_up_group(
         // What a list that fails has not given is read one by one.
         drop(
             cluster
-                .for_each_raw(&sample.resource, sample.namespace(), enter)
+                .for_each_raw(&sample.resource, sample.namespace(), copy)
                 .await,
         );
     }
     written?;
     for object in group
         .into_iter()
-        .filter(|object| left.contains_key(object.uid.as_str()))
+        .filter(|object| not_copied.contains_key(object.uid.as_str()))
     {
         match cluster.raw(object).await {
             Ok(Some(raw)) if raw.text("/metadata/uid") == object.uid => {

@@ -15,14 +15,14 @@ use super::undo;
 use super::writer::{WriteResult, Writer};
 use crate::api::{Obj, Type};
 use crate::change::Change;
-use crate::cluster::{Cluster, may_pass};
+use crate::cluster::{Cluster, is_transient};
 use crate::execute::{RunLog, StepStatus};
 use crate::plan::{Plan, Step, StepId, StepKind};
 
 const CONCURRENT_WRITES: usize = 8;
 const MOST_ATTEMPTS: usize = 8;
 /// How long a change to admission or conversion is given to take effect.
-const SETTLING: Duration = Duration::from_millis(500);
+const PROPAGATION_DELAY: Duration = Duration::from_millis(500);
 
 /// What a batch met with.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +39,7 @@ pub struct Batches<'a> {
     /// No write starts after it.
     deadline: Instant,
     pub log: RunLog,
-    pub undoings: Vec<Step>,
+    pub undo_steps: Vec<Step>,
     attempts: HashMap<StepId, usize>,
     /// The writes whose answer was lost, until a read shows what became of them.
     unconfirmed: BTreeMap<StepId, UnconfirmedWrite>,
@@ -60,7 +60,7 @@ impl<'a> Batches<'a> {
             interrupt,
             deadline,
             log,
-            undoings: Vec::new(),
+            undo_steps: Vec::new(),
             attempts: HashMap::new(),
             unconfirmed: BTreeMap::new(),
             errors: BatchErrors::default(),
@@ -68,7 +68,7 @@ impl<'a> Batches<'a> {
     }
 
     /// A bypass may have to cover more objects than it did at first.
-    pub fn is_open(&self, step: &Step) -> bool {
+    pub fn may_write(&self, step: &Step) -> bool {
         step.kind != StepKind::Undo
             && match (self.log.status_of(step), &step.action.change) {
                 (Some(StepStatus::Done), Change::Bypass { .. } | Change::SetOwners(_)) => self
@@ -85,12 +85,16 @@ impl<'a> Batches<'a> {
         let (enablers, others): (Vec<&Step>, Vec<&Step>) =
             batch.iter().partition(|step| step.enables());
         // Noted first: a write that fails on its way back may still have been applied.
-        for undoing in enablers
+        for undo_step in enablers
             .iter()
             .filter_map(|step| undo::of(step, self.writer.expiry))
         {
-            if !self.undoings.iter().any(|known| known.id() == undoing.id()) {
-                self.undoings.push(undoing);
+            if !self
+                .undo_steps
+                .iter()
+                .any(|known| known.id() == undo_step.id())
+            {
+                self.undo_steps.push(undo_step);
             }
         }
         let mut wrote = self.write_all(&enablers, &activity.bar).await;
@@ -98,7 +102,9 @@ impl<'a> Batches<'a> {
             .iter()
             .all(|step| self.log.status_of(step) == Some(StepStatus::Done));
         if wrote {
-            self.interrupt.unless(tokio::time::sleep(SETTLING)).await;
+            self.interrupt
+                .unless(tokio::time::sleep(PROPAGATION_DELAY))
+                .await;
         }
         if is_enabled {
             wrote |= self.write_all(&others, &activity.bar).await;
@@ -127,7 +133,7 @@ impl<'a> Batches<'a> {
             let mut outcomes = Vec::new();
             for step in steps
                 .into_iter()
-                .take_while(|_| !interrupt.has_come() && Instant::now() < deadline)
+                .take_while(|_| !interrupt.is_requested() && Instant::now() < deadline)
             {
                 let written = writer.write(step, deadline).await;
                 let goes_on = matches!(written, WriteResult::Done { .. } | WriteResult::Needless);
@@ -199,7 +205,7 @@ impl<'a> Batches<'a> {
             WriteResult::Conflict(why) | WriteResult::Failed(why) => (StepStatus::Failed, why),
         };
         self.errors.has_failed |= matters && status == StepStatus::Failed;
-        self.log.settle(step, status, Some(why));
+        self.log.set_status(step, status, Some(why));
     }
 
     /// Reads the object of each write whose answer was lost. False if the server was away for any
@@ -219,7 +225,7 @@ impl<'a> Batches<'a> {
             .await;
         let was_there = !reads
             .iter()
-            .any(|(_, read)| read.as_ref().is_err_and(may_pass));
+            .any(|(_, read)| read.as_ref().is_err_and(is_transient));
         for (key, read) in reads {
             let Ok(raw) = read else { continue };
             let Some(write) = self.unconfirmed.remove(&key) else {
@@ -262,7 +268,7 @@ impl<'a> Batches<'a> {
             } else {
                 "it may or may not have been applied"
             };
-            self.log.settle(
+            self.log.set_status(
                 &write.step,
                 StepStatus::Failed,
                 Some(format!("{}; {known}", write.why)),

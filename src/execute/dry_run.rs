@@ -53,15 +53,15 @@ pub async fn try_steps(
     });
     let sample = honoured.await?;
     let has_enablers = plan.taken().any(Step::enables);
-    for (step, refusal) in sample.iter().zip(
+    for (step, why_refused) in sample.iter().zip(
         join_all(
             sample
                 .iter()
-                .map(|step| refusal(cluster, step, snapshot.now)),
+                .map(|step| why_refused(cluster, step, snapshot.now)),
         )
         .await,
     ) {
-        log.entry(step).detail = Some(match refusal {
+        log.entry(step).detail = Some(match why_refused {
             None => "a dry run of it passed".to_owned(),
             Some(why) if has_enablers && !step.enables() => {
                 format!("without the other steps, a dry run of it fails: {why}")
@@ -72,7 +72,7 @@ pub async fn try_steps(
     Ok(())
 }
 
-async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
+async fn why_refused(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
     let object = &step.action.object;
     let raw = match step.action.change {
         Change::CreateNamespace => Ok(Some(Value::Null)),
@@ -81,7 +81,7 @@ async fn refusal(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
     let outcome = match raw {
         Ok(Some(raw)) => {
             cluster
-                .rehearse(
+                .dry_run(
                     object,
                     &step.action.details().edit.request(object, &raw, now)?,
                 )

@@ -69,7 +69,7 @@ pub struct Executor<'a> {
     deadline: Instant,
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
-    known: TransientFailures,
+    known_failures: TransientFailures,
     backed_up: HashSet<Obj>,
     /// What the steps written so far should take away.
     expected: HashSet<Obj>,
@@ -96,7 +96,7 @@ impl<'a> Executor<'a> {
             batches: Batches::new(execution.cluster, writer, interrupt.clone(), deadline, log),
             interrupt,
             deadline,
-            known: TransientFailures::of(&first),
+            known_failures: TransientFailures::of(&first),
             first,
             backed_up: HashSet::new(),
             expected: HashSet::new(),
@@ -162,13 +162,13 @@ impl<'a> Executor<'a> {
         } else {
             log.journal = Some((journal.path, journal.contents));
         }
-        let (first, known, interrupt) = (self.first, self.known, self.interrupt);
+        let (first, known_failures, interrupt) = (self.first, self.known_failures, self.interrupt);
         (
             log,
             FinalCheck {
                 was_moving: self.stages.are_moving(),
                 first,
-                known,
+                known_failures,
                 until,
                 interrupt,
             },
@@ -189,11 +189,11 @@ impl<'a> Executor<'a> {
             interrupt,
             until,
         };
-        undoer.undo(&batches.undoings, &mut batches.log).await;
-        let mut pauses = Backoff::up_to(LONGEST_PAUSE);
-        let settle =
-            async { while !batches.confirm_writes().await && pauses.sleep(until).await {} };
-        interrupt.unless(timeout_at(until, settle)).await;
+        undoer.undo(&batches.undo_steps, &mut batches.log).await;
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let set_status =
+            async { while !batches.confirm_writes().await && backoff.sleep(until).await {} };
+        interrupt.unless(timeout_at(until, set_status)).await;
         batches.give_up_confirming(|_| true);
     }
 
@@ -285,7 +285,7 @@ impl<'a> Executor<'a> {
         .await?;
         let (stages, expected, approval) =
             (&self.stages, &self.expected, &self.batches.log.approval);
-        let look = execution.cluster.look(Depth::Metadata, |view| {
+        let look = execution.cluster.analyse(Depth::Metadata, |view| {
             let followed = execution
                 .targets
                 .iter()
@@ -309,7 +309,7 @@ impl<'a> Executor<'a> {
         if snapshot.now >= self.batches.writer.expiry {
             return Err(Stop::OutOfTime);
         }
-        if let Some(why) = self.known.news_in(&snapshot) {
+        if let Some(why) = self.known_failures.first_new_in(&snapshot) {
             return Ok(Replanned::Incomplete(why));
         }
 
@@ -360,11 +360,11 @@ impl<'a> Executor<'a> {
             if step.kind == StepKind::Undo
                 && !self
                     .batches
-                    .undoings
+                    .undo_steps
                     .iter()
-                    .any(|known| known.id() == step.id())
+                    .any(|known_failures| known_failures.id() == step.id())
             {
-                self.batches.undoings.push(step.clone());
+                self.batches.undo_steps.push(step.clone());
             }
         }
     }
@@ -372,7 +372,7 @@ impl<'a> Executor<'a> {
     fn excess_of(&self, plan: &Plan) -> Option<String> {
         let open: Vec<&Step> = plan
             .taken()
-            .filter(|step| self.batches.is_open(step))
+            .filter(|step| self.batches.may_write(step))
             .collect();
         let excess = self.batches.log.approval.exceeded_by_next_batch(
             plan,
@@ -419,7 +419,7 @@ impl<'a> Executor<'a> {
         self.enter_steps(plan);
         let open: Vec<&Step> = plan
             .taken()
-            .filter(|step| self.batches.is_open(step))
+            .filter(|step| self.batches.may_write(step))
             .collect();
         let batch = next_batch(&open);
         let is_ready = |step: &&&Step| step.is_ready && step.kind != StepKind::Wake;
@@ -534,7 +534,7 @@ impl<'a> Executor<'a> {
                     .cloned(),
             );
             stages.note_gone(|object| seen_gone.contains(object));
-            match stages.waits().as_slice() {
+            match stages.waiting_lines().as_slice() {
                 [] => activity.waits_for(left),
                 waits => activity.show_lines(waits),
             }
@@ -579,11 +579,12 @@ impl<'a> Executor<'a> {
             },
             ..self.execution.request.for_replanning()
         };
-        let look = self.execution.cluster.look(Depth::Metadata, |view| {
+        let look = self.execution.cluster.analyse(Depth::Metadata, |view| {
             diagnose_at_timeout(view, &request, Span(0))
         });
         let look = in_time(&self.interrupt, self.deadline, look).await?.ok();
-        let look = look.filter(|(snapshot, _)| self.known.news_in(snapshot).is_none());
+        let look =
+            look.filter(|(snapshot, _)| self.known_failures.first_new_in(snapshot).is_none());
         self.stages
             .explain(number, look.as_ref().map(|(_, diagnosis)| diagnosis));
         Ok(())

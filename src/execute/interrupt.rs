@@ -34,7 +34,7 @@ impl Interrupt {
         Ok(Self(receiver))
     }
 
-    pub fn has_come(&self) -> bool {
+    pub fn is_requested(&self) -> bool {
         *self.0.borrow()
     }
 

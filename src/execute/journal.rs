@@ -40,11 +40,11 @@ pub struct Contents {
 
 impl Journal {
     pub fn create(log: &RunLog, keeps_secrets: bool) -> anyhow::Result<Self> {
-        let home = etcetera::base_strategy::Xdg::new()
+        let xdg = etcetera::base_strategy::Xdg::new()
             .context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
-        let folder = home
+        let folder = xdg
             .state_dir()
-            .unwrap_or_else(|| home.data_dir())
+            .unwrap_or_else(|| xdg.data_dir())
             .join("kubectl-why-stuck")
             .join("journals");
         let now = Time::of_this_machine().to_string();

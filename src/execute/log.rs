@@ -55,7 +55,7 @@ pub struct RunLog {
     pub next: Option<Command>,
     pub journal: Option<(PathBuf, Contents)>,
     pub stopped: Option<String>,
-    places: HashMap<StepId, usize>,
+    positions: HashMap<StepId, usize>,
 }
 
 impl RunLog {
@@ -84,8 +84,11 @@ impl RunLog {
 
     /// The step's entry, which is added if it has none.
     pub fn entry(&mut self, step: &Step) -> &mut LoggedStep {
-        let place = *self.places.entry(step.id()).or_insert(self.entries.len());
-        if place == self.entries.len() {
+        let position = *self
+            .positions
+            .entry(step.id())
+            .or_insert(self.entries.len());
+        if position == self.entries.len() {
             let (status, detail) = match step.withheld.clone() {
                 None => (StepStatus::Planned, None),
                 Some(Withheld::NeedsFlags(why)) => (StepStatus::NeedsFlags, Some(why)),
@@ -99,7 +102,7 @@ impl RunLog {
                 reverse: None,
             });
         }
-        &mut self.entries[place]
+        &mut self.entries[position]
     }
 
     pub fn done(&self) -> impl Iterator<Item = &Step> {
@@ -110,19 +113,19 @@ impl RunLog {
     }
 
     pub fn status_of(&self, step: &Step) -> Option<StepStatus> {
-        self.places
+        self.positions
             .get(&step.id())
-            .map(|place| self.entries[*place].status)
+            .map(|position| self.entries[*position].status)
     }
 
     /// The first reverse is kept, as it leads back to how the object was before the run.
     pub fn note_done(&mut self, step: &Step, reverse: Option<Command>, detail: Option<String>) {
-        self.settle(step, StepStatus::Done, detail);
+        self.set_status(step, StepStatus::Done, detail);
         let entry = self.entry(step);
         entry.reverse = entry.reverse.take().or(reverse);
     }
 
-    pub fn settle(&mut self, step: &Step, status: StepStatus, detail: Option<String>) {
+    pub fn set_status(&mut self, step: &Step, status: StepStatus, detail: Option<String>) {
         let entry = self.entry(step);
         (entry.status, entry.detail) = (status, detail);
     }

@@ -86,7 +86,7 @@ pub struct Execution<'j> {
     /// As the API server names the caller, if it does.
     pub user: Option<&'j str>,
     /// When the look that led to the plan began, which is when the server told its time.
-    pub looked: Instant,
+    pub read_started: Instant,
     pub targets: &'j [Obj],
     pub replan: &'j Replan<'j>,
     /// Shows a plan to whoever is to agree to it.
@@ -143,7 +143,7 @@ impl Execution<'_> {
             &snapshot,
             snapshot
                 .now
-                .plus(self.looked.elapsed().into())
+                .plus(self.read_started.elapsed().into())
                 .plus(options.timeout.into()),
         );
         let executor = Executor::new(
@@ -187,7 +187,7 @@ pub struct FinalCheck {
     pub was_moving: bool,
     /// The snapshot that the agreed plan was made from, and what went unanswered in it.
     first: Snapshot,
-    known: TransientFailures,
+    known_failures: TransientFailures,
     until: Instant,
     interrupt: Interrupt,
 }
@@ -203,11 +203,16 @@ impl FinalCheck {
         let analyse = |view: &View<'_>| analyse(view, &self.first);
         match self
             .interrupt
-            .unless(cluster.read_past_outage(Depth::Metadata, &self.known, self.until, &analyse))
+            .unless(cluster.read_past_outage(
+                Depth::Metadata,
+                &self.known_failures,
+                self.until,
+                &analyse,
+            ))
             .await
         {
             Some(look) => Ok(look?.1),
-            None => Ok(cluster.look(Depth::Metadata, analyse).await?.1),
+            None => Ok(cluster.analyse(Depth::Metadata, analyse).await?.1),
         }
     }
 }

@@ -18,10 +18,10 @@ use crate::text::some_of;
 
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 /// Even under `--stuck-after 0s`, a controller gets a moment to say something.
-const LEAST_TIMEOUT: Duration = Duration::from_secs(3);
+const SHORTEST_STALL_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_CAUSES: usize = 3;
 /// The number under which the deletions that were under way before the run are kept.
-const EARLIER: usize = 0;
+const EARLIER_DELETIONS: usize = 0;
 
 struct RunningStage {
     name: String,
@@ -30,8 +30,8 @@ struct RunningStage {
     awaited: BTreeSet<Obj>,
     began: Option<Instant>,
     /// When it last moved on, or was last found to have no cause for standing still.
-    moved: Instant,
-    told: Instant,
+    last_progress: Instant,
+    last_printed: Instant,
     is_explained: bool,
 }
 
@@ -43,26 +43,26 @@ impl RunningStage {
             unsent,
             awaited,
             began: None,
-            moved: now,
-            told: now,
+            last_progress: now,
+            last_printed: now,
             is_explained: false,
         }
     }
 
     fn begin(&mut self, objects: Vec<Obj>) {
         self.awaited.extend(objects);
-        (self.moved, self.told) = (Instant::now(), Instant::now());
-        self.began.get_or_insert(self.moved);
+        (self.last_progress, self.last_printed) = (Instant::now(), Instant::now());
+        self.began.get_or_insert(self.last_progress);
     }
 
-    fn wait(&self) -> String {
+    fn waiting_line(&self) -> String {
         format!("{}: waiting for {}", self.name, some_of(&self.awaited, 3))
     }
 }
 
 pub struct StageProgress<'p> {
     progress: &'p Progress,
-    patience: Duration,
+    stall_timeout: Duration,
     unfinished: BTreeMap<usize, RunningStage>,
     last_gone: Option<Instant>,
 }
@@ -83,12 +83,12 @@ impl<'p> StageProgress<'p> {
                 .unsent
                 .insert(entry.step.action.object.clone());
         }
-        let patience = LEAST_TIMEOUT.max(Duration::from_secs(
+        let stall_timeout = SHORTEST_STALL_TIMEOUT.max(Duration::from_secs(
             stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs(),
         ));
         Self {
             progress,
-            patience,
+            stall_timeout,
             unfinished,
             last_gone: None,
         }
@@ -99,8 +99,8 @@ impl<'p> StageProgress<'p> {
         if !objects.is_empty() {
             let mut stage = RunningStage::new("deleted earlier".to_owned());
             stage.begin(objects);
-            self.progress.say(&stage.wait());
-            self.unfinished.insert(EARLIER, stage);
+            self.progress.say(&stage.waiting_line());
+            self.unfinished.insert(EARLIER_DELETIONS, stage);
         }
     }
 
@@ -137,8 +137,8 @@ impl<'p> StageProgress<'p> {
                 return true;
             };
             if stage.awaited.extract_if(.., &is_gone).count() > 0 {
-                stage.moved = Instant::now();
-                self.last_gone = Some(stage.moved);
+                stage.last_progress = Instant::now();
+                self.last_gone = Some(stage.last_progress);
             }
             stage.unsent.retain(|object| !is_gone(object));
             let is_finished = stage.awaited.is_empty() && stage.unsent.is_empty();
@@ -156,15 +156,15 @@ impl<'p> StageProgress<'p> {
     /// Whether anything has gone within `--stuck-after`.
     pub fn are_moving(&self) -> bool {
         self.last_gone
-            .is_some_and(|gone| gone.elapsed() < self.patience)
+            .is_some_and(|gone| gone.elapsed() < self.stall_timeout)
     }
 
     /// One line for each running stage.
-    pub fn waits(&self) -> Vec<String> {
+    pub fn waiting_lines(&self) -> Vec<String> {
         self.unfinished
             .values()
             .filter(|stage| !stage.awaited.is_empty())
-            .map(RunningStage::wait)
+            .map(RunningStage::waiting_line)
             .collect()
     }
 
@@ -175,21 +175,25 @@ impl<'p> StageProgress<'p> {
             .values_mut()
             .filter(|stage| !stage.awaited.is_empty())
         {
-            if stage.told.elapsed() >= REMINDER_INTERVAL && !self.progress.is_live() {
-                self.progress.say(&stage.wait());
-                stage.told = Instant::now();
+            if stage.last_printed.elapsed() >= REMINDER_INTERVAL && !self.progress.is_live() {
+                self.progress.say(&stage.waiting_line());
+                stage.last_printed = Instant::now();
             }
         }
     }
 
     /// The stage that is the next to count as stalled, when it does, and what it waits for.
     pub fn next_stall(&self) -> Option<(usize, Instant, &BTreeSet<Obj>)> {
-        let silent = self
+        let unexplained = self
             .unfinished
             .iter()
             .filter(|(_, stage)| !stage.is_explained && !stage.awaited.is_empty());
-        let (number, stage) = silent.min_by_key(|(_, stage)| stage.moved)?;
-        Some((*number, stage.moved + self.patience, &stage.awaited))
+        let (number, stage) = unexplained.min_by_key(|(_, stage)| stage.last_progress)?;
+        Some((
+            *number,
+            stage.last_progress + self.stall_timeout,
+            &stage.awaited,
+        ))
     }
 
     /// Tells the causes once. If the diagnosis has none or could not be made, the stage gets its
@@ -219,8 +223,8 @@ impl<'p> StageProgress<'p> {
                 .quotes
                 .iter()
                 .for_each(|quote| self.progress.say(&format!("  {quote}")));
-            (stage.is_explained, stage.told) = (true, Instant::now());
+            (stage.is_explained, stage.last_printed) = (true, Instant::now());
         }
-        stage.moved = Instant::now();
+        stage.last_progress = Instant::now();
     }
 }

@@ -12,7 +12,7 @@ use super::writer::{WriteResult, Writer};
 use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
-use crate::cluster::{Backoff, Cluster, deadline_in, may_pass};
+use crate::cluster::{Backoff, Cluster, deadline_in, is_transient};
 use crate::execute::{RunLog, StepStatus};
 use crate::model::{Context, Scope, Settings};
 use crate::plan::{Step, StepKind};
@@ -57,14 +57,14 @@ type UndoResult = (StepStatus, Option<String>);
 
 /// Why an attempt did not undo a change.
 enum UndoFailure {
-    Ended(UndoResult),
+    Refused(UndoResult),
     /// The server was away or busy.
     Outage(String),
     /// The write was sent, and its answer was lost.
     Unconfirmed(String),
 }
 
-fn left_over(why: &str) -> UndoResult {
+fn not_undone(why: &str) -> UndoResult {
     (
         StepStatus::Failed,
         Some(format!("{why}; a later --fix --force undoes it")),
@@ -78,8 +78,8 @@ impl Undoer<'_> {
             .partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
         // A bypass is the more urgent.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
-            let (status, detail) = self.persist(step).await;
-            log.settle(step, status, detail);
+            let (status, detail) = self.undo_with_retries(step).await;
+            log.set_status(step, status, detail);
         }
         for step in namespaces {
             if log.status_of(step) == Some(StepStatus::Done)
@@ -88,7 +88,7 @@ impl Undoer<'_> {
                     .unless(self.wait_for_namespace_deletion(step, log))
                     .await
             {
-                log.settle(
+                log.set_status(
                     step,
                     StepStatus::Failed,
                     Some(format!("{why}; run kubectl why-stuck on it")),
@@ -97,30 +97,30 @@ impl Undoer<'_> {
         }
     }
 
-    async fn persist(&self, step: &Step) -> UndoResult {
+    async fn undo_with_retries(&self, step: &Step) -> UndoResult {
         let until = self.until.max(deadline_in(LEAST_TIME));
-        let (mut pauses, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
+        let (mut backoff, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
         loop {
-            let ending = match self.attempt(step, until).await {
+            let result = match self.attempt(step, until).await {
                 Ok(StepStatus::Skipped) if !was_sent => {
                     return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned()));
                 }
                 Ok(_) => return (StepStatus::Done, None),
-                Err(UndoFailure::Ended(ending)) => {
+                Err(UndoFailure::Refused(result)) => {
                     refusals += 1;
-                    ending
+                    result
                 }
-                Err(UndoFailure::Outage(why)) => left_over(&why),
+                Err(UndoFailure::Outage(why)) => not_undone(&why),
                 Err(UndoFailure::Unconfirmed(why)) => {
                     was_sent = true;
-                    left_over(&format!("{why}; it may or may not have been applied"))
+                    not_undone(&format!("{why}; it may or may not have been applied"))
                 }
             };
-            if ending.0 != StepStatus::Failed
+            if result.0 != StepStatus::Failed
                 || refusals == MOST_REFUSALS
-                || !pauses.sleep(until).await
+                || !backoff.sleep(until).await
             {
-                return ending;
+                return result;
             }
         }
     }
@@ -128,14 +128,16 @@ impl Undoer<'_> {
     /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
     async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, UndoFailure> {
         let step = match step.action.change {
-            Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
-                Some(namespace) => Step::new(
-                    Change::DeleteTemporaryNamespace.to(&namespace),
-                    step.level,
-                    step.kind,
-                ),
-                None => return Ok(StepStatus::Skipped),
-            },
+            Change::DeleteTemporaryNamespace => {
+                match self.namespace_if_unused(&step.action.object).await? {
+                    Some(namespace) => Step::new(
+                        Change::DeleteTemporaryNamespace.to(&namespace),
+                        step.level,
+                        step.kind,
+                    ),
+                    None => return Ok(StepStatus::Skipped),
+                }
+            }
             _ => step.clone(),
         };
         match self.writer.write(&step, until).await {
@@ -144,19 +146,19 @@ impl Undoer<'_> {
             WriteResult::Postponed(why) => Err(UndoFailure::Outage(why)),
             WriteResult::Unconfirmed(write) => Err(UndoFailure::Unconfirmed(write.why)),
             WriteResult::Conflict(why) | WriteResult::Failed(why) => {
-                Err(UndoFailure::Ended(left_over(&why)))
+                Err(UndoFailure::Refused(not_undone(&why)))
             }
         }
     }
 
-    async fn unused(&self, made: &Obj) -> Result<Option<Obj>, UndoFailure> {
-        let is_this_runs = made.known_uid().is_none();
+    async fn namespace_if_unused(&self, created: &Obj) -> Result<Option<Obj>, UndoFailure> {
+        let is_this_runs = created.known_uid().is_none();
         let keep = |why: String| {
             let advice = format!(
                 "{why}; delete it by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            UndoFailure::Ended((
+            UndoFailure::Refused((
                 if is_this_runs {
                     StepStatus::Failed
                 } else {
@@ -165,17 +167,21 @@ impl Undoer<'_> {
                 Some(advice),
             ))
         };
-        let Some(sighting) = self.sight(made).await.map_err(UndoFailure::Outage)? else {
+        let Some(current) = self
+            .read_namespace(created)
+            .await
+            .map_err(UndoFailure::Outage)?
+        else {
             return Ok(None);
         };
         match (
-            sighting.gaps.first(),
-            sighting
+            current.gaps.first(),
+            current
                 .content
                 .iter()
                 .find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
         ) {
-            (Some(gap), _) if gap.failure().is_some_and(may_pass) => Err(UndoFailure::Outage(
+            (Some(gap), _) if gap.failure().is_some_and(is_transient) => Err(UndoFailure::Outage(
                 format!("{} could not be read", gap.what),
             )),
             (Some(gap), _) => Err(keep(format!(
@@ -183,7 +189,7 @@ impl Undoer<'_> {
                 gap.what
             ))),
             (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
-            (None, None) => Ok(Some(sighting.namespace)),
+            (None, None) => Ok(Some(current.namespace)),
         }
     }
 
@@ -194,7 +200,7 @@ impl Undoer<'_> {
         step: &Step,
         log: &mut RunLog,
     ) -> Result<(), String> {
-        let (deadline, mut pauses) = (
+        let (deadline, mut backoff) = (
             deadline_in(NAMESPACE_TIMEOUT),
             Backoff::up_to(LONGEST_PAUSE),
         );
@@ -204,16 +210,16 @@ impl Undoer<'_> {
                 Ok(false) => ("it is still Terminating".to_owned(), deadline),
                 Err(why) => (why, deadline.max(self.until)),
             };
-            if !pauses.sleep(until).await {
+            if !backoff.sleep(until).await {
                 return Err(why);
             }
         }
     }
 
-    async fn has_gone(&self, made: &Obj, log: &mut RunLog) -> Result<bool, String> {
+    async fn has_gone(&self, created: &Obj, log: &mut RunLog) -> Result<bool, String> {
         let Some(raw) = self
             .cluster
-            .raw(made)
+            .raw(created)
             .await
             .map_err(|failure| failure.to_string())?
         else {
@@ -221,17 +227,17 @@ impl Undoer<'_> {
         };
         // Only a namespace that its controller has looked at is worth a sweep.
         if !raw["status"]["conditions"].is_null() {
-            let Some(sighting) = self.sight(made).await? else {
+            let Some(current) = self.read_namespace(created).await? else {
                 return Ok(true);
             };
-            if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
-                let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
+            if current.has_dead_api && current.content.is_empty() && current.gaps.is_empty() {
+                let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&current.namespace);
                 let finalize = Step::new(action, Level::Force, StepKind::Undo);
                 if matches!(
                     self.writer.write(&finalize, deadline_in(LEAST_TIME)).await,
                     WriteResult::Done { .. }
                 ) {
-                    log.settle(
+                    log.set_status(
                         &finalize,
                         StepStatus::Done,
                         Some("it was empty, and a dead API held it".to_owned()),
@@ -243,26 +249,26 @@ impl Undoer<'_> {
     }
 
     /// `None` if there is no such namespace, or it is not the one that was made.
-    async fn sight(&self, made: &Obj) -> Result<Option<TemporaryNamespace>, String> {
-        let is_ours = |namespace: &Obj| match made.known_uid() {
+    async fn read_namespace(&self, created: &Obj) -> Result<Option<TemporaryNamespace>, String> {
+        let is_ours = |namespace: &Obj| match created.known_uid() {
             Some(uid) => namespace.uid == uid && !marker::expiries(namespace).is_empty(),
             None => marker::expiries(namespace) == [self.writer.expiry],
         };
-        let look = self.cluster.look(Depth::Metadata, |view| {
+        let look = self.cluster.analyse(Depth::Metadata, |view| {
             let context = Context::new(view, self.settings);
             let (gaps, content) = (
                 context
-                    .sweep(&Scope::Namespace(made.name.clone()))
+                    .sweep(&Scope::Namespace(created.name.clone()))
                     .gaps
                     .clone(),
-                context.content(&made.name).to_vec(),
+                context.content(&created.name).to_vec(),
             );
             let has_dead_api = view
                 .discovery()
                 .stale
                 .iter()
                 .any(|stale| stale.server_agrees);
-            Ok(context.namespace(&made.name).map(|found| {
+            Ok(context.namespace(&created.name).map(|found| {
                 found.filter(is_ours).map(|namespace| TemporaryNamespace {
                     namespace,
                     content,

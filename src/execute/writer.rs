@@ -15,13 +15,13 @@ use super::journal::Journal;
 use super::unconfirmed_write::UnconfirmedWrite;
 use crate::api::{Depth, Json, Name, Time};
 use crate::change::{Change, Command, Mutation, marker};
-use crate::cluster::{Cluster, WriteError, may_pass};
+use crate::cluster::{Cluster, WriteError, is_transient};
 use crate::model::KEPT;
 use crate::plan::{Step, StepKind};
 
 /// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the
 /// undoing's.
-const GRACE: Duration = Duration::from_secs(10);
+const RESPONSE_GRACE: Duration = Duration::from_secs(10);
 const TOO_LATE: &str = "time ran out before it was sent";
 
 pub enum WriteResult {
@@ -63,17 +63,17 @@ impl<'c> Writer<'c> {
     /// Nothing is sent after `deadline`.
     pub async fn write(&self, step: &Step, deadline: Instant) -> WriteResult {
         let (action, object) = (&step.action, &step.action.object);
-        let raw = match timeout_at(deadline, self.current(step)).await {
+        let raw = match timeout_at(deadline, self.read_and_check(step)).await {
             Ok(Ok(raw)) if Instant::now() < deadline => raw,
             Ok(Err(outcome)) => return outcome,
             _ => return WriteResult::Postponed(TOO_LATE.to_owned()),
         };
-        let meaning = action.details();
-        let Some(mutation) = meaning.edit.request(object, &raw, self.expiry) else {
+        let details = action.details();
+        let Some(mutation) = details.edit.request(object, &raw, self.expiry) else {
             return WriteResult::Needless;
         };
-        let entered = self.journal.borrow_mut().before(step, &raw);
-        let number = match entered {
+        let journalled = self.journal.borrow_mut().before(step, &raw);
+        let number = match journalled {
             Ok(number) => number,
             // Leaving a bypass in place would be worse than a gap in the journal.
             Err(_) if step.kind == StepKind::Undo => 0,
@@ -81,9 +81,13 @@ impl<'c> Writer<'c> {
                 return WriteResult::Failed(format!("the journal could not be written: {error}"));
             }
         };
-        let answer = timeout_at(deadline + GRACE, self.cluster.commit(object, &mutation)).await;
+        let answer = timeout_at(
+            deadline + RESPONSE_GRACE,
+            self.cluster.commit(object, &mutation),
+        )
+        .await;
         let mut journal = self.journal.borrow_mut();
-        let reverse = meaning
+        let reverse = details
             .reverse
             .map(|reverse| reverse(object, &raw, &journal.path));
         let is_delete = matches!(mutation, Mutation::Delete(_));
@@ -151,7 +155,7 @@ impl<'c> Writer<'c> {
         }
     }
 
-    async fn current(&self, step: &Step) -> Result<Value, WriteResult> {
+    async fn read_and_check(&self, step: &Step) -> Result<Value, WriteResult> {
         let object = &step.action.object;
         if step.action.change == Change::CreateNamespace {
             return Ok(Value::Null);
@@ -162,7 +166,7 @@ impl<'c> Writer<'c> {
             .await
             .map_err(|failure| match failure {
                 _ if failure.is_conversion() => WriteResult::Conflict(failure.to_string()),
-                _ if may_pass(&failure) => WriteResult::Postponed(failure.to_string()),
+                _ if is_transient(&failure) => WriteResult::Postponed(failure.to_string()),
                 _ => WriteResult::Failed(failure.message),
             })?;
         let raw = raw

@@ -16,7 +16,7 @@ pub enum Offer {
     Files,
     Words(Vec<CompletionWord>),
     /// No space is to follow them.
-    Beginnings(Vec<CompletionWord>),
+    Prefixes(Vec<CompletionWord>),
 }
 
 pub struct CompletionWord {
@@ -59,15 +59,15 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
             .into_iter()
     };
     match flag.get_id().as_str() {
-        "context" => plain(defined().flat_map(|names| names.contexts)),
-        "cluster" => plain(defined().flat_map(|names| names.clusters)),
-        "user" => plain(defined().flat_map(|names| names.users)),
-        "explain" => plain(all_codes().chain(known_finalizers())),
-        "finalizer" => plain(known_finalizers()),
-        "namespace" => ask(line, |view| names(view, "namespaces")).await,
-        "release" => ask(line, releases).await,
-        "exclude" => ask(line, types).await,
-        _ => plain(
+        "context" => without_notes(defined().flat_map(|names| names.contexts)),
+        "cluster" => without_notes(defined().flat_map(|names| names.clusters)),
+        "user" => without_notes(defined().flat_map(|names| names.users)),
+        "explain" => without_notes(all_codes().chain(known_finalizers())),
+        "finalizer" => without_notes(known_finalizers()),
+        "namespace" => ask_cluster(line, |view| names(view, "namespaces")).await,
+        "release" => ask_cluster(line, releases).await,
+        "exclude" => ask_cluster(line, types).await,
+        _ => without_notes(
             flag.get_possible_values()
                 .iter()
                 .map(|value| value.get_name().to_owned()),
@@ -79,14 +79,16 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
 async fn targets(line: &CommandLine<'_>) -> Offer {
     let typed = line.targets();
     let mut candidates = match (typed.first(), line.partial.split_once('/')) {
-        (Some(word), _) if !word.contains('/') => ask(line, |view| names(view, word)).await,
-        (_, Some((word, _))) => wrapped(
+        (Some(word), _) if !word.contains('/') => ask_cluster(line, |view| names(view, word)).await,
+        (_, Some((word, _))) => with_affixes(
             &format!("{word}/"),
-            ask(line, |view| names(view, word)).await,
+            ask_cluster(line, |view| names(view, word)).await,
             "",
         ),
-        (Some(_), None) => return Offer::Beginnings(wrapped("", ask(line, types).await, "/")),
-        (None, None) => in_list(line, ask(line, types).await),
+        (Some(_), None) => {
+            return Offer::Prefixes(with_affixes("", ask_cluster(line, types).await, "/"));
+        }
+        (None, None) => in_list(line, ask_cluster(line, types).await),
     };
     candidates.retain(|candidate| !typed.contains(&candidate.word.as_str()));
     Offer::Words(candidates)
@@ -94,24 +96,24 @@ async fn targets(line: &CommandLine<'_>) -> Offer {
 
 /// As the last item of `a,b`.
 fn in_list(line: &CommandLine<'_>, candidates: Vec<CompletionWord>) -> Vec<CompletionWord> {
-    wrapped(
+    with_affixes(
         line.partial.trim_end_matches(|character| character != ','),
         candidates,
         "",
     )
 }
 
-fn wrapped(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
+fn with_affixes(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
     candidates
         .into_iter()
-        .map(|each| CompletionWord {
-            word: format!("{before}{}{after}", each.word),
-            ..each
+        .map(|candidate| CompletionWord {
+            word: format!("{before}{}{after}", candidate.word),
+            ..candidate
         })
         .collect()
 }
 
-fn plain(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
+fn without_notes(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
     words
         .into_iter()
         .map(|word| CompletionWord { word, note: None })
@@ -125,7 +127,7 @@ fn known_finalizers() -> impl Iterator<Item = String> {
         .filter(|name| !name.contains('*'))
 }
 
-async fn ask(
+async fn ask_cluster(
     line: &CommandLine<'_>,
     question: impl Fn(&View<'_>) -> Vec<CompletionWord>,
 ) -> Vec<CompletionWord> {
@@ -136,17 +138,19 @@ async fn ask(
         return Vec::new();
     };
     let cluster = Cluster::new(connection, None, Progress::new(0));
-    let Ok((_, mut candidates)) = cluster.look(Depth::Cached, |view| Ok(question(view))).await
+    let Ok((_, mut candidates)) = cluster
+        .analyse(Depth::Cached, |view| Ok(question(view)))
+        .await
     else {
         return Vec::new();
     };
-    candidates.retain(|candidate| is_plain(&candidate.word));
+    candidates.retain(|candidate| is_shell_safe(&candidate.word));
     candidates
 }
 
 /// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the
 /// shell.
-fn is_plain(word: &str) -> bool {
+fn is_shell_safe(word: &str) -> bool {
     word.starts_with(char::is_alphanumeric)
         && word
             .chars()
@@ -161,7 +165,7 @@ fn types(view: &View<'_>) -> Vec<CompletionWord> {
         .filter(|resource| resource.deletable);
     let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
     types.sort();
-    plain(types)
+    without_notes(types)
 }
 
 /// From the labels of Helm's records.
@@ -179,7 +183,7 @@ fn releases(view: &View<'_>) -> Vec<CompletionWord> {
         .flatten()
         .filter_map(|record| release::recorded_in(record))
         .collect();
-    plain(names.into_iter().map(str::to_owned))
+    without_notes(names.into_iter().map(str::to_owned))
 }
 
 /// Terminating objects first.

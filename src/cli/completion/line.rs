@@ -29,7 +29,7 @@ impl<'a> CommandLine<'a> {
             .and_then(|(flag, value)| Some((find(&command, flag)?, value, earlier)));
         let apart = earlier.split_last().and_then(|(flag, earlier)| {
             Some((
-                find(&command, flag).filter(|arg| awaits_value(arg))?,
+                find(&command, flag).filter(|arg| takes_next_word(arg))?,
                 last,
                 earlier,
             ))
@@ -81,11 +81,11 @@ fn find<'c>(command: &'c Command, word: &str) -> Option<&'c Arg> {
     let mut letters = word.strip_prefix('-')?.chars();
     let last = short(letters.next_back()?)?;
     letters
-        .all(|letter| short(letter).is_some_and(|arg| !awaits_value(arg)))
+        .all(|letter| short(letter).is_some_and(|arg| !takes_next_word(arg)))
         .then_some(last)
 }
 
-fn awaits_value(arg: &Arg) -> bool {
+fn takes_next_word(arg: &Arg) -> bool {
     arg.get_action().takes_values() && !arg.is_require_equals_set()
 }
 

@@ -16,7 +16,7 @@ use crate::text::{inert, steers};
 
 /// The first argument of a request for completions.
 pub const VERB: &str = "__complete";
-const PATIENCE: Duration = Duration::from_millis(1700);
+const TIMEOUT: Duration = Duration::from_millis(1700);
 
 // The directives of cobra, which kubectl passes on to the shell.
 const FILES: u8 = 0;
@@ -31,13 +31,13 @@ pub async fn complete(words: Vec<OsString>) -> anyhow::Result<Exit> {
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
     let line = CommandLine::new(&words);
-    let offer = tokio::time::timeout(PATIENCE, candidates::offer(&line))
+    let offer = tokio::time::timeout(TIMEOUT, candidates::offer(&line))
         .await
         .unwrap_or(Offer::Words(Vec::new()));
     let (candidates, directive) = match offer {
         Offer::Files => (Vec::new(), FILES),
         Offer::Words(candidates) => (candidates, NO_FILES | KEEP_ORDER),
-        Offer::Beginnings(candidates) => (candidates, NO_FILES | KEEP_ORDER | NO_SPACE),
+        Offer::Prefixes(candidates) => (candidates, NO_FILES | KEEP_ORDER | NO_SPACE),
     };
     let lines = candidates
         .into_iter()

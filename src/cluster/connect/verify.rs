@@ -142,7 +142,7 @@ impl Verifier {
             match outcome {
                 Ok(()) => return Ok(()),
                 Err(CertificateError::UnknownIssuer) => {}
-                Err(more_telling) => refusal = more_telling,
+                Err(more_specific) => refusal = more_specific,
             }
         }
         Err(refusal)
