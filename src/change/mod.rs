@@ -5,6 +5,7 @@
 
 mod command;
 mod edit;
+mod execution;
 mod fetch;
 pub mod marker;
 
