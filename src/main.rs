@@ -1,6 +1,10 @@
-//! `kubectl why-stuck`. docs/architecture.md has the map.
+//! `kubectl why-stuck` explains why a deletion hangs in Terminating, frees it, and predicts whether
+//! a delete would hang.
+//!
+//! This file starts the async runtime, and hands over to `commands`, or to `cli::completion` when a
+//! shell asks for completions. docs/architecture.md describes the layers and the terms.
 
-// Not in tests, where it would count the dev-dependencies of other test binaries too.
+// This lint is off in tests, where it would also count the dev-dependencies of other test binaries.
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod analysis;
@@ -53,11 +57,12 @@ fn start() -> anyhow::Result<Exit> {
         let cli = cli::Cli::from_words(std::env::args_os()).unwrap_or_else(|error| error.exit());
         runtime.block_on(commands::run(cli))
     };
-    // A prompt or a name lookup may still be blocking a thread.
+    // Do not wait for other threads: a prompt or a DNS lookup may still be blocking one.
     runtime.shutdown_background();
     exit
 }
 
+/// Settings for property tests, with a fixed seed so that every run tries the same cases.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

@@ -1,4 +1,8 @@
-//! Waits for objects to go. A read shows what has gone so far, and watches show what goes after it.
+//! Waits for objects to be deleted.
+//!
+//! Each round notes the current resourceVersion of each type, reads the objects to see which are
+//! already gone, and then watches from that resourceVersion. If watching is not possible, for
+//! instance because RBAC forbids it, the rounds are a poll.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -19,16 +23,18 @@ const LONGEST_WATCH: Duration = Duration::from_secs(30);
 /// Deletions that arrive together are counted together.
 const LARGEST_BATCH: usize = 1024;
 
+/// The state of one call of `await_gone`.
 struct DeletionWait<'a, F> {
     cluster: &'a Cluster,
     earlier: &'a Snapshot,
     groups: &'a [Vec<Obj>],
     on_change: F,
     remaining: Vec<Obj>,
+    /// The UIDs of the objects that were seen to be gone.
     gone: HashSet<Name>,
-    /// The watches that the server has refused for good.
+    /// The watches that the API server will never allow, so they are not tried again.
     refused_watches: Vec<WatchScope>,
-    /// Whether the last read was forbidden for all that is left.
+    /// Whether the last read got a 403 for every remaining object.
     is_locked_out: bool,
 }
 
@@ -36,21 +42,22 @@ struct DeletionWait<'a, F> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LockedOut {
     KeepsTrying,
-    /// For a run that may have deleted its own rights.
+    /// For a run that may have deleted the caller's own RBAC.
     GivesUp,
 }
 
 impl Cluster {
-    /// Returns the objects that are not seen to be gone, as soon as all of one group are gone, or
-    /// at `until`.
+    /// Waits until all objects of any one group are gone, or until `until`. Returns the objects of
+    /// all groups that were not seen to be gone.
     ///
-    /// `earlier` lends its discovery. `on_change` is given those objects at the start, and whenever
-    /// they become fewer.
+    /// Only the discovery, source and time of `earlier` are used. `on_change` is called with the
+    /// remaining objects at the start, and whenever some have gone.
     pub async fn await_gone(
         &self,
         earlier: &Snapshot,
         groups: &[Vec<Obj>],
-        (until, locked_out): (Instant, LockedOut),
+        until: Instant,
+        locked_out: LockedOut,
         mut on_change: impl FnMut(&[Obj]),
     ) -> anyhow::Result<Vec<Obj>> {
         let mut seen = HashSet::new();
@@ -84,7 +91,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         while !self.is_over() {
             // The watches start from before the read, so that no deletion falls between the two.
-            let starts = self.starts().await;
+            let starts = self.watch_starts().await;
             let has_read_all = self.read().await?;
             if let Some(starts) = starts.filter(|_| has_read_all && !self.is_over()) {
                 drop(timeout_at(Instant::now() + LONGEST_WATCH, self.follow(&starts)).await);
@@ -104,24 +111,26 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
             || self
                 .groups
                 .iter()
-                .any(|group| group.iter().all(|it| self.gone.contains(&it.uid)))
+                .any(|group| group.iter().all(|object| self.gone.contains(&object.uid)))
     }
 
     fn note_gone(&mut self, uids: impl IntoIterator<Item = Name>) {
-        let (uids, before): (HashSet<Name>, _) = (uids.into_iter().collect(), self.remaining.len());
-        self.gone.extend(
-            self.remaining
-                .extract_if(.., |object| uids.contains(&object.uid))
-                .map(|it| it.uid.clone()),
-        );
+        let uids: HashSet<Name> = uids.into_iter().collect();
+        let before = self.remaining.len();
+        for object in self
+            .remaining
+            .extract_if(.., |object| uids.contains(&object.uid))
+        {
+            self.gone.insert(object.uid.clone());
+        }
         if self.remaining.len() < before {
             (self.on_change)(&self.remaining);
         }
     }
 
-    /// Each watch with the resourceVersion to start from. `None` unless they cover all that is
-    /// left.
-    async fn starts(&mut self) -> Option<Vec<(WatchScope, String)>> {
+    /// The watches to open, each with the resourceVersion to start from. `None` if not all
+    /// remaining objects can be watched.
+    async fn watch_starts(&mut self) -> Option<Vec<(WatchScope, String)>> {
         let scopes = WatchScope::covering(&self.remaining, &self.earlier.discovery)?;
         if scopes.len() > CONCURRENT_REQUESTS
             || scopes
@@ -141,13 +150,15 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
     }
 
     fn note_failure(&mut self, scope: WatchScope, status: Option<u16>) {
-        // The caller lacks the right, or the type's server lacks watches or their metadata form.
+        // RBAC forbids the request (403), or the type's server supports no watches (405) or no
+        // metadata-only responses (406).
         if matches!(status, Some(403 | 405 | 406)) {
             self.refused_watches.push(scope);
         }
     }
 
-    /// False if some object could not be read.
+    /// Reads the remaining objects, and notes those that are gone. Returns false if some could not
+    /// be read.
     async fn read(&mut self) -> anyhow::Result<bool> {
         let mut snapshot = Snapshot::new(
             self.earlier.source,
@@ -179,7 +190,8 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
         Ok(has_read_all)
     }
 
-    /// Returns when the wait is over, or when any watch ends.
+    /// Opens the watches, and notes each deletion. Returns when the wait is over, or when any watch
+    /// ends.
     async fn follow(&mut self, starts: &[(WatchScope, String)]) {
         let cluster = self.cluster;
         let open = async |(scope, version): &(WatchScope, String)| {
@@ -192,6 +204,7 @@ impl<F: FnMut(&[Obj])> DeletionWait<'_, F> {
             Ok(watches) => watches,
             Err((scope, status)) => return self.note_failure(scope, status),
         };
+        // Append `None` to each watch, so that its end shows in the merged stream.
         let with_ends = watches
             .into_iter()
             .map(|watch| watch.map(Some).chain(stream::iter([None])));

@@ -1,5 +1,6 @@
-//! The last look of a run that has written: the account, and a fresh diagnosis of whatever has not
-//! gone.
+//! The check at the end of a fix or a teardown. It reads the cluster once more, and gives the
+//! account of the run (what was deleted and what was not) and a fresh diagnosis of whatever is
+//! still there.
 
 use foldhash::HashSet;
 
@@ -10,12 +11,13 @@ use crate::execute::{FinalCheck, RunLog};
 use crate::model::{Context, Reach, Settings};
 use crate::plan::Account;
 
-/// The diagnosis is of `asked_about`, and of all that the plan said would go and is still there. A
-/// deletion that is older than `patience` is explained as an overdue one.
+/// Diagnoses `asked_about`, and every object that the plan said would be deleted and that still
+/// exists. A deletion that is older than `overdue_after` is explained as stuck.
 pub async fn check_result(
     cluster: &Cluster,
     request: &Request,
-    (log, final_check): (&RunLog, &FinalCheck),
+    log: &RunLog,
+    final_check: &FinalCheck,
     asked_about: &[Obj],
     overdue_after: Span,
 ) -> anyhow::Result<(Account, Analysis)> {
@@ -25,12 +27,13 @@ pub async fn check_result(
         except: Vec::new(),
         ..request.clone()
     };
-    // While objects keep going, the control plane is at work, and the others wait their turn.
+    // While objects keep disappearing, the control plane is working, and the remaining objects are
+    // only waiting their turn.
     diagnosis.settings.blames_slowness = !final_check.was_moving;
     if request.is_teardown() {
         diagnosis.settings.reach = Reach::AsNeeded;
     }
-    let check_result = final_check.take(cluster, |view, before| {
+    let check = final_check.take(cluster, |view, before| {
         let context = Context::new(
             view,
             Settings {
@@ -45,27 +48,24 @@ pub async fn check_result(
             analysis::diagnose_at_timeout(view, &pinned, overdue_after)?,
         ))
     });
-    let (account, mut after) = check_result.await?;
+    let (account, mut after) = check.await?;
 
-    // Whoever has deleted their own rights cannot look any more, and yet saw these go.
     let went: HashSet<&Obj> = account.went.iter().collect();
-    for outcome in after
-        .outcomes
-        .iter_mut()
-        .filter(|it| it.state == State::Unknown && went.contains(&it.object))
-    {
-        *outcome = Outcome::new(&outcome.object, State::Gone);
-    }
     let has_written_to = |object: &Obj| log.done().any(|step| step.action.object == *object);
-    for outcome in after
-        .outcomes
-        .iter_mut()
-        .filter(|it| it.state == State::Unknown && has_written_to(&it.object))
-    {
-        outcome.hints.push(
-            "the server accepted the write, and whether it has gone could not be seen".to_owned(),
-        );
+    for outcome in &mut after.outcomes {
+        if outcome.state != State::Unknown {
+            continue;
+        }
+        if went.contains(&outcome.object) {
+            // A caller who has deleted their own RBAC cannot read the object any more, but saw it
+            // go during the run.
+            *outcome = Outcome::new(&outcome.object, State::Gone);
+        } else if has_written_to(&outcome.object) {
+            let hint = "the server accepted the write; could not check whether the object is gone";
+            outcome.hints.push(hint.to_owned());
+        }
     }
+    // Report only the gaps of the search, and those of outcomes as they stand after the above.
     after.gaps = after.search_gaps.clone();
     let gaps: Vec<_> = after
         .outcomes

@@ -1,4 +1,5 @@
-//! `--fix`: plan, carry the plan out, and see whether the targets are gone.
+//! `--fix`: plans how to free the stuck targets, carries the plan out, and checks whether the
+//! targets are gone.
 
 use std::collections::HashSet;
 
@@ -12,6 +13,8 @@ use crate::plan::{Fix, StepKind};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
 
+/// Returns the diagnosis to report, which is a fresh one if the run started, and the log of the
+/// steps. `save` is given the snapshot that the plan was made from.
 pub async fn fix(
     cluster: &Cluster,
     fix: Fix<'_>,
@@ -21,13 +24,13 @@ pub async fn fix(
 ) -> anyhow::Result<(Analysis, RunLog)> {
     let (read_started, snapshot, (mut analysis, plan)) =
         plan_first(cluster, |view| fix.plan_first(view), save).await?;
-    if fix.fix_policy.overrides_any()
-        && analysis
-            .outcomes
-            .iter()
-            .any(|outcome| outcome.state == State::Terminating)
-    {
-        let note = "a deletion that is not stuck is left alone; --stuck-after 0s counts every one as stuck";
+    let is_any_not_yet_stuck = analysis
+        .outcomes
+        .iter()
+        .any(|outcome| outcome.state == State::Terminating);
+    if fix.fix_policy.overrides_any() && is_any_not_yet_stuck {
+        let note = "a deletion that is not stuck yet is left alone; \
+                    add --stuck-after=0s to treat every deletion as stuck";
         analysis.notes.push(note.to_owned());
     }
     let targets = &analysis.failing();
@@ -51,8 +54,8 @@ pub async fn fix(
     Ok((analysis, log))
 }
 
-/// A fresh diagnosis. Success is each stuck target gone by UID, with no ghost and no temporary
-/// change left.
+/// Diagnoses the targets again after the fix. The fix has succeeded if each stuck target is gone
+/// (by UID), no object is left orphaned by its namespace, and every temporary change was undone.
 async fn diagnose_result(
     cluster: &Cluster,
     request: &Request,
@@ -67,30 +70,21 @@ async fn diagnose_result(
         .collect();
     let stuck: HashSet<Obj> = before.failing().into_iter().collect();
     let asked: HashSet<Obj> = objects.iter().cloned().collect();
-    // With no target the question is whether anything is stuck, and that includes what the fix set
-    // going.
-    objects.extend(
-        log.approval
-            .losses
-            .keys()
-            .filter(|_| request.is_overview())
-            .cloned(),
-    );
+    // With no target, the question is whether anything is stuck. That includes the deletions that
+    // the fix started.
+    if request.is_overview() {
+        objects.extend(log.approval.losses.keys().cloned());
+    }
     let overdue_after = request.settings.stuck_after;
-    let (account, mut after) = match ending::check_result(
-        cluster,
-        request,
-        (log, final_check),
-        &objects,
-        overdue_after,
-    )
-    .await
-    {
+    let checked =
+        ending::check_result(cluster, request, log, final_check, &objects, overdue_after).await;
+    let (account, mut after) = match checked {
         Ok(seen) => seen,
         Err(error) => {
-            before
-                .notes
-                .push(format!("this is the diagnosis from before the fix, as the result could not be read: {error:#}"));
+            before.notes.push(format!(
+                "this is the diagnosis from before the fix, as the result could not be read: \
+                 {error:#}"
+            ));
             return before;
         }
     };
@@ -106,15 +100,15 @@ async fn diagnose_result(
                 .iter()
                 .any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)))
     };
-    if after
+    let is_any_target_left = after
         .outcomes
         .iter()
-        .any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome))
-        || log
-            .entries
-            .iter()
-            .any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo)
-    {
+        .any(|outcome| stuck.contains(&outcome.object) && !outcome.ignored && remains(outcome));
+    let has_undo_failed = log
+        .entries
+        .iter()
+        .any(|entry| entry.status == StepStatus::Failed && entry.step.kind == StepKind::Undo);
+    if is_any_target_left || has_undo_failed {
         after.exit = Exit::Stuck;
     }
     if after.outcomes.is_empty() {

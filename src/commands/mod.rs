@@ -1,4 +1,9 @@
-//! From the command line to a report, in each mode.
+//! Runs the program, from the parsed command line to the printed report. This is the only module
+//! that joins all the layers.
+//!
+//! `run` handles the modes that only read: a diagnosis or a preflight, of a cluster or of files.
+//! `wait`, `fix` and `teardown` have a file each. The last two share `ending`, which checks the
+//! result of their writes.
 
 mod ending;
 mod fix;
@@ -21,6 +26,7 @@ use crate::report::{self, Printer};
 use crate::snapshot::{Snapshot, View};
 use crate::{catalogue, files};
 
+/// Does what the command line asks, prints the report, and returns the exit status.
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(shell) = cli.completion {
         return report::print(shell.script()).map(|()| Exit::Clear);
@@ -33,7 +39,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }
     let request = options::request(&cli)?;
-    let (mode, printer) = (options::mode(&cli, &request)?, options::printer(&cli));
+    let mode = options::mode(&cli, &request)?;
+    let printer = options::printer(&cli);
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
         let (analysis, order) = analyse_with_order(&View::new(&snapshot, Depth::Cached), &request)?;
@@ -42,15 +49,13 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
 
     let started = Instant::now();
     let reads_stdin = cli.filename.iter().any(|path| path == Path::new("-"));
-    let connection = connect::connect(
-        &cli.connection,
-        if reads_stdin {
-            Prompting::Never
-        } else {
-            Prompting::Allowed
-        },
-    )
-    .await?;
+    // A credential plugin must not read the standard input that `-f -` needs.
+    let prompting = if reads_stdin {
+        Prompting::Never
+    } else {
+        Prompting::Allowed
+    };
+    let connection = connect::connect(&cli.connection, prompting).await?;
     let cluster = Cluster::new(
         connection,
         cli.connection.request_timeout,
@@ -59,23 +64,17 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let exit = match &mode {
         Mode::Fix(fix_policy, options) => {
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
-            let (analysis, log) = fix::fix(
-                &cluster,
-                Fix {
-                    request: &request,
-                    fix_policy,
-                },
-                options,
-                &printer,
-                save,
-            )
-            .await?;
+            let planner = Fix {
+                request: &request,
+                fix_policy,
+            };
+            let (analysis, log) = fix::fix(&cluster, planner, options, &printer, save).await?;
             printer
                 .report(&analysis, &Plan::default(), Some(&log))
                 .map(|()| analysis.exit)
         }
         Mode::Teardown(policy, fix_policy, options) => {
-            let plan = Teardown {
+            let planner = Teardown {
                 request: &request,
                 fix_policy,
                 policy: *policy,
@@ -83,7 +82,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             };
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
             let (analysis, log) =
-                teardown::teardown(&cluster, plan, options, &printer, save).await?;
+                teardown::teardown(&cluster, planner, options, &printer, save).await?;
             printer
                 .report(&analysis, &Plan::default(), Some(&log))
                 .map(|()| analysis.exit)
@@ -112,22 +111,22 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     exit
 }
 
-/// The consistent look that a plan is made from, and when it began.
+/// Makes the first plan from consistent reads, never from the API server's cache. Returns when the
+/// reads began, the snapshot, and the result of `plan`.
 async fn plan_first<T>(
     cluster: &Cluster,
     plan: impl Fn(&View<'_>) -> anyhow::Result<T>,
     save: impl FnOnce(&Snapshot) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Instant, Snapshot, T)> {
-    let (began, activity) = (
-        Instant::now(),
-        cluster.progress.spinner("reading the cluster"),
-    );
+    let began = Instant::now();
+    let activity = cluster.progress.spinner("reading the cluster");
     let (snapshot, planned) = cluster.analyse(Depth::Metadata, plan).await?;
     drop(activity);
     save(&snapshot)?;
     Ok((began, snapshot, planned))
 }
 
+/// Prints the report of a mode that writes nothing, and saves the snapshot if `--save` was given.
 fn print_and_save(
     cli: &Cli,
     printer: &Printer,

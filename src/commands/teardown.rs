@@ -1,4 +1,5 @@
-//! `--teardown`: plan, carry the plan out, and say what went and what did not.
+//! `--teardown`: plans an order in which to delete the targets, carries the plan out, and reports
+//! what was deleted and what was not.
 
 use foldhash::HashSet;
 
@@ -11,6 +12,8 @@ use crate::plan::{Account, Gate, Plan, Teardown};
 use crate::report::Printer;
 use crate::snapshot::Snapshot;
 
+/// Returns the analysis to report, and the log of the steps. `save` is given the snapshot that the
+/// plan was made from.
 pub async fn teardown(
     cluster: &Cluster,
     teardown: Teardown<'_>,
@@ -21,6 +24,7 @@ pub async fn teardown(
     let (read_started, snapshot, (mut analysis, plan)) =
         plan_first(cluster, |view| teardown.plan_first(view), save).await?;
     let ends_in_uninstall = plan.ends_in_uninstall;
+    // If `helm uninstall` is to finish the job, wait only for what this plan itself removes.
     let begun = if ends_in_uninstall {
         plan.expected.iter().cloned().collect()
     } else {
@@ -42,11 +46,11 @@ pub async fn teardown(
         Some(final_check) => diagnose_result(&execution, final_check, &log, &mut analysis).await,
         // A plan that was declined has deleted nothing, and so has left nothing behind.
         None if log.stopped.is_some() && !log.dry_run => {
-            analysis
-                .outcomes
-                .iter_mut()
-                .filter(|it| begun.contains(&it.object))
-                .for_each(leave_as_it_is);
+            for outcome in &mut analysis.outcomes {
+                if begun.contains(&outcome.object) {
+                    mark_as_not_deleted(outcome);
+                }
+            }
             analysis.exit = Exit::Stuck;
             Account::default()
         }
@@ -54,20 +58,25 @@ pub async fn teardown(
     };
     log.account = Some(account);
     let has_taken_time = log.journal.is_some() || !log.seen_gone.is_empty();
-    if let Some(final_check) =
-        final_check.filter(|_| ends_in_uninstall && has_taken_time && analysis.exit == Exit::Clear)
+    let suggests_uninstall = ends_in_uninstall && analysis.exit == Exit::Clear;
+    // The cluster may have changed during the run, so check again that `helm uninstall` is safe
+    // before suggesting it.
+    if suggests_uninstall
+        && has_taken_time
+        && let Some(final_check) = final_check
     {
         let fresh = final_check
             .take(cluster, |view, _| {
                 teardown.replan(view, &log.approval, &Plan::default())
             })
             .await;
-        let objection = fresh.map_or_else(
-            |error| Some(format!("{error:#}")),
-            |it| log.approval.objection_to_uninstall(&it),
-        );
+        let objection = match fresh {
+            Ok(plan) => log.approval.objection_to_uninstall(&plan),
+            Err(error) => Some(format!("{error:#}")),
+        };
         if objection.is_some() {
-            (log.stopped, analysis.exit) = (objection, Exit::Stuck);
+            log.stopped = objection;
+            analysis.exit = Exit::Stuck;
         }
     }
     let release = analysis
@@ -78,7 +87,8 @@ pub async fn teardown(
     Ok((analysis, log))
 }
 
-fn leave_as_it_is(outcome: &mut Outcome) {
+/// Drops the prediction for a target that nobody has deleted, and shows the target as live.
+fn mark_as_not_deleted(outcome: &mut Outcome) {
     if outcome.object.deletion.is_none() {
         *outcome = Outcome {
             origin: outcome.origin.clone(),
@@ -87,8 +97,8 @@ fn leave_as_it_is(outcome: &mut Outcome) {
     }
 }
 
-/// Puts a fresh diagnosis in place of the prediction for each target that was begun, and adds
-/// whatever else is still being deleted.
+/// Replaces the prediction with a fresh diagnosis for each target that the teardown set out to
+/// delete, and adds whatever else is still being deleted.
 async fn diagnose_result(
     execution: &Execution<'_>,
     final_check: &FinalCheck,
@@ -120,33 +130,36 @@ async fn diagnose_result(
         .chain(log.refused_later.keys())
         .filter(|target| begun.contains(target));
     let asked_about: Vec<Obj> = in_order.chain(awaited).cloned().collect();
-    // A stage begins some time into the run, so it is overdue before it is as old as the whole
-    // timeout.
+    // A stage begins some time into the run, so its deletions are never as old as `--timeout`.
+    // Count them as stuck after a quarter of that at the latest.
     let overdue_after = request
         .settings
         .stuck_after
         .min((execution.options.timeout / 4).into());
-    let (account, mut after) = match ending::check_result(
+    let checked = ending::check_result(
         execution.cluster,
         request,
-        (log, final_check),
+        log,
+        final_check,
         &asked_about,
         overdue_after,
     )
-    .await
-    {
+    .await;
+    let (account, mut after) = match checked {
         Ok(seen) => seen,
         Err(error) => {
             let note = format!(
-                "this is the prediction from before the teardown, as the result could not be read: {error:#}"
+                "this is the prediction from before the teardown, as the result could not be \
+                 read: {error:#}"
             );
             analysis.notes.push(note);
             analysis.exit = Exit::Stuck;
             return Account::default();
         }
     };
-    after.outcomes.retain(|it| {
-        begun.contains(&it.object) || matches!(it.state, State::Stuck | State::Terminating)
+    after.outcomes.retain(|outcome| {
+        begun.contains(&outcome.object)
+            || matches!(outcome.state, State::Stuck | State::Terminating)
     });
     for outcome in after
         .outcomes
@@ -159,20 +172,20 @@ async fn diagnose_result(
             outcome.findings.clear();
             outcome
                 .hints
-                .push("it was left as it is, since the teardown did not get that far".to_owned());
+                .push("not deleted: the teardown stopped before this object".to_owned());
         }
     }
-    let is_finished = after
-        .outcomes
-        .iter()
-        .all(|it| it.state == State::Gone || (it.state == State::Unknown && !it.not_begun));
+    let is_finished = after.outcomes.iter().all(|outcome| {
+        outcome.state == State::Gone || (outcome.state == State::Unknown && !outcome.not_begun)
+    });
     analysis
         .outcomes
         .retain(|outcome| !begun.contains(&outcome.object));
     analysis.outcomes.extend(after.outcomes);
     analysis.now = after.now;
     analysis.add_gaps(after.gaps, request);
-    if !is_finished || log.stopped.is_some() && !account.unreadable.is_empty() {
+    let stopped_without_seeing_all = log.stopped.is_some() && !account.unreadable.is_empty();
+    if !is_finished || stopped_without_seeing_all {
         analysis.exit = Exit::Stuck;
         analysis.note_unfinished();
     }

@@ -1,4 +1,7 @@
-//! `--wait`: follows the targets by UID until they are gone.
+//! `--wait`: watches the targets until they are gone, and at `--timeout` diagnoses those that are
+//! left.
+//!
+//! Targets are followed by UID, so an object that is recreated under the same name counts as gone.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -9,6 +12,7 @@ use crate::cluster::{Backoff, Cluster, LockedOut, TransientFailures, deadline_in
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
 
+/// Returns the last snapshot, and the diagnosis that was made from it.
 pub async fn wait(
     cluster: &Cluster,
     request: &Request,
@@ -19,6 +23,7 @@ pub async fn wait(
     let (first, (targets, gaps)) = cluster
         .analyse(Depth::Cached, |view| analysis::awaited(view, request))
         .await?;
+    // When the wait began, and each time that some targets disappeared.
     let mut changes = Vec::new();
     let show = |left: &[Obj]| {
         changes.push(Instant::now());
@@ -28,34 +33,34 @@ pub async fn wait(
         .await_gone(
             &first,
             std::slice::from_ref(&targets),
-            (deadline, LockedOut::KeepsTrying),
+            deadline,
+            LockedOut::KeepsTrying,
             show,
         )
         .await?;
 
     let mut last = request.pinned(targets);
     let overdue_after = request.settings.stuck_after.min(timeout.into());
-    // While targets keep going, the control plane is at work, and the others wait their turn.
-    if matches!(changes[..], [_, .., latest] if Span::from(latest.elapsed()) < request.settings.stuck_after)
+    // While targets keep disappearing, the control plane is working, and the remaining targets are
+    // only waiting their turn.
+    if let [_start, .., latest] = changes[..]
+        && Span::from(latest.elapsed()) < request.settings.stuck_after
     {
         last.settings.blames_slowness = false;
     }
-    let (known, mut backoff) = (
-        TransientFailures::of(&first),
-        Backoff::up_to(Duration::from_secs(5)),
-    );
+    let known_failures = TransientFailures::of(&first);
+    let mut backoff = Backoff::up_to(Duration::from_secs(5));
     let (snapshot, mut analysis) = loop {
-        let look = cluster.read_past_outage(Depth::Cached, &known, deadline, |view| {
+        let read = cluster.read_past_outage(Depth::Cached, &known_failures, deadline, |view| {
             analysis::diagnose_at_timeout(view, &last, overdue_after)
         });
-        let (snapshot, analysis) = look.await?;
-        // Helm runs its post-delete hooks once the objects are gone.
-        if !analysis
+        let (snapshot, analysis) = read.await?;
+        // Helm runs its post-delete hooks once the objects are gone, so wait for those too.
+        let awaits_hook = analysis
             .release
             .as_ref()
-            .is_some_and(|release| release.awaits_hook)
-            || !backoff.sleep(deadline).await
-        {
+            .is_some_and(|release| release.awaits_hook);
+        if !awaits_hook || !backoff.sleep(deadline).await {
             break (snapshot, analysis);
         }
     };
@@ -64,8 +69,8 @@ pub async fn wait(
     Ok((snapshot, analysis))
 }
 
-/// Success means seen to be gone, by the wait or by the last look. `left` is what the wait did not
-/// see go.
+/// The wait succeeds only if each target was seen to be gone, by the watch or by the final read.
+/// `left` has the targets that the watch did not see go.
 fn set_exit_status(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Duration) {
     let counted = || analysis.outcomes.iter().filter(|outcome| !outcome.ignored);
     let is_unseen =
@@ -82,8 +87,10 @@ fn set_exit_status(analysis: &mut Analysis, left: &HashSet<Obj>, timeout: Durati
             .notes
             .push(format!("the wait ended after {timeout:?}"));
         analysis.note_unfinished();
-        analysis
-            .notes
-            .extend((!unseen.is_empty()).then(|| format!("not seen to be gone: {unseen}")));
+        if !unseen.is_empty() {
+            analysis
+                .notes
+                .push(format!("not seen to be gone: {unseen}"));
+        }
     }
 }

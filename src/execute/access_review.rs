@@ -1,7 +1,8 @@
-//! Finds the rights that a plan lacks, before its first write.
+//! Checks, before the first write, that the caller has every RBAC permission that a plan needs.
 //!
-//! A caller who may delete Databases and not namespaces would get through stage 1 and fail in stage
-//! 2. So the server is asked about every step first, and nothing is written unless all are allowed.
+//! A caller who may delete Databases but not namespaces would get through stage 1 of a teardown and
+//! fail in stage 2. So SelfSubjectAccessReviews are sent for all steps first, and nothing is
+//! written unless all are allowed.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +15,7 @@ use crate::cluster::{CONCURRENT_REQUESTS, Cluster};
 use crate::plan::Step;
 use crate::text::some_of;
 
+/// One RBAC permission. A `namespace` or `name` of `None` stands for all of them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Right<'s> {
     verb: &'static str,
@@ -24,13 +26,14 @@ struct Right<'s> {
     name: Option<&'s str>,
 }
 
+/// Fails with a list of the missing permissions, unless the caller may carry out all these steps.
 pub async fn require<'s>(
     cluster: &Cluster,
     steps: impl Iterator<Item = &'s Step>,
 ) -> anyhow::Result<()> {
     let mut lacking: BTreeSet<Right<'s>> = steps.flat_map(needed_by).collect();
-    // The widest question first: most callers have the right everywhere, and one answer then serves
-    // for all.
+    // Ask about the whole cluster first, then about each namespace, and last about each object.
+    // Most callers have a permission everywhere, and one review then covers all objects.
     let widenings: [fn(&Right<'s>) -> Right<'s>; 3] = [
         |right| Right {
             namespace: None,
@@ -54,13 +57,14 @@ pub async fn require<'s>(
     let described: BTreeSet<String> = lacking.iter().map(describe).collect();
     ensure!(
         described.is_empty(),
-        "nothing was changed, as the plan needs rights that you lack: {}",
+        "nothing was changed, as the plan needs RBAC rights that you lack: {}",
         some_of(described, 6)
     );
     Ok(())
 }
 
-/// A review that fails proves nothing, and the write itself is still checked.
+/// A review that fails counts as allowed: it proves nothing, and the API server still authorises
+/// the write itself.
 async fn is_allowed(cluster: &Cluster, right: &Right<'_>) -> bool {
     let attributes = ResourceAttributes {
         verb: Some(right.verb.to_owned()),
@@ -77,7 +81,7 @@ async fn is_allowed(cluster: &Cluster, right: &Right<'_>) -> bool {
 fn needed_by(step: &Step) -> Vec<Right<'_>> {
     let object = &step.action.object;
 
-    // A request for a Namespace counts as one in that namespace.
+    // The API server authorises a request for a Namespace as a request inside that namespace.
     let namespace = if object.is(Type::NAMESPACE) {
         Some(object.name.as_str())
     } else {
@@ -100,6 +104,7 @@ fn needed_by(step: &Step) -> Vec<Right<'_>> {
         .collect()
 }
 
+/// For example `update namespaces/finalize in shop`.
 fn describe(right: &Right<'_>) -> String {
     let part = |before: &str, text: &str| {
         if text.is_empty() {

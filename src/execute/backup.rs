@@ -1,7 +1,7 @@
 //! Copies into the journal each object that a plan may destroy, before the first write.
 //!
-//! For a namespace that is its whole content, but for what Kubernetes would make again, such as a
-//! Deployment's Pods. An object that cannot be read is entered as missing, and the report says so.
+//! For a namespace that is its whole content, except what Kubernetes would recreate, such as a
+//! Deployment's Pods. An object that cannot be read is recorded as missing, and the report says so.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -13,9 +13,11 @@ use crate::api::{Json, Obj};
 use crate::cluster::Cluster;
 
 const CONCURRENT_READS: usize = 8;
-/// For more objects of one type in one namespace, a list is cheaper than a read of each.
+/// With more objects than this of one type in one namespace, one LIST is cheaper than a GET of
+/// each.
 const MOST_SEPARATE_READS: usize = 8;
 
+/// Fails only if the journal cannot be written.
 pub async fn back_up(
     cluster: &Cluster,
     journal: &RefCell<Journal>,
@@ -36,6 +38,7 @@ pub async fn back_up(
         .await
 }
 
+/// Copies objects that share a type and a namespace.
 async fn back_up_group(
     cluster: &Cluster,
     journal: &RefCell<Journal>,
@@ -55,7 +58,7 @@ async fn back_up_group(
                 written = journal.borrow_mut().object(object, Ok(&raw));
             }
         };
-        // What a list that fails has not given is read one by one.
+        // If the LIST fails, the objects that it did not deliver are read one by one below.
         drop(
             cluster
                 .for_each_raw(&sample.resource, sample.namespace(), copy)
@@ -63,15 +66,15 @@ async fn back_up_group(
         );
     }
     written?;
-    for object in group
-        .into_iter()
-        .filter(|object| not_copied.contains_key(object.uid.as_str()))
-    {
+    for object in group {
+        if !not_copied.contains_key(object.uid.as_str()) {
+            continue;
+        }
         match cluster.raw(object).await {
             Ok(Some(raw)) if raw.text("/metadata/uid") == object.uid => {
                 journal.borrow_mut().object(object, Ok(&raw))?
             }
-            // It has gone by itself, so the run cannot lose it.
+            // Something else has deleted the object, so this run cannot destroy it.
             Ok(_) => {}
             Err(failure) => journal
                 .borrow_mut()

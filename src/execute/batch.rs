@@ -1,7 +1,9 @@
-//! Writes one batch of steps, and keeps the account of what became of each write.
+//! Writes one batch of steps, and records the result of each write in the run's log.
 //!
-//! A bypass goes first and is given a moment to take effect. The deletes that need it then go eight
-//! at a time, and last the namespace is nudged, so that its controller looks again.
+//! A batch is the steps of a plan that may be written now, without planning again in between. Say
+//! that a dead webhook blocks the deletion of 20 ConfigMaps in a Terminating namespace. The webhook
+//! bypass is written first, and gets a moment to take effect. The deletes follow, eight at a time.
+//! Last, the Namespace is annotated, so that the namespace controller retries at once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -14,35 +16,42 @@ use super::unconfirmed_write::{UnconfirmedWrite, WriteStatus};
 use super::undo;
 use super::writer::{WriteResult, Writer};
 use crate::api::{Obj, Type};
-use crate::change::Change;
 use crate::cluster::{Cluster, is_transient};
 use crate::execute::{RunLog, StepStatus};
 use crate::plan::{Plan, Step, StepId, StepKind};
 
 const CONCURRENT_WRITES: usize = 8;
+/// How often one step is tried. A try that is postponed because the API server is busy or
+/// unreachable does not count.
 const MOST_ATTEMPTS: usize = 8;
-/// How long a change to admission or conversion is given to take effect.
+/// How long a change to admission or conversion is given to reach every API server.
 const PROPAGATION_DELAY: Duration = Duration::from_millis(500);
 
-/// What a batch met with.
+/// What went wrong in a batch. Steps that only wake a controller do not count.
 #[derive(Clone, Copy, Default)]
 pub struct BatchErrors {
-    /// The server was busy or away. The pauses then grow, and none is left out.
+    /// The API server was busy or unreachable. The executor then pauses before every batch, for
+    /// longer each time.
     pub backs_off: bool,
+    /// A step failed for good.
     pub has_failed: bool,
 }
 
+/// Writes the batches of one run, and remembers what has been tried between them.
 pub struct Batches<'a> {
     cluster: &'a Cluster,
     pub writer: Writer<'a>,
     interrupt: Interrupt,
-    /// No write starts after it.
+    /// No write starts after this time.
     deadline: Instant,
     pub log: RunLog,
+    /// The steps that will undo the temporary changes when the run ends.
     pub undo_steps: Vec<Step>,
     attempts: HashMap<StepId, usize>,
-    /// The writes whose answer was lost, until a read shows what became of them.
+    /// The writes whose response was lost. Each stays here until a read shows whether it was
+    /// applied.
     unconfirmed: BTreeMap<StepId, UnconfirmedWrite>,
+    /// The errors of the batch that is being written.
     errors: BatchErrors,
 }
 
@@ -67,34 +76,49 @@ impl<'a> Batches<'a> {
         }
     }
 
-    /// A bypass may have to cover more objects than it did at first.
+    /// Whether a step of a fresh plan is still to be written. Undo steps are not: they wait for the
+    /// end of the run.
     pub fn may_write(&self, step: &Step) -> bool {
-        step.kind != StepKind::Undo
-            && match (self.log.status_of(step), &step.action.change) {
-                (Some(StepStatus::Done), Change::Bypass { .. } | Change::SetOwners(_)) => self
-                    .attempts
-                    .get(&step.id())
-                    .is_none_or(|tries| *tries < MOST_ATTEMPTS),
-                (Some(StepStatus::Done | StepStatus::Failed), _) => false,
-                _ => true,
+        if step.kind == StepKind::Undo {
+            return false;
+        }
+        match self.log.status_of(step) {
+            Some(StepStatus::Done) => {
+                step.action.change.may_be_repeated() && self.has_attempts_left(step)
             }
+            Some(StepStatus::Failed) => false,
+            Some(StepStatus::Planned | StepStatus::NeedsFlags | StepStatus::Skipped) | None => true,
+        }
     }
 
+    fn has_attempts_left(&self, step: &Step) -> bool {
+        self.attempts
+            .get(&step.id())
+            .is_none_or(|attempts| *attempts < MOST_ATTEMPTS)
+    }
+
+    /// Has this undo step carried out when the run ends, unless it is already listed.
+    pub fn undo_at_end(&mut self, undo_step: Step) {
+        if !self
+            .undo_steps
+            .iter()
+            .any(|listed| listed.id() == undo_step.id())
+        {
+            self.undo_steps.push(undo_step);
+        }
+    }
+
+    /// Writes first the steps that others depend on, such as a webhook bypass. The other steps are
+    /// written only if all of those succeeded.
     pub async fn write(&mut self, plan: &Plan, batch: &[&Step]) -> BatchErrors {
         let activity = self.cluster.progress.bar("fixing", batch.len());
         let (enablers, others): (Vec<&Step>, Vec<&Step>) =
             batch.iter().partition(|step| step.enables());
-        // Noted first: a write that fails on its way back may still have been applied.
-        for undo_step in enablers
-            .iter()
-            .filter_map(|step| undo::of(step, self.writer.expiry))
-        {
-            if !self
-                .undo_steps
-                .iter()
-                .any(|known| known.id() == undo_step.id())
-            {
-                self.undo_steps.push(undo_step);
+        // List the undo before sending the write: a write whose response is lost may still have
+        // been applied.
+        for step in &enablers {
+            if let Some(undo_step) = undo::of(step, self.writer.expiry) {
+                self.undo_at_end(undo_step);
             }
         }
         let mut wrote = self.write_all(&enablers, &activity.bar).await;
@@ -110,32 +134,29 @@ impl<'a> Batches<'a> {
             wrote |= self.write_all(&others, &activity.bar).await;
         }
         if wrote {
-            let nudges: Vec<&Step> = plan
-                .taken()
-                .filter(|step| {
-                    step.action.change == Change::Nudge && step.action.object.is(Type::NAMESPACE)
-                })
-                .collect();
+            let wakes_namespace = |step: &&Step| {
+                step.action.change.only_wakes_controller() && step.action.object.is(Type::NAMESPACE)
+            };
+            let nudges: Vec<&Step> = plan.taken().filter(wakes_namespace).collect();
             self.write_all(&nudges, &activity.bar).await;
         }
         std::mem::take(&mut self.errors)
     }
 
-    /// Objects are written to side by side, and each object's steps in order. True if anything was
-    /// written.
+    /// Writes to different objects concurrently, and the steps of one object in order. Returns
+    /// whether anything was written.
     async fn write_all(&mut self, steps: &[&Step], bar: &indicatif::ProgressBar) -> bool {
         let mut by_object: BTreeMap<&Obj, Vec<&Step>> = BTreeMap::new();
-        steps
-            .iter()
-            .for_each(|step| by_object.entry(&step.action.object).or_default().push(step));
-        let (writer, interrupt, deadline) = (&self.writer, &self.interrupt, self.deadline);
+        for step in steps {
+            by_object.entry(&step.action.object).or_default().push(step);
+        }
         let in_order = async |steps: Vec<&'_ Step>| {
             let mut outcomes = Vec::new();
-            for step in steps
-                .into_iter()
-                .take_while(|_| !interrupt.is_requested() && Instant::now() < deadline)
-            {
-                let written = writer.write(step, deadline).await;
+            for step in steps {
+                if self.interrupt.is_requested() || Instant::now() >= self.deadline {
+                    break;
+                }
+                let written = self.writer.write(step, self.deadline).await;
                 let goes_on = matches!(written, WriteResult::Done { .. } | WriteResult::Needless);
                 outcomes.push((step.clone(), written));
                 bar.inc(1);
@@ -153,30 +174,40 @@ impl<'a> Batches<'a> {
         let wrote = outcomes
             .iter()
             .any(|(_, written)| matches!(written, WriteResult::Done { .. }));
-        outcomes
-            .into_iter()
-            .for_each(|(step, written)| self.record(&step, written));
+        for (step, written) in outcomes {
+            self.record(&step, written);
+        }
         wrote
     }
 
+    /// Logs the result of one write. A step that is left as `Planned` is tried again if the next
+    /// plan still has it.
     fn record(&mut self, step: &Step, written: WriteResult) {
-        let tries = self.attempts.entry(step.id()).or_default();
-        *tries += usize::from(!matches!(written, WriteResult::Postponed(_)));
-        let (has_tries_left, matters) = (*tries < MOST_ATTEMPTS, step.kind != StepKind::Wake);
-        self.errors.backs_off |= matters
-            && matches!(
-                written,
-                WriteResult::Postponed(_) | WriteResult::Unconfirmed(_)
-            );
+        if !matches!(written, WriteResult::Postponed(_)) {
+            *self.attempts.entry(step.id()).or_default() += 1;
+        }
+        let retry_or_fail = if self.has_attempts_left(step) {
+            StepStatus::Planned
+        } else {
+            StepStatus::Failed
+        };
+        // If a controller is not woken, it only acts later.
+        let is_essential = step.kind != StepKind::Wake;
+        let met_outage = matches!(
+            written,
+            WriteResult::Postponed(_) | WriteResult::Unconfirmed(_)
+        );
+        self.errors.backs_off |= is_essential && met_outage;
         let was_done = self.log.status_of(step) == Some(StepStatus::Done);
         let (status, why) = match written {
             WriteResult::Done { reverse, is_gone } => {
-                self.log
-                    .seen_gone
-                    .extend(is_gone.then(|| step.action.object.clone()));
+                if is_gone {
+                    self.log.seen_gone.insert(step.action.object.clone());
+                }
                 self.unconfirmed.remove(&step.id());
                 return self.log.note_done(step, reverse, None);
             }
+            // A repeat that did not go through leaves the step done.
             WriteResult::Needless
             | WriteResult::Conflict(_)
             | WriteResult::Postponed(_)
@@ -185,31 +216,24 @@ impl<'a> Batches<'a> {
             {
                 return;
             }
-            // It may be sent again, since it is bound to a version of the object and so takes
-            // effect only once.
+            // Sending the write again is safe: it names a resourceVersion, so it takes effect at
+            // most once.
             WriteResult::Unconfirmed(write) => {
                 let why = write.why.clone();
                 self.unconfirmed.insert(step.id(), *write);
-                (
-                    if has_tries_left {
-                        StepStatus::Planned
-                    } else {
-                        StepStatus::Failed
-                    },
-                    why,
-                )
+                (retry_or_fail, why)
             }
             WriteResult::Postponed(why) => (StepStatus::Planned, why),
             WriteResult::Needless => (StepStatus::Skipped, "it was no longer needed".to_owned()),
-            WriteResult::Conflict(why) if has_tries_left => (StepStatus::Planned, why),
-            WriteResult::Conflict(why) | WriteResult::Failed(why) => (StepStatus::Failed, why),
+            WriteResult::Conflict(why) => (retry_or_fail, why),
+            WriteResult::Failed(why) => (StepStatus::Failed, why),
         };
-        self.errors.has_failed |= matters && status == StepStatus::Failed;
+        self.errors.has_failed |= is_essential && status == StepStatus::Failed;
         self.log.set_status(step, status, Some(why));
     }
 
-    /// Reads the object of each write whose answer was lost. False if the server was away for any
-    /// of them.
+    /// Reads the object of each write whose response was lost, to learn whether the write was
+    /// applied. Returns false if the API server was busy or unreachable for any of these reads.
     pub async fn confirm_writes(&mut self) -> bool {
         let cluster = self.cluster;
         let read = async |write: &UnconfirmedWrite| {
@@ -223,7 +247,7 @@ impl<'a> Batches<'a> {
             .buffer_unordered(CONCURRENT_WRITES)
             .collect()
             .await;
-        let was_there = !reads
+        let met_outage = reads
             .iter()
             .any(|(_, read)| read.as_ref().is_err_and(is_transient));
         for (key, read) in reads {
@@ -234,30 +258,27 @@ impl<'a> Batches<'a> {
             match write.status_in(raw.as_ref(), self.writer.expiry) {
                 WriteStatus::Applied => {
                     let detail =
-                        "its answer was lost, and a later read showed its effect".to_owned();
-                    write
-                        .step
-                        .losses()
-                        .iter()
-                        .for_each(|loss| cluster.progress.say(loss));
+                        "the response was lost, but a later read showed the change".to_owned();
+                    for loss in write.step.losses() {
+                        cluster.progress.say(&loss);
+                    }
                     self.log.note_done(&write.step, write.reverse, Some(detail));
                 }
                 WriteStatus::Overtaken => {}
                 WriteStatus::Unchanged => {
-                    _ = self.unconfirmed.insert(
-                        key,
-                        UnconfirmedWrite {
-                            was_seen_unchanged: true,
-                            ..write
-                        },
-                    )
+                    let write = UnconfirmedWrite {
+                        was_seen_unchanged: true,
+                        ..write
+                    };
+                    self.unconfirmed.insert(key, write);
                 }
             }
         }
-        was_there
+        !met_outage
     }
 
-    /// Enters what is still unconfirmed about these steps as it stands.
+    /// Logs as failed each unconfirmed write whose step `about` selects, with what is known of its
+    /// effect.
     pub fn give_up_confirming(&mut self, about: impl Fn(&Step) -> bool) {
         for (_, write) in self
             .unconfirmed

@@ -10,15 +10,15 @@ use serde_json::Value;
 
 use super::access_review;
 use crate::api::{Depth, Time};
-use crate::change::Change;
 use crate::cluster::Cluster;
 use crate::execute::{DryRun, Execution, RunLog};
 use crate::plan::{Plan, Step};
 use crate::snapshot::Snapshot;
 
-/// Of each kind of step on each type.
+/// How many steps are tried for each pair of a kind of change and a resource type.
 const MOST_TRIED: usize = 5;
 
+/// Notes in `log` the RBAC permissions that the caller lacks, and the result of each dry run.
 pub async fn try_steps(
     execution: &Execution<'_>,
     mut snapshot: Snapshot,
@@ -32,18 +32,8 @@ pub async fn try_steps(
         .map(|error| error.to_string());
     let may_try =
         execution.request.settings.probes && execution.options.dry_run == Some(DryRun::Server);
-    let mut tried: HashMap<_, usize> = HashMap::new();
-    let mut sample: Vec<&Step> = plan
-        .taken()
-        .filter(|step| step.is_ready && may_try)
-        .collect();
-    sample.retain(|step| {
-        *tried
-            .entry((step.action.change.name(), &step.action.object.resource))
-            .and_modify(|tries| *tries += 1)
-            .or_insert(1)
-            <= MOST_TRIED
-    });
+    let sample = if may_try { sample_of(plan) } else { Vec::new() };
+    // An aggregated API might ignore `dryRun` and carry the write out.
     let honoured = cluster.answer(&mut snapshot, Depth::Metadata, |view| {
         Ok(sample
             .iter()
@@ -53,15 +43,11 @@ pub async fn try_steps(
     });
     let sample = honoured.await?;
     let has_enablers = plan.taken().any(Step::enables);
-    for (step, why_refused) in sample.iter().zip(
-        join_all(
-            sample
-                .iter()
-                .map(|step| why_refused(cluster, step, snapshot.now)),
-        )
-        .await,
-    ) {
-        log.entry(step).detail = Some(match why_refused {
+    let dry_runs = sample
+        .iter()
+        .map(|step| why_refused(cluster, step, snapshot.now));
+    for (step, refusal) in sample.iter().zip(join_all(dry_runs).await) {
+        log.entry(step).detail = Some(match refusal {
             None => "a dry run of it passed".to_owned(),
             Some(why) if has_enablers && !step.enables() => {
                 format!("without the other steps, a dry run of it fails: {why}")
@@ -72,20 +58,33 @@ pub async fn try_steps(
     Ok(())
 }
 
+/// The first few ready steps of each kind.
+fn sample_of(plan: &Plan) -> Vec<&Step> {
+    let mut counts: HashMap<_, usize> = HashMap::new();
+    let mut sample = Vec::new();
+    for step in plan.taken().filter(|step| step.is_ready) {
+        let kind = (step.action.change.name(), &step.action.object.resource);
+        let count = counts.entry(kind).or_default();
+        if *count < MOST_TRIED {
+            *count += 1;
+            sample.push(step);
+        }
+    }
+    sample
+}
+
+/// `None` if the API server accepts the dry run, or if the object needs no change.
 async fn why_refused(cluster: &Cluster, step: &Step, now: Time) -> Option<String> {
     let object = &step.action.object;
-    let raw = match step.action.change {
-        Change::CreateNamespace => Ok(Some(Value::Null)),
-        _ => cluster.raw(object).await,
+    let raw = if step.action.change.creates_object() {
+        Ok(Some(Value::Null))
+    } else {
+        cluster.raw(object).await
     };
     let outcome = match raw {
         Ok(Some(raw)) => {
-            cluster
-                .dry_run(
-                    object,
-                    &step.action.details().edit.request(object, &raw, now)?,
-                )
-                .await
+            let mutation = step.action.details().edit.request(object, &raw, now)?;
+            cluster.dry_run(object, &mutation).await
         }
         Ok(None) => return Some("the object is gone".to_owned()),
         Err(failure) => Err(failure),

@@ -1,15 +1,17 @@
-//! Turns Ctrl-C and its like into a request to stop, so that temporary changes are undone first.
+//! Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop, so that temporary changes are undone
+//! before the program exits.
 //!
-//! A fix that is interrupted while a webhook is bypassed sends no further step, takes the bypass
-//! off, and reports.
+//! A fix that is interrupted while a webhook is bypassed sends no further step, removes the bypass,
+//! and prints its report.
 
 use tokio::sync::watch;
 
+/// Tells whether one of the signals has arrived.
 #[derive(Clone)]
 pub struct Interrupt(watch::Receiver<bool>);
 
 impl Interrupt {
-    /// From now on these signals no longer end the process.
+    /// After this call the signals do not end the process.
     pub fn listen() -> std::io::Result<Self> {
         let (sender, receiver) = watch::channel(false);
         #[cfg(unix)]
@@ -38,13 +40,14 @@ impl Interrupt {
         *self.0.borrow()
     }
 
-    /// `None` if it came first. Never for a write, whose outcome must be known.
+    /// Runs `work`, or drops it and returns `None` if a signal has arrived or arrives first. Never
+    /// use this for a write: a dropped write may or may not have been applied.
     pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut receiver = self.0.clone();
         tokio::select! {
-            biased;
-            _ = receiver.wait_for(|come| *come) => None,
-            result = work => Some(result),
-        }
+                    biased;
+        _ = receiver.wait_for(|is_requested| *is_requested) => None,
+                    result = work => Some(result),
+                }
     }
 }

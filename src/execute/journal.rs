@@ -1,9 +1,9 @@
-//! The record on disk of a run, one JSON record a line. Its format is a promise, described in
-//! docs/fixing.md.
+//! The journal: the file that records a run, with one JSON record on each line. Users rely on its
+//! format, which docs/fixing.md describes.
 //!
-//! A run that deletes a namespace writes the header, an `Approval` with all that may go, a `Backup`
-//! of each of those that nothing would make again, and then a `Step` before and a `Result` after
-//! each write.
+//! A run that deletes a namespace first writes the header, then an `Approval` that lists every
+//! object that may be deleted, and a `Backup` of each of those that no controller would recreate.
+//! After that it writes a `Step` before each write to the cluster, and a `Result` after it.
 
 use std::fs::{DirBuilder, File};
 use std::io::Write;
@@ -21,24 +21,30 @@ use crate::plan::{Approval, Step};
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: u32 = 2;
 
+/// The open journal file of this run.
 pub struct Journal {
     file: File,
     pub path: PathBuf,
+    /// Whether the values of Secrets are written too (`--journal-secrets`).
     keeps_secrets: bool,
+    /// How many `Step` records have been written.
     pub steps: usize,
     pub contents: Contents,
 }
 
-/// What a report has to say of the journal as a backup.
+/// How complete and how sensitive the backup is. The report tells the user both.
 #[derive(Clone, Default)]
 pub struct Contents {
+    /// The file has the values of a Secret.
     pub holds_secrets: bool,
+    /// Secret values were left out, so those objects cannot be restored from the file.
     pub lacks_secrets: bool,
     /// The objects that could not be read.
     pub missing: Vec<Obj>,
 }
 
 impl Journal {
+    /// Creates the file, readable by its owner alone, and writes the header.
     pub fn create(log: &RunLog, keeps_secrets: bool) -> anyhow::Result<Self> {
         let xdg = etcetera::base_strategy::Xdg::new()
             .context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
@@ -76,19 +82,21 @@ impl Journal {
         };
         start().with_context(|| {
             format!(
-                "cannot write the journal {}, so nothing was changed; XDG_STATE_HOME moves it",
+                "cannot write the journal {}, so nothing was changed; \
+                 set XDG_STATE_HOME to a folder that you can write to",
                 path.display()
             )
         })
     }
 
+    /// Records the plan's hash, and every object that the user has agreed may be deleted.
     pub fn approval(&mut self, approval: &Approval) -> std::io::Result<()> {
         let objects: Vec<Value> = approval.losses.keys().map(reference).collect();
         self.append(json!({"kind": "Approval", "plan": approval.hash, "objects": objects}))
     }
 
-    /// The backup of one object, or why there is none. It is on disk by the time that the next step
-    /// is.
+    /// Records the backup of one object, or why there is none. The record reaches the disk with the
+    /// next call of `before`, so ahead of any write to the cluster.
     pub fn object(&mut self, object: &Obj, read: Result<&Value, String>) -> std::io::Result<()> {
         match read {
             Ok(raw) => self.append_with_object(json!({"kind": "Backup"}), object, raw),
@@ -99,7 +107,8 @@ impl Journal {
         }
     }
 
-    /// On disk when it returns. The number ties a result to its step.
+    /// Records a step that is about to be sent, with its object, and syncs the file to disk.
+    /// Returns the step's number, to be passed to `after`.
     pub fn before(&mut self, step: &Step, raw: &Value) -> std::io::Result<usize> {
         let action = &step.action;
         self.steps += 1;
@@ -116,7 +125,8 @@ impl Journal {
         self.file.sync_data().map(|()| self.steps)
     }
 
-    /// The write has happened by now, so a failure to note that stops nothing.
+    /// Records the result of a step. The write to the cluster has already happened, so a failure to
+    /// record it stops nothing.
     pub fn after(&mut self, number: usize, error: Option<&str>) {
         drop(self.append(json!({"kind": "Result", "number": number, "error": error})));
     }
@@ -130,10 +140,12 @@ impl Journal {
         record["object"] = raw.clone();
         if self.keeps_secrets {
             self.contents.holds_secrets |= object.is(Type::SECRET);
-        } else if let omitted @ [_, ..] = without_secrets(object, &mut record["object"]).as_slice()
-        {
-            self.contents.lacks_secrets = true;
-            record["omitted"] = json!(omitted);
+        } else {
+            let omitted = without_secrets(object, &mut record["object"]);
+            if !omitted.is_empty() {
+                self.contents.lacks_secrets = true;
+                record["omitted"] = json!(omitted);
+            }
         }
         self.append(record)
     }
@@ -155,7 +167,8 @@ fn reference(object: &Obj) -> Value {
 }
 
 fn create_privately(folder: &Path, path: &Path) -> std::io::Result<File> {
-    let (mut folders, mut options) = (DirBuilder::new(), File::options());
+    let mut folders = DirBuilder::new();
+    let mut options = File::options();
     #[cfg(unix)]
     {
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
@@ -163,7 +176,7 @@ fn create_privately(folder: &Path, path: &Path) -> std::io::Result<File> {
     }
     folders.recursive(true).create(folder)?;
     let file = options.append(true).create_new(true).open(path)?;
-    // Or a crash could lose the file's name.
+    // Sync the folder too, or a crash could lose the file's directory entry.
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
     Ok(file)

@@ -1,7 +1,7 @@
-//! What became of each step of a plan, which is what the report of a run is made from.
+//! What happened to each step of a plan. The report of a fix or a teardown is built from this log.
 //!
-//! A step starts as planned. It ends as done, as failed with the server's words, or as skipped, for
-//! instance because its object went by itself.
+//! A step starts as planned. It ends as done, as failed with the API server's message, or as
+//! skipped, for instance because something else deleted its object.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -13,21 +13,28 @@ use crate::change::Command;
 use crate::plan::{Account, Approval, Plan, Refusal, StagePurpose, Step, StepId, Withheld};
 use crate::snapshot::Gap;
 
+/// How far a step has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepStatus {
+    /// Not written yet, or to be tried again.
     Planned,
+    /// Withheld until the user gives a flag such as `--force`.
     NeedsFlags,
     Done,
     Failed,
+    /// Refused by a guard, not needed after all, or not reached before the run stopped.
     Skipped,
 }
 
+/// One step, and what happened to it.
 pub struct LoggedStep {
     pub step: Step,
-    /// In a teardown, its stage's number in the plan that was shown.
+    /// In a teardown, the number of the step's stage in the plan that was shown.
     pub stage: Option<usize>,
     pub status: StepStatus,
+    /// Why the step has this status, or the result of its dry run.
     pub detail: Option<String>,
+    /// The command with which the user can take the step back.
     pub reverse: Option<Command>,
 }
 
@@ -45,40 +52,45 @@ pub struct RunLog {
     pub stages: Vec<StagePurpose>,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
-    /// What a watch, a look or the answer to a delete showed to be gone.
+    /// The objects that a watch, a read or the response to a delete showed to be gone.
     pub seen_gone: foldhash::HashSet<Obj>,
-    /// The agreed targets that the latest plan no longer begins.
+    /// The targets that the user agreed to, but that the latest plan refuses to delete.
     pub refused_later: BTreeMap<Obj, Refusal>,
     /// Set at the end of every teardown, and of a fix that has written.
     pub account: Option<Account>,
     /// What the user has to run next.
     pub next: Option<Command>,
+    /// The journal's path and what it holds. `None` if no step was sent.
     pub journal: Option<(PathBuf, Contents)>,
+    /// Why the run stopped early. In a dry run, the RBAC permissions that a real run would lack.
     pub stopped: Option<String>,
+    /// The index of each step in `entries`.
     positions: HashMap<StepId, usize>,
 }
 
 impl RunLog {
+    /// The log of a plan of which nothing has been written yet.
     pub fn of(plan: &Plan) -> Self {
-        let (approval, warnings, gaps) =
-            (Approval::of(plan), plan.warnings.clone(), plan.gaps.clone());
         let mut log = Self {
-            approval,
-            warnings,
-            gaps,
+            approval: Approval::of(plan),
+            warnings: plan.warnings.clone(),
+            gaps: plan.gaps.clone(),
             ..Self::default()
         };
         for stage in &plan.stages {
-            // What mends a hang belongs to the stage that meets the hang.
-            log.stages
-                .extend(Some(stage.purpose).filter(|purpose| *purpose != StagePurpose::Mend));
+            // Steps that fix a hang get no stage number of their own. They are listed under the
+            // stage that would hang.
+            if stage.purpose != StagePurpose::Mend {
+                log.stages.push(stage.purpose);
+            }
             let number = Some(log.stages.len()).filter(|number| *number > 0);
-            stage
-                .steps
-                .iter()
-                .for_each(|step| log.entry(step).stage = number);
+            for step in &stage.steps {
+                log.entry(step).stage = number;
+            }
         }
-        plan.withheld.iter().for_each(|step| _ = log.entry(step));
+        for step in &plan.withheld {
+            log.entry(step);
+        }
         log
     }
 
@@ -105,6 +117,7 @@ impl RunLog {
         &mut self.entries[position]
     }
 
+    /// The steps that have been written.
     pub fn done(&self) -> impl Iterator<Item = &Step> {
         self.entries
             .iter()
@@ -118,7 +131,8 @@ impl RunLog {
             .map(|position| self.entries[*position].status)
     }
 
-    /// The first reverse is kept, as it leads back to how the object was before the run.
+    /// If a step is written twice, the first `reverse` is kept: it restores the object as it was
+    /// before the run.
     pub fn note_done(&mut self, step: &Step, reverse: Option<Command>, detail: Option<String>) {
         self.set_status(step, StepStatus::Done, detail);
         let entry = self.entry(step);
@@ -127,6 +141,7 @@ impl RunLog {
 
     pub fn set_status(&mut self, step: &Step, status: StepStatus, detail: Option<String>) {
         let entry = self.entry(step);
-        (entry.status, entry.detail) = (status, detail);
+        entry.status = status;
+        entry.detail = detail;
     }
 }

@@ -1,9 +1,18 @@
-//! Carries out any plan. This layer only asks, reads, writes and waits; `plan` decides what may be
-//! written.
+//! Carries out the plan of a fix or a teardown. This layer only asks, reads, writes and waits;
+//! `plan` decides what may be written.
 //!
-//! For `--teardown ns/shop` it shows the plan, checks the caller's rights, asks, and backs the
-//! namespace's content up. It then writes stage by stage, with a fresh look before each, and in the
-//! end undoes what was temporary.
+//! For `--teardown ns/shop`, `Execution::carry_out` goes through these files:
+//!
+//! 1. It shows the plan, checks the caller's RBAC permissions (`access_review`), and asks
+//!    (`prompt`). With `--dry-run` it runs `dry_run` instead, and stops.
+//! 2. It copies the namespace's content into the `journal` (`backup`), without the values of
+//!    Secrets (`redaction`).
+//! 3. The `executor` plans again from a fresh snapshot, writes the steps that are ready (`batch`),
+//!    waits, and repeats. `writer` sends each step, and `unconfirmed_write` deals with a lost
+//!    response. `progress` tells the user how the stages are doing.
+//! 4. However the run ends, even by Ctrl-C (`interrupt`), `undo` removes the temporary changes.
+//!
+//! The result is a `RunLog` (`log`), and a `FinalCheck` with which the caller reads the outcome.
 
 mod access_review;
 mod backup;
@@ -37,11 +46,14 @@ use crate::cluster::{Cluster, TransientFailures};
 use crate::plan::{Approval, Attendance, Plan};
 use crate::snapshot::{Snapshot, View};
 
-/// How long a temporary change may outlast `--timeout` before another run takes it for a leftover.
+/// How long a temporary change may outlast `--timeout`. After that, another run treats it as left
+/// behind by a killed run.
 const CLEAN_UP_TIME: Span = Span(60);
-/// How much of that time the undoing and the last look wait for a server that is away.
+/// How much of `CLEAN_UP_TIME` the undo and the final check may spend waiting for an API server
+/// that is unreachable.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(55);
 
+/// The flags that say how a plan is carried out.
 pub struct Options {
     /// Whether to go ahead without asking.
     pub yes: bool,
@@ -49,10 +61,13 @@ pub struct Options {
     /// The hash of the only plan that may be carried out.
     pub plan: Option<String>,
     pub timeout: Duration,
+    /// Whether the journal gets the values of Secrets too.
     pub journal_secrets: bool,
 }
 
 impl Options {
+    /// Whether a person has seen the plan: at the prompt, or in the dry run that gave the hash for
+    /// `--plan`.
     pub fn attendance(&self) -> Attendance {
         if self.yes && self.plan.is_none() {
             Attendance::Unread
@@ -62,30 +77,35 @@ impl Options {
     }
 }
 
+/// The value of `--dry-run`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DryRun {
+    /// Sends no step.
     Client,
+    /// Sends some steps as server-side dry runs.
     Server,
 }
 
+/// Which command a plan belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RunKind {
     Fix,
-    /// It waits for its targets even if nothing is left to write.
+    /// A teardown waits for its targets even if nothing is left to write.
     Teardown,
 }
 
-/// Plans anew on a fresh look, given what was agreed and the plan from the look before.
+/// Plans again from a fresh snapshot, given what the user agreed to and the previous plan.
 pub type Replan<'r> = dyn Fn(&View<'_>, &Approval, &Plan) -> anyhow::Result<Plan> + 'r;
 
+/// Everything that is needed to carry out one plan.
 pub struct Execution<'j> {
     pub kind: RunKind,
     pub cluster: &'j Cluster,
     pub options: &'j Options,
     pub request: &'j Request,
-    /// As the API server names the caller, if it does.
+    /// The caller's user name according to the API server, if it gave one.
     pub user: Option<&'j str>,
-    /// When the look that led to the plan began, which is when the server told its time.
+    /// When the reads for the first plan began. The snapshot's server time is from that moment.
     pub read_started: Instant,
     pub targets: &'j [Obj],
     pub replan: &'j Replan<'j>,
@@ -94,40 +114,21 @@ pub struct Execution<'j> {
 }
 
 impl Execution<'_> {
-    /// `snapshot` is the one that the plan was made from, just now. There is no final check if
-    /// nothing was begun.
+    /// `snapshot` is the one from which the plan has just been made. No `FinalCheck` is returned if
+    /// the run did not start: there was nothing to do, it was a dry run, or the user declined.
     pub async fn carry_out(
         &self,
         snapshot: Snapshot,
         plan: Plan,
     ) -> anyhow::Result<(RunLog, Option<FinalCheck>)> {
         let planned_at = Instant::now();
-        let (options, mut log) = (self.options, self.log_of(&plan));
+        let options = self.options;
+        let mut log = self.log_of(&plan);
         let is_empty = plan.taken().next().is_none();
-        if let Some(hash) = options
-            .plan
-            .as_ref()
-            .filter(|hash| **hash != log.approval.hash)
-        {
-            let context = log
-                .context
-                .as_ref()
-                .map(|context| format!("context {context}, "))
-                .unwrap_or_default();
-            let now = if is_empty {
-                "has no step".to_owned()
-            } else {
-                format!("is now {}", log.approval.hash)
-            };
-            bail!(
-                "nothing was changed: on {context}server {} the plan {now}, and is not {hash}; review it with --dry-run \
-                 and the same flags",
-                log.server
-            );
-        }
-        if is_empty
-            && (self.kind == RunKind::Fix || self.targets.is_empty() || options.dry_run.is_some())
-        {
+        self.require_expected_hash(&log, is_empty)?;
+        let waits_for_targets =
+            self.kind == RunKind::Teardown && !self.targets.is_empty() && options.dry_run.is_none();
+        if is_empty && !waits_for_targets {
             return Ok((log, None));
         }
         if options.dry_run.is_some() {
@@ -135,39 +136,57 @@ impl Execution<'_> {
             return Ok((log, None));
         }
         if !is_empty && !self.is_agreed(&plan, &log).await? {
-            log.stopped = Some("the plan was not agreed to".to_owned());
+            log.stopped = Some("the plan was not confirmed".to_owned());
             return Ok((log, None));
         }
         let journal = Journal::create(&log, options.journal_secrets)?;
-        let expiry = expiry(
-            &snapshot,
-            snapshot
-                .now
-                .plus(self.read_started.elapsed().into())
-                .plus(options.timeout.into()),
-        );
-        let executor = Executor::new(
-            self,
-            snapshot,
-            Writer::new(self.cluster, journal, expiry),
-            log,
-        )?;
+        let server_now = snapshot.now.plus(self.read_started.elapsed().into());
+        let expiry = unique_expiry(&snapshot, server_now.plus(options.timeout.into()));
+        let writer = Writer::new(self.cluster, journal, expiry);
+        let executor = Executor::new(self, snapshot, writer, log)?;
         let (log, final_check) = executor.run(plan, planned_at).await;
         Ok((log, Some(final_check)))
     }
 
+    /// Fails if `--plan` names another hash than this plan has.
+    fn require_expected_hash(&self, log: &RunLog, is_empty: bool) -> anyhow::Result<()> {
+        let Some(hash) = &self.options.plan else {
+            return Ok(());
+        };
+        if *hash == log.approval.hash {
+            return Ok(());
+        }
+        let context = match &log.context {
+            Some(context) => format!("context {context}, "),
+            None => String::new(),
+        };
+        let now = if is_empty {
+            "has no step".to_owned()
+        } else {
+            format!("is now {}", log.approval.hash)
+        };
+        bail!(
+            "nothing was changed: on {context}server {} the plan {now}, and is not {hash}; \
+             review it with --dry-run and the same flags",
+            log.server
+        )
+    }
+
+    /// Shows the plan, checks the caller's RBAC permissions, and asks unless `--yes` was given.
     async fn is_agreed(&self, plan: &Plan, log: &RunLog) -> anyhow::Result<bool> {
         (self.show)(log);
         ensure!(
             self.options.yes || prompt::is_possible(),
-            "nothing was changed: there is no terminal to ask on; give --yes to go ahead, or --dry-run to see the plan"
+            "nothing was changed: there is no terminal to ask on; \
+             give --yes to go ahead, or --dry-run to see the plan"
         );
         access_review::require(self.cluster, plan.taken()).await?;
         Ok(self.options.yes || prompt::ask(plan, self.targets).await)
     }
 
     fn log_of(&self, plan: &Plan) -> RunLog {
-        let (connection, mut log) = (&self.cluster.connection, RunLog::of(plan));
+        let connection = &self.cluster.connection;
+        let mut log = RunLog::of(plan);
         log.context = connection.context().map(str::to_owned);
         log.server = connection.server().to_owned();
         log.user = self
@@ -180,20 +199,21 @@ impl Execution<'_> {
     }
 }
 
-/// The look that shows the result. After a run, it waits for a server that is away, unless it is
-/// interrupted.
+/// Reads the cluster after a run, to show the result. If the API server is unreachable it keeps
+/// trying, until the clean-up time is over or the user interrupts.
 pub struct FinalCheck {
-    /// Whether a teardown's objects were still going when the run ended.
+    /// Whether a teardown's objects were still disappearing when the run ended.
     pub was_moving: bool,
-    /// The snapshot that the agreed plan was made from, and what went unanswered in it.
+    /// The snapshot that the agreed plan was made from.
     first: Snapshot,
+    /// The reads that already failed in `first`. They are no sign of a new outage.
     known_failures: TransientFailures,
     until: Instant,
     interrupt: Interrupt,
 }
 
 impl FinalCheck {
-    /// `analyse` is given the last look, and the snapshot from before the run.
+    /// `analyse` is given a view of a fresh snapshot, and the snapshot from before the run.
     pub async fn take<T>(
         &self,
         cluster: &Cluster,
@@ -201,24 +221,21 @@ impl FinalCheck {
     ) -> anyhow::Result<T> {
         let _activity = cluster.progress.spinner("checking the result");
         let analyse = |view: &View<'_>| analyse(view, &self.first);
-        match self
-            .interrupt
-            .unless(cluster.read_past_outage(
-                Depth::Metadata,
-                &self.known_failures,
-                self.until,
-                &analyse,
-            ))
-            .await
-        {
-            Some(look) => Ok(look?.1),
-            None => Ok(cluster.analyse(Depth::Metadata, analyse).await?.1),
-        }
+        let with_retries =
+            cluster.read_past_outage(Depth::Metadata, &self.known_failures, self.until, &analyse);
+        let (_, result) = match self.interrupt.unless(with_retries).await {
+            Some(read) => read?,
+            // The user has interrupted, so try only once.
+            None => cluster.analyse(Depth::Metadata, analyse).await?,
+        };
+        Ok(result)
     }
 }
 
-/// A run knows its own markers by their expiry, so it takes one that no other run has.
-fn expiry(snapshot: &Snapshot, end: Time) -> Time {
+/// The time at which this run's temporary changes expire, given that the run ends by `end`. A run
+/// recognises its own webhook bypasses by their expiry, so it picks one that no existing bypass
+/// has.
+fn unique_expiry(snapshot: &Snapshot, end: Time) -> Time {
     let configurations = snapshot
         .objects()
         .filter(|object| object.is_any(&Type::WEBHOOKS));

@@ -1,8 +1,9 @@
-//! Tells how a teardown's stages are getting on: in lasting lines for a log, and in live lines for
-//! a terminal.
+//! Tells the user how a teardown's stages are doing: in permanent lines, which suit a CI log, and
+//! in lines that a terminal redraws.
 //!
 //! A log gets `stage 1 of 2: deleting database/orders` and later `stage 1 of 2: finished after 8s`.
-//! A stage that stands still for `--stuck-after` is diagnosed once, and its causes are told.
+//! A stage in which nothing disappears for `--stuck-after` has stalled. It is diagnosed, and its
+//! causes are printed once.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
@@ -17,31 +18,36 @@ use crate::plan::{Step, StepKind};
 use crate::text::some_of;
 
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
-/// Even under `--stuck-after 0s`, a controller gets a moment to say something.
+/// Even with `--stuck-after 0s`, a controller gets a moment to report an error before its stage is
+/// diagnosed.
 const SHORTEST_STALL_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_CAUSES: usize = 3;
-/// The number under which the deletions that were under way before the run are kept.
+/// The stage number for the deletions that were already under way before the run.
 const EARLIER_DELETIONS: usize = 0;
 
 struct RunningStage {
     name: String,
-    /// Targets that do not depend on each other reach a stage at different times.
+    /// The objects whose delete has not been sent yet. Targets that do not depend on each other
+    /// reach a stage at different times.
     unsent: BTreeSet<Obj>,
+    /// The objects whose delete has been sent, and that still exist.
     awaited: BTreeSet<Obj>,
     began: Option<Instant>,
-    /// When it last moved on, or was last found to have no cause for standing still.
+    /// When a delete was last sent or an object last disappeared, or when the stage was last
+    /// diagnosed.
     last_progress: Instant,
     last_printed: Instant,
+    /// Whether the causes of a stall have been printed.
     is_explained: bool,
 }
 
 impl RunningStage {
     fn new(name: String) -> Self {
-        let (unsent, awaited, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
+        let now = Instant::now();
         Self {
             name,
-            unsent,
-            awaited,
+            unsent: BTreeSet::new(),
+            awaited: BTreeSet::new(),
             began: None,
             last_progress: now,
             last_printed: now,
@@ -51,7 +57,8 @@ impl RunningStage {
 
     fn begin(&mut self, objects: Vec<Obj>) {
         self.awaited.extend(objects);
-        (self.last_progress, self.last_printed) = (Instant::now(), Instant::now());
+        self.last_progress = Instant::now();
+        self.last_printed = self.last_progress;
         self.began.get_or_insert(self.last_progress);
     }
 
@@ -60,10 +67,14 @@ impl RunningStage {
     }
 }
 
+/// Follows the stages of one run. A fix has none, so nothing is printed for it.
 pub struct StageProgress<'p> {
     progress: &'p Progress,
+    /// How long a stage may make no progress before it is diagnosed.
     stall_timeout: Duration,
+    /// By stage number.
     unfinished: BTreeMap<usize, RunningStage>,
+    /// When an object of any stage last disappeared.
     last_gone: Option<Instant>,
 }
 
@@ -83,9 +94,8 @@ impl<'p> StageProgress<'p> {
                 .unsent
                 .insert(entry.step.action.object.clone());
         }
-        let stall_timeout = SHORTEST_STALL_TIMEOUT.max(Duration::from_secs(
-            stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs(),
-        ));
+        let seconds = stuck_after.0.clamp(0, u32::MAX.into()).unsigned_abs();
+        let stall_timeout = SHORTEST_STALL_TIMEOUT.max(Duration::from_secs(seconds));
         Self {
             progress,
             stall_timeout,
@@ -94,7 +104,7 @@ impl<'p> StageProgress<'p> {
         }
     }
 
-    /// Takes up the deletions that were under way before this run.
+    /// Also follows these deletions, which were under way before this run.
     pub fn resume(&mut self, objects: Vec<Obj>) {
         if !objects.is_empty() {
             let mut stage = RunningStage::new("deleted earlier".to_owned());
@@ -104,7 +114,7 @@ impl<'p> StageProgress<'p> {
         }
     }
 
-    /// A delete that is tried again is not told again.
+    /// Prints which objects the batch deletes. A delete that is retried is not printed again.
     pub fn begin(&mut self, batch: &[&Step]) {
         for stage in self.unfinished.values_mut() {
             let deletes = batch.iter().filter(|step| step.kind == StepKind::Delete);
@@ -122,7 +132,7 @@ impl<'p> StageProgress<'p> {
         }
     }
 
-    /// All that a stage which has begun has yet to see gone.
+    /// The objects of the stages that have begun, except those that were seen to be gone.
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
         let begun = self
             .unfinished
@@ -131,6 +141,7 @@ impl<'p> StageProgress<'p> {
         begun.flat_map(|stage| stage.awaited.iter().chain(&stage.unsent))
     }
 
+    /// Stops following the objects that are gone, and prints each stage that has thereby finished.
     pub fn note_gone(&mut self, is_gone: impl Fn(&Obj) -> bool) {
         self.unfinished.retain(|_, stage| {
             let Some(began) = stage.began else {
@@ -153,7 +164,7 @@ impl<'p> StageProgress<'p> {
         });
     }
 
-    /// Whether anything has gone within `--stuck-after`.
+    /// Whether any object has disappeared within the last `--stuck-after`.
     pub fn are_moving(&self) -> bool {
         self.last_gone
             .is_some_and(|gone| gone.elapsed() < self.stall_timeout)
@@ -168,7 +179,8 @@ impl<'p> StageProgress<'p> {
             .collect()
     }
 
-    /// A terminal has the live lines instead.
+    /// Prints once a minute what each stage is waiting for. A terminal shows that all the time, and
+    /// gets no reminder.
     pub fn remind(&mut self) {
         for stage in self
             .unfinished
@@ -182,7 +194,8 @@ impl<'p> StageProgress<'p> {
         }
     }
 
-    /// The stage that is the next to count as stalled, when it does, and what it waits for.
+    /// The stage that will be the next to count as stalled: its number, the time at which it will,
+    /// and the objects that it waits for.
     pub fn next_stall(&self) -> Option<(usize, Instant, &BTreeSet<Obj>)> {
         let unexplained = self
             .unfinished
@@ -196,8 +209,8 @@ impl<'p> StageProgress<'p> {
         ))
     }
 
-    /// Tells the causes once. If the diagnosis has none or could not be made, the stage gets its
-    /// time anew.
+    /// Prints the causes of a stage's stall, once. If the diagnosis found none or could not be
+    /// made, the stage is diagnosed again after another `stall_timeout`.
     pub fn explain(&mut self, number: usize, diagnosis: Option<&Analysis>) {
         let Some(stage) = self.unfinished.get_mut(&number) else {
             return;
@@ -212,18 +225,19 @@ impl<'p> StageProgress<'p> {
             .filter(|finding| seen.insert(finding.cause.key()))
             .take(MOST_CAUSES)
         {
-            let (cause, held) = (&finding.cause, finding.held());
+            let cause = &finding.cause;
+            let held = finding.held();
             let summary = cause.explain().summary;
             self.progress.say(&format!(
                 "{}: stalled at {held}: {}: {summary}",
                 stage.name,
                 cause.code()
             ));
-            cause
-                .quotes
-                .iter()
-                .for_each(|quote| self.progress.say(&format!("  {quote}")));
-            (stage.is_explained, stage.last_printed) = (true, Instant::now());
+            for quote in &cause.quotes {
+                self.progress.say(&format!("  {quote}"));
+            }
+            stage.is_explained = true;
+            stage.last_printed = Instant::now();
         }
         stage.last_progress = Instant::now();
     }

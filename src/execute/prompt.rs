@@ -1,4 +1,4 @@
-//! Asking the person at the terminal.
+//! Asks the person at the terminal to confirm a plan.
 //!
 //! A plan of safe and forced steps takes `y`. One that deletes a target or overrides a controller
 //! asks, for instance, "Type the name shop to go on".
@@ -10,23 +10,25 @@ use crate::causes::Level;
 use crate::plan::{Plan, StepKind};
 use crate::text::inert;
 
+/// Whether there is a terminal to show the question on and to read the answer from.
 pub fn is_possible() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-/// An override or a teardown takes the target's name, so that it cannot be agreed to by habit.
+/// Returns whether the user agreed. For an override or a teardown the user must type the first
+/// target's name, so that nobody agrees out of habit.
 pub async fn ask(plan: &Plan, targets: &[Obj]) -> bool {
+    let needs_name = plan
+        .taken()
+        .any(|step| step.level == Level::Override || step.kind == StepKind::Delete);
     let name = targets
         .first()
-        .filter(|_| {
-            plan.taken()
-                .any(|step| step.level == Level::Override || step.kind == StepKind::Delete)
-        })
+        .filter(|_| needs_name)
         .map(|target| inert(&target.name));
-    let question = name.as_ref().map_or_else(
-        || "Proceed? [y/N]".to_owned(),
-        |name| format!("Type the name {name} to go on:"),
-    );
+    let question = match &name {
+        Some(name) => format!("Type the name {name} to go on:"),
+        None => "Proceed? [y/N]".to_owned(),
+    };
     drop(write!(std::io::stderr(), "{question} "));
     let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
     let Ok(Some(Ok(answer))) = line else {

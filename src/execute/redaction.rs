@@ -1,8 +1,8 @@
 //! Takes a Secret's values out of the copy that goes into the journal.
 //!
 //! `kubectl apply` repeats a whole Secret in the annotation `last-applied-configuration`, and kapp
-//! and Fleet do the same, the latter compressed. So of a Secret's annotations only the short ones
-//! stay that hold none of its values.
+//! and Fleet do the same, the latter compressed. So a Secret's annotation is kept only if it is
+//! short, is not a JSON object, and contains none of the Secret's values.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,13 +13,15 @@ use crate::api::{Json, Object, Type, release};
 /// No copy of a manifest is this short, however it is encoded.
 const LONGEST_KEPT_ANNOTATION: usize = 100;
 
-/// Returns what it has removed, such as `data.password`.
+/// Removes the secret values from `raw`. Returns the paths of the removed fields, such as
+/// `data.password`.
 pub fn without_secrets(object: &Object, raw: &mut Value) -> Vec<String> {
     // A Helm record holds the release's manifest and values, with every Secret in them.
     if !object.is(Type::SECRET) && release::recorded_in(object).is_none() {
         return Vec::new();
     }
-    let (mut omitted, mut values) = (Vec::new(), Vec::new());
+    let mut omitted = Vec::new();
+    let mut values = Vec::new();
     for field in ["data", "stringData", "binaryData"] {
         let removed = raw
             .as_object_mut()
@@ -41,7 +43,9 @@ pub fn without_secrets(object: &Object, raw: &mut Value) -> Vec<String> {
             let may_repeat = text.len() > LONGEST_KEPT_ANNOTATION
                 || text.starts_with('{')
                 || (!release::is_mark(key) && values.iter().any(|value| text.contains(value)));
-            omitted.extend(may_repeat.then(|| format!("metadata.annotations.{key}")));
+            if may_repeat {
+                omitted.push(format!("metadata.annotations.{key}"));
+            }
             !may_repeat
         });
     }
@@ -77,10 +81,8 @@ mod tests {
         let (raw, omitted) = redacted(
             json!({"kind": "Secret", "metadata": metadata, "data": {"password": "aHVudGVyMg=="}}),
         );
-        assert_eq!(
-            raw,
-            json!({"kind": "Secret", "metadata": {"name": "login", "annotations": {"team": "shop"}}})
-        );
+        let metadata = json!({"name": "login", "annotations": {"team": "shop"}});
+        assert_eq!(raw, json!({"kind": "Secret", "metadata": metadata}));
         assert_eq!((omitted[0].as_str(), omitted.len()), ("data.password", 5));
     }
 

@@ -1,7 +1,9 @@
-//! A write whose answer was lost, and what a later read of its object shows of it.
+//! A write whose response was lost, and how a later read of its object shows whether it was
+//! applied.
 //!
-//! The connection breaks after a delete was sent. If the next read shows a deletionTimestamp, the
-//! step is done. If the resourceVersion has not changed, it is sent again.
+//! Say that the connection breaks after a delete was sent. If the next read shows a
+//! deletionTimestamp, the step is done. If the object's resourceVersion has not changed, the delete
+//! is sent again.
 
 use serde_json::Value;
 
@@ -9,16 +11,21 @@ use crate::api::{Json, Time};
 use crate::change::{Command, Mutation};
 use crate::plan::Step;
 
+/// A write that was sent, and may or may not have been applied.
 pub struct UnconfirmedWrite {
     pub step: Step,
     pub sent: Mutation,
-    /// The object as the write found it; null before a create.
+    /// The object as it was read just before the write; null before a create.
     pub before: Value,
+    /// The error that came in place of the response.
     pub why: String,
+    /// The command that takes the write back, in case it turns out to have been applied.
     pub reverse: Option<Command>,
+    /// Whether a later read found the object as it was before the write.
     pub was_seen_unchanged: bool,
 }
 
+/// What a later read shows about an unconfirmed write.
 pub enum WriteStatus {
     /// The object is as the write would leave it, or gone.
     Applied,
@@ -29,6 +36,7 @@ pub enum WriteStatus {
 }
 
 impl UnconfirmedWrite {
+    /// `now` is the object as it has just been read, or `None` if it does not exist.
     pub fn status_in(&self, now: Option<&Value>, expiry: Time) -> WriteStatus {
         let Some(now) = now else {
             return if self.before.is_null() {
@@ -41,10 +49,12 @@ impl UnconfirmedWrite {
         let action = &self.step.action;
         let is_applied = match &self.sent {
             Mutation::Create(body) => has_all_of(now, body),
+            // Another object has taken the name, so the one that was written to is gone.
             _ if differs("/metadata/uid") => true,
             _ if !differs("/metadata/resourceVersion") => return WriteStatus::Unchanged,
             Mutation::Delete(_) => differs("/metadata/deletionTimestamp"),
             Mutation::Patch(patch) if has_all_of(now, patch) => true,
+            // The write was applied if there is nothing left for the step to change.
             _ => action
                 .details()
                 .edit
@@ -59,8 +69,8 @@ impl UnconfirmedWrite {
     }
 }
 
-/// Whether a merge patch would change nothing but the resourceVersion. The server leaves an empty
-/// list out.
+/// Whether applying this merge patch would change nothing but the resourceVersion. An empty list
+/// matches an absent field, because the API server omits empty lists.
 fn has_all_of(object: &Value, patch: &Value) -> bool {
     match patch {
         Value::Object(fields) => fields
@@ -79,7 +89,10 @@ mod tests {
 
     #[test]
     fn a_patch_shows_in_an_object_whatever_its_version() {
-        let patch = json!({"metadata": {"resourceVersion": "1", "ownerReferences": []}, "spec": {"webhook": null}});
+        let patch = json!({
+            "metadata": {"resourceVersion": "1", "ownerReferences": []},
+            "spec": {"webhook": null},
+        });
         assert!(has_all_of(
             &json!({"metadata": {"resourceVersion": "2"}, "spec": {"other": 1}}),
             &patch

@@ -1,7 +1,9 @@
-//! Undoes temporary changes: this run's own, and those that a killed run left.
+//! Undoes temporary changes: this run's own, and those that a killed run left behind.
 //!
-//! A bypass is taken off its webhook, and a namespace that was made for a ghost is deleted again,
-//! unless somebody has used it since. Each is tried again for as long as the server is away.
+//! There are two kinds. A webhook bypass is removed from its webhook configuration. A namespace
+//! that was recreated, so that an object orphaned by it could be freed, is deleted again, unless
+//! somebody has put objects into it since. While the API server is unreachable, each undo is
+//! retried until the clean-up time is over.
 
 use std::time::Duration;
 
@@ -18,15 +20,17 @@ use crate::model::{Context, Scope, Settings};
 use crate::plan::{Step, StepKind};
 use crate::snapshot::Gap;
 
+/// How often an undo may be refused before it is given up. Outages do not count.
 const MOST_REFUSALS: u32 = 7;
-/// Each undoing gets this long, even if those before it have used up the clean-up time.
+/// Each undo step gets this long, even if those before it have used up the clean-up time.
 const LEAST_TIME: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// The namespace controller starts 5 s after a delete.
+/// How long to wait for a temporary namespace to go. The namespace controller starts work only 5 s
+/// after the delete.
 const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
 const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 
-/// The step that undoes a temporary one.
+/// The step that undoes `step`, or `None` if its change is not temporary.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     let change = step.action.details().undo?(expiry);
     Some(Step::new(
@@ -36,12 +40,13 @@ pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     ))
 }
 
+/// Carries out the undo steps at the end of a run.
 pub struct Undoer<'a> {
     pub cluster: &'a Cluster,
     pub writer: &'a Writer<'a>,
     pub settings: Settings,
     pub interrupt: &'a Interrupt,
-    /// How long a server that is away is waited for.
+    /// Until when to keep trying if the API server is unreachable.
     pub until: Instant,
 }
 
@@ -49,34 +54,42 @@ pub struct Undoer<'a> {
 struct TemporaryNamespace {
     namespace: Obj,
     content: Vec<Obj>,
+    /// What could not be listed in the namespace.
     gaps: Vec<Gap>,
+    /// Whether an aggregated API is unavailable, which blocks every namespace deletion.
     has_dead_api: bool,
 }
 
+/// The status and the detail to log for an undo step.
 type UndoResult = (StepStatus, Option<String>);
 
 /// Why an attempt did not undo a change.
 enum UndoFailure {
+    /// The API server refused the write, or the namespace may be in use. The result is logged if
+    /// this attempt is the last.
     Refused(UndoResult),
-    /// The server was away or busy.
+    /// The API server was busy or unreachable.
     Outage(String),
-    /// The write was sent, and its answer was lost.
+    /// The write was sent, and its response was lost.
     Unconfirmed(String),
 }
 
 fn not_undone(why: &str) -> UndoResult {
     (
         StepStatus::Failed,
-        Some(format!("{why}; a later --fix --force undoes it")),
+        Some(format!(
+            "{why}; a later run with --fix --force undoes the change"
+        )),
     )
 }
 
 impl Undoer<'_> {
+    /// Carries out the steps, waits for the temporary namespaces to go, and logs each result.
     pub async fn undo(&self, steps: &[Step], log: &mut RunLog) {
         let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) = steps
             .iter()
-            .partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
-        // A bypass is the more urgent.
+            .partition(|step| step.action.change.deletes_temporary_namespace());
+        // Bypasses go first: until one is removed, its webhook skips some requests.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
             let (status, detail) = self.undo_with_retries(step).await;
             log.set_status(step, status, detail);
@@ -99,7 +112,10 @@ impl Undoer<'_> {
 
     async fn undo_with_retries(&self, step: &Step) -> UndoResult {
         let until = self.until.max(deadline_in(LEAST_TIME));
-        let (mut backoff, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let mut refusals = 0;
+        // After a lost response, finding nothing to undo means that our own write was applied.
+        let mut was_sent = false;
         loop {
             let result = match self.attempt(step, until).await {
                 Ok(StepStatus::Skipped) if !was_sent => {
@@ -116,29 +132,26 @@ impl Undoer<'_> {
                     not_undone(&format!("{why}; it may or may not have been applied"))
                 }
             };
-            if result.0 != StepStatus::Failed
-                || refusals == MOST_REFUSALS
-                || !backoff.sleep(until).await
-            {
+            let (status, _) = result;
+            let may_retry = status == StepStatus::Failed && refusals < MOST_REFUSALS;
+            if !may_retry || !backoff.sleep(until).await {
                 return result;
             }
         }
     }
 
-    /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
+    /// Tries the step once. Each attempt starts from a fresh read, so no write is repeated blindly.
+    /// Returns `Skipped` if there is nothing to undo.
     async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, UndoFailure> {
-        let step = match step.action.change {
-            Change::DeleteTemporaryNamespace => {
-                match self.namespace_if_unused(&step.action.object).await? {
-                    Some(namespace) => Step::new(
-                        Change::DeleteTemporaryNamespace.to(&namespace),
-                        step.level,
-                        step.kind,
-                    ),
-                    None => return Ok(StepStatus::Skipped),
-                }
-            }
-            _ => step.clone(),
+        let change = &step.action.change;
+        let step = if change.deletes_temporary_namespace() {
+            let Some(namespace) = self.namespace_if_unused(&step.action.object).await? else {
+                return Ok(StepStatus::Skipped);
+            };
+            // Bind the delete to the UID and resourceVersion that were just read.
+            Step::new(change.clone().to(&namespace), step.level, step.kind)
+        } else {
+            step.clone()
         };
         match self.writer.write(&step, until).await {
             WriteResult::Done { .. } => Ok(StepStatus::Done),
@@ -151,21 +164,23 @@ impl Undoer<'_> {
         }
     }
 
+    /// The temporary namespace as it is now, if deleting it destroys nothing. `None` if it is gone.
+    /// Fails if it may be in use.
     async fn namespace_if_unused(&self, created: &Obj) -> Result<Option<Obj>, UndoFailure> {
+        // A namespace that this run created did not exist when the plan was made, so the step has
+        // no UID for it.
         let is_this_runs = created.known_uid().is_none();
         let keep = |why: String| {
             let advice = format!(
-                "{why}; delete it by hand, or keep it and remove its annotation {}",
+                "{why}; delete the namespace by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            UndoFailure::Refused((
-                if is_this_runs {
-                    StepStatus::Failed
-                } else {
-                    StepStatus::Skipped
-                },
-                Some(advice),
-            ))
+            let status = if is_this_runs {
+                StepStatus::Failed
+            } else {
+                StepStatus::Skipped
+            };
+            UndoFailure::Refused((status, Some(advice)))
         };
         let Some(current) = self
             .read_namespace(created)
@@ -174,40 +189,34 @@ impl Undoer<'_> {
         else {
             return Ok(None);
         };
-        match (
-            current.gaps.first(),
-            current
-                .content
-                .iter()
-                .find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
-        ) {
-            (Some(gap), _) if gap.failure().is_some_and(is_transient) => Err(UndoFailure::Outage(
-                format!("{} could not be read", gap.what),
-            )),
-            (Some(gap), _) => Err(keep(format!(
-                "{} could not be read, so it may be in use",
-                gap.what
-            ))),
-            (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
-            (None, None) => Ok(Some(current.namespace)),
+        if let Some(gap) = current.gaps.first() {
+            let why = format!("{} could not be read", gap.what);
+            return Err(if gap.failure().is_some_and(is_transient) {
+                UndoFailure::Outage(why)
+            } else {
+                keep(format!("{why}, so the namespace may be in use"))
+            });
+        }
+        let is_in_use =
+            |object: &&Obj| object.deletion.is_none() && !object.comes_with_every_namespace();
+        match current.content.iter().find(is_in_use) {
+            Some(object) => Err(keep(format!("it has been used since, by {object}"))),
+            None => Ok(Some(current.namespace)),
         }
     }
 
-    /// A dead API is often why the namespace was forced away. That API holds the temporary
-    /// namespace too, and forcing the empty namespace away again only restores what was.
+    /// Fails with the reason if the deleted temporary namespace is not seen to go in time.
     async fn wait_for_namespace_deletion(
         &self,
         step: &Step,
         log: &mut RunLog,
     ) -> Result<(), String> {
-        let (deadline, mut backoff) = (
-            deadline_in(NAMESPACE_TIMEOUT),
-            Backoff::up_to(LONGEST_PAUSE),
-        );
+        let deadline = deadline_in(NAMESPACE_TIMEOUT);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
-            let (why, until) = match self.has_gone(&step.action.object, log).await {
+            let (why, until) = match self.poll_namespace(&step.action.object, log).await {
                 Ok(true) => return Ok(()),
-                Ok(false) => ("it is still Terminating".to_owned(), deadline),
+                Ok(false) => ("the namespace is still Terminating".to_owned(), deadline),
                 Err(why) => (why, deadline.max(self.until)),
             };
             if !backoff.sleep(until).await {
@@ -216,7 +225,13 @@ impl Undoer<'_> {
         }
     }
 
-    async fn has_gone(&self, created: &Obj, log: &mut RunLog) -> Result<bool, String> {
+    /// Returns whether the temporary namespace is gone. If it is empty and a dead aggregated API
+    /// blocks it, removes its finalizer.
+    ///
+    /// A dead API is often why somebody removed the finalizer of the original namespace. The same
+    /// API blocks the temporary one, and removing its finalizer only restores the state before the
+    /// fix.
+    async fn poll_namespace(&self, created: &Obj, log: &mut RunLog) -> Result<bool, String> {
         let Some(raw) = self
             .cluster
             .raw(created)
@@ -225,7 +240,8 @@ impl Undoer<'_> {
         else {
             return Ok(true);
         };
-        // Only a namespace that its controller has looked at is worth a sweep.
+        // Listing every type in the namespace is costly, so do that only once the namespace
+        // controller has tried to empty it and has set conditions.
         if !raw["status"]["conditions"].is_null() {
             let Some(current) = self.read_namespace(created).await? else {
                 return Ok(true);
@@ -233,14 +249,12 @@ impl Undoer<'_> {
             if current.has_dead_api && current.content.is_empty() && current.gaps.is_empty() {
                 let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&current.namespace);
                 let finalize = Step::new(action, Level::Force, StepKind::Undo);
-                if matches!(
-                    self.writer.write(&finalize, deadline_in(LEAST_TIME)).await,
-                    WriteResult::Done { .. }
-                ) {
+                let written = self.writer.write(&finalize, deadline_in(LEAST_TIME)).await;
+                if matches!(written, WriteResult::Done { .. }) {
                     log.set_status(
                         &finalize,
                         StepStatus::Done,
-                        Some("it was empty, and a dead API held it".to_owned()),
+                        Some("it was empty, and blocked by a dead API".to_owned()),
                     );
                 }
             }
@@ -248,21 +262,18 @@ impl Undoer<'_> {
         Ok(false)
     }
 
-    /// `None` if there is no such namespace, or it is not the one that was made.
+    /// Reads the namespace and all its content. `None` if it does not exist, or if the namespace of
+    /// that name is not the temporary one.
     async fn read_namespace(&self, created: &Obj) -> Result<Option<TemporaryNamespace>, String> {
         let is_ours = |namespace: &Obj| match created.known_uid() {
             Some(uid) => namespace.uid == uid && !marker::expiries(namespace).is_empty(),
             None => marker::expiries(namespace) == [self.writer.expiry],
         };
-        let look = self.cluster.analyse(Depth::Metadata, |view| {
+        let read = self.cluster.analyse(Depth::Metadata, |view| {
             let context = Context::new(view, self.settings);
-            let (gaps, content) = (
-                context
-                    .sweep(&Scope::Namespace(created.name.clone()))
-                    .gaps
-                    .clone(),
-                context.content(&created.name).to_vec(),
-            );
+            let scope = Scope::Namespace(created.name.clone());
+            let gaps = context.sweep(&scope).gaps.clone();
+            let content = context.content(&created.name).to_vec();
             let has_dead_api = view
                 .discovery()
                 .stale
@@ -277,9 +288,7 @@ impl Undoer<'_> {
                 })
             }))
         });
-        look.await
-            .map_err(|error| format!("{error:#}"))?
-            .1
-            .map_err(|_| "it could not be read".to_owned())
+        let (_, found) = read.await.map_err(|error| format!("{error:#}"))?;
+        found.map_err(|_| "the namespace could not be read".to_owned())
     }
 }

@@ -1,5 +1,5 @@
-//! Carries out one step: reads the object, checks that it is the one that was judged, journals it,
-//! and writes.
+//! Carries out one step: reads the object, checks that it has not changed since the plan was made,
+//! records it in the journal, and sends the write.
 //!
 //! The write carries the UID and the resourceVersion of that read. So if somebody changes the
 //! object in between, the server answers 409, and the step waits for a fresh plan.
@@ -14,39 +14,47 @@ use tokio::time::{Instant, timeout_at};
 use super::journal::Journal;
 use super::unconfirmed_write::UnconfirmedWrite;
 use crate::api::{Depth, Json, Name, Time};
-use crate::change::{Change, Command, Mutation, marker};
+use crate::change::{Command, Mutation, marker};
 use crate::cluster::{Cluster, WriteError, is_transient};
 use crate::model::KEPT;
 use crate::plan::{Step, StepKind};
 
-/// How long after its deadline a write's answer is waited for. The rest of the clean-up time is the
-/// undoing's.
+/// How long after the deadline the response to a write is still awaited. The rest of the clean-up
+/// time is needed to undo temporary changes.
 const RESPONSE_GRACE: Duration = Duration::from_secs(10);
 const TOO_LATE: &str = "time ran out before it was sent";
 
+/// What happened when one step was tried.
 pub enum WriteResult {
     Done {
+        /// The command with which the user can take the write back.
         reverse: Option<Command>,
-        /// Whether the answer to a delete shows that nothing held the object.
+        /// Whether the response to a delete shows that the object was removed at once.
         is_gone: bool,
     },
+    /// Nothing was sent: the object is gone, or is already as the step would leave it.
     Needless,
-    /// The server did not apply it, and a fresh look may show that it still should.
+    /// The write was not applied, for instance because the object has changed. A fresh plan shows
+    /// whether it is still needed.
     Conflict(String),
-    /// The server was away or busy. It may be tried again, after a fresh look, for as long as there
-    /// is time.
+    /// The API server was busy or unreachable, or time ran out. The step may be tried again, after
+    /// a fresh plan, until the deadline.
     Postponed(String),
-    /// It was sent, and its answer was lost.
+    /// The write was sent, and its response was lost.
     Unconfirmed(Box<UnconfirmedWrite>),
+    /// Trying again would not help.
     Failed(String),
 }
 
+/// Sends the steps of one run, and records each in the journal.
 pub struct Writer<'c> {
     cluster: &'c Cluster,
     pub journal: RefCell<Journal>,
+    /// When this run's temporary changes expire, by the API server's clock.
     pub expiry: Time,
-    /// For each object, the version that was judged and the one that this fix's own writes have
-    /// made of it.
+    /// By UID: the resourceVersion that the plan saw, and the one that this run's own last write
+    /// produced. Without this, a second step on an object would take the first step for somebody
+    /// else's change.
     own_versions: RefCell<HashMap<Name, (Name, Name)>>,
 }
 
@@ -62,7 +70,8 @@ impl<'c> Writer<'c> {
 
     /// Nothing is sent after `deadline`.
     pub async fn write(&self, step: &Step, deadline: Instant) -> WriteResult {
-        let (action, object) = (&step.action, &step.action.object);
+        let action = &step.action;
+        let object = &action.object;
         let raw = match timeout_at(deadline, self.read_and_check(step)).await {
             Ok(Ok(raw)) if Instant::now() < deadline => raw,
             Ok(Err(outcome)) => return outcome,
@@ -75,7 +84,8 @@ impl<'c> Writer<'c> {
         let journalled = self.journal.borrow_mut().before(step, &raw);
         let number = match journalled {
             Ok(number) => number,
-            // Leaving a bypass in place would be worse than a gap in the journal.
+            // An undo goes ahead without a record: leaving a webhook bypass in place would be
+            // worse.
             Err(_) if step.kind == StepKind::Undo => 0,
             Err(error) => {
                 return WriteResult::Failed(format!("the journal could not be written: {error}"));
@@ -92,32 +102,25 @@ impl<'c> Writer<'c> {
             .map(|reverse| reverse(object, &raw, &journal.path));
         let is_delete = matches!(mutation, Mutation::Delete(_));
         let unconfirmed = |why, reverse| {
-            let (step, was_seen_unchanged) = (step.clone(), false);
             WriteResult::Unconfirmed(Box::new(UnconfirmedWrite {
-                step,
+                step: step.clone(),
                 sent: mutation,
                 before: raw,
                 why,
                 reverse,
-                was_seen_unchanged,
+                was_seen_unchanged: false,
             }))
         };
         let Ok(answer) = answer else {
-            return unconfirmed("time ran out before its answer came".to_owned(), reverse);
+            return unconfirmed("time ran out before the response came".to_owned(), reverse);
         };
-        journal.after(
-            number,
-            answer
-                .as_ref()
-                .err()
-                .map(|error| error.failure.message.as_str()),
-        );
+        let error = answer.as_ref().err();
+        journal.after(number, error.map(|error| error.failure.message.as_str()));
         match answer {
-            Ok(after)
-                if matches!(action.change, Change::Bypass { .. }) && !self.has_bypass(&after) =>
-            {
+            Ok(after) if action.change.adds_match_conditions() && !self.has_bypass(&after) => {
                 WriteResult::Failed(
-                    "the server dropped the matchConditions, as those before Kubernetes 1.28 do"
+                    "cannot bypass the webhook: the API server dropped the matchConditions, \
+                     which need Kubernetes 1.28 or later"
                         .to_owned(),
                 )
             }
@@ -129,9 +132,9 @@ impl<'c> Writer<'c> {
                 self.own_versions
                     .borrow_mut()
                     .insert(object.uid.clone(), versions);
-                step.losses()
-                    .iter()
-                    .for_each(|loss| self.cluster.progress.say(loss));
+                for loss in step.losses() {
+                    self.cluster.progress.say(&loss);
+                }
                 WriteResult::Done {
                     reverse,
                     is_gone: is_delete && after.text("/status") == "Success",
@@ -143,7 +146,8 @@ impl<'c> Writer<'c> {
             Err(error) if error.may_have_been_applied() => {
                 unconfirmed(error.failure.to_string(), reverse)
             }
-            // A bypass or a new CRD setting takes a moment to reach every API server.
+            // A 404 or 409 means that the object has changed. A webhook error may pass too, since a
+            // bypass or a new CRD setting takes a moment to reach every API server.
             Err(WriteError { failure, .. })
                 if matches!(failure.status, Some(404 | 409))
                     || failure.is_conversion()
@@ -155,9 +159,11 @@ impl<'c> Writer<'c> {
         }
     }
 
+    /// Reads the step's object, and checks that the plan still applies to it. The error is the
+    /// step's result if it must not be written now.
     async fn read_and_check(&self, step: &Step) -> Result<Value, WriteResult> {
         let object = &step.action.object;
-        if step.action.change == Change::CreateNamespace {
+        if step.action.change.creates_object() {
             return Ok(Value::Null);
         }
         let raw = self
@@ -182,18 +188,21 @@ impl<'c> Writer<'c> {
             KEPT.object(&object.resource, &raw, Depth::Metadata)
                 .is_some_and(|now| step.is_still_meant_for(&now))
         };
-        if version == object.resource_version
-            || is_own
+        let is_unchanged = version == object.resource_version || is_own;
+        // A busy object's resourceVersion never stands still, so a teardown's delete compares only
+        // the fields that made the object a target.
+        let may_write = is_unchanged
             || (step.kind == StepKind::Delete && is_still_meant())
-            || !step.action.details().edit.is_judged()
-        {
+            || !step.action.details().edit.is_judged();
+        if may_write {
             return Ok(raw);
         }
         Err(WriteResult::Conflict(
-            "it changed after it was judged".to_owned(),
+            "the object changed after the plan was made".to_owned(),
         ))
     }
 
+    /// Whether a webhook configuration, as the API server returned it, has this run's bypass.
     fn has_bypass(&self, configuration: &Value) -> bool {
         let mut conditions = configuration
             .list("/webhooks")
