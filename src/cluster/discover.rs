@@ -1,4 +1,8 @@
-//! Reads discovery: the aggregated documents, or group by group from a server that has none.
+//! Reads API discovery, which lists the resource types that the cluster serves.
+//!
+//! A server with aggregated discovery lists all types in two responses. An older one is asked about
+//! each group version. A group version whose types cannot be listed, such as that of a dead
+//! metrics-server, is recorded as stale.
 
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
@@ -21,26 +25,22 @@ struct DiscoveredTypes {
 }
 
 impl Cluster {
+    /// Returns the cluster's types, and the API server's time from the `Date` header.
     pub(super) async fn discover(&self) -> Result<(Discovery, Time), Failure> {
         let (core, groups, version) = tokio::join!(
             self.document("/api", AGGREGATED),
             self.document("/apis", AGGREGATED),
             self.document("/version", JSON)
         );
-        let ((core, date), (groups, _)) = (core?, groups?);
+        let (core, date) = core?;
+        let (groups, _) = groups?;
         let mut found = DiscoveredTypes::default();
         for document in [core, groups] {
             match document.text("/kind") {
                 "APIGroupDiscoveryList" => found.add_aggregated(typed(document)?),
                 "APIVersions" => {
-                    self.discover_each(
-                        document
-                            .texts("/versions")
-                            .map(|version| ("", version))
-                            .collect(),
-                        &mut found,
-                    )
-                    .await
+                    let versions = document.texts("/versions").map(|version| ("", version));
+                    self.discover_each(versions.collect(), &mut found).await
                 }
                 "APIGroupList" => {
                     self.discover_each(group_versions(&typed(document)?), &mut found)
@@ -66,6 +66,7 @@ impl Cluster {
         ))
     }
 
+    /// GETs a JSON document. Also returns the response's `Date`.
     async fn document(&self, path: &str, accept: &str) -> Result<(Value, Option<Time>), Failure> {
         let reply = self
             .read(
@@ -88,6 +89,7 @@ impl Cluster {
         }
     }
 
+    /// Asks each group version for its types, for a server without aggregated discovery.
     async fn discover_each(&self, group_versions: Vec<(&str, &str)>, found: &mut DiscoveredTypes) {
         let ask = async |(group, version)| (group, version, self.types_of(group, version).await);
         let mut answers = stream::iter(group_versions)
@@ -95,11 +97,17 @@ impl Cluster {
             .buffered(CONCURRENT_REQUESTS);
         while let Some((group, version, answer)) = answers.next().await {
             match answer {
-                Ok(types) => types
-                    .into_iter()
-                    .filter(|it| !it.name.contains('/'))
-                    .for_each(|it| found.add(group, version, it)),
+                Ok(types) => {
+                    for entry in types {
+                        let is_subresource = entry.name.contains('/');
+                        if !is_subresource {
+                            found.add(group, version, entry);
+                        }
+                    }
+                }
                 Err(failure) => {
+                    // A 503 is the API server's own statement that the API is unavailable. Any
+                    // other failure may be ours alone.
                     let server_agrees = failure.status == Some(503);
                     found.stale.push(StaleApi {
                         group: group.into(),
@@ -111,7 +119,8 @@ impl Cluster {
         }
     }
 
-    /// Whether discovery, asked now, confirms that a type has gone since it was first asked.
+    /// Whether a fresh discovery request confirms that a type has been removed, as when its CRD was
+    /// deleted during the run.
     pub(super) async fn is_no_longer_served(&self, resource: &Resource) -> bool {
         !resource.is_built_in()
             && match self.types_of(&resource.group, &resource.version).await {
@@ -142,7 +151,7 @@ impl DiscoveredTypes {
                     // An entry without a kind only carries subresources.
                     let Some(kind) = entry
                         .response_kind
-                        .and_then(|it| it.kind)
+                        .and_then(|response| response.kind)
                         .filter(|kind| !kind.is_empty())
                     else {
                         continue;

@@ -1,4 +1,5 @@
-//! The few log lines that are worth quoting. The rest is dropped as it arrives.
+//! Reads a controller's log, and keeps the few lines that a report may quote: the last ones that
+//! mention the stuck object, or the last ones before a container crashed.
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ const KEPT_LINES: usize = 3;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
+    /// Returns the lines oldest first, with credentials masked and long lines cut.
     pub(super) async fn log(&self, log: &Log) -> Result<Vec<String>, Failure> {
         let lines = if log.naming.is_some() {
             SEARCHED_LINES
@@ -61,7 +63,8 @@ impl Cluster {
     }
 }
 
-/// `orders` is not named by a line about `orders-archive`.
+/// Whether the line has `name` as a whole word: a line about `orders-archive` does not mention
+/// `orders`.
 fn mentions(line: &str, name: &str) -> bool {
     let in_name = |character: char| character.is_alphanumeric() || character == '-';
     line.match_indices(name).any(|(start, _)| {

@@ -1,4 +1,17 @@
 //! The only module that talks to the API server.
+//!
+//! The analysis itself does no I/O. `Cluster::analyse` runs it on a snapshot, fetches whatever it
+//! asked for and did not find there, and runs it again. For `ns/shop`, one pass asks for the
+//! Namespace, a later one for the objects in it, and a later one for the controller of a finalizer.
+//! The first pass that lacks nothing gives the answer.
+//!
+//! - `connect` makes the connection that kubectl would make. `request` builds URLs, and `transport`
+//!   sends one request with its timeouts and retries.
+//! - `discover`, `objects` (with `protobuf`), `logs` and `release` each do one kind of read.
+//! - `mutation` sends writes and dry runs.
+//! - `wait` waits for objects to be deleted, with the watches of `watch`.
+//! - `outage` and `backoff` deal with an API server that is busy or unreachable.
+//! - `progress` shows on stderr what is going on.
 
 mod backoff;
 pub mod connect;
@@ -30,12 +43,13 @@ use crate::api::Depth;
 use crate::cluster::connect::Connection;
 use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View};
 
-/// HTTP/1.1 opens a connection for each; more than this gains nothing but load.
+/// HTTP/1.1 opens a connection for each concurrent request. More than this only adds load.
 pub const CONCURRENT_REQUESTS: usize = 32;
-/// Far more than any question needs. It ends the run if the cluster keeps producing new things to
-/// read.
+/// How often an analysis is run again, at most. This is far more than any needs. It ends the run if
+/// the cluster keeps producing new things to read.
 const MOST_PASSES: usize = 200;
 
+/// A client for one cluster.
 pub struct Cluster {
     pub connection: Arc<Connection>,
     pub progress: Progress,
@@ -44,6 +58,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A `request_timeout` of `None` or zero keeps the built-in timeouts.
     pub fn new(
         connection: Connection,
         request_timeout: Option<Duration>,
@@ -76,7 +91,10 @@ impl Cluster {
         Ok(snapshot)
     }
 
-    /// Answers a question from a fresh snapshot.
+    /// Runs an analysis on a fresh snapshot, and returns the snapshot and the result.
+    ///
+    /// Every read is made at `least_depth` or deeper: `Depth::Cached` allows reads from the API
+    /// server's cache, and `Depth::Metadata` makes all of them consistent.
     pub async fn analyse<T>(
         &self,
         least_depth: Depth,
@@ -87,7 +105,8 @@ impl Cluster {
         Ok((snapshot, answer))
     }
 
-    /// Runs `analyse` again and again, fetching what it asked for, until it asks for nothing.
+    /// Like `analyse`, on an existing snapshot. Runs the analysis again and again, adding what it
+    /// asked for to the snapshot, until it asks for nothing more.
     pub async fn answer<T>(
         &self,
         snapshot: &mut Snapshot,
@@ -106,16 +125,11 @@ impl Cluster {
                 .map(|read| self.fetch(read, least_depth))
                 .buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
-                // A log's 401 is the kubelet's answer to the API server, and says nothing of the
-                // caller.
-                if let (
-                    Read::Objects(..),
-                    Answer::Failed(
-                        failure @ Failure {
-                            status: Some(401), ..
-                        },
-                    ),
-                ) = (&read, &answer)
+                // A 401 on objects means that the caller's credentials are bad. A 401 on a log is
+                // the kubelet's answer to the API server, and says nothing about the caller.
+                if let Read::Objects(..) = &read
+                    && let Answer::Failed(failure) = &answer
+                    && failure.status == Some(401)
                 {
                     return Err(self.unreachable_error(failure));
                 }
@@ -138,17 +152,21 @@ impl Cluster {
         (read, answer.unwrap_or_else(Answer::Failed))
     }
 
+    /// The error for a cluster that cannot be used at all, with advice on what to check.
     fn unreachable_error(&self, failure: &Failure) -> anyhow::Error {
         let server = self.connection.server();
         anyhow!(ClusterUnreachable(match failure.status {
             Some(401) => format!(
-                "{server} does not accept your credentials; log in again, or run any kubectl command to renew them"
+                "{server} does not accept your credentials; \
+                 log in again, or run any kubectl command to renew them"
             ),
             Some(403) => format!(
-                "{server} does not let you read discovery; check that you are logged in, with `kubectl auth whoami`"
+                "{server} does not let you read discovery; \
+                 check that you are logged in, with `kubectl auth whoami`"
             ),
             _ => format!(
-                "cannot use the cluster at {server}: {failure}; check the context, and that `kubectl get --raw /api` works"
+                "cannot use the cluster at {server}: {failure}; \
+                 check the context, and that `kubectl get --raw /api` works"
             ),
         }))
     }

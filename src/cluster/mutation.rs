@@ -1,5 +1,8 @@
-//! Every request that could change the cluster. `rehearse` sends them as dry runs; only `commit`
-//! does not.
+//! Every request that could change the cluster. Only `commit` sends one for real; `dry_run` and
+//! `probe` send them as server-side dry runs.
+//!
+//! The two reviews that ask who the caller is and what they may do are here too. They are POSTs,
+//! but the API server stores neither.
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{
@@ -35,35 +38,38 @@ pub struct WriteError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FailedWriteEffect {
+    /// The write was never sent, or the API server was too busy to process it.
     NotProcessed,
+    /// The write could not be built, or the API server rejected it.
     Refused,
+    /// The write was sent, and may or may not have been applied.
     Unknown,
 }
 
 impl WriteError {
-    /// It was never sent, or the server was too busy to take it up, so the same write may succeed
-    /// later.
+    /// Whether the write was never sent, or the API server was too busy to process it. The same
+    /// write may then succeed later.
     ///
-    /// False for a write that the server has judged and refused.
+    /// False for a write that the API server has examined and rejected.
     pub fn surely_not_applied(&self) -> bool {
         self.effect == FailedWriteEffect::NotProcessed
     }
 
-    /// It was sent, and the server's verdict did not come back.
+    /// Whether the write was sent, and the API server's response did not come back.
     pub fn may_have_been_applied(&self) -> bool {
         self.effect == FailedWriteEffect::Unknown
     }
 }
 
 impl From<RequestFailure> for WriteError {
-    fn from(
-        RequestFailure {
+    fn from(error: RequestFailure) -> Self {
+        let RequestFailure {
             failure, delivery, ..
-        }: RequestFailure,
-    ) -> Self {
+        } = error;
         let effect = match (delivery, failure.status) {
             (Delivery::Unsent, _) | (_, Some(429 | 503)) => FailedWriteEffect::NotProcessed,
-            // A gateway or the server itself has stopped waiting for a write that goes on.
+            // No response came, or a gateway or the API server stopped waiting for a write that may
+            // still be running.
             (_, None | Some(502 | 504)) => FailedWriteEffect::Unknown,
             _ => FailedWriteEffect::Refused,
         };
@@ -73,10 +79,8 @@ impl From<RequestFailure> for WriteError {
 
 impl Mutation {
     fn request(&self, object: &Object, mode: WriteMode) -> Result<HttpRequest, Failure> {
-        let (collection, name) = (
-            collection(&object.resource, object.namespace())?,
-            &object.name,
-        );
+        let collection = collection(&object.resource, object.namespace())?;
+        let name = &object.name;
         let dry_run = mode == WriteMode::DryRun;
         let post = PostParams {
             dry_run,
@@ -108,8 +112,8 @@ impl Mutation {
             Self::DeleteCollection => return Err(Failure::new("a collection is never deleted")),
         };
         let request = request.map_err(unbuildable)?;
-        // The server takes a DELETE's options from its body. If a gateway drops the body, it takes
-        // them from the query.
+        // The API server reads a DELETE's options from its body. If a gateway drops the body, the
+        // server reads them from the query, so a dry run must say so in both.
         if dry_run && request.method() == http::Method::DELETE {
             with_parameter(request, "dryRun=All")
         } else {
@@ -119,8 +123,8 @@ impl Mutation {
 }
 
 impl Cluster {
-    /// The one function that writes for real. A write goes out again only after a 401, on which the
-    /// server does not act.
+    /// The only function that writes for real. The write is not retried, except after a 401, which
+    /// means that the API server did not act on it.
     pub async fn commit(&self, object: &Object, mutation: &Mutation) -> Result<Value, WriteError> {
         let request = mutation.request(object, WriteMode::Real);
         let request = request.map_err(|failure| WriteError {
@@ -135,7 +139,8 @@ impl Cluster {
             .map_err(RequestFailure::from)?)
     }
 
-    /// Sends a write as a dry run. The caller has made sure that the type's server honours them.
+    /// Sends a write as a dry run. The caller must have checked that the type's server honours dry
+    /// runs: an aggregated API might carry the write out.
     pub async fn dry_run(&self, object: &Object, mutation: &Mutation) -> Result<(), Failure> {
         self.send_dry_run(object, mutation)
             .await
@@ -161,7 +166,10 @@ impl Cluster {
             .await?)
     }
 
-    /// Returns the finalizers that the dry run took off, and that the answer still has.
+    /// Sends a dry run that tests whether admission would allow a delete or an update.
+    ///
+    /// For a dry run that removes finalizers, returns those that the response still has, as when a
+    /// mutating webhook puts them back. For any other, the list is empty.
     pub(super) async fn probe(&self, probe: &DryRunProbe) -> Result<Vec<Name>, Failure> {
         let object = Object::named(
             &probe.resource,
@@ -184,19 +192,15 @@ impl Cluster {
                 None => return Ok(Vec::new()),
             },
         };
-        // A refusal without a Status is a proxy's, and says nothing of what the API server would
-        // do.
-        let answer = self.send_dry_run(&object, &mutation).await.map_err(
-            |RequestFailure {
-                 failure, status, ..
-             }| {
-                if status.is_null() {
-                    Failure::new(failure.message)
-                } else {
-                    failure
-                }
-            },
-        )?;
+        let answer = match self.send_dry_run(&object, &mutation).await {
+            Ok(answer) => answer,
+            // An error without a Status object comes from a proxy. Drop its HTTP status, which says
+            // nothing about what the API server would do.
+            Err(error) if error.status.is_null() => {
+                return Err(Failure::new(error.failure.message));
+            }
+            Err(error) => return Err(error.failure),
+        };
         let DryRunRequest::Keep(kept) = &probe.attempt else {
             return Ok(Vec::new());
         };
@@ -207,21 +211,16 @@ impl Cluster {
             .collect())
     }
 
-    /// Who the server takes the caller to be. The review is not stored, and a server before
-    /// Kubernetes 1.28 has none.
+    /// The caller's user name and groups, from a SelfSubjectReview. `None` if that fails, as it
+    /// does before Kubernetes 1.28.
     pub async fn caller(&self) -> Option<Caller> {
         let reviews = kube::core::Request::new(SelfSubjectReview::url_path(&(), None));
         let request = reviews.create(
             &PostParams::default(),
             json!(SelfSubjectReview::default()).to_string().into(),
         );
-        let review: Value = self
-            .read(request.ok()?, JSON)
-            .await
-            .ok()?
-            .json()
-            .await
-            .ok()?;
+        let reply = self.read(request.ok()?, JSON).await.ok()?;
+        let review: Value = reply.json().await.ok()?;
         let user = review.at("/status/userInfo");
         Some(Caller {
             name: user.some_text("/username")?.to_owned(),
@@ -229,7 +228,7 @@ impl Cluster {
         })
     }
 
-    /// Whether the caller has a right. The review is not stored.
+    /// Whether the caller has a permission, from a SelfSubjectAccessReview.
     pub async fn is_allowed(&self, attributes: ResourceAttributes) -> Result<bool, Failure> {
         let spec = SelfSubjectAccessReviewSpec {
             resource_attributes: Some(attributes),
@@ -243,12 +242,8 @@ impl Cluster {
         let request = reviews
             .create(&PostParams::default(), body.to_string().into())
             .map_err(unbuildable)?;
-        Ok(self
-            .read(request, JSON)
-            .await?
-            .json()
-            .await?
-            .flag("/status/allowed"))
+        let review = self.read(request, JSON).await?.json().await?;
+        Ok(review.flag("/status/allowed"))
     }
 }
 

@@ -1,4 +1,8 @@
-//! Gets and lists.
+//! Reads objects with GET and LIST.
+//!
+//! Reads for a snapshot ask for metadata alone where that is enough, and keep only the fields that
+//! the model declares. `raw` and `for_each_raw` return whole objects, for the journal, for writes
+//! and for Helm's records.
 
 use kube::core::params::{GetParams, ListParams};
 use serde::Deserialize;
@@ -13,13 +17,14 @@ use crate::api::{Depth, Json, Obj, Object, Resource};
 use crate::model::KEPT;
 use crate::snapshot::{Failure, Filter, Query};
 
+// Values of the Accept header that ask for metadata alone.
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(super) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const PROTOBUF_METADATA_LIST: &str =
     "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// As kubectl's. A list that is longer than that goes on in larger pages, which saves round trips.
+/// The same as kubectl's page size. Later pages are larger, which saves round trips on a long list.
 const FIRST_PAGE_SIZE: u32 = 500;
 const PAGE_SIZE: u32 = 2000;
 /// Whole Secrets and ConfigMaps may be a megabyte each.
@@ -37,6 +42,8 @@ struct ListPage<'a> {
 }
 
 impl Cluster {
+    /// The objects that a query selects, read at `depth`. An object or a type that does not exist
+    /// gives an empty list.
     pub(super) async fn objects(
         &self,
         query: &Query,
@@ -55,7 +62,8 @@ impl Cluster {
             Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
                 self.get(query, name, depth).await
             }
-            // What this finds may lag, so it is marked as cached, and overrules no consistent read.
+            // This list comes from the API server's cache and may lag. Its Pods are marked as
+            // cached, so that they never replace the result of a consistent read.
             _ if least_depth == Depth::Cached && query.sifts_all_pods() => {
                 let as_cached = |pod: Obj| {
                     Object {
@@ -95,8 +103,8 @@ impl Cluster {
                 }
             }
             Err(error) if says_object_not_found(&error, name) => Ok(Vec::new()),
-            // A careful reader's role has `list` alone, since `get` on every type also grants
-            // pods/exec.
+            // A careful read-only role has `list` alone, since `get` on every type also grants
+            // pods/exec. So try a LIST by name.
             Err(error) if error.failure.is_forbidden() => {
                 self.list(query, depth, depth == Depth::Cached).await
             }
@@ -111,7 +119,8 @@ impl Cluster {
         from_cache: bool,
     ) -> Result<Vec<Obj>, Failure> {
         match self.pages(query, depth, from_cache).await {
-            // An expired token needs a new start, and a cache that is not ready needs going around.
+            // 410: the continue token has expired, so start again. 429 from the cache: it is not
+            // ready, so read without it.
             Err(Failure {
                 status: Some(410), ..
             }) => self.pages(query, depth, false).await,
@@ -141,7 +150,8 @@ impl Cluster {
             Filter::Field(path, value) => params.fields(&field_selector(path, value)),
             Filter::Labels(selector) => params.labels(&selector.to_string()),
         };
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let mut objects = Vec::new();
+        let mut token = String::new();
         for _ in 0..MOST_PAGES {
             let limit = if token.is_empty() {
                 FIRST_PAGE_SIZE
@@ -151,7 +161,8 @@ impl Cluster {
             let mut request = collection
                 .list(&params.clone().limit(limit).continue_token(&token))
                 .map_err(unbuildable)?;
-            // kube would give up either this or the limit, which a type without a cache needs.
+            // kube's `ListParams` drops the limit when the resourceVersion is 0. A type without a
+            // cache still needs the limit, so add the parameter by hand.
             if from_cache && token.is_empty() {
                 request = with_parameter(request, "resourceVersion=0")?;
             }
@@ -165,15 +176,16 @@ impl Cluster {
         Err(Failure::new("the list never ends"))
     }
 
-    /// Each object of a type in a namespace as the server has it, for the journal. Only one page is
-    /// in memory at a time.
+    /// Calls `take` with each whole object of a type in a namespace, for the journal. Only one page
+    /// is in memory at a time.
     pub async fn for_each_raw(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
         mut take: impl FnMut(Value),
     ) -> Result<(), Failure> {
-        let (collection, mut token) = (collection(resource, namespace)?, String::new());
+        let collection = collection(resource, namespace)?;
+        let mut token = String::new();
         for _ in 0..MOST_PAGES {
             let request = collection.list(
                 &ListParams::default()
@@ -187,7 +199,7 @@ impl Cluster {
                 .await?;
             let page: ListPage<'_> = serde_json::from_slice(&bytes).map_err(|_| garbled())?;
             for item in page.items.unwrap_or_default() {
-                // The items of a list of a built-in type do not say what they are.
+                // In a list of a built-in type, the items have no apiVersion or kind.
                 let mut fields: Map<String, Value> =
                     serde_json::from_str(item.get()).map_err(|_| garbled())?;
                 fields.insert("apiVersion".into(), resource.api_version().into());
@@ -203,7 +215,7 @@ impl Cluster {
         Err(Failure::new("the list never ends"))
     }
 
-    /// The object as the server has it, for the journal and for writes that need all of it.
+    /// The whole object that now has this name, whatever its UID. `None` if there is none.
     pub async fn raw(&self, object: &Object) -> Result<Option<Value>, Failure> {
         let request = collection(&object.resource, object.namespace())?
             .get(&object.name, &GetParams::default());
@@ -221,13 +233,16 @@ impl Cluster {
     }
 }
 
-/// A bare 404 may come from a proxy, or mean that the type is not served.
+/// Whether the error is the API server's NotFound for this very object. A bare 404 may come from a
+/// proxy, or mean that the type is not served.
 fn says_object_not_found(error: &RequestFailure, name: &str) -> bool {
     error.status.text("/reason") == "NotFound" && error.status.text("/details/name") == name
 }
 
+/// The Accept header for a query. `metadata` is the value that asks for metadata alone.
 fn accept(query: &Query, depth: Depth, metadata: &str) -> String {
     match depth {
+        // The data of Secrets and ConfigMaps never enters a snapshot.
         _ if query.resource.holds_data() => metadata.to_owned(),
         Depth::Full => JSON.to_owned(),
         // An aggregated API may be unable to send metadata alone.
@@ -235,7 +250,8 @@ fn accept(query: &Query, depth: Depth, metadata: &str) -> String {
     }
 }
 
-/// Adds a page's objects, and returns its continue token.
+/// Adds a page's objects to `objects`, and returns its continue token, which is empty on the last
+/// page.
 async fn page(
     mut reply: Reply,
     query: &Query,
@@ -268,10 +284,10 @@ fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Obj, Failure> {
     let object = KEPT
         .object(&query.resource, &value, depth)
         .ok_or_else(garbled)?;
-    Ok(if depth == Depth::Full {
+    let object = if depth == Depth::Full {
         object.weighing(json.len())
     } else {
         object
-    }
-    .into())
+    };
+    Ok(object.into())
 }

@@ -1,4 +1,9 @@
-//! Tells a look that an outage has spoilt from one that shows the cluster as it is.
+//! Detects a snapshot that is incomplete because the API server was busy or unreachable.
+//!
+//! If the API server restarts during a teardown, a list of Pods may fail, and a plan made from that
+//! snapshot would be wrong. But a dead aggregated API fails in the same way in every snapshot, and
+//! waiting does not help. So only a failure that the run's first snapshot did not have counts as an
+//! outage.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +16,8 @@ use crate::snapshot::{Failure, ReadOutcome, Snapshot, View};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// The error of a look that the server did not serve at all.
+/// The error when the API server cannot be used at all: discovery failed, or the credentials were
+/// refused.
 #[derive(Debug)]
 pub struct ClusterUnreachable(pub(super) String);
 
@@ -21,12 +27,14 @@ impl std::fmt::Display for ClusterUnreachable {
     }
 }
 
-/// Whether the server was away or busy, as opposed to refusing.
+/// Whether the API server was busy or unreachable, so that the same request may succeed later. A
+/// failed conversion webhook is a lasting fault, and does not count.
 pub fn is_transient(failure: &Failure) -> bool {
     matches!(failure.status, None | Some(429 | 500..)) && !failure.is_conversion()
 }
 
-/// The types and APIs for which a look found the server away or busy, each with the reason.
+/// The reads of one snapshot that failed transiently. Maps the type or API that was read to the
+/// error.
 #[derive(Default)]
 pub struct TransientFailures(BTreeMap<String, String>);
 
@@ -42,14 +50,11 @@ impl TransientFailures {
                 }
             }
         }
-        // A dry run that is answered with a 500 has met a dead webhook, which is evidence.
+        // A dry run that gets a 500 has met a dead webhook. That is evidence of a cause, and no
+        // outage.
         for (probe, outcome) in &snapshot.probes {
-            if let Err(
-                failure @ Failure {
-                    status: None | Some(429),
-                    ..
-                },
-            ) = outcome
+            if let Err(failure) = outcome
+                && matches!(failure.status, None | Some(429))
             {
                 unanswered.insert(
                     format!("a dry run on {}", probe.resource.qualified()),
@@ -71,7 +76,8 @@ impl TransientFailures {
         Self(unanswered)
     }
 
-    /// One thing that has gone unanswered in a later look, and had not in this one.
+    /// Describes a read that failed transiently in `later` and is not among these failures, if
+    /// there is one.
     pub fn first_new_in(&self, later: &Snapshot) -> Option<String> {
         let (what, why) = Self::of(later)
             .0
@@ -82,8 +88,9 @@ impl TransientFailures {
 }
 
 impl Cluster {
-    /// Looks again while an outage spoils the look. At `until` it returns the last look, however
-    /// that went.
+    /// Like `analyse`, but starts again while an outage leaves the snapshot incomplete. The
+    /// failures in `known` do not count as an outage. At `until` it returns the last result,
+    /// complete or not.
     pub async fn read_past_outage<T>(
         &self,
         least_depth: Depth,
@@ -93,13 +100,13 @@ impl Cluster {
     ) -> anyhow::Result<(Snapshot, T)> {
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
-            let look = self.analyse(least_depth, &analyse).await;
-            let is_incomplete = match &look {
+            let result = self.analyse(least_depth, &analyse).await;
+            let is_incomplete = match &result {
                 Ok((snapshot, _)) => known.first_new_in(snapshot).is_some(),
                 Err(error) => error.is::<ClusterUnreachable>(),
             };
             if !is_incomplete || !backoff.sleep(until).await {
-                return look;
+                return result;
             }
         }
     }

@@ -1,5 +1,7 @@
-//! The line on stderr that says what a slow run is doing. It shows only on a terminal, and only
-//! after half a second.
+//! Tells the user on stderr what a slow run is doing.
+//!
+//! A spinner or a progress bar shows only on a terminal, and only after half a second. Permanent
+//! lines, from `Progress::say`, are always printed.
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -12,9 +14,10 @@ use crate::api::Obj;
 use crate::text::{inert, some_of};
 
 const QUIET_START: Duration = Duration::from_millis(500);
-/// kubectl's level for a line per request.
+/// The `-v` level at which each request is logged, as in kubectl.
 const TRACES_REQUESTS: u8 = 6;
 
+/// The program's progress display. Clones share the current spinner and the count of requests.
 #[derive(Clone)]
 pub struct Progress {
     bar: Arc<std::sync::Mutex<Option<ProgressBar>>>,
@@ -22,9 +25,10 @@ pub struct Progress {
     verbosity: u8,
 }
 
-/// Clears the line when dropped.
+/// A spinner or a progress bar. It is erased when this is dropped.
 pub struct Activity {
     pub bar: ProgressBar,
+    /// The task that makes the bar visible after `QUIET_START`.
     reveal: tokio::task::JoinHandle<()>,
 }
 
@@ -65,12 +69,12 @@ impl Progress {
         self.start(None, "{spinner} {wide_msg} {prefix}", message)
     }
 
-    /// For `Activity::show_lines`.
+    /// A spinner whose message may have several lines, for `Activity::show_lines`.
     pub fn lines(&self) -> Activity {
         self.start(None, "{spinner} {msg}", "waiting")
     }
 
-    /// Whether the lines that do not last are seen.
+    /// Whether the user can see spinners and progress bars.
     pub fn is_live(&self) -> bool {
         std::io::stderr().is_terminal() && self.verbosity < TRACES_REQUESTS
     }
@@ -88,7 +92,8 @@ impl Progress {
         if let Ok(mut current) = self.bar.lock() {
             *current = Some(bar.clone());
         }
-        let (shown, traces) = (bar.clone(), self.verbosity >= TRACES_REQUESTS);
+        let shown = bar.clone();
+        let traces = self.verbosity >= TRACES_REQUESTS;
         let reveal = tokio::spawn(async move {
             tokio::time::sleep(QUIET_START).await;
             if !traces && !shown.is_finished() {
@@ -107,6 +112,7 @@ impl Progress {
             .filter(|bar| !bar.is_finished())
     }
 
+    /// Counts a request, and logs it at `-v 6`.
     pub fn request_done(&self, description: &str) {
         let requests = self.requests.fetch_add(1, Ordering::Relaxed) + 1;
         if let Some(bar) = self.current() {
@@ -117,7 +123,7 @@ impl Progress {
         }
     }
 
-    /// A lasting line on stderr.
+    /// Prints a permanent line on stderr, above the spinner if there is one.
     pub fn say(&self, line: &str) {
         let print = || drop(writeln!(std::io::stderr(), "{}", inert(line)));
         match self.current() {
@@ -126,6 +132,7 @@ impl Progress {
         }
     }
 
+    /// With `-v`, prints how many requests the run made and how long it took.
     pub fn summarise(&self, elapsed: Duration) {
         if self.verbosity > 0 {
             self.say(&format!(

@@ -1,5 +1,16 @@
-//! Decodes a protobuf list of metadata item by item as it arrives, since a list from the cache is
-//! not paged.
+//! Decodes a protobuf PartialObjectMetadataList item by item, as its bytes arrive.
+//!
+//! A list from the API server's cache is not paged, so one response can be too large to buffer.
+//! This file splits the stream into fields, and prost decodes each. The response is laid out like
+//! this:
+//!
+//! ```text
+//! "k8s\0"
+//! field 1: TypeMeta
+//! field 2: the list
+//!     field 1: ListMeta, with the continue token
+//!     field 2: one item; repeated for each object
+//! ```
 
 use std::sync::Arc;
 
@@ -113,18 +124,22 @@ struct Raw {
     json: Bytes,
 }
 
+/// The bytes are not a complete and valid list.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Garbled;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum DecoderPosition {
+    /// Before the four bytes that start every response.
     Magic,
+    /// Among the outer fields, before the list.
     Envelope,
     /// Inside the list, with this many bytes of it to come.
     List(usize),
     Done,
 }
 
+/// Decodes one response. Give it each chunk with `feed`, and then call `finish`.
 pub struct ListDecoder<'a> {
     resource: &'a Arc<Resource>,
     depth: Depth,
@@ -144,6 +159,7 @@ impl<'a> ListDecoder<'a> {
         }
     }
 
+    /// Adds to `objects` the items that this chunk completes.
     pub fn feed(&mut self, chunk: &[u8], objects: &mut Vec<Obj>) -> Result<(), Garbled> {
         self.buffer.extend_from_slice(chunk);
         while self.step(objects)? {}
@@ -159,7 +175,8 @@ impl<'a> ListDecoder<'a> {
         }
     }
 
-    /// False when more bytes are needed.
+    /// Decodes the next part of the buffer. Returns false when more bytes are needed, or the list
+    /// has ended.
     fn step(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         match self.place {
             DecoderPosition::Done => self.buffer.clear(),
@@ -174,6 +191,7 @@ impl<'a> ListDecoder<'a> {
         Ok(self.place != DecoderPosition::Done)
     }
 
+    /// Decodes one field, or enters the list. Returns false when more bytes are needed.
     fn field(&mut self, objects: &mut Vec<Obj>) -> Result<bool, Garbled> {
         let Some((number, header, length)) = field_header(&self.buffer)? else {
             return Ok(false);
@@ -213,7 +231,8 @@ impl<'a> ListDecoder<'a> {
     }
 
     fn object(&self, meta: ObjectMeta) -> Result<Object, Garbled> {
-        let (name, namespace) = (text(&meta.name)?, Some(text(&meta.namespace)?));
+        let name = text(&meta.name)?;
+        let namespace = Some(text(&meta.namespace)?);
         let mut object = match text(&meta.uid)? {
             _ if name.is_empty() => return Err(Garbled),
             "" => Object::named(self.resource, namespace, name),
@@ -238,8 +257,9 @@ impl<'a> ListDecoder<'a> {
             .iter()
             .map(|pair| Ok((text(&pair.key)?, text(&pair.value)?)));
         object.labels = Labels::new(labels.collect::<Result<Vec<_>, _>>()?);
-        // These are most of the bytes, and a sweep needs only the marks of an object that it does
-        // not read again.
+        // Annotations and managedFields are most of the bytes. A sweep (a list of every type) reads
+        // from the cache, and needs only the marks among them: an object that matters is read
+        // again.
         let mut annotations = Vec::new();
         for pair in meta.annotations {
             let pair = decode::<Pair>(pair)?;
@@ -358,7 +378,8 @@ mod tests {
 
     fn read(bytes: &[u8], chunk: usize) -> Result<(Vec<Name>, String), Garbled> {
         let resource = Arc::new(Resource::guessed("v1", "Pod", true));
-        let (mut decoder, mut objects) = (ListDecoder::new(&resource, Depth::Metadata), Vec::new());
+        let mut decoder = ListDecoder::new(&resource, Depth::Metadata);
+        let mut objects = Vec::new();
         bytes
             .chunks(chunk)
             .try_for_each(|chunk| decoder.feed(chunk, &mut objects))?;
@@ -392,7 +413,11 @@ mod tests {
         #![proptest_config(crate::seeded(2000))]
 
         #[test]
-        fn damage_reads_alike_in_any_chunking(place in 0..list().len(), byte: u8, chunk in 1..64_usize) {
+        fn damage_reads_alike_in_any_chunking(
+            place in 0..list().len(),
+            byte: u8,
+            chunk in 1..64_usize,
+        ) {
             let mut bytes = list();
             bytes[place] = byte;
             prop_assert_eq!(read(&bytes, chunk), read(&bytes, bytes.len()));

@@ -1,5 +1,8 @@
-//! Reads the record of a Helm release. It holds values and Secrets, so only identities leave this
-//! file, and no message quotes it.
+//! Reads the record of a Helm release: gzipped JSON, in base64, in a Secret or a ConfigMap.
+//!
+//! The record holds the chart's values and the manifests of Secrets. So only the release's status
+//! and the identities of its objects and delete hooks leave this file, and no error message quotes
+//! the record.
 
 use std::io::Read;
 
@@ -18,7 +21,7 @@ use crate::snapshot::Failure;
 const MOST_MIB: usize = 64;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// The chart and the values are passed over as they are parsed.
+/// The fields of Helm's record that are needed. The chart and the values are skipped while parsing.
 #[derive(Deserialize)]
 struct StoredRelease {
     info: StoredInfo,
@@ -48,18 +51,20 @@ struct LastRun {
 }
 
 impl Cluster {
-    /// `None` if Helm has dropped the record since it was listed.
+    /// `storage` is the Secret or ConfigMap that holds the record. `None` if Helm has deleted it
+    /// since it was listed.
     pub(super) async fn release(&self, storage: &Object) -> Result<Option<ReleaseRecord>, Failure> {
         let Some(whole) = self.raw(storage).await? else {
             return Ok(None);
         };
         let text = whole.text("/data/release").as_bytes();
-        if storage.is(Type::SECRET) {
-            decode(&from_base64(text)?)
+        // A Secret's data has one more layer of base64 than Helm's own.
+        let record = if storage.is(Type::SECRET) {
+            decode(&from_base64(text)?)?
         } else {
-            decode(text)
-        }
-        .map(Some)
+            decode(text)?
+        };
+        Ok(Some(record))
     }
 }
 
@@ -115,7 +120,8 @@ fn unpack(packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
     if !packed.starts_with(&GZIP_MAGIC) {
         return Ok(packed);
     }
-    let (mut json, most) = (Vec::new(), MOST_MIB << 20);
+    let most = MOST_MIB << 20;
+    let mut json = Vec::new();
     GzDecoder::new(packed.as_slice())
         .take(most as u64 + 1)
         .read_to_end(&mut json)
@@ -139,7 +145,7 @@ fn entries(manifest: &str) -> Result<Vec<ManifestEntry>, Failure> {
         .map_err(|_| Failure::new("its manifest is not a set of Kubernetes objects"))
 }
 
-/// `None` for an object with a generated name, which the record does not tell.
+/// `None` for an object with `generateName`, since the record does not have its final name.
 fn entry(value: &Value) -> Option<ManifestEntry> {
     let text = |pointer| {
         scalar(value.at(pointer))
@@ -182,13 +188,17 @@ mod tests {
         let release = json!({
             "info": {"status": "uninstalling", "notes": "hunter2"},
             "config": {"password": "hunter2"},
-            "manifest": "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: login\n  \
-                annotations: {helm.sh/resource-policy: keep}\nstringData: {password: hunter2}\n",
+            "manifest": "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Secret\n\
+                metadata:\n  name: login\n  annotations: {helm.sh/resource-policy: keep}\n\
+                stringData: {password: hunter2}\n",
             "hooks": [
-                {"manifest": job("migrate"), "events": ["pre-install"], "last_run": {"phase": "Running"}},
-                {"manifest": job("drain"), "events": ["pre-upgrade", "pre-delete"], "delete_policies": ["hook-failed"],
+                {"manifest": job("migrate"), "events": ["pre-install"],
+                    "last_run": {"phase": "Running"}},
+                {"manifest": job("drain"), "events": ["pre-upgrade", "pre-delete"],
+                    "delete_policies": ["hook-failed"],
                     "last_run": {"phase": "Running", "started_at": "1970-01-01T01:01:00.5+01:00"}},
-                {"manifest": job("sweep"), "events": ["post-delete"], "last_run": {"phase": "", "started_at": ""}},
+                {"manifest": job("sweep"), "events": ["post-delete"],
+                    "last_run": {"phase": "", "started_at": ""}},
             ],
         });
         release.to_string().into_bytes()
@@ -196,13 +206,19 @@ mod tests {
 
     #[test]
     fn only_identities_and_delete_hooks_are_kept() {
-        let job = |name| json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": null, "name": name, "keep": false});
+        let job = |name| {
+            json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": null, "name": name,
+                "keep": false})
+        };
         let expected = json!({
             "status": "uninstalling",
-            "manifest": [{"apiVersion": "v1", "kind": "Secret", "namespace": null, "name": "login", "keep": true}],
+            "manifest": [{"apiVersion": "v1", "kind": "Secret", "namespace": null, "name": "login",
+                "keep": true}],
             "hooks": [
-                {"object": job("drain"), "events": ["pre-delete"], "replaces": false, "runningSince": 60},
-                {"object": job("sweep"), "events": ["post-delete"], "replaces": true, "runningSince": null},
+                {"object": job("drain"), "events": ["pre-delete"], "replaces": false,
+                    "runningSince": 60},
+                {"object": job("sweep"), "events": ["post-delete"], "replaces": true,
+                    "runningSince": null},
             ],
         });
         assert_eq!(json!(decode(&packed(&stored())).unwrap()), expected);

@@ -1,5 +1,8 @@
-//! Where kube's request builders start from. kube checks and escapes an object's name, and takes
-//! the rest on trust.
+//! Builds the URL paths that kube's request builders start from.
+//!
+//! kube checks and escapes an object's name, but trusts the group, the version and the plural.
+//! Those come from the cluster, and a plural such as `../secrets` would lead to another path, so
+//! they are checked here.
 
 use kube::core::{ApiResource, DynamicObject, Request as Collection, Resource as _};
 
@@ -13,11 +16,13 @@ pub fn is_possible_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }
 
-/// An aggregated API server names its own types, so a name may hold anything.
+/// Whether this can stand unescaped in a URL path. An aggregated API server names its own types, so
+/// their names may contain anything.
 fn is_plain_segment(segment: &str) -> bool {
     is_possible_name(segment) && !segment.contains(['?', '#'])
 }
 
+/// The path of an API: `/api/v1`, or `/apis/GROUP/VERSION`.
 pub fn group_version(group: &str, version: &str) -> Result<String, Failure> {
     match group {
         "" if is_plain_segment(version) => Ok(format!("/api/{version}")),
@@ -28,6 +33,7 @@ pub fn group_version(group: &str, version: &str) -> Result<String, Failure> {
     }
 }
 
+/// A request builder for the objects of one type, in one namespace or in all.
 pub fn collection(resource: &Resource, namespace: Option<&str>) -> Result<Collection, Failure> {
     group_version(&resource.group, &resource.version)?;
     if !is_plain_segment(&resource.plural) || !namespace.is_none_or(is_possible_name) {
@@ -45,6 +51,7 @@ pub fn collection(resource: &Resource, namespace: Option<&str>) -> Result<Collec
     )))
 }
 
+/// The field selector `path=value`, with the value escaped.
 pub fn field_selector(path: &str, value: &str) -> String {
     format!(
         "{path}={}",
@@ -57,16 +64,15 @@ pub fn field_selector(path: &str, value: &str) -> String {
 
 /// Adds a parameter that kube leaves out of a request's query.
 pub fn with_parameter(mut request: HttpRequest, parameter: &str) -> Result<HttpRequest, Failure> {
-    let (path, query) = (
-        request.uri().path(),
-        request.uri().query().unwrap_or_default(),
-    );
+    let path = request.uri().path();
+    let query = request.uri().query().unwrap_or_default();
     *request.uri_mut() = format!("{path}?{query}&{parameter}")
         .parse()
         .map_err(unbuildable)?;
     Ok(request)
 }
 
+/// The failure for a request that could not be built, and so was never sent.
 pub fn unbuildable(error: impl std::fmt::Display) -> Failure {
     Failure::new(format!("the request cannot be built: {error}"))
 }
@@ -81,7 +87,7 @@ mod tests {
         let path = |resource: &Resource, namespace| {
             collection(resource, Some(namespace))
                 .ok()
-                .map(|it| it.url_path)
+                .map(|collection| collection.url_path)
         };
         assert_eq!(
             path(&widgets, "a?b").unwrap(),

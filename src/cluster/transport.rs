@@ -1,4 +1,9 @@
-//! One request to the API server: its deadline, its retries, and its failure in plain words.
+//! Sends one request to the API server, with its timeouts and retries, and describes a failure in
+//! plain words.
+//!
+//! `Cluster::read` retries as client-go does, and is for requests that change nothing.
+//! `Cluster::send_once` never retries. A `RequestFailure` says how far the request got, from which
+//! the caller can tell whether a write may have been applied.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,15 +26,16 @@ use crate::text::masked;
 
 pub const JSON: &str = "application/json";
 
-/// How long the server may stay silent. Admission gets longer, as a webhook may take 30 s to fail.
+/// How long the API server may stay silent on a GET.
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// The same for any other request. It goes through admission, and a webhook may take 30 s to fail.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
-/// How long an answer that keeps arriving may take.
+/// How long a response may take in all, even if its bytes keep arriving.
 const LONGEST_ANSWER: Duration = Duration::from_secs(300);
 /// As in client-go's `Request.maxRetries`.
 const MOST_RETRIES: u32 = 10;
 const LONGEST_RETRYING: Duration = Duration::from_secs(30);
-/// Where the server names no pause, each is this much longer than the last.
+/// Without a `Retry-After` header, each pause before a retry is this much longer than the last.
 const PAUSE_STEP: Duration = Duration::from_millis(50);
 const LARGEST_BUFFERED_BODY: usize = 1 << 30;
 const LARGEST_ERROR_BODY: usize = 1 << 20;
@@ -41,7 +47,8 @@ pub fn client(connection: Arc<Connection>, progress: Progress) -> kube::Client {
         let (connection, progress) = (connection.clone(), progress.clone());
         async move {
             let (head, body) = request.into_parts();
-            let (line, started) = (format!("{} {}", head.method, head.uri), Instant::now());
+            let line = format!("{} {}", head.method, head.uri);
+            let started = Instant::now();
             let response = connection
                 .send(http::Request::from_parts(head, body.collect_bytes().await?))
                 .await?;
@@ -56,7 +63,7 @@ pub fn client(connection: Arc<Connection>, progress: Progress) -> kube::Client {
     kube::Client::new(service, namespace)
 }
 
-/// kube puts the name of its own variant before the cause.
+/// Unwraps the connection's own error. kube's message would start with the name of its variant.
 fn cause(error: kube::Error) -> BoxError {
     match error {
         kube::Error::Service(cause) => cause,
@@ -64,13 +71,17 @@ fn cause(error: kube::Error) -> BoxError {
     }
 }
 
+/// The two time limits of one request.
 #[derive(Clone, Copy)]
 struct Deadline {
+    /// How long the API server may stay silent.
     idle_timeout: Duration,
+    /// When the whole response must have arrived.
     end: Instant,
 }
 
 impl Deadline {
+    /// Runs one wait for the API server, and fails when either limit is reached.
     async fn bound<T>(self, work: impl Future<Output = T>) -> Result<T, Failure> {
         timeout_at(self.end.min(Instant::now() + self.idle_timeout), work)
             .await
@@ -86,12 +97,14 @@ impl Deadline {
 /// A successful answer whose body is still arriving.
 pub struct Reply {
     pub content_type: String,
+    /// The API server's time, from the `Date` header.
     pub date: Option<Time>,
     body: Body,
     deadline: Deadline,
 }
 
 impl Reply {
+    /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         while let Some(frame) = self.deadline.bound(self.body.frame()).await? {
             let frame = frame.map_err(|error| {
@@ -124,6 +137,7 @@ impl Reply {
     }
 }
 
+/// The failure for a response that cannot be parsed, such as a proxy's HTML page.
 pub fn garbled() -> Failure {
     Failure::new("the answer is not what a Kubernetes API server sends")
 }
@@ -131,7 +145,7 @@ pub fn garbled() -> Failure {
 /// A request that did not succeed.
 pub struct RequestFailure {
     pub failure: Failure,
-    /// The Status that came with it, if any.
+    /// The Kubernetes Status object in the response, or null if there was none.
     pub status: Value,
     pub delivery: Delivery,
 }
@@ -145,9 +159,8 @@ pub enum Delivery {
     Lost,
     /// The answer is late, or cannot be read.
     Unanswered,
-    Answered {
-        retry_after: Option<Duration>,
-    },
+    /// The response had an HTTP error status.
+    Answered { retry_after: Option<Duration> },
 }
 
 impl RequestFailure {
@@ -167,11 +180,12 @@ impl RequestFailure {
         }
     }
 
-    /// `None` if asking again would not help. Mirrors client-go's `withRetry.IsNextRetry` and
-    /// `checkWait`.
+    /// How long to wait before retry number `retry`, or `None` if retrying would not help. Mirrors
+    /// client-go's `withRetry.IsNextRetry` and `checkWait`.
     fn pause_before(&self, retry: u32) -> Option<Duration> {
         match (self.delivery, self.failure.status) {
-            // A cache that a conversion webhook keeps from filling answers 429 for good.
+            // If a dead conversion webhook keeps the API server's cache from filling, the answer is
+            // 429 every time.
             _ if self.failure.is_conversion() => None,
             (Delivery::Lost, _) => Some(PAUSE_STEP * retry),
             (Delivery::Answered { retry_after }, Some(429)) => {
@@ -200,7 +214,8 @@ impl From<RequestFailure> for Failure {
 }
 
 impl Cluster {
-    /// For a request that changes nothing, and so may be sent again.
+    /// Sends a request, with retries. Only for requests that change nothing: reads, reviews and dry
+    /// runs.
     pub(super) async fn read(
         &self,
         request: HttpRequest,
@@ -221,6 +236,7 @@ impl Cluster {
         }
     }
 
+    /// Sends a request without retrying it.
     pub(super) async fn send_once(
         &self,
         request: HttpRequest,

@@ -1,4 +1,5 @@
-//! Watches the metadata of one type for deletions.
+//! Watches the metadata of one resource type, and reports the UIDs of the objects that are deleted.
+//! `wait` decides when to watch and when to poll.
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -17,8 +18,8 @@ use super::transport::garbled;
 use crate::api::{Discovery, Json, Name, Obj, Object, Resource};
 use crate::snapshot::Failure;
 
-/// A gateway that buffers answers never lets a watch begin, and nothing is read while one is
-/// awaited.
+/// How long a watch may take to begin. A gateway that buffers responses never lets one begin, and
+/// no object is polled in the meantime.
 const START_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What one watch covers.
@@ -30,8 +31,8 @@ pub struct WatchScope {
 }
 
 impl WatchScope {
-    /// One for each type, narrowed to the namespace and the name that its objects share. `None` if
-    /// a type is not served.
+    /// One scope for each type among the objects, narrowed to a namespace or a name if all objects
+    /// of that type share it. `None` if a type is not served.
     pub fn covering(objects: &[Obj], discovery: &Discovery) -> Option<Vec<Self>> {
         let mut scopes = BTreeMap::new();
         for object in objects {
@@ -55,7 +56,8 @@ impl WatchScope {
             .map(|name| field_selector("metadata.name", name))
     }
 
-    /// The UID of an object, and the stand-in that it has where only its name is known.
+    /// The UIDs by which a deleted object may be awaited: its real one, and the placeholder that
+    /// `Object::named` gives an object of which only the name is known.
     fn uids(&self, object: PartialObjectMeta) -> Vec<Name> {
         let meta = object.metadata;
         let named = meta
@@ -66,8 +68,8 @@ impl WatchScope {
 }
 
 impl Cluster {
-    /// A watch from this resourceVersion misses nothing from now on, and does not begin by sending
-    /// every object.
+    /// The type's current resourceVersion. A watch that starts there misses nothing from now on,
+    /// and does not begin by sending every existing object.
     pub(super) async fn current_version(&self, scope: &WatchScope) -> Result<String, Failure> {
         let params = ListParams {
             field_selector: scope.field_selector(),
@@ -85,8 +87,8 @@ impl Cluster {
             .ok_or_else(garbled)
     }
 
-    /// The UIDs of what is deleted, until the watch closes or fails. The error is a refusal's HTTP
-    /// status.
+    /// Opens a watch, which yields the UIDs of deleted objects until it closes or fails. If it
+    /// cannot be opened, the error is the HTTP status, if there was one.
     pub(super) async fn deletions(
         &self,
         scope: WatchScope,

@@ -1,4 +1,5 @@
-//! The URL of a server or a proxy, kept apart from the user name and password that it may carry.
+//! Parses the URL of an API server or a proxy. A user name and password in the URL are kept apart,
+//! so that an `Address` is always safe to print.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -7,6 +8,7 @@ use anyhow::{anyhow, bail};
 use http::Uri;
 use percent_encoding::percent_decode_str;
 
+/// A parsed URL. It may have a path prefix, as Rancher's `/k8s/clusters/c-1`.
 #[derive(Clone)]
 pub struct Address {
     /// Without userinfo, query or final slash.
@@ -20,6 +22,7 @@ pub struct Address {
     pub login: Option<Login>,
 }
 
+/// A user name and password, for basic authentication or a SOCKS proxy.
 #[derive(Clone)]
 pub struct Login {
     pub username: String,
@@ -27,7 +30,8 @@ pub struct Login {
 }
 
 impl Address {
-    /// Like Go, takes an address without a scheme for `http://`.
+    /// Fails unless the scheme is one of `schemes`. As in Go, an address without a scheme means
+    /// `http://`.
     pub fn parse(url: &str, schemes: &[&str]) -> anyhow::Result<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         let scheme = scheme.to_ascii_lowercase();
@@ -57,6 +61,7 @@ impl Address {
             .ok_or_else(invalid)?;
         let port = match (origin.port_u16(), scheme.as_str()) {
             (Some(port), _) => port,
+            // There is text after the host, and it is not a valid port.
             _ if authority.trim_end_matches(':') != host => return Err(invalid()),
             (None, "https") => 443,
             (None, "http") => 80,
@@ -141,7 +146,8 @@ impl Login {
     }
 }
 
-/// Works on any text, so that a URL that does not parse can be shown too.
+/// Removes the user name and password from a URL. Works on any text, so that a URL that does not
+/// parse can be shown too.
 pub fn without_userinfo(url: &str) -> String {
     match url.rsplit_once('@') {
         None => url.to_owned(),

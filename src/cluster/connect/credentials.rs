@@ -1,4 +1,5 @@
-//! What proves who the user is, and where to get it again.
+//! The user's credentials, and where they come from: the kubeconfig's fields, the files that it
+//! names, or a credential plugin. `session` decides when to fetch them again.
 
 use std::path::Path;
 
@@ -16,13 +17,17 @@ use super::{Prompting, headers};
 /// A Pod's token is replaced in its file well before it expires.
 const REREAD_FILES_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
+/// What is presented to the API server.
 #[derive(Clone, Default)]
 pub struct Credentials {
+    /// The value of the Authorization header.
     pub authorization: Option<HeaderValue>,
     pub identity: Option<ClientCertificate>,
+    /// When to fetch the credentials again.
     pub expiry: Option<Timestamp>,
 }
 
+/// Where credentials are fetched from, at the start and on each renewal.
 pub enum CredentialSource {
     Anonymous,
     /// The kubeconfig's own fields, and the files that they name.
@@ -41,13 +46,15 @@ impl Credentials {
 }
 
 impl CredentialSource {
+    /// Chooses the source as kubectl does. A token, a client certificate or a user name wins over
+    /// `exec`.
     pub fn new(
         mut user: UserEntry,
         server: &Address,
         cluster: &ClusterEntry,
         prompting: Prompting,
     ) -> anyhow::Result<Self> {
-        // Like kubectl, send no credential of the user's in clear text.
+        // Like kubectl, never send the user's credentials over plain HTTP.
         if !server.is_https() {
             return Ok(Self::Anonymous);
         }
@@ -80,8 +87,8 @@ impl CredentialSource {
         }
     }
 
-    /// A file may be missing for a moment while it is replaced, and what it held is then still
-    /// good.
+    /// Fetches the credentials again. If a file cannot be read, the old credentials are kept: the
+    /// file may be missing for a moment while it is replaced.
     pub async fn renew(&self, old: &Credentials) -> anyhow::Result<Credentials> {
         match (self.obtain().await, self) {
             (Err(_), Self::Stored(_)) => Ok(old.clone()),
@@ -91,7 +98,7 @@ impl CredentialSource {
 }
 
 fn stored_authorization(user: &UserEntry) -> anyhow::Result<Option<HeaderValue>> {
-    // The file wins, as long as it can be read.
+    // `tokenFile` wins over `token`, as long as the file can be read.
     let token = match (user.token_file.as_deref().map(read_token), &user.token) {
         (Some(Ok(token)), _) => Some(token),
         (Some(Err(error)), None) => return Err(error),
@@ -119,10 +126,8 @@ fn read_token(path: &Path) -> anyhow::Result<String> {
 }
 
 fn stored_identity(user: &UserEntry) -> anyhow::Result<Option<ClientCertificate>> {
-    let (file, data) = (
-        user.client_certificate.as_deref(),
-        user.client_certificate_data.as_deref(),
-    );
+    let file = user.client_certificate.as_deref();
+    let data = user.client_certificate_data.as_deref();
     let Some(certificate) = file_or_data("client-certificate", file, data)? else {
         return Ok(None);
     };
@@ -135,12 +140,13 @@ fn stored_identity(user: &UserEntry) -> anyhow::Result<Option<ClientCertificate>
     ClientCertificate::from_pem(&certificate, &key).map(Some)
 }
 
-/// Renewing an OIDC token is left to kubectl: a refresh token may be good only once, and kubectl
-/// stores the next.
+/// The id-token of an `oidc` auth-provider. Renewing it is left to kubectl: a refresh token may be
+/// valid only once, and kubectl saves the next one in the kubeconfig.
 fn provider_token(provider: &AuthProvider) -> anyhow::Result<&str> {
     if provider.name != "oidc" {
         bail!(
-            "kubectl no longer supports the auth-provider `{}`; use your provider's `exec` plugin",
+            "kubectl no longer supports the auth-provider `{}`; \
+             use your provider's `exec` plugin",
             provider.name
         );
     }
@@ -151,7 +157,8 @@ fn provider_token(provider: &AuthProvider) -> anyhow::Result<&str> {
         .unwrap_or_default();
     if token.is_empty() || jwt_expiry(token).is_some_and(|expiry| expiry <= Timestamp::now()) {
         bail!(
-            "the kubeconfig's OIDC id-token is missing or has expired; run `kubectl version` to renew it"
+            "the kubeconfig's OIDC id-token is missing or has expired; \
+             run `kubectl version` to renew it"
         );
     }
     Ok(token)

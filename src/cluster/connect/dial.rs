@@ -34,7 +34,7 @@ pub type Client = hyper_util::client::legacy::Client<ServerRoute, Full<Bytes>>;
 trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-/// The way to one server. It leads there whatever URL it is asked for.
+/// hyper's connector for one API server. It connects to that server whatever URL it is asked for.
 #[derive(Clone)]
 pub struct ServerRoute {
     server: Address,
@@ -50,7 +50,7 @@ impl ServerRoute {
     ) -> anyhow::Result<Self> {
         let tls = match &proxy {
             _ if server.is_https() => Some(Tls::new(cluster)?),
-            // kubectl ignores the TLS settings of a plain server.
+            // kubectl ignores the cluster's TLS settings if the server is `http://`.
             Some(proxy) if proxy.is_https() => Some(Tls::new(&ClusterEntry::default())?),
             _ => None,
         };
@@ -70,7 +70,7 @@ impl ServerRoute {
         hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            // The default lets each of a sweep's connections keep 400 KB.
+            // By default each connection may keep 400 KB, and listing every type opens many.
             .http1_max_buf_size(128 << 10)
             .build(route)
     }
@@ -104,6 +104,7 @@ impl ServerRoute {
         })
     }
 
+    /// Connects directly to the server or the proxy, with TLS if its scheme is `https`.
     async fn open(&self, peer: &Address) -> anyhow::Result<Box<dyn Duplex>> {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
@@ -128,12 +129,14 @@ impl ServerRoute {
         ))
     }
 
+    /// Asks the proxy for a tunnel to the server, by SOCKS5 or HTTP CONNECT.
     async fn tunnel(
         &self,
         proxy: &Address,
         stream: Box<dyn Duplex>,
     ) -> anyhow::Result<Box<dyn Duplex>> {
-        // hyper's tunnels want to open the connection themselves.
+        // hyper's tunnels want to open the connection themselves, so give them a connector that
+        // hands over the open stream.
         let mut stream = Some(TokioIo::new(stream));
         let opened = tower::service_fn(move |_: Uri| -> Ready<io::Result<_>> {
             ready(
@@ -186,6 +189,7 @@ impl Service<Uri> for ServerRoute {
     }
 }
 
+/// An open connection that leads to the API server.
 pub struct ServerStream {
     stream: Box<dyn Duplex>,
     /// The other end is an HTTP proxy, which needs the full URL in each request.

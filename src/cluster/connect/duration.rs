@@ -1,4 +1,4 @@
-//! Durations as kubectl's flags take them.
+//! Parses durations such as `90s` in the way that kubectl's flags do.
 
 use std::time::Duration;
 

@@ -1,5 +1,5 @@
-//! What the connection takes from the process's surroundings, read once so that the rules can be
-//! tested as values.
+//! The environment variables and well-known files that affect the connection. They are read once
+//! into plain values, so that tests can supply their own.
 
 use std::env;
 use std::ffi::OsString;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 const SERVICE_ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// What the process's environment says about how to connect.
 #[derive(Default)]
 pub struct Environment {
     /// The entries of `KUBECONFIG`.
@@ -17,6 +18,7 @@ pub struct Environment {
     pub pod: Option<Pod>,
 }
 
+/// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
 #[derive(Default)]
 pub struct ProxyVariables {
     pub https: Option<String>,
@@ -57,19 +59,14 @@ impl Environment {
 }
 
 impl Pod {
+    /// `None` outside a Pod, or if no service account token is mounted in `folder`.
     pub fn detect(folder: &Path, variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let (host, port) = (
-            variable("KUBERNETES_SERVICE_HOST")?,
-            variable("KUBERNETES_SERVICE_PORT")?,
-        );
+        let host = variable("KUBERNETES_SERVICE_HOST")?;
+        let port = variable("KUBERNETES_SERVICE_PORT")?;
         let file = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
         let mounted_namespace = || {
-            Some(
-                std::fs::read_to_string(file("namespace")?)
-                    .ok()?
-                    .trim()
-                    .to_owned(),
-            )
+            let text = std::fs::read_to_string(file("namespace")?).ok()?;
+            Some(text.trim().to_owned())
         };
         Some(Self {
             server: if host.contains(':') {

@@ -1,4 +1,5 @@
-//! Why a request got no response, in one line that says what to do.
+//! Turns a network or TLS error into one line that says why a request got no response, and what to
+//! do about it.
 
 use std::error::Error;
 use std::{fmt, io, iter};
@@ -12,8 +13,8 @@ use super::address::Address;
 #[derive(Clone, Debug)]
 pub struct SendError {
     message: String,
-    /// Whether the connection was lost after the request had set out. Otherwise the server has not
-    /// acted on it.
+    /// Whether the connection was lost after sending had begun. If not, the API server has
+    /// certainly not acted on the request.
     pub was_under_way: bool,
 }
 
@@ -24,6 +25,7 @@ pub struct DialError {
     pub cause: anyhow::Error,
 }
 
+/// The host at which opening a connection failed.
 #[derive(Debug)]
 pub enum Peer {
     Server,
@@ -79,7 +81,8 @@ impl SendError {
             }
             (_, Some(tls)) => format!("cannot connect to {server}: {tls}"),
             (Some(Peer::Server), None) => format!(
-                "cannot connect to {server}: {}; check that the cluster is up, and that this is the right context",
+                "cannot connect to {server}: {}; \
+                 check that the cluster is up, and that this is the right context",
                 plain(cause)
             ),
             (None, None) => format!(
@@ -94,6 +97,7 @@ impl SendError {
     }
 }
 
+/// The error, and the chain of errors below it.
 fn causes(error: SourceError<'_>) -> impl Iterator<Item = SourceError<'_>> {
     iter::successors(Some(error), |&error| {
         match error.downcast_ref::<io::Error>() {
@@ -108,6 +112,7 @@ fn innermost(error: SourceError<'_>) -> SourceError<'_> {
     causes(error).last().unwrap_or(error)
 }
 
+/// The error's message, without the "(os error N)" of the two commonest errors.
 fn plain(cause: SourceError<'_>) -> String {
     match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
         Some(kind @ (io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset)) => {
@@ -133,7 +138,8 @@ fn explain_tls(error: &rustls::Error) -> Option<String> {
         ) => "it refused the client certificate; get a new kubeconfig",
         rustls::Error::AlertReceived(Alert::HandshakeFailure | Alert::ProtocolVersion)
         | rustls::Error::PeerIncompatible(_) => {
-            "the TLS handshake failed; the server must offer TLS 1.3, or TLS 1.2 with ECDHE, and may want a client certificate"
+            "the TLS handshake failed; the server must offer TLS 1.3, or TLS 1.2 with ECDHE, \
+             and may want a client certificate"
         }
         _ => return None,
     };
@@ -144,10 +150,12 @@ fn explain_certificate(error: &CertificateError) -> String {
     use CertificateError as Certificate;
     let explanation = match error {
         Certificate::BadSignature => {
-            "does not match a signature; check the cluster's `certificate-authority` and the server's key"
+            "does not match a signature; \
+             check the cluster's `certificate-authority` and the server's key"
         }
         Certificate::UnknownIssuer => {
-            "is signed by an unknown authority; check the cluster's `certificate-authority` in the kubeconfig"
+            "is signed by an unknown authority; \
+             check the cluster's `certificate-authority` in the kubeconfig"
         }
         Certificate::Expired | Certificate::ExpiredContext { .. } => {
             "or its authority has expired; renew it, or check this machine's clock"

@@ -1,4 +1,5 @@
-//! Credential plugins: the `exec` field of a kubeconfig's user.
+//! Runs a credential plugin, such as `aws eks get-token`: the `exec` field of a kubeconfig's user.
+//! The plugin prints an ExecCredential with a token or a client certificate.
 
 use std::io::{ErrorKind, IsTerminal as _};
 use std::process::Stdio;
@@ -21,8 +22,10 @@ const API_VERSIONS: [&str; 2] = [
 ];
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
+/// A credential plugin whose settings have been checked.
 pub struct Plugin {
     exec: Exec,
+    /// Whether the plugin gets this process's standard input.
     interactive: bool,
     /// The value of `KUBERNETES_EXEC_INFO`.
     info: String,
@@ -78,8 +81,8 @@ impl Plugin {
         })
     }
 
-    /// The plugin's standard error reaches the user, since it may carry a sign-in link. Its output
-    /// is never shown.
+    /// Runs the plugin. Its standard error reaches the user, since it may carry a sign-in link. Its
+    /// standard output holds credentials, and is never shown.
     pub async fn run(&self) -> anyhow::Result<Credentials> {
         let name = self.exec.command.display();
         let child = tokio::process::Command::new(&self.exec.command)
@@ -115,7 +118,8 @@ impl Plugin {
             .with_context(|| format!("lost the credential plugin `{name}`"))?;
         if !output.status.success() {
             bail!(
-                "the credential plugin `{name}` failed ({}); sign in again with your provider's tool",
+                "the credential plugin `{name}` failed ({}); \
+                 sign in again with your provider's tool",
                 output.status
             );
         }
@@ -158,18 +162,21 @@ fn is_interactive(exec: &Exec, prompting: Prompting) -> anyhow::Result<bool> {
     match exec.interactive_mode.as_deref() {
         Some("Never") => Ok(false),
         Some("Always") if !available => bail!(
-            "the credential plugin `{}` has `interactiveMode: Always`, and standard input is not a free terminal",
+            "the credential plugin `{}` has `interactiveMode: Always`, \
+             and standard input is not a terminal or is in use",
             exec.command.display()
         ),
         None | Some("IfAvailable" | "Always") => Ok(available),
         Some(other) => {
             bail!(
-                "the user's `exec` has the interactiveMode `{other}`; it must be Never, IfAvailable or Always"
+                "the user's `exec` has the interactiveMode `{other}`; \
+                 it must be Never, IfAvailable or Always"
             )
         }
     }
 }
 
+/// The `spec.cluster` that a plugin with `provideClusterInfo` is given.
 fn cluster_info(server: &Address, cluster: &ClusterEntry) -> anyhow::Result<Value> {
     let authority = cluster
         .authority_pem()?
@@ -178,7 +185,7 @@ fn cluster_info(server: &Address, cluster: &ClusterEntry) -> anyhow::Result<Valu
         .extensions
         .iter()
         .find(|extension| extension.name == CLUSTER_EXTENSION);
-    // As written in the kubeconfig, because plugins key their caches by it.
+    // Pass the server exactly as the kubeconfig has it, because plugins key their caches by it.
     let server = cluster.server.as_deref().unwrap_or(server.as_str());
     let optional = [
         ("tls-server-name", json!(cluster.tls_server_name)),

@@ -24,11 +24,13 @@ pub struct ConnectionFlags {
     pub context: Option<String>,
 
     /// The kubeconfig file to use, in place of $KUBECONFIG and ~/.kube/config
-    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath, help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = HEADING)]
     pub kubeconfig: Option<PathBuf>,
 
     /// How long one request may take, such as 5s or 1m30s; 0 keeps the built-in limits
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = HEADING, hide_short_help = true)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(help_heading = HEADING, hide_short_help = true)]
     pub request_timeout: Option<Duration>,
 
     /// The kubeconfig cluster to use
@@ -75,7 +77,8 @@ pub struct ConnectionFlags {
     pub client_key: Option<PathBuf>,
 
     /// Do not verify the server's certificate, which makes the connection insecure
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(
         default_value_t = false,
         default_missing_value = "true",
@@ -89,7 +92,8 @@ pub struct ConnectionFlags {
     pub tls_server_name: Option<String>,
 
     /// Do not ask the server to compress its responses
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(
         default_value_t = false,
         default_missing_value = "true",
@@ -106,7 +110,7 @@ pub struct ConnectionFlags {
     #[arg(long, allow_hyphen_values = true, help_heading = HEADING, hide_short_help = true)]
     pub password: Option<String>,
 
-    /// Accepted as in kubectl, and not used
+    /// Ignored; accepted because kubectl has it
     #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     #[arg(help_heading = HEADING, hide_short_help = true)]
     pub cache_dir: Option<PathBuf>,
@@ -123,8 +127,8 @@ pub(super) fn given<T: AsRef<std::ffi::OsStr> + Clone>(flag: &Option<T>) -> Opti
 }
 
 impl ConnectionFlags {
-    /// The unquoted arguments that take a printed kubectl command to the same cluster as the same
-    /// identity: those that the user gave, except the namespace and credentials.
+    /// The arguments, unquoted, that make a printed kubectl command reach the same cluster as the
+    /// same user. These are the flags that were given, except the namespace and credentials.
     pub fn for_printed_commands(&self) -> Vec<String> {
         let path = |flag: &Option<PathBuf>| given(flag).map(|path| path.display().to_string());
         let valued = [
@@ -143,20 +147,19 @@ impl ConnectionFlags {
             ("--as", given(&self.as_user)),
             ("--as-uid", given(&self.as_uid)),
         ];
-        valued
-            .into_iter()
-            .filter_map(|(flag, value)| Some((flag, value?)))
-            .chain(
-                self.as_group
-                    .iter()
-                    .map(|group| ("--as-group", group.clone())),
-            )
-            .flat_map(|(flag, value)| [flag.to_owned(), value])
-            .chain(
-                self.insecure_skip_tls_verify
-                    .then(|| "--insecure-skip-tls-verify".to_owned()),
-            )
-            .collect()
+        let mut arguments = Vec::new();
+        for (flag, value) in valued {
+            if let Some(value) = value {
+                arguments.extend([flag.to_owned(), value]);
+            }
+        }
+        for group in &self.as_group {
+            arguments.extend(["--as-group".to_owned(), group.clone()]);
+        }
+        if self.insecure_skip_tls_verify {
+            arguments.push("--insecure-skip-tls-verify".to_owned());
+        }
+        arguments
     }
 
     pub(super) fn kubeconfig_file(&self) -> Option<&Path> {
@@ -187,12 +190,14 @@ pub(super) mod tests {
     #[test]
     fn printed_commands_keep_the_identity_and_drop_credentials() {
         let flags = flags(
-            "-nshop --context=prod --token=secret --username=me --password=secret -s https://me:secret@api:6443 \
-             --as=jo --as-group=a --as-group=b --insecure-skip-tls-verify --kubeconfig=",
+            "-nshop --context=prod --token=secret --username=me --password=secret \
+             -s https://me:secret@api:6443 --as=jo --as-group=a --as-group=b \
+             --insecure-skip-tls-verify --kubeconfig=",
         );
         assert_eq!(
             flags.for_printed_commands().join(" "),
-            "--context prod --server https://api:6443 --as jo --as-group a --as-group b --insecure-skip-tls-verify"
+            "--context prod --server https://api:6443 --as jo --as-group a --as-group b \
+             --insecure-skip-tls-verify"
         );
     }
 

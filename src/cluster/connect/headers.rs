@@ -1,4 +1,4 @@
-//! Headers made from the kubeconfig.
+//! Builds the HTTP headers for authentication and impersonation from the kubeconfig.
 
 use anyhow::{anyhow, bail};
 use base64::Engine as _;
@@ -15,6 +15,8 @@ pub const AGENT: HeaderValue =
 /// The server percent-decodes the key in the name of an `Impersonate-Extra-` header.
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// The headers that stay the same for the whole run. The user's own credentials can be renewed, so
+/// they are added to each request separately.
 pub fn for_every_request(
     user: &UserEntry,
     server: &Address,
@@ -25,8 +27,8 @@ pub fn for_every_request(
     if let Some(login) = &server.login {
         headers.insert(AUTHORIZATION, basic(login)?);
     }
-    // Only an HTTP proxy in front of a plain server sees the requests themselves. Any other is
-    // signed in to on dialling.
+    // Only an HTTP proxy in front of an `http://` server sees the requests themselves. Any other
+    // proxy gets its login when the tunnel is opened.
     if let Some(proxy) = proxy.filter(|proxy| !server.is_https() && !proxy.is_socks())
         && let Some(login) = &proxy.login
     {
@@ -46,6 +48,7 @@ pub fn bearer(token: &str) -> anyhow::Result<HeaderValue> {
     secret(&format!("Bearer {}", token.trim()))
 }
 
+/// A header value that is hidden from debug output.
 fn secret(text: &str) -> anyhow::Result<HeaderValue> {
     let mut value = HeaderValue::from_bytes(text.as_bytes())
         .map_err(|_| anyhow!("the token holds a line break or another control character"))?;
@@ -63,12 +66,8 @@ fn impersonation(user: &UserEntry) -> anyhow::Result<HeaderMap> {
             .map(|group| ("group".to_owned(), group)),
     );
     for (key, values) in &user.as_user_extra {
-        fields.extend(values.iter().map(|value| {
-            (
-                format!("extra-{}", utf8_percent_encode(key, ESCAPED_IN_NAMES)),
-                value,
-            )
-        }));
+        let field = format!("extra-{}", utf8_percent_encode(key, ESCAPED_IN_NAMES));
+        fields.extend(values.iter().map(|value| (field.clone(), value)));
     }
     if user.as_user.is_none() && !fields.is_empty() {
         bail!("impersonating a group, a UID or extra fields needs a user as well; give --as");

@@ -1,7 +1,7 @@
 //! Kubeconfig files, read and merged as client-go does.
 //!
-//! kube's loader refuses files that kubectl accepts, takes `""` for a value, and quotes the file in
-//! its errors. These types hold credentials, so none has `Debug`.
+//! kube's loader is not used, because it refuses files that kubectl accepts, treats `""` as a
+//! value, and quotes the file in its errors. These types hold credentials, so none has `Debug`.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -13,9 +13,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::environment::Environment;
 
-/// All the files together. The first to define a name wins.
+/// All kubeconfig files, merged. The first file to define a name wins.
 #[derive(Default)]
 pub struct Kubeconfig {
+    /// The files that were read.
     pub files: Vec<PathBuf>,
     pub current_context: Option<String>,
     pub contexts: BTreeMap<String, ContextEntry>,
@@ -23,6 +24,7 @@ pub struct Kubeconfig {
     pub users: BTreeMap<String, UserEntry>,
 }
 
+/// The `context` of an entry in `contexts`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct ContextEntry {
@@ -34,6 +36,7 @@ pub struct ContextEntry {
     pub namespace: Option<String>,
 }
 
+/// The `cluster` of an entry in `clusters`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ClusterEntry {
@@ -55,6 +58,7 @@ pub struct ClusterEntry {
     pub extensions: Vec<NamedEntry<serde_json::Value>>,
 }
 
+/// The `user` of an entry in `users`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct UserEntry {
@@ -86,6 +90,7 @@ pub struct UserEntry {
     pub exec: Option<Exec>,
 }
 
+/// A user's `auth-provider`. Only `oidc` is supported.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct AuthProvider {
@@ -95,6 +100,7 @@ pub struct AuthProvider {
     pub config: BTreeMap<String, Option<String>>,
 }
 
+/// A user's `exec`: how to run a credential plugin.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Exec {
@@ -145,7 +151,7 @@ struct KubeconfigFile {
     users: Vec<NamedEntry<UserEntry>>,
 }
 
-/// To Go, an absent string, `null` and `""` are the same.
+/// Reads an absent string, `null` and `""` all as `None`, since Go does not tell them apart.
 pub fn text<'de, D: Deserializer<'de>, T: From<String>>(field: D) -> Result<Option<T>, D::Error> {
     Ok(Option::<String>::deserialize(field)?
         .filter(|text| !text.is_empty())
@@ -187,6 +193,7 @@ impl Kubeconfig {
             && self.users.is_empty()
     }
 
+    /// Merges in one more file, whose content is `bytes`.
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
         let mut file = KubeconfigFile::parse(bytes)?;
         file.resolve_paths(std::path::absolute(path)?.parent().unwrap_or(path));
@@ -223,7 +230,8 @@ impl KubeconfigFile {
         Ok(file)
     }
 
-    /// Relative paths start at the file that names them, whichever file the context comes from.
+    /// Makes paths absolute. A relative path starts at the folder of the file that contains it,
+    /// whichever file the context comes from.
     fn resolve_paths(&mut self, folder: &Path) {
         let mut paths: Vec<&mut PathBuf> = Vec::new();
         paths.extend(
@@ -252,7 +260,7 @@ impl KubeconfigFile {
 }
 
 /// Parses YAML or JSON that holds credentials. The parser's messages quote the input, so an error
-/// gives only the place.
+/// gives only the line and column.
 pub fn first_yaml_document<T: serde::de::DeserializeOwned>(
     mut bytes: &[u8],
 ) -> anyhow::Result<Option<T>> {
@@ -294,11 +302,10 @@ pub fn file_or_data(
 }
 
 impl ClusterEntry {
+    /// The cluster's CA certificates, from the file or the inline data.
     pub fn authority_pem(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let (file, data) = (
-            self.certificate_authority.as_deref(),
-            self.certificate_authority_data.as_deref(),
-        );
+        let file = self.certificate_authority.as_deref();
+        let data = self.certificate_authority_data.as_deref();
         file_or_data("certificate-authority", file, data)
     }
 }
@@ -333,7 +340,8 @@ pub(super) mod tests {
     fn the_first_file_to_define_a_name_wins_whole() {
         let merged = kubeconfig(&[
             "{current-context: '', users: [{name: u, user: {token: first}}]}",
-            "{current-context: c, users: [{name: u, user: {token: second, as: x}}, {name: v, user: {tokenFile: t}}]}",
+            "{current-context: c, users: [{name: u, user: {token: second, as: x}}, \
+             {name: v, user: {tokenFile: t}}]}",
         ]);
         assert_eq!(merged.current_context.as_deref(), Some("c"));
         assert_eq!(merged.users["u"].token.as_deref(), Some("first"));
@@ -352,7 +360,8 @@ pub(super) mod tests {
         let merged = kubeconfig(&[
             "",
             "# nothing\n",
-            "clusters: null\ncontexts:\n- name: bare\nusers:\n- name: u\n  user:\n    token: a\n    token: b\n    as: ''\n    \
+            "clusters: null\ncontexts:\n- name: bare\n\
+             users:\n- name: u\n  user:\n    token: a\n    token: b\n    as: ''\n    \
              exec: {command: aws, args: null, env: null, interactiveMode: ''}\n",
         ]);
         let user = &merged.users["u"];

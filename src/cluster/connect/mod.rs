@@ -1,8 +1,17 @@
-//! The way to the API server that kubectl would take, given the same kubeconfig, flags and
-//! environment.
+//! Connects to the API server as kubectl would, given the same kubeconfig, flags and environment.
 //!
-//! This module knows nothing of Kubernetes objects, and sets no deadlines. No message from it holds
-//! a credential.
+//! `connect` goes through the files in this order:
+//!
+//! 1. `flags`, `environment` and `kubeconfig` are the input, from which `selection` picks a cluster
+//!    and a user.
+//! 2. `proxy` picks the proxy, and `headers` builds the headers that every request has.
+//! 3. `dial` sets up how connections are opened, with `tls`, `verify` and `p521` for TLS.
+//! 4. `credentials` and `exec` fetch the credentials, and `session` renews them later.
+//!
+//! `address` and `duration` parse URLs and durations, and `error` describes a failed request.
+//!
+//! This module knows nothing of Kubernetes objects, and sets no deadline on a request. No message
+//! from it contains a credential.
 
 mod address;
 mod credentials;
@@ -58,6 +67,7 @@ pub struct Connection {
     context: Option<String>,
     /// The user's name in the kubeconfig.
     pub user_name: Option<String>,
+    /// The user name given with `--as`, or with `as` in the kubeconfig.
     pub impersonated: Option<String>,
     namespace: String,
     headers: HeaderMap,
@@ -78,7 +88,7 @@ pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::R
         user_name,
     } = SelectedContext::new(&kubeconfig, flags, &environment)?;
     let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
-    // On this machine, compressing takes longer than sending.
+    // Over loopback, compressing takes longer than sending.
     let gzip = !cluster.disable_compression && (proxy.is_some() || !server.is_loopback());
     let headers = headers::for_every_request(&user, &server, proxy.as_ref())?;
     let route = ServerRoute::new(&server, proxy, &cluster)?;
@@ -106,7 +116,7 @@ pub struct Names {
     pub users: Vec<String>,
 }
 
-/// A kubeconfig that cannot be read has none.
+/// The names for shell completion. A kubeconfig that cannot be read has none.
 pub fn names(flags: &ConnectionFlags) -> Names {
     let Kubeconfig {
         contexts,

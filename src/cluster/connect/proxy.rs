@@ -1,5 +1,5 @@
-//! Which proxy applies, by Go's rules. They differ from curl's and from hyper's in what `NO_PROXY`
-//! matches.
+//! Chooses the proxy by Go's rules, as kubectl does. They differ from curl's and from hyper's in
+//! what `NO_PROXY` matches.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,7 +11,8 @@ use super::environment::ProxyVariables;
 
 const SCHEMES: &[&str] = &["http", "https", "socks5", "socks5h"];
 
-/// The cluster's `proxy-url` has no exceptions. The environment's proxy never applies to loopback.
+/// The cluster's `proxy-url` always applies. A proxy from the environment does not apply to a
+/// loopback address, or to a server that `NO_PROXY` matches.
 pub fn choose(
     proxy_url: Option<&str>,
     server: &Address,
@@ -42,19 +43,20 @@ pub fn choose(
         .with_context(|| format!("cannot use {name}"))
 }
 
-/// Whether one entry of `NO_PROXY` matches. One that makes no sense matches nothing.
+/// Whether one entry of `NO_PROXY` matches the server. A malformed entry matches nothing.
 fn exempts(entry: &str, server: &Address) -> bool {
     if entry == "*" {
         return true;
     }
     if let Some(ip) = server.ip() {
-        return entry
+        let is_in_network = entry
             .parse()
-            .is_ok_and(|network: IpNet| network.contains(&ip))
-            || entry
-                .parse()
-                .is_ok_and(|other: IpAddr| other.to_canonical() == ip)
-            || entry.parse() == Ok(SocketAddr::new(ip, server.port));
+            .is_ok_and(|network: IpNet| network.contains(&ip));
+        let is_same_ip = entry
+            .parse()
+            .is_ok_and(|other: IpAddr| other.to_canonical() == ip);
+        let is_same_ip_and_port = entry.parse() == Ok(SocketAddr::new(ip, server.port));
+        return is_in_network || is_same_ip || is_same_ip_and_port;
     }
     let (domain, port) = entry.split_once(':').unwrap_or((entry, ""));
     if domain.is_empty() || !(port.is_empty() || port == server.port.to_string()) {

@@ -1,5 +1,7 @@
-//! Which cluster and user the kubeconfig and the flags select. When they select none, no other is
-//! tried.
+//! Picks the cluster, the user and the namespace from the kubeconfig and the flags.
+//!
+//! If they select no server, that is an error. kubectl would fall back to `localhost:8080` or to
+//! the Pod's own cluster, which could aim a teardown at the wrong cluster.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,6 +13,7 @@ use super::environment::{Environment, Pod};
 use super::flags::{ConnectionFlags, given};
 use super::kubeconfig::{ClusterEntry, ContextEntry, Kubeconfig, UserEntry};
 
+/// The selected entries of the kubeconfig, with the flags applied on top.
 pub struct SelectedContext {
     pub context: Option<String>,
     pub namespace: String,
@@ -31,8 +34,8 @@ impl SelectedContext {
             Some(name) => look_up(&kubeconfig.contexts, "context", name)?,
             None => ContextEntry::default(),
         };
-        // As in kubectl, a name from a flag must exist, while a context's may dangle: flags can
-        // stand in for it.
+        // As in kubectl, a cluster or user that a flag names must exist. One that the context names
+        // may be missing, since flags such as `--server` can stand in for it.
         let mut cluster = match given(&flags.cluster) {
             Some(name) => look_up(&kubeconfig.clusters, "cluster", &name)?,
             None => entry_or_default(&kubeconfig.clusters, context.cluster.as_deref()),
@@ -84,7 +87,10 @@ impl SelectedContext {
 
 fn look_up<T: Clone>(entries: &BTreeMap<String, T>, noun: &str, name: &str) -> anyhow::Result<T> {
     entries.get(name).cloned().ok_or_else(|| {
-        anyhow!("the kubeconfig has no {noun} `{name}`; `kubectl config get-{noun}s` lists those that it has")
+        anyhow!(
+            "the kubeconfig has no {noun} `{name}`; \
+             `kubectl config get-{noun}s` lists those that it has"
+        )
     })
 }
 
@@ -96,18 +102,16 @@ fn entry_or_default<T: Clone + Default>(entries: &BTreeMap<String, T>, name: Opt
 }
 
 fn service_account(pod: &Pod) -> (ClusterEntry, UserEntry) {
-    let (server, certificate_authority) = (Some(pod.server.clone()), pod.authority_file.clone());
-    (
-        ClusterEntry {
-            server,
-            certificate_authority,
-            ..ClusterEntry::default()
-        },
-        UserEntry {
-            token_file: Some(pod.token_file.clone()),
-            ..UserEntry::default()
-        },
-    )
+    let cluster = ClusterEntry {
+        server: Some(pod.server.clone()),
+        certificate_authority: pod.authority_file.clone(),
+        ..ClusterEntry::default()
+    };
+    let user = UserEntry {
+        token_file: Some(pod.token_file.clone()),
+        ..UserEntry::default()
+    };
+    (cluster, user)
 }
 
 fn override_cluster(cluster: &mut ClusterEntry, flags: &ConnectionFlags) {
@@ -116,27 +120,28 @@ fn override_cluster(cluster: &mut ClusterEntry, flags: &ConnectionFlags) {
         cluster.tls_server_name = None;
     }
     cluster.tls_server_name = given(&flags.tls_server_name).or(cluster.tls_server_name.take());
-    // Either flag replaces all that the file says about trust.
+    // Either flag replaces all that the kubeconfig says about verifying the server's certificate.
     let authority = given(&flags.certificate_authority);
     if flags.insecure_skip_tls_verify || authority.is_some() {
         cluster.insecure_skip_tls_verify = flags.insecure_skip_tls_verify;
-        (
-            cluster.certificate_authority,
-            cluster.certificate_authority_data,
-        ) = (authority, None);
+        cluster.certificate_authority = authority;
+        cluster.certificate_authority_data = None;
     }
     cluster.disable_compression |= flags.disable_compression;
 }
 
 fn override_user(user: &mut UserEntry, flags: &ConnectionFlags) {
     if let Some(token) = given(&flags.token) {
-        (user.token, user.token_file) = (Some(token), None);
+        user.token = Some(token);
+        user.token_file = None;
     }
     if let Some(path) = given(&flags.client_certificate) {
-        (user.client_certificate, user.client_certificate_data) = (Some(path), None);
+        user.client_certificate = Some(path);
+        user.client_certificate_data = None;
     }
     if let Some(path) = given(&flags.client_key) {
-        (user.client_key, user.client_key_data) = (Some(path), None);
+        user.client_key = Some(path);
+        user.client_key_data = None;
     }
     user.username = given(&flags.username).or(user.username.take());
     user.password = given(&flags.password).or(user.password.take());
@@ -162,18 +167,25 @@ fn why_no_server(
     };
     let files = list(&kubeconfig.files);
     match (context, cluster) {
-        (_, Some(cluster)) => format!("the kubeconfig {files} has no server for the cluster `{cluster}`"),
-        (Some(context), None) => format!("the context `{context}` in the kubeconfig {files} names no cluster"),
+        (_, Some(cluster)) => {
+            format!("the kubeconfig {files} has no server for the cluster `{cluster}`")
+        }
+        (Some(context), None) => {
+            format!("the context `{context}` in the kubeconfig {files} names no cluster")
+        }
         _ if !kubeconfig.contexts.is_empty() => {
             format!("the kubeconfig {files} has no current context; choose one with --context")
         }
         _ if !kubeconfig.files.is_empty() => format!("the kubeconfig {files} has no context"),
         _ if !environment.listed_kubeconfigs.is_empty() => {
-            format!("no kubeconfig: KUBECONFIG names no file that exists ({})", list(&environment.listed_kubeconfigs))
+            format!(
+                "no kubeconfig: KUBECONFIG names no file that exists ({})",
+                list(&environment.listed_kubeconfigs)
+            )
         }
-        _ => {
-            "no kubeconfig: ~/.kube/config does not exist; set KUBECONFIG, or give --kubeconfig or --server".to_owned()
-        }
+        _ => "no kubeconfig: ~/.kube/config does not exist; \
+              set KUBECONFIG, or give --kubeconfig or --server"
+            .to_owned(),
     }
 }
 
@@ -185,8 +197,12 @@ mod tests {
 
     const FILE: &str = "
         current-context: c
-        contexts: [{name: c, context: {cluster: k, user: u, namespace: ''}}, {name: lost, context: {cluster: gone}}]
-        clusters: [{name: k, cluster: {server: 'https://k', tls-server-name: n, certificate-authority-data: eA==}}]
+        contexts:
+          - {name: c, context: {cluster: k, user: u, namespace: ''}}
+          - {name: lost, context: {cluster: gone}}
+        clusters:
+          - name: k
+            cluster: {server: 'https://k', tls-server-name: n, certificate-authority-data: eA==}
         users: [{name: u, user: {tokenFile: t}}]";
 
     fn in_a_pod() -> Environment {

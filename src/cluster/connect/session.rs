@@ -1,5 +1,7 @@
-//! The credentials in use and the connections made with them, renewed once however many requests
-//! are waiting.
+//! Keeps the credentials in use, and renews them when they expire or get a 401.
+//!
+//! If a token expires while 32 requests are running, the credential plugin runs once, and all 32
+//! requests share its result.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,11 +12,13 @@ use super::SendError;
 use super::credentials::{CredentialSource, Credentials};
 use super::dial::{Client, ServerRoute};
 
+/// One set of credentials, and the pool of connections that goes with it.
 pub struct Session {
     pub credentials: Credentials,
     pub client: Client,
 }
 
+/// Hands out the current session, and replaces it when its credentials are stale.
 pub struct Sessions {
     source: CredentialSource,
     route: ServerRoute,
@@ -23,6 +27,7 @@ pub struct Sessions {
 
 struct SessionState {
     session: Arc<Session>,
+    /// When the last renewal finished, and how it went.
     last_renewal: Option<(Instant, Result<(), SendError>)>,
 }
 
@@ -43,12 +48,14 @@ impl Sessions {
         })
     }
 
+    /// The session for a new request, renewed first if its credentials have expired.
     pub async fn current(&self) -> Result<Arc<Session>, SendError> {
         self.renewed_if(|session| session.credentials.have_expired())
             .await
     }
 
-    /// A session with other credentials than those that drew a 401, if the source has any.
+    /// Renews the session that got a 401. `None` if the credentials are still the same, so that
+    /// sending the request again is pointless.
     pub async fn after_refusal_of(
         &self,
         refused: &Session,
@@ -71,8 +78,8 @@ impl Sessions {
         if !is_stale(&state.session) {
             return Ok(state.session.clone());
         }
-        // Whoever waited through a renewal shares its outcome, so that a failing plugin does not
-        // run once for each.
+        // A request that waited for the lock during a renewal shares its outcome, so that a failing
+        // plugin does not run once for each request.
         let outcome = match &state.last_renewal {
             Some((finished, outcome)) if *finished > asked => outcome.clone(),
             _ => {
@@ -93,7 +100,8 @@ impl Sessions {
             .renew(&old.credentials)
             .await
             .map_err(|error| SendError::renewal(&error))?;
-        // A certificate belongs to the connection, so a new one needs new connections.
+        // A client certificate is presented when a connection is opened, so a new one needs new
+        // connections.
         let client = if credentials.identity == old.credentials.identity {
             old.client.clone()
         } else {

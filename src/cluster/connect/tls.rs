@@ -1,4 +1,5 @@
-//! The client's side of TLS.
+//! Sets up rustls from a kubeconfig's cluster, and loads client certificates. `verify` checks the
+//! server's certificate.
 
 use std::sync::Arc;
 
@@ -31,9 +32,13 @@ impl ClientCertificate {
             .context("the client certificate is not valid PEM")?;
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
-        let key = any_supported_type(&key).ok().or_else(|| p521::signing_key(&key)).context(
-            "the client key is of an unsupported type; use RSA of 2048 to 4096 bits, P-256, P-384, P-521 or Ed25519",
-        )?;
+        let key = any_supported_type(&key)
+            .ok()
+            .or_else(|| p521::signing_key(&key))
+            .context(
+                "the client key is of an unsupported type; \
+             use RSA of 2048 to 4096 bits, P-256, P-384, P-521 or Ed25519",
+            )?;
         if key
             .public_key()
             .is_some_and(|public| public.as_ref() != leaf.public_key().raw)
@@ -52,7 +57,7 @@ impl PartialEq for ClientCertificate {
     }
 }
 
-/// A cluster's TLS settings. As in Go, they hold for an `https` proxy too.
+/// A cluster's TLS settings. As in Go, they apply to an `https` proxy too.
 #[derive(Clone)]
 pub struct Tls {
     config: Arc<ClientConfig>,
@@ -68,8 +73,8 @@ impl Tls {
         let mut provider = rustls::crypto::ring::default_provider();
         provider.signature_verification_algorithms =
             p521::with_p521(provider.signature_verification_algorithms);
-        // In Go's order. The provider's own puts P-384 first, which slows each of a sweep's many
-        // handshakes.
+        // Use Go's order. The provider's own puts P-384 first, which is slower, and listing every
+        // type takes many handshakes.
         provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
         let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
@@ -84,12 +89,14 @@ impl Tls {
         })
     }
 
+    /// The same settings, with this client certificate.
     pub fn presenting(&self, identity: Option<&ClientCertificate>) -> Self {
         let mut config = ClientConfig::clone(&self.config);
         if let Some(ClientCertificate(key)) = identity {
             config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(key.clone()));
         }
-        // A resumed session would keep the identity that it began with.
+        // Start with an empty session cache: a resumed TLS session would keep the client
+        // certificate that it began with.
         config.resumption = Resumption::default();
         Self {
             config: Arc::new(config),
@@ -101,6 +108,7 @@ impl Tls {
         TlsConnector::from(self.config.clone())
     }
 
+    /// The name that the peer's certificate must have: `tls-server-name`, or else the peer's host.
     pub fn name_of(&self, peer: &Address) -> anyhow::Result<ServerName<'static>> {
         let name = self.server_name.as_ref().unwrap_or(&peer.host);
         ServerName::try_from(name.clone())

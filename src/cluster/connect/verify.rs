@@ -1,8 +1,8 @@
 //! Verifies a server's certificate as Go does.
 //!
-//! webpki differs from Go in both directions. It refuses a server certificate that is itself listed
-//! as the authority. And it takes an authority for a bare key, where Go also checks its dates, its
-//! usages and its path length.
+//! webpki is stricter than Go in one way: it refuses a server certificate that is itself listed as
+//! the certificate authority. It is laxer in another: it treats an authority as a bare key, where
+//! Go also checks the authority's dates, key usages and path length.
 
 use std::sync::Arc;
 
@@ -21,8 +21,9 @@ use x509_parser::x509::X509Version;
 
 use super::kubeconfig::ClusterEntry;
 
-/// Key usage, alternative names, basic constraints, name constraints, CRL points, policies and
-/// extended key usage.
+/// The OIDs of the extensions that a CA certificate may mark as critical: key usage, alternative
+/// names, basic constraints, name constraints, CRL distribution points, policies and extended key
+/// usage.
 const MAY_BE_CRITICAL: [&str; 7] = [
     "2.5.29.15",
     "2.5.29.17",
@@ -33,6 +34,8 @@ const MAY_BE_CRITICAL: [&str; 7] = [
     "2.5.29.37",
 ];
 
+/// The verifier for a cluster. It trusts the cluster's certificate authority, or the system's if
+/// there is none, or anything with `insecure-skip-tls-verify`.
 pub fn verifier(
     cluster: &ClusterEntry,
     provider: &Arc<CryptoProvider>,
@@ -43,7 +46,8 @@ pub fn verifier(
     ) {
         (Some(_), true) => {
             bail!(
-                "the cluster has both a certificate authority and `insecure-skip-tls-verify`; remove one"
+                "the cluster has both a certificate authority and `insecure-skip-tls-verify`; \
+                 remove one"
             )
         }
         (None, true) => TrustedRoots::Anyone,
@@ -76,6 +80,7 @@ pub fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
 
 #[derive(Debug)]
 enum TrustedRoots {
+    /// `insecure-skip-tls-verify`.
     Anyone,
     Authorities(Vec<CertificateDer<'static>>),
 }
@@ -87,6 +92,8 @@ struct Verifier {
 }
 
 impl Verifier {
+    /// Succeeds if the leaf leads to any of the authorities. Each is tried alone, so that its own
+    /// dates and path length can be checked.
     fn verify_chain(
         &self,
         leaf: &EndEntityCert<'_>,
@@ -118,7 +125,8 @@ impl Verifier {
                 }
                 _ => Ok(()),
             };
-            let (anchors, usage) = ([anchor], KeyUsage::server_auth());
+            let anchors = [anchor];
+            let usage = KeyUsage::server_auth();
             let outcome = leaf
                 .verify_for_usage(
                     self.algorithms.all,
@@ -148,13 +156,15 @@ impl Verifier {
         Err(refusal)
     }
 
-    /// Unverified servers often have an X.509 v1 certificate, from which webpki cannot take the
-    /// key.
+    /// Whether to skip the check of the handshake's signature. Servers that are used with
+    /// `insecure-skip-tls-verify` often have an X.509 v1 certificate, from which webpki cannot take
+    /// the key.
     fn skips_signature_of(&self, certificate: &CertificateDer<'_>) -> bool {
         matches!(self.trust, TrustedRoots::Anyone) && EndEntityCert::try_from(certificate).is_err()
     }
 }
 
+/// Whether Go would accept this certificate as the issuer of another.
 fn may_sign(certificate: &X509Certificate<'_>) -> bool {
     let usage_allows = certificate
         .key_usage()
