@@ -1,4 +1,7 @@
-//! `--explain`: the long account of a code, from the manual, or of a finalizer, from the catalogue.
+//! `--explain`: describes the code of a cause or a warning, or a finalizer, without a cluster.
+//!
+//! The text for a code is its `###` section of docs/causes.md, which is compiled in. The text for a
+//! finalizer comes from its entries in the catalogue.
 
 use anyhow::bail;
 
@@ -8,6 +11,8 @@ use crate::causes::all_codes;
 const MANUAL: &str = include_str!("../../docs/causes.md");
 const WIDTH: usize = 80;
 
+/// The text for `--explain TOPIC`. An empty topic lists the codes. For an unknown topic, the error
+/// suggests the nearest known one.
 pub fn explain(topic: &str) -> anyhow::Result<String> {
     if topic.is_empty() {
         return Ok(contents());
@@ -40,7 +45,8 @@ pub fn explain(topic: &str) -> anyhow::Result<String> {
             bail!("{topic:?} is neither a code nor a known finalizer; did you mean {nearest}?")
         }
         _ => bail!(
-            "{topic:?} is neither a code nor a known finalizer; `kubectl why-stuck TYPE/NAME` finds the controller of any finalizer in the cluster"
+            "{topic:?} is neither a code nor a known finalizer; to find the controller of any \
+             finalizer, run `kubectl why-stuck TYPE/NAME` on the stuck object"
         ),
     }
 }
@@ -61,7 +67,7 @@ fn contents() -> String {
     )
 }
 
-/// Lists, tables and code keep their lines.
+/// Wraps a Markdown paragraph to `WIDTH`. Lists, tables and code blocks are left as they are.
 fn rewrapped(paragraph: &str) -> String {
     if paragraph
         .lines()
@@ -75,15 +81,17 @@ fn rewrapped(paragraph: &str) -> String {
     textwrap::fill(&paragraph.replace('\n', " "), options)
 }
 
+/// The manual's text under the heading of this code.
 fn section(code: &str) -> Option<&'static str> {
     let (_, rest) = MANUAL.split_once(&format!("\n### {code}\n"))?;
     rest.split("\n#").next().map(str::trim)
 }
 
+/// One catalogue entry, as labelled rows.
 fn describe(entry: &CatalogueEntry) -> String {
     let runs = match entry.runs {
-        Runs::Cluster => "as a workload of the cluster",
-        Runs::MaybeHosted => "as a workload, or out of sight in a cloud's control plane",
+        Runs::Cluster => "as a workload in the cluster",
+        Runs::MaybeHosted => "as a workload, or in a cloud provider's control plane",
         Runs::ControlPlane => "in Kubernetes' own control plane",
     };
     let on = entry.on.join(", ");
@@ -91,10 +99,10 @@ fn describe(entry: &CatalogueEntry) -> String {
         ("Only on", Some(on.as_str()).filter(|on| !on.is_empty())),
         ("Project", Some(entry.project.as_str())),
         ("Removed by", Some(&entry.removed_by)),
-        ("That runs", Some(runs)),
+        ("Which runs", Some(runs)),
         ("It cleans up", Some(&entry.cleans_up)),
         ("If stripped", Some(&entry.loses)),
-        ("Way out", entry.way_out.as_deref()),
+        ("What to do", entry.way_out.as_deref()),
         ("Source", Some(&entry.source)),
     ];
     let lines = rows.into_iter().filter_map(|(label, text)| {
@@ -157,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn a_finalizer_is_described_and_a_slip_corrected() {
+    fn a_finalizer_is_described_and_a_typo_is_corrected() {
         assert!(
             explain("kubernetes.io/pvc-protection")
                 .unwrap()

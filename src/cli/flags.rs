@@ -1,4 +1,6 @@
-//! The command line, as it was typed.
+//! The flags, as they were typed. `options` validates them further.
+//!
+//! clap prints the doc comments of `Cli` and its fields as `--help`, so they are written for users.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -38,44 +40,55 @@ Examples:
   kubectl why-stuck pvc/data -n shop --fix     show a plan, ask, and free it
   kubectl why-stuck --preflight -f app.yaml    would deleting this hang?
   kubectl why-stuck --teardown ns/pr-123       delete it in an order that works
-  kubectl why-stuck ns/shop --wait              wait until it is gone, or say why it is not
+  kubectl why-stuck ns/shop --wait             wait until it is gone, or say why it is not
   kubectl why-stuck --explain controller-down  what a cause or a finalizer means
 
 Exit status:
   0  nothing is stuck, or the delete would finish
   1  something is stuck, or the delete would or may hang
   2  bad usage, bad input or no cluster
-  3  nothing was found, but not everything could be read";
+  3  no problem was found, but not everything could be read";
 
-/// Says why a deletion hangs in Terminating, frees it with the least harm, and tells beforehand if
-/// one would.
+/// Explains why a deletion is stuck in Terminating, frees it with the least harm, and predicts
+/// whether a delete would hang.
 #[derive(Parser)]
-#[command(name = "kubectl why-stuck", bin_name = "kubectl why-stuck", version, after_help = EXAMPLES)]
+#[command(name = "kubectl why-stuck", bin_name = "kubectl why-stuck")]
+#[command(version, after_help = EXAMPLES)]
 #[command(
     args_override_self = true,
     max_term_width = 120,
     group(ArgGroup::new("mode"))
 )]
-// clap waives a requirement that conflicts with another given flag, so the conflicts are spelt out
-// too.
-#[command(group(ArgGroup::new("fixing").args(["force", "finalizer", "all_finalizers", "yes", "dry_run", "plan", "journal_secrets"])
-    .multiple(true).conflicts_with_all(["wait", "preflight", "from"])))]
-#[command(group(ArgGroup::new("predicting").args(["cascade", "fail_on"])
-    .multiple(true).conflicts_with_all(["wait", "fix"])))]
-#[command(group(ArgGroup::new("writing").args(["fix", "teardown"])), group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
+// clap waives a `requires` if the required flag conflicts with another flag that was given. For
+// example `--wait --force` would pass without `--fix`. So these groups spell out the conflicts too.
+#[command(group(
+    ArgGroup::new("fixing")
+        .args(["force", "finalizer", "all_finalizers"])
+        .args(["yes", "dry_run", "plan", "journal_secrets"])
+        .multiple(true)
+        .conflicts_with_all(["wait", "preflight", "from"])
+))]
+#[command(group(
+    ArgGroup::new("predicting")
+        .args(["cascade", "fail_on"])
+        .multiple(true)
+        .conflicts_with_all(["wait", "fix"])
+))]
+#[command(group(ArgGroup::new("writing").args(["fix", "teardown"])))]
+#[command(group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
 pub struct Cli {
-    /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With none, all that is stuck in the
-    /// namespace
+    /// TYPE/NAME..., TYPE NAME... or TYPE, as for kubectl get. With no target, everything that is
+    /// stuck in the namespace
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
 
-    /// Objects with these labels; without a type, of every type
+    /// The objects with these labels. If no TYPE is given, objects of every type
     #[arg(short = 'l', long, value_name = "SELECTOR", help_heading = "Targets")]
     pub selector: Option<Selector>,
 
     /// The objects in these manifests: a file, a folder, or - for standard input
-    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::AnyPath, conflicts_with = "targets")]
-    #[arg(help_heading = "Targets")]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    #[arg(conflicts_with = "targets", help_heading = "Targets")]
     pub filename: Vec<PathBuf>,
 
     /// What `helm uninstall` of this release would delete, or has left behind
@@ -83,7 +96,7 @@ pub struct Cli {
     #[arg(conflicts_with_all = ["targets", "selector", "filename"])]
     pub release: Option<Name>,
 
-    /// This object is no target, and must survive. May be given several times
+    /// Leave this object out of the targets; it must not be deleted. May be repeated
     #[arg(long, value_name = "TYPE/NAME", help_heading = "Targets")]
     pub except: Vec<String>,
 
@@ -92,7 +105,8 @@ pub struct Cli {
     pub recursive: bool,
 
     /// Look in all namespaces
-    #[arg(short = 'A', long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(short = 'A', long, value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(
         default_value_t = false,
         default_missing_value = "true",
@@ -102,10 +116,11 @@ pub struct Cli {
     pub all_namespaces: bool,
 
     /// Count any deletion older than this as stuck
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, help_heading = "Verdict")]
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    #[arg(help_heading = "Verdict")]
     pub stuck_after: Duration,
 
-    /// Leave these types out of the verdict. A fix or a teardown spares their objects
+    /// Do not count objects of these types in the exit status. --fix and --teardown spare them
     #[arg(
         long,
         value_name = "TYPE",
@@ -114,12 +129,13 @@ pub struct Cli {
     )]
     pub exclude: Vec<String>,
 
-    /// Leave these causes or warnings out of the verdict
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = PossibleValuesParser::new(all_codes()))]
+    /// Do not count these causes or warnings in the exit status. --explain lists the codes
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(all_codes()))]
     #[arg(hide_possible_values = true, help_heading = "Verdict")]
     pub ignore: Vec<String>,
 
-    /// Exit 0 in place of 3 when something could not be read
+    /// Exit with 0 instead of 3 when something could not be read, for example because of RBAC
     #[arg(long, help_heading = "Verdict")]
     pub allow_gaps: bool,
 
@@ -133,15 +149,17 @@ pub struct Cli {
     )]
     pub wait: bool,
 
-    /// How long --wait, --fix and --teardown wait for the targets to go
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, help_heading = "Waiting")]
+    /// How long --wait, --fix and --teardown wait for the targets to be gone
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    #[arg(help_heading = "Waiting")]
     pub timeout: Duration,
 
-    /// Predict a delete without sending it. With no target, audit the namespace or cluster
+    /// Predict whether a delete would hang, and delete nothing. With no target, check the whole
+    /// namespace or cluster
     #[arg(long, group = "mode", help_heading = "Preflight")]
     pub preflight: bool,
 
-    /// How the delete would treat dependents [default: background]
+    /// How the delete treats dependents, as for kubectl delete [default: background]
     #[arg(
         long,
         value_name = "POLICY",
@@ -150,7 +168,7 @@ pub struct Cli {
     )]
     pub cascade: Option<Cascade>,
 
-    /// What makes the exit status 1 [default: hang]
+    /// Exit with 1 only if the delete would or may hang, or on a warning too [default: hang]
     #[arg(
         long,
         value_name = "WHAT",
@@ -170,33 +188,37 @@ pub struct Cli {
     )]
     pub teardown: bool,
 
-    /// Take every object of a type that has neither names nor -l
-    #[arg(long, requires = "teardown", conflicts_with_all = ["fix", "wait", "preflight", "selector"], help_heading = "Tearing down")]
+    /// Delete all objects of a TYPE that is given without names or -l
+    #[arg(long, requires = "teardown", help_heading = "Tearing down")]
+    #[arg(conflicts_with_all = ["fix", "wait", "preflight", "selector"])]
     pub all: bool,
 
-    /// Finish what the deletion already asked for. Skips no clean-up
+    /// Free stuck deletions: show a plan, ask, and carry it out. Without --force, deletes only what
+    /// was already being deleted, and skips no clean-up
     #[arg(long, group = "mode", conflicts_with = "from", help_heading = "Fixing")]
     pub fix: bool,
 
-    /// Also reach outside the deletion, or skip clean-up, where the holder is shown to be gone
+    /// Allow risky steps, such as: remove finalizers whose controller is gone, delete dead
+    /// APIServices, scale controllers up
     #[arg(long, requires = "writing", help_heading = "Fixing")]
     pub force: bool,
 
-    /// Also remove this finalizer, whatever the state of its controller
+    /// With --force, also remove this finalizer, even if its controller may still be running
     #[arg(long, value_name = "NAME", requires = "force", help_heading = "Fixing")]
     pub finalizer: Vec<String>,
 
-    /// Also remove every third-party finalizer in the deletion
+    /// With --force, also remove every third-party finalizer from the objects being deleted
     #[arg(long, requires = "force", help_heading = "Fixing")]
     pub all_finalizers: bool,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long, requires = "writing", help_heading = "Fixing")]
     pub yes: bool,
 
-    /// Print the plan and its hash, and write nothing. With =client, do not try its steps as dry
-    /// runs
-    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "server")]
+    /// Print the plan and its hash, and change nothing. With =client, also send no steps as
+    /// server-side dry runs
+    #[arg(long, value_name = "WHERE", default_missing_value = "server")]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(
         requires = "writing",
         hide_possible_values = true,
@@ -204,7 +226,7 @@ pub struct Cli {
     )]
     pub dry_run: Option<DryRunAt>,
 
-    /// Carry out the plan with this hash, or nothing
+    /// Carry out the plan only if it has this hash, which --dry-run prints
     #[arg(
         long,
         value_name = "HASH",
@@ -214,27 +236,30 @@ pub struct Cli {
     )]
     pub plan: Option<String>,
 
-    /// Put the values of Secrets into the journal too, so that they can be restored
+    /// Also save the values of Secrets in the journal (the run's backup file), so that they can be
+    /// restored
     #[arg(long, requires = "writing", help_heading = "Fixing")]
     pub journal_secrets: bool,
 
-    /// Work from a saved snapshot or a dump, with no cluster: a file, a folder, or -
+    /// Read a saved snapshot or a dump instead of a cluster: a file, a folder, or - for standard
+    /// input
     #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Reading")]
     pub from: Vec<PathBuf>,
 
-    /// Save what was read, so that --from gives the same report
+    /// Save what was read to this file, so that --from gives the same report
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
     pub save: Option<PathBuf>,
 
-    /// Your own finalizers and links, besides those in ~/.config/kubectl-why-stuck/catalogue.toml
+    /// A file that describes your own operators' finalizers, in addition to
+    /// ~/.config/kubectl-why-stuck/catalogue.toml
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
     pub catalogue: Vec<PathBuf>,
 
-    /// Send no server-side dry runs
+    /// Do not send server-side dry runs, which test whether a webhook or policy blocks a delete
     #[arg(long, help_heading = "Reading")]
     pub no_probe: bool,
 
-    /// Read no controller logs
+    /// Do not read the logs of controllers
     #[arg(long, help_heading = "Reading")]
     pub no_logs: bool,
 
@@ -257,7 +282,7 @@ pub struct Cli {
     )]
     pub color: ColorChoice,
 
-    /// 1 lists everything in a text report; 6 also logs each request
+    /// 1 shows every detail in a text report; 6 also logs each API request
     #[arg(
         short,
         long = "v",
@@ -267,7 +292,7 @@ pub struct Cli {
     )]
     pub verbosity: u8,
 
-    /// Describe a cause, a warning or a finalizer, with no cluster. Alone, list the codes
+    /// Describe a cause, a warning or a finalizer; needs no cluster. With no value, list the codes
     #[arg(num_args = 0..=1, default_missing_value = "")]
     #[arg(
         long,
@@ -293,10 +318,11 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Parses a command line, whose first word is the program's name. A flag that takes one value
-    /// is refused if it has two different ones, since dropping either would answer another question
-    /// than was asked. Only for kubectl's own flags does the last value win, which aliases and
-    /// wrappers rely on.
+    /// Parses a command line, whose first word is the program's name.
+    ///
+    /// A flag that takes one value is refused if it is given two different ones, since dropping
+    /// either would answer a question that the user did not ask. The exception is the flags that
+    /// kubectl has too: there the last value wins, because aliases and wrappers rely on that.
     pub fn from_words(
         words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
     ) -> Result<Self, clap::Error> {
@@ -347,6 +373,9 @@ fn flags_that_take_one_value_only() -> Vec<Arg> {
         .collect()
 }
 
+// The variants of the enums below have no doc comments, because clap would show those in `--help`.
+
+/// The value of `--cascade`: how a delete treats the object's dependents.
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Cascade {
     Background,
@@ -354,12 +383,14 @@ pub enum Cascade {
     Orphan,
 }
 
+/// The least finding that makes `--preflight` exit with 1.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum FailOn {
     Hang,
     Warning,
 }
 
+/// The value of `--dry-run`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DryRunAt {
     Client,
@@ -400,8 +431,9 @@ mod tests {
 
     #[test]
     fn the_last_value_of_one_of_kubectls_flags_wins() {
-        let line = "why-stuck --teardown -y -y -n a -n b --context a --context b -o json -o name -l a=1 -l b=2 -v1 -v6 \
-                    --timeout 1s --timeout 2s --cascade orphan --cascade foreground --dry-run --dry-run=client -A -A=false";
+        let line = "why-stuck --teardown -y -y -n a -n b --context a --context b -o json -o name \
+                    -l a=1 -l b=2 -v1 -v6 --timeout 1s --timeout 2s \
+                    --cascade orphan --cascade foreground --dry-run --dry-run=client -A -A=false";
         let cli = Cli::from_words(line.split_whitespace()).unwrap();
         assert_eq!(cli.connection.namespace.unwrap(), "b");
         assert_eq!(cli.connection.context.unwrap(), "b");

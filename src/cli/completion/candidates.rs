@@ -1,4 +1,6 @@
-//! What may come next on a line.
+//! Finds the words that could complete a command line: flags, their values, types and object names.
+//!
+//! Types, names and Helm releases are read from the cluster. If that fails, nothing is offered.
 
 use std::collections::BTreeSet;
 
@@ -12,18 +14,24 @@ use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
 use crate::snapshot::{Filter, Query, View};
 
+/// What the shell should offer.
 pub enum Offer {
+    /// File names, which the shell completes by itself.
     Files,
     Words(Vec<CompletionWord>),
-    /// No space is to follow them.
+    /// Starts of words, such as `pods/`. The shell must not add a space after them.
     Prefixes(Vec<CompletionWord>),
 }
 
+/// One candidate.
 pub struct CompletionWord {
     pub word: String,
+    /// A description that the shell shows beside the word.
     pub note: Option<String>,
 }
 
+/// The candidates for the word being typed. The caller drops those that do not start with what has
+/// been typed.
 pub async fn offer(line: &CommandLine<'_>) -> Offer {
     match &line.flag {
         Some(flag)
@@ -52,6 +60,7 @@ fn flag(arg: &Arg) -> Option<CompletionWord> {
     })
 }
 
+/// The candidates for a flag's value.
 async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
     let defined = || {
         line.connection()
@@ -75,7 +84,8 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
     }
 }
 
-/// The forms `TYPE/NAME...` and `TYPE NAME...` do not mix, so the first target decides.
+/// The candidates for a target. The forms `TYPE/NAME...` and `TYPE NAME...` cannot be mixed, so the
+/// first target on the line decides which is offered.
 async fn targets(line: &CommandLine<'_>) -> Offer {
     let typed = line.targets();
     let mut candidates = match (typed.first(), line.partial.split_once('/')) {
@@ -94,7 +104,8 @@ async fn targets(line: &CommandLine<'_>) -> Offer {
     Offer::Words(candidates)
 }
 
-/// As the last item of `a,b`.
+/// Makes each candidate the last item of a comma-separated list: after `cm,se`, the candidate
+/// `secrets` becomes `cm,secrets`.
 fn in_list(line: &CommandLine<'_>, candidates: Vec<CompletionWord>) -> Vec<CompletionWord> {
     with_affixes(
         line.partial.trim_end_matches(|character| character != ','),
@@ -127,6 +138,8 @@ fn known_finalizers() -> impl Iterator<Item = String> {
         .filter(|name| !name.contains('*'))
 }
 
+/// Runs `question` on the cluster that the line's flags select. Gives no candidates on any error,
+/// or after `--from`.
 async fn ask_cluster(
     line: &CommandLine<'_>,
     question: impl Fn(&View<'_>) -> Vec<CompletionWord>,
@@ -148,8 +161,8 @@ async fn ask_cluster(
     candidates
 }
 
-/// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the
-/// shell.
+/// Whether a shell would take the word literally. A Role may be named `$(reboot)` or `:0`, and
+/// kubectl's completion scripts pass candidates through the shell.
 fn is_shell_safe(word: &str) -> bool {
     word.starts_with(char::is_alphanumeric)
         && word
@@ -168,12 +181,10 @@ fn types(view: &View<'_>) -> Vec<CompletionWord> {
     without_notes(types)
 }
 
-/// From the labels of Helm's records.
+/// The Helm releases in the namespace, from the labels of Helm's release records.
 fn releases(view: &View<'_>) -> Vec<CompletionWord> {
-    let (namespace, filter) = (
-        view.snapshot.default_namespace.as_deref(),
-        Filter::Labels(Selector::equal("owner", "helm")),
-    );
+    let namespace = view.snapshot.default_namespace.as_deref();
+    let filter = Filter::Labels(Selector::equal("owner", "helm"));
     let records = Driver::ALL.map(|driver| {
         view.list_at(driver.stores_in(), namespace, filter.clone(), Depth::Cached)
             .items
@@ -186,7 +197,7 @@ fn releases(view: &View<'_>) -> Vec<CompletionWord> {
     without_notes(names.into_iter().map(str::to_owned))
 }
 
-/// Terminating objects first.
+/// The names of the objects of the type that `word` names, Terminating objects first.
 fn names(view: &View<'_>, word: &str) -> Vec<CompletionWord> {
     let Some(resource) = view.discovery().meanings(word).first().copied() else {
         return Vec::new();

@@ -1,4 +1,7 @@
-//! A command line that is still being typed.
+//! Parses a command line that is still being typed.
+//!
+//! In `--context prod -n sh`, the word being typed is `sh`, it is the value of `--namespace`, and
+//! the earlier words say which cluster to ask.
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
@@ -7,26 +10,31 @@ use super::VERB;
 use crate::cli::Cli;
 use crate::cluster::connect::ConnectionFlags;
 
+/// A command line, split at the word being typed.
 pub struct CommandLine<'a> {
+    /// The definition of all flags.
     pub command: Command,
     /// The flag whose value is being typed.
     pub flag: Option<Arg>,
     /// The word being typed, without its `--flag=`.
     pub partial: &'a str,
-    /// The words before it. `None` if they do not parse.
+    /// The words before the one being typed, and before its flag. `None` if they do not parse.
     earlier: Option<ArgMatches>,
 }
 
 impl<'a> CommandLine<'a> {
+    /// The last of `words` is the one being typed.
     pub fn new(words: &'a [String]) -> Self {
         let mut command = Cli::command();
         command.build();
         let (last, earlier) = words
             .split_last()
             .map_or(("", words), |(last, earlier)| (last, earlier));
+        // `--flag=value`
         let joined = last
             .split_once('=')
             .and_then(|(flag, value)| Some((find(&command, flag)?, value, earlier)));
+        // `--flag value`
         let apart = earlier.split_last().and_then(|(flag, earlier)| {
             Some((
                 find(&command, flag).filter(|arg| takes_next_word(arg))?,
@@ -47,10 +55,12 @@ impl<'a> CommandLine<'a> {
         }
     }
 
+    /// The connection flags among the earlier words. `None` if those words do not parse.
     pub fn connection(&self) -> Option<ConnectionFlags> {
         ConnectionFlags::from_arg_matches(self.earlier.as_ref()?).ok()
     }
 
+    /// The targets that have already been typed.
     pub fn targets(&self) -> Vec<&str> {
         let targets = self
             .earlier
@@ -59,6 +69,7 @@ impl<'a> CommandLine<'a> {
         targets.into_iter().flatten().map(String::as_str).collect()
     }
 
+    /// Whether the line has `--from`, so that no cluster may be asked.
     pub fn is_offline(&self) -> bool {
         self.earlier
             .as_ref()
@@ -66,7 +77,7 @@ impl<'a> CommandLine<'a> {
     }
 }
 
-/// `--name`, `-n`, or the last flag of `-An`.
+/// The flag that a word names: `--name`, `-n`, or the last flag of `-An`.
 fn find<'c>(command: &'c Command, word: &str) -> Option<&'c Arg> {
     if let Some(long) = word.strip_prefix("--") {
         return command
@@ -89,8 +100,8 @@ fn takes_next_word(arg: &Arg) -> bool {
     arg.get_action().takes_values() && !arg.is_require_equals_set()
 }
 
-/// clap stops at a bad word, and a `--context` after it would be lost. So only a bad combination is
-/// forgiven.
+/// Parses the earlier words, and tolerates only a missing or conflicting flag. After any other
+/// error clap stops, so a later `--context` would be lost and the wrong cluster would be asked.
 fn parse(words: &[String]) -> Option<ArgMatches> {
     let line = || [VERB].into_iter().chain(words.iter().map(String::as_str));
     match Cli::command().try_get_matches_from(line()) {

@@ -1,5 +1,11 @@
-//! Shell completion, in the protocol that kubectl speaks to a plugin's completer. It never prompts
-//! and never fails.
+//! Shell completion. It never prompts, and offers nothing when something goes wrong.
+//!
+//! For `kubectl why-stuck ns/sh<TAB>`, the shell has `kubectl-why_stuck __complete ns/sh` run. The
+//! answer is in cobra's protocol: one candidate on each line, and then `:` and a number with
+//! directives for the shell.
+//!
+//! `line` parses the words, `candidates` finds what may come next, and `scripts` has the shell
+//! scripts that make the call.
 
 mod candidates;
 mod line;
@@ -8,7 +14,7 @@ mod scripts;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use self::candidates::Offer;
+use self::candidates::{CompletionWord, Offer};
 use self::line::CommandLine;
 pub use self::scripts::Shell;
 use crate::analysis::Exit;
@@ -16,6 +22,7 @@ use crate::text::{inert, steers};
 
 /// The first argument of a request for completions.
 pub const VERB: &str = "__complete";
+/// How long the user waits after Tab, at most.
 const TIMEOUT: Duration = Duration::from_millis(1700);
 
 // The directives of cobra, which kubectl passes on to the shell.
@@ -39,15 +46,17 @@ pub async fn complete(words: Vec<OsString>) -> anyhow::Result<Exit> {
         Offer::Words(candidates) => (candidates, NO_FILES | KEEP_ORDER),
         Offer::Prefixes(candidates) => (candidates, NO_FILES | KEEP_ORDER | NO_SPACE),
     };
-    let lines = candidates
-        .into_iter()
-        .filter(|candidate| {
-            candidate.word.starts_with(line.partial) && !candidate.word.contains(steers)
-        })
-        .map(|candidate| match candidate.note {
-            Some(note) => format!("{}\t{}\n", candidate.word, inert(&note)),
-            None => format!("{}\n", candidate.word),
-        });
-    crate::report::print(&lines.chain([format!(":{directive}\n")]).collect::<String>())?;
+    let mut output = String::new();
+    for CompletionWord { word, note } in candidates {
+        // A control character would break the protocol's lines, or reach the terminal.
+        if !word.starts_with(line.partial) || word.contains(steers) {
+            continue;
+        }
+        output += &match note {
+            Some(note) => format!("{word}\t{}\n", inert(&note)),
+            None => format!("{word}\n"),
+        };
+    }
+    crate::report::print(&format!("{output}:{directive}\n"))?;
     Ok(Exit::Clear)
 }

@@ -1,5 +1,7 @@
-//! `--completion`: the files of completions/, since krew installs none of them.
+//! `--completion`: prints one of the scripts in completions/. They are compiled in, because krew
+//! installs none of them.
 
+/// The value of `--completion`.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Shell {
     /// The file kubectl_complete-why_stuck, which makes `kubectl why-stuck` complete in every shell
