@@ -1,4 +1,17 @@
 //! The only module that talks to the API server.
+//!
+//! The analysis itself does no I/O. `Cluster::analyse` runs it on a snapshot, fetches whatever it
+//! asked for and did not find there, and runs it again. For `ns/shop`, one pass asks for the
+//! Namespace, a later one for the objects in it, and a later one for the controller of a finalizer.
+//! The first pass that lacks nothing gives the answer.
+//!
+//! - `connect` makes the connection that kubectl would make. `request` builds URLs, and `transport`
+//!   sends one request with its timeouts and retries.
+//! - `discover`, `objects` (with `protobuf`), `logs` and `release` each do one kind of read.
+//! - `mutation` sends writes and dry runs.
+//! - `wait` waits for objects to be deleted, with the watches of `watch`.
+//! - `outage` and `backoff` deal with an API server that is busy or unreachable.
+//! - `progress` shows on stderr what is going on.
 
 mod backoff;
 pub mod connect;
@@ -23,19 +36,20 @@ use futures::{StreamExt, stream};
 
 pub use self::backoff::{Backoff, deadline_in};
 pub use self::mutation::WriteError;
-pub use self::outage::{ClusterUnreachable, TransientFailures, may_pass};
+pub use self::outage::{ClusterUnreachable, TransientFailures, is_transient};
 pub use self::progress::Progress;
 pub use self::wait::LockedOut;
 use crate::api::Depth;
 use crate::cluster::connect::Connection;
 use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View};
 
-/// HTTP/1.1 opens a connection for each; more than this gains nothing but load.
+/// HTTP/1.1 opens a connection for each concurrent request. More than this only adds load.
 pub const CONCURRENT_REQUESTS: usize = 32;
-/// Far more than any question needs. It ends the run if the cluster keeps producing new things to
-/// read.
+/// How often an analysis is run again, at most. This is far more than any needs. It ends the run if
+/// the cluster keeps producing new things to read.
 const MOST_PASSES: usize = 200;
 
+/// A client for one cluster.
 pub struct Cluster {
     pub connection: Arc<Connection>,
     pub progress: Progress,
@@ -44,6 +58,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A `request_timeout` of `None` or zero keeps the built-in timeouts.
     pub fn new(
         connection: Connection,
         request_timeout: Option<Duration>,
@@ -64,7 +79,7 @@ impl Cluster {
         let (discovery, now) = self
             .discover()
             .await
-            .map_err(|failure| self.unusable(&failure))?;
+            .map_err(|failure| self.unreachable_error(&failure))?;
         let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery), now);
         snapshot.provenance = Some(Provenance {
             context: self.connection.context().map(str::to_owned),
@@ -76,26 +91,30 @@ impl Cluster {
         Ok(snapshot)
     }
 
-    /// Answers a question from a fresh snapshot.
-    pub async fn look<T>(
+    /// Runs an analysis on a fresh snapshot, and returns the snapshot and the result.
+    ///
+    /// Every read is made at `least_depth` or deeper: `Depth::Cached` allows reads from the API
+    /// server's cache, and `Depth::Metadata` makes all of them consistent.
+    pub async fn analyse<T>(
         &self,
-        floor: Depth,
+        least_depth: Depth,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Snapshot, T)> {
         let mut snapshot = self.snapshot().await?;
-        let answer = self.answer(&mut snapshot, floor, analyse).await?;
+        let answer = self.answer(&mut snapshot, least_depth, analyse).await?;
         Ok((snapshot, answer))
     }
 
-    /// Runs `analyse` again and again, fetching what it asked for, until it asks for nothing.
+    /// Like `analyse`, on an existing snapshot. Runs the analysis again and again, adding what it
+    /// asked for to the snapshot, until it asks for nothing more.
     pub async fn answer<T>(
         &self,
         snapshot: &mut Snapshot,
-        floor: Depth,
+        least_depth: Depth,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         for _ in 0..MOST_PASSES {
-            let view = View::new(snapshot, floor);
+            let view = View::new(snapshot, least_depth);
             let answer = analyse(&view)?;
             let needs = view.needs();
             if needs.is_empty() {
@@ -103,21 +122,16 @@ impl Cluster {
             }
             drop((answer, view));
             let mut answers = stream::iter(needs)
-                .map(|read| self.fetch(read, floor))
+                .map(|read| self.fetch(read, least_depth))
                 .buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
-                // A log's 401 is the kubelet's answer to the API server, and says nothing of the
-                // caller.
-                if let (
-                    Read::Objects(..),
-                    Answer::Failed(
-                        failure @ Failure {
-                            status: Some(401), ..
-                        },
-                    ),
-                ) = (&read, &answer)
+                // A 401 on objects means that the caller's credentials are bad. A 401 on a log is
+                // the kubelet's answer to the API server, and says nothing about the caller.
+                if let Read::Objects(..) = &read
+                    && let Answer::Failed(failure) = &answer
+                    && failure.status == Some(401)
                 {
-                    return Err(self.unusable(failure));
+                    return Err(self.unreachable_error(failure));
                 }
                 snapshot.record(read, answer);
             }
@@ -125,30 +139,34 @@ impl Cluster {
         bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
     }
 
-    async fn fetch(&self, read: Read, floor: Depth) -> (Read, Answer) {
+    async fn fetch(&self, read: Read, least_depth: Depth) -> (Read, Answer) {
         let answer = match &read {
             Read::Objects(query, depth) => self
-                .objects(query, *depth, floor)
+                .objects(query, *depth, least_depth)
                 .await
                 .map(Answer::Objects),
             Read::Probe(probe) => self.probe(probe).await.map(Answer::Accepted),
-            Read::Release(holder) => self.release(holder).await.map(Answer::Release),
+            Read::Release(storage) => self.release(storage).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),
         };
         (read, answer.unwrap_or_else(Answer::Failed))
     }
 
-    fn unusable(&self, failure: &Failure) -> anyhow::Error {
+    /// The error for a cluster that cannot be used at all, with advice on what to check.
+    fn unreachable_error(&self, failure: &Failure) -> anyhow::Error {
         let server = self.connection.server();
         anyhow!(ClusterUnreachable(match failure.status {
             Some(401) => format!(
-                "{server} does not accept your credentials; log in again, or run any kubectl command to renew them"
+                "{server} does not accept your credentials; \
+                 log in again, or run any kubectl command to renew them"
             ),
             Some(403) => format!(
-                "{server} does not let you read discovery; check that you are logged in, with `kubectl auth whoami`"
+                "{server} does not let you read discovery; \
+                 check that you are logged in, with `kubectl auth whoami`"
             ),
             _ => format!(
-                "cannot use the cluster at {server}: {failure}; check the context, and that `kubectl get --raw /api` works"
+                "cannot use the cluster at {server}: {failure}; \
+                 check the context, and that `kubectl get --raw /api` works"
             ),
         }))
     }

@@ -1,7 +1,7 @@
 //! Copies into the journal each object that a plan may destroy, before the first write.
 //!
-//! For a namespace that is its whole content, but for what Kubernetes would make again, such as a
-//! Deployment's Pods. An object that cannot be read is entered as missing, and the report says so.
+//! For a namespace that is its whole content, except what Kubernetes would recreate, such as a
+//! Deployment's Pods. An object that cannot be read is recorded as missing, and the report says so.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -13,9 +13,11 @@ use crate::api::{Json, Obj};
 use crate::cluster::Cluster;
 
 const CONCURRENT_READS: usize = 8;
-/// For more objects of one type in one namespace, a list is cheaper than a read of each.
+/// With more objects than this of one type in one namespace, one LIST is cheaper than a GET of
+/// each.
 const MOST_SEPARATE_READS: usize = 8;
 
+/// Fails only if the journal cannot be written.
 pub async fn back_up(
     cluster: &Cluster,
     journal: &RefCell<Journal>,
@@ -36,42 +38,43 @@ pub async fn back_up(
         .await
 }
 
+/// Copies objects that share a type and a namespace.
 async fn back_up_group(
     cluster: &Cluster,
     journal: &RefCell<Journal>,
     group: Vec<&Obj>,
 ) -> std::io::Result<()> {
-    let mut left: HashMap<&str, &Obj> = group
+    let mut not_copied: HashMap<&str, &Obj> = group
         .iter()
         .map(|object| (object.uid.as_str(), *object))
         .collect();
     let mut written = Ok(());
     if let Some(sample) = group.first().filter(|_| group.len() > MOST_SEPARATE_READS) {
-        let enter = |raw: serde_json::Value| {
-            if let Some(object) = left
+        let copy = |raw: serde_json::Value| {
+            if let Some(object) = not_copied
                 .remove(raw.text("/metadata/uid"))
                 .filter(|_| written.is_ok())
             {
                 written = journal.borrow_mut().object(object, Ok(&raw));
             }
         };
-        // What a list that fails has not given is read one by one.
+        // If the LIST fails, the objects that it did not deliver are read one by one below.
         drop(
             cluster
-                .for_each_raw(&sample.resource, sample.namespace(), enter)
+                .for_each_raw(&sample.resource, sample.namespace(), copy)
                 .await,
         );
     }
     written?;
-    for object in group
-        .into_iter()
-        .filter(|object| left.contains_key(object.uid.as_str()))
-    {
+    for object in group {
+        if !not_copied.contains_key(object.uid.as_str()) {
+            continue;
+        }
         match cluster.raw(object).await {
             Ok(Some(raw)) if raw.text("/metadata/uid") == object.uid => {
                 journal.borrow_mut().object(object, Ok(&raw))?
             }
-            // It has gone by itself, so the run cannot lose it.
+            // Something else has deleted the object, so this run cannot destroy it.
             Ok(_) => {}
             Err(failure) => journal
                 .borrow_mut()

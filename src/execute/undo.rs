@@ -1,7 +1,9 @@
-//! Undoes temporary changes: this run's own, and those that a killed run left.
+//! Undoes temporary changes: this run's own, and those that a killed run left behind.
 //!
-//! A bypass is taken off its webhook, and a namespace that was made for a ghost is deleted again,
-//! unless somebody has used it since. Each is tried again for as long as the server is away.
+//! There are two kinds. A webhook bypass is removed from its webhook configuration. A namespace
+//! that was recreated, so that an object orphaned by it could be freed, is deleted again, unless
+//! somebody has put objects into it since. While the API server is unreachable, each undo is
+//! retried until the clean-up time is over.
 
 use std::time::Duration;
 
@@ -12,21 +14,23 @@ use super::writer::{WriteResult, Writer};
 use crate::api::{Depth, KUBERNETES, Obj, Time};
 use crate::causes::Level;
 use crate::change::{Change, marker};
-use crate::cluster::{Backoff, Cluster, deadline_in, may_pass};
+use crate::cluster::{Backoff, Cluster, deadline_in, is_transient};
 use crate::execute::{RunLog, StepStatus};
 use crate::model::{Context, Scope, Settings};
 use crate::plan::{Step, StepKind};
 use crate::snapshot::Gap;
 
+/// How often an undo may be refused before it is given up. Outages do not count.
 const MOST_REFUSALS: u32 = 7;
-/// Each undoing gets this long, even if those before it have used up the clean-up time.
+/// Each undo step gets this long, even if those before it have used up the clean-up time.
 const LEAST_TIME: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// The namespace controller starts 5 s after a delete.
+/// How long to wait for a temporary namespace to go. The namespace controller starts work only 5 s
+/// after the delete.
 const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
 const NOTHING_TO_UNDO: &str = "there was nothing to undo";
 
-/// The step that undoes a temporary one.
+/// The step that undoes `step`, or `None` if its change is not temporary.
 pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     let change = step.action.details().undo?(expiry);
     Some(Step::new(
@@ -36,12 +40,13 @@ pub fn of(step: &Step, expiry: Time) -> Option<Step> {
     ))
 }
 
+/// Carries out the undo steps at the end of a run.
 pub struct Undoer<'a> {
     pub cluster: &'a Cluster,
     pub writer: &'a Writer<'a>,
     pub settings: Settings,
     pub interrupt: &'a Interrupt,
-    /// How long a server that is away is waited for.
+    /// Until when to keep trying if the API server is unreachable.
     pub until: Instant,
 }
 
@@ -49,37 +54,45 @@ pub struct Undoer<'a> {
 struct TemporaryNamespace {
     namespace: Obj,
     content: Vec<Obj>,
+    /// What could not be listed in the namespace.
     gaps: Vec<Gap>,
+    /// Whether an aggregated API is unavailable, which blocks every namespace deletion.
     has_dead_api: bool,
 }
 
+/// The status and the detail to log for an undo step.
 type UndoResult = (StepStatus, Option<String>);
 
 /// Why an attempt did not undo a change.
 enum UndoFailure {
-    Ended(UndoResult),
-    /// The server was away or busy.
+    /// The API server refused the write, or the namespace may be in use. The result is logged if
+    /// this attempt is the last.
+    Refused(UndoResult),
+    /// The API server was busy or unreachable.
     Outage(String),
-    /// The write was sent, and its answer was lost.
+    /// The write was sent, and its response was lost.
     Unconfirmed(String),
 }
 
-fn left_over(why: &str) -> UndoResult {
+fn not_undone(why: &str) -> UndoResult {
     (
         StepStatus::Failed,
-        Some(format!("{why}; a later --fix --force undoes it")),
+        Some(format!(
+            "{why}; a later run with --fix --force undoes the change"
+        )),
     )
 }
 
 impl Undoer<'_> {
+    /// Carries out the steps, waits for the temporary namespaces to go, and logs each result.
     pub async fn undo(&self, steps: &[Step], log: &mut RunLog) {
         let (namespaces, bypasses): (Vec<&Step>, Vec<&Step>) = steps
             .iter()
-            .partition(|step| step.action.change == Change::DeleteTemporaryNamespace);
-        // A bypass is the more urgent.
+            .partition(|step| step.action.change.deletes_temporary_namespace());
+        // Bypasses go first: until one is removed, its webhook skips some requests.
         for step in bypasses.into_iter().chain(namespaces.iter().copied()) {
-            let (status, detail) = self.persist(step).await;
-            log.settle(step, status, detail);
+            let (status, detail) = self.undo_with_retries(step).await;
+            log.set_status(step, status, detail);
         }
         for step in namespaces {
             if log.status_of(step) == Some(StepStatus::Done)
@@ -88,7 +101,7 @@ impl Undoer<'_> {
                     .unless(self.wait_for_namespace_deletion(step, log))
                     .await
             {
-                log.settle(
+                log.set_status(
                     step,
                     StepStatus::Failed,
                     Some(format!("{why}; run kubectl why-stuck on it")),
@@ -97,46 +110,48 @@ impl Undoer<'_> {
         }
     }
 
-    async fn persist(&self, step: &Step) -> UndoResult {
+    async fn undo_with_retries(&self, step: &Step) -> UndoResult {
         let until = self.until.max(deadline_in(LEAST_TIME));
-        let (mut pauses, mut refusals, mut was_sent) = (Backoff::up_to(LONGEST_PAUSE), 0, false);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let mut refusals = 0;
+        // After a lost response, finding nothing to undo means that our own write was applied.
+        let mut was_sent = false;
         loop {
-            let ending = match self.attempt(step, until).await {
+            let result = match self.attempt(step, until).await {
                 Ok(StepStatus::Skipped) if !was_sent => {
                     return (StepStatus::Skipped, Some(NOTHING_TO_UNDO.to_owned()));
                 }
                 Ok(_) => return (StepStatus::Done, None),
-                Err(UndoFailure::Ended(ending)) => {
+                Err(UndoFailure::Refused(result)) => {
                     refusals += 1;
-                    ending
+                    result
                 }
-                Err(UndoFailure::Outage(why)) => left_over(&why),
+                Err(UndoFailure::Outage(why)) => not_undone(&why),
                 Err(UndoFailure::Unconfirmed(why)) => {
                     was_sent = true;
-                    left_over(&format!("{why}; it may or may not have been applied"))
+                    not_undone(&format!("{why}; it may or may not have been applied"))
                 }
             };
-            if ending.0 != StepStatus::Failed
-                || refusals == MOST_REFUSALS
-                || !pauses.sleep(until).await
-            {
-                return ending;
+            let (status, _) = result;
+            let may_retry = status == StepStatus::Failed && refusals < MOST_REFUSALS;
+            if !may_retry || !backoff.sleep(until).await {
+                return result;
             }
         }
     }
 
-    /// Starts from a fresh read, so it is never blind. `Skipped` if there is nothing to undo.
+    /// Tries the step once. Each attempt starts from a fresh read, so no write is repeated blindly.
+    /// Returns `Skipped` if there is nothing to undo.
     async fn attempt(&self, step: &Step, until: Instant) -> Result<StepStatus, UndoFailure> {
-        let step = match step.action.change {
-            Change::DeleteTemporaryNamespace => match self.unused(&step.action.object).await? {
-                Some(namespace) => Step::new(
-                    Change::DeleteTemporaryNamespace.to(&namespace),
-                    step.level,
-                    step.kind,
-                ),
-                None => return Ok(StepStatus::Skipped),
-            },
-            _ => step.clone(),
+        let change = &step.action.change;
+        let step = if change.deletes_temporary_namespace() {
+            let Some(namespace) = self.namespace_if_unused(&step.action.object).await? else {
+                return Ok(StepStatus::Skipped);
+            };
+            // Bind the delete to the UID and resourceVersion that were just read.
+            Step::new(change.clone().to(&namespace), step.level, step.kind)
+        } else {
+            step.clone()
         };
         match self.writer.write(&step, until).await {
             WriteResult::Done { .. } => Ok(StepStatus::Done),
@@ -144,97 +159,102 @@ impl Undoer<'_> {
             WriteResult::Postponed(why) => Err(UndoFailure::Outage(why)),
             WriteResult::Unconfirmed(write) => Err(UndoFailure::Unconfirmed(write.why)),
             WriteResult::Conflict(why) | WriteResult::Failed(why) => {
-                Err(UndoFailure::Ended(left_over(&why)))
+                Err(UndoFailure::Refused(not_undone(&why)))
             }
         }
     }
 
-    async fn unused(&self, made: &Obj) -> Result<Option<Obj>, UndoFailure> {
-        let is_this_runs = made.known_uid().is_none();
+    /// The temporary namespace as it is now, if deleting it destroys nothing. `None` if it is gone.
+    /// Fails if it may be in use.
+    async fn namespace_if_unused(&self, created: &Obj) -> Result<Option<Obj>, UndoFailure> {
+        // A namespace that this run created did not exist when the plan was made, so the step has
+        // no UID for it.
+        let is_this_runs = created.known_uid().is_none();
         let keep = |why: String| {
             let advice = format!(
-                "{why}; delete it by hand, or keep it and remove its annotation {}",
+                "{why}; delete the namespace by hand, or keep it and remove its annotation {}",
                 marker::TEMPORARY_NAMESPACE
             );
-            UndoFailure::Ended((
-                if is_this_runs {
-                    StepStatus::Failed
-                } else {
-                    StepStatus::Skipped
-                },
-                Some(advice),
-            ))
+            let status = if is_this_runs {
+                StepStatus::Failed
+            } else {
+                StepStatus::Skipped
+            };
+            UndoFailure::Refused((status, Some(advice)))
         };
-        let Some(sighting) = self.sight(made).await.map_err(UndoFailure::Outage)? else {
+        let Some(current) = self
+            .read_namespace(created)
+            .await
+            .map_err(UndoFailure::Outage)?
+        else {
             return Ok(None);
         };
-        match (
-            sighting.gaps.first(),
-            sighting
-                .content
-                .iter()
-                .find(|object| object.deletion.is_none() && !object.comes_with_every_namespace()),
-        ) {
-            (Some(gap), _) if gap.failure().is_some_and(may_pass) => Err(UndoFailure::Outage(
-                format!("{} could not be read", gap.what),
-            )),
-            (Some(gap), _) => Err(keep(format!(
-                "{} could not be read, so it may be in use",
-                gap.what
-            ))),
-            (None, Some(object)) => Err(keep(format!("it has been used since, by {object}"))),
-            (None, None) => Ok(Some(sighting.namespace)),
+        if let Some(gap) = current.gaps.first() {
+            let why = format!("{} could not be read", gap.what);
+            return Err(if gap.failure().is_some_and(is_transient) {
+                UndoFailure::Outage(why)
+            } else {
+                keep(format!("{why}, so the namespace may be in use"))
+            });
+        }
+        let is_in_use =
+            |object: &&Obj| object.deletion.is_none() && !object.comes_with_every_namespace();
+        match current.content.iter().find(is_in_use) {
+            Some(object) => Err(keep(format!("it has been used since, by {object}"))),
+            None => Ok(Some(current.namespace)),
         }
     }
 
-    /// A dead API is often why the namespace was forced away. That API holds the temporary
-    /// namespace too, and forcing the empty namespace away again only restores what was.
+    /// Fails with the reason if the deleted temporary namespace is not seen to go in time.
     async fn wait_for_namespace_deletion(
         &self,
         step: &Step,
         log: &mut RunLog,
     ) -> Result<(), String> {
-        let (deadline, mut pauses) = (
-            deadline_in(NAMESPACE_TIMEOUT),
-            Backoff::up_to(LONGEST_PAUSE),
-        );
+        let deadline = deadline_in(NAMESPACE_TIMEOUT);
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
-            let (why, until) = match self.has_gone(&step.action.object, log).await {
+            let (why, until) = match self.poll_namespace(&step.action.object, log).await {
                 Ok(true) => return Ok(()),
-                Ok(false) => ("it is still Terminating".to_owned(), deadline),
+                Ok(false) => ("the namespace is still Terminating".to_owned(), deadline),
                 Err(why) => (why, deadline.max(self.until)),
             };
-            if !pauses.sleep(until).await {
+            if !backoff.sleep(until).await {
                 return Err(why);
             }
         }
     }
 
-    async fn has_gone(&self, made: &Obj, log: &mut RunLog) -> Result<bool, String> {
+    /// Returns whether the temporary namespace is gone. If it is empty and a dead aggregated API
+    /// blocks it, removes its finalizer.
+    ///
+    /// A dead API is often why somebody removed the finalizer of the original namespace. The same
+    /// API blocks the temporary one, and removing its finalizer only restores the state before the
+    /// fix.
+    async fn poll_namespace(&self, created: &Obj, log: &mut RunLog) -> Result<bool, String> {
         let Some(raw) = self
             .cluster
-            .raw(made)
+            .raw(created)
             .await
             .map_err(|failure| failure.to_string())?
         else {
             return Ok(true);
         };
-        // Only a namespace that its controller has looked at is worth a sweep.
+        // Listing every type in the namespace is costly, so do that only once the namespace
+        // controller has tried to empty it and has set conditions.
         if !raw["status"]["conditions"].is_null() {
-            let Some(sighting) = self.sight(made).await? else {
+            let Some(current) = self.read_namespace(created).await? else {
                 return Ok(true);
             };
-            if sighting.has_dead_api && sighting.content.is_empty() && sighting.gaps.is_empty() {
-                let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&sighting.namespace);
+            if current.has_dead_api && current.content.is_empty() && current.gaps.is_empty() {
+                let action = Change::RemoveFinalizer(KUBERNETES.into()).to(&current.namespace);
                 let finalize = Step::new(action, Level::Force, StepKind::Undo);
-                if matches!(
-                    self.writer.write(&finalize, deadline_in(LEAST_TIME)).await,
-                    WriteResult::Done { .. }
-                ) {
-                    log.settle(
+                let written = self.writer.write(&finalize, deadline_in(LEAST_TIME)).await;
+                if matches!(written, WriteResult::Done { .. }) {
+                    log.set_status(
                         &finalize,
                         StepStatus::Done,
-                        Some("it was empty, and a dead API held it".to_owned()),
+                        Some("it was empty, and blocked by a dead API".to_owned()),
                     );
                 }
             }
@@ -242,27 +262,24 @@ impl Undoer<'_> {
         Ok(false)
     }
 
-    /// `None` if there is no such namespace, or it is not the one that was made.
-    async fn sight(&self, made: &Obj) -> Result<Option<TemporaryNamespace>, String> {
-        let is_ours = |namespace: &Obj| match made.known_uid() {
+    /// Reads the namespace and all its content. `None` if it does not exist, or if the namespace of
+    /// that name is not the temporary one.
+    async fn read_namespace(&self, created: &Obj) -> Result<Option<TemporaryNamespace>, String> {
+        let is_ours = |namespace: &Obj| match created.known_uid() {
             Some(uid) => namespace.uid == uid && !marker::expiries(namespace).is_empty(),
             None => marker::expiries(namespace) == [self.writer.expiry],
         };
-        let look = self.cluster.look(Depth::Metadata, |view| {
+        let read = self.cluster.analyse(Depth::Metadata, |view| {
             let context = Context::new(view, self.settings);
-            let (gaps, content) = (
-                context
-                    .sweep(&Scope::Namespace(made.name.clone()))
-                    .gaps
-                    .clone(),
-                context.content(&made.name).to_vec(),
-            );
+            let scope = Scope::Namespace(created.name.clone());
+            let gaps = context.sweep(&scope).gaps.clone();
+            let content = context.content(&created.name).to_vec();
             let has_dead_api = view
                 .discovery()
                 .stale
                 .iter()
                 .any(|stale| stale.server_agrees);
-            Ok(context.namespace(&made.name).map(|found| {
+            Ok(context.namespace(&created.name).map(|found| {
                 found.filter(is_ours).map(|namespace| TemporaryNamespace {
                     namespace,
                     content,
@@ -271,9 +288,7 @@ impl Undoer<'_> {
                 })
             }))
         });
-        look.await
-            .map_err(|error| format!("{error:#}"))?
-            .1
-            .map_err(|_| "it could not be read".to_owned())
+        let (_, found) = read.await.map_err(|error| format!("{error:#}"))?;
+        found.map_err(|_| "the namespace could not be read".to_owned())
     }
 }

@@ -1,4 +1,6 @@
-//! What may come next on a line.
+//! Finds the words that could complete a command line: flags, their values, types and object names.
+//!
+//! Types, names and Helm releases are read from the cluster. If that fails, nothing is offered.
 
 use std::collections::BTreeSet;
 
@@ -12,18 +14,24 @@ use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
 use crate::snapshot::{Filter, Query, View};
 
+/// What the shell should offer.
 pub enum Offer {
+    /// File names, which the shell completes by itself.
     Files,
     Words(Vec<CompletionWord>),
-    /// No space is to follow them.
-    Beginnings(Vec<CompletionWord>),
+    /// Starts of words, such as `pods/`. The shell must not add a space after them.
+    Prefixes(Vec<CompletionWord>),
 }
 
+/// One candidate.
 pub struct CompletionWord {
     pub word: String,
+    /// A description that the shell shows beside the word.
     pub note: Option<String>,
 }
 
+/// The candidates for the word being typed. The caller drops those that do not start with what has
+/// been typed.
 pub async fn offer(line: &CommandLine<'_>) -> Offer {
     match &line.flag {
         Some(flag)
@@ -52,6 +60,7 @@ fn flag(arg: &Arg) -> Option<CompletionWord> {
     })
 }
 
+/// The candidates for a flag's value.
 async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
     let defined = || {
         line.connection()
@@ -59,15 +68,15 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
             .into_iter()
     };
     match flag.get_id().as_str() {
-        "context" => plain(defined().flat_map(|names| names.contexts)),
-        "cluster" => plain(defined().flat_map(|names| names.clusters)),
-        "user" => plain(defined().flat_map(|names| names.users)),
-        "explain" => plain(all_codes().chain(known_finalizers())),
-        "finalizer" => plain(known_finalizers()),
-        "namespace" => ask(line, |view| names(view, "namespaces")).await,
-        "release" => ask(line, releases).await,
-        "exclude" => ask(line, types).await,
-        _ => plain(
+        "context" => without_notes(defined().flat_map(|names| names.contexts)),
+        "cluster" => without_notes(defined().flat_map(|names| names.clusters)),
+        "user" => without_notes(defined().flat_map(|names| names.users)),
+        "explain" => without_notes(all_codes().chain(known_finalizers())),
+        "finalizer" => without_notes(known_finalizers()),
+        "namespace" => ask_cluster(line, |view| names(view, "namespaces")).await,
+        "release" => ask_cluster(line, releases).await,
+        "exclude" => ask_cluster(line, types).await,
+        _ => without_notes(
             flag.get_possible_values()
                 .iter()
                 .map(|value| value.get_name().to_owned()),
@@ -75,43 +84,47 @@ async fn values(line: &CommandLine<'_>, flag: &Arg) -> Vec<CompletionWord> {
     }
 }
 
-/// The forms `TYPE/NAME...` and `TYPE NAME...` do not mix, so the first target decides.
+/// The candidates for a target. The forms `TYPE/NAME...` and `TYPE NAME...` cannot be mixed, so the
+/// first target on the line decides which is offered.
 async fn targets(line: &CommandLine<'_>) -> Offer {
     let typed = line.targets();
     let mut candidates = match (typed.first(), line.partial.split_once('/')) {
-        (Some(word), _) if !word.contains('/') => ask(line, |view| names(view, word)).await,
-        (_, Some((word, _))) => wrapped(
+        (Some(word), _) if !word.contains('/') => ask_cluster(line, |view| names(view, word)).await,
+        (_, Some((word, _))) => with_affixes(
             &format!("{word}/"),
-            ask(line, |view| names(view, word)).await,
+            ask_cluster(line, |view| names(view, word)).await,
             "",
         ),
-        (Some(_), None) => return Offer::Beginnings(wrapped("", ask(line, types).await, "/")),
-        (None, None) => in_list(line, ask(line, types).await),
+        (Some(_), None) => {
+            return Offer::Prefixes(with_affixes("", ask_cluster(line, types).await, "/"));
+        }
+        (None, None) => in_list(line, ask_cluster(line, types).await),
     };
     candidates.retain(|candidate| !typed.contains(&candidate.word.as_str()));
     Offer::Words(candidates)
 }
 
-/// As the last item of `a,b`.
+/// Makes each candidate the last item of a comma-separated list: after `cm,se`, the candidate
+/// `secrets` becomes `cm,secrets`.
 fn in_list(line: &CommandLine<'_>, candidates: Vec<CompletionWord>) -> Vec<CompletionWord> {
-    wrapped(
+    with_affixes(
         line.partial.trim_end_matches(|character| character != ','),
         candidates,
         "",
     )
 }
 
-fn wrapped(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
+fn with_affixes(before: &str, candidates: Vec<CompletionWord>, after: &str) -> Vec<CompletionWord> {
     candidates
         .into_iter()
-        .map(|each| CompletionWord {
-            word: format!("{before}{}{after}", each.word),
-            ..each
+        .map(|candidate| CompletionWord {
+            word: format!("{before}{}{after}", candidate.word),
+            ..candidate
         })
         .collect()
 }
 
-fn plain(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
+fn without_notes(words: impl IntoIterator<Item = String>) -> Vec<CompletionWord> {
     words
         .into_iter()
         .map(|word| CompletionWord { word, note: None })
@@ -125,7 +138,9 @@ fn known_finalizers() -> impl Iterator<Item = String> {
         .filter(|name| !name.contains('*'))
 }
 
-async fn ask(
+/// Runs `question` on the cluster that the line's flags select. Gives no candidates on any error,
+/// or after `--from`.
+async fn ask_cluster(
     line: &CommandLine<'_>,
     question: impl Fn(&View<'_>) -> Vec<CompletionWord>,
 ) -> Vec<CompletionWord> {
@@ -136,17 +151,19 @@ async fn ask(
         return Vec::new();
     };
     let cluster = Cluster::new(connection, None, Progress::new(0));
-    let Ok((_, mut candidates)) = cluster.look(Depth::Cached, |view| Ok(question(view))).await
+    let Ok((_, mut candidates)) = cluster
+        .analyse(Depth::Cached, |view| Ok(question(view)))
+        .await
     else {
         return Vec::new();
     };
-    candidates.retain(|candidate| is_plain(&candidate.word));
+    candidates.retain(|candidate| is_shell_safe(&candidate.word));
     candidates
 }
 
-/// A Role may be named `$(reboot)` or `:0`, and kubectl's shell scripts pass candidates through the
-/// shell.
-fn is_plain(word: &str) -> bool {
+/// Whether a shell would take the word literally. A Role may be named `$(reboot)` or `:0`, and
+/// kubectl's completion scripts pass candidates through the shell.
+fn is_shell_safe(word: &str) -> bool {
     word.starts_with(char::is_alphanumeric)
         && word
             .chars()
@@ -161,15 +178,13 @@ fn types(view: &View<'_>) -> Vec<CompletionWord> {
         .filter(|resource| resource.deletable);
     let mut types: Vec<String> = deletable.map(|resource| resource.qualified()).collect();
     types.sort();
-    plain(types)
+    without_notes(types)
 }
 
-/// From the labels of Helm's records.
+/// The Helm releases in the namespace, from the labels of Helm's release records.
 fn releases(view: &View<'_>) -> Vec<CompletionWord> {
-    let (namespace, filter) = (
-        view.snapshot.default_namespace.as_deref(),
-        Filter::Labels(Selector::equal("owner", "helm")),
-    );
+    let namespace = view.snapshot.default_namespace.as_deref();
+    let filter = Filter::Labels(Selector::equal("owner", "helm"));
     let records = Driver::ALL.map(|driver| {
         view.list_at(driver.stores_in(), namespace, filter.clone(), Depth::Cached)
             .items
@@ -179,10 +194,10 @@ fn releases(view: &View<'_>) -> Vec<CompletionWord> {
         .flatten()
         .filter_map(|record| release::recorded_in(record))
         .collect();
-    plain(names.into_iter().map(str::to_owned))
+    without_notes(names.into_iter().map(str::to_owned))
 }
 
-/// Terminating objects first.
+/// The names of the objects of the type that `word` names, Terminating objects first.
 fn names(view: &View<'_>, word: &str) -> Vec<CompletionWord> {
     let Some(resource) = view.discovery().meanings(word).first().copied() else {
         return Vec::new();
