@@ -28,7 +28,7 @@ impl Attributions {
             everywhere
         };
         let mut grants = Rights::grants(&rbac, &Subject::all_of(namespace, name));
-        grants.retain(|grant| !rbac::is_stock(&grant.binding));
+        grants.retain(|grant| !rbac::is_default_rbac(&grant.binding));
         AccountRights {
             grants,
             is_fully_known,
@@ -82,12 +82,12 @@ impl AccountRights {
             objects.extend([binding.clone(), role.clone()]);
             let selectors: Vec<_> = rbac::selectors(role).collect();
             // A stock role such as `edit` gathers the roles of every operator.
-            if !selectors.is_empty() && !rbac::is_stock(role) {
+            if !selectors.is_empty() && !rbac::is_default_rbac(role) {
                 let roles = view.list(Type::CLUSTER_ROLE, None, Filter::All).items;
                 objects.extend(
                     roles
                         .into_iter()
-                        .filter(|part| rbac::is_gathered(part, &selectors)),
+                        .filter(|part| rbac::is_aggregated(part, &selectors)),
                 );
             }
         }

@@ -93,7 +93,7 @@ impl FinalizerClues {
             .iter()
             .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
         let only_applies =
-            |manager: &str| entry.is_none() && is_deployer_of_others(manager, finalizer);
+            |manager: &str| entry.is_none() && applies_finalizer_of_others(manager, finalizer);
         Self {
             finalizer: finalizer.into(),
             project: project
@@ -141,7 +141,7 @@ impl FinalizerClues {
 
     /// The words in the finalizer that could name a program. Words that repeat the object's type
     /// are left out.
-    pub fn own_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
+    pub fn distinctive_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
         words(&self.finalizer).filter(|word| {
             !self.is_framework()
                 && word.len() > 2
@@ -162,7 +162,7 @@ impl FinalizerClues {
             .is_some_and(|entry| entry.groups.iter().any(|known| known == group))
     }
 
-    pub fn kinship(&self, group: &str) -> DomainRelation {
+    pub fn relation_to(&self, group: &str) -> DomainRelation {
         let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else {
             return DomainRelation::Unrelated;
         };
@@ -194,7 +194,7 @@ impl FinalizerClues {
     /// GitOps tool.
     pub fn came_from_manifest(&self) -> bool {
         let declares = |(manager, _): &(Name, bool)| {
-            is_cli_tool(manager) || is_deployer_of_others(manager, &self.finalizer)
+            is_cli_tool(manager) || applies_finalizer_of_others(manager, &self.finalizer)
         };
         !self.managers.is_empty() && self.managers.iter().all(declares)
     }
@@ -224,8 +224,8 @@ impl FinalizerClues {
             .flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
         let managers = self
             .program_managers()
-            .filter(|(manager, created)| !(*created && is_deployer(manager)));
-        self.kinship(name) > DomainRelation::Unrelated
+            .filter(|(manager, created)| !(*created && is_deploy_tool(manager)));
+        self.relation_to(name) > DomainRelation::Unrelated
             || self
                 .project()
                 .is_some_and(|project| has_phrase(name, project))
@@ -241,8 +241,8 @@ impl FinalizerClues {
             return !resource.is_built_in();
         };
         let native =
-            self.is_framework() || self.kinship(&resource.group) > DomainRelation::Unrelated;
-        self.kinship(domain) > DomainRelation::Unrelated
+            self.is_framework() || self.relation_to(&resource.group) > DomainRelation::Unrelated;
+        self.relation_to(domain) > DomainRelation::Unrelated
             || (native && owner_domain(domain) == owner_domain(&resource.group))
     }
 }
@@ -340,7 +340,7 @@ pub fn is_kubernetes_itself(manager: &str) -> bool {
 }
 
 /// A tool that applies other people's manifests, finalizers included.
-pub fn is_deployer(manager: &str) -> bool {
+pub fn is_deploy_tool(manager: &str) -> bool {
     [
         "gitops",
         "argocd",
@@ -357,8 +357,8 @@ pub fn is_deployer(manager: &str) -> bool {
 }
 
 /// A deployer has finalizers of its own too, which carry its name.
-fn is_deployer_of_others(manager: &str, finalizer: &str) -> bool {
-    is_deployer(manager)
+fn applies_finalizer_of_others(manager: &str, finalizer: &str) -> bool {
+    is_deploy_tool(manager)
         && !is_distribution(manager)
         && !words(manager).any(|word| is_distinctive(word) && has_phrase(finalizer, word))
 }

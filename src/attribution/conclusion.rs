@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::clues::{DomainRelation, FinalizerClues, has_phrase};
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
-use super::search_results::{SearchResults, WorkloadMatch, is_leaving};
+use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
@@ -14,26 +14,26 @@ use crate::snapshot::{Filter, NotAvailable};
 use crate::text::some_of;
 
 /// `local` holds the grants of the held object's own namespace.
-pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) -> Attribution {
-    let (question, identity) = (scorer.question, scorer.identity);
+pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>]) -> Attribution {
+    let (query, clues) = (scorer.query, scorer.clues);
     let mut conclusion = Conclusion {
         scorer,
-        survey,
+        results,
         local,
         evidence: Vec::new(),
-        unseen: survey.unseen.clone(),
+        unseen: results.unseen.clone(),
         lapsed_lease: None,
     };
-    let candidates = if survey.is_pending() {
+    let candidates = if results.is_pending() {
         Vec::new()
     } else {
-        survey.candidates(scorer.view)
+        results.candidates(scorer.view)
     };
     // A mirror Pod has credentials of its own, whose rights no binding shows.
     let has_mirror = candidates
         .iter()
         .any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
-    let controller = if survey.is_pending() {
+    let controller = if results.is_pending() {
         Controller::Pending
     } else {
         conclusion.controller(candidates)
@@ -47,24 +47,25 @@ pub fn draw(scorer: &Scorer<'_>, survey: &SearchResults, local: &[Rc<Grant>]) ->
             Rc::default()
         },
         sign_of_life: None,
-        may_be_hosted: is_out_of_sight && question.may_be_hosted(),
+        may_be_hosted: is_out_of_sight && query.may_be_hosted(),
         lapsed_lease: conclusion.lapsed_lease,
-        identity: question.identity.clone(),
+        identity: query.clues.clone(),
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
-        rights_are_known: question.rights_are_known && !has_mirror,
-        looks_like_lock: identity.entry().map_or(
-            identity.in_metadata && identity.came_from_manifest(),
-            |entry| entry.lock,
-        ),
+        rights_are_known: query.rights_are_known && !has_mirror,
+        looks_like_lock: clues
+            .entry()
+            .map_or(clues.in_metadata && clues.came_from_manifest(), |entry| {
+                entry.lock
+            }),
     };
-    attribution.lacking(conclusion.unseen);
+    attribution.add_gaps(conclusion.unseen);
     attribution
 }
 
 struct Conclusion<'a> {
     scorer: &'a Scorer<'a>,
-    survey: &'a SearchResults,
+    results: &'a SearchResults,
     local: &'a [Rc<Grant>],
     evidence: Vec<String>,
     unseen: Vec<NotAvailable>,
@@ -76,23 +77,23 @@ impl<'a> Conclusion<'a> {
         let (scorer, now) = (self.scorer, self.scorer.view.now());
         let staying: Vec<&Candidate> = candidates
             .iter()
-            .filter(|found| !is_leaving(scorer.view, &found.workload))
+            .filter(|found| !is_being_deleted(scorer.view, &found.workload))
             .collect();
         if staying.iter().any(|found| !found.is_scaled_to_zero()) {
             return Controller::Workloads(candidates.into());
         }
         // A Lease that a known workload holds has already been counted for that workload.
         let unclaimed = scorer
-            .question
+            .query
             .leases
             .iter()
-            .filter(|held| scorer.holder_of(held).is_none());
+            .filter(|held| scorer.workload_holding(held).is_none());
         let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) =
             unclaimed.partition(|held| lease::has_run_out(held, now));
         if !staying.is_empty() && fresh.is_empty() {
             return Controller::Workloads(candidates.into());
         }
-        self.evidence = background(scorer.identity);
+        self.evidence = background(scorer.clues);
         if let Some(fresh) = fresh
             .first()
             .copied()
@@ -138,12 +139,12 @@ impl<'a> Conclusion<'a> {
 
     /// Names the objects with a standing, but for those that are being deleted.
     fn those(&self, wanted: fn(&WorkloadMatch) -> bool) -> Option<String> {
-        let standings = self
-            .survey
-            .standings
+        let matches = self
+            .results
+            .matches
             .iter()
-            .filter(|(_, standing)| wanted(standing));
-        let found: Vec<&Obj> = standings
+            .filter(|(_, matched)| wanted(matched));
+        let found: Vec<&Obj> = matches
             .map(|(object, _)| object)
             .filter(|object| object.deletion.is_none())
             .collect();
@@ -151,18 +152,18 @@ impl<'a> Conclusion<'a> {
     }
 
     fn suspects(&self) -> Rc<[Candidate]> {
-        let is_suspect = |(object, standing): &(&Obj, &WorkloadMatch)| {
-            matches!(standing, WorkloadMatch::Suspect) && object.deletion.is_none()
+        let is_possible_controller = |(object, matched): &(&Obj, &WorkloadMatch)| {
+            matches!(matched, WorkloadMatch::Possible) && object.deletion.is_none()
         };
         let candidate = |(object, _): (&Obj, &WorkloadMatch)| {
             let workload = Workload::new(object.clone());
-            let rights = Rights::of(&self.scorer.question.rbac, &workload.subjects);
+            let rights = Rights::of(&self.scorer.query.rbac, &workload.subjects);
             Candidate {
                 workload: object.clone(),
                 account: workload.account().into(),
                 grants: self
                     .scorer
-                    .writing(&rights)
+                    .grants_to_update(&rights)
                     .map(|grant| (grant.binding.clone(), grant.role.clone()))
                     .collect(),
                 leases: Vec::new(),
@@ -170,21 +171,21 @@ impl<'a> Conclusion<'a> {
                 certain: false,
             }
         };
-        self.survey
-            .standings
+        self.results
+            .matches
             .iter()
-            .filter(is_suspect)
+            .filter(is_possible_controller)
             .map(candidate)
             .collect()
     }
 
     fn possible_controllers(&self) -> Option<String> {
-        let suspects = self.those(|standing| matches!(standing, WorkloadMatch::Suspect))?;
+        let suspects = self.those(|matched| matches!(matched, WorkloadMatch::Possible))?;
         Some(format!("nothing shows whether it is served by {suspects}"))
     }
 
     fn idle_accounts(&self) -> Option<String> {
-        let accounts = self.those(|standing| matches!(standing, WorkloadMatch::Trace))?;
+        let accounts = self.those(|matched| matches!(matched, WorkloadMatch::UnusedAccount))?;
         Some(format!(
             "{accounts} may still update it and is used by no workload, so the controller may run outside the cluster \
              or be about to be reinstalled"
@@ -192,29 +193,26 @@ impl<'a> Conclusion<'a> {
     }
 
     fn distribution(&self) -> Option<String> {
-        let (identity, leases) = (
-            self.scorer.identity,
-            &self.scorer.question.distribution_leases,
-        );
-        match identity.distribution() {
+        let (clues, leases) = (self.scorer.clues, &self.scorer.query.distribution_leases);
+        match clues.distribution() {
             Some(manager) => Some(format!("{manager} is the Kubernetes distribution's own server, which is no workload")),
-            None => leases.first().filter(|_| identity.has_no_manager() && identity.entry().is_none()).map(|held| {
+            None => leases.first().filter(|_| clues.has_no_manager() && clues.entry().is_none()).map(|held| {
                 format!("nothing shows who wrote it, and the server that holds {held} runs controllers that are no workloads")
             }),
         }
     }
 
     fn fresh_lease_of_distribution(&self) -> Option<&'a Obj> {
-        self.scorer.identity.distribution()?;
+        self.scorer.clues.distribution()?;
         self.scorer
-            .question
+            .query
             .distribution_leases
             .iter()
             .find(|held| !lease::has_run_out(held, self.scorer.view.now()))
     }
 
     fn outsider(&self) -> Option<String> {
-        let mut writers = self.scorer.question.writers.iter().chain(self.local);
+        let mut writers = self.scorer.query.writers.iter().chain(self.local);
         let user = writers.find_map(|grant| tied_outsider(self.scorer, grant))?;
         Some(format!(
             "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
@@ -222,15 +220,15 @@ impl<'a> Conclusion<'a> {
     }
 
     fn hosted(&mut self) -> Option<String> {
-        let identity = self.scorer.identity;
-        let reason = match &identity.driver {
+        let clues = self.scorer.clues;
+        let reason = match &clues.driver {
             Some(driver) => self.is_registered(driver).then(|| {
                 format!("the CSI driver {driver} is still registered, and may run in a cloud's control plane")
             }),
-            None => (self.scorer.question.may_be_hosted())
+            None => (self.scorer.query.may_be_hosted())
                 .then(|| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
         };
-        reason.or_else(|| hosted_by_domain(identity))
+        reason.or_else(|| hosted_by_domain(clues))
     }
 
     fn is_registered(&mut self, driver: &str) -> bool {
@@ -251,7 +249,7 @@ impl<'a> Conclusion<'a> {
 }
 
 /// The managed offerings' own controllers are closed source, so no catalogue can list them all.
-fn hosted_by_domain(identity: &FinalizerClues) -> Option<String> {
+fn hosted_by_domain(clues: &FinalizerClues) -> Option<String> {
     // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as
     // workloads.
     const PROVIDERS: &[&str] = &[
@@ -260,10 +258,10 @@ fn hosted_by_domain(identity: &FinalizerClues) -> Option<String> {
         "gke.io",
         "kubernetes.azure.com",
     ];
-    let domain = identity
+    let domain = clues
         .domain
         .as_deref()
-        .filter(|_| identity.entry().is_none() || identity.is_named_in_spec)?;
+        .filter(|_| clues.entry().is_none() || clues.is_named_in_spec)?;
     let provider = PROVIDERS
         .iter()
         .find(|provider| has_phrase(domain, provider))?;
@@ -273,36 +271,36 @@ fn hosted_by_domain(identity: &FinalizerClues) -> Option<String> {
 }
 
 fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
-    let Subject::Outsider { name, is_user } = &grant.subject else {
+    let Subject::External { name, is_user } = &grant.subject else {
         return None;
     };
-    let (identity, resource) = (scorer.identity, scorer.resource());
+    let (clues, resource) = (scorer.clues, scorer.resource());
     // People get rights on a type too, but only a controller needs its status or finalizers.
     let acts_as_controller = *is_user
-        && identity.kinship(&resource.group) > DomainRelation::Unrelated
+        && clues.relation_to(&resource.group) > DomainRelation::Unrelated
         && ["status", "finalizers"]
             .iter()
             .any(|subresource| grant.access(resource, subresource, WRITE) == Access::Specific);
     // A person's address carries the company's domain, which the company's finalizers do as well.
-    let named = identity.is_named_by(name.split('@').next().unwrap_or_default());
-    let bound_by_name = scorer.question.write_access(grant) == Access::Specific
+    let named = clues.is_named_by(name.split('@').next().unwrap_or_default());
+    let bound_by_name = scorer.query.write_access(grant) == Access::Specific
         && *is_user
-        && identity.is_named_by(&grant.binding.name);
+        && clues.is_named_by(&grant.binding.name);
     (acts_as_controller || named || bound_by_name)
         .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
 }
 
-fn background(identity: &FinalizerClues) -> Vec<String> {
+fn background(clues: &FinalizerClues) -> Vec<String> {
     let mut lines = Vec::new();
     lines.extend(
-        identity
+        clues
             .entry()
             .map(|entry| format!("it is normally removed by {}", entry.removed_by)),
     );
-    if !identity.managers.is_empty() {
+    if !clues.managers.is_empty() {
         lines.push(format!(
             "the finalizer was written by {}",
-            some_of(identity.managers.iter().map(|(manager, _)| manager), 3)
+            some_of(clues.managers.iter().map(|(manager, _)| manager), 3)
         ));
     }
     lines

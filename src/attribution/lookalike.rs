@@ -1,7 +1,7 @@
 //! Workloads whose rights or names make them look like a finalizer's controller, though they have
 //! other work.
 
-use super::clues::{DomainRelation, has_phrase, is_deployer, is_distinctive, words};
+use super::clues::{DomainRelation, has_phrase, is_deploy_tool, is_distinctive, words};
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;
@@ -14,7 +14,7 @@ pub enum Lookalike {
     /// The workload serves other types of the same API group.
     Sibling,
     /// The workload is shown to be another part of the same project.
-    Neighbour,
+    OtherComponent,
     /// The workload is another installation, which serves its own namespace alone.
     OtherCopy,
     /// The workload's rights lie in other namespaces. It serves those, or has lost its binding in
@@ -24,28 +24,28 @@ pub enum Lookalike {
 
 impl Scorer<'_> {
     pub fn lookalike(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
-        let (identity, resource) = (self.identity, self.resource());
-        if identity.driver.is_some() {
+        let (clues, resource) = (self.clues, self.resource());
+        if clues.driver.is_some() {
             return None;
         }
         if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
             return Some(elsewhere);
         }
-        let wrote_it = identity
+        let wrote_it = clues
             .program_managers()
             .any(|(manager, _)| Self::is_manager(workload, manager));
-        let kinship = identity.kinship(&resource.group);
+        let relation = clues.relation_to(&resource.group);
         if wrote_it || self.catalogued_as(workload).is_some() {
             None
         } else if self.is_other_product(workload, rights) || self.only_hands_rights_on(rights) {
-            Some(Lookalike::Neighbour)
-        } else if resource.is_built_in() || kinship == DomainRelation::Unrelated {
+            Some(Lookalike::OtherComponent)
+        } else if resource.is_built_in() || relation == DomainRelation::Unrelated {
             None
         } else if self.is_client(workload, rights) {
             Some(Lookalike::Client)
         } else if self.lacks_add_on_name(workload) {
-            Some(Lookalike::Neighbour)
-        } else if kinship == DomainRelation::SameGroup {
+            Some(Lookalike::OtherComponent)
+        } else if relation == DomainRelation::SameGroup {
             self.serves_other_types(workload, rights)
         } else {
             None
@@ -57,7 +57,7 @@ impl Scorer<'_> {
         if !resource.namespaced || self.access(workload, rights) > Access::None {
             return None;
         }
-        let writes = |grant: &&Grant| self.question.write_access(grant) == Access::Specific;
+        let writes = |grant: &&Grant| self.query.write_access(grant) == Access::Specific;
         let writing: Vec<&Grant> = rights.all.iter().copied().filter(writes).collect();
         let mut cluster_wide = rights
             .all
@@ -68,7 +68,7 @@ impl Scorer<'_> {
         if writing.is_empty()
             || cluster_wide.any(|grant| grant.access(resource, "", READ) == Access::Specific)
             || self
-                .lost_role(workload)
+                .unbound_role_of(workload)
                 .is_some_and(|role| role.namespace.is_none())
         {
             return None;
@@ -76,8 +76,8 @@ impl Scorer<'_> {
         // Most controllers may write some built-in types at home, such as ConfigMaps for leader
         // election.
         let is_kin = |group| {
-            self.identity.kinship(group) > DomainRelation::Unrelated
-                || self.identity.is_known_group(group)
+            self.clues.relation_to(group) > DomainRelation::Unrelated
+                || self.clues.is_known_group(group)
         };
         let is_its_work = !resource.is_built_in()
             || writing
@@ -95,13 +95,13 @@ impl Scorer<'_> {
 
     /// The catalogue knows the controller's names and API groups, and this workload has other ones.
     fn is_other_product(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
-        let identity = self.identity;
+        let clues = self.clues;
         let is_the_controllers = |group: &&str| {
             *group == self.resource().group
-                || identity.is_known_group(group)
-                || identity.kinship(group) == DomainRelation::SameGroup
+                || clues.is_known_group(group)
+                || clues.relation_to(group) == DomainRelation::SameGroup
         };
-        identity
+        clues
             .entry()
             .is_some_and(|entry| !entry.workloads.is_empty() && !entry.groups.is_empty())
             && !rights.groups.is_empty()
@@ -113,10 +113,10 @@ impl Scorer<'_> {
     /// them. It is told from them where the catalogue and the finalizer's manager agree on another
     /// program.
     fn only_hands_rights_on(&self, rights: &Rights<'_>) -> bool {
-        let known = self.identity.known_workloads();
+        let known = self.clues.known_workloads();
         let is_known = |manager: &str| known.iter().any(|name| has_phrase(manager, name));
         let bindings = self.view.discovery().find(Type::ROLE_BINDING);
-        self.identity
+        self.clues
             .program_managers()
             .any(|(manager, created)| !created && is_known(manager))
             && bindings.is_some_and(|bindings| {
@@ -132,12 +132,12 @@ impl Scorer<'_> {
         }
         let controlled = rights.controlled_groups();
         let is_home = |group: &&str| {
-            *group == self.resource().group || Some(*group) == self.identity.domain.as_deref()
+            *group == self.resource().group || Some(*group) == self.clues.domain.as_deref()
         };
         !controlled.iter().any(is_home)
             && controlled
                 .iter()
-                .any(|group| self.identity.kinship(group) == DomainRelation::Unrelated)
+                .any(|group| self.clues.relation_to(group) == DomainRelation::Unrelated)
             && !self.is_tied_by_name(workload)
             && self.leases_of(workload).is_empty()
     }
@@ -150,7 +150,7 @@ impl Scorer<'_> {
             == Access::Specific;
         if writes_it
             || !rights.groups.contains(resource.group.as_str())
-            || self.lost_role(workload).is_some()
+            || self.unbound_role_of(workload).is_some()
         {
             return None;
         }
@@ -159,7 +159,7 @@ impl Scorer<'_> {
             && !controlled.contains(resource.group.as_str())
             && self.access(workload, rights) == Access::None
         {
-            return Some(Lookalike::Neighbour);
+            return Some(Lookalike::OtherComponent);
         }
         // A controller whose role has lost one verb still watches the type.
         let may_be_it = rights.access(resource, "", READ) > Access::None
@@ -171,15 +171,15 @@ impl Scorer<'_> {
     /// for `acme-audit`.
     fn lacks_add_on_name(&self, workload: &Workload) -> bool {
         let (domain, known) = (
-            self.identity.domain.as_deref().unwrap_or_default(),
-            self.identity.known_workloads(),
+            self.clues.domain.as_deref().unwrap_or_default(),
+            self.clues.known_workloads(),
         );
         let is_name = |word: &&str| {
             has_phrase(domain, word) && known.iter().all(|name| has_phrase(name, word))
         };
         let names: Vec<&str> = self
-            .identity
-            .own_words(self.resource())
+            .clues
+            .distinctive_words(self.resource())
             .filter(is_name)
             .collect();
         !known.is_empty() && !names.is_empty() && !names.iter().any(|name| workload.hints_at(name))
@@ -187,17 +187,17 @@ impl Scorer<'_> {
 
     /// Whether the catalogue or the finalizer's writer names a program that the workload is not.
     pub fn is_named_otherwise(&self, workload: &Workload) -> bool {
-        let identity = self.identity;
+        let clues = self.clues;
         // Whoever created the object may only have brought the finalizer along.
         let serves = |manager: &str, created: bool| {
-            !is_deployer(manager)
+            !is_deploy_tool(manager)
                 && (!created
-                    || identity
+                    || clues
                         .project()
                         .is_some_and(|name| has_phrase(manager, name)))
         };
-        !identity.known_workloads().is_empty()
-            || identity.program_managers().any(|(manager, created)| {
+        !clues.known_workloads().is_empty()
+            || clues.program_managers().any(|(manager, created)| {
                 serves(manager, *created)
                     && !words(manager).any(|word| is_distinctive(word) && workload.mentions(word))
             })

@@ -9,6 +9,7 @@ pub mod health;
 mod index;
 pub mod lease;
 mod lookalike;
+mod possible;
 mod query;
 mod rbac;
 mod recent_activity;
@@ -16,7 +17,6 @@ mod score;
 mod search;
 mod search_results;
 mod signal;
-mod suspect;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -137,7 +137,7 @@ impl Attributions {
         finalizer: &str,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        self.of_identity(
+        self.of_clues(
             view,
             held,
             FinalizerClues::new(held, finalizer, catalogue::find(finalizer, &held.resource)),
@@ -145,28 +145,28 @@ impl Attributions {
         )
     }
 
-    fn of_identity(
+    fn of_clues(
         &self,
         view: &View<'_>,
         held: &Obj,
-        identity: FinalizerClues,
+        clues: FinalizerClues,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        let (identity, within) = (
-            Rc::new(identity),
+        let (clues, only_namespace) = (
+            Rc::new(clues),
             held.namespace
                 .clone()
                 .filter(|_| self.index.is_denied(view)),
         );
         let search = self.searches.get(
-            (held.resource.clone(), identity.clone(), within.clone()),
+            (held.resource.clone(), clues.clone(), only_namespace.clone()),
             || {
                 ControllerSearch::new(ControllerQuery::new(
                     view,
                     &self.index,
                     &held.resource,
-                    identity,
-                    within,
+                    clues,
+                    only_namespace,
                 ))
             },
         );
@@ -224,7 +224,7 @@ impl Attribution {
     }
 
     /// After a failed read, the answer cannot be `Nobody`.
-    fn lacking(&mut self, unseen: Vec<NotAvailable>) {
+    fn add_gaps(&mut self, unseen: Vec<NotAvailable>) {
         if unseen.is_empty() {
             return;
         }

@@ -18,16 +18,16 @@ use crate::catalogue::Runs;
 use crate::snapshot::{Filter, NotAvailable, View};
 
 pub struct ControllerQuery {
-    pub identity: Rc<FinalizerClues>,
+    pub clues: Rc<FinalizerClues>,
     pub resource: Arc<Resource>,
     /// The held object's namespace, for a caller who may not list everywhere.
-    pub within: Option<Name>,
+    pub only_namespace: Option<Name>,
     pub rbac: Rc<Rbac>,
     pub rights_are_known: bool,
     /// The cluster-wide grants that allow the update.
     pub writers: Vec<Rc<Grant>>,
     /// The roles that would allow the update, and for which no binding was seen.
-    pub spare_roles: Vec<Obj>,
+    pub unbound_roles: Vec<Obj>,
     /// The Leases whose names or managers point at this finalizer.
     pub leases: Vec<Obj>,
     /// The Leases of the k3s or RKE2 server process.
@@ -44,11 +44,11 @@ impl ControllerQuery {
         view: &View<'_>,
         index: &ClusterIndex,
         resource: &Arc<Resource>,
-        identity: Rc<FinalizerClues>,
-        within: Option<Name>,
+        clues: Rc<FinalizerClues>,
+        only_namespace: Option<Name>,
     ) -> Self {
         let everywhere = index.rbac(view, None);
-        let local = within
+        let local = only_namespace
             .as_deref()
             .filter(|_| !everywhere.unseen.is_empty())
             .map(|own| index.rbac(view, Some(own)));
@@ -62,8 +62,8 @@ impl ControllerQuery {
             .chain(&leases.unseen)
             .cloned()
             .collect();
-        if within.is_some() && leases.unseen.is_some() {
-            leases = index.leases(view, within.as_deref());
+        if only_namespace.is_some() && leases.unseen.is_some() {
+            leases = index.leases(view, only_namespace.as_deref());
             unseen.extend(leases.unseen.clone());
         }
         let name = Filter::Name(resource.qualified().into());
@@ -73,12 +73,12 @@ impl ControllerQuery {
             .unbound
             .iter()
             .filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific);
-        let mut question = Self {
-            spare_roles: spare.map(|(role, _)| role.clone()).collect(),
+        let mut query = Self {
+            unbound_roles: spare.map(|(role, _)| role.clone()).collect(),
             leases: leases
                 .items
                 .iter()
-                .filter(|lease| is_tied(&identity, lease))
+                .filter(|lease| is_tied(&clues, lease))
                 .cloned()
                 .collect(),
             distribution_leases: leases
@@ -93,21 +93,20 @@ impl ControllerQuery {
             writers: Vec::new(),
             subjects: HashSet::default(),
             words: BTreeSet::new(),
-            identity,
-            within,
+            clues,
+            only_namespace,
             rbac,
             unseen,
         };
-        question.writers = question.writers_in(None);
-        (question.subjects, question.words) =
-            (question.related_subjects(), question.related_words());
-        question
+        query.writers = query.writers_in(None);
+        (query.subjects, query.words) = (query.related_subjects(), query.related_words());
+        query
     }
 
     /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a
     /// subresource of its own.
     pub fn write_access(&self, grant: &Grant) -> Access {
-        let in_spec = self.resource.is(Type::NAMESPACE) && !self.identity.in_metadata;
+        let in_spec = self.resource.is(Type::NAMESPACE) && !self.clues.in_metadata;
         grant.access(&self.resource, if in_spec { "finalize" } else { "" }, WRITE)
     }
 
@@ -127,10 +126,10 @@ impl ControllerQuery {
     pub fn may_be_hosted(&self) -> bool {
         let is_of = |provider: &str| {
             self.rbac.bound_in(None).iter().any(|grant| {
-                matches!(&grant.subject, Subject::Outsider { name, .. } if name.split_once(':').is_some_and(|(own, _)| own == provider))
+                matches!(&grant.subject, Subject::External { name, .. } if name.split_once(':').is_some_and(|(own, _)| own == provider))
             })
         };
-        self.identity.entry().is_some_and(|entry| {
+        self.clues.entry().is_some_and(|entry| {
             entry.runs == Runs::MaybeHosted && entry.hosted_on.as_deref().is_none_or(is_of)
         })
     }
@@ -147,8 +146,8 @@ impl ControllerQuery {
     fn related_subjects(&self) -> HashSet<Subject> {
         let is_related = |group: &str| {
             group == self.resource.group
-                || self.identity.kinship(group) > DomainRelation::Unrelated
-                || self.identity.is_known_group(group)
+                || self.clues.relation_to(group) > DomainRelation::Unrelated
+                || self.clues.is_known_group(group)
         };
         let by_group = self
             .rbac
@@ -165,37 +164,34 @@ impl ControllerQuery {
     }
 
     fn related_words(&self) -> BTreeSet<Name> {
-        let identity = &self.identity;
+        let clues = &self.clues;
         let apps = self
-            .spare_roles
+            .unbound_roles
             .iter()
             .filter_map(|role| role.labels.get("app.kubernetes.io/name"));
-        let names = (identity
-            .project()
-            .into_iter()
-            .chain(identity.driver.as_deref()))
-        .chain(identity.known_workloads().iter().map(String::as_str))
-        .chain(
-            identity
-                .program_managers()
-                .map(|(manager, _)| manager.as_str()),
-        )
-        .chain(
-            words(&self.resource.group)
-                .next()
-                .filter(|_| !self.resource.is_built_in()),
-        )
-        .chain(
-            self.leases
-                .iter()
-                .filter_map(|held| words(lease::holder(held)).next()),
-        )
-        .chain(
-            self.spare_roles
-                .iter()
-                .map(|role| role.name.as_str())
-                .chain(apps),
-        );
+        let names = (clues.project().into_iter().chain(clues.driver.as_deref()))
+            .chain(clues.known_workloads().iter().map(String::as_str))
+            .chain(
+                clues
+                    .program_managers()
+                    .map(|(manager, _)| manager.as_str()),
+            )
+            .chain(
+                words(&self.resource.group)
+                    .next()
+                    .filter(|_| !self.resource.is_built_in()),
+            )
+            .chain(
+                self.leases
+                    .iter()
+                    .filter_map(|held| words(lease::holder(held)).next()),
+            )
+            .chain(
+                self.unbound_roles
+                    .iter()
+                    .map(|role| role.name.as_str())
+                    .chain(apps),
+            );
         let telling = names.flat_map(|name| {
             words(name).filter(move |word| is_distinctive(word) || !is_distinctive(name))
         });
@@ -205,18 +201,18 @@ impl ControllerQuery {
     }
 }
 
-fn is_tied(identity: &FinalizerClues, lease: &Obj) -> bool {
+fn is_tied(clues: &FinalizerClues, lease: &Obj) -> bool {
     let renews = |manager: &Name| {
         lease
             .managed_fields
             .iter()
             .any(|writer| writer.manager == *manager)
     };
-    let by_manager = identity
+    let by_manager = clues
         .program_managers()
         .any(|(manager, created)| !created && renews(manager));
     !is_kubernetes_itself(&lease.name)
-        && (identity.is_named_by(&lease.name) || (identity.driver.is_none() && by_manager))
+        && (clues.is_named_by(&lease.name) || (clues.driver.is_none() && by_manager))
 }
 
 fn is_of_distribution(lease: &Obj) -> bool {

@@ -18,7 +18,7 @@ pub enum Subject {
     AccountsIn(Name),
     Everyone,
     /// A user or a group, which a controller outside the cluster would be.
-    Outsider {
+    External {
         name: Name,
         is_user: bool,
     },
@@ -85,11 +85,11 @@ impl Rbac {
         }
         let gathering: Vec<Selector> = bound
             .keys()
-            .filter(|role| !is_stock(role))
+            .filter(|role| !is_default_rbac(role))
             .flat_map(|role| selectors(role))
             .collect();
         let in_use = |role: &Obj| {
-            bound.contains_key(role) || is_stock(role) || is_gathered(role, &gathering)
+            bound.contains_key(role) || is_default_rbac(role) || is_aggregated(role, &gathering)
         };
         rbac.unbound = roles
             .iter()
@@ -159,7 +159,7 @@ fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
     let selectors: Vec<Selector> = selectors(role).collect();
     roles
         .iter()
-        .filter(|part| is_gathered(part, &selectors))
+        .filter(|part| is_aggregated(part, &selectors))
         .flat_map(own_rules)
         .collect()
 }
@@ -171,14 +171,14 @@ pub fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
         .map(Selector::from_json)
 }
 
-pub fn is_gathered(role: &Obj, selectors: &[Selector]) -> bool {
+pub fn is_aggregated(role: &Obj, selectors: &[Selector]) -> bool {
     role.namespace.is_none()
         && selectors
             .iter()
             .any(|selector| selector.matches(&role.labels))
 }
 
-pub fn is_stock(object: &Obj) -> bool {
+pub fn is_default_rbac(object: &Obj) -> bool {
     object.labels.get("kubernetes.io/bootstrapping") == Some("rbac-defaults")
 }
 
@@ -192,7 +192,7 @@ impl Subject {
             .filter(|home| !home.is_empty())
             .or(binding.namespace());
         let account = |namespace: &str, name: &str| {
-            (!(is_stock(binding) && namespace == "kube-system")).then(|| Self::Account {
+            (!(is_default_rbac(binding) && namespace == "kube-system")).then(|| Self::Account {
                 namespace: namespace.into(),
                 name: name.into(),
             })
@@ -207,8 +207,8 @@ impl Subject {
                 Some(Self::AccountsIn((*namespace).into()))
             }
             ("Group", ["system", "serviceaccounts" | "authenticated"]) => Some(Self::Everyone),
-            _ if is_stock(binding) && name.starts_with("system:") => None,
-            (kind, _) => Some(Self::Outsider {
+            _ if is_default_rbac(binding) && name.starts_with("system:") => None,
+            (kind, _) => Some(Self::External {
                 name: name.into(),
                 is_user: kind == "User",
             }),
@@ -279,7 +279,7 @@ impl Grant {
     /// Roles such as `edit` gather the types of every operator, and a grant to all singles out
     /// nobody.
     fn is_blanket(&self) -> bool {
-        is_stock(&self.role) && !self.role.name.starts_with("system:")
+        is_default_rbac(&self.role) && !self.role.name.starts_with("system:")
             || self.subject == Subject::Everyone
     }
 

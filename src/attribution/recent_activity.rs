@@ -12,7 +12,7 @@
 //! A leader-election Lease that ran out after the sign cancels it: the controller worked then, and
 //! has stopped since.
 
-use super::clues::{FinalizerClues, is_cli_tool, is_deployer, is_kubernetes_itself};
+use super::clues::{FinalizerClues, is_cli_tool, is_deploy_tool, is_kubernetes_itself};
 use super::{Attribution, Controller, lease};
 use crate::api::{Json, ManagedFields, Obj, Span, Time};
 use crate::snapshot::{NotAvailable, Source, View, event_time};
@@ -71,19 +71,19 @@ pub fn weigh(
             attribution.take_as_alive(format!("{} {} ago", sign.description, now.since(sign.time)));
         }
     }
-    attribution.lacking(unseen);
+    attribution.add_gaps(unseen);
 }
 
 /// Whether this field manager or Event source is the finalizer's controller, by what it wrote or by
 /// its name.
-fn is_the_controller(identity: &FinalizerClues, actor: &str) -> bool {
-    let wrote_finalizer = identity
+fn is_the_controller(clues: &FinalizerClues, actor: &str) -> bool {
+    let wrote_finalizer = clues
         .managers
         .iter()
-        .any(|(manager, created)| manager == actor && !(*created && is_deployer(actor)));
+        .any(|(manager, created)| manager == actor && !(*created && is_deploy_tool(actor)));
     !is_cli_tool(actor)
         && !is_kubernetes_itself(actor)
-        && ((wrote_finalizer && identity.driver.is_none()) || identity.is_named_by(actor))
+        && ((wrote_finalizer && clues.driver.is_none()) || clues.is_named_by(actor))
 }
 
 fn sign_of(write: &ManagedFields) -> Option<SignOfLife> {
@@ -96,7 +96,7 @@ fn sign_of(write: &ManagedFields) -> Option<SignOfLife> {
 fn since_deletion(
     view: &View<'_>,
     held: &Obj,
-    identity: &FinalizerClues,
+    clues: &FinalizerClues,
     unseen: &mut Vec<NotAvailable>,
 ) -> Option<SignOfLife> {
     let requested = held.deletion_requested()?;
@@ -106,7 +106,7 @@ fn since_deletion(
     let writes = held
         .managed_fields
         .iter()
-        .filter(|write| is_the_controller(identity, &write.manager));
+        .filter(|write| is_the_controller(clues, &write.manager));
     // Times are whole seconds, so the write that added the finalizer may share the deletion's.
     let writes = writes
         .filter_map(sign_of)
@@ -126,7 +126,7 @@ fn since_deletion(
                 .iter()
                 .map(|write| write.manager.as_str()),
         );
-        let source = sources.find(|source| is_the_controller(identity, source))?;
+        let source = sources.find(|source| is_the_controller(clues, source))?;
         let time = event_time(event).filter(|time| *time >= requested)?;
         Some(SignOfLife {
             time,
@@ -142,7 +142,7 @@ fn before_deletion(
     stuck_after: Span,
     attribution: &Attribution,
 ) -> Option<SignOfLife> {
-    let identity = &attribution.identity;
+    let clues = &attribution.identity;
     let may_be_anywhere = match attribution.controller {
         Controller::OutOfSight(_) => true,
         Controller::Nobody => false,
@@ -157,19 +157,19 @@ fn before_deletion(
         // Anybody can add a finalizer. Against a complete search that found nobody, it takes a
         // report of work.
         is_fresh
-            && is_the_controller(identity, &write.manager)
+            && is_the_controller(clues, &write.manager)
             && (may_be_anywhere || write.owns_report)
     };
     let is_hosted_status = |write: &ManagedFields| {
         // Some clouds still run their load balancer controller inside kube-controller-manager.
-        let wrote_finalizer = identity
+        let wrote_finalizer = clues
             .managers
             .iter()
             .any(|(manager, _)| *manager == write.manager);
         attribution.may_be_hosted
             && write.subresource == "status"
             && !is_cli_tool(&write.manager)
-            && (wrote_finalizer || is_the_controller(identity, &write.manager))
+            && (wrote_finalizer || is_the_controller(clues, &write.manager))
     };
     held.managed_fields
         .iter()

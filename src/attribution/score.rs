@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::clues::{
-    DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words,
+    DomainRelation, FinalizerClues, has_phrase, is_deploy_tool, is_distinctive, words,
 };
 use super::index::Workloads;
 use super::lookalike::Lookalike;
@@ -21,8 +21,8 @@ use crate::snapshot::View;
 
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
-    pub question: &'a ControllerQuery,
-    pub identity: &'a FinalizerClues,
+    pub query: &'a ControllerQuery,
+    pub clues: &'a FinalizerClues,
     /// The namespace whose RoleBindings count, beside the ClusterRoleBindings.
     pub namespace: Option<&'a str>,
     pub workloads: &'a [Rc<Workloads>],
@@ -42,11 +42,11 @@ impl Score {
     /// One part of a product often adds the finalizer that another removes, and one program often
     /// runs in several modes. So a sibling with the same rights is named too, unless the catalogue
     /// or a Lease tells them apart.
-    pub fn fits_like(&self, best: &Self) -> bool {
+    pub fn fits_as_well_as(&self, best: &Self) -> bool {
         let is_equipped = self.access == Access::Specific
             && self.status >= best.status
             && (!self.candidate.leases.is_empty() || best.candidate.leases.is_empty())
-            && !self.workload.has_side_role();
+            && !self.workload.is_named_like_helper();
         let same_image = || {
             self.workload
                 .images()
@@ -61,34 +61,34 @@ impl Score {
 
 impl Scorer<'_> {
     pub fn resource(&self) -> &Resource {
-        &self.question.resource
+        &self.query.resource
     }
 
     /// `None` for a workload that is ruled out.
     pub fn judge(&self, workload: &Rc<Workload>) -> Option<WorkloadMatch> {
-        let rights = Rights::of(&self.question.rbac, &workload.subjects);
+        let rights = Rights::of(&self.query.rbac, &workload.subjects);
         let lookalike = self.lookalike(workload, &rights);
         let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere))
             .then(|| self.weigh(workload, &rights));
         match (score.flatten(), lookalike) {
             (Some(score), None) => Some(WorkloadMatch::Candidate(Rc::new(score))),
-            (Some(_), Some(_)) => Some(WorkloadMatch::Suspect),
+            (Some(_), Some(_)) => Some(WorkloadMatch::Possible),
             (None, _) => self
-                .is_suspect(workload, &rights, lookalike)
-                .then_some(WorkloadMatch::Suspect),
+                .is_possible_controller(workload, &rights, lookalike)
+                .then_some(WorkloadMatch::Possible),
         }
     }
 
     /// Whether the finalizer comes from the makers of the custom type that it sits on.
     pub fn is_native(&self) -> bool {
-        let (identity, resource) = (self.identity, self.resource());
+        let (clues, resource) = (self.clues, self.resource());
         !resource.is_built_in()
-            && (identity.is_framework()
-                || identity.kinship(&resource.group) > DomainRelation::Unrelated)
+            && (clues.is_framework()
+                || clues.relation_to(&resource.group) > DomainRelation::Unrelated)
     }
 
     /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
-    pub fn holder_of<'w>(&'w self, held: &'w Obj) -> Option<&'w Obj> {
+    pub fn workload_holding<'w>(&'w self, held: &'w Obj) -> Option<&'w Obj> {
         let holders = self.workloads.iter().flat_map(|list| list.holders(held));
         holders.max_by_key(|holder| (holder.namespace == held.namespace, holder.name.len()))
     }
@@ -96,15 +96,15 @@ impl Scorer<'_> {
     pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
         let object = &workload.object;
         let holds = |held: &&Obj| {
-            lease::is_held_by(held, &object.name) && self.holder_of(held) == Some(object)
+            lease::is_held_by(held, &object.name) && self.workload_holding(held) == Some(object)
         };
-        self.question.leases.iter().filter(holds).cloned().collect()
+        self.query.leases.iter().filter(holds).cloned().collect()
     }
 
     /// The grants that let an account update the held object.
-    pub fn writing<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
+    pub fn grants_to_update<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
         let allows = |grant: &&Grant| {
-            grant.reaches(self.namespace) && self.question.write_access(grant) > Access::None
+            grant.reaches(self.namespace) && self.query.write_access(grant) > Access::None
         };
         rights.all.iter().copied().filter(allows)
     }
@@ -117,38 +117,38 @@ impl Scorer<'_> {
         } else {
             Access::None
         };
-        self.writing(rights)
-            .map(|grant| self.question.write_access(grant))
+        self.grants_to_update(rights)
+            .map(|grant| self.query.write_access(grant))
             .fold(least, Access::max)
     }
 
     pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
         let mut tally = Tally::default();
-        self.by_names(workload, true, &mut tally);
+        self.add_name_signals(workload, true, &mut tally);
         tally.ties > 0
     }
 
     fn weigh(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
         let (access, leases) = (self.access(workload, rights), self.leases_of(workload));
         let mut tally = Tally::default();
-        if let Some(driver) = &self.identity.driver {
-            self.as_csi_driver(workload, driver, access, &mut tally);
+        if let Some(driver) = &self.clues.driver {
+            self.add_csi_signals(workload, driver, access, &mut tally);
         } else {
             // All of a maker's products carry its name in their images and namespaces, and several
             // have blanket rights.
             let is_the_product = || {
                 rights.groups.is_empty()
                     && self
-                        .identity
+                        .clues
                         .project()
                         .is_some_and(|name| workload.is_called(name))
             };
-            self.by_names(
+            self.add_name_signals(
                 workload,
                 access != Access::Blanket || is_the_product(),
                 &mut tally,
             );
-            self.by_rights(workload, access, &rights.groups, &mut tally);
+            self.add_rbac_signals(workload, access, &rights.groups, &mut tally);
         }
         if let Some(held) = leases.first() {
             tally.add(Signal::HoldsLease(held));
@@ -164,7 +164,7 @@ impl Scorer<'_> {
             workload: workload.object.clone(),
             account: workload.account().into(),
             grants: self
-                .writing(rights)
+                .grants_to_update(rights)
                 .map(|grant| (grant.binding.clone(), grant.role.clone()))
                 .collect(),
             evidence: tally.evidence,
@@ -185,19 +185,19 @@ impl Scorer<'_> {
     /// guess.
     fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
         let looks_the_part = || {
-            (workload.has_main_role() || self.runs_as_manager(workload))
+            (workload.is_named_like_controller() || self.runs_as_manager(workload))
                 && rights.control(self.resource()) == Access::Specific
                 && !self.is_named_otherwise(workload)
         };
-        let is_side_role = workload.has_side_role() && !workload.has_main_role();
+        let is_side_role = workload.is_named_like_helper() && !workload.is_named_like_controller();
         tally.ties > 1
-            && self.question.rights_are_known
+            && self.query.rights_are_known
             && !is_side_role
             && (tally.has_proof || looks_the_part())
     }
 
     fn runs_as_manager(&self, workload: &Workload) -> bool {
-        self.identity
+        self.clues
             .managers
             .iter()
             .any(|(manager, _)| workload.commands().any(|command| command == manager))
@@ -205,7 +205,13 @@ impl Scorer<'_> {
 
     /// All drivers run the same sidecars with the same rights, so only the driver's name tells them
     /// apart.
-    fn as_csi_driver(&self, workload: &Workload, driver: &str, access: Access, tally: &mut Tally) {
+    fn add_csi_signals(
+        &self,
+        workload: &Workload,
+        driver: &str,
+        access: Access,
+        tally: &mut Tally,
+    ) {
         // Names run a driver's words together, as in `azuredisk` and `rbdplugin`.
         let driver_in_lower_case = driver.to_ascii_lowercase();
         let mentions = |word: &str| {
@@ -222,7 +228,7 @@ impl Scorer<'_> {
         let telling: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
         let sidecar = self.catalogued_as(workload).is_some()
             || self
-                .identity
+                .clues
                 .managers
                 .iter()
                 .any(|(manager, _)| workload.mentions(manager));
@@ -243,12 +249,7 @@ impl Scorer<'_> {
             Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
             _ => workload.is_called(known).then_some(Fit::Within),
         };
-        self.identity
-            .entry()?
-            .workloads
-            .iter()
-            .filter_map(fit)
-            .max()
+        self.clues.entry()?.workloads.iter().filter_map(fit).max()
     }
 
     pub fn is_manager(workload: &Workload, manager: &str) -> bool {
@@ -261,14 +262,14 @@ impl Scorer<'_> {
             || (is_distinctive(name) && has_phrase(manager, name))
     }
 
-    fn by_names(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
-        if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
+    fn add_name_signals(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
+        if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.clues.entry()) {
             tally.add(Signal::CataloguedName {
                 fit,
                 project: &entry.project,
             });
         }
-        match self.identity.project().filter(|_| project_counts) {
+        match self.clues.project().filter(|_| project_counts) {
             Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
             Some(name) if has_phrase(workload.namespace(), name) => {
                 tally.add(Signal::InProjectsNamespace(name))
@@ -278,25 +279,25 @@ impl Scorer<'_> {
         // Whoever created the object owns the finalizers that came with it, and need not serve
         // them.
         match self
-            .identity
+            .clues
             .program_managers()
             .find(|(manager, _)| Self::is_manager(workload, manager))
         {
-            Some((manager, true)) if is_deployer(manager) => {}
+            Some((manager, true)) if is_deploy_tool(manager) => {}
             Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
             Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
             None => {}
         }
     }
 
-    fn by_rights(
+    fn add_rbac_signals(
         &self,
         workload: &Workload,
         access: Access,
         groups: &HashSet<&str>,
         tally: &mut Tally,
     ) {
-        let (identity, resource) = (self.identity, self.resource());
+        let (clues, resource) = (self.clues, self.resource());
         let specific = access == Access::Specific;
         if specific
             && !resource.is_built_in()
@@ -305,31 +306,30 @@ impl Scorer<'_> {
             tally.add(Signal::MayUpdateType(resource));
         }
         // A finalizer that names no project can only be matched by its other words.
-        let nameless = identity.project().is_none()
-            && identity.entry().is_none()
-            && !identity.came_from_manifest();
-        let word = identity
-            .own_words(resource)
+        let nameless =
+            clues.project().is_none() && clues.entry().is_none() && !clues.came_from_manifest();
+        let word = clues
+            .distinctive_words(resource)
             .find(|word| workload.own_names().any(|own| has_phrase(own, word)));
         if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
             tally.add(Signal::NamedAfterFinalizer(resource, word));
         }
         let is_kin = |group: &str| {
-            !identity.is_framework() && identity.kinship(group) > DomainRelation::Unrelated
+            !clues.is_framework() && clues.relation_to(group) > DomainRelation::Unrelated
         };
         let kin = groups.iter().copied().filter(|group| {
-            *group != resource.group && (identity.is_known_group(group) || is_kin(group))
+            *group != resource.group && (clues.is_known_group(group) || is_kin(group))
         });
         // A workload that only shares API groups with a hosted controller is not that controller.
         let neighbour = tally.ties == 0
-            && identity.entry().is_some_and(|entry| {
+            && clues.entry().is_some_and(|entry| {
                 entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty()
             });
-        match kin.min_by_key(|group| (std::cmp::Reverse(identity.kinship(group)), *group)) {
+        match kin.min_by_key(|group| (std::cmp::Reverse(clues.relation_to(group)), *group)) {
             Some(group)
                 if !neighbour
                     && (resource.is_built_in()
-                        || identity.kinship(group) > identity.kinship(&resource.group)) =>
+                        || clues.relation_to(group) > clues.relation_to(&resource.group)) =>
             {
                 tally.add(Signal::MayUpdateRelatedGroup(group));
             }
@@ -340,22 +340,22 @@ impl Scorer<'_> {
     /// Whoever may update a custom type is taken to serve its finalizers, unless something shows
     /// another owner.
     fn is_somebody_elses(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
-        let identity = self.identity;
-        let kinship = identity.kinship(&self.resource().group);
-        if kinship == DomainRelation::SameGroup || identity.is_framework() {
+        let clues = self.clues;
+        let relation = clues.relation_to(&self.resource().group);
+        if relation == DomainRelation::SameGroup || clues.is_framework() {
             return false;
         }
-        if let Some(entry) = identity.entry() {
-            return kinship == DomainRelation::Unrelated
+        if let Some(entry) = clues.entry() {
+            return relation == DomainRelation::Unrelated
                 && !entry
                     .groups
                     .iter()
                     .any(|group| groups.contains(group.as_str()));
         }
-        let domain = identity.domain.as_deref().unwrap_or_default();
+        let domain = clues.domain.as_deref().unwrap_or_default();
         let has_own_group =
             !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
-        let has_own_manager = identity.program_managers().any(|(manager, _)| {
+        let has_own_manager = clues.program_managers().any(|(manager, _)| {
             words(manager).any(|word| {
                 is_distinctive(word)
                     && has_phrase(domain, word)
@@ -364,19 +364,19 @@ impl Scorer<'_> {
             })
         });
         let has_own_lease = self
-            .question
+            .query
             .leases
             .iter()
-            .any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
+            .any(|other| clues.relation_to(&other.name) > DomainRelation::Unrelated);
         has_own_group
             || has_own_manager
-            || (kinship == DomainRelation::Unrelated
-                && (has_own_lease || identity.came_from_manifest()))
+            || (relation == DomainRelation::Unrelated
+                && (has_own_lease || clues.came_from_manifest()))
     }
 
     /// A role for which no binding was seen, that is named after the workload and that would allow
     /// the update.
-    pub fn lost_role(&self, workload: &Workload) -> Option<&Obj> {
+    pub fn unbound_role_of(&self, workload: &Workload) -> Option<&Obj> {
         let named_alike = |role: &Obj| {
             let stem = workload.object.name.trim_end_matches("-controller-manager");
             let same_app = role
@@ -395,8 +395,8 @@ impl Scorer<'_> {
             };
             role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
         };
-        self.question
-            .spare_roles
+        self.query
+            .unbound_roles
             .iter()
             .find(|role| named_alike(role) && !for_people(role))
     }
@@ -408,14 +408,14 @@ impl Scorer<'_> {
         rights: &Rights<'_>,
         tally: &mut Tally,
     ) -> bool {
-        let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
+        let (clues, resource, groups) = (self.clues, self.resource(), &rights.groups);
         let native = self.is_native();
         if let Some(role) = (native || tally.ties > 0)
-            .then(|| self.lost_role(workload))
+            .then(|| self.unbound_role_of(workload))
             .flatten()
         {
             // Only a complete list of bindings shows that a role has none.
-            tally.add(if self.question.rights_are_known {
+            tally.add(if self.query.rights_are_known {
                 Signal::UnboundRole(role)
             } else {
                 Signal::RoleOfSameName(role)
@@ -434,22 +434,22 @@ impl Scorer<'_> {
         }
         let serves_that_group = groups
             .iter()
-            .any(|group| identity.kinship(group) == DomainRelation::SameGroup);
-        let wrote_it = identity
+            .any(|group| clues.relation_to(group) == DomainRelation::SameGroup);
+        let wrote_it = clues
             .program_managers()
             .any(|(manager, created)| !created && Self::is_manager(workload, manager));
         // A workload with grants on other custom types only is a sibling from the same maker.
         let unclaimed = groups.is_empty()
-            && !workload.has_side_role()
+            && !workload.is_named_like_helper()
             && (tally.ties > 1
                 || self.runs_as_manager(workload)
                 || (native && has_other_rights("", READ)));
         let catalogued =
-            self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
+            self.catalogued_as(workload) >= Some(Fit::Suffix) && clues.driver.is_none();
         serves_that_group
             || unclaimed
             || catalogued
-            || (wrote_it && (tally.ties > 1 || groups.is_empty()) && identity.driver.is_none())
+            || (wrote_it && (tally.ties > 1 || groups.is_empty()) && clues.driver.is_none())
     }
 
     fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
@@ -459,7 +459,7 @@ impl Scorer<'_> {
         // also reconciles.
         let reconciling_webhook = has_phrase(name, "webhook")
             && self
-                .identity
+                .clues
                 .managers
                 .iter()
                 .any(|(manager, _)| has_phrase(manager, "webhook"));
@@ -482,14 +482,17 @@ impl Scorer<'_> {
                 Signal::NamedAfterType,
             ),
             (
-                self.identity.managers.iter().any(is_plain_manager),
+                self.clues.managers.iter().any(is_plain_manager),
                 Signal::RunsAsManager,
             ),
-            (workload.has_main_role(), Signal::NamedLikeController),
+            (
+                workload.is_named_like_controller(),
+                Signal::NamedLikeController,
+            ),
             (reconciling_webhook, Signal::ReconcilingWebhook),
             (
-                !reconciling_webhook && workload.has_side_role(),
-                Signal::NamedLikeSideRole,
+                !reconciling_webhook && workload.is_named_like_helper(),
+                Signal::NamedLikeHelper,
             ),
         ];
         signals
@@ -497,7 +500,7 @@ impl Scorer<'_> {
             .filter(|(seen, _)| *seen)
             .for_each(|(_, signal)| tally.add(signal));
         if let Some(package) = self
-            .question
+            .query
             .definition
             .as_ref()
             .and_then(|definition| workload.installed_with(definition))

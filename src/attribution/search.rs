@@ -15,18 +15,18 @@ use super::index::{ClusterIndex, Memo, Workloads, is_denied};
 use super::query::ControllerQuery;
 use super::rbac::{Access, Grant, Subject};
 use super::score::Scorer;
-use super::search_results::{SearchResults, WorkloadMatch, is_leaving};
+use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};
 use super::workload::Workload;
 use super::{Attribution, conclusion};
 use crate::api::{Depth, Name, Obj, Object, Type, pod};
 use crate::snapshot::{Filter, Listing, View};
 
 /// With more namespaces than this to look in, one list of the whole cluster takes fewer requests.
-const MOST_NAMESPACES: usize = 2;
+const MAX_NAMESPACES: usize = 2;
 const ACCOUNT_FIELD: &str = "spec.serviceAccountName";
 
 pub struct ControllerSearch {
-    question: ControllerQuery,
+    query: ControllerQuery,
     /// The namespaces that cluster-wide grants and Leases point at, up to one too many.
     near: BTreeSet<Name>,
     among_workloads: OnceCell<SearchResults>,
@@ -35,20 +35,20 @@ pub struct ControllerSearch {
 }
 
 impl ControllerSearch {
-    pub fn new(question: ControllerQuery) -> Self {
-        let of_leases = question
+    pub fn new(query: ControllerQuery) -> Self {
+        let of_leases = query
             .leases
             .iter()
             .filter_map(|lease| lease.namespace.clone());
-        let near: BTreeSet<Name> = homes(&question, &question.writers)
+        let near: BTreeSet<Name> = account_namespaces(&query, &query.writers)
             .chain(of_leases)
             .collect();
         Self {
-            near: near.into_iter().take(MOST_NAMESPACES + 1).collect(),
+            near: near.into_iter().take(MAX_NAMESPACES + 1).collect(),
             among_workloads: OnceCell::new(),
             beyond_workloads: OnceCell::new(),
             answers: Memo::default(),
-            question,
+            query,
         }
     }
 
@@ -60,15 +60,15 @@ impl ControllerSearch {
     ) -> Rc<Attribution> {
         self.answers.get(namespace.map(Name::from), || {
             let local = namespace
-                .map(|own| self.question.writers_in(Some(own)))
+                .map(|own| self.query.writers_in(Some(own)))
                 .unwrap_or_default();
             if namespace.is_some() && local.is_empty() {
                 return Attribution::clone(&self.answer(view, index, None));
             }
-            let survey = self.survey(view, index, namespace, &local);
-            conclusion::draw(
-                &self.scorer(view, namespace, &survey.workloads),
-                &survey,
+            let results = self.search(view, index, namespace, &local);
+            conclusion::conclude(
+                &self.scorer(view, namespace, &results.workloads),
+                &results,
                 &local,
             )
         })
@@ -82,55 +82,55 @@ impl ControllerSearch {
     ) -> Scorer<'a> {
         Scorer {
             view,
-            question: &self.question,
-            identity: &self.question.identity,
+            query: &self.query,
+            clues: &self.query.clues,
             namespace,
             workloads,
         }
     }
 
-    fn survey(
+    fn search(
         &self,
         view: &View<'_>,
         index: &ClusterIndex,
         namespace: Option<&str>,
         local: &[Rc<Grant>],
     ) -> SearchResults {
-        let question = &self.question;
-        let mut survey = SearchResults::lacking(question.unseen.clone());
-        if survey.is_pending() {
-            return survey;
+        let query = &self.query;
+        let mut results = SearchResults::with_gaps(query.unseen.clone());
+        if results.is_pending() {
+            return results;
         }
         let near: BTreeSet<Name> = self
             .near
             .iter()
             .cloned()
-            .chain(homes(question, local))
+            .chain(account_namespaces(query, local))
             .collect();
-        let near = if near.len() <= MOST_NAMESPACES {
+        let near = if near.len() <= MAX_NAMESPACES {
             near
         } else {
             BTreeSet::new()
         };
-        let mut nearby = self.survey_of(
+        let mut nearby = self.judge_workloads(
             view,
             near.iter()
                 .map(|home| index.workloads(view, Some(home)))
                 .collect(),
         );
         self.add_local(view, &mut nearby, namespace, local);
-        survey.extend(&nearby);
-        if survey.is_settled(view) {
-            return survey;
+        results.extend(&nearby);
+        if results.is_settled(view) {
+            return results;
         }
 
         let everywhere = self.among_workloads.get_or_init(|| {
             let all = index.workloads(view, None);
-            let own = question
-                .within
+            let own = query
+                .only_namespace
                 .as_deref()
                 .filter(|_| is_denied(&all.unseen));
-            self.survey_of(
+            self.judge_workloads(
                 view,
                 [all]
                     .into_iter()
@@ -140,16 +140,16 @@ impl ControllerSearch {
         });
         // What was read nearby is part of the whole, unless the whole could not be read.
         if everywhere.unseen.is_empty() {
-            survey = SearchResults::lacking(question.unseen.clone());
+            results = SearchResults::with_gaps(query.unseen.clone());
         }
-        survey.extend(everywhere);
-        self.add_local(view, &mut survey, namespace, local);
-        if survey.is_settled(view) {
-            return survey;
+        results.extend(everywhere);
+        self.add_local(view, &mut results, namespace, local);
+        if results.is_settled(view) {
+            return results;
         }
 
-        survey.extend(self.beyond_workloads.get_or_init(|| {
-            let mut beyond = self.survey_of_accounts(view, everywhere, None, &question.writers);
+        results.extend(self.beyond_workloads.get_or_init(|| {
+            let mut beyond = self.search_accounts(view, everywhere, None, &query.writers);
             self.add_pods(
                 view,
                 &mut beyond,
@@ -158,64 +158,64 @@ impl ControllerSearch {
             );
             beyond
         }));
-        let own = self.survey_of_accounts(view, &survey, namespace, local);
-        survey.extend(&own);
-        survey
+        let own = self.search_accounts(view, &results, namespace, local);
+        results.extend(&own);
+        results
     }
 
     /// Judges workloads by their cluster-wide rights alone.
-    fn survey_of(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> SearchResults {
-        let mut survey = SearchResults::default();
-        lists.iter().for_each(|list| survey.include(list));
+    fn judge_workloads(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> SearchResults {
+        let mut results = SearchResults::default();
+        lists.iter().for_each(|list| results.include(list));
         let concerned = lists
             .iter()
             .flat_map(|list| &list.all)
-            .filter(|workload| self.question.may_concern(workload));
-        survey.judge(&self.scorer(view, None, &lists), concerned);
-        survey
+            .filter(|workload| self.query.may_concern(workload));
+        results.judge(&self.scorer(view, None, &lists), concerned);
+        results
     }
 
     /// Judges anew the workloads to which the namespace's own bindings apply.
     fn add_local(
         &self,
         view: &View<'_>,
-        survey: &mut SearchResults,
+        results: &mut SearchResults,
         namespace: Option<&str>,
         local: &[Rc<Grant>],
     ) {
-        let lists = survey.workloads.clone();
+        let lists = results.workloads.clone();
         let bound = local.iter().flat_map(|grant| {
             lists
                 .iter()
                 .flat_map(|list| list.running_as(&grant.subject))
         });
-        survey.judge(&self.scorer(view, namespace, &lists), bound);
+        results.judge(&self.scorer(view, namespace, &lists), bound);
     }
 
     fn add_pods(
         &self,
         view: &View<'_>,
-        survey: &mut SearchResults,
+        results: &mut SearchResults,
         namespace: Option<&str>,
         pods: Workloads,
     ) {
         let pods = Rc::new(pods);
-        survey.include(&pods);
-        let lists = survey.workloads.clone();
-        survey.judge(&self.scorer(view, namespace, &lists), &pods.all);
+        results.include(&pods);
+        let lists = results.workloads.clone();
+        results.judge(&self.scorer(view, namespace, &lists), &pods.all);
     }
 
     /// Looks for who else uses the accounts of these grants: Pods of no known workload, or
     /// something out of sight.
-    fn survey_of_accounts(
+    fn search_accounts(
         &self,
         view: &View<'_>,
         known: &SearchResults,
         namespace: Option<&str>,
         grants: &[Rc<Grant>],
     ) -> SearchResults {
-        let mut survey = SearchResults::default();
-        survey.workloads.clone_from(&known.workloads);
+        let mut results = SearchResults::default();
+        results.workloads.clone_from(&known.workloads);
         let mut seen = HashSet::default();
         let subjects = grants
             .iter()
@@ -224,21 +224,23 @@ impl ControllerSearch {
         let pods = subjects
             .map(|subject| other_pods(view, known, subject, namespace.is_some()))
             .collect();
-        self.add_pods(view, &mut survey, namespace, pods);
+        self.add_pods(view, &mut results, namespace, pods);
         // Only complete lists show that nothing uses an account.
-        if known.unseen.is_empty() && survey.unseen.is_empty() {
+        if known.unseen.is_empty() && results.unseen.is_empty() {
             let specific = grants
                 .iter()
-                .filter(|grant| self.question.write_access(grant) == Access::Specific);
-            specific.for_each(|grant| self.add_trace(view, &mut survey, namespace, &grant.subject));
+                .filter(|grant| self.query.write_access(grant) == Access::Specific);
+            specific.for_each(|grant| {
+                self.add_unused_account(view, &mut results, namespace, &grant.subject)
+            });
         }
-        survey
+        results
     }
 
-    fn add_trace(
+    fn add_unused_account(
         &self,
         view: &View<'_>,
-        survey: &mut SearchResults,
+        results: &mut SearchResults,
         namespace: Option<&str>,
         subject: &Subject,
     ) {
@@ -252,7 +254,7 @@ impl ControllerSearch {
         else {
             return;
         };
-        if survey
+        if results
             .running_as(subject)
             .any(|user| user.deletion.is_none())
         {
@@ -260,7 +262,7 @@ impl ControllerSearch {
         }
         let account = Workload::new(Object::named(resource, Some(home), name).into());
         if self
-            .scorer(view, namespace, &survey.workloads)
+            .scorer(view, namespace, &results.workloads)
             .judge(&Rc::new(account))
             .is_none()
         {
@@ -272,13 +274,15 @@ impl ControllerSearch {
             Filter::Name(name.clone()),
             Depth::Metadata,
         );
-        survey.unseen.extend(found.unseen);
+        results.unseen.extend(found.unseen);
         for account in found
             .items
             .into_iter()
-            .filter(|account| !is_leaving(view, account))
+            .filter(|account| !is_being_deleted(view, account))
         {
-            survey.standings.insert(account, WorkloadMatch::Trace);
+            results
+                .matches
+                .insert(account, WorkloadMatch::UnusedAccount);
         }
     }
 }
@@ -299,15 +303,15 @@ fn mirror_pods(view: &View<'_>) -> Listing {
 }
 
 /// The namespaces of the accounts to which a specific right is granted.
-fn homes(question: &ControllerQuery, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
+fn account_namespaces(query: &ControllerQuery, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
     let specific = grants
         .iter()
-        .filter(|grant| question.write_access(grant) == Access::Specific);
+        .filter(|grant| query.write_access(grant) == Access::Specific);
     specific.filter_map(|grant| match &grant.subject {
         Subject::Account { namespace, .. } | Subject::AccountsIn(namespace) => {
             Some(namespace.clone())
         }
-        Subject::Everyone | Subject::Outsider { .. } => None,
+        Subject::Everyone | Subject::External { .. } => None,
     })
 }
 

@@ -16,21 +16,21 @@ use crate::snapshot::{NotAvailable, View};
 pub enum WorkloadMatch {
     Candidate(Rc<Score>),
     /// A workload with no tie, which nothing rules out either.
-    Suspect,
+    Possible,
     /// A ServiceAccount that fits the controller, and that no workload uses.
-    Trace,
+    UnusedAccount,
 }
 
 #[derive(Default)]
 pub struct SearchResults {
     /// The lists that were searched.
     pub workloads: Vec<Rc<Workloads>>,
-    pub standings: BTreeMap<Obj, WorkloadMatch>,
+    pub matches: BTreeMap<Obj, WorkloadMatch>,
     pub unseen: Vec<NotAvailable>,
 }
 
 impl SearchResults {
-    pub fn lacking(unseen: Vec<NotAvailable>) -> Self {
+    pub fn with_gaps(unseen: Vec<NotAvailable>) -> Self {
         Self {
             unseen,
             ..Self::default()
@@ -48,7 +48,7 @@ impl SearchResults {
                 self.workloads.push(list.clone());
             }
         }
-        self.standings.extend(other.standings.clone());
+        self.matches.extend(other.matches.clone());
         self.unseen.extend(other.unseen.iter().cloned());
     }
 
@@ -59,8 +59,8 @@ impl SearchResults {
     ) {
         for workload in workloads {
             match scorer.judge(workload) {
-                Some(standing) => self.standings.insert(workload.object.clone(), standing),
-                None => self.standings.remove(&workload.object),
+                Some(matched) => self.matches.insert(workload.object.clone(), matched),
+                None => self.matches.remove(&workload.object),
             };
         }
     }
@@ -79,10 +79,10 @@ impl SearchResults {
     /// Whether this pass need search no further.
     pub fn is_settled(&self, view: &View<'_>) -> bool {
         let is_proven = |found: &Candidate| {
-            found.certain && !found.grants.is_empty() && !is_leaving(view, &found.workload)
+            found.certain && !found.grants.is_empty() && !is_being_deleted(view, &found.workload)
         };
         self.is_pending()
-            || front(self.scores())
+            || best_scores(self.scores())
                 .iter()
                 .any(|score| is_proven(&score.candidate))
     }
@@ -90,10 +90,10 @@ impl SearchResults {
     /// The best candidates. If they are all being deleted, the best of those that stay come after
     /// them.
     pub fn candidates(&self, view: &View<'_>) -> Vec<Candidate> {
-        let stays = |score: &&Score| !is_leaving(view, &score.candidate.workload);
-        let mut named = front(self.scores());
+        let stays = |score: &&Score| !is_being_deleted(view, &score.candidate.workload);
+        let mut named = best_scores(self.scores());
         if !named.iter().any(stays) {
-            named.extend(front(self.scores().filter(stays)));
+            named.extend(best_scores(self.scores().filter(stays)));
         }
         let alone = named.len() == 1;
         named
@@ -106,27 +106,25 @@ impl SearchResults {
     }
 
     fn scores(&self) -> impl Iterator<Item = &Score> {
-        self.standings
-            .values()
-            .filter_map(|standing| match standing {
-                WorkloadMatch::Candidate(score) => Some(&**score),
-                WorkloadMatch::Suspect | WorkloadMatch::Trace => None,
-            })
+        self.matches.values().filter_map(|matched| match matched {
+            WorkloadMatch::Candidate(score) => Some(&**score),
+            WorkloadMatch::Possible | WorkloadMatch::UnusedAccount => None,
+        })
     }
 }
 
 /// The best score, and those that fit alike.
-fn front<'s>(scores: impl Iterator<Item = &'s Score>) -> Vec<&'s Score> {
+fn best_scores<'s>(scores: impl Iterator<Item = &'s Score>) -> Vec<&'s Score> {
     let mut scores: Vec<&Score> = scores.collect();
     scores.sort_by_key(|score| Reverse(score.points));
     if let Some(&best) = scores.first() {
-        scores.retain(|score| score.fits_like(best));
+        scores.retain(|score| score.fits_as_well_as(best));
     }
     scores
 }
 
 /// Whether the object or its namespace is being deleted.
-pub fn is_leaving(view: &View<'_>, object: &Obj) -> bool {
+pub fn is_being_deleted(view: &View<'_>, object: &Obj) -> bool {
     let namespace = || {
         view.get(Type::NAMESPACE, None, object.namespace()?)
             .ok()

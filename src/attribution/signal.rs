@@ -35,7 +35,7 @@ pub enum Signal<'a> {
     RunsAsManager,
     NamedLikeController,
     ReconcilingWebhook,
-    NamedLikeSideRole,
+    NamedLikeHelper,
 }
 
 enum SignalStrength {
@@ -77,7 +77,7 @@ impl Signal<'_> {
             Self::RunsAsManager => (1, Hint(None)),
             Self::NamedLikeController => (1, Hint(None)),
             Self::ReconcilingWebhook => (3, Hint(None)),
-            Self::NamedLikeSideRole => (-4, Hint(None)),
+            Self::NamedLikeHelper => (-4, Hint(None)),
         }
     }
 }

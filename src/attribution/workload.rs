@@ -60,7 +60,7 @@ impl Workload {
 
     /// Whether the object shows a static Pod that is no part of Kubernetes itself.
     pub fn is_third_party_mirror(object: &Obj) -> bool {
-        let is_stock = || {
+        let is_default_rbac = || {
             is_kubernetes_itself(&object.name)
                 || ["etcd-", "kube-proxy-"]
                     .iter()
@@ -73,7 +73,7 @@ impl Workload {
         };
         object.is(Type::POD)
             && (object.annotation("kubernetes.io/config.mirror").is_some() || of_node())
-            && !is_stock()
+            && !is_default_rbac()
     }
 
     fn pod_spec(&self) -> &Value {
@@ -164,11 +164,11 @@ impl Workload {
             && self.all_names().any(|name| has_phrase(name, phrase))
     }
 
-    pub fn has_main_role(&self) -> bool {
+    pub fn is_named_like_controller(&self) -> bool {
         words(&self.object.name).any(|word| is_among(word, MAIN_ROLES))
     }
 
-    pub fn has_side_role(&self) -> bool {
+    pub fn is_named_like_helper(&self) -> bool {
         words(&self.object.name).any(|word| is_among(word, SIDE_ROLES))
     }
 
@@ -180,12 +180,12 @@ impl Workload {
             .list("/containers")
             .iter()
             .map(|container| container.text("/image"));
-        let phrase = squeezed(phrase);
+        let phrase = without_separators(phrase);
         self.all_names()
             .chain([self.namespace()])
             .chain(images)
             .any(|text| {
-                let (whole, mut start) = (squeezed(text), 0);
+                let (whole, mut start) = (without_separators(text), 0);
                 words(text).any(|word| {
                     start += word.len();
                     whole[start - word.len()..].starts_with(&phrase)
@@ -217,6 +217,6 @@ impl Workload {
     }
 }
 
-fn squeezed(text: &str) -> String {
+fn without_separators(text: &str) -> String {
     words(text).collect::<String>().to_ascii_lowercase()
 }

@@ -150,9 +150,9 @@ impl Linked {
 
     pub fn fields(&'static self) -> Vec<Field> {
         let mut fields = Vec::new();
-        let mut keep = |bearers: &[AppliesTo], pointers: Vec<&'static Pointer>| {
+        let mut keep = |owners: &[AppliesTo], pointers: Vec<&'static Pointer>| {
             for pointer in pointers {
-                fields.extend(bearers.iter().map(|&of| Field {
+                fields.extend(owners.iter().map(|&of| Field {
                     of,
                     path: pointer.as_str(),
                 }));
@@ -167,30 +167,30 @@ impl Linked {
                 .collect()
         };
         for (relation, link) in self.all() {
-            let mut bearers: Vec<AppliesTo> = self
+            let mut owners: Vec<AppliesTo> = self
                 .finalizers
                 .iter()
                 .map(|name| AppliesTo::Finalizer(name))
                 .collect();
             keep(
-                &bearers,
+                &owners,
                 tested(&[&link.when, &link.elsewhere, &link.foreground_if]),
             );
             for end in link.ends() {
-                keep(&bearers, end.origins().collect());
-                bearers = end
+                keep(&owners, end.origins().collect());
+                owners = end
                     .types
                     .iter()
                     .map(|pattern| AppliesTo::Kind(&pattern.widest))
                     .collect();
-                keep(&bearers, end.naming.iter().collect());
+                keep(&owners, end.naming.iter().collect());
             }
             if relation == Relation::Drains {
-                bearers = vec![AppliesTo::Kind("Pod")];
-            } else if bearers.is_empty() {
-                bearers = vec![AppliesTo::ANY];
+                owners = vec![AppliesTo::Kind("Pod")];
+            } else if owners.is_empty() {
+                owners = vec![AppliesTo::ANY];
             }
-            keep(&bearers, link.tests_of_ends().collect());
+            keep(&owners, link.tests_of_ends().collect());
         }
         fields
     }

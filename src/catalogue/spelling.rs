@@ -3,8 +3,8 @@
 
 use crate::api::{Discovery, Resource};
 
-/// A kind with more slips than this is taken to be another kind.
-const MOST_SLIPS: usize = 2;
+/// A kind with more typos than this is taken to be another kind.
+const MAX_TYPOS: usize = 2;
 
 /// A type as one of a team's own entries has it.
 #[derive(Debug)]
@@ -66,15 +66,15 @@ impl WrittenType {
         if !pattern.contains('/') && !served().any(|resource| is_in_group(resource)) {
             return None;
         }
-        let slips = |resource: &Resource| {
+        let typos = |resource: &Resource| {
             let from = |known: &str| {
                 strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase())
             };
             from(&resource.kind).min(from(&resource.plural))
         };
         let near =
-            served().filter(|resource| is_in_group(resource) && slips(resource) <= MOST_SLIPS);
-        let meant = near.min_by_key(|resource| slips(resource));
+            served().filter(|resource| is_in_group(resource) && typos(resource) <= MAX_TYPOS);
+        let meant = near.min_by_key(|resource| typos(resource));
         let advice = match meant.or_else(|| served().find(|resource| resource.is_spelt_like(name)))
         {
             Some(meant) => format!(

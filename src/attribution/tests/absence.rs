@@ -70,7 +70,7 @@ fn a_mirror_pod_is_found_and_has_lost_no_rights() {
 }
 
 #[test]
-fn an_idle_account_is_a_trace_while_it_exists() {
+fn an_unused_account_makes_the_controller_unknown_while_it_exists() {
     let mut hub = running_as("ServiceAccount", acme("hub"));
     assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&hub]), UNKNOWN);
     assert_eq!(
@@ -84,7 +84,7 @@ fn an_idle_account_is_a_trace_while_it_exists() {
 }
 
 #[test]
-fn a_tenants_pipeline_and_an_administrators_account_are_no_traces() {
+fn a_tenants_pipeline_and_an_administrators_account_are_not_possible_controllers() {
     let account = |rule, bound_in| {
         running_as(
             "ServiceAccount",
@@ -98,22 +98,22 @@ fn a_tenants_pipeline_and_an_administrators_account_are_no_traces() {
 }
 
 #[test]
-fn an_account_that_outlives_its_workload_is_a_trace_at_once() {
-    let mut leaving = acme("acme-operator");
-    leaving[0]["metadata"]["deletionTimestamp"] = NOW.into();
+fn an_account_that_outlives_its_workload_makes_the_controller_unknown_at_once() {
+    let mut deleted = acme("acme-operator");
+    deleted[0]["metadata"]["deletionTimestamp"] = NOW.into();
     assert_eq!(
-        served_by(DATABASE, CLEANUP, "manager", &[&leaving]),
+        served_by(DATABASE, CLEANUP, "manager", &[&deleted]),
         "acme-operator"
     );
     let account = running_as("ServiceAccount", acme("acme-operator"));
     assert_eq!(
-        served_by(DATABASE, CLEANUP, "manager", &[&leaving, &account]),
+        served_by(DATABASE, CLEANUP, "manager", &[&deleted, &account]),
         UNKNOWN
     );
 }
 
 #[test]
-fn a_lesser_candidate_is_named_when_the_best_is_leaving() {
+fn a_lesser_candidate_is_named_when_the_best_is_being_deleted() {
     let (old, new) = (moved(acme("acme-operator"), "old", None), acme("keeper"));
     assert_eq!(
         served_by(DATABASE, CLEANUP, "manager", &[&old, &new]),

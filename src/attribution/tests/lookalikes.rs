@@ -70,7 +70,7 @@ fn a_controller_that_has_lost_one_verb_is_still_found() {
 }
 
 #[test]
-fn a_visitor_from_another_group_of_the_project_is_not_its_controller() {
+fn a_workload_from_another_group_of_the_project_is_not_its_controller() {
     let rules = [
         "db.acme.example users",
         "db.acme.example databases watch",
@@ -138,7 +138,7 @@ fn a_finalizer_without_a_project_is_tied_by_its_other_words() {
 }
 
 #[test]
-fn a_program_with_the_managers_plain_name_leaves_doubt() {
+fn a_program_with_the_managers_plain_name_makes_the_controller_unknown() {
     let ask = |command, rules| {
         served_by(
             CONFIG_MAP,
@@ -157,7 +157,7 @@ fn a_program_with_the_managers_plain_name_leaves_doubt() {
 }
 
 #[test]
-fn the_projects_name_in_a_registry_leaves_doubt() {
+fn the_projects_name_in_a_registry_makes_the_controller_unknown() {
     let mut syncer = operator("syncer", Some("/syncer"), &[" configmaps"]);
     assert_eq!(
         served_by(CONFIG_MAP, "acme.example/keep", "app", &[&syncer]),
@@ -202,7 +202,7 @@ fn a_controller_without_any_role_is_not_missing() {
 }
 
 #[test]
-fn an_unbound_role_leads_to_its_namesake() {
+fn an_unbound_role_leads_to_the_workload_of_the_same_name() {
     let mut hub = operator("hub", None, &["db.acme.example databases"]);
     hub.pop();
     hub[1]["metadata"]["labels"] = json!({"rbac.authorization.k8s.io/aggregate-to-admin": "true"});
@@ -212,7 +212,7 @@ fn an_unbound_role_leads_to_its_namesake() {
 }
 
 #[test]
-fn a_role_that_is_gathered_into_a_bound_one_is_not_unbound() {
+fn a_role_that_is_aggregated_into_a_bound_one_is_not_unbound() {
     let mut hub = operator("hub", None, &["db.acme.example databases"]);
     hub.pop();
     hub[1]["metadata"]["labels"] = json!({"part": "true"});
@@ -246,10 +246,10 @@ fn one_services_type_is_not_shown_for_another() {
 
 #[test]
 fn another_namespaces_copy_is_no_candidate() {
-    let copy = |home, bound_in| {
+    let copy = |namespace, bound_in| {
         moved(
             operator("acme-operator", None, &["db.acme.example *"]),
-            home,
+            namespace,
             Some(bound_in),
         )
     };
@@ -304,7 +304,7 @@ fn one_namespaces_answer_is_not_given_for_another() {
 }
 
 #[test]
-fn a_makers_name_with_blanket_rights_is_no_tie() {
+fn a_makers_name_with_wildcard_rights_makes_no_candidate() {
     let mail = operator("acme-mail", Some("/mail"), &["* *", "mail.acme.example *"]);
     assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&mail]), UNKNOWN);
     let portal = moved(
@@ -334,7 +334,7 @@ fn the_catalogue_rules_out_another_product_of_the_maker() {
 }
 
 #[test]
-fn an_operator_that_hands_its_rights_on_is_not_the_controller() {
+fn an_operator_that_only_grants_its_rights_to_others_is_not_the_controller() {
     let installer = operator(
         "strimzi-hub",
         None,

@@ -69,7 +69,7 @@ const READS: &[Type] = &[
 ];
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Taken {
+struct Removed {
     managed_fields: bool,
     leases: bool,
     events: bool,
@@ -138,17 +138,17 @@ fn random_cluster(random: &mut fastrand::Rng) -> Vec<Value> {
     objects
 }
 
-fn is_called_missing(objects: &[Value], taken: Taken) -> bool {
+fn is_called_missing(objects: &[Value], removed: Removed) -> bool {
     let mut objects = objects.to_vec();
-    if taken.managed_fields {
+    if removed.managed_fields {
         objects[0]["metadata"]["managedFields"].take();
     }
     objects.retain(|object| {
-        !((taken.leases && object["kind"] == "Lease")
-            || (taken.events && object["kind"] == "Event"))
+        !((removed.leases && object["kind"] == "Lease")
+            || (removed.events && object["kind"] == "Event"))
     });
     let mut snapshot = cluster(&objects);
-    if let Some(kind) = taken.right_to_read {
+    if let Some(kind) = removed.right_to_read {
         let all = Query::new(snapshot.discovery.find(kind).unwrap(), None, Filter::All);
         let refusal = Failure {
             status: Some(403),
@@ -157,12 +157,12 @@ fn is_called_missing(objects: &[Value], taken: Taken) -> bool {
         snapshot.record(Read::Objects(all, Depth::Full), Answer::Failed(refusal));
     }
     let held = snapshot.object("held").unwrap();
-    let entry = catalogue::find(&held.finalizers[0], &held.resource).filter(|_| !taken.catalogue);
-    let identity = FinalizerClues::new(held, &held.finalizers[0], entry);
-    let attribution = Attributions::new(crate::api::Span(120)).of_identity(
+    let entry = catalogue::find(&held.finalizers[0], &held.resource).filter(|_| !removed.catalogue);
+    let clues = FinalizerClues::new(held, &held.finalizers[0], entry);
+    let attribution = Attributions::new(crate::api::Span(120)).of_clues(
         &View::new(&snapshot, Depth::Cached),
         held,
-        identity,
+        clues,
         None,
     );
     matches!(attribution.controller, Controller::Nobody)
@@ -173,25 +173,25 @@ fn less_evidence_never_makes_a_living_controller_missing() {
     for seed in 0..CLUSTERS {
         let mut random = fastrand::Rng::with_seed(seed);
         let objects = random_cluster(&mut random);
-        let mut taken = Taken::default();
+        let mut removed = Removed::default();
         let mut steps = [0, 1, 2, 3, 4];
         random.shuffle(&mut steps);
         assert!(
-            !is_called_missing(&objects, taken),
+            !is_called_missing(&objects, removed),
             "seed {seed}: {}",
             json!(objects)
         );
         for step in steps {
             match step {
-                0 => taken.managed_fields = true,
-                1 => taken.leases = true,
-                2 => taken.events = true,
-                3 => taken.catalogue = true,
-                _ => taken.right_to_read = random.choice(READS).copied(),
+                0 => removed.managed_fields = true,
+                1 => removed.leases = true,
+                2 => removed.events = true,
+                3 => removed.catalogue = true,
+                _ => removed.right_to_read = random.choice(READS).copied(),
             }
             assert!(
-                !is_called_missing(&objects, taken),
-                "seed {seed}, without {taken:?}: {}",
+                !is_called_missing(&objects, removed),
+                "seed {seed}, without {removed:?}: {}",
                 json!(objects)
             );
         }
@@ -201,12 +201,12 @@ fn less_evidence_never_makes_a_living_controller_missing() {
 #[test]
 fn with_no_controller_and_no_neighbour_the_same_objects_are_missing_one() {
     for (kind, finalizer, ..) in PROJECTS {
-        let taken = Taken {
+        let removed = Removed {
             catalogue: true,
-            ..Taken::default()
+            ..Removed::default()
         };
         assert!(
-            is_called_missing(&[held(*kind, finalizer, "manager")], taken),
+            is_called_missing(&[held(*kind, finalizer, "manager")], removed),
             "{finalizer}"
         );
     }

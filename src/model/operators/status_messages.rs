@@ -18,7 +18,7 @@ pub const FIELDS: &[Fields] = &[Fields(
 
 /// Where kopf keeps the progress of each handler.
 const KOPF: &str = "kopf.zalando.org/";
-const MOST_LOOKUPS: usize = 3;
+const MAX_LOOKUPS: usize = 3;
 
 pub struct StatusMessage {
     pub place: MessageSource,
@@ -38,16 +38,16 @@ pub enum MessageSource {
 /// What the whole object says of its own trouble.
 pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
     let body = object.body();
-    let remark = |place, message: &str| StatusMessage {
+    let said = |place, message: &str| StatusMessage {
         place,
         message: message.to_owned(),
     };
     let troubled = body
         .list("/status/conditions")
         .iter()
-        .filter(|condition| tells_of_trouble(condition));
+        .filter(|condition| reports_problem(condition));
     let conditions = troubled.filter_map(|condition| {
-        Some(remark(
+        Some(said(
             MessageSource::Condition(condition.text("/type").to_owned()),
             condition.some_text("/message")?,
         ))
@@ -59,7 +59,7 @@ pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
     ];
     let plain = plain
         .into_iter()
-        .filter_map(|pointer| Some(remark(MessageSource::Status, body.some_text(pointer)?)));
+        .filter_map(|pointer| Some(said(MessageSource::Status, body.some_text(pointer)?)));
     let handlers = object.annotations.iter().filter_map(|(key, value)| {
         let (handler, progress) = (
             key.strip_prefix(KOPF)?,
@@ -68,14 +68,14 @@ pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
         let message = progress
             .some_text("/message")
             .filter(|_| !progress.flag("/success"))?;
-        Some(remark(MessageSource::Handler(handler.to_owned()), message))
+        Some(said(MessageSource::Handler(handler.to_owned()), message))
     });
     conditions.chain(plain).chain(handlers).collect()
 }
 
 /// Some types are true when all is well, and others when it is not. Argo CD lists only those that
 /// apply, with no status.
-fn tells_of_trouble(condition: &Value) -> bool {
+fn reports_problem(condition: &Value) -> bool {
     const BAD_WHEN_TRUE: &str =
         "Fail Error Delet Block Stall Degraded Paused Remaining Terminating Pressure Unavailable";
     let kind = condition.text("/type");
@@ -92,7 +92,7 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
     events.reverse();
     events.sort_by_key(|event| event.body().text("/type") == "Normal");
     let mut reasons = HashSet::default();
-    let remarks = events.iter().filter_map(|event| {
+    let messages = events.iter().filter_map(|event| {
         let is_since_deletion = object
             .deletion_requested()
             .is_some_and(|deleted| event_time(event) >= Some(deleted));
@@ -111,7 +111,7 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
             message: event.text("/message").to_owned(),
         })
     });
-    remarks.collect()
+    messages.collect()
 }
 
 /// An object that the controller complains of as not found, and that is neither beside the held
@@ -122,21 +122,21 @@ pub fn missed(
     controller: Option<&Obj>,
 ) -> Option<ControllerState> {
     let view = context.view;
-    let mut remarks = own_status_messages(held);
-    remarks.extend(event_messages(context, held));
-    remarks.retain(|remark| {
+    let mut messages = own_status_messages(held);
+    messages.extend(event_messages(context, held));
+    messages.retain(|said| {
         !matches!(
-            remark.place,
+            said.place,
             MessageSource::Event {
                 is_since_deletion: false,
                 ..
             }
         )
     });
-    let mut named = remarks
+    let mut named = messages
         .iter()
-        .flat_map(|remark| not_found(&remark.message))
-        .take(MOST_LOOKUPS);
+        .flat_map(|said| not_found(&said.message))
+        .take(MAX_LOOKUPS);
     named.find_map(|(word, name)| {
         let resource = *view.discovery().meanings(word).first()?;
         let (homes, name) = match name.split_once('/') {
