@@ -3,7 +3,8 @@
 
 use std::rc::Rc;
 
-use super::clues::{DomainRelation, FinalizerClues, has_phrase};
+use super::clues::{DomainRelation, FinalizerClues};
+use super::names::has_phrase;
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
 use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};

@@ -1,7 +1,8 @@
 //! Workloads whose rights or names make them look like a finalizer's controller, though they have
 //! other work.
 
-use super::clues::{DomainRelation, has_phrase, is_deploy_tool, is_distinctive, words};
+use super::clues::DomainRelation;
+use super::names::{has_phrase, is_deploy_tool, is_distinctive, words};
 use super::rbac::{Access, Grant, READ, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;

@@ -9,6 +9,8 @@ pub mod health;
 mod index;
 pub mod lease;
 mod lookalike;
+mod lost_rights;
+mod names;
 mod possible;
 mod query;
 mod rbac;
@@ -19,15 +21,17 @@ mod search_results;
 mod signal;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod workload;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::account::AccountRights;
-pub use self::clues::{FinalizerClues, is_kubernetes_itself, names_a_program, owner_domain};
+pub use self::clues::FinalizerClues;
 pub use self::fields::FIELDS;
 use self::index::{ClusterIndex, Memo};
+pub use self::names::{is_kubernetes_itself, names_a_program, owner_domain};
 use self::query::ControllerQuery;
 use self::search::ControllerSearch;
 use crate::api::{Json, Name, Obj, Resource, Span, Type};

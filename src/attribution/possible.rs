@@ -1,11 +1,11 @@
 //! Workloads that are no candidates, but are so like one that the controller cannot be called
 //! missing.
 
-use super::clues::{
+use super::lookalike::Lookalike;
+use super::names::{
     has_phrase, is_cli_tool, is_deploy_tool, is_distinctive, is_kubernetes_itself, is_library,
     names_a_program, words,
 };
-use super::lookalike::Lookalike;
 use super::rbac::{Access, Rights};
 use super::score::Scorer;
 use super::workload::Workload;

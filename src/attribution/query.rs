@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::clues::{
-    DomainRelation, FinalizerClues, is_distinctive, is_distribution, is_kubernetes_itself, words,
-};
+use super::clues::{DomainRelation, FinalizerClues};
 use super::index::ClusterIndex;
 use super::lease;
+use super::names::{is_distinctive, is_distribution, is_kubernetes_itself, words};
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
 use super::workload::Workload;
 use crate::api::{Depth, Name, Obj, Resource, Type};

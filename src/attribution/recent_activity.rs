@@ -12,7 +12,8 @@
 //! A leader-election Lease that ran out after the sign cancels it: the controller worked then, and
 //! has stopped since.
 
-use super::clues::{FinalizerClues, is_cli_tool, is_deploy_tool, is_kubernetes_itself};
+use super::clues::FinalizerClues;
+use super::names::{is_cli_tool, is_deploy_tool, is_kubernetes_itself};
 use super::{Attribution, Controller, lease};
 use crate::api::{Json, ManagedFields, Obj, Span, Time};
 use crate::snapshot::{NotAvailable, Source, View, event_time};

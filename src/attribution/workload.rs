@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::clues::{has_phrase, is_among, is_kubernetes_itself, words};
+use super::names::{has_phrase, is_among, is_kubernetes_itself, words};
 use super::rbac::Subject;
 use crate::api::{Json, Name, Obj, Type};
 
