@@ -1,4 +1,9 @@
-//! How an entry points into an object, and tests what it finds there.
+//! The JSON pointers with which a catalogue entry reads an object, and the conditions with which it
+//! tests what it reads.
+//!
+//! For example, `{ path = "/status/phase", is = ["Bound"] }` holds for a bound PersistentVolume.
+//! Values are compared as text, ignoring case: an absent field is `""`, and an object or a list is
+//! `"set"`.
 
 use std::borrow::Cow;
 
@@ -6,8 +11,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::{Depth, Json, Object, scalar};
-
-const DELETION: &str = "/metadata/deletionTimestamp";
 
 /// A JSON pointer in which `*` stands for each item of a list.
 #[derive(Debug, Deserialize)]
@@ -17,6 +20,8 @@ pub struct Pointer {
     part: ObjectField,
 }
 
+/// Where a pointer leads. An `Object` keeps its metadata in fields of its own and not as JSON, so
+/// each readable part of the metadata is a case here.
 #[derive(Debug)]
 enum ObjectField {
     Kind,
@@ -27,46 +32,46 @@ enum ObjectField {
     Finalizers,
     Label(String),
     Annotation(String),
+    /// Anything outside the metadata, such as the spec or the status.
     Body,
+}
+
+impl ObjectField {
+    fn of_pointer(text: &str) -> Result<Self, String> {
+        let key_in = |map: &str| {
+            let key = text.strip_prefix(map).filter(|key| !key.contains('/'))?;
+            Some(key.replace("~1", "/"))
+        };
+        if let Some(key) = key_in("/metadata/labels/") {
+            return Ok(Self::Label(key));
+        }
+        if let Some(key) = key_in("/metadata/annotations/") {
+            return Ok(Self::Annotation(key));
+        }
+        match text {
+            "/kind" => Ok(Self::Kind),
+            "/metadata/name" => Ok(Self::Name),
+            "/metadata/namespace" => Ok(Self::Namespace),
+            "/metadata/uid" => Ok(Self::Uid),
+            "/metadata/finalizers/*" => Ok(Self::Finalizers),
+            "/metadata/deletionTimestamp" => Ok(Self::Deletion),
+            _ if text.starts_with("/metadata") => Err(format!(
+                "{text:?} cannot be read: /metadata has name, namespace, uid, deletionTimestamp, \
+                 finalizers/*, labels/KEY and annotations/KEY, with ~1 for a slash in the key"
+            )),
+            _ if text.starts_with('/') => Ok(Self::Body),
+            _ => Err(format!(
+                "{text:?} is no JSON pointer, such as /spec/clusterName"
+            )),
+        }
+    }
 }
 
 impl TryFrom<String> for Pointer {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let key = |map: &str| {
-            Some(
-                text.strip_prefix(map)
-                    .filter(|key| !key.contains('/'))?
-                    .replace("~1", "/"),
-            )
-        };
-        let part = match (
-            text.as_str(),
-            key("/metadata/labels/"),
-            key("/metadata/annotations/"),
-        ) {
-            ("/kind", ..) => ObjectField::Kind,
-            ("/metadata/name", ..) => ObjectField::Name,
-            ("/metadata/namespace", ..) => ObjectField::Namespace,
-            ("/metadata/uid", ..) => ObjectField::Uid,
-            ("/metadata/finalizers/*", ..) => ObjectField::Finalizers,
-            (DELETION, ..) => ObjectField::Deletion,
-            (_, Some(key), _) => ObjectField::Label(key),
-            (.., Some(key)) => ObjectField::Annotation(key),
-            _ if text.starts_with("/metadata") => {
-                return Err(format!(
-                    "{text:?} cannot be read: /metadata has name, namespace, uid, deletionTimestamp, finalizers/*, \
-                     labels/KEY and annotations/KEY, with ~1 for a slash in the key"
-                ));
-            }
-            _ if text.starts_with('/') => ObjectField::Body,
-            _ => {
-                return Err(format!(
-                    "{text:?} is no JSON pointer, such as /spec/clusterName"
-                ));
-            }
-        };
+        let part = ObjectField::of_pointer(&text)?;
         Ok(Self { text, part })
     }
 }
@@ -76,7 +81,7 @@ impl Pointer {
         &self.text
     }
 
-    /// How much of an object has to be read for it.
+    /// How much of an object has to be read to follow this pointer.
     pub fn depth(&self) -> Depth {
         match self.part {
             ObjectField::Body => Depth::Full,
@@ -85,7 +90,7 @@ impl Pointer {
         }
     }
 
-    /// Never empty: what is absent is null.
+    /// The values that the pointer leads to. There is always at least one: an absent field is null.
     pub fn values<'o>(&self, object: &'o Object) -> Vec<Cow<'o, Value>> {
         let one = |value: Value| vec![Cow::Owned(value)];
         let values = match &self.part {
@@ -121,7 +126,8 @@ impl Pointer {
         }
     }
 
-    /// The strings, numbers and flags that it leads to.
+    /// The strings, numbers and booleans that the pointer leads to, as text. Empty strings are left
+    /// out.
     pub fn texts(&self, object: &Object) -> impl Iterator<Item = String> {
         self.values(object)
             .into_iter()
@@ -130,15 +136,21 @@ impl Pointer {
     }
 }
 
+/// A test of one object.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "ConditionSpec")]
 pub enum Condition {
+    /// Some value at the pointer is one of these.
     Is(Pointer, Vec<String>),
+    /// No value at the pointer is one of these.
     IsNot(Pointer, Vec<String>),
+    /// Some value at the pointer contains this text, which is in lower case.
     Contains(Pointer, String),
+    /// At least one of these conditions holds.
     Any(Vec<Condition>),
 }
 
+/// A condition as it is written in TOML, before the combination of its keys is checked.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ConditionSpec {
@@ -183,7 +195,8 @@ impl Condition {
         }
     }
 
-    /// `is_deleting` stands in for the deletionTimestamp, which a predicted deletion lacks.
+    /// Whether the object meets the condition. `is_deleting` stands in for the deletionTimestamp,
+    /// which an object lacks if its deletion is only simulated.
     pub fn holds(&self, object: &Object, is_deleting: bool) -> bool {
         let any_text = |path: &Pointer, fits: &dyn Fn(&str) -> bool| match path.part {
             ObjectField::Deletion => fits(if is_deleting { "set" } else { "" }),

@@ -1,4 +1,18 @@
-//! The links of a finalizer, as `links.toml` describes them.
+//! The `[[linked]]` tables of the catalogue: which other objects a finalizer's controller waits
+//! for, needs or deletes, where no ownerReference says so.
+//!
+//! ```toml
+//! [[linked]]
+//! finalizers = ["db.acme.example/backup"]
+//! deletes = [{ to.ref = "/status/shards/*", to.types = ["Shard.{group}"], waits = true }]
+//! ```
+//!
+//! Here the held object is a Database with that finalizer. The link's *end* is the Shards that the
+//! Database's status names. The controller deletes them, and removes the finalizer once they are
+//! gone.
+//!
+//! This file parses and checks links. `model/links/ends.rs` finds the objects at their ends, and
+//! `docs/your-operator.md` describes every key.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,13 +22,15 @@ use super::{Condition, Pointer};
 use crate::api::{AppliesTo, Depth, Field, Resource};
 use crate::text::fits;
 
-/// In a type, the held object's API group.
+/// In the type of an end, this stands for the held object's API group.
 const OWN_GROUP: &str = "{group}";
 
+/// One `[[linked]]` table: the links that some finalizers have.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Linked {
     finalizers: Vec<String>,
+    /// The types of held object for which the links hold. Empty stands for every type.
     #[serde(default)]
     pub on: Vec<String>,
     #[serde(default)]
@@ -33,57 +49,86 @@ pub struct Linked {
     deletes: Vec<LinkSpec>,
 }
 
+/// What a finalizer's controller does about the objects at a link's end. It works through the
+/// relations in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
+    /// It keeps the finalizer while those objects exist.
     UsedBy,
+    /// It cannot finish its clean-up without those objects.
     Needs,
+    /// It evicts the Pods of the Node at the end.
     Drains,
+    /// It deletes those objects.
     Deletes,
 }
 
+/// One link: the way from the held object to other objects, and when it applies.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LinkSpec {
+    /// Ends that are followed one after another. `to` starts from the last of them.
     via: Vec<End>,
+    /// The last end. Only a drain may leave it out, and then the held object is the Node.
     to: Option<End>,
+    /// Conditions on the held object, which must all hold.
     pub when: Vec<Condition>,
+    /// Conditions on an object at the end, or for a drain on a Pod. Any one leaves that object out.
     pub except: Vec<Condition>,
+    /// Conditions on the held object. If one holds, the ends are in another cluster.
     pub elsewhere: Vec<Condition>,
+    /// The finalizer stays until the deleted or evicted objects are gone.
     pub waits: bool,
+    /// The controller deletes with foreground propagation.
     pub foreground: bool,
+    /// Like `foreground`, if one of these conditions on the held object holds.
     pub foreground_if: Vec<Condition>,
+    /// For `used_by`: the use normally ends by itself, as a PVC's clone does.
     pub passes: bool,
+    /// The use does not end by itself if one of these conditions on the object at the end holds.
     pub stalls_if: Vec<Condition>,
+    /// For `drains`: conditions on a Pod. Any one makes the controller refuse to evict that Pod.
     pub blocked_by: Vec<Condition>,
 }
 
-/// Named by `reference`, or else searched for.
+/// How to get from one object, the origin, to the next objects on a link. Either the origin names
+/// them in `reference`, or they are searched for by `types`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct End {
+    /// The field of the origin that holds a name, or an object reference.
     #[serde(rename = "ref")]
     pub reference: Option<Pointer>,
     types: Vec<TypePattern>,
+    /// The pointer to the name inside an object reference, if that is not `/name`.
     pub name: Option<String>,
+    /// The name to take if the reference is an empty string.
     pub default: Option<String>,
     pub format: Option<ReferenceFormat>,
+    /// The objects may be in any namespace.
     pub anywhere: bool,
+    /// Narrows a search to objects that have the origin's name in one of these fields.
     pub naming: Vec<Pointer>,
+    /// Narrows a search to objects that have an ownerReference to the origin.
     pub owned: bool,
+    /// Narrows a search to objects with these labels. Each value is read from the origin.
     pub labels: BTreeMap<String, Pointer>,
 }
 
+/// A way of writing a whole object reference as one string.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReferenceFormat {
+    /// `NAMESPACE_NAME_GROUP_KIND`.
     FluxInventory,
 }
 
+/// A pattern for `Kind.group`, which may have `*` and `{group}` in it.
 #[derive(Debug, Deserialize)]
 #[serde(from = "String")]
 struct TypePattern {
     written: String,
-    /// What it can stand for, whichever object is held.
+    /// The pattern with `*` for `{group}`: all that it can stand for, whichever object is held.
     widest: String,
 }
 
@@ -97,11 +142,12 @@ impl From<String> for TypePattern {
 }
 
 impl Linked {
+    /// Whether these links hold for this finalizer on an object of this type.
     pub fn applies(&self, finalizer: &str, on: &Resource) -> bool {
         self.finalizers
             .iter()
             .any(|pattern| fits(pattern, finalizer))
-            && super::is_among(&self.on, on)
+            && super::applies_to_type(&self.on, on)
     }
 
     pub fn links(&self, relation: Relation) -> &[LinkSpec] {
@@ -127,7 +173,7 @@ impl Linked {
         })
     }
 
-    /// Each once, as it is written.
+    /// The type patterns of all the links' ends, as they are written and without repeats.
     pub fn types_of_ends(&self) -> Vec<String> {
         let ends = self.all().flat_map(|(_, link)| link.ends());
         let written: BTreeSet<&String> = ends
@@ -137,71 +183,71 @@ impl Linked {
         written.into_iter().cloned().collect()
     }
 
-    /// What is wrong with it, though it parses.
+    /// What is wrong with an entry that parses, such as keys that do not go together.
     pub fn mistake(&self) -> Option<&'static str> {
         if self.finalizers.is_empty() || self.all().next().is_none() {
             return Some(
-                "an entry needs `finalizers`, and one of `used_by`, `needs`, `drains` and `deletes`",
+                "an entry needs `finalizers`, and one of `used_by`, `needs`, `drains` and \
+                 `deletes`",
             );
         }
         self.all()
             .find_map(|(relation, link)| link.mistake(relation))
     }
 
+    /// The fields of objects that the entry's links read, which a snapshot must therefore keep.
     pub fn fields(&'static self) -> Vec<Field> {
         let mut fields = Vec::new();
-        let mut keep = |owners: &[AppliesTo], pointers: Vec<&'static Pointer>| {
+        let mut keep = |objects: &[AppliesTo], pointers: Vec<&'static Pointer>| {
             for pointer in pointers {
-                fields.extend(owners.iter().map(|&of| Field {
-                    of,
-                    path: pointer.as_str(),
-                }));
+                let path = pointer.as_str();
+                fields.extend(objects.iter().map(|&of| Field { of, path }));
             }
         };
-        let tested = |lists: &[&'static [Condition]]| {
-            lists
-                .iter()
-                .copied()
-                .flatten()
-                .flat_map(Condition::pointers)
-                .collect()
-        };
         for (relation, link) in self.all() {
-            let mut owners: Vec<AppliesTo> = self
+            // The objects that the link has reached: first the held object, then each end in turn.
+            let mut reached: Vec<AppliesTo> = self
                 .finalizers
                 .iter()
                 .map(|name| AppliesTo::Finalizer(name))
                 .collect();
-            keep(
-                &owners,
-                tested(&[&link.when, &link.elsewhere, &link.foreground_if]),
-            );
+            keep(&reached, link.tests_of_held_object().collect());
             for end in link.ends() {
-                keep(&owners, end.origins().collect());
-                owners = end
+                keep(&reached, end.origins().collect());
+                reached = end
                     .types
                     .iter()
                     .map(|pattern| AppliesTo::Kind(&pattern.widest))
                     .collect();
-                keep(&owners, end.naming.iter().collect());
+                keep(&reached, end.naming.iter().collect());
             }
             if relation == Relation::Drains {
-                owners = vec![AppliesTo::Kind("Pod")];
-            } else if owners.is_empty() {
-                owners = vec![AppliesTo::ANY];
+                // A drain's conditions are about the Pods, and not about the Node at its end.
+                reached = vec![AppliesTo::Kind("Pod")];
+            } else if reached.is_empty() {
+                reached = vec![AppliesTo::ANY];
             }
-            keep(&owners, link.tests_of_ends().collect());
+            keep(&reached, link.tests_of_ends().collect());
         }
         fields
     }
 }
 
 impl LinkSpec {
-    /// The way from the held object to the other end.
+    /// The ends to follow from the held object, in order.
     pub fn ends(&self) -> impl Iterator<Item = &End> {
         self.via.iter().chain(&self.to)
     }
 
+    fn tests_of_held_object(&self) -> impl Iterator<Item = &Pointer> {
+        self.when
+            .iter()
+            .chain(&self.elsewhere)
+            .chain(&self.foreground_if)
+            .flat_map(Condition::pointers)
+    }
+
+    /// The pointers in the conditions on the objects at the last end.
     pub fn tests_of_ends(&self) -> impl Iterator<Item = &Pointer> {
         self.except
             .iter()
@@ -211,7 +257,8 @@ impl LinkSpec {
     }
 
     fn mistake(&self, relation: Relation) -> Option<&'static str> {
-        let (drains, deletes) = (relation == Relation::Drains, relation == Relation::Deletes);
+        let drains = relation == Relation::Drains;
+        let deletes = relation == Relation::Deletes;
         let is_untyped = |end: &End| end.types.is_empty() || end.is_of_every_type();
         let tests_a_body = self
             .tests_of_ends()
@@ -251,12 +298,12 @@ impl LinkSpec {
                 "`needs` takes a `ref`",
             ),
         ];
-        first(mistakes).or_else(|| self.ends().find_map(End::mistake))
+        first_mistake(mistakes).or_else(|| self.ends().find_map(End::mistake))
     }
 }
 
 impl End {
-    /// Patterns for `Kind.group`.
+    /// The end's patterns for `Kind.group`, with `{group}` filled in from the held object's type.
     pub fn types(&self, held: &Resource) -> Vec<String> {
         self.types
             .iter()
@@ -268,7 +315,7 @@ impl End {
         self.types.iter().any(|pattern| pattern.written == "*")
     }
 
-    /// What it reads of the object that it starts from.
+    /// The fields that the end reads from its origin, which is the object that it starts from.
     pub fn origins(&self) -> impl Iterator<Item = &Pointer> {
         self.reference.iter().chain(self.labels.values())
     }
@@ -282,7 +329,7 @@ impl End {
                     .written
                     .starts_with(|first: char| first == '*' || first.is_ascii_uppercase())
         };
-        first([
+        first_mistake([
             (
                 self.reference.is_none() && self.types.is_empty(),
                 "an end needs `ref` or `types`",
@@ -313,7 +360,8 @@ impl End {
     }
 }
 
-fn first(mistakes: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
+/// The message of the first check that failed.
+fn first_mistake(mistakes: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
     mistakes
         .into_iter()
         .find_map(|(is_made, mistake)| is_made.then_some(mistake))

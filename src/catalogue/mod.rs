@@ -1,27 +1,45 @@
-//! What is known of particular finalizers. It sharpens the general rules and never replaces them.
+//! The catalogue: what is known of particular finalizers, kept as data. It sharpens the general
+//! rules, and never replaces them: a finalizer with no entry is still diagnosed.
+//!
+//! | Table | Built-in file | Says | Read by |
+//! | --- | --- | --- | --- |
+//! | `[[finalizer]]` | `finalizers.toml` | who removes a finalizer | this file |
+//! | `[[linked]]` | `links.toml` | what its controller waits for and deletes | `links.rs` |
+//! | `[names]` | `names.toml` | the names of tools and hosted domains | `names.rs` |
+//!
+//! A team's own file may have all three tables, and `docs/your-operator.md` describes every key.
+//! `file.rs` parses and checks one file. `condition.rs` has the JSON pointers and conditions that
+//! entries use, and `spelling.rs` finds misspelt types in a team's files.
+//!
+//! The catalogue is parsed once for the process, so its entries are `'static`.
 
 mod condition;
+mod file;
 mod links;
+mod names;
 mod spelling;
 #[cfg(test)]
 mod tests;
 
 use std::sync::OnceLock;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use serde::Deserialize;
-use toml::Spanned;
 
 pub use self::condition::{Condition, Pointer};
 use self::links::Linked;
 pub use self::links::{End, LinkSpec, ReferenceFormat, Relation};
+pub use self::names::NameList;
+use self::names::NamesByList;
 use self::spelling::WrittenType;
 use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
 use crate::text::fits;
 
-const BUILT_IN: [(&str, &str); 2] = [
+/// The name and the text of each file that is compiled in.
+const BUILT_IN: [(&str, &str); 3] = [
     ("finalizers.toml", include_str!("finalizers.toml")),
     ("links.toml", include_str!("links.toml")),
+    ("names.toml", include_str!("names.toml")),
 ];
 
 static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
@@ -30,122 +48,94 @@ static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
 struct Catalogue {
     entries: Vec<CatalogueEntry>,
     linked: Vec<Linked>,
-    /// The types that a team's own files name.
+    names: NamesByList,
+    /// The types that a team's own files name, kept to check their spelling against a cluster.
     own_types: Vec<WrittenType>,
 }
 
-/// `finalizers.toml` describes the fields.
+/// One `[[finalizer]]` table. `docs/your-operator.md` says more of each key.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CatalogueEntry {
+    /// The finalizers that the entry describes. `*` matches any run of characters.
     pub names: Vec<String>,
+    /// The types of object for which the entry holds. Empty stands for every type.
     #[serde(default)]
     pub on: Vec<String>,
     pub project: String,
+    /// Completes "the finalizer is removed by …".
     pub removed_by: String,
     pub runs: Runs,
+    /// The one provider that hosts the controller, as the prefix of its RBAC users: `eks`.
     pub hosted_on: Option<String>,
+    /// The usual names of the controller's workload or image.
     #[serde(default)]
     pub workloads: Vec<String>,
+    /// The API groups that the controller owns.
     #[serde(default)]
     pub groups: Vec<String>,
+    /// The usual names of the controller's leader-election Leases.
     #[serde(default)]
     pub leases: Vec<String>,
+    /// The finalizer comes from a library such as kopf, and does not say which operator serves it.
     #[serde(default)]
     pub framework: bool,
+    /// The finalizer is a deliberate guard against a grave loss, and not a clean-up.
     #[serde(default)]
     pub lock: bool,
+    /// The controller also removes the finalizer from a paused or suspended object.
     #[serde(default)]
     pub finishes_when_paused: bool,
+    /// The controller removes the finalizer even if a Secret or ServiceAccount that the spec names
+    /// is gone.
     #[serde(default)]
     pub finishes_without_credentials: bool,
+    /// The controller makes such objects for its own work and recreates them, so they hold nobody's
+    /// data.
     #[serde(default)]
     pub disposable: bool,
     pub cleans_up: String,
+    /// What is lost if the finalizer is removed by hand.
     pub loses: String,
+    /// The project's own way to end the wait, such as an annotation that skips the clean-up.
     pub way_out: Option<String>,
     #[serde(default)]
     pub way_out_needs_controller: bool,
     #[serde(default)]
     pub leaks: Vec<Leak>,
+    /// A repository, and the file in it that defines or explains the finalizer.
     pub source: String,
 }
 
+/// Where a finalizer's controller runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Runs {
+    /// As an ordinary workload.
     Cluster,
+    /// As a workload in some clusters. In others it runs where the API shows no workload, such as
+    /// in a cloud's control plane.
     MaybeHosted,
+    /// In kube-controller-manager or kube-apiserver.
     ControlPlane,
 }
 
+/// A field that names something which stays behind if the finalizer is removed by hand.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Leak {
+    /// What the field's value is, such as `volume`.
     pub label: String,
     pub path: Pointer,
 }
 
 impl Catalogue {
-    /// From files by name and text. The earlier one's entry for a finalizer wins, and links add up.
+    /// Parses files, each given as its name and its text. For a finalizer, the entry in the earlier
+    /// file wins. Links and names add up.
     fn parse<'f>(files: impl IntoIterator<Item = (&'f str, &'f str)>) -> anyhow::Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct CatalogueFile {
-            #[serde(default)]
-            finalizer: Vec<Spanned<CatalogueEntry>>,
-            #[serde(default)]
-            linked: Vec<Spanned<Linked>>,
-        }
         let mut catalogue = Self::default();
         for (name, text) in files {
-            let place = |offset: usize| {
-                let line = text
-                    .bytes()
-                    .take(offset)
-                    .filter(|byte| *byte == b'\n')
-                    .count()
-                    + 1;
-                format!("{name}:{line}")
-            };
-            let mistake = |offset: usize, message: &str| anyhow!("{}: {message}", place(offset));
-            let file: CatalogueFile = toml::from_str(text).map_err(|error| {
-                mistake(error.span().unwrap_or_default().start, error.message())
-            })?;
-            for linked in &file.linked {
-                if let Some(message) = linked.get_ref().mistake() {
-                    return Err(mistake(linked.span().start, message));
-                }
-            }
-            // The built-in entries cover many releases of each project, and so name kinds that a
-            // cluster may well lack.
-            if !BUILT_IN.contains(&(name, text)) {
-                let mut record = |offset: usize, patterns: &[String], is_of_held_object| {
-                    let written = |pattern: &String| WrittenType {
-                        pattern: pattern.clone(),
-                        place: place(offset),
-                        is_of_held_object,
-                    };
-                    catalogue.own_types.extend(patterns.iter().map(written));
-                };
-                for entry in &file.finalizer {
-                    record(entry.span().start, &entry.get_ref().on, true);
-                }
-                for linked in &file.linked {
-                    record(linked.span().start, &linked.get_ref().on, true);
-                    record(
-                        linked.span().start,
-                        &linked.get_ref().types_of_ends(),
-                        false,
-                    );
-                }
-            }
-            catalogue
-                .entries
-                .extend(file.finalizer.into_iter().map(Spanned::into_inner));
-            catalogue
-                .linked
-                .extend(file.linked.into_iter().map(Spanned::into_inner));
+            file::SourceText { name, text }.add_to(&mut catalogue)?;
         }
         Ok(catalogue)
     }
@@ -158,17 +148,17 @@ impl Catalogue {
     }
 }
 
-/// Puts a team's own files, by name and text, before the built-in ones. Nothing may have been
-/// looked up yet.
+/// Puts a team's own files, each given as its name and its text, before the built-in ones. It must
+/// be called before the first look-up, which would settle on the built-in files alone.
 pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
     let own = files
         .iter()
         .map(|(name, text)| (name.as_str(), text.as_str()));
-    if !files.is_empty()
-        && CATALOGUE
-            .set(Catalogue::parse(own.chain(BUILT_IN))?)
-            .is_err()
-    {
+    let extended = Catalogue::parse(own.chain(BUILT_IN))?;
+    if CATALOGUE.set(extended).is_err() {
         bail!("the catalogue is in use already");
     }
     Ok(())
@@ -179,28 +169,31 @@ pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
     reason = "the files are compiled in, and a test parses them"
 )]
 fn catalogue() -> &'static Catalogue {
-    // Without its entries, a lock would be stripped like any other finalizer.
+    // An empty catalogue is no safe fallback: `--force` would then remove a finalizer that is a
+    // deliberate lock like any other.
     CATALOGUE.get_or_init(|| Catalogue::parse(BUILT_IN).expect("the built-in catalogue parses"))
 }
 
-/// A note for each type in a team's own files that seems to be misspelt, as this cluster serves its
-/// group and not it.
+/// A note for each type in a team's own files that seems to be misspelt, because the cluster serves
+/// that API group and no such kind.
 pub fn misspelt_types(discovery: &Discovery) -> Vec<String> {
     catalogue().mismatches(discovery)
 }
 
+/// Every `[[finalizer]]` entry, a team's own first.
 pub fn entries() -> &'static [CatalogueEntry] {
     &catalogue().entries
 }
 
-/// The entry for this finalizer on an object of this type.
+/// The first entry for this finalizer on an object of this type.
 pub fn find(finalizer: &str, on: &Resource) -> Option<&'static CatalogueEntry> {
     entries()
         .iter()
-        .find(|entry| entry.is_named(finalizer) && is_among(&entry.on, on))
+        .find(|entry| entry.is_named(finalizer) && applies_to_type(&entry.on, on))
 }
 
-/// The links of this finalizer on an object of this type, in order.
+/// The links of one relation that this finalizer has on an object of this type, in the order in
+/// which they are written.
 pub fn links(
     finalizer: &str,
     on: &Resource,
@@ -215,15 +208,16 @@ pub fn links(
         .flat_map(move |linked| linked.links(relation))
 }
 
-/// No pattern at all stands for every type.
-fn is_among(patterns: &[String], resource: &Resource) -> bool {
+/// Whether the type is one of those in an entry's `on`. An empty `on` stands for every type.
+fn applies_to_type(patterns: &[String], resource: &Resource) -> bool {
     patterns.is_empty()
         || patterns
             .iter()
             .any(|pattern| spelling::means(pattern, resource))
 }
 
-/// The entries for particular types, and then the one for all others.
+/// The entries for a finalizer whose object is not known: those for particular types, and then the
+/// one for all other types.
 pub fn find_all(finalizer: &str) -> Vec<&'static CatalogueEntry> {
     let named = || entries().iter().filter(|entry| entry.is_named(finalizer));
     named()
@@ -232,26 +226,29 @@ pub fn find_all(finalizer: &str) -> Vec<&'static CatalogueEntry> {
         .collect()
 }
 
-/// The fields that the entries read.
+/// The fields of objects that the entries point to, which a snapshot must therefore keep.
 pub fn fields() -> impl Iterator<Item = Field> {
-    let leaks = entries().iter().flat_map(|entry| {
-        let of = |name: &'static String| {
-            entry.leaks.iter().map(|leak| Field {
-                of: AppliesTo::Finalizer(name),
-                path: leak.path.as_str(),
-            })
-        };
-        entry.names.iter().flat_map(of)
-    });
-    leaks.chain(catalogue().linked.iter().flat_map(Linked::fields))
+    let of_leaks = entries().iter().flat_map(CatalogueEntry::fields);
+    let of_links = catalogue().linked.iter().flat_map(Linked::fields);
+    of_leaks.chain(of_links)
 }
 
 impl CatalogueEntry {
+    fn fields(&'static self) -> impl Iterator<Item = Field> {
+        self.names.iter().flat_map(|name| {
+            self.leaks.iter().map(|leak| Field {
+                of: AppliesTo::Finalizer(name),
+                path: leak.path.as_str(),
+            })
+        })
+    }
+
     fn is_named(&self, finalizer: &str) -> bool {
         self.names.iter().any(|pattern| fits(pattern, finalizer))
     }
 
-    /// The outside things that this object names, such as `volume vol-0a1b`.
+    /// What would stay behind if the finalizer were removed from this object by hand, such as
+    /// `volume vol-0a1b`.
     pub fn leaked_by(&self, object: &Object) -> Vec<String> {
         let named = |leak: &Leak| -> Vec<String> {
             leak.path

@@ -1,5 +1,11 @@
+//! Checks the built-in catalogue, and the errors and notes that a team gets for its own files.
+
+use strum::VariantNames;
+
 use super::*;
 use crate::api::{StaleApi, built_in_resources};
+
+const MANUAL: &str = include_str!("../../docs/your-operator.md");
 
 #[test]
 fn every_entry_is_whole_and_reachable() {
@@ -110,12 +116,56 @@ fn a_bad_entry_is_refused_with_its_file_and_line() {
 }
 
 #[test]
-fn the_example_in_the_guide_parses() {
-    let (_, rest) = include_str!("../../CONTRIBUTING.md")
-        .split_once("```toml\n")
-        .unwrap();
-    let catalogue = Catalogue::parse([("guide", rest.split_once("```").unwrap().0)]).unwrap();
+fn the_example_in_the_manual_is_the_example_file_and_parses() {
+    let example = include_str!("../../docs/examples/catalogue.toml");
+    assert!(MANUAL.contains(&format!("```toml\n{example}```")));
+    let catalogue = Catalogue::parse([("example", example)]).unwrap();
     assert_eq!((catalogue.entries.len(), catalogue.linked.len()), (1, 1));
+}
+
+#[test]
+fn every_list_of_names_is_filled_and_in_the_manual() {
+    for key in NameList::VARIANTS {
+        assert!(
+            NameList::from_key(key).unwrap().names().count() > 0,
+            "{key}"
+        );
+        assert!(MANUAL.contains(&format!("| `{key}` |")), "{key}");
+    }
+}
+
+#[test]
+fn a_teams_names_are_added_to_the_built_in_ones() {
+    let own = [
+        ("a.toml", "names.cli_tools = ['acmectl']"),
+        ("b.toml", "[names]\ncli_tools = ['bolt']"),
+    ];
+    let catalogue = Catalogue::parse(own.into_iter().chain(BUILT_IN)).unwrap();
+    assert_eq!(
+        catalogue.names.get(NameList::CliTools)[..3],
+        ["acmectl", "bolt", "kubectl"]
+    );
+}
+
+#[test]
+fn a_bad_name_is_refused_with_its_file_and_line() {
+    for (names, start) in [
+        ("deploy_tool = ['a']", "3: unknown key \"deploy_tool\""),
+        ("deploy_tools = 'a'", "3: invalid type"),
+        ("deploy_tools = [1]", "3: invalid type"),
+        ("cli_tools = [\n'a',\n'',\n]", "5: \"\" is no name"),
+        ("cli_tools = [' a']", "3: \" a\" is no name"),
+        ("launchers = ['-']", "3: \"-\" is no name"),
+        ("hosted_domains = ['*.a.io']", "3: \"*.a.io\" is no name"),
+        ("common_words = ['a-b']", "3: \"a-b\" is not a single word"),
+        ("shared_domains = ['a.io']", "3: \"a.io\" has a dot"),
+    ] {
+        let text = format!("# Ours.\n[names]\n{names}");
+        let error = Catalogue::parse([("team.toml", text.as_str())])
+            .unwrap_err()
+            .to_string();
+        assert!(error.starts_with(&format!("team.toml:{start}")), "{error}");
+    }
 }
 
 fn database() -> Resource {
@@ -125,7 +175,8 @@ fn database() -> Resource {
 /// A team's file with one link, before the built-in files.
 fn team_catalogue(on: &str, end: &str) -> Catalogue {
     let text = format!(
-        "# Ours.\n[[linked]]\nfinalizers = ['a.example/b']\non = ['{on}']\nused_by = [{{ to.types = ['{end}'] }}]"
+        "# Ours.\n[[linked]]\nfinalizers = ['a.example/b']\non = ['{on}']\n\
+         used_by = [{{ to.types = ['{end}'] }}]"
     );
     Catalogue::parse([("team.toml", text.as_str())].into_iter().chain(BUILT_IN)).unwrap()
 }
@@ -168,7 +219,7 @@ fn a_misspelt_type_is_noted_with_its_file_and_the_right_form() {
             panic!("{written}: {notes:?}")
         };
         assert!(
-            note.starts_with(&format!("team.toml:2: no served type fits {written:?}")),
+            note.starts_with(&format!("team.toml:2: the cluster has no type {written:?}")),
             "{note}"
         );
         assert!(note.ends_with(advice), "{note}");
@@ -189,8 +240,9 @@ fn a_misspelt_type_is_noted_with_its_file_and_the_right_form() {
     ] {
         assert_noted(team_catalogue("Pod", end), end, advice);
     }
-    let entry = "\n[[finalizer]]\nnames = ['a.example/b']\non = ['Databse.db.acme.example']\nproject = 'a'\n\
-                 removed_by = 'a'\nruns = 'cluster'\ncleans_up = 'a'\nloses = 'a'\nsource = 'a'";
+    let entry = "\n[[finalizer]]\nnames = ['a.example/b']\non = ['Databse.db.acme.example']\n\
+                 project = 'a'\nremoved_by = 'a'\nruns = 'cluster'\n\
+                 cleans_up = 'a'\nloses = 'a'\nsource = 'a'";
     assert_noted(
         Catalogue::parse([("team.toml", entry)]).unwrap(),
         "Databse.db.acme.example",
