@@ -1,5 +1,7 @@
-//! What RBAC gives one ServiceAccount, and the leader-election Leases that a workload holds with
-//! it.
+//! What RBAC allows one ServiceAccount, and which leader-election Leases a workload holds.
+//!
+//! Other modules ask this once the controller is known, for example to find the roles and bindings
+//! that must outlive a clean-up.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -10,14 +12,19 @@ use super::{Attributions, lease};
 use crate::api::{Name, Obj, Resource, Type};
 use crate::snapshot::{Filter, View};
 
+/// The RBAC grants of one ServiceAccount.
 pub struct AccountRights {
-    /// Without Kubernetes' default bindings, which give every account discovery and little else.
+    /// Kubernetes' default bindings are left out: they give every account discovery and little
+    /// else.
     grants: Vec<Rc<Grant>>,
-    /// Whether all of RBAC could be read, so that a lack of grants means something.
+    /// Whether all of RBAC could be read. Only then does the lack of a grant show the lack of a
+    /// right.
     pub is_fully_known: bool,
 }
 
 impl Attributions {
+    /// The rights of the ServiceAccount with this name. If the user may not list RBAC in the whole
+    /// cluster, only the bindings in the account's namespace are read.
     pub fn account(&self, view: &View<'_>, namespace: &str, name: &str) -> AccountRights {
         let everywhere = self.index.rbac(view, None);
         let is_fully_known = everywhere.unseen.is_empty();
@@ -35,7 +42,8 @@ impl Attributions {
         }
     }
 
-    /// The account that a workload's Pods run as. The workload must have been read whole.
+    /// The rights of the ServiceAccount that a workload's Pods run as. The workload must have been
+    /// read in full.
     pub fn account_of(&self, view: &View<'_>, workload: &Obj) -> AccountRights {
         self.account(
             view,
@@ -53,17 +61,19 @@ impl Attributions {
         leases
             .items
             .iter()
-            .filter(|held| lease::is_held_by(held, &workload.name))
+            .filter(|lease| lease::is_held_by(lease, &workload.name))
             .cloned()
             .collect()
     }
 }
 
 impl AccountRights {
+    /// The name of the ServiceAccount that a workload's Pods run as.
     pub fn name_in(workload: &Obj) -> &str {
         Workload::account_of(workload)
     }
 
+    /// Whether it is certain that the account has no binding but Kubernetes' default ones.
     pub fn has_no_binding(&self) -> bool {
         self.is_fully_known && self.grants.is_empty()
     }
@@ -75,27 +85,26 @@ impl AccountRights {
             .map(|grant| (&grant.binding, &grant.role))
     }
 
-    /// Its bindings and their roles, with the roles from which those are aggregated.
+    /// The account's bindings and their roles, and the ClusterRoles from which those roles are
+    /// aggregated.
     pub fn rbac_objects(&self, view: &View<'_>) -> Vec<Obj> {
         let mut objects = Vec::new();
         for (binding, role) in self.grants() {
             objects.extend([binding.clone(), role.clone()]);
             let selectors: Vec<_> = rbac::selectors(role).collect();
-            // A stock role such as `edit` gathers the roles of every operator.
+            // A default role such as `edit` aggregates the roles of every operator, and those do
+            // not belong to this account.
             if !selectors.is_empty() && !rbac::is_default_rbac(role) {
-                let roles = view.list(Type::CLUSTER_ROLE, None, Filter::All).items;
-                objects.extend(
-                    roles
-                        .into_iter()
-                        .filter(|part| rbac::is_aggregated(part, &selectors)),
-                );
+                let mut parts = view.list(Type::CLUSTER_ROLE, None, Filter::All).items;
+                parts.retain(|part| rbac::is_aggregated(part, &selectors));
+                objects.extend(parts);
             }
         }
         objects
     }
 
-    /// The bindings and roles that let it update objects of this type, in this namespace or, with
-    /// `None`, in any.
+    /// Each binding, with its role, that lets the account update objects of this type in this
+    /// namespace. `None` stands for any namespace.
     pub fn grants_to_update(
         &self,
         resource: &Resource,
@@ -112,6 +121,7 @@ impl AccountRights {
             .collect()
     }
 
+    /// Whether the account may get, list or watch this type in some namespace.
     pub fn may_read(&self, resource: &Resource) -> bool {
         let allows = |verbs: &[&str]| {
             self.grants
@@ -121,28 +131,30 @@ impl AccountRights {
         allows(READ) || allows(&["get"])
     }
 
-    /// Whether a rule names the right to act as other ServiceAccounts. Being cluster-admin does not
-    /// show that it does.
+    /// Whether an RBAC rule explicitly lets the account act as other ServiceAccounts, by token or
+    /// by impersonation. Being cluster-admin allows that too, but does not show that it is done.
     pub fn acts_as_other_accounts(&self, view: &View<'_>) -> bool {
         let Some(accounts) = view.discovery().find(Type::SERVICE_ACCOUNT) else {
             return false;
         };
         self.grants.iter().any(|grant| {
-            grant.access(accounts, "token", &["create"]) == Access::Specific
-                && grant.names("serviceaccounts/token")
-                || grant.access(accounts, "", &["impersonate"]) == Access::Specific
-                    && grant.names_verb("impersonate")
+            let creates_tokens = grant.access(accounts, "token", &["create"]) == Access::Specific
+                && grant.names("serviceaccounts/token");
+            let impersonates = grant.access(accounts, "", &["impersonate"]) == Access::Specific
+                && grant.names_verb("impersonate");
+            creates_tokens || impersonates
         })
     }
 
-    /// The namespaces in which it has rights. `None` if it has some in the whole cluster, or may
-    /// have.
+    /// The namespaces in which the account has rights. `None` if it has a ClusterRoleBinding, or
+    /// might have one that could not be read.
     pub fn confined_to(&self) -> Option<BTreeSet<Name>> {
-        self.is_fully_known.then(|| {
-            self.grants
-                .iter()
-                .map(|grant| grant.binding.namespace.clone())
-                .collect()
-        })?
+        if !self.is_fully_known {
+            return None;
+        }
+        self.grants
+            .iter()
+            .map(|grant| grant.binding.namespace.clone())
+            .collect()
     }
 }

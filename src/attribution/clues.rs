@@ -1,5 +1,8 @@
-//! What a finalizer and the object that it sits on say about its controller, as names to compare
-//! with.
+//! What a finalizer and the object that it is on say about the finalizer's controller.
+//!
+//! For `db.acme.example/cleanup` on a Database, the domain is `db.acme.example` and the project is
+//! `acme`. If `managedFields` shows that `acme-operator` added the finalizer, that field manager is
+//! a third name. The search compares these names with those of workloads, Leases and API groups.
 
 use std::hash::{Hash, Hasher};
 
@@ -10,22 +13,41 @@ use super::names::{
 use crate::api::{Json, Name, Object, Resource, Type};
 use crate::catalogue::CatalogueEntry;
 
+/// The names by which one finalizer's controller may be recognised.
 pub struct FinalizerClues {
     pub finalizer: Name,
-    /// The domain of the controller that the spec names, or else the finalizer's, or else the
-    /// object's API group.
+    /// The domain of the controller that the spec names. Failing that, it is the finalizer's
+    /// domain, or else a custom resource's API group.
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
-    /// The field managers that own the finalizer, and whether each may have brought it along in a
-    /// manifest.
-    pub managers: Vec<(Name, bool)>,
-    /// The CSI driver, where the finalizer is one of its sidecars'.
+    /// The field managers that own the finalizer.
+    pub managers: Vec<FinalizerManager>,
+    /// The CSI driver's name, if one of the CSI sidecars serves this finalizer.
     pub driver: Option<String>,
+    /// Whether the object has the finalizer in `metadata.finalizers`. A Namespace may have it in
+    /// `spec.finalizers` instead.
     pub in_metadata: bool,
     /// Whether the object says who its controller is, as a GatewayClass does.
     pub is_named_in_spec: bool,
     entry: Option<&'static CatalogueEntry>,
+}
+
+/// A field manager that owns the finalizer in the object's `managedFields`.
+#[derive(PartialEq, Eq, Hash)]
+pub struct FinalizerManager {
+    pub name: Name,
+    /// Whether the finalizer may only have come along in a manifest. That is so if this manager
+    /// also wrote the object's spec, or is a deploy tool. Such a manager need not be the
+    /// controller.
+    pub may_have_copied: bool,
+}
+
+impl FinalizerManager {
+    /// Whether this is a deploy tool that only applied a manifest with the finalizer in it.
+    pub fn only_deployed(&self) -> bool {
+        self.may_have_copied && is_deploy_tool(&self.name)
+    }
 }
 
 impl PartialEq for FinalizerClues {
@@ -42,12 +64,13 @@ impl Hash for FinalizerClues {
     }
 }
 
+/// How close an API group is to the finalizer's domain, from the farthest to the closest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DomainRelation {
     Unrelated,
-    /// `backup.acme.example` and `db.acme.example`.
+    /// Both belong to one project, as `backup.acme.example` and `db.acme.example` do.
     SameOwner,
-    /// The domain is that group, or lies under it.
+    /// The finalizer's domain is that API group, or a subdomain of it.
     SameGroup,
 }
 
@@ -57,44 +80,31 @@ impl FinalizerClues {
         finalizer: &str,
         entry: Option<&'static CatalogueEntry>,
     ) -> Self {
-        let domain_of = |name: &str| {
-            name.split('/')
-                .next()
-                .filter(|domain| domain.contains('.'))
-                .map(str::to_lowercase)
-        };
-        let in_spec = named_in_spec(held, finalizer).and_then(domain_of);
+        let in_spec = controller_in_spec(held, finalizer).and_then(domain_of);
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = in_spec.clone().or(domain_of(finalizer)).or(group.clone());
-        // A library's domain names the library's maker, not the operator's.
-        let home = if in_spec.is_none() && entry.is_some_and(|entry| entry.framework) {
-            &group
-        } else {
-            &domain
-        };
-        let project = home
+        // The domain of a library's finalizer names the library's maker, and not the operator's.
+        let is_of_library = in_spec.is_none() && entry.is_some_and(|entry| entry.framework);
+        let project_domain = if is_of_library { &group } else { &domain };
+        let project = project_domain
             .as_deref()
-            .and_then(|home| owner_domain(home).split('.').next());
-        let owners = held
+            .and_then(|domain| owner_domain(domain).split('.').next())
+            .filter(|name| is_distinctive(name))
+            .map(str::to_owned);
+        let managers = held
             .managed_fields
             .iter()
-            .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
-        let only_applies =
-            |manager: &str| entry.is_none() && applies_finalizer_of_others(manager, finalizer);
+            .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer))
+            .map(|writer| FinalizerManager {
+                name: writer.manager.clone(),
+                may_have_copied: writer.owns_content
+                    || (entry.is_none() && applies_finalizer_of_others(&writer.manager, finalizer)),
+            });
         Self {
             finalizer: finalizer.into(),
-            project: project
-                .filter(|name| is_distinctive(name))
-                .map(str::to_owned),
+            project,
             domain,
-            managers: owners
-                .map(|owner| {
-                    (
-                        owner.manager.clone(),
-                        owner.owns_content || only_applies(&owner.manager),
-                    )
-                })
-                .collect(),
+            managers: managers.collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
             is_named_in_spec: in_spec.is_some(),
@@ -102,7 +112,8 @@ impl FinalizerClues {
         }
     }
 
-    /// The other fields follow from these and the object's type.
+    /// What makes two sets of clues equal. The other fields follow from these and the object's
+    /// type.
     fn key(&self) -> impl Eq + Hash {
         (
             &self.finalizer,
@@ -113,15 +124,18 @@ impl FinalizerClues {
         )
     }
 
+    /// The catalogue's entry for this finalizer.
     pub fn entry(&self) -> Option<&'static CatalogueEntry> {
         self.entry
     }
 
-    /// Whether the string comes from a library, so that its domain says nothing of the operator.
+    /// Whether the finalizer comes from a library such as kopf, so that its domain says nothing of
+    /// the operator.
     pub fn is_framework(&self) -> bool {
         !self.is_named_in_spec && self.entry.is_some_and(|entry| entry.framework)
     }
 
+    /// The project's name. A CSI sidecar's finalizer has none, because every driver uses it.
     pub fn project(&self) -> Option<&str> {
         self.project.as_deref().filter(|_| self.driver.is_none())
     }
@@ -138,15 +152,20 @@ impl FinalizerClues {
         })
     }
 
-    /// The names under which the catalogue knows its controller.
+    /// The workload names that the catalogue gives for the controller.
     pub fn known_workloads(&self) -> &'static [String] {
         self.entry().map_or(&[], |entry| &entry.workloads)
     }
 
-    /// Whether the catalogue gives this API group to its controller.
+    /// Whether the catalogue says that the controller owns this API group.
     pub fn is_known_group(&self, group: &str) -> bool {
         self.entry
             .is_some_and(|entry| entry.groups.iter().any(|known| known == group))
+    }
+
+    /// Whether an API group, or another domain, belongs to the same project as the finalizer.
+    pub fn is_related_to(&self, group: &str) -> bool {
+        self.relation_to(group) > DomainRelation::Unrelated
     }
 
     pub fn relation_to(&self, group: &str) -> DomainRelation {
@@ -158,6 +177,7 @@ impl FinalizerClues {
                 .strip_suffix(outer)
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
+        // Unrelated projects have API groups under kubernetes.io and k8s.io.
         let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
         if under(domain, group) {
             DomainRelation::SameGroup
@@ -170,32 +190,36 @@ impl FinalizerClues {
         }
     }
 
-    /// The managers whose name could be a particular program's.
-    pub fn program_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
+    /// The names of the field managers that own the finalizer.
+    pub fn manager_names(&self) -> impl Iterator<Item = &str> {
+        self.managers.iter().map(|manager| manager.name.as_str())
+    }
+
+    /// The field managers whose name points at one particular program, unlike `manager` or
+    /// `kubectl`.
+    pub fn program_managers(&self) -> impl Iterator<Item = &FinalizerManager> {
         self.managers
             .iter()
-            .filter(|(manager, _)| names_a_program(manager))
+            .filter(|manager| names_a_program(&manager.name))
     }
 
     /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a
     /// GitOps tool.
     pub fn came_from_manifest(&self) -> bool {
-        let declares = |(manager, _): &(Name, bool)| {
-            is_cli_tool(manager) || applies_finalizer_of_others(manager, &self.finalizer)
-        };
-        !self.managers.is_empty() && self.managers.iter().all(declares)
+        let applies_manifests =
+            |manager| is_cli_tool(manager) || applies_finalizer_of_others(manager, &self.finalizer);
+        !self.managers.is_empty() && self.manager_names().all(applies_manifests)
     }
 
-    /// Whether `managedFields` could have said who wrote the finalizer, and does not.
+    /// Whether no field manager owns the finalizer, although `managedFields` could record one. That
+    /// is so when an admission webhook added it, for example.
     pub fn has_no_manager(&self) -> bool {
         self.in_metadata && self.managers.is_empty()
     }
 
-    /// The manager with which the k3s or RKE2 server process wrote the finalizer.
-    pub fn distribution(&self) -> Option<&Name> {
-        self.managers
-            .iter()
-            .map(|(manager, _)| manager)
+    /// The field manager, if a distribution's server process such as k3s wrote the finalizer.
+    pub fn distribution(&self) -> Option<&str> {
+        self.manager_names()
             .find(|manager| is_distribution(manager))
     }
 
@@ -205,43 +229,57 @@ impl FinalizerClues {
         if let Some(driver) = &self.driver {
             return has_phrase(name, driver);
         }
-        let catalogued = self
-            .entry()
+        let mut catalogued = self
+            .entry
             .into_iter()
             .flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
-        let managers = self
+        let mut managers = self
             .program_managers()
-            .filter(|(manager, created)| !(*created && is_deploy_tool(manager)));
-        self.relation_to(name) > DomainRelation::Unrelated
+            .filter(|manager| !manager.only_deployed());
+        self.is_related_to(name)
             || self
                 .project()
                 .is_some_and(|project| has_phrase(name, project))
-            || catalogued.into_iter().any(|known| has_phrase(name, known))
-            || managers
-                .into_iter()
-                .any(|(manager, _)| has_phrase(name, manager))
+            || catalogued.any(|known| has_phrase(name, known))
+            || managers.any(|manager| has_phrase(name, &manager.name))
     }
 
-    /// Whether an annotation or label is addressed to this finalizer's controller.
+    /// Whether the finalizer comes from the project that defines this type. A library's finalizer
+    /// is assumed to, since its domain says nothing.
+    pub fn is_native_to(&self, resource: &Resource) -> bool {
+        self.is_framework() || self.is_related_to(&resource.group)
+    }
+
+    /// Whether an annotation or label with this key is addressed to the finalizer's controller. A
+    /// key without a domain counts only on a custom resource.
     pub fn owns_key(&self, key: &str, resource: &Resource) -> bool {
         let Some((domain, _)) = key.split_once('/') else {
             return !resource.is_built_in();
         };
-        let native =
-            self.is_framework() || self.relation_to(&resource.group) > DomainRelation::Unrelated;
-        self.relation_to(domain) > DomainRelation::Unrelated
-            || (native && owner_domain(domain) == owner_domain(&resource.group))
+        self.is_related_to(domain)
+            || (self.is_native_to(resource)
+                && owner_domain(domain) == owner_domain(&resource.group))
     }
 }
 
-fn named_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
-    let is_the_apis_own =
+/// The part before the slash in lower case, if it has a dot.
+fn domain_of(name: &str) -> Option<String> {
+    let domain = name.split('/').next()?;
+    domain.contains('.').then(|| domain.to_lowercase())
+}
+
+/// Every implementation of the Gateway API uses the same finalizer on a GatewayClass, so only
+/// `spec.controllerName` says which one serves it.
+fn controller_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
+    let is_gateway_finalizer =
         held.is(Type::GATEWAY_CLASS) && finalizer.ends_with(Type::GATEWAY_CLASS.group);
     held.body()
         .some_text("/spec/controllerName")
-        .filter(|_| is_the_apis_own)
+        .filter(|_| is_gateway_finalizer)
 }
 
+/// The CSI driver that the object belongs to, if the finalizer is that of the attacher, provisioner
+/// or snapshotter sidecar.
 fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
     let attacher = finalizer.strip_prefix("external-attacher/");
     if attacher.is_none()

@@ -1,9 +1,22 @@
-//! From what a search found to the answer. `Nobody` is what is left when every other reading is
-//! ruled out.
+//! Turns the results of a search into the answer. `Controller::Nobody` is what is left when every
+//! other explanation has been ruled out.
+//!
+//! The first of these that applies is the answer:
+//!
+//! 1. A candidate that is not being deleted: `Workloads`. If all such candidates are scaled to 0,
+//!    an active Lease that something else holds goes first.
+//! 2. An active Lease that no known workload holds: `Outside`.
+//! 3. A user, a distribution's server or an unused ServiceAccount that fits: `OutOfSight`.
+//! 4. Candidates that are being deleted: `Workloads`, unless none of them is certain and there is a
+//!    possible controller too.
+//! 5. A controller that a cloud may host: `LapsedLease` if its Lease has expired, or else
+//!    `OutOfSight`.
+//! 6. A workload that nothing rules out: `OutOfSight`.
+//! 7. `Nobody`, or `OutOfSight` if something could not be read.
 
 use std::rc::Rc;
 
-use super::clues::{DomainRelation, FinalizerClues};
+use super::clues::FinalizerClues;
 use super::names::has_phrase;
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
@@ -11,12 +24,14 @@ use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
+use crate::catalogue::NameList;
 use crate::snapshot::{Filter, NotAvailable};
 use crate::text::some_of;
 
-/// `local` holds the grants of the held object's own namespace.
+/// The attribution that follows from a search. `local` has the grants of the RoleBindings in the
+/// held object's namespace.
 pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>]) -> Attribution {
-    let (query, clues) = (scorer.query, scorer.clues);
+    let query = scorer.query;
     let mut conclusion = Conclusion {
         scorer,
         results,
@@ -25,45 +40,53 @@ pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>
         unseen: results.unseen.clone(),
         lapsed_lease: None,
     };
-    let candidates = if results.is_pending() {
-        Vec::new()
-    } else {
-        results.candidates(scorer.view)
-    };
-    // A mirror Pod has credentials of its own, whose rights no binding shows.
-    let has_mirror = candidates
-        .iter()
-        .any(|candidate| Workload::is_third_party_mirror(&candidate.workload));
+    let mut rights_are_known = query.rights_are_known;
     let controller = if results.is_pending() {
         Controller::Pending
     } else {
+        let candidates = results.candidates(scorer.view);
+        // A mirror Pod has credentials of its own, whose rights no binding shows.
+        if candidates
+            .iter()
+            .any(|candidate| Workload::is_third_party_mirror(&candidate.workload))
+        {
+            rights_are_known = false;
+        }
         conclusion.controller(candidates)
     };
     let is_out_of_sight = matches!(controller, Controller::OutOfSight(_));
+    let possible_controllers = if is_out_of_sight {
+        conclusion.possible_controllers()
+    } else {
+        Rc::default()
+    };
     let mut attribution = Attribution {
         controller,
-        possible_controllers: if is_out_of_sight {
-            conclusion.suspects()
-        } else {
-            Rc::default()
-        },
+        possible_controllers,
         sign_of_life: None,
         may_be_hosted: is_out_of_sight && query.may_be_hosted(),
         lapsed_lease: conclusion.lapsed_lease,
         identity: query.clues.clone(),
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
-        rights_are_known: query.rights_are_known && !has_mirror,
-        looks_like_lock: clues
-            .entry()
-            .map_or(clues.in_metadata && clues.came_from_manifest(), |entry| {
-                entry.lock
-            }),
+        rights_are_known,
+        looks_like_lock: looks_like_lock(scorer.clues),
     };
     attribution.add_gaps(conclusion.unseen);
     attribution
 }
 
+/// A finalizer that the catalogue does not know, and that only people or their deploy tools wrote,
+/// was probably put there to prevent deletion.
+fn looks_like_lock(clues: &FinalizerClues) -> bool {
+    match clues.entry() {
+        Some(entry) => entry.lock,
+        None => clues.in_metadata && clues.came_from_manifest(),
+    }
+}
+
+/// What is collected on the way to the answer. Each `reason_…` method gives a sentence that says
+/// why the controller may exist although it was not found.
 struct Conclusion<'a> {
     scorer: &'a Scorer<'a>,
     results: &'a SearchResults,
@@ -74,8 +97,10 @@ struct Conclusion<'a> {
 }
 
 impl<'a> Conclusion<'a> {
+    /// Goes through the list at the top of this file.
     fn controller(&mut self, candidates: Vec<Candidate>) -> Controller {
-        let (scorer, now) = (self.scorer, self.scorer.view.now());
+        let scorer = self.scorer;
+        let now = scorer.view.now();
         let staying: Vec<&Candidate> = candidates
             .iter()
             .filter(|found| !is_being_deleted(scorer.view, &found.workload))
@@ -84,154 +109,164 @@ impl<'a> Conclusion<'a> {
             return Controller::Workloads(candidates.into());
         }
         // A Lease that a known workload holds has already been counted for that workload.
-        let unclaimed = scorer
+        let (expired, active): (Vec<&Obj>, Vec<&Obj>) = scorer
             .query
             .leases
             .iter()
-            .filter(|held| scorer.workload_holding(held).is_none());
-        let (lapsed, fresh): (Vec<&Obj>, Vec<&Obj>) =
-            unclaimed.partition(|held| lease::has_run_out(held, now));
-        if !staying.is_empty() && fresh.is_empty() {
+            .filter(|lease| scorer.workload_holding(lease).is_none())
+            .partition(|lease| lease::has_run_out(lease, now));
+        if !staying.is_empty() && active.is_empty() {
             return Controller::Workloads(candidates.into());
         }
+
         self.evidence = background(scorer.clues);
-        if let Some(fresh) = fresh
-            .first()
-            .copied()
-            .or_else(|| self.fresh_lease_of_distribution())
-        {
-            self.evidence.push(format!(
-                "{}, by {}",
-                lease::describe(fresh, now),
-                lease::holder(fresh)
-            ));
+        let active = active.first().copied();
+        if let Some(active) = active.or_else(|| self.active_lease_of_distribution()) {
+            let renewed = lease::describe(active, now);
+            self.evidence
+                .push(format!("{renewed}, by {}", lease::holder(active)));
             return Controller::Outside;
         }
-        let lapsed = lapsed
+
+        let expired = expired
             .into_iter()
-            .max_by_key(|held| held.body().time("/spec/renewTime"));
-        self.lapsed_lease = lapsed.cloned();
-        if let Some(trace) = self
-            .outsider()
-            .or_else(|| self.distribution())
-            .or_else(|| self.idle_accounts())
-        {
-            return Controller::OutOfSight(trace);
+            .max_by_key(|lease| lease.body().time("/spec/renewTime"));
+        self.lapsed_lease = expired.cloned();
+        let reason = self
+            .reason_from_external_user()
+            .or_else(|| self.reason_from_distribution())
+            .or_else(|| self.reason_from_unused_accounts());
+        if let Some(reason) = reason {
+            return Controller::OutOfSight(reason);
         }
+
         // Candidates that are being deleted show that the controller is not hosted, but not that it
         // is one of them.
+        let has_certain = candidates.iter().any(|found| found.certain);
         if !candidates.is_empty()
-            && (candidates.iter().any(|found| found.certain)
-                || self.possible_controllers().is_none())
+            && (has_certain || self.reason_from_possible_controllers().is_none())
         {
             self.evidence.clear();
             return Controller::Workloads(candidates.into());
         }
-        match (self.hosted(), lapsed) {
-            (Some(_), Some(lapsed)) => return Controller::LapsedLease(lapsed.clone()),
-            (Some(reason), None) => return Controller::OutOfSight(reason),
-            (None, _) => self
-                .evidence
-                .extend(lapsed.map(|lapsed| lease::describe(lapsed, now))),
+
+        if let Some(reason) = self.reason_from_hosting() {
+            return match expired {
+                Some(lease) => Controller::LapsedLease(lease.clone()),
+                None => Controller::OutOfSight(reason),
+            };
         }
-        self.possible_controllers()
+        if let Some(lease) = expired {
+            self.evidence.push(lease::describe(lease, now));
+        }
+        self.reason_from_possible_controllers()
             .map_or(Controller::Nobody, Controller::OutOfSight)
     }
 
-    /// Names the objects with a standing, but for those that are being deleted.
-    fn those(&self, wanted: fn(&WorkloadMatch) -> bool) -> Option<String> {
-        let matches = self
-            .results
+    /// The objects that match in the wanted way, except those that are being deleted.
+    fn matching(&self, wanted: fn(&WorkloadMatch) -> bool) -> Vec<&'a Obj> {
+        self.results
             .matches
             .iter()
-            .filter(|(_, matched)| wanted(matched));
-        let found: Vec<&Obj> = matches
+            .filter(|(object, matched)| wanted(matched) && object.deletion.is_none())
             .map(|(object, _)| object)
-            .filter(|object| object.deletion.is_none())
-            .collect();
-        (!found.is_empty()).then(|| some_of(found, 3))
+            .collect()
     }
 
-    fn suspects(&self) -> Rc<[Candidate]> {
-        let is_possible_controller = |(object, matched): &(&Obj, &WorkloadMatch)| {
-            matches!(matched, WorkloadMatch::Possible) && object.deletion.is_none()
-        };
-        let candidate = |(object, _): (&Obj, &WorkloadMatch)| {
+    fn possible_workloads(&self) -> Vec<&'a Obj> {
+        self.matching(|matched| matches!(matched, WorkloadMatch::Possible))
+    }
+
+    /// The workloads that nothing rules out, each as a candidate without evidence.
+    fn possible_controllers(&self) -> Rc<[Candidate]> {
+        let as_candidate = |object: &Obj| {
             let workload = Workload::new(object.clone());
             let rights = Rights::of(&self.scorer.query.rbac, &workload.subjects);
             Candidate {
                 workload: object.clone(),
                 account: workload.account().into(),
-                grants: self
-                    .scorer
-                    .grants_to_update(&rights)
-                    .map(|grant| (grant.binding.clone(), grant.role.clone()))
-                    .collect(),
+                grants: self.scorer.bindings_and_roles(&rights),
                 leases: Vec::new(),
                 evidence: Vec::new(),
                 certain: false,
             }
         };
-        self.results
-            .matches
-            .iter()
-            .filter(is_possible_controller)
-            .map(candidate)
+        self.possible_workloads()
+            .into_iter()
+            .map(as_candidate)
             .collect()
     }
 
-    fn possible_controllers(&self) -> Option<String> {
-        let suspects = self.those(|matched| matches!(matched, WorkloadMatch::Possible))?;
-        Some(format!("nothing shows whether it is served by {suspects}"))
+    fn reason_from_possible_controllers(&self) -> Option<String> {
+        let workloads = self.possible_workloads();
+        if workloads.is_empty() {
+            return None;
+        }
+        let workloads = some_of(workloads, 3);
+        Some(format!("could not rule out {workloads} as the controller"))
     }
 
-    fn idle_accounts(&self) -> Option<String> {
-        let accounts = self.those(|matched| matches!(matched, WorkloadMatch::UnusedAccount))?;
+    fn reason_from_unused_accounts(&self) -> Option<String> {
+        let accounts = self.matching(|matched| matches!(matched, WorkloadMatch::UnusedAccount));
+        if accounts.is_empty() {
+            return None;
+        }
+        let accounts = some_of(accounts, 3);
         Some(format!(
-            "{accounts} may still update it and is used by no workload, so the controller may run outside the cluster \
-             or be about to be reinstalled"
+            "RBAC still lets {accounts} update the object, but no workload uses that account: the \
+             controller may run outside the cluster, or be about to be reinstalled"
         ))
     }
 
-    fn distribution(&self) -> Option<String> {
-        let (clues, leases) = (self.scorer.clues, &self.scorer.query.distribution_leases);
-        match clues.distribution() {
-            Some(manager) => Some(format!("{manager} is the Kubernetes distribution's own server, which is no workload")),
-            None => leases.first().filter(|_| clues.has_no_manager() && clues.entry().is_none()).map(|held| {
-                format!("nothing shows who wrote it, and the server that holds {held} runs controllers that are no workloads")
-            }),
+    /// The server process of k3s or RKE2 runs controllers that have no Pods.
+    fn reason_from_distribution(&self) -> Option<String> {
+        let clues = self.scorer.clues;
+        if let Some(manager) = clues.distribution() {
+            return Some(format!(
+                "{manager} is the Kubernetes distribution's own server, which has no Pod"
+            ));
+        }
+        let lease = self.scorer.query.distribution_leases.first()?;
+        (clues.has_no_manager() && clues.entry().is_none()).then(|| {
+            format!(
+                "nothing shows who added the finalizer, and the server that holds {lease} runs \
+                 controllers without Pods"
+            )
+        })
+    }
+
+    /// An active Lease of the distribution's server, if that server wrote the finalizer.
+    fn active_lease_of_distribution(&self) -> Option<&'a Obj> {
+        self.scorer.clues.distribution()?;
+        let mut leases = self.scorer.query.distribution_leases.iter();
+        leases.find(|lease| !lease::has_run_out(lease, self.scorer.view.now()))
+    }
+
+    fn reason_from_external_user(&self) -> Option<String> {
+        let mut writers = self.scorer.query.writers.iter().chain(self.local);
+        let user = writers.find_map(|grant| external_controller(self.scorer, grant))?;
+        Some(format!(
+            "RBAC lets {user} update the object, so the controller may run outside the cluster"
+        ))
+    }
+
+    fn reason_from_hosting(&mut self) -> Option<String> {
+        let clues = self.scorer.clues;
+        match &clues.driver {
+            Some(driver) if self.is_registered(driver) => Some(format!(
+                "the CSI driver {driver} is still registered, and may run in a cloud's control \
+                 plane"
+            )),
+            None if self.scorer.query.may_be_hosted() => Some(
+                "the controller may run in a cloud's control plane, where kubectl cannot see it"
+                    .to_owned(),
+            ),
+            _ => reason_from_hosted_domain(clues),
         }
     }
 
-    fn fresh_lease_of_distribution(&self) -> Option<&'a Obj> {
-        self.scorer.clues.distribution()?;
-        self.scorer
-            .query
-            .distribution_leases
-            .iter()
-            .find(|held| !lease::has_run_out(held, self.scorer.view.now()))
-    }
-
-    fn outsider(&self) -> Option<String> {
-        let mut writers = self.scorer.query.writers.iter().chain(self.local);
-        let user = writers.find_map(|grant| tied_outsider(self.scorer, grant))?;
-        Some(format!(
-            "{user} may update it and is no ServiceAccount, so it may run outside the cluster"
-        ))
-    }
-
-    fn hosted(&mut self) -> Option<String> {
-        let clues = self.scorer.clues;
-        let reason = match &clues.driver {
-            Some(driver) => self.is_registered(driver).then(|| {
-                format!("the CSI driver {driver} is still registered, and may run in a cloud's control plane")
-            }),
-            None => (self.scorer.query.may_be_hosted())
-                .then(|| "it may run in a cloud's control plane, where the API cannot see it".to_owned()),
-        };
-        reason.or_else(|| hosted_by_domain(clues))
-    }
-
+    /// Whether a CSIDriver, or an entry in some CSINode, has this driver's name. The attacher's
+    /// finalizer spells the name with dashes for dots.
     fn is_registered(&mut self, driver: &str) -> bool {
         let is_driver = |name: &str| name.replace('.', "-") == driver.replace('.', "-");
         let mut list = |kind| {
@@ -239,70 +274,71 @@ impl<'a> Conclusion<'a> {
             self.unseen.extend(listing.unseen);
             listing.items
         };
-        list(Type::CSI_DRIVER)
+        let drivers = list(Type::CSI_DRIVER);
+        if drivers.iter().any(|registered| is_driver(&registered.name)) {
+            return true;
+        }
+        list(Type::CSI_NODE)
             .iter()
-            .any(|registered| is_driver(&registered.name))
-            || list(Type::CSI_NODE)
-                .iter()
-                .flat_map(|node| node.body().list("/spec/drivers"))
-                .any(|entry| is_driver(entry.text("/name")))
+            .flat_map(|node| node.body().list("/spec/drivers"))
+            .any(|entry| is_driver(entry.text("/name")))
     }
 }
 
-/// The managed offerings' own controllers are closed source, so no catalogue can list them all.
-fn hosted_by_domain(clues: &FinalizerClues) -> Option<String> {
-    // Not all of k8s.aws: Karpenter and the load balancer controller use it too, and run as
-    // workloads.
-    const PROVIDERS: &[&str] = &[
-        "eks.amazonaws.com",
-        "networking.k8s.aws",
-        "gke.io",
-        "kubernetes.azure.com",
-    ];
-    let domain = clues
-        .domain
-        .as_deref()
-        .filter(|_| clues.entry().is_none() || clues.is_named_in_spec)?;
-    let provider = PROVIDERS
-        .iter()
-        .find(|provider| has_phrase(domain, provider))?;
+/// The controllers of managed Kubernetes services are closed source, so the catalogue cannot have
+/// an entry for each. They are recognised by their domain.
+fn reason_from_hosted_domain(clues: &FinalizerClues) -> Option<String> {
+    // An entry says itself where the controller runs, unless the object's spec names the
+    // controller.
+    if clues.entry().is_some() && !clues.is_named_in_spec {
+        return None;
+    }
+    let domain = clues.domain.as_deref()?;
+    let hosted = NameList::HostedDomains
+        .names()
+        .find(|hosted| has_phrase(domain, hosted))?;
     Some(format!(
-        "controllers under {provider} run in the cloud's control plane, where the API cannot see them"
+        "controllers under {hosted} run in the cloud's control plane, where kubectl cannot see \
+         them"
     ))
 }
 
-fn tied_outsider(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
+/// The grant's subject in words, if it is a user or group that looks like the finalizer's
+/// controller.
+fn external_controller(scorer: &Scorer<'_>, grant: &Grant) -> Option<String> {
     let Subject::External { name, is_user } = &grant.subject else {
         return None;
     };
-    let (clues, resource) = (scorer.clues, scorer.resource());
+    let clues = scorer.clues;
+    let resource = scorer.resource();
     // People get rights on a type too, but only a controller needs its status or finalizers.
+    let may_write = |subresource| grant.access(resource, subresource, WRITE) == Access::Specific;
     let acts_as_controller = *is_user
-        && clues.relation_to(&resource.group) > DomainRelation::Unrelated
-        && ["status", "finalizers"]
-            .iter()
-            .any(|subresource| grant.access(resource, subresource, WRITE) == Access::Specific);
-    // A person's address carries the company's domain, which the company's finalizers do as well.
-    let named = clues.is_named_by(name.split('@').next().unwrap_or_default());
-    let bound_by_name = scorer.query.write_access(grant) == Access::Specific
-        && *is_user
+        && clues.is_related_to(&resource.group)
+        && (may_write("status") || may_write("finalizers"));
+    // A person's email address has the company's domain, as the company's finalizers do. So only
+    // the part before the `@` is compared.
+    let has_controllers_name = clues.is_named_by(name.split('@').next().unwrap_or_default());
+    let binding_has_controllers_name = *is_user
+        && scorer.query.write_access(grant) == Access::Specific
         && clues.is_named_by(&grant.binding.name);
-    (acts_as_controller || named || bound_by_name)
-        .then(|| format!("the {} {name}", if *is_user { "user" } else { "group" }))
+    let kind = if *is_user { "user" } else { "group" };
+    (acts_as_controller || has_controllers_name || binding_has_controllers_name)
+        .then(|| format!("the {kind} {name}"))
 }
 
+/// What the report can say of the controller when no workload was found for it.
 fn background(clues: &FinalizerClues) -> Vec<String> {
     let mut lines = Vec::new();
-    lines.extend(
-        clues
-            .entry()
-            .map(|entry| format!("it is normally removed by {}", entry.removed_by)),
-    );
-    if !clues.managers.is_empty() {
+    if let Some(entry) = clues.entry() {
         lines.push(format!(
-            "the finalizer was written by {}",
-            some_of(clues.managers.iter().map(|(manager, _)| manager), 3)
+            "the finalizer is normally removed by {}",
+            entry.removed_by
         ));
+    }
+    if !clues.managers.is_empty() {
+        let managers = some_of(clues.manager_names(), 3);
+        lines.push(format!("the finalizer was written by {managers}"));
     }
     lines
 }

@@ -1,4 +1,5 @@
-//! The fields that attribution reads.
+//! The fields that attribution reads. A snapshot keeps only the fields that some module declares,
+//! so a field that is read in this folder must be listed here.
 
 use crate::api::{AppliesTo, Fields, Type};
 
@@ -13,6 +14,7 @@ const WORKLOAD: &[&str] = &[
     "/spec/template/spec/containers/*/command/0",
 ];
 
+/// Named on its own, because `index.rs` checks that a saved snapshot has kept these.
 pub const CRON_JOB: Fields = Fields::of(
     Type::CRON_JOB,
     &[

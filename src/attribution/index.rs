@@ -1,4 +1,5 @@
-//! What all searches of one pass share: RBAC, Leases and workloads, each read and indexed once.
+//! RBAC, Leases and workloads, each read and indexed once for all the searches in one pass of the
+//! analysis. Nothing is read until a search asks for it.
 
 use std::cell::RefCell;
 use std::hash::Hash;
@@ -12,7 +13,8 @@ use super::{fields, lease};
 use crate::api::{Name, Obj, Type};
 use crate::snapshot::{Filter, Listing, NotAvailable, View};
 
-/// Values that are worked out on first use. Working one out may ask for another.
+/// A cache of values that are computed on first use. Computing one value may ask the same cache for
+/// another.
 pub struct Memo<K, V>(RefCell<HashMap<K, Rc<V>>>);
 
 impl<K, V> Default for Memo<K, V> {
@@ -32,7 +34,7 @@ impl<K: Eq + Hash, V> Memo<K, V> {
     }
 }
 
-/// Each key is a namespace, or `None` for the whole cluster.
+/// The cached reads. Each key is a namespace, or `None` for the whole cluster.
 #[derive(Default)]
 pub struct ClusterIndex {
     rbac: Memo<Option<Name>, Rbac>,
@@ -46,7 +48,7 @@ impl ClusterIndex {
             .get(namespace.map(Name::from), || Rbac::read(view, namespace))
     }
 
-    /// Without the Nodes' heartbeats.
+    /// The Leases, without those that are the Nodes' heartbeats.
     pub fn leases(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Listing> {
         self.leases.get(namespace.map(Name::from), || {
             let mut leases = view.list(Type::LEASE, namespace, Filter::All);
@@ -57,10 +59,12 @@ impl ClusterIndex {
         })
     }
 
+    /// The Deployments, StatefulSets, DaemonSets and CronJobs.
     pub fn workloads(&self, view: &View<'_>, namespace: Option<&str>) -> Rc<Workloads> {
         self.workloads.get(namespace.map(Name::from), || {
             let mut cron_jobs = view.list(Type::CRON_JOB, namespace, Filter::All);
-            // The first format of saved snapshots kept nothing of a CronJob's Pods.
+            // A snapshot saved in format 1 has no Pod templates of CronJobs. That is a gap, because
+            // one of them could be the controller.
             let not_kept = cron_jobs.items.first().and_then(|job| {
                 view.require(job, fields::CRON_JOB.each().map(|field| field.path))
                     .err()
@@ -74,29 +78,30 @@ impl ClusterIndex {
         })
     }
 
-    /// Whether the caller may not list RBAC or Leases in the whole cluster.
+    /// Whether the user is forbidden to list RBAC or Leases in the whole cluster.
     pub fn is_denied(&self, view: &View<'_>) -> bool {
-        is_denied(
-            self.rbac(view, None)
-                .unseen
-                .iter()
-                .chain(&self.leases(view, None).unseen),
-        )
+        let rbac = self.rbac(view, None);
+        let leases = self.leases(view, None);
+        is_denied(rbac.unseen.iter().chain(&leases.unseen))
     }
 }
 
+/// Whether any of these reads failed because the user is forbidden to make it.
 pub fn is_denied<'a>(unseen: impl IntoIterator<Item = &'a NotAvailable>) -> bool {
     unseen
         .into_iter()
         .any(|unseen| matches!(unseen, NotAvailable::Gap(gap) if gap.is_forbidden()))
 }
 
+/// A list of workloads, indexed by the RBAC subjects that they run as and by name.
 #[derive(Default)]
 pub struct Workloads {
     pub all: Vec<Rc<Workload>>,
+    /// Why the list may be incomplete.
     pub unseen: Vec<NotAvailable>,
     by_subject: HashMap<Subject, Vec<Rc<Workload>>>,
-    /// With `None` for the namespace, the first workload of that name anywhere.
+    /// By namespace and name. With `None` for the namespace, it gives the first workload of that
+    /// name in any namespace.
     by_name: HashMap<(Option<Name>, Name), Rc<Workload>>,
 }
 
@@ -105,10 +110,9 @@ impl FromIterator<Listing> for Workloads {
         let mut workloads = Self::default();
         for listing in listings {
             workloads.unseen.extend(listing.unseen);
-            listing
-                .items
-                .into_iter()
-                .for_each(|object| workloads.add(Rc::new(Workload::new(object))));
+            for object in listing.items {
+                workloads.add(Rc::new(Workload::new(object)));
+            }
         }
         workloads
     }
@@ -135,11 +139,11 @@ impl Workloads {
         self.by_subject.get(subject).map_or(&[], Vec::as_slice)
     }
 
-    /// The workloads whose Pod could be the Lease's holder.
-    pub fn holders(&self, held: &Obj) -> impl Iterator<Item = &Obj> {
-        lease::holder_names(held)
+    /// The workloads whose Pod could be the Lease's holder, judged by name.
+    pub fn holders(&self, lease: &Obj) -> impl Iterator<Item = &Obj> {
+        lease::holder_names(lease)
             .flat_map(|name| {
-                [held.namespace.clone(), None].map(|namespace| (namespace, Name::from(name)))
+                [lease.namespace.clone(), None].map(|namespace| (namespace, Name::from(name)))
             })
             .filter_map(|key| Some(&self.by_name.get(&key)?.object))
     }

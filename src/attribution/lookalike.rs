@@ -1,5 +1,12 @@
-//! Workloads whose rights or names make them look like a finalizer's controller, though they have
-//! other work.
+//! Recognises workloads whose rights or names make them look like a finalizer's controller,
+//! although they have other work.
+//!
+//! For example, a blog operator may create and update Databases without being their controller. It
+//! may write the status of its own Sites, but not the status of a Database. If it were taken for
+//! the controller, the report would send the user to the wrong logs after the real one was
+//! uninstalled.
+//!
+//! A lookalike is never a candidate. `possible.rs` decides whether it is ruled out altogether.
 
 use super::clues::DomainRelation;
 use super::names::{has_phrase, is_deploy_tool, is_distinctive, words};
@@ -8,9 +15,10 @@ use super::score::Scorer;
 use super::workload::Workload;
 use crate::api::Type;
 
+/// What a workload does, if it is not the finalizer's controller.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookalike {
-    /// The workload uses the type, and controls unrelated ones.
+    /// The workload uses the held object's type, and is the controller of unrelated types.
     Client,
     /// The workload serves other types of the same API group.
     Sibling,
@@ -18,27 +26,29 @@ pub enum Lookalike {
     OtherComponent,
     /// The workload is another installation, which serves its own namespace alone.
     OtherCopy,
-    /// The workload's rights lie in other namespaces. It serves those, or has lost its binding in
-    /// this one.
+    /// The workload may update the type only in other namespaces. Either it serves only those, or
+    /// it has lost its binding in the held object's namespace.
     BoundElsewhere,
 }
 
 impl Scorer<'_> {
+    /// Which kind of lookalike the workload is, or `None` if nothing shows that it has other work.
     pub fn lookalike(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
-        let (clues, resource) = (self.clues, self.resource());
+        let clues = self.clues;
+        let resource = self.resource();
         if clues.driver.is_some() {
             return None;
         }
         if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
             return Some(elsewhere);
         }
-        let wrote_it = clues
+        let wrote_finalizer = clues
             .program_managers()
-            .any(|(manager, _)| Self::is_manager(workload, manager));
+            .any(|manager| Self::is_manager(workload, &manager.name));
         let relation = clues.relation_to(&resource.group);
-        if wrote_it || self.catalogued_as(workload).is_some() {
+        if wrote_finalizer || self.catalogued_as(workload).is_some() {
             None
-        } else if self.is_other_product(workload, rights) || self.only_hands_rights_on(rights) {
+        } else if self.is_other_product(workload, rights) || self.only_grants_rights(rights) {
             Some(Lookalike::OtherComponent)
         } else if resource.is_built_in() || relation == DomainRelation::Unrelated {
             None
@@ -53,19 +63,20 @@ impl Scorer<'_> {
         }
     }
 
+    /// Recognises a workload that may update the held object's type, but only in other namespaces.
     fn bound_elsewhere(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let resource = self.resource();
         if !resource.namespaced || self.access(workload, rights) > Access::None {
             return None;
         }
-        let writes = |grant: &&Grant| self.query.write_access(grant) == Access::Specific;
-        let writing: Vec<&Grant> = rights.all.iter().copied().filter(writes).collect();
+        let allows_update = |grant: &&Grant| self.query.write_access(grant) == Access::Specific;
+        let writing: Vec<&Grant> = rights.all.iter().copied().filter(allows_update).collect();
         let mut cluster_wide = rights
             .all
             .iter()
             .filter(|grant| grant.binding.namespace.is_none());
-        // A controller that watches every namespace, or whose ClusterRole lies unbound, has lost a
-        // right.
+        // A workload that watches the type in every namespace, or whose ClusterRole is unbound, is
+        // not confined on purpose. It is a controller that has lost a right.
         if writing.is_empty()
             || cluster_wide.any(|grant| grant.access(resource, "", READ) == Access::Specific)
             || self
@@ -74,27 +85,26 @@ impl Scorer<'_> {
         {
             return None;
         }
-        // Most controllers may write some built-in types at home, such as ConfigMaps for leader
-        // election.
-        let is_kin = |group| {
-            self.clues.relation_to(group) > DomainRelation::Unrelated
-                || self.clues.is_known_group(group)
-        };
+        // Most controllers may write some built-in types in their own namespace, such as ConfigMaps
+        // for leader election. That alone does not make one a copy of this controller.
+        let is_related =
+            |group| self.clues.is_related_to(group) || self.clues.is_known_group(group);
         let is_its_work = !resource.is_built_in()
             || writing
                 .iter()
-                .any(|grant| grant.custom_groups(|_| true).any(is_kin));
-        let at_home = writing
+                .any(|grant| grant.custom_groups(|_| true).any(is_related));
+        let only_in_own_namespace = writing
             .iter()
             .all(|grant| grant.binding.namespace == workload.object.namespace);
-        Some(if at_home && is_its_work {
+        Some(if only_in_own_namespace && is_its_work {
             Lookalike::OtherCopy
         } else {
             Lookalike::BoundElsewhere
         })
     }
 
-    /// The catalogue knows the controller's names and API groups, and this workload has other ones.
+    /// Whether the catalogue knows the controller's names and API groups, while this workload
+    /// writes only in other groups and holds none of the controller's Leases.
     fn is_other_product(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
         let clues = self.clues;
         let is_the_controllers = |group: &&str| {
@@ -110,21 +120,24 @@ impl Scorer<'_> {
             && self.leases_of(workload).is_empty()
     }
 
-    /// An operator that installs other controllers must itself hold every right that it binds to
-    /// them. It is told from them where the catalogue and the finalizer's manager agree on another
-    /// program.
-    fn only_hands_rights_on(&self, rights: &Rights<'_>) -> bool {
+    /// Whether the workload seems to have its rights only in order to grant them. Kubernetes
+    /// requires an operator that installs other controllers to have every right that it binds to
+    /// them. Such an operator may create RoleBindings, while the catalogue and the finalizer's
+    /// field manager agree that the controller is another program.
+    fn only_grants_rights(&self, rights: &Rights<'_>) -> bool {
         let known = self.clues.known_workloads();
         let is_known = |manager: &str| known.iter().any(|name| has_phrase(manager, name));
         let bindings = self.view.discovery().find(Type::ROLE_BINDING);
         self.clues
             .program_managers()
-            .any(|(manager, created)| !created && is_known(manager))
+            .any(|manager| !manager.may_have_copied && is_known(&manager.name))
             && bindings.is_some_and(|bindings| {
                 rights.access(bindings, "", &["create"]) == Access::Specific
             })
     }
 
+    /// Whether the workload may update the type but not its status or finalizers, controls
+    /// unrelated API groups, and has neither the controller's name nor its Lease.
     fn is_client(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
         if self.access(workload, rights) == Access::None
             || rights.control(self.resource()) > Access::None
@@ -132,10 +145,10 @@ impl Scorer<'_> {
             return false;
         }
         let controlled = rights.controlled_groups();
-        let is_home = |group: &&str| {
+        let is_own_group = |group: &&str| {
             *group == self.resource().group || Some(*group) == self.clues.domain.as_deref()
         };
-        !controlled.iter().any(is_home)
+        !controlled.iter().any(is_own_group)
             && controlled
                 .iter()
                 .any(|group| self.clues.relation_to(group) == DomainRelation::Unrelated)
@@ -143,13 +156,15 @@ impl Scorer<'_> {
             && self.leases_of(workload).is_empty()
     }
 
+    /// Recognises a workload that writes other types in the held object's API group, but not the
+    /// held object's type.
     fn serves_other_types(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let resource = self.resource();
-        let writes_it = rights
+        let writes_type = rights
             .control(resource)
             .max(rights.access(resource, "", WRITE))
             == Access::Specific;
-        if writes_it
+        if writes_type
             || !rights.groups.contains(resource.group.as_str())
             || self.unbound_role_of(workload).is_some()
         {
@@ -163,44 +178,48 @@ impl Scorer<'_> {
             return Some(Lookalike::OtherComponent);
         }
         // A controller whose role has lost one verb still watches the type.
-        let may_be_it = rights.access(resource, "", READ) > Access::None
+        let may_be_controller = rights.access(resource, "", READ) > Access::None
             || !self.leases_of(workload).is_empty();
-        (!may_be_it || self.is_named_otherwise(workload)).then_some(Lookalike::Sibling)
+        (!may_be_controller || self.is_named_otherwise(workload)).then_some(Lookalike::Sibling)
     }
 
-    /// Whether the workload lacks the add-on's name: `audit` in `audit.acme.example`, catalogued
-    /// for `acme-audit`.
+    /// Whether the finalizer is an add-on's, and the workload lacks that add-on's name. The name is
+    /// a word that the finalizer's domain shares with all the catalogue's workloads: `audit` for
+    /// the domain `audit.acme.example` and the workload `acme-audit`.
     fn lacks_add_on_name(&self, workload: &Workload) -> bool {
-        let (domain, known) = (
-            self.clues.domain.as_deref().unwrap_or_default(),
-            self.clues.known_workloads(),
-        );
-        let is_name = |word: &&str| {
+        let domain = self.clues.domain.as_deref().unwrap_or_default();
+        let known = self.clues.known_workloads();
+        let is_add_on_name = |word: &&str| {
             has_phrase(domain, word) && known.iter().all(|name| has_phrase(name, word))
         };
         let names: Vec<&str> = self
             .clues
             .distinctive_words(self.resource())
-            .filter(is_name)
+            .filter(is_add_on_name)
             .collect();
         !known.is_empty() && !names.is_empty() && !names.iter().any(|name| workload.hints_at(name))
     }
 
-    /// Whether the catalogue or the finalizer's writer names a program that the workload is not.
+    /// Whether the catalogue gives names for the controller, or the finalizer's field manager names
+    /// a program that this workload is not.
     pub fn is_named_otherwise(&self, workload: &Workload) -> bool {
         let clues = self.clues;
-        // Whoever created the object may only have brought the finalizer along.
-        let serves = |manager: &str, created: bool| {
-            !is_deploy_tool(manager)
-                && (!created
-                    || clues
-                        .project()
-                        .is_some_and(|name| has_phrase(manager, name)))
+        // Whoever created the object may only have copied the finalizer. Such a manager counts as
+        // the controller only if it has the project's name.
+        let has_projects_name = |name: &str| {
+            clues
+                .project()
+                .is_some_and(|project| has_phrase(name, project))
         };
-        !clues.known_workloads().is_empty()
-            || clues.program_managers().any(|(manager, created)| {
-                serves(manager, *created)
-                    && !words(manager).any(|word| is_distinctive(word) && workload.mentions(word))
-            })
+        let is_this_workload =
+            |name: &str| words(name).any(|word| is_distinctive(word) && workload.mentions(word));
+        let has_other_manager = || {
+            clues
+                .program_managers()
+                .filter(|manager| !is_deploy_tool(&manager.name))
+                .filter(|manager| !manager.may_have_copied || has_projects_name(&manager.name))
+                .any(|manager| !is_this_workload(&manager.name))
+        };
+        !clues.known_workloads().is_empty() || has_other_manager()
     }
 }

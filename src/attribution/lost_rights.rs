@@ -1,4 +1,9 @@
-//! Recognises a controller whose RBAC was deleted.
+//! Recognises a controller that may not update the held object, because its RBAC was deleted.
+//!
+//! An uninstall may delete the ClusterRoleBinding of `acme-operator` while its Deployment still
+//! runs. That Deployment must stay a candidate, so that the report says `controller-forbidden` and
+//! not `controller-missing`. But a database Pod called `acme-db-0` has no rights either, so a
+//! workload needs more than the project's name to count.
 
 use super::clues::DomainRelation;
 use super::names::{has_phrase, is_distinctive};
@@ -9,81 +14,93 @@ use super::workload::Workload;
 use crate::api::Obj;
 
 impl Scorer<'_> {
-    /// A role for which no binding was seen, that is named after the workload and that would allow
-    /// the update.
+    /// A role that is named after the workload and would allow the update, but for which no binding
+    /// was seen.
     pub fn unbound_role_of(&self, workload: &Workload) -> Option<&Obj> {
-        let named_alike = |role: &Obj| {
-            let stem = workload.object.name.trim_end_matches("-controller-manager");
-            let same_app = role
-                .labels
-                .get("app.kubernetes.io/name")
-                .is_some_and(|app| workload.own_names().any(|own| own == app));
-            same_app || (is_distinctive(stem) && has_phrase(&role.name, stem))
-        };
-        let for_people = |role: &Obj| {
-            let is_for = |word: &&str| {
-                has_phrase(&role.name, word)
-                    || role
-                        .labels
-                        .iter()
-                        .any(|(key, _)| key.ends_with(&format!("aggregate-to-{word}")))
-            };
-            role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
-        };
-        self.query
-            .unbound_roles
-            .iter()
-            .find(|role| named_alike(role) && !for_people(role))
+        let mut roles = self.query.unbound_roles.iter();
+        roles.find(|role| is_named_after(role, workload) && !is_for_people(role, workload))
     }
 
-    /// A workload that may not write the object needs more than a name to be its controller.
+    /// Whether a workload that may not update the held object is a candidate all the same. If what
+    /// is left of its RBAC shows that, the signal is added to the tally.
     pub fn has_lost_its_rights(
         &self,
         workload: &Workload,
         rights: &Rights<'_>,
         tally: &mut Tally,
     ) -> bool {
-        let (clues, resource, groups) = (self.clues, self.resource(), &rights.groups);
-        let native = self.is_native();
-        if let Some(role) = (native || tally.ties > 0)
-            .then(|| self.unbound_role_of(workload))
-            .flatten()
+        if let Some(signal) = self.remaining_rbac(workload, rights, tally.ties) {
+            tally.add(signal);
+            return true;
+        }
+        let clues = self.clues;
+        let has_several_ties = tally.ties > 1;
+        let has_no_groups = rights.groups.is_empty();
+        let writes_finalizers_group = rights
+            .groups
+            .iter()
+            .any(|group| clues.relation_to(group) == DomainRelation::SameGroup);
+        let watches_type =
+            self.is_native() && rights.access(self.resource(), "", READ) == Access::Specific;
+        // A workload that may write only other custom types is another product of the same vendor.
+        let fits_and_has_no_other_work = has_no_groups
+            && !workload.is_named_like_helper()
+            && (has_several_ties || self.runs_as_manager(workload) || watches_type);
+        if writes_finalizers_group || fits_and_has_no_other_work {
+            return true;
+        }
+        // Every CSI driver has the same sidecars, so their names and field managers prove nothing.
+        if clues.driver.is_some() {
+            return false;
+        }
+        let added_finalizer = clues
+            .program_managers()
+            .any(|manager| !manager.may_have_copied && Self::is_manager(workload, &manager.name));
+        self.catalogued_as(workload) >= Some(Fit::Suffix)
+            || (added_finalizer && (has_several_ties || has_no_groups))
+    }
+
+    /// What is left of the workload's right to update the held object: a role without a binding, or
+    /// a right to write the same type in another way.
+    fn remaining_rbac(
+        &self,
+        workload: &Workload,
+        rights: &Rights<'_>,
+        ties: usize,
+    ) -> Option<Signal<'_>> {
+        let resource = self.resource();
+        if (self.is_native() || ties > 0)
+            && let Some(role) = self.unbound_role_of(workload)
         {
             // Only a complete list of bindings shows that a role has none.
-            tally.add(if self.query.rights_are_known {
+            return Some(if self.query.rights_are_known {
                 Signal::UnboundRole(role)
             } else {
                 Signal::RoleOfSameName(role)
             });
-            return true;
         }
+        let may_write =
+            |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
         let has_other_rights =
-            |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
-        if native
-            && ["status", "finalizers", ""]
-                .into_iter()
-                .any(|subresource| has_other_rights(subresource, WRITE))
-        {
-            tally.add(Signal::HasOtherRights(resource));
-            return true;
-        }
-        let serves_that_group = groups
-            .iter()
-            .any(|group| clues.relation_to(group) == DomainRelation::SameGroup);
-        let wrote_it = clues
-            .program_managers()
-            .any(|(manager, created)| !created && Self::is_manager(workload, manager));
-        // A workload with grants on other custom types only is a sibling from the same maker.
-        let unclaimed = groups.is_empty()
-            && !workload.is_named_like_helper()
-            && (tally.ties > 1
-                || self.runs_as_manager(workload)
-                || (native && has_other_rights("", READ)));
-        let catalogued =
-            self.catalogued_as(workload) >= Some(Fit::Suffix) && clues.driver.is_none();
-        serves_that_group
-            || unclaimed
-            || catalogued
-            || (wrote_it && (tally.ties > 1 || groups.is_empty()) && clues.driver.is_none())
+            self.is_native() && ["status", "finalizers", ""].into_iter().any(may_write);
+        has_other_rights.then_some(Signal::HasOtherRights(resource))
     }
+}
+
+fn is_named_after(role: &Obj, workload: &Workload) -> bool {
+    // Kubebuilder calls the workload `acme-controller-manager`, and its role `acme-manager-role`.
+    let stem = workload.object.name.trim_end_matches("-controller-manager");
+    let app = role.labels.get("app.kubernetes.io/name");
+    let is_same_app = app.is_some_and(|app| workload.own_names().any(|own| own == app));
+    is_same_app || (is_distinctive(stem) && has_phrase(&role.name, stem))
+}
+
+/// Operators ship editor and admin roles for people to use. Those are normally unbound, and were
+/// never the controller's.
+fn is_for_people(role: &Obj, workload: &Workload) -> bool {
+    let is_for = |word: &str| {
+        let label = format!("aggregate-to-{word}");
+        has_phrase(&role.name, word) || role.labels.iter().any(|(key, _)| key.ends_with(&label))
+    };
+    role.name != workload.object.name && ["editor", "edit", "admin"].into_iter().any(is_for)
 }

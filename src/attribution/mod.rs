@@ -1,5 +1,29 @@
-//! Who serves a third-party finalizer. The worst error here is to call a controller missing while
-//! it exists, so `Nobody` needs a complete search and no sign of life.
+//! Attribution: finds the controller that serves a third-party finalizer.
+//!
+//! Kubernetes does not record who is to remove a finalizer, so that is inferred from names, RBAC
+//! and Leases. Take a Database with the finalizer `db.acme.example/cleanup`. The Deployment
+//! `acme-operator` has the project's name, its ServiceAccount may update Databases, and its Pod
+//! holds the Lease `1a2b.db.acme.example`. So that Deployment is the controller.
+//!
+//! The worst error is to call a controller missing while it exists, because `--force` then removes
+//! the finalizer and skips the clean-up. So `Controller::Nobody` needs a complete search, no
+//! workload that could possibly be the controller, and no sign of life.
+//!
+//! The steps, in order:
+//!
+//! 1. `clues` reads what the finalizer and its object say of the controller. `names` compares and
+//!    classifies names, by the lists in the catalogue.
+//! 2. `query` picks the RBAC grants and Leases that concern the finalizer. `index` reads those once
+//!    for all searches, with `rbac`, `lease` and `workload` to interpret them.
+//! 3. `search` goes through ever more workloads, and keeps what it finds in `search_results`.
+//! 4. `score` judges each workload. `lookalike` rules some out. `ties` and `lost_rights` collect
+//!    the signals, whose weights are in `signal`. `possible` says whether a workload that is no
+//!    candidate could still be the controller.
+//! 5. `conclusion` turns the results into a `Controller`.
+//! 6. If that is no workload, `recent_activity` looks for signs of life on the held object.
+//!
+//! Beside these, `health` says whether a workload runs, `account` gives other modules the rights of
+//! a ServiceAccount, and `fields` lists the fields that all of this reads.
 
 mod account;
 mod clues;
@@ -38,58 +62,73 @@ use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;
 use crate::snapshot::{Gap, NotAvailable, View};
 
+/// Who serves one finalizer on one object, with the evidence for that.
 #[derive(Clone)]
 pub struct Attribution {
     pub controller: Controller,
+    /// What the finalizer and its object say of the controller.
     pub identity: Rc<FinalizerClues>,
-    /// Evidence that concerns no single candidate.
+    /// Sentences for the report that concern no single candidate.
     pub evidence: Rc<[String]>,
+    /// What the search needed and could not read.
     pub gaps: Rc<[Gap]>,
-    /// Whether all of RBAC could be read, so that a lack of grants means something.
+    /// Whether all of RBAC could be read. Only then does a candidate without grants lack the right
+    /// to update the object.
     pub rights_are_known: bool,
+    /// Whether the finalizer seems to be a deliberate guard against deletion. `--force` removes
+    /// such a finalizer only if the user names it.
     pub looks_like_lock: bool,
-    /// With no controller in sight: the workloads that nothing ties to the finalizer, and nothing
-    /// rules out.
+    /// For `Controller::OutOfSight`: the workloads that nothing ties to the finalizer, and that
+    /// nothing rules out.
     pub possible_controllers: Rc<[Candidate]>,
-    /// Why a controller with no workload is taken to work, if that rests on what it has written.
+    /// The recent write or Event, if that is why a controller with no workload is taken to work.
     pub sign_of_life: Option<String>,
     /// Whether the catalogue says that this cluster's control plane may run the controller.
     may_be_hosted: bool,
-    /// The most recent of the controller's Leases that no workload holds, if all of those have run
-    /// out.
+    /// Among the controller's Leases that no known workload holds, the one that was renewed last.
+    /// It is set only if all of those have expired.
     lapsed_lease: Option<Obj>,
 }
 
+/// What the search concluded.
 #[derive(Clone)]
 pub enum Controller {
+    /// Something has yet to be read. The analysis runs again once it has been fetched.
     Pending,
-    /// The candidates that fit alike, the best first; never empty. If those are all being deleted,
-    /// the best of the others follow.
+    /// The candidates that fit equally well, the best first. It is never empty. If those are all
+    /// being deleted, the best of the other candidates follow.
     Workloads(Rc<[Candidate]>),
-    /// Alive, but not as a workload of this cluster.
+    /// The controller is alive, but is no workload of this cluster.
     Outside,
-    /// The controller may run in a cloud's control plane, and this Lease has run out.
+    /// The controller may run in a cloud's control plane, and its leader-election Lease has
+    /// expired.
     LapsedLease(Obj),
-    /// Why nothing can be concluded from not finding the controller.
+    /// No controller was found, but that does not show that there is none. The text says why.
     OutOfSight(String),
+    /// A complete search found no controller, and nothing that could be one.
     Nobody,
 }
 
+/// A workload that is, or may be, the controller.
 #[derive(Clone)]
 pub struct Candidate {
     /// A Deployment, StatefulSet, DaemonSet or CronJob, or a Pod that belongs to none of them.
     pub workload: Obj,
+    /// The name of the workload's ServiceAccount.
     pub account: Name,
-    /// The bindings and roles that let the workload update the object.
+    /// Each binding, with its role, that lets the workload update the held object.
     pub grants: Vec<(Obj, Obj)>,
+    /// The controller's leader-election Leases that one of the workload's Pods holds.
     pub leases: Vec<Obj>,
+    /// Sentences for the report that say why this workload was chosen.
     pub evidence: Vec<String>,
-    /// False for a guess, and for each of several candidates.
+    /// False if the evidence only makes a guess, or if several candidates fit equally well.
     pub certain: bool,
 }
 
 impl Candidate {
-    /// Tells whether the roles that let the workload update the object also let it delete a type.
+    /// Returns a test of whether the roles that let the workload update the held object also let it
+    /// delete objects of a given type.
     pub fn may_delete(&self) -> impl Fn(&Resource) -> bool {
         let rules: Vec<_> = self
             .grants
@@ -102,23 +141,26 @@ impl Candidate {
         }
     }
 
-    /// Whether the workload has a count of replicas.
+    /// Whether the workload is of a kind that has `spec.replicas`.
     pub fn can_be_scaled(&self) -> bool {
         self.workload.is(Type::DEPLOYMENT) || self.workload.is(Type::STATEFUL_SET)
     }
 
-    /// A workload without `replicas` has 1.
+    /// An absent `spec.replicas` means 1.
     fn is_scaled_to_zero(&self) -> bool {
         self.can_be_scaled() && self.workload.body().number("/spec/replicas") == Some(0)
     }
 }
 
-/// A type, a finalizer, and the namespace to which the caller's rights may be confined.
+/// What one search is for: a type, a finalizer, and the held object's namespace if the user may not
+/// list RBAC or Leases in the whole cluster.
 type AttributionKey = (Arc<Resource>, Rc<FinalizerClues>, Option<Name>);
 
-/// One search serves all objects of a type that have the same finalizer from the same managers.
+/// Answers who serves a finalizer, and remembers its searches for one pass of the analysis. All
+/// objects of a type that have the same finalizer from the same field managers share one search.
 pub struct Attributions {
-    /// For how long a write is a sign of life.
+    /// `--stuck-after`, which is also how long a write before the deletion counts as a sign of
+    /// life.
     stuck_after: Span,
     index: ClusterIndex,
     searches: Memo<AttributionKey, ControllerSearch>,
@@ -133,7 +175,8 @@ impl Attributions {
         }
     }
 
-    /// `unread` is why the held object itself could not be read in full.
+    /// Who serves this finalizer on the held object. If the held object itself could not be read in
+    /// full, `unread` says why.
     pub fn of(
         &self,
         view: &View<'_>,
@@ -156,60 +199,65 @@ impl Attributions {
         clues: FinalizerClues,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        let (clues, only_namespace) = (
-            Rc::new(clues),
-            held.namespace
-                .clone()
-                .filter(|_| self.index.is_denied(view)),
-        );
-        let search = self.searches.get(
-            (held.resource.clone(), clues.clone(), only_namespace.clone()),
-            || {
-                ControllerSearch::new(ControllerQuery::new(
-                    view,
-                    &self.index,
-                    &held.resource,
-                    clues,
-                    only_namespace,
-                ))
-            },
-        );
-        let mut attribution =
-            Attribution::clone(&search.answer(view, &self.index, held.namespace()));
-        if !matches!(
+        let search = self.search_for(view, held, Rc::new(clues));
+        let shared = search.answer(view, &self.index, held.namespace());
+        // What follows is true of this one object, and must stay out of the shared answer.
+        let mut attribution = Attribution::clone(&shared);
+        let is_found = matches!(
             attribution.controller,
             Controller::Workloads(_) | Controller::Outside
-        ) {
-            service_type(held)
-                .into_iter()
-                .for_each(|line| attribution.note(line));
+        );
+        if !is_found {
+            if let Some(line) = note_on_service_type(held) {
+                attribution.note(line);
+            }
             recent_activity::weigh(view, held, self.stuck_after, &mut attribution, unread);
         }
         if matches!(attribution.controller, Controller::Nobody) {
-            attribution.note(match &attribution.identity.driver {
-                Some(driver) => format!(
-                    "no workload, CSIDriver or CSINode entry is left of the driver {driver}"
-                ),
-                None => "no workload, grant or fresh Lease in the cluster is tied to it".to_owned(),
-            });
+            attribution.note(note_on_empty_search(&attribution.identity));
         }
         attribution
     }
+
+    /// The search that this object shares with others, which is begun if there is none yet.
+    fn search_for(
+        &self,
+        view: &View<'_>,
+        held: &Obj,
+        clues: Rc<FinalizerClues>,
+    ) -> Rc<ControllerSearch> {
+        let only_namespace = held
+            .namespace
+            .clone()
+            .filter(|_| self.index.is_denied(view));
+        let key = (held.resource.clone(), clues.clone(), only_namespace.clone());
+        self.searches.get(key, || {
+            let query =
+                ControllerQuery::new(view, &self.index, &held.resource, clues, only_namespace);
+            ControllerSearch::new(query)
+        })
+    }
 }
 
-/// A fact of one object, which must stay out of the shared answers.
-fn service_type(held: &Obj) -> Option<String> {
-    let kind = held
-        .body()
-        .some_text("/spec/type")
-        .filter(|kind| held.is(Type::SERVICE) && *kind != "LoadBalancer")?;
-    Some(format!(
-        "the Service is of type {kind}, but one that used to have a load balancer looks the same"
-    ))
+/// A Service that is no LoadBalancer may seem to have nothing left to clean up, but its type does
+/// not show that.
+fn note_on_service_type(held: &Obj) -> Option<String> {
+    let service_type = held.body().some_text("/spec/type")?;
+    (held.is(Type::SERVICE) && service_type != "LoadBalancer").then(|| {
+        format!("the Service is of type {service_type}, but may have had a load balancer before")
+    })
+}
+
+fn note_on_empty_search(clues: &FinalizerClues) -> String {
+    match &clues.driver {
+        Some(driver) => format!("found no Pod, CSIDriver or CSINode entry for the driver {driver}"),
+        None => "found no Pod, RBAC rule or active leader Lease for this controller".to_owned(),
+    }
 }
 
 impl Attribution {
-    /// The workloads among which the controller is, as far as any are in sight.
+    /// The workloads that could be the controller: the candidates, or else the possible
+    /// controllers.
     pub fn workloads(&self) -> Rc<[Candidate]> {
         match &self.controller {
             Controller::Workloads(candidates) => candidates.clone(),
@@ -227,7 +275,8 @@ impl Attribution {
         self.evidence = self.evidence.iter().cloned().chain([line]).collect();
     }
 
-    /// After a failed read, the answer cannot be `Nobody`.
+    /// Records reads that failed or are pending. The controller may be in what was not read, so the
+    /// answer cannot stay `Nobody`.
     fn add_gaps(&mut self, unseen: Vec<NotAvailable>) {
         if unseen.is_empty() {
             return;
@@ -236,7 +285,7 @@ impl Attribution {
             self.controller = Controller::Pending;
         } else if matches!(self.controller, Controller::Nobody) {
             self.controller = Controller::OutOfSight(
-                "it may be among the workloads and rights that could not be read".to_owned(),
+                "the search is incomplete: some objects could not be read".to_owned(),
             );
         }
         let mut gaps = self.gaps.to_vec();

@@ -1,30 +1,20 @@
-//! Compares and classifies names.
+//! Compares names word by word, and tells what kind of program a field manager is.
+//!
+//! A name is split into words at everything but letters and digits, so `cert-manager` is found in
+//! `prod-cert-manager-webhook`. The lists of known names are in `catalogue/names.toml`, and a team
+//! can extend them.
 
-/// Domains under which unrelated projects live side by side.
-const SHARED_DOMAINS: &str = "k8s x-k8s kubernetes github gitlab example co com org sigs";
+use crate::catalogue::NameList;
 
-/// Words that tell no project from another.
-const COMMON_WORDS: &str = "agent api app apps cleanup client cloud cluster com controller controllers core csi \
-    delete deletion dev driver example finalizer finalizers ingress io k8s kube kubernetes main manager net \
-    networking node operator org protection resource resources server service storage system test unknown webhook \
-    x";
-
-/// Default user agents of client libraries, which name no program.
-const LIBRARY_AGENTS: &str = "go-http-client openapi-generator swagger-codegen fabric8 kopf okhttp python \
-    node-fetch vert.x ancient-changes before-first-apply";
-
-/// Tools with which people write objects by hand.
-const HAND_TOOLS: &str = "kubectl helm terraform hashicorp";
-
-const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-scheduler kubelet k3s";
-
-/// The part of a domain that one project owns.
+/// The part of a domain that one project owns: `acme.example` in `db.acme.example`, but
+/// `cluster.x-k8s.io` in `machine.cluster.x-k8s.io`, because many projects share `x-k8s.io`.
 pub fn owner_domain(domain: &str) -> &str {
     let labels: Vec<&str> = domain.rsplit('.').collect();
+    // The top-level domain, then any shared labels, then one label that is the project's own.
     let shared = labels
         .iter()
         .skip(1)
-        .take_while(|label| is_among(label, SHARED_DOMAINS))
+        .take_while(|label| NameList::SharedDomains.contains(label))
         .count();
     let length: usize = labels
         .iter()
@@ -34,14 +24,16 @@ pub fn owner_domain(domain: &str) -> &str {
     &domain[domain.len() + 1 - length..]
 }
 
+/// The runs of ASCII letters and digits in a text.
 pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split(|character: char| !character.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
 }
 
-/// Whether `phrase` stands in `text` as whole words, whatever separates them.
+/// Whether the words of `phrase` follow one another in `text`, whatever separates them.
 pub fn has_phrase(text: &str, phrase: &str) -> bool {
-    let (mut text, mut phrase) = (words(text), words(phrase));
+    let mut text = words(text);
+    let mut phrase = words(phrase);
     let Some(first) = phrase.next() else {
         return false;
     };
@@ -58,67 +50,52 @@ pub fn has_phrase(text: &str, phrase: &str) -> bool {
     false
 }
 
-/// Whether a list of words, separated by blanks, has this one.
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ')
-        .any(|listed| listed.eq_ignore_ascii_case(word))
-}
-
+/// Whether the name has a word that tells one project from another. `controller-manager` has none.
 pub fn is_distinctive(name: &str) -> bool {
-    words(name).any(|word| word.len() > 1 && !is_among(word, COMMON_WORDS))
+    words(name).any(|word| word.len() > 1 && !NameList::CommonWords.contains(word))
 }
 
-fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split(' ').any(|start| {
-        name.get(..start.len())
-            .is_some_and(|own| own.eq_ignore_ascii_case(start))
-    })
-}
-
+/// Whether this is a tool that people run by hand. `helm` is one, and `helm-controller` is not.
 pub fn is_cli_tool(manager: &str) -> bool {
-    starts_with_any(manager, HAND_TOOLS)
+    NameList::CliTools.has_prefix_of(manager)
         && !has_phrase(manager, "controller")
         && !has_phrase(manager, "operator")
 }
 
+/// Whether this field manager, Lease or static Pod belongs to one of Kubernetes' own components.
 pub fn is_kubernetes_itself(manager: &str) -> bool {
-    starts_with_any(manager, KUBERNETES_ITSELF)
+    NameList::KubernetesComponents.has_prefix_of(manager)
 }
 
-/// A tool that applies other people's manifests, finalizers included.
+/// Whether this is a tool that applies other people's manifests, finalizers included, such as Argo
+/// CD or Flux.
 pub fn is_deploy_tool(manager: &str) -> bool {
-    [
-        "gitops",
-        "argocd",
-        "kustomize-controller",
-        "helm-controller",
-        "flux",
-        "fleet",
-        "kapp",
-        "pulumi",
-        "installer",
-    ]
-    .iter()
-    .any(|tool| has_phrase(manager, tool))
+    NameList::DeployTools
+        .names()
+        .any(|tool| has_phrase(manager, tool))
 }
 
-/// A deployer has finalizers of its own too, which carry its name.
+/// Whether a deploy tool wrote a finalizer that is not its own. A deploy tool's own finalizers
+/// carry its name, as `resources-finalizer.argocd.argoproj.io` does.
 pub fn applies_finalizer_of_others(manager: &str, finalizer: &str) -> bool {
     is_deploy_tool(manager)
         && !is_distribution(manager)
         && !words(manager).any(|word| is_distinctive(word) && has_phrase(finalizer, word))
 }
 
-/// The k3s or RKE2 server process, whose parts call themselves `k3s` or `PART@NODE`.
+/// Whether this field manager or Lease belongs to a distribution's server process, such as that of
+/// k3s or RKE2. Its parts call themselves `k3s` or `PART@NODE`.
 pub fn is_distribution(name: &str) -> bool {
-    is_among(name, "k3s rke2 k3s-etcd rke2-etcd")
-        || starts_with_any(name, "k3s-supervisor rke2-supervisor helm-controller@")
+    NameList::Distributions.contains(name) || NameList::DistributionPrefixes.has_prefix_of(name)
 }
 
+/// Whether this is a client library's default user agent, which any program might have.
 pub fn is_library(manager: &str) -> bool {
-    starts_with_any(manager, LIBRARY_AGENTS)
+    NameList::ClientLibraries.has_prefix_of(manager)
 }
 
+/// Whether a field manager's name points at one particular third-party program, and so can be
+/// compared with workloads' names.
 pub fn names_a_program(manager: &str) -> bool {
     (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
         && !is_cli_tool(manager)

@@ -1,5 +1,10 @@
-//! Workloads that are no candidates, but are so like one that the controller cannot be called
-//! missing.
+//! Decides whether a workload that is no candidate could still be the controller. While there is
+//! such a workload, the cause is `controller-unknown` and not `controller-missing`, so `--force`
+//! alone does not remove the finalizer.
+//!
+//! For example, a ConfigMap has `acme.example/keep`, which the field manager `manager` wrote. The
+//! Deployment `syncer` may update ConfigMaps, and its command is `/manager`. Many programs are
+//! called that, so it is no tie. But it keeps `syncer` from being ruled out.
 
 use super::lookalike::Lookalike;
 use super::names::{
@@ -10,22 +15,19 @@ use super::rbac::{Access, Rights};
 use super::score::Scorer;
 use super::workload::Workload;
 use crate::api::Type;
-
-/// Commands that start a program whose field manager is its client library's.
-const LAUNCHERS: &[&str] = &[
-    "python", "python3", "py", "kopf", "java", "node", "dotnet", "sh", "bash", "tini",
-];
+use crate::catalogue::NameList;
 
 impl Scorer<'_> {
-    /// A workload that may update the object is ruled out only by evidence, and never by the lack
-    /// of it.
+    /// Whether a workload that is no candidate could be the controller all the same. If it may
+    /// update the held object, it takes evidence to rule it out: the lack of a tie is not enough.
     pub fn is_possible_controller(
         &self,
         workload: &Workload,
         rights: &Rights<'_>,
         lookalike: Option<Lookalike>,
     ) -> bool {
-        let (clues, access) = (self.clues, self.access(workload, rights));
+        let clues = self.clues;
+        let access = self.access(workload, rights);
         if clues.driver.is_some() {
             return false;
         }
@@ -40,13 +42,15 @@ impl Scorer<'_> {
             Some(Lookalike::BoundElsewhere) | None => {}
         }
         if access == Access::None {
-            self.may_be_stripped(workload, rights)
+            self.may_have_lost_all_roles(workload, rights)
         } else if access == Access::Specific && !self.resource().is_built_in() {
-            // A custom type's named writers have been weighed already, but a controller's name in a
-            // spec is free text.
+            // A workload with a rule for this custom type has been scored already, and was no
+            // candidate. But a controller's name in a spec is free text, and need not resemble the
+            // workload's.
             clues.is_named_in_spec && !self.is_named_otherwise(workload)
         } else if clues.known_workloads().is_empty() {
-            self.has_a_trace(workload, rights) || self.may_have_written(workload, rights, access)
+            self.has_weak_name_match(workload, rights)
+                || self.may_have_written(workload, rights, access)
         } else {
             rights.groups.is_empty()
                 && clues
@@ -55,27 +59,30 @@ impl Scorer<'_> {
         }
     }
 
-    /// Whether so little is known of the controller that the right to update is all there is to go
-    /// by.
+    /// Whether so little is known of the controller that anything with the right to update the
+    /// object could be it. That is so for a library's finalizer on a built-in type, and for a
+    /// finalizer with no field manager.
     fn could_be_any_writer(&self, rights: &Rights<'_>, access: Access) -> bool {
-        let (clues, is_built_in) = (self.clues, self.resource().is_built_in());
-        // The catalogue rules out a workload of another name that has API groups of its own to look
-        // after.
+        let clues = self.clues;
+        let is_built_in = self.resource().is_built_in();
+        // If the catalogue gives other names for the controller, a workload that looks after API
+        // groups of its own is ruled out.
         let has_other_work = !clues.known_workloads().is_empty()
             && !rights.groups.is_empty()
             && (is_built_in || access == Access::Blanket);
         (clues.is_framework() && is_built_in) || (clues.has_no_manager() && !has_other_work)
     }
 
-    /// A controller whose roles were deleted has only its name left. The workloads that it deployed
-    /// share the project's name, but are not named like a controller.
-    fn may_be_stripped(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
-        let (clues, resource) = (self.clues, self.resource());
+    /// Whether this could be a controller whose roles were all deleted, which has only its name
+    /// left. The workloads that it deployed also have the project's name, but are not named like a
+    /// controller.
+    fn may_have_lost_all_roles(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
+        let resource = self.resource();
         if !rights.groups.is_empty() {
             return false;
         }
         let has_word = |word: &str| has_phrase(&workload.object.name, word);
-        let is_controller = clues.managers.iter().any(|(manager, _)| has_word(manager))
+        let is_controller = self.clues.manager_names().any(has_word)
             || (workload.is_named_like_controller() && !workload.is_named_like_helper());
         let group = resource
             .group
@@ -91,34 +98,39 @@ impl Scorer<'_> {
                     .any(starts_with_group))
     }
 
-    /// The project's name in its images or roles, or another word of the finalizer in its name.
-    fn has_a_trace(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
+    /// Whether the project's name is anywhere in the workload or in its roles. For a workload with
+    /// no API groups of its own, another word of the finalizer or the custom type in its name
+    /// counts too.
+    fn has_weak_name_match(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
+        let resource = self.resource();
         let in_roles = |name| {
             self.grants_to_update(rights)
                 .any(|grant| has_phrase(&grant.role.name, name))
         };
-        let in_name = |word| workload.own_names().any(|own| has_phrase(own, word));
-        let resource = self.resource();
-        self.clues
-            .project()
-            .is_some_and(|project| workload.hints_at(project) || in_roles(project))
-            || (rights.groups.is_empty()
-                && (self.clues.distinctive_words(resource).any(in_name)
-                    || (!resource.is_built_in()
-                        && (in_name(&resource.kind) || in_name(&resource.plural)))))
-    }
-
-    /// Whether a manager that names no program, such as `manager` or a library's, could be this
-    /// workload.
-    fn may_have_written(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> bool {
-        let clues = self.clues;
-        let nameless = clues.project().is_none();
-        // An operator with API groups of its own would name its finalizer after them.
-        if !(rights.groups.is_empty() || (nameless && access == Access::Specific)) {
+        let project = self.clues.project();
+        if project.is_some_and(|project| workload.hints_at(project) || in_roles(project)) {
+            return true;
+        }
+        if !rights.groups.is_empty() {
             return false;
         }
-        // An account shows no program. One that is bound in a single namespace is most likely a
-        // tenant's pipeline.
+        let in_name = |word| workload.own_names().any(|own| has_phrase(own, word));
+        let has_types_name =
+            !resource.is_built_in() && (in_name(&resource.kind) || in_name(&resource.plural));
+        has_types_name || self.clues.distinctive_words(resource).any(in_name)
+    }
+
+    /// Whether this workload could be behind one of the finalizer's field managers, even one that
+    /// names no program, such as `manager` or `Go-http-client`.
+    fn may_have_written(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> bool {
+        let clues = self.clues;
+        let names_no_project = clues.project().is_none();
+        // An operator with API groups of its own would name its finalizer after them.
+        if !(rights.groups.is_empty() || (names_no_project && access == Access::Specific)) {
+            return false;
+        }
+        // A ServiceAccount does not show which program uses it. One that is bound in a single
+        // namespace is most likely a tenant's CI pipeline.
         if workload.object.is(Type::SERVICE_ACCOUNT) {
             return !clues.came_from_manifest()
                 && self
@@ -126,26 +138,28 @@ impl Scorer<'_> {
                     .any(|grant| grant.binding.namespace.is_none());
         }
         let commands: Vec<&str> = workload.commands().collect();
-        let launches = |command: &&str| {
-            LAUNCHERS
-                .iter()
+        let is_launcher = |command: &&str| {
+            NameList::Launchers
+                .names()
                 .any(|launcher| has_phrase(command, launcher))
         };
-        let opaque = commands.is_empty() || commands.iter().any(launches);
+        // With no command, or with one such as `python`, the spec does not show which program runs.
+        let program_is_hidden = commands.is_empty() || commands.iter().any(is_launcher);
         let may_reconcile = commands.is_empty()
             && (access == Access::Specific || workload.is_named_like_controller());
         let could_be = |manager: &str| {
             if is_library(manager) {
-                return opaque && (nameless || access == Access::Blanket || may_reconcile);
+                return program_is_hidden
+                    && (names_no_project || access == Access::Blanket || may_reconcile);
             }
             let is_program =
-                |name: &str| name == manager || (nameless && has_phrase(name, manager));
+                |name: &str| name == manager || (names_no_project && has_phrase(name, manager));
             commands.contains(&manager)
-                || (opaque && workload.programs().any(is_program))
+                || (program_is_hidden && workload.programs().any(is_program))
                 || (may_reconcile && !names_a_program(manager) && !is_kubernetes_itself(manager))
         };
-        clues.managers.iter().any(|(manager, _)| {
-            !is_cli_tool(manager) && !is_deploy_tool(manager) && could_be(manager)
-        })
+        clues
+            .manager_names()
+            .any(|manager| !is_cli_tool(manager) && !is_deploy_tool(manager) && could_be(manager))
     }
 }

@@ -1,4 +1,8 @@
-//! One finalizer on one type, with all that bears on it in any namespace.
+//! What one search starts from: a finalizer on one type, with the RBAC grants, roles and Leases
+//! that concern it.
+//!
+//! It is worked out once, and serves the objects of that type in every namespace. It also has a
+//! quick filter, `may_concern`, so that most of a large cluster's workloads need not be scored.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -6,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::clues::{DomainRelation, FinalizerClues};
+use super::clues::FinalizerClues;
 use super::index::ClusterIndex;
 use super::lease;
 use super::names::{is_distinctive, is_distribution, is_kubernetes_itself, words};
@@ -16,24 +20,30 @@ use crate::api::{Depth, Name, Obj, Resource, Type};
 use crate::catalogue::Runs;
 use crate::snapshot::{Filter, NotAvailable, View};
 
+/// A finalizer on one type, and all that bears on it in any namespace.
 pub struct ControllerQuery {
     pub clues: Rc<FinalizerClues>,
+    /// The type of the held objects.
     pub resource: Arc<Resource>,
-    /// The held object's namespace, for a caller who may not list everywhere.
+    /// The held object's namespace, if the user may not list RBAC or Leases in the whole cluster.
     pub only_namespace: Option<Name>,
     pub rbac: Rc<Rbac>,
+    /// Whether all of the cluster's RBAC could be read.
     pub rights_are_known: bool,
-    /// The cluster-wide grants that allow the update.
+    /// The grants of ClusterRoleBindings that allow updating the held object.
     pub writers: Vec<Rc<Grant>>,
-    /// The roles that would allow the update, and for which no binding was seen.
+    /// The roles that would allow updating the held object, and for which no binding was seen.
     pub unbound_roles: Vec<Obj>,
-    /// The Leases whose names or managers point at this finalizer.
+    /// The Leases whose names or field managers point at this finalizer's controller.
     pub leases: Vec<Obj>,
-    /// The Leases of the k3s or RKE2 server process.
+    /// The Leases of a distribution's server process, such as k3s or RKE2.
     pub distribution_leases: Vec<Obj>,
-    pub definition: Option<Obj>,
+    /// The CRD of the held object's type.
+    pub crd: Option<Obj>,
+    /// Why some RBAC objects or Leases may be missing here.
     pub unseen: Vec<NotAvailable>,
-    /// A workload that has none of these subjects and none of these words can have no tie.
+    /// A workload that has none of these subjects and none of `words` can have no tie to the
+    /// finalizer.
     subjects: HashSet<Subject>,
     words: BTreeSet<Name>,
 }
@@ -46,48 +56,45 @@ impl ControllerQuery {
         clues: Rc<FinalizerClues>,
         only_namespace: Option<Name>,
     ) -> Self {
-        let everywhere = index.rbac(view, None);
-        let local = only_namespace
-            .as_deref()
-            .filter(|_| !everywhere.unseen.is_empty())
-            .map(|own| index.rbac(view, Some(own)));
-        let rbac = local
-            .filter(|local| local.count() > everywhere.count())
-            .unwrap_or(everywhere.clone());
+        let cluster_rbac = index.rbac(view, None);
+        let rights_are_known = cluster_rbac.unseen.is_empty();
+        let mut unseen = cluster_rbac.unseen.clone();
+        let mut rbac = cluster_rbac;
         let mut leases = index.leases(view, None);
-        let mut unseen: Vec<NotAvailable> = everywhere
-            .unseen
-            .iter()
-            .chain(&leases.unseen)
-            .cloned()
-            .collect();
-        if only_namespace.is_some() && leases.unseen.is_some() {
-            leases = index.leases(view, only_namespace.as_deref());
-            unseen.extend(leases.unseen.clone());
+        unseen.extend(leases.unseen.clone());
+        // What could not be listed in the whole cluster may be readable in the object's namespace.
+        if let Some(namespace) = only_namespace.as_deref() {
+            if !rights_are_known {
+                let local = index.rbac(view, Some(namespace));
+                if local.count() > rbac.count() {
+                    rbac = local;
+                }
+            }
+            if leases.unseen.is_some() {
+                leases = index.leases(view, Some(namespace));
+                unseen.extend(leases.unseen.clone());
+            }
         }
-        let name = Filter::Name(resource.qualified().into());
-        let definition =
-            (!resource.is_built_in()).then(|| view.list_at(Type::CRD, None, name, Depth::Metadata));
-        let spare = rbac
+        let leases_where = |wanted: &dyn Fn(&Obj) -> bool| {
+            leases
+                .items
+                .iter()
+                .filter(|lease| wanted(lease))
+                .cloned()
+                .collect()
+        };
+        let unbound_roles = rbac
             .unbound
             .iter()
-            .filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific);
+            .filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific)
+            .map(|(role, _)| role.clone())
+            .collect();
         let mut query = Self {
-            unbound_roles: spare.map(|(role, _)| role.clone()).collect(),
-            leases: leases
-                .items
-                .iter()
-                .filter(|lease| is_tied(&clues, lease))
-                .cloned()
-                .collect(),
-            distribution_leases: leases
-                .items
-                .iter()
-                .filter(|lease| is_of_distribution(lease))
-                .cloned()
-                .collect(),
-            definition: definition.and_then(|mut listing| listing.items.pop()),
-            rights_are_known: everywhere.unseen.is_empty(),
+            unbound_roles,
+            leases: leases_where(&|lease| is_controllers_lease(&clues, lease)),
+            distribution_leases: leases_where(&is_of_distribution),
+            crd: crd_of(view, resource),
+            rights_are_known,
             resource: resource.clone(),
             writers: Vec::new(),
             subjects: HashSet::default(),
@@ -98,19 +105,20 @@ impl ControllerQuery {
             unseen,
         };
         query.writers = query.writers_in(None);
-        (query.subjects, query.words) = (query.related_subjects(), query.related_words());
+        query.subjects = query.related_subjects();
+        query.words = query.related_words();
         query
     }
 
-    /// What a controller must be allowed to write: a Namespace's `spec.finalizers` has a
-    /// subresource of its own.
+    /// How a grant allows the write that removes the finalizer. That is an update of the object, or
+    /// of the `finalize` subresource for a Namespace's `spec.finalizers`.
     pub fn write_access(&self, grant: &Grant) -> Access {
         let in_spec = self.resource.is(Type::NAMESPACE) && !self.clues.in_metadata;
         grant.access(&self.resource, if in_spec { "finalize" } else { "" }, WRITE)
     }
 
-    /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings, that allow the
-    /// update.
+    /// The grants that allow removing the finalizer: those of one namespace's RoleBindings, or with
+    /// `None` those of the ClusterRoleBindings.
     pub fn writers_in(&self, namespace: Option<&str>) -> Vec<Rc<Grant>> {
         self.rbac
             .bound_in(namespace)
@@ -120,20 +128,28 @@ impl ControllerQuery {
             .collect()
     }
 
-    /// Whether the catalogue says that a cluster such as this one may run the controller out of
-    /// sight.
+    /// Whether the catalogue says that this cluster may run the controller where the API shows no
+    /// workload.
     pub fn may_be_hosted(&self) -> bool {
-        let is_of = |provider: &str| {
-            self.rbac.bound_in(None).iter().any(|grant| {
-                matches!(&grant.subject, Subject::External { name, .. } if name.split_once(':').is_some_and(|(own, _)| own == provider))
-            })
-        };
         self.clues.entry().is_some_and(|entry| {
-            entry.runs == Runs::MaybeHosted && entry.hosted_on.as_deref().is_none_or(is_of)
+            let provider = entry.hosted_on.as_deref();
+            entry.runs == Runs::MaybeHosted && provider.is_none_or(|name| self.is_cluster_of(name))
         })
     }
 
-    /// A quick test that spares scoring most of a cluster's workloads.
+    /// A provider's clusters are recognised by ClusterRoleBindings for its own users, such as
+    /// `eks:node-manager`.
+    fn is_cluster_of(&self, provider: &str) -> bool {
+        self.rbac.bound_in(None).iter().any(|grant| {
+            let Subject::External { name, .. } = &grant.subject else {
+                return false;
+            };
+            name.split_once(':')
+                .is_some_and(|(prefix, _)| prefix == provider)
+        })
+    }
+
+    /// Whether the workload is worth scoring. Most of a cluster's workloads fail this quick test.
     pub fn may_concern(&self, workload: &Workload) -> bool {
         workload
             .subjects
@@ -142,10 +158,12 @@ impl ControllerQuery {
             || self.words.iter().any(|word| workload.has_word(word))
     }
 
+    /// The subjects that may update the held object, or have rights in an API group of the
+    /// finalizer's project.
     fn related_subjects(&self) -> HashSet<Subject> {
         let is_related = |group: &str| {
             group == self.resource.group
-                || self.clues.relation_to(group) > DomainRelation::Unrelated
+                || self.clues.is_related_to(group)
                 || self.clues.is_known_group(group)
         };
         let by_group = self
@@ -162,56 +180,65 @@ impl ControllerQuery {
             .collect()
     }
 
+    /// The words of every name that could tie a workload to the finalizer, in lower case.
     fn related_words(&self) -> BTreeSet<Name> {
         let clues = &self.clues;
-        let apps = self
-            .unbound_roles
-            .iter()
-            .filter_map(|role| role.labels.get("app.kubernetes.io/name"));
-        let names = (clues.project().into_iter().chain(clues.driver.as_deref()))
-            .chain(clues.known_workloads().iter().map(String::as_str))
-            .chain(
-                clues
-                    .program_managers()
-                    .map(|(manager, _)| manager.as_str()),
-            )
-            .chain(
-                words(&self.resource.group)
-                    .next()
-                    .filter(|_| !self.resource.is_built_in()),
-            )
-            .chain(
-                self.leases
-                    .iter()
-                    .filter_map(|held| words(lease::holder(held)).next()),
-            )
-            .chain(
-                self.unbound_roles
-                    .iter()
-                    .map(|role| role.name.as_str())
-                    .chain(apps),
-            );
-        let telling = names.flat_map(|name| {
-            words(name).filter(move |word| is_distinctive(word) || !is_distinctive(name))
-        });
-        telling
+        let mut names: Vec<&str> = Vec::new();
+        names.extend(clues.project());
+        names.extend(clues.driver.as_deref());
+        names.extend(clues.known_workloads().iter().map(String::as_str));
+        names.extend(
+            clues
+                .program_managers()
+                .map(|manager| manager.name.as_str()),
+        );
+        if !self.resource.is_built_in() {
+            names.extend(words(&self.resource.group).next());
+        }
+        for lease in &self.leases {
+            names.extend(words(lease::holder(lease)).next());
+        }
+        for role in &self.unbound_roles {
+            names.push(&role.name);
+            names.extend(role.labels.get("app.kubernetes.io/name"));
+        }
+        // Common words would let most workloads through, so they count only in a name that has no
+        // others.
+        names
+            .into_iter()
+            .flat_map(|name| {
+                words(name).filter(move |word| is_distinctive(word) || !is_distinctive(name))
+            })
             .map(|word| word.to_ascii_lowercase().into())
             .collect()
     }
 }
 
-fn is_tied(clues: &FinalizerClues, lease: &Obj) -> bool {
+fn crd_of(view: &View<'_>, resource: &Resource) -> Option<Obj> {
+    if resource.is_built_in() {
+        return None;
+    }
+    let name = Filter::Name(resource.qualified().into());
+    view.list_at(Type::CRD, None, name, Depth::Metadata)
+        .items
+        .pop()
+}
+
+/// Whether the Lease's name points at the finalizer's controller, or the program that added the
+/// finalizer also renews the Lease. The latter proves nothing for a CSI sidecar, which every driver
+/// runs.
+fn is_controllers_lease(clues: &FinalizerClues, lease: &Obj) -> bool {
     let renews = |manager: &Name| {
         lease
             .managed_fields
             .iter()
             .any(|writer| writer.manager == *manager)
     };
-    let by_manager = clues
-        .program_managers()
-        .any(|(manager, created)| !created && renews(manager));
-    !is_kubernetes_itself(&lease.name)
-        && (clues.is_named_by(&lease.name) || (clues.driver.is_none() && by_manager))
+    let has_same_manager = clues.driver.is_none()
+        && clues
+            .program_managers()
+            .any(|manager| !manager.may_have_copied && renews(&manager.name));
+    !is_kubernetes_itself(&lease.name) && (clues.is_named_by(&lease.name) || has_same_manager)
 }
 
 fn is_of_distribution(lease: &Obj) -> bool {

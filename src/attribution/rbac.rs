@@ -1,4 +1,9 @@
-//! Who may write what, from roles and bindings.
+//! Works out from roles and bindings who may write which types.
+//!
+//! The question is what a right says about its owner, and not only whether the API server would
+//! allow a request. A rule that names `db.acme.example` suggests that its subject looks after
+//! Databases. Being cluster-admin allows the same writes, but does not make a workload the
+//! controller. `Access` keeps the two apart.
 
 use std::rc::Rc;
 
@@ -9,19 +14,17 @@ use serde::Deserialize;
 use crate::api::{Json, Name, Obj, Resource, Selector, Type, is_built_in_group};
 use crate::snapshot::{Filter, NotAvailable, View};
 
+/// Whom a binding applies to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    Account {
-        namespace: Name,
-        name: Name,
-    },
+    /// One ServiceAccount.
+    Account { namespace: Name, name: Name },
+    /// The group of all ServiceAccounts in this namespace.
     AccountsIn(Name),
+    /// The group of all ServiceAccounts, or of all authenticated users.
     Everyone,
-    /// A user or a group, which a controller outside the cluster would be.
-    External {
-        name: Name,
-        is_user: bool,
-    },
+    /// Any other user or group. A controller outside the cluster would be one.
+    External { name: Name, is_user: bool },
 }
 
 /// One role, bound to one subject.
@@ -32,20 +35,23 @@ pub struct Grant {
     rules: Rc<[PolicyRule]>,
 }
 
+/// All the grants that could be read, indexed for the search.
 #[derive(Default)]
 pub struct Rbac {
     by_subject: HashMap<Subject, Vec<Rc<Grant>>>,
-    /// By the binding's namespace.
+    /// By the binding's namespace. ClusterRoleBindings are under `None`.
     by_namespace: HashMap<Option<Name>, Vec<Rc<Grant>>>,
-    /// The subjects that have any specific right in each custom API group.
+    /// For each custom API group, the subjects whose rules name that group.
     pub by_group: HashMap<Name, HashSet<Subject>>,
     /// The roles for which no binding was seen.
     pub unbound: Vec<(Obj, Vec<PolicyRule>)>,
+    /// Why some roles or bindings may be missing here.
     pub unseen: Vec<NotAvailable>,
 }
 
 impl Rbac {
-    /// `namespace` is for a caller who may not list roles and bindings everywhere.
+    /// Reads the roles and bindings of the whole cluster. For a user who may not list those
+    /// everywhere, `namespace` confines Roles and RoleBindings to that namespace.
     pub fn read(view: &View<'_>, namespace: Option<&str>) -> Self {
         let mut rbac = Self::default();
         let mut list = |kind| {
@@ -61,41 +67,28 @@ impl Rbac {
             .iter()
             .map(|role| ((role.namespace(), role.name.as_str()), role))
             .collect();
-        let mut bound: HashMap<&Obj, Rc<[PolicyRule]>> = HashMap::default();
+        let mut bound: RulesByRole<'_> = HashMap::default();
         for binding in &bindings {
             let reference = binding.body().at("/roleRef");
             let namespace = binding
                 .namespace()
                 .filter(|_| reference.text("/kind") == "Role");
-            let Some(role) = by_name.get(&(namespace, reference.text("/name"))) else {
+            let Some(&role) = by_name.get(&(namespace, reference.text("/name"))) else {
                 continue;
             };
             let rules = bound.entry(role).or_insert_with(|| rules_of(role, &roles));
             let subjects =
                 typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
-            let grant = |subject| Grant {
-                subject,
-                binding: binding.clone(),
-                role: (*role).clone(),
-                rules: rules.clone(),
-            };
-            subjects
-                .map(grant)
-                .for_each(|grant| rbac.add(Rc::new(grant)));
+            for subject in subjects {
+                rbac.add(Rc::new(Grant {
+                    subject,
+                    binding: binding.clone(),
+                    role: role.clone(),
+                    rules: rules.clone(),
+                }));
+            }
         }
-        let gathering: Vec<Selector> = bound
-            .keys()
-            .filter(|role| !is_default_rbac(role))
-            .flat_map(|role| selectors(role))
-            .collect();
-        let in_use = |role: &Obj| {
-            bound.contains_key(role) || is_default_rbac(role) || is_aggregated(role, &gathering)
-        };
-        rbac.unbound = roles
-            .iter()
-            .filter(|role| !in_use(role))
-            .map(|role| (role.clone(), own_rules(role)))
-            .collect();
+        rbac.unbound = unbound_roles(&roles, &bound);
         rbac
     }
 
@@ -121,11 +114,12 @@ impl Rbac {
             .push(grant);
     }
 
+    /// The number of grants.
     pub fn count(&self) -> usize {
         self.by_namespace.values().map(Vec::len).sum()
     }
 
-    /// The grants of one namespace's RoleBindings, or of the ClusterRoleBindings.
+    /// The grants of one namespace's RoleBindings, or with `None` those of the ClusterRoleBindings.
     pub fn bound_in(&self, namespace: Option<&str>) -> &[Rc<Grant>] {
         self.by_namespace
             .get(&namespace.map(Name::from))
@@ -133,7 +127,29 @@ impl Rbac {
     }
 }
 
-/// The items of a list. A malformed item is passed over, and hides none of the others.
+type RulesByRole<'r> = HashMap<&'r Obj, Rc<[PolicyRule]>>;
+
+/// The roles that are neither bound nor aggregated into a bound role, apart from Kubernetes'
+/// default ones. Being aggregated into a default role such as `edit` does not count, as that is for
+/// people.
+fn unbound_roles(roles: &[Obj], bound: &RulesByRole<'_>) -> Vec<(Obj, Vec<PolicyRule>)> {
+    let aggregating: Vec<Selector> = bound
+        .keys()
+        .filter(|role| !is_default_rbac(role))
+        .flat_map(|role| selectors(role))
+        .collect();
+    let in_use = |role: &Obj| {
+        bound.contains_key(role) || is_default_rbac(role) || is_aggregated(role, &aggregating)
+    };
+    roles
+        .iter()
+        .filter(|role| !in_use(role))
+        .map(|role| (role.clone(), own_rules(role)))
+        .collect()
+}
+
+/// The items of a list in an object. A malformed item is skipped, so that it does not hide the
+/// others.
 fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterator<Item = T> {
     object
         .body()
@@ -142,6 +158,7 @@ fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterato
         .filter_map(|item| T::deserialize(item).ok())
 }
 
+/// The rules that are written in the role itself.
 pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
     typed(role, "/rules").collect()
 }
@@ -150,7 +167,8 @@ fn listed(names: &Option<Vec<String>>) -> impl Iterator<Item = &str> {
     names.iter().flatten().map(String::as_str)
 }
 
-/// In a cluster, a controller fills in an aggregated role's rules; in manifests nobody has yet.
+/// A role's rules, including aggregated ones. In a cluster, a controller has copied those into the
+/// role. In manifests it has not, so they are collected here.
 fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
     let own = own_rules(role);
     if !own.is_empty() {
@@ -164,6 +182,7 @@ fn rules_of(role: &Obj, roles: &[Obj]) -> Rc<[PolicyRule]> {
         .collect()
 }
 
+/// The selectors of a ClusterRole's `aggregationRule`.
 pub fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
     role.body()
         .list("/aggregationRule/clusterRoleSelectors")
@@ -171,6 +190,7 @@ pub fn selectors(role: &Obj) -> impl Iterator<Item = Selector> {
         .map(Selector::from_json)
 }
 
+/// Whether this is a ClusterRole that one of these aggregation selectors matches.
 pub fn is_aggregated(role: &Obj, selectors: &[Selector]) -> bool {
     role.namespace.is_none()
         && selectors
@@ -178,30 +198,31 @@ pub fn is_aggregated(role: &Obj, selectors: &[Selector]) -> bool {
             .any(|selector| selector.matches(&role.labels))
 }
 
+/// Whether this is one of the roles or bindings that the API server creates by itself.
 pub fn is_default_rbac(object: &Obj) -> bool {
     object.labels.get("kubernetes.io/bootstrapping") == Some("rbac-defaults")
 }
 
 impl Subject {
-    /// `None` for Kubernetes' own components, whose grants say nothing of a third party.
+    /// Reads one of a binding's subjects. It gives `None` for Kubernetes' own components, whose
+    /// grants say nothing of a third party.
     fn read(subject: &v1::Subject, binding: &Obj) -> Option<Self> {
         let name = subject.name.as_str();
-        let home = subject
+        let account_namespace = subject
             .namespace
             .as_deref()
-            .filter(|home| !home.is_empty())
+            .filter(|namespace| !namespace.is_empty())
             .or(binding.namespace());
         let account = |namespace: &str, name: &str| {
-            (!(is_default_rbac(binding) && namespace == "kube-system")).then(|| Self::Account {
+            let is_kubernetes = is_default_rbac(binding) && namespace == "kube-system";
+            (!is_kubernetes).then(|| Self::Account {
                 namespace: namespace.into(),
                 name: name.into(),
             })
         };
-        match (
-            subject.kind.as_str(),
-            name.split(':').collect::<Vec<_>>().as_slice(),
-        ) {
-            ("ServiceAccount", _) => account(home?, name),
+        let parts: Vec<&str> = name.split(':').collect();
+        match (subject.kind.as_str(), parts.as_slice()) {
+            ("ServiceAccount", _) => account(account_namespace?, name),
             ("User", ["system", "serviceaccount", namespace, name]) => account(namespace, name),
             ("Group", ["system", "serviceaccounts", namespace]) => {
                 Some(Self::AccountsIn((*namespace).into()))
@@ -215,7 +236,7 @@ impl Subject {
         }
     }
 
-    /// All the subjects that stand for one ServiceAccount.
+    /// The subjects through which one ServiceAccount can get rights: itself, and its groups.
     pub fn all_of(namespace: &str, account: &str) -> Vec<Self> {
         let own = Self::Account {
             namespace: namespace.into(),
@@ -225,32 +246,35 @@ impl Subject {
     }
 }
 
-/// How a set of rules allows something.
+/// Whether RBAC allows a request, and how much that says about the subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     None,
-    /// Along with everything else, which is no evidence of anything.
+    /// Allowed along with everything else: by `*` for the API group, by a default role such as
+    /// `edit`, or by a grant to everyone. That is no evidence of being the controller.
     Blanket,
-    /// By naming the API group.
+    /// Allowed by a rule that names the API group or the resource.
     Specific,
 }
 
 pub const WRITE: &[&str] = &["update", "patch"];
 pub const READ: &[&str] = &["list", "watch"];
 
+/// How these rules allow any one of the verbs on a type. `subresource` is empty for the object
+/// itself.
 pub fn access(
     rules: &[PolicyRule],
     resource: &Resource,
     subresource: &str,
     verbs: &[&str],
 ) -> Access {
-    let names_it = |entry: &str| match entry.split_once('/') {
+    let covers_resource = |entry: &str| match entry.split_once('/') {
         Some((name, sub)) => sub == subresource && (name == "*" || name == resource.plural),
         None => entry == "*" || (subresource.is_empty() && entry == resource.plural),
     };
     let of_rule = |rule: &PolicyRule| {
         let has_group = |wanted: &str| listed(&rule.api_groups).any(|group| group == wanted);
-        if !allows(rule, verbs) || !listed(&rule.resources).any(names_it) {
+        if !allows(rule, verbs) || !listed(&rule.resources).any(covers_resource) {
             Access::None
         } else if has_group(&resource.group)
             || (has_group("*") && listed(&rule.resources).any(|name| name == resource.plural))
@@ -272,15 +296,17 @@ fn allows(rule: &PolicyRule, verbs: &[&str]) -> bool {
 }
 
 impl Grant {
+    /// Whether the grant holds in this namespace. `None` stands for cluster-scoped objects.
     pub fn reaches(&self, namespace: Option<&str>) -> bool {
         self.binding.namespace.is_none() || self.binding.namespace() == namespace
     }
 
-    /// Roles such as `edit` gather the types of every operator, and a grant to all singles out
+    /// Whether the grant says nothing of its subject's work, whatever its rules name. Default roles
+    /// such as `edit` aggregate the types of every operator, and a grant to everyone singles out
     /// nobody.
     fn is_blanket(&self) -> bool {
-        is_default_rbac(&self.role) && !self.role.name.starts_with("system:")
-            || self.subject == Subject::Everyone
+        let is_for_people = is_default_rbac(&self.role) && !self.role.name.starts_with("system:");
+        is_for_people || self.subject == Subject::Everyone
     }
 
     pub fn access(&self, resource: &Resource, subresource: &str, verbs: &[&str]) -> Access {
@@ -299,13 +325,15 @@ impl Grant {
             .any(|rule| listed(&rule.resources).any(|named| named == resource))
     }
 
+    /// Whether a rule spells out this verb, as opposed to covering it with `*`.
     pub fn names_verb(&self, verb: &str) -> bool {
         self.rules
             .iter()
             .any(|rule| rule.verbs.iter().any(|named| named == verb))
     }
 
-    /// The custom API groups in which the grant allows writing a resource that `counts`.
+    /// The custom API groups in which the grant allows writing a resource whose name passes
+    /// `counts`.
     pub fn custom_groups(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         self.rules
             .iter()
@@ -359,13 +387,15 @@ impl<'r> Rights<'r> {
             .unwrap_or(Access::None)
     }
 
-    /// The account's right to the parts of a type that only a controller needs.
+    /// The account's right to write a type's `status` or `finalizers` subresource, which only a
+    /// controller needs.
     pub fn control(&self, resource: &Resource) -> Access {
         self.access(resource, "status", WRITE)
             .max(self.access(resource, "finalizers", WRITE))
     }
 
-    /// The custom API groups in which the account has that right.
+    /// The custom API groups in which the account may write some `status` or `finalizers`
+    /// subresource.
     pub fn controlled_groups(&self) -> HashSet<&'r str> {
         let controls = |listed: &str| {
             listed == "*" || listed.ends_with("/status") || listed.ends_with("/finalizers")

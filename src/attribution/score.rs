@@ -1,8 +1,18 @@
-//! Collects the signals for one workload as the controller of a finalizer.
+//! Judges one workload as the controller of a finalizer: a candidate, a possible controller, or
+//! ruled out.
+//!
+//! Take `db.acme.example/cleanup` on a Database, and three Deployments that may update Databases:
+//!
+//! - `acme-operator` has two ties, the project's name and an RBAC rule for Databases. It is a
+//!   candidate.
+//! - `acme-webhook` has the same ties, and loses points for its name. It ranks lower.
+//! - `gitops` is cluster-admin, which is no tie. It is no candidate.
+//!
+//! `Scorer` has more methods in `ties.rs`, `lost_rights.rs`, `lookalike.rs` and `possible.rs`.
 
 use std::rc::Rc;
 
-use super::clues::{DomainRelation, FinalizerClues};
+use super::clues::FinalizerClues;
 use super::index::Workloads;
 use super::lookalike::Lookalike;
 use super::names::{has_phrase, is_distinctive};
@@ -15,84 +25,96 @@ use super::{Candidate, lease};
 use crate::api::{Obj, Resource};
 use crate::snapshot::View;
 
+/// Judges workloads for one finalizer, on objects of one type in one namespace.
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
     pub query: &'a ControllerQuery,
     pub clues: &'a FinalizerClues,
-    /// The namespace whose RoleBindings count, beside the ClusterRoleBindings.
+    /// The namespace whose RoleBindings count, in addition to the ClusterRoleBindings.
     pub namespace: Option<&'a str>,
+    /// The lists of workloads that have been read so far, to find who holds a Lease.
     pub workloads: &'a [Rc<Workloads>],
 }
 
+/// A candidate with its points, and what else is needed to compare it with other candidates.
 pub struct Score {
     pub points: i32,
     pub candidate: Candidate,
+    /// The part of the points that comes from having added the finalizer.
     points_as_writer: i32,
     workload: Rc<Workload>,
+    /// The workload's right to update the held object.
     access: Access,
-    status: Access,
+    status_access: Access,
+    /// Whether the workload has a name that the catalogue gives for the controller.
     is_catalogued: bool,
 }
 
 impl Score {
-    /// One part of a product often adds the finalizer that another removes, and one program often
-    /// runs in several modes. So a sibling with the same rights is named too, unless the catalogue
-    /// or a Lease tells them apart.
+    /// Whether this candidate is reported along with the best one.
+    ///
+    /// One part of a product often adds the finalizer that another part removes, and one program
+    /// often runs in several modes. So a workload with the same rights is reported too, unless the
+    /// catalogue or a Lease tells the two apart.
     pub fn fits_as_well_as(&self, best: &Self) -> bool {
-        let is_equipped = self.access == Access::Specific
-            && self.status >= best.status
-            && (!self.candidate.leases.is_empty() || best.candidate.leases.is_empty())
+        if self.points == best.points {
+            return true;
+        }
+        let lacks_lease = self.candidate.leases.is_empty() && !best.candidate.leases.is_empty();
+        let could_do_the_work = self.access == Access::Specific
+            && self.status_access >= best.status_access
+            && !lacks_lease
             && !self.workload.is_named_like_helper();
-        let same_image = || {
-            self.workload
-                .images()
-                .next()
-                .is_some_and(|own| best.workload.images().next() == Some(own))
+        let has_same_image = || {
+            let image = self.workload.images().next();
+            image.is_some() && image == best.workload.images().next()
         };
-        let as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
-        self.points == best.points
-            || (!best.is_catalogued && is_equipped && (as_good || same_image()))
+        let is_as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
+        !best.is_catalogued && could_do_the_work && (is_as_good || has_same_image())
     }
 }
 
 impl Scorer<'_> {
+    /// The type of the held object.
     pub fn resource(&self) -> &Resource {
         &self.query.resource
     }
 
-    /// `None` for a workload that is ruled out.
+    /// How the workload matches the finalizer, or `None` if it is ruled out.
     pub fn judge(&self, workload: &Rc<Workload>) -> Option<WorkloadMatch> {
         let rights = Rights::of(&self.query.rbac, &workload.subjects);
         let lookalike = self.lookalike(workload, &rights);
-        let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere))
-            .then(|| self.weigh(workload, &rights));
-        match (score.flatten(), lookalike) {
-            (Some(score), None) => Some(WorkloadMatch::Candidate(Rc::new(score))),
-            (Some(_), Some(_)) => Some(WorkloadMatch::Possible),
-            (None, _) => self
+        let score = match lookalike {
+            None | Some(Lookalike::BoundElsewhere) => self.score(workload, &rights),
+            Some(_) => None,
+        };
+        match score {
+            Some(score) if lookalike.is_none() => Some(WorkloadMatch::Candidate(Rc::new(score))),
+            // It fits, but its rights are in other namespaces, and it may serve only those.
+            Some(_) => Some(WorkloadMatch::Possible),
+            None => self
                 .is_possible_controller(workload, &rights, lookalike)
                 .then_some(WorkloadMatch::Possible),
         }
     }
 
-    /// Whether the finalizer comes from the makers of the custom type that it sits on.
+    /// Whether the finalizer comes from the project that defines the custom type which it is on.
     pub fn is_native(&self) -> bool {
-        let (clues, resource) = (self.clues, self.resource());
-        !resource.is_built_in()
-            && (clues.is_framework()
-                || clues.relation_to(&resource.group) > DomainRelation::Unrelated)
+        !self.resource().is_built_in() && self.clues.is_native_to(self.resource())
     }
 
-    /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
-    pub fn workload_holding<'w>(&'w self, held: &'w Obj) -> Option<&'w Obj> {
-        let holders = self.workloads.iter().flat_map(|list| list.holders(held));
-        holders.max_by_key(|holder| (holder.namespace == held.namespace, holder.name.len()))
+    /// The workload whose Pod holds a Lease. One in the Lease's namespace is preferred, and then
+    /// the longest name: the Pod `a-b-x` belongs to the workload `a-b`, and not to `a`.
+    pub fn workload_holding<'w>(&'w self, lease: &'w Obj) -> Option<&'w Obj> {
+        let holders = self.workloads.iter().flat_map(|list| list.holders(lease));
+        holders.max_by_key(|holder| (holder.namespace == lease.namespace, holder.name.len()))
     }
 
+    /// Those of the finalizer's Leases that the workload holds.
     pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
         let object = &workload.object;
-        let holds = |held: &&Obj| {
-            lease::is_held_by(held, &object.name) && self.workload_holding(held) == Some(object)
+        let holds = |lease: &&Obj| {
+            lease::is_held_by(lease, &object.name) && self.workload_holding(lease) == Some(object)
         };
         self.query.leases.iter().filter(holds).cloned().collect()
     }
@@ -105,8 +127,8 @@ impl Scorer<'_> {
         rights.all.iter().copied().filter(allows)
     }
 
-    /// How the workload may update the held object. A mirror Pod's credentials are out of sight,
-    /// and may allow anything.
+    /// The workload's right to update the held object. A mirror Pod has credentials that the API
+    /// does not show, so it is assumed to be allowed everything.
     pub fn access(&self, workload: &Workload, rights: &Rights<'_>) -> Access {
         let least = if workload.subjects.is_empty() {
             Access::Blanket
@@ -118,52 +140,40 @@ impl Scorer<'_> {
             .fold(least, Access::max)
     }
 
-    fn weigh(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
-        let (access, leases) = (self.access(workload, rights), self.leases_of(workload));
-        let mut tally = Tally::default();
-        if let Some(driver) = &self.clues.driver {
-            self.add_csi_signals(workload, driver, access, &mut tally);
-        } else {
-            // All of a maker's products carry its name in their images and namespaces, and several
-            // have blanket rights.
-            let is_the_product = || {
-                rights.groups.is_empty()
-                    && self
-                        .clues
-                        .project()
-                        .is_some_and(|name| workload.is_called(name))
-            };
-            self.add_name_signals(
-                workload,
-                access != Access::Blanket || is_the_product(),
-                &mut tally,
-            );
-            self.add_rbac_signals(workload, access, &rights.groups, &mut tally);
+    /// Each binding, with its role, that lets an account update the held object.
+    pub fn bindings_and_roles(&self, rights: &Rights<'_>) -> Vec<(Obj, Obj)> {
+        self.grants_to_update(rights)
+            .map(|grant| (grant.binding.clone(), grant.role.clone()))
+            .collect()
+    }
+
+    /// Adds up the workload's signals. It gives `None` if the workload is no candidate.
+    fn score(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
+        let access = self.access(workload, rights);
+        let leases = self.leases_of(workload);
+        let mut tally = self.ties(workload, rights, access);
+        if let Some(lease) = leases.first() {
+            tally.add(Signal::HoldsLease(lease));
         }
-        if let Some(held) = leases.first() {
-            tally.add(Signal::HoldsLease(held));
-        }
-        if (access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally))
-            || tally.ties == 0
-        {
+        if access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally) {
             return None;
         }
-        self.rank(workload, rights, access > Access::None, &mut tally);
+        if tally.ties == 0 {
+            return None;
+        }
+        self.add_hints(workload, rights, access, &mut tally);
         let candidate = Candidate {
             certain: self.is_certain(workload, rights, &tally),
             workload: workload.object.clone(),
             account: workload.account().into(),
-            grants: self
-                .grants_to_update(rights)
-                .map(|grant| (grant.binding.clone(), grant.role.clone()))
-                .collect(),
+            grants: self.bindings_and_roles(rights),
             evidence: tally.evidence,
             leases,
         };
         Some(Score {
             points: tally.points,
             points_as_writer: tally.points_as_writer,
-            status: rights.access(self.resource(), "status", WRITE),
+            status_access: rights.access(self.resource(), "status", WRITE),
             is_catalogued: self.catalogued_as(workload).is_some(),
             workload: workload.clone(),
             candidate,
@@ -171,82 +181,86 @@ impl Scorer<'_> {
         })
     }
 
-    /// The project's name and the right to update fit its backup tool as well, so they alone make a
-    /// guess.
+    /// Whether the evidence is enough to say "is the controller", and not "is probably". A
+    /// project's backup tool also has the project's name and the right to update, so those two ties
+    /// alone make only a guess.
     fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
-        let looks_the_part = || {
+        let acts_like_controller = || {
             (workload.is_named_like_controller() || self.runs_as_manager(workload))
                 && rights.control(self.resource()) == Access::Specific
                 && !self.is_named_otherwise(workload)
         };
-        let is_side_role = workload.is_named_like_helper() && !workload.is_named_like_controller();
+        let is_helper = workload.is_named_like_helper() && !workload.is_named_like_controller();
         tally.ties > 1
             && self.query.rights_are_known
-            && !is_side_role
-            && (tally.has_proof || looks_the_part())
+            && !is_helper
+            && (tally.has_proof || acts_like_controller())
     }
 
-    fn runs_as_manager(&self, workload: &Workload) -> bool {
+    /// Whether one of the workload's commands is exactly a field manager of the finalizer.
+    pub fn runs_as_manager(&self, workload: &Workload) -> bool {
         self.clues
-            .managers
-            .iter()
-            .any(|(manager, _)| workload.commands().any(|command| command == manager))
+            .manager_names()
+            .any(|manager| workload.commands().any(|command| command == manager))
     }
 
-    fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
-        let (resource, name) = (self.resource(), &workload.object.name);
-        let writes = |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
-        // A finalizer added in admission has no field manager. So a webhook that is its manager
-        // also reconciles.
-        let reconciling_webhook = has_phrase(name, "webhook")
-            && self
-                .clues
-                .managers
-                .iter()
-                .any(|(manager, _)| has_phrase(manager, "webhook"));
-        let named_for = |word: &str| is_distinctive(word) && has_phrase(name, word);
-        let names_kind = named_for(&resource.kind)
-            || named_for(&resource.plural)
-            || resource.group.split('.').next().is_some_and(named_for);
-        let is_plain_manager = |(manager, _): &(_, _)| {
-            workload
-                .own_names()
-                .chain(workload.commands())
-                .any(|own| own == manager)
-        };
-        let signals = [
-            (may_write, Signal::MayUpdateObject),
-            (writes("status"), Signal::MayUpdateStatus),
-            (writes("finalizers"), Signal::MayUpdateFinalizers),
-            (
-                !resource.is_built_in() && names_kind,
-                Signal::NamedAfterType,
-            ),
-            (
-                self.clues.managers.iter().any(is_plain_manager),
-                Signal::RunsAsManager,
-            ),
-            (
-                workload.is_named_like_controller(),
-                Signal::NamedLikeController,
-            ),
-            (reconciling_webhook, Signal::ReconcilingWebhook),
-            (
-                !reconciling_webhook && workload.is_named_like_helper(),
-                Signal::NamedLikeHelper,
-            ),
-        ];
-        signals
-            .into_iter()
-            .filter(|(seen, _)| *seen)
-            .for_each(|(_, signal)| tally.add(signal));
-        if let Some(package) = self
-            .query
-            .definition
-            .as_ref()
-            .and_then(|definition| workload.installed_with(definition))
+    /// Adds the signals that only rank candidates.
+    fn add_hints(
+        &self,
+        workload: &Workload,
+        rights: &Rights<'_>,
+        access: Access,
+        tally: &mut Tally,
+    ) {
+        let resource = self.resource();
+        let may_write =
+            |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
+        if access > Access::None {
+            tally.add(Signal::MayUpdateObject);
+        }
+        if may_write("status") {
+            tally.add(Signal::MayUpdateStatus);
+        }
+        if may_write("finalizers") {
+            tally.add(Signal::MayUpdateFinalizers);
+        }
+        if self.is_named_after_type(workload) {
+            tally.add(Signal::NamedAfterType);
+        }
+        let has_managers_name = self
+            .clues
+            .manager_names()
+            .any(|manager| workload.own_names().any(|name| name == manager));
+        if has_managers_name || self.runs_as_manager(workload) {
+            tally.add(Signal::RunsAsManager);
+        }
+        if workload.is_named_like_controller() {
+            tally.add(Signal::NamedLikeController);
+        }
+        // A finalizer that is added during admission has no field manager. So a webhook that is the
+        // finalizer's manager also reconciles, and is no mere helper.
+        let is_webhook = |name: &str| has_phrase(name, "webhook");
+        if is_webhook(&workload.object.name) && self.clues.manager_names().any(is_webhook) {
+            tally.add(Signal::ReconcilingWebhook);
+        } else if workload.is_named_like_helper() {
+            tally.add(Signal::NamedLikeHelper);
+        }
+        if let Some(crd) = &self.query.crd
+            && let Some(package) = workload.installed_with(crd)
         {
             tally.add(Signal::InstalledWithCrd(package));
         }
+    }
+
+    /// Whether the workload's name has the custom type's kind, its plural, or the first label of
+    /// its API group.
+    fn is_named_after_type(&self, workload: &Workload) -> bool {
+        let resource = self.resource();
+        let is_in_name =
+            |word: &str| is_distinctive(word) && has_phrase(&workload.object.name, word);
+        !resource.is_built_in()
+            && (is_in_name(&resource.kind)
+                || is_in_name(&resource.plural)
+                || resource.group.split('.').next().is_some_and(is_in_name))
     }
 }

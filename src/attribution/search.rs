@@ -1,9 +1,14 @@
-//! The search for a controller, in widening steps: the namespaces that RBAC and Leases point at,
-//! then all workloads, then Pods and idle ServiceAccounts. It stops at the first step that finds a
-//! certain match.
+//! The search for a controller. It widens in three steps, and stops at the first that finds a
+//! certain match, so that the usual case costs few requests:
 //!
-//! Each step is made once for the whole cluster. A namespace adds only what its own RoleBindings
-//! change.
+//! 1. The workloads in the namespaces that RBAC and Leases point at. If only a ServiceAccount in
+//!    `acme-system` has a rule for Databases, that is the one namespace to list.
+//! 2. The workloads of the whole cluster.
+//! 3. Pods that belong to no known workload, mirror Pods, and ServiceAccounts that nothing uses.
+//!
+//! Steps 2 and 3 are made once for the whole cluster. For a held object's namespace, only the
+//! workloads to which that namespace's RoleBindings apply are judged again. Such bindings are
+//! called *local* here.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -21,16 +26,21 @@ use super::{Attribution, conclusion};
 use crate::api::{Depth, Name, Obj, Object, Type, pod};
 use crate::snapshot::{Filter, Listing, View};
 
-/// With more namespaces than this to look in, one list of the whole cluster takes fewer requests.
+/// With more likely namespaces than this, one list of the whole cluster takes fewer requests.
 const MAX_NAMESPACES: usize = 2;
 const ACCOUNT_FIELD: &str = "spec.serviceAccountName";
 
+/// The search for one finalizer's controller, with the steps that have been made so far.
 pub struct ControllerSearch {
     query: ControllerQuery,
-    /// The namespaces that cluster-wide grants and Leases point at, up to one too many.
-    near: BTreeSet<Name>,
+    /// The namespaces that cluster-wide grants and Leases point at. At most one more than
+    /// `MAX_NAMESPACES` is kept, which is enough to tell that there are too many.
+    likely_namespaces: BTreeSet<Name>,
+    /// The results of step 2, by cluster-wide grants.
     among_workloads: OnceCell<SearchResults>,
+    /// The results of step 3, by cluster-wide grants.
     beyond_workloads: OnceCell<SearchResults>,
+    /// By the held object's namespace.
     answers: Memo<Option<Name>, Attribution>,
 }
 
@@ -40,11 +50,11 @@ impl ControllerSearch {
             .leases
             .iter()
             .filter_map(|lease| lease.namespace.clone());
-        let near: BTreeSet<Name> = account_namespaces(&query, &query.writers)
+        let likely: BTreeSet<Name> = account_namespaces(&query, &query.writers)
             .chain(of_leases)
             .collect();
         Self {
-            near: near.into_iter().take(MAX_NAMESPACES + 1).collect(),
+            likely_namespaces: likely.into_iter().take(MAX_NAMESPACES + 1).collect(),
             among_workloads: OnceCell::new(),
             beyond_workloads: OnceCell::new(),
             answers: Memo::default(),
@@ -52,6 +62,8 @@ impl ControllerSearch {
         }
     }
 
+    /// The attribution for held objects in this namespace. All namespaces without local grants
+    /// share one answer.
     pub fn answer(
         &self,
         view: &View<'_>,
@@ -89,6 +101,7 @@ impl ControllerSearch {
         }
     }
 
+    /// Takes the three steps for held objects in one namespace, whose own grants are `local`.
     fn search(
         &self,
         view: &View<'_>,
@@ -96,77 +109,85 @@ impl ControllerSearch {
         namespace: Option<&str>,
         local: &[Rc<Grant>],
     ) -> SearchResults {
-        let query = &self.query;
-        let mut results = SearchResults::with_gaps(query.unseen.clone());
+        let fresh_results = || SearchResults::with_gaps(self.query.unseen.clone());
+        let mut results = fresh_results();
         if results.is_pending() {
             return results;
         }
-        let near: BTreeSet<Name> = self
-            .near
-            .iter()
-            .cloned()
-            .chain(account_namespaces(query, local))
-            .collect();
-        let near = if near.len() <= MAX_NAMESPACES {
-            near
-        } else {
-            BTreeSet::new()
-        };
-        let mut nearby = self.judge_workloads(
-            view,
-            near.iter()
-                .map(|home| index.workloads(view, Some(home)))
-                .collect(),
-        );
-        self.add_local(view, &mut nearby, namespace, local);
+
+        let mut nearby = self.search_likely_namespaces(view, index, local);
+        self.apply_local_grants(view, &mut nearby, namespace, local);
         results.extend(&nearby);
         if results.is_settled(view) {
             return results;
         }
 
-        let everywhere = self.among_workloads.get_or_init(|| {
-            let all = index.workloads(view, None);
-            let own = query
-                .only_namespace
-                .as_deref()
-                .filter(|_| is_denied(&all.unseen));
-            self.judge_workloads(
-                view,
-                [all]
-                    .into_iter()
-                    .chain(own.map(|own| index.workloads(view, Some(own))))
-                    .collect(),
-            )
-        });
-        // What was read nearby is part of the whole, unless the whole could not be read.
+        let everywhere = self
+            .among_workloads
+            .get_or_init(|| self.search_all_workloads(view, index));
+        // A complete list of the cluster's workloads replaces those of single namespaces.
         if everywhere.unseen.is_empty() {
-            results = SearchResults::with_gaps(query.unseen.clone());
+            results = fresh_results();
         }
         results.extend(everywhere);
-        self.add_local(view, &mut results, namespace, local);
+        self.apply_local_grants(view, &mut results, namespace, local);
         if results.is_settled(view) {
             return results;
         }
 
-        results.extend(self.beyond_workloads.get_or_init(|| {
-            let mut beyond = self.search_accounts(view, everywhere, None, &query.writers);
-            self.add_pods(
-                view,
-                &mut beyond,
-                None,
-                [mirror_pods(view)].into_iter().collect(),
-            );
-            beyond
-        }));
-        let own = self.search_accounts(view, &results, namespace, local);
-        results.extend(&own);
+        results.extend(
+            self.beyond_workloads
+                .get_or_init(|| self.search_beyond_workloads(view, everywhere)),
+        );
+        let of_local_accounts = self.search_accounts(view, &results, namespace, local);
+        results.extend(&of_local_accounts);
+        results
+    }
+
+    /// Step 1. It is skipped if too many namespaces are likely.
+    fn search_likely_namespaces(
+        &self,
+        view: &View<'_>,
+        index: &ClusterIndex,
+        local: &[Rc<Grant>],
+    ) -> SearchResults {
+        let mut namespaces = self.likely_namespaces.clone();
+        namespaces.extend(account_namespaces(&self.query, local));
+        if namespaces.len() > MAX_NAMESPACES {
+            return SearchResults::default();
+        }
+        let lists = namespaces
+            .iter()
+            .map(|namespace| index.workloads(view, Some(namespace)));
+        self.judge_workloads(view, lists.collect())
+    }
+
+    /// Step 2. A user who may not list workloads everywhere may still list those in the held
+    /// object's namespace.
+    fn search_all_workloads(&self, view: &View<'_>, index: &ClusterIndex) -> SearchResults {
+        let all = index.workloads(view, None);
+        let is_forbidden = is_denied(&all.unseen);
+        let mut lists = vec![all];
+        if is_forbidden && let Some(namespace) = self.query.only_namespace.as_deref() {
+            lists.push(index.workloads(view, Some(namespace)));
+        }
+        self.judge_workloads(view, lists)
+    }
+
+    /// Step 3, for cluster-wide grants.
+    fn search_beyond_workloads(&self, view: &View<'_>, known: &SearchResults) -> SearchResults {
+        let mut results = self.search_accounts(view, known, None, &self.query.writers);
+        let mirrors = Workloads::from_iter([mirror_pods(view)]);
+        self.add_pods(view, &mut results, None, mirrors);
         results
     }
 
     /// Judges workloads by their cluster-wide rights alone.
     fn judge_workloads(&self, view: &View<'_>, lists: Vec<Rc<Workloads>>) -> SearchResults {
         let mut results = SearchResults::default();
-        lists.iter().for_each(|list| results.include(list));
+        for list in &lists {
+            results.include(list);
+        }
         let concerned = lists
             .iter()
             .flat_map(|list| &list.all)
@@ -175,8 +196,8 @@ impl ControllerSearch {
         results
     }
 
-    /// Judges anew the workloads to which the namespace's own bindings apply.
-    fn add_local(
+    /// Judges again the workloads to which the namespace's own RoleBindings apply.
+    fn apply_local_grants(
         &self,
         view: &View<'_>,
         results: &mut SearchResults,
@@ -205,8 +226,8 @@ impl ControllerSearch {
         results.judge(&self.scorer(view, namespace, &lists), &pods.all);
     }
 
-    /// Looks for who else uses the accounts of these grants: Pods of no known workload, or
-    /// something out of sight.
+    /// Looks for what else uses the ServiceAccounts of these grants: Pods that belong to no known
+    /// workload, or else something that the API does not show.
     fn search_accounts(
         &self,
         view: &View<'_>,
@@ -230,13 +251,15 @@ impl ControllerSearch {
             let specific = grants
                 .iter()
                 .filter(|grant| self.query.write_access(grant) == Access::Specific);
-            specific.for_each(|grant| {
-                self.add_unused_account(view, &mut results, namespace, &grant.subject)
-            });
+            for grant in specific {
+                self.add_unused_account(view, &mut results, namespace, &grant.subject);
+            }
         }
         results
     }
 
+    /// Records a ServiceAccount that fits the controller and that no workload uses. A controller
+    /// outside the cluster may use it, or one that is about to be reinstalled.
     fn add_unused_account(
         &self,
         view: &View<'_>,
@@ -244,14 +267,14 @@ impl ControllerSearch {
         namespace: Option<&str>,
         subject: &Subject,
     ) {
-        let (
-            Subject::Account {
-                namespace: home,
-                name,
-            },
-            Some(resource),
-        ) = (subject, view.discovery().find(Type::SERVICE_ACCOUNT))
+        let Subject::Account {
+            namespace: account_namespace,
+            name,
+        } = subject
         else {
+            return;
+        };
+        let Some(resource) = view.discovery().find(Type::SERVICE_ACCOUNT) else {
             return;
         };
         if results
@@ -260,49 +283,47 @@ impl ControllerSearch {
         {
             return;
         }
-        let account = Workload::new(Object::named(resource, Some(home), name).into());
-        if self
-            .scorer(view, namespace, &results.workloads)
-            .judge(&Rc::new(account))
-            .is_none()
-        {
+        // Judge the account by its name and rights first, so that only one that fits is read.
+        let account = Workload::new(Object::named(resource, Some(account_namespace), name).into());
+        let scorer = self.scorer(view, namespace, &results.workloads);
+        if scorer.judge(&Rc::new(account)).is_none() {
             return;
         }
         let found = view.list_at(
             Type::SERVICE_ACCOUNT,
-            Some(home),
+            Some(account_namespace),
             Filter::Name(name.clone()),
             Depth::Metadata,
         );
         results.unseen.extend(found.unseen);
-        for account in found
-            .items
-            .into_iter()
-            .filter(|account| !is_being_deleted(view, account))
-        {
-            results
-                .matches
-                .insert(account, WorkloadMatch::UnusedAccount);
+        for account in found.items {
+            if !is_being_deleted(view, &account) {
+                results
+                    .matches
+                    .insert(account, WorkloadMatch::UnusedAccount);
+            }
         }
     }
 }
 
-/// Admission gives a ServiceAccount to every Pod but a mirror Pod. The search may come from a
-/// cache, so each is read again.
+/// The mirror Pods of third parties' static Pods. Admission gives a ServiceAccount to every Pod but
+/// a mirror Pod, so a field selector finds them. That list may come from the API server's cache, so
+/// each Pod is read again.
 fn mirror_pods(view: &View<'_>) -> Listing {
-    let Listing { items, mut unseen } = view.list(
-        Type::POD,
-        None,
-        Filter::Field(ACCOUNT_FIELD.into(), Name::default()),
-    );
-    let mirrors = items.into_iter().filter(Workload::is_third_party_mirror);
-    let items = mirrors
-        .filter_map(|pod| view.whole(&pod).map_err(|why| unseen = Some(why)).ok())
-        .collect();
-    Listing { items, unseen }
+    let without_account = Filter::Field(ACCOUNT_FIELD.into(), Name::default());
+    let mut pods = view.list(Type::POD, None, without_account);
+    let listed = std::mem::take(&mut pods.items);
+    for pod in listed.into_iter().filter(Workload::is_third_party_mirror) {
+        match view.whole(&pod) {
+            Ok(whole) => pods.items.push(whole),
+            Err(reason) => pods.unseen = Some(reason),
+        }
+    }
+    pods
 }
 
-/// The namespaces of the accounts to which a specific right is granted.
+/// The namespaces of the ServiceAccounts that these grants specifically allow to update the held
+/// object.
 fn account_namespaces(query: &ControllerQuery, grants: &[Rc<Grant>]) -> impl Iterator<Item = Name> {
     let specific = grants
         .iter()
@@ -315,29 +336,31 @@ fn account_namespaces(query: &ControllerQuery, grants: &[Rc<Grant>]) -> impl Ite
     })
 }
 
-/// The running Pods of a subject that belong to none of the known workloads.
+/// The unfinished Pods that run as this subject, and belong to none of the known workloads.
 fn other_pods(
     view: &View<'_>,
     known: &SearchResults,
     subject: &Subject,
-    is_local: bool,
+    is_local_grant: bool,
 ) -> Listing {
     let users: Vec<&Obj> = known.running_as(subject).collect();
-    let (home, account) = match subject {
-        // An account that was made for one workload is not shared with strangers, as `default` is.
+    let (namespace, account) = match subject {
+        // An account that a known workload uses is assumed to be that workload's alone. Only
+        // `default` is shared by unrelated Pods.
         Subject::Account { namespace, name } if users.is_empty() || name == "default" => {
             (namespace, Some(name))
         }
         Subject::AccountsIn(namespace) => (namespace, None),
         _ => return Listing::default(),
     };
-    // The view merges the plain lists of many namespaces into one request, but not the lists by
-    // field.
+    // Local grants can point at many namespaces. The view merges plain lists of many namespaces
+    // into one request, but not lists with a field selector.
     let by_field = account
-        .filter(|_| !is_local)
+        .filter(|_| !is_local_grant)
         .map(|name| Filter::Field(ACCOUNT_FIELD.into(), name.clone()));
-    let mut pods = view.list(Type::POD, Some(home), by_field.unwrap_or(Filter::All));
+    let mut pods = view.list(Type::POD, Some(namespace), by_field.unwrap_or(Filter::All));
     let names: HashSet<&str> = users.iter().map(|user| user.name.as_str()).collect();
+    // A Deployment's Pod is owned by a ReplicaSet, whose name has one more part.
     let is_known = |owner: &str| {
         names.contains(owner)
             || owner

@@ -1,4 +1,5 @@
-//! What a search has found so far, and which of the candidates are named.
+//! What a search has found so far: how each workload matches the finalizer, and what could not be
+//! read. It also picks the candidates that the report names.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,20 +13,25 @@ use super::workload::Workload;
 use crate::api::{Obj, Type};
 use crate::snapshot::{NotAvailable, View};
 
+/// How a workload that is not ruled out matches the finalizer.
 #[derive(Clone)]
 pub enum WorkloadMatch {
+    /// Something ties the workload to the finalizer.
     Candidate(Rc<Score>),
-    /// A workload with no tie, which nothing rules out either.
+    /// The workload is no candidate, but nothing rules it out either.
     Possible,
     /// A ServiceAccount that fits the controller, and that no workload uses.
     UnusedAccount,
 }
 
+/// The results of one or more steps of a search.
 #[derive(Default)]
 pub struct SearchResults {
-    /// The lists that were searched.
+    /// The lists of workloads that were searched.
     pub workloads: Vec<Rc<Workloads>>,
+    /// Every workload and unused ServiceAccount that is not ruled out.
     pub matches: BTreeMap<Obj, WorkloadMatch>,
+    /// The reads that failed or are pending. With any of these, the search is incomplete.
     pub unseen: Vec<NotAvailable>,
 }
 
@@ -37,11 +43,13 @@ impl SearchResults {
         }
     }
 
+    /// Records that this list is part of the search, along with its gaps.
     pub fn include(&mut self, list: &Rc<Workloads>) {
         self.workloads.push(list.clone());
         self.unseen.extend(list.unseen.iter().cloned());
     }
 
+    /// Merges in the results of another step. Its judgement of a workload replaces the earlier one.
     pub fn extend(&mut self, other: &Self) {
         for list in &other.workloads {
             if !self.workloads.iter().any(|known| Rc::ptr_eq(known, list)) {
@@ -52,6 +60,7 @@ impl SearchResults {
         self.unseen.extend(other.unseen.iter().cloned());
     }
 
+    /// Judges these workloads, and replaces any earlier judgement of them.
     pub fn judge<'w>(
         &mut self,
         scorer: &Scorer<'_>,
@@ -65,6 +74,7 @@ impl SearchResults {
         }
     }
 
+    /// The searched workloads that a grant to this subject applies to.
     pub fn running_as(&self, subject: &Subject) -> impl Iterator<Item = &Obj> {
         self.workloads
             .iter()
@@ -76,7 +86,8 @@ impl SearchResults {
         self.unseen.contains(&NotAvailable::Pending)
     }
 
-    /// Whether this pass need search no further.
+    /// Whether this pass of the analysis can stop searching. Either a read is pending, or one of
+    /// the best candidates is certain, may update the object, and is not being deleted.
     pub fn is_settled(&self, view: &View<'_>) -> bool {
         let is_proven = |found: &Candidate| {
             found.certain && !found.grants.is_empty() && !is_being_deleted(view, &found.workload)
@@ -87,8 +98,8 @@ impl SearchResults {
                 .any(|score| is_proven(&score.candidate))
     }
 
-    /// The best candidates. If they are all being deleted, the best of those that stay come after
-    /// them.
+    /// The best candidates. If they are all being deleted, the best of the others come after them.
+    /// A candidate is certain only if it is the only one.
     pub fn candidates(&self, view: &View<'_>) -> Vec<Candidate> {
         let stays = |score: &&Score| !is_being_deleted(view, &score.candidate.workload);
         let mut named = best_scores(self.scores());
@@ -113,7 +124,7 @@ impl SearchResults {
     }
 }
 
-/// The best score, and those that fit alike.
+/// The best score, followed by those that fit as well.
 fn best_scores<'s>(scores: impl Iterator<Item = &'s Score>) -> Vec<&'s Score> {
     let mut scores: Vec<&Score> = scores.collect();
     scores.sort_by_key(|score| Reverse(score.points));

@@ -1,39 +1,71 @@
-//! Everything that counts for or against a workload as a finalizer's controller, with its weight.
+//! Every signal that counts for or against a workload as a finalizer's controller, in one table
+//! with its points and its sentence for the report.
+//!
+//! A signal is a proof, a tie or a hint. A workload needs at least one *tie*, which is a signal
+//! that connects it with the finalizer, to be a candidate at all. A proof is a strong tie. Hints
+//! only rank the candidates: many workloads are called `controller`, but among two candidates the
+//! one with that name is the better.
+//!
+//! The sentences are printed below a line that names the workload, so "it" is that workload.
 
 use crate::api::{Obj, Resource};
 
 /// How well a workload fits a name that the catalogue gives.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
-    /// The name stands in one of the workload's names or programs.
+    /// The catalogue's name is part of one of the workload's names or programs.
     Within,
-    /// The workload has the name behind a prefix, such as a Helm release's.
+    /// The workload's name is the catalogue's with a prefix, such as a Helm release's name.
     Suffix,
     Exact,
 }
 
+/// One fact about a workload.
 pub enum Signal<'a> {
-    CataloguedName { fit: Fit, project: &'a str },
+    /// It has a name that the catalogue gives for the controller.
+    CataloguedName {
+        fit: Fit,
+        project: &'a str,
+    },
     NamedAfterProject(&'a str),
     InProjectsNamespace(&'a str),
+    /// It is the field manager that added the finalizer to an existing object.
     AddedFinalizer(&'a str),
+    /// It is the finalizer's field manager, but may only have copied the finalizer when it created
+    /// the object.
     CreatedWithFinalizer(&'a str),
-    NamedAfterDriver { driver: &'a str, words: i32 },
+    /// Its names have this many of the distinctive words in the CSI driver's name.
+    NamedAfterDriver {
+        driver: &'a str,
+        words: i32,
+    },
+    /// It runs the CSI sidecar that removes the finalizer.
     RunsSidecar,
+    /// An RBAC rule that names the held object's custom type lets it update the object.
     MayUpdateType(&'a Resource),
+    /// It may update this built-in type, and its name has this word of the finalizer.
     NamedAfterFinalizer(&'a Resource, &'a str),
+    /// It may write in another API group of the finalizer's project.
     MayUpdateRelatedGroup(&'a str),
     HoldsLease(&'a Obj),
+    /// A role with its name would allow the update, and has no binding.
     UnboundRole(&'a Obj),
+    /// Like `UnboundRole`, where not all bindings could be read.
     RoleOfSameName(&'a Obj),
+    /// It may not update the held object, but may write the type's status or finalizers, or the
+    /// type in another namespace.
     HasOtherRights(&'a Resource),
+    /// This Helm release or OLM package installed both it and the held object's CRD.
     InstalledWithCrd(String),
     MayUpdateObject,
     MayUpdateStatus,
     MayUpdateFinalizers,
     NamedAfterType,
+    /// Its name or command is exactly the finalizer's field manager, even a plain one like
+    /// `manager`.
     RunsAsManager,
     NamedLikeController,
+    /// It is named like a webhook, and so is the finalizer's field manager.
     ReconcilingWebhook,
     NamedLikeHelper,
 }
@@ -48,28 +80,61 @@ enum SignalStrength {
 }
 
 impl Signal<'_> {
-    #[rustfmt::skip]
-    fn row(&self) -> (i32, SignalStrength) {
+    /// The signal's points, and its strength with the sentence for the report.
+    fn weight(&self) -> (i32, SignalStrength) {
         use SignalStrength::{Hint, Proof, Tie};
         let catalogued = |project| format!("it has the name that {project} gives its controller");
+        let named_after = |name| format!("it is named after {name}");
+        let wrote = |manager| format!("it added the finalizer, as the field manager {manager}");
         match self {
-            Self::CataloguedName { fit: Fit::Exact, project } => (7, Proof(catalogued(project))),
-            Self::CataloguedName { fit: Fit::Suffix, project } => (6, Proof(catalogued(project))),
-            Self::CataloguedName { fit: Fit::Within, project } => (4, Tie(catalogued(project))),
-            Self::NamedAfterProject(project) => (2, Tie(format!("it is named after {project}"))),
-            Self::InProjectsNamespace(project) => (1, Tie(format!("it is named after {project}"))),
-            Self::AddedFinalizer(manager) => (4, Proof(format!("it wrote the finalizer, as {manager}"))),
-            Self::CreatedWithFinalizer(manager) => (1, Tie(format!("it wrote the finalizer, as {manager}"))),
-            Self::NamedAfterDriver { driver, words } => (2 * words, Tie(format!("it is named after the driver {driver}"))),
-            Self::RunsSidecar => (5, Proof("it runs the sidecar that removes this finalizer".to_owned())),
-            Self::MayUpdateType(of) => (4, Tie(format!("its ServiceAccount may update {}", of.qualified()))),
-            Self::NamedAfterFinalizer(of, word) => (2, Tie(format!("it may update {}, and has {word} in its name", of.qualified()))),
-            Self::MayUpdateRelatedGroup(group) => (3, Tie(format!("its ServiceAccount may update the API group {group}"))),
+            Self::CataloguedName { fit, project } => match fit {
+                Fit::Exact => (7, Proof(catalogued(project))),
+                Fit::Suffix => (6, Proof(catalogued(project))),
+                Fit::Within => (4, Tie(catalogued(project))),
+            },
+            Self::NamedAfterProject(project) => (2, Tie(named_after(project))),
+            Self::InProjectsNamespace(project) => {
+                (1, Tie(format!("its namespace is named after {project}")))
+            }
+            Self::AddedFinalizer(manager) => (4, Proof(wrote(manager))),
+            Self::CreatedWithFinalizer(manager) => (1, Tie(wrote(manager))),
+            Self::NamedAfterDriver { driver, words } => (
+                2 * words,
+                Tie(format!("it is named after the driver {driver}")),
+            ),
+            Self::RunsSidecar => {
+                let sentence = "it runs the sidecar that removes this finalizer";
+                (5, Proof(sentence.to_owned()))
+            }
+            Self::MayUpdateType(resource) => {
+                let sentence = format!("its ServiceAccount may update {}", resource.qualified());
+                (4, Tie(sentence))
+            }
+            Self::NamedAfterFinalizer(resource, word) => {
+                let resource = resource.qualified();
+                let sentence = format!("it may update {resource}, and has {word} in its name");
+                (2, Tie(sentence))
+            }
+            Self::MayUpdateRelatedGroup(group) => {
+                let sentence = format!("its ServiceAccount may update the API group {group}");
+                (3, Tie(sentence))
+            }
             Self::HoldsLease(lease) => (2, Proof(format!("it holds the Lease {}", lease.name))),
-            Self::UnboundRole(role) => (4, Tie(format!("{role}, which nothing binds, is named after it and allows the update"))),
-            Self::RoleOfSameName(role) => (4, Tie(format!("{role} is named after it and allows the update"))),
-            Self::HasOtherRights(of) => (3, Tie(format!("it has other rights to write {}", of.qualified()))),
-            Self::InstalledWithCrd(package) => (2, Hint(Some(format!("it came with the CRD, in {package}")))),
+            Self::UnboundRole(role) => {
+                let sentence = format!("{role} has its name and allows the update, but is unbound");
+                (4, Tie(sentence))
+            }
+            Self::RoleOfSameName(role) => {
+                (4, Tie(format!("{role} has its name and allows the update")))
+            }
+            Self::HasOtherRights(resource) => {
+                let sentence = format!("it has some RBAC rights to write {}", resource.qualified());
+                (3, Tie(sentence))
+            }
+            Self::InstalledWithCrd(package) => {
+                let sentence = format!("{package} installed both it and the CRD");
+                (2, Hint(Some(sentence)))
+            }
             Self::MayUpdateObject => (3, Hint(None)),
             Self::MayUpdateStatus => (1, Hint(None)),
             Self::MayUpdateFinalizers => (1, Hint(None)),
@@ -88,6 +153,7 @@ pub struct Tally {
     pub points: i32,
     /// The part of the points that says who added the finalizer, which need not be who removes it.
     pub points_as_writer: i32,
+    /// The number of ties, proofs included.
     pub ties: usize,
     pub has_proof: bool,
     pub evidence: Vec<String>,
@@ -95,21 +161,25 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, signal: Signal<'_>) {
-        let (weight, role) = signal.row();
-        self.points += weight;
+        let (points, strength) = signal.weight();
+        self.points += points;
         if matches!(
             signal,
             Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager
         ) {
-            self.points_as_writer += weight;
+            self.points_as_writer += points;
         }
-        self.ties += usize::from(!matches!(role, SignalStrength::Hint(_)));
-        self.has_proof |= matches!(role, SignalStrength::Proof(_));
-        if let SignalStrength::Proof(sentence)
-        | SignalStrength::Tie(sentence)
-        | SignalStrength::Hint(Some(sentence)) = role
-        {
-            self.evidence.push(sentence);
+        match strength {
+            SignalStrength::Proof(sentence) => {
+                self.has_proof = true;
+                self.ties += 1;
+                self.evidence.push(sentence);
+            }
+            SignalStrength::Tie(sentence) => {
+                self.ties += 1;
+                self.evidence.push(sentence);
+            }
+            SignalStrength::Hint(sentence) => self.evidence.extend(sentence),
         }
     }
 }

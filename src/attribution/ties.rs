@@ -1,190 +1,238 @@
-//! The signals that tie a workload to a finalizer.
+//! Collects the ties between a workload and a finalizer: the signals that make the workload a
+//! candidate. They come from the workload's names and from its RBAC.
+//!
+//! For `db.acme.example/cleanup` on a Database, `acme` in a workload's name is one tie, and an RBAC
+//! rule that lets it update Databases is another. The finalizers of CSI sidecars have their own
+//! rule, because only the driver's name tells one driver from another.
+
+use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
 use super::clues::DomainRelation;
-use super::names::{has_phrase, is_deploy_tool, is_distinctive, words};
-use super::rbac::Access;
+use super::names::{has_phrase, is_distinctive, words};
+use super::rbac::{Access, Rights};
 use super::score::Scorer;
 use super::signal::{Fit, Signal, Tally};
 use super::workload::Workload;
 use crate::catalogue::Runs;
 
 impl Scorer<'_> {
+    /// The workload's ties by name and by RBAC. `access` is its right to update the held object.
+    pub fn ties(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> Tally {
+        let mut tally = Tally::default();
+        if let Some(driver) = &self.clues.driver {
+            self.add_csi_signals(workload, driver, access, &mut tally);
+            return tally;
+        }
+        // All of a vendor's products have its name in their images and namespaces, and several are
+        // cluster-admin. For such a workload the project's name counts only if the workload itself
+        // has that name, and has no API groups of its own.
+        let is_the_product = || {
+            rights.groups.is_empty()
+                && self
+                    .clues
+                    .project()
+                    .is_some_and(|name| workload.is_called(name))
+        };
+        let project_counts = access != Access::Blanket || is_the_product();
+        self.add_name_signals(workload, project_counts, &mut tally);
+        self.add_rbac_signals(workload, access, &rights.groups, &mut tally);
+        tally
+    }
+
     pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
         let mut tally = Tally::default();
         self.add_name_signals(workload, true, &mut tally);
         tally.ties > 0
     }
 
-    /// All drivers run the same sidecars with the same rights, so only the driver's name tells them
-    /// apart.
-    pub fn add_csi_signals(
-        &self,
-        workload: &Workload,
-        driver: &str,
-        access: Access,
-        tally: &mut Tally,
-    ) {
-        // Names run a driver's words together, as in `azuredisk` and `rbdplugin`.
-        let driver_in_lower_case = driver.to_ascii_lowercase();
-        let mentions = |word: &str| {
-            let word = word.to_ascii_lowercase();
-            let joins = |other| {
-                [format!("{word}{other}"), format!("{other}{word}")]
-                    .iter()
-                    .any(|both| workload.has_word(both))
-            };
-            words(&driver_in_lower_case)
-                .chain(["", "plugin", "driver"])
-                .any(joins)
-        };
-        let telling: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
-        let sidecar = self.catalogued_as(workload).is_some()
-            || self
-                .clues
-                .managers
-                .iter()
-                .any(|(manager, _)| workload.mentions(manager));
-        if telling.first().is_some_and(|word| mentions(word))
-            && (sidecar || (mentions("csi") && access > Access::None))
-        {
-            let words = telling.iter().map(|word| i32::from(mentions(word))).sum();
-            tally.add(Signal::NamedAfterDriver { driver, words });
-            if sidecar {
-                tally.add(Signal::RunsSidecar);
-            }
-        }
-    }
-
+    /// How well the workload fits the best of the names that the catalogue gives for the
+    /// controller.
     pub fn catalogued_as(&self, workload: &Workload) -> Option<Fit> {
         let fit = |known: &String| match workload.object.name.strip_suffix(known.as_str()) {
             Some("") => Some(Fit::Exact),
             Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
             _ => workload.is_called(known).then_some(Fit::Within),
         };
-        self.clues.entry()?.workloads.iter().filter_map(fit).max()
+        self.clues.known_workloads().iter().filter_map(fit).max()
     }
 
+    /// Whether this field manager is, by its name, one of the workload's programs.
     pub fn is_manager(workload: &Workload, manager: &str) -> bool {
         let name = &workload.object.name;
-        workload
-            .own_names()
-            .chain(workload.programs())
-            .any(|own| own.eq_ignore_ascii_case(manager))
+        let mut names = workload.own_names().chain(workload.programs());
+        names.any(|own| own.eq_ignore_ascii_case(manager))
             || has_phrase(name, manager)
             || (is_distinctive(name) && has_phrase(manager, name))
     }
 
-    pub fn add_name_signals(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
-        if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.clues.entry()) {
+    /// All CSI drivers run the same sidecars with the same rights, so only the driver's name tells
+    /// them apart.
+    fn add_csi_signals(
+        &self,
+        workload: &Workload,
+        driver: &str,
+        access: Access,
+        tally: &mut Tally,
+    ) {
+        // Workloads' names run a driver's words together, as in `azuredisk` and `rbdplugin`.
+        let driver_in_lower_case = driver.to_ascii_lowercase();
+        let mentions = |word: &str| {
+            let word = word.to_ascii_lowercase();
+            let mut others = words(&driver_in_lower_case).chain(["", "plugin", "driver"]);
+            others.any(|other| {
+                workload.has_word(&format!("{word}{other}"))
+                    || workload.has_word(&format!("{other}{word}"))
+            })
+        };
+        let driver_words: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
+        let has_drivers_name = driver_words.first().is_some_and(|word| mentions(word));
+        let runs_sidecar = self.catalogued_as(workload).is_some()
+            || self
+                .clues
+                .manager_names()
+                .any(|manager| workload.mentions(manager));
+        if has_drivers_name && (runs_sidecar || (mentions("csi") && access > Access::None)) {
+            let words = driver_words
+                .iter()
+                .map(|word| i32::from(mentions(word)))
+                .sum();
+            tally.add(Signal::NamedAfterDriver { driver, words });
+            if runs_sidecar {
+                tally.add(Signal::RunsSidecar);
+            }
+        }
+    }
+
+    fn add_name_signals(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
+        if let Some(entry) = self.clues.entry()
+            && let Some(fit) = self.catalogued_as(workload)
+        {
             tally.add(Signal::CataloguedName {
                 fit,
                 project: &entry.project,
             });
         }
-        match self.clues.project().filter(|_| project_counts) {
-            Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
-            Some(name) if has_phrase(workload.namespace(), name) => {
-                tally.add(Signal::InProjectsNamespace(name))
+        if project_counts && let Some(project) = self.clues.project() {
+            if workload.mentions(project) {
+                tally.add(Signal::NamedAfterProject(project));
+            } else if has_phrase(workload.namespace(), project) {
+                tally.add(Signal::InProjectsNamespace(project));
             }
-            _ => {}
         }
         // Whoever created the object owns the finalizers that came with it, and need not serve
-        // them.
-        match self
-            .clues
-            .program_managers()
-            .find(|(manager, _)| Self::is_manager(workload, manager))
-        {
-            Some((manager, true)) if is_deploy_tool(manager) => {}
-            Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
-            Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
-            None => {}
+        // them. So that is a weak tie, and none at all for a deploy tool.
+        let mut managers = self.clues.program_managers();
+        if let Some(manager) = managers.find(|manager| Self::is_manager(workload, &manager.name)) {
+            if !manager.may_have_copied {
+                tally.add(Signal::AddedFinalizer(&manager.name));
+            } else if !manager.only_deployed() {
+                tally.add(Signal::CreatedWithFinalizer(&manager.name));
+            }
         }
     }
 
-    pub fn add_rbac_signals(
+    /// `groups` are the custom API groups in which the workload may write. The ties by name must be
+    /// in the tally already.
+    fn add_rbac_signals(
         &self,
         workload: &Workload,
         access: Access,
         groups: &HashSet<&str>,
         tally: &mut Tally,
     ) {
-        let (clues, resource) = (self.clues, self.resource());
-        let specific = access == Access::Specific;
-        if specific
-            && !resource.is_built_in()
-            && (tally.ties > 0 || !self.is_somebody_elses(workload, groups))
-        {
-            tally.add(Signal::MayUpdateType(resource));
-        }
-        // A finalizer that names no project can only be matched by its other words.
-        let nameless =
-            clues.project().is_none() && clues.entry().is_none() && !clues.came_from_manifest();
-        let word = clues
-            .distinctive_words(resource)
-            .find(|word| workload.own_names().any(|own| has_phrase(own, word)));
-        if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
-            tally.add(Signal::NamedAfterFinalizer(resource, word));
-        }
-        let is_kin = |group: &str| {
-            !clues.is_framework() && clues.relation_to(group) > DomainRelation::Unrelated
-        };
-        let kin = groups.iter().copied().filter(|group| {
-            *group != resource.group && (clues.is_known_group(group) || is_kin(group))
-        });
-        // A workload that only shares API groups with a hosted controller is not that controller.
-        let neighbour = tally.ties == 0
-            && clues.entry().is_some_and(|entry| {
-                entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty()
-            });
-        match kin.min_by_key(|group| (std::cmp::Reverse(clues.relation_to(group)), *group)) {
-            Some(group)
-                if !neighbour
-                    && (resource.is_built_in()
-                        || clues.relation_to(group) > clues.relation_to(&resource.group)) =>
-            {
-                tally.add(Signal::MayUpdateRelatedGroup(group));
+        let resource = self.resource();
+        if access == Access::Specific {
+            if resource.is_built_in() {
+                if let Some(word) = self.word_of_finalizer_in_name(workload) {
+                    tally.add(Signal::NamedAfterFinalizer(resource, word));
+                }
+            } else if tally.ties > 0 || !self.has_other_controller(workload, groups) {
+                tally.add(Signal::MayUpdateType(resource));
             }
-            _ => {}
+        }
+        // If the catalogue knows the names of a controller that may be hosted, a workload that only
+        // shares an API group with it is not that controller.
+        let needs_another_tie = self
+            .clues
+            .entry()
+            .is_some_and(|entry| entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty());
+        if (tally.ties > 0 || !needs_another_tie)
+            && let Some(group) = self.related_group(groups)
+        {
+            tally.add(Signal::MayUpdateRelatedGroup(group));
         }
     }
 
-    /// Whoever may update a custom type is taken to serve its finalizers, unless something shows
-    /// another owner.
-    fn is_somebody_elses(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
+    /// A finalizer that names no project, such as `example.com/mirror`, can only be matched by its
+    /// other words. This gives the first of those that is in the workload's name.
+    fn word_of_finalizer_in_name(&self, workload: &Workload) -> Option<&str> {
         let clues = self.clues;
-        let relation = clues.relation_to(&self.resource().group);
+        if clues.project().is_some() || clues.entry().is_some() || clues.came_from_manifest() {
+            return None;
+        }
+        clues
+            .distinctive_words(self.resource())
+            .find(|word| workload.own_names().any(|own| has_phrase(own, word)))
+    }
+
+    /// Among the workload's API groups other than the held object's, the one that is closest to the
+    /// finalizer. On a custom type it counts only if it is closer than that type's own group.
+    fn related_group<'g>(&self, groups: &HashSet<&'g str>) -> Option<&'g str> {
+        let clues = self.clues;
+        let resource = self.resource();
+        let is_related = |group: &str| {
+            clues.is_known_group(group) || (!clues.is_framework() && clues.is_related_to(group))
+        };
+        let closest = groups
+            .iter()
+            .copied()
+            .filter(|group| *group != resource.group && is_related(group))
+            .min_by_key(|group| (Reverse(clues.relation_to(group)), *group))?;
+        let is_closer = clues.relation_to(closest) > clues.relation_to(&resource.group);
+        (resource.is_built_in() || is_closer).then_some(closest)
+    }
+
+    /// Whether something shows that the finalizer belongs to another program than this workload.
+    /// Without that, whoever may update a custom type is assumed to serve the finalizers on it.
+    fn has_other_controller(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
+        let clues = self.clues;
+        let held_group = &self.resource().group;
+        let relation = clues.relation_to(held_group);
         if relation == DomainRelation::SameGroup || clues.is_framework() {
             return false;
         }
+        let is_unrelated = relation == DomainRelation::Unrelated;
         if let Some(entry) = clues.entry() {
-            return relation == DomainRelation::Unrelated
+            return is_unrelated
                 && !entry
                     .groups
                     .iter()
                     .any(|group| groups.contains(group.as_str()));
         }
         let domain = clues.domain.as_deref().unwrap_or_default();
+        // The finalizer's domain is an API group of its own, in which this workload may not write.
         let has_own_group =
             !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
-        let has_own_manager = clues.program_managers().any(|(manager, _)| {
-            words(manager).any(|word| {
-                is_distinctive(word)
-                    && has_phrase(domain, word)
-                    && !has_phrase(&self.resource().group, word)
-                    && !workload.mentions(word)
-            })
-        });
+        // The field manager and the finalizer share a word that neither the type nor the workload
+        // has.
+        let names_other_program = |word: &str| {
+            is_distinctive(word)
+                && has_phrase(domain, word)
+                && !has_phrase(held_group, word)
+                && !workload.mentions(word)
+        };
+        let has_own_manager = clues
+            .program_managers()
+            .any(|manager| words(&manager.name).any(names_other_program));
         let has_own_lease = self
             .query
             .leases
             .iter()
-            .any(|other| clues.relation_to(&other.name) > DomainRelation::Unrelated);
+            .any(|lease| clues.is_related_to(&lease.name));
         has_own_group
             || has_own_manager
-            || (relation == DomainRelation::Unrelated
-                && (has_own_lease || clues.came_from_manifest()))
+            || (is_unrelated && (has_own_lease || clues.came_from_manifest()))
     }
 }

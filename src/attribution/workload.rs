@@ -1,26 +1,29 @@
-//! Whatever could run a controller, as the names by which it can be known: a Deployment,
-//! StatefulSet, DaemonSet, CronJob or Pod. A ServiceAccount stands in for a program that uses it
-//! from elsewhere.
+//! Anything that could run a controller, and the names by which it can be recognised.
+//!
+//! A workload here is a Deployment, StatefulSet, DaemonSet, CronJob or Pod. A ServiceAccount can be
+//! one too: it stands in for a program that uses the account from outside the cluster.
+//!
+//! There are three ways to match a name, from the strictest to the loosest: `is_called`, `mentions`
+//! and `hints_at`. The strict ones help to make a candidate. The loosest only keeps a workload from
+//! being ruled out.
 
 use std::cell::OnceCell;
 
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::names::{has_phrase, is_among, is_kubernetes_itself, words};
+use super::names::{has_phrase, is_kubernetes_itself, words};
 use super::rbac::Subject;
 use crate::api::{Json, Name, Obj, Type};
+use crate::catalogue::NameList;
 
-/// Parts of a product that run beside its controller, often under the same ServiceAccount.
-const SIDE_ROLES: &str = "webhook webhooks admission cainjector metrics apiserver server ui dashboard exporter \
-    autoscaler activator deployer proxy notifications console";
-const MAIN_ROLES: &str = "controller operator manager";
-
+/// An object that could run a controller.
 pub struct Workload {
     pub object: Obj,
-    /// The RBAC subjects that it runs as. A mirror Pod has none.
+    /// The RBAC subjects that the workload runs as. A third party's mirror Pod has none, because it
+    /// has no ServiceAccount.
     pub subjects: Vec<Subject>,
-    /// The words of all its names and of its namespace, in lower case.
+    /// The words in all of the workload's names and in its namespace's name, in lower case.
     words: OnceCell<HashSet<Name>>,
 }
 
@@ -49,6 +52,7 @@ impl Workload {
         }
     }
 
+    /// The name of the ServiceAccount that the object's Pods run as.
     pub fn account_of(object: &Obj) -> &str {
         if object.is(Type::SERVICE_ACCOUNT) {
             return &object.name;
@@ -58,22 +62,18 @@ impl Workload {
             .unwrap_or("default")
     }
 
-    /// Whether the object shows a static Pod that is no part of Kubernetes itself.
+    /// Whether the object is the mirror Pod of a static Pod that is no part of Kubernetes itself.
     pub fn is_third_party_mirror(object: &Obj) -> bool {
-        let is_default_rbac = || {
-            is_kubernetes_itself(&object.name)
-                || ["etcd-", "kube-proxy-"]
-                    .iter()
-                    .any(|name| object.name.starts_with(name))
-        };
-        let of_node = || {
-            object
-                .controller()
-                .is_some_and(|owner| owner.kind == "Node")
+        let is_mirror = || {
+            object.annotation("kubernetes.io/config.mirror").is_some()
+                || object
+                    .controller()
+                    .is_some_and(|owner| owner.kind == "Node")
         };
         object.is(Type::POD)
-            && (object.annotation("kubernetes.io/config.mirror").is_some() || of_node())
-            && !is_default_rbac()
+            && is_mirror()
+            && !is_kubernetes_itself(&object.name)
+            && !NameList::KubernetesStaticPods.has_prefix_of(&object.name)
     }
 
     fn pod_spec(&self) -> &Value {
@@ -88,10 +88,10 @@ impl Workload {
         Self::account_of(&self.object)
     }
 
-    /// Its name, and the labels that are meant to name it.
+    /// The workload's name, and the values of the labels that are meant to name it.
     pub fn own_names(&self) -> impl Iterator<Item = &str> {
-        let labels = ["app.kubernetes.io/name", "app", "k8s-app", "name"]
-            .into_iter()
+        let labels = NameList::NameLabels
+            .names()
             .filter_map(|key| self.object.labels.get(key));
         [self.object.name.as_str()].into_iter().chain(labels)
     }
@@ -111,7 +111,8 @@ impl Workload {
         })
     }
 
-    /// What its processes are probably called, and so what their field manager is.
+    /// What the workload's processes are probably called: its commands, containers and images. A
+    /// program's field manager is by default the name of its executable.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         let containers = self.pod_spec().list("/containers").iter();
         let named = containers
@@ -122,6 +123,7 @@ impl Workload {
             .filter(|name| !name.is_empty())
     }
 
+    /// The file name of each container's command, for the containers that set one.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
         self.pod_spec()
             .list("/containers")
@@ -129,7 +131,8 @@ impl Workload {
             .filter_map(|container| container.some_text("/command/0")?.rsplit('/').next())
     }
 
-    /// Every name but the namespace's, which it shares with its neighbours.
+    /// Every name and label value of the workload. Its namespace is left out, as other workloads
+    /// share that.
     pub fn all_names(&self) -> impl Iterator<Item = &str> {
         let labels = self.object.labels.iter().map(|(_, value)| value);
         self.own_names()
@@ -146,7 +149,8 @@ impl Workload {
         })
     }
 
-    /// `word` is in lower case.
+    /// Whether any of the workload's names, or its namespace, has this word. `word` must be in
+    /// lower case.
     pub fn has_word(&self, word: &str) -> bool {
         self.words().contains(word)
     }
@@ -159,62 +163,72 @@ impl Workload {
             .any(|name| has_phrase(name, phrase))
     }
 
+    /// Whether the phrase is in any of the workload's names, labels or image paths.
     pub fn mentions(&self, phrase: &str) -> bool {
         words(phrase).all(|word| self.has_word(&word.to_ascii_lowercase()))
             && self.all_names().any(|name| has_phrase(name, phrase))
     }
 
+    /// Whether the workload's name has a word such as `controller` or `operator`.
     pub fn is_named_like_controller(&self) -> bool {
-        words(&self.object.name).any(|word| is_among(word, MAIN_ROLES))
+        words(&self.object.name).any(|word| NameList::ControllerWords.contains(word))
     }
 
+    /// Whether the name has a word such as `webhook` or `dashboard`. Such parts of a product run
+    /// beside its controller, often under the same ServiceAccount.
     pub fn is_named_like_helper(&self) -> bool {
-        words(&self.object.name).any(|word| is_among(word, SIDE_ROLES))
+        words(&self.object.name).any(|word| NameList::HelperWords.contains(word))
     }
 
-    /// Like `mentions`, but also at the start of a word, in the namespace and in registries, where
-    /// a name proves little.
+    /// Like `mentions`, but the phrase may also be only the start of a word, or be in the
+    /// namespace's name or an image's registry. Such a match proves little.
     pub fn hints_at(&self, phrase: &str) -> bool {
-        let images = self
-            .pod_spec()
-            .list("/containers")
-            .iter()
-            .map(|container| container.text("/image"));
+        let containers = self.pod_spec().list("/containers").iter();
+        let images = containers.map(|container| container.text("/image"));
         let phrase = without_separators(phrase);
         self.all_names()
             .chain([self.namespace()])
             .chain(images)
-            .any(|text| {
-                let (whole, mut start) = (without_separators(text), 0);
-                words(text).any(|word| {
-                    start += word.len();
-                    whole[start - word.len()..].starts_with(&phrase)
-                })
-            })
+            .any(|text| has_at_start_of_word(text, &phrase))
     }
 
-    /// The Helm release or OLM package that installed both it and `other`.
+    /// The Helm release or OLM package that installed both the workload and `other`, in words.
     pub fn installed_with(&self, other: &Obj) -> Option<String> {
-        let [own, others] = [&self.object, other].map(|object| {
-            (
-                object.annotation("meta.helm.sh/release-name"),
-                object.annotation("meta.helm.sh/release-namespace"),
-            )
-        });
-        if let Some(release) = own.0.filter(|_| own == others) {
-            return Some(format!("the Helm release {release}"));
+        let (release, namespace) = helm_release(&self.object);
+        if let Some(name) = release
+            && helm_release(other) == (release, namespace)
+        {
+            return Some(format!("the Helm release {name}"));
         }
-        let mut packages = other
+        let package = other
             .labels
             .iter()
-            .filter(|(key, _)| self.object.labels.get(key).is_some());
-        packages.find_map(|(key, _)| {
-            Some(format!(
-                "the OLM package {}",
-                key.strip_prefix("operators.coreos.com/")?
-            ))
-        })
+            .filter(|(key, _)| self.object.labels.get(key).is_some())
+            .find_map(|(key, _)| key.strip_prefix("operators.coreos.com/"))?;
+        Some(format!("the OLM package {package}"))
     }
+}
+
+/// The name and the namespace of the Helm release that installed the object.
+fn helm_release(object: &Obj) -> (Option<&str>, Option<&str>) {
+    (
+        object.annotation("meta.helm.sh/release-name"),
+        object.annotation("meta.helm.sh/release-namespace"),
+    )
+}
+
+/// Whether `letters` begins at the start of some word in the text. It may run on into the next
+/// words, so `certmanager` is found in `my-cert-manager`.
+fn has_at_start_of_word(text: &str, letters: &str) -> bool {
+    let joined = without_separators(text);
+    let mut start = 0;
+    for word in words(text) {
+        if joined[start..].starts_with(letters) {
+            return true;
+        }
+        start += word.len();
+    }
+    false
 }
 
 fn without_separators(text: &str) -> String {

@@ -9,6 +9,7 @@ mod first_tries;
 mod formats;
 #[cfg(unix)]
 mod monitoring;
+mod own_names;
 
 use std::process::{Command, Output};
 

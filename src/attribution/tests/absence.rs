@@ -8,9 +8,8 @@ fn acme(name: &str) -> Vec<Value> {
 }
 
 fn terminating(namespace: &str) -> Vec<Value> {
-    vec![
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "deletionTimestamp": NOW}}),
-    ]
+    vec![json!({"apiVersion": "v1", "kind": "Namespace",
+            "metadata": {"name": namespace, "deletionTimestamp": NOW}})]
 }
 
 #[test]
@@ -19,7 +18,8 @@ fn a_cron_job_is_healthy_between_runs_and_down_when_suspended() {
         let mut nightly = running_as("CronJob", acme("acme-nightly"));
         nightly[0]["spec"]["suspend"] = suspend.into();
         let snapshot = cluster(nightly.iter().chain([&held(DATABASE, CLEANUP, "manager")]));
-        let (view, attribution) = (View::new(&snapshot, Depth::Cached), attribute_in(&snapshot));
+        let view = View::new(&snapshot, Depth::Cached);
+        let attribution = attribute_in(&snapshot);
         let candidate = best(&attribution);
         let down = health::trouble(
             &view,
@@ -58,10 +58,9 @@ fn a_pod_of_a_custom_workload_is_found_though_it_shares_the_default_account() {
 
 #[test]
 fn a_mirror_pod_is_found_and_has_lost_no_rights() {
-    let mirror = vec![
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "acme-cp1", "namespace": "kube-system",
-        "annotations": {"kubernetes.io/config.mirror": "1"}}}),
-    ];
+    let mirror = vec![json!({"apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": "acme-cp1", "namespace": "kube-system",
+        "annotations": {"kubernetes.io/config.mirror": "1"}}})];
     let attribution = attribute(&held(DATABASE, CLEANUP, "manager"), &[&mirror]);
     assert_eq!(
         (answer(&attribution).as_str(), attribution.rights_are_known),
@@ -216,8 +215,8 @@ fn a_dump_never_shows_that_a_role_is_unbound() {
     let mut objects = acme("hub");
     objects[2] = held(DATABASE, CLEANUP, "manager");
     let evidence = |snapshot| best(&attribute_in(&snapshot)).evidence.concat();
-    assert!(evidence(cluster(&objects)).contains("nothing binds"));
-    assert!(!evidence(dump(&objects)).contains("nothing binds"));
+    assert!(evidence(cluster(&objects)).contains("is unbound"));
+    assert!(!evidence(dump(&objects)).contains("is unbound"));
     assert!(!attribute_in(&dump(&objects)).rights_are_known);
 }
 

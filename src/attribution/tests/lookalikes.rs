@@ -1,4 +1,4 @@
-//! The rules that tell a controller from its neighbours.
+//! Tests of the rules that tell a controller from other workloads with similar names or rights.
 
 use super::*;
 
@@ -89,7 +89,8 @@ fn a_workload_from_another_group_of_the_project_is_not_its_controller() {
 
 #[test]
 fn an_add_on_is_not_served_by_its_host() {
-    let (run, finalizer) = (("tekton.dev/v1", "TaskRun"), "chains.tekton.dev");
+    let run = ("tekton.dev/v1", "TaskRun");
+    let finalizer = "chains.tekton.dev";
     let host = operator("tekton-runner", None, &["tekton.dev *"]);
     let renamed = operator("signing-chains", None, &["tekton.dev taskruns"]);
     assert_eq!(served_by(run, finalizer, "controller", &[&host]), MISSING);
@@ -228,12 +229,13 @@ fn a_role_that_is_aggregated_into_a_bound_one_is_not_unbound() {
 
 #[test]
 fn one_services_type_is_not_shown_for_another() {
-    let service = |kind| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}});
+    let service = |kind| {
+        json!({"apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}})
+    };
     let snapshot = cluster(&["ClusterIP", "LoadBalancer"].map(service));
-    let (view, shared) = (
-        View::new(&snapshot, Depth::Cached),
-        Attributions::new(crate::api::Span(120)),
-    );
+    let view = View::new(&snapshot, Depth::Cached);
+    let shared = Attributions::new(crate::api::Span(120));
     let evidence = |uid| {
         shared
             .of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)
@@ -294,10 +296,8 @@ fn one_namespaces_answer_is_not_given_for_another() {
         own.iter()
             .chain([&other, &held(DATABASE, CLEANUP, "manager")]),
     );
-    let (view, shared) = (
-        View::new(&snapshot, Depth::Cached),
-        Attributions::new(crate::api::Span(120)),
-    );
+    let view = View::new(&snapshot, Depth::Cached);
+    let shared = Attributions::new(crate::api::Span(120));
     let answers = ["other", "held", "other"]
         .map(|uid| answer(&shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)));
     assert_eq!(answers, [MISSING, "acme-operator", MISSING]);
@@ -450,7 +450,10 @@ fn a_gateway_class_names_its_controller() {
 
 #[test]
 fn a_helm_release_is_its_name_and_its_namespace() {
-    let release = |namespace| json!({"meta.helm.sh/release-name": "main", "meta.helm.sh/release-namespace": namespace});
+    let release = |namespace| {
+        json!({"meta.helm.sh/release-name": "main",
+        "meta.helm.sh/release-namespace": namespace})
+    };
     let [mut one, mut two] =
         ["one", "two"].map(|name| operator(name, None, &["db.acme.example *"]));
     one[0]["metadata"]["annotations"] = release("elsewhere");

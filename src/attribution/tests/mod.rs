@@ -1,4 +1,7 @@
-//! Attribution on small clusters made by hand.
+//! Tests of attribution on small clusters that are written by hand. This file has the builders.
+//!
+//! `absence` tests what must be ruled out before a controller is called missing, `lookalikes` how a
+//! controller is told from similar workloads, and `properties` the same caution on random clusters.
 
 mod absence;
 mod lookalikes;
@@ -19,19 +22,23 @@ const DATABASE: (&str, &str) = ("db.acme.example/v1", "Database");
 const CONFIG_MAP: (&str, &str) = ("v1", "ConfigMap");
 const CLEANUP: &str = "db.acme.example/cleanup";
 
-/// A Deployment in `tools` with a role of its own. A rule is `GROUP RESOURCE,… [VERB]`; the verb
-/// defaults to all.
+/// A Deployment in the namespace `tools`, its ClusterRole and its ClusterRoleBinding, in that
+/// order. A rule is `GROUP RESOURCE,… [VERB]`, and the verb defaults to `*`.
 fn operator(name: &str, command: Option<&str>, rules: &[&str]) -> Vec<Value> {
     let rule = |rule: &&str| {
         let parts: Vec<&str> = rule.split(' ').collect();
         let resources: Vec<&str> = parts[1].split(',').collect();
-        json!({"apiGroups": [parts[0]], "resources": resources, "verbs": [parts.get(2).unwrap_or(&"*")]})
+        json!({"apiGroups": [parts[0]], "resources": resources,
+            "verbs": [parts.get(2).unwrap_or(&"*")]})
     };
-    let container = json!({"name": "main", "image": format!("registry.example/{name}"), "command": command.as_slice()});
+    let container = json!({"name": "main", "image": format!("registry.example/{name}"),
+        "command": command.as_slice()});
     let rbac = "rbac.authorization.k8s.io/v1";
     vec![
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "tools"},
-            "spec": {"template": {"spec": {"serviceAccountName": name, "containers": [container]}}}}),
+        json!({"apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": name, "namespace": "tools"},
+            "spec": {"template": {"spec": {"serviceAccountName": name,
+            "containers": [container]}}}}),
         json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": name},
             "rules": rules.iter().map(rule).collect::<Vec<_>>()}),
         json!({"apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": {"name": name},
@@ -55,7 +62,8 @@ fn moved(mut operator: Vec<Value>, namespace: &str, bound_in: Option<&str>) -> V
 
 /// Makes an operator's Deployment a CronJob, a Pod or a ServiceAccount.
 fn running_as(kind: &str, mut operator: Vec<Value>) -> Vec<Value> {
-    let (metadata, spec) = (operator[0]["metadata"].take(), operator[0]["spec"].take());
+    let metadata = operator[0]["metadata"].take();
+    let spec = operator[0]["spec"].take();
     let (api_version, spec) = match kind {
         "Deployment" => ("apps/v1", spec),
         "CronJob" => ("batch/v1", json!({"jobTemplate": {"spec": spec}})),
@@ -67,10 +75,12 @@ fn running_as(kind: &str, mut operator: Vec<Value>) -> Vec<Value> {
 }
 
 fn fresh_lease(namespace: &str, name: &str, holder: &str) -> Value {
-    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name, "namespace": namespace},
+    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": name, "namespace": namespace},
         "spec": {"holderIdentity": holder, "renewTime": NOW}})
 }
 
+/// An object in the namespace `shop`, with a finalizer that this field manager owns.
 fn held((api_version, kind): (&str, &str), finalizer: &str, manager: &str) -> Value {
     let owned = json!({"f:metadata": {"f:finalizers": {format!("v:\"{finalizer}\""): {}}}});
     json!({"apiVersion": api_version, "kind": kind, "metadata": {
@@ -78,11 +88,13 @@ fn held((api_version, kind): (&str, &str), finalizer: &str, manager: &str) -> Va
         "managedFields": [{"manager": manager, "fieldsV1": owned}]}})
 }
 
+/// A snapshot of these objects as `--from` would read them, in which no list is known to be
+/// complete.
 fn dump<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Snapshot {
     let mut dump = Dump::new(Time::parse(NOW).unwrap());
-    objects
-        .into_iter()
-        .for_each(|object| dump.add(object, None));
+    for object in objects {
+        dump.add(object, None);
+    }
     dump.finish(None, Time::parse(NOW).unwrap())
 }
 
@@ -134,6 +146,7 @@ fn answer(attribution: &Attribution) -> String {
     }
 }
 
+/// The `answer` for one held object in a cluster with these operators.
 fn served_by(
     kind: (&str, &str),
     finalizer: &str,

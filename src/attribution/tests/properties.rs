@@ -1,4 +1,5 @@
-//! Less evidence never turns an answer into "missing" while the controller exists.
+//! Builds random clusters in which the controller exists, and takes the evidence away piece by
+//! piece. The answer may become "unknown", but never "missing".
 
 use super::*;
 use crate::api::Type;
@@ -68,6 +69,7 @@ const READS: &[Type] = &[
     Type::EVENT,
 ];
 
+/// Which evidence is taken away from a cluster.
 #[derive(Clone, Copy, Debug, Default)]
 struct Removed {
     managed_fields: bool,
@@ -77,8 +79,8 @@ struct Removed {
     right_to_read: Option<Type>,
 }
 
-/// The held object, then a controller that has the right to update it, with its Lease, its Event
-/// and its neighbours.
+/// The held object, then a controller that may update it, with its Lease, its Event and some other
+/// workloads.
 fn random_cluster(random: &mut fastrand::Rng) -> Vec<Value> {
     let (kind, finalizer, rule, usual_name) = *random.choice(PROJECTS).unwrap();
     let form = random
@@ -119,9 +121,11 @@ fn random_cluster(random: &mut fastrand::Rng) -> Vec<Value> {
         &format!("1a2b.{domain}"),
         &format!("{name}_0"),
     ));
-    objects.push(json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e", "namespace": "shop"},
-        "involvedObject": {"kind": kind.1, "name": "held", "uid": "held"}, "source": {"component": program}, "lastTimestamp": NOW}));
-    let neighbours = [
+    objects.push(json!({"apiVersion": "v1", "kind": "Event",
+        "metadata": {"name": "e", "namespace": "shop"},
+        "involvedObject": {"kind": kind.1, "name": "held", "uid": "held"},
+        "source": {"component": program}, "lastTimestamp": NOW}));
+    let other_workloads = [
         operator("gitops", Some("/gitops"), &["* *"]),
         operator(
             "blog",
@@ -134,7 +138,12 @@ fn random_cluster(random: &mut fastrand::Rng) -> Vec<Value> {
             Some("cafe"),
         ),
     ];
-    objects.extend(neighbours.into_iter().filter(|_| random.bool()).flatten());
+    objects.extend(
+        other_workloads
+            .into_iter()
+            .filter(|_| random.bool())
+            .flatten(),
+    );
     objects
 }
 
@@ -199,7 +208,7 @@ fn less_evidence_never_makes_a_living_controller_missing() {
 }
 
 #[test]
-fn with_no_controller_and_no_neighbour_the_same_objects_are_missing_one() {
+fn with_no_controller_and_no_other_workload_the_same_objects_are_missing_one() {
     for (kind, finalizer, ..) in PROJECTS {
         let removed = Removed {
             catalogue: true,
