@@ -1,4 +1,12 @@
-//! The Service and Pods behind a webhook, an aggregated API or a converter.
+//! Whether the backend of an admission webhook, an aggregated API or a conversion webhook can
+//! answer. A backend is a Service and the Pods pods_matching it.
+//!
+//! A backend is dead if its Service is missing or has no ready endpoint, or if the simulated
+//! deletion takes the Service or all of its Pods. For a dead backend it also matters what is left
+//! of it. Suppose that the Service `acme-webhook` is missing. If the Deployment `acme-operator` is
+//! still in that namespace, the Service may be about to be recreated. If no such workload is left,
+//! the product was uninstalled, and only then may `--force` bypass the webhook or delete the
+//! APIService.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -7,6 +15,7 @@ use foldhash::HashMap;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 
 use crate::api::{Fields, Json, Labels, Name, Obj, Object, Selector, Type, pod};
+use crate::catalogue::NameList;
 use crate::causes::{BackendRemains, DeadBackend, Outage};
 use crate::model::{Context, Race, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Listing, NotAvailable, Seen};
@@ -24,50 +33,42 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::ENDPOINT_SLICE, &["/endpoints/*/conditions"]),
 ];
 
-/// Words in a Service's name that tell its role, and not whose it is.
-const ROLES: &[&str] = &[
-    "webhook",
-    "webhooks",
-    "service",
-    "svc",
-    "admission",
-    "conversion",
-    "api",
-    "server",
-];
-const NAMING_LABELS: &[&str] = &[
-    "app.kubernetes.io/name",
-    "app.kubernetes.io/instance",
-    "app",
-    "k8s-app",
-];
-
+/// The state of a backend at one point of a simulation.
 pub enum Backend {
-    /// Also one that is reached by URL, of which nothing can be seen.
+    /// It answers. A backend that is reached by URL is assumed to, since the API shows nothing of
+    /// it.
     Up,
     Dead(DeadBackend),
+    /// Its Service or EndpointSlices could not be read.
     Unseen(NotAvailable),
 }
 
-/// What the snapshot has of one backend. It is read once, and judged anew as the simulation moves
-/// on.
+/// The objects that make up one backend. They are read once, and judged again as the simulation
+/// moves on.
 pub struct Serving {
-    /// The webhook configuration, APIService or CRD.
+    /// The webhook configuration, APIService or CRD that refers to the Service.
     registration: Obj,
     reference: ServiceReference,
     service: Seen<Option<Obj>>,
-    home: Option<Obj>,
+    /// The Service's Namespace.
+    namespace: Option<Obj>,
+    /// The Pods that the Service selects.
     pods: Vec<Obj>,
+    /// Whether the Service has a ready endpoint in the snapshot. It is read on first use.
     is_ready: OnceCell<Seen<bool>>,
+    /// The workloads that seem to belong to the backend. They are read only if the Service is
+    /// missing or being deleted.
     workloads: OnceCell<Listing>,
 }
 
-/// By the registration's UID, and the Service's namespace and name.
+/// The backends that have been read in this pass, by the registration's UID and the Service's
+/// namespace and name.
 #[derive(Default)]
 pub struct Backends(RefCell<HashMap<[Name; 3], Rc<Serving>>>);
 
 impl Context<'_> {
-    /// A reference without a name stands for a URL.
+    /// The backend that a webhook configuration, APIService or CRD refers to. A reference without a
+    /// name stands for a URL.
     pub(in crate::model) fn serving(
         &self,
         registration: &Obj,
@@ -83,7 +84,7 @@ impl Context<'_> {
                 self.view.get(Type::SERVICE, Some(namespace), name)
             };
             let found = service.as_ref().ok().and_then(Option::as_ref);
-            let behind = |selector| {
+            let pods_matching = |selector| {
                 self.view
                     .list(Type::POD, Some(namespace), Filter::Labels(selector))
                     .items
@@ -91,10 +92,10 @@ impl Context<'_> {
             Rc::new(Serving {
                 registration: registration.clone(),
                 reference: reference.clone(),
-                home: found.and_then(|service| self.namespace_of(service)),
+                namespace: found.and_then(|service| self.namespace_of(service)),
                 pods: found
                     .and_then(|service| selector_of(service))
-                    .map(behind)
+                    .map(pods_matching)
                     .unwrap_or_default(),
                 service,
                 is_ready: OnceCell::new(),
@@ -121,74 +122,73 @@ impl Serving {
         self.service.as_ref().ok()?.as_ref()
     }
 
-    /// Records that the task relies on its answer.
+    /// Records that the verdict's task needs the Service and its Pods to stay until the task is
+    /// done.
     pub fn require(&self, verdict: &mut VerdictBuilder<'_>) {
         let object = verdict.object();
-        self.service()
-            .into_iter()
-            .chain(&self.pods)
-            .filter(|part| *part != object)
-            .for_each(|part| verdict.needs(part));
+        for part in self.service().into_iter().chain(&self.pods) {
+            if part != object {
+                verdict.needs(part);
+            }
+        }
     }
 
+    /// Whether the backend answers at this point of the simulation.
     pub fn state(&self, simulation: &Simulation<'_>) -> Backend {
         let ServiceReference {
             namespace, name, ..
         } = &self.reference;
-        let dead = |outage, lacks_service: bool| {
-            let remains = if lacks_service {
-                self.remains(simulation)
-            } else {
-                BackendRemains::Service
-            };
-            Backend::Dead(DeadBackend { outage, remains })
-        };
-        let service = match &self.service {
-            _ if name.is_empty() => return Backend::Up,
-            Ok(Some(service)) => service,
-            Ok(None) => {
-                return dead(
-                    Outage::NoService {
-                        namespace: namespace.clone(),
-                        name: name.clone(),
-                    },
-                    true,
-                );
-            }
-            Err(unseen) => return Backend::Unseen(unseen.clone()),
-        };
-        let doomed = simulation.is_deleting(service)
-            || self.home.iter().any(|home| simulation.is_deleting(home));
-        let pods_lost = !self.pods.is_empty()
-            && self
-                .pods
-                .iter()
-                .all(|pod| simulation.is_deleting(pod) && !simulation.replaces(pod));
-        if doomed || pods_lost {
-            simulation.name_race(Race::Backend);
-        }
-        if doomed && (pods_lost || simulation.is_gone(service)) {
-            return dead(Outage::ServiceGoes(service.clone()), true);
-        }
-        if pods_lost {
-            return dead(Outage::PodsGo(service.clone()), false);
-        }
-        match self
-            .is_ready
-            .get_or_init(|| self.has_ready_endpoint(simulation.context, service))
-        {
-            Ok(true) => Backend::Up,
-            Ok(false) => dead(
-                Outage::NoEndpoint {
-                    service: service.clone(),
-                    pods: self.pods.clone(),
+        match &self.service {
+            _ if name.is_empty() => Backend::Up,
+            Ok(Some(service)) => self.state_of_service(simulation, service),
+            Ok(None) => Backend::Dead(DeadBackend {
+                outage: Outage::NoService {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
                 },
-                doomed,
-            ),
+                remains: self.remains(simulation),
+            }),
             Err(unseen) => Backend::Unseen(unseen.clone()),
         }
     }
 
+    /// The state of a backend whose Service is in the snapshot.
+    fn state_of_service(&self, simulation: &Simulation<'_>, service: &Obj) -> Backend {
+        let is_deleting = |object: &Obj| simulation.is_deleting(object);
+        let loses_service = is_deleting(service) || self.namespace.iter().any(is_deleting);
+        let loses_pods = !self.pods.is_empty()
+            && self
+                .pods
+                .iter()
+                .all(|pod| is_deleting(pod) && !simulation.replaces(pod));
+        if loses_service || loses_pods {
+            simulation.name_race(Race::Backend);
+        }
+        let outage = if loses_service && (loses_pods || simulation.is_gone(service)) {
+            Outage::ServiceGoes(service.clone())
+        } else if loses_pods {
+            Outage::PodsGo(service.clone())
+        } else {
+            let read = || self.has_ready_endpoint(simulation.context, service);
+            match self.is_ready.get_or_init(read) {
+                Ok(true) => return Backend::Up,
+                Err(unseen) => return Backend::Unseen(unseen.clone()),
+                Ok(false) => Outage::NoEndpoint {
+                    service: service.clone(),
+                    pods: self.pods.clone(),
+                },
+            }
+        };
+        let remains = if loses_service {
+            self.remains(simulation)
+        } else {
+            BackendRemains::Service
+        };
+        Backend::Dead(DeadBackend { outage, remains })
+    }
+
+    /// Whether the Service can answer. An endpoint with no `ready` condition counts as ready, and
+    /// so does an ExternalName Service, which has no endpoints.
     fn has_ready_endpoint(&self, context: &Context<'_>, service: &Object) -> Seen<bool> {
         let of_service =
             Filter::Labels(Selector::equal("kubernetes.io/service-name", &service.name));
@@ -202,24 +202,20 @@ impl Serving {
         let is_ready = endpoints.any(|endpoint| endpoint.at("/conditions/ready") != false)
             || self.pods.iter().any(|pod| pod::is_ready(pod))
             || service.body().text("/spec/type") == "ExternalName";
-        slices
-            .unseen
-            .filter(|_| !is_ready)
-            .map_or(Ok(is_ready), Err)
+        match slices.unseen {
+            Some(unseen) if !is_ready => Err(unseen),
+            _ => Ok(is_ready),
+        }
     }
 
-    /// A Service that is missing while its workload stays is being made anew, and is no uninstall.
+    /// What is left of a backend whose Service is missing or being deleted. If one of its workloads
+    /// stays, the Service is probably being recreated, and this is no uninstall.
     fn remains(&self, simulation: &Simulation<'_>) -> BackendRemains {
         let context = simulation.context;
-        match context.namespace(&self.reference.namespace) {
-            Ok(home)
-                if home
-                    .as_ref()
-                    .is_none_or(|home| simulation.is_deleting(home)) =>
-            {
-                return BackendRemains::Nothing;
-            }
-            Ok(_) | Err(_) => {}
+        if let Ok(namespace) = context.namespace(&self.reference.namespace)
+            && namespace.is_none_or(|namespace| simulation.is_deleting(&namespace))
+        {
+            return BackendRemains::Nothing;
         }
         let workloads = self.workloads.get_or_init(|| self.find_workloads(context));
         let stays = |workload: &&Obj| {
@@ -236,65 +232,67 @@ impl Serving {
         }
     }
 
+    /// The workloads and bare Pods in the Service's namespace that seem to belong to this backend.
     fn find_workloads(&self, context: &Context<'_>) -> Listing {
         let mut found = Listing::default();
         for kind in Type::WORKLOADS.into_iter().chain([Type::POD]) {
-            let listing = context
+            let mut listing = context
                 .view
                 .list(kind, Some(&self.reference.namespace), Filter::All);
-            // A Pod with one of these owners goes by its workload.
-            let is_built_in =
-                |kind: &str| matches!(kind, "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job");
-            let stands_alone = |workload: &Obj| {
-                workload
-                    .controller()
-                    .is_none_or(|owner| !is_built_in(&owner.kind))
-            };
-            found.items.extend(
-                listing
-                    .items
-                    .into_iter()
-                    .filter(|it| stands_alone(it) && self.is_served_by(it)),
-            );
+            listing.items.retain(|workload| {
+                !has_built_in_controller(workload) && self.is_served_by(workload)
+            });
+            found.items.extend(listing.items);
             found.unseen = found.unseen.or(listing.unseen);
         }
         found
     }
 
-    /// By name, labels or Helm release. A loose match errs on the safe side, as it only rules out a
-    /// forced step.
+    /// Whether the workload seems to belong to this backend, by name, labels or Helm release. A
+    /// loose match errs on the safe side, because a match only withholds a step of `--force`.
     fn is_served_by(&self, workload: &Object) -> bool {
         let template = workload.body().entries("/spec/template/metadata/labels");
         let template = Labels::new(template.map(|(key, value)| (key, value.text(""))));
         let labels = [&workload.labels, &template];
-        let shares_a_mark = |other: &Obj| {
-            let has_label = |key: &&str| {
-                other
-                    .labels
-                    .get(key)
-                    .is_some_and(|value| labels.iter().any(|own| own.get(key) == Some(value)))
-            };
-            NAMING_LABELS.iter().any(has_label)
-                || release(other).is_some_and(|it| Some(it) == release(workload))
-        };
         let selector = self.service().and_then(|service| selector_of(service));
-        let stem = self
-            .reference
-            .name
-            .split('-')
-            .take_while(|word| !ROLES.contains(word));
-        stem.zip(workload.name.split('-'))
+        let is_selected =
+            selector.is_some_and(|selector| labels.iter().any(|own| selector.matches(own)));
+        let is_installed_with = |other: &Obj| {
+            let shares_label = |key: &str| {
+                let value = other.labels.get(key);
+                value.is_some() && labels.iter().any(|own| own.get(key) == value)
+            };
+            let release = helm_release(other);
+            NameList::BackendLabels.names().any(shares_label)
+                || (release.is_some() && release == helm_release(workload))
+        };
+        self.is_named_like(workload)
+            || is_selected
+            || self.service().is_some_and(is_installed_with)
+            || is_installed_with(&self.registration)
+    }
+
+    /// Compares the start of the Service's name, up to a word such as `webhook`, with the start of
+    /// the workload's name. So `acme-webhook-service` fits `acme-operator`.
+    fn is_named_like(&self, workload: &Object) -> bool {
+        let words = self.reference.name.split('-');
+        words
+            .take_while(|word| !NameList::ServiceWords.contains(word))
+            .zip(workload.name.split('-'))
             .all(|(word, other)| word == other)
-            || selector.is_some_and(|selector| labels.iter().any(|own| selector.matches(own)))
-            || self
-                .service()
-                .into_iter()
-                .chain([&self.registration])
-                .any(shares_a_mark)
     }
 }
 
-fn release(object: &Object) -> Option<(&str, &str)> {
+/// A Pod with one of these owners is not judged on its own: the workload above it is.
+fn has_built_in_controller(object: &Object) -> bool {
+    let kinds = ["ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
+    object
+        .controller()
+        .is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
+}
+
+/// The name and the namespace of the Helm release that installed the object.
+fn helm_release(object: &Object) -> Option<(&str, &str)> {
     object
         .annotation("meta.helm.sh/release-name")
         .zip(object.annotation("meta.helm.sh/release-namespace"))
@@ -313,18 +311,19 @@ impl Backend {
         matches!(self, Self::Dead(_))
     }
 
+    /// Whether the backend is dead and nothing is left that could bring it back.
     pub fn is_lost(&self) -> bool {
         matches!(self, Self::Dead(dead) if dead.is_lost())
     }
 
-    /// Whether its Service is gone, or goes with the deletion.
+    /// Whether the backend is dead, and its Service is missing or is deleted along with the target.
     pub fn lacks_service(&self) -> bool {
         matches!(self, Self::Dead(dead) if !matches!(dead.remains, BackendRemains::Service))
     }
 }
 
 impl Simulation<'_> {
-    /// Whether something will make a new Pod in this one's place.
+    /// Whether this Pod's controller will create a new Pod in its place.
     pub(in crate::model) fn replaces(&self, pod: &Obj) -> bool {
         let owner_stays = |uid| {
             self.context
@@ -338,8 +337,8 @@ impl Simulation<'_> {
             && !self.is_in_deleted_namespace(pod)
     }
 
-    /// A deleted Pod keeps working until its containers stop, but the worst case does not count on
-    /// that.
+    /// Whether a deleted Pod has stopped working. It works until its containers stop, but the
+    /// worst-case order of events assumes that they stop at once.
     pub(in crate::model) fn has_stopped(&self, pod: &Obj) -> bool {
         self.is_deleting(pod)
             && (self.schedule == Schedule::WorstCase
