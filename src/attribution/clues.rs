@@ -1,44 +1,53 @@
-//! What a finalizer and the object that it sits on say about its controller, as names to compare
-//! with.
+//! What a finalizer and the object that it is on say about the finalizer's controller.
+//!
+//! For `db.acme.example/cleanup` on a Database, the domain is `db.acme.example` and the project is
+//! `acme`. If `managedFields` shows that `acme-operator` added the finalizer, that field manager is
+//! a third name. The search compares these names with those of workloads, Leases and API groups.
 
 use std::hash::{Hash, Hasher};
 
+use super::names::{
+    applies_finalizer_of_others, has_phrase, is_cli_tool, is_deploy_tool, is_distinctive,
+    is_distribution, names_a_program, owner_domain, words,
+};
 use crate::api::{Json, Name, Object, Resource, Type};
 use crate::catalogue::CatalogueEntry;
 
-/// Domains under which unrelated projects live side by side.
-const SHARED_DOMAINS: &str = "k8s x-k8s kubernetes github gitlab example co com org sigs";
-
-/// Words that tell no project from another.
-const COMMON_WORDS: &str = "agent api app apps cleanup client cloud cluster com controller controllers core csi \
-    delete deletion dev driver example finalizer finalizers ingress io k8s kube kubernetes main manager net \
-    networking node operator org protection resource resources server service storage system test unknown webhook \
-    x";
-
-/// Default user agents of client libraries, which name no program.
-const LIBRARY_AGENTS: &str = "go-http-client openapi-generator swagger-codegen fabric8 kopf okhttp python \
-    node-fetch vert.x ancient-changes before-first-apply";
-
-/// Tools with which people write objects by hand.
-const HAND_TOOLS: &str = "kubectl helm terraform hashicorp";
-const KUBERNETES_ITSELF: &str = "kube-controller-manager kube-apiserver kube-scheduler kubelet k3s";
-
+/// The names by which one finalizer's controller may be recognised.
 pub struct FinalizerClues {
     pub finalizer: Name,
-    /// The domain of the controller that the spec names, or else the finalizer's, or else the
-    /// object's API group.
+    /// The domain of the controller that the spec names. Failing that, it is the finalizer's
+    /// domain, or else a custom resource's API group.
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
-    /// The field managers that own the finalizer, and whether each may have brought it along in a
-    /// manifest.
-    pub managers: Vec<(Name, bool)>,
-    /// The CSI driver, where the finalizer is one of its sidecars'.
+    /// The field managers that own the finalizer.
+    pub managers: Vec<FinalizerManager>,
+    /// The CSI driver's name, if one of the CSI sidecars serves this finalizer.
     pub driver: Option<String>,
+    /// Whether the object has the finalizer in `metadata.finalizers`. A Namespace may have it in
+    /// `spec.finalizers` instead.
     pub in_metadata: bool,
     /// Whether the object says who its controller is, as a GatewayClass does.
     pub is_named_in_spec: bool,
     entry: Option<&'static CatalogueEntry>,
+}
+
+/// A field manager that owns the finalizer in the object's `managedFields`.
+#[derive(PartialEq, Eq, Hash)]
+pub struct FinalizerManager {
+    pub name: Name,
+    /// Whether the finalizer may only have come along in a manifest. That is so if this manager
+    /// also wrote the object's spec, or is a deploy tool. Such a manager need not be the
+    /// controller.
+    pub may_have_copied: bool,
+}
+
+impl FinalizerManager {
+    /// Whether this is a deploy tool that only applied a manifest with the finalizer in it.
+    pub fn only_deployed(&self) -> bool {
+        self.may_have_copied && is_deploy_tool(&self.name)
+    }
 }
 
 impl PartialEq for FinalizerClues {
@@ -55,12 +64,13 @@ impl Hash for FinalizerClues {
     }
 }
 
+/// How close an API group is to the finalizer's domain, from the farthest to the closest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DomainRelation {
     Unrelated,
-    /// `backup.acme.example` and `db.acme.example`.
+    /// Both belong to one project, as `backup.acme.example` and `db.acme.example` do.
     SameOwner,
-    /// The domain is that group, or lies under it.
+    /// The finalizer's domain is that API group, or a subdomain of it.
     SameGroup,
 }
 
@@ -70,44 +80,31 @@ impl FinalizerClues {
         finalizer: &str,
         entry: Option<&'static CatalogueEntry>,
     ) -> Self {
-        let domain_of = |name: &str| {
-            name.split('/')
-                .next()
-                .filter(|domain| domain.contains('.'))
-                .map(str::to_lowercase)
-        };
-        let in_spec = named_in_spec(held, finalizer).and_then(domain_of);
+        let in_spec = controller_in_spec(held, finalizer).and_then(domain_of);
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = in_spec.clone().or(domain_of(finalizer)).or(group.clone());
-        // A library's domain names the library's maker, not the operator's.
-        let home = if in_spec.is_none() && entry.is_some_and(|entry| entry.framework) {
-            &group
-        } else {
-            &domain
-        };
-        let project = home
+        // The domain of a library's finalizer names the library's maker, and not the operator's.
+        let is_of_library = in_spec.is_none() && entry.is_some_and(|entry| entry.framework);
+        let project_domain = if is_of_library { &group } else { &domain };
+        let project = project_domain
             .as_deref()
-            .and_then(|home| owner_domain(home).split('.').next());
-        let owners = held
+            .and_then(|domain| owner_domain(domain).split('.').next())
+            .filter(|name| is_distinctive(name))
+            .map(str::to_owned);
+        let managers = held
             .managed_fields
             .iter()
-            .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer));
-        let only_applies =
-            |manager: &str| entry.is_none() && is_deployer_of_others(manager, finalizer);
+            .filter(|writer| writer.finalizers.iter().any(|name| name == finalizer))
+            .map(|writer| FinalizerManager {
+                name: writer.manager.clone(),
+                may_have_copied: writer.owns_content
+                    || (entry.is_none() && applies_finalizer_of_others(&writer.manager, finalizer)),
+            });
         Self {
             finalizer: finalizer.into(),
-            project: project
-                .filter(|name| is_distinctive(name))
-                .map(str::to_owned),
+            project,
             domain,
-            managers: owners
-                .map(|owner| {
-                    (
-                        owner.manager.clone(),
-                        owner.owns_content || only_applies(&owner.manager),
-                    )
-                })
-                .collect(),
+            managers: managers.collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
             is_named_in_spec: in_spec.is_some(),
@@ -115,7 +112,8 @@ impl FinalizerClues {
         }
     }
 
-    /// The other fields follow from these and the object's type.
+    /// What makes two sets of clues equal. The other fields follow from these and the object's
+    /// type.
     fn key(&self) -> impl Eq + Hash {
         (
             &self.finalizer,
@@ -126,22 +124,25 @@ impl FinalizerClues {
         )
     }
 
+    /// The catalogue's entry for this finalizer.
     pub fn entry(&self) -> Option<&'static CatalogueEntry> {
         self.entry
     }
 
-    /// Whether the string comes from a library, so that its domain says nothing of the operator.
+    /// Whether the finalizer comes from a library such as kopf, so that its domain says nothing of
+    /// the operator.
     pub fn is_framework(&self) -> bool {
         !self.is_named_in_spec && self.entry.is_some_and(|entry| entry.framework)
     }
 
+    /// The project's name. A CSI sidecar's finalizer has none, because every driver uses it.
     pub fn project(&self) -> Option<&str> {
         self.project.as_deref().filter(|_| self.driver.is_none())
     }
 
     /// The words in the finalizer that could name a program. Words that repeat the object's type
     /// are left out.
-    pub fn own_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
+    pub fn distinctive_words(&self, resource: &Resource) -> impl Iterator<Item = &str> {
         words(&self.finalizer).filter(|word| {
             !self.is_framework()
                 && word.len() > 2
@@ -151,18 +152,23 @@ impl FinalizerClues {
         })
     }
 
-    /// The names under which the catalogue knows its controller.
+    /// The workload names that the catalogue gives for the controller.
     pub fn known_workloads(&self) -> &'static [String] {
         self.entry().map_or(&[], |entry| &entry.workloads)
     }
 
-    /// Whether the catalogue gives this API group to its controller.
+    /// Whether the catalogue says that the controller owns this API group.
     pub fn is_known_group(&self, group: &str) -> bool {
         self.entry
             .is_some_and(|entry| entry.groups.iter().any(|known| known == group))
     }
 
-    pub fn kinship(&self, group: &str) -> DomainRelation {
+    /// Whether an API group, or another domain, belongs to the same project as the finalizer.
+    pub fn is_related_to(&self, group: &str) -> bool {
+        self.relation_to(group) > DomainRelation::Unrelated
+    }
+
+    pub fn relation_to(&self, group: &str) -> DomainRelation {
         let Some(domain) = self.domain.as_deref().filter(|_| group.contains('.')) else {
             return DomainRelation::Unrelated;
         };
@@ -171,6 +177,7 @@ impl FinalizerClues {
                 .strip_suffix(outer)
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
+        // Unrelated projects have API groups under kubernetes.io and k8s.io.
         let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
         if under(domain, group) {
             DomainRelation::SameGroup
@@ -183,32 +190,36 @@ impl FinalizerClues {
         }
     }
 
-    /// The managers whose name could be a particular program's.
-    pub fn program_managers(&self) -> impl Iterator<Item = &(Name, bool)> {
+    /// The names of the field managers that own the finalizer.
+    pub fn manager_names(&self) -> impl Iterator<Item = &str> {
+        self.managers.iter().map(|manager| manager.name.as_str())
+    }
+
+    /// The field managers whose name points at one particular program, unlike `manager` or
+    /// `kubectl`.
+    pub fn program_managers(&self) -> impl Iterator<Item = &FinalizerManager> {
         self.managers
             .iter()
-            .filter(|(manager, _)| names_a_program(manager))
+            .filter(|manager| names_a_program(&manager.name))
     }
 
     /// Whether the finalizer came only from a person or a manifest, through kubectl, Helm or a
     /// GitOps tool.
     pub fn came_from_manifest(&self) -> bool {
-        let declares = |(manager, _): &(Name, bool)| {
-            is_cli_tool(manager) || is_deployer_of_others(manager, &self.finalizer)
-        };
-        !self.managers.is_empty() && self.managers.iter().all(declares)
+        let applies_manifests =
+            |manager| is_cli_tool(manager) || applies_finalizer_of_others(manager, &self.finalizer);
+        !self.managers.is_empty() && self.manager_names().all(applies_manifests)
     }
 
-    /// Whether `managedFields` could have said who wrote the finalizer, and does not.
+    /// Whether no field manager owns the finalizer, although `managedFields` could record one. That
+    /// is so when an admission webhook added it, for example.
     pub fn has_no_manager(&self) -> bool {
         self.in_metadata && self.managers.is_empty()
     }
 
-    /// The manager with which the k3s or RKE2 server process wrote the finalizer.
-    pub fn distribution(&self) -> Option<&Name> {
-        self.managers
-            .iter()
-            .map(|(manager, _)| manager)
+    /// The field manager, if a distribution's server process such as k3s wrote the finalizer.
+    pub fn distribution(&self) -> Option<&str> {
+        self.manager_names()
             .find(|manager| is_distribution(manager))
     }
 
@@ -218,43 +229,57 @@ impl FinalizerClues {
         if let Some(driver) = &self.driver {
             return has_phrase(name, driver);
         }
-        let catalogued = self
-            .entry()
+        let mut catalogued = self
+            .entry
             .into_iter()
             .flat_map(|entry| entry.leases.iter().chain(&entry.workloads));
-        let managers = self
+        let mut managers = self
             .program_managers()
-            .filter(|(manager, created)| !(*created && is_deployer(manager)));
-        self.kinship(name) > DomainRelation::Unrelated
+            .filter(|manager| !manager.only_deployed());
+        self.is_related_to(name)
             || self
                 .project()
                 .is_some_and(|project| has_phrase(name, project))
-            || catalogued.into_iter().any(|known| has_phrase(name, known))
-            || managers
-                .into_iter()
-                .any(|(manager, _)| has_phrase(name, manager))
+            || catalogued.any(|known| has_phrase(name, known))
+            || managers.any(|manager| has_phrase(name, &manager.name))
     }
 
-    /// Whether an annotation or label is addressed to this finalizer's controller.
+    /// Whether the finalizer comes from the project that defines this type. A library's finalizer
+    /// is assumed to, since its domain says nothing.
+    pub fn is_native_to(&self, resource: &Resource) -> bool {
+        self.is_framework() || self.is_related_to(&resource.group)
+    }
+
+    /// Whether an annotation or label with this key is addressed to the finalizer's controller. A
+    /// key without a domain counts only on a custom resource.
     pub fn owns_key(&self, key: &str, resource: &Resource) -> bool {
         let Some((domain, _)) = key.split_once('/') else {
             return !resource.is_built_in();
         };
-        let native =
-            self.is_framework() || self.kinship(&resource.group) > DomainRelation::Unrelated;
-        self.kinship(domain) > DomainRelation::Unrelated
-            || (native && owner_domain(domain) == owner_domain(&resource.group))
+        self.is_related_to(domain)
+            || (self.is_native_to(resource)
+                && owner_domain(domain) == owner_domain(&resource.group))
     }
 }
 
-fn named_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
-    let is_the_apis_own =
+/// The part before the slash in lower case, if it has a dot.
+fn domain_of(name: &str) -> Option<String> {
+    let domain = name.split('/').next()?;
+    domain.contains('.').then(|| domain.to_lowercase())
+}
+
+/// Every implementation of the Gateway API uses the same finalizer on a GatewayClass, so only
+/// `spec.controllerName` says which one serves it.
+fn controller_in_spec<'a>(held: &'a Object, finalizer: &str) -> Option<&'a str> {
+    let is_gateway_finalizer =
         held.is(Type::GATEWAY_CLASS) && finalizer.ends_with(Type::GATEWAY_CLASS.group);
     held.body()
         .some_text("/spec/controllerName")
-        .filter(|_| is_the_apis_own)
+        .filter(|_| is_gateway_finalizer)
 }
 
+/// The CSI driver that the object belongs to, if the finalizer is that of the attacher, provisioner
+/// or snapshotter sidecar.
 fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
     let attacher = finalizer.strip_prefix("external-attacher/");
     if attacher.is_none()
@@ -270,134 +295,4 @@ fn csi_driver(held: &Object, finalizer: &str) -> Option<String> {
         .or(held.annotation("pv.kubernetes.io/provisioned-by"))
         .or(attacher)
         .map(str::to_owned)
-}
-
-/// The part of a domain that one project owns.
-pub fn owner_domain(domain: &str) -> &str {
-    let labels: Vec<&str> = domain.rsplit('.').collect();
-    let shared = labels
-        .iter()
-        .skip(1)
-        .take_while(|label| is_among(label, SHARED_DOMAINS))
-        .count();
-    let length: usize = labels
-        .iter()
-        .take(shared + 2)
-        .map(|label| label.len() + 1)
-        .sum();
-    &domain[domain.len() + 1 - length..]
-}
-
-pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split(|character: char| !character.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-}
-
-/// Whether `phrase` stands in `text` as whole words, whatever separates them.
-pub fn has_phrase(text: &str, phrase: &str) -> bool {
-    let (mut text, mut phrase) = (words(text), words(phrase));
-    let Some(first) = phrase.next() else {
-        return false;
-    };
-    while let Some(word) = text.next() {
-        let mut rest = text.clone();
-        let follows = |wanted: &str| {
-            rest.next()
-                .is_some_and(|next| next.eq_ignore_ascii_case(wanted))
-        };
-        if word.eq_ignore_ascii_case(first) && phrase.clone().all(follows) {
-            return true;
-        }
-    }
-    false
-}
-
-/// Whether a list of words, separated by blanks, has this one.
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ')
-        .any(|listed| listed.eq_ignore_ascii_case(word))
-}
-
-pub fn is_distinctive(name: &str) -> bool {
-    words(name).any(|word| word.len() > 1 && !is_among(word, COMMON_WORDS))
-}
-
-fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split(' ').any(|start| {
-        name.get(..start.len())
-            .is_some_and(|own| own.eq_ignore_ascii_case(start))
-    })
-}
-
-pub fn is_cli_tool(manager: &str) -> bool {
-    starts_with_any(manager, HAND_TOOLS)
-        && !has_phrase(manager, "controller")
-        && !has_phrase(manager, "operator")
-}
-
-pub fn is_kubernetes_itself(manager: &str) -> bool {
-    starts_with_any(manager, KUBERNETES_ITSELF)
-}
-
-/// A tool that applies other people's manifests, finalizers included.
-pub fn is_deployer(manager: &str) -> bool {
-    [
-        "gitops",
-        "argocd",
-        "kustomize-controller",
-        "helm-controller",
-        "flux",
-        "fleet",
-        "kapp",
-        "pulumi",
-        "installer",
-    ]
-    .iter()
-    .any(|tool| has_phrase(manager, tool))
-}
-
-/// A deployer has finalizers of its own too, which carry its name.
-fn is_deployer_of_others(manager: &str, finalizer: &str) -> bool {
-    is_deployer(manager)
-        && !is_distribution(manager)
-        && !words(manager).any(|word| is_distinctive(word) && has_phrase(finalizer, word))
-}
-
-/// The k3s or RKE2 server process, whose parts call themselves `k3s` or `PART@NODE`.
-pub fn is_distribution(name: &str) -> bool {
-    is_among(name, "k3s rke2 k3s-etcd rke2-etcd")
-        || starts_with_any(name, "k3s-supervisor rke2-supervisor helm-controller@")
-}
-
-pub fn is_library(manager: &str) -> bool {
-    starts_with_any(manager, LIBRARY_AGENTS)
-}
-
-pub fn names_a_program(manager: &str) -> bool {
-    (is_distinctive(manager) || has_phrase(manager, "cloud-controller-manager"))
-        && !is_cli_tool(manager)
-        && !is_kubernetes_itself(manager)
-        && !is_distribution(manager)
-        && !is_library(manager)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shared_domain_belongs_to_no_project() {
-        assert_eq!(owner_domain("db.acme.example"), "acme.example");
-        assert_eq!(owner_domain("machine.cluster.x-k8s.io"), "cluster.x-k8s.io");
-        assert_eq!(owner_domain("a.shop.example.com"), "shop.example.com");
-        assert_eq!(owner_domain("example.com"), "example.com");
-        assert_eq!(owner_domain(""), "");
-    }
-
-    #[test]
-    fn phrases_match_whole_words() {
-        assert!(has_phrase("prod-cert-manager-webhook", "cert-manager"));
-        assert!(has_phrase("leader-ebs-csi-aws-com", "ebs.csi.aws.com"));
-        assert!(!has_phrase("applicationset-controller", "application"));
-    }
 }

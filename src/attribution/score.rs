@@ -1,179 +1,179 @@
-//! Collects the signals for one workload as the controller of a finalizer.
+//! Judges one workload as the controller of a finalizer: a candidate, a possible controller, or
+//! ruled out.
+//!
+//! Take `db.acme.example/cleanup` on a Database, and three Deployments that may update Databases:
+//!
+//! - `acme-operator` has two ties, the project's name and an RBAC rule for Databases. It is a
+//!   candidate.
+//! - `acme-webhook` has the same ties, and loses points for its name. It ranks lower.
+//! - `gitops` is cluster-admin, which is no tie. It is no candidate.
+//!
+//! `Scorer` has more methods in `ties.rs`, `lost_rights.rs`, `lookalike.rs` and `possible.rs`.
 
 use std::rc::Rc;
 
-use foldhash::HashSet;
-
-use super::clues::{
-    DomainRelation, FinalizerClues, has_phrase, is_deployer, is_distinctive, words,
-};
+use super::clues::FinalizerClues;
 use super::index::Workloads;
 use super::lookalike::Lookalike;
+use super::names::{has_phrase, is_distinctive};
 use super::query::ControllerQuery;
-use super::rbac::{Access, Grant, READ, Rights, WRITE};
+use super::rbac::{Access, Grant, Rights, WRITE};
 use super::search_results::WorkloadMatch;
-use super::signal::{Fit, Signal, Tally};
+use super::signal::{Signal, Tally};
 use super::workload::Workload;
 use super::{Candidate, lease};
 use crate::api::{Obj, Resource};
-use crate::catalogue::Runs;
 use crate::snapshot::View;
 
+/// Judges workloads for one finalizer, on objects of one type in one namespace.
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
-    pub question: &'a ControllerQuery,
-    pub identity: &'a FinalizerClues,
-    /// The namespace whose RoleBindings count, beside the ClusterRoleBindings.
+    pub query: &'a ControllerQuery,
+    pub clues: &'a FinalizerClues,
+    /// The namespace whose RoleBindings count, in addition to the ClusterRoleBindings.
     pub namespace: Option<&'a str>,
+    /// The lists of workloads that have been read so far, to find who holds a Lease.
     pub workloads: &'a [Rc<Workloads>],
 }
 
+/// A candidate with its points, and what else is needed to compare it with other candidates.
 pub struct Score {
     pub points: i32,
     pub candidate: Candidate,
+    /// The part of the points that comes from having added the finalizer.
     points_as_writer: i32,
     workload: Rc<Workload>,
+    /// The workload's right to update the held object.
     access: Access,
-    status: Access,
+    status_access: Access,
+    /// Whether the workload has a name that the catalogue gives for the controller.
     is_catalogued: bool,
 }
 
 impl Score {
-    /// One part of a product often adds the finalizer that another removes, and one program often
-    /// runs in several modes. So a sibling with the same rights is named too, unless the catalogue
-    /// or a Lease tells them apart.
-    pub fn fits_like(&self, best: &Self) -> bool {
-        let is_equipped = self.access == Access::Specific
-            && self.status >= best.status
-            && (!self.candidate.leases.is_empty() || best.candidate.leases.is_empty())
-            && !self.workload.has_side_role();
-        let same_image = || {
-            self.workload
-                .images()
-                .next()
-                .is_some_and(|own| best.workload.images().next() == Some(own))
+    /// Whether this candidate is reported along with the best one.
+    ///
+    /// One part of a product often adds the finalizer that another part removes, and one program
+    /// often runs in several modes. So a workload with the same rights is reported too, unless the
+    /// catalogue or a Lease tells the two apart.
+    pub fn fits_as_well_as(&self, best: &Self) -> bool {
+        if self.points == best.points {
+            return true;
+        }
+        let lacks_lease = self.candidate.leases.is_empty() && !best.candidate.leases.is_empty();
+        let could_do_the_work = self.access == Access::Specific
+            && self.status_access >= best.status_access
+            && !lacks_lease
+            && !self.workload.is_named_like_helper();
+        let has_same_image = || {
+            let image = self.workload.images().next();
+            image.is_some() && image == best.workload.images().next()
         };
-        let as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
-        self.points == best.points
-            || (!best.is_catalogued && is_equipped && (as_good || same_image()))
+        let is_as_good = self.points - self.points_as_writer >= best.points - best.points_as_writer;
+        !best.is_catalogued && could_do_the_work && (is_as_good || has_same_image())
     }
 }
 
 impl Scorer<'_> {
+    /// The type of the held object.
     pub fn resource(&self) -> &Resource {
-        &self.question.resource
+        &self.query.resource
     }
 
-    /// `None` for a workload that is ruled out.
+    /// How the workload matches the finalizer, or `None` if it is ruled out.
     pub fn judge(&self, workload: &Rc<Workload>) -> Option<WorkloadMatch> {
-        let rights = Rights::of(&self.question.rbac, &workload.subjects);
+        let rights = Rights::of(&self.query.rbac, &workload.subjects);
         let lookalike = self.lookalike(workload, &rights);
-        let score = matches!(lookalike, None | Some(Lookalike::BoundElsewhere))
-            .then(|| self.weigh(workload, &rights));
-        match (score.flatten(), lookalike) {
-            (Some(score), None) => Some(WorkloadMatch::Candidate(Rc::new(score))),
-            (Some(_), Some(_)) => Some(WorkloadMatch::Suspect),
-            (None, _) => self
-                .is_suspect(workload, &rights, lookalike)
-                .then_some(WorkloadMatch::Suspect),
+        let score = match lookalike {
+            None | Some(Lookalike::BoundElsewhere) => self.score(workload, &rights),
+            Some(_) => None,
+        };
+        match score {
+            Some(score) if lookalike.is_none() => Some(WorkloadMatch::Candidate(Rc::new(score))),
+            // It fits, but its rights are in other namespaces, and it may serve only those.
+            Some(_) => Some(WorkloadMatch::Possible),
+            None => self
+                .is_possible_controller(workload, &rights, lookalike)
+                .then_some(WorkloadMatch::Possible),
         }
     }
 
-    /// Whether the finalizer comes from the makers of the custom type that it sits on.
+    /// Whether the finalizer comes from the project that defines the custom type which it is on.
     pub fn is_native(&self) -> bool {
-        let (identity, resource) = (self.identity, self.resource());
-        !resource.is_built_in()
-            && (identity.is_framework()
-                || identity.kinship(&resource.group) > DomainRelation::Unrelated)
+        !self.resource().is_built_in() && self.clues.is_native_to(self.resource())
     }
 
-    /// The workload whose Pod holds a Lease. Of `a` and `a-b`, the Pod `a-b-x` is the latter's.
-    pub fn holder_of<'w>(&'w self, held: &'w Obj) -> Option<&'w Obj> {
-        let holders = self.workloads.iter().flat_map(|list| list.holders(held));
-        holders.max_by_key(|holder| (holder.namespace == held.namespace, holder.name.len()))
+    /// The workload whose Pod holds a Lease. One in the Lease's namespace is preferred, and then
+    /// the longest name: the Pod `a-b-x` belongs to the workload `a-b`, and not to `a`.
+    pub fn workload_holding<'w>(&'w self, lease: &'w Obj) -> Option<&'w Obj> {
+        let holders = self.workloads.iter().flat_map(|list| list.holders(lease));
+        holders.max_by_key(|holder| (holder.namespace == lease.namespace, holder.name.len()))
     }
 
+    /// Those of the finalizer's Leases that the workload holds.
     pub fn leases_of(&self, workload: &Workload) -> Vec<Obj> {
         let object = &workload.object;
-        let holds = |held: &&Obj| {
-            lease::is_held_by(held, &object.name) && self.holder_of(held) == Some(object)
+        let holds = |lease: &&Obj| {
+            lease::is_held_by(lease, &object.name) && self.workload_holding(lease) == Some(object)
         };
-        self.question.leases.iter().filter(holds).cloned().collect()
+        self.query.leases.iter().filter(holds).cloned().collect()
     }
 
     /// The grants that let an account update the held object.
-    pub fn writing<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
+    pub fn grants_to_update<'r>(&self, rights: &Rights<'r>) -> impl Iterator<Item = &'r Grant> {
         let allows = |grant: &&Grant| {
-            grant.reaches(self.namespace) && self.question.write_access(grant) > Access::None
+            grant.reaches(self.namespace) && self.query.write_access(grant) > Access::None
         };
         rights.all.iter().copied().filter(allows)
     }
 
-    /// How the workload may update the held object. A mirror Pod's credentials are out of sight,
-    /// and may allow anything.
+    /// The workload's right to update the held object. A mirror Pod has credentials that the API
+    /// does not show, so it is assumed to be allowed everything.
     pub fn access(&self, workload: &Workload, rights: &Rights<'_>) -> Access {
         let least = if workload.subjects.is_empty() {
             Access::Blanket
         } else {
             Access::None
         };
-        self.writing(rights)
-            .map(|grant| self.question.write_access(grant))
+        self.grants_to_update(rights)
+            .map(|grant| self.query.write_access(grant))
             .fold(least, Access::max)
     }
 
-    pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
-        let mut tally = Tally::default();
-        self.by_names(workload, true, &mut tally);
-        tally.ties > 0
+    /// Each binding, with its role, that lets an account update the held object.
+    pub fn bindings_and_roles(&self, rights: &Rights<'_>) -> Vec<(Obj, Obj)> {
+        self.grants_to_update(rights)
+            .map(|grant| (grant.binding.clone(), grant.role.clone()))
+            .collect()
     }
 
-    fn weigh(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
-        let (access, leases) = (self.access(workload, rights), self.leases_of(workload));
-        let mut tally = Tally::default();
-        if let Some(driver) = &self.identity.driver {
-            self.as_csi_driver(workload, driver, access, &mut tally);
-        } else {
-            // All of a maker's products carry its name in their images and namespaces, and several
-            // have blanket rights.
-            let is_the_product = || {
-                rights.groups.is_empty()
-                    && self
-                        .identity
-                        .project()
-                        .is_some_and(|name| workload.is_called(name))
-            };
-            self.by_names(
-                workload,
-                access != Access::Blanket || is_the_product(),
-                &mut tally,
-            );
-            self.by_rights(workload, access, &rights.groups, &mut tally);
+    /// Adds up the workload's signals. It gives `None` if the workload is no candidate.
+    fn score(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
+        let access = self.access(workload, rights);
+        let leases = self.leases_of(workload);
+        let mut tally = self.ties(workload, rights, access);
+        if let Some(lease) = leases.first() {
+            tally.add(Signal::HoldsLease(lease));
         }
-        if let Some(held) = leases.first() {
-            tally.add(Signal::HoldsLease(held));
-        }
-        if (access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally))
-            || tally.ties == 0
-        {
+        if access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally) {
             return None;
         }
-        self.rank(workload, rights, access > Access::None, &mut tally);
+        if tally.ties == 0 {
+            return None;
+        }
+        self.add_hints(workload, rights, access, &mut tally);
         let candidate = Candidate {
             certain: self.is_certain(workload, rights, &tally),
             workload: workload.object.clone(),
             account: workload.account().into(),
-            grants: self
-                .writing(rights)
-                .map(|grant| (grant.binding.clone(), grant.role.clone()))
-                .collect(),
+            grants: self.bindings_and_roles(rights),
             evidence: tally.evidence,
             leases,
         };
         Some(Score {
             points: tally.points,
             points_as_writer: tally.points_as_writer,
-            status: rights.access(self.resource(), "status", WRITE),
+            status_access: rights.access(self.resource(), "status", WRITE),
             is_catalogued: self.catalogued_as(workload).is_some(),
             workload: workload.clone(),
             candidate,
@@ -181,328 +181,86 @@ impl Scorer<'_> {
         })
     }
 
-    /// The project's name and the right to update fit its backup tool as well, so they alone make a
-    /// guess.
+    /// Whether the evidence is enough to say "is the controller", and not "is probably". A
+    /// project's backup tool also has the project's name and the right to update, so those two ties
+    /// alone make only a guess.
     fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
-        let looks_the_part = || {
-            (workload.has_main_role() || self.runs_as_manager(workload))
+        let acts_like_controller = || {
+            (workload.is_named_like_controller() || self.runs_as_manager(workload))
                 && rights.control(self.resource()) == Access::Specific
                 && !self.is_named_otherwise(workload)
         };
-        let is_side_role = workload.has_side_role() && !workload.has_main_role();
+        let is_helper = workload.is_named_like_helper() && !workload.is_named_like_controller();
         tally.ties > 1
-            && self.question.rights_are_known
-            && !is_side_role
-            && (tally.has_proof || looks_the_part())
+            && self.query.rights_are_known
+            && !is_helper
+            && (tally.has_proof || acts_like_controller())
     }
 
-    fn runs_as_manager(&self, workload: &Workload) -> bool {
-        self.identity
-            .managers
-            .iter()
-            .any(|(manager, _)| workload.commands().any(|command| command == manager))
+    /// Whether one of the workload's commands is exactly a field manager of the finalizer.
+    pub fn runs_as_manager(&self, workload: &Workload) -> bool {
+        self.clues
+            .manager_names()
+            .any(|manager| workload.commands().any(|command| command == manager))
     }
 
-    /// All drivers run the same sidecars with the same rights, so only the driver's name tells them
-    /// apart.
-    fn as_csi_driver(&self, workload: &Workload, driver: &str, access: Access, tally: &mut Tally) {
-        // Names run a driver's words together, as in `azuredisk` and `rbdplugin`.
-        let driver_in_lower_case = driver.to_ascii_lowercase();
-        let mentions = |word: &str| {
-            let word = word.to_ascii_lowercase();
-            let joins = |other| {
-                [format!("{word}{other}"), format!("{other}{word}")]
-                    .iter()
-                    .any(|both| workload.has_word(both))
-            };
-            words(&driver_in_lower_case)
-                .chain(["", "plugin", "driver"])
-                .any(joins)
-        };
-        let telling: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
-        let sidecar = self.catalogued_as(workload).is_some()
-            || self
-                .identity
-                .managers
-                .iter()
-                .any(|(manager, _)| workload.mentions(manager));
-        if telling.first().is_some_and(|word| mentions(word))
-            && (sidecar || (mentions("csi") && access > Access::None))
-        {
-            let words = telling.iter().map(|word| i32::from(mentions(word))).sum();
-            tally.add(Signal::NamedAfterDriver { driver, words });
-            if sidecar {
-                tally.add(Signal::RunsSidecar);
-            }
-        }
-    }
-
-    pub fn catalogued_as(&self, workload: &Workload) -> Option<Fit> {
-        let fit = |known: &String| match workload.object.name.strip_suffix(known.as_str()) {
-            Some("") => Some(Fit::Exact),
-            Some(prefix) if prefix.ends_with('-') => Some(Fit::Suffix),
-            _ => workload.is_called(known).then_some(Fit::Within),
-        };
-        self.identity
-            .entry()?
-            .workloads
-            .iter()
-            .filter_map(fit)
-            .max()
-    }
-
-    pub fn is_manager(workload: &Workload, manager: &str) -> bool {
-        let name = &workload.object.name;
-        workload
-            .own_names()
-            .chain(workload.programs())
-            .any(|own| own.eq_ignore_ascii_case(manager))
-            || has_phrase(name, manager)
-            || (is_distinctive(name) && has_phrase(manager, name))
-    }
-
-    fn by_names(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
-        if let Some((fit, entry)) = self.catalogued_as(workload).zip(self.identity.entry()) {
-            tally.add(Signal::CataloguedName {
-                fit,
-                project: &entry.project,
-            });
-        }
-        match self.identity.project().filter(|_| project_counts) {
-            Some(name) if workload.mentions(name) => tally.add(Signal::NamedAfterProject(name)),
-            Some(name) if has_phrase(workload.namespace(), name) => {
-                tally.add(Signal::InProjectsNamespace(name))
-            }
-            _ => {}
-        }
-        // Whoever created the object owns the finalizers that came with it, and need not serve
-        // them.
-        match self
-            .identity
-            .program_managers()
-            .find(|(manager, _)| Self::is_manager(workload, manager))
-        {
-            Some((manager, true)) if is_deployer(manager) => {}
-            Some((manager, true)) => tally.add(Signal::CreatedWithFinalizer(manager)),
-            Some((manager, false)) => tally.add(Signal::AddedFinalizer(manager)),
-            None => {}
-        }
-    }
-
-    fn by_rights(
-        &self,
-        workload: &Workload,
-        access: Access,
-        groups: &HashSet<&str>,
-        tally: &mut Tally,
-    ) {
-        let (identity, resource) = (self.identity, self.resource());
-        let specific = access == Access::Specific;
-        if specific
-            && !resource.is_built_in()
-            && (tally.ties > 0 || !self.is_somebody_elses(workload, groups))
-        {
-            tally.add(Signal::MayUpdateType(resource));
-        }
-        // A finalizer that names no project can only be matched by its other words.
-        let nameless = identity.project().is_none()
-            && identity.entry().is_none()
-            && !identity.came_from_manifest();
-        let word = identity
-            .own_words(resource)
-            .find(|word| workload.own_names().any(|own| has_phrase(own, word)));
-        if let Some(word) = word.filter(|_| nameless && specific && resource.is_built_in()) {
-            tally.add(Signal::NamedAfterFinalizer(resource, word));
-        }
-        let is_kin = |group: &str| {
-            !identity.is_framework() && identity.kinship(group) > DomainRelation::Unrelated
-        };
-        let kin = groups.iter().copied().filter(|group| {
-            *group != resource.group && (identity.is_known_group(group) || is_kin(group))
-        });
-        // A workload that only shares API groups with a hosted controller is not that controller.
-        let neighbour = tally.ties == 0
-            && identity.entry().is_some_and(|entry| {
-                entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty()
-            });
-        match kin.min_by_key(|group| (std::cmp::Reverse(identity.kinship(group)), *group)) {
-            Some(group)
-                if !neighbour
-                    && (resource.is_built_in()
-                        || identity.kinship(group) > identity.kinship(&resource.group)) =>
-            {
-                tally.add(Signal::MayUpdateRelatedGroup(group));
-            }
-            _ => {}
-        }
-    }
-
-    /// Whoever may update a custom type is taken to serve its finalizers, unless something shows
-    /// another owner.
-    fn is_somebody_elses(&self, workload: &Workload, groups: &HashSet<&str>) -> bool {
-        let identity = self.identity;
-        let kinship = identity.kinship(&self.resource().group);
-        if kinship == DomainRelation::SameGroup || identity.is_framework() {
-            return false;
-        }
-        if let Some(entry) = identity.entry() {
-            return kinship == DomainRelation::Unrelated
-                && !entry
-                    .groups
-                    .iter()
-                    .any(|group| groups.contains(group.as_str()));
-        }
-        let domain = identity.domain.as_deref().unwrap_or_default();
-        let has_own_group =
-            !self.view.discovery().in_group(domain).is_empty() && !groups.contains(domain);
-        let has_own_manager = identity.program_managers().any(|(manager, _)| {
-            words(manager).any(|word| {
-                is_distinctive(word)
-                    && has_phrase(domain, word)
-                    && !has_phrase(&self.resource().group, word)
-                    && !workload.mentions(word)
-            })
-        });
-        let has_own_lease = self
-            .question
-            .leases
-            .iter()
-            .any(|other| identity.kinship(&other.name) > DomainRelation::Unrelated);
-        has_own_group
-            || has_own_manager
-            || (kinship == DomainRelation::Unrelated
-                && (has_own_lease || identity.came_from_manifest()))
-    }
-
-    /// A role for which no binding was seen, that is named after the workload and that would allow
-    /// the update.
-    pub fn lost_role(&self, workload: &Workload) -> Option<&Obj> {
-        let named_alike = |role: &Obj| {
-            let stem = workload.object.name.trim_end_matches("-controller-manager");
-            let same_app = role
-                .labels
-                .get("app.kubernetes.io/name")
-                .is_some_and(|app| workload.own_names().any(|own| own == app));
-            same_app || (is_distinctive(stem) && has_phrase(&role.name, stem))
-        };
-        let for_people = |role: &Obj| {
-            let is_for = |word: &&str| {
-                has_phrase(&role.name, word)
-                    || role
-                        .labels
-                        .iter()
-                        .any(|(key, _)| key.ends_with(&format!("aggregate-to-{word}")))
-            };
-            role.name != workload.object.name && ["editor", "edit", "admin"].iter().any(is_for)
-        };
-        self.question
-            .spare_roles
-            .iter()
-            .find(|role| named_alike(role) && !for_people(role))
-    }
-
-    /// A workload that may not write the object needs more than a name to be its controller.
-    fn has_lost_its_rights(
+    /// Adds the signals that only rank candidates.
+    fn add_hints(
         &self,
         workload: &Workload,
         rights: &Rights<'_>,
+        access: Access,
         tally: &mut Tally,
-    ) -> bool {
-        let (identity, resource, groups) = (self.identity, self.resource(), &rights.groups);
-        let native = self.is_native();
-        if let Some(role) = (native || tally.ties > 0)
-            .then(|| self.lost_role(workload))
-            .flatten()
-        {
-            // Only a complete list of bindings shows that a role has none.
-            tally.add(if self.question.rights_are_known {
-                Signal::UnboundRole(role)
-            } else {
-                Signal::RoleOfSameName(role)
-            });
-            return true;
+    ) {
+        let resource = self.resource();
+        let may_write =
+            |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
+        if access > Access::None {
+            tally.add(Signal::MayUpdateObject);
         }
-        let has_other_rights =
-            |subresource, verbs| rights.access(resource, subresource, verbs) == Access::Specific;
-        if native
-            && ["status", "finalizers", ""]
-                .into_iter()
-                .any(|subresource| has_other_rights(subresource, WRITE))
-        {
-            tally.add(Signal::HasOtherRights(resource));
-            return true;
+        if may_write("status") {
+            tally.add(Signal::MayUpdateStatus);
         }
-        let serves_that_group = groups
-            .iter()
-            .any(|group| identity.kinship(group) == DomainRelation::SameGroup);
-        let wrote_it = identity
-            .program_managers()
-            .any(|(manager, created)| !created && Self::is_manager(workload, manager));
-        // A workload with grants on other custom types only is a sibling from the same maker.
-        let unclaimed = groups.is_empty()
-            && !workload.has_side_role()
-            && (tally.ties > 1
-                || self.runs_as_manager(workload)
-                || (native && has_other_rights("", READ)));
-        let catalogued =
-            self.catalogued_as(workload) >= Some(Fit::Suffix) && identity.driver.is_none();
-        serves_that_group
-            || unclaimed
-            || catalogued
-            || (wrote_it && (tally.ties > 1 || groups.is_empty()) && identity.driver.is_none())
-    }
-
-    fn rank(&self, workload: &Workload, rights: &Rights<'_>, may_write: bool, tally: &mut Tally) {
-        let (resource, name) = (self.resource(), &workload.object.name);
-        let writes = |subresource| rights.access(resource, subresource, WRITE) == Access::Specific;
-        // A finalizer added in admission has no field manager. So a webhook that is its manager
-        // also reconciles.
-        let reconciling_webhook = has_phrase(name, "webhook")
-            && self
-                .identity
-                .managers
-                .iter()
-                .any(|(manager, _)| has_phrase(manager, "webhook"));
-        let named_for = |word: &str| is_distinctive(word) && has_phrase(name, word);
-        let names_kind = named_for(&resource.kind)
-            || named_for(&resource.plural)
-            || resource.group.split('.').next().is_some_and(named_for);
-        let is_plain_manager = |(manager, _): &(_, _)| {
-            workload
-                .own_names()
-                .chain(workload.commands())
-                .any(|own| own == manager)
-        };
-        let signals = [
-            (may_write, Signal::MayUpdateObject),
-            (writes("status"), Signal::MayUpdateStatus),
-            (writes("finalizers"), Signal::MayUpdateFinalizers),
-            (
-                !resource.is_built_in() && names_kind,
-                Signal::NamedAfterType,
-            ),
-            (
-                self.identity.managers.iter().any(is_plain_manager),
-                Signal::RunsAsManager,
-            ),
-            (workload.has_main_role(), Signal::NamedLikeController),
-            (reconciling_webhook, Signal::ReconcilingWebhook),
-            (
-                !reconciling_webhook && workload.has_side_role(),
-                Signal::NamedLikeSideRole,
-            ),
-        ];
-        signals
-            .into_iter()
-            .filter(|(seen, _)| *seen)
-            .for_each(|(_, signal)| tally.add(signal));
-        if let Some(package) = self
-            .question
-            .definition
-            .as_ref()
-            .and_then(|definition| workload.installed_with(definition))
+        if may_write("finalizers") {
+            tally.add(Signal::MayUpdateFinalizers);
+        }
+        if self.is_named_after_type(workload) {
+            tally.add(Signal::NamedAfterType);
+        }
+        let has_managers_name = self
+            .clues
+            .manager_names()
+            .any(|manager| workload.own_names().any(|name| name == manager));
+        if has_managers_name || self.runs_as_manager(workload) {
+            tally.add(Signal::RunsAsManager);
+        }
+        if workload.is_named_like_controller() {
+            tally.add(Signal::NamedLikeController);
+        }
+        // A finalizer that is added during admission has no field manager. So a webhook that is the
+        // finalizer's manager also reconciles, and is no mere helper.
+        let is_webhook = |name: &str| has_phrase(name, "webhook");
+        if is_webhook(&workload.object.name) && self.clues.manager_names().any(is_webhook) {
+            tally.add(Signal::ReconcilingWebhook);
+        } else if workload.is_named_like_helper() {
+            tally.add(Signal::NamedLikeHelper);
+        }
+        if let Some(crd) = &self.query.crd
+            && let Some(package) = workload.installed_with(crd)
         {
             tally.add(Signal::InstalledWithCrd(package));
         }
+    }
+
+    /// Whether the workload's name has the custom type's kind, its plural, or the first label of
+    /// its API group.
+    fn is_named_after_type(&self, workload: &Workload) -> bool {
+        let resource = self.resource();
+        let is_in_name =
+            |word: &str| is_distinctive(word) && has_phrase(&workload.object.name, word);
+        !resource.is_built_in()
+            && (is_in_name(&resource.kind)
+                || is_in_name(&resource.plural)
+                || resource.group.split('.').next().is_some_and(is_in_name))
     }
 }

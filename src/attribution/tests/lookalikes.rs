@@ -1,4 +1,4 @@
-//! The rules that tell a controller from its neighbours.
+//! Tests of the rules that tell a controller from other workloads with similar names or rights.
 
 use super::*;
 
@@ -70,7 +70,7 @@ fn a_controller_that_has_lost_one_verb_is_still_found() {
 }
 
 #[test]
-fn a_visitor_from_another_group_of_the_project_is_not_its_controller() {
+fn a_workload_from_another_group_of_the_project_is_not_its_controller() {
     let rules = [
         "db.acme.example users",
         "db.acme.example databases watch",
@@ -89,7 +89,8 @@ fn a_visitor_from_another_group_of_the_project_is_not_its_controller() {
 
 #[test]
 fn an_add_on_is_not_served_by_its_host() {
-    let (run, finalizer) = (("tekton.dev/v1", "TaskRun"), "chains.tekton.dev");
+    let run = ("tekton.dev/v1", "TaskRun");
+    let finalizer = "chains.tekton.dev";
     let host = operator("tekton-runner", None, &["tekton.dev *"]);
     let renamed = operator("signing-chains", None, &["tekton.dev taskruns"]);
     assert_eq!(served_by(run, finalizer, "controller", &[&host]), MISSING);
@@ -138,7 +139,7 @@ fn a_finalizer_without_a_project_is_tied_by_its_other_words() {
 }
 
 #[test]
-fn a_program_with_the_managers_plain_name_leaves_doubt() {
+fn a_program_with_the_managers_plain_name_makes_the_controller_unknown() {
     let ask = |command, rules| {
         served_by(
             CONFIG_MAP,
@@ -157,7 +158,7 @@ fn a_program_with_the_managers_plain_name_leaves_doubt() {
 }
 
 #[test]
-fn the_projects_name_in_a_registry_leaves_doubt() {
+fn the_projects_name_in_a_registry_makes_the_controller_unknown() {
     let mut syncer = operator("syncer", Some("/syncer"), &[" configmaps"]);
     assert_eq!(
         served_by(CONFIG_MAP, "acme.example/keep", "app", &[&syncer]),
@@ -202,7 +203,7 @@ fn a_controller_without_any_role_is_not_missing() {
 }
 
 #[test]
-fn an_unbound_role_leads_to_its_namesake() {
+fn an_unbound_role_leads_to_the_workload_of_the_same_name() {
     let mut hub = operator("hub", None, &["db.acme.example databases"]);
     hub.pop();
     hub[1]["metadata"]["labels"] = json!({"rbac.authorization.k8s.io/aggregate-to-admin": "true"});
@@ -212,7 +213,7 @@ fn an_unbound_role_leads_to_its_namesake() {
 }
 
 #[test]
-fn a_role_that_is_gathered_into_a_bound_one_is_not_unbound() {
+fn a_role_that_is_aggregated_into_a_bound_one_is_not_unbound() {
     let mut hub = operator("hub", None, &["db.acme.example databases"]);
     hub.pop();
     hub[1]["metadata"]["labels"] = json!({"part": "true"});
@@ -228,12 +229,13 @@ fn a_role_that_is_gathered_into_a_bound_one_is_not_unbound() {
 
 #[test]
 fn one_services_type_is_not_shown_for_another() {
-    let service = |kind| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}});
+    let service = |kind| {
+        json!({"apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": kind, "uid": kind}, "spec": {"type": kind}})
+    };
     let snapshot = cluster(&["ClusterIP", "LoadBalancer"].map(service));
-    let (view, shared) = (
-        View::new(&snapshot, Depth::Cached),
-        Attributions::new(crate::api::Span(120)),
-    );
+    let view = View::new(&snapshot, Depth::Cached);
+    let shared = Attributions::new(crate::api::Span(120));
     let evidence = |uid| {
         shared
             .of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)
@@ -246,10 +248,10 @@ fn one_services_type_is_not_shown_for_another() {
 
 #[test]
 fn another_namespaces_copy_is_no_candidate() {
-    let copy = |home, bound_in| {
+    let copy = |namespace, bound_in| {
         moved(
             operator("acme-operator", None, &["db.acme.example *"]),
-            home,
+            namespace,
             Some(bound_in),
         )
     };
@@ -294,17 +296,15 @@ fn one_namespaces_answer_is_not_given_for_another() {
         own.iter()
             .chain([&other, &held(DATABASE, CLEANUP, "manager")]),
     );
-    let (view, shared) = (
-        View::new(&snapshot, Depth::Cached),
-        Attributions::new(crate::api::Span(120)),
-    );
+    let view = View::new(&snapshot, Depth::Cached);
+    let shared = Attributions::new(crate::api::Span(120));
     let answers = ["other", "held", "other"]
         .map(|uid| answer(&shared.of(&view, snapshot.object(uid).unwrap(), CLEANUP, None)));
     assert_eq!(answers, [MISSING, "acme-operator", MISSING]);
 }
 
 #[test]
-fn a_makers_name_with_blanket_rights_is_no_tie() {
+fn a_makers_name_with_wildcard_rights_makes_no_candidate() {
     let mail = operator("acme-mail", Some("/mail"), &["* *", "mail.acme.example *"]);
     assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&mail]), UNKNOWN);
     let portal = moved(
@@ -334,7 +334,7 @@ fn the_catalogue_rules_out_another_product_of_the_maker() {
 }
 
 #[test]
-fn an_operator_that_hands_its_rights_on_is_not_the_controller() {
+fn an_operator_that_only_grants_its_rights_to_others_is_not_the_controller() {
     let installer = operator(
         "strimzi-hub",
         None,
@@ -450,7 +450,10 @@ fn a_gateway_class_names_its_controller() {
 
 #[test]
 fn a_helm_release_is_its_name_and_its_namespace() {
-    let release = |namespace| json!({"meta.helm.sh/release-name": "main", "meta.helm.sh/release-namespace": namespace});
+    let release = |namespace| {
+        json!({"meta.helm.sh/release-name": "main",
+        "meta.helm.sh/release-namespace": namespace})
+    };
     let [mut one, mut two] =
         ["one", "two"].map(|name| operator(name, None, &["db.acme.example *"]));
     one[0]["metadata"]["annotations"] = release("elsewhere");
