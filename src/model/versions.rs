@@ -1,4 +1,5 @@
-//! What differs between versions of Kubernetes, up to 1.37.
+//! Behaviour that differs between versions of Kubernetes, up to 1.37. A rule asks, for example,
+//! `context.has(Since::PODS_GO_FIRST)`.
 
 use crate::model::Context;
 
@@ -9,7 +10,7 @@ pub struct Since(u32);
 impl Since {
     /// The out-of-service taint hands a Node's Pods to the Pod collector.
     pub const OUT_OF_SERVICE_TAINT: Self = Self(26);
-    /// Webhooks take `matchConditions`, which a bypass is made of.
+    /// Webhooks accept `matchConditions`, which a bypass needs.
     pub const MATCH_CONDITIONS: Self = Self(28);
     /// The Job controller leaves alone the Pods that another kind of controller owns.
     pub const STRICT_JOB_CONTROLLER: Self = Self(31);
@@ -25,12 +26,12 @@ impl Since {
 }
 
 impl Context<'_> {
-    /// A server of unknown version is taken to be a current one.
+    /// Whether the server has this behaviour. A server of unknown version counts as a current one.
     pub(in crate::model) fn has(&self, since: Since) -> bool {
         self.view.discovery().is_at_least(since.0)
     }
 
-    /// For a behaviour that is worth extra requests only where the server is known to have it.
+    /// As `has`, but false if the version is unknown. For a behaviour that costs extra requests.
     pub(in crate::model) fn surely_has(&self, since: Since) -> bool {
         self.view.discovery().minor.is_some() && self.has(since)
     }

@@ -1,5 +1,8 @@
-//! What a simulation supposes besides the snapshot: writes that somebody makes, and causes that are
-//! lifted.
+//! What a simulation assumes on top of the snapshot: writes that the user or a plan makes, and
+//! causes that are taken to be fixed.
+//!
+//! An assumed write is not simply taken to succeed. A delete, for example, becomes a task, which a
+//! webhook can still refuse.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -13,32 +16,40 @@ use crate::change::{Action, Change, PropagationPolicy};
 use crate::model::operators::served;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task};
 
+/// Everything that one simulation assumes.
 #[derive(Default)]
 pub struct Assumptions {
     applied: HashSet<Action>,
     /// Each object's writes that have yet to pass admission, in order.
     writes: HashMap<Obj, VecDeque<Task>>,
-    /// Holds that are removed by hand, whatever they wait for.
+    /// Tasks whose hold the user removes by hand, without waiting for anything.
     waived: HashSet<Task>,
     repairs: HashSet<Repair>,
+    /// Tasks that a planned step has unblocked.
     helped: HashSet<Task>,
     lifted: HashSet<AssumedFix>,
 }
 
-/// A write that deletes nothing, and changes what some rule finds.
+/// An assumed write that deletes nothing, but changes what some rule finds.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Repair {
+    /// This controller's workload has been scaled up.
     Running(Obj),
-    /// A webhook configuration, one of its webhooks, and the UID that it lets past.
+    /// A webhook lets one object through: the configuration, the webhook's name, and the object's
+    /// UID.
     Bypassed(Obj, Name, Name),
-    /// By the CRD's name.
+    /// The CRD of this name has had its conversion webhook turned off.
     Unconverted(Name),
+    /// The Namespace of this name has been created again.
     NamespaceExists(Name),
+    /// This Namespace has `kubernetes` in its `spec.finalizers` again.
     NamespaceFinalizer(Obj),
 }
 
+/// Identifies a cause that is assumed fixed, since rules make a new `Cause` on each call.
 #[derive(PartialEq, Eq, Hash)]
 struct AssumedFix {
+    /// `None` for a cause that blocks every task.
     task: Option<Task>,
     code: Code,
     subject: Name,
@@ -49,7 +60,8 @@ impl AssumedFix {
         if cause.fault.stops_everything() {
             return Self::everywhere(cause);
         }
-        // A controller that is down may go on to be missing. That is one cause all the same.
+        // Later in the run, a controller that is down may turn into one that is missing. That is
+        // still the same cause, so all the codes that blame a controller count as one.
         let code = if cause.code().blames_controller() {
             Code::ControllerMissing
         } else {
@@ -72,7 +84,7 @@ impl AssumedFix {
 }
 
 impl Simulation<'_> {
-    /// Supposes that this write is made. False if it was supposed already.
+    /// Assumes that this write is made. Returns false if it was assumed already.
     pub fn apply(&mut self, action: &Action) -> bool {
         if !self.supposed.applied.insert(action.clone()) {
             return false;
@@ -88,9 +100,9 @@ impl Simulation<'_> {
             Change::ForceDelete => self.waive(Hold::Containers, object),
             Change::ScaleUp => {
                 self.repair(Repair::Running(object.clone()));
-                served::pending_for(self.context, object)
-                    .iter()
-                    .for_each(|held| self.follow_pending(held));
+                for pending in served::pending_for(self.context, object) {
+                    self.follow_pending(&pending);
+                }
             }
             Change::RestoreNamespaceFinalizer => {
                 self.repair(Repair::NamespaceFinalizer(object.clone()))
@@ -98,23 +110,23 @@ impl Simulation<'_> {
             Change::DisableConversion => self.repair(Repair::Unconverted(object.name.clone())),
             Change::CreateNamespace => self.repair(Repair::NamespaceExists(object.name.clone())),
             Change::Bypass { webhook, uids } => {
-                uids.iter().for_each(|uid| {
+                for uid in uids {
                     self.repair(Repair::Bypassed(
                         object.clone(),
                         webhook.clone(),
                         uid.clone(),
-                    ))
-                });
+                    ));
+                }
             }
-            // A bypass ends only after the deletion, and the model has no back-off for a nudge to
-            // cut short.
+            // Neither changes the outcome. A bypass ends only after the deletion, and a nudge cuts
+            // short a controller's back-off, which the model does not have.
             Change::EndBypass(_) | Change::Nudge => {}
         }
         true
     }
 
-    /// As `follow`, for what is known to be pending: a Released volume may show no other sign of
-    /// that.
+    /// As `follow`, for an object whose deletion is known to be pending. A Released PV may show no
+    /// other sign that it is about to be deleted.
     pub fn follow_pending(&mut self, object: &Obj) {
         self.follow(object);
         if object.is(Type::VOLUME) && !self.is_deleting(object) {
@@ -122,16 +134,16 @@ impl Simulation<'_> {
         }
     }
 
-    /// Supposes that a plan has removed what stood in this task's way, which excuses the time that
-    /// it has taken.
+    /// Marks the task as unblocked by a planned step, so that its age no longer counts as evidence
+    /// against its controller.
     pub fn mark_unblocked(&mut self, task: &Task) {
         self.supposed.helped.insert(task.clone());
     }
 
-    /// Supposes that a cause no longer stands in a task's way. False if that was supposed already.
+    /// Assumes that the cause no longer blocks the task. Returns false if that was assumed already.
     pub fn assume_fixed(&mut self, task: &Task, cause: &Cause) -> bool {
         match cause.fault.cycle_breaker() {
-            // A ring is no obstacle of any one task, so only breaking it lifts it.
+            // A cycle spans several tasks, so no single verdict can ignore it. It has to be broken.
             Some(breaker) => self.apply(breaker),
             None => self.supposed.lifted.insert(AssumedFix::of(task, cause)),
         }
@@ -142,7 +154,7 @@ impl Simulation<'_> {
             && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
     }
 
-    /// For a cause that stops everything, and so belongs to no one task.
+    /// For a cause that blocks every task, such as a stopped kube-controller-manager.
     pub fn is_assumed_fixed_everywhere(&self, cause: &Cause) -> bool {
         self.supposed
             .lifted
@@ -153,6 +165,7 @@ impl Simulation<'_> {
         self.supposed.helped.contains(task)
     }
 
+    /// Whether the user is assumed to remove this task's hold by hand.
     pub fn is_waived(&self, task: &Task) -> bool {
         self.supposed.waived.contains(task)
     }
@@ -161,31 +174,32 @@ impl Simulation<'_> {
         !self.supposed.repairs.is_empty()
     }
 
+    /// Whether this repair is assumed.
     pub fn has(&self, repair: &Repair) -> bool {
         self.supposed.repairs.contains(repair)
     }
 
-    /// The next supposed write to this object that has not been made yet.
+    /// The object's next assumed write that has not taken effect yet.
     pub fn pending_write(&self, object: &Object) -> Option<&Task> {
         self.supposed.writes.get(object)?.front()
     }
 
+    /// Whether a delete or a change of ownerReferences is assumed for the object, done or not.
     pub fn is_written_to(&self, object: &Object) -> bool {
         self.supposed.writes.contains_key(object)
     }
 
+    /// If the finished task was its object's next assumed write, queues the write after it.
     pub(super) fn finish_write(&mut self, task: &Task) {
-        if let Some(writes) = self
-            .supposed
-            .writes
-            .get_mut(&task.object)
-            .filter(|writes| writes.front() == Some(task))
-        {
-            writes.pop_front();
-            writes
-                .front()
-                .into_iter()
-                .for_each(|next| self.agenda.push(next.clone()));
+        let Some(writes) = self.supposed.writes.get_mut(&task.object) else {
+            return;
+        };
+        if writes.front() != Some(task) {
+            return;
+        }
+        writes.pop_front();
+        if let Some(next) = writes.front() {
+            self.agenda.push(next.clone());
         }
     }
 

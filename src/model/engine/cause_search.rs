@@ -1,5 +1,9 @@
-//! Finds all that holds some targets, by running the model, supposing the causes found lifted, and
-//! running on.
+//! Finds every cause that blocks some targets, including causes that are hidden behind others.
+//!
+//! The search goes in layers: run the simulation, collect the causes, assume that they are fixed,
+//! and run on. For example, layer 0 finds that a Namespace's Pod is on a dead Node. Only with that
+//! Pod gone does the namespace controller get to the ConfigMaps, so layer 1 finds the webhook that
+//! refuses their deletion.
 
 use foldhash::{HashMap, HashSet};
 
@@ -10,18 +14,20 @@ use crate::model::{Path, Simulation, Task, Trace};
 /// Causes hidden behind more layers than this are left for a later run to find.
 const MOST_LAYERS: usize = 64;
 
+/// A cause, and how it comes to block a target.
 #[derive(Clone)]
 pub struct Finding {
     pub cause: Cause,
-    /// The task that the cause stands in the way of; `None` where no deletion is under way.
+    /// The task that the cause blocks. `None` if no deletion is under way.
     pub task: Option<Task>,
+    /// The chain of waits from the target to the blocked object.
     pub path: Path,
-    /// Whether it holds the target only once other causes are lifted.
+    /// Whether the cause will block the target only after other causes are fixed.
     pub latent: bool,
 }
 
 impl Finding {
-    /// A cause that concerns its object alone.
+    /// A finding whose path is just the object at fault, with `status` shown beside it.
     pub fn alone(cause: Cause, status: &str) -> Self {
         Self {
             path: Path::only(&cause.object, status),
@@ -31,6 +37,7 @@ impl Finding {
         }
     }
 
+    /// The object that the cause blocks directly, which need not be the target or the one at fault.
     pub fn held(&self) -> &Obj {
         self.task
             .as_ref()
@@ -38,6 +45,7 @@ impl Finding {
     }
 }
 
+/// A search for causes, at one of its layers.
 pub struct CauseSearch<'a, 't> {
     pub simulation: Simulation<'a>,
     targets: &'t [Obj],
@@ -45,6 +53,7 @@ pub struct CauseSearch<'a, 't> {
 }
 
 impl<'a, 't> CauseSearch<'a, 't> {
+    /// Runs the simulation up to the first layer of causes.
     pub fn new(mut simulation: Simulation<'a>, targets: &'t [Obj]) -> Self {
         simulation.run();
         Self {
@@ -54,36 +63,30 @@ impl<'a, 't> CauseSearch<'a, 't> {
         }
     }
 
-    /// What holds each target in the simulation as it now stands.
+    /// What blocks each target at this layer, in the order of the targets.
     pub fn findings(&self) -> Vec<Vec<Finding>> {
         let simulation = &self.simulation;
-        let (mut known, mut leads_to_no_ring) =
-            (HashMap::<&Obj, Vec<Finding>>::default(), HashSet::default());
-        for target in simulation
-            .awaited_first(self.targets)
-            .into_iter()
-            .filter(|target| !simulation.is_gone(target))
-        {
-            // In a chain of targets, each would otherwise walk all that lies below it.
-            let trace = Trace::up_to(simulation, target, |object| {
-                leads_to_no_ring.contains(object)
-            });
+        let mut known: HashMap<&Obj, Vec<Finding>> = HashMap::default();
+        // Targets whose findings another target's trace may reuse. Without that, each in a chain of
+        // targets would walk all that lies below it.
+        let mut reusable = HashSet::default();
+        for target in simulation.awaited_first(self.targets) {
+            if simulation.is_gone(target) {
+                continue;
+            }
+            let trace = Trace::up_to(simulation, target, |object| reusable.contains(object));
             let mut findings = trace.findings(self.layer > 0);
-            let further = trace
-                .cut_at()
-                .and_then(|object| known.get(object))
-                .into_iter()
-                .flatten();
-            findings.extend(further.map(|found| Finding {
-                path: trace.leading_to(&found.path),
-                ..found.clone()
-            }));
-            if simulation.is_deleting(target)
-                && findings
-                    .iter()
-                    .all(|found| found.cause.fault.cycle_breaker().is_none())
-            {
-                leads_to_no_ring.insert(target);
+            if let Some(reused) = trace.cut_at().and_then(|object| known.get(object)) {
+                findings.extend(reused.iter().map(|found| Finding {
+                    path: trace.leading_to(&found.path),
+                    ..found.clone()
+                }));
+            }
+            let has_cycle = findings
+                .iter()
+                .any(|found| found.cause.fault.cycle_breaker().is_some());
+            if simulation.is_deleting(target) && !has_cycle {
+                reusable.insert(target);
             }
             known.insert(target, findings);
         }
@@ -93,7 +96,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
             .collect()
     }
 
-    /// False if that changes nothing.
+    /// Assumes that the finding's cause is fixed. Returns false if that changes nothing.
     pub fn lift(&mut self, finding: &Finding) -> bool {
         finding
             .task
@@ -101,13 +104,14 @@ impl<'a, 't> CauseSearch<'a, 't> {
             .is_some_and(|task| self.simulation.assume_fixed(task, &finding.cause))
     }
 
-    /// Runs on after lifts. False once the limit on layers is reached.
+    /// Runs on to the next layer, after causes were assumed fixed. Returns false at the last layer
+    /// that is allowed.
     pub fn advance(&mut self) -> bool {
         self.layer += 1;
         self.simulation.run();
         if self.layer == MOST_LAYERS {
             self.simulation.context.note(format!(
-                "causes hidden behind more than {MOST_LAYERS} others were not followed"
+                "stopped after {MOST_LAYERS} causes in a row; more may show once those are fixed"
             ));
         }
         self.layer < MOST_LAYERS
@@ -116,29 +120,30 @@ impl<'a, 't> CauseSearch<'a, 't> {
     /// Runs on past the causes that end by themselves, such as a grace period.
     pub fn wait_out(mut self) -> Simulation<'a> {
         loop {
-            let passing = self
-                .findings()
-                .into_iter()
-                .flatten()
-                .filter(|finding| finding.cause.class() == CauseClass::Benign);
-            if passing.filter(|finding| self.lift(finding)).count() == 0 || !self.advance() {
+            let mut has_changed = false;
+            for finding in self.findings().into_iter().flatten() {
+                if finding.cause.class() == CauseClass::Benign {
+                    has_changed |= self.lift(&finding);
+                }
+            }
+            if !has_changed || !self.advance() {
                 return self.simulation;
             }
         }
     }
 
-    /// Every cause of each target, latent ones too.
+    /// Goes through all the layers, and returns every cause of each target, latent ones too.
     pub fn exhaust(&mut self) -> Vec<Vec<Finding>> {
         let mut all = vec![Vec::new(); self.targets.len()];
         loop {
-            let mut lifted = false;
+            let mut has_changed = false;
             for (known, found) in all.iter_mut().zip(self.findings()) {
                 for finding in found {
-                    lifted |= self.lift(&finding);
+                    has_changed |= self.lift(&finding);
                     known.push(finding);
                 }
             }
-            if !lifted || !self.advance() {
+            if !has_changed || !self.advance() {
                 return all;
             }
         }
@@ -146,6 +151,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
 }
 
 impl Trace {
+    /// One finding for each cause that the trace reached.
     pub fn findings(&self, latent: bool) -> Vec<Finding> {
         let finding = |(place, task, cause): &(usize, Task, Cause)| Finding {
             cause: cause.clone(),

@@ -1,5 +1,5 @@
-//! What holds throughout one pass over a snapshot, worked out once and shared by every run of the
-//! model.
+//! What all the simulations of one pass over a snapshot share: the view, the settings, the notes
+//! for the report, and caches of what depends on the snapshot alone.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
@@ -17,43 +17,53 @@ use crate::model::rules::backend::Backends;
 use crate::model::rules::control_plane::ControllerManagerState;
 use crate::snapshot::{Seen, View};
 
+/// The options that change what the model reads or concludes.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
+    /// How long a deletion may take before it counts as stuck.
     pub stuck_after: Span,
-    /// Whether a deletion that is older than `stuck_after` counts against whoever has to finish it.
-    /// Not for a teardown, which waits for a slow controller, nor while the objects of a large
-    /// deletion keep going one by one.
+    /// Whether a deletion that is older than `stuck_after` is evidence against the controller that
+    /// has to finish it. False for a teardown, which waits for a slow controller, and while the
+    /// objects of a large deletion keep going one by one.
     pub blames_slowness: bool,
+    /// Whether dry runs may be sent, to test admission.
     pub probes: bool,
+    /// Whether controllers' logs may be read for evidence.
     pub logs: bool,
     pub reach: Reach,
 }
 
-/// Where dependents are looked for.
+/// How widely to search for dependents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// Only of owners that wait for them: near the owner first, and further if that finds nothing.
+    /// Only for owners that wait for their dependents: near the owner first, and further away if
+    /// that finds nothing.
     AsNeeded,
-    /// Of everything that goes, in the whole cluster.
+    /// For every object that is deleted, in the whole cluster.
     Everywhere,
 }
 
+/// The shared state of one pass. Each cache is filled by the module that reads it.
 pub struct Context<'a> {
     pub view: &'a View<'a>,
     pub settings: Settings,
     pub attributions: Attributions,
     pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
+    /// The objects in each namespace.
     pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
     pub(in crate::model) known_ends: KnownEnds,
-    /// The objects whose controller deletes each object, as far as links have been followed.
+    /// For each object, the objects whose controllers delete it. It has only the catalogue's links
+    /// that have been followed so far.
     pub(in crate::model) deleters: RefCell<HashMap<Obj, BTreeSet<Obj>>>,
     /// The controllers, API groups and scopes for which dependents have been read.
     pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
+    /// For each controller's workload, the objects that it cannot work without.
     pub(in crate::model) controller_needs: RefCell<HashMap<Obj, Rc<[Obj]>>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
     pub(in crate::model) backends: Backends,
     pub(in crate::model) mounts: Mounts,
     pub(in crate::model) manager: OnceCell<ControllerManagerState>,
+    /// Whether the Events about dependents in the wrong namespace have been read.
     pub(in crate::model) has_read_hints: Cell<bool>,
     pub(in crate::model) samples: Samples,
     namespaces: RefCell<HashMap<Name, Seen<Option<Obj>>>>,
@@ -87,7 +97,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether its real deletion is older than `--stuck-after`. A predicted deletion has no age.
+    /// Whether the object's real deletion is older than `--stuck-after`. A simulated deletion has
+    /// no age, and so is never overdue.
     pub fn is_overdue(&self, object: &Object) -> bool {
         object
             .deletion
@@ -99,6 +110,7 @@ impl<'a> Context<'a> {
         self.settings.blames_slowness && wait >= self.settings.stuck_after
     }
 
+    /// The Namespace of this name, or `None` if it does not exist.
     pub fn namespace(&self, name: &str) -> Seen<Option<Obj>> {
         let mut known = self.namespaces.borrow_mut();
         known
@@ -107,24 +119,26 @@ impl<'a> Context<'a> {
             .clone()
     }
 
-    /// `None` also where it cannot be read.
+    /// The object's Namespace. `None` if it has none, or if that is missing or cannot be read.
     pub fn namespace_of(&self, object: &Object) -> Option<Obj> {
         self.namespace(object.namespace()?).ok().flatten()
     }
 
-    /// Something that limits the answer or names a loss, and that changes no verdict.
+    /// Adds a note to the report. A note names a limit of the answer or a loss, and changes no
+    /// verdict.
     pub fn note(&self, note: impl Into<String>) {
         self.notes.borrow_mut().insert(note.into());
     }
 
-    /// As `note`, where one note will do for all the objects that share this topic.
+    /// As `note`, but keeps only the first note on each topic.
     pub fn note_once(&self, topic: &str, note: String) {
         if self.noted_topics.borrow_mut().insert(topic.into()) {
             self.note(note);
         }
     }
 
-    /// A note that cannot change the answer. A text report has it only with `-v 1`.
+    /// Adds a minor note, about something that cannot change the answer. A text report shows it
+    /// only with `-v 1`.
     pub fn aside(&self, aside: impl Into<String>) {
         self.asides.borrow_mut().insert(aside.into());
     }

@@ -1,5 +1,6 @@
-//! What a run has met on its way: who waited for whom, what each clean-up needed, and what could
-//! not be seen.
+//! What a simulation has met while running: which object waited for which, what each clean-up
+//! needed, and what could not be read. The final state shows none of that, since the objects that
+//! finished are gone.
 
 use std::collections::BTreeSet;
 
@@ -13,22 +14,25 @@ type Edges = HashMap<Obj, BTreeSet<Obj>>;
 
 #[derive(Default)]
 pub struct History {
+    /// For each object, all the objects that it has waited for.
     awaited: Edges,
-    /// `None` unless somebody has asked for it.
+    /// For each object, what its deletion relied on. `None` unless `recording_needs` was called.
     needs: Option<Edges>,
     gaps: HashMap<Task, Vec<Gap>>,
 }
 
 impl History {
+    /// Records the waits, needs and gaps of a verdict.
     pub fn note(&mut self, task: &Task, verdict: &Verdict) {
         if !verdict.gaps.is_empty() {
             self.gaps.insert(task.clone(), verdict.gaps.clone());
         }
-        verdict
-            .waits
-            .iter()
-            .for_each(|wait| self.waited(&task.object, &wait.on));
-        if let Some(needs) = self.needs.as_mut().filter(|_| !verdict.needs.is_empty()) {
+        for wait in &verdict.waits {
+            self.waited(&task.object, &wait.on);
+        }
+        if let Some(needs) = &mut self.needs
+            && !verdict.needs.is_empty()
+        {
             needs
                 .entry(task.object.clone())
                 .or_default()
@@ -45,6 +49,8 @@ impl History {
 }
 
 impl Simulation<'_> {
+    /// Makes the rules record what each task relies on. That costs reads, and serves to order a
+    /// teardown.
     pub fn recording_needs(mut self) -> Self {
         self.history.needs = Some(Edges::default());
         self
@@ -54,16 +60,18 @@ impl Simulation<'_> {
         self.history.needs.is_some()
     }
 
-    /// Each object whose deletion relied on others, with those.
+    /// Each object whose deletion relied on other objects, together with those objects.
     pub fn needs(&self) -> impl Iterator<Item = (&Obj, &BTreeSet<Obj>)> {
         self.history.needs.iter().flatten()
     }
 
+    /// The objects that this one has waited for, directly, at any time in the run.
     pub fn awaited_by(&self, object: &Obj) -> impl Iterator<Item = &Obj> {
         self.history.awaited.get(object).into_iter().flatten()
     }
 
-    /// For each of these objects, the gaps met on it and on all that it has waited for.
+    /// For each of these objects, the gaps in its own tasks and in those of every object that it
+    /// has waited for, directly or not.
     pub fn gaps_under(&self, objects: &[Obj]) -> Vec<BTreeSet<Gap>> {
         let mut met: HashMap<&Obj, Vec<&Gap>> = HashMap::default();
         for (task, gaps) in &self.history.gaps {
@@ -74,8 +82,9 @@ impl Simulation<'_> {
         }
         let mut known: HashMap<&Obj, BTreeSet<&Gap>> = HashMap::default();
         for root in self.awaited_first(objects) {
-            let (mut seen, mut open, mut gaps) =
-                (HashSet::from_iter([root]), vec![root], BTreeSet::new());
+            let mut seen = HashSet::from_iter([root]);
+            let mut open = vec![root];
+            let mut gaps = BTreeSet::new();
             while let Some(object) = open.pop() {
                 if let Some(under) = known.get(object) {
                     gaps.extend(under);
@@ -86,25 +95,21 @@ impl Simulation<'_> {
             }
             known.insert(root, gaps);
         }
-        objects
-            .iter()
-            .map(|object| {
-                known
-                    .get(object)
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .cloned()
-                    .collect()
-            })
-            .collect()
+        let gaps_of = |object: &Obj| {
+            let gaps = known.get(object).into_iter().flatten();
+            gaps.map(|gap| Gap::clone(gap)).collect()
+        };
+        objects.iter().map(gaps_of).collect()
     }
 
-    /// These objects, each after those that it has waited for, so that what was found under one
-    /// serves the next.
+    /// Sorts the objects so that each comes after those that it has waited for. A caller can then
+    /// reuse its result for one object in the result for a later one.
     pub(super) fn awaited_first<'o>(&self, objects: &'o [Obj]) -> Vec<&'o Obj> {
         let mut left: HashSet<&Obj> = objects.iter().collect();
-        let (mut order, mut seen) = (Vec::new(), HashSet::default());
+        let mut order = Vec::new();
+        let mut seen = HashSet::default();
+        // A depth-first search that emits each object on the way back. The last object needs no
+        // search.
         let mut open: Vec<(&Obj, bool)> =
             objects.iter().rev().map(|object| (object, false)).collect();
         while let Some((object, is_explored)) = open.pop().filter(|_| left.len() > 1) {

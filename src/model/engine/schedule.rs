@@ -1,5 +1,9 @@
-//! The order in which tasks run. A few outcomes depend on it; the rules name those races, and the
-//! model is then run in other orders too.
+//! The order in which tasks run.
+//!
+//! Kubernetes' controllers work concurrently, and a few outcomes depend on which is first. If a
+//! Namespace contains both a Database and its operator, the deletion hangs only if the operator
+//! stops before it has removed the finalizer. A rule that meets such a case names a [`Race`], and
+//! the caller then runs the simulation again under other [`Schedule`]s.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -10,22 +14,26 @@ use crate::api::{Object, Type};
 use crate::model::rules::finalizer::is_third_party;
 use crate::model::{Deleter, Hold, Rule, Task};
 
+/// Two things that happen concurrently, and whose order changes the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Race {
-    /// A controller, or its rights, against the objects that it must let go.
+    /// The deletion of a controller or its RBAC, against the removal of its finalizers.
     Controller,
-    /// A Secret or ServiceAccount against the clean-up that needs it.
+    /// The deletion of a Secret or ServiceAccount, against the clean-up that needs it.
     Prerequisite,
-    /// The backend of a webhook, an API or a converter against the requests that need it.
+    /// The deletion of the backend of a webhook, an aggregated API or a conversion webhook, against
+    /// the requests that need it.
     Backend,
-    /// The garbage collector against itself or the deletes, in a ring or with shared dependents.
+    /// The garbage collector against itself or the user's deletes, in an ownership cycle or with
+    /// shared dependents.
     Collector,
     /// Whether the garbage collector remembers an earlier foreground delete, of which the object
     /// shows no trace.
     CollectorMemory,
 }
 
+/// One possible order of events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schedule {
     /// Every delete is sent at once, what controllers need goes first, and controllers act last.
@@ -40,35 +48,37 @@ pub enum Schedule {
     Shuffled(u64),
 }
 
-/// Shuffles cost a run each, so large deletions get fewer.
+/// Each shuffle costs a whole run, so a large deletion gets fewer: at most `SHUFFLES`, and at most
+/// `SHUFFLED_OBJECTS` objects in all the runs together.
 const SHUFFLES: u64 = 48;
 const SHUFFLED_OBJECTS: u64 = 20_000;
 
 impl Schedule {
-    /// The orders to try besides `WorstCase`, given the races that it met and how many objects it
-    /// touched.
+    /// The schedules to try besides `WorstCase`, given the races that a run met and how many
+    /// objects it touched.
     pub fn rivals(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
-        let mut rivals: Vec<Self> = races.first().map(|_| Self::BestCase).into_iter().collect();
-        rivals.extend(
-            races
-                .contains(&Race::CollectorMemory)
-                .then_some(Self::Remembering),
-        );
+        let mut schedules = Vec::new();
+        if !races.is_empty() {
+            schedules.push(Self::BestCase);
+        }
+        if races.contains(&Race::CollectorMemory) {
+            schedules.push(Self::Remembering);
+        }
         if races.contains(&Race::Collector) {
             let shuffles = (SHUFFLED_OBJECTS / (objects as u64 + 1)).min(SHUFFLES);
-            rivals.extend(
-                [Self::OneByOne]
-                    .into_iter()
-                    .chain((0..shuffles).map(Self::Shuffled)),
-            );
+            schedules.push(Self::OneByOne);
+            schedules.extend((0..shuffles).map(Self::Shuffled));
         }
-        rivals
+        schedules
     }
 
+    /// Whether the garbage collector is taken to remember a foreground delete of each object that
+    /// is Terminating in the snapshot.
     pub(in crate::model) fn remembers(self) -> bool {
         matches!(self, Self::Remembering) || matches!(self, Self::Shuffled(seed) if seed % 2 == 1)
     }
 
+    /// Tasks of a lower rank run first.
     fn rank(self, party: Actor) -> u8 {
         match (self, party) {
             (Self::WorstCase, Actor::User) => 0,
@@ -86,15 +96,18 @@ impl Schedule {
     }
 }
 
+/// Who carries out a task, as far as that matters for the order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Actor {
     User,
-    /// The namespace controller, deleting something that a controller or a webhook may need.
+    /// The namespace controller, deleting a supporting object: see `is_support`.
     SweepOfSupport,
-    /// The garbage collector, doing the same.
+    /// The garbage collector, deleting a supporting object other than a workload.
     CollectionOfSupport,
+    /// Any other work of the control plane.
     Kubernetes,
     Kubelet,
+    /// A third party's controller.
     Controller,
 }
 
@@ -102,8 +115,9 @@ fn party(task: &Task) -> Actor {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Actor::User,
         Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Actor::SweepOfSupport,
-        // A workload works until the kubelet stops its Pods, and may be what leads to the held
-        // object.
+        // A workload need not be collected late, since it works until the kubelet stops its Pods.
+        // It may also be the owner through which the deletion reaches the object with the
+        // finalizer.
         Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => {
             Actor::CollectionOfSupport
         }
@@ -116,6 +130,7 @@ fn party(task: &Task) -> Actor {
     }
 }
 
+/// Whether the object is of a type that a controller or a webhook may need in order to work.
 fn is_support(object: &Object) -> bool {
     let support = [
         Type::SERVICE,
@@ -134,11 +149,16 @@ fn is_workload(object: &Object) -> bool {
 /// The tasks that are ready to be tried, in the schedule's order.
 pub struct Agenda {
     schedule: Schedule,
+    /// The rank, the due time and the number of each queued task, the lowest first.
     order: BinaryHeap<Reverse<(u8, u64, u64)>>,
+    /// The queued tasks, by number.
     tasks: HashMap<u64, Task>,
     queued: HashSet<Task>,
+    /// How many tasks have been queued so far, which numbers them.
     added: u64,
+    /// Simulated time. It advances only under `Schedule::Shuffled`.
     clock: u64,
+    /// When the user's latest request is due. The user's requests stay in their order.
     last_request: u64,
     random: Option<fastrand::Rng>,
 }
@@ -161,6 +181,7 @@ impl Agenda {
         }
     }
 
+    /// Queues the task, unless it is queued already.
     pub fn push(&mut self, task: Task) {
         if !self.queued.insert(task.clone()) {
             return;

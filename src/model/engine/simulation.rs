@@ -1,5 +1,9 @@
-//! The cluster as it would be: the snapshot, with the changes that the rules have made laid over
-//! it.
+//! The main loop: the cluster as it would become, which is the snapshot with the rules' changes
+//! laid over it.
+//!
+//! The loop takes a task from the agenda and asks its rule for a verdict. If nothing is in the way,
+//! it applies the effect, and queues the tasks that follow from that. Otherwise it puts the task
+//! aside as blocked, and starts the deletion of whatever the task waits for.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -15,28 +19,37 @@ use crate::change::PropagationPolicy;
 use crate::model::rules::reference;
 use crate::model::{Context, Effect, Hold, Race, Reach, Rule, Schedule, Task, Wait, WaitReason};
 
+/// One run of the rules. Give it work with `follow` or `apply`, and then `run` it.
 pub struct Simulation<'a> {
     pub context: &'a Context<'a>,
     pub schedule: Schedule,
-    /// Third-party finalizers whose controller is not trusted to let go, however healthy it looks.
+    /// Selects the third-party finalizers whose controller is not trusted to remove them, however
+    /// healthy it looks.
     pub is_overridden: &'a dyn Fn(&str) -> bool,
     /// Whether a controller that could not be found, and is not shown to be gone, is taken to work.
     pub trusts_unknown_controllers: bool,
+    /// Only the objects that the run has touched. All others are as in the snapshot.
     pub(super) states: HashMap<Obj, ObjectState>,
     pub(super) supposed: Assumptions,
     pub(super) agenda: Agenda,
-    /// Tasks that were tried and met something, in the order that they first did.
+    /// Tasks whose verdict had a wait or a cause, in the order in which they were first blocked.
     held: Vec<Task>,
+    /// The same tasks, for lookups.
     is_held: HashSet<Task>,
     done: HashSet<Task>,
+    /// Objects whose holds have been queued as tasks.
     started: HashSet<Obj>,
+    /// For each object, the tasks to try again when it changes.
     watchers: HashMap<Obj, Vec<Task>>,
-    /// Owners that were waiting in the snapshot, and one of whose dependents has since changed.
+    /// Owners that are in a foreground deletion in the snapshot, and one of whose dependents has
+    /// changed since. They may be free to go, though no task of theirs is queued.
     unwatched_owners: BTreeSet<Obj>,
     pub(super) history: History,
+    /// Counts changes of state, so that `run` can tell when nothing moves any more.
     changes: usize,
     races: RefCell<BTreeSet<Race>>,
-    /// Namespaces whose Pods have all gone, which spares a search for each other object in them.
+    /// Namespaces whose Pods are all gone. This saves a search for Pods for each other object in
+    /// them.
     pub(in crate::model) without_pods: RefCell<HashSet<Obj>>,
 }
 
@@ -63,11 +76,12 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// The cluster as it is, for asking rules without running them.
+    /// The cluster as it is now. Use it to judge tasks without running them.
     pub fn present(context: &'a Context<'a>) -> Self {
         Self::new(context, Schedule::BestCase)
     }
 
+    /// Sets the finalizers whose controller is not trusted: see the field `is_overridden`.
     pub fn overriding(self, is_overridden: &'a dyn Fn(&str) -> bool) -> Self {
         Self {
             is_overridden,
@@ -82,6 +96,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// The tasks that were still blocked when the run ended.
     pub fn held_tasks(&self) -> &[Task] {
         &self.held
     }
@@ -90,6 +105,7 @@ impl<'a> Simulation<'a> {
         self.done.contains(task)
     }
 
+    /// Records that the outcome may differ under another schedule.
     pub fn name_race(&self, race: Race) {
         self.races.borrow_mut().insert(race);
     }
@@ -98,12 +114,13 @@ impl<'a> Simulation<'a> {
         self.races.borrow().clone()
     }
 
-    /// Whether the model has taken up its deletion.
+    /// Whether the simulation has started on the object's holds.
     pub fn is_followed(&self, object: &Object) -> bool {
         self.started.contains(object)
     }
 
-    /// Takes up whatever is already under way for this object.
+    /// Queues the deletion that is under way for this object, or that another deletion is about to
+    /// start. Does nothing for an object that nothing deletes.
     pub fn follow(&mut self, object: &Obj) {
         if self.is_deleting(object) {
             self.start(object);
@@ -129,8 +146,8 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// An owner that nobody asked about goes too, once no dependent blocks it. Its other finalizers
-    /// are not looked into.
+    /// The task that ends the foreground deletion of an owner that is not followed, once no
+    /// dependent blocks that owner. Its other finalizers are not examined.
     fn freed_owner(&mut self) -> Option<Task> {
         while let Some(owner) = self.unwatched_owners.pop_first() {
             if !self.is_followed(&owner) && self.blocking_dependents(&owner).is_empty() {
@@ -140,19 +157,18 @@ impl<'a> Simulation<'a> {
         None
     }
 
+    /// Judges the task, and applies its effect if nothing is in the way.
     fn attempt(&mut self, task: Task) {
-        if matches!(&task.rule, Rule::RemoveHold(hold) if !self.holds(&task.object).contains(hold))
+        if let Rule::RemoveHold(hold) = &task.rule
+            && !self.holds(&task.object).contains(hold)
         {
             return;
         }
         let verdict = self.judge(&task);
-        let clear = verdict.is_clear();
         self.history.note(&task, &verdict);
-        verdict
-            .waits
-            .iter()
-            .chain(&verdict.sets_off)
-            .for_each(|wait| self.approach(wait));
+        for wait in verdict.waits.iter().chain(&verdict.sets_off) {
+            self.queue_deletion(wait);
+        }
         // The task needs all of these objects gone, so one is enough to watch.
         if let Some(wait) = verdict.waits.last() {
             self.watchers
@@ -160,14 +176,17 @@ impl<'a> Simulation<'a> {
                 .or_default()
                 .push(task.clone());
         }
-        match verdict.effect {
-            Some(effect) if clear => self.take_effect(task, effect),
-            _ if !clear && self.is_held.insert(task.clone()) => self.held.push(task),
-            _ => {}
+        if verdict.is_clear() {
+            if let Some(effect) = verdict.effect {
+                self.take_effect(task, effect);
+            }
+        } else if self.is_held.insert(task.clone()) {
+            self.held.push(task);
         }
     }
 
-    fn approach(&mut self, wait: &Wait) {
+    /// Queues what it takes for the awaited object to go.
+    fn queue_deletion(&mut self, wait: &Wait) {
         let deleting = self.is_deleting(&wait.on);
         if deleting {
             self.start(&wait.on);
@@ -185,6 +204,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// Queues a task for each hold on an object that is being deleted, once.
     fn start(&mut self, object: &Obj) {
         if !self.started.insert(object.clone()) {
             return;
@@ -201,14 +221,13 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// Has the garbage collector examine the dependents of an owner that is waiting or gone.
     fn examine_dependents(&mut self, owner: &Obj) {
-        // A dependent may be gone before its owner first waits for it.
-        for dependent in if self.is_waiting(owner) {
-            self.blocking_dependents(owner)
-        } else {
-            Vec::new()
-        } {
-            self.history.waited(owner, &dependent);
+        // Record the waits now, since a dependent may be gone before the owner's task is judged.
+        if self.is_waiting(owner) {
+            for dependent in self.blocking_dependents(owner) {
+                self.history.waited(owner, &dependent);
+            }
         }
         for dependent in self.dependents(owner) {
             self.agenda.push(Rule::Collect.on(&dependent));
@@ -267,8 +286,8 @@ impl<'a> Simulation<'a> {
     fn mark_deleted(&mut self, object: &Obj, policy: Option<PropagationPolicy>) {
         let state = self.state(object);
         let first = !std::mem::replace(&mut state.deleting, true);
-        // A CRD's first delete takes no policy, and neither does a second one for a Pod in its
-        // grace period.
+        // The first delete of a CRD ignores the propagation policy. So does a second delete of a
+        // Pod that is in its grace period.
         let takes_policy = if first {
             !object.is(Type::CRD)
         } else {
@@ -293,10 +312,12 @@ impl<'a> Simulation<'a> {
         self.start(object);
     }
 
+    /// Reacts to a change of the object: it may now be gone, and tasks that wait for it may fire.
     fn changed(&mut self, object: &Obj) {
         self.changes += 1;
         let state = self.state(object);
-        if state.deleting && state.holds.is_empty() && !std::mem::replace(&mut state.gone, true) {
+        if state.deleting && state.holds.is_empty() && !state.gone {
+            state.gone = true;
             self.examine_dependents(object);
             for task in self.context.aftermath(object) {
                 self.agenda.push(task);
@@ -325,6 +346,7 @@ impl<'a> Simulation<'a> {
     }
 }
 
+/// Whether the only change to the ownerReferences is that `blockOwnerDeletion` is turned off.
 fn only_unblocks(before: &[OwnerRef], after: &[OwnerRef]) -> bool {
     before.iter().any(OwnerRef::blocks)
         && before

@@ -1,30 +1,35 @@
-//! Each object as the simulation has left it.
+//! The simulated state of each object: whether it is deleted or gone, its holds, and its owners.
+//!
+//! Rules ask the methods here, and not the object, which always shows the snapshot.
 
 use crate::api::{FOREGROUND, KUBERNETES, Name, Obj, Object, OwnerRef, Type};
 use crate::model::{Hold, Race, Simulation};
 
+/// The parts of an object that a deletion changes.
 #[derive(Clone)]
 pub struct ObjectState {
     pub deleting: bool,
     pub gone: bool,
     pub holds: Vec<Hold>,
     pub owners: Vec<OwnerRef>,
-    /// The collector never forgets that an object has waited for its dependents.
+    /// Whether it has ever been deleted in the foreground. The garbage collector never forgets
+    /// that.
     pub has_waited: bool,
 }
 
 impl ObjectState {
+    /// The state that the snapshot shows.
     pub fn of(object: &Object) -> Self {
-        let has_containers = object.is(Type::POD) && object.grace_seconds != Some(0);
-        let own = object
-            .is(Type::NAMESPACE)
-            .then_some(Hold::Content)
-            .or(has_containers.then_some(Hold::Containers));
+        let mut holds = Vec::new();
+        if object.is(Type::NAMESPACE) {
+            holds.push(Hold::Content);
+        } else if object.is(Type::POD) && object.grace_seconds != Some(0) {
+            holds.push(Hold::Containers);
+        }
         let in_spec = object
             .spec_finalizers()
             .filter(|name| *name != KUBERNETES)
             .map(Name::from);
-        let mut holds: Vec<Hold> = own.into_iter().collect();
         for hold in object
             .finalizers
             .iter()
@@ -52,6 +57,7 @@ impl ObjectState {
             .any(|hold| matches!(hold, Hold::Finalizer(name) if name == finalizer))
     }
 
+    /// Adds or removes a finalizer.
     pub fn set(&mut self, finalizer: &str, present: bool) {
         let hold = Hold::Finalizer(finalizer.into());
         if !present {
@@ -67,7 +73,8 @@ impl Simulation<'_> {
         self.states.get(object).is_some_and(|state| state.gone)
     }
 
-    /// True also once it is gone.
+    /// Whether the object has been deleted, in the snapshot or in the simulation. It stays true
+    /// once the object is gone.
     pub fn is_deleting(&self, object: &Object) -> bool {
         object.deletion.is_some() || self.states.get(object).is_some_and(|state| state.deleting)
     }
@@ -90,8 +97,9 @@ impl Simulation<'_> {
         self.is_deleting(object) && self.has_finalizer(object, FOREGROUND)
     }
 
-    /// `foregroundDeletion` may have come and gone before the snapshot, which only the collector
-    /// knows.
+    /// Whether the object has ever been deleted in the foreground. `foregroundDeletion` may have
+    /// come and gone before the snapshot, which only the garbage collector knows. So for any other
+    /// Terminating object this names a race, and the schedule decides.
     pub fn has_waited(&self, object: &Object) -> bool {
         let is_known = self
             .states
@@ -117,7 +125,8 @@ impl Simulation<'_> {
             .map_or(&object.owners, |state| &state.owners)
     }
 
-    /// Linked by UID alone, as the collector links them.
+    /// The owner's remaining dependents. They are matched by UID alone, as the garbage collector
+    /// does.
     pub fn dependents(&self, owner: &Object) -> Vec<Obj> {
         let mut dependents = self.context.view.snapshot.dependents(&owner.uid);
         dependents.retain(|dependent| {
@@ -141,6 +150,7 @@ impl Simulation<'_> {
             .map(|(object, _)| object)
     }
 
+    /// How many objects the run has touched.
     pub fn touched(&self) -> usize {
         self.states.len()
     }

@@ -1,5 +1,6 @@
-//! Reading every type in a scope, which is the only way to find dependents and a namespace's
-//! content.
+//! A sweep lists the objects of every type in a scope. Kubernetes has no query for an owner's
+//! dependents or a namespace's content, so this is the only way to find them. It costs one request
+//! for each type, and so is made only where a rule needs it.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use crate::api::{Depth, Name, Obj, Object, Resource};
 use crate::model::Context;
 use crate::snapshot::{Failure, Filter, Gap, NotAvailable, Query, Source, Want};
 
+/// The part of the cluster that a sweep lists.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Namespace(Name),
@@ -16,6 +18,7 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// The scope that the object itself is in.
     pub fn home_of(object: &Object) -> Self {
         object
             .namespace
@@ -43,6 +46,7 @@ impl Scope {
         *self == Self::Everywhere || *self == Self::home_of(object)
     }
 
+    /// The query for one type. `None` if the type has no objects in this scope.
     fn query(&self, resource: &Arc<Resource>) -> Option<Query> {
         match self {
             Self::Namespace(name) => resource
@@ -54,13 +58,21 @@ impl Scope {
     }
 }
 
-/// How far a scope could be read. Its objects are in the snapshot.
+/// How much of a scope could be listed. The objects themselves are in the snapshot.
 #[derive(Default)]
 pub struct Sweep {
+    /// Whether some lists have yet to be fetched, for the next pass.
     pub pending: bool,
     pub gaps: Vec<Gap>,
-    /// Types whose conversion webhook fails, and whether another version could name their objects.
-    pub unconvertible: Vec<(Arc<Resource>, Failure, bool)>,
+    pub unconvertible: Vec<UnconvertibleType>,
+}
+
+/// A type that could not be listed in its preferred version, because its conversion webhook fails.
+pub struct UnconvertibleType {
+    pub resource: Arc<Resource>,
+    pub failure: Failure,
+    /// Whether its objects could be listed in another version.
+    pub is_listed: bool,
 }
 
 impl Sweep {
@@ -70,14 +82,15 @@ impl Sweep {
 }
 
 impl Context<'_> {
-    /// The types whose objects can be deleted. Events own nothing and hold nothing.
+    /// The types whose objects can be listed and deleted. Events are left out, since they own
+    /// nothing and block nothing.
     pub fn deletable_types(&self) -> impl Iterator<Item = &Arc<Resource>> {
         let types = self.view.discovery().preferred().iter();
         types.filter(|resource| resource.listable && resource.deletable && !resource.is_event())
     }
 
-    /// The APIs that did not say which types they serve. The metrics APIs serve nothing that can be
-    /// deleted.
+    /// A gap for each API that did not say which types it serves. The metrics APIs are left out,
+    /// since they serve nothing that can be deleted.
     pub fn unknown_types(&self) -> impl Iterator<Item = Gap> {
         let stale = self
             .view
@@ -88,45 +101,54 @@ impl Context<'_> {
         stale.map(Gap::of_silent)
     }
 
+    /// Lists every type in the scope, at most once in a pass.
     pub fn sweep(&self, scope: &Scope) -> Rc<Sweep> {
         if let Some(known) = self.sweeps.borrow().get(scope) {
             return known.clone();
         }
+        let sweep = Rc::new(self.list_every_type(scope));
+        self.sweeps
+            .borrow_mut()
+            .insert(scope.clone(), sweep.clone());
+        sweep
+    }
+
+    fn list_every_type(&self, scope: &Scope) -> Sweep {
         let mut sweep = Sweep {
             gaps: self.unknown_types().collect(),
             ..Sweep::default()
         };
         if self.view.snapshot.source == Source::Dump {
             sweep.gaps.push(Gap::beyond_the_dump());
-        } else {
-            for query in self
-                .deletable_types()
-                .filter_map(|resource| scope.query(resource))
-            {
-                let (listing, unconvertible) =
-                    self.view
-                        .query_any_version(&query, Depth::Cached, Want::Coverage);
-                sweep.unconvertible.extend(
-                    unconvertible
-                        .map(|failure| (query.resource, failure, listing.unseen.is_none())),
-                );
-                match listing.unseen {
-                    Some(NotAvailable::Pending) => sweep.pending = true,
-                    Some(NotAvailable::Gap(gap)) => sweep.gaps.push(gap),
-                    None => {}
-                }
+            return sweep;
+        }
+        for query in self
+            .deletable_types()
+            .filter_map(|resource| scope.query(resource))
+        {
+            let (listing, conversion_failure) =
+                self.view
+                    .query_any_version(&query, Depth::Cached, Want::Coverage);
+            if let Some(failure) = conversion_failure {
+                sweep.unconvertible.push(UnconvertibleType {
+                    resource: query.resource,
+                    failure,
+                    is_listed: listing.unseen.is_none(),
+                });
+            }
+            match listing.unseen {
+                Some(NotAvailable::Pending) => sweep.pending = true,
+                Some(NotAvailable::Gap(gap)) => sweep.gaps.push(gap),
+                None => {}
             }
         }
-        self.sweeps
-            .borrow_mut()
-            .entry(scope.clone())
-            .insert_entry(Rc::new(sweep))
-            .get()
-            .clone()
+        sweep
     }
 
-    /// Dependents that cannot be seen change no verdict here: a delete that waits for them notes
-    /// its own gaps.
+    /// Sweeps the whole cluster for the targets' dependents. If that has gaps, it adds a note and
+    /// sweeps each target's own scope, which RBAC may still allow.
+    ///
+    /// The gaps change no verdict here. A delete that waits for dependents records its own.
     pub fn search_for_dependents(&self, targets: &[Obj]) {
         if targets.is_empty()
             || self.sweep(&Scope::Everywhere).gaps.is_empty()
@@ -134,7 +156,7 @@ impl Context<'_> {
         {
             return;
         }
-        self.note("not everything could be searched for dependents, so more may be deleted than is listed");
+        self.note("some types could not be listed, so more objects may be deleted than are shown");
         for target in targets {
             self.sweep(&Scope::home_of(target));
         }
@@ -147,7 +169,7 @@ impl Context<'_> {
         scopes
     }
 
-    /// What a sweep of the namespace found, in order.
+    /// The objects that a sweep of the namespace finds, sorted.
     pub fn content(&self, namespace: &Name) -> Rc<[Obj]> {
         let list = || {
             let queries = self

@@ -1,25 +1,30 @@
-//! A task is one thing that still has to be done to an object.
+//! A task is one thing that still has to be done to one object, such as "the namespace controller
+//! deletes this ConfigMap" or "somebody removes this finalizer". `Simulation::judge` gives each
+//! task to its rule.
 
 use crate::api::{KUBERNETES, Name, Obj, Object, OwnerRef, Type};
 use crate::change::PropagationPolicy;
 
+/// An object, and what is to be done to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Task {
     pub object: Obj,
     pub rule: Rule,
 }
 
+/// What a task does, which decides the rule that judges it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     Delete(Deleter),
     /// The garbage collector examines a live dependent.
     Collect,
     RemoveHold(Hold),
-    /// A plan rewrites its ownerReferences.
+    /// A plan rewrites the object's ownerReferences.
     SetOwners(Vec<OwnerRef>),
 }
 
 impl Rule {
+    /// The task of doing this to the object.
     pub fn on(self, object: &Obj) -> Task {
         Task {
             object: object.clone(),
@@ -28,32 +33,38 @@ impl Rule {
     }
 }
 
+/// Who sends a delete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Deleter {
+    /// The user, or a plan on the user's behalf.
     User(PropagationPolicy),
+    /// The namespace controller, emptying a Namespace.
     Namespace,
+    /// The API server, deleting the custom resources of a deleted CRD.
     Crd,
-    /// A third party's controller, along a link.
+    /// A third party's controller, following a link in the catalogue.
     Controller(PropagationPolicy),
+    /// A controller that drains the Pod's Node.
     Eviction,
-    /// Of a volume whose claim is gone.
+    /// Whoever reclaims a PV after its PVC is gone.
     Reclaim,
-    /// Of a Pod whose Node is gone.
+    /// The Pod garbage collector, deleting a Pod whose Node is gone.
     PodCollector,
 }
 
-/// What keeps an object that is being deleted.
+/// What keeps a deleted object in the API. The object is gone once it has no holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Hold {
     Finalizer(Name),
     /// A Pod's containers, until the kubelet confirms that they have stopped.
     Containers,
-    /// A Namespace's content.
+    /// The objects in a Namespace.
     Content,
 }
 
 impl Hold {
-    /// A Namespace's `kubernetes` finalizer stands for its content.
+    /// The hold that a finalizer stands for. `kubernetes` in a Namespace's `spec.finalizers` stands
+    /// for the objects in it.
     pub fn of_finalizer(object: &Object, name: &str) -> Self {
         let is_content =
             name == KUBERNETES && object.is(Type::NAMESPACE) && !object.has_finalizer(name);

@@ -1,4 +1,10 @@
-//! Walks from an object along what it waits for, to the causes at the far end.
+//! Walks from an object along what it waits for, to the causes at the far end. The paths that it
+//! finds are the branches of the report's tree.
+//!
+//! For example, a Namespace waits for a PVC, which waits for a Pod, whose Node is dead. The trace
+//! has three nodes, and one cause at the last. A *place* is a node's index, and the root's is 0.
+//!
+//! Only a trace can find a cycle of waits, since each verdict sees just its own task.
 
 use foldhash::HashMap;
 use petgraph::algo::kosaraju_scc;
@@ -7,21 +13,24 @@ use petgraph::graphmap::DiGraphMap;
 use crate::api::{Obj, OwnerRef};
 use crate::causes::{Cause, Fault, OwnershipCycle};
 use crate::change::{Action, Change};
-use crate::model::{Hold, Rule, Simulation, Task, WaitReason, is_third_party};
+use crate::model::{Hold, Rule, Simulation, Task, Wait, WaitReason, is_third_party};
 
-/// A longer path keeps this many steps at each end.
+/// A path that is too long to show keeps about this many steps at each end.
 const PATH_END: usize = 8;
 
+/// A chain of objects, each of which waits for the next.
 #[derive(Clone, Debug)]
 pub struct Path {
-    /// From the target to the held object, each with what it is waiting for.
+    /// From the target to the blocked object, each with the status that the report shows beside it.
     pub steps: Vec<(Obj, String)>,
     /// How many steps are left out after the first `omitted_after`.
     pub omitted: usize,
+    /// How many steps come before those that are left out.
     pub omitted_after: usize,
 }
 
 impl Path {
+    /// A path of one object.
     pub fn only(object: &Obj, status: &str) -> Self {
         Self {
             steps: vec![(object.clone(), status.to_owned())],
@@ -30,10 +39,12 @@ impl Path {
         }
     }
 
+    /// The length of the path, with the steps that are left out.
     pub fn depth(&self) -> usize {
         self.steps.len() + self.omitted
     }
 
+    /// Adds a step at the start, and shortens the path if it has become too long.
     fn after(mut self, first: (Obj, String)) -> Self {
         self.steps.insert(0, first);
         if self.depth() > 2 * PATH_END + 1 {
@@ -47,23 +58,48 @@ impl Path {
     }
 }
 
-/// Between the places of nodes, each with the rule that waits.
+/// The waits between places. Each edge has its reason, and the rule of the task that waits.
 type Waits = DiGraphMap<usize, (WaitReason, Rule)>;
 
 struct TraceNode {
     object: Obj,
+    /// What would delete the object, if it is not being deleted yet.
     through: Option<Rule>,
+    /// The place of the first object that was found to wait for this one, and why it waits.
     parent: Option<(usize, WaitReason)>,
     depth: usize,
     /// The last ancestor that a long path keeps at its start.
     head: usize,
 }
 
+impl TraceNode {
+    /// What has to be done next to this node's object.
+    fn tasks(&self, simulation: &Simulation<'_>) -> Vec<Task> {
+        let object = &self.object;
+        if let Some(write) = simulation.pending_write(object) {
+            vec![write.clone()]
+        } else if simulation.is_deleting(object) {
+            let holds = simulation.holds(object).into_iter();
+            holds
+                .map(|hold| Rule::RemoveHold(hold).on(object))
+                .collect()
+        } else {
+            self.through
+                .iter()
+                .map(|rule| rule.clone().on(object))
+                .collect()
+        }
+    }
+}
+
+/// All that one object waits for, directly or not, in breadth-first order.
 pub struct Trace {
     nodes: Vec<TraceNode>,
+    /// Each cause, with the place of the blocked object and the task that it blocks.
     pub causes: Vec<(usize, Task, Cause)>,
-    /// Tasks that nothing stands in the way of.
+    /// Tasks that nothing blocks, each with the place of its object.
     pub ready: Vec<(usize, Task)>,
+    /// Whether the walk stopped early, at an object that the caller has traced already.
     is_cut: bool,
 }
 
@@ -72,7 +108,7 @@ impl Trace {
         Self::up_to(simulation, root, |_| false)
     }
 
-    /// Stops at an object that `is_known`, if the walk has not branched before it.
+    /// As `new`, but stops at an object that `is_known`, unless the walk has branched before it.
     pub(super) fn up_to(
         simulation: &Simulation<'_>,
         root: &Obj,
@@ -100,58 +136,57 @@ impl Trace {
         let mut waits = Waits::new();
         let mut place = 0;
         while let Some(node) = trace.nodes.get(place) {
-            if node.depth + 1 == trace.nodes.len() && is_known(&node.object) {
+            let is_single_chain = node.depth + 1 == trace.nodes.len();
+            if is_single_chain && is_known(&node.object) {
                 trace.is_cut = true;
                 break;
             }
-            let (object, depth, head) = (node.object.clone(), node.depth + 1, node.head);
-            let rules: Vec<Rule> = if let Some(write) = simulation.pending_write(&object) {
-                vec![write.rule.clone()]
-            } else if simulation.is_deleting(&object) {
-                simulation
-                    .holds(&object)
-                    .into_iter()
-                    .map(Rule::RemoveHold)
-                    .collect()
-            } else {
-                node.through.clone().into_iter().collect()
-            };
-            for task in rules.into_iter().map(|rule| rule.on(&object)) {
+            for task in node.tasks(simulation) {
                 let verdict = simulation.judge(&task);
                 if verdict.effect.is_some() && verdict.is_clear() {
                     trace.ready.push((place, task.clone()));
                 }
                 for wait in verdict.waits {
-                    let next = *places.entry(wait.on.clone()).or_insert_with(|| {
-                        let own = trace.nodes.len();
-                        let head = if depth < PATH_END { own } else { head };
-                        trace.nodes.push(TraceNode {
-                            object: wait.on,
-                            through: Some(wait.through),
-                            parent: Some((place, wait.link)),
-                            depth,
-                            head,
-                        });
-                        own
-                    });
-                    if waits
-                        .edge_weight(place, next)
-                        .is_none_or(|(known, _)| *known != WaitReason::Dependent)
-                    {
-                        waits.add_edge(place, next, (wait.link, task.rule.clone()));
+                    let reason = wait.link;
+                    let next = *places
+                        .entry(wait.on.clone())
+                        .or_insert_with(|| trace.add_node(place, wait));
+                    // Of several waits between two objects, keep the one that is cheapest to break.
+                    let is_for_dependent = matches!(
+                        waits.edge_weight(place, next),
+                        Some((WaitReason::Dependent, _))
+                    );
+                    if !is_for_dependent {
+                        waits.add_edge(place, next, (reason, task.rule.clone()));
                     }
                 }
-                trace.causes.extend(
-                    verdict
-                        .causes
-                        .into_iter()
-                        .map(|cause| (place, task.clone(), cause)),
-                );
+                for cause in verdict.causes {
+                    trace.causes.push((place, task.clone(), cause));
+                }
             }
             place += 1;
         }
         trace.find_rings(simulation, &waits);
         trace
+    }
+
+    /// Adds a node for the object that `parent` waits for, and returns its place.
+    fn add_node(&mut self, parent: usize, wait: Wait) -> usize {
+        let place = self.nodes.len();
+        let depth = self.nodes[parent].depth + 1;
+        let head = if depth < PATH_END {
+            place
+        } else {
+            self.nodes[parent].head
+        };
+        self.nodes.push(TraceNode {
+            object: wait.on,
+            through: Some(wait.through),
+            parent: Some((parent, wait.link)),
+            depth,
+            head,
+        });
+        place
     }
 
     /// The known object at which the walk stopped.
@@ -162,7 +197,7 @@ impl Trace {
             .map(|node| &node.object)
     }
 
-    /// The path from the root, for one that starts where the walk stopped.
+    /// Extends a path that starts where the walk stopped, so that it starts at the root.
     pub(super) fn leading_to(&self, rest: &Path) -> Path {
         let upwards = self.nodes.iter().rev().filter_map(|node| node.parent);
         upwards.fold(rest.clone(), |path, parent| path.after(self.step(parent)))
@@ -179,7 +214,8 @@ impl Trace {
         self.nodes.iter().map(|node| &node.object)
     }
 
-    /// The place of the nearest object, from `place` upwards, that is really being deleted.
+    /// The nearest object, from `place` towards the root, that is Terminating in the snapshot, with
+    /// its place. The root if there is none.
     pub fn nearest_terminating(&self, place: usize) -> (usize, &Obj) {
         let upwards = std::iter::successors(Some(place), |place| {
             self.nodes[*place].parent.map(|(parent, _)| parent)
@@ -191,6 +227,7 @@ impl Trace {
         (found, &self.nodes[found].object)
     }
 
+    /// The path from the root to the task's object, which is at `place`.
     pub fn path(&self, place: usize, task: &Task) -> Path {
         let upwards = |from: usize| {
             std::iter::successors(self.nodes[from].parent, |(parent, _)| {
@@ -200,7 +237,8 @@ impl Trace {
         let step = |parent| self.step(parent);
         let node = &self.nodes[place];
         let mut steps = vec![(node.object.clone(), held_by(&task.rule))];
-        let (mut omitted, mut omitted_after) = (0, 0);
+        let mut omitted = 0;
+        let mut omitted_after = 0;
         if node.depth <= 2 * PATH_END {
             steps.extend(upwards(place).map(step));
         } else {
@@ -210,7 +248,8 @@ impl Trace {
                     .chain(upwards(node.head))
                     .map(step),
             );
-            (omitted, omitted_after) = (node.depth + 1 - steps.len(), self.nodes[node.head].depth);
+            omitted = node.depth + 1 - steps.len();
+            omitted_after = self.nodes[node.head].depth;
         }
         steps.reverse();
         Path {
@@ -220,6 +259,7 @@ impl Trace {
         }
     }
 
+    /// Adds a cause for each cycle of waits, with the write that breaks it at the least cost.
     fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &Waits) {
         for mut ring in kosaraju_scc(waits) {
             ring.sort_unstable();
@@ -232,8 +272,9 @@ impl Trace {
                 let Rule::RemoveHold(Hold::Finalizer(finalizer)) = rule else {
                     return None;
                 };
-                // Unblocking a dependent loses nothing. Failing that, a wait for what is being
-                // deleted anyway costs least.
+                // Turning off `blockOwnerDeletion` on a dependent loses nothing. Any other wait is
+                // broken by removing a finalizer, which costs least if the awaited object is being
+                // deleted anyway, and most if the finalizer is one of Kubernetes' own.
                 let cost = match link {
                     WaitReason::Dependent => 0,
                     WaitReason::Deleted | WaitReason::OwnDependent => 1,
@@ -263,6 +304,7 @@ impl Trace {
     }
 }
 
+/// The write that turns off `blockOwnerDeletion` in the dependent's reference to this owner.
 fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Action {
     let unblock = |to: &OwnerRef| {
         if to.uid == owner.uid {

@@ -1,5 +1,5 @@
-//! What a rule says of a task: what it waits for, what stands in its way, and what happens once
-//! nothing does.
+//! A verdict is a rule's answer about one task: which objects the task waits for, which causes
+//! block it, and what happens once there are neither. Rules write it through a [`VerdictBuilder`].
 
 use crate::api::{Obj, OwnerRef};
 use crate::causes::Cause;
@@ -7,14 +7,17 @@ use crate::change::PropagationPolicy;
 use crate::model::{Rule, Simulation, Task, WaitReason};
 use crate::snapshot::{Gap, NotAvailable, Seen};
 
+/// What a task does to its object when it fires.
 #[derive(Clone, Debug)]
 pub enum Effect {
     SetOwners(Vec<OwnerRef>),
-    /// `owners` are written first. With no policy, the object's own finalizers decide.
+    /// Deletes the object, after writing `owners` if there are any. With no `policy`, the object's
+    /// own finalizers decide what happens to its dependents.
     Delete {
         owners: Option<Vec<OwnerRef>>,
         policy: Option<PropagationPolicy>,
     },
+    /// Removes the task's hold.
     Release,
 }
 
@@ -27,7 +30,8 @@ impl Effect {
     }
 }
 
-/// Waiting for another object to go is path, never a cause.
+/// An object that must be gone before a task can fire. A wait is a step on the path to a cause, and
+/// never a cause itself.
 #[derive(Clone, Debug)]
 pub struct Wait {
     pub on: Obj,
@@ -36,13 +40,15 @@ pub struct Wait {
     pub through: Rule,
 }
 
+/// What a rule has found out about a task.
 #[derive(Default)]
 pub struct Verdict {
     pub waits: Vec<Wait>,
     /// The deletes that the task sends and does not wait for.
     pub sets_off: Vec<Wait>,
     pub causes: Vec<Cause>,
-    /// What could hide a further cause. The model runs on as if it hid none.
+    /// What could not be read, and so could hide another cause. The simulation runs on as if it hid
+    /// none.
     pub gaps: Vec<Gap>,
     /// What the task relies on. Filled only for a simulation that records it.
     pub needs: Vec<Obj>,
@@ -51,6 +57,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether nothing is in the task's way.
     pub fn is_clear(&self) -> bool {
         self.waits.is_empty() && self.causes.is_empty()
     }
@@ -60,8 +67,11 @@ impl Verdict {
     }
 }
 
-/// A verdict in the making. Rules work in stages, and go on to the next only while it `is_clear`:
-/// what they would find there is latent.
+/// A verdict that a rule is still writing.
+///
+/// Rules work in stages, as the real controller does, and go on to the next stage only while the
+/// verdict `is_clear`. A cause in a later stage is latent: it shows once the earlier ones are
+/// assumed fixed.
 pub struct VerdictBuilder<'w> {
     pub simulation: &'w Simulation<'w>,
     pub task: &'w Task,
@@ -83,8 +93,8 @@ impl<'w> VerdictBuilder<'w> {
         self.verdict
     }
 
-    /// Something stood in the task's way until now, so whoever does the task is not to blame for
-    /// the wait.
+    /// Records that something blocked the task until now, so that the age of the deletion is no
+    /// evidence against the controller that does the task.
     pub fn excuse(&mut self) {
         self.is_excused = true;
     }
@@ -101,12 +111,12 @@ impl<'w> VerdictBuilder<'w> {
         self.verdict.is_clear()
     }
 
-    /// Whether the real deletion has had its time, and nothing found so far explains why it is
-    /// still there.
+    /// Whether the real deletion is overdue, and nothing found so far explains why.
     pub fn is_unexplained(&self) -> bool {
         self.is_clear() && !self.is_excused && self.simulation.context.is_overdue(self.object())
     }
 
+    /// Adds a cause that blocks the task, unless the simulation assumes that it is fixed.
     pub fn blame(&mut self, cause: Cause) {
         if self.simulation.is_assumed_fixed(self.task, &cause) {
             self.excuse();
@@ -116,9 +126,12 @@ impl<'w> VerdictBuilder<'w> {
     }
 
     pub fn blame_any(&mut self, causes: impl IntoIterator<Item = Cause>) {
-        causes.into_iter().for_each(|cause| self.blame(cause));
+        for cause in causes {
+            self.blame(cause);
+        }
     }
 
+    /// Makes the task wait until `on` is gone. `through` is what deletes `on`, if it is still live.
     pub fn wait(&mut self, on: &Obj, link: WaitReason, through: Rule) {
         if self.simulation.is_gone(on) {
             self.excuse();
@@ -138,6 +151,7 @@ impl<'w> VerdictBuilder<'w> {
         }
     }
 
+    /// As `wait`, for an object that the task deletes and does not wait for.
     pub fn set_off(&mut self, object: &Obj, link: WaitReason, through: Rule) {
         self.verdict.sets_off.push(Wait {
             on: object.clone(),
@@ -146,6 +160,7 @@ impl<'w> VerdictBuilder<'w> {
         });
     }
 
+    /// Records what could not be read. A read that is merely pending is no gap.
     pub fn add_gaps(&mut self, unseen: impl IntoIterator<Item = NotAvailable>) {
         self.verdict
             .gaps
@@ -156,11 +171,12 @@ impl<'w> VerdictBuilder<'w> {
         self.verdict.gaps.extend_from_slice(gaps);
     }
 
-    /// The value, or `None` with the gap noted.
+    /// The value of a read. If the read failed, records the gap and returns `None`.
     pub fn seen<T>(&mut self, seen: Seen<T>) -> Option<T> {
         seen.map_err(|unseen| self.add_gaps([unseen])).ok()
     }
 
+    /// Sets what happens once nothing is in the task's way.
     pub fn then(&mut self, effect: Effect) {
         self.verdict.effect = Some(effect);
     }

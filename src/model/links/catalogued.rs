@@ -1,4 +1,9 @@
-//! The links in the catalogue: a controller takes along what it deletes.
+//! Follows the links that the catalogue declares for a finalizer: what its controller deletes,
+//! needs, drains or waits for.
+//!
+//! For example, the entry for Argo CD's finalizer says that it deletes what an Application's
+//! `status.resources` lists. `ends` finds those objects, and this file applies the link's
+//! conditions to them.
 
 use std::rc::Rc;
 
@@ -35,21 +40,24 @@ pub(super) const PROVIDER: Provider = Provider {
             })
             .collect()
     },
-    // Whether the controller gets to it is for the held object's rule to say.
+    // Whether the controller gets as far as this delete is decided by the rule for its finalizer.
     removal: |_, _| None,
 };
 
-/// Where a link leads, as things stand.
+/// Where a link leads, in the simulation's current state.
 #[derive(Default)]
 pub struct Followed {
-    /// Gone ones too.
+    /// The ends that meet the link's conditions, including those that are gone in the simulation.
     pub found: Vec<Obj>,
+    /// The ends before the conditions were applied.
     pub ends: Rc<Ends>,
+    /// What could not be read, and so may hide more ends.
     pub unseen: Vec<NotAvailable>,
 }
 
 impl Simulation<'_> {
-    /// For a drain, it leads to the Node.
+    /// Follows a link from `held`, the object with the finalizer. A drain's link leads to the Node,
+    /// and not to its Pods.
     pub fn follow_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Followed {
         self.try_link(held, link, relation)
             .unwrap_or_else(|unseen| Followed {
@@ -70,7 +78,8 @@ impl Simulation<'_> {
         let elsewhere = self
             .other_cluster(held, link)?
             .map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
-        // A cluster may manage itself, which only its having the Node shows.
+        // A management cluster may manage itself. For a drain, finding the Node here shows that it
+        // does, so the gap stands only if the Node is absent.
         if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
             return Err(gap.into());
         }
@@ -83,15 +92,14 @@ impl Simulation<'_> {
             unseen: ends.unseen.clone(),
             ends: ends.clone(),
         };
+        // A drain's exceptions are about Pods, and its ends are Nodes.
+        let exceptions: &[Condition] = if relation == Relation::Drains {
+            &[]
+        } else {
+            &link.except
+        };
         for end in &ends.found {
-            match self.first_met(
-                end,
-                if relation == Relation::Drains {
-                    &[]
-                } else {
-                    &link.except
-                },
-            ) {
+            match self.first_met(end, exceptions) {
                 Ok(None) => followed.found.push(end.clone()),
                 Ok(Some(_)) => {}
                 Err(unseen) => followed.unseen.push(unseen),
@@ -118,6 +126,7 @@ impl Simulation<'_> {
         Ok(None)
     }
 
+    /// The name of the cluster that the link's ends are in, if that is not this cluster.
     fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<Name>> {
         let Some(condition) = self.first_met(held, &link.elsewhere)? else {
             return Ok(None);
@@ -134,11 +143,11 @@ impl Simulation<'_> {
 impl Context<'_> {
     fn note_deleter(&self, held: &Obj, ends: &[Obj]) {
         let mut deleters = self.deleters.borrow_mut();
-        ends.iter().for_each(|end| {
-            _ = deleters
+        for end in ends {
+            deleters
                 .entry(end.clone())
                 .or_default()
-                .insert(held.clone())
-        });
+                .insert(held.clone());
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A CRD takes its instances along.
+//! Deleting a CRD deletes its instances: all the custom resources of that type.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub(super) const PROVIDER: Provider = Provider {
 };
 
 impl Context<'_> {
-    /// `None` also where it cannot be read.
+    /// The CRD of the object's type. `None` for a built-in type, or if the CRD cannot be read.
     pub fn crd_of(&self, object: &Object) -> Option<Obj> {
         let name = (!object.resource.is_built_in())
             .then(|| Filter::Name(object.resource.qualified().into()))?;
@@ -36,12 +36,13 @@ impl Context<'_> {
             .pop()
     }
 
+    /// The type that the CRD defines, if the server serves it.
     pub fn defined_by(&self, crd: &Object) -> Option<&Arc<Resource>> {
         let (plural, group) = crd.name.split_once('.')?;
         self.view.discovery().by_plural(group, plural)
     }
 
-    /// With the failure of its conversion webhook, if that fails.
+    /// The CRD's instances, and the error from its conversion webhook if that fails.
     pub fn instances(&self, crd: &Object) -> (Listing, Option<Failure>) {
         match self.defined_by(crd) {
             Some(resource) => self.view.query_any_version(

@@ -1,4 +1,8 @@
 //! Finds the objects at the other end of a link in the catalogue.
+//!
+//! An end is either named by a field, as a PV names its PVC in `spec.claimRef`, or searched for by
+//! type, owner and labels. A link may take several steps, each of which starts from the objects
+//! that the step before it found. The header of `catalogue/links.toml` describes the keys.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -12,12 +16,14 @@ use crate::catalogue::{End, LinkSpec, Pointer, ReferenceFormat};
 use crate::model::Context;
 use crate::snapshot::{Filter, Gap, GapReason, GapSubject, NotAvailable, Query, Seen, View, Want};
 
+/// What was found at the other end of one link, from one object.
 #[derive(Default)]
 pub struct Ends {
-    /// In order, and without the held object unless the link has no other end.
+    /// Sorted. It has the object that the link starts from only if the link declares no other end.
     pub found: Vec<Obj>,
+    /// Objects that the last step names, and that are known not to exist.
     pub absent: Vec<NamedReference>,
-    /// With any of these, there may be more.
+    /// What could not be read, and so may hide more ends.
     pub unseen: Vec<NotAvailable>,
 }
 
@@ -33,6 +39,7 @@ pub struct NamedReference {
 }
 
 impl NamedReference {
+    /// The kind of the first type that the object could have, for messages.
     pub fn kind(&self) -> &str {
         self.types
             .first()
@@ -45,7 +52,8 @@ impl NamedReference {
 pub type KnownEnds = RefCell<HashMap<(Obj, *const LinkSpec), Rc<Ends>>>;
 
 impl Context<'_> {
-    /// Before the link's conditions, which can depend on how far a deletion has come.
+    /// The link's ends, before its conditions are applied. The conditions can depend on how far a
+    /// deletion has come, so only this part is cached.
     pub(super) fn ends(&self, held: &Obj, link: &'static LinkSpec) -> Rc<Ends> {
         let key = (held.clone(), std::ptr::from_ref(link));
         if let Some(known) = self.known_ends.borrow().get(&key) {
@@ -73,17 +81,16 @@ impl Context<'_> {
                 served: HashMap::default(),
                 ends: &mut ends,
             };
-            origins.iter().for_each(|origin| search.start_from(origin));
+            for origin in &origins {
+                search.start_from(origin);
+            }
         }
         ends.found.retain(|end| end != held || last == 0);
         ends.found.sort();
         ends.found.dedup();
-        self.known_ends
-            .borrow_mut()
-            .entry(key)
-            .insert_entry(Rc::new(ends))
-            .get()
-            .clone()
+        let ends = Rc::new(ends);
+        self.known_ends.borrow_mut().insert(key, ends.clone());
+        ends
     }
 }
 
@@ -101,12 +108,15 @@ pub fn readable(
     view.deepen(object, depth)
 }
 
+/// One step of a link, which adds what it finds to `ends`.
 struct EndSearch<'s> {
     context: &'s Context<'s>,
+    /// The object with the finalizer, from which the whole link starts.
     held: &'s Obj,
     end: &'static End,
     depth: Depth,
-    /// An inventory names the same few types thousands of times.
+    /// The served types that fit each list of patterns. This is cached, since a Flux inventory
+    /// names the same few types thousands of times.
     served: HashMap<Vec<String>, Rc<[Arc<Resource>]>>,
     ends: &'s mut Ends,
 }
@@ -127,23 +137,11 @@ impl EndSearch<'_> {
         }
     }
 
+    /// Parses a field's value, which is a name or an object with a name. `None` if it names
+    /// nothing. `by` is the object and the field that the value comes from.
     fn read_reference(&self, value: &Value, by: (Obj, &'static str)) -> Option<NamedReference> {
-        let of_kind = |kind: &str, group: &str| vec![format!("{kind}.{group}")];
-        let home = |namespace: Option<&str>| namespace.or(by.0.namespace()).map(Name::from);
         if let Some(ReferenceFormat::FluxInventory) = self.end.format {
-            let (namespace, rest) = value.as_str()?.split_once('_')?;
-            let [kind, group, name] = rest.rsplitn(3, '_').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let namespace = home(Some(namespace).filter(|namespace| !namespace.is_empty()));
-            // Flux writes the colon of an RBAC name as two underscores.
-            return Some(NamedReference {
-                types: of_kind(kind, group),
-                namespace,
-                name: name.replace("__", ":").into(),
-                uid: None,
-                by,
-            });
+            return read_flux_inventory_entry(value.as_str()?, by);
         }
         let name = value
             .some_text("")
@@ -158,77 +156,73 @@ impl EndSearch<'_> {
         let declared = self.end.types(&self.held.resource);
         let types = match value.some_text("/kind") {
             Some(kind) if group.is_some() || declared.is_empty() => {
-                of_kind(kind, group.unwrap_or_default())
+                vec![format!("{kind}.{}", group.unwrap_or_default())]
             }
             _ => Some(declared).filter(|declared| !declared.is_empty())?,
         };
-        let (name, uid) = (
-            name.or(self.end.default.as_deref().filter(|_| value.is_string()))?
-                .into(),
-            value.some_text("/uid").map(Name::from),
-        );
+        let default_name = self.end.default.as_deref().filter(|_| value.is_string());
+        let namespace = value.some_text("/namespace").or(by.0.namespace());
         Some(NamedReference {
             types,
-            namespace: home(value.some_text("/namespace")),
-            name,
-            uid,
+            namespace: namespace.map(Name::from),
+            name: name.or(default_name)?.into(),
+            uid: value.some_text("/uid").map(Name::from),
             by,
         })
     }
 
+    /// Reads the object that a reference names, and records it as found, absent or unreadable.
     fn look_up(&mut self, named: NamedReference) {
-        let (view, before) = (
-            self.context.view,
-            (self.ends.found.len(), self.ends.unseen.len()),
-        );
+        let found_before = self.ends.found.len();
+        let unseen_before = self.ends.unseen.len();
         let types = self.served(&named.types);
-        let nearness = |resource: &Resource| {
-            let (own, other) = (
-                self.held.resource.group.rsplit('.'),
-                resource.group.rsplit('.'),
-            );
-            own.zip(other)
-                .take_while(|(own, other)| own == other)
-                .count()
-        };
         let is_pattern = named.types.iter().any(|pattern| pattern.contains('*'));
-        let nearest = types
-            .iter()
-            .map(|resource| nearness(resource))
-            .max()
-            .filter(|_| is_pattern);
-        let wanted = types
-            .iter()
-            .filter(|resource| nearest.is_none_or(|nearest| nearness(resource) == nearest));
-        for resource in wanted.collect::<Vec<_>>() {
-            let list = |namespace| {
-                let query = Query::new(resource, namespace, Filter::Name(named.name.clone()));
-                view.query_any_version(&query, self.depth.max(Depth::Metadata), Want::Objects)
-                    .0
-                    .complete()
-            };
-            let found = match named.namespace.as_deref() {
-                None if resource.namespaced && !self.end.anywhere => return,
-                home => list(home).and_then(|near| {
-                    if near.is_empty() && self.end.anywhere {
-                        list(None)
-                    } else {
-                        Ok(near)
-                    }
-                }),
-            };
-            let found = self.seen(found).into_iter().flatten();
-            self.ends.found.extend(
-                found.filter(|found| named.uid.as_ref().is_none_or(|uid| found.uid == *uid)),
-            );
+        // Of the types that fit a pattern, only those nearest to the held object's group count.
+        let held = self.held;
+        let nearness = |resource: &Resource| shared_suffix(&held.resource.group, &resource.group);
+        let nearest = types.iter().map(|resource| nearness(resource)).max();
+        for resource in types.iter() {
+            if is_pattern && Some(nearness(resource)) != nearest {
+                continue;
+            }
+            if named.namespace.is_none() && resource.namespaced && !self.end.anywhere {
+                return;
+            }
+            let found = self.seen(self.read_named(resource, &named));
+            let has_uid = |object: &Obj| named.uid.as_ref().is_none_or(|uid| object.uid == *uid);
+            self.ends
+                .found
+                .extend(found.into_iter().flatten().filter(has_uid));
         }
-        let is_known = !self.is_unlisted(&named.types, &types)
-            && before == (self.ends.found.len(), self.ends.unseen.len());
-        if is_known && !(is_pattern && types.is_empty()) {
+        self.add_discovery_gaps(&named.types, &types);
+        let is_absent =
+            self.ends.found.len() == found_before && self.ends.unseen.len() == unseen_before;
+        if is_absent && !(is_pattern && types.is_empty()) {
             self.ends.absent.push(named);
         }
     }
 
+    /// Tries the reference's namespace first, and then all namespaces if the link allows that.
+    fn read_named(&self, resource: &Arc<Resource>, named: &NamedReference) -> Seen<Vec<Obj>> {
+        let depth = self.depth.max(Depth::Metadata);
+        let list = |namespace| {
+            let query = Query::new(resource, namespace, Filter::Name(named.name.clone()));
+            let (listing, _) = self
+                .context
+                .view
+                .query_any_version(&query, depth, Want::Objects);
+            listing.complete()
+        };
+        let near = list(named.namespace.as_deref())?;
+        if near.is_empty() && self.end.anywhere {
+            list(None)
+        } else {
+            Ok(near)
+        }
+    }
+
+    /// For an end that no field names: lists its types, and keeps the objects that point to
+    /// `origin`.
     fn search(&mut self, origin: &Obj) {
         let (view, end) = (self.context.view, self.end);
         let labels = end
@@ -239,19 +233,21 @@ impl EndSearch<'_> {
             return;
         };
         let is_linked = |other: &Obj| {
-            (!end.owned || other.owners.iter().any(|owner| owner.uid == origin.uid))
-                && labels
+            let is_owned = || other.owners.iter().any(|owner| owner.uid == origin.uid);
+            let has_labels = || {
+                labels
                     .iter()
                     .all(|(key, value)| other.labels.get(key) == Some(value))
-                && (end.naming.is_empty()
-                    || end
-                        .naming
-                        .iter()
-                        .any(|pointer| pointer.texts(other).any(|name| name == origin.name)))
+            };
+            let names_origin =
+                |pointer: &'static Pointer| pointer.texts(other).any(|name| name == origin.name);
+            (!end.owned || is_owned())
+                && has_labels()
+                && (end.naming.is_empty() || end.naming.iter().any(names_origin))
         };
         let patterns = end.types(&self.held.resource);
         let types = self.served(&patterns);
-        self.is_unlisted(&patterns, &types);
+        self.add_discovery_gaps(&patterns, &types);
         let depth = if end.is_of_every_type() {
             Depth::Cached
         } else {
@@ -267,6 +263,7 @@ impl EndSearch<'_> {
                 Filter::All,
             );
             let (listing, _) = view.query_any_version(&query, depth, Want::Objects);
+            // A saved snapshot may not have kept the fields that `naming` reads.
             let unkept = listing
                 .items
                 .first()
@@ -293,37 +290,60 @@ impl EndSearch<'_> {
             .clone()
     }
 
-    /// Notes the gap if discovery may have left out some of these types.
-    fn is_unlisted(&mut self, patterns: &[String], served: &[Arc<Resource>]) -> bool {
-        let (snapshot, before) = (self.context.view.snapshot, self.ends.unseen.len());
-        for pattern in patterns.iter().filter(|pattern| {
-            pattern.contains('*') || !served.iter().any(|resource| resource.fits(pattern))
-        }) {
-            let group = pattern
-                .split_once('.')
-                .map_or(if pattern == "*" { "*" } else { "" }, |(_, group)| group);
-            let stale = self
-                .context
-                .view
-                .discovery()
-                .stale
-                .iter()
-                .filter(|api| crate::text::fits(group, &api.group));
-            self.ends
-                .unseen
-                .extend(stale.map(|api| Gap::of_silent(api).into()));
-            if !snapshot.discovery.complete && (group.contains('*') || !is_built_in_group(group)) {
-                self.ends.unseen.push(
-                    GapSubject::Type(pattern.into())
-                        .because(GapReason::NotInFiles)
-                        .into(),
-                );
+    /// Records a gap if discovery may have left out some types that fit these patterns.
+    fn add_discovery_gaps(&mut self, patterns: &[String], served: &[Arc<Resource>]) {
+        let view = self.context.view;
+        for pattern in patterns {
+            let is_served = served.iter().any(|resource| resource.fits(pattern));
+            if is_served && !pattern.contains('*') {
+                continue;
+            }
+            let group = match pattern.split_once('.') {
+                Some((_, group)) => group,
+                None if pattern == "*" => "*",
+                None => "",
+            };
+            for api in &view.discovery().stale {
+                if crate::text::fits(group, &api.group) {
+                    self.ends.unseen.push(Gap::of_silent(api).into());
+                }
+            }
+            let may_be_custom = group.contains('*') || !is_built_in_group(group);
+            if may_be_custom && !view.snapshot.discovery.complete {
+                let gap = GapSubject::Type(pattern.into()).because(GapReason::NotInFiles);
+                self.ends.unseen.push(gap.into());
             }
         }
-        self.ends.unseen.len() > before
     }
 
     fn seen<T>(&mut self, seen: Seen<T>) -> Option<T> {
         seen.map_err(|unseen| self.ends.unseen.push(unseen)).ok()
     }
+}
+
+/// Parses `NAMESPACE_NAME_GROUP_KIND`.
+fn read_flux_inventory_entry(entry: &str, by: (Obj, &'static str)) -> Option<NamedReference> {
+    let (namespace, rest) = entry.split_once('_')?;
+    let [kind, group, name] = rest.rsplitn(3, '_').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let namespace = if namespace.is_empty() {
+        by.0.namespace()
+    } else {
+        Some(namespace)
+    };
+    Some(NamedReference {
+        types: vec![format!("{kind}.{group}")],
+        namespace: namespace.map(Name::from),
+        // Flux writes the colon of an RBAC name as two underscores.
+        name: name.replace("__", ":").into(),
+        uid: None,
+        by,
+    })
+}
+
+/// How many DNS labels two API groups share at their end: 2 for `a.acme.io` and `b.acme.io`.
+fn shared_suffix(group: &str, other: &str) -> usize {
+    let pairs = group.rsplit('.').zip(other.rsplit('.'));
+    pairs.take_while(|(left, right)| left == right).count()
 }

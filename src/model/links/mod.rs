@@ -1,5 +1,16 @@
-//! Links: what a deletion takes along, and what it waits for. Each provider knows one way in which
-//! objects are linked.
+//! Links: the ways in which deleting one object deletes others, or waits for them.
+//!
+//! An object is *above* those that its deletion takes along, and they are *below* it. Each of these
+//! files has a `Provider` for one kind of link:
+//!
+//! - `namespace`: a Namespace is above the objects in it.
+//! - `owners`: an owner is above its dependents.
+//! - `crd`: a CRD is above its instances.
+//! - `volumes`: a PVC is above its PV, if the reclaim policy is Delete.
+//! - `nodes`: a Node is above its Pods.
+//! - `catalogued`: an object is above what its controller deletes. `ends` finds those objects.
+//!
+//! `protection` and `mounts` find the users that a protection finalizer waits for.
 
 mod catalogued;
 pub mod crd;
@@ -16,22 +27,29 @@ use foldhash::HashSet;
 use crate::api::Obj;
 use crate::model::{Context, Deleter, Rule, Simulation, Task};
 
-/// How an object that waits is linked to the one that it waits for.
+/// Why one object waits for another. Each variant says what the other object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitReason {
+    /// A dependent, which blocks its owner's foreground deletion.
     Dependent,
+    /// An object in the Namespace.
     Content,
+    /// A Pod, which the namespace controller deletes before any other object in the namespace.
     PodsFirst,
+    /// A custom resource of the CRD.
     Instance,
+    /// An object that uses this one, as a Pod uses a PVC.
     User,
-    /// The object's controller deletes it.
+    /// An object that this one's controller deletes.
     Deleted,
+    /// A Pod that this one's controller evicts.
     Drained,
-    /// A Terminating dependent, for which a controller is taken to wait.
+    /// A Terminating dependent, for which this one's controller is presumed to wait.
     OwnDependent,
 }
 
 impl WaitReason {
+    /// The status that the report shows beside the waiting object. At most 40 characters.
     pub fn waits_for(self) -> &'static str {
         match self {
             Self::Dependent => "waits for its dependents",
@@ -66,20 +84,19 @@ const PROVIDERS: [Provider; 6] = [
 ];
 
 impl Context<'_> {
-    /// The deletions that begin only once this object is gone.
+    /// The deletions that begin only once this object is gone: a Node's Pods, and a PVC's PV.
     pub fn aftermath(&self, object: &Obj) -> Vec<Task> {
-        let (pods, volume) = (self.pods_on(object), self.volume_destroyed_by(object));
-        let orphans = pods
-            .items
-            .iter()
-            .map(|pod| Rule::Delete(Deleter::PodCollector).on(pod));
-        let released = volume
-            .iter()
-            .flatten()
-            .map(|volume| Rule::Delete(Deleter::Reclaim).on(volume));
-        orphans.chain(released).collect()
+        let mut tasks = Vec::new();
+        for pod in &self.pods_on(object).items {
+            tasks.push(Rule::Delete(Deleter::PodCollector).on(pod));
+        }
+        if let Ok(Some(volume)) = self.volume_destroyed_by(object) {
+            tasks.push(Rule::Delete(Deleter::Reclaim).on(&volume));
+        }
+        tasks
     }
 
+    /// The objects whose deletion directly takes this one along.
     pub fn above(&self, object: &Obj) -> Vec<Obj> {
         PROVIDERS
             .iter()
@@ -87,12 +104,12 @@ impl Context<'_> {
             .collect()
     }
 
-    /// The object, and all whose deletion can take it, the nearest first.
+    /// The object, and every object whose deletion can take it along, the nearest first.
     pub fn all_above(&self, object: &Obj) -> Vec<Obj> {
         reachable(object, |object| self.above(object))
     }
 
-    /// The object, and all that its deletion can take, the nearest first.
+    /// The object, and every object that its deletion can take along, the nearest first.
     pub fn all_below(&self, object: &Obj) -> Vec<Obj> {
         reachable(object, |object| {
             PROVIDERS
@@ -104,7 +121,8 @@ impl Context<'_> {
 }
 
 impl Simulation<'_> {
-    /// What has asked a live object to go, if anything has.
+    /// The rule that is about to delete this live object, if there is one: an assumed write, or a
+    /// deletion above it.
     pub fn removal_of(&self, object: &Obj) -> Option<Rule> {
         let written = self
             .pending_write(object)
@@ -120,8 +138,9 @@ impl Simulation<'_> {
 
 /// `start`, and all that `next` leads to from there, the nearest first.
 pub fn reachable(start: &Obj, next: impl Fn(&Obj) -> Vec<Obj>) -> Vec<Obj> {
-    let (mut found, mut seen, mut place) =
-        (vec![start.clone()], HashSet::from_iter([start.clone()]), 0);
+    let mut found = vec![start.clone()];
+    let mut seen = HashSet::from_iter([start.clone()]);
+    let mut place = 0;
     while let Some(object) = found.get(place) {
         found.extend(
             next(object)

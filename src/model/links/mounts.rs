@@ -1,4 +1,5 @@
-//! Which Pods mount a claim, worked out once for each namespace.
+//! Which Pods mount a PVC. The Pods of each namespace are indexed once, so that a namespace with
+//! many PVCs is not searched once for each.
 
 use std::cell::RefCell;
 
@@ -8,6 +9,7 @@ use crate::api::{Name, Obj, Object, Type, pod};
 use crate::model::Context;
 use crate::snapshot::{Filter, Listing, NotAvailable};
 
+/// The index of each namespace that has been asked about.
 #[derive(Default)]
 pub struct Mounts(RefCell<HashMap<Option<Name>, PodsByClaim>>);
 
@@ -26,8 +28,9 @@ impl Context<'_> {
                     self.view.list(Type::POD, claim.namespace(), Filter::All);
                 let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
                 for pod in &items {
-                    pod::mounts(pod)
-                        .for_each(|mount| pods.entry(mount.claim).or_default().push(pod.clone()));
+                    for mount in pod::mounts(pod) {
+                        pods.entry(mount.claim).or_default().push(pod.clone());
+                    }
                 }
                 pods.values_mut().for_each(Vec::dedup);
                 PodsByClaim { pods, unseen }

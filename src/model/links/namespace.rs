@@ -1,4 +1,5 @@
-//! A Namespace takes its content along.
+//! Deleting a Namespace deletes every object in it. `rules::namespace` says in which order, and
+//! what can stop that.
 
 use super::Provider;
 use crate::api::Type;

@@ -1,4 +1,4 @@
-//! A Node takes its Pods along.
+//! Once a Node is gone, the Pod garbage collector deletes the Pods that were scheduled on it.
 
 use super::Provider;
 use crate::api::{Obj, Object, Type, pod};
@@ -13,7 +13,7 @@ pub(super) const PROVIDER: Provider = Provider {
 };
 
 impl Context<'_> {
-    /// Empty for what is no Node.
+    /// The Pods on a Node. Empty if the object is not a Node.
     pub fn pods_on(&self, node: &Object) -> Listing {
         if !node.is(Type::NODE) {
             return Listing::default();
@@ -26,12 +26,9 @@ impl Context<'_> {
     }
 
     fn node_of(&self, object: &Object) -> Option<Obj> {
-        self.view
-            .get(
-                Type::NODE,
-                None,
-                pod::node(object).filter(|_| object.is(Type::POD))?,
-            )
-            .ok()?
+        if !object.is(Type::POD) {
+            return None;
+        }
+        self.view.get(Type::NODE, None, pod::node(object)?).ok()?
     }
 }

@@ -1,5 +1,7 @@
-//! Kubernetes' protection finalizers whose users take more to find than a link in the catalogue can
-//! say.
+//! Finds the objects that keep one of Kubernetes' protection finalizers in place: the Pods that use
+//! a PVC or a ResourceClaim, and the Services with an address in a ServiceCIDR.
+//!
+//! Simpler cases, such as the PVC that is bound to a PV, are links in the catalogue.
 
 use std::net::IpAddr;
 
@@ -63,15 +65,10 @@ pub const ATTRIBUTES_CLASS: &str = "kubernetes.io/vac-protection";
 pub const RESOURCE_CLAIM: &str = "resource.kubernetes.io/delete-protection";
 pub const SERVICE_CIDR: &str = "networking.k8s.io/service-cidr-finalizer";
 
-/// Mirrors each protection controller's `isBeingUsed`, and `canDeleteCIDR`.
+/// The objects that use `object`, as this finalizer's controller sees it. Mirrors each protection
+/// controller's `isBeingUsed`, and `canDeleteCIDR`.
 pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen<Listing> {
     let view = simulation.context.view;
-    let those = |kind, namespace, uses: &dyn Fn(&Obj) -> bool| {
-        let mut listing = view.list(kind, namespace, Filter::All);
-        listing.items.retain(uses);
-        listing
-    };
-    let here = object.namespace();
     Ok(match finalizer {
         CLAIM => {
             let mut users = simulation.context.pods_mounting(object);
@@ -89,24 +86,27 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
                     .iter()
                     .any(|consumer| consumer.text("/uid") == pod.uid)
             };
-            those(Type::POD, here, &|pod| {
-                reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod)
-            })
+            let mut users = view.list(Type::POD, object.namespace(), Filter::All);
+            users
+                .items
+                .retain(|pod| reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod));
+            users
         }
         SERVICE_CIDR => services_in_range(simulation, &view.whole(object)?)?,
         _ => Listing::default(),
     })
 }
 
-/// Any scheduled Pod holds an ordinary claim, whatever its phase; its own ephemeral one only while
-/// it runs.
+/// A scheduled Pod uses an ordinary PVC whatever its phase. It uses its own ephemeral PVC only
+/// while it runs.
 fn holds_claim(simulation: &Simulation<'_>, pod: &Obj, claim: &str) -> bool {
     pod::node(pod).is_some()
         && pod::mounts(pod)
             .any(|mount| mount.claim == claim && (!mount.ephemeral || runs(simulation, pod)))
 }
 
-/// A deleted Pod that is about to stop counts as stopped, or waiting for it would look like a ring.
+/// Whether the Pod is live, or is deleted and cannot stop. A deleted Pod that is about to stop
+/// counts as stopped. Otherwise a Pod and its ephemeral PVC would seem to wait for each other.
 fn runs(simulation: &Simulation<'_>, pod: &Obj) -> bool {
     let stop = Rule::RemoveHold(Hold::Containers).on(pod);
     !simulation.is_deleting(pod)
@@ -137,7 +137,7 @@ fn referent(simulation: &Simulation<'_>, kind: Type, reference: &ObjectReference
     })
 }
 
-/// The Services with an address that no other range would cover.
+/// The Services with an address in this ServiceCIDR that no other live ServiceCIDR covers.
 fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> {
     let view = simulation.context.view;
     let covers = |range: &Obj, address: IpAddr| {
@@ -147,10 +147,8 @@ fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> 
             .filter_map(|cidr| cidr.parse::<IpNet>().ok())
             .any(|net| net.contains(&address))
     };
-    let (ranges, addresses) = (
-        view.list(Type::SERVICE_CIDR, None, Filter::All),
-        view.list(Type::IP_ADDRESS, None, Filter::All),
-    );
+    let ranges = view.list(Type::SERVICE_CIDR, None, Filter::All);
+    let addresses = view.list(Type::IP_ADDRESS, None, Filter::All);
     let mut users = Listing {
         items: Vec::new(),
         unseen: addresses.unseen.or(ranges.unseen),
@@ -159,19 +157,16 @@ fn services_in_range(simulation: &Simulation<'_>, range: &Obj) -> Seen<Listing> 
         let Ok(address) = record.name.parse() else {
             continue;
         };
-        if covers(range, address)
-            && !ranges.items.iter().any(|other| {
-                other != range && !simulation.is_deleting(other) && covers(other, address)
-            })
-        {
-            match referent(
-                simulation,
-                Type::SERVICE,
-                &record.body().typed("/spec/parentRef"),
-            ) {
-                Ok(service) => users.items.extend(service.items),
-                Err(unseen) => users.unseen = Some(unseen),
-            }
+        let takes_over = |other: &Obj| {
+            other != range && !simulation.is_deleting(other) && covers(other, address)
+        };
+        if !covers(range, address) || ranges.items.iter().any(takes_over) {
+            continue;
+        }
+        let parent = record.body().typed("/spec/parentRef");
+        match referent(simulation, Type::SERVICE, &parent) {
+            Ok(service) => users.items.extend(service.items),
+            Err(unseen) => users.unseen = Some(unseen),
         }
     }
     Ok(users)

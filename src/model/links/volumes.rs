@@ -1,4 +1,5 @@
-//! A claim takes its volume along, if the volume's reclaim policy is Delete.
+//! Once a PVC is gone, its PV is deleted too, if the PV's reclaim policy is Delete. This is the
+//! link by which a deletion destroys data.
 
 use super::Provider;
 use crate::api::{Obj, Type, volume};
@@ -31,14 +32,15 @@ pub(super) const PROVIDER: Provider = Provider {
 };
 
 impl Context<'_> {
-    /// The volume that is deleted with this claim. `None` for any other object.
+    /// The PV that is deleted with this PVC. `None` if the object is not a PVC, or its PV is
+    /// retained.
     pub fn volume_destroyed_by(&self, claim: &Obj) -> Seen<Option<Obj>> {
         Ok(self
             .volume_bound_to(claim)?
             .filter(|bound| volume::is_destroyed_on_release(bound)))
     }
 
-    /// `None` for what is no claim.
+    /// The PV that is bound to this PVC. `None` if the object is not a PVC, or is not bound.
     pub fn volume_bound_to(&self, claim: &Obj) -> Seen<Option<Obj>> {
         if !claim.is(Type::CLAIM) {
             return Ok(None);
@@ -51,12 +53,16 @@ impl Context<'_> {
         Ok(found.filter(|found| volume::is_bound_to(found, &claim)))
     }
 
+    /// The PVC whose deletion would delete this PV.
     fn claim_destroying(&self, object: &Obj) -> Option<Obj> {
-        let whole = object
-            .is(Type::VOLUME)
-            .then(|| self.view.whole(object).ok())??;
-        let named =
-            Some(volume::claim_ref(&whole)).filter(|_| volume::is_destroyed_on_release(&whole))?;
+        if !object.is(Type::VOLUME) {
+            return None;
+        }
+        let whole = self.view.whole(object).ok()?;
+        if !volume::is_destroyed_on_release(&whole) {
+            return None;
+        }
+        let named = volume::claim_ref(&whole);
         let claim = self
             .view
             .get(Type::CLAIM, Some(&named.namespace?), &named.name?)

@@ -1,74 +1,96 @@
-//! What a live controller does before it lets go: it needs some objects, and drains or deletes
-//! others.
+//! The clean-up that a working controller does before it removes its finalizer.
+//!
+//! The catalogue's links say what that is: the objects that the controller needs, the Nodes that it
+//! drains, and the objects that it deletes. For example, Flux needs the ServiceAccount that a
+//! Kustomization names, and deletes the objects in its inventory.
+//!
+//! Throughout, `held` is the object that has the finalizer.
 
 use crate::api::{Depth, Obj, Type};
 use crate::attribution::Candidate;
-use crate::catalogue::{self, Relation};
+use crate::catalogue::{self, LinkSpec, Relation};
 use crate::causes::ControllerState;
 use crate::change::PropagationPolicy;
+use crate::model::links::ends::NamedReference;
 use crate::model::rules::{drain, requests};
 use crate::model::{Deleter, Effect, Race, Rule, Scope, VerdictBuilder, WaitReason};
 use crate::snapshot::{Filter, Query, Want};
 
-/// The first thing that the clean-up needs and does not have.
+/// The first thing that the clean-up needs, according to the catalogue, and does not have. It also
+/// records every need in the verdict.
 pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<ControllerState> {
     let (simulation, held) = (verdict.simulation, verdict.object());
-    let mut lack = None;
+    let mut first = None;
     for link in catalogue::links(finalizer, &held.resource, Relation::Needs) {
         let followed = simulation.follow_link(held, link, Relation::Needs);
         verdict.add_gaps(followed.unseen);
-        followed
-            .found
-            .iter()
-            .for_each(|needed| verdict.needs(needed));
+        for needed in &followed.found {
+            verdict.needs(needed);
+        }
         let mut accounts = followed
             .found
             .iter()
             .filter(|needed| needed.is(Type::SERVICE_ACCOUNT));
         let without_rights = accounts.find_map(|account| lacks_rights(verdict, account));
-        let field = |pointer: &str| {
-            pointer
-                .trim_start_matches('/')
-                .replace('/', ".")
-                .replace("~1", "/")
-        };
         let absent = followed
             .ends
             .absent
             .first()
-            .map(|named| ControllerState::Lacks {
-                kind: named.kind().into(),
-                name: named.name.to_string(),
-                namespace: named.namespace.as_deref().unwrap_or_default().to_owned(),
-                field: match &named.by {
-                    (origin, pointer) if origin == held => field(pointer),
-                    (origin, pointer) => format!("{} of {}", field(pointer), origin.handle()),
-                },
-                goes_with_it: false,
-            });
+            .map(|named| lacks_absent(held, named));
         let gone = followed
             .found
             .iter()
-            .find(|needed| simulation.is_gone(needed))
-            .map(|needed| {
-                simulation.name_race(Race::Prerequisite);
-                let pointer = link.ends().last().and_then(|end| end.reference.as_ref());
-                ControllerState::Lacks {
-                    kind: needed.resource.kind.clone(),
-                    name: needed.name.to_string(),
-                    namespace: needed.namespace().unwrap_or_default().to_owned(),
-                    field: pointer
-                        .map(|pointer| field(pointer.as_str()))
-                        .unwrap_or_default(),
-                    goes_with_it: true,
-                }
-            });
-        lack = lack.or(absent).or(gone).or(without_rights);
+            .find(|needed| simulation.is_gone(needed));
+        if gone.is_some() {
+            simulation.name_race(Race::Prerequisite);
+        }
+        let deleted = gone.map(|needed| lacks_deleted(link, needed));
+        first = first.or(absent).or(deleted).or(without_rights);
     }
-    lack
+    first
 }
 
-/// A clean-up that runs as a ServiceAccount needs that account's RBAC as much as the account.
+/// The clean-up needs an object that does not exist in the snapshot.
+fn lacks_absent(held: &Obj, named: &NamedReference) -> ControllerState {
+    let (origin, pointer) = &named.by;
+    let field = if origin == held {
+        field_name(pointer)
+    } else {
+        format!("{} of {}", field_name(pointer), origin.handle())
+    };
+    ControllerState::Lacks {
+        kind: named.kind().into(),
+        name: named.name.to_string(),
+        namespace: named.namespace.as_deref().unwrap_or_default().to_owned(),
+        field,
+        goes_with_it: false,
+    }
+}
+
+/// The clean-up needs an object that the simulated deletion has taken away.
+fn lacks_deleted(link: &'static LinkSpec, needed: &Obj) -> ControllerState {
+    let pointer = link.ends().last().and_then(|end| end.reference.as_ref());
+    ControllerState::Lacks {
+        kind: needed.resource.kind.clone(),
+        name: needed.name.to_string(),
+        namespace: needed.namespace().unwrap_or_default().to_owned(),
+        field: pointer
+            .map(|pointer| field_name(pointer.as_str()))
+            .unwrap_or_default(),
+        goes_with_it: true,
+    }
+}
+
+/// Turns the JSON pointer `/spec/secretRef` into `spec.secretRef`.
+fn field_name(pointer: &str) -> String {
+    pointer
+        .trim_start_matches('/')
+        .replace('/', ".")
+        .replace("~1", "/")
+}
+
+/// Checks the RBAC of a ServiceAccount that a clean-up runs as. The clean-up fails if the account
+/// has no binding, or if the deletion takes all its bindings or their roles.
 pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<ControllerState> {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     let rights = simulation
@@ -76,10 +98,9 @@ pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<C
         .attributions
         .account(view, account.namespace()?, &account.name);
     if simulation.records_needs() {
-        rights
-            .rbac_objects(view)
-            .iter()
-            .for_each(|needed| verdict.needs(needed));
+        for needed in rights.rbac_objects(view).iter() {
+            verdict.needs(needed);
+        }
     }
     let is_lost =
         |(binding, role): (&Obj, &Obj)| simulation.is_gone(binding) || simulation.is_gone(role);
@@ -93,24 +114,26 @@ pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<C
     })
 }
 
-/// For a controller that cannot be seen: what is Terminating at the other ends shows that it is at
-/// work. True if any is.
+/// For a controller that cannot be seen: waits for the objects that it deletes and that are
+/// Terminating already, since those show that it is at work. Returns true if there are any.
 pub fn await_begun(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> bool {
     let (simulation, held) = (verdict.simulation, verdict.object());
     let links =
         catalogue::links(finalizer, &held.resource, Relation::Deletes).filter(|link| link.waits);
     for link in links.filter(|_| held.deletion.is_some()) {
         let ends = simulation.follow_link(held, link, Relation::Deletes).found;
-        ends.iter()
-            .filter(|end| end.deletion.is_some())
-            .for_each(|end| verdict.wait(end, WaitReason::Deleted, Rule::Collect));
+        for end in ends.iter().filter(|end| end.deletion.is_some()) {
+            verdict.wait(end, WaitReason::Deleted, Rule::Collect);
+        }
     }
     !verdict.is_clear()
 }
 
-/// Follows the links in their order, each once the one before is done. `is_due` says that the
-/// controller has had its time: what it has not begun by then, it is not supposed to do. True if it
-/// deletes something that is still live.
+/// Follows the links that drain and delete, in order, each once the one before it is done.
+///
+/// `is_due` says that the controller has had its time, so the simulation does not assume that it
+/// will still send a delete that it has not sent. Returns true if the controller has yet to delete
+/// some object that is live in the snapshot.
 pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_due: bool) -> bool {
     let (simulation, held) = (verdict.simulation, verdict.object());
     let mut has_work = false;
@@ -136,25 +159,24 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
 
 /// The objects that one link has the controller delete.
 pub struct CleanUpStage {
+    /// The objects to delete.
     pub ends: Vec<Obj>,
     pub deleter: Deleter,
     pub link: WaitReason,
+    /// Whether the controller keeps its finalizer until they are gone.
     pub waits: bool,
 }
 
 fn deletion(
     verdict: &mut VerdictBuilder<'_>,
-    link: &'static catalogue::LinkSpec,
+    link: &'static LinkSpec,
     ends: Vec<Obj>,
 ) -> CleanUpStage {
-    let asked = verdict
-        .seen(
-            verdict
-                .simulation
-                .first_met(verdict.object(), &link.foreground_if),
-        )
-        .flatten();
-    let policy = if link.foreground || asked.is_some() {
+    let condition = verdict
+        .simulation
+        .first_met(verdict.object(), &link.foreground_if);
+    let asks_for_foreground = verdict.seen(condition).flatten().is_some();
+    let policy = if link.foreground || asks_for_foreground {
         PropagationPolicy::Foreground
     } else {
         PropagationPolicy::Background
@@ -168,9 +190,11 @@ fn deletion(
 }
 
 impl CleanUpStage {
-    /// False if the controller should have deleted these by now, and has not.
+    /// Adds the stage's deletes and waits to the verdict. Returns false if the controller should
+    /// have sent these deletes by now, and has not.
     fn begin(&self, verdict: &mut VerdictBuilder<'_>, is_due: bool) -> bool {
-        let (simulation, delete) = (verdict.simulation, Rule::Delete(self.deleter));
+        let simulation = verdict.simulation;
+        let delete = Rule::Delete(self.deleter);
         let mut unasked = Vec::new();
         for end in &self.ends {
             let is_deleting = simulation.is_deleting(end);
@@ -189,7 +213,9 @@ impl CleanUpStage {
                 unasked.push(end);
             }
         }
-        // Argo CD, for one, deletes in waves, so the rest may be waiting for what is under way.
+        // The controller is late, so do not send the remaining deletes for it. If some objects are
+        // Terminating, the verdict still waits for those: Argo CD, for one, deletes in sync waves,
+        // and the rest may be waiting their turn.
         if is_due && !verdict.is_excused() {
             return unasked.is_empty();
         }
@@ -204,6 +230,7 @@ impl CleanUpStage {
     }
 }
 
+/// The rule for a delete that an operator sends.
 pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     if !verdict.simulation.is_deleting(verdict.object()) {
         requests::DELETE.on(verdict.object()).check(verdict);
@@ -211,18 +238,19 @@ pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     }
 }
 
-/// The rule that needs no entry: a live controller waits for the object's own dependents that are
-/// Terminating.
+/// For a finalizer that needs no entry in the catalogue: presumes that a working controller waits
+/// for those of the object's dependents that have long been Terminating.
 pub fn await_own_dependents(verdict: &mut VerdictBuilder<'_>, controller: Option<&Candidate>) {
     let (context, held) = (verdict.simulation.context, verdict.object());
-    let (view, scope) = (context.view, Scope::below(held));
+    let view = context.view;
+    let scope = Scope::below(held);
     // Only the types that the controller may have deleted are read, and not the whole namespace.
-    let question = (
+    let search = (
         controller.map(|controller| controller.workload.clone()),
         held.resource.group.clone(),
         scope.clone(),
     );
-    if context.searched_below.borrow_mut().insert(question) {
+    if context.searched_below.borrow_mut().insert(search) {
         let may_delete = controller.map(Candidate::may_delete);
         let types = context.deletable_types().filter(|resource| {
             let is_sibling = resource.group == held.resource.group && !resource.is_built_in();

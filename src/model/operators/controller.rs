@@ -1,4 +1,15 @@
-//! Third-party finalizers: whether the controller that attribution found will let go.
+//! The rule for a third party's finalizer: will its controller remove it?
+//!
+//! `attribution` finds the controller. This file then asks, in order:
+//!
+//! 1. Can the controller work? It may be missing, down, paused, without RBAC, or about to be
+//!    deleted itself.
+//! 2. Does its clean-up have what it needs, and what does that wait for? See `clean_up`.
+//! 3. Would admission accept the update that removes the finalizer?
+//! 4. If all is well and the deletion is still overdue, the controller is not finishing.
+//!
+//! For a Database whose operator is scaled to 0, the first question gives the cause. The others are
+//! asked again once that cause is assumed fixed.
 
 use super::{clean_up, served, status_messages};
 use crate::api::{AppliesTo, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
@@ -25,7 +36,8 @@ pub const FIELDS: &[Fields] = &[Fields(
     ],
 )];
 
-/// `served_as` is the name to search by, where that is not the finalizer's own.
+/// Judges the removal of a third party's finalizer. `served_as` is the name by which to search for
+/// the controller, if that is not the finalizer's name.
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Option<&str>) {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     verdict.then(Effect::Release);
@@ -44,109 +56,62 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         attribution: &attribution,
     };
     let chosen = case.chosen();
-    served::record_needs(verdict, &attribution.workloads());
-    if simulation.records_needs() {
-        case.prerequisites()
-            .filter_map(|(_, found)| found)
-            .for_each(|needed| verdict.needs(&needed));
-    }
-    if let Some(sign) = attribution
-        .sign_of_life
-        .as_ref()
-        .filter(|_| held.deletion.is_none())
-    {
-        context.note_once(
-            finalizer,
-            format!("the controller for {finalizer} has no Pod in sight, and is taken to work: of {held}, {sign}"),
-        );
-    }
+    case.record_needs(verdict);
+    case.note_sign_of_life();
     if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
         verdict.excuse();
     }
-    let state = match (&attribution.controller, chosen) {
-        (Controller::Pending, _) => None,
-        (_, Some(candidate)) => case.ailment_of(candidate),
-        (Controller::Nobody, _) => Some(ControllerState::Missing(case.absence(true))),
-        (Controller::LapsedLease(lapsed), _) => Some(ControllerState::LapsedLease(
-            lapsed.clone(),
-            context.view.now(),
-        )),
-        (Controller::OutOfSight(reason), _) => {
-            verdict.add_known_gaps(&attribution.gaps);
-            if attribution.gaps.is_empty() {
-                verdict.add_known_gaps(&[GapSubject::Controller(finalizer.into())
-                    .because(GapReason::OutOfSight(reason.clone()))]);
-            }
-            let unknown = || {
-                ControllerState::Unknown(reason.clone(), attribution.gaps.iter().cloned().collect())
-            };
-            (!simulation.trusts_unknown_controllers).then(unknown)
-        }
-        (Controller::Outside | Controller::Workloads(_), None) => {
-            case.paused().or_else(|| case.lacks_prerequisite())
-        }
-    };
-    // Where the controller is gone, the finalizer can only be stripped, which abandons the other
-    // ends of its links.
-    let follows_links = !matches!(
-        state,
-        Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_))
-    );
+
+    let state = case.controller_state(verdict, chosen);
     if matches!(state, Some(ControllerState::Unknown(..)))
         && clean_up::await_begun(verdict, finalizer)
     {
         return;
     }
-    let lack = follows_links
-        .then(|| clean_up::lack(verdict, finalizer))
-        .flatten();
-    let lack = lack.or(follows_links
-        .then(|| case.account_lacks_rights(verdict, chosen))
-        .flatten());
-    verdict.blame_any(state.or(lack).map(|state| case.cause(state, chosen)));
-    let (is_distrusted, is_real) = (
-        (simulation.is_overridden)(finalizer),
-        held.deletion.is_some(),
+    // Without a controller, the finalizer can only be removed by hand. That skips the clean-up, so
+    // its links do not apply.
+    let cleans_up = !matches!(
+        state,
+        Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_))
     );
-    let is_due = context.is_overdue(&held) || (is_distrusted && is_real);
-    let has_work = verdict.is_clear()
-        && follows_links
-        && clean_up::drain_and_delete(verdict, finalizer, is_due);
+    let mut unmet_need = None;
+    if cleans_up {
+        // Both are called, since each records needs in the verdict.
+        let catalogued = clean_up::lack(verdict, finalizer);
+        let of_account = case.account_lacks_rights(verdict, chosen);
+        unmet_need = catalogued.or(of_account);
+    }
+    if let Some(state) = state.or(unmet_need) {
+        verdict.blame(case.cause(state, chosen));
+    }
+
+    let is_overridden = (simulation.is_overridden)(finalizer);
+    let is_terminating = held.deletion.is_some();
+    let is_due = context.is_overdue(&held) || (is_overridden && is_terminating);
+    let has_deletes_to_send =
+        verdict.is_clear() && cleans_up && clean_up::drain_and_delete(verdict, finalizer, is_due);
     if verdict.is_clear() {
-        let sent = if held.has_spec_finalizer(finalizer) {
-            &requests::FINALIZE
-        } else {
-            &requests::UPDATE
-        };
-        let wake = vec![Change::Nudge.to(&held)];
-        sent.on(&held)
-            .removing(finalizer)
-            .overdue(context.is_overdue(&held))
-            .woken_by(wake)
-            .check(verdict);
+        case.check_finalizer_update(verdict);
     }
     if matches!(attribution.controller, Controller::Pending) {
         return;
     }
+
     if verdict.is_unexplained() {
         clean_up::await_own_dependents(verdict, chosen);
     }
-    // A plan that counts on the controller's deletes must not strip the finalizer before they are
+    // A plan that counts on the controller's deletes must not remove the finalizer before they are
     // sent.
-    if verdict.is_unexplained() || (verdict.is_clear() && is_distrusted && !(is_real && has_work)) {
-        let missed = is_real.then(|| {
-            status_messages::missed(context, &held, chosen.map(|chosen| &chosen.workload))
-        });
-        verdict.blame(case.cause(
-            missed.flatten().unwrap_or(ControllerState::NotFinishing),
-            chosen,
-        ));
+    let must_keep_finalizer = is_terminating && has_deletes_to_send;
+    if verdict.is_unexplained() || (verdict.is_clear() && is_overridden && !must_keep_finalizer) {
+        verdict.blame(case.not_finishing(chosen));
     }
 }
 
-/// A finalizer that by Kubernetes' own rules nobody removes.
+/// Judges the removal of a finalizer that, by Kubernetes' own rules, nobody removes.
 pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
-    let (held, state) = (verdict.object(), ControllerState::Unserved(why));
+    let held = verdict.object();
+    let state = ControllerState::Unserved(why);
     let fault = ControllerFault {
         finalizer: finalizer.into(),
         state,
@@ -160,6 +125,7 @@ pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved
     verdict.then(Effect::Release);
 }
 
+/// An object, one of its finalizers, and what is known of that finalizer's controller.
 struct HeldObject<'c> {
     simulation: &'c Simulation<'c>,
     held: &'c Obj,
@@ -168,6 +134,90 @@ struct HeldObject<'c> {
 }
 
 impl<'c> HeldObject<'c> {
+    fn record_needs(&self, verdict: &mut VerdictBuilder<'_>) {
+        served::record_needs(verdict, &self.attribution.workloads());
+        if self.simulation.records_needs() {
+            for needed in self.prerequisites().filter_map(|(_, found)| found) {
+                verdict.needs(&needed);
+            }
+        }
+    }
+
+    /// Tells the user when a prediction trusts a controller that has no workload in the cluster.
+    fn note_sign_of_life(&self) {
+        let Self {
+            held, finalizer, ..
+        } = self;
+        if let Some(sign) = &self.attribution.sign_of_life
+            && held.deletion.is_none()
+        {
+            let note = format!(
+                "found no Pod of the controller for {finalizer}, but it is taken to work: \
+                 on {held}, {sign}"
+            );
+            self.simulation.context.note_once(finalizer, note);
+        }
+    }
+
+    /// What keeps the controller from working, if anything does.
+    fn controller_state(
+        &self,
+        verdict: &mut VerdictBuilder<'_>,
+        chosen: Option<&Candidate>,
+    ) -> Option<ControllerState> {
+        match (&self.attribution.controller, chosen) {
+            (Controller::Pending, _) => None,
+            (_, Some(candidate)) => self.ailment_of(candidate),
+            (Controller::Nobody, _) => Some(ControllerState::Missing(self.absence(true))),
+            (Controller::LapsedLease(lease), _) => {
+                let now = self.simulation.context.view.now();
+                Some(ControllerState::LapsedLease(lease.clone(), now))
+            }
+            (Controller::OutOfSight(reason), _) => {
+                let gaps = &self.attribution.gaps;
+                verdict.add_known_gaps(gaps);
+                if gaps.is_empty() {
+                    let subject = GapSubject::Controller(self.finalizer.into());
+                    verdict
+                        .add_known_gaps(&[subject.because(GapReason::OutOfSight(reason.clone()))]);
+                }
+                if self.simulation.trusts_unknown_controllers {
+                    return None;
+                }
+                Some(ControllerState::Unknown(reason.clone(), gaps.to_vec()))
+            }
+            (Controller::Outside | Controller::Workloads(_), None) => {
+                self.paused().or_else(|| self.lacks_prerequisite())
+            }
+        }
+    }
+
+    /// Checks that admission accepts the request with which the controller removes its finalizer.
+    fn check_finalizer_update(&self, verdict: &mut VerdictBuilder<'_>) {
+        let sent = if self.held.has_spec_finalizer(self.finalizer) {
+            &requests::FINALIZE
+        } else {
+            &requests::UPDATE
+        };
+        sent.on(self.held)
+            .removing(self.finalizer)
+            .overdue(self.simulation.context.is_overdue(self.held))
+            .woken_by(vec![Change::Nudge.to(self.held)])
+            .check(verdict);
+    }
+
+    /// The cause for a controller that looks healthy and still keeps its finalizer. The object's
+    /// status or Events may name something that the controller cannot find.
+    fn not_finishing(&self, chosen: Option<&Candidate>) -> Cause {
+        let workload = chosen.map(|chosen| &chosen.workload);
+        let missing = if self.held.deletion.is_some() {
+            status_messages::missed(self.simulation.context, self.held, workload)
+        } else {
+            None
+        };
+        self.cause(missing.unwrap_or(ControllerState::NotFinishing), chosen)
+    }
+
     fn candidates(&self) -> &'c [Candidate] {
         match &self.attribution.controller {
             Controller::Workloads(candidates) => candidates,
@@ -175,8 +225,11 @@ impl<'c> HeldObject<'c> {
         }
     }
 
-    /// The controller is gone only if every candidate is. Among the others, a sick one explains a
-    /// real hang best; without a hang, a healthy one gets the benefit of the doubt.
+    /// The candidate that is taken to be the controller.
+    ///
+    /// One that the deletion removes comes last, since the controller is gone only if every
+    /// candidate is. Of the others, a broken one is preferred if the deletion is overdue, as it
+    /// explains the hang. Otherwise a healthy one is preferred.
     fn chosen(&self) -> Option<&'c Candidate> {
         let hangs = self.simulation.context.is_overdue(self.held);
         let rank = |candidate: &&Candidate| match self.ailment_of(candidate) {
@@ -190,18 +243,16 @@ impl<'c> HeldObject<'c> {
     }
 
     fn absence(&self, is_proven: bool) -> Absence {
-        let dying_crd = self
-            .simulation
-            .context
-            .crd_of(self.held)
-            .filter(|crd| crd.deletion.is_some());
+        let crd = self.simulation.context.crd_of(self.held);
         Absence {
             is_proven,
             looks_like_lock: self.attribution.looks_like_lock,
-            dying_crd,
+            dying_crd: crd.filter(|crd| crd.deletion.is_some()),
         }
     }
 
+    /// Makes the cause, with the chosen candidate first. It is certain only if the state is proven
+    /// and, where there are candidates, the controller is known for sure.
     fn cause(&self, state: ControllerState, chosen: Option<&Candidate>) -> Cause {
         let mut candidates = self.candidates().to_vec();
         candidates.sort_by_key(|candidate| {
@@ -228,12 +279,12 @@ impl<'c> HeldObject<'c> {
         fault.at(self.held).certain_if(is_certain)
     }
 
+    /// What keeps this candidate from removing the finalizer, if anything does.
     fn ailment_of(&self, candidate: &Candidate) -> Option<ControllerState> {
-        let (simulation, workload) = (self.simulation, &candidate.workload);
-        let (view, is_overdue) = (
-            simulation.context.view,
-            simulation.context.is_overdue(self.held),
-        );
+        let simulation = self.simulation;
+        let view = simulation.context.view;
+        let workload = &candidate.workload;
+        let is_overdue = simulation.context.is_overdue(self.held);
         let pods = health::pods(view, workload);
         if simulation.is_deleting(workload) || simulation.is_in_deleted_namespace(workload) {
             simulation.name_race(Race::Controller);
@@ -243,8 +294,8 @@ impl<'c> HeldObject<'c> {
                 pods.items.iter().all(|pod| simulation.has_stopped(pod))
             };
             if stopped {
-                // A workload that was deleted while its rights stay may be about to be applied
-                // anew.
+                // A workload that was deleted while its RBAC stays may be about to be applied
+                // again.
                 let may_return = workload.deletion.is_some()
                     && !simulation.is_in_deleted_namespace(workload)
                     && self.lost_right(candidate).is_none();
@@ -268,6 +319,8 @@ impl<'c> HeldObject<'c> {
             .or_else(|| self.lacks_prerequisite())
     }
 
+    /// The RBAC permission that the candidate lacks, or that the simulated deletion has taken from
+    /// it.
     fn lost_right(&self, candidate: &Candidate) -> Option<LostRight> {
         let (simulation, context) = (self.simulation, self.simulation.context);
         if candidate.grants.is_empty() {
@@ -280,7 +333,7 @@ impl<'c> HeldObject<'c> {
         let lost = if context.settings.reach == Reach::Everywhere {
             context.lost_access(candidate, goes)?
         } else {
-            // A simple diagnosis reads no more than attribution has.
+            // A plain diagnosis checks only the grants that attribution has read, to save requests.
             candidate
                 .grants
                 .iter()
@@ -294,6 +347,8 @@ impl<'c> HeldObject<'c> {
         })
     }
 
+    /// Whether an annotation, a label or a spec field tells the controller to leave the object
+    /// alone.
     fn paused(&self) -> Option<ControllerState> {
         let held = self.held;
         if catalogue::find(self.finalizer, &held.resource)
@@ -306,33 +361,27 @@ impl<'c> HeldObject<'c> {
                 && !value.eq_ignore_ascii_case("false")
                 && self.attribution.identity.owns_key(key, &held.resource)
         };
-        let annotation = held
+        if let Some((key, _)) = held
             .annotations
             .iter()
-            .find(|(key, value)| is_set(key, value));
-        let label = || {
-            held.labels
-                .iter()
-                .find(|(key, value)| is_set(key, value))
-                .map(|(key, _)| Pause::Label(key.into()))
-        };
-        let in_spec =
-            |field: &&str| !held.resource.is_built_in() && held.body()["spec"][field] == true;
-        let field = || {
-            ["paused", "suspend", "suspended"]
-                .into_iter()
-                .find(in_spec)
-                .map(Pause::Spec)
-        };
-        annotation
-            .map(|(key, _)| Pause::Annotation(key.to_string()))
-            .or_else(label)
-            .or_else(field)
-            .map(ControllerState::Paused)
+            .find(|(key, value)| is_set(key, value))
+        {
+            return Some(ControllerState::Paused(Pause::Annotation(key.to_string())));
+        }
+        if let Some((key, _)) = held.labels.iter().find(|(key, value)| is_set(key, value)) {
+            return Some(ControllerState::Paused(Pause::Label(key.into())));
+        }
+        if held.resource.is_built_in() {
+            return None;
+        }
+        let field = ["paused", "suspend", "suspended"]
+            .into_iter()
+            .find(|field| held.body()["spec"][field] == true)?;
+        Some(ControllerState::Paused(Pause::Spec(field)))
     }
 
-    /// What the spec names by convention, each with the object if it exists. Leaves out what could
-    /// not be read.
+    /// The Secrets and ServiceAccounts that the spec names in conventional fields, each with the
+    /// object if it exists. Those that could not be read are left out.
     fn prerequisites(&self) -> impl Iterator<Item = (Prerequisite, Option<Obj>)> {
         let (view, held) = (self.simulation.context.view, self.held);
         let does_without = self
@@ -359,7 +408,8 @@ impl<'c> HeldObject<'c> {
         })
     }
 
-    /// For a controller that acts as the ServiceAccount which the spec names.
+    /// Checks the RBAC of the ServiceAccount that the spec names, if the controller acts as that
+    /// account.
     fn account_lacks_rights(
         &self,
         verdict: &mut VerdictBuilder<'_>,
@@ -369,9 +419,10 @@ impl<'c> HeldObject<'c> {
         let mut accounts = self
             .prerequisites()
             .filter_map(|(_, found)| found)
-            .filter(|it| it.is(Type::SERVICE_ACCOUNT));
+            .filter(|found| found.is(Type::SERVICE_ACCOUNT));
         let lack = accounts.find_map(|account| clean_up::lacks_rights(verdict, &account))?;
-        // Otherwise the account is for the object's Pods, which may well need no RBAC.
+        // If the controller does not act as other accounts, this one is for the object's Pods,
+        // which may well need no RBAC.
         context
             .attributions
             .account_of(context.view, &chosen?.workload)
@@ -379,6 +430,8 @@ impl<'c> HeldObject<'c> {
             .then_some(lack)
     }
 
+    /// The first Secret or ServiceAccount in the spec that is missing, or that the deletion has
+    /// taken.
     fn lacks_prerequisite(&self) -> Option<ControllerState> {
         let (needed, found) = self.prerequisites().find(|(_, found)| {
             found
@@ -392,8 +445,7 @@ impl<'c> HeldObject<'c> {
             "Secret"
         } else {
             "ServiceAccount"
-        }
-        .into();
+        };
         let Prerequisite {
             name,
             namespace,
@@ -401,7 +453,7 @@ impl<'c> HeldObject<'c> {
             ..
         } = needed;
         Some(ControllerState::Lacks {
-            kind,
+            kind: kind.into(),
             name,
             namespace: namespace.unwrap_or_default(),
             field,

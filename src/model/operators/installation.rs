@@ -19,7 +19,7 @@ const APPLICATION_LABELS: [&str; 4] = [
     "app",
 ];
 
-/// What of a controller's standing a deletion takes, besides the workload.
+/// The access that a deletion takes from a controller whose workload it leaves running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LostAccess {
     /// Its ServiceAccount, or every grant that lets it update the held object.
@@ -29,57 +29,42 @@ pub enum LostAccess {
 }
 
 impl Context<'_> {
-    /// The workload, its Pods with what those mount, its ServiceAccount with that account's RBAC,
-    /// and its Leases.
+    /// What a controller cannot work without: its workload, its Pods and what they mount, its
+    /// ServiceAccount with that account's RBAC, and its Leases.
     pub fn needs_of_controller(&self, workload: &Obj) -> Rc<[Obj]> {
-        let find = || {
-            let view = self.view;
-            let workload = view.whole(workload).unwrap_or_else(|_| workload.clone());
-            let pods = health::pods(view, &workload).items;
-            let account = (
-                Type::SERVICE_ACCOUNT,
-                AccountRights::name_in(&workload).to_owned(),
-            );
-            let named = pods
-                .iter()
-                .flat_map(|pod| pod::mounted(pod))
-                .chain([account]);
-            let mut needs: Vec<Obj> = named
-                .flat_map(|(kind, name)| {
-                    view.list_at(
-                        kind,
-                        workload.namespace(),
-                        Filter::Name(name.into()),
-                        Depth::Cached,
-                    )
-                    .items
-                })
-                .collect();
-            needs.extend(
-                self.attributions
-                    .account_of(view, &workload)
-                    .rbac_objects(view),
-            );
-            let is_in_reach = |lease: &Obj| {
-                !self
-                    .election_grants(&workload, lease.namespace())
-                    .is_empty()
-            };
-            needs.extend(
-                self.attributions
-                    .leases_held_by(view, &workload)
-                    .into_iter()
-                    .filter(is_in_reach),
-            );
-            needs.extend(pods);
-            needs.push(workload);
-            needs.into()
-        };
-        self.controller_needs
-            .borrow_mut()
+        let mut known = self.controller_needs.borrow_mut();
+        known
             .entry(workload.clone())
-            .or_insert_with(find)
+            .or_insert_with(|| self.find_needs_of_controller(workload).into())
             .clone()
+    }
+
+    fn find_needs_of_controller(&self, workload: &Obj) -> Vec<Obj> {
+        let view = self.view;
+        let workload = view.whole(workload).unwrap_or_else(|_| workload.clone());
+        let pods = health::pods(view, &workload).items;
+        let account = (
+            Type::SERVICE_ACCOUNT,
+            AccountRights::name_in(&workload).to_owned(),
+        );
+        let mounted = pods.iter().flat_map(|pod| pod::mounted(pod));
+        let mut needs = Vec::new();
+        for (kind, name) in mounted.chain([account]) {
+            let by_name = Filter::Name(name.into());
+            let found = view.list_at(kind, workload.namespace(), by_name, Depth::Cached);
+            needs.extend(found.items);
+        }
+        let rights = self.attributions.account_of(view, &workload);
+        needs.extend(rights.rbac_objects(view));
+        for lease in self.attributions.leases_held_by(view, &workload) {
+            let grants = self.election_grants(&workload, lease.namespace());
+            if !grants.is_empty() {
+                needs.push(lease);
+            }
+        }
+        needs.extend(pods);
+        needs.push(workload);
+        needs
     }
 
     /// The Services in front of a workload, and the webhook configurations and APIServices that
@@ -89,7 +74,7 @@ impl Context<'_> {
         let pods: Vec<Obj> = self
             .needs_of_controller(workload)
             .iter()
-            .filter(|it| it.is(Type::POD))
+            .filter(|needed| needed.is(Type::POD))
             .cloned()
             .collect();
         let mut services = view
@@ -121,14 +106,18 @@ impl Context<'_> {
         [services, registrations].concat()
     }
 
-    /// The CSIDriver of the driver that serves a volume, an attachment or a stored snapshot.
+    /// The CSIDriver object of the driver that serves a PV, a VolumeAttachment or a
+    /// VolumeSnapshotContent.
     pub fn csi_driver_of(&self, object: &Obj) -> Option<Obj> {
         let is_storage = object.is_any(&[
             Type::VOLUME,
             Type::VOLUME_ATTACHMENT,
             Type::SNAPSHOT_CONTENT,
         ]);
-        let whole = is_storage.then(|| self.view.whole(object).ok())??;
+        if !is_storage {
+            return None;
+        }
+        let whole = self.view.whole(object).ok()?;
         let fields = ["/spec/csi/driver", "/spec/attacher", "/spec/driver"];
         let driver = fields
             .into_iter()
@@ -136,8 +125,8 @@ impl Context<'_> {
         self.view.get(Type::CSI_DRIVER, None, driver).ok()?
     }
 
-    /// What a controller loses if the objects for which `goes` holds are deleted, and its workload
-    /// is not.
+    /// What a controller loses if its workload stays, and the objects that `goes` selects are
+    /// deleted.
     pub fn lost_access(
         &self,
         candidate: &Candidate,
@@ -158,17 +147,17 @@ impl Context<'_> {
         if are_all_lost(&candidate.grants) || accounts.iter().any(&goes) {
             return Some(LostAccess::Rights);
         }
-        // Most deletions take no such grant, which spares them a search of the Leases.
-        let may_lose_election = self.election_grants(workload, None).iter().any(is_lost);
+        // Most deletions take no grant for Leases, and so need not list the Leases.
+        if !self.election_grants(workload, None).iter().any(is_lost) {
+            return None;
+        }
         let cannot_be_renewed =
             |lease: &Obj| are_all_lost(&self.election_grants(workload, lease.namespace()));
-        (may_lose_election
-            && self
-                .attributions
-                .leases_held_by(view, workload)
-                .iter()
-                .any(cannot_be_renewed))
-        .then_some(LostAccess::LeaderElection)
+        let leases = self.attributions.leases_held_by(view, workload);
+        leases
+            .iter()
+            .any(cannot_be_renewed)
+            .then_some(LostAccess::LeaderElection)
     }
 
     /// The bindings and roles that let the workload renew Leases in this namespace or, with `None`,

@@ -21,7 +21,8 @@ use crate::snapshot::{Filter, Query};
 /// By convention, operators put their object's name here on what they make for it.
 const INSTANCE: &str = "app.kubernetes.io/instance";
 
-/// Every object of the snapshot, with the key, under each value of its labels and annotations.
+/// An index of the snapshot, from each value of a label or an annotation to the objects that have
+/// that value, each with the key.
 pub struct Marks<'c> {
     context: &'c Context<'c>,
     by_value: HashMap<&'c str, Vec<(&'c Obj, &'c str)>>,
@@ -47,8 +48,8 @@ impl<'c> Marks<'c> {
         Self { context, by_value }
     }
 
-    /// The objects with this text as a label's value, or as an annotation's, of which only a digest
-    /// is kept.
+    /// The objects that have this text as the value of a label or an annotation, each with the key.
+    /// A snapshot keeps only a digest of an annotation's value, so that is looked up too.
     fn holding(&self, text: &str) -> impl Iterator<Item = (&'c Obj, &'c str)> {
         let lists = [
             self.by_value.get(text),
@@ -57,6 +58,7 @@ impl<'c> Marks<'c> {
         lists.into_iter().flatten().flatten().copied()
     }
 
+    /// The objects that have this object's UID in a label or an annotation.
     pub fn with_uid_of(&self, object: &Object) -> impl Iterator<Item = &'c Obj> {
         self.holding(&object.uid).map(|(marked, _)| marked)
     }
@@ -67,6 +69,7 @@ impl<'c> Marks<'c> {
             |name: &'_ str| owner_domain(name.split('/').next().unwrap_or_default()).to_owned();
         let own_domains = [domain_of(finalizer), domain_of(&held.resource.group)];
         let is_own_key = |key: &str| key.contains('/') && own_domains.contains(&domain_of(key));
+        // A usual key is `app.kubernetes.io/instance`, or one whose name contains the kind.
         let kind = held.resource.kind.to_lowercase();
         let is_usual_key = |key: &str| {
             let name = key.rsplit('/').next().unwrap_or(key);
@@ -75,23 +78,22 @@ impl<'c> Marks<'c> {
 
         let mut marked: Vec<&Obj> = self.with_uid_of(held).collect();
         for (object, key) in self.holding(&held.name) {
-            let is_beside_it = object.namespace == held.namespace;
-            if (is_beside_it && is_usual_key(key))
+            let is_in_same_namespace = object.namespace == held.namespace;
+            if (is_in_same_namespace && is_usual_key(key))
                 || (is_own_key(key) && !self.belongs_to_namesake(object, held))
             {
                 marked.push(object);
             }
         }
-        for separator in held.namespace.iter().flat_map(|_| ['/', ':']) {
-            let full_name = format!(
-                "{}{separator}{}",
-                held.namespace().unwrap_or_default(),
-                held.name
-            );
-            let named = self
-                .holding(&full_name)
-                .filter(|(_, key)| is_own_key(key) || is_usual_key(key));
-            marked.extend(named.map(|(object, _)| object));
+        if let Some(namespace) = held.namespace() {
+            for separator in ['/', ':'] {
+                let full_name = format!("{namespace}{separator}{}", held.name);
+                for (object, key) in self.holding(&full_name) {
+                    if is_own_key(key) || is_usual_key(key) {
+                        marked.push(object);
+                    }
+                }
+            }
         }
         marked.extend(self.selected_by_status_of(held));
         marked
@@ -101,8 +103,8 @@ impl<'c> Marks<'c> {
             .collect()
     }
 
-    /// Whether the object's own namespace has another object of the held one's type and name, which
-    /// the mark means.
+    /// Whether the marked object's own namespace has another object with the type and name of
+    /// `held`. The mark then refers to that other object.
     fn belongs_to_namesake(&self, object: &Object, held: &Obj) -> bool {
         if held.namespace.is_none()
             || object.namespace.is_none()
@@ -123,15 +125,16 @@ impl<'c> Marks<'c> {
             .is_empty()
     }
 
+    /// The objects that a label selector in a custom resource's status selects.
     fn selected_by_status_of(&self, held: &Obj) -> Vec<&'c Obj> {
-        let whole = (!held.resource.is_built_in())
-            .then(|| self.context.view.whole(held).ok())
-            .flatten();
+        if held.resource.is_built_in() {
+            return Vec::new();
+        }
+        let Ok(whole) = self.context.view.whole(held) else {
+            return Vec::new();
+        };
         let mut selected = Vec::new();
-        for found in whole
-            .iter()
-            .flat_map(|whole| status_selectors(whole.body()))
-        {
+        for found in status_selectors(whole.body()) {
             // The selector of a scale subresource, like a Service's, picks Pods in the object's own
             // namespace.
             let is_local =

@@ -1,5 +1,8 @@
-//! From a controller's side: which objects it serves, and which of those a deletion would leave
-//! without it.
+//! Which objects a controller serves, and which of those a deletion would leave without it.
+//!
+//! A controller *serves* an object if it is the one to remove one of that object's finalizers.
+//! Deleting an operator's Namespace, for example, leaves its Databases in other namespaces with a
+//! finalizer that nobody will remove.
 
 use std::rc::Rc;
 
@@ -12,17 +15,17 @@ use crate::model::rules::finalizer::{has_third_party_finalizer, is_third_party};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
 use crate::snapshot::Filter;
 
-/// An object, and the workloads of which one removes one of its finalizers.
+/// An object, and the candidates for the controller of one of its finalizers.
 pub struct ServedObject {
     pub object: Obj,
     /// Never empty.
     pub controllers: Rc<[Candidate]>,
-    /// Whether its deletion is under way.
+    /// Whether the object is being deleted, or is about to be.
     pub is_pending: bool,
 }
 
 impl ServedObject {
-    /// For when the controllers go, and the object stays.
+    /// The warning for a deletion that takes the controllers and leaves the object.
     pub fn warning(&self) -> Option<Warning> {
         Some(
             WarningDetail::LosesController(self.controllers.first()?.workload.clone())
@@ -40,18 +43,22 @@ pub fn controllers_of(context: &Context<'_>, held: &Obj, finalizer: &str) -> Rc<
         .workloads()
 }
 
+/// Records that the task relies on all that these controllers need in order to work.
 pub fn record_needs(verdict: &mut VerdictBuilder<'_>, controllers: &[Candidate]) {
     let simulation = verdict.simulation;
-    for controller in controllers.iter().filter(|_| simulation.records_needs()) {
-        simulation
-            .context
-            .needs_of_controller(&controller.workload)
-            .iter()
-            .for_each(|need| verdict.needs(need));
+    if !simulation.records_needs() {
+        return;
+    }
+    for controller in controllers {
+        let needs = simulation.context.needs_of_controller(&controller.workload);
+        for need in needs.iter() {
+            verdict.needs(need);
+        }
     }
 }
 
-/// Looks at each wanted object in the cluster that some third party has to clean up after.
+/// Sweeps the cluster for the wanted objects that some third party has to clean up after. An object
+/// comes once for each finalizer that has a controller.
 fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<ServedObject> {
     context.sweep(&Scope::Everywhere);
     let present = Simulation::present(context);
@@ -65,12 +72,12 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
         .collect();
     held.sort();
     let mut found = Vec::new();
-    for object in held.into_iter().map(|object| {
-        context
+    for object in held {
+        let object = context
             .view
             .whole(object)
-            .unwrap_or_else(|_| object.clone())
-    }) {
+            .unwrap_or_else(|_| object.clone());
+        // A Released PV waits for its CSI provisioner, even if it has no finalizer.
         let is_released = object.is(Type::VOLUME)
             && volume::is_csi(&object)
             && volume::awaits_destruction(&object);
@@ -96,22 +103,24 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
     found
 }
 
-/// All that this workload would destroy if it ran.
+/// The objects whose deletion waits for this workload, and which it would destroy if it ran.
 pub fn pending_for(context: &Context<'_>, workload: &Obj) -> Vec<Obj> {
     let mut found = served(context, |object| {
         object.deletion.is_some() || object.is(Type::VOLUME)
     });
     found.retain(|served| {
-        served.is_pending && served.controllers.iter().any(|it| it.workload == *workload)
+        let is_this_one = |candidate: &Candidate| candidate.workload == *workload;
+        served.is_pending && served.controllers.iter().any(is_this_one)
     });
     found.dedup_by(|a, b| a.object == b.object);
     found.into_iter().map(|served| served.object).collect()
 }
 
-/// The objects outside a deletion that it leaves with no controller for one of their finalizers. It
-/// takes a controller by taking its workload, its ServiceAccount, its rights or its leader
-/// election. An object that may be `deleted` and is not sure to be may just as well stay, and so
-/// counts as outside.
+/// The objects outside a deletion that it leaves with no controller for one of their finalizers.
+///
+/// A deletion takes a controller if it takes its workload, its ServiceAccount, its RBAC or its
+/// leader election. `deleted` has all that the deletion may take. An object in it for which
+/// `is_sure` is false may just as well stay, and so counts as outside.
 pub fn left_unserved(
     context: &Context<'_>,
     deleted: &HashSet<&Obj>,
@@ -148,9 +157,12 @@ pub fn left_unserved(
     found
 }
 
-/// The namespaces, with `None` for all, in which an account has rights whose workload,
-/// ServiceAccount or RBAC may be among these objects. An account with no binding serves nothing,
-/// which spares most deletions the search.
+/// The namespaces in which a controller that this deletion may take could serve objects. `None`
+/// stands for all namespaces.
+///
+/// Those are where RBAC gives rights to an account whose workload, ServiceAccount or RBAC may be
+/// deleted. An account with no binding serves nothing, so for most deletions this is empty, and the
+/// cluster need not be swept.
 fn reach_of_controllers_in(
     context: &Context<'_>,
     deleted: &HashSet<&Obj>,
@@ -161,12 +173,13 @@ fn reach_of_controllers_in(
     let is_rbac = |object: &Obj| object.resource.group == Type::ROLE.group;
     let is_account =
         |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !object.comes_with_every_namespace();
-    let mut homes: HashSet<Option<&str>> = deleted
+    // The namespaces of the ServiceAccounts that the deletion may affect.
+    let mut affected: HashSet<Option<&str>> = deleted
         .iter()
-        .filter(|it| runs_pods(it) || is_account(it))
-        .map(|it| it.namespace())
+        .filter(|object| runs_pods(object) || is_account(object))
+        .map(|object| object.namespace())
         .collect();
-    if homes.is_empty() && !deleted.iter().any(|object| is_rbac(object)) {
+    if affected.is_empty() && !deleted.iter().any(|object| is_rbac(object)) {
         return HashSet::default();
     }
 
@@ -177,23 +190,23 @@ fn reach_of_controllers_in(
         .collect();
     let roles: HashSet<&str> = deleted
         .iter()
-        .filter(|it| is_rbac(it))
+        .filter(|object| is_rbac(object))
         .map(|role| role.name.as_str())
         .collect();
     let is_taken = |binding: &&Obj| {
         deleted.contains(binding) || roles.contains(binding.body().text("/roleRef/name"))
     };
-    homes.extend(
+    affected.extend(
         bindings
             .iter()
             .filter(is_taken)
             .flat_map(account_namespaces),
     );
-    let is_for_them =
-        |binding: &&Obj| account_namespaces(binding).any(|namespace| homes.contains(&namespace));
+    let is_affected =
+        |binding: &&Obj| account_namespaces(binding).any(|namespace| affected.contains(&namespace));
     bindings
         .iter()
-        .filter(is_for_them)
+        .filter(is_affected)
         .map(|binding| binding.namespace.clone())
         .collect()
 }

@@ -1,4 +1,9 @@
-//! Aggregated APIs. While one does not answer, no namespace in the cluster can finish.
+//! Aggregated APIs, such as `metrics.k8s.io`, which an APIService routes to a Service in the
+//! cluster.
+//!
+//! The namespace controller must list every type before it finishes a Namespace. So while one
+//! aggregated API does not answer, no Namespace in the cluster can finish. In this file, `service`
+//! is the APIService, and its *backend* is the Service and Pods behind it.
 
 use std::rc::Rc;
 
@@ -13,7 +18,8 @@ pub const FIELDS: &[Fields] = &[Fields::of(
     &["/spec/service", "/spec/group", "/spec/version", "/status"],
 )];
 
-/// The APIs for which `discoverResourcesFn` fails in the namespace controller's `deleteAllContent`.
+/// A cause for each aggregated API that does not answer: those for which `discoverResourcesFn`
+/// fails in the namespace controller's `deleteAllContent`.
 pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
     let services = view.list(Type::API_SERVICE, None, Filter::All);
@@ -29,11 +35,12 @@ pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
             .collect();
     }
     let is_unavailable = |service: &&Obj| {
-        let (backend, available) = (backend(simulation, service), service.condition("Available"));
+        let backend = backend(simulation, service);
+        let available = service.condition("Available");
         let failing = available.is_some_and(|available| available.text("/status") == "False")
             || stale().any(|stale| name_of(stale) == service.name);
-        // The server's own check outranks the look at the backend, unless the model has taken that
-        // backend away.
+        // The APIService's own condition is trusted over the state of its backend, unless it is the
+        // simulation that has taken the backend away.
         let taken_away = backend.is_dead()
             && !self::backend(&Simulation::present(simulation.context), service).is_dead();
         failing || taken_away || (available.is_none() && backend.lacks_service())
@@ -51,7 +58,7 @@ fn is_aggregated(simulation: &Simulation<'_>, service: &Object) -> bool {
     !service.body().at("/spec/service").is_null() && !simulation.is_gone(service)
 }
 
-/// A namespace relies on the backend of every aggregated API.
+/// Records that a Namespace's deletion needs the backend of every aggregated API.
 pub fn require_all(verdict: &mut VerdictBuilder<'_>) {
     let simulation = verdict.simulation;
     let services = simulation
@@ -59,12 +66,15 @@ pub fn require_all(verdict: &mut VerdictBuilder<'_>) {
         .view
         .list(Type::API_SERVICE, None, Filter::All)
         .items;
-    services
-        .iter()
-        .filter(|service| is_aggregated(simulation, service))
-        .for_each(|service| serving(simulation, service).require(verdict));
+    for service in &services {
+        if is_aggregated(simulation, service) {
+            serving(simulation, service).require(verdict);
+        }
+    }
 }
 
+/// The cause for an API that does not answer, so that the garbage collector cannot look up an owner
+/// of one of its types.
 pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
     cause(
         simulation,
@@ -73,7 +83,8 @@ pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
     )
 }
 
-/// An API that a Namespace's condition names, unless its APIService says that it is available.
+/// The cause for an API that a Namespace's condition names. `None` if its APIService says that it
+/// is available.
 pub fn reported(
     simulation: &Simulation<'_>,
     group: &str,
@@ -97,6 +108,7 @@ pub fn reported(
     (!is_available).then(|| fault.at(&service))
 }
 
+/// The API's APIService, or a stand-in with its name if that cannot be read.
 fn service_of(view: &View<'_>, stale: &StaleApi) -> Obj {
     match view.get(Type::API_SERVICE, None, &name_of(stale)) {
         Ok(Some(service)) => service,

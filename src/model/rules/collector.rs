@@ -1,5 +1,13 @@
-//! The garbage collector: it examines live dependents, and removes `foregroundDeletion` and
-//! `orphan`.
+//! The garbage collector. It has three jobs, each with a rule here:
+//!
+//! - `collect` examines a live dependent, and deletes it if it has no owner left.
+//! - `await_dependents` removes `foregroundDeletion` from an owner once no dependent blocks it.
+//! - `orphan_dependents` removes the references to an owner, and then its `orphan` finalizer.
+//!
+//! For example, a Deployment is deleted in the foreground, and waits for its ReplicaSet. The
+//! ReplicaSet's only owner is *waiting*, so it is deleted in the foreground too, and so on down to
+//! the Pods. If the ReplicaSet also has an ownerReference to a kind that is not served, the
+//! collector gives up on it, and the Deployment waits for ever. `reference` reads the references.
 
 use super::reference::{self, Flaw, OwnerRefReading, OwnerState};
 use super::requests;
@@ -15,7 +23,8 @@ const NOTICE_TIME: Span = Span(2);
 /// A late dependent that has been Terminating longer than this is stuck for a reason of its own.
 const TURNOVER_TIME: Span = Span(60);
 
-/// Mirrors `attemptToDeleteItem`: classifies the references, and then acts on the classes.
+/// Mirrors `attemptToDeleteItem`: classifies each owner as solid, dangling or waiting, and then
+/// deletes the dependent or removes references from it.
 pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     if simulation.is_deleting(object) || object.resource.is_event() {
@@ -30,38 +39,31 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     if is_at_rest(&readings) || control_plane::stops_collector(simulation, object) {
         return;
     }
-    let (effect, steps) = decide(simulation, object, &readings);
-    let stale = readings.iter().find_map(|reading| {
-        if let Some(Flaw::Stale(api)) = &reading.flaw {
-            Some(api)
-        } else {
-            None
-        }
+    let (mut effect, steps) = decide(simulation, object, &readings);
+    let stale_api = readings.iter().find_map(|reading| match &reading.flaw {
+        Some(Flaw::Stale(api)) => Some(api),
+        _ => None,
     });
-    let (effect, wake) = match (
-        stale,
-        reference::mend(simulation, object, &readings, &steps),
-    ) {
-        (Some(api), _) => {
-            verdict.blame(api_service::hides_an_owner(simulation, api));
-            (effect, Vec::new())
+    let repair = reference::mend(simulation, object, &readings, &steps);
+    let mut wake = Vec::new();
+    if let Some(api) = stale_api {
+        verdict.blame(api_service::hides_an_owner(simulation, api));
+    } else if let Some(repair) = repair {
+        if let OwnerRefRepair::Unblock(owners) = &repair {
+            if !readings.iter().any(OwnerRefReading::holds_owner) {
+                return;
+            }
+            effect = Effect::SetOwners(owners.clone());
         }
-        (None, None) => (effect, steps),
-        (None, Some(OwnerRefRepair::Unblock(_)))
-            if !readings.iter().any(OwnerRefReading::holds_owner) =>
-        {
-            return;
-        }
-        (None, Some(mend)) => {
-            let effect = if let OwnerRefRepair::Unblock(owners) = &mend {
-                Effect::SetOwners(owners.clone())
-            } else {
-                effect
-            };
-            verdict.blame(reference::flaw(simulation.context, object, &readings, mend));
-            (effect, Vec::new())
-        }
-    };
+        verdict.blame(reference::flaw(
+            simulation.context,
+            object,
+            &readings,
+            repair,
+        ));
+    } else {
+        wake = steps;
+    }
     if verdict.is_clear() {
         name_races(simulation, object, &readings);
         let mut owners = readings.iter().filter_map(|reading| reading.owner.as_ref());
@@ -78,16 +80,17 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(effect);
 }
 
-fn has(readings: &[OwnerRefReading], standing: OwnerState) -> bool {
-    readings.iter().any(|reading| reading.standing == standing)
+fn has(readings: &[OwnerRefReading], state: OwnerState) -> bool {
+    readings.iter().any(|reading| reading.standing == state)
 }
 
-/// An owner that could not be seen is taken to be there.
+/// Whether some owner keeps the dependent alive. An owner that could not be read is taken to exist.
 fn has_owner_left(readings: &[OwnerRefReading]) -> bool {
     has(readings, OwnerState::Solid) || has(readings, OwnerState::Unknown)
 }
 
-/// Whether no owner waits for the dependent, and it is not to be deleted.
+/// Whether the collector has nothing to do: no owner waits for the dependent, and it is not to be
+/// deleted.
 fn is_at_rest(readings: &[OwnerRefReading]) -> bool {
     let is_skipped =
         has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
@@ -124,29 +127,22 @@ fn decide(
     } else {
         PropagationPolicy::Background
     };
-    // The collector's check for rings, which also fires where there is none: some dependent is
-    // already waiting.
+    // The collector's check for an ownership cycle: if some dependent is already waiting, it turns
+    // off `blockOwnerDeletion` on this object's references. That also happens where there is no
+    // cycle.
     let suspects_ring = awaited
         && dependents
             .iter()
             .any(|dependent| simulation.has_waited(dependent));
-    let owners: Vec<OwnerRef> = readings
-        .iter()
-        .map(OwnerRefReading::mended)
-        .map(|owner| {
-            if suspects_ring {
-                owner.unblocked()
-            } else {
-                owner
-            }
-        })
-        .collect();
-    let rewrite =
-        (owners != simulation.owners(object)).then(|| Change::SetOwners(owners.clone()).to(object));
-    let steps = rewrite
-        .into_iter()
-        .chain([Change::Delete(policy).to(object)])
-        .collect();
+    let mut owners: Vec<OwnerRef> = readings.iter().map(OwnerRefReading::mended).collect();
+    if suspects_ring {
+        owners = owners.iter().map(OwnerRef::unblocked).collect();
+    }
+    let mut steps = Vec::new();
+    if owners != simulation.owners(object) {
+        steps.push(Change::SetOwners(owners.clone()).to(object));
+    }
+    steps.push(Change::Delete(policy).to(object));
     (
         Effect::Delete {
             owners: Some(owners),
@@ -156,6 +152,8 @@ fn decide(
     )
 }
 
+/// Names a race if the dependent's fate depends on when the collector examines it: it has several
+/// owners, or a waiting owner that it does not block.
 fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefReading]) {
     let unawaited = |reading: &OwnerRefReading| {
         reading.standing == OwnerState::Waiting && !reading.reference.blocks()
@@ -183,7 +181,7 @@ fn name_races(simulation: &Simulation<'_>, object: &Obj, readings: &[OwnerRefRea
     }
 }
 
-/// Mirrors `processDeletingDependentsItem`.
+/// The rule for `foregroundDeletion`. Mirrors `processDeletingDependentsItem`.
 pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, owner) = (verdict.simulation, verdict.object());
     search_for_dependents(verdict);
@@ -196,18 +194,12 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
         }
     }
     if verdict.is_clear() {
-        let by_hand = vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)];
-        let due = verdict.is_unexplained()
-            && simulation
-                .context
-                .view
-                .snapshot
-                .dependents(&owner.uid)
-                .is_empty();
+        let snapshot = simulation.context.view.snapshot;
+        let due = verdict.is_unexplained() && snapshot.dependents(&owner.uid).is_empty();
         let wake = if verdict.is_excused() {
             Vec::new()
         } else {
-            by_hand
+            vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)]
         };
         requests::COLLECTOR_PATCH
             .on(owner)
@@ -219,8 +211,8 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(Effect::Release);
 }
 
-/// Mirrors `orphanDependents`, which patches references out by UID and looks nothing up, so only a
-/// refused patch can stop it.
+/// The rule for `orphan`. Mirrors `orphanDependents`, which removes references by UID and looks no
+/// owner up, so only a refused patch can stop it.
 pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
     search_for_dependents(verdict);
     control_plane::require_collector(verdict);
@@ -248,9 +240,11 @@ pub fn orphan_dependents(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(Effect::Release);
 }
 
-/// Judged on the snapshot, since the model collects each dependent and makes no new one.
+/// The cause for an owner whose controller keeps creating dependents as fast as they are deleted.
+/// This is judged on the snapshot, since the simulation deletes each dependent and creates none.
 fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
-    let (view, deleted) = (simulation.context.view, owner.deletion?);
+    let view = simulation.context.view;
+    let deleted = owner.deletion?;
     let mut blocking = view.snapshot.dependents(&owner.uid);
     blocking.retain(|dependent| {
         dependent
@@ -260,26 +254,18 @@ fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
     });
     let is_late = |time: Option<Time>| time.is_some_and(|time| time.since(deleted) > NOTICE_TIME);
     let is_fresh = |dependent: &Obj| {
-        // One that was there from the start is deleted at once; a replacement, only when another
-        // has gone.
+        // A dependent that was there from the start is deleted at once. A replacement appears, and
+        // is deleted, only after another has gone.
         let seems_late =
             dependent.created > Some(deleted) || is_late(dependent.deletion_requested());
-        (is_late(dependent.created) || (seems_late && simulation.context.is_overdue(owner)))
-            && match dependent.deletion {
-                Some(deletion) => {
-                    view.now().since(deletion) < TURNOVER_TIME && dependent.finalizers.is_empty()
-                }
-                None => dependent
-                    .owners
-                    .iter()
-                    .all(|to| reference::read(simulation, dependent, to).flaw.is_none()),
-            }
+        let is_replacement =
+            is_late(dependent.created) || (seems_late && simulation.context.is_overdue(owner));
+        is_replacement && is_going_normally(simulation, dependent)
     };
-    if !blocking
+    let are_all_new = blocking
         .iter()
-        .all(|dependent| dependent.created >= Some(deleted))
-        || control_plane::stops_collector(simulation, owner)
-    {
+        .all(|dependent| dependent.created >= Some(deleted));
+    if !are_all_new || control_plane::stops_collector(simulation, owner) {
         return None;
     }
     let newest = blocking
@@ -297,4 +283,18 @@ fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
         .at(owner)
         .certain_if(blocking.len() > 1),
     )
+}
+
+/// Whether nothing about the dependent itself keeps it from being collected.
+fn is_going_normally(simulation: &Simulation<'_>, dependent: &Obj) -> bool {
+    match dependent.deletion {
+        Some(deletion) => {
+            let age = simulation.context.view.now().since(deletion);
+            age < TURNOVER_TIME && dependent.finalizers.is_empty()
+        }
+        None => dependent
+            .owners
+            .iter()
+            .all(|to| reference::read(simulation, dependent, to).flaw.is_none()),
+    }
 }

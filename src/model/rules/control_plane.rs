@@ -1,4 +1,7 @@
-//! Whether kube-controller-manager, which runs most of the rules, is at work.
+//! Whether kube-controller-manager is working. It runs the garbage collector, the namespace
+//! controller and most other built-in controllers, so their rules ask here first.
+//!
+//! The evidence is its leader Lease in `kube-system`, and the times of its writes in managedFields.
 
 use super::conversion;
 use crate::api::{Depth, Json, Obj, Object, Span, Time, Type};
@@ -8,15 +11,17 @@ use crate::model::versions::Since;
 use crate::model::{Context, Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, Query, Want};
 
-/// An outage this long would have been noticed, so an older Lease is rather left over from days
-/// with leader election.
+/// An outage this long would have been noticed. An older Lease is more likely left over from a time
+/// when leader election was on.
 const LONGEST_OUTAGE: Span = Span(6 * 3600);
 
-/// What its Lease shows. Without leader election there is none, and a tenant cannot read it.
+/// What kube-controller-manager's Lease shows.
 pub enum ControllerManagerState {
+    /// There is no Lease, as without leader election, or it cannot be read, or it proves nothing.
     Unknown,
+    /// The Lease is being renewed.
     Leading(Obj),
-    /// With the time since the last renewal.
+    /// The Lease has expired. With the time since its last renewal.
     Lapsed(Obj, Span),
 }
 
@@ -40,8 +45,9 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
         if !lease::has_run_out(&lease, now) {
             return ControllerManagerState::Leading(lease);
         }
-        // A write that the Lease does not cover shows that it works without one. It writes an
-        // EndpointSlice whenever a Pod comes or goes, and this ConfigMap for each new namespace.
+        // A write after the Lease expired shows that kube-controller-manager works without one. So
+        // read what it writes most often: an EndpointSlice whenever a Pod comes or goes, and this
+        // ConfigMap for each new namespace.
         view.prefetch(Type::ENDPOINT_SLICE, None, Depth::Metadata);
         view.list_at(
             Type::CONFIG_MAP,
@@ -53,7 +59,7 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
             .snapshot
             .objects()
             .filter(|object| **object != lease)
-            .filter_map(|it| last_write(it));
+            .filter_map(|object| last_write(object));
         match lease.body().time("/spec/renewTime") {
             Some(renewed) if !writes.any(|write| lease::has_run_out(&lease, write)) => {
                 ControllerManagerState::Lapsed(lease, now.since(renewed))
@@ -63,13 +69,14 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
     })
 }
 
+/// The cause at `held`, if the Lease shows that kube-controller-manager has stopped.
 fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
     let ControllerManagerState::Lapsed(lease, since) = manager(context) else {
         return None;
     };
     if *since > LONGEST_OUTAGE && !context.is_overdue(held) {
         context.note(format!(
-            "{}, which is taken to mean that it runs without leader election",
+            "{}; assuming that it runs without leader election",
             lease::describe(lease, context.view.now())
         ));
         return None;
@@ -83,7 +90,7 @@ fn stopped(context: &Context<'_>, held: &Obj) -> Option<Cause> {
     )
 }
 
-/// The cause of last resort: the model finishes a deletion that the cluster has not.
+/// The cause of last resort, for a deletion that the simulation finishes and the cluster has not.
 pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
     let lease = if let ControllerManagerState::Leading(lease) = manager(context) {
         Some(lease.clone())
@@ -99,12 +106,14 @@ pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
     .likely()
 }
 
+/// Blames kube-controller-manager if it has stopped.
 pub fn require(verdict: &mut VerdictBuilder<'_>) {
     if let Some(cause) = stopped(verdict.simulation.context, verdict.object()) {
         verdict.blame(cause);
     }
 }
 
+/// As `require`, and also blames any type that keeps the garbage collector from starting.
 pub fn require_collector(verdict: &mut VerdictBuilder<'_>) {
     require(verdict);
     for cause in unlistable(verdict.simulation) {
@@ -112,13 +121,14 @@ pub fn require_collector(verdict: &mut VerdictBuilder<'_>) {
     }
 }
 
-/// For a rule that deletes a live object. It stops without a cause, which the rule of the held
-/// object names.
+/// For a rule that deletes a live object. Such a rule does nothing and blames nothing, since the
+/// rule of the object that waits for the delete names the cause.
 pub fn is_stopped(simulation: &Simulation<'_>, object: &Obj) -> bool {
     stopped(simulation.context, object)
         .is_some_and(|cause| !simulation.is_assumed_fixed_everywhere(&cause))
 }
 
+/// As `is_stopped`, for the garbage collector.
 pub fn stops_collector(simulation: &Simulation<'_>, object: &Obj) -> bool {
     is_stopped(simulation, object)
         || unlistable(simulation)
@@ -126,7 +136,8 @@ pub fn stops_collector(simulation: &Simulation<'_>, object: &Obj) -> bool {
             .any(|cause| !simulation.is_assumed_fixed_everywhere(cause))
 }
 
-/// Mirrors the collector's `Sync`, which waited for every type's cache.
+/// A cause for each type that the garbage collector cannot list because its conversion webhook
+/// fails. Mirrors the collector's `Sync`, which before 1.32 waits for every type's cache.
 fn unlistable(simulation: &Simulation<'_>) -> Vec<Cause> {
     let (context, discovery) = (simulation.context, simulation.context.view.discovery());
     if context.has(Since::TOLERANT_COLLECTOR) {

@@ -1,5 +1,8 @@
-//! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in
-//! any version.
+//! Conversion webhooks, here called converters.
+//!
+//! The API server calls a CRD's converter to translate an object between the stored version and
+//! another. An object that cannot be converted can be neither deleted nor updated, in any version.
+//! This typically happens when an operator is uninstalled before its custom resources.
 
 use std::rc::Rc;
 
@@ -27,12 +30,14 @@ pub const FIELDS: &[Fields] = &[Fields::of(
 
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 
-/// For a search of all types, which cannot afford to read every CRD.
+/// Whether the type is a custom one with several versions. This needs only discovery, for a search
+/// of all types that cannot afford to read every CRD.
 pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
     !resource.is_built_in() && discovery.versions_of(resource).count() > 1
 }
 
-/// Mirrors `crConverter.ConvertToVersion`, through which every read and write of the type goes.
+/// Blames the object's converter if a request on the object would fail in it. Mirrors
+/// `crConverter.ConvertToVersion`, through which every read and write of the type goes.
 pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     if object.resource.is_built_in() {
@@ -78,8 +83,8 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
             return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
         }
     }
-    // It could be read, so the converter works now or is not needed. The deletion may still take it
-    // away.
+    // The object could be read, so the converter works now or is not needed. The simulated deletion
+    // may still take the converter away.
     let mut stored = definition
         .iter()
         .flat_map(|definition| definition.body().texts("/status/storedVersions"));
@@ -108,7 +113,7 @@ fn converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<Rc<Serving
     })
 }
 
-/// `None` once a plan has turned the conversion off.
+/// The cause at the type's CRD. `None` if a plan has turned the conversion off.
 pub fn cause(
     simulation: &Simulation<'_>,
     resource: &Resource,
@@ -117,6 +122,7 @@ pub fn cause(
     fault(simulation, resource, failure).map(|(fault, crd)| fault.at(&crd))
 }
 
+/// As `cause`, but returns the fault and the CRD apart, for a caller that amends the fault.
 pub fn fault(
     simulation: &Simulation<'_>,
     resource: &Resource,
@@ -130,10 +136,8 @@ pub fn fault(
             Object::unread("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name)
         }
     };
-    let (backend, crd_is_deleted) = (
-        dead_converter(simulation, &crd),
-        simulation.is_deleting(&crd),
-    );
+    let backend = dead_converter(simulation, &crd);
+    let crd_is_deleted = simulation.is_deleting(&crd);
     Some((
         ConverterUnreachable {
             backend,
@@ -145,6 +149,7 @@ pub fn fault(
     ))
 }
 
+/// A likely cause for each converter in the cluster whose backend is dead.
 pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
     let versioned = simulation

@@ -1,11 +1,12 @@
-//! A CRD waits for its instances, which the API server itself deletes, past admission.
+//! The deletion of a CRD. Its finalizer stays until all its instances are gone. The API server
+//! deletes those itself, so the deletes do not pass through admission.
 
 use super::conversion;
 use super::requests;
 use crate::change::Change;
 use crate::model::{Deleter, Effect, Rule, VerdictBuilder, WaitReason};
 
-/// Mirrors the CRD finalizer's `sync`.
+/// The rule for the CRD's clean-up finalizer. Mirrors the CRD finalizer's `sync`.
 pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, definition) = (verdict.simulation, verdict.object());
     let (instances, unconvertible) = simulation.context.instances(definition);
@@ -23,8 +24,8 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
             .woken_by(wake)
             .check(verdict);
     };
-    // An instance that is being deleted has its own causes, whether or not the first write still
-    // passes.
+    // The API server writes the CRD's status before it deletes any instance. Once all instances are
+    // being deleted, that first write no longer matters, and each has its own causes.
     let has_begun = instances
         .items
         .iter()
@@ -33,9 +34,9 @@ pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
         write_status(verdict, false);
     }
     if verdict.is_clear() {
-        instances.items.iter().for_each(|instance| {
-            verdict.wait(instance, WaitReason::Instance, Rule::Delete(Deleter::Crd))
-        });
+        for instance in &instances.items {
+            verdict.wait(instance, WaitReason::Instance, Rule::Delete(Deleter::Crd));
+        }
     }
     if verdict.is_clear() {
         write_status(verdict, verdict.is_unexplained());

@@ -19,7 +19,7 @@ pub const FIELDS: &[Fields] = &[Fields::of(
     ],
 )];
 
-/// Blames the Pods that cannot be evicted, and leaves the others to the stage.
+/// The Pods that a drain of these Nodes evicts. A Pod that cannot be evicted is blamed instead.
 pub fn stage(
     verdict: &mut VerdictBuilder<'_>,
     finalizer: &str,
@@ -32,10 +32,9 @@ pub fn stage(
         let listed = context.pods_on(node);
         verdict.add_gaps(listed.unseen);
         for pod in listed.items.into_iter().filter(is_drained) {
-            if !matches!(
-                verdict.seen(simulation.first_met(&pod, &link.except)),
-                Some(None)
-            ) {
+            let exception = verdict.seen(simulation.first_met(&pod, &link.except));
+            let is_known_to_be_evicted = matches!(exception, Some(None));
+            if !is_known_to_be_evicted {
                 continue;
             }
             if let Some(why) = refusal(verdict, link, &pod) {
@@ -52,11 +51,10 @@ pub fn stage(
                 }
             }
             // Even a controller that gives up on a stuck Pod waits out its grace period.
-            if !link.waits
-                && pod
-                    .deletion
-                    .is_some_and(|deadline| deadline > context.view.now())
-            {
+            let is_in_grace_period = pod
+                .deletion
+                .is_some_and(|deadline| deadline > context.view.now());
+            if !link.waits && is_in_grace_period {
                 verdict.wait(&pod, WaitReason::Drained, Rule::Delete(Deleter::Eviction));
             }
             ends.push(pod);
@@ -69,7 +67,7 @@ pub fn stage(
                 .is_some_and(|ready| ready.text("/status") == "Unknown")
         })
     };
-    // Nobody waits for a silent kubelet to confirm an eviction.
+    // No controller waits for a kubelet that is not responding to confirm an eviction.
     CleanUpStage {
         ends,
         deleter: Deleter::Eviction,
@@ -78,7 +76,7 @@ pub fn stage(
     }
 }
 
-/// A drain leaves finished Pods, those of a DaemonSet and mirror Pods where they are.
+/// Whether a drain evicts the Pod. It leaves finished Pods, DaemonSet Pods and mirror Pods.
 pub fn is_drained(pod: &Obj) -> bool {
     !pod::is_finished(pod)
         && pod
@@ -86,6 +84,7 @@ pub fn is_drained(pod: &Obj) -> bool {
             .is_none_or(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
 }
 
+/// Why the Pod cannot be evicted: the controller refuses to, or a PDB does not allow it.
 fn refusal(
     verdict: &mut VerdictBuilder<'_>,
     link: &'static catalogue::LinkSpec,
@@ -106,7 +105,8 @@ fn refusal(
     spent_budgets(verdict, pod).map(InUseReason::Budgets)
 }
 
-/// Mirrors `EvictionREST.Create`.
+/// The PDBs that refuse the Pod's eviction. Mirrors `EvictionREST.Create`, which also refuses a Pod
+/// that more than one PDB covers.
 fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>> {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     if pod.body().text("/status/phase") == "Pending" {
@@ -125,8 +125,8 @@ fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>
     let is_let_through = !pod::is_ready(pod)
         && (budget.body().text("/spec/unhealthyPodEvictionPolicy") == "AlwaysAllow"
             || (1..=count("currentHealthy")).contains(&count("desiredHealthy")));
-    // In a healthy drain, the budget is spent until the Pod that was evicted last has been
-    // replaced.
+    // In a healthy drain, the PDB allows no disruption until the Pod that was evicted last has been
+    // replaced. That wait is no cause.
     let held = verdict.object();
     let is_refilling = held.deletion.is_some()
         && !context.is_overdue(held)
@@ -134,6 +134,7 @@ fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>
     (count("disruptionsAllowed") <= 0 && !is_let_through && !is_refilling).then_some(budgets)
 }
 
+/// Whether the PDB selects the Pod. A PDB with no selector selects nothing.
 pub fn budget_covers(budget: &Obj, pod: &Obj) -> bool {
     let selector = budget.body().at("/spec/selector");
     budget.namespace == pod.namespace
@@ -141,7 +142,7 @@ pub fn budget_covers(budget: &Obj, pod: &Obj) -> bool {
         && Selector::from_json(selector).matches(&pod.labels)
 }
 
-/// An eviction is a request of its own, which meets no webhook for deletes.
+/// The rule for an eviction. It is a request of its own, which webhooks for DELETE do not see.
 pub fn evict(verdict: &mut VerdictBuilder<'_>) {
     if !verdict.simulation.is_deleting(verdict.object()) {
         verdict.then(Effect::delete(None));

@@ -1,4 +1,8 @@
-//! Sends each finalizer to the rule of whoever removes it.
+//! Decides who removes a finalizer, and passes the task to that party's rule.
+//!
+//! `foregroundDeletion` and `orphan` go to `collector`, a CRD's finalizer to `crd`, and a third
+//! party's to `operators::controller`. The rule for the rest of Kubernetes' own finalizers, such as
+//! `kubernetes.io/pvc-protection`, is in this file.
 
 use serde_json::Value;
 
@@ -24,10 +28,11 @@ const BUILT_IN: &[(&str, Type)] = &[
     (protection::SERVICE_CIDR, Type::SERVICE_CIDR),
 ];
 
+/// Who removes a finalizer.
 enum FinalizerOwner {
     Collector,
     ControlPlane,
-    /// One of Kubernetes' own, where Kubernetes does not look for it.
+    /// One of Kubernetes' own finalizers, on a type or in a field where Kubernetes does not look.
     Nobody,
     ThirdParty,
 }
@@ -50,11 +55,13 @@ fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
     }
 }
 
-/// Whether it stands for a wait on other objects, and only ever appears once a deletion has begun.
+/// Whether this is `foregroundDeletion`, `orphan` or a CRD's finalizer. Each stands for a wait on
+/// other objects, and appears only once a deletion has begun.
 pub fn is_collectors(finalizer: &str) -> bool {
     [FOREGROUND, ORPHAN, CRD_CLEANUP].contains(&finalizer)
 }
 
+/// Whether a controller that is not part of Kubernetes removes this finalizer from this object.
 pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
     matches!(keeper(object, finalizer), FinalizerOwner::ThirdParty)
 }
@@ -66,6 +73,7 @@ pub fn has_third_party_finalizer(object: &Object) -> bool {
         .any(|name| is_third_party(object, name))
 }
 
+/// Judges the removal of any finalizer.
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let keeper = keeper(verdict.object(), finalizer);
     match keeper {
@@ -104,7 +112,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     }
 }
 
-/// The parts of kube-controller-manager that remove a finalizer with a plain update.
+/// The rule for the controllers in kube-controller-manager that remove a finalizer with an update.
 fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let (object, view) = (verdict.object(), verdict.simulation.context.view);
     verdict.then(Effect::Release);
@@ -113,6 +121,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         return;
     }
     let wake = || vec![Change::Nudge.to(object)];
+    // Some of them first write the object's status, and that write must pass admission too.
     let mut first_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
         if view.whole(object).is_ok_and(|whole| is_due(whole.body())) {
             status.on(object).woken_by(wake()).check(verdict);

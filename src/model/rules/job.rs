@@ -1,4 +1,5 @@
-//! The Job controller, which keeps a finalizer on each of its Pods until it has counted that Pod.
+//! The Job controller. It keeps the finalizer `batch.kubernetes.io/job-tracking` on each of a Job's
+//! Pods until it has counted that Pod in the Job's status.
 
 use super::{pod, requests};
 use crate::api::{self, Fields, Json, Obj, Object, Type};
@@ -22,8 +23,8 @@ pub const FIELDS: &[Fields] = &[
     REPLACEMENT,
 ];
 
-/// Whether Kubernetes may delete this Job once it has finished or failed. True if that could not be
-/// read.
+/// Whether the Job has `ttlSecondsAfterFinished`, so that Kubernetes may delete it once it has
+/// finished or failed. True if that could not be read.
 pub fn may_expire(view: &View<'_>, job: &Obj) -> bool {
     let has_time_to_live = || -> Seen<bool> {
         let job = view.whole(job)?;
@@ -33,10 +34,12 @@ pub fn may_expire(view: &View<'_>, job: &Obj) -> bool {
     has_time_to_live().unwrap_or(true)
 }
 
-/// Who removes the finalizer.
+/// Who removes the tracking finalizer from a Pod.
 pub enum Tracker {
     JobController,
+    /// The controller that the Job names in `spec.managedBy`.
     ManagedBy(String),
+    /// The Pod's controller is not a Job, so the Job controller ignores the Pod.
     Nobody,
 }
 
@@ -56,7 +59,9 @@ pub fn tracker(simulation: &Simulation<'_>, pod: &Object) -> Tracker {
     }
 }
 
-/// Mirrors `canRemoveFinalizer` and `flushUncountedAndRemoveFinalizers`.
+/// Checks what must happen before the Job controller removes its finalizer: the Pod may need a
+/// final phase, and the Job's status is written. Mirrors `canRemoveFinalizer` and
+/// `flushUncountedAndRemoveFinalizers`.
 pub fn count_pod(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
     match awaits_final_phase(simulation, object) {
@@ -69,7 +74,8 @@ pub fn count_pod(verdict: &mut VerdictBuilder<'_>) {
     }
 }
 
-/// Mirrors `onlyReplaceFailedPods`: such a Job does not count a deleted Pod as failed.
+/// Whether the Pod's Job waits for it to be Succeeded or Failed. Mirrors `onlyReplaceFailedPods`:
+/// such a Job does not count a Pod as failed just because it is deleted.
 pub fn awaits_final_phase(simulation: &Simulation<'_>, pod: &Obj) -> Seen<bool> {
     let view = simulation.context.view;
     let Some(job) = running_job(simulation, pod)?.filter(|_| pod.has_finalizer(TRACKING)) else {
@@ -98,7 +104,8 @@ fn job_of(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
     Ok(job.filter(|job| job.uid == owner.uid && !simulation.is_gone(job)))
 }
 
-/// A Job that is deleted or has its outcome lets go of every Pod.
+/// The Pod's Job, unless that is deleted or has its outcome. Such a Job removes its finalizer from
+/// every Pod.
 fn running_job(simulation: &Simulation<'_>, pod: &Object) -> Seen<Option<Obj>> {
     let has_outcome = |job: &Obj| {
         let outcomes = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];

@@ -1,4 +1,19 @@
-//! Kubernetes' rules of deletion. Each names the upstream function that it mirrors.
+//! Kubernetes' own rules of deletion. Each names the upstream function that it mirrors. What is
+//! only inferred of third parties' controllers is in `operators`.
+//!
+//! [`Simulation::judge`] gives each task to its rule:
+//!
+//! - `namespace`, `crd`, `collector`, `pod`, `reclaim` and `drain` each mirror one component.
+//! - `finalizer` decides who removes a finalizer, with help from `in_use` and `job`.
+//! - `user_writes` judges the writes of the user or a plan.
+//!
+//! Those rules share these checks:
+//!
+//! - `requests` lists what each component sends, and `admission` checks whether that is accepted.
+//!   It also asks `conversion` and `orphaned_by_namespace`.
+//! - `control_plane`, `api_service` and `backend` check that the servers involved are working.
+//! - `reference` reads ownerReferences, and `owner_ref_lint` checks them before any deletion.
+//! - `namespace_conditions` reads a Namespace's conditions, where only a dump is at hand.
 
 pub mod admission;
 pub mod api_service;
@@ -25,7 +40,7 @@ use crate::model::operators::clean_up;
 use crate::model::{Deleter, Hold, Rule, Simulation, Task, Verdict, VerdictBuilder};
 
 impl Simulation<'_> {
-    /// Gives the task to its rule.
+    /// Gives the task to its rule, and returns the verdict. It changes no object's state.
     pub fn judge(&self, task: &Task) -> Verdict {
         let mut builder = VerdictBuilder::new(self, task);
         let verdict = &mut builder;

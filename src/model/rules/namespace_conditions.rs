@@ -1,5 +1,7 @@
-//! What a Namespace's conditions blame. A cluster can be asked instead, so they give causes only in
-//! a dump.
+//! Reads causes from the messages in a Namespace's conditions.
+//!
+//! This is only for a dump, which may lack the objects at fault. With a live cluster the rules read
+//! those objects, since conditions can be out of date.
 
 use super::finalizer::is_third_party;
 use super::{admission, api_service, conversion, namespace};
@@ -8,11 +10,11 @@ use crate::causes::{Cause, Fault, RemainingFinalizer};
 use crate::model::Simulation;
 use crate::snapshot::{Failure, Filter, Gap, GapReason, GapSubject, Query};
 
-/// Each is only likely, since conditions can be out of date.
+/// The APIs, webhooks and policies that the conditions name. Each cause is only likely.
 pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
     let discovery = namespace
         .condition("NamespaceDeletionDiscoveryFailure")
-        .filter(|it| it.text("/status") == "True");
+        .filter(|condition| condition.text("/status") == "True");
     let discovery = discovery
         .map(|condition| condition.text("/message"))
         .unwrap_or_default();
@@ -58,15 +60,15 @@ pub fn unseen_finalizers(namespace: &Obj, content: &[Obj]) -> Vec<Cause> {
 fn entries<'n>(namespace: &'n Object, kind: &str) -> impl Iterator<Item = &'n str> {
     let condition = namespace
         .condition(kind)
-        .filter(|it| it.text("/status") == "True");
+        .filter(|condition| condition.text("/status") == "True");
     condition
-        .and_then(|it| it.text("/message").split_once(": "))
+        .and_then(|condition| condition.text("/message").split_once(": "))
         .into_iter()
         .flat_map(|(_, list)| list.split(", "))
 }
 
-/// The types that a Namespace says it still holds, and of which the files have none in it. From
-/// "Some resources are remaining: PLURAL.GROUP has N resource instances, …".
+/// A gap for each type that the Namespace says it still contains, if the dump has no such object in
+/// it. From "Some resources are remaining: PLURAL.GROUP has N resource instances, …".
 pub fn unseen_content(
     simulation: &Simulation<'_>,
     namespace: &Object,
@@ -74,24 +76,25 @@ pub fn unseen_content(
 ) -> Vec<Gap> {
     let types = entries(namespace, "NamespaceContentRemaining")
         .filter_map(|entry| entry.split_once(" has ")?.0.split_once('.'));
-    let unread = types.filter_map(|(plural, group)| {
-        match simulation.context.view.discovery().by_plural(group, plural) {
-            Some(resource)
+    let discovery = simulation.context.view.discovery();
+    let mut gaps = Vec::new();
+    for (plural, group) in types {
+        let subject = match discovery.by_plural(group, plural) {
+            Some(resource) => {
                 if content
                     .iter()
-                    .any(|object| object.resource.same_type(resource)) =>
-            {
-                None
+                    .any(|object| object.resource.same_type(resource))
+                {
+                    continue;
+                }
+                let query = Query::new(resource, Some(&namespace.name), Filter::All);
+                GapSubject::Objects(query.into())
             }
-            Some(resource) => Some(GapSubject::Objects(
-                Query::new(resource, Some(&namespace.name), Filter::All).into(),
-            )),
-            None => Some(GapSubject::Type(format!("{plural}.{group}").into())),
-        }
-    });
-    unread
-        .map(|what| what.because(GapReason::NotInFiles))
-        .collect()
+            None => GapSubject::Type(format!("{plural}.{group}").into()),
+        };
+        gaps.push(subject.because(GapReason::NotInFiles));
+    }
+    gaps
 }
 
 /// From `ErrGroupDiscoveryFailed`: "… list of server APIs: GROUP/VERSION: why, GROUP/VERSION: why".

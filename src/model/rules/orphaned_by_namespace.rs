@@ -1,5 +1,9 @@
-//! OrphanedObjects: objects whose namespace was forced away. They can be read, and whatever looks
-//! up their namespace fails.
+//! Objects that are orphaned by their namespace: somebody removed the Namespace's finalizer while
+//! they were still in it.
+//!
+//! Such an object can be read, but any request for which the API server looks up its Namespace
+//! fails. Before 1.37 that is every update, so its finalizers cannot be removed. The way out is to
+//! create the Namespace again for a moment.
 
 use super::admission;
 use crate::api::{Obj, Object};
@@ -8,14 +12,16 @@ use crate::change::Action;
 use crate::model::versions::Since;
 use crate::model::{Context, Repair, Scope, Simulation};
 
+/// Whether the object's Namespace is known not to exist.
 pub fn is_orphaned_by_namespace(context: &Context<'_>, object: &Object) -> bool {
     object
         .namespace()
         .is_some_and(|namespace| matches!(context.namespace(namespace), Ok(None)))
 }
 
-/// Mirrors `Lifecycle.Admit`, and the hooks' `MatchNamespaceSelector`. `wake` are the writes that
-/// get the call made again.
+/// The cause if this call fails because the object's Namespace is missing. Mirrors
+/// `Lifecycle.Admit`, and admission's `MatchNamespaceSelector`. `wake` has the writes that make the
+/// sender try the call again.
 pub fn refusal(
     simulation: &Simulation<'_>,
     object: &Obj,
@@ -33,8 +39,8 @@ pub fn refusal(
     cause(simulation, object, guard, wake)
 }
 
-/// `None` if the namespace exists, or a plan has made it. `guard` is the hook that looks the
-/// namespace up.
+/// The cause at an orphaned object. `None` if its Namespace exists, or a plan has created it.
+/// `guard` is the webhook configuration or policy for which the Namespace is looked up.
 pub fn cause(
     simulation: &Simulation<'_>,
     ghost: &Obj,
@@ -61,7 +67,7 @@ pub fn cause(
     Some(OrphanedObject { way_out, guard }.at(ghost))
 }
 
-/// Of a ghost that nobody has deleted.
+/// The cause at an orphaned object that nobody has deleted yet.
 pub fn never_deleted(simulation: &Simulation<'_>, ghost: &Obj) -> Cause {
     OrphanedObject {
         way_out: OrphanRemoval::Delete,

@@ -1,12 +1,15 @@
-//! What an object's ownerReferences would lead to, judged before any owner is deleted.
+//! Checks an object's ownerReferences before any owner is deleted, as for a manifest or an audit.
+//!
+//! A reference that the garbage collector cannot follow will block a later deletion. One that leads
+//! to no owner makes the collector take that owner for gone.
 
 use super::reference::{self, Lookup, lookup, owner_by_uid};
 use crate::api::{Mapping, Obj, Object, OwnerRef};
 use crate::causes::{Cause, OwnerRefMistake, OwnerRefRepair, Warning, WarningDetail};
 use crate::model::{Context, Simulation};
 
-/// Whether the collector cannot follow some reference. Needs no read, so it can be asked of every
-/// object.
+/// Whether the garbage collector cannot follow one of the object's references. This reads no owner,
+/// so it is cheap enough to ask of every object.
 pub fn has_flawed_reference(context: &Context<'_>, object: &Object) -> bool {
     object.owners.iter().any(|owner| {
         match context
@@ -22,8 +25,8 @@ pub fn has_flawed_reference(context: &Context<'_>, object: &Object) -> bool {
     })
 }
 
-/// The flaw that would stop the collector, or else the references that make it take the owner for
-/// gone.
+/// Returns the cause that would stop the garbage collector. If there is none, returns a warning for
+/// each reference that wrongly makes it take the owner for gone.
 pub fn lint_owner_refs(context: &Context<'_>, object: &Obj) -> (Option<Cause>, Vec<Warning>) {
     if has_flawed_reference(context, object) {
         return (Some(flaw(context, object)), Vec::new());
@@ -47,6 +50,7 @@ pub fn lint_owner_refs(context: &Context<'_>, object: &Obj) -> (Option<Cause>, V
     (None, absent.filter_map(surprise).collect())
 }
 
+/// The cause for the flawed references, with corrected ones if those would have no flaw.
 fn flaw(context: &Context<'_>, object: &Obj) -> Cause {
     let simulation = Simulation::present(context);
     let readings: Vec<_> = object
@@ -59,13 +63,11 @@ fn flaw(context: &Context<'_>, object: &Obj) -> Cause {
         .iter()
         .map(reference::OwnerRefReading::mended)
         .collect();
-    let is_mended = !has_flawed_reference(
-        context,
-        &Object {
-            owners: mended.clone().into(),
-            ..Object::clone(object)
-        },
-    );
+    let corrected = Object {
+        owners: mended.clone().into(),
+        ..Object::clone(object)
+    };
+    let is_mended = !has_flawed_reference(context, &corrected);
     let mended = (is_mended && object.known_uid().is_some()).then_some(mended);
     reference::flaw(
         context,
@@ -75,7 +77,7 @@ fn flaw(context: &Context<'_>, object: &Obj) -> Cause {
     )
 }
 
-/// `None` where the owner has simply been deleted.
+/// Why a reference leads to no owner. `None` if the owner has simply been deleted.
 fn mistake(
     context: &Context<'_>,
     object: &Object,

@@ -1,4 +1,8 @@
-//! A scheduled Pod stays until its kubelet confirms that the containers have stopped.
+//! The deletion of a Pod. A scheduled Pod stays until its kubelet confirms that the containers have
+//! stopped.
+//!
+//! So the usual causes are a grace period that has not ended, and a Node that is not responding. If
+//! the Node is gone, or has the out-of-service taint, the Pod garbage collector removes the Pod.
 
 use super::{control_plane, job, requests};
 use crate::api::{Fields, Json, Obj, Type, pod};
@@ -47,13 +51,14 @@ fn reporter(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
             Ok(Remover::Kubelet(Some(node)))
         }
         Ok(_) => Ok(Remover::PodCollector),
-        // The Pods of a silent node are marked as not ready.
+        // The Node cannot be read. But Kubernetes marks the Pods of a Node that is not responding
+        // as not ready, so a ready Pod has a working kubelet.
         Err(_) if pod::is_ready(pod) => Ok(Remover::Kubelet(None)),
         Err(unseen) => Err(unseen),
     }
 }
 
-/// The whole Pod, if it is for its kubelet to remove.
+/// The whole Pod, if it is its kubelet that has to remove it.
 pub fn left_to_kubelet(simulation: &Simulation<'_>, pod: &Obj) -> Option<Obj> {
     simulation
         .context
@@ -63,6 +68,7 @@ pub fn left_to_kubelet(simulation: &Simulation<'_>, pod: &Obj) -> Option<Obj> {
         .filter(|pod| matches!(remover(simulation, pod), Ok(Remover::Kubelet(_))))
 }
 
+/// The rule for a deleted Pod's containers.
 pub fn stop(verdict: &mut VerdictBuilder<'_>) {
     verdict.then(Effect::Release);
     let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else {
@@ -86,7 +92,8 @@ pub fn stop(verdict: &mut VerdictBuilder<'_>) {
     blame_slow_kubelet(verdict, &pod, &remover);
 }
 
-/// For a Job that waits for the phase, which a forced delete does not set.
+/// For a Job that waits for its Pod to be Succeeded or Failed. A forced delete does not set that
+/// phase.
 pub fn await_final_phase(verdict: &mut VerdictBuilder<'_>) {
     let Some(pod) = verdict.seen(verdict.simulation.context.view.whole(verdict.object())) else {
         return;
@@ -95,13 +102,14 @@ pub fn await_final_phase(verdict: &mut VerdictBuilder<'_>) {
         return;
     };
     report_final_phase(verdict, &pod, &reporter);
-    // Until the containers have stopped, their own task tells of the kubelet.
+    // Until the containers have stopped, `stop` blames a slow kubelet, so it is not blamed twice.
     if pod.grace_seconds == Some(0) {
         blame_slow_kubelet(verdict, &pod, &reporter);
     }
 }
 
-/// Mirrors `markFailedAndDeletePodWithCondition`, and `syncPod` in the kubelet's status manager.
+/// Checks that the Pod's final phase can be written to its status. Mirrors
+/// `markFailedAndDeletePodWithCondition`, and `syncPod` in the kubelet's status manager.
 fn report_final_phase(verdict: &mut VerdictBuilder<'_>, pod: &Obj, by: &Remover) {
     let (simulation, now) = (verdict.simulation, verdict.simulation.context.view.now());
     let status = match by {
@@ -111,14 +119,13 @@ fn report_final_phase(verdict: &mut VerdictBuilder<'_>, pod: &Obj, by: &Remover)
             (!pod::is_finished(pod)).then_some(&requests::POD_COLLECTOR_FAIL)
         }
         Remover::Kubelet(node) => {
-            if let Some((silence, node)) = node
-                .clone()
-                .and_then(|node| Some((silence(simulation.context, &node)?, node)))
+            if let Some(node) = node
+                && let Some(silence) = silence(simulation.context, node)
             {
                 let singleton = must_not_be_forced(simulation, pod);
                 verdict.blame(
                     PodFault::NodeSilent {
-                        node,
+                        node: node.clone(),
                         silence,
                         singleton,
                     }
@@ -155,6 +162,7 @@ fn is_out_of_service(context: &Context<'_>, node: &Obj) -> bool {
             .is_none_or(|ready| ready.text("/status") != "True")
 }
 
+/// The evidence that the Node's kubelet is not responding, if there is any.
 fn silence(context: &Context<'_>, node: &Obj) -> Option<NodeSilence> {
     let now = context.view.now();
     let heartbeat = context
@@ -176,6 +184,9 @@ fn silence(context: &Context<'_>, node: &Obj) -> Option<NodeSilence> {
     }
 }
 
+/// Why a forced delete would be unsafe or useless. The Pod may still be running, and its
+/// replacement would share its StatefulSet identity or its ReadWriteOnce PVC. Or its Job would go
+/// on waiting for a final phase.
 fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<ForceDeleteObstacle> {
     let context = simulation.context;
     if job::awaits_final_phase(simulation, pod) == Ok(true) {
@@ -188,18 +199,14 @@ fn must_not_be_forced(simulation: &Simulation<'_>, pod: &Obj) -> Option<ForceDel
     {
         return Some(ForceDeleteObstacle::StatefulSet);
     }
-    pod::mounts(pod).find_map(|mount| {
-        match context.view.get(Type::CLAIM, pod.namespace(), &mount.claim) {
-            Ok(Some(claim))
-                if !claim
-                    .body()
-                    .texts("/spec/accessModes")
-                    .any(|mode| mode.starts_with("ReadWriteOnce")) =>
-            {
-                None
-            }
-            Ok(None) => None,
-            _ => Some(ForceDeleteObstacle::Claim(mount.claim)),
+    let may_be_exclusive = |name: &str| match context.view.get(Type::CLAIM, pod.namespace(), name) {
+        Ok(Some(claim)) => {
+            let mut modes = claim.body().texts("/spec/accessModes");
+            modes.any(|mode| mode.starts_with("ReadWriteOnce"))
         }
-    })
+        Ok(None) => false,
+        Err(_) => true,
+    };
+    let mount = pod::mounts(pod).find(|mount| may_be_exclusive(&mount.claim))?;
+    Some(ForceDeleteObstacle::Claim(mount.claim))
 }

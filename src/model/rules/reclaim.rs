@@ -1,4 +1,5 @@
-//! What Kubernetes deletes once the object that it was bound to is gone.
+//! What Kubernetes deletes once the object that it was bound to is gone: a PV after its PVC, and a
+//! Pod after its Node.
 
 use super::control_plane;
 use crate::api::volume;

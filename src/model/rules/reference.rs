@@ -1,5 +1,10 @@
-//! ownerReferences: how the garbage collector reads one, what was meant by it, and how a bad one is
-//! mended.
+//! How the garbage collector reads an ownerReference, what its author meant, and how to fix a
+//! flawed one.
+//!
+//! The collector uses a reference in two ways. An owner finds its dependents by UID alone. But a
+//! dependent's owner is looked up by apiVersion, kind and name. So a ConfigMap whose reference has
+//! the right UID and an apiVersion that is no longer served blocks its owner's foreground deletion,
+//! and is never collected: the lookup fails each time. That is a [`Flaw`].
 
 use crate::api::{
     Depth, Mapping, Obj, Object, OwnerRef, StaleApi, Type, is_built_in_group, split_api_version,
@@ -9,15 +14,19 @@ use crate::change::Action;
 use crate::model::{Context, Scope, Simulation};
 use crate::snapshot::{Gap, GapReason, GapSubject, NotAvailable, Seen};
 
-/// The collector looks an owner up by apiVersion, kind and name, in the dependent's namespace.
+/// The result of looking an owner up as the garbage collector does: by apiVersion, kind and name,
+/// in the dependent's namespace.
 pub enum Lookup {
     Found(Obj),
-    /// Nothing of that name, or something with another UID.
+    /// No object has that name, or the one that does has another UID.
     Absent,
+    /// The apiVersion and kind are not served.
     Unresolvable,
     /// A cluster-scoped dependent names a namespaced kind.
     InvalidScope,
+    /// The owner's API does not answer.
     Stale(StaleApi),
+    /// This program could not read the owner, though the collector may be able to.
     Unseen(NotAvailable),
 }
 
@@ -75,8 +84,8 @@ pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -
     }
 }
 
-/// The collector stops at the first reference that it cannot look up, and tries again unless the
-/// scope is at fault.
+/// Whether the collector keeps retrying a dependent that has several owners. It stops at the first
+/// reference that it cannot look up, and tries again unless that has an invalid scope.
 pub fn is_retried(simulation: &Simulation<'_>, dependent: &Object) -> bool {
     let retries = |reference| match lookup(simulation.context, dependent, reference) {
         Lookup::Unresolvable | Lookup::Stale(_) => Some(true),
@@ -137,29 +146,35 @@ pub fn owner_by_uid(
     }
 }
 
+/// The garbage collector's classes of owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OwnerState {
+    /// It exists, and is not waiting for its dependents.
     Solid,
     /// Being deleted in the foreground.
     Waiting,
+    /// It does not exist.
     Dangling,
+    /// It could not be read.
     Unknown,
 }
 
-/// One reference, as the collector would read it once it were mended.
+/// One ownerReference, as the garbage collector would read it if any flaw in it were fixed.
 pub struct OwnerRefReading {
     pub reference: OwnerRef,
     pub standing: OwnerState,
-    /// The standing by UID alone. It differs where a wrong name, kind or namespace hides the owner
-    /// from the lookup.
+    /// The owner's state by UID alone. It differs from the state that the collector sees where a
+    /// wrong name, kind or namespace hides the owner from the lookup.
     pub meant: OwnerState,
-    /// The object with its UID, even if it has gone in the model.
+    /// The object with the reference's UID, even if it is gone in the simulation.
     pub owner: Option<Obj>,
     /// Why the collector gives up on the whole dependent.
     pub flaw: Option<Flaw>,
+    /// Why the owner could not be read.
     pub unseen: Option<NotAvailable>,
 }
 
+/// Why the garbage collector cannot look an owner up. The variants are those of [`Lookup`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Flaw {
     Unresolvable,
@@ -167,7 +182,7 @@ pub enum Flaw {
     Stale(StaleApi),
 }
 
-/// Mirrors `classifyReferences`.
+/// Reads one of the dependent's references. Mirrors `classifyReferences`.
 pub fn read(
     simulation: &Simulation<'_>,
     dependent: &Object,
@@ -175,14 +190,9 @@ pub fn read(
 ) -> OwnerRefReading {
     let context = simulation.context;
     let by_uid = || owner_by_uid(context, dependent, reference);
-    let known = |unseen| {
-        context
-            .view
-            .snapshot
-            .object(&reference.uid)
-            .cloned()
-            .map(Some)
-            .ok_or(unseen)
+    let from_snapshot = |unseen| match context.view.snapshot.object(&reference.uid) {
+        Some(owner) => Ok(Some(owner.clone())),
+        None => Err(unseen),
     };
     let (owner, flaw) = match lookup(context, dependent, reference) {
         Lookup::Found(owner) => (Ok(Some(owner)), None),
@@ -190,10 +200,10 @@ pub fn read(
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
         Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
         Lookup::Stale(stale) => (
-            known(NotAvailable::Gap(Gap::of_silent(&stale))),
+            from_snapshot(NotAvailable::Gap(Gap::of_silent(&stale))),
             Some(Flaw::Stale(stale)),
         ),
-        Lookup::Unseen(unseen) => (known(unseen), None),
+        Lookup::Unseen(unseen) => (from_snapshot(unseen), None),
     };
     let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
         Some(owner) if simulation.is_waiting(owner) => OwnerState::Waiting,
@@ -219,13 +229,14 @@ pub fn read(
 }
 
 impl OwnerRefReading {
-    /// An owner waits by UID, so also for a dependent whose reference does not lead back to it.
+    /// Whether the dependent blocks this owner's foreground deletion. An owner waits by UID, so it
+    /// also waits for a dependent whose reference does not lead back to it.
     pub fn holds_owner(&self) -> bool {
         self.meant == OwnerState::Waiting && self.reference.blocks()
     }
 
-    /// The reference as it should have been written. It is only ever mended from the object that
-    /// has its UID.
+    /// The reference as it should have been written. Corrections come only from the object that has
+    /// the reference's UID.
     pub fn mended(&self) -> OwnerRef {
         match (&self.flaw, &self.owner) {
             (Some(Flaw::Unresolvable), Some(owner)) => OwnerRef {
@@ -238,7 +249,7 @@ impl OwnerRefReading {
         }
     }
 
-    /// Whether the collector, reading the mended reference, would do what was meant by it.
+    /// Whether the collector, given the corrected reference, would do what its author meant.
     fn is_mendable(&self, context: &Context<'_>, dependent: &Object) -> bool {
         match (&self.flaw, &self.owner) {
             _ if self.standing == OwnerState::Unknown => false,
@@ -249,7 +260,9 @@ impl OwnerRefReading {
             (Some(Flaw::Unresolvable), Some(owner)) => {
                 match (&owner.namespace, &dependent.namespace) {
                     (Some(_), None) => false,
-                    (Some(home), Some(own)) => home == own || self.standing != OwnerState::Solid,
+                    (Some(of_owner), Some(of_dependent)) => {
+                        of_owner == of_dependent || self.standing != OwnerState::Solid
+                    }
                     (None, _) => true,
                 }
             }
@@ -293,11 +306,12 @@ pub fn namesake(context: &Context<'_>, dependent: &Object, reference: &OwnerRef)
     found.find(|other| other.uid != reference.uid)
 }
 
+/// The cause at a dependent with flawed references.
 pub fn flaw(
     context: &Context<'_>,
     dependent: &Obj,
     readings: &[OwnerRefReading],
-    mend: OwnerRefRepair,
+    repair: OwnerRefRepair,
 ) -> Cause {
     let flawed = || readings.iter().filter(|reading| reading.flaw.is_some());
     let has_invalid_scope = flawed().any(|reading| reading.flaw == Some(Flaw::InvalidScope));
@@ -307,14 +321,14 @@ pub fn flaw(
     FlawedReferences {
         references,
         has_invalid_scope,
-        mend,
+        mend: repair,
     }
     .at(dependent)
     .certain_if(has_invalid_scope || context.view.discovery().complete)
 }
 
-/// How to get past the flawed references that stop the collector from taking `steps`. `None` if
-/// there is no such flaw.
+/// How to get past the flawed references that stop the collector from taking `steps`. `None` if no
+/// reference has a flaw.
 pub fn mend(
     simulation: &Simulation<'_>,
     dependent: &Obj,
@@ -335,25 +349,24 @@ pub fn mend(
         && readings
             .iter()
             .all(|reading| reading.is_mendable(simulation.context, dependent));
-    Some(
-        if readings
-            .iter()
-            .all(|reading| reading.standing != OwnerState::Waiting && !reading.holds_owner())
-        {
-            OwnerRefRepair::Leaked {
-                may_delete: mendable && !is_vital(dependent),
-            }
-        } else if mendable {
-            OwnerRefRepair::Collect {
-                steps: steps.to_vec(),
-                stays,
-            }
-        } else {
-            OwnerRefRepair::Unblock(unblocked(readings))
-        },
-    )
+    let is_awaited = readings
+        .iter()
+        .any(|reading| reading.standing == OwnerState::Waiting || reading.holds_owner());
+    Some(if !is_awaited {
+        OwnerRefRepair::Leaked {
+            may_delete: mendable && !is_vital(dependent),
+        }
+    } else if mendable {
+        OwnerRefRepair::Collect {
+            steps: steps.to_vec(),
+            stays,
+        }
+    } else {
+        OwnerRefRepair::Unblock(unblocked(readings))
+    })
 }
 
+/// The references, with `blockOwnerDeletion` turned off for each owner that is waiting.
 fn unblocked(readings: &[OwnerRefReading]) -> Vec<OwnerRef> {
     let unblock = |reading: &OwnerRefReading| {
         if reading.meant == OwnerState::Waiting {
@@ -365,7 +378,8 @@ fn unblocked(readings: &[OwnerRefReading]) -> Vec<OwnerRef> {
     readings.iter().map(unblock).collect()
 }
 
-/// Too much goes with these for a fix to delete one on the strength of a broken reference.
+/// Whether the object is a PVC, a PV, a Namespace or a CRD. Too much is lost with one of those for
+/// a fix to delete it just because of a broken reference.
 pub fn is_vital(object: &Object) -> bool {
     object.is_any(&[Type::CLAIM, Type::VOLUME, Type::NAMESPACE, Type::CRD])
 }

@@ -1,7 +1,8 @@
-//! The requests that each party to a deletion sends. Every one of them meets admission.
+//! The requests that each party to a deletion sends. Admission can refuse any of them.
 //!
-//! A row is one controller's job, and its comment names the upstream function. Admission sees a
-//! PATCH as an update.
+//! Each constant is one job of one controller, and its comment names the upstream function. A rule
+//! checks it with, for example, `CLAIM_RELEASE.on(claim).check(verdict)`. Admission sees a PATCH as
+//! an update.
 
 use crate::causes::ApiCall;
 use ApiCall::{Delete, DeleteCollection, Finalize, Update, UpdateStatus};
@@ -14,6 +15,7 @@ pub struct Requests {
     calls: &'static [(ApiCall, OnFailure)],
 }
 
+/// Who sends a request. A webhook or a policy may treat senders differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
     /// Whoever runs this program, and so also whoever makes its dry runs.
@@ -25,6 +27,7 @@ pub enum Sender {
     ThirdParty,
 }
 
+/// What the sender does if a request is refused.
 #[derive(PartialEq, Eq)]
 enum OnFailure {
     Stops,

@@ -1,4 +1,5 @@
-//! Writes that the user or a plan makes. They wait for nothing, and still have to pass admission.
+//! The rules for writes that the user or a plan makes. They wait for no other object, but they
+//! still have to pass admission.
 
 use super::{namespace, requests};
 use crate::api::OwnerRef;
@@ -27,13 +28,15 @@ pub fn set_owners(verdict: &mut VerdictBuilder<'_>, owners: &[OwnerRef]) {
     verdict.then(Effect::SetOwners(owners.to_vec()));
 }
 
+/// The user removes a hold by hand: removes a finalizer, finalizes a Namespace, or force-deletes a
+/// Pod.
 pub fn release(verdict: &mut VerdictBuilder<'_>, hold: &Hold) {
     let object = verdict.object();
-    match hold {
+    let submission = match hold {
         Hold::Finalizer(name) => requests::USERS_UPDATE.on(object).removing(name),
         Hold::Content => requests::USERS_FINALIZE.on(object),
         Hold::Containers => requests::USERS_DELETE.on(object),
-    }
-    .check(verdict);
+    };
+    submission.check(verdict);
     verdict.then(Effect::Release);
 }

@@ -1,16 +1,21 @@
-//! Reads the CEL that asks who sends a request, where it is plain. All other CEL is left to the
-//! server.
+//! Evaluates simple CEL about who sends a request.
+//!
+//! A dry run is sent as the user of this program, so it cannot show how a policy treats the garbage
+//! collector or a kubelet. But an expression such as
+//! `request.userInfo.username.startsWith('system:')` can be evaluated here for those senders. Any
+//! expression that is not understood gives `None`, and is left to the server.
 
 use crate::api::{Depth, Type};
 use crate::model::Context;
 use crate::model::rules::requests::Sender;
 use crate::snapshot::Filter;
 
-/// A longer expression is not plain, and this bounds the depth to which one is taken apart.
+/// Longer expressions are not evaluated. This also bounds the depth of the recursion.
 const LONGEST_EXPRESSION: usize = 1000;
 const USERNAME: &str = "request.userInfo.username";
 const GROUPS: &str = "request.userInfo.groups";
 
+/// The user name and groups with which one of Kubernetes' components authenticates.
 pub struct KubernetesUser {
     name: String,
     /// Whether only the start of the name is known.
@@ -43,16 +48,13 @@ pub fn users(context: &Context<'_>, sender: Sender) -> Vec<KubernetesUser> {
             let shared = user("system:kube-controller-manager", &[]);
             // The ServiceAccount exists only with `--use-service-account-credentials`.
             let name = Filter::Name(account.into());
-            match context
-                .view
-                .list_at(
-                    Type::SERVICE_ACCOUNT,
-                    Some("kube-system"),
-                    name,
-                    Depth::Metadata,
-                )
-                .complete()
-            {
+            let accounts = context.view.list_at(
+                Type::SERVICE_ACCOUNT,
+                Some("kube-system"),
+                name,
+                Depth::Metadata,
+            );
+            match accounts.complete() {
                 Ok(found) if found.is_empty() => vec![shared],
                 Ok(_) => vec![own],
                 Err(_) => vec![own, shared],
@@ -64,14 +66,18 @@ pub fn users(context: &Context<'_>, sender: Sender) -> Vec<KubernetesUser> {
 /// The expression's value, if it is the same for all of these users, whatever else the request
 /// holds.
 pub fn value_for(users: &[KubernetesUser], expression: &str) -> Option<bool> {
+    if expression.len() > LONGEST_EXPRESSION {
+        return None;
+    }
     let mut values = users.iter().map(|user| user.evaluate(expression));
-    let first = (expression.len() <= LONGEST_EXPRESSION).then(|| values.next())???;
+    let first = values.next().flatten()?;
     values.all(|value| value == Some(first)).then_some(first)
 }
 
 impl KubernetesUser {
     fn evaluate(&self, expression: &str) -> Option<bool> {
         let expression = expression.trim();
+        // The conditional operator is not understood.
         if outside_brackets(expression, "?")?.len() > 1 {
             return None;
         }
@@ -86,20 +92,20 @@ impl KubernetesUser {
         if ["==", "!=", " in "].into_iter().any(is_comparison) {
             return self.compare(expression);
         }
-        match expression.strip_prefix('!') {
-            Some(negated) => self.evaluate(negated).map(|value| !value),
-            None => match expression.strip_prefix('(') {
-                Some(inner) => self.evaluate(inner.strip_suffix(')')?),
-                None => {
-                    let argument = expression
-                        .strip_prefix(USERNAME)?
-                        .strip_prefix(".startsWith(")?;
-                    self.starts_with(literal(argument.strip_suffix(')')?)?)
-                }
-            },
+        if let Some(negated) = expression.strip_prefix('!') {
+            return self.evaluate(negated).map(|value| !value);
         }
+        if let Some(inner) = expression.strip_prefix('(') {
+            return self.evaluate(inner.strip_suffix(')')?);
+        }
+        let argument = expression
+            .strip_prefix(USERNAME)?
+            .strip_prefix(".startsWith(")?
+            .strip_suffix(')')?;
+        self.starts_with(literal(argument)?)
     }
 
+    /// Evaluates `'GROUP' in` the groups, and `==`, `!=` or `in` on the user name.
     fn compare(&self, comparison: &str) -> Option<bool> {
         if let Some(group) = comparison.strip_suffix(GROUPS) {
             let group = literal(group.trim_end().strip_suffix(" in")?)?;
@@ -125,8 +131,12 @@ impl KubernetesUser {
         }
     }
 
+    /// Whether the user has this name. `None` if that depends on the unknown rest of its name.
     fn is(&self, name: &str) -> Option<bool> {
-        (!(self.is_prefix && name.starts_with(&self.name))).then(|| self.name == name)
+        if self.is_prefix && name.starts_with(&self.name) {
+            return None;
+        }
+        Some(self.name == name)
     }
 
     fn starts_with(&self, start: &str) -> Option<bool> {
@@ -148,6 +158,7 @@ fn fold(values: impl Iterator<Item = Option<bool>>, decides: bool) -> Option<boo
     }
 }
 
+/// The text of a quoted string that has no quotes inside it.
 fn literal(text: &str) -> Option<&str> {
     let inner = ['\'', '"']
         .into_iter()
@@ -158,7 +169,10 @@ fn literal(text: &str) -> Option<&str> {
 /// Splits at each `separator` outside brackets and strings. `None` for escapes, comments and
 /// unbalanced brackets.
 fn outside_brackets<'t>(text: &'t str, separator: &str) -> Option<Vec<&'t str>> {
-    let (mut parts, mut start, mut depth, mut quote) = (Vec::new(), 0, 0_u32, None);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0_u32;
+    let mut quote = None;
     for (place, character) in text.char_indices() {
         match (quote, character) {
             (_, '\\') | (None, '/') => return None,
@@ -222,11 +236,13 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(500))]
+            #![proptest_config(crate::seeded(500))]
 
-        #[test]
-        fn cel_that_ignores_the_user_has_no_value(expression in r#"(é|a|in|\|\||&&|==|[ !()\[\]'",?]){0,14}"#) {
-            prop_assert_eq!(value_for(&kubelet(), &expression), None);
+    #[test]
+            fn cel_that_ignores_the_user_has_no_value(
+                expression in r#"(é|a|in|\|\||&&|==|[ !()\[\]'",?]){0,14}"#
+            ) {
+                prop_assert_eq!(value_for(&kubelet(), &expression), None);
+            }
         }
-    }
 }

@@ -1,4 +1,7 @@
-//! The cluster's webhooks and policies, and which of them a request would meet.
+//! The cluster's admission webhooks and policies, and which of them a request would meet.
+//!
+//! A *hook* is either of the two. Its rules *cover* a call on a type. A request *meets* it if the
+//! names, the selectors and a policy's bindings also fit the particular object.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -65,8 +68,9 @@ pub const FIELDS: &[Fields] = &[
 
 /// One webhook of a configuration, or a policy.
 pub struct AdmissionHook {
-    /// Its place among all hooks.
+    /// Its index in `Hooks::all`.
     pub number: usize,
+    /// The webhook configuration, or the policy itself.
     pub configuration: Obj,
     pub name: Name,
     pub matches: Match,
@@ -76,24 +80,31 @@ pub struct AdmissionHook {
     serving: OnceCell<Rc<Serving>>,
     /// Whether it is a webhook without whose answer a request fails.
     pub fails_closed: bool,
+    /// The UIDs of the objects that a bypass by this program lets through.
     bypassed: HashSet<Name>,
     /// The CEL of its `matchConditions`.
     pub conditions: Vec<String>,
+    /// The CEL of a policy's `validations`.
     validations: Vec<String>,
     pub callers: Callers,
 }
 
+/// A policy's binding.
 struct Binding {
     matches: Match,
+    /// Set if the binding refuses requests while its parameters are missing.
     parameters: Option<Parameters>,
 }
 
-/// Whether its CEL tells callers apart, in which case a dry run shows only how this caller fares.
+/// Whether a hook's CEL treats senders differently. If so, a dry run shows only how the user of
+/// this program is treated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Callers {
+    /// It does not ask who sends the request.
     Alike,
+    /// It reads `userInfo` or `authorizer`.
     Apart,
-    /// It names `system:` users, as one does that exempts Kubernetes' own controllers.
+    /// It also names `system:` users, as a hook does that exempts Kubernetes' own controllers.
     Controllers,
 }
 
@@ -120,16 +131,19 @@ impl Callers {
 /// The numbers of the hooks whose rules cover a call on a type.
 type Coverage = HashMap<(Arc<Resource>, ApiCall), Rc<[usize]>>;
 
+/// All the hooks in the cluster.
 #[derive(Default)]
 pub struct Hooks {
     pub all: Vec<AdmissionHook>,
+    /// The types of hook that could not be listed.
     pub unseen: Vec<NotAvailable>,
     coverage: RefCell<Coverage>,
 }
 
 impl Hooks {
     pub fn read(view: &View<'_>) -> Self {
-        let (mut all, mut unseen) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut unseen = Vec::new();
         let mut list = |kind| {
             let listing = view.list(kind, None, Filter::All);
             unseen.extend(listing.unseen);
@@ -183,7 +197,8 @@ impl Hooks {
         (0..numbers.len()).map(move |place| &self.all[numbers[place]])
     }
 
-    /// Mirrors `ShouldCallHook`, and `Matches` for a policy and its bindings.
+    /// The hooks that this call on this object meets. Mirrors `ShouldCallHook`, and `Matches` for a
+    /// policy and its bindings.
     pub fn met_by<'h>(
         &'h self,
         context: &Context<'_>,
@@ -266,6 +281,7 @@ impl AdmissionHook {
             .is_any(&[Type::MUTATING_WEBHOOKS, Type::MUTATING_POLICY])
     }
 
+    /// The Service and Pods that answer for this webhook.
     pub fn serving(&self, context: &Context<'_>) -> &Serving {
         self.serving
             .get_or_init(|| context.serving(&self.configuration, &self.service))
@@ -281,6 +297,7 @@ impl AdmissionHook {
         !is_exempt && !is_idle && self.matches.covers(resource, call)
     }
 
+    /// The policy's bindings that apply to this request.
     fn bindings_of(
         &self,
         context: &Context<'_>,
@@ -310,28 +327,27 @@ impl AdmissionHook {
     /// Whether the server looks up the object's namespace for a hook that covers the request: for a
     /// `namespaceSelector`, or for the `namespaceObject` that a policy's CEL is given.
     pub fn reads_namespace(&self, context: &Context<'_>, object: &Object, call: ApiCall) -> bool {
-        self.matches.names(object, call)
-            && self.matches.selects_object(object, call)
-            && if self.is_policy() {
-                self.matches.selects(context, object, call)
-                    && self.bindings_of(context, object, call).next().is_some()
-            } else {
-                !self.matches.namespaces.is_empty()
-            }
+        if !self.matches.names(object, call) || !self.matches.selects_object(object, call) {
+            return false;
+        }
+        if self.is_policy() {
+            self.matches.selects(context, object, call)
+                && self.bindings_of(context, object, call).next().is_some()
+        } else {
+            !self.matches.namespaces.is_empty()
+        }
     }
 
-    /// Whether its CEL plainly lets these users through.
+    /// Whether the hook's CEL is known to let these users through.
     pub fn spares(&self, users: &[KubernetesUser]) -> bool {
         let passes = |validation: &String| value_for(users, validation) == Some(true);
-        self.callers != Callers::Alike
-            && (self
-                .conditions
-                .iter()
-                .any(|condition| value_for(users, condition) == Some(false))
-                || (!self.validations.is_empty() && self.validations.iter().all(passes)))
+        let is_false = |condition: &String| value_for(users, condition) == Some(false);
+        let is_skipped = || self.conditions.iter().any(is_false);
+        let is_passed = || !self.validations.is_empty() && self.validations.iter().all(passes);
+        self.callers != Callers::Alike && (is_skipped() || is_passed())
     }
 
-    /// Whether its CEL plainly refuses these users.
+    /// Whether the hook's CEL is known to refuse these users.
     pub fn refuses(&self, users: &[KubernetesUser]) -> bool {
         self.validations
             .iter()
@@ -342,7 +358,7 @@ impl AdmissionHook {
                 .all(|condition| value_for(users, condition) == Some(true))
     }
 
-    /// Whether the simulation has deleted it, or lets this object past it.
+    /// Whether the simulation has deleted the hook, or has bypassed it for this object.
     pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
         let bypass = || {
             Repair::Bypassed(

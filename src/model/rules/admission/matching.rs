@@ -1,4 +1,5 @@
-//! Whether a request meets the rules and selectors of a webhook, a policy or a policy's binding.
+//! Whether a request matches the rules and selectors of a webhook, a policy or a policy's binding.
+//! All three have much the same fields, so one type reads them.
 
 use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
 use serde_json::Value;
@@ -9,9 +10,11 @@ use crate::model::Context;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// The rules and selectors of one webhook, policy or binding.
 pub struct Match {
     pub rules: Vec<NamedRuleWithOperations>,
     excluded: Vec<NamedRuleWithOperations>,
+    /// Whether `matchPolicy` is `Exact`, so that a rule must list the request's API version.
     is_exact: bool,
     pub namespaces: Selector,
     objects: Selector,
@@ -29,21 +32,24 @@ impl Match {
         }
     }
 
+    /// Whether some rule covers this call on this type, whatever the object's name and labels.
     pub fn covers(&self, resource: &Resource, call: ApiCall) -> bool {
         self.rules
             .iter()
             .any(|rule| self.rule_covers(rule, resource, call))
     }
 
+    /// Whether some rule covers this call on this object, including its `resourceNames`.
     pub fn lists(&self, object: &Object, call: ApiCall) -> bool {
         self.any_names(&self.rules, object, call)
     }
 
-    /// As `lists`, for an object whose type it is known to cover.
+    /// As `lists`, but faster, for an object whose type is known to be covered.
     pub fn names(&self, object: &Object, call: ApiCall) -> bool {
         self.rules.iter().all(|rule| rule.resource_names.is_none()) || self.lists(object, call)
     }
 
+    /// Whether the `objectSelector` selects the object, and no `excludeResourceRules` excludes it.
     pub fn selects_object(&self, object: &Object, call: ApiCall) -> bool {
         !self.any_names(&self.excluded, object, call) && self.objects.matches(&object.labels)
     }
@@ -56,7 +62,7 @@ impl Match {
         {
             _ if object.is(Type::NAMESPACE) => self.namespaces.matches(&object.labels),
             Some((_, Ok(Some(namespace)))) => self.namespaces.matches(&namespace.labels),
-            // A namespace that is made anew for a ghost has this label and no other.
+            // The Namespace is missing. One that a fix creates again has this label and no other.
             Some((name, Ok(None))) => self.namespaces.matches(&Labels::new([(NAME_LABEL, name)])),
             Some((name, Err(_))) => self.namespaces.may_match(NAME_LABEL, name),
             None => true,
@@ -89,18 +95,16 @@ impl Match {
             (name == "*" || name == resource.plural)
                 && (subresource == "*" || subresource == call.subresource())
         };
+        let operation = if call.is_delete() { "DELETE" } else { "UPDATE" };
+        let other_scope = if resource.namespaced {
+            "Cluster"
+        } else {
+            "Namespaced"
+        };
         lists(&rule.api_groups, &resource.group)
-            && lists(
-                &rule.operations,
-                if call.is_delete() { "DELETE" } else { "UPDATE" },
-            )
+            && lists(&rule.operations, operation)
             && rule.resources.iter().flatten().any(names_resource)
             && (!self.is_exact || lists(&rule.api_versions, &resource.version))
-            && rule.scope.as_deref()
-                != Some(if resource.namespaced {
-                    "Cluster"
-                } else {
-                    "Namespaced"
-                })
+            && rule.scope.as_deref() != Some(other_scope)
     }
 }

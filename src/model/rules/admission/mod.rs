@@ -1,4 +1,15 @@
-//! Whether the API server would take a write that a deletion needs.
+//! Whether the API server would accept a write that a deletion needs.
+//!
+//! A rule builds a [`Submission`] and calls `check`. Say that the namespace controller is to delete
+//! a ConfigMap, and that a webhook for ConfigMaps has lost its Service:
+//!
+//! 1. `hooks` and `matching` find that the delete meets that webhook.
+//! 2. `callers` finds that no CEL exempts the namespace controller from it.
+//! 3. `probe` sends the delete as a dry run, and `refusal` reads the webhook's name from the error.
+//! 4. `obstruction` weighs that answer with the state of the webhook's backend, and blames the
+//!    webhook.
+//!
+//! `parameters` covers policies that refuse every request once their parameters are deleted.
 
 mod callers;
 mod hooks;
@@ -25,7 +36,7 @@ use crate::model::versions::Since;
 use crate::model::{Context, Race, Schedule, Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, NotAvailable};
 
-/// Some party's requests on one object.
+/// The requests that one party sends for one object, ready to be checked against admission.
 pub struct Submission<'s> {
     requests: &'static Requests,
     object: &'s Obj,
@@ -49,6 +60,7 @@ impl Requests {
 }
 
 impl<'s> Submission<'s> {
+    /// Says that the requests remove this finalizer.
     pub fn removing(self, finalizer: &'s str) -> Self {
         Self {
             finalizer: Some(finalizer),
@@ -61,12 +73,12 @@ impl<'s> Submission<'s> {
         Self { is_overdue, ..self }
     }
 
-    /// The writes that get the requests made again.
+    /// Gives the writes that make the sender try again, for a fix to send once the way is free.
     pub fn woken_by(self, wake: Vec<Action>) -> Self {
         Self { wake, ..self }
     }
 
-    /// Says that the object is no part of the deletion, so that no fix lets it past a webhook.
+    /// Says that the object is not part of the deletion, so that no fix bypasses a webhook for it.
     pub fn staying(self) -> Self {
         Self {
             stays: true,
@@ -74,51 +86,56 @@ impl<'s> Submission<'s> {
         }
     }
 
-    /// Takes each request through the API server's stages: the namespace's lifecycle, conversion,
-    /// and then the hooks.
+    /// Takes each request through the API server's stages, and blames whatever refuses it: a
+    /// missing Namespace, a conversion webhook, and then the admission webhooks and policies.
     pub fn check(self, verdict: &mut VerdictBuilder<'_>) {
-        let (simulation, context, object) =
-            (verdict.simulation, verdict.simulation.context, self.object);
-        let hooks = context.hooks();
+        let simulation = verdict.simulation;
+        let hooks = simulation.context.hooks();
         for call in self.requests.needed() {
-            verdict.blame_any(orphaned_by_namespace::refusal(
-                simulation, object, call, &self.wake,
-            ));
-            conversion::check(verdict, object);
-            let met = hooks
-                .met_by(context, object, call)
-                .filter(|hook| !hook.is_out_of_the_way(simulation, object));
-            let mut met: Vec<&AdmissionHook> = met.collect();
-            met.iter()
-                .filter(|hook| hook.is_policy())
-                .for_each(|hook| self.check_parameters(verdict, hook, call));
-            let asks_who = met.iter().any(|hook| hook.callers != Callers::Alike);
-            let users = &if asks_who {
-                callers::users(context, self.requests.by)
-            } else {
-                Vec::new()
-            };
-            met.retain(|hook| !hook.spares(users));
-            met.iter()
-                .filter(|hook| hook.fails_closed)
-                .for_each(|hook| hook.serving(context).require(verdict));
-            let may_be_unlisted =
-                !hooks.unseen.is_empty() || context.surely_has(Since::ADMISSION_FROM_FILES);
-            if verdict.is_clear() && (!met.is_empty() || may_be_unlisted || self.is_overdue) {
-                Obstruction {
-                    simulation,
-                    submission: &self,
-                    call,
-                    met: &met,
-                    users,
-                }
-                .find(verdict);
-            }
+            let missing_namespace =
+                orphaned_by_namespace::refusal(simulation, self.object, call, &self.wake);
+            verdict.blame_any(missing_namespace);
+            conversion::check(verdict, self.object);
+            self.check_hooks(verdict, hooks, call);
         }
     }
 
-    /// A dry run finds parameters that are gone. This finds those that the deletion has yet to
-    /// take.
+    fn check_hooks(&self, verdict: &mut VerdictBuilder<'_>, hooks: &Hooks, call: ApiCall) {
+        let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+        let mut met: Vec<&AdmissionHook> = hooks
+            .met_by(context, self.object, call)
+            .filter(|hook| !hook.is_out_of_the_way(simulation, self.object))
+            .collect();
+        for policy in met.iter().filter(|hook| hook.is_policy()) {
+            self.check_parameters(verdict, policy, call);
+        }
+        let depends_on_sender = met.iter().any(|hook| hook.callers != Callers::Alike);
+        let users = if depends_on_sender {
+            callers::users(context, self.requests.by)
+        } else {
+            Vec::new()
+        };
+        met.retain(|hook| !hook.spares(&users));
+        for webhook in met.iter().filter(|hook| hook.fails_closed) {
+            webhook.serving(context).require(verdict);
+        }
+        // A dry run costs a request, so it is sent only where something could refuse it.
+        let may_be_unlisted =
+            !hooks.unseen.is_empty() || context.surely_has(Since::ADMISSION_FROM_FILES);
+        if verdict.is_clear() && (!met.is_empty() || may_be_unlisted || self.is_overdue) {
+            let obstruction = Obstruction {
+                simulation,
+                submission: self,
+                call,
+                met: &met,
+                users: &users,
+            };
+            obstruction.find(verdict);
+        }
+    }
+
+    /// Blames a policy whose parameters this deletion is about to take. A dry run finds only the
+    /// parameters that are gone already.
     fn check_parameters(
         &self,
         verdict: &mut VerdictBuilder<'_>,
@@ -131,10 +148,9 @@ impl<'s> Submission<'s> {
             let Some(found) = verdict.seen(parameters.of(context, self.object)) else {
                 continue;
             };
-            found
-                .iter()
-                .filter(|parameter| *parameter != self.object)
-                .for_each(|parameter| verdict.needs(parameter));
+            for parameter in found.iter().filter(|parameter| *parameter != self.object) {
+                verdict.needs(parameter);
+            }
             let goes = |parameter: &Obj| {
                 parameter != self.object
                     && (simulation.is_deleting(parameter)
@@ -145,14 +161,10 @@ impl<'s> Submission<'s> {
             };
             simulation.name_race(Race::Prerequisite);
             if simulation.schedule == Schedule::WorstCase {
-                let (obstacle, signs) = (
-                    Obstacle::Denial(policy.name.clone()),
-                    vec![AdmissionEvidence::Needs(parameter.clone())],
-                );
                 let fault = AdmissionFault {
-                    obstacle,
+                    obstacle: Obstacle::Denial(policy.name.clone()),
                     blocked: Some(self.blocked(call)),
-                    signs,
+                    signs: vec![AdmissionEvidence::Needs(parameter.clone())],
                 };
                 verdict.blame(fault.at(&policy.configuration));
             }
@@ -180,6 +192,7 @@ impl Context<'_> {
     }
 }
 
+/// Whether some webhook or policy covers the deletion of Events.
 pub fn guards_events(context: &Context<'_>) -> bool {
     let events = context.view.discovery().find(Type::EVENT);
     events.is_some_and(|events| {
@@ -197,7 +210,8 @@ pub fn namespace_reader(
     object: &Object,
     call: ApiCall,
 ) -> Option<Obj> {
-    let (context, _) = (simulation.context, object.namespace()?);
+    let context = simulation.context;
+    object.namespace()?;
     let mut hooks = context.hooks().covering(&object.resource, call);
     let reader = hooks.find(|hook| {
         hook.reads_namespace(context, object, call) && !simulation.is_gone(&hook.configuration)
@@ -205,7 +219,7 @@ pub fn namespace_reader(
     reader.map(|hook| hook.configuration.clone())
 }
 
-/// The webhook or policy that a Namespace's condition names.
+/// The cause for the webhook or policy that a Namespace's condition names in `complaint`.
 pub fn reported(simulation: &Simulation<'_>, complaint: &Failure) -> Option<Cause> {
     let refusal = AdmissionRefusal::of(complaint);
     let hook = simulation
@@ -228,13 +242,12 @@ pub fn reported(simulation: &Simulation<'_>, complaint: &Failure) -> Option<Caus
     } else {
         Obstacle::Denial(name)
     };
-    let signs = [AdmissionEvidence::NamespaceReports(
+    let mut signs = vec![AdmissionEvidence::NamespaceReports(
         complaint.message.clone(),
-    )]
-    .into_iter();
-    let signs = signs
-        .chain(hook.is_none().then_some(AdmissionEvidence::NamedInMessage))
-        .collect();
+    )];
+    if hook.is_none() {
+        signs.push(AdmissionEvidence::NamedInMessage);
+    }
     Some(
         AdmissionFault {
             obstacle,
@@ -245,57 +258,37 @@ pub fn reported(simulation: &Simulation<'_>, complaint: &Failure) -> Option<Caus
     )
 }
 
-/// The fail-closed webhooks that cannot answer, and that some deletion could meet: of one of
-/// `among`, if given.
+/// A likely cause for each fail-closed webhook that cannot answer and that a deletion could meet,
+/// and what could not be read. With `among`, only the deletions of those objects count.
 pub fn dead_webhooks(
     simulation: &Simulation<'_>,
     among: Option<&[Obj]>,
 ) -> (Vec<Cause>, Vec<NotAvailable>) {
-    let (context, hooks) = (simulation.context, simulation.context.hooks());
-    let mut is_met = vec![false; hooks.all.len()];
-    for object in among.unwrap_or_default() {
-        let calls = [ApiCall::Delete]
-            .into_iter()
-            .chain((!object.finalizers.is_empty()).then_some(ApiCall::Update));
-        calls
-            .flat_map(|call| hooks.met_by(context, object, call))
-            .for_each(|hook| is_met[hook.number] = true);
-    }
-    let deletion_meets = |hook: &AdmissionHook| match among {
-        Some(_) => is_met[hook.number],
-        None => {
-            let mut verbs = hook
-                .matches
-                .rules
-                .iter()
-                .flat_map(|rule| rule.operations.iter().flatten());
-            verbs.any(|verb| matches!(verb.as_str(), "*" | "DELETE" | "UPDATE"))
-        }
+    let hooks = simulation.context.hooks();
+    let is_met = match among {
+        Some(objects) => met_by_deleting(simulation.context, objects),
+        None => hooks.all.iter().map(covers_deletes_or_updates).collect(),
     };
-    let (mut causes, mut unseen) = (Vec::new(), hooks.unseen.clone());
-    for hook in hooks.all.iter().filter(|hook| {
-        hook.fails_closed && deletion_meets(hook) && !simulation.is_gone(&hook.configuration)
-    }) {
+    let mut causes = Vec::new();
+    let mut unseen = hooks.unseen.clone();
+    for hook in &hooks.all {
+        if !hook.fails_closed || !is_met[hook.number] || simulation.is_gone(&hook.configuration) {
+            continue;
+        }
         match hook.backend(simulation) {
             Backend::Unseen(gap) => unseen.push(gap),
             Backend::Up => {}
             Backend::Dead(backend) => {
-                let guarded = hook
-                    .matches
-                    .rules
-                    .iter()
-                    .flat_map(|rule| rule.resources.iter().flatten())
-                    .cloned()
-                    .collect();
-                let obstacle = Obstacle::Unreachable {
-                    webhook: hook.name.clone(),
-                    backend: Some(backend),
-                    bypass: None,
-                };
+                let rules = hook.matches.rules.iter();
+                let guarded = rules.flat_map(|rule| rule.resources.iter().flatten());
                 let fault = AdmissionFault {
-                    obstacle,
+                    obstacle: Obstacle::Unreachable {
+                        webhook: hook.name.clone(),
+                        backend: Some(backend),
+                        bypass: None,
+                    },
                     blocked: None,
-                    signs: vec![AdmissionEvidence::Guards(guarded)],
+                    signs: vec![AdmissionEvidence::Guards(guarded.cloned().collect())],
                 };
                 causes.push(fault.at(&hook.configuration).likely());
             }
@@ -304,7 +297,33 @@ pub fn dead_webhooks(
     (causes, unseen)
 }
 
-/// Whether one of a configuration's webhooks has lost its backend at present.
+/// For each hook, by its number: whether deleting these objects, or removing their finalizers,
+/// meets it.
+fn met_by_deleting(context: &Context<'_>, objects: &[Obj]) -> Vec<bool> {
+    let hooks = context.hooks();
+    let mut is_met = vec![false; hooks.all.len()];
+    for object in objects {
+        let calls: &[ApiCall] = if object.finalizers.is_empty() {
+            &[ApiCall::Delete]
+        } else {
+            &[ApiCall::Delete, ApiCall::Update]
+        };
+        for call in calls {
+            for hook in hooks.met_by(context, object, *call) {
+                is_met[hook.number] = true;
+            }
+        }
+    }
+    is_met
+}
+
+fn covers_deletes_or_updates(hook: &AdmissionHook) -> bool {
+    let rules = hook.matches.rules.iter();
+    let mut operations = rules.flat_map(|rule| rule.operations.iter().flatten());
+    operations.any(|operation| matches!(operation.as_str(), "*" | "DELETE" | "UPDATE"))
+}
+
+/// Whether this webhook of the configuration has lost its backend in the snapshot.
 pub fn is_dead_now(context: &Context<'_>, configuration: &Obj, webhook: &str) -> bool {
     let hook = context
         .hooks()

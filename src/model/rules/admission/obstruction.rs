@@ -1,5 +1,9 @@
-//! Finds which webhook or policy stands in the way of one request, from a dry run and from the
-//! webhooks' backends.
+//! Finds which webhook or policy blocks one request. There are two kinds of evidence.
+//!
+//! A dry run gives the server's own answer. But it names only the first hook that refuses, shows
+//! only the present, and is sent as the *caller*, the user of this program, while the real *sender*
+//! may be a controller. The state of each webhook's backend fills in the rest, such as a webhook
+//! whose Pods the deletion is about to take.
 
 use super::Submission;
 use super::callers::KubernetesUser;
@@ -15,16 +19,19 @@ use crate::model::versions::Since;
 use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Failure, GapReason, GapSubject, NotAvailable};
 
+/// The search for what blocks one request of a submission.
 pub struct Obstruction<'o> {
     pub simulation: &'o Simulation<'o>,
     pub submission: &'o Submission<'o>,
     pub call: ApiCall,
+    /// The hooks that the request meets, less those that are known to let the sender through.
     pub met: &'o [&'o AdmissionHook],
     /// Who the sender may be, if some hook asks.
     pub users: &'o [KubernetesUser],
 }
 
 impl Obstruction<'_> {
+    /// Adds the causes and gaps to the verdict.
     pub fn find(&self, verdict: &mut VerdictBuilder<'_>) {
         let probed = probe(
             self.simulation.context,
@@ -47,18 +54,17 @@ impl Obstruction<'_> {
             }
             refused => verdict.blame_any(refused),
         }
-        // A dry run shows one blocker at a time, and none that the deletion has yet to bring about.
+        // A dry run names one hook at a time, and none that the deletion has yet to break. So check
+        // the backends of the others.
         let is_accused = |hook: &AdmissionHook| {
             accused
                 .as_ref()
                 .is_some_and(|(at, name)| *at == hook.configuration && *name == hook.name)
         };
-        let others = self.met.iter().filter(|hook| !is_accused(hook));
-        verdict.blame_any(
-            others.filter_map(|hook| {
-                self.dead_backend(hook, matches!(probed, Probed::Passed { .. }))
-            }),
-        );
+        let has_passed = matches!(probed, Probed::Passed { .. });
+        for hook in self.met.iter().filter(|hook| !is_accused(hook)) {
+            verdict.blame_any(self.dead_backend(hook, has_passed));
+        }
         match probed {
             _ if !verdict.is_clear() || verdict.is_excused() => {}
             Probed::Passed { .. } if !self.is_callers_own() => self.despite_probe(verdict),
@@ -71,11 +77,13 @@ impl Obstruction<'_> {
         }
     }
 
-    /// A dry run is made as the caller, so it shows exactly how the caller's own request fares.
+    /// Whether the caller is also the sender, so that a dry run shows exactly what would happen.
     fn is_callers_own(&self) -> bool {
         self.submission.requests.by == Sender::Caller
     }
 
+    /// Whether the hook that refused the dry run may still let the real sender through, because its
+    /// CEL names Kubernetes' own users and nothing shows that it refuses them.
     fn may_spare_the_sender(&self, cause: &Cause) -> bool {
         cause.code().may_depend_on_caller()
             && !self.is_callers_own()
@@ -101,6 +109,7 @@ impl Obstruction<'_> {
         .at(at)
     }
 
+    /// A likely cause: this hook probably denies the request.
     fn suspect(
         &self,
         hook: &AdmissionHook,
@@ -114,6 +123,7 @@ impl Obstruction<'_> {
         .likely()
     }
 
+    /// The obstacle of a webhook that cannot be called, with a bypass if one is possible and safe.
     fn unreachable(&self, webhook: &str, backend: Backend) -> Obstacle {
         let may_bypass = backend.is_lost()
             && !self.submission.stays
@@ -126,52 +136,49 @@ impl Obstruction<'_> {
         }
     }
 
+    /// The cause for a fail-closed webhook whose backend is dead, unless the dry run disproves it.
     fn dead_backend(&self, hook: &AdmissionHook, probe_passed: bool) -> Option<Cause> {
         let context = self.simulation.context;
-        let backend = hook
-            .fails_closed
-            .then(|| hook.backend(self.simulation))
-            .filter(Backend::is_dead)?;
-        let passed = probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
-        // An update of a ghost fails before it reaches any webhook, and so shows nothing about
-        // them.
-        let is_disproved = passed
-            && !(self.call == ApiCall::Update
-                && orphaned_by_namespace::is_orphaned_by_namespace(
-                    context,
-                    self.submission.object,
-                ))
-            && hook.backend(&Simulation::present(context)).is_dead();
-        let cause = || {
-            self.cause(
-                &hook.configuration,
-                self.unreachable(&hook.name, backend),
-                [],
-            )
+        if !hook.fails_closed {
+            return None;
+        }
+        let backend = hook.backend(self.simulation);
+        if !backend.is_dead() {
+            return None;
+        }
+        let passes_for_sender =
+            probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
+        // An update of an object that is orphaned by its namespace fails before it reaches any
+        // webhook, and so shows nothing about them.
+        let skips_webhooks = || {
+            self.call == ApiCall::Update
+                && orphaned_by_namespace::is_orphaned_by_namespace(context, self.submission.object)
         };
-        (!is_disproved)
-            .then(cause)
-            .map(|cause| cause.certain_if(passed && hook.conditions.is_empty()))
+        let is_dead_already = || hook.backend(&Simulation::present(context)).is_dead();
+        if passes_for_sender && !skips_webhooks() && is_dead_already() {
+            return None;
+        }
+        let obstacle = self.unreachable(&hook.name, backend);
+        let cause = self.cause(&hook.configuration, obstacle, []);
+        Some(cause.certain_if(passes_for_sender && hook.conditions.is_empty()))
     }
 
+    /// The cause for a refused dry run. `None` if the refusal would not apply to the real request.
     fn refusal(&self, verdict: &mut VerdictBuilder<'_>, failure: &Failure) -> Option<Cause> {
-        let (simulation, object, said) = (
-            self.simulation,
-            self.submission.object,
-            AdmissionEvidence::DryRun(failure.clone()),
-        );
-        let (refusal, hooks) = (AdmissionRefusal::of(failure), simulation.context.hooks());
+        let simulation = self.simulation;
+        let object = self.submission.object;
+        let hooks = simulation.context.hooks();
+        let refusal = AdmissionRefusal::of(failure);
         let hook = self
             .met
             .iter()
             .copied()
             .chain(&hooks.all)
             .find(|hook| refusal.is_by(hook));
-        let configuration = match (
-            refusal,
-            hook.map(|hook| hook.configuration.clone())
-                .or_else(|| refusal.unread()),
-        ) {
+        let configuration = hook
+            .map(|hook| hook.configuration.clone())
+            .or_else(|| refusal.unread());
+        let configuration = match (refusal, configuration) {
             (AdmissionRefusal::Conversion, _) => {
                 return conversion::cause(simulation, &object.resource, Some(failure));
             }
@@ -189,7 +196,8 @@ impl Obstruction<'_> {
         if hook.is_some_and(|hook| hook.is_out_of_the_way(simulation, object)) {
             return None;
         }
-        // It stops only the caller, and so hides what the other hooks would say to the sender.
+        // The hook refuses only the caller. That hides what the other hooks would say to the
+        // sender.
         if hook.is_some_and(|hook| hook.spares(self.users)) {
             if !self.met.is_empty() {
                 verdict.add_known_gaps(&[GapSubject::DryRun(object.resource.clone())
@@ -197,6 +205,7 @@ impl Obstruction<'_> {
             }
             return None;
         }
+        let said = AdmissionEvidence::DryRun(failure.clone());
         let name = hook.map_or(&configuration.name, |hook| &hook.name);
         let unlisted = hook.is_none().then_some(if hooks.unseen.is_empty() {
             AdmissionEvidence::Unlisted
@@ -225,8 +234,8 @@ impl Obstruction<'_> {
         Some(cause.certain_if(hook.is_some()))
     }
 
-    /// A mutating hook can answer the removal of a finalizer with success, and put the finalizer
-    /// back.
+    /// The cause for a mutating hook that accepts the removal of a finalizer, and puts the
+    /// finalizer back. `restored` has the finalizers that came back in the dry run.
     fn undoing(&self, restored: &[Name]) -> Option<Cause> {
         let (object, finalizer) = (self.submission.object, self.submission.finalizer?);
         let mutating: Vec<&AdmissionHook> = self
@@ -235,7 +244,8 @@ impl Obstruction<'_> {
             .copied()
             .filter(|hook| hook.mutates())
             .collect();
-        let (hook, is_live) = (mutating.first()?, object.deletion.is_none());
+        let hook = mutating.first()?;
+        let is_live = object.deletion.is_none();
         let is_undone = restored.iter().any(|name| name == finalizer)
             || (is_live
                 && restored_on_live(
@@ -243,35 +253,30 @@ impl Obstruction<'_> {
                     &self.submission.blocked(self.call),
                     self.met,
                 ));
+        if !is_undone {
+            return None;
+        }
         let others = mutating
             .iter()
             .skip(1)
             .map(|other| other.name.to_string())
             .collect();
-        let cause = || {
-            self.cause(
-                &hook.configuration,
-                Obstacle::Denial(hook.name.clone()),
-                [AdmissionEvidence::Restores { is_live, others }],
-            )
-        };
-        is_undone
-            .then(cause)
-            .map(|cause| cause.certain_if(mutating.len() == 1 && !is_live))
+        let cause = self.cause(
+            &hook.configuration,
+            Obstacle::Denial(hook.name.clone()),
+            [AdmissionEvidence::Restores { is_live, others }],
+        );
+        Some(cause.certain_if(mutating.len() == 1 && !is_live))
     }
 
-    /// A refusal that names no webhook or policy.
+    /// The cause for a refusal that names no webhook or policy. If the object was found invalid, a
+    /// mutating hook may have made it so. Otherwise the API server itself refuses.
     fn rejection(&self, failure: &Failure) -> Option<Cause> {
-        let (object, said) = (
-            self.submission.object,
-            AdmissionEvidence::DryRun(failure.clone()),
-        );
-        match self
-            .met
-            .iter()
-            .find(|hook| hook.mutates() && failure.status == Some(422))
-        {
-            Some(spoiler) => Some(self.suspect(spoiler, [AdmissionEvidence::Spoils, said])),
+        let object = self.submission.object;
+        let said = AdmissionEvidence::DryRun(failure.clone());
+        let is_invalid = failure.status == Some(422);
+        match self.met.iter().find(|hook| is_invalid && hook.mutates()) {
+            Some(mutating) => Some(self.suspect(mutating, [AdmissionEvidence::Spoils, said])),
             // A live object can be refused an update that it would be granted once it is
             // Terminating.
             None if object.deletion.is_none() && !self.call.is_delete() => None,
@@ -290,7 +295,8 @@ impl Obstruction<'_> {
             .map(str::to_owned)
     }
 
-    /// What lets the caller through may still refuse a controller.
+    /// After a dry run that passed: blames hooks that let the caller through, but seem to refuse
+    /// the controller that sends the real request.
     fn despite_probe(&self, verdict: &mut VerdictBuilder<'_>) {
         let Submission {
             object, is_overdue, ..
@@ -317,8 +323,8 @@ impl Obstruction<'_> {
         }
     }
 
-    /// With no dry run to go by, a live webhook or policy is a suspect where nothing else explains
-    /// the wait.
+    /// When no dry run could be made: suspects each hook that the request meets, if the request is
+    /// overdue and nothing else explains that.
     fn without_probe(&self, verdict: &mut VerdictBuilder<'_>, why: NotAvailable) {
         let (context, submission) = (self.simulation.context, self.submission);
         let is_third_party = submission
@@ -339,7 +345,10 @@ impl Obstruction<'_> {
             );
         }
         if self.is_callers_own() && self.call.is_delete() {
-            context.aside("no dry run could show whether the delete itself is accepted; a refusal would come at once");
+            context.aside(
+                "could not test the delete with a dry run; \
+                 if it is refused, you will see the error at once",
+            );
         } else if !self.met.is_empty() || !context.hooks().unseen.is_empty() {
             verdict.add_gaps(context.hooks().unseen.iter().cloned().chain([why]));
         }

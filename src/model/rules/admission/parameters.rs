@@ -1,5 +1,7 @@
-//! A policy's parameters. A binding that denies where it finds none makes them a prerequisite of
-//! every request.
+//! The parameters of an admission policy, such as a ConfigMap that its binding names.
+//!
+//! With `parameterNotFoundAction: Deny`, the policy refuses every request that it matches once the
+//! parameters are gone. So a Namespace that contains them can block its own deletion.
 
 use serde_json::Value;
 
@@ -17,6 +19,7 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::MUTATING_POLICY_BINDING, BINDING),
 ];
 
+/// Where a binding finds its parameters.
 pub struct Parameters {
     api_version: Name,
     kind: Name,
@@ -45,7 +48,8 @@ impl Parameters {
         })
     }
 
-    /// Whether a saved snapshot can tell that a policy has none.
+    /// Fails with a gap if a saved snapshot did not keep the fields that name a policy's
+    /// parameters.
     pub fn are_kept(context: &Context<'_>, policy: &Object) -> Seen<()> {
         let declared = FIELDS.iter().flat_map(|fields| fields.each());
         context.view.require(
@@ -56,7 +60,7 @@ impl Parameters {
         )
     }
 
-    /// Mirrors `CollectParams`, for a request on this object.
+    /// The parameter objects for a request on this object. Mirrors `CollectParams`.
     pub fn of(&self, context: &Context<'_>, object: &Object) -> Seen<Vec<Obj>> {
         let namespace = self.namespace.as_deref().or(object.namespace());
         let resource = context

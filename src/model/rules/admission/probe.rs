@@ -1,5 +1,8 @@
-//! Asks the server, by dry run, whether a request would pass. Objects that are alike share a few
-//! probes.
+//! Asks the server, by dry run, whether a request would pass. Such a dry run is called a probe.
+//!
+//! A Namespace may contain thousands of objects, so not each gets its own. Requests of the same
+//! type and operation that meet the same hooks form a class. The first few of a class are probed,
+//! and the rest are assumed to get the same answer.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,15 +16,17 @@ use crate::causes::{ApiCall, Blocked};
 use crate::model::Context;
 use crate::snapshot::{DryRunProbe, DryRunRequest, Failure, GapReason, GapSubject, NotAvailable};
 
-/// Where something matches, it may judge each object differently; otherwise one is like the next.
+/// How many probes a class gets. A hook may judge each object differently, so a class that meets
+/// one gets more.
 const SAMPLES_IF_MATCHED: usize = 10;
 const SAMPLES_OTHERWISE: usize = 2;
-/// Spent on naming the object once its whole collection has been refused.
+/// The limit once the delete of a whole collection has been refused, to find the object at fault.
 const SAMPLES_IF_REFUSED: usize = 40;
 const MOST_COLLECTIONS: usize = 10;
 
+/// What a dry run showed.
 pub enum Probed {
-    /// With the finalizers that the request took off, and that the answer still has.
+    /// `restored` has the finalizers that the request removed, and that the answer still has.
     Passed {
         restored: Vec<Name>,
     },
@@ -29,6 +34,7 @@ pub enum Probed {
     Unavailable(NotAvailable),
 }
 
+/// Requests that are alike enough to share their probes.
 #[derive(PartialEq, Eq, Hash)]
 struct DryRunClass {
     resource: Arc<Resource>,
@@ -38,6 +44,7 @@ struct DryRunClass {
     trial: Trial,
 }
 
+/// What a class of probes tries.
 #[derive(PartialEq, Eq, Hash)]
 enum Trial {
     Object,
@@ -70,16 +77,17 @@ fn probe_of(object: &Object, attempt: DryRunRequest) -> DryRunProbe {
     }
 }
 
+/// The probes that each class has been given in this pass.
 #[derive(Default)]
 pub struct Samples(RefCell<HashMap<DryRunClass, Vec<DryRunProbe>>>);
 
+/// Whether the request would pass, from its own dry run or from those of its class.
 pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook]) -> Probed {
-    let (object, is_sweep) = (&request.object, request.call == ApiCall::DeleteCollection);
     if !context.settings.probes {
         return Probed::Unavailable(GapSubject::Admission.because(GapReason::NoProbe).into());
     }
-    let likeness = |trial| DryRunClass::of(request, hooks, trial);
-    let own = probe_of(object, attempt(request));
+    let class = |trial| DryRunClass::of(request, hooks, trial);
+    let own = probe_of(&request.object, attempt(request));
     let mut budget = if hooks.is_empty() {
         SAMPLES_OTHERWISE
     } else {
@@ -87,30 +95,32 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook])
     };
     // Past the budget, one dry run on the whole collection still shows whether any delete is
     // refused.
-    let is_crowd = || {
+    let is_delete_past_budget = || {
         own.attempt == DryRunRequest::Delete
             && own.namespace.is_some()
             && !hooks.is_empty()
-            && sample(context, likeness(Trial::Object), own.clone(), budget).is_err()
+            && sample(context, class(Trial::Object), own.clone(), budget).is_err()
     };
     let mut collection_refusal = None;
-    if is_sweep || is_crowd() {
+    if request.call == ApiCall::DeleteCollection || is_delete_past_budget() {
+        let of_collection = DryRunProbe {
+            name: None,
+            ..own.clone()
+        };
         match sample(
             context,
-            likeness(Trial::Collection),
-            DryRunProbe {
-                name: None,
-                ..own.clone()
-            },
+            class(Trial::Collection),
+            of_collection,
             MOST_COLLECTIONS,
         ) {
-            Ok(Probed::Refused(failure))
-                if matches!(AdmissionRefusal::of(&failure), AdmissionRefusal::Outage(_)) =>
-            {
-                budget = 1
-            }
             Ok(Probed::Refused(failure)) => {
-                (budget, collection_refusal) = (SAMPLES_IF_REFUSED, Some(failure))
+                if matches!(AdmissionRefusal::of(&failure), AdmissionRefusal::Outage(_)) {
+                    // A webhook that cannot be called fails alike for every object.
+                    budget = 1;
+                } else {
+                    budget = SAMPLES_IF_REFUSED;
+                    collection_refusal = Some(failure);
+                }
             }
             Ok(answer @ (Probed::Passed { .. } | Probed::Unavailable(NotAvailable::Pending))) => {
                 return answer;
@@ -118,35 +128,47 @@ pub fn probe(context: &Context<'_>, request: &Blocked, hooks: &[&AdmissionHook])
             Ok(Probed::Unavailable(_)) | Err(_) => {}
         }
     }
-    sample(context, likeness(Trial::Object), own, budget).unwrap_or_else(|mut others| {
-        let kind = object.resource.qualified();
-        if others
-            .iter()
-            .any(|other| !matches!(other, Probed::Unavailable(_)))
-        {
-            context.note(format!(
-                "only some {kind} were tried by dry run; the rest are taken to fare alike"
-            ));
-        }
-        let passed = |other: &Probed| matches!(other, Probed::Passed { .. });
-        match collection_refusal {
-            Some(failure) if others.iter().all(passed) && is_sweep => Probed::Refused(failure),
-            // The refused one may be none of those that are to go.
-            Some(failure) if others.iter().all(passed) => Probed::Unavailable(
-                GapSubject::Refused(object.resource.clone())
-                    .because(GapReason::Failed(failure))
-                    .into(),
-            ),
-            _ => match others.iter().position(passed) {
-                Some(place) => others.swap_remove(place),
-                None => others.pop().unwrap_or(PASSED),
-            },
-        }
-    })
+    sample(context, class(Trial::Object), own, budget)
+        .unwrap_or_else(|others| infer(context, request, others, collection_refusal))
 }
 
-/// Whether a hook puts the finalizer back on an object that is not deleted yet. A refusal of that
-/// says nothing.
+/// The answer for a request that got no probe of its own, from the answers for others of its class.
+/// It passes if any of those did, unless all did and yet the whole collection was refused.
+fn infer(
+    context: &Context<'_>,
+    request: &Blocked,
+    mut others: Vec<Probed>,
+    collection_refusal: Option<Failure>,
+) -> Probed {
+    let resource = &request.object.resource;
+    if others
+        .iter()
+        .any(|other| !matches!(other, Probed::Unavailable(_)))
+    {
+        context.note(format!(
+            "tested a sample of the {} by dry run, and assumed the same for the rest",
+            resource.qualified()
+        ));
+    }
+    let passed = |other: &Probed| matches!(other, Probed::Passed { .. });
+    if let Some(failure) = collection_refusal
+        && others.iter().all(passed)
+    {
+        if request.call == ApiCall::DeleteCollection {
+            return Probed::Refused(failure);
+        }
+        // The object that was refused may not be among those that are to be deleted.
+        let gap = GapSubject::Refused(resource.clone()).because(GapReason::Failed(failure));
+        return Probed::Unavailable(gap.into());
+    }
+    match others.iter().position(passed) {
+        Some(place) => others.swap_remove(place),
+        None => others.pop().unwrap_or(PASSED),
+    }
+}
+
+/// Whether a hook puts the finalizer back on an object that is not deleted yet. If the dry run is
+/// refused, that says nothing, since a hook may rightly guard a live object's finalizer.
 pub fn restored_on_live(
     context: &Context<'_>,
     request: &Blocked,
@@ -157,19 +179,23 @@ pub fn restored_on_live(
     else {
         return false;
     };
-    let restores = |probed: &Probed| matches!(probed, Probed::Passed { restored } if restored.contains(finalizer));
-    let likeness = DryRunClass::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
-    object.has_finalizer(finalizer)
-        && sample(
-            context,
-            likeness,
-            probe_of(object, removal(object, finalizer)),
-            SAMPLES_OTHERWISE,
-        )
-        .map_or_else(|others| others.iter().all(restores), |own| restores(&own))
+    if !object.has_finalizer(finalizer) {
+        return false;
+    }
+    let restores = |probed: &Probed| match probed {
+        Probed::Passed { restored } => restored.contains(finalizer),
+        Probed::Refused(_) | Probed::Unavailable(_) => false,
+    };
+    let class = DryRunClass::of(request, hooks, Trial::EarlyRemoval(finalizer.clone()));
+    let probe = probe_of(object, removal(object, finalizer));
+    match sample(context, class, probe, SAMPLES_OTHERWISE) {
+        Ok(own) => restores(&own),
+        Err(others) => others.iter().all(restores),
+    }
 }
 
-/// The probe's own result, or, once the budget is spent, those of its likes.
+/// `Ok` with the probe's own result or, once the class has used up its budget, `Err` with the
+/// results of the other probes in the class.
 fn sample(
     context: &Context<'_>,
     likeness: DryRunClass,
@@ -188,6 +214,7 @@ fn sample(
     }
 }
 
+/// Sends the dry run, and tells a refusal of the request from a dry run that merely failed.
 fn send(context: &Context<'_>, probe: &DryRunProbe) -> Probed {
     let failure = match context.view.probe(probe) {
         Ok(Ok(restored)) => return Probed::Passed { restored },
@@ -201,8 +228,8 @@ fn send(context: &Context<'_>, probe: &DryRunProbe) -> Probed {
         {
             true
         }
-        // It changed or went in the meantime. The rule for ghosts knows of their updates without a
-        // dry run.
+        // The object changed or went in the meantime. Or this is an update in a missing Namespace,
+        // which `orphaned_by_namespace` judges without a dry run.
         (AdmissionRefusal::NoNamespace | AdmissionRefusal::Other, Some(404 | 409))
             if probe.name.is_some() =>
         {
@@ -228,6 +255,7 @@ fn send(context: &Context<'_>, probe: &DryRunProbe) -> Probed {
     }
 }
 
+/// The update that removes this finalizer, and keeps the others.
 fn removal(object: &Object, finalizer: &str) -> DryRunRequest {
     DryRunRequest::Keep(
         object
@@ -239,6 +267,7 @@ fn removal(object: &Object, finalizer: &str) -> DryRunRequest {
     )
 }
 
+/// The dry run that stands for a request.
 fn attempt(
     Blocked {
         call,
@@ -251,8 +280,8 @@ fn attempt(
             DryRunRequest::DeleteAtOnce
         }
         (ApiCall::Delete | ApiCall::DeleteCollection, _) => DryRunRequest::Delete,
-        // Guards rightly refuse to let a live object lose its finalizer, so that is tried only on a
-        // deleted one.
+        // A hook may rightly refuse to let a live object lose its finalizer, so the removal is
+        // tried only on a Terminating object.
         (ApiCall::Update, Some(finalizer))
             if object.deletion.is_some() && object.has_finalizer(finalizer) =>
         {
