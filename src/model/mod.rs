@@ -74,6 +74,7 @@ pub use self::engine::unexplained::{latest_progress, unexplained};
 pub use self::engine::verdict::{Effect, Verdict, VerdictBuilder, Wait};
 pub use self::fields::KEPT;
 pub use self::links::{WaitReason, reachable};
+pub use self::operators::drain::is_drained;
 pub use self::operators::installation::{LostAccess, is_installed_with};
 pub use self::operators::marks::Marks;
 pub use self::operators::served::{ServedObject, controllers_of, left_unserved, pending_for};
@@ -83,7 +84,7 @@ pub use self::operators::status_messages::{
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
 pub use self::rules::api_service::unavailable as unavailable_apis;
 pub use self::rules::conversion::dead_converters;
-pub use self::rules::drain::{budget_covers, is_drained};
+pub use self::rules::drain::budget_covers;
 pub use self::rules::finalizer::{has_third_party_finalizer, is_collectors, is_third_party};
 pub use self::rules::job::may_expire as job_may_expire;
 pub use self::rules::orphaned_by_namespace::{

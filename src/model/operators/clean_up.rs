@@ -6,13 +6,14 @@
 //!
 //! Throughout, `held` is the object that has the finalizer.
 
+use super::drain;
 use crate::api::{Depth, Obj, Type};
 use crate::attribution::Candidate;
 use crate::catalogue::{self, LinkSpec, Relation};
 use crate::causes::ControllerState;
 use crate::change::PropagationPolicy;
 use crate::model::links::ends::NamedReference;
-use crate::model::rules::{drain, requests};
+use crate::model::rules::requests;
 use crate::model::{Deleter, Effect, Race, Rule, Scope, VerdictBuilder, WaitReason};
 use crate::snapshot::{Filter, Query, Want};
 

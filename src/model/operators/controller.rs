@@ -15,9 +15,7 @@ use super::{clean_up, served, status_messages};
 use crate::api::{AppliesTo, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
-use crate::causes::{
-    Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause, Unserved,
-};
+use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause};
 use crate::change::Change;
 use crate::model::rules::requests;
 use crate::model::{Effect, LostAccess, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
@@ -106,23 +104,6 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     if verdict.is_unexplained() || (verdict.is_clear() && is_overridden && !must_keep_finalizer) {
         verdict.blame(case.not_finishing(chosen));
     }
-}
-
-/// Judges the removal of a finalizer that, by Kubernetes' own rules, nobody removes.
-pub fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
-    let held = verdict.object();
-    let state = ControllerState::Unserved(why);
-    let fault = ControllerFault {
-        finalizer: finalizer.into(),
-        state,
-        candidates: Vec::new(),
-        background: Vec::new(),
-    };
-    verdict.blame(fault.at(held));
-    if verdict.is_clear() {
-        requests::UPDATE.on(held).removing(finalizer).check(verdict);
-    }
-    verdict.then(Effect::Release);
 }
 
 /// An object, one of its finalizers, and what is known of that finalizer's controller.

@@ -9,6 +9,7 @@
 
 pub mod clean_up;
 pub mod controller;
+pub mod drain;
 pub mod installation;
 pub mod marks;
 pub mod served;

@@ -11,7 +11,7 @@ use super::requests::{self, Requests};
 use super::{collector, control_plane, crd, in_use};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
-use crate::causes::Unserved;
+use crate::causes::{ControllerFault, ControllerState, Fault, Unserved};
 use crate::change::Change;
 use crate::model::links::protection;
 use crate::model::operators::controller;
@@ -90,7 +90,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
             } else {
                 Unserved::OtherKind
             };
-            return controller::unserved(verdict, finalizer, why);
+            return unserved(verdict, finalizer, why);
         }
         FinalizerOwner::ControlPlane | FinalizerOwner::ThirdParty => {
             in_use::await_users(verdict, finalizer)
@@ -107,7 +107,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     match (keeper, tracker) {
         (FinalizerOwner::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
-        (_, Tracker::Nobody) => controller::unserved(verdict, finalizer, Unserved::NotAJobsPod),
+        (_, Tracker::Nobody) => unserved(verdict, finalizer, Unserved::NotAJobsPod),
         (_, Tracker::JobController) => release_built_in(verdict, finalizer),
     }
 }
@@ -160,4 +160,21 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
             .woken_by(wake())
             .check(verdict);
     }
+}
+
+/// Judges the removal of a finalizer that, by Kubernetes' own rules, nobody removes.
+fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
+    let held = verdict.object();
+    let state = ControllerState::Unserved(why);
+    let fault = ControllerFault {
+        finalizer: finalizer.into(),
+        state,
+        candidates: Vec::new(),
+        background: Vec::new(),
+    };
+    verdict.blame(fault.at(held));
+    if verdict.is_clear() {
+        requests::UPDATE.on(held).removing(finalizer).check(verdict);
+    }
+    verdict.then(Effect::Release);
 }
