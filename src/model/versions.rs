@@ -19,7 +19,7 @@ impl Since {
     /// A namespace's Pods go before its other content.
     pub const PODS_GO_FIRST: Self = Self(33);
     /// An object whose namespace is gone can be updated.
-    pub const GHOST_UPDATES: Self = Self(37);
+    pub const UPDATES_WITHOUT_NAMESPACE: Self = Self(37);
     /// Webhooks and policies can come from files on the API server, and the API does not list
     /// those.
     pub const ADMISSION_FROM_FILES: Self = Self(37);

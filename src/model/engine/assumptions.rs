@@ -26,8 +26,8 @@ pub struct Assumptions {
     waived: HashSet<Task>,
     repairs: HashSet<Repair>,
     /// Tasks that a planned step has unblocked.
-    helped: HashSet<Task>,
-    lifted: HashSet<AssumedFix>,
+    unblocked: HashSet<Task>,
+    fixes: HashSet<AssumedFix>,
 }
 
 /// An assumed write that deletes nothing, but changes what some rule finds.
@@ -86,7 +86,7 @@ impl AssumedFix {
 impl Simulation<'_> {
     /// Assumes that this write is made. Returns false if it was assumed already.
     pub fn apply(&mut self, action: &Action) -> bool {
-        if !self.supposed.applied.insert(action.clone()) {
+        if !self.assumptions.applied.insert(action.clone()) {
             return false;
         }
         let object = &action.object;
@@ -137,7 +137,7 @@ impl Simulation<'_> {
     /// Marks the task as unblocked by a planned step, so that its age no longer counts as evidence
     /// against its controller.
     pub fn mark_unblocked(&mut self, task: &Task) {
-        self.supposed.helped.insert(task.clone());
+        self.assumptions.unblocked.insert(task.clone());
     }
 
     /// Assumes that the cause no longer blocks the task. Returns false if that was assumed already.
@@ -145,53 +145,56 @@ impl Simulation<'_> {
         match cause.fault.cycle_breaker() {
             // A cycle spans several tasks, so no single verdict can ignore it. It has to be broken.
             Some(breaker) => self.apply(breaker),
-            None => self.supposed.lifted.insert(AssumedFix::of(task, cause)),
+            None => self.assumptions.fixes.insert(AssumedFix::of(task, cause)),
         }
     }
 
     pub fn is_assumed_fixed(&self, task: &Task, cause: &Cause) -> bool {
-        !self.supposed.lifted.is_empty()
-            && self.supposed.lifted.contains(&AssumedFix::of(task, cause))
+        !self.assumptions.fixes.is_empty()
+            && self
+                .assumptions
+                .fixes
+                .contains(&AssumedFix::of(task, cause))
     }
 
     /// For a cause that blocks every task, such as a stopped kube-controller-manager.
     pub fn is_assumed_fixed_everywhere(&self, cause: &Cause) -> bool {
-        self.supposed
-            .lifted
+        self.assumptions
+            .fixes
             .contains(&AssumedFix::everywhere(cause))
     }
 
     pub fn is_marked_unblocked(&self, task: &Task) -> bool {
-        self.supposed.helped.contains(task)
+        self.assumptions.unblocked.contains(task)
     }
 
     /// Whether the user is assumed to remove this task's hold by hand.
     pub fn is_waived(&self, task: &Task) -> bool {
-        self.supposed.waived.contains(task)
+        self.assumptions.waived.contains(task)
     }
 
     pub fn has_repairs(&self) -> bool {
-        !self.supposed.repairs.is_empty()
+        !self.assumptions.repairs.is_empty()
     }
 
     /// Whether this repair is assumed.
     pub fn has(&self, repair: &Repair) -> bool {
-        self.supposed.repairs.contains(repair)
+        self.assumptions.repairs.contains(repair)
     }
 
     /// The object's next assumed write that has not taken effect yet.
     pub fn pending_write(&self, object: &Object) -> Option<&Task> {
-        self.supposed.writes.get(object)?.front()
+        self.assumptions.writes.get(object)?.front()
     }
 
     /// Whether a delete or a change of ownerReferences is assumed for the object, done or not.
     pub fn is_written_to(&self, object: &Object) -> bool {
-        self.supposed.writes.contains_key(object)
+        self.assumptions.writes.contains_key(object)
     }
 
     /// If the finished task was its object's next assumed write, queues the write after it.
     pub(super) fn finish_write(&mut self, task: &Task) {
-        let Some(writes) = self.supposed.writes.get_mut(&task.object) else {
+        let Some(writes) = self.assumptions.writes.get_mut(&task.object) else {
             return;
         };
         if writes.front() != Some(task) {
@@ -204,7 +207,11 @@ impl Simulation<'_> {
     }
 
     fn write(&mut self, task: Task) {
-        let writes = self.supposed.writes.entry(task.object.clone()).or_default();
+        let writes = self
+            .assumptions
+            .writes
+            .entry(task.object.clone())
+            .or_default();
         writes.push_back(task.clone());
         if writes.len() == 1 {
             self.agenda.push(task);
@@ -212,12 +219,12 @@ impl Simulation<'_> {
     }
 
     fn waive(&mut self, hold: Hold, object: &Obj) {
-        self.supposed
+        self.assumptions
             .waived
             .insert(Rule::RemoveHold(hold).on(object));
     }
 
     fn repair(&mut self, repair: Repair) {
-        self.supposed.repairs.insert(repair);
+        self.assumptions.repairs.insert(repair);
     }
 }

@@ -79,18 +79,18 @@ impl Schedule {
     }
 
     /// Tasks of a lower rank run first.
-    fn rank(self, party: Actor) -> u8 {
-        match (self, party) {
+    fn rank(self, actor: Actor) -> u8 {
+        match (self, actor) {
             (Self::WorstCase, Actor::User) => 0,
-            (Self::WorstCase, Actor::SweepOfSupport | Actor::Kubelet) => 1,
-            (Self::WorstCase, Actor::Kubernetes | Actor::CollectionOfSupport) => 2,
+            (Self::WorstCase, Actor::NamespaceDeletingSupport | Actor::Kubelet) => 1,
+            (Self::WorstCase, Actor::Kubernetes | Actor::CollectorDeletingSupport) => 2,
             (Self::WorstCase, Actor::Controller) => 3,
             (_, Actor::Controller) => 0,
             (Self::BestCase | Self::Remembering, Actor::User) => 1,
             (Self::OneByOne, Actor::User) => 6,
-            (Self::BestCase | Self::Remembering, Actor::CollectionOfSupport) => 3,
-            (_, Actor::User | Actor::Kubernetes | Actor::CollectionOfSupport) => 2,
-            (_, Actor::SweepOfSupport) => 4,
+            (Self::BestCase | Self::Remembering, Actor::CollectorDeletingSupport) => 3,
+            (_, Actor::User | Actor::Kubernetes | Actor::CollectorDeletingSupport) => 2,
+            (_, Actor::NamespaceDeletingSupport) => 4,
             (_, Actor::Kubelet) => 5,
         }
     }
@@ -101,9 +101,9 @@ impl Schedule {
 enum Actor {
     User,
     /// The namespace controller, deleting a supporting object: see `is_support`.
-    SweepOfSupport,
+    NamespaceDeletingSupport,
     /// The garbage collector, deleting a supporting object other than a workload.
-    CollectionOfSupport,
+    CollectorDeletingSupport,
     /// Any other work of the control plane.
     Kubernetes,
     Kubelet,
@@ -111,15 +111,17 @@ enum Actor {
     Controller,
 }
 
-fn party(task: &Task) -> Actor {
+fn actor_of(task: &Task) -> Actor {
     match &task.rule {
         Rule::Delete(Deleter::User(_)) | Rule::SetOwners(_) => Actor::User,
-        Rule::Delete(Deleter::Namespace) if is_support(&task.object) => Actor::SweepOfSupport,
+        Rule::Delete(Deleter::Namespace) if is_support(&task.object) => {
+            Actor::NamespaceDeletingSupport
+        }
         // A workload need not be collected late, since it works until the kubelet stops its Pods.
         // It may also be the owner through which the deletion reaches the object with the
         // finalizer.
         Rule::Collect if is_support(&task.object) && !is_workload(&task.object) => {
-            Actor::CollectionOfSupport
+            Actor::CollectorDeletingSupport
         }
         Rule::Delete(Deleter::Controller(_) | Deleter::Eviction) => Actor::Controller,
         Rule::RemoveHold(Hold::Containers) => Actor::Kubelet,
@@ -186,13 +188,13 @@ impl Agenda {
         if !self.queued.insert(task.clone()) {
             return;
         }
-        let party = party(&task);
+        let actor = actor_of(&task);
         // Delays of very different lengths let a whole cascade overtake a single step.
         let delay = self.random.as_mut().map_or(0, |random| {
             let scale = random.u32(..12);
             random.u64(..=1 << scale)
         });
-        let due = if party == Actor::User {
+        let due = if actor == Actor::User {
             self.last_request = self.last_request.max(self.clock) + delay;
             self.last_request
         } else {
@@ -200,7 +202,7 @@ impl Agenda {
         };
         self.added += 1;
         self.order
-            .push(Reverse((self.schedule.rank(party), due, self.added)));
+            .push(Reverse((self.schedule.rank(actor), due, self.added)));
         self.tasks.insert(self.added, task);
     }
 

@@ -30,12 +30,12 @@ pub struct Simulation<'a> {
     pub trusts_unknown_controllers: bool,
     /// Only the objects that the run has touched. All others are as in the snapshot.
     pub(super) states: HashMap<Obj, ObjectState>,
-    pub(super) supposed: Assumptions,
+    pub(super) assumptions: Assumptions,
     pub(super) agenda: Agenda,
     /// Tasks whose verdict had a wait or a cause, in the order in which they were first blocked.
-    held: Vec<Task>,
+    blocked: Vec<Task>,
     /// The same tasks, for lookups.
-    is_held: HashSet<Task>,
+    is_blocked: HashSet<Task>,
     done: HashSet<Task>,
     /// Objects whose holds have been queued as tasks.
     started: HashSet<Obj>,
@@ -61,10 +61,10 @@ impl<'a> Simulation<'a> {
             is_overridden: &|_| false,
             trusts_unknown_controllers: false,
             states: HashMap::default(),
-            supposed: Assumptions::default(),
+            assumptions: Assumptions::default(),
             agenda: Agenda::new(schedule),
-            held: Vec::new(),
-            is_held: HashSet::default(),
+            blocked: Vec::new(),
+            is_blocked: HashSet::default(),
             done: HashSet::default(),
             started: HashSet::default(),
             watchers: HashMap::default(),
@@ -98,7 +98,7 @@ impl<'a> Simulation<'a> {
 
     /// The tasks that were still blocked when the run ended.
     pub fn held_tasks(&self) -> &[Task] {
-        &self.held
+        &self.blocked
     }
 
     pub fn has_done(&self, task: &Task) -> bool {
@@ -133,8 +133,8 @@ impl<'a> Simulation<'a> {
     pub fn run(&mut self) {
         loop {
             let before = self.changes;
-            self.is_held.clear();
-            for task in std::mem::take(&mut self.held) {
+            self.is_blocked.clear();
+            for task in std::mem::take(&mut self.blocked) {
                 self.agenda.push(task);
             }
             while let Some(task) = self.agenda.pop().or_else(|| self.freed_owner()) {
@@ -166,7 +166,7 @@ impl<'a> Simulation<'a> {
         }
         let verdict = self.judge(&task);
         self.history.note(&task, &verdict);
-        for wait in verdict.waits.iter().chain(&verdict.sets_off) {
+        for wait in verdict.waits.iter().chain(&verdict.not_awaited) {
             self.queue_deletion(wait);
         }
         // The task needs all of these objects gone, so one is enough to watch.
@@ -180,8 +180,8 @@ impl<'a> Simulation<'a> {
             if let Some(effect) = verdict.effect {
                 self.take_effect(task, effect);
             }
-        } else if self.is_held.insert(task.clone()) {
-            self.held.push(task);
+        } else if self.is_blocked.insert(task.clone()) {
+            self.blocked.push(task);
         }
     }
 
@@ -199,7 +199,7 @@ impl<'a> Simulation<'a> {
                 .any(|name| self.has_finalizer(&wait.on, name));
         let task = wait.through.clone().on(&wait.on);
         let is_needed = !deleting || (overrules && !self.done.contains(&task));
-        if is_needed && !self.is_held.contains(&task) {
+        if is_needed && !self.is_blocked.contains(&task) {
             self.agenda.push(task);
         }
     }
@@ -319,7 +319,7 @@ impl<'a> Simulation<'a> {
         if state.deleting && state.holds.is_empty() && !state.gone {
             state.gone = true;
             self.examine_dependents(object);
-            for task in self.context.aftermath(object) {
+            for task in self.context.deletions_after(object) {
                 self.agenda.push(task);
             }
         }

@@ -19,7 +19,7 @@ pub enum Scope {
 
 impl Scope {
     /// The scope that the object itself is in.
-    pub fn home_of(object: &Object) -> Self {
+    pub fn containing(object: &Object) -> Self {
         object
             .namespace
             .clone()
@@ -43,7 +43,7 @@ impl Scope {
     }
 
     pub fn contains(&self, object: &Object) -> bool {
-        *self == Self::Everywhere || *self == Self::home_of(object)
+        *self == Self::Everywhere || *self == Self::containing(object)
     }
 
     /// The query for one type. `None` if the type has no objects in this scope.
@@ -158,7 +158,7 @@ impl Context<'_> {
         }
         self.note("some types could not be listed, so more objects may be deleted than are shown");
         for target in targets {
-            self.sweep(&Scope::home_of(target));
+            self.sweep(&Scope::containing(target));
         }
     }
 

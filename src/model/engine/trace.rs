@@ -166,7 +166,7 @@ impl Trace {
             }
             place += 1;
         }
-        trace.find_rings(simulation, &waits);
+        trace.find_cycles(simulation, &waits);
         trace
     }
 
@@ -236,7 +236,7 @@ impl Trace {
         };
         let step = |parent| self.step(parent);
         let node = &self.nodes[place];
-        let mut steps = vec![(node.object.clone(), held_by(&task.rule))];
+        let mut steps = vec![(node.object.clone(), status_of(&task.rule))];
         let mut omitted = 0;
         let mut omitted_after = 0;
         if node.depth <= 2 * PATH_END {
@@ -260,14 +260,14 @@ impl Trace {
     }
 
     /// Adds a cause for each cycle of waits, with the write that breaks it at the least cost.
-    fn find_rings(&mut self, simulation: &Simulation<'_>, waits: &Waits) {
-        for mut ring in kosaraju_scc(waits) {
-            ring.sort_unstable();
+    fn find_cycles(&mut self, simulation: &Simulation<'_>, waits: &Waits) {
+        for mut cycle in kosaraju_scc(waits) {
+            cycle.sort_unstable();
             let object = |place: usize| &self.nodes[place].object;
-            let inner = ring
+            let inner = cycle
                 .iter()
                 .flat_map(|from| waits.edges(*from))
-                .filter(|(_, to, _)| ring.binary_search(to).is_ok());
+                .filter(|(_, to, _)| cycle.binary_search(to).is_ok());
             let breaks = inner.filter_map(|(from, to, (link, rule))| {
                 let Rule::RemoveHold(Hold::Finalizer(finalizer)) = rule else {
                     return None;
@@ -295,7 +295,7 @@ impl Trace {
             } else {
                 Change::RemoveFinalizer(finalizer.clone()).to(held)
             };
-            let mut members: Vec<Obj> = ring.iter().map(|place| object(*place).clone()).collect();
+            let mut members: Vec<Obj> = cycle.iter().map(|place| object(*place).clone()).collect();
             members.sort();
             let task = Rule::RemoveHold(Hold::Finalizer(finalizer.clone())).on(held);
             self.causes
@@ -316,7 +316,7 @@ fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Actio
     Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent)
 }
 
-fn held_by(rule: &Rule) -> String {
+fn status_of(rule: &Rule) -> String {
     match rule {
         Rule::RemoveHold(Hold::Finalizer(name)) => format!("held by {name}"),
         Rule::RemoveHold(Hold::Containers) => "waits for its containers to stop".to_owned(),

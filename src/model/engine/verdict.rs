@@ -45,7 +45,7 @@ pub struct Wait {
 pub struct Verdict {
     pub waits: Vec<Wait>,
     /// The deletes that the task sends and does not wait for.
-    pub sets_off: Vec<Wait>,
+    pub not_awaited: Vec<Wait>,
     pub causes: Vec<Cause>,
     /// What could not be read, and so could hide another cause. The simulation runs on as if it hid
     /// none.
@@ -75,7 +75,7 @@ impl Verdict {
 pub struct VerdictBuilder<'w> {
     pub simulation: &'w Simulation<'w>,
     pub task: &'w Task,
-    is_excused: bool,
+    is_marked_unblocked: bool,
     verdict: Verdict,
 }
 
@@ -84,7 +84,7 @@ impl<'w> VerdictBuilder<'w> {
         Self {
             simulation,
             task,
-            is_excused: simulation.is_marked_unblocked(task),
+            is_marked_unblocked: simulation.is_marked_unblocked(task),
             verdict: Verdict::default(),
         }
     }
@@ -95,12 +95,12 @@ impl<'w> VerdictBuilder<'w> {
 
     /// Records that something blocked the task until now, so that the age of the deletion is no
     /// evidence against the controller that does the task.
-    pub fn excuse(&mut self) {
-        self.is_excused = true;
+    pub fn mark_unblocked(&mut self) {
+        self.is_marked_unblocked = true;
     }
 
-    pub fn is_excused(&self) -> bool {
-        self.is_excused
+    pub fn is_marked_unblocked(&self) -> bool {
+        self.is_marked_unblocked
     }
 
     pub fn object(&self) -> &'w Obj {
@@ -113,13 +113,15 @@ impl<'w> VerdictBuilder<'w> {
 
     /// Whether the real deletion is overdue, and nothing found so far explains why.
     pub fn is_unexplained(&self) -> bool {
-        self.is_clear() && !self.is_excused && self.simulation.context.is_overdue(self.object())
+        self.is_clear()
+            && !self.is_marked_unblocked
+            && self.simulation.context.is_overdue(self.object())
     }
 
     /// Adds a cause that blocks the task, unless the simulation assumes that it is fixed.
     pub fn blame(&mut self, cause: Cause) {
         if self.simulation.is_assumed_fixed(self.task, &cause) {
-            self.excuse();
+            self.mark_unblocked();
         } else {
             self.verdict.causes.push(cause);
         }
@@ -134,7 +136,7 @@ impl<'w> VerdictBuilder<'w> {
     /// Makes the task wait until `on` is gone. `through` is what deletes `on`, if it is still live.
     pub fn wait(&mut self, on: &Obj, link: WaitReason, through: Rule) {
         if self.simulation.is_gone(on) {
-            self.excuse();
+            self.mark_unblocked();
         } else {
             self.verdict.waits.push(Wait {
                 on: on.clone(),
@@ -152,8 +154,8 @@ impl<'w> VerdictBuilder<'w> {
     }
 
     /// As `wait`, for an object that the task deletes and does not wait for.
-    pub fn set_off(&mut self, object: &Obj, link: WaitReason, through: Rule) {
-        self.verdict.sets_off.push(Wait {
+    pub fn delete_without_waiting(&mut self, object: &Obj, link: WaitReason, through: Rule) {
+        self.verdict.not_awaited.push(Wait {
             on: object.clone(),
             link,
             through,

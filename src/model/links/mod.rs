@@ -85,7 +85,7 @@ const PROVIDERS: [Provider; 6] = [
 
 impl Context<'_> {
     /// The deletions that begin only once this object is gone: a Node's Pods, and a PVC's PV.
-    pub fn aftermath(&self, object: &Obj) -> Vec<Task> {
+    pub fn deletions_after(&self, object: &Obj) -> Vec<Task> {
         let mut tasks = Vec::new();
         for pod in &self.pods_on(object).items {
             tasks.push(Rule::Delete(Deleter::PodCollector).on(pod));

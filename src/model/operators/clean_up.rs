@@ -19,7 +19,7 @@ use crate::snapshot::{Filter, Query, Want};
 
 /// The first thing that the clean-up needs, according to the catalogue, and does not have. It also
 /// records every need in the verdict.
-pub fn lack(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<ControllerState> {
+pub fn unmet_need(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<ControllerState> {
     let (simulation, held) = (verdict.simulation, verdict.object());
     let mut first = None;
     for link in catalogue::links(finalizer, &held.resource, Relation::Needs) {
@@ -117,7 +117,7 @@ pub fn lacks_rights(verdict: &mut VerdictBuilder<'_>, account: &Obj) -> Option<C
 
 /// For a controller that cannot be seen: waits for the objects that it deletes and that are
 /// Terminating already, since those show that it is at work. Returns true if there are any.
-pub fn await_begun(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> bool {
+pub fn await_deletes_under_way(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> bool {
     let (simulation, held) = (verdict.simulation, verdict.object());
     let links =
         catalogue::links(finalizer, &held.resource, Relation::Deletes).filter(|link| link.waits);
@@ -196,11 +196,11 @@ impl CleanUpStage {
     fn begin(&self, verdict: &mut VerdictBuilder<'_>, is_due: bool) -> bool {
         let simulation = verdict.simulation;
         let delete = Rule::Delete(self.deleter);
-        let mut unasked = Vec::new();
+        let mut unsent = Vec::new();
         for end in &self.ends {
             let is_deleting = simulation.is_deleting(end);
             if is_deleting && end.deletion.is_none() {
-                verdict.excuse();
+                verdict.mark_unblocked();
             }
             // Even a controller that waits for nothing tries a refused delete again.
             let holds = if is_deleting {
@@ -211,20 +211,20 @@ impl CleanUpStage {
             if holds {
                 verdict.wait(end, self.link, delete.clone());
             } else if !is_deleting {
-                unasked.push(end);
+                unsent.push(end);
             }
         }
         // The controller is late, so do not send the remaining deletes for it. If some objects are
         // Terminating, the verdict still waits for those: Argo CD, for one, deletes in sync waves,
         // and the rest may be waiting their turn.
-        if is_due && !verdict.is_excused() {
-            return unasked.is_empty();
+        if is_due && !verdict.is_marked_unblocked() {
+            return unsent.is_empty();
         }
-        for end in unasked {
+        for end in unsent {
             if self.waits {
                 verdict.wait(end, self.link, delete.clone());
             } else {
-                verdict.set_off(end, self.link, delete.clone());
+                verdict.delete_without_waiting(end, self.link, delete.clone());
             }
         }
         true

@@ -47,22 +47,22 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
         context
             .attributions
             .of(context.view, &held, served_as.unwrap_or(finalizer), unread);
-    let case = HeldObject {
+    let subject = HeldObject {
         simulation,
         held: &held,
         finalizer,
         attribution: &attribution,
     };
-    let chosen = case.chosen();
-    case.record_needs(verdict);
-    case.note_sign_of_life();
+    let chosen = subject.chosen();
+    subject.record_needs(verdict);
+    subject.note_sign_of_life();
     if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
-        verdict.excuse();
+        verdict.mark_unblocked();
     }
 
-    let state = case.controller_state(verdict, chosen);
+    let state = subject.controller_state(verdict, chosen);
     if matches!(state, Some(ControllerState::Unknown(..)))
-        && clean_up::await_begun(verdict, finalizer)
+        && clean_up::await_deletes_under_way(verdict, finalizer)
     {
         return;
     }
@@ -75,12 +75,12 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let mut unmet_need = None;
     if cleans_up {
         // Both are called, since each records needs in the verdict.
-        let catalogued = clean_up::lack(verdict, finalizer);
-        let of_account = case.account_lacks_rights(verdict, chosen);
+        let catalogued = clean_up::unmet_need(verdict, finalizer);
+        let of_account = subject.account_lacks_rights(verdict, chosen);
         unmet_need = catalogued.or(of_account);
     }
     if let Some(state) = state.or(unmet_need) {
-        verdict.blame(case.cause(state, chosen));
+        verdict.blame(subject.cause(state, chosen));
     }
 
     let is_overridden = (simulation.is_overridden)(finalizer);
@@ -89,7 +89,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     let has_deletes_to_send =
         verdict.is_clear() && cleans_up && clean_up::drain_and_delete(verdict, finalizer, is_due);
     if verdict.is_clear() {
-        case.check_finalizer_update(verdict);
+        subject.check_finalizer_update(verdict);
     }
     if matches!(attribution.controller, Controller::Pending) {
         return;
@@ -102,7 +102,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Opt
     // sent.
     let must_keep_finalizer = is_terminating && has_deletes_to_send;
     if verdict.is_unexplained() || (verdict.is_clear() && is_overridden && !must_keep_finalizer) {
-        verdict.blame(case.not_finishing(chosen));
+        verdict.blame(subject.not_finishing(chosen));
     }
 }
 
@@ -148,7 +148,7 @@ impl<'c> HeldObject<'c> {
     ) -> Option<ControllerState> {
         match (&self.attribution.controller, chosen) {
             (Controller::Pending, _) => None,
-            (_, Some(candidate)) => self.ailment_of(candidate),
+            (_, Some(candidate)) => self.state_of(candidate),
             (Controller::Nobody, _) => Some(ControllerState::Missing(self.absence(true))),
             (Controller::LapsedLease(lease), _) => {
                 let now = self.simulation.context.view.now();
@@ -213,7 +213,7 @@ impl<'c> HeldObject<'c> {
     /// explains the hang. Otherwise a healthy one is preferred.
     fn chosen(&self) -> Option<&'c Candidate> {
         let hangs = self.simulation.context.is_overdue(self.held);
-        let rank = |candidate: &&Candidate| match self.ailment_of(candidate) {
+        let rank = |candidate: &&Candidate| match self.state_of(candidate) {
             Some(ControllerState::GoesWithDeletion(_)) => 2,
             state => u8::from(state.is_some() != hangs),
         };
@@ -246,7 +246,7 @@ impl<'c> HeldObject<'c> {
             | ControllerState::AccountLacksRights { .. } => false,
             ControllerState::Lacks { name, .. } => status_messages::own_status_messages(self.held)
                 .iter()
-                .any(|remark| remark.message.contains(name)),
+                .any(|status| status.message.contains(name)),
             _ => true,
         };
         let background = self.attribution.evidence.to_vec();
@@ -261,7 +261,7 @@ impl<'c> HeldObject<'c> {
     }
 
     /// What keeps this candidate from removing the finalizer, if anything does.
-    fn ailment_of(&self, candidate: &Candidate) -> Option<ControllerState> {
+    fn state_of(&self, candidate: &Candidate) -> Option<ControllerState> {
         let simulation = self.simulation;
         let view = simulation.context.view;
         let workload = &candidate.workload;

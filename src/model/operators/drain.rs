@@ -8,7 +8,7 @@ use super::clean_up::CleanUpStage;
 use crate::api::{Json, Obj, pod};
 use crate::catalogue;
 use crate::causes::{Fault, InUse, InUseReason};
-use crate::model::rules::drain::spent_budgets;
+use crate::model::rules::drain::refusing_budgets;
 use crate::model::{Deleter, Rule, VerdictBuilder, WaitReason};
 
 /// The Pods that a drain of these Nodes evicts. A Pod that cannot be evicted is blamed instead.
@@ -94,5 +94,5 @@ fn refusal(
             condition.pointers().first()?.as_str(),
         ));
     }
-    spent_budgets(verdict, pod).map(InUseReason::Budgets)
+    refusing_budgets(verdict, pod).map(InUseReason::Budgets)
 }

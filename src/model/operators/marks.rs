@@ -50,7 +50,7 @@ impl<'c> Marks<'c> {
 
     /// The objects that have this text as the value of a label or an annotation, each with the key.
     /// A snapshot keeps only a digest of an annotation's value, so that is looked up too.
-    fn holding(&self, text: &str) -> impl Iterator<Item = (&'c Obj, &'c str)> {
+    fn with_value(&self, text: &str) -> impl Iterator<Item = (&'c Obj, &'c str)> {
         let lists = [
             self.by_value.get(text),
             self.by_value.get(digest_of_name(text).as_str()),
@@ -60,7 +60,7 @@ impl<'c> Marks<'c> {
 
     /// The objects that have this object's UID in a label or an annotation.
     pub fn with_uid_of(&self, object: &Object) -> impl Iterator<Item = &'c Obj> {
-        self.holding(&object.uid).map(|(marked, _)| marked)
+        self.with_value(&object.uid).map(|(marked, _)| marked)
     }
 
     /// The objects that carry the mark of `held`, whose controller serves this finalizer.
@@ -77,7 +77,7 @@ impl<'c> Marks<'c> {
         };
 
         let mut marked: Vec<&Obj> = self.with_uid_of(held).collect();
-        for (object, key) in self.holding(&held.name) {
+        for (object, key) in self.with_value(&held.name) {
             let is_in_same_namespace = object.namespace == held.namespace;
             if (is_in_same_namespace && is_usual_key(key))
                 || (is_own_key(key) && !self.belongs_to_namesake(object, held))
@@ -88,7 +88,7 @@ impl<'c> Marks<'c> {
         if let Some(namespace) = held.namespace() {
             for separator in ['/', ':'] {
                 let full_name = format!("{namespace}{separator}{}", held.name);
-                for (object, key) in self.holding(&full_name) {
+                for (object, key) in self.with_value(&full_name) {
                     if is_own_key(key) || is_usual_key(key) {
                         marked.push(object);
                     }
@@ -143,7 +143,7 @@ impl<'c> Marks<'c> {
                 .labels
                 .first()
                 .into_iter()
-                .flat_map(|(_, value)| self.holding(value));
+                .flat_map(|(_, value)| self.with_value(value));
             let fits = |object: &&Obj| {
                 (!is_local || object.namespace == held.namespace)
                     && found

@@ -44,13 +44,13 @@ pub fn collect(verdict: &mut VerdictBuilder<'_>) {
         Some(Flaw::Stale(api)) => Some(api),
         _ => None,
     });
-    let repair = reference::mend(simulation, object, &readings, &steps);
+    let repair = reference::repair(simulation, object, &readings, &steps);
     let mut wake = Vec::new();
     if let Some(api) = stale_api {
         verdict.blame(api_service::hides_an_owner(simulation, api));
     } else if let Some(repair) = repair {
         if let OwnerRefRepair::Unblock(owners) = &repair {
-            if !readings.iter().any(OwnerRefReading::holds_owner) {
+            if !readings.iter().any(OwnerRefReading::blocks_owner) {
                 return;
             }
             effect = Effect::SetOwners(owners.clone());
@@ -95,7 +95,7 @@ fn is_at_rest(readings: &[OwnerRefReading]) -> bool {
     let is_skipped =
         has_owner_left(readings) && readings.iter().any(|reading| reading.flaw.is_some());
     !has(readings, OwnerState::Waiting)
-        && !readings.iter().any(OwnerRefReading::holds_owner)
+        && !readings.iter().any(OwnerRefReading::blocks_owner)
         && (!has(readings, OwnerState::Dangling) || is_skipped)
 }
 
@@ -110,7 +110,7 @@ fn decide(
         let kept = readings
             .iter()
             .filter(|reading| matches!(reading.standing, OwnerState::Solid | OwnerState::Unknown));
-        let owners: Vec<OwnerRef> = kept.map(OwnerRefReading::mended).collect();
+        let owners: Vec<OwnerRef> = kept.map(OwnerRefReading::corrected).collect();
         return (
             Effect::SetOwners(owners.clone()),
             vec![Change::SetOwners(owners).to(object)],
@@ -130,12 +130,12 @@ fn decide(
     // The collector's check for an ownership cycle: if some dependent is already waiting, it turns
     // off `blockOwnerDeletion` on this object's references. That also happens where there is no
     // cycle.
-    let suspects_ring = awaited
+    let suspects_cycle = awaited
         && dependents
             .iter()
             .any(|dependent| simulation.has_waited(dependent));
-    let mut owners: Vec<OwnerRef> = readings.iter().map(OwnerRefReading::mended).collect();
-    if suspects_ring {
+    let mut owners: Vec<OwnerRef> = readings.iter().map(OwnerRefReading::corrected).collect();
+    if suspects_cycle {
         owners = owners.iter().map(OwnerRef::unblocked).collect();
     }
     let mut steps = Vec::new();
@@ -196,7 +196,7 @@ pub fn await_dependents(verdict: &mut VerdictBuilder<'_>) {
     if verdict.is_clear() {
         let snapshot = simulation.context.view.snapshot;
         let due = verdict.is_unexplained() && snapshot.dependents(&owner.uid).is_empty();
-        let wake = if verdict.is_excused() {
+        let wake = if verdict.is_marked_unblocked() {
             Vec::new()
         } else {
             vec![Change::RemoveFinalizer(FOREGROUND.into()).to(owner)]

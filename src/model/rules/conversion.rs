@@ -49,29 +49,25 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     else {
         return;
     };
-    let definition = view
+    let crd = view
         .get(Type::CRD, None, &preferred.qualified())
         .ok()
         .flatten();
     // An object can still be stored in a version that is no longer served.
-    match definition
-        .as_ref()
-        .and_then(|definition| converter(simulation, definition))
-    {
+    match crd.as_ref().and_then(|crd| converter(simulation, crd)) {
         Some(converter) => converter.require(verdict),
         None if may_be_converted(view.discovery(), &object.resource) => {}
         None => return,
     }
     let is_dead = |simulation: &Simulation<'_>| {
-        definition
-            .as_ref()
-            .is_some_and(|definition| dead_converter(simulation, definition).is_some())
+        crd.as_ref()
+            .is_some_and(|crd| dead_converter(simulation, crd).is_some())
     };
     // The server's cache keeps what it converted while the converter lived, so only a consistent
     // read is a test.
-    let is_by_url = definition.as_ref().is_none_or(|definition| {
-        is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null()
-    });
+    let is_by_url = crd
+        .as_ref()
+        .is_none_or(|crd| is_converted_by_webhook(crd) && crd.body().at(SERVICE).is_null());
     if *preferred != object.resource || is_dead(simulation) || is_by_url {
         let query = Query::new(
             preferred,
@@ -85,9 +81,9 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     }
     // The object could be read, so the converter works now or is not needed. The simulated deletion
     // may still take the converter away.
-    let mut stored = definition
+    let mut stored = crd
         .iter()
-        .flat_map(|definition| definition.body().texts("/status/storedVersions"));
+        .flat_map(|crd| crd.body().texts("/status/storedVersions"));
     if stored.any(|version| version != preferred.version)
         && is_dead(simulation)
         && !is_dead(&Simulation::present(simulation.context))
@@ -96,21 +92,18 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     }
 }
 
-fn is_converted_by_webhook(definition: &Object) -> bool {
-    definition.body().text("/spec/conversion/strategy") == "Webhook"
+fn is_converted_by_webhook(crd: &Object) -> bool {
+    crd.body().text("/spec/conversion/strategy") == "Webhook"
 }
 
 /// What is wrong with a CRD's converter, if it has one.
-pub fn dead_converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<DeadBackend> {
-    converter(simulation, definition)?.state(simulation).dead()
+pub fn dead_converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<DeadBackend> {
+    converter(simulation, crd)?.state(simulation).dead()
 }
 
-fn converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<Rc<Serving>> {
-    is_converted_by_webhook(definition).then(|| {
-        simulation
-            .context
-            .serving(definition, &definition.body().typed(SERVICE))
-    })
+fn converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<Rc<Serving>> {
+    is_converted_by_webhook(crd)
+        .then(|| simulation.context.serving(crd, &crd.body().typed(SERVICE)))
 }
 
 /// The cause at the type's CRD. `None` if a plan has turned the conversion off.
@@ -160,7 +153,7 @@ pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
         view.get(Type::CRD, None, name)
             .ok()
             .flatten()
-            .is_some_and(|definition| dead_converter(simulation, &definition).is_some())
+            .is_some_and(|crd| dead_converter(simulation, &crd).is_some())
     };
     versioned
         .filter(|resource| is_dead(&resource.qualified()))

@@ -8,18 +8,18 @@ use crate::model::{Deleter, Effect, Rule, VerdictBuilder, WaitReason};
 
 /// The rule for the CRD's clean-up finalizer. Mirrors the CRD finalizer's `sync`.
 pub fn await_instances(verdict: &mut VerdictBuilder<'_>) {
-    let (simulation, definition) = (verdict.simulation, verdict.object());
-    let (instances, unconvertible) = simulation.context.instances(definition);
-    match unconvertible.zip(simulation.context.defined_by(definition)) {
+    let (simulation, crd) = (verdict.simulation, verdict.object());
+    let (instances, unconvertible) = simulation.context.instances(crd);
+    match unconvertible.zip(simulation.context.defined_by(crd)) {
         Some((failure, resource)) if instances.items.is_empty() => {
             verdict.blame_any(conversion::cause(simulation, resource, Some(&failure)))
         }
         _ => verdict.add_gaps(instances.unseen),
     }
     let write_status = |verdict: &mut VerdictBuilder<'_>, is_overdue| {
-        let wake = vec![Change::Nudge.to(definition)];
+        let wake = vec![Change::Nudge.to(crd)];
         requests::CRD_STATUS
-            .on(definition)
+            .on(crd)
             .overdue(is_overdue)
             .woken_by(wake)
             .check(verdict);

@@ -19,7 +19,7 @@ pub const FIELDS: &[Fields] = &[Fields::of(
 
 /// The PDBs that refuse the Pod's eviction. Mirrors `EvictionREST.Create`, which also refuses a Pod
 /// that more than one PDB covers.
-pub fn spent_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>> {
+pub fn refusing_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<Vec<Obj>> {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     if pod.body().text("/status/phase") == "Pending" {
         return None;

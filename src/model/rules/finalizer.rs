@@ -37,7 +37,7 @@ enum FinalizerOwner {
     ThirdParty,
 }
 
-fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
+fn owner_of(object: &Object, finalizer: &str) -> FinalizerOwner {
     match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
         _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => {
             FinalizerOwner::Nobody
@@ -63,7 +63,7 @@ pub fn is_collectors(finalizer: &str) -> bool {
 
 /// Whether a controller that is not part of Kubernetes removes this finalizer from this object.
 pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
-    matches!(keeper(object, finalizer), FinalizerOwner::ThirdParty)
+    matches!(owner_of(object, finalizer), FinalizerOwner::ThirdParty)
 }
 
 pub fn has_third_party_finalizer(object: &Object) -> bool {
@@ -75,8 +75,8 @@ pub fn has_third_party_finalizer(object: &Object) -> bool {
 
 /// Judges the removal of any finalizer.
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
-    let keeper = keeper(verdict.object(), finalizer);
-    match keeper {
+    let owner = owner_of(verdict.object(), finalizer);
+    match owner {
         FinalizerOwner::Collector if finalizer == FOREGROUND => {
             return collector::await_dependents(verdict);
         }
@@ -104,7 +104,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     } else {
         Tracker::JobController
     };
-    match (keeper, tracker) {
+    match (owner, tracker) {
         (FinalizerOwner::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
         (_, Tracker::Nobody) => unserved(verdict, finalizer, Unserved::NotAJobsPod),
@@ -122,7 +122,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     }
     let wake = || vec![Change::Nudge.to(object)];
     // Some of them first write the object's status, and that write must pass admission too.
-    let mut first_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
+    let mut write_status_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
         if view.whole(object).is_ok_and(|whole| is_due(whole.body())) {
             status.on(object).woken_by(wake()).check(verdict);
         }
@@ -130,7 +130,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let update = match finalizer {
         protection::CLAIM => &requests::CLAIM_RELEASE,
         protection::VOLUME => {
-            first_if(
+            write_status_if(
                 |volume| volume.text("/status/phase") == "Bound",
                 &requests::VOLUME_UNBIND,
             );
@@ -138,7 +138,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         }
         protection::ATTRIBUTES_CLASS => &requests::ATTRIBUTES_CLASS_RELEASE,
         protection::RESOURCE_CLAIM => {
-            first_if(
+            write_status_if(
                 |claim| !claim.list("/status/reservedFor").is_empty(),
                 &requests::RESOURCE_CLAIM_UNRESERVE,
             );

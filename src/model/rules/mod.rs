@@ -58,7 +58,7 @@ impl Simulation<'_> {
             Rule::Collect => collector::collect(verdict),
             Rule::RemoveHold(Hold::Finalizer(name)) => finalizer::release(verdict, name),
             Rule::RemoveHold(Hold::Containers) => pod::stop(verdict),
-            Rule::RemoveHold(Hold::Content) => namespace::empty(verdict),
+            Rule::RemoveHold(Hold::Content) => namespace::remove_content_hold(verdict),
         }
         builder.finish()
     }

@@ -23,11 +23,11 @@ const KEPT: &[&str] = &["/spec", "/status"];
 
 /// The namespaces that the API server refuses to delete.
 const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
-const SWEEP: Rule = Rule::Delete(Deleter::Namespace);
+const DELETE_CONTENT: Rule = Rule::Delete(Deleter::Namespace);
 
 /// Waits for every object in the Namespace, and checks what else the controller needs in order to
 /// finish. Mirrors `namespacedResourcesDeleter.Delete`.
-pub fn empty(verdict: &mut VerdictBuilder<'_>) {
+pub fn remove_content_hold(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     verdict.then(Effect::Release);
     let name = &verdict.object().name;
@@ -116,7 +116,7 @@ fn blame_conditions(verdict: &mut VerdictBuilder<'_>, namespace: &Obj, content: 
 /// Waits for the Pods that go first or, once there are none, for everything else.
 fn await_content(verdict: &mut VerdictBuilder<'_>, namespace: &Obj, content: &[Obj]) {
     let context = verdict.simulation.context;
-    let mut awaited = pods_in_the_way(verdict.simulation, namespace);
+    let mut awaited = pods_that_go_first(verdict.simulation, namespace);
     if awaited.is_empty() {
         awaited.extend_from_slice(content);
         // Events block nothing, unless admission refuses their deletion.
@@ -129,7 +129,7 @@ fn await_content(verdict: &mut VerdictBuilder<'_>, namespace: &Obj, content: &[O
         }
     }
     for object in &awaited {
-        verdict.wait(object, WaitReason::Content, SWEEP);
+        verdict.wait(object, WaitReason::Content, DELETE_CONTENT);
     }
 }
 
@@ -151,14 +151,14 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
         return;
     };
     if !object.is(Type::POD) {
-        for pod in pods_in_the_way(simulation, &namespace) {
-            verdict.wait(&pod, WaitReason::PodsFirst, SWEEP);
+        for pod in pods_that_go_first(simulation, &namespace) {
+            verdict.wait(&pod, WaitReason::PodsFirst, DELETE_CONTENT);
         }
     }
     if verdict.is_clear() {
         let failure = content_failure(&namespace).filter(|_| object.deletion.is_none());
         let is_overdue = failure.is_some() && simulation.context.is_overdue(&namespace);
-        requests::NAMESPACE_SWEEP
+        requests::NAMESPACE_DELETE_CONTENT
             .on(object)
             .overdue(is_overdue)
             .check(verdict);
@@ -168,7 +168,7 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
 }
 
 /// The remaining Pods, on a version of Kubernetes that deletes nothing else until they are gone.
-fn pods_in_the_way(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
+fn pods_that_go_first(simulation: &Simulation<'_>, namespace: &Obj) -> Vec<Obj> {
     if !simulation.context.has(Since::PODS_GO_FIRST)
         || simulation.without_pods.borrow().contains(namespace)
     {

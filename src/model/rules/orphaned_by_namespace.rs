@@ -29,7 +29,7 @@ pub fn refusal(
     wake: &[Action],
 ) -> Option<Cause> {
     let context = simulation.context;
-    let refuses_updates = call == ApiCall::Update && !context.has(Since::GHOST_UPDATES);
+    let refuses_updates = call == ApiCall::Update && !context.has(Since::UPDATES_WITHOUT_NAMESPACE);
     // The namespace is read only where its absence would matter.
     let guard = if refuses_updates {
         None
@@ -43,12 +43,12 @@ pub fn refusal(
 /// `guard` is the webhook configuration or policy for which the Namespace is looked up.
 pub fn cause(
     simulation: &Simulation<'_>,
-    ghost: &Obj,
+    orphan: &Obj,
     guard: Option<Obj>,
     wake: &[Action],
 ) -> Option<Cause> {
-    let name = ghost.namespace.clone()?;
-    if !is_orphaned_by_namespace(simulation.context, ghost)
+    let name = orphan.namespace.clone()?;
+    if !is_orphaned_by_namespace(simulation.context, orphan)
         || simulation.has(&Repair::NamespaceExists(name.clone()))
     {
         return None;
@@ -57,21 +57,21 @@ pub fn cause(
     let content = simulation.context.content(&name);
     let other = content
         .iter()
-        .find(|other| *other != ghost && !simulation.is_followed(other))
+        .find(|other| *other != orphan && !simulation.is_followed(other))
         .cloned();
     let way_out = if other.is_none() && sweep.is_complete() {
         OrphanRemoval::Alone(wake.to_vec())
     } else {
         OrphanRemoval::Among(other)
     };
-    Some(OrphanedObject { way_out, guard }.at(ghost))
+    Some(OrphanedObject { way_out, guard }.at(orphan))
 }
 
 /// The cause at an orphaned object that nobody has deleted yet.
-pub fn never_deleted(simulation: &Simulation<'_>, ghost: &Obj) -> Cause {
+pub fn never_deleted(simulation: &Simulation<'_>, orphan: &Obj) -> Cause {
     OrphanedObject {
         way_out: OrphanRemoval::Delete,
-        guard: admission::namespace_reader(simulation, ghost, ApiCall::Delete),
+        guard: admission::namespace_reader(simulation, orphan, ApiCall::Delete),
     }
-    .at(ghost)
+    .at(orphan)
 }

@@ -59,21 +59,21 @@ fn flaw(context: &Context<'_>, object: &Obj) -> Cause {
         .map(|owner| reference::read(&simulation, object, owner))
         .collect();
 
-    let mended: Vec<OwnerRef> = readings
+    let corrected: Vec<OwnerRef> = readings
         .iter()
-        .map(reference::OwnerRefReading::mended)
+        .map(reference::OwnerRefReading::corrected)
         .collect();
-    let corrected = Object {
-        owners: mended.clone().into(),
+    let trial = Object {
+        owners: corrected.clone().into(),
         ..Object::clone(object)
     };
-    let is_mended = !has_flawed_reference(context, &corrected);
-    let mended = (is_mended && object.known_uid().is_some()).then_some(mended);
+    let is_corrected = !has_flawed_reference(context, &trial);
+    let corrected = (is_corrected && object.known_uid().is_some()).then_some(corrected);
     reference::flaw(
         context,
         object,
         &readings,
-        OwnerRefRepair::Beforehand(mended),
+        OwnerRefRepair::Beforehand(corrected),
     )
 }
 

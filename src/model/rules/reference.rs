@@ -135,7 +135,7 @@ pub fn owner_by_uid(
     if let Some(owner) = context.view.snapshot.object(&reference.uid) {
         return Ok(Some(owner.clone()));
     }
-    if context.sweep(&Scope::home_of(dependent)).pending {
+    if context.sweep(&Scope::containing(dependent)).pending {
         return Err(NotAvailable::Pending);
     }
     let everywhere = context.sweep(&Scope::Everywhere);
@@ -205,16 +205,16 @@ pub fn read(
         ),
         Lookup::Unseen(unseen) => (from_snapshot(unseen), None),
     };
-    let standing_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
+    let state_of = |owner: Option<&Obj>| match owner.filter(|owner| !simulation.is_gone(owner)) {
         Some(owner) if simulation.is_waiting(owner) => OwnerState::Waiting,
         Some(_) => OwnerState::Solid,
         None => OwnerState::Dangling,
     };
     let standing = owner
         .as_ref()
-        .map_or(OwnerState::Unknown, |owner| standing_of(owner.as_ref()));
+        .map_or(OwnerState::Unknown, |owner| state_of(owner.as_ref()));
     let meant = if matches!(owner, Ok(None)) {
-        standing_of(context.view.snapshot.object(&reference.uid))
+        state_of(context.view.snapshot.object(&reference.uid))
     } else {
         standing
     };
@@ -231,13 +231,13 @@ pub fn read(
 impl OwnerRefReading {
     /// Whether the dependent blocks this owner's foreground deletion. An owner waits by UID, so it
     /// also waits for a dependent whose reference does not lead back to it.
-    pub fn holds_owner(&self) -> bool {
+    pub fn blocks_owner(&self) -> bool {
         self.meant == OwnerState::Waiting && self.reference.blocks()
     }
 
     /// The reference as it should have been written. Corrections come only from the object that has
     /// the reference's UID.
-    pub fn mended(&self) -> OwnerRef {
+    pub fn corrected(&self) -> OwnerRef {
         match (&self.flaw, &self.owner) {
             (Some(Flaw::Unresolvable), Some(owner)) => OwnerRef {
                 api_version: owner.resource.api_version().into(),
@@ -250,7 +250,7 @@ impl OwnerRefReading {
     }
 
     /// Whether the collector, given the corrected reference, would do what its author meant.
-    fn is_mendable(&self, context: &Context<'_>, dependent: &Object) -> bool {
+    fn is_fixable(&self, context: &Context<'_>, dependent: &Object) -> bool {
         match (&self.flaw, &self.owner) {
             _ if self.standing == OwnerState::Unknown => false,
             (None, _) => true,
@@ -329,7 +329,7 @@ pub fn flaw(
 
 /// How to get past the flawed references that stop the collector from taking `steps`. `None` if no
 /// reference has a flaw.
-pub fn mend(
+pub fn repair(
     simulation: &Simulation<'_>,
     dependent: &Obj,
     readings: &[OwnerRefReading],
@@ -345,18 +345,18 @@ pub fn mend(
         && readings
             .iter()
             .any(|reading| reading.meant == OwnerState::Solid);
-    let mendable = !has_hidden_owner
+    let is_fixable = !has_hidden_owner
         && readings
             .iter()
-            .all(|reading| reading.is_mendable(simulation.context, dependent));
+            .all(|reading| reading.is_fixable(simulation.context, dependent));
     let is_awaited = readings
         .iter()
-        .any(|reading| reading.standing == OwnerState::Waiting || reading.holds_owner());
+        .any(|reading| reading.standing == OwnerState::Waiting || reading.blocks_owner());
     Some(if !is_awaited {
         OwnerRefRepair::Leaked {
-            may_delete: mendable && !is_vital(dependent),
+            may_delete: is_fixable && !is_vital(dependent),
         }
-    } else if mendable {
+    } else if is_fixable {
         OwnerRefRepair::Collect {
             steps: steps.to_vec(),
             stays,

@@ -71,7 +71,7 @@ pub const COLLECTOR_DELETE: Requests = row(COLLECTOR, &[(Delete, Stops)]);
 pub const COLLECTOR_PATCH: Requests = row(COLLECTOR, &[(Update, Stops)]);
 
 /// `deleteAllContent`.
-pub const NAMESPACE_SWEEP: Requests = row(NAMESPACES, &[(DeleteCollection, Stops)]);
+pub const NAMESPACE_DELETE_CONTENT: Requests = row(NAMESPACES, &[(DeleteCollection, Stops)]);
 /// `deleteAllContent`, which only logs a failure to write the conditions, and `finalizeNamespace`.
 pub const NAMESPACE_FINISH: Requests =
     row(NAMESPACES, &[(UpdateStatus, CarriesOn), (Finalize, Stops)]);

@@ -359,7 +359,7 @@ impl AdmissionHook {
     }
 
     /// Whether the simulation has deleted the hook, or has bypassed it for this object.
-    pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
+    pub fn is_deleted_or_bypassed(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
         let bypass = || {
             Repair::Bypassed(
                 self.configuration.clone(),

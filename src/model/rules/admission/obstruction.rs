@@ -40,10 +40,10 @@ impl Obstruction<'_> {
         );
         let refused = match &probed {
             Probed::Refused(failure) => self.refusal(verdict, failure),
-            Probed::Passed { restored } => self.undoing(restored),
+            Probed::Passed { restored } => self.restored_finalizer(restored),
             Probed::Unavailable(_) => None,
         };
-        let accused = refused
+        let blamed = refused
             .as_ref()
             .map(|cause| (cause.object.clone(), cause.fault.subject(&cause.object)));
         match refused {
@@ -56,18 +56,18 @@ impl Obstruction<'_> {
         }
         // A dry run names one hook at a time, and none that the deletion has yet to break. So check
         // the backends of the others.
-        let is_accused = |hook: &AdmissionHook| {
-            accused
+        let is_blamed = |hook: &AdmissionHook| {
+            blamed
                 .as_ref()
                 .is_some_and(|(at, name)| *at == hook.configuration && *name == hook.name)
         };
         let has_passed = matches!(probed, Probed::Passed { .. });
-        for hook in self.met.iter().filter(|hook| !is_accused(hook)) {
+        for hook in self.met.iter().filter(|hook| !is_blamed(hook)) {
             verdict.blame_any(self.dead_backend(hook, has_passed));
         }
         match probed {
-            _ if !verdict.is_clear() || verdict.is_excused() => {}
-            Probed::Passed { .. } if !self.is_callers_own() => self.despite_probe(verdict),
+            _ if !verdict.is_clear() || verdict.is_marked_unblocked() => {}
+            Probed::Passed { .. } if !self.is_sent_by_caller() => self.despite_probe(verdict),
             Probed::Unavailable(unseen @ NotAvailable::Gap(_)) => {
                 self.without_probe(verdict, unseen)
             }
@@ -78,7 +78,7 @@ impl Obstruction<'_> {
     }
 
     /// Whether the caller is also the sender, so that a dry run shows exactly what would happen.
-    fn is_callers_own(&self) -> bool {
+    fn is_sent_by_caller(&self) -> bool {
         self.submission.requests.by == Sender::Caller
     }
 
@@ -86,7 +86,7 @@ impl Obstruction<'_> {
     /// CEL names Kubernetes' own users and nothing shows that it refuses them.
     fn may_spare_the_sender(&self, cause: &Cause) -> bool {
         cause.code().may_depend_on_caller()
-            && !self.is_callers_own()
+            && !self.is_sent_by_caller()
             && !self.submission.is_overdue
             && self.met.iter().any(|hook| {
                 hook.configuration == cause.object
@@ -147,7 +147,7 @@ impl Obstruction<'_> {
             return None;
         }
         let passes_for_sender =
-            probe_passed && (self.is_callers_own() || hook.callers == Callers::Alike);
+            probe_passed && (self.is_sent_by_caller() || hook.callers == Callers::Alike);
         // An update of an object that is orphaned by its namespace fails before it reaches any
         // webhook, and so shows nothing about them.
         let skips_webhooks = || {
@@ -193,7 +193,7 @@ impl Obstruction<'_> {
             (_, None) => return self.rejection(failure),
             (_, Some(configuration)) => configuration,
         };
-        if hook.is_some_and(|hook| hook.is_out_of_the_way(simulation, object)) {
+        if hook.is_some_and(|hook| hook.is_deleted_or_bypassed(simulation, object)) {
             return None;
         }
         // The hook refuses only the caller. That hides what the other hooks would say to the
@@ -205,7 +205,7 @@ impl Obstruction<'_> {
             }
             return None;
         }
-        let said = AdmissionEvidence::DryRun(failure.clone());
+        let answer = AdmissionEvidence::DryRun(failure.clone());
         let name = hook.map_or(&configuration.name, |hook| &hook.name);
         let unlisted = hook.is_none().then_some(if hooks.unseen.is_empty() {
             AdmissionEvidence::Unlisted
@@ -214,11 +214,11 @@ impl Obstruction<'_> {
         });
         let cause = if matches!(refusal, AdmissionRefusal::Outage(_)) {
             let backend = hook.map_or(Backend::Up, |hook| hook.backend(simulation));
-            let said = (!backend.lacks_service()).then_some(said);
+            let answer = (!backend.lacks_service()).then_some(answer);
             self.cause(
                 &configuration,
                 self.unreachable(name, backend),
-                said.into_iter().chain(unlisted),
+                answer.into_iter().chain(unlisted),
             )
         } else {
             let broken = matches!(refusal, AdmissionRefusal::Condition(_))
@@ -227,16 +227,16 @@ impl Obstruction<'_> {
             self.cause(
                 &configuration,
                 Obstacle::Denial(name.clone()),
-                broken.into_iter().chain([said]).chain(unlisted),
+                broken.into_iter().chain([answer]).chain(unlisted),
             )
-            .certain_if(self.submission.is_overdue || self.is_callers_own())
+            .certain_if(self.submission.is_overdue || self.is_sent_by_caller())
         };
         Some(cause.certain_if(hook.is_some()))
     }
 
     /// The cause for a mutating hook that accepts the removal of a finalizer, and puts the
     /// finalizer back. `restored` has the finalizers that came back in the dry run.
-    fn undoing(&self, restored: &[Name]) -> Option<Cause> {
+    fn restored_finalizer(&self, restored: &[Name]) -> Option<Cause> {
         let (object, finalizer) = (self.submission.object, self.submission.finalizer?);
         let mutating: Vec<&AdmissionHook> = self
             .met
@@ -273,14 +273,14 @@ impl Obstruction<'_> {
     /// mutating hook may have made it so. Otherwise the API server itself refuses.
     fn rejection(&self, failure: &Failure) -> Option<Cause> {
         let object = self.submission.object;
-        let said = AdmissionEvidence::DryRun(failure.clone());
+        let answer = AdmissionEvidence::DryRun(failure.clone());
         let is_invalid = failure.status == Some(422);
         match self.met.iter().find(|hook| is_invalid && hook.mutates()) {
-            Some(mutating) => Some(self.suspect(mutating, [AdmissionEvidence::Spoils, said])),
+            Some(mutating) => Some(self.suspect(mutating, [AdmissionEvidence::Spoils, answer])),
             // A live object can be refused an update that it would be granted once it is
             // Terminating.
             None if object.deletion.is_none() && !self.call.is_delete() => None,
-            None => Some(self.cause(object, Obstacle::Server, [said])),
+            None => Some(self.cause(object, Obstacle::Server, [answer])),
         }
     }
 
@@ -305,16 +305,18 @@ impl Obstruction<'_> {
             .namespace_complaint()
             .filter(|complaint| object.deletion.is_none() && complaint.contains(" denied "));
         for hook in self.met {
-            let tells_apart = hook.callers != Callers::Alike;
+            let depends_on_sender = hook.callers != Callers::Alike;
             let sign = match denial
                 .as_ref()
                 .filter(|denial| denial.contains(hook.name.as_str()))
             {
-                Some(denial) if *is_overdue || tells_apart => {
+                Some(denial) if *is_overdue || depends_on_sender => {
                     AdmissionEvidence::NamespaceReports(denial.clone())
                 }
-                _ if tells_apart && hook.refuses(self.users) => AdmissionEvidence::RefusesSender,
-                None if *is_overdue && tells_apart && self.call == ApiCall::Delete => {
+                _ if depends_on_sender && hook.refuses(self.users) => {
+                    AdmissionEvidence::RefusesSender
+                }
+                None if *is_overdue && depends_on_sender && self.call == ApiCall::Delete => {
                     AdmissionEvidence::DependsOnCaller
                 }
                 _ => continue,
@@ -344,7 +346,7 @@ impl Obstruction<'_> {
                     .map(|hook| self.suspect(hook, [AdmissionEvidence::RulesMatch])),
             );
         }
-        if self.is_callers_own() && self.call.is_delete() {
+        if self.is_sent_by_caller() && self.call.is_delete() {
             context.aside(
                 "could not test the delete with a dry run; \
                  if it is refused, you will see the error at once",

@@ -198,12 +198,12 @@ pub fn restored_on_live(
 /// results of the other probes in the class.
 fn sample(
     context: &Context<'_>,
-    likeness: DryRunClass,
+    class: DryRunClass,
     probe: DryRunProbe,
     budget: usize,
 ) -> Result<Probed, Vec<Probed>> {
     let mut samples = context.samples.0.borrow_mut();
-    let taken = samples.entry(likeness).or_default();
+    let taken = samples.entry(class).or_default();
     if taken.len() < budget && !taken.contains(&probe) {
         taken.push(probe.clone());
     }
