@@ -52,14 +52,14 @@ impl WaitReason {
     /// The status that the report shows beside the waiting object. At most 40 characters.
     pub fn waits_for(self) -> &'static str {
         match self {
-            Self::Dependent => "waits for its dependents",
-            Self::Content => "waits for its content",
-            Self::PodsFirst => "waits for the Pods, which go first",
-            Self::Instance => "waits for its instances",
-            Self::User => "waits for what uses it",
-            Self::Deleted => "waits for what its controller deletes",
-            Self::Drained => "waits for the Pods that are drained",
-            Self::OwnDependent => "its controller probably waits for its dependents",
+            Self::Dependent => "waits for the objects it owns",
+            Self::Content => "waits for the objects in it",
+            Self::PodsFirst => "waits for the Pods to go first",
+            Self::Instance => "waits for its custom resources",
+            Self::User => "waits for the objects that use it",
+            Self::Deleted => "waits for objects its controller deletes",
+            Self::Drained => "waits for Pods to be evicted",
+            Self::OwnDependent => "probably waits for the objects it owns",
         }
     }
 }
