@@ -1,5 +1,8 @@
-//! Conversion webhooks. An object that cannot be converted can be neither deleted nor updated, in
-//! any version.
+//! Conversion webhooks, here called converters.
+//!
+//! The API server calls a CRD's converter to translate an object between the stored version and
+//! another. An object that cannot be converted can be neither deleted nor updated, in any version.
+//! This typically happens when an operator is uninstalled before its custom resources.
 
 use std::rc::Rc;
 
@@ -27,12 +30,14 @@ pub const FIELDS: &[Fields] = &[Fields::of(
 
 const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
 
-/// For a search of all types, which cannot afford to read every CRD.
+/// Whether the type is a custom one with several versions. This needs only discovery, for a search
+/// of all types that cannot afford to read every CRD.
 pub fn may_be_converted(discovery: &Discovery, resource: &Resource) -> bool {
     !resource.is_built_in() && discovery.versions_of(resource).count() > 1
 }
 
-/// Mirrors `crConverter.ConvertToVersion`, through which every read and write of the type goes.
+/// Blames the object's converter if a request on the object would fail in it. Mirrors
+/// `crConverter.ConvertToVersion`, through which every read and write of the type goes.
 pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     let (simulation, view) = (verdict.simulation, verdict.simulation.context.view);
     if object.resource.is_built_in() {
@@ -44,29 +49,25 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     else {
         return;
     };
-    let definition = view
+    let crd = view
         .get(Type::CRD, None, &preferred.qualified())
         .ok()
         .flatten();
     // An object can still be stored in a version that is no longer served.
-    match definition
-        .as_ref()
-        .and_then(|definition| converter(simulation, definition))
-    {
+    match crd.as_ref().and_then(|crd| converter(simulation, crd)) {
         Some(converter) => converter.require(verdict),
         None if may_be_converted(view.discovery(), &object.resource) => {}
         None => return,
     }
     let is_dead = |simulation: &Simulation<'_>| {
-        definition
-            .as_ref()
-            .is_some_and(|definition| dead_converter(simulation, definition).is_some())
+        crd.as_ref()
+            .is_some_and(|crd| dead_converter(simulation, crd).is_some())
     };
     // The server's cache keeps what it converted while the converter lived, so only a consistent
     // read is a test.
-    let is_by_url = definition.as_ref().is_none_or(|definition| {
-        is_converted_by_webhook(definition) && definition.body().at(SERVICE).is_null()
-    });
+    let is_by_url = crd
+        .as_ref()
+        .is_none_or(|crd| is_converted_by_webhook(crd) && crd.body().at(SERVICE).is_null());
     if *preferred != object.resource || is_dead(simulation) || is_by_url {
         let query = Query::new(
             preferred,
@@ -78,11 +79,11 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
             return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
         }
     }
-    // It could be read, so the converter works now or is not needed. The deletion may still take it
-    // away.
-    let mut stored = definition
+    // The object could be read, so the converter works now or is not needed. The simulated deletion
+    // may still take the converter away.
+    let mut stored = crd
         .iter()
-        .flat_map(|definition| definition.body().texts("/status/storedVersions"));
+        .flat_map(|crd| crd.body().texts("/status/storedVersions"));
     if stored.any(|version| version != preferred.version)
         && is_dead(simulation)
         && !is_dead(&Simulation::present(simulation.context))
@@ -91,24 +92,21 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
     }
 }
 
-fn is_converted_by_webhook(definition: &Object) -> bool {
-    definition.body().text("/spec/conversion/strategy") == "Webhook"
+fn is_converted_by_webhook(crd: &Object) -> bool {
+    crd.body().text("/spec/conversion/strategy") == "Webhook"
 }
 
 /// What is wrong with a CRD's converter, if it has one.
-pub fn dead_converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<DeadBackend> {
-    converter(simulation, definition)?.state(simulation).dead()
+pub fn dead_converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<DeadBackend> {
+    converter(simulation, crd)?.state(simulation).dead()
 }
 
-fn converter(simulation: &Simulation<'_>, definition: &Obj) -> Option<Rc<Serving>> {
-    is_converted_by_webhook(definition).then(|| {
-        simulation
-            .context
-            .serving(definition, &definition.body().typed(SERVICE))
-    })
+fn converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<Rc<Serving>> {
+    is_converted_by_webhook(crd)
+        .then(|| simulation.context.serving(crd, &crd.body().typed(SERVICE)))
 }
 
-/// `None` once a plan has turned the conversion off.
+/// The cause at the type's CRD. `None` if a plan has turned the conversion off.
 pub fn cause(
     simulation: &Simulation<'_>,
     resource: &Resource,
@@ -117,6 +115,7 @@ pub fn cause(
     fault(simulation, resource, failure).map(|(fault, crd)| fault.at(&crd))
 }
 
+/// As `cause`, but returns the fault and the CRD apart, for a caller that amends the fault.
 pub fn fault(
     simulation: &Simulation<'_>,
     resource: &Resource,
@@ -130,10 +129,8 @@ pub fn fault(
             Object::unread("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name)
         }
     };
-    let (backend, crd_is_deleted) = (
-        dead_converter(simulation, &crd),
-        simulation.is_deleting(&crd),
-    );
+    let backend = dead_converter(simulation, &crd);
+    let crd_is_deleted = simulation.is_deleting(&crd);
     Some((
         ConverterUnreachable {
             backend,
@@ -145,6 +142,7 @@ pub fn fault(
     ))
 }
 
+/// A likely cause for each converter in the cluster whose backend is dead.
 pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
     let view = simulation.context.view;
     let versioned = simulation
@@ -155,7 +153,7 @@ pub fn dead_converters(simulation: &Simulation<'_>) -> Vec<Cause> {
         view.get(Type::CRD, None, name)
             .ok()
             .flatten()
-            .is_some_and(|definition| dead_converter(simulation, &definition).is_some())
+            .is_some_and(|crd| dead_converter(simulation, &crd).is_some())
     };
     versioned
         .filter(|resource| is_dead(&resource.qualified()))

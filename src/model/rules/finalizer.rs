@@ -1,4 +1,8 @@
-//! Sends each finalizer to the rule of whoever removes it.
+//! Decides who removes a finalizer, and passes the task to that party's rule.
+//!
+//! `foregroundDeletion` and `orphan` go to `collector`, a CRD's finalizer to `crd`, and a third
+//! party's to `operators::controller`. The rule for the rest of Kubernetes' own finalizers, such as
+//! `kubernetes.io/pvc-protection`, is in this file.
 
 use serde_json::Value;
 
@@ -7,7 +11,7 @@ use super::requests::{self, Requests};
 use super::{collector, control_plane, crd, in_use};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
 use crate::catalogue::{self, Runs};
-use crate::causes::Unserved;
+use crate::causes::{ControllerFault, ControllerState, Fault, Unserved};
 use crate::change::Change;
 use crate::model::links::protection;
 use crate::model::operators::controller;
@@ -24,15 +28,16 @@ const BUILT_IN: &[(&str, Type)] = &[
     (protection::SERVICE_CIDR, Type::SERVICE_CIDR),
 ];
 
+/// Who removes a finalizer.
 enum FinalizerOwner {
     Collector,
     ControlPlane,
-    /// One of Kubernetes' own, where Kubernetes does not look for it.
+    /// One of Kubernetes' own finalizers, on a type or in a field where Kubernetes does not look.
     Nobody,
     ThirdParty,
 }
 
-fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
+fn owner_of(object: &Object, finalizer: &str) -> FinalizerOwner {
     match BUILT_IN.iter().find(|(name, _)| *name == finalizer) {
         _ if is_collectors(finalizer) && object.has_spec_finalizer(finalizer) => {
             FinalizerOwner::Nobody
@@ -50,13 +55,15 @@ fn keeper(object: &Object, finalizer: &str) -> FinalizerOwner {
     }
 }
 
-/// Whether it stands for a wait on other objects, and only ever appears once a deletion has begun.
+/// Whether this is `foregroundDeletion`, `orphan` or a CRD's finalizer. Each stands for a wait on
+/// other objects, and appears only once a deletion has begun.
 pub fn is_collectors(finalizer: &str) -> bool {
     [FOREGROUND, ORPHAN, CRD_CLEANUP].contains(&finalizer)
 }
 
+/// Whether a controller that is not part of Kubernetes removes this finalizer from this object.
 pub fn is_third_party(object: &Object, finalizer: &str) -> bool {
-    matches!(keeper(object, finalizer), FinalizerOwner::ThirdParty)
+    matches!(owner_of(object, finalizer), FinalizerOwner::ThirdParty)
 }
 
 pub fn has_third_party_finalizer(object: &Object) -> bool {
@@ -66,9 +73,10 @@ pub fn has_third_party_finalizer(object: &Object) -> bool {
         .any(|name| is_third_party(object, name))
 }
 
+/// Judges the removal of any finalizer.
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
-    let keeper = keeper(verdict.object(), finalizer);
-    match keeper {
+    let owner = owner_of(verdict.object(), finalizer);
+    match owner {
         FinalizerOwner::Collector if finalizer == FOREGROUND => {
             return collector::await_dependents(verdict);
         }
@@ -82,7 +90,7 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
             } else {
                 Unserved::OtherKind
             };
-            return controller::unserved(verdict, finalizer, why);
+            return unserved(verdict, finalizer, why);
         }
         FinalizerOwner::ControlPlane | FinalizerOwner::ThirdParty => {
             in_use::await_users(verdict, finalizer)
@@ -96,15 +104,15 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     } else {
         Tracker::JobController
     };
-    match (keeper, tracker) {
+    match (owner, tracker) {
         (FinalizerOwner::ThirdParty, _) => controller::release(verdict, finalizer, None),
         (_, Tracker::ManagedBy(manager)) => controller::release(verdict, finalizer, Some(&manager)),
-        (_, Tracker::Nobody) => controller::unserved(verdict, finalizer, Unserved::NotAJobsPod),
+        (_, Tracker::Nobody) => unserved(verdict, finalizer, Unserved::NotAJobsPod),
         (_, Tracker::JobController) => release_built_in(verdict, finalizer),
     }
 }
 
-/// The parts of kube-controller-manager that remove a finalizer with a plain update.
+/// The rule for the controllers in kube-controller-manager that remove a finalizer with an update.
 fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let (object, view) = (verdict.object(), verdict.simulation.context.view);
     verdict.then(Effect::Release);
@@ -113,7 +121,8 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         return;
     }
     let wake = || vec![Change::Nudge.to(object)];
-    let mut first_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
+    // Some of them first write the object's status, and that write must pass admission too.
+    let mut write_status_if = |is_due: fn(&Value) -> bool, status: &'static Requests| {
         if view.whole(object).is_ok_and(|whole| is_due(whole.body())) {
             status.on(object).woken_by(wake()).check(verdict);
         }
@@ -121,7 +130,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let update = match finalizer {
         protection::CLAIM => &requests::CLAIM_RELEASE,
         protection::VOLUME => {
-            first_if(
+            write_status_if(
                 |volume| volume.text("/status/phase") == "Bound",
                 &requests::VOLUME_UNBIND,
             );
@@ -129,7 +138,7 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         }
         protection::ATTRIBUTES_CLASS => &requests::ATTRIBUTES_CLASS_RELEASE,
         protection::RESOURCE_CLAIM => {
-            first_if(
+            write_status_if(
                 |claim| !claim.list("/status/reservedFor").is_empty(),
                 &requests::RESOURCE_CLAIM_UNRESERVE,
             );
@@ -151,4 +160,21 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
             .woken_by(wake())
             .check(verdict);
     }
+}
+
+/// Judges the removal of a finalizer that, by Kubernetes' own rules, nobody removes.
+fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
+    let held = verdict.object();
+    let state = ControllerState::Unserved(why);
+    let fault = ControllerFault {
+        finalizer: finalizer.into(),
+        state,
+        candidates: Vec::new(),
+        background: Vec::new(),
+    };
+    verdict.blame(fault.at(held));
+    if verdict.is_clear() {
+        requests::UPDATE.on(held).removing(finalizer).check(verdict);
+    }
+    verdict.then(Effect::Release);
 }
