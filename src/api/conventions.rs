@@ -36,6 +36,8 @@ pub struct Prerequisite {
 const LONGEST_PATH: usize = 256;
 
 pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
+    #[cfg(test)]
+    let _unchecked = super::object::read_check::Unchecked::begin();
     let mut found = Vec::new();
     let mut open = vec![("/spec".to_owned(), object.at("/spec"))];
     while let Some((path, value)) = open.pop() {
@@ -98,6 +100,8 @@ pub struct StatusSelector {
 }
 
 pub fn status_selectors(object: &Value) -> Vec<StatusSelector> {
+    #[cfg(test)]
+    let _unchecked = super::object::read_check::Unchecked::begin();
     let mut found = Vec::new();
     let mut open = vec![("/status".to_owned(), object.at("/status"))];
     while let Some((pointer, value)) = open.pop() {

@@ -11,6 +11,8 @@ use super::field_mask::FieldMask;
 use crate::api::{
     AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors,
 };
+#[cfg(test)]
+use crate::api::{Name, object::read_check::DeclaredTree};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
@@ -25,6 +27,31 @@ pub struct Kept {
     annotations: BTreeSet<String>,
     /// Each declared field, as a saved snapshot records it.
     pub record: BTreeSet<String>,
+    /// The declarations for each type and list of finalizers that has been met.
+    #[cfg(test)]
+    trees: std::sync::Mutex<foldhash::HashMap<TreeKey, &'static DeclaredTree>>,
+}
+
+#[cfg(test)]
+type TreeKey = (Arc<Resource>, Name, Box<[Name]>);
+
+#[cfg(test)]
+impl Kept {
+    /// Has each read of the object's body checked against the declarations that apply to it.
+    fn with_read_check(&self, mut object: Object) -> Object {
+        let resource = &object.resource;
+        let key = (
+            resource.clone(),
+            resource.kind.clone(),
+            object.finalizers.clone(),
+        );
+        let tree =
+            *self.trees.lock().unwrap().entry(key).or_insert_with(|| {
+                DeclaredTree::leak(&object, paths_for(self.bodies.iter(), &object))
+            });
+        object.declared = Some(tree);
+        object
+    }
 }
 
 impl FromIterator<Field> for Kept {
@@ -131,23 +158,15 @@ impl Kept {
         depth: Depth,
     ) -> Option<Object> {
         let object = Object::from_json(resource, whole, depth, |key| self.keeps_annotation(key))?;
+        #[cfg(test)]
+        let object = self.with_read_check(object);
         let mut body = Value::Null;
         if depth == Depth::Full && !resource.holds_data() {
-            let declared = bodies.filter(|(bearer, _)| bearer.includes(&object));
-            declared
-                .flat_map(|(_, paths)| paths)
-                .for_each(|path| copy(whole, &mut body, path));
-            if !resource.is_built_in() {
-                let named = prerequisites(whole)
-                    .into_iter()
-                    .flat_map(|found| found.paths);
-                let selectors = if object.finalizers.is_empty() {
-                    Vec::new()
-                } else {
-                    status_selectors(whole)
-                };
-                let paths = named.chain(selectors.into_iter().map(|found| found.pointer));
-                paths.for_each(|path| copy(whole, &mut body, &steps(&path)));
+            for path in paths_for(bodies, &object) {
+                copy(whole, &mut body, path);
+            }
+            for pointer in conventional_pointers(&object, whole) {
+                copy(whole, &mut body, &steps(&pointer));
             }
         }
         mask_credentials(&mut body);
@@ -159,6 +178,39 @@ impl Kept {
         let is_copy = key.contains("last-handled-configuration");
         is_pause_key(key) || (!is_copy && self.annotations.iter().any(|pattern| fits(pattern, key)))
     }
+}
+
+/// Those of the declared paths that apply to the object.
+fn paths_for<'d>(
+    declared: impl Iterator<Item = &'d Declared>,
+    object: &Object,
+) -> impl Iterator<Item = &'d Vec<String>> {
+    declared
+        .filter(|(applies_to, _)| applies_to.includes(object))
+        .flat_map(|(_, paths)| paths)
+}
+
+/// The fields of a custom resource that are kept with no declaration, because they are found by
+/// their shape: the prerequisites in its spec and, if it has a finalizer, the selectors in its
+/// status.
+fn conventional_pointers(object: &Object, whole: &Value) -> Vec<String> {
+    let mut pointers = Vec::new();
+    if object.resource.is_built_in() {
+        return pointers;
+    }
+    pointers.extend(
+        prerequisites(whole)
+            .into_iter()
+            .flat_map(|found| found.paths),
+    );
+    if !object.finalizers.is_empty() {
+        pointers.extend(
+            status_selectors(whole)
+                .into_iter()
+                .map(|found| found.pointer),
+        );
+    }
+    pointers
 }
 
 /// Worked out once, for the many objects of one type in a dump.
@@ -239,5 +291,67 @@ fn copy(from: &Value, to: &mut Value, path: &[String]) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{Fields, Json, Type};
+
+    /// A Pod with this spec, of which only the node and the volumes' names are declared.
+    fn pod(spec: Value) -> Object {
+        let fields = Fields::of(Type::POD, &["/spec/nodeName", "/spec/volumes/*/name"]);
+        let kept: Kept = fields.each().collect();
+        let resource = Resource::guessed("v1", "Pod", true).into();
+        let whole = json!({"metadata": {"name": "web"}, "spec": spec});
+        kept.object(&resource, &whole, Depth::Full).unwrap()
+    }
+
+    #[test]
+    fn declared_fields_are_read_and_the_check_leaves_no_trace() {
+        let pod = pod(json!({"hostname": "a", "volumes": [{"name": "data", "emptyDir": {}}]}));
+        assert_eq!(pod.body().text("/spec/nodeName"), "");
+        assert_eq!(pod.body().list("/spec/volumes")[0].text("/name"), "data");
+        let kept = json!({"volumes": [{"name": "data"}]});
+        assert_eq!(pod.body()["spec"], kept);
+        assert_eq!(pod.to_json()["spec"], kept);
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn reading_an_undeclared_field_fails() {
+        pod(json!({"nodeName": "w1", "hostname": "a"}))
+            .body()
+            .text("/spec/hostname");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn reading_an_undeclared_field_fails_though_the_object_lacks_it_and_its_parent() {
+        pod(Value::Null).body().at("/spec").text("/hostname");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/volumes/*/hostPath/path is read of pods")]
+    fn reading_an_undeclared_field_of_a_list_item_fails() {
+        let pod = pod(json!({"volumes": [{"name": "data"}]}));
+        pod.body().list("/spec/volumes")[0].text("/hostPath/path");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec (as a whole) is read of pods")]
+    fn reading_all_of_a_partly_declared_field_fails() {
+        pod(json!({"nodeName": "w1"}))
+            .body()
+            .typed::<Value>("/spec");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn selecting_by_an_undeclared_field_fails() {
+        pod(json!({})).selectable_field("spec.hostname");
     }
 }

@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+#[cfg(test)]
+use super::read_check;
 use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
 use crate::api::{Resource, Time, digest_of_annotation};
 
@@ -43,35 +45,46 @@ pub trait Json {
 
     /// One of Kubernetes' own small types. What does not fit it reads as its default.
     fn typed<T: DeserializeOwned + Default>(&self, pointer: &str) -> T {
+        #[cfg(test)]
+        read_check::check_whole(self.at(pointer));
         T::deserialize(self.at(pointer)).unwrap_or_default()
     }
 
     fn entries(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
+        #[cfg(test)]
+        read_check::check_whole(self.at(pointer));
         self.at(pointer).as_object().into_iter().flatten()
     }
 }
 
 impl Json for Value {
     fn at(&self, pointer: &str) -> &Value {
-        // `Value::pointer` allocates for each segment, which only an escaped one needs.
-        let (mut value, mut rest) = (self, pointer);
-        while let Some(path) = rest.strip_prefix('/') {
-            let end = path
-                .bytes()
-                .position(|byte| matches!(byte, b'/' | b'~'))
-                .unwrap_or(path.len());
-            let (segment, after) = path.split_at(end);
-            value = match value {
-                _ if after.starts_with('~') => return value.pointer(rest).unwrap_or(&Value::Null),
-                Value::Array(_) => segment
-                    .parse::<usize>()
-                    .map_or(&Value::Null, |index| &value[index]),
-                _ => &value[segment],
-            };
-            rest = after;
-        }
-        value
+        let found = follow(self, pointer);
+        #[cfg(test)]
+        let found = read_check::check(self, pointer, found);
+        found
     }
+}
+
+/// Like `Value::pointer`, which allocates for each segment. Only an escaped segment needs that.
+fn follow<'v>(mut value: &'v Value, pointer: &str) -> &'v Value {
+    let mut rest = pointer;
+    while let Some(path) = rest.strip_prefix('/') {
+        let end = path
+            .bytes()
+            .position(|byte| matches!(byte, b'/' | b'~'))
+            .unwrap_or(path.len());
+        let (segment, after) = path.split_at(end);
+        value = match value {
+            _ if after.starts_with('~') => return value.pointer(rest).unwrap_or(&Value::Null),
+            Value::Array(_) => segment
+                .parse::<usize>()
+                .map_or(&Value::Null, |index| &value[index]),
+            _ => &value[segment],
+        };
+        rest = after;
+    }
+    value
 }
 
 /// Objects smaller than this are nowhere near etcd's limit of 1.5 MiB.

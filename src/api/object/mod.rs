@@ -3,6 +3,8 @@
 mod json;
 mod labels;
 pub mod pod;
+#[cfg(test)]
+pub mod read_check;
 pub mod volume;
 
 use std::cmp::Ordering;
@@ -60,6 +62,9 @@ pub struct Object {
     pub depth: Depth,
     pub body: Option<Arc<Body>>,
     pub origin: Option<Origin>,
+    /// The fields that may be read of the body. `None` if `Kept` did not make this object.
+    #[cfg(test)]
+    pub declared: Option<&'static read_check::DeclaredTree>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -171,6 +176,8 @@ impl Object {
             depth: Depth::Cached,
             body: None,
             origin: None,
+            #[cfg(test)]
+            declared: None,
         }
     }
 
@@ -191,34 +198,38 @@ impl Object {
     }
 
     pub fn body(&self) -> &Value {
-        match &self.body {
+        let body = match &self.body {
             Some(body) => body
                 .parsed
                 .get_or_init(|| serde_json::from_str(&body.text).unwrap_or_default()),
             None => &Value::Null,
-        }
+        };
+        #[cfg(test)]
+        let body = read_check::track_body(self, body);
+        body
     }
 
     /// The text at a field selector's path. A selector looks at every object, so this leaves no
     /// body parsed.
     pub fn selectable_field(&self, path: &str) -> Name {
-        let at = |body: &Value| {
-            path.split('.')
-                .fold(body, |value, key| &value[key])
-                .text("")
-                .into()
+        #[cfg(test)]
+        if let Some(declared) = self.declared {
+            declared.follow(&format!("/{}", path.replace('.', "/")));
+        }
+        let text_in = |body: &Value| {
+            let field = path.split('.').fold(body, |value, key| &value[key]);
+            Name::from(field.as_str().unwrap_or_default())
         };
-        let key = path.rsplit('.').next().unwrap_or(path);
-        match self
-            .body
-            .as_ref()
-            .map(|body| (body.parsed.get(), &body.text))
-        {
-            Some((Some(parsed), _)) => at(parsed),
-            Some((None, text)) if text.contains(key) => {
-                at(&serde_json::from_str(text).unwrap_or_default())
+        let Some(body) = &self.body else {
+            return Name::default();
+        };
+        let last_key = path.rsplit('.').next().unwrap_or(path);
+        match body.parsed.get() {
+            Some(parsed) => text_in(parsed),
+            None if body.text.contains(last_key) => {
+                text_in(&serde_json::from_str(&body.text).unwrap_or_default())
             }
-            _ => Name::default(),
+            None => Name::default(),
         }
     }
 
