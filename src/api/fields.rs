@@ -1,25 +1,30 @@
-//! Declares the fields that a reader needs. All others are dropped as an object is read.
+//! Lets code declare the fields that it reads. All others are dropped as an object is read, which
+//! saves memory and keeps credentials out of saved snapshots.
+//!
+//! For example, `Fields::of(Type::POD, &["/spec/volumes/*/name"])` keeps the name of each volume of
+//! every Pod. `model/fields.rs` gathers the declarations, and `snapshot/kept.rs` applies them.
 
 use std::fmt;
 
 use super::{Object, Type};
 use crate::text::fits;
 
-/// The objects of which a field is kept.
+/// The objects for which a field is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppliesTo {
     Type(Type),
     /// A pattern for `Kind.group`.
     Kind(&'static str),
-    /// Those with a finalizer that fits this pattern.
+    /// The objects with a finalizer that matches this pattern.
     Finalizer(&'static str),
 }
 
-/// JSON pointers, in which `*` stands for each item of a list. An annotation's pointer may end in
-/// `*`.
+/// Some objects, and the JSON pointers to keep for them. In a pointer, `*` stands for each item of
+/// a list. The pointer to an annotation may end in `*`, to keep all keys with that prefix.
 #[derive(Clone, Copy)]
 pub struct Fields(pub AppliesTo, pub &'static [&'static str]);
 
+/// One declared pointer, with the objects for which it is kept.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     pub of: AppliesTo,
@@ -27,7 +32,9 @@ pub struct Field {
 }
 
 impl AppliesTo {
+    /// Every object.
     pub const ANY: Self = Self::Kind("*");
+    /// Every object that has a finalizer.
     pub const HELD: Self = Self::Finalizer("*");
 
     pub fn includes(self, object: &Object) -> bool {
@@ -52,7 +59,7 @@ impl Fields {
     }
 }
 
-/// The form in which a saved snapshot records it.
+/// The form in which a saved snapshot records a declared field: `pods /spec/nodeName`.
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.of {

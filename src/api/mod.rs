@@ -1,4 +1,11 @@
-//! Kubernetes' own nouns: objects, types, selectors and time.
+//! Kubernetes' own nouns: objects, types, selectors and time. Nothing here does I/O.
+//!
+//! - `object` has `Object`, and the helpers that read its JSON, its labels, a Pod and a PV.
+//! - `discovery` has the types that a cluster serves, and finds a type by any of its names.
+//! - `fields` lets code declare which fields of an object it reads. All others are dropped.
+//! - `conventions` finds fields of custom resources by the names that operators commonly use.
+//! - `release` has Helm's release record, and the annotations that Helm puts on objects.
+//! - `time` has points in time, and the spans between them.
 
 mod conventions;
 pub mod discovery;

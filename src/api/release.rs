@@ -1,4 +1,5 @@
-//! A Helm release: what its record names, and how Helm marks its objects.
+//! A Helm release: the objects and hooks that its record lists, and the annotations that Helm puts
+//! on its objects. Helm stores one record for each revision, in a Secret or a ConfigMap.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,16 +20,17 @@ pub const FIELDS: &[Fields] = &[
     Fields::of(Type::JOB, &["/spec/selector", "/status/conditions"]),
 ];
 
-/// All that is kept of a record. Saved snapshots hold it in this form.
+/// The parts of Helm's record that are kept. Saved snapshots hold the record in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReleaseRecord {
     /// In Helm's words, such as `deployed`.
     pub status: Name,
     pub manifest: Vec<ManifestEntry>,
-    /// Only those that an uninstall runs.
+    /// Only the hooks that an uninstall runs.
     pub hooks: Vec<HelmHook>,
 }
 
+/// One object that the release's manifest lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ManifestEntry {
@@ -36,18 +38,21 @@ pub struct ManifestEntry {
     pub kind: Name,
     pub namespace: Option<Name>,
     pub name: Name,
+    /// Whether the manifest tells Helm to leave the object, with `helm.sh/resource-policy`.
     pub keep: bool,
 }
 
+/// An object, usually a Job, that Helm creates and waits for during an uninstall.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HelmHook {
     pub object: ManifestEntry,
     /// `pre-delete`, `post-delete` or both.
     pub events: Vec<Name>,
-    /// Whether Helm deletes the object of an earlier run first.
+    /// Whether Helm first deletes the object that an earlier run of the hook left.
     pub replaces: bool,
-    /// In Unix time, if Helm started the hook and recorded no end.
+    /// When Helm started the hook, in Unix time. `None` unless it was started and no end is
+    /// recorded.
     pub running_since: Option<i64>,
 }
 
@@ -70,13 +75,13 @@ impl Driver {
     }
 }
 
-/// Whether this annotation is one of those read here, which are kept at every depth.
+/// Whether this is one of Helm's annotations that this module reads. Those are kept at every depth.
 pub fn is_mark(key: &str) -> bool {
     [RESOURCE_POLICY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key)
 }
 
-/// Whether the live object asks Helm to leave it. An uninstall leaves an object whatever the
-/// policy's value is.
+/// Whether the object in the cluster has `helm.sh/resource-policy`. An uninstall leaves an object
+/// whatever the policy's value is.
 pub fn is_kept_by_helm(object: &Object) -> bool {
     object.annotation(RESOURCE_POLICY).is_some()
 }
@@ -90,13 +95,12 @@ pub fn of(object: &Object) -> Option<(&str, &str)> {
 
 /// The name of the release of which this Secret or ConfigMap is a record.
 pub fn recorded_in(object: &Object) -> Option<&str> {
-    object
-        .labels
-        .get("name")
-        .filter(|_| object.resource.holds_data() && object.labels.get("owner") == Some("helm"))
+    let is_record = object.resource.holds_data() && object.labels.get("owner") == Some("helm");
+    object.labels.get("name").filter(|_| is_record)
 }
 
-/// Helm's rule. Such a name is safe in a label selector and as a command's argument.
+/// Checks a release's name by Helm's rule. A name that passes is safe in a label selector, and as
+/// an argument of a command.
 pub fn parse_name(name: &str) -> Result<Name, &'static str> {
     let is_alphanumeric =
         |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
@@ -111,7 +115,8 @@ pub fn parse_name(name: &str) -> Result<Name, &'static str> {
         Ok(name.into())
     } else {
         Err(
-            "a release's name has at most 53 lower-case letters, digits, `-` and `.`; `helm list` shows the names",
+            "a release's name has at most 53 lower-case letters, digits, `-` and `.`; \
+             `helm list` shows the names",
         )
     }
 }

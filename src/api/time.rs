@@ -5,8 +5,8 @@ use std::num::NonZeroU64;
 
 use jiff::Timestamp;
 
-/// Counted from the earliest time that there is, and never zero, so that the two optional times of
-/// every object take half the room.
+/// A point in time. It counts seconds from the earliest `i64` time and is never zero, so that an
+/// `Option<Time>`, of which every object has two, takes 8 bytes and not 16.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(NonZeroU64);
 
@@ -25,7 +25,8 @@ impl Time {
             .map(|time| Self::from_unix(time.as_second()))
     }
 
-    /// This machine's clock. The analysis never reads it: a snapshot carries the server's.
+    /// The local clock. The analysis never reads it, and uses the API server's time from the
+    /// snapshot.
     pub fn of_this_machine() -> Self {
         Self::from_unix(Timestamp::now().as_second())
     }
@@ -45,12 +46,13 @@ impl Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nearest_limit = if self.unix() < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        };
         Timestamp::from_second(self.unix())
-            .unwrap_or(if self.unix() < 0 {
-                Timestamp::MIN
-            } else {
-                Timestamp::MAX
-            })
+            .unwrap_or(nearest_limit)
             .fmt(f)
     }
 }
@@ -65,6 +67,7 @@ impl From<std::time::Duration> for Span {
     }
 }
 
+/// Rounded down to one unit: `90s`, `5m`, `3h` or `2d`. A negative span is `0s`.
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.max(0) {

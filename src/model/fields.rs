@@ -1,4 +1,8 @@
 //! Gathers the fields that the rules, the links and the layers below them declare.
+//!
+//! An object keeps only the declared fields of its body. To read a new field, add its JSON pointer
+//! to the `Fields` beside the code that reads it, and make sure that `DECLARED` lists those
+//! `Fields`. A unit test that reads an undeclared field fails (see `api/object/read_check.rs`).
 
 use std::sync::LazyLock;
 
@@ -29,6 +33,8 @@ const DECLARED: &[&[Fields]] = &[
     status_messages::FIELDS,
 ];
 
+/// What is kept of every object that is read: the fields above, and those that the catalogue's
+/// entries point to.
 pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {
     DECLARED
         .iter()

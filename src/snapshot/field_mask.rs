@@ -1,5 +1,9 @@
-//! Parses only the parts of a JSON text that may be kept. Building and freeing the rest is most of
-//! what a dump costs.
+//! Parses only the parts of a JSON text that may be kept. Building and freeing the other parts
+//! would take most of the time that reading a dump takes.
+//!
+//! With the path `spec`, `nodeName` in the mask, `{"spec": {"nodeName": "w1", "volumes": []}}` is
+//! parsed as `{"spec": {"nodeName": "w1"}}`. The mask may let more through than is declared: `Kept`
+//! makes the exact cut afterwards.
 
 use std::fmt;
 
@@ -10,8 +14,10 @@ use serde_json::{Map, Value};
 /// Stands for each item of a list, and for an index too.
 const EACH: &str = "*";
 
+/// The paths to parse, as a tree.
 #[derive(Default)]
 pub struct FieldMask {
+    /// Whether everything below this place is parsed.
     whole: bool,
     parts: Vec<(String, FieldMask)>,
 }
@@ -67,8 +73,8 @@ impl<'de> DeserializeSeed<'de> for &FieldMask {
     }
 }
 
-/// A scalar where a path goes on leads nowhere, and reads as null.
-macro_rules! dead_ends {
+/// Where the mask expects a map or a list and the JSON has a scalar, the result is null.
+macro_rules! scalars_as_null {
     ($($visit:ident($($scalar:ty)?)),*) => {
         $(fn $visit<E: Error>(self $(, _: $scalar)?) -> Result<Value, E> { Ok(Value::Null) })*
     };
@@ -98,7 +104,7 @@ impl<'de> Visitor<'de> for &FieldMask {
         std::iter::from_fn(|| items.next_element_seed(part).transpose()).collect()
     }
 
-    dead_ends!(
+    scalars_as_null!(
         visit_unit(),
         visit_bool(bool),
         visit_i64(i64),
@@ -115,14 +121,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_outlined_parts_are_built() {
-        let mut outline = FieldMask::default();
+    fn only_the_parts_in_the_mask_are_built() {
+        let mut mask = FieldMask::default();
         for path in [&["a"][..], &["b", "*", "c"], &["b", "0", "d"], &["e", "f"]] {
-            outline.add(path);
+            mask.add(path);
         }
         let whole =
             json!({"a": {"x": 1}, "b": [{"c": 1, "x": 2}, {"d": [3]}], "e": "odd", "x": [{}]});
         let expected = json!({"a": {"x": 1}, "b": [{"c": 1}, {"d": [3]}], "e": null});
-        assert_eq!(outline.parse(&whole.to_string()).unwrap(), expected);
+        assert_eq!(mask.parse(&whole.to_string()).unwrap(), expected);
     }
 }

@@ -1,5 +1,10 @@
-//! What is kept of an object. Everything is dropped unless some reader declares it, so that neither
-//! memory nor a saved snapshot holds data, env values, arguments or copies of a manifest.
+//! Cuts an object down to the fields that some code has declared. Everything else is dropped, so
+//! that neither memory nor a saved snapshot holds a Secret's data, env values, arguments or copies
+//! of a manifest.
+//!
+//! Say that only `/spec/volumes/*/name` is declared for Pods. A Pod with the spec `{hostname: a,
+//! volumes: [{name: data, emptyDir: {}}]}` then keeps its metadata and the body `{spec: {volumes:
+//! [{name: data}]}}`.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -17,13 +22,15 @@ use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
 
-/// The paths that are declared for some objects, each as its steps.
-type Declared = (AppliesTo, Vec<Vec<String>>);
+/// Some objects, and the pointers that are declared for them, each split into its steps.
+type DeclaredPaths = (AppliesTo, Vec<Vec<String>>);
 
+/// All the declared fields. `model::KEPT` is the one that the program uses.
 #[derive(Default)]
 pub struct Kept {
-    bodies: Vec<Declared>,
-    /// Patterns for keys. An annotation is kept on whatever has it.
+    bodies: Vec<DeclaredPaths>,
+    /// Patterns for the keys of annotations. A declared annotation is kept on every object that has
+    /// it, whatever type it was declared for.
     annotations: BTreeSet<String>,
     /// Each declared field, as a saved snapshot records it.
     pub record: BTreeSet<String>,
@@ -67,7 +74,7 @@ impl FromIterator<Field> for Kept {
             } else if let Some((_, paths)) = kept
                 .bodies
                 .iter_mut()
-                .find(|(bearer, _)| *bearer == field.of)
+                .find(|(applies_to, _)| *applies_to == field.of)
             {
                 paths.push(steps(field.path));
             } else {
@@ -83,25 +90,17 @@ fn is_always_kept(path: &str) -> bool {
     path == "/kind" || (path.starts_with("/metadata/") && !path.starts_with(ANNOTATIONS))
 }
 
-/// Whether a saved snapshot with this record of its fields has kept that field of the object.
+/// Whether a saved snapshot has kept the field `path` of this object. `record` lists the fields
+/// that were declared when the snapshot was saved.
 pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool {
-    let covers = |(bearer, kept): (&str, &str)| match (
-        path.starts_with(ANNOTATIONS),
-        bearer.split_once(':'),
-    ) {
-        (true, _) => fits(kept, path),
-        _ if !path
-            .strip_prefix(kept)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) =>
-        {
-            false
+    let covers = |(applies_to, kept): (&str, &str)| {
+        if path.starts_with(ANNOTATIONS) {
+            return fits(kept, path);
         }
-        (_, Some(("kind", pattern))) => object.resource.fits(pattern),
-        (_, Some((_, pattern))) => object
-            .finalizers
-            .iter()
-            .any(|finalizer| fits(pattern, finalizer)),
-        (_, None) => object.resource.plural == bearer,
+        let is_within_kept = path
+            .strip_prefix(kept)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        is_within_kept && recorded_field_applies(applies_to, object)
     };
     is_always_kept(path)
         || record
@@ -110,6 +109,19 @@ pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool 
             .any(covers)
 }
 
+/// `applies_to` is a plural, `kind:PATTERN` or `finalizer:PATTERN`, as `Field` prints it.
+fn recorded_field_applies(applies_to: &str, object: &Object) -> bool {
+    match applies_to.split_once(':') {
+        Some(("kind", pattern)) => object.resource.fits(pattern),
+        Some((_, pattern)) => object
+            .finalizers
+            .iter()
+            .any(|finalizer| fits(pattern, finalizer)),
+        None => object.resource.plural == applies_to,
+    }
+}
+
+/// Splits a JSON pointer into its unescaped keys.
 fn steps(path: &str) -> Vec<String> {
     path.split('/')
         .skip(1)
@@ -118,41 +130,42 @@ fn steps(path: &str) -> Vec<String> {
 }
 
 impl Kept {
-    /// `None` if it has no name.
+    /// Makes an object of the API server's JSON. `None` if the JSON has no name.
     pub fn object(&self, resource: &Arc<Resource>, whole: &Value, depth: Depth) -> Option<Object> {
         self.cut(self.bodies.iter(), resource, whole, depth)
     }
 
+    /// Picks out the declarations that can apply to objects of one type.
     pub fn of_type(&self, resource: Resource) -> KeptOfType<'_> {
         let resource = Arc::new(resource);
         let blank = Object::blank(&resource, None, "");
-        let may_apply = |(bearer, _): &&Declared| {
-            !matches!(bearer, AppliesTo::Type(_) | AppliesTo::Kind(_)) || bearer.includes(&blank)
+        let may_apply = |(applies_to, _): &&DeclaredPaths| {
+            !matches!(applies_to, AppliesTo::Type(_) | AppliesTo::Kind(_))
+                || applies_to.includes(&blank)
         };
         let bodies: Vec<_> = self.bodies.iter().filter(may_apply).collect();
-        let mut outline = FieldMask::default();
-        outline.add(&["metadata"]);
+        let mut mask = FieldMask::default();
+        mask.add(&["metadata"]);
         if !resource.is_built_in() {
             // Prerequisites may be named anywhere in the spec, and selectors anywhere in the
             // status.
-            outline.add(&["spec"]);
-            outline.add(&["status"]);
+            mask.add(&["spec"]);
+            mask.add(&["status"]);
         }
-        bodies
-            .iter()
-            .flat_map(|(_, paths)| paths)
-            .for_each(|path| outline.add(path));
+        for path in bodies.iter().flat_map(|(_, paths)| paths) {
+            mask.add(path);
+        }
         KeptOfType {
             resource,
             kept: self,
             bodies,
-            outline,
+            mask,
         }
     }
 
     fn cut<'a>(
         &self,
-        bodies: impl Iterator<Item = &'a Declared>,
+        bodies: impl Iterator<Item = &'a DeclaredPaths>,
         resource: &Arc<Resource>,
         whole: &Value,
         depth: Depth,
@@ -182,7 +195,7 @@ impl Kept {
 
 /// Those of the declared paths that apply to the object.
 fn paths_for<'d>(
-    declared: impl Iterator<Item = &'d Declared>,
+    declared: impl Iterator<Item = &'d DeclaredPaths>,
     object: &Object,
 ) -> impl Iterator<Item = &'d Vec<String>> {
     declared
@@ -213,18 +226,18 @@ fn conventional_pointers(object: &Object, whole: &Value) -> Vec<String> {
     pointers
 }
 
-/// Worked out once, for the many objects of one type in a dump.
+/// The declarations for one type, picked out once for the many objects of that type in a dump.
 pub struct KeptOfType<'a> {
     pub resource: Arc<Resource>,
     kept: &'a Kept,
-    bodies: Vec<&'a Declared>,
-    outline: FieldMask,
+    bodies: Vec<&'a DeclaredPaths>,
+    mask: FieldMask,
 }
 
 impl KeptOfType<'_> {
-    /// As much of an object as `object` looks at.
+    /// Parses only the parts of an object's JSON that [`Self::object`] reads.
     pub fn parse(&self, json: &str) -> serde_json::Result<Value> {
-        self.outline.parse(json)
+        self.mask.parse(json)
     }
 
     pub fn object(&self, whole: &Value) -> Option<Object> {
@@ -237,6 +250,7 @@ impl KeptOfType<'_> {
     }
 }
 
+/// Masks whatever looks like a credential, in every string of the JSON.
 pub fn mask_credentials(value: &mut Value) {
     match value {
         Value::String(text) => {
@@ -247,10 +261,11 @@ pub fn mask_credentials(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(mask_credentials),
         // A CEL expression is code, which a mask would break.
         Value::Object(fields) => {
-            fields
-                .iter_mut()
-                .filter(|(key, _)| *key != "expression")
-                .for_each(|(_, field)| mask_credentials(field));
+            for (key, field) in fields {
+                if key != "expression" {
+                    mask_credentials(field);
+                }
+            }
         }
         _ => {}
     }

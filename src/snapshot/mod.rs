@@ -1,9 +1,20 @@
-//! What has been read of a cluster, and what could not be.
+//! What has been read of a cluster, and what could not be read.
+//!
+//! A `Snapshot` stores objects by UID, and the outcome of each read. The analysis never talks to a
+//! cluster: it asks a `View` of the snapshot, and gets an object, "absent", or a gap.
+//!
+//! - `read` has the requests that can be made, and their answers.
+//! - `view` answers the analysis' questions, and notes the reads that are still needed.
+//! - `needs` merges many small needed reads into a few wide ones.
+//! - `index` finds the answer to a narrow query within the result of a wide one.
+//! - `gap` says what could not be read, and why.
+//! - `kept` cuts an object down to the declared fields, and `field_mask` saves parsing the rest.
 
 mod field_mask;
 mod gap;
 mod index;
 mod kept;
+mod needs;
 mod read;
 mod view;
 
@@ -22,11 +33,14 @@ pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Name, Obj, Resource, Time, Type};
 
+/// Where a snapshot's objects come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// A read that is lacking can be fetched.
+    /// A live cluster, from which a missing read can still be fetched.
     Cluster,
+    /// A snapshot that an earlier run saved to a file.
     Saved,
+    /// Manifests or kubectl's output. Such files cannot show that an object is absent.
     Dump,
 }
 
@@ -40,14 +54,16 @@ pub struct Provenance {
     pub impersonated: Option<String>,
 }
 
+/// How a query ended, with the UIDs of the objects that it found.
 #[derive(Debug)]
 pub enum ReadOutcome {
     Complete(Vec<Name>),
-    /// From a dump: there may be more.
+    /// The objects that a dump has. The cluster may have more.
     Partial(Vec<Name>),
     Failed(Failure),
 }
 
+/// For the queries of one type, the outcome at each depth that was read.
 type Outcomes = HashMap<Query, BTreeMap<Depth, ReadOutcome>>;
 
 /// Lets a set of objects be searched by UID, without keeping each UID a second time.
@@ -60,18 +76,21 @@ impl Borrow<str> for ByUid {
     }
 }
 
+/// Everything that one run has read, including the reads that failed.
 pub struct Snapshot {
     pub source: Source,
     pub discovery: Arc<Discovery>,
-    /// The server's time before the first read, so that a slow run makes no Lease look older than
-    /// it is.
+    /// The API server's time before the first read, so that a slow run does not make a Lease look
+    /// older than it is.
     pub now: Time,
     /// `None` for a dump, and for a snapshot of format 1.
     pub provenance: Option<Provenance>,
     /// The namespace that a target without `-n` is in.
     pub default_namespace: Option<Name>,
+    /// Notes for the report that came up while reading.
     pub notes: Vec<String>,
-    /// The fields that the release which saved it kept. `None` where this release read the objects.
+    /// For a saved snapshot, the fields that the program's version which saved it had declared.
+    /// `None` if this run read the objects itself.
     pub kept: Option<BTreeSet<String>>,
     objects: HashSet<ByUid>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when
@@ -79,6 +98,7 @@ pub struct Snapshot {
     dependents: HashMap<Name, Vec<Name>>,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
     index: QueryIndex,
+    /// The outcome of each dry run. See [`Answer::Accepted`] for the names.
     pub probes: BTreeMap<DryRunProbe, Result<Vec<Name>, Failure>>,
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
     /// Helm's records, by the UID of the Secret or ConfigMap.
@@ -105,45 +125,49 @@ impl Snapshot {
         }
     }
 
+    /// Stores the answer to a read.
     pub fn record(&mut self, read: Read, answer: Answer) {
-        let unfit = || Failure::new("the answer does not fit the request");
-        match (read, answer) {
-            (Read::Objects(query, depth), Answer::Objects(objects)) => {
-                let uids: Vec<Name> = objects
-                    .into_iter()
-                    .map(|object| self.keep(object))
-                    .collect();
-                self.forget_refuted(&query, depth, &uids);
-                self.set_outcome(query, depth, ReadOutcome::Complete(uids));
+        match read {
+            Read::Objects(query, depth) => {
+                let outcome = match answer {
+                    Answer::Objects(objects) => {
+                        let uids: Vec<Name> = objects
+                            .into_iter()
+                            .map(|object| self.keep(object))
+                            .collect();
+                        self.forget_deleted(&query, depth, &uids);
+                        ReadOutcome::Complete(uids)
+                    }
+                    other => ReadOutcome::Failed(failure_of(other)),
+                };
+                self.set_outcome(query, depth, outcome);
             }
-            (Read::Objects(query, depth), Answer::Failed(failure)) => {
-                self.set_outcome(query, depth, ReadOutcome::Failed(failure))
+            Read::Probe(probe) => {
+                let outcome = match answer {
+                    Answer::Accepted(restored) => Ok(restored),
+                    other => Err(failure_of(other)),
+                };
+                self.probes.insert(probe, outcome);
             }
-            (Read::Objects(query, depth), _) => {
-                self.set_outcome(query, depth, ReadOutcome::Failed(unfit()))
+            Read::Log(log) => {
+                let outcome = match answer {
+                    Answer::Lines(lines) => Ok(lines),
+                    other => Err(failure_of(other)),
+                };
+                self.logs.insert(log, outcome);
             }
-            (Read::Probe(probe), Answer::Failed(failure)) => {
-                drop(self.probes.insert(probe, Err(failure)))
-            }
-            (Read::Probe(probe), Answer::Accepted(restored)) => {
-                drop(self.probes.insert(probe, Ok(restored)))
-            }
-            (Read::Probe(probe), _) => drop(self.probes.insert(probe, Err(unfit()))),
-            (Read::Log(log), Answer::Lines(lines)) => drop(self.logs.insert(log, Ok(lines))),
-            (Read::Log(log), Answer::Failed(failure)) => drop(self.logs.insert(log, Err(failure))),
-            (Read::Log(log), _) => drop(self.logs.insert(log, Err(unfit()))),
-            (Read::Release(holder), answer) => {
+            Read::Release(storage) => {
                 let outcome = match answer {
                     Answer::Release(record) => Ok(record),
-                    Answer::Failed(failure) => Err(failure),
-                    _ => Err(unfit()),
+                    other => Err(failure_of(other)),
                 };
-                self.releases.insert(holder.uid.clone(), outcome);
+                self.releases.insert(storage.uid.clone(), outcome);
             }
         }
     }
 
-    /// Spares a large dump the growing of the table, for which it would be in memory twice.
+    /// Makes room for the objects of a large dump at once. A table that grows is in memory twice
+    /// while it does.
     pub fn reserve(&mut self, objects: usize) {
         self.objects.reserve(objects);
     }
@@ -157,7 +181,7 @@ impl Snapshot {
         self.objects.iter().map(|kept| &kept.0)
     }
 
-    /// The objects read so far that name this UID as an owner, in order.
+    /// The objects read so far that name this UID as an owner, sorted and without Events.
     pub fn dependents(&self, owner: &str) -> Vec<Obj> {
         let listed = self
             .dependents
@@ -191,35 +215,34 @@ impl Snapshot {
             .insert(depth, outcome);
     }
 
-    /// One object is kept for each UID: the most complete reading, under the type that it was first
-    /// seen as. OpenShift serves each Namespace a second time, as a Project, and that is kept as
-    /// the Namespace.
+    /// Stores an object, and returns its UID. One object is kept for each UID: the most complete
+    /// reading, under the type that it was first seen as. OpenShift serves each Namespace a second
+    /// time, as a Project, and that is kept as the Namespace.
     pub fn keep(&mut self, mut object: Obj) -> Name {
-        if let Some(namespaces) = object
-            .is(Type::PROJECT)
-            .then(|| self.discovery.find(Type::NAMESPACE))
-            .flatten()
+        if object.is(Type::PROJECT)
+            && let Some(namespaces) = self.discovery.find(Type::NAMESPACE)
         {
             Arc::make_mut(&mut object).resource = namespaces.clone();
         }
         let known = self.object(&object.uid).cloned();
-        // A sweep's bare metadata does not replace a whole object from the same cache.
-        let fullness = |object: &Obj| {
+        // Among cached reads, bare metadata from a sweep does not replace an object with a body.
+        let completeness = |object: &Obj| {
             (
                 object.depth,
                 object.depth == Depth::Cached && object.body.is_some(),
             )
         };
         if let Some(known) = &known
-            && (fullness(known) > fullness(&object) || !known.resource.same_type(&object.resource))
+            && (completeness(known) > completeness(&object)
+                || !known.resource.same_type(&object.resource))
         {
             return known.uid.clone();
         }
         for owner in object.owners.iter() {
-            if !known
+            let is_indexed = known
                 .as_ref()
-                .is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid))
-            {
+                .is_some_and(|known| known.owners.iter().any(|old| old.uid == owner.uid));
+            if !is_indexed {
                 self.dependents
                     .entry(owner.uid.clone())
                     .or_default()
@@ -231,34 +254,37 @@ impl Snapshot {
         uid
     }
 
-    /// Drops the objects that a consistent read shows to be gone, though an earlier or a cached one
-    /// had them.
-    fn forget_refuted(&mut self, query: &Query, depth: Depth, uids: &[Name]) {
+    /// Drops the objects that a consistent read shows to be gone, though an earlier read or a
+    /// cached one had them. `query`, `depth` and `uids` are those of the read that has just
+    /// arrived.
+    fn forget_deleted(&mut self, query: &Query, depth: Depth, uids: &[Name]) {
         let Some(others) = self.queries.get(&query.resource) else {
             return;
         };
-        let mut refuted = Vec::new();
+        let mut deleted = Vec::new();
         for (other, outcomes) in others {
             for (other_depth, outcome) in outcomes {
                 let ReadOutcome::Complete(other_uids) = outcome else {
                     continue;
                 };
-                let (judge, present, accused) = match (depth, other_depth) {
+                // Of two reads, trust the consistent one, or the new one if both are consistent.
+                let (trusted_query, present, to_check) = match (depth, other_depth) {
                     (Depth::Cached, Depth::Cached) => continue,
                     (Depth::Cached, _) => (other, other_uids.as_slice(), uids),
                     _ => (query, uids, other_uids.as_slice()),
                 };
-                if !matches!(judge.filter, Filter::All | Filter::Name(_)) {
+                // An object that a label or field selector does not find may only have changed.
+                if !matches!(trusted_query.filter, Filter::All | Filter::Name(_)) {
                     continue;
                 }
-                let mut covered = accused
+                let mut covered = to_check
                     .iter()
                     .filter_map(|uid| self.object(uid))
-                    .filter(|object| judge.selects(object))
+                    .filter(|object| trusted_query.selects(object))
                     .peekable();
                 if covered.peek().is_some() {
                     let present: HashSet<&Name> = present.iter().collect();
-                    refuted.extend(
+                    deleted.extend(
                         covered
                             .map(|object| &object.uid)
                             .filter(|uid| !present.contains(uid))
@@ -267,8 +293,16 @@ impl Snapshot {
                 }
             }
         }
-        for uid in refuted {
+        for uid in deleted {
             self.objects.remove(uid.as_str());
         }
+    }
+}
+
+/// The failure to record for an answer that is not what its request asked for.
+fn failure_of(answer: Answer) -> Failure {
+    match answer {
+        Answer::Failed(failure) => failure,
+        _ => Failure::new("the answer does not fit the request"),
     }
 }

@@ -1,4 +1,5 @@
-//! What can be asked of a cluster, and what can come back.
+//! The requests that the analysis can make of a cluster, and the answers that can come back. They
+//! are plain data: `cluster` sends them, and a `Snapshot` stores the answers.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Type};
 
+/// One request. None of them changes the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
     Objects(Query, Depth),
@@ -17,6 +19,7 @@ pub enum Read {
     Release(Obj),
 }
 
+/// A get or a list of one type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Query {
     pub resource: Arc<Resource>,
@@ -25,6 +28,7 @@ pub struct Query {
     pub filter: Filter,
 }
 
+/// Which objects of a type a query selects.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Filter {
     All,
@@ -43,7 +47,8 @@ impl Query {
         }
     }
 
-    /// The next query whose answer contains this one's.
+    /// The next wider query, whose answer contains this one's: first without the filter, and then
+    /// without the namespace.
     pub fn wider(&self) -> Option<Self> {
         match self.filter {
             Filter::All if self.namespace.is_none() => None,
@@ -59,11 +64,11 @@ impl Query {
         }
     }
 
-    /// Whether it searches all Pods for those that lack a field. etcd would have to decode every
-    /// one.
+    /// Whether the query searches all Pods of the cluster for those with an empty field. For a
+    /// consistent read, every Pod in etcd would have to be decoded.
     pub fn sifts_all_pods(&self) -> bool {
-        let is_for_lack = matches!(&self.filter, Filter::Field(_, value) if value.is_empty());
-        self.resource.is(Type::POD) && self.namespace.is_none() && is_for_lack
+        let wants_empty_field = matches!(&self.filter, Filter::Field(_, value) if value.is_empty());
+        self.resource.is(Type::POD) && self.namespace.is_none() && wants_empty_field
     }
 
     pub fn selects(&self, object: &Object) -> bool {
@@ -96,26 +101,30 @@ impl fmt::Display for Query {
 pub struct DryRunProbe {
     pub resource: Arc<Resource>,
     pub namespace: Option<Name>,
-    /// `None` is the whole collection, which only a delete can take.
+    /// `None` is the whole collection, which is possible only for a delete.
     pub name: Option<Name>,
     pub attempt: DryRunRequest,
 }
 
+/// The write that a dry run tries.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DryRunRequest {
     Delete,
-    /// A delete without a grace period. Any other passes unchecked on a Pod that is Terminating
-    /// already.
+    /// A delete without a grace period. On a Pod that is Terminating already, any other delete
+    /// passes without being checked.
     DeleteAtOnce,
     /// An update that changes nothing.
     Touch,
     /// An update that leaves these finalizers.
     Keep(Vec<Name>),
+    /// An update of the `status` subresource.
     Status,
+    /// An update of a Namespace's `finalize` subresource.
     Finalize,
 }
 
+/// A request for some lines of a container's log.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Log {
     pub namespace: Name,
@@ -133,11 +142,13 @@ pub enum Answer {
     Lines(Vec<String>),
     /// `None` if the record is gone.
     Release(Option<ReleaseRecord>),
-    /// A dry run passed. With the finalizers that it took off, and that the answer still has.
+    /// A dry run passed. The names are the finalizers that it tried to remove, and that the object
+    /// in the answer still has.
     Accepted(Vec<Name>),
     Failed(Failure),
 }
 
+/// Why a request failed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Failure {
     /// The HTTP status; `None` if no proper answer came.
@@ -154,13 +165,14 @@ impl Failure {
         }
     }
 
-    /// Whether the caller lacks the right. Admission answers 403 too, in other words.
+    /// Whether RBAC denied the request. Admission answers 403 too, but with another message.
     pub fn is_forbidden(&self) -> bool {
         self.status == Some(403)
             && self.message.contains(" cannot ")
             && self.message.contains("User \"")
     }
 
+    /// Whether the request failed in a CRD's conversion webhook.
     pub fn is_conversion(&self) -> bool {
         self.message.contains("conversion webhook for")
     }

@@ -1,14 +1,23 @@
-//! The analysis' window on a snapshot. Asking for what has not been read notes the need and answers
-//! "pending".
+//! The `View`, through which the analysis reads a snapshot.
+//!
+//! When the analysis asks for something that has not been read, the view notes the need and answers
+//! "pending". After that pass of the analysis, the caller fetches all [`View::needs`] together and
+//! starts a new pass. The first pass that needs nothing is the answer. For `ns/shop`:
+//!
+//! 1. The first pass asks for the Namespace, which is pending.
+//! 2. The second pass gets the Namespace, and asks for its content, which is pending.
+//! 3. A later pass gets all that it asks for, or a gap where a read has failed.
+//!
+//! Nothing more can be fetched for files, so there a missing read is a gap at once.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::kept::was_kept;
+use super::needs;
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
@@ -16,9 +25,7 @@ use crate::snapshot::{
     ReadOutcome, Seen, Snapshot, Source,
 };
 
-/// More reads than this that one wider read would answer are replaced by it.
-const MOST_SEPARATE_READS: usize = 8;
-
+/// The fields that are kept of an Event.
 pub const EVENT_FIELDS: Fields = Fields::of(
     Type::EVENT,
     &[
@@ -34,14 +41,17 @@ pub const EVENT_FIELDS: Fields = Fields::of(
     ],
 );
 
+/// The answer to a query, which may be incomplete.
 #[derive(Clone, Default)]
 pub struct Listing {
-    /// Sorted. With `unseen` set there may be more.
+    /// The objects found, sorted. If `unseen` is set, there may be more.
     pub items: Vec<Obj>,
+    /// Why the list may be incomplete.
     pub unseen: Option<NotAvailable>,
 }
 
 impl Listing {
+    /// The objects, if they are known to be all of them.
     pub fn complete(self) -> Seen<Vec<Obj>> {
         self.unseen.map_or(Ok(self.items), Err)
     }
@@ -54,29 +64,34 @@ impl Listing {
     }
 }
 
+/// What the caller of a query needs from it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Want {
     Objects,
-    /// Only that the objects are in the snapshot, which spares sorting them.
+    /// Only that the objects are in the snapshot. The listing stays empty, which saves sorting
+    /// them.
     Coverage,
 }
 
+/// One pass's access to a snapshot. It collects the reads that the pass finds missing.
 pub struct View<'s> {
     pub snapshot: &'s Snapshot,
-    /// The least depth at which anything is read.
-    floor: Depth,
+    /// Every read is made at this depth or a deeper one.
+    least_depth: Depth,
     needs: RefCell<BTreeSet<Read>>,
-    /// The needs for Events, by the query for all Events about that kind of object.
+    /// The pending queries for Events, grouped by the one query that would replace them: that for
+    /// all Events about the same kind of object.
     event_needs: RefCell<BTreeMap<Query, BTreeSet<Query>>>,
-    /// Rules ask the same of a controller or a backend once for each object that relies on it.
+    /// A cache of the answers to queries. The rules repeat a query about a controller or a backend
+    /// for each object that relies on it.
     selections: RefCell<HashMap<(Query, Depth), Vec<Obj>>>,
 }
 
 impl<'s> View<'s> {
-    pub fn new(snapshot: &'s Snapshot, floor: Depth) -> Self {
+    pub fn new(snapshot: &'s Snapshot, least_depth: Depth) -> Self {
         Self {
             snapshot,
-            floor,
+            least_depth,
             needs: RefCell::default(),
             event_needs: RefCell::default(),
             selections: RefCell::default(),
@@ -98,90 +113,11 @@ impl<'s> View<'s> {
 
     /// The reads to fetch before the next pass. None means that this pass stands.
     pub fn needs(&self) -> Vec<Read> {
-        let mut needs = self.needs.take();
-        self.merge_events(&mut needs);
-        // A probe that was asked for while facts were lacking may prove needless.
-        let lacks_objects = needs.iter().any(|read| matches!(read, Read::Objects(..)));
-        let needs = needs
-            .into_iter()
-            .filter(|read| !(lacks_objects && matches!(read, Read::Probe(_))))
-            .collect();
-        self.merged(self.merged(needs)).into_iter().collect()
+        needs::merge(self.snapshot, self.needs.take(), self.event_needs.take())
     }
 
-    /// A cluster has more Events than anything else, so those about objects in many namespaces are
-    /// asked for by kind.
-    fn merge_events(&self, needs: &mut BTreeSet<Read>) {
-        for (of_kind, queries) in self.event_needs.take() {
-            let namespaces: BTreeSet<_> = queries.iter().map(|query| &query.namespace).collect();
-            if namespaces.len() > MOST_SEPARATE_READS && self.snapshot.outcomes(&of_kind).is_none()
-            {
-                queries
-                    .into_iter()
-                    .for_each(|query| _ = needs.remove(&Read::Objects(query, Depth::Full)));
-                needs.insert(Read::Objects(of_kind, Depth::Full));
-            }
-        }
-    }
-
-    fn merged(&self, needs: BTreeSet<Read>) -> BTreeSet<Read> {
-        let mut groups: BTreeMap<Option<(Query, Depth)>, Vec<Read>> = BTreeMap::new();
-        for read in &needs {
-            let wider = match read {
-                // These are asked for by field in order to spare a sweep of them all.
-                Read::Objects(
-                    Query {
-                        resource,
-                        namespace,
-                        filter: Filter::Field(..),
-                    },
-                    _,
-                ) if resource.is(Type::POD) || namespace.is_none() => None,
-                Read::Objects(query, depth) => query.wider().map(|wider| (wider, *depth)),
-                _ => None,
-            };
-            groups.entry(wider).or_default().push(read.clone());
-        }
-        // Reads by name in many namespaces share no namespace, only the cluster.
-        let mut scattered: BTreeMap<(Query, Depth), usize> = BTreeMap::new();
-        let cluster_of = |query: &Query, depth: Depth| query.wider().map(|wider| (wider, depth));
-        for (query, depth) in groups
-            .keys()
-            .flatten()
-            .filter(|(query, depth)| !is_whole_events(query, *depth))
-        {
-            if let Some(cluster) = cluster_of(query, *depth) {
-                *scattered.entry(cluster).or_default() += 1;
-            }
-        }
-        let untried = |(query, depth): &(Query, Depth)| {
-            self.snapshot
-                .outcomes(query)
-                .is_none_or(|tried| !tried.contains_key(depth))
-        };
-        let mut merged = BTreeSet::new();
-        for (wider, reads) in groups {
-            let cluster = wider
-                .as_ref()
-                .and_then(|(query, depth)| cluster_of(query, *depth));
-            let cluster = cluster.filter(|cluster| {
-                scattered
-                    .get(cluster)
-                    .is_some_and(|&count| count > MOST_SEPARATE_READS)
-            });
-            let wider = wider.filter(|(query, depth)| {
-                reads.len() > MOST_SEPARATE_READS
-                    || needs.contains(&Read::Objects(query.clone(), *depth))
-            });
-            match cluster.filter(untried).or(wider.filter(untried)) {
-                Some((query, depth)) => drop(merged.insert(Read::Objects(query, depth))),
-                None => merged.extend(reads),
-            }
-        }
-        merged
-    }
-
-    fn lack(&self, read: Read, what: GapSubject) -> NotAvailable {
+    /// The answer for a read that the snapshot lacks: pending for a live cluster, and else a gap.
+    fn not_read(&self, read: Read, what: GapSubject) -> NotAvailable {
         let reason = match self.snapshot.source {
             Source::Cluster => {
                 self.needs.borrow_mut().insert(read);
@@ -193,6 +129,7 @@ impl<'s> View<'s> {
         what.because(reason).into()
     }
 
+    /// The objects that a query selects, from that same read or from any wider or deeper one.
     pub fn query(&self, query: &Query, depth: Depth) -> Listing {
         self.read(query, depth, Want::Objects)
     }
@@ -203,7 +140,7 @@ impl<'s> View<'s> {
             Filter::Field(..) => Depth::Full,
             _ => depth,
         };
-        let depth = depth.max(self.floor);
+        let depth = depth.max(self.least_depth);
         let gap = |why| NotAvailable::from(GapSubject::Objects(query.clone().into()).because(why));
         let mut failure = None;
         for scope in std::iter::successors(Some(query.clone()), Query::wider) {
@@ -236,8 +173,8 @@ impl<'s> View<'s> {
                             unseen: (!answered).then(|| gap(reason)),
                         };
                     }
-                    // A server that does not answer for a type would only keep a narrower read
-                    // waiting too.
+                    // The failure of a wider read counts only if no answer came at all: a narrower
+                    // read would then hang too. After a refusal, a narrower read may still succeed.
                     ReadOutcome::Failed(failed) if scope == *query || failed.status.is_none() => {
                         failure = failure.or(Some(failed))
                     }
@@ -253,7 +190,7 @@ impl<'s> View<'s> {
                 } else {
                     depth
                 };
-                self.lack(
+                self.not_read(
                     Read::Objects(query.clone(), depth),
                     GapSubject::Objects(query.clone().into()),
                 )
@@ -261,13 +198,14 @@ impl<'s> View<'s> {
         })
     }
 
+    /// The objects that `query` selects among `uids`, which the read of `scope` at `depth` found.
     fn select(&self, query: &Query, scope: &Query, depth: Depth, uids: &[Name]) -> Vec<Obj> {
         let select = || {
-            let near = self
+            let candidates = self
                 .snapshot
                 .index
                 .narrow(self.snapshot, query, (scope, depth), uids);
-            let mut objects: Vec<Obj> = near
+            let mut objects: Vec<Obj> = candidates
                 .into_iter()
                 .filter(|object| query.selects(object))
                 .cloned()
@@ -277,7 +215,7 @@ impl<'s> View<'s> {
             objects
         };
         match query.filter {
-            // An index finds these at once.
+            // The index finds these at once, so they are not worth caching.
             Filter::Name(_) | Filter::Field(..) => select(),
             Filter::All if query != scope => select(),
             _ => self
@@ -289,7 +227,7 @@ impl<'s> View<'s> {
         }
     }
 
-    /// Whole objects of a type that the cluster may not serve at all.
+    /// Lists objects with their bodies. The list is empty if the cluster does not serve the type.
     pub fn list(&self, wanted: Type, namespace: Option<&str>, filter: Filter) -> Listing {
         self.list_at(wanted, namespace, filter, Depth::Full)
     }
@@ -302,6 +240,8 @@ impl<'s> View<'s> {
         depth: Depth,
     ) -> Listing {
         let discovery = self.discovery();
+        let unknown_type =
+            |why| Listing::unseen(GapSubject::Type(wanted.plural.into()).because(why).into());
         match discovery.find(wanted) {
             Some(resource) => self.query(&Query::new(resource, namespace, filter), depth),
             None if discovery
@@ -309,21 +249,14 @@ impl<'s> View<'s> {
                 .iter()
                 .any(|stale| stale.group == wanted.group) =>
             {
-                Listing::unseen(
-                    GapSubject::Type(wanted.plural.into())
-                        .because(GapReason::ApiSilent)
-                        .into(),
-                )
+                unknown_type(GapReason::ApiSilent)
             }
             None if discovery.complete || wanted.is_built_in() => Listing::default(),
-            None => Listing::unseen(
-                GapSubject::Type(wanted.plural.into())
-                    .because(GapReason::NotInFiles)
-                    .into(),
-            ),
+            None => unknown_type(GapReason::NotInFiles),
         }
     }
 
+    /// One object with its body. `Ok(None)` means that it is known not to exist.
     pub fn get(&self, wanted: Type, namespace: Option<&str>, name: &str) -> Seen<Option<Obj>> {
         Ok(self
             .list(wanted, namespace, Filter::Name(name.into()))
@@ -331,8 +264,8 @@ impl<'s> View<'s> {
             .pop())
     }
 
-    /// Falls back on the other served versions when a conversion webhook fails, as one of them may
-    /// need none.
+    /// Like [`Self::query`], but if a conversion webhook fails, tries the other served versions, as
+    /// one of them may need no conversion. Also returns the webhook's failure.
     pub fn query_any_version(
         &self,
         query: &Query,
@@ -355,24 +288,20 @@ impl<'s> View<'s> {
             .discovery()
             .versions_of(&query.resource)
             .filter(|other| **other != query.resource);
-        let mut tried = others.map(|other| {
-            self.read(
-                &Query {
-                    resource: other.clone(),
-                    ..query.clone()
-                },
-                depth,
-                want,
-            )
-        });
-        (
-            tried
-                .find(|other| !matches!(other.unseen, Some(NotAvailable::Gap(_))))
-                .unwrap_or(listing),
-            Some(failure),
-        )
+        for resource in others {
+            let in_other_version = Query {
+                resource: resource.clone(),
+                ..query.clone()
+            };
+            let other = self.read(&in_other_version, depth, want);
+            if !matches!(other.unseen, Some(NotAvailable::Gap(_))) {
+                return (other, Some(failure));
+            }
+        }
+        (listing, Some(failure))
     }
 
+    /// One object of any type, in any version that can be read. `Ok(None)` if it does not exist.
     pub fn named(
         &self,
         resource: &Arc<Resource>,
@@ -380,15 +309,13 @@ impl<'s> View<'s> {
         name: &str,
         depth: Depth,
     ) -> Seen<Option<Obj>> {
-        let (listing, _) = self.query_any_version(
-            &Query::new(resource, namespace, Filter::Name(name.into())),
-            depth,
-            Want::Objects,
-        );
+        let query = Query::new(resource, namespace, Filter::Name(name.into()));
+        let (listing, _) = self.query_any_version(&query, depth, Want::Objects);
         Ok(listing.complete()?.pop())
     }
 
-    /// The same object, read consistently and to at least this depth.
+    /// The same object, read consistently and to at least this depth. If it has been deleted or
+    /// replaced in the meantime, the answer is a gap.
     pub fn deepen(&self, object: &Obj, depth: Depth) -> Seen<Obj> {
         if object.depth >= depth
             || (object.resource.holds_data() && object.depth >= Depth::Metadata)
@@ -403,17 +330,18 @@ impl<'s> View<'s> {
         }
     }
 
+    /// The same object, with its body.
     pub fn whole(&self, object: &Obj) -> Seen<Obj> {
         self.deepen(object, Depth::Full)
     }
 
-    /// Has the object read consistently, so that the snapshot drops it if only the cache still had
-    /// it.
+    /// Asks for a consistent read of the object, so that the snapshot drops it if only the API
+    /// server's cache still had it.
     pub fn confirm(&self, object: &Obj) {
         drop(self.deepen(object, Depth::Metadata));
     }
 
-    /// Has these objects read, for the sake of the snapshot's index of dependents.
+    /// Asks for these objects to be read, so that `Snapshot::dependents` finds them.
     pub fn prefetch(&self, wanted: Type, namespace: Option<&str>, depth: Depth) {
         if let Some(resource) = self.discovery().find(wanted) {
             self.read(
@@ -424,7 +352,8 @@ impl<'s> View<'s> {
         }
     }
 
-    /// A field that a saved snapshot never kept is unseen, and not absent.
+    /// Gives a gap if this is a saved snapshot that did not keep one of these fields of the object.
+    /// Such a field is unknown, and must not be taken for absent.
     pub fn require(
         &self,
         object: &Object,
@@ -462,6 +391,8 @@ impl<'s> View<'s> {
         events
     }
 
+    /// Answers a query for one object's Events from the read of all Events about its kind, if that
+    /// read was made.
     fn events_of_kind(&self, query: &Query, kind: &Name) -> Listing {
         let of_kind = Query::new(
             &query.resource,
@@ -507,6 +438,8 @@ impl<'s> View<'s> {
         self.snapshot.probes.contains_key(probe)
     }
 
+    /// The outcome of a dry run. The outer error says that it was not sent, and the inner one that
+    /// it failed.
     pub fn probe(&self, probe: &DryRunProbe) -> Seen<Result<Vec<Name>, Failure>> {
         let what = || GapSubject::DryRun(probe.resource.clone());
         if let Some(outcome) = self.snapshot.probes.get(probe) {
@@ -515,16 +448,16 @@ impl<'s> View<'s> {
         if self.snapshot.source == Source::Cluster && !self.honours_dry_runs(&probe.resource)? {
             return Err(what().because(GapReason::MightWrite).into());
         }
-        Err(self.lack(Read::Probe(probe.clone()), what()))
+        Err(self.not_read(Read::Probe(probe.clone()), what()))
     }
 
     /// The Helm record in a Secret or ConfigMap; `None` if it is gone.
-    pub fn release(&self, holder: &Obj) -> Seen<Option<&'s ReleaseRecord>> {
-        let what = GapSubject::Release(holder.clone());
-        match self.snapshot.releases.get(&holder.uid) {
+    pub fn release(&self, storage: &Obj) -> Seen<Option<&'s ReleaseRecord>> {
+        let what = GapSubject::Release(storage.clone());
+        match self.snapshot.releases.get(&storage.uid) {
             Some(Ok(record)) => Ok(record.as_ref()),
             Some(Err(failure)) => Err(what.because(GapReason::Failed(failure.clone())).into()),
-            None => Err(self.lack(Read::Release(holder.clone()), what)),
+            None => Err(self.not_read(Read::Release(storage.clone()), what)),
         }
     }
 
@@ -533,15 +466,12 @@ impl<'s> View<'s> {
         match self.snapshot.logs.get(log) {
             Some(Ok(lines)) => Ok(lines),
             Some(Err(failure)) => Err(what.because(GapReason::Failed(failure.clone())).into()),
-            None => Err(self.lack(Read::Log(log.clone()), what)),
+            None => Err(self.not_read(Read::Log(log.clone()), what)),
         }
     }
 }
 
-fn is_whole_events(query: &Query, depth: Depth) -> bool {
-    query.resource.is_event() && depth == Depth::Full
-}
-
+/// When an Event last happened, from whichever field its source has filled in.
 pub fn event_time(event: &Object) -> Option<Time> {
     let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
     times

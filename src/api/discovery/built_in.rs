@@ -1,9 +1,10 @@
-//! The types that the rules name, and those that every cluster serves.
+//! Kubernetes' own types: constants for those that the rules name, and a table of those that every
+//! cluster serves. The table stands in for discovery when the objects come from a dump.
 
 use super::Resource;
 use crate::api::Name;
 
-/// A type in any version.
+/// A resource type in any version, known at compile time. Compare [`Resource`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub group: &'static str,
@@ -75,8 +76,9 @@ impl Type {
 const SERVED: &[(&str, &str, &str)] = &[
     (
         "v1",
-        "ConfigMap:cm Endpoints:ep Event:ev LimitRange:limits PersistentVolumeClaim:pvc *Pod:po PodTemplate \
-         *ReplicationController:rc ResourceQuota:quota Secret ServiceAccount:sa *Service:svc",
+        "ConfigMap:cm Endpoints:ep Event:ev LimitRange:limits PersistentVolumeClaim:pvc \
+         *Pod:po PodTemplate *ReplicationController:rc ResourceQuota:quota Secret \
+         ServiceAccount:sa *Service:svc",
         "Namespace:ns Node:no PersistentVolume:pv",
     ),
     ("apiregistration.k8s.io/v1", "", "APIService"),
@@ -137,6 +139,7 @@ const SERVED: &[(&str, &str, &str)] = &[
     ),
 ];
 
+/// Whether the API group is Kubernetes' own, and not that of a CRD or an aggregated API.
 pub fn is_built_in_group(group: &str) -> bool {
     // No CRD may have a group without a dot.
     !group.contains('.')
@@ -145,7 +148,7 @@ pub fn is_built_in_group(group: &str) -> bool {
             .any(|(api_version, ..)| super::split_api_version(api_version).0 == group)
 }
 
-/// What a dump is assumed to be served by.
+/// The types that the cluster behind a dump is assumed to serve.
 pub fn built_in_resources() -> Vec<Resource> {
     let mut resources = Vec::new();
     for (api_version, namespaced_kinds, cluster_kinds) in SERVED {
@@ -155,11 +158,9 @@ pub fn built_in_resources() -> Vec<Resource> {
                 let mut resource =
                     Resource::guessed(api_version, names.next().unwrap_or_default(), namespaced);
                 resource.short_names = names.map(Name::from).collect();
-                resource.categories = entry
-                    .starts_with('*')
-                    .then(|| "all".into())
-                    .into_iter()
-                    .collect();
+                if entry.starts_with('*') {
+                    resource.categories = vec!["all".into()];
+                }
                 resources.push(resource);
             }
         }

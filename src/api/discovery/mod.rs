@@ -1,4 +1,7 @@
-//! Which types a cluster serves.
+//! Which types a cluster serves, as its discovery documents say.
+//!
+//! `built_in` has Kubernetes' own types, and `naming` finds the type that a word on the command
+//! line means.
 
 mod built_in;
 mod naming;
@@ -13,7 +16,7 @@ pub use self::built_in::{Type, built_in_resources, is_built_in_group};
 use crate::api::Name;
 use crate::text::fits;
 
-/// One version of one type.
+/// One version of one type, as discovery describes it.
 #[derive(Clone, Debug, Default)]
 pub struct Resource {
     pub group: Name,
@@ -42,21 +45,25 @@ impl Resource {
         built_in::is_built_in_group(&self.group)
     }
 
-    /// Whether the body is the user's data, which is never read in order to diagnose.
+    /// Whether this is Secrets or ConfigMaps. Their bodies are the user's data, and a diagnosis
+    /// never reads them.
     pub fn holds_data(&self) -> bool {
         self.is(Type::SECRET) || self.is(Type::CONFIG_MAP)
     }
 
-    /// Whether a reference's kind means this type, however badly it is spelt.
+    /// Whether `kind` is this type's kind or plural, in any mix of upper and lower case.
     pub fn is_spelt_like(&self, kind: &str) -> bool {
         self.kind.eq_ignore_ascii_case(kind) || self.plural.eq_ignore_ascii_case(kind)
     }
 
-    /// Whether it fits a pattern for `Kind.group`, or for `Kind` alone in the core group.
+    /// Whether the type matches a pattern for `Kind.group`. `Kind` alone means the core group, and
+    /// `*` alone means every type.
     pub fn fits(&self, pattern: &str) -> bool {
-        let (kind, group) = pattern
-            .split_once('.')
-            .unwrap_or((pattern, if pattern == "*" { "*" } else { "" }));
+        let (kind, group) = match pattern.split_once('.') {
+            Some(parts) => parts,
+            None if pattern == "*" => ("*", "*"),
+            None => (pattern, ""),
+        };
         fits(kind, &self.kind) && fits(group, &self.group)
     }
 
@@ -121,15 +128,18 @@ impl PartialOrd for Resource {
     }
 }
 
-/// A group version that is registered but did not say what it serves.
+/// A group version that is registered, but did not answer discovery. Usually its aggregated API
+/// server is down.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StaleApi {
     pub group: Name,
     pub version: Name,
-    /// False when the fault may lie between this client and the server, and not behind it.
+    /// Whether the API server itself failed to reach that API. False if the fault may lie between
+    /// this client and the API server.
     pub server_agrees: bool,
 }
 
+/// All the types that a cluster serves, and the APIs that did not say what they serve.
 #[derive(Debug, Default)]
 pub struct Discovery {
     /// Every served version, in the server's order of preference.
@@ -139,18 +149,21 @@ pub struct Discovery {
     pub stale: Vec<StaleApi>,
     /// False for a dump, which shows only some of the types.
     pub complete: bool,
-    /// The 34 of 1.34.
+    /// The server's minor version: the 34 of 1.34.
     pub minor: Option<u32>,
 }
 
 /// What the garbage collector makes of an ownerReference's apiVersion and kind.
 pub enum Mapping<'a> {
     Served(&'a Arc<Resource>),
-    /// `WidgetList` maps to a type that does not exist, where no owner is ever found.
+    /// A list kind such as `WidgetList`. It maps to a type that does not exist, so the garbage
+    /// collector never finds the owner.
     Phantom,
+    /// The cluster does not serve that kind in that version.
     Unserved,
+    /// The API of that group version did not answer discovery.
     Stale(&'a StaleApi),
-    /// A dump does not say.
+    /// The objects come from a dump, which does not show whether the type is served.
     Unknown,
 }
 
@@ -165,7 +178,7 @@ impl Discovery {
         let mut seen = HashSet::default();
         let preferred = resources
             .iter()
-            .filter(|each| seen.insert((&each.group, &each.plural)))
+            .filter(|resource| seen.insert((&resource.group, &resource.plural)))
             .cloned()
             .collect();
         let mut by_group: HashMap<_, Vec<_>> = HashMap::default();
@@ -224,11 +237,14 @@ impl Discovery {
             .filter(|other| other.same_type(resource))
     }
 
-    /// A server of unknown version is taken to be a current one.
+    /// Whether the server's version is at least 1.`minor`. An unknown version counts as a current
+    /// one.
     pub fn is_at_least(&self, minor: u32) -> bool {
         self.minor.is_none_or(|own| own >= minor)
     }
 
+    /// Looks up an ownerReference's apiVersion and kind as the garbage collector's REST mapper
+    /// does.
     pub fn map(&self, api_version: &str, kind: &str) -> Mapping<'_> {
         let (group, version) = split_api_version(api_version);
         let served = || {
@@ -258,8 +274,8 @@ impl Discovery {
             return Mapping::Stale(stale);
         }
         // An older cluster may well have served an alpha or beta version that today's do not.
-        let is_retired = version.contains("alpha") || version.contains("beta");
-        if self.complete || built_in::is_built_in_group(group) && !is_retired {
+        let may_be_retired = version.contains("alpha") || version.contains("beta");
+        if self.complete || (built_in::is_built_in_group(group) && !may_be_retired) {
             Mapping::Unserved
         } else {
             Mapping::Unknown
@@ -267,6 +283,7 @@ impl Discovery {
     }
 }
 
+/// The group and the version. The group of `v1` is empty.
 pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }

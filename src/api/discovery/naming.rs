@@ -4,61 +4,52 @@ use std::sync::Arc;
 
 use super::{Discovery, Resource};
 
-type ResourceFilter<'a> = dyn Fn(&Resource) -> bool + 'a;
+/// The candidates that have this name as their plural, singular or kind. Only if there is none do
+/// short names count.
+fn with_name<'d>(
+    name: &str,
+    candidates: impl Iterator<Item = &'d Arc<Resource>> + Clone,
+) -> Vec<&'d Arc<Resource>> {
+    let has_name = |resource: &&Arc<Resource>| {
+        [&resource.plural, &resource.singular, &resource.kind]
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(name))
+    };
+    let found: Vec<_> = candidates.clone().filter(has_name).collect();
+    if !found.is_empty() {
+        return found;
+    }
+    candidates
+        .filter(|resource| resource.short_names.iter().any(|short| short == name))
+        .collect()
+}
 
 impl Discovery {
     /// Every type that `word` can mean, in kubectl's order of choice: `deploy`, `Deployment`,
     /// `deployments.apps`, `deploy.v1.apps`, `configmaps.v1.`.
     pub fn meanings(&self, word: &str) -> Vec<&Arc<Resource>> {
-        let (name, qualifier) = match word.split_once('.') {
-            Some((name, qualifier)) => (name, Some(qualifier.to_lowercase())),
-            None => (word, None),
+        let preferred = || self.preferred().iter();
+        let Some((name, qualifier)) = word.split_once('.') else {
+            return with_name(word, preferred());
         };
-        let by_name = |resource: &Resource| {
-            [&resource.plural, &resource.singular, &resource.kind]
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(name))
-        };
-        let by_short_name =
-            |resource: &Resource| resource.short_names.iter().any(|short| short == name);
-        let named =
-            |among: &'_ [Arc<Resource>], qualifies: &dyn Fn(&Resource) -> bool| -> Vec<usize> {
-                let matching = |test: &dyn Fn(&Resource) -> bool| {
-                    (0..among.len())
-                        .filter(|&index| qualifies(&among[index]) && test(&among[index]))
-                        .collect::<Vec<_>>()
-                };
-                Some(matching(&by_name))
-                    .filter(|found| !found.is_empty())
-                    .unwrap_or_else(|| matching(&by_short_name))
-            };
-        let Some(qualifier) = qualifier else {
-            return named(self.preferred(), &|_| true)
-                .into_iter()
-                .map(|index| &self.preferred()[index])
-                .collect();
-        };
-        let attempts: [(_, &ResourceFilter<'_>); 3] = [
-            (self.all(), &|resource| {
-                qualifier.split_once('.') == Some((&resource.version, &resource.group))
-            }),
-            (self.preferred(), &|resource| resource.group == qualifier),
-            (self.preferred(), &|resource| {
-                resource.group.starts_with(&qualifier)
-            }),
-        ];
-        attempts
-            .into_iter()
-            .map(|(among, qualifies)| {
-                named(among, qualifies)
-                    .into_iter()
-                    .map(|index| &among[index])
-                    .collect::<Vec<_>>()
-            })
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
+        // What follows the name is tried as `VERSION.GROUP`, as a group, and as a group's start.
+        let qualifier = qualifier.to_lowercase();
+        let in_version = self.all().iter().filter(|resource| {
+            qualifier.split_once('.') == Some((&resource.version, &resource.group))
+        });
+        let in_group = preferred().filter(|resource| resource.group == qualifier);
+        let in_longer_group = preferred().filter(|resource| resource.group.starts_with(&qualifier));
+        let mut found = with_name(name, in_version);
+        if found.is_empty() {
+            found = with_name(name, in_group);
+        }
+        if found.is_empty() {
+            found = with_name(name, in_longer_group);
+        }
+        found
     }
 
+    /// The types of a category, such as `all`.
     pub fn category(&self, word: &str) -> Vec<&Arc<Resource>> {
         self.preferred()
             .iter()
@@ -129,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_gets_a_suggestion() {
+    fn a_typo_gets_a_suggestion() {
         assert_eq!(
             discovery().suggest("deplyoment").as_deref(),
             Some("deployment")

@@ -1,5 +1,7 @@
-//! Objects to and from Kubernetes' JSON. Lenient throughout: a manifest's odd field must not hide
-//! the object.
+//! Reads JSON by pointer, and converts objects to and from Kubernetes' JSON.
+//!
+//! All reading is lenient: a field of the wrong type counts as absent, because one odd field in a
+//! manifest must not hide the whole object.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +13,10 @@ use super::read_check;
 use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
 use crate::api::{Resource, Time, digest_of_annotation};
 
-/// Reading by JSON pointer, where what is absent or of another type is empty.
+/// Reads JSON by pointer, such as `/spec/nodeName`. The pointer `""` is the value itself. A field
+/// that is absent, or of another type, reads as empty.
+///
+/// An object's body has only the declared fields. In unit tests, a read of any other one panics.
 pub trait Json {
     fn at(&self, pointer: &str) -> &Value;
 
@@ -19,6 +24,7 @@ pub trait Json {
         self.at(pointer).as_str().unwrap_or_default()
     }
 
+    /// `None` for an empty string too.
     fn some_text(&self, pointer: &str) -> Option<&str> {
         Some(self.text(pointer)).filter(|text| !text.is_empty())
     }
@@ -27,6 +33,7 @@ pub trait Json {
         self.at(pointer).as_array().map_or(&[], Vec::as_slice)
     }
 
+    /// The strings of a list.
     fn texts(&self, pointer: &str) -> impl Iterator<Item = &str> {
         self.list(pointer).iter().filter_map(Value::as_str)
     }
@@ -43,13 +50,14 @@ pub trait Json {
         self.some_text(pointer).and_then(Time::parse)
     }
 
-    /// One of Kubernetes' own small types. What does not fit it reads as its default.
+    /// Deserializes one of Kubernetes' own small types. JSON that does not fit gives the default.
     fn typed<T: DeserializeOwned + Default>(&self, pointer: &str) -> T {
         #[cfg(test)]
         read_check::check_whole(self.at(pointer));
         T::deserialize(self.at(pointer)).unwrap_or_default()
     }
 
+    /// The keys and values of a map.
     fn entries(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
         #[cfg(test)]
         read_check::check_whole(self.at(pointer));
@@ -88,10 +96,10 @@ fn follow<'v>(mut value: &'v Value, pointer: &str) -> &'v Value {
 }
 
 /// Objects smaller than this are nowhere near etcd's limit of 1.5 MiB.
-const BULKY: usize = 1 << 20;
+const LARGE_OBJECT_BYTES: usize = 1 << 20;
 
 impl Object {
-    /// Reads the metadata. `None` if it has no name.
+    /// Reads the metadata, and not the body. `None` if the object has no name.
     pub fn from_json(
         resource: &Arc<Resource>,
         value: &Value,
@@ -117,7 +125,7 @@ impl Object {
             .and_then(|seconds| seconds.try_into().ok());
         object.finalizers = meta.texts("/finalizers").map(Name::from).collect();
         if let owners @ [_, ..] = meta.list("/ownerReferences") {
-            object.owners = owners.iter().map(owner).collect();
+            object.owners = owners.iter().map(owner_ref_from_json).collect();
         }
         object.labels = Labels::new(
             meta.entries("/labels")
@@ -134,10 +142,15 @@ impl Object {
                 Some((key.into(), kept))
             })
             .collect();
-        object.managed_fields = meta.list("/managedFields").iter().map(writer).collect();
+        object.managed_fields = meta
+            .list("/managedFields")
+            .iter()
+            .map(managed_fields_from_json)
+            .collect();
         Some(object)
     }
 
+    /// Sets the body. `kept` must be cut down to the declared fields already.
     pub fn with_body(self, kept: &Value) -> Self {
         let body = || {
             Arc::new(Body {
@@ -152,8 +165,9 @@ impl Object {
         }
     }
 
+    /// Records the size of the whole object's JSON, if that is near etcd's limit.
     pub fn weighing(mut self, bytes: usize) -> Self {
-        if bytes >= BULKY {
+        if bytes >= LARGE_OBJECT_BYTES {
             let empty = || {
                 Arc::new(Body {
                     text: "{}".into(),
@@ -166,11 +180,12 @@ impl Object {
         self
     }
 
+    /// The size that [`Object::weighing`] has recorded.
     pub fn bulk(&self) -> Option<u32> {
         self.body.as_ref()?.bulk
     }
 
-    /// All that was kept, in a form that is read back unchanged.
+    /// Everything that was kept of the object, in a form that is read back unchanged.
     pub fn to_json(&self) -> Value {
         let time = |time: Option<Time>| time.map(|time| time.to_string());
         let annotations: Map<_, _> = self
@@ -182,6 +197,11 @@ impl Object {
             .labels
             .iter()
             .map(|(key, value)| (key.to_owned(), json!(value)))
+            .collect();
+        let managed_fields: Vec<_> = self
+            .managed_fields
+            .iter()
+            .map(managed_fields_to_json)
             .collect();
         let metadata = without_blanks(json!({
             "name": self.name,
@@ -195,7 +215,7 @@ impl Object {
             "ownerReferences": self.owners,
             "labels": labels,
             "annotations": annotations,
-            "managedFields": self.managed_fields.iter().map(managed_fields).collect::<Vec<_>>(),
+            "managedFields": managed_fields,
         }));
         let mut object: Map<_, _> = self
             .body
@@ -210,6 +230,7 @@ impl Object {
 }
 
 impl ManagedFields {
+    /// `fields` is the entry's `fieldsV1`.
     pub fn new(manager: &str, subresource: &str, time: Option<Time>, fields: &Value) -> Self {
         let finalizers = fields.entries("/f:metadata/f:finalizers");
         Self {
@@ -229,7 +250,8 @@ impl ManagedFields {
     }
 }
 
-/// YAML makes a number or a boolean of a name or label that was left unquoted.
+/// A string, number or boolean as text. YAML turns an unquoted name or label, such as `123`, into a
+/// number or a boolean.
 pub fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -238,7 +260,7 @@ pub fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-fn owner(value: &Value) -> OwnerRef {
+fn owner_ref_from_json(value: &Value) -> OwnerRef {
     OwnerRef {
         api_version: value.text("/apiVersion").into(),
         kind: value.text("/kind").into(),
@@ -249,7 +271,7 @@ fn owner(value: &Value) -> OwnerRef {
     }
 }
 
-fn writer(entry: &Value) -> ManagedFields {
+fn managed_fields_from_json(entry: &Value) -> ManagedFields {
     ManagedFields::new(
         entry.text("/manager"),
         entry.text("/subresource"),
@@ -258,8 +280,9 @@ fn writer(entry: &Value) -> ManagedFields {
     )
 }
 
-fn managed_fields(writer: &ManagedFields) -> Value {
-    let finalizers: Map<_, _> = writer
+/// The smallest `managedFields` entry that is read back as `entry`.
+fn managed_fields_to_json(entry: &ManagedFields) -> Value {
+    let finalizers: Map<_, _> = entry
         .finalizers
         .iter()
         .map(|name| (format!("v:{}", json!(name)), json!({})))
@@ -268,16 +291,16 @@ fn managed_fields(writer: &ManagedFields) -> Value {
     if !finalizers.is_empty() {
         fields.insert("f:metadata".into(), json!({"f:finalizers": finalizers}));
     }
-    if writer.owns_content {
+    if entry.owns_content {
         fields.insert("f:spec".into(), json!({}));
     }
-    if writer.owns_report {
+    if entry.owns_report {
         fields.insert("f:status".into(), json!({}));
     }
     without_blanks(json!({
-        "manager": writer.manager,
-        "subresource": writer.subresource,
-        "time": writer.time.map(|time| time.to_string()),
+        "manager": entry.manager,
+        "subresource": entry.subresource,
+        "time": entry.time.map(|time| time.to_string()),
         "fieldsV1": fields,
     }))
 }

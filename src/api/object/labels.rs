@@ -1,4 +1,5 @@
-//! Labels and label selectors.
+//! Labels, and label selectors in both of their forms: the text that `-l` takes, and the JSON in an
+//! object's spec.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +9,8 @@ use serde_json::Value;
 
 use super::{Json, Name};
 
-/// All pairs in one allocation, since a sweep keeps the labels of every object.
+/// An object's labels, as lines of `key=value`. They share one allocation, because a snapshot may
+/// hold the labels of every object in the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<str>);
 
@@ -36,6 +38,7 @@ impl Labels {
     }
 }
 
+/// A label selector: each key with what is required of it. All requirements must be met.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selector(Vec<(Name, LabelRequirement)>);
 
@@ -66,18 +69,13 @@ impl Selector {
         Self(tests)
     }
 
+    /// From a plain map of labels, such as a Service's `spec.selector`.
     pub fn from_map(labels: &Value) -> Self {
-        Self(
-            labels
-                .entries("")
-                .map(|(key, value)| {
-                    (
-                        key.into(),
-                        LabelRequirement::In(vec![value.text("").into()]),
-                    )
-                })
-                .collect(),
-        )
+        let requirements = labels.entries("").map(|(key, value)| {
+            let requirement = LabelRequirement::In(vec![value.text("").into()]);
+            (key.into(), requirement)
+        });
+        Self(requirements.collect())
     }
 
     pub fn equal(key: &str, value: &str) -> Self {
@@ -88,16 +86,10 @@ impl Selector {
         self.0.is_empty()
     }
 
-    /// Whether it can match labels of which only this one is known.
+    /// Whether the selector can match an object of whose labels only this one is known.
     pub fn may_match(&self, key: &str, value: &str) -> bool {
-        Self(
-            self.0
-                .iter()
-                .filter(|(tested, _)| tested == key)
-                .cloned()
-                .collect(),
-        )
-        .matches(&Labels::new([(key, value)]))
+        let about_key = self.0.iter().filter(|(tested, _)| tested == key);
+        Self(about_key.cloned().collect()).matches(&Labels::new([(key, value)]))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
@@ -122,13 +114,14 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // A comma inside parentheses separates values, and not requirements.
         let mut in_set = false;
         let terms = text.split(|character| {
             in_set = (in_set || character == '(') && character != ')';
             character == ',' && !in_set
         });
         let parse = |term: &str| {
-            requirement(term.trim()).ok_or_else(|| {
+            parse_requirement(term.trim()).ok_or_else(|| {
                 format!(
                     "{term:?} is not of the form key=value, key!=value, key in (a,b), key or !key"
                 )
@@ -138,7 +131,8 @@ impl FromStr for Selector {
     }
 }
 
-fn requirement(term: &str) -> Option<(Name, LabelRequirement)> {
+/// Parses one term of a selector, such as `app=shop`, `tier in (a,b)` or `!env`.
+fn parse_requirement(term: &str) -> Option<(Name, LabelRequirement)> {
     let in_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
     let word = |text: &str| {
         text.trim()
@@ -157,10 +151,8 @@ fn requirement(term: &str) -> Option<(Name, LabelRequirement)> {
     let (key, test) = match term.strip_prefix('!') {
         Some(key) => (key, LabelRequirement::Absent),
         None => {
-            let (key, rest) = term.split_at(
-                term.find(|character| !in_word(character))
-                    .unwrap_or(term.len()),
-            );
+            let key_end = term.find(|character| !in_word(character));
+            let (key, rest) = term.split_at(key_end.unwrap_or(term.len()));
             let rest = rest.trim_start();
             let operators = ["==", "!=", "=", ">", "<", "notin", "in", ""];
             let test = match operators

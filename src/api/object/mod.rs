@@ -1,4 +1,12 @@
 //! A Kubernetes object, cut down to what the model needs.
+//!
+//! The metadata is in the fields of `Object`. Of everything else, only the declared fields are
+//! kept, as JSON in its `Body`. Two objects are equal if they have the same UID.
+//!
+//! - `json` converts objects to and from Kubernetes' JSON, and reads JSON by pointer.
+//! - `labels` has labels and label selectors.
+//! - `pod` and `volume` read the bodies of Pods, PVCs and PVs.
+//! - `read_check`, in unit tests only, fails a read of a field that is not declared.
 
 mod json;
 mod labels;
@@ -19,30 +27,41 @@ pub use self::json::{Json, scalar};
 pub use self::labels::{Labels, Selector};
 use crate::api::{Resource, Span, Time, Type};
 
+/// A name, a UID or another short string that is cheap to clone.
 pub type Name = smol_str::SmolStr;
+/// A shared object. Nearly all code passes objects around in this form.
 pub type Obj = Arc<Object>;
 
+/// The garbage collector's finalizer for a foreground delete: the dependents go first.
 pub const FOREGROUND: &str = "foregroundDeletion";
+/// The garbage collector's finalizer for a delete that leaves the dependents.
 pub const ORPHAN: &str = "orphan";
 /// The entry of a Namespace's `spec.finalizers` that stands for its content.
 pub const KUBERNETES: &str = "kubernetes";
+/// The finalizer that holds a CRD until all of its custom resources are gone.
 pub const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 
+/// The namespaces that Kubernetes itself creates and relies on.
 pub const OWN_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
-/// Starts the stand-in for a UID that is not known, as in a manifest.
+/// The first character of the made-up UID of an object whose real UID is not known, as in a
+/// manifest.
 const NO_UID: char = '~';
 
-/// How much of an object is read, and how fresh it is. Each depth serves for those before it.
+/// How much of an object is read, and how fresh it is. A read at a later depth also answers a
+/// request for an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Depth {
     /// Metadata from the API server's cache, which may lag.
     Cached,
+    /// Metadata, from a consistent read.
     Metadata,
+    /// The metadata and the body.
     Full,
 }
 
+/// One object, as far as it was read and kept.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub resource: Arc<Resource>,
@@ -51,22 +70,27 @@ pub struct Object {
     pub uid: Name,
     pub resource_version: Name,
     pub created: Option<Time>,
-    /// For a Pod this is the deadline, not the time of the request.
+    /// The deletionTimestamp. For a Pod this is the end of the grace period, and not the time of
+    /// the request: see [`Object::deletion_requested`].
     pub deletion: Option<Time>,
     pub grace_seconds: Option<u32>,
     pub finalizers: Box<[Name]>,
     pub owners: Arc<[OwnerRef]>,
     pub labels: Labels,
+    /// The annotations that are kept, and digests of some others: see `digest_of_annotation`.
     pub annotations: Box<[(Name, String)]>,
     pub managed_fields: Box<[ManagedFields]>,
     pub depth: Depth,
+    /// `None` if only the metadata was read, or if the object has none of the declared fields.
     pub body: Option<Arc<Body>>,
+    /// The file and line that it came from. `None` if it was read from a cluster.
     pub origin: Option<Origin>,
     /// The fields that may be read of the body. `None` if `Kept` did not make this object.
     #[cfg(test)]
     pub declared: Option<&'static read_check::DeclaredTree>,
 }
 
+/// One entry of `ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OwnerRef {
@@ -81,6 +105,7 @@ pub struct OwnerRef {
 }
 
 impl OwnerRef {
+    /// Whether a foreground delete of the owner waits for this dependent.
     pub fn blocks(&self) -> bool {
         self.block_owner_deletion == Some(true)
     }
@@ -101,19 +126,19 @@ pub struct ManagedFields {
     /// That manager's last change to any field.
     pub time: Option<Time>,
     pub finalizers: Vec<Name>,
-    /// Whether it owns a spec or data, as whoever created the object does.
+    /// Whether the manager owns a spec or data, as whoever created the object does.
     pub owns_content: bool,
-    /// Whether it owns a status or an annotation, which is where a controller reports its work.
+    /// Whether the manager owns a status or an annotation, where a controller reports its work.
     pub owns_report: bool,
 }
 
-/// The kept fields outside `metadata`. Most bodies are never looked at, so they stay text until one
-/// is.
+/// The kept fields outside `metadata`. Most bodies are never read, so a body stays JSON text until
+/// its first read.
 #[derive(Clone, Debug)]
 pub struct Body {
     text: Box<str>,
     parsed: OnceLock<Box<Value>>,
-    /// The whole object's size as JSON, where that is large enough to matter to etcd.
+    /// The whole object's size in bytes of JSON, if that is near etcd's limit.
     pub bulk: Option<u32>,
 }
 
@@ -132,7 +157,7 @@ impl Hash for Body {
 }
 
 impl Object {
-    /// An object known by name alone.
+    /// An object that is known only by name. It gets a made-up UID.
     pub fn named(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
         let namespace = namespace.filter(|_| resource.namespaced);
         Self {
@@ -148,14 +173,11 @@ impl Object {
 
     /// A cluster-scoped object that could not be read, or does not exist yet.
     pub fn unread(api_version: &str, kind: &str, name: &str) -> Obj {
-        Self::named(
-            &Resource::guessed(api_version, kind, false).into(),
-            None,
-            name,
-        )
-        .into()
+        let resource = Resource::guessed(api_version, kind, false).into();
+        Self::named(&resource, None, name).into()
     }
 
+    /// An object with a name and nothing else, not even a made-up UID.
     pub fn blank(resource: &Arc<Resource>, namespace: Option<&str>, name: &str) -> Self {
         Self {
             resource: resource.clone(),
@@ -181,6 +203,7 @@ impl Object {
         }
     }
 
+    /// The real UID. `None` for an object that is known only by name.
     pub fn known_uid(&self) -> Option<&str> {
         Some(self.uid.as_str()).filter(|uid| !uid.starts_with(NO_UID))
     }
@@ -197,6 +220,7 @@ impl Object {
         self.namespace.as_deref()
     }
 
+    /// The declared fields outside `metadata`, to be read with [`Json`]. Null if there is no body.
     pub fn body(&self) -> &Value {
         let body = match &self.body {
             Some(body) => body
@@ -209,8 +233,8 @@ impl Object {
         body
     }
 
-    /// The text at a field selector's path. A selector looks at every object, so this leaves no
-    /// body parsed.
+    /// The text at a field selector's path, such as `spec.nodeName`. A selector is tested on every
+    /// object of a type, so to save memory this does not keep the parsed body.
     pub fn selectable_field(&self, path: &str) -> Name {
         #[cfg(test)]
         if let Some(declared) = self.declared {
@@ -240,26 +264,25 @@ impl Object {
             .map(|(_, value)| value.as_str())
     }
 
+    /// The ownerReference with `controller: true`.
     pub fn controller(&self) -> Option<&OwnerRef> {
         self.owners
             .iter()
             .find(|owner| owner.controller == Some(true))
     }
 
-    /// When its deletion was asked for, which for a Pod is a grace period before its
+    /// When the delete was requested. For a Pod that is one grace period before its
     /// deletionTimestamp.
     pub fn deletion_requested(&self) -> Option<Time> {
-        Some(
-            self.deletion?
-                .plus(Span(-i64::from(self.grace_seconds.unwrap_or(0)))),
-        )
+        let grace_seconds = i64::from(self.grace_seconds.unwrap_or(0));
+        Some(self.deletion?.plus(Span(-grace_seconds)))
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|name| name == finalizer)
     }
 
-    /// A Namespace's second list of finalizers.
+    /// The `spec.finalizers` of a Namespace, which it has besides those in its metadata.
     pub fn spec_finalizers(&self) -> impl Iterator<Item = &str> {
         let list = if self.is(Type::NAMESPACE) {
             self.body().list("/spec/finalizers")
@@ -273,7 +296,8 @@ impl Object {
         self.spec_finalizers().any(|name| name == finalizer)
     }
 
-    /// Kubernetes or a mesh puts it into every namespace, and puts it back when it is deleted.
+    /// Whether Kubernetes or a service mesh puts this object into every namespace, and recreates it
+    /// when it is deleted: the default ServiceAccount, and ConfigMaps with root certificates.
     pub fn comes_with_every_namespace(&self) -> bool {
         let is_trust_root = [
             "root-ca.crt",
@@ -292,6 +316,7 @@ impl Object {
         self.is(Type::NAMESPACE) && OWN_NAMESPACES.contains(&self.name.as_str())
     }
 
+    /// The entry of `status.conditions` with this type.
     pub fn condition(&self, kind: &str) -> Option<&Value> {
         self.body()
             .list("/status/conditions")
@@ -323,9 +348,10 @@ impl fmt::Display for Object {
             self.resource.qualified_kind()
         };
         write!(f, "{kind}/{}", self.name)?;
-        self.namespace
-            .iter()
-            .try_for_each(|namespace| write!(f, " in {namespace}"))
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
+        Ok(())
     }
 }
 
@@ -355,7 +381,7 @@ impl PartialOrd for Object {
     }
 }
 
-/// Where an object starts.
+/// The place in a file where an object starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub file: Arc<str>,

@@ -1,4 +1,4 @@
-//! Reading a Pod.
+//! Reads a Pod's body: its node, its state, why it cannot run, and what it mounts.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub const FIELDS: Fields = Fields::of(
     ],
 );
 
-/// The taint that hands a Node's Pods to the pod garbage collector.
+/// The taint that tells the Pod garbage collector to force-delete a Node's Terminating Pods.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub fn node(pod: &Object) -> Option<&str> {
@@ -40,6 +40,7 @@ pub fn is_ready(pod: &Object) -> bool {
         .is_some_and(|ready| ready.text("/status") == "True")
 }
 
+/// The grace period of the delete that is under way, or else the one that a delete would get.
 pub fn grace_seconds(pod: &Object) -> i64 {
     pod.grace_seconds
         .map(i64::from)
@@ -47,9 +48,10 @@ pub fn grace_seconds(pod: &Object) -> i64 {
         .unwrap_or(30)
 }
 
+/// A PVC that a Pod mounts.
 pub struct Mount {
     pub claim: String,
-    /// A generic ephemeral volume, whose claim is made for this Pod.
+    /// Whether this is a generic ephemeral volume, whose PVC Kubernetes creates for this Pod.
     pub ephemeral: bool,
 }
 
@@ -57,22 +59,22 @@ pub fn mounts(pod: &Object) -> impl Iterator<Item = Mount> {
     pod.body()
         .list("/spec/volumes")
         .iter()
-        .filter_map(
-            |volume| match volume.some_text("/persistentVolumeClaim/claimName") {
-                Some(claim) => Some(Mount {
+        .filter_map(|volume| {
+            if let Some(claim) = volume.some_text("/persistentVolumeClaim/claimName") {
+                return Some(Mount {
                     claim: claim.to_owned(),
                     ephemeral: false,
-                }),
-                None if volume.at("/ephemeral").is_null() => None,
-                None => Some(Mount {
-                    claim: format!("{}-{}", pod.name, volume.text("/name")),
-                    ephemeral: true,
-                }),
-            },
-        )
+                });
+            }
+            let is_ephemeral = !volume.at("/ephemeral").is_null();
+            is_ephemeral.then(|| Mount {
+                claim: format!("{}-{}", pod.name, volume.text("/name")),
+                ephemeral: true,
+            })
+        })
 }
 
-/// The first container that waits for a reason other than an ordinary start.
+/// The status of the first container that waits for a reason other than an ordinary start.
 pub fn failing_container(pod: &Object) -> Option<&Value> {
     let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"]
         .map(|list| pod.body().list(list));
@@ -84,7 +86,7 @@ pub fn failing_container(pod: &Object) -> Option<&Value> {
     })
 }
 
-/// Why it cannot run, in the words that `kubectl get pods` uses.
+/// Why the Pod cannot run, in the words of `kubectl get pods`. The text follows "the Pod is".
 pub fn ailment(pod: &Object) -> Option<String> {
     if let Some(container) = failing_container(pod) {
         let reason = container.text("/state/waiting/reason");
@@ -105,6 +107,7 @@ pub fn ailment(pod: &Object) -> Option<String> {
     (pod.body().text("/status/phase") == "Failed").then(|| "Failed".to_owned())
 }
 
+/// The fields that [`mounted`] reads.
 pub const MOUNTED_FIELDS: Fields = Fields::of(
     Type::POD,
     &[
@@ -116,33 +119,33 @@ pub const MOUNTED_FIELDS: Fields = Fields::of(
     ],
 );
 
-/// The Secrets, ConfigMaps and claims without which it could not start again.
+/// The Secrets, ConfigMaps and PVCs without which the Pod could not start again.
 pub fn mounted(pod: &Object) -> Vec<(Type, String)> {
-    let of_containers = |list| {
-        pod.body()
-            .list("/spec/containers")
-            .iter()
-            .flat_map(move |container| container.list(list))
+    let body = pod.body();
+    let mut found = Vec::new();
+    let mut add = |kind: Type, source: &Value, pointer: &str| {
+        if let Some(name) = source.some_text(pointer) {
+            found.push((kind, name.to_owned()));
+        }
     };
-    let sources = pod
-        .body()
-        .list("/spec/volumes")
+    for volume in body.list("/spec/volumes") {
+        add(Type::SECRET, volume, "/secret/secretName");
+        add(Type::CONFIG_MAP, volume, "/configMap/name");
+    }
+    let containers = body.list("/spec/containers");
+    for source in containers
         .iter()
-        .chain(of_containers("/envFrom"))
-        .chain(of_containers("/env"));
-    let names = [
-        (Type::SECRET, "/secret/secretName"),
-        (Type::SECRET, "/secretRef/name"),
-        (Type::SECRET, "/valueFrom/secretKeyRef/name"),
-        (Type::CONFIG_MAP, "/configMap/name"),
-        (Type::CONFIG_MAP, "/configMapRef/name"),
-    ];
-    let named = sources.flat_map(|source| {
-        names
-            .into_iter()
-            .filter_map(|(kind, path)| Some((kind, source.some_text(path)?.to_owned())))
-    });
-    named
-        .chain(mounts(pod).map(|mount| (Type::CLAIM, mount.claim)))
-        .collect()
+        .flat_map(|container| container.list("/envFrom"))
+    {
+        add(Type::SECRET, source, "/secretRef/name");
+        add(Type::CONFIG_MAP, source, "/configMapRef/name");
+    }
+    for variable in containers
+        .iter()
+        .flat_map(|container| container.list("/env"))
+    {
+        add(Type::SECRET, variable, "/valueFrom/secretKeyRef/name");
+    }
+    found.extend(mounts(pod).map(|mount| (Type::CLAIM, mount.claim)));
+    found
 }

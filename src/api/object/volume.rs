@@ -1,4 +1,4 @@
-//! Reading a PersistentVolume and its claim.
+//! Reads the bodies of a PersistentVolume (PV) and of its PersistentVolumeClaim (PVC).
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
@@ -21,9 +21,10 @@ pub const FIELDS: [Fields; 2] = [
     ),
 ];
 
-/// With this a CSI provisioner keeps a volume until it has destroyed the disk.
+/// The finalizer with which a CSI provisioner holds a PV until it has destroyed the disk.
 pub const PROVISIONER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 
+/// The name of the PV that a PVC is bound to.
 pub fn name_in(claim: &Object) -> Option<&str> {
     claim.body().some_text("/spec/volumeName")
 }
@@ -32,6 +33,7 @@ pub fn claim_ref(volume: &Object) -> ObjectReference {
     volume.body().typed("/spec/claimRef")
 }
 
+/// Whether the PV's `claimRef` names this PVC. UIDs are compared only if both are known.
 pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
     let ObjectReference {
         namespace,
@@ -46,7 +48,7 @@ pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
             .is_none_or(|(named, own)| named == own)
 }
 
-/// Such as `100Gi`.
+/// The PV's size, such as `100Gi`.
 pub fn capacity(volume: &Object) -> Option<&str> {
     volume.body().some_text(CAPACITY)
 }
@@ -59,11 +61,13 @@ pub fn is_destroyed_on_release(volume: &Object) -> bool {
     reclaim_policy(volume) == "Delete"
 }
 
-/// A pending deletion, though the volume need not have a deletionTimestamp.
+/// Whether the PV is Released with the reclaim policy Delete. Its deletion is then pending, even if
+/// it has no deletionTimestamp.
 pub fn awaits_destruction(volume: &Object) -> bool {
     is_destroyed_on_release(volume) && volume.body().text("/status/phase") == "Released"
 }
 
+/// Since when the PV has been waiting to be destroyed. `None` if it is not waiting for that.
 pub fn released_at(volume: &Object) -> Option<Time> {
     volume
         .body()
