@@ -8,24 +8,14 @@ use crate::text::{count, some_of};
 
 pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
     let view = context.view;
-    let whole = view.whole(held).unwrap_or_else(|_| held.clone());
-    let named = || {
-        whole
-            .body()
-            .some_text("/status/nodeRef/name")
-            .or(whole.body().some_text("/status/nodeName"))
+    let Some(node) = node_of(context, held) else {
+        return Vec::new();
     };
-    let node = if held.is(Type::NODE) {
-        Some(held.name.as_str())
-    } else {
-        named().filter(|_| !held.resource.is_built_in())
-    };
-    let Some(node) = node else { return Vec::new() };
     let mut pods = view
         .list(
             Type::POD,
             None,
-            Filter::Field("spec.nodeName".into(), node.into()),
+            Filter::Field("spec.nodeName".into(), node.as_str().into()),
         )
         .items;
     pods.retain(is_drained);
@@ -53,4 +43,21 @@ pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
     });
     lines.extend(blocking.take(3));
     lines
+}
+
+/// The name of a Node, or of the Node behind a custom resource such as a Machine.
+fn node_of(context: &Context<'_>, held: &Obj) -> Option<String> {
+    let whole = context.view.whole(held).unwrap_or_else(|_| held.clone());
+    if held.is(Type::NODE) {
+        return Some(held.name.to_string());
+    }
+    // Without a finalizer, no controller can hold the object for a drain.
+    if held.resource.is_built_in() || whole.finalizers.is_empty() {
+        return None;
+    }
+    let body = whole.body();
+    let name = body
+        .some_text("/status/nodeRef/name")
+        .or(body.some_text("/status/nodeName"));
+    name.map(str::to_owned)
 }

@@ -336,6 +336,16 @@ mod tests {
     }
 
     #[test]
+    fn a_field_that_the_type_cannot_have_needs_no_declaration() {
+        assert!(
+            pod(json!({}))
+                .body()
+                .at("/spec/template/metadata")
+                .is_null()
+        );
+    }
+
+    #[test]
     #[should_panic(expected = "/spec/hostname is read of pods")]
     fn reading_an_undeclared_field_fails() {
         pod(json!({"nodeName": "w1", "hostname": "a"}))

@@ -13,6 +13,9 @@
 //!    and enters each volume.
 //! 3. `volume.text("/name")` passes, and `volume.text("/hostPath/path")` panics.
 //!
+//! Code that serves several types often reads a field that only some of them have. Such a read
+//! passes if Kubernetes' schema shows that the type cannot have the field: see [`cannot_have`].
+//!
 //! Not checked are `value["key"]`, a cloned `Value`, and the objects of a saved snapshot, for which
 //! `View::require` reports a gap.
 
@@ -20,15 +23,18 @@ use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use super::{Body, Object};
+use super::{Body, Name, Object};
+use crate::api::Resource;
 
 /// The declarations at and below one place in the bodies of some objects, as a tree.
 #[derive(Debug, Default)]
 pub struct DeclaredTree {
-    /// The type and the finalizers of those objects, for the message.
-    objects: String,
+    /// The type and the finalizers of those objects, which decide what is declared for them.
+    resource: Arc<Resource>,
+    finalizers: Box<[Name]>,
     pointer: String,
     /// Whether everything below this place is kept.
     is_whole: bool,
@@ -58,11 +64,8 @@ impl DeclaredTree {
         paths: impl Iterator<Item = &'p Vec<String>>,
     ) -> &'static Self {
         let mut root = Self {
-            objects: format!(
-                "{} with the finalizers {:?}",
-                object.resource.qualified(),
-                object.finalizers
-            ),
+            resource: object.resource.clone(),
+            finalizers: object.finalizers.clone(),
             ..Self::default()
         };
         for path in paths {
@@ -79,7 +82,8 @@ impl DeclaredTree {
         let step = any_index(step);
         if self.child(step).is_none() {
             let child = Self {
-                objects: self.objects.clone(),
+                resource: self.resource.clone(),
+                finalizers: self.finalizers.clone(),
                 pointer: format!("{}/{step}", self.pointer),
                 ..Self::default()
             };
@@ -107,7 +111,9 @@ impl DeclaredTree {
             match place.child(any_index(&step)) {
                 Some(child) => place = child,
                 None => {
-                    self.fail(pointer);
+                    if !cannot_have(&self.resource, &format!("{}{pointer}", self.pointer)) {
+                        self.fail(pointer);
+                    }
                     return None;
                 }
             }
@@ -117,11 +123,67 @@ impl DeclaredTree {
 
     fn fail(&self, pointer: &str) {
         panic!(
-            "{}{pointer} is read of {}, but is not declared for them, so it would read as empty. \
-             Add it to the `Fields` beside the code that reads it; src/model/fields.rs lists those",
-            self.pointer, self.objects
+            "{}{pointer} is read of {} with the finalizers {:?}, but is not declared for them, so \
+             it would read as empty. Add it to the `Fields` beside the code that reads it, and \
+             list those in src/model/fields.rs. If the type has no such field, see `cannot_have` \
+             in src/api/object/read_check.rs",
+            self.pointer,
+            self.resource.qualified(),
+            self.finalizers
         );
     }
+}
+
+/// Fields of one built-in type each, which shared code reads on any object. They mean nothing on
+/// other types.
+const FIELDS_OF_ONE_TYPE: [&str; 7] = [
+    "/spec/attacher",
+    "/spec/controllerName",
+    "/spec/csi/driver",
+    "/spec/nodeName",
+    "/spec/type",
+    "/status/detachError/message",
+    "/webhooks",
+];
+
+/// Whether objects of this type have no such field, so that reading it as empty is right.
+///
+/// For the types below, k8s-openapi's schema decides; add any built-in type that a test needs. A
+/// custom resource has no schema here, so it may have any field but [`FIELDS_OF_ONE_TYPE`].
+fn cannot_have(resource: &Resource, pointer: &str) -> bool {
+    use k8s_openapi::api::admissionregistration::{v1 as webhooks, v1alpha1 as policies};
+    use k8s_openapi::api::{batch, core, rbac, storage};
+
+    let schema_lacks = match resource.kind.as_str() {
+        _ if !resource.is_built_in() => return FIELDS_OF_ONE_TYPE.contains(&pointer),
+        "ClusterRole" => lacks::<rbac::v1::ClusterRole>,
+        "CronJob" => lacks::<batch::v1::CronJob>,
+        "Job" => lacks::<batch::v1::Job>,
+        "MutatingAdmissionPolicy" => lacks::<policies::MutatingAdmissionPolicy>,
+        "MutatingAdmissionPolicyBinding" => lacks::<policies::MutatingAdmissionPolicyBinding>,
+        "MutatingWebhookConfiguration" => lacks::<webhooks::MutatingWebhookConfiguration>,
+        "PersistentVolume" => lacks::<core::v1::PersistentVolume>,
+        "Pod" if resource.group.is_empty() => lacks::<core::v1::Pod>,
+        "Role" => lacks::<rbac::v1::Role>,
+        "Service" => lacks::<core::v1::Service>,
+        "ValidatingWebhookConfiguration" => lacks::<webhooks::ValidatingWebhookConfiguration>,
+        "VolumeAttachment" => lacks::<storage::v1::VolumeAttachment>,
+        _ => return FIELDS_OF_ONE_TYPE.contains(&pointer),
+    };
+    schema_lacks(pointer)
+}
+
+/// Whether `T` has no field at this pointer. Deserializing skips an unknown field whatever its
+/// value, and fails on a known field whose value is a list of lists.
+fn lacks<T: DeserializeOwned>(pointer: &str) -> bool {
+    let mut probe = json!([[]]);
+    for step in pointer.rsplit('/').filter(|step| !step.is_empty()) {
+        probe = match any_index(step) {
+            "*" => json!([probe]),
+            key => json!({key: probe}),
+        };
+    }
+    T::deserialize(&probe).is_ok()
 }
 
 /// All the items of a list share their declarations.
