@@ -1,4 +1,5 @@
-//! The diagnosis for someone whose time has run out, which may be before `--stuck-after` has.
+//! The diagnosis at `--timeout`. That can be shorter than `--stuck-after`, so the threshold is
+//! lowered in order to get a cause all the same.
 
 use foldhash::HashMap;
 
@@ -7,20 +8,19 @@ use crate::api::{Obj, Span};
 use crate::snapshot::View;
 use crate::text::some_of;
 
-/// A deletion older than `patience` is explained as an overdue one is, so that a living controller
-/// is quoted. Where that yields no more than a guess, the request's own `stuck_after` decides
-/// whether the deletion is stuck.
+/// Treats a deletion older than `timeout` as overdue, so that the error of a running controller is
+/// quoted. If all of a target's causes then rest only on its age, the request's own `stuck_after`
+/// decides whether that target is stuck.
 pub fn diagnose_at_timeout(
     view: &View<'_>,
     request: &Request,
-    patience: Span,
+    timeout: Span,
 ) -> anyhow::Result<Analysis> {
-    let mut impatient = request.clone();
-    impatient.settings.stuck_after = request.settings.stuck_after.min(patience);
-    impatient.settings.blames_slowness = true;
-    let is_less_patient =
-        patience < request.settings.stuck_after || !request.settings.blames_slowness;
-    let mut analysis = analyse(view, &impatient)?;
+    let mut lowered = request.clone();
+    lowered.settings.stuck_after = request.settings.stuck_after.min(timeout);
+    lowered.settings.blames_slowness = true;
+    let is_stricter = timeout < request.settings.stuck_after || !request.settings.blames_slowness;
+    let mut analysis = analyse(view, &lowered)?;
     let is_guess = |outcome: &Outcome| {
         outcome.state == State::Stuck
             && outcome
@@ -28,35 +28,37 @@ pub fn diagnose_at_timeout(
                 .iter()
                 .all(|finding| finding.cause.fault.rests_on_age())
     };
-    if is_less_patient && analysis.outcomes.iter().any(is_guess) {
-        let calm = analyse(view, request)?
+    if is_stricter && analysis.outcomes.iter().any(is_guess) {
+        let usual = analyse(view, request)?
             .outcomes
             .into_iter()
             .map(|outcome| (outcome.object.clone(), outcome));
-        let mut calm: HashMap<Obj, Outcome> = calm.collect();
+        let mut usual: HashMap<Obj, Outcome> = usual.collect();
         for outcome in analysis
             .outcomes
             .iter_mut()
             .filter(|outcome| is_guess(outcome))
         {
-            if let Some(calm) = calm.remove(&outcome.object) {
-                *outcome = calm;
+            if let Some(usual) = usual.remove(&outcome.object) {
+                *outcome = usual;
             }
         }
+        // The outcomes have changed, so the exit status has to be worked out again.
         analysis.add_gaps([], request);
     }
     Ok(analysis)
 }
 
 impl Analysis {
-    /// Says which targets were only short of time.
+    /// Adds a note that names the targets which are not stuck, and only need more time.
     pub fn note_unfinished(&mut self) {
         let unfinished = self
             .outcomes
             .iter()
             .filter(|outcome| outcome.state == State::Terminating);
         let objects = some_of(unfinished.map(|outcome| &outcome.object), 3);
-        self.notes
-            .extend((!objects.is_empty()).then(|| format!("still being deleted: {objects}")));
+        if !objects.is_empty() {
+            self.notes.push(format!("still being deleted: {objects}"));
+        }
     }
 }

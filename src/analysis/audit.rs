@@ -1,4 +1,8 @@
-//! `--preflight` with no target: everything that would hold a deletion, should one be asked for.
+//! `--preflight` with no target: finds everything in a namespace or in the cluster that would block
+//! a deletion, if one were requested.
+//!
+//! No deletion is simulated. Each finalizer is judged as things stand, each ownerReference is
+//! checked, and dead webhooks, APIs and conversion webhooks are listed.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +15,7 @@ use crate::model::{
 };
 use crate::snapshot::NotAvailable;
 
+/// Adds an outcome to the analysis for each object that has a finding.
 pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
     let simulation = Simulation::present(context);
     let (members, gaps) = overview::members(context, scope, |_| true);
@@ -34,28 +39,28 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
 
     for object in &members {
         let in_spec = object.spec_finalizers().filter(|name| *name != KUBERNETES);
-        for finalizer in object
+        let finalizers = object
             .finalizers
             .iter()
             .map(|name| name.as_str())
-            .chain(in_spec)
-            .filter(|name| !is_collectors(name))
-        {
+            .chain(in_spec);
+        for finalizer in finalizers.filter(|name| !is_collectors(name)) {
             let task = Rule::RemoveHold(Hold::Finalizer(finalizer.into())).on(object);
             let verdict = simulation.judge(&task);
             analysis.gaps.extend(verdict.gaps);
-            // A claim that is in use is as it should be.
-            for cause in verdict.causes.into_iter().filter(|cause| {
-                !cause.code().names_a_live_user() && cause.class() != CauseClass::Benign
-            }) {
-                add(cause, Some(task.clone()), &format!("held by {finalizer}"));
+            for cause in verdict.causes {
+                // It is normal for a live object to be in use, such as a PVC that a Pod mounts.
+                if !cause.code().names_a_live_user() && cause.class() != CauseClass::Benign {
+                    add(cause, Some(task.clone()), &format!("held by {finalizer}"));
+                }
             }
         }
         if object.deletion.is_none() {
-            let (flaw, surprises) = lint_owner_refs(context, object);
-            flaw.into_iter()
-                .for_each(|cause| add(cause, None, "never collected"));
-            analysis.warnings.extend(surprises);
+            let (flaw, warnings) = lint_owner_refs(context, object);
+            if let Some(cause) = flaw {
+                add(cause, None, "never garbage-collected");
+            }
+            analysis.warnings.extend(warnings);
         }
     }
 
@@ -64,6 +69,7 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
     analysis
         .gaps
         .extend(unseen.into_iter().filter_map(NotAvailable::into_gap));
+    // A dead conversion webhook matters to a namespace only if that has objects of its CRD.
     let has_instances = |cause: &Cause| {
         among.is_none_or(|members| {
             members
@@ -79,7 +85,7 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
         .chain(unavailable_apis(&simulation))
         .chain(converters)
     {
-        add(cause, None, "holds other deletions");
+        add(cause, None, "blocks other deletions");
     }
 
     for (object, findings) in found {

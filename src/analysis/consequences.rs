@@ -1,4 +1,6 @@
-//! Warnings: what would leak, be destroyed, break or take long, without holding a target.
+//! Warnings about what a deletion does besides hanging: objects that stay behind, data that is
+//! destroyed, controllers and webhooks that break, and Pods that take long to stop. None of these
+//! blocks a target.
 
 use std::collections::BTreeSet;
 
@@ -14,9 +16,11 @@ use crate::model::{
     lint_owner_refs, unavailable_apis,
 };
 
+/// A Pod with a longer grace period than this gets a warning.
 const LONG_GRACE: Span = Span(120);
 
-/// `simulation` has run the deletion, with the targets' own causes lifted.
+/// All the warnings for a deletion. `simulation` has run it, with the targets' own causes assumed
+/// fixed. Those causes are in `findings`, and are not repeated as warnings.
 pub fn of_deletion(
     simulation: &Simulation<'_>,
     impact: &Impact,
@@ -24,7 +28,7 @@ pub fn of_deletion(
     findings: &[Vec<Finding>],
 ) -> Vec<Warning> {
     let context = simulation.context;
-    let doomed: BTreeSet<&Obj> = simulation.newly_deleted().collect();
+    let to_be_deleted: BTreeSet<&Obj> = simulation.newly_deleted().collect();
     let reported: HashSet<_> = findings
         .iter()
         .flatten()
@@ -35,22 +39,23 @@ pub fn of_deletion(
             )
         })
         .collect();
-    let aside = simulation
+    let other_causes = simulation
         .held_tasks()
         .iter()
         .flat_map(|task| simulation.judge(task).causes)
         .filter(|cause| cause.class() != CauseClass::Benign);
-    let mut warnings: Vec<Warning> = aside
+    let mut warnings: Vec<Warning> = other_causes
         .map(|cause| WarningDetail::StaysBehind(cause.clone()).about(&cause.object))
         .collect();
-    for object in &doomed {
-        let slow = long_grace_period(context, object)
-            .map(|grace| WarningDetail::LongGracePeriod(grace).about(object));
-        warnings.extend(slow.into_iter().chain(strayed(simulation, object)));
+    for object in &to_be_deleted {
+        if let Some(grace) = long_grace_period(context, object) {
+            warnings.push(WarningDetail::LongGracePeriod(grace).about(object));
+        }
+        warnings.extend(deleted_across_namespaces(simulation, object));
     }
     warnings.extend(destroyed_data(context, impact.objects()));
-    let unserved = left_unserved(context, &impact.objects().collect(), |it| {
-        impact.is_sure(it)
+    let unserved = left_unserved(context, &impact.objects().collect(), |object| {
+        impact.is_sure(object)
     });
     warnings.extend(
         unserved
@@ -58,52 +63,51 @@ pub fn of_deletion(
             .filter(|served| !simulation.is_gone(&served.object))
             .filter_map(ServedObject::warning),
     );
-    if doomed
+    if to_be_deleted
         .iter()
         .any(|object| object.is(Type::SERVICE) || object.is(Type::POD))
     {
         warnings.extend(orphaned_registrations(simulation));
     }
     for manifest in targets.iter().filter(|target| target.known_uid().is_none()) {
-        let (flaw, surprises) = lint_owner_refs(context, manifest);
-        warnings.extend(
-            flaw.map(|cause| WarningDetail::NeverCollected(cause).about(manifest))
-                .into_iter()
-                .chain(surprises),
-        );
-        let operator = operator_deleted_with(simulation, manifest);
-        warnings.extend(
-            operator.map(|operator| WarningDetail::GoesWithOperator(operator).about(manifest)),
-        );
+        let (flaw, lint_warnings) = lint_owner_refs(context, manifest);
+        if let Some(cause) = flaw {
+            warnings.push(WarningDetail::NeverCollected(cause).about(manifest));
+        }
+        warnings.extend(lint_warnings);
+        if let Some(operator) = operator_deleted_with(simulation, manifest) {
+            warnings.push(WarningDetail::GoesWithOperator(operator).about(manifest));
+        }
     }
     warnings.retain(|warning| !reported.contains(&(warning.code(), &warning.object)));
     Warning::tidy(&mut warnings);
     warnings
 }
 
-/// Gives each warning to the target that takes its object along, or else to the first.
+/// Gives each warning to the target whose deletion takes the warning's object along, or else to the
+/// first target.
 pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Outcome]) {
-    let places: HashMap<Obj, usize> = outcomes
+    let positions: HashMap<Obj, usize> = outcomes
         .iter()
         .map(|outcome| outcome.object.clone())
         .zip(0..)
         .collect();
 
     for warning in warnings {
-        let place = (places.len() > 1).then(|| {
+        let position = (positions.len() > 1).then(|| {
             context
                 .all_above(&warning.object)
                 .iter()
-                .find_map(|above| places.get(above).copied())
+                .find_map(|above| positions.get(above).copied())
         });
-        if let Some(outcome) = outcomes.get_mut(place.flatten().unwrap_or(0)) {
+        if let Some(outcome) = outcomes.get_mut(position.flatten().unwrap_or(0)) {
             outcome.warnings.push(warning);
         }
     }
 }
 
-/// One warning for each disk that goes with these objects: about its claim, or about the volume
-/// where no claim is among them.
+/// One warning for each disk that is destroyed with these objects. It is about the PVC if that is
+/// among them, and otherwise about the PV or the VolumeSnapshotContent.
 pub fn destroyed_data<'o>(
     context: &Context<'_>,
     objects: impl Iterator<Item = &'o Obj>,
@@ -130,17 +134,18 @@ pub fn destroyed_data<'o>(
         .collect()
 }
 
-/// That of a running Pod, if it is long enough to be worth a warning.
+/// The grace period of a running Pod, if it is long enough to be worth a warning.
 pub fn long_grace_period(context: &Context<'_>, object: &Obj) -> Option<Span> {
-    let pod = object
-        .is(Type::POD)
-        .then(|| context.view.whole(object).ok())??;
+    if !object.is(Type::POD) {
+        return None;
+    }
+    let pod = context.view.whole(object).ok()?;
     let grace = Span(pod::grace_seconds(&pod));
     (grace > LONG_GRACE && pod::node(&pod).is_some() && !pod::is_finished(&pod)).then_some(grace)
 }
 
-/// A dependent in another namespace than its owner, which nobody expects to go with it.
-fn strayed(simulation: &Simulation<'_>, object: &Obj) -> Option<Warning> {
+/// A warning if the object goes with an owner in another namespace, which nobody expects.
+fn deleted_across_namespaces(simulation: &Simulation<'_>, object: &Obj) -> Option<Warning> {
     let mut owners = simulation.context.owners_of(object);
     let owner = owners.find(|owner| {
         owner.namespace.is_some()
@@ -152,7 +157,8 @@ fn strayed(simulation: &Simulation<'_>, object: &Obj) -> Option<Warning> {
         .then(|| WarningDetail::GoesWith(owner.clone()).about(object))
 }
 
-/// Webhooks, APIs and converters that work now, stay registered, and lose their backend.
+/// Warnings for webhooks, APIServices and conversion webhooks that work now, stay registered, and
+/// lose their backend in this deletion.
 fn orphaned_registrations(simulation: &Simulation<'_>) -> Vec<Warning> {
     let broken = |simulation: &Simulation<'_>| {
         [
@@ -174,8 +180,8 @@ fn orphaned_registrations(simulation: &Simulation<'_>) -> Vec<Warning> {
         .collect()
 }
 
-/// The operator of a manifest's type, if the deletion takes it. A manifest does not show the
-/// finalizer that it will add.
+/// The operator of a manifest's custom type, if the deletion removes that operator too. The object
+/// may then hang, as a manifest does not show the finalizer that the operator will add.
 pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Option<Obj> {
     if manifest.known_uid().is_some()
         || manifest.resource.is_built_in()
@@ -184,16 +190,12 @@ pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Opt
         return None;
     }
     let context = simulation.context;
-    let Controller::Workloads(candidates) = context
+    // Look for the controller of a finalizer in the domain of the type's group.
+    let finalizer = format!("{}/", manifest.resource.group);
+    let attribution = context
         .attributions
-        .of(
-            context.view,
-            manifest,
-            &format!("{}/", manifest.resource.group),
-            None,
-        )
-        .controller
-    else {
+        .of(context.view, manifest, &finalizer, None);
+    let Controller::Workloads(candidates) = attribution.controller else {
         return None;
     };
     let operator = &candidates
@@ -205,15 +207,16 @@ pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Opt
     Some(operator.clone())
 }
 
-/// Held objects that outlived an earlier namespace or CRD of the same name.
+/// Warnings for blocked objects that are older than their namespace or CRD. Such an object has
+/// outlived an earlier namespace or CRD of the same name.
 pub fn older_than_namespace_or_crd(context: &Context<'_>, findings: &[Finding]) -> Vec<Warning> {
     let older = |object: &Obj| {
         let created = object.created?;
-        let home = [context.namespace_of(object), context.crd_of(object)]
+        let container = [context.namespace_of(object), context.crd_of(object)]
             .into_iter()
             .flatten()
-            .find(|home| home.created > Some(created))?;
-        Some(WarningDetail::OlderThan(home).about(object))
+            .find(|container| container.created > Some(created))?;
+        Some(WarningDetail::OlderThan(container).about(object))
     };
     findings
         .iter()

@@ -1,6 +1,9 @@
-//! Clean-ups that the rest of a deletion may overtake. While a Pod holds a namespace's sweep, an
-//! object and the Secret that its controller logs in with are both still live. Once the Pod is gone
-//! they are deleted at once.
+//! Warns of clean-ups that the rest of a running deletion may overtake.
+//!
+//! Say that a Namespace is Terminating, and the namespace controller is held up by a Pod. A
+//! Database in that namespace, and the Secret with which its controller logs in, are both still
+//! live. Once the Pod is gone they are deleted together, and the Database's clean-up may find no
+//! Secret.
 
 use foldhash::HashSet;
 
@@ -12,11 +15,12 @@ use crate::model::{
 };
 use crate::snapshot::View;
 
-/// Warns of each live object that would hang in the worst order of events, because what its
-/// clean-up needs goes first. That holds nothing yet, and need never, so it is no cause.
+/// Warns of each live object that would hang in the worst order of events, because something that
+/// its clean-up needs goes first. That blocks nothing yet and may never do so, which is why it is a
+/// warning and not a cause.
 ///
-/// `best_case` has run these targets' deletions with every cause lifted, and `outcomes` are theirs,
-/// in the same order.
+/// `best_case` has run these targets' deletions with every cause assumed fixed. `outcomes` are the
+/// targets' outcomes, in the same order.
 pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome]) {
     let context = best_case.context;
     if !context.view.is_settled()
@@ -26,18 +30,18 @@ pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome
     {
         return;
     }
-    // The best case has read each controller and what it needs. The reads that this view asks for
-    // are dropped with it.
+    // The best case has already read each controller and what it needs. A separate view makes sure
+    // that the worst case costs no requests: the reads that it asks for are never fetched.
     let view = View::new(context.view.snapshot, Depth::Cached);
-    let context = Context::new(
-        &view,
-        Settings {
-            logs: false,
-            ..context.settings
-        },
-    );
+    let settings = Settings {
+        logs: false,
+        ..context.settings
+    };
+    let context = Context::new(&view, settings);
     let mut worst_case = Simulation::new(&context, Schedule::WorstCase);
-    targets.iter().for_each(|target| worst_case.follow(target));
+    for target in targets {
+        worst_case.follow(target);
+    }
     let findings = CauseSearch::new(worst_case, targets).exhaust();
 
     for (outcome, findings) in outcomes.iter_mut().zip(findings) {

@@ -1,4 +1,8 @@
-//! Why is it stuck? The model, run on the snapshot as it is.
+//! Why is it stuck? Runs the model on the snapshot as it is.
+//!
+//! A Terminating target is stuck if it is older than `--stuck-after`, or if a fault blocks it in
+//! every order of events that is tried. For example, a Namespace that was deleted 10 seconds ago is
+//! stuck already if one of its objects waits for an operator that is scaled to 0.
 
 use super::{Outcome, State, consequences, deletion_order, has_fault, not_deleting};
 use crate::api::{Obj, Type};
@@ -7,93 +11,112 @@ use crate::model::{
     latest_progress, never_deleted_orphan, unexplained,
 };
 
-/// How many of the steps that are due next are told.
+/// How many of the steps that are due next are reported.
 const MOST_WAITS: usize = 3;
 
+/// One outcome for each target, in the same order. The targets must exist.
 pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
-    let inquire = |schedule| {
-        let mut simulation = Simulation::new(context, schedule);
-        targets.iter().for_each(|target| simulation.follow(target));
-        CauseSearch::new(simulation, targets)
-    };
-    let mut search = inquire(Schedule::BestCase);
+    let mut search = search_causes(context, targets, Schedule::BestCase);
     let rivals = Schedule::rivals(&search.simulation.races(), search.simulation.touched());
     let findings = search.exhaust();
-    let mut may_pass = vec![false; targets.len()];
-    for schedule in rivals
-        .into_iter()
-        .filter(|schedule| *schedule != Schedule::BestCase && context.view.is_settled())
-    {
-        let rival = inquire(schedule);
-        may_pass
-            .iter_mut()
-            .zip(targets)
-            .for_each(|(passes, target)| *passes |= rival.simulation.is_gone(target));
-    }
+    let may_finish = finish_in_other_orders(context, targets, rivals);
     let gaps = search.simulation.gaps_under(targets);
 
     let present = Simulation::present(context);
-    let mut answers = not_deleting::Answers::default();
+    let mut live_targets = not_deleting::LiveTargets::default();
     let mut outcomes = Vec::new();
-    for (((target, findings), gaps), may_pass) in
-        targets.iter().zip(findings).zip(gaps).zip(may_pass)
+    for (((target, findings), gaps), may_finish) in
+        targets.iter().zip(findings).zip(gaps).zip(may_finish)
     {
         if target.deletion.is_none() && present.removal_of(target).is_none() {
             outcomes.push(if is_orphaned_by_namespace(context, target) {
-                let finding = Finding::alone(
-                    never_deleted_orphan(&present, target),
-                    "its namespace is gone",
-                );
-                Outcome {
-                    findings: vec![finding],
-                    ..Outcome::new(target, State::Stuck)
-                }
+                orphaned_by_namespace(&present, target)
             } else {
-                answers.unrequested(context, target)
+                live_targets.outcome(context, target)
             });
             continue;
         }
         let overdue = context.is_overdue(target);
-        let stuck = overdue || (has_fault(&findings) && !may_pass);
+        let stuck = overdue || (has_fault(&findings) && !may_finish);
+        let state = if stuck {
+            State::Stuck
+        } else {
+            State::Terminating
+        };
         let mut outcome = Outcome {
             findings,
             gaps,
-            ..Outcome::new(
-                target,
-                if stuck {
-                    State::Stuck
-                } else {
-                    State::Terminating
-                },
-            )
+            ..Outcome::new(target, state)
         };
-        if may_pass && !stuck {
+        if may_finish && !stuck {
             outcome.findings.clear();
         }
         if outcome.findings.is_empty() {
-            explain_silence(context, &present, &mut outcome);
+            explain_without_cause(context, &present, &mut outcome);
         }
         outcome.warnings = consequences::older_than_namespace_or_crd(context, &outcome.findings);
         outcomes.push(outcome);
     }
     deletion_order::warn(&search.simulation, targets, &mut outcomes);
-    let going = search
+    let to_be_deleted = search
         .simulation
         .gone()
         .chain(search.simulation.newly_deleted());
     consequences::assign(
         context,
-        consequences::destroyed_data(context, going),
+        consequences::destroyed_data(context, to_be_deleted),
         &mut outcomes,
     );
     outcomes
 }
 
-/// The model finishes this deletion, and the cluster has not yet.
-fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mut Outcome) {
+fn search_causes<'a>(
+    context: &'a Context<'a>,
+    targets: &'a [Obj],
+    schedule: Schedule,
+) -> CauseSearch<'a, 'a> {
+    let mut simulation = Simulation::new(context, schedule);
+    for target in targets {
+        simulation.follow(target);
+    }
+    CauseSearch::new(simulation, targets)
+}
+
+/// For each target, whether it goes without help in one of these other orders of events.
+fn finish_in_other_orders(
+    context: &Context<'_>,
+    targets: &[Obj],
+    schedules: Vec<Schedule>,
+) -> Vec<bool> {
+    let mut may_finish = vec![false; targets.len()];
+    for schedule in schedules {
+        // The best case has been run. While reads are pending, this pass is thrown away anyway.
+        if schedule == Schedule::BestCase || !context.view.is_settled() {
+            continue;
+        }
+        let search = search_causes(context, targets, schedule);
+        for (finishes, target) in may_finish.iter_mut().zip(targets) {
+            *finishes |= search.simulation.is_gone(target);
+        }
+    }
+    may_finish
+}
+
+/// An object that outlived its namespace is stuck, although it has no deletionTimestamp.
+fn orphaned_by_namespace(present: &Simulation<'_>, target: &Obj) -> Outcome {
+    let cause = never_deleted_orphan(present, target);
+    Outcome {
+        findings: vec![Finding::alone(cause, "its namespace is gone")],
+        ..Outcome::new(target, State::Stuck)
+    }
+}
+
+/// For a deletion that has no cause in the model, and that the cluster has not finished yet: looks
+/// for what else can explain a stuck one, and otherwise says which steps are due next.
+fn explain_without_cause(context: &Context<'_>, present: &Simulation<'_>, outcome: &mut Outcome) {
     let target = &outcome.object;
     if outcome.state == State::Stuck && outcome.gaps.is_empty() {
-        // Any conclusion drawn before all is read would ask for a sweep that may prove needless.
+        // `unexplained` may list every type. Wait for the pending reads, which may show a cause.
         if !context.view.is_settled() {
             return;
         }
@@ -103,7 +126,7 @@ fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mu
             return;
         };
         outcome.hints.push(format!(
-            "nothing holds it, and it is still being deleted: its latest step was {pause} ago"
+            "nothing blocks it, and the deletion is still running: last progress {pause} ago"
         ));
     }
     let trace = Trace::new(present, target);
@@ -114,13 +137,13 @@ fn explain_silence(context: &Context<'_>, present: &Simulation<'_>, outcome: &mu
         .map(|(place, task)| trace.path(*place, task))
         .collect();
     if outcome.state == State::Stuck && !outcome.gaps.is_empty() && target.is(Type::NAMESPACE) {
-        // Its content could not be read, so it is not known to be waiting only for its controller.
+        // Some of the Namespace's content could not be read, so do not claim that it waits only for
+        // the namespace controller.
         outcome.waits.retain(|path| path.depth() > 1);
-        outcome.hints = super::evidence::conditions(
-            &context
-                .view
-                .whole(target)
-                .unwrap_or_else(|_| target.clone()),
-        );
+        let namespace = context
+            .view
+            .whole(target)
+            .unwrap_or_else(|_| target.clone());
+        outcome.hints = super::evidence::conditions(&namespace);
     }
 }

@@ -1,11 +1,13 @@
-//! A Node or Machine is often held while it drains. Where no link says so, what would stop a drain
-//! is evidence.
+//! Evidence for a Node or a Machine that is stuck, which often means that its drain is stuck. Even
+//! if the catalogue does not say that the finalizer waits for a drain, the report names the Pods
+//! left on the node and the PDBs that forbid their eviction.
 
 use crate::api::{Json, Obj, Type};
 use crate::model::{Context, budget_covers, is_drained};
 use crate::snapshot::Filter;
 use crate::text::{count, some_of};
 
+/// Lines for the report. Empty unless `held` is or names a Node that still has Pods to drain.
 pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
     let view = context.view;
     let Some(node) = node_of(context, held) else {
@@ -28,14 +30,14 @@ pub fn evidence(context: &Context<'_>, held: &Obj) -> Vec<String> {
         some_of(&pods, 3)
     )];
     let budgets = view.list(Type::DISRUPTION_BUDGET, None, Filter::All).items;
-    let spent = budgets.iter().filter(|budget| {
+    let exhausted = budgets.iter().filter(|budget| {
         budget
             .body()
             .number("/status/disruptionsAllowed")
             .unwrap_or(0)
             == 0
     });
-    let blocking = spent.filter_map(|budget| {
+    let blocking = exhausted.filter_map(|budget| {
         let pod = pods
             .iter()
             .find(|pod| pod.deletion.is_none() && budget_covers(budget, pod))?;

@@ -1,4 +1,8 @@
-//! The reason in the controller's own words: conditions, Events, logs and sick descendants.
+//! Quotes what the cluster itself says about a cause: conditions, Events, the controller's log, and
+//! Pods below the blocked object that cannot run.
+//!
+//! The model can only say that a Bucket waits for its controller. The Event "bucket is not empty"
+//! says why. Events and logs cost requests, so they are read for a limited number of causes.
 
 use foldhash::HashSet;
 
@@ -12,7 +16,8 @@ use crate::model::{
 use crate::snapshot::{Log, NotAvailable};
 use crate::text::{clip, some_of};
 
-/// Reads are spent on the first object of each distinct cause, and on this many causes.
+/// Further reads are made for the first object of each distinct cause, and for at most this many
+/// causes.
 const MOST_CAUSES: usize = 8;
 const MOST_LOGGED_CAUSES: usize = 3;
 const MOST_QUOTES: usize = 3;
@@ -47,11 +52,9 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
             QuoteSource::BlockedObject => quotes_of_blocked(context, &blocked, is_first),
             QuoteSource::WorkingController => {
                 let mut lines = quotes_of_blocked(context, &blocked, true);
-                lines.extend(
-                    is_first
-                        .then(|| sick_descendants(context, &blocked))
-                        .flatten(),
-                );
+                if is_first {
+                    lines.extend(failing_descendants(context, &blocked));
+                }
                 lines
             }
         };
@@ -59,6 +62,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
             logs_left -= 1;
             lines.extend(log_lines(context, finding));
         }
+        // A missing prerequisite is only a guess, until a quote names it.
         let cause = &mut finding.cause;
         if cause
             .fault
@@ -71,6 +75,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
     }
 }
 
+/// The object with its body, or as it is if the body cannot be read.
 fn whole(context: &Context<'_>, object: &Obj) -> Obj {
     context
         .view
@@ -78,7 +83,9 @@ fn whole(context: &Context<'_>, object: &Obj) -> Obj {
         .unwrap_or_else(|_| object.clone())
 }
 
-/// Until an object is deleted, its status and Events are about something else than its clean-up.
+/// The status messages of a Terminating object. `with_events` adds what costs requests: Events, and
+/// the state of a drain. A live object gets no quotes, since its status and Events are not about
+/// its clean-up.
 fn quotes_of_blocked(context: &Context<'_>, blocked: &Obj, with_events: bool) -> Vec<String> {
     if blocked.deletion.is_none() {
         return Vec::new();
@@ -93,16 +100,14 @@ fn quotes_of_blocked(context: &Context<'_>, blocked: &Obj, with_events: bool) ->
         );
     }
     let mut lines = quote(blocked, "its", messages);
-    lines.extend(
-        with_events
-            .then(|| drain::evidence(context, blocked))
-            .into_iter()
-            .flatten(),
-    );
+    if with_events {
+        lines.extend(drain::evidence(context, blocked));
+    }
     lines
 }
 
-/// The object that uses another may say why it still does. A Pod's conditions say nothing of that.
+/// The status messages of an object that still uses the blocked one, which may say why it does. A
+/// Pod's conditions never say that.
 fn quotes_of_user(context: &Context<'_>, user: &Obj) -> Vec<String> {
     if user.is(Type::POD) {
         return Vec::new();
@@ -116,9 +121,9 @@ fn quotes_of_user(context: &Context<'_>, user: &Obj) -> Vec<String> {
     lines
 }
 
-/// The first thing that a controller says of a Terminating object. Words with the object's name or
-/// a digit are left out, so that "bucket logs-7 is not empty" and "bucket web-2 is not empty" are
-/// the same error.
+/// The first message about a Terminating object, in a form by which objects can be grouped. Words
+/// with a digit, the object's name or its namespace are left out, so that "bucket logs-7 is not
+/// empty" and "bucket web-2 is not empty" are the same error.
 fn error_of(context: &Context<'_>, blocked: &Obj) -> Option<Name> {
     blocked.deletion?;
     let from_status = own_status_messages(&whole(context, blocked))
@@ -140,7 +145,7 @@ fn error_of(context: &Context<'_>, blocked: &Obj) -> Option<Name> {
     Some(general.join(" ").into())
 }
 
-/// What a whole object says of its own trouble.
+/// Quotes the conditions and status messages that report trouble. The object must have its body.
 pub fn conditions(object: &Obj) -> Vec<String> {
     quote(object, "its", own_status_messages(object))
         .into_iter()
@@ -148,22 +153,23 @@ pub fn conditions(object: &Obj) -> Vec<String> {
         .collect()
 }
 
-/// A controller often says one thing in several places, with or without a preamble. It is quoted
-/// where it comes first.
-fn quote(object: &Obj, whose: &str, remarks: Vec<StatusMessage>) -> Vec<String> {
+/// One line for each message. A controller often writes the same message in several places, with or
+/// without a prefix, so only the first copy is quoted.
+fn quote(object: &Obj, whose: &str, messages: Vec<StatusMessage>) -> Vec<String> {
     let stale = if object.is(Type::NAMESPACE) {
         ", which may be out of date,"
     } else {
         ""
     };
-    let (mut said, mut lines): (Vec<String>, _) = (Vec::new(), Vec::new());
-    for StatusMessage { place, message } in remarks {
+    let mut quoted: Vec<String> = Vec::new();
+    let mut lines = Vec::new();
+    for StatusMessage { place, message } in messages {
         let repeats = |earlier: &String| {
             *earlier == message
                 || earlier.ends_with(&format!(" {message}"))
                 || message.ends_with(&format!(" {earlier}"))
         };
-        if said.iter().any(repeats) {
+        if quoted.iter().any(repeats) {
             continue;
         }
         let words = clip(&message, QUOTE_LENGTH);
@@ -175,52 +181,44 @@ fn quote(object: &Obj, whose: &str, remarks: Vec<StatusMessage>) -> Vec<String> 
             MessageSource::Handler(name) => format!("kopf's handler {name} says: {words}"),
             MessageSource::Event { reason, .. } => format!("Event {reason}: {words}"),
         });
-        said.push(message);
+        quoted.push(message);
     }
     lines
 }
 
-/// Pods that cannot run, any number of built-in workloads below the held object.
-fn sick_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
-    let (view, namespace) = (context.view, held.namespace()?);
+/// A line about the Pods below `held` that cannot run, through any number of built-in workloads.
+fn failing_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
+    let view = context.view;
+    let namespace = held.namespace()?;
     for kind in Type::WORKLOADS
         .into_iter()
         .chain([Type::REPLICA_SET, Type::JOB, Type::POD])
     {
         view.prefetch(kind, Some(namespace), Depth::Cached);
     }
-    let ailing = context
-        .all_below(held)
-        .into_iter()
-        .skip(1)
-        .filter(|below| below.is(Type::POD))
-        .take(MOST_DESCENDANT_PODS)
-        .filter_map(|pod| {
-            Some(format!(
-                "pod/{} is {}",
-                pod.name,
-                pod::ailment(&*view.whole(&pod).ok()?)?
-            ))
-        });
-    Some(some_of(ailing.collect::<Vec<_>>(), 2))
-        .filter(|ailing| !ailing.is_empty())
-        .map(|ailing| format!("among its descendants, {ailing}"))
+    let below = context.all_below(held).into_iter().skip(1);
+    let pods = below
+        .filter(|object| object.is(Type::POD))
+        .take(MOST_DESCENDANT_PODS);
+    let describe = |pod: Obj| {
+        let whole = view.whole(&pod).ok()?;
+        Some(format!("pod/{} is {}", pod.name, pod::ailment(&whole)?))
+    };
+    let failing: Vec<String> = pods.filter_map(describe).collect();
+    (!failing.is_empty()).then(|| format!("among its descendants, {}", some_of(failing, 2)))
 }
 
+/// Lines from the log of the cause's controller: the last ones before a crash, or else those that
+/// name the blocked object.
 fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
-    let (held, Some(controller)) = (
-        finding.held(),
-        finding.cause.controllers().into_iter().next(),
-    ) else {
+    let held = finding.held();
+    let Some(controller) = finding.cause.controllers().into_iter().next() else {
         return Vec::new();
     };
     let pods = health::pods(context.view, &controller).items;
     let crashing = pods.iter().find_map(|pod| {
-        Some((
-            pod,
-            pod::failing_container(pod)
-                .filter(|container| container.number("/restartCount") > Some(0))?,
-        ))
+        let container = pod::failing_container(pod)?;
+        (container.number("/restartCount") > Some(0)).then_some((pod, container))
     });
     let log = |pod: &Obj, container: &str, naming| Log {
         namespace: pod.namespace.clone().unwrap_or_default(),
@@ -231,7 +229,7 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
     let logs: Vec<Log> = match crashing {
         Some((pod, container)) => vec![log(pod, container.text("/name"), None)],
         None if held.deletion.is_none() => Vec::new(),
-        // Only the leader of a pair has anything to say.
+        // Of two replicas only the leader logs anything, and either may be the leader.
         None => pods
             .iter()
             .filter(|pod| pod::is_ready(pod))
@@ -264,6 +262,7 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
     logs.iter().flat_map(quote).take(MOST_QUOTES).collect()
 }
 
+/// The first container that is no proxy or sidecar by its name, or else the first of all.
 fn main_container(pod: &Obj) -> &str {
     let names = || {
         pod.body()

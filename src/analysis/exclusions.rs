@@ -1,10 +1,11 @@
-//! `--exclude` and `--ignore`.
+//! `--exclude` (types) and `--ignore` (codes): takes the causes, warnings and gaps that they cover
+//! out of the answer, and so out of the exit status.
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 
-use super::{Analysis, Outcome, State, has_fault, targets};
+use super::{Analysis, Outcome, State, has_fault, type_names};
 use crate::analysis::Request;
 use crate::api::{Discovery, Resource};
 use crate::causes::{Code, Warning};
@@ -12,12 +13,14 @@ use crate::model::{Context, Finding};
 use crate::snapshot::{Gap, GapSubject, View};
 use crate::text::{count, some_of};
 
+/// The types and the codes that the user wants left out.
 pub struct Exclusions {
     types: Vec<Arc<Resource>>,
     codes: Vec<String>,
 }
 
 impl Exclusions {
+    /// Fails if `--exclude` names no type. A word that can mean several types excludes them all.
     pub fn new(view: &View<'_>, request: &Request) -> anyhow::Result<Self> {
         let mut types = Vec::new();
         for word in &request.exclude {
@@ -27,7 +30,7 @@ impl Exclusions {
             ]
             .concat();
             if meant.is_empty() {
-                check_unserved(view, request, word)?;
+                refuse_unknown_type(view, request, word)?;
             }
             types.extend(meant.into_iter().cloned());
         }
@@ -59,6 +62,7 @@ impl Exclusions {
             || self.covers(&finding.cause.object.resource)
     }
 
+    /// Removes what is covered from a finished analysis, and adds a note that says so.
     pub(super) fn apply(&self, context: &Context<'_>, analysis: &mut Analysis) {
         if self.types.is_empty() && self.codes.is_empty() {
             return;
@@ -80,12 +84,12 @@ impl Exclusions {
             outcome.gaps.retain(|gap| !self.covers_gap(gap));
         }
         if analysis.overview.is_some() {
-            let is_void = |outcome: &Outcome| {
+            let has_nothing_to_report = |outcome: &Outcome| {
                 outcome.ignored || (outcome.state == State::Unknown && outcome.findings.is_empty())
             };
             let gaps: Vec<Gap> = analysis
                 .outcomes
-                .extract_if(.., |outcome| is_void(outcome))
+                .extract_if(.., |outcome| has_nothing_to_report(outcome))
                 .flat_map(|outcome| outcome.gaps)
                 .collect();
             analysis.gaps.extend(gaps);
@@ -105,22 +109,24 @@ impl Exclusions {
     }
 }
 
-/// Refuses a value of `--exclude` that is no served type: it would spare nothing, and whoever typed
-/// it means to spare something.
-fn check_unserved(view: &View<'_>, request: &Request, word: &str) -> anyhow::Result<()> {
+/// Refuses a value of `--exclude` that is not a served type. Such a value would spare nothing,
+/// while the user believes that something is spared. A run that only reads accepts a type that may
+/// exist unseen.
+fn refuse_unknown_type(view: &View<'_>, request: &Request, word: &str) -> anyhow::Result<()> {
     if word
         .split_once('/')
         .is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty())
     {
         bail!(
-            "--exclude takes types, and {word:?} names an object; to spare that, give --except {word}"
+            "--exclude takes types, and {word:?} names an object; to spare that, give \
+             --except {word}"
         );
     }
     if request.is_replanning || (!request.writes && may_be_an_unlisted_type(view.discovery(), word))
     {
         return Ok(());
     }
-    Err(targets::unknown_type(view, word)).context("--exclude takes types")
+    Err(type_names::unknown_type(view, word)).context("--exclude takes types")
 }
 
 /// Whether the word can name a type that a dump does not show, or one of an API that did not answer

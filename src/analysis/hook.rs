@@ -1,5 +1,5 @@
-//! The hook that an uninstall waits for. Nothing is Terminating then: only the release's record
-//! tells of it.
+//! Judges the hook that a `helm uninstall` waits for. While Helm waits for a pre-delete hook, no
+//! object is Terminating, so only the release's record shows that the uninstall is stuck.
 
 use super::release::Release;
 use super::{Outcome, Presence, Question, State, evidence};
@@ -13,14 +13,16 @@ use crate::text::clip;
 
 const MOST_QUOTED_PODS: usize = 2;
 
-/// `None` unless Helm started the hook, and the hook has not succeeded.
+/// The outcome for the hook's object. `None` unless Helm started the hook, and the hook has not
+/// succeeded.
 pub fn judge(
     context: &Context<'_>,
     release: &Release,
     hook: &HelmHook,
     question: Question,
 ) -> Option<Outcome> {
-    let (view, started) = (context.view, Time::from_unix(hook.running_since?));
+    let view = context.view;
+    let started = Time::from_unix(hook.running_since?);
     let target = release.find(view, &hook.object);
     let unknown = |unseen: NotAvailable| Outcome {
         gaps: unseen.into_gap().into_iter().collect(),
@@ -40,7 +42,7 @@ pub fn judge(
             Err(unseen) => return Some(unknown(unseen)),
         },
     };
-    // The record's time is by the clock of whoever ran Helm.
+    // Prefer the object's creation time: the record's time is from the clock of whoever ran Helm.
     let age = view
         .now()
         .since(object.created.unwrap_or(started).min(view.now()));
@@ -61,7 +63,7 @@ pub fn judge(
         uninstall: release.uninstall(),
         uninstall_without_hooks: release.uninstall_with(&["--no-hooks"]),
     };
-    // The next uninstall runs the hook anew, which may go better.
+    // A prediction is never certain: the next uninstall runs the hook again, which may go better.
     let mut cause = fault
         .at(&object)
         .certain_if(question == Question::Diagnosis && progress != HookProgress::Absent);
@@ -77,12 +79,14 @@ pub fn judge(
     })
 }
 
+/// Whether a Job has this condition, or a Pod this phase.
 fn has_ended(hook: &Obj, job_condition: &str, pod_phase: &str) -> bool {
     hook.condition(job_condition)
         .is_some_and(|condition| condition.text("/status") == "True")
         || hook.body().text("/status/phase") == pod_phase
 }
 
+/// How far a hook's Job or Pod has got, and the quotes that say why it has not succeeded.
 fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     let pods = health::pods(context.view, hook);
     if let Some(NotAvailable::Gap(gap)) = &pods.unseen {
@@ -102,7 +106,7 @@ fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     let mut quotes: Vec<String> = pods
         .items
         .iter()
-        .filter_map(ailment)
+        .filter_map(why_pod_cannot_run)
         .take(MOST_QUOTED_PODS)
         .collect();
     if hook.is(Type::JOB) {
@@ -117,7 +121,7 @@ fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     (progress, quotes)
 }
 
-fn ailment(pod: &Obj) -> Option<String> {
+fn why_pod_cannot_run(pod: &Obj) -> Option<String> {
     let message = pod::failing_container(pod)
         .and_then(|container| container.some_text("/state/waiting/message"));
     let message = message
@@ -130,6 +134,7 @@ fn ailment(pod: &Obj) -> Option<String> {
     ))
 }
 
+/// The latest Warning Event about this very object.
 fn latest_warning(context: &Context<'_>, object: &Obj) -> Option<String> {
     let events = context.view.events(object).items;
     let mut bodies = events.iter().rev().map(|event| event.body());

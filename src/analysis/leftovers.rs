@@ -1,4 +1,5 @@
-//! Temporary changes that a killed fix left behind.
+//! Finds temporary changes that a fix did not undo, because it was killed. A fix marks each
+//! temporary change to a webhook configuration or a Namespace with the time at which it expires.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +9,17 @@ use crate::change::marker;
 use crate::model::{Context, Scope};
 use crate::snapshot::Filter;
 
-/// Each marked webhook configuration, and each marked namespace of the scope or the targets, with
-/// its expiries.
+/// Each temporary change, as the changed object and the time of expiry. It searches all webhook
+/// configurations, and the Namespaces of `scope`, or those of the targets if there is no scope.
 pub fn marked(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<(Obj, Time)> {
-    let mut suspects: BTreeSet<Obj> = Type::WEBHOOKS
+    let mut candidates: BTreeSet<Obj> = Type::WEBHOOKS
         .into_iter()
         .flat_map(|kind| context.view.list(kind, None, Filter::All).items)
         .collect();
     match scope {
-        Some(Scope::Namespace(name)) => suspects.extend(context.namespace(name).ok().flatten()),
-        Some(_) => suspects.extend(context.view.list(Type::NAMESPACE, None, Filter::All).items),
-        None => suspects.extend(targets.iter().filter_map(|target| {
+        Some(Scope::Namespace(name)) => candidates.extend(context.namespace(name).ok().flatten()),
+        Some(_) => candidates.extend(context.view.list(Type::NAMESPACE, None, Filter::All).items),
+        None => candidates.extend(targets.iter().filter_map(|target| {
             if target.is(Type::NAMESPACE) {
                 Some(target.clone())
             } else {
@@ -26,17 +27,18 @@ pub fn marked(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> 
             }
         })),
     }
-    let live = suspects
+    let live = candidates
         .into_iter()
-        .filter(|suspect| suspect.deletion.is_none());
-    live.flat_map(|suspect| {
-        marker::expiries(&suspect)
+        .filter(|object| object.deletion.is_none());
+    live.flat_map(|object| {
+        marker::expiries(&object)
             .into_iter()
-            .map(move |expiry| (suspect.clone(), expiry))
+            .map(move |expiry| (object.clone(), expiry))
     })
     .collect()
 }
 
+/// One warning for each change that [`marked`] finds.
 pub fn warnings(context: &Context<'_>, scope: Option<&Scope>, targets: &[Obj]) -> Vec<Warning> {
     let now = context.view.now();
     let warning =

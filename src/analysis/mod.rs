@@ -1,4 +1,21 @@
-//! Answers a request from a snapshot, by running the model. No I/O and no clock.
+//! Answers a request from a snapshot, by running the model. There is no I/O and no clock here.
+//!
+//! [`analyse`] turns a `request` into `targets` (or those of a Helm `release`), and gives each
+//! target an [`Outcome`]:
+//!
+//! | Question | With targets | With no target |
+//! | --- | --- | --- |
+//! | Why is it stuck? | `diagnosis` | `overview` |
+//! | Would a delete hang? | `preflight` | `audit` |
+//!
+//! `not_deleting` answers for targets that are live or gone, `hook` for the hook of a Helm
+//! uninstall, and `at_timeout` when `--timeout` has run out. The other files add to the outcomes,
+//! or take from them:
+//!
+//! - `evidence` and `drain` quote what the cluster says about each cause.
+//! - `impact` finds the most that a deletion can destroy.
+//! - `consequences`, `deletion_order` and `leftovers` add warnings.
+//! - `exclusions` applies `--exclude` and `--ignore`, and `spared` knows what must survive.
 
 mod at_timeout;
 mod audit;
@@ -18,8 +35,11 @@ mod release;
 mod request;
 mod spared;
 mod targets;
+mod type_names;
 
 use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 
 pub use self::at_timeout::diagnose_at_timeout;
 pub use self::consequences::{
@@ -29,60 +49,69 @@ pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::leftovers::marked;
 pub use self::not_deleting::ABSENT;
-pub use self::spared::Spared;
-
 pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
 pub use self::request::{Manifest, Question, Request, Selection};
-use foldhash::HashSet;
-
+pub use self::spared::Spared;
 use self::targets::ResolvedTargets;
 pub use self::targets::{Presence, ResolvedTarget, find_again, scope};
-
 use crate::api::{Name, Obj, Origin, Time};
 use crate::causes::{CauseClass, Certainty, Warning};
 use crate::model::{Context, Finding, Path, Race, Scope};
-use crate::snapshot::{Gap, GapReason, Provenance, Source, View};
+use crate::snapshot::{Gap, Provenance, Source, View};
 
 /// The exit status. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
+    /// Nothing is stuck, and nothing would hang.
     Clear = 0,
+    /// A target is stuck, would hang or may hang, or there is a warning that is to count as a
+    /// failure.
     Stuck = 1,
+    /// The run ended in an error.
     Unusable = 2,
+    /// No problem was found, but something could not be read.
     Unseen = 3,
 }
 
+/// The answer for one target. The first four answer a diagnosis, and the next three a preflight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Stuck,
+    /// Being deleted, and not stuck so far.
     Terminating,
+    /// Nobody has deleted it.
     Live,
     Gone,
     WouldHang,
+    /// The delete hangs in some orders of events, and finishes in others.
     MayHang,
     WouldFinish,
+    /// There is no answer, usually because of a gap.
     Unknown,
 }
 
-/// The verdict on one target.
+/// What the analysis has found for one target.
 #[derive(Clone)]
 pub struct Outcome {
     pub object: Obj,
+    /// The manifest or dump that names the target.
     pub origin: Option<Origin>,
     pub state: State,
+    /// The causes, each with the path that leads to it from the target.
     pub findings: Vec<Finding>,
     /// For a deletion that is under way, the steps that are due next.
     pub waits: Vec<Path>,
-    /// What the target itself reports, where no cause could be seen.
+    /// Lines for the report where no cause was found, such as the target's own status messages.
     pub hints: Vec<String>,
-    /// Whether it is gone, and another namespace has one of its name.
+    /// Whether the target does not exist, but another namespace has an object of that name.
     pub exists_elsewhere: bool,
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
+    /// For [`State::MayHang`], the places where the order of events matters.
     pub races: BTreeSet<Race>,
-    /// Whether `--ignore` or `--exclude` took away all that holds it.
+    /// Whether `--ignore` or `--exclude` has removed every cause that made the target fail.
     pub ignored: bool,
-    /// Whether a teardown has refused it, and so leaves it as it is.
+    /// Whether a teardown has refused this target, and so does not delete it.
     pub not_begun: bool,
 }
 
@@ -104,6 +133,7 @@ impl Outcome {
         }
     }
 
+    /// Whether this target makes the exit status [`Exit::Stuck`].
     pub fn fails(&self) -> bool {
         let is_refused_for_a_cause = self.not_begun && !self.findings.is_empty();
         !self.ignored
@@ -112,43 +142,47 @@ impl Outcome {
     }
 }
 
+/// The whole answer to a request, from which every format of report is made.
 pub struct Analysis {
     pub question: Question,
     pub now: Time,
     pub provenance: Option<Provenance>,
     pub source: Source,
-    /// Where it looked, if no target was given.
+    /// The scope that was searched, if no target was given.
     pub overview: Option<Scope>,
     pub release: Option<Release>,
     pub outcomes: Vec<Outcome>,
     /// In an overview, the deletions that are under way and not stuck.
     pub passing: Vec<Obj>,
-    /// Those that concern no one target.
+    /// The warnings that belong to no single target.
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
-    /// Those of the gaps that could hide a whole target.
+    /// The gaps that could hide a whole target. They are in `gaps` too.
     pub search_gaps: BTreeSet<Gap>,
     pub notes: Vec<String>,
     /// Notes that cannot change the answer.
     pub asides: Vec<String>,
+    /// The scopes in which every type was listed.
     pub swept: Vec<Scope>,
+    /// In a preflight, the objects that go in every order of events that was tried.
     pub would_delete: Vec<Obj>,
+    /// In a preflight, the rest of the impact.
     pub may_delete: Vec<Obj>,
     /// Whether deleting the targets in some order might go better than deleting them at once.
     pub order_matters: bool,
     pub exit: Exit,
 }
 
+/// One pass of the analysis. The result counts only if the view needs no further reads.
 pub fn analyse(view: &View<'_>, request: &Request) -> anyhow::Result<Analysis> {
     analyse_in(&Context::new(view, request.settings), request)
 }
 
+/// Like [`analyse`], for a caller that goes on to use the context, as a planner does.
 pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<Analysis> {
     let view = context.view;
-    let (exclusions, spared) = (
-        Exclusions::new(view, request)?,
-        Spared::new(context, request)?,
-    );
+    let exclusions = Exclusions::new(view, request)?;
+    let spared = Spared::new(context, request)?;
     let mut analysis = Analysis::new(view, request);
     if request.is_overview() {
         let scope = targets::scope(view, request);
@@ -169,49 +203,51 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             targets,
             gaps,
             release,
-        } = select(context, request, &exclusions, &spared)?;
+        } = select_targets(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
-        judge(context, request, &targets, &spared, &mut analysis);
+        judge_targets(context, request, &targets, &spared, &mut analysis);
         if let Some(release) = release {
             release.conclude(context, &mut analysis);
         }
     }
-    // Anything but a gone target needs these reads anyway.
-    if analysis.overview.is_some()
-        || analysis
-            .outcomes
-            .iter()
-            .any(|outcome| outcome.state != State::Gone)
-    {
-        let objects: Vec<Obj> = analysis
-            .outcomes
-            .iter()
-            .map(|outcome| outcome.object.clone())
-            .collect();
-        analysis.warnings.extend(leftovers::warnings(
-            context,
-            analysis.overview.as_ref(),
-            &objects,
-        ));
+    warn_of_leftovers(context, &mut analysis);
+    for note in crate::catalogue::misspelt_types(view.discovery()) {
+        context.note(note);
     }
-    crate::catalogue::misspelt_types(view.discovery())
-        .into_iter()
-        .for_each(|note| context.note(note));
     exclusions.apply(context, &mut analysis);
     analysis.search_gaps = analysis.gaps.clone();
     analysis.conclude_again(context, request);
     Warning::tidy(&mut analysis.warnings);
     analysis.notes.splice(..0, view.snapshot.notes.clone());
     if view.snapshot.source == Source::Dump {
-        context
-            .aside("these files have no discovery: served types are taken to be the built-in ones and those in them");
+        // Saved snapshots may have these very words among their notes: see `take_notes`.
+        context.aside(
+            "these files have no discovery: served types are taken to be the built-in ones and \
+             those in them",
+        );
     }
     analysis.take_notes(context);
     Ok(analysis)
 }
 
+/// Warns of temporary changes that an earlier fix left behind. If all targets are gone this is
+/// skipped, as it would cost reads that nothing else needs.
+fn warn_of_leftovers(context: &Context<'_>, analysis: &mut Analysis) {
+    let outcomes = &analysis.outcomes;
+    let are_all_gone = outcomes.iter().all(|outcome| outcome.state == State::Gone);
+    if analysis.overview.is_none() && are_all_gone {
+        return;
+    }
+    let targets: Vec<Obj> = outcomes
+        .iter()
+        .map(|outcome| outcome.object.clone())
+        .collect();
+    let warnings = leftovers::warnings(context, analysis.overview.as_ref(), &targets);
+    analysis.warnings.extend(warnings);
+}
+
 /// The targets of a request, without those that are excluded or spared.
-fn select(
+fn select_targets(
     context: &Context<'_>,
     request: &Request,
     exclusions: &Exclusions,
@@ -238,13 +274,11 @@ fn select(
     Ok(found)
 }
 
-/// What `--wait` follows, and the gaps that could hide more of it.
+/// The objects that `--wait` waits for, and the gaps that could hide more of them.
 pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
     let context = &Context::new(view, request.settings);
-    let (exclusions, spared) = (
-        Exclusions::new(view, request)?,
-        Spared::new(context, request)?,
-    );
+    let exclusions = Exclusions::new(view, request)?;
+    let spared = Spared::new(context, request)?;
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
         overview::members(context, &targets::scope(view, request), |object| {
             object.deletion.is_some()
@@ -263,7 +297,8 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     Ok((objects, gaps))
 }
 
-fn judge(
+/// Adds an outcome for each target to the analysis, in the targets' order.
+fn judge_targets(
     context: &Context<'_>,
     request: &Request,
     targets: &[ResolvedTarget],
@@ -277,7 +312,7 @@ fn judge(
     let present: Vec<Obj> = present.map(|target| target.object.clone()).collect();
     let mut judged = match question {
         Question::Diagnosis => diagnosis::diagnose(context, &present),
-        // A teardown is no plain delete, so its plan gives the verdicts.
+        // A teardown deletes in stages and not all at once, so its plan replaces these outcomes.
         Question::Preflight(_) if request.is_teardown() => present
             .iter()
             .map(|target| Outcome::new(target, State::WouldFinish))
@@ -303,8 +338,8 @@ fn judge(
     }
 }
 
-/// Leaves one cause for each code, object and finalizer, and has what the causes rest on read
-/// consistently.
+/// Sorts the findings, and keeps one for each code, object and finalizer. Also asks for a
+/// consistent read of each object on their paths, so that no cause rests on a stale cache.
 fn tidy(view: &View<'_>, outcome: &mut Outcome) {
     let mut seen = HashSet::default();
     outcome
@@ -318,14 +353,14 @@ fn tidy(view: &View<'_>, outcome: &mut Outcome) {
         ))
     });
     Warning::tidy(&mut outcome.warnings);
-    let paths = outcome
-        .findings
-        .iter()
-        .flat_map(|finding| &finding.path.steps);
-
-    paths.for_each(|(object, _)| view.confirm(object));
+    for finding in &outcome.findings {
+        for (object, _) in &finding.path.steps {
+            view.confirm(object);
+        }
+    }
 }
 
+/// Whether any finding is a fault, and not a benign or an undecided cause.
 fn has_fault(findings: &[Finding]) -> bool {
     findings
         .iter()
@@ -356,11 +391,12 @@ impl Analysis {
         }
     }
 
-    /// For after the outcomes have been replaced.
+    /// Tidies the outcomes, gathers their evidence, and works out the gaps and the exit status.
+    /// Call it again after replacing outcomes.
     pub fn conclude_again(&mut self, context: &Context<'_>, request: &Request) {
-        self.outcomes
-            .iter_mut()
-            .for_each(|outcome| tidy(context.view, outcome));
+        for outcome in &mut self.outcomes {
+            tidy(context.view, outcome);
+        }
         evidence::gather(context, &mut self.outcomes);
         self.gaps = self.search_gaps.clone();
         let gaps: Vec<Gap> = self
@@ -371,18 +407,18 @@ impl Analysis {
         self.add_gaps(gaps, request);
     }
 
-    /// Adds what the context has noted and searched since the last call.
+    /// Adds the notes and the swept scopes that the context has gathered since the last call.
     pub fn take_notes(&mut self, context: &Context<'_>) {
-        let news: Vec<String> = context
+        let new_notes: Vec<String> = context
             .notes()
             .into_iter()
             .filter(|note| !self.notes.contains(note))
             .collect();
-        self.notes.extend(news);
+        self.notes.extend(new_notes);
         self.asides.extend(context.asides());
         self.asides.sort();
         self.asides.dedup();
-        // A snapshot that an earlier release saved may have an aside among its notes.
+        // A snapshot from an earlier version of the program may have an aside among its notes.
         self.notes.retain(|note| !self.asides.contains(note));
         self.swept.extend(context.swept());
         self.swept.sort();
@@ -398,9 +434,9 @@ impl Analysis {
             .collect()
     }
 
-    /// Whether the gaps could only hide more causes: each concerns a target that is shown to be
-    /// stuck, with no doubt about why. A read that failed is a symptom in itself, and so does not
-    /// count.
+    /// Whether the gaps could only hide further causes: each belongs to a target that is shown to
+    /// be stuck, and whose causes are all certain. Only reads that RBAC forbids or that the files
+    /// lack qualify. Any other failed read may be a symptom itself.
     pub fn stands_despite_gaps(&self) -> bool {
         let is_sure = |finding: &Finding| {
             finding.cause.certainty == Certainty::Certain
@@ -411,22 +447,16 @@ impl Analysis {
                 && has_fault(&outcome.findings)
                 && outcome.findings.iter().all(is_sure)
         };
-        let is_mere_lack = |gap: &Gap| {
-            gap.is_forbidden()
-                || matches!(
-                    gap.why,
-                    GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot
-                )
-        };
+        let is_no_symptom = |gap: &Gap| gap.is_forbidden() || gap.is_offline();
         self.search_gaps.is_empty()
-            && self.gaps.iter().all(is_mere_lack)
+            && self.gaps.iter().all(is_no_symptom)
             && self
                 .outcomes
                 .iter()
                 .all(|outcome| outcome.gaps.is_empty() || is_explained(&outcome))
     }
 
-    /// Also settles the exit status, which gaps bear on.
+    /// Adds gaps, and sets the exit status, which depends on them.
     pub fn add_gaps(&mut self, gaps: impl IntoIterator<Item = Gap>, request: &Request) {
         self.gaps.extend(gaps);
         let allowed = "--allow-gaps leaves what could not be read out of the verdict".to_owned();
@@ -438,13 +468,13 @@ impl Analysis {
                 .outcomes
                 .iter()
                 .any(|outcome| !outcome.warnings.is_empty());
-        self.exit =
-            if self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns) {
-                Exit::Stuck
-            } else if !self.gaps.is_empty() && !request.allow_gaps {
-                Exit::Unseen
-            } else {
-                Exit::Clear
-            };
+        let fails = self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns);
+        self.exit = if fails {
+            Exit::Stuck
+        } else if !self.gaps.is_empty() && !request.allow_gaps {
+            Exit::Unseen
+        } else {
+            Exit::Clear
+        };
     }
 }

@@ -1,4 +1,5 @@
-//! Targets that nobody is deleting, and those that do not exist.
+//! The outcomes for targets that are not being deleted: those that are live, and those that do not
+//! exist. Both often come from a mistake, so the outcome says what the user may have meant.
 
 use super::{Outcome, State};
 use crate::analysis::Question;
@@ -8,27 +9,30 @@ use crate::model::{Context, Finding, Scope};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::some_of;
 
-/// The hint of a prediction about an object that is not there.
+/// The hint in a preflight's outcome for a target that does not exist.
 pub const ABSENT: &str = "it does not exist";
-/// Events are read for this many live targets.
-const MOST_HISTORIES: usize = 5;
+/// Events are read for at most this many live targets.
+const MOST_EVENT_READS: usize = 5;
 
+/// Makes the outcomes for live targets, and counts them in order to limit the reads of Events.
 #[derive(Default)]
-pub struct Answers {
-    histories: usize,
+pub struct LiveTargets {
+    count: usize,
 }
 
-impl Answers {
-    pub fn unrequested(&mut self, context: &Context<'_>, object: &Obj) -> Outcome {
+impl LiveTargets {
+    /// Says that nobody has deleted the object. An Event with the same name and another UID shows
+    /// that it was deleted and then recreated.
+    pub fn outcome(&mut self, context: &Context<'_>, object: &Obj) -> Outcome {
         let view = context.view;
 
-        self.histories += 1;
-        let events = if self.histories <= MOST_HISTORIES {
+        self.count += 1;
+        let events = if self.count <= MOST_EVENT_READS {
             view.events(object).items
         } else {
             Vec::new()
         };
-        let is_about_another = |event: &Obj| {
+        let is_about_a_predecessor = |event: &Obj| {
             event
                 .body()
                 .some_text("/involvedObject/uid")
@@ -37,7 +41,7 @@ impl Answers {
         let age = object.created.map(|created| view.now().since(created));
         let cause = NotRequested {
             age,
-            was_made_anew: events.iter().any(is_about_another),
+            was_made_anew: events.iter().any(is_about_a_predecessor),
         }
         .at(object);
         Outcome {
@@ -47,17 +51,13 @@ impl Answers {
     }
 }
 
+/// The outcome for a target that does not exist. It points to objects of that name in other
+/// namespaces, and for a Namespace, to the objects that it left behind.
 pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome {
     let view = context.view;
-    let mut outcome = Outcome::new(
-        object,
-        if question == Question::Diagnosis {
-            State::Gone
-        } else {
-            State::WouldFinish
-        },
-    );
+    let mut outcome = Outcome::new(object, State::Gone);
     if question != Question::Diagnosis {
+        outcome.state = State::WouldFinish;
         outcome.hints.push(ABSENT.to_owned());
     }
     let is_served = view
@@ -66,18 +66,18 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
         .is_some();
     if !is_served {
         context.note(format!(
-            "the server has no type {}, so none exists",
+            "the server has no type {}, so no such object exists",
             object.resource.qualified_kind()
         ));
     } else if object.resource.namespaced && object.known_uid().is_none() {
-        let namesakes = view
+        let same_name = view
             .query(
                 &Query::new(&object.resource, None, Filter::Name(object.name.clone())),
                 Depth::Metadata,
             )
             .items;
-        if !namesakes.is_empty() {
-            let namespaces = some_of(namesakes.iter().filter_map(|other| other.namespace()), 3);
+        if !same_name.is_empty() {
+            let namespaces = some_of(same_name.iter().filter_map(|other| other.namespace()), 3);
             outcome.hints.push(format!(
                 "that name exists in {namespaces}; did you mean to give -n?"
             ));
@@ -88,11 +88,11 @@ pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome 
         && matches!(context.namespace(&object.name), Ok(None))
     {
         context.sweep(&Scope::Namespace(object.name.clone()));
-        let ghosts = context.content(&object.name);
-        if !ghosts.is_empty() {
+        let orphans = context.content(&object.name);
+        if !orphans.is_empty() {
             outcome
                 .warnings
-                .push(WarningDetail::OrphanedObjects(ghosts.to_vec()).about(object));
+                .push(WarningDetail::OrphanedObjects(orphans.to_vec()).about(object));
         }
     }
     outcome

@@ -1,4 +1,7 @@
-//! With no target: finds the topmost stuck objects of a namespace or of the cluster.
+//! The diagnosis with no target: finds the stuck objects of a namespace or of the cluster.
+//!
+//! Only the topmost ones are reported. If a Namespace waits for a PVC, which waits for a Pod, the
+//! Namespace is the one target, and the other two appear on the path to its cause.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +14,8 @@ use crate::model::{
 };
 use crate::snapshot::{Gap, NotAvailable, Source};
 
-/// The wanted objects of a scope, in order. A namespace counts as its own member.
+/// Lists every type in the scope (a sweep), and returns the wanted objects, sorted, with the gaps
+/// of that search. A Namespace counts as a member of its own scope.
 pub fn members(
     context: &Context<'_>,
     scope: &Scope,
@@ -19,7 +23,7 @@ pub fn members(
 ) -> (Vec<Obj>, BTreeSet<Gap>) {
     let sweep = context.sweep(scope);
     let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
-    let own = match scope.namespace().map(|name| context.namespace(name)) {
+    let own_namespace = match scope.namespace().map(|name| context.namespace(name)) {
         Some(Ok(namespace)) => namespace,
         Some(Err(NotAvailable::Gap(gap)))
             if context.view.snapshot.source != Source::Dump && !gap.is_forbidden() =>
@@ -43,7 +47,7 @@ pub fn members(
         scope.contains(object) && object.resource.deletable && !object.resource.is_event()
     });
     let mut members: Vec<Obj> = inside
-        .chain(&own)
+        .chain(&own_namespace)
         .filter(|object| wanted(object))
         .cloned()
         .collect();
@@ -51,6 +55,8 @@ pub fn members(
     (members, gaps)
 }
 
+/// Adds the scope's stuck objects to the analysis. The suspects are the objects that are
+/// Terminating, and those that should have been deleted and have no deletionTimestamp.
 pub fn survey(
     context: &Context<'_>,
     scope: &Scope,
@@ -58,7 +64,7 @@ pub fn survey(
     analysis: &mut Analysis,
 ) {
     if *scope == Scope::Everywhere {
-        // Asked for along with the sweep, as each object's namespace is looked up next.
+        // Ask for the Namespaces together with the sweep, as each object's is looked up next.
         context.view.prefetch(Type::NAMESPACE, None, Depth::Full);
     }
     if let Some(name) = scope
@@ -81,31 +87,30 @@ pub fn survey(
         !exclusions.covers(&object.resource) && is_suspect(object)
     });
     analysis.gaps.extend(gaps);
-    suspects
-        .iter()
-        .for_each(|suspect| context.view.confirm(suspect));
+    for suspect in &suspects {
+        context.view.confirm(suspect);
+    }
 
     for outcome in diagnosis::diagnose(context, &topmost(&present, suspects)) {
         if outcome.state == State::Stuck {
             analysis.outcomes.push(outcome);
         } else {
-            analysis
-                .passing
-                .extend(outcome.object.deletion.map(|_| outcome.object.clone()));
+            if outcome.object.deletion.is_some() {
+                analysis.passing.push(outcome.object.clone());
+            }
             analysis.gaps.extend(outcome.gaps);
         }
     }
 }
 
-/// Whether it is a Released volume that a CSI provisioner has yet to destroy, which no
-/// deletionTimestamp shows.
+/// Whether the object is a Released PV that a CSI provisioner has yet to destroy. No
+/// deletionTimestamp shows that.
 fn awaits_its_provisioner(context: &Context<'_>, object: &Obj) -> bool {
     if !object.is(Type::VOLUME) || !object.has_finalizer(volume::PROVISIONER) {
         return false;
     }
-    // A sweep reads only metadata, which lacks the phase. But a provisioner names a volume
-    // PREFIX-UID after its claim, so a volume whose claim the sweep has found needs no further
-    // read.
+    // A sweep reads only metadata, which lacks the phase. But a provisioner names a PV PREFIX-UID
+    // after its PVC, so a PV whose PVC the sweep has found needs no further read.
     let mut name_endings = object
         .name
         .match_indices('-')
@@ -124,9 +129,9 @@ fn awaits_its_provisioner(context: &Context<'_>, object: &Obj) -> bool {
             .is_ok_and(|whole| volume::awaits_destruction(&whole))
 }
 
-/// Those that no other waits for. Of a ring, one member stays.
+/// The suspects that no other suspect waits for. Of a cycle, one member is kept.
 fn topmost(present: &Simulation<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
-    let emptied: HashSet<_> = suspects
+    let suspect_namespaces: HashSet<_> = suspects
         .iter()
         .filter(|object| object.is(Type::NAMESPACE))
         .map(|namespace| namespace.name.clone())
@@ -135,16 +140,18 @@ fn topmost(present: &Simulation<'_>, mut suspects: Vec<Obj>) -> Vec<Obj> {
         object
             .namespace
             .as_ref()
-            .is_none_or(|namespace| !emptied.contains(namespace))
+            .is_none_or(|namespace| !suspect_namespaces.contains(namespace))
     });
-    // Starting from the likely tops keeps a long chain from being walked once for each link.
+    // Start from the objects with no Terminating owner, which are likely to be on top. Otherwise a
+    // long chain would be walked once for each of its objects.
     suspects.sort_by_cached_key(|object| {
         present
             .context
             .owners_of(object)
             .any(|owner| owner.deletion.is_some())
     });
-    let (mut tops, mut covered) = (Vec::new(), HashSet::default());
+    let mut tops = Vec::new();
+    let mut covered = HashSet::default();
     for suspect in suspects {
         if !covered.contains(&suspect) {
             covered.extend(Trace::new(present, &suspect).objects().skip(1).cloned());

@@ -1,4 +1,10 @@
-//! Would deleting this hang? The model, run on the snapshot plus that delete.
+//! Would deleting this hang? Runs the model on the snapshot plus that delete.
+//!
+//! The answer can depend on the order of events. Say that a namespace holds a Database and the
+//! operator that has to clean it up. If the operator's Pod goes first, the Database hangs; if the
+//! clean-up is quicker, it does not. So the worst order is run first, and then others for each race
+//! that turns up. A target *would* hang if it has a fault in every order, and *may* hang if only in
+//! some.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +20,15 @@ use crate::text::some_of;
 
 /// What one order of events leads to.
 struct ScheduleResult<'a> {
-    /// What goes without any help.
+    /// The objects that go without any fix.
     gone: HashSet<Obj>,
+    /// For each target, its findings.
     findings: Vec<Vec<Finding>>,
-    /// With every cause lifted.
+    /// The simulation at its end, with every cause assumed fixed.
     simulation: Simulation<'a>,
 }
 
+/// Simulates the delete of all targets in one order of events.
 fn run<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
@@ -28,9 +36,9 @@ fn run<'a>(
     schedule: Schedule,
 ) -> ScheduleResult<'a> {
     let mut simulation = Simulation::new(context, schedule);
-    targets
-        .iter()
-        .for_each(|target| _ = simulation.apply(&Change::Delete(policy).to(target)));
+    for target in targets {
+        _ = simulation.apply(&Change::Delete(policy).to(target));
+    }
     let mut search = CauseSearch::new(simulation, targets);
     let gone = search.simulation.gone().cloned().collect();
     ScheduleResult {
@@ -40,6 +48,8 @@ fn run<'a>(
     }
 }
 
+/// One outcome for each target, in the same order. Also sets the analysis' `would_delete`,
+/// `may_delete` and `order_matters`.
 pub fn predict<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
@@ -51,11 +61,11 @@ pub fn predict<'a>(
     let worst_case = run(context, targets, policy, Schedule::WorstCase);
     let mut races = worst_case.simulation.races();
     let mut findings = worst_case.findings;
-    let mut always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
-    let mut certain = worst_case.gone;
+    let mut hangs_always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
+    let mut always_gone = worst_case.gone;
     let mut tried = Vec::new();
-    // One order may meet a race that another does not. While reads are lacking, the answer is
-    // thrown away anyway.
+    // One order may meet a race that another does not, so the list of orders can grow. While reads
+    // are pending no further order is tried, as this pass is thrown away anyway.
     while context.view.is_settled()
         && let Some(schedule) = Schedule::rivals(&races, worst_case.simulation.touched())
             .into_iter()
@@ -64,26 +74,28 @@ pub fn predict<'a>(
         tried.push(schedule);
         let rival = run(context, targets, policy, schedule);
         races.extend(rival.simulation.races());
-        certain.retain(|object| rival.gone.contains(object));
-        for ((known, always), found) in findings.iter_mut().zip(&mut always).zip(rival.findings) {
-            *always &= has_fault(&found);
+        always_gone.retain(|object| rival.gone.contains(object));
+        for ((known, hangs_always), found) in findings
+            .iter_mut()
+            .zip(&mut hangs_always)
+            .zip(rival.findings)
+        {
+            *hangs_always &= has_fault(&found);
             if !has_fault(known) && has_fault(&found) {
                 *known = found;
             }
         }
     }
-    let impact = Impact::of(
-        context,
-        targets
-            .iter()
-            .map(|target| Start::Delete(target.clone(), policy)),
-    );
+    let deletes = targets
+        .iter()
+        .map(|target| Start::Delete(target.clone(), policy));
+    let impact = Impact::of(context, deletes);
     let possible = impact
         .losses()
         .into_iter()
         .map(|(object, _)| object.clone());
     (analysis.would_delete, analysis.may_delete) =
-        possible.partition(|object| certain.contains(object));
+        possible.partition(|object| always_gone.contains(object));
     let mut warnings =
         consequences::of_deletion(&worst_case.simulation, &impact, targets, &findings);
     warnings.extend(spared.endangered_by(&impact));
@@ -91,14 +103,14 @@ pub fn predict<'a>(
     let gaps = worst_case.simulation.gaps_under(targets);
     note_limits(context, &impact, &gaps);
     let mut outcomes = Vec::new();
-    for (((target, mut findings), always), mut gaps) in
-        targets.iter().zip(findings).zip(always).zip(gaps)
+    for (((target, mut findings), hangs_always), mut gaps) in
+        targets.iter().zip(findings).zip(hangs_always).zip(gaps)
     {
         findings.retain(|finding| finding.cause.class() != CauseClass::Benign);
         if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
             gaps.insert(GapSubject::Holder(target.clone()).because(GapReason::NoKnownCause));
         }
-        let state = match (has_fault(&findings), always) {
+        let state = match (has_fault(&findings), hangs_always) {
             (true, true) => State::WouldHang,
             (true, false) => State::MayHang,
             (false, _) if gaps.is_empty() => State::WouldFinish,
@@ -121,27 +133,28 @@ pub fn predict<'a>(
         .any(|outcome| outcome.races.contains(&Race::CollectorMemory))
     {
         context.note(
-            "a dependent is Terminating already; if it was deleted in the foreground, which it no longer shows, \
-             the garbage collector stops waiting for its owner",
+            "a dependent is Terminating already; if it was deleted in the foreground (which \
+             cannot be seen afterwards), the garbage collector stops waiting for its owner",
         );
     }
     let leaks = warnings
         .iter()
         .any(|warning| matches!(warning.concern, WarningDetail::StaysBehind(_)));
-    analysis.order_matters = (!races.is_empty() && (leaks || outcomes.iter().any(Outcome::fails)))
-        || warnings
-            .iter()
-            .any(|warning| warning.is(WarningKind::DeletionOrder));
+    let goes_wrong = leaks || outcomes.iter().any(Outcome::fails);
+    let warns_of_order = warnings
+        .iter()
+        .any(|warning| warning.is(WarningKind::DeletionOrder));
+    analysis.order_matters = (goes_wrong && !races.is_empty()) || warns_of_order;
     consequences::assign(context, warnings, &mut outcomes);
     outcomes
 }
 
-/// Says why more may go than the impact lists. A gap that makes a verdict unknown is told with that
-/// verdict.
+/// Adds notes on why more may be deleted than the impact lists. Gaps that belong to a target's
+/// outcome are left out, since they are reported there.
 fn note_limits(context: &Context<'_>, impact: &Impact, gaps_of_verdicts: &[BTreeSet<Gap>]) {
-    let is_told = |gap: &Gap| gaps_of_verdicts.iter().any(|gaps| gaps.contains(gap));
+    let is_reported = |gap: &Gap| gaps_of_verdicts.iter().any(|gaps| gaps.contains(gap));
     if context.view.snapshot.source != Source::Dump {
-        for gap in impact.all_gaps().iter().filter(|gap| !is_told(gap)) {
+        for gap in impact.all_gaps().iter().filter(|gap| !is_reported(gap)) {
             context.note(format!(
                 "{} could not be read, so more may be deleted than is listed",
                 gap.what

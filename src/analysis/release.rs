@@ -1,4 +1,9 @@
-//! `--release`: what `helm uninstall` would delete, or has left behind.
+//! `--release`: finds the objects that `helm uninstall` would delete, or has left behind.
+//!
+//! The targets come from the manifest in the release's latest record. Helm deletes that record at
+//! the end of an uninstall, even if objects are still Terminating. Without a record, the targets
+//! are the objects whose `meta.helm.sh/release-name` and `meta.helm.sh/release-namespace`
+//! annotations name the release.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +18,13 @@ use crate::model::{CauseSearch, Context, Rule, Schedule, Scope, Simulation, Task
 use crate::snapshot::{Filter, Gap, NotAvailable, Seen, Source, View};
 use crate::text::some_of;
 
+/// What is known of the release that `--release` names.
 #[derive(Clone)]
 pub struct Release {
     pub name: Name,
     pub namespace: Name,
     pub status: ReleaseStatus,
-    /// The objects that exist, and that Helm is told to leave. They are no targets.
+    /// The objects that exist, and that Helm is told to leave. They are not targets.
     pub kept: Vec<Obj>,
     /// Whether an uninstall has started a hook that has not succeeded.
     pub awaits_hook: bool,
@@ -28,6 +34,7 @@ pub struct Release {
     policy: PropagationPolicy,
 }
 
+/// How far the release is from being uninstalled.
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum ReleaseStatus {
@@ -36,11 +43,13 @@ pub enum ReleaseStatus {
     #[strum(to_string = "{0}")]
     Installed(Name),
     Uninstalling,
-    /// With `--keep-history`.
+    /// The uninstall has finished, and `--keep-history` has kept the record.
     Uninstalled,
     /// There is no record, and objects still name the release.
     Forgotten,
+    /// There is no record, and no object names the release.
     NotFound,
+    /// The record could not be read, or does not say.
     Unknown,
 }
 
@@ -55,13 +64,15 @@ impl ReleaseStatus {
     }
 }
 
-/// A release's objects, as they are being found.
-struct Members {
+/// A release, with the targets and the gaps that the search for its objects has found so far.
+struct ReleaseSearch {
     release: Release,
     targets: Vec<ResolvedTarget>,
     gaps: BTreeSet<Gap>,
 }
 
+/// The release's objects as targets. With `pinned`, the targets are those objects, and only the
+/// release itself is read again.
 pub fn resolve(
     context: &Context<'_>,
     request: &Request,
@@ -86,7 +97,7 @@ pub fn resolve(
             Question::Diagnosis => PropagationPolicy::Background,
         },
     };
-    let mut found = Members {
+    let mut found = ReleaseSearch {
         release,
         targets: Vec::new(),
         gaps: BTreeSet::new(),
@@ -95,7 +106,7 @@ pub fn resolve(
         Ok(Some(record)) => found.add_recorded(context, record, request.question),
         Ok(None) => {
             found.add_annotated(context, request);
-            found.settle_unrecorded(context, request)?;
+            found.set_status_without_record(context, request)?;
         }
         Err(NotAvailable::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump {
@@ -104,14 +115,17 @@ pub fn resolve(
                 gap
             });
             found.add_annotated(context, request);
-            context.note("the release's record could not be read, so its objects were found by their annotations");
+            context.note(
+                "the release's record could not be read, so its objects were found by their \
+                 annotations",
+            );
         }
         Err(NotAvailable::Pending) => {}
     }
     found.release.kept.sort();
     found.release.kept.dedup();
     if let Some(pinned) = pinned {
-        // The look that pinned the objects has the gaps of its own search.
+        // The analysis that found the pinned objects has reported the gaps of its own search.
         found.gaps.clear();
         found.targets = pinned
             .iter()
@@ -125,40 +139,44 @@ pub fn resolve(
     })
 }
 
-impl Members {
+impl ReleaseSearch {
+    /// Adds the objects of the record's manifest, and those that earlier runs of its hooks left.
     fn add_recorded(&mut self, context: &Context<'_>, record: &ReleaseRecord, question: Question) {
-        let (view, release) = (context.view, &mut self.release);
-        (release.status, release.hooks) = (
-            ReleaseStatus::recorded(&record.status),
-            record.hooks.clone(),
-        );
-        let is_over = release.status == ReleaseStatus::Uninstalled;
-        let (mut foreign, mut kept_in_vain) = (Vec::new(), Vec::new());
+        let view = context.view;
+        let release = &mut self.release;
+        release.status = ReleaseStatus::recorded(&record.status);
+        release.hooks = record.hooks.clone();
+        let is_uninstalled = release.status == ReleaseStatus::Uninstalled;
+        let mut taken_over = Vec::new();
+        let mut kept_in_vain = Vec::new();
         for entry in &record.manifest {
             let target = release.find(view, entry);
-            let (object, is_live) = (&target.object, target.object.deletion.is_none());
+            let object = &target.object;
+            let is_live = object.deletion.is_none();
             match target.presence {
                 Presence::Gone => {}
                 _ if entry.keep => release.kept.push(target.object),
                 Presence::Unreadable(_) => self.targets.push(target),
-                // Somebody has made an object of that name since.
-                Presence::Present if is_over && !release.is_named_by(object) => {}
+                // Somebody has created an object of that name since the uninstall.
+                Presence::Present if is_uninstalled && !release.is_named_by(object) => {}
                 Presence::Present
                     if is_live && release::of(object).is_some() && !release.is_named_by(object) =>
                 {
-                    foreign.push(target.object.clone());
+                    taken_over.push(target.object.clone());
                     // Helm deletes by name, so a prediction has to count on it.
-                    self.targets
-                        .extend((question != Question::Diagnosis).then_some(target));
+                    if question != Question::Diagnosis {
+                        self.targets.push(target);
+                    }
                 }
                 Presence::Present => {
-                    kept_in_vain
-                        .extend((is_live && is_kept_by_helm(object)).then(|| object.clone()));
+                    if is_live && is_kept_by_helm(object) {
+                        kept_in_vain.push(object.clone());
+                    }
                     self.targets.push(target);
                 }
             }
         }
-        if is_over {
+        if is_uninstalled {
             return;
         }
         // Before it runs a hook, Helm deletes the object of the hook's last run, and waits until
@@ -174,12 +192,12 @@ impl Members {
         }));
         note(
             context,
-            "another release has taken these over, and yet Helm may delete them",
-            foreign,
+            "these belong to another release now, but Helm may still delete them",
+            taken_over,
         );
         note(
             context,
-            "Helm deletes these, as only the cluster and not its manifest marks them to keep",
+            "Helm deletes these, as their resource-policy annotation is not in its manifest",
             kept_in_vain,
         );
         note(
@@ -200,8 +218,10 @@ impl Members {
         }
     }
 
+    /// Adds the objects whose annotations name the release, which takes a list of every type.
     fn add_annotated(&mut self, context: &Context<'_>, request: &Request) {
-        let (snapshot, release) = (context.view.snapshot, &mut self.release);
+        let snapshot = context.view.snapshot;
+        let release = &mut self.release;
         let sweep = context.sweep(&Scope::Everywhere);
         self.gaps.extend(sweep.gaps.iter().cloned());
         let is_pending = sweep.pending
@@ -212,7 +232,8 @@ impl Members {
         if is_pending {
             return;
         }
-        // A Deployment, for one, copies its annotations to its ReplicaSets.
+        // Leave out objects that only inherit the annotations: a Deployment, for one, copies its
+        // annotations to its ReplicaSets.
         let inherits = |object: &Obj| {
             let controller = object
                 .controller()
@@ -225,12 +246,13 @@ impl Members {
             .filter(|object| release.is_named_by(object) && !object.resource.is_event());
         let mut members: Vec<Obj> = named.filter(|object| !inherits(object)).cloned().collect();
         members.sort();
-        // Anybody can copy an object with its annotations, so they may explain a hang and never
-        // justify a delete.
+        // Anybody can copy an object with its annotations. So outside the release's namespace,
+        // annotations are enough to explain a hang, but never to justify a delete.
         if request.writes || request.question != Question::Diagnosis {
             let elsewhere =
                 members.extract_if(.., |member| member.namespace() != Some(&release.namespace));
-            let text = "only annotations tie these to the release, and they are outside its namespace, so they are left out";
+            let text = "left out, as they are outside the release's namespace and only \
+                        annotations tie them to it";
             note(context, text, elsewhere.collect::<Vec<_>>());
         }
         // The sweep may have come from a cache that lags.
@@ -246,7 +268,9 @@ impl Members {
         }
     }
 
-    fn settle_unrecorded(
+    /// Sets the status of a release that has no record. If nothing of it is found, points to
+    /// releases of that name in other namespaces.
+    fn set_status_without_record(
         &mut self,
         context: &Context<'_>,
         request: &Request,
@@ -257,37 +281,38 @@ impl Members {
             return Ok(());
         }
         release.status = ReleaseStatus::NotFound;
-        let namesakes = context
+        let records = context
             .view
             .snapshot
             .objects()
             .filter(|object| release::recorded_in(object) == Some(&release.name));
-        let mut homes: BTreeSet<&str> = namesakes.filter_map(|record| record.namespace()).collect();
-        homes.remove(release.namespace.as_str());
+        let mut namespaces: BTreeSet<&str> =
+            records.filter_map(|record| record.namespace()).collect();
+        namespaces.remove(release.namespace.as_str());
         // A prediction about nothing would be a false all-clear.
         if request.question != Question::Diagnosis
             && request.namespace.is_none()
-            && !homes.is_empty()
+            && !namespaces.is_empty()
             && context.view.is_settled()
         {
             anyhow::bail!(
                 "there is no Helm release {} in {}, but there is one in {}; give -n",
                 release.name,
                 release.namespace,
-                crate::text::some_of(homes, 3)
+                crate::text::some_of(namespaces, 3)
             );
         }
         note(
             context,
             "did you mean to give -n? A release of that name exists in",
-            homes,
+            namespaces,
         );
         Ok(())
     }
 }
 
-/// An uninstall that is past its hooks has asked for every delete. So what refuses one now is why
-/// that object is live.
+/// An uninstall that is past its hooks has sent every delete. If an object is still live, and
+/// something would refuse its delete, that refusal is reported as the cause.
 fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
     let live: Vec<&mut Outcome> = outcomes
         .iter_mut()
@@ -295,9 +320,9 @@ fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
         .collect();
     let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
     let mut simulation = Simulation::new(context, Schedule::BestCase);
-    objects.iter().for_each(|object| {
-        _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object))
-    });
+    for object in &objects {
+        _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object));
+    }
     for (outcome, mut findings) in live
         .into_iter()
         .zip(CauseSearch::new(simulation, &objects).findings())
@@ -306,11 +331,13 @@ fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
             |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
         findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
         if has_fault(&findings) {
-            (outcome.state, outcome.findings) = (State::Stuck, findings);
+            outcome.state = State::Stuck;
+            outcome.findings = findings;
         }
     }
 }
 
+/// Adds the note "text: a, b, c", unless there are no items.
 fn note(
     context: &Context<'_>,
     text: &str,
@@ -322,8 +349,8 @@ fn note(
     }
 }
 
-/// Helm looks each type up under the very version that the manifest has, before it deletes
-/// anything.
+/// The manifest's types that the cluster does not serve. Before Helm deletes anything, it looks
+/// each type up in exactly the version that the manifest has.
 fn unserved(view: &View<'_>, record: &ReleaseRecord) -> BTreeSet<String> {
     let is_unserved = |entry: &&ManifestEntry| {
         matches!(
@@ -342,6 +369,7 @@ fn unserved(view: &View<'_>, record: &ReleaseRecord) -> BTreeSet<String> {
 }
 
 impl Release {
+    /// The `helm uninstall` command for this release.
     pub fn uninstall(&self) -> Command {
         self.uninstall_with(&[])
     }
@@ -353,7 +381,7 @@ impl Release {
         Command::helm(self.driver, words.into_iter().chain(cascade.as_deref()))
     }
 
-    /// Whether `helm uninstall` can still take it.
+    /// Whether `helm uninstall` would still accept this release.
     pub fn can_be_uninstalled(&self) -> bool {
         !matches!(
             self.status,
@@ -365,20 +393,22 @@ impl Release {
     pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
         let is_due = |hook: &&HelmHook| {
             self.status != ReleaseStatus::Uninstalling
-                && hook.events.iter().any(|it| it == "pre-delete")
+                && hook.events.iter().any(|event| event == "pre-delete")
         };
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
 
+    /// Whether the object's annotations name this release.
     pub fn is_named_by(&self, object: &Object) -> bool {
         release::of(object) == Some((&self.name, &self.namespace))
     }
 
-    /// The record of the latest revision, which is the one that Helm uninstalls.
+    /// The record of the latest revision, which is the one that Helm uninstalls. Also sets the
+    /// driver and the status from the Secret or ConfigMap that has the record.
     fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
         let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
-        let revision = |holder: &&Obj| {
-            holder
+        let revision = |storage: &&Obj| {
+            storage
                 .labels
                 .get("version")
                 .and_then(|version| version.parse::<u64>().ok())
@@ -386,27 +416,27 @@ impl Release {
         let mut unseen = None;
         for driver in Driver::ALL {
             let filter = Filter::Labels(selector.clone());
-            let holders = view.list_at(
+            let stored = view.list_at(
                 driver.stores_in(),
                 Some(&self.namespace),
                 filter,
                 Depth::Metadata,
             );
-            if let Some(holder) = holders.items.iter().max_by_key(revision) {
-                (self.driver, self.status) = (
-                    driver,
-                    ReleaseStatus::recorded(holder.labels.get("status").unwrap_or_default()),
-                );
-                return view.release(holder);
+            if let Some(storage) = stored.items.iter().max_by_key(revision) {
+                self.driver = driver;
+                self.status =
+                    ReleaseStatus::recorded(storage.labels.get("status").unwrap_or_default());
+                return view.release(storage);
             }
-            if holders.unseen == Some(NotAvailable::Pending) {
+            if stored.unseen == Some(NotAvailable::Pending) {
                 return Err(NotAvailable::Pending);
             }
-            unseen = unseen.or(holders.unseen);
+            unseen = unseen.or(stored.unseen);
         }
         unseen.map_or(Ok(None), Err)
     }
 
+    /// The object in the cluster that an entry of the manifest names.
     pub(super) fn find(&self, view: &View<'_>, entry: &ManifestEntry) -> ResolvedTarget {
         let served = view
             .discovery()
@@ -422,14 +452,39 @@ impl Release {
         targets::find_again(view, &named.into())
     }
 
-    /// Adds to the verdicts on the objects what only the release as a whole can say.
+    /// Adds to the objects' outcomes what follows from the state of the release as a whole.
     pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
+        self.judge_hooks(context, analysis);
+        // Helm has sent no delete yet, so it is no finding that an object is not being deleted.
+        if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
+            for outcome in analysis
+                .outcomes
+                .iter_mut()
+                .filter(|outcome| outcome.state == State::Live)
+            {
+                outcome
+                    .findings
+                    .retain(|finding| finding.cause.code().is_about_a_deletion());
+            }
+        }
+        if self.status == ReleaseStatus::Uninstalling
+            && !self.awaits_hook
+            && analysis.question == Question::Diagnosis
+        {
+            blame_refusals(context, &mut analysis.outcomes);
+        }
+        self.note_kept_but_deleted(context, analysis);
+        analysis.release = Some(self);
+    }
+
+    /// Adds the outcomes of the hooks that a running uninstall waits for, and sets `awaits_hook`.
+    fn judge_hooks(&mut self, context: &Context<'_>, analysis: &mut Analysis) {
         let hooks = self
             .hooks
             .iter()
             .filter(|_| self.status == ReleaseStatus::Uninstalling);
         let awaited: Vec<Outcome> = hooks
-            .filter_map(|each| hook::judge(context, &self, each, analysis.question))
+            .filter_map(|helm_hook| hook::judge(context, self, helm_hook, analysis.question))
             .collect();
         self.awaits_hook = awaited
             .iter()
@@ -455,40 +510,26 @@ impl Release {
                 None => analysis.outcomes.push(outcome),
             }
         }
-        if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
-            for outcome in analysis
-                .outcomes
-                .iter_mut()
-                .filter(|outcome| outcome.state == State::Live)
-            {
-                outcome
-                    .findings
-                    .retain(|finding| finding.cause.code().is_about_a_deletion());
-            }
-        }
-        if self.status == ReleaseStatus::Uninstalling
-            && !self.awaits_hook
-            && analysis.question == Question::Diagnosis
-        {
-            blame_refusals(context, &mut analysis.outcomes);
-        }
-        let doomed: BTreeSet<&Obj> = analysis
+    }
+
+    /// Notes the objects that Helm is told to keep, and that are deleted all the same.
+    fn note_kept_but_deleted(&self, context: &Context<'_>, analysis: &Analysis) {
+        let to_be_deleted: BTreeSet<&Obj> = analysis
             .would_delete
             .iter()
             .chain(&analysis.may_delete)
             .collect();
-        let lost = self.kept.iter().filter(|kept| doomed.contains(kept));
+        let lost = self.kept.iter().filter(|kept| to_be_deleted.contains(kept));
         note(
             context,
-            "Helm keeps these, and yet they go with their namespace, CRD or owner",
+            "Helm keeps these, but they are deleted with their namespace, CRD or owner",
             lost,
         );
         let terminating = self.kept.iter().filter(|kept| kept.deletion.is_some());
         note(
             context,
-            "Helm keeps these, and yet they are Terminating; ask about them by name",
+            "Helm keeps these, but they are Terminating; ask about them by name",
             terminating,
         );
-        analysis.release = Some(self);
     }
 }

@@ -1,54 +1,67 @@
-//! What the user asks, checked and ready for the analysis.
+//! What the user asks: which targets, and which question about them. `cli` builds a `Request` from
+//! the flags, and has checked it.
 
 use crate::api::{Name, Obj, Origin, Selector};
 use crate::change::PropagationPolicy;
 use crate::model::Settings;
 
+/// One question about some targets, with the flags that bear on the answer.
 #[derive(Clone)]
 pub struct Request {
     pub selection: Selection,
-    /// From `-n` alone; the snapshot knows the default.
+    /// The value of `-n`. The default namespace is in the snapshot.
     pub namespace: Option<Name>,
     pub all_namespaces: bool,
     pub question: Question,
     pub settings: Settings,
-    /// A type and a name each.
+    /// The values of `--except`, each as a type and a name.
     pub except: Vec<(String, String)>,
+    /// The types that `--exclude` names.
     pub exclude: Vec<String>,
+    /// The codes that `--ignore` names.
     pub ignore: Vec<String>,
     pub allow_gaps: bool,
     pub fail_on_warning: bool,
     /// Whether the run may write, as a fix or a teardown does. A word that can mean several types
     /// is then an error.
     pub writes: bool,
-    /// Whether an earlier look has checked the request's words. The deletion may since have taken
-    /// what they name.
+    /// Whether an earlier analysis in this run has checked the types and names in the request. They
+    /// are not checked again, because the deletion may have removed what they name.
     pub is_replanning: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Question {
+    /// Why is the target stuck?
     Diagnosis,
+    /// Would a delete with this policy hang? A teardown asks this too.
     Preflight(PropagationPolicy),
 }
 
+/// How the targets are chosen.
 #[derive(Clone)]
 pub enum Selection {
+    /// No target was given, so a namespace or the cluster is searched.
     Overview,
-    /// A type and a name each.
+    /// Objects by type and name, as in `ns/shop`.
     Named(Vec<(String, String)>),
+    /// All objects of these types, or those that match the selector.
     Types(Vec<String>, Option<Selector>),
+    /// The objects of any type that match the selector.
     Labelled(Selector),
+    /// The objects that manifests name.
     Manifests(Vec<Manifest>),
-    /// A Helm release. With `pinned`, those objects from an earlier look are its targets.
+    /// The objects of a Helm release. If `pinned` is set, the targets are those objects, which an
+    /// earlier analysis found.
     Release {
         name: Name,
         pinned: Option<Vec<Obj>>,
     },
-    /// Objects from an earlier look, followed by UID.
+    /// The objects that an earlier analysis found, followed by UID.
     Pinned(Vec<Obj>),
 }
 
+/// The object that one manifest names.
 #[derive(Clone)]
 pub struct Manifest {
     pub api_version: String,
@@ -59,6 +72,7 @@ pub struct Manifest {
 }
 
 impl Request {
+    /// The same request, with its targets fixed to these objects.
     pub fn pinned(&self, objects: Vec<Obj>) -> Self {
         let selection = match &self.selection {
             Selection::Release { name, .. } => Selection::Release {

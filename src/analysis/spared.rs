@@ -15,68 +15,39 @@ use crate::text::some_of;
 
 pub const PROTECT_LABEL: &str = "why-stuck/protect";
 
+/// Says which objects must survive, and why.
 pub struct Spared {
-    /// Known by name, so that an object stays spared if it is made anew during the run.
+    /// The objects of `--except`. They are matched by name and not by UID, so that an object stays
+    /// spared if it is recreated during the run.
     excepted: Vec<Obj>,
-    /// With no target, a namespace stands for all that is stuck in it.
+    /// Whether an excepted Namespace also spares the objects in it, as it does when no target is
+    /// given.
     covers_content: bool,
+    /// `None` in a run that does not write.
     excluded: Option<Exclusions>,
     spares_anything: OnceCell<bool>,
 }
 
 impl Spared {
+    /// Fails if `--except` names nothing, or if a run that writes cannot read what it is to spare.
     pub fn new(context: &Context<'_>, request: &Request) -> anyhow::Result<Self> {
         let mut excepted = Vec::new();
         for (word, name) in &request.except {
-            let value = format!("--except {word}/{name}");
-            let found = match targets::wherever_named(context, request, word, name) {
-                Ok(found) => found,
-                Err(_) if request.is_replanning => continue,
-                Err(error) => return Err(error).context(value),
-            };
-            let is_absent = found
-                .iter()
-                .all(|target| matches!(target.presence, Presence::Gone));
-            if is_absent && !request.is_replanning && context.view.is_settled() {
-                let place = found
-                    .iter()
-                    .find_map(|target| target.object.namespace())
-                    .and(request.namespace.as_ref());
-                let place = place
-                    .map(|namespace| format!(" in {namespace}"))
-                    .unwrap_or_default();
-                bail!(
-                    "{value} names no object{place}, so it would spare nothing; check the name, and -n"
-                );
-            }
-            let is_read = found
-                .iter()
-                .any(|target| matches!(target.presence, Presence::Present));
-            if !is_read && !is_absent {
-                require_sight(context, request, &value)?;
-            }
-            excepted.extend(found.into_iter().map(|target| target.object));
+            excepted.extend(find_excepted(context, request, word, name)?);
         }
-        let excluded = request
-            .writes
-            .then(|| Exclusions::new(context.view, request))
-            .transpose()?;
+        let excluded = if request.writes {
+            Some(Exclusions::new(context.view, request)?)
+        } else {
+            None
+        };
         let scope = targets::scope(context.view, request);
         for resource in excluded.iter().flat_map(Exclusions::types) {
-            let listing = context.view.query(
-                &Query::new(resource, scope.namespace(), Filter::All),
-                Depth::Cached,
-            );
-            if listing
-                .unseen
-                .and_then(NotAvailable::into_gap)
-                .is_some_and(|gap| gap.is_forbidden())
-            {
-                require_sight(
-                    context,
-                    request,
-                    &format!("--exclude {}", resource.qualified()),
-                )?;
+            let query = Query::new(resource, scope.namespace(), Filter::All);
+            let listing = context.view.query(&query, Depth::Cached);
+            let gap = listing.unseen.and_then(NotAvailable::into_gap);
+            if gap.is_some_and(|gap| gap.is_forbidden()) {
+                let flag = format!("--exclude {}", resource.qualified());
+                refuse_unreadable(context, request, &flag)?;
             }
         }
         Ok(Self {
@@ -103,7 +74,7 @@ impl Spared {
         })
     }
 
-    /// `None` for an object that may go.
+    /// Why the object must survive. `None` if it may be deleted.
     pub fn protection_of(&self, object: &Object) -> Option<Protection> {
         if object
             .labels
@@ -123,19 +94,19 @@ impl Spared {
 
     fn excepts(&self, object: &Object) -> bool {
         self.excepted.iter().any(|named| {
-            let is_it = named.resource.same_type(&object.resource)
+            let is_same_object = named.resource.same_type(&object.resource)
                 && named.name == object.name
                 && named.namespace == object.namespace;
-            is_it
+            is_same_object
                 || (self.covers_content
                     && named.is(Type::NAMESPACE)
                     && object.namespace() == Some(&named.name))
         })
     }
 
-    /// Whether an object that the request selects is no target after all. The label takes an object
-    /// only out of what a teardown has searched for. One that is typed out, or is stuck, has to be
-    /// answered for.
+    /// Whether an object that the request selects is dropped from the targets. `--except` always
+    /// drops it. The label and `--exclude` do so only in a teardown whose targets were not typed as
+    /// `TYPE/NAME`: an object that the user typed, or that is stuck, has to get an answer.
     pub fn leaves_out(&self, context: &Context<'_>, request: &Request, object: &Obj) -> bool {
         let heeds_label =
             request.is_teardown() && !matches!(request.selection, Selection::Named(_));
@@ -165,16 +136,17 @@ impl Spared {
             .any(|above| is_spared(&above))
     }
 
+    /// Adds a note that names the objects which were dropped from the targets.
     pub fn note_left_out<'o>(context: &Context<'_>, objects: impl IntoIterator<Item = &'o Obj>) {
         let names = some_of(objects, 6);
         if !names.is_empty() {
             context.note(format!(
-                "spared by --except or by the label {PROTECT_LABEL}, and so no target: {names}"
+                "skipped, as spared by --except or by the label {PROTECT_LABEL}: {names}"
             ));
         }
     }
 
-    /// One warning for each object that must survive, and that the impact holds.
+    /// One warning for each object that must survive, and that is in the impact.
     pub fn endangered_by(&self, impact: &Impact) -> Vec<Warning> {
         let warning = |object: &Obj| {
             Some(WarningDetail::Protected(self.protection_of(object)?).about(object))
@@ -185,19 +157,52 @@ impl Spared {
     }
 }
 
-/// An object that cannot be read may be a dependent of any target, so nothing shows that it would
-/// survive.
-fn require_sight(context: &Context<'_>, request: &Request, flag: &str) -> anyhow::Result<()> {
+/// The objects that `--except word/name` names. Fails if it names none.
+fn find_excepted(
+    context: &Context<'_>,
+    request: &Request,
+    word: &str,
+    name: &str,
+) -> anyhow::Result<Vec<Obj>> {
+    let flag = format!("--except {word}/{name}");
+    let found = match targets::wherever_named(context, request, word, name) {
+        Ok(found) => found,
+        Err(_) if request.is_replanning => return Ok(Vec::new()),
+        Err(error) => return Err(error).context(flag),
+    };
+    let is_absent = found
+        .iter()
+        .all(|target| matches!(target.presence, Presence::Gone));
+    if is_absent && !request.is_replanning && context.view.is_settled() {
+        let is_namespaced = found.iter().any(|target| target.object.namespace.is_some());
+        let place = match &request.namespace {
+            Some(namespace) if is_namespaced => format!(" in {namespace}"),
+            _ => String::new(),
+        };
+        bail!("{flag} names no object{place}, so it would spare nothing; check the name, and -n");
+    }
+    let is_read = found
+        .iter()
+        .any(|target| matches!(target.presence, Presence::Present));
+    if !is_read && !is_absent {
+        refuse_unreadable(context, request, &flag)?;
+    }
+    Ok(found.into_iter().map(|target| target.object).collect())
+}
+
+/// Stops a run that writes, because what `flag` names could not be read. Such an object may be a
+/// dependent of any target, so nothing shows that it would survive.
+fn refuse_unreadable(context: &Context<'_>, request: &Request, flag: &str) -> anyhow::Result<()> {
     ensure!(
         !request.writes
             || request.allow_gaps
             || request.is_replanning
             || !context.view.is_settled(),
-        "nothing was changed: what {flag} names could not be read, so it is not known to survive; --allow-gaps goes ahead \
-         all the same"
+        "nothing was changed: what {flag} names could not be read, so it is not known to survive; \
+         to go ahead anyway, add --allow-gaps"
     );
     Ok(())
 }
 
-/// How far up a chain of controllers is followed. The limit ends the walk in a ring of owners.
+/// How far up a chain of controlling owners is followed. The limit ends the walk in a cycle.
 const MOST_CONTROLLERS: usize = 8;
