@@ -1,16 +1,32 @@
 //! Gathers the fields that the rules, the links and the layers below them declare.
+//!
+//! An object keeps only the declared fields of its body. To read a new field, add its JSON pointer
+//! to the `Fields` beside the code that reads it, and make sure that `DECLARED` lists those
+//! `Fields`. A unit test that reads an undeclared field fails (see `api/object/read_check.rs`).
 
 use std::sync::LazyLock;
 
 use super::links::protection;
 use super::operators::{controller, status_messages};
 use super::rules::{admission, api_service, backend, conversion, drain, job, namespace, pod};
-use crate::api::{Fields, release};
+use crate::api::{AppliesTo, Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
 use crate::{api, attribution, catalogue};
 
+/// What `own_status_messages` reads. It is also asked about objects without a finalizer: a
+/// Terminating Pod, and the object that still uses a blocked one.
+const STATUS_MESSAGES: Fields = Fields(
+    AppliesTo::ANY,
+    &[
+        "/status/conditions",
+        "/status/message",
+        "/status/error/message",
+    ],
+);
+
 const DECLARED: &[&[Fields]] = &[
+    &[STATUS_MESSAGES],
     &[EVENT_FIELDS, marker::FIELDS, api::pod::MOUNTED_FIELDS],
     &api::volume::FIELDS,
     release::FIELDS,
@@ -29,6 +45,8 @@ const DECLARED: &[&[Fields]] = &[
     status_messages::FIELDS,
 ];
 
+/// What is kept of every object that is read: the fields above, and those that the catalogue's
+/// entries point to.
 pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {
     DECLARED
         .iter()

@@ -1,5 +1,10 @@
-//! What is kept of an object. Everything is dropped unless some reader declares it, so that neither
-//! memory nor a saved snapshot holds data, env values, arguments or copies of a manifest.
+//! Cuts an object down to the fields that some code has declared. Everything else is dropped, so
+//! that neither memory nor a saved snapshot holds a Secret's data, env values, arguments or copies
+//! of a manifest.
+//!
+//! Say that only `/spec/volumes/*/name` is declared for Pods. A Pod with the spec `{hostname: a,
+//! volumes: [{name: data, emptyDir: {}}]}` then keeps its metadata and the body `{spec: {volumes:
+//! [{name: data}]}}`.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -11,20 +16,49 @@ use super::field_mask::FieldMask;
 use crate::api::{
     AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, status_selectors,
 };
+#[cfg(test)]
+use crate::api::{Name, object::read_check::DeclaredTree};
 use crate::text::{fits, masked};
 
 const ANNOTATIONS: &str = "/metadata/annotations/";
 
-/// The paths that are declared for some objects, each as its steps.
-type Declared = (AppliesTo, Vec<Vec<String>>);
+/// Some objects, and the pointers that are declared for them, each split into its steps.
+type DeclaredPaths = (AppliesTo, Vec<Vec<String>>);
 
+/// All the declared fields. `model::KEPT` is the one that the program uses.
 #[derive(Default)]
 pub struct Kept {
-    bodies: Vec<Declared>,
-    /// Patterns for keys. An annotation is kept on whatever has it.
+    bodies: Vec<DeclaredPaths>,
+    /// Patterns for the keys of annotations. A declared annotation is kept on every object that has
+    /// it, whatever type it was declared for.
     annotations: BTreeSet<String>,
     /// Each declared field, as a saved snapshot records it.
     pub record: BTreeSet<String>,
+    /// The declarations for each type and list of finalizers that has been met.
+    #[cfg(test)]
+    trees: std::sync::Mutex<foldhash::HashMap<TreeKey, &'static DeclaredTree>>,
+}
+
+#[cfg(test)]
+type TreeKey = (Arc<Resource>, Name, Box<[Name]>);
+
+#[cfg(test)]
+impl Kept {
+    /// Has each read of the object's body checked against the declarations that apply to it.
+    fn with_read_check(&self, mut object: Object) -> Object {
+        let resource = &object.resource;
+        let key = (
+            resource.clone(),
+            resource.kind.clone(),
+            object.finalizers.clone(),
+        );
+        let tree =
+            *self.trees.lock().unwrap().entry(key).or_insert_with(|| {
+                DeclaredTree::leak(&object, paths_for(self.bodies.iter(), &object))
+            });
+        object.declared = Some(tree);
+        object
+    }
 }
 
 impl FromIterator<Field> for Kept {
@@ -40,7 +74,7 @@ impl FromIterator<Field> for Kept {
             } else if let Some((_, paths)) = kept
                 .bodies
                 .iter_mut()
-                .find(|(bearer, _)| *bearer == field.of)
+                .find(|(applies_to, _)| *applies_to == field.of)
             {
                 paths.push(steps(field.path));
             } else {
@@ -56,25 +90,17 @@ fn is_always_kept(path: &str) -> bool {
     path == "/kind" || (path.starts_with("/metadata/") && !path.starts_with(ANNOTATIONS))
 }
 
-/// Whether a saved snapshot with this record of its fields has kept that field of the object.
+/// Whether a saved snapshot has kept the field `path` of this object. `record` lists the fields
+/// that were declared when the snapshot was saved.
 pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool {
-    let covers = |(bearer, kept): (&str, &str)| match (
-        path.starts_with(ANNOTATIONS),
-        bearer.split_once(':'),
-    ) {
-        (true, _) => fits(kept, path),
-        _ if !path
-            .strip_prefix(kept)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) =>
-        {
-            false
+    let covers = |(applies_to, kept): (&str, &str)| {
+        if path.starts_with(ANNOTATIONS) {
+            return fits(kept, path);
         }
-        (_, Some(("kind", pattern))) => object.resource.fits(pattern),
-        (_, Some((_, pattern))) => object
-            .finalizers
-            .iter()
-            .any(|finalizer| fits(pattern, finalizer)),
-        (_, None) => object.resource.plural == bearer,
+        let is_within_kept = path
+            .strip_prefix(kept)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        is_within_kept && recorded_field_applies(applies_to, object)
     };
     is_always_kept(path)
         || record
@@ -83,6 +109,19 @@ pub fn was_kept(record: &BTreeSet<String>, object: &Object, path: &str) -> bool 
             .any(covers)
 }
 
+/// `applies_to` is a plural, `kind:PATTERN` or `finalizer:PATTERN`, as `Field` prints it.
+fn recorded_field_applies(applies_to: &str, object: &Object) -> bool {
+    match applies_to.split_once(':') {
+        Some(("kind", pattern)) => object.resource.fits(pattern),
+        Some((_, pattern)) => object
+            .finalizers
+            .iter()
+            .any(|finalizer| fits(pattern, finalizer)),
+        None => object.resource.plural == applies_to,
+    }
+}
+
+/// Splits a JSON pointer into its unescaped keys.
 fn steps(path: &str) -> Vec<String> {
     path.split('/')
         .skip(1)
@@ -91,63 +130,56 @@ fn steps(path: &str) -> Vec<String> {
 }
 
 impl Kept {
-    /// `None` if it has no name.
+    /// Makes an object of the API server's JSON. `None` if the JSON has no name.
     pub fn object(&self, resource: &Arc<Resource>, whole: &Value, depth: Depth) -> Option<Object> {
         self.cut(self.bodies.iter(), resource, whole, depth)
     }
 
+    /// Picks out the declarations that can apply to objects of one type.
     pub fn of_type(&self, resource: Resource) -> KeptOfType<'_> {
         let resource = Arc::new(resource);
         let blank = Object::blank(&resource, None, "");
-        let may_apply = |(bearer, _): &&Declared| {
-            !matches!(bearer, AppliesTo::Type(_) | AppliesTo::Kind(_)) || bearer.includes(&blank)
+        let may_apply = |(applies_to, _): &&DeclaredPaths| {
+            !matches!(applies_to, AppliesTo::Type(_) | AppliesTo::Kind(_))
+                || applies_to.includes(&blank)
         };
         let bodies: Vec<_> = self.bodies.iter().filter(may_apply).collect();
-        let mut outline = FieldMask::default();
-        outline.add(&["metadata"]);
+        let mut mask = FieldMask::default();
+        mask.add(&["metadata"]);
         if !resource.is_built_in() {
             // Prerequisites may be named anywhere in the spec, and selectors anywhere in the
             // status.
-            outline.add(&["spec"]);
-            outline.add(&["status"]);
+            mask.add(&["spec"]);
+            mask.add(&["status"]);
         }
-        bodies
-            .iter()
-            .flat_map(|(_, paths)| paths)
-            .for_each(|path| outline.add(path));
+        for path in bodies.iter().flat_map(|(_, paths)| paths) {
+            mask.add(path);
+        }
         KeptOfType {
             resource,
             kept: self,
             bodies,
-            outline,
+            mask,
         }
     }
 
     fn cut<'a>(
         &self,
-        bodies: impl Iterator<Item = &'a Declared>,
+        bodies: impl Iterator<Item = &'a DeclaredPaths>,
         resource: &Arc<Resource>,
         whole: &Value,
         depth: Depth,
     ) -> Option<Object> {
         let object = Object::from_json(resource, whole, depth, |key| self.keeps_annotation(key))?;
+        #[cfg(test)]
+        let object = self.with_read_check(object);
         let mut body = Value::Null;
         if depth == Depth::Full && !resource.holds_data() {
-            let declared = bodies.filter(|(bearer, _)| bearer.includes(&object));
-            declared
-                .flat_map(|(_, paths)| paths)
-                .for_each(|path| copy(whole, &mut body, path));
-            if !resource.is_built_in() {
-                let named = prerequisites(whole)
-                    .into_iter()
-                    .flat_map(|found| found.paths);
-                let selectors = if object.finalizers.is_empty() {
-                    Vec::new()
-                } else {
-                    status_selectors(whole)
-                };
-                let paths = named.chain(selectors.into_iter().map(|found| found.pointer));
-                paths.for_each(|path| copy(whole, &mut body, &steps(&path)));
+            for path in paths_for(bodies, &object) {
+                copy(whole, &mut body, path);
+            }
+            for pointer in conventional_pointers(&object, whole) {
+                copy(whole, &mut body, &steps(&pointer));
             }
         }
         mask_credentials(&mut body);
@@ -161,18 +193,51 @@ impl Kept {
     }
 }
 
-/// Worked out once, for the many objects of one type in a dump.
+/// Those of the declared paths that apply to the object.
+fn paths_for<'d>(
+    declared: impl Iterator<Item = &'d DeclaredPaths>,
+    object: &Object,
+) -> impl Iterator<Item = &'d Vec<String>> {
+    declared
+        .filter(|(applies_to, _)| applies_to.includes(object))
+        .flat_map(|(_, paths)| paths)
+}
+
+/// The fields of a custom resource that are kept with no declaration, because they are found by
+/// their shape: the prerequisites in its spec and, if it has a finalizer, the selectors in its
+/// status.
+fn conventional_pointers(object: &Object, whole: &Value) -> Vec<String> {
+    let mut pointers = Vec::new();
+    if object.resource.is_built_in() {
+        return pointers;
+    }
+    pointers.extend(
+        prerequisites(whole)
+            .into_iter()
+            .flat_map(|found| found.paths),
+    );
+    if !object.finalizers.is_empty() {
+        pointers.extend(
+            status_selectors(whole)
+                .into_iter()
+                .map(|found| found.pointer),
+        );
+    }
+    pointers
+}
+
+/// The declarations for one type, picked out once for the many objects of that type in a dump.
 pub struct KeptOfType<'a> {
     pub resource: Arc<Resource>,
     kept: &'a Kept,
-    bodies: Vec<&'a Declared>,
-    outline: FieldMask,
+    bodies: Vec<&'a DeclaredPaths>,
+    mask: FieldMask,
 }
 
 impl KeptOfType<'_> {
-    /// As much of an object as `object` looks at.
+    /// Parses only the parts of an object's JSON that [`Self::object`] reads.
     pub fn parse(&self, json: &str) -> serde_json::Result<Value> {
-        self.outline.parse(json)
+        self.mask.parse(json)
     }
 
     pub fn object(&self, whole: &Value) -> Option<Object> {
@@ -185,6 +250,7 @@ impl KeptOfType<'_> {
     }
 }
 
+/// Masks whatever looks like a credential, in every string of the JSON.
 pub fn mask_credentials(value: &mut Value) {
     match value {
         Value::String(text) => {
@@ -195,10 +261,11 @@ pub fn mask_credentials(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(mask_credentials),
         // A CEL expression is code, which a mask would break.
         Value::Object(fields) => {
-            fields
-                .iter_mut()
-                .filter(|(key, _)| *key != "expression")
-                .for_each(|(_, field)| mask_credentials(field));
+            for (key, field) in fields {
+                if key != "expression" {
+                    mask_credentials(field);
+                }
+            }
         }
         _ => {}
     }
@@ -239,5 +306,77 @@ fn copy(from: &Value, to: &mut Value, path: &[String]) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{Fields, Json, Type};
+
+    /// A Pod with this spec, of which only the node and the volumes' names are declared.
+    fn pod(spec: Value) -> Object {
+        let fields = Fields::of(Type::POD, &["/spec/nodeName", "/spec/volumes/*/name"]);
+        let kept: Kept = fields.each().collect();
+        let resource = Resource::guessed("v1", "Pod", true).into();
+        let whole = json!({"metadata": {"name": "web"}, "spec": spec});
+        kept.object(&resource, &whole, Depth::Full).unwrap()
+    }
+
+    #[test]
+    fn declared_fields_are_read_and_the_check_leaves_no_trace() {
+        let pod = pod(json!({"hostname": "a", "volumes": [{"name": "data", "emptyDir": {}}]}));
+        assert_eq!(pod.body().text("/spec/nodeName"), "");
+        assert_eq!(pod.body().list("/spec/volumes")[0].text("/name"), "data");
+        let kept = json!({"volumes": [{"name": "data"}]});
+        assert_eq!(pod.body()["spec"], kept);
+        assert_eq!(pod.to_json()["spec"], kept);
+    }
+
+    #[test]
+    fn a_field_that_the_type_cannot_have_needs_no_declaration() {
+        assert!(
+            pod(json!({}))
+                .body()
+                .at("/spec/template/metadata")
+                .is_null()
+        );
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn reading_an_undeclared_field_fails() {
+        pod(json!({"nodeName": "w1", "hostname": "a"}))
+            .body()
+            .text("/spec/hostname");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn reading_an_undeclared_field_fails_though_the_object_lacks_it_and_its_parent() {
+        pod(Value::Null).body().at("/spec").text("/hostname");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/volumes/*/hostPath/path is read of pods")]
+    fn reading_an_undeclared_field_of_a_list_item_fails() {
+        let pod = pod(json!({"volumes": [{"name": "data"}]}));
+        pod.body().list("/spec/volumes")[0].text("/hostPath/path");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec (as a whole) is read of pods")]
+    fn reading_all_of_a_partly_declared_field_fails() {
+        pod(json!({"nodeName": "w1"}))
+            .body()
+            .typed::<Value>("/spec");
+    }
+
+    #[test]
+    #[should_panic(expected = "/spec/hostname is read of pods")]
+    fn selecting_by_an_undeclared_field_fails() {
+        pod(json!({})).selectable_field("spec.hostname");
     }
 }
