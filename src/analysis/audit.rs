@@ -51,7 +51,7 @@ pub fn audit(context: &Context<'_>, scope: &Scope, analysis: &mut Analysis) {
             for cause in verdict.causes {
                 // It is normal for a live object to be in use, such as a PVC that a Pod mounts.
                 if !cause.code().names_a_live_user() && cause.class() != CauseClass::Benign {
-                    add(cause, Some(task.clone()), &format!("held by {finalizer}"));
+                    add(cause, Some(task.clone()), &task.status());
                 }
             }
         }

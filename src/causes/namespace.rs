@@ -195,7 +195,7 @@ impl Fault for RemainingFinalizer {
             "the finalizer {finalizer} probably blocks {objects} in the namespace"
         ))
         .because("the Namespace's conditions say so, and they may be out of date")
-        .because_of(entry.map(|entry| format!("it is normally removed by {}", entry.removed_by)))
+        .because_of(entry.map(|entry| format!("the finalizer is normally removed by {}", entry.removed_by)))
         .remedy(Remedy::advice(
             "run why-stuck against the cluster, or add the objects in the namespace to --from",
         ))

@@ -9,24 +9,12 @@ use std::sync::LazyLock;
 use super::links::protection;
 use super::operators::{controller, status_messages};
 use super::rules::{admission, api_service, backend, conversion, drain, job, namespace, pod};
-use crate::api::{AppliesTo, Fields, release};
+use crate::api::{Fields, release};
 use crate::change::marker;
 use crate::snapshot::{EVENT_FIELDS, Kept};
 use crate::{api, attribution, catalogue};
 
-/// What `own_status_messages` reads. It is also asked about objects without a finalizer: a
-/// Terminating Pod, and the object that still uses a blocked one.
-const STATUS_MESSAGES: Fields = Fields(
-    AppliesTo::ANY,
-    &[
-        "/status/conditions",
-        "/status/message",
-        "/status/error/message",
-    ],
-);
-
 const DECLARED: &[&[Fields]] = &[
-    &[STATUS_MESSAGES],
     &[EVENT_FIELDS, marker::FIELDS, api::pod::MOUNTED_FIELDS],
     &api::volume::FIELDS,
     release::FIELDS,

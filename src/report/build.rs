@@ -176,7 +176,7 @@ impl<'a> Builder<'a> {
         let told = gaps.iter().map(|gap| wire::Gap {
             what: gap.what.to_string(),
             reason: gap.why.to_string(),
-            sentence: format!("{} ({})", gap.what, gap.why),
+            sentence: gap.sentence(),
             command: Command::fetching([gap]).map(|command| self.command(&command)),
         });
         told.collect::<BTreeSet<_>>().into_iter().collect()

@@ -236,7 +236,7 @@ impl Trace {
         };
         let step = |parent| self.step(parent);
         let node = &self.nodes[place];
-        let mut steps = vec![(node.object.clone(), status_of(task))];
+        let mut steps = vec![(node.object.clone(), task.status())];
         let mut omitted = 0;
         let mut omitted_after = 0;
         if node.depth <= 2 * PATH_END {
@@ -316,18 +316,3 @@ fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Actio
     Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent)
 }
 
-/// The status that the report shows beside the last object of a path. At most 40 characters, apart
-/// from a finalizer's name.
-fn status_of(task: &Task) -> String {
-    match &task.rule {
-        // Nothing is blocked until somebody has really deleted the object.
-        Rule::RemoveHold(Hold::Finalizer(name)) if task.object.deletion.is_none() => {
-            format!("has the finalizer {name}")
-        }
-        Rule::RemoveHold(Hold::Finalizer(name)) => format!("blocked by finalizer {name}"),
-        Rule::RemoveHold(Hold::Containers) => "waits for its containers to stop".to_owned(),
-        Rule::RemoveHold(Hold::Content) => "waits for the namespace controller".to_owned(),
-        Rule::Collect | Rule::SetOwners(_) => "not garbage-collected yet".to_owned(),
-        Rule::Delete(_) => "not deleted yet".to_owned(),
-    }
-}

@@ -357,7 +357,7 @@ impl<'c> HeldObject<'c> {
         }
         let field = ["paused", "suspend", "suspended"]
             .into_iter()
-            .find(|field| held.body()["spec"][field] == true)?;
+            .find(|field| held.body().flag(&format!("/spec/{field}")))?;
         Some(ControllerState::Paused(Pause::Spec(field)))
     }
 

@@ -14,13 +14,12 @@ use crate::causes::ControllerState;
 use crate::model::Context;
 use crate::snapshot::{Filter, Query, View, event_time};
 
-pub const FIELDS: &[Fields] = &[Fields(
-    AppliesTo::HELD,
-    &[
-        "/status/error/message",
-        "/metadata/annotations/kopf.zalando.org~1*",
-    ],
-)];
+/// The status is also read of objects without a finalizer: a Terminating Pod, and the object that
+/// still uses a blocked one.
+pub const FIELDS: &[Fields] = &[
+    Fields(AppliesTo::ANY, &["/status/conditions", "/status/message", "/status/error/message"]),
+    Fields(AppliesTo::HELD, &["/metadata/annotations/kopf.zalando.org~1*"]),
+];
 
 /// The fields outside the conditions in which controllers put an error.
 const STATUS_FIELDS: [&str; 3] = [
