@@ -56,7 +56,7 @@ impl<'a> Forecast<'a> {
             );
             steps
                 .iter()
-                .for_each(|step| _ = step.suppose(&mut simulation));
+                .for_each(|step| _ = step.simulate(&mut simulation));
             simulation = CauseSearch::new(simulation, watched).wait_out();
         }
         Self {

@@ -148,7 +148,7 @@ impl Step {
     }
 
     /// False if the simulation knew of it already.
-    pub(super) fn suppose(&self, simulation: &mut Simulation<'_>) -> bool {
+    pub(super) fn simulate(&self, simulation: &mut Simulation<'_>) -> bool {
         self.task
             .iter()
             .for_each(|task| simulation.mark_unblocked(task));

@@ -81,7 +81,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
     }
 
     /// For one stage of a teardown, which then goes on in the same simulation.
-    pub fn mend_into(mut self, stages: &mut Vec<Stage>) -> Simulation<'a> {
+    pub fn fix_into(mut self, stages: &mut Vec<Stage>) -> Simulation<'a> {
         self.take_allowed();
         stages.extend(self.stages().0);
         self.search.simulation
@@ -198,7 +198,11 @@ impl<'a, 't> FixPlanner<'a, 't> {
                 steps.retain(|step| step.kind == StepKind::Remedy);
             }
         }
-        let is_news = steps.iter().filter(|step| step.suppose(simulation)).count() > 0;
+        let is_news = steps
+            .iter()
+            .filter(|step| step.simulate(simulation))
+            .count()
+            > 0;
         steps
             .into_iter()
             .for_each(|step| self.add(step.withheld_if(withheld.clone())));
@@ -215,7 +219,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
         });
         if steps
             .iter()
-            .filter(|step| step.withheld.is_none() && step.suppose(&mut self.search.simulation))
+            .filter(|step| step.withheld.is_none() && step.simulate(&mut self.search.simulation))
             .count()
             > 0
         {

@@ -4,7 +4,7 @@
 //! hangs. A teardown deletes the Database in stage 1, waits until the operator has cleaned it up,
 //! and deletes the namespace in stage 2.
 //!
-//! `planner` drives the work: `guards` refuse the targets that must not go, `order` and `turns` say
+//! `planner` drives the work: `guards` refuse the targets that must not go, `order` and `precautions` say
 //! what each delete waits for, `stages` runs that in the model, and `uninstall` leaves to Helm what
 //! Helm can do.
 
@@ -12,11 +12,11 @@ mod caller;
 mod guards;
 mod order;
 mod planner;
+mod precautions;
 mod refusal;
 mod registrations;
 mod stages;
 mod staying;
-mod turns;
 mod uninstall;
 mod unnamed;
 

@@ -85,7 +85,7 @@ impl<'r> StageBuilder<'r> {
                 .collect();
             steps
                 .iter()
-                .for_each(|step| _ = step.suppose(&mut simulation));
+                .for_each(|step| _ = step.simulate(&mut simulation));
             stages.extend(purpose.map(|purpose| Stage { purpose, steps }));
             let begun: Vec<Obj> = self
                 .awaited
@@ -95,7 +95,7 @@ impl<'r> StageBuilder<'r> {
                 .collect();
             simulation = match self.planner.usage {
                 Usage::Run(limits) => {
-                    FixPlanner::new(simulation, &begun, limits).mend_into(&mut stages)
+                    FixPlanner::new(simulation, &begun, limits).fix_into(&mut stages)
                 }
                 Usage::PrintedOrder { .. } => CauseSearch::new(simulation, &begun).wait_out(),
             };
