@@ -1,14 +1,14 @@
 //! Who runs the teardown, and which objects give them the right to.
 //!
 //! A pipeline may tear down its own ClusterRoleBinding along with a namespace. If the binding went
-//! first, the pipeline could no longer delete the namespace. So it goes last.
+//! first, the pipeline could no longer delete the namespace. So `precautions` puts it last.
 
 use crate::analysis::Impact;
 use crate::api::{Json, Obj, Type};
 use crate::model::Context;
 use crate::snapshot::Filter;
 
-/// As the API server sees them.
+/// The user who runs the teardown, as the API server sees them.
 #[derive(Clone)]
 pub struct Caller {
     pub name: String,
@@ -16,13 +16,14 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The caller's ServiceAccount, bindings and their roles, as far as the impact has them.
+    /// The objects of the impact that give the caller rights: their ServiceAccount, the bindings
+    /// that name them, and the roles of such bindings.
     pub(super) fn rights_in(&self, context: &Context<'_>, impact: &Impact) -> Vec<Obj> {
         let accounts = impact
             .objects()
             .filter(|object| object.is(Type::SERVICE_ACCOUNT));
         let mut rights: Vec<Obj> = accounts
-            .filter(|it| self.is_account(it.namespace(), &it.name))
+            .filter(|account| self.is_account(account.namespace(), &account.name))
             .cloned()
             .collect();
         let rbac: Vec<&Obj> = impact
@@ -47,17 +48,16 @@ impl Caller {
                     && (role.namespace.is_none() || role.namespace == binding.namespace)
             };
             rights.extend(rbac.iter().filter(is_its_role).map(|role| (*role).clone()));
-            rights.extend(impact.contains(&binding).then_some(binding));
+            if impact.contains(&binding) {
+                rights.push(binding);
+            }
         }
         rights
     }
 
     fn is_account(&self, namespace: Option<&str>, name: &str) -> bool {
-        self.name
-            == format!(
-                "system:serviceaccount:{}:{name}",
-                namespace.unwrap_or_default()
-            )
+        let namespace = namespace.unwrap_or_default();
+        self.name == format!("system:serviceaccount:{namespace}:{name}")
     }
 
     fn is_subject_of(&self, binding: &Obj) -> bool {

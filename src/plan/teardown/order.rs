@@ -1,556 +1,229 @@
-//! Derives an order from the model's links: which objects to delete, and what must be gone before
-//! each delete.
+//! Builds the order of a teardown: which objects to delete, and what must be gone before each
+//! delete is sent. `stages` later turns that into numbered stages.
 //!
-//! A *clean-up* is an object whose deletion needs other objects to stay, such as its controller. A
-//! delete that would take one of those along is a *spoiler* of that clean-up, and has to wait for
-//! it. The delete that sets the clean-up going unspoilt is its *starter*.
+//! `PlainDelete::order` takes six steps. In the shop example (see `mod.rs`), without `ns/old`:
 //!
-//! A Stack owns a Database, and their namespace also holds the operator. The Database is a
-//! clean-up, and the namespace is its spoiler. Its starter is the Stack, which would only make the
-//! Database again.
+//! 1. Each target gets a delete: `ns/shop` and the webhook configuration.
+//! 2. Each clean-up gets a delete that starts it: `stack/main`, for `database/orders`.
+//! 3. A delete waits for each clean-up that needs what it would remove: `ns/shop` waits for the
+//!    Database.
+//! 4. A registration goes just before its backend: the webhook configuration waits for the Database
+//!    too, and `ns/shop` waits for the webhook configuration.
+//! 5. A delete waits as long as the delete of whatever would recreate its object. The example has
+//!    no such case.
+//! 6. Deletes that wait for each other in a cycle stop doing so. The example has none.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
+use super::needs::OrderTrust;
+use super::plain_delete::{PlainDelete, is_namespace_or_crd};
 use super::registrations::Registration;
-use crate::analysis::{Impact, Route};
-use crate::api::{FOREGROUND, ORPHAN, Obj, Type};
-use crate::change::PropagationPolicy;
-use crate::model::{
-    Context, Hold, Rule, Simulation, Verdict, WaitReason, controllers_of,
-    has_third_party_finalizer, is_third_party, reachable,
-};
+use crate::api::Obj;
+use crate::model::reachable;
 use crate::plan::StagePurpose;
 use crate::plan::gate::GateGroup;
 
-type ObjectSet = BTreeSet<Obj>;
+pub type ObjectSet = BTreeSet<Obj>;
 
+/// One delete of a teardown, with what it waits for.
 #[derive(Clone)]
-pub struct Delete {
+pub struct OrderedDelete {
     pub purpose: StagePurpose,
-    /// What it would spoil, and so never goes before.
+    /// The objects that are known to have to go first. The delete is never sent before they are
+    /// gone.
     pub after: ObjectSet,
-    /// What it waits for only out of caution, for as long as that leads anywhere.
-    pub turn: Vec<GateGroup>,
+    /// The objects that the delete waits for only as a precaution. `stages` drops these waits if
+    /// they would stop the teardown.
+    pub precautions: Vec<GateGroup>,
 }
 
-impl Delete {
-    fn unordered(purpose: StagePurpose) -> Self {
+impl OrderedDelete {
+    fn without_waits(purpose: StagePurpose) -> Self {
         Self {
             purpose,
             after: ObjectSet::new(),
-            turn: Vec::new(),
+            precautions: Vec::new(),
         }
     }
 }
 
+/// The deletes of a teardown, and the clean-ups that they are ordered around.
+#[derive(Default)]
 pub struct Order {
-    pub deletes: BTreeMap<Obj, Delete>,
-    /// Each clean-up with its starter. That is `None` if it is under way, or nothing can be deleted
-    /// for it.
-    pub starters: BTreeMap<Obj, Option<Obj>>,
-    /// The clean-ups that some delete would spoil.
-    pub spoilable: ObjectSet,
+    /// By the object that the delete is sent to.
+    pub deletes: BTreeMap<Obj, OrderedDelete>,
+    /// Maps each clean-up to the object to delete in order to start it. That is `None` if the
+    /// clean-up has started already, or if nothing may be deleted to start it.
+    pub object_to_delete: BTreeMap<Obj, Option<Obj>>,
+    /// The clean-ups that need something which one of the deletes removes. A plain delete could
+    /// leave them hanging.
+    pub at_risk: ObjectSet,
 }
 
-/// Whether a controller that deletes several objects, and waits for them, is left to find the right
-/// order.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OrderTrust {
-    ControllersOwnOrder,
-    None,
-}
-
-/// A plain delete of the targets.
-pub struct PlainDelete<'d> {
-    /// It has run that delete with every cause lifted, and has recorded needs.
-    pub plain: &'d Simulation<'d>,
-    pub impact: &'d Impact,
-    pub targets: &'d [Obj],
-    policy: PropagationPolicy,
-    target_set: HashSet<&'d Obj>,
-    present: Simulation<'d>,
-    takers: RefCell<HashMap<Obj, Rc<[Obj]>>>,
-}
-
-impl<'d> PlainDelete<'d> {
-    pub fn new(
-        plain: &'d Simulation<'d>,
-        impact: &'d Impact,
-        targets: &'d [Obj],
-        policy: PropagationPolicy,
-    ) -> Self {
-        let (target_set, present) = (targets.iter().collect(), Simulation::present(plain.context));
-        Self {
-            plain,
-            impact,
-            targets,
-            policy,
-            target_set,
-            present,
-            takers: RefCell::default(),
-        }
-    }
-
-    pub fn context(&self) -> &'d Context<'d> {
-        self.plain.context
-    }
-
-    pub fn is_target(&self, object: &Obj) -> bool {
-        self.target_set.contains(object)
-    }
-
-    /// Whether some controller deletes objects along a link.
-    pub fn has_deployers(&self) -> bool {
-        let is_deployed = |object: &Obj| {
-            self.impact
-                .cascades_from(object)
-                .iter()
-                .any(|(_, to)| *to == Route::Controller)
-        };
-        self.impact
-            .objects()
-            .any(|object| self.impact.is_sure(object) && is_deployed(object))
-    }
-
-    /// `suspected` has the objects that may get a finalizer which files do not show, each with its
-    /// operator.
+impl PlainDelete<'_> {
+    /// The order without precautions. `manifests` are the objects from files that may get a
+    /// finalizer once they are applied, each with the operator that would add it.
     pub fn order(
         &self,
-        suspected: &[(Obj, Obj)],
+        manifests: &[(Obj, Obj)],
         registrations: &[Registration],
         trust: OrderTrust,
     ) -> Order {
-        let clean_ups = self.clean_ups(suspected, registrations, trust);
-        let purpose_of = |target: &Obj| {
-            if target.is_any(&[Type::NAMESPACE, Type::CRD]) {
+        let must_wait = self.deletes_that_must_wait(manifests, registrations, trust);
+        let mut order = Order::default();
+        self.delete_targets(&mut order);
+        self.start_clean_ups(&must_wait, &mut order);
+        order.wait_for_clean_ups(&must_wait);
+        self.unregister_just_before_backends(registrations, &mut order);
+        self.delay_what_would_be_recreated(&mut order);
+        order.break_cycles();
+        order
+    }
+
+    /// The nearest object with a delete in the order that would delete this object. Of all such
+    /// deletes, it removes least else.
+    pub fn nearest_delete(&self, object: &Obj, order: &Order) -> Option<Obj> {
+        self.deleted_by(object)
+            .iter()
+            .find(|ancestor| order.deletes.contains_key(*ancestor))
+            .cloned()
+    }
+
+    fn delete_targets(&self, order: &mut Order) {
+        for target in self.targets {
+            let purpose = if is_namespace_or_crd(target) {
                 StagePurpose::NamespacesAndCrds
             } else {
                 StagePurpose::Rest
-            }
-        };
-        let mut deletes: BTreeMap<Obj, Delete> = self
-            .targets
-            .iter()
-            .map(|target| (target.clone(), Delete::unordered(purpose_of(target))))
-            .collect();
-        let mut starters = BTreeMap::new();
-        for (object, spoilers) in &clean_ups {
-            let starter = self.starter(object, spoilers);
-            if let Some(starter) = &starter {
-                let mut deleted = self.kept_by_an_owner(object, starter);
-                if purpose_of(starter) == StagePurpose::Rest {
-                    deleted.push(starter.clone());
-                }
-                for object in deleted {
-                    deletes.insert(object, Delete::unordered(StagePurpose::CleanUp));
-                }
-            }
-            starters.insert(object.clone(), starter);
-        }
-        let mut spoilable = ObjectSet::new();
-        for (object, spoilers) in &clean_ups {
-            for spoiler in spoilers.iter().filter(|spoiler| *spoiler != object) {
-                if let Some(delete) = deletes.get_mut(spoiler) {
-                    delete.after.insert(object.clone());
-                    spoilable.insert(object.clone());
-                }
-            }
-        }
-        self.unregister_just_in_time(registrations, &mut deletes);
-        self.delay_what_would_be_remade(&mut deletes);
-        open_rings(&starters, &mut deletes);
-        Order {
-            deletes,
-            starters,
-            spoilable,
-        }
-    }
-
-    /// The object, and all in the deletion whose own deletion would take it along, the nearest
-    /// first.
-    pub fn takers(&self, object: &Obj) -> Rc<[Obj]> {
-        let above = |below: &Obj| {
-            let takers = self
-                .impact
-                .cascades_from(below)
-                .iter()
-                .filter(|(_, route)| *route != Route::Unblocked);
-            takers.map(|(taker, _)| taker.clone()).collect()
-        };
-        self.takers
-            .borrow_mut()
-            .entry(object.clone())
-            .or_insert_with(|| reachable(object, above).into())
-            .clone()
-    }
-
-    /// Of the order's deletes that take this object, the one that takes least else.
-    pub fn nearest_delete(&self, object: &Obj, order: &Order) -> Option<Obj> {
-        self.takers(object)
-            .iter()
-            .find(|taker| order.deletes.contains_key(*taker))
-            .cloned()
-    }
-
-    /// Each clean-up, with all whose deletion would spoil it.
-    fn clean_ups(
-        &self,
-        suspected: &[(Obj, Obj)],
-        registrations: &[Registration],
-        trust: OrderTrust,
-    ) -> BTreeMap<Obj, ObjectSet> {
-        let context = self.context();
-        // Without its registration, nobody calls a backend.
-        let uncalled: HashSet<&Obj> = registrations
-            .iter()
-            .flat_map(|registration| &registration.backend)
-            .collect();
-        let mut needs: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
-        for (object, needed) in self.plain.needs() {
-            let needed = needed
-                .iter()
-                .filter(|needed| has_third_party_finalizer(object) || !uncalled.contains(needed));
-            needs
-                .entry(object.clone())
-                .or_default()
-                .extend(needed.cloned());
-        }
-        suspected.iter().for_each(|(object, operator)| {
-            _ = needs
-                .entry(object.clone())
-                .or_default()
-                .insert(operator.clone())
-        });
-        // A namespace or a CRD that is being deleted takes no new objects, which a clean-up may
-        // have to create.
-        for object in self
-            .held()
-            .chain(suspected.iter().map(|(object, _)| object))
-        {
-            needs.entry(object.clone()).or_default().extend(
-                context
-                    .namespace_of(object)
-                    .into_iter()
-                    .chain(context.crd_of(object)),
-            );
-        }
-        let patient = if trust == OrderTrust::None {
-            HashMap::default()
-        } else {
-            self.patient_deleters()
-        };
-        let mut clean_ups: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
-        let mut open: Vec<(Obj, ObjectSet)> = Vec::new();
-        for (object, needed) in needs {
-            let waits_for_it = |spoiler: &Obj| {
-                patient
-                    .get(spoiler)
-                    .is_some_and(|awaited| awaited.contains(&object))
             };
-            let mut spoilers = ObjectSet::new();
-            for needed in needed.iter().filter(|needed| self.impact.contains(needed)) {
-                // A deployer knows nothing of which operator serves what, and may delete the
-                // operator first.
-                let is_trusted = |spoiler: &Obj| {
-                    waits_for_it(spoiler) && !self.installations_serving(&object).contains(needed)
-                };
-                spoilers.extend(
-                    self.takers(needed)
-                        .iter()
-                        .filter(|spoiler| !is_trusted(spoiler))
-                        .cloned(),
-                );
+            order.add_delete(target.clone(), purpose);
+        }
+    }
+
+    fn start_clean_ups(&self, must_wait: &BTreeMap<Obj, ObjectSet>, order: &mut Order) {
+        for (clean_up, must_wait_for_it) in must_wait {
+            let to_delete = self.object_to_delete(clean_up, must_wait_for_it);
+            if let Some(to_delete) = &to_delete {
+                for left in self.left_by_garbage_collector(clean_up, to_delete) {
+                    order.add_delete(left, StagePurpose::CleanUp);
+                }
+                // A namespace or a CRD is not moved forward, even if it starts a clean-up.
+                if !is_namespace_or_crd(to_delete) {
+                    order.add_delete(to_delete.clone(), StagePurpose::CleanUp);
+                }
             }
-            if has_third_party_finalizer(&object) || !spoilers.is_empty() {
-                open.push((object, spoilers));
-            }
-        }
-        // What uses a clean-up has to go before it, and so before the same deletes.
-        while let Some((object, spoilers)) = open.pop() {
-            let is_new = clean_ups
-                .get(&object)
-                .is_none_or(|known| !spoilers.is_subset(known));
-            if is_new {
-                let users = self
-                    .users(&object)
-                    .chain(self.users_of_what_it_awaits(&object));
-                open.extend(users.map(|user| (user, spoilers.clone())));
-                clean_ups.entry(object).or_default().extend(spoilers);
-            }
-        }
-        clean_ups
-    }
-
-    /// The objects that are sure to go, and have a third party's finalizer.
-    fn held(&self) -> impl Iterator<Item = &'d Obj> {
-        let impact = self.impact;
-        impact
-            .objects()
-            .filter(|object| impact.is_sure(object) && has_third_party_finalizer(object))
-    }
-
-    /// The objects whose controllers keep an order of their own, each with all that it waits for.
-    fn patient_deleters(&self) -> HashMap<&Obj, HashSet<Obj>> {
-        let deleters = self
-            .held()
-            .filter(|object| !object.is_any(&[Type::NAMESPACE, Type::CRD]));
-        let awaited = |object: &Obj| self.plain.awaited_by(object).cloned().collect();
-        deleters
-            .map(|deleter| (deleter, reachable(deleter, awaited).into_iter().collect()))
-            .collect()
-    }
-
-    fn users(&self, object: &Obj) -> impl Iterator<Item = Obj> {
-        let verdicts = object.finalizers.iter().map(|name| {
-            self.present
-                .judge(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(object))
-        });
-        let users = verdicts.flat_map(|Verdict { causes, waits, .. }| {
-            let live = causes
-                .into_iter()
-                .filter(|cause| cause.code().names_a_live_user())
-                .map(|cause| cause.object);
-            live.chain(
-                waits
-                    .into_iter()
-                    .filter(|wait| wait.link == WaitReason::User)
-                    .map(|wait| wait.on),
-            )
-        });
-        users.filter(|user| self.impact.is_sure(user))
-    }
-
-    /// The users of all that an object waits for. An Application waits for the PVC that it
-    /// deployed, and so for somebody else's Pod that mounts the PVC. An owner that is deleted in
-    /// the foreground does the same.
-    fn users_of_what_it_awaits(&self, waiter: &Obj) -> Vec<Obj> {
-        let awaits_dependents = waiter.has_finalizer(FOREGROUND)
-            || (self.policy == PropagationPolicy::Foreground && self.is_target(waiter));
-        let is_awaited = |taker: &Obj, _: &Obj, route| match route {
-            Route::Controller => true,
-            Route::Owner => taker != waiter || awaits_dependents,
-            Route::Namespace | Route::Crd | Route::Claim => taker != waiter,
-            Route::Node | Route::Mark | Route::Unblocked => false,
-        };
-        let awaited = self.impact.reached_from([waiter], is_awaited);
-        let others = awaited.iter().filter(|object| **object != waiter);
-        others
-            .flat_map(|object| self.users(object))
-            .filter(|user| !awaited.contains(user))
-            .collect()
-    }
-
-    /// The objects on the way from a starter down to its clean-up that the garbage collector would
-    /// leave: they have another owner, or their owner orphans them. Each needs a delete of its own.
-    fn kept_by_an_owner(&self, clean_up: &Obj, starter: &Obj) -> Vec<Obj> {
-        let goes_with_starter = |object: &Obj| self.takers(object).contains(starter);
-        let orphans = |owner: &Obj| {
-            owner.has_finalizer(ORPHAN)
-                || (self.policy == PropagationPolicy::Orphan
-                    && self.is_target(owner)
-                    && !owner.is(Type::CRD))
-        };
-        let is_collected = |object: &Obj| {
-            self.context()
-                .owners_of(object)
-                .all(|owner| goes_with_starter(owner) && !orphans(owner))
-        };
-        let is_deleted_outright = |(taker, route): &(Obj, Route)| {
-            !matches!(route, Route::Owner | Route::Mark | Route::Unblocked)
-                && goes_with_starter(taker)
-        };
-        let is_kept = |object: &&Obj| {
-            *object != starter
-                && object.deletion.is_none()
-                && self.impact.is_sure(object)
-                && goes_with_starter(object)
-                && !is_collected(object)
-                && !self
-                    .impact
-                    .cascades_from(object)
-                    .iter()
-                    .any(is_deleted_outright)
-        };
-        self.takers(clean_up)
-            .iter()
-            .filter(is_kept)
-            .cloned()
-            .collect()
-    }
-
-    /// The workloads that serve an object's finalizers, with their accounts, RBAC and Leases.
-    fn installations_serving(&self, object: &Obj) -> HashSet<Obj> {
-        let context = self.context();
-        let mut parts = HashSet::default();
-        for finalizer in object
-            .finalizers
-            .iter()
-            .filter(|name| is_third_party(object, name))
-        {
-            for controller in controllers_of(context, object, finalizer).iter() {
-                parts.extend(
-                    context
-                        .needs_of_controller(&controller.workload)
-                        .iter()
-                        .cloned(),
-                );
-            }
-        }
-        parts
-    }
-
-    /// What to delete so that a clean-up begins unspoilt. `None` if it has begun, or nothing can be
-    /// deleted for it.
-    fn starter(&self, object: &Obj, spoilers: &ObjectSet) -> Option<Obj> {
-        if object.deletion.is_some() || self.present.removal_of(object).is_some() {
-            return None;
-        }
-        // A guess never deletes. Nor does a deletion that is merely under way: the guards judge
-        // only the targets.
-        if !self.impact.is_sure(object)
-            || !self
-                .takers(object)
-                .iter()
-                .any(|taker| self.is_target(taker))
-        {
-            return None;
-        }
-        let mut line = reachable(object, |below| {
-            self.remakers(below)
-                .filter(|above| !spoilers.contains(above))
-                .collect()
-        });
-        // A target that only may take it cannot be counted on to begin its clean-up.
-        let takers = reachable(object, |below| {
-            let takers = self.impact.cascades_from(below).iter();
-            let sure = takers.filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
-            sure.map(|(taker, _)| taker.clone()).collect()
-        });
-        let mut harmless = takers
-            .iter()
-            .filter(|taker| !spoilers.contains(*taker) && self.is_target(taker));
-        match line
-            .iter()
-            .rfind(|above| self.is_target(above))
-            .or_else(|| harmless.next())
-        {
-            Some(target) => Some(target.clone()),
-            // A volume goes only by way of its claim.
-            None => line.pop().filter(|top| {
-                !top.is(Type::VOLUME) && !top.comes_with_every_namespace() && top.deletion.is_none()
-            }),
+            order.object_to_delete.insert(clean_up.clone(), to_delete);
         }
     }
 
-    /// The objects in the deletion whose controllers would make this one again, or want to delete
-    /// it themselves.
-    fn remakers(&self, object: &Obj) -> impl Iterator<Item = Obj> {
-        let controls = |above: &Obj| {
-            object
-                .controller()
-                .is_some_and(|owner| owner.uid == above.uid)
-        };
-        let above = self
-            .impact
-            .cascades_from(object)
-            .iter()
-            .filter(|(_, route)| !matches!(route, Route::Mark | Route::Unblocked));
-        let above = above.map(|(taker, _)| taker);
-        let is_remaker = move |above: &&Obj| {
-            self.impact.is_sure(above)
-                && !above.is_any(&[Type::NAMESPACE, Type::CRD, Type::NODE])
-                && (controls(above) || has_third_party_finalizer(above))
-        };
-        above.filter(is_remaker).cloned()
-    }
-
-    /// A webhook or an API stays registered for as long as its backend stays.
-    fn unregister_just_in_time(
-        &self,
-        registrations: &[Registration],
-        deletes: &mut BTreeMap<Obj, Delete>,
-    ) {
-        let takers = |registration: &Registration| -> ObjectSet {
+    /// A webhook or an aggregated API stays registered for as long as its backend stays, and no
+    /// longer. So the registration waits for all that the deletes of its backend wait for, and
+    /// those deletes wait for the registration.
+    fn unregister_just_before_backends(&self, registrations: &[Registration], order: &mut Order) {
+        let backend_deleted_by = |registration: &Registration| -> ObjectSet {
             registration
                 .backend
                 .iter()
-                .flat_map(|part| self.takers(part).to_vec())
+                .flat_map(|part| self.deleted_by(part).to_vec())
                 .collect()
         };
-        let after = |registration| {
-            takers(registration)
+        let awaited_by_backend = |registration| -> ObjectSet {
+            backend_deleted_by(registration)
                 .iter()
-                .filter_map(|taker| deletes.get(taker))
+                .filter_map(|object| order.deletes.get(object))
                 .flat_map(|delete| delete.after.clone())
                 .collect()
         };
-        let afters: Vec<ObjectSet> = registrations.iter().map(after).collect();
-        for (registration, after) in registrations.iter().zip(afters) {
-            for taker in takers(registration) {
-                deletes
-                    .entry(taker)
-                    .and_modify(|delete| _ = delete.after.insert(registration.object.clone()));
+        // Worked out before any wait is added, so that registrations do not wait for each other.
+        let awaited: Vec<ObjectSet> = registrations.iter().map(awaited_by_backend).collect();
+
+        for (registration, after) in registrations.iter().zip(awaited) {
+            for object in backend_deleted_by(registration) {
+                if let Some(delete) = order.deletes.get_mut(&object) {
+                    delete.after.insert(registration.object.clone());
+                }
             }
-            deletes.insert(
-                registration.object.clone(),
-                Delete {
-                    after,
-                    ..Delete::unordered(StagePurpose::Registrations)
-                },
-            );
+            let delete = OrderedDelete {
+                after,
+                ..OrderedDelete::without_waits(StagePurpose::Registrations)
+            };
+            order.deletes.insert(registration.object.clone(), delete);
         }
     }
 
-    fn delay_what_would_be_remade(&self, deletes: &mut BTreeMap<Obj, Delete>) {
-        let known = deletes.clone();
-        for (object, delete) in deletes {
-            let remakers = reachable(object, |below| self.remakers(below).collect());
-            let theirs = remakers
-                .iter()
-                .filter_map(|above| known.get(above))
-                .filter(|above| !above.after.contains(object));
-            delete
-                .after
-                .extend(theirs.flat_map(|above| above.after.clone()));
+    /// Deleting an object is useless while its controlling owner stays and recreates it. So the
+    /// object's delete waits for all that the owner's delete waits for, unless the owner's delete
+    /// waits for this very object.
+    fn delay_what_would_be_recreated(&self, order: &mut Order) {
+        let before = order.deletes.clone();
+        for (object, delete) in &mut order.deletes {
+            let owners = reachable(object, |child| self.recreated_by(child).collect());
+            for owners_delete in owners.iter().filter_map(|owner| before.get(owner)) {
+                if !owners_delete.after.contains(object) {
+                    delete.after.extend(owners_delete.after.iter().cloned());
+                }
+            }
         }
     }
 }
 
-/// Deletes that wait for each other are sent together. The check of the plan shows whether that
-/// works.
-fn open_rings(starters: &BTreeMap<Obj, Option<Obj>>, deletes: &mut BTreeMap<Obj, Delete>) {
-    let places: HashMap<Obj, usize> = deletes.keys().cloned().zip(0..).collect();
-    let place_of_starter = |awaited: &Obj| {
-        places
-            .get(
-                starters
-                    .get(awaited)
-                    .map_or(Some(awaited), Option::as_ref)?,
-            )
-            .copied()
-    };
-    let edges = deletes.values().enumerate().flat_map(|(place, delete)| {
-        delete
-            .after
-            .iter()
-            .filter_map(place_of_starter)
-            .map(move |other| (place, other))
-    });
-    let rings = kosaraju_scc(&DiGraphMap::<usize, ()>::from_edges(edges))
-        .into_iter()
-        .enumerate();
-    let ring_of: HashMap<usize, usize> = rings
-        .flat_map(|(ring, members)| members.into_iter().map(move |member| (member, ring)))
-        .collect();
-    for (place, delete) in deletes.values_mut().enumerate() {
-        delete.after.retain(|awaited| {
-            place_of_starter(awaited).is_none_or(|other| ring_of.get(&other) != ring_of.get(&place))
-        });
+impl Order {
+    /// Replaces any delete that the object has already.
+    fn add_delete(&mut self, object: Obj, purpose: StagePurpose) {
+        self.deletes
+            .insert(object, OrderedDelete::without_waits(purpose));
+    }
+
+    /// `must_wait` also has objects that get no delete of their own, such as the operator's
+    /// Deployment in a target namespace. Those need no wait: the namespace has it.
+    fn wait_for_clean_ups(&mut self, must_wait: &BTreeMap<Obj, ObjectSet>) {
+        for (clean_up, must_wait_for_it) in must_wait {
+            for object in must_wait_for_it.iter().filter(|object| *object != clean_up) {
+                if let Some(delete) = self.deletes.get_mut(object) {
+                    delete.after.insert(clean_up.clone());
+                    self.at_risk.insert(clean_up.clone());
+                }
+            }
+        }
+    }
+
+    /// Deletes that wait for each other would never be sent, so the waits within each cycle are
+    /// removed, and those deletes are sent together. The simulation in `stages` shows whether that
+    /// works.
+    ///
+    /// The graph has a node for each delete. An edge leads from a delete to each delete that starts
+    /// something it waits for.
+    fn break_cycles(&mut self) {
+        let node_of: HashMap<Obj, usize> = self.deletes.keys().cloned().zip(0..).collect();
+        let node_that_starts = |awaited: &Obj| {
+            let deleted = match self.object_to_delete.get(awaited) {
+                Some(to_delete) => to_delete.as_ref()?,
+                // It is no clean-up but a registration, which has a delete of its own.
+                None => awaited,
+            };
+            node_of.get(deleted).copied()
+        };
+        let mut graph = DiGraphMap::<usize, ()>::new();
+        for (node, delete) in self.deletes.values().enumerate() {
+            for other in delete.after.iter().filter_map(node_that_starts) {
+                graph.add_edge(node, other, ());
+            }
+        }
+
+        // Two nodes are in a cycle if they are in the same strongly connected component.
+        let mut component_of: HashMap<usize, usize> = HashMap::default();
+        for (component, nodes) in kosaraju_scc(&graph).into_iter().enumerate() {
+            component_of.extend(nodes.into_iter().map(|node| (node, component)));
+        }
+        for (node, delete) in self.deletes.values_mut().enumerate() {
+            let is_in_same_cycle = |other| component_of.get(&other) == component_of.get(&node);
+            delete
+                .after
+                .retain(|awaited| !node_that_starts(awaited).is_some_and(is_in_same_cycle));
+        }
     }
 }

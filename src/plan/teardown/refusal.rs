@@ -1,8 +1,9 @@
-//! Why a teardown does not begin a target, and how the user can go on.
+//! Why a teardown does not delete a target, and what the user can do about it.
 //!
-//! A refusal stops the targets that it concerns and no others. If `ns/tools` holds the operator of
-//! a Database that stays, that namespace is refused with the warning `controller-removed` about the
-//! Database, and the hint "delete that too, or give --force".
+//! A refusal stops only the targets that it concerns. If `ns/tools` contains the operator of a
+//! Database that stays, that namespace is refused with the warning `controller-removed` about the
+//! Database, and the hint "delete that object too, or add --force". In the shop example (see
+//! `mod.rs`), the refusal of `ns/old` has one finding: the Widget's controller is missing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,22 +16,27 @@ use crate::model::Finding;
 use crate::snapshot::Gap;
 use crate::text::some_of;
 
+/// Why one target is not deleted.
 #[derive(Clone, Default)]
 pub struct Refusal {
-    /// What it would hang on.
+    /// The causes that would block its deletion.
     pub findings: Vec<Finding>,
+    /// The harm that deleting it would do, or another reason that is not a cause.
     pub warnings: Vec<Warning>,
+    /// What could not be read, and could hide a loss.
     pub gaps: BTreeSet<Gap>,
-    /// The ways on.
+    /// What the user can do next.
     pub hints: Vec<String>,
-    /// The workloads that have to stay on its account.
+    /// The controllers that it would have taken from objects that stay. Their whole installation
+    /// must stay too.
     pub controllers: BTreeSet<Obj>,
-    /// Whether it is refused for the harm that it would do, which no wait changes.
+    /// Whether waiting cannot change the refusal, as when the target would do harm. A hang or a gap
+    /// may end by itself.
     pub is_final: bool,
 }
 
 impl Refusal {
-    /// For a target that is left for a reason which no cause and no other warning gives.
+    /// A refusal with a reason in words, for when no cause and no other warning explains it.
     pub fn because(target: &Obj, why: String) -> Self {
         Self {
             warnings: vec![WarningDetail::NotBegun(why).about(target)],
@@ -38,31 +44,31 @@ impl Refusal {
         }
     }
 
+    /// For an approved target that a fresh plan must leave alone.
     pub fn no_longer_asked_for(target: &Obj) -> Self {
-        let why = "it has changed since the plan was agreed to, and is now spared or no longer matches the request";
+        let why = "it changed after you approved the plan: it is now protected or excluded, \
+                   or no longer matches the request";
         Self {
             is_final: true,
             ..Self::because(target, why.to_owned())
         }
     }
 
+    /// How the report shows the refused target.
     pub fn outcome(&self, target: &Obj) -> Outcome {
-        let is_unknown = |finding: &Finding| finding.cause.class() == CauseClass::Undecided;
-        let could_not_see = self.warnings.is_empty() && self.findings.iter().all(is_unknown);
+        let is_undecided = |finding: &Finding| finding.cause.class() == CauseClass::Undecided;
+        let state = if self.warnings.is_empty() && self.findings.iter().all(is_undecided) {
+            State::Unknown
+        } else {
+            State::WouldHang
+        };
         Outcome {
             findings: self.findings.clone(),
             warnings: self.warnings.clone(),
             gaps: self.gaps.clone(),
             hints: self.hints.clone(),
             not_begun: true,
-            ..Outcome::new(
-                target,
-                if could_not_see {
-                    State::Unknown
-                } else {
-                    State::WouldHang
-                },
-            )
+            ..Outcome::new(target, state)
         }
     }
 }
@@ -87,36 +93,38 @@ impl<'r> Refusals<'r> {
         self.by_target.is_empty()
     }
 
+    /// Refuses the target, if it is not refused yet, and returns its refusal for adding reasons.
     pub fn of(&mut self, target: &Obj) -> &mut Refusal {
         self.by_target.entry(target.clone()).or_default()
     }
 
-    /// The targets whose deletion takes this object.
+    /// The targets whose deletion can lead to the deletion of this object.
     pub fn targets_that_delete(&self, object: &Obj) -> Vec<Obj> {
         self.impact
             .cascades_from_transitively(object)
             .into_iter()
-            .filter(|taker| self.targets.contains(taker))
+            .filter(|ancestor| self.targets.contains(ancestor))
             .collect()
     }
 
-    /// Refuses each target that takes the object of a pair, with that pair's warning. `way_on`
-    /// makes the hint from the names of the objects that a target's warnings are about.
+    /// Refuses targets for good. Each of `harms` is an object that must not be deleted, and the
+    /// warning for any target that would delete it. `hint` is given the names of the objects that a
+    /// target's warnings are about.
     pub fn forbid(
         &mut self,
         harms: impl IntoIterator<Item = (Obj, Warning)>,
-        way_on: impl Fn(&str) -> String,
+        hint: impl Fn(&str) -> String,
     ) {
         let mut warnings: BTreeMap<Obj, Vec<Warning>> = BTreeMap::new();
-        for (taken, warning) in harms {
-            self.targets_that_delete(&taken)
-                .into_iter()
-                .for_each(|it| warnings.entry(it).or_default().push(warning.clone()));
+        for (object, warning) in harms {
+            for target in self.targets_that_delete(&object) {
+                warnings.entry(target).or_default().push(warning.clone());
+            }
         }
         for (target, mut warnings) in warnings {
             Warning::tidy(&mut warnings);
             let refusal = self.of(&target);
-            refusal.hints.push(way_on(&names_and_namespaces(&warnings)));
+            refusal.hints.push(hint(&names_and_namespaces(&warnings)));
             refusal.warnings.extend(warnings);
             refusal.is_final = true;
         }

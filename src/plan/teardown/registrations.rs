@@ -1,60 +1,70 @@
-//! Webhook configurations and APIServices whose backend a deletion takes.
+//! Finds the *registrations* whose backend a teardown deletes. A registration is a webhook
+//! configuration or an APIService: it tells the API server to call a Service.
 //!
-//! A namespace that holds the Service of an aggregated API can never go while that API is
-//! registered, because the namespace controller must list every type. So the APIService is deleted
-//! just before the namespace.
+//! A namespace that contains the Service of an aggregated API can never finish deleting while that
+//! API is registered, because the namespace controller must list every type. A webhook without a
+//! backend can reject requests. So `order` deletes a registration just before its backend. In the
+//! shop example (see `mod.rs`), the webhook configuration goes just before `ns/shop`.
 
 use crate::analysis::Impact;
 use crate::api::{Json, Obj, Selector, Type};
 use crate::snapshot::{Filter, View};
 
+/// A webhook configuration or an APIService whose backend is deleted.
 pub struct Registration {
     pub object: Obj,
-    /// The Services that go, and the Pods behind them.
+    /// The Services that it calls, and the Pods behind them.
     pub backend: Vec<Obj>,
 }
 
-/// Leaves out a configuration that also has a webhook elsewhere, since that one would go on
-/// working.
+/// The registrations that call only Services which are sure to be deleted. That leaves out a
+/// configuration that also has a webhook elsewhere, since that webhook would go on working.
 pub fn losing_their_backend(view: &View<'_>, impact: &Impact) -> Vec<Registration> {
-    let services: Vec<&Obj> = impact
+    let deleted_services: Vec<&Obj> = impact
         .objects()
-        .filter(|it| it.is(Type::SERVICE) && impact.is_sure(it))
+        .filter(|object| object.is(Type::SERVICE) && impact.is_sure(object))
         .collect();
-    if services.is_empty() {
+    if deleted_services.is_empty() {
         return Vec::new();
     }
     let registration = |object: Obj| {
-        let webhooks = object
-            .body()
-            .list("/webhooks")
-            .iter()
-            .map(|webhook| webhook.at("/clientConfig/service"));
-        let mut backend = Vec::new();
-        for named in webhooks.chain(
-            object
-                .is(Type::API_SERVICE)
-                .then(|| object.body().at("/spec/service")),
-        ) {
-            let namespace = named.some_text("/namespace")?;
-            let is_it = |other: &&Obj| {
-                other.name == named.text("/name") && other.namespace() == Some(namespace)
-            };
-            let service = view.whole(services.iter().copied().find(is_it)?).ok()?;
-            let selector = Some(Selector::from_map(service.body().at("/spec/selector")))
-                .filter(|selector| !selector.is_empty());
-            backend.extend(selector.into_iter().flat_map(|selector| {
-                view.list(Type::POD, Some(namespace), Filter::Labels(selector))
-                    .items
-            }));
-            backend.push(service);
-        }
+        let backend = backend_among(view, &object, &deleted_services)?;
         (!backend.is_empty() && object.deletion.is_none())
             .then_some(Registration { object, backend })
     };
-    let registered = Type::WEBHOOKS
+    Type::WEBHOOKS
         .into_iter()
         .chain([Type::API_SERVICE])
-        .flat_map(|kind| view.list(kind, None, Filter::All).items);
-    registered.filter_map(registration).collect()
+        .flat_map(|kind| view.list(kind, None, Filter::All).items)
+        .filter_map(registration)
+        .collect()
+}
+
+/// The Services that a registration calls, and their Pods. `None` if it calls anything that is not
+/// among `services`, or if one of its Services cannot be read.
+fn backend_among(view: &View<'_>, registration: &Obj, services: &[&Obj]) -> Option<Vec<Obj>> {
+    let body = registration.body();
+    let mut references: Vec<_> = body
+        .list("/webhooks")
+        .iter()
+        .map(|webhook| webhook.at("/clientConfig/service"))
+        .collect();
+    if registration.is(Type::API_SERVICE) {
+        references.push(body.at("/spec/service"));
+    }
+    let mut backend = Vec::new();
+    for reference in references {
+        let namespace = reference.some_text("/namespace")?;
+        let service = services.iter().find(|service| {
+            service.name == reference.text("/name") && service.namespace() == Some(namespace)
+        })?;
+        let service = view.whole(service).ok()?;
+        let selector = Selector::from_map(service.body().at("/spec/selector"));
+        if !selector.is_empty() {
+            let pods = view.list(Type::POD, Some(namespace), Filter::Labels(selector));
+            backend.extend(pods.items);
+        }
+        backend.push(service);
+    }
+    Some(backend)
 }

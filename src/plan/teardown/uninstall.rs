@@ -1,105 +1,128 @@
-//! With `--release`, the whole deletion is planned and guarded like any other. This then cuts the
-//! stages down to what has to come before `helm uninstall`, which deletes the rest at once and
-//! keeps Helm's record right.
+//! Cuts a plan down to the stages that must come before `helm uninstall`.
 //!
-//! A chart has an operator and a Database. The whole plan deletes the Database, and then the
-//! operator. Only the first of those is kept, since the uninstall cannot spoil a clean-up that is
-//! over.
+//! With `--release`, the whole deletion is planned and guarded like any other. But Helm should
+//! delete as much as it can, because that keeps its record of the release right. It deletes all
+//! that is left at once.
+//!
+//! Say that a chart has an operator and a Database. The whole plan deletes the Database, and then
+//! the operator. Only the first stage is kept: once the Database is gone, the order of the rest
+//! does not matter.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::order::{Order, PlainDelete};
+use super::order::Order;
+use super::plain_delete::PlainDelete;
 use crate::api::Obj;
 use crate::causes::Level;
-use crate::plan::{Gate, Stage, StepKind, steps_of};
+use crate::change::Change;
+use crate::plan::gate::GateGroup;
+use crate::plan::{Gate, Stage, StagePurpose, Step, StepKind, steps_of};
 
-/// The shortest start of the plan after which `works`, which is asked whether an uninstall would
-/// then finish.
+/// The least part of the `whole` plan that deletes the `promised` targets, and after which
+/// `uninstall_would_finish`.
+///
+/// It first tries only the steps that are known to be needed. Failing that, it tries the first
+/// stage, then the first two, and so on up to the whole plan.
 pub fn stages_before(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
     promised: &[Obj],
-    works: impl Fn(&[Stage]) -> bool,
+    uninstall_would_finish: impl Fn(&[Stage]) -> bool,
 ) -> Vec<Stage> {
-    let keeps_promise = |stages: &[Stage]| {
-        let deleted: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
-        let goes = |target: &Obj| {
-            deletion
-                .takers(target)
-                .iter()
-                .any(|taker| deleted.contains(taker))
+    let is_enough = |stages: &[Stage]| {
+        let written: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
+        let is_deleted = |target: &Obj| {
+            let deleted_by = deletion.deleted_by(target);
+            deleted_by.iter().any(|ancestor| written.contains(ancestor))
         };
-        promised.iter().all(goes)
+        promised.iter().all(is_deleted) && uninstall_would_finish(stages)
     };
     let fewest = only_what_must_go_first(whole, deletion, order, promised);
-    if keeps_promise(&fewest) && works(&fewest) {
+    if is_enough(&fewest) {
         return fewest;
     }
-    let mut starts = (1..whole.len()).filter_map(|length| whole.get(..length));
-    starts
-        .find(|start| keeps_promise(start) && works(start))
+    (1..whole.len())
+        .filter_map(|length| whole.get(..length))
+        .find(|first_stages| is_enough(first_stages))
         .unwrap_or(whole)
         .to_vec()
 }
 
-/// The objects that must be gone before the uninstall.
-pub fn goals(stages: &[Stage], order: &Order) -> Vec<Obj> {
+/// The objects that must be gone before the uninstall: those that the stages delete, and the
+/// clean-ups that the uninstall could leave hanging.
+pub fn must_be_gone_first(stages: &[Stage], order: &Order) -> Vec<Obj> {
     let deleted = steps_of(stages)
         .filter(|step| step.kind == StepKind::Delete)
         .map(|step| &step.action.object);
-    deleted
-        .chain(&order.spoilable)
-        .cloned()
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let sorted: BTreeSet<&Obj> = deleted.chain(&order.at_risk).collect();
+    sorted.into_iter().cloned().collect()
 }
 
-/// The deletes that start a clean-up which the uninstall would spoil, or lead to a mend, with all
-/// that they wait for.
+/// What `helm uninstall` does after these stages, as a stage that can be simulated: it deletes all
+/// targets at once.
+pub fn as_stage(deletion: &PlainDelete<'_>, stages: &[Stage], order: &Order) -> Stage {
+    let gone_first: GateGroup = Rc::new(must_be_gone_first(stages, order).into_iter().collect());
+    let delete = |target| {
+        let action = Change::Delete(deletion.policy).to(target);
+        let gate = Gate::from_iter([Rc::clone(&gone_first)]);
+        Step::new(action, Level::Safe, StepKind::Delete).after(gate)
+    };
+    Stage {
+        purpose: StagePurpose::Rest,
+        steps: deletion.targets.iter().map(delete).collect(),
+    }
+}
+
+/// Keeps every fix, and only the deletes that Helm cannot be left to send. Those are the deletes
+/// that start a clean-up at risk, delete a promised target, lead to a fix, or need `--force`, and
+/// the deletes of all that they wait for.
 fn only_what_must_go_first(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
     promised: &[Obj],
 ) -> Vec<Stage> {
-    let mended = steps_of(whole)
+    let fixed = steps_of(whole)
         .filter_map(|step| step.task.as_ref())
         .map(|task| &task.object);
-    let outside =
-        steps_of(whole).filter(|step| step.kind == StepKind::Delete && step.level > Level::Safe);
-    let mut open: Vec<&Obj> = order
-        .spoilable
+    let deleted_by_force = steps_of(whole)
+        .filter(|step| step.kind == StepKind::Delete && step.level > Level::Safe)
+        .map(|step| &step.action.object);
+    let mut must_go: Vec<&Obj> = order
+        .at_risk
         .iter()
         .chain(promised)
-        .chain(mended)
-        .chain(outside.map(|it| &it.action.object))
+        .chain(fixed)
+        .chain(deleted_by_force)
         .collect();
-    let mut kept: HashSet<Obj> = HashSet::default();
-    while !open.is_empty() {
-        let starters = open
-            .iter()
-            .filter_map(|object| match order.starters.get(*object) {
-                Some(Some(starter)) => Some(starter.clone()),
-                _ if object.deletion.is_some() => None,
-                _ => deletion.nearest_delete(object, order),
-            });
-        let new: HashSet<Obj> = starters
-            .filter(|starter| kept.insert(starter.clone()))
+
+    let delete_for = |object: &Obj| match order.object_to_delete.get(object) {
+        Some(Some(to_delete)) => Some(to_delete.clone()),
+        _ if object.deletion.is_some() => None,
+        _ => deletion.nearest_delete(object, order),
+    };
+    let mut kept_deletes: HashSet<Obj> = HashSet::default();
+    while !must_go.is_empty() {
+        let newly_kept: HashSet<Obj> = must_go
+            .into_iter()
+            .filter_map(delete_for)
+            .filter(|object| kept_deletes.insert(object.clone()))
             .collect();
         let gates = steps_of(whole)
-            .filter(|step| new.contains(&step.action.object))
+            .filter(|step| newly_kept.contains(&step.action.object))
             .map(|step| &step.after);
-        open = Gate::awaited_by(gates).into_iter().collect();
+        must_go = Gate::awaited_by(gates).into_iter().collect();
     }
+
+    let is_kept =
+        |step: &Step| step.kind != StepKind::Delete || kept_deletes.contains(&step.action.object);
     let mut stages = whole.to_vec();
     for stage in &mut stages {
-        stage
-            .steps
-            .retain(|step| step.kind != StepKind::Delete || kept.contains(&step.action.object));
+        stage.steps.retain(is_kept);
     }
     stages.retain(|stage| !stage.steps.is_empty());
     stages

@@ -1,56 +1,40 @@
-//! The objects that a teardown would take although nobody named them. They go only with `--force`.
+//! Finds the objects that a teardown would delete although the user did not name them. They are
+//! deleted only with `--force`.
 //!
-//! Named are the targets, a target namespace's content, and what a target owns or deploys. A chart
-//! that ships a CRD names that CRD. It does not name another team's Database in `payments`, which
-//! would go with it.
+//! The targets count as named, and so do the content of a target namespace and whatever a target
+//! owns or deploys. So everything in the shop example (see `mod.rs`) is named. A chart that ships a
+//! CRD names that CRD. It does not name another team's Database in `payments`, which would be
+//! deleted with the CRD.
 
 use foldhash::{HashMap, HashSet};
 
 use super::planner::TeardownPlanner;
-use crate::analysis::{Impact, Loss, Route, Selection};
+use crate::analysis::{Impact, Loss, Release, Route, Selection};
 use crate::api::{OWN_NAMESPACES, Obj, Type, is_kept_by_helm, release};
 use crate::catalogue;
 use crate::causes::{UnnamedReason, Warning, WarningDetail};
 use crate::model::is_third_party;
 
 impl TeardownPlanner<'_> {
-    /// One warning for each such object.
+    /// One warning for each object that would be deleted and was not named.
     pub(super) fn unnamed(&self, targets: &[Obj], impact: &Impact) -> Vec<Warning> {
-        let mut strangers: HashMap<&Obj, UnnamedReason> = self.unnamed_instances(targets, impact);
-        for target in targets.iter().filter(|_| !self.request.is_by_name()) {
-            // The namespace `default` is where people work, and holds nothing else that the cluster
-            // relies on.
-            let is_kubernetes_own =
-                |name: &str| name != "default" && OWN_NAMESPACES.contains(&name);
-            strangers.extend(
-                target
-                    .namespace()
-                    .is_some_and(is_kubernetes_own)
-                    .then_some((target, UnnamedReason::OfKubernetes)),
-            );
-        }
-        if let Some(own) = self.release {
-            let kept: HashSet<&Obj> = own.kept.iter().collect();
-            for object in impact.objects().filter(|object| impact.is_sure(object)) {
-                let is_deployed = || {
-                    impact
-                        .cascades_from(object)
-                        .iter()
-                        .any(|(_, to)| matches!(to, Route::Owner | Route::Controller))
-                };
-                if kept.contains(object) || is_kept_by_helm(object) {
-                    strangers.insert(object, UnnamedReason::KeptByHelm);
-                } else if let Some((name, home)) =
-                    release::of(object).filter(|_| !own.is_named_by(object) && !is_deployed())
-                {
-                    strangers.insert(object, UnnamedReason::OfRelease(name.into(), home.into()));
-                }
+        let mut unnamed: HashMap<&Obj, UnnamedReason> = self.unnamed_instances(targets, impact);
+        if !self.request.is_by_name() {
+            for target in targets
+                .iter()
+                .filter(|target| is_in_system_namespace(target))
+            {
+                unnamed.insert(target, UnnamedReason::OfKubernetes);
             }
         }
-        strangers.retain(|object, _| {
+        if let Some(release) = self.release {
+            unnamed.extend(not_of_release(release, impact));
+        }
+        // An object that is Terminating already, or that Kubernetes replaces by itself, is no loss.
+        unnamed.retain(|object, _| {
             object.deletion.is_none() && impact.loss(object) != Some(Loss::Replaceable)
         });
-        let mut warnings = strangers
+        let mut warnings = unnamed
             .into_iter()
             .map(|(object, why)| WarningDetail::NotNamed(why).about(object))
             .collect();
@@ -58,68 +42,103 @@ impl TeardownPlanner<'_> {
         warnings
     }
 
-    /// The objects that only their CRD takes, and that the request does not stand for.
+    /// The custom resources that would be deleted only because their CRD is, and that the request
+    /// does not stand for.
     fn unnamed_instances<'i>(
         &self,
         targets: &'i [Obj],
         impact: &'i Impact,
     ) -> HashMap<&'i Obj, UnnamedReason> {
-        let home_of = |target: &'_ Obj| {
+        let namespace_of = |target: &'_ Obj| {
             if target.is(Type::NAMESPACE) {
                 Some(target.name.clone())
             } else {
                 target.namespace.clone()
             }
         };
-        let homes: HashSet<_> = self.named.iter().filter_map(home_of).collect();
-        let releases: HashSet<_> = self
+        let target_namespaces: HashSet<_> = self.named.iter().filter_map(namespace_of).collect();
+        let target_releases: HashSet<_> = self
             .named
             .iter()
             .filter_map(|target| release::of(target))
             .collect();
-        let typed_out: HashSet<&Obj> = self
-            .named
-            .iter()
-            .filter(|_| matches!(self.request.selection, Selection::Named(_)))
-            .collect();
-        let stranger = |crd: &Obj, instance: &Obj| match release::of(instance) {
-            _ if typed_out.contains(crd) || is_disposable(instance) => None,
-            _ if is_kept_by_helm(instance) => Some(UnnamedReason::KeptByHelm),
-            Some(own) if releases.contains(&own) => None,
-            Some((name, home)) => Some(UnnamedReason::OfRelease(name.into(), home.into())),
-            None if instance
-                .namespace
-                .as_ref()
-                .is_some_and(|home| homes.contains(home)) =>
-            {
-                None
-            }
-            None => Some(UnnamedReason::OfCrd(crd.clone())),
+        let typed_by_user: HashSet<&Obj> = match self.request.selection {
+            Selection::Named(_) => self.named.iter().collect(),
+            _ => HashSet::default(),
         };
-        let is_named = |taker: &Obj, object: &Obj, route| match route {
-            Route::Crd => stranger(taker, object).is_none(),
+        // `None` if the instance counts as named.
+        let why_unnamed = |crd: &Obj, instance: &Obj| {
+            if typed_by_user.contains(crd) || is_disposable(instance) {
+                return None;
+            }
+            if is_kept_by_helm(instance) {
+                return Some(UnnamedReason::KeptByHelm);
+            }
+            if let Some((name, namespace)) = release::of(instance) {
+                let is_targeted = target_releases.contains(&(name, namespace));
+                return (!is_targeted)
+                    .then(|| UnnamedReason::OfRelease(name.into(), namespace.into()));
+            }
+            let namespace = instance.namespace.as_ref();
+            let is_beside_a_target = namespace.is_some_and(|name| target_namespaces.contains(name));
+            (!is_beside_a_target).then(|| UnnamedReason::OfCrd(crd.clone()))
+        };
+
+        let names_child = |parent: &Obj, child: &Obj, route| match route {
+            Route::Crd => why_unnamed(parent, child).is_none(),
             Route::Mark | Route::Unblocked => false,
             Route::Owner | Route::Namespace | Route::Claim | Route::Node | Route::Controller => {
                 true
             }
         };
-        let named = impact.reached_from(targets, is_named);
-        let unnamed = impact
-            .objects()
-            .filter(|object| impact.is_sure(object) && !named.contains(object));
+        let named = impact.reached_from(targets, names_child);
         let with_reason = |object: &'i Obj| {
-            let (crd, _) = impact
-                .cascades_from(object)
-                .iter()
-                .find(|(_, route)| *route == Route::Crd)?;
-            Some((object, stranger(crd, object)?))
+            let parents = impact.cascades_from(object);
+            let (crd, _) = parents.iter().find(|(_, route)| *route == Route::Crd)?;
+            Some((object, why_unnamed(crd, object)?))
         };
-        unnamed.filter_map(with_reason).collect()
+        impact
+            .objects()
+            .filter(|object| impact.is_sure(object) && !named.contains(object))
+            .filter_map(with_reason)
+            .collect()
     }
 }
 
-/// Whether the catalogue says that it is only a controller's work in progress, such as an ACME
-/// Challenge.
+/// The namespace `default` does not count: people work there, and it contains nothing else that the
+/// cluster relies on.
+fn is_in_system_namespace(object: &Obj) -> bool {
+    object
+        .namespace()
+        .is_some_and(|name| name != "default" && OWN_NAMESPACES.contains(&name))
+}
+
+/// The objects that are sure to be deleted, and that `--release` does not stand for: those that
+/// Helm is told to keep, and those of another release, unless an owner or a controller deletes
+/// them.
+fn not_of_release<'i>(target: &Release, impact: &'i Impact) -> Vec<(&'i Obj, UnnamedReason)> {
+    let kept: HashSet<&Obj> = target.kept.iter().collect();
+    let is_owned_or_deployed = |object: &Obj| {
+        let mut routes = impact.cascades_from(object).iter().map(|(_, route)| route);
+        routes.any(|route| matches!(route, Route::Owner | Route::Controller))
+    };
+    let mut unnamed = Vec::new();
+    for object in impact.objects().filter(|object| impact.is_sure(object)) {
+        if kept.contains(object) || is_kept_by_helm(object) {
+            unnamed.push((object, UnnamedReason::KeptByHelm));
+        } else if let Some((name, namespace)) = release::of(object)
+            && !target.is_named_by(object)
+            && !is_owned_or_deployed(object)
+        {
+            let why = UnnamedReason::OfRelease(name.into(), namespace.into());
+            unnamed.push((object, why));
+        }
+    }
+    unnamed
+}
+
+/// Whether the catalogue says that the object is only a controller's work in progress, such as an
+/// ACME Challenge.
 fn is_disposable(object: &Obj) -> bool {
     let mut finalizers = object
         .finalizers

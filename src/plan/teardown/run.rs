@@ -1,0 +1,338 @@
+//! The plans of one run of `--teardown`: the first, which the user approves, and a fresh one before
+//! each batch of writes.
+//!
+//! A fresh plan starts from the live cluster, so it has to be told what the run has done so far. In
+//! the shop example (see `mod.rs`), the Stack is gone after stage 1 and the Database is
+//! Terminating. The fresh plan gets the Database as "under way", and still waits for it.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::bail;
+
+use super::planner::{TeardownPlanner, Usage};
+use super::{Caller, Refusal, existing_targets};
+use crate::analysis::{
+    Analysis, Exclusions, Impact, Outcome, Presence, Release, Request, Selection, Spared, State,
+    analyse_in, find_again, resolve_release,
+};
+use crate::api::{Obj, Type};
+use crate::causes::WarningDetail;
+use crate::change::PropagationPolicy;
+use crate::model::{Context, Settings, Simulation};
+use crate::plan::account::is_unclaimed;
+use crate::plan::fix::planner::Limits;
+use crate::plan::gate::GateGroup;
+use crate::plan::{Approval, FixPolicy, Gate, Plan, RemainderReason, next_steps, remainder};
+use crate::snapshot::{Gap, GapSubject, View};
+
+/// A teardown, as the command line asks for it.
+pub struct Teardown<'t> {
+    pub request: &'t Request,
+    /// What the teardown may do about objects that hang.
+    pub fix_policy: &'t FixPolicy,
+    /// The propagation policy for the deletes of the targets, from `--cascade`.
+    pub policy: PropagationPolicy,
+    /// `None` if the API server does not say who the user is.
+    pub caller: Option<Caller>,
+}
+
+impl Teardown<'_> {
+    /// Makes the plan that the user is asked to approve. The analysis says for each target whether
+    /// that plan deletes it.
+    pub fn plan_first(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
+        let context = &self.context(view);
+        let mut analysis = analyse_in(context, self.request)?;
+        let system_namespace = analysis
+            .outcomes
+            .iter()
+            .map(|outcome| &outcome.object)
+            .find(|object| object.is_kubernetes_own_namespace());
+        if let Some(namespace) = system_namespace {
+            bail!(
+                "{namespace} is never torn down, as the cluster relies on it; \
+                 leave it out of the targets"
+            );
+        }
+        if !view.is_settled() {
+            return Ok((analysis, Plan::default()));
+        }
+        let targets = existing_targets(view, &analysis);
+        let release = analysis.release.as_ref();
+        let mut plan = self.plan(context, release, &targets, &targets, &[], &[])?;
+
+        add_remainders(context, &analysis, &mut plan);
+        mark_unknown_outcomes(&plan.impact, &mut analysis.outcomes);
+        mark_targets_that_stay(&plan, &mut analysis.outcomes);
+        analysis.conclude_again(context, self.request);
+        analysis.take_notes(context);
+        Ok((analysis, plan))
+    }
+
+    /// Plans again, for the approved targets that still exist and still match the request.
+    /// `earlier` is the previous plan of this run.
+    pub fn replan(
+        &self,
+        view: &View<'_>,
+        approval: &Approval,
+        earlier: &Plan,
+    ) -> anyhow::Result<Plan> {
+        let context = &self.context(view);
+        let current_version = |object: &Obj| {
+            let found = find_again(view, object);
+            matches!(found.presence, Presence::Present).then_some(found.object)
+        };
+        let approved: Vec<Obj> = approval
+            .targets
+            .iter()
+            .filter_map(current_version)
+            .collect();
+        let (targets, release) = self.current_targets(context, &approved)?;
+        let still_requested: BTreeSet<&Obj> = targets.iter().collect();
+
+        let present = Simulation::present(context);
+        let (under_way, untouched): (Vec<Obj>, Vec<Obj>) = approval
+            .expected
+            .iter()
+            .filter_map(current_version)
+            .partition(|object| is_under_way(&present, object));
+        let named: Vec<Obj> = approval.targets.iter().chain(&targets).cloned().collect();
+        let promised: Vec<Obj> = untouched
+            .iter()
+            .filter(|object| still_requested.contains(object))
+            .cloned()
+            .collect();
+        let mut plan = self.plan(
+            context,
+            release.as_ref(),
+            &targets,
+            &named,
+            &under_way,
+            &promised,
+        )?;
+
+        for target in &approved {
+            if !still_requested.contains(target) {
+                let refusal = Refusal::no_longer_asked_for(target);
+                plan.refused.insert(target.clone(), refusal);
+            }
+        }
+        // Only a final refusal makes the run give up on objects. A refusal for a hang or a gap may
+        // end by itself, as when a controller restarts, so the run keeps waiting in that case.
+        if plan.refused.values().any(|refusal| refusal.is_final) {
+            plan.abandoned = untouched
+                .into_iter()
+                .filter(|object| !plan.impact.contains(object))
+                .collect();
+        }
+        keep_gates_shut(context, &mut plan, earlier, &under_way);
+        Ok(plan)
+    }
+
+    /// The targets for a fresh plan, and with `--release` the release as it is now. A target that
+    /// is Terminating remains a target, even if it has stopped matching the request.
+    fn current_targets(
+        &self,
+        context: &Context<'_>,
+        approved: &[Obj],
+    ) -> anyhow::Result<(Vec<Obj>, Option<Release>)> {
+        let (mut targets, release) = match &self.request.selection {
+            Selection::Release { name, .. } => {
+                let found = resolve_release(context, self.request, name, None)?;
+                let existing = found
+                    .targets
+                    .into_iter()
+                    .filter(|target| matches!(target.presence, Presence::Present))
+                    .map(|target| target.object);
+                (existing.collect(), found.release)
+            }
+            _ => (approved.to_vec(), None),
+        };
+        let spared = Spared::new(context, &self.request.for_replanning())?;
+        targets.retain(|target| {
+            let is_left_out = release.is_none() && spared.leaves_out(context, self.request, target);
+            target.deletion.is_some() || (self.request.selects_labels_of(target) && !is_left_out)
+        });
+        Ok((targets, release))
+    }
+
+    fn context<'v>(&self, view: &'v View<'v>) -> Context<'v> {
+        let settings = Settings {
+            blames_slowness: false,
+            logs: false,
+            ..self.request.settings
+        };
+        Context::new(view, settings)
+    }
+
+    /// `named`, `under_way` and `promised` are described at the fields of `TeardownPlanner`.
+    fn plan(
+        &self,
+        context: &Context<'_>,
+        release: Option<&Release>,
+        targets: &[Obj],
+        named: &[Obj],
+        under_way: &[Obj],
+        promised: &[Obj],
+    ) -> anyhow::Result<Plan> {
+        // A pre-delete hook may be taking a backup of the very objects that a teardown would
+        // delete.
+        if let Some(release) = release.filter(|release| release.awaits_hook) {
+            bail!(
+                "an uninstall of {} is waiting for a hook, so nothing was deleted; \
+                 run this without --teardown to see why",
+                release.name
+            );
+        }
+        let request = &self.request.for_replanning();
+        let limits = Limits {
+            fix_policy: self.fix_policy,
+            exclusions: &Exclusions::new(context.view, request)?,
+            spared: &Spared::new(context, request)?,
+        };
+        let planner = TeardownPlanner {
+            context,
+            request,
+            policy: self.policy,
+            usage: Usage::Run(limits),
+            spared: limits.spared,
+            release,
+            caller: self.caller.as_ref(),
+            named,
+            under_way,
+            promised,
+        };
+        let mut plan = planner.plan(targets);
+        next_steps::mark(context, self.fix_policy, &mut plan.stages);
+        plan.override_flags = self.fix_policy.override_flags();
+        Ok(plan)
+    }
+}
+
+/// Adds two kinds of objects that stay, and that the impact does not lead to: those that Helm is
+/// told to keep, and PVs that an earlier run released.
+fn add_remainders(context: &Context<'_>, analysis: &Analysis, plan: &mut Plan) {
+    let requested: Vec<&Obj> = analysis
+        .outcomes
+        .iter()
+        .map(|outcome| &outcome.object)
+        .collect();
+    let released_earlier = remainder::released_earlier(context, &requested);
+    let kept_by_helm = analysis
+        .release
+        .iter()
+        .flat_map(|release| &release.kept)
+        .map(|kept| RemainderReason::KeptByHelm.of(kept));
+    for remainder in kept_by_helm.chain(released_earlier) {
+        if !plan.impact.contains(&remainder.object) {
+            plan.remainders.push(remainder);
+        }
+    }
+}
+
+/// A deletion that reaches into another cluster may finish or not. So the outcome of each target
+/// that leads to such a deletion is unknown.
+fn mark_unknown_outcomes(impact: &Impact, outcomes: &mut [Outcome]) {
+    for (object, gaps) in &impact.gaps {
+        let other_clusters: BTreeSet<Gap> = gaps
+            .iter()
+            .filter(|gap| matches!(gap.what, GapSubject::Cluster(_)))
+            .cloned()
+            .collect();
+        if other_clusters.is_empty() {
+            continue;
+        }
+        let affected = impact.cascades_from_transitively(object);
+        for outcome in outcomes.iter_mut() {
+            if affected.contains(&outcome.object) {
+                outcome.state = State::Unknown;
+                outcome.gaps.extend(other_clusters.iter().cloned());
+            }
+        }
+    }
+}
+
+/// Reports the targets that the plan refuses, and the namespaces that are gone but left objects
+/// behind.
+fn mark_targets_that_stay(plan: &Plan, outcomes: &mut [Outcome]) {
+    for outcome in outcomes {
+        let left_objects_behind = outcome
+            .warnings
+            .iter()
+            .any(|warning| matches!(warning.concern, WarningDetail::OrphanedObjects(_)));
+        if let Some(refusal) = plan.refused.get(&outcome.object) {
+            *outcome = Outcome {
+                origin: outcome.origin.clone(),
+                ..refusal.outcome(&outcome.object)
+            };
+        } else if left_objects_behind {
+            outcome.state = State::WouldHang;
+            let hint = "the namespace is gone, but objects are left in it; \
+                        run --fix --force on those objects";
+            outcome.hints = vec![hint.into()];
+        }
+    }
+}
+
+/// Whether the object will be deleted with no further write. A PV whose PVC is gone counts too,
+/// because the PV itself shows that only a moment later.
+fn is_under_way(present: &Simulation<'_>, object: &Obj) -> bool {
+    let view = present.context.view;
+    let has_lost_its_claim = || {
+        view.whole(object)
+            .is_ok_and(|whole| is_unclaimed(view, &whole))
+    };
+    object.deletion.is_some()
+        || present.removal_of(object).is_some()
+        || (object.is(Type::VOLUME) && has_lost_its_claim())
+}
+
+/// Keeps steps waiting for what the earlier plan waited for, until those objects are seen to be
+/// gone. A fresh plan alone would forget two kinds of objects:
+///
+/// - an object that cannot be read any more, for which every step then waits;
+/// - a running clean-up whose target the fresh plan refuses, for which the steps that were waiting
+///   before go on waiting.
+fn keep_gates_shut(context: &Context<'_>, plan: &mut Plan, earlier: &Plan, under_way: &[Obj]) {
+    let under_way: BTreeSet<&Obj> = under_way.iter().collect();
+    let awaited_now = Gate::awaited_by(plan.taken().map(|step| &step.after));
+    let awaited_before = Gate::awaited_by(earlier.taken().map(|step| &step.after));
+    let mut unreadable = BTreeSet::new();
+    let mut forgotten = BTreeSet::new();
+    for object in awaited_before {
+        if may_exist_unseen(context, object) {
+            unreadable.insert(object.clone());
+        }
+        if under_way.contains(object) && !awaited_now.contains(object) {
+            forgotten.insert(object.clone());
+        }
+    }
+    let unreadable: GateGroup = Rc::new(unreadable);
+    let forgotten: GateGroup = Rc::new(forgotten);
+
+    let were_waiting: BTreeSet<_> = earlier
+        .taken()
+        .filter(|step| !step.after.is_open())
+        .map(|step| step.id())
+        .collect();
+    for step in plan.stages.iter_mut().flat_map(|stage| &mut stage.steps) {
+        step.after.add(Rc::clone(&unreadable));
+        if were_waiting.contains(&step.id()) && !plan.refused.is_empty() {
+            step.after.add(Rc::clone(&forgotten));
+        }
+        step.is_ready &= step.after.is_open();
+    }
+}
+
+/// Whether the object was not found, and yet is not shown to be gone.
+fn may_exist_unseen(context: &Context<'_>, object: &Obj) -> bool {
+    match find_again(context.view, object).presence {
+        Presence::Present => false,
+        Presence::Unreadable(_) => true,
+        // An API server that has just restarted may not serve a type yet, which does not show that
+        // the objects of that type are gone.
+        Presence::Gone => context
+            .crd_of(object)
+            .is_some_and(|crd| crd.deletion.is_none() && context.defined_by(&crd).is_none()),
+    }
+}
