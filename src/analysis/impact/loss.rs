@@ -1,17 +1,21 @@
-//! How much it costs to lose an object.
+//! Rates how much it costs to lose an object. The rating decides what a plan shows first, and
+//! which changes to a plan need a new approval.
+//!
+//! A Deployment's Pod is `Replaceable`, a ConfigMap is `Ordinary`, and a PVC whose PV has the
+//! reclaim policy Delete is `Data`.
 
 use super::search::has_no_controller;
 use crate::api::{Json, Obj, Object, Type, volume};
 use crate::model::{Context, has_third_party_finalizer, is_vital};
 use crate::snapshot::Seen;
 
-/// The least first.
+/// What deleting an object costs, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     /// Kubernetes makes and replaces it by itself, as it does a Deployment's Pods.
     Replaceable,
     Ordinary,
-    /// A Namespace, a CRD, or a claim or volume whose data is kept.
+    /// A Namespace, a CRD, or a PVC or PV whose data is kept.
     Vital,
     /// It has a third party's finalizer, so something outside the cluster may go with it.
     CleanUp,
@@ -35,8 +39,8 @@ impl Loss {
     }
 }
 
-/// The volume whose data goes with this claim. The reclaim policy Recycle keeps the volume, and
-/// wipes it.
+/// The PV whose data is destroyed when this PVC is deleted. That includes the reclaim policy
+/// Recycle, which keeps the PV and wipes it.
 pub fn volume_emptied_by(context: &Context<'_>, claim: &Obj) -> Seen<Option<Obj>> {
     let bound = context.volume_bound_to(claim)?;
     Ok(bound.filter(|bound| {
@@ -44,7 +48,8 @@ pub fn volume_emptied_by(context: &Context<'_>, claim: &Obj) -> Seen<Option<Obj>
     }))
 }
 
-/// A reclaim policy that cannot be read is taken to be the usual one, Delete.
+/// Whether deleting the object destroys a disk or a stored snapshot. A policy that cannot be read
+/// is assumed to be the usual one, Delete.
 fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
     if object.is(Type::CLAIM) {
         return !matches!(volume_emptied_by(context, object), Ok(None));
@@ -59,12 +64,14 @@ fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
         return whole.body().text("/spec/deletionPolicy") == "Delete";
     }
     let has_lost_its_driver = || has_no_controller(context, &whole, volume::PROVISIONER);
-    // A fix may have removed the provisioner's finalizer already, but only from a volume that is
-    // being deleted.
+    // A fix may have removed the provisioner's finalizer already, but only from a PV that is being
+    // deleted.
     let is_left_to_a_driver = whole.has_finalizer(volume::PROVISIONER)
         || (volume::is_csi(&whole) && whole.deletion_requested().is_some());
-    volume::is_destroyed_on_release(&whole)
-        && !(volume::awaits_destruction(&whole) && is_left_to_a_driver && has_lost_its_driver())
+    // If the driver that should destroy the disk is gone, deleting the PV leaves the disk as it is.
+    let is_disk_left =
+        || volume::awaits_destruction(&whole) && is_left_to_a_driver && has_lost_its_driver();
+    volume::is_destroyed_on_release(&whole) && !is_disk_left()
 }
 
 /// Each built-in kind that Kubernetes replaces by itself, with the kinds that control it when it
@@ -89,34 +96,47 @@ const REPLACED: [(&str, &[&str]); 8] = [
     ("Lease", &["Pod"]),
 ];
 
-/// Whether it comes and goes by itself, so that one more or one fewer changes nothing that was
-/// agreed.
+/// Whether the object comes and goes by itself, so that one more or one fewer changes nothing that
+/// the user agreed to.
 pub fn is_replaceable(object: &Object) -> bool {
-    let is_built_in_owner =
-        |api_version: &str| matches!(api_version, "v1" | "apps/v1" | "batch/v1");
     let is_replaced = if object.resource.is_built_in() {
-        let controllers = REPLACED
-            .iter()
-            .find(|(kind, _)| *kind == object.resource.kind)
-            .map(|(_, kinds)| *kinds);
-        controllers
-            .zip(object.controller())
-            .is_some_and(|(kinds, controller)| {
-                is_built_in_owner(&controller.api_version)
-                    && kinds.contains(&controller.kind.as_str())
-            })
+        is_replaced_by_its_controller(object)
     } else {
-        // A network plugin keeps a record of each Pod under the Pod's name, as Cilium does.
-        matches!(&*object.owners, [pod] if pod.api_version == "v1" && pod.kind == "Pod" && pod.name == object.name)
+        is_record_of_a_pod(object)
     };
-    let is_services_own =
+    let is_managed_endpoints =
         object.is(Type::ENDPOINTS) && object.labels.get(ENDPOINTS_MANAGER).is_some();
-    let is_every_namespaces =
+    let is_in_every_namespace =
         object.comes_with_every_namespace() && IN_EVERY_NAMESPACE.contains(&object.name.as_str());
-    (is_replaced || is_services_own || is_every_namespaces) && !has_third_party_finalizer(object)
+    (is_replaced || is_managed_endpoints || is_in_every_namespace)
+        && !has_third_party_finalizer(object)
 }
 
-/// By their exact names, since somebody's own ConfigMap may be called `company-root-ca.crt`.
+/// Whether `REPLACED` lists this built-in object's kind with the kind of its controlling owner.
+fn is_replaced_by_its_controller(object: &Object) -> bool {
+    let Some(controller) = object.controller() else {
+        return false;
+    };
+    let is_built_in = matches!(
+        controller.api_version.as_str(),
+        "v1" | "apps/v1" | "batch/v1"
+    );
+    is_built_in
+        && REPLACED.iter().any(|(kind, controllers)| {
+            *kind == object.resource.kind && controllers.contains(&controller.kind.as_str())
+        })
+}
+
+/// A network plugin may keep a custom resource for each Pod under the Pod's name, as Cilium does.
+fn is_record_of_a_pod(object: &Object) -> bool {
+    let [owner] = &*object.owners else {
+        return false;
+    };
+    owner.api_version == "v1" && owner.kind == "Pod" && owner.name == object.name
+}
+
+/// The objects that every namespace gets. They are matched by their exact names, since somebody's
+/// own ConfigMap may be called `company-root-ca.crt`.
 const IN_EVERY_NAMESPACE: [&str; 4] = [
     "default",
     "kube-root-ca.crt",

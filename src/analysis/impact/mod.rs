@@ -1,14 +1,19 @@
 //! The one answer to "what can this destroy?"
 //!
-//! An `Impact` is an upper bound. It holds in any order of events, and with every controller doing
-//! its work, whether that is down, hosted or unseen. So it follows links and runs no simulation:
-//! whether a deletion *finishes* is the opposite question, which assumes that what is broken stays
-//! broken.
+//! An `Impact` is an upper bound. It holds for any order of events, and assumes that every
+//! controller does its work, even one that is down, runs outside the cluster or cannot be seen. So
+//! it follows links, and runs no simulation. Whether a deletion *finishes* is the opposite
+//! question, which assumes that what is broken stays broken.
 //!
-//! Take a Widget that owns a Database, which owns a claim. The Database's controller cannot be
-//! found, so the model says that the Database hangs. Yet that controller may well run in a cloud.
-//! So the impact of deleting the Widget is the Widget, the Database, the claim, and the claim's
-//! volume with its data.
+//! Take a Widget that owns a Database, which owns a PVC. The Database's controller cannot be found,
+//! so the model says that the Database hangs. Yet that controller may well run in a cloud. So the
+//! impact of deleting the Widget is the Widget, the Database, the PVC, and the PV with its data.
+//!
+//! The impact is a graph. A link leads from a *parent* to a *child* if deleting the parent can
+//! delete the child. A parent may be an owner, a namespace, a CRD, or any other `Route`.
+//!
+//! `search` follows those links, `unblocked` adds the earlier deletions that would get to finish,
+//! and `loss` says how much each object matters.
 
 mod loss;
 mod search;
@@ -24,14 +29,14 @@ use crate::change::PropagationPolicy;
 use crate::model::{Context, reachable};
 use crate::snapshot::Gap;
 
-/// What sets a loss going.
+/// An event from which the search for an impact starts.
 #[derive(Clone)]
 pub enum Start {
     /// A delete is sent.
     Delete(Obj, PropagationPolicy),
     /// A deletion that was asked for earlier gets to finish.
     Finish(Obj),
-    /// The object stays, and no longer stands in the way of the deletions that it held.
+    /// The object stays, but stops blocking the deletions that waited for it.
     Unblock(Obj),
 }
 
@@ -42,21 +47,25 @@ impl Start {
     }
 }
 
-/// How one object's deletion takes another along.
+/// How deleting a parent leads to the deletion of a child.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
+    /// From an owner to a dependent, by the garbage collector.
     Owner,
+    /// From a Namespace to its content.
     Namespace,
+    /// From a CRD to its instances.
     Crd,
-    /// From a claim to its volume.
+    /// From a PVC to its PV.
     Claim,
     /// From a Node to its Pods.
     Node,
-    /// A controller deletes it, as the catalogue or Kubernetes' own behaviour says.
+    /// A controller deletes the child, as the catalogue or Kubernetes' own behaviour says.
     Controller,
-    /// It carries the mark of an object whose controller may delete it.
+    /// The child carries the parent's mark, so the parent's controller may delete it. This is a
+    /// guess.
     Mark,
-    /// Its deletion was asked for earlier, and waits for the other object.
+    /// The child's deletion was asked for earlier, and the parent blocks it.
     Unblocked,
 }
 
@@ -66,22 +75,24 @@ struct ImpactEntry {
     is_sure: bool,
 }
 
+/// The most that some deletes can destroy, and the links that lead to each object.
 #[derive(Default)]
 pub struct Impact {
     entries: HashMap<Obj, ImpactEntry>,
-    /// For each object, those whose deletion takes it.
-    takers: HashMap<Obj, Vec<(Obj, Route)>>,
+    /// For each object, the objects whose deletion leads directly to its own.
+    parents: HashMap<Obj, Vec<(Obj, Route)>>,
     /// The same links, from the other end.
-    taken: HashMap<Obj, Vec<(Obj, Route)>>,
-    /// For an object whose deletion takes others along, what of those could not be read.
+    children: HashMap<Obj, Vec<(Obj, Route)>>,
+    /// What could not be read while looking for the children of each object.
     pub gaps: HashMap<Obj, BTreeSet<Gap>>,
-    /// The objects with a third party's finalizer of which it is not known what its controller
-    /// deletes.
+    /// The objects with a third party's finalizer, where it is not known what that finalizer's
+    /// controller deletes. Each comes with the finalizer.
     pub open_ended: BTreeSet<(Obj, Name)>,
 }
 
 impl Impact {
-    /// Dependents must have been searched for.
+    /// The caller must have called `Context::search_for_dependents` first, since this follows only
+    /// the dependents that are in the snapshot.
     pub fn of(context: &Context<'_>, starts: impl IntoIterator<Item = Start>) -> Self {
         search::ImpactSearch::new(context).run(starts)
     }
@@ -90,6 +101,7 @@ impl Impact {
         self.entries.contains_key(object)
     }
 
+    /// Whether the object is in the impact by known links alone, with no guess on the way.
     pub fn is_sure(&self, object: &Object) -> bool {
         self.entries.get(object).is_some_and(|entry| entry.is_sure)
     }
@@ -98,12 +110,12 @@ impl Impact {
         self.entries.get(object).map(|entry| entry.loss)
     }
 
-    /// In no order.
+    /// The objects, in no particular order.
     pub fn objects(&self) -> impl Iterator<Item = &Obj> {
         self.entries.keys()
     }
 
-    /// In order.
+    /// The objects with their losses, sorted by object.
     pub fn losses(&self) -> Vec<(&Obj, Loss)> {
         let mut losses: Vec<(&Obj, Loss)> = self
             .entries
@@ -118,34 +130,34 @@ impl Impact {
         self.gaps.values().flatten().cloned().collect()
     }
 
-    /// The objects whose deletion takes this one directly.
+    /// The object's parents: the objects whose deletion leads directly to its own.
     pub fn cascades_from(&self, object: &Object) -> &[(Obj, Route)] {
-        self.takers.get(object).map_or(&[], Vec::as_slice)
+        self.parents.get(object).map_or(&[], Vec::as_slice)
     }
 
-    /// The object, and all whose deletion leads to it, the nearest first.
+    /// The object itself, then its parents, their parents and so on, the nearest first.
     pub fn cascades_from_transitively(&self, object: &Obj) -> Vec<Obj> {
-        reachable(object, |below| {
-            self.cascades_from(below)
+        reachable(object, |child| {
+            self.cascades_from(child)
                 .iter()
-                .map(|(taker, _)| taker.clone())
+                .map(|(parent, _)| parent.clone())
                 .collect()
         })
     }
 
-    /// The roots, and all that they take along the links that `follows` accepts. It is given the
-    /// taker, the object that is taken, and the route.
+    /// The roots, and all that lies below them along the links that `follows` accepts. `follows` is
+    /// given the parent, the child and the route.
     pub fn reached_from<'i>(
         &'i self,
         roots: impl IntoIterator<Item = &'i Obj>,
         follows: impl Fn(&Obj, &Obj, Route) -> bool,
     ) -> HashSet<&'i Obj> {
-        let mut open: Vec<&Obj> = roots.into_iter().collect();
-        let mut reached: HashSet<&Obj> = open.iter().copied().collect();
-        while let Some(taker) = open.pop() {
-            for (object, route) in self.taken.get(taker).into_iter().flatten() {
-                if follows(taker, object, *route) && reached.insert(object) {
-                    open.push(object);
+        let mut queue: Vec<&Obj> = roots.into_iter().collect();
+        let mut reached: HashSet<&Obj> = queue.iter().copied().collect();
+        while let Some(parent) = queue.pop() {
+            for (object, route) in self.children.get(parent).into_iter().flatten() {
+                if follows(parent, object, *route) && reached.insert(object) {
+                    queue.push(object);
                 }
             }
         }

@@ -1,7 +1,12 @@
-//! Follows every link from the objects that are deleted to those that go with them.
+//! Follows every link from the objects that are deleted to the objects that go with them.
 //!
-//! The sure links are followed first, and the guesses after them, so that an object counts as a
-//! guess only if no sure link leads to it.
+//! The search has three phases:
+//!
+//! 1. The sure links, such as from a Widget to the Secret that it owns.
+//! 2. The guesses, such as to a ConfigMap that only carries the Widget's mark. They come second, so
+//!    that an object counts as a guess only if no sure link leads to it.
+//! 3. The earlier deletions that all those objects were blocking. These count as guesses too, and
+//!    the search goes on from them as in phase 2.
 
 use std::cell::OnceCell;
 
@@ -20,23 +25,31 @@ use crate::model::{
 use crate::snapshot::{Filter, NotAvailable};
 
 /// An object that has been reached, and whose own links have yet to be followed.
-struct Arrival {
+struct Visit {
     object: Obj,
+    /// The link that led here, if one is to be recorded.
     from: Option<(Obj, Route)>,
     /// Whether its dependents go with it, and are not orphaned.
     cascades: bool,
 }
 
+/// The state of one search.
 pub struct ImpactSearch<'c> {
     context: &'c Context<'c>,
     present: Simulation<'c>,
+    /// Indexing marks is costly, so it is done on first use.
     marks: OnceCell<Marks<'c>>,
     impact: Impact,
+    /// The objects of the impact whose dependents are deleted with them, and not orphaned.
     cascading: HashSet<Obj>,
-    sure: Vec<Arrival>,
-    guesses: Vec<Arrival>,
+    /// The queue of phase 1.
+    sure: Vec<Visit>,
+    /// The queue of phase 2.
+    guesses: Vec<Visit>,
+    /// True once phase 1 is over. Whatever is reached from then on is not sure.
     is_guessing: bool,
-    /// `None` in the search that works those out.
+    /// What the deletions under way in the cluster can delete. `None` in the search that works that
+    /// out.
     earlier: Option<EarlierDeletions>,
 }
 
@@ -55,38 +68,40 @@ impl<'c> ImpactSearch<'c> {
         }
     }
 
+    /// Runs all three phases.
     pub fn run(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
         self.earlier = Some(EarlierDeletions::default());
-        let out_of_the_way = self.follow_sure_links(starts);
+        let unblocking = self.follow_sure_links(starts);
         let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
         loop {
             self.follow_guesses();
-            let cleared: HashSet<&Obj> = self.impact.objects().chain(&out_of_the_way).collect();
-            let unblocked = pending
-                .take_those_held_by(&self.present, &cleared, |object| self.is_on_its_way(object));
+            let cleared: HashSet<&Obj> = self.impact.objects().chain(&unblocking).collect();
+            let unblocked = pending.take_those_held_by(&self.present, &cleared, |object| {
+                self.is_in_earlier_deletion(object)
+            });
             if unblocked.is_empty() {
                 return self.impact;
             }
             for (blocker, object) in unblocked {
-                self.reach(&blocker, &object, Route::Unblocked, false);
+                self.enqueue(&blocker, &object, Route::Unblocked, false);
             }
         }
     }
 
-    /// What the starts themselves can take, without the other deletions that they clear the way
-    /// for.
+    /// Runs phases 1 and 2: what the starts themselves can delete, without the other deletions that
+    /// they unblock.
     pub fn run_without_unblocking(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
         self.follow_sure_links(starts);
         self.follow_guesses();
         self.impact
     }
 
-    /// Returns the objects that stay, and no longer block anything.
+    /// Phase 1. Returns the objects of `Start::Unblock`, which stay and stop blocking others.
     fn follow_sure_links(&mut self, starts: impl IntoIterator<Item = Start>) -> HashSet<Obj> {
-        let mut out_of_the_way = HashSet::default();
+        let mut unblocking = HashSet::default();
         for start in starts {
             let (object, cascades) = match start {
-                // The first delete of a CRD takes no policy.
+                // The API server ignores the propagation policy on the first delete of a CRD.
                 Start::Delete(object, policy) => {
                     let cascades = policy != PropagationPolicy::Orphan || object.is(Type::CRD);
                     (object, cascades)
@@ -96,41 +111,42 @@ impl<'c> ImpactSearch<'c> {
                     (object, cascades)
                 }
                 Start::Unblock(object) => {
-                    out_of_the_way.insert(object);
+                    unblocking.insert(object);
                     continue;
                 }
             };
-            self.sure.push(Arrival {
+            self.sure.push(Visit {
                 object,
                 from: None,
                 cascades,
             });
         }
-        while let Some(arrival) = self.sure.pop() {
-            self.arrive(arrival);
+        while let Some(visit) = self.sure.pop() {
+            self.visit(visit);
         }
-        out_of_the_way
+        unblocking
     }
 
     fn follow_guesses(&mut self) {
         self.is_guessing = true;
-        while let Some(arrival) = self.guesses.pop() {
-            self.arrive(arrival);
+        while let Some(visit) = self.guesses.pop() {
+            self.visit(visit);
         }
     }
 
-    fn reach(&mut self, taker: &Obj, object: &Obj, route: Route, is_sure: bool) {
-        // The garbage collector honours a dependent's own `orphan` finalizer. Other deleters
-        // override it.
+    /// Queues a child that was reached from `parent`. `is_sure` is about this one link.
+    fn enqueue(&mut self, parent: &Obj, object: &Obj, route: Route, is_sure: bool) {
+        // The garbage collector honours a dependent's own `orphan` finalizer. Other controllers
+        // send a propagation policy, which overrides it.
         let keeps_its_policy = matches!(route, Route::Owner | Route::Unblocked);
         let cascades = !(keeps_its_policy && object.has_finalizer(ORPHAN));
-        // What hangs by itself below a deletion that was asked for earlier is not helped along by
-        // this one.
+        // If parent and child are both Terminating already, the child hangs for a reason of its
+        // own. An earlier deletion that may get to finish does not free it.
         let is_stuck_by_itself = self.is_guessing
             && route != Route::Unblocked
-            && taker.deletion.is_some()
+            && parent.deletion.is_some()
             && object.deletion.is_some();
-        if object == taker || object.resource.is_event() || is_stuck_by_itself {
+        if object == parent || object.resource.is_event() || is_stuck_by_itself {
             return;
         }
         let queue = if is_sure && !self.is_guessing {
@@ -138,14 +154,15 @@ impl<'c> ImpactSearch<'c> {
         } else {
             &mut self.guesses
         };
-        queue.push(Arrival {
+        queue.push(Visit {
             object: object.clone(),
-            from: Some((taker.clone(), route)),
+            from: Some((parent.clone(), route)),
             cascades,
         });
-        // The collector too overrides it, when an owner waits in the foreground.
+        // The garbage collector overrides `orphan` too, when an owner waits in the foreground. So
+        // the object's dependents may go after all.
         if !cascades && object.deletion.is_none() {
-            self.guesses.push(Arrival {
+            self.guesses.push(Visit {
                 object: object.clone(),
                 from: None,
                 cascades: true,
@@ -153,28 +170,27 @@ impl<'c> ImpactSearch<'c> {
         }
     }
 
-    fn arrive(
-        &mut self,
-        Arrival {
+    /// Adds the object and its link to the impact, and queues the object's children.
+    fn visit(&mut self, visit: Visit) {
+        let Visit {
             object,
             from,
             cascades,
-        }: Arrival,
-    ) {
-        if let Some((taker, route)) = from {
+        } = visit;
+        if let Some((parent, route)) = from {
             self.impact
-                .taken
-                .entry(taker.clone())
+                .children
+                .entry(parent.clone())
                 .or_default()
                 .push((object.clone(), route));
             self.impact
-                .takers
+                .parents
                 .entry(object.clone())
                 .or_default()
-                .push((taker, route));
+                .push((parent, route));
         }
         let is_new = !self.impact.contains(&object);
-        let has_begun_to_cascade = cascades && self.cascading.insert(object.clone());
+        let starts_cascading = cascades && self.cascading.insert(object.clone());
         if is_new {
             let entry = ImpactEntry {
                 loss: Loss::of(self.context, &object),
@@ -184,13 +200,13 @@ impl<'c> ImpactSearch<'c> {
             self.follow_built_in_links(&object);
             self.follow_finalizers(&object);
         }
-        if is_new || has_begun_to_cascade {
+        if is_new || starts_cascading {
             self.follow_dependents(&object);
         }
     }
 
-    /// A dependent goes once it has no owner left, so it is looked at again with each owner that is
-    /// reached.
+    /// A dependent is deleted once it has no owner left, so it is checked again each time that one
+    /// of its owners is reached.
     fn follow_dependents(&mut self, owner: &Obj) {
         for dependent in self.context.view.snapshot.dependents(&owner.uid) {
             let Some(is_sure) = self.would_be_collected(&dependent) else {
@@ -201,15 +217,17 @@ impl<'c> ImpactSearch<'c> {
                 .owners_of(&dependent)
                 .filter(|owner| self.impact.contains(owner));
             for owner in owners.cloned().collect::<Vec<_>>() {
-                self.reach(&owner, &dependent, Route::Owner, is_sure);
+                self.enqueue(&owner, &dependent, Route::Owner, is_sure);
             }
         }
     }
 
-    /// `None` if an owner keeps it or all of them orphan it, and otherwise whether it is sure to be
-    /// collected.
+    /// Whether the garbage collector would delete this dependent: `Some(true)` if that is sure, and
+    /// `Some(false)` if it may. `None` if an owner keeps it, or if all of its owners orphan it.
     fn would_be_collected(&self, dependent: &Obj) -> Option<bool> {
-        let (mut is_sure, mut is_taken, mut has_lost_another_owner) = (true, false, false);
+        let mut is_sure = true;
+        let mut has_cascading_owner = false;
+        let mut loses_another_owner = false;
         for reference in dependent.owners.iter() {
             let reading = read_owner_reference(&self.present, dependent, reference);
             // The garbage collector skips an object for as long as it cannot read one of its
@@ -217,48 +235,52 @@ impl<'c> ImpactSearch<'c> {
             is_sure &= reading.flaw.is_none();
             let owner = self.context.view.snapshot.object(&reference.uid);
             if let Some(owner) = owner.filter(|owner| self.impact.contains(owner)) {
-                is_taken |= self.cascading.contains(owner);
+                has_cascading_owner |= self.cascading.contains(owner);
                 continue;
             }
+            // An owner outside the impact keeps the dependent, unless that owner is going too.
             match reading.standing {
-                OwnerState::Solid if owner.is_none_or(|owner| !self.is_on_its_way(owner)) => {
+                OwnerState::Solid
+                    if owner.is_none_or(|owner| !self.is_in_earlier_deletion(owner)) =>
+                {
                     return None;
                 }
                 OwnerState::Solid | OwnerState::Unknown => is_sure = false,
                 OwnerState::Waiting | OwnerState::Dangling => {}
             }
-            has_lost_another_owner = true;
+            loses_another_owner = true;
         }
-        (is_taken || has_lost_another_owner).then_some(is_sure && is_taken)
+        (has_cascading_owner || loses_another_owner).then_some(is_sure && has_cascading_owner)
     }
 
-    /// Whether a deletion that somebody asked for earlier can take the object.
-    fn is_on_its_way(&self, object: &Obj) -> bool {
-        let is_taken_by_another =
-            |earlier: &EarlierDeletions| earlier.can_take(self.context, object);
+    /// Whether a deletion that somebody asked for earlier can delete the object.
+    fn is_in_earlier_deletion(&self, object: &Obj) -> bool {
+        let is_deleted_by = |earlier: &EarlierDeletions| earlier.can_delete(self.context, object);
         object.deletion.is_some()
             || self.present.removal_of(object).is_some()
-            || self.earlier.as_ref().is_some_and(is_taken_by_another)
+            || self.earlier.as_ref().is_some_and(is_deleted_by)
     }
 
+    /// Follows the links of Kubernetes' own controllers, other than the garbage collector.
     fn follow_built_in_links(&mut self, object: &Obj) {
-        let (context, view) = (self.context, self.context.view);
+        let context = self.context;
+        let view = context.view;
         if object.is(Type::NAMESPACE) {
             let sweep = context.sweep(&Scope::Namespace(object.name.clone()));
             self.add_gaps(object, sweep.gaps.iter().cloned().map(NotAvailable::Gap));
-            self.reach_all(object, &context.content(&object.name), Route::Namespace);
+            self.enqueue_all(object, &context.content(&object.name), Route::Namespace);
         } else if object.is(Type::CRD) {
             let (instances, _) = context.instances(object);
             self.add_gaps(object, instances.unseen);
-            self.reach_all(object, &instances.items, Route::Crd);
+            self.enqueue_all(object, &instances.items, Route::Crd);
         } else if object.is(Type::NODE) {
             let pods = context.pods_on(object);
             self.add_gaps(object, pods.unseen);
-            self.reach_all(object, &pods.items, Route::Node);
+            self.enqueue_all(object, &pods.items, Route::Node);
         } else if let Ok(Some(volume)) = context.volume_destroyed_by(object) {
-            self.reach(object, &volume, Route::Claim, true);
+            self.enqueue(object, &volume, Route::Claim, true);
         } else if let Some(job) = self.job_that_expires_with(object) {
-            self.reach(object, &job, Route::Controller, false);
+            self.enqueue(object, &job, Route::Controller, false);
         } else if object.is(Type::SERVICE) {
             // The endpoints controller deletes the Endpoints of the same name, whoever made them.
             let named = Filter::Name(object.name.clone());
@@ -266,7 +288,7 @@ impl<'c> ImpactSearch<'c> {
                 .list_at(Type::ENDPOINTS, object.namespace(), named, Depth::Cached)
                 .items
             {
-                self.reach(object, &endpoints, Route::Controller, false);
+                self.enqueue(object, &endpoints, Route::Controller, false);
             }
         } else if object.is(Type::SERVICE_ACCOUNT) && !self.goes_with_its_namespace(object) {
             // The token controller deletes the Secrets that have the account's UID in an
@@ -276,7 +298,7 @@ impl<'c> ImpactSearch<'c> {
                 .with_uid_of(object)
                 .filter(|marked| marked.is(Type::SECRET));
             for token in tokens.collect::<Vec<_>>() {
-                self.reach(object, token, Route::Controller, false);
+                self.enqueue(object, token, Route::Controller, false);
             }
         }
     }
@@ -298,54 +320,72 @@ impl<'c> ImpactSearch<'c> {
             .is_some_and(|namespace| self.impact.contains(&namespace))
     }
 
+    /// Follows what the controllers of the object's third-party finalizers may delete.
     fn follow_finalizers(&mut self, held: &Obj) {
-        for finalizer in held
-            .finalizers
-            .iter()
-            .filter(|name| is_third_party(held, name))
-        {
-            // A controller that was not found may be there all the same, until it has let a
-            // deletion become overdue.
-            let is_found = !has_no_controller(self.context, held, finalizer);
-            let (now, stuck_after) = (self.context.view.now(), self.context.settings.stuck_after);
-            if !is_found
-                && held
-                    .deletion
-                    .is_some_and(|deletion| now.since(deletion) >= stuck_after)
-            {
+        let finalizers = held.finalizers.iter();
+        for finalizer in finalizers.filter(|name| is_third_party(held, name)) {
+            // A controller that was not found may exist all the same. It counts as gone only once
+            // it has let the deletion become older than `--stuck-after`.
+            let may_have_controller = !has_no_controller(self.context, held, finalizer);
+            if !may_have_controller && self.is_overdue(held) {
                 continue;
             }
-            let mut has_deletes_link = false;
-            for relation in [Relation::Drains, Relation::Deletes] {
-                for link in catalogue::links(finalizer, &held.resource, relation) {
-                    has_deletes_link |= relation == Relation::Deletes;
-                    let followed = self.present.follow_link(held, link, relation);
-                    self.add_gaps(held, followed.unseen);
-                    let ends = match relation {
-                        Relation::Drains => followed
-                            .found
-                            .iter()
-                            .flat_map(|node| self.drained(held, node, link))
-                            .collect(),
-                        _ => followed.found,
-                    };
-                    ends.iter()
-                        .for_each(|end| self.reach(held, end, Route::Controller, is_found));
-                }
-            }
+            let catalogue_knows_its_deletes =
+                self.follow_catalogue_links(held, finalizer, may_have_controller);
             // What a volume's controller destroys is the volume's data, which is counted already.
-            if !has_deletes_link && !held.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
+            if catalogue_knows_its_deletes || held.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
+                continue;
+            }
+            if may_have_controller {
                 self.impact
                     .open_ended
-                    .extend(is_found.then(|| (held.clone(), finalizer.clone())));
-                for marked in self.marks().of(held, finalizer) {
-                    self.reach(held, &marked, Route::Mark, false);
-                }
+                    .insert((held.clone(), finalizer.clone()));
+            }
+            for marked in self.marks().of(held, finalizer) {
+                self.enqueue(held, &marked, Route::Mark, false);
             }
         }
     }
 
-    fn drained(&mut self, held: &Obj, node: &Obj, link: &'static catalogue::LinkSpec) -> Vec<Obj> {
+    fn is_overdue(&self, object: &Obj) -> bool {
+        let now = self.context.view.now();
+        object
+            .deletion
+            .is_some_and(|since| now.since(since) >= self.context.settings.stuck_after)
+    }
+
+    /// Queues what the catalogue says that this finalizer's controller drains or deletes. Returns
+    /// whether the catalogue has a `deletes` link for it.
+    fn follow_catalogue_links(&mut self, held: &Obj, finalizer: &str, is_sure: bool) -> bool {
+        let mut has_deletes_link = false;
+        for relation in [Relation::Drains, Relation::Deletes] {
+            for link in catalogue::links(finalizer, &held.resource, relation) {
+                has_deletes_link |= relation == Relation::Deletes;
+                let followed = self.present.follow_link(held, link, relation);
+                self.add_gaps(held, followed.unseen);
+                // A `drains` link leads to Nodes, and it is their Pods that are deleted.
+                let children = if relation == Relation::Drains {
+                    let nodes = followed.found.iter();
+                    nodes
+                        .flat_map(|node| self.drained_pods(held, node, link))
+                        .collect()
+                } else {
+                    followed.found
+                };
+                for child in &children {
+                    self.enqueue(held, child, Route::Controller, is_sure);
+                }
+            }
+        }
+        has_deletes_link
+    }
+
+    fn drained_pods(
+        &mut self,
+        held: &Obj,
+        node: &Obj,
+        link: &'static catalogue::LinkSpec,
+    ) -> Vec<Obj> {
         let mut pods = self.context.pods_on(node);
         self.add_gaps(held, pods.unseen);
         pods.items.retain(|pod| {
@@ -358,24 +398,24 @@ impl<'c> ImpactSearch<'c> {
         self.marks.get_or_init(|| Marks::index(self.context))
     }
 
-    fn reach_all(&mut self, taker: &Obj, objects: &[Obj], route: Route) {
-        objects
-            .iter()
-            .for_each(|object| self.reach(taker, object, route, true));
+    fn enqueue_all(&mut self, parent: &Obj, objects: &[Obj], route: Route) {
+        for object in objects {
+            self.enqueue(parent, object, route, true);
+        }
     }
 
-    fn add_gaps(&mut self, taker: &Obj, unseen: impl IntoIterator<Item = NotAvailable>) {
+    fn add_gaps(&mut self, parent: &Obj, unseen: impl IntoIterator<Item = NotAvailable>) {
         for gap in unseen.into_iter().filter_map(NotAvailable::into_gap) {
             self.impact
                 .gaps
-                .entry(taker.clone())
+                .entry(parent.clone())
                 .or_default()
                 .insert(gap);
         }
     }
 }
 
-/// Whether a complete search has found nobody who serves this finalizer.
+/// Whether a complete search has found no controller for this finalizer.
 pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &str) -> bool {
     let Ok(whole) = context.view.whole(held) else {
         return false;

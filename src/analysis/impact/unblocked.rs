@@ -1,8 +1,8 @@
-//! Deletions that somebody asked for earlier, and that go on once this one has cleared their way.
+//! Finds the deletions that somebody asked for earlier, and that this deletion would unblock.
 //!
-//! A claim that was deleted by mistake is held by its Pod. Whoever deletes that Pod destroys the
-//! disk. The same goes for a claim that is still live, if its owner is Terminating: only the Pod
-//! would save it when that owner goes.
+//! Say that a PVC was deleted by mistake, and only its Pod keeps it from going. Whoever deletes
+//! that Pod destroys the disk. The same goes for a PVC that is not deleted yet, if its owner is
+//! Terminating: only the Pod would save it when that owner goes.
 
 use std::cell::OnceCell;
 
@@ -14,7 +14,7 @@ use crate::api::{Name, Obj, Type};
 use crate::catalogue::{self, Relation};
 use crate::model::{Context, Rule, Scope, Simulation};
 
-/// What can refuse a request about any object at all.
+/// The types that can make a request about any other object fail.
 const GATEKEEPERS: [Type; 7] = [
     Type::MUTATING_WEBHOOKS,
     Type::VALIDATING_WEBHOOKS,
@@ -25,13 +25,13 @@ const GATEKEEPERS: [Type; 7] = [
     Type::MUTATING_POLICY_BINDING,
 ];
 
-/// All that the deletions under way in the cluster can take. It costs reads, and so is worked out
+/// All that the deletions under way in the cluster can delete. It costs reads, and so is worked out
 /// on first use.
 #[derive(Default)]
 pub struct EarlierDeletions(OnceCell<Impact>);
 
 impl EarlierDeletions {
-    pub fn can_take(&self, context: &Context<'_>, object: &Obj) -> bool {
+    pub fn can_delete(&self, context: &Context<'_>, object: &Obj) -> bool {
         let search = || {
             ImpactSearch::new(context)
                 .run_without_unblocking(pending(context).into_iter().map(Start::Finish))
@@ -62,11 +62,15 @@ fn pending(context: &Context<'_>) -> Vec<Obj> {
     pending
 }
 
+/// The earlier deletions outside an impact. Finding what blocks one costs reads, so an object moves
+/// from one list to the next only once the impact has something that could block it.
 pub struct PendingDeletions {
-    /// The live objects outside the impact that a finalizer would hold.
+    /// The objects that have a finalizer and are not Terminating. An earlier deletion may reach
+    /// them.
     live: Vec<Obj>,
+    /// The pending deletions whose blockers are not known yet.
     unjudged: Vec<Obj>,
-    /// Each with all that it waits for or is held by.
+    /// The pending deletions, each with the objects that still block it.
     judged: Vec<(Obj, Vec<Obj>)>,
 }
 
@@ -75,7 +79,7 @@ impl PendingDeletions {
     pub fn outside(context: &Context<'_>, impact: &Impact) -> Self {
         let mut unjudged = pending(context);
         unjudged.retain(|object| !impact.contains(object));
-        let may_be_taken = |object: &&Obj| {
+        let has_finalizers_and_is_live = |object: &&Obj| {
             !unjudged.is_empty()
                 && object.deletion.is_none()
                 && !object.finalizers.is_empty()
@@ -85,7 +89,7 @@ impl PendingDeletions {
             .view
             .snapshot
             .objects()
-            .filter(may_be_taken)
+            .filter(has_finalizers_and_is_live)
             .cloned()
             .collect();
         live.sort();
@@ -96,20 +100,18 @@ impl PendingDeletions {
         }
     }
 
-    /// Each pending deletion that one of the `cleared` objects holds, after that object. No pair is
-    /// returned twice.
+    /// Returns pairs of a `cleared` object and a pending deletion that it blocks. The `cleared`
+    /// objects are those that are deleted, or that stop blocking others. No pair is returned twice.
     pub fn take_those_held_by(
         &mut self,
         present: &Simulation<'_>,
         cleared: &HashSet<&Obj>,
-        is_on_its_way: impl Fn(&Obj) -> bool,
+        is_in_earlier_deletion: impl Fn(&Obj) -> bool,
     ) -> Vec<(Obj, Obj)> {
         if self.unjudged.is_empty() && self.judged.is_empty() {
             return Vec::new();
         }
-        // Judging costs reads, so a deletion is judged only once something that could hold it is
-        // cleared.
-        let lifts_a_gate = cleared.iter().any(|object| object.is_any(&GATEKEEPERS));
+        let clears_a_gatekeeper = cleared.iter().any(|object| object.is_any(&GATEKEEPERS));
         let namespaces: HashSet<&Name> = cleared
             .iter()
             .filter_map(|object| object.namespace.as_ref())
@@ -117,18 +119,27 @@ impl PendingDeletions {
         let owners: HashSet<&Name> = cleared
             .iter()
             .flat_map(|object| &*object.owners)
-            .map(|to| &to.uid)
+            .map(|owner| &owner.uid)
             .collect();
-        let may_be_held = |object: &Obj| match &object.namespace {
-            _ if lifts_a_gate || owners.contains(&object.uid) => true,
-            _ if object.deletion.is_none() && object.finalizers.is_empty() => false,
-            _ if waits_along_links(object) => true,
-            Some(namespace) => namespaces.contains(namespace),
-            None => !object.is(Type::NAMESPACE) || namespaces.contains(&object.name),
+        // A test that needs no reads: could any cleared object be blocking this one?
+        let may_be_blocked = |object: &Obj| {
+            if clears_a_gatekeeper || owners.contains(&object.uid) {
+                return true;
+            }
+            if object.deletion.is_none() && object.finalizers.is_empty() {
+                return false;
+            }
+            let is_near_a_cleared_object = match &object.namespace {
+                Some(namespace) => namespaces.contains(namespace),
+                None => !object.is(Type::NAMESPACE) || namespaces.contains(&object.name),
+            };
+            waits_along_links(object) || is_near_a_cleared_object
         };
-        let live = self.live.extract_if(.., |object| may_be_held(object));
-        self.unjudged.extend(live.filter(is_on_its_way));
-        let suspects = self.unjudged.extract_if(.., |object| may_be_held(object));
+        let live = self.live.extract_if(.., |object| may_be_blocked(object));
+        self.unjudged.extend(live.filter(is_in_earlier_deletion));
+        let suspects = self
+            .unjudged
+            .extract_if(.., |object| may_be_blocked(object));
         self.judged.extend(suspects.map(|object| {
             let blockers = blockers_of(present, &object);
             (object, blockers)
@@ -136,15 +147,16 @@ impl PendingDeletions {
 
         let mut unblocked = Vec::new();
         for (object, blockers) in &mut self.judged {
-            let lifted = blockers.extract_if(.., |blocker| cleared.contains(blocker));
-            unblocked.extend(lifted.map(|blocker| (blocker, object.clone())));
+            for blocker in blockers.extract_if(.., |blocker| cleared.contains(blocker)) {
+                unblocked.push((blocker, object.clone()));
+            }
         }
         unblocked
     }
 }
 
-/// Whether the catalogue says that its controller waits for other objects, which may be in any
-/// namespace.
+/// Whether the catalogue says that one of the object's controllers waits for other objects, which
+/// may be in any namespace.
 fn waits_along_links(object: &Obj) -> bool {
     let has = |finalizer: &Name, relation| {
         catalogue::links(finalizer, &object.resource, relation)
@@ -159,22 +171,24 @@ fn waits_along_links(object: &Obj) -> bool {
     })
 }
 
-/// What its controllers wait for when they work. A verdict leaves that out for a controller that is
-/// down.
+/// The objects that this object's controllers wait for when they work, according to the catalogue.
+/// A verdict leaves those out for a controller that is down.
 fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let mut awaited = Vec::new();
     for finalizer in object.finalizers.iter() {
         for relation in [Relation::UsedBy, Relation::Deletes] {
-            let links = catalogue::links(finalizer, &object.resource, relation);
-            let waiting = links.filter(|link| relation == Relation::UsedBy || link.waits);
-            let served = waiting.filter(|_| !has_no_controller(present.context, object, finalizer));
-            awaited
-                .extend(served.flat_map(|link| present.follow_link(object, link, relation).found));
+            for link in catalogue::links(finalizer, &object.resource, relation) {
+                let waits = relation == Relation::UsedBy || link.waits;
+                if waits && !has_no_controller(present.context, object, finalizer) {
+                    awaited.extend(present.follow_link(object, link, relation).found);
+                }
+            }
         }
     }
     awaited
 }
 
+/// The objects that a pending deletion waits for, or that cause it to hang.
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let mut rules: Vec<Rule> = present
         .holds(object)
@@ -184,27 +198,22 @@ fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     if object.deletion.is_none() && !object.owners.is_empty() {
         rules.push(Rule::Collect);
     }
-    let (mut blockers, mut awaited) = (Vec::new(), awaited_along_links(present, object));
-    for verdict in rules
-        .into_iter()
-        .map(|rule| present.judge(&rule.on(object)))
-    {
+    let mut blockers = Vec::new();
+    let mut awaited = awaited_along_links(present, object);
+    for rule in rules {
+        let verdict = present.judge(&rule.on(object));
         for wait in verdict.waits {
-            // A namespace waits for a live object, and that object's delete for a webhook.
+            // A namespace may wait for an object whose delete a webhook rejects. That webhook then
+            // blocks the namespace too.
             if wait.on.deletion.is_none() {
-                blockers.extend(
-                    present
-                        .judge(&wait.through.on(&wait.on))
-                        .causes
-                        .into_iter()
-                        .map(|cause| cause.object),
-                );
+                let causes = present.judge(&wait.through.on(&wait.on)).causes;
+                blockers.extend(causes.into_iter().map(|cause| cause.object));
             }
             awaited.push(wait.on);
         }
         blockers.extend(verdict.causes.into_iter().map(|cause| cause.object));
     }
-    // An object that has yet to be deleted may then wait for anything that it takes along.
+    // An awaited object that has yet to be deleted may then wait for anything below it.
     for object in awaited {
         blockers.extend(if object.deletion.is_none() {
             present.context.all_below(&object)
