@@ -1,5 +1,8 @@
-//! The few forms that a write takes, each as a request, as a command to print, and as the rights
-//! that it needs.
+//! The few forms that a write takes. Each is given here as a request to the API server, as a
+//! command to print, and as the RBAC verbs that it needs, so that the three cannot drift apart.
+//!
+//! For example, `Edit::ScaleFromZero` is a merge patch of `spec.replicas`, is printed as
+//! `kubectl scale --replicas=1`, and needs `get` and `patch`.
 
 use std::collections::HashSet;
 
@@ -10,21 +13,26 @@ use super::{marker, merge_patch};
 use crate::api::{Json, KUBERNETES, Name, Object, Time, Type};
 use crate::change::{Command, PropagationPolicy};
 
+/// How a `Change` is carried out.
 pub enum Edit {
     /// A JSON merge patch.
     Patch(Value),
-    /// Takes a name off `metadata.finalizers`.
+    /// Removes a name from `metadata.finalizers`.
     RemoveFinalizer(Name),
-    /// Makes a name present in, or absent from, a Namespace's `spec.finalizers`.
+    /// Adds a name to a Namespace's `spec.finalizers` if the flag is true, and else removes it.
     Finalize(Name, bool),
     Delete(PropagationPolicy),
+    /// A delete with a grace period of 0.
     DeleteAtOnce,
+    /// Sets `spec.replicas` to 1, if it is still 0.
     ScaleFromZero,
-    /// Exempts these UIDs from this webhook.
+    /// Makes the webhook of this name skip the objects with these UIDs.
     Exempt(Name, Vec<Name>),
+    /// Removes the exemptions that expire at this time.
     EndExemptions(Time),
-    /// A temporary Namespace.
+    /// Creates a temporary Namespace.
     Create,
+    /// Changes an annotation, so that the object's controller handles it again.
     Touch,
 }
 
@@ -41,20 +49,21 @@ pub enum Mutation {
     DeleteCollection,
 }
 
-/// A verb and a subresource.
+/// An RBAC verb, and a subresource or `""`.
 pub type Verb = (&'static str, &'static str);
 
 impl Edit {
-    /// Bound to the UID and resourceVersion of `raw`, the object as the server has it. `expiry`
-    /// goes on whatever is temporary. `None` if the object is as wanted already.
+    /// The request for this edit. `None` if the object needs no change.
+    ///
+    /// `raw` is the object as the API server has it. The request carries its UID and
+    /// resourceVersion, so it fails if the object has changed since. `expiry` is put on whatever is
+    /// temporary.
     pub fn request(&self, object: &Object, raw: &Value, expiry: Time) -> Option<Mutation> {
-        let (uid, version) = (
-            raw.text("/metadata/uid"),
-            raw.text("/metadata/resourceVersion"),
-        );
+        let uid = raw.text("/metadata/uid");
+        let version = raw.text("/metadata/resourceVersion");
         let patch = |mut body: Value| {
-            (body["metadata"]["uid"], body["metadata"]["resourceVersion"]) =
-                (uid.into(), version.into());
+            body["metadata"]["uid"] = uid.into();
+            body["metadata"]["resourceVersion"] = version.into();
             Some(Mutation::Patch(body))
         };
         let delete = |policy: Option<PropagationPolicy>, grace_period_seconds| {
@@ -92,9 +101,11 @@ impl Edit {
                 None
             }
             Self::Finalize(name, wanted) => {
-                let (mut namespace, mut finalizers) =
-                    (raw.clone(), without("/spec/finalizers", name));
-                finalizers.extend(wanted.then_some(name.as_str()));
+                let mut finalizers = without("/spec/finalizers", name);
+                if *wanted {
+                    finalizers.push(name.as_str());
+                }
+                let mut namespace = raw.clone();
                 namespace["spec"] = json!({"finalizers": finalizers});
                 Some(Mutation::Finalize(namespace))
             }
@@ -120,9 +131,13 @@ impl Edit {
             Self::Create => Some(Mutation::Create(json!({
                 "apiVersion": "v1",
                 "kind": "Namespace",
-                "metadata": {"name": object.name, "annotations": {marker::TEMPORARY_NAMESPACE: expiry.unix().to_string()}},
+                "metadata": {
+                    "name": object.name,
+                    "annotations": {marker::TEMPORARY_NAMESPACE: expiry.unix().to_string()},
+                },
             }))),
-            // Any edit removes a Terminating namespace that has no finalizer left, content or not.
+            // Any update removes a Terminating namespace that has no finalizer left, even if it
+            // still has content. That content would be left behind.
             Self::Touch if object.is(Type::NAMESPACE) && !has("/spec/finalizers", KUBERNETES) => {
                 None
             }
@@ -130,7 +145,8 @@ impl Edit {
         }
     }
 
-    /// `None` where doing it by hand would leave something to undo.
+    /// The same edit as a command for the user to run. `None` for a temporary change and its
+    /// undoing, which a user could leave half done, and for a touch.
     pub fn command(&self, object: &Object) -> Option<Command> {
         Some(match self {
             Self::Patch(body) => merge_patch(object, body),
@@ -139,8 +155,8 @@ impl Edit {
                     "/metadata/finalizers/{}",
                     object.finalizers.iter().position(|own| own == name)?
                 );
-                // The command may be run much later, or against another cluster, where the name is
-                // another object's.
+                // The command may be run much later, or against another cluster, where another
+                // object has this name. So it tests the UID.
                 let is_same_object = object
                     .known_uid()
                     .map(|uid| json!({"op": "test", "path": "/metadata/uid", "value": uid}));
@@ -180,7 +196,7 @@ impl Edit {
         })
     }
 
-    /// What the write needs, and what undoing it does.
+    /// The verbs that the write needs, including those for undoing a temporary change.
     pub fn rights(&self) -> &'static [Verb] {
         match self {
             Self::Patch(_)
@@ -196,13 +212,13 @@ impl Edit {
                 ("delete", ""),
                 ("update", "finalize"),
             ],
-            // Without it a fix is only slower.
+            // A touch is optional: without it a fix is only slower.
             Self::Touch => &[],
         }
     }
 
-    /// Whether it rests on a judgement of the object, and so must not be made on another version of
-    /// it.
+    /// Whether the edit was chosen because of the object's state, and so must not be made to
+    /// another version of the object.
     pub fn is_judged(&self) -> bool {
         !matches!(self, Self::Touch | Self::EndExemptions(_))
     }
@@ -215,9 +231,9 @@ fn with_conditions(raw: &Value, edit: impl Fn(&Value, &mut Vec<Value>)) -> Optio
         edit(entry, &mut conditions);
         let mut entry = entry.as_object().cloned().unwrap_or_default();
         entry.remove("matchConditions");
-        entry.extend(
-            (!conditions.is_empty()).then(|| ("matchConditions".to_owned(), conditions.into())),
-        );
+        if !conditions.is_empty() {
+            entry.insert("matchConditions".to_owned(), conditions.into());
+        }
         Value::Object(entry)
     };
     let webhooks: Vec<Value> = raw.list("/webhooks").iter().map(edited).collect();

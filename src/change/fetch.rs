@@ -1,4 +1,7 @@
-//! The `kubectl get` that prints what a dump lacks.
+//! Builds the `kubectl get` command that prints what a dump lacks.
+//!
+//! If a dump has a stuck PVC and not the Pods of its namespace, the report suggests
+//! `kubectl get pods -n shop -o yaml --show-managed-fields`.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +9,15 @@ use super::Command;
 use crate::api::{Type, is_built_in_group, split_api_version};
 use crate::snapshot::{Filter, Gap, GapSubject, Query};
 
+/// What one gap needs fetched.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Wanted<'a> {
     resource: String,
     name: Option<&'a str>,
-    place: FetchScope<'a>,
+    scope: FetchScope<'a>,
 }
 
+/// Where to fetch. The narrowest scope sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum FetchScope<'a> {
     ClusterScoped,
@@ -21,34 +26,35 @@ enum FetchScope<'a> {
 }
 
 impl Command {
-    /// One command for all of these gaps, which may print more than they need.
+    /// One command for all of these gaps, which may print more than they need. `None` if no gap can
+    /// be filled with `kubectl get`.
     pub fn fetching<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Option<Self> {
         let wanted: BTreeSet<_> = gaps
             .into_iter()
             .filter(|gap| gap.is_offline())
             .filter_map(wanted)
             .collect();
-        let places: BTreeSet<_> = wanted.iter().map(|each| each.place).collect();
-        let namespaces = places
+        let scopes: BTreeSet<_> = wanted.iter().map(|each| each.scope).collect();
+        let namespaced_scopes = scopes
             .iter()
-            .filter(|place| **place != FetchScope::ClusterScoped)
+            .filter(|scope| **scope != FetchScope::ClusterScoped)
             .count();
-        let place = if namespaces > 1 {
+        let scope = if namespaced_scopes > 1 {
             FetchScope::AllNamespaces
         } else {
-            *places.last()?
+            *scopes.last()?
         };
         let types: BTreeSet<&str> = wanted.iter().map(|each| each.resource.as_str()).collect();
         let mut words = vec!["get".to_owned(), Vec::from_iter(types).join(",")];
-        let name = wanted
-            .first()?
-            .name
-            .filter(|_| wanted.len() == 1 && place != FetchScope::AllNamespaces);
-        words.extend(
-            name.filter(|name| !name.starts_with('-'))
-                .map(str::to_owned),
-        );
-        match place {
+        // kubectl takes no name together with `-A`, and would read a name like `-x` as a flag.
+        let can_name_it = wanted.len() == 1 && scope != FetchScope::AllNamespaces;
+        if let Some(name) = wanted.first()?.name
+            && can_name_it
+            && !name.starts_with('-')
+        {
+            words.push(name.to_owned());
+        }
+        match scope {
             FetchScope::ClusterScoped => {}
             FetchScope::Namespace(namespace) => {
                 words.extend(["-n".to_owned(), namespace.to_owned()])
@@ -60,6 +66,7 @@ impl Command {
     }
 }
 
+/// `None` if `kubectl get` cannot fill this gap, or should not.
 fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
     let (resource, namespace, name) = match &gap.what {
         GapSubject::Objects(query) => {
@@ -68,15 +75,12 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
                 namespace,
                 filter,
             } = &**query;
-            (
-                resource,
-                namespace.as_deref(),
-                if let Filter::Name(name) = filter {
-                    Some(name.as_str())
-                } else {
-                    None
-                },
-            )
+            let name = if let Filter::Name(name) = filter {
+                Some(name.as_str())
+            } else {
+                None
+            };
+            (resource, namespace.as_deref(), name)
         }
         GapSubject::Object(object) => (
             &object.resource,
@@ -90,7 +94,7 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
             return Some(Wanted {
                 resource,
                 name: None,
-                place: FetchScope::ClusterScoped,
+                scope: FetchScope::ClusterScoped,
             });
         }
         // A link names a custom type as `Kind.group`, which kubectl takes too.
@@ -100,7 +104,7 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
             return Some(Wanted {
                 resource: name.to_lowercase(),
                 name: None,
-                place: FetchScope::AllNamespaces,
+                scope: FetchScope::AllNamespaces,
             });
         }
         GapSubject::OtherObjects
@@ -131,7 +135,7 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
     let wanted = Wanted {
         resource: word,
         name,
-        place: namespace.map_or(everywhere, FetchScope::Namespace),
+        scope: namespace.map_or(everywhere, FetchScope::Namespace),
     };
     // A dump gets handed around, so nobody is told to put Secrets into one.
     (!resource.is(Type::SECRET) && !wanted.resource.starts_with('-')).then_some(wanted)
