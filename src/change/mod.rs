@@ -1,5 +1,14 @@
-//! The writes that a plan can make, as plain values. `Action::meaning` says all that each one
-//! means, but for its effect on the model, which `Simulation::apply` has.
+//! The writes that a plan can make, as plain values.
+//!
+//! A `Change` is a kind of write, such as "remove the finalizer X". An `Action` is a change to one
+//! object. `Action::details` says what an action means: its summary for the user, its role in a
+//! plan, how to undo it, and the `Edit` that carries it out. Its effect on the model is in
+//! `Simulation::apply`.
+//!
+//! - `edit` turns an `Edit` into a request, a command to print, and the RBAC verbs that it needs.
+//! - `planning` answers the planners' questions about each change.
+//! - `marker` labels temporary changes, so that a later run can undo them.
+//! - `command` builds and quotes printed commands, and `fetch` the one that completes a dump.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -7,6 +16,7 @@ mod command;
 mod edit;
 mod fetch;
 pub mod marker;
+mod planning;
 
 use std::path::Path;
 
@@ -17,6 +27,7 @@ pub use self::edit::{Edit, Mutation};
 use crate::api::{Json, KUBERNETES, Name, Obj, Object, OwnerRef, Time, Type};
 use crate::text::count;
 
+/// What a delete does to the object's dependents, as in `kubectl delete --cascade`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum PropagationPolicy {
@@ -25,39 +36,48 @@ pub enum PropagationPolicy {
     Orphan,
 }
 
+/// One write to one object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Action {
     pub object: Obj,
     pub change: Change,
 }
 
+/// A kind of write. The names of the variants appear in JSON, in the journal and in a plan's hash.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Change {
-    /// From `metadata.finalizers`, or from a Namespace's `spec.finalizers`.
+    /// Removes a finalizer from `metadata.finalizers`, or from a Namespace's `spec.finalizers`.
     RemoveFinalizer(Name),
+    /// Replaces the object's ownerReferences.
     SetOwners(Vec<OwnerRef>),
     Delete(PropagationPolicy),
-    /// Without waiting for the kubelet.
+    /// Deletes a Pod without waiting for the kubelet.
     ForceDelete,
+    /// Scales a controller's workload from 0 replicas to 1.
     ScaleUp,
+    /// Puts the finalizer `kubernetes` back on a Namespace, so that its content is deleted.
     RestoreNamespaceFinalizer,
+    /// Turns off a CRD's conversion webhook.
     DisableConversion,
-    /// Lets these objects past one webhook of a configuration, until the fix ends.
+    /// Makes one webhook of a configuration skip the objects with these UIDs, until the fix ends.
     Bypass {
         webhook: Name,
         uids: Vec<Name>,
     },
-    /// Removes the bypasses that run out at this Unix time.
+    /// Removes the bypasses that expire at this Unix time.
     EndBypass(i64),
-    /// Until the fix ends.
+    /// Recreates a namespace until the fix ends, so that the objects left in it can be written to.
     CreateNamespace,
+    /// Undoes `CreateNamespace`.
     DeleteTemporaryNamespace,
-    /// Changes an annotation, so that a controller that is backing off looks again.
+    /// Changes an annotation, so that a controller that is backing off retries at once.
     Nudge,
 }
 
+/// What an action means.
 pub struct ActionDetails {
+    /// The action in words, as a plan shows it.
     pub summary: String,
     /// The request, the printed command and the rights all follow from this.
     pub edit: Edit,
@@ -68,15 +88,18 @@ pub struct ActionDetails {
     pub reverse: Option<fn(&Obj, &Value, &Path) -> Command>,
 }
 
+/// How a plan has to treat an action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ActionRole {
     Plain,
     /// Other steps need it in place before they can be written.
     Enables,
+    /// It lets a deletion finish without work that a controller or the kubelet should have done.
     SkipsCleanUp,
 }
 
 impl Change {
+    /// This change, made to that object.
     pub fn to(self, object: &Obj) -> Action {
         Action {
             object: object.clone(),
@@ -84,11 +107,12 @@ impl Change {
         }
     }
 
+    /// The name of the variant, such as `remove-finalizer`.
     pub fn name(&self) -> &'static str {
         self.into()
     }
 
-    /// What tells two changes of one kind to one object apart.
+    /// What tells apart two changes of one kind to one object, such as the finalizer's name.
     pub fn subject(&self) -> Name {
         match self {
             Self::RemoveFinalizer(name) | Self::Bypass { webhook: name, .. } => name.clone(),
@@ -107,24 +131,16 @@ impl Change {
 }
 
 impl Action {
-    pub fn removed_finalizer(&self) -> Option<&str> {
-        if let Change::RemoveFinalizer(name) = &self.change {
-            Some(name)
-        } else {
-            None
-        }
-    }
-
     pub fn details(&self) -> ActionDetails {
         let object = &self.object;
-        let of = |nature, edit, summary| ActionDetails {
+        let with_role = |nature, edit, summary| ActionDetails {
             summary,
             edit,
             nature,
             undo: None,
             reverse: None,
         };
-        let plain = |edit, summary| of(ActionRole::Plain, edit, summary);
+        let plain = |edit, summary| with_role(ActionRole::Plain, edit, summary);
         match &self.change {
             Change::RemoveFinalizer(name) => {
                 let edit = if object.has_finalizer(name) {
@@ -132,7 +148,7 @@ impl Action {
                 } else {
                     Edit::Finalize(name.clone(), false)
                 };
-                of(
+                with_role(
                     ActionRole::SkipsCleanUp,
                     edit,
                     format!("remove the finalizer {name} from {object}"),
@@ -149,14 +165,14 @@ impl Action {
             },
             Change::Delete(policy) if object.is(Type::API_SERVICE) => ActionDetails {
                 reverse: Some(create_from_journal),
-                ..of(
+                ..with_role(
                     ActionRole::SkipsCleanUp,
                     Edit::Delete(*policy),
                     format!("delete {object}"),
                 )
             },
             Change::Delete(policy) => plain(Edit::Delete(*policy), format!("delete {object}")),
-            Change::ForceDelete => of(
+            Change::ForceDelete => with_role(
                 ActionRole::SkipsCleanUp,
                 Edit::DeleteAtOnce,
                 format!("delete {object} without waiting for its node"),
@@ -180,7 +196,7 @@ impl Action {
                                 &["--type=merge", "--patch-file=/dev/stdin"],
                             ))
                     }),
-                    ..of(
+                    ..with_role(
                         ActionRole::Enables,
                         Edit::Patch(patch),
                         format!("turn off conversion on {object}"),
@@ -190,11 +206,12 @@ impl Action {
             Change::Bypass { webhook, uids } => {
                 let objects = count(uids.len(), "object");
                 let summary = format!(
-                    "let {objects} past the webhook {webhook} of {object}, and undo that afterwards"
+                    "bypass the webhook {webhook} of {object} for {objects} only, \
+                     then undo the bypass"
                 );
                 ActionDetails {
                     undo: Some(|expiry| Change::EndBypass(expiry.unix())),
-                    ..of(
+                    ..with_role(
                         ActionRole::Enables,
                         Edit::Exempt(webhook.clone(), uids.clone()),
                         summary,
@@ -203,16 +220,16 @@ impl Action {
             }
             Change::EndBypass(expiry) => plain(
                 Edit::EndExemptions(Time::from_unix(*expiry)),
-                format!("take the bypass off {object}"),
+                format!("remove the bypass from {object}"),
             ),
             Change::CreateNamespace => {
                 let summary = format!(
-                    "create {object}, and delete it afterwards; if a dead API holds it once it is empty, remove its \
-                     finalizer {KUBERNETES}"
+                    "create {object}, and delete it afterwards; if a dead API blocks the empty \
+                     namespace, remove its finalizer {KUBERNETES}"
                 );
                 ActionDetails {
                     undo: Some(|_| Change::DeleteTemporaryNamespace),
-                    ..of(ActionRole::Enables, Edit::Create, summary)
+                    ..with_role(ActionRole::Enables, Edit::Create, summary)
                 }
             }
             Change::DeleteTemporaryNamespace => plain(
@@ -235,6 +252,7 @@ fn merge_patch(object: &Object, patch: &Value) -> Command {
     Command::on("patch", object, &["--type=merge", "-p", &patch.to_string()])
 }
 
+/// A `jq` command that prints the object as the journal saved it, passed through `filter`.
 fn from_journal(object: &Obj, journal: &Path, filter: &str) -> Command {
     let select = format!(
         "select(.object.metadata.uid == {}).object | {filter}",

@@ -1,8 +1,8 @@
-//! What a run has really done, as a last look at the cluster shows it. Nothing here is a
+//! What a run has really done, as a last read of the cluster shows it. Nothing here is a
 //! prediction.
 //!
 //! Say that a plan deleted a ConfigMap and expected its Database to go too. If the Database is
-//! still Terminating, it is unfinished. If a GitOps loop has made the ConfigMap anew, that has come
+//! still Terminating, it is unfinished. If a GitOps tool has recreated the ConfigMap, that has come
 //! back. Either makes the exit status 1.
 
 use std::collections::BTreeSet;
@@ -20,6 +20,7 @@ use crate::text::some_of;
 /// With more namespaces than this, it is cheaper to list each type once for the whole cluster.
 const MOST_SEPARATE_NAMESPACES: usize = 2;
 
+/// The result of a run, compared with what the user approved.
 #[derive(Default)]
 pub struct Account {
     /// The objects of the approval that were seen to be gone.
@@ -28,12 +29,13 @@ pub struct Account {
     pub unfinished: Vec<Obj>,
     /// What the plan said would go, and can no longer be read.
     pub unreadable: Vec<(Obj, Gap)>,
-    /// The new objects under the names of those that went.
+    /// The new objects that have the names of deleted ones.
     pub came_back: Vec<Obj>,
-    /// What went as a result of the run, and was in no plan that was agreed to.
+    /// The objects that went as a result of the run, and were in no approved plan.
     pub unannounced: Vec<Obj>,
-    /// What else went from the same namespaces meanwhile, with no link to the run.
+    /// Other objects that went from the same namespaces during the run, with no link to it.
     pub went_meanwhile: Vec<Obj>,
+    /// The objects that the run left behind, such as retained PVs.
     pub remainders: Vec<Remainder>,
 }
 
@@ -46,72 +48,65 @@ impl Account {
         }
     }
 
+    /// Reads the cluster, and compares it with the approval.
+    ///
     /// `before` is the snapshot that the first plan was made from. `seen_gone` is what the run saw
-    /// go, which counts where the caller has since lost the right to look.
+    /// go. That counts where the user has since lost the right to read, as after deleting their own
+    /// RBAC.
     pub fn observed(
         context: &Context<'_>,
         approval: &Approval,
         before: &Snapshot,
         seen_gone: &HashSet<Obj>,
     ) -> Self {
-        let (view, mut account) = (context.view, Self::default());
+        let view = context.view;
         let touched: BTreeSet<&Name> = approval
             .losses
             .keys()
-            .filter_map(|it| it.namespace.as_ref())
+            .filter_map(|object| object.namespace.as_ref())
             .collect();
-        if touched.len() > MOST_SEPARATE_NAMESPACES {
-            context.sweep(&Scope::Everywhere);
-        } else {
-            touched
-                .iter()
-                .for_each(|name| drop(context.sweep(&Scope::Namespace((*name).clone()))));
-        }
+        list_everything_in(context, &touched);
         let gone_namespaces: HashSet<&Name> = seen_gone
             .iter()
             .filter(|object| object.is(Type::NAMESPACE))
             .map(|namespace| &namespace.name)
             .collect();
         let was_seen_to_go = |object: &Obj| {
+            let namespace = object.namespace.as_ref();
             seen_gone.contains(object)
-                || object
-                    .namespace
-                    .as_ref()
-                    .is_some_and(|name| gone_namespaces.contains(name))
+                || namespace.is_some_and(|name| gone_namespaces.contains(name))
         };
 
+        let mut account = Self::default();
         for object in approval.losses.keys() {
-            let (found, is_expected) =
-                (find_again(view, object), approval.expected.contains(object));
+            let found = find_again(view, object);
+            let is_expected = approval.expected.contains(object);
             match found.presence {
                 Presence::Gone => {
                     account.went.push(object.clone());
-                    // Whoever asks for a StatefulSet's Pod to be torn down has to learn that it is
-                    // back.
-                    let was_asked_for =
-                        object.deletion.is_none() && approval.targets.contains(object);
-                    let counts = |it: &Obj| {
-                        !it.comes_with_every_namespace()
-                            && (was_asked_for || !is_kubernetes_work(it))
-                    };
-                    account
-                        .came_back
-                        .extend(successor(view, object).filter(|it| is_expected && counts(it)));
+                    if let Some(new) = recreated(view, object)
+                        && is_expected
+                        && counts_as_coming_back(approval, object, &new)
+                    {
+                        account.came_back.push(new);
+                    }
                 }
-                Presence::Unreadable(_) if was_seen_to_go(object) => {
-                    account.went.push(object.clone())
+                Presence::Unreadable(gap) => {
+                    if was_seen_to_go(object) {
+                        account.went.push(object.clone());
+                    } else if is_expected {
+                        account.unreadable.push((object.clone(), gap));
+                    }
                 }
-                Presence::Unreadable(gap) => account
-                    .unreadable
-                    .extend(is_expected.then(|| (object.clone(), gap))),
                 Presence::Present => {
-                    account
-                        .unfinished
-                        .extend(is_expected.then(|| found.object.clone()));
-                    account.remainders.extend(
-                        has_lost_its_claim(view, object)
-                            .then(|| RemainderReason::Unreclaimed.of(object)),
-                    );
+                    if is_expected {
+                        account.unfinished.push(found.object);
+                    }
+                    if awaits_reclaim(view, object) {
+                        account
+                            .remainders
+                            .push(RemainderReason::Unreclaimed.of(object));
+                    }
                 }
             }
         }
@@ -124,8 +119,11 @@ impl Account {
         account
     }
 
-    /// A cluster is busy, so an object that went counts against the run only if something ties it
-    /// to the run.
+    /// Sorts the objects that went without being approved. A cluster is busy, so such an object
+    /// counts against the run only if something ties it to the run: a later plan had it, one of its
+    /// owners was approved, or a controller created it whose clean-up the run set off.
+    ///
+    /// `touched` are the namespaces of the approved objects.
     fn find_unannounced(
         &mut self,
         view: &View<'_>,
@@ -133,25 +131,26 @@ impl Account {
         before: &Snapshot,
         touched: &BTreeSet<&Name>,
     ) {
-        let is_going = |object: &Obj| {
+        let is_approved = |object: &Obj| approval.losses.contains_key(object);
+        let is_gone_or_terminating = |object: &Obj| {
             let found = find_again(view, object);
             matches!(found.presence, Presence::Gone) || found.object.deletion.is_some()
         };
-        let cleaned_up = self
+        // The field managers that had put finalizers on the objects that were cleaned up.
+        let controllers: HashSet<&Name> = self
             .went
             .iter()
-            .filter(|object| approval.losses.get(*object) == Some(&Loss::CleanUp));
-        let writers = cleaned_up.flat_map(|object| &object.managed_fields);
-        let controllers: HashSet<&Name> = writers
-            .filter(|it| !it.finalizers.is_empty() && names_a_program(&it.manager))
-            .map(|it| &it.manager)
+            .filter(|object| approval.losses.get(*object) == Some(&Loss::CleanUp))
+            .flat_map(|object| &object.managed_fields)
+            .filter(|writer| !writer.finalizers.is_empty() && names_a_program(&writer.manager))
+            .map(|writer| &writer.manager)
             .collect();
         let mut candidates: Vec<&Obj> = before
             .objects()
-            .filter(|object| could_be_missed(object))
+            .filter(|object| would_be_missed(object) && !is_approved(object))
             .collect();
-        candidates.retain(|object| !approval.losses.contains_key(*object));
         candidates.sort();
+
         for object in candidates {
             let owners = || {
                 object
@@ -159,30 +158,33 @@ impl Account {
                     .iter()
                     .filter_map(|owner| before.object(&owner.uid))
             };
-            let is_made_by_its_controller = || {
+            let is_created_by_those_controllers = || {
                 object
                     .managed_fields
                     .iter()
                     .any(|writer| writer.owns_content && controllers.contains(&writer.manager))
             };
-            let is_tied = approval.unapproved.contains(object)
-                || owners().any(|owner| approval.losses.contains_key(owner))
-                || (object.owners.is_empty() && is_made_by_its_controller());
+            let was_in_a_later_plan = approval.unapproved.contains(object);
+            let is_tied = was_in_a_later_plan
+                || owners().any(is_approved)
+                || (object.owners.is_empty() && is_created_by_those_controllers());
             let is_nearby = object
                 .namespace
                 .as_ref()
                 .is_some_and(|name| touched.contains(name));
-            if !(is_tied || is_nearby) || !is_going(object) {
+            if !(is_tied || is_nearby) || !is_gone_or_terminating(object) {
                 continue;
             }
-            let home = object
+
+            // Somebody else may have deleted another owner of the object, or its namespace.
+            let namespace_went = object
                 .namespace()
-                .and_then(|name| view.get(Type::NAMESPACE, None, name).ok());
-            let is_somebody_elses_doing = owners()
-                .any(|owner| !approval.losses.contains_key(owner) && is_going(owner))
-                || (!is_nearby
-                    && home.is_some_and(|home| home.is_none_or(|home| home.deletion.is_some())));
-            if approval.unapproved.contains(object) || (is_tied && !is_somebody_elses_doing) {
+                .and_then(|name| view.get(Type::NAMESPACE, None, name).ok())
+                .is_some_and(|found| found.is_none_or(|namespace| namespace.deletion.is_some()));
+            let other_owner_went =
+                owners().any(|owner| !is_approved(owner) && is_gone_or_terminating(owner));
+            let is_somebody_elses_doing = other_owner_went || (!is_nearby && namespace_went);
+            if was_in_a_later_plan || (is_tied && !is_somebody_elses_doing) {
                 self.unannounced.push(object.clone());
             } else if is_nearby {
                 self.went_meanwhile.push(object.clone());
@@ -190,37 +192,55 @@ impl Account {
         }
     }
 
-    /// Exit 0 means that all that the plan said would go is gone and has not come back, and that
-    /// nothing else went.
+    /// Sets the exit status, and adds the gaps and notes of the account. Exit 0 means that
+    /// everything the plan promised is gone and has not come back, and that nothing else went
+    /// because of the run.
     pub fn settle(&self, analysis: &mut Analysis, request: &Request) {
         let was_stuck = analysis.exit == Exit::Stuck;
         analysis.add_gaps(self.unreadable.iter().map(|(_, gap)| gap.clone()), request);
-        if was_stuck
-            || !(self.unfinished.is_empty()
-                && self.came_back.is_empty()
-                && self.unannounced.is_empty())
-        {
+        let went_as_planned =
+            self.unfinished.is_empty() && self.came_back.is_empty() && self.unannounced.is_empty();
+        if was_stuck || !went_as_planned {
             analysis.exit = Exit::Stuck;
         }
         if !self.went_meanwhile.is_empty() {
             let names = some_of(&self.went_meanwhile, 6);
             analysis.notes.push(format!(
-                "these went during the run too, and nothing ties them to it: {names}"
+                "also deleted meanwhile, with no known link to this run: {names}"
             ));
         }
     }
 }
 
-/// Leases come and go with their holders, and what was Terminating before the run was not deleted
-/// by it.
-fn could_be_missed(object: &Obj) -> bool {
+/// Lists every type in these namespaces, so that single objects need no request of their own.
+fn list_everything_in(context: &Context<'_>, namespaces: &BTreeSet<&Name>) {
+    if namespaces.len() > MOST_SEPARATE_NAMESPACES {
+        context.sweep(&Scope::Everywhere);
+    } else {
+        for name in namespaces {
+            context.sweep(&Scope::Namespace((*name).clone()));
+        }
+    }
+}
+
+/// Kubernetes recreates some objects as a matter of course, which is not worth reporting. The
+/// exception is a target: whoever tears down a StatefulSet's Pod has to learn that it is back.
+fn counts_as_coming_back(approval: &Approval, deleted: &Obj, new: &Obj) -> bool {
+    let was_asked_for = deleted.deletion.is_none() && approval.targets.contains(deleted);
+    !new.comes_with_every_namespace() && (was_asked_for || !is_created_by_kubernetes(new))
+}
+
+/// Whether the object's disappearance is worth reporting. Events, Leases and replaceable objects
+/// come and go by themselves, and what was Terminating before the run was not deleted by it.
+fn would_be_missed(object: &Obj) -> bool {
     object.deletion.is_none()
         && !object.resource.is_event()
         && !object.is(Type::LEASE)
         && !is_replaceable(object)
 }
 
-fn successor(view: &View<'_>, gone: &Obj) -> Option<Obj> {
+/// The object that now has the type, namespace and name of one that is gone.
+fn recreated(view: &View<'_>, gone: &Obj) -> Option<Obj> {
     let resource = view
         .discovery()
         .by_plural(&gone.resource.group, &gone.resource.plural)?;
@@ -228,25 +248,27 @@ fn successor(view: &View<'_>, gone: &Obj) -> Option<Obj> {
         .ok()?
 }
 
-/// Whether Kubernetes has made it by itself, as a StatefulSet makes a new Pod and that Pod's claim.
-fn is_kubernetes_work(object: &Obj) -> bool {
-    let mut makers = object
+/// Whether Kubernetes created the object by itself, as a StatefulSet creates a Pod and its PVC.
+fn is_created_by_kubernetes(object: &Obj) -> bool {
+    let mut creators = object
         .managed_fields
         .iter()
         .filter(|writer| writer.owns_content)
         .peekable();
     is_replaceable(object)
-        || (makers.peek().is_some() && makers.all(|maker| is_kubernetes_itself(&maker.manager)))
+        || (creators.peek().is_some()
+            && creators.all(|creator| is_kubernetes_itself(&creator.manager)))
 }
 
-/// Whether it is a volume that is to be destroyed, and whose claim is gone.
-fn has_lost_its_claim(view: &View<'_>, object: &Obj) -> bool {
+/// Whether the object is a PV that is to be destroyed, and whose PVC is gone.
+fn awaits_reclaim(view: &View<'_>, object: &Obj) -> bool {
     object.is(Type::VOLUME)
         && view.whole(object).is_ok_and(|whole| {
             volume::is_destroyed_on_release(&whole) && is_unclaimed(view, &whole)
         })
 }
 
+/// Whether the PVC that a PV's `claimRef` names is gone, or is another PVC of the same name.
 pub fn is_unclaimed(view: &View<'_>, volume: &Obj) -> bool {
     let named = volume::claim_ref(volume);
     let Some((namespace, name)) = named.namespace.zip(named.name) else {
@@ -256,7 +278,8 @@ pub fn is_unclaimed(view: &View<'_>, volume: &Obj) -> bool {
     claim.is_ok_and(|claim| claim.is_none_or(|claim| !volume::is_bound_to(volume, &claim)))
 }
 
-/// A run that stopped early has left nothing behind of what it did not get to.
+/// Whether a remainder that the plan foresaw has come about. If a run stopped before it deleted a
+/// PVC or a StatefulSet, their PV or PVCs have not been left behind.
 fn is_left_behind(view: &View<'_>, Remainder { object, why }: &Remainder) -> bool {
     let is_there = |object: &Obj| matches!(find_again(view, object).presence, Presence::Present);
     let is_known_gone = matches!(find_again(view, object).presence, Presence::Gone);

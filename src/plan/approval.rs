@@ -1,6 +1,6 @@
-//! What the user has agreed to, as a value, and whether a later plan goes beyond it.
+//! Records what the user has agreed to, and says whether a later plan goes beyond that.
 //!
-//! The cluster changes while a question is open and while stages run, so a run plans anew before
+//! The cluster changes while the prompt is open and while stages run, so a run plans again before
 //! each batch. Say that the user agreed to delete a Widget with its Deployment. If that Deployment
 //! has replaced a Pod since, the fresh plan is within the approval. If the Widget has adopted a
 //! Secret, the plan exceeds it, and nothing more is written until the user has agreed again.
@@ -14,37 +14,40 @@ use super::{Plan, Remainder, Step, StepId, StepKind, next_batch};
 use crate::analysis::{Loss, is_replaceable};
 use crate::api::{Name, Obj, Span, Time, Type};
 use crate::causes::Level;
-use crate::change::Change;
 use crate::text::some_of;
 
-/// How closely somebody has looked at the plan.
+/// Whether a person has read the plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attendance {
-    /// At a prompt, or beforehand and with `--plan`.
+    /// The user read it at a prompt, or read it earlier and passed its hash with `--plan`.
     Reviewed,
-    /// With `--yes` alone, which agrees to any safe step, though not to any loss.
+    /// The user gave only `--yes`. That agrees to any later safe step, but not to any further loss.
     Unread,
 }
 
+/// All that the user has agreed to in one run, which may be several plans.
 #[derive(Clone, Default)]
 pub struct Approval {
-    /// Of the plan that was agreed to last. It is what `--plan` takes.
+    /// The hash of the plan that was agreed to last. `--plan` takes this value.
     pub hash: String,
-    /// The impact.
+    /// The impact: each object that may be deleted, with the worst loss that was agreed to for it.
     pub losses: BTreeMap<Obj, Loss>,
     pub targets: BTreeSet<Obj>,
     /// What the plan says will be gone.
     pub expected: BTreeSet<Obj>,
     /// What the `helm uninstall` after the plan is sure to delete.
     pub left_to_helm: BTreeSet<Obj>,
-    /// The objects whose controller may destroy more than can be seen, each with its finalizer.
+    /// The objects whose controller may destroy more than can be seen, each with that controller's
+    /// finalizer.
     pub open_ended: BTreeSet<(Obj, Name)>,
     pub remainders: Vec<Remainder>,
-    /// What later plans could have destroyed beyond this approval.
+    /// The objects that later plans could have destroyed, and that the user never agreed to.
     pub unapproved: BTreeSet<Obj>,
     steps: HashSet<StepId>,
+    /// The objects that the user agreed to delete although the request did not name them.
     unnamed: BTreeSet<Obj>,
-    /// The overrides that only the flags cover, each with the time at which a plan first had it.
+    /// The finalizer removals that the flags cover and no approved plan showed, each with the time
+    /// at which a plan first had it.
     late_overrides: HashMap<StepId, Time>,
 }
 
@@ -55,7 +58,7 @@ impl Approval {
         approval
     }
 
-    /// The user has agreed to this plan too.
+    /// Adds a further plan that the user has agreed to.
     pub fn extend(&mut self, plan: &Plan) {
         self.hash = hash(plan);
         self.steps.extend(plan.taken().map(Step::id));
@@ -64,9 +67,9 @@ impl Approval {
             *known = loss.max(*known);
             self.unapproved.remove(object);
             let is_left_to_helm = plan.ends_in_uninstall && plan.impact.is_sure(object);
-            self.left_to_helm.extend(
-                (is_left_to_helm && !plan.expected.contains(object)).then(|| object.clone()),
-            );
+            if is_left_to_helm && !plan.expected.contains(object) {
+                self.left_to_helm.insert(object.clone());
+            }
         }
         self.targets.extend(plan.targets.iter().cloned());
         self.expected.extend(plan.expected.iter().cloned());
@@ -77,39 +80,43 @@ impl Approval {
         Remainder::tidy(&mut self.remainders);
     }
 
-    /// What a fresh plan would do beyond this approval, each in words that follow "it would now
-    /// also".
+    /// What a fresh plan would do beyond this approval. Each entry completes the sentence "it would
+    /// now also ...". Empty if the plan is within the approval.
     pub fn exceeded_by(&self, fresh: &Plan, attendance: Attendance) -> Vec<String> {
-        let steps = fresh.taken().filter(|step| !self.covers(step, attendance));
-        let mut excess: Vec<String> = steps.map(|step| step.action.details().summary).collect();
+        let new_steps = fresh.taken().filter(|step| !self.covers(step, attendance));
+        let mut excess: Vec<String> = new_steps
+            .map(|step| step.action.details().summary)
+            .collect();
         for (object, loss) in fresh.impact.losses() {
+            // A replaceable object needs no approval, so it is what an unknown object is approved
+            // as.
             let agreed = self
                 .losses
                 .get(object)
                 .copied()
                 .unwrap_or(Loss::Replaceable);
-            excess.extend(match loss {
-                Loss::Data if agreed < loss => Some(format!("destroy the data of {object}")),
-                _ if agreed == Loss::Replaceable && agreed < loss => {
-                    Some(format!("delete {object}"))
-                }
-                _ if agreed < loss => {
-                    Some(format!("run the clean-up of a new finalizer on {object}"))
-                }
-                _ if fresh.unnamed.contains(object) && !self.unnamed.contains(object) => Some(
-                    format!("delete {object}, which the request no longer names"),
-                ),
-                _ => None,
-            });
+            if loss > agreed {
+                excess.push(if loss == Loss::Data {
+                    format!("destroy the data of {object}")
+                } else if agreed == Loss::Replaceable {
+                    format!("delete {object}")
+                } else {
+                    format!("run the clean-up of a new finalizer on {object}")
+                });
+            } else if fresh.unnamed.contains(object) && !self.unnamed.contains(object) {
+                excess.push(format!(
+                    "delete {object}, which the request no longer names"
+                ));
+            }
         }
         let mut seen = HashSet::default();
         excess.retain(|line| seen.insert(line.clone()));
         excess
     }
 
-    /// As `exceeded_by`, once some of the `open` steps are ready to be written. Until then nothing
-    /// is at stake: a clean-up may make a Job for itself, and delete it again before the next stage
-    /// is ready.
+    /// Like `exceeded_by`, but empty until some of the `open` steps are ready to be written. Until
+    /// then nothing is at stake: a clean-up may create a Job for itself, and delete it again before
+    /// the next stage is ready.
     pub fn exceeded_by_next_batch(
         &self,
         fresh: &Plan,
@@ -126,12 +133,12 @@ impl Approval {
     /// Why `helm uninstall` may no longer follow the stages, given a plan that was made after them.
     /// Helm checks nothing itself, so this is the last chance.
     pub fn objection_to_uninstall(&self, fresh: &Plan) -> Option<String> {
-        let ways_on = fresh.refused.values().flat_map(|refusal| &refusal.hints);
+        let hints = fresh.refused.values().flat_map(|refusal| &refusal.hints);
         let excess = self.exceeded_by(fresh, Attendance::Reviewed);
         if !fresh.refused.is_empty() {
             Some(format!(
                 "the uninstall would now be refused: {}",
-                some_of(ways_on, 1)
+                some_of(hints, 1)
             ))
         } else if !excess.is_empty() {
             Some(format!(
@@ -156,13 +163,14 @@ impl Approval {
             .any(|object| object.resource.group == Type::ROLE.group || is_account(object))
     }
 
+    /// Whether the step may be written without asking again.
     fn covers(&self, step: &Step, attendance: Attendance) -> bool {
         self.steps.contains(&step.id())
             || step.is_covered_by_flags
             || match step.kind {
                 StepKind::Wake | StepKind::Undo => true,
-                // The impact says what goes. Which of those objects is deleted first loses nothing
-                // more.
+                // The approved impact says which objects go. Deleting one of them directly, or in
+                // another order, loses nothing more.
                 StepKind::Delete => step.level == Level::Safe,
                 StepKind::Remedy | StepKind::NamedFinalizer => {
                     step.level == Level::Safe && attendance == Attendance::Unread
@@ -170,10 +178,12 @@ impl Approval {
             }
     }
 
-    /// Takes note of a fresh plan that nobody was asked about.
+    /// Takes note of a fresh plan that the user was not asked about, and may delay some of its
+    /// steps.
     ///
-    /// An override that was in no agreed plan is held back for `stuck_after`: the plan before
-    /// counted on that finalizer's controller, which may have only just become able to work.
+    /// A finalizer removal that was in no approved plan is held back for `stuck_after`. The
+    /// previous plan counted on that finalizer's controller, which may have only just become able
+    /// to work.
     pub fn follow(&mut self, fresh: &mut Plan, now: Time, stuck_after: Span) {
         for (object, loss) in fresh.impact.losses() {
             if self.losses.contains_key(object) {
@@ -195,30 +205,34 @@ impl Approval {
     }
 }
 
-/// Covers what would be written, deleted and destroyed. It leaves out all that is no excess: what
-/// Kubernetes replaces by itself, and the overrides for which the flags stand.
+/// The hash that `--plan` compares. It covers what would be written, deleted and destroyed. It
+/// leaves out whatever may change without exceeding an approval: the objects that Kubernetes
+/// replaces by itself, the steps that only wake a controller, and the finalizer removals that the
+/// flags cover.
+///
+/// The lines that are hashed must not change between releases.
 fn hash(plan: &Plan) -> String {
     let mut lines: BTreeSet<String> = plan.override_flags.iter().cloned().collect();
-    let is_passing = |step: &Step| {
+    let is_left_out = |step: &Step| {
         let deletes_a_replaceable =
             step.kind == StepKind::Delete && is_replaceable(&step.action.object);
         step.is_covered_by_flags || step.kind == StepKind::Wake || deletes_a_replaceable
     };
-    for step in plan.taken().filter(|step| !is_passing(step)) {
-        lines.insert(match &step.action.change {
-            Change::SetOwners(owners) => format!("{} {}", step.id(), serde_json::json!(owners)),
-            _ if step.waits_for_stuck_after => format!("{} if still held", step.id()),
-            _ => step.id().to_string(),
+    for step in plan.taken().filter(|step| !is_left_out(step)) {
+        lines.insert(match step.action.change.detail_for_hash() {
+            Some(detail) => format!("{} {detail}", step.id()),
+            None if step.waits_for_stuck_after => format!("{} if still held", step.id()),
+            None => step.id().to_string(),
         });
     }
-    // A Pod that is named is no passing matter. One that a selector finds goes with the targets
-    // that control it.
-    let is_controlled =
+    // A Pod that is a target on its own counts. A Pod that a selector found along with the target
+    // that controls it does not, since it may be replaced at any time.
+    let is_replaceable_dependent =
         |target: &Obj| !plan.impact.cascades_from(target).is_empty() && is_replaceable(target);
     lines.extend(
         plan.targets
             .iter()
-            .filter(|it| !is_controlled(it))
+            .filter(|target| !is_replaceable_dependent(target))
             .map(|target| format!("frees {}", target.uid)),
     );
     for (object, loss) in plan.impact.losses() {
@@ -247,7 +261,7 @@ fn hash(plan: &Plan) -> String {
 mod tests {
     use super::*;
     use crate::api::Object;
-    use crate::change::PropagationPolicy;
+    use crate::change::{Change, PropagationPolicy};
     use crate::plan::{Stage, StagePurpose};
 
     fn deleting(policy: PropagationPolicy) -> Plan {

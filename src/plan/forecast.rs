@@ -1,9 +1,9 @@
-//! Will a plan finish? The model replays its stages, with all that is shown to be broken staying
-//! broken.
+//! Predicts whether a plan will finish. The model replays its stages, assuming that whatever is
+//! shown to be broken stays broken.
 //!
-//! A plan that deletes a ConfigMap is forecast to take the ConfigMap's Secret too, so the run waits
-//! for both. It is not forecast to take a dependent that the garbage collector cannot read, though
-//! that one is in the impact.
+//! Say that a plan deletes a ConfigMap which owns a Secret. The forecast is that both go, so the
+//! run waits for both. A dependent whose ownerReferences the garbage collector cannot read is not
+//! forecast to go, although it is in the impact.
 
 use std::collections::BTreeSet;
 
@@ -18,45 +18,44 @@ use crate::model::{
 };
 use crate::snapshot::Gap;
 
+/// The state of the model after a plan's last stage.
 pub struct Forecast<'a> {
     simulation: Simulation<'a>,
-    /// The objects whose step waits for something that is not gone by its stage.
+    /// The objects of the steps whose gate would still be shut when their stage comes.
     pub never_written_to: Vec<Obj>,
 }
 
 impl<'a> Forecast<'a> {
-    /// `watched` are the objects that the plan is for.
+    /// Replays the stages. `watched` are the objects that the plan is meant to delete.
     pub fn of(mut simulation: Simulation<'a>, watched: &[Obj], stages: &[Stage]) -> Self {
-        watched.iter().for_each(|object| simulation.follow(object));
+        for object in watched {
+            simulation.follow(object);
+        }
         simulation.run();
         let mut never_written_to = Vec::new();
         for Stage { steps, .. } in stages {
+            // Wait for the gates of this stage, as the run will.
             let awaited: Vec<Obj> = Gate::awaited_by(steps.iter().map(|step| &step.after))
                 .into_iter()
                 .cloned()
                 .collect();
-            awaited.iter().for_each(|object| simulation.follow(object));
+            for object in &awaited {
+                simulation.follow(object);
+            }
             simulation = CauseSearch::new(simulation, &awaited).wait_out();
             let left: Vec<&Obj> = awaited
                 .iter()
                 .filter(|object| !simulation.is_gone(object))
                 .collect();
-            let waits_for = |step: &Step, object: &Obj| {
-                step.after
-                    .groups()
-                    .iter()
-                    .any(|group| group.contains(object))
-            };
-            let is_shut = |step: &&Step| left.iter().any(|object| waits_for(step, object));
-            never_written_to.extend(
-                steps
-                    .iter()
-                    .filter(is_shut)
-                    .map(|step| step.action.object.clone()),
-            );
-            steps
-                .iter()
-                .for_each(|step| _ = step.simulate(&mut simulation));
+
+            for step in steps {
+                let groups = step.after.groups();
+                let is_awaited = |object: &Obj| groups.iter().any(|group| group.contains(object));
+                if left.iter().copied().any(is_awaited) {
+                    never_written_to.push(step.action.object.clone());
+                }
+                step.simulate(&mut simulation);
+            }
             simulation = CauseSearch::new(simulation, watched).wait_out();
         }
         Self {
@@ -79,15 +78,23 @@ impl<'a> Forecast<'a> {
             [(_, Route::Node)] => true,
             _ => long_grace_period(context, object).is_some(),
         };
-        let goes = |it: &&Obj| {
-            impact.is_sure(it) && !is_volume_without_driver(context, it) && !is_slow_dependent(it)
+        let is_expected = |object: &&Obj| {
+            impact.is_sure(object)
+                && !is_volume_without_driver(context, object)
+                && !is_slow_dependent(object)
         };
-        self.simulation.gone().filter(goes).cloned().collect()
+        self.simulation
+            .gone()
+            .filter(is_expected)
+            .cloned()
+            .collect()
     }
 
-    /// `targets` are the objects that were watched, of which the plan names those that go.
+    /// Completes a plan with its warnings, gaps and remainders. `targets` are the objects that were
+    /// watched, and the plan lists those of them that go.
     pub fn into_plan(self, mut stages: Vec<Stage>, targets: &[Obj], impact: Impact) -> Plan {
-        let (context, expected) = (self.simulation.context, self.expected(&impact));
+        let context = self.simulation.context;
+        let expected = self.expected(&impact);
         let mut gaps: BTreeSet<Gap> = self
             .simulation
             .gaps_under(targets)
@@ -118,8 +125,8 @@ impl<'a> Forecast<'a> {
     }
 }
 
-/// The model destroys every volume whose policy is Delete. In the cluster that takes a provisioner,
-/// so nothing is promised of a volume that shows no sign of one.
+/// The model destroys every PV whose reclaim policy is Delete. In a cluster that takes a
+/// provisioner, so a plan does not promise it of a PV that shows no sign of one.
 fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
     let has_csi_driver = || {
         context
@@ -132,8 +139,8 @@ fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
     is_live_volume && !has_third_party_finalizer(object) && !has_csi_driver()
 }
 
-/// Gives each loss of data to the nearest step that leads to it, so that the run can tell of it
-/// when it happens.
+/// Assigns each loss of data to the nearest step that leads to it, so that the run can report the
+/// loss when it happens.
 fn note_data_at_stake(context: &Context<'_>, stages: &mut [Stage], impact: &Impact) {
     let present = Simulation::present(context);
     let mut steps: Vec<&mut Step> = stages
@@ -141,39 +148,30 @@ fn note_data_at_stake(context: &Context<'_>, stages: &mut [Stage], impact: &Impa
         .flat_map(|stage| &mut stage.steps)
         .collect();
     let mut first_step_for: HashMap<Obj, usize> = HashMap::default();
-    for (place, step) in steps.iter().enumerate() {
-        starts_of(&present, &step.action)
-            .iter()
-            .for_each(|it| _ = first_step_for.entry(it.object().clone()).or_insert(place));
+    for (index, step) in steps.iter().enumerate() {
+        for start in starts_of(&present, &step.action) {
+            first_step_for
+                .entry(start.object().clone())
+                .or_insert(index);
+        }
     }
-    for (object, _) in impact
-        .losses()
-        .into_iter()
-        .filter(|(_, loss)| *loss == Loss::Data)
-    {
-        // A claim stands for its volume.
-        if impact
-            .cascades_from(object)
-            .iter()
-            .any(|(_, route)| *route == Route::Claim)
-        {
+    // A fix far below a target lets the target go, and with it all else that the target deletes. No
+    // link leads from that step to such a loss, so the loss is assigned to the last fix.
+    let last_fix = steps
+        .iter()
+        .rposition(|step| matches!(step.kind, StepKind::Remedy | StepKind::NamedFinalizer));
+
+    for (object, loss) in impact.losses() {
+        // A PV's data is reported once, under its PVC.
+        let parents = impact.cascades_from(object);
+        if loss != Loss::Data || parents.iter().any(|(_, route)| *route == Route::Claim) {
             continue;
         }
-        let place = impact
+        let nearest = impact
             .cascades_from_transitively(object)
             .iter()
-            .find_map(|taker| first_step_for.get(taker).copied());
-        // A mend deep below a fix's target lets the target go, and so all else that the target
-        // takes.
-        let last_mend = || {
-            steps
-                .iter()
-                .rposition(|step| matches!(step.kind, StepKind::Remedy | StepKind::NamedFinalizer))
-        };
-        if let Some(step) = place
-            .or_else(last_mend)
-            .and_then(|place| steps.get_mut(place))
-        {
+            .find_map(|ancestor| first_step_for.get(ancestor).copied());
+        if let Some(step) = nearest.or(last_fix).and_then(|index| steps.get_mut(index)) {
             step.destroys.push((object.clone(), impact.is_sure(object)));
         }
     }

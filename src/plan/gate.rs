@@ -10,26 +10,31 @@ use foldhash::HashSet;
 
 use crate::api::Obj;
 
+/// A set of objects that several gates may share.
 pub type GateGroup = Rc<BTreeSet<Obj>>;
 
-/// No group is empty.
+/// The objects that must be gone before a step is written. No group in it is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Vec<GateGroup>);
 
 impl Gate {
+    /// Whether the step waits for nothing.
     pub fn is_open(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn add(&mut self, group: GateGroup) {
-        self.0.extend((!group.is_empty()).then_some(group));
+        if !group.is_empty() {
+            self.0.push(group);
+        }
     }
 
     pub fn groups(&self) -> &[GateGroup] {
         &self.0
     }
 
-    /// The gate cannot open before this group is gone, so it is enough to watch this one.
+    /// The gate cannot open before this group is gone, so a run that waits need watch only this
+    /// one.
     pub fn largest_group(&self) -> Option<&GateGroup> {
         self.0.iter().max_by_key(|group| group.len())
     }
@@ -44,7 +49,7 @@ impl Gate {
             .filter(move |group| seen.insert(Rc::as_ptr(group)))
     }
 
-    /// All that any of these gates waits for.
+    /// All the objects that any of these gates waits for.
     pub fn awaited_by<'g>(gates: impl IntoIterator<Item = &'g Self>) -> BTreeSet<&'g Obj> {
         Self::distinct(gates.into_iter().flat_map(Self::groups))
             .flat_map(|group| group.iter())

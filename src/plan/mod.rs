@@ -1,13 +1,23 @@
-//! Plans: which writes to make, in which order, and what they can destroy. No I/O and no clock.
+//! Plans: which writes to make, in which order, and what they can destroy. There is no I/O and no
+//! clock here; `execute` carries plans out.
 //!
-//! A plan answers two questions that lean opposite ways. `impact` is what it can destroy, if every
-//! controller works. `expected` is what is sure to be gone at its end, if what is shown to be
-//! broken stays broken.
+//! A plan answers two questions, with opposite assumptions. `Plan::impact` is what it can destroy,
+//! assuming that every controller works. `Plan::expected` is what is sure to be gone at its end,
+//! assuming that whatever is shown to be broken stays broken.
 //!
 //! For `--teardown ns/shop`, with a Database in that namespace, stage 1 deletes the Database and
-//! stage 2 the namespace. The impact is the namespace with all its content. The user agrees to
-//! that, which gives an `Approval`; each later plan is compared with it; and at the end an
-//! `Account` says what really went.
+//! stage 2 the namespace. The impact is the namespace with all its content. The files take part in
+//! this order:
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `fix`, `teardown` | Choose the steps for `--fix` and `--teardown`, and put them in stages |
+//! | `step`, `gate` | One write, and what must be gone before it is sent |
+//! | `forecast` | Replays the stages in the model, to see what is sure to go |
+//! | `remainder` | Lists what stays behind, such as a retained PV |
+//! | `approval` | Records what the user agreed to, and compares each later plan with that |
+//! | `next_steps` | Says which steps may be written now |
+//! | `account` | Says at the end what was really deleted |
 
 mod account;
 mod approval;
@@ -34,6 +44,7 @@ use crate::api::Obj;
 use crate::causes::Warning;
 use crate::snapshot::Gap;
 
+/// The writes of a fix or a teardown, and their consequences.
 #[derive(Default)]
 pub struct Plan {
     pub stages: Vec<Stage>,
@@ -41,7 +52,7 @@ pub struct Plan {
     pub withheld: Vec<Step>,
     /// The targets that are gone once the whole operation is over.
     pub targets: Vec<Obj>,
-    /// The targets that a teardown does not begin.
+    /// The targets that a teardown does not start to delete, each with its reasons.
     pub refused: BTreeMap<Obj, Refusal>,
     /// The most that the whole operation can destroy.
     pub impact: Impact,
@@ -50,16 +61,17 @@ pub struct Plan {
     /// What an earlier plan of this run expected to go, and now stays, since its target is no
     /// longer to be deleted.
     pub abandoned: Vec<Obj>,
-    /// The objects of the impact that nobody named, and that only `--force` lets go.
+    /// The objects of the impact that the user did not name, and that only `--force` deletes.
     pub unnamed: BTreeSet<Obj>,
     /// Whether the stages only clear the way, and `helm uninstall` is the rest of the operation.
     pub ends_in_uninstall: bool,
-    /// What somebody might expect to go, and stays.
+    /// The objects that stay, although the user might expect them to be deleted.
     pub remainders: Vec<Remainder>,
-    /// The flags that let it remove finalizers, whichever objects have them.
+    /// The `--finalizer` and `--all-finalizers` flags. They let the run remove finalizers from
+    /// whichever objects have them, so the hash covers the flags in place of those steps.
     pub override_flags: Vec<String>,
     pub warnings: Vec<Warning>,
-    /// What could not be read, and could hide more that goes.
+    /// What could not be read, and could hide more objects that are deleted.
     pub gaps: BTreeSet<Gap>,
 }
 
@@ -70,23 +82,25 @@ pub struct Stage {
     pub steps: Vec<Step>,
 }
 
+/// The heading of a stage. A stage whose deletes differ in purpose gets the one listed first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum StagePurpose {
-    #[strum(to_string = "what stands in the way")]
+    #[strum(to_string = "fix what blocks the deletion")]
     Mend,
-    #[strum(to_string = "the objects that a controller must clean up, while it still can")]
+    #[strum(to_string = "objects with finalizers, while their controllers still run")]
     CleanUp,
-    #[strum(to_string = "the webhooks and APIs whose backend is about to go")]
+    #[strum(to_string = "webhook configurations and APIServices whose backend is deleted next")]
     Registrations,
-    #[strum(to_string = "what no clean-up needs any more")]
+    #[strum(to_string = "the other objects")]
     Rest,
-    #[strum(to_string = "the CRDs and namespaces")]
+    #[strum(to_string = "CRDs and namespaces")]
     NamespacesAndCrds,
-    #[strum(to_string = "your own rights")]
+    #[strum(to_string = "your own RBAC")]
     OwnRights,
 }
 
 impl Plan {
+    /// The steps of all stages in order, without the withheld ones.
     pub fn taken(&self) -> impl Iterator<Item = &Step> {
         steps_of(&self.stages)
     }

@@ -1,7 +1,8 @@
-//! What somebody might expect a deletion to take, and what stays and goes on costing money.
+//! The objects that a deletion leaves behind although the user might expect them to go. Many of
+//! them go on costing money.
 //!
-//! Deleting `statefulset/db` leaves the claim `data-db-0` with its disk. Deleting that claim leaves
-//! its volume, if the reclaim policy is Retain.
+//! Deleting `statefulset/db` leaves the PVC `data-db-0` with its disk. Deleting that PVC leaves its
+//! PV, if the reclaim policy is Retain.
 
 use crate::analysis::{Impact, Loss};
 use crate::api::{Depth, Json, Obj, Type, volume};
@@ -9,22 +10,28 @@ use crate::causes::{Warning, WarningDetail};
 use crate::model::Context;
 use crate::snapshot::Filter;
 
+/// An object that stays behind.
 #[derive(Clone)]
 pub struct Remainder {
     pub object: Obj,
     pub why: RemainderReason,
 }
 
+/// Why an object stays behind.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum RemainderReason {
     #[strum(to_string = "Helm is told to keep it")]
     KeptByHelm,
+    /// A PV that outlives its PVC.
     #[strum(to_string = "its reclaim policy keeps it, with its data")]
     Retained,
+    /// A PV that should have been destroyed when its PVC went.
     #[strum(to_string = "its driver has not destroyed it yet")]
     Unreclaimed,
-    #[strum(to_string = "{0} leaves its claims, with their data")]
+    /// A PVC of this StatefulSet.
+    #[strum(to_string = "{0} leaves its PVCs, with their data")]
     ClaimOf(Obj),
+    /// An object with a finalizer that this deleted workload served.
     #[strum(to_string = "stays, and loses its controller, {0}; deleting it later would hang")]
     Unserved(Obj),
 }
@@ -46,16 +53,16 @@ impl Remainder {
     }
 }
 
+/// What stays behind when this impact is deleted. `warnings` are the plan's.
 pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<Remainder> {
     let mut remainders = Vec::new();
     for object in impact.objects().filter(|object| impact.is_sure(object)) {
         if object.is(Type::CLAIM) {
-            let retained = context
-                .volume_bound_to(object)
-                .ok()
-                .flatten()
-                .filter(|_| impact.loss(object) != Some(Loss::Data));
-            remainders.extend(retained.map(|volume| RemainderReason::Retained.of(&volume)));
+            if let Ok(Some(volume)) = context.volume_bound_to(object)
+                && impact.loss(object) != Some(Loss::Data)
+            {
+                remainders.push(RemainderReason::Retained.of(&volume));
+            }
         } else if object.is(Type::STATEFUL_SET) {
             remainders.extend(
                 claims_of(context, object)
@@ -72,8 +79,8 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
     remainders
 }
 
-/// The volumes that an earlier run has released, by deleting their claim or its namespace. A run
-/// that was killed has not told of them, so the next one does.
+/// The PVs that an earlier run released, by deleting their PVC or its namespace. A run that was
+/// killed has not reported them, so the next one does.
 pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainder> {
     let targets: Vec<&&Obj> = targets
         .iter()
@@ -85,16 +92,18 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
     let was_claimed_by_a_target = |released: &&Obj| {
         let claim = volume::claim_ref(released);
         targets.iter().any(|target| match target.namespace() {
+            // The target is a Namespace.
             None => claim.namespace.as_deref() == Some(&target.name),
-            home => {
-                claim.namespace.as_deref() == home && claim.name.as_deref() == Some(&target.name)
+            namespace => {
+                claim.namespace.as_deref() == namespace
+                    && claim.name.as_deref() == Some(&target.name)
             }
         })
     };
     let volumes = context.view.list(Type::VOLUME, None, Filter::All).items;
     let released = volumes
         .iter()
-        .filter(|it| matches!(it.body().text("/status/phase"), "Released" | "Failed"));
+        .filter(|volume| matches!(volume.body().text("/status/phase"), "Released" | "Failed"));
     let why = |released| {
         if volume::is_destroyed_on_release(released) {
             RemainderReason::Unreclaimed
@@ -108,7 +117,7 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
         .collect()
 }
 
-/// A StatefulSet names each claim TEMPLATE-SET-NUMBER.
+/// The PVCs of a StatefulSet, found by their names: TEMPLATE-SET-NUMBER.
 fn claims_of(context: &Context<'_>, set: &Obj) -> impl Iterator<Item = Obj> {
     let ending = format!("-{}", set.name);
     let claims = context

@@ -1,7 +1,7 @@
-//! One write of a plan, with when it may be sent and what it sets going.
+//! One write of a plan: when it may be sent, what it costs, and which deletions it sets off.
 //!
-//! "Remove the finalizer from widget/a" is a step at the level force. It lets a deletion finish
-//! that was asked for earlier, so the Widget is where the search for its impact starts.
+//! "Remove the finalizer from widget/a" is a step at the level `force`. It lets an earlier deletion
+//! of the Widget finish, so the search for the step's impact starts at the Widget.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -12,18 +12,22 @@ use crate::causes::Level;
 use crate::change::{Action, ActionRole, Change, PropagationPolicy};
 use crate::model::{Simulation, Task, pending_for};
 
+/// An action, with all that a plan knows about it.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub action: Action,
-    nature: ActionRole,
+    role: ActionRole,
+    /// How risky it is, and so which flags it needs.
     pub level: Level,
+    /// What taking it costs, in words for the user.
     pub loses: Option<String>,
     pub kind: StepKind,
-    /// The task that it is for.
+    /// The blocked task that it is meant to unblock.
     pub task: Option<Task>,
+    /// Why it is not taken, if it is not.
     pub withheld: Option<Withheld>,
-    /// Whether the cluster as it is calls for it, and not only the cluster as it is expected to
-    /// become.
+    /// Whether it may be written now. A plan also has steps that the cluster will call for only
+    /// later.
     pub is_ready: bool,
     /// What must be gone before it is written.
     pub after: Gate,
@@ -31,30 +35,37 @@ pub struct Step {
     pub waits_for_stuck_after: bool,
     /// Whether it removes a finalizer that `--finalizer` or `--all-finalizers` stands for.
     pub is_covered_by_flags: bool,
-    /// The claims, volumes and snapshots whose data it can destroy, each with whether that is sure.
+    /// The PVCs, PVs and volume snapshots whose data it can destroy, each with whether that is
+    /// sure.
     pub destroys: Vec<(Obj, bool)>,
 }
 
+/// Why a step is in the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepKind {
+    /// Part of the remedy for a cause.
     Remedy,
     /// One of a teardown's own deletes.
     Delete,
-    /// Does at once what a controller that is backing off would do later.
+    /// Spares the wait for a controller that is backing off: it makes the controller retry, or does
+    /// what the controller would do later.
     Wake,
-    /// Removes a named finalizer that only waits for something else.
+    /// Removes a finalizer because the flags name it, although it only waits for another object.
     NamedFinalizer,
     /// Undoes a temporary change.
     Undo,
 }
 
+/// Why a step is not taken, in words for the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Withheld {
+    /// Another command line, or a later run, would take it.
     NeedsFlags(String),
+    /// No flag allows it.
     Refused(String),
 }
 
-/// What makes two steps of different looks the same step.
+/// Identifies a step across the plans of one run: the same change to the same object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StepId {
     uid: Name,
@@ -82,7 +93,7 @@ impl std::fmt::Display for StepId {
 impl Step {
     pub fn new(action: Action, level: Level, kind: StepKind) -> Self {
         Self {
-            nature: action.details().nature,
+            role: action.details().nature,
             action,
             level,
             loses: None,
@@ -103,14 +114,15 @@ impl Step {
 
     /// Whether other steps need it in place before they can be written.
     pub fn enables(&self) -> bool {
-        self.nature == ActionRole::Enables
+        self.role == ActionRole::Enables
     }
 
+    /// Whether it lets a deletion finish at the cost of work that is then never done.
     pub fn skips_clean_up(&self) -> bool {
-        self.level > Level::Safe && self.nature == ActionRole::SkipsCleanUp
+        self.level > Level::Safe && self.role == ActionRole::SkipsCleanUp
     }
 
-    /// What is lost for good once it is written, each as a line to tell.
+    /// What is lost for good once it is written, as lines for the user.
     pub fn losses(&self) -> Vec<String> {
         let object = &self.action.object;
         let skipped = self
@@ -129,12 +141,12 @@ impl Step {
         skipped.chain(self.destroys.iter().map(destroyed)).collect()
     }
 
-    /// Whether the object, as it is now, is still the one that a teardown chose to delete. A busy
-    /// object's version never stands still, so this compares only what makes it a target or makes
-    /// it spared.
+    /// Whether the object, as it is now, is still one that the teardown would choose to delete. A
+    /// busy object's resourceVersion changes all the time, so this compares only what makes an
+    /// object a target or spares it: labels, owners, finalizers and Helm's annotations.
     pub fn is_still_meant_for(&self, now: &Object) -> bool {
-        let judged = &self.action.object;
-        let marks = |object: &Object| -> Vec<(Name, String)> {
+        let planned = &self.action.object;
+        let helm_annotations = |object: &Object| -> Vec<(Name, String)> {
             object
                 .annotations
                 .iter()
@@ -142,16 +154,16 @@ impl Step {
                 .cloned()
                 .collect()
         };
-        (&judged.labels, &judged.owners, &judged.finalizers)
+        (&planned.labels, &planned.owners, &planned.finalizers)
             == (&now.labels, &now.owners, &now.finalizers)
-            && marks(judged) == marks(now)
+            && helm_annotations(planned) == helm_annotations(now)
     }
 
-    /// False if the simulation knew of it already.
+    /// Makes the write in the simulation. Returns false if the simulation had that write already.
     pub(super) fn simulate(&self, simulation: &mut Simulation<'_>) -> bool {
-        self.task
-            .iter()
-            .for_each(|task| simulation.mark_unblocked(task));
+        if let Some(task) = &self.task {
+            simulation.mark_unblocked(task);
+        }
         simulation.apply(&self.action)
     }
 
@@ -172,10 +184,10 @@ impl Step {
     }
 }
 
-/// Where the search for a write's impact starts.
+/// The deletions that a write starts or lets finish. The search for its impact starts from these.
 pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -> Vec<Start> {
     let context = present.context;
-    let helped = |object: &Obj| {
+    let unblock = |object: &Obj| {
         let is_pending = object.deletion.is_some() || present.removal_of(object).is_some();
         if is_pending {
             Start::Finish(object.clone())
@@ -189,7 +201,7 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
         | Change::RemoveFinalizer(_)
         | Change::SetOwners(_)
         | Change::RestoreNamespaceFinalizer
-        | Change::DisableConversion => vec![helped(object)],
+        | Change::DisableConversion => vec![unblock(object)],
         Change::ScaleUp => pending_for(context, object)
             .into_iter()
             .map(Start::Finish)
@@ -197,27 +209,28 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
         Change::Bypass { uids, .. } => uids
             .iter()
             .filter_map(|uid| context.view.snapshot.object(uid))
-            .map(helped)
+            .map(unblock)
             .collect(),
-        // Every ghost in it can be written to again, by its controller too.
+        // Every object left in the namespace can be written to again, by its controller too.
         Change::CreateNamespace => context
             .content(&object.name)
             .iter()
-            .filter(|ghost| ghost.deletion.is_some())
-            .map(helped)
+            .filter(|orphaned| orphaned.deletion.is_some())
+            .map(unblock)
             .collect(),
         // A temporary namespace that has been used since is kept.
         Change::DeleteTemporaryNamespace => {
             let is_unused = context
                 .content(&object.name)
                 .iter()
-                .all(|it| it.deletion.is_some() || it.comes_with_every_namespace());
-            is_unused
-                .then(|| Start::Delete(object.clone(), PropagationPolicy::Background))
-                .into_iter()
-                .collect()
+                .all(|content| content.deletion.is_some() || content.comes_with_every_namespace());
+            if is_unused {
+                vec![Start::Delete(object.clone(), PropagationPolicy::Background)]
+            } else {
+                Vec::new()
+            }
         }
-        // A nudge only hastens what would happen anyway.
+        // A nudge only speeds up what would happen anyway, and ending a bypass deletes nothing.
         Change::Nudge | Change::EndBypass(_) => Vec::new(),
     }
 }

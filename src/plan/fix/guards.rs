@@ -1,21 +1,23 @@
-//! What the flags allow, and the guards that no flag lifts.
+//! Decides which remedies the flags allow, and has the guards that no flag overrides.
 //!
 //! Removing the finalizer of a controller that is shown to be gone needs `--force`, and a deletion
-//! that is older than `--stuck-after`. Removing `orphan` is never allowed.
+//! that is older than `--stuck-after`. Removing the finalizer `orphan` is never allowed.
 
 use crate::analysis::{Impact, Start};
 use crate::api::{ORPHAN, Obj, Time, Type, volume};
 use crate::causes::{Level, Remedy};
-use crate::change::{Action, Change, PropagationPolicy, quote};
+use crate::change::{Action, PropagationPolicy, quote};
 use crate::model::{Context, Finding, Scope, is_third_party, is_vital};
 use crate::plan::{Step, Withheld};
 
+/// What the command line allows a fix or a teardown to do about a cause.
 #[derive(Clone, Default)]
 pub struct FixPolicy {
     pub force: bool,
+    /// The names given with `--finalizer`.
     pub finalizers: Vec<String>,
     pub all_finalizers: bool,
-    /// With `--yes`, nobody reads what else a step sets off.
+    /// True with `--yes`, when nobody reads what else a step sets off.
     pub unattended: bool,
     /// Whether the targets were asked for one by one, and not found by a search.
     pub by_name: bool,
@@ -24,6 +26,7 @@ pub struct FixPolicy {
 }
 
 impl FixPolicy {
+    /// Whether `--finalizer` names this finalizer. Naming `orphan` has no effect.
     pub fn names(&self, finalizer: &str) -> bool {
         finalizer != ORPHAN && self.finalizers.iter().any(|named| named == finalizer)
     }
@@ -37,6 +40,7 @@ impl FixPolicy {
         self.all_finalizers || !self.finalizers.is_empty()
     }
 
+    /// The flags that override finalizers, as they go into a plan's hash.
     pub fn override_flags(&self) -> Vec<String> {
         let named = self
             .finalizers
@@ -47,16 +51,20 @@ impl FixPolicy {
             .collect()
     }
 
+    /// The reason to withhold a step that needs `--force`, unless that flag was given.
     pub fn needs_force(&self) -> Option<Withheld> {
         (!self.force).then(|| Withheld::NeedsFlags("needs --force".to_owned()))
     }
 
+    /// Whether the flags allow removing this finalizer from this object. `--all-finalizers` covers
+    /// only third parties' finalizers.
     pub fn overrides(&self, object: &Obj, finalizer: &str) -> bool {
         self.names(finalizer) || (self.all_finalizers && is_third_party(object, finalizer))
     }
 
-    /// A finalizer that the user named goes first: they asked for that, and not for a controller to
-    /// be scaled up.
+    /// The remedy that a fix would use for this finding: the least risky one that has writes. A
+    /// remedy that removes a finalizer which the flags cover goes first, since the user asked for
+    /// that, and not for a controller to be scaled up.
     pub fn choose(&self, finding: &Finding) -> Option<Remedy> {
         let is_named = |action: &Action| {
             action
@@ -75,32 +83,34 @@ impl FixPolicy {
             .action
             .removed_finalizer()
             .is_some_and(|name| self.names(name));
-        step.action.change == Change::ScaleUp || (step.skips_clean_up() && !is_named)
+        step.action.change.starts_a_controller() || (step.skips_clean_up() && !is_named)
     }
 
-    /// Whether the step is taken only if its object is still held after `--stuck-after`. A
-    /// controller that may be alive gets that long for a clean-up which the run itself sets going,
-    /// whichever flags are given.
-    pub fn makes_wait(
+    /// Whether the run waits for `--stuck-after`, and takes the step only if the object is still
+    /// blocked then. When the run itself starts a clean-up, a controller that may be alive gets
+    /// that long to do it, whichever flags are given.
+    pub fn waits_for_stuck_after(
         &self,
         context: &Context<'_>,
         target: &Obj,
         finding: &Finding,
         step: &Step,
     ) -> bool {
-        let held = finding.held();
-        let may_be_alive = finding.cause.code().controller_may_be_working();
-        let is_untried = may_be_alive && step.skips_clean_up();
+        let may_skip_a_working_controller =
+            finding.cause.code().controller_may_be_working() && step.skips_clean_up();
         if self.is_teardown {
-            is_untried || self.needs_age(step)
-        } else {
-            is_untried
-                && (held != target || held.deletion.is_none())
-                && is_recent(context, held.deletion_requested())
+            return may_skip_a_working_controller || self.needs_age(step);
         }
+        // A target that is Terminating was deleted before this run. `withholds` judges its age.
+        let held = finding.held();
+        let is_terminating_target = held == target && held.deletion.is_some();
+        may_skip_a_working_controller
+            && !is_terminating_target
+            && is_recent(context, held.deletion_requested())
     }
 
-    /// Why a remedy's main step may not be taken for this target.
+    /// Why a remedy's main step may not be taken for this target. The first reason that applies
+    /// counts.
     pub fn withholds(
         &self,
         context: &Context<'_>,
@@ -112,42 +122,52 @@ impl FixPolicy {
         let finalizer = step.action.removed_finalizer();
         let is_too_soon =
             !self.is_teardown && self.needs_age(step) && is_young(context, target, finding.held());
-        let is_leak = finding.cause.fault.is_leaked_dependent();
         let needs = |flags: String| Some(Withheld::NeedsFlags(flags));
-        match finalizer {
-            Some(ORPHAN) => Some(Withheld::Refused(
-                "removing orphan would delete the dependents that were to be kept".to_owned(),
-            )),
-            Some(name) if step.level == Level::Override && !self.overrides(object, name) => {
-                needs(format!("needs --force --finalizer {}", quote(name)))
-            }
-            _ if step.level > Level::Safe && !self.force => self.needs_force(),
-            _ if is_too_soon => {
-                let by_name = finalizer
-                    .map(|name| format!(", or name it with --finalizer {}", quote(name)))
-                    .unwrap_or_default();
-                needs(format!(
-                    "the deletion is younger than --stuck-after; wait, or lower that flag{by_name}"
-                ))
-            }
-            _ if step.action.change == Change::ScaleUp && self.unattended && !self.by_name => {
-                needs(
-                    "a count of 0 is somebody's decision; name the target, or run it without --yes"
-                        .into(),
-                )
-            }
-            _ if is_leak && !(self.by_name && object == target) => needs(format!(
-                "needs to be asked for by name, as {}",
-                quote(&object.handle())
-            )),
-            _ if is_leak => too_much_would_go(context, object).map(Withheld::Refused),
-            _ => None,
+
+        if finalizer == Some(ORPHAN) {
+            let why =
+                "removing the finalizer orphan would delete dependents that are meant to stay";
+            return Some(Withheld::Refused(why.to_owned()));
         }
+        if let Some(name) = finalizer
+            && step.level == Level::Override
+            && !self.overrides(object, name)
+        {
+            return needs(format!("needs --force --finalizer {}", quote(name)));
+        }
+        if step.level > Level::Safe && !self.force {
+            return self.needs_force();
+        }
+        if is_too_soon {
+            let stuck_after = context.settings.stuck_after;
+            let or_name_it = finalizer
+                .map(|name| format!(" or --finalizer {}", quote(name)))
+                .unwrap_or_default();
+            return needs(format!(
+                "the deletion is younger than --stuck-after ({stuck_after}); \
+                 wait, or add --stuck-after=0s{or_name_it}"
+            ));
+        }
+        if step.action.change.starts_a_controller() && self.unattended && !self.by_name {
+            let why = "somebody may have scaled the controller to 0 on purpose; \
+                       name the stuck object, or run without --yes";
+            return needs(why.into());
+        }
+        // Nobody has asked to delete a dependent that outlived its owner.
+        if finding.cause.fault.is_leaked_dependent() {
+            if !(self.by_name && object == target) {
+                let handle = quote(&object.handle());
+                return needs(format!("deleted only if you name it: {handle}"));
+            }
+            return too_much_would_go(context, object).map(Withheld::Refused);
+        }
+        None
     }
 }
 
-/// A live target is as old as the deletion that has reached it, and a volume's deletion began when
-/// it was released.
+/// Whether the deletion is younger than `--stuck-after`. A target that is not Terminating counts
+/// from the deletion of the held object, or else of its namespace. A PV counts from its release, if
+/// that was earlier.
 fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
     let requested = target
         .deletion_requested()
@@ -160,17 +180,20 @@ fn is_young(context: &Context<'_>, target: &Obj, held: &Obj) -> bool {
     is_recent(context, requested.into_iter().chain(released).min())
 }
 
-/// `None` stands for a deletion that has yet to be asked for.
+/// Whether this time is less than `--stuck-after` ago. `None` stands for a deletion that has yet to
+/// be asked for, whose age is 0.
 fn is_recent(context: &Context<'_>, requested: Option<Time>) -> bool {
-    requested.map_or(0, |requested| context.view.now().since(requested).0.max(0))
-        < context.settings.stuck_after.0
+    let age = requested.map_or(0, |requested| context.view.now().since(requested).0.max(0));
+    age < context.settings.stuck_after.0
 }
 
+/// Why a fix must not delete this dependent that outlived its owner: a PVC, a PV, a Namespace or a
+/// CRD would go with it, or that cannot be ruled out.
 fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
-    let home = Scope::below(leaked);
-    if let Some(gap) = context.sweep(&home).gaps.first() {
+    let scope = Scope::below(leaked);
+    if let Some(gap) = context.sweep(&scope).gaps.first() {
         return Some(format!(
-            "what would go with it is not known, as {} could not be read",
+            "could not read {}, so it is unknown what else would be deleted",
             gap.what
         ));
     }
@@ -178,11 +201,11 @@ fn too_much_would_go(context: &Context<'_>, leaked: &Obj) -> Option<String> {
         context,
         [Start::Delete(leaked.clone(), PropagationPolicy::Background)],
     );
-    let (precious, _) = impact
+    let (vital, _) = impact
         .losses()
         .into_iter()
         .find(|(object, _)| is_vital(object))?;
     Some(format!(
-        "{precious} would go with it; check that, and delete it by hand"
+        "this would also delete {vital}; check that, then delete the object by hand"
     ))
 }

@@ -1,7 +1,13 @@
-//! The plan of `--fix`: it finishes deletions that were asked for earlier, and begins none.
+//! The plan of `--fix`. It finishes deletions that were asked for earlier, and starts no new ones.
 //!
 //! For a Terminating Widget whose operator is gone, the plan has one step, which removes the
 //! finalizer. Its impact is the Widget and all that the Widget owns.
+//!
+//! `planner` picks a remedy for each cause, and asks three files whether it may be taken: `guards`
+//! (what the flags allow), `sparing` (objects that must survive) and `scale_up` (what else a
+//! restarted controller would delete). `overrides` adds the removal of finalizers that the user
+//! named. `suggestion` runs the same planner for a plain diagnosis, to say what `--fix` would do.
+//! A teardown uses the planner too, for what hangs between its stages.
 
 mod guards;
 pub mod overrides;
@@ -25,12 +31,14 @@ use crate::change::Change;
 use crate::model::{Context, Reach, Settings, Simulation};
 use crate::snapshot::View;
 
+/// A fix, as the command line asks for it.
 pub struct Fix<'f> {
     pub request: &'f Request,
     pub fix_policy: &'f FixPolicy,
 }
 
 impl Fix<'_> {
+    /// Diagnoses the request, and makes the plan that the user is asked to approve.
     pub fn plan_first(&self, view: &View<'_>) -> anyhow::Result<(Analysis, Plan)> {
         let mut analysis = analysis::analyse(view, self.request)?;
         if !view.is_settled() {
@@ -38,17 +46,17 @@ impl Fix<'_> {
         }
         let context = self.context(view);
         let plan = self.plan(&context, &analysis.failing())?;
-        let news: Vec<String> = context
+        let new_notes: Vec<String> = context
             .notes()
             .into_iter()
             .filter(|note| !analysis.notes.contains(note))
             .collect();
-        analysis.notes.extend(news);
+        analysis.notes.extend(new_notes);
         Ok((analysis, plan))
     }
 
-    /// `targets` are those that the first look found stuck. One that the request no longer selects
-    /// is left alone.
+    /// Plans again. `targets` are those that the first diagnosis found stuck. One that the request
+    /// has stopped selecting is left alone.
     pub fn replan(&self, view: &View<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
         let found = targets.iter().map(|target| find_again(view, target));
         let present = found
@@ -75,44 +83,42 @@ impl Fix<'_> {
 
     fn plan(&self, context: &Context<'_>, targets: &[Obj]) -> anyhow::Result<Plan> {
         context.search_for_dependents(targets);
-        let (request, fix_policy) = (&self.request.for_replanning(), self.fix_policy);
-        let (exclusions, spared) = (
-            &Exclusions::new(context.view, request)?,
-            &Spared::new(context, request)?,
-        );
+        let request = &self.request.for_replanning();
+        let fix_policy = self.fix_policy;
+        let limits = Limits {
+            fix_policy,
+            exclusions: &Exclusions::new(context.view, request)?,
+            spared: &Spared::new(context, request)?,
+        };
         let is_overridden = |finalizer: &str| fix_policy.is_overridden(finalizer);
-        let present = || Simulation::present(context).overriding(&is_overridden);
-        let mut simulation = present();
-        targets.iter().for_each(|target| simulation.follow(target));
-        let (mut stages, mut withheld) = FixPlanner::new(
-            simulation,
-            targets,
-            Limits {
-                fix_policy,
-                exclusions,
-                spared,
-            },
-        )
-        .mend();
+        let new_simulation = || Simulation::present(context).overriding(&is_overridden);
+        let mut simulation = new_simulation();
+        for target in targets {
+            simulation.follow(target);
+        }
+        let (mut stages, mut withheld) = FixPlanner::new(simulation, targets, limits).mend();
 
-        let (forecast, as_it_is) = (
-            Forecast::of(present(), targets, &stages),
-            Simulation::present(context),
-        );
-        let freed = targets
+        let forecast = Forecast::of(new_simulation(), targets, &stages);
+        let freed: Vec<Start> = targets
             .iter()
-            .filter(|target| !stages.is_empty() && forecast.is_gone(target));
-        let freed: Vec<Start> = freed.cloned().map(Start::Finish).collect();
-        let leftovers = self.leftovers(context, targets);
+            .filter(|target| !stages.is_empty() && forecast.is_gone(target))
+            .cloned()
+            .map(Start::Finish)
+            .collect();
+
+        let undo_steps = self.undo_expired_changes(context, targets);
         if fix_policy.force {
             stages.push(Stage {
                 purpose: StagePurpose::Mend,
-                steps: leftovers,
+                steps: undo_steps,
             });
         } else {
-            withheld.extend(leftovers);
+            withheld.extend(undo_steps);
         }
-        let written = steps_of(&stages).flat_map(|step| starts_of(&as_it_is, &step.action));
+
+        // The impact starts from the targets that get to finish, and from what each write sets off.
+        let present = Simulation::present(context);
+        let written = steps_of(&stages).flat_map(|step| starts_of(&present, &step.action));
         let impact = Impact::of(context, freed.into_iter().chain(written));
         next_steps::mark(context, fix_policy, &mut stages);
         Ok(Plan {
@@ -122,8 +128,9 @@ impl Fix<'_> {
         })
     }
 
-    /// Undoes the temporary changes that a killed fix left.
-    fn leftovers(&self, context: &Context<'_>, targets: &[Obj]) -> Vec<Step> {
+    /// The steps that undo the expired temporary changes which a killed run left: webhook bypasses
+    /// and recreated namespaces.
+    fn undo_expired_changes(&self, context: &Context<'_>, targets: &[Obj]) -> Vec<Step> {
         let scope = self
             .request
             .is_overview()

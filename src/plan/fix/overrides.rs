@@ -1,106 +1,100 @@
-//! A finalizer that the user named, and that no remedy removes: it only waits for something else.
+//! Removes a finalizer that the user named and that no remedy removes, because the finalizer only
+//! waits for another object.
 //!
-//! `kubernetes.io/pvc-protection` waits for a running Pod, so the Pod is the cause and no remedy
-//! touches the claim. With `--finalizer kubernetes.io/pvc-protection` it is removed all the same,
-//! once all remedies have been taken.
+//! `kubernetes.io/pvc-protection` waits for a running Pod, so the Pod is the cause, and no remedy
+//! touches the PVC. With `--finalizer kubernetes.io/pvc-protection` the finalizer is removed all
+//! the same, once all remedies have been taken.
 
 use std::collections::BTreeSet;
 
 use crate::api::{CRD_CLEANUP, KUBERNETES, Obj, Type};
 use crate::causes::{Level, strip};
 use crate::change::Change;
-use crate::model::{Context, Hold, Rule, Scope, Simulation, Trace, is_third_party};
+use crate::model::{Context, Hold, Rule, Scope, Simulation, Task, Trace, is_third_party};
 use crate::plan::{FixPolicy, Step, StepKind, Withheld};
 use crate::snapshot::{Gap, NotAvailable};
 use crate::text::some_of;
 
-/// `simulation` has had all the allowed remedies.
+/// The steps that remove such finalizers. `simulation` must have had all the allowed remedies.
 pub fn steps(simulation: &Simulation<'_>, targets: &[Obj], fix_policy: &FixPolicy) -> Vec<Step> {
     let mut steps = Vec::new();
-    for target in targets
-        .iter()
-        .filter(|target| target.deletion.is_some() && !simulation.is_gone(target))
-    {
-        for hold in simulation.holds(target) {
-            let name = match &hold {
-                Hold::Finalizer(name) => name.as_str(),
-                Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
-                Hold::Content | Hold::Containers => continue,
-            };
-            let task = Rule::RemoveHold(hold.clone()).on(target);
-            if fix_policy.names(name) && !simulation.is_waived(&task) {
-                let loses = if hold == Hold::Content {
-                    Some(unlisted(simulation.context, target))
-                } else {
-                    strip(target, name, Level::Override).loses
-                };
-                let withheld = would_strand(simulation, target, name).map(Withheld::Refused);
-                let step = Step::new(
-                    Change::RemoveFinalizer(name.into()).to(target),
-                    Level::Override,
-                    StepKind::NamedFinalizer,
-                );
-                steps.push(
-                    step.costing(loses)
-                        .withheld_if(withheld)
-                        .serving(Some(task)),
-                );
-            }
+    for target in targets {
+        if target.deletion.is_some() && !simulation.is_gone(target) {
+            steps.extend(on_target(simulation, target, fix_policy));
         }
     }
-    steps.extend(waiting_controllers(simulation, targets, fix_policy));
+    if fix_policy.overrides_any() {
+        steps.extend(on_waiting_controllers(simulation, targets, fix_policy));
+    }
     steps
 }
 
-/// Third parties' finalizers that the flags cover, and that wait for something that no allowed
-/// remedy frees.
-fn waiting_controllers(
+/// Removes the finalizers that `--finalizer` names from the target itself.
+fn on_target(simulation: &Simulation<'_>, target: &Obj, fix_policy: &FixPolicy) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for hold in simulation.holds(target) {
+        let name = match &hold {
+            Hold::Finalizer(name) => name.as_str(),
+            Hold::Content if target.has_spec_finalizer(KUBERNETES) => KUBERNETES,
+            Hold::Content | Hold::Containers => continue,
+        };
+        let task = Rule::RemoveHold(hold.clone()).on(target);
+        if !fix_policy.names(name) || simulation.is_waived(&task) {
+            continue;
+        }
+        let loses = if hold == Hold::Content {
+            Some(cost_of_finalizing(simulation.context, target))
+        } else {
+            strip(target, name, Level::Override).loses
+        };
+        let withheld = would_strand(simulation, target, name).map(Withheld::Refused);
+        steps.push(removal(name, task).costing(loses).withheld_if(withheld));
+    }
+    steps
+}
+
+/// Removes third parties' finalizers that the flags cover, from the targets and from the objects
+/// that they wait for. It does so only where the controller waits for Terminating objects that no
+/// allowed remedy frees.
+fn on_waiting_controllers(
     simulation: &Simulation<'_>,
     targets: &[Obj],
     fix_policy: &FixPolicy,
 ) -> Vec<Step> {
-    let left = targets
-        .iter()
-        .filter(|target| fix_policy.overrides_any() && !simulation.is_gone(target));
-    let reached: BTreeSet<Obj> = left
-        .flat_map(|target| {
-            Trace::new(simulation, target)
-                .objects()
-                .cloned()
-                .collect::<Vec<_>>()
-        })
-        .collect();
+    let mut reached: BTreeSet<Obj> = BTreeSet::new();
+    for target in targets.iter().filter(|target| !simulation.is_gone(target)) {
+        reached.extend(Trace::new(simulation, target).objects().cloned());
+    }
     let mut steps = Vec::new();
     for held in reached.iter().filter(|held| held.deletion.is_some()) {
-        for name in held
-            .finalizers
-            .iter()
-            .filter(|name| is_third_party(held, name) && fix_policy.overrides(held, name))
-        {
+        for name in held.finalizers.iter() {
+            if !is_third_party(held, name) || !fix_policy.overrides(held, name) {
+                continue;
+            }
             let task = Rule::RemoveHold(Hold::Finalizer(name.clone())).on(held);
-            let waits = if simulation.has_done(&task) {
-                Vec::new()
-            } else {
-                simulation.judge(&task).waits
-            };
-            // The plan counts on the controller for a delete that it has yet to send.
+            if simulation.has_done(&task) {
+                continue;
+            }
+            // If an awaited object is not Terminating yet, the plan counts on this controller to
+            // delete it, so the finalizer stays.
+            let waits = simulation.judge(&task).waits;
             if !waits.is_empty() && waits.iter().all(|wait| wait.on.deletion.is_some()) {
-                let step = Step::new(
-                    Change::RemoveFinalizer(name.clone()).to(held),
-                    Level::Override,
-                    StepKind::NamedFinalizer,
-                );
-                steps.push(
-                    step.costing(strip(held, name, Level::Override).loses)
-                        .serving(Some(task)),
-                );
+                let loses = strip(held, name, Level::Override).loses;
+                steps.push(removal(name, task).costing(loses));
             }
         }
     }
     steps
 }
 
-/// Why removing this finalizer would leave objects that nothing can reach any more.
+/// The step that removes this finalizer from the task's object.
+fn removal(finalizer: &str, task: Task) -> Step {
+    let action = Change::RemoveFinalizer(finalizer.into()).to(&task.object);
+    Step::new(action, Level::Override, StepKind::NamedFinalizer).serving(Some(task))
+}
+
+/// Why removing this finalizer would leave objects in etcd that nothing can reach any more: the
+/// instances of a CRD, or the content of a Namespace. `None` if it would not.
 pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Option<String> {
     let context = simulation.context;
     let left = |objects: &[Obj]| {
@@ -108,7 +102,7 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
             .iter()
             .filter(|object| !simulation.is_gone(object))
             .collect();
-        (!left.is_empty()).then(|| format!("it would strand {}", some_of(left, 3)))
+        (!left.is_empty()).then(|| format!("this would leave {} behind in etcd", some_of(left, 3)))
     };
     if object.is(Type::CRD) && finalizer == CRD_CLEANUP {
         let (instances, _) = context.instances(object);
@@ -119,23 +113,23 @@ pub fn would_strand(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) 
             _ => left(&instances.items),
         };
     }
-    // While `kubernetes` is there, it is what keeps the namespace for its content.
-    if object.is(Type::NAMESPACE)
-        && (finalizer == KUBERNETES
-            || !context
-                .view
-                .whole(object)
-                .is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES)))
-    {
+    // The finalizer `kubernetes` keeps a namespace until its content is gone. While it is there,
+    // any other finalizer can be removed safely.
+    let has_kubernetes_finalizer = || {
+        let whole = context.view.whole(object);
+        whole.is_ok_and(|whole| whole.has_spec_finalizer(KUBERNETES))
+    };
+    if object.is(Type::NAMESPACE) && (finalizer == KUBERNETES || !has_kubernetes_finalizer()) {
         context.sweep(&Scope::Namespace(object.name.clone()));
         return left(&context.content(&object.name));
     }
     None
 }
 
-fn unlisted(context: &Context<'_>, namespace: &Obj) -> String {
+/// What removing the finalizer `kubernetes` costs, for a namespace in which no content was seen.
+fn cost_of_finalizing(context: &Context<'_>, namespace: &Obj) -> String {
     let sweep = context.sweep(&Scope::Namespace(namespace.name.clone()));
-    let silent = context
+    let silent_apis = context
         .view
         .discovery()
         .stale
@@ -145,15 +139,15 @@ fn unlisted(context: &Context<'_>, namespace: &Obj) -> String {
         .gaps
         .iter()
         .map(|gap| gap.what.to_string())
-        .chain(silent)
+        .chain(silent_apis)
         .collect();
     unlisted.sort();
     unlisted.dedup();
     if unlisted.is_empty() {
-        return "Events, and whatever arrives late, are not cleaned up".to_owned();
+        return "Events, and objects created at the last moment, are not deleted".to_owned();
     }
     format!(
-        "whatever is left of what could not be listed stays in storage: {}",
+        "objects that could not be listed stay in storage: {}",
         some_of(unlisted, 20)
     )
 }

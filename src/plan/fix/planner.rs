@@ -1,16 +1,19 @@
-//! Picks the remedies that free some targets: it takes each that is allowed, runs the model on, and
-//! repeats.
+//! Picks the remedies that free some targets. Each round finds the causes that block the targets
+//! now, simulates the remedies that are allowed, and runs the model on. The steps of one round
+//! become a stage.
 //!
-//! A namespace may be held by a Pod on a lost Node. Round 1 forces that Pod away. Only then does
-//! the model reach a Widget whose operator is gone, so round 2 removes that finalizer. Each round
-//! is a stage.
+//! Say that a namespace is blocked by a Pod on a lost Node. Round 1 force-deletes that Pod. Only
+//! then does the model reach a Widget whose operator is gone, so round 2 removes that finalizer.
+
+#![deny(clippy::wildcard_enum_match_arm)]
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{overrides, scale_up, sparing};
+use super::scale_up::ScaleUpGuard;
+use super::{overrides, sparing};
 use crate::analysis::{Exclusions, Spared};
 use crate::api::{KUBERNETES, Name, Obj, Type};
 use crate::causes::{CauseClass, Level, Remedy};
@@ -18,176 +21,170 @@ use crate::change::Change;
 use crate::model::{CauseSearch, Finding, Rule, Simulation, Task};
 use crate::plan::{FixPolicy, Stage, StagePurpose, Step, StepId, StepKind, Withheld};
 
-/// All that the command line says about which remedies may be taken.
+/// All that limits which remedies may be taken.
 #[derive(Clone, Copy)]
 pub struct Limits<'l> {
     pub fix_policy: &'l FixPolicy,
+    /// The findings that the user wants left alone.
     pub exclusions: &'l Exclusions,
+    /// The objects that must survive.
     pub spared: &'l Spared,
 }
 
 /// The guards that judge all the remedies of one round together.
 struct RoundGuards<'g> {
-    scale_ups: scale_up::Guard<'g>,
+    scale_ups: ScaleUpGuard<'g>,
+    /// The steps that could destroy a spared object.
     endangering: HashMap<StepId, Withheld>,
 }
 
+/// Collects the steps for some targets, while it simulates them.
 pub struct FixPlanner<'a, 't> {
-    fix_policy: &'t FixPolicy,
-    exclusions: &'t Exclusions,
-    spared: &'t Spared,
+    limits: Limits<'t>,
     targets: &'t [Obj],
     search: CauseSearch<'a, 't>,
-    /// Each with the number of the round in which it was found.
+    /// The steps so far, withheld ones too, each with the number of the round that found it.
     steps: Vec<(usize, Step)>,
-    places: HashMap<StepId, usize>,
+    /// Where each step is in `steps`.
+    index_of: HashMap<StepId, usize>,
     round: usize,
 }
 
+/// Which remedies the rounds simulate.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Remedies {
     Allowed,
-    /// Goes on past the withheld ones too, only to list what lies behind them.
+    /// The withheld ones too, in order to show the user what further steps would follow. Every step
+    /// that is found this way is withheld.
     All,
 }
 
 impl<'a, 't> FixPlanner<'a, 't> {
+    /// The simulation must be following the targets.
     pub fn new(simulation: Simulation<'a>, targets: &'t [Obj], limits: Limits<'t>) -> Self {
-        let (
-            Limits {
-                fix_policy,
-                exclusions,
-                spared,
-            },
-            search,
-        ) = (limits, CauseSearch::new(simulation, targets));
         Self {
-            fix_policy,
-            exclusions,
-            spared,
+            limits,
             targets,
-            search,
+            search: CauseSearch::new(simulation, targets),
             steps: Vec::new(),
-            places: HashMap::default(),
+            index_of: HashMap::default(),
             round: 0,
         }
     }
 
-    /// The stages, and the steps that are withheld.
+    /// Plans a fix. Returns the stages, and the steps that are withheld.
     pub fn mend(mut self) -> (Vec<Stage>, Vec<Step>) {
-        self.take_allowed();
-        self.explore(Remedies::All);
-        self.stages()
+        self.take_allowed_steps();
+        self.run_rounds(Remedies::All);
+        self.take_stages_and_withheld()
     }
 
-    /// For one stage of a teardown, which then goes on in the same simulation.
+    /// Appends the stages that fix what hangs at one point of a teardown. Returns the simulation,
+    /// in which the teardown goes on.
     pub fn fix_into(mut self, stages: &mut Vec<Stage>) -> Simulation<'a> {
-        self.take_allowed();
-        stages.extend(self.stages().0);
+        self.take_allowed_steps();
+        let (fixes, _withheld) = self.take_stages_and_withheld();
+        stages.extend(fixes);
         self.search.simulation
     }
 
-    fn take_allowed(&mut self) {
-        self.explore(Remedies::Allowed);
+    fn take_allowed_steps(&mut self) {
+        self.run_rounds(Remedies::Allowed);
         self.remove_named_finalizers();
-        self.explore(Remedies::Allowed);
-        self.withhold_the_futile();
+        // Those removals may have uncovered further causes.
+        self.run_rounds(Remedies::Allowed);
+        self.withhold_useless_steps();
         self.wake_namespaces();
     }
 
-    fn stages(&mut self) -> (Vec<Stage>, Vec<Step>) {
-        // What enables other steps is in place from the start.
-        self.steps
-            .iter_mut()
-            .filter(|(_, step)| step.enables())
-            .for_each(|(round, _)| *round = 0);
-        let (mut taken, mut withheld): (Vec<_>, Vec<_>) = self
-            .steps
-            .drain(..)
-            .partition(|(_, step)| step.withheld.is_none());
+    fn take_stages_and_withheld(&mut self) -> (Vec<Stage>, Vec<Step>) {
+        let mut taken = Vec::new();
+        let mut withheld = Vec::new();
+        for (round, step) in self.steps.drain(..) {
+            if step.withheld.is_some() {
+                withheld.push(step);
+            } else if step.enables() {
+                // A step that others need, such as a bypass, is in place from the start.
+                taken.push((0, step));
+            } else {
+                taken.push((round, step));
+            }
+        }
         taken.sort_by_key(|(round, _)| *round);
-        withheld.sort_by_key(|(_, step)| !step.enables());
-        let stage = |steps: &[(usize, Step)]| Stage {
-            purpose: StagePurpose::Mend,
-            steps: steps.iter().map(|(_, step)| step.clone()).collect(),
-        };
-        (
-            taken.chunk_by(|a, b| a.0 == b.0).map(stage).collect(),
-            withheld.into_iter().map(|(_, step)| step).collect(),
-        )
+        withheld.sort_by_key(|step| !step.enables());
+        let stages = taken
+            .chunk_by(|(round, _), (next_round, _)| round == next_round)
+            .map(|steps| Stage {
+                purpose: StagePurpose::Mend,
+                steps: steps.iter().map(|(_, step)| step.clone()).collect(),
+            });
+        (stages.collect(), withheld)
     }
 
-    fn explore(&mut self, remedies: Remedies) {
+    /// Runs rounds until one changes nothing in the simulation.
+    fn run_rounds(&mut self, remedies: Remedies) {
         loop {
             self.round += 1;
-            let findings = self.targets.iter().zip(self.search.findings());
-            let mut found: Vec<(&Obj, Finding)> = findings
-                .flat_map(|(target, findings)| {
-                    findings.into_iter().map(move |finding| (target, finding))
-                })
-                .filter(|(_, finding)| !self.exclusions.covers_finding(finding))
-                .collect();
-            found.sort_by_key(|(_, finding)| Reverse(finding.path.depth()));
-            let chosen = found
-                .iter()
-                .filter_map(|(_, finding)| self.fix_policy.choose(finding));
-            let actions = chosen.flat_map(|remedy| [remedy.actions, remedy.wake].concat());
-            let mut guards = RoundGuards {
-                scale_ups: scale_up::Guard::new(
-                    found.iter().map(|(_, finding)| finding.held()).collect(),
-                ),
-                endangering: sparing::endangering(
-                    self.search.simulation.context,
-                    self.spared,
-                    actions,
-                ),
-            };
-            let taken = found
-                .iter()
-                .filter(|(target, finding)| self.consider(target, finding, remedies, &mut guards));
-            if taken.count() == 0 || !self.search.advance() {
+            let findings = self.current_findings();
+            let mut guards = self.guards_for(&findings);
+            let mut has_changed = false;
+            for (target, finding) in &findings {
+                has_changed |= self.try_remedy(target, finding, remedies, &mut guards);
+            }
+            if !has_changed || !self.search.advance() {
                 return;
             }
         }
     }
 
-    /// True if the simulation has learnt something.
-    fn consider(
+    /// What blocks each target now, with the causes that lie deepest below a target first.
+    fn current_findings(&mut self) -> Vec<(&'t Obj, Finding)> {
+        let mut current = Vec::new();
+        for (target, findings) in self.targets.iter().zip(self.search.findings()) {
+            for finding in findings {
+                if !self.limits.exclusions.covers_finding(&finding) {
+                    current.push((target, finding));
+                }
+            }
+        }
+        current.sort_by_key(|(_, finding)| Reverse(finding.path.depth()));
+        current
+    }
+
+    fn guards_for<'g>(&self, findings: &'g [(&Obj, Finding)]) -> RoundGuards<'g> {
+        let held = findings.iter().map(|(_, finding)| finding.held());
+        let actions = findings
+            .iter()
+            .filter_map(|(_, finding)| self.limits.fix_policy.choose(finding))
+            .flat_map(|remedy| [remedy.actions, remedy.wake].concat());
+        let context = self.search.simulation.context;
+        RoundGuards {
+            scale_ups: ScaleUpGuard::new(held.collect()),
+            endangering: sparing::endangering(context, self.limits.spared, actions),
+        }
+    }
+
+    /// Adds and simulates the steps of the finding's remedy, as far as `remedies` allows. Returns
+    /// whether that changed the simulation.
+    fn try_remedy(
         &mut self,
         target: &Obj,
         finding: &Finding,
         remedies: Remedies,
         guards: &mut RoundGuards<'_>,
     ) -> bool {
-        let Some(remedy) = self.fix_policy.choose(finding) else {
-            // A grace period ends by itself.
+        let fix_policy = self.limits.fix_policy;
+        let Some(remedy) = fix_policy.choose(finding) else {
+            // A benign cause, such as a grace period, needs no remedy: it ends by itself.
             return finding.cause.class() == CauseClass::Benign && self.search.lift(finding);
         };
-        let (mut steps, simulation) = (steps_of(finding, &remedy), &mut self.search.simulation);
+        let context = self.search.simulation.context;
+        let mut steps = steps_of_remedy(finding, &remedy);
         for step in &mut steps {
             step.waits_for_stuck_after =
-                self.fix_policy
-                    .makes_wait(simulation.context, target, finding, step);
+                fix_policy.waits_for_stuck_after(context, target, finding, step);
         }
-        let Some(main) = steps
-            .iter()
-            .find(|step| step.skips_clean_up())
-            .or(steps.first())
-        else {
-            return false;
-        };
-        let endangers = steps
-            .iter()
-            .find_map(|step| guards.endangering.get(&step.id()))
-            .cloned();
-        let mut withheld = endangers.or_else(|| {
-            self.fix_policy
-                .withholds(simulation.context, target, finding, main)
-        });
-        if withheld.is_none() && main.action.change == Change::ScaleUp && self.fix_policy.unattended
-        {
-            withheld = guards.scale_ups.withholds(simulation, &main.action.object);
-        }
+        let mut withheld = self.why_withheld(target, finding, &steps, guards);
         match remedies {
             Remedies::Allowed if withheld.is_some() => return false,
             Remedies::Allowed => {}
@@ -198,127 +195,166 @@ impl<'a, 't> FixPlanner<'a, 't> {
                 steps.retain(|step| step.kind == StepKind::Remedy);
             }
         }
-        let is_news = steps
-            .iter()
-            .filter(|step| step.simulate(simulation))
-            .count()
-            > 0;
-        steps
-            .into_iter()
-            .for_each(|step| self.add(step.withheld_if(withheld.clone())));
-        is_news
+        let mut has_changed = false;
+        for step in steps {
+            has_changed |= step.simulate(&mut self.search.simulation);
+            self.add(step.withheld_if(withheld.clone()));
+        }
+        has_changed
     }
 
+    /// Why the steps of one remedy may not be taken. They are taken together or not at all.
+    fn why_withheld(
+        &self,
+        target: &Obj,
+        finding: &Finding,
+        steps: &[Step],
+        guards: &mut RoundGuards<'_>,
+    ) -> Option<Withheld> {
+        let endangering = &guards.endangering;
+        if let Some(why) = steps.iter().find_map(|step| endangering.get(&step.id())) {
+            return Some(why.clone());
+        }
+        let simulation = &self.search.simulation;
+        let fix_policy = self.limits.fix_policy;
+        let skips_clean_up = steps.iter().find(|step| step.skips_clean_up());
+        let main = skips_clean_up.or(steps.first())?;
+        if let Some(why) = fix_policy.withholds(simulation.context, target, finding, main) {
+            return Some(why);
+        }
+        if main.action.change.starts_a_controller() && fix_policy.unattended {
+            return guards.scale_ups.withholds(simulation, &main.action.object);
+        }
+        None
+    }
+
+    /// Removes the finalizers that the flags name, and that no remedy has removed.
     fn remove_named_finalizers(&mut self) {
-        let mut steps = overrides::steps(&self.search.simulation, self.targets, self.fix_policy);
+        let simulation = &mut self.search.simulation;
+        let mut steps = overrides::steps(simulation, self.targets, self.limits.fix_policy);
         let actions = steps.iter().map(|step| step.action.clone());
-        let mut endangering =
-            sparing::endangering(self.search.simulation.context, self.spared, actions);
-        steps.iter_mut().for_each(|step| {
-            step.withheld = endangering.remove(&step.id()).or(step.withheld.take())
-        });
-        if steps
-            .iter()
-            .filter(|step| step.withheld.is_none() && step.simulate(&mut self.search.simulation))
-            .count()
-            > 0
-        {
+        let mut endangering = sparing::endangering(simulation.context, self.limits.spared, actions);
+        let mut has_changed = false;
+        for step in &mut steps {
+            if let Some(why) = endangering.remove(&step.id()) {
+                step.withheld = Some(why);
+            }
+            if step.withheld.is_none() {
+                has_changed |= step.simulate(simulation);
+            }
+        }
+        if has_changed {
             self.search.advance();
         }
-        steps.into_iter().for_each(|step| self.add(step));
+        for step in steps {
+            self.add(step);
+        }
     }
 
+    /// Adds a step. If the plan has that step already, the two are merged, unless only one of them
+    /// is withheld: then the earlier one stands.
     fn add(&mut self, step: Step) {
-        let place = *self.places.entry(step.id()).or_insert(self.steps.len());
-        let Some((_, known)) = self.steps.get_mut(place) else {
-            return self.steps.push((self.round, step));
-        };
-        if known.withheld.is_some() != step.withheld.is_some() {
+        let index = *self.index_of.entry(step.id()).or_insert(self.steps.len());
+        let Some((_, known)) = self.steps.get_mut(index) else {
+            self.steps.push((self.round, step));
             return;
-        }
-        match (&mut known.action.change, step.action.change) {
-            (Change::Bypass { uids, .. }, Change::Bypass { uids: more, .. }) => uids.extend(more),
-            // The later references were worked out from the earlier ones.
-            (Change::SetOwners(owners), Change::SetOwners(later)) if known.task != step.task => {
-                *owners = later
-            }
-            _ => {}
+        };
+        if known.withheld.is_some() == step.withheld.is_some() {
+            let is_for_another_task = known.task != step.task;
+            known
+                .action
+                .change
+                .merge(step.action.change, is_for_another_task);
         }
     }
 
-    /// A step is not taken if something else would still stop what it is for.
-    fn withhold_the_futile(&mut self) {
+    /// Withholds each step whose task another cause would still block. Such a step could lose
+    /// something, and would gain nothing.
+    fn withhold_useless_steps(&mut self) {
         let simulation = &self.search.simulation;
-        let has_effect = |step: &Step| {
-            step.task.as_ref().is_none_or(|task| {
-                let by_hand = task.rule == Rule::Collect && simulation.is_written_to(&task.object);
-                simulation.has_done(task)
-                    || simulation.is_gone(&task.object)
-                    || (by_hand && simulation.pending_write(&task.object).is_none())
-            })
-        };
-        let has_moved = |uid: &Name| {
-            let object = simulation.context.view.snapshot.object(uid);
-            object.is_some_and(|object| {
-                simulation.is_gone(object)
-                    || simulation.is_deleting(object) != object.deletion.is_some()
-            })
-        };
-        for (_, step) in self
-            .steps
-            .iter_mut()
-            .filter(|(_, step)| step.withheld.is_none())
-        {
+        for (_, step) in &mut self.steps {
+            if step.withheld.is_some() {
+                continue;
+            }
+            let task = step.task.as_ref();
+            let finishes_its_task = || task.is_none_or(|task| is_finished(simulation, task));
             let is_useful = match &mut step.action.change {
                 Change::Bypass { uids, .. } => {
+                    // Merging bypasses may have repeated some UIDs.
                     uids.sort();
                     uids.dedup();
-                    uids.iter().any(has_moved) || has_effect(step)
+                    uids.iter().any(|uid| has_progressed(simulation, uid)) || finishes_its_task()
                 }
-                // These help more than the one task: a dead API, say, holds every namespace.
+                // These help more than their own task.
                 Change::ScaleUp | Change::RestoreNamespaceFinalizer | Change::DisableConversion => {
                     true
                 }
-                Change::Delete(_) if step.action.object.is(Type::API_SERVICE) => true,
-                _ => has_effect(step),
+                // So does deleting a dead APIService, which blocks every namespace deletion.
+                Change::Delete(_) => {
+                    step.action.object.is(Type::API_SERVICE) || finishes_its_task()
+                }
+                Change::RemoveFinalizer(_)
+                | Change::SetOwners(_)
+                | Change::ForceDelete
+                | Change::EndBypass(_)
+                | Change::CreateNamespace
+                | Change::DeleteTemporaryNamespace
+                | Change::Nudge => finishes_its_task(),
             };
             if !is_useful {
-                step.withheld = Some(Withheld::Refused(
-                    "another cause would still stand in its way".to_owned(),
-                ));
+                let why = "something else would still block the deletion";
+                step.withheld = Some(Withheld::Refused(why.to_owned()));
             }
         }
     }
 
-    /// The namespace controller backs off for minutes, and any change to the namespace wakes it.
+    /// The namespace controller backs off for minutes, and any change to the namespace wakes it. So
+    /// each Terminating namespace that a step helps gets a nudge.
     fn wake_namespaces(&mut self) {
         let context = self.search.simulation.context;
-        let served = self
-            .steps
-            .iter()
-            .filter(|(_, step)| step.withheld.is_none())
-            .filter_map(|(_, step)| step.task.as_ref());
-        let homes = served.filter_map(|Task { object, .. }| {
+        let namespace_of = |Task { object, .. }: &Task| {
             if object.is(Type::NAMESPACE) {
                 context.view.whole(object).ok()
             } else {
                 context.namespace_of(object)
             }
-        });
-        let sleeping: BTreeSet<Obj> = homes
-            .filter(|home| home.deletion.is_some() && home.has_spec_finalizer(KUBERNETES))
+        };
+        let terminating: BTreeSet<Obj> = self
+            .steps
+            .iter()
+            .filter(|(_, step)| step.withheld.is_none())
+            .filter_map(|(_, step)| step.task.as_ref())
+            .filter_map(namespace_of)
+            .filter(|namespace| {
+                namespace.deletion.is_some() && namespace.has_spec_finalizer(KUBERNETES)
+            })
             .collect();
-        for namespace in sleeping {
-            self.add(Step::new(
-                Change::Nudge.to(&namespace),
-                Level::Safe,
-                StepKind::Wake,
-            ));
+        for namespace in terminating {
+            let nudge = Change::Nudge.to(&namespace);
+            self.add(Step::new(nudge, Level::Safe, StepKind::Wake));
         }
     }
 }
 
-fn steps_of(finding: &Finding, remedy: &Remedy) -> Vec<Step> {
+/// Whether the simulation got past this task. The garbage collector's task also counts as finished
+/// once the plan's own writes to that object have all gone through.
+fn is_finished(simulation: &Simulation<'_>, task: &Task) -> bool {
+    let object = &task.object;
+    let is_done_by_plan = task.rule == Rule::Collect
+        && simulation.is_written_to(object)
+        && simulation.pending_write(object).is_none();
+    simulation.has_done(task) || simulation.is_gone(object) || is_done_by_plan
+}
+
+/// Whether the object with this UID has gone, or has become Terminating, in the simulation.
+fn has_progressed(simulation: &Simulation<'_>, uid: &Name) -> bool {
+    let object = simulation.context.view.snapshot.object(uid);
+    object.is_some_and(|object| {
+        simulation.is_gone(object) || simulation.is_deleting(object) != object.deletion.is_some()
+    })
+}
+
+fn steps_of_remedy(finding: &Finding, remedy: &Remedy) -> Vec<Step> {
     let main = remedy.actions.iter().map(|action| {
         Step::new(action.clone(), remedy.level, StepKind::Remedy).costing(remedy.loses.clone())
     });

@@ -1,9 +1,9 @@
-//! A controller that is scaled up finishes all of its pending deletions, not only the one that was
-//! asked about.
+//! Guards the step that scales a controller up. That controller then finishes all of its pending
+//! deletions, not only the one that the user asked about.
 //!
 //! An operator may have been stopped because somebody deleted `database/production` by mistake. A
-//! fix for `database/scratch` would scale it up and so destroy both. Under `--yes` nobody reads
-//! that, so the step is withheld.
+//! fix for `database/scratch` would scale it up, and so destroy both. The plan says so, but with
+//! `--yes` nobody reads the plan, so the step is withheld.
 
 use foldhash::{HashMap, HashSet};
 
@@ -12,49 +12,52 @@ use crate::model::{Scope, Simulation, pending_for};
 use crate::plan::Withheld;
 use crate::text::some_of;
 
-pub struct Guard<'g> {
+/// Judges the scale-ups of one round of the planner.
+pub struct ScaleUpGuard<'g> {
     /// The held objects that the plan is for.
-    own: HashSet<&'g Obj>,
+    held: HashSet<&'g Obj>,
+    /// The answer for each controller that has been judged.
     decided: HashMap<Obj, Option<Withheld>>,
 }
 
-impl<'g> Guard<'g> {
-    pub fn new(own: HashSet<&'g Obj>) -> Self {
+impl<'g> ScaleUpGuard<'g> {
+    pub fn new(held: HashSet<&'g Obj>) -> Self {
         Self {
-            own,
+            held,
             decided: HashMap::default(),
         }
     }
 
-    /// Why the controller may not be scaled up with nobody there to read what else that deletes.
+    /// Why the controller may not be scaled up while nobody reads what else that deletes.
     pub fn withholds(&mut self, simulation: &Simulation<'_>, controller: &Obj) -> Option<Withheld> {
         let context = simulation.context;
         let is_asked_about = |object: &Obj| {
-            self.own.contains(object)
+            self.held.contains(object)
                 || simulation.is_followed(object)
                 || context
                     .namespace_of(object)
-                    .is_some_and(|home| simulation.is_followed(&home))
+                    .is_some_and(|namespace| simulation.is_followed(&namespace))
         };
         let decide = || {
             let mut others = pending_for(context, controller);
             others.retain(|object| !is_asked_about(object));
             let why = if others.is_empty() {
-                // A dead aggregated API serves no type that an operator of custom resources holds.
+                // Only a gap in a known type counts. A dead aggregated API serves no type on which
+                // an operator of custom resources has finalizers.
                 let sweep = context.sweep(&Scope::Everywhere);
                 let gap = sweep.gaps.iter().find(|gap| gap.resource().is_some())?;
                 format!(
-                    "it may have other deletions pending, as {} could not be read",
+                    "could not read {}, so the controller may finish other deletions too",
                     gap.what
                 )
             } else {
                 format!(
-                    "it would also finish the deletion of {}",
+                    "the controller would also finish deleting {}",
                     some_of(others, 3)
                 )
             };
             Some(Withheld::NeedsFlags(format!(
-                "{why}; run it without --yes to review that"
+                "{why}; run without --yes to review that"
             )))
         };
         self.decided

@@ -1,7 +1,7 @@
-//! Withholds each write that could destroy an object which must survive. No flag lifts this.
+//! Withholds each write that could destroy an object which must survive. No flag overrides this.
 //!
-//! A Terminating Widget owns a claim with the label `why-stuck/protect=true`. Removing the Widget's
-//! finalizer would let the garbage collector take that claim, so the step is not taken.
+//! Say that a Terminating Widget owns a PVC with the label `why-stuck/protect=true`. Removing the
+//! Widget's finalizer would let the garbage collector delete that PVC, so the step is not taken.
 
 use foldhash::HashMap;
 
@@ -13,7 +13,7 @@ use crate::model::{Context, Simulation};
 use crate::plan::step::starts_of;
 use crate::plan::{StepId, Withheld};
 
-/// Those of these writes that endanger a spared object, each with the reason.
+/// The writes among `actions` that could destroy a spared object, each with the reason.
 pub fn endangering(
     context: &Context<'_>,
     spared: &Spared,
@@ -26,8 +26,8 @@ pub fn endangering(
     let with_starts = |action: Action| (StepId::of(&action), starts_of(&present, &action));
     let mut allowed: Vec<(StepId, Vec<Start>)> = actions.map(with_starts).collect();
     let mut withheld = HashMap::default();
-    // An impact may record only one of several ways to a spared object, so the writes that are left
-    // are checked again.
+    // An impact may record only one of several ways to a spared object. So the remaining writes are
+    // checked again, until none is withheld.
     loop {
         let impact = Impact::of(
             context,
@@ -38,8 +38,8 @@ pub fn endangering(
         let endangered = spared.endangered_by(&impact);
         let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
         for warning in &endangered {
-            for taker in impact.cascades_from_transitively(&warning.object) {
-                leads_to.entry(taker).or_insert(warning);
+            for ancestor in impact.cascades_from_transitively(&warning.object) {
+                leads_to.entry(ancestor).or_insert(warning);
             }
         }
         let allowed_before = allowed.len();
