@@ -17,7 +17,6 @@ mod objects;
 mod reader;
 mod replace;
 mod saved;
-mod scalar;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Reads one YAML document from parser events, so that a List is never in memory whole.
 
+mod scalar;
+
 use std::cell::Cell;
 use std::mem;
 
@@ -15,7 +17,6 @@ use super::limits::{
     ALIAS_BYTES_PER_BYTE, ALIAS_BYTES_PER_VALUE, FREE_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES,
     Size,
 };
-use super::scalar;
 use super::text::Text;
 
 /// How much a file's anchors and aliases have copied.
