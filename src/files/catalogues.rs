@@ -1,4 +1,5 @@
-//! Reads a team's own additions to the catalogue.
+//! Reads a team's own additions to the catalogue: the files of `--catalogue`, and
+//! `kubectl-why-stuck/catalogue.toml` in the user's config folder. `catalogue` parses them.
 
 use std::path::PathBuf;
 
@@ -8,22 +9,21 @@ use etcetera::BaseStrategy;
 /// The name and the text of each given file, and then of the one in the user's config folder if
 /// that exists.
 pub fn read_catalogues(given: &[PathBuf]) -> anyhow::Result<Vec<(String, String)>> {
-    let home = etcetera::base_strategy::Xdg::new().ok();
-    let standing = home.map(|home| {
-        home.config_dir()
-            .join("kubectl-why-stuck")
-            .join("catalogue.toml")
-    });
-    let read = |path: &PathBuf| {
-        let text = std::fs::read_to_string(path);
-        Ok((
-            path.display().to_string(),
-            text.with_context(|| format!("cannot read the catalogue {}", path.display()))?,
-        ))
-    };
-    given
-        .iter()
-        .chain(standing.iter().filter(|path| path.exists()))
-        .map(read)
-        .collect()
+    let default_file = etcetera::base_strategy::Xdg::new()
+        .ok()
+        .map(|folders| {
+            folders
+                .config_dir()
+                .join("kubectl-why-stuck")
+                .join("catalogue.toml")
+        })
+        .filter(|path| path.exists());
+    let mut catalogues = Vec::new();
+    for path in given.iter().chain(&default_file) {
+        let name = path.display().to_string();
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the catalogue {name}"))?;
+        catalogues.push((name, text));
+    }
+    Ok(catalogues)
 }

@@ -1,4 +1,14 @@
-//! Splits a file into JSON and YAML documents, and passes over what tools print between them.
+//! Splits a file into JSON and YAML documents, and skips what tools print between them.
+//!
+//! ```text
+//! $ kubectl get ns shop -o yaml       a shell prompt: skipped
+//! apiVersion: v1                      a YAML document, up to the next prompt
+//! kind: Namespace
+//! $ kubectl get pods -o json          skipped
+//! {"apiVersion": "v1", "items": []}   a JSON document
+//! ```
+//!
+//! It also skips the logs in `kubectl cluster-info dump`, and Helm's header and notes.
 
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -15,16 +25,16 @@ const HELM_MANIFEST: &[u8] = b"MANIFEST:\n";
 const HELM_NOTES: &[u8] = b"NOTES:\n";
 const LOOK_AHEAD_BYTES: usize = 4096;
 
-/// Receives documents. The elements of a top-level array count as documents.
+/// Receives the parsed documents of a file. Each element of a top-level array counts as a document.
 pub trait Sink {
-    /// One element of a document's `items`. `so_far` has the fields that came before them.
-    fn item(&mut self, so_far: &Map<String, Value>, item: Value, line: usize) -> Result<()>;
+    /// Takes one element of a document's `items`. `list` has the fields that came before `items`.
+    fn item(&mut self, list: &Map<String, Value>, item: Value, line: usize) -> Result<()>;
 
-    /// A whole document. If its items were handed over one by one, its `items` is empty.
+    /// Takes a whole document. If its items were passed to `item`, its `items` is empty.
     fn document(&mut self, document: Value, line: usize) -> Result<()>;
 
-    /// Offers an item of `list`, or else a document, that is still text. One that is not taken
-    /// comes again, parsed.
+    /// Offers an item of `list`, or a document if `list` is `None`, as JSON text. If this returns
+    /// false, the text is parsed and passed to `item` or `document`.
     fn takes_text(
         &mut self,
         _list: Option<&Map<String, Value>>,
@@ -34,22 +44,24 @@ pub trait Sink {
         false
     }
 
-    /// Something that holds no object, though it may have been meant to.
-    fn stray(&mut self, _line: usize, _problem: &str) -> Result<()> {
+    /// Reports text that is not an object, though the user may have meant it as one, such as a
+    /// table from `kubectl get`.
+    fn non_object(&mut self, _line: usize, _problem: &str) -> Result<()> {
         Ok(())
     }
 }
 
-/// Whether the field `key` is to be handed over item by item. kubectl prints a List's `kind` after
-/// its items.
-pub fn holds_items(key: &str, so_far: &Map<String, Value>) -> bool {
+/// Whether the field `key` is to be passed on item by item. `list` has the fields before it.
+/// kubectl prints a List's `kind` after its items, so a document with no `kind` yet may be a List.
+pub fn holds_items(key: &str, list: &Map<String, Value>) -> bool {
     key == "items"
-        && so_far
+        && list
             .get("kind")
             .and_then(Value::as_str)
             .is_none_or(|kind| kind.ends_with("List"))
 }
 
+/// Passes all documents of the file to `sink`.
 pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
     if is_journal(text.peek(LOOK_AHEAD_BYTES)?) {
         return read_journal(text, sink);
@@ -62,6 +74,7 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             || from_helm && (line.starts_with(HELM_MANIFEST) || line.starts_with(HELM_NOTES))
     };
     let mut aliases = yaml::AliasBudget::default();
+    // After a shell prompt, a line that cannot start an object is the output of some command.
     let mut after_prompt = false;
     loop {
         let ahead = text.peek(LOOK_AHEAD_BYTES)?;
@@ -73,7 +86,7 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
         if ahead.is_empty() || from_helm && ahead.starts_with(HELM_NOTES) {
             return Ok(());
         } else if ahead.starts_with(BOM) {
-            // Left by `cat a.yaml b.yaml`.
+            // `cat a.yaml b.yaml` leaves a byte order mark in the middle of the text.
             text.consume(BOM.len());
         } else if is_separator(ahead) {
             text.consume("---".len());
@@ -88,7 +101,7 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             text.consume(indent);
         } else if is_json(ahead) {
             json::read_document(text, sink)?;
-        } else if let Some(problem) = foreign_line(ahead) {
+        } else if let Some(problem) = copying_mistake(ahead) {
             return Err(Error::at(text.line(), problem));
         } else if let Some(line) = terminal::classify(&ahead[indent..]) {
             after_prompt |= line == TerminalLine::Prompt;
@@ -97,29 +110,34 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             && !matches!(first, Some(b'-' | b'{' | b'['))
             && !terminal::is_field(&ahead[indent..])
         {
-            sink.stray(text.line(), "this output of a command is not YAML or JSON")?;
+            sink.non_object(text.line(), "this output of a command is not YAML or JSON")?;
             text.skip_line()?;
         } else {
-            let is_block = !matches!(first, Some(b'{' | b'['));
-            let ends = |line: &[u8]| {
-                let starts_json = || line.starts_with(b"{") && is_json(line);
-                is_boundary(line) || terminal::classify(line).is_some() || is_block && starts_json()
+            // In YAML's flow style, a line that looks like JSON may be part of the document.
+            let is_block_style = !matches!(first, Some(b'{' | b'['));
+            let ends_document = |line: &[u8]| {
+                is_boundary(line)
+                    || terminal::classify(line).is_some()
+                    || (is_block_style && line.starts_with(b"{") && is_json(line))
             };
-            yaml::read_document(text, &ends, &mut aliases, sink)?;
+            yaml::read_document(text, &ends_document, &mut aliases, sink)?;
         }
     }
 }
 
+/// Skips one pasted line. After the first line of a table or of `kubectl describe`, it skips on to
+/// the next prompt or object.
 fn skip_terminal_text(line: TerminalLine, text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
-    const DESCRIPTION: &str = "this is the output of `kubectl describe`, which leaves fields out; use `kubectl get TYPE NAME -o yaml`";
+    const DESCRIPTION: &str = "this is the output of `kubectl describe`, which leaves fields out; \
+        use `kubectl get TYPE NAME -o yaml`";
     match line {
-        TerminalLine::Prompt | TerminalLine::Remark => {}
-        TerminalLine::Failure => sink.stray(
+        TerminalLine::Prompt | TerminalLine::Notice => {}
+        TerminalLine::Failure => sink.non_object(
             text.line(),
             "this is an error from kubectl, where objects should be",
         )?,
-        TerminalLine::Description => sink.stray(text.line(), DESCRIPTION)?,
-        TerminalLine::TableHead => sink.stray(
+        TerminalLine::Description => sink.non_object(text.line(), DESCRIPTION)?,
+        TerminalLine::TableHead => sink.non_object(
             text.line(),
             "this is a table; run that `kubectl get` again with `-o yaml`",
         )?,
@@ -139,6 +157,7 @@ fn skip_terminal_text(line: TerminalLine, text: &mut Text<'_>, sink: &mut dyn Si
     Ok(())
 }
 
+/// Whether the file is the journal of a `--fix` or a `--teardown`.
 fn is_journal(ahead: &[u8]) -> bool {
     let first_line = ahead
         .split(|&byte| byte == b'\n')
@@ -148,7 +167,8 @@ fn is_journal(ahead: &[u8]) -> bool {
     header["apiVersion"] == "why-stuck/v1" && header["kind"] == "Journal"
 }
 
-/// A journal has one record a line. A full disk cuts one short, and the others still count.
+/// A journal has one record on each line. A full disk may have cut one record short, and the other
+/// records are still read.
 fn read_journal(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
     while text
         .skip_while(|byte| byte.is_ascii_whitespace())?
@@ -157,7 +177,7 @@ fn read_journal(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
         if serde_json::from_slice::<IgnoredAny>(text.peek_line(MAX_OBJECT_BYTES)?).is_ok() {
             json::read_document(text, sink)?;
         } else {
-            sink.stray(text.line(), "this record of the journal is cut short")?;
+            sink.non_object(text.line(), "this record of the journal is cut short")?;
             text.skip_line()?;
         }
     }
@@ -169,9 +189,9 @@ fn is_separator(line: &[u8]) -> bool {
         && line.get(3).is_none_or(u8::is_ascii_whitespace)
 }
 
-/// What comes along when text is copied from a page or an editor. The parser's own message would
-/// not say so.
-fn foreign_line(line: &[u8]) -> Option<&'static str> {
+/// Explains a line that came along when text was copied from a web page or an editor. The parser's
+/// own error would not name the cause.
+fn copying_mistake(line: &[u8]) -> Option<&'static str> {
     match line.trim_ascii_start() {
         [b'`', b'`', b'`', ..] => Some("this line is a Markdown code fence; remove it"),
         [b'/', b'/' | b'*', ..] => Some("JSON has no comments, and YAML's start with `#`"),
@@ -179,31 +199,37 @@ fn foreign_line(line: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// YAML's flow style starts with a bracket too, but does not quote its keys.
+/// Whether JSON starts here. YAML's flow style starts with a bracket too, but does not quote its
+/// keys.
 fn is_json(ahead: &[u8]) -> bool {
-    let mut signs = ahead
+    let mut characters = ahead
         .iter()
         .filter(|byte| !byte.is_ascii_whitespace())
         .skip_while(|&&byte| byte == b'[');
-    signs.next() == Some(&b'{') && matches!(signs.next(), Some(b'"' | b'}'))
+    characters.next() == Some(&b'{') && matches!(characters.next(), Some(b'"' | b'}'))
 }
 
-/// Helm describes the release, or the chart that it pulled, before the first document.
+/// Skips what Helm prints before the first document, about the release or the chart that it pulled.
+/// Returns whether there was such a header.
 fn skip_helm_preamble(text: &mut Text<'_>) -> Result<bool> {
     let start = String::from_utf8_lossy(text.peek(LOOK_AHEAD_BYTES)?);
     let has = |prefix| start.lines().take(8).any(|line| line.starts_with(prefix));
-    let from_helm = has("NAME: ") && has("LAST DEPLOYED: ") || has("Pulled: ") && has("Digest: ");
-    if from_helm {
-        while !matches!(text.peek(LOOK_AHEAD_BYTES)?, ahead if ahead.is_empty() || is_separator(ahead))
-        {
-            text.skip_line()?;
-        }
+    let describes_release = has("NAME: ") && has("LAST DEPLOYED: ");
+    let describes_chart = has("Pulled: ") && has("Digest: ");
+    if !describes_release && !describes_chart {
+        return Ok(false);
     }
-    Ok(from_helm)
+    loop {
+        let ahead = text.peek(LOOK_AHEAD_BYTES)?;
+        if ahead.is_empty() || is_separator(ahead) {
+            return Ok(true);
+        }
+        text.skip_line()?;
+    }
 }
 
-/// `kubectl cluster-info dump` prints logs between markers. The second may follow a log's last line
-/// directly.
+/// Skips one container's log, which `kubectl cluster-info dump` prints between two markers. If the
+/// log does not end in a newline, the end marker is in the middle of a line.
 fn skip_logs(text: &mut Text<'_>) -> Result<()> {
     let line = text.line();
     while text.skip_while(|byte| byte != b'=')?.is_some() {

@@ -1,4 +1,5 @@
-//! Why a file was not read to its end.
+//! The errors that stop the reading of one file. `reader` adds the file's name, and decides whether
+//! the error ends the run or becomes a note in the report.
 
 use std::io;
 
@@ -6,15 +7,14 @@ use super::limits::MAX_DEPTH;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a file was not read to its end.
 #[derive(Debug)]
 pub enum Error {
+    /// The file could not be opened, unpacked or decoded.
     Io(io::Error),
-    /// `problem` never quotes the file.
-    Content {
-        line: usize,
-        problem: String,
-    },
-    /// Whoever receives the objects refused one.
+    /// The text is invalid or exceeds a limit. `problem` never quotes the file.
+    Content { line: usize, problem: String },
+    /// The `Receiver` refused an object. This always ends the run.
     Caller(anyhow::Error),
 }
 

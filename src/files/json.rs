@@ -1,5 +1,7 @@
-//! Reads one JSON document. It finds where each field and item ends, and leaves their parsing to
-//! serde_json, which by itself could neither tell an item's line nor bound its size.
+//! Reads one JSON document, and passes the items of a List on one by one.
+//!
+//! This file finds where each top-level field and each item ends, and serde_json parses the text
+//! between. By itself, serde_json could neither tell an item's line nor limit its size.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,23 +12,25 @@ use super::error::{Error, Result};
 use super::limits::{MAX_DEPTH, Size};
 use super::text::Text;
 
-/// An object that fits in this much can be offered as text. It cannot then exceed the limit on
-/// size.
+/// How far to look ahead for the end of an object that is to be offered as text. An object that is
+/// found this way is too small to exceed the limits on size.
 const UNPARSED_BYTES: usize = 64 * 1024;
 
-/// A well-formed mapping, of which only the type has been read.
+/// A well-formed JSON object, of which only the type has been read.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unparsed<'a> {
     pub api_version: Option<&'a str>,
     pub kind: Option<&'a str>,
+    /// Set if the object has `items`, and so may be a List.
     pub items: Option<IgnoredAny>,
+    /// The whole text of the object.
     #[serde(skip)]
     pub json: &'a str,
 }
 
 impl<'a> Unparsed<'a> {
-    fn starting(ahead: &'a [u8]) -> Option<Self> {
+    fn at_start_of(ahead: &'a [u8]) -> Option<Self> {
         let mut values = serde_json::Deserializer::from_slice(ahead).into_iter::<Self>();
         let head = values.next()?.ok()?;
         Some(Self {
@@ -36,6 +40,8 @@ impl<'a> Unparsed<'a> {
     }
 }
 
+/// Reads the JSON value that starts at the position of `text`. Each element of a top-level array
+/// counts as a document.
 pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
     let mut reader = JsonReader {
         size: Size::default(),
@@ -43,7 +49,7 @@ pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
         sink,
         raw: Vec::new(),
     };
-    if reader.next_sign()? == b'[' {
+    if reader.peek_token()? == b'[' {
         reader.members(b']', JsonReader::document)
     } else {
         reader.document()
@@ -53,20 +59,21 @@ pub fn read_document(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
 struct JsonReader<'a, 'text> {
     text: &'a mut Text<'text>,
     sink: &'a mut dyn Sink,
-    /// Of the document so far, without the items that have been handed over.
+    /// The size of the document so far, without the items that were passed to the sink.
     size: Size,
+    /// The text of the value that is being read. The buffer is reused.
     raw: Vec<u8>,
 }
 
 impl JsonReader<'_, '_> {
     fn document(&mut self) -> Result<()> {
-        if self.gives_text(None)? {
+        if self.offer_as_text(None)? {
             return Ok(());
         }
         self.size = Size::default();
-        let sign = self.next_sign()?;
+        let token = self.peek_token()?;
         let line = self.text.line();
-        let document = if sign == b'{' {
+        let document = if token == b'{' {
             Value::Object(self.fields()?)
         } else {
             self.value(0)?
@@ -78,7 +85,7 @@ impl JsonReader<'_, '_> {
         let mut fields = Map::new();
         self.members(b'}', |reader| {
             let key = reader.key()?;
-            let value = if holds_items(&key, &fields) && reader.next_sign()? == b'[' {
+            let value = if holds_items(&key, &fields) && reader.peek_token()? == b'[' {
                 reader.members(b']', |reader| reader.item(&fields))?;
                 Value::Array(Vec::new())
             } else {
@@ -90,32 +97,39 @@ impl JsonReader<'_, '_> {
         Ok(fields)
     }
 
-    fn item(&mut self, so_far: &Map<String, Value>) -> Result<()> {
-        if self.gives_text(Some(so_far))? {
+    fn item(&mut self, list: &Map<String, Value>) -> Result<()> {
+        if self.offer_as_text(Some(list))? {
             return Ok(());
         }
-        let (line, list_size) = (self.text.line(), self.size);
+        let line = self.text.line();
+        let list_size = self.size;
         let item = self.value(0)?;
         self.size = list_size;
-        self.sink.item(so_far, item, line)
+        self.sink.item(list, item, line)
     }
 
-    /// Whatever is odd about an object, it is left to be parsed here, where its errors have their
-    /// lines.
-    fn gives_text(&mut self, list: Option<&Map<String, Value>>) -> Result<bool> {
-        if self.next_sign()? != b'{' {
+    /// Offers the next object to the sink as text, and returns whether the sink took it. An object
+    /// that is large or malformed is not offered. It is parsed here, where errors get a line
+    /// number.
+    fn offer_as_text(&mut self, list: Option<&Map<String, Value>>) -> Result<bool> {
+        if self.peek_token()? != b'{' {
             return Ok(false);
         }
         let line = self.text.line();
-        let unparsed = Unparsed::starting(self.text.peek(UNPARSED_BYTES)?);
-        let taken = unparsed
-            .filter(|object| self.sink.takes_text(list, object, line))
-            .map(|object| object.json.len());
-        self.text.consume(taken.unwrap_or(0));
-        Ok(taken.is_some())
+        let unparsed = Unparsed::at_start_of(self.text.peek(UNPARSED_BYTES)?);
+        let Some(object) = unparsed else {
+            return Ok(false);
+        };
+        if !self.sink.takes_text(list, &object, line) {
+            return Ok(false);
+        }
+        let length = object.json.len();
+        self.text.consume(length);
+        Ok(true)
     }
 
-    /// Reads from an opening bracket to its `closing` one.
+    /// Reads from an opening bracket to the `closing` one, and calls `member` for each field or
+    /// element.
     fn members(
         &mut self,
         closing: u8,
@@ -137,7 +151,7 @@ impl JsonReader<'_, '_> {
     }
 
     fn key(&mut self) -> Result<String> {
-        if self.next_sign()? != b'"' {
+        if self.peek_token()? != b'"' {
             return Err(self.invalid("expected a key in double quotes"));
         }
         match self.value(0)? {
@@ -146,42 +160,44 @@ impl JsonReader<'_, '_> {
         }
     }
 
+    /// Parses the next value, which is inside `depth` arrays and objects.
     fn value(&mut self, depth: usize) -> Result<Value> {
-        if matches!(self.next_sign()?, b',' | b']' | b'}') {
+        if matches!(self.peek_token()?, b',' | b']' | b'}') {
             return Err(self.invalid("expected a value"));
         }
         let line = self.text.line();
-        let mut extent = Extent::default();
+        let mut scanner = ValueScanner::default();
         self.raw.clear();
-        while !extent.ended {
+        while !scanner.ended {
             let ahead = self.text.peek(1)?;
-            let count = extent.advance(ahead);
+            let count = scanner.advance(ahead);
             self.raw.extend_from_slice(&ahead[..count]);
             self.text.consume(count);
-            if depth + extent.deepest > MAX_DEPTH {
+            if depth + scanner.deepest > MAX_DEPTH {
                 return Err(Error::too_deep(line));
             }
-            self.size
-                .plus(Size {
-                    bytes: self.raw.len(),
-                    values: extent.members,
-                })
-                .of_one_object(line)?;
+            let scanned = Size {
+                bytes: self.raw.len(),
+                values: scanner.members,
+            };
+            self.size.plus(scanned).check(line)?;
         }
         self.size = self.size.plus(Size {
             bytes: self.raw.len(),
-            values: extent.members + 1,
+            values: scanner.members + 1,
         });
         serde_json::from_slice(&self.raw).map_err(|error| syntax_error(&error, line))
     }
 
-    fn take(&mut self, sign: u8) -> Result<bool> {
-        let found = self.next_sign()? == sign;
+    /// Consumes `token` if it comes next, and returns whether it did.
+    fn take(&mut self, token: u8) -> Result<bool> {
+        let found = self.peek_token()? == token;
         self.text.consume(usize::from(found));
         Ok(found)
     }
 
-    fn next_sign(&mut self) -> Result<u8> {
+    /// Skips whitespace, and returns the next byte without consuming it.
+    fn peek_token(&mut self) -> Result<u8> {
         self.text
             .skip_while(|byte| byte.is_ascii_whitespace())?
             .ok_or_else(|| self.invalid(CUT_SHORT))
@@ -198,7 +214,8 @@ fn invalid(line: usize, problem: &str) -> Error {
     Error::at(line, format!("invalid JSON: {problem}"))
 }
 
-/// When it builds a `Value`, serde_json's messages are fixed phrases and a position.
+/// Gives serde_json's error its line in the file. When serde_json builds a `Value`, each message is
+/// a fixed phrase and a position, so it does not quote the file.
 fn syntax_error(error: &serde_json::Error, first_line: usize) -> Error {
     let message = error.to_string();
     let phrase = message.split(" at line ").next().unwrap_or_default();
@@ -214,16 +231,18 @@ fn syntax_error(error: &serde_json::Error, first_line: usize) -> Error {
 
 /// Finds the end of one value by its quotes and brackets.
 #[derive(Default)]
-struct Extent {
+struct ValueScanner {
     depth: usize,
     deepest: usize,
+    /// How many fields and elements the value has, at all levels. An empty array or object counts
+    /// as having one.
     members: usize,
     in_string: bool,
     escaped: bool,
     ended: bool,
 }
 
-impl Extent {
+impl ValueScanner {
     /// Returns how many of `bytes` belong to the value. No bytes mean the end of the file.
     fn advance(&mut self, bytes: &[u8]) -> usize {
         self.ended = bytes.is_empty();
@@ -235,7 +254,10 @@ impl Extent {
                     b'\n' => self.ended = true,
                     _ if self.escaped => self.escaped = false,
                     b'\\' => self.escaped = true,
-                    b'"' => (self.in_string, self.ended) = (false, self.depth == 0),
+                    b'"' => {
+                        self.in_string = false;
+                        self.ended = self.depth == 0;
+                    }
                     _ => {}
                 }
             } else {

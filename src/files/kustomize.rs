@@ -1,6 +1,6 @@
-//! Refuses Kustomize's input. A kustomization can rename objects, move them to another namespace
-//! and add others, so the manifests beside it may name objects that do not exist, which would pass
-//! for an all-clear.
+//! Refuses Kustomize's input for `-f`. A kustomization can rename objects, move them to another
+//! namespace and add others. So the manifests beside it may name objects that do not exist, and the
+//! report would wrongly say that nothing is stuck.
 
 use std::path::{Path, PathBuf};
 
@@ -12,10 +12,10 @@ use super::{Each, ReadPurpose};
 use crate::api::{Json, split_api_version};
 use crate::change::quote;
 
-const KUSTOMIZES_GROUP: &str = "kustomize.config.k8s.io";
+const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 
-/// Fails if one of these files is Kustomize's own. The topmost is named, since an overlay includes
-/// what lies below it.
+/// Fails if one of these files is a kustomization. The error names the one nearest the root, since
+/// an overlay includes the folders below it.
 pub fn refuse_among(files: &[PathBuf]) -> anyhow::Result<()> {
     let found = files
         .iter()
@@ -28,13 +28,15 @@ pub fn refuse_among(files: &[PathBuf]) -> anyhow::Result<()> {
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."));
     bail!(
-        "{} is Kustomize's file, which -f does not apply; use `kubectl kustomize {} | kubectl why-stuck -f - …`",
+        "{} is Kustomize's file, which -f does not apply; \
+         use `kubectl kustomize {} | kubectl why-stuck -f - …`",
         file.display(),
         quote(&folder.display().to_string())
     )
 }
 
-/// Flux has a kind Kustomization too, and its manifests are often in files of that name.
+/// Whether the file holds a named object that is not Kustomize's. Flux has a kind Kustomization
+/// too, and its manifests are often in a file called `kustomization.yaml`.
 fn holds_an_object(file: &Path) -> bool {
     let Ok(mut bytes) = std::fs::File::open(file) else {
         return false;
@@ -42,17 +44,12 @@ fn holds_an_object(file: &Path) -> bool {
     let mut found = false;
     let mut note_object: &mut Each<'_> = &mut |object, _| {
         let (group, _) = split_api_version(object.text("/apiVersion"));
-        found |= group != KUSTOMIZES_GROUP && object.some_text("/metadata/name").is_some();
+        found |= group != KUSTOMIZE_GROUP && object.some_text("/metadata/name").is_some();
         Ok(())
     };
-    // Kustomize's file need not parse as an object, and a fault in a manifest is reported when that
-    // is read.
-    drop(
-        FileReader::new(
-            ReadPurpose::Manifests { recursive: false },
-            &mut note_object,
-        )
-        .read(Input::named(""), &mut bytes),
-    );
+    let purpose = ReadPurpose::Manifests { recursive: false };
+    // Errors are ignored. A kustomization need not parse as an object, and an error in a manifest
+    // is reported later, when the manifest is read for its objects.
+    let _ = FileReader::new(purpose, &mut note_object).read(Input::named(""), &mut bytes);
     found
 }

@@ -1,8 +1,19 @@
-//! Reads Kubernetes objects from the files of `-f` and `--from`, one at a time.
+//! Reads Kubernetes objects from the files of `-f` and `--from`, and writes the file of `--save`.
 //!
-//! `folder` picks the files, `reader` opens each, `text` decodes it, `documents` splits it, `json`
-//! and `yaml` parse the parts, and `objects` unwraps Lists. `dump` makes a snapshot of them. No
-//! message quotes a file, since files may hold Secrets.
+//! Objects are read one at a time, in these steps:
+//! 1. `folder` picks the files of a folder, and `kustomize` refuses Kustomize's input.
+//! 2. `reader` opens each file, and has `archive` unpack it if it is packed.
+//! 3. `text` decodes the bytes, and counts the lines.
+//! 4. `documents` splits the text into documents. It skips the shell prompts and other pasted lines
+//!    that `terminal` recognises.
+//! 5. `json` and `yaml` parse each document, within the `limits`.
+//! 6. `objects` unwraps Lists, and passes each object to a `Receiver`.
+//!
+//! For `--from`, the receiver builds a snapshot. `saved` restores one that `--save` wrote, through
+//! `replace`. `dump` makes one from any other objects, such as the output of `kubectl get`.
+//! `catalogues` stands apart: it reads the files of `--catalogue`.
+//!
+//! No message quotes a file, since files may hold Secrets.
 
 mod archive;
 mod catalogues;
@@ -35,26 +46,29 @@ pub use dump::load;
 use reader::{FileReader, Input};
 pub use saved::save;
 
+/// Why files are read, which decides how strictly they are read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadPurpose {
-    /// As `kubectl -f`: all that is read must be an object.
+    /// For `-f`. As in `kubectl -f`, every document must be a Kubernetes object.
     Manifests { recursive: bool },
-    /// A folder or an archive may hold anything else besides objects.
+    /// For `--from`. A folder or an archive may hold anything else besides objects.
     Dump,
 }
 
-/// A file of a dump that seems to hold objects, and was not read whole.
+/// A file of a dump that seems to hold objects, but could not be read completely.
 #[derive(Debug, PartialEq)]
 pub struct Skipped {
     pub file: String,
     pub reason: String,
 }
 
+/// Takes the objects that are read.
 trait Receiver {
-    /// In a dump, an object may lack its `apiVersion` and `kind`.
+    /// Takes one object. In a dump, the object may lack its `apiVersion` and `kind`.
     fn object(&mut self, object: Value, origin: Origin) -> anyhow::Result<()>;
 
-    /// Offers an object that is still JSON text. One that is not taken comes again, parsed.
+    /// Offers an object as JSON text, so that the receiver can parse it on another thread. If this
+    /// returns false, the object is parsed and passed to `object`.
     fn takes_text(
         &mut self,
         _api_version: &str,
@@ -74,9 +88,9 @@ impl Receiver for &mut Each<'_> {
     }
 }
 
-/// Hands `each` every object. The path `-` is stdin.
+/// Calls `each` with every object in these files and folders. The path `-` is stdin.
 ///
-/// Objects are handed over as they are read, so a file that fails midway has already given some.
+/// Objects are passed on as they are read, so `each` may have been called before an error.
 pub fn read_objects(
     paths: &[PathBuf],
     purpose: ReadPurpose,
@@ -87,12 +101,13 @@ pub fn read_objects(
     Ok(reader.skipped)
 }
 
-/// The same for manifests in memory.
+/// Calls `each` with every object of a manifest that is in memory, such as a Helm release's.
 pub fn read_manifest(text: &str, mut each: &mut Each<'_>) -> anyhow::Result<()> {
     FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each)
         .read(Input::named("the manifest"), &mut text.as_bytes())
 }
 
+/// Names the paths for a message: `a.yaml and standard input`.
 pub fn describe(paths: &[PathBuf]) -> String {
     let name = |path: &PathBuf| {
         if path == Path::new("-") {

@@ -1,4 +1,16 @@
 //! Turns documents into objects: unwraps Lists, and gives the items of a typed List their type.
+//!
+//! The items of a `PodList` may have no `kind` of their own, and the List's `kind` may come last:
+//!
+//! ```yaml
+//! apiVersion: v1
+//! items:
+//! - metadata: {name: web-0}
+//! kind: PodList
+//! ```
+//!
+//! So `web-0` waits in memory until `kind` is read, and is then passed on as a Pod. If too many
+//! items wait, the file is read a second time, only to find the `kind` of each List.
 
 use std::mem;
 use std::path::Path;
@@ -15,39 +27,46 @@ use super::text::Text;
 use super::{Origin, Receiver};
 use crate::api::Json;
 
-/// What becomes of a document that is no Kubernetes object.
+/// What to do with a document that is not a Kubernetes object.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Strays {
+pub enum NonObjectPolicy {
+    /// Fail with an error.
     Refuse,
+    /// Go on, and keep the first such problem for the report.
     Note,
-    /// Unless it seems to have objects within.
-    PassOver,
+    /// Go on silently, unless the document seems to have objects inside it. Then do as for `Note`.
+    Ignore,
 }
 
+/// The `Sink` that finds the objects in the documents of one file, and passes them to a `Receiver`.
 pub struct ObjectCollector<'a> {
     file: Arc<str>,
     /// Set if the file can be read a second time.
     path: Option<&'a Path>,
-    strays: Strays,
+    policy: NonObjectPolicy,
     receiver: &'a mut dyn Receiver,
-    pub first_stray: Option<Error>,
-    handed_over: usize,
-    /// Counts the file's documents.
-    ordinal: usize,
+    /// The first problem that the policy said to note.
+    pub first_non_object: Option<Error>,
+    /// How many objects were passed to the receiver.
+    object_count: usize,
+    /// The position of the current document in the file, from 0.
+    document_index: usize,
     list: OpenList,
+    /// Set once the file has been read a second time.
     searched_ahead: Option<ItemTypes>,
 }
 
-/// The document whose items are arriving.
+/// The state of the document whose items are being read.
 #[derive(Default)]
 struct OpenList {
-    gave_items: bool,
-    /// Items, with their lines, that wait for the List's `kind`. JSON text takes a fraction of a
-    /// `Value`'s memory.
+    has_passed_items: bool,
+    /// The items that wait for the List's `kind`, each with its line. They are kept as JSON text,
+    /// which takes a fraction of a `Value`'s memory.
     waiting: Vec<(Box<str>, usize)>,
     waiting_bytes: usize,
 }
 
+/// The type that a typed List gives to its items.
 #[derive(Clone)]
 struct ItemType {
     api_version: String,
@@ -79,32 +98,32 @@ impl<'a> ObjectCollector<'a> {
     pub(super) fn new(
         file: &str,
         path: Option<&'a Path>,
-        strays: Strays,
+        policy: NonObjectPolicy,
         receiver: &'a mut dyn Receiver,
     ) -> Self {
-        let list = OpenList::default();
         Self {
             file: file.into(),
             path,
-            strays,
+            policy,
             receiver,
-            first_stray: None,
-            handed_over: 0,
-            ordinal: 0,
-            list,
+            first_non_object: None,
+            object_count: 0,
+            document_index: 0,
+            list: OpenList::default(),
             searched_ahead: None,
         }
     }
 
     pub fn found_any(&self) -> bool {
-        self.handed_over > 0
+        self.object_count > 0
     }
 
-    fn hand_over(&mut self, value: Value, item_type: Option<&ItemType>, line: usize) -> Result<()> {
+    /// Passes `value` to the receiver, or each of its items if it is a List.
+    fn pass_on(&mut self, value: Value, item_type: Option<&ItemType>, line: usize) -> Result<()> {
         let mut fields = match value {
             Value::Object(fields) => fields,
             other => {
-                return self.no_object(
+                return self.reject(
                     &other,
                     line,
                     "expected a mapping with `apiVersion` and `kind`",
@@ -121,50 +140,54 @@ impl<'a> ObjectCollector<'a> {
             };
             return items
                 .into_iter()
-                .try_for_each(|item| self.hand_over(item, item_type.as_ref(), line));
+                .try_for_each(|item| self.pass_on(item, item_type.as_ref(), line));
         }
         let value = Value::Object(fields);
-        // A dump's reader can often tell the type of what has a name.
+        // In a dump, `dump::untyped` can often infer the type of an object that has a name.
         let may_lack_type =
-            self.strays != Strays::Refuse && value.some_text("/metadata/name").is_some();
+            self.policy != NonObjectPolicy::Refuse && value.some_text("/metadata/name").is_some();
         match (value.some_text("/apiVersion"), value.some_text("/kind")) {
             (Some(_), Some("List")) => {
                 return Err(Error::at(line, "the `items` of this List are not a list"));
             }
             _ if may_lack_type => {}
             (None, None) => {
-                return self.no_object(&value, line, "it has no `apiVersion` and no `kind`");
+                return self.reject(&value, line, "it has no `apiVersion` and no `kind`");
             }
             (None, _) => {
-                return self.no_object(&value, line, "`apiVersion` is missing or not a string");
+                return self.reject(&value, line, "`apiVersion` is missing or not a string");
             }
-            (_, None) => return self.no_object(&value, line, "`kind` is missing or not a string"),
+            (_, None) => return self.reject(&value, line, "`kind` is missing or not a string"),
             (Some(_), Some(_)) => {}
         }
-        self.handed_over += 1;
-        self.receiver
-            .object(
-                value,
-                Origin {
-                    file: self.file.clone(),
-                    line,
-                },
-            )
-            .map_err(Error::Caller)
+        self.object_count += 1;
+        let origin = self.origin(line);
+        self.receiver.object(value, origin).map_err(Error::Caller)
     }
 
-    fn no_object(&mut self, value: &Value, line: usize, why: &str) -> Result<()> {
-        if self.strays == Strays::PassOver && !has_object_within(value) {
+    fn origin(&self, line: usize) -> Origin {
+        Origin {
+            file: self.file.clone(),
+            line,
+        }
+    }
+
+    /// Applies the policy to a value that is not a Kubernetes object.
+    fn reject(&mut self, value: &Value, line: usize, why: &str) -> Result<()> {
+        if self.policy == NonObjectPolicy::Ignore && !has_object_within(value) {
             return Ok(());
         }
-        self.stray(line, &format!("not a Kubernetes object: {why}"))
+        self.non_object(line, &format!("not a Kubernetes object: {why}"))
     }
 
-    /// Go's typed clients leave out a List's `kind`, as they do its items'.
+    /// Whether a document with `items` but no `kind` is taken for a List. In a dump it is, because
+    /// Go's typed clients leave out the `kind` of a List, as they do that of its items.
     fn is_untyped_list(&self, fields: &Map<String, Value>) -> bool {
-        self.strays != Strays::Refuse && text(fields, "kind").is_none()
+        self.policy != NonObjectPolicy::Refuse && text(fields, "kind").is_none()
     }
 
+    /// Keeps an item until its type is known. If too many items wait, this searches the file for
+    /// the type, or fails if the file cannot be read again.
     fn wait_for_kind(&mut self, item: &Value, line: usize) -> Result<()> {
         let json = item.to_string().into_boxed_str();
         self.list.waiting_bytes += json.len() + size_of::<(String, usize)>();
@@ -188,16 +211,38 @@ impl<'a> ObjectCollector<'a> {
     fn type_found_ahead(&self) -> Option<ItemType> {
         self.searched_ahead
             .as_ref()?
-            .by_ordinal
-            .get(&self.ordinal)
+            .by_document_index
+            .get(&self.document_index)
             .cloned()
     }
 
     fn release_waiting(&mut self, item_type: Option<&ItemType>) -> Result<()> {
-        self.take_waiting().try_for_each(|(item, line)| {
-            self.list.gave_items = true;
-            self.hand_over(item, item_type, line)
-        })
+        for (item, line) in self.take_waiting() {
+            self.list.has_passed_items = true;
+            self.pass_on(item, item_type, line)?;
+        }
+        Ok(())
+    }
+
+    /// Ends a document whose `items` were read one by one. `fields` has its other fields.
+    fn finish_list(&mut self, mut fields: Map<String, Value>, line: usize) -> Result<()> {
+        if fields.contains_key("apiVersion") && !fields.contains_key("kind") {
+            let problem = "this List has no `kind`; the file seems to be cut short";
+            return Err(Error::at(line, problem));
+        }
+        if self.list.has_passed_items || is_list(&fields) || self.is_untyped_list(&fields) {
+            return self.release_waiting(ItemType::of(&fields).as_ref());
+        }
+        // The document is not a List, but one object with a field named `items`. Put them back.
+        let mut size = Size::default();
+        let mut items = Vec::new();
+        for (item, _) in self.take_waiting() {
+            size = size.plus(Size::of(&item));
+            size.check(line)?;
+            items.push(item);
+        }
+        fields.insert("items".to_owned(), items.into());
+        self.pass_on(Value::Object(fields), None, line)
     }
 
     fn take_waiting(&mut self) -> impl Iterator<Item = (Value, usize)> + use<> {
@@ -208,44 +253,26 @@ impl<'a> ObjectCollector<'a> {
 }
 
 impl Sink for ObjectCollector<'_> {
-    fn item(&mut self, so_far: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
-        let item_type = ItemType::of(so_far).or_else(|| self.type_found_ahead());
-        let is_settled =
-            item_type.is_some() || has_type(so_far) || item.as_object().is_some_and(has_type);
-        if !is_settled || !self.list.waiting.is_empty() {
+    fn item(&mut self, list: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
+        let item_type = ItemType::of(list).or_else(|| self.type_found_ahead());
+        let is_type_known =
+            item_type.is_some() || has_type(list) || item.as_object().is_some_and(has_type);
+        if !is_type_known || !self.list.waiting.is_empty() {
             return self.wait_for_kind(&item, line);
         }
-        self.list.gave_items = true;
-        self.hand_over(item, item_type.as_ref(), line)
+        self.list.has_passed_items = true;
+        self.pass_on(item, item_type.as_ref(), line)
     }
 
     fn document(&mut self, document: Value, line: usize) -> Result<()> {
+        let had_items = self.list.has_passed_items || !self.list.waiting.is_empty();
         match document {
             Value::Null => {}
-            Value::Object(mut fields) if self.list.gave_items || !self.list.waiting.is_empty() => {
-                if fields.contains_key("apiVersion") && !fields.contains_key("kind") {
-                    return Err(Error::at(
-                        line,
-                        "this List has no `kind`; the file seems to be cut short",
-                    ));
-                } else if self.list.gave_items || is_list(&fields) || self.is_untyped_list(&fields)
-                {
-                    self.release_waiting(ItemType::of(&fields).as_ref())?;
-                } else {
-                    // No List after all, but an object with a field of that name.
-                    let mut size = Size::default();
-                    let items = self.take_waiting().map(|(item, _)| {
-                        size = size.plus(Size::of(&item)).of_one_object(line)?;
-                        Ok(item)
-                    });
-                    fields.insert("items".to_owned(), items.collect::<Result<_>>()?);
-                    self.hand_over(Value::Object(fields), None, line)?;
-                }
-            }
-            other => self.hand_over(other, None, line)?,
+            Value::Object(fields) if had_items => self.finish_list(fields, line)?,
+            other => self.pass_on(other, None, line)?,
         }
         self.list = OpenList::default();
-        self.ordinal += 1;
+        self.document_index += 1;
         Ok(())
     }
 
@@ -267,41 +294,41 @@ impl Sink for ObjectCollector<'_> {
             .kind
             .or(item_type.as_ref().map(|known| &*known.kind))
             .unwrap_or_default();
-        let is_plain = !api_version.is_empty()
+        let is_single_object = !api_version.is_empty()
             && !kind.is_empty()
             && !kind.ends_with("List")
             && object.items.is_none();
-        let origin = Origin {
-            file: self.file.clone(),
-            line,
-        };
-        if !is_plain
-            || !self.list.waiting.is_empty()
-            || !self
-                .receiver
-                .takes_text(api_version, kind, object.json, origin)
+        // An object must not overtake the items that wait.
+        if !is_single_object || !self.list.waiting.is_empty() {
+            return false;
+        }
+        let origin = self.origin(line);
+        if !self
+            .receiver
+            .takes_text(api_version, kind, object.json, origin)
         {
             return false;
         }
-        self.handed_over += 1;
+        self.object_count += 1;
         if list.is_some() {
-            self.list.gave_items = true;
+            self.list.has_passed_items = true;
         } else {
-            self.ordinal += 1;
+            self.document_index += 1;
         }
         true
     }
 
-    fn stray(&mut self, line: usize, problem: &str) -> Result<()> {
-        if self.strays == Strays::Refuse {
+    fn non_object(&mut self, line: usize, problem: &str) -> Result<()> {
+        if self.policy == NonObjectPolicy::Refuse {
             return Err(Error::at(line, problem));
         }
-        self.first_stray
+        self.first_non_object
             .get_or_insert_with(|| Error::at(line, problem));
         Ok(())
     }
 }
 
+/// Whether something with a `metadata.name` is nested anywhere in `value`.
 fn has_object_within(value: &Value) -> bool {
     let fields = value.entries("").map(|(_, field)| field);
     fields
@@ -309,11 +336,11 @@ fn has_object_within(value: &Value) -> bool {
         .any(|part| part.some_text("/metadata/name").is_some() || has_object_within(part))
 }
 
-/// The item type of each typed List in a file, found by a pass of its own.
+/// The item type of each typed List in a file, found by reading the file a second time.
 #[derive(Default)]
 struct ItemTypes {
-    ordinal: usize,
-    by_ordinal: HashMap<usize, ItemType>,
+    document_index: usize,
+    by_document_index: HashMap<usize, ItemType>,
 }
 
 impl ItemTypes {
@@ -330,17 +357,16 @@ impl Sink for ItemTypes {
     }
 
     fn document(&mut self, document: Value, _: usize) -> Result<()> {
-        self.by_ordinal.extend(
-            document
-                .as_object()
-                .and_then(ItemType::of)
-                .map(|found| (self.ordinal, found)),
-        );
-        self.ordinal += 1;
+        if let Some(item_type) = document.as_object().and_then(ItemType::of) {
+            self.by_document_index
+                .insert(self.document_index, item_type);
+        }
+        self.document_index += 1;
         Ok(())
     }
 }
 
+/// The field `key`, if it is a string that is not empty.
 fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> Option<&'a str> {
     fields.get(key)?.as_str().filter(|text| !text.is_empty())
 }

@@ -1,4 +1,5 @@
-//! Writes a private file, so that a failure leaves the old one as it was.
+//! Writes a file that only the user can read, and replaces an existing file atomically: if the
+//! write fails, the old file stays as it was.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -6,6 +7,7 @@ use std::path::{self, Path};
 
 use tempfile::NamedTempFile;
 
+/// Replaces the file at `path` with what `write` writes. A device or a pipe is written to directly.
 pub fn replace(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -17,7 +19,7 @@ pub fn replace(
     if is_stream(path) {
         return fill(&File::options().append(true).open(path)?);
     }
-    // A link stays, and its target is replaced.
+    // If the path is a symbolic link, the link stays and its target is replaced.
     let path = path.canonicalize().or_else(|_| path::absolute(path))?;
     // A temporary file has the mode 0600.
     let file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
@@ -27,8 +29,8 @@ pub fn replace(
     Ok(())
 }
 
-/// A device, a pipe, or an open file such as `/dev/stdout`, which a shell may have pointed at a
-/// regular one.
+/// Whether the path is a device, a pipe, or an open file such as `/dev/stdout`. A shell may have
+/// redirected that to a regular file, which must not be replaced either.
 fn is_stream(path: &Path) -> bool {
     let names_open_file =
         path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
@@ -50,7 +52,8 @@ mod tests {
     #[test]
     fn a_file_is_replaced_whole_or_not_at_all() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        let file = folder.path().join("file");
+        let link = folder.path().join("link");
         fs::write(&file, "older").unwrap();
         fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
         symlink(&file, &link).unwrap();

@@ -1,28 +1,34 @@
-//! Recognises the lines that come along when a terminal's text is pasted.
+//! Recognises the lines that come along when text is pasted from a terminal: shell prompts,
+//! kubectl's warnings and errors, and output that is neither YAML nor JSON.
 
 use std::sync::LazyLock;
 
 use regex::bytes::RegexSet;
 
+/// A pasted line that is not part of an object.
 #[derive(Clone, Copy, PartialEq)]
 pub enum TerminalLine {
+    /// A shell prompt, a kubectl command, or both.
     Prompt,
-    /// A remark of kubectl's, which takes no object's place.
-    Remark,
+    /// A warning or a log line from kubectl, or `^C`. No object is missing because of it.
+    Notice,
+    /// An error from kubectl, printed in place of the objects.
     Failure,
     /// The first line of what `kubectl describe` prints.
     Description,
+    /// The column names of a table from `kubectl get`.
     TableHead,
 }
 
-const SHAPES: [(TerminalLine, &str); 9] = [
+/// How each sort of line starts. The first pattern that matches wins.
+const PATTERNS: [(TerminalLine, &str); 9] = [
     (
-        TerminalLine::Remark,
+        TerminalLine::Notice,
         r"Warning: |No resources found|[IWE]\d{4} \d\d:|\^C",
     ),
     (
         TerminalLine::Failure,
-        r"Error from server|error: |The connection to the server|Unable to connect to the server",
+        "Error from server|error: |The connection to the server|Unable to connect to the server",
     ),
     (TerminalLine::Description, r"Name: {2,}\S"),
     (
@@ -51,14 +57,15 @@ const SHAPES: [(TerminalLine, &str); 9] = [
     ),
 ];
 
-static SET: LazyLock<RegexSet> = LazyLock::new(|| {
-    RegexSet::new(SHAPES.map(|(_, shape)| format!("(?-u)^(?:{shape})"))).unwrap_or_default()
+static PATTERN_SET: LazyLock<RegexSet> = LazyLock::new(|| {
+    RegexSet::new(PATTERNS.map(|(_, pattern)| format!("(?-u)^(?:{pattern})"))).unwrap_or_default()
 });
 
+/// Only this many bytes of a line are matched.
 const LONGEST_LINE: usize = 512;
 
-/// What the line at the start of `ahead` is. An indented one may be part of an object, and is none
-/// of these.
+/// Classifies the line at the start of `ahead`. An indented line may be part of an object, so it is
+/// never a `TerminalLine`.
 pub fn classify(ahead: &[u8]) -> Option<TerminalLine> {
     if matches!(ahead.first()?, b' ' | b'\t' | b'\n' | b'-' | b'#') || is_field(ahead) {
         return None;
@@ -66,17 +73,21 @@ pub fn classify(ahead: &[u8]) -> Option<TerminalLine> {
     let line = ahead[..ahead.len().min(LONGEST_LINE)]
         .split(|&byte| byte == b'\n')
         .next()?;
-    SET.matches(line).iter().next().map(|index| SHAPES[index].0)
+    PATTERN_SET
+        .matches(line)
+        .iter()
+        .next()
+        .map(|index| PATTERNS[index].0)
 }
 
-/// Whether the line starts as an object's top-level fields do.
+/// Whether the line starts like a top-level field of an object, such as `metadata:`. kubectl's
+/// `error:` does not count.
 pub fn is_field(ahead: &[u8]) -> bool {
-    let (key, rest) = ahead.split_at(
-        ahead
-            .iter()
-            .take_while(|byte| byte.is_ascii_alphanumeric())
-            .count(),
-    );
+    let key_length = ahead
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphanumeric())
+        .count();
+    let (key, rest) = ahead.split_at(key_length);
     key.first().is_some_and(u8::is_ascii_lowercase)
         && key != b"error"
         && matches!(rest, [b':', b' ' | b'\n', ..])

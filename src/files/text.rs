@@ -1,4 +1,5 @@
-//! A file as valid UTF-8 with `\n` line ends, with look-ahead and a line count.
+//! Decodes a file to valid UTF-8 with `\n` line ends, so that the parsers need not know about
+//! encodings. It reads in chunks, lets the caller look ahead, and counts lines.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,15 +10,19 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::error::Result;
 
+/// The byte order mark, in UTF-8.
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 const CHUNK_BYTES: u64 = 128 * 1024;
-const NOT_TEXT: &str = "the file holds NUL bytes, so it is compressed, binary, UTF-32, or UTF-16 without a byte order \
-                        mark; unpack it, or save it as UTF-8";
+const NOT_TEXT: &str = "the file holds NUL bytes, so it is compressed, binary, UTF-32, or UTF-16 \
+                        without a byte order mark; unpack it, or save it as UTF-8";
 
+/// A position in a decoded file. `peek` shows what comes next, and `consume` moves past it.
 pub struct Text<'a> {
     decoded: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
+    /// How many bytes of `buffer` have been consumed.
     position: usize,
+    /// Whether the last byte read was `\r`. The `\n` of a `\r\n` may be in the next chunk.
     after_carriage_return: bool,
     at_end: bool,
     line: usize,
@@ -44,15 +49,11 @@ impl<'a> Text<'a> {
             line: 1,
             offset: 0,
         };
-        // Further on, a NUL is the parser's to report with its line, or is part of a log that a
-        // dump quotes.
-        if text
-            .peek(1)?
-            .trim_ascii_start()
-            .iter()
-            .take_while(|&&byte| byte != b'\n')
-            .any(|&byte| byte == 0)
-        {
+        // Only the first line is checked. A later NUL may be part of a log in a dump, and otherwise
+        // the parser reports it with its line.
+        let start = text.peek(1)?.trim_ascii_start();
+        let mut first_line = start.iter().take_while(|&&byte| byte != b'\n');
+        if first_line.any(|&byte| byte == 0) {
             return Err(io::Error::other(NOT_TEXT).into());
         }
         Ok(text)
@@ -76,7 +77,7 @@ impl<'a> Text<'a> {
         Ok(&self.buffer[self.position..])
     }
 
-    /// Passes `count` of the bytes that `peek` has shown.
+    /// Moves past `count` of the bytes that `peek` has shown.
     pub fn consume(&mut self, count: usize) {
         self.line += self.buffer[self.position..][..count]
             .iter()
@@ -123,16 +124,13 @@ impl<'a> Text<'a> {
         Ok(())
     }
 
+    /// Reads one more chunk into the buffer, and turns `\r\n` and `\r` into `\n`.
     fn fill(&mut self) -> io::Result<()> {
         self.buffer.drain(..self.position);
         self.position = 0;
         let kept = self.buffer.len();
-        self.at_end = self
-            .decoded
-            .by_ref()
-            .take(CHUNK_BYTES)
-            .read_to_end(&mut self.buffer)?
-            == 0;
+        let mut chunk = self.decoded.by_ref().take(CHUNK_BYTES);
+        self.at_end = chunk.read_to_end(&mut self.buffer)? == 0;
         if self.after_carriage_return || self.buffer[kept..].contains(&b'\r') {
             for byte in self.buffer.split_off(kept) {
                 match byte {

@@ -1,4 +1,8 @@
-//! Masks the credentials that programs put into their errors.
+//! Masks the credentials that programs put into their errors, so that no report or snapshot has
+//! them.
+//!
+//! `dial postgres://admin:hunter2@db: refused` becomes `dial postgres://admin:***@db: refused`. The
+//! rest of the error must stay readable, so only credentials in a known pattern are masked.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -7,54 +11,70 @@ use regex::{Captures, Regex};
 
 const MASK: &str = "***";
 
+/// How the name of a password ends.
 const PASSWORD: &str = "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass)";
-/// How the name of a credential ends. `secretName` and `token_ttl` are none.
+/// How the name of any credential ends. `secretName` and `token_ttl` do not match.
 const KEY: &str =
     "(?i-u:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?|signature|[?&]sig)";
-/// Names that are no English words.
-const COMPOUND_KEY: &str = "(?i-u:(?:api|access|account|secret|private|client|license)[_-]?(?:key|secret)|[a-z][_-]?token)";
-/// A long word, or one with a digit, which the next part of an error does not start with.
-const NOISE: &str = r#"["']?([^ \t\n"'\\&;]{20,}|[^ \t\n"'\\&;]{5,}[0-9][^ \t\n"'\\&;]*|[A-Za-z]*[0-9][^ \t\n"'\\&;]{5,})"#;
-/// Quoted, perhaps within a quoted string, or bare.
+/// Names of credentials, such as `api_key`, that are not also English words in an error's text.
+const COMPOUND_KEY: &str = concat!(
+    "(?i-u:(?:api|access|account|secret|private|client|license)[_-]?(?:key|secret)",
+    "|[a-z][_-]?token)",
+);
+/// A value that looks random: a long word, or a word with a digit. The next part of an error, as in
+/// `client_secret: not found`, does not start like that.
+const RANDOM_VALUE: &str = concat!(
+    r#"["']?([^ \t\n"'\\&;]{20,}"#,
+    r#"|[^ \t\n"'\\&;]{5,}[0-9][^ \t\n"'\\&;]*"#,
+    r#"|[A-Za-z]*[0-9][^ \t\n"'\\&;]{5,})"#,
+);
+/// What joins a key to its value: `=`, or `:` after a quoted key.
+const ASSIGNMENT: &str = r#"(?:=| = |\\?["'] ?[:=] ?)"#;
+/// Any value: in escaped quotes (inside another quoted string), in quotes, or without quotes.
 const VALUE: &str = r#"(?:\\"([^"]+?)\\"|"((?:[^"\\]|\\.)+)|'([^']+)|([^ \t\n"'\\&;]+))"#;
 
-/// In each shape, the group that matches is the credential.
-static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let shapes = [
-        // A URL's password. One with a slash must not look like a port and a path.
+/// In each pattern, the capture group that matches is the credential.
+static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        // The password in a URL. If it has a slash, it must not start with a digit, or
+        // `host:5000/app@sha256` would match.
         r#"://[^ \t\n/:"]*:([^ \t\n/"]+|[^ \t\n/"0-9][^ \t\n"@]*)@"#.to_owned(),
         // A token in the place of a URL's user.
         "://([A-Za-z0-9_-]{20,})@".to_owned(),
-        // Go's MySQL driver.
+        // The password in an address for Go's MySQL driver: `user:password@tcp(host)`.
         r"[A-Za-z0-9_]:([^ \t\n]+)@(?:tcp|unix)\(".to_owned(),
+        // An HTTP Authorization header.
         r#"(?i-u:bearer|authorization[\\"':=\[ ]+(?:basic|token)) +([A-Za-z0-9._~+/=-]{7,})"#
             .to_owned(),
+        // A JSON Web Token.
         r"(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)".to_owned(),
+        // A private key in PEM, which may be cut short.
         r"PRIVATE KEY-----((?s:.)+?)(?:-----END|$)".to_owned(),
-        // Go joins the parts of an error with colons, so `token: expired` is no key and value.
-        format!(
-            r#"(?:(?:{KEY}|{COMPOUND_KEY})(?:=| = |\\?["'] ?[:=] ?)|{PASSWORD}: *|--{PASSWORD} ){VALUE}"#
-        ),
-        format!("{COMPOUND_KEY}: *{NOISE}"),
+        // A key with its value. Go joins the parts of an error with colons, as in `token: expired`,
+        // so a bare colon counts only after the name of a password.
+        format!("(?:(?:{KEY}|{COMPOUND_KEY}){ASSIGNMENT}|{PASSWORD}: *|--{PASSWORD} ){VALUE}"),
+        format!("{COMPOUND_KEY}: *{RANDOM_VALUE}"),
     ];
-    shapes
+    patterns
         .iter()
-        .filter_map(|shape| Regex::new(shape).ok())
+        .filter_map(|pattern| Regex::new(pattern).ok())
         .collect()
 });
 
+/// The text with `***` in place of each credential that is recognised.
 pub fn masked(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    // Spares names, times and images the search.
+    // Most values are names, times and images. They have none of these characters, and are not
+    // searched.
     if !text
         .bytes()
         .any(|byte| matches!(byte, b' ' | b'=' | b'@' | b'"'))
     {
         return text;
     }
-    for shape in SHAPES.iter() {
-        if shape.is_match(&text) {
-            text = shape
+    for pattern in PATTERNS.iter() {
+        if pattern.is_match(&text) {
+            text = pattern
                 .replace_all(&text, without_credential)
                 .into_owned()
                 .into();
@@ -81,7 +101,7 @@ mod tests {
 
     #[test]
     fn only_the_credential_is_masked() {
-        for (shape, credential) in [
+        for (template, credential) in [
             ("dial postgres://admin:§@db:5432/orders: refused", "hunter2"),
             ("redis://:§@cache", "p@ss:word"),
             ("amqp://app:§@queue/host", "ab/cd+ef="),
@@ -115,20 +135,21 @@ mod tests {
             ("refresh_token: \"§\"", "1//abcdef"),
             ("ran psql --password § -h db", "hunter2"),
         ] {
-            let expected = shape.replace('§', MASK);
-            assert_eq!(masked(&shape.replace('§', credential)), expected);
+            let expected = template.replace('§', MASK);
+            assert_eq!(masked(&template.replace('§', credential)), expected);
             assert_eq!(masked(&expected), expected);
         }
     }
 
     #[test]
-    fn ordinary_complaints_stay() {
+    fn ordinary_errors_are_unchanged() {
         for text in [
             r#"cannot get secret: secrets "db-password" not found"#,
             "failed to refresh token: connection refused, invalid bearer token",
             r#"Post "https://hook.shop.svc:443/validate?timeout=10s": EOF"#,
             "pull https://images.example:5000/app@sha256:0123 for ssh://git@git.example",
-            r#"ecr:GetAuthToken: AccessDenied; error reading client_secret: secrets "azure" not found"#,
+            "ecr:GetAuthToken: AccessDenied; \
+             error reading client_secret: secrets \"azure\" not found",
             "secretName=db token_ttl=5m bypass=true",
         ] {
             assert_eq!(masked(text), text);

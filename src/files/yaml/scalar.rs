@@ -1,7 +1,9 @@
-//! What an unquoted YAML scalar means to kubectl, which follows YAML 1.1.
+//! Gives an unquoted YAML scalar the type that it has for kubectl, which follows YAML 1.1: `yes` is
+//! true, `0644` is 420, and `1_000` is 1000.
 
 use serde_json::{Number, Value};
 
+/// The null, boolean or number that `plain` spells, or else the string itself.
 pub fn resolve(plain: String) -> Value {
     match plain.as_str() {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
@@ -15,6 +17,7 @@ pub fn resolve(plain: String) -> Value {
     }
 }
 
+/// `None` also for a number that is too large for a float, such as the commit hash `12e4567`.
 fn number(plain: &str) -> Option<Number> {
     if !plain.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '-' | '+' | '.'))
     {
@@ -33,9 +36,14 @@ fn integer(plain: &str) -> Option<Number> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
+    // `from_str_radix` would accept a second sign, as in `0x+1`.
     if digits.starts_with('+') {
         return None;
     }
-    let size = i128::from(u64::from_str_radix(digits, radix).ok()?);
-    Number::from_i128(if plain.starts_with('-') { -size } else { size })
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
+    Number::from_i128(if plain.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    })
 }
