@@ -9,9 +9,11 @@
 //! 5. `json` and `yaml` parse each document, within the `limits`.
 //! 6. `objects` unwraps Lists, and passes each object to a `Receiver`.
 //!
-//! For `--from`, the receiver builds a snapshot. `saved` restores one that `--save` wrote, through
-//! `replace`. `dump` makes one from any other objects, such as the output of `kubectl get`.
-//! `catalogues` stands apart: it reads the files of `--catalogue`.
+//! For `--from`, the receiver builds a snapshot. `saved` restores one that `--save` wrote. `dump`
+//! makes one from any other objects, such as the output of `kubectl get`.
+//!
+//! Two files stand apart: `replace` writes a file atomically, and `catalogues` reads the files of
+//! `--catalogue`.
 //!
 //! No message quotes a file, since files may hold Secrets.
 
