@@ -1,3 +1,5 @@
+//! Dumps in tar, gzip and zip archives: whole, damaged, and too large when unpacked.
+
 use std::io::Write;
 
 use flate2::Compression;
@@ -40,16 +42,14 @@ fn read(bytes: &[u8]) -> anyhow::Result<(Vec<String>, Vec<Skipped>)> {
     folders::read(file.path(), ReadPurpose::Dump)
 }
 
-fn refusal(bytes: &[u8]) -> String {
+fn error_of(bytes: &[u8]) -> String {
     format!("{:#}", read(bytes).unwrap_err())
 }
 
 #[test]
 fn an_archive_is_read_as_its_folder_would_be() {
-    let (inner, packed) = (
-        gzip(&tar(&[("c.yaml", OBJECT.as_bytes())])),
-        gzip(OBJECT.as_bytes()),
-    );
+    let inner = gzip(&tar(&[("c.yaml", OBJECT.as_bytes())]));
+    let packed = gzip(OBJECT.as_bytes());
     let files: [(&str, &[u8]); 5] = [
         ("bundle/a.yaml", OBJECT.as_bytes()),
         ("bundle/b.yaml.gz", &packed),
@@ -70,9 +70,9 @@ fn an_archive_is_read_as_its_folder_would_be() {
 #[test]
 fn a_damaged_archive_is_refused_and_not_quoted() {
     let whole = tar(&[("a.yaml", OBJECT.repeat(50).as_bytes())]);
-    assert!(refusal(&whole[..700]).contains("cut short"));
+    assert!(error_of(&whole[..700]).contains("cut short"));
     assert!(read(&gzip(&whole)[..100]).is_err());
-    let message = refusal(&[&whole[..2048], "hunter2 ".repeat(64).as_bytes()].concat());
+    let message = error_of(&[&whole[..2048], "hunter2 ".repeat(64).as_bytes()].concat());
     assert!(
         message.ends_with("the archive is damaged or cut short"),
         "{message}"
@@ -84,13 +84,13 @@ fn unpacking_is_limited() {
     let (_, skipped) = read(&zip(&[("a.yaml", &vec![b'\n'; 2 * MIB])])).unwrap();
     assert!(skipped[0].reason.contains("unpacks to more than the limit"));
     assert!(
-        refusal(&gzip(&gzip(&vec![b'\n'; 2 * MIB]))).contains("unpacks to more than the limit")
+        error_of(&gzip(&gzip(&vec![b'\n'; 2 * MIB]))).contains("unpacks to more than the limit")
     );
     assert!(
-        refusal(&(0..5).fold(OBJECT.into(), |bytes: Vec<u8>, _| gzip(&bytes)))
+        error_of(&(0..5).fold(OBJECT.into(), |bytes: Vec<u8>, _| gzip(&bytes)))
             .contains("too many times")
     );
     assert!(
-        refusal(&tar(&[(&"a".repeat(2 * MIB), b"")])).contains("header in the archive is larger")
+        error_of(&tar(&[(&"a".repeat(2 * MIB), b"")])).contains("header in the archive is larger")
     );
 }

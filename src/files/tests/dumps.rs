@@ -1,3 +1,5 @@
+//! Snapshots made from dumps: inferred types, and parsing on other threads.
+
 use serde_json::{Value, json};
 
 use super::folders::folder;
@@ -79,8 +81,16 @@ fn parsing_on_other_threads_keeps_the_same_objects_in_the_same_order() {
         ][number % 3];
         json!({
             "apiVersion": api_version, "kind": kind, "padding": "x".repeat(20_000),
-            "metadata": {"name": format!("n{}", number % 30), "resourceVersion": number.to_string(), "finalizers": ["a"]},
-            "spec": {"replicas": 1, "auth": {"secretRef": {"name": "s"}}, "containers": [{"image": "i", "command": ["a", "b"]}]},
+            "metadata": {
+                "name": format!("n{}", number % 30),
+                "resourceVersion": number.to_string(),
+                "finalizers": ["a"],
+            },
+            "spec": {
+                "replicas": 1,
+                "auth": {"secretRef": {"name": "s"}},
+                "containers": [{"image": "i", "command": ["a", "b"]}],
+            },
             "status": {"phase": "Running", "conditions": [{"message": "password=x"}]},
         })
     };

@@ -1,3 +1,5 @@
+//! Which files of a folder are read, for `-f` and for `--from`, and which are reported as skipped.
+
 use std::fs;
 use std::path::Path;
 
@@ -51,7 +53,7 @@ fn manifests_are_picked_by_extension_in_sorted_order() {
 }
 
 #[test]
-fn kustomizes_input_is_refused_with_the_command_that_renders_it() {
+fn a_kustomization_is_refused_with_the_command_that_renders_it() {
     let typed =
         "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nmetadata: {name: shop}";
     for (name, content) in [
@@ -77,10 +79,10 @@ fn kustomizes_input_is_refused_with_the_command_that_renders_it() {
             (&app.join(name), false),
             (root.path(), true),
         ] {
-            let refusal = read(path, ReadPurpose::Manifests { recursive })
+            let message = read(path, ReadPurpose::Manifests { recursive })
                 .unwrap_err()
                 .to_string();
-            assert!(refusal.contains(&command), "{refusal}");
+            assert!(message.contains(&command), "{message}");
         }
         for path in [root.path(), &app.join("a.yaml")] {
             assert_eq!(
@@ -94,7 +96,7 @@ fn kustomizes_input_is_refused_with_the_command_that_renders_it() {
 }
 
 #[test]
-fn fluxs_kustomization_is_a_manifest_whatever_its_file_is_called() {
+fn a_flux_kustomization_is_a_manifest_whatever_its_file_is_called() {
     let flux =
         "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: shop}";
     let root = folder(&[
@@ -109,7 +111,7 @@ fn fluxs_kustomization_is_a_manifest_whatever_its_file_is_called() {
 
 #[test]
 fn a_folder_of_manifests_must_hold_objects_and_nothing_else() {
-    let refusal = |files| {
+    let error_of = |files| {
         read(
             folder(files).path(),
             ReadPurpose::Manifests { recursive: false },
@@ -118,14 +120,14 @@ fn a_folder_of_manifests_must_hold_objects_and_nothing_else() {
         .to_string()
     };
     assert!(
-        refusal(&[("values.yaml", "replicas: 1")])
+        error_of(&[("values.yaml", "replicas: 1")])
             .contains("values.yaml:1: not a Kubernetes object")
     );
-    assert!(refusal(&[("sub/a.yaml", OBJECT)]).ends_with("-R reads its subfolders too"));
+    assert!(error_of(&[("sub/a.yaml", OBJECT)]).ends_with("-R reads its subfolders too"));
 }
 
 #[test]
-fn a_dump_passes_over_other_files_and_names_broken_ones() {
+fn a_dump_skips_other_files_and_names_broken_ones() {
     let root = folder(&[
         (
             "audit.log",
@@ -161,13 +163,13 @@ fn a_dump_passes_over_other_files_and_names_broken_ones() {
 #[test]
 fn a_dump_named_directly_must_be_readable() {
     let root = folder(&[("notes.txt", "hello")]);
-    let refusal = |name| {
+    let error_of = |name| {
         read(&root.path().join(name), ReadPurpose::Dump)
             .unwrap_err()
             .to_string()
     };
-    assert!(refusal("notes.txt").contains("notes.txt:1: not a Kubernetes object"));
-    assert!(refusal("absent.yaml").starts_with("cannot read"));
+    assert!(error_of("notes.txt").contains("notes.txt:1: not a Kubernetes object"));
+    assert!(error_of("absent.yaml").starts_with("cannot read"));
 }
 
 #[test]
@@ -198,7 +200,7 @@ fn a_long_lists_kind_is_searched_ahead() {
 }
 
 #[test]
-fn what_seems_to_hold_objects_is_read_or_named() {
+fn a_file_that_seems_to_hold_objects_is_read_or_reported() {
     let root = folder(&[
         (
             "described.txt",
@@ -249,7 +251,8 @@ fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
             r#"{{"apiVersion":"why-stuck/v1","kind":"{kind}","number":1,"object":{{"a":["b"]}}}}"#
         )
     };
-    let (header, step) = (record("Journal"), record("Step"));
+    let header = record("Journal");
+    let step = record("Step");
     for cut in 1..step.len() {
         // If the disk has room again, the next record follows the cut one directly.
         for (rest, whole) in [(String::new(), 2), (format!("{step}\n{step}\n"), 3)] {
@@ -268,7 +271,7 @@ fn a_journal_that_is_cut_anywhere_gives_its_whole_records() {
 }
 
 #[test]
-fn a_dump_may_hold_an_object_in_a_file_named_like_kustomizes_own() {
+fn a_dump_may_hold_an_object_in_kustomization_yaml() {
     let root = folder(&[
         ("kustomization.yaml", OBJECT),
         ("base/kustomization.yaml", "resources: [a.yaml]"),

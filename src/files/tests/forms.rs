@@ -1,24 +1,29 @@
+//! The forms of valid input: encodings, YAML and JSON, Lists, and the output of Helm and kubectl.
+
 use std::cell::Cell;
 use std::io::{self, Read};
 
 use serde_json::{Value, json};
 
-use super::{outline, read, read_strictly, utf16};
+use super::{read, read_strictly, types_and_lines, utf16};
 
+/// The `spec` of an object that has these top-level fields.
 fn spec(yaml: &str) -> Value {
     read(format!("apiVersion: v1\nkind: A\n{yaml}")).unwrap()[0].0["spec"].take()
 }
 
 #[test]
-fn empty_and_comment_only_documents_are_passed_over() {
-    let text = "%YAML 1.1\n---\n# Source: a.yaml\n---\n\n--- # b\n  apiVersion: v1\n  kind: A\n...\n---\nnull\n---";
-    assert_eq!(outline(text), ["v1 A:7"]);
-    assert!(outline("").is_empty());
+fn empty_and_comment_only_documents_are_skipped() {
+    let text = "%YAML 1.1\n---\n# Source: a.yaml\n---\n\n--- # b\n  apiVersion: v1\n  kind: A\n\
+                ...\n---\nnull\n---";
+    assert_eq!(types_and_lines(text), ["v1 A:7"]);
+    assert!(types_and_lines("").is_empty());
 }
 
 #[test]
 fn every_encoding_and_line_end_gives_the_same_objects() {
-    let text = "# é\napiVersion: v1\nkind: A\nnote: |\n  😀\n---\n{\"apiVersion\": \"v1\",\n\"kind\": \"B\"}\n";
+    let text = "# é\napiVersion: v1\nkind: A\nnote: |\n  😀\n---\n\
+                {\"apiVersion\": \"v1\",\n\"kind\": \"B\"}\n";
     let expected = read(text).unwrap();
     assert_eq!(expected[0].0["note"], "😀\n");
     for line_end in ["\n", "\r\n", "\r"] {
@@ -37,13 +42,16 @@ fn every_encoding_and_line_end_gives_the_same_objects() {
 
 #[test]
 fn a_comment_in_a_legacy_encoding_does_no_harm() {
-    assert_eq!(outline(b"apiVersion: v1 # caf\xe9\nkind: A\n"), ["v1 A:1"]);
+    assert_eq!(
+        types_and_lines(b"apiVersion: v1 # caf\xe9\nkind: A\n"),
+        ["v1 A:1"]
+    );
 }
 
 #[test]
 fn files_with_byte_order_marks_can_be_concatenated() {
     assert_eq!(
-        outline("\u{feff}---\napiVersion: v1\nkind: A\n".repeat(2)),
+        types_and_lines("\u{feff}---\napiVersion: v1\nkind: A\n".repeat(2)),
         ["v1 A:2", "v1 A:5"]
     );
 }
@@ -54,62 +62,69 @@ fn json_may_be_concatenated_and_mixed_with_yaml() {
         {"apiVersion":"v1","kind":"C"}
 ---
 {apiVersion: v1, kind: "D",}"#;
-    assert_eq!(outline(text), ["v1 A:1", "v1 B:1", "v1 C:2", "v1 D:4"]);
+    assert_eq!(
+        types_and_lines(text),
+        ["v1 A:1", "v1 B:1", "v1 C:2", "v1 D:4"]
+    );
 }
 
 #[test]
 fn helm_may_describe_the_release_around_its_manifests() {
-    let install = "NAME: a\nLAST DEPLOYED: Mon\nHOOKS:\n---\napiVersion: v1\nkind: A\nMANIFEST:\n---\n\
-                   apiVersion: v1\nkind: B\n\nNOTES:\n1. Run: this: {\n---\nthanks";
-    assert_eq!(outline(install), ["v1 A:5", "v1 B:9"]);
+    let install = "NAME: a\nLAST DEPLOYED: Mon\nHOOKS:\n---\napiVersion: v1\nkind: A\n\
+                   MANIFEST:\n---\napiVersion: v1\nkind: B\n\nNOTES:\n1. Run: this: {\n---\nthanks";
+    assert_eq!(types_and_lines(install), ["v1 A:5", "v1 B:9"]);
     assert_eq!(
-        outline("Pulled: r/c:1\nDigest: sha256:0\n---\napiVersion: v1\nkind: A"),
+        types_and_lines("Pulled: r/c:1\nDigest: sha256:0\n---\napiVersion: v1\nkind: A"),
         ["v1 A:4"]
     );
 }
 
 #[test]
-fn logs_in_a_cluster_info_dump_are_passed_over() {
-    let logs = "==== START logs for container c of pod n/p ====\n{\"apiVersion\":\"v1\",\"kind\":\"Logged\"}\n\
+fn logs_in_a_cluster_info_dump_are_skipped() {
+    let logs = "==== START logs for container c of pod n/p ====\n\
+                {\"apiVersion\":\"v1\",\"kind\":\"Logged\"}\n\
                 ---\n{ no line end==== END logs for container c of pod n/p ====\n";
     let json = "{\"kind\":\"PodList\",\"apiVersion\":\"v1\",\"items\":[{}]}\n";
     assert_eq!(
-        outline(format!("{json}{logs}{json}")),
+        types_and_lines(format!("{json}{logs}{json}")),
         ["v1 Pod:1", "v1 Pod:6"]
     );
     let yaml = "apiVersion: v1\nitems:\n- {}\nkind: PodList\n";
     assert_eq!(
-        outline(format!("{yaml}{logs}---\n{yaml}")),
+        types_and_lines(format!("{yaml}{logs}---\n{yaml}")),
         ["v1 Pod:3", "v1 Pod:12"]
     );
 }
 
 #[test]
 fn items_keep_their_order_and_get_their_lists_type() {
-    let text = "apiVersion: apps/v1\nitems:\n- metadata: {}\n- {apiVersion: v1, kind: A}\nkind: DeploymentList";
-    assert_eq!(outline(text), ["apps/v1 Deployment:3", "v1 A:4"]);
+    let text = "apiVersion: apps/v1\nitems:\n- metadata: {}\n- {apiVersion: v1, kind: A}\n\
+                kind: DeploymentList";
+    assert_eq!(types_and_lines(text), ["apps/v1 Deployment:3", "v1 A:4"]);
 }
 
 #[test]
 fn lists_may_be_empty_nested_or_bare_arrays() {
     assert!(
-        outline("kind: List\n---\nkind: PodList\nitems: null\n---\nitems: []\nkind: List\n---\n[]")
-            .is_empty()
+        types_and_lines(
+            "kind: List\n---\nkind: PodList\nitems: null\n---\nitems: []\nkind: List\n---\n[]"
+        )
+        .is_empty()
     );
     assert_eq!(
-        outline("kind: List\nitems:\n- {apiVersion: v1, kind: PodList, items: [{}]}"),
+        types_and_lines("kind: List\nitems:\n- {apiVersion: v1, kind: PodList, items: [{}]}"),
         ["v1 Pod:3"]
     );
     assert_eq!(
-        outline("- apiVersion: v1\n  kind: PodList\n  items:\n  - {}"),
+        types_and_lines("- apiVersion: v1\n  kind: PodList\n  items:\n  - {}"),
         ["v1 Pod:4"]
     );
     assert_eq!(
-        outline("[\n{\"apiVersion\":\"v1\",\"kind\":\"PodList\",\"items\":[\n{}]}]"),
+        types_and_lines("[\n{\"apiVersion\":\"v1\",\"kind\":\"PodList\",\"items\":[\n{}]}]"),
         ["v1 Pod:3"]
     );
     assert_eq!(
-        outline(r#"{"items":[{"apiVersion":"v1","kind":"A"}]}"#),
+        types_and_lines(r#"{"items":[{"apiVersion":"v1","kind":"A"}]}"#),
         ["v1 A:1"]
     );
 }
@@ -128,7 +143,7 @@ fn an_object_that_only_resembles_a_list_stays_whole() {
 fn the_last_of_two_keys_wins() {
     assert_eq!(spec("spec: {a: 1}\nspec: {b: 1, b: 2}"), json!({"b": 2}));
     assert_eq!(
-        outline(r#"{"apiVersion":"v1","kind":"A","kind":"B"}"#),
+        types_and_lines(r#"{"apiVersion":"v1","kind":"A","kind":"B"}"#),
         ["v1 B:1"]
     );
 }
@@ -137,7 +152,8 @@ fn the_last_of_two_keys_wins() {
 fn scalars_follow_yaml_1_1() {
     assert_eq!(
         spec(
-            "spec: [0644, 0o17, 0x1F, -0b11, 1_000, 1.5, 1e3, yes, Off, ~, '0644', !!str 1, !!int '1']"
+            "spec: [0644, 0o17, 0x1F, -0b11, 1_000, 1.5, 1e3, yes, Off, ~, '0644', \
+             !!str 1, !!int '1']"
         ),
         json!([
             420, 15, 31, -3, 1000, 1.5, 1000.0, true, false, null, "0644", "1", 1
@@ -154,6 +170,16 @@ fn scalars_follow_yaml_1_1() {
 }
 
 #[test]
+fn a_commit_hash_that_looks_like_a_huge_number_stays_a_string() {
+    assert_eq!(spec("spec: 12e4567"), "12e4567");
+}
+
+#[test]
+fn a_quoted_merge_key_is_an_ordinary_key() {
+    assert_eq!(spec("spec: {'<<': {a: 1}}"), json!({"<<": {"a": 1}}));
+}
+
+#[test]
 fn merge_keys_follow_kubectl() {
     let anchors = "p: &p {a: 1, b: 1}\nq: &q {b: 2, c: 2}\n";
     assert_eq!(
@@ -165,17 +191,18 @@ fn merge_keys_follow_kubectl() {
         json!({"a": 1, "b": 1})
     );
     assert_eq!(
-        outline("kind: List\nitems:\n- &a {apiVersion: v1, kind: A}\n- <<: *a\n  kind: B"),
+        types_and_lines("kind: List\nitems:\n- &a {apiVersion: v1, kind: A}\n- <<: *a\n  kind: B"),
         ["v1 A:3", "v1 B:4"]
     );
 }
 
 #[test]
 fn thousands_of_documents_are_read() {
-    let found = outline("---\napiVersion: v1\nkind: A\n".repeat(5000));
+    let found = types_and_lines("---\napiVersion: v1\nkind: A\n".repeat(5000));
     assert_eq!((found.len(), found[4999].as_str()), (5000, "v1 A:14999"));
 }
 
+/// A reader that counts the bytes that have been read from it.
 struct Counted<'a>(&'a [u8], &'a Cell<usize>);
 
 impl Read for Counted<'_> {
@@ -204,7 +231,7 @@ fn items_arrive_before_their_list_is_read_to_its_end() {
 }
 
 #[test]
-fn what_a_support_bundle_redacted_is_no_alias() {
+fn a_value_that_a_support_bundle_redacted_is_not_an_alias() {
     assert_eq!(
         spec("spec:\n  ip: ***HIDDEN***:80\n  port: 1"),
         json!({"ip": "...HIDDEN...:80", "port": 1})

@@ -1,3 +1,5 @@
+//! Tests of reading files, and the helpers that they share. Each file covers one sort of input.
+
 mod archives;
 mod dumps;
 mod folders;
@@ -31,7 +33,7 @@ fn read(bytes: impl AsRef<[u8]>) -> anyhow::Result<Vec<(Value, usize)>> {
 }
 
 /// Each object as `apiVersion kind:line`.
-fn outline(bytes: impl AsRef<[u8]>) -> Vec<String> {
+fn types_and_lines(bytes: impl AsRef<[u8]>) -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let found = read(bytes).unwrap();
     found

@@ -1,17 +1,19 @@
+//! Text that was pasted from a terminal, or appended to a file by several commands.
+
 use super::folders::{self, folder};
-use super::{outline, read};
+use super::{read, types_and_lines};
 use crate::files::ReadPurpose;
 
-const WHOLE: &str = "apiVersion: v1\nkind: A\nmetadata: {name: a}\n";
+const OBJECT: &str = "apiVersion: v1\nkind: A\nmetadata: {name: a}\n";
 
 #[test]
 fn outputs_that_were_appended_are_all_read() {
     let list = "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: B}\nkind: List\nmetadata: {}\n";
     let json = "{\n  \"apiVersion\": \"v1\", \"kind\": \"C\"\n}\n";
     assert_eq!(
-        outline(
+        types_and_lines(
             [
-                WHOLE, WHOLE, list, list, json, "\u{feff}", WHOLE, "\u{feff}", WHOLE
+                OBJECT, OBJECT, list, list, json, "\u{feff}", OBJECT, "\u{feff}", OBJECT
             ]
             .concat()
         ),
@@ -24,7 +26,7 @@ fn outputs_that_were_appended_are_all_read() {
 #[test]
 fn a_key_that_sorts_before_the_api_version_stays_with_its_object() {
     let found = read(format!(
-        "addressType: one\n{WHOLE}addressType: two\n{WHOLE}{WHOLE}addressType: three\n"
+        "addressType: one\n{OBJECT}addressType: two\n{OBJECT}{OBJECT}addressType: three\n"
     ))
     .unwrap();
     assert_eq!(
@@ -34,7 +36,7 @@ fn a_key_that_sorts_before_the_api_version_stays_with_its_object() {
 }
 
 #[test]
-fn prompts_are_passed_over() {
+fn prompts_are_skipped() {
     for prompt in [
         "$ ",
         "% ",
@@ -48,12 +50,13 @@ fn prompts_are_passed_over() {
         "PS C:\\Users\\ann> ",
     ] {
         let text = format!(
-            "{prompt}kubectl get a -o yaml\nWarning: old\n{WHOLE}{prompt}cat a.yaml\n{WHOLE}{prompt}"
+            "{prompt}kubectl get a -o yaml\nWarning: old\n{OBJECT}\
+             {prompt}cat a.yaml\n{OBJECT}{prompt}"
         );
-        assert_eq!(outline(text), ["v1 A:3", "v1 A:7"], "{prompt}");
+        assert_eq!(types_and_lines(text), ["v1 A:3", "v1 A:7"], "{prompt}");
     }
     assert_eq!(
-        outline(format!("kubectl get a -o yaml\n{WHOLE}")),
+        types_and_lines(format!("kubectl get a -o yaml\n{OBJECT}")),
         ["v1 A:2"]
     );
 }
@@ -78,7 +81,7 @@ fn other_output_is_named_with_the_command_to_use() {
             "not YAML or JSON",
         ),
     ] {
-        let mixed = format!("{output}$ kubectl get a -o yaml\n{WHOLE}");
+        let mixed = format!("{output}$ kubectl get a -o yaml\n{OBJECT}");
         assert!(
             read(&mixed).unwrap_err().to_string().contains(advice),
             "{output}"

@@ -1,3 +1,5 @@
+//! Random objects are read back from every form, and random damage gives an error with a line.
+
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -32,7 +34,12 @@ fn objects() -> impl Strategy<Value = Vec<Value>> {
     )
 }
 
-/// The ways to save `objects`: JSON ones first.
+/// Any byte, and often one that has a meaning in YAML or JSON.
+fn damaging_byte() -> impl Strategy<Value = u8> {
+    prop_oneof![any::<u8>(), select(&b"{}[]\"',:&*!|>#%-\n\t"[..])]
+}
+
+/// The ways to save `objects`. The first six are each one JSON value.
 fn renderings(objects: &[Value]) -> Vec<String> {
     let untyped: Vec<_> = objects
         .iter()
@@ -65,14 +72,21 @@ fn renderings(objects: &[Value]) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn saved_objects_are_read_back(objects in objects()) {
         for text in renderings(&objects) {
             let found = read(&text).unwrap();
-            prop_assert_eq!(&read(utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes)).unwrap(), &found);
-            prop_assert_eq!(&found.into_iter().map(|(object, _)| object).collect::<Vec<_>>(), &objects, "{}", text);
+            let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            prop_assert_eq!(&read(utf16(&from_windows, u16::to_le_bytes)).unwrap(), &found);
+            let found: Vec<_> = found.into_iter().map(|(object, _)| object).collect();
+            prop_assert_eq!(&found, &objects, "{}", text);
         }
     }
 
@@ -86,7 +100,7 @@ proptest! {
     #[test]
     fn damage_gives_objects_or_an_error_with_a_line(
         objects in objects(),
-        damage in vec((any::<Index>(), prop_oneof![any::<u8>(), select(&b"{}[]\"',:&*!|>#%-\n\t"[..])]), 1..6),
+        damage in vec((any::<Index>(), damaging_byte()), 1..6),
     ) {
         for text in renderings(&objects) {
             let mut bytes = text.into_bytes();
@@ -94,10 +108,13 @@ proptest! {
                 *place.get_mut(&mut bytes) = *byte;
             }
             match read(&bytes) {
-                Ok(found) => prop_assert!(found.iter().all(|(object, _)| object["kind"].is_string())),
+                Ok(found) => {
+                    prop_assert!(found.iter().all(|(object, _)| object["kind"].is_string()));
+                }
                 Err(error) => {
                     let line: usize = error.to_string().split(':').nth(1).unwrap().parse().unwrap();
-                    prop_assert!((1..=bytes.split(|byte| b"\r\n".contains(byte)).count() + 1).contains(&line));
+                    let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
+                    prop_assert!((1..=lines + 1).contains(&line));
                 }
             }
         }

@@ -1,9 +1,11 @@
+//! Invalid or oversized input. Each error names the line and the cause, and quotes nothing.
+
 use std::io::{self, Read};
 
 use super::{read, read_strictly};
 use crate::files::limits::{MAX_DEPTH, MAX_OBJECT_VALUES};
 
-fn refusal(bytes: impl AsRef<[u8]>) -> String {
+fn error_of(bytes: impl AsRef<[u8]>) -> String {
     format!("{:#}", read(bytes).unwrap_err())
 }
 
@@ -67,7 +69,7 @@ fn errors_name_the_line_and_quote_nothing() {
         ),
         ("a: 1\nhunter2\0", "in:2: the file is not text"),
     ] {
-        let message = refusal(text);
+        let message = error_of(text);
         assert!(
             message.starts_with(expected) && !message.contains("hunter2"),
             "{text:?} gave {message}"
@@ -76,7 +78,7 @@ fn errors_name_the_line_and_quote_nothing() {
 }
 
 #[test]
-fn what_copying_leaves_behind_is_named() {
+fn errors_name_mistakes_from_copying_a_web_page() {
     for (text, expected) in [
         (
             "```yaml\napiVersion: v1\nkind: A\n```\n",
@@ -99,7 +101,7 @@ fn what_copying_leaves_behind_is_named() {
             "line 4 has a no-break space",
         ),
     ] {
-        let message = refusal(text);
+        let message = error_of(text);
         assert!(message.contains(expected), "{text:?} gave {message}");
     }
     assert_eq!(
@@ -111,11 +113,11 @@ fn what_copying_leaves_behind_is_named() {
 }
 
 #[test]
-fn what_is_not_utf8_text_is_named() {
+fn errors_name_the_likely_encoding() {
     let manifest = "apiVersion: v1\nkind: A\n";
     let utf32 = format!("\u{feff}{manifest}")
         .chars()
-        .flat_map(|it| u32::from(it).to_le_bytes())
+        .flat_map(|letter| u32::from(letter).to_le_bytes())
         .collect();
     for (bytes, cause) in [
         (b"\x1f\x8b\x08\0".to_vec(), "compressed"),
@@ -129,7 +131,7 @@ fn what_is_not_utf8_text_is_named() {
         ),
         (utf32, "UTF-32"),
     ] {
-        let message = refusal(bytes);
+        let message = error_of(bytes);
         assert!(
             message.contains(cause) && message.ends_with("unpack it, or save it as UTF-8"),
             "{message}"
@@ -153,7 +155,7 @@ fn depth_is_limited_alike_in_json_and_yaml() {
         assert_eq!(read(nested(MAX_DEPTH)).unwrap().len(), 1);
         for depth in [MAX_DEPTH + 1, 100_000] {
             assert_eq!(
-                refusal(nested(depth)),
+                error_of(nested(depth)),
                 "in:1: nested deeper than the limit of 120 levels"
             );
         }
@@ -165,7 +167,7 @@ fn aliases_cannot_nest_past_the_limit() {
     let links: String = (1..200)
         .map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1))
         .collect();
-    assert!(refusal(format!("a0: &a0 x\n{links}")).contains("nested deeper"));
+    assert!(error_of(format!("a0: &a0 x\n{links}")).contains("nested deeper"));
 }
 
 #[test]
@@ -174,7 +176,7 @@ fn aliases_cannot_multiply_without_bound() {
         .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
         .collect();
     assert!(
-        refusal(format!("a0: &a0 x\n{levels}")).ends_with("YAML aliases expand beyond the limit")
+        error_of(format!("a0: &a0 x\n{levels}")).ends_with("YAML aliases expand beyond the limit")
     );
 }
 
@@ -192,7 +194,7 @@ fn an_endless_object_is_refused() {
 fn aliases_count_towards_an_objects_size() {
     let text = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a,".repeat(80));
     assert_eq!(
-        refusal(text),
+        error_of(text),
         "in:2: one object is larger than the limit of 16 MiB"
     );
 }
@@ -207,7 +209,7 @@ fn an_object_of_tiny_maps_is_refused_long_before_its_bytes_would_be() {
         format!("{{\"apiVersion\": \"v1\", \"items\": [{half}{half}0], \"kind\": \"Basket\"}}"),
     ] {
         assert_eq!(
-            refusal(text),
+            error_of(text),
             "in:1: one object is larger than the limit of 150000 values"
         );
     }
