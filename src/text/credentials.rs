@@ -53,6 +53,7 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // A key with its value. Go joins the parts of an error with colons, as in `token: expired`,
         // so a bare colon counts only after the name of a password.
         format!("(?:(?:{KEY}|{COMPOUND_KEY}){ASSIGNMENT}|{PASSWORD}: *|--{PASSWORD} ){VALUE}"),
+        // After a name such as `api_key`, a bare colon counts if the value looks random.
         format!("{COMPOUND_KEY}: *{RANDOM_VALUE}"),
     ];
     patterns

@@ -1,4 +1,14 @@
-//! A snapshot made from files of objects. They carry no discovery and no proof of being complete.
+//! Makes a snapshot from a dump: files of objects, such as the output of `kubectl get -o yaml` or a
+//! must-gather.
+//!
+//! A dump lacks things that a cluster would tell, and one file makes up for each:
+//! - `served` stands in for API discovery.
+//! - `untyped` infers the type of an object that has no `apiVersion` or `kind`.
+//! - `identity` links owners and dependents that have no usable UIDs.
+//! - `clock` works out when the dump was taken.
+//!
+//! `workers` parses JSON on other threads. Nothing proves that a dump is complete, so each type is
+//! recorded as partly read, and an object that is not in the dump is a gap and never absent.
 
 mod clock;
 mod identity;
@@ -17,41 +27,44 @@ use serde_json::Value;
 
 use self::clock::Times;
 use self::workers::Workers;
-use super::saved::{self, Saved};
+use super::saved::{self, SnapshotReader};
 use super::{FileReader, ReadPurpose, Receiver};
-use crate::api::{Body, Depth, Json, Labels, Name, Obj, Object, Origin, OwnerRef, Resource, Time};
+use crate::api::{
+    Body, Depth, Discovery, Json, Labels, Name, Obj, Object, Origin, OwnerRef, Resource, Time,
+};
 use crate::model::KEPT;
 use crate::snapshot::{Filter, KeptOfType, Query, ReadOutcome, Snapshot, Source};
 use crate::text::{count, some_of};
 
-/// Reads a saved snapshot, or any files of objects. `namespace` is where objects that name none
-/// are.
+/// Reads the files of `--from`: a saved snapshot, or a dump. A namespaced object that names no
+/// namespace is put in `namespace`, or else in `default`.
 pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
-    let mut content = Content {
+    let mut receiver = DumpReceiver {
         dump: Dump::new(Time::of_this_machine()),
-        saved: Saved::default(),
+        saved: SnapshotReader::default(),
     };
-    let mut reader = FileReader::new(ReadPurpose::Dump, &mut content);
+    let mut reader = FileReader::new(ReadPurpose::Dump, &mut receiver);
     reader.read_paths(paths)?;
     let FileReader {
         skipped, written, ..
     } = reader;
-    let Content { mut dump, saved } = content;
+    let DumpReceiver { mut dump, saved } = receiver;
     dump.await_workers();
     if let Some(snapshot) = saved.finish()? {
         if !dump.objects.is_empty() {
             bail!(
-                "a saved snapshot cannot be combined with other files; give --from one or the other"
+                "a saved snapshot cannot be combined with other files; \
+                 give --from one or the other"
             );
         }
         return Ok(snapshot);
     }
     let skipped = skipped
         .iter()
-        .map(|file| format!("passed over {}: {}", file.file, file.reason));
+        .map(|file| format!("skipped {}: {}", file.file, file.reason));
     if dump.objects.is_empty() {
         let reason = skipped
-            .chain(dump.losses())
+            .chain(dump.unreadable_notes())
             .next()
             .map(|reason| format!("; {reason}"))
             .unwrap_or_default();
@@ -69,15 +82,16 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
     Ok(snapshot)
 }
 
-struct Content {
+/// Sorts what is read into the records of a saved snapshot and the objects of a dump.
+struct DumpReceiver {
     dump: Dump,
-    saved: Saved,
+    saved: SnapshotReader,
 }
 
-/// Starts the `apiVersion` of what this program writes.
+/// How the `apiVersion` starts in this program's own files: snapshots, journals and reports.
 const OWN_GROUP: &str = "why-stuck/";
 
-impl Receiver for Content {
+impl Receiver for DumpReceiver {
     fn object(&mut self, value: Value, origin: Origin) -> anyhow::Result<()> {
         if !value.text("/apiVersion").starts_with(OWN_GROUP) {
             self.dump.add(&value, Some(origin));
@@ -95,42 +109,46 @@ impl Receiver for Content {
             return false;
         }
         let kept = self.dump.stated_type(api_version, kind);
-        self.dump
-            .workers
-            .add(kept, json, origin)
-            .into_iter()
-            .for_each(|reading| self.dump.keep(reading));
+        for item in self.dump.workers.add(kept, json, origin) {
+            self.dump.keep(item);
+        }
         true
     }
 }
 
-type Types = HashMap<(Name, Name), Arc<KeptOfType<'static>>, RandomState>;
+/// Each type with the fields that are kept of it, by `apiVersion` and `kind`.
+type TypesByKind = HashMap<(Name, Name), Arc<KeptOfType<'static>>, RandomState>;
 
+/// Collects the objects of a dump. `finish` makes the snapshot.
 pub struct Dump {
+    /// This machine's time.
     clock: Time,
-    /// Stand-ins by `apiVersion` and `kind`, until all CRDs have been seen.
-    stated: Types,
-    inferred: Types,
+    /// The types that objects name. Their plural and scope are guesses until all CRDs have been
+    /// read.
+    stated: TypesByKind,
+    /// The types that `untyped` inferred for objects that name none.
+    inferred: TypesByKind,
     workers: Workers,
     objects: Vec<Obj>,
-    /// Siblings have the same labels, owners and body, which a large dump cannot afford to keep for
-    /// each.
+    /// The Pods of one workload have the same labels, owners and body. These three sets keep one
+    /// shared copy of each, which saves much of the memory of a large dump.
     labels: HashSet<Labels, RandomState>,
     owners: HashSet<Arc<[OwnerRef]>, RandomState>,
     bodies: HashSet<Arc<Body>, RandomState>,
     times: Times,
-    lost: BTreeMap<Unreadable, Vec<Origin>>,
+    /// Where objects were skipped, by the reason.
+    unreadable: BTreeMap<Unreadable, Vec<Origin>>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "nearly every reading is an object"
-)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is an object")]
+/// The result of reading one object.
 enum DumpItem {
     Object(Object, Times),
-    Lost(Unreadable, Option<Origin>),
+    /// The object is skipped. The report mentions it only if the origin is set.
+    Unreadable(Unreadable, Option<Origin>),
 }
 
+/// Why an object was skipped.
 #[derive(PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Unreadable {
     #[strum(to_string = "has no name")]
@@ -148,7 +166,7 @@ impl DumpItem {
                 let times = Times::of(&object, value);
                 Self::Object(Object { origin, ..object }, times)
             }
-            None => Self::Lost(
+            None => Self::Unreadable(
                 Unreadable::Nameless,
                 origin.filter(|_| value.at("/metadata").is_object()),
             ),
@@ -160,20 +178,22 @@ impl Dump {
     pub fn new(clock: Time) -> Self {
         Self {
             clock,
-            stated: Types::default(),
-            inferred: Types::default(),
+            stated: TypesByKind::default(),
+            inferred: TypesByKind::default(),
             workers: Workers::default(),
             objects: Vec::new(),
             labels: HashSet::default(),
             owners: HashSet::default(),
             bodies: HashSet::default(),
             times: Times::default(),
-            lost: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
         }
     }
 
+    /// Adds one parsed object.
     pub fn add(&mut self, value: &Value, origin: Option<Origin>) {
-        // Of two readings of one object, the later counts.
+        // If an object is in the dump twice, the later copy wins. So the objects that the workers
+        // are still parsing must be added first.
         self.await_workers();
         let kept = match value.some_text("/apiVersion").zip(value.some_text("/kind")) {
             Some((api_version, kind)) => Some(self.stated_type(api_version, kind)),
@@ -181,7 +201,7 @@ impl Dump {
         };
         self.keep(match kept {
             Some(kept) => DumpItem::of(&kept, value, origin),
-            None => DumpItem::Lost(Unreadable::Untyped, origin),
+            None => DumpItem::Unreadable(Unreadable::Untyped, origin),
         });
     }
 
@@ -208,37 +228,42 @@ impl Dump {
     }
 
     fn await_workers(&mut self) {
-        self.workers
-            .finish()
-            .into_iter()
-            .for_each(|reading| self.keep(reading));
-    }
-
-    fn keep(&mut self, reading: DumpItem) {
-        match reading {
-            DumpItem::Object(mut object, times) => {
-                share(&mut self.labels, &mut object.labels);
-                share(&mut self.owners, &mut object.owners);
-                object
-                    .body
-                    .iter_mut()
-                    .for_each(|body| share(&mut self.bodies, body));
-                self.times.include(times, self.clock);
-                self.objects.push(object.into());
-            }
-            DumpItem::Lost(loss, Some(origin)) => self.lost.entry(loss).or_default().push(origin),
-            DumpItem::Lost(_, None) => {}
+        for item in self.workers.finish() {
+            self.keep(item);
         }
     }
 
-    fn losses(&self) -> impl Iterator<Item = String> {
-        self.lost
-            .iter()
-            .map(|(loss, origins)| format!("passed over what {loss}, at {}", some_of(origins, 3)))
+    fn keep(&mut self, item: DumpItem) {
+        match item {
+            DumpItem::Object(mut object, times) => {
+                intern(&mut self.labels, &mut object.labels);
+                intern(&mut self.owners, &mut object.owners);
+                if let Some(body) = &mut object.body {
+                    intern(&mut self.bodies, body);
+                }
+                self.times.include(times, self.clock);
+                self.objects.push(object.into());
+            }
+            DumpItem::Unreadable(reason, Some(origin)) => {
+                self.unreadable.entry(reason).or_default().push(origin)
+            }
+            DumpItem::Unreadable(_, None) => {}
+        }
     }
 
+    fn unreadable_notes(&self) -> impl Iterator<Item = String> {
+        self.unreadable.iter().map(|(reason, origins)| {
+            format!(
+                "skipped each object that {reason}, at {}",
+                some_of(origins, 3)
+            )
+        })
+    }
+
+    /// Makes the snapshot. `namespace` is as for `load`, and `written` is when the files were last
+    /// modified.
     pub fn finish(self, namespace: Option<&str>, written: Time) -> Snapshot {
-        let mut notes: Vec<String> = self.losses().collect();
+        let mut notes: Vec<String> = self.unreadable_notes().collect();
         let Self {
             mut objects,
             stated,
@@ -250,32 +275,18 @@ impl Dump {
             ..
         } = self;
         drop((labels, owners, bodies));
-        let resources = |types: Types| types.values().map(|kept| kept.resource.clone()).collect();
+        let resources =
+            |types: TypesByKind| types.values().map(|kept| kept.resource.clone()).collect();
         let discovery = Arc::new(served::discovery(
             &objects,
             resources(stated),
             resources(inferred),
         ));
         for object in objects.iter_mut().map(Arc::make_mut) {
-            let (guess, in_group) = (&object.resource, discovery.in_group(&object.resource.group));
-            let by_kind = in_group.iter().find(|resource| resource.kind == guess.kind);
-            let resource = by_kind
-                .or_else(|| discovery.by_plural(&guess.group, &guess.plural))
-                .unwrap_or(guess)
-                .clone();
-            let home = || {
-                object
-                    .namespace
-                    .take()
-                    .unwrap_or_else(|| namespace.unwrap_or("default").into())
-            };
-            object.namespace = resource.namespaced.then(home);
-            if object.known_uid().is_none() {
-                object.uid = Object::named(&resource, object.namespace(), &object.name).uid;
-            }
-            object.resource = resource;
+            apply_discovery(object, &discovery, namespace);
         }
-        if let scrubbed @ 1.. = identity::replace_scrubbed_uids(&mut objects) {
+        let scrubbed = identity::replace_scrubbed_uids(&mut objects);
+        if scrubbed > 0 {
             notes.push(format!(
                 "{} share a UID, so their owners were matched by name",
                 count(scrubbed, "object")
@@ -283,7 +294,7 @@ impl Dump {
         }
         identity::link_by_name(&mut objects);
 
-        let (now, evidence) = times.taken(written);
+        let (now, evidence) = times.dump_time(written);
         if objects.iter().any(|object| object.deletion.is_some()) {
             notes.push(format!("ages count up to {now}, {evidence}"));
         }
@@ -308,9 +319,35 @@ impl Dump {
     }
 }
 
-fn share<T: Clone + Eq + Hash>(known: &mut HashSet<T, RandomState>, value: &mut T) {
+/// Replaces the guessed type of an object with the served one. That shows whether the object has a
+/// namespace, and so what its placeholder UID is, if it needs one.
+fn apply_discovery(object: &mut Object, discovery: &Discovery, default_namespace: Option<&str>) {
+    let guess = &object.resource;
+    let resource = discovery
+        .in_group(&guess.group)
+        .iter()
+        .find(|resource| resource.kind == guess.kind)
+        .or_else(|| discovery.by_plural(&guess.group, &guess.plural))
+        .unwrap_or(guess)
+        .clone();
+    if !resource.namespaced {
+        object.namespace = None;
+    } else if object.namespace.is_none() {
+        object.namespace = Some(default_namespace.unwrap_or("default").into());
+    }
+    if object.known_uid().is_none() {
+        object.uid = Object::named(&resource, object.namespace(), &object.name).uid;
+    }
+    object.resource = resource;
+}
+
+/// Replaces `value` with the equal one in `known`, so that both share their memory. Adds `value` to
+/// `known` if there is none.
+fn intern<T: Clone + Eq + Hash>(known: &mut HashSet<T, RandomState>, value: &mut T) {
     match known.get(value) {
         Some(equal) => value.clone_from(equal),
-        None => drop(known.insert(value.clone())),
+        None => {
+            known.insert(value.clone());
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! The types that a dump's cluster is taken to serve: the built-in ones, and those of its CRDs and
-//! its objects.
+//! Stands in for API discovery, which a dump lacks. The cluster is assumed to serve the built-in
+//! types, the types of the dump's CRDs, and the types of the dump's objects.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::api::{
     Discovery, Json, Name, Obj, Object, Resource, Type, built_in_resources, split_api_version,
 };
 
-/// `stated` are the types that objects name, and `inferred` those that were told from hints.
+/// `stated` are the types that objects name, and `inferred` are those that `untyped` worked out.
 pub fn discovery(
     objects: &[Obj],
     mut stated: Vec<Arc<Resource>>,
@@ -22,13 +22,12 @@ pub fn discovery(
         .filter(|object| object.is(Type::CRD))
         .collect();
     definitions.sort();
-    resources.extend(
-        definitions
-            .into_iter()
-            .flat_map(|definition| defined_by(definition)),
-    );
+    for definition in definitions {
+        resources.extend(defined_by(definition));
+    }
 
-    // An object from a cluster has a UID, and then lacks a namespace only if its type has none.
+    // An object with a UID is from a cluster, and lacks a namespace only if its type is
+    // cluster-scoped. A manifest may just leave its namespace out.
     let in_namespaces = objects
         .iter()
         .filter(|object| object.namespace.is_some() || object.known_uid().is_none());
@@ -37,49 +36,65 @@ pub fn discovery(
     for guesses in [&mut stated, &mut inferred] {
         guesses.sort_by(|one, other| (one, &one.kind).cmp(&(other, &other.kind)));
     }
-    let stated = stated.iter().map(|guess| (Resource::clone(guess), false));
-    for (guess, is_inferred) in stated.chain(
-        inferred
-            .iter()
-            .map(|guess| (as_owners_spell_it(guess, objects), true)),
-    ) {
-        let siblings = resources.iter().filter(|known| {
-            known.group == guess.group
-                && (known.kind == guess.kind || is_inferred && known.plural == guess.plural)
-        });
-        if !siblings.clone().any(|known| known.version == guess.version) {
-            resources.push(match siblings.clone().next() {
-                Some(sibling) => Resource {
-                    version: guess.version,
-                    ..sibling.clone()
-                },
-                None => Resource {
-                    namespaced: namespaced.contains(&guess),
-                    ..guess
-                },
-            });
-        }
+    for guess in stated {
+        add_if_new(&mut resources, Resource::clone(&guess), false, &namespaced);
+    }
+    for guess in inferred {
+        let guess = with_kind_from_owner_references(&guess, objects);
+        add_if_new(&mut resources, guess, true, &namespaced);
     }
     Discovery::new(resources, Vec::new(), false, None)
 }
 
-fn as_owners_spell_it(guess: &Resource, objects: &[Obj]) -> Resource {
-    let mut references = objects
-        .iter()
-        .filter(|_| !guess.is_built_in())
-        .flat_map(|object| object.owners.iter());
+/// Adds a guessed type, unless that version of it is known. If another version is known, its names
+/// and its scope are used in place of the guessed ones.
+fn add_if_new(
+    resources: &mut Vec<Resource>,
+    guess: Resource,
+    is_inferred: bool,
+    namespaced: &HashSet<&Resource, RandomState>,
+) {
+    // An inferred kind may be misspelt, so the plural counts too.
+    let is_same_type = |known: &&Resource| {
+        known.group == guess.group
+            && (known.kind == guess.kind || (is_inferred && known.plural == guess.plural))
+    };
+    let versions: Vec<_> = resources.iter().filter(is_same_type).collect();
+    if versions.iter().any(|known| known.version == guess.version) {
+        return;
+    }
+    let resource = match versions.first() {
+        Some(&other_version) => Resource {
+            version: guess.version,
+            ..other_version.clone()
+        },
+        None => Resource {
+            namespaced: namespaced.contains(&guess),
+            ..guess
+        },
+    };
+    resources.push(resource);
+}
+
+/// A kind that was made from a plural lacks its inner capitals, as `Clusterversion` does. An
+/// ownerReference to that type has the right spelling.
+fn with_kind_from_owner_references(guess: &Resource, objects: &[Obj]) -> Resource {
+    let mut resource = guess.clone();
+    if guess.is_built_in() {
+        return resource;
+    }
+    let mut references = objects.iter().flat_map(|object| object.owners.iter());
     let reference = references.find(|reference| {
         reference.kind.eq_ignore_ascii_case(&guess.kind)
             && split_api_version(&reference.api_version).0 == guess.group
     });
-    Resource {
-        kind: reference
-            .map_or(&guess.kind, |reference| &reference.kind)
-            .clone(),
-        ..guess.clone()
+    if let Some(reference) = reference {
+        resource.kind = reference.kind.clone();
     }
+    resource
 }
 
+/// One type for each served version of a CRD.
 fn defined_by(definition: &Object) -> impl Iterator<Item = Resource> {
     let spec = definition.body().at("/spec");
     spec.list("/versions")

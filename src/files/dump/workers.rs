@@ -1,4 +1,5 @@
-//! Parses objects on other threads, while the file is still being read.
+//! Parses JSON objects on other threads while the file is still being read, so that a large dump
+//! loads sooner.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -6,17 +7,19 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::{mem, panic};
 
-use super::DumpItem;
+use super::{DumpItem, Unreadable};
 use crate::api::Origin;
 use crate::snapshot::KeptOfType;
 
+/// How much JSON text one thread gets.
 const BATCH_BYTES: usize = 256 * 1024;
-/// One reading thread feeds no more than these.
-const MOST_THREADS: usize = 3;
+/// The one thread that reads the file cannot keep more threads busy.
+const MAX_THREADS: usize = 3;
 
-/// Gives the readings back in the order of their texts.
+/// Takes objects as JSON text, and returns them parsed, in the same order.
 #[derive(Default)]
 pub struct Workers {
+    /// The batch that has not been given to a thread yet.
     filling: Batch,
     running: VecDeque<JoinHandle<Vec<DumpItem>>>,
 }
@@ -24,11 +27,13 @@ pub struct Workers {
 #[derive(Default)]
 struct Batch {
     json: String,
+    /// Each object's type, the range of its text in `json`, and its origin.
     objects: Vec<(Arc<KeptOfType<'static>>, Range<usize>, Origin)>,
 }
 
 impl Workers {
-    /// Returns some of the earlier objects.
+    /// Queues one object. If all threads are busy, this waits for the oldest, and returns its
+    /// objects.
     pub fn add(
         &mut self,
         kept: Arc<KeptOfType<'static>>,
@@ -43,7 +48,7 @@ impl Workers {
         if self.filling.json.len() < BATCH_BYTES {
             return Vec::new();
         }
-        let done = if self.running.len() < MOST_THREADS {
+        let done = if self.running.len() < MAX_THREADS {
             None
         } else {
             self.running.pop_front().map(join)
@@ -53,6 +58,7 @@ impl Workers {
         done.unwrap_or_default()
     }
 
+    /// Waits for all threads, and returns every object that `add` has not returned.
     pub fn finish(&mut self) -> Vec<DumpItem> {
         let last = mem::take(&mut self.filling).read();
         self.running.drain(..).flat_map(join).chain(last).collect()
@@ -61,13 +67,14 @@ impl Workers {
 
 impl Batch {
     fn read(self) -> Vec<DumpItem> {
-        let read = |(kept, range, origin): (Arc<KeptOfType<'_>>, _, _)| match kept
-            .parse(&self.json[range])
-        {
-            Ok(value) => DumpItem::of(&kept, &value, Some(origin)),
-            Err(_) => DumpItem::Lost(super::Unreadable::Unparsable, Some(origin)),
-        };
-        self.objects.into_iter().map(read).collect()
+        let mut items = Vec::with_capacity(self.objects.len());
+        for (kept, range, origin) in self.objects {
+            items.push(match kept.parse(&self.json[range]) {
+                Ok(value) => DumpItem::of(&kept, &value, Some(origin)),
+                Err(_) => DumpItem::Unreadable(Unreadable::Unparsable, Some(origin)),
+            });
+        }
+        items
     }
 }
 
