@@ -172,7 +172,8 @@ fn custom_type(number: usize) -> (String, String) {
 }
 
 fn schema() -> Value {
-    let setting = json!({"type": "string", "description": "One of the many things that can be set. ".repeat(5)});
+    let setting = json!({"type": "string", "description": "One of the many things that can be \
+        set. ".repeat(5)});
     let settings: Map<_, _> = (0..40)
         .map(|field| (format!("setting{field}"), setting.clone()))
         .collect();

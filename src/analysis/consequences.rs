@@ -40,7 +40,7 @@ pub fn of_deletion(
         })
         .collect();
     let other_causes = simulation
-        .held_tasks()
+        .blocked_tasks()
         .iter()
         .flat_map(|task| simulation.judge(task).causes)
         .filter(|cause| cause.class() != CauseClass::Benign);

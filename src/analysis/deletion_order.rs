@@ -42,7 +42,7 @@ pub fn warn(best_case: &Simulation<'_>, targets: &[Obj], outcomes: &mut [Outcome
     for target in targets {
         worst_case.follow(target);
     }
-    let findings = CauseSearch::new(worst_case, targets).exhaust();
+    let findings = CauseSearch::new(worst_case, targets).find_all();
 
     for (outcome, findings) in outcomes.iter_mut().zip(findings) {
         let with_controller_fault = outcome

@@ -17,8 +17,8 @@ const MOST_WAITS: usize = 3;
 /// One outcome for each target, in the same order. The targets must exist.
 pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let mut search = search_causes(context, targets, Schedule::BestCase);
-    let rivals = Schedule::rivals(&search.simulation.races(), search.simulation.touched());
-    let findings = search.exhaust();
+    let rivals = Schedule::alternatives(&search.simulation.races(), search.simulation.touched());
+    let findings = search.find_all();
     let may_finish = finish_in_other_orders(context, targets, rivals);
     let gaps = search.simulation.gaps_under(targets);
 

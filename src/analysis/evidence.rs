@@ -202,7 +202,11 @@ fn failing_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
         .take(MOST_DESCENDANT_PODS);
     let describe = |pod: Obj| {
         let whole = view.whole(&pod).ok()?;
-        Some(format!("pod/{} is {}", pod.name, pod::ailment(&whole)?))
+        Some(format!(
+            "pod/{} is {}",
+            pod.name,
+            pod::why_it_cannot_run(&whole)?
+        ))
     };
     let failing: Vec<String> = pods.filter_map(describe).collect();
     (!failing.is_empty()).then(|| format!("among its descendants, {}", some_of(failing, 2)))
@@ -250,7 +254,7 @@ fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
                 .collect()
         }
         Err(NotAvailable::Gap(gap)) => {
-            context.aside(format!(
+            context.verbose_note(format!(
                 "{} could not be read: {}",
                 gap.what,
                 clip(&gap.why.to_string(), 100)

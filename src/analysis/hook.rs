@@ -130,7 +130,7 @@ fn why_pod_cannot_run(pod: &Obj) -> Option<String> {
     Some(format!(
         "pod/{} is {}{message}",
         pod.name,
-        pod::ailment(pod)?
+        pod::why_it_cannot_run(pod)?
     ))
 }
 

@@ -216,12 +216,12 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
     }
     exclusions.apply(context, &mut analysis);
     analysis.search_gaps = analysis.gaps.clone();
-    analysis.conclude_again(context, request);
+    analysis.conclude(context, request);
     Warning::tidy(&mut analysis.warnings);
     analysis.notes.splice(..0, view.snapshot.notes.clone());
     if view.snapshot.source == Source::Dump {
         // Saved snapshots may have these very words among their notes: see `take_notes`.
-        context.aside(
+        context.verbose_note(
             "these files have no discovery: served types are taken to be the built-in ones and \
              those in them",
         );
@@ -393,7 +393,7 @@ impl Analysis {
 
     /// Tidies the outcomes, gathers their evidence, and works out the gaps and the exit status.
     /// Call it again after replacing outcomes.
-    pub fn conclude_again(&mut self, context: &Context<'_>, request: &Request) {
+    pub fn conclude(&mut self, context: &Context<'_>, request: &Request) {
         for outcome in &mut self.outcomes {
             tidy(context.view, outcome);
         }

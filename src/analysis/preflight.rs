@@ -43,7 +43,7 @@ fn run<'a>(
     let gone = search.simulation.gone().cloned().collect();
     ScheduleResult {
         gone,
-        findings: search.exhaust(),
+        findings: search.find_all(),
         simulation: search.simulation,
     }
 }
@@ -67,7 +67,7 @@ pub fn predict<'a>(
     // One order may meet a race that another does not, so the list of orders can grow. While reads
     // are pending no further order is tried, as this pass is thrown away anyway.
     while context.view.is_settled()
-        && let Some(schedule) = Schedule::rivals(&races, worst_case.simulation.touched())
+        && let Some(schedule) = Schedule::alternatives(&races, worst_case.simulation.touched())
             .into_iter()
             .find(|schedule| !tried.contains(schedule))
     {
@@ -108,7 +108,7 @@ pub fn predict<'a>(
     {
         findings.retain(|finding| finding.cause.class() != CauseClass::Benign);
         if !has_fault(&findings) && gaps.is_empty() && !worst_case.simulation.is_gone(target) {
-            gaps.insert(GapSubject::Holder(target.clone()).because(GapReason::NoKnownCause));
+            gaps.insert(GapSubject::Blocker(target.clone()).because(GapReason::NoKnownCause));
         }
         let state = match (has_fault(&findings), hangs_always) {
             (true, true) => State::WouldHang,

@@ -110,7 +110,7 @@ pub fn resolve(
         }
         Err(NotAvailable::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump {
-                Gap::beyond_the_dump()
+                Gap::objects_not_in_files()
             } else {
                 gap
             });

@@ -106,7 +106,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Resol
         Selection::Labelled(selector) => {
             found.gaps.extend(context.unknown_types());
             if view.snapshot.source == Source::Dump {
-                found.gaps.insert(Gap::beyond_the_dump());
+                found.gaps.insert(Gap::objects_not_in_files());
             }
             // A teardown in one namespace must not delete Namespaces, PVs or CRDs that have the
             // label.
@@ -205,7 +205,7 @@ impl ResolvedTargets {
         );
         match listing.unseen {
             Some(NotAvailable::Gap(_)) if view.snapshot.source == Source::Dump => {
-                self.gaps.insert(Gap::beyond_the_dump());
+                self.gaps.insert(Gap::objects_not_in_files());
             }
             Some(NotAvailable::Gap(gap)) => {
                 self.gaps.insert(gap);
@@ -256,7 +256,7 @@ fn unserved(view: &View<'_>, object: Obj) -> ResolvedTarget {
         .iter()
         .find(|stale| stale.group == object.resource.group)
     {
-        Some(stale) => Presence::Unreadable(Gap::of_silent(stale)),
+        Some(stale) => Presence::Unreadable(Gap::of_unanswering_api(stale)),
         None if !discovery.complete => {
             Presence::Unreadable(GapSubject::Object(object.clone()).because(GapReason::NotInFiles))
         }

@@ -1,4 +1,4 @@
-//! Turns the results of a search into the answer. `Controller::Nobody` is what is left when every
+//! Turns the results of a search into the answer. `Controller::Missing` is what is left when every
 //! other explanation has been ruled out.
 //!
 //! The first of these that applies is the answer:
@@ -66,7 +66,7 @@ pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>
         sign_of_life: None,
         may_be_hosted: is_out_of_sight && query.may_be_hosted(),
         lapsed_lease: conclusion.lapsed_lease,
-        identity: query.clues.clone(),
+        clues: query.clues.clone(),
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
         rights_are_known,
@@ -114,7 +114,7 @@ impl<'a> Conclusion<'a> {
             .leases
             .iter()
             .filter(|lease| scorer.workload_holding(lease).is_none())
-            .partition(|lease| lease::has_run_out(lease, now));
+            .partition(|lease| lease::has_expired(lease, now));
         if !staying.is_empty() && active.is_empty() {
             return Controller::Workloads(candidates.into());
         }
@@ -160,7 +160,7 @@ impl<'a> Conclusion<'a> {
             self.evidence.push(lease::describe(lease, now));
         }
         self.reason_from_possible_controllers()
-            .map_or(Controller::Nobody, Controller::OutOfSight)
+            .map_or(Controller::Missing, Controller::OutOfSight)
     }
 
     /// The objects that match in the wanted way, except those that are being deleted.
@@ -239,7 +239,7 @@ impl<'a> Conclusion<'a> {
     fn active_lease_of_distribution(&self) -> Option<&'a Obj> {
         self.scorer.clues.distribution()?;
         let mut leases = self.scorer.query.distribution_leases.iter();
-        leases.find(|lease| !lease::has_run_out(lease, self.scorer.view.now()))
+        leases.find(|lease| !lease::has_expired(lease, self.scorer.view.now()))
     }
 
     fn reason_from_external_user(&self) -> Option<String> {

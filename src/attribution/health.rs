@@ -133,11 +133,11 @@ impl PodCheck<'_> {
     fn has_working_leader(&self) -> bool {
         let leases = self.candidate.leases.iter();
         leases
-            .filter(|lease| !lease::has_run_out(lease, self.now))
+            .filter(|lease| !lease::has_expired(lease, self.now))
             .any(|lease| {
-                self.pods
-                    .iter()
-                    .any(|pod| lease::is_held_by(lease, &pod.name) && pod::ailment(pod).is_none())
+                self.pods.iter().any(|pod| {
+                    lease::is_held_by(lease, &pod.name) && pod::why_it_cannot_run(pod).is_none()
+                })
             })
     }
 
@@ -148,7 +148,7 @@ impl PodCheck<'_> {
         let all_expired = !leases.is_empty()
             && leases
                 .iter()
-                .all(|lease| lease::has_run_out(lease, self.now));
+                .all(|lease| lease::has_expired(lease, self.now));
         let held_by_current_pod = leases.iter().any(|lease| {
             self.pods
                 .iter()
@@ -165,7 +165,13 @@ impl PodCheck<'_> {
         let failures: Vec<String> = self
             .pods
             .iter()
-            .filter_map(|pod| Some(format!("pod/{} is {}", pod.name, pod::ailment(pod)?)))
+            .filter_map(|pod| {
+                Some(format!(
+                    "pod/{} is {}",
+                    pod.name,
+                    pod::why_it_cannot_run(pod)?
+                ))
+            })
             .collect();
         if !failures.is_empty() {
             Some(Down::certain("cannot run", vec![some_of(failures, 2)]))
@@ -193,7 +199,7 @@ impl PodCheck<'_> {
     fn expired_lease(&self) -> Vec<String> {
         let leases = self.candidate.leases.iter();
         leases
-            .filter(|lease| lease::has_run_out(lease, self.now))
+            .filter(|lease| lease::has_expired(lease, self.now))
             .map(|lease| lease::describe(lease, self.now))
             .take(1)
             .collect()

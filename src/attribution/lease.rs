@@ -9,7 +9,7 @@ use crate::api::{Json, Object, Span, Time};
 const DEFAULT_DURATION_SECONDS: i64 = 15;
 
 /// Whether the Lease had expired at this time. A Lease that was never renewed has.
-pub fn has_run_out(lease: &Object, now: Time) -> bool {
+pub fn has_expired(lease: &Object, now: Time) -> bool {
     let duration = Span(
         lease
             .body()

@@ -6,7 +6,7 @@
 //! holds the Lease `1a2b.db.acme.example`. So that Deployment is the controller.
 //!
 //! The worst error is to call a controller missing while it exists, because `--force` then removes
-//! the finalizer and skips the clean-up. So `Controller::Nobody` needs a complete search, no
+//! the finalizer and skips the clean-up. So `Controller::Missing` needs a complete search, no
 //! workload that could possibly be the controller, and no sign of life.
 //!
 //! The steps, in order:
@@ -67,7 +67,7 @@ use crate::snapshot::{Gap, NotAvailable, View};
 pub struct Attribution {
     pub controller: Controller,
     /// What the finalizer and its object say of the controller.
-    pub identity: Rc<FinalizerClues>,
+    pub clues: Rc<FinalizerClues>,
     /// Sentences for the report that concern no single candidate.
     pub evidence: Rc<[String]>,
     /// What the search needed and could not read.
@@ -106,7 +106,7 @@ pub enum Controller {
     /// No controller was found, but that does not show that there is none. The text says why.
     OutOfSight(String),
     /// A complete search found no controller, and nothing that could be one.
-    Nobody,
+    Missing,
 }
 
 /// A workload that is, or may be, the controller.
@@ -213,8 +213,8 @@ impl Attributions {
             }
             recent_activity::weigh(view, held, self.stuck_after, &mut attribution, unread);
         }
-        if matches!(attribution.controller, Controller::Nobody) {
-            attribution.note(note_on_empty_search(&attribution.identity));
+        if matches!(attribution.controller, Controller::Missing) {
+            attribution.note(note_on_empty_search(&attribution.clues));
         }
         attribution
     }
@@ -283,7 +283,7 @@ impl Attribution {
         }
         if unseen.contains(&NotAvailable::Pending) {
             self.controller = Controller::Pending;
-        } else if matches!(self.controller, Controller::Nobody) {
+        } else if matches!(self.controller, Controller::Missing) {
             self.controller = Controller::OutOfSight(
                 "the search is incomplete: some objects could not be read".to_owned(),
             );

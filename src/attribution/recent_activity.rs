@@ -48,7 +48,7 @@ pub fn weigh(
     let still_counts = |sign: &SignOfLife| {
         lapsed_lease
             .as_ref()
-            .is_none_or(|lease| lease::has_run_out(lease, sign.time))
+            .is_none_or(|lease| lease::has_expired(lease, sign.time))
     };
     let is_overdue = held
         .deletion
@@ -56,16 +56,16 @@ pub fn weigh(
     // A dump's time is guessed from its newest timestamp, so its last write always looks recent.
     let earlier_signs_count = !is_overdue && view.snapshot.source != Source::Dump;
 
-    let since_deletion = since_deletion(view, held, &attribution.identity, &mut unseen);
+    let since_deletion = since_deletion(view, held, &attribution.clues, &mut unseen);
     if let Some(sign) = since_deletion.filter(still_counts) {
         let age = now.since(sign.time);
         let evidence = format!("{} {age} ago, after the deletion began", sign.description);
         match attribution.controller {
             Controller::Pending => {}
-            Controller::Nobody | Controller::OutOfSight(_) if age <= RECENT => {
+            Controller::Missing | Controller::OutOfSight(_) if age <= RECENT => {
                 attribution.take_as_alive(evidence);
             }
-            Controller::Nobody => attribution.controller = Controller::OutOfSight(evidence),
+            Controller::Missing => attribution.controller = Controller::OutOfSight(evidence),
             _ => attribution.note(evidence),
         }
     } else if earlier_signs_count
@@ -163,10 +163,10 @@ fn before_deletion(
     stuck_after: Span,
     attribution: &Attribution,
 ) -> Option<SignOfLife> {
-    let clues = &attribution.identity;
+    let clues = &attribution.clues;
     let is_search_inconclusive = match attribution.controller {
         Controller::OutOfSight(_) => true,
-        Controller::Nobody => false,
+        Controller::Missing => false,
         _ => return None,
     };
     // Measured up to the delete, so that a sign does not expire while the controller cleans up.

@@ -85,7 +85,7 @@ pub enum Obstacle {
 pub enum AdmissionEvidence {
     DryRun(Failure),
     /// A mutating webhook makes the object invalid.
-    Spoils,
+    MakesInvalid,
     /// It puts the finalizer back, unless one of these other mutating hooks does.
     Restores {
         is_live: bool,
@@ -118,7 +118,7 @@ impl AdmissionEvidence {
     fn describe(&self) -> String {
         match self {
             Self::DryRun(failure) => format!("a dry run says: {failure}"),
-            Self::Spoils => "it changes the object into one that is not valid".into(),
+            Self::MakesInvalid => "it changes the object into one that is not valid".into(),
             Self::Restores { is_live, others } => {
                 let mut seen = "in a dry run, it puts the finalizer back".to_owned();
                 if *is_live {
@@ -134,7 +134,8 @@ impl AdmissionEvidence {
             }
             Self::Needs(parameter) => {
                 format!(
-                    "it denies all requests without its parameter, {parameter}, which is deleted too"
+                    "it denies all requests without its parameter, {parameter}, which is deleted \
+                     too"
                 )
             }
             Self::RefusesSender => {
@@ -219,11 +220,17 @@ impl Fault for AdmissionFault {
                             .waking(wake)
                             .losing("the webhook will not check these deletes")
                     });
-                Explanation::new(format!("the webhook {webhook} does not answer, and its failurePolicy is Fail"))
-                    .because_of(backend.as_ref().map(ToString::to_string))
-                    .because_of(blocked("blocks"))
-                    .remedy(bypass)
-                    .remedy(look("repair the webhook's backend, or delete its configuration if an uninstall left it behind"))
+                Explanation::new(format!(
+                    "the webhook {webhook} does not answer, and its \
+                    failurePolicy is Fail"
+                ))
+                .because_of(backend.as_ref().map(ToString::to_string))
+                .because_of(blocked("blocks"))
+                .remedy(bypass)
+                .remedy(look(
+                    "repair the webhook's backend, or delete its configuration if \
+                                  an uninstall left it behind",
+                ))
             }
             Obstacle::Denial(name) => {
                 let kind = if object.is_any(&Type::WEBHOOKS) {
@@ -234,7 +241,8 @@ impl Fault for AdmissionFault {
                 let (verb, advice) = match self.signs.first() {
                     Some(AdmissionEvidence::Restores { .. }) => (
                         "undoes",
-                        "change the webhook or policy so that it skips objects that are being deleted",
+                        "change the webhook or policy so that it skips objects that are being \
+                         deleted",
                     ),
                     Some(AdmissionEvidence::ConditionFails) => (
                         "refuses",

@@ -60,7 +60,7 @@ impl fmt::Display for DeadBackend {
                     format!(
                         "pod/{} is {}",
                         pod.name,
-                        pod::ailment(pod).unwrap_or("not ready".into())
+                        pod::why_it_cannot_run(pod).unwrap_or("not ready".into())
                     )
                 };
                 let why = if pods.is_empty() {
@@ -197,7 +197,8 @@ impl Fault for ConverterUnreachable {
                 .collect()
             }
             false => {
-                let advice = "get the conversion webhook running again. Turning it off would put the CRD's other objects at risk";
+                let advice = "get the conversion webhook running again. Turning it off would put \
+                              the CRD's other objects at risk";
                 vec![Remedy::manual(advice, look)]
             }
         };
@@ -205,7 +206,8 @@ impl Fault for ConverterUnreachable {
             .failure
             .as_ref()
             .map(|failure| format!("the server says: {failure}"));
-        let old = "before Kubernetes 1.32 the garbage collector does nothing at all while one type cannot be listed";
+        let old = "before Kubernetes 1.32 the garbage collector does nothing at all while one \
+                   type cannot be listed";
         let explanation = Explanation::new(format!(
             "the conversion webhook of {} does not answer",
             crd.name

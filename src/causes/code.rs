@@ -75,7 +75,8 @@ struct CodeProperties {
     reminder: Option<&'static str>,
 }
 
-const ABOUT_FINALIZERS: &str = "a finalizer keeps an object until its controller has cleaned up; `kubectl delete --force` does not remove it";
+const ABOUT_FINALIZERS: &str = "a finalizer keeps an object until its controller has cleaned up; \
+                                `kubectl delete --force` does not remove it";
 const ABOUT_OWNERS: &str = "blockOwnerDeletion blocks an owner only in a foreground delete";
 
 impl CodeProperties {

@@ -57,7 +57,8 @@ impl Fault for ControlPlaneStall {
                 has_probed,
             } => {
                 let admission = if *has_probed {
-                    "ruled out by dry runs as your user: a webhook, a policy or the API server refusing"
+                    "ruled out by dry runs as your user: a webhook, a policy or the API server \
+                     refusing"
                 } else {
                     "not ruled out: a refusal by the server, as --no-probe was given"
                 };
@@ -67,15 +68,22 @@ impl Fault for ControlPlaneStall {
                         lease::describe(lease, *now)
                     )
                 });
-                Explanation::new("no cause was found, so the control plane has probably not got to it yet")
-                    .because("ruled out: its finalizers, its dependents and all else that it waits for")
-                    .because(admission)
-                    .because_of(running)
-                    .because(
-                        "controllers back off after errors: a namespace's for up to 5 minutes, the garbage collector \
+                Explanation::new(
+                    "no cause was found, so the control plane has probably not got \
+                                  to it yet",
+                )
+                .because(
+                    "ruled out: its finalizers, its dependents and all else that it \
+                              waits for",
+                )
+                .because(admission)
+                .because_of(running)
+                .because(
+                    "controllers back off after errors: a namespace's for up to 5 minutes, \
+                         the garbage collector \
                          for up to 17",
-                    )
-                    .remedy(Remedy::advice(format!("wait; if it stays, {check}")))
+                )
+                .remedy(Remedy::advice(format!("wait; if it stays, {check}")))
             }
         }
     }

@@ -171,7 +171,8 @@ impl ControllerFault {
                     .remedy(remedy)
             }
             ControllerState::LapsedLease(lapsed, now) => {
-                let advice = "restart the controller; if it runs in the control plane, ask whoever runs the cluster";
+                let advice = "restart the controller; if it runs in the control plane, ask \
+                              whoever runs the cluster";
                 self.controller_that("has stopped renewing its leader lease")
                     .because(lease::describe(lapsed, *now))
                     .remedy(Remedy::advice(advice))
@@ -203,7 +204,8 @@ impl ControllerFault {
                     format!("recreate the {kind} {name}, so that the controller can clean up")
                 } else {
                     format!(
-                        "recreate the {kind} {name}. If {namespace} is Terminating, create it elsewhere, and point \
+                        "recreate the {kind} {name}. If {namespace} is Terminating, create it \
+                         elsewhere, and point \
                              {field} at it"
                     )
                 };
@@ -251,7 +253,8 @@ impl ControllerFault {
                         "ask whoever runs the cluster whether that controller exists",
                     ),
                     None => Remedy::advice(
-                        "run why-stuck with wider RBAC, or ask whoever runs the cluster about that controller",
+                        "run why-stuck with wider RBAC, or ask whoever runs the cluster about \
+                         that controller",
                     ),
                 };
                 self.controller_that("was not found, but may exist")
@@ -282,7 +285,10 @@ impl ControllerFault {
         };
         let mut removal = strip(blocked, &self.finalizer, level);
         if let Some(crd) = &absence.dying_crd {
-            explanation = explanation.because(format!("do not reinstall the controller yet: {crd} is being deleted too, and it needs that CRD"));
+            explanation = explanation.because(format!(
+                "do not reinstall the controller yet: \
+                {crd} is being deleted too, and it needs that CRD"
+            ));
         } else if blocked.deletion.is_none() {
             explanation = explanation.remedy(Remedy::advice(beforehand));
         } else if !absence.looks_like_lock {
@@ -294,10 +300,12 @@ impl ControllerFault {
     fn explain_unserved(&self, blocked: &Obj, why: &Unserved) -> Explanation {
         let reason = match why {
             Unserved::OtherKind => {
-                "Kubernetes removes that finalizer only from another kind of object, or from another field"
+                "Kubernetes removes that finalizer only from another kind of object, or from \
+                 another field"
             }
             Unserved::InSpec => {
-                "it is in spec.finalizers, from which Kubernetes removes only the finalizer kubernetes"
+                "it is in spec.finalizers, from which Kubernetes removes only the finalizer \
+                 kubernetes"
             }
             Unserved::NotAJobsPod => {
                 "the Job controller ignores a Pod whose controller is not a batch/v1 Job"

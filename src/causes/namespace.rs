@@ -133,13 +133,17 @@ impl Fault for OrphanedObject {
         let remedy = match &self.way_out {
             OrphanRemoval::Delete => {
                 let remedy = if guarded.is_some() {
-                    let advice = "recreate the namespace, and delete the object. Other leftovers may reappear";
+                    let advice = "recreate the namespace, and delete the object. Other leftovers \
+                                  may reappear";
                     Remedy::manual(advice, create.and(delete))
                 } else {
                     Remedy::manual("delete the leftover object", delete)
                 };
                 return explanation
-                    .because("the object was never deleted, and reappears if that namespace is created again")
+                    .because(
+                        "the object was never deleted, and reappears if that namespace is \
+                              created again",
+                    )
                     .because_of(guarded)
                     .remedy(remedy);
             }
@@ -159,7 +163,8 @@ impl Fault for OrphanedObject {
                     None => "Other leftovers may reappear".to_owned(),
                 };
                 let advice = format!(
-                    "recreate the namespace, remove the finalizer, and delete the namespace again. {revived}"
+                    "recreate the namespace, remove the finalizer, and delete the namespace \
+                     again. {revived}"
                 );
                 Remedy::manual(advice, create)
             }
@@ -195,7 +200,9 @@ impl Fault for RemainingFinalizer {
             "the finalizer {finalizer} probably blocks {objects} in the namespace"
         ))
         .because("the Namespace's conditions say so, and they may be out of date")
-        .because_of(entry.map(|entry| format!("the finalizer is normally removed by {}", entry.removed_by)))
+        .because_of(
+            entry.map(|entry| format!("the finalizer is normally removed by {}", entry.removed_by)),
+        )
         .remedy(Remedy::advice(
             "run why-stuck against the cluster, or add the objects in the namespace to --from",
         ))

@@ -12,7 +12,7 @@ pub struct FlawedReferences {
     pub references: Vec<BadReference>,
     /// Whether a cluster-scoped dependent names a namespaced kind. Otherwise a type is not served.
     pub has_invalid_scope: bool,
-    pub mend: OwnerRefRepair,
+    pub repair: OwnerRefRepair,
 }
 
 pub struct BadReference {
@@ -92,48 +92,78 @@ impl Fault for FlawedReferences {
     }
 
     fn is_leaked_dependent(&self) -> bool {
-        matches!(self.mend, OwnerRefRepair::Leaked { .. })
+        matches!(self.repair, OwnerRefRepair::Leaked { .. })
     }
 
     fn explain(&self, dependent: &Obj) -> Explanation {
         let summary = if self.has_invalid_scope {
-            "a cluster-scoped object names a namespaced owner, so the garbage collector never deletes it".to_owned()
+            "a cluster-scoped object names a namespaced owner, so the garbage collector never \
+             deletes it"
+                .to_owned()
         } else {
             let named = self.subject(dependent);
             format!(
-                "an ownerReference names {named}, which the cluster does not serve, so the garbage collector skips the object"
+                "an ownerReference names {named}, which the cluster does not serve, so the \
+                 garbage collector skips the object"
             )
         };
         let explanation = Explanation::new(summary)
             .because_of(self.references.iter().flat_map(BadReference::describe));
         let set = |owners: &[OwnerRef]| vec![Change::SetOwners(owners.to_vec()).to(dependent)];
-        match &self.mend {
+        match &self.repair {
             OwnerRefRepair::Collect { steps, stays } => {
                 let summary = if *stays {
-                    "correct the ownerReferences, and drop the deleted owner. The object stays with its other owner"
+                    "correct the ownerReferences, and drop the deleted owner. The object stays \
+                     with its other owner"
                 } else {
-                    "correct the ownerReference, and delete the object as the garbage collector would"
+                    "correct the ownerReference, and delete the object as the garbage collector \
+                     would"
                 };
                 explanation.remedy(Remedy::new(Level::Safe, summary, steps.clone()))
             }
             OwnerRefRepair::Unblock(owners) => explanation.remedy(
-                Remedy::new(Level::Force, "set blockOwnerDeletion to false, so that the owner can go", set(owners))
-                    .losing(format!("{dependent} is left behind")),
+                Remedy::new(
+                    Level::Force,
+                    "set blockOwnerDeletion to false, so that the owner \
+                    can go",
+                    set(owners),
+                )
+                .losing(format!("{dependent} is left behind")),
             ),
-            OwnerRefRepair::Leaked { may_delete } => {
-                explanation.because("its owner is gone, so nothing will ever delete it").remedy(if *may_delete {
+            OwnerRefRepair::Leaked { may_delete } => explanation
+                .because(
+                    "its owner is gone, so nothing will ever \
+                                     delete it",
+                )
+                .remedy(if *may_delete {
                     let delete = vec![Change::Delete(PropagationPolicy::Background).to(dependent)];
-                    Remedy::new(Level::Force, "delete the object, as the garbage collector would", delete)
-                        .losing(format!("{dependent} is deleted with its own dependents"))
+                    Remedy::new(
+                        Level::Force,
+                        "delete the object, as the garbage collector \
+                        would",
+                        delete,
+                    )
+                    .losing(format!("{dependent} is deleted with its own dependents"))
                 } else {
-                    Remedy::manual("check that nothing still uses the object, then delete it", Command::on("delete", dependent, &[]))
-                })
-            }
+                    Remedy::manual(
+                        "check that nothing still uses the object, then \
+                                    delete it",
+                        Command::on("delete", dependent, &[]),
+                    )
+                }),
             OwnerRefRepair::Beforehand(mended) => explanation
                 .because("deleting its owner would leave it behind, or hang in a foreground delete")
                 .remedy(match mended {
-                    Some(owners) => Remedy::new(Level::Manual, "correct the ownerReference, here and in the manifest or tool that writes it", set(owners)),
-                    None => Remedy::advice("correct or remove the ownerReference, in the manifest or tool that writes it"),
+                    Some(owners) => Remedy::new(
+                        Level::Manual,
+                        "correct the ownerReference, here \
+                        and in the manifest or tool that writes it",
+                        set(owners),
+                    ),
+                    None => Remedy::advice(
+                        "correct or remove the ownerReference, in the \
+                        manifest or tool that writes it",
+                    ),
                 }),
         }
     }

@@ -83,14 +83,28 @@ impl Fault for PodFault {
                     Command::on("delete", pod, &["--grace-period=1"]),
                 );
                 Explanation::new("the Pod's containers still have time to stop")
-                    .because(format!("the grace period is {grace}, with {left} left; a Pod's deletionTimestamp is that deadline"))
-                    .remedy(Remedy::manual("wait, or shorten the grace period if the Pod's owner agrees", cut))
+                    .because(format!(
+                        "the grace period is {grace}, with {left} left; a Pod's \
+                                      deletionTimestamp is that deadline"
+                    ))
+                    .remedy(Remedy::manual(
+                        "wait, or shorten the grace period if the Pod's owner \
+                        agrees",
+                        cut,
+                    ))
             }
             Self::KubeletSlow => {
                 let (node, look) = (self.subject(pod), Command::on("describe", pod, &[]));
-                Explanation::new(format!("the kubelet on node/{node} has not stopped the Pod, though its grace period is over"))
-                    .because("a forced delete would only hide containers that still run")
-                    .remedy(Remedy::manual("check the kubelet, the container runtime and hung mounts on that node", look))
+                Explanation::new(format!(
+                    "the kubelet on node/{node} has not stopped the Pod, \
+                    though its grace period is over"
+                ))
+                .because("a forced delete would only hide containers that still run")
+                .remedy(Remedy::manual(
+                    "check the kubelet, the container runtime and hung \
+                        mounts on that node",
+                    look,
+                ))
             }
         }
     }

@@ -254,7 +254,8 @@ impl Warning {
             WarningDetail::VolumeDestroyed(Some(volume)) => {
                 let policy = reclaim_policy(volume);
                 format!(
-                    "{volume} has the reclaim policy {policy}, so the data is destroyed; Retain would keep it"
+                    "{volume} has the reclaim policy {policy}, so the data is destroyed; Retain \
+                     would keep it"
                 )
             }
             WarningDetail::VolumeDestroyed(None) => {
@@ -296,7 +297,8 @@ impl Warning {
             }
             WarningDetail::GoesWithOperator(operator) => {
                 format!(
-                    "is deleted along with its operator, {operator}; if that adds a finalizer, the delete may hang"
+                    "is deleted along with its operator, {operator}; if that adds a finalizer, \
+                     the delete may hang"
                 )
             }
             WarningDetail::Overtaken(need) => {
@@ -314,7 +316,8 @@ impl Warning {
             }
             WarningDetail::OlderThan(container) => {
                 format!(
-                    "is older than {container}: it was left behind when an earlier one was removed by force"
+                    "is older than {container}: it was left behind when an earlier one was \
+                     removed by force"
                 )
             }
             WarningDetail::Leftover(left) => {

@@ -219,7 +219,7 @@ impl Edit {
 
     /// Whether the edit was chosen because of the object's state, and so must not be made to
     /// another version of the object.
-    pub fn is_judged(&self) -> bool {
+    pub fn needs_same_version(&self) -> bool {
         !matches!(self, Self::Touch | Self::EndExemptions(_))
     }
 }

@@ -123,7 +123,8 @@ fn type_and_name(word: &str) -> anyhow::Result<(String, String)> {
             Ok((kind.to_owned(), name.to_owned()))
         }
         _ => bail!(
-            "{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE and then names"
+            "{word:?} is not of the form TYPE/NAME; write all targets as TYPE/NAME, or one TYPE \
+             and then names"
         ),
     }
 }
@@ -160,7 +161,8 @@ fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
             for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
                 ensure!(
                     !is_placeholder(value.text(&format!("/{field}"))),
-                    "{origin}: {} holds a placeholder; render the template first, as with envsubst or helm template",
+                    "{origin}: {} holds a placeholder; render the template first, as with \
+                     envsubst or helm template",
                     field.replace('/', ".")
                 );
             }
@@ -322,7 +324,8 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
     );
     ensure!(
         !cli.finalizer.iter().any(|name| name == ORPHAN),
-        "the finalizer orphan is never removed: that would delete the dependents that the delete asked to keep"
+        "the finalizer orphan is never removed: that would delete the dependents that the delete \
+         asked to keep"
     );
     let dry_run = cli.dry_run.map(|place| match place {
         DryRunAt::Client => DryRun::Client,

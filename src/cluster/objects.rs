@@ -64,7 +64,7 @@ impl Cluster {
             }
             // This list comes from the API server's cache and may lag. Its Pods are marked as
             // cached, so that they never replace the result of a consistent read.
-            _ if least_depth == Depth::Cached && query.sifts_all_pods() => {
+            _ if least_depth == Depth::Cached && query.searches_all_pods_for_empty_field() => {
                 let as_cached = |pod: Obj| {
                     Object {
                         depth: Depth::Cached,
@@ -285,7 +285,7 @@ fn parse(query: &Query, depth: Depth, json: &[u8]) -> Result<Obj, Failure> {
         .object(&query.resource, &value, depth)
         .ok_or_else(garbled)?;
     let object = if depth == Depth::Full {
-        object.weighing(json.len())
+        object.with_size(json.len())
     } else {
         object
     };

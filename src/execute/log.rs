@@ -80,7 +80,7 @@ impl RunLog {
         for stage in &plan.stages {
             // Steps that fix a hang get no stage number of their own. They are listed under the
             // stage that would hang.
-            if stage.purpose != StagePurpose::Mend {
+            if stage.purpose != StagePurpose::Fix {
                 log.stages.push(stage.purpose);
             }
             let number = Some(log.stages.len()).filter(|number| *number > 0);

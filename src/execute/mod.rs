@@ -43,7 +43,7 @@ use crate::analysis::Request;
 use crate::api::{Depth, Obj, Span, Time, Type};
 use crate::change::marker;
 use crate::cluster::{Cluster, TransientFailures};
-use crate::plan::{Approval, Attendance, Plan};
+use crate::plan::{Approval, Plan, PlanReview};
 use crate::snapshot::{Snapshot, View};
 
 /// How long a temporary change may outlast `--timeout`. After that, another run treats it as left
@@ -68,11 +68,11 @@ pub struct Options {
 impl Options {
     /// Whether a person has seen the plan: at the prompt, or in the dry run that gave the hash for
     /// `--plan`.
-    pub fn attendance(&self) -> Attendance {
+    pub fn review(&self) -> PlanReview {
         if self.yes && self.plan.is_none() {
-            Attendance::Unread
+            PlanReview::Unread
         } else {
-            Attendance::Reviewed
+            PlanReview::Reviewed
         }
     }
 }

@@ -193,7 +193,7 @@ impl<'c> Writer<'c> {
         // the fields that made the object a target.
         let may_write = is_unchanged
             || (step.kind == StepKind::Delete && is_still_meant())
-            || !step.action.details().edit.is_judged();
+            || !step.action.details().edit.needs_same_version();
         if may_write {
             return Ok(raw);
         }

@@ -18,7 +18,7 @@ use crate::text::some_of;
 
 /// Whether a person has read the plan.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Attendance {
+pub enum PlanReview {
     /// The user read it at a prompt, or read it earlier and passed its hash with `--plan`.
     Reviewed,
     /// The user gave only `--yes`. That agrees to any later safe step, but not to any further loss.
@@ -82,8 +82,8 @@ impl Approval {
 
     /// What a fresh plan would do beyond this approval. Each entry completes the sentence "it would
     /// now also ...". Empty if the plan is within the approval.
-    pub fn exceeded_by(&self, fresh: &Plan, attendance: Attendance) -> Vec<String> {
-        let new_steps = fresh.taken().filter(|step| !self.covers(step, attendance));
+    pub fn exceeded_by(&self, fresh: &Plan, review: PlanReview) -> Vec<String> {
+        let new_steps = fresh.taken().filter(|step| !self.covers(step, review));
         let mut excess: Vec<String> = new_steps
             .map(|step| step.action.details().summary)
             .collect();
@@ -121,12 +121,12 @@ impl Approval {
         &self,
         fresh: &Plan,
         open: &[&Step],
-        attendance: Attendance,
+        review: PlanReview,
     ) -> Vec<String> {
         if next_batch(open).is_empty() {
             Vec::new()
         } else {
-            self.exceeded_by(fresh, attendance)
+            self.exceeded_by(fresh, review)
         }
     }
 
@@ -134,7 +134,7 @@ impl Approval {
     /// Helm checks nothing itself, so this is the last chance.
     pub fn objection_to_uninstall(&self, fresh: &Plan) -> Option<String> {
         let hints = fresh.refused.values().flat_map(|refusal| &refusal.hints);
-        let excess = self.exceeded_by(fresh, Attendance::Reviewed);
+        let excess = self.exceeded_by(fresh, PlanReview::Reviewed);
         if !fresh.refused.is_empty() {
             Some(format!(
                 "the uninstall would now be refused: {}",
@@ -156,7 +156,7 @@ impl Approval {
     }
 
     /// Whether it deletes RBAC or a ServiceAccount, so that a later 403 may be the run's own doing.
-    pub fn takes_rights(&self) -> bool {
+    pub fn deletes_rbac(&self) -> bool {
         let is_account = |object: &Obj| object.is(Type::SERVICE_ACCOUNT) && !is_replaceable(object);
         self.losses
             .keys()
@@ -164,7 +164,7 @@ impl Approval {
     }
 
     /// Whether the step may be written without asking again.
-    fn covers(&self, step: &Step, attendance: Attendance) -> bool {
+    fn covers(&self, step: &Step, review: PlanReview) -> bool {
         self.steps.contains(&step.id())
             || step.is_covered_by_flags
             || match step.kind {
@@ -173,7 +173,7 @@ impl Approval {
                 // another order, loses nothing more.
                 StepKind::Delete => step.level == Level::Safe,
                 StepKind::Remedy | StepKind::NamedFinalizer => {
-                    step.level == Level::Safe && attendance == Attendance::Unread
+                    step.level == Level::Safe && review == PlanReview::Unread
                 }
             }
     }
@@ -269,7 +269,7 @@ mod tests {
         let steps = vec![Step::new(delete, Level::Safe, StepKind::Remedy)];
         Plan {
             stages: vec![Stage {
-                purpose: StagePurpose::Mend,
+                purpose: StagePurpose::Fix,
                 steps,
             }],
             ..Plan::default()

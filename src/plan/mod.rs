@@ -32,7 +32,7 @@ mod teardown;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::account::Account;
-pub use self::approval::{Approval, Attendance};
+pub use self::approval::{Approval, PlanReview};
 pub use self::fix::{Fix, FixPolicy, SuggestedFix};
 pub use self::gate::Gate;
 pub use self::next_steps::next_batch;
@@ -86,7 +86,7 @@ pub struct Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum StagePurpose {
     #[strum(to_string = "fix what blocks the deletion")]
-    Mend,
+    Fix,
     #[strum(to_string = "objects with finalizers, while their controllers still run")]
     CleanUp,
     #[strum(to_string = "webhook configurations and APIServices whose backend is deleted next")]

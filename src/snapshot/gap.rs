@@ -48,7 +48,7 @@ pub enum GapSubject {
     /// What a controller deletes in another cluster, which has this name.
     Cluster(Name),
     /// What blocks the deletion of this object.
-    Holder(Obj),
+    Blocker(Obj),
 }
 
 /// Why something could not be read or found out.
@@ -104,7 +104,7 @@ impl GapSubject {
             | Self::Admission
             | Self::Exemptions(_)
             | Self::Cluster(_)
-            | Self::Holder(_) => true,
+            | Self::Blocker(_) => true,
             Self::Objects(_)
             | Self::Object(_)
             | Self::OtherObjects
@@ -132,7 +132,7 @@ impl GapSubject {
             | Self::Admission
             | Self::Exemptions(_)
             | Self::Cluster(_)
-            | Self::Holder(_) => "tell",
+            | Self::Blocker(_) => "tell",
         };
         format!("{verb} {self}")
     }
@@ -140,12 +140,12 @@ impl GapSubject {
 
 impl Gap {
     /// The gap of every search in a dump: files cannot show that they hold all objects.
-    pub fn beyond_the_dump() -> Self {
+    pub fn objects_not_in_files() -> Self {
         GapSubject::OtherObjects.because(GapReason::NotInFiles)
     }
 
     /// The gap for an API that did not answer discovery.
-    pub fn of_silent(api: &StaleApi) -> Self {
+    pub fn of_unanswering_api(api: &StaleApi) -> Self {
         GapSubject::Api(api.group.clone(), api.version.clone()).because(GapReason::ApiSilent)
     }
 
@@ -232,7 +232,7 @@ impl fmt::Display for GapSubject {
             Self::Release(storage) => write!(f, "the Helm record in {storage}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),
             Self::Cluster(name) => write!(f, "what is deleted in the cluster {name}"),
-            Self::Holder(object) => write!(f, "what blocks {object}"),
+            Self::Blocker(object) => write!(f, "what blocks {object}"),
         }
     }
 }

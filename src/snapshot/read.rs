@@ -66,7 +66,7 @@ impl Query {
 
     /// Whether the query searches all Pods of the cluster for those with an empty field. For a
     /// consistent read, every Pod in etcd would have to be decoded.
-    pub fn sifts_all_pods(&self) -> bool {
+    pub fn searches_all_pods_for_empty_field(&self) -> bool {
         let wants_empty_field = matches!(&self.filter, Filter::Field(_, value) if value.is_empty());
         self.resource.is(Type::POD) && self.namespace.is_none() && wants_empty_field
     }

@@ -318,7 +318,8 @@ fn manifests_whose_objects_are_elsewhere_say_where() {
 
 #[test]
 fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
-    let remaining = "Some resources are remaining: kafkatopics.kafka.strimzi.io has 2 resource instances, \
+    let remaining = "Some resources are remaining: kafkatopics.kafka.strimzi.io has 2 resource \
+                     instances, \
                      persistentvolumeclaims. has 1 resource instances";
     let stuck = namespace(SHOP)
         .deleted()
@@ -339,7 +340,8 @@ fn a_lone_namespace_asks_for_the_types_that_it_says_it_holds() {
 #[test]
 fn a_lone_namespace_blames_the_finalizers_that_it_says_remain() {
     let remaining = format!(
-        "Some content in the namespace has finalizers remaining: {CLEANUP} in 2 resource instances, \
+        "Some content in the namespace has finalizers remaining: {CLEANUP} in 2 resource \
+         instances, \
          {FOREGROUND} in 1 resource instances, {CLAIM_PROTECTION} in 1 resource instances"
     );
     let stuck =

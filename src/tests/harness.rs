@@ -236,7 +236,7 @@ fn select(objects: &[Value], query: &Query, depth: Depth) -> Answer {
     let parse = |value: &Value| {
         let object = KEPT.object(resource, value, depth).unwrap();
         if depth == Depth::Full {
-            object.weighing(value.to_string().len())
+            object.with_size(value.to_string().len())
         } else {
             object
         }

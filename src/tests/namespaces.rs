@@ -190,8 +190,10 @@ fn pasted(namespace: Manifest) -> Report {
 
 #[test]
 fn in_a_dump_the_conditions_name_each_api_that_fails() {
-    let message = "Discovery failed for some groups, 2 failing: unable to retrieve the complete list of server APIs: \
-        a.example/v1: stale GroupVersion discovery: a.example/v1, b.example/v2: the server is unable, for now: retry";
+    let message = "Discovery failed for some groups, 2 failing: unable to retrieve the complete \
+                   list of server APIs: \
+        a.example/v1: stale GroupVersion discovery: a.example/v1, b.example/v2: the server is \
+        unable, for now: retry";
     let complaining =
         |status| terminating().condition("NamespaceDeletionDiscoveryFailure", status, message);
     let causes = ["v1.a.example", "v2.b.example"]

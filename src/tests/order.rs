@@ -8,7 +8,8 @@ const NAMESPACE: &str = "kubectl delete namespace/shop --ignore-not-found";
 #[test]
 fn held_objects_go_before_the_namespace_with_their_operator() {
     let report = cluster![operator().within(SHOP), widget("a"), widget("b")].preflight("ns/shop");
-    let widgets = "kubectl delete widget.acme.example/a widget.acme.example/b --namespace=shop --ignore-not-found";
+    let widgets = "kubectl delete widget.acme.example/a widget.acme.example/b --namespace=shop \
+                   --ignore-not-found";
     assert_eq!(report.order(), [widgets, NAMESPACE]);
 }
 
@@ -17,7 +18,8 @@ fn instances_go_before_the_operator_and_the_crd() {
     let cluster = cluster![operator().within(SHOP), crd("Widget"), widget("a")];
     let order = [
         WIDGET,
-        "kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets.acme.example --ignore-not-found",
+        "kubectl delete customresourcedefinition.apiextensions.k8s.io/widgets.acme.example \
+         --ignore-not-found",
         "kubectl delete deployment.apps/acme-operator --namespace=shop --ignore-not-found",
     ];
     assert_eq!(

@@ -325,7 +325,8 @@ fn helm_commands_reach_the_same_cluster_and_driver() {
         cluster![record, job(HOUR)].run("--release app --context prod --kubeconfig file --as jo");
     assert_eq!(
         report.cause()["remedies"][1]["command"],
-        "HELM_DRIVER=configmap helm uninstall app -n shop --no-hooks --kubeconfig file --kube-context prod --kube-as-user jo"
+        "HELM_DRIVER=configmap helm uninstall app -n shop --no-hooks --kubeconfig file \
+         --kube-context prod --kube-as-user jo"
     );
 }
 

@@ -62,15 +62,24 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Most values are names, times and images, which need no search. A colon alone does not count,
+/// since images and RBAC's names have it, unless the whole value is a password with its key.
+fn may_hold_a_credential(text: &str) -> bool {
+    let starts_with = |word: &str| {
+        text.get(..word.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    text.bytes()
+        .any(|byte| byte.is_ascii_whitespace() || matches!(byte, b'=' | b'@' | b'"'))
+        || text.contains("eyJ")
+        || starts_with("passw")
+        || starts_with("pwd")
+}
+
 /// The text with `***` in place of each credential that is recognised.
 pub fn masked(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    // Most values are names, times and images. They have none of these characters, and are not
-    // searched.
-    if !text
-        .bytes()
-        .any(|byte| matches!(byte, b' ' | b'=' | b'@' | b'"'))
-    {
+    if !may_hold_a_credential(&text) {
         return text;
     }
     for pattern in PATTERNS.iter() {
@@ -99,6 +108,16 @@ fn without_credential(found: &Captures<'_>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_that_is_only_a_credential_is_masked() {
+        assert_eq!(masked("Password:hunter2"), "Password:***");
+        assert_eq!(masked("eyJhbGciOiJub25l.eyJzdWIiOiJhIn0.c2ln"), "***");
+        assert_eq!(
+            masked("system:controller:token-cleaner"),
+            "system:controller:token-cleaner"
+        );
+    }
 
     #[test]
     fn only_the_credential_is_masked() {

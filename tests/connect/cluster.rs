@@ -29,7 +29,10 @@ impl Cluster {
         let admin = plane.plugin();
         admin.shell("kubectl create serviceaccount admin").exits(0);
         admin
-            .shell("kubectl create clusterrolebinding admin --clusterrole=cluster-admin --serviceaccount=default:admin")
+            .shell(
+                "kubectl create clusterrolebinding admin --clusterrole=cluster-admin \
+                    --serviceaccount=default:admin",
+            )
             .exits(0);
         let request = json!({"spec": {"expirationSeconds": 86_400}});
         let answer = plane.api().try_request(

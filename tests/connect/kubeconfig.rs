@@ -10,7 +10,8 @@ use crate::support::{PLUGIN, Run, binaries};
 
 fn as_yaml() -> String {
     format!(
-        "apiVersion: v1\nkind: Config\ncurrent-context: main\ncontexts:\n- name: main\n  context: {{cluster: main, user: main}}\n\
+        "apiVersion: v1\nkind: Config\ncurrent-context: main\ncontexts:\n- name: main\n  \
+         context: {{cluster: main, user: main}}\n\
          clusters:\n- name: main\n  cluster:\n    server: {}\n    certificate-authority-data: {}\n\
          users:\n- name: main\n  user:\n    token: {}\n",
         cluster().plane.url(),

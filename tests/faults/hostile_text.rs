@@ -12,8 +12,10 @@ use crate::support::*;
 
 /// Tries a terminal, a shell, GitHub, XML and dot in turn. Run by a shell, it would create the file
 /// `pwned`.
-const HOSTILE: &str = "x\u{1b}]0;t\u{7}\u{1b}[2J\u{9b}2J\u{202e}\r'$(touch pwned)`touch pwned`\";touch pwned;\
-                       \n::error::forged\n##[error]forged]]><forged a=\"&\">\\\"];forged[label=\"\\";
+const HOSTILE: &str = "x\u{1b}]0;t\u{7}\u{1b}[2J\u{9b}2J\u{202e}\r'$(touch pwned)`touch \
+                       pwned`\";touch pwned;\
+                       \n::error::forged\n##[error]forged]]><forged \
+                       a=\"&\">\\\"];forged[label=\"\\";
 
 /// RBAC objects may have any name without `/` or `%`, and a custom resource's Events may say
 /// anything.

@@ -92,7 +92,8 @@ impl fmt::Display for Tally {
         let share = 100.0 * *may_hang as f64 / *targets as f64;
         writeln!(
             f,
-            "graphs: {graphs}, of which {volumes} have a volume\ntargets: {targets}\nreally hung: {hung}"
+            "graphs: {graphs}, of which {volumes} have a volume\ntargets: {targets}\nreally \
+             hung: {hung}"
         )?;
         writeln!(
             f,

@@ -39,7 +39,8 @@ fn a_link_of_ones_own_leads_to_the_cause_and_the_fix_works_there() {
 
     let entry = format!(
         "[[linked]]\nfinalizers = ['{}']\n\
-         deletes = [{{ to = {{ ref = '/spec/replica', types = ['Database.{{group}}'] }}, waits = true }}]\n",
+         deletes = [{{ to = {{ ref = '/spec/replica', types = ['Database.{{group}}'] }}, waits = \
+         true }}]\n",
         scene.finalizer
     );
     let case = Case::of(&scene, &primary);

@@ -18,7 +18,8 @@ fn the_overview_fits_80_columns_and_breaks_no_word() {
     const NAME: &str = "checkout-service-feature-flags";
     let held = |team| {
         format!(
-            "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\n  namespace: team-payments-{team}\n  \
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\n  namespace: \
+             team-payments-{team}\n  \
              deletionTimestamp: '2020-01-01T00:00:00Z'\n  finalizers: [tool{team}.example/keep]\n"
         )
     };

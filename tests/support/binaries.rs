@@ -61,7 +61,10 @@ pub fn kubernetes_minor() -> u32 {
 pub fn binaries() -> &'static Path {
     static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(locate);
     FOLDER.as_deref().unwrap_or_else(|error| {
-        panic!("no control plane to test against: {error:#}\nset {FOLDER_VARIABLE} to a folder with {PROGRAMS:?}")
+        panic!(
+            "no control plane to test against: {error:#}\nset {FOLDER_VARIABLE} to a folder \
+                with {PROGRAMS:?}"
+        )
     })
 }
 

@@ -269,7 +269,8 @@ impl std::fmt::Display for Run {
         let status = code.map_or("a signal".into(), |code| format!("exit {code}"));
         write!(
             formatter,
-            "`{command}` ended with {status}\n--- stdout\n{stdout:.12000}\n--- stderr\n{stderr:.4000}"
+            "`{command}` ended with {status}\n--- stdout\n{stdout:.12000}\n--- \
+             stderr\n{stderr:.4000}"
         )
     }
 }

@@ -423,5 +423,5 @@ pub fn has_no_controller(context: &Context<'_>, held: &Obj, finalizer: &str) -> 
     let attribution = context
         .attributions
         .of(context.view, &whole, finalizer, None);
-    matches!(attribution.controller, Controller::Nobody)
+    matches!(attribution.controller, Controller::Missing)
 }

@@ -158,7 +158,7 @@ pub enum Mapping<'a> {
     Served(&'a Arc<Resource>),
     /// A list kind such as `WidgetList`. It maps to a type that does not exist, so the garbage
     /// collector never finds the owner.
-    Phantom,
+    ListKind,
     /// The cluster does not serve that kind in that version.
     Unserved,
     /// The API of that group version did not answer discovery.
@@ -264,7 +264,7 @@ impl Discovery {
             .strip_suffix("List")
             .is_some_and(|item| served().any(|resource| resource.kind == item))
         {
-            return Mapping::Phantom;
+            return Mapping::ListKind;
         }
         if let Some(stale) = self
             .stale

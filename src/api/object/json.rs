@@ -166,7 +166,7 @@ impl Object {
     }
 
     /// Records the size of the whole object's JSON, if that is near etcd's limit.
-    pub fn weighing(mut self, bytes: usize) -> Self {
+    pub fn with_size(mut self, bytes: usize) -> Self {
         if bytes >= LARGE_OBJECT_BYTES {
             let empty = || {
                 Arc::new(Body {
@@ -180,7 +180,7 @@ impl Object {
         self
     }
 
-    /// The size that [`Object::weighing`] has recorded.
+    /// The size that [`Object::with_size`] has recorded.
     pub fn bulk(&self) -> Option<u32> {
         self.body.as_ref()?.bulk
     }

@@ -87,7 +87,7 @@ pub fn failing_container(pod: &Object) -> Option<&Value> {
 }
 
 /// Why the Pod cannot run, in the words of `kubectl get pods`. The text follows "the Pod is".
-pub fn ailment(pod: &Object) -> Option<String> {
+pub fn why_it_cannot_run(pod: &Object) -> Option<String> {
     if let Some(container) = failing_container(pod) {
         let reason = container.text("/state/waiting/reason");
         return Some(match container.number("/restartCount") {

@@ -139,7 +139,7 @@ fn answer(attribution: &Attribution) -> String {
             .map(|one| one.workload.name.as_str())
             .collect::<Vec<_>>()
             .join(" "),
-        Controller::Nobody => MISSING.to_owned(),
+        Controller::Missing => MISSING.to_owned(),
         Controller::OutOfSight(_) => UNKNOWN.to_owned(),
         Controller::Outside => OUTSIDE.to_owned(),
         Controller::Pending | Controller::LapsedLease(_) => unreachable!(),

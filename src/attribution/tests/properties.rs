@@ -174,7 +174,7 @@ fn is_called_missing(objects: &[Value], removed: Removed) -> bool {
         clues,
         None,
     );
-    matches!(attribution.controller, Controller::Nobody)
+    matches!(attribution.controller, Controller::Missing)
 }
 
 #[test]

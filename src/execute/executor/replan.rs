@@ -102,7 +102,7 @@ impl Executor<'_> {
                 Presence::Unreadable(gap)
                     if gap.is_forbidden()
                         && has_all_been_written
-                        && log.approval.takes_rights() =>
+                        && log.approval.deletes_rbac() =>
                 {
                     self.expected.remove(&object);
                 }
@@ -120,9 +120,9 @@ impl Executor<'_> {
     /// Describes what the plan's next batch would do that the user has not agreed to, if anything.
     pub(super) fn beyond_approval(&self, plan: &Plan) -> Option<String> {
         let open = self.open_steps(plan);
-        let attendance = self.execution.options.attendance();
+        let review = self.execution.options.review();
         let approval = &self.batches.log.approval;
-        let excess = approval.exceeded_by_next_batch(plan, &open, attendance);
+        let excess = approval.exceeded_by_next_batch(plan, &open, review);
         (!excess.is_empty()).then(|| some_of(excess, 3))
     }
 
@@ -138,8 +138,11 @@ impl Executor<'_> {
             progress.say("The cluster has changed, and so has the plan.");
             (execution.show)(&execution.log_of(plan));
             let agrees = async {
-                let rights = access_review::require(execution.cluster, plan.taken()).await;
-                rights.is_ok() && prompt::ask(plan, execution.targets).await
+                if let Err(lack) = access_review::require(execution.cluster, plan.taken()).await {
+                    progress.say(&format!("{lack:#}"));
+                    return false;
+                }
+                prompt::ask(plan, execution.targets).await
             };
             if let Ok(true) = in_time(&self.interrupt, self.deadline, agrees).await {
                 let log = &mut self.batches.log;

@@ -115,7 +115,7 @@ impl Executor<'_> {
 
     /// Watches the awaited objects, logs those that go, and shows those that remain.
     async fn watch(&mut self, condition: &WaitCondition, until: Instant) -> Result<(), Stop> {
-        let locked_out = if self.batches.log.approval.takes_rights() {
+        let locked_out = if self.batches.log.approval.deletes_rbac() {
             LockedOut::GivesUp
         } else {
             LockedOut::KeepsTrying

@@ -142,7 +142,7 @@ fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
                 file: file.into(),
                 line,
             });
-            let object = object.weighing(bytes.unwrap_or(0) as usize);
+            let object = object.with_size(bytes.unwrap_or(0) as usize);
             snapshot.keep(Object { origin, ..object }.into());
         }
         SavedRecord::Read {

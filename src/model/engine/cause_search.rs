@@ -97,7 +97,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
     }
 
     /// Assumes that the finding's cause is fixed. Returns false if that changes nothing.
-    pub fn lift(&mut self, finding: &Finding) -> bool {
+    pub fn assume_fixed(&mut self, finding: &Finding) -> bool {
         finding
             .task
             .as_ref()
@@ -123,7 +123,7 @@ impl<'a, 't> CauseSearch<'a, 't> {
             let mut has_changed = false;
             for finding in self.findings().into_iter().flatten() {
                 if finding.cause.class() == CauseClass::Benign {
-                    has_changed |= self.lift(&finding);
+                    has_changed |= self.assume_fixed(&finding);
                 }
             }
             if !has_changed || !self.advance() {
@@ -133,13 +133,13 @@ impl<'a, 't> CauseSearch<'a, 't> {
     }
 
     /// Goes through all the layers, and returns every cause of each target, latent ones too.
-    pub fn exhaust(&mut self) -> Vec<Vec<Finding>> {
+    pub fn find_all(&mut self) -> Vec<Vec<Finding>> {
         let mut all = vec![Vec::new(); self.targets.len()];
         loop {
             let mut has_changed = false;
             for (known, found) in all.iter_mut().zip(self.findings()) {
                 for finding in found {
-                    has_changed |= self.lift(&finding);
+                    has_changed |= self.assume_fixed(&finding);
                     known.push(finding);
                 }
             }

@@ -139,7 +139,7 @@ impl<'a> Context<'a> {
 
     /// Adds a minor note, about something that cannot change the answer. A text report shows it
     /// only with `-v 1`.
-    pub fn aside(&self, aside: impl Into<String>) {
+    pub fn verbose_note(&self, aside: impl Into<String>) {
         self.asides.borrow_mut().insert(aside.into());
     }
 

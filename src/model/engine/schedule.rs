@@ -56,7 +56,7 @@ const SHUFFLED_OBJECTS: u64 = 20_000;
 impl Schedule {
     /// The schedules to try besides `WorstCase`, given the races that a run met and how many
     /// objects it touched.
-    pub fn rivals(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
+    pub fn alternatives(races: &BTreeSet<Race>, objects: usize) -> Vec<Self> {
         let mut schedules = Vec::new();
         if !races.is_empty() {
             schedules.push(Self::BestCase);

@@ -97,7 +97,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// The tasks that were still blocked when the run ended.
-    pub fn held_tasks(&self) -> &[Task] {
+    pub fn blocked_tasks(&self) -> &[Task] {
         &self.blocked
     }
 

@@ -98,7 +98,7 @@ impl Context<'_> {
             .stale
             .iter()
             .filter(|stale| !stale.group.ends_with("metrics.k8s.io"));
-        stale.map(Gap::of_silent)
+        stale.map(Gap::of_unanswering_api)
     }
 
     /// Lists every type in the scope, at most once in a pass.
@@ -119,7 +119,7 @@ impl Context<'_> {
             ..Sweep::default()
         };
         if self.view.snapshot.source == Source::Dump {
-            sweep.gaps.push(Gap::beyond_the_dump());
+            sweep.gaps.push(Gap::objects_not_in_files());
             return sweep;
         }
         for query in self

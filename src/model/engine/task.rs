@@ -77,19 +77,19 @@ impl Hold {
 }
 
 impl Task {
-/// The status that the report shows beside the last object of a path. At most 40 characters, apart
-/// from a finalizer's name.
-pub fn status(&self) -> String {
-    match &self.rule {
-        // Nothing is blocked until somebody has really deleted the object.
-        Rule::RemoveHold(Hold::Finalizer(name)) if self.object.deletion.is_none() => {
-            format!("has the finalizer {name}")
+    /// The status that the report shows beside the last object of a path. At most 40 characters,
+    /// apart from a finalizer's name.
+    pub fn status(&self) -> String {
+        match &self.rule {
+            // Nothing is blocked until somebody has really deleted the object.
+            Rule::RemoveHold(Hold::Finalizer(name)) if self.object.deletion.is_none() => {
+                format!("has the finalizer {name}")
+            }
+            Rule::RemoveHold(Hold::Finalizer(name)) => format!("blocked by finalizer {name}"),
+            Rule::RemoveHold(Hold::Containers) => "waits for its containers to stop".to_owned(),
+            Rule::RemoveHold(Hold::Content) => "waits for the namespace controller".to_owned(),
+            Rule::Collect | Rule::SetOwners(_) => "not garbage-collected yet".to_owned(),
+            Rule::Delete(_) => "not deleted yet".to_owned(),
         }
-        Rule::RemoveHold(Hold::Finalizer(name)) => format!("blocked by finalizer {name}"),
-        Rule::RemoveHold(Hold::Containers) => "waits for its containers to stop".to_owned(),
-        Rule::RemoveHold(Hold::Content) => "waits for the namespace controller".to_owned(),
-        Rule::Collect | Rule::SetOwners(_) => "not garbage-collected yet".to_owned(),
-        Rule::Delete(_) => "not deleted yet".to_owned(),
     }
-}
 }

@@ -315,4 +315,3 @@ fn unblocked(simulation: &Simulation<'_>, owner: &Obj, dependent: &Obj) -> Actio
     };
     Change::SetOwners(simulation.owners(dependent).iter().map(unblock).collect()).to(dependent)
 }
-

@@ -305,7 +305,7 @@ impl EndSearch<'_> {
             };
             for api in &view.discovery().stale {
                 if crate::text::fits(group, &api.group) {
-                    self.ends.unseen.push(Gap::of_silent(api).into());
+                    self.ends.unseen.push(Gap::of_unanswering_api(api).into());
                 }
             }
             let may_be_custom = group.contains('*') || !is_built_in_group(group);

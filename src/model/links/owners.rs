@@ -53,7 +53,7 @@ pub fn search_for_dependents(verdict: &mut VerdictBuilder<'_>) {
         further = context.sweep(&Scope::Everywhere);
     }
     if !further.gaps.is_empty() && context.view.snapshot.source != Source::Dump {
-        context.aside(
+        context.verbose_note(
             "could not list every type outside the owner's namespace; \
                  only an invalid ownerReference can put a dependent there",
         );

@@ -12,7 +12,9 @@
 //! asked again once that cause is assumed fixed.
 
 use super::{clean_up, served, status_messages};
-use crate::api::{AppliesTo, Depth, Fields, Obj, Prerequisite, Type, is_pause_key, prerequisites};
+use crate::api::{
+    AppliesTo, Depth, Fields, Json, Obj, Prerequisite, Type, is_pause_key, prerequisites,
+};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
 use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause};
@@ -149,7 +151,7 @@ impl<'c> HeldObject<'c> {
         match (&self.attribution.controller, chosen) {
             (Controller::Pending, _) => None,
             (_, Some(candidate)) => self.state_of(candidate),
-            (Controller::Nobody, _) => Some(ControllerState::Missing(self.absence(true))),
+            (Controller::Missing, _) => Some(ControllerState::Missing(self.absence(true))),
             (Controller::LapsedLease(lease), _) => {
                 let now = self.simulation.context.view.now();
                 Some(ControllerState::LapsedLease(lease.clone(), now))
@@ -192,7 +194,7 @@ impl<'c> HeldObject<'c> {
     fn not_finishing(&self, chosen: Option<&Candidate>) -> Cause {
         let workload = chosen.map(|chosen| &chosen.workload);
         let missing = if self.held.deletion.is_some() {
-            status_messages::missed(self.simulation.context, self.held, workload)
+            status_messages::missing_prerequisite(self.simulation.context, self.held, workload)
         } else {
             None
         };
@@ -340,7 +342,7 @@ impl<'c> HeldObject<'c> {
         let is_set = |key: &str, value: &str| {
             is_pause_key(key)
                 && !value.eq_ignore_ascii_case("false")
-                && self.attribution.identity.owns_key(key, &held.resource)
+                && self.attribution.clues.owns_key(key, &held.resource)
         };
         if let Some((key, _)) = held
             .annotations
@@ -367,7 +369,7 @@ impl<'c> HeldObject<'c> {
         let (view, held) = (self.simulation.context.view, self.held);
         let does_without = self
             .attribution
-            .identity
+            .clues
             .entry()
             .is_some_and(|entry| entry.finishes_without_credentials);
         let named = if held.resource.is_built_in() || does_without {

@@ -17,8 +17,18 @@ use crate::snapshot::{Filter, Query, View, event_time};
 /// The status is also read of objects without a finalizer: a Terminating Pod, and the object that
 /// still uses a blocked one.
 pub const FIELDS: &[Fields] = &[
-    Fields(AppliesTo::ANY, &["/status/conditions", "/status/message", "/status/error/message"]),
-    Fields(AppliesTo::HELD, &["/metadata/annotations/kopf.zalando.org~1*"]),
+    Fields(
+        AppliesTo::ANY,
+        &[
+            "/status/conditions",
+            "/status/message",
+            "/status/error/message",
+        ],
+    ),
+    Fields(
+        AppliesTo::HELD,
+        &["/metadata/annotations/kopf.zalando.org~1*"],
+    ),
 ];
 
 /// The fields outside the conditions in which controllers put an error.
@@ -152,7 +162,7 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
 /// Finds `TYPE "NAME" not found` in the held object's status, and in its Events since the deletion.
 /// Reports that object as missing only if it exists neither in the held object's namespace nor in
 /// the controller's.
-pub fn missed(
+pub fn missing_prerequisite(
     context: &Context<'_>,
     held: &Obj,
     controller: Option<&Obj>,

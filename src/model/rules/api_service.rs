@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use super::backend::{Backend, Serving};
+use super::backend::{Backend, BackendObjects};
 use crate::api::{Fields, Json, Obj, Object, StaleApi, Type};
 use crate::causes::{ApiUnavailable, Cause, Fault};
 use crate::model::{Simulation, VerdictBuilder};
@@ -126,7 +126,7 @@ fn backend(simulation: &Simulation<'_>, service: &Obj) -> Backend {
     serving(simulation, service).state(simulation)
 }
 
-fn serving(simulation: &Simulation<'_>, service: &Obj) -> Rc<Serving> {
+fn serving(simulation: &Simulation<'_>, service: &Obj) -> Rc<BackendObjects> {
     simulation
         .context
         .serving(service, &service.body().typed("/spec/service"))

@@ -45,7 +45,7 @@ pub enum Backend {
 
 /// The objects that make up one backend. They are read once, and judged again as the simulation
 /// moves on.
-pub struct Serving {
+pub struct BackendObjects {
     /// The webhook configuration, APIService or CRD that refers to the Service.
     registration: Obj,
     reference: ServiceReference,
@@ -64,7 +64,7 @@ pub struct Serving {
 /// The backends that have been read in this pass, by the registration's UID and the Service's
 /// namespace and name.
 #[derive(Default)]
-pub struct Backends(RefCell<HashMap<[Name; 3], Rc<Serving>>>);
+pub struct Backends(RefCell<HashMap<[Name; 3], Rc<BackendObjects>>>);
 
 impl Context<'_> {
     /// The backend that a webhook configuration, APIService or CRD refers to. A reference without a
@@ -73,7 +73,7 @@ impl Context<'_> {
         &self,
         registration: &Obj,
         reference: &ServiceReference,
-    ) -> Rc<Serving> {
+    ) -> Rc<BackendObjects> {
         let ServiceReference {
             namespace, name, ..
         } = reference;
@@ -89,7 +89,7 @@ impl Context<'_> {
                     .list(Type::POD, Some(namespace), Filter::Labels(selector))
                     .items
             };
-            Rc::new(Serving {
+            Rc::new(BackendObjects {
                 registration: registration.clone(),
                 reference: reference.clone(),
                 namespace: found.and_then(|service| self.namespace_of(service)),
@@ -117,7 +117,7 @@ fn selector_of(service: &Object) -> Option<Selector> {
         .filter(|selector| !selector.is_empty())
 }
 
-impl Serving {
+impl BackendObjects {
     fn service(&self) -> Option<&Obj> {
         self.service.as_ref().ok()?.as_ref()
     }

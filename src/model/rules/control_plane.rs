@@ -42,7 +42,7 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
         else {
             return ControllerManagerState::Unknown;
         };
-        if !lease::has_run_out(&lease, now) {
+        if !lease::has_expired(&lease, now) {
             return ControllerManagerState::Leading(lease);
         }
         // A write after the Lease expired shows that kube-controller-manager works without one. So
@@ -61,7 +61,7 @@ fn manager<'c>(context: &'c Context<'_>) -> &'c ControllerManagerState {
             .filter(|object| **object != lease)
             .filter_map(|object| last_write(object));
         match lease.body().time("/spec/renewTime") {
-            Some(renewed) if !writes.any(|write| lease::has_run_out(&lease, write)) => {
+            Some(renewed) if !writes.any(|write| lease::has_expired(&lease, write)) => {
                 ControllerManagerState::Lapsed(lease, now.since(renewed))
             }
             _ => ControllerManagerState::Unknown,

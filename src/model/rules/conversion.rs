@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use super::backend::Serving;
+use super::backend::BackendObjects;
 use crate::api::{Depth, Discovery, Fields, Json, Obj, Object, Resource, Type};
 use crate::causes::{Cause, ConverterUnreachable, DeadBackend, Fault};
 use crate::model::{Repair, Simulation, VerdictBuilder};
@@ -101,7 +101,7 @@ pub fn dead_converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<DeadBack
     converter(simulation, crd)?.state(simulation).dead()
 }
 
-fn converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<Rc<Serving>> {
+fn converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<Rc<BackendObjects>> {
     is_converted_by_webhook(crd)
         .then(|| simulation.context.serving(crd, &crd.body().typed(SERVICE)))
 }

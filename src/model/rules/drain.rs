@@ -33,7 +33,12 @@ pub fn refusing_budgets(verdict: &mut VerdictBuilder<'_>, pod: &Obj) -> Option<V
     let [budget] = budgets.as_slice() else {
         return (budgets.len() > 1).then_some(budgets);
     };
-    let count = |field: &str| budget.body().number(&format!("/status/{field}")).unwrap_or(0);
+    let count = |field: &str| {
+        budget
+            .body()
+            .number(&format!("/status/{field}"))
+            .unwrap_or(0)
+    };
     let is_let_through = !pod::is_ready(pod)
         && (budget.body().text("/spec/unhealthyPodEvictionPolicy") == "AlwaysAllow"
             || (1..=count("currentHealthy")).contains(&count("desiredHealthy")));

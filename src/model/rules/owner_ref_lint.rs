@@ -20,7 +20,7 @@ pub fn has_flawed_reference(context: &Context<'_>, object: &Object) -> bool {
             Mapping::Served(resource) => resource.namespaced && object.namespace.is_none(),
             Mapping::Unserved => true,
             Mapping::Unknown => matches!(lookup(context, object, owner), Lookup::Unresolvable),
-            Mapping::Phantom | Mapping::Stale(_) => false,
+            Mapping::ListKind | Mapping::Stale(_) => false,
         }
     })
 }

@@ -176,7 +176,7 @@ fn silence(context: &Context<'_>, node: &Obj) -> Option<NodeSilence> {
                 .time("/lastTransitionTime")
                 .map(|since| now.since(since)),
         )),
-        (_, Some(heartbeat)) if lease::has_run_out(&heartbeat, now) => {
+        (_, Some(heartbeat)) if lease::has_expired(&heartbeat, now) => {
             Some(NodeSilence::LapsedLease(heartbeat, now))
         }
         (None, None) => Some(NodeSilence::NeverReported),

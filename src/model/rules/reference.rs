@@ -39,7 +39,7 @@ pub fn lookup(context: &Context<'_>, dependent: &Object, reference: &OwnerRef) -
         .map(&reference.api_version, &reference.kind)
     {
         Mapping::Served(resource) => resource,
-        Mapping::Phantom => return Lookup::Absent,
+        Mapping::ListKind => return Lookup::Absent,
         Mapping::Unserved => return Lookup::Unresolvable,
         Mapping::Stale(stale) => return Lookup::Stale(stale.clone()),
         Mapping::Unknown => return guess_from_dump(context, reference, by_uid),
@@ -200,7 +200,7 @@ pub fn read(
         Lookup::Unresolvable => (by_uid(), Some(Flaw::Unresolvable)),
         Lookup::InvalidScope => (by_uid(), Some(Flaw::InvalidScope)),
         Lookup::Stale(stale) => (
-            from_snapshot(NotAvailable::Gap(Gap::of_silent(&stale))),
+            from_snapshot(NotAvailable::Gap(Gap::of_unanswering_api(&stale))),
             Some(Flaw::Stale(stale)),
         ),
         Lookup::Unseen(unseen) => (from_snapshot(unseen), None),
@@ -321,7 +321,7 @@ pub fn flaw(
     FlawedReferences {
         references,
         has_invalid_scope,
-        mend: repair,
+        repair,
     }
     .at(dependent)
     .certain_if(has_invalid_scope || context.view.discovery().complete)

@@ -96,7 +96,7 @@ impl Fix<'_> {
         for target in targets {
             simulation.follow(target);
         }
-        let (mut stages, mut withheld) = FixPlanner::new(simulation, targets, limits).mend();
+        let (mut stages, mut withheld) = FixPlanner::new(simulation, targets, limits).plan();
 
         let forecast = Forecast::of(new_simulation(), targets, &stages);
         let freed: Vec<Start> = targets
@@ -109,7 +109,7 @@ impl Fix<'_> {
         let undo_steps = self.undo_expired_changes(context, targets);
         if fix_policy.force {
             stages.push(Stage {
-                purpose: StagePurpose::Mend,
+                purpose: StagePurpose::Fix,
                 steps: undo_steps,
             });
         } else {

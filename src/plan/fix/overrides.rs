@@ -134,7 +134,7 @@ fn cost_of_finalizing(context: &Context<'_>, namespace: &Obj) -> String {
         .discovery()
         .stale
         .iter()
-        .map(|stale| Gap::of_silent(stale).what.to_string());
+        .map(|stale| Gap::of_unanswering_api(stale).what.to_string());
     let mut unlisted: Vec<String> = sweep
         .gaps
         .iter()

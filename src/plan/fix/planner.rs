@@ -73,7 +73,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
     }
 
     /// Plans a fix. Returns the stages, and the steps that are withheld.
-    pub fn mend(mut self) -> (Vec<Stage>, Vec<Step>) {
+    pub fn plan(mut self) -> (Vec<Stage>, Vec<Step>) {
         self.take_allowed_steps();
         self.run_rounds(Remedies::All);
         self.take_stages_and_withheld()
@@ -115,7 +115,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
         let stages = taken
             .chunk_by(|(round, _), (next_round, _)| round == next_round)
             .map(|steps| Stage {
-                purpose: StagePurpose::Mend,
+                purpose: StagePurpose::Fix,
                 steps: steps.iter().map(|(_, step)| step.clone()).collect(),
             });
         (stages.collect(), withheld)
@@ -176,7 +176,8 @@ impl<'a, 't> FixPlanner<'a, 't> {
         let fix_policy = self.limits.fix_policy;
         let Some(remedy) = fix_policy.choose(finding) else {
             // A benign cause, such as a grace period, needs no remedy: it ends by itself.
-            return finding.cause.class() == CauseClass::Benign && self.search.lift(finding);
+            return finding.cause.class() == CauseClass::Benign
+                && self.search.assume_fixed(finding);
         };
         let context = self.search.simulation.context;
         let mut steps = steps_of_remedy(finding, &remedy);

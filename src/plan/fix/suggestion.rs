@@ -163,7 +163,7 @@ fn steps(
             spared,
         },
     )
-    .mend();
+    .plan();
     Ok((
         stages.into_iter().flat_map(|stage| stage.steps).collect(),
         withheld,

@@ -126,7 +126,7 @@ pub fn simulate<'c>(
         simulation.follow(object);
     }
     let mut search = CauseSearch::new(simulation, targets);
-    let findings = search.exhaust();
+    let findings = search.find_all();
     (finish_held_dependents(search.simulation), findings)
 }
 
@@ -136,7 +136,7 @@ fn finish_held_dependents(mut simulation: Simulation<'_>) -> Simulation<'_> {
     let mut seen: BTreeSet<Obj> = BTreeSet::new();
     loop {
         let newly_held: Vec<Obj> = simulation
-            .held_tasks()
+            .blocked_tasks()
             .iter()
             .filter(|task| matches!(task.rule, Rule::RemoveHold(_)))
             .map(|task| task.object.clone())
@@ -146,7 +146,7 @@ fn finish_held_dependents(mut simulation: Simulation<'_>) -> Simulation<'_> {
             return simulation;
         }
         let mut search = CauseSearch::new(simulation, &newly_held);
-        search.exhaust();
+        search.find_all();
         simulation = search.simulation;
     }
 }

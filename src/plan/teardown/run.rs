@@ -64,7 +64,7 @@ impl Teardown<'_> {
         add_remainders(context, &analysis, &mut plan);
         mark_unknown_outcomes(&plan.impact, &mut analysis.outcomes);
         mark_targets_that_stay(&plan, &mut analysis.outcomes);
-        analysis.conclude_again(context, self.request);
+        analysis.conclude(context, self.request);
         analysis.take_notes(context);
         Ok((analysis, plan))
     }

@@ -153,7 +153,7 @@ impl<'r> StageBuilder<'r> {
     /// and returns whether it found a new one.
     fn await_held_dependents(&mut self, simulation: &Simulation<'_>) -> bool {
         let mut has_found_one = false;
-        for held in simulation.held_tasks().iter().map(|task| &task.object) {
+        for held in simulation.blocked_tasks().iter().map(|task| &task.object) {
             if self.deletion.impact.is_sure(held) && !simulation.is_gone(held) {
                 has_found_one |= self.awaited.insert(held.clone());
             }

@@ -26,7 +26,13 @@ pub fn before_the_verdict(
         plan::write(page, fix);
         page.paragraph();
         let hash = &fix.hash;
-        page.say(0, &format!("Nothing was changed. To run exactly this plan, replace --dry-run with --plan {hash}."));
+        page.say(
+            0,
+            &format!(
+                "Nothing was changed. To run exactly this plan, replace --dry-run \
+                              with --plan {hash}."
+            ),
+        );
     } else if fix.steps.is_empty() && fix.impact.iter().any(|item| item.object.uid.is_some()) {
         // With no step to agree to, nothing else says what Helm, or a deletion that is under way,
         // will delete.

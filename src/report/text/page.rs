@@ -180,10 +180,15 @@ mod tests {
             everything: false,
             wide: false,
         });
-        page.say(0, "delete this object first, and let it finish: `kubectl delete widget/a -n shop --context prod`");
+        page.say(
+            0,
+            "delete this object first, and let it finish: `kubectl delete widget/a -n \
+                     shop --context prod`",
+        );
         assert_eq!(
             page.finish(),
-            "delete this object first, and\n  let it finish:\n  `kubectl delete widget/a -n shop --context prod`\n"
+            "delete this object first, and\n  let it finish:\n  `kubectl delete widget/a -n shop \
+             --context prod`\n"
         );
     }
 }

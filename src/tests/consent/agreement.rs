@@ -173,14 +173,14 @@ fn a_new_forced_step_exceeds_any_approval_and_a_safe_one_only_a_reviewed_one() {
     );
     let flawed =
         run.replan(&child(secret("child")).with(secret("child").owned_by(&owner).unresolvably()));
-    assert_eq!(run.approval.exceeded_by(&flawed, Attendance::Unread), NONE);
+    assert_eq!(run.approval.exceeded_by(&flawed, PlanReview::Unread), NONE);
     assert_ne!(
-        run.approval.exceeded_by(&flawed, Attendance::Reviewed),
+        run.approval.exceeded_by(&flawed, PlanReview::Reviewed),
         NONE
     );
     let lost = run.replan(&child(pod("web").deleted()).with(node("worker").silent()));
     assert_eq!(
-        run.approval.exceeded_by(&lost, Attendance::Unread),
+        run.approval.exceeded_by(&lost, PlanReview::Unread),
         ["delete pod/web in shop without waiting for its node"]
     );
 }
@@ -268,7 +268,7 @@ fn what_a_clean_up_makes_for_itself_matters_only_if_it_is_still_there_for_the_ne
         run.approval.exceeded_by_next_batch(
             &plan,
             &plan.taken().collect::<Vec<_>>(),
-            Attendance::Unread,
+            PlanReview::Unread,
         )
     };
     assert_eq!(

@@ -119,7 +119,8 @@ fn a_controller_that_has_to_stay_keeps_its_whole_installation_even_with_force() 
         config_map("other").within("acme-system")
     ];
     let cluster = cluster.with([widget("a"), secret("locked").labelled(PROTECT, "true")]);
-    let installation = "deploy/acme-operator clusterrole/acme-operator lease/acme-operator.acme.example crd/stacks.acme.example cm/flags";
+    let installation = "deploy/acme-operator clusterrole/acme-operator \
+                        lease/acme-operator.acme.example crd/stacks.acme.example cm/flags";
     for others in ["", "ns/shop --force"] {
         let report = teardown(
             &cluster,

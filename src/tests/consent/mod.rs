@@ -19,7 +19,7 @@ use crate::analysis::Request;
 use crate::api::{Depth, Obj};
 use crate::cli::options::{self, Mode};
 use crate::model::Context;
-use crate::plan::{Account, Approval, Attendance, Fix, Plan, Teardown, next_batch};
+use crate::plan::{Account, Approval, Fix, Plan, PlanReview, Teardown, next_batch};
 use crate::snapshot::Snapshot;
 
 const PROTECT: &str = "why-stuck/protect";
@@ -91,7 +91,7 @@ impl Agreed {
 
     fn excess(&mut self, cluster: &Cluster) -> Vec<String> {
         let plan = self.replan(cluster);
-        self.approval.exceeded_by(&plan, Attendance::Reviewed)
+        self.approval.exceeded_by(&plan, PlanReview::Reviewed)
     }
 
     /// The writes that would be sent next.

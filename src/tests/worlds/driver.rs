@@ -89,10 +89,7 @@ impl Run<'_> {
         is_left_alone: bool,
     ) -> Result<(), Failure> {
         let Outset { stuck, uninstall } = outset;
-        let (yes, attendance) = (
-            self.program.options().yes,
-            self.program.options().attendance(),
-        );
+        let (yes, review) = (self.program.options().yes, self.program.options().review());
         // With no question in between, the first batch is written from the first plan.
         let (mut fresh, mut earlier) = if yes {
             (Some(agreed), Plan::default())
@@ -125,9 +122,7 @@ impl Run<'_> {
                     .map_or(Ok(()), |command| self.uninstall(&command));
             }
             let batch = next_batch(&open);
-            let excess = self
-                .approval
-                .exceeded_by_next_batch(&plan, &open, attendance);
+            let excess = self.approval.exceeded_by_next_batch(&plan, &open, review);
             if !excess.is_empty() {
                 self.world
                     .tell(format!("the plan would now also {excess:?}"));

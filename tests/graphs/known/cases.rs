@@ -24,7 +24,8 @@ pub const CASES: &[Case] = &[
         uncertain: &[],
     },
     Case {
-        rule: "the check for rings fires on a grandchild that once waited, though it no longer shows that",
+        rule: "the check for rings fires on a grandchild that once waited, though it no longer \
+               shows that",
         cascade: Foreground,
         targets: &[0],
         nodes: &["", "=>0", "held deleted:foreground =>1"],
@@ -56,7 +57,8 @@ pub const CASES: &[Case] = &[
         uncertain: &[],
     },
     Case {
-        rule: "a misnamed owner waits for a dependent that the collector skips, and that has another owner",
+        rule: "a misnamed owner waits for a dependent that the collector skips, and that has \
+               another owner",
         cascade: Foreground,
         targets: &[0],
         nodes: &["", "", "->1? =>0!"],
@@ -64,7 +66,8 @@ pub const CASES: &[Case] = &[
         uncertain: &[],
     },
     Case {
-        rule: "a misnamed owner waits for a dependent that the collector skips, and that has no other owner",
+        rule: "a misnamed owner waits for a dependent that the collector skips, and that has no \
+               other owner",
         cascade: Foreground,
         targets: &[0],
         nodes: &["", "deleted:background", "->1? =>0!"],
@@ -96,7 +99,8 @@ pub const CASES: &[Case] = &[
         uncertain: &[],
     },
     Case {
-        rule: "a ring may open before the collector deletes its next member, which then takes nothing with it",
+        rule: "a ring may open before the collector deletes its next member, which then takes \
+               nothing with it",
         cascade: Foreground,
         targets: &[0],
         nodes: &["=>1", "held =>0", "=>1"],

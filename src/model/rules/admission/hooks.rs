@@ -17,7 +17,7 @@ use super::parameters::Parameters;
 use crate::api::{Fields, Json, Name, Obj, Object, Resource, Type};
 use crate::causes::ApiCall;
 use crate::change::marker;
-use crate::model::rules::backend::Serving;
+use crate::model::rules::backend::BackendObjects;
 use crate::model::{Context, Repair, Simulation};
 use crate::snapshot::{Filter, NotAvailable, View};
 
@@ -77,7 +77,7 @@ pub struct AdmissionHook {
     /// For a policy, the bindings through which it can stop a request.
     bindings: Option<Vec<Binding>>,
     service: ServiceReference,
-    serving: OnceCell<Rc<Serving>>,
+    serving: OnceCell<Rc<BackendObjects>>,
     /// Whether it is a webhook without whose answer a request fails.
     pub fails_closed: bool,
     /// The UIDs of the objects that a bypass by this program lets through.
@@ -282,7 +282,7 @@ impl AdmissionHook {
     }
 
     /// The Service and Pods that answer for this webhook.
-    pub fn serving(&self, context: &Context<'_>) -> &Serving {
+    pub fn serving(&self, context: &Context<'_>) -> &BackendObjects {
         self.serving
             .get_or_init(|| context.serving(&self.configuration, &self.service))
     }

@@ -276,7 +276,9 @@ impl Obstruction<'_> {
         let answer = AdmissionEvidence::DryRun(failure.clone());
         let is_invalid = failure.status == Some(422);
         match self.met.iter().find(|hook| is_invalid && hook.mutates()) {
-            Some(mutating) => Some(self.suspect(mutating, [AdmissionEvidence::Spoils, answer])),
+            Some(mutating) => {
+                Some(self.suspect(mutating, [AdmissionEvidence::MakesInvalid, answer]))
+            }
             // A live object can be refused an update that it would be granted once it is
             // Terminating.
             None if object.deletion.is_none() && !self.call.is_delete() => None,
@@ -347,7 +349,7 @@ impl Obstruction<'_> {
             );
         }
         if self.is_sent_by_caller() && self.call.is_delete() {
-            context.aside(
+            context.verbose_note(
                 "could not test the delete with a dry run; \
                  if it is refused, you will see the error at once",
             );
