@@ -126,10 +126,12 @@ impl Fault for OrphanedObject {
             Command::kubectl(["create", "namespace", name]),
             Command::on("delete", orphan, &[]),
         );
-        let guarded = self
-            .guard
-            .as_ref()
-            .map(|guard| format!("the server looks up the namespace for {guard}, and so answers \"namespace not found\""));
+        let guarded = self.guard.as_ref().map(|guard| {
+            format!(
+                "the server looks up the namespace for {guard}, and so answers \
+ \"namespace not found\""
+            )
+        });
         let remedy = match &self.way_out {
             OrphanRemoval::Delete => {
                 let remedy = if guarded.is_some() {

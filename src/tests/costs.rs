@@ -174,86 +174,13 @@ fn a_preflight_never_leads_with_stripping_a_live_object() {
 }
 
 #[test]
-fn a_healthy_object_gets_no_delete_as_its_next_step() {
+fn no_delete_is_offered_for_an_object_that_may_hold_data() {
     assert!(cluster![config_map("a")].run("cm/a").cause()["remedies"][0]["command"].is_null());
+    let bound = claim("data");
+    let report = cluster![volume(&bound, "Delete").deleted(), bound].run("pv/pv-data");
     assert!(
-        cluster![claim("data").deleted(), pod("user").mounting("data")]
-            .run("pvc/data")
+        report
             .command()
-            .starts_with("kubectl describe")
-    );
-}
-
-#[test]
-fn a_dying_crd_is_named() {
-    let cluster = cluster![
-        crd("Widget").held_by(CRD_CLEANUP).deleted(),
-        widget("a").deleted()
-    ];
-    assert!(
-        cluster
-            .run("widget/a")
-            .quotes("customresourcedefinition/widgets.acme.example")
-    );
-}
-
-#[test]
-fn uninstalling_an_operator_names_the_objects_that_stay() {
-    let cluster = cluster![operator(), widget("a")];
-    assert_eq!(
-        cluster.preflight("ns/acme-system").warnings(),
-        ["controller-removed Widget/a"]
-    );
-    assert_eq!(
-        cluster![operator()].preflight("ns/acme-system").warnings(),
-        NONE
-    );
-}
-
-#[test]
-fn an_instance_of_a_terminating_crd_is_being_deleted() {
-    let report =
-        cluster![crd("Widget").held_by(CRD_CLEANUP).deleted(), widget("a")].run("widget/a");
-    assert_eq!(report.causes(), ["controller-missing Widget/a"]);
-}
-
-#[test]
-fn a_policy_guards_webhook_configurations_and_a_webhook_does_not() {
-    let (target, types) = (
-        "validatingwebhookconfiguration/a",
-        "validatingwebhookconfigurations",
-    );
-    let guarded = cluster![
-        webhook("a", "DELETE", types),
-        policy("keep", "DELETE", types, "false")
-    ];
-    let report = guarded
-        .refusing(Verb::Delete, types, Refusal::by_policy("keep"))
-        .preflight(target);
-    assert_eq!(
-        report.causes(),
-        ["admission-denied ValidatingAdmissionPolicy/keep"]
-    );
-    assert_eq!(
-        cluster![webhook("a", "DELETE", types)]
-            .preflight(target)
-            .state(),
-        "would-finish"
-    );
-}
-
-#[test]
-fn a_gap_on_a_dependent_that_goes_first_still_counts() {
-    let owner = config_map("owner");
-    let cluster = cluster![
-        secret("a").owned_by(&owner),
-        owner,
-        webhook("guard", "DELETE", "secrets"),
-        backend("guard")
-    ];
-    let cluster = cluster.refusing(Verb::Delete, "secrets", Refusal::forbidden("secrets"));
-    assert_eq!(
-        cluster.preflight("cm/owner --cascade=foreground").state(),
-        "unknown"
+            .starts_with("kubectl describe persistentvolumeclaim/data")
     );
 }

@@ -26,6 +26,7 @@ mod plans;
 mod pods;
 mod properties;
 mod protection;
+mod readability;
 mod releases;
 mod reports;
 mod teardowns;

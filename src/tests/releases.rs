@@ -84,7 +84,8 @@ fn an_installed_release_gets_one_answer() {
     let (text, _) = harness::run(&cluster, "--release app").unwrap();
     assert_eq!(
         text,
-        "The Helm release app in shop is not being uninstalled: its status is deployed.\n"
+        "The Helm release app in shop on prod-eu is not being uninstalled: its status is \
+         deployed.\n"
     );
 }
 

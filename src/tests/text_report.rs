@@ -77,8 +77,10 @@ fn a_fix_is_recommended_exactly_where_it_takes_a_step() {
     for (cluster, question, flags) in cases {
         let text = cluster.output(question);
         let recommended = text
-            .split_once("Run again with ")
-            .and_then(|(_, rest)| rest.split(" to ").next());
+            .lines()
+            .last()
+            .filter(|line| line.trim().starts_with("kubectl why-stuck"))
+            .and_then(|line| line.get(line.find("--fix")?..));
         assert_eq!(recommended, flags, "{question}");
         let steps = cluster.plan(&format!("{question} --force")).steps();
         assert_eq!(
@@ -99,10 +101,11 @@ fn a_guard_that_would_hold_a_fix_back_is_named_and_so_is_an_override() {
     let served = cluster![operator(), widget("a").deleted()];
     assert!(
         served
-            .output("widget/a")
-            .ends_with(&format!("--fix --force --finalizer {CLEANUP}\n"))
+            .output("widget/a -v 1")
+            .contains(&format!("--fix --force --finalizer {CLEANUP}\n"))
     );
-    assert!(!served.output("-A").contains("--finalizer"));
+    assert!(!served.output("widget/a").contains("--finalizer"));
+    assert!(!served.output("-A -v 1").contains("--finalizer"));
 }
 
 #[test]
@@ -126,10 +129,10 @@ fn a_fix_that_writes_nothing_says_why() {
         pod("web").deleted()
     ];
     for (target, why) in [
-        ("widget/live", "never begins one"),
+        ("widget/live", "never starts one"),
         ("widget/young", "nothing is stuck so far"),
-        ("widget/absent", "nothing was found that is stuck"),
-        ("widget/old", "no step is allowed with these flags"),
+        ("widget/absent", "nothing is stuck."),
+        ("widget/old", "these flags allow none of the steps"),
         ("pod/web", "--fix has no step"),
     ] {
         assert!(
@@ -142,9 +145,11 @@ fn a_fix_that_writes_nothing_says_why() {
 #[test]
 fn evidence_is_a_list_in_text_and_one_line_in_json() {
     let cluster = cluster![operator().scaled_to_zero(), widget("a").deleted()];
-    let text = cluster.output("widget/a");
-    assert!(text.contains("is that controller:\n      - it") && !text.contains(';'));
-    assert!(cluster.run("widget/a").quotes("is that controller: it"));
+    let text = cluster.output("widget/a -v 1");
+    assert!(
+        text.contains("the controller is deployment/acme-operator in acme-system:\n      - it")
+    );
+    assert!(cluster.run("widget/a").quotes("in acme-system: it"));
 }
 
 #[test]
@@ -154,13 +159,13 @@ fn notes_that_cannot_change_the_answer_wait() {
     // The time of the files decides what is overdue, and the gap hides the cause, so both stay.
     let notes: Vec<&str> = brief
         .lines()
-        .filter(|line| line.starts_with("note:"))
+        .filter(|line| line.starts_with("Note:"))
         .collect();
     assert!(
-        matches!(notes[..], [only] if only.starts_with("note: ages count up to")),
+        matches!(notes[..], [only] if only.starts_with("Note: ages count up to")),
         "{brief}"
     );
-    assert!(brief.contains("could not see:"), "{brief}");
+    assert!(brief.contains("Could not read:"), "{brief}");
     assert!(
         paste
             .output("widget/a -v 1")
@@ -177,14 +182,18 @@ fn notes_that_cannot_change_the_answer_wait() {
         paste
             .output("widget/a --allow-gaps")
             .unwrap()
-            .contains("note: --allow-gaps")
+            .contains("Note: --allow-gaps")
     );
 }
 
 #[test]
 fn a_gap_waits_only_if_it_can_hide_no_more_than_further_causes() {
     let emptied = cluster![namespace(SHOP).deleted()].forbidding("secrets");
-    assert!(emptied.output("ns/shop").contains("could not see: secrets"));
+    assert!(
+        emptied
+            .output("ns/shop")
+            .contains("Could not read: secrets")
+    );
     let held = emptied.with(
         [
             operator().scaled_to_zero().into_iter().collect(),
@@ -193,10 +202,10 @@ fn a_gap_waits_only_if_it_can_hide_no_more_than_further_causes() {
         .concat(),
     );
     let brief = held.output("ns/shop");
-    assert!(!brief.contains("could not see") && brief.contains("There may be more causes"));
+    assert!(!brief.contains("Could not read") && brief.contains("There may be more causes"));
     for question in ["ns/shop -v 1", "-A", "ns/shop --preflight"] {
         assert!(
-            held.output(question).contains("could not see: secrets"),
+            held.output(question).contains("Could not read: secrets"),
             "{question}"
         );
     }
@@ -207,11 +216,11 @@ fn the_overview_gives_a_command_for_the_first_cause_that_it_leaves_out() {
     let cluster = stuck_in_many_ways(7);
     let text = cluster.output("-A --stuck-after 1h");
     let (_, command) = text.split_once("  kubectl why-stuck ").unwrap();
-    assert!(!text.contains("tool5.test") && command.contains("--stuck-after=3600s"));
+    assert!(!text.contains("tool4.test") && command.contains("--stuck-after=3600s"));
     assert!(
         cluster
             .output(command.lines().next().unwrap())
-            .contains("tool5.test")
+            .contains("tool4.test")
     );
 }
 
@@ -224,15 +233,10 @@ fn wide_adds_age_finalizer_and_controller() {
         .unwrap()
         .split_whitespace()
         .collect::<Vec<_>>();
+    assert_eq!(row[2], "3h");
     assert_eq!(
-        row[6..11],
-        [
-            "3h",
-            CLEANUP,
-            "deployment/acme-operator",
-            "in",
-            "acme-system"
-        ]
+        row[7..11],
+        [CLEANUP, "deployment/acme-operator", "in", "acme-system"]
     );
 }
 

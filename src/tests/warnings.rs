@@ -171,7 +171,7 @@ fn a_diagnosis_foresees_that_the_sweep_takes_the_controllers_rights() {
         .run("ns/shop");
     assert_eq!(report.warnings(), ["deletion-order Widget/a"]);
     assert!(
-        first_warning(&report).contains("the rights of its controller, deployment/acme-operator")
+        first_warning(&report).contains("the RBAC of its controller, deployment/acme-operator")
     );
 }
 

@@ -75,7 +75,8 @@ pub fn clip(text: &str, limit: usize) -> String {
 /// Control and direction-changing characters, and those that XML cannot hold.
 pub fn steers(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(character, '\u{fffe}' | '\u{ffff}')
 }
 
 /// Makes such characters visible, so that text cannot drive a terminal.

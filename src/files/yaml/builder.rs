@@ -21,7 +21,7 @@ use crate::files::limits::{
     ALIAS_BYTES_PER_BYTE, ALIAS_BYTES_PER_VALUE, FREE_ALIAS_BYTES, MAX_DEPTH, Size,
 };
 
-type Fields = Map<String, Value>;
+type MappingEntries = Map<String, Value>;
 
 /// The parser's anchor number for a node that has no anchor.
 const NO_ANCHOR: usize = 0;
@@ -143,8 +143,8 @@ impl<'a> ValueBuilder<'a> {
         Ok(elements)
     }
 
-    fn read_mapping(&mut self, depth: usize) -> Result<Fields> {
-        let mut fields = Fields::new();
+    fn read_mapping(&mut self, depth: usize) -> Result<MappingEntries> {
+        let mut fields = MappingEntries::new();
         while let Some(key) = self.next_key(depth)? {
             let start = self.next_event()?;
             self.read_field(key, start, depth, &mut fields)?;
@@ -155,11 +155,11 @@ impl<'a> ValueBuilder<'a> {
     /// Reads a top-level mapping, which may be a List, or several objects that were appended
     /// without `---`, as by `kubectl get -o yaml >> file`. To YAML those are one mapping with
     /// repeated keys. All of them but the last are passed to the sink, and the last is returned.
-    fn read_top_mapping(&mut self, depth: usize) -> Result<Fields> {
-        let mut fields = Fields::new();
+    fn read_top_mapping(&mut self, depth: usize) -> Result<MappingEntries> {
+        let mut fields = MappingEntries::new();
         // kubectl sorts keys, so an appended object may start with a key such as `addressType`.
         // Such keys wait here until a later key shows which object they belong to.
-        let mut undecided = Fields::new();
+        let mut undecided = MappingEntries::new();
         while let Some(key) = self.next_key(depth)? {
             // This is valid YAML, but the field would silently be missing from the mapping above.
             if key.name.starts_with(NO_BREAK_SPACE) {
@@ -220,7 +220,7 @@ impl<'a> ValueBuilder<'a> {
         key: MappingKey,
         start: Event<'static>,
         depth: usize,
-        fields: &mut Fields,
+        fields: &mut MappingEntries,
     ) -> Result<()> {
         let value = self.read_node(start, depth, false)?;
         if !key.is_merge {
@@ -242,7 +242,7 @@ impl<'a> ValueBuilder<'a> {
     }
 
     /// Passes each item of a List to the sink. `list` has the fields that came before the items.
-    fn pass_items(&mut self, list: &Fields) -> Result<()> {
+    fn pass_items(&mut self, list: &MappingEntries) -> Result<()> {
         let list_size = self.state.object_size.get();
         while let Some(start) = self.next_member()? {
             let line = self.line;
@@ -341,7 +341,7 @@ fn too_many_aliases(line: usize) -> Error {
 }
 
 /// Whether one more `apiVersion` or `kind` would start an object that was appended to this one.
-fn is_complete_object(fields: &Fields) -> bool {
+fn is_complete_object(fields: &MappingEntries) -> bool {
     let has = |key| fields.contains_key(key);
     has("apiVersion") && has("kind") && (has("metadata") || has("items"))
 }

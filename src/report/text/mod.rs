@@ -187,7 +187,10 @@ fn hints(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
             && (target.fails() || target.state == State::Unknown);
         has_hint
             || is_unexplained
-            || (target.state == State::Live && !is_alone && !is_told_as_cause(target, groups))
+            || (target.state == State::Live
+                && !is_alone
+                && !groups.is_empty()
+                && !is_told_as_cause(target, groups))
     };
     let notable: Vec<&Target> = report.targets.iter().filter(is_notable).collect();
     let shown = page.limit(MOST_TARGETS_WITH_HINTS);

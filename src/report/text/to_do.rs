@@ -25,26 +25,26 @@ const ASKS_FIRST: &str = "shows its plan and asks first";
 
 /// One number of the list.
 #[derive(Default)]
-struct Item(Vec<ItemLine>);
+struct ToDo(Vec<ToDoLine>);
 
-enum ItemLine {
+enum ToDoLine {
     Text(String),
     Risk(String),
     Command(String),
 }
 
-impl Item {
+impl ToDo {
     fn say(&mut self, text: String) {
-        self.0.push(ItemLine::Text(text));
+        self.0.push(ToDoLine::Text(text));
     }
 
     fn run(&mut self, commands: impl IntoIterator<Item = String>) {
         let mut commands = commands.into_iter().peekable();
         // The sentence before a command leads to it.
-        if let (Some(ItemLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek()) {
+        if let (Some(ToDoLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek()) {
             *text = format!("{}:", text.trim_end_matches('.'));
         }
-        self.0.extend(commands.map(ItemLine::Command));
+        self.0.extend(commands.map(ToDoLine::Command));
     }
 
     /// `Scale the controller up [1].`, and its risk.
@@ -55,7 +55,7 @@ impl Item {
             Some((order, rest)) => format!("{order} {marks}. {rest}."),
             None => format!("{summary} {marks}."),
         });
-        self.0.extend(remedy.loses.clone().map(ItemLine::Risk));
+        self.0.extend(remedy.loses.clone().map(ToDoLine::Risk));
     }
 }
 
@@ -66,7 +66,7 @@ struct ToDoList<'s> {
     most_causes: usize,
     /// Whether it gives the plain kubectl commands for what `--fix` would do.
     shows_fix_by_hand: bool,
-    items: Vec<Item>,
+    items: Vec<ToDo>,
 }
 
 pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
@@ -116,22 +116,22 @@ pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
     print(page, &list.items);
 }
 
-fn print(page: &mut Page, items: &[Item]) {
+fn print(page: &mut Page, items: &[ToDo]) {
     for (item, number) in items.iter().zip(1..) {
         let number = format!("{number}. ");
         let indent = 2 + number.len();
         for (place, line) in item.0.iter().enumerate() {
             match line {
-                ItemLine::Text(text) if place == 0 => {
+                ToDoLine::Text(text) if place == 0 => {
                     page.hanging(2, indent, &[(&number, STRONG), (text, PLAIN)])
                 }
-                ItemLine::Text(text) => page.hanging(indent, indent, &[(text, PLAIN)]),
-                ItemLine::Risk(risk) => page.hanging(
+                ToDoLine::Text(text) => page.hanging(indent, indent, &[(text, PLAIN)]),
+                ToDoLine::Risk(risk) => page.hanging(
                     indent,
                     indent,
                     &[("Risk: ", CAUTION), (risk, PLAIN), (".", PLAIN)],
                 ),
-                ItemLine::Command(command) => page.command(indent, command),
+                ToDoLine::Command(command) => page.command(indent, command),
             }
         }
     }
@@ -168,7 +168,7 @@ fn best_remedy<'r>(group: &CauseGroup<'r>) -> Option<(usize, &'r Remedy)> {
 
 impl<'s> ToDoList<'s> {
     /// Adds as few commands as cover all the objects of these remedies.
-    fn add_commands<'c>(&self, item: &mut Item, commands: impl Iterator<Item = &'c Command>) {
+    fn add_commands<'c>(&self, item: &mut ToDo, commands: impl Iterator<Item = &'c Command>) {
         let merged = Command::merged(commands);
         if merged.len() > self.most_commands {
             let (shown, all) = (self.most_commands, count(merged.len(), "command"));
@@ -199,7 +199,7 @@ impl<'s> ToDoList<'s> {
             let Some(first) = precautions.first() else {
                 continue;
             };
-            let mut item = Item::default();
+            let mut item = ToDo::default();
             item.say(capitalised(&first.summary));
             self.add_commands(
                 &mut item,
@@ -253,9 +253,9 @@ impl<'s> ToDoList<'s> {
         }
     }
 
-    fn by_hand(&self, alike: &[&CauseGroup<'_>]) -> Option<Item> {
+    fn by_hand(&self, alike: &[&CauseGroup<'_>]) -> Option<ToDo> {
         let group = alike.first()?;
-        let mut item = Item::default();
+        let mut item = ToDo::default();
         let mark = marks(alike.iter().copied());
         let Some((place, remedy)) = best_remedy(group) else {
             let last_resort = group.first.remedies.first()?;
@@ -263,7 +263,7 @@ impl<'s> ToDoList<'s> {
                 "Nothing harmless frees {mark}. As a last resort, {}; -v 1 has the command.",
                 last_resort.summary
             ));
-            item.0.extend(last_resort.loses.clone().map(ItemLine::Risk));
+            item.0.extend(last_resort.loses.clone().map(ToDoLine::Risk));
             return Some(item);
         };
         let is_automatic = remedy.level != Level::Manual;
@@ -297,7 +297,7 @@ impl<'s> ToDoList<'s> {
     }
 
     /// They stand before the item's commands, so that the last line stays a command.
-    fn add_alternatives(&self, item: &mut Item, group: &CauseGroup<'_>, chosen: usize) {
+    fn add_alternatives(&self, item: &mut ToDo, group: &CauseGroup<'_>, chosen: usize) {
         let others = group
             .first
             .remedies
@@ -311,7 +311,7 @@ impl<'s> ToDoList<'s> {
                 .as_ref()
                 .map(|loses| format!(", but then {loses}"))
                 .unwrap_or_default();
-            alternatives.push(ItemLine::Text(format!(
+            alternatives.push(ToDoLine::Text(format!(
                 "(You could also {}{risk}.)",
                 other.summary
             )));
@@ -319,7 +319,7 @@ impl<'s> ToDoList<'s> {
         let first_command = item
             .0
             .iter()
-            .position(|line| matches!(line, ItemLine::Command(_)));
+            .position(|line| matches!(line, ToDoLine::Command(_)));
         let place = first_command.unwrap_or(item.0.len());
         item.0.splice(place..place, alternatives);
     }
@@ -338,7 +338,7 @@ impl<'s> ToDoList<'s> {
         if fixed.is_empty() {
             return;
         }
-        let mut item = Item::default();
+        let mut item = ToDo::default();
         let (told, untold): (Vec<&CauseGroup<'_>>, Vec<&CauseGroup<'_>>) = fixed
             .iter()
             .partition(|group| group.number <= self.most_causes);
@@ -403,7 +403,7 @@ impl<'s> ToDoList<'s> {
         } = self.sources;
         let stages = report.order.as_deref().unwrap_or_default();
         for stage in stages {
-            let mut item = Item::default();
+            let mut item = ToDo::default();
             item.say(format!("Delete {}.", stage.summary));
             item.run(stage.commands.iter().cloned());
             self.items.push(item);
@@ -412,7 +412,7 @@ impl<'s> ToDoList<'s> {
             .as_teardown(report)
             .filter(|_| !stages.is_empty())
         {
-            let mut item = Item::default();
+            let mut item = ToDo::default();
             item.say(format!(
                 "Or let --teardown do those kubectl deletes. It {ASKS_FIRST}."
             ));
@@ -423,7 +423,7 @@ impl<'s> ToDoList<'s> {
 
     fn add_uninstall(&mut self) {
         if let Some(uninstall) = release::unfinished_uninstall(self.sources.report) {
-            let mut item = Item::default();
+            let mut item = ToDo::default();
             item.say(
                 "Unless Helm is still running, fix whatever stopped it, and let it finish."
                     .to_owned(),

@@ -88,8 +88,8 @@ pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>], most: u
     page.more(3, branches, page.limit(most), "branch");
 }
 
-/// The statuses stand in one column if all fit. One that does not fit beside its object goes on the
-/// next line.
+/// The statuses stand in one column as far as they fit. One that does not fit beside its object
+/// goes on the next line.
 fn print(page: &mut Page, rows: &[Row]) {
     let width = page.style.width.unwrap_or(usize::MAX);
     let left = |row: &Row| row.branches.width() + row.label.width() + 2;
@@ -100,7 +100,6 @@ fn print(page: &mut Page, rows: &[Row]) {
             .sum::<usize>()
     };
     let column = rows.iter().map(left).max().unwrap_or_default();
-    let are_aligned = rows.iter().all(|row| column + right(row) <= width);
     for row in rows {
         let object = [(row.branches.as_str(), FAINT), (row.label.as_str(), PLAIN)];
         let status: Vec<_> = row
@@ -109,7 +108,8 @@ fn print(page: &mut Page, rows: &[Row]) {
             .flat_map(|(text, mark)| [(text.as_str(), FAINT), (mark.as_str(), BAD)])
             .collect();
         if left(row) + right(row) <= width {
-            let padding = " ".repeat(2 + if are_aligned { column - left(row) } else { 0 });
+            let is_aligned = column + right(row) <= width;
+            let padding = " ".repeat(2 + if is_aligned { column - left(row) } else { 0 });
             page.row(&[object.as_slice(), &[(&padding, PLAIN)], &status].concat());
         } else {
             page.row(&object);

@@ -26,7 +26,7 @@ fn a_plan_opens_with_the_cluster_then_the_data_and_then_each_namespace() {
     );
     let places = [
         "server",
-        "volume-destroyed",
+        "Data at risk",
         "1 object in payments, 1 object in shop",
         "will:",
     ]
@@ -54,10 +54,7 @@ fn every_target_volume_and_held_object_is_named_however_many_there_are() {
             .all(|name| text.contains(&name)),
         "{text}"
     );
-    assert!(
-        text.contains("and 20 more: 20 ConfigMap (-v 1 lists all)"),
-        "{text}"
-    );
+    assert!(text.contains("; and also 20 ConfigMaps."), "{text}");
 }
 
 #[test]
