@@ -186,6 +186,6 @@ fn a_job_that_replaces_only_failed_pods_needs_the_taint() {
         .api
         .try_delete(&pod, &json!({"gracePeriodSeconds": 0}))
         .unwrap();
-    case.is_diagnosed().mentions("its Job keeps it");
+    case.is_diagnosed().mentions("Job would keep it");
     case.is_freed_by("kubectl taint");
 }

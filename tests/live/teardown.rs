@@ -257,7 +257,7 @@ fn an_object_that_is_made_anew_is_no_success() {
         .pass_and(|| drop(gitops.create(&config_map(scene.name, "settings"))));
     run.finish()
         .exits(1)
-        .mentions("came back: configmap/settings in langsat");
+        .mentions("Recreated: configmap/settings in langsat");
 }
 
 #[test]
