@@ -9,14 +9,14 @@ kind: ClusterRole
 metadata:
   name: why-stuck-explain
 rules:
-  # An object of any type can hold a deletion. The plugin asks only for the metadata of Secrets, but RBAC cannot
+  # An object of any type can block a deletion. The plugin asks only for the metadata of Secrets, but RBAC cannot
   # grant that alone: whoever has this role can read them.
   # `watch` serves --wait, which polls without it.
   # Do not add `get` here: on `*` it covers pods/exec and nodes/proxy too.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [list, watch]
-  # A controller's own account of what is wrong. Not needed with --no-logs.
+  # A controller's own errors. Not needed with --no-logs.
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

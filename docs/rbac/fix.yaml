@@ -11,7 +11,7 @@ metadata:
   name: why-stuck-fix
 rules:
   # get: copy an object to the journal. patch: finalizers, ownerReferences, replicas and webhook bypasses.
-  # delete: doomed dependents, finished Pods and dead APIServices. watch: see at once what has gone, without polling.
+  # delete: dependents of deleted owners, finished Pods and dead APIServices. watch: see at once what has gone, without polling.
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, list, watch, patch, delete]
@@ -19,7 +19,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces/finalize]
     verbs: [update]
-  # For a moment, to free an object whose namespace was forced away.
+  # For a moment, to free an object whose namespace was removed by force.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [create]

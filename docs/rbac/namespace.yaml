@@ -3,8 +3,8 @@
 #   kubectl apply -n NAMESPACE -f namespace.yaml
 #   kubectl create rolebinding why-stuck -n NAMESPACE --role why-stuck --user NAME
 #
-# That is enough for ownerReferences and for claims in use. Operators in other namespaces, Nodes, webhooks and
-# aggregated APIs are out of sight, and are reported as gaps where they could matter. A namespace that is being deleted
+# That is enough for ownerReferences and for PVCs in use. Operators in other namespaces, Nodes, webhooks and
+# aggregated APIs cannot be read, and the report says so where they could matter. A namespace that is being deleted
 # loses its Roles early.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,4 +1,4 @@
-# The least that --preflight needs for a verdict without gaps. It can change nothing.
+# The least that --preflight needs for a complete answer. It can change nothing.
 # --release also needs get on the Secrets of the release's namespace.
 #
 #   kubectl apply -f preflight.yaml
@@ -11,7 +11,7 @@ kind: ClusterRole
 metadata:
   name: why-stuck-preflight
 rules:
-  # An object of any type can hold a deletion. The plugin asks only for the metadata of Secrets, but RBAC cannot
+  # An object of any type can block a deletion. The plugin asks only for the metadata of Secrets, but RBAC cannot
   # grant that alone: whoever has this role can read them.
   # Do not add `get` here: on `*` it covers pods/exec and nodes/proxy too.
   - apiGroups: ["*"]

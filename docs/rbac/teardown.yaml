@@ -4,14 +4,14 @@
 #   kubectl apply -f teardown.yaml
 #   kubectl create clusterrolebinding why-stuck-teardown --clusterrole why-stuck-teardown --serviceaccount NAMESPACE:NAME
 #
-# It cannot mend what hangs: for that, bind fix.yaml, which adds `patch`. The plugin names the rights that a plan lacks
+# It cannot fix what hangs: for that, bind fix.yaml, which adds `patch`. The plugin names the rights that a plan lacks
 # before it writes anything.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: why-stuck-teardown
 rules:
-  # list: find what the deletion takes, and who serves it. watch: see at once that a stage is done.
+  # list: find what would be deleted, and its controllers. watch: see at once that a stage is done.
   # get: copy an object to the journal.
   - apiGroups: ["*"]
     resources: ["*"]
