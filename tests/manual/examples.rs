@@ -1,3 +1,5 @@
+//! The manual's commands parse, its output is the program's, and its links lead somewhere.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +18,9 @@ fn pages() -> Vec<(PathBuf, String)> {
 }
 
 fn assert_current(path: &Path, wanted: &str) {
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    // A page that is current is not written, since docs/causes.md is compiled into the program.
+    let is_current = fs::read_to_string(path).is_ok_and(|text| text == wanted);
+    if !is_current && std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, wanted).unwrap();
     }
     assert!(
@@ -98,19 +102,54 @@ fn every_command_in_a_block_parses() {
     );
 }
 
+/// Only `console` and `shell-session` blocks are compared with the program's output.
+#[test]
+fn no_other_block_shows_a_command_with_its_output() {
+    for (path, page) in pages() {
+        for block in page.split("```").skip(1).step_by(2) {
+            let (language, text) = block.split_once('\n').unwrap();
+            let prompts = text.lines().filter(|line| line.starts_with("$ ")).count();
+            let is_compared = ["console", "shell-session"].contains(&language);
+            assert_eq!(
+                prompts,
+                usize::from(is_compared),
+                "{}: {block}",
+                path.display()
+            );
+        }
+    }
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor_of(heading: &str) -> String {
+    let mut anchor = heading.trim_start_matches('#').trim().to_lowercase();
+    anchor.retain(|letter| letter.is_alphanumeric() || " -_".contains(letter));
+    anchor.replace(' ', "-")
+}
+
 #[test]
 fn links_lead_somewhere() {
     for (path, page) in pages() {
-        for target in page
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next())
-        {
-            assert!(
-                target.contains("://") || path.with_file_name(target).exists() || target.is_empty(),
-                "{}: {target}",
-                path.display()
-            );
+        for rest in page.split("](").skip(1) {
+            let link = rest.split(')').next().unwrap();
+            if link.contains("://") {
+                continue;
+            }
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => path.clone(),
+                file => path.with_file_name(file),
+            };
+            assert!(target.exists(), "{}: {link}", path.display());
+            if !anchor.is_empty() {
+                let text = fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter(|line| line.starts_with('#'));
+                assert!(
+                    headings.any(|heading| anchor_of(heading) == anchor),
+                    "{}: {link}",
+                    path.display()
+                );
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ fn help_helps_and_explain_lists_the_codes() {
 #[test]
 fn the_overview_fits_80_columns_and_breaks_no_word() {
     const NAME: &str = "checkout-service-feature-flags";
-    let held = |team| {
+    let stuck = |team| {
         format!(
             "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\n  namespace: \
              team-payments-{team}\n  \
@@ -24,26 +24,26 @@ fn the_overview_fits_80_columns_and_breaks_no_word() {
         )
     };
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, (1..=7).map(held).collect::<String>()).unwrap();
-    let output = plugin_at(
-        80,
-        &[
-            "-A",
-            "--stuck-after=0s",
-            "--from",
-            file.path().to_str().unwrap(),
-        ],
-    );
-    let text = stdout(&output);
-    let table = text.split("\n\n").nth(1).unwrap();
-    assert_eq!(
-        table
-            .matches(&format!("configmap/{NAME} in team-payments-"))
-            .count(),
-        7,
-        "{text}"
-    );
-    assert_eq!(table.matches("controller-unknown").count(), 7, "{text}");
+    std::fs::write(&file, (1..=7).map(stuck).collect::<String>()).unwrap();
+    let from = format!("--from={}", file.path().display());
+    let overview = |columns, verbosity| {
+        let output = plugin_at(columns, &["-A", "--stuck-after=0s", &from, verbosity]);
+        stdout(&output).to_owned()
+    };
+    let table = |text: &str| text.split("\n\n").nth(1).unwrap().to_owned();
+    let whole_names = |text: &str| {
+        let is_named =
+            |team: &u8| text.contains(&format!("configmap/{NAME} in team-payments-{team}"));
+        (1..=7).filter(is_named).count()
+    };
+
+    // The table names the objects only if they fit. The four causes that are explained name theirs.
+    assert_eq!(whole_names(&table(&overview(120, "-v0"))), 7);
+    assert_eq!(whole_names(&overview(80, "-v1")), 7);
+    let text = overview(80, "-v0");
+    assert_eq!(whole_names(&text), 4, "{text}");
+    let rows = table(&text).matches("controller-unknown").count();
+    assert_eq!(rows, 7, "{text}");
     // A command stays on one line, so that it can be copied.
     let is_command = |line: &str| line.trim_start().starts_with("kubectl ");
     assert!(

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::{ROOT, plugin, stdout};
+use crate::{ROOT, plugin, plugin_at, stdout};
 
 const SNAPSHOT: &str = "tests/manual/formats/snapshot-1.jsonl";
 const SNAPSHOT_2: &str = "tests/manual/formats/snapshot-2.jsonl";
@@ -188,13 +188,17 @@ fn a_replay_says_where_and_as_whom_its_snapshot_was_taken() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, sample.replacen("\"format\":1", taken, 1)).unwrap();
     let replay = |format| {
-        plugin(&[
-            "ns/depot",
-            "--from",
-            file.path().to_str().unwrap(),
-            "-v1",
-            format,
-        ])
+        // Wide enough for the note to stay on one line.
+        plugin_at(
+            200,
+            &[
+                "ns/depot",
+                "--from",
+                file.path().to_str().unwrap(),
+                "-v1",
+                format,
+            ],
+        )
     };
     assert!(
         stdout(&replay("-otext"))

@@ -1,6 +1,7 @@
 //! Holds the manual, and the files that users keep, against the program. Needs no cluster.
 //!
-//! With `UPDATE_DOCS=1` it rewrites the examples' output and the README's picture.
+//! With `UPDATE_DOCS=1` it rewrites the output in `console` blocks, and docs/report.svg.
+//! tests/live/manual.rs does the same for `shell-session` blocks, which need a cluster.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -16,7 +17,7 @@ use std::process::{Command, Output};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn plugin(arguments: &[impl AsRef<std::ffi::OsStr>]) -> Output {
-    plugin_at(110, arguments)
+    plugin_at(100, arguments)
 }
 
 /// With a kubeconfig that does not exist, so that no cluster is reached.
