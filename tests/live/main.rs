@@ -29,6 +29,7 @@ mod guards;
 mod healthy;
 mod interruptions;
 mod journal;
+mod manual;
 mod overview;
 mod preflight;
 mod rbac;
