@@ -19,6 +19,7 @@
 
 mod at_timeout;
 mod audit;
+mod by_hand;
 mod consequences;
 mod deletion_order;
 mod diagnosis;
@@ -42,6 +43,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 pub use self::at_timeout::diagnose_at_timeout;
+pub use self::by_hand::LossByHand;
 pub use self::consequences::{
     long_grace_period, of_deletion as consequences, operator_deleted_with,
 };
@@ -170,6 +172,8 @@ pub struct Analysis {
     pub may_delete: Vec<Obj>,
     /// Whether deleting the targets in some order might go better than deleting them at once.
     pub order_matters: bool,
+    /// What the printed commands would destroy, by the object that each deletes.
+    pub losses_by_hand: foldhash::HashMap<Obj, LossByHand>,
     pub exit: Exit,
 }
 
@@ -387,6 +391,7 @@ impl Analysis {
             would_delete: Vec::new(),
             may_delete: Vec::new(),
             order_matters: false,
+            losses_by_hand: foldhash::HashMap::default(),
             exit: Exit::Clear,
         }
     }
@@ -398,6 +403,7 @@ impl Analysis {
             tidy(context.view, outcome);
         }
         evidence::gather(context, &mut self.outcomes);
+        self.losses_by_hand = by_hand::losses(context, request, &self.outcomes);
         self.gaps = self.search_gaps.clone();
         let gaps: Vec<Gap> = self
             .outcomes

@@ -338,7 +338,9 @@ fn background(clues: &FinalizerClues) -> Vec<String> {
     }
     if !clues.managers.is_empty() {
         let managers = some_of(clues.manager_names(), 3);
-        lines.push(format!("the finalizer was written by {managers}"));
+        lines.push(format!(
+            "managedFields say that {managers} wrote the finalizer"
+        ));
     }
     lines
 }

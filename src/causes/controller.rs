@@ -17,6 +17,9 @@ pub struct ControllerFault {
     pub candidates: Vec<Candidate>,
     /// What attribution saw that is not about any one candidate.
     pub background: Vec<String>,
+    /// Whether the object that the controller lacks was in a namespace that is Terminating, and so
+    /// takes no new one.
+    pub cannot_be_recreated: bool,
 }
 
 /// Why the controller does not remove the finalizer.
@@ -200,13 +203,12 @@ impl ControllerFault {
                 };
                 let advice = if *goes_with_it && blocked.deletion.is_none() {
                     format!("delete the {kind} {name} only once the object that needs it is gone")
-                } else if namespace.is_empty() || !field.starts_with("spec") {
+                } else if !self.cannot_be_recreated || !field.starts_with("spec") {
                     format!("recreate the {kind} {name}, so that the controller can clean up")
                 } else {
                     format!(
-                        "recreate the {kind} {name}. If {namespace} is Terminating, create it \
-                         elsewhere, and point \
-                             {field} at it"
+                        "create the {kind} in another namespace, and point {field} at it. It \
+                         cannot be recreated in {namespace}, which is Terminating"
                     )
                 };
                 let place = if namespace.is_empty() {
@@ -289,10 +291,10 @@ impl ControllerFault {
                 "do not reinstall the controller yet: \
                 {crd} is being deleted too, and it needs that CRD"
             ));
-        } else if blocked.deletion.is_none() {
+        } else if blocked.deletion.is_none() || absence.looks_like_lock {
             explanation = explanation.remedy(Remedy::advice(beforehand));
-        } else if !absence.looks_like_lock {
-            removal.summary += ", unless you can reinstall its controller";
+        } else {
+            removal.summary += ", if you cannot reinstall its controller";
         }
         explanation.remedy(removal)
     }
@@ -434,6 +436,14 @@ impl Fault for ControllerFault {
         Some(&self.finalizer)
     }
 
+    fn status(&self) -> String {
+        match &self.state {
+            ControllerState::GoesWithDeletion(_) => "its controller is deleted first".to_owned(),
+            ControllerState::Lacks { kind, .. } => format!("its controller lacks its {kind}"),
+            _ => self.code().status().to_owned(),
+        }
+    }
+
     fn controllers(&self) -> Vec<Obj> {
         self.candidates
             .iter()
@@ -540,7 +550,7 @@ pub fn strip(blocked: &Obj, finalizer: &str, level: Level) -> Remedy {
             leaks if leaks.is_empty() => entry.loses.clone(),
             leaks => format!("{} ({})", entry.loses, some_of(leaks, 3)),
         },
-        None => "the clean-up is skipped, so anything made outside the cluster stays".to_owned(),
+        None => "its controller does not clean up, so cloud resources may leak".to_owned(),
     };
     let removal = Change::RemoveFinalizer(finalizer.into()).to(blocked);
     // It is the provisioner that deletes a Released volume, so without it nobody does.

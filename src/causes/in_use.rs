@@ -32,6 +32,11 @@ impl Fault for InUse {
         Some(&self.finalizer)
     }
 
+    fn deleted_by_hand(&self, user: &Obj) -> Option<Obj> {
+        let is_running_pod = user.is(Type::POD) && !pod::is_finished(user);
+        (matches!(self.why, InUseReason::Plain) && is_running_pod).then(|| user.clone())
+    }
+
     fn explain(&self, user: &Obj) -> Explanation {
         let explanation = match &self.why {
             InUseReason::Plain => self.plain(user),

@@ -75,6 +75,11 @@ pub trait Fault: 'static {
     /// The words and the remedies. `object` is the object at fault.
     fn explain(&self, object: &Obj) -> Explanation;
 
+    /// The few words beside the blocked object in the report's tree. Most causes use their code's.
+    fn status(&self) -> String {
+        self.code().status().to_owned()
+    }
+
     /// What tells two causes with the same code apart, such as the name of a Node. Blocked objects
     /// with the same code, subject and finalizer are reported as one cause. By default, each object
     /// at fault is a cause of its own.
@@ -132,6 +137,12 @@ pub trait Fault: 'static {
         None
     }
 
+    /// The object that the command of the first remedy deletes, if the reader is to run it by hand.
+    /// A Node stands for its Pods. `object` is the object at fault.
+    fn deleted_by_hand(&self, _object: &Obj) -> Option<Obj> {
+        None
+    }
+
     /// Makes the cause, with `object` as the object at fault.
     fn at(self, object: &Obj) -> Cause
     where
@@ -182,6 +193,10 @@ impl Cause {
             finalizer: self.fault.finalizer_group(&self.object),
             error: self.error.clone(),
         }
+    }
+
+    pub fn deleted_by_hand(&self) -> Option<Obj> {
+        self.fault.deleted_by_hand(&self.object)
     }
 
     pub fn explain(&self) -> Explanation {

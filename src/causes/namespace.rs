@@ -117,6 +117,10 @@ impl Fault for OrphanedObject {
         orphan.namespace.clone().unwrap_or_default()
     }
 
+    fn deleted_by_hand(&self, orphan: &Obj) -> Option<Obj> {
+        matches!(self.way_out, OrphanRemoval::Delete).then(|| orphan.clone())
+    }
+
     fn explain(&self, orphan: &Obj) -> Explanation {
         let name = orphan.namespace().unwrap_or_default();
         let explanation = Explanation::new(format!(

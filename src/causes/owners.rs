@@ -91,6 +91,11 @@ impl Fault for FlawedReferences {
             .unwrap_or_default()
     }
 
+    fn deleted_by_hand(&self, dependent: &Obj) -> Option<Obj> {
+        matches!(self.repair, OwnerRefRepair::Leaked { may_delete: false })
+            .then(|| dependent.clone())
+    }
+
     fn is_leaked_dependent(&self) -> bool {
         matches!(self.repair, OwnerRefRepair::Leaked { .. })
     }

@@ -50,6 +50,15 @@ impl Fault for PodFault {
             .into()
     }
 
+    fn deleted_by_hand(&self, _: &Obj) -> Option<Obj> {
+        match self {
+            Self::NodeSilent {
+                node, singleton, ..
+            } => singleton.as_ref().map(|_| node.clone()),
+            Self::GracePeriod(_) | Self::KubeletSlow => None,
+        }
+    }
+
     fn rests_on_age(&self) -> bool {
         matches!(self, Self::KubeletSlow)
     }
@@ -87,11 +96,14 @@ impl Fault for PodFault {
                         "the grace period is {grace}, with {left} left; a Pod's \
                                       deletionTimestamp is that deadline"
                     ))
-                    .remedy(Remedy::manual(
-                        "wait, or shorten the grace period if the Pod's owner \
+                    .remedy(
+                        Remedy::manual(
+                            "wait, or shorten the grace period if the Pod's owner \
                         agrees",
-                        cut,
-                    ))
+                            cut,
+                        )
+                        .losing("its containers are killed before they have shut down"),
+                    )
             }
             Self::KubeletSlow => {
                 let (node, look) = (self.subject(pod), Command::on("describe", pod, &[]));

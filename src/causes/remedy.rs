@@ -1,5 +1,6 @@
 //! What can be done about a cause, and at which level.
 
+use crate::api::Obj;
 use crate::change::{Action, Command};
 
 /// What `--fix` needs in order to apply a remedy. Each level includes the ones before it.
@@ -62,17 +63,19 @@ impl Remedy {
         }
     }
 
+    /// The same advice with no command, since that would delete this object, which must stay.
+    pub fn forbidden_by(self, spared: &Obj) -> Self {
+        Self::advice(format!(
+            "you would have to {}. But that takes {spared}, which must stay",
+            self.summary
+        ))
+    }
+
     pub fn waking(self, wake: &[Action]) -> Self {
         Self {
             wake: wake.to_vec(),
             ..self
         }
-    }
-
-    pub fn removes_a_finalizer(&self) -> bool {
-        self.actions
-            .iter()
-            .any(|action| action.removed_finalizer().is_some())
     }
 
     /// How to apply it by hand. `None` where that would leave something to undo.

@@ -186,7 +186,7 @@ impl Warning {
         if let WarningDetail::Overtaken(_) = self.concern {
             let delete = Command::on("delete", &self.object, &["--ignore-not-found"]);
             return Some(Remedy::manual(
-                "delete this first, while its clean-up can still run",
+                format!("delete {} while its clean-up can still run", self.object),
                 delete,
             ));
         }
@@ -200,9 +200,14 @@ impl Warning {
         };
         let patch = serde_json::json!({"spec": {field: "Retain"}}).to_string();
         Some(Remedy::manual(
-            "to keep that data",
+            "keep the data at risk, unless you want it destroyed",
             Command::on("patch", stored, &["--type=merge", "-p", &patch]),
         ))
+    }
+
+    /// The object that the precaution deletes, if it deletes one.
+    pub fn deleted_by_hand(&self) -> Option<Obj> {
+        matches!(self.concern, WarningDetail::Overtaken(_)).then(|| self.object.clone())
     }
 
     /// The data that is destroyed, such as `volume pv-1 (100Gi) of PVC data in shop`.

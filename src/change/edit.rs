@@ -10,7 +10,7 @@ use kube::core::params::{self, DeleteParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::{marker, merge_patch};
-use crate::api::{Json, KUBERNETES, Name, Object, Time, Type};
+use crate::api::{FOREGROUND, Json, KUBERNETES, Name, ORPHAN, Object, Time, Type};
 use crate::change::{Command, PropagationPolicy};
 
 /// How a `Change` is carried out.
@@ -67,9 +67,16 @@ impl Edit {
             Some(Mutation::Patch(body))
         };
         let delete = |policy: Option<PropagationPolicy>, grace_period_seconds| {
+            // A delete takes `orphan` and `foregroundDeletion` off an object, unless its policy
+            // asks for them. If no finalizer is then left, the API server compares the precondition
+            // with an empty resourceVersion, and always answers 409.
+            let is_policys = |name: &Value| name == ORPHAN || name == FOREGROUND;
+            let finalizers = raw.list("/metadata/finalizers");
+            let has_only_policy_finalizers =
+                !finalizers.is_empty() && finalizers.iter().all(is_policys);
             let preconditions = Some(Preconditions {
                 uid: Some(uid.into()),
-                resource_version: Some(version.into()),
+                resource_version: (!has_only_policy_finalizers).then(|| version.into()),
             });
             let propagation_policy = policy.map(|policy| match policy {
                 PropagationPolicy::Background => params::PropagationPolicy::Background,

@@ -239,7 +239,7 @@ impl Action {
             ),
             Change::Nudge => plain(
                 Edit::Touch,
-                format!("annotate {object}, so that its controller looks again"),
+                format!("annotate {object}, so that its controller retries now"),
             ),
         }
     }

@@ -101,7 +101,7 @@ fn describe(entry: &CatalogueEntry) -> String {
         ("Removed by", Some(&entry.removed_by)),
         ("Which runs", Some(runs)),
         ("It cleans up", Some(&entry.cleans_up)),
-        ("If stripped", Some(&entry.loses)),
+        ("If removed", Some(&entry.loses)),
         ("What to do", entry.way_out.as_deref()),
         ("Source", Some(&entry.source)),
     ];
@@ -159,7 +159,7 @@ mod tests {
                     "#[test]\nfn {}(",
                     code.to_string().replace('-', "_")
                 )),
-                "{code}"
+                "tests/live has no test that is named after {code}"
             );
         }
     }
@@ -169,12 +169,12 @@ mod tests {
         assert!(
             explain("kubernetes.io/pvc-protection")
                 .unwrap()
-                .contains("If stripped")
+                .contains("If removed")
         );
         assert_eq!(
             explain("karpenter.sh/termination")
                 .unwrap()
-                .matches("If stripped")
+                .matches("If removed")
                 .count(),
             2
         );

@@ -212,15 +212,9 @@ pub fn printer(cli: &Cli) -> Printer {
 }
 
 fn invocation(cli: &Cli) -> Invocation {
-    let mut teardown_flags = Vec::new();
-    if let Some(cascade) = cli.cascade.and_then(|cascade| cascade.to_possible_value()) {
-        teardown_flags.push(format!("--cascade={}", cascade.get_name()));
-    }
-    let is_whole_type =
-        matches!(cli.targets.as_slice(), [word] if !word.contains('/')) && cli.selector.is_none();
-    if is_whole_type {
-        teardown_flags.push("--all".to_owned());
-    }
+    let has_names = cli.targets.len() > 1 || cli.targets.iter().any(|word| word.contains('/'));
+    let has_manifests = !cli.filename.is_empty();
+    let cascade = cli.cascade.and_then(|cascade| cascade.to_possible_value());
     Invocation {
         targets: target_words(cli),
         has_namespace: cli.all_namespaces || cli.connection.namespace.is_some(),
@@ -230,7 +224,10 @@ fn invocation(cli: &Cli) -> Invocation {
             .iter()
             .map(|path| format!("--from={}", path.display()))
             .collect(),
-        teardown_flags,
+        lists_its_targets: has_names || has_manifests || cli.release.is_some(),
+        has_manifests,
+        is_whole_type: !cli.targets.is_empty() && !has_names && cli.selector.is_none(),
+        cascade_flag: cascade.map(|cascade| format!("--cascade={}", cascade.get_name())),
         connection_flags: cli.connection.for_printed_commands(),
         has_force: cli.force,
         plan_is_on_screen: same_file::Handle::stdout()
@@ -238,11 +235,11 @@ fn invocation(cli: &Cli) -> Invocation {
     }
 }
 
-/// The words of the command line that choose the targets. `None` if those come from standard input.
+/// The words of the command line that choose the targets. `None` if those come from a pipe.
 fn target_words(cli: &Cli) -> Option<Vec<String>> {
     let mut words = cli.targets.clone();
     for file in &cli.filename {
-        if file == Path::new("-") {
+        if file.starts_with("/dev") || !(file.is_file() || file.is_dir()) {
             return None;
         }
         words.extend(["-f".to_owned(), file.display().to_string()]);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::wire;
-use crate::analysis::{Analysis, Loss, Outcome, Question, Release, State};
+use crate::analysis::{Analysis, Loss, LossByHand, Outcome, Question, Release, State};
 use crate::api::{Obj, Origin, Time, Type};
 use crate::causes::{Evidence, Explanation, Level, Remedy, Warning, WarningKind};
 use crate::change::Command;
@@ -20,6 +20,7 @@ pub struct Builder<'a> {
     connection_flags: &'a [String],
     /// Where `-f` named the objects that were then read from the cluster.
     origins: HashMap<&'a Obj, &'a Origin>,
+    losses_by_hand: Option<&'a HashMap<Obj, LossByHand>>,
 }
 
 impl<'a> Builder<'a> {
@@ -27,6 +28,7 @@ impl<'a> Builder<'a> {
         Self {
             connection_flags,
             origins: HashMap::default(),
+            losses_by_hand: None,
         }
     }
 
@@ -41,6 +43,7 @@ impl<'a> Builder<'a> {
             .iter()
             .filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?)))
             .collect();
+        self.losses_by_hand = Some(&analysis.losses_by_hand);
         let mode = match (analysis.question, log) {
             (Question::Preflight(_), Some(_)) => wire::ReportMode::Teardown,
             (Question::Diagnosis, Some(_)) => wire::ReportMode::Fix,
@@ -191,7 +194,9 @@ impl<'a> Builder<'a> {
 
     fn warning(&self, warning: &Warning) -> wire::Warning {
         let statement = warning.summary();
-        let precaution = warning.precaution().map(|remedy| self.remedy(&remedy));
+        let precaution = warning
+            .precaution()
+            .map(|remedy| self.remedy(&self.with_losses(remedy, warning.deleted_by_hand())));
         let data_at_risk = warning.data_at_risk();
         // The statement about lost data says itself how to keep it.
         let summary = match precaution.as_ref().filter(|_| data_at_risk.is_none()) {
@@ -257,8 +262,11 @@ impl<'a> Builder<'a> {
         let Explanation {
             summary,
             evidence,
-            remedies,
+            mut remedies,
         } = cause.explain();
+        if let Some(first) = remedies.first_mut() {
+            *first = self.with_losses(first.clone(), cause.deleted_by_hand());
+        }
         let controllers = cause.controllers();
         let line = |Evidence {
                         statement,
@@ -284,6 +292,7 @@ impl<'a> Builder<'a> {
             evidence: evidence.into_iter().map(line).collect(),
             remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
             key: cause.key(),
+            status: cause.fault.status(),
         }
     }
 
@@ -297,6 +306,26 @@ impl<'a> Builder<'a> {
         path.steps.iter().enumerate().map(link).collect()
     }
 
+    /// Adds to a remedy's risk the data that its command destroys, or takes the command away if
+    /// that would delete a spared object. `deleted` is the object that the command deletes.
+    fn with_losses(&self, remedy: Remedy, deleted: Option<Obj>) -> Remedy {
+        let Some(loss) = deleted.and_then(|object| self.losses_by_hand?.get(&object)) else {
+            return remedy;
+        };
+        if let Some(spared) = &loss.spared {
+            return remedy.forbidden_by(spared);
+        }
+        let data = format!(
+            "without Retain, it destroys {}",
+            some_of(&loss.data, usize::MAX)
+        );
+        let risk = remedy
+            .loses
+            .as_ref()
+            .map_or(data.clone(), |loses| format!("{loses}; {data}"));
+        remedy.losing(risk)
+    }
+
     fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
         let command_words = remedy.command();
         wire::Remedy {
@@ -305,7 +334,6 @@ impl<'a> Builder<'a> {
             command: command_words.as_ref().map(|command| self.command(command)),
             loses: remedy.loses.clone(),
             command_words,
-            removes_a_finalizer: remedy.removes_a_finalizer(),
         }
     }
 
@@ -372,7 +400,7 @@ pub(super) fn loss_kind(loss: Loss) -> wire::LossKind {
     }
 }
 
-/// What a stage of a teardown is for. Where there is no more to say than "the rest", its kinds say
+/// What a stage of a teardown is for. For the stages that only come last, their kinds say
 /// it better.
 pub(super) fn stage_summary<'o>(
     purpose: StagePurpose,
@@ -387,7 +415,11 @@ pub(super) fn stage_summary<'o>(
         };
         *kinds.entry(kind).or_default() += 1;
     }
-    if purpose != StagePurpose::Rest || kinds.is_empty() {
+    if !matches!(
+        purpose,
+        StagePurpose::Rest | StagePurpose::NamespacesAndCrds
+    ) || kinds.is_empty()
+    {
         return purpose.to_string();
     }
     some_of(kinds.iter().map(|(kind, number)| count(*number, kind)), 4)

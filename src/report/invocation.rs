@@ -9,20 +9,26 @@ use std::collections::BTreeSet;
 use super::wire::{Object, Report};
 use crate::change::quote;
 
+const MOST_NAMES: usize = 10;
+
 #[derive(Default)]
 pub struct Invocation {
-    /// The words that choose the targets. `None` if those came from standard input, which cannot be
+    /// The words that choose the targets. `None` if those came from a pipe, which cannot be
     /// read again.
     pub targets: Option<Vec<String>>,
     /// Whether those words say which namespaces are meant.
     pub has_namespace: bool,
+    /// Whether they say which objects are meant, as names, `-f` and `--release` do, and are no
+    /// search.
+    pub lists_its_targets: bool,
+    pub has_manifests: bool,
     /// The flags that change a verdict, such as `--stuck-after` and `--except`.
     pub verdict_flags: Vec<String>,
     /// `--from` with each file.
     pub source_flags: Vec<String>,
-    /// What a teardown of the same targets needs besides: `--cascade`, and `--all` for a whole
-    /// type.
-    pub teardown_flags: Vec<String>,
+    /// Whether they are a type with no names and no selector.
+    pub is_whole_type: bool,
+    pub cascade_flag: Option<String>,
     /// kubectl's flags that choose the cluster and the user.
     pub connection_flags: Vec<String>,
     pub has_force: bool,
@@ -34,36 +40,15 @@ impl Invocation {
     /// The same targets on the live cluster, with these flags for a mode. `None` if they cannot be
     /// named again.
     pub fn repeated_with(&self, report: &Report, mode: &[&str]) -> Option<String> {
-        let namespaces: BTreeSet<&str> = report
-            .targets
-            .iter()
-            .filter_map(|target| target.object.namespace.as_deref())
-            .collect();
-        let mut words: Vec<&str> = match &self.targets {
-            Some(targets) => targets.iter().map(String::as_str).collect(),
-            None if namespaces.len() > 1 => return None,
-            None => report
-                .targets
-                .iter()
-                .map(|target| target.object.handle.as_str())
-                .collect(),
+        // A dump has only some of a cluster's objects. A search of the cluster, as for a type or a
+        // label, would find others.
+        let is_dump = report.is_from_files && !report.is_replay;
+        let mut words = match &self.targets {
+            Some(targets) if self.lists_its_targets || !is_dump => {
+                self.with_namespace(targets, report)?
+            }
+            Some(_) | None => by_name(report)?,
         };
-        // Files have no current namespace, and a kubeconfig's may have changed by the time that the
-        // command is run.
-        let searched_namespace = report
-            .scope
-            .as_deref()
-            .and_then(|scope| scope.strip_prefix("namespace "));
-        let only_namespace = namespaces
-            .first()
-            .copied()
-            .filter(|_| namespaces.len() == 1 && report.scope.is_none());
-        match searched_namespace.or(only_namespace) {
-            _ if self.has_namespace && self.targets.is_some() => {}
-            Some(namespace) => words.extend(["-n", namespace]),
-            None if report.scope.is_some() => words.push("-A"),
-            None => {}
-        }
         words.extend(mode);
         words.extend(
             self.verdict_flags
@@ -74,11 +59,44 @@ impl Invocation {
         Some(command(words))
     }
 
+    /// The user's own words, with the namespace that they stood for. A kubeconfig's current
+    /// namespace may have changed by the time that the command is run, and files have none.
+    fn with_namespace<'w>(
+        &self,
+        targets: &'w [String],
+        report: &'w Report,
+    ) -> Option<Vec<&'w str>> {
+        let mut words: Vec<&str> = targets.iter().map(String::as_str).collect();
+        if self.has_namespace {
+            return Some(words);
+        }
+        let namespaces = namespaces_of_targets(report);
+        match (
+            &report.release,
+            &report.scope,
+            Vec::from_iter(namespaces).as_slice(),
+        ) {
+            (Some(release), ..) => words.extend(["-n", &release.namespace]),
+            (None, Some(scope), _) => match scope.strip_prefix("namespace ") {
+                Some(namespace) => words.extend(["-n", namespace]),
+                None => words.push("-A"),
+            },
+            (None, None, []) => {}
+            (None, None, [namespace]) => words.extend(["-n", namespace]),
+            // Only manifests name their own namespaces.
+            (None, None, _) if self.has_manifests => {}
+            (None, None, _) => return None,
+        }
+        Some(words)
+    }
+
     pub fn as_teardown(&self, report: &Report) -> Option<String> {
-        let flags: Vec<&str> = ["--teardown"]
-            .into_iter()
-            .chain(self.teardown_flags.iter().map(String::as_str))
-            .collect();
+        let mut flags = vec!["--teardown"];
+        flags.extend(self.cascade_flag.as_deref());
+        // A teardown of a whole type has to say so. For a dump, the objects are named instead.
+        if self.is_whole_type && (report.is_replay || !report.is_from_files) {
+            flags.push("--all");
+        }
         self.repeated_with(report, &flags)
     }
 
@@ -102,6 +120,34 @@ impl Invocation {
         }
         command(words)
     }
+}
+
+fn namespaces_of_targets(report: &Report) -> BTreeSet<&str> {
+    report
+        .targets
+        .iter()
+        .filter_map(|target| target.object.namespace.as_deref())
+        .collect()
+}
+
+/// The targets as `TYPE/NAME`. `None` if there are too many to read, or if they are in several
+/// namespaces.
+fn by_name(report: &Report) -> Option<Vec<&str>> {
+    let namespaces = namespaces_of_targets(report);
+    if namespaces.len() > 1 || report.targets.len() > MOST_NAMES {
+        return None;
+    }
+    let mut words: Vec<&str> = report
+        .targets
+        .iter()
+        .map(|target| target.object.handle.as_str())
+        .collect();
+    words.extend(
+        namespaces
+            .into_iter()
+            .flat_map(|namespace| ["-n", namespace]),
+    );
+    Some(words)
 }
 
 fn command(arguments: Vec<&str>) -> String {

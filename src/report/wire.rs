@@ -287,6 +287,9 @@ pub struct Cause {
     /// Equal for causes that are told as one.
     #[serde(skip)]
     pub key: CauseKey,
+    /// The few words beside the blocked object in the tree.
+    #[serde(skip)]
+    pub status: String,
 }
 
 impl Cause {
@@ -325,8 +328,6 @@ pub struct Remedy {
     /// merged.
     #[serde(skip)]
     pub command_words: Option<Command>,
-    #[serde(skip)]
-    pub removes_a_finalizer: bool,
 }
 
 #[derive(

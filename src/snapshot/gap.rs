@@ -58,7 +58,7 @@ pub enum GapReason {
     Failed(Failure),
     #[strum(to_string = "not in the files")]
     NotInFiles,
-    #[strum(to_string = "the files may not hold them all")]
+    #[strum(to_string = "the files may be incomplete")]
     PartlyInFiles,
     #[strum(to_string = "not in the snapshot")]
     NotInSnapshot,

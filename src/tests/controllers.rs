@@ -74,7 +74,7 @@ fn a_finalizer_written_by_hand_is_a_lock() {
         .written_by("kubectl-edit", DAY);
     let report = cluster![lock.deleted()].run("cm/a");
     assert_eq!(report.causes(), ["controller-missing ConfigMap/a"]);
-    assert_eq!(report.levels(), ["override"]);
+    assert_eq!(report.levels(), ["manual", "override"]);
 }
 
 #[test]

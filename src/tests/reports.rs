@@ -274,7 +274,7 @@ fn four_causes() {
         "ns/shop",
     );
     assert!(
-        text.contains("4 things block it") && text.contains("BucketNotEmpty"),
+        text.contains("2 things block it now, and 2 more will") && text.contains("BucketNotEmpty"),
         "{text}"
     );
 }

@@ -268,3 +268,117 @@ fn a_clean_namespace_mentions_the_others() {
     assert!(cluster.output("").contains("Add -A"));
     assert!(!cluster.output("-A").contains("-A"));
 }
+
+fn last_line(text: &str) -> &str {
+    text.lines().last().unwrap().trim()
+}
+
+#[test]
+fn a_command_made_from_a_dump_names_its_objects_and_never_searches() {
+    let parts = operator()
+        .within(SHOP)
+        .into_iter()
+        .chain([namespace(SHOP), widget("a")]);
+    let dump: Vec<Value> = parts.map(|part| part.0).collect();
+    let text = Files::holding(&dump)
+        .output("--preflight widgets,deployments --allow-gaps")
+        .unwrap();
+    assert_eq!(
+        last_line(&text),
+        "kubectl why-stuck widget.acme.example/a deployment.apps/acme-operator -n shop --teardown"
+    );
+
+    let elsewhere = [dump, vec![widget("b").within("other").0]].concat();
+    let text = Files::holding(&elsewhere)
+        .output("--preflight widgets,deployments --allow-gaps")
+        .unwrap();
+    assert!(
+        text.contains("kubectl delete") && !text.contains("kubectl why-stuck"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_command_about_a_release_has_the_namespace_of_the_release() {
+    let mine = super::releases::installed(widget("mine"))
+        .within("other")
+        .deleted();
+    let record = super::releases::record("uninstalled", &[&mine])
+        .set("/record/manifest/0/namespace", "other");
+    let text = cluster![mine, record].output("--release app");
+    assert_eq!(
+        last_line(&text),
+        "kubectl why-stuck --release app -n shop --fix --force"
+    );
+}
+
+#[test]
+fn a_printed_delete_names_the_data_that_it_destroys_and_spares_what_must_stay() {
+    let user = pod("web").mounting("data").mounting("scratch");
+    let (data, scratch) = (claim("data").deleted(), claim("scratch").owned_by(&user));
+    let cluster = cluster![
+        volume(&data, "Retain"),
+        volume(&scratch, "Delete"),
+        data,
+        scratch.clone(),
+        user
+    ];
+    let text = cluster.output("pvc/data");
+    assert!(
+        text.contains("it destroys volume pv-scratch of PVC scratch in shop"),
+        "{text}"
+    );
+    assert_eq!(last_line(&text), "kubectl delete pod/web -n shop");
+
+    let protected = cluster
+        .clone()
+        .with(scratch.labelled("why-stuck/protect", "true"));
+    for text in [
+        protected.output("pvc/data"),
+        cluster.output("pvc/data --except pod/web"),
+    ] {
+        assert!(
+            text.contains("must stay") && !text.contains("kubectl delete"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn no_precaution_deletes_a_spared_object() {
+    let needy = |name| widget(name).set("/spec/credentialsSecretRef/name", "login");
+    let cluster = cluster![
+        operator(),
+        namespace(SHOP).deleted(),
+        node("worker").silent(),
+        pod("web").deleted(),
+        secret("login"),
+        needy("keep"),
+        needy("other")
+    ];
+    let text = cluster.version(34).output("ns/shop --except widget/keep");
+    let deletes: Vec<&str> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.starts_with("kubectl delete"))
+        .collect();
+    assert_eq!(
+        deletes,
+        ["kubectl delete widget.acme.example/other -n shop --ignore-not-found"]
+    );
+}
+
+#[test]
+fn nothing_that_kills_a_pod_is_printed_before_or_during_a_healthy_deletion() {
+    let on_a_lost_node = cluster![namespace(SHOP), node("worker").silent(), pod("web")];
+    let stopping = cluster![node("worker"), pod("web").deleted_ago(-3600)];
+    for text in [
+        on_a_lost_node.output("--preflight ns/shop"),
+        stopping.output("pod/web"),
+    ] {
+        assert!(
+            text.contains("[1]") && !text.contains("--grace-period"),
+            "{text}"
+        );
+    }
+}

@@ -134,7 +134,7 @@ fn a_namespaces_content_is_backed_up_without_the_values_of_its_secrets() {
     plugin
         .run("--teardown ns/dianthus --yes")
         .exits(0)
-        .mentions("except what Kubernetes recreates by itself and the values of Secrets");
+        .mentions("except those that Kubernetes recreates and the values of Secrets");
     let content = fs::read_to_string(only_journal(&plugin)).unwrap();
     assert!(
         !content.contains(value) && !content.contains(&encoded),

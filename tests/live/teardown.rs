@@ -310,3 +310,22 @@ fn a_reviewed_plan_is_not_carried_out_by_a_cluster_that_lacks_its_target() {
         .exits(2)
         .mentions(plane.url());
 }
+
+#[test]
+fn an_object_with_only_a_finalizer_of_the_garbage_collector_is_deleted() {
+    let scene = Scene::shared("salak");
+    let objects =
+        [("first", "orphan"), ("second", "foregroundDeletion")].map(|(name, finalizer)| {
+            let object = scene.config_map(name);
+            scene
+                .api
+                .patch(&object, json!({"metadata": {"finalizers": [finalizer]}}));
+            object
+        });
+    scene
+        .plane
+        .plugin()
+        .run("--teardown cm/first cm/second -n salak --yes --timeout 30s")
+        .exits(0);
+    assert!(objects.iter().all(|object| scene.api.is_gone(object)));
+}

@@ -41,7 +41,7 @@ fn the_overview_fits_80_columns_and_breaks_no_word() {
     assert_eq!(whole_names(&table(&overview(120, "-v0"))), 7);
     assert_eq!(whole_names(&overview(80, "-v1")), 7);
     let text = overview(80, "-v0");
-    assert_eq!(whole_names(&text), 4, "{text}");
+    assert_eq!(whole_names(&text), 7, "{text}");
     let rows = table(&text).matches("controller-unknown").count();
     assert_eq!(rows, 7, "{text}");
     // A command stays on one line, so that it can be copied.

@@ -252,8 +252,16 @@ impl<'c> HeldObject<'c> {
             _ => true,
         };
         let background = self.attribution.evidence.to_vec();
+        let cannot_be_recreated = match &state {
+            ControllerState::Lacks { namespace, .. } if !namespace.is_empty() => {
+                let found = self.simulation.context.namespace(namespace).ok().flatten();
+                found.is_some_and(|namespace| namespace.deletion.is_some())
+            }
+            _ => false,
+        };
         let fault = ControllerFault {
             finalizer: self.finalizer.into(),
+            cannot_be_recreated,
             state,
             candidates,
             background,

@@ -171,6 +171,7 @@ fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
         state,
         candidates: Vec::new(),
         background: Vec::new(),
+        cannot_be_recreated: false,
     };
     verdict.blame(fault.at(held));
     if verdict.is_clear() {

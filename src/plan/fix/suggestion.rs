@@ -68,6 +68,12 @@ impl SuggestedFix {
                     .find(is_for_it)
                     .and_then(|step| step.withheld.clone())
                 {
+                    // Such a guard, as for a deletion that is too young, may have lifted since a
+                    // snapshot was saved.
+                    Some(Withheld::NeedsFlags(_)) if snapshot.source == Source::Saved => {
+                        suggestion.fixes.insert(finding.cause.key());
+                        suggestion.needs_force |= level(finding) == Level::Force;
+                    }
                     Some(Withheld::NeedsFlags(why) | Withheld::Refused(why)) => {
                         _ = suggestion.withheld.insert(finding.cause.key(), why)
                     }

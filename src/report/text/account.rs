@@ -121,13 +121,13 @@ fn why_nothing_was_changed(report: &Report, fix: &FixReport) -> &'static str {
 fn what_the_journal_holds(fix: &FixReport) -> String {
     let unread = some_of(fix.journal_lacks.iter().map(|object| &object.label), 3);
     let lacks = [
-        Some("what Kubernetes recreates by itself".to_owned()),
+        Some("those that Kubernetes recreates".to_owned()),
         fix.journal_lacks_secrets
             .then(|| "the values of Secrets".to_owned()),
         (!unread.is_empty()).then(|| format!("what could not be read ({unread})")),
     ];
     let secrets = if fix.journal_holds_secrets {
-        " It holds a Secret's data."
+        " It contains the values of Secrets."
     } else {
         ""
     };

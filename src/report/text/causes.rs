@@ -82,17 +82,17 @@ fn blocked_objects(page: &mut Page, group: &CauseGroup<'_>, mode: ReportMode, ha
     let cause = group.first;
     let names = some_of(
         group.blocked.iter().map(|object| &object.label),
-        page.limit(2),
+        page.few(2),
     );
     let verb = match mode {
-        _ if cause.is_benign() => "This is so for",
+        _ if cause.is_benign() => "The same goes for",
         ReportMode::Preflight | ReportMode::Teardown => "Would block",
         ReportMode::Diagnosis | ReportMode::Fix if group.is_latent => "Will block",
         ReportMode::Diagnosis | ReportMode::Fix => "Blocks",
     };
     let waiting = some_of(
         group.waiting.iter().map(|object| &object.label),
-        page.limit(2),
+        page.few(2),
     );
     if group.blocked.len() > 1 || !(has_trees || cause.is_benign()) {
         let and_so = if has_trees || waiting.is_empty() {
@@ -112,7 +112,10 @@ fn blocked_objects(page: &mut Page, group: &CauseGroup<'_>, mode: ReportMode, ha
     if !others.is_empty() {
         page.say(
             INDENT,
-            &format!("The same goes for {}.", some_of(others, page.limit(2))),
+            &format!(
+                "The same goes for the finalizer {}.",
+                some_of(others, page.few(2))
+            ),
         );
     }
     if let Some((file, line)) = cause.object.file.as_ref().zip(cause.object.line) {

@@ -122,6 +122,16 @@ fn of_objects(report: &Report, groups: &[CauseGroup<'_>], on_cluster: &str) -> S
                 count(targets.len(), "object")
             )
         }
+        (None, targets)
+            if targets
+                .iter()
+                .all(|target| target.state == State::Live && !target.not_begun) =>
+        {
+            format!(
+                "None of the {}{on_cluster} is being deleted.",
+                count(targets.len(), "object")
+            )
+        }
         (None, targets) => format!(
             "Of {}{on_cluster}, {}{causes}.",
             count(targets.len(), "object"),
@@ -251,6 +261,9 @@ fn state_of(target: &Target, mode: ReportMode, on_cluster: &str) -> String {
         {
             format!("{object} does not exist, so there is nothing to delete")
         }
+        (State::WouldFinish, _) if is_teardown => {
+            format!("With this plan, deleting {object} would finish")
+        }
         (State::WouldFinish, _) => format!("Deleting {object}{on_cluster} would finish"),
         (State::Unknown, _) if is_teardown => format!("UNKNOWN whether {object} will go"),
         (State::Unknown, _) if mode == ReportMode::Preflight => {
@@ -263,6 +276,13 @@ fn state_of(target: &Target, mode: ReportMode, on_cluster: &str) -> String {
 /// ` 2 things block it.`, or nothing for a target that is not blocked.
 fn blockers_of(target: &Target) -> String {
     let number = distinct_causes(target);
+    let blocking_now: HashSet<_> = target
+        .causes
+        .iter()
+        .filter(|cause| !cause.latent)
+        .map(key)
+        .collect();
+    let latent = number - blocking_now.len();
     let things = count(number, "thing");
     match target.state {
         _ if target.not_begun && number > 0 => format!(" {things} would block its deletion."),
@@ -275,6 +295,14 @@ fn blockers_of(target: &Target) -> String {
         }
         State::Stuck if number == 0 => " What blocks it could not be read.".to_owned(),
         State::WouldHang | State::MayHang if number == 0 => String::new(),
+        State::Stuck if (1..number).contains(&latent) => {
+            let now = number - latent;
+            format!(
+                " {} {} it now, and {latent} more will.",
+                count(now, "thing"),
+                if now == 1 { "blocks" } else { "block" }
+            )
+        }
         State::Stuck if number == 1 => " 1 thing blocks it.".to_owned(),
         State::Stuck => format!(" {things} block it."),
         State::WouldHang => format!(" {things} would block it."),

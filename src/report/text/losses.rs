@@ -28,7 +28,7 @@ pub fn data_at_risk(page: &mut Page, warnings: &[&Warning], mode: ReportMode, mo
         ReportMode::Diagnosis | ReportMode::Fix | ReportMode::Teardown => "will be destroyed",
     };
     // The code is what `--explain` and `--ignore` take.
-    let code = if page.is_airy {
+    let code = if page.style.everything {
         format!(" ({})", first.code)
     } else {
         String::new()
@@ -68,7 +68,8 @@ pub fn prediction(page: &mut Page, report: &Report) {
             )
         };
         let losses = objects.iter().flatten().map(with_loss).collect();
-        list(page, heading, losses, LossKind::Data, MOST_PREDICTED);
+        let most = page.few(MOST_PREDICTED);
+        list(page, heading, losses, LossKind::Data, most);
     }
 }
 
@@ -98,7 +99,7 @@ pub fn list(
     let text = match (named, counted) {
         (_, []) => format!("{names}."),
         ([], _) => format!("{kinds}."),
-        _ => format!("{names}; and also {kinds}."),
+        _ => format!("{names}; besides those, {kinds}."),
     };
     page.prose(0, &[(heading, CAUTION), (&text, PLAIN)]);
 }

@@ -81,7 +81,7 @@ pub fn report(
         sources.write(&mut page, room);
         page.finish().trim_end().to_owned() + "\n"
     };
-    let room = Room::largest_that_fits(sources.groups.len(), style, write);
+    let room = Room::largest_that_fits(sources.groups.len(), report.fix.is_some(), style, write);
     write(style, room)
 }
 
@@ -103,6 +103,10 @@ impl Sources<'_> {
         }
         page.headline(&headline::with_groups(report, &self.groups));
         page.is_airy = room.is_airy;
+        // A fix or a teardown cuts no list short for the sake of room.
+        if report.fix.is_none() {
+            page.most_list_items = room.list_items;
+        }
         // The plan of a dry run has just said what blocks the targets, and what would be done about
         // it.
         let has_shown_its_plan = report.mode == ReportMode::Fix
@@ -199,7 +203,7 @@ fn hints(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         if !is_alone {
             page.say(0, &of_target(target, report.mode));
         }
-        let label = if target.not_begun { "Why not: " } else { "" };
+        let label = if target.not_begun { "To go on: " } else { "" };
         for hint in target
             .hints
             .iter()

@@ -36,6 +36,8 @@ pub struct Page {
     pub style: TextStyle,
     /// Whether `paragraph` leaves a blank line.
     pub is_airy: bool,
+    /// The most that `few` allows.
+    pub most_list_items: usize,
     text: String,
 }
 
@@ -44,6 +46,7 @@ impl Page {
         Self {
             style,
             is_airy: true,
+            most_list_items: usize::MAX,
             text: String::new(),
         }
     }
@@ -55,6 +58,11 @@ impl Page {
         } else {
             usual
         }
+    }
+
+    /// As `limit`, for a list that is cut further when room is short.
+    pub fn few(&self, usual: usize) -> usize {
+        self.limit(usual.min(self.most_list_items))
     }
 
     fn paint(&self, text: &str, style: Style) -> String {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 
-use super::page::{BAD, FAINT, PLAIN, Page, STRONG, TextStyle};
+use super::page::{BAD, PLAIN, Page, STRONG, TextStyle};
 use super::steps::{self, Telling};
 use super::{account, losses, small_print};
 use crate::report::wire::{
@@ -42,7 +42,6 @@ pub fn write(page: &mut Page, fix: &FixReport) {
                 &[
                     ("Data at risk: ", BAD),
                     (&format!("{data} is destroyed."), PLAIN),
-                    (&format!(" ({})", warning.code), FAINT),
                 ],
             );
         }
@@ -70,8 +69,11 @@ pub fn write(page: &mut Page, fix: &FixReport) {
 
 /// All of the impact that the steps have not named.
 fn side_effects(page: &mut Page, fix: &FixReport) {
-    let is_planned_delete =
-        |step: &&Step| step.is_teardowns_delete() && step.outcome == StepOutcome::Planned;
+    // A step that removes a finalizer has named the object that then goes.
+    let is_planned_delete = |step: &&Step| {
+        (step.is_teardowns_delete() || step.finalizer.is_some())
+            && step.outcome == StepOutcome::Planned
+    };
     let deleted: HashSet<&Object> = fix
         .steps
         .iter()

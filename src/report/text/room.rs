@@ -29,6 +29,8 @@ pub struct Room {
     pub grounds: bool,
     /// Whether it has blank lines between all its parts, and not only between the main ones.
     pub is_airy: bool,
+    /// The most names in a list, and the most notes and gaps.
+    pub list_items: usize,
 }
 
 const AMPLE: Room = Room {
@@ -39,6 +41,7 @@ const AMPLE: Room = Room {
     alternatives: true,
     grounds: true,
     is_airy: true,
+    list_items: usize::MAX,
 };
 const USUAL: Room = Room {
     facts: 3,
@@ -65,17 +68,21 @@ const TIGHTER: Room = Room {
     quotes: 1,
     warnings: 1,
     branches: 6,
+    list_items: 1,
     ..TIGHT
 };
 const LEAST: Room = Room {
     facts: 0,
+    branches: 4,
     ..TIGHTER
 };
 
 impl Room {
-    /// `write` gives the text of the report in a style, and with that much room.
+    /// `has_steps` says that it is the report of a fix or a teardown, which has to list all of
+    /// those. `write` gives the text of the report in a style, and with that much room.
     pub fn largest_that_fits(
         causes: usize,
+        has_steps: bool,
         style: TextStyle,
         write: impl Fn(TextStyle, Self) -> String,
     ) -> Self {
@@ -93,15 +100,12 @@ impl Room {
             ROWS_FOR_MORE
         };
         let fits = |room: &Self| rows(&write(screen, *room)) <= most_rows;
-        // A report that is too long in any case, such as that of a teardown, gains nothing by
+        // A report that is too long in any case gains nothing by
         // saying least.
         [AMPLE, USUAL, DENSE, NO_ALTERNATIVES, TIGHT, TIGHTER, LEAST]
             .into_iter()
             .find(fits)
-            .unwrap_or(Room {
-                is_airy: true,
-                ..TIGHT
-            })
+            .unwrap_or(if has_steps { USUAL } else { TIGHTER })
     }
 }
 

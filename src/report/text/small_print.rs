@@ -67,7 +67,7 @@ pub fn gaps(page: &mut Page, gaps: &[Gap]) {
         by_reason.entry(&gap.reason).or_default().push(&gap.what);
     }
     page.paragraph();
-    let shown = page.limit(MOST_GAPS);
+    let shown = page.few(MOST_GAPS);
     for (reason, unread) in by_reason.iter().take(shown) {
         page.prose(
             0,
@@ -116,7 +116,7 @@ pub fn gaps_and_notes(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>
             .collect();
         notes.extend(reminders.into_iter().map(str::to_owned));
     }
-    let shown = page.limit(MOST_NOTES);
+    let shown = page.few(MOST_NOTES);
     for note in notes.iter().take(shown) {
         page.prose(0, &[(&format!("Note: {note}"), FAINT)]);
     }

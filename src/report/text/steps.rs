@@ -44,9 +44,9 @@ pub fn list(page: &mut Page, fix: &FixReport, telling: Telling) {
     let mut stage = None;
     for alike in grouped(&news) {
         let own_stage = alike.first().and_then(|step| step.stage);
-        if let Some(number) = own_stage.filter(|_| own_stage != stage) {
+        if let Some(number) = own_stage.filter(|_| own_stage != stage && fix.stages.len() > 1) {
             stage = own_stage;
-            let purpose = fix.stages.get(number - 1).filter(|_| fix.stages.len() > 1);
+            let purpose = fix.stages.get(number - 1);
             let purpose = purpose
                 .map(|purpose| format!(": {purpose}"))
                 .unwrap_or_default();
@@ -121,7 +121,7 @@ fn describe(page: &mut Page, step: &Step, telling: Telling) {
         ),
         StepOutcome::Done => ("done".to_owned(), GOOD),
         StepOutcome::Failed => ("failed".to_owned(), BAD),
-        StepOutcome::NeedsFlags | StepOutcome::Skipped => ("not done".to_owned(), FAINT),
+        StepOutcome::NeedsFlags | StepOutcome::Skipped => ("not taken".to_owned(), FAINT),
     };
     page.prose(2, &[(&format!("{mark}: "), style), (&step.summary, PLAIN)]);
     if step.only_if_still_held && step.outcome == StepOutcome::Planned {

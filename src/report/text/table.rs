@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use comfy_table::{Table, presets};
 use unicode_width::UnicodeWidthStr;
 
+use super::causes::MOST_CAUSES;
 use super::groups::CauseGroup;
 use super::page::{FAINT, PLAIN, Page};
 use crate::api::Span;
@@ -38,7 +39,8 @@ pub fn draw(page: &mut Page, groups: &[CauseGroup<'_>]) {
         .chain(groups.iter().map(example));
     let lines: Vec<(String, String)> = aligned(rows).into_iter().zip(examples).collect();
 
-    // A name is never cut or broken. The causes below the table name their objects too.
+    // A name is never cut or broken. The causes that are explained below the table name their
+    // objects there.
     let fits = |(line, example): &(String, String)| {
         page.style
             .width
@@ -51,6 +53,9 @@ pub fn draw(page: &mut Page, groups: &[CauseGroup<'_>]) {
             page.row(&[(line, style), (example, style)]);
         } else {
             page.row(&[(line.trim_end(), style)]);
+            if index > page.limit(MOST_CAUSES) {
+                page.prose(5, &[(example, FAINT)]);
+            }
         }
     }
     page.more(0, groups.len(), shown, "cause");

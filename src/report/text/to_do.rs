@@ -16,17 +16,21 @@ use super::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
 use super::room::Room;
 use super::{Sources, release};
 use crate::change::Command;
+use crate::plan::SuggestedFix;
 use crate::report::wire::{Level, Remedy, ReportMode, Warning};
 use crate::text::{capitalised, count};
 
 /// One item shows no more commands than this without `-v 1`.
 const MOST_COMMANDS: usize = 3;
+/// Causes that are not shown are named in an item that also frees them, up to this many causes.
+const MOST_MARKS: usize = 12;
 const ASKS_FIRST: &str = "shows its plan and asks first";
 
 /// One number of the list.
 #[derive(Default)]
 struct ToDo(Vec<ToDoLine>);
 
+#[derive(PartialEq)]
 enum ToDoLine {
     Text(String),
     Risk(String),
@@ -38,7 +42,7 @@ impl ToDo {
         self.0.push(ToDoLine::Text(text));
     }
 
-    fn run(&mut self, commands: impl IntoIterator<Item = String>) {
+    fn add_commands(&mut self, commands: impl IntoIterator<Item = String>) {
         let mut commands = commands.into_iter().peekable();
         // The sentence before a command leads to it.
         if let (Some(ToDoLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek()) {
@@ -47,15 +51,23 @@ impl ToDo {
         self.0.extend(commands.map(ToDoLine::Command));
     }
 
-    /// `Scale the controller up [1].`, and its risk.
+    /// `For [1], scale the controller up.`, and its risk.
     fn describe(&mut self, remedy: &Remedy, marks: &str) {
-        let summary = capitalised(&remedy.summary);
-        // A summary may have a second sentence, which leads to the command or qualifies the first.
-        self.say(match summary.split_once(". ") {
-            Some((order, rest)) => format!("{order} {marks}. {rest}."),
-            None => format!("{summary} {marks}."),
-        });
-        self.0.extend(remedy.loses.clone().map(ToDoLine::Risk));
+        self.say(format!("For {marks}, {}.", remedy.summary));
+        self.add_risks([remedy]);
+    }
+
+    /// Each risk that the item does not have yet.
+    fn add_risks<'r>(&mut self, remedies: impl IntoIterator<Item = &'r Remedy>) {
+        for loses in remedies
+            .into_iter()
+            .filter_map(|remedy| remedy.loses.as_ref())
+        {
+            let line = ToDoLine::Risk(loses.clone());
+            if !self.0.contains(&line) {
+                self.0.push(line);
+            }
+        }
     }
 }
 
@@ -101,7 +113,7 @@ pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
         0 => return,
         1 => "Do this",
         _ if report.has_order() && !report.gaps.is_empty() => {
-            "Do this, in this order, which works as far as could be read"
+            "Do this, in this order, based on what could be read"
         }
         _ => "Do this, in this order",
     };
@@ -156,6 +168,14 @@ fn last_resort(page: &mut Page, sources: &Sources<'_>) {
     }
 }
 
+/// Whether `--fix` takes a step for this cause. Objects with one cause may be in several groups, of
+/// which some need more.
+fn is_fixed(suggestion: &SuggestedFix, group: &CauseGroup<'_>) -> bool {
+    let is_automatic =
+        automatic_remedy(group).is_some_and(|(_, remedy)| remedy.level <= Level::Force);
+    is_automatic && suggestion.fixes.contains(&group.first.key)
+}
+
 /// The least harmful remedy that is no last resort.
 fn best_remedy<'r>(group: &CauseGroup<'r>) -> Option<(usize, &'r Remedy)> {
     group
@@ -168,7 +188,11 @@ fn best_remedy<'r>(group: &CauseGroup<'r>) -> Option<(usize, &'r Remedy)> {
 
 impl<'s> ToDoList<'s> {
     /// Adds as few commands as cover all the objects of these remedies.
-    fn add_commands<'c>(&self, item: &mut ToDo, commands: impl Iterator<Item = &'c Command>) {
+    fn add_merged_commands<'c>(
+        &self,
+        item: &mut ToDo,
+        commands: impl Iterator<Item = &'c Command>,
+    ) {
         let merged = Command::merged(commands);
         if merged.len() > self.most_commands {
             let (shown, all) = (self.most_commands, count(merged.len(), "command"));
@@ -177,7 +201,7 @@ impl<'s> ToDoList<'s> {
             ));
         }
         let flags = &self.sources.report.connection_flags;
-        item.run(
+        item.add_commands(
             merged
                 .iter()
                 .take(self.most_commands)
@@ -196,22 +220,37 @@ impl<'s> ToDoList<'s> {
                 .iter()
                 .filter_map(|warning| warning.precaution.as_ref())
                 .collect();
-            let Some(first) = precautions.first() else {
-                continue;
-            };
-            let mut item = ToDo::default();
-            item.say(capitalised(&first.summary));
-            self.add_commands(
-                &mut item,
-                precautions
-                    .iter()
-                    .filter_map(|remedy| remedy.command_words.as_ref()),
-            );
-            self.items.push(item);
+            let (runnable, forbidden): (Vec<&Remedy>, Vec<&Remedy>) = precautions
+                .into_iter()
+                .partition(|remedy| remedy.command_words.is_some());
+            for precautions in [forbidden, runnable] {
+                self.items.extend(self.precautions(&precautions));
+            }
         }
     }
 
-    /// The causes that were told, and that neither `--fix` nor a printed order takes care of.
+    /// One item for the same precaution on several objects.
+    fn precautions(&self, precautions: &[&Remedy]) -> Option<ToDo> {
+        let first = precautions.first()?;
+        let mut item = ToDo::default();
+        item.say(format!("{}.", capitalised(&first.summary)));
+        if precautions
+            .iter()
+            .any(|other| other.summary != first.summary)
+        {
+            item.say(format!("The same goes for {} more.", precautions.len() - 1));
+        }
+        item.add_risks(precautions.iter().copied());
+        self.add_merged_commands(
+            &mut item,
+            precautions
+                .iter()
+                .filter_map(|remedy| remedy.command_words.as_ref()),
+        );
+        Some(item)
+    }
+
+    /// The causes that are shown, and that neither `--fix` nor a printed order takes care of.
     fn add_causes_by_hand(&mut self) {
         let Sources {
             report,
@@ -226,10 +265,12 @@ impl<'s> ToDoList<'s> {
                 .chain(&group.waiting)
                 .any(|object| report.left_out_of_order.contains(object))
         };
-        let mut by_hand: Vec<&CauseGroup<'_>> = groups.iter().take(self.most_causes).collect();
+        let mut by_hand: Vec<&CauseGroup<'_>> = groups
+            .iter()
+            .take(self.most_causes.max(MOST_MARKS))
+            .collect();
         by_hand.retain(|group| {
-            !suggestion.fixes.contains(&group.first.key)
-                && (!report.has_order() || is_left_out_of_order(group))
+            !is_fixed(suggestion, group) && (!report.has_order() || is_left_out_of_order(group))
         });
         // What `--fix` cannot do yet may be waiting for the rest.
         by_hand.sort_by_key(|group| {
@@ -248,8 +289,9 @@ impl<'s> ToDoList<'s> {
                 .ok_or(group.number)
         };
         for alike in alike_by(&by_hand, advice) {
-            let item = self.by_hand(&alike);
-            self.items.extend(item);
+            if alike.iter().any(|group| group.number <= self.most_causes) {
+                self.items.extend(self.by_hand(&alike));
+            }
         }
     }
 
@@ -260,7 +302,7 @@ impl<'s> ToDoList<'s> {
         let Some((place, remedy)) = best_remedy(group) else {
             let last_resort = group.first.remedies.first()?;
             item.say(format!(
-                "Nothing harmless frees {mark}. As a last resort, {}; -v 1 has the command.",
+                "For {mark}, there is no harmless fix. As a last resort, {}; -v 1 has the command.",
                 last_resort.summary
             ));
             item.0.extend(last_resort.loses.clone().map(ToDoLine::Risk));
@@ -271,7 +313,6 @@ impl<'s> ToDoList<'s> {
         if is_automatic && self.sources.report.mode == ReportMode::Fix {
             return None;
         }
-        item.describe(remedy, &mark);
         if let Some(why) = self
             .sources
             .suggestion
@@ -279,15 +320,23 @@ impl<'s> ToDoList<'s> {
             .get(&group.first.key)
             .filter(|_| is_automatic)
         {
-            item.say(format!("--fix would not do this now: {why}."));
+            item.say(format!("For {mark}, --fix would do nothing now: {why}."));
             return Some(item);
         }
-        if !remedy.removes_a_finalizer {
+        item.describe(remedy, &mark);
+        // A step of `--fix` is not offered by hand, where no plan and no guard would come with it.
+        // And where nothing is wrong, nothing has to be run.
+        if is_automatic {
+            item.say(
+                "Once the deletion hangs, --fix can do that, with --force if need be.".to_owned(),
+            );
+        } else if !group.first.is_benign() {
             let remedies = alike
                 .iter()
                 .flat_map(|group| &group.causes)
                 .filter_map(|cause| cause.remedies.get(place));
-            self.add_commands(
+            item.add_risks(remedies.clone());
+            self.add_merged_commands(
                 &mut item,
                 remedies.filter_map(|remedy| remedy.command_words.as_ref()),
             );
@@ -333,20 +382,20 @@ impl<'s> ToDoList<'s> {
         } = self.sources;
         let fixed: Vec<&CauseGroup<'_>> = groups
             .iter()
-            .filter(|group| suggestion.fixes.contains(&group.first.key))
+            .filter(|group| is_fixed(suggestion, group))
             .collect();
         if fixed.is_empty() {
             return;
         }
         let mut item = ToDo::default();
-        let (told, untold): (Vec<&CauseGroup<'_>>, Vec<&CauseGroup<'_>>) = fixed
+        let (shown, not_shown): (Vec<&CauseGroup<'_>>, Vec<&CauseGroup<'_>>) = fixed
             .iter()
             .partition(|group| group.number <= self.most_causes);
         // Causes for which `--fix` does the same thing, at the same risk, share a sentence.
         let words = |group: &CauseGroup<'s>| {
             automatic_remedy(group).map(|(place, remedy)| (place, &remedy.summary, &remedy.loses))
         };
-        for alike in alike_by(&told, words) {
+        for alike in alike_by(&shown, words) {
             let Some((group, (place, remedy))) = alike
                 .first()
                 .and_then(|group| Some((group, automatic_remedy(group)?)))
@@ -354,9 +403,14 @@ impl<'s> ToDoList<'s> {
                 continue;
             };
             item.describe(remedy, &marks(alike.iter().copied()));
-            if self.shows_fix_by_hand {
+            let withheld = alike
+                .iter()
+                .find_map(|group| suggestion.withheld.get(&group.first.key));
+            if let Some(why) = withheld {
+                item.say(format!("That leaves some objects out: {why}."));
+            } else if self.shows_fix_by_hand {
                 let causes = alike.iter().flat_map(|group| &group.causes);
-                self.add_commands(
+                self.add_merged_commands(
                     &mut item,
                     causes.filter_map(|cause| cause.remedies.get(place)?.command_words.as_ref()),
                 );
@@ -364,13 +418,13 @@ impl<'s> ToDoList<'s> {
                 self.add_alternatives(&mut item, group, place);
             }
         }
-        let also = if untold.is_empty() {
+        let also = if not_shown.is_empty() {
             String::new()
         } else {
             format!(
                 "frees {}{}, and ",
-                marks(untold),
-                if told.is_empty() { "" } else { " too" }
+                marks(not_shown),
+                if shown.is_empty() { "" } else { " too" }
             )
         };
         let flags: &[&str] = if suggestion.needs_force {
@@ -381,15 +435,17 @@ impl<'s> ToDoList<'s> {
         let subject = match (report.is_from_files, self.shows_fix_by_hand) {
             (_, true) => "Or run this against the cluster. It",
             (true, false) => "Run this against the cluster. It",
+            (false, false) if fixed.len() > 1 => "One command does all that. It",
             (false, false) => "This",
         };
         match invocation.repeated_with(report, flags) {
             Some(command) => {
                 item.say(format!("{subject} {also}{ASKS_FIRST}."));
-                item.run([command]);
+                item.add_commands([command]);
             }
             None => item.say(format!(
-                "Run the same command with {}. It {also}{ASKS_FIRST}.",
+                "To have that done, ask the cluster about these objects \
+                                      with {}. That {also}{ASKS_FIRST}.",
                 flags.join(" ")
             )),
         }
@@ -402,10 +458,11 @@ impl<'s> ToDoList<'s> {
             report, invocation, ..
         } = self.sources;
         let stages = report.order.as_deref().unwrap_or_default();
+        let first = self.items.len() + 1;
         for stage in stages {
             let mut item = ToDo::default();
             item.say(format!("Delete {}.", stage.summary));
-            item.run(stage.commands.iter().cloned());
+            item.add_commands(stage.commands.iter().cloned());
             self.items.push(item);
         }
         if let Some(command) = invocation
@@ -414,9 +471,10 @@ impl<'s> ToDoList<'s> {
         {
             let mut item = ToDo::default();
             item.say(format!(
-                "Or let --teardown do those kubectl deletes. It {ASKS_FIRST}."
+                "Or, in place of the kubectl deletes from step {first} on, run this. It \
+                 {ASKS_FIRST}."
             ));
-            item.run([command]);
+            item.add_commands([command]);
             self.items.push(item);
         }
     }
@@ -428,7 +486,7 @@ impl<'s> ToDoList<'s> {
                 "Unless Helm is still running, fix whatever stopped it, and let it finish."
                     .to_owned(),
             );
-            item.run([uninstall.to_owned()]);
+            item.add_commands([uninstall.to_owned()]);
             self.items.push(item);
         }
     }

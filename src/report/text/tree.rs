@@ -24,7 +24,7 @@ struct TreeNode<'r> {
     object: Option<&'r Object>,
     label: String,
     /// What blocks this object itself, each with the number of its cause.
-    causes: Vec<(&'static str, String)>,
+    causes: Vec<(&'r str, String)>,
     /// What it waits for.
     waits: Vec<&'r str>,
     children: Vec<TreeNode<'r>>,
@@ -66,7 +66,7 @@ pub fn draw(page: &mut Page, target: &Target, groups: &[CauseGroup<'_>], most: u
         let status = if cause.latent {
             "will block next"
         } else {
-            cause.key.code.status()
+            &cause.status
         };
         let others = if objects > 1 {
             format!(" (and {} more)", objects - 1)
