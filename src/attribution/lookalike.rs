@@ -152,7 +152,7 @@ impl Scorer<'_> {
             && controlled
                 .iter()
                 .any(|group| self.clues.relation_to(group) == DomainRelation::Unrelated)
-            && !self.is_tied_by_name(workload)
+            && !self.is_connected_by_name(workload)
             && self.leases_of(workload).is_empty()
     }
 

@@ -29,12 +29,12 @@ impl Scorer<'_> {
         rights: &Rights<'_>,
         tally: &mut Tally,
     ) -> bool {
-        if let Some(signal) = self.remaining_rbac(workload, rights, tally.ties) {
+        if let Some(signal) = self.remaining_rbac(workload, rights, tally.connections) {
             tally.add(signal);
             return true;
         }
         let clues = self.clues;
-        let has_several_ties = tally.ties > 1;
+        let has_several_connections = tally.connections > 1;
         let has_no_groups = rights.groups.is_empty();
         let writes_finalizers_group = rights
             .groups
@@ -45,7 +45,7 @@ impl Scorer<'_> {
         // A workload that may write only other custom types is another product of the same vendor.
         let fits_and_has_no_other_work = has_no_groups
             && !workload.is_named_like_helper()
-            && (has_several_ties || self.runs_as_manager(workload) || watches_type);
+            && (has_several_connections || self.runs_as_manager(workload) || watches_type);
         if writes_finalizers_group || fits_and_has_no_other_work {
             return true;
         }
@@ -57,7 +57,7 @@ impl Scorer<'_> {
             .program_managers()
             .any(|manager| !manager.may_have_copied && Self::is_manager(workload, &manager.name));
         self.catalogued_as(workload) >= Some(Fit::Suffix)
-            || (added_finalizer && (has_several_ties || has_no_groups))
+            || (added_finalizer && (has_several_connections || has_no_groups))
     }
 
     /// What is left of the workload's right to update the held object: a role without a binding, or
@@ -66,10 +66,10 @@ impl Scorer<'_> {
         &self,
         workload: &Workload,
         rights: &Rights<'_>,
-        ties: usize,
+        connections: usize,
     ) -> Option<Signal<'_>> {
         let resource = self.resource();
-        if (self.is_native() || ties > 0)
+        if (self.is_native() || connections > 0)
             && let Some(role) = self.unbound_role_of(workload)
         {
             // Only a complete list of bindings shows that a role has none.

@@ -16,9 +16,9 @@
 //! 2. `query` picks the RBAC grants and Leases that concern the finalizer. `index` reads those once
 //!    for all searches, with `rbac`, `lease` and `workload` to interpret them.
 //! 3. `search` goes through ever more workloads, and keeps what it finds in `search_results`.
-//! 4. `score` judges each workload. `lookalike` rules some out. `ties` and `lost_rights` collect
-//!    the signals, whose weights are in `signal`. `possible` says whether a workload that is no
-//!    candidate could still be the controller.
+//! 4. `score` judges each workload. `lookalike` rules some out. `connections` and `lost_rights`
+//!    collect the signals, whose weights are in `signal`. `possible` says whether a workload that
+//!    is no candidate could still be the controller.
 //! 5. `conclusion` turns the results into a `Controller`.
 //! 6. If that is no workload, `recent_activity` looks for signs of life on the held object.
 //!
@@ -28,6 +28,7 @@
 mod account;
 mod clues;
 mod conclusion;
+mod connections;
 mod fields;
 pub mod health;
 mod index;
@@ -45,7 +46,6 @@ mod search_results;
 mod signal;
 #[cfg(test)]
 mod tests;
-mod ties;
 mod workload;
 
 use std::rc::Rc;
@@ -78,8 +78,8 @@ pub struct Attribution {
     /// Whether the finalizer seems to be a deliberate guard against deletion. `--force` removes
     /// such a finalizer only if the user names it.
     pub looks_like_lock: bool,
-    /// For `Controller::OutOfSight`: the workloads that nothing ties to the finalizer, and that
-    /// nothing rules out.
+    /// For `Controller::OutOfSight`: the workloads that nothing connects with the finalizer, and
+    /// that nothing rules out.
     pub possible_controllers: Rc<[Candidate]>,
     /// The recent write or Event, if that is why a controller with no workload is taken to work.
     pub sign_of_life: Option<String>,

@@ -4,7 +4,7 @@
 //!
 //! For example, a ConfigMap has `acme.example/keep`, which the field manager `manager` wrote. The
 //! Deployment `syncer` may update ConfigMaps, and its command is `/manager`. Many programs are
-//! called that, so it is no tie. But it keeps `syncer` from being ruled out.
+//! called that, so it is no connection. But it keeps `syncer` from being ruled out.
 
 use super::lookalike::Lookalike;
 use super::names::{
@@ -19,7 +19,8 @@ use crate::catalogue::NameList;
 
 impl Scorer<'_> {
     /// Whether a workload that is no candidate could be the controller all the same. If it may
-    /// update the held object, it takes evidence to rule it out: the lack of a tie is not enough.
+    /// update the held object, it takes evidence to rule it out: the lack of a connection is not
+    /// enough.
     pub fn is_possible_controller(
         &self,
         workload: &Workload,
@@ -91,7 +92,7 @@ impl Scorer<'_> {
             .filter(|name| self.is_native() && is_distinctive(name));
         let starts_with_group = |name| group.is_some() && words(name).next() == group;
         is_controller
-            && (self.is_tied_by_name(workload)
+            && (self.is_connected_by_name(workload)
                 || workload
                     .own_names()
                     .chain(workload.programs())

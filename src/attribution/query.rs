@@ -42,8 +42,8 @@ pub struct ControllerQuery {
     pub crd: Option<Obj>,
     /// Why some RBAC objects or Leases may be missing here.
     pub unseen: Vec<NotAvailable>,
-    /// A workload that has none of these subjects and none of `words` can have no tie to the
-    /// finalizer.
+    /// A workload that has none of these subjects and none of `words` can have no connection with
+    /// the finalizer.
     subjects: HashSet<Subject>,
     words: BTreeSet<Name>,
 }
@@ -180,7 +180,7 @@ impl ControllerQuery {
             .collect()
     }
 
-    /// The words of every name that could tie a workload to the finalizer, in lower case.
+    /// The words of every name that could connect a workload with the finalizer, in lower case.
     fn related_words(&self) -> BTreeSet<Name> {
         let clues = &self.clues;
         let mut names: Vec<&str> = Vec::new();

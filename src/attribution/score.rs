@@ -3,12 +3,10 @@
 //!
 //! Take `db.acme.example/cleanup` on a Database, and three Deployments that may update Databases:
 //!
-//! - `acme-operator` has two ties, the project's name and an RBAC rule for Databases. It is a
-//!   candidate.
-//! - `acme-webhook` has the same ties, and loses points for its name. It ranks lower.
-//! - `gitops` is cluster-admin, which is no tie. It is no candidate.
-//!
-//! `Scorer` has more methods in `ties.rs`, `lost_rights.rs`, `lookalike.rs` and `possible.rs`.
+//! - `acme-operator` has two connections, the project's name and an RBAC rule for Databases. It is
+//!   a candidate.
+//! - `acme-webhook` has the same connections, and loses points for its name. It ranks lower.
+//! - `gitops` is cluster-admin, which is no connection. It is no candidate.
 
 use std::rc::Rc;
 
@@ -26,6 +24,13 @@ use crate::api::{Obj, Resource};
 use crate::snapshot::View;
 
 /// Judges workloads for one finalizer, on objects of one type in one namespace.
+///
+/// The entry point is `judge`, in this file. The other steps are methods in four more files:
+///
+/// - `lookalike.rs` rules out workloads that only resemble the controller;
+/// - `connections.rs` collects the signals that make a workload a candidate;
+/// - `lost_rights.rs` recognises a controller that has lost its right to update the held object;
+/// - `possible.rs` says whether a workload that is no candidate could still be the controller.
 pub struct Scorer<'a> {
     pub view: &'a View<'a>,
     pub query: &'a ControllerQuery,
@@ -127,10 +132,15 @@ impl Scorer<'_> {
         rights.all.iter().copied().filter(allows)
     }
 
-    /// The workload's right to update the held object. A mirror Pod has credentials that the API
-    /// does not show, so it is assumed to be allowed everything.
+    /// The workload's right to update the held object.
+    ///
+    /// Only a third party's mirror Pod has no RBAC subjects: it stands for a static Pod, which has
+    /// no ServiceAccount, and `Workload::new` gives every other workload the subjects of one. A
+    /// static Pod has credentials that the API does not show, so it is assumed to be allowed
+    /// everything.
     pub fn access(&self, workload: &Workload, rights: &Rights<'_>) -> Access {
-        let least = if workload.subjects.is_empty() {
+        let is_mirror_pod = workload.subjects.is_empty();
+        let least = if is_mirror_pod {
             Access::Blanket
         } else {
             Access::None
@@ -151,14 +161,14 @@ impl Scorer<'_> {
     fn score(&self, workload: &Rc<Workload>, rights: &Rights<'_>) -> Option<Score> {
         let access = self.access(workload, rights);
         let leases = self.leases_of(workload);
-        let mut tally = self.ties(workload, rights, access);
+        let mut tally = self.connections(workload, rights, access);
         if let Some(lease) = leases.first() {
             tally.add(Signal::HoldsLease(lease));
         }
         if access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally) {
             return None;
         }
-        if tally.ties == 0 {
+        if tally.connections == 0 {
             return None;
         }
         self.add_hints(workload, rights, access, &mut tally);
@@ -182,8 +192,8 @@ impl Scorer<'_> {
     }
 
     /// Whether the evidence is enough to say "is the controller", and not "is probably". A
-    /// project's backup tool also has the project's name and the right to update, so those two ties
-    /// alone make only a guess.
+    /// project's backup tool also has the project's name and the right to update, so those two
+    /// connections alone make only a guess.
     fn is_certain(&self, workload: &Workload, rights: &Rights<'_>, tally: &Tally) -> bool {
         let acts_like_controller = || {
             (workload.is_named_like_controller() || self.runs_as_manager(workload))
@@ -191,7 +201,7 @@ impl Scorer<'_> {
                 && !self.is_named_otherwise(workload)
         };
         let is_helper = workload.is_named_like_helper() && !workload.is_named_like_controller();
-        tally.ties > 1
+        tally.connections > 1
             && self.query.rights_are_known
             && !is_helper
             && (tally.has_proof || acts_like_controller())

@@ -16,7 +16,7 @@ use crate::snapshot::{NotAvailable, View};
 /// How a workload that is not ruled out matches the finalizer.
 #[derive(Clone)]
 pub enum WorkloadMatch {
-    /// Something ties the workload to the finalizer.
+    /// Something connects the workload with the finalizer.
     Candidate(Rc<Score>),
     /// The workload is no candidate, but nothing rules it out either.
     Possible,

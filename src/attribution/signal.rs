@@ -1,10 +1,10 @@
 //! Every signal that counts for or against a workload as a finalizer's controller, in one table
 //! with its points and its sentence for the report.
 //!
-//! A signal is a proof, a tie or a hint. A workload needs at least one *tie*, which is a signal
-//! that connects it with the finalizer, to be a candidate at all. A proof is a strong tie. Hints
-//! only rank the candidates: many workloads are called `controller`, but among two candidates the
-//! one with that name is the better.
+//! A signal is a proof, a connection or a hint. A workload needs at least one *connection*, which
+//! is a signal that associates it with the finalizer, to be a candidate at all. A proof is a strong
+//! connection. Hints only rank the candidates: many workloads are called `controller`, but among
+//! two candidates the one with that name is the better.
 //!
 //! The sentences are printed below a line that names the workload, so "it" is that workload.
 
@@ -71,10 +71,10 @@ pub enum Signal<'a> {
 }
 
 enum SignalStrength {
-    /// A tie that a workload with other work is unlikely to have.
+    /// A connection that a workload with other work is unlikely to have.
     Proof(String),
     /// Connects the workload with the finalizer, and so makes the workload a candidate.
-    Tie(String),
+    Connection(String),
     /// Only ranks candidates. A hint with a sentence is shown as evidence.
     Hint(Option<String>),
 }
@@ -82,7 +82,7 @@ enum SignalStrength {
 impl Signal<'_> {
     /// The signal's points, and its strength with the sentence for the report.
     fn weight(&self) -> (i32, SignalStrength) {
-        use SignalStrength::{Hint, Proof, Tie};
+        use SignalStrength::{Connection, Hint, Proof};
         let catalogued = |project| format!("it has the name that {project} gives its controller");
         let named_after = |name| format!("it is named after {name}");
         let wrote = |manager| format!("it added the finalizer, as the field manager {manager}");
@@ -90,17 +90,18 @@ impl Signal<'_> {
             Self::CataloguedName { fit, project } => match fit {
                 Fit::Exact => (7, Proof(catalogued(project))),
                 Fit::Suffix => (6, Proof(catalogued(project))),
-                Fit::Within => (4, Tie(catalogued(project))),
+                Fit::Within => (4, Connection(catalogued(project))),
             },
-            Self::NamedAfterProject(project) => (2, Tie(named_after(project))),
-            Self::InProjectsNamespace(project) => {
-                (1, Tie(format!("its namespace is named after {project}")))
-            }
+            Self::NamedAfterProject(project) => (2, Connection(named_after(project))),
+            Self::InProjectsNamespace(project) => (
+                1,
+                Connection(format!("its namespace is named after {project}")),
+            ),
             Self::AddedFinalizer(manager) => (4, Proof(wrote(manager))),
-            Self::CreatedWithFinalizer(manager) => (1, Tie(wrote(manager))),
+            Self::CreatedWithFinalizer(manager) => (1, Connection(wrote(manager))),
             Self::NamedAfterDriver { driver, words } => (
                 2 * words,
-                Tie(format!("it is named after the driver {driver}")),
+                Connection(format!("it is named after the driver {driver}")),
             ),
             Self::RunsSidecar => {
                 let sentence = "it runs the sidecar that removes this finalizer";
@@ -108,28 +109,29 @@ impl Signal<'_> {
             }
             Self::MayUpdateType(resource) => {
                 let sentence = format!("its ServiceAccount may update {}", resource.qualified());
-                (4, Tie(sentence))
+                (4, Connection(sentence))
             }
             Self::NamedAfterFinalizer(resource, word) => {
                 let resource = resource.qualified();
                 let sentence = format!("it may update {resource}, and has {word} in its name");
-                (2, Tie(sentence))
+                (2, Connection(sentence))
             }
             Self::MayUpdateRelatedGroup(group) => {
                 let sentence = format!("its ServiceAccount may update the API group {group}");
-                (3, Tie(sentence))
+                (3, Connection(sentence))
             }
             Self::HoldsLease(lease) => (2, Proof(format!("it holds the Lease {}", lease.name))),
             Self::UnboundRole(role) => {
                 let sentence = format!("{role} has its name and allows the update, but is unbound");
-                (4, Tie(sentence))
+                (4, Connection(sentence))
             }
-            Self::RoleOfSameName(role) => {
-                (4, Tie(format!("{role} has its name and allows the update")))
-            }
+            Self::RoleOfSameName(role) => (
+                4,
+                Connection(format!("{role} has its name and allows the update")),
+            ),
             Self::HasOtherRights(resource) => {
                 let sentence = format!("it has some RBAC rights to write {}", resource.qualified());
-                (3, Tie(sentence))
+                (3, Connection(sentence))
             }
             Self::InstalledWithCrd(package) => {
                 let sentence = format!("{package} installed both it and the CRD");
@@ -153,8 +155,8 @@ pub struct Tally {
     pub points: i32,
     /// The part of the points that says who added the finalizer, which need not be who removes it.
     pub points_as_writer: i32,
-    /// The number of ties, proofs included.
-    pub ties: usize,
+    /// The number of connections, proofs included.
+    pub connections: usize,
     pub has_proof: bool,
     pub evidence: Vec<String>,
 }
@@ -172,11 +174,11 @@ impl Tally {
         match strength {
             SignalStrength::Proof(sentence) => {
                 self.has_proof = true;
-                self.ties += 1;
+                self.connections += 1;
                 self.evidence.push(sentence);
             }
-            SignalStrength::Tie(sentence) => {
-                self.ties += 1;
+            SignalStrength::Connection(sentence) => {
+                self.connections += 1;
                 self.evidence.push(sentence);
             }
             SignalStrength::Hint(sentence) => self.evidence.extend(sentence),

@@ -62,6 +62,9 @@ impl TransientFailures {
                 );
             }
         }
+        // `server_agrees` means that the API server itself reports the API as unavailable, which is
+        // a lasting fault. Any other failed discovery may be a fault between this client and the
+        // API server, and so counts as transient.
         for api in snapshot
             .discovery
             .stale
@@ -91,6 +94,9 @@ impl Cluster {
     /// Like `analyse`, but starts again while an outage leaves the snapshot incomplete. The
     /// failures in `known` do not count as an outage. At `until` it returns the last result,
     /// complete or not.
+    ///
+    /// Every read is made at `least_depth` or deeper: `Depth::Cached` allows answers from the API
+    /// server's cache, which may be stale, and `Depth::Metadata` makes all reads consistent.
     pub async fn read_past_outage<T>(
         &self,
         least_depth: Depth,

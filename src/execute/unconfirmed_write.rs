@@ -36,29 +36,33 @@ pub enum WriteStatus {
 }
 
 impl UnconfirmedWrite {
-    /// `now` is the object as it has just been read, or `None` if it does not exist.
-    pub fn status_in(&self, now: Option<&Value>, expiry: Time) -> WriteStatus {
-        let Some(now) = now else {
+    /// `current` is the object as it has just been read, or `None` if it does not exist.
+    ///
+    /// `expiry` is the time at which this run's temporary changes, such as a webhook bypass,
+    /// expire. It is part of such a change, so it is needed to build the step's request again and
+    /// see whether anything is left to change.
+    pub fn status_in(&self, current: Option<&Value>, expiry: Time) -> WriteStatus {
+        let Some(current) = current else {
             return if self.before.is_null() {
                 WriteStatus::Unchanged
             } else {
                 WriteStatus::Applied
             };
         };
-        let differs = |pointer: &str| now.at(pointer) != self.before.at(pointer);
+        let differs = |pointer: &str| current.at(pointer) != self.before.at(pointer);
         let action = &self.step.action;
         let is_applied = match &self.sent {
-            Mutation::Create(body) => has_all_of(now, body),
+            Mutation::Create(body) => has_all_of(current, body),
             // Another object has taken the name, so the one that was written to is gone.
             _ if differs("/metadata/uid") => true,
             _ if !differs("/metadata/resourceVersion") => return WriteStatus::Unchanged,
             Mutation::Delete(_) => differs("/metadata/deletionTimestamp"),
-            Mutation::Patch(patch) if has_all_of(now, patch) => true,
+            Mutation::Patch(patch) if has_all_of(current, patch) => true,
             // The write was applied if there is nothing left for the step to change.
             _ => action
                 .details()
                 .edit
-                .request(&action.object, now, expiry)
+                .request(&action.object, current, expiry)
                 .is_none(),
         };
         if is_applied {

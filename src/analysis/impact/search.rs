@@ -12,7 +12,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
-use super::unblocked::EarlierDeletions;
+use super::unblocked::ImpactOfEarlierDeletions;
 use super::{Impact, ImpactEntry, Loss, Route, Start, unblocked};
 use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
@@ -50,7 +50,7 @@ pub struct ImpactSearch<'c> {
     is_guessing: bool,
     /// What the deletions under way in the cluster can delete. `None` in the search that works that
     /// out.
-    earlier: Option<EarlierDeletions>,
+    earlier: Option<ImpactOfEarlierDeletions>,
 }
 
 impl<'c> ImpactSearch<'c> {
@@ -70,13 +70,13 @@ impl<'c> ImpactSearch<'c> {
 
     /// Runs all three phases.
     pub fn run(mut self, starts: impl IntoIterator<Item = Start>) -> Impact {
-        self.earlier = Some(EarlierDeletions::default());
+        self.earlier = Some(ImpactOfEarlierDeletions::default());
         let unblocking = self.follow_sure_links(starts);
-        let mut pending = unblocked::PendingDeletions::outside(self.context, &self.impact);
+        let mut blocker_search = unblocked::BlockerSearch::outside(self.context, &self.impact);
         loop {
             self.follow_guesses();
             let cleared: HashSet<&Obj> = self.impact.objects().chain(&unblocking).collect();
-            let unblocked = pending.take_those_held_by(&self.present, &cleared, |object| {
+            let unblocked = blocker_search.take_those_held_by(&self.present, &cleared, |object| {
                 self.is_in_earlier_deletion(object)
             });
             if unblocked.is_empty() {
@@ -255,7 +255,8 @@ impl<'c> ImpactSearch<'c> {
 
     /// Whether a deletion that somebody asked for earlier can delete the object.
     fn is_in_earlier_deletion(&self, object: &Obj) -> bool {
-        let is_deleted_by = |earlier: &EarlierDeletions| earlier.can_delete(self.context, object);
+        let is_deleted_by =
+            |earlier: &ImpactOfEarlierDeletions| earlier.can_delete(self.context, object);
         object.deletion.is_some()
             || self.present.removal_of(object).is_some()
             || self.earlier.as_ref().is_some_and(is_deleted_by)

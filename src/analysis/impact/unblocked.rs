@@ -28,56 +28,60 @@ const GATEKEEPERS: [Type; 7] = [
 /// All that the deletions under way in the cluster can delete. It costs reads, and so is worked out
 /// on first use.
 #[derive(Default)]
-pub struct EarlierDeletions(OnceCell<Impact>);
+pub struct ImpactOfEarlierDeletions(OnceCell<Impact>);
 
-impl EarlierDeletions {
+impl ImpactOfEarlierDeletions {
     pub fn can_delete(&self, context: &Context<'_>, object: &Obj) -> bool {
         let search = || {
             ImpactSearch::new(context)
-                .run_without_unblocking(pending(context).into_iter().map(Start::Finish))
+                .run_without_unblocking(earlier_deletions(context).into_iter().map(Start::Finish))
         };
         self.0.get_or_init(search).contains(object)
     }
 }
 
-/// All that is Terminating, or has outlived its owners and so waits for the garbage collector.
-fn pending(context: &Context<'_>) -> Vec<Obj> {
+/// The objects of the earlier deletions: all that is Terminating, or has outlived its owners and so
+/// waits for the garbage collector.
+fn earlier_deletions(context: &Context<'_>) -> Vec<Obj> {
     let has_seen_all = context.swept().contains(&Scope::Everywhere)
         && context.sweep(&Scope::Everywhere).is_complete();
     let has_outlived_its_owners = |object: &Obj| {
         has_seen_all && !object.owners.is_empty() && context.owners_of(object).next().is_none()
     };
-    let is_pending = |object: &&Obj| {
+    let is_being_deleted = |object: &&Obj| {
         !object.resource.is_event()
             && (object.deletion.is_some() || has_outlived_its_owners(object))
     };
-    let mut pending: Vec<Obj> = context
+    let mut objects: Vec<Obj> = context
         .view
         .snapshot
         .objects()
-        .filter(is_pending)
+        .filter(is_being_deleted)
         .cloned()
         .collect();
-    pending.sort();
-    pending
+    objects.sort();
+    objects
 }
 
-/// The earlier deletions outside an impact. Finding what blocks one costs reads, so an object moves
-/// from one list to the next only once the impact has something that could block it.
-pub struct PendingDeletions {
+/// Finds what blocks each earlier deletion outside an impact.
+///
+/// The objects are kept in three lists: `live`, `unjudged` and `judged`. Finding an object's
+/// blockers costs reads, so the object moves on towards `judged` only once the impact has something
+/// that could block it.
+pub struct BlockerSearch {
     /// The objects that have a finalizer and are not Terminating. An earlier deletion may reach
     /// them.
     live: Vec<Obj>,
-    /// The pending deletions whose blockers are not known yet.
+    /// The earlier deletions whose blockers are not known yet.
     unjudged: Vec<Obj>,
-    /// The pending deletions, each with the objects that still block it.
+    /// The earlier deletions, each with the objects that still block it.
     judged: Vec<(Obj, Vec<Obj>)>,
 }
 
-impl PendingDeletions {
+impl BlockerSearch {
     /// All that is Terminating or has outlived its owners, and is not in the impact so far.
     pub fn outside(context: &Context<'_>, impact: &Impact) -> Self {
-        let mut unjudged = pending(context);
+        let mut unjudged = earlier_deletions(context);
         unjudged.retain(|object| !impact.contains(object));
         let has_finalizers_and_is_live = |object: &&Obj| {
             !unjudged.is_empty()
@@ -100,7 +104,7 @@ impl PendingDeletions {
         }
     }
 
-    /// Returns pairs of a `cleared` object and a pending deletion that it blocks. The `cleared`
+    /// Returns pairs of a `cleared` object and an earlier deletion that it blocks. The `cleared`
     /// objects are those that are deleted, or that stop blocking others. No pair is returned twice.
     pub fn take_those_held_by(
         &mut self,
@@ -188,7 +192,7 @@ fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     awaited
 }
 
-/// The objects that a pending deletion waits for, or that cause it to hang.
+/// The objects that an earlier deletion waits for, or that cause it to hang.
 fn blockers_of(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
     let mut rules: Vec<Rule> = present
         .holds(object)

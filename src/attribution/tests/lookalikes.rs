@@ -124,7 +124,7 @@ fn a_webhook_counts_only_where_it_wrote_the_finalizer() {
 }
 
 #[test]
-fn a_finalizer_without_a_project_is_tied_by_its_other_words() {
+fn a_finalizer_without_a_project_is_connected_by_its_other_words() {
     let [mirror, other] =
         ["mirror-controller", "other"].map(|name| operator(name, None, &[" configmaps"]));
     assert_eq!(

@@ -1,9 +1,10 @@
-//! Picks the object to delete in order to start a clean-up early.
+//! Picks the *starter* of an early object: the object to delete so that the early object goes, and
+//! its clean-up runs if it has one.
 //!
 //! That is often not the object with the finalizer. In the shop example (see `mod.rs`), the Stack
 //! controls the Database, and the Stack's controller would recreate a Database that was deleted on
 //! its own. Deleting `ns/shop` would start the clean-up too, but would remove the operator with it.
-//! So the object to delete is the Stack, and the garbage collector then deletes the Database.
+//! So the starter is the Stack, and the garbage collector then deletes the Database.
 
 use super::order::ObjectSet;
 use super::plain_delete::PlainDelete;
@@ -13,19 +14,20 @@ use crate::change::PropagationPolicy;
 use crate::model::{has_third_party_finalizer, reachable};
 
 impl PlainDelete<'_> {
-    /// The object whose delete starts this clean-up, and removes nothing that the clean-up needs.
-    /// `must_wait` are the objects whose delete would remove something that it needs.
+    /// The object whose delete makes the early object go, and removes nothing that the early object
+    /// needs. `must_wait` are the objects whose delete would remove something that it needs.
     ///
-    /// `None` if the clean-up has started already, or if nothing may be deleted to start it.
-    pub(super) fn object_to_delete(&self, clean_up: &Obj, must_wait: &ObjectSet) -> Option<Obj> {
+    /// `None` if the early object's deletion has started already, or if nothing may be deleted to
+    /// start it.
+    pub(super) fn starter_of(&self, early_object: &Obj, must_wait: &ObjectSet) -> Option<Obj> {
         let has_started =
-            clean_up.deletion.is_some() || self.present.removal_of(clean_up).is_some();
-        if has_started || !self.is_sure_to_go_with_a_target(clean_up) {
+            early_object.deletion.is_some() || self.present.removal_of(early_object).is_some();
+        if has_started || !self.is_sure_to_go_with_a_target(early_object) {
             return None;
         }
 
-        // The clean-up's object, then what would recreate it, then what would recreate that.
-        let mut chain = reachable(clean_up, |child| {
+        // The early object, then what would recreate it, then what would recreate that.
+        let mut chain = reachable(early_object, |child| {
             self.recreated_by(child)
                 .filter(|parent| !must_wait.contains(parent))
                 .collect()
@@ -35,9 +37,9 @@ impl PlainDelete<'_> {
             return Some(target.clone());
         }
 
-        // Second choice: the nearest other target that cascades to the clean-up, and need not wait
-        // for it. A target that only may delete the object cannot be counted on to start it.
-        let ancestors = reachable(clean_up, |child| self.parents(child).cloned().collect());
+        // Second choice: the nearest other target that cascades to the early object, and need not
+        // wait for it. A target that only may delete the object cannot be counted on to delete it.
+        let ancestors = reachable(early_object, |child| self.parents(child).cloned().collect());
         let harmless_target = ancestors
             .into_iter()
             .find(|ancestor| !must_wait.contains(ancestor) && self.is_target(ancestor));
@@ -57,7 +59,7 @@ impl PlainDelete<'_> {
     fn is_sure_to_go_with_a_target(&self, object: &Obj) -> bool {
         self.impact.is_sure(object)
             && self
-                .deleted_by(object)
+                .self_and_ancestors(object)
                 .iter()
                 .any(|ancestor| self.is_target(ancestor))
     }
@@ -87,11 +89,11 @@ impl PlainDelete<'_> {
             .map(|(parent, _)| parent)
     }
 
-    /// The objects on the way from `deleted` down to the clean-up that the garbage collector would
-    /// leave: they have another owner, or their owner orphans them. Each needs a delete of its own,
-    /// or the clean-up would not start.
-    pub(super) fn left_by_garbage_collector(&self, clean_up: &Obj, deleted: &Obj) -> Vec<Obj> {
-        let is_below_deleted = |object: &Obj| self.deleted_by(object).contains(deleted);
+    /// The objects on the way from `deleted` down to the early object that the garbage collector
+    /// would leave: they have another owner, or their owner orphans them. Each needs a delete of
+    /// its own, or the early object would not be deleted.
+    pub(super) fn left_by_garbage_collector(&self, early_object: &Obj, deleted: &Obj) -> Vec<Obj> {
+        let is_below_deleted = |object: &Obj| self.self_and_ancestors(object).contains(deleted);
         let orphans_dependents = |owner: &Obj| {
             owner.has_finalizer(ORPHAN)
                 || (self.policy == PropagationPolicy::Orphan
@@ -119,7 +121,7 @@ impl PlainDelete<'_> {
                 && !is_collected(object)
                 && !is_deleted_despite_owners(object)
         };
-        self.deleted_by(clean_up)
+        self.self_and_ancestors(early_object)
             .iter()
             .filter(is_left)
             .cloned()

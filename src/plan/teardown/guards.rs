@@ -47,7 +47,7 @@ impl TeardownPlanner<'_> {
         targets: &[Obj],
         refusals: &mut Refusals<'_>,
     ) {
-        if self.under_way.is_empty() || !self.spared.spares_anything(self.context) {
+        if self.own_deletions_under_way.is_empty() || !self.spared.spares_anything(self.context) {
             return;
         }
         let impact = Impact::of(self.context, self.starts(targets).take(targets.len()));

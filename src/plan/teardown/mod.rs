@@ -8,6 +8,11 @@
 //! may never finish. A teardown starts each clean-up first, and holds back every delete that would
 //! remove something which that clean-up needs.
 //!
+//! An object that must go first for this reason is an *early object*. It has such a finalizer, or
+//! needs something that the teardown deletes, or uses another early object, as a Pod uses a PVC.
+//! Its *starter* is the object that the teardown deletes to make it go: often the early object
+//! itself, or an owner that would recreate it.
+//!
 //! # One teardown, from the command to the plan
 //!
 //! The other files of this folder refer to this example as "the shop example".
@@ -34,10 +39,11 @@
 //! 3. `guards` refuse a target that would do harm in any order, with the help of `unnamed`. Nothing
 //!    is refused here. If the operator also served a Database in a third namespace, `ns/shop`
 //!    would be.
-//! 4. `needs` works out which deletes must wait for which clean-up. Deleting `ns/shop` would delete
-//!    the operator, so it must wait for the Database. `ns/old` must wait for the Widget, because a
-//!    Terminating namespace accepts no new objects, and a clean-up may have to create some.
-//! 5. `clean_up_start` picks the object to delete in order to start each clean-up. For the Widget
+//! 4. `needs` works out which deletes must wait for which early object. Deleting `ns/shop` would
+//!    delete the operator, so it must wait for the Database. `ns/old` must wait for the Widget,
+//!    because a Terminating namespace accepts no new objects, and a clean-up may have to create
+//!    some.
+//! 5. `clean_up_start` picks the starter of each early object. For the Widget
 //!    that is the Widget. For the Database it is the Stack, whose controller would otherwise
 //!    recreate the Database.
 //! 6. `order` joins those answers into a list of deletes, each with the objects that must be gone
@@ -52,8 +58,8 @@
 //!    | `ns/old` | `widget/legacy` |
 //!
 //! 7. `precautions` adds waits for needs that cannot be seen: the webhook configuration and both
-//!    namespaces wait for both clean-ups. If the teardown deleted the user's own RBAC, which
-//!    `caller` finds, that delete would wait for all others.
+//!    namespaces wait for the Database and the Widget. If the teardown deleted the user's own RBAC,
+//!    which `caller` finds, that delete would wait for all others.
 //! 8. `stages` simulates the order, round by round. The Database goes, and the Widget hangs. As
 //!    nothing else can move, the precautions are dropped, and the webhook configuration and
 //!    `ns/shop` go. `ns/old` is left, so it gets a `Refusal` that names the Widget's missing

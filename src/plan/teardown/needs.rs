@@ -1,4 +1,4 @@
-//! Works out which deletes must wait for which clean-up.
+//! Finds the *early objects*, which must go first, and the deletes that must wait for each.
 //!
 //! An object *needs* whatever has to exist until the object is gone, such as the controller of its
 //! finalizer. Any delete that would remove a needed object, directly or by a cascade, must wait.
@@ -24,17 +24,17 @@ use crate::model::{
 /// to find the right order among them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OrderTrust {
+    /// The controller is trusted to delete those objects in an order that works.
     ControllersOwnOrder,
     /// The teardown orders those objects itself.
-    None,
+    TeardownsOrder,
 }
 
 impl<'d> PlainDelete<'d> {
-    /// Maps each object that has to be deleted early to the objects whose delete must wait for it.
+    /// Maps each early object to the objects whose delete must wait for it.
     ///
-    /// The keys are the objects with a third party's finalizer, the objects that need something in
-    /// the impact, and the users of either, such as the Pod that mounts a PVC. The files that build
-    /// the order call all of them clean-ups.
+    /// The early objects are those with a third party's finalizer, the objects that need something
+    /// in the impact, and the users of either, such as the Pod that mounts a PVC.
     ///
     /// `manifests` are the objects from files that may get a finalizer once they are applied, each
     /// with the operator that would add it.
@@ -47,16 +47,16 @@ impl<'d> PlainDelete<'d> {
         let needs = self.needs(manifests, registrations);
         let trusted = match trust {
             OrderTrust::ControllersOwnOrder => self.awaited_by_controllers(),
-            OrderTrust::None => HashMap::default(),
+            OrderTrust::TeardownsOrder => HashMap::default(),
         };
-        let mut clean_ups = Vec::new();
+        let mut early_objects = Vec::new();
         for (object, needed) in needs {
             let must_wait = self.deletes_that_remove(&needed, &object, &trusted);
             if has_third_party_finalizer(&object) || !must_wait.is_empty() {
-                clean_ups.push((object, must_wait));
+                early_objects.push((object, must_wait));
             }
         }
-        self.with_their_users(clean_ups)
+        self.with_their_users(early_objects)
     }
 
     /// Maps each object to the objects that must exist until it is gone.
@@ -111,7 +111,7 @@ impl<'d> PlainDelete<'d> {
     ) -> ObjectSet {
         let mut deletes = ObjectSet::new();
         for needed in needs.iter().filter(|needed| self.impact.contains(needed)) {
-            for parent in self.deleted_by(needed).iter() {
+            for parent in self.self_and_ancestors(needed).iter() {
                 let waits_for_object = trusted
                     .get(parent)
                     .is_some_and(|awaited| awaited.contains(object));
@@ -127,12 +127,12 @@ impl<'d> PlainDelete<'d> {
         deletes
     }
 
-    /// Adds the users of each clean-up, and their users in turn. A user has to go before the object
-    /// that it uses can go, so the same deletes must wait for the user too.
+    /// Adds the users of each early object, and their users in turn. A user has to go before the
+    /// object that it uses can go, so the same deletes must wait for the user too.
     fn with_their_users(&self, mut queue: Vec<(Obj, ObjectSet)>) -> BTreeMap<Obj, ObjectSet> {
-        let mut clean_ups: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
+        let mut early_objects: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
         while let Some((object, must_wait)) = queue.pop() {
-            let is_known = clean_ups
+            let is_known = early_objects
                 .get(&object)
                 .is_some_and(|known| must_wait.is_subset(known));
             if is_known {
@@ -142,9 +142,9 @@ impl<'d> PlainDelete<'d> {
             for user in self.users(&object).into_iter().chain(indirect_users) {
                 queue.push((user, must_wait.clone()));
             }
-            clean_ups.entry(object).or_default().extend(must_wait);
+            early_objects.entry(object).or_default().extend(must_wait);
         }
-        clean_ups
+        early_objects
     }
 
     /// The objects that are sure to be deleted, and have a third party's finalizer.

@@ -4,8 +4,8 @@
 //! `PlainDelete::order` takes six steps. In the shop example (see `mod.rs`), without `ns/old`:
 //!
 //! 1. Each target gets a delete: `ns/shop` and the webhook configuration.
-//! 2. Each clean-up gets a delete that starts it: `stack/main`, for `database/orders`.
-//! 3. A delete waits for each clean-up that needs what it would remove: `ns/shop` waits for the
+//! 2. Each early object's starter gets a delete: `stack/main`, for `database/orders`.
+//! 3. A delete waits for each early object that needs what it would remove: `ns/shop` waits for the
 //!    Database.
 //! 4. A registration goes just before its backend: the webhook configuration waits for the Database
 //!    too, and `ns/shop` waits for the webhook configuration.
@@ -51,15 +51,15 @@ impl OrderedDelete {
     }
 }
 
-/// The deletes of a teardown, and the clean-ups that they are ordered around.
+/// The deletes of a teardown, and the early objects that they are ordered around.
 #[derive(Default)]
 pub struct Order {
     /// By the object that the delete is sent to.
     pub deletes: BTreeMap<Obj, OrderedDelete>,
-    /// Maps each clean-up to the object to delete in order to start it. That is `None` if the
-    /// clean-up has started already, or if nothing may be deleted to start it.
-    pub object_to_delete: BTreeMap<Obj, Option<Obj>>,
-    /// The clean-ups that need something which one of the deletes removes. A plain delete could
+    /// Maps each early object to its starter, the object to delete to make it go. That is `None` if
+    /// the early object's deletion has started already, or if nothing may be deleted to start it.
+    pub starter_by_early_object: BTreeMap<Obj, Option<Obj>>,
+    /// The early objects that need something which one of the deletes removes. A plain delete could
     /// leave them hanging.
     pub at_risk: ObjectSet,
 }
@@ -76,8 +76,8 @@ impl PlainDelete<'_> {
         let must_wait = self.deletes_that_must_wait(manifests, registrations, trust);
         let mut order = Order::default();
         self.delete_targets(&mut order);
-        self.start_clean_ups(&must_wait, &mut order);
-        order.wait_for_clean_ups(&must_wait);
+        self.delete_early_objects(&must_wait, &mut order);
+        order.wait_for_early_objects(&must_wait);
         self.unregister_just_before_backends(registrations, &mut order);
         self.delay_what_would_be_recreated(&mut order);
         order.break_cycles();
@@ -87,7 +87,7 @@ impl PlainDelete<'_> {
     /// The nearest object with a delete in the order that would delete this object. Of all such
     /// deletes, it removes least else.
     pub fn nearest_delete(&self, object: &Obj, order: &Order) -> Option<Obj> {
-        self.deleted_by(object)
+        self.self_and_ancestors(object)
             .iter()
             .find(|ancestor| order.deletes.contains_key(*ancestor))
             .cloned()
@@ -104,19 +104,21 @@ impl PlainDelete<'_> {
         }
     }
 
-    fn start_clean_ups(&self, must_wait: &BTreeMap<Obj, ObjectSet>, order: &mut Order) {
-        for (clean_up, must_wait_for_it) in must_wait {
-            let to_delete = self.object_to_delete(clean_up, must_wait_for_it);
-            if let Some(to_delete) = &to_delete {
-                for left in self.left_by_garbage_collector(clean_up, to_delete) {
+    fn delete_early_objects(&self, must_wait: &BTreeMap<Obj, ObjectSet>, order: &mut Order) {
+        for (early_object, must_wait_for_it) in must_wait {
+            let starter = self.starter_of(early_object, must_wait_for_it);
+            if let Some(starter) = &starter {
+                for left in self.left_by_garbage_collector(early_object, starter) {
                     order.add_delete(left, StagePurpose::CleanUp);
                 }
-                // A namespace or a CRD is not moved forward, even if it starts a clean-up.
-                if !is_namespace_or_crd(to_delete) {
-                    order.add_delete(to_delete.clone(), StagePurpose::CleanUp);
+                // A namespace or a CRD is not moved forward, even if it is a starter.
+                if !is_namespace_or_crd(starter) {
+                    order.add_delete(starter.clone(), StagePurpose::CleanUp);
                 }
             }
-            order.object_to_delete.insert(clean_up.clone(), to_delete);
+            order
+                .starter_by_early_object
+                .insert(early_object.clone(), starter);
         }
     }
 
@@ -128,7 +130,7 @@ impl PlainDelete<'_> {
             registration
                 .backend
                 .iter()
-                .flat_map(|part| self.deleted_by(part).to_vec())
+                .flat_map(|part| self.self_and_ancestors(part).to_vec())
                 .collect()
         };
         let awaited_by_backend = |registration| -> ObjectSet {
@@ -180,12 +182,15 @@ impl Order {
 
     /// `must_wait` also has objects that get no delete of their own, such as the operator's
     /// Deployment in a target namespace. Those need no wait: the namespace has it.
-    fn wait_for_clean_ups(&mut self, must_wait: &BTreeMap<Obj, ObjectSet>) {
-        for (clean_up, must_wait_for_it) in must_wait {
-            for object in must_wait_for_it.iter().filter(|object| *object != clean_up) {
+    fn wait_for_early_objects(&mut self, must_wait: &BTreeMap<Obj, ObjectSet>) {
+        for (early_object, must_wait_for_it) in must_wait {
+            for object in must_wait_for_it
+                .iter()
+                .filter(|object| *object != early_object)
+            {
                 if let Some(delete) = self.deletes.get_mut(object) {
-                    delete.after.insert(clean_up.clone());
-                    self.at_risk.insert(clean_up.clone());
+                    delete.after.insert(early_object.clone());
+                    self.at_risk.insert(early_object.clone());
                 }
             }
         }
@@ -200,9 +205,9 @@ impl Order {
     fn break_cycles(&mut self) {
         let node_of: HashMap<Obj, usize> = self.deletes.keys().cloned().zip(0..).collect();
         let node_that_starts = |awaited: &Obj| {
-            let deleted = match self.object_to_delete.get(awaited) {
-                Some(to_delete) => to_delete.as_ref()?,
-                // It is no clean-up but a registration, which has a delete of its own.
+            let deleted = match self.starter_by_early_object.get(awaited) {
+                Some(starter) => starter.as_ref()?,
+                // It is no early object but a registration, which has a delete of its own.
                 None => awaited,
             };
             node_of.get(deleted).copied()

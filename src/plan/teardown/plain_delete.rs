@@ -19,8 +19,13 @@ use crate::api::{Obj, Type};
 use crate::change::{Change, PropagationPolicy};
 use crate::model::{CauseSearch, Context, Finding, Rule, Simulation, reachable};
 
-/// A delete of all targets at once. `needs`, `clean_up_start`, `order` and `precautions` each add
-/// methods to it.
+/// A delete of all targets at once, from which it also builds the teardown's `Order`. The methods
+/// in this file only describe the delete. Those that build the order are in four other files:
+///
+/// - `order.rs` has the entry point, `PlainDelete::order`;
+/// - `needs.rs` finds the early objects, and the deletes that must wait for each;
+/// - `clean_up_start.rs` picks the starter of each early object;
+/// - `precautions.rs` adds waits to the finished order, for needs that cannot be seen.
 pub struct PlainDelete<'d> {
     /// The finished simulation, from `simulate`.
     pub simulation: &'d Simulation<'d>,
@@ -31,7 +36,7 @@ pub struct PlainDelete<'d> {
     /// The cluster as it is, before any delete.
     pub present: Simulation<'d>,
     target_set: HashSet<&'d Obj>,
-    deleted_by_cache: RefCell<HashMap<Obj, Rc<[Obj]>>>,
+    ancestors_cache: RefCell<HashMap<Obj, Rc<[Obj]>>>,
 }
 
 impl<'d> PlainDelete<'d> {
@@ -48,7 +53,7 @@ impl<'d> PlainDelete<'d> {
             policy,
             present: Simulation::present(simulation.context),
             target_set: targets.iter().collect(),
-            deleted_by_cache: RefCell::default(),
+            ancestors_cache: RefCell::default(),
         }
     }
 
@@ -72,10 +77,11 @@ impl<'d> PlainDelete<'d> {
             .any(|object| self.impact.is_sure(object) && is_deleted_by_a_controller(object))
     }
 
-    /// Every object in the impact whose deletion would delete this object: first the object itself,
-    /// then the nearest. For the Database of the shop example, those are the Database, the Stack
-    /// and `ns/shop`. An object that merely unblocks an earlier deletion does not count.
-    pub fn deleted_by(&self, object: &Obj) -> Rc<[Obj]> {
+    /// The object itself, and then its ancestors, nearest first. An ancestor is any object in the
+    /// impact whose deletion would delete this object, and need not be an owner. For the Database
+    /// of the shop example, those are the Database, the Stack and `ns/shop`. An object that merely
+    /// unblocks an earlier deletion does not count.
+    pub fn self_and_ancestors(&self, object: &Obj) -> Rc<[Obj]> {
         let parents = |child: &Obj| {
             self.impact
                 .cascades_from(child)
@@ -84,7 +90,7 @@ impl<'d> PlainDelete<'d> {
                 .map(|(parent, _)| parent.clone())
                 .collect()
         };
-        self.deleted_by_cache
+        self.ancestors_cache
             .borrow_mut()
             .entry(object.clone())
             .or_insert_with(|| reachable(object, parents).into())
@@ -99,12 +105,13 @@ pub fn is_namespace_or_crd(object: &Obj) -> bool {
 /// Simulates deleting all targets at once, and records what each object needs on its way. Also
 /// returns the causes that each target met, in the order of `targets`.
 ///
-/// `pending` are the objects whose deletion is under way already.
+/// `awaited_deletions` are the objects whose deletion is under way already, and that the teardown
+/// waits for.
 pub fn simulate<'c>(
     context: &'c Context<'c>,
     targets: &[Obj],
     policy: PropagationPolicy,
-    pending: &[Obj],
+    awaited_deletions: &[Obj],
     impact: &Impact,
 ) -> (Simulation<'c>, Vec<Vec<Finding>>) {
     let mut simulation = Simulation::present(context).recording_needs();
@@ -112,7 +119,7 @@ pub fn simulate<'c>(
         simulation.follow(target);
         simulation.apply(&Change::Delete(policy).to(target));
     }
-    for object in pending {
+    for object in awaited_deletions {
         simulation.follow_pending(object);
     }
     // The garbage collector skips a dependent that is Terminating already, so the simulation would

@@ -53,12 +53,12 @@ pub struct TeardownPlanner<'s> {
     pub release: Option<&'s Release>,
     pub caller: Option<&'s Caller>,
     /// All the targets of the run, including those that are gone by now.
-    pub named: &'s [Obj],
+    pub all_targets: &'s [Obj],
     /// The objects that the run expects to go, whose deletion has started and not finished.
-    pub under_way: &'s [Obj],
+    pub own_deletions_under_way: &'s [Obj],
     /// The targets that the approved plan deletes itself. A later plan must not leave them to
     /// `helm uninstall`.
-    pub promised: &'s [Obj],
+    pub targets_not_left_to_helm: &'s [Obj],
 }
 
 /// The refused targets, each with its reasons.
@@ -71,13 +71,15 @@ impl<'s> TeardownPlanner<'s> {
         let mut refused = Refused::new();
         let mut staying = Staying::default();
         self.context
-            .search_for_dependents(&[&targets, self.under_way].concat());
-        let has_work = |targets: &[Obj]| !targets.is_empty() || !self.under_way.is_empty();
-        while has_work(&targets) && !self.context.sweep(&Scope::Everywhere).pending {
+            .search_for_dependents(&[&targets, self.own_deletions_under_way].concat());
+        let has_work =
+            |targets: &[Obj]| !targets.is_empty() || !self.own_deletions_under_way.is_empty();
+        let has_unfetched_lists = || self.context.sweep(&Scope::Everywhere).pending;
+        while has_work(&targets) && !has_unfetched_lists() {
             match self.attempt(&targets, &mut staying) {
                 Ok(plan) => return Plan { refused, ..plan },
-                // Some reads are pending. The caller fetches them and plans again, so the result
-                // of this pass is thrown away.
+                // Some reads have not been fetched yet. The caller fetches them and plans again, so
+                // the result of this pass is thrown away.
                 Err(_) if !self.context.view.is_settled() => break,
                 Err(mut newly_refused) => {
                     self.refuse_the_whole_release(&targets, &mut newly_refused);
@@ -97,9 +99,14 @@ impl<'s> TeardownPlanner<'s> {
     fn attempt(&self, targets: &[Obj], staying: &mut Staying) -> Result<Plan, Refused> {
         // What would a plain delete destroy, and what would each clean-up need?
         let impact = Impact::of(self.context, self.starts(targets));
-        let (pending, unserved) = self.pending_and_unserved(&impact);
-        let (simulation, findings) =
-            plain_delete::simulate(self.context, targets, self.policy, &pending, &impact);
+        let (awaited_deletions, unserved) = self.awaited_and_unserved(&impact);
+        let (simulation, findings) = plain_delete::simulate(
+            self.context,
+            targets,
+            self.policy,
+            &awaited_deletions,
+            &impact,
+        );
         let unnamed = self.unnamed(targets, &impact);
 
         // Refuse the targets that would do harm in any order.
@@ -116,7 +123,7 @@ impl<'s> TeardownPlanner<'s> {
         // Order the deletes, and refuse the targets that hang even so.
         let deletion = PlainDelete::new(&simulation, &impact, targets, self.policy);
         let staged = if refusals.is_empty() {
-            self.find_stages(&deletion, &pending)
+            self.find_stages(&deletion, &awaited_deletions)
         } else {
             Err(refusals.by_target)
         };
@@ -126,7 +133,11 @@ impl<'s> TeardownPlanner<'s> {
         // Check the finished stages by replaying them from the start.
         let is_overridden = |finalizer: &str| self.is_overridden(finalizer);
         let forecast_of = |watched, stages: &[Stage]| {
-            Forecast::of(self.worst_case(&pending, &is_overridden), watched, stages)
+            Forecast::of(
+                self.worst_case(&awaited_deletions, &is_overridden),
+                watched,
+                stages,
+            )
         };
         let forecast = forecast_of(targets, &stages);
         let failed = failures_of(&forecast, targets, &impact);
@@ -147,7 +158,7 @@ impl<'s> TeardownPlanner<'s> {
                 &stages,
                 &deletion,
                 &order,
-                self.promised,
+                self.targets_not_left_to_helm,
                 uninstall_would_finish,
             );
             self.guard_pre_delete_hooks(targets, &mut stages)?;
@@ -178,43 +189,48 @@ impl<'s> TeardownPlanner<'s> {
             None => Start::Delete(target.clone(), self.policy),
             Some(_) => Start::Finish(target.clone()),
         };
-        let under_way = self.under_way.iter().cloned().map(Start::Finish);
-        targets.iter().map(start).chain(under_way)
+        let own_deletions_under_way = self
+            .own_deletions_under_way
+            .iter()
+            .cloned()
+            .map(Start::Finish);
+        targets.iter().map(start).chain(own_deletions_under_way)
     }
 
     /// Sorts the objects outside the teardown whose controller it deletes.
     ///
-    /// Those that are being deleted already are *pending*: the teardown waits for them, as it does
-    /// for the deletions that it has under way. The others stay, and are left *unserved*.
-    fn pending_and_unserved(&self, impact: &Impact) -> (Vec<Obj>, Vec<ServedObject>) {
+    /// The first list has the deletions to wait for: those of these objects that somebody else is
+    /// deleting already, and the run's own deletions under way. The second has the objects that
+    /// stay, and are left *unserved*.
+    fn awaited_and_unserved(&self, impact: &Impact) -> (Vec<Obj>, Vec<ServedObject>) {
         let deleted = impact.objects().collect();
-        let mut pending = Vec::new();
+        let mut awaited_deletions = Vec::new();
         let mut unserved = Vec::new();
         for served in left_unserved(self.context, &deleted, |object| impact.is_sure(object)) {
             if !served.is_pending {
                 unserved.push(served);
             } else if self.is_worth_waiting_for(&served.object) {
-                pending.push(served.object);
+                awaited_deletions.push(served.object);
             }
         }
-        pending.extend(self.under_way.iter().cloned());
-        (pending, unserved)
+        awaited_deletions.extend(self.own_deletions_under_way.iter().cloned());
+        (awaited_deletions, unserved)
     }
 
     /// With `--force`, somebody else's deletion that needs the same controller is waited for only
     /// until it is older than `--stuck-after`.
-    fn is_worth_waiting_for(&self, pending: &Obj) -> bool {
+    fn is_worth_waiting_for(&self, object: &Obj) -> bool {
         let now = self.context.view.now();
         let stuck_after = self.context.settings.stuck_after;
-        let since = pending.deletion.or_else(|| volume::released_at(pending));
+        let since = object.deletion.or_else(|| volume::released_at(object));
         !self.is_forced() || since.is_none_or(|since| now.since(since) < stuck_after)
     }
 
     /// Adds to the impact what the stages can destroy beyond the targets.
     ///
-    /// A fix may reach outside the teardown: a controller that is scaled up finishes all of its
-    /// pending deletions. And `gone_before_uninstall` may include somebody else's deletion, which
-    /// the run waits for, and so expects to finish.
+    /// A fix may reach outside the teardown: a controller that is scaled up finishes all the
+    /// deletions that were waiting for it. And `gone_before_uninstall` may include somebody else's
+    /// deletion, which the run waits for, and so expects to finish.
     fn widen_impact(
         &self,
         impact: Impact,
@@ -248,16 +264,17 @@ impl<'s> TeardownPlanner<'s> {
     fn find_stages(
         &self,
         deletion: &PlainDelete<'_>,
-        pending: &[Obj],
+        awaited_deletions: &[Obj],
     ) -> Result<(Vec<Stage>, Order), Refused> {
-        let refused = match self.build_stages(deletion, pending, OrderTrust::ControllersOwnOrder) {
-            Ok(staged) => return Ok(staged),
-            Err(refused) => refused,
-        };
+        let refused =
+            match self.build_stages(deletion, awaited_deletions, OrderTrust::ControllersOwnOrder) {
+                Ok(staged) => return Ok(staged),
+                Err(refused) => refused,
+            };
         if !deletion.has_deletes_by_controllers() || !self.context.view.is_settled() {
             return Err(refused);
         }
-        self.build_stages(deletion, pending, OrderTrust::None)
+        self.build_stages(deletion, awaited_deletions, OrderTrust::TeardownsOrder)
             .map_err(|refused_again| std::cmp::min_by_key(refused, refused_again, Refused::len))
     }
 
@@ -265,7 +282,7 @@ impl<'s> TeardownPlanner<'s> {
     fn build_stages(
         &self,
         deletion: &PlainDelete<'_>,
-        pending: &[Obj],
+        awaited_deletions: &[Obj],
         trust: OrderTrust,
     ) -> Result<(Vec<Stage>, Order), Refused> {
         let order = self.build_order(deletion, trust);
@@ -274,7 +291,10 @@ impl<'s> TeardownPlanner<'s> {
 
         let is_overridden = |finalizer: &str| self.is_overridden(finalizer);
         let builder = StageBuilder::new(self, deletion, &order);
-        let stages = builder.run(self.worst_case(pending, &is_overridden), &mut refusals);
+        let stages = builder.run(
+            self.worst_case(awaited_deletions, &is_overridden),
+            &mut refusals,
+        );
         for refusal in refusals.by_target.values_mut() {
             if !refusal.findings.is_empty() {
                 refusal.hints.push(self.hint_for_hang(&refusal.findings));
@@ -298,7 +318,7 @@ impl<'s> TeardownPlanner<'s> {
             deletion.targets.iter().filter_map(with_operator).collect();
 
         let mut order = deletion.order(&manifests, &registrations, trust);
-        deletion.put_clean_ups_first(&mut order);
+        deletion.put_early_objects_first(&mut order);
         if let Some(caller) = self.caller {
             let rights = caller.rights_in(self.context, deletion.impact);
             deletion.put_own_rights_last(&rights, &mut order);
@@ -347,7 +367,7 @@ impl<'s> TeardownPlanner<'s> {
     /// A simulation of the cluster as it is, in the order of events that is worst for a clean-up.
     fn worst_case<'a>(
         &self,
-        pending: &[Obj],
+        awaited_deletions: &[Obj],
         is_overridden: &'a dyn Fn(&str) -> bool,
     ) -> Simulation<'a>
     where
@@ -356,7 +376,7 @@ impl<'s> TeardownPlanner<'s> {
         let mut simulation = Simulation::new(self.context, Schedule::WorstCase)
             .overriding(is_overridden)
             .trusting_unknown_controllers();
-        for object in pending {
+        for object in awaited_deletions {
             simulation.follow_pending(object);
         }
         simulation

@@ -1,11 +1,12 @@
-//! Adds waits for which no need was seen: clean-ups go first, and the user's own RBAC goes last.
+//! Adds waits for which no need was seen: early objects go first, and the user's own RBAC goes
+//! last.
 //!
 //! `needs` knows only what a clean-up is seen to need. It cannot know that an operator logs in with
-//! a Secret in a third namespace. So, as a precaution, every other delete waits until the clean-ups
-//! are done, which usually costs seconds. In the shop example (see `mod.rs`), that makes `ns/old`
-//! wait for the Database, and `ns/shop` for the Widget.
+//! a Secret in a third namespace. So, as a precaution, every other delete waits until the early
+//! objects with a third party's finalizer are gone, which usually costs seconds. In the shop
+//! example (see `mod.rs`), that makes `ns/old` wait for the Database, and `ns/shop` for the Widget.
 //!
-//! The exception is a clean-up that is shown to be unrelated, because its controller has RBAC
+//! The exception is an early object that is shown to be unrelated, because its controller has RBAC
 //! rights only in other namespaces. Preview namespaces that each have their own operator do not
 //! wait for each other.
 
@@ -21,9 +22,9 @@ use crate::model::{Context, controllers_of, has_third_party_finalizer, is_third_
 use crate::plan::StagePurpose;
 use crate::plan::gate::GateGroup;
 
-/// Clean-ups, grouped by where they may need objects.
+/// Early objects, grouped by where their clean-ups may need objects.
 #[derive(Default)]
-struct CleanUps {
+struct EarlyObjectGroups {
     /// Those whose controller may read in any namespace.
     unconfined: GateGroup,
     /// Those whose controller is confined to some namespaces.
@@ -32,25 +33,25 @@ struct CleanUps {
     by_namespace: HashMap<Name, GateGroup>,
 }
 
-impl CleanUps {
+impl EarlyObjectGroups {
     fn of<'o>(context: &Context<'_>, objects: impl Iterator<Item = &'o Obj>) -> Self {
-        let mut clean_ups = Self::default();
+        let mut early_objects = Self::default();
         let mut cache = NamespacesByWorkload::default();
         for object in objects {
             let Some(namespaces) = namespaces_in_reach(context, object, &mut cache) else {
-                Rc::make_mut(&mut clean_ups.unconfined).insert(object.clone());
+                Rc::make_mut(&mut early_objects.unconfined).insert(object.clone());
                 continue;
             };
-            Rc::make_mut(&mut clean_ups.confined).insert(object.clone());
+            Rc::make_mut(&mut early_objects.confined).insert(object.clone());
             for namespace in namespaces {
-                let group = clean_ups.by_namespace.entry(namespace).or_default();
+                let group = early_objects.by_namespace.entry(namespace).or_default();
                 Rc::make_mut(group).insert(object.clone());
             }
         }
-        clean_ups
+        early_objects
     }
 
-    /// The groups of clean-ups that may need this object. Any of them may need a cluster-scoped
+    /// The groups of early objects that may need this object. Any of them may need a cluster-scoped
     /// object.
     fn that_may_need(&self, object: &Obj) -> impl Iterator<Item = GateGroup> {
         let namespace = if object.is(Type::NAMESPACE) {
@@ -100,9 +101,9 @@ fn namespaces_in_reach(
 }
 
 impl PlainDelete<'_> {
-    /// Makes the deletes that are not in the clean-up stages wait for each third party's clean-up
-    /// that may need their object.
-    pub(super) fn put_clean_ups_first(&self, order: &mut Order) {
+    /// Makes the deletes that are not in the clean-up stages wait for each early object with a
+    /// third party's finalizer whose clean-up may need their object.
+    pub(super) fn put_early_objects_first(&self, order: &mut Order) {
         let is_by_third_party = |object: &&Obj| {
             // A manifest from a file has no UID, and does not show the finalizer that it will get.
             let is_manifest_at_risk =
@@ -110,33 +111,34 @@ impl PlainDelete<'_> {
             is_manifest_at_risk
                 || (self.impact.is_sure(object) && has_third_party_finalizer(object))
         };
-        let object_to_delete = |clean_up: &Obj| {
+        let starter_of = |early_object: &Obj| {
             order
-                .object_to_delete
-                .get(clean_up)
+                .starter_by_early_object
+                .get(early_object)
                 .and_then(Option::as_ref)
         };
         // A PV's clean-up may start only with the delete of a whole namespace. That delete waits
-        // for the other clean-ups, but cannot wait for the ones that start this late.
-        let starts_late =
-            |clean_up: &&Obj| object_to_delete(clean_up).is_some_and(is_namespace_or_crd);
-        let (late, early): (Vec<&Obj>, Vec<&Obj>) = order
-            .object_to_delete
+        // for the other early objects, but cannot wait for the ones whose deletion is delayed like
+        // this.
+        let is_delayed =
+            |early_object: &&Obj| starter_of(early_object).is_some_and(is_namespace_or_crd);
+        let (delayed, undelayed): (Vec<&Obj>, Vec<&Obj>) = order
+            .starter_by_early_object
             .keys()
             .filter(is_by_third_party)
-            .partition(starts_late);
-        let start_late_clean_ups: HashSet<&Obj> =
-            late.iter().copied().filter_map(object_to_delete).collect();
-        let early = CleanUps::of(self.context(), early.into_iter());
-        let late = CleanUps::of(self.context(), late.into_iter());
+            .partition(is_delayed);
+        let delayed_starters: HashSet<&Obj> =
+            delayed.iter().copied().filter_map(starter_of).collect();
+        let undelayed = EarlyObjectGroups::of(self.context(), undelayed.into_iter());
+        let delayed = EarlyObjectGroups::of(self.context(), delayed.into_iter());
 
         for (object, delete) in &mut order.deletes {
             if delete.purpose == StagePurpose::CleanUp {
                 continue;
             }
-            delete.precautions.extend(early.that_may_need(object));
-            if !start_late_clean_ups.contains(object) {
-                delete.precautions.extend(late.that_may_need(object));
+            delete.precautions.extend(undelayed.that_may_need(object));
+            if !delayed_starters.contains(object) {
+                delete.precautions.extend(delayed.that_may_need(object));
             }
         }
     }
@@ -150,15 +152,17 @@ impl PlainDelete<'_> {
             // that namespace need not wait. A ServiceAccount is the user's identity everywhere.
             let locks_user_out =
                 |deleted: &&Obj| !deleted.is(Type::NAMESPACE) || right.is(Type::SERVICE_ACCOUNT);
-            let deleted_by = self.deleted_by(right);
-            last.extend(deleted_by.iter().filter(locks_user_out).cloned());
+            let self_and_ancestors = self.self_and_ancestors(right);
+            last.extend(self_and_ancestors.iter().filter(locks_user_out).cloned());
         }
         if last.is_empty() {
             return;
         }
         let goes_with_the_last = |object: &Obj| {
-            let deleted_by = self.deleted_by(object);
-            deleted_by.iter().any(|ancestor| last.contains(ancestor))
+            let self_and_ancestors = self.self_and_ancestors(object);
+            self_and_ancestors
+                .iter()
+                .any(|ancestor| last.contains(ancestor))
         };
         let others = order
             .deletes

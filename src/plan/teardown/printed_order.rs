@@ -34,9 +34,9 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
             spared,
             release,
             caller: None,
-            named: &targets,
-            under_way: &[],
-            promised: &[],
+            all_targets: &targets,
+            own_deletions_under_way: &[],
+            targets_not_left_to_helm: &[],
         };
         planner.plan(&targets)
     };

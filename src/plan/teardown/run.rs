@@ -91,13 +91,13 @@ impl Teardown<'_> {
         let still_requested: BTreeSet<&Obj> = targets.iter().collect();
 
         let present = Simulation::present(context);
-        let (under_way, untouched): (Vec<Obj>, Vec<Obj>) = approval
+        let (own_deletions_under_way, untouched): (Vec<Obj>, Vec<Obj>) = approval
             .expected
             .iter()
             .filter_map(current_version)
             .partition(|object| is_under_way(&present, object));
-        let named: Vec<Obj> = approval.targets.iter().chain(&targets).cloned().collect();
-        let promised: Vec<Obj> = untouched
+        let all_targets: Vec<Obj> = approval.targets.iter().chain(&targets).cloned().collect();
+        let targets_not_left_to_helm: Vec<Obj> = untouched
             .iter()
             .filter(|object| still_requested.contains(object))
             .cloned()
@@ -106,9 +106,9 @@ impl Teardown<'_> {
             context,
             release.as_ref(),
             &targets,
-            &named,
-            &under_way,
-            &promised,
+            &all_targets,
+            &own_deletions_under_way,
+            &targets_not_left_to_helm,
         )?;
 
         for target in &approved {
@@ -125,7 +125,7 @@ impl Teardown<'_> {
                 .filter(|object| !plan.impact.contains(object))
                 .collect();
         }
-        keep_gates_shut(context, &mut plan, earlier, &under_way);
+        keep_gates_shut(context, &mut plan, earlier, &own_deletions_under_way);
         Ok(plan)
     }
 
@@ -165,15 +165,16 @@ impl Teardown<'_> {
         Context::new(view, settings)
     }
 
-    /// `named`, `under_way` and `promised` are described at the fields of `TeardownPlanner`.
+    /// `all_targets`, `own_deletions_under_way` and `targets_not_left_to_helm` are described at the
+    /// fields of `TeardownPlanner`.
     fn plan(
         &self,
         context: &Context<'_>,
         release: Option<&Release>,
         targets: &[Obj],
-        named: &[Obj],
-        under_way: &[Obj],
-        promised: &[Obj],
+        all_targets: &[Obj],
+        own_deletions_under_way: &[Obj],
+        targets_not_left_to_helm: &[Obj],
     ) -> anyhow::Result<Plan> {
         // A pre-delete hook may be taking a backup of the very objects that a teardown would
         // delete.
@@ -198,9 +199,9 @@ impl Teardown<'_> {
             spared: limits.spared,
             release,
             caller: self.caller.as_ref(),
-            named,
-            under_way,
-            promised,
+            all_targets,
+            own_deletions_under_way,
+            targets_not_left_to_helm,
         };
         let mut plan = planner.plan(targets);
         next_steps::mark(context, self.fix_policy, &mut plan.stages);
@@ -291,10 +292,15 @@ fn is_under_way(present: &Simulation<'_>, object: &Obj) -> bool {
 /// gone. A fresh plan alone would forget two kinds of objects:
 ///
 /// - an object that cannot be read any more, for which every step then waits;
-/// - a running clean-up whose target the fresh plan refuses, for which the steps that were waiting
-///   before go on waiting.
-fn keep_gates_shut(context: &Context<'_>, plan: &mut Plan, earlier: &Plan, under_way: &[Obj]) {
-    let under_way: BTreeSet<&Obj> = under_way.iter().collect();
+/// - an object that is being deleted, and whose target the fresh plan refuses, for which the steps
+///   that were waiting before go on waiting.
+fn keep_gates_shut(
+    context: &Context<'_>,
+    plan: &mut Plan,
+    earlier: &Plan,
+    own_deletions_under_way: &[Obj],
+) {
+    let own_deletions_under_way: BTreeSet<&Obj> = own_deletions_under_way.iter().collect();
     let awaited_now = Gate::awaited_by(plan.taken().map(|step| &step.after));
     let awaited_before = Gate::awaited_by(earlier.taken().map(|step| &step.after));
     let mut unreadable = BTreeSet::new();
@@ -303,7 +309,7 @@ fn keep_gates_shut(context: &Context<'_>, plan: &mut Plan, earlier: &Plan, under
         if may_exist_unseen(context, object) {
             unreadable.insert(object.clone());
         }
-        if under_way.contains(object) && !awaited_now.contains(object) {
+        if own_deletions_under_way.contains(object) && !awaited_now.contains(object) {
             forgotten.insert(object.clone());
         }
     }

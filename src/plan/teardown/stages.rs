@@ -197,10 +197,10 @@ impl<'r> StageBuilder<'r> {
     ) -> ObjectSet {
         let mut found: BTreeSet<Obj> = queue.iter().cloned().collect();
         while let Some(object) = queue.pop() {
-            // The delete that starts the object's clean-up, and what its own delete waits for.
+            // The object's starter, and what its own delete waits for.
             let mut earlier: Vec<Obj> = Vec::new();
-            if let Some(Some(to_delete)) = self.order.object_to_delete.get(&object) {
-                earlier.push(to_delete.clone());
+            if let Some(Some(starter)) = self.order.starter_by_early_object.get(&object) {
+                earlier.push(starter.clone());
             }
             earlier.extend(self.awaited_by_unsent_delete(&object));
             // The deletes that would remove the live objects which block it.
@@ -240,9 +240,9 @@ impl<'r> StageBuilder<'r> {
             let mut stuck = reachable(left, |object| self.awaited_by_unsent_delete(object));
             stuck.retain(|object| !self.unsent.contains_key(object) && !simulation.is_gone(object));
 
-            let deleted_by = self.deletion.deleted_by(left);
+            let self_and_ancestors = self.deletion.self_and_ancestors(left);
             let is_target = |object: &&Obj| self.deletion.is_target(object);
-            for target in deleted_by.iter().filter(is_target) {
+            for target in self_and_ancestors.iter().filter(is_target) {
                 // A target that is left itself gets the causes of all that it waits for when the
                 // outer loop reaches it. They must not be listed twice.
                 if target != left && self.awaited.contains(target) {

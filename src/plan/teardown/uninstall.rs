@@ -21,7 +21,7 @@ use crate::change::Change;
 use crate::plan::gate::GateGroup;
 use crate::plan::{Gate, Stage, StagePurpose, Step, StepKind, steps_of};
 
-/// The least part of the `whole` plan that deletes the `promised` targets, and after which
+/// The least part of the `whole` plan that deletes `targets_not_left_to_helm`, and after which
 /// `uninstall_would_finish`.
 ///
 /// It first tries only the steps that are known to be needed. Failing that, it tries the first
@@ -30,18 +30,20 @@ pub fn stages_before(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
-    promised: &[Obj],
+    targets_not_left_to_helm: &[Obj],
     uninstall_would_finish: impl Fn(&[Stage]) -> bool,
 ) -> Vec<Stage> {
     let is_enough = |stages: &[Stage]| {
         let written: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
         let is_deleted = |target: &Obj| {
-            let deleted_by = deletion.deleted_by(target);
-            deleted_by.iter().any(|ancestor| written.contains(ancestor))
+            let self_and_ancestors = deletion.self_and_ancestors(target);
+            self_and_ancestors
+                .iter()
+                .any(|ancestor| written.contains(ancestor))
         };
-        promised.iter().all(is_deleted) && uninstall_would_finish(stages)
+        targets_not_left_to_helm.iter().all(is_deleted) && uninstall_would_finish(stages)
     };
-    let fewest = only_what_must_go_first(whole, deletion, order, promised);
+    let fewest = only_what_must_go_first(whole, deletion, order, targets_not_left_to_helm);
     if is_enough(&fewest) {
         return fewest;
     }
@@ -52,8 +54,8 @@ pub fn stages_before(
         .to_vec()
 }
 
-/// The objects that must be gone before the uninstall: those that the stages delete, and the
-/// clean-ups that the uninstall could leave hanging.
+/// The objects that must be gone before the uninstall: those that the stages delete, and the early
+/// objects that the uninstall could leave hanging.
 pub fn must_be_gone_first(stages: &[Stage], order: &Order) -> Vec<Obj> {
     let deleted = steps_of(stages)
         .filter(|step| step.kind == StepKind::Delete)
@@ -78,13 +80,13 @@ pub fn as_stage(deletion: &PlainDelete<'_>, stages: &[Stage], order: &Order) -> 
 }
 
 /// Keeps every fix, and only the deletes that Helm cannot be left to send. Those are the deletes
-/// that start a clean-up at risk, delete a promised target, lead to a fix, or need `--force`, and
-/// the deletes of all that they wait for.
+/// that start the deletion of an early object at risk, delete one of `targets_not_left_to_helm`,
+/// lead to a fix, or need `--force`, and the deletes of all that they wait for.
 fn only_what_must_go_first(
     whole: &[Stage],
     deletion: &PlainDelete<'_>,
     order: &Order,
-    promised: &[Obj],
+    targets_not_left_to_helm: &[Obj],
 ) -> Vec<Stage> {
     let fixed = steps_of(whole)
         .filter_map(|step| step.task.as_ref())
@@ -95,13 +97,13 @@ fn only_what_must_go_first(
     let mut must_go: Vec<&Obj> = order
         .at_risk
         .iter()
-        .chain(promised)
+        .chain(targets_not_left_to_helm)
         .chain(fixed)
         .chain(deleted_by_force)
         .collect();
 
-    let delete_for = |object: &Obj| match order.object_to_delete.get(object) {
-        Some(Some(to_delete)) => Some(to_delete.clone()),
+    let delete_for = |object: &Obj| match order.starter_by_early_object.get(object) {
+        Some(Some(starter)) => Some(starter.clone()),
         _ if object.deletion.is_some() => None,
         _ => deletion.nearest_delete(object, order),
     };

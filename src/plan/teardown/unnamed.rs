@@ -56,14 +56,15 @@ impl TeardownPlanner<'_> {
                 target.namespace.clone()
             }
         };
-        let target_namespaces: HashSet<_> = self.named.iter().filter_map(namespace_of).collect();
+        let target_namespaces: HashSet<_> =
+            self.all_targets.iter().filter_map(namespace_of).collect();
         let target_releases: HashSet<_> = self
-            .named
+            .all_targets
             .iter()
             .filter_map(|target| release::of(target))
             .collect();
         let typed_by_user: HashSet<&Obj> = match self.request.selection {
-            Selection::Named(_) => self.named.iter().collect(),
+            Selection::Named(_) => self.all_targets.iter().collect(),
             _ => HashSet::default(),
         };
         // `None` if the instance counts as named.

@@ -1,9 +1,9 @@
-//! Collects the ties between a workload and a finalizer: the signals that make the workload a
-//! candidate. They come from the workload's names and from its RBAC.
+//! Collects the connections between a workload and a finalizer: the signals that make the workload
+//! a candidate. They come from the workload's names and from its RBAC.
 //!
-//! For `db.acme.example/cleanup` on a Database, `acme` in a workload's name is one tie, and an RBAC
-//! rule that lets it update Databases is another. The finalizers of CSI sidecars have their own
-//! rule, because only the driver's name tells one driver from another.
+//! For `db.acme.example/cleanup` on a Database, `acme` in a workload's name is one connection, and
+//! an RBAC rule that lets it update Databases is another. The finalizers of CSI sidecars have their
+//! own rule, because only the driver's name tells one driver from another.
 
 use std::cmp::Reverse;
 
@@ -18,8 +18,9 @@ use super::workload::Workload;
 use crate::catalogue::Runs;
 
 impl Scorer<'_> {
-    /// The workload's ties by name and by RBAC. `access` is its right to update the held object.
-    pub fn ties(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> Tally {
+    /// The workload's connections by name and by RBAC. `access` is its right to update the held
+    /// object.
+    pub fn connections(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> Tally {
         let mut tally = Tally::default();
         if let Some(driver) = &self.clues.driver {
             self.add_csi_signals(workload, driver, access, &mut tally);
@@ -41,10 +42,10 @@ impl Scorer<'_> {
         tally
     }
 
-    pub fn is_tied_by_name(&self, workload: &Workload) -> bool {
+    pub fn is_connected_by_name(&self, workload: &Workload) -> bool {
         let mut tally = Tally::default();
         self.add_name_signals(workload, true, &mut tally);
-        tally.ties > 0
+        tally.connections > 0
     }
 
     /// How well the workload fits the best of the names that the catalogue gives for the
@@ -122,7 +123,7 @@ impl Scorer<'_> {
             }
         }
         // Whoever created the object owns the finalizers that came with it, and need not serve
-        // them. So that is a weak tie, and none at all for a deploy tool.
+        // them. So that is a weak connection, and none at all for a deploy tool.
         let mut managers = self.clues.program_managers();
         if let Some(manager) = managers.find(|manager| Self::is_manager(workload, &manager.name)) {
             if !manager.may_have_copied {
@@ -133,8 +134,8 @@ impl Scorer<'_> {
         }
     }
 
-    /// `groups` are the custom API groups in which the workload may write. The ties by name must be
-    /// in the tally already.
+    /// `groups` are the custom API groups in which the workload may write. The connections by name
+    /// must be in the tally already.
     fn add_rbac_signals(
         &self,
         workload: &Workload,
@@ -148,17 +149,17 @@ impl Scorer<'_> {
                 if let Some(word) = self.word_of_finalizer_in_name(workload) {
                     tally.add(Signal::NamedAfterFinalizer(resource, word));
                 }
-            } else if tally.ties > 0 || !self.has_other_controller(workload, groups) {
+            } else if tally.connections > 0 || !self.has_other_controller(workload, groups) {
                 tally.add(Signal::MayUpdateType(resource));
             }
         }
         // If the catalogue knows the names of a controller that may be hosted, a workload that only
         // shares an API group with it is not that controller.
-        let needs_another_tie = self
+        let needs_another_connection = self
             .clues
             .entry()
             .is_some_and(|entry| entry.runs == Runs::MaybeHosted && !entry.workloads.is_empty());
-        if (tally.ties > 0 || !needs_another_tie)
+        if (tally.connections > 0 || !needs_another_connection)
             && let Some(group) = self.related_group(groups)
         {
             tally.add(Signal::MayUpdateRelatedGroup(group));
