@@ -30,9 +30,14 @@ impl TeardownPlanner<'_> {
         if let Some(release) = self.release {
             unnamed.extend(not_of_release(release, impact));
         }
-        // An object that is Terminating already, or that Kubernetes replaces by itself, is no loss.
+        // An object that is being deleted already, or that Kubernetes replaces by itself, is no
+        // loss. A dependent of a target that has just gone is among the first, though the garbage
+        // collector may not have got to it yet.
+        let under_way: HashSet<&Obj> = self.own_deletions_under_way.iter().collect();
         unnamed.retain(|object, _| {
-            object.deletion.is_none() && impact.loss(object) != Some(Loss::Replaceable)
+            object.deletion.is_none()
+                && !under_way.contains(object)
+                && impact.loss(object) != Some(Loss::Replaceable)
         });
         let mut warnings = unnamed
             .into_iter()

@@ -213,3 +213,18 @@ fn the_uninstall_is_judged_again_after_the_stages() {
             .contains("secret/keys")
     );
 }
+
+#[test]
+fn a_dependent_of_a_target_that_has_just_gone_is_no_growth() {
+    let settings = installed(config_map("settings")).within("billing");
+    let theirs = of_release(widget("theirs"), "other", SHOP)
+        .within("billing")
+        .owned_by(&settings);
+    let definition = installed(crd("Widget"));
+    let record = record("deployed", &[&settings, &definition])
+        .set("/record/manifest/0/namespace", "billing");
+    let cluster = cluster![operator(), settings.clone(), definition, theirs, record];
+    let mut run = agreed(&cluster, "--teardown --release app");
+    assert_eq!(ready(&run.plan), ["delete configmap/settings in billing"]);
+    assert_eq!(run.excess(&cluster.without(&[&settings])), NONE);
+}
