@@ -132,6 +132,7 @@ impl<'a> Builder<'a> {
             line: origin.map(|origin| origin.line),
             handle: object.handle(),
             label: object.to_string(),
+            comes_with_every_namespace: object.comes_with_every_namespace(),
         }
     }
 

@@ -150,6 +150,9 @@ pub struct Object {
     /// As a person reads it: `deployment/web in shop`.
     #[serde(skip)]
     pub label: String,
+    /// Such as `kube-root-ca.crt`, or the default ServiceAccount.
+    #[serde(skip)]
+    pub comes_with_every_namespace: bool,
 }
 
 impl Object {

@@ -74,7 +74,7 @@ pub fn prediction(page: &mut Page, report: &Report) {
 }
 
 /// Names the objects whose loss costs most, and counts the others by kind. `most` objects are
-/// named, and beyond those all that cost at least `always`. What Kubernetes makes by itself, such
+/// named, and beyond those all that cost at least `always`. What comes with every namespace, such
 /// as `kube-root-ca.crt`, is only counted.
 pub fn list(
     page: &mut Page,
@@ -86,11 +86,14 @@ pub fn list(
     if losses.is_empty() {
         return;
     }
-    losses.sort_by_key(|(_, loss)| std::cmp::Reverse(*loss));
+    let is_noise = |(object, loss): &(&Object, LossKind)| {
+        object.comes_with_every_namespace && *loss == LossKind::Replaceable
+    };
+    losses.sort_by_key(|item| (is_noise(item), std::cmp::Reverse(item.1)));
     let costly = losses.iter().filter(|(_, loss)| *loss >= always).count();
     let worth_naming = losses
         .iter()
-        .filter(|(_, loss)| page.style.everything || *loss != LossKind::Replaceable)
+        .filter(|item| page.style.everything || !is_noise(item))
         .count();
     let (named, counted) =
         losses.split_at(worth_naming.min(costly.saturating_add(page.limit(most))));

@@ -75,3 +75,10 @@ fn steps_that_are_alike_still_name_each_namespace() {
         "{text}"
     );
 }
+
+#[test]
+fn the_pods_that_go_with_a_node_are_named() {
+    let database = pod("db-0").controlled_by(&object("apps/v1", "StatefulSet", "db"));
+    let text = plan(&cluster![node("worker"), database], "node/worker");
+    assert!(text.contains("pod/db-0 in shop"), "{text}");
+}
