@@ -286,6 +286,10 @@ impl ControllerFault {
             Level::Override
         };
         let mut removal = strip(blocked, &self.finalizer, level);
+        if absence.looks_like_lock && catalogue::find(&self.finalizer, &blocked.resource).is_none()
+        {
+            removal = removal.losing("you override a lock that somebody may have set on purpose");
+        }
         if let Some(crd) = &absence.dying_crd {
             explanation = explanation.because(format!(
                 "do not reinstall the controller yet: \

@@ -317,7 +317,7 @@ impl<'a> Builder<'a> {
             return remedy.forbidden_by(spared);
         }
         let data = format!(
-            "without Retain, it destroys {}",
+            "unless you kept it, you lose {}",
             some_of(&loss.data, usize::MAX)
         );
         let risk = remedy
@@ -401,8 +401,8 @@ pub(super) fn loss_kind(loss: Loss) -> wire::LossKind {
     }
 }
 
-/// What a stage of a teardown is for. For the stages that only come last, their kinds say
-/// it better.
+/// What a stage of a teardown deletes, and why then. It counts the kinds, since a stage may also
+/// have deletes that need not wait for anything.
 pub(super) fn stage_summary<'o>(
     purpose: StagePurpose,
     objects: impl Iterator<Item = &'o Obj>,
@@ -416,14 +416,14 @@ pub(super) fn stage_summary<'o>(
         };
         *kinds.entry(kind).or_default() += 1;
     }
-    if !matches!(
-        purpose,
-        StagePurpose::Rest | StagePurpose::NamespacesAndCrds
-    ) || kinds.is_empty()
-    {
-        return purpose.to_string();
+    let kinds = some_of(kinds.iter().map(|(kind, number)| count(*number, kind)), 4);
+    match purpose {
+        _ if kinds.is_empty() => purpose.to_string(),
+        StagePurpose::CleanUp => format!("{kinds}, while the controllers still run"),
+        StagePurpose::Registrations => format!("{kinds}, before their backends go"),
+        StagePurpose::Rest | StagePurpose::NamespacesAndCrds => kinds,
+        StagePurpose::Fix | StagePurpose::OwnRights => purpose.to_string(),
     }
-    some_of(kinds.iter().map(|(kind, number)| count(*number, kind)), 4)
 }
 
 pub(super) fn level(level: Level) -> wire::Level {

@@ -325,7 +325,7 @@ fn a_printed_delete_names_the_data_that_it_destroys_and_spares_what_must_stay() 
     ];
     let text = cluster.output("pvc/data");
     assert!(
-        text.contains("it destroys volume pv-scratch of PVC scratch in shop"),
+        text.contains("you lose volume pv-scratch of PVC scratch in shop"),
         "{text}"
     );
     assert_eq!(last_line(&text), "kubectl delete pod/web -n shop");

@@ -413,7 +413,7 @@ fn a_webhook_that_puts_the_finalizer_back_is_named() {
     });
     case.is_foreseen(Cascade::Background);
     scene.delete(&claim);
-    case.is_diagnosed().mentions("has the finalizer back");
+    case.is_diagnosed().mentions("puts the finalizer back");
     case.is_left_to_a_person();
 }
 

@@ -61,7 +61,7 @@ pub struct Order {
     pub starter_by_early_object: BTreeMap<Obj, Option<Obj>>,
     /// The early objects that need something which one of the deletes removes. A plain delete could
     /// leave them hanging.
-    pub at_risk: ObjectSet,
+    pub awaited_early_objects: ObjectSet,
 }
 
 impl PlainDelete<'_> {
@@ -190,7 +190,7 @@ impl Order {
             {
                 if let Some(delete) = self.deletes.get_mut(object) {
                     delete.after.insert(early_object.clone());
-                    self.at_risk.insert(early_object.clone());
+                    self.awaited_early_objects.insert(early_object.clone());
                 }
             }
         }

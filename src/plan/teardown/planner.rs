@@ -354,7 +354,7 @@ impl<'s> TeardownPlanner<'s> {
         };
         let then = match findings.iter().take(100).map(lowest_level).max() {
             Some(Level::Force) if !self.is_forced() => {
-                ", or add --force to let the teardown fix it"
+                ", or add --force, which may skip a clean-up"
             }
             Some(Level::Override) => {
                 "; as a last resort, --force --finalizer NAME removes the finalizer"

@@ -107,7 +107,7 @@ impl PlainDelete<'_> {
         let is_by_third_party = |object: &&Obj| {
             // A manifest from a file has no UID, and does not show the finalizer that it will get.
             let is_manifest_at_risk =
-                object.known_uid().is_none() && order.at_risk.contains(*object);
+                object.known_uid().is_none() && order.awaited_early_objects.contains(*object);
             is_manifest_at_risk
                 || (self.impact.is_sure(object) && has_third_party_finalizer(object))
         };
@@ -117,9 +117,8 @@ impl PlainDelete<'_> {
                 .get(early_object)
                 .and_then(Option::as_ref)
         };
-        // A PV's clean-up may start only with the delete of a whole namespace. That delete waits
-        // for the other early objects, but cannot wait for the ones whose deletion is delayed like
-        // this.
+        // A PV's clean-up may start only with the delete of a whole namespace. The namespace can
+        // wait for the other early objects, but not for that PV, which would then wait for ever.
         let is_delayed =
             |early_object: &&Obj| starter_of(early_object).is_some_and(is_namespace_or_crd);
         let (delayed, undelayed): (Vec<&Obj>, Vec<&Obj>) = order

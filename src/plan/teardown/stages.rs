@@ -1,6 +1,6 @@
 //! Turns an order into stages by simulating it. Each round sends the deletes whose waits are over,
 //! and fixes what then hangs, as far as the flags allow. The deletes of one round become a stage,
-//! and their fixes become further stages.
+//! and their fixes follow, under the same stage number.
 //!
 //! In the shop example (see `mod.rs`), round 1 deletes the Stack and the Widget. The Database goes,
 //! and the Widget hangs.

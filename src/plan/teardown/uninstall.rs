@@ -60,7 +60,7 @@ pub fn must_be_gone_first(stages: &[Stage], order: &Order) -> Vec<Obj> {
     let deleted = steps_of(stages)
         .filter(|step| step.kind == StepKind::Delete)
         .map(|step| &step.action.object);
-    let sorted: BTreeSet<&Obj> = deleted.chain(&order.at_risk).collect();
+    let sorted: BTreeSet<&Obj> = deleted.chain(&order.awaited_early_objects).collect();
     sorted.into_iter().cloned().collect()
 }
 
@@ -95,7 +95,7 @@ fn only_what_must_go_first(
         .filter(|step| step.kind == StepKind::Delete && step.level > Level::Safe)
         .map(|step| &step.action.object);
     let mut must_go: Vec<&Obj> = order
-        .at_risk
+        .awaited_early_objects
         .iter()
         .chain(targets_not_left_to_helm)
         .chain(fixed)

@@ -118,7 +118,7 @@ fn of_objects(report: &Report, groups: &[CauseGroup<'_>], on_cluster: &str) -> S
                 .all(|target| target.state == State::WouldFinish && !target.not_begun) =>
         {
             format!(
-                "Deleting all {}{on_cluster} would finish.",
+                "Deleting these {}{on_cluster} would finish.",
                 count(targets.len(), "object")
             )
         }

@@ -102,7 +102,7 @@ pub fn list(
     let text = match (named, counted) {
         (_, []) => format!("{names}."),
         ([], _) => format!("{kinds}."),
-        _ => format!("{names}; besides those, {kinds}."),
+        _ => format!("{names}; also {kinds}."),
     };
     page.prose(0, &[(heading, CAUTION), (&text, PLAIN)]);
 }

@@ -41,7 +41,7 @@ pub fn write(page: &mut Page, fix: &FixReport) {
                 0,
                 &[
                     ("Data at risk: ", BAD),
-                    (&format!("{data} is destroyed."), PLAIN),
+                    (&format!("{data} would be destroyed."), PLAIN),
                 ],
             );
         }

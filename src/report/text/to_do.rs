@@ -320,7 +320,7 @@ impl<'s> ToDoList<'s> {
             .get(&group.first.key)
             .filter(|_| is_automatic)
         {
-            item.say(format!("For {mark}, --fix would do nothing now: {why}."));
+            item.say(format!("For {mark}, --fix cannot help yet: {why}."));
             return Some(item);
         }
         item.describe(remedy, &mark);
@@ -435,7 +435,7 @@ impl<'s> ToDoList<'s> {
         let subject = match (report.is_from_files, self.shows_fix_by_hand) {
             (_, true) => "Or run this against the cluster. It",
             (true, false) => "Run this against the cluster. It",
-            (false, false) if fixed.len() > 1 => "One command does all that. It",
+            (false, false) if fixed.len() > 1 => "This command does those steps. It",
             (false, false) => "This",
         };
         match invocation.repeated_with(report, flags) {
@@ -458,21 +458,27 @@ impl<'s> ToDoList<'s> {
             report, invocation, ..
         } = self.sources;
         let stages = report.order.as_deref().unwrap_or_default();
-        let first = self.items.len() + 1;
-        for stage in stages {
+        let teardown = invocation
+            .as_teardown(report)
+            .filter(|_| !stages.is_empty());
+        for (place, stage) in stages.iter().enumerate() {
             let mut item = ToDo::default();
-            item.say(format!("Delete {}.", stage.summary));
-            item.add_commands(stage.commands.iter().cloned());
+            if place == 0 && teardown.is_some() {
+                item.say(
+                    "(The last command does the kubectl deletes for you, if you prefer.)"
+                        .to_owned(),
+                );
+            }
+            item.0
+                .insert(0, ToDoLine::Text(format!("Delete {}.", stage.summary)));
+            item.0
+                .extend(stage.commands.iter().cloned().map(ToDoLine::Command));
             self.items.push(item);
         }
-        if let Some(command) = invocation
-            .as_teardown(report)
-            .filter(|_| !stages.is_empty())
-        {
+        if let Some(command) = teardown {
             let mut item = ToDo::default();
             item.say(format!(
-                "Or, in place of the kubectl deletes from step {first} on, run this. It \
-                 {ASKS_FIRST}."
+                "Or run this in place of those deletes. It {ASKS_FIRST}."
             ));
             item.add_commands([command]);
             self.items.push(item);

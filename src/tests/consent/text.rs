@@ -54,7 +54,7 @@ fn every_target_volume_and_held_object_is_named_however_many_there_are() {
             .all(|name| text.contains(&name)),
         "{text}"
     );
-    assert!(text.contains("; besides those, 20 ConfigMaps."), "{text}");
+    assert!(text.contains("; also 20 ConfigMaps."), "{text}");
 }
 
 #[test]
