@@ -91,7 +91,8 @@ impl InUse {
             let delete = vec![Change::Delete(PropagationPolicy::Background).to(user)];
             return explanation
                 .because(format!(
-                    "the Pod has finished, but blocks the {kind} for as long as it exists"
+                    "the Pod has finished, but {} stays until it is deleted",
+                    self.finalizer
                 ))
                 .remedy(
                     Remedy::new(Level::Force, "delete the finished Pod", delete)

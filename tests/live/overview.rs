@@ -77,7 +77,7 @@ fn five_hangs_together_give_each_cause_once_and_a_healthy_cluster_none() {
     plugin
         .run(&format!("-A {FORCE} --yes --ignore in-use"))
         .exits(1)
-        .mentions("name the target");
+        .mentions("name the stuck object");
     plugin
         .run(&format!("{} {FORCE} --yes", target(&database)))
         .exits(0);

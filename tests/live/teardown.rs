@@ -313,7 +313,7 @@ fn a_reviewed_plan_is_not_carried_out_by_a_cluster_that_lacks_its_target() {
 
 #[test]
 fn an_object_with_only_a_finalizer_of_the_garbage_collector_is_deleted() {
-    let scene = Scene::shared("salak");
+    let scene = Scene::shared("marang");
     let objects =
         [("first", "orphan"), ("second", "foregroundDeletion")].map(|(name, finalizer)| {
             let object = scene.config_map(name);
@@ -325,7 +325,7 @@ fn an_object_with_only_a_finalizer_of_the_garbage_collector_is_deleted() {
     scene
         .plane
         .plugin()
-        .run("--teardown cm/first cm/second -n salak --yes --timeout 30s")
+        .run("--teardown cm/first cm/second -n marang --yes --timeout 30s")
         .exits(0);
     assert!(objects.iter().all(|object| scene.api.is_gone(object)));
 }
