@@ -69,6 +69,9 @@ pub fn awaits_destruction(volume: &Object) -> bool {
 
 /// Since when the PV has been waiting to be destroyed. `None` if it is not waiting for that.
 pub fn released_at(volume: &Object) -> Option<Time> {
+    if !volume.is(Type::VOLUME) {
+        return None;
+    }
     volume
         .body()
         .time("/status/lastPhaseTransitionTime")
