@@ -238,7 +238,7 @@ fn troubled_namespace() -> Cluster {
 
 #[test]
 fn what_must_come_first_is_first_in_the_list() {
-    let text = shows("dead_node", FOUR_CAUSES, &troubled_namespace(), "ns/shop");
+    let text = shows("dead_node", ONE_CAUSE, &troubled_namespace(), "ns/shop");
     let places = [
         "kubectl patch persistentvolume/",
         "kubectl delete widget",
@@ -359,7 +359,7 @@ fn a_helm_release_that_would_hang() {
     let record = record("deployed", &listed.iter().collect::<Vec<_>>());
     shows(
         "preflight_release",
-        FOUR_CAUSES,
+        ONE_CAUSE,
         &cluster![parts, listed, record],
         "--preflight --release app",
     );
