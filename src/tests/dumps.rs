@@ -54,7 +54,7 @@ fn ten_thousand_objects_with_one_cause_are_told_once() {
         .output("-A")
         .unwrap();
     assert!(
-        text.starts_with("10000 objects in the cluster are stuck: 1 cause.")
+        text.starts_with("10000 objects are stuck in the cluster, with 1 cause.")
             && text.lines().count() <= 24,
         "{text}"
     );
