@@ -6,15 +6,12 @@
 
 use foldhash::HashSet;
 
+use super::logs::log_lines;
 use super::{Outcome, drain};
-use crate::api::{Depth, Json, Name, Obj, Type, pod};
-use crate::attribution::health;
+use crate::api::{Depth, Name, Obj, Type, pod};
 use crate::causes::{Certainty, QuoteSource};
-use crate::model::{
-    Context, Finding, MessageSource, StatusMessage, event_messages, own_status_messages,
-};
-use crate::snapshot::{Log, NotAvailable};
-use crate::text::{clip, some_of};
+use crate::model::{Context, MessageSource, StatusMessage, event_messages, own_status_messages};
+use crate::text::{clip_middle, some_of};
 
 /// Further reads are made for the first object of each distinct cause, and for at most this many
 /// causes.
@@ -163,7 +160,7 @@ fn quote(object: &Obj, whose: &str, messages: Vec<StatusMessage>) -> Vec<String>
     };
     let mut quoted: Vec<String> = Vec::new();
     let mut lines = Vec::new();
-    for StatusMessage { place, message } in messages {
+    for StatusMessage { place, message, .. } in messages {
         let repeats = |earlier: &String| {
             *earlier == message
                 || earlier.ends_with(&format!(" {message}"))
@@ -172,14 +169,14 @@ fn quote(object: &Obj, whose: &str, messages: Vec<StatusMessage>) -> Vec<String>
         if quoted.iter().any(repeats) {
             continue;
         }
-        let words = clip(&message, QUOTE_LENGTH);
+        let words = clip_middle(&message, QUOTE_LENGTH);
         lines.push(match place {
             MessageSource::Condition(kind) => {
                 format!("{whose} condition {kind}{stale} says: {words}")
             }
-            MessageSource::Status => format!("{whose} status says: {words}"),
+            MessageSource::Status(field) => format!("{whose} {field} says: {words}"),
             MessageSource::Handler(name) => format!("kopf's handler {name} says: {words}"),
-            MessageSource::Event { reason, .. } => format!("Event {reason}: {words}"),
+            MessageSource::Event(reason) => format!("Event {reason}: {words}"),
         });
         quoted.push(message);
     }
@@ -210,72 +207,4 @@ fn failing_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
     };
     let failing: Vec<String> = pods.filter_map(describe).collect();
     (!failing.is_empty()).then(|| format!("among its descendants, {}", some_of(failing, 2)))
-}
-
-/// Lines from the log of the cause's controller: the last ones before a crash, or else those that
-/// name the blocked object.
-fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
-    let held = finding.held();
-    let Some(controller) = finding.cause.controllers().into_iter().next() else {
-        return Vec::new();
-    };
-    let pods = health::pods(context.view, &controller).items;
-    let crashing = pods.iter().find_map(|pod| {
-        let container = pod::failing_container(pod)?;
-        (container.number("/restartCount") > Some(0)).then_some((pod, container))
-    });
-    let log = |pod: &Obj, container: &str, naming| Log {
-        namespace: pod.namespace.clone().unwrap_or_default(),
-        pod: pod.name.clone(),
-        container: container.into(),
-        naming,
-    };
-    let logs: Vec<Log> = match crashing {
-        Some((pod, container)) => vec![log(pod, container.text("/name"), None)],
-        None if held.deletion.is_none() => Vec::new(),
-        // Of two replicas only the leader logs anything, and either may be the leader.
-        None => pods
-            .iter()
-            .filter(|pod| pod::is_ready(pod))
-            .take(2)
-            .map(|pod| log(pod, main_container(pod), Some(held.name.clone())))
-            .collect(),
-    };
-    let quote = |log: &Log| match context.view.log(log) {
-        Ok(lines) => {
-            let source = if log.naming.is_some() {
-                "the controller logged"
-            } else {
-                "before it crashed, the controller logged"
-            };
-            lines
-                .iter()
-                .map(|line| format!("{source}: {line}"))
-                .collect()
-        }
-        Err(NotAvailable::Gap(gap)) => {
-            context.verbose_note(format!(
-                "{} could not be read: {}",
-                gap.what,
-                clip(&gap.why.to_string(), 100)
-            ));
-            Vec::new()
-        }
-        Err(NotAvailable::Pending) => Vec::new(),
-    };
-    logs.iter().flat_map(quote).take(MOST_QUOTES).collect()
-}
-
-/// The first container that is no proxy or sidecar by its name, or else the first of all.
-fn main_container(pod: &Obj) -> &str {
-    let names = || {
-        pod.body()
-            .list("/spec/containers")
-            .iter()
-            .map(|container| container.text("/name"))
-    };
-    names()
-        .find(|name| !name.contains("proxy") && !name.contains("sidecar"))
-        .or(names().next())
-        .unwrap_or_default()
 }

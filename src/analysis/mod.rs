@@ -29,6 +29,7 @@ mod exclusions;
 mod hook;
 mod impact;
 mod leftovers;
+mod logs;
 mod not_deleting;
 mod overview;
 mod preflight;

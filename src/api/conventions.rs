@@ -7,7 +7,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::api::{Json, Type};
+use crate::api::{Json, Time, Type};
 
 /// Whether a label or annotation with this key tells a controller to stop reconciling, as
 /// `cluster.x-k8s.io/paused` does. A key with other words, such as `pause-image`, does not count.
@@ -42,12 +42,125 @@ pub struct Prerequisite {
 /// pointer, so a huge key with many fields below it would use up the memory.
 const LONGEST_PATH: usize = 256;
 
-/// Searches the whole spec for keys that end in `secretRef`, and for `serviceAccountName`. Leaves
-/// out optional references, and connection Secrets, which a controller writes.
+/// Words in the name of a field whose Secret the controller writes, or only hands to a Pod.
+const NOT_FOR_CLEAN_UP: [&str; 7] = [
+    "connection",
+    "output",
+    "target",
+    "destination",
+    "tls",
+    "cert",
+    "pull",
+];
+
+/// Words in the path of a field whose Secret is used to log in somewhere.
+const FOR_LOGGING_IN: [&str; 8] = [
+    "auth",
+    "credential",
+    "login",
+    "token",
+    "password",
+    "admin",
+    "access",
+    "account",
+];
+
+/// Searches the whole spec for Secrets and ServiceAccounts. Leaves out optional references, and
+/// what is named for the Pods or the other objects that the controller makes.
 pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
     #[cfg(test)]
     let _unchecked = super::object::read_check::Unchecked::begin();
     let mut found = Vec::new();
+    let is_for_pods = |key: &str| {
+        key.contains("template") || key.starts_with("env") || key.ends_with("containers")
+    };
+    visit_spec(object, &is_for_pods, &mut |path, key, field| {
+        let Some(wanted) = type_named_by(path, key) else {
+            return;
+        };
+        let written = field.some_text("").or(field.some_text("/name"));
+        let Some(written) = written.filter(|_| !field.flag("/optional")) else {
+            return;
+        };
+        let (namespace, name) = match written.split_once(['/', ':']) {
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (field.some_text("/namespace"), written),
+        };
+        if is_object_name(name) && namespace.is_none_or(is_object_name) {
+            found.push(Prerequisite {
+                wanted,
+                field: path[1..].replace('/', "."),
+                name: name.to_owned(),
+                namespace: namespace.map(str::to_owned),
+                paths: if field.is_string() {
+                    vec![path.to_owned()]
+                } else {
+                    vec![format!("{path}/name"), format!("{path}/namespace")]
+                },
+            });
+        }
+    });
+    found
+}
+
+/// The type of prerequisite that the field at `path` names. `key` is its last step, in lower case.
+fn type_named_by(path: &str, key: &str) -> Option<Type> {
+    let has_any = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
+    if key == "serviceaccountname" {
+        // An account in a list, or in an embedded manifest, is one that the object deploys.
+        let mut inner_steps = path.split('/').skip(2);
+        let is_deployed = inner_steps.any(|step| step == "spec" || step.parse::<usize>().is_ok());
+        return (!is_deployed).then_some(Type::SERVICE_ACCOUNT);
+    }
+    let names_a_secret = match key.strip_suffix("secretname") {
+        // A plain `secretName` is more often where a controller puts its result.
+        Some("") => has_any(&path.to_ascii_lowercase(), &FOR_LOGGING_IN),
+        Some(purpose) => !has_any(purpose, &NOT_FOR_CLEAN_UP),
+        None => key.ends_with("secretref") && !key.contains("connection"),
+    };
+    names_a_secret.then_some(Type::SECRET)
+}
+
+/// Whether the text can be the name of an object, and so may go into a request's URL.
+pub fn is_object_name(text: &str) -> bool {
+    let is_in_name =
+        |character: char| character.is_ascii_alphanumeric() || "-.:".contains(character);
+    text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.chars().all(is_in_name)
+}
+
+/// The names of other objects anywhere in the spec, each with its JSON pointer. They are under a
+/// key that ends in `Ref`, `Refs`, `SecretName`, `ConfigMapName` or `AccountName`.
+pub fn referenced_names(object: &Value) -> Vec<(String, String)> {
+    #[cfg(test)]
+    let _unchecked = super::object::read_check::Unchecked::begin();
+    let mut found = Vec::new();
+    visit_spec(object, &|_| false, &mut |path, key, field| {
+        let endings = ["ref", "refs", "secretname", "configmapname", "accountname"];
+        if !endings.iter().any(|ending| key.ends_with(ending)) {
+            return;
+        }
+        let items = field.list("").iter().enumerate();
+        let items = items.map(|(index, item)| (format!("{path}/{index}"), item));
+        for (path, reference) in items.chain([(path.to_owned(), field)]) {
+            let inner = if reference.is_string() { "" } else { "/name" };
+            if let Some(name) = reference
+                .some_text(inner)
+                .filter(|name| is_object_name(name))
+            {
+                found.push((format!("{path}{inner}"), name.to_owned()));
+            }
+        }
+    });
+    found
+}
+
+/// Calls `visit` with the pointer, the key in lower case and the value of each field in the spec.
+/// It does not go below a key that `is_skipped`.
+fn visit_spec(
+    object: &Value,
+    is_skipped: &dyn Fn(&str) -> bool,
+    visit: &mut dyn FnMut(&str, &str, &Value),
+) {
     let mut to_visit = vec![("/spec".to_owned(), object.at("/spec"))];
     while let Some((path, value)) = to_visit.pop() {
         if path.len() > LONGEST_PATH {
@@ -59,34 +172,99 @@ pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
         for (key, field) in value.entries("") {
             let path = pointer_to(&path, key);
             let key = key.to_ascii_lowercase();
-            let wanted = if key.ends_with("secretref") && !key.contains("connection") {
-                Type::SECRET
-            } else if key == "serviceaccountname" {
-                Type::SERVICE_ACCOUNT
-            } else {
-                // What a Pod template names is needed by those Pods, and not by the clean-up.
-                let is_for_pods = key.contains("template")
-                    || key.starts_with("env")
-                    || key.ends_with("containers");
-                if !is_for_pods {
-                    to_visit.push((path, field));
-                }
-                continue;
-            };
-            let name = field.some_text("").or(field.some_text("/name"));
-            let Some(name) = name.filter(|_| !field.flag("/optional")) else {
-                continue;
-            };
-            found.push(Prerequisite {
-                wanted,
-                field: path[1..].replace('/', "."),
-                name: name.to_owned(),
-                namespace: field.some_text("/namespace").map(str::to_owned),
-                paths: if field.is_string() {
-                    vec![path]
-                } else {
-                    vec![format!("{path}/name"), format!("{path}/namespace")]
-                },
+            visit(&path, &key, field);
+            if (field.is_object() || field.is_array()) && !is_skipped(&key) {
+                to_visit.push((path, field));
+            }
+        }
+    }
+}
+
+/// A message in a custom resource's status, outside its conditions.
+pub struct StatusNote {
+    /// Where it is, as people write that: `status.operationState`.
+    pub field: String,
+    pub message: Option<String>,
+    /// The phase or state that stands beside the message.
+    pub phase: Option<String>,
+    pub started: Option<Time>,
+    /// When it was last written, or when the work that it tells of ended.
+    pub updated: Option<Time>,
+    /// The JSON pointers to all of those, which a snapshot has to keep.
+    pub paths: Vec<String>,
+}
+
+impl StatusNote {
+    /// Whether it has a phase, and that is none in which work has ended.
+    pub fn is_under_way(&self) -> bool {
+        self.phase.is_some()
+            && !self.has_succeeded()
+            && !self.has_phase(&["fail", "error", "abort", "cancel"])
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.has_phase(&[
+            "succe", "complete", "done", "finished", "ready", "healthy", "synced", "ok", "true",
+        ])
+    }
+
+    fn has_phase(&self, starts: &[&str]) -> bool {
+        let phase = self
+            .phase
+            .as_deref()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        starts.iter().any(|start| phase.starts_with(start))
+    }
+}
+
+/// Finds sentences under keys such as `status.failureMessage`, and each part of the status that has
+/// a phase or is about an error, such as `status.operationState`.
+pub fn status_notes(object: &Value) -> Vec<StatusNote> {
+    #[cfg(test)]
+    let _unchecked = super::object::read_check::Unchecked::begin();
+    let mut found = Vec::new();
+    for (key, value) in object
+        .entries("/status")
+        .filter(|(key, _)| key.len() < LONGEST_PATH)
+    {
+        let pointer = pointer_to("/status", key);
+        let lower = key.to_ascii_lowercase();
+        let mut paths = Vec::new();
+        let mut first_of = |inner: &[&str]| {
+            let (inner, text) = inner
+                .iter()
+                .find_map(|inner| Some((inner, value.some_text(inner)?)))?;
+            paths.push(format!("{pointer}{inner}"));
+            Some(text.to_owned())
+        };
+        let message = first_of(&["", "/message", "/description"]);
+        let phase = first_of(&["/phase", "/state", "/status"]);
+        let started = first_of(&["/startedAt", "/startTime"]);
+        let updated = first_of(&[
+            "/finishedAt",
+            "/lastUpdateTime",
+            "/lastTransitionTime",
+            "/time",
+        ]);
+        let is_note = match value.as_str() {
+            Some(text) => {
+                text.contains(' ')
+                    && ["message", "error", "reason"]
+                        .iter()
+                        .any(|end| lower.ends_with(end))
+            }
+            None if phase.is_some() => message.is_some() || started.is_some(),
+            None => message.is_some() && lower.contains("error"),
+        };
+        if is_note {
+            found.push(StatusNote {
+                field: format!("status.{key}"),
+                message,
+                phase,
+                started: started.as_deref().and_then(Time::parse),
+                updated: updated.as_deref().and_then(Time::parse),
+                paths,
             });
         }
     }

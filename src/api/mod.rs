@@ -15,8 +15,8 @@ pub mod release;
 mod time;
 
 pub use self::conventions::{
-    Prerequisite, digest_of_annotation, digest_of_name, is_pause_key, prerequisites,
-    status_selectors,
+    Prerequisite, digest_of_annotation, digest_of_name, is_object_name, is_pause_key,
+    prerequisites, referenced_names, status_notes, status_selectors,
 };
 pub use self::discovery::{
     Discovery, Mapping, Resource, StaleApi, Type, built_in_resources, is_built_in_group,

@@ -1,224 +1,236 @@
-//! The JSON pointers with which a catalogue entry reads an object, and the conditions with which it
-//! tests what it reads.
+//! The conditions with which a catalogue entry tests objects.
 //!
 //! For example, `{ path = "/status/phase", is = ["Bound"] }` holds for a bound PersistentVolume.
 //! Values are compared as text, ignoring case: an absent field is `""`, and an object or a list is
 //! `"set"`.
+//!
+//! This file parses conditions, and tests the values of one object. `model/links/conditions.rs`
+//! decides the conditions that combine others or lead to other objects, since that takes reads.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{Depth, Json, Object, scalar};
-
-/// A JSON pointer in which `*` stands for each item of a list.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Pointer {
-    text: String,
-    part: ObjectField,
-}
-
-/// Where a pointer leads. An `Object` keeps its metadata in fields of its own and not as JSON, so
-/// each readable part of the metadata is a case here.
-#[derive(Debug)]
-enum ObjectField {
-    Kind,
-    Name,
-    Namespace,
-    Uid,
-    Deletion,
-    Finalizers,
-    Label(String),
-    Annotation(String),
-    /// Anything outside the metadata, such as the spec or the status.
-    Body,
-}
-
-impl ObjectField {
-    fn of_pointer(text: &str) -> Result<Self, String> {
-        let key_in = |map: &str| {
-            let key = text.strip_prefix(map).filter(|key| !key.contains('/'))?;
-            Some(key.replace("~1", "/"))
-        };
-        if let Some(key) = key_in("/metadata/labels/") {
-            return Ok(Self::Label(key));
-        }
-        if let Some(key) = key_in("/metadata/annotations/") {
-            return Ok(Self::Annotation(key));
-        }
-        match text {
-            "/kind" => Ok(Self::Kind),
-            "/metadata/name" => Ok(Self::Name),
-            "/metadata/namespace" => Ok(Self::Namespace),
-            "/metadata/uid" => Ok(Self::Uid),
-            "/metadata/finalizers/*" => Ok(Self::Finalizers),
-            "/metadata/deletionTimestamp" => Ok(Self::Deletion),
-            _ if text.starts_with("/metadata") => Err(format!(
-                "{text:?} cannot be read: /metadata has name, namespace, uid, deletionTimestamp, \
-                 finalizers/*, labels/KEY and annotations/KEY, with ~1 for a slash in the key"
-            )),
-            _ if text.starts_with('/') => Ok(Self::Body),
-            _ => Err(format!(
-                "{text:?} is no JSON pointer, such as /spec/clusterName"
-            )),
-        }
-    }
-}
-
-impl TryFrom<String> for Pointer {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let part = ObjectField::of_pointer(&text)?;
-        Ok(Self { text, part })
-    }
-}
-
-impl Pointer {
-    pub fn as_str(&self) -> &str {
-        &self.text
-    }
-
-    /// How much of an object has to be read to follow this pointer.
-    pub fn depth(&self) -> Depth {
-        match self.part {
-            ObjectField::Body => Depth::Full,
-            ObjectField::Annotation(_) => Depth::Metadata,
-            _ => Depth::Cached,
-        }
-    }
-
-    /// The values that the pointer leads to. There is always at least one: an absent field is null.
-    pub fn values<'o>(&self, object: &'o Object) -> Vec<Cow<'o, Value>> {
-        let one = |value: Value| vec![Cow::Owned(value)];
-        let values = match &self.part {
-            ObjectField::Kind => one(object.resource.kind.as_str().into()),
-            ObjectField::Name => one(object.name.as_str().into()),
-            ObjectField::Namespace => one(object.namespace().into()),
-            ObjectField::Uid => one(object.known_uid().into()),
-            ObjectField::Deletion => one(object.deletion.map(|time| time.to_string()).into()),
-            ObjectField::Finalizers => object
-                .finalizers
-                .iter()
-                .map(|name| Cow::Owned(name.as_str().into()))
-                .collect(),
-            ObjectField::Label(key) => one(object.labels.get(key).into()),
-            ObjectField::Annotation(key) => one(object.annotation(key).into()),
-            ObjectField::Body => {
-                let mut parts = self.text.split("/*");
-                let mut values = vec![object.body().at(parts.next().unwrap_or_default())];
-                for part in parts {
-                    values = values
-                        .into_iter()
-                        .flat_map(|list| list.list(""))
-                        .map(|item| item.at(part))
-                        .collect();
-                }
-                values.into_iter().map(Cow::Borrowed).collect()
-            }
-        };
-        if values.is_empty() {
-            one(Value::Null)
-        } else {
-            values
-        }
-    }
-
-    /// The strings, numbers and booleans that the pointer leads to, as text. Empty strings are left
-    /// out.
-    pub fn texts(&self, object: &Object) -> impl Iterator<Item = String> {
-        self.values(object)
-            .into_iter()
-            .filter_map(|value| scalar(&value))
-            .filter(|text| !text.is_empty())
-    }
-}
+use super::{End, Pointer};
+use crate::api::{AppliesTo, Field, Json, Object, Time, scalar};
+use crate::text::{fill_in, fits};
 
 /// A test of one object.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "ConditionSpec")]
 pub enum Condition {
-    /// Some value at the pointer is one of these.
-    Is(Pointer, Vec<String>),
-    /// No value at the pointer is one of these.
-    IsNot(Pointer, Vec<String>),
-    /// Some value at the pointer contains this text, which is in lower case.
-    Contains(Pointer, String),
-    /// At least one of these conditions holds.
+    Value(Pointer, ValueTest),
     Any(Vec<Condition>),
+    All(Vec<Condition>),
+    Not(Box<Condition>),
+    /// The condition holds for the blocked object, whichever object is being tested.
+    Blocked(Box<Condition>),
+    /// The condition holds for some object at this end.
+    Of(Box<End>, Box<Condition>),
+}
+
+/// A test of the values at one pointer.
+#[derive(Debug)]
+pub enum ValueTest {
+    /// Some value is one of these.
+    Is(Vec<String>),
+    /// No value is one of these.
+    IsNot(Vec<String>),
+    /// Some value contains this text.
+    Contains(String),
+    /// Some value fits one of these patterns.
+    Like(Vec<String>),
+    /// Whether there is a value, even an empty one.
+    Exists(bool),
+    /// Some value is an object with these fields.
+    Has(FieldValues),
+    /// Some value is a time that is no earlier than the time at this pointer.
+    NotBefore(Pointer),
+}
+
+/// For some keys of an object, the values that each may have.
+#[derive(Debug, Default, Deserialize)]
+pub struct FieldValues(BTreeMap<String, Vec<String>>);
+
+impl FieldValues {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn are_in(&self, object: &Value) -> bool {
+        self.0.iter().all(|(key, allowed)| {
+            let value = text_of(&object[key]);
+            allowed.iter().any(|text| text.eq_ignore_ascii_case(&value))
+        })
+    }
 }
 
 /// A condition as it is written in TOML, before the combination of its keys is checked.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ConditionSpec {
+    of: Option<Box<End>>,
     path: Option<Pointer>,
     is: Option<Vec<String>>,
     is_not: Option<Vec<String>>,
     contains: Option<String>,
+    like: Option<Vec<String>>,
+    exists: Option<bool>,
+    has: Option<FieldValues>,
+    not_before: Option<Pointer>,
     any: Option<Vec<Condition>>,
+    all: Option<Vec<Condition>>,
+    not: Option<Box<Condition>>,
+    blocked: Option<Box<Condition>>,
 }
 
 impl TryFrom<ConditionSpec> for Condition {
     type Error = &'static str;
 
-    fn try_from(
-        ConditionSpec {
-            path,
-            is,
-            is_not,
-            contains,
-            any,
-        }: ConditionSpec,
-    ) -> Result<Self, Self::Error> {
-        match (path, is, is_not, contains, any) {
-            (Some(path), Some(values), None, None, None) => Ok(Self::Is(path, values)),
-            (Some(path), None, Some(values), None, None) => Ok(Self::IsNot(path, values)),
-            (Some(path), None, None, Some(part), None) => {
-                Ok(Self::Contains(path, part.to_lowercase()))
-            }
-            (None, None, None, None, Some(conditions)) => Ok(Self::Any(conditions)),
-            _ => Err(
-                "a condition is `path` with one of `is`, `is_not` and `contains`, or `any` alone",
-            ),
+    fn try_from(spec: ConditionSpec) -> Result<Self, Self::Error> {
+        let tests = [
+            spec.is.map(ValueTest::Is),
+            spec.is_not.map(ValueTest::IsNot),
+            spec.contains.map(ValueTest::Contains),
+            spec.like.map(ValueTest::Like),
+            spec.exists.map(ValueTest::Exists),
+            spec.has.map(ValueTest::Has),
+            spec.not_before.map(ValueTest::NotBefore),
+        ];
+        let combinations = [
+            spec.any.map(Self::Any),
+            spec.all.map(Self::All),
+            spec.not.map(Self::Not),
+            spec.blocked.map(Self::Blocked),
+        ];
+        let mut tests = tests.into_iter().flatten();
+        let mut combinations = combinations.into_iter().flatten();
+        let condition = match (spec.path, tests.next(), combinations.next()) {
+            (Some(path), Some(test), None) => Some(Self::Value(path, test)),
+            (None, None, Some(combination)) => Some(combination),
+            // `of` alone asks only whether there is an object at that end.
+            (None, None, None) if spec.of.is_some() => Some(Self::All(Vec::new())),
+            _ => None,
+        };
+        let has_one_form = tests.next().is_none() && combinations.next().is_none();
+        let condition = condition.filter(|_| has_one_form).ok_or(
+            "a condition is `path` with one of `is`, `is_not`, `contains`, `like`, `exists`, `has` \
+             and `not_before`, or else one of `any`, `all`, `not` and `blocked`",
+        )?;
+        match spec.of {
+            None => Ok(condition),
+            Some(end) => match end.mistake_as_subject(&condition.pointers()) {
+                Some(mistake) => Err(mistake),
+                None => Ok(Self::Of(end, Box::new(condition))),
+            },
         }
     }
 }
 
 impl Condition {
+    /// The fields that the condition reads of the tested object itself.
     pub fn pointers(&self) -> Vec<&Pointer> {
         match self {
-            Self::Is(path, _) | Self::IsNot(path, _) | Self::Contains(path, _) => vec![path],
-            Self::Any(conditions) => conditions.iter().flat_map(Self::pointers).collect(),
+            Self::Value(path, ValueTest::NotBefore(other)) => vec![path, other],
+            Self::Value(path, _) => vec![path],
+            Self::Any(parts) | Self::All(parts) => parts.iter().flat_map(Self::pointers).collect(),
+            Self::Not(inner) => inner.pointers(),
+            Self::Blocked(_) => Vec::new(),
+            Self::Of(end, _) => end.origins().collect(),
         }
     }
 
-    /// Whether the object meets the condition. `is_deleting` stands in for the deletionTimestamp,
-    /// which an object lacks if its deletion is only simulated.
-    pub fn holds(&self, object: &Object, is_deleting: bool) -> bool {
-        let any_text = |path: &Pointer, fits: &dyn Fn(&str) -> bool| match path.part {
-            ObjectField::Deletion => fits(if is_deleting { "set" } else { "" }),
-            _ => path.values(object).iter().any(|value| match &**value {
-                Value::Null => fits(""),
-                value => fits(scalar(value).as_deref().unwrap_or("set")),
-            }),
+    /// All the fields that the condition reads, of whichever object.
+    pub(super) fn fields(&'static self, blocked: &[AppliesTo], tested: &[AppliesTo]) -> Vec<Field> {
+        match self {
+            Self::Value(..) => fields_of(tested, self.pointers()),
+            Self::Any(parts) | Self::All(parts) => parts
+                .iter()
+                .flat_map(|part| part.fields(blocked, tested))
+                .collect(),
+            Self::Not(inner) => inner.fields(blocked, tested),
+            Self::Blocked(inner) => inner.fields(blocked, blocked),
+            Self::Of(end, inner) => {
+                [end.fields(tested), inner.fields(blocked, &end.reaches())].concat()
+            }
+        }
+    }
+}
+
+/// Declares each of these pointers for each of these objects.
+pub(super) fn fields_of(
+    objects: &[AppliesTo],
+    pointers: impl IntoIterator<Item = &'static Pointer>,
+) -> Vec<Field> {
+    let paths = pointers.into_iter().map(Pointer::as_str);
+    paths
+        .flat_map(|path| objects.iter().map(move |&of| Field { of, path }))
+        .collect()
+}
+
+/// An object that is being tested, with what its JSON does not show.
+pub struct Tested<'t> {
+    pub object: &'t Object,
+    /// The object with the finalizer, for which `{name}` and `{namespace}` stand.
+    pub blocked: &'t Object,
+    /// Stands in for the deletionTimestamp, which an object lacks if its deletion is only
+    /// simulated.
+    pub is_deleting: bool,
+    pub now: Time,
+}
+
+impl ValueTest {
+    pub fn holds(&self, path: &Pointer, tested: &Tested<'_>) -> bool {
+        let Tested {
+            object, blocked, ..
+        } = *tested;
+        let values = if path.is_deletion_timestamp() {
+            vec![std::borrow::Cow::Owned(
+                tested.is_deleting.then_some("set").into(),
+            )]
+        } else {
+            path.values(object)
         };
-        let is = |path, values: &[String]| {
-            any_text(path, &|text| {
-                values.iter().any(|value| value.eq_ignore_ascii_case(text))
+        let names = [
+            ("{name}", blocked.name.as_str()),
+            ("{namespace}", blocked.namespace().unwrap_or_default()),
+        ];
+        let any_value = |written: &[String], compare: fn(&str, &str) -> bool| {
+            written.iter().any(|written| {
+                let wanted = fill_in(written, &names).to_lowercase();
+                values
+                    .iter()
+                    .any(|value| compare(&wanted, &text_of(value).to_lowercase()))
             })
         };
         match self {
-            Self::Is(path, values) => is(path, values),
-            Self::IsNot(path, values) => !is(path, values),
-            Self::Contains(path, part) => {
-                any_text(path, &|text| text.to_lowercase().contains(part))
+            Self::Is(texts) => any_value(texts, str::eq),
+            Self::IsNot(texts) => !any_value(texts, str::eq),
+            Self::Contains(part) => {
+                any_value(std::slice::from_ref(part), |part, text| text.contains(part))
             }
-            Self::Any(conditions) => conditions
+            Self::Like(patterns) => any_value(patterns, fits),
+            Self::Exists(wanted) => values.iter().any(|value| !value.is_null()) == *wanted,
+            Self::Has(fields) => values
                 .iter()
-                .any(|condition| condition.holds(object, is_deleting)),
+                .any(|value| value.is_object() && fields.are_in(value)),
+            Self::NotBefore(other) => {
+                // A deletion that has yet to be asked for is asked for now, at the earliest.
+                let limit = other
+                    .values(object)
+                    .first()
+                    .and_then(|value| value.time(""));
+                let limit = limit.unwrap_or(tested.now);
+                values.iter().any(|value| value.time("") >= Some(limit))
+            }
         }
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        value => scalar(value).unwrap_or_else(|| "set".to_owned()),
     }
 }

@@ -14,16 +14,15 @@
 //! This file parses and checks links. `model/links/ends.rs` finds the objects at their ends, and
 //! `docs/your-operator.md` describes every key.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Condition, Pointer};
-use crate::api::{AppliesTo, Depth, Field, Resource};
+use super::condition::fields_of;
+use super::end::first_mistake;
+use super::{Condition, End, Halt, Pointer};
+use crate::api::{AppliesTo, Field, Resource};
 use crate::text::fits;
-
-/// In the type of an end, this stands for the held object's API group.
-const OWN_GROUP: &str = "{group}";
 
 /// One `[[linked]]` table: the links that some finalizers have.
 #[derive(Debug, Deserialize)]
@@ -39,8 +38,15 @@ pub struct Linked {
         expect(dead_code, reason = "it is for whoever checks the entry")
     )]
     pub source: String,
+    /// Patterns for other finalizers. The controller begins only once those are off the object.
+    #[serde(default)]
+    pub after: Vec<String>,
+    #[serde(default)]
+    pub halts: Vec<Halt>,
     #[serde(default)]
     used_by: Vec<LinkSpec>,
+    #[serde(default)]
+    kept_for: Vec<LinkSpec>,
     #[serde(default)]
     needs: Vec<LinkSpec>,
     #[serde(default)]
@@ -55,6 +61,8 @@ pub struct Linked {
 pub enum Relation {
     /// It keeps the finalizer while those objects exist.
     UsedBy,
+    /// It removes the finalizer as a part of those objects' own clean-up, and at no other time.
+    KeptFor,
     /// It cannot finish its clean-up without those objects.
     Needs,
     /// It evicts the Pods of the Node at the end.
@@ -83,62 +91,25 @@ pub struct LinkSpec {
     pub foreground: bool,
     /// Like `foreground`, if one of these conditions on the held object holds.
     pub foreground_if: Vec<Condition>,
+    /// The controller orphans the dependents of what it deletes, if one of these conditions on the
+    /// held object holds.
+    pub orphan_if: Vec<Condition>,
+    /// Where an object at the end has its wave, a number: the first of these that has one. The
+    /// controller deletes the highest wave first, and the next once that is gone.
+    pub waves: Vec<Pointer>,
+    /// The controller deletes nothing while an object at the end is Terminating, even one that
+    /// `except` leaves out.
+    pub waits_for_terminating: bool,
+    /// For `needs`: the controller finishes without the object too, but skips its clean-up.
+    pub optional: bool,
+    /// For `drains`: the controller evicts the Pods of DaemonSets too.
+    pub evicts_daemon_sets: bool,
     /// For `used_by`: the use normally ends by itself, as a PVC's clone does.
     pub passes: bool,
     /// The use does not end by itself if one of these conditions on the object at the end holds.
     pub stalls_if: Vec<Condition>,
     /// For `drains`: conditions on a Pod. Any one makes the controller refuse to evict that Pod.
     pub blocked_by: Vec<Condition>,
-}
-
-/// How to get from one object, the origin, to the next objects on a link. Either the origin names
-/// them in `reference`, or they are searched for by `types`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct End {
-    /// The field of the origin that holds a name, or an object reference.
-    #[serde(rename = "ref")]
-    pub reference: Option<Pointer>,
-    types: Vec<TypePattern>,
-    /// The pointer to the name inside an object reference, if that is not `/name`.
-    pub name: Option<String>,
-    /// The name to take if the reference is an empty string.
-    pub default: Option<String>,
-    pub format: Option<ReferenceFormat>,
-    /// The objects may be in any namespace.
-    pub anywhere: bool,
-    /// Narrows a search to objects that have the origin's name in one of these fields.
-    pub naming: Vec<Pointer>,
-    /// Narrows a search to objects that have an ownerReference to the origin.
-    pub owned: bool,
-    /// Narrows a search to objects with these labels. Each value is read from the origin.
-    pub labels: BTreeMap<String, Pointer>,
-}
-
-/// A way of writing a whole object reference as one string.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReferenceFormat {
-    /// `NAMESPACE_NAME_GROUP_KIND`.
-    FluxInventory,
-}
-
-/// A pattern for `Kind.group`, which may have `*` and `{group}` in it.
-#[derive(Debug, Deserialize)]
-#[serde(from = "String")]
-struct TypePattern {
-    written: String,
-    /// The pattern with `*` for `{group}`: all that it can stand for, whichever object is held.
-    widest: String,
-}
-
-impl From<String> for TypePattern {
-    fn from(written: String) -> Self {
-        Self {
-            widest: written.replace(OWN_GROUP, "*"),
-            written,
-        }
-    }
 }
 
 impl Linked {
@@ -153,6 +124,7 @@ impl Linked {
     pub fn links(&self, relation: Relation) -> &[LinkSpec] {
         match relation {
             Relation::UsedBy => &self.used_by,
+            Relation::KeptFor => &self.kept_for,
             Relation::Needs => &self.needs,
             Relation::Drains => &self.drains,
             Relation::Deletes => &self.deletes,
@@ -162,6 +134,7 @@ impl Linked {
     fn all(&self) -> impl Iterator<Item = (Relation, &LinkSpec)> {
         let relations = [
             Relation::UsedBy,
+            Relation::KeptFor,
             Relation::Needs,
             Relation::Drains,
             Relation::Deletes,
@@ -176,60 +149,36 @@ impl Linked {
     /// The type patterns of all the links' ends, as they are written and without repeats.
     pub fn types_of_ends(&self) -> Vec<String> {
         let ends = self.all().flat_map(|(_, link)| link.ends());
-        let written: BTreeSet<&String> = ends
-            .flat_map(|end| &end.types)
-            .map(|pattern| &pattern.written)
-            .collect();
+        let ends = ends.chain(self.halts.iter().flat_map(|halt| &halt.to));
+        let written: BTreeSet<&String> = ends.flat_map(End::written_types).collect();
         written.into_iter().cloned().collect()
     }
 
     /// What is wrong with an entry that parses, such as keys that do not go together.
     pub fn mistake(&self) -> Option<&'static str> {
-        if self.finalizers.is_empty() || self.all().next().is_none() {
+        let says_nothing =
+            self.all().next().is_none() && self.halts.is_empty() && self.after.is_empty();
+        if self.finalizers.is_empty() || says_nothing {
             return Some(
-                "an entry needs `finalizers`, and one of `used_by`, `needs`, `drains` and \
-                 `deletes`",
+                "an entry needs `finalizers`, and one of `after`, `halts`, `used_by`, `kept_for`, \
+                 `needs`, `drains` and `deletes`",
             );
         }
-        self.all()
-            .find_map(|(relation, link)| link.mistake(relation))
+        let of_links = self
+            .all()
+            .find_map(|(relation, link)| link.mistake(relation));
+        of_links.or_else(|| self.halts.iter().find_map(Halt::mistake))
     }
 
-    /// The fields of objects that the entry's links read, which a snapshot must therefore keep.
+    /// The fields of objects that the entry reads, which a snapshot must therefore keep.
     pub fn fields(&'static self) -> Vec<Field> {
-        let mut fields = Vec::new();
-        let mut keep = |objects: &[AppliesTo], pointers: Vec<&'static Pointer>| {
-            for pointer in pointers {
-                let path = pointer.as_str();
-                fields.extend(objects.iter().map(|&of| Field { of, path }));
-            }
-        };
-        for (relation, link) in self.all() {
-            // The objects that the link has reached: first the held object, then each end in turn.
-            let mut reached: Vec<AppliesTo> = self
-                .finalizers
-                .iter()
-                .map(|name| AppliesTo::Finalizer(name))
-                .collect();
-            keep(&reached, link.tests_of_held_object().collect());
-            for end in link.ends() {
-                keep(&reached, end.origins().collect());
-                reached = end
-                    .types
-                    .iter()
-                    .map(|pattern| AppliesTo::Kind(&pattern.widest))
-                    .collect();
-                keep(&reached, end.naming.iter().collect());
-            }
-            if relation == Relation::Drains {
-                // A drain's conditions are about the Pods, and not about the Node at its end.
-                reached = vec![AppliesTo::Kind("Pod")];
-            } else if reached.is_empty() {
-                reached = vec![AppliesTo::ANY];
-            }
-            keep(&reached, link.tests_of_ends().collect());
-        }
-        fields
+        let finalizers = self.finalizers.iter();
+        let held: Vec<AppliesTo> = finalizers.map(|name| AppliesTo::Finalizer(name)).collect();
+        let of_links = self
+            .all()
+            .flat_map(|(relation, link)| link.fields(relation, &held));
+        let of_halts = self.halts.iter().flat_map(|halt| halt.fields(&held));
+        of_links.chain(of_halts).collect()
     }
 }
 
@@ -239,39 +188,72 @@ impl LinkSpec {
         self.via.iter().chain(&self.to)
     }
 
-    fn tests_of_held_object(&self) -> impl Iterator<Item = &Pointer> {
-        self.when
-            .iter()
-            .chain(&self.elsewhere)
-            .chain(&self.foreground_if)
-            .flat_map(Condition::pointers)
-    }
-
-    /// The pointers in the conditions on the objects at the last end.
-    pub fn tests_of_ends(&self) -> impl Iterator<Item = &Pointer> {
+    fn conditions_on_ends(&self) -> impl Iterator<Item = &Condition> {
         self.except
             .iter()
             .chain(&self.stalls_if)
             .chain(&self.blocked_by)
+    }
+
+    /// The fields that the link reads of the objects at its last end.
+    pub fn tests_of_ends(&self) -> impl Iterator<Item = &Pointer> {
+        self.conditions_on_ends()
             .flat_map(Condition::pointers)
+            .chain(&self.waves)
+    }
+
+    fn fields(&'static self, relation: Relation, held: &[AppliesTo]) -> Vec<Field> {
+        let on_held = [
+            &self.when,
+            &self.elsewhere,
+            &self.foreground_if,
+            &self.orphan_if,
+        ];
+        let mut fields = Vec::new();
+        for condition in on_held.into_iter().flatten() {
+            fields.extend(condition.fields(held, held));
+        }
+        // The objects that the link has reached: first the held object, then each end in turn.
+        let mut reached = held.to_vec();
+        for end in self.ends() {
+            fields.extend(end.fields(&reached));
+            reached = end.reaches();
+        }
+        if relation == Relation::Drains {
+            // A drain's conditions are about the Pods, and not about the Node at its end.
+            reached = vec![AppliesTo::Kind("Pod")];
+        }
+        for condition in self.conditions_on_ends() {
+            fields.extend(condition.fields(held, &reached));
+        }
+        fields.extend(fields_of(&reached, &self.waves));
+        fields
     }
 
     fn mistake(&self, relation: Relation) -> Option<&'static str> {
         let drains = relation == Relation::Drains;
         let deletes = relation == Relation::Deletes;
-        let is_untyped = |end: &End| end.types.is_empty() || end.is_of_every_type();
-        let tests_a_body = self
-            .tests_of_ends()
-            .any(|pointer| pointer.depth() == Depth::Full);
         let mistakes = [
             (self.to.is_none() && !drains, "a link needs `to`"),
             (
-                self.via.iter().any(is_untyped),
+                self.via.iter().any(End::is_untyped),
                 "an end in `via` needs `types`",
             ),
             (
-                !drains && tests_a_body && self.to.iter().any(is_untyped),
-                "of an end without `types`, only /kind and /metadata can be tested",
+                !self.orphan_if.is_empty() && !deletes,
+                "`orphan_if` is for `deletes`",
+            ),
+            (
+                (!self.waves.is_empty() || self.waits_for_terminating) && !(deletes && self.waits),
+                "`waves` and `waits_for_terminating` are for `deletes` with `waits`",
+            ),
+            (
+                self.optional && relation != Relation::Needs,
+                "`optional` is for `needs`",
+            ),
+            (
+                self.evicts_daemon_sets && !drains,
+                "`evicts_daemon_sets` is for `drains`",
             ),
             (
                 self.waits && !deletes && !drains,
@@ -298,71 +280,9 @@ impl LinkSpec {
                 "`needs` takes a `ref`",
             ),
         ];
-        first_mistake(mistakes).or_else(|| self.ends().find_map(End::mistake))
+        let tested: Vec<&Pointer> = self.tests_of_ends().filter(|_| !drains).collect();
+        first_mistake(mistakes)
+            .or_else(|| self.via.iter().find_map(End::mistake))
+            .or_else(|| self.to.as_ref()?.mistake_as_subject(&tested))
     }
-}
-
-impl End {
-    /// The end's patterns for `Kind.group`, with `{group}` filled in from the held object's type.
-    pub fn types(&self, held: &Resource) -> Vec<String> {
-        self.types
-            .iter()
-            .map(|pattern| pattern.written.replace(OWN_GROUP, &held.group))
-            .collect()
-    }
-
-    pub fn is_of_every_type(&self) -> bool {
-        self.types.iter().any(|pattern| pattern.written == "*")
-    }
-
-    /// The fields that the end reads from its origin, which is the object that it starts from.
-    pub fn origins(&self) -> impl Iterator<Item = &Pointer> {
-        self.reference.iter().chain(self.labels.values())
-    }
-
-    fn mistake(&self) -> Option<&'static str> {
-        let narrows = self.owned || !self.naming.is_empty() || !self.labels.is_empty();
-        let names = self.name.is_some() || self.default.is_some() || self.format.is_some();
-        let is_no_type = |pattern: &TypePattern| {
-            pattern.written.contains('/')
-                || !pattern
-                    .written
-                    .starts_with(|first: char| first == '*' || first.is_ascii_uppercase())
-        };
-        first_mistake([
-            (
-                self.reference.is_none() && self.types.is_empty(),
-                "an end needs `ref` or `types`",
-            ),
-            (
-                self.reference.is_some() && narrows,
-                "`naming`, `owned` and `labels` do not go with `ref`",
-            ),
-            (
-                self.reference.is_none() && names,
-                "`name`, `default` and `format` need `ref`",
-            ),
-            (
-                self.name
-                    .as_ref()
-                    .is_some_and(|name| !name.starts_with('/')),
-                "`name` is a JSON pointer, such as /name",
-            ),
-            (
-                self.types.iter().any(is_no_type),
-                "a type is written Kind.group, such as Deployment.apps",
-            ),
-            (
-                self.is_of_every_type() && (!self.naming.is_empty() || !narrows),
-                "a search of every type is narrowed by `labels` or `owned`, and not by `naming`",
-            ),
-        ])
-    }
-}
-
-/// The message of the first check that failed.
-fn first_mistake(mistakes: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
-    mistakes
-        .into_iter()
-        .find_map(|(is_made, mistake)| is_made.then_some(mistake))
 }

@@ -8,15 +8,18 @@
 //! | `[names]` | `names.toml` | the names of tools and hosted domains | `names.rs` |
 //!
 //! A team's own file may have all three tables, and `docs/your-operator.md` describes every key.
-//! `file.rs` parses and checks one file. `condition.rs` has the JSON pointers and conditions that
-//! entries use, and `spelling.rs` finds misspelt types in a team's files.
+//! `file.rs` parses and checks one file. `pointer.rs`, `condition.rs`, `end.rs` and `halt.rs` have
+//! the parts of which entries are made, and `spelling.rs` finds misspelt types in a team's files.
 //!
 //! The catalogue is parsed once for the process, so its entries are `'static`.
 
 mod condition;
+mod end;
 mod file;
+mod halt;
 mod links;
 mod names;
+mod pointer;
 mod spelling;
 #[cfg(test)]
 mod tests;
@@ -26,11 +29,14 @@ use std::sync::OnceLock;
 use anyhow::bail;
 use serde::Deserialize;
 
-pub use self::condition::{Condition, Pointer};
+pub use self::condition::{Condition, Tested};
+pub use self::end::{End, ReferenceFormat};
+pub use self::halt::{Halt, HaltCause};
 use self::links::Linked;
-pub use self::links::{End, LinkSpec, ReferenceFormat, Relation};
+pub use self::links::{LinkSpec, Relation};
 pub use self::names::NameList;
 use self::names::NamesByList;
+pub use self::pointer::Pointer;
 use self::spelling::WrittenType;
 use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
 use crate::text::fits;
@@ -101,6 +107,9 @@ pub struct CatalogueEntry {
     pub way_out: Option<String>,
     #[serde(default)]
     pub way_out_needs_controller: bool,
+    /// Conditions on the held object. If one holds, that way is in force already, or cannot help.
+    #[serde(default)]
+    pub way_out_unless: Vec<Condition>,
     #[serde(default)]
     pub leaks: Vec<Leak>,
     /// A repository, and the file in it that defines or explains the finalizer.
@@ -208,6 +217,25 @@ pub fn links(
         .flat_map(move |linked| linked.links(relation))
 }
 
+/// The states in which this finalizer's controller does not go on, in the order in which they are
+/// written.
+pub fn halts(finalizer: &str, on: &Resource) -> impl Iterator<Item = &'static Halt> {
+    let linked = catalogue()
+        .linked
+        .iter()
+        .filter(|linked| !linked.halts.is_empty());
+    linked
+        .filter(|linked| linked.applies(finalizer, on))
+        .flat_map(|linked| &linked.halts)
+}
+
+/// Whether the controller of `finalizer` begins only once `earlier` is off the object.
+pub fn comes_after(finalizer: &str, earlier: &str, on: &Resource) -> bool {
+    catalogue().linked.iter().any(|linked| {
+        linked.after.iter().any(|pattern| fits(pattern, earlier)) && linked.applies(finalizer, on)
+    })
+}
+
 /// Whether the type is one of those in an entry's `on`. An empty `on` stands for every type.
 fn applies_to_type(patterns: &[String], resource: &Resource) -> bool {
     patterns.is_empty()
@@ -234,13 +262,17 @@ pub fn fields() -> impl Iterator<Item = Field> {
 }
 
 impl CatalogueEntry {
-    fn fields(&'static self) -> impl Iterator<Item = Field> {
-        self.names.iter().flat_map(|name| {
-            self.leaks.iter().map(|leak| Field {
-                of: AppliesTo::Finalizer(name),
-                path: leak.path.as_str(),
-            })
-        })
+    fn fields(&'static self) -> Vec<Field> {
+        let held: Vec<AppliesTo> = self
+            .names
+            .iter()
+            .map(|name| AppliesTo::Finalizer(name))
+            .collect();
+        let mut fields = condition::fields_of(&held, self.leaks.iter().map(|leak| &leak.path));
+        for condition in &self.way_out_unless {
+            fields.extend(condition.fields(&held, &held));
+        }
+        fields
     }
 
     fn is_named(&self, finalizer: &str) -> bool {

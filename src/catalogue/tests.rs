@@ -91,6 +91,26 @@ fn a_bad_entry_is_refused_with_its_file_and_line() {
             "team.toml:2: a link needs `to`",
         ),
         (
+            "halts = [{ because = 'a', advice = 'b' }]",
+            "team.toml:2: a halt needs",
+        ),
+        (
+            "halts = [{ to.ref = '/a', because = 'a', advice = 'b', command = ['delete'] }]",
+            "team.toml:2: `command` starts with",
+        ),
+        (
+            "needs = [{ to.ref = '/a', when = [{ path = '/b', is = [], exists = true }] }]",
+            "team.toml:4: a condition is",
+        ),
+        (
+            "needs = [{ to.ref = '/a', when = [{ of.ref = '/b', path = '/c', is = [] }] }]",
+            "team.toml:4: of an end without",
+        ),
+        (
+            "deletes = [{ to.ref = '/a', waves = ['/kind'] }]",
+            "team.toml:2: `waves` and",
+        ),
+        (
             "used_by = [{ to.types = ['apps/v1/Deployment'] }]",
             "team.toml:2: a type is written",
         ),

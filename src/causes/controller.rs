@@ -1,13 +1,15 @@
 //! A finalizer that its controller does not remove. `ControllerState` says why not.
 
-use crate::api::{Name, Obj, Time, Type, release, volume};
+use crate::api::{Name, Obj, Span, Time, Type, release, volume};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease, owner_domain};
 use crate::catalogue;
-use crate::causes::{CleanUpNeed, Code, Evidence, EvidenceKind, Explanation, Fault, Level, Remedy};
+use crate::causes::{
+    CleanUpNeed, Code, Evidence, EvidenceKind, Explanation, Fault, Halted, Level, Pause, Remedy,
+};
 use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Gap;
-use crate::text::some_of;
+use crate::text::{clip_middle, some_of};
 
 /// The object at fault is the blocked object, which has the finalizer.
 pub struct ControllerFault {
@@ -20,6 +22,8 @@ pub struct ControllerFault {
     /// Whether the object that the controller lacks was in a namespace that is Terminating, and so
     /// takes no new one.
     pub cannot_be_recreated: bool,
+    /// Whether the object shows that the catalogue's way out is in force already, or cannot help.
+    pub way_out_is_ruled_out: bool,
 }
 
 /// Why the controller does not remove the finalizer.
@@ -38,6 +42,26 @@ pub enum ControllerState {
     LapsedLease(Obj, Time),
     Forbidden(LostRight),
     Paused(Pause),
+    Halted(Halted),
+    /// The object is live, and an operation at this field of its status has long been running.
+    Busy {
+        field: String,
+        running_for: Span,
+        message: Option<String>,
+    },
+    /// It waits for an object that no longer exists.
+    WaitsInVain {
+        /// The words for that object, such as "the Backup nightly".
+        awaited: String,
+        /// Why it is taken to wait for that object.
+        grounds: String,
+        is_proven: bool,
+    },
+    /// Since its last rollout it writes another finalizer in place of this one.
+    Renamed {
+        new_name: Name,
+        rolled_out_ago: Span,
+    },
     /// The clean-up needs another object, which `field` names, and which is gone or goes with the
     /// deletion.
     Lacks {
@@ -82,13 +106,6 @@ pub enum LostRight {
     GoesWithDeletion,
     /// The deletion takes its right to renew its Lease.
     LeaderElection,
-}
-
-/// The mark on an object that tells its controller to leave it alone.
-pub enum Pause {
-    Annotation(String),
-    Label(String),
-    Spec(&'static str),
 }
 
 impl ControllerFault {
@@ -189,6 +206,58 @@ impl ControllerFault {
                         resume,
                     ))
             }
+            ControllerState::Halted(halted) => self
+                .controller_that(&halted.predicate())
+                .because_of(halted.evidence())
+                .remedy(halted.remedy()),
+            ControllerState::Busy {
+                field,
+                running_for,
+                message,
+            } => self
+                .controller_that("may not begin the deletion while an operation runs")
+                .because(format!(
+                    "{field} shows an operation that has run for {running_for}"
+                ))
+                .quoting(
+                    message
+                        .iter()
+                        .map(|message| format!("its {field} says: {}", clip_middle(message, 300))),
+                )
+                .remedy(Remedy::advice(
+                    "let that operation finish, or end it, before you delete \
+                                        the object",
+                )),
+            ControllerState::WaitsInVain {
+                awaited,
+                grounds,
+                is_proven,
+            } => {
+                let verb = if *is_proven { "waits" } else { "seems to wait" };
+                let other_possibility = "if that is wrong, the controller is slow or failing, \
+                    and its log may say more";
+                self.controller_that(&format!("{verb} for {awaited}, which is gone"))
+                    .because(grounds)
+                    .because_of((!is_proven).then_some(other_possibility))
+            }
+            ControllerState::Renamed {
+                new_name,
+                rolled_out_ago,
+            } => self
+                .controller_that("runs, but has probably stopped using that name")
+                .because(format!(
+                    "the finalizer is older than the controller's rollout \
+                                  {rolled_out_ago} ago"
+                ))
+                .because(format!(
+                    "objects that were made since then have {new_name} in its place"
+                ))
+                .remedy(self.inspect_controller(
+                    "see whether the controller still works on the \
+                    object. If not, only removing the finalizer helps",
+                    "logs",
+                    &["--tail=100"],
+                )),
             ControllerState::Lacks {
                 kind,
                 name,
@@ -385,28 +454,6 @@ impl ControllerFault {
     }
 }
 
-impl Pause {
-    fn mark_and_resume(&self, blocked: &Obj) -> (String, Command) {
-        match self {
-            Self::Annotation(key) => (
-                format!("the annotation {key}"),
-                Command::on("annotate", blocked, &[&format!("{key}-")]),
-            ),
-            Self::Label(key) => (
-                format!("the label {key}"),
-                Command::on("label", blocked, &[&format!("{key}-")]),
-            ),
-            Self::Spec(field) => {
-                let patch = serde_json::json!({"spec": {*field: false}}).to_string();
-                (
-                    format!("spec.{field}"),
-                    Command::on("patch", blocked, &["--type=merge", "-p", &patch]),
-                )
-            }
-        }
-    }
-}
-
 impl Fault for ControllerFault {
     fn code(&self) -> Code {
         match self.state {
@@ -416,10 +463,13 @@ impl Fault for ControllerFault {
             ControllerState::Down { .. } | ControllerState::LapsedLease(..) => Code::ControllerDown,
             ControllerState::Forbidden(_) => Code::ControllerForbidden,
             ControllerState::Paused(_) => Code::ControllerPaused,
-            ControllerState::Lacks { .. } | ControllerState::AccountLacksRights { .. } => {
-                Code::PrerequisiteMissing
-            }
-            ControllerState::NotFinishing => Code::ControllerNotFinishing,
+            ControllerState::Halted(ref halted) => halted.code(),
+            ControllerState::Lacks { .. }
+            | ControllerState::AccountLacksRights { .. }
+            | ControllerState::WaitsInVain { .. } => Code::PrerequisiteMissing,
+            ControllerState::NotFinishing
+            | ControllerState::Busy { .. }
+            | ControllerState::Renamed { .. } => Code::ControllerNotFinishing,
             ControllerState::Unknown(..) => Code::ControllerUnknown,
         }
     }
@@ -430,6 +480,8 @@ impl Fault for ControllerFault {
             ControllerState::Paused(Pause::Annotation(name) | Pause::Label(name))
             | ControllerState::Lacks { name, .. } => name,
             ControllerState::AccountLacksRights { account, .. } => &account.uid,
+            ControllerState::WaitsInVain { awaited, .. } => awaited,
+            ControllerState::Halted(halted) => return halted.predicate().into(),
             ControllerState::NotFinishing if self.candidates.is_empty() => "",
             other => <&str>::from(other),
         }
@@ -444,6 +496,8 @@ impl Fault for ControllerFault {
         match &self.state {
             ControllerState::GoesWithDeletion(_) => "its controller is deleted first".to_owned(),
             ControllerState::Lacks { kind, .. } => format!("its controller lacks its {kind}"),
+            ControllerState::WaitsInVain { .. } => "it waits for an object that is gone".to_owned(),
+            ControllerState::Busy { .. } => "its controller is busy".to_owned(),
             _ => self.code().status().to_owned(),
         }
     }
@@ -526,16 +580,29 @@ impl Fault for ControllerFault {
 }
 
 impl ControllerFault {
-    /// The catalogue's own advice for this finalizer, unless following it needs a controller that
-    /// does not run.
+    /// The catalogue's own advice for this finalizer, unless it is in force already, or takes a
+    /// controller that would not get as far as reading it.
     fn way_out_of_its_project(&self, blocked: &Obj) -> Option<Remedy> {
         let entry = catalogue::find(&self.finalizer, &blocked.resource)?;
-        let may_not_run = matches!(
-            self.code(),
-            Code::ControllerMissing | Code::ControllerDown | Code::ControllerUnknown
-        );
-        if matches!(self.state, ControllerState::Unserved(_))
-            || (may_not_run && entry.way_out_needs_controller)
+        let controller_would_follow_it = match self.state {
+            ControllerState::Unserved(_) => return None,
+            ControllerState::Lacks { .. }
+            | ControllerState::AccountLacksRights { .. }
+            | ControllerState::NotFinishing => true,
+            ControllerState::Missing(_)
+            | ControllerState::GoesWithDeletion(_)
+            | ControllerState::Down { .. }
+            | ControllerState::LapsedLease(..)
+            | ControllerState::Forbidden(_)
+            | ControllerState::Paused(_)
+            | ControllerState::Halted(_)
+            | ControllerState::Busy { .. }
+            | ControllerState::WaitsInVain { .. }
+            | ControllerState::Renamed { .. }
+            | ControllerState::Unknown(..) => false,
+        };
+        if self.way_out_is_ruled_out
+            || (entry.way_out_needs_controller && !controller_would_follow_it)
         {
             return None;
         }

@@ -18,6 +18,7 @@ mod code;
 mod control_plane;
 mod controller;
 mod explanation;
+mod halted;
 mod hook;
 mod in_use;
 mod namespace;
@@ -35,10 +36,9 @@ pub use self::backend::{
 };
 pub use self::code::{CauseClass, Code, QuoteSource};
 pub use self::control_plane::ControlPlaneStall;
-pub use self::controller::{
-    Absence, ControllerFault, ControllerState, LostRight, Pause, Unserved, strip,
-};
+pub use self::controller::{Absence, ControllerFault, ControllerState, LostRight, Unserved, strip};
 pub use self::explanation::{Evidence, EvidenceKind, Explanation};
+pub use self::halted::{Halted, Pause};
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, InUseReason};
 pub use self::namespace::{

@@ -10,11 +10,14 @@ use kube::core::{Request, Resource as _};
 use super::Cluster;
 use super::request::unbuildable;
 use crate::snapshot::{Failure, Log};
-use crate::text::{clip, masked};
+use crate::text::{clip_middle, has_name, masked};
 
 const SEARCHED_LINES: usize = 500;
 const MOST_BYTES: usize = 512 << 10;
-const KEPT_LINES: usize = 3;
+/// More than a report quotes, since some are repeats or about a namesake in another namespace.
+const KEPT_LINES: usize = 12;
+const LINES_BEFORE_A_CRASH: usize = 3;
+const LONGEST_LINE: usize = 4000;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
@@ -23,7 +26,7 @@ impl Cluster {
         let lines = if log.naming.is_some() {
             SEARCHED_LINES
         } else {
-            KEPT_LINES
+            LINES_BEFORE_A_CRASH
         };
         let params = LogParams {
             container: Some(log.container.to_string()),
@@ -49,25 +52,22 @@ impl Cluster {
                 && log
                     .naming
                     .as_deref()
-                    .is_none_or(|name| mentions(line, name))
+                    .is_none_or(|name| has_name(line, name) || is_denied_its_lease(line))
         };
         let mut kept: Vec<String> = text
             .lines()
             .rev()
             .filter(wanted)
             .take(KEPT_LINES)
-            .map(|line| clip(&masked(line), 400))
+            .map(|line| clip_middle(&masked(line), LONGEST_LINE))
             .collect();
         kept.reverse();
         Ok(kept)
     }
 }
 
-/// Whether the line has `name` as a whole word: a line about `orders-archive` does not mention
-/// `orders`.
-fn mentions(line: &str, name: &str) -> bool {
-    let in_name = |character: char| character.is_alphanumeric() || character == '-';
-    line.match_indices(name).any(|(start, _)| {
-        !line[..start].ends_with(in_name) && !line[start + name.len()..].starts_with(in_name)
-    })
+/// Whether the line says that the controller may not read or renew its Lease. Such a controller
+/// waits to become the leader, and never mentions any object.
+fn is_denied_its_lease(line: &str) -> bool {
+    line.contains("leases.coordination.k8s.io") && line.contains("forbidden")
 }

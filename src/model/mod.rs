@@ -76,6 +76,7 @@ pub use self::fields::KEPT;
 pub use self::links::{WaitReason, reachable};
 pub use self::operators::drain::is_drained;
 pub use self::operators::installation::{LostAccess, is_installed_with};
+pub use self::operators::keepers::keepers_of;
 pub use self::operators::marks::Marks;
 pub use self::operators::served::{ServedObject, controllers_of, left_unserved, pending_for};
 pub use self::operators::status_messages::{

@@ -72,6 +72,38 @@ pub fn clip(text: &str, limit: usize) -> String {
     }
 }
 
+/// As `clip`, but cuts the middle out. A chain of wrapped errors ends in the reason.
+pub fn clip_middle(text: &str, limit: usize) -> String {
+    let letters: Vec<char> = clip(text, usize::MAX).chars().collect();
+    if letters.len() <= limit {
+        return letters.into_iter().collect();
+    }
+    let start = letters.iter().take(limit / 3);
+    let end = letters.iter().skip(letters.len() - (limit - limit / 3));
+    start.chain(&['…']).chain(end).collect()
+}
+
+/// Whether the text has `name` as a whole word: a line about `orders-archive` does not have
+/// `orders`.
+pub fn has_name(text: &str, name: &str) -> bool {
+    let in_name = |character: char| character.is_alphanumeric() || character == '-';
+    text.match_indices(name).any(|(start, _)| {
+        !text[..start].ends_with(in_name) && !text[start + name.len()..].starts_with(in_name)
+    })
+}
+
+/// Replaces each placeholder, such as `{name}`, with its value. A value is never searched for
+/// further placeholders.
+pub fn fill_in(template: &str, values: &[(&str, &str)]) -> String {
+    let Some(((placeholder, value), others)) = values.split_first() else {
+        return template.to_owned();
+    };
+    let parts = template
+        .split(placeholder)
+        .map(|part| fill_in(part, others));
+    parts.collect::<Vec<_>>().join(value)
+}
+
 /// Control and direction-changing characters, and those that XML cannot hold.
 pub fn steers(character: char) -> bool {
     character.is_control()

@@ -19,7 +19,7 @@ use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{
-    Context, Marks, OwnerState, Scope, Simulation, is_drained, is_third_party, job_may_expire,
+    Context, Marks, OwnerState, Scope, Simulation, is_third_party, job_may_expire,
     read_owner_reference,
 };
 use crate::snapshot::{Filter, NotAvailable};
@@ -140,6 +140,27 @@ impl<'c> ImpactSearch<'c> {
         // send a propagation policy, which overrides it.
         let keeps_its_policy = matches!(route, Route::Owner | Route::Unblocked);
         let cascades = !(keeps_its_policy && object.has_finalizer(ORPHAN));
+        self.enqueue_with(parent, object, route, is_sure, cascades);
+        // The garbage collector overrides `orphan` too, when an owner waits in the foreground. So
+        // the object's dependents may go after all.
+        if !cascades && object.deletion.is_none() && object != parent {
+            self.guesses.push(Visit {
+                object: object.clone(),
+                from: None,
+                cascades: true,
+            });
+        }
+    }
+
+    /// As `enqueue`, where it is known whether the child's own dependents go with it.
+    fn enqueue_with(
+        &mut self,
+        parent: &Obj,
+        object: &Obj,
+        route: Route,
+        is_sure: bool,
+        cascades: bool,
+    ) {
         // If parent and child are both Terminating already, the child hangs for a reason of its
         // own. An earlier deletion that may get to finish does not free it.
         let is_stuck_by_itself = self.is_guessing
@@ -159,15 +180,6 @@ impl<'c> ImpactSearch<'c> {
             from: Some((parent.clone(), route)),
             cascades,
         });
-        // The garbage collector overrides `orphan` too, when an owner waits in the foreground. So
-        // the object's dependents may go after all.
-        if !cascades && object.deletion.is_none() {
-            self.guesses.push(Visit {
-                object: object.clone(),
-                from: None,
-                cascades: true,
-            });
-        }
     }
 
     /// Adds the object and its link to the impact, and queues the object's children.
@@ -373,8 +385,12 @@ impl<'c> ImpactSearch<'c> {
                 } else {
                     followed.found
                 };
+                let orphans =
+                    self.present.policy_of_link(held, link) == Ok(PropagationPolicy::Orphan);
                 for child in &children {
-                    self.enqueue(held, child, Route::Controller, is_sure);
+                    // The API server ignores the propagation policy on the first delete of a CRD.
+                    let cascades = !orphans || child.is(Type::CRD);
+                    self.enqueue_with(held, child, Route::Controller, is_sure, cascades);
                 }
             }
         }
@@ -389,9 +405,8 @@ impl<'c> ImpactSearch<'c> {
     ) -> Vec<Obj> {
         let mut pods = self.context.pods_on(node);
         self.add_gaps(held, pods.unseen);
-        pods.items.retain(|pod| {
-            is_drained(pod) && !matches!(self.present.first_met(pod, &link.except), Ok(Some(_)))
-        });
+        pods.items
+            .retain(|pod| self.present.evicts(held, link, pod) != Ok(false));
         pods.items
     }
 

@@ -12,6 +12,7 @@ use crate::api::{Name, Obj, Object, Span, Type};
 use crate::attribution::Attributions;
 use crate::model::links::ends::KnownEnds;
 use crate::model::links::mounts::Mounts;
+use crate::model::operators::keepers::KnownProjectObjects;
 use crate::model::rules::admission::{Hooks, Samples};
 use crate::model::rules::backend::Backends;
 use crate::model::rules::control_plane::ControllerManagerState;
@@ -57,6 +58,7 @@ pub struct Context<'a> {
     pub(in crate::model) deleters: RefCell<HashMap<Obj, BTreeSet<Obj>>>,
     /// The controllers, API groups and scopes for which dependents have been read.
     pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
+    pub(in crate::model) project_objects: RefCell<KnownProjectObjects>,
     /// For each controller's workload, the objects that it cannot work without.
     pub(in crate::model) controller_needs: RefCell<HashMap<Obj, Rc<[Obj]>>>,
     pub(in crate::model) hooks: OnceCell<Hooks>,
@@ -83,6 +85,7 @@ impl<'a> Context<'a> {
             known_ends: RefCell::default(),
             deleters: RefCell::default(),
             searched_below: RefCell::default(),
+            project_objects: RefCell::default(),
             controller_needs: RefCell::default(),
             hooks: OnceCell::new(),
             backends: Backends::default(),

@@ -25,6 +25,8 @@ pub enum Race {
     /// The deletion of the backend of a webhook, an aggregated API or a conversion webhook, against
     /// the requests that need it.
     Backend,
+    /// The end of an operation that has long been running on the object, against its deletion.
+    Operation,
     /// The garbage collector against itself or the user's deletes, in an ownership cycle or with
     /// shared dependents.
     Collector,

@@ -156,7 +156,9 @@ impl Trace {
                         waits.edge_weight(place, next),
                         Some((WaitReason::Dependent, _))
                     );
-                    if !is_for_dependent {
+                    // A kept object waits only for a clean-up, and not until the other object is
+                    // gone. So that wait closes no cycle with an owner that waits for it.
+                    if !is_for_dependent && reason != WaitReason::KeptFor {
                         waits.add_edge(place, next, (reason, task.rule.clone()));
                     }
                 }
@@ -281,7 +283,10 @@ impl Trace {
                     WaitReason::Drained | WaitReason::User => {
                         2 + u8::from(!is_third_party(object(from), finalizer))
                     }
-                    WaitReason::Content | WaitReason::PodsFirst | WaitReason::Instance => {
+                    WaitReason::Content
+                    | WaitReason::PodsFirst
+                    | WaitReason::Instance
+                    | WaitReason::KeptFor => {
                         return None;
                     }
                 };

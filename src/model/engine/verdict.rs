@@ -47,6 +47,8 @@ pub struct Verdict {
     /// The deletes that the task sends and does not wait for.
     pub not_awaited: Vec<Wait>,
     pub causes: Vec<Cause>,
+    /// Whether another finalizer of the same object has to be removed first.
+    pub waits_its_turn: bool,
     /// What could not be read, and so could hide another cause. The simulation runs on as if it hid
     /// none.
     pub gaps: Vec<Gap>,
@@ -59,7 +61,7 @@ pub struct Verdict {
 impl Verdict {
     /// Whether nothing is in the task's way.
     pub fn is_clear(&self) -> bool {
-        self.waits.is_empty() && self.causes.is_empty()
+        self.waits.is_empty() && self.causes.is_empty() && !self.waits_its_turn
     }
 
     pub fn deletes(&self) -> bool {
@@ -143,6 +145,15 @@ impl<'w> VerdictBuilder<'w> {
                 link,
                 through,
             });
+        }
+    }
+
+    /// Makes the task wait until this other finalizer is off the same object.
+    pub fn wait_for_finalizer(&mut self, finalizer: &str) {
+        if self.simulation.has_finalizer(self.object(), finalizer) {
+            self.verdict.waits_its_turn = true;
+        } else {
+            self.mark_unblocked();
         }
     }
 

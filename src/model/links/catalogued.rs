@@ -11,6 +11,7 @@ use super::Provider;
 use super::ends::{Ends, readable};
 use crate::api::{Name, Obj};
 use crate::catalogue::{self, Condition, LinkSpec, Relation};
+use crate::change::PropagationPolicy;
 use crate::model::{Context, Simulation};
 use crate::snapshot::{GapReason, GapSubject, NotAvailable, Seen};
 
@@ -67,13 +68,9 @@ impl Simulation<'_> {
     }
 
     fn try_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Seen<Followed> {
-        for condition in &link.when {
-            if self
-                .first_met(held, std::slice::from_ref(condition))?
-                .is_none()
-            {
-                return Ok(Followed::default());
-            }
+        let conditions = self.conditions_for(held);
+        if !conditions.all_met(held, &link.when)? {
+            return Ok(Followed::default());
         }
         let elsewhere = self
             .other_cluster(held, link)?
@@ -83,7 +80,9 @@ impl Simulation<'_> {
         if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
             return Err(gap.into());
         }
-        let ends = self.context.ends(held, link);
+        let ends = self
+            .context
+            .ends(held, &Vec::from_iter(link.ends()), link.tests_of_ends());
         if let Some(gap) = elsewhere.filter(|_| !ends.absent.is_empty()) {
             return Err(gap.into());
         }
@@ -99,9 +98,9 @@ impl Simulation<'_> {
             &link.except
         };
         for end in &ends.found {
-            match self.first_met(end, exceptions) {
-                Ok(None) => followed.found.push(end.clone()),
-                Ok(Some(_)) => {}
+            match conditions.any_met(end, exceptions) {
+                Ok(false) => followed.found.push(end.clone()),
+                Ok(true) => {}
                 Err(unseen) => followed.unseen.push(unseen),
             }
         }
@@ -111,24 +110,21 @@ impl Simulation<'_> {
         Ok(followed)
     }
 
-    /// The first of these conditions that holds for the object.
-    pub fn first_met(
-        &self,
-        object: &Obj,
-        conditions: &'static [Condition],
-    ) -> Seen<Option<&'static Condition>> {
-        for condition in conditions {
-            let read = readable(self.context.view, object, condition.pointers())?;
-            if condition.holds(&read, self.is_deleting(object)) {
-                return Ok(Some(condition));
-            }
-        }
-        Ok(None)
+    /// The propagation policy with which the controller of `held` deletes the link's ends.
+    pub fn policy_of_link(&self, held: &Obj, link: &'static LinkSpec) -> Seen<PropagationPolicy> {
+        let conditions = self.conditions_for(held);
+        Ok(if conditions.any_met(held, &link.orphan_if)? {
+            PropagationPolicy::Orphan
+        } else if link.foreground || conditions.any_met(held, &link.foreground_if)? {
+            PropagationPolicy::Foreground
+        } else {
+            PropagationPolicy::Background
+        })
     }
 
     /// The name of the cluster that the link's ends are in, if that is not this cluster.
     fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<Name>> {
-        let Some(condition) = self.first_met(held, &link.elsewhere)? else {
+        let Some(condition) = self.conditions_for(held).first_met(held, &link.elsewhere)? else {
             return Ok(None);
         };
         let read = readable(self.context.view, held, condition.pointers())?;
@@ -141,6 +137,14 @@ impl Simulation<'_> {
 }
 
 impl Context<'_> {
+    /// The wave in which a link's controller deletes this end. It is 0 unless the end says
+    /// otherwise.
+    pub fn wave_of(&self, end: &Obj, link: &'static LinkSpec) -> Seen<i64> {
+        let read = readable(self.view, end, &link.waves)?;
+        let mut written = link.waves.iter().flat_map(|pointer| pointer.texts(&read));
+        Ok(written.find_map(|wave| wave.parse().ok()).unwrap_or(0))
+    }
+
     fn note_deleter(&self, held: &Obj, ends: &[Obj]) {
         let mut deleters = self.deleters.borrow_mut();
         for end in ends {

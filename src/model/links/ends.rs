@@ -2,7 +2,7 @@
 //!
 //! An end is either named by a field, as a PV names its PVC in `spec.claimRef`, or searched for by
 //! type, owner and labels. A link may take several steps, each of which starts from the objects
-//! that the step before it found. The header of `catalogue/links.toml` describes the keys.
+//! that the step before it found. `docs/your-operator.md` describes the keys.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::api::{Depth, Json, Name, Obj, Resource, is_built_in_group, split_api_version};
-use crate::catalogue::{End, LinkSpec, Pointer, ReferenceFormat};
+use crate::catalogue::{End, Pointer, ReferenceFormat};
 use crate::model::Context;
 use crate::snapshot::{Filter, Gap, GapReason, GapSubject, NotAvailable, Query, Seen, View, Want};
 
@@ -48,14 +48,23 @@ impl NamedReference {
     }
 }
 
-/// The ends found so far in this pass, by the held object and the link.
-pub type KnownEnds = RefCell<HashMap<(Obj, *const LinkSpec), Rc<Ends>>>;
+/// The ends found so far in this pass, by the held object and the last end of the link.
+pub type KnownEnds = RefCell<HashMap<(Obj, *const End), Rc<Ends>>>;
 
 impl Context<'_> {
-    /// The link's ends, before its conditions are applied. The conditions can depend on how far a
-    /// deletion has come, so only this part is cached.
-    pub(super) fn ends(&self, held: &Obj, link: &'static LinkSpec) -> Rc<Ends> {
-        let key = (held.clone(), std::ptr::from_ref(link));
+    /// Follows these ends one after another from `held`. No condition is applied: conditions can
+    /// depend on how far a deletion has come, so only this part is cached. The objects at the last
+    /// end are read deeply enough for `tested`.
+    pub(in crate::model) fn ends(
+        &self,
+        held: &Obj,
+        steps: &[&'static End],
+        tested: impl IntoIterator<Item = &'static Pointer>,
+    ) -> Rc<Ends> {
+        let last_end = steps
+            .last()
+            .map_or(std::ptr::null(), |end| std::ptr::from_ref(*end));
+        let key = (held.clone(), last_end);
         if let Some(known) = self.known_ends.borrow().get(&key) {
             return known.clone();
         }
@@ -63,14 +72,12 @@ impl Context<'_> {
             found: vec![held.clone()],
             ..Ends::default()
         };
-        let last = link.ends().count();
-        for (step, end) in (1..).zip(link.ends()) {
-            let tested = link.tests_of_ends().filter(|_| step == last);
-            let depth = tested
-                .chain(&end.naming)
-                .map(Pointer::depth)
-                .max()
-                .unwrap_or(Depth::Cached);
+        let last = steps.len();
+        let depth_of_tests = tested.into_iter().map(Pointer::depth).max();
+        for (step, &end) in (1..).zip(steps) {
+            let depths = end.naming.iter().map(Pointer::depth);
+            let depths = depths.chain(depth_of_tests.filter(|_| step == last));
+            let depth = depths.max().unwrap_or(Depth::Cached);
             let origins = std::mem::take(&mut ends.found);
             ends.absent.clear();
             let mut search = EndSearch {
@@ -131,6 +138,9 @@ impl EndSearch<'_> {
             return self.search(&origin);
         };
         for value in pointer.values(&origin) {
+            if !self.end.with.are_in(&value) {
+                continue;
+            }
             if let Some(named) = self.read_reference(&value, (origin.clone(), pointer.as_str())) {
                 self.look_up(named);
             }
@@ -161,7 +171,15 @@ impl EndSearch<'_> {
             _ => Some(declared).filter(|declared| !declared.is_empty())?,
         };
         let default_name = self.end.default.as_deref().filter(|_| value.is_string());
-        let namespace = value.some_text("/namespace").or(by.0.namespace());
+        let in_origin = self
+            .end
+            .namespace
+            .as_ref()
+            .and_then(|pointer| pointer.texts(&by.0).next());
+        let namespace = value
+            .some_text("/namespace")
+            .or(in_origin.as_deref())
+            .or(by.0.namespace());
         Some(NamedReference {
             types,
             namespace: namespace.map(Name::from),

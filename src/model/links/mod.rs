@@ -8,11 +8,13 @@
 //! - `crd`: a CRD is above its instances.
 //! - `volumes`: a PVC is above its PV, if the reclaim policy is Delete.
 //! - `nodes`: a Node is above its Pods.
-//! - `catalogued`: an object is above what its controller deletes. `ends` finds those objects.
+//! - `catalogued`: an object is above what its controller deletes. `ends` finds those objects, and
+//!   `conditions` tests them.
 //!
 //! `protection` and `mounts` find the users that a protection finalizer waits for.
 
-mod catalogued;
+pub mod catalogued;
+pub mod conditions;
 pub mod crd;
 pub mod ends;
 pub mod mounts;
@@ -46,6 +48,8 @@ pub enum WaitReason {
     Drained,
     /// A Terminating dependent, for which this one's controller is presumed to wait.
     OwnDependent,
+    /// An object whose clean-up needs this one, and ends by removing this one's finalizer.
+    KeptFor,
 }
 
 impl WaitReason {
@@ -59,6 +63,7 @@ impl WaitReason {
             Self::User => "waits for the objects that use it",
             Self::Deleted => "waits for objects its controller deletes",
             Self::Drained => "waits for Pods to be evicted",
+            Self::KeptFor => "is kept for another object's clean-up",
             Self::OwnDependent => "probably waits for the objects it owns",
         }
     }

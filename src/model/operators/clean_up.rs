@@ -7,15 +7,16 @@
 //! Throughout, `held` is the object that has the finalizer.
 
 use super::drain;
-use crate::api::{Depth, Obj, Type};
-use crate::attribution::Candidate;
+use std::collections::BTreeMap;
+
+use crate::api::{Obj, Type};
 use crate::catalogue::{self, LinkSpec, Relation};
 use crate::causes::ControllerState;
 use crate::change::PropagationPolicy;
+use crate::model::links::catalogued::Followed;
 use crate::model::links::ends::NamedReference;
 use crate::model::rules::requests;
-use crate::model::{Deleter, Effect, Race, Rule, Scope, VerdictBuilder, WaitReason};
-use crate::snapshot::{Filter, Query, Want};
+use crate::model::{Deleter, Effect, Race, Rule, VerdictBuilder, WaitReason};
 
 /// The first thing that the clean-up needs, according to the catalogue, and does not have. It also
 /// records every need in the verdict.
@@ -28,11 +29,15 @@ pub fn unmet_need(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<C
         for needed in &followed.found {
             verdict.needs(needed);
         }
-        let mut accounts = followed
-            .found
-            .iter()
-            .filter(|needed| needed.is(Type::SERVICE_ACCOUNT));
+        // Without an optional account the controller skips its clean-up, and needs no rights.
+        let mut accounts = followed.found.iter().filter(|needed| {
+            needed.is(Type::SERVICE_ACCOUNT) && !(link.optional && simulation.is_gone(needed))
+        });
         let without_rights = accounts.find_map(|account| lacks_rights(verdict, account));
+        if link.optional {
+            first = first.or(without_rights);
+            continue;
+        }
         let absent = followed
             .ends
             .absent
@@ -141,17 +146,20 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
     for relation in [Relation::Drains, Relation::Deletes] {
         for link in catalogue::links(finalizer, &held.resource, relation) {
             let followed = simulation.follow_link(held, link, relation);
-            verdict.add_gaps(followed.unseen);
-            let stage = match relation {
-                Relation::Drains => drain::stage(verdict, finalizer, link, &followed.found),
-                _ => deletion(verdict, link, followed.found),
+            verdict.add_gaps(followed.unseen.iter().cloned());
+            let stages = match relation {
+                Relation::Drains => vec![drain::stage(verdict, finalizer, link, &followed.found)],
+                _ => deletions(verdict, link, &followed),
             };
-            has_work |= stage.ends.iter().any(|end| end.deletion.is_none());
-            if !stage.begin(verdict, is_due) {
-                return false;
-            }
-            if !verdict.is_clear() {
-                return has_work;
+            let mut ends = stages.iter().flat_map(|stage| &stage.ends);
+            has_work |= ends.any(|end| end.deletion.is_none());
+            for stage in stages {
+                if !stage.begin(verdict, is_due) {
+                    return false;
+                }
+                if !verdict.is_clear() {
+                    return has_work;
+                }
             }
         }
     }
@@ -168,26 +176,39 @@ pub struct CleanUpStage {
     pub waits: bool,
 }
 
-fn deletion(
+/// The stages of one `deletes` link: one for each wave, the highest first.
+fn deletions(
     verdict: &mut VerdictBuilder<'_>,
     link: &'static LinkSpec,
-    ends: Vec<Obj>,
-) -> CleanUpStage {
-    let condition = verdict
-        .simulation
-        .first_met(verdict.object(), &link.foreground_if);
-    let asks_for_foreground = verdict.seen(condition).flatten().is_some();
-    let policy = if link.foreground || asks_for_foreground {
-        PropagationPolicy::Foreground
-    } else {
-        PropagationPolicy::Background
-    };
-    CleanUpStage {
+    followed: &Followed,
+) -> Vec<CleanUpStage> {
+    let simulation = verdict.simulation;
+    let policy = verdict.seen(simulation.policy_of_link(verdict.object(), link));
+    let stage = |ends| CleanUpStage {
         ends,
-        deleter: Deleter::Controller(policy),
+        deleter: Deleter::Controller(policy.unwrap_or(PropagationPolicy::Background)),
         link: WaitReason::Deleted,
         waits: link.waits,
+    };
+    let mut waves: BTreeMap<i64, Vec<Obj>> = BTreeMap::new();
+    for end in &followed.found {
+        let wave = verdict.seen(simulation.context.wave_of(end, link));
+        waves
+            .entry(wave.unwrap_or(0))
+            .or_default()
+            .push(end.clone());
     }
+    let mut stages = Vec::new();
+    if link.waits_for_terminating {
+        let terminating = followed
+            .ends
+            .found
+            .iter()
+            .filter(|end| simulation.is_deleting(end));
+        stages.push(stage(terminating.cloned().collect()));
+    }
+    stages.extend(waves.into_values().rev().map(stage));
+    stages
 }
 
 impl CleanUpStage {
@@ -215,8 +236,7 @@ impl CleanUpStage {
             }
         }
         // The controller is late, so do not send the remaining deletes for it. If some objects are
-        // Terminating, the verdict still waits for those: Argo CD, for one, deletes in sync waves,
-        // and the rest may be waiting their turn.
+        // Terminating, the verdict still waits for those, as the rest may be waiting their turn.
         if is_due && !verdict.is_marked_unblocked() {
             return unsent.is_empty();
         }
@@ -236,52 +256,5 @@ pub fn delete(verdict: &mut VerdictBuilder<'_>, policy: PropagationPolicy) {
     if !verdict.simulation.is_deleting(verdict.object()) {
         requests::DELETE.on(verdict.object()).check(verdict);
         verdict.then(Effect::delete(Some(policy)));
-    }
-}
-
-/// For a finalizer that needs no entry in the catalogue: presumes that a working controller waits
-/// for those of the object's dependents that have long been Terminating.
-pub fn await_own_dependents(verdict: &mut VerdictBuilder<'_>, controller: Option<&Candidate>) {
-    let (context, held) = (verdict.simulation.context, verdict.object());
-    let view = context.view;
-    let scope = Scope::below(held);
-    // Only the types that the controller may have deleted are read, and not the whole namespace.
-    let search = (
-        controller.map(|controller| controller.workload.clone()),
-        held.resource.group.clone(),
-        scope.clone(),
-    );
-    if context.searched_below.borrow_mut().insert(search) {
-        let may_delete = controller.map(Candidate::may_delete);
-        let types = context.deletable_types().filter(|resource| {
-            let is_sibling = resource.group == held.resource.group && !resource.is_built_in();
-            (resource.namespaced || scope == Scope::Everywhere)
-                && (is_sibling
-                    || may_delete
-                        .as_ref()
-                        .is_some_and(|may_delete| may_delete(resource)))
-        });
-        for resource in types {
-            view.query_any_version(
-                &Query::new(resource, scope.namespace(), Filter::All),
-                Depth::Cached,
-                Want::Coverage,
-            );
-        }
-    }
-    // A dependent that was deleted a moment ago does not explain a long wait.
-    let is_late = |dependent: &&Obj| {
-        dependent
-            .deletion_requested()
-            .is_some_and(|time| context.is_too_long(view.now().since(time)))
-    };
-    for dependent in view
-        .snapshot
-        .dependents(&held.uid)
-        .iter()
-        .filter(is_late)
-        .filter(|dependent| *dependent != held)
-    {
-        verdict.wait(dependent, WaitReason::OwnDependent, Rule::Collect);
     }
 }

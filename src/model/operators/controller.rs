@@ -2,26 +2,31 @@
 //!
 //! `attribution` finds the controller. This file then asks, in order:
 //!
-//! 1. Can the controller work? It may be missing, down, paused, without RBAC, or about to be
+//! 1. Can the controller work? It may be missing, down, without RBAC, or about to be
 //!    deleted itself.
-//! 2. Does its clean-up have what it needs, and what does that wait for? See `clean_up`.
-//! 3. Would admission accept the update that removes the finalizer?
-//! 4. If all is well and the deletion is still overdue, the controller is not finishing.
+//! 2. Is the finalizer there for another object's sake? See `keepers`. Does another of the object's
+//!    finalizers come first? See `other_finalizers`.
+//! 3. Does the object's state keep the controller from going on? See `halts`.
+//! 4. Does its clean-up have what it needs, and what does that wait for? See `prerequisites` and
+//!    `clean_up`.
+//! 5. Would admission accept the update that removes the finalizer?
+//! 6. If all is well and the deletion is still overdue, the controller is not finishing. Its own
+//!    words may say more: see `complaints`.
 //!
 //! For a Database whose operator is scaled to 0, the first question gives the cause. The others are
 //! asked again once that cause is assumed fixed.
 
-use super::{clean_up, served, status_messages};
-use crate::api::{
-    AppliesTo, Depth, Fields, Json, Obj, Prerequisite, Type, is_pause_key, prerequisites,
-};
+use super::complaints::Complaints;
+use super::keepers::Keepers;
+use super::{clean_up, own_dependents, served, status_messages};
+use crate::api::{AppliesTo, Fields, Obj};
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
-use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight, Pause};
+use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight};
 use crate::change::Change;
 use crate::model::rules::requests;
 use crate::model::{Effect, LostAccess, Race, Reach, Repair, Schedule, Simulation, VerdictBuilder};
-use crate::snapshot::{Filter, GapReason, GapSubject};
+use crate::snapshot::{GapReason, GapSubject};
 
 pub const FIELDS: &[Fields] = &[Fields(
     AppliesTo::HELD,
@@ -39,84 +44,211 @@ pub const FIELDS: &[Fields] = &[Fields(
 /// Judges the removal of a third party's finalizer. `served_as` is the name by which to search for
 /// the controller, if that is not the finalizer's name.
 pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str, served_as: Option<&str>) {
-    let (simulation, context) = (verdict.simulation, verdict.simulation.context);
     verdict.then(Effect::Release);
-    let (held, unread) = match context.view.whole(verdict.object()) {
-        Ok(held) => (held, None),
-        Err(unseen) => (verdict.object().clone(), Some(unseen)),
-    };
-    let attribution =
-        context
-            .attributions
-            .of(context.view, &held, served_as.unwrap_or(finalizer), unread);
-    let subject = HeldObject {
-        simulation,
-        held: &held,
+    let served_as = served_as.unwrap_or(finalizer);
+    HeldObject::served_as(
+        verdict.simulation,
+        verdict.object(),
         finalizer,
-        attribution: &attribution,
-    };
-    let chosen = subject.chosen();
-    subject.record_needs(verdict);
-    subject.note_sign_of_life();
-    if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
-        verdict.mark_unblocked();
-    }
-
-    let state = subject.controller_state(verdict, chosen);
-    if matches!(state, Some(ControllerState::Unknown(..)))
-        && clean_up::await_deletes_under_way(verdict, finalizer)
-    {
-        return;
-    }
-    // Without a controller, the finalizer can only be removed by hand. That skips the clean-up, so
-    // its links do not apply.
-    let cleans_up = !matches!(
-        state,
-        Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_))
+        served_as,
+        |held| held.judge(verdict),
     );
-    let mut unmet_need = None;
-    if cleans_up {
-        // Both are called, since each records needs in the verdict.
-        let catalogued = clean_up::unmet_need(verdict, finalizer);
-        let of_account = subject.account_lacks_rights(verdict, chosen);
-        unmet_need = catalogued.or(of_account);
-    }
-    if let Some(state) = state.or(unmet_need) {
-        verdict.blame(subject.cause(state, chosen));
-    }
-
-    let is_overridden = (simulation.is_overridden)(finalizer);
-    let is_terminating = held.deletion.is_some();
-    let is_due = context.is_overdue(&held) || (is_overridden && is_terminating);
-    let has_deletes_to_send =
-        verdict.is_clear() && cleans_up && clean_up::drain_and_delete(verdict, finalizer, is_due);
-    if verdict.is_clear() {
-        subject.check_finalizer_update(verdict);
-    }
-    if matches!(attribution.controller, Controller::Pending) {
-        return;
-    }
-
-    if verdict.is_unexplained() {
-        clean_up::await_own_dependents(verdict, chosen);
-    }
-    // A plan that counts on the controller's deletes must not remove the finalizer before they are
-    // sent.
-    let must_keep_finalizer = is_terminating && has_deletes_to_send;
-    if verdict.is_unexplained() || (verdict.is_clear() && is_overridden && !must_keep_finalizer) {
-        verdict.blame(subject.not_finishing(chosen));
-    }
 }
 
-/// An object, one of its finalizers, and what is known of that finalizer's controller.
-struct HeldObject<'c> {
-    simulation: &'c Simulation<'c>,
-    held: &'c Obj,
-    finalizer: &'c str,
-    attribution: &'c Attribution,
+/// An object, one of its finalizers, and what is known of that finalizer's controller. The other
+/// files of this folder add the questions that are theirs.
+pub(super) struct HeldObject<'c> {
+    pub simulation: &'c Simulation<'c>,
+    /// The object in full, if it could be read.
+    pub held: &'c Obj,
+    pub finalizer: &'c str,
+    pub attribution: &'c Attribution,
+}
+
+impl HeldObject<'_> {
+    /// Finds the controller of this finalizer, and asks a question about it.
+    pub fn with<T>(
+        simulation: &Simulation<'_>,
+        object: &Obj,
+        finalizer: &str,
+        ask: impl FnOnce(&HeldObject<'_>) -> T,
+    ) -> T {
+        Self::served_as(simulation, object, finalizer, finalizer, ask)
+    }
+
+    fn served_as<T>(
+        simulation: &Simulation<'_>,
+        object: &Obj,
+        finalizer: &str,
+        served_as: &str,
+        ask: impl FnOnce(&HeldObject<'_>) -> T,
+    ) -> T {
+        let context = simulation.context;
+        let (held, unread) = match context.view.whole(object) {
+            Ok(held) => (held, None),
+            Err(unseen) => (object.clone(), Some(unseen)),
+        };
+        let attribution = context
+            .attributions
+            .of(context.view, &held, served_as, unread);
+        ask(&HeldObject {
+            simulation,
+            held: &held,
+            finalizer,
+            attribution: &attribution,
+        })
+    }
 }
 
 impl<'c> HeldObject<'c> {
+    fn judge(&self, verdict: &mut VerdictBuilder<'_>) {
+        let Self {
+            simulation,
+            finalizer,
+            ..
+        } = *self;
+        let chosen = self.chosen();
+        self.record_needs(verdict);
+        self.note_sign_of_life();
+        if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
+            verdict.mark_unblocked();
+        }
+
+        let keepers = self.keepers();
+        // The controller removed the finalizer while it still had all that it needs.
+        if keepers.have_cleaned_up(simulation) {
+            return self.check_finalizer_update(verdict);
+        }
+        if keepers.is_known() {
+            keepers.await_them(verdict, finalizer);
+            if !verdict.is_clear() {
+                return;
+            }
+        }
+
+        let state = self.controller_state(verdict, chosen);
+        let is_unknown = matches!(state, Some(ControllerState::Unknown(..)));
+        if is_unknown && clean_up::await_deletes_under_way(verdict, finalizer) {
+            return;
+        }
+        // Without a controller, the finalizer can only be removed by hand. That skips the clean-up,
+        // so nothing about the clean-up applies.
+        let cleans_up = !matches!(
+            state,
+            Some(ControllerState::Missing(_) | ControllerState::GoesWithDeletion(_))
+        );
+        let unmet_need = cleans_up
+            .then(|| self.unmet_need(verdict, chosen))
+            .flatten();
+        let state = match state {
+            None => self.obstacle(verdict, chosen, &keepers, unmet_need),
+            // What the object itself shows is of more use than a controller that was not found.
+            Some(unknown) if is_unknown => keepers
+                .awaited_in_vain(simulation)
+                .or_else(|| self.halted(verdict))
+                .or(Some(unknown)),
+            broken => broken,
+        };
+        if let Some(state) = state {
+            verdict.blame(self.cause(state, chosen));
+        }
+        self.finish(verdict, chosen, cleans_up);
+    }
+
+    /// What keeps a working controller from beginning its clean-up. If it only waits for something,
+    /// the verdict has that wait.
+    fn obstacle(
+        &self,
+        verdict: &mut VerdictBuilder<'_>,
+        chosen: Option<&Candidate>,
+        keepers: &Keepers,
+        unmet_need: Option<ControllerState>,
+    ) -> Option<ControllerState> {
+        if matches!(self.attribution.controller, Controller::Pending) {
+            return None;
+        }
+        if let Some(paused) = self.paused() {
+            return Some(paused);
+        }
+        if !keepers.is_known() {
+            keepers.await_them(verdict, self.finalizer);
+        }
+        self.await_turn(verdict, chosen, keepers.exist_or_existed());
+        if !verdict.is_clear() {
+            return None;
+        }
+        keepers
+            .awaited_in_vain(self.simulation)
+            .or_else(|| self.halted(verdict))
+            .or(unmet_need)
+            .or_else(|| self.busy())
+    }
+
+    /// The first thing that the clean-up needs and does not have. Records every need in the
+    /// verdict.
+    fn unmet_need(
+        &self,
+        verdict: &mut VerdictBuilder<'_>,
+        chosen: Option<&Candidate>,
+    ) -> Option<ControllerState> {
+        let catalogued = clean_up::unmet_need(verdict, self.finalizer);
+        let of_account = self.account_lacks_rights(verdict, chosen);
+        // Only a controller that was found says in which namespace a Secret may be.
+        let is_found = matches!(
+            self.attribution.controller,
+            Controller::Workloads(_) | Controller::Outside
+        );
+        is_found
+            .then(|| self.lacks_prerequisite())
+            .flatten()
+            .or(catalogued)
+            .or(of_account)
+    }
+
+    /// Follows the clean-up's deletes, and the update that removes the finalizer.
+    fn finish(
+        &self,
+        verdict: &mut VerdictBuilder<'_>,
+        chosen: Option<&Candidate>,
+        cleans_up: bool,
+    ) {
+        let Self {
+            simulation,
+            held,
+            finalizer,
+            ..
+        } = *self;
+        let is_overridden = (simulation.is_overridden)(finalizer);
+        let is_terminating = held.deletion.is_some();
+        let is_due = simulation.context.is_overdue(held) || (is_overridden && is_terminating);
+        let has_deletes_to_send = verdict.is_clear()
+            && cleans_up
+            && clean_up::drain_and_delete(verdict, finalizer, is_due);
+        if verdict.is_clear() {
+            self.check_finalizer_update(verdict);
+        }
+        if matches!(self.attribution.controller, Controller::Pending) {
+            return;
+        }
+        let has_trouble_of_its_own =
+            verdict.is_unexplained() && own_dependents::await_them(verdict, held, chosen);
+        // A plan that counts on the controller's deletes must not remove the finalizer before they
+        // are sent.
+        let must_keep_finalizer = is_terminating && has_deletes_to_send;
+        let is_distrusted = verdict.is_clear() && is_overridden && !must_keep_finalizer;
+        if verdict.is_unexplained() || has_trouble_of_its_own || is_distrusted {
+            verdict.blame(self.not_finishing(chosen));
+        }
+    }
+
+    /// Whether the controller is found, and nothing is wrong with the controller itself.
+    pub fn has_working_controller(&self) -> bool {
+        match self.chosen() {
+            Some(candidate) => self.state_of(candidate).is_none(),
+            None => matches!(self.attribution.controller, Controller::Outside),
+        }
+    }
+
     fn record_needs(&self, verdict: &mut VerdictBuilder<'_>) {
         served::record_needs(verdict, &self.attribution.workloads());
         if self.simulation.records_needs() {
@@ -169,9 +301,7 @@ impl<'c> HeldObject<'c> {
                 }
                 Some(ControllerState::Unknown(reason.clone(), gaps.to_vec()))
             }
-            (Controller::Outside | Controller::Workloads(_), None) => {
-                self.paused().or_else(|| self.lacks_prerequisite())
-            }
+            (Controller::Outside | Controller::Workloads(_), None) => None,
         }
     }
 
@@ -189,19 +319,20 @@ impl<'c> HeldObject<'c> {
             .check(verdict);
     }
 
-    /// The cause for a controller that looks healthy and still keeps its finalizer. The object's
-    /// status or Events may name something that the controller cannot find.
+    /// The cause for a controller that looks healthy and still keeps its finalizer. Its own words,
+    /// or its newer objects, may tell why.
     fn not_finishing(&self, chosen: Option<&Candidate>) -> Cause {
-        let workload = chosen.map(|chosen| &chosen.workload);
-        let missing = if self.held.deletion.is_some() {
-            status_messages::missing_prerequisite(self.simulation.context, self.held, workload)
-        } else {
-            None
-        };
-        self.cause(missing.unwrap_or(ControllerState::NotFinishing), chosen)
+        let (context, held) = (self.simulation.context, self.held);
+        let said = Complaints::about(context, held);
+        let may_be_renamed = held.deletion.is_some() && !said.has_fresh_failure();
+        let state = said
+            .missing_prerequisite(context.view, held, chosen.map(|chosen| &chosen.workload))
+            .or_else(|| said.awaited_in_vain(context.view, held))
+            .or_else(|| self.renamed(chosen.filter(|_| may_be_renamed)?));
+        self.cause(state.unwrap_or(ControllerState::NotFinishing), chosen)
     }
 
-    fn candidates(&self) -> &'c [Candidate] {
+    pub fn candidates(&self) -> &'c [Candidate] {
         match &self.attribution.controller {
             Controller::Workloads(candidates) => candidates,
             _ => &[],
@@ -243,7 +374,10 @@ impl<'c> HeldObject<'c> {
         });
         let is_shown = match &state {
             ControllerState::Down { down, .. } => down.certain,
+            ControllerState::WaitsInVain { is_proven, .. } => *is_proven,
             ControllerState::Paused(_)
+            | ControllerState::Busy { .. }
+            | ControllerState::Renamed { .. }
             | ControllerState::Unknown(..)
             | ControllerState::AccountLacksRights { .. } => false,
             ControllerState::Lacks { name, .. } => status_messages::own_status_messages(self.held)
@@ -259,7 +393,13 @@ impl<'c> HeldObject<'c> {
             }
             _ => false,
         };
+        let conditions = self.simulation.conditions_for(self.held);
+        let entry = catalogue::find(self.finalizer, &self.held.resource);
+        let is_ruled_out = |entry: &'static catalogue::CatalogueEntry| {
+            conditions.any_met(self.held, &entry.way_out_unless) == Ok(true)
+        };
         let fault = ControllerFault {
+            way_out_is_ruled_out: entry.is_some_and(is_ruled_out),
             finalizer: self.finalizer.into(),
             cannot_be_recreated,
             state,
@@ -304,10 +444,7 @@ impl<'c> HeldObject<'c> {
                 down,
             });
         }
-        self.lost_right(candidate)
-            .map(ControllerState::Forbidden)
-            .or_else(|| self.paused())
-            .or_else(|| self.lacks_prerequisite())
+        self.lost_right(candidate).map(ControllerState::Forbidden)
     }
 
     /// The RBAC permission that the candidate lacks, or that the simulated deletion has taken from
@@ -335,120 +472,6 @@ impl<'c> HeldObject<'c> {
         Some(match lost {
             LostAccess::Rights => LostRight::GoesWithDeletion,
             LostAccess::LeaderElection => LostRight::LeaderElection,
-        })
-    }
-
-    /// Whether an annotation, a label or a spec field tells the controller to leave the object
-    /// alone.
-    fn paused(&self) -> Option<ControllerState> {
-        let held = self.held;
-        if catalogue::find(self.finalizer, &held.resource)
-            .is_some_and(|entry| entry.finishes_when_paused)
-        {
-            return None;
-        }
-        let is_set = |key: &str, value: &str| {
-            is_pause_key(key)
-                && !value.eq_ignore_ascii_case("false")
-                && self.attribution.clues.owns_key(key, &held.resource)
-        };
-        if let Some((key, _)) = held
-            .annotations
-            .iter()
-            .find(|(key, value)| is_set(key, value))
-        {
-            return Some(ControllerState::Paused(Pause::Annotation(key.to_string())));
-        }
-        if let Some((key, _)) = held.labels.iter().find(|(key, value)| is_set(key, value)) {
-            return Some(ControllerState::Paused(Pause::Label(key.into())));
-        }
-        if held.resource.is_built_in() {
-            return None;
-        }
-        let field = ["paused", "suspend", "suspended"]
-            .into_iter()
-            .find(|field| held.body().flag(&format!("/spec/{field}")))?;
-        Some(ControllerState::Paused(Pause::Spec(field)))
-    }
-
-    /// The Secrets and ServiceAccounts that the spec names in conventional fields, each with the
-    /// object if it exists. Those that could not be read are left out.
-    fn prerequisites(&self) -> impl Iterator<Item = (Prerequisite, Option<Obj>)> {
-        let (view, held) = (self.simulation.context.view, self.held);
-        let does_without = self
-            .attribution
-            .clues
-            .entry()
-            .is_some_and(|entry| entry.finishes_without_credentials);
-        let named = if held.resource.is_built_in() || does_without {
-            Vec::new()
-        } else {
-            prerequisites(held.body())
-        };
-        named.into_iter().filter_map(|mut needed| {
-            let namespace = needed
-                .namespace
-                .insert(needed.namespace.as_deref().or(held.namespace())?.to_owned());
-            let found = view.list_at(
-                needed.wanted,
-                Some(namespace),
-                Filter::Name(needed.name.as_str().into()),
-                Depth::Metadata,
-            );
-            Some((needed, found.complete().ok()?.pop()))
-        })
-    }
-
-    /// Checks the RBAC of the ServiceAccount that the spec names, if the controller acts as that
-    /// account.
-    fn account_lacks_rights(
-        &self,
-        verdict: &mut VerdictBuilder<'_>,
-        chosen: Option<&Candidate>,
-    ) -> Option<ControllerState> {
-        let context = self.simulation.context;
-        let mut accounts = self
-            .prerequisites()
-            .filter_map(|(_, found)| found)
-            .filter(|found| found.is(Type::SERVICE_ACCOUNT));
-        let lack = accounts.find_map(|account| clean_up::lacks_rights(verdict, &account))?;
-        // If the controller does not act as other accounts, this one is for the object's Pods,
-        // which may well need no RBAC.
-        context
-            .attributions
-            .account_of(context.view, &chosen?.workload)
-            .acts_as_other_accounts(context.view)
-            .then_some(lack)
-    }
-
-    /// The first Secret or ServiceAccount in the spec that is missing, or that the deletion has
-    /// taken.
-    fn lacks_prerequisite(&self) -> Option<ControllerState> {
-        let (needed, found) = self.prerequisites().find(|(_, found)| {
-            found
-                .as_ref()
-                .is_none_or(|found| self.simulation.is_gone(found))
-        })?;
-        if found.is_some() {
-            self.simulation.name_race(Race::Prerequisite);
-        }
-        let kind = if needed.wanted == Type::SECRET {
-            "Secret"
-        } else {
-            "ServiceAccount"
-        };
-        let Prerequisite {
-            name,
-            namespace,
-            field,
-            ..
-        } = needed;
-        Some(ControllerState::Lacks {
-            kind: kind.into(),
-            name,
-            namespace: namespace.unwrap_or_default(),
-            field,
-            goes_with_it: found.is_some(),
         })
     }
 }

@@ -9,7 +9,8 @@ use crate::api::{Json, Obj, pod};
 use crate::catalogue;
 use crate::causes::{Fault, InUse, InUseReason};
 use crate::model::rules::drain::refusing_budgets;
-use crate::model::{Deleter, Rule, VerdictBuilder, WaitReason};
+use crate::model::{Deleter, Rule, Simulation, VerdictBuilder, WaitReason};
+use crate::snapshot::Seen;
 
 /// The Pods that a drain of these Nodes evicts. A Pod that cannot be evicted is blamed instead.
 pub fn stage(
@@ -23,10 +24,8 @@ pub fn stage(
     for node in nodes {
         let listed = context.pods_on(node);
         verdict.add_gaps(listed.unseen);
-        for pod in listed.items.into_iter().filter(is_drained) {
-            let exception = verdict.seen(simulation.first_met(&pod, &link.except));
-            let is_known_to_be_evicted = matches!(exception, Some(None));
-            if !is_known_to_be_evicted {
+        for pod in listed.items {
+            if verdict.seen(simulation.evicts(verdict.object(), link, &pod)) != Some(true) {
                 continue;
             }
             if let Some(why) = refusal(verdict, link, &pod) {
@@ -68,7 +67,19 @@ pub fn stage(
     }
 }
 
-/// Whether a drain evicts the Pod. It leaves finished Pods, DaemonSet Pods and mirror Pods.
+impl Simulation<'_> {
+    /// Whether the controller of `held` evicts this Pod when it follows the link.
+    pub fn evicts(&self, held: &Obj, link: &'static catalogue::LinkSpec, pod: &Obj) -> Seen<bool> {
+        let is_of_daemon_set = pod
+            .controller()
+            .is_some_and(|owner| owner.kind == "DaemonSet");
+        let is_drained = is_drained(pod)
+            || (link.evicts_daemon_sets && is_of_daemon_set && !pod::is_finished(pod));
+        Ok(is_drained && !self.conditions_for(held).any_met(pod, &link.except)?)
+    }
+}
+
+/// Whether `kubectl drain` evicts the Pod. It leaves finished Pods, DaemonSet Pods and mirror Pods.
 pub fn is_drained(pod: &Obj) -> bool {
     !pod::is_finished(pod)
         && pod
@@ -87,7 +98,11 @@ fn refusal(
         return None;
     }
     if let Some(condition) = verdict
-        .seen(simulation.first_met(pod, &link.blocked_by))
+        .seen(
+            simulation
+                .conditions_for(verdict.object())
+                .first_met(pod, &link.blocked_by),
+        )
         .flatten()
     {
         return Some(InUseReason::NotToBeEvicted(

@@ -2,17 +2,15 @@
 //! Events.
 //!
 //! The report quotes these messages, since a controller's own error is often the best explanation.
-//! One kind of message is also interpreted: if a controller says `secrets "db" not found`, and that
-//! Secret really is absent, the cause is `prerequisite-missing`.
+//! `complaints` draws conclusions from some of them.
 
 use foldhash::HashSet;
 use serde_json::Value;
 
-use crate::api::{AppliesTo, Depth, Fields, Json, Obj};
+use crate::api::{AppliesTo, Fields, Json, Obj, Time, status_notes};
 use crate::catalogue::NameList;
-use crate::causes::ControllerState;
 use crate::model::Context;
-use crate::snapshot::{Filter, Query, View, event_time};
+use crate::snapshot::event_time;
 
 /// The status is also read of objects without a finalizer: a Terminating Pod, and the object that
 /// still uses a blocked one.
@@ -40,64 +38,84 @@ const STATUS_FIELDS: [&str; 3] = [
 /// The prefix of the annotations in which kopf, a Python operator framework, keeps the progress of
 /// each handler.
 const KOPF_PREFIX: &str = "kopf.zalando.org/";
-/// How many "not found" messages of one object are checked. Each check costs requests.
-const MAX_LOOKUPS: usize = 3;
-
 /// One message of a controller about an object.
 pub struct StatusMessage {
     /// Where the message was found.
     pub place: MessageSource,
     pub message: String,
+    pub written: Written,
 }
 
 /// Where a controller has put a message.
 pub enum MessageSource {
     /// The status condition of this type.
     Condition(String),
-    /// A field such as `status.message`.
-    Status,
+    /// The status, or the part of it with this name, such as `status.operationState`.
+    Status(String),
     /// The progress annotation of the kopf handler with this name.
     Handler(String),
-    Event {
-        reason: String,
-        /// Whether the Event was last seen at or after the time when the deletion was requested.
-        is_since_deletion: bool,
-    },
+    /// An Event with this reason.
+    Event(String),
 }
 
-impl StatusMessage {
-    fn is_event_before_deletion(&self) -> bool {
-        matches!(
-            self.place,
-            MessageSource::Event {
-                is_since_deletion: false,
-                ..
-            }
-        )
+/// When a message was written, as far as the object shows.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Written {
+    SinceDeletion,
+    Undated,
+    /// Before the deletion was requested, or at any time if it has not been.
+    Earlier,
+}
+
+impl Written {
+    fn at(time: Option<Time>, object: &Obj) -> Self {
+        let is_since_deletion = |time| {
+            object
+                .deletion_requested()
+                .is_some_and(|requested| time >= Some(requested))
+        };
+        // A message with no time of its own may be as new as the last write to the status.
+        let mut reporters = object
+            .managed_fields
+            .iter()
+            .filter(|writer| writer.owns_report);
+        match time {
+            Some(_) if is_since_deletion(time) => Self::SinceDeletion,
+            Some(_) => Self::Earlier,
+            None if reporters.any(|writer| is_since_deletion(writer.time)) => Self::SinceDeletion,
+            None => Self::Undated,
+        }
     }
 }
 
-/// The messages about problems that are in the object itself, which must have been read in full.
+/// The messages that are in the object itself, which must have been read in full. Those that are
+/// known to report a problem come first, and the newer before the older.
 pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
-    let body = object.body();
-    let mut messages = Vec::new();
-    let mut add = |place, message: &str| {
+    let (mut messages, mut others) = condition_messages(object);
+    let mut add = |place, message: &str, time| {
         messages.push(StatusMessage {
             place,
             message: message.to_owned(),
-        })
+            written: Written::at(time, object),
+        });
     };
-    for condition in body.list("/status/conditions") {
-        if reports_problem(condition)
-            && let Some(message) = condition.some_text("/message")
-        {
-            let condition_type = condition.text("/type").to_owned();
-            add(MessageSource::Condition(condition_type), message);
+    for pointer in STATUS_FIELDS {
+        if let Some(message) = object.body().some_text(pointer) {
+            add(MessageSource::Status("status".to_owned()), message, None);
         }
     }
-    for pointer in STATUS_FIELDS {
-        if let Some(message) = body.some_text(pointer) {
-            add(MessageSource::Status, message);
+    for note in status_notes(object.body()) {
+        let is_over = !note.is_under_way() && Written::at(note.updated, object) == Written::Earlier;
+        if let Some(message) = note
+            .message
+            .as_ref()
+            .filter(|_| !note.has_succeeded() && !is_over)
+        {
+            add(
+                MessageSource::Status(note.field.clone()),
+                message,
+                note.updated.or(note.started),
+            );
         }
     }
     for (key, value) in object.annotations.iter() {
@@ -106,10 +124,49 @@ pub fn own_status_messages(object: &Obj) -> Vec<StatusMessage> {
             && !progress.flag("/success")
             && let Some(message) = progress.some_text("/message")
         {
-            add(MessageSource::Handler(handler.to_owned()), message);
+            add(MessageSource::Handler(handler.to_owned()), message, None);
         }
     }
+    messages.sort_by_key(|message| message.written);
+    others.sort_by_key(|message| message.written);
+    messages.extend(others);
     messages
+}
+
+/// The messages of the conditions that report a problem, and those of the other conditions that may
+/// be about the deletion. A custom condition's type need not tell whether True is good or bad.
+fn condition_messages(object: &Obj) -> (Vec<StatusMessage>, Vec<StatusMessage>) {
+    let mut problems = Vec::new();
+    let mut others = Vec::new();
+    let is_deleted_custom_resource = object.deletion.is_some() && !object.resource.is_built_in();
+    let conditions = object.body().list("/status/conditions");
+    for (place, condition) in (1..).zip(conditions) {
+        let Some(message) = condition.some_text("/message") else {
+            continue;
+        };
+        // Conditions without a type are a history, as OLM keeps one. Only the last is in force.
+        let condition_type = condition.some_text("/type");
+        if condition_type.is_none() && place < conditions.len() {
+            continue;
+        }
+        let name = condition_type
+            .or(condition.some_text("/reason"))
+            .or(condition.some_text("/phase"));
+        let time = condition
+            .time("/lastTransitionTime")
+            .max(condition.time("/lastUpdateTime"));
+        let found = StatusMessage {
+            place: MessageSource::Condition(name.unwrap_or("with no type").to_owned()),
+            message: message.to_owned(),
+            written: Written::at(time, object),
+        };
+        if reports_problem(condition) {
+            problems.push(found);
+        } else if is_deleted_custom_resource && found.written != Written::Earlier {
+            others.push(found);
+        }
+    }
+    (problems, others)
 }
 
 /// Whether a status condition reports a problem. Some types, such as `Ready`, are True when all is
@@ -148,9 +205,11 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
         let is_relevant = is_about_object && (is_since_deletion || !is_normal(event));
         if is_relevant && seen_reasons.insert(reason) {
             messages.push(StatusMessage {
-                place: MessageSource::Event {
-                    reason: reason.to_owned(),
-                    is_since_deletion,
+                place: MessageSource::Event(reason.to_owned()),
+                written: if is_since_deletion {
+                    Written::SinceDeletion
+                } else {
+                    Written::Earlier
                 },
                 message: body.text("/message").to_owned(),
             });
@@ -159,103 +218,12 @@ pub fn event_messages(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage>
     messages
 }
 
-/// Finds `TYPE "NAME" not found` in the held object's status, and in its Events since the deletion.
-/// Reports that object as missing only if it exists neither in the held object's namespace nor in
-/// the controller's.
-pub fn missing_prerequisite(
-    context: &Context<'_>,
-    held: &Obj,
-    controller: Option<&Obj>,
-) -> Option<ControllerState> {
-    let mut messages = own_status_messages(held);
-    messages.extend(event_messages(context, held));
-    let mut namespaces = vec![held.namespace()];
-    namespaces.extend(controller.map(|workload| workload.namespace()));
+/// The messages in the object and in its Events that may be about its deletion.
+pub fn messages_about_deletion(context: &Context<'_>, object: &Obj) -> Vec<StatusMessage> {
+    let mut events = event_messages(context, object);
+    events.retain(|event| event.written == Written::SinceDeletion);
+    // A condition keeps its time when only its message changes, so an old one counts too.
+    let mut messages = own_status_messages(object);
+    messages.extend(events);
     messages
-        .iter()
-        .filter(|message| !message.is_event_before_deletion())
-        .flat_map(|message| not_found(&message.message))
-        .take(MAX_LOOKUPS)
-        .find_map(|(type_name, name)| match name.split_once('/') {
-            Some((namespace, name)) => {
-                confirm_absent(context.view, type_name, name, &[Some(namespace)])
-            }
-            None => confirm_absent(context.view, type_name, name, &namespaces),
-        })
-}
-
-/// `ControllerState::Lacks`, if a complete read of each of these namespaces finds no such object.
-/// The report names the first namespace.
-fn confirm_absent(
-    view: &View<'_>,
-    type_name: &str,
-    name: &str,
-    namespaces: &[Option<&str>],
-) -> Option<ControllerState> {
-    let resource = *view.discovery().meanings(type_name).first()?;
-    let is_absent_in = |namespace: &Option<&str>| {
-        let query = Query::new(resource, *namespace, Filter::Name(name.into()));
-        let listing = view.query(&query, Depth::Metadata);
-        listing.complete().is_ok_and(|found| found.is_empty())
-    };
-    let namespace = namespaces.first()?.filter(|_| resource.namespaced);
-    namespaces
-        .iter()
-        .all(is_absent_in)
-        .then(|| ControllerState::Lacks {
-            kind: resource.kind.clone(),
-            name: name.to_owned(),
-            namespace: namespace.unwrap_or_default().to_owned(),
-            field: "the controller's error message".to_owned(),
-            goes_with_it: false,
-        })
-}
-
-/// The type and the name in each `TYPE "NAME" not found`, which is how the API server and its
-/// client libraries put it. The name may be `NAMESPACE/NAME`. A malformed name is skipped, because
-/// it would go into a request's URL.
-fn not_found(message: &str) -> impl Iterator<Item = (&str, &str)> {
-    let is_in_name =
-        |character: char| character.is_ascii_alphanumeric() || "-.:".contains(character);
-    let is_name =
-        move |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(is_in_name);
-    message
-        .match_indices("\" not found")
-        .filter_map(move |(end, _)| {
-            let (before, name) = message[..end].rsplit_once(" \"")?;
-            let type_name = before
-                .rsplit(|character: char| !is_in_name(character) || character == ':')
-                .next()?;
-            name.splitn(2, '/')
-                .all(is_name)
-                .then_some((type_name, name))
-        })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_type_and_a_well_formed_name_are_looked_up() {
-        let message = concat!(
-            r#"login failed: secrets "db" not found "#,
-            r#"(Role.rbac.authorization.k8s.io "a/b:c" not found)"#
-        );
-        assert_eq!(
-            not_found(message).collect::<Vec<_>>(),
-            [
-                ("secrets", "db"),
-                ("Role.rbac.authorization.k8s.io", "a/b:c")
-            ]
-        );
-        for message in [
-            r#"secrets "../x" not found"#,
-            r#"secrets "" not found"#,
-            r#"é" not found"#,
-            "not found",
-        ] {
-            assert_eq!(not_found(message).count(), 0, "{message}");
-        }
-    }
 }

@@ -172,6 +172,7 @@ fn unserved(verdict: &mut VerdictBuilder<'_>, finalizer: &str, why: Unserved) {
         candidates: Vec::new(),
         background: Vec::new(),
         cannot_be_recreated: false,
+        way_out_is_ruled_out: false,
     };
     verdict.blame(fault.at(held));
     if verdict.is_clear() {

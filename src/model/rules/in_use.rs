@@ -24,10 +24,11 @@ pub fn await_users(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         let may_end_by_itself = link.passes && !simulation.context.is_overdue(held);
         for user in &users.found {
             let ends_by_itself = may_end_by_itself
-                && verdict
-                    .seen(simulation.first_met(user, &link.stalls_if))
-                    .flatten()
-                    .is_none();
+                && verdict.seen(
+                    simulation
+                        .conditions_for(held)
+                        .any_met(user, &link.stalls_if),
+                ) != Some(true);
             await_user(verdict, finalizer, user, ends_by_itself);
         }
     }

@@ -6,6 +6,7 @@
 //! In the shop example (see `mod.rs`), `database/orders` needs `deployment/operator`. Deleting that
 //! Deployment would remove it, and so would deleting `ns/shop`. Both must wait for the Database.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
@@ -15,9 +16,11 @@ use super::plain_delete::{PlainDelete, is_namespace_or_crd};
 use super::registrations::Registration;
 use crate::analysis::Route;
 use crate::api::{FOREGROUND, Obj};
+use crate::catalogue::{self, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{
-    Hold, Rule, WaitReason, controllers_of, has_third_party_finalizer, is_third_party, reachable,
+    Hold, Rule, WaitReason, controllers_of, has_third_party_finalizer, is_third_party, keepers_of,
+    reachable,
 };
 
 /// Whether a controller that deletes several objects and waits for them, as Argo CD does, is left
@@ -83,6 +86,13 @@ impl<'d> PlainDelete<'d> {
             known.extend(needed.cloned());
         }
 
+        for kept in self.with_third_party_finalizers() {
+            for keeper in keepers_of(self.simulation, kept) {
+                if self.impact.is_sure(&keeper) {
+                    needs.entry(keeper).or_default().insert(kept.clone());
+                }
+            }
+        }
         for (manifest, operator) in manifests {
             let known = needs.entry(manifest.clone()).or_default();
             known.insert(operator.clone());
@@ -110,21 +120,46 @@ impl<'d> PlainDelete<'d> {
         trusted: &HashMap<&Obj, HashSet<Obj>>,
     ) -> ObjectSet {
         let mut deletes = ObjectSet::new();
+        let installations = LazyCell::new(|| self.installations_serving(object));
         for needed in needs.iter().filter(|needed| self.impact.contains(needed)) {
             for parent in self.self_and_ancestors(needed).iter() {
                 let waits_for_object = trusted
                     .get(parent)
                     .is_some_and(|awaited| awaited.contains(object));
                 // A deploy tool does not know which operator serves which object, and may delete
-                // the operator first. So it is never trusted with the operator.
-                let is_trusted =
-                    waits_for_object && !self.installations_serving(object).contains(needed);
+                // the operator first. So it is trusted with the operator only if its waves say so.
+                let is_trusted = waits_for_object
+                    && (!installations.contains(needed)
+                        || self.deletes_in_an_earlier_wave(parent, object, needed));
                 if !is_trusted {
                     deletes.insert(parent.clone());
                 }
             }
         }
         deletes
+    }
+
+    /// Whether the controller of `deleter` deletes `first` in an earlier wave than `second`.
+    fn deletes_in_an_earlier_wave(&self, deleter: &Obj, first: &Obj, second: &Obj) -> bool {
+        let finalizers = deleter.finalizers.iter();
+        let links = finalizers
+            .flat_map(|name| catalogue::links(name, &deleter.resource, Relation::Deletes));
+        links.filter(|link| !link.waves.is_empty()).any(|link| {
+            let is_its_end = |object: &&Obj| {
+                let mut parents = self.impact.cascades_from(object).iter();
+                parents.any(|(parent, route)| parent == deleter && *route == Route::Controller)
+            };
+            // An object goes with the earliest wave that has one of its ancestors.
+            let wave_of = |object: &Obj| {
+                let ancestors = self.self_and_ancestors(object);
+                let ends = ancestors.iter().filter(is_its_end);
+                ends.filter_map(|end| self.context().wave_of(end, link).ok())
+                    .max()
+            };
+            wave_of(first)
+                .zip(wave_of(second))
+                .is_some_and(|(first, second)| first > second)
+        })
     }
 
     /// Adds the users of each early object, and their users in turn. A user has to go before the
@@ -157,11 +192,12 @@ impl<'d> PlainDelete<'d> {
 
     /// Maps each object with a third party's finalizer to itself and to all that it waited for in
     /// the simulation, directly or not. Namespaces and CRDs are left out: Kubernetes deletes their
-    /// content in no useful order.
+    /// content in no useful order. So is an object that is kept for another's clean-up, which goes last in any case.
     fn awaited_by_controllers(&self) -> HashMap<&Obj, HashSet<Obj>> {
         let awaited = |object: &Obj| self.simulation.awaited_by(object).cloned().collect();
         self.with_third_party_finalizers()
             .filter(|object| !is_namespace_or_crd(object))
+            .filter(|object| keepers_of(self.simulation, object).is_empty())
             .map(|object| (object, reachable(object, awaited).into_iter().collect()))
             .collect()
     }

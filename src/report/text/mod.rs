@@ -235,6 +235,7 @@ fn races(page: &mut Page, report: &Report) {
         "backend" => {
             "the backend of a webhook or API may be deleted before the requests that need it"
         }
+        "operation" => "the deletion may wait for an operation that never ends",
         _ => "the garbage collector may delete the objects in several orders",
     };
     let races: BTreeSet<&str> = report

@@ -106,3 +106,89 @@ fn a_machine_drains_its_node_here_or_in_a_cluster_that_is_named() {
     assert!(on("worker").would_delete().contains(&"Pod/web".to_owned()));
     assert!(on("far-away").has_gap("the cluster edge"));
 }
+
+/// A Cluster, and a Machine of it that has no infrastructure.
+fn cluster_and_machine() -> (Manifest, Manifest) {
+    let top = part(CORE, "Cluster", "cluster.cluster.x-k8s.io");
+    let machine =
+        part(CORE, "Machine", "machine.cluster.x-k8s.io").set("/spec/clusterName", "edge");
+    (top.clone(), machine.owned_by(&top))
+}
+
+#[test]
+fn a_paused_cluster_holds_its_machines_and_a_paused_rollout_holds_nothing() {
+    let (top, machine) = cluster_and_machine();
+    let report = cluster![
+        controllers(),
+        top.clone().set("/spec/paused", true),
+        machine
+    ]
+    .preflight("machine/edge");
+    assert_eq!(causes(&report), ["controller-paused Machine/edge"]);
+    assert!(
+        report
+            .command()
+            .starts_with("kubectl patch cluster.cluster.x-k8s.io/edge ")
+    );
+
+    let workers = part(
+        CORE,
+        "MachineDeployment",
+        "cluster.x-k8s.io/machinedeployment",
+    )
+    .set("/spec/clusterName", "edge");
+    let state = |workers: Manifest| {
+        cluster![controllers(), top.clone(), workers]
+            .preflight("machinedeployment/edge")
+            .state()
+            .to_owned()
+    };
+    assert_eq!(
+        state(workers.clone().set("/spec/paused", true)),
+        "would-finish"
+    );
+    assert_eq!(
+        state(workers.annotated("cluster.x-k8s.io/paused", "false")),
+        "would-hang"
+    );
+}
+
+#[test]
+fn a_hook_is_named_with_its_owner_and_the_control_planes_own_is_never_removed() {
+    const HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io";
+    let (top, machine) = cluster_and_machine();
+    let machine = machine.annotated(&format!("{HOOK}/kcp-cleanup"), "");
+    let with = |machine: Manifest| cluster![controllers(), top.clone(), machine];
+    let hooked = machine
+        .clone()
+        .annotated(&format!("{HOOK}/wipe"), "disk-wiper");
+    assert_eq!(
+        with(hooked.clone()).preflight("machine/edge").state(),
+        "would-finish"
+    );
+
+    let report = with(hooked.deleted()).run("machine/edge");
+    assert!(report.command().ends_with("/wipe-") && report.quotes("disk-wiper"));
+    assert!(!advises(&report, "exclude-node-draining"));
+    let report = with(machine.deleted()).run("machine/edge");
+    assert!(
+        summary(&report).contains("etcd member")
+            && report.command().starts_with("kubectl describe")
+    );
+}
+
+#[test]
+fn no_machine_is_drained_with_its_cluster_or_when_it_is_excluded() {
+    let (top, machine) = cluster_and_machine();
+    let machine = machine.set("/status/nodeRef/name", "far-away");
+    let state = |machine: Manifest, target| {
+        cluster![controllers(), top.clone(), machine]
+            .preflight(target)
+            .state()
+            .to_owned()
+    };
+    assert_eq!(state(machine.clone(), "machine/edge"), "unknown");
+    assert_eq!(state(machine.clone(), "cluster/edge"), "would-finish");
+    let excluded = machine.annotated("machine.cluster.x-k8s.io/exclude-node-draining", "");
+    assert_eq!(state(excluded, "machine/edge"), "would-finish");
+}

@@ -65,3 +65,44 @@ fn a_provider_config_outlives_its_users() {
         ["prerequisite-missing Bucket/b"]
     );
 }
+
+fn with_provider(bucket: impl Fn(Manifest) -> Manifest) -> Cluster {
+    let managed = object("s3.aws.upbound.io/v1", "Bucket", "b")
+        .cluster_scoped()
+        .held_by("finalizer.managedresource.crossplane.io");
+    let other_config = object("aws.upbound.io/v1", "ProviderConfig", "other").cluster_scoped();
+    cluster![
+        controller("provider-aws", &["s3.aws.upbound.io"]),
+        other_config,
+        bucket(managed)
+    ]
+}
+
+#[test]
+fn a_listed_delete_wins_over_orphan() {
+    let state = |policies: Value| {
+        let spec = json!({"deletionPolicy": "Orphan", "managementPolicies": policies, "providerConfigRef": {"name": "lost"}});
+        with_provider(|bucket| bucket.set("/spec", spec.clone()))
+            .preflight("bucket/b")
+            .causes()
+            .join(",")
+    };
+    assert!(state(json!(["Observe", "Delete"])).starts_with("prerequisite-missing"));
+    assert!(state(json!([])).starts_with("controller-paused"));
+    assert_eq!([state(json!(["*"])), state(json!(["Observe"]))], ["", ""]);
+}
+
+#[test]
+fn the_way_out_keeps_the_resource_and_is_left_out_once_it_is_in_force() {
+    let report = |policies: Value| {
+        with_provider(|bucket| {
+            bucket
+                .set("/spec/managementPolicies", policies.clone())
+                .deleted()
+        })
+        .run("bucket/b")
+    };
+    let deleting = report(json!(["Observe", "Delete"]));
+    assert!(advises(&deleting, "managementPolicies: [Observe]") && !advises(&deleting, "Orphan"));
+    assert!(!advises(&report(json!(["Observe"])), "way out"));
+}

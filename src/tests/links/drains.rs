@@ -62,12 +62,10 @@ fn an_eviction_is_judged_as_the_api_server_judges_it() {
         ]),
         "would-hang"
     );
+    let agents = object("apps/v1", "DaemonSet", "d");
     assert_eq!(
-        state(&[
-            db().controlled_by(&object("apps/v1", "DaemonSet", "d")),
-            budget("a", 0)
-        ]),
-        "would-finish"
+        state(&[db().controlled_by(&agents), agents, budget("a", 0)]),
+        "would-hang"
     );
     assert_eq!(
         state(&[db().annotated("karpenter.sh/do-not-disrupt", "true")]),
@@ -84,5 +82,47 @@ fn a_young_drain_may_wait_for_a_budget_to_refill() {
             .run("node/worker")
             .state(),
         "terminating"
+    );
+}
+
+#[test]
+fn a_pod_that_tolerates_the_taint_is_not_drained() {
+    let state = |toleration: Value| {
+        let pod = db()
+            .annotated("karpenter.sh/do-not-disrupt", "true")
+            .push("/spec/tolerations", toleration);
+        draining(|node| node)
+            .with(pod)
+            .preflight("node/worker")
+            .state()
+            .to_owned()
+    };
+    assert_eq!(state(json!({"operator": "Exists"})), "would-finish");
+    assert_eq!(
+        state(json!({"key": "karpenter.sh/disrupted", "operator": "Exists"})),
+        "would-finish"
+    );
+    assert_eq!(
+        state(json!({"operator": "Exists", "effect": "NoExecute"})),
+        "would-hang"
+    );
+}
+
+#[test]
+fn a_deadline_on_the_node_claim_ends_the_drain() {
+    let claim = object("karpenter.sh/v1", "NodeClaim", "c")
+        .cluster_scoped()
+        .set("/status/nodeName", "worker");
+    let state = |claim: Manifest| {
+        draining(|node| node)
+            .with([claim, db(), budget("a", 0)])
+            .preflight("node/worker")
+            .state()
+            .to_owned()
+    };
+    assert_eq!(state(claim.clone()), "would-hang");
+    assert_eq!(
+        state(claim.set("/spec/terminationGracePeriod", "5m")),
+        "would-finish"
     );
 }

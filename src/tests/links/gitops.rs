@@ -378,3 +378,52 @@ fn a_controller_that_is_down_may_come_back_and_finish_what_a_delete_has_cleared_
         ["Application/app"]
     );
 }
+
+#[test]
+fn flux_leaves_an_object_that_another_kustomization_has_taken_over() {
+    let goes = |name: &str| {
+        let deployed = config_map("c").labelled("kustomize.toolkit.fluxcd.io/name", name);
+        let report = cluster![flux(), kustomization(&["shop_c__ConfigMap"]), deployed]
+            .preflight("kustomization/k");
+        report.would_delete().len() == 2
+    };
+    assert!(goes("k") && !goes("other"));
+}
+
+#[test]
+fn a_kustomization_needs_its_kubeconfig_unless_its_account_is_gone_too() {
+    let remote =
+        kustomization(&["shop_c__ConfigMap"]).set("/spec/kubeConfig/secretRef/name", "edge");
+    let report = cluster![flux(), remote.clone().deleted()].run("kustomization/k");
+    assert_eq!(causes(&report), ["prerequisite-missing Kustomization/k"]);
+    let together =
+        cluster![flux(), remote.clone(), secret("edge")].preflight("kustomization/k secret/edge");
+    assert_eq!(together.state(), "may-hang");
+    let without_account = cluster![flux(), remote.set("/spec/serviceAccountName", "gone")];
+    assert_eq!(without_account.preflight("kustomization/k").causes(), NONE);
+}
+
+#[test]
+fn flux_hangs_on_an_account_without_rights_and_lets_go_once_that_is_gone() {
+    let held = kustomization(&["shop_c__ConfigMap"]).set("/spec/serviceAccountName", "tenant");
+    let cluster = cluster![flux(), held];
+    assert_eq!(cluster.preflight("kustomization/k").state(), "would-finish");
+    let report = cluster
+        .with(object("v1", "ServiceAccount", "tenant"))
+        .preflight("kustomization/k");
+    assert_eq!(causes(&report), ["prerequisite-missing Kustomization/k"]);
+}
+
+#[test]
+fn an_orphaning_helm_release_deletes_its_manifest_and_leaves_the_dependents() {
+    let deployed = config_map("c").annotated("meta.helm.sh/release-name", "r");
+    let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "r")
+        .held_by("finalizers.fluxcd.io")
+        .set("/spec/uninstall/deletionPropagation", "orphan")
+        .set("/status", json!({"storageNamespace": SHOP, "inventory": {"entries": [{"id": "shop_c__ConfigMap"}]}}));
+    let helm = controller("helm-controller", &["helm.toolkit.fluxcd.io"]);
+    let report = cluster![helm, release, secret("below").owned_by(&deployed), deployed]
+        .preflight("helmrelease/r");
+    assert_eq!(report.would_delete(), ["ConfigMap/c", "HelmRelease/r"]);
+    assert_eq!(report.may_delete(), NONE);
+}

@@ -1,10 +1,14 @@
 //! What controllers delete, wait for and need.
 
+mod argo_cd;
 mod cluster_api;
+mod complaints;
 mod crossplane;
 mod drains;
 mod general;
 mod gitops;
+mod keepers;
+mod other_projects;
 
 use super::builder::*;
 
@@ -63,4 +67,13 @@ fn causes(report: &Report) -> Vec<String> {
         .iter()
         .map(|cause| cause.replace(" likely", ""))
         .collect()
+}
+
+/// Whether some remedy of the first cause has these words.
+fn advises(report: &Report, words: &str) -> bool {
+    report.cause()["remedies"].to_string().contains(words)
+}
+
+fn summary(report: &Report) -> &str {
+    report.cause()["summary"].as_str().unwrap()
 }
