@@ -1,0 +1,266 @@
+//! `--release`: a Helm release as the target. `search` finds its objects, and this file adds to
+//! their outcomes what follows from the state of the release as a whole.
+
+mod search;
+
+use std::collections::BTreeSet;
+
+pub use self::search::resolve;
+use super::targets::{self, ResolvedTarget};
+use super::{Analysis, Outcome, Question, State, has_fault, hook};
+use crate::api::release::{self, Driver, HelmHook, ManifestEntry, ReleaseRecord};
+use crate::api::{Depth, Name, Obj, Object, Resource, Selector};
+use crate::change::{Change, Command, PropagationPolicy};
+use crate::model::{CauseSearch, Context, Rule, Schedule, Simulation, Task};
+use crate::snapshot::{Filter, NotAvailable, Seen, View};
+use crate::text::some_of;
+
+/// What is known of the release that `--release` names.
+#[derive(Clone)]
+pub struct Release {
+    pub name: Name,
+    pub namespace: Name,
+    pub status: ReleaseStatus,
+    /// The objects that exist, and that Helm is told to leave. They are not targets.
+    pub kept: Vec<Obj>,
+    /// Whether an uninstall has started a hook that has not succeeded.
+    pub awaits_hook: bool,
+    driver: Driver,
+    hooks: Vec<HelmHook>,
+    /// What `--cascade` asks for. A prediction holds only for an uninstall that does the same.
+    policy: PropagationPolicy,
+}
+
+/// How far the release is from being uninstalled.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ReleaseStatus {
+    /// Helm's word for a release that nobody has begun to uninstall, such as `deployed` or
+    /// `failed`.
+    #[strum(to_string = "{0}")]
+    Installed(Name),
+    Uninstalling,
+    /// The uninstall has finished, and `--keep-history` has kept the record.
+    Uninstalled,
+    /// There is no record, and objects still name the release.
+    Forgotten,
+    /// There is no record, and no object names the release.
+    NotFound,
+    /// The record could not be read, or does not say.
+    Unknown,
+}
+
+impl ReleaseStatus {
+    fn recorded(word: &str) -> Self {
+        match word {
+            "uninstalling" => Self::Uninstalling,
+            "uninstalled" => Self::Uninstalled,
+            "" | "unknown" => Self::Unknown,
+            other => Self::Installed(other.into()),
+        }
+    }
+}
+
+/// An uninstall that is past its hooks has sent every delete. If an object is still live, and
+/// something would refuse its delete, that refusal is reported as the cause.
+fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
+    let live: Vec<&mut Outcome> = outcomes
+        .iter_mut()
+        .filter(|outcome| outcome.state == State::Live)
+        .collect();
+    let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
+    let mut simulation = Simulation::new(context, Schedule::BestCase);
+    for object in &objects {
+        _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object));
+    }
+    for (outcome, mut findings) in live
+        .into_iter()
+        .zip(CauseSearch::new(simulation, &objects).findings())
+    {
+        let is_its_delete =
+            |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
+        findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
+        if has_fault(&findings) {
+            outcome.state = State::Stuck;
+            outcome.findings = findings;
+        }
+    }
+}
+
+/// Adds the note "text: a, b, c", unless there are no items.
+fn note(
+    context: &Context<'_>,
+    text: &str,
+    items: impl IntoIterator<Item = impl std::fmt::Display>,
+) {
+    let items = some_of(items, 3);
+    if !items.is_empty() {
+        context.note(format!("{text}: {items}"));
+    }
+}
+
+impl Release {
+    /// The `helm uninstall` command for this release.
+    pub fn uninstall(&self) -> Command {
+        self.uninstall_with(&[])
+    }
+
+    pub fn uninstall_with(&self, flags: &[&str]) -> Command {
+        let cascade = (self.policy != PropagationPolicy::Background)
+            .then(|| format!("--cascade={}", self.policy));
+        let words = [&["uninstall", &self.name, "-n", &self.namespace], flags].concat();
+        Command::helm(self.driver, words.into_iter().chain(cascade.as_deref()))
+    }
+
+    /// Whether `helm uninstall` would still accept this release.
+    pub fn can_be_uninstalled(&self) -> bool {
+        !matches!(
+            self.status,
+            ReleaseStatus::Uninstalled | ReleaseStatus::Forgotten | ReleaseStatus::NotFound
+        )
+    }
+
+    /// The hooks that an uninstall has yet to run before it deletes anything.
+    pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
+        let is_due = |hook: &&HelmHook| {
+            self.status != ReleaseStatus::Uninstalling
+                && hook.events.iter().any(|event| event == "pre-delete")
+        };
+        self.hooks.iter().filter(is_due).map(|hook| &hook.object)
+    }
+
+    /// Whether the object's annotations name this release.
+    pub fn is_named_by(&self, object: &Object) -> bool {
+        release::of(object) == Some((&self.name, &self.namespace))
+    }
+
+    /// The record of the latest revision, which is the one that Helm uninstalls. Also sets the
+    /// driver and the status from the Secret or ConfigMap that has the record.
+    fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
+        let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
+        let revision = |storage: &&Obj| {
+            storage
+                .labels
+                .get("version")
+                .and_then(|version| version.parse::<u64>().ok())
+        };
+        let mut unseen = None;
+        for driver in Driver::ALL {
+            let filter = Filter::Labels(selector.clone());
+            let stored = view.list_at(
+                driver.stores_in(),
+                Some(&self.namespace),
+                filter,
+                Depth::Metadata,
+            );
+            if let Some(storage) = stored.items.iter().max_by_key(revision) {
+                self.driver = driver;
+                self.status =
+                    ReleaseStatus::recorded(storage.labels.get("status").unwrap_or_default());
+                return view.release(storage);
+            }
+            if stored.unseen == Some(NotAvailable::Pending) {
+                return Err(NotAvailable::Pending);
+            }
+            unseen = unseen.or(stored.unseen);
+        }
+        unseen.map_or(Ok(None), Err)
+    }
+
+    /// The object in the cluster that an entry of the manifest names.
+    pub(super) fn find(&self, view: &View<'_>, entry: &ManifestEntry) -> ResolvedTarget {
+        let served = view
+            .discovery()
+            .by_kind(&entry.api_version, &entry.kind)
+            .cloned();
+        let resource = served
+            .unwrap_or_else(|| Resource::guessed(&entry.api_version, &entry.kind, true).into());
+        let named = Object::named(
+            &resource,
+            Some(entry.namespace.as_ref().unwrap_or(&self.namespace)),
+            &entry.name,
+        );
+        targets::find_again(view, &named.into())
+    }
+
+    /// Adds to the objects' outcomes what follows from the state of the release as a whole.
+    pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
+        self.judge_hooks(context, analysis);
+        // Helm has sent no delete yet, so it is no finding that an object is not being deleted.
+        if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
+            for outcome in analysis
+                .outcomes
+                .iter_mut()
+                .filter(|outcome| outcome.state == State::Live)
+            {
+                outcome
+                    .findings
+                    .retain(|finding| finding.cause.code().is_about_a_deletion());
+            }
+        }
+        if self.status == ReleaseStatus::Uninstalling
+            && !self.awaits_hook
+            && analysis.question == Question::Diagnosis
+        {
+            blame_refusals(context, &mut analysis.outcomes);
+        }
+        self.note_kept_but_deleted(context, analysis);
+        analysis.release = Some(self);
+    }
+
+    /// Adds the outcomes of the hooks that a running uninstall waits for, and sets `awaits_hook`.
+    fn judge_hooks(&mut self, context: &Context<'_>, analysis: &mut Analysis) {
+        let hooks = self
+            .hooks
+            .iter()
+            .filter(|_| self.status == ReleaseStatus::Uninstalling);
+        let awaited: Vec<Outcome> = hooks
+            .filter_map(|helm_hook| hook::judge(context, self, helm_hook, analysis.question))
+            .collect();
+        self.awaits_hook = awaited
+            .iter()
+            .any(|outcome| outcome.state != State::Unknown);
+        // A hook that is still within its time is nothing to predict.
+        let is_diagnosis = analysis.question == Question::Diagnosis;
+        for outcome in awaited
+            .into_iter()
+            .filter(|outcome| is_diagnosis || outcome.state != State::Terminating)
+        {
+            match analysis
+                .outcomes
+                .iter_mut()
+                .find(|known| known.object == outcome.object)
+            {
+                Some(known) if known.object.deletion.is_some() || known.fails() => {}
+                Some(known) => {
+                    *known = Outcome {
+                        warnings: std::mem::take(&mut known.warnings),
+                        ..outcome
+                    }
+                }
+                None => analysis.outcomes.push(outcome),
+            }
+        }
+    }
+
+    /// Notes the objects that Helm is told to keep, and that are deleted all the same.
+    fn note_kept_but_deleted(&self, context: &Context<'_>, analysis: &Analysis) {
+        let to_be_deleted: BTreeSet<&Obj> = analysis
+            .would_delete
+            .iter()
+            .chain(&analysis.may_delete)
+            .collect();
+        let lost = self.kept.iter().filter(|kept| to_be_deleted.contains(kept));
+        note(
+            context,
+            "Helm keeps these, but they are deleted with their namespace, CRD or owner",
+            lost,
+        );
+        let terminating = self.kept.iter().filter(|kept| kept.deletion.is_some());
+        note(
+            context,
+            "Helm keeps these, but they are Terminating; ask about them by name",
+            terminating,
+        );
+    }
+}
