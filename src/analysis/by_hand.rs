@@ -10,8 +10,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::consequences::destroyed_data;
+use super::spared::harmful_writes;
 use super::{Impact, Outcome, Request, Spared, Start};
 use crate::api::{Depth, Obj, Type};
+use crate::causes::Warning;
 use crate::change::PropagationPolicy;
 use crate::model::Context;
 
@@ -39,59 +41,37 @@ pub fn losses(
         .iter()
         .flat_map(|outcome| &outcome.warnings)
         .filter_map(|warning| warning.deleted_by_hand());
-    // Each deleted object, with the object that its command is about.
-    let mut deleted: HashMap<Obj, Vec<Obj>> = HashMap::default();
-    for subject in of_causes.chain(of_warnings).collect::<BTreeSet<Obj>>() {
-        let objects = if subject.is(Type::NODE) {
+    let start = |object: Obj| {
+        // A diagnosis lists no more than it needs, so the PVCs that go with the object may not have
+        // been read.
+        context
+            .view
+            .prefetch(Type::CLAIM, object.namespace(), Depth::Cached);
+        Start::Delete(object, PropagationPolicy::Background)
+    };
+    let with_starts = |subject: Obj| {
+        let deleted = if subject.is(Type::NODE) {
             context.pods_on(&subject).items
         } else {
             vec![subject.clone()]
         };
-        for object in objects {
-            // A diagnosis lists no more than it needs, so the PVCs that go with the object may not
-            // have been read.
-            context
-                .view
-                .prefetch(Type::CLAIM, object.namespace(), Depth::Cached);
-            deleted.entry(object).or_default().push(subject.clone());
-        }
-    }
+        (subject, deleted.into_iter().map(start).collect())
+    };
+    let subjects: BTreeSet<Obj> = of_causes.chain(of_warnings).collect();
+    let commands: Vec<(Obj, Vec<Start>)> = subjects.into_iter().map(with_starts).collect();
     let mut losses: HashMap<Obj, LossByHand> = HashMap::default();
-    if deleted.is_empty() {
+    if commands.is_empty() {
         return losses;
     }
-    let start = |object: &Obj| Start::Delete(object.clone(), PropagationPolicy::Background);
-    let impact = Impact::of(context, deleted.keys().map(start));
-    let subjects_behind = |lost: &Obj| -> Vec<Obj> {
-        let deleters = impact.cascades_from_transitively(lost);
-        deleters
-            .iter()
-            .filter_map(|deleter| deleted.get(deleter))
-            .flatten()
-            .cloned()
-            .collect()
-    };
-    for warning in destroyed_data(context, impact.objects()) {
-        for subject in subjects_behind(&warning.object) {
-            losses
-                .entry(subject)
-                .or_default()
-                .data
-                .extend(warning.data_at_risk());
-        }
+    let lost_data = |impact: &Impact| destroyed_data(context, impact.objects());
+    for (subject, warnings) in harmful_writes(context, commands.clone(), lost_data) {
+        let data = warnings.iter().filter_map(Warning::data_at_risk);
+        losses.entry(subject).or_default().data.extend(data);
     }
     // An `--except` that is not valid has ended the analysis before this.
-    let spared = Spared::new(context, &request.for_replanning());
-    for warning in spared
-        .iter()
-        .flat_map(|spared| spared.endangered_by(&impact))
-    {
-        for subject in subjects_behind(&warning.object) {
-            losses
-                .entry(subject)
-                .or_default()
-                .spared
-                .get_or_insert_with(|| warning.object.clone());
+    if let Ok(spared) = Spared::new(context, &request.for_replanning()) {
+        for (subject, warning) in spared.endangering(context, commands) {
+            losses.entry(subject).or_default().spared = Some(warning.object);
         }
     }
     losses

@@ -4,9 +4,10 @@
 use std::cell::OnceCell;
 
 use anyhow::{Context as _, bail, ensure};
+use foldhash::HashMap;
 
 use super::targets::{self, Presence};
-use super::{Exclusions, Impact, Request, Selection};
+use super::{Exclusions, Impact, Request, Selection, Start};
 use crate::api::{Depth, Obj, Object, Type};
 use crate::causes::{Protection, Warning, WarningDetail};
 use crate::model::Context;
@@ -146,6 +147,22 @@ impl Spared {
         }
     }
 
+    /// The writes that could destroy an object which must survive, each with a warning about one
+    /// such object. A write is a key and the starts of its impact.
+    pub fn endangering<K>(
+        &self,
+        context: &Context<'_>,
+        writes: Vec<(K, Vec<Start>)>,
+    ) -> Vec<(K, Warning)> {
+        if !self.spares_anything(context) {
+            return Vec::new();
+        }
+        harmful_writes(context, writes, |impact| self.endangered_by(impact))
+            .into_iter()
+            .filter_map(|(key, warnings)| Some((key, warnings.into_iter().next()?)))
+            .collect()
+    }
+
     /// One warning for each object that must survive, and that is in the impact.
     pub fn endangered_by(&self, impact: &Impact) -> Vec<Warning> {
         let warning = |object: &Obj| {
@@ -155,6 +172,44 @@ impl Spared {
         Warning::tidy(&mut warnings);
         warnings
     }
+}
+
+/// Which of these writes lead to harm, each with its warnings. A write is a key and the starts of
+/// its impact, and `harms` gives the warnings about an impact's objects.
+///
+/// One impact serves all the writes, but it may record only one of several ways to an object. So
+/// the writes that seem harmless are searched again, until no more are found.
+pub fn harmful_writes<K>(
+    context: &Context<'_>,
+    mut writes: Vec<(K, Vec<Start>)>,
+    harms: impl Fn(&Impact) -> Vec<Warning>,
+) -> Vec<(K, Vec<Warning>)> {
+    let mut harmful = Vec::new();
+    while !writes.is_empty() {
+        let starts = writes.iter().flat_map(|(_, starts)| starts.iter().cloned());
+        let impact = Impact::of(context, starts);
+        let mut leads_to: HashMap<Obj, Vec<&Warning>> = HashMap::default();
+        let warnings = harms(&impact);
+        for warning in &warnings {
+            for ancestor in impact.cascades_from_transitively(&warning.object) {
+                leads_to.entry(ancestor).or_default().push(warning);
+            }
+        }
+        let warnings_of = |starts: &[Start]| -> Vec<Warning> {
+            let found = starts
+                .iter()
+                .filter_map(|start| leads_to.get(start.object()));
+            found.flatten().copied().cloned().collect()
+        };
+        let does_harm = |start: &Start| leads_to.contains_key(start.object());
+        let known = harmful.len();
+        let found = writes.extract_if(.., |(_, starts)| starts.iter().any(does_harm));
+        harmful.extend(found.map(|(key, starts)| (key, warnings_of(&starts))));
+        if harmful.len() == known {
+            break;
+        }
+    }
+    harmful
 }
 
 /// The objects that `--except word/name` names. Fails if it names none.

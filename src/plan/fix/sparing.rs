@@ -5,9 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::{Impact, Spared, Start};
-use crate::api::Obj;
-use crate::causes::Warning;
+use crate::analysis::Spared;
 use crate::change::Action;
 use crate::model::{Context, Simulation};
 use crate::plan::step::starts_of;
@@ -24,37 +22,12 @@ pub fn endangering(
     }
     let present = Simulation::present(context);
     let with_starts = |action: Action| (StepId::of(&action), starts_of(&present, &action));
-    let mut allowed: Vec<(StepId, Vec<Start>)> = actions.map(with_starts).collect();
-    let mut withheld = HashMap::default();
-    // An impact may record only one of several ways to a spared object. So the remaining writes are
-    // checked again, until none is withheld.
-    loop {
-        let impact = Impact::of(
-            context,
-            allowed
-                .iter()
-                .flat_map(|(_, starts)| starts.iter().cloned()),
-        );
-        let endangered = spared.endangered_by(&impact);
-        let mut leads_to: HashMap<Obj, &Warning> = HashMap::default();
-        for warning in &endangered {
-            for ancestor in impact.cascades_from_transitively(&warning.object) {
-                leads_to.entry(ancestor).or_insert(warning);
-            }
-        }
-        let allowed_before = allowed.len();
-        allowed.retain(|(step, starts)| {
-            let Some(warning) = starts.iter().find_map(|start| leads_to.get(start.object())) else {
-                return true;
-            };
-            withheld.insert(
-                step.clone(),
-                Withheld::Refused(format!("{} {}", warning.object, warning.summary())),
-            );
-            false
-        });
-        if allowed.len() == allowed_before {
-            return withheld;
-        }
-    }
+    let endangering = spared.endangering(context, actions.map(with_starts).collect());
+    endangering
+        .into_iter()
+        .map(|(step, warning)| {
+            let why = format!("{} {}", warning.object, warning.summary());
+            (step, Withheld::Refused(why))
+        })
+        .collect()
 }

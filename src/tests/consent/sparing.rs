@@ -255,3 +255,26 @@ fn nothing_is_deleted_for_a_deletion_that_is_merely_under_way() {
         NONE
     );
 }
+
+#[test]
+fn no_printed_command_takes_a_spared_object_by_a_second_way() {
+    let (owner, user) = (pod("owner").mounting("data"), pod("user").mounting("data"));
+    let data = claim("data").owned_by(&owner).deleted();
+    let with = |volume: Manifest| cluster![volume, data.clone(), owner.clone(), user.clone()];
+    let of_each_pod = |cluster: Cluster, field: &str| -> Vec<String> {
+        let report = cluster.run("pvc/data");
+        let causes = report.json["targets"][0]["causes"].as_array().unwrap();
+        assert_eq!(causes.len(), 2);
+        causes
+            .iter()
+            .map(|cause| cause["remedies"][0][field].to_string())
+            .collect()
+    };
+    let spared = with(volume(&data, "Delete").labelled(PROTECT, "true"));
+    assert_eq!(of_each_pod(spared, "command"), ["null", "null"]);
+    let risks = of_each_pod(with(volume(&data, "Delete")), "loses");
+    assert!(
+        risks.iter().all(|risk| risk.contains("pv-data")),
+        "{risks:?}"
+    );
+}
