@@ -60,6 +60,7 @@ pub fn judge(
         events: hook.events.clone(),
         progress,
         age,
+        is_in_the_way: !hook.replaces && progress != HookProgress::Absent,
         uninstall: release.uninstall(),
         uninstall_without_hooks: release.uninstall_with(&["--no-hooks"]),
     };
@@ -79,6 +80,11 @@ pub fn judge(
     })
 }
 
+/// Whether a hook's Job or Pod, read whole, has failed for good.
+pub fn has_failed(hook: &Obj) -> bool {
+    has_ended(hook, "Failed", "Failed")
+}
+
 /// Whether a Job has this condition, or a Pod this phase.
 fn has_ended(hook: &Obj, job_condition: &str, pod_phase: &str) -> bool {
     hook.condition(job_condition)
@@ -92,7 +98,7 @@ fn examine(context: &Context<'_>, hook: &Obj) -> (HookProgress, Vec<String>) {
     if let Some(NotAvailable::Gap(gap)) = &pods.unseen {
         context.note(format!("the hook's Pods could not be read: {}", gap.why));
     }
-    let progress = if has_ended(hook, "Failed", "Failed") {
+    let progress = if has_failed(hook) {
         HookProgress::Failed
     } else if pods
         .items

@@ -28,6 +28,13 @@ pub struct ReleaseRecord {
     pub manifest: Vec<ManifestEntry>,
     /// Only the hooks that an uninstall runs.
     pub hooks: Vec<HelmHook>,
+    /// Whether Helm 4 or later wrote this revision, and so is taken to uninstall it too.
+    #[serde(
+        rename = "byHelm4",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub is_by_helm_4: bool,
 }
 
 /// One object that the release's manifest lists.
@@ -38,8 +45,12 @@ pub struct ManifestEntry {
     pub kind: Name,
     pub namespace: Option<Name>,
     pub name: Name,
-    /// Whether the manifest tells Helm to leave the object, with `helm.sh/resource-policy`.
+    /// Whether the manifest tells Helm to leave the object, with `helm.sh/resource-policy` at the
+    /// top of its document. On an item of a List, that annotation does nothing.
     pub keep: bool,
+    /// For an item of a List, the List's kind, by which Helm sorts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list_kind: Option<Name>,
 }
 
 /// An object, usually a Job, that Helm creates and waits for during an uninstall.
@@ -54,6 +65,12 @@ pub struct HelmHook {
     /// When Helm started the hook, in Unix time. `None` unless it was started and no end is
     /// recorded.
     pub running_since: Option<i64>,
+}
+
+impl HelmHook {
+    pub fn is_pre_delete(&self) -> bool {
+        self.events.iter().any(|event| event == "pre-delete")
+    }
 }
 
 /// Where Helm stores its records.

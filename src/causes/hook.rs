@@ -10,6 +10,8 @@ pub struct HookFault {
     pub events: Vec<Name>,
     pub progress: HookProgress,
     pub age: Span,
+    /// Whether the next uninstall would meet this object, as Helm does not delete it first.
+    pub is_in_the_way: bool,
     pub uninstall: Command,
     pub uninstall_without_hooks: Command,
 }
@@ -42,25 +44,28 @@ impl Fault for HookFault {
             HookProgress::Failed => "has failed",
             HookProgress::Absent => "is gone, and may not have succeeded",
         };
+        let then = if self.is_in_the_way {
+            ""
+        } else {
+            ", then run helm uninstall again"
+        };
         let repair = match progress {
             HookProgress::Absent => Remedy::manual(
                 "uninstall again, which reruns the hook and prints its error",
                 self.uninstall.clone(),
             ),
             HookProgress::CannotRun => Remedy::manual(
-                "fix what stops the hook, then run helm uninstall again",
+                format!("fix what stops the hook{then}"),
                 Command::on("describe", hook, &[]),
             ),
             HookProgress::Unfinished | HookProgress::Failed => Remedy::manual(
-                "find out what stops the hook, then run helm uninstall again",
+                format!("find out what stops the hook{then}"),
                 Command::on("logs", hook, &["--tail=100"]),
             ),
         };
-        let skip = Remedy::manual(
-            "uninstall with --no-hooks",
-            self.uninstall_without_hooks.clone(),
-        )
-        .losing("no delete hook runs, so their backups and clean-ups are skipped");
+        let clear_the_way = self
+            .is_in_the_way
+            .then(|| delete_old_hook(hook).for_afterwards());
         Explanation::new(format!(
             "the {} hook of the Helm release {release} {state}",
             events.join(" and ")
@@ -69,6 +74,26 @@ impl Fault for HookFault {
             "Helm started it {age} ago, and goes no further until it succeeds"
         ))
         .remedy(repair)
-        .remedy(skip)
+        .remedy(clear_the_way)
+        .remedy(skip_hooks(&self.uninstall_without_hooks))
     }
+
+    fn deleted_by_hand(&self, hook: &Obj) -> Option<Obj> {
+        self.is_in_the_way.then(|| hook.clone())
+    }
+}
+
+/// For a hook whose delete policy lacks `before-hook-creation`. Helm 3 fails to create it a second
+/// time, and Helm 4 takes the old run's result for the new one's.
+pub(super) fn delete_old_hook(hook: &Obj) -> Remedy {
+    Remedy::manual(
+        "delete the old hook, which Helm does not replace, and run helm uninstall",
+        Command::on("delete", hook, &["--ignore-not-found"]),
+    )
+    .losing("a hook that still runs is stopped, and its log is lost")
+}
+
+pub(super) fn skip_hooks(uninstall_without_hooks: &Command) -> Remedy {
+    Remedy::manual("uninstall with --no-hooks", uninstall_without_hooks.clone())
+        .losing("no delete hook runs, so their backups and clean-ups are skipped")
 }

@@ -28,6 +28,8 @@ pub struct Remedy {
     pub actions: Vec<Action>,
     /// Writes that do at once what a controller that is backing off would do later.
     pub wake: Vec<Action>,
+    /// Whether it has to be done after the remedy before it, and is no alternative to that.
+    pub is_next_step: bool,
     manual_command: Option<Command>,
 }
 
@@ -39,6 +41,7 @@ impl Remedy {
             loses: None,
             actions,
             wake: Vec::new(),
+            is_next_step: false,
             manual_command: None,
         }
     }
@@ -65,10 +68,21 @@ impl Remedy {
 
     /// The same advice with no command, since that would delete this object, which must stay.
     pub fn forbidden_by(self, spared: &Obj) -> Self {
-        Self::advice(format!(
+        let summary = format!(
             "you would have to {}. But that takes {spared}, which must stay",
             self.summary
-        ))
+        );
+        Self {
+            is_next_step: self.is_next_step,
+            ..Self::advice(summary)
+        }
+    }
+
+    pub fn for_afterwards(self) -> Self {
+        Self {
+            is_next_step: true,
+            ..self
+        }
     }
 
     pub fn waking(self, wake: &[Action]) -> Self {

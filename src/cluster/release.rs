@@ -28,6 +28,8 @@ struct StoredRelease {
     #[serde(default)]
     manifest: String,
     hooks: Option<Vec<StoredHook>>,
+    /// Helm 3 does not know this field.
+    apply_method: Option<Name>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +114,7 @@ fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
         status: stored.info.status,
         manifest: entries(&stored.manifest)?,
         hooks,
+        is_by_helm_4: stored.apply_method.is_some(),
     })
 }
 
@@ -137,16 +140,16 @@ fn unpack(packed: Vec<u8>) -> Result<Vec<u8>, Failure> {
 
 fn entries(manifest: &str) -> Result<Vec<ManifestEntry>, Failure> {
     let mut entries = Vec::new();
-    let read = files::read_manifest(manifest, &mut |value, _| {
-        entries.extend(entry(&value));
-        Ok(())
+    let read = files::read_manifest(manifest, &mut |top, objects| {
+        entries.extend(objects.iter().filter_map(|object| entry(object, top)));
     });
     read.map(|()| entries)
         .map_err(|_| Failure::new("its manifest is not a set of Kubernetes objects"))
 }
 
 /// `None` for an object with `generateName`, since the record does not have its final name.
-fn entry(value: &Value) -> Option<ManifestEntry> {
+/// `top` is the top of the object's document, which is all that `filterManifestsToKeep` reads.
+fn entry(value: &Value, top: &Value) -> Option<ManifestEntry> {
     let text = |pointer| {
         scalar(value.at(pointer))
             .filter(|text| !text.is_empty())
@@ -157,10 +160,14 @@ fn entry(value: &Value) -> Option<ManifestEntry> {
         kind: text("/kind")?,
         namespace: text("/metadata/namespace"),
         name: text("/metadata/name")?,
-        keep: value
+        keep: top
             .at("/metadata/annotations")
             .get(RESOURCE_POLICY)
             .is_some(),
+        list_kind: top
+            .some_text("/kind")
+            .filter(|kind| *kind != value.text("/kind"))
+            .map(Name::from),
     })
 }
 
@@ -225,6 +232,30 @@ mod tests {
         assert_eq!(
             json!(decode(BASE64_STANDARD.encode(stored()).as_bytes()).unwrap()),
             expected
+        );
+    }
+
+    #[test]
+    fn only_the_top_of_a_document_says_what_is_kept() {
+        let keep = "annotations: {helm.sh/resource-policy: keep}";
+        let manifest = format!(
+            "apiVersion: v1\nkind: List\nitems:\n\
+             - {{apiVersion: v1, kind: Secret, metadata: {{name: a, {keep}}}}}\n---\n\
+             apiVersion: v1\nitems:\n- metadata: {{name: b}}\nkind: SecretList\n\
+             metadata: {{{keep}}}\n---\n\
+             {{\"apiVersion\": \"v1\", \"kind\": \"Secret\", \"metadata\": {{\"name\": \"c\"}}}}\n"
+        );
+        let entries = entries(&manifest).unwrap();
+        let read = entries
+            .iter()
+            .map(|entry| (entry.name.as_str(), entry.keep, entry.list_kind.as_deref()));
+        assert_eq!(
+            read.collect::<Vec<_>>(),
+            [
+                ("a", false, Some("List")),
+                ("b", true, Some("SecretList")),
+                ("c", false, None)
+            ]
         );
     }
 

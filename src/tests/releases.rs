@@ -132,13 +132,25 @@ fn a_kept_object_that_goes_with_its_namespace_is_named() {
 }
 
 #[test]
-fn what_another_release_has_taken_over_is_a_target_only_of_a_prediction() {
-    let taken = of_release(config_map("taken"), "other", SHOP);
-    let cluster = cluster![record("deployed", &[&taken]), taken];
-    assert_eq!(cluster.run("--release app").targets(), NONE);
-    let report = cluster.preflight("--release app");
-    assert_eq!(report.would_delete(), ["ConfigMap/taken"]);
-    assert!(notes(&report, "configmap/taken"));
+fn what_another_release_has_taken_over_is_a_target_with_a_warning() {
+    let taken = of_release(claim("taken"), "other", SHOP);
+    let with = |status| cluster![record(status, &[&taken]), taken.clone()];
+    let report = with("deployed").preflight("--release app");
+    assert_eq!(report.would_delete(), ["PersistentVolumeClaim/taken"]);
+    for report in [report, with("uninstalling").run("--release app")] {
+        assert_eq!(report.warnings(), ["not-named PersistentVolumeClaim/taken"]);
+    }
+    let fix = with("uninstalling").plan("--release app --force --all-finalizers");
+    assert_eq!(fix.steps(), NONE);
+}
+
+#[test]
+fn another_releases_object_that_the_uninstall_left_hanging_is_a_target() {
+    let taken = of_release(widget("taken"), "other", SHOP).deleted();
+    let record = record("uninstalled", &[&taken]).written_by("Helm", HOUR);
+    let made = |ago| cluster![record.clone(), taken.clone().created_ago(ago)].run("--release app");
+    assert_eq!(made(DAY).targets(), ["stuck Widget/taken"]);
+    assert_eq!(made(60).targets(), NONE);
 }
 
 #[test]
@@ -428,4 +440,137 @@ fn only_force_deletes_what_helm_keeps_ahead_of_the_uninstall() {
             .contains(&"1 delete Widget/archive".to_owned())
     };
     assert_eq!((deletes_it(""), deletes_it("--force")), (false, true));
+}
+
+fn gadget() -> Manifest {
+    object("gone.example/v1", "Gadget", "first")
+}
+
+#[test]
+fn a_type_that_is_not_served_stops_the_whole_uninstall() {
+    const CAUSE: [&str; 1] = ["prerequisite-missing Gadget/first"];
+    let settings = installed(config_map("settings"));
+    for others in [vec![&settings], vec![]] {
+        let gadget = gadget();
+        let listed = [others.clone(), vec![&gadget]].concat();
+        let with = |status| cluster![record(status, &listed), settings.clone()];
+        let teardown = with("deployed").run("--teardown --release app --force --dry-run=client");
+        assert_eq!(teardown.stages(), NONE);
+        assert!(teardown.json["teardown"]["next"].is_null());
+        let preflight = with("deployed").preflight("--release app");
+        assert_eq!(preflight.would_delete(), NONE);
+        for report in [
+            preflight,
+            teardown,
+            with("uninstalling").run("--release app"),
+        ] {
+            assert_eq!(report.causes(), CAUSE);
+            assert_eq!(report.exit_code(), 1);
+        }
+        let untouched = with("deployed").run("--release app");
+        assert!(untouched.exit_code() == 0 && notes(&untouched, "Gadget"));
+    }
+    let kept = record("deployed", &[&gadget().annotated(POLICY, "keep")]);
+    assert_eq!(cluster![kept].preflight("--release app").exit_code(), 0);
+}
+
+#[test]
+fn an_uninstall_that_may_have_removed_the_type_itself_has_its_time() {
+    let record = record("uninstalling", &[&gadget()]).written_by("Helm", 1);
+    assert_eq!(cluster![record].run("--release app").exit_code(), 0);
+}
+
+/// A chart whose webhook checks the delete of the chart's own ConfigMap.
+fn guarded_chart(is_by_helm_4: bool) -> Cluster {
+    let [service, pod] = backend("guard");
+    let listed = [
+        service,
+        config_map("settings"),
+        webhook("guard", "DELETE", "configmaps"),
+    ];
+    let listed = listed.map(installed);
+    let record = record("deployed", &listed.each_ref())
+        .set("/record/manifest/0/namespace", BACKENDS)
+        .set("/record/byHelm4", is_by_helm_4);
+    cluster![record, listed, pod]
+}
+
+#[test]
+fn helm_3_deletes_a_webhooks_service_before_what_it_guards() {
+    let cluster = guarded_chart(false);
+    let report = cluster.preflight("--release app");
+    let targets = [
+        "would-finish Service/guard",
+        "may-hang ConfigMap/settings",
+        "would-finish ValidatingWebhookConfiguration/guard",
+    ];
+    assert_eq!(report.targets(), targets);
+    assert_eq!(
+        report.causes(),
+        ["webhook-unreachable ValidatingWebhookConfiguration/guard"]
+    );
+    let order = [
+        "kubectl delete validatingwebhookconfiguration.admissionregistration.k8s.io/guard \
+         --ignore-not-found",
+        "helm uninstall app -n shop",
+    ];
+    assert_eq!(report.order(), order);
+    let teardown = cluster.run("--teardown --release app --dry-run=client");
+    assert_eq!(
+        teardown.stages(),
+        ["1 delete ValidatingWebhookConfiguration/guard"]
+    );
+}
+
+#[test]
+fn helm_4_deletes_a_webhook_first() {
+    let cluster = guarded_chart(true);
+    assert_eq!(cluster.preflight("--release app").exit_code(), 0);
+    let teardown = cluster.run("--teardown --release app --dry-run=client");
+    assert_eq!((teardown.stages().len(), teardown.exit_code()), (0, 0));
+}
+
+#[test]
+fn a_charts_dead_webhook_has_to_go_before_helm_3_runs() {
+    let [_, pod] = backend("guard");
+    let cluster = guarded_chart(false).without(&[&pod]).refusing(
+        Verb::Delete,
+        "configmaps",
+        Refusal::webhook_is_down("guard"),
+    );
+    let targets = cluster.preflight("--release app").targets();
+    assert_eq!(targets[1], "would-hang ConfigMap/settings");
+    let stages = cluster
+        .run("--teardown --release app --dry-run=client")
+        .stages();
+    let unregisters = |step: &String| step.ends_with("ValidatingWebhookConfiguration/guard");
+    assert!(stages.iter().any(unregisters), "{stages:?}");
+}
+
+#[test]
+fn a_failed_hook_that_helm_does_not_replace_has_to_be_deleted() {
+    const DELETE: &str = "kubectl delete job.batch/drain -n shop --ignore-not-found";
+    let failed = job(HOUR).condition("Failed", "True", "");
+    let record = with_hook(record("uninstalling", &[]), &failed, Some(HOUR));
+    let cluster = cluster![record.clone(), failed.clone()];
+    assert!(!cluster.output("--release app").contains(DELETE));
+    let cluster = cluster.with(record.set("/record/hooks/0/replaces", false));
+    assert!(cluster.output("--release app").trim_end().ends_with(DELETE));
+    let spared = cluster.with(failed.labelled("why-stuck/protect", "true"));
+    assert!(!spared.output("--release app -v 1").contains(DELETE));
+}
+
+#[test]
+fn helm_3_cannot_create_a_hook_that_an_earlier_run_has_left() {
+    let done = job(DAY).condition("Complete", "True", "");
+    let settings = installed(config_map("settings"));
+    let record = with_hook(record("deployed", &[&settings]), &done, None);
+    let record = record.set("/record/hooks/0/replaces", false);
+    let cluster = cluster![record.clone(), settings, done];
+    assert_eq!(
+        cluster.preflight("--release app").causes(),
+        ["hook-not-finishing Job/drain"]
+    );
+    let by_helm_4 = cluster.with(record.set("/record/byHelm4", true));
+    assert_eq!(by_helm_4.preflight("--release app").exit_code(), 0);
 }

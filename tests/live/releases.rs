@@ -221,3 +221,79 @@ fn what_a_forgotten_release_left_is_freed() {
     assert!(scene.api.is_gone(&orders));
     assert_live(&scene.api, [&archive]);
 }
+
+#[test]
+fn helm_reads_keep_only_at_the_top_of_a_list() {
+    let scene = Scene::shared("helm-list");
+    let keep = |object| annotated(object, "helm.sh/resource-policy", "keep");
+    let list = |item: &Value| json!({"apiVersion": "v1", "kind": "List", "items": [item]});
+    let (lost, saved) = (
+        keep(config_map(scene.name, "lost")),
+        config_map(scene.name, "saved"),
+    );
+    let release = Release::install(&scene, "secret", &[&list(&lost), &keep(list(&saved))]);
+    let run = release.reports("--preflight", "deployed", 0);
+    assert_eq!(run.states(), [finding("would-finish", &lost)]);
+    assert_eq!(kept(&run), ["saved"]);
+
+    release.helm("uninstall app").exits(0);
+    assert!(scene.api.is_gone(&lost));
+    assert_live(&scene.api, [&saved]);
+}
+
+#[test]
+fn helm_deletes_what_another_release_has_taken_over() {
+    let scene = Scene::shared("helm-taken");
+    let taken = config_map(scene.name, "taken");
+    let release = Release::install(&scene, "secret", &[&taken]);
+    scene.api.patch(
+        &taken,
+        annotated(json!({}), "meta.helm.sh/release-name", "other"),
+    );
+    release
+        .run("--preflight --fail-on warning")
+        .exits(1)
+        .mentions("not-named");
+    release.helm("uninstall app").exits(0);
+    assert!(scene.api.is_gone(&taken));
+}
+
+#[test]
+fn helm_deletes_nothing_while_a_type_is_not_served() {
+    let scene = Scene::shared("helm-unserved");
+    let (crd, settings) = (scene.crd(), config_map(scene.name, "settings"));
+    let orders = custom(
+        text(&crd["spec"]["group"]),
+        "Database",
+        scene.name,
+        "orders",
+    );
+    let release = Release::install(&scene, "secret", &[&settings, &orders]);
+    scene.delete(crd);
+    eventually("the type is not served", || {
+        release
+            .run("--preflight")
+            .stdout
+            .contains("prerequisite-missing")
+    });
+    release
+        .run("--teardown --yes")
+        .exits(1)
+        .mentions("prerequisite-missing");
+
+    // Helm would still find the type in its cache of discovery.
+    fs::remove_dir_all(release.helm_user.home().join(".kube/cache")).unwrap();
+    release.helm("uninstall app").exits(1);
+    assert_live(&scene.api, [&settings]);
+    release.run("").exits(1).mentions("prerequisite-missing");
+}
+
+#[test]
+fn a_release_of_helm_4_is_predicted_in_that_helms_order() {
+    let scene = Scene::shared("helm-webhook");
+    let settings = config_map(scene.name, "settings");
+    let webhook = scene.webhook(scene.missing_service(), "DELETE", "configmaps");
+    let release = Release::install(&scene, "secret", &[&settings, &webhook]);
+    let run = release.run("--preflight -o json").exits(0);
+    assert_eq!(run.json()["targets"][0]["object"]["kind"], webhook["kind"]);
+}

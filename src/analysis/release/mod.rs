@@ -1,17 +1,21 @@
 //! `--release`: a Helm release as the target. `search` finds its objects, and this file adds to
-//! their outcomes what follows from the state of the release as a whole.
+//! their outcomes what follows from the state of the release as a whole. `uninstall` knows what
+//! stops Helm, and `order` what follows from the order of its deletes.
 
+mod order;
 mod search;
+mod uninstall;
 
 use std::collections::BTreeSet;
 
 pub use self::search::resolve;
 use super::targets::{self, ResolvedTarget};
-use super::{Analysis, Outcome, Question, State, has_fault, hook};
+use super::{Analysis, Outcome, Question, State, hook};
 use crate::api::release::{self, Driver, HelmHook, ManifestEntry, ReleaseRecord};
-use crate::api::{Depth, Name, Obj, Object, Resource, Selector};
-use crate::change::{Change, Command, PropagationPolicy};
-use crate::model::{CauseSearch, Context, Rule, Schedule, Simulation, Task};
+use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Time};
+use crate::causes::{Cause, UnnamedReason, WarningDetail};
+use crate::change::{Command, PropagationPolicy};
+use crate::model::Context;
 use crate::snapshot::{Filter, NotAvailable, Seen, View};
 use crate::text::some_of;
 
@@ -25,6 +29,12 @@ pub struct Release {
     pub kept: Vec<Obj>,
     /// Whether an uninstall has started a hook that has not succeeded.
     pub awaits_hook: bool,
+    /// What would make the next uninstall fail before its first delete.
+    obstacles: Vec<Cause>,
+    /// When Helm last wrote the record.
+    written: Option<Time>,
+    /// Whether the request is a teardown, whose plan judges the objects.
+    is_torn_down: bool,
     driver: Driver,
     hooks: Vec<HelmHook>,
     /// What `--cascade` asks for. A prediction holds only for an uninstall that does the same.
@@ -57,32 +67,6 @@ impl ReleaseStatus {
             "uninstalled" => Self::Uninstalled,
             "" | "unknown" => Self::Unknown,
             other => Self::Installed(other.into()),
-        }
-    }
-}
-
-/// An uninstall that is past its hooks has sent every delete. If an object is still live, and
-/// something would refuse its delete, that refusal is reported as the cause.
-fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
-    let live: Vec<&mut Outcome> = outcomes
-        .iter_mut()
-        .filter(|outcome| outcome.state == State::Live)
-        .collect();
-    let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();
-    let mut simulation = Simulation::new(context, Schedule::BestCase);
-    for object in &objects {
-        _ = simulation.apply(&Change::Delete(PropagationPolicy::Background).to(object));
-    }
-    for (outcome, mut findings) in live
-        .into_iter()
-        .zip(CauseSearch::new(simulation, &objects).findings())
-    {
-        let is_its_delete =
-            |task: &Task| task.object == outcome.object && matches!(task.rule, Rule::Delete(_));
-        findings.retain(|finding| finding.task.as_ref().is_some_and(is_its_delete));
-        if has_fault(&findings) {
-            outcome.state = State::Stuck;
-            outcome.findings = findings;
         }
     }
 }
@@ -122,10 +106,8 @@ impl Release {
 
     /// The hooks that an uninstall has yet to run before it deletes anything.
     pub fn pre_delete_hooks(&self) -> impl Iterator<Item = &ManifestEntry> {
-        let is_due = |hook: &&HelmHook| {
-            self.status != ReleaseStatus::Uninstalling
-                && hook.events.iter().any(|event| event == "pre-delete")
-        };
+        let is_due =
+            |hook: &&HelmHook| self.status != ReleaseStatus::Uninstalling && hook.is_pre_delete();
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
 
@@ -135,7 +117,7 @@ impl Release {
     }
 
     /// The record of the latest revision, which is the one that Helm uninstalls. Also sets the
-    /// driver and the status from the Secret or ConfigMap that has the record.
+    /// driver, the status and the time from the Secret or ConfigMap that has the record.
     fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
         let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
         let revision = |storage: &&Obj| {
@@ -155,6 +137,8 @@ impl Release {
             );
             if let Some(storage) = stored.items.iter().max_by_key(revision) {
                 self.driver = driver;
+                let writes = storage.managed_fields.iter().map(|entry| entry.time);
+                self.written = writes.max().flatten().or(storage.created);
                 self.status =
                     ReleaseStatus::recorded(storage.labels.get("status").unwrap_or_default());
                 return view.release(storage);
@@ -185,6 +169,13 @@ impl Release {
 
     /// Adds to the objects' outcomes what follows from the state of the release as a whole.
     pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
+        let is_prediction = analysis.question != Question::Diagnosis && !self.is_torn_down;
+        if is_prediction && self.can_be_uninstalled() {
+            self.predict_refusals(context, analysis);
+        }
+        if !self.is_torn_down {
+            self.warn_of_other_releases(&mut analysis.outcomes);
+        }
         self.judge_hooks(context, analysis);
         // Helm has sent no delete yet, so it is no finding that an object is not being deleted.
         if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
@@ -202,10 +193,29 @@ impl Release {
             && !self.awaits_hook
             && analysis.question == Question::Diagnosis
         {
-            blame_refusals(context, &mut analysis.outcomes);
+            uninstall::blame_refusals(context, &mut analysis.outcomes);
+        }
+        if !self.awaits_hook {
+            self.blame_obstacles(context, analysis);
         }
         self.note_kept_but_deleted(context, analysis);
         analysis.release = Some(self);
+    }
+
+    /// Warns of each target that another release has taken over. Helm deletes by name.
+    fn warn_of_other_releases(&self, outcomes: &mut [Outcome]) {
+        for outcome in outcomes {
+            let object = &outcome.object;
+            if let Some((name, namespace)) = release::of(object)
+                && !self.is_named_by(object)
+                && outcome.state != State::Gone
+            {
+                let why = UnnamedReason::OfRelease(name.into(), namespace.into());
+                outcome
+                    .warnings
+                    .push(WarningDetail::NotNamed(why).about(object));
+            }
+        }
     }
 
     /// Adds the outcomes of the hooks that a running uninstall waits for, and sets `awaits_hook`.

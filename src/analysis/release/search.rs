@@ -9,14 +9,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Context as _;
 
-use super::{Release, ReleaseStatus, note};
+use super::{Release, ReleaseStatus, note, order};
 use crate::analysis::targets::{self, Presence, ResolvedTarget, ResolvedTargets};
 use crate::analysis::{Question, Request};
-use crate::api::release::{self, Driver, ManifestEntry, ReleaseRecord};
-use crate::api::{Mapping, Name, Obj, is_kept_by_helm};
+use crate::api::release::{self, Driver, ReleaseRecord};
+use crate::api::{Name, Obj, is_kept_by_helm};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, Scope};
-use crate::snapshot::{Gap, NotAvailable, Source, View};
+use crate::snapshot::{Gap, NotAvailable, Source};
 
 /// A release, with the targets and the gaps that the search for its objects has found so far.
 struct ReleaseSearch {
@@ -25,8 +25,8 @@ struct ReleaseSearch {
     gaps: BTreeSet<Gap>,
 }
 
-/// The release's objects as targets. With `pinned`, the targets are those objects, and only the
-/// release itself is read again.
+/// The release's objects as targets, in the order in which Helm deletes them. With `pinned`, the
+/// targets are those objects, and only the release itself is read again.
 pub fn resolve(
     context: &Context<'_>,
     request: &Request,
@@ -44,6 +44,9 @@ pub fn resolve(
         status: ReleaseStatus::Unknown,
         kept: Vec::new(),
         awaits_hook: false,
+        obstacles: Vec::new(),
+        written: None,
+        is_torn_down: request.is_teardown(),
         driver: Driver::Secret,
         hooks: Vec::new(),
         policy: match request.question {
@@ -101,9 +104,8 @@ impl ReleaseSearch {
         release.status = ReleaseStatus::recorded(&record.status);
         release.hooks = record.hooks.clone();
         let is_uninstalled = release.status == ReleaseStatus::Uninstalled;
-        let mut taken_over = Vec::new();
         let mut kept_in_vain = Vec::new();
-        for entry in &record.manifest {
+        for entry in order::sorted(record) {
             let target = release.find(view, entry);
             let object = &target.object;
             let is_live = object.deletion.is_none();
@@ -111,17 +113,11 @@ impl ReleaseSearch {
                 Presence::Gone => {}
                 _ if entry.keep => release.kept.push(target.object),
                 Presence::Unreadable(_) => self.targets.push(target),
-                // Somebody has created an object of that name since the uninstall.
-                Presence::Present if is_uninstalled && !release.is_named_by(object) => {}
+                // Helm's delete did not reach this object, which is not the release's own.
                 Presence::Present
-                    if is_live && release::of(object).is_some() && !release.is_named_by(object) =>
-                {
-                    taken_over.push(target.object.clone());
-                    // Helm deletes by name, so a prediction has to count on it.
-                    if question != Question::Diagnosis {
-                        self.targets.push(target);
-                    }
-                }
+                    if is_uninstalled
+                        && !release.is_named_by(object)
+                        && (is_live || object.created > release.written) => {}
                 Presence::Present => {
                     if is_live && is_kept_by_helm(object) {
                         kept_in_vain.push(object.clone());
@@ -144,20 +140,12 @@ impl ReleaseSearch {
             matches!(target.presence, Presence::Present)
                 && (question != Question::Diagnosis || target.object.deletion.is_some())
         }));
+        release.obstacles = release.find_obstacles(view, record, question);
         note(
             context,
-            "these belong to another release now, but Helm may still delete them",
-            taken_over,
-        );
-        note(
-            context,
-            "Helm deletes these, as their resource-policy annotation is not in its manifest",
+            "Helm deletes these, as it reads resource-policy only at the top of a document in its \
+             manifest",
             kept_in_vain,
-        );
-        note(
-            context,
-            "`helm uninstall` fails while its manifest has types that are not served",
-            unserved(view, record),
         );
         if question != Question::Diagnosis {
             let hooks = record
@@ -263,23 +251,4 @@ impl ReleaseSearch {
         );
         Ok(())
     }
-}
-
-/// The manifest's types that the cluster does not serve. Before Helm deletes anything, it looks
-/// each type up in exactly the version that the manifest has.
-fn unserved(view: &View<'_>, record: &ReleaseRecord) -> BTreeSet<String> {
-    let is_unserved = |entry: &&ManifestEntry| {
-        matches!(
-            view.discovery().map(&entry.api_version, &entry.kind),
-            Mapping::Unserved
-        )
-    };
-    let entries = record
-        .manifest
-        .iter()
-        .filter(|entry| !entry.keep)
-        .filter(is_unserved);
-    entries
-        .map(|entry| format!("{} {}", entry.api_version, entry.kind))
-        .collect()
 }

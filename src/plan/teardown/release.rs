@@ -36,12 +36,18 @@ impl TeardownPlanner<'_> {
     }
 
     /// Without Helm's record of the release, neither its hooks nor the objects that it keeps are
-    /// known. That is a gap for every target.
+    /// known. That is a gap for every target. And if the record shows that the uninstall would
+    /// fail, nothing is deleted ahead of it.
     pub(super) fn guard_release_record(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
-        let is_unreadable = self
-            .release
-            .is_some_and(|release| release.status == ReleaseStatus::Unknown);
-        if !is_unreadable || self.allows_gaps() {
+        let Some(release) = self.release else {
+            return;
+        };
+        for target in targets {
+            for finding in release.obstacles_to(target) {
+                refusals.of(target).findings.push(finding);
+            }
+        }
+        if release.status != ReleaseStatus::Unknown || self.allows_gaps() {
             return;
         }
         let why = GapReason::OutOfSight("the release's record could not be read".into());

@@ -2,7 +2,7 @@
 //!
 //! With `--release`, the whole deletion is planned and guarded like any other. But Helm should
 //! delete as much as it can, because that keeps its record of the release right. It deletes all
-//! that is left at once.
+//! that is left, and waits for nothing in between.
 //!
 //! Say that a chart has an operator and a Database. The whole plan deletes the Database, and then
 //! the operator. Only the first stage is kept: once the Database is gone, the order of the rest
@@ -15,9 +15,11 @@ use foldhash::HashSet;
 
 use super::order::Order;
 use super::plain_delete::PlainDelete;
+use crate::analysis::Release;
 use crate::api::Obj;
 use crate::causes::Level;
 use crate::change::Change;
+use crate::model::{CauseSearch, Schedule, Simulation};
 use crate::plan::gate::GateGroup;
 use crate::plan::{Gate, Stage, StagePurpose, Step, StepKind, steps_of};
 
@@ -41,9 +43,18 @@ pub fn stages_before(
                 .iter()
                 .any(|ancestor| written.contains(ancestor))
         };
-        targets_not_left_to_helm.iter().all(is_deleted) && uninstall_would_finish(stages)
+        targets_not_left_to_helm.iter().all(is_deleted)
+            && uninstall_would_finish(stages)
+            && refusing_helm_after(stages, deletion).is_empty()
     };
-    let fewest = only_what_must_go_first(whole, deletion, order, targets_not_left_to_helm);
+    let mut first = targets_not_left_to_helm.to_vec();
+    let mut fewest = only_what_must_go_first(whole, deletion, order, &first);
+    let mut refusing = refusing_helm_after(&fewest, deletion);
+    refusing.retain(|object| deletion.is_target(object));
+    if !refusing.is_empty() {
+        first.extend(refusing);
+        fewest = only_what_must_go_first(whole, deletion, order, &first);
+    }
     if is_enough(&fewest) {
         return fewest;
     }
@@ -52,6 +63,24 @@ pub fn stages_before(
         .find(|first_stages| is_enough(first_stages))
         .unwrap_or(whole)
         .to_vec()
+}
+
+/// The webhook configurations and policies that would refuse one of Helm's deletes after these
+/// stages. A forecast does not show those that Helm goes on to delete, as it tries again.
+fn refusing_helm_after(stages: &[Stage], deletion: &PlainDelete<'_>) -> Vec<Obj> {
+    let mut simulation =
+        Simulation::new(deletion.context(), Schedule::WorstCase).trusting_unknown_controllers();
+    for target in deletion.targets {
+        simulation.follow(target);
+    }
+    for stage in stages {
+        for step in &stage.steps {
+            step.simulate(&mut simulation);
+        }
+        simulation = CauseSearch::new(simulation, deletion.targets).wait_out();
+    }
+    let refused = Release::refused_deletes(simulation, deletion.targets, deletion.policy);
+    refused.into_iter().map(|(_, cause)| cause.object).collect()
 }
 
 /// The objects that must be gone before the uninstall: those that the stages delete, and the early
