@@ -13,7 +13,7 @@ use crate::change::Command;
 use crate::execute::RunLog;
 use crate::model::{Finding, Path, Scope};
 use crate::plan::{Gate, Plan, Stage, StagePurpose};
-use crate::snapshot::{Gap, Source};
+use crate::snapshot::Gap;
 use crate::text::{count, some_of};
 
 pub struct Builder<'a> {
@@ -63,11 +63,10 @@ impl<'a> Builder<'a> {
             context: taken.and_then(|taken| taken.context.clone()),
             server: taken.map(|taken| taken.server.clone()),
             user: taken.and_then(|taken| taken.impersonated.clone().or(taken.user.clone())),
-            is_replay: analysis.source == Source::Saved,
-            is_from_files: analysis.source != Source::Cluster,
+            source: analysis.source,
             connection_flags: self.connection_flags.to_vec(),
             now: analysis.now,
-            is_one_namespace: matches!(analysis.overview, Some(Scope::Namespace(_))),
+            overview: analysis.overview.clone(),
             scope: analysis.overview.as_ref().map(scope),
             release: analysis
                 .release
@@ -265,8 +264,9 @@ impl<'a> Builder<'a> {
             evidence,
             mut remedies,
         } = cause.explain();
-        if let Some(first) = remedies.first_mut() {
-            *first = self.with_losses(first.clone(), cause.deleted_by_hand());
+        let next_step = remedies.iter().position(|remedy| remedy.is_next_step);
+        if let Some(deleting) = remedies.get_mut(next_step.unwrap_or(0)) {
+            *deleting = self.with_losses(deleting.clone(), cause.deleted_by_hand());
         }
         let controllers = cause.controllers();
         let line = |Evidence {
@@ -335,6 +335,7 @@ impl<'a> Builder<'a> {
             command: command_words.as_ref().map(|command| self.command(command)),
             loses: remedy.loses.clone(),
             command_words,
+            is_next_step: remedy.is_next_step,
         }
     }
 

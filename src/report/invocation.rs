@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 
 use super::wire::{Object, Report};
 use crate::change::quote;
+use crate::model::Scope;
+use crate::snapshot::Source;
 
 const MOST_NAMES: usize = 10;
 
@@ -42,9 +44,8 @@ impl Invocation {
     pub fn repeated_with(&self, report: &Report, mode: &[&str]) -> Option<String> {
         // A dump has only some of a cluster's objects. A search of the cluster, as for a type or a
         // label, would find others.
-        let is_dump = report.is_from_files && !report.is_replay;
         let mut words = match &self.targets {
-            Some(targets) if self.lists_its_targets || !is_dump => {
+            Some(targets) if self.lists_its_targets || report.source != Source::Dump => {
                 self.with_namespace(targets, report)?
             }
             Some(_) | None => by_name(report)?,
@@ -73,14 +74,12 @@ impl Invocation {
         let namespaces = namespaces_of_targets(report);
         match (
             &report.release,
-            &report.scope,
+            &report.overview,
             Vec::from_iter(namespaces).as_slice(),
         ) {
             (Some(release), ..) => words.extend(["-n", &release.namespace]),
-            (None, Some(scope), _) => match scope.strip_prefix("namespace ") {
-                Some(namespace) => words.extend(["-n", namespace]),
-                None => words.push("-A"),
-            },
+            (None, Some(Scope::Namespace(namespace)), _) => words.extend(["-n", namespace]),
+            (None, Some(_), _) => words.push("-A"),
             (None, None, []) => {}
             (None, None, [namespace]) => words.extend(["-n", namespace]),
             // Only manifests name their own namespaces.
@@ -94,7 +93,7 @@ impl Invocation {
         let mut flags = vec!["--teardown"];
         flags.extend(self.cascade_flag.as_deref());
         // A teardown of a whole type has to say so. For a dump, the objects are named instead.
-        if self.is_whole_type && (report.is_replay || !report.is_from_files) {
+        if self.is_whole_type && report.source != Source::Dump {
             flags.push("--all");
         }
         self.repeated_with(report, &flags)

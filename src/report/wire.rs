@@ -11,6 +11,8 @@ use crate::analysis::ReleaseStatus;
 use crate::api::Time;
 use crate::causes::{CauseClass, CauseKey, Certainty, EvidenceKind};
 use crate::change::Command;
+use crate::model::Scope;
+use crate::snapshot::Source;
 
 /// The report of kubectl why-stuck. Later releases may add fields and values.
 #[derive(Serialize, JsonSchema)]
@@ -34,12 +36,8 @@ pub struct Report {
     /// Who read it: the user's name in the kubeconfig, or the one that --as gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
-    /// Whether it was made from a saved snapshot.
     #[serde(skip)]
-    pub is_replay: bool,
-    /// Whether it was made from a snapshot or a dump, and not from the cluster.
-    #[serde(skip)]
-    pub is_from_files: bool,
+    pub source: Source,
     /// The flags with which a printed command reaches the same cluster.
     #[serde(skip)]
     pub connection_flags: Vec<String>,
@@ -48,9 +46,9 @@ pub struct Report {
     /// Where it looked, if no target was given: `namespace NAME`, or `the cluster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
-    /// Whether that scope is a namespace.
+    /// That scope, as a value.
     #[serde(skip)]
-    pub is_one_namespace: bool,
+    pub overview: Option<Scope>,
     /// With --release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
@@ -331,6 +329,9 @@ pub struct Remedy {
     /// merged.
     #[serde(skip)]
     pub command_words: Option<Command>,
+    /// Whether it follows the remedy before it, and is no alternative to that.
+    #[serde(skip)]
+    pub is_next_step: bool,
 }
 
 #[derive(
@@ -531,6 +532,14 @@ pub enum StepOutcome {
 }
 
 impl Report {
+    /// The namespace that was searched, if no target was given and no other was.
+    pub fn only_namespace(&self) -> Option<&str> {
+        match &self.overview {
+            Some(Scope::Namespace(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Whether `--preflight` has found an order in which the deletes work.
     pub fn has_order(&self) -> bool {
         self.order.as_ref().is_some_and(|order| !order.is_empty())

@@ -102,6 +102,18 @@ fn one_hopeless_target_leaves_the_order_of_the_others() {
 }
 
 #[test]
+fn an_order_names_the_targets_that_it_leaves_out() {
+    let protected = secret("b")
+        .within("other")
+        .labelled("why-stuck/protect", "true");
+    let cluster = cluster![operator().within(SHOP), widget("a"), protected];
+    let text = cluster.output("--preflight ns/shop ns/other");
+    let step = "Keep 1 of the 2 targets, for which no safe order was found: namespace/other.";
+    assert!(text.contains(step), "{text}");
+    assert!(!cluster.output("--preflight ns/shop").contains("Keep"));
+}
+
+#[test]
 fn no_order_names_what_helm_is_told_to_keep() {
     let kept = widget("a").annotated("helm.sh/resource-policy", "keep");
     assert_eq!(

@@ -61,8 +61,9 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
         .any(|step| !step.after.is_open() || plan.ends_in_uninstall);
     if is_ordered && !plan.refused.is_empty() {
         let refused = some_of(plan.refused.keys(), 6);
+        // The text report has this among its steps.
         analysis
-            .notes
+            .asides
             .push(format!("the order leaves out {refused}"));
     }
     analysis.notes.extend(notes_on_harm(&plan).take(3));

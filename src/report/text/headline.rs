@@ -149,7 +149,7 @@ fn of_scope(
     on_cluster: &str,
 ) -> String {
     let is_preflight = report.mode == ReportMode::Preflight;
-    let whole_scope = if report.is_one_namespace || on_cluster.is_empty() {
+    let whole_scope = if report.only_namespace().is_some() || on_cluster.is_empty() {
         format!(" in {scope}{on_cluster}")
     } else {
         on_cluster.to_owned()

@@ -10,6 +10,8 @@
 //!
 //! The list never has the command of a last resort.
 
+use foldhash::HashSet;
+
 use super::causes::MOST_CAUSES;
 use super::groups::{CauseGroup, marks};
 use super::page::{CAUTION, FAINT, PLAIN, Page, STRONG};
@@ -18,19 +20,21 @@ use super::{Sources, release};
 use crate::change::Command;
 use crate::plan::SuggestedFix;
 use crate::report::wire::{Level, Remedy, ReportMode, Warning};
-use crate::text::{capitalised, count};
+use crate::snapshot::Source;
+use crate::text::{capitalised, count, some_of};
 
 /// One item shows no more commands than this without `-v 1`.
 const MOST_COMMANDS: usize = 3;
 /// Causes that are not shown are named in an item that also frees them, up to this many causes.
 const MOST_MARKS: usize = 12;
+/// So many of the targets that an order leaves out are named without `-v 1`.
+const MOST_LEFT_OUT: usize = 3;
 const ASKS_FIRST: &str = "shows its plan and asks first";
 
 /// One number of the list.
 #[derive(Default)]
 struct ToDo(Vec<ToDoLine>);
 
-#[derive(PartialEq)]
 enum ToDoLine {
     Text(String),
     Risk(String),
@@ -45,8 +49,10 @@ impl ToDo {
     fn add_commands(&mut self, commands: impl IntoIterator<Item = String>) {
         let mut commands = commands.into_iter().peekable();
         // The sentence before a command leads to it.
-        if let (Some(ToDoLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek()) {
-            *text = format!("{}:", text.trim_end_matches('.'));
+        if let (Some(ToDoLine::Text(text)), Some(_)) = (self.0.last_mut(), commands.peek())
+            && let Some(sentence) = text.strip_suffix('.')
+        {
+            *text = format!("{sentence}:");
         }
         self.0.extend(commands.map(ToDoLine::Command));
     }
@@ -59,15 +65,22 @@ impl ToDo {
 
     /// Each risk that the item does not have yet.
     fn add_risks<'r>(&mut self, remedies: impl IntoIterator<Item = &'r Remedy>) {
-        for loses in remedies
+        let told = self.0.iter().filter_map(|line| match line {
+            ToDoLine::Risk(risk) => Some(risk.as_str()),
+            ToDoLine::Text(_) | ToDoLine::Command(_) => None,
+        });
+        let mut told: HashSet<&str> = told.collect();
+        let mut risks = Vec::new();
+        for risk in remedies
             .into_iter()
-            .filter_map(|remedy| remedy.loses.as_ref())
+            .filter_map(|remedy| remedy.loses.as_deref())
         {
-            let line = ToDoLine::Risk(loses.clone());
-            if !self.0.contains(&line) {
-                self.0.push(line);
+            if told.insert(risk) {
+                risks.push(ToDoLine::Risk(risk.to_owned()));
             }
         }
+        drop(told);
+        self.0.extend(risks);
     }
 }
 
@@ -76,6 +89,7 @@ struct ToDoList<'s> {
     room: Room,
     most_commands: usize,
     most_causes: usize,
+    most_left_out: usize,
     /// Whether it gives the plain kubectl commands for what `--fix` would do.
     shows_fix_by_hand: bool,
     items: Vec<ToDo>,
@@ -88,9 +102,10 @@ pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
         room,
         most_commands: page.limit(MOST_COMMANDS),
         most_causes: page.limit(MOST_CAUSES),
+        most_left_out: page.limit(MOST_LEFT_OUT),
         // Whoever has the cluster of a snapshot may not have this plugin. With `-v 1`, each cause
         // has them already.
-        shows_fix_by_hand: report.is_replay && !page.style.everything,
+        shows_fix_by_hand: report.source == Source::Saved && !page.style.everything,
         items: Vec::new(),
     };
     list.add_precautions();
@@ -100,7 +115,7 @@ pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room) {
     list.add_uninstall();
 
     page.section();
-    if report.is_one_namespace && report.targets.is_empty() {
+    if report.only_namespace().is_some() && report.targets.is_empty() {
         page.say(
             0,
             "Add -A to look in all namespaces, or -n NAME to look in another.",
@@ -151,14 +166,16 @@ fn print(page: &mut Page, items: &[ToDo]) {
 
 fn last_resort(page: &mut Page, sources: &Sources<'_>) {
     let finalizers = &sources.suggestion.last_resort;
+    if finalizers.is_empty() {
+        return;
+    }
     let mut flags = vec!["--fix", "--force"];
     flags.extend(
         finalizers
             .iter()
             .flat_map(|name| ["--finalizer", name.as_str()]),
     );
-    let command = sources.invocation.repeated_with(sources.report, &flags);
-    if let Some(command) = command.filter(|_| !finalizers.is_empty()) {
+    if let Some(command) = sources.invocation.repeated_with(sources.report, &flags) {
         page.say(
             0,
             &format!("The last resort for all objects, at the risks given above. It {ASKS_FIRST}:"),
@@ -291,6 +308,7 @@ impl<'s> ToDoList<'s> {
         for alike in alike_by(&by_hand, advice) {
             if alike.iter().any(|group| group.number <= self.most_causes) {
                 self.items.extend(self.by_hand(&alike));
+                self.items.extend(self.next_step(&alike));
             }
         }
     }
@@ -345,6 +363,25 @@ impl<'s> ToDoList<'s> {
         Some(item)
     }
 
+    /// What has to follow the remedy for these causes, if anything does.
+    fn next_step(&self, alike: &[&CauseGroup<'_>]) -> Option<ToDo> {
+        let causes = alike.iter().flat_map(|group| &group.causes);
+        let steps = causes
+            .flat_map(|cause| &cause.remedies)
+            .filter(|remedy| remedy.is_next_step);
+        let mut item = ToDo::default();
+        item.say(format!(
+            "Once that is fixed, {}.",
+            steps.clone().next()?.summary
+        ));
+        item.add_risks(steps.clone());
+        self.add_merged_commands(
+            &mut item,
+            steps.filter_map(|step| step.command_words.as_ref()),
+        );
+        Some(item)
+    }
+
     /// They stand before the item's commands, so that the last line stays a command.
     fn add_alternatives(&self, item: &mut ToDo, group: &CauseGroup<'_>, chosen: usize) {
         let others = group
@@ -352,7 +389,7 @@ impl<'s> ToDoList<'s> {
             .remedies
             .iter()
             .skip(chosen + 1)
-            .filter(|remedy| remedy.level != Level::Override);
+            .filter(|remedy| remedy.level != Level::Override && !remedy.is_next_step);
         let mut alternatives = Vec::new();
         for other in others.filter(|_| self.room.alternatives) {
             let risk = other
@@ -432,7 +469,7 @@ impl<'s> ToDoList<'s> {
         } else {
             &["--fix"]
         };
-        let subject = match (report.is_from_files, self.shows_fix_by_hand) {
+        let subject = match (report.source != Source::Cluster, self.shows_fix_by_hand) {
             (_, true) => "Or run this against the cluster. It",
             (true, false) => "Run this against the cluster. It",
             (false, false) if fixed.len() > 1 => "This command does those steps. It",
@@ -457,24 +494,23 @@ impl<'s> ToDoList<'s> {
         let Sources {
             report, invocation, ..
         } = self.sources;
-        let stages = report.order.as_deref().unwrap_or_default();
-        let teardown = invocation
-            .as_teardown(report)
-            .filter(|_| !stages.is_empty());
+        let Some(stages) = report.order.as_ref().filter(|stages| !stages.is_empty()) else {
+            return;
+        };
+        let teardown = invocation.as_teardown(report);
         for (place, stage) in stages.iter().enumerate() {
             let mut item = ToDo::default();
+            item.say(format!("Delete {}.", stage.summary));
             if place == 0 && teardown.is_some() {
                 item.say(
                     "(The last command does the kubectl deletes for you, if you prefer.)"
                         .to_owned(),
                 );
             }
-            item.0
-                .insert(0, ToDoLine::Text(format!("Delete {}.", stage.summary)));
-            item.0
-                .extend(stage.commands.iter().cloned().map(ToDoLine::Command));
+            item.add_commands(stage.commands.iter().cloned());
             self.items.push(item);
         }
+        self.add_left_out_of_order();
         if let Some(command) = teardown {
             let mut item = ToDo::default();
             item.say(format!(
@@ -483,6 +519,25 @@ impl<'s> ToDoList<'s> {
             item.add_commands([command]);
             self.items.push(item);
         }
+    }
+
+    /// Whoever has run an order takes the job for done, unless told what is left.
+    fn add_left_out_of_order(&mut self) {
+        let report = self.sources.report;
+        if report.left_out_of_order.is_empty() {
+            return;
+        }
+        let targets = report.targets.iter().map(|target| &target.object);
+        let left_out = targets.filter(|object| report.left_out_of_order.contains(object));
+        let mut item = ToDo::default();
+        item.say(format!(
+            "Keep {} of the {}, for which no safe order was found: {}.",
+            report.left_out_of_order.len(),
+            count(report.targets.len(), "target"),
+            some_of(left_out.map(|object| &object.label), self.most_left_out)
+        ));
+        item.say("Ask again once the causes and warnings above are dealt with.".to_owned());
+        self.items.push(item);
     }
 
     fn add_uninstall(&mut self) {
