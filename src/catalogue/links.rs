@@ -87,6 +87,8 @@ pub struct LinkSpec {
     pub elsewhere: Vec<Condition>,
     /// The finalizer stays until the deleted or evicted objects are gone.
     pub waits: bool,
+    /// For `deletes`: the controller deletes nothing while the type of some end is not served.
+    pub needs_types: bool,
     /// The controller deletes with foreground propagation.
     pub foreground: bool,
     /// Like `foreground`, if one of these conditions on the held object holds.

@@ -25,6 +25,7 @@ mod namespace;
 mod not_requested;
 mod owners;
 mod pod;
+mod release;
 mod remedy;
 mod warning;
 
@@ -50,6 +51,7 @@ pub use self::owners::{
     BadReference, FlawedReferences, IntendedOwner, OwnerRefRepair, OwnershipCycle, Recreated,
 };
 pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
+pub use self::release::UninstallFault;
 pub use self::remedy::{Level, Remedy};
 pub use self::warning::{
     CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail,
@@ -137,8 +139,8 @@ pub trait Fault: 'static {
         None
     }
 
-    /// The object that the command of the first remedy deletes, if the reader is to run it by hand.
-    /// A Node stands for its Pods. `object` is the object at fault.
+    /// The object that the first remedy or its next step deletes, if the reader is to run that by
+    /// hand. A Node stands for its Pods. `object` is the object at fault.
     fn deleted_by_hand(&self, _object: &Obj) -> Option<Obj> {
         None
     }

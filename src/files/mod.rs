@@ -23,6 +23,7 @@ mod documents;
 mod dump;
 mod error;
 mod folder;
+mod helm_manifest;
 mod json;
 mod kustomize;
 mod limits;
@@ -45,7 +46,8 @@ pub use catalogues::read_catalogues;
 #[cfg(test)]
 pub use dump::Dump;
 pub use dump::load;
-use reader::{FileReader, Input};
+pub use helm_manifest::read_manifest;
+use reader::FileReader;
 pub use saved::save;
 
 /// Why files are read, which decides how strictly they are read.
@@ -101,12 +103,6 @@ pub fn read_objects(
     let mut reader = FileReader::new(purpose, &mut each);
     reader.read_paths(paths)?;
     Ok(reader.skipped)
-}
-
-/// Calls `each` with every object of a manifest that is in memory, such as a Helm release's.
-pub fn read_manifest(text: &str, mut each: &mut Each<'_>) -> anyhow::Result<()> {
-    FileReader::new(ReadPurpose::Manifests { recursive: false }, &mut each)
-        .read(Input::named("the manifest"), &mut text.as_bytes())
 }
 
 /// Names the paths for a message: `a.yaml and standard input`.

@@ -39,6 +39,14 @@ pub struct NamedReference {
 }
 
 impl NamedReference {
+    /// The object's type as `Kind.group`, if no such type is served.
+    pub fn unserved_type(&self, view: &View<'_>) -> Option<&str> {
+        let served = view.discovery().preferred();
+        let is_served = |pattern: &String| served.iter().any(|resource| resource.fits(pattern));
+        let first = self.types.first()?;
+        (!self.types.iter().any(is_served)).then(|| first.trim_end_matches('.'))
+    }
+
     /// The kind of the first type that the object could have, for messages.
     pub fn kind(&self) -> &str {
         self.types

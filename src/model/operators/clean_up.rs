@@ -16,7 +16,7 @@ use crate::change::PropagationPolicy;
 use crate::model::links::catalogued::Followed;
 use crate::model::links::ends::NamedReference;
 use crate::model::rules::requests;
-use crate::model::{Deleter, Effect, Race, Rule, VerdictBuilder, WaitReason};
+use crate::model::{Deleter, Effect, Race, Rule, Simulation, VerdictBuilder, WaitReason};
 
 /// The first thing that the clean-up needs, according to the catalogue, and does not have. It also
 /// records every need in the verdict.
@@ -53,7 +53,32 @@ pub fn unmet_need(verdict: &mut VerdictBuilder<'_>, finalizer: &str) -> Option<C
         let deleted = gone.map(|needed| lacks_deleted(link, needed));
         first = first.or(absent).or(deleted).or(without_rights);
     }
-    first
+    first.or_else(|| lacks_type(verdict.simulation, held, finalizer))
+}
+
+/// A controller that uninstalls with Helm deletes nothing while one object's type is not served.
+fn lacks_type(simulation: &Simulation<'_>, held: &Obj, finalizer: &str) -> Option<ControllerState> {
+    let context = simulation.context;
+    let links = catalogue::links(finalizer, &held.resource, Relation::Deletes);
+    links.filter(|link| link.needs_types).find_map(|link| {
+        let followed = simulation.follow_link(held, link, Relation::Deletes);
+        // An uninstall that has sent its deletes may have removed the type's CRD itself.
+        let may_be_finishing = held.deletion.is_some()
+            && followed.found.iter().all(|end| end.deletion.is_some())
+            && !(followed.found.is_empty() && context.is_overdue(held));
+        if may_be_finishing {
+            return None;
+        }
+        followed.ends.absent.iter().find_map(|named| {
+            Some(ControllerState::Lacks {
+                kind: "type".into(),
+                name: named.unserved_type(context.view)?.to_owned(),
+                namespace: String::new(),
+                field: field_name(named.by.1),
+                goes_with_it: false,
+            })
+        })
+    })
 }
 
 /// The clean-up needs an object that does not exist in the snapshot.

@@ -3,6 +3,7 @@
 use super::groups::CauseGroup;
 use super::page::{FAINT, Page};
 use crate::report::wire::Report;
+use crate::snapshot::Source;
 
 pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     let is_a_remedy = |command: &&String| {
@@ -19,7 +20,7 @@ pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         page.say(0, "To see more, add the output of this to --from:");
         page.command(2, command);
     }
-    if report.is_replay {
+    if report.source == Source::Saved {
         let parts = [
             ("in the context", &report.context),
             ("from", &report.server),

@@ -427,3 +427,21 @@ fn an_orphaning_helm_release_deletes_its_manifest_and_leaves_the_dependents() {
     assert_eq!(report.would_delete(), ["ConfigMap/c", "HelmRelease/r"]);
     assert_eq!(report.may_delete(), NONE);
 }
+
+#[test]
+fn a_helm_release_needs_every_type_of_its_inventory() {
+    let with = |id: &str| {
+        let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "app")
+            .held_by("finalizers.fluxcd.io")
+            .set("/status/storageNamespace", SHOP)
+            .push("/status/inventory/entries", json!({"id": id}));
+        cluster![
+            controller("helm-controller", &["helm.toolkit.fluxcd.io"]),
+            release
+        ]
+        .preflight("helmrelease/app")
+    };
+    assert_eq!(with("shop_absent__ConfigMap").state(), "would-finish");
+    let report = with("shop_first_gone.example_Gadget");
+    assert_eq!(causes(&report), ["prerequisite-missing HelmRelease/app"]);
+}
