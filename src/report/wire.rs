@@ -224,7 +224,7 @@ pub struct Target {
     #[serde(skip)]
     pub exists_elsewhere: bool,
     /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`,
-    /// `collector` and `collector-memory`.
+    /// `operation`, `collector` and `collector-memory`.
     pub races: Vec<String>,
     pub warnings: Vec<Warning>,
 }

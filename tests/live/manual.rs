@@ -44,7 +44,7 @@ const OWN_OPERATOR_PAGES: &[Page] = &[
 ];
 
 /// What varies between runs, as a regular expression, and what the manual shows in its place.
-const STAND_INS: [(&str, &str); 6] = [
+const STAND_INS: [(&str, &str); 8] = [
     (r"([Pp]lan[ \n]+)[0-9a-f]{16}", "${1}1270e57c16e31fad"),
     (r"https://127\.0\.0\.1:[0-9]+", "https://127.0.0.1:6443"),
     (r"Terminating for [0-9ms]+", "Terminating for 3h"),
@@ -53,6 +53,8 @@ const STAND_INS: [(&str, &str); 6] = [
         r"/[^ \n]*/journals/[^ \n]*\.jsonl",
         "/home/jo/.local/state/kubectl-why-stuck/journals/2026-03-02T091500Z-5f3a9c1e.jsonl",
     ),
+    (r"pod/shop-operator-[0-9a-z-]+", "pod/shop-operator-5864cf87d8-8psnm"),
+    (r"replicaset/shop-operator-[0-9a-z]+", "replicaset/shop-operator-5864cf87d8"),
     // Printed only if a stage is slow.
     (r"stage [0-9] of [0-9]: waiting for [^\n]*\n", ""),
 ];
