@@ -161,7 +161,7 @@ fn a_resource_claim_is_held_by_the_running_pods_that_it_is_reserved_for() {
         .held_by("resource.kubernetes.io/delete-protection");
     let gpu = gpu.set(
         "/status/reservedFor",
-        json!([{"uid": running.uid()}, {"uid": done.uid()}]),
+        json!([{"resource": "pods", "uid": running.uid()}, {"resource": "pods", "uid": done.uid()}]),
     );
     assert_eq!(
         users(
@@ -170,6 +170,46 @@ fn a_resource_claim_is_held_by_the_running_pods_that_it_is_reserved_for() {
         ),
         ["Pod/running"]
     );
+}
+
+#[test]
+fn a_resource_claim_is_held_by_any_other_consumer_and_by_what_that_leaves_behind() {
+    let training = custom("Training", "llm");
+    let reserved_for = |group: &str, resource: &str| {
+        let entry =
+            json!({"apiGroup": group, "resource": resource, "name": "llm", "uid": training.uid()});
+        object("resource.k8s.io/v1", "ResourceClaim", "gpu")
+            .held_by("resource.kubernetes.io/delete-protection")
+            .push("/status/reservedFor", entry)
+    };
+    let gpu = reserved_for(GROUP, "trainings");
+    let both = cluster![gpu.clone(), training.clone()];
+    assert_eq!(users(&both, "resourceclaim/gpu"), ["Training/llm"]);
+    assert_eq!(users(&both, "resourceclaim/gpu training/llm"), NONE);
+    assert!(
+        both.forbidding("trainings")
+            .preflight("resourceclaim/gpu")
+            .has_gap("llm")
+    );
+
+    let causes = |claim: Manifest| cluster![claim.deleted()].run("resourceclaim/gpu").causes();
+    assert_eq!(causes(gpu), ["in-use ResourceClaim/gpu"]);
+    assert_eq!(
+        causes(reserved_for("scheduling.k8s.io", "podgroups")),
+        ["control-plane-stalled ResourceClaim/gpu likely"]
+    );
+}
+
+#[test]
+fn a_lock_that_borrows_one_of_kubernetes_names_needs_an_override() {
+    for finalizer in ["kubernetes", CLAIM_PROTECTION] {
+        let levels = |manager| {
+            let held = config_map("a").held_by(finalizer).written_by(manager, DAY);
+            cluster![held.deleted()].run("cm/a").levels().join(" ")
+        };
+        assert_eq!(levels("kubectl-patch"), "manual override");
+        assert_eq!(levels("replicator"), "force");
+    }
 }
 
 #[test]

@@ -37,6 +37,10 @@ impl Type {
     pub const ENDPOINT_SLICE: Self = of("discovery.k8s.io", "endpointslices");
     pub const EVENT: Self = of("", "events");
     pub const GATEWAY_CLASS: Self = of("gateway.networking.k8s.io", "gatewayclasses");
+    pub const GROUP_SNAPSHOT_CONTENT: Self = of(
+        "groupsnapshot.storage.k8s.io",
+        "volumegroupsnapshotcontents",
+    );
     pub const IP_ADDRESS: Self = of("networking.k8s.io", "ipaddresses");
     pub const JOB: Self = of("batch", "jobs");
     pub const LEASE: Self = of("coordination.k8s.io", "leases");
@@ -46,6 +50,7 @@ impl Type {
     pub const NAMESPACE: Self = of("", "namespaces");
     pub const NODE: Self = of("", "nodes");
     pub const POD: Self = of("", "pods");
+    pub const POD_GROUP: Self = of("scheduling.k8s.io", "podgroups");
     pub const POLICY: Self = of(ADMISSION, "validatingadmissionpolicies");
     pub const POLICY_BINDING: Self = of(ADMISSION, "validatingadmissionpolicybindings");
     pub const PROJECT: Self = of("project.openshift.io", "projects");
@@ -63,6 +68,8 @@ impl Type {
     pub const VOLUME: Self = of("", "persistentvolumes");
     pub const VOLUME_ATTACHMENT: Self = of(STORAGE, "volumeattachments");
 
+    /// The types that stand for a snapshot in a storage system.
+    pub const STORED_SNAPSHOTS: [Self; 2] = [Self::SNAPSHOT_CONTENT, Self::GROUP_SNAPSHOT_CONTENT];
     pub const WORKLOADS: [Self; 3] = [Self::DEPLOYMENT, Self::STATEFUL_SET, Self::DAEMON_SET];
     pub const WEBHOOKS: [Self; 2] = [Self::MUTATING_WEBHOOKS, Self::VALIDATING_WEBHOOKS];
 

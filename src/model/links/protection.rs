@@ -1,5 +1,5 @@
 //! Finds the objects that keep one of Kubernetes' protection finalizers in place: the Pods that use
-//! a PVC or a ResourceClaim, and the Services with an address in a ServiceCIDR.
+//! a PVC, the consumers of a ResourceClaim, and the Services with an address in a ServiceCIDR.
 //!
 //! Simpler cases, such as the PVC that is bound to a PV, are links in the catalogue.
 
@@ -7,11 +7,12 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::ObjectReference;
+use serde_json::Value;
 
-use crate::api::{Fields, Json, Obj, Type, pod};
+use crate::api::{Depth, Fields, Json, Obj, Type, pod};
 use crate::causes::CauseClass;
 use crate::model::{Hold, Rule, Simulation};
-use crate::snapshot::{Filter, Listing, Seen};
+use crate::snapshot::{Filter, GapReason, GapSubject, Listing, Seen, View};
 
 pub const FIELDS: &[Fields] = &[
     Fields::of(
@@ -38,12 +39,7 @@ pub const FIELDS: &[Fields] = &[
     ),
     Fields::of(
         Type::VOLUME_ATTACHMENT,
-        &[
-            "/spec/attacher",
-            "/spec/nodeName",
-            "/spec/source/persistentVolumeName",
-            "/status/detachError",
-        ],
+        &["/spec/attacher", "/status/detachError"],
     ),
     Fields::of(Type::RESOURCE_CLAIM, &["/status/reservedFor"]),
     Fields::of(Type::SERVICE_CIDR, &["/spec/cidrs"]),
@@ -57,6 +53,7 @@ pub const FIELDS: &[Fields] = &[
             "/status/error",
         ],
     ),
+    Fields::of(Type::GROUP_SNAPSHOT_CONTENT, &["/spec/deletionPolicy"]),
 ];
 
 pub const CLAIM: &str = "kubernetes.io/pvc-protection";
@@ -71,30 +68,88 @@ pub fn users(simulation: &Simulation<'_>, object: &Obj, finalizer: &str) -> Seen
     let view = simulation.context.view;
     Ok(match finalizer {
         CLAIM => {
-            let mut users = simulation.context.pods_mounting(object);
+            let namespace = object.namespace().unwrap_or_default();
+            let mut users = simulation.context.pods_mounting(namespace, &object.name);
             users
                 .items
                 .retain(|pod| holds_claim(simulation, pod, &object.name));
             users
         }
-        RESOURCE_CLAIM => {
-            let claim = view.whole(object)?;
-            let reserved = |pod: &Obj| {
-                claim
-                    .body()
-                    .list("/status/reservedFor")
-                    .iter()
-                    .any(|consumer| consumer.text("/uid") == pod.uid)
-            };
-            let mut users = view.list(Type::POD, object.namespace(), Filter::All);
-            users
-                .items
-                .retain(|pod| reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod));
-            users
-        }
+        RESOURCE_CLAIM => consumers(simulation, &view.whole(object)?),
         SERVICE_CIDR => services_in_range(simulation, &view.whole(object)?)?,
         _ => Listing::default(),
     })
+}
+
+/// The objects that a ResourceClaim is reserved for. A Pod's reservation ends when that Pod stops.
+/// Any other lasts for as long as its consumer exists.
+fn consumers(simulation: &Simulation<'_>, claim: &Obj) -> Listing {
+    let view = simulation.context.view;
+    let reservations = claim.body().list("/status/reservedFor");
+    let is_reserved = |pod: &Obj| reservations.iter().any(|it| it.text("/uid") == pod.uid);
+    let mut users = view.list(Type::POD, claim.namespace(), Filter::All);
+    users
+        .items
+        .retain(|pod| is_reserved(pod) && !pod::is_finished(pod) && runs(simulation, pod));
+    for reservation in reservations.iter().filter(|it| !is_for(it, Type::POD)) {
+        match consumer(view, claim, reservation) {
+            Ok(found) => users.items.extend(found),
+            Err(unseen) => users.unseen = Some(unseen),
+        }
+    }
+    users
+}
+
+/// The consumers that are gone, and whose reservations of this ResourceClaim Kubernetes does not
+/// end, each as `resource.group/name`. Mirrors `syncClaim`, which keeps an entry of a type that it
+/// does not know.
+pub fn stale_reservations(view: &View<'_>, claim: &Obj) -> Vec<String> {
+    let is_stale = |reservation: &&Value| {
+        !is_for(reservation, Type::POD)
+            && !is_for(reservation, Type::POD_GROUP)
+            && matches!(consumer(view, claim, reservation), Ok(None))
+    };
+    let describe = |reservation: &Value| {
+        let kind = [reservation.text("/resource"), reservation.text("/apiGroup")].join(".");
+        format!(
+            "{}/{}",
+            kind.trim_end_matches('.'),
+            reservation.text("/name")
+        )
+    };
+    let reservations = claim.body().list("/status/reservedFor");
+    reservations.iter().filter(is_stale).map(describe).collect()
+}
+
+fn is_for(reservation: &Value, kind: Type) -> bool {
+    reservation.text("/apiGroup") == kind.group && reservation.text("/resource") == kind.plural
+}
+
+/// The object that an entry of `status.reservedFor` names. `None` if that is gone.
+fn consumer(view: &View<'_>, claim: &Obj, reservation: &Value) -> Seen<Option<Obj>> {
+    let discovery = view.discovery();
+    let (group, plural) = (reservation.text("/apiGroup"), reservation.text("/resource"));
+    let unknown_type = |why| Err(GapSubject::Type(plural.into()).because(why).into());
+    let resource = match discovery.by_plural(group, plural) {
+        Some(resource) => resource,
+        None if discovery.stale.iter().any(|stale| stale.group == group) => {
+            return unknown_type(GapReason::ApiSilent);
+        }
+        None if discovery.complete => return Ok(None),
+        None => return unknown_type(GapReason::NotInFiles),
+    };
+    let namespace = claim.namespace().filter(|_| resource.namespaced);
+    let found = view.named(
+        resource,
+        namespace,
+        reservation.text("/name"),
+        Depth::Metadata,
+    )?;
+    Ok(found.filter(|found| {
+        found
+            .known_uid()
+            .is_none_or(|uid| uid == reservation.text("/uid"))
+    }))
 }
 
 /// A scheduled Pod uses an ordinary PVC whatever its phase. It uses its own ephemeral PVC only

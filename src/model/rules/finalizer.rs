@@ -10,8 +10,9 @@ use super::job::{self, Tracker};
 use super::requests::{self, Requests};
 use super::{collector, control_plane, crd, in_use};
 use crate::api::{CRD_CLEANUP, FOREGROUND, Json, KUBERNETES, ORPHAN, Object, Type};
+use crate::attribution::FinalizerClues;
 use crate::catalogue::{self, Runs};
-use crate::causes::{ControllerFault, ControllerState, Fault, Unserved};
+use crate::causes::{ControllerFault, ControllerState, Fault, StaleReservation, Unserved};
 use crate::change::Change;
 use crate::model::links::protection;
 use crate::model::operators::controller;
@@ -87,6 +88,8 @@ pub fn release(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
         FinalizerOwner::Nobody => {
             let why = if verdict.object().has_spec_finalizer(finalizer) {
                 Unserved::InSpec
+            } else if is_set_by_hand(verdict, finalizer) {
+                Unserved::Lock
             } else {
                 Unserved::OtherKind
             };
@@ -117,6 +120,9 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
     let (object, view) = (verdict.object(), verdict.simulation.context.view);
     verdict.then(Effect::Release);
     control_plane::require(verdict);
+    if finalizer == protection::RESOURCE_CLAIM {
+        blame_stale_reservation(verdict);
+    }
     if !verdict.is_clear() {
         return;
     }
@@ -160,6 +166,33 @@ fn release_built_in(verdict: &mut VerdictBuilder<'_>, finalizer: &str) {
             .woken_by(wake())
             .check(verdict);
     }
+}
+
+/// The controller that reserved a ResourceClaim for its own object has to end that reservation, and
+/// gets until the deletion is overdue.
+fn blame_stale_reservation(verdict: &mut VerdictBuilder<'_>) {
+    let view = verdict.simulation.context.view;
+    if verdict.is_unexplained()
+        && let Ok(claim) = view.whole(verdict.object())
+        && let Some(consumer) = protection::stale_reservations(view, &claim).pop()
+    {
+        let finalizer = protection::RESOURCE_CLAIM.into();
+        verdict.blame(
+            StaleReservation {
+                consumer,
+                finalizer,
+            }
+            .at(&claim),
+        );
+    }
+}
+
+/// Whether only people or their deploy tools wrote the finalizer. Borrowing one of Kubernetes' own
+/// names makes it no less of a lock.
+fn is_set_by_hand(verdict: &VerdictBuilder<'_>, finalizer: &str) -> bool {
+    let held = verdict.object();
+    let whole = verdict.simulation.context.view.whole(held);
+    FinalizerClues::new(whole.as_ref().unwrap_or(held), finalizer, None).came_from_manifest()
 }
 
 /// Judges the removal of a finalizer that, by Kubernetes' own rules, nobody removes.
