@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::impact::volume_emptied_by;
-use super::{Impact, Loss, Outcome};
+use super::impact::{destroys_data, volume_emptied_by};
+use super::{Impact, Outcome};
 use crate::api::{Obj, Span, Type, pod};
 use crate::attribution::Controller;
 use crate::causes::{CauseClass, Warning, WarningCode, WarningDetail};
@@ -107,15 +107,13 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
 }
 
 /// One warning for each disk that is destroyed with these objects. It is about the PVC if that is
-/// among them, and otherwise about the PV or the VolumeSnapshotContent.
+/// among them, and otherwise about the PV or the stored snapshot.
 pub fn destroyed_data<'o>(
     context: &Context<'_>,
     objects: impl Iterator<Item = &'o Obj>,
 ) -> Vec<Warning> {
-    let storage = objects
-        .filter(|object| object.is_any(&[Type::CLAIM, Type::VOLUME, Type::SNAPSHOT_CONTENT]));
-    let (claims, stores): (Vec<&Obj>, Vec<&Obj>) = storage
-        .filter(|object| Loss::of(context, object) == Loss::Data)
+    let (claims, stores): (Vec<&Obj>, Vec<&Obj>) = objects
+        .filter(|object| destroys_data(context, object))
         .partition(|object| object.is(Type::CLAIM));
     let volumes: Vec<Option<Obj>> = claims
         .iter()

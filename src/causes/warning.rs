@@ -193,7 +193,7 @@ impl Warning {
         let WarningDetail::VolumeDestroyed(Some(stored)) = &self.concern else {
             return None;
         };
-        let field = if stored.is(Type::SNAPSHOT_CONTENT) {
+        let field = if stored.is_any(&Type::STORED_SNAPSHOTS) {
             "deletionPolicy"
         } else {
             "persistentVolumeReclaimPolicy"
@@ -223,7 +223,7 @@ impl Warning {
         let Some(stored) = stored else {
             return Some(format!("probably the volume of {claim}"));
         };
-        if stored.is(Type::SNAPSHOT_CONTENT) {
+        if stored.is_any(&Type::STORED_SNAPSHOTS) {
             return Some(format!("snapshot {}", stored.name));
         }
         let size = volume::capacity(stored)
@@ -248,7 +248,9 @@ impl Warning {
                     cause.explain().summary
                 )
             }
-            WarningDetail::VolumeDestroyed(Some(stored)) if stored.is(Type::SNAPSHOT_CONTENT) => {
+            WarningDetail::VolumeDestroyed(Some(stored))
+                if stored.is_any(&Type::STORED_SNAPSHOTS) =>
+            {
                 "its deletionPolicy is Delete, so the snapshot is destroyed; Retain would keep it"
                     .into()
             }

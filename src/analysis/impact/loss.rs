@@ -4,8 +4,8 @@
 //! A Deployment's Pod is `Replaceable`, a ConfigMap is `Ordinary`, and a PVC whose PV has the
 //! reclaim policy Delete is `Data`.
 
-use super::search::has_no_controller;
 use crate::api::{Json, Obj, Object, Type, volume};
+use crate::attribution::Controller;
 use crate::model::{Context, has_third_party_finalizer, is_vital};
 use crate::snapshot::Seen;
 
@@ -57,28 +57,37 @@ pub fn volume_emptied_by(context: &Context<'_>, claim: &Obj) -> Seen<Option<Obj>
 
 /// Whether deleting the object destroys a disk or a stored snapshot. A policy that cannot be read
 /// is assumed to be the usual one, Delete.
-fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
+pub fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
     if object.is(Type::CLAIM) {
         return !matches!(volume_emptied_by(context, object), Ok(None));
     }
-    if !object.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
+    if !object.is(Type::VOLUME) && !object.is_any(&Type::STORED_SNAPSHOTS) {
         return false;
     }
     let Ok(whole) = context.view.whole(object) else {
         return true;
     };
-    if object.is(Type::SNAPSHOT_CONTENT) {
-        return whole.body().text("/spec/deletionPolicy") == "Delete";
+    if object.is(Type::VOLUME) {
+        volume::is_destroyed_on_release(&whole) && !is_abandoned(context, &whole)
+    } else {
+        whole.body().text("/spec/deletionPolicy") == "Delete"
     }
-    let has_lost_its_driver = || has_no_controller(context, &whole, volume::PROVISIONER);
-    // A fix may have removed the provisioner's finalizer already, but only from a PV that is being
-    // deleted.
-    let is_left_to_a_driver = whole.has_finalizer(volume::PROVISIONER)
-        || (volume::is_csi(&whole) && whole.deletion_requested().is_some());
-    // If the driver that should destroy the disk is gone, deleting the PV leaves the disk as it is.
-    let is_disk_left =
-        || volume::awaits_destruction(&whole) && is_left_to_a_driver && has_lost_its_driver();
-    volume::is_destroyed_on_release(&whole) && !is_disk_left()
+}
+
+/// Whether the provisioner that should destroy this Released PV's disk is gone, so that deleting
+/// the PV leaves the disk as it is. As with any controller that was not found, it counts as gone
+/// only once it has let the deletion become older than `--stuck-after`.
+///
+/// This must read nothing that a plan's steps take away, such as the PV's finalizers. A step would
+/// otherwise raise the loss, and the next plan would seem to exceed the one that was agreed to.
+fn is_abandoned(context: &Context<'_>, whole: &Obj) -> bool {
+    let is_old = |since| context.view.now().since(since) >= context.settings.stuck_after;
+    let due_since = whole.deletion.into_iter().chain(volume::released_at(whole));
+    volume::awaits_destruction(whole)
+        && due_since.min().is_some_and(is_old)
+        && context
+            .provisioner_of(whole)
+            .is_some_and(|provisioner| matches!(provisioner.controller, Controller::Missing))
 }
 
 /// Each built-in kind that Kubernetes replaces by itself, with the kinds that control it when it

@@ -12,6 +12,8 @@ pub const FIELDS: [Fields; 2] = [
         Type::VOLUME,
         &[
             CAPACITY,
+            "/metadata/annotations/pv.kubernetes.io~1migrated-to",
+            "/metadata/annotations/pv.kubernetes.io~1provisioned-by",
             "/spec/claimRef",
             "/spec/csi/driver",
             "/spec/persistentVolumeReclaimPolicy",
@@ -31,6 +33,12 @@ pub fn name_in(claim: &Object) -> Option<&str> {
 
 pub fn claim_ref(volume: &Object) -> ObjectReference {
     volume.body().typed("/spec/claimRef")
+}
+
+/// The namespace and the name of the PVC in the PV's `claimRef`.
+pub fn claim_named_by(volume: &Object) -> Option<(String, String)> {
+    let named = claim_ref(volume);
+    named.namespace.zip(named.name)
 }
 
 /// Whether the PV's `claimRef` names this PVC. UIDs are compared only if both are known.
@@ -76,6 +84,15 @@ pub fn released_at(volume: &Object) -> Option<Time> {
         .body()
         .time("/status/lastPhaseTransitionTime")
         .filter(|_| awaits_destruction(volume))
+}
+
+/// Whether a program outside Kubernetes reclaims the PV: a CSI driver, also one that has taken over
+/// from a built-in plugin, or another external provisioner.
+pub fn has_external_provisioner(volume: &Object) -> bool {
+    let provisioner = volume.annotation("pv.kubernetes.io/provisioned-by");
+    is_csi(volume)
+        || volume.annotation("pv.kubernetes.io/migrated-to").is_some()
+        || provisioner.is_some_and(|name| !name.starts_with("kubernetes.io/"))
 }
 
 pub fn is_csi(volume: &Object) -> bool {

@@ -3,6 +3,7 @@
 
 use super::Provider;
 use crate::api::{Obj, Type, volume};
+use crate::attribution::Attribution;
 use crate::model::{Context, Deleter, Rule};
 use crate::snapshot::Seen;
 
@@ -53,6 +54,17 @@ impl Context<'_> {
         Ok(found.filter(|found| volume::is_bound_to(found, &claim)))
     }
 
+    /// Who destroys this PV's disk, whether or not the PV has that provisioner's finalizer. `None`
+    /// if Kubernetes does it, or if the PV cannot be read.
+    pub fn provisioner_of(&self, object: &Obj) -> Option<Attribution> {
+        let whole = self.view.whole(object).ok()?;
+        let search = || {
+            self.attributions
+                .of(self.view, &whole, volume::PROVISIONER, None)
+        };
+        volume::has_external_provisioner(&whole).then(search)
+    }
+
     /// The PVC whose deletion would delete this PV.
     fn claim_destroying(&self, object: &Obj) -> Option<Obj> {
         if !object.is(Type::VOLUME) {
@@ -62,11 +74,8 @@ impl Context<'_> {
         if !volume::is_destroyed_on_release(&whole) {
             return None;
         }
-        let named = volume::claim_ref(&whole);
-        let claim = self
-            .view
-            .get(Type::CLAIM, Some(&named.namespace?), &named.name?)
-            .ok()??;
+        let (namespace, name) = volume::claim_named_by(&whole)?;
+        let claim = self.view.get(Type::CLAIM, Some(&namespace), &name).ok()??;
         volume::is_bound_to(&whole, &claim).then_some(claim)
     }
 }

@@ -2,18 +2,16 @@
 //! Pod after its Node.
 
 use super::control_plane;
-use crate::api::volume;
 use crate::model::operators::served;
 use crate::model::{Effect, VerdictBuilder};
 
 /// Mirrors `reclaimVolume`, and the CSI provisioner's `syncVolume`.
 pub fn delete_volume(verdict: &mut VerdictBuilder<'_>) {
     let (simulation, object) = (verdict.simulation, verdict.object());
-    if simulation.records_needs() && volume::is_csi(object) {
-        served::record_needs(
-            verdict,
-            &served::controllers_of(simulation.context, object, volume::PROVISIONER),
-        );
+    if simulation.records_needs()
+        && let Some(provisioner) = simulation.context.provisioner_of(object)
+    {
+        served::record_needs(verdict, &provisioner.workloads());
     }
     verdict.then(Effect::delete(None));
 }
