@@ -7,8 +7,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::api::Obj;
-use crate::model::{Scope, Simulation, pending_for};
+use crate::api::{Obj, Type, volume};
+use crate::model::{Context, Scope, Simulation, pending_for, reachable};
 use crate::plan::Withheld;
 use crate::text::some_of;
 
@@ -40,7 +40,10 @@ impl<'g> ScaleUpGuard<'g> {
         };
         let decide = || {
             let mut others = pending_for(context, controller);
-            others.retain(|object| !is_asked_about(object));
+            others.retain(|object| {
+                let users = reachable(object, |used| Vec::from_iter(user_of(context, used)));
+                !users.iter().any(is_asked_about)
+            });
             let why = if others.is_empty() {
                 // Only a gap in a known type counts. A dead aggregated API serves no type on which
                 // an operator of custom resources has finalizers.
@@ -65,4 +68,25 @@ impl<'g> ScaleUpGuard<'g> {
             .or_insert_with(decide)
             .clone()
     }
+}
+
+/// What a piece of storage is there for, and so is deleted with. For a VolumeAttachment that is its
+/// PV. For a PV it is its PVC or, once that is gone, the namespace which the PVC was in.
+fn user_of(context: &Context<'_>, object: &Obj) -> Option<Obj> {
+    if !object.is(Type::VOLUME) {
+        return context.volume_attached_by(object).ok()?;
+    }
+    let (namespace, name) = volume::claim_named_by(object)?;
+    let claim = context
+        .view
+        .get(Type::CLAIM, Some(&namespace), &name)
+        .ok()?;
+    claim
+        .filter(|claim| volume::is_bound_to(object, claim))
+        .or_else(|| {
+            // The PVC may have been in an earlier namespace of the same name.
+            let namespace = context.namespace(&namespace).ok()??;
+            let was_in_use = volume::released_at(object).or(object.created)?;
+            (was_in_use >= namespace.created?).then_some(namespace)
+        })
 }
