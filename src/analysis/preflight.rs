@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::{Analysis, Impact, Outcome, Spared, Start, State, consequences, has_fault};
-use crate::api::Obj;
+use crate::api::{Obj, Type};
 use crate::causes::{CauseClass, WarningDetail, WarningKind};
 use crate::change::{Change, PropagationPolicy};
 use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
@@ -94,8 +94,10 @@ pub fn predict<'a>(
         .losses()
         .into_iter()
         .map(|(object, _)| object.clone());
+    // The model has no Pods that replace others, and such a Pod may keep a VolumeAttachment.
+    let may_be_kept = |object: &Obj| object.is(Type::VOLUME_ATTACHMENT) && !impact.is_sure(object);
     (analysis.would_delete, analysis.may_delete) =
-        possible.partition(|object| always_gone.contains(object));
+        possible.partition(|object| always_gone.contains(object) && !may_be_kept(object));
     let mut warnings =
         consequences::of_deletion(&worst_case.simulation, &impact, targets, &findings);
     warnings.extend(spared.endangered_by(&impact));

@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use super::links::protection;
+use super::links::{attachments, protection};
 use super::operators::{controller, status_messages};
 use super::rules::{admission, api_service, backend, conversion, drain, job, namespace, pod};
 use crate::api::{Fields, release};
@@ -22,6 +22,7 @@ const DECLARED: &[&[Fields]] = &[
     admission::FIELDS,
     admission::PARAMETER_FIELDS,
     api_service::FIELDS,
+    attachments::FIELDS,
     backend::FIELDS,
     controller::FIELDS,
     conversion::FIELDS,

@@ -12,10 +12,8 @@ use foldhash::HashMap;
 use super::step::starts_of;
 use super::{Gate, Plan, Stage, Step, StepKind, remainder};
 use crate::analysis::{Impact, Loss, Route, consequences, long_grace_period};
-use crate::api::{Obj, Type, volume};
-use crate::model::{
-    CauseSearch, Context, Reach, Scope, Simulation, controllers_of, has_third_party_finalizer,
-};
+use crate::api::{Obj, Type};
+use crate::model::{CauseSearch, Context, Reach, Scope, Simulation, has_third_party_finalizer};
 use crate::snapshot::Gap;
 
 /// The state of the model after a plan's last stage.
@@ -78,10 +76,15 @@ impl<'a> Forecast<'a> {
             [(_, Route::Node)] => true,
             _ => long_grace_period(context, object).is_some(),
         };
+        let waits_for_slow_pod = |object: &Obj| {
+            let mut parents = impact.cascades_from(object).iter();
+            object.is(Type::VOLUME_ATTACHMENT) && parents.any(|(pod, _)| is_slow_dependent(pod))
+        };
         let is_expected = |object: &&Obj| {
             impact.is_sure(object)
                 && !is_volume_without_driver(context, object)
                 && !is_slow_dependent(object)
+                && !waits_for_slow_pod(object)
         };
         self.simulation
             .gone()
@@ -128,15 +131,12 @@ impl<'a> Forecast<'a> {
 /// The model destroys every PV whose reclaim policy is Delete. In a cluster that takes a
 /// provisioner, so a plan does not promise it of a PV that shows no sign of one.
 fn is_volume_without_driver(context: &Context<'_>, object: &Obj) -> bool {
-    let has_csi_driver = || {
-        context
-            .view
-            .whole(object)
-            .is_ok_and(|whole| volume::is_csi(&whole))
-            && !controllers_of(context, object, volume::PROVISIONER).is_empty()
+    let has_provisioner = || {
+        let provisioner = context.provisioner_of(object);
+        provisioner.is_some_and(|provisioner| !provisioner.workloads().is_empty())
     };
     let is_live_volume = object.is(Type::VOLUME) && object.deletion.is_none();
-    is_live_volume && !has_third_party_finalizer(object) && !has_csi_driver()
+    is_live_volume && !has_third_party_finalizer(object) && !has_provisioner()
 }
 
 /// Assigns each loss of data to the nearest step that leads to it, so that the run can report the

@@ -20,6 +20,7 @@ mod namespaces;
 mod owners;
 mod pods;
 mod releases;
+mod volumes;
 
 // The modes.
 mod commands;

@@ -12,9 +12,10 @@
 //! The impact is a graph. A link leads from a *parent* to a *child* if deleting the parent can
 //! delete the child. A parent may be an owner, a namespace, a CRD, or any other `Route`.
 //!
-//! `search` follows those links, `unblocked` adds the earlier deletions that would get to finish,
-//! and `loss` says how much each object matters.
+//! `search` follows those links, with those of `attachments`. `unblocked` adds the earlier
+//! deletions that would get to finish, and `loss` says how much each object matters.
 
+mod attachments;
 mod loss;
 mod search;
 mod unblocked;
@@ -23,7 +24,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::loss::{Loss, is_replaceable, volume_emptied_by};
+pub use self::loss::{Loss, destroys_data, is_replaceable, volume_emptied_by};
 use crate::api::{Name, Obj, Object};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, reachable};

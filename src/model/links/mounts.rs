@@ -5,13 +5,18 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 
-use crate::api::{Name, Obj, Object, Type, pod};
+use super::attachments::Attachments;
+use crate::api::{Name, Obj, Type, pod};
 use crate::model::Context;
 use crate::snapshot::{Filter, Listing, NotAvailable};
 
-/// The index of each namespace that has been asked about.
+/// The indexes of who uses which volume.
 #[derive(Default)]
-pub struct Mounts(RefCell<HashMap<Option<Name>, PodsByClaim>>);
+pub struct Mounts {
+    /// For each namespace that has been asked about.
+    pods: RefCell<HashMap<Name, PodsByClaim>>,
+    pub(super) attachments: Attachments,
+}
 
 struct PodsByClaim {
     pods: HashMap<String, Vec<Obj>>,
@@ -19,28 +24,21 @@ struct PodsByClaim {
 }
 
 impl Context<'_> {
-    pub(in crate::model) fn pods_mounting(&self, claim: &Object) -> Listing {
-        let mut namespaces = self.mounts.0.borrow_mut();
-        let known = namespaces
-            .entry(claim.namespace.clone())
-            .or_insert_with(|| {
-                let Listing { items, unseen } =
-                    self.view.list(Type::POD, claim.namespace(), Filter::All);
-                let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
-                for pod in &items {
-                    for mount in pod::mounts(pod) {
-                        pods.entry(mount.claim).or_default().push(pod.clone());
-                    }
+    pub(in crate::model) fn pods_mounting(&self, namespace: &str, claim: &str) -> Listing {
+        let mut namespaces = self.mounts.pods.borrow_mut();
+        let known = namespaces.entry(namespace.into()).or_insert_with(|| {
+            let Listing { items, unseen } = self.view.list(Type::POD, Some(namespace), Filter::All);
+            let mut pods: HashMap<String, Vec<Obj>> = HashMap::default();
+            for pod in &items {
+                for mount in pod::mounts(pod) {
+                    pods.entry(mount.claim).or_default().push(pod.clone());
                 }
-                pods.values_mut().for_each(Vec::dedup);
-                PodsByClaim { pods, unseen }
-            });
+            }
+            pods.values_mut().for_each(Vec::dedup);
+            PodsByClaim { pods, unseen }
+        });
         Listing {
-            items: known
-                .pods
-                .get(claim.name.as_str())
-                .cloned()
-                .unwrap_or_default(),
+            items: known.pods.get(claim).cloned().unwrap_or_default(),
             unseen: known.unseen.clone(),
         }
     }

@@ -275,17 +275,22 @@ fn mark_targets_that_stay(plan: &Plan, outcomes: &mut [Outcome]) {
     }
 }
 
-/// Whether the object will be deleted with no further write. A PV whose PVC is gone counts too,
-/// because the PV itself shows that only a moment later.
+/// Whether the object will be deleted with no further write. A PV whose PVC is gone counts too, as
+/// does a VolumeAttachment whose Pods are gone: each shows that only a moment later.
 fn is_under_way(present: &Simulation<'_>, object: &Obj) -> bool {
     let view = present.context.view;
     let has_lost_its_claim = || {
         view.whole(object)
             .is_ok_and(|whole| is_unclaimed(view, &whole))
     };
+    let has_lost_its_pods = || {
+        let pods = present.context.pods_attached_by(object).complete();
+        pods.is_ok_and(|pods| pods.is_empty())
+    };
     object.deletion.is_some()
         || present.removal_of(object).is_some()
         || (object.is(Type::VOLUME) && has_lost_its_claim())
+        || (object.is(Type::VOLUME_ATTACHMENT) && has_lost_its_pods())
 }
 
 /// Keeps steps waiting for what the earlier plan waited for, until those objects are seen to be

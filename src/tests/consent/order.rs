@@ -220,6 +220,20 @@ fn a_driver_stays_until_a_volume_whose_claim_has_just_gone_is_reclaimed() {
 }
 
 #[test]
+fn a_driver_stays_until_an_attachment_whose_pod_has_just_gone_is_detached() {
+    use crate::tests::volumes::{attached, attachment};
+    let unused = attached("csi", "Retain").with(volume(&claim("data"), "Retain"));
+    let used = unused.clone().with(pod("db").mounting("data"));
+    let mut run = agreed(&used, "--teardown pod/db ns/csi");
+    let plan = run.replan(&unused);
+    assert!(plan.refused.is_empty() && ready(&plan).is_empty());
+    assert_eq!(
+        run.next_writes(&unused.without(&[&attachment("data")])),
+        ["delete namespace/csi"]
+    );
+}
+
+#[test]
 fn a_pod_that_mounts_a_deployed_claim_goes_along_with_the_application() {
     let data = claim("data");
     let cluster = cluster![
