@@ -27,6 +27,7 @@ mod owners;
 mod pod;
 mod release;
 mod remedy;
+mod reservation;
 mod warning;
 
 use std::rc::Rc;
@@ -53,6 +54,7 @@ pub use self::owners::{
 pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::release::UninstallFault;
 pub use self::remedy::{Level, Remedy};
+pub use self::reservation::StaleReservation;
 pub use self::warning::{
     CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail,
     WarningKind,

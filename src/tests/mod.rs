@@ -33,5 +33,6 @@ mod teardowns;
 mod text_report;
 mod uninstalls;
 mod verdicts;
+mod volumes;
 mod warnings;
 mod worlds;

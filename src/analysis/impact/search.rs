@@ -13,7 +13,7 @@ use std::cell::OnceCell;
 use foldhash::HashSet;
 
 use super::unblocked::ImpactOfEarlierDeletions;
-use super::{Impact, ImpactEntry, Loss, Route, Start, unblocked};
+use super::{Impact, ImpactEntry, Loss, Route, Start, attachments, unblocked};
 use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
@@ -215,6 +215,14 @@ impl<'c> ImpactSearch<'c> {
         if is_new || starts_cascading {
             self.follow_dependents(&object);
         }
+        let is_going = |pod: &Obj| self.is_in_earlier_deletion(pod);
+        for link in attachments::links_from(self.context, &self.impact, &object, is_going) {
+            let is_known = |(parent, _): &(Obj, Route)| *parent == link.parent;
+            let is_linked = self.impact.cascades_from(&link.child).iter().any(is_known);
+            if !is_linked {
+                self.enqueue(&link.parent, &link.child, link.route, link.is_sure);
+            }
+        }
     }
 
     /// A dependent is deleted once it has no owner left, so it is checked again each time that one
@@ -346,7 +354,9 @@ impl<'c> ImpactSearch<'c> {
             let catalogue_knows_its_deletes =
                 self.follow_catalogue_links(held, finalizer, may_have_controller);
             // What a volume's controller destroys is the volume's data, which is counted already.
-            if catalogue_knows_its_deletes || held.is_any(&[Type::VOLUME, Type::SNAPSHOT_CONTENT]) {
+            let is_storage = held.is_any(&[Type::VOLUME, Type::VOLUME_ATTACHMENT])
+                || held.is_any(&Type::STORED_SNAPSHOTS);
+            if catalogue_knows_its_deletes || is_storage {
                 continue;
             }
             if may_have_controller {

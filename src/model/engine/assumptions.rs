@@ -125,12 +125,14 @@ impl Simulation<'_> {
         true
     }
 
-    /// As `follow`, for an object whose deletion is known to be pending. A Released PV may show no
-    /// other sign that it is about to be deleted.
+    /// As `follow`, for an object whose deletion is known to be pending. A Released PV, or a
+    /// VolumeAttachment without Pods, may show no other sign that it is about to be deleted.
     pub fn follow_pending(&mut self, object: &Obj) {
         self.follow(object);
         if object.is(Type::VOLUME) && !self.is_deleting(object) {
             self.agenda.push(Rule::Delete(Deleter::Reclaim).on(object));
+        } else if object.is(Type::VOLUME_ATTACHMENT) && !self.is_deleting(object) {
+            self.agenda.push(Rule::Delete(Deleter::Detach).on(object));
         }
     }
 

@@ -50,6 +50,8 @@ pub enum Deleter {
     Reclaim,
     /// The Pod garbage collector, deleting a Pod whose Node is gone.
     PodCollector,
+    /// The attach/detach controller, deleting a VolumeAttachment that no Pod needs.
+    Detach,
 }
 
 /// What keeps a deleted object in the API. The object is gone once it has no holds.

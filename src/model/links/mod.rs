@@ -8,11 +8,13 @@
 //! - `crd`: a CRD is above its instances.
 //! - `volumes`: a PVC is above its PV, if the reclaim policy is Delete.
 //! - `nodes`: a Node is above its Pods.
+//! - `attachments`: a Pod is above the VolumeAttachments of its volumes.
 //! - `catalogued`: an object is above what its controller deletes. `ends` finds those objects, and
 //!   `conditions` tests them.
 //!
 //! `protection` and `mounts` find the users that a protection finalizer waits for.
 
+pub mod attachments;
 pub mod catalogued;
 pub mod conditions;
 pub mod crd;
@@ -79,17 +81,19 @@ struct Provider {
     removal: fn(&Simulation<'_>, &Obj) -> Option<Rule>,
 }
 
-const PROVIDERS: [Provider; 6] = [
+const PROVIDERS: [Provider; 7] = [
     namespace::PROVIDER,
     owners::PROVIDER,
     crd::PROVIDER,
     volumes::PROVIDER,
     nodes::PROVIDER,
+    attachments::PROVIDER,
     catalogued::PROVIDER,
 ];
 
 impl Context<'_> {
-    /// The deletions that begin only once this object is gone: a Node's Pods, and a PVC's PV.
+    /// The deletions that begin only once this object is gone: a Node's Pods, a PVC's PV, and a
+    /// Pod's VolumeAttachments.
     pub fn deletions_after(&self, object: &Obj) -> Vec<Task> {
         let mut tasks = Vec::new();
         for pod in &self.pods_on(object).items {
@@ -97,6 +101,9 @@ impl Context<'_> {
         }
         if let Ok(Some(volume)) = self.volume_destroyed_by(object) {
             tasks.push(Rule::Delete(Deleter::Reclaim).on(&volume));
+        }
+        for attachment in (attachments::PROVIDER.below)(self, object) {
+            tasks.push(Rule::Delete(Deleter::Detach).on(&attachment));
         }
         tasks
     }
@@ -126,6 +133,15 @@ impl Context<'_> {
 }
 
 impl Simulation<'_> {
+    /// For a wait on this object: the rule through which it goes. `None` if nothing deletes it.
+    pub(in crate::model) fn leaving_through(&self, object: &Obj) -> Option<Rule> {
+        if self.is_deleting(object) {
+            Some(Rule::Collect)
+        } else {
+            self.removal_of(object)
+        }
+    }
+
     /// The rule that is about to delete this live object, if there is one: an assumed write, or a
     /// deletion above it.
     pub fn removal_of(&self, object: &Obj) -> Option<Rule> {

@@ -79,7 +79,7 @@ fn served(context: &Context<'_>, is_wanted: impl Fn(&Obj) -> bool) -> Vec<Served
             .unwrap_or_else(|_| object.clone());
         // A Released PV waits for its CSI provisioner, even if it has no finalizer.
         let is_released = object.is(Type::VOLUME)
-            && volume::is_csi(&object)
+            && volume::has_external_provisioner(&object)
             && volume::awaits_destruction(&object);
         let finalizers = object
             .finalizers

@@ -3,7 +3,8 @@
 //!
 //! [`Simulation::judge`] gives each task to its rule:
 //!
-//! - `namespace`, `crd`, `collector`, `pod`, `reclaim` and `drain` each mirror one component.
+//! - `namespace`, `crd`, `collector`, `pod`, `reclaim`, `detach` and `drain` each mirror one
+//!   component.
 //! - `finalizer` decides who removes a finalizer, with help from `in_use` and `job`.
 //! - `user_writes` judges the writes of the user or a plan.
 //!
@@ -22,6 +23,7 @@ pub mod collector;
 pub mod control_plane;
 pub mod conversion;
 pub mod crd;
+mod detach;
 pub mod drain;
 pub mod finalizer;
 pub mod in_use;
@@ -53,6 +55,7 @@ impl Simulation<'_> {
             Rule::Delete(Deleter::Crd) => crd::delete_instance(verdict),
             Rule::Delete(Deleter::Reclaim) => reclaim::delete_volume(verdict),
             Rule::Delete(Deleter::PodCollector) => reclaim::delete_orphaned_pod(verdict),
+            Rule::Delete(Deleter::Detach) => detach::delete_attachment(verdict),
             Rule::Delete(Deleter::Controller(policy)) => clean_up::delete(verdict, *policy),
             Rule::Delete(Deleter::Eviction) => drain::evict(verdict),
             Rule::Collect => collector::collect(verdict),

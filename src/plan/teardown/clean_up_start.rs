@@ -48,9 +48,12 @@ impl PlainDelete<'_> {
         }
 
         // Last choice: the top of the chain, although it is not a target. A PV is deleted only by
-        // way of its PVC, and what comes with every namespace would be recreated.
+        // way of its PVC, and a VolumeAttachment by way of its Pods. What comes with every
+        // namespace would be recreated.
         chain.pop().filter(|top| {
-            !top.is(Type::VOLUME) && !top.comes_with_every_namespace() && top.deletion.is_none()
+            !top.is_any(&[Type::VOLUME, Type::VOLUME_ATTACHMENT])
+                && !top.comes_with_every_namespace()
+                && top.deletion.is_none()
         })
     }
 

@@ -15,7 +15,7 @@ use super::order::ObjectSet;
 use super::plain_delete::{PlainDelete, is_namespace_or_crd};
 use super::registrations::Registration;
 use crate::analysis::Route;
-use crate::api::{FOREGROUND, Obj};
+use crate::api::{FOREGROUND, Obj, Type};
 use crate::catalogue::{self, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{
@@ -55,7 +55,11 @@ impl<'d> PlainDelete<'d> {
         let mut early_objects = Vec::new();
         for (object, needed) in needs {
             let must_wait = self.deletes_that_remove(&needed, &object, &trusted);
-            if has_third_party_finalizer(&object) || !must_wait.is_empty() {
+            // A VolumeAttachment goes only after its Pods, and a mere precaution is no reason to
+            // delete those early.
+            let goes_first =
+                has_third_party_finalizer(&object) && !object.is(Type::VOLUME_ATTACHMENT);
+            if goes_first || !must_wait.is_empty() {
                 early_objects.push((object, must_wait));
             }
         }
@@ -203,9 +207,10 @@ impl<'d> PlainDelete<'d> {
     }
 
     /// The objects that a finalizer of this object waits for because they use it, as a Pod uses a
-    /// PVC. Only users that are sure to be deleted count.
+    /// PVC, and the Pods that keep a VolumeAttachment. Only users that are sure to be deleted
+    /// count.
     fn users(&self, object: &Obj) -> Vec<Obj> {
-        let mut users = Vec::new();
+        let mut users = self.context().pods_attached_by(object).items;
         for finalizer in object.finalizers.iter() {
             let task = Rule::RemoveHold(Hold::Finalizer(finalizer.clone())).on(object);
             let verdict = self.present.judge(&task);
