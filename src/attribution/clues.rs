@@ -75,11 +75,7 @@ pub enum DomainRelation {
 }
 
 impl FinalizerClues {
-    pub(super) fn new(
-        held: &Object,
-        finalizer: &str,
-        entry: Option<&'static CatalogueEntry>,
-    ) -> Self {
+    pub fn new(held: &Object, finalizer: &str, entry: Option<&'static CatalogueEntry>) -> Self {
         let in_spec = controller_in_spec(held, finalizer).and_then(domain_of);
         let group = (!held.resource.is_built_in()).then(|| held.resource.group.to_string());
         let domain = in_spec.clone().or(domain_of(finalizer)).or(group.clone());

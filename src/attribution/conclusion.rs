@@ -24,7 +24,7 @@ use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
 use crate::api::{Json, Obj, Type};
-use crate::catalogue::NameList;
+use crate::catalogue::{self, NameList};
 use crate::snapshot::{Filter, NotAvailable};
 use crate::text::some_of;
 
@@ -70,19 +70,18 @@ pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>
         evidence: conclusion.evidence.into(),
         gaps: Rc::default(),
         rights_are_known,
-        looks_like_lock: looks_like_lock(scorer.clues),
+        looks_like_lock: looks_like_lock(scorer),
     };
     attribution.add_gaps(conclusion.unseen);
     attribution
 }
 
-/// A finalizer that the catalogue does not know, and that only people or their deploy tools wrote,
+/// Unless the catalogue says otherwise, a finalizer that only people or their deploy tools wrote
 /// was probably put there to prevent deletion.
-fn looks_like_lock(clues: &FinalizerClues) -> bool {
-    match clues.entry() {
-        Some(entry) => entry.lock,
-        None => clues.in_metadata && clues.came_from_manifest(),
-    }
+fn looks_like_lock(scorer: &Scorer<'_>) -> bool {
+    let clues = scorer.clues;
+    catalogue::is_lock(&clues.finalizer, scorer.resource())
+        .unwrap_or_else(|| clues.in_metadata && clues.came_from_manifest())
 }
 
 /// What is collected on the way to the answer. Each `reason_…` method gives a sentence that says

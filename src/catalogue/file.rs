@@ -31,7 +31,7 @@ pub struct SourceText<'f> {
 impl SourceText<'_> {
     /// Appends the file's entries, links and names to those that the catalogue has so far.
     pub fn add_to(&self, catalogue: &mut Catalogue) -> anyhow::Result<()> {
-        let file: CatalogueFile = toml::from_str(self.text).map_err(|error| {
+        let mut file: CatalogueFile = toml::from_str(self.text).map_err(|error| {
             self.error_at(error.span().unwrap_or_default().start, error.message())
         })?;
         for linked in &file.linked {
@@ -43,6 +43,11 @@ impl SourceText<'_> {
         // a given cluster lacks.
         if !BUILT_IN.contains(&(self.name, self.text)) {
             catalogue.own_types.extend(self.written_types(&file));
+        } else {
+            // Each built-in entry was read from the controller's source, which would show a lock.
+            for entry in &mut file.finalizer {
+                entry.get_mut().lock.get_or_insert(false);
+            }
         }
         for (key, names) in file.names {
             let list = NameList::from_key(key.get_ref())

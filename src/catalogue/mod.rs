@@ -86,9 +86,9 @@ pub struct CatalogueEntry {
     /// The finalizer comes from a library such as kopf, and does not say which operator serves it.
     #[serde(default)]
     pub framework: bool,
-    /// The finalizer is a deliberate guard against a grave loss, and not a clean-up.
-    #[serde(default)]
-    pub lock: bool,
+    /// The finalizer is a deliberate guard against a grave loss, and not a clean-up. `None` if
+    /// a team's entry does not say. Ask `is_lock`.
+    lock: Option<bool>,
     /// The controller also removes the finalizer from a paused or suspended object.
     #[serde(default)]
     pub finishes_when_paused: bool,
@@ -199,6 +199,15 @@ pub fn find(finalizer: &str, on: &Resource) -> Option<&'static CatalogueEntry> {
     entries()
         .iter()
         .find(|entry| entry.is_named(finalizer) && applies_to_type(&entry.on, on))
+}
+
+/// Whether the finalizer is a deliberate lock, by the first entry that says. A team's entry that is
+/// silent on that hides neither a built-in entry nor the guess, so it never lets `--force` do more.
+pub fn is_lock(finalizer: &str, on: &Resource) -> Option<bool> {
+    entries()
+        .iter()
+        .filter(|entry| entry.is_named(finalizer) && applies_to_type(&entry.on, on))
+        .find_map(|entry| entry.lock)
 }
 
 /// The links of one relation that this finalizer has on an object of this type, in the order in

@@ -11,6 +11,11 @@ use crate::change::{Change, Command, PropagationPolicy};
 use crate::snapshot::Gap;
 use crate::text::{clip_middle, some_of};
 
+const LOOKS_LIKE_LOCK: &str = "the finalizer looks like a deliberate lock against deletion";
+const ASK_ABOUT_LOCK: &str =
+    "ask whoever put the finalizer there whether the object may be deleted";
+const OVERRIDES_LOCK: &str = "you override a lock that somebody may have set on purpose";
+
 /// The object at fault is the blocked object, which has the finalizer.
 pub struct ControllerFault {
     pub finalizer: Name,
@@ -96,6 +101,8 @@ pub struct Absence {
 /// Why, by Kubernetes' own rules, nobody removes one of its finalizers.
 pub enum Unserved {
     OtherKind,
+    /// As `OtherKind`, where a person seems to have added it to keep the object from being deleted.
+    Lock,
     InSpec,
     NotAJobsPod,
 }
@@ -156,7 +163,7 @@ impl ControllerFault {
             ControllerState::Missing(absence) => {
                 let summary = format!("nothing removes the finalizer {finalizer}");
                 let beforehand = if absence.looks_like_lock {
-                    "ask whoever put the finalizer there whether the object may be deleted"
+                    ASK_ABOUT_LOCK
                 } else {
                     "reinstall the controller before you delete the object, so that it can clean up"
                 };
@@ -346,8 +353,7 @@ impl ControllerFault {
     ) -> Explanation {
         let mut explanation = Explanation::new(summary);
         if absence.looks_like_lock {
-            explanation =
-                explanation.because("the finalizer looks like a deliberate lock against deletion");
+            explanation = explanation.because(LOOKS_LIKE_LOCK);
         }
         let level = if absence.is_proven && !absence.looks_like_lock {
             Level::Force
@@ -357,7 +363,7 @@ impl ControllerFault {
         let mut removal = strip(blocked, &self.finalizer, level);
         if absence.looks_like_lock && catalogue::find(&self.finalizer, &blocked.resource).is_none()
         {
-            removal = removal.losing("you override a lock that somebody may have set on purpose");
+            removal = removal.losing(OVERRIDES_LOCK);
         }
         if let Some(crd) = &absence.dying_crd {
             explanation = explanation.because(format!(
@@ -374,7 +380,7 @@ impl ControllerFault {
 
     fn explain_unserved(&self, blocked: &Obj, why: &Unserved) -> Explanation {
         let reason = match why {
-            Unserved::OtherKind => {
+            Unserved::OtherKind | Unserved::Lock => {
                 "Kubernetes removes that finalizer only from another kind of object, or from \
                  another field"
             }
@@ -388,13 +394,20 @@ impl ControllerFault {
         };
         let beforehand =
             Remedy::advice("take the finalizer out of the manifest or tool that adds it");
-        Explanation::new(format!(
+        let summary = format!(
             "nothing removes the finalizer {} from this object",
             self.finalizer
-        ))
-        .because(reason)
-        .remedy(blocked.deletion.is_none().then_some(beforehand))
-        .remedy(strip(blocked, &self.finalizer, Level::Force))
+        );
+        let explanation = Explanation::new(summary).because(reason);
+        if matches!(why, Unserved::Lock) {
+            return explanation
+                .because(LOOKS_LIKE_LOCK)
+                .remedy(Remedy::advice(ASK_ABOUT_LOCK))
+                .remedy(strip(blocked, &self.finalizer, Level::Override).losing(OVERRIDES_LOCK));
+        }
+        explanation
+            .remedy(blocked.deletion.is_none().then_some(beforehand))
+            .remedy(strip(blocked, &self.finalizer, Level::Force))
     }
 
     fn explain_lost_right(&self, blocked: &Obj, lost: &LostRight) -> Explanation {
