@@ -53,8 +53,14 @@ const STAND_INS: [(&str, &str); 8] = [
         r"/[^ \n]*/journals/[^ \n]*\.jsonl",
         "/home/jo/.local/state/kubectl-why-stuck/journals/2026-03-02T091500Z-5f3a9c1e.jsonl",
     ),
-    (r"pod/shop-operator-[0-9a-z-]+", "pod/shop-operator-5864cf87d8-8psnm"),
-    (r"replicaset/shop-operator-[0-9a-z]+", "replicaset/shop-operator-5864cf87d8"),
+    (
+        r"pod/shop-operator-[0-9a-z-]+",
+        "pod/shop-operator-5864cf87d8-8psnm",
+    ),
+    (
+        r"replicaset/shop-operator-[0-9a-z]+",
+        "replicaset/shop-operator-5864cf87d8",
+    ),
     // Printed only if a stage is slow.
     (r"stage [0-9] of [0-9]: waiting for [^\n]*\n", ""),
 ];

@@ -69,9 +69,16 @@ impl Simulation<'_> {
 
     fn try_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Seen<Followed> {
         let conditions = self.conditions_for(held);
-        if !conditions.all_met(held, &link.when)? {
-            return Ok(Followed::default());
-        }
+        let unseen_exemption = match conditions.all_met(held, &link.when) {
+            Ok(true) => None,
+            Ok(false) => return Ok(Followed::default()),
+            // An exemption that cannot be seen, such as a deadline on a NodeClaim that is not in
+            // the files, is not assumed.
+            Err(unseen @ NotAvailable::Gap(_)) if conditions.all_but_exemptions_met(&link.when) => {
+                Some(unseen)
+            }
+            Err(unseen) => return Err(unseen),
+        };
         let elsewhere = self
             .other_cluster(held, link)?
             .map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
@@ -91,6 +98,7 @@ impl Simulation<'_> {
             unseen: ends.unseen.clone(),
             ends: ends.clone(),
         };
+        followed.unseen.extend(unseen_exemption);
         // A drain's exceptions are about Pods, and its ends are Nodes.
         let exceptions: &[Condition] = if relation == Relation::Drains {
             &[]

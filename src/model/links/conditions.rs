@@ -45,6 +45,15 @@ impl Conditions<'_> {
         Ok(failed.is_none())
     }
 
+    /// Whether the held object meets all conditions, apart from those that say that no other object
+    /// exempts it.
+    pub fn all_but_exemptions_met(self, conditions: &'static [Condition]) -> bool {
+        let is_exemption = |condition: &Condition| matches!(condition, Condition::Not(inner) if matches!(**inner, Condition::Of(..)));
+        conditions.iter().all(|condition| {
+            is_exemption(condition) || self.holds(self.held, condition) == Ok(true)
+        })
+    }
+
     fn holds(self, object: &Obj, condition: &'static Condition) -> Seen<bool> {
         let context = self.simulation.context;
         match condition {

@@ -173,7 +173,7 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
             let followed = simulation.follow_link(held, link, relation);
             verdict.add_gaps(followed.unseen.iter().cloned());
             let stages = match relation {
-                Relation::Drains => vec![drain::stage(verdict, finalizer, link, &followed.found)],
+                Relation::Drains => vec![drain::stage(verdict, finalizer, link, &followed)],
                 _ => deletions(verdict, link, &followed),
             };
             let mut ends = stages.iter().flat_map(|stage| &stage.ends);

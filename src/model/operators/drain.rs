@@ -8,6 +8,7 @@ use super::clean_up::CleanUpStage;
 use crate::api::{Json, Obj, pod};
 use crate::catalogue;
 use crate::causes::{Fault, InUse, InUseReason};
+use crate::model::links::catalogued::Followed;
 use crate::model::rules::drain::refusing_budgets;
 use crate::model::{Deleter, Rule, Simulation, VerdictBuilder, WaitReason};
 use crate::snapshot::Seen;
@@ -17,9 +18,10 @@ pub fn stage(
     verdict: &mut VerdictBuilder<'_>,
     finalizer: &str,
     link: &'static catalogue::LinkSpec,
-    nodes: &[Obj],
+    followed: &Followed,
 ) -> CleanUpStage {
     let (simulation, context) = (verdict.simulation, verdict.simulation.context);
+    let nodes = &followed.found;
     let mut ends = Vec::new();
     for node in nodes {
         let listed = context.pods_on(node);
@@ -34,7 +36,8 @@ pub fn stage(
                     finalizer: finalizer.into(),
                     why,
                 }
-                .at(&pod);
+                .at(&pod)
+                .certain_if(followed.unseen.is_empty());
                 let is_assumed_fixed = simulation.is_assumed_fixed(verdict.task, &cause);
                 verdict.blame(cause);
                 if !is_assumed_fixed {
