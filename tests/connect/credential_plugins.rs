@@ -240,3 +240,74 @@ fn a_failing_one_shows_its_errors_and_never_its_output() {
     let alpha = exec(json!({"apiVersion": "client.authentication.k8s.io/v1alpha1"}));
     case(real_server(), alpha, "").both_refuse("", "it must be client.authentication.k8s.io/v1");
 }
+
+fn kuberc(policy: &str) -> String {
+    format!("apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n{policy}\n")
+}
+
+fn allowing(command: &str) -> String {
+    kuberc(&format!(
+        "credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{{command: {command}}}]"
+    ))
+}
+
+#[test]
+fn it_runs_only_if_the_kuberc_that_applies_allows_it() {
+    let denied = || {
+        case(real_server(), exec(json!({})), &credential(with_token()))
+            .file(".kube/kuberc", kuberc("credentialPluginPolicy: DenyAll"))
+            .file("broken", "{")
+            .file("other", allowing("sh"))
+            .file("listed", allowing("login"))
+    };
+    for (case, flags, cause) in [
+        (denied(), "", "DenyAll"),
+        (denied(), "--kuberc other", "is not in the"),
+        (denied(), "--kuberc missing", "cannot read the kuberc"),
+        (
+            denied().file(".kube/kuberc", "{"),
+            "",
+            "cannot read the kuberc",
+        ),
+        (
+            denied().variable("KUBERC", "listed"),
+            "--kuberc broken",
+            "bad YAML",
+        ),
+        (
+            denied().variable("KUBERC", "off"),
+            "--kuberc listed",
+            "KUBERC=off",
+        ),
+    ] {
+        case.plugin(flags).exits(2).mentions(cause);
+        assert!(infos(&case).is_empty(), "{cause}");
+    }
+    for (name, value) in [
+        ("KUBERC", "listed"),
+        ("KUBERC", "off"),
+        ("KUBECTL_KUBERC", "false"),
+    ] {
+        denied().variable(name, value).plugin_connects("");
+    }
+    let case = denied();
+    Run::of(&mut case.command(PLUGIN, "__complete ns/")).exits(0);
+    assert!(infos(&case).is_empty(), "completion ran it");
+    Run::of(&mut case.command(PLUGIN, "__complete --kuberc listed ns/")).mentions("ns/default");
+}
+
+#[test]
+fn an_allowlist_names_a_program_and_not_its_namesakes() {
+    let with_namesake = |user: Value| {
+        case(real_server(), exec(user), &credential(with_token()))
+            .script(".kube/own/login", "echo >>~/namesake")
+            .file(".kube/kuberc", allowing("login"))
+    };
+    with_namesake(json!({"command": "../bin/login"})).plugin_connects("");
+    let by_path = with_namesake(json!({"command": "own/login"}));
+    by_path.plugin("").exits(2).mentions("is not allowed");
+    let path = json!({"env": [{"name": "PATH", "value": ".kube/own:/usr/bin:/bin"}]});
+    let by_variable = with_namesake(path);
+    by_variable.plugin_connects("");
+    assert!(!by_path.path("namesake").exists() && !by_variable.path("namesake").exists());
+}

@@ -101,6 +101,11 @@ fn impersonation_sends_the_same_headers() {
             .take_headers("impersonate")
             .contains(&"impersonate-user: jo".to_owned())
     );
+    case.plugin_connects("--as-user-extra scope=a=b --as-user-extra scope=c");
+    assert_eq!(
+        gateway.take_headers("impersonate-extra-scope"),
+        ["impersonate-extra-scope: a=b", "impersonate-extra-scope: c"]
+    );
 }
 
 #[test]

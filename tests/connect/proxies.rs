@@ -42,6 +42,18 @@ fn proxy_url_applies_even_to_loopback_and_despite_no_proxy() {
 }
 
 #[test]
+fn the_flag_replaces_the_kubeconfigs_proxy() {
+    let [own, given] = [(); 2].map(|()| Proxy::to(cluster().port()));
+    let server = plus(
+        real_server(),
+        json!({"proxy-url": format!("http://{}", own.address)}),
+    );
+    Case::new(server, with_token())
+        .plugin_connects(&format!("--proxy-url http://{}", given.address));
+    assert!(own.take_log().is_empty() && !given.take_log().is_empty());
+}
+
+#[test]
 fn the_environments_proxy_does_not_apply_to_loopback() {
     let proxy = Proxy::to(cluster().port());
     Case::new(real_server(), with_token())

@@ -53,6 +53,7 @@ impl CredentialSource {
         server: &Address,
         cluster: &ClusterEntry,
         prompting: Prompting,
+        kuberc: Option<&Path>,
     ) -> anyhow::Result<Self> {
         // Like kubectl, never send the user's credentials over plain HTTP.
         if !server.is_https() {
@@ -68,9 +69,9 @@ impl CredentialSource {
             Some(_) if user.auth_provider.is_some() => {
                 bail!("the user has both `exec` and `auth-provider`; remove one")
             }
-            Some(exec) if !token && !certificate && user.username.is_none() => {
-                Ok(Self::Plugin(Plugin::new(exec, server, cluster, prompting)?))
-            }
+            Some(exec) if !token && !certificate && user.username.is_none() => Ok(Self::Plugin(
+                Plugin::new(exec, server, cluster, prompting, kuberc)?,
+            )),
             _ => Ok(Self::Stored(Box::new(user))),
         }
     }

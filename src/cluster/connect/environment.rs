@@ -14,8 +14,20 @@ pub struct Environment {
     pub listed_kubeconfigs: Vec<PathBuf>,
     /// `~/.kube/config`, if it exists.
     pub home_kubeconfig: Option<PathBuf>,
+    pub kuberc: KubercVariables,
     pub proxies: ProxyVariables,
     pub pod: Option<Pod>,
+}
+
+/// Where the kuberc may be.
+#[derive(Default)]
+pub struct KubercVariables {
+    /// `KUBERC=off` or `KUBECTL_KUBERC=false`.
+    pub is_off: bool,
+    /// The file that `KUBERC` names.
+    pub named: Option<PathBuf>,
+    /// `~/.kube/kuberc`, if it exists.
+    pub home: Option<PathBuf>,
 }
 
 /// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
@@ -42,12 +54,16 @@ impl Environment {
             listed_kubeconfigs: env::split_paths(&list)
                 .filter(|path| !path.as_os_str().is_empty())
                 .collect(),
-            home_kubeconfig: homes()
-                .into_iter()
-                .flatten()
-                .map(|home| Path::new(&home).join(".kube").join("config"))
-                // A file that cannot be examined is not absent: reading it will say what is wrong.
-                .find(|path| path.try_exists().unwrap_or(true)),
+            home_kubeconfig: in_kube_folder("config"),
+            kuberc: KubercVariables {
+                is_off: variable("KUBERC").is_some_and(|value| value == "off")
+                    || variable("KUBECTL_KUBERC")
+                        .is_some_and(|value| value.eq_ignore_ascii_case("false")),
+                named: env::var_os("KUBERC")
+                    .filter(|path| !path.is_empty())
+                    .map(PathBuf::from),
+                home: in_kube_folder("kuberc"),
+            },
             proxies: ProxyVariables {
                 https: either_case("HTTPS_PROXY"),
                 http: either_case("HTTP_PROXY"),
@@ -81,6 +97,16 @@ impl Pod {
                 .filter(|name| !name.is_empty()),
         })
     }
+}
+
+/// The file of this name in `~/.kube`, if it exists.
+fn in_kube_folder(name: &str) -> Option<PathBuf> {
+    homes()
+        .into_iter()
+        .flatten()
+        .map(|home| Path::new(&home).join(".kube").join(name))
+        // A file that cannot be examined is not absent: reading it will say what is wrong.
+        .find(|path| path.try_exists().unwrap_or(true))
 }
 
 /// Where client-go looks for `.kube`, in its order.

@@ -2,6 +2,7 @@
 //! The plugin prints an ExecCredential with a token or a client certificate.
 
 use std::io::{ErrorKind, IsTerminal as _};
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context as _, anyhow, bail};
@@ -14,7 +15,7 @@ use super::address::Address;
 use super::credentials::Credentials;
 use super::kubeconfig::{ClusterEntry, Exec, first_yaml_document, text};
 use super::tls::ClientCertificate;
-use super::{Prompting, headers};
+use super::{Prompting, headers, kuberc};
 
 const API_VERSIONS: [&str; 2] = [
     "client.authentication.k8s.io/v1",
@@ -52,10 +53,11 @@ struct ExecCredentialStatus {
 
 impl Plugin {
     pub fn new(
-        exec: Exec,
+        mut exec: Exec,
         server: &Address,
         cluster: &ClusterEntry,
         prompting: Prompting,
+        kuberc: Option<&Path>,
     ) -> anyhow::Result<Self> {
         if exec.command.as_os_str().is_empty() {
             bail!("the user's `exec` has no `command`");
@@ -66,6 +68,9 @@ impl Plugin {
                 exec.api_version,
                 API_VERSIONS.join(" or ")
             );
+        }
+        if let Some(kuberc) = kuberc {
+            exec.command = kuberc::permit(kuberc, &exec.command)?;
         }
         let interactive = is_interactive(&exec, prompting)?;
         let mut spec = json!({"interactive": interactive});

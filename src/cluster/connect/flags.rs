@@ -28,6 +28,11 @@ pub struct ConnectionFlags {
     #[arg(help_heading = HEADING)]
     pub kubeconfig: Option<PathBuf>,
 
+    /// The kuberc file with the policy on credential plugins, in place of ~/.kube/kuberc
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = HEADING, hide_short_help = true)]
+    pub kuberc: Option<PathBuf>,
+
     /// How long one request may take, such as 5s or 1m30s; 0 keeps the built-in limits
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     #[arg(help_heading = HEADING, hide_short_help = true)]
@@ -45,6 +50,10 @@ pub struct ConnectionFlags {
     #[arg(short, long, value_name = "URL", help_heading = HEADING, hide_short_help = true)]
     pub server: Option<String>,
 
+    /// The proxy through which to reach the API server
+    #[arg(long, value_name = "URL", help_heading = HEADING, hide_short_help = true)]
+    pub proxy_url: Option<String>,
+
     /// A bearer token for the API server
     #[arg(long, allow_hyphen_values = true, help_heading = HEADING, hide_short_help = true)]
     pub token: Option<String>,
@@ -60,6 +69,11 @@ pub struct ConnectionFlags {
     /// The UID to impersonate
     #[arg(long, value_name = "UID", help_heading = HEADING, hide_short_help = true)]
     pub as_uid: Option<String>,
+
+    /// An extra field of the user to impersonate; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(help_heading = HEADING, hide_short_help = true)]
+    pub as_user_extra: Vec<(String, String)>,
 
     /// The certificates to verify the server against
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
@@ -121,6 +135,11 @@ fn path() -> impl TypedValueParser<Value = PathBuf> {
     OsStringValueParser::new().map(PathBuf::from)
 }
 
+fn key_and_value(extra: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = extra.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
 /// The value of a flag, unless it is absent or empty.
 pub(super) fn given<T: AsRef<std::ffi::OsStr> + Clone>(flag: &Option<T>) -> Option<T> {
     flag.clone().filter(|value| !value.as_ref().is_empty())
@@ -133,12 +152,17 @@ impl ConnectionFlags {
         let path = |flag: &Option<PathBuf>| given(flag).map(|path| path.display().to_string());
         let valued = [
             ("--kubeconfig", path(&self.kubeconfig)),
+            ("--kuberc", path(&self.kuberc)),
             ("--context", given(&self.context)),
             ("--cluster", given(&self.cluster)),
             ("--user", given(&self.user)),
             (
                 "--server",
                 given(&self.server).map(|server| without_userinfo(&server)),
+            ),
+            (
+                "--proxy-url",
+                given(&self.proxy_url).map(|proxy| without_userinfo(&proxy)),
             ),
             ("--tls-server-name", given(&self.tls_server_name)),
             ("--certificate-authority", path(&self.certificate_authority)),
@@ -155,6 +179,9 @@ impl ConnectionFlags {
         }
         for group in &self.as_group {
             arguments.extend(["--as-group".to_owned(), group.clone()]);
+        }
+        for (key, value) in &self.as_user_extra {
+            arguments.extend(["--as-user-extra".to_owned(), format!("{key}={value}")]);
         }
         if self.insecure_skip_tls_verify {
             arguments.push("--insecure-skip-tls-verify".to_owned());
@@ -192,12 +219,13 @@ pub(super) mod tests {
         let flags = flags(
             "-nshop --context=prod --token=secret --username=me --password=secret \
              -s https://me:secret@api:6443 --as=jo --as-group=a --as-group=b \
-             --insecure-skip-tls-verify --kubeconfig=",
+             --insecure-skip-tls-verify --kubeconfig= --kuberc=rc --as-user-extra=k=a=b \
+             --proxy-url=http://me:secret@proxy",
         );
         assert_eq!(
             flags.for_printed_commands().join(" "),
-            "--context prod --server https://api:6443 --as jo --as-group a --as-group b \
-             --insecure-skip-tls-verify"
+            "--kuberc rc --context prod --server https://api:6443 --proxy-url http://proxy \
+             --as jo --as-group a --as-group b --as-user-extra k=a=b --insecure-skip-tls-verify"
         );
     }
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow, bail};
 use base64::Engine as _;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::environment::Environment;
@@ -259,25 +260,32 @@ impl KubeconfigFile {
     }
 }
 
+pub fn first_yaml_document<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<Option<T>> {
+    Ok(yaml_documents(bytes, 1)?.pop())
+}
+
 /// Parses YAML or JSON that holds credentials. The parser's messages quote the input, so an error
 /// gives only the line and column.
-pub fn first_yaml_document<T: serde::de::DeserializeOwned>(
+pub fn yaml_documents<T: DeserializeOwned>(
     mut bytes: &[u8],
-) -> anyhow::Result<Option<T>> {
+    most: usize,
+) -> anyhow::Result<Vec<T>> {
     let mut options = serde_saphyr::Options::default();
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     options.budget = None;
-    let first = serde_saphyr::read_with_options(&mut bytes, options).next();
-    first.transpose().map_err(|error| match error.location() {
-        Some(place) => {
-            anyhow!(
-                "bad YAML, or a value of the wrong type, at line {}, column {}",
-                place.line(),
-                place.column()
-            )
-        }
-        None => anyhow!("bad YAML, or a value of the wrong type"),
-    })
+    let documents = serde_saphyr::read_with_options(&mut bytes, options).take(most);
+    documents
+        .collect::<Result<_, _>>()
+        .map_err(|error| match error.location() {
+            Some(place) => {
+                anyhow!(
+                    "bad YAML, or a value of the wrong type, at line {}, column {}",
+                    place.line(),
+                    place.column()
+                )
+            }
+            None => anyhow!("bad YAML, or a value of the wrong type"),
+        })
 }
 
 /// The bytes of a field that is given either as a file or, in `FIELD-data`, as base64.

@@ -6,7 +6,8 @@
 //!    and a user.
 //! 2. `proxy` picks the proxy, and `headers` builds the headers that every request has.
 //! 3. `dial` sets up how connections are opened, with `tls`, `verify` and `p521` for TLS.
-//! 4. `credentials` and `exec` fetch the credentials, and `session` renews them later.
+//! 4. `credentials` and `exec` fetch the credentials, and `session` renews them later. `kuberc`
+//!    says which credential plugins may run.
 //!
 //! `address` and `duration` parse URLs and durations, and `error` describes a failed request.
 //!
@@ -23,6 +24,7 @@ mod exec;
 mod flags;
 mod headers;
 mod kubeconfig;
+mod kuberc;
 mod p521;
 mod proxy;
 mod selection;
@@ -93,7 +95,8 @@ pub async fn connect(flags: &ConnectionFlags, prompting: Prompting) -> anyhow::R
     let headers = headers::for_every_request(&user, &server, proxy.as_ref())?;
     let route = ServerRoute::new(&server, proxy, &cluster)?;
     let impersonated = user.as_user.clone();
-    let source = CredentialSource::new(user, &server, &cluster, prompting)?;
+    let kuberc = kuberc::locate(flags::given(&flags.kuberc), &environment.kuberc)?;
+    let source = CredentialSource::new(user, &server, &cluster, prompting, kuberc.as_deref())?;
     let sessions = Sessions::start(source, route)
         .await
         .with_context(|| format!("cannot sign in to {server}"))?;

@@ -21,7 +21,7 @@ pub fn choose(
     if let Some(url) = proxy_url {
         return Address::parse(url, SCHEMES)
             .map(Some)
-            .context("cannot use the kubeconfig's `proxy-url`");
+            .context("cannot use --proxy-url or the kubeconfig's `proxy-url`");
     }
     let mut exceptions = variables
         .exceptions

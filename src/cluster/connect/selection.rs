@@ -127,6 +127,7 @@ fn override_cluster(cluster: &mut ClusterEntry, flags: &ConnectionFlags) {
         cluster.certificate_authority = authority;
         cluster.certificate_authority_data = None;
     }
+    cluster.proxy_url = given(&flags.proxy_url).or(cluster.proxy_url.take());
     cluster.disable_compression |= flags.disable_compression;
 }
 
@@ -150,6 +151,12 @@ fn override_user(user: &mut UserEntry, flags: &ConnectionFlags) {
     if !flags.as_group.is_empty() {
         user.as_groups.clone_from(&flags.as_group);
     }
+    // As in client-go's merge, a flag replaces the kubeconfig's values for its own key only.
+    let mut extra = BTreeMap::<String, Vec<String>>::new();
+    for (key, value) in &flags.as_user_extra {
+        extra.entry(key.clone()).or_default().push(value.clone());
+    }
+    user.as_user_extra.extend(extra);
 }
 
 fn why_no_server(
