@@ -79,7 +79,14 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
     suite.add_test_cases(cases).set_system_out(summary(report));
     let mut junit = quick_junit::Report::new("kubectl why-stuck");
     junit.add_test_suite(suite);
-    Ok(junit.to_string()?)
+    serialised(&junit)
+}
+
+/// quick-junit counts the skipped cases on `<testsuites>` too. The schema of Jenkins' xUnit plugin
+/// allows that count only on a `<testsuite>`.
+fn serialised(junit: &quick_junit::Report) -> anyhow::Result<String> {
+    let count = format!(" skipped=\"{}\"", junit.skipped);
+    Ok(junit.to_string()?.replacen(&count, "", 1))
 }
 
 fn summary(report: &Report) -> String {
@@ -216,6 +223,20 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_suite_counts_the_skipped_cases() {
+        let mut suite = TestSuite::new("suite");
+        suite.add_test_case(TestCase::new("case", TestCaseStatus::skipped()));
+        let mut junit = quick_junit::Report::new("all");
+        junit.add_test_suite(suite);
+        let xml = serialised(&junit).unwrap();
+        let (root, suite) = xml.split_once("<testsuite ").unwrap();
+        assert!(
+            !root.contains("skipped") && suite.contains(r#"skipped="1""#),
+            "{xml}"
+        );
+    }
 
     #[test]
     fn no_two_cases_have_the_same_name_and_class() {
