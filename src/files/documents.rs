@@ -88,7 +88,7 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
         } else if ahead.starts_with(BOM) {
             // `cat a.yaml b.yaml` leaves a byte order mark in the middle of the text.
             text.consume(BOM.len());
-        } else if is_separator(ahead) {
+        } else if is_separator(ahead) && terminal::classify(ahead).is_none() {
             text.consume("---".len());
         } else if ahead.starts_with(LOGS_START) {
             skip_logs(text)?;
@@ -197,6 +197,11 @@ fn copying_mistake(line: &[u8]) -> Option<&'static str> {
         [b'/', b'/' | b'*', ..] => Some("JSON has no comments, and YAML's start with `#`"),
         _ => None,
     }
+}
+
+/// Whether the text starts with `...` or `…`, which people put in place of what they leave out.
+pub fn is_ellipsis(text: &[u8]) -> bool {
+    text.starts_with(b"...") || text.starts_with("…".as_bytes())
 }
 
 /// Whether JSON starts here. YAML's flow style starts with a bracket too, but does not quote its

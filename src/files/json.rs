@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::documents::{Sink, holds_items};
+use super::documents::{Sink, holds_items, is_ellipsis};
 use super::error::{Error, Result};
 use super::limits::{MAX_DEPTH, Size};
 use super::text::Text;
@@ -186,7 +186,7 @@ impl JsonReader<'_, '_> {
             bytes: self.raw.len(),
             values: scanner.members + 1,
         });
-        serde_json::from_slice(&self.raw).map_err(|error| syntax_error(&error, line))
+        serde_json::from_slice(&self.raw).map_err(|error| syntax_error(&error, &self.raw, line))
     }
 
     /// Consumes `token` if it comes next, and returns whether it did.
@@ -200,11 +200,22 @@ impl JsonReader<'_, '_> {
     fn peek_token(&mut self) -> Result<u8> {
         self.text
             .skip_while(|byte| byte.is_ascii_whitespace())?
-            .ok_or_else(|| self.invalid(CUT_SHORT))
+            .ok_or_else(|| invalid(self.text.line(), CUT_SHORT))
     }
 
-    fn invalid(&self, problem: &str) -> Error {
-        invalid(self.text.line(), problem)
+    /// The error for what comes next.
+    fn invalid(&mut self, problem: &str) -> Error {
+        let addition = self.text.peek("...".len()).ok().and_then(added_by_hand);
+        invalid(self.text.line(), addition.unwrap_or(problem))
+    }
+}
+
+/// Names what somebody has written into the JSON at the start of `rest`, where parsing stopped.
+fn added_by_hand(rest: &[u8]) -> Option<&'static str> {
+    match rest {
+        [b'#', ..] | [b'/', b'/' | b'*', ..] => Some("JSON has no comments; remove this one"),
+        _ if is_ellipsis(rest) => Some("`...` stands for something left out; remove it"),
+        _ => None,
     }
 }
 
@@ -216,17 +227,21 @@ fn invalid(line: usize, problem: &str) -> Error {
 
 /// Gives serde_json's error its line in the file. When serde_json builds a `Value`, each message is
 /// a fixed phrase and a position, so it does not quote the file.
-fn syntax_error(error: &serde_json::Error, first_line: usize) -> Error {
+fn syntax_error(error: &serde_json::Error, json: &[u8], first_line: usize) -> Error {
     let message = error.to_string();
     let phrase = message.split(" at line ").next().unwrap_or_default();
     // Column 0 stands for the line break itself, as after a string that was never closed.
     let lines_before = error
         .line()
         .saturating_sub(1 + usize::from(error.column() == 0));
-    invalid(
-        first_line + lines_before,
-        if error.is_eof() { CUT_SHORT } else { phrase },
-    )
+    let line = json.split(|&byte| byte == b'\n').nth(lines_before);
+    let rest = line.and_then(|line| line.get(error.column().checked_sub(1)?..));
+    let problem = if error.is_eof() {
+        CUT_SHORT
+    } else {
+        rest.and_then(added_by_hand).unwrap_or(phrase)
+    };
+    invalid(first_line + lines_before, problem)
 }
 
 /// Finds the end of one value by its quotes and brackets.

@@ -10,7 +10,8 @@ use regex::bytes::RegexSet;
 pub enum TerminalLine {
     /// A shell prompt, a kubectl command, or both.
     Prompt,
-    /// A warning or a log line from kubectl, or `^C`. No object is missing because of it.
+    /// A warning or a log line from kubectl, `^C`, or a script's heading. No object is missing
+    /// because of it.
     Notice,
     /// An error from kubectl, printed in place of the objects.
     Failure,
@@ -21,7 +22,12 @@ pub enum TerminalLine {
 }
 
 /// How each sort of line starts. The first pattern that matches wins.
-const PATTERNS: [(TerminalLine, &str); 9] = [
+const PATTERNS: [(TerminalLine, &str); 10] = [
+    // `=== pods ===`, `==> pods.yaml <==`, `*** pods ***`, `--- pods ---`, `--------`
+    (
+        TerminalLine::Notice,
+        r"={2,}|\*{3,}|-{3,} [^{\[]* -{3,} *$|-{4,} *$",
+    ),
     (
         TerminalLine::Notice,
         r"Warning: |No resources found|[IWE]\d{4} \d\d:|\^C",
@@ -67,7 +73,8 @@ const LONGEST_LINE: usize = 512;
 /// Classifies the line at the start of `ahead`. An indented line may be part of an object, so it is
 /// never a `TerminalLine`.
 pub fn classify(ahead: &[u8]) -> Option<TerminalLine> {
-    if matches!(ahead.first()?, b' ' | b'\t' | b'\n' | b'-' | b'#') || is_field(ahead) {
+    let is_list_item = ahead.starts_with(b"-") && !ahead.starts_with(b"---");
+    if matches!(ahead.first()?, b' ' | b'\t' | b'\n' | b'#') || is_list_item || is_field(ahead) {
         return None;
     }
     let line = ahead[..ahead.len().min(LONGEST_LINE)]

@@ -99,3 +99,44 @@ fn other_output_is_named_with_the_command_to_use() {
         );
     }
 }
+
+#[test]
+fn headings_are_skipped() {
+    for heading in [
+        "=== a: b ===",
+        "==> a.yaml <==",
+        "*** a ***",
+        "--- a ---",
+        "--------",
+    ] {
+        let text = format!("{heading}\n{OBJECT}").repeat(2);
+        assert_eq!(types_and_lines(text), ["v1 A:2", "v1 A:6"], "{heading}");
+    }
+}
+
+#[test]
+fn what_a_tool_or_a_person_has_added_is_named() {
+    for (text, cause) in [
+        (
+            "\x1b[1;39m{\n  \"kind\": \"A\"\n}",
+            "in:1: this line has a terminal's colour codes",
+        ),
+        (r#"{"type": "ADDED", "object": {"kind": "A"}}"#, "`--watch`"),
+        (
+            "metadata:\n  a: b\n  ...\n  c: d\n",
+            "`...` that stands for something on line 3",
+        ),
+        (
+            "{\"a\": [\n\"b\" # remove\n]}",
+            "in:2: invalid JSON: JSON has no comments",
+        ),
+        (
+            "{\"a\": \"b\",\n// c\n\"d\": 1}",
+            "in:2: invalid JSON: JSON has no comments",
+        ),
+        ("{\"a\": {\n  ...\n}}", "in:2: invalid JSON: `...`"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

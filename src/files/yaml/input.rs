@@ -4,6 +4,7 @@
 use serde_saphyr::granit_parser::ErrorKind;
 
 use super::{NO_BREAK_SPACE, ParserState};
+use crate::files::documents::is_ellipsis;
 use crate::files::error::{Error, Result};
 use crate::files::limits::{MAX_OBJECT_BYTES, Size};
 use crate::files::text::Text;
@@ -47,6 +48,13 @@ impl<'a, 'text> DocumentInput<'a, 'text> {
         let piece = first_piece(ahead);
         if piece.contains('\0') {
             return Err(Error::at(line, "the file is not text, or mixes encodings"));
+        }
+        if piece.contains('\x1b') {
+            let problem = "this line has a terminal's colour codes; save the output without colour";
+            return Err(Error::at(line, problem));
+        }
+        if is_ellipsis(piece.trim_start_matches([' ', '-']).as_bytes()) {
+            self.state.ellipsis_line.set(Some(line));
         }
         if has_misplaced_no_break_space(piece) && self.state.no_break_space_line.get().is_none() {
             self.state.no_break_space_line.set(Some(line));

@@ -61,6 +61,8 @@ struct ParserState {
     input_error: Cell<Option<Error>>,
     /// The first line with a no-break space in its indentation or after a key's colon.
     no_break_space_line: Cell<Option<usize>>,
+    /// The latest line that starts with `...`.
+    ellipsis_line: Cell<Option<usize>>,
 }
 
 impl ParserState {
@@ -71,12 +73,21 @@ impl ParserState {
         size.check(line)
     }
 
-    /// Points out a no-break space, which the user cannot see and the parser does not mention.
+    /// Points out the causes that the parser does not mention: a no-break space, which the user
+    /// cannot see, and a `...` beside the line at which it stopped.
     fn with_hint(&self, mut error: Error) -> Error {
         if let Error::Content { problem, .. } = &mut error
             && let Some(line) = self.no_break_space_line.get()
         {
             *problem += &format!("; line {line} has a no-break space where YAML needs a plain one");
+        }
+        if let Error::Content { problem, line } = &mut error
+            && let Some(ellipsis) = self
+                .ellipsis_line
+                .get()
+                .filter(|it| it.abs_diff(*line) <= 1)
+        {
+            *problem += &format!("; remove the `...` that stands for something on line {ellipsis}");
         }
         error
     }
