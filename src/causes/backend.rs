@@ -132,11 +132,23 @@ impl Fault for ApiUnavailable {
                 clip(says.text("/message"), 240)
             )
         });
+        let seems_available = service
+            .condition("Available")
+            .is_some_and(|available| available.text("/status") == "True");
+        let contradiction = match &self.complaint {
+            _ if !seems_available || self.backend.is_some() => None,
+            Some(_) => Some(
+                "it is marked Available, but the namespace controller cannot discover it; \
+                 a proxy may answer for it to you alone",
+            ),
+            None => Some("it is marked Available, but its discovery fails"),
+        };
         Explanation::new(format!(
             "the API {} does not answer, {effect}",
             service.name
         ))
         .because_of(self.backend.as_ref().map(ToString::to_string).or(complaint))
+        .because_of(contradiction)
         .because_of(match &self.complaint {
             Some(complaint) => Some(format!("the namespace reports: {}", clip(complaint, 300))),
             None => service

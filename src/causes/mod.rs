@@ -25,6 +25,7 @@ mod not_requested;
 mod owners;
 mod pod;
 mod remedy;
+mod storage;
 mod warning;
 
 use std::rc::Rc;
@@ -51,6 +52,7 @@ pub use self::owners::{
 };
 pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::remedy::{Level, Remedy};
+pub use self::storage::UnreadableInStorage;
 pub use self::warning::{
     CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail,
     WarningKind,

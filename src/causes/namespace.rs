@@ -10,8 +10,8 @@ use crate::causes::{Code, Explanation, Fault, Level, Remedy};
 use crate::change::{Action, Change, Command};
 use crate::text::{clip, count};
 
-/// The object at fault is a Namespace. The number is how many objects are in it.
-pub struct FinalizerMissing(pub usize);
+/// The object at fault is a Namespace. The number is how many objects are in it, if that is known.
+pub struct FinalizerMissing(pub Option<usize>);
 
 impl Fault for FinalizerMissing {
     fn code(&self) -> Code {
@@ -23,15 +23,17 @@ impl Fault for FinalizerMissing {
     }
 
     fn explain(&self, namespace: &Obj) -> Explanation {
-        let (content, restore) = (
-            count(self.0, "object"),
-            vec![Change::RestoreNamespaceFinalizer.to(namespace)],
-        );
+        let restore = vec![Change::RestoreNamespaceFinalizer.to(namespace)];
+        let content = self
+            .0
+            .map_or("it may still have objects".to_owned(), |objects| {
+                format!("it still has {}", count(objects, "object"))
+            });
         Explanation::new(
             "spec.finalizers lacks kubernetes, so the namespace controller ignores the namespace",
         )
         .because(format!(
-            "it still has {content}; deleting or editing it again would leave them behind in etcd"
+            "{content}; deleting or editing it again would leave them behind in etcd"
         ))
         .remedy(Remedy::new(
             Level::Safe,

@@ -106,9 +106,9 @@ impl Cluster {
                     }
                 }
                 Err(failure) => {
-                    // A 503 is the API server's own statement that the API is unavailable. Any
-                    // other failure may be ours alone.
-                    let server_agrees = failure.status == Some(503);
+                    // With a 503 or a 404, the API server itself says that an API that it lists
+                    // is not there. Any other failure may be ours alone.
+                    let server_agrees = matches!(failure.status, Some(404 | 503));
                     found.stale.push(StaleApi {
                         group: group.into(),
                         version: version.into(),

@@ -28,9 +28,11 @@ impl std::fmt::Display for ClusterUnreachable {
 }
 
 /// Whether the API server was busy or unreachable, so that the same request may succeed later. A
-/// failed conversion webhook is a lasting fault, and does not count.
+/// failed conversion webhook and an unreadable object are lasting faults, and do not count.
 pub fn is_transient(failure: &Failure) -> bool {
-    matches!(failure.status, None | Some(429 | 500..)) && !failure.is_conversion()
+    matches!(failure.status, None | Some(429 | 500..))
+        && !failure.is_conversion()
+        && !failure.is_of_storage()
 }
 
 /// The reads of one snapshot that failed transiently. Maps the type or API that was read to the

@@ -184,9 +184,9 @@ impl RequestFailure {
     /// client-go's `withRetry.IsNextRetry` and `checkWait`.
     fn pause_before(&self, retry: u32) -> Option<Duration> {
         match (self.delivery, self.failure.status) {
-            // If a dead conversion webhook keeps the API server's cache from filling, the answer is
-            // 429 every time.
-            _ if self.failure.is_conversion() => None,
+            // If a dead conversion webhook or an unreadable object keeps the API server's cache
+            // from filling, the answer is 429 every time.
+            _ if self.failure.is_conversion() || self.failure.is_of_storage() => None,
             (Delivery::Lost, _) => Some(PAUSE_STEP * retry),
             (Delivery::Answered { retry_after }, Some(429)) => {
                 retry_after.or(Some(PAUSE_STEP * retry))
@@ -300,10 +300,16 @@ impl Cluster {
             .ok()
             .filter(|status| status.text("/kind") == "Status")
             .unwrap_or_default();
-        let message = status.some_text("/message").map_or_else(
+        let mut message = status.some_text("/message").map_or_else(
             || format!("the server answered {}", head.status),
             |message| masked(message).into_owned(),
         );
+        if status.text("/reason") == "StorageReadError" {
+            // Only the causes name the objects.
+            for cause in status.list("/details/causes") {
+                message = format!("{message}\n{}", masked(cause.text("/message")));
+            }
+        }
         let retry_after = header(RETRY_AFTER)
             .parse::<u32>()
             .ok()

@@ -176,6 +176,17 @@ impl Failure {
     pub fn is_conversion(&self) -> bool {
         self.message.contains("conversion webhook for")
     }
+
+    /// Whether the API server could not decrypt or decode what etcd holds.
+    pub fn is_of_storage(&self) -> bool {
+        [
+            "unable to transform key",
+            "corrupt object",
+            "failed to read one or more",
+        ]
+        .iter()
+        .any(|words| self.message.contains(words))
+    }
 }
 
 impl fmt::Display for Failure {

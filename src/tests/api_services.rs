@@ -96,3 +96,58 @@ fn a_broken_metrics_api_hides_no_content() {
         .run("ns/shop");
     assert_eq!(report.gaps(), NONE);
 }
+
+/// A Namespace whose controller has failed to discover the API since the deletion.
+fn complaining(seconds_ago: i64) -> Manifest {
+    let message = "Discovery failed for some groups, 1 failing: unable to retrieve the complete \
+                   list of server APIs: things.example/v1: the server could not find it";
+    namespace(SHOP)
+        .deleted_ago(seconds_ago)
+        .condition("NamespaceDeletionDiscoveryFailure", "True", message)
+        .set(
+            "/status/conditions/0/lastTransitionTime",
+            ago(seconds_ago - 5),
+        )
+}
+
+/// An APIService without a backend, which always counts as Available.
+fn local(available_for: i64) -> Manifest {
+    api_service("things").set("/spec/service", Value::Null).set(
+        "/status/conditions/0/lastTransitionTime",
+        ago(available_for),
+    )
+}
+
+#[test]
+fn the_namespace_controllers_own_discovery_outranks_ours() {
+    let report = cluster![complaining(HOUR), local(DAY)].run("ns/shop");
+    assert_eq!(report.causes(), [format!("{UNAVAILABLE} likely")]);
+    assert_eq!(report.levels(), ["manual"]);
+    assert_eq!(
+        broken().with(complaining(HOUR)).run("ns/shop").causes(),
+        [UNAVAILABLE]
+    );
+}
+
+#[test]
+fn a_complaint_that_is_young_or_out_of_date_blames_no_api() {
+    for cluster in [
+        cluster![complaining(20), local(DAY)],
+        cluster![complaining(HOUR), local(MINUTE)],
+        cluster![complaining(HOUR)],
+        cluster![complaining(HOUR)].forbidding("apiservices"),
+    ] {
+        let causes = cluster.run("ns/shop").causes();
+        assert!(!causes.concat().contains("apiservice"), "{causes:?}");
+    }
+}
+
+#[test]
+fn an_api_that_is_registered_and_not_served_fails_discovery() {
+    let with = |service| cluster![namespace(SHOP), service].stale_api("things.example/v1");
+    let report = with(local(DAY)).preflight("ns/shop");
+    assert_eq!(report.causes(), [UNAVAILABLE]);
+    assert_eq!(report.levels(), ["manual"]);
+    let of_a_crd = local(DAY).labelled("kube-aggregator.kubernetes.io/automanaged", "true");
+    assert_eq!(with(of_a_crd).preflight("ns/shop").causes(), NONE);
+}

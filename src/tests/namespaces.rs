@@ -252,3 +252,32 @@ fn the_collector_does_not_serve_its_names_in_the_spec() {
         ["planned force remove-finalizer Namespace/shop"]
     );
 }
+
+#[test]
+fn an_object_that_cannot_be_decrypted_is_named_and_left_to_a_person() {
+    let failing = |message: &str| cluster![namespace(SHOP)].failing_to_read("secrets", message);
+    let plain = r#"unable to transform key "/registry/secrets/shop/db": no matching key"#;
+    let report = failing(plain).preflight("ns/shop");
+    assert_eq!(report.causes(), ["update-rejected Secret/db"]);
+    assert_eq!(report.levels(), ["manual", "manual"]);
+
+    let line = |key: &str| {
+        format!(
+            "\nStorageError: corrupt object, Code: 7, Key: /registry/secrets/{key}, \
+             ResourceVersion: 0, AdditionalErrorMsg: object not decodable"
+        )
+    };
+    let lines = ["shop/a", "elsewhere/b", "shop/c"].map(line).concat();
+    let report = failing(&lines)
+        .with(namespace(SHOP).deleted())
+        .run("ns/shop");
+    assert_eq!(
+        report.causes(),
+        ["update-rejected Secret/a", "update-rejected Secret/c"]
+    );
+    let command = report.cause()["remedies"][1]["command"].as_str().unwrap();
+    assert!(
+        command.contains("delete --raw /api/v1/namespaces/shop/secrets/a -f -"),
+        "{command}"
+    );
+}

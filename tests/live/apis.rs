@@ -289,3 +289,15 @@ fn a_converter_is_needed_though_one_version_is_served() {
     scene.delete(&crd);
     case.is_left_to_a_person();
 }
+
+#[test]
+fn an_object_that_cannot_be_decrypted_is_named() {
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    let secret = scene.api.create(&object("v1", "Secret", scene.name, "db"));
+    plane.put_in_etcd("/registry/secrets/shop/db", "k8s:enc:aescbc:v1:lost:0123");
+    let case = Case::of(&scene, &scene.namespace).caused_by("update-rejected", &secret);
+    case.is_foreseen(Cascade::Background);
+    scene.delete_namespace();
+    case.is_diagnosed().mentions("encryption key");
+}

@@ -2,7 +2,8 @@
 //! kubelet.
 
 use std::fs;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub struct ControlPlane {
     controllers: Mutex<Option<Supervised>>,
     api_server: Supervised,
     etcd: Supervised,
+    etcd_port: u16,
     scratch: Scratch,
     pub(super) authority: Authority,
     url: String,
@@ -85,6 +87,19 @@ impl ControlPlane {
     /// Holds the logs, `audit.log` among them.
     pub fn folder(&self) -> &Path {
         &self.scratch.path
+    }
+
+    /// Writes to etcd directly, through its JSON gateway.
+    pub fn put_in_etcd(&self, key: &str, value: &str) {
+        let [key, value] = [key, value].map(|text| BASE64_STANDARD.encode(text));
+        let body = json!({"key": key, "value": value}).to_string();
+        let head = format!("POST /v3/kv/put HTTP/1.0\r\nContent-Length: {}", body.len());
+        let mut etcd = TcpStream::connect(("127.0.0.1", self.etcd_port)).unwrap();
+        etcd.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+            .unwrap();
+        let mut answer = String::new();
+        etcd.read_to_string(&mut answer).unwrap();
+        assert!(answer.contains("revision"), "{answer}");
     }
 
     /// Kills kube-controller-manager. Its Lease stays, and runs out after 15 s.
@@ -180,6 +195,7 @@ impl ControlPlane {
         let mut plane = Self {
             controllers: Mutex::default(),
             etcd: spawn_etcd(&scratch.path, etcd_port, peer_port),
+            etcd_port,
             api_server: spawn_api_server(&scratch.path, etcd_port, api_port),
             api: Api::new(
                 &url,

@@ -8,7 +8,7 @@
 use std::rc::Rc;
 
 use super::backend::{Backend, BackendObjects};
-use crate::api::{Fields, Json, Obj, Object, StaleApi, Type};
+use crate::api::{Fields, Json, Obj, Object, StaleApi, Time, Type};
 use crate::causes::{ApiUnavailable, Cause, Fault};
 use crate::model::{Simulation, VerdictBuilder};
 use crate::snapshot::{Filter, View};
@@ -17,6 +17,9 @@ pub const FIELDS: &[Fields] = &[Fields::of(
     Type::API_SERVICE,
     &["/spec/service", "/spec/group", "/spec/version", "/status"],
 )];
+
+/// The label of the APIServices that the API server itself creates and deletes.
+const AUTOMANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
 
 /// A cause for each aggregated API that does not answer: those for which `discoverResourcesFn`
 /// fails in the namespace controller's `deleteAllContent`.
@@ -35,10 +38,17 @@ pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
             .collect();
     }
     let is_unavailable = |service: &&Obj| {
+        let is_undiscovered = stale().any(|stale| name_of(stale) == service.name);
+        if !is_aggregated(simulation, service) {
+            // The API server removes its own APIService for a CRD, a moment after that CRD.
+            return is_undiscovered
+                && !simulation.is_gone(service)
+                && service.labels.get(AUTOMANAGED).is_none();
+        }
         let backend = backend(simulation, service);
         let available = service.condition("Available");
         let failing = available.is_some_and(|available| available.text("/status") == "False")
-            || stale().any(|stale| name_of(stale) == service.name);
+            || is_undiscovered;
         // The APIService's own condition is trusted over the state of its backend, unless it is the
         // simulation that has taken the backend away.
         let taken_away = backend.is_dead()
@@ -48,7 +58,6 @@ pub fn unavailable(simulation: &Simulation<'_>) -> Vec<Cause> {
     services
         .items
         .iter()
-        .filter(|service| is_aggregated(simulation, service))
         .filter(is_unavailable)
         .map(|service| cause(simulation, service, false))
         .collect()
@@ -83,29 +92,53 @@ pub fn hides_an_owner(simulation: &Simulation<'_>, stale: &StaleApi) -> Cause {
     )
 }
 
-/// The cause for an API that a Namespace's condition names. `None` if its APIService says that it
-/// is available.
+/// A Namespace's condition that discovery fails.
+pub struct DiscoveryComplaint<'n> {
+    pub message: &'n str,
+    /// When the namespace controller last wrote it, if that is known to be since the deletion.
+    pub written: Option<Time>,
+    /// Whether the deletion is overdue, so that the controller has tried more than once.
+    pub has_lasted: bool,
+}
+
+/// The cause for an API that a Namespace's condition names. `None` if the API has been removed or
+/// has recovered since, which the condition shows only once the controller tries again.
 pub fn reported(
     simulation: &Simulation<'_>,
     group: &str,
     version: &str,
-    complaint: &str,
+    complaint: &DiscoveryComplaint<'_>,
 ) -> Option<Cause> {
+    let view = simulation.context.view;
     let stale = StaleApi {
         group: group.into(),
         version: version.into(),
         server_agrees: false,
     };
-    let service = service_of(simulation.context.view, &stale);
-    let is_available = service
-        .condition("Available")
-        .is_some_and(|available| available.text("/status") == "True");
+    let service = service_of(view, &stale);
+    let is_current = match view.get(Type::API_SERVICE, None, &service.name) {
+        Ok(None) => false,
+        Ok(Some(_)) => service
+            .condition("Available")
+            .filter(|available| available.text("/status") == "True")
+            .is_none_or(|available| {
+                complaint.has_lasted && available.time("/lastTransitionTime") < complaint.written
+            }),
+        Err(_) => {
+            let discovery = view.discovery();
+            let is_served = discovery
+                .in_group(group)
+                .iter()
+                .any(|it| it.version == version);
+            !discovery.complete || (is_served && complaint.has_lasted)
+        }
+    };
     let fault = ApiUnavailable {
         backend: None,
         hides_an_owner: false,
-        complaint: Some(complaint.to_owned()),
+        complaint: Some(complaint.message.to_owned()),
     };
-    (!is_available).then(|| fault.at(&service))
+    (is_current && !simulation.is_gone(&service)).then(|| fault.at(&service))
 }
 
 /// The API's APIService, or a stand-in with its name if that cannot be read.
@@ -133,8 +166,11 @@ fn serving(simulation: &Simulation<'_>, service: &Obj) -> Rc<BackendObjects> {
 }
 
 fn cause(simulation: &Simulation<'_>, service: &Obj, hides_an_owner: bool) -> Cause {
+    let has_backend = !service.body().at("/spec/service").is_null();
     ApiUnavailable {
-        backend: backend(simulation, service).dead(),
+        backend: has_backend
+            .then(|| backend(simulation, service).dead())
+            .flatten(),
         hides_an_owner,
         complaint: None,
     }

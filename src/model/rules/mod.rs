@@ -13,7 +13,8 @@
 //!   It also asks `conversion` and `orphaned_by_namespace`.
 //! - `control_plane`, `api_service` and `backend` check that the servers involved are working.
 //! - `reference` reads ownerReferences, and `owner_ref_lint` checks them before any deletion.
-//! - `namespace_conditions` reads a Namespace's conditions, where only a dump is at hand.
+//! - `namespace_conditions` reads a Namespace's conditions, and `storage` finds the objects in it
+//!   that the API server cannot read.
 
 pub mod admission;
 pub mod api_service;
@@ -34,6 +35,7 @@ pub mod pod;
 pub mod reclaim;
 pub mod reference;
 pub mod requests;
+mod storage;
 mod user_writes;
 
 use crate::model::operators::clean_up;

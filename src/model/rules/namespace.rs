@@ -5,7 +5,7 @@
 //! Namespace.
 
 use super::{admission, requests};
-use super::{api_service, control_plane, conversion, namespace_conditions};
+use super::{api_service, control_plane, conversion, namespace_conditions, storage};
 use crate::api::{Depth, Fields, Json, KUBERNETES, Obj, Object, Type};
 use crate::causes::{Cause, Fault, FinalizerMissing, TooLarge, UndeletableNamespace};
 use crate::change::PropagationPolicy;
@@ -13,7 +13,7 @@ use crate::model::versions::Since;
 use crate::model::{
     Context, Deleter, Effect, Repair, Rule, Scope, Simulation, VerdictBuilder, WaitReason,
 };
-use crate::snapshot::{Filter, GapReason, GapSubject, Source};
+use crate::snapshot::{Failure, Filter, GapReason, GapSubject, Source};
 
 pub const FIELDS: &[Fields] = &[
     Fields::of(Type::NAMESPACE, KEPT),
@@ -33,7 +33,7 @@ pub fn remove_content_hold(verdict: &mut VerdictBuilder<'_>) {
     let name = &verdict.object().name;
     let sweep = context.sweep(&Scope::Namespace(name.clone()));
     let content = context.content(name);
-    let broken_apis = api_service::unavailable(simulation);
+    let mut broken_apis = api_service::unavailable(simulation);
     let Some(namespace) = verdict.seen(context.view.whole(verdict.object())) else {
         return;
     };
@@ -42,7 +42,20 @@ pub fn remove_content_hold(verdict: &mut VerdictBuilder<'_>) {
     }
     verdict.add_known_gaps(&sweep.gaps);
     control_plane::require(verdict);
+    for reported in namespace_conditions::undiscovered_apis(simulation, &namespace) {
+        if broken_apis
+            .iter()
+            .all(|known| known.object != reported.object)
+        {
+            broken_apis.push(reported);
+        }
+    }
     verdict.blame_any(broken_apis);
+    verdict.blame_any(storage::unreadable_content(
+        context,
+        &namespace,
+        &sweep.gaps,
+    ));
     api_service::require_all(verdict);
     if is_terminating_in_dump(context, &namespace) {
         blame_conditions(verdict, &namespace, &content);
@@ -98,7 +111,9 @@ fn check_spec_finalizers(
         return false;
     }
     if others_in_spec == 0 && has_spec && namespace.known_uid().is_some() {
-        verdict.blame(FinalizerMissing(content.len()).at(namespace));
+        let is_dump = simulation.context.view.snapshot.source == Source::Dump;
+        let fault = FinalizerMissing((!is_dump).then_some(content.len()));
+        verdict.blame(fault.at(namespace).certain_if(!is_dump));
         return verdict.is_clear();
     }
     true
@@ -157,7 +172,9 @@ pub fn delete_content(verdict: &mut VerdictBuilder<'_>) {
     }
     if verdict.is_clear() {
         let failure = content_failure(&namespace).filter(|_| object.deletion.is_none());
-        let is_overdue = failure.is_some() && simulation.context.is_overdue(&namespace);
+        // A dry run would only meet the unreadable object again, which is the Namespace's cause.
+        let is_overdue = failure.is_some_and(|failure| !Failure::new(failure).is_of_storage())
+            && simulation.context.is_overdue(&namespace);
         requests::NAMESPACE_DELETE_CONTENT
             .on(object)
             .overdue(is_overdue)

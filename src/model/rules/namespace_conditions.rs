@@ -1,26 +1,44 @@
 //! Reads causes from the messages in a Namespace's conditions.
 //!
-//! This is only for a dump, which may lack the objects at fault. With a live cluster the rules read
-//! those objects, since conditions can be out of date.
+//! Most of this is only for a dump, which may lack the objects at fault. With a live cluster the
+//! rules read those objects, since conditions can be out of date. Discovery is the exception: the
+//! namespace controller may get another answer than the user does.
 
 use super::finalizer::is_third_party;
-use super::{admission, api_service, conversion, namespace};
+use super::{admission, api_service, control_plane, conversion, namespace};
 use crate::api::{Json, Obj, Object, Resource, split_api_version};
 use crate::causes::{Cause, Fault, RemainingFinalizer};
 use crate::model::Simulation;
 use crate::snapshot::{Failure, Filter, Gap, GapReason, GapSubject, Query};
 
-/// The APIs, webhooks and policies that the conditions name. Each cause is only likely.
-pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
-    let discovery = namespace
+/// The APIs that the namespace controller says it cannot discover. Each cause is only likely.
+pub fn undiscovered_apis(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
+    let Some(condition) = namespace
         .condition("NamespaceDeletionDiscoveryFailure")
-        .filter(|condition| condition.text("/status") == "True");
-    let discovery = discovery
-        .map(|condition| condition.text("/message"))
-        .unwrap_or_default();
-    let mut causes: Vec<Cause> = failing_apis(discovery)
-        .filter_map(|(group, version)| api_service::reported(simulation, group, version, discovery))
-        .collect();
+        .filter(|condition| namespace.deletion.is_some() && condition.text("/status") == "True")
+    else {
+        return Vec::new();
+    };
+    // A new message leaves the condition's own time as it was.
+    let written = condition
+        .time("/lastTransitionTime")
+        .max(control_plane::last_write(namespace));
+    let complaint = api_service::DiscoveryComplaint {
+        message: condition.text("/message"),
+        written: written.filter(|written| Some(*written) >= namespace.deletion),
+        has_lasted: simulation.context.is_overdue(namespace),
+    };
+    failing_apis(complaint.message)
+        .filter_map(|(group, version)| {
+            api_service::reported(simulation, group, version, &complaint)
+        })
+        .map(Cause::likely)
+        .collect()
+}
+
+/// The webhooks and policies that the conditions name. Each cause is only likely.
+pub fn causes(simulation: &Simulation<'_>, namespace: &Object) -> Vec<Cause> {
+    let mut causes = Vec::new();
     if let Some(complaint) = namespace::content_failure(namespace) {
         let failure = Failure::new(complaint);
         match unconverted_type(simulation, complaint) {

@@ -26,6 +26,7 @@ pub struct Cluster {
     absent_namespaces: Vec<String>,
     forbidden: Vec<String>,
     unconvertible: Vec<(String, String)>,
+    unreadable: Vec<(String, String)>,
     refusals: Vec<(Verb, String, Refusal)>,
     logs: Vec<(String, String)>,
 }
@@ -145,6 +146,13 @@ impl Cluster {
         self
     }
 
+    /// Every read of this type fails with this message.
+    pub fn failing_to_read(mut self, plural: &str, message: &str) -> Self {
+        self.unreadable
+            .push((plural.to_owned(), message.to_owned()));
+        self
+    }
+
     /// Refuses dry runs on `PLURAL` or `PLURAL/NAME`. All others pass, whatever webhooks and
     /// policies there are.
     pub fn refusing(mut self, verb: Verb, what: &str, refusal: Refusal) -> Self {
@@ -246,6 +254,9 @@ impl Cluster {
     pub fn read(&self, plural: &str, version: &str) -> Result<(), Refusal> {
         if self.forbidden.iter().any(|forbidden| forbidden == plural) {
             return Err(Refusal::forbidden(plural));
+        }
+        if let Some((_, message)) = self.unreadable.iter().find(|(it, _)| it == plural) {
+            return Err(Refusal::new(500, message));
         }
         if self
             .unconvertible
