@@ -10,6 +10,7 @@ use crate::model::{
     CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_orphaned_by_namespace,
     latest_progress, never_deleted_orphan, unexplained,
 };
+use crate::snapshot::{GapReason, GapSubject};
 
 /// How many of the steps that are due next are reported.
 const MOST_WAITS: usize = 3;
@@ -123,6 +124,10 @@ fn explain_without_cause(context: &Context<'_>, present: &Simulation<'_>, outcom
         outcome.findings = unexplained(context, target);
         let Some(pause) = latest_progress(present, target).filter(|_| outcome.findings.is_empty())
         else {
+            if outcome.findings.is_empty() {
+                let blocker = GapSubject::Blocker(target.clone());
+                outcome.gaps.insert(blocker.because(GapReason::NotInFiles));
+            }
             return;
         };
         outcome.hints.push(format!(

@@ -410,7 +410,8 @@ impl Analysis {
             .iter()
             .flat_map(|outcome| outcome.gaps.iter().cloned())
             .collect();
-        self.add_gaps(gaps, request);
+        let fetched = &context.view.snapshot.fetched;
+        self.add_gaps(gaps.into_iter().map(|gap| fetched.judge(gap)), request);
     }
 
     /// Adds the notes and the swept scopes that the context has gathered since the last call.

@@ -60,7 +60,7 @@ impl Fault for ControlPlaneStall {
                     "ruled out by dry runs as your user: a webhook, a policy or the API server \
                      refusing"
                 } else {
-                    "not ruled out: a refusal by the server, as --no-probe was given"
+                    "not ruled out: a refusal by the server, as no dry run was made"
                 };
                 let running = lease.as_ref().map(|lease| {
                     format!(

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::Command;
 use crate::api::{Type, is_built_in_group, split_api_version};
-use crate::snapshot::{Filter, Gap, GapSubject, Query};
+use crate::snapshot::{Filter, Gap, GapReason, GapSubject, Query};
 
 /// What one gap needs fetched.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ impl Command {
     pub fn fetching<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Option<Self> {
         let wanted: BTreeSet<_> = gaps
             .into_iter()
-            .filter(|gap| gap.is_offline())
+            .filter(|gap| gap.is_offline() && gap.why != GapReason::BeyondFiles)
             .filter_map(wanted)
             .collect();
         let scopes: BTreeSet<_> = wanted.iter().map(|each| each.scope).collect();

@@ -37,6 +37,7 @@ mod text;
 mod yaml;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -80,6 +81,9 @@ trait Receiver {
     ) -> bool {
         false
     }
+
+    /// Notes that `file` has a `kind: List`, which is how `kubectl get` prints what it has listed.
+    fn list_ends(&mut self, _file: &Arc<str>, _is_empty: bool) {}
 }
 
 type Each<'a> = dyn FnMut(Value, Origin) -> anyhow::Result<()> + 'a;

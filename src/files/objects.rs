@@ -151,6 +151,11 @@ impl<'a> ObjectCollector<'a> {
                 return Err(Error::at(line, "the `items` of this List are not a list"));
             }
             _ if may_lack_type => {}
+            // An event may say that its object is gone, so the object is not simply unwrapped.
+            _ if is_watch_event(&value) => {
+                let problem = "this is an event of a watch; run `kubectl get` without `--watch`";
+                return self.non_object(line, problem);
+            }
             (None, None) => {
                 return self.reject(&value, line, "it has no `apiVersion` and no `kind`");
             }
@@ -266,6 +271,10 @@ impl Sink for ObjectCollector<'_> {
 
     fn document(&mut self, document: Value, line: usize) -> Result<()> {
         let had_items = self.list.has_passed_items || !self.list.waiting.is_empty();
+        if document.text("/kind") == "List" {
+            let is_empty = !had_items && document.list("/items").is_empty();
+            self.receiver.list_ends(&self.file, is_empty);
+        }
         match document {
             Value::Null => {}
             Value::Object(fields) if had_items => self.finish_list(fields, line)?,
@@ -326,6 +335,12 @@ impl Sink for ObjectCollector<'_> {
             .get_or_insert_with(|| Error::at(line, problem));
         Ok(())
     }
+}
+
+/// Whether this is what `kubectl get --watch --output-watch-events` prints around an object.
+fn is_watch_event(value: &Value) -> bool {
+    matches!(value.text("/type"), "ADDED" | "MODIFIED" | "DELETED")
+        && value.at("/object").is_object()
 }
 
 /// Whether something with a `metadata.name` is nested anywhere in `value`.

@@ -60,6 +60,9 @@ pub enum GapReason {
     NotInFiles,
     #[strum(to_string = "the files may be incomplete")]
     PartlyInFiles,
+    /// The files have the list already, so fetching it again would add nothing.
+    #[strum(to_string = "files can show no more; only the cluster can settle it")]
+    BeyondFiles,
     #[strum(to_string = "not in the snapshot")]
     NotInSnapshot,
     /// The snapshot was saved by a version of this program that had not declared the field.
@@ -185,7 +188,10 @@ impl Gap {
     pub fn is_offline(&self) -> bool {
         matches!(
             self.why,
-            GapReason::NotInFiles | GapReason::PartlyInFiles | GapReason::NotInSnapshot
+            GapReason::NotInFiles
+                | GapReason::PartlyInFiles
+                | GapReason::BeyondFiles
+                | GapReason::NotInSnapshot
         )
     }
 

@@ -7,9 +7,10 @@
 //! - `view` answers the analysis' questions, and notes the reads that are still needed.
 //! - `needs` merges many small needed reads into a few wide ones.
 //! - `index` finds the answer to a narrow query within the result of a wide one.
-//! - `gap` says what could not be read, and why.
+//! - `gap` says what could not be read, and why. `fetched` says whether more files could help.
 //! - `kept` cuts an object down to the declared fields, and `field_mask` saves parsing the rest.
 
+mod fetched;
 mod field_mask;
 mod gap;
 mod index;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+pub use self::fetched::Fetched;
 pub use self::gap::{Gap, GapReason, GapSubject, NotAvailable, Seen};
 use self::index::QueryIndex;
 pub use self::kept::{Kept, KeptOfType, mask_credentials};
@@ -92,6 +94,8 @@ pub struct Snapshot {
     /// For a saved snapshot, the fields that the program's version which saved it had declared.
     /// `None` if this run read the objects itself.
     pub kept: Option<BTreeSet<String>>,
+    /// For a dump, the lists that it has.
+    pub fetched: Fetched,
     objects: HashSet<ByUid>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when
     /// used.
@@ -115,6 +119,7 @@ impl Snapshot {
             default_namespace: None,
             notes: Vec::new(),
             kept: None,
+            fetched: Fetched::default(),
             objects: HashSet::default(),
             dependents: HashMap::default(),
             queries: HashMap::default(),

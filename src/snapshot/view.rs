@@ -126,7 +126,11 @@ impl<'s> View<'s> {
             Source::Saved => GapReason::NotInSnapshot,
             Source::Dump => GapReason::NotInFiles,
         };
-        what.because(reason).into()
+        self.gap(what, reason)
+    }
+
+    fn gap(&self, what: GapSubject, why: GapReason) -> NotAvailable {
+        self.snapshot.fetched.judge(what.because(why)).into()
     }
 
     /// The objects that a query selects, from that same read or from any wider or deeper one.
@@ -141,7 +145,7 @@ impl<'s> View<'s> {
             _ => depth,
         };
         let depth = depth.max(self.least_depth);
-        let gap = |why| NotAvailable::from(GapSubject::Objects(query.clone().into()).because(why));
+        let gap = |why| self.gap(GapSubject::Objects(query.clone().into()), why);
         let mut failure = None;
         for scope in std::iter::successors(Some(query.clone()), Query::wider) {
             let outcomes = self
@@ -241,7 +245,7 @@ impl<'s> View<'s> {
     ) -> Listing {
         let discovery = self.discovery();
         let unknown_type =
-            |why| Listing::unseen(GapSubject::Type(wanted.plural.into()).because(why).into());
+            |why| Listing::unseen(self.gap(GapSubject::Type(wanted.plural.into()), why));
         match discovery.find(wanted) {
             Some(resource) => self.query(&Query::new(resource, namespace, filter), depth),
             None if discovery

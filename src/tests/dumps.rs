@@ -403,3 +403,68 @@ fn the_overview_names_what_waits_above_a_cause() {
     let text = files.output("-A").unwrap();
     assert!(text.contains("namespace/shop"), "{text}");
 }
+
+#[test]
+fn a_namespace_whose_finalizer_was_edited_out_is_judged_by_its_conditions() {
+    let remaining = format!("finalizers remaining: {CLEANUP} in 2 resource instances");
+    let emptied = |spec| namespace(SHOP).deleted().set("/spec", spec);
+    for spec in [json!({"finalizers": []}), json!({})] {
+        let edited =
+            files(emptied(spec).condition("NamespaceFinalizersRemaining", "True", &remaining));
+        assert_eq!(
+            edited.run("ns/shop").causes(),
+            ["controller-unknown Namespace/shop likely"]
+        );
+        assert!(edited.output("ns/shop").unwrap().contains("edited"));
+    }
+    let untouched = files(emptied(json!({})));
+    assert_eq!(
+        untouched.run("ns/shop").causes(),
+        ["namespace-finalizer-missing Namespace/shop likely"]
+    );
+    assert!(!untouched.output("ns/shop").unwrap().contains("0 objects"));
+}
+
+#[test]
+fn what_a_file_leaves_out_is_not_blamed_on_the_control_plane() {
+    let report = files(config_map("a").deleted()).run("cm/a");
+    assert!(report.causes().is_empty() && report.has_gap("what blocks"));
+    assert_eq!(report.exit_code(), 1);
+
+    let pasted = pod("web").deleted().set("/spec", Value::Null);
+    assert_eq!(
+        files(pasted.clone()).run("pod/web").causes(),
+        ["kubelet-not-finishing Pod/web likely"]
+    );
+    let report = files(pasted.set("/status", Value::Null)).run("pod/web");
+    assert!(report.causes().is_empty() && report.has_gap("/spec/nodeName"));
+}
+
+#[test]
+fn nothing_is_asked_for_that_the_files_have_the_answer_to() {
+    let folder = tempfile::tempdir().unwrap();
+    let asks_after = |file: &str, items: Vec<Manifest>| {
+        let items: Vec<Value> = items.into_iter().map(|item| item.0).collect();
+        let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
+        std::fs::write(folder.path().join(file), list.to_string()).unwrap();
+        let files = Files::at(folder.path());
+        let text = files.output("cm/a").unwrap();
+        assert_eq!(text, files.saved_and_loaded().output("cm/a").unwrap());
+        text.lines()
+            .filter(|line| line.contains("kubectl get"))
+            .collect::<String>()
+    };
+    let web = || object("apps/v1", "Deployment", "web");
+    let first = asks_after("0.json", vec![held("a"), web()]);
+    assert!(
+        first.contains("deployments") && first.contains("clusterroles"),
+        "{first}"
+    );
+    let second = asks_after("1.json", vec![web(), cluster_role("view")]);
+    assert!(
+        !second.contains("deployments") && !second.contains("clusterroles"),
+        "{second}"
+    );
+    assert!(second.contains("cronjobs"), "{second}");
+    assert_eq!(asks_after("2.json", Vec::new()), "");
+}

@@ -259,6 +259,10 @@ impl Files {
         Self(dump.finish(None, now()))
     }
 
+    pub fn at(path: &std::path::Path) -> Self {
+        Self(files::load(&[path.to_owned()], None).unwrap())
+    }
+
     pub fn saved_and_loaded(&self) -> Self {
         let saved = tempfile::NamedTempFile::new().unwrap();
         files::save(&self.0, saved.path()).unwrap();

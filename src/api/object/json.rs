@@ -117,7 +117,9 @@ impl Object {
             None => Self::named(resource, namespace.as_deref(), &name),
         };
         object.depth = depth;
-        object.resource_version = meta.text("/resourceVersion").into();
+        object.resource_version = scalar(meta.at("/resourceVersion"))
+            .unwrap_or_default()
+            .into();
         object.created = meta.time("/creationTimestamp");
         object.deletion = meta.time("/deletionTimestamp");
         object.grace_seconds = meta

@@ -6,12 +6,18 @@
 //! - `untyped` infers the type of an object that has no `apiVersion` or `kind`.
 //! - `identity` links owners and dependents that have no usable UIDs.
 //! - `clock` works out when the dump was taken.
+//! - `copies` picks the newest copy of an object that is in the dump twice.
+//! - `alterations` notices an object that a tool or a person has changed.
+//! - `lists` works out what has been fetched already.
 //!
 //! `workers` parses JSON on other threads. Nothing proves that a dump is complete, so each type is
 //! recorded as partly read, and an object that is not in the dump is a gap and never absent.
 
+mod alterations;
 mod clock;
+mod copies;
 mod identity;
+mod lists;
 mod served;
 mod untyped;
 mod workers;
@@ -25,7 +31,9 @@ use anyhow::{Context, bail};
 use foldhash::fast::RandomState;
 use serde_json::Value;
 
+use self::alterations::{Garbling, HandEdit};
 use self::clock::Times;
+use self::lists::ListFiles;
 use self::workers::Workers;
 use super::saved::{self, SnapshotReader};
 use super::{FileReader, ReadPurpose, Receiver};
@@ -58,6 +66,10 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
             );
         }
         return Ok(snapshot);
+    }
+    // To skip this object would be to say that nothing is stuck.
+    if let Some((garbling, origin)) = &dump.garbled_deletion {
+        bail!("{origin}: this object is being deleted, but {garbling}");
     }
     let skipped = skipped
         .iter()
@@ -114,6 +126,10 @@ impl Receiver for DumpReceiver {
         }
         true
     }
+
+    fn list_ends(&mut self, file: &Arc<str>, is_empty: bool) {
+        self.dump.lists.add(file, is_empty);
+    }
 }
 
 /// Each type with the fields that are kept of it, by `apiVersion` and `kind`.
@@ -138,12 +154,17 @@ pub struct Dump {
     times: Times,
     /// Where objects were skipped, by the reason.
     unreadable: BTreeMap<Unreadable, Vec<Origin>>,
+    /// The first object that is being deleted and cannot be understood.
+    garbled_deletion: Option<(Garbling, Origin)>,
+    edits: BTreeMap<HandEdit, Vec<Origin>>,
+    lists: ListFiles,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every item is an object")]
 /// The result of reading one object.
 enum DumpItem {
-    Object(Object, Times),
+    Object(Object, Times, Option<HandEdit>),
+    GarbledDeletion(Garbling, Origin),
     /// The object is skipped. The report mentions it only if the origin is set.
     Unreadable(Unreadable, Option<Origin>),
 }
@@ -157,19 +178,35 @@ enum Unreadable {
     Untyped,
     #[strum(to_string = "is not valid JSON")]
     Unparsable,
+    #[strum(to_string = "{0}")]
+    Garbled(Garbling),
 }
 
 impl DumpItem {
     fn of(kept: &KeptOfType<'_>, value: &Value, origin: Option<Origin>) -> Self {
-        match kept.object(value) {
+        if let Some(garbling) = Garbling::of(value).or(Garbling::of_kind(&kept.resource.kind)) {
+            return Self::garbled(garbling, value, origin);
+        }
+        let edit = HandEdit::of(&kept.resource, value);
+        let original = edit.and_then(|edit| edit.undo(value));
+        match kept.object(original.as_ref().unwrap_or(value)) {
             Some(object) => {
                 let times = Times::of(&object, value);
-                Self::Object(Object { origin, ..object }, times)
+                Self::Object(Object { origin, ..object }, times, edit)
             }
             None => Self::Unreadable(
                 Unreadable::Nameless,
-                origin.filter(|_| value.at("/metadata").is_object()),
+                origin.filter(|_| !value.at("/metadata").is_null()),
             ),
+        }
+    }
+
+    fn garbled(garbling: Garbling, value: &Value, origin: Option<Origin>) -> Self {
+        match origin {
+            Some(origin) if alterations::seems_deleted(value) => {
+                Self::GarbledDeletion(garbling, origin)
+            }
+            origin => Self::Unreadable(Unreadable::Garbled(garbling), origin),
         }
     }
 }
@@ -187,12 +224,15 @@ impl Dump {
             bodies: HashSet::default(),
             times: Times::default(),
             unreadable: BTreeMap::new(),
+            garbled_deletion: None,
+            edits: BTreeMap::new(),
+            lists: ListFiles::default(),
         }
     }
 
     /// Adds one parsed object.
     pub fn add(&mut self, value: &Value, origin: Option<Origin>) {
-        // If an object is in the dump twice, the later copy wins. So the objects that the workers
+        // Of two copies that are equally new, the later one wins. So the objects that the workers
         // are still parsing must be added first.
         self.await_workers();
         let kept = match value.some_text("/apiVersion").zip(value.some_text("/kind")) {
@@ -201,7 +241,10 @@ impl Dump {
         };
         self.keep(match kept {
             Some(kept) => DumpItem::of(&kept, value, origin),
-            None => DumpItem::Unreadable(Unreadable::Untyped, origin),
+            None => match Garbling::of(value) {
+                Some(garbling) => DumpItem::garbled(garbling, value, origin),
+                None => DumpItem::Unreadable(Unreadable::Untyped, origin),
+            },
         });
     }
 
@@ -235,7 +278,13 @@ impl Dump {
 
     fn keep(&mut self, item: DumpItem) {
         match item {
-            DumpItem::Object(mut object, times) => {
+            DumpItem::Object(mut object, times, edit) => {
+                if let Some(edit) = edit {
+                    self.edits
+                        .entry(edit)
+                        .or_default()
+                        .extend(object.origin.clone());
+                }
                 intern(&mut self.labels, &mut object.labels);
                 intern(&mut self.owners, &mut object.owners);
                 if let Some(body) = &mut object.body {
@@ -243,6 +292,9 @@ impl Dump {
                 }
                 self.times.include(times, self.clock);
                 self.objects.push(object.into());
+            }
+            DumpItem::GarbledDeletion(garbling, origin) => {
+                self.garbled_deletion.get_or_insert((garbling, origin));
             }
             DumpItem::Unreadable(reason, Some(origin)) => {
                 self.unreadable.entry(reason).or_default().push(origin)
@@ -264,6 +316,12 @@ impl Dump {
     /// modified.
     pub fn finish(self, namespace: Option<&str>, written: Time) -> Snapshot {
         let mut notes: Vec<String> = self.unreadable_notes().collect();
+        notes.extend(self.edits.iter().map(|(edit, origins)| {
+            format!(
+                "the files may have been edited at {}: {edit}",
+                some_of(origins, 3)
+            )
+        }));
         let Self {
             mut objects,
             stated,
@@ -272,6 +330,7 @@ impl Dump {
             labels,
             owners,
             bodies,
+            lists,
             ..
         } = self;
         drop((labels, owners, bodies));
@@ -292,6 +351,8 @@ impl Dump {
                 count(scrubbed, "object")
             ));
         }
+        let fetched = lists.fetched(&objects);
+        notes.extend(copies::keep_newest(&mut objects));
         identity::link_by_name(&mut objects);
 
         let (now, evidence) = times.dump_time(written);
@@ -300,6 +361,7 @@ impl Dump {
         }
         let mut snapshot = Snapshot::new(Source::Dump, discovery, now);
         snapshot.notes = notes;
+        snapshot.fetched = fetched;
         snapshot.reserve(objects.len());
         let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();
         for object in objects {
@@ -326,7 +388,7 @@ fn apply_discovery(object: &mut Object, discovery: &Discovery, default_namespace
     let resource = discovery
         .in_group(&guess.group)
         .iter()
-        .find(|resource| resource.kind == guess.kind)
+        .find(|resource| resource.kind.eq_ignore_ascii_case(&guess.kind))
         .or_else(|| discovery.by_plural(&guess.group, &guess.plural))
         .unwrap_or(guess)
         .clone();

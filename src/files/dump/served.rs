@@ -57,7 +57,8 @@ fn add_if_new(
     // An inferred kind may be misspelt, so the plural counts too.
     let is_same_type = |known: &&Resource| {
         known.group == guess.group
-            && (known.kind == guess.kind || (is_inferred && known.plural == guess.plural))
+            && (known.kind.eq_ignore_ascii_case(&guess.kind)
+                || (is_inferred && known.plural == guess.plural))
     };
     let versions: Vec<_> = resources.iter().filter(is_same_type).collect();
     if versions.iter().any(|known| known.version == guess.version) {

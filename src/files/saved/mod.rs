@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use self::read::SnapshotReader;
 pub use self::write::save;
 use crate::api::{Depth, Json, Name, release};
-use crate::snapshot::{DryRunRequest, Failure, Log, Provenance};
+use crate::snapshot::{DryRunRequest, Failure, Fetched, Log, Provenance};
 
 const API_VERSION: &str = "why-stuck/v1";
 const FORMAT: i64 = 2;
@@ -60,6 +60,8 @@ enum SavedRecord {
         complete: bool,
         default_namespace: Option<Name>,
         notes: Vec<String>,
+        #[serde(default, skip_serializing_if = "Fetched::is_empty")]
+        fetched: Fetched,
         types: Vec<SavedType>,
         stale: Vec<SavedStale>,
         /// The fields that objects were cut down to. Any other field is a gap.

@@ -65,6 +65,7 @@ fn from_header(record: SavedRecord) -> anyhow::Result<Snapshot> {
         complete,
         default_namespace,
         notes,
+        fetched,
         types,
         stale,
         kept,
@@ -85,6 +86,7 @@ fn from_header(record: SavedRecord) -> anyhow::Result<Snapshot> {
     let mut snapshot = Snapshot::new(source, Arc::new(discovery), now);
     snapshot.default_namespace = default_namespace;
     snapshot.notes = notes;
+    snapshot.fetched = fetched;
     snapshot.kept = Some(kept);
     snapshot.provenance = taken;
     Ok(snapshot)

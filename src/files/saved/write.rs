@@ -111,6 +111,7 @@ fn header(snapshot: &Snapshot) -> SavedRecord {
         complete: snapshot.discovery.complete,
         default_namespace: snapshot.default_namespace.clone(),
         notes: snapshot.notes.clone(),
+        fetched: snapshot.fetched.clone(),
         types: snapshot.discovery.all().iter().map(saved_type).collect(),
         stale: snapshot.discovery.stale.iter().map(saved_stale).collect(),
         kept: snapshot.kept.as_ref().unwrap_or(&KEPT.record).clone(),

@@ -104,3 +104,93 @@ fn parsing_on_other_threads_keeps_the_same_objects_in_the_same_order() {
         sorted(&dump(&[("a.yaml", &format!("kind: List\nitems: {last}"))]))
     );
 }
+
+fn volume(metadata: &str) -> String {
+    format!("apiVersion: v1\nkind: PersistentVolume\nmetadata: {{name: a, {metadata}}}\n")
+}
+
+const DELETED: &str = "deletionTimestamp: 2026-01-02T00:00:00Z";
+
+#[test]
+fn the_newest_copy_counts_in_any_order_of_the_files() {
+    let (deleted, remade) = (
+        format!("uid: u, {DELETED}"),
+        "creationTimestamp: 2026-01-03T00:00:00Z",
+    );
+    for (older, newer) in [
+        (
+            "uid: u, resourceVersion: '99'",
+            "uid: u, resourceVersion: 100",
+        ),
+        ("uid: u, resourceVersion: '7'", &*deleted),
+        (&*deleted, &*format!("{deleted}, finalizers: [f]")),
+        (&*deleted, &*format!("uid: v, {remade}")),
+        ("labels: {}", &*deleted),
+    ] {
+        let (older, newer) = (volume(older), volume(newer));
+        for (one, other) in [(&older, &newer), (&newer, &older)] {
+            let both = dump(&[("a.yaml", one), ("b.yaml", other)]);
+            assert_eq!(sorted(&both), sorted(&dump(&[("a.yaml", &newer)])));
+            assert!(both.notes.concat().contains("the newest counts"), "{newer}");
+        }
+    }
+    assert!(
+        dump(&[("a.yaml", &volume("uid: u").repeat(2))])
+            .notes
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_deletion_that_is_not_understood_ends_the_run() {
+    let python = r#"{"api_version": null, "metadata": {"name": "a", "deletion_timestamp": "x"}}"#;
+    for (text, cause) in [
+        (python.to_owned(), "client library"),
+        (
+            volume(DELETED).replace("Volume", "Volume."),
+            "no kind can have",
+        ),
+        (
+            volume(&DELETED.replace("deletion", "Deletion")),
+            "client library",
+        ),
+        (volume("deletionTimestamp: <redacted>"), "not a time"),
+        (volume("deletionTimestamp: 1767312000"), "not a time"),
+        (
+            volume("deletionTimestamp: {seconds: 1767312000}"),
+            "not a time",
+        ),
+        (volume("uid: u") + DELETED, "outside its `metadata`"),
+        (
+            volume(&format!("{DELETED}, finalizers: f")),
+            "not a proper list",
+        ),
+    ] {
+        let root = folder(&[("a.yaml", &volume("uid: u")), ("b.yaml", &text)]);
+        let error = load(&[root.path().to_owned()], None)
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            error.contains("b.yaml:1") && error.contains(cause),
+            "{error}"
+        );
+    }
+    let live = dump(&[
+        (
+            "a.yaml",
+            &volume("deletionTimestamp: null, finalizers: null"),
+        ),
+        ("b.yaml", &volume("deletion_timestamp: null")),
+    ]);
+    assert!(live.notes.len() == 1 && live.notes[0].contains("b.yaml:1"));
+}
+
+#[test]
+fn a_kind_in_another_case_is_the_same_type() {
+    let shouted = volume("uid: u").replace("PersistentVolume", "PERSISTENTVOLUME");
+    assert_eq!(
+        sorted(&dump(&[("a.yaml", &shouted)]))[0]["kind"],
+        "PersistentVolume"
+    );
+}

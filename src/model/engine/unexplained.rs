@@ -8,6 +8,7 @@ use crate::api::{Obj, Span};
 use crate::causes::{Fault, PodFault};
 use crate::model::rules::{control_plane, pod};
 use crate::model::{Context, Finding, Hold, Path, Rule, Scope, Simulation, Trace};
+use crate::snapshot::Source;
 
 /// The built-in controllers act within seconds, and the slowest of them runs every 40 seconds.
 const NORMAL_PAUSE: Span = Span(60);
@@ -29,7 +30,8 @@ pub fn latest_progress(present: &Simulation<'_>, target: &Obj) -> Option<Span> {
 }
 
 /// The causes of a deletion that is overdue though no rule blocks it. Empty if it waits only for
-/// Kubernetes' own controllers, and is making progress.
+/// Kubernetes' own controllers, and is making progress. A dump rules nothing out, so there the
+/// control plane is never blamed for want of another cause.
 pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
     let present = Simulation::present(context);
     // A dependent in another namespace is invalid, but blocks its owner all the same.
@@ -62,7 +64,8 @@ pub fn unexplained(context: &Context<'_>, target: &Obj) -> Vec<Finding> {
             });
         }
     }
-    if !slow.is_empty() || latest_progress(&present, target).is_some() {
+    let is_dump = context.view.snapshot.source == Source::Dump;
+    if !slow.is_empty() || is_dump || latest_progress(&present, target).is_some() {
         return slow;
     }
     let first_ready = trace.ready.first().map_or(0, |(place, _)| *place);

@@ -100,7 +100,7 @@ pub fn idle(context: &Context<'_>, held: &Obj) -> Cause {
     ControlPlaneStall::Guessed {
         lease,
         now: context.view.now(),
-        has_probed: context.settings.probes,
+        has_probed: context.view.snapshot.probes.values().any(Result::is_ok),
     }
     .at(held)
     .likely()

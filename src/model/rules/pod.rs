@@ -10,7 +10,7 @@ use crate::attribution::lease;
 use crate::causes::{Fault, ForceDeleteObstacle, NodeSilence, PodFault};
 use crate::model::versions::Since;
 use crate::model::{Context, Effect, Simulation, VerdictBuilder};
-use crate::snapshot::Seen;
+use crate::snapshot::{GapReason, GapSubject, Seen, Source};
 
 pub const FIELDS: &[Fields] = &[
     pod::FIELDS,
@@ -31,20 +31,34 @@ enum Remover {
 fn remover(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
     let has_containers =
         pod::grace_seconds(pod) != 0 && (pod.deletion.is_some() || !pod::is_finished(pod));
-    if has_containers && pod::node(pod).is_some() {
+    if has_containers && (pod::node(pod).is_some() || omits_node(simulation, pod)) {
         reporter(simulation, pod)
     } else {
         Ok(Remover::ApiServer)
     }
 }
 
+/// Whether a file leaves out the Pod's Node. The API server gives a grace period only to a Pod that
+/// has one.
+fn omits_node(simulation: &Simulation<'_>, pod: &Obj) -> bool {
+    simulation.context.view.snapshot.source == Source::Dump
+        && pod.deletion.is_some()
+        && pod::grace_seconds(pod) != 0
+        && pod::node(pod).is_none()
+}
+
 /// Who gives a deleted Pod its final phase. Mirrors `gcUnscheduledTerminating`, `gcOrphaned` and
 /// `gcTerminating`.
 fn reporter(simulation: &Simulation<'_>, pod: &Obj) -> Seen<Remover> {
-    let Some(node) = pod::node(pod) else {
-        return Ok(Remover::PodCollector);
+    let node = match pod::node(pod) {
+        Some(name) => simulation.context.view.get(Type::NODE, None, name),
+        None if omits_node(simulation, pod) => {
+            let field = GapSubject::Field(pod.resource.clone(), "/spec/nodeName");
+            Err(field.because(GapReason::NotInFiles).into())
+        }
+        None => Ok(None),
     };
-    match simulation.context.view.get(Type::NODE, None, node) {
+    match node {
         Ok(Some(node))
             if !simulation.is_gone(&node) && !is_out_of_service(simulation.context, &node) =>
         {
