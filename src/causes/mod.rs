@@ -28,6 +28,7 @@ mod pod;
 mod release;
 mod remedy;
 mod reservation;
+mod storage;
 mod warning;
 
 use std::rc::Rc;
@@ -55,6 +56,7 @@ pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::release::UninstallFault;
 pub use self::remedy::{Level, Remedy};
 pub use self::reservation::StaleReservation;
+pub use self::storage::UnreadableInStorage;
 pub use self::warning::{
     CleanUpNeed, OwnerRefMistake, Protection, UnnamedReason, Warning, WarningCode, WarningDetail,
     WarningKind,
