@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 
 use super::names::{
     applies_finalizer_of_others, has_phrase, is_cli_tool, is_deploy_tool, is_distinctive,
-    is_distribution, names_a_program, owner_domain, words,
+    is_distribution, names_a_program, owner_domain, project_of, spellings, words,
 };
 use crate::api::{Json, Name, Object, Resource, Type};
 use crate::catalogue::CatalogueEntry;
@@ -21,6 +21,8 @@ pub struct FinalizerClues {
     pub domain: Option<String>,
     /// The project's name: `acme` in `db.acme.example`.
     project: Option<String>,
+    /// The API group of the held object, if that is a custom resource.
+    held_group: Option<String>,
     /// The field managers that own the finalizer.
     pub managers: Vec<FinalizerManager>,
     /// The CSI driver's name, if one of the CSI sidecars serves this finalizer.
@@ -88,8 +90,7 @@ impl FinalizerClues {
         let project_domain = if is_of_library { &group } else { &domain };
         let project = project_domain
             .as_deref()
-            .and_then(|domain| owner_domain(domain).split('.').next())
-            .filter(|name| is_distinctive(name))
+            .and_then(project_of)
             .map(str::to_owned);
         let managers = held
             .managed_fields
@@ -104,6 +105,7 @@ impl FinalizerClues {
             finalizer: finalizer.into(),
             project,
             domain,
+            held_group: group,
             managers: managers.collect(),
             driver: csi_driver(held, finalizer),
             in_metadata: held.has_finalizer(finalizer),
@@ -138,6 +140,11 @@ impl FinalizerClues {
     /// The project's name. A CSI sidecar's finalizer has none, because every driver uses it.
     pub fn project(&self) -> Option<&str> {
         self.project.as_deref().filter(|_| self.driver.is_none())
+    }
+
+    /// The project's name, in each spelling that a workload may have.
+    pub fn project_names(&self) -> impl Iterator<Item = &str> {
+        self.project().into_iter().flat_map(spellings)
     }
 
     /// The words in the finalizer that could name a program. Words that repeat the object's type
@@ -179,7 +186,12 @@ impl FinalizerClues {
         };
         // Unrelated projects have API groups under kubernetes.io and k8s.io.
         let is_kubernetes = domain.starts_with("kubernetes.") || domain.starts_with("k8s.");
-        if under(domain, group) {
+        // A finalizer under `setup.acme.example`, on a type of that group, is not `acme.example`'s.
+        let has_closer_group = self
+            .held_group
+            .as_deref()
+            .is_some_and(|held| held.len() > group.len() && under(domain, held));
+        if under(domain, group) && !has_closer_group {
             DomainRelation::SameGroup
         } else if owner_domain(domain) == owner_domain(group)
             || (under(group, domain) && !is_kubernetes)

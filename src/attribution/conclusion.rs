@@ -12,20 +12,21 @@
 //! 5. A controller that a cloud may host: `LapsedLease` if its Lease has expired, or else
 //!    `OutOfSight`.
 //! 6. A workload that nothing rules out: `OutOfSight`.
-//! 7. `Nobody`, or `OutOfSight` if something could not be read.
+//! 7. `Missing`, or `OutOfSight` if something could not be read.
 
 use std::rc::Rc;
 
 use super::clues::FinalizerClues;
+use super::copies::Copies;
 use super::names::has_phrase;
 use super::rbac::{Access, Grant, Rights, Subject, WRITE};
 use super::score::Scorer;
 use super::search_results::{SearchResults, WorkloadMatch, is_being_deleted};
 use super::workload::Workload;
 use super::{Attribution, Candidate, Controller, lease};
-use crate::api::{Json, Obj, Type};
+use crate::api::{Json, Obj};
 use crate::catalogue::NameList;
-use crate::snapshot::{Filter, NotAvailable};
+use crate::snapshot::NotAvailable;
 use crate::text::some_of;
 
 /// The attribution that follows from a search. `local` has the grants of the RoleBindings in the
@@ -44,7 +45,10 @@ pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>
     let controller = if results.is_pending() {
         Controller::Pending
     } else {
-        let candidates = results.candidates(scorer.view);
+        let mut candidates = results.candidates(scorer.view);
+        if scorer.all_serve_rivals(&results.candidate_workloads()) {
+            candidates.clear();
+        }
         // A mirror Pod has credentials of its own, whose rights no binding shows.
         if candidates
             .iter()
@@ -61,6 +65,14 @@ pub fn conclude(scorer: &Scorer<'_>, results: &SearchResults, local: &[Rc<Grant>
         Rc::default()
     };
     let mut attribution = Attribution {
+        copies: match &controller {
+            Controller::Workloads(candidates)
+                if !conclusion.unseen.contains(&NotAvailable::Pending) =>
+            {
+                Copies::among(scorer.view, candidates)
+            }
+            _ => None,
+        },
         controller,
         possible_controllers,
         sign_of_life: None,
@@ -114,7 +126,7 @@ impl<'a> Conclusion<'a> {
             .leases
             .iter()
             .filter(|lease| scorer.workload_holding(lease).is_none())
-            .partition(|lease| lease::has_expired(lease, now));
+            .partition(|lease| lease::has_expired(lease, now) || lease::is_released(lease));
         if !staying.is_empty() && active.is_empty() {
             return Controller::Workloads(candidates.into());
         }
@@ -252,10 +264,14 @@ impl<'a> Conclusion<'a> {
 
     fn reason_from_hosting(&mut self) -> Option<String> {
         let clues = self.scorer.clues;
-        match &clues.driver {
-            Some(driver) if self.is_registered(driver) => Some(format!(
-                "the CSI driver {driver} is still registered, and may run in a cloud's control \
-                 plane"
+        let driver = self.scorer.query.driver.as_ref();
+        if let Some(driver) = driver.filter(|driver| !driver.is_registered) {
+            self.unseen.extend(driver.unseen.iter().cloned());
+        }
+        match driver {
+            Some(driver) if driver.is_registered => Some(format!(
+                "the CSI driver {} is still registered, and may run in a cloud's control plane",
+                driver.name
             )),
             None if self.scorer.query.may_be_hosted() => Some(
                 "the controller may run in a cloud's control plane, where kubectl cannot see it"
@@ -263,25 +279,6 @@ impl<'a> Conclusion<'a> {
             ),
             _ => reason_from_hosted_domain(clues),
         }
-    }
-
-    /// Whether a CSIDriver, or an entry in some CSINode, has this driver's name. The attacher's
-    /// finalizer spells the name with dashes for dots.
-    fn is_registered(&mut self, driver: &str) -> bool {
-        let is_driver = |name: &str| name.replace('.', "-") == driver.replace('.', "-");
-        let mut list = |kind| {
-            let listing = self.scorer.view.list(kind, None, Filter::All);
-            self.unseen.extend(listing.unseen);
-            listing.items
-        };
-        let drivers = list(Type::CSI_DRIVER);
-        if drivers.iter().any(|registered| is_driver(&registered.name)) {
-            return true;
-        }
-        list(Type::CSI_NODE)
-            .iter()
-            .flat_map(|node| node.body().list("/spec/drivers"))
-            .any(|entry| is_driver(entry.text("/name")))
     }
 }
 

@@ -3,7 +3,7 @@
 //!
 //! For `db.acme.example/cleanup` on a Database, `acme` in a workload's name is one connection, and
 //! an RBAC rule that lets it update Databases is another. The finalizers of CSI sidecars have their
-//! own rule, because only the driver's name tells one driver from another.
+//! own rule in `csi.rs`, because only the driver's name tells one driver from another.
 
 use std::cmp::Reverse;
 
@@ -22,24 +22,34 @@ impl Scorer<'_> {
     /// object.
     pub fn connections(&self, workload: &Workload, rights: &Rights<'_>, access: Access) -> Tally {
         let mut tally = Tally::default();
-        if let Some(driver) = &self.clues.driver {
+        if let Some(driver) = &self.query.driver {
             self.add_csi_signals(workload, driver, access, &mut tally);
             return tally;
         }
-        // All of a vendor's products have its name in their images and namespaces, and several are
-        // cluster-admin. For such a workload the project's name counts only if the workload itself
-        // has that name, and has no API groups of its own.
-        let is_the_product = || {
-            rights.groups.is_empty()
-                && self
-                    .clues
-                    .project()
-                    .is_some_and(|name| workload.is_called(name))
-        };
-        let project_counts = access != Access::Blanket || is_the_product();
+        let project_counts = access != Access::Blanket || self.is_the_product(workload, rights);
         self.add_name_signals(workload, project_counts, &mut tally);
         self.add_rbac_signals(workload, access, &rights.groups, &mut tally);
         tally
+    }
+
+    /// All of a vendor's products have its name in their images and namespaces, and several are
+    /// cluster-admin. For such a workload the project's name counts only if it has no API groups of
+    /// its own, and its name or its command singles it out.
+    fn is_the_product(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
+        let clues = self.clues;
+        let has_types_name = self.is_named_after_type(workload)
+            && !workload.is_named_like_helper()
+            && !self.is_named_otherwise(workload);
+        // Kubebuilder calls every program `manager`.
+        let runs_the_writer = clues.managers.iter().any(|manager| {
+            manager.name != "manager"
+                && !manager.may_have_copied
+                && workload.commands().any(|command| command == manager.name)
+        });
+        rights.groups.is_empty()
+            && (clues.project_names().any(|name| workload.is_called(name))
+                || has_types_name
+                || runs_the_writer)
     }
 
     pub fn is_connected_by_name(&self, workload: &Workload) -> bool {
@@ -68,44 +78,6 @@ impl Scorer<'_> {
             || (is_distinctive(name) && has_phrase(manager, name))
     }
 
-    /// All CSI drivers run the same sidecars with the same rights, so only the driver's name tells
-    /// them apart.
-    fn add_csi_signals(
-        &self,
-        workload: &Workload,
-        driver: &str,
-        access: Access,
-        tally: &mut Tally,
-    ) {
-        // Workloads' names run a driver's words together, as in `azuredisk` and `rbdplugin`.
-        let driver_in_lower_case = driver.to_ascii_lowercase();
-        let mentions = |word: &str| {
-            let word = word.to_ascii_lowercase();
-            let mut others = words(&driver_in_lower_case).chain(["", "plugin", "driver"]);
-            others.any(|other| {
-                workload.has_word(&format!("{word}{other}"))
-                    || workload.has_word(&format!("{other}{word}"))
-            })
-        };
-        let driver_words: Vec<&str> = words(driver).filter(|word| is_distinctive(word)).collect();
-        let has_drivers_name = driver_words.first().is_some_and(|word| mentions(word));
-        let runs_sidecar = self.catalogued_as(workload).is_some()
-            || self
-                .clues
-                .manager_names()
-                .any(|manager| workload.mentions(manager));
-        if has_drivers_name && (runs_sidecar || (mentions("csi") && access > Access::None)) {
-            let words = driver_words
-                .iter()
-                .map(|word| i32::from(mentions(word)))
-                .sum();
-            tally.add(Signal::NamedAfterDriver { driver, words });
-            if runs_sidecar {
-                tally.add(Signal::RunsSidecar);
-            }
-        }
-    }
-
     fn add_name_signals(&self, workload: &Workload, project_counts: bool, tally: &mut Tally) {
         if let Some(entry) = self.clues.entry()
             && let Some(fit) = self.catalogued_as(workload)
@@ -115,11 +87,12 @@ impl Scorer<'_> {
                 project: &entry.project,
             });
         }
-        if project_counts && let Some(project) = self.clues.project() {
-            if workload.mentions(project) {
-                tally.add(Signal::NamedAfterProject(project));
-            } else if has_phrase(workload.namespace(), project) {
-                tally.add(Signal::InProjectsNamespace(project));
+        if project_counts {
+            let names = || self.clues.project_names();
+            if let Some(name) = names().find(|name| workload.mentions(name)) {
+                tally.add(Signal::NamedAfterProject(name));
+            } else if let Some(name) = names().find(|name| has_phrase(workload.namespace(), name)) {
+                tally.add(Signal::InProjectsNamespace(name));
             }
         }
         // Whoever created the object owns the finalizers that came with it, and need not serve
@@ -148,8 +121,10 @@ impl Scorer<'_> {
             if resource.is_built_in() {
                 if let Some(word) = self.word_of_finalizer_in_name(workload) {
                     tally.add(Signal::NamedAfterFinalizer(resource, word));
+                } else if groups.is_empty() && self.is_script_for_type(workload) {
+                    tally.add(Signal::LooksAfterType(resource));
                 }
-            } else if tally.connections > 0 || !self.has_other_controller(workload, groups) {
+            } else if tally.own_connections() > 0 || !self.has_other_controller(workload, groups) {
                 tally.add(Signal::MayUpdateType(resource));
             }
         }
@@ -176,6 +151,20 @@ impl Scorer<'_> {
         clues
             .distinctive_words(self.resource())
             .find(|word| workload.own_names().any(|own| has_phrase(own, word)))
+    }
+
+    /// A library's finalizer on a built-in type names nobody. An operator that may be written with
+    /// that library, and whose name has the type's, is then the best guess.
+    fn is_script_for_type(&self, workload: &Workload) -> bool {
+        let resource = self.resource();
+        let mut names = [&resource.kind, &resource.plural]
+            .into_iter()
+            .chain(&resource.short_names);
+        self.clues.is_framework()
+            && workload.hides_its_program()
+            && workload.is_named_like_controller()
+            && !self.is_named_otherwise(workload)
+            && names.any(|name| has_phrase(&workload.object.name, name))
     }
 
     /// Among the workload's API groups other than the held object's, the one that is closest to the

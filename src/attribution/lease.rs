@@ -27,6 +27,11 @@ pub fn holder(lease: &Object) -> &str {
     lease.body().text("/spec/holderIdentity")
 }
 
+/// Whether the last leader gave the Lease up as it exited, which empties `holderIdentity`.
+pub fn is_released(lease: &Object) -> bool {
+    holder(lease).is_empty()
+}
+
 /// The names that the holder's Pod or workload could have. A `holderIdentity` starts with the Pod's
 /// name, and that starts with the workload's. So `acme-7d9f_1a2b` gives `acme`, `acme-7d9f` and the
 /// whole identity.

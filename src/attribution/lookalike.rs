@@ -24,7 +24,9 @@ pub enum Lookalike {
     Sibling,
     /// The workload is shown to be another part of the same project.
     OtherComponent,
-    /// The workload is another installation, which serves its own namespace alone.
+    /// The workload has only rights, and another name than the finalizer's field manager.
+    Bystander,
+    /// The workload is another installation, which serves another namespace or CSI driver alone.
     OtherCopy,
     /// The workload may update the type only in other namespaces. Either it serves only those, or
     /// it has lost its binding in the held object's namespace.
@@ -36,8 +38,9 @@ impl Scorer<'_> {
     pub fn lookalike(&self, workload: &Workload, rights: &Rights<'_>) -> Option<Lookalike> {
         let clues = self.clues;
         let resource = self.resource();
-        if clues.driver.is_some() {
-            return None;
+        if let Some(driver) = &self.query.driver {
+            let is_copy = self.leads_other_driver(workload, driver);
+            return is_copy.then_some(Lookalike::OtherCopy);
         }
         if let Some(elsewhere) = self.bound_elsewhere(workload, rights) {
             return Some(elsewhere);
@@ -56,6 +59,8 @@ impl Scorer<'_> {
             Some(Lookalike::Client)
         } else if self.lacks_add_on_name(workload) {
             Some(Lookalike::OtherComponent)
+        } else if let Some(bystander) = self.bystander(workload, rights) {
+            Some(bystander)
         } else if relation == DomainRelation::SameGroup {
             self.serves_other_types(workload, rights)
         } else {
@@ -93,10 +98,11 @@ impl Scorer<'_> {
             || writing
                 .iter()
                 .any(|grant| grant.custom_groups(|_| true).any(is_related));
-        let only_in_own_namespace = writing
-            .iter()
-            .all(|grant| grant.binding.namespace == workload.object.namespace);
-        Some(if only_in_own_namespace && is_its_work {
+        let is_confined_on_purpose = writing.iter().all(|grant| {
+            let bound_in = grant.binding.namespace().unwrap_or_default();
+            bound_in == workload.namespace() || workload.is_dedicated_to(bound_in)
+        });
+        Some(if is_confined_on_purpose && is_its_work {
             Lookalike::OtherCopy
         } else {
             Lookalike::BoundElsewhere
@@ -136,13 +142,18 @@ impl Scorer<'_> {
             })
     }
 
-    /// Whether the workload may update the type but not its status or finalizers, controls
-    /// unrelated API groups, and has neither the controller's name nor its Lease.
+    /// Whether the workload may update the type, controls unrelated API groups, and has neither the
+    /// controller's name nor its Lease. Generated RBAC often lets a client write the type's status
+    /// too. Such a workload is a client only if it is named after one of those groups.
     fn is_client(&self, workload: &Workload, rights: &Rights<'_>) -> bool {
         if self.access(workload, rights) == Access::None
-            || rights.control(self.resource()) > Access::None
+            || self.is_connected_by_name(workload)
+            || !self.leases_of(workload).is_empty()
         {
             return false;
+        }
+        if rights.control(self.resource()) > Access::None {
+            return self.is_operator_of_other_group(workload, rights);
         }
         let controlled = rights.controlled_groups();
         let is_own_group = |group: &&str| {
@@ -152,8 +163,6 @@ impl Scorer<'_> {
             && controlled
                 .iter()
                 .any(|group| self.clues.relation_to(group) == DomainRelation::Unrelated)
-            && !self.is_connected_by_name(workload)
-            && self.leases_of(workload).is_empty()
     }
 
     /// Recognises a workload that writes other types in the held object's API group, but not the
@@ -171,10 +180,10 @@ impl Scorer<'_> {
             return None;
         }
         let controlled = rights.controlled_groups();
-        if !controlled.is_empty()
-            && !controlled.contains(resource.group.as_str())
-            && self.access(workload, rights) == Access::None
-        {
+        let has_other_work = (!controlled.is_empty()
+            && !controlled.contains(resource.group.as_str()))
+            || self.is_operator_of_other_group(workload, rights);
+        if has_other_work && self.access(workload, rights) == Access::None {
             return Some(Lookalike::OtherComponent);
         }
         // A controller whose role has lost one verb still watches the type.

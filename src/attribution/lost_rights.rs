@@ -15,10 +15,20 @@ use crate::api::Obj;
 
 impl Scorer<'_> {
     /// A role that is named after the workload and would allow the update, but for which no binding
-    /// was seen.
+    /// was seen. A Role allows nothing outside its own namespace.
     pub fn unbound_role_of(&self, workload: &Workload) -> Option<&Obj> {
-        let mut roles = self.query.unbound_roles.iter();
-        roles.find(|role| is_named_after(role, workload) && !is_for_people(role, workload))
+        let mut roles = [None, self.namespace]
+            .into_iter()
+            .flat_map(|namespace| self.query.unbound_roles_in(namespace));
+        roles.find(|role| is_role_of(role, workload))
+    }
+
+    /// Whether an unbound Role of any namespace is the workload's. `search.rs` judges such a
+    /// workload again for the objects in that namespace.
+    pub fn has_role_elsewhere(&self, workload: &Workload) -> bool {
+        let mut roles = self.query.unbound_roles.values().flatten();
+        (self.is_native() || self.is_connected_by_name(workload))
+            && roles.any(|role| is_role_of(role, workload))
     }
 
     /// Whether a workload that may not update the held object is a candidate all the same. If what
@@ -34,7 +44,7 @@ impl Scorer<'_> {
             return true;
         }
         let clues = self.clues;
-        let has_several_connections = tally.connections > 1;
+        let has_several_connections = tally.own_connections() > 1;
         let has_no_groups = rights.groups.is_empty();
         let writes_finalizers_group = rights
             .groups
@@ -85,6 +95,10 @@ impl Scorer<'_> {
             self.is_native() && ["status", "finalizers", ""].into_iter().any(may_write);
         has_other_rights.then_some(Signal::HasOtherRights(resource))
     }
+}
+
+pub fn is_role_of(role: &Obj, workload: &Workload) -> bool {
+    is_named_after(role, workload) && !is_for_people(role, workload)
 }
 
 fn is_named_after(role: &Obj, workload: &Workload) -> bool {

@@ -16,19 +16,22 @@
 //! 2. `query` picks the RBAC grants and Leases that concern the finalizer. `index` reads those once
 //!    for all searches, with `rbac`, `lease` and `workload` to interpret them.
 //! 3. `search` goes through ever more workloads, and keeps what it finds in `search_results`.
-//! 4. `score` judges each workload. `lookalike` rules some out. `connections` and `lost_rights`
-//!    collect the signals, whose weights are in `signal`. `possible` says whether a workload that
-//!    is no candidate could still be the controller.
-//! 5. `conclusion` turns the results into a `Controller`.
+//! 4. `score` judges each workload. `lookalike` and `bystander` rule some out. `connections`, `csi`
+//!    and `lost_rights` collect the signals, whose weights are in `signal`. `possible` says whether
+//!    a workload that is no candidate could still be the controller.
+//! 5. `conclusion` turns the results into a `Controller`, and `copies` thins out a crowd of them.
 //! 6. If that is no workload, `recent_activity` looks for signs of life on the held object.
 //!
 //! Beside these, `health` says whether a workload runs, `account` gives other modules the rights of
 //! a ServiceAccount, and `fields` lists the fields that all of this reads.
 
 mod account;
+mod bystander;
 mod clues;
 mod conclusion;
 mod connections;
+mod copies;
+mod csi;
 mod fields;
 pub mod health;
 mod index;
@@ -53,6 +56,7 @@ use std::sync::Arc;
 
 pub use self::account::AccountRights;
 pub use self::clues::FinalizerClues;
+use self::copies::Copies;
 pub use self::fields::FIELDS;
 use self::index::{ClusterIndex, Memo};
 pub use self::names::{is_kubernetes_itself, names_a_program, owner_domain};
@@ -88,6 +92,8 @@ pub struct Attribution {
     /// Among the controller's Leases that no known workload holds, the one that was renewed last.
     /// It is set only if all of those have expired.
     lapsed_lease: Option<Obj>,
+    /// Set if the candidates are too many to weigh for each held object.
+    copies: Option<Rc<Copies>>,
 }
 
 /// What the search concluded.
@@ -141,14 +147,8 @@ impl Candidate {
         }
     }
 
-    /// Whether the workload is of a kind that has `spec.replicas`.
-    pub fn can_be_scaled(&self) -> bool {
-        self.workload.is(Type::DEPLOYMENT) || self.workload.is(Type::STATEFUL_SET)
-    }
-
-    /// An absent `spec.replicas` means 1.
     fn is_scaled_to_zero(&self) -> bool {
-        self.can_be_scaled() && self.workload.body().number("/spec/replicas") == Some(0)
+        workload::is_scaled_to_zero(&self.workload)
     }
 }
 
@@ -203,6 +203,10 @@ impl Attributions {
         let shared = search.answer(view, &self.index, held.namespace());
         // What follows is true of this one object, and must stay out of the shared answer.
         let mut attribution = Attribution::clone(&shared);
+        if let Some(copies) = &shared.copies {
+            attribution.controller = Controller::Workloads(copies.nearest_to(&held.namespace));
+            attribution.note(copies.describe());
+        }
         let is_found = matches!(
             attribution.controller,
             Controller::Workloads(_) | Controller::Outside
@@ -276,7 +280,7 @@ impl Attribution {
     }
 
     /// Records reads that failed or are pending. The controller may be in what was not read, so the
-    /// answer cannot stay `Nobody`.
+    /// answer cannot stay `Missing`.
     fn add_gaps(&mut self, unseen: Vec<NotAvailable>) {
         if unseen.is_empty() {
             return;

@@ -24,6 +24,21 @@ pub fn owner_domain(domain: &str) -> &str {
     &domain[domain.len() + 1 - length..]
 }
 
+/// The name of the project that owns a domain, such as `acme` for `db.acme.example`.
+pub fn project_of(domain: &str) -> Option<&str> {
+    let label = owner_domain(domain).split('.').next();
+    label.filter(|name| is_distinctive(name))
+}
+
+/// The ways in which workloads spell a project's name. A project whose own domain was taken often
+/// registers one such as `projectacme.example`, and still calls its workloads `acme`.
+pub fn spellings(project: &str) -> impl Iterator<Item = &str> {
+    let short = project.strip_prefix("project");
+    [project]
+        .into_iter()
+        .chain(short.filter(|name| is_distinctive(name)))
+}
+
 /// The runs of ASCII letters and digits in a text.
 pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split(|character: char| !character.is_ascii_alphanumeric())
@@ -63,8 +78,9 @@ pub fn is_cli_tool(manager: &str) -> bool {
 }
 
 /// Whether this field manager, Lease or static Pod belongs to one of Kubernetes' own components.
+/// An operator that manages one of those, such as `kube-scheduler-operator`, is a third party.
 pub fn is_kubernetes_itself(manager: &str) -> bool {
-    NameList::KubernetesComponents.has_prefix_of(manager)
+    NameList::KubernetesComponents.has_prefix_of(manager) && !has_phrase(manager, "operator")
 }
 
 /// Whether this is a tool that applies other people's manifests, finalizers included, such as Argo

@@ -15,7 +15,6 @@ use super::rbac::{Access, Rights};
 use super::score::Scorer;
 use super::workload::Workload;
 use crate::api::Type;
-use crate::catalogue::NameList;
 
 impl Scorer<'_> {
     /// Whether a workload that is no candidate could be the controller all the same. If it may
@@ -32,6 +31,9 @@ impl Scorer<'_> {
         if clues.driver.is_some() {
             return false;
         }
+        if access == Access::Blanket && self.is_admin_with_other_work(workload) {
+            return false;
+        }
         if access > Access::None && self.could_be_any_writer(rights, access) {
             return true;
         }
@@ -39,11 +41,12 @@ impl Scorer<'_> {
             Some(Lookalike::Client | Lookalike::Sibling) => {
                 return !self.is_named_otherwise(workload);
             }
+            Some(Lookalike::Bystander) => return true,
             Some(Lookalike::OtherComponent | Lookalike::OtherCopy) => return false,
             Some(Lookalike::BoundElsewhere) | None => {}
         }
         if access == Access::None {
-            self.may_have_lost_all_roles(workload, rights)
+            self.may_have_lost_all_roles(workload, rights) || self.has_role_elsewhere(workload)
         } else if access == Access::Specific && !self.resource().is_built_in() {
             // A workload with a rule for this custom type has been scored already, and was no
             // candidate. But a controller's name in a spec is free text, and need not resemble the
@@ -53,11 +56,18 @@ impl Scorer<'_> {
             self.has_weak_name_match(workload, rights)
                 || self.may_have_written(workload, rights, access)
         } else {
-            rights.groups.is_empty()
-                && clues
-                    .project()
-                    .is_some_and(|project| workload.hints_at(project))
+            rights.groups.is_empty() && clues.project_names().any(|name| workload.hints_at(name))
         }
+    }
+
+    /// Whether a workload with blanket rights is another project's, or is a part such as a
+    /// dashboard that has nothing of the finalizer's in its names and is not its field manager.
+    fn is_admin_with_other_work(&self, workload: &Workload) -> bool {
+        let is_helper = workload.is_named_like_helper()
+            && !workload.is_named_like_controller()
+            && !self.runs_as_manager(workload)
+            && !self.clues.has_no_manager();
+        self.is_of_other_project(workload) || (is_helper && self.is_stranger(workload))
     }
 
     /// Whether so little is known of the controller that anything with the right to update the
@@ -108,8 +118,8 @@ impl Scorer<'_> {
             self.grants_to_update(rights)
                 .any(|grant| has_phrase(&grant.role.name, name))
         };
-        let project = self.clues.project();
-        if project.is_some_and(|project| workload.hints_at(project) || in_roles(project)) {
+        let mut names = self.clues.project_names();
+        if names.any(|name| workload.hints_at(name) || in_roles(name)) {
             return true;
         }
         if !rights.groups.is_empty() {
@@ -139,13 +149,7 @@ impl Scorer<'_> {
                     .any(|grant| grant.binding.namespace.is_none());
         }
         let commands: Vec<&str> = workload.commands().collect();
-        let is_launcher = |command: &&str| {
-            NameList::Launchers
-                .names()
-                .any(|launcher| has_phrase(command, launcher))
-        };
-        // With no command, or with one such as `python`, the spec does not show which program runs.
-        let program_is_hidden = commands.is_empty() || commands.iter().any(is_launcher);
+        let program_is_hidden = workload.hides_its_program();
         let may_reconcile = commands.is_empty()
             && (access == Access::Specific || workload.is_named_like_controller());
         let could_be = |manager: &str| {

@@ -4,20 +4,22 @@
 //! It is worked out once, and serves the objects of that type in every namespace. It also has a
 //! quick filter, `may_concern`, so that most of a large cluster's workloads need not be scored.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
 use super::clues::FinalizerClues;
+use super::csi::CsiDriver;
 use super::index::ClusterIndex;
 use super::lease;
-use super::names::{is_distinctive, is_distribution, is_kubernetes_itself, words};
+use super::names::{is_distinctive, is_distribution, is_kubernetes_itself, project_of, words};
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
 use super::workload::Workload;
 use crate::api::{Depth, Name, Obj, Resource, Type};
-use crate::catalogue::Runs;
+use crate::catalogue::{CatalogueEntry, Runs};
 use crate::snapshot::{Filter, NotAvailable, View};
 
 /// A finalizer on one type, and all that bears on it in any namespace.
@@ -32,10 +34,15 @@ pub struct ControllerQuery {
     pub rights_are_known: bool,
     /// The grants of ClusterRoleBindings that allow updating the held object.
     pub writers: Vec<Rc<Grant>>,
-    /// The roles that would allow updating the held object, and for which no binding was seen.
-    pub unbound_roles: Vec<Obj>,
+    /// The roles that would allow updating the held object, and for which no binding was seen, by
+    /// their namespace.
+    pub unbound_roles: BTreeMap<Option<Name>, Vec<Obj>>,
     /// The Leases whose names or field managers point at this finalizer's controller.
     pub leases: Vec<Obj>,
+    /// The same Leases, by their namespace.
+    pub leases_in: BTreeMap<Option<Name>, Vec<Obj>>,
+    /// The CSI driver, if one of its sidecars serves the finalizer.
+    pub driver: Option<CsiDriver>,
     /// The Leases of a distribution's server process, such as k3s or RKE2.
     pub distribution_leases: Vec<Obj>,
     /// The CRD of the held object's type.
@@ -46,6 +53,7 @@ pub struct ControllerQuery {
     /// the finalizer.
     subjects: HashSet<Subject>,
     words: BTreeSet<Name>,
+    other_projects: OnceCell<BTreeSet<Name>>,
 }
 
 impl ControllerQuery {
@@ -75,6 +83,16 @@ impl ControllerQuery {
                 unseen.extend(leases.unseen.clone());
             }
         }
+        let driver = clues.driver.as_deref();
+        let driver = driver.map(|name| CsiDriver::read(view, name, &leases.items));
+        // A gap in the drivers' registrations matters only if no workload is found.
+        let unread = driver.iter().flat_map(|driver| &driver.unseen);
+        unseen.extend(unread.filter(|why| **why == NotAvailable::Pending).cloned());
+        let is_of_other_driver = |lease: &Obj| {
+            driver
+                .as_ref()
+                .is_some_and(|driver| driver.is_of_other(lease))
+        };
         let leases_where = |wanted: &dyn Fn(&Obj) -> bool| {
             leases
                 .items
@@ -87,11 +105,14 @@ impl ControllerQuery {
             .unbound
             .iter()
             .filter(|(_, rules)| rbac::access(rules, resource, "", WRITE) == Access::Specific)
-            .map(|(role, _)| role.clone())
-            .collect();
+            .map(|(role, _)| role);
         let mut query = Self {
-            unbound_roles,
-            leases: leases_where(&|lease| is_controllers_lease(&clues, lease)),
+            unbound_roles: by_namespace(unbound_roles),
+            leases: leases_where(&|lease| {
+                is_controllers_lease(&clues, lease) && !is_of_other_driver(lease)
+            }),
+            leases_in: BTreeMap::new(),
+            other_projects: OnceCell::new(),
             distribution_leases: leases_where(&is_of_distribution),
             crd: crd_of(view, resource),
             rights_are_known,
@@ -99,11 +120,13 @@ impl ControllerQuery {
             writers: Vec::new(),
             subjects: HashSet::default(),
             words: BTreeSet::new(),
+            driver,
             clues,
             only_namespace,
             rbac,
             unseen,
         };
+        query.leases_in = by_namespace(&query.leases);
         query.writers = query.writers_in(None);
         query.subjects = query.related_subjects();
         query.words = query.related_words();
@@ -126,6 +149,37 @@ impl ControllerQuery {
             .filter(|grant| self.write_access(grant) > Access::None)
             .cloned()
             .collect()
+    }
+
+    /// The names of the projects that have API groups in this cluster, and of the controllers in
+    /// the catalogue, apart from the finalizer's own.
+    pub fn other_projects(&self, view: &View<'_>) -> &BTreeSet<Name> {
+        self.other_projects.get_or_init(|| {
+            let own = self.clues.entry().map(|entry| entry.project.as_str());
+            let mut names: BTreeSet<Name> = CatalogueEntry::all_workload_names()
+                .filter(|(name, project)| Some(*project) != own && is_distinctive(name))
+                .map(|(name, _)| name.into())
+                .collect();
+            for resource in view.discovery().all() {
+                if !resource.is_built_in() && !self.is_own_group(&resource.group) {
+                    names.extend(project_of(&resource.group).map(Name::from));
+                }
+            }
+            names
+        })
+    }
+
+    /// The unbound Roles of one namespace, or with `None` the unbound ClusterRoles.
+    pub fn unbound_roles_in(&self, namespace: Option<&str>) -> &[Obj] {
+        let roles = self.unbound_roles.get(&namespace.map(Name::from));
+        roles.map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether an API group is the held object's, or belongs to the finalizer's project.
+    pub fn is_own_group(&self, group: &str) -> bool {
+        group == self.resource.group
+            || self.clues.is_related_to(group)
+            || self.clues.is_known_group(group)
     }
 
     /// Whether the catalogue says that this cluster may run the controller where the API shows no
@@ -161,16 +215,11 @@ impl ControllerQuery {
     /// The subjects that may update the held object, or have rights in an API group of the
     /// finalizer's project.
     fn related_subjects(&self) -> HashSet<Subject> {
-        let is_related = |group: &str| {
-            group == self.resource.group
-                || self.clues.is_related_to(group)
-                || self.clues.is_known_group(group)
-        };
         let by_group = self
             .rbac
             .by_group
             .iter()
-            .filter(|(group, _)| is_related(group))
+            .filter(|(group, _)| self.is_own_group(group))
             .flat_map(|(_, subjects)| subjects);
         self.writers
             .iter()
@@ -184,7 +233,7 @@ impl ControllerQuery {
     fn related_words(&self) -> BTreeSet<Name> {
         let clues = &self.clues;
         let mut names: Vec<&str> = Vec::new();
-        names.extend(clues.project());
+        names.extend(clues.project_names());
         names.extend(clues.driver.as_deref());
         names.extend(clues.known_workloads().iter().map(String::as_str));
         names.extend(
@@ -198,7 +247,7 @@ impl ControllerQuery {
         for lease in &self.leases {
             names.extend(words(lease::holder(lease)).next());
         }
-        for role in &self.unbound_roles {
+        for role in self.unbound_roles.values().flatten() {
             names.push(&role.name);
             names.extend(role.labels.get("app.kubernetes.io/name"));
         }
@@ -212,6 +261,17 @@ impl ControllerQuery {
             .map(|word| word.to_ascii_lowercase().into())
             .collect()
     }
+}
+
+fn by_namespace<'o>(
+    objects: impl IntoIterator<Item = &'o Obj>,
+) -> BTreeMap<Option<Name>, Vec<Obj>> {
+    let mut grouped: BTreeMap<_, Vec<Obj>> = BTreeMap::new();
+    for object in objects {
+        let group = grouped.entry(object.namespace.clone()).or_default();
+        group.push(object.clone());
+    }
+    grouped
 }
 
 fn crd_of(view: &View<'_>, resource: &Resource) -> Option<Obj> {

@@ -31,7 +31,7 @@ struct SignOfLife {
     description: String,
 }
 
-/// Changes the attribution to `Outside` if there is a recent sign of life, and from `Nobody` to
+/// Changes the attribution to `Outside` if there is a recent sign of life, and from `Missing` to
 /// `OutOfSight` if there is an old one since the deletion. If the held object itself could not be
 /// read in full, `unread` says why.
 pub fn weigh(

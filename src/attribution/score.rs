@@ -8,6 +8,7 @@
 //! - `acme-webhook` has the same connections, and loses points for its name. It ranks lower.
 //! - `gitops` is cluster-admin, which is no connection. It is no candidate.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::clues::FinalizerClues;
@@ -17,17 +18,19 @@ use super::names::{has_phrase, is_distinctive};
 use super::query::ControllerQuery;
 use super::rbac::{Access, Grant, Rights, WRITE};
 use super::search_results::WorkloadMatch;
-use super::signal::{Signal, Tally};
-use super::workload::Workload;
+use super::signal::{Fit, Signal, Tally};
+use super::workload::{Workload, is_scaled_to_zero};
 use super::{Candidate, lease};
 use crate::api::{Obj, Resource};
 use crate::snapshot::View;
 
 /// Judges workloads for one finalizer, on objects of one type in one namespace.
 ///
-/// The entry point is `judge`, in this file. The other steps are methods in four more files:
+/// The entry point is `judge`, in this file. The other steps are methods in other files:
 ///
 /// - `lookalike.rs` rules out workloads that only resemble the controller;
+/// - `bystander.rs` recognises those that have only the controller's rights;
+/// - `csi.rs` tells one CSI driver's workloads from another's;
 /// - `connections.rs` collects the signals that make a workload a candidate;
 /// - `lost_rights.rs` recognises a controller that has lost its right to update the held object;
 /// - `possible.rs` says whether a workload that is no candidate could still be the controller.
@@ -39,15 +42,28 @@ pub struct Scorer<'a> {
     pub namespace: Option<&'a str>,
     /// The lists of workloads that have been read so far, to find who holds a Lease.
     pub workloads: &'a [Rc<Workloads>],
+    /// Whether one of those workloads has the name of the finalizer's field manager.
+    pub has_namesake: OnceCell<bool>,
+}
+
+/// What puts a candidate ahead of others, whatever their points.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precedence {
+    None,
+    /// It is the field manager that added the finalizer, and it may update the object.
+    Writer,
+    /// It has exactly the name that the catalogue gives, and an RBAC rule for the type.
+    Catalogued,
 }
 
 /// A candidate with its points, and what else is needed to compare it with other candidates.
 pub struct Score {
-    pub points: i32,
+    precedence: Precedence,
+    points: i32,
     pub candidate: Candidate,
     /// The part of the points that comes from having added the finalizer.
     points_as_writer: i32,
-    workload: Rc<Workload>,
+    pub workload: Rc<Workload>,
     /// The workload's right to update the held object.
     access: Access,
     status_access: Access,
@@ -56,14 +72,23 @@ pub struct Score {
 }
 
 impl Score {
+    /// The candidate with the highest rank is the best.
+    pub fn rank(&self) -> (Precedence, i32) {
+        (self.precedence, self.points)
+    }
+
     /// Whether this candidate is reported along with the best one.
     ///
     /// One part of a product often adds the finalizer that another part removes, and one program
     /// often runs in several modes. So a workload with the same rights is reported too, unless the
-    /// catalogue or a Lease tells the two apart.
+    /// catalogue or a Lease tells the two apart, or it runs in another namespace than the writer.
     pub fn fits_as_well_as(&self, best: &Self) -> bool {
-        if self.points == best.points {
+        if self.rank() == best.rank() {
             return true;
+        }
+        let is_neighbour = self.workload.namespace() == best.workload.namespace();
+        if self.precedence < best.precedence && !is_neighbour {
+            return false;
         }
         let lacks_lease = self.candidate.leases.is_empty() && !best.candidate.leases.is_empty();
         let could_do_the_work = self.access == Access::Specific
@@ -121,7 +146,35 @@ impl Scorer<'_> {
         let holds = |lease: &&Obj| {
             lease::is_held_by(lease, &object.name) && self.workload_holding(lease) == Some(object)
         };
+        // Each of a thousand copies has its Lease beside it, and need not look through the others'.
+        let nearby = self.query.leases_in.get(&object.namespace);
+        let nearby: Vec<Obj> = nearby
+            .into_iter()
+            .flatten()
+            .filter(holds)
+            .cloned()
+            .collect();
+        let now = self.view.now();
+        if nearby.iter().any(|lease| !lease::has_expired(lease, now)) {
+            return nearby;
+        }
         self.query.leases.iter().filter(holds).cloned().collect()
+    }
+
+    /// A leader that exits may empty its Lease, which then names nobody. It is taken to be the
+    /// Lease of a controller in that namespace that has the project's name and is scaled to 0.
+    fn released_lease_of(&self, workload: &Workload) -> Option<&Obj> {
+        let mut nearby = self.query.leases_in.get(&workload.object.namespace)?.iter();
+        let released = nearby.find(|lease| lease::is_released(lease))?;
+        let has_exited = is_scaled_to_zero(&workload.object)
+            && workload.is_named_like_controller()
+            && !workload.is_named_like_helper()
+            && (self.catalogued_as(workload).is_some()
+                || self
+                    .clues
+                    .project_names()
+                    .any(|name| workload.is_called(name)));
+        has_exited.then_some(released)
     }
 
     /// The grants that let an account update the held object.
@@ -164,6 +217,11 @@ impl Scorer<'_> {
         let mut tally = self.connections(workload, rights, access);
         if let Some(lease) = leases.first() {
             tally.add(Signal::HoldsLease(lease));
+        } else if access > Access::None
+            && tally.connections > 0
+            && let Some(lease) = self.released_lease_of(workload)
+        {
+            tally.add(Signal::ReleasedLease(lease));
         }
         if access == Access::None && !self.has_lost_its_rights(workload, rights, &mut tally) {
             return None;
@@ -181,6 +239,7 @@ impl Scorer<'_> {
             leases,
         };
         Some(Score {
+            precedence: self.precedence(workload, access),
             points: tally.points,
             points_as_writer: tally.points_as_writer,
             status_access: rights.access(self.resource(), "status", WRITE),
@@ -189,6 +248,31 @@ impl Scorer<'_> {
             candidate,
             access,
         })
+    }
+
+    fn precedence(&self, workload: &Workload, access: Access) -> Precedence {
+        let clues = self.clues;
+        let mut managers = clues.program_managers();
+        // Whoever created the object may have copied the finalizer, as a backup tool does. But a
+        // built-in object that one of the project's workloads created is that workload's own.
+        let made_its_own = self.resource().is_built_in()
+            && clues.project_names().any(|name| workload.hints_at(name));
+        let is_writer = managers.any(|manager| {
+            let only_copied = manager.only_deployed() || (manager.may_have_copied && !made_its_own);
+            !only_copied && Self::is_manager(workload, &manager.name)
+        });
+        if access == Access::None || clues.driver.is_some() {
+            Precedence::None
+        } else if access == Access::Specific && self.catalogued_as(workload) == Some(Fit::Exact) {
+            Precedence::Catalogued
+        } else if is_writer
+            && clues.known_workloads().is_empty()
+            && !workload.is_named_like_helper()
+        {
+            Precedence::Writer
+        } else {
+            Precedence::None
+        }
     }
 
     /// Whether the evidence is enough to say "is the controller", and not "is probably". A
@@ -201,7 +285,8 @@ impl Scorer<'_> {
                 && !self.is_named_otherwise(workload)
         };
         let is_helper = workload.is_named_like_helper() && !workload.is_named_like_controller();
-        tally.connections > 1
+        tally.own_connections() > 1
+            && self.rivals_for(workload).is_empty()
             && self.query.rights_are_known
             && !is_helper
             && (tally.has_proof || acts_like_controller())
@@ -264,7 +349,7 @@ impl Scorer<'_> {
 
     /// Whether the workload's name has the custom type's kind, its plural, or the first label of
     /// its API group.
-    fn is_named_after_type(&self, workload: &Workload) -> bool {
+    pub fn is_named_after_type(&self, workload: &Workload) -> bool {
         let resource = self.resource();
         let is_in_name =
             |word: &str| is_distinctive(word) && has_phrase(&workload.object.name, word);

@@ -17,6 +17,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::index::{ClusterIndex, Memo, Workloads, is_denied};
+use super::lost_rights::is_role_of;
 use super::query::ControllerQuery;
 use super::rbac::{Access, Grant, Subject};
 use super::score::Scorer;
@@ -62,8 +63,8 @@ impl ControllerSearch {
         }
     }
 
-    /// The attribution for held objects in this namespace. All namespaces without local grants
-    /// share one answer.
+    /// The attribution for held objects in this namespace. All namespaces without local grants or
+    /// unbound Roles share one answer.
     pub fn answer(
         &self,
         view: &View<'_>,
@@ -74,7 +75,8 @@ impl ControllerSearch {
             let local = namespace
                 .map(|own| self.query.writers_in(Some(own)))
                 .unwrap_or_default();
-            if namespace.is_some() && local.is_empty() {
+            let has_roles = !self.query.unbound_roles_in(namespace).is_empty();
+            if namespace.is_some() && local.is_empty() && !has_roles {
                 return Attribution::clone(&self.answer(view, index, None));
             }
             let results = self.search(view, index, namespace, &local);
@@ -96,6 +98,7 @@ impl ControllerSearch {
             view,
             query: &self.query,
             clues: &self.query.clues,
+            has_namesake: OnceCell::new(),
             namespace,
             workloads,
         }
@@ -196,7 +199,8 @@ impl ControllerSearch {
         results
     }
 
-    /// Judges again the workloads to which the namespace's own RoleBindings apply.
+    /// Judges again the workloads to which the namespace's own RoleBindings apply, and those that
+    /// have an unbound Role there.
     fn apply_local_grants(
         &self,
         view: &View<'_>,
@@ -210,7 +214,14 @@ impl ControllerSearch {
                 .iter()
                 .flat_map(|list| list.running_as(&grant.subject))
         });
-        results.judge(&self.scorer(view, namespace, &lists), bound);
+        let mut unbound = Vec::new();
+        let roles = self.query.unbound_roles_in(namespace);
+        if namespace.is_some() && !roles.is_empty() {
+            let matched = results.matches.keys().cloned().map(Workload::new);
+            let has_role = |one: &Workload| roles.iter().any(|role| is_role_of(role, one));
+            unbound.extend(matched.filter(has_role).map(Rc::new));
+        }
+        results.judge(&self.scorer(view, namespace, &lists), bound.chain(&unbound));
     }
 
     fn add_pods(

@@ -116,6 +116,11 @@ impl SearchResults {
             .collect()
     }
 
+    /// Every candidate's workload, however well it fits.
+    pub fn candidate_workloads(&self) -> Vec<&Workload> {
+        self.scores().map(|score| &*score.workload).collect()
+    }
+
     fn scores(&self) -> impl Iterator<Item = &Score> {
         self.matches.values().filter_map(|matched| match matched {
             WorkloadMatch::Candidate(score) => Some(&**score),
@@ -127,7 +132,7 @@ impl SearchResults {
 /// The best score, followed by those that fit as well.
 fn best_scores<'s>(scores: impl Iterator<Item = &'s Score>) -> Vec<&'s Score> {
     let mut scores: Vec<&Score> = scores.collect();
-    scores.sort_by_key(|score| Reverse(score.points));
+    scores.sort_by_key(|score| Reverse(score.rank()));
     if let Some(&best) = scores.first() {
         scores.retain(|score| score.fits_as_well_as(best));
     }

@@ -45,9 +45,13 @@ pub enum Signal<'a> {
     MayUpdateType(&'a Resource),
     /// It may update this built-in type, and its name has this word of the finalizer.
     NamedAfterFinalizer(&'a Resource, &'a str),
+    /// It may update this built-in type, is named after it, and has no API groups of its own.
+    LooksAfterType(&'a Resource),
     /// It may write in another API group of the finalizer's project.
     MayUpdateRelatedGroup(&'a str),
     HoldsLease(&'a Obj),
+    /// It is scaled to 0, and the controller's Lease in its namespace was given up.
+    ReleasedLease(&'a Obj),
     /// A role with its name would allow the update, and has no binding.
     UnboundRole(&'a Obj),
     /// Like `UnboundRole`, where not all bindings could be read.
@@ -116,11 +120,20 @@ impl Signal<'_> {
                 let sentence = format!("it may update {resource}, and has {word} in its name");
                 (2, Connection(sentence))
             }
+            Self::LooksAfterType(resource) => {
+                let resource = resource.qualified();
+                let sentence = format!("it may update {resource}, and is named after them");
+                (2, Connection(sentence))
+            }
             Self::MayUpdateRelatedGroup(group) => {
                 let sentence = format!("its ServiceAccount may update the API group {group}");
                 (3, Connection(sentence))
             }
             Self::HoldsLease(lease) => (2, Proof(format!("it holds the Lease {}", lease.name))),
+            Self::ReleasedLease(lease) => {
+                let sentence = format!("the Lease {} beside it was given up", lease.name);
+                (2, Proof(sentence))
+            }
             Self::UnboundRole(role) => {
                 let sentence = format!("{role} has its name and allows the update, but is unbound");
                 (4, Connection(sentence))
@@ -158,13 +171,22 @@ pub struct Tally {
     /// The number of connections, proofs included.
     pub connections: usize,
     pub has_proof: bool,
+    /// Whether one of the connections is only the name of the workload's namespace.
+    is_in_projects_namespace: bool,
     pub evidence: Vec<String>,
 }
 
 impl Tally {
+    /// The number of connections that can confirm another. A namespace's name cannot, because all
+    /// of a maker's products share the namespace.
+    pub fn own_connections(&self) -> usize {
+        self.connections - usize::from(self.is_in_projects_namespace)
+    }
+
     pub fn add(&mut self, signal: Signal<'_>) {
         let (points, strength) = signal.weight();
         self.points += points;
+        self.is_in_projects_namespace |= matches!(signal, Signal::InProjectsNamespace(_));
         if matches!(
             signal,
             Signal::AddedFinalizer(_) | Signal::CreatedWithFinalizer(_) | Signal::RunsAsManager

@@ -175,9 +175,31 @@ impl Workload {
     }
 
     /// Whether the name has a word such as `webhook` or `dashboard`. Such parts of a product run
-    /// beside its controller, often under the same ServiceAccount.
+    /// beside its controller, often under the same ServiceAccount. But `dashboard-operator` is the
+    /// controller of a dashboard.
     pub fn is_named_like_helper(&self) -> bool {
-        words(&self.object.name).any(|word| NameList::HelperWords.contains(word))
+        let name = &self.object.name;
+        !name.ends_with("-operator") && words(name).any(|word| NameList::HelperWords.contains(word))
+    }
+
+    /// Whether the workload's spec does not show which program runs: it has no command, or one such
+    /// as `python`.
+    pub fn hides_its_program(&self) -> bool {
+        let is_launcher = |command| {
+            NameList::Launchers
+                .names()
+                .any(|launcher| has_phrase(command, launcher))
+        };
+        self.commands().next().is_none() || self.commands().any(is_launcher)
+    }
+
+    /// Whether the workload was made for this namespace: a label's value or the end of its
+    /// ServiceAccount's name is the namespace's name, which is not just the product's name too.
+    pub fn is_dedicated_to(&self, namespace: &str) -> bool {
+        let mut labels = self.object.labels.iter();
+        let is_named = self.account().ends_with(&format!("-{namespace}"))
+            || labels.any(|(key, value)| value == namespace && has_phrase(key, "namespace"));
+        is_named && !self.images().any(|image| has_phrase(image, namespace))
     }
 
     /// Like `mentions`, but the phrase may also be only the start of a word, or be in the
@@ -207,6 +229,12 @@ impl Workload {
             .find_map(|(key, _)| key.strip_prefix("operators.coreos.com/"))?;
         Some(format!("the OLM package {package}"))
     }
+}
+
+/// An absent `spec.replicas` means 1.
+pub fn is_scaled_to_zero(object: &Obj) -> bool {
+    object.is_any(&[Type::DEPLOYMENT, Type::STATEFUL_SET])
+        && object.body().number("/spec/replicas") == Some(0)
 }
 
 /// The name and the namespace of the Helm release that installed the object.

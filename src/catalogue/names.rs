@@ -5,6 +5,8 @@
 
 use strum::{EnumCount, EnumString, VariantNames};
 
+use super::CatalogueEntry;
+
 /// One key of the `[names]` table.
 #[derive(Clone, Copy, Debug, EnumCount, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -42,6 +44,16 @@ impl NamesByList {
         list.check(&name)?;
         self.0[list as usize].push(name);
         Ok(())
+    }
+}
+
+impl CatalogueEntry {
+    /// Every name that an entry gives for a controller's workload, with the entry's project.
+    pub fn all_workload_names() -> impl Iterator<Item = (&'static str, &'static str)> {
+        super::catalogue().entries.iter().flat_map(|entry| {
+            let names = entry.workloads.iter();
+            names.map(|name| (name.as_str(), entry.project.as_str()))
+        })
     }
 }
 

@@ -31,7 +31,7 @@ fn a_cron_job_is_healthy_between_runs_and_down_when_suspended() {
             down.map(|down| down.scaled_to_zero),
             suspend.then_some(false)
         );
-        assert!(!candidate.can_be_scaled());
+        assert!(!candidate.is_scaled_to_zero());
     }
 }
 

@@ -31,12 +31,11 @@ fn a_writer_that_controls_the_type_or_nothing_else_is_no_client() {
         ],
     );
     let plain = operator("hub", None, &["db.acme.example databases"]);
-    for hub in [both, plain] {
-        assert_eq!(
-            served_by(DATABASE, CLEANUP, "acme-databases", &[&hub]),
-            "hub"
-        );
-    }
+    assert_eq!(
+        served_by(DATABASE, CLEANUP, "acme-databases", &[&both]),
+        "hub"
+    );
+    assert_eq!(served_by(DATABASE, CLEANUP, "manager", &[&plain]), "hub");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Tests of attribution on small clusters that are written by hand. This file has the builders.
 //!
 //! `absence` tests what must be ruled out before a controller is called missing, `lookalikes` how a
-//! controller is told from similar workloads, and `properties` the same caution on random clusters.
+//! controller is told from similar workloads, `bystanders` from those that only have its rights,
+//! and `copies` from other installations. `properties` tests the same caution on random clusters.
 
 mod absence;
+mod bystanders;
+mod copies;
 mod lookalikes;
 mod properties;
 
