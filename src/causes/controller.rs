@@ -198,8 +198,9 @@ impl ControllerFault {
                     .remedy(remedy)
             }
             ControllerState::LapsedLease(lapsed, now) => {
-                let advice = "restart the controller; if it runs in the control plane, ask \
-                              whoever runs the cluster";
+                let advice = "reinstall the controller if it was uninstalled, which leaves its \
+                              Lease behind. If it runs in the control plane, ask whoever runs \
+                              the cluster to restart it";
                 self.controller_that("has stopped renewing its leader lease")
                     .because(lease::describe(lapsed, *now))
                     .remedy(Remedy::advice(advice))
