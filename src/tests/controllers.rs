@@ -438,3 +438,17 @@ fn the_events_about_many_namespaces_are_one_read_and_still_count() {
         .filter(|cause| cause.starts_with("controller-missing"));
     assert_eq!((missing.count(), report.reads("list events")), (19, 1));
 }
+
+#[test]
+fn deleting_one_of_two_possible_controllers_is_noted() {
+    let [east, west] =
+        ["acme-operator-east", "acme-operator-west"].map(|name| operator().named(name));
+    let report =
+        cluster![east, west, widget("a")].preflight("deploy/acme-operator-east -n acme-system");
+    assert_eq!(report.warnings(), NONE);
+    assert!(
+        report.json["notes"]
+            .to_string()
+            .contains("may be the controller of")
+    );
+}

@@ -153,7 +153,21 @@ pub fn left_unserved(
             .or_insert_with(decide)
     };
     let mut found = served(context, |object| !is_sure(object) && is_in_reach(object));
-    found.retain(|served| served.controllers.iter().all(&mut is_taken));
+    found.retain(|served| {
+        let (taken, left): (Vec<&Candidate>, Vec<&Candidate>) = served
+            .controllers
+            .iter()
+            .partition(|controller| is_taken(controller));
+        if let (Some(taken), Some(left)) = (taken.first(), left.first()) {
+            let (taken, left, object) = (&taken.workload, &left.workload, &served.object);
+            let note = format!(
+                "this takes away {taken}, which may be the controller of \
+                                {object}; it is taken to be {left}, which fits as well and stays"
+            );
+            context.note_once(&taken.uid, note);
+        }
+        left.is_empty()
+    });
     found
 }
 

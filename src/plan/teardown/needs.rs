@@ -196,7 +196,8 @@ impl<'d> PlainDelete<'d> {
 
     /// Maps each object with a third party's finalizer to itself and to all that it waited for in
     /// the simulation, directly or not. Namespaces and CRDs are left out: Kubernetes deletes their
-    /// content in no useful order. So is an object that is kept for another's clean-up, which goes last in any case.
+    /// content in no useful order. So is an object that is kept for another's clean-up, which goes
+    /// last in any case.
     fn awaited_by_controllers(&self) -> HashMap<&Obj, HashSet<Obj>> {
         let awaited = |object: &Obj| self.simulation.awaited_by(object).cloned().collect();
         self.with_third_party_finalizers()
