@@ -6,11 +6,13 @@
 
 use foldhash::HashSet;
 
-use super::logs::log_lines;
 use super::{Outcome, drain};
 use crate::api::{Depth, Name, Obj, Type, pod};
 use crate::causes::{Certainty, QuoteSource};
-use crate::model::{Context, MessageSource, StatusMessage, event_messages, own_status_messages};
+use crate::model::{
+    Context, Finding, MessageSource, StatusMessage, event_messages, own_status_messages,
+    read_controller_log,
+};
 use crate::text::{clip_middle, some_of};
 
 /// Further reads are made for the first object of each distinct cause, and for at most this many
@@ -207,4 +209,21 @@ fn failing_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
     };
     let failing: Vec<String> = pods.filter_map(describe).collect();
     (!failing.is_empty()).then(|| format!("among its descendants, {}", some_of(failing, 2)))
+}
+
+/// Quotes the log of the cause's controller.
+fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
+    let Some(controller) = finding.cause.controllers().into_iter().next() else {
+        return Vec::new();
+    };
+    let log = read_controller_log(context, finding.held(), &controller);
+    let source = if log.is_of_crash {
+        "before it crashed, the controller logged"
+    } else {
+        "the controller logged"
+    };
+    let messages = log.messages.iter();
+    messages
+        .map(|message| format!("{source}: {message}"))
+        .collect()
 }

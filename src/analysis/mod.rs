@@ -29,7 +29,6 @@ mod exclusions;
 mod hook;
 mod impact;
 mod leftovers;
-mod logs;
 mod not_deleting;
 mod overview;
 mod preflight;

@@ -23,7 +23,7 @@ pub struct Down {
 }
 
 impl Down {
-    fn certain(state: &str, evidence: Vec<String>) -> Self {
+    pub fn certain(state: &str, evidence: Vec<String>) -> Self {
         Self {
             certain: true,
             ..Self::likely(state, evidence)

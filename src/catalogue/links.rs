@@ -83,6 +83,9 @@ pub struct LinkSpec {
     pub when: Vec<Condition>,
     /// Conditions on an object at the end, or for a drain on a Pod. Any one leaves that object out.
     pub except: Vec<Condition>,
+    /// For `deletes`: like `except`, for a state that may change before the controller looks. The
+    /// object is not counted on to go, and stays in the impact.
+    pub may_leave: Vec<Condition>,
     /// Conditions on the held object. If one holds, the ends are in another cluster.
     pub elsewhere: Vec<Condition>,
     /// The finalizer stays until the deleted or evicted objects are gone.
@@ -193,6 +196,7 @@ impl LinkSpec {
     fn conditions_on_ends(&self) -> impl Iterator<Item = &Condition> {
         self.except
             .iter()
+            .chain(&self.may_leave)
             .chain(&self.stalls_if)
             .chain(&self.blocked_by)
     }
@@ -242,8 +246,9 @@ impl LinkSpec {
                 "an end in `via` needs `types`",
             ),
             (
-                !self.orphan_if.is_empty() && !deletes,
-                "`orphan_if` is for `deletes`",
+                (!self.orphan_if.is_empty() || !self.may_leave.is_empty() || self.needs_types)
+                    && !deletes,
+                "`orphan_if`, `may_leave` and `needs_types` are for `deletes`",
             ),
             (
                 (!self.waves.is_empty() || self.waits_for_terminating) && !(deletes && self.waits),

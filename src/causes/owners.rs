@@ -226,6 +226,8 @@ impl Fault for OwnershipCycle {
 pub struct Recreated {
     pub blocking: usize,
     pub newest: Obj,
+    /// The workload that looks after the owner's type, if one was found.
+    pub controller: Option<Obj>,
 }
 
 impl Fault for Recreated {
@@ -262,6 +264,11 @@ impl Fault for Recreated {
             "{blocking} came after the delete; the newest is {}",
             self.newest
         ))
+        .because_of(
+            self.controller
+                .iter()
+                .map(|workload| format!("the owner's controller is probably {workload}")),
+        )
         .remedy(
             Remedy::new(
                 Level::Override,

@@ -74,6 +74,7 @@ pub use self::engine::unexplained::{latest_progress, unexplained};
 pub use self::engine::verdict::{Effect, Verdict, VerdictBuilder, Wait};
 pub use self::fields::KEPT;
 pub use self::links::{WaitReason, reachable};
+pub use self::operators::controller_log::read as read_controller_log;
 pub use self::operators::drain::is_drained;
 pub use self::operators::installation::{LostAccess, is_installed_with};
 pub use self::operators::keepers::keepers_of;

@@ -386,6 +386,9 @@ impl<'c> ImpactSearch<'c> {
                 has_deletes_link |= relation == Relation::Deletes;
                 let followed = self.present.follow_link(held, link, relation);
                 self.add_gaps(held, followed.unseen);
+                for child in &followed.possible {
+                    self.enqueue(held, child, Route::Controller, false);
+                }
                 // A `drains` link leads to Nodes, and it is their Pods that are deleted.
                 let children = if relation == Relation::Drains {
                     let nodes = followed.found.iter();

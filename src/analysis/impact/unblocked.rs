@@ -184,7 +184,13 @@ fn awaited_along_links(present: &Simulation<'_>, object: &Obj) -> Vec<Obj> {
             for link in catalogue::links(finalizer, &object.resource, relation) {
                 let waits = relation == Relation::UsedBy || link.waits;
                 if waits && !has_no_controller(present.context, object, finalizer) {
-                    awaited.extend(present.follow_link(object, link, relation).found);
+                    let followed = present.follow_link(object, link, relation);
+                    let left = followed
+                        .ends
+                        .found
+                        .iter()
+                        .filter(|end| link.waits_for_terminating && end.deletion.is_some());
+                    awaited.extend(left.cloned().chain(followed.found).chain(followed.possible));
                 }
             }
         }

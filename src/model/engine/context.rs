@@ -58,6 +58,8 @@ pub struct Context<'a> {
     pub(in crate::model) deleters: RefCell<HashMap<Obj, BTreeSet<Obj>>>,
     /// The controllers, API groups and scopes for which dependents have been read.
     pub(in crate::model) searched_below: RefCell<HashSet<(Option<Obj>, Name, Scope)>>,
+    /// The objects for which a rule has read their controller's log.
+    pub(in crate::model) looked_up_in_logs: RefCell<HashSet<Obj>>,
     pub(in crate::model) project_objects: RefCell<KnownProjectObjects>,
     /// For each controller's workload, the objects that it cannot work without.
     pub(in crate::model) controller_needs: RefCell<HashMap<Obj, Rc<[Obj]>>>,
@@ -85,6 +87,7 @@ impl<'a> Context<'a> {
             known_ends: RefCell::default(),
             deleters: RefCell::default(),
             searched_below: RefCell::default(),
+            looked_up_in_logs: RefCell::default(),
             project_objects: RefCell::default(),
             controller_needs: RefCell::default(),
             hooks: OnceCell::new(),

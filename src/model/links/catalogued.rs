@@ -50,6 +50,8 @@ pub(super) const PROVIDER: Provider = Provider {
 pub struct Followed {
     /// The ends that meet the link's conditions, including those that are gone in the simulation.
     pub found: Vec<Obj>,
+    /// The ends that the controller leaves as they are now, and deletes if that changes.
+    pub possible: Vec<Obj>,
     /// The ends before the conditions were applied.
     pub ends: Rc<Ends>,
     /// What could not be read, and so may hide more ends.
@@ -95,6 +97,7 @@ impl Simulation<'_> {
         }
         let mut followed = Followed {
             found: Vec::new(),
+            possible: Vec::new(),
             unseen: ends.unseen.clone(),
             ends: ends.clone(),
         };
@@ -107,6 +110,9 @@ impl Simulation<'_> {
         };
         for end in &ends.found {
             match conditions.any_met(end, exceptions) {
+                Ok(false) if conditions.any_met(end, &link.may_leave) == Ok(true) => {
+                    followed.possible.push(end.clone())
+                }
                 Ok(false) => followed.found.push(end.clone()),
                 Ok(true) => {}
                 Err(unseen) => followed.unseen.push(unseen),

@@ -48,7 +48,10 @@ impl Conditions<'_> {
     /// Whether the held object meets all conditions, apart from those that say that no other object
     /// exempts it.
     pub fn all_but_exemptions_met(self, conditions: &'static [Condition]) -> bool {
-        let is_exemption = |condition: &Condition| matches!(condition, Condition::Not(inner) if matches!(**inner, Condition::Of(..)));
+        let is_exemption = |condition: &Condition| match condition {
+            Condition::Not(inner) => matches!(**inner, Condition::Of(..)),
+            _ => false,
+        };
         conditions.iter().all(|condition| {
             is_exemption(condition) || self.holds(self.held, condition) == Ok(true)
         })

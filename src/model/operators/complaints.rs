@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::controller_log;
 use super::status_messages::{StatusMessage, Written, messages_about_deletion};
 use crate::api::{Depth, Obj, Resource, is_object_name};
 use crate::causes::ControllerState;
@@ -15,6 +16,8 @@ use crate::text::has_name;
 
 /// How many names in the messages about one object are looked up. Each look-up costs requests.
 const MAX_LOOKUPS: usize = 3;
+
+const MOST_LOGS: usize = 3;
 
 /// Parts of a message that says that something went wrong, and not merely what is being done.
 const FAILURE_WORDS: [&str; 14] = [
@@ -38,16 +41,48 @@ const FAILURE_WORDS: [&str; 14] = [
 const WAITING_WORDS: [&str; 6] = ["wait", "blocked", "still", "in use", "depend", "referenced"];
 
 /// What a controller says about one object.
-pub struct Complaints(Vec<StatusMessage>);
+pub struct Complaints(Vec<Complaint>);
+
+struct Complaint {
+    message: String,
+    written: Written,
+}
 
 impl Complaints {
     /// `held` must have been read in full. A live object has none, since its status is not about a
     /// clean-up.
     pub fn about(context: &Context<'_>, held: &Obj) -> Self {
-        Self(match held.deletion {
-            Some(_) => messages_about_deletion(context, held),
-            None => Vec::new(),
-        })
+        if held.deletion.is_none() {
+            return Self(Vec::new());
+        }
+        let messages = messages_about_deletion(context, held).into_iter();
+        Self(
+            messages
+                .map(
+                    |StatusMessage {
+                         message, written, ..
+                     }| Complaint { message, written },
+                )
+                .collect(),
+        )
+    }
+
+    /// Adds the last messages of the controller's log. A log costs a request, so that is done only
+    /// for the first few objects of a pass.
+    pub fn with_log(mut self, context: &Context<'_>, held: &Obj, controller: &Obj) -> Self {
+        let mut logged = context.looked_up_in_logs.borrow_mut();
+        let may_be_read = context.settings.logs
+            && context.is_overdue(held)
+            && (logged.len() < MOST_LOGS || logged.contains(held));
+        if may_be_read {
+            logged.insert(held.clone());
+            let messages = controller_log::read(context, held, controller).messages;
+            self.0.extend(messages.into_iter().map(|message| Complaint {
+                message,
+                written: Written::Undated,
+            }));
+        }
+        self
     }
 
     /// Whether the controller has reported a failure since the deletion was requested.
@@ -56,7 +91,7 @@ impl Complaints {
             .0
             .iter()
             .filter(|said| said.written == Written::SinceDeletion);
-        fresh.any(|said| has_any(&said.message, &FAILURE_WORDS))
+        fresh.any(|said| reports_failure(&said.message))
     }
 
     /// Whether some message has this name as a whole word.
@@ -141,6 +176,10 @@ impl Complaints {
             })
         })
     }
+}
+
+pub fn reports_failure(message: &str) -> bool {
+    has_any(message, &FAILURE_WORDS)
 }
 
 fn has_any(message: &str, words: &[&str]) -> bool {

@@ -19,7 +19,8 @@
 use super::complaints::Complaints;
 use super::keepers::Keepers;
 use super::{clean_up, own_dependents, served, status_messages};
-use crate::api::{AppliesTo, Fields, Obj};
+use crate::api::{AppliesTo, Fields, Obj, Type};
+use crate::attribution::health::Down;
 use crate::attribution::{Attribution, Candidate, Controller, health};
 use crate::catalogue;
 use crate::causes::{Absence, Cause, ControllerFault, ControllerState, Fault, LostRight};
@@ -323,7 +324,10 @@ impl<'c> HeldObject<'c> {
     /// or its newer objects, may tell why.
     fn not_finishing(&self, chosen: Option<&Candidate>) -> Cause {
         let (context, held) = (self.simulation.context, self.held);
-        let said = Complaints::about(context, held);
+        let mut said = Complaints::about(context, held);
+        if let Some(chosen) = chosen {
+            said = said.with_log(context, held, &chosen.workload);
+        }
         let may_be_renamed = held.deletion.is_some() && !said.has_fresh_failure();
         let state = said
             .missing_prerequisite(context.view, held, chosen.map(|chosen| &chosen.workload))
@@ -433,6 +437,21 @@ impl<'c> HeldObject<'c> {
                 return Some(ControllerState::GoesWithDeletion(
                     self.absence(candidate.certain && !may_return),
                 ));
+            }
+        }
+        // A StatefulSet makes no new Pod while the old one has its name.
+        let holds_its_last_pod = workload.is(Type::STATEFUL_SET)
+            && pods.items.contains(self.held)
+            && pods.items.iter().all(|pod| simulation.is_deleting(pod));
+        if holds_its_last_pod {
+            simulation.name_race(Race::Controller);
+            if pods.items.iter().all(|pod| simulation.has_stopped(pod)) {
+                let why = "its StatefulSet makes no new Pod until this one is gone".to_owned();
+                let down = Down::certain("runs in this very Pod", vec![why]);
+                return Some(ControllerState::Down {
+                    down,
+                    may_scale_up: false,
+                });
             }
         }
         let down = health::trouble(view, candidate, &pods, is_overdue);

@@ -4,7 +4,7 @@
 //! - `controller` is the rule for a third party's finalizer. Its head lists the questions that it
 //!   asks, and the file that answers each.
 //! - `drain` says which Pods a clean-up evicts, and `own_dependents` guesses what one waits for.
-//! - `status_messages` collects what a controller says about an object.
+//! - `status_messages` and `controller_log` collect what a controller says about an object.
 //! - `installation` finds the objects that a controller cannot work without.
 //! - `served` starts from a controller, and finds the objects whose finalizers it removes.
 //! - `marks` finds objects that a controller may delete though no link says so.
@@ -12,6 +12,7 @@
 pub mod clean_up;
 mod complaints;
 pub mod controller;
+pub mod controller_log;
 pub mod drain;
 mod halts;
 pub mod installation;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use crate::api::{Json, Name, Obj, Type, volume};
-use crate::attribution::Candidate;
+use crate::attribution::{Candidate, Controller};
 use crate::causes::{Warning, WarningDetail};
 use crate::model::rules::finalizer::{has_third_party_finalizer, is_third_party};
 use crate::model::{Context, Scope, Simulation, VerdictBuilder};
@@ -41,6 +41,22 @@ pub fn controllers_of(context: &Context<'_>, held: &Obj, finalizer: &str) -> Rc<
         .attributions
         .of(context.view, &held, finalizer, None)
         .workloads()
+}
+
+/// The workload that looks after a custom resource, which need not have a finalizer. It is searched
+/// for as the controller of a finalizer with the name of the object's API group.
+pub fn controller_of_type(context: &Context<'_>, object: &Obj) -> Option<Obj> {
+    if object.resource.is_built_in() {
+        return None;
+    }
+    match context
+        .attributions
+        .of(context.view, object, &object.resource.group, None)
+        .controller
+    {
+        Controller::Workloads(candidates) => Some(candidates.first()?.workload.clone()),
+        _ => None,
+    }
 }
 
 /// Records that the task relies on all that these controllers need in order to work.

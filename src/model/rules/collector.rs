@@ -16,6 +16,7 @@ use crate::api::{Depth, FOREGROUND, ORPHAN, Obj, OwnerRef, Span, Time};
 use crate::causes::{Cause, Fault, OwnerRefRepair, Recreated};
 use crate::change::{Action, Change, PropagationPolicy};
 use crate::model::links::owners::search_for_dependents;
+use crate::model::operators::served::controller_of_type;
 use crate::model::{Effect, Race, Rule, Simulation, VerdictBuilder, WaitReason};
 
 /// A controller may create one more dependent before it learns of the deletion.
@@ -278,6 +279,7 @@ fn recreated(simulation: &Simulation<'_>, owner: &Obj) -> Option<Cause> {
     Some(
         Recreated {
             blocking: blocking.len(),
+            controller: controller_of_type(simulation.context, owner),
             newest,
         }
         .at(owner)

@@ -127,8 +127,7 @@ fn a_kept_object_is_waited_for_once_it_is_terminating() {
 fn what_argo_cd_would_leave_is_not_listed() {
     let goes = |app_wide: &str, deployed: Manifest| {
         let app = application("app", &[&deployed]).push("/spec/syncPolicy/syncOptions", app_wide);
-        let report =
-            cluster![argo_cd(), app, deployed, secret("owner")].preflight("application/app");
+        let report = cluster![argo_cd(), app, deployed].preflight("application/app");
         report.would_delete().len() + report.may_delete().len() == 2
     };
     let plain = || config_map("c");
@@ -138,7 +137,6 @@ fn what_argo_cd_would_leave_is_not_listed() {
         "Delete=false",
         plain().annotated(OPTIONS, "Delete=true")
     ));
-    assert!(!goes("", plain().owned_by(&secret("owner"))));
     assert!(goes(
         "",
         plain().annotated(TRACKING, "shop_app:/ConfigMap:shop/c")
@@ -149,6 +147,19 @@ fn what_argo_cd_would_leave_is_not_listed() {
         "",
         taken_over.labelled("app.kubernetes.io/instance", "app")
     ));
+}
+
+#[test]
+fn an_object_with_an_owner_is_not_counted_on_to_go() {
+    let owned = config_map("c").owned_by(&secret("owner"));
+    let report = cluster![
+        argo_cd(),
+        application("app", &[&owned]),
+        owned,
+        secret("owner")
+    ]
+    .preflight("application/app");
+    assert_eq!(report.may_delete(), ["ConfigMap/c"]);
 }
 
 #[test]

@@ -223,3 +223,45 @@ fn an_operation_that_has_long_been_running_may_hold_a_deletion() {
     );
     assert_eq!(state("/status/server", "Running"), "would-finish");
 }
+
+#[test]
+fn a_log_line_keeps_what_was_being_done_and_its_missing_object_is_looked_up() {
+    let fields = json!({"name": "orders", "error": "ConfigMap \"plan\" not found"});
+    let line = format!("12:00\tERROR\tcannot read the plan\t{fields}");
+    let cluster = cluster![operator(), stuck()].logging(LOGGER, &line);
+    let report = cluster.run("widget/orders");
+    assert_eq!(report.causes(), ["prerequisite-missing Widget/orders"]);
+    assert!(report.quotes("logged: cannot read the plan: ConfigMap"));
+    assert_eq!(
+        cluster
+            .with(config_map("plan"))
+            .run("widget/orders")
+            .causes(),
+        ["controller-not-finishing Widget/orders"]
+    );
+}
+
+#[test]
+fn a_stateful_set_cannot_replace_the_pod_that_holds_its_own_finalizer() {
+    let as_kind = |kind: &'static str| {
+        let parts = serving(operator(), &[GROUP, ""])
+            .into_iter()
+            .filter(|part| part.text("/kind") != "ReplicaSet");
+        let workload = object("apps/v1", kind, "acme-operator").within("acme-system");
+        let adapt = move |part: Manifest| match part.text("/kind") {
+            "Deployment" => workload.clone().set("/spec", part.0["spec"].clone()),
+            "Pod" => part
+                .set("/metadata/ownerReferences", json!([]))
+                .controlled_by(&workload)
+                .held_by(CLEANUP),
+            _ => part,
+        };
+        cluster![parts.map(adapt)].preflight("pod/acme-operator-1-a -n acme-system")
+    };
+    assert_eq!(as_kind("Deployment").state(), "would-finish");
+    let report = as_kind("StatefulSet");
+    assert_eq!(
+        (report.state(), summary(&report).contains("this very Pod")),
+        ("may-hang", true)
+    );
+}

@@ -217,7 +217,7 @@ impl World {
                 Vec::new()
             }
             _ if held.kind() == "Application" => clear_away(
-                &|it| held.deploys(it),
+                &|it| held.deploys(it) || (held.tracks(it) && it.is_terminating()),
                 PropagationPolicy::Foreground,
                 "Argo CD",
             ),

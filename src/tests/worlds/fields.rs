@@ -120,10 +120,17 @@ impl Manifest {
             .any(|entry| object.is_listed_as(entry) && entry["keep"] == false)
     }
 
+    /// Of an Application: whether the object is among its resources.
+    pub fn tracks(&self, object: &Self) -> bool {
+        items(&self.0["status"]["resources"]).any(|entry| object.is_listed_as(entry))
+    }
+
     /// Of an Application: whether Argo CD deletes the object with it.
     pub fn deploys(&self, object: &Self) -> bool {
-        items(&self.0["status"]["resources"])
-            .any(|entry| object.is_listed_as(entry) && object.kind() != CRD && !object.is_kept())
+        self.tracks(object)
+            && object.kind() != CRD
+            && !object.is_kept()
+            && object.owners().next().is_none()
     }
 
     pub fn has_marked(&self, object: &Self) -> bool {
