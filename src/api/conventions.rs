@@ -34,6 +34,9 @@ pub struct Prerequisite {
     pub field: String,
     pub name: String,
     pub namespace: Option<String>,
+    /// Whether the field is called a reference. A `…SecretName` may just as well be that of a
+    /// secret in a cloud, or of one that the controller writes.
+    pub is_reference: bool,
     /// The JSON pointers to the name and the namespace, which a snapshot has to keep.
     pub paths: Vec<String>,
 }
@@ -43,8 +46,10 @@ pub struct Prerequisite {
 const LONGEST_PATH: usize = 256;
 
 /// Words in the name of a field whose Secret the controller writes, or only hands to a Pod.
-const NOT_FOR_CLEAN_UP: [&str; 7] = [
+const NOT_FOR_CLEAN_UP: [&str; 9] = [
     "connection",
+    "generated",
+    "binding",
     "output",
     "target",
     "destination",
@@ -92,6 +97,7 @@ pub fn prerequisites(object: &Value) -> Vec<Prerequisite> {
                 field: path[1..].replace('/', "."),
                 name: name.to_owned(),
                 namespace: namespace.map(str::to_owned),
+                is_reference: !key.ends_with("secretname"),
                 paths: if field.is_string() {
                     vec![path.to_owned()]
                 } else {
@@ -155,7 +161,7 @@ pub fn referenced_names(object: &Value) -> Vec<(String, String)> {
 }
 
 /// Calls `visit` with the pointer, the key in lower case and the value of each field in the spec.
-/// It does not go below a key that `is_skipped`.
+/// It does not go below a key that `is_skipped`, or into a part with `enabled: false`.
 fn visit_spec(
     object: &Value,
     is_skipped: &dyn Fn(&str) -> bool,
@@ -163,7 +169,7 @@ fn visit_spec(
 ) {
     let mut to_visit = vec![("/spec".to_owned(), object.at("/spec"))];
     while let Some((path, value)) = to_visit.pop() {
-        if path.len() > LONGEST_PATH {
+        if path.len() > LONGEST_PATH || value.at("/enabled") == false {
             continue;
         }
         for (index, item) in value.list("").iter().enumerate() {
@@ -190,6 +196,8 @@ pub struct StatusNote {
     pub started: Option<Time>,
     /// When it was last written, or when the work that it tells of ended.
     pub updated: Option<Time>,
+    /// Whether it has a time at which the work ended.
+    has_ended: bool,
     /// The JSON pointers to all of those, which a snapshot has to keep.
     pub paths: Vec<String>,
 }
@@ -198,6 +206,7 @@ impl StatusNote {
     /// Whether it has a phase, and that is none in which work has ended.
     pub fn is_under_way(&self) -> bool {
         self.phase.is_some()
+            && !self.has_ended
             && !self.has_succeeded()
             && !self.has_phase(&["fail", "error", "abort", "cancel"])
     }
@@ -241,12 +250,14 @@ pub fn status_notes(object: &Value) -> Vec<StatusNote> {
         let message = first_of(&["", "/message", "/description"]);
         let phase = first_of(&["/phase", "/state", "/status"]);
         let started = first_of(&["/startedAt", "/startTime"]);
-        let updated = first_of(&[
+        let ended = first_of(&[
             "/finishedAt",
-            "/lastUpdateTime",
-            "/lastTransitionTime",
-            "/time",
+            "/finishTime",
+            "/completedAt",
+            "/completionTime",
+            "/endTime",
         ]);
+        let updated = first_of(&["/lastUpdateTime", "/lastTransitionTime", "/time"]);
         let is_note = match value.as_str() {
             Some(text) => {
                 text.contains(' ')
@@ -263,7 +274,8 @@ pub fn status_notes(object: &Value) -> Vec<StatusNote> {
                 message,
                 phase,
                 started: started.as_deref().and_then(Time::parse),
-                updated: updated.as_deref().and_then(Time::parse),
+                has_ended: ended.is_some(),
+                updated: ended.or(updated).as_deref().and_then(Time::parse),
                 paths,
             });
         }

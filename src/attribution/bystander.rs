@@ -14,6 +14,7 @@ use super::names::{
 use super::rbac::{Access, Rights, WRITE};
 use super::score::Scorer;
 use super::workload::Workload;
+use crate::catalogue::CatalogueEntry;
 
 /// A shorter word is part of too many longer ones to say that two names are akin.
 const SHORTEST_STEM: usize = 5;
@@ -86,8 +87,18 @@ impl Scorer<'_> {
         names.any(|name| workload.is_called(name)) && self.is_stranger(workload)
     }
 
-    /// Whether the workload has the name of another project that the cluster or the catalogue
-    /// knows. Blanket rights do not show which API groups a workload looks after, but that does.
+    /// Whether the workload itself has the name that the catalogue gives another project's
+    /// controller. Such a program is known, and serves only that project's finalizers.
+    pub fn is_catalogued_elsewhere(&self, workload: &Workload) -> bool {
+        let own = self.clues.entry().map(|entry| entry.project.as_str());
+        let is_it = |(name, project): (&str, &str)| {
+            Some(project) != own && is_distinctive(name) && workload.is_called(name)
+        };
+        self.is_stranger(workload) && CatalogueEntry::all_workload_names().any(is_it)
+    }
+
+    /// Whether the workload has the name of another project with API groups in the cluster. Blanket
+    /// rights do not show which API groups a workload looks after, but that does.
     pub fn is_of_other_project(&self, workload: &Workload) -> bool {
         let mut others = self.query.other_projects(self.view).iter();
         self.is_stranger(workload) && others.any(|name| workload.mentions(name))

@@ -67,7 +67,12 @@ impl Scorer<'_> {
             && !workload.is_named_like_controller()
             && !self.runs_as_manager(workload)
             && !self.clues.has_no_manager();
-        self.is_of_other_project(workload) || (is_helper && self.is_stranger(workload))
+        // One company's operator may serve several projects' types. Its name counts against it only
+        // if its command shows that it did not write the finalizer.
+        let may_be_the_writer = self.runs_as_manager(workload) || self.clues.has_no_manager();
+        let is_of_other_project = self.is_catalogued_elsewhere(workload)
+            || (!may_be_the_writer && self.is_of_other_project(workload));
+        is_of_other_project || (is_helper && self.is_stranger(workload))
     }
 
     /// Whether so little is known of the controller that anything with the right to update the

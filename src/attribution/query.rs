@@ -19,7 +19,7 @@ use super::names::{is_distinctive, is_distribution, is_kubernetes_itself, projec
 use super::rbac::{self, Access, Grant, Rbac, Subject, WRITE};
 use super::workload::Workload;
 use crate::api::{Depth, Name, Obj, Resource, Type};
-use crate::catalogue::{CatalogueEntry, Runs};
+use crate::catalogue::Runs;
 use crate::snapshot::{Filter, NotAvailable, View};
 
 /// A finalizer on one type, and all that bears on it in any namespace.
@@ -151,15 +151,11 @@ impl ControllerQuery {
             .collect()
     }
 
-    /// The names of the projects that have API groups in this cluster, and of the controllers in
-    /// the catalogue, apart from the finalizer's own.
+    /// The names of the projects that have API groups in this cluster, apart from the finalizer's
+    /// own.
     pub fn other_projects(&self, view: &View<'_>) -> &BTreeSet<Name> {
         self.other_projects.get_or_init(|| {
-            let own = self.clues.entry().map(|entry| entry.project.as_str());
-            let mut names: BTreeSet<Name> = CatalogueEntry::all_workload_names()
-                .filter(|(name, project)| Some(*project) != own && is_distinctive(name))
-                .map(|(name, _)| name.into())
-                .collect();
+            let mut names = BTreeSet::new();
             for resource in view.discovery().all() {
                 if !resource.is_built_in() && !self.is_own_group(&resource.group) {
                     names.extend(project_of(&resource.group).map(Name::from));

@@ -217,9 +217,25 @@ impl ControllerSearch {
         let mut unbound = Vec::new();
         let roles = self.query.unbound_roles_in(namespace);
         if namespace.is_some() && !roles.is_empty() {
-            let matched = results.matches.keys().cloned().map(Workload::new);
             let has_role = |one: &Workload| roles.iter().any(|role| is_role_of(role, one));
-            unbound.extend(matched.filter(has_role).map(Rc::new));
+            // A Role belongs to the copy beside it, if there is one. That spares each namespace a
+            // look at all the other copies.
+            for is_beside in [true, false] {
+                let matched = results
+                    .matches
+                    .keys()
+                    .filter(|workload| (workload.namespace() == namespace) == is_beside);
+                unbound.extend(
+                    matched
+                        .cloned()
+                        .map(Workload::new)
+                        .filter(has_role)
+                        .map(Rc::new),
+                );
+                if !unbound.is_empty() {
+                    break;
+                }
+            }
         }
         results.judge(&self.scorer(view, namespace, &lists), bound.chain(&unbound));
     }

@@ -25,7 +25,8 @@ pub struct End {
     types: Vec<TypePattern>,
     /// The pointer to the name inside an object reference, if that is not `/name`.
     pub name: Option<String>,
-    /// The field of the origin that holds the namespace, if the reference itself does not.
+    /// The field of the origin that holds the namespace, if that is not the origin's own. A
+    /// reference's own namespace comes first.
     pub namespace: Option<Pointer>,
     /// Of a list of references, only those with these fields count.
     pub with: FieldValues,
@@ -138,7 +139,6 @@ impl End {
     pub(super) fn mistake(&self) -> Option<&'static str> {
         let narrows = self.owned || !self.naming.is_empty() || !self.labels.is_empty();
         let names = self.name.is_some()
-            || self.namespace.is_some()
             || !self.with.is_empty()
             || self.default.is_some()
             || self.format.is_some();
@@ -159,7 +159,7 @@ impl End {
             ),
             (
                 self.reference.is_none() && names,
-                "`name`, `namespace`, `with`, `default` and `format` need `ref`",
+                "`name`, `with`, `default` and `format` need `ref`",
             ),
             (
                 self.name

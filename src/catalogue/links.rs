@@ -53,6 +53,8 @@ pub struct Linked {
     drains: Vec<LinkSpec>,
     #[serde(default)]
     deletes: Vec<LinkSpec>,
+    #[serde(default)]
+    stops_conversion: Vec<LinkSpec>,
 }
 
 /// What a finalizer's controller does about the objects at a link's end. It works through the
@@ -69,6 +71,8 @@ pub enum Relation {
     Drains,
     /// It deletes those objects.
     Deletes,
+    /// It turns off the conversion webhook of the CRD at the end.
+    StopsConversion,
 }
 
 /// One link: the way from the held object to other objects, and when it applies.
@@ -133,6 +137,7 @@ impl Linked {
             Relation::Needs => &self.needs,
             Relation::Drains => &self.drains,
             Relation::Deletes => &self.deletes,
+            Relation::StopsConversion => &self.stops_conversion,
         }
     }
 
@@ -143,6 +148,7 @@ impl Linked {
             Relation::Needs,
             Relation::Drains,
             Relation::Deletes,
+            Relation::StopsConversion,
         ];
         relations.into_iter().flat_map(|relation| {
             self.links(relation)
@@ -166,7 +172,7 @@ impl Linked {
         if self.finalizers.is_empty() || says_nothing {
             return Some(
                 "an entry needs `finalizers`, and one of `after`, `halts`, `used_by`, `kept_for`, \
-                 `needs`, `drains` and `deletes`",
+                 `needs`, `drains`, `deletes` and `stops_conversion`",
             );
         }
         let of_links = self

@@ -217,7 +217,7 @@ impl ControllerFault {
             ControllerState::Halted(halted) => self
                 .controller_that(&halted.predicate())
                 .because_of(halted.evidence())
-                .remedy(halted.remedy()),
+                .remedy(halted.remedy(blocked)),
             ControllerState::Busy {
                 field,
                 running_for,
@@ -242,11 +242,13 @@ impl ControllerFault {
                 is_proven,
             } => {
                 let verb = if *is_proven { "waits" } else { "seems to wait" };
-                let other_possibility = "if that is wrong, the controller is slow or failing, \
-                    and its log may say more";
+                let check = "check that in the controller's log, as it may only be slow or failing";
                 self.controller_that(&format!("{verb} for {awaited}, which is gone"))
                     .because(grounds)
-                    .because_of((!is_proven).then_some(other_possibility))
+                    .remedy(
+                        self.inspect_controller(check, "logs", &["--tail=100"])
+                            .filter(|_| !is_proven),
+                    )
             }
             ControllerState::Renamed {
                 new_name,
@@ -521,6 +523,15 @@ impl Fault for ControllerFault {
             .iter()
             .map(|candidate| candidate.workload.clone())
             .collect()
+    }
+
+    /// Ending a pause or a halt lets the deletion destroy all that goes with the object.
+    fn deleted_by_hand(&self, blocked: &Obj) -> Option<Obj> {
+        let ends_the_wait = match &self.state {
+            ControllerState::Halted(halted) => halted.command_ends_it(),
+            other => matches!(other, ControllerState::Paused(_)),
+        };
+        (ends_the_wait && blocked.deletion.is_some()).then(|| blocked.clone())
     }
 
     fn missing_prerequisite(&self) -> Option<&str> {

@@ -72,7 +72,13 @@ impl Halted {
         ))
     }
 
-    pub(super) fn remedy(&self) -> Remedy {
+    /// Whether the command changes something, and so lets the deletion go on.
+    pub(super) fn command_ends_it(&self) -> bool {
+        let verb = self.halt.command.first().map(String::as_str);
+        matches!(verb, Some("annotate" | "label" | "patch"))
+    }
+
+    pub(super) fn remedy(&self, blocked: &Obj) -> Remedy {
         let advice = self.filled_in(&self.halt.advice);
         let words: Vec<String> = self
             .halt
@@ -81,7 +87,10 @@ impl Halted {
             .map(|word| self.filled_in(word))
             .collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
-        let remedy = match words.split_first() {
+        // The time in such a command has to be later than a deletion that is yet to come.
+        let is_too_early = blocked.deletion.is_none()
+            && self.halt.command.iter().any(|word| word.contains("{now}"));
+        let remedy = match words.split_first().filter(|_| !is_too_early) {
             Some((verb, rest)) => Remedy::manual(advice, Command::on(verb, &self.object, rest)),
             None => Remedy::advice(advice),
         };

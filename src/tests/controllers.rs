@@ -452,3 +452,24 @@ fn deleting_one_of_two_possible_controllers_is_noted() {
             .contains("may be the controller of")
     );
 }
+
+#[test]
+fn an_admin_that_may_have_written_the_finalizer_is_not_ruled_out_by_its_name() {
+    let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let admin = operator()
+        .named("bigcorp-controller-manager")
+        .within("platform")
+        .into_iter()
+        .filter_map(|part| match part.text("/kind") {
+            "ClusterRole" => Some(part.set("/rules", everything.clone())),
+            "Deployment" => Some(part.set(
+                "/spec/template/spec/containers/0/command",
+                json!(["/manager"]),
+            )),
+            "Lease" => None,
+            _ => Some(part),
+        });
+    let its_own_type = object("platform.bigcorp.example/v1", "Tenant", "t");
+    let report = cluster![admin, its_own_type, stuck().written_by("manager", DAY)].run("widget/a");
+    assert_ne!(report.cause()["code"], "controller-missing");
+}

@@ -12,7 +12,7 @@ use super::ends::{Ends, readable};
 use crate::api::{Name, Obj};
 use crate::catalogue::{self, Condition, LinkSpec, Relation};
 use crate::change::PropagationPolicy;
-use crate::model::{Context, Simulation};
+use crate::model::{Context, Hold, Rule, Simulation};
 use crate::snapshot::{GapReason, GapSubject, NotAvailable, Seen};
 
 pub(super) const PROVIDER: Provider = Provider {
@@ -122,6 +122,21 @@ impl Simulation<'_> {
             self.context.note_deleter(held, &followed.found);
         }
         Ok(followed)
+    }
+
+    /// Whether the clean-up of an object that has gone has turned off this CRD's conversion
+    /// webhook.
+    pub fn has_stopped_conversion(&self, crd: &Obj) -> bool {
+        self.gone().any(|held| {
+            held.finalizers.iter().any(|name| {
+                let mut links = catalogue::links(name, &held.resource, Relation::StopsConversion);
+                links.any(|link| {
+                    self.follow_link(held, link, Relation::StopsConversion)
+                        .found
+                        .contains(crd)
+                }) && !self.is_waived(&Rule::RemoveHold(Hold::Finalizer(name.clone())).on(held))
+            })
+        })
     }
 
     /// The propagation policy with which the controller of `held` deletes the link's ends.

@@ -271,6 +271,11 @@ impl EndSearch<'_> {
                 && has_labels()
                 && (end.naming.is_empty() || end.naming.iter().any(names_origin))
         };
+        let in_origin = end
+            .namespace
+            .as_ref()
+            .and_then(|pointer| pointer.texts(origin).next());
+        let namespace = in_origin.as_deref().or(origin.namespace());
         let patterns = end.types(&self.held.resource);
         let types = self.served(&patterns);
         self.add_discovery_gaps(&patterns, &types);
@@ -283,11 +288,7 @@ impl EndSearch<'_> {
             .iter()
             .filter(|resource| resource.listable && resource.deletable && !resource.is_event())
         {
-            let query = Query::new(
-                resource,
-                origin.namespace().filter(|_| !end.anywhere),
-                Filter::All,
-            );
+            let query = Query::new(resource, namespace.filter(|_| !end.anywhere), Filter::All);
             let (listing, _) = view.query_any_version(&query, depth, Want::Objects);
             // A saved snapshot may not have kept the fields that `naming` reads.
             let unkept = listing

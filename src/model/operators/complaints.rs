@@ -156,7 +156,12 @@ impl Complaints {
         let named = self.waiting_messages().flat_map(typed_names);
         let with_types = named.filter_map(|(type_name, name)| {
             let mut types = view.discovery().meanings(type_name);
-            types.retain(|resource| resource.is_spelt_like(type_name));
+            // In lower case, `role "a"` or `service "b"` may be a thing in a database or a cloud.
+            let is_kubectls_form = self.speak_of(&[&format!("{type_name}/{name}")]);
+            types.retain(|resource| {
+                resource.kind == type_name
+                    || (is_kubectls_form && resource.is_spelt_like(type_name))
+            });
             // The held object's own kind may stand for the thing in a cloud, by its name there.
             let is_other_type = !types.is_empty()
                 && !types

@@ -5,6 +5,8 @@
 //! it. The controller destroys nothing while one of the latter is there. So only that one is a
 //! cause, and removing it alone lets the clean-up run.
 
+use std::collections::BTreeSet;
+
 use super::controller::HeldObject;
 use crate::api::{Depth, Name, Obj, Time, Type};
 use crate::attribution::{Candidate, health};
@@ -49,7 +51,7 @@ impl HeldObject<'_> {
 
     /// Whether the controller seems to have given up this finalizer's name. That is so if the
     /// finalizer is older than the controller's rollout, and the objects made since then have
-    /// another finalizer of the same project, and never this one.
+    /// a like finalizer, and never this one.
     pub(super) fn renamed(&self, controller: &Candidate) -> Option<ControllerState> {
         let (view, held) = (self.simulation.context.view, self.held);
         let writers = held
@@ -71,7 +73,9 @@ impl HeldObject<'_> {
         }
         let is_of_project = |name: &&Name| {
             let domain = name.split('/').next().unwrap_or_default();
-            self.attribution.clues.is_related_to(domain) && !held.has_finalizer(name)
+            self.attribution.clues.is_related_to(domain)
+                && !held.has_finalizer(name)
+                && are_alike(name, self.finalizer)
         };
         let new_names = newer
             .iter()
@@ -111,4 +115,17 @@ impl HeldObject<'_> {
             .map(started)
             .min()?
     }
+}
+
+/// Whether one finalizer has all the words of the other, as `acme.example/cleanup-v2` has those of
+/// `cleanup.finalizer.acme.example`.
+fn are_alike(one: &str, other: &str) -> bool {
+    let words = |name: &'_ str| -> BTreeSet<String> {
+        let all = name.split(['.', '/', '-', '_']);
+        all.filter(|word| !word.starts_with("finalizer"))
+            .map(str::to_lowercase)
+            .collect()
+    };
+    let (one, other) = (words(one), words(other));
+    one.is_subset(&other) || other.is_subset(&one)
 }

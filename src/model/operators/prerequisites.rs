@@ -75,7 +75,7 @@ impl HeldObject<'_> {
     pub(super) fn lacks_prerequisite(&self) -> Option<ControllerState> {
         let (needed, found) = self.prerequisites().find(|(needed, found)| match found {
             Some(found) => self.simulation.is_gone(found),
-            None => !self.complains_of_something_else(&needed.name),
+            None => self.may_miss(needed),
         })?;
         if found.is_some() {
             self.simulation.name_race(Race::Prerequisite);
@@ -94,9 +94,25 @@ impl HeldObject<'_> {
         })
     }
 
-    fn complains_of_something_else(&self, name: &str) -> bool {
-        let said = Complaints::about(self.simulation.context, self.held);
-        said.has_fresh_failure() && !said.names(name) && !said.speak_of(&ABOUT_CREDENTIALS)
+    /// Whether the absence of what the spec names can be what holds the deletion.
+    fn may_miss(&self, needed: &Prerequisite) -> bool {
+        let context = self.simulation.context;
+        let said = Complaints::about(context, self.held);
+        if said.names(&needed.name) {
+            return true;
+        }
+        let complains_of_something_else =
+            said.has_fresh_failure() && !said.speak_of(&ABOUT_CREDENTIALS);
+        // An object that lives well without the Secret does not need it, and `prod/db` in a cluster
+        // with no such namespace is a name in some vault.
+        let has_its_namespace = || {
+            needed
+                .namespace
+                .as_ref()
+                .is_some_and(|name| matches!(context.namespace(name), Ok(Some(_))))
+        };
+        !complains_of_something_else
+            && (needed.is_reference || (context.is_overdue(self.held) && has_its_namespace()))
     }
 
     /// Checks the RBAC of the ServiceAccount that the spec names, if the controller acts as that

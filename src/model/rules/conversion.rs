@@ -98,7 +98,8 @@ fn is_converted_by_webhook(crd: &Object) -> bool {
 
 /// What is wrong with a CRD's converter, if it has one.
 pub fn dead_converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<DeadBackend> {
-    converter(simulation, crd)?.state(simulation).dead()
+    let dead = converter(simulation, crd)?.state(simulation).dead()?;
+    (!simulation.has_stopped_conversion(crd)).then_some(dead)
 }
 
 fn converter(simulation: &Simulation<'_>, crd: &Obj) -> Option<Rc<BackendObjects>> {

@@ -16,7 +16,6 @@ use super::plain_delete::{PlainDelete, is_namespace_or_crd};
 use super::registrations::Registration;
 use crate::analysis::Route;
 use crate::api::{FOREGROUND, Obj, Type};
-use crate::catalogue::{self, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{
     Hold, Rule, WaitReason, controllers_of, has_third_party_finalizer, is_third_party, keepers_of,
@@ -131,39 +130,15 @@ impl<'d> PlainDelete<'d> {
                     .get(parent)
                     .is_some_and(|awaited| awaited.contains(object));
                 // A deploy tool does not know which operator serves which object, and may delete
-                // the operator first. So it is trusted with the operator only if its waves say so.
-                let is_trusted = waits_for_object
-                    && (!installations.contains(needed)
-                        || self.deletes_in_an_earlier_wave(parent, object, needed));
+                // the operator first. So it is never trusted with the operator, whatever its waves
+                // say.
+                let is_trusted = waits_for_object && !installations.contains(needed);
                 if !is_trusted {
                     deletes.insert(parent.clone());
                 }
             }
         }
         deletes
-    }
-
-    /// Whether the controller of `deleter` deletes `first` in an earlier wave than `second`.
-    fn deletes_in_an_earlier_wave(&self, deleter: &Obj, first: &Obj, second: &Obj) -> bool {
-        let finalizers = deleter.finalizers.iter();
-        let links = finalizers
-            .flat_map(|name| catalogue::links(name, &deleter.resource, Relation::Deletes));
-        links.filter(|link| !link.waves.is_empty()).any(|link| {
-            let is_its_end = |object: &&Obj| {
-                let mut parents = self.impact.cascades_from(object).iter();
-                parents.any(|(parent, route)| parent == deleter && *route == Route::Controller)
-            };
-            // An object goes with the earliest wave that has one of its ancestors.
-            let wave_of = |object: &Obj| {
-                let ancestors = self.self_and_ancestors(object);
-                let ends = ancestors.iter().filter(is_its_end);
-                ends.filter_map(|end| self.context().wave_of(end, link).ok())
-                    .max()
-            };
-            wave_of(first)
-                .zip(wave_of(second))
-                .is_some_and(|(first, second)| first > second)
-        })
     }
 
     /// Adds the users of each early object, and their users in turn. A user has to go before the

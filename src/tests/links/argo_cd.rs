@@ -79,6 +79,7 @@ fn a_hook_that_runs_is_the_one_cause_as_the_resources_wait_their_turn() {
     };
     let settings = config_map("settings");
     let app = application("app", &[&settings])
+        .set("/spec/destination/namespace", SHOP)
         .held_by(PRE_DELETE)
         .deleted();
     let done = hook("archive", "app").condition("Complete", "True", "");
@@ -185,5 +186,47 @@ fn the_highest_wave_goes_first() {
     });
     assert_eq!(states, ["would-finish", "may-hang", "would-hang"]);
     let plan = with_wave("1").run("--teardown --dry-run=client application/app");
-    assert_eq!(plan.stages(), ["1 delete Application/app"]);
+    assert_eq!(
+        plan.stages(),
+        ["1 delete Widget/db", "2 delete Application/app"]
+    );
+}
+
+#[test]
+fn a_release_before_3_4_ignores_the_applications_own_option() {
+    let old = argo_cd().into_iter().map(|part| match part.text("/kind") {
+        "Deployment" => part.set(
+            "/spec/template/spec/containers/0/image",
+            "quay.io/argoproj/argocd:v2.14.11",
+        ),
+        _ => part,
+    });
+    let app = application("app", &[&config_map("c")])
+        .push("/spec/syncPolicy/syncOptions", "Delete=false");
+    let report = cluster![old, app, config_map("c")].preflight("application/app");
+    assert_eq!(report.would_delete(), ["Application/app", "ConfigMap/c"]);
+}
+
+#[test]
+fn no_command_confirms_a_deletion_that_takes_a_protected_object_or_has_not_begun() {
+    let protected = claim("data").labelled("why-stuck/protect", "true");
+    let app = needing_confirmation(&protected);
+    let stuck =
+        cluster![argo_cd(), app.clone().deleted(), protected.clone()].run("application/app");
+    assert!(advises(&stuck, "must stay") && !advises(&stuck, "deletion-approved="));
+    assert!(!advises(
+        &cluster![argo_cd(), app, protected].preflight("application/app"),
+        "deletion-approved="
+    ));
+}
+
+#[test]
+fn a_snapshot_keeps_nothing_of_what_a_sync_applies() {
+    let app = syncing_for(DAY).set("/operation/sync/manifests", json!(["a whole Secret"]));
+    let resource = crate::api::Resource::guessed("argoproj.io/v1alpha1", "Application", true);
+    let kept = crate::model::KEPT
+        .object(&resource.into(), &app.0, crate::api::Depth::Full)
+        .unwrap();
+    let text = kept.to_json().to_string();
+    assert!(text.contains("waiting for db") && !text.contains("a whole Secret"));
 }

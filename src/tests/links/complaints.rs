@@ -113,12 +113,13 @@ fn an_object_that_the_controller_waits_for_is_looked_up() {
 
 #[test]
 fn a_secret_is_missing_only_if_it_is_nowhere_that_the_spec_can_mean() {
-    let state = |field: &str, value: &str, login: Manifest| {
-        let held = widget("a").set(&format!("/spec/{field}"), value);
-        cluster![operator(), held, login]
-            .preflight("widget/a")
-            .state()
-            .to_owned()
+    let code = |field: &str, value: &str, login: Manifest| {
+        let held = stuck().set(&format!("/spec/{field}"), value);
+        let vault = config_map("c").within("vault");
+        cluster![operator(), held, login, vault]
+            .run("widget/orders")
+            .cause()["code"]
+            .clone()
     };
     let login = |namespace| secret("login").within(namespace);
     for (field, value, namespace) in [
@@ -128,13 +129,13 @@ fn a_secret_is_missing_only_if_it_is_nowhere_that_the_spec_can_mean() {
         ("secretRef/name", "vault/login", "vault"),
     ] {
         assert_eq!(
-            state(field, value, login(namespace)),
-            "would-finish",
+            code(field, value, login(namespace)),
+            "controller-not-finishing",
             "{field}"
         );
         assert_eq!(
-            state(field, value, login("unrelated")),
-            "would-hang",
+            code(field, value, login("unrelated")),
+            "prerequisite-missing",
             "{field}"
         );
     }
@@ -144,8 +145,8 @@ fn a_secret_is_missing_only_if_it_is_nowhere_that_the_spec_can_mean() {
         "install/spec/serviceAccountName",
     ] {
         assert_eq!(
-            state(written_by_it, "login", login("unrelated")),
-            "would-finish",
+            code(written_by_it, "login", login("unrelated")),
+            "controller-not-finishing",
             "{written_by_it}"
         );
     }
@@ -264,4 +265,48 @@ fn a_stateful_set_cannot_replace_the_pod_that_holds_its_own_finalizer() {
         (report.state(), summary(&report).contains("this very Pod")),
         ("may-hang", true)
     );
+}
+
+#[test]
+fn a_healthy_object_does_not_need_a_secret_that_it_lives_without() {
+    for spec in [
+        json!({"backup": {"enabled": false, "secretRef": "s3"}}),
+        json!({"awsSecretName": "prod/db-password"}),
+        json!({"adminSecretName": "admin"}),
+    ] {
+        let cluster = cluster![operator(), widget("a").set("/spec", spec)];
+        assert_eq!(cluster.preflight("widget/a").state(), "would-finish");
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_sign_is_none() {
+    let in_database = saying(
+        stuck(),
+        "Ready",
+        "False",
+        r#"still in use by role "reporting""#,
+        MINUTE,
+    );
+    assert_eq!(
+        run(in_database).causes(),
+        ["controller-not-finishing Widget/orders"]
+    );
+
+    let over = json!({"state": "Applied", "startedAt": ago(DAY), "finishedAt": ago(DAY)});
+    let cluster = cluster![operator(), widget("a").set("/status/lastOperation", over)];
+    assert_eq!(cluster.preflight("widget/a").state(), "would-finish");
+
+    let rolled_out = operator().into_iter().map(|part| part.created_ago(DAY));
+    let unlike = custom("Widget", "new")
+        .created_ago(HOUR)
+        .held_by("acme.example/monitoring");
+    let cluster = cluster![
+        rolled_out,
+        widget("orders")
+            .written_by("acme-operator", 2 * DAY)
+            .deleted(),
+        unlike
+    ];
+    assert!(!cluster.run("widget/orders").quotes("monitoring"));
 }

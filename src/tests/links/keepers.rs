@@ -171,3 +171,34 @@ fn a_finalizer_that_names_a_gone_object_is_the_only_one_to_remove() {
         );
     }
 }
+
+#[test]
+fn a_namesake_of_another_kind_is_no_keeper() {
+    let other = widget("a").set("/spec/clusterRef/name", "login");
+    let report = cluster![acme(), other, login().deleted()].run("secret/login");
+    assert_eq!(causes(&report), ["controller-not-finishing Secret/login"]);
+}
+
+#[test]
+fn a_charts_finalizer_has_lost_its_keeper_only_if_the_project_has_no_object_left() {
+    let protected = login().written_by("helm", DAY).deleted();
+    let blamed = |others: Vec<Manifest>| {
+        causes(&cluster![acme(), crd("Widget"), protected.clone(), others].run("secret/login"))
+    };
+    assert_eq!(blamed(vec![]), ["prerequisite-missing Secret/login"]);
+    assert_eq!(
+        blamed(vec![widget("a").within("far")]),
+        ["controller-not-finishing Secret/login"]
+    );
+    assert_eq!(
+        blamed(vec![widget("a").deleted()]),
+        ["controller-not-finishing Widget/a"]
+    );
+}
+
+#[test]
+fn a_name_in_a_finalizer_may_be_a_workloads() {
+    let held = widget("a").held_by("acme.example/used-by-web").deleted();
+    let report = cluster![operator(), held, object("apps/v1", "Deployment", "web")].run("widget/a");
+    assert_eq!(report.cause()["code"], "controller-not-finishing");
+}

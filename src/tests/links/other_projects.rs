@@ -260,3 +260,37 @@ fn config_connector_is_paused_by_the_context_of_the_namespace() {
         NONE
     );
 }
+
+#[test]
+fn olm_turns_off_the_conversion_webhook_that_goes_with_its_service_version() {
+    let warnings = |converted: Value| {
+        let version = object(
+            "operators.coreos.com/v1alpha1",
+            "ClusterServiceVersion",
+            "v1",
+        )
+        .held_by("operators.coreos.com/csv-cleanup")
+        .push(
+            "/spec/webhookdefinitions",
+            json!({"conversionCRDs": converted}),
+        );
+        let backend = backend("converter").map(|part| part.within(BACKENDS));
+        let olm = controller("olm-operator", &["operators.coreos.com"]);
+        let cluster = cluster![
+            olm,
+            version.within(BACKENDS),
+            backend,
+            crd("Widget").converted_by("converter")
+        ];
+        cluster
+            .preflight(&format!(
+                "clusterserviceversion/v1 service/converter -n {BACKENDS}"
+            ))
+            .warnings()
+    };
+    assert_eq!(
+        warnings(json!([])),
+        ["backend-removed CustomResourceDefinition/widgets.acme.example"]
+    );
+    assert_eq!(warnings(json!(["widgets.acme.example"])), NONE);
+}

@@ -29,6 +29,9 @@ const CREDENTIALS: [Type; 7] = [
     Type::CLUSTER_ROLE_BINDING,
 ];
 
+/// More objects than this are no keepers by mere nearness. Each would wait for all of the others.
+const MOST_UNNAMED: usize = 8;
+
 impl HeldObject<'_> {
     pub(super) fn guessed_keepers(&self) -> Keepers {
         let (context, held) = (self.simulation.context, self.held);
@@ -41,14 +44,31 @@ impl HeldObject<'_> {
                 ..Keepers::default()
             };
         }
-        let users = self.project_objects_nearby();
+        let users = self.project_objects(held.namespace());
         let mut found: Vec<Obj> = self.leaving_owners().chain(users.that_name(held)).collect();
         found.sort();
         found.dedup();
-        let is_unused = found.is_empty() && users.is_complete && context.is_overdue(held);
-        let gone = is_unused.then(|| self.gone_keeper(&users)).flatten();
+        if !found.is_empty() || !context.is_overdue(held) {
+            return Keepers {
+                found,
+                ..Keepers::default()
+            };
+        }
+        // A spec may name the object under a key that follows no convention. A finalizer that came
+        // in a manifest is there for some clean-up, so any that is under way may be the one.
+        let mut leaving: Vec<Obj> = users
+            .all
+            .iter()
+            .filter(|user| user.deletion.is_some())
+            .take(MOST_UNNAMED)
+            .cloned()
+            .collect();
+        let gone = leaving.is_empty().then(|| self.gone_keeper()).flatten();
+        if !self.attribution.clues.came_from_manifest() {
+            leaving.clear();
+        }
         Keepers {
-            found,
+            found: leaving,
             gone,
             ..Keepers::default()
         }
@@ -115,8 +135,8 @@ impl HeldObject<'_> {
     }
 
     /// The keeper that a Secret or the like must have had: an owner that is gone, or whatever the
-    /// manifest that brought the finalizer had it for.
-    fn gone_keeper(&self, users: &ProjectObjects) -> Option<GoneKeeper> {
+    /// manifest that brought the finalizer had it for, if the project has no object left anywhere.
+    fn gone_keeper(&self) -> Option<GoneKeeper> {
         let clues = &self.attribution.clues;
         let gone_owner = self.held.owners.iter().find(|to| {
             clues.is_related_to(to.api_version.split('/').next().unwrap_or_default())
@@ -131,7 +151,9 @@ impl HeldObject<'_> {
         });
         let name = match gone_owner {
             Some(owner) => format!("the {} {}", owner.kind, owner.name),
-            None if users.has_types && clues.came_from_manifest() => {
+            None if clues.came_from_manifest()
+                && self.project_objects(None).is_known_to_be_empty() =>
+            {
                 "the object that used this one".to_owned()
             }
             None => return None,
@@ -143,16 +165,13 @@ impl HeldObject<'_> {
         Some(GoneKeeper { name, grounds })
     }
 
-    fn project_objects_nearby(&self) -> Rc<ProjectObjects> {
+    /// With no namespace, those of the whole cluster.
+    fn project_objects(&self, namespace: Option<&str>) -> Rc<ProjectObjects> {
         let context = self.simulation.context;
         let clues = &self.attribution.clues;
-        let key = (self.held.namespace.clone(), clues.domain.clone());
+        let key = (namespace.map(Name::from), clues.domain.clone());
         let mut known = context.project_objects.borrow_mut();
-        let read = || {
-            ProjectObjects::read(context, self.held.namespace(), |group| {
-                clues.is_related_to(group)
-            })
-        };
+        let read = || ProjectObjects::read(context, namespace, |group| clues.is_related_to(group));
         known.entry(key).or_insert_with(|| Rc::new(read())).clone()
     }
 }
@@ -160,8 +179,10 @@ impl HeldObject<'_> {
 /// The custom resources of one project in one namespace that have a clean-up, by what they name.
 #[derive(Default)]
 pub struct ProjectObjects {
-    /// By each name in their specs, and by the value of each annotation or its digest.
-    by_name: HashMap<String, Vec<Obj>>,
+    all: Vec<Obj>,
+    /// By each name in their specs, and by the value of each annotation or its digest. Each comes
+    /// with the letters of the key that has the name.
+    by_name: HashMap<String, Vec<(Obj, String)>>,
     by_release: HashMap<String, Vec<Obj>>,
     has_types: bool,
     is_complete: bool,
@@ -181,7 +202,7 @@ impl ProjectObjects {
             .deletable_types()
             .filter(|resource| !resource.is_built_in() && is_of_project(&resource.group));
         let types: Vec<_> = types
-            .filter(|resource| resource.namespaced == namespace.is_some())
+            .filter(|resource| resource.namespaced || namespace.is_none())
             .collect();
         if types.len() > MOST_TYPES {
             return Self::default();
@@ -212,16 +233,29 @@ impl ProjectObjects {
         objects
     }
 
+    fn is_known_to_be_empty(&self) -> bool {
+        self.has_types && self.is_complete && self.all.is_empty()
+    }
+
     fn add(&mut self, object: &Obj) {
-        let in_spec = referenced_names(object.body())
-            .into_iter()
-            .map(|(_, name)| name);
+        self.all.push(object.clone());
         let annotations = object
             .annotations
             .iter()
-            .filter(|(key, _)| !key.starts_with("meta.helm.sh/"));
-        for name in in_spec.chain(annotations.map(|(_, value)| value.clone())) {
-            self.by_name.entry(name).or_default().push(object.clone());
+            .map(|(key, value)| (key.to_string(), value.clone()));
+        for (key, name) in referenced_names(object.body())
+            .into_iter()
+            .chain(annotations)
+        {
+            let letters = key
+                .chars()
+                .filter(char::is_ascii_alphabetic)
+                .collect::<String>()
+                .to_lowercase();
+            self.by_name
+                .entry(name)
+                .or_default()
+                .push((object.clone(), letters));
         }
         if let Some((name, _)) = release::of(object) {
             self.by_release
@@ -231,14 +265,32 @@ impl ProjectObjects {
         }
     }
 
-    /// No spec names a Role or a binding, so for those it is enough to be in the same Helm release.
-    fn that_name(&self, kept: &Obj) -> impl Iterator<Item = Obj> {
-        let release = release::of(kept).filter(|_| kept.resource.group == Type::ROLE.group);
+    /// The objects that have this one's name under a key that speaks of its kind. No spec names a
+    /// Role or a binding, so for those it is enough to be in the same small Helm release.
+    fn that_name(&self, kept: &Obj) -> Vec<Obj> {
+        let kind = kept.resource.kind.to_lowercase();
+        let word = if kept.is(Type::SERVICE_ACCOUNT) {
+            "account"
+        } else {
+            kind.trim_start_matches("cluster")
+        };
         let lists = [
             self.by_name.get(kept.name.as_str()),
             self.by_name.get(&digest_of_name(&kept.name)),
-            release.and_then(|(name, _)| self.by_release.get(&name.to_string())),
         ];
-        lists.into_iter().flatten().flatten().cloned()
+        let naming = lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|(_, key)| key.contains(word));
+        let release = release::of(kept).filter(|_| kept.resource.group == Type::ROLE.group);
+        let in_release = release
+            .and_then(|(name, _)| self.by_release.get(&name.to_string()))
+            .filter(|all| all.len() <= MOST_UNNAMED);
+        naming
+            .map(|(object, _)| object)
+            .chain(in_release.into_iter().flatten())
+            .cloned()
+            .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the keepers that the catalogue, or the finalizer itself, names.
 
 use super::{GoneKeeper, Keepers, MOST_TYPES, ONLY_ITS_CLEAN_UP};
-use crate::api::{Depth, is_object_name};
+use crate::api::{Depth, Type, is_object_name};
 use crate::catalogue::{self, NameList, Relation};
 use crate::model::operators::complaints::Complaints;
 use crate::model::operators::controller::HeldObject;
@@ -102,6 +102,20 @@ impl HeldObject<'_> {
             keepers
                 .found
                 .retain(|other| other.namespace == held.namespace);
+        }
+        // A workload of that name may well be what is meant, though nothing says how it is waited
+        // for.
+        let nearby = Type::WORKLOADS
+            .into_iter()
+            .chain([Type::POD, Type::SERVICE, Type::CLAIM]);
+        for kind in nearby.filter(|_| keepers.found.is_empty()) {
+            let listed = context.view.list_at(
+                kind,
+                held.namespace(),
+                Filter::Name(name.into()),
+                Depth::Metadata,
+            );
+            is_complete &= listed.complete().is_ok_and(|found| found.is_empty());
         }
         keepers.gone = (is_complete && keepers.found.is_empty()).then(|| GoneKeeper {
             name: format!("an object called {name}"),
