@@ -10,7 +10,7 @@ use super::{Outcome, drain};
 use crate::api::{Depth, Name, Obj, Type, pod};
 use crate::causes::{Certainty, QuoteSource};
 use crate::model::{
-    Context, Finding, MessageSource, StatusMessage, event_messages, own_status_messages,
+    Context, Finding, MessageSource, StatusMessage, Written, event_messages, own_status_messages,
     read_controller_log,
 };
 use crate::text::{clip_middle, some_of};
@@ -162,7 +162,12 @@ fn quote(object: &Obj, whose: &str, messages: Vec<StatusMessage>) -> Vec<String>
     };
     let mut quoted: Vec<String> = Vec::new();
     let mut lines = Vec::new();
-    for StatusMessage { place, message, .. } in messages {
+    for StatusMessage {
+        place,
+        message,
+        written,
+    } in messages
+    {
         let repeats = |earlier: &String| {
             *earlier == message
                 || earlier.ends_with(&format!(" {message}"))
@@ -178,6 +183,9 @@ fn quote(object: &Obj, whose: &str, messages: Vec<StatusMessage>) -> Vec<String>
             }
             MessageSource::Status(field) => format!("{whose} {field} says: {words}"),
             MessageSource::Handler(name) => format!("kopf's handler {name} says: {words}"),
+            MessageSource::Event(reason) if written == Written::Earlier => {
+                format!("Event {reason}, from before the delete: {words}")
+            }
             MessageSource::Event(reason) => format!("Event {reason}: {words}"),
         });
         quoted.push(message);

@@ -135,13 +135,20 @@ pub fn is_object_name(text: &str) -> bool {
 }
 
 /// The names of other objects anywhere in the spec, each with its JSON pointer. They are under a
-/// key that ends in `Ref`, `Refs`, `SecretName`, `ConfigMapName` or `AccountName`.
+/// key that ends in `Ref`, `Refs`, `SecretName`, `ConfigMapName`, `AccountName` or `ClassName`.
 pub fn referenced_names(object: &Value) -> Vec<(String, String)> {
     #[cfg(test)]
     let _unchecked = super::object::read_check::Unchecked::begin();
     let mut found = Vec::new();
     visit_spec(object, &|_| false, &mut |path, key, field| {
-        let endings = ["ref", "refs", "secretname", "configmapname", "accountname"];
+        let endings = [
+            "ref",
+            "refs",
+            "secretname",
+            "configmapname",
+            "accountname",
+            "classname",
+        ];
         if !endings.iter().any(|ending| key.ends_with(ending)) {
             return;
         }

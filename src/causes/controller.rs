@@ -1,6 +1,6 @@
 //! A finalizer that its controller does not remove. `ControllerState` says why not.
 
-use crate::api::{Name, Obj, Span, Time, Type, release, volume};
+use crate::api::{Json, Name, Obj, Span, Time, Type, release, volume};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease, owner_domain};
 use crate::catalogue;
@@ -154,7 +154,12 @@ impl ControllerFault {
     /// Advice with a `kubectl VERB` on the controller's workload, if that is known.
     fn inspect_controller(&self, advice: &str, verb: &str, flags: &[&str]) -> Option<Remedy> {
         let workload = &self.candidates.first()?.workload;
-        Some(Remedy::manual(advice, Command::on(verb, workload, flags)))
+        let mut flags = flags.to_vec();
+        // The finalizer may be a sidecar's, and kubectl shows only the first container's log.
+        if verb == "logs" && workload.body().list("/spec/template/spec/containers").len() > 1 {
+            flags.push("--all-containers");
+        }
+        Some(Remedy::manual(advice, Command::on(verb, workload, &flags)))
     }
 
     fn explain_state(&self, blocked: &Obj) -> Explanation {
@@ -523,6 +528,11 @@ impl Fault for ControllerFault {
             .iter()
             .map(|candidate| candidate.workload.clone())
             .collect()
+    }
+
+    fn workload_to_start(&self) -> Option<&Obj> {
+        let chosen = self.candidates.first().map(|chosen| &chosen.workload);
+        chosen.filter(|_| matches!(self.state, ControllerState::Down { .. }))
     }
 
     /// Ending a pause or a halt lets the deletion destroy all that goes with the object.

@@ -113,9 +113,18 @@ impl InUse {
     /// A delete is offered only for a Pod. Any other user may take data or a cloud resource along.
     fn stop_using(user: &Obj, kind: &str) -> Remedy {
         if !user.is(Type::POD) {
+            // What has a controlling owner is a record of that owner's, and comes back or stops it.
+            let subject = match user.controller() {
+                Some(owner) => format!(
+                    "the {} {}, which owns {},",
+                    owner.kind,
+                    owner.name,
+                    user.handle()
+                ),
+                None => user.handle(),
+            };
             let advice = format!(
-                "delete {} if it is no longer needed, or make it stop using the {kind}",
-                user.handle()
+                "delete {subject} if it is no longer needed, or make it stop using the {kind}"
             );
             return Remedy::manual(advice, Command::on("describe", user, &[]));
         }

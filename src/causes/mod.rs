@@ -115,6 +115,11 @@ pub trait Fault: 'static {
         Vec::new()
     }
 
+    /// The workload that does not run, if starting it is what fixes the fault.
+    fn workload_to_start(&self) -> Option<&Obj> {
+        None
+    }
+
     /// For a cycle of waits: the write that breaks it. No single task of the model is blocked by a
     /// cycle.
     fn cycle_breaker(&self) -> Option<&Action> {

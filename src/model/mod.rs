@@ -81,7 +81,7 @@ pub use self::operators::keepers::keepers_of;
 pub use self::operators::marks::Marks;
 pub use self::operators::served::{ServedObject, controllers_of, left_unserved, pending_for};
 pub use self::operators::status_messages::{
-    MessageSource, StatusMessage, event_messages, own_status_messages,
+    MessageSource, StatusMessage, Written, event_messages, own_status_messages,
 };
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
 pub use self::rules::api_service::unavailable as unavailable_apis;

@@ -84,7 +84,17 @@ fn a_cluster_admin_of_another_project_is_ruled_out() {
         let admin = operator(name, Some("/manager"), ADMIN);
         served_by(CONFIG_MAP, finalizer, "manager", &[&admin, &bolts_type()])
     };
-    assert_eq!(ask("bolt-operator", "acme.example/keep"), MISSING);
+    assert_eq!(ask("bolt-operator", "acme.example/keep"), UNKNOWN);
+    let other_program = operator("bolt-operator", Some("/bolt"), ADMIN);
+    assert_eq!(
+        served_by(
+            CONFIG_MAP,
+            "acme.example/keep",
+            "manager",
+            &[&other_program, &bolts_type()]
+        ),
+        MISSING
+    );
     assert_eq!(ask("velero", "acme.example/keep"), MISSING);
     assert_eq!(ask("cask-operator", "acme.example/keep"), UNKNOWN);
     assert_eq!(ask("bolt-mirror", "acme.example/mirror"), UNKNOWN);

@@ -33,7 +33,7 @@ pub struct Assumptions {
 /// An assumed write that deletes nothing, but changes what some rule finds.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Repair {
-    /// This controller's workload has been scaled up.
+    /// This controller's workload runs again.
     Running(Obj),
     /// A webhook lets one object through: the configuration, the webhook's name, and the object's
     /// UID.
@@ -144,6 +144,9 @@ impl Simulation<'_> {
 
     /// Assumes that the cause no longer blocks the task. Returns false if that was assumed already.
     pub fn assume_fixed(&mut self, task: &Task, cause: &Cause) -> bool {
+        if let Some(workload) = cause.fault.workload_to_start() {
+            self.repair(Repair::Running(workload.clone()));
+        }
         match cause.fault.cycle_breaker() {
             // A cycle spans several tasks, so no single verdict can ignore it. It has to be broken.
             Some(breaker) => self.apply(breaker),
@@ -177,6 +180,17 @@ impl Simulation<'_> {
 
     pub fn has_repairs(&self) -> bool {
         !self.assumptions.repairs.is_empty()
+    }
+
+    /// The workloads that are assumed to run again.
+    pub fn restarted_workloads(&self) -> impl Iterator<Item = &Obj> {
+        self.assumptions.repairs.iter().filter_map(|repair| {
+            if let Repair::Running(workload) = repair {
+                Some(workload)
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether this repair is assumed.

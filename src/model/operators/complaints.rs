@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::controller_log;
 use super::status_messages::{StatusMessage, Written, messages_about_deletion};
-use crate::api::{Depth, Obj, Resource, is_object_name};
+use crate::api::{Depth, Obj, Resource, is_object_name, referenced_names};
 use crate::causes::ControllerState;
 use crate::model::Context;
 use crate::snapshot::{Filter, Query, View};
@@ -148,6 +148,46 @@ impl Complaints {
                 field: "the controller's error message".to_owned(),
                 goes_with_it: false,
             })
+        })
+    }
+
+    /// Finds a complaint with no name in it, such as "ingress class not found". The spec has the
+    /// name, under a key for that kind.
+    pub fn missing_reference(&self, view: &View<'_>, held: &Obj) -> Option<ControllerState> {
+        let letters = |text: &str| {
+            text.chars()
+                .filter(char::is_ascii_alphabetic)
+                .collect::<String>()
+                .to_lowercase()
+        };
+        let said: Vec<String> = self.0.iter().map(|said| letters(&said.message)).collect();
+        let complained_of =
+            referenced_names(held.body())
+                .into_iter()
+                .filter_map(|(pointer, name)| {
+                    let key = letters(pointer.trim_end_matches("/name").rsplit('/').next()?);
+                    let kind = key.strip_suffix("ref").or(key.strip_suffix("name"))?;
+                    let says_so = |message: &String| {
+                        ["notfound", "doesnotexist"]
+                            .iter()
+                            .any(|end| message.contains(&format!("{kind}{end}")))
+                    };
+                    let resource = *view
+                        .discovery()
+                        .meanings(kind)
+                        .first()
+                        .filter(|_| said.iter().any(says_so))?;
+                    Some((resource, pointer, name))
+                });
+        let (resource, pointer, name) = complained_of
+            .take(MAX_LOOKUPS)
+            .find(|(resource, _, name)| is_absent(view, resource, None, name))?;
+        Some(ControllerState::Lacks {
+            kind: resource.kind.clone(),
+            name,
+            namespace: String::new(),
+            field: pointer[1..].replace('/', "."),
+            goes_with_it: false,
         })
     }
 

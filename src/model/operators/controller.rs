@@ -32,6 +32,7 @@ use crate::snapshot::{GapReason, GapSubject};
 pub const FIELDS: &[Fields] = &[Fields(
     AppliesTo::HELD,
     &[
+        "/spec/ingressClassName",
         "/spec/paused",
         "/spec/suspend",
         "/spec/suspended",
@@ -331,6 +332,7 @@ impl<'c> HeldObject<'c> {
         let may_be_renamed = held.deletion.is_some() && !said.has_fresh_failure();
         let state = said
             .missing_prerequisite(context.view, held, chosen.map(|chosen| &chosen.workload))
+            .or_else(|| said.missing_reference(context.view, held))
             .or_else(|| said.awaited_in_vain(context.view, held))
             .or_else(|| self.renamed(chosen.filter(|_| may_be_renamed)?));
         self.cause(state.unwrap_or(ControllerState::NotFinishing), chosen)

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::complaints::reports_failure;
 use crate::api::{Json, Obj, pod};
 use crate::attribution::health;
+use crate::catalogue;
 use crate::model::Context;
 use crate::snapshot::{Log, NotAvailable};
 use crate::text::{clip, clip_middle};
@@ -44,7 +45,7 @@ pub fn read(context: &Context<'_>, held: &Obj, controller: &Obj) -> LogMessages 
             .iter()
             .filter(|pod| pod::is_ready(pod))
             .take(2)
-            .map(|pod| log(pod, main_container(pod), Some(held.name.clone())))
+            .map(|pod| log(pod, container_for(held, pod), Some(held.name.clone())))
             .collect(),
     };
     let lines_of = |log: &Log| match context.view.log(log) {
@@ -65,16 +66,27 @@ pub fn read(context: &Context<'_>, held: &Obj, controller: &Obj) -> LogMessages 
     }
 }
 
-/// The first container that is no proxy or sidecar by its name, or else the first of all.
-fn main_container(pod: &Obj) -> &str {
-    let names = || {
-        pod.body()
-            .list("/spec/containers")
-            .iter()
-            .map(|container| container.text("/name"))
-    };
+/// The container that is named after the program which serves one of the object's finalizers, as a
+/// CSI sidecar is. Otherwise the first that is no proxy or sidecar by its name, or the first of
+/// all.
+fn container_for<'p>(held: &Obj, pod: &'p Obj) -> &'p str {
+    let containers = pod.body().list("/spec/containers");
+    let names = || containers.iter().map(|container| container.text("/name"));
+    let entries = held
+        .finalizers
+        .iter()
+        .filter_map(|name| catalogue::find(name, &held.resource));
+    let writers = held
+        .managed_fields
+        .iter()
+        .filter(|writer| !writer.finalizers.is_empty());
+    let programs: Vec<&str> = entries
+        .flat_map(|entry| entry.workloads.iter().map(String::as_str))
+        .chain(writers.map(|writer| writer.manager.as_str()))
+        .collect();
     names()
-        .find(|name| !name.contains("proxy") && !name.contains("sidecar"))
+        .find(|name| programs.contains(name))
+        .or_else(|| names().find(|name| !name.contains("proxy") && !name.contains("sidecar")))
         .or(names().next())
         .unwrap_or_default()
 }
@@ -117,17 +129,17 @@ fn message_and_error(line: &str) -> (String, Option<String>) {
     let Some((before, fields)) = structured else {
         return (line.to_owned(), None);
     };
-    let first_of = |keys: [&str; 2]| {
+    let first_of = |keys: &[&str]| {
         keys.iter()
             .find_map(|key| fields.some_text(key))
             .map(str::to_owned)
     };
-    let error = first_of(["/error", "/err"]);
+    let error = first_of(&["/error", "/err"]);
     let in_front = before
         .rsplit('\t')
         .next()
         .filter(|text| !text.is_empty() || error.is_some());
-    let message = first_of(["/msg", "/message"]).or(in_front.map(str::to_owned));
+    let message = first_of(&["/note", "/message", "/msg"]).or(in_front.map(str::to_owned));
     (message.unwrap_or_else(|| line.to_owned()), error)
 }
 

@@ -72,7 +72,9 @@ impl HeldObject<'_> {
 
     /// The first of the catalogue's halts that applies.
     pub(super) fn halted(&self, verdict: &mut VerdictBuilder<'_>) -> Option<ControllerState> {
-        let is_overdue = self.simulation.context.is_overdue(self.held);
+        // The age of a deletion that something else has held up says nothing about a halt.
+        let is_overdue =
+            self.simulation.context.is_overdue(self.held) && !verdict.is_marked_unblocked();
         catalogue::halts(self.finalizer, &self.held.resource)
             .filter(|halt| is_overdue || !halt.passes)
             .find_map(|halt| verdict.seen(self.try_halt(halt)).flatten())

@@ -1,5 +1,5 @@
 //! For a finalizer with no entry in the catalogue: guesses whether its controller waits for the
-//! object's own dependents.
+//! object's own dependents, or for a namespace that it made for the object.
 //!
 //! A Stack and the Database that it owns have both been Terminating for hours. Most operators
 //! delete what they made and wait for it, so the Database is the place to look. But a dependent may
@@ -7,8 +7,8 @@
 
 use super::complaints::Complaints;
 use super::controller::HeldObject;
-use crate::api::{Depth, Obj};
-use crate::attribution::Candidate;
+use crate::api::{Depth, Obj, Type};
+use crate::attribution::{Candidate, owner_domain};
 use crate::model::rules::finalizer::is_third_party;
 use crate::model::{Context, Hold, Rule, Scope, Simulation, VerdictBuilder, WaitReason};
 use crate::snapshot::{Filter, Query, Want};
@@ -30,6 +30,7 @@ pub fn await_them(
             .is_some_and(|time| context.is_too_long(context.view.now().since(time)))
     };
     let mut awaited = context.view.snapshot.dependents(&held.uid);
+    awaited.extend(namespaces_made_for(context, held, controller));
     awaited.retain(|dependent| {
         dependent != held && is_late(dependent) && !is_only_kept_for(simulation, dependent, held)
     });
@@ -63,6 +64,38 @@ fn is_only_kept_for(simulation: &Simulation<'_>, dependent: &Obj, owner: &Obj) -
     };
     let holds = simulation.holds(dependent);
     !holds.is_empty() && holds.iter().all(is_kept)
+}
+
+/// A namespaced object cannot own a Namespace. So its controller labels that with the object's UID,
+/// or with its name under a key of the project's own.
+fn namespaces_made_for(
+    context: &Context<'_>,
+    held: &Obj,
+    controller: Option<&Candidate>,
+) -> Vec<Obj> {
+    let namespaces = context.view.discovery().find(Type::NAMESPACE);
+    let may_delete_them = controller
+        .zip(namespaces)
+        .is_some_and(|(controller, namespaces)| controller.may_delete()(namespaces));
+    if !may_delete_them || held.resource.is_built_in() {
+        return Vec::new();
+    }
+    let is_own_key = |key: &str| {
+        key.split_once('/')
+            .is_some_and(|(domain, _)| owner_domain(domain) == owner_domain(&held.resource.group))
+    };
+    let mut found = context
+        .view
+        .list_at(Type::NAMESPACE, None, Filter::All, Depth::Cached)
+        .items;
+    found.retain(|namespace| {
+        let mut labels = namespace.labels.iter();
+        namespace.deletion.is_some()
+            && Some(namespace.name.as_str()) != held.namespace()
+            && labels
+                .any(|(key, value)| value == held.uid || (value == held.name && is_own_key(key)))
+    });
+    found
 }
 
 fn read_dependents(context: &Context<'_>, held: &Obj, controller: Option<&Candidate>) {

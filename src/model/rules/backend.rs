@@ -1,5 +1,5 @@
 //! Whether the backend of an admission webhook, an aggregated API or a conversion webhook can
-//! answer. A backend is a Service and the Pods pods_matching it.
+//! answer. A backend is a Service and the Pods behind it.
 //!
 //! A backend is dead if its Service is missing or has no ready endpoint, or if the simulated
 //! deletion takes the Service or all of its Pods. For a dead backend it also matters what is left
@@ -117,6 +117,11 @@ fn selector_of(service: &Object) -> Option<Selector> {
         .filter(|selector| !selector.is_empty())
 }
 
+fn template_labels(workload: &Object) -> Labels {
+    let labels = workload.body().entries("/spec/template/metadata/labels");
+    Labels::new(labels.map(|(key, value)| (key, value.text(""))))
+}
+
 impl BackendObjects {
     fn service(&self) -> Option<&Obj> {
         self.service.as_ref().ok()?.as_ref()
@@ -152,6 +157,20 @@ impl BackendObjects {
         }
     }
 
+    /// Whether the workload behind the Service is assumed to run again. An operator often serves
+    /// its own webhook, which then comes back with it.
+    pub fn is_restarted(&self, simulation: &Simulation<'_>) -> bool {
+        let Some((service, selector)) = self
+            .service()
+            .and_then(|service| Some((service, selector_of(service)?)))
+        else {
+            return false;
+        };
+        simulation.restarted_workloads().any(|workload| {
+            workload.namespace == service.namespace && selector.matches(&template_labels(workload))
+        })
+    }
+
     /// The state of a backend whose Service is in the snapshot.
     fn state_of_service(&self, simulation: &Simulation<'_>, service: &Obj) -> Backend {
         let is_deleting = |object: &Obj| simulation.is_deleting(object);
@@ -172,6 +191,7 @@ impl BackendObjects {
             let read = || self.has_ready_endpoint(simulation.context, service);
             match self.is_ready.get_or_init(read) {
                 Ok(true) => return Backend::Up,
+                Ok(false) if self.is_restarted(simulation) => return Backend::Up,
                 Err(unseen) => return Backend::Unseen(unseen.clone()),
                 Ok(false) => Outage::NoEndpoint {
                     service: service.clone(),
@@ -251,8 +271,7 @@ impl BackendObjects {
     /// Whether the workload seems to belong to this backend, by name, labels or Helm release. A
     /// loose match errs on the safe side, because a match only withholds a step of `--force`.
     fn is_served_by(&self, workload: &Object) -> bool {
-        let template = workload.body().entries("/spec/template/metadata/labels");
-        let template = Labels::new(template.map(|(key, value)| (key, value.text(""))));
+        let template = template_labels(workload);
         let labels = [&workload.labels, &template];
         let selector = self.service().and_then(|service| selector_of(service));
         let is_selected =

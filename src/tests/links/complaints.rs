@@ -310,3 +310,86 @@ fn what_only_looks_like_a_sign_is_none() {
     ];
     assert!(!cluster.run("widget/orders").quotes("monitoring"));
 }
+
+#[test]
+fn a_complaint_without_a_name_gets_it_from_the_spec() {
+    let held = saying(
+        stuck().set("/spec/widgetClassName", "fast"),
+        "Ready",
+        "False",
+        "widget class not found",
+        MINUTE,
+    );
+    let cluster = cluster![operator(), held, custom("WidgetClass", "slow")];
+    let report = cluster.run("widget/orders");
+    assert!(summary(&report).contains("needs the WidgetClass fast"));
+    assert_eq!(
+        cluster
+            .with(custom("WidgetClass", "fast"))
+            .run("widget/orders")
+            .causes(),
+        ["controller-not-finishing Widget/orders"]
+    );
+}
+
+#[test]
+fn a_controller_waits_for_the_namespace_that_it_made_for_the_object() {
+    let blamed = |key: &str| {
+        let made = namespace("made").labelled(key, "orders").deleted();
+        let inside = config_map("c")
+            .within("made")
+            .held_by("gone.example/hold")
+            .written_by("gone", DAY)
+            .deleted();
+        causes(
+            &cluster![serving(operator(), &[GROUP, ""]), stuck(), made, inside]
+                .run("widget/orders"),
+        )
+    };
+    assert_eq!(
+        blamed("acme.example/widget"),
+        ["controller-missing ConfigMap/c"]
+    );
+    assert_eq!(blamed("team"), ["controller-not-finishing Widget/orders"]);
+}
+
+#[test]
+fn a_finalizer_may_name_an_object_after_its_kind() {
+    let held = stuck()
+        .written_by("acme-operator", DAY)
+        .held_by("part.left-wheel")
+        .written_by("acme-operator", DAY);
+    let report = cluster![operator(), held, custom("Part", "other")].run("widget/orders");
+    assert_eq!(
+        report.causes(),
+        ["prerequisite-missing Widget/orders likely"]
+    );
+    assert_eq!(report.cause()["finalizer"], "part.left-wheel");
+}
+
+#[test]
+fn a_webhook_that_the_controller_serves_comes_back_with_it() {
+    let stopped = operator()
+        .within(BACKENDS)
+        .scaled_to_zero()
+        .into_iter()
+        .map(|part| match part.text("/kind") {
+            "Deployment" => part.set("/spec/template/metadata/labels/app", "acme-operator"),
+            _ => part,
+        });
+    let blamed = |selected: &str| {
+        let service = service("check").set("/spec/selector", json!({"app": selected}));
+        causes(
+            &cluster![
+                stopped.clone(),
+                service,
+                webhook("check", "UPDATE", "widgets"),
+                stuck()
+            ]
+            .refusing(Verb::Update, "widgets", Refusal::webhook_is_down("check"))
+            .run("widget/orders"),
+        )
+    };
+    assert_eq!(blamed("acme-operator"), ["controller-down Widget/orders"]);
+    assert_eq!(blamed("other").len(), 2);
+}

@@ -294,3 +294,34 @@ fn olm_turns_off_the_conversion_webhook_that_goes_with_its_service_version() {
     );
     assert_eq!(warnings(json!(["widgets.acme.example"])), NONE);
 }
+
+#[test]
+fn a_content_whose_snapshot_lives_is_only_in_use() {
+    let snapshot = object("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "nightly");
+    let content = snapshot_content()
+        .set("/spec/volumeSnapshotRef/uid", snapshot.uid())
+        .deleted();
+    let report = with_snapshotter(content)
+        .with(snapshot)
+        .run("volumesnapshotcontent/c");
+    assert_eq!(report.causes(), ["in-use VolumeSnapshot/nightly"]);
+}
+
+#[test]
+fn kueue_keeps_a_pod_while_the_rest_of_its_group_runs() {
+    let member = |name| {
+        pod(name)
+            .labelled("kueue.x-k8s.io/pod-group-name", "g")
+            .held_by("kueue.x-k8s.io/managed")
+    };
+    let cluster = cluster![
+        controller("kueue", &["", "kueue.x-k8s.io"]),
+        member("a"),
+        member("b"),
+        object("kueue.x-k8s.io/v1", "Workload", "g")
+    ];
+    assert_eq!(cluster.preflight("pod/a").state(), "would-hang");
+    for all in ["pod/a pod/b", "ns/shop"] {
+        assert_eq!(cluster.preflight(all).state(), "would-finish", "{all}");
+    }
+}

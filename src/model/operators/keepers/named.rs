@@ -1,7 +1,9 @@
 //! Finds the keepers that the catalogue, or the finalizer itself, names.
 
+use std::sync::Arc;
+
 use super::{GoneKeeper, Keepers, MOST_TYPES, ONLY_ITS_CLEAN_UP};
-use crate::api::{Depth, Type, is_object_name};
+use crate::api::{Depth, Resource, Type, is_object_name};
 use crate::catalogue::{self, NameList, Relation};
 use crate::model::operators::complaints::Complaints;
 use crate::model::operators::controller::HeldObject;
@@ -48,29 +50,44 @@ impl HeldObject<'_> {
         Some(keepers)
     }
 
+    /// `reader` in `dbuser.reader`, if DbUser is another kind in the held object's API group.
+    fn name_after_sibling_kind(&self) -> Option<&str> {
+        let (kind, name) = self.finalizer.split_once(['.', '/'])?;
+        let own = &self.held.resource;
+        let types = self.simulation.context.view.discovery().meanings(kind);
+        let is_sibling = |other: &&Arc<Resource>| {
+            other.group == own.group && other.kind != own.kind && other.is_spelt_like(kind)
+        };
+        (types.iter().any(is_sibling) && is_object_name(name) && !name.contains('.'))
+            .then_some(name)
+    }
+
     /// Looks in the held object's API group for the name at the end of the finalizer. The name
-    /// counts if words such as `used-by` lead up to it, or if the controller says it waits for it.
+    /// counts if words such as `used-by`, or a kind, lead up to it, or if the controller says it
+    /// waits for it.
     pub(super) fn keeper_named_by_finalizer(&self) -> Option<Keepers> {
         let (context, held) = (self.simulation.context, self.held);
         let discovery = context.view.discovery();
         if held.resource.is_built_in() || !context.is_overdue(held) {
             return None;
         }
-        let name = name_in(self.finalizer).or_else(|| {
-            let last = self.finalizer.rsplit(['/', '.']).next()?;
-            let is_one_of_several = held
-                .finalizers
-                .iter()
-                .filter(|name| is_third_party(held, name))
-                .count()
-                > 1;
-            let may_be_a_name = is_one_of_several
-                && last.contains('-')
-                && last != self.finalizer
-                && is_object_name(last);
-            let said = may_be_a_name.then(|| Complaints::about(context, held))?;
-            (said.wait_for(last) && !said.names(self.finalizer)).then_some(last)
-        })?;
+        let name = name_in(self.finalizer)
+            .or_else(|| self.name_after_sibling_kind())
+            .or_else(|| {
+                let last = self.finalizer.rsplit(['/', '.']).next()?;
+                let is_one_of_several = held
+                    .finalizers
+                    .iter()
+                    .filter(|name| is_third_party(held, name))
+                    .count()
+                    > 1;
+                let may_be_a_name = is_one_of_several
+                    && last.contains('-')
+                    && last != self.finalizer
+                    && is_object_name(last);
+                let said = may_be_a_name.then(|| Complaints::about(context, held))?;
+                (said.wait_for(last) && !said.names(self.finalizer)).then_some(last)
+            })?;
         if NameList::CommonWords.contains(name) || !discovery.meanings(name).is_empty() {
             return None;
         }

@@ -358,8 +358,9 @@ impl AdmissionHook {
                 .all(|condition| value_for(users, condition) == Some(true))
     }
 
-    /// Whether the simulation has deleted the hook, or has bypassed it for this object.
-    pub fn is_deleted_or_bypassed(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
+    /// Whether the simulation has deleted the hook, bypassed it for this object, or started its
+    /// backend again. A dry run then says nothing about it.
+    pub fn is_out_of_the_way(&self, simulation: &Simulation<'_>, object: &Object) -> bool {
         let bypass = || {
             Repair::Bypassed(
                 self.configuration.clone(),
@@ -368,6 +369,8 @@ impl AdmissionHook {
             )
         };
         simulation.is_gone(&self.configuration)
-            || (simulation.has_repairs() && simulation.has(&bypass()))
+            || (simulation.has_repairs()
+                && (simulation.has(&bypass())
+                    || self.serving(simulation.context).is_restarted(simulation)))
     }
 }

@@ -104,7 +104,7 @@ impl<'s> Submission<'s> {
         let (simulation, context) = (verdict.simulation, verdict.simulation.context);
         let mut met: Vec<&AdmissionHook> = hooks
             .met_by(context, self.object, call)
-            .filter(|hook| !hook.is_deleted_or_bypassed(simulation, self.object))
+            .filter(|hook| !hook.is_out_of_the_way(simulation, self.object))
             .collect();
         for policy in met.iter().filter(|hook| hook.is_policy()) {
             self.check_parameters(verdict, policy, call);

@@ -193,7 +193,7 @@ impl Obstruction<'_> {
             (_, None) => return self.rejection(failure),
             (_, Some(configuration)) => configuration,
         };
-        if hook.is_some_and(|hook| hook.is_deleted_or_bypassed(simulation, object)) {
+        if hook.is_some_and(|hook| hook.is_out_of_the_way(simulation, object)) {
             return None;
         }
         // The hook refuses only the caller. That hides what the other hooks would say to the
