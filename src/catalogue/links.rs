@@ -111,6 +111,9 @@ pub struct LinkSpec {
     pub waits_for_terminating: bool,
     /// For `needs`: the controller finishes without the object too, but skips its clean-up.
     pub optional: bool,
+    /// For `kept_for`: where the held object has its keeper's name. A keeper is only called gone if
+    /// this, or the finalizer, shows that there was one.
+    pub named_at: Option<Pointer>,
     /// For `drains`: the controller evicts the Pods of DaemonSets too.
     pub evicts_daemon_sets: bool,
     /// For `used_by`: the use normally ends by itself, as a PVC's clone does.
@@ -239,6 +242,7 @@ impl LinkSpec {
             fields.extend(condition.fields(held, &reached));
         }
         fields.extend(fields_of(&reached, &self.waves));
+        fields.extend(fields_of(held, &self.named_at));
         fields
     }
 
@@ -259,6 +263,10 @@ impl LinkSpec {
             (
                 (!self.waves.is_empty() || self.waits_for_terminating) && !(deletes && self.waits),
                 "`waves` and `waits_for_terminating` are for `deletes` with `waits`",
+            ),
+            (
+                self.named_at.is_some() && relation != Relation::KeptFor,
+                "`named_at` is for `kept_for`",
             ),
             (
                 self.optional && relation != Relation::Needs,

@@ -325,3 +325,24 @@ fn kueue_keeps_a_pod_while_the_rest_of_its_group_runs() {
         assert_eq!(cluster.preflight(all).state(), "would-finish", "{all}");
     }
 }
+
+#[test]
+fn a_runner_sets_secret_waits_in_vain_if_it_names_a_set_that_is_gone() {
+    let protected = secret("login")
+        .held_by("actions.github.com/cleanup-protection")
+        .deleted();
+    let run = |secret: Manifest| {
+        cluster![
+            controller("gha-rs-controller", &["", "actions.github.com"]),
+            secret
+        ]
+        .run("secret/login")
+    };
+    assert_eq!(
+        causes(&run(protected.clone())),
+        ["controller-not-finishing Secret/login"]
+    );
+    let report = run(protected.labelled("actions.github.com/scale-set-name", "linux"));
+    assert!(summary(&report).ends_with("waits for the AutoscalingRunnerSet linux, which is gone"));
+    assert!(!advises(&report, "way out"));
+}

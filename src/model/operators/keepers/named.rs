@@ -30,7 +30,7 @@ impl HeldObject<'_> {
             is_known: true,
             ..Keepers::default()
         };
-        for link in links {
+        for &link in &links {
             let followed = self
                 .simulation
                 .follow_link(self.held, link, Relation::KeptFor);
@@ -41,12 +41,16 @@ impl HeldObject<'_> {
         keepers
             .found
             .retain(|keeper| name.is_none_or(|name| keeper.name == name));
-        if keepers.found.is_empty() && keepers.unseen.is_empty() {
-            keepers.gone = Some(GoneKeeper {
-                name: format!("the {kind} {}", name.unwrap_or("that used this object")),
-                grounds: ONLY_ITS_CLEAN_UP.to_owned(),
-            });
-        }
+        let mut in_object = links
+            .iter()
+            .flat_map(|link| &link.named_at)
+            .flat_map(|pointer| pointer.texts(self.held));
+        let name = name.map(str::to_owned).or_else(|| in_object.next());
+        let is_gone = keepers.found.is_empty() && keepers.unseen.is_empty();
+        keepers.gone = name.filter(|_| is_gone).map(|name| GoneKeeper {
+            name: format!("the {kind} {name}"),
+            grounds: ONLY_ITS_CLEAN_UP.to_owned(),
+        });
         Some(keepers)
     }
 
