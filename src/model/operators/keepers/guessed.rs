@@ -285,7 +285,7 @@ impl ProjectObjects {
             .filter(|(_, key)| key.contains(word));
         let release = release::of(kept).filter(|_| kept.resource.group == Type::ROLE.group);
         let in_release = release
-            .and_then(|(name, _)| self.by_release.get(&name.to_string()))
+            .and_then(|(name, _)| self.by_release.get(name))
             .filter(|all| all.len() <= MOST_UNNAMED);
         naming
             .map(|(object, _)| object)
