@@ -41,14 +41,7 @@ pub fn losses(
         .iter()
         .flat_map(|outcome| &outcome.warnings)
         .filter_map(|warning| warning.deleted_by_hand());
-    let start = |object: Obj| {
-        // A diagnosis lists no more than it needs, so the PVCs that go with the object may not have
-        // been read.
-        context
-            .view
-            .prefetch(Type::CLAIM, object.namespace(), Depth::Cached);
-        Start::Delete(object, PropagationPolicy::Background)
-    };
+    let start = |object: Obj| Start::Delete(object, PropagationPolicy::Background);
     let with_starts = |subject: Obj| {
         let deleted = if subject.is(Type::NODE) {
             context.pods_on(&subject).items
@@ -59,6 +52,14 @@ pub fn losses(
     };
     let subjects: BTreeSet<Obj> = of_causes.chain(of_warnings).collect();
     let commands: Vec<(Obj, Vec<Start>)> = subjects.into_iter().map(with_starts).collect();
+    // A diagnosis lists no more than it needs, so the PVCs that go with the objects may not have
+    // been read.
+    let starts = commands.iter().flat_map(|(_, starts)| starts);
+    let namespaces: BTreeSet<Option<&str>> =
+        starts.map(|start| start.object().namespace()).collect();
+    for namespace in namespaces {
+        context.view.prefetch(Type::CLAIM, namespace, Depth::Cached);
+    }
     let mut losses: HashMap<Obj, LossByHand> = HashMap::default();
     if commands.is_empty() {
         return losses;
