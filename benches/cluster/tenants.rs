@@ -28,22 +28,31 @@ pub fn measure(settings: &Settings, table: &mut Table) {
             "departed",
         )
     };
-    let questions = ["-A", "--preflight -A", "cm/held -n tenant-0"].map(ask);
+    let questions = [
+        "-A",
+        "--preflight -A",
+        "cm/held -n tenant-0",
+        "--leftovers -A",
+    ]
+    .map(ask);
     let jobs = [
         &questions[0],
         &questions[1],
         &questions[2],
+        &questions[3],
         &baselines.floor(None),
     ];
-    let [all, audit, held, floor] = interleaved(settings.rounds, jobs, || user.program("time"));
+    let [all, audit, held, left, floor] =
+        interleaved(settings.rounds, jobs, || user.program("time"));
     let requests = questions.each_ref().map(|job| job.run_counted(&plane).1);
 
     // An audit reads each operator's objects a second time, whole, and tries ten of them on each
-    // webhook.
+    // webhook. The search for leftovers only reads them.
     let auditing = settings.scaled(100) + 10 * settings.scaled(50);
     for (case, cost, requests, further) in [
         ("`-A`", all, requests[0], 0),
         ("`--preflight -A`", audit, requests[1], auditing),
+        ("`--leftovers -A`", left, requests[3], settings.scaled(100)),
     ] {
         against_floor(
             table,

@@ -11,9 +11,9 @@ use foldhash::HashMap;
 
 use super::consequences::destroyed_data;
 use super::spared::harmful_writes;
-use super::{Impact, Outcome, Request, Spared, Start};
+use super::{Analysis, Impact, Request, Spared, Start};
 use crate::api::{Depth, Obj, Type};
-use crate::causes::Warning;
+use crate::causes::{Leftover, Warning};
 use crate::change::PropagationPolicy;
 use crate::model::Context;
 
@@ -31,8 +31,14 @@ pub struct LossByHand {
 pub fn losses(
     context: &Context<'_>,
     request: &Request,
-    outcomes: &[Outcome],
+    analysis: &Analysis,
 ) -> HashMap<Obj, LossByHand> {
+    let outcomes = &analysis.outcomes;
+    let of_leftovers = analysis
+        .leftovers
+        .iter()
+        .flatten()
+        .filter_map(Leftover::deleted_by_hand);
     let of_causes = outcomes
         .iter()
         .flat_map(|outcome| &outcome.findings)
@@ -50,7 +56,7 @@ pub fn losses(
         };
         (subject, deleted.into_iter().map(start).collect())
     };
-    let subjects: BTreeSet<Obj> = of_causes.chain(of_warnings).collect();
+    let subjects: BTreeSet<Obj> = of_causes.chain(of_warnings).chain(of_leftovers).collect();
     let commands: Vec<(Obj, Vec<Start>)> = subjects.into_iter().map(with_starts).collect();
     // A diagnosis lists no more than it needs, so the PVCs that go with the objects may not have
     // been read.

@@ -8,7 +8,7 @@ use anyhow::{Context as _, bail};
 use super::{Analysis, Outcome, State, has_fault, type_names};
 use crate::analysis::Request;
 use crate::api::{Discovery, Resource};
-use crate::causes::{Code, Warning};
+use crate::causes::{Code, LeftoverCode, Warning};
 use crate::model::{Context, Finding};
 use crate::snapshot::{Gap, GapSubject, View};
 use crate::text::{count, some_of};
@@ -48,6 +48,10 @@ impl Exclusions {
         self.types
             .iter()
             .any(|excluded| excluded.same_type(resource))
+    }
+
+    pub fn ignores(&self, code: LeftoverCode) -> bool {
+        !self.codes.is_empty() && self.codes.contains(&code.to_string())
     }
 
     pub fn covers_gap(&self, gap: &Gap) -> bool {
@@ -94,6 +98,13 @@ impl Exclusions {
                 .collect();
             analysis.gaps.extend(gaps);
         }
+        let mut noun = "cause";
+        if let Some(leftovers) = &mut analysis.leftovers {
+            let covered = leftovers.extract_if(.., |leftover| {
+                self.ignores(leftover.code()) || self.covers(&leftover.object.resource)
+            });
+            (dropped, noun) = (dropped + covered.count(), "leftover");
+        }
         analysis.warnings.retain(keeps);
         analysis.gaps.retain(|gap| !self.covers_gap(gap));
         let named = self
@@ -104,7 +115,7 @@ impl Exclusions {
         context.note(format!(
             "left out of the verdict, as asked: {} ({} found)",
             some_of(named, 12),
-            count(dropped, "cause")
+            count(dropped, noun)
         ));
     }
 }

@@ -14,12 +14,16 @@
 //!
 //! - `evidence` and `drain` quote what the cluster says about each cause.
 //! - `impact` finds the most that a deletion can destroy.
-//! - `consequences`, `deletion_order` and `leftovers` add warnings.
+//! - `consequences`, `deletion_order` and `temporary_changes` add warnings.
 //! - `exclusions` applies `--exclude` and `--ignore`, and `spared` knows what must survive.
+//!
+//! `leftovers` answers the one question that has no targets: what have past deletions left behind?
+//! `cloud` chooses the objects for `--cloud-resources`.
 
 mod at_timeout;
 mod audit;
 mod by_hand;
+mod cloud;
 mod consequences;
 mod deletion_order;
 mod diagnosis;
@@ -36,6 +40,7 @@ mod release;
 mod request;
 mod spared;
 mod targets;
+mod temporary_changes;
 mod type_names;
 
 use std::collections::BTreeSet;
@@ -44,20 +49,22 @@ use foldhash::HashSet;
 
 pub use self::at_timeout::diagnose_at_timeout;
 pub use self::by_hand::LossByHand;
+pub use self::cloud::{Stay, is_for_nodes, kept_with_retained_volumes, named_beside, still_held};
 pub use self::consequences::{
     long_grace_period, of_deletion as consequences, operator_deleted_with,
 };
 pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
-pub use self::leftovers::marked;
+pub use self::leftovers::{PastRun, PastRuns, find_leftovers, is_released, left_by};
 pub use self::not_deleting::ABSENT;
 pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
 pub use self::request::{Manifest, Question, Request, Selection};
 pub use self::spared::Spared;
 use self::targets::ResolvedTargets;
 pub use self::targets::{Presence, ResolvedTarget, find_again, scope};
+pub use self::temporary_changes::marked;
 use crate::api::{Name, Obj, Origin, Time};
-use crate::causes::{CauseClass, Certainty, Warning};
+use crate::causes::{CauseClass, Certainty, Leftover, Warning};
 use crate::model::{Context, Finding, Path, Race, Scope};
 use crate::snapshot::{Gap, Provenance, Source, View};
 
@@ -156,6 +163,10 @@ pub struct Analysis {
     pub outcomes: Vec<Outcome>,
     /// In an overview, the deletions that are under way and not stuck.
     pub passing: Vec<Obj>,
+    /// What past deletions left behind, if that was asked.
+    pub leftovers: Option<Vec<Leftover>>,
+    /// In a teardown of cloud resources, what it leaves alone.
+    pub staying: Vec<Stay>,
     /// The warnings that belong to no single target.
     pub warnings: Vec<Warning>,
     pub gaps: BTreeSet<Gap>,
@@ -214,29 +225,15 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             release.conclude(context, &mut analysis);
         }
     }
-    warn_of_leftovers(context, &mut analysis);
-    for note in crate::catalogue::misspelt_types(view.discovery()) {
-        context.note(note);
-    }
-    exclusions.apply(context, &mut analysis);
-    analysis.search_gaps = analysis.gaps.clone();
-    analysis.conclude(context, request);
-    Warning::tidy(&mut analysis.warnings);
-    analysis.notes.splice(..0, view.snapshot.notes.clone());
-    if view.snapshot.source == Source::Dump {
-        // Saved snapshots may have these very words among their notes: see `take_notes`.
-        context.verbose_note(
-            "these files have no discovery: served types are taken to be the built-in ones and \
-             those in them",
-        );
-    }
-    analysis.take_notes(context);
+    analysis.staying = cloud::staying(context, request)?;
+    warn_of_temporary_changes(context, &mut analysis);
+    analysis.finish(context, request, &exclusions);
     Ok(analysis)
 }
 
 /// Warns of temporary changes that an earlier fix left behind. If all targets are gone this is
 /// skipped, as it would cost reads that nothing else needs.
-fn warn_of_leftovers(context: &Context<'_>, analysis: &mut Analysis) {
+fn warn_of_temporary_changes(context: &Context<'_>, analysis: &mut Analysis) {
     let outcomes = &analysis.outcomes;
     let are_all_gone = outcomes.iter().all(|outcome| outcome.state == State::Gone);
     if analysis.overview.is_none() && are_all_gone {
@@ -246,7 +243,7 @@ fn warn_of_leftovers(context: &Context<'_>, analysis: &mut Analysis) {
         .iter()
         .map(|outcome| outcome.object.clone())
         .collect();
-    let warnings = leftovers::warnings(context, analysis.overview.as_ref(), &targets);
+    let warnings = temporary_changes::warnings(context, analysis.overview.as_ref(), &targets);
     analysis.warnings.extend(warnings);
 }
 
@@ -382,6 +379,8 @@ impl Analysis {
             release: None,
             outcomes: Vec::new(),
             passing: Vec::new(),
+            leftovers: None,
+            staying: Vec::new(),
             warnings: Vec::new(),
             gaps: BTreeSet::new(),
             search_gaps: BTreeSet::new(),
@@ -396,6 +395,27 @@ impl Analysis {
         }
     }
 
+    /// Takes out what is excluded, concludes, and adds the notes.
+    fn finish(&mut self, context: &Context<'_>, request: &Request, exclusions: &Exclusions) {
+        let view = context.view;
+        for note in crate::catalogue::misspelt_types(view.discovery()) {
+            context.note(note);
+        }
+        exclusions.apply(context, self);
+        self.search_gaps = self.gaps.clone();
+        self.conclude(context, request);
+        Warning::tidy(&mut self.warnings);
+        self.notes.splice(..0, view.snapshot.notes.clone());
+        if view.snapshot.source == Source::Dump {
+            // Saved snapshots may have these very words among their notes: see `take_notes`.
+            context.verbose_note(
+                "these files have no discovery: served types are taken to be the built-in ones and \
+             those in them",
+            );
+        }
+        self.take_notes(context);
+    }
+
     /// Tidies the outcomes, gathers their evidence, and works out the gaps and the exit status.
     /// Call it again after replacing outcomes.
     pub fn conclude(&mut self, context: &Context<'_>, request: &Request) {
@@ -403,7 +423,7 @@ impl Analysis {
             tidy(context.view, outcome);
         }
         evidence::gather(context, &mut self.outcomes);
-        self.losses_by_hand = by_hand::losses(context, request, &self.outcomes);
+        self.losses_by_hand = by_hand::losses(context, request, self);
         self.gaps = self.search_gaps.clone();
         let gaps: Vec<Gap> = self
             .outcomes
@@ -475,7 +495,11 @@ impl Analysis {
                 .outcomes
                 .iter()
                 .any(|outcome| !outcome.warnings.is_empty());
-        let fails = self.outcomes.iter().any(Outcome::fails) || (request.fail_on_warning && warns);
+        let has_leftovers = self.leftovers.iter().flatten().next().is_some()
+            || self.staying.iter().any(|stay| stay.fails);
+        let fails = self.outcomes.iter().any(Outcome::fails)
+            || has_leftovers
+            || (request.fail_on_warning && warns);
         self.exit = if fails {
             Exit::Stuck
         } else if !self.gaps.is_empty() && !request.allow_gaps {

@@ -45,6 +45,8 @@ pub enum Selection {
     Overview,
     /// Objects by type and name, as in `ns/shop`.
     Named(Vec<(String, String)>),
+    /// What holds something outside the cluster, and these objects by type and name.
+    CloudResources(Vec<(String, String)>),
     /// All objects of these types, or those that match the selector.
     Types(Vec<String>, Option<Selector>),
     /// The objects of any type that match the selector.

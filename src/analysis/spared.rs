@@ -22,7 +22,7 @@ pub struct Spared {
     /// spared if it is recreated during the run.
     excepted: Vec<Obj>,
     /// Whether an excepted Namespace also spares the objects in it, as it does when no target is
-    /// given.
+    /// given, and for `--cloud-resources`.
     covers_content: bool,
     /// `None` in a run that does not write.
     excluded: Option<Exclusions>,
@@ -53,7 +53,7 @@ impl Spared {
         }
         Ok(Self {
             excepted,
-            covers_content: request.is_overview(),
+            covers_content: request.is_overview() || request.is_for_cloud_resources(),
             excluded,
             spares_anything: OnceCell::new(),
         })

@@ -72,6 +72,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Resol
     let mut found = ResolvedTargets::default();
     match &request.selection {
         Selection::Overview => {}
+        Selection::CloudResources(_) => found = super::cloud::resolve(context, request)?,
         Selection::Named(names) => {
             for (word, name) in names {
                 for resource in types(context, word, request.writes)? {

@@ -4,9 +4,11 @@
 //! - `discovery` has the types that a cluster serves, and finds a type by any of its names.
 //! - `fields` lets code declare which fields of an object it reads. All others are dropped.
 //! - `conventions` finds fields of custom resources by the names that operators commonly use.
+//!   `claim_names` does so for the PVCs that they name.
 //! - `release` has Helm's release record, and the annotations that Helm puts on objects.
 //! - `time` has points in time, and the spans between them.
 
+mod claim_names;
 mod conventions;
 pub mod discovery;
 mod fields;
@@ -14,6 +16,7 @@ pub mod object;
 pub mod release;
 mod time;
 
+pub use self::claim_names::claim_names;
 pub use self::conventions::{
     Prerequisite, digest_of_annotation, digest_of_name, is_object_name, is_pause_key,
     prerequisites, referenced_names, status_notes, status_selectors,
@@ -25,7 +28,7 @@ pub use self::discovery::{
 pub use self::fields::{AppliesTo, Field, Fields};
 pub use self::object::{
     Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN,
-    OWN_NAMESPACES, Obj, Object, Origin, OwnerRef, Selector, pod, scalar, volume,
+    OWN_NAMESPACES, Obj, Object, Origin, OwnerRef, Selector, pod, scalar, stored_snapshot, volume,
 };
 pub use self::release::is_kept_by_helm;
 pub use self::time::{Span, Time};

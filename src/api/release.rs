@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 use crate::api::{AppliesTo, Fields, Name, Object, Type};
 
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// Marks a hook. Helm does not put the next two annotations on one.
+pub const HOOK: &str = "helm.sh/hook";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+pub const TRACKED_BY_ARGO_CD_FIELD: &str = "/metadata/annotations/argocd.argoproj.io~1tracking-id";
 
 pub const FIELDS: &[Fields] = &[
     Fields(
@@ -15,6 +19,8 @@ pub const FIELDS: &[Fields] = &[
         &[
             "/metadata/annotations/helm.sh~1resource-policy",
             "/metadata/annotations/meta.helm.sh~1*",
+            "/metadata/annotations/helm.sh~1hook",
+            TRACKED_BY_ARGO_CD_FIELD,
         ],
     ),
     Fields::of(Type::JOB, &["/spec/selector", "/status/conditions"]),
@@ -94,13 +100,20 @@ impl Driver {
 
 /// Whether this is one of Helm's annotations that this module reads. Those are kept at every depth.
 pub fn is_mark(key: &str) -> bool {
-    [RESOURCE_POLICY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key)
+    [RESOURCE_POLICY, HOOK, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key)
 }
 
 /// Whether the object in the cluster has `helm.sh/resource-policy`. An uninstall leaves an object
 /// whatever the policy's value is.
 pub fn is_kept_by_helm(object: &Object) -> bool {
     object.annotation(RESOURCE_POLICY).is_some()
+}
+
+/// Argo CD renders a chart and applies the result itself, so such an object has no release.
+pub fn is_tracked_by_argo_cd(object: &Object) -> bool {
+    object
+        .annotation("argocd.argoproj.io/tracking-id")
+        .is_some()
 }
 
 /// The name and the namespace of the release that the object's annotations name.

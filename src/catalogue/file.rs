@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::links::Linked;
 use super::names::NameList;
 use super::spelling::WrittenType;
-use super::{BUILT_IN, Catalogue, CatalogueEntry};
+use super::{BUILT_IN, Catalogue, CatalogueEntry, Deployer, ExternalType, LongIds};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +18,12 @@ struct CatalogueFile {
     finalizer: Vec<Spanned<CatalogueEntry>>,
     #[serde(default)]
     linked: Vec<Spanned<Linked>>,
+    #[serde(default)]
+    external: Vec<Spanned<ExternalType>>,
+    #[serde(default)]
+    long_ids: Vec<LongIds>,
+    #[serde(default)]
+    deployer: Vec<Spanned<Deployer>>,
     #[serde(default)]
     names: BTreeMap<Spanned<String>, Vec<Spanned<String>>>,
 }
@@ -64,6 +70,13 @@ impl SourceText<'_> {
         catalogue
             .linked
             .extend(file.linked.into_iter().map(Spanned::into_inner));
+        catalogue
+            .external
+            .extend(file.external.into_iter().map(Spanned::into_inner));
+        catalogue.long_ids.extend(file.long_ids);
+        catalogue
+            .deployers
+            .extend(file.deployer.into_iter().map(Spanned::into_inner));
         Ok(())
     }
 
@@ -86,6 +99,16 @@ impl SourceText<'_> {
             let offset = linked.span().start;
             record(offset, &linked.get_ref().on, true);
             record(offset, &linked.get_ref().types_of_ends(), false);
+        }
+        for external in &file.external {
+            record(external.span().start, &external.get_ref().on, false);
+        }
+        for deployer in &file.deployer {
+            record(
+                deployer.span().start,
+                std::slice::from_ref(&deployer.get_ref().on),
+                false,
+            );
         }
         written
     }

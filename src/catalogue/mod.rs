@@ -5,16 +5,20 @@
 //! | --- | --- | --- | --- |
 //! | `[[finalizer]]` | `finalizers.toml` | who removes a finalizer | this file |
 //! | `[[linked]]` | `links.toml` | what its controller waits for and deletes | `links.rs` |
+//! | `[[external]]`, `[[long_ids]]` | `external.toml` | where IDs lie | `external.rs` |
+//! | `[[deployer]]` | `deployers.toml` | what GitOps objects have applied | `deployer.rs` |
 //! | `[names]` | `names.toml` | the names of tools and hosted domains | `names.rs` |
 //!
-//! A team's own file may have all three tables, and `docs/your-operator.md` describes every key.
+//! A team's own file may have all these tables, and `docs/your-operator.md` describes every key.
 //! `file.rs` parses and checks one file. `pointer.rs`, `condition.rs`, `end.rs` and `halt.rs` have
 //! the parts of which entries are made, and `spelling.rs` finds misspelt types in a team's files.
 //!
 //! The catalogue is parsed once for the process, so its entries are `'static`.
 
 mod condition;
+mod deployer;
 mod end;
+mod external;
 mod file;
 mod halt;
 mod links;
@@ -30,7 +34,12 @@ use anyhow::bail;
 use serde::Deserialize;
 
 pub use self::condition::{Condition, Tested};
+pub use self::deployer::{Deployer, deployers};
 pub use self::end::{End, ReferenceFormat};
+pub use self::external::{
+    ExternalId, StandsFor, external_ids, external_types, id_pointers, stands_for,
+};
+use self::external::{ExternalType, LongIds};
 pub use self::halt::{Halt, HaltCause};
 use self::links::Linked;
 pub use self::links::{LinkSpec, Relation};
@@ -42,7 +51,9 @@ use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
 use crate::text::fits;
 
 /// The name and the text of each file that is compiled in.
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 5] = [
+    ("deployers.toml", include_str!("deployers.toml")),
+    ("external.toml", include_str!("external.toml")),
     ("finalizers.toml", include_str!("finalizers.toml")),
     ("links.toml", include_str!("links.toml")),
     ("names.toml", include_str!("names.toml")),
@@ -54,6 +65,9 @@ static CATALOGUE: OnceLock<Catalogue> = OnceLock::new();
 struct Catalogue {
     entries: Vec<CatalogueEntry>,
     linked: Vec<Linked>,
+    external: Vec<ExternalType>,
+    long_ids: Vec<LongIds>,
+    deployers: Vec<Deployer>,
     names: NamesByList,
     /// The types that a team's own files name, kept to check their spelling against a cluster.
     own_types: Vec<WrittenType>,
@@ -100,6 +114,9 @@ pub struct CatalogueEntry {
     /// data.
     #[serde(default)]
     pub disposable: bool,
+    /// The clean-up touches nothing that would outlast the cluster.
+    #[serde(default)]
+    stays_inside: bool,
     pub cleans_up: String,
     /// What is lost if the finalizer is removed by hand.
     pub loses: String,
@@ -267,7 +284,9 @@ pub fn find_all(finalizer: &str) -> Vec<&'static CatalogueEntry> {
 pub fn fields() -> impl Iterator<Item = Field> {
     let of_leaks = entries().iter().flat_map(CatalogueEntry::fields);
     let of_links = catalogue().linked.iter().flat_map(Linked::fields);
-    of_leaks.chain(of_links)
+    let of_types = catalogue().external.iter().flat_map(ExternalType::fields);
+    let of_deployers = deployers().iter().flat_map(Deployer::fields);
+    of_leaks.chain(of_links).chain(of_types).chain(of_deployers)
 }
 
 impl CatalogueEntry {
@@ -282,6 +301,11 @@ impl CatalogueEntry {
             fields.extend(condition.fields(&held, &held));
         }
         fields
+    }
+
+    /// Whether the clean-up may delete something that would outlast the cluster.
+    pub fn reaches_outside(&self) -> bool {
+        !self.stays_inside && self.runs != Runs::ControlPlane
     }
 
     fn is_named(&self, finalizer: &str) -> bool {

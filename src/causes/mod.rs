@@ -9,8 +9,8 @@
 //! its code (`node-unreachable`), its summary, its evidence and its remedy.
 //!
 //! `code.rs` has the codes, `explanation.rs` and `remedy.rs` what a fault is turned into, and
-//! `warning.rs` the warnings. Each other file has one family of faults. CONTRIBUTING.md lists the
-//! steps for adding a cause.
+//! `warning.rs` the warnings. `leftover.rs` and `holding.rs` have what `--leftovers` lists. Each
+//! other file has one family of faults. CONTRIBUTING.md lists the steps for adding a cause.
 
 mod admission;
 mod backend;
@@ -19,8 +19,10 @@ mod control_plane;
 mod controller;
 mod explanation;
 mod halted;
+mod holding;
 mod hook;
 mod in_use;
+mod leftover;
 mod namespace;
 mod not_requested;
 mod owners;
@@ -42,8 +44,10 @@ pub use self::control_plane::ControlPlaneStall;
 pub use self::controller::{Absence, ControllerFault, ControllerState, LostRight, Unserved, strip};
 pub use self::explanation::{Evidence, EvidenceKind, Explanation};
 pub use self::halted::{Halted, Pause};
+pub use self::holding::Holding;
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, InUseReason};
+pub use self::leftover::{Leftover, LeftoverCode, LeftoverDetail, SkippedCleanUp};
 pub use self::namespace::{
     FinalizerMissing, OrphanRemoval, OrphanedObject, RemainingFinalizer, TooLarge,
     UndeletableNamespace,
@@ -238,7 +242,10 @@ pub struct CauseKey {
 /// Every code that `--ignore` and `--explain` take.
 pub fn all_codes() -> impl Iterator<Item = String> {
     use strum::IntoEnumIterator;
+    let mut seen = foldhash::HashSet::default();
     Code::iter()
         .map(|code| code.to_string())
         .chain(WarningKind::iter().map(|notice| notice.to_string()))
+        .chain(LeftoverCode::iter().map(|code| code.to_string()))
+        .filter(move |code| seen.insert(code.clone()))
 }

@@ -8,10 +8,10 @@ use super::Change;
 impl Change {
     /// Whether a step that is done is written again when a fresh plan still has it. Such a step
     /// keeps its identity while its content changes: a bypass may have to cover more objects than
-    /// at first, and an object may need other ownerReferences.
+    /// at first, and an object may need other ownerReferences. A deployer may be started again.
     pub fn may_be_repeated(&self) -> bool {
         match self {
-            Self::SetOwners(_) | Self::Bypass { .. } => true,
+            Self::SetOwners(_) | Self::Bypass { .. } | Self::StopSync => true,
             Self::RemoveFinalizer(_)
             | Self::Delete(_)
             | Self::ForceDelete
@@ -35,6 +35,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::Bypass { .. }
@@ -54,6 +55,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::Bypass { .. }
@@ -73,6 +75,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::EndBypass(_)
@@ -92,6 +95,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::Bypass { .. }

@@ -120,6 +120,7 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
         | GapSubject::Release(_)
         | GapSubject::Controller(_)
         | GapSubject::Cluster(_)
+        | GapSubject::Journal(_)
         | GapSubject::Blocker(_) => return None,
     };
     let everywhere = if resource.namespaced {

@@ -18,6 +18,7 @@ mod execution;
 mod fetch;
 pub mod marker;
 mod planning;
+mod stop_sync;
 
 use std::path::Path;
 
@@ -57,6 +58,8 @@ pub enum Change {
     ForceDelete,
     /// Scales a controller's workload from 0 replicas to 1.
     ScaleUp,
+    /// Stops a deployer, such as an Argo CD Application, from applying its objects again.
+    StopSync,
     /// Puts the finalizer `kubernetes` back on a Namespace, so that its content is deleted.
     RestoreNamespaceFinalizer,
     /// Turns off a CRD's conversion webhook.
@@ -122,6 +125,7 @@ impl Change {
             Self::SetOwners(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::CreateNamespace
@@ -178,6 +182,7 @@ impl Action {
                 Edit::DeleteAtOnce,
                 format!("delete {object} without waiting for its node"),
             ),
+            Change::StopSync => stop_sync::details(object),
             Change::ScaleUp => ActionDetails {
                 reverse: Some(|object, _, _| Command::on("scale", object, &["--replicas=0"])),
                 ..plain(Edit::ScaleFromZero, format!("scale {object} to 1"))

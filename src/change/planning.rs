@@ -16,6 +16,7 @@ impl Action {
             | Change::Delete(_)
             | Change::ForceDelete
             | Change::ScaleUp
+            | Change::StopSync
             | Change::RestoreNamespaceFinalizer
             | Change::DisableConversion
             | Change::Bypass { .. }
@@ -34,6 +35,7 @@ impl Change {
         match self {
             Self::ScaleUp => true,
             Self::RemoveFinalizer(_)
+            | Self::StopSync
             | Self::SetOwners(_)
             | Self::Delete(_)
             | Self::ForceDelete
@@ -54,6 +56,7 @@ impl Change {
             Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::Bypass { .. }
@@ -73,6 +76,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::Bypass { .. }
@@ -107,6 +111,7 @@ impl Change {
             | Self::Delete(_)
             | Self::ForceDelete
             | Self::ScaleUp
+            | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
             | Self::EndBypass(_)

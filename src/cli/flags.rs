@@ -100,6 +100,11 @@ pub struct Cli {
     #[arg(long, value_name = "TYPE/NAME", help_heading = "Targets")]
     pub except: Vec<String>,
 
+    /// The objects that hold something outside the cluster: load balancers, disks, machines. With
+    /// --leftovers, list them
+    #[arg(long, help_heading = "Targets")]
+    pub cloud_resources: bool,
+
     /// Read the folders of -f recursively
     #[arg(short = 'R', long, help_heading = "Targets")]
     pub recursive: bool,
@@ -240,6 +245,12 @@ pub struct Cli {
     /// restored
     #[arg(long, requires = "writing", help_heading = "Fixing")]
     pub journal_secrets: bool,
+
+    /// List what past deletions left behind in the namespace, or with -A in the cluster. Deletes
+    /// nothing
+    #[arg(long, group = "mode", help_heading = "Leftovers")]
+    #[arg(conflicts_with_all = ["fixing", "predicting", "all"])]
+    pub leftovers: bool,
 
     /// Read a saved snapshot or a dump instead of a cluster: a file, a folder, or - for standard
     /// input

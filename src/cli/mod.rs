@@ -4,6 +4,7 @@
 //! and turns them into the values that the other layers take. `explain` answers `--explain`, and
 //! `completion` answers a shell's Tab key.
 
+mod cloud;
 pub mod completion;
 pub mod explain;
 mod flags;

@@ -46,6 +46,7 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     }
     let predicts = cli.preflight || cli.teardown;
     let far = predicts || cli.all_namespaces;
+    let selection = super::cloud::selection(cli, selection)?;
     Ok(Request {
         selection,
         namespace: cli
@@ -252,6 +253,7 @@ fn target_words(cli: &Cli) -> Option<Vec<String>> {
     for (flag, value) in values {
         words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
     }
+    words.extend(cli.cloud_resources.then(|| "--cloud-resources".to_owned()));
     words.extend(given_switches([
         (cli.recursive, "-R"),
         (cli.all_namespaces, "-A"),

@@ -8,7 +8,7 @@
 //! - `connect` makes the connection that kubectl would make. `request` builds URLs, and `transport`
 //!   sends one request with its timeouts and retries.
 //! - `discover`, `objects` (with `protobuf`), `logs` and `release` each do one kind of read.
-//! - `mutation` sends writes and dry runs.
+//! - `mutation` sends writes and dry runs. `identity` tells one cluster from another.
 //! - `wait` waits for objects to be deleted, with the watches of `watch`.
 //! - `outage` and `backoff` deal with an API server that is busy or unreachable.
 //! - `progress` shows on stderr what is going on.
@@ -16,6 +16,7 @@
 mod backoff;
 pub mod connect;
 mod discover;
+mod identity;
 mod logs;
 mod mutation;
 mod objects;

@@ -1,28 +1,32 @@
 //! Runs the program, from the parsed command line to the printed report. This is the only module
 //! that joins all the layers.
 //!
-//! `run` handles the modes that only read: a diagnosis or a preflight, of a cluster or of files.
+//! `reading` has the modes that only read: a diagnosis, a preflight and `--leftovers`.
 //! `wait`, `fix` and `teardown` have a file each. The last two share `ending`, which checks the
-//! result of their writes.
+//! result of their writes. `cloud` adds a check for `--cloud-resources`.
 
+mod cloud;
 mod ending;
 mod fix;
+mod reading;
 mod teardown;
 mod wait;
 
+use std::io::Write;
 use std::path::Path;
 
 use clap::CommandFactory;
 use tokio::time::Instant;
 
+pub use self::reading::Reading;
 use crate::analysis::{Analysis, Exit, Request};
 use crate::api::Depth;
 use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
 use crate::cluster::connect::{self, Prompting};
 use crate::cluster::{Cluster, Progress};
-use crate::plan::{Fix, Plan, Teardown, analyse_with_order};
-use crate::report::{self, Printer};
+use crate::plan::{Fix, Plan, Teardown};
+use crate::report::{self, Format, Printer};
 use crate::snapshot::{Snapshot, View};
 use crate::{catalogue, files};
 
@@ -41,9 +45,10 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let request = options::request(&cli)?;
     let mode = options::mode(&cli, &request)?;
     let printer = options::printer(&cli);
+    let reading = Reading::new(&cli, &request, reading::past_runs)?;
     if !cli.from.is_empty() {
         let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
-        let (analysis, order) = analyse_with_order(&View::new(&snapshot, Depth::Cached), &request)?;
+        let (analysis, order) = reading.answer(&View::new(&snapshot, Depth::Cached), &request)?;
         return print_and_save(&cli, &printer, &request, snapshot, &analysis, &order);
     }
 
@@ -81,8 +86,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
                 caller: cluster.caller().await,
             };
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
-            let (analysis, log) =
+            let (mut analysis, mut log) =
                 teardown::teardown(&cluster, planner, options, &printer, save).await?;
+            cloud::check_nothing_is_held(&cluster, &request, &mut analysis, &mut log).await;
             printer
                 .report(&analysis, &Plan::default(), Some(&log))
                 .map(|()| analysis.exit)
@@ -101,7 +107,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
             let (snapshot, (analysis, order)) = cluster
-                .analyse(Depth::Cached, |view| analyse_with_order(view, &request))
+                .analyse(Depth::Cached, |view| reading.answer(view, &request))
                 .await?;
             drop(activity);
             print_and_save(&cli, &printer, &request, snapshot, &analysis, &order)
@@ -136,6 +142,18 @@ fn print_and_save(
     order: &Plan,
 ) -> anyhow::Result<Exit> {
     report::print(&printer.answer(&snapshot, request, analysis, order)?)?;
+    // A table has no place for the gaps.
+    for gap in analysis
+        .gaps
+        .iter()
+        .filter(|_| printer.format == Format::Csv)
+    {
+        drop(writeln!(
+            std::io::stderr(),
+            "warning: {}",
+            crate::text::inert(&gap.sentence())
+        ));
+    }
     save_if_asked(cli, &snapshot)?;
     // The process is about to end, and freeing a large snapshot piece by piece takes a while.
     std::mem::forget(snapshot);

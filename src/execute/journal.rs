@@ -10,7 +10,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etcetera::BaseStrategy;
 use serde_json::{Value, json};
 
 use super::redaction::without_secrets;
@@ -46,13 +45,7 @@ pub struct Contents {
 impl Journal {
     /// Creates the file, readable by its owner alone, and writes the header.
     pub fn create(log: &RunLog, keeps_secrets: bool) -> anyhow::Result<Self> {
-        let xdg = etcetera::base_strategy::Xdg::new()
-            .context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
-        let folder = xdg
-            .state_dir()
-            .unwrap_or_else(|| xdg.data_dir())
-            .join("kubectl-why-stuck")
-            .join("journals");
+        let folder = crate::files::journal_folder()?;
         let now = Time::of_this_machine().to_string();
         let path = folder.join(format!(
             "{}-{:08x}.jsonl",
@@ -65,6 +58,7 @@ impl Journal {
             "time": now,
             "context": log.context,
             "server": log.server,
+            "cluster": log.cluster_uid,
             "user": log.user,
             "plan": log.approval.hash,
         });
@@ -118,6 +112,7 @@ impl Journal {
             "time": Time::of_this_machine().to_string(),
             "level": step.level.to_string(),
             "action": action.change.name(),
+            "finalizer": action.removed_finalizer(),
             "summary": action.details().summary,
             "loses": step.losses(),
         });

@@ -45,6 +45,8 @@ pub struct RunLog {
     pub approval: Approval,
     pub context: Option<String>,
     pub server: String,
+    /// The UID of `kube-system`, by which `--leftovers` knows this cluster's journals.
+    pub cluster_uid: Option<String>,
     pub user: Option<String>,
     pub dry_run: bool,
     pub entries: Vec<LoggedStep>,

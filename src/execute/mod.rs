@@ -139,6 +139,7 @@ impl Execution<'_> {
             log.stopped = Some("the plan was not confirmed".to_owned());
             return Ok((log, None));
         }
+        log.cluster_uid = self.cluster.uid(&snapshot).await;
         let journal = Journal::create(&log, options.journal_secrets)?;
         let server_now = snapshot.now.plus(self.read_started.elapsed().into());
         let expiry = unique_expiry(&snapshot, server_now.plus(options.timeout.into()));
@@ -181,7 +182,17 @@ impl Execution<'_> {
              give --yes to go ahead, or --dry-run to see the plan"
         );
         access_review::require(self.cluster, plan.taken()).await?;
-        Ok(self.options.yes || prompt::ask(plan, self.targets).await)
+        Ok(self.options.yes || prompt::ask(plan, self.name_to_type()).await)
+    }
+
+    /// The context's name for `--cloud-resources`, or else the first target's.
+    fn name_to_type(&self) -> Option<&str> {
+        let context = self
+            .cluster
+            .connection
+            .context()
+            .filter(|_| self.request.is_for_cloud_resources());
+        context.or(self.targets.first().map(|target| target.name.as_str()))
     }
 
     fn log_of(&self, plan: &Plan) -> RunLog {

@@ -5,7 +5,6 @@
 
 use std::io::{IsTerminal, Write};
 
-use crate::api::Obj;
 use crate::causes::Level;
 use crate::plan::{Plan, StepKind};
 use crate::text::inert;
@@ -15,16 +14,13 @@ pub fn is_possible() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-/// Returns whether the user agreed. For an override or a teardown the user must type the first
-/// target's name, so that nobody agrees out of habit.
-pub async fn ask(plan: &Plan, targets: &[Obj]) -> bool {
+/// Returns whether the user agreed. For an override or a teardown the user must type `name`,
+/// so that nobody agrees out of habit.
+pub async fn ask(plan: &Plan, name: Option<&str>) -> bool {
     let needs_name = plan
         .taken()
         .any(|step| step.level == Level::Override || step.kind == StepKind::Delete);
-    let name = targets
-        .first()
-        .filter(|_| needs_name)
-        .map(|target| inert(&target.name));
+    let name = name.filter(|_| needs_name).map(inert);
     let question = match &name {
         Some(name) => format!("Type the name {name} to go on:"),
         None => "Proceed? [y/N]".to_owned(),

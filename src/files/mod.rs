@@ -12,8 +12,8 @@
 //! For `--from`, the receiver builds a snapshot. `saved` restores one that `--save` wrote. `dump`
 //! makes one from any other objects, such as the output of `kubectl get`.
 //!
-//! Two files stand apart: `replace` writes a file atomically, and `catalogues` reads the files of
-//! `--catalogue`.
+//! Three files stand apart: `replace` writes a file atomically, `catalogues` reads the files of
+//! `--catalogue`, and `journals` those of earlier runs.
 //!
 //! No message quotes a file, since files may hold Secrets.
 
@@ -24,6 +24,7 @@ mod dump;
 mod error;
 mod folder;
 mod helm_manifest;
+mod journals;
 mod json;
 mod kustomize;
 mod limits;
@@ -48,6 +49,7 @@ pub use catalogues::read_catalogues;
 pub use dump::Dump;
 pub use dump::load;
 pub use helm_manifest::read_manifest;
+pub use journals::{journal_folder, read_journals};
 use reader::FileReader;
 pub use saved::save;
 

@@ -6,6 +6,7 @@
 
 use std::sync::LazyLock;
 
+use super::claim_users;
 use super::links::{attachments, protection};
 use super::operators::{controller, status_messages};
 use super::rules::{admission, api_service, backend, conversion, drain, job, namespace, pod};
@@ -17,6 +18,7 @@ use crate::{api, attribution, catalogue};
 const DECLARED: &[&[Fields]] = &[
     &[EVENT_FIELDS, marker::FIELDS, api::pod::MOUNTED_FIELDS],
     &api::volume::FIELDS,
+    &api::stored_snapshot::FIELDS,
     release::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,
@@ -41,6 +43,8 @@ pub static KEPT: LazyLock<Kept> = LazyLock::new(|| {
         .iter()
         .copied()
         .flatten()
+        .copied()
+        .chain(claim_users::fields())
         .flat_map(|fields| fields.each())
         .chain(catalogue::fields())
         .collect()

@@ -5,6 +5,8 @@
 //! - `rules` judges tasks as Kubernetes' own components would carry them out.
 //! - `operators` judges the tasks of third parties' controllers, whose behaviour is only inferred.
 //! - `links` knows which objects a deletion takes along.
+//! - `claim_users`, `deployers` and `registered` find who uses a PVC, who has applied an object,
+//!   and which Services the API server calls.
 //! - `versions` has what differs between Kubernetes versions.
 //! - `fields` gathers the fields that the rules read, so that a snapshot keeps them.
 //!
@@ -55,13 +57,18 @@
 //!
 //! Diagnosis, preflight, fix and teardown all run the same rules, so each of them finds the cause.
 
+mod claim_users;
+mod deployers;
 mod engine;
 mod fields;
 mod links;
 mod operators;
+mod registered;
 mod rules;
 mod versions;
 
+pub use self::claim_users::ClaimUsers;
+pub use self::deployers::Deployers;
 pub use self::engine::assumptions::Repair;
 pub use self::engine::cause_search::{CauseSearch, Finding};
 pub use self::engine::context::{Context, Reach, Settings};
@@ -83,6 +90,7 @@ pub use self::operators::served::{ServedObject, controllers_of, left_unserved, p
 pub use self::operators::status_messages::{
     MessageSource, StatusMessage, Written, event_messages, own_status_messages,
 };
+pub use self::registered::registered_services;
 pub use self::rules::admission::{dead_webhooks, is_dead_now};
 pub use self::rules::api_service::unavailable as unavailable_apis;
 pub use self::rules::conversion::dead_converters;
@@ -90,7 +98,9 @@ pub use self::rules::drain::budget_covers;
 pub use self::rules::finalizer::{has_third_party_finalizer, is_collectors, is_third_party};
 pub use self::rules::job::may_expire as job_may_expire;
 pub use self::rules::orphaned_by_namespace::{
-    is_orphaned_by_namespace, never_deleted as never_deleted_orphan,
+    cause as orphan_cause, is_orphaned_by_namespace, never_deleted as never_deleted_orphan,
 };
 pub use self::rules::owner_ref_lint::{has_flawed_reference, lint_owner_refs};
-pub use self::rules::reference::{OwnerState, is_vital, read as read_owner_reference};
+pub use self::rules::reference::{
+    OwnerState, flaw as flawed_reference, is_vital, read as read_owner_reference,
+};

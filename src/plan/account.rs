@@ -10,7 +10,9 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::{Approval, Remainder, RemainderReason};
-use crate::analysis::{Analysis, Exit, Loss, Presence, Request, find_again, is_replaceable};
+use crate::analysis::{
+    Analysis, Exit, Loss, Presence, Request, find_again, is_released, is_replaceable, left_by,
+};
 use crate::api::{Depth, Name, Obj, Type, volume};
 use crate::attribution::{is_kubernetes_itself, names_a_program};
 use crate::model::{Context, Scope};
@@ -114,6 +116,10 @@ impl Account {
         account
             .remainders
             .extend(approval.remainders.iter().filter(stays).cloned());
+        let unforeseen = left_by(context, before, &account.went);
+        account
+            .remainders
+            .extend(unforeseen.iter().map(Remainder::from));
         Remainder::tidy(&mut account.remainders);
         account.find_unannounced(view, approval, before, &touched);
         account
@@ -270,12 +276,7 @@ fn awaits_reclaim(view: &View<'_>, object: &Obj) -> bool {
 
 /// Whether the PVC that a PV's `claimRef` names is gone, or is another PVC of the same name.
 pub fn is_unclaimed(view: &View<'_>, volume: &Obj) -> bool {
-    let named = volume::claim_ref(volume);
-    let Some((namespace, name)) = named.namespace.zip(named.name) else {
-        return false;
-    };
-    let claim = view.get(Type::CLAIM, Some(&namespace), &name);
-    claim.is_ok_and(|claim| claim.is_none_or(|claim| !volume::is_bound_to(volume, &claim)))
+    is_released(view, volume) == Ok(true)
 }
 
 /// Whether a remainder that the plan foresaw has come about. If a run stopped before it deleted a
@@ -292,6 +293,8 @@ fn is_left_behind(view: &View<'_>, Remainder { object, why }: &Remainder) -> boo
                     .is_none_or(|now| is_unclaimed(view, &now))
             }
             RemainderReason::ClaimOf(set) => !is_there(set),
-            RemainderReason::KeptByHelm | RemainderReason::Unserved(_) => true,
+            RemainderReason::KeptByHelm
+            | RemainderReason::Left(_)
+            | RemainderReason::Unserved(_) => true,
         }
 }

@@ -74,6 +74,7 @@ impl Readiness<'_> {
             | Change::SetOwners(_)
             | Change::ForceDelete
             | Change::ScaleUp
+            | Change::StopSync
             | Change::RestoreNamespaceFinalizer
             | Change::EndBypass(_)
             | Change::DeleteTemporaryNamespace

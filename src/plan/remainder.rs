@@ -4,9 +4,9 @@
 //! Deleting `statefulset/db` leaves the PVC `data-db-0` with its disk. Deleting that PVC leaves its
 //! PV, if the reclaim policy is Retain.
 
-use crate::analysis::{Impact, Loss};
-use crate::api::{Depth, Json, Obj, Type, volume};
-use crate::causes::{Warning, WarningDetail};
+use crate::analysis::{Impact, Loss, Stay, is_released};
+use crate::api::{Depth, Obj, Type, volume};
+use crate::causes::{Leftover, LeftoverDetail, Warning, WarningDetail};
 use crate::model::Context;
 use crate::snapshot::Filter;
 
@@ -34,9 +34,36 @@ pub enum RemainderReason {
     /// An object with a finalizer that this deleted workload served.
     #[strum(to_string = "stays, and loses its controller, {0}; deleting it later would hang")]
     Unserved(Obj),
+    /// Any other leftover, with its summary.
+    #[strum(to_string = "{0}")]
+    Left(String),
+}
+
+impl From<&Stay> for Remainder {
+    fn from(stay: &Stay) -> Self {
+        RemainderReason::Left(stay.why.clone()).of(&stay.object)
+    }
+}
+
+impl From<&Leftover> for Remainder {
+    fn from(leftover: &Leftover) -> Self {
+        let why = match leftover.detail {
+            LeftoverDetail::Released => RemainderReason::of_released(&leftover.object),
+            _ => RemainderReason::Left(leftover.explain().summary),
+        };
+        why.of(&leftover.object)
+    }
 }
 
 impl RemainderReason {
+    fn of_released(volume: &Obj) -> Self {
+        if volume::is_destroyed_on_release(volume) {
+            Self::Unreclaimed
+        } else {
+            Self::Retained
+        }
+    }
+
     pub fn of(self, object: &Obj) -> Remainder {
         Remainder {
             object: object.clone(),
@@ -103,17 +130,10 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
     let volumes = context.view.list(Type::VOLUME, None, Filter::All).items;
     let released = volumes
         .iter()
-        .filter(|volume| matches!(volume.body().text("/status/phase"), "Released" | "Failed"));
-    let why = |released| {
-        if volume::is_destroyed_on_release(released) {
-            RemainderReason::Unreclaimed
-        } else {
-            RemainderReason::Retained
-        }
-    };
-    released
         .filter(was_claimed_by_a_target)
-        .map(|released| why(released).of(released))
+        .filter(|volume| is_released(context.view, volume) == Ok(true));
+    released
+        .map(|volume| RemainderReason::of_released(volume).of(volume))
         .collect()
 }
 

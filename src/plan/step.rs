@@ -202,6 +202,7 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
         | Change::SetOwners(_)
         | Change::RestoreNamespaceFinalizer
         | Change::DisableConversion => vec![unblock(object)],
+        Change::StopSync => Vec::new(),
         Change::ScaleUp => pending_for(context, object)
             .into_iter()
             .map(Start::Finish)

@@ -47,6 +47,9 @@ impl<'a> Builder<'a> {
         let mode = match (analysis.question, log) {
             (Question::Preflight(_), Some(_)) => wire::ReportMode::Teardown,
             (Question::Diagnosis, Some(_)) => wire::ReportMode::Fix,
+            (Question::Diagnosis, None) if analysis.leftovers.is_some() => {
+                wire::ReportMode::Leftovers
+            }
             (Question::Diagnosis, None) => wire::ReportMode::Diagnosis,
             (Question::Preflight(_), None) => wire::ReportMode::Preflight,
         };
@@ -78,6 +81,11 @@ impl<'a> Builder<'a> {
                 .map(|outcome| self.target(outcome, analysis.now))
                 .collect(),
             terminating: self.objects(&analysis.passing),
+            leftovers: analysis
+                .leftovers
+                .as_ref()
+                .map(|all| all.iter().map(|it| self.leftover(it)).collect()),
+            still_holding: analysis.staying.iter().filter(|stay| stay.fails).count(),
             warnings: self.warnings(&analysis.warnings),
             gaps: self.gaps(&analysis.gaps),
             command_for_gaps: Command::fetching(&analysis.gaps)
@@ -309,7 +317,7 @@ impl<'a> Builder<'a> {
 
     /// Adds to a remedy's risk the data that its command destroys, or takes the command away if
     /// that would delete a spared object. `deleted` is the object that the command deletes.
-    fn with_losses(&self, remedy: Remedy, deleted: Option<Obj>) -> Remedy {
+    pub(super) fn with_losses(&self, remedy: Remedy, deleted: Option<Obj>) -> Remedy {
         let Some(loss) = deleted.and_then(|object| self.losses_by_hand?.get(&object)) else {
             return remedy;
         };
@@ -327,7 +335,7 @@ impl<'a> Builder<'a> {
         remedy.losing(risk)
     }
 
-    fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
+    pub(super) fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
         let command_words = remedy.command();
         wire::Remedy {
             level: level(remedy.level),

@@ -1,9 +1,11 @@
 //! From the log of a fix or a teardown to the wire's types.
 
 use super::build::{Builder, level, loss_kind, stage_summary};
+use super::build_leftovers::external;
 use super::wire;
 use crate::analysis::Loss;
 use crate::api::Obj;
+use crate::catalogue;
 use crate::change::Change;
 use crate::execute::{LoggedStep, RunLog, StepStatus};
 use crate::plan::{Approval, Remainder, StepKind};
@@ -76,13 +78,17 @@ impl Builder<'_> {
         wire::ObjectNote {
             object: self.object(object),
             summary,
+            external: Vec::new(),
         }
     }
 
     fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
         remainders
             .iter()
-            .map(|Remainder { object, why }| self.note(object, why.to_string()))
+            .map(|Remainder { object, why }| wire::ObjectNote {
+                external: external(catalogue::external_ids(object)),
+                ..self.note(object, why.to_string())
+            })
             .collect()
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::text::{headline, recommendation};
-use super::wire::{Object, Report};
+use super::wire::{Object, Report, ReportMode};
 use crate::text::{clip, inert, some_of};
 
 /// Further ones are only in the step's log.
@@ -221,6 +221,22 @@ fn findings(report: &Report) -> Vec<Annotation<'_>> {
                 [line],
             ));
         }
+    }
+    for leftover in report
+        .all_leftovers()
+        .iter()
+        .filter(|_| report.mode == ReportMode::Leftovers)
+    {
+        let summary = short(&format!("{}: {}", leftover.object.label, leftover.summary));
+        let lines = [summary]
+            .into_iter()
+            .chain(leftover.external.iter().map(ToString::to_string));
+        all.push(Annotation::new(
+            Severity::Error,
+            Some(&leftover.object),
+            &leftover.code,
+            lines,
+        ));
     }
     for warning in report.all_warnings() {
         let line = short(&format!("{}: {}", warning.object.label, warning.summary));

@@ -9,12 +9,15 @@ use foldhash::{HashMap, HashSet};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{headline, of_target, recommendation};
-use super::wire::{Object, ObjectNote, Report, ReportMode, State, Target};
+use super::wire::{LeftoverItem, Object, ObjectNote, Report, ReportMode, State, Target};
 use crate::text::inert;
 
 pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
     let mut cases = vec![verdict(report)];
     cases.extend(report.targets.iter().map(|one| target(one, report.mode)));
+    if report.mode == ReportMode::Leftovers {
+        cases.extend(report.all_leftovers().iter().map(leftover));
+    }
     let mut seen = HashSet::default();
     for warning in report
         .all_warnings()
@@ -193,6 +196,16 @@ fn target(target: &Target, mode: ReportMode) -> TestCase {
                 .chain(details),
         ));
     case(&target.object, "deletion", status)
+}
+
+fn leftover(leftover: &LeftoverItem) -> TestCase {
+    let ids = leftover.external.iter().map(ToString::to_string);
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    status
+        .set_type(leftover.code.as_str())
+        .set_message(inert(&leftover.summary))
+        .set_description(lines([leftover.summary.clone()].into_iter().chain(ids)));
+    case(&leftover.object, &leftover.code, status)
 }
 
 fn remark(remark: &ObjectNote, class: &str) -> TestCase {

@@ -2,7 +2,9 @@
 //! than the JSON does.
 
 mod build;
+mod build_leftovers;
 mod build_run;
+mod csv;
 mod dot;
 mod github;
 mod invocation;
@@ -20,9 +22,9 @@ use foldhash::HashSet;
 use self::build::Builder;
 pub use self::invocation::Invocation;
 use self::text::TextStyle;
-use self::wire::{Report, Target};
+use self::wire::{Object, Report, ReportMode};
 use crate::analysis::{Analysis, Request};
-use crate::causes::Level;
+use crate::causes::{LeftoverCode, Level};
 use crate::execute::{LoggedStep, RunLog, StepStatus};
 use crate::plan::{Plan, SuggestedFix};
 use crate::snapshot::{Snapshot, Source};
@@ -39,6 +41,7 @@ pub enum Format {
     Junit,
     Github,
     Prometheus,
+    Csv,
 }
 
 /// Prints reports and plans as the command line asks.
@@ -142,6 +145,7 @@ impl Printer {
                 yaml => yaml,
             },
             Format::Name => self.names(&report),
+            Format::Csv => csv::render(&report)?,
             Format::Dot => dot::render(&report),
             Format::Junit => junit::render(&report, self.fail_on_warning)?,
             Format::Github => github::render(&report),
@@ -151,23 +155,38 @@ impl Printer {
 
     /// Where a name alone would not do, a line also has the `-n` that kubectl needs.
     fn names(&self, report: &Report) -> String {
-        let namespaces: HashSet<_> = report
+        let listed = report
+            .all_leftovers()
+            .iter()
+            .map(|leftover| &leftover.object);
+        let all = report
             .targets
             .iter()
-            .filter_map(|target| target.object.namespace.as_ref())
-            .collect();
-        let line = |Target { object, .. }: &Target| match &object.namespace {
+            .map(|target| &target.object)
+            .chain(listed);
+        let namespaces: HashSet<_> = all.filter_map(|object| object.namespace.as_ref()).collect();
+        let line = |object: &Object| match &object.namespace {
             Some(namespace) if self.spans_namespaces || namespaces.len() > 1 => {
                 format!("{} -n {namespace}", object.handle)
             }
             _ => object.handle.clone(),
         };
-        report
+        let failing = report
             .targets
             .iter()
             .filter(|target| target.fails())
-            .map(|target| inert(&line(target)) + "\n")
-            .collect()
+            .map(|target| &target.object);
+        // An object whose clean-up was skipped is mostly gone, and another may have its name.
+        let skipped = LeftoverCode::CleanUpSkipped.to_string();
+        let left = report
+            .all_leftovers()
+            .iter()
+            .filter(|leftover| report.mode == ReportMode::Leftovers && leftover.code != skipped);
+        let mut seen = HashSet::default();
+        let objects = failing
+            .chain(left.map(|leftover| &leftover.object))
+            .filter(|object| seen.insert(*object));
+        objects.map(|object| inert(&line(object)) + "\n").collect()
     }
 
     /// The plan goes to stderr, with the question that follows it.

@@ -55,6 +55,12 @@ pub struct Report {
     pub targets: Vec<Target>,
     /// With no target: the deletions that are under way and not stuck.
     pub terminating: Vec<Object>,
+    /// With --leftovers: what past deletions left behind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leftovers: Option<Vec<LeftoverItem>>,
+    /// How many cloud resources a teardown leaves against the user's wish.
+    #[serde(skip)]
+    pub still_holding: usize,
     /// Warnings that concern no one target.
     pub warnings: Vec<Warning>,
     /// What could not be read, and could hide a cause.
@@ -124,6 +130,7 @@ pub enum ReportMode {
     Preflight,
     Fix,
     Teardown,
+    Leftovers,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -405,6 +412,43 @@ pub struct Account {
 pub struct ObjectNote {
     pub object: Object,
     pub summary: String,
+    /// For an object that stays behind: what it stands for outside the cluster.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub external: Vec<ExternalItem>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LeftoverItem {
+    /// `--explain CODE` describes it.
+    pub code: String,
+    pub object: Object,
+    pub summary: String,
+    /// `certain` or `likely`.
+    pub certainty: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finalizer: Option<String>,
+    /// What the object stands for outside the cluster.
+    pub external: Vec<ExternalItem>,
+    pub evidence: Vec<String>,
+    /// Alternatives. The program runs none of them.
+    pub remedies: Vec<Remedy>,
+    /// The namespace that it is in, or that it refers to.
+    #[serde(skip)]
+    pub home: Option<String>,
+}
+
+/// The name by which a provider knows something.
+#[derive(Serialize, JsonSchema)]
+pub struct ExternalItem {
+    /// What the value is, such as `volume handle`.
+    pub label: String,
+    pub value: String,
+}
+
+impl fmt::Display for ExternalItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.label, self.value)
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -555,6 +599,11 @@ impl Report {
     /// That of a teardown or of a fix.
     pub fn any_account(&self) -> Option<&Account> {
         self.teardown.as_ref().or(self.account.as_ref())
+    }
+
+    /// Sorted by code. Empty unless leftovers were asked for.
+    pub fn all_leftovers(&self) -> &[LeftoverItem] {
+        self.leftovers.as_deref().unwrap_or_default()
     }
 
     pub fn all_warnings(&self) -> impl Iterator<Item = &Warning> {

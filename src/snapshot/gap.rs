@@ -49,6 +49,8 @@ pub enum GapSubject {
     Cluster(Name),
     /// What blocks the deletion of this object.
     Blocker(Obj),
+    /// The journal of an earlier run, or their folder, by its path.
+    Journal(String),
 }
 
 /// Why something could not be read or found out.
@@ -117,6 +119,7 @@ impl GapSubject {
             | Self::DryRun(_)
             | Self::Log(_)
             | Self::Release(_)
+            | Self::Journal(_)
             | Self::Controller(_) => false,
         }
     }
@@ -127,7 +130,7 @@ impl GapSubject {
             Self::Objects(query) if matches!(query.filter, Filter::Name(_)) => "get",
             Self::Object(_) => "get",
             Self::Objects(_) | Self::OtherObjects | Self::Type(_) | Self::Api(..) => "list",
-            Self::Field(..) | Self::Log(_) | Self::Release(_) => "read",
+            Self::Field(..) | Self::Log(_) | Self::Journal(_) | Self::Release(_) => "read",
             Self::DryRun(_) => "do",
             Self::Controller(_) => "find",
             Self::Served(..)
@@ -238,6 +241,7 @@ impl fmt::Display for GapSubject {
             Self::Release(storage) => write!(f, "the Helm record in {storage}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),
             Self::Cluster(name) => write!(f, "what is deleted in the cluster {name}"),
+            Self::Journal(path) => f.write_str(path),
             Self::Blocker(object) => write!(f, "what blocks {object}"),
         }
     }

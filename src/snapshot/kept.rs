@@ -14,8 +14,8 @@ use serde_json::{Map, Value};
 
 use super::field_mask::FieldMask;
 use crate::api::{
-    AppliesTo, Depth, Field, Object, Resource, is_pause_key, prerequisites, referenced_names,
-    status_notes, status_selectors,
+    AppliesTo, Depth, Field, Object, Resource, claim_names, is_pause_key, prerequisites,
+    referenced_names, status_notes, status_selectors,
 };
 #[cfg(test)]
 use crate::api::{Name, object::read_check::DeclaredTree};
@@ -205,13 +205,14 @@ fn paths_for<'d>(
 }
 
 /// The fields of a custom resource that are kept with no declaration, because they are found by
-/// their shape: the prerequisites in its spec and, if it has a finalizer, the other references
-/// there, and the selectors and messages in its status.
+/// their shape: the PVCs that it names, the prerequisites in its spec and, if it has a finalizer,
+/// the other references there, and the selectors and messages in its status.
 fn conventional_pointers(object: &Object, whole: &Value) -> Vec<String> {
     let mut pointers = Vec::new();
     if object.resource.is_built_in() {
         return pointers;
     }
+    pointers.extend(claim_names(whole).into_iter().flat_map(|found| found.paths));
     pointers.extend(
         prerequisites(whole)
             .into_iter()

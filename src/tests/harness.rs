@@ -8,10 +8,11 @@ use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
 use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
+use crate::commands::Reading;
 use crate::execute::RunLog;
 use crate::files::{self, Dump};
 use crate::model::KEPT;
-use crate::plan::{Account, Caller, Fix, Plan, Teardown, analyse_with_order};
+use crate::plan::{Account, Caller, Fix, Plan, Teardown};
 use crate::report::Printer;
 use crate::snapshot::{
     Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View,
@@ -59,7 +60,8 @@ fn print(view: &View<'_>, cli: &Cli, columns: Option<usize>) -> anyhow::Result<S
             printer.render(&analysis, &Plan::default(), Some(&log))
         }
         Mode::Report | Mode::Wait(_) => {
-            let (analysis, order) = analyse_with_order(view, request)?;
+            let reading = Reading::new(cli, request, Default::default)?;
+            let (analysis, order) = reading.answer(view, request)?;
             printer.answer(view.snapshot, request, &analysis, &order)
         }
     }

@@ -7,6 +7,7 @@ mod harness;
 
 mod admission;
 mod api_services;
+mod cloud;
 mod consent;
 mod control_plane;
 mod controllers;
@@ -18,6 +19,7 @@ mod ghosts;
 mod graphs;
 mod guesses;
 mod layers;
+mod leftovers;
 mod links;
 mod namespaces;
 mod order;

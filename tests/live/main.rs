@@ -23,6 +23,7 @@ mod releases;
 mod volumes;
 
 // The modes.
+mod cloud;
 mod commands;
 mod confirmation;
 mod example;
@@ -30,6 +31,7 @@ mod guards;
 mod healthy;
 mod interruptions;
 mod journal;
+mod leftovers;
 mod manual;
 mod overview;
 mod preflight;

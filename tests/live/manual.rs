@@ -43,8 +43,11 @@ const OWN_OPERATOR_PAGES: &[Page] = &[
     ("docs/teardown.md", &[0, 1, 0]),
 ];
 
+const LEFTOVERS_PAGES: &[Page] = &[("docs/leftovers.md", &[1, 1])];
+const CLOUD_PAGES: &[Page] = &[("docs/emptying-a-cluster.md", &[1, 0])];
+
 /// What varies between runs, as a regular expression, and what the manual shows in its place.
-const STAND_INS: [(&str, &str); 8] = [
+const STAND_INS: [(&str, &str); 11] = [
     (r"([Pp]lan[ \n]+)[0-9a-f]{16}", "${1}1270e57c16e31fad"),
     (r"https://127\.0\.0\.1:[0-9]+", "https://127.0.0.1:6443"),
     (r"Terminating for [0-9ms]+", "Terminating for 3h"),
@@ -60,6 +63,12 @@ const STAND_INS: [(&str, &str); 8] = [
     (
         r"replicaset/shop-operator-[0-9a-z]+",
         "replicaset/shop-operator-5864cf87d8",
+    ),
+    (r"pod/web-[0-9a-z-]+", "pod/web-7d97d99c7c-b2ssb"),
+    (r"replicaset/web-[0-9a-z]+", "replicaset/web-7d97d99c7c"),
+    (
+        r"updated the object [0-9ms]+ ago",
+        "updated the object 9d ago",
     ),
     // Printed only if a stage is slow.
     (r"stage [0-9] of [0-9]: waiting for [^\n]*\n", ""),
@@ -253,8 +262,40 @@ fn a_namespace_that_contains_its_own_operator() {
 }
 
 #[test]
+fn a_cluster_with_leftovers() {
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    crate::leftovers::release_a_volume(&scene);
+    scene
+        .api
+        .create(&scene.webhook(scene.missing_service(), "DELETE", "secrets"));
+    let reader = Reader {
+        plugin: plane.plugin(),
+        unshown_flags: "",
+    };
+    reader.replay(LEFTOVERS_PAGES);
+}
+
+#[test]
+fn a_cluster_with_cloud_resources() {
+    let plane = ControlPlane::start();
+    let _shop = crate::cloud::Shop::open(&Scene::on(&plane, "shop"));
+    let reader = Reader {
+        plugin: plane.plugin(),
+        unshown_flags: "",
+    };
+    reader.replay(CLOUD_PAGES);
+}
+
+#[test]
 fn every_page_with_a_session_is_replayed() {
-    let replayed = [STUCK_NAMESPACE_PAGES, OWN_OPERATOR_PAGES].concat();
+    let replayed = [
+        STUCK_NAMESPACE_PAGES,
+        OWN_OPERATOR_PAGES,
+        LEFTOVERS_PAGES,
+        CLOUD_PAGES,
+    ]
+    .concat();
     for folder in [Path::new(ROOT), &Path::new(ROOT).join("docs")] {
         for file in fs::read_dir(folder).unwrap() {
             let path = file.unwrap().path();

@@ -10,13 +10,14 @@ use crate::checks::{self, Report};
 use crate::controllers::Controllers;
 use crate::design::Design;
 use crate::hosted::Cloud;
+use crate::leftovers::{self, Listed};
 use crate::site::{Fate, Site};
 use crate::stage::{Stage, State};
 use crate::support::*;
 use crate::tally::Tally;
 
 /// Twice the namespace controller's delay, and longer than any clean-up.
-const QUIET: Duration = Duration::from_secs(10);
+pub const QUIET: Duration = Duration::from_secs(10);
 /// Spent only on what should go and does not.
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -69,14 +70,24 @@ pub fn run(designs: &[Design], tally: &mut Tally) {
     let after = stage.state(&stage.torn_down);
     let cleaned = &controllers.cleaned() | &cloud.cleaned();
 
+    leftovers::strip_finalizers(stage);
+    let listed = Listed::ask(stage);
+    let mut all_leaks = Vec::new();
+
     for (plain, site) in stage.deleted_plainly.iter().zip(&stage.torn_down) {
         let report = &reports[usize::from(site.design.needs_force())];
         let mut findings = checks::prediction(plain, &prediction, &deleted);
         findings.extend(checks::finished(site, report, &returned));
         findings.extend(checks::cleaned_up(site, &cleaned, &after));
         findings.extend(checks::untouched(site, &before, &after));
+        let leaks = [plain, site].map(|site| leftovers::leaks(stage, site));
+        findings.extend(leftovers::unnamed(&leaks[1], report));
+        findings.extend(listed.missed(&leaks.concat()));
         tally.record(plain, &prediction, &deleted, findings);
+        tally.record_leaks(&leaks[0], &leaks[1]);
+        all_leaks.extend(leaks.concat());
     }
+    tally.record_findings(listed.invented(&stage.plane.api(), &all_leaks));
     for report in reports.iter().filter(|report| report.exit_code != 0) {
         tally.record_failed_run(report);
     }

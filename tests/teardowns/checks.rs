@@ -21,7 +21,7 @@ pub struct Report {
     pub account: String,
     targets: HashMap<String, Value>,
     warned_of: HashSet<String>,
-    said_to_stay: HashSet<String>,
+    pub said_to_stay: HashSet<String>,
 }
 
 impl Report {
@@ -125,12 +125,8 @@ pub fn finished(site: &Site, report: &Report, returned: &State) -> Findings {
     let left = site
         .with_fate(Fate::Target)
         .filter(|target| returned.has(target) || report.state(target) != "gone");
-    let retained = site
-        .with_fate(Fate::Stays)
-        .filter(|part| part["kind"] == "PersistentVolume");
-    let unnamed = retained.filter(|volume| !report.said_to_stay.contains(uid_of(volume)));
+
     left.map(|target| (Unfinished, report.describe(target)))
-        .chain(unnamed.map(|volume| (UnnamedLeftover, label(volume))))
         .collect()
 }
 

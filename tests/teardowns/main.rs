@@ -1,5 +1,5 @@
-//! Holds `--preflight` and `--teardown` against a real control plane, on random installations. See
-//! docs/accuracy.md.
+//! Holds `--preflight`, `--teardown` and `--leftovers` against a real control plane, on random
+//! installations. See docs/accuracy.md.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -17,6 +17,7 @@ mod checks;
 mod controllers;
 mod design;
 mod hosted;
+mod leftovers;
 mod site;
 mod stage;
 mod tally;

@@ -14,6 +14,8 @@ use crate::support::*;
 pub const NODE: &str = "worker";
 /// It is never deleted, and holds the objects of operators that stay.
 pub const BYSTANDERS: &str = "bystanders";
+/// A finalizer that nobody serves.
+pub const ABANDONED: &str = "archiver.test/last-copy";
 const KIND: &str = "Widget";
 const HOSTED_KIND: &str = "Gadget";
 /// For [`word`]; an operator's index is its place in the design.
@@ -104,9 +106,7 @@ impl<'d> Site<'d> {
         self.add(&object("v1", "Namespace", "", &application), Fate::Target);
         let settings = self.add(&config_map(&application, "settings"), Fate::Doomed);
         if design.has_abandoned_object {
-            self.api
-                .as_manager("archiver")
-                .hold(&settings, "archiver.test/last-copy");
+            self.api.as_manager("archiver").hold(&settings, ABANDONED);
         }
         for (index, operator) in design.operators.iter().enumerate() {
             self.install_operator(plane, &word(design.seed, self.twin, index), operator);

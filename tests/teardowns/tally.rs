@@ -6,6 +6,7 @@ use std::fmt;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
 use crate::checks::{Findings, Report, leaked};
+use crate::leftovers::Leak;
 use crate::site::Site;
 use crate::stage::State;
 
@@ -21,8 +22,12 @@ pub enum Disagreement {
     Unfinished,
     SkippedCleanUp,
     TouchedOutside,
-    /// A retained volume that the teardown did not name.
+    /// A teardown left something, such as a retained volume, and did not name it.
     UnnamedLeftover,
+    /// `--leftovers` does not list a leak.
+    MissedLeftover,
+    /// `--leftovers` lists what is no leak.
+    FalseLeftover,
 }
 
 #[derive(Default)]
@@ -31,6 +36,10 @@ pub struct Tally {
     forced: usize,
     hung: usize,
     only_leaked: usize,
+    /// The teardowns that left nothing.
+    clean: usize,
+    /// For each code, how many leaks the stripped plain deletes left, and how many the teardowns.
+    leaks: BTreeMap<&'static str, [usize; 2]>,
     /// For each verdict, how many targets had it, and how many of those hung.
     verdicts: BTreeMap<String, (usize, usize)>,
     disagreements: BTreeMap<Disagreement, usize>,
@@ -55,8 +64,21 @@ impl Tally {
         if !findings.is_empty() {
             println!("{:?}", site.design);
         }
+        self.record_findings(findings);
+    }
+
+    pub fn record_findings(&mut self, findings: Findings) {
         for (disagreement, account) in findings {
             self.disagree(disagreement, &account);
+        }
+    }
+
+    pub fn record_leaks(&mut self, stripped: &[Leak], torn_down: &[Leak]) {
+        self.clean += usize::from(torn_down.is_empty());
+        for (copy, leaks) in [stripped, torn_down].into_iter().enumerate() {
+            for (code, _) in leaks {
+                self.leaks.entry(code).or_default()[copy] += 1;
+            }
         }
     }
 
@@ -84,6 +106,8 @@ impl fmt::Display for Tally {
             forced,
             hung,
             only_leaked,
+            clean,
+            leaks,
             verdicts,
             disagreements,
         } = self;
@@ -98,6 +122,13 @@ impl fmt::Display for Tally {
         )?;
         for (verdict, (all, hung)) in verdicts {
             writeln!(f, "{verdict}: {all} targets, of which {hung} hung")?;
+        }
+        writeln!(f, "{clean} teardowns left nothing")?;
+        for (code, [stripped, torn_down]) in leaks {
+            writeln!(
+                f,
+                "{code}: {stripped} after plain deletes, {torn_down} after teardowns"
+            )?;
         }
         Disagreement::iter()
             .try_for_each(|kind| writeln!(f, "{kind}: {}", disagreements.get(&kind).unwrap_or(&0)))

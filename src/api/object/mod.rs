@@ -5,7 +5,7 @@
 //!
 //! - `json` converts objects to and from Kubernetes' JSON, and reads JSON by pointer.
 //! - `labels` has labels and label selectors.
-//! - `pod` and `volume` read the bodies of Pods, PVCs and PVs.
+//! - `pod`, `volume` and `stored_snapshot` read the bodies of Pods, PVCs, PVs and snapshots.
 //! - `read_check`, in unit tests only, fails a read of a field that is not declared.
 
 mod json;
@@ -13,6 +13,7 @@ mod labels;
 pub mod pod;
 #[cfg(test)]
 pub mod read_check;
+pub mod stored_snapshot;
 pub mod volume;
 
 use std::cmp::Ordering;

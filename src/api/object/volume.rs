@@ -5,9 +5,11 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use crate::api::{Fields, Json, Object, Time, Type};
 
 const CAPACITY: &str = "/spec/capacity/storage";
+/// The size of a bound PVC.
+pub const CLAIMED_SIZE: &str = "/status/capacity/storage";
 
 pub const FIELDS: [Fields; 2] = [
-    Fields::of(Type::CLAIM, &["/spec/volumeName"]),
+    Fields::of(Type::CLAIM, &["/spec/volumeName", CLAIMED_SIZE]),
     Fields::of(
         Type::VOLUME,
         &[

@@ -142,7 +142,7 @@ impl Executor<'_> {
                     progress.say(&format!("{lack:#}"));
                     return false;
                 }
-                prompt::ask(plan, execution.targets).await
+                prompt::ask(plan, execution.name_to_type()).await
             };
             if let Ok(true) = in_time(&self.interrupt, self.deadline, agrees).await {
                 let log = &mut self.batches.log;

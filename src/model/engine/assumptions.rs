@@ -98,6 +98,8 @@ impl Simulation<'_> {
             Change::SetOwners(owners) => self.write(Rule::SetOwners(owners.clone()).on(object)),
             Change::RemoveFinalizer(name) => self.waive(Hold::of_finalizer(object, name), object),
             Change::ForceDelete => self.waive(Hold::Containers, object),
+            // The model has no controller that applies a deleted object again.
+            Change::StopSync => {}
             Change::ScaleUp => {
                 self.repair(Repair::Running(object.clone()));
                 for pending in served::pending_for(self.context, object) {

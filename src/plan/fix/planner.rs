@@ -297,6 +297,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
                 Change::RemoveFinalizer(_)
                 | Change::SetOwners(_)
                 | Change::ForceDelete
+                | Change::StopSync
                 | Change::EndBypass(_)
                 | Change::CreateNamespace
                 | Change::DeleteTemporaryNamespace

@@ -87,6 +87,7 @@
 
 mod caller;
 mod clean_up_start;
+mod cloud;
 mod guards;
 mod needs;
 mod order;

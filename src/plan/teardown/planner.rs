@@ -83,6 +83,7 @@ impl<'s> TeardownPlanner<'s> {
                 Err(_) if !self.context.view.is_settled() => break,
                 Err(mut newly_refused) => {
                     self.refuse_the_whole_release(&targets, &mut newly_refused);
+                    self.keep_the_nodes(&targets, &mut newly_refused);
                     targets.retain(|target| !newly_refused.contains_key(target));
                     refused.extend(newly_refused);
                 }
@@ -115,6 +116,7 @@ impl<'s> TeardownPlanner<'s> {
         self.guard_release_record(targets, &mut refusals);
         self.guard_what_must_survive(&impact, &mut refusals);
         self.guard_what_is_spared_and_under_way(targets, &mut refusals);
+        self.guard_retained_volumes(&impact, &mut refusals);
         self.guard_unnamed(&unnamed, &mut refusals);
         self.guard_controllers(&unserved, &impact, &mut refusals);
         self.guard_unknown_controllers(targets, findings, &mut refusals);
@@ -319,6 +321,7 @@ impl<'s> TeardownPlanner<'s> {
 
         let mut order = deletion.order(&manifests, &registrations, trust);
         deletion.put_early_objects_first(&mut order);
+        self.put_nodes_last(deletion, &mut order);
         if let Some(caller) = self.caller {
             let rights = caller.rights_in(self.context, deletion.impact);
             deletion.put_own_rights_last(&rights, &mut order);

@@ -62,6 +62,8 @@ impl Teardown<'_> {
         let mut plan = self.plan(context, release, &targets, &targets, &[], &[])?;
 
         add_remainders(context, &analysis, &mut plan);
+        plan.remainders
+            .extend(analysis.staying.iter().map(Into::into));
         mark_unknown_outcomes(&plan.impact, &mut analysis.outcomes);
         mark_targets_that_stay(&plan, &mut analysis.outcomes);
         analysis.conclude(context, self.request);
@@ -205,6 +207,7 @@ impl Teardown<'_> {
         };
         let mut plan = planner.plan(targets);
         next_steps::mark(context, self.fix_policy, &mut plan.stages);
+        planner.stop_deployers(&mut plan);
         plan.override_flags = self.fix_policy.override_flags();
         Ok(plan)
     }

@@ -19,7 +19,7 @@ impl TeardownPlanner<'_> {
     /// One warning for each object that would be deleted and was not named.
     pub(super) fn unnamed(&self, targets: &[Obj], impact: &Impact) -> Vec<Warning> {
         let mut unnamed: HashMap<&Obj, UnnamedReason> = self.unnamed_instances(targets, impact);
-        if !self.request.is_by_name() {
+        if !self.request.is_by_name() && !self.request.is_for_cloud_resources() {
             for target in targets
                 .iter()
                 .filter(|target| is_in_system_namespace(target))

@@ -202,20 +202,23 @@ pub fn after_the_verdict(page: &mut Page, account: &Account, fix: &FixReport) {
 
 /// One line for all the objects of which the same is said.
 pub fn notes(page: &mut Page, label: &str, notes: &[ObjectNote]) {
-    let mut alike: BTreeMap<&str, Vec<&Object>> = BTreeMap::new();
+    let mut alike: BTreeMap<&str, Vec<&ObjectNote>> = BTreeMap::new();
     for note in notes {
-        alike.entry(&note.summary).or_default().push(&note.object);
+        alike.entry(&note.summary).or_default().push(note);
     }
-    for (summary, objects) in alike {
+    for (summary, notes) in alike {
+        let names = by_name(notes.iter().map(|note| &note.object));
         page.prose(
             0,
-            &[
-                (label, CAUTION),
-                (
-                    &format!("{}: {summary}", by_name(objects.into_iter())),
-                    PLAIN,
-                ),
-            ],
+            &[(label, CAUTION), (&format!("{names}: {summary}"), PLAIN)],
         );
+        for note in notes {
+            if let Some(id) = note.external.first() {
+                page.row(&[(
+                    &format!("  {} has the {} {}", note.object.label, id.label, id.value),
+                    PLAIN,
+                )]);
+            }
+        }
     }
 }

@@ -88,7 +88,7 @@ fn blocked_objects(page: &mut Page, group: &CauseGroup<'_>, mode: ReportMode, ha
         _ if cause.is_benign() => "The same goes for",
         ReportMode::Preflight | ReportMode::Teardown => "Would block",
         ReportMode::Diagnosis | ReportMode::Fix if group.is_latent => "Will block",
-        ReportMode::Diagnosis | ReportMode::Fix => "Blocks",
+        ReportMode::Diagnosis | ReportMode::Fix | ReportMode::Leftovers => "Blocks",
     };
     let waiting = some_of(
         group.waiting.iter().map(|object| &object.label),

@@ -27,6 +27,9 @@ pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String 
         .map(|name| format!(" on {name}"))
         .unwrap_or_default();
     let mut headline = match &report.release {
+        _ if report.mode == ReportMode::Leftovers => {
+            super::leftovers::headline(report, &on_cluster)
+        }
         Some(release) => release::headline(
             report,
             release,
@@ -37,6 +40,10 @@ pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String 
     };
     if let Some(account) = report.any_account() {
         headline += &surprises(report, account);
+    }
+    if report.still_holding > 0 {
+        let holders = count(report.still_holding, "object");
+        headline += &format!(" Still holding something outside the cluster: {holders}.");
     }
     headline
 }

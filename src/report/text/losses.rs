@@ -25,7 +25,9 @@ pub fn data_at_risk(page: &mut Page, warnings: &[&Warning], mode: ReportMode, mo
     );
     let fate = match mode {
         ReportMode::Preflight => "would be destroyed",
-        ReportMode::Diagnosis | ReportMode::Fix | ReportMode::Teardown => "will be destroyed",
+        ReportMode::Diagnosis | ReportMode::Fix | ReportMode::Teardown | ReportMode::Leftovers => {
+            "will be destroyed"
+        }
     };
     // The code is what `--explain` and `--ignore` take.
     let code = if page.style.everything {

@@ -27,6 +27,7 @@ mod account;
 mod causes;
 mod groups;
 mod headline;
+mod leftovers;
 mod losses;
 mod offline;
 mod page;
@@ -70,6 +71,11 @@ pub fn report(
     invocation: &Invocation,
     suggestion: &SuggestedFix,
 ) -> String {
+    if report.mode == ReportMode::Leftovers {
+        let mut page = Page::new(style);
+        leftovers::write(&mut page, report);
+        return page.finish().trim_end().to_owned() + "\n";
+    }
     let sources = Sources {
         report,
         groups: groups::groups(report),

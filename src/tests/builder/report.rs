@@ -122,6 +122,30 @@ impl Report {
             .collect()
     }
 
+    /// Each as `code Kind/name`, followed by `likely` where it is so.
+    pub fn leftovers(&self) -> Vec<String> {
+        let line = |leftover: &Value| {
+            let likely = if leftover["certainty"] == "certain" {
+                ""
+            } else {
+                " likely"
+            };
+            format!("{}{likely}", coded(leftover))
+        };
+        self.json["leftovers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
+    }
+
+    /// The external IDs of all leftovers.
+    pub fn external_ids(&self) -> Vec<&str> {
+        let ids = items(&self.json["leftovers"]).flat_map(|leftover| items(&leftover["external"]));
+        ids.map(|id| text(&id["value"])).collect()
+    }
+
     pub fn gaps(&self) -> Vec<&str> {
         items(&self.json["gaps"])
             .map(|gap| text(&gap["what"]))

@@ -214,6 +214,10 @@ pub fn targets_that_must_go(
             && !object.is_terminating()
             && (!is_held(object) || world.has_controller_for(object))
     };
+    // A teardown of cloud resources leaves what shares an owner with a retained volume.
+    if matches!(command.targets, Targets::Cloud) {
+        return None;
+    }
     let are_all_up = world
         .controllers
         .iter()

@@ -14,6 +14,8 @@ pub enum Targets {
     /// By [`SELECTED`], in this namespace or in all.
     Labelled(Option<String>),
     Release,
+    /// What holds something outside the cluster, in all namespaces.
+    Cloud,
     /// All that is stuck.
     Everything,
 }
@@ -35,11 +37,13 @@ impl Command {
         let targets = match rng.u8(..10) {
             _ if !is_teardown && percent(rng, 30) => Targets::Everything,
             _ if !is_teardown => named(world, rng, is_deleted),
+            _ if percent(rng, 12) => Targets::Cloud,
             0..7 if world.helm_record().is_some() => Targets::Release,
             0..2 => Targets::Labelled(rng.bool().then(|| SHOP.to_owned())),
             2..5 => named(world, rng, |it| {
                 is_made_by_people(it) && it.kind() == "Namespace"
             }),
+
             5 if world.of_kind("Application").count() > 0 => {
                 named(world, rng, |it| it.kind() == "Application")
             }
@@ -61,6 +65,7 @@ impl Command {
                 home.as_deref(),
             ),
             Targets::Release => (vec![format!("--release {RELEASE}")], Some(SHOP)),
+            Targets::Cloud => (vec!["--cloud-resources --context world".to_owned()], None),
             Targets::Everything => (Vec::new(), None),
         };
         let force = percent(rng, if is_teardown { 40 } else { 80 });
@@ -118,6 +123,7 @@ impl Command {
             Targets::Release => world
                 .helm_record()
                 .is_some_and(|record| record.uninstalls(object)),
+            Targets::Cloud => world.frees_a_cloud_resource(object),
             Targets::Everything => object.is_terminating(),
         }
     }

@@ -203,6 +203,10 @@ impl Run<'_> {
                         it.set("/metadata/ownerReferences", json!(owners))
                     });
                 }
+                Change::StopSync => {
+                    world.tell(format!("{RUN} stops {}", object.uid));
+                    world.edit(&object.uid, |it| it.set("/spec/syncPolicy", json!({})));
+                }
                 Change::ScaleUp => {
                     world.tell(format!("{RUN} scales up {}", object.uid));
                     world.revive(|controller| controller.name == object.name);
@@ -215,6 +219,9 @@ impl Run<'_> {
                 }
             }
             self.written.insert(step.id());
+        }
+        if super::cloud::check_batch(&before, &self.world, self.command, batch)? {
+            self.reached.insert(Milestone::EmptiedTheCloud);
         }
         self.reached.insert(Milestone::Wrote);
         self.reached

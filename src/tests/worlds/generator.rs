@@ -263,7 +263,11 @@ fn add_argo_cd(world: &mut World, rng: &mut Rng) {
     let deployed = deployable.filter(|it| percent(rng, if is_content(it) { 40 } else { 8 }));
     let resources: Value = deployed.map(Manifest::entry).collect();
     let application = object("argoproj.io/v1alpha1", "Application", "site").held_by(ARGO);
-    world.add(application.set("/status/resources", resources));
+    world.add(
+        application
+            .set("/status/resources", resources)
+            .set("/spec/syncPolicy/automated", json!({})),
+    );
 }
 
 /// The release [`RELEASE`] in [`SHOP`], and some objects of another one.

@@ -10,6 +10,7 @@
 
 mod behaviour;
 mod checks;
+mod cloud;
 mod command;
 mod controller;
 mod driver;
@@ -41,10 +42,11 @@ enum Milestone {
     Uninstalled,
     ReplacedAPod,
     HadToSucceed,
+    EmptiedTheCloud,
 }
 
 /// In how many of a hundred worlds each must happen: well under what is usual.
-const FLOORS: [(Milestone, u64); 9] = [
+const FLOORS: [(Milestone, u64); 10] = [
     (Milestone::Wrote, 25),
     (Milestone::Fixed, 2),
     (Milestone::Refused, 10),
@@ -54,6 +56,7 @@ const FLOORS: [(Milestone, u64); 9] = [
     (Milestone::Uninstalled, 2),
     (Milestone::ReplacedAPod, 5),
     (Milestone::HadToSucceed, 2),
+    (Milestone::EmptiedTheCloud, 1),
 ];
 
 struct Failure {
