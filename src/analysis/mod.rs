@@ -34,10 +34,12 @@ mod hook;
 mod impact;
 mod leftovers;
 mod not_deleting;
+mod operator;
 mod overview;
 mod preflight;
 mod release;
 mod request;
+mod selection;
 mod spared;
 mod targets;
 mod temporary_changes;
@@ -57,11 +59,13 @@ pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::leftovers::{PastRun, PastRuns, find_leftovers, is_released, left_by};
 pub use self::not_deleting::ABSENT;
+pub use self::operator::{Installation, StayReason, put_back, resolve as resolve_operator};
 pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
-pub use self::request::{Manifest, Question, Request, Selection};
+pub use self::request::{Manifest, OperatorName, Question, ReleaseName, Request, Selection};
+use self::selection::{is_too_young, select_targets};
 pub use self::spared::Spared;
 use self::targets::ResolvedTargets;
-pub use self::targets::{Presence, ResolvedTarget, find_again, scope};
+pub use self::targets::{Presence, ResolvedTarget, find_again, is_typed, scope};
 pub use self::temporary_changes::marked;
 use crate::api::{Name, Obj, Origin, Time};
 use crate::causes::{CauseClass, Certainty, Leftover, Warning};
@@ -159,7 +163,12 @@ pub struct Analysis {
     pub source: Source,
     /// The scope that was searched, if no target was given.
     pub overview: Option<Scope>,
-    pub release: Option<Release>,
+    pub releases: Vec<Release>,
+    pub installation: Option<Installation>,
+    /// Whether releases are all that was asked about.
+    pub has_only_releases: bool,
+    /// The namespace of the names that were given without one.
+    pub default_namespace: Option<Name>,
     pub outcomes: Vec<Outcome>,
     /// In an overview, the deletions that are under way and not stuck.
     pub passing: Vec<Obj>,
@@ -206,6 +215,11 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             Question::Preflight(_) => audit::audit(context, &scope, &mut analysis),
         }
         analysis.overview = Some(scope);
+        let is_old_enough = |object: &Obj| !is_too_young(context, request, object);
+        analysis
+            .outcomes
+            .retain(|outcome| is_old_enough(&outcome.object));
+        analysis.passing.retain(is_old_enough);
         let left_out = analysis.outcomes.extract_if(.., |outcome| {
             spared.leaves_out(context, request, &outcome.object)
         });
@@ -217,12 +231,16 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         let ResolvedTargets {
             targets,
             gaps,
-            release,
+            releases,
+            installation,
         } = select_targets(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
         judge_targets(context, request, &targets, &spared, &mut analysis);
-        if let Some(release) = release {
+        for release in releases {
             release.conclude(context, &mut analysis);
+        }
+        if let Some(installation) = installation {
+            installation.conclude(context, request, &mut analysis);
         }
     }
     analysis.staying = cloud::staying(context, request)?;
@@ -247,34 +265,6 @@ fn warn_of_temporary_changes(context: &Context<'_>, analysis: &mut Analysis) {
     analysis.warnings.extend(warnings);
 }
 
-/// The targets of a request, without those that are excluded or spared.
-fn select_targets(
-    context: &Context<'_>,
-    request: &Request,
-    exclusions: &Exclusions,
-    spared: &Spared,
-) -> anyhow::Result<ResolvedTargets> {
-    let mut found = targets::resolve(context, request)?;
-    // Helm knows nothing of what is spared, so a teardown has to judge all that the uninstall would
-    // delete.
-    if found.release.is_some() && request.is_teardown() {
-        return Ok(found);
-    }
-    found
-        .targets
-        .retain(|target| !exclusions.covers(&target.object.resource));
-    if found.release.is_none() || request.question == Question::Diagnosis {
-        let left_out = found.targets.extract_if(.., |target| {
-            spared.leaves_out(context, request, &target.object)
-        });
-        Spared::note_left_out(
-            context,
-            &left_out.map(|target| target.object).collect::<Vec<_>>(),
-        );
-    }
-    Ok(found)
-}
-
 /// The objects that `--wait` waits for, and the gaps that could hide more of them.
 pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, BTreeSet<Gap>)> {
     let context = &Context::new(view, request.settings);
@@ -282,10 +272,11 @@ pub fn awaited(view: &View<'_>, request: &Request) -> anyhow::Result<(Vec<Obj>, 
     let spared = Spared::new(context, request)?;
     let (mut objects, mut gaps): (Vec<Obj>, _) = if request.is_overview() {
         overview::members(context, &targets::scope(view, request), |object| {
-            object.deletion.is_some()
+            object.deletion.is_some() && !is_too_young(context, request, object)
         })
     } else {
-        let ResolvedTargets { targets, gaps, .. } = targets::resolve(context, request)?;
+        let ResolvedTargets { targets, gaps, .. } =
+            select_targets(context, request, &exclusions, &spared)?;
         (
             targets.into_iter().map(|target| target.object).collect(),
             gaps,
@@ -326,7 +317,7 @@ fn judge_targets(
     for target in targets {
         let outcome = match &target.presence {
             Presence::Present => judged.next(),
-            Presence::Gone => Some(not_deleting::gone(context, &target.object, question)),
+            Presence::Gone => Some(not_deleting::gone(context, &target.object, request)),
             Presence::Unreadable(gap) => Some(Outcome {
                 gaps: [gap.clone()].into(),
                 ..Outcome::new(&target.object, State::Unknown)
@@ -376,7 +367,10 @@ impl Analysis {
             provenance: view.snapshot.provenance.clone(),
             source: view.snapshot.source,
             overview: None,
-            release: None,
+            releases: Vec::new(),
+            installation: None,
+            has_only_releases: request.has_only_releases(),
+            default_namespace: view.snapshot.default_namespace.clone(),
             outcomes: Vec::new(),
             passing: Vec::new(),
             leftovers: None,

@@ -2,14 +2,14 @@
 //! exist. Both often come from a mistake, so the outcome says what the user may have meant.
 
 use super::{Outcome, State};
-use crate::analysis::Question;
+use crate::analysis::{Question, Request};
 use crate::api::{Depth, Json, Obj, Type};
 use crate::causes::{Fault, NotRequested, WarningDetail};
 use crate::model::{Context, Finding, Scope};
 use crate::snapshot::{Filter, Query, Source};
 use crate::text::some_of;
 
-/// The hint in a preflight's outcome for a target that does not exist.
+/// The hint in a teardown's outcome for a target that does not exist.
 pub const ABSENT: &str = "it does not exist";
 /// Events are read for at most this many live targets.
 const MOST_EVENT_READS: usize = 5;
@@ -53,12 +53,16 @@ impl LiveTargets {
 
 /// The outcome for a target that does not exist. It points to objects of that name in other
 /// namespaces, and for a Namespace, to the objects that it left behind.
-pub fn gone(context: &Context<'_>, object: &Obj, question: Question) -> Outcome {
+pub fn gone(context: &Context<'_>, object: &Obj, request: &Request) -> Outcome {
     let view = context.view;
     let mut outcome = Outcome::new(object, State::Gone);
-    if question != Question::Diagnosis {
+    if request.is_teardown() {
         outcome.state = State::WouldFinish;
         outcome.hints.push(ABSENT.to_owned());
+    } else if request.question != Question::Diagnosis {
+        outcome
+            .warnings
+            .push(WarningDetail::TargetNotFound.about(object));
     }
     let is_served = view
         .discovery()

@@ -1,7 +1,10 @@
 //! What the user asks: which targets, and which question about them. `cli` builds a `Request` from
 //! the flags, and has checked it.
 
-use crate::api::{Name, Obj, Origin, Selector};
+use std::fmt;
+use std::str::FromStr;
+
+use crate::api::{Name, Obj, Origin, Selector, Span, release};
 use crate::change::PropagationPolicy;
 use crate::model::Settings;
 
@@ -9,6 +12,10 @@ use crate::model::Settings;
 #[derive(Clone)]
 pub struct Request {
     pub selection: Selection,
+    /// The Helm releases whose objects are targets too.
+    pub releases: Vec<ReleaseName>,
+    /// How old an object must be in order to be a target.
+    pub older_than: Option<Span>,
     /// The value of `-n`. The default namespace is in the snapshot.
     pub namespace: Option<Name>,
     pub all_namespaces: bool,
@@ -43,7 +50,7 @@ pub enum Question {
 pub enum Selection {
     /// No target was given, so a namespace or the cluster is searched.
     Overview,
-    /// Objects by type and name, as in `ns/shop`.
+    /// Objects by type and name, as in `ns/shop`. Empty if releases are the only targets.
     Named(Vec<(String, String)>),
     /// What holds something outside the cluster, and these objects by type and name.
     CloudResources(Vec<(String, String)>),
@@ -53,14 +60,58 @@ pub enum Selection {
     Labelled(Selector),
     /// The objects that manifests name.
     Manifests(Vec<Manifest>),
-    /// The objects of a Helm release. If `pinned` is set, the targets are those objects, which an
-    /// earlier analysis found.
-    Release {
-        name: Name,
-        pinned: Option<Vec<Obj>>,
-    },
+    /// An operator's installation.
+    Operator(OperatorName),
     /// The objects that an earlier analysis found, followed by UID.
     Pinned(Vec<Obj>),
+}
+
+/// An operator, as `--operator` and `--crds` name it.
+#[derive(Clone)]
+pub struct OperatorName {
+    pub name: String,
+    pub with_crds: bool,
+}
+
+/// A Helm release, as `--release` names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReleaseName {
+    /// `None` stands for the namespace of `-n`, or the default one.
+    pub namespace: Option<Name>,
+    pub name: Name,
+}
+
+impl FromStr for ReleaseName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (namespace, name) = match text.split_once('/') {
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (None, text),
+        };
+        let is_valid = |namespace: &str| {
+            namespace.starts_with(|first: char| first != '-')
+                && namespace
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        if !namespace.is_none_or(is_valid) {
+            return Err("a namespace's name has only lower-case letters, digits and `-`");
+        }
+        Ok(Self {
+            namespace: namespace.map(Name::from),
+            name: release::parse_name(name)?,
+        })
+    }
+}
+
+impl fmt::Display for ReleaseName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => write!(f, "{}", self.name),
+        }
+    }
 }
 
 /// The object that one manifest names.
@@ -74,17 +125,12 @@ pub struct Manifest {
 }
 
 impl Request {
-    /// The same request, with its targets fixed to these objects.
+    /// The same request, with its targets fixed to these objects, whatever their age. Its releases
+    /// are still read, for their status and their hooks.
     pub fn pinned(&self, objects: Vec<Obj>) -> Self {
-        let selection = match &self.selection {
-            Selection::Release { name, .. } => Selection::Release {
-                name: name.clone(),
-                pinned: Some(objects),
-            },
-            _ => Selection::Pinned(objects),
-        };
         Self {
-            selection,
+            selection: Selection::Pinned(objects),
+            older_than: None,
             ..self.for_replanning()
         }
     }
@@ -100,8 +146,21 @@ impl Request {
     pub fn is_by_name(&self) -> bool {
         matches!(
             self.selection,
-            Selection::Named(_) | Selection::Manifests(_) | Selection::Release { .. }
+            Selection::Named(_) | Selection::Manifests(_) | Selection::Operator(_)
         )
+    }
+
+    pub fn operator(&self) -> Option<&OperatorName> {
+        if let Selection::Operator(operator) = &self.selection {
+            Some(operator)
+        } else {
+            None
+        }
+    }
+
+    /// Whether releases are the only targets.
+    pub fn has_only_releases(&self) -> bool {
+        matches!(&self.selection, Selection::Named(names) if names.is_empty())
     }
 
     /// Whether the labels that an object has now still fit the selector by which the targets were

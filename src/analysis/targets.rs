@@ -7,10 +7,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use foldhash::HashSet;
 
 use super::type_names::{is_unknown_type, refuse_bare_name, refuse_misspelt_type, types};
-use crate::analysis::{Manifest, Release, Request, Selection, release};
+use crate::analysis::{Installation, Manifest, Release, Request, Selection};
 use crate::api::{Depth, Obj, Object, Origin, Resource, Selector, Type};
 use crate::model::{Context, Scope};
 use crate::snapshot::{
@@ -42,7 +41,7 @@ impl Presence {
 }
 
 impl ResolvedTarget {
-    fn new(object: Obj, presence: Presence) -> Self {
+    pub(super) fn new(object: Obj, presence: Presence) -> Self {
         Self {
             object,
             presence,
@@ -64,14 +63,15 @@ pub fn scope(view: &View<'_>, request: &Request) -> Scope {
         .map_or(Scope::Everywhere, Scope::Namespace)
 }
 
-/// The targets of a request. Fails if the request names a type that does not exist.
+/// The objects of a request's `Selection`, some of them perhaps twice. Fails if it names a type
+/// that does not exist. An operator is left to `operator`.
 pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<ResolvedTargets> {
     let view = context.view;
     let scope = scope(view, request);
     let namespace = scope.namespace();
     let mut found = ResolvedTargets::default();
     match &request.selection {
-        Selection::Overview => {}
+        Selection::Overview | Selection::Operator(_) => {}
         Selection::CloudResources(_) => found = super::cloud::resolve(context, request)?,
         Selection::Named(names) => {
             for (word, name) in names {
@@ -129,17 +129,10 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Resol
                 )?);
             }
         }
-        Selection::Release { name, pinned } => {
-            found = release::resolve(context, request, name, pinned.as_deref())?
-        }
         Selection::Pinned(objects) => found
             .targets
             .extend(objects.iter().map(|object| find_again(view, object))),
     }
-    let mut seen = HashSet::default();
-    found
-        .targets
-        .retain(|target| seen.insert(target.object.clone()));
     Ok(found)
 }
 
@@ -173,14 +166,26 @@ pub fn wherever_named(
     Ok(found)
 }
 
-/// All the targets of a request.
+/// Whether the request has this very object as `TYPE/NAME`.
+pub fn is_typed(context: &Context<'_>, request: &Request, object: &Obj) -> bool {
+    let Selection::Named(names) = &request.selection else {
+        return false;
+    };
+    names.iter().any(|(word, name)| {
+        *name == object.name
+            && types(context, word, false)
+                .is_ok_and(|meant| meant.iter().any(|it| it.same_type(&object.resource)))
+    })
+}
+
+/// The targets of a request, or some of them.
 #[derive(Default)]
 pub struct ResolvedTargets {
-    /// No object appears twice.
     pub targets: Vec<ResolvedTarget>,
     /// The gaps that could hide more targets.
     pub gaps: BTreeSet<Gap>,
-    pub release: Option<Release>,
+    pub releases: Vec<Release>,
+    pub installation: Option<Installation>,
 }
 
 impl ResolvedTargets {

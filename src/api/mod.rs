@@ -13,6 +13,7 @@ mod conventions;
 pub mod discovery;
 mod fields;
 pub mod object;
+pub mod olm;
 pub mod release;
 mod time;
 

@@ -41,6 +41,12 @@ pub struct ReleaseRecord {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub is_by_helm_4: bool,
+    /// The chart's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Name>,
+    /// The names of the CRDs in the chart's `crds/`, which Helm installs and never deletes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crds: Vec<Name>,
 }
 
 /// One object that the release's manifest lists.
@@ -80,7 +86,7 @@ impl HelmHook {
 }
 
 /// Where Helm stores its records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Driver {
     Secret,
     ConfigMap,

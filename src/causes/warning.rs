@@ -27,6 +27,7 @@ pub enum WarningKind {
     Protected,
     NotNamed,
     NotBegun,
+    TargetNotFound,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,6 +92,8 @@ pub enum WarningDetail {
     NotNamed(UnnamedReason),
     /// Why a teardown leaves this target, where no cause and no other warning says so.
     NotBegun(String),
+    /// A preflight was asked about it, and it does not exist.
+    TargetNotFound,
 }
 
 /// Why an object must survive.
@@ -113,6 +116,8 @@ pub enum UnnamedReason {
     OfRelease(Name, Name),
     /// A selector or `--all` found it in one of Kubernetes' own namespaces.
     OfKubernetes,
+    /// This workload of another installation uses or serves it too.
+    Shared(Obj),
 }
 
 #[derive(Clone)]
@@ -168,6 +173,7 @@ impl Warning {
             WarningDetail::Protected(_) => WarningKind::Protected,
             WarningDetail::NotNamed(_) => WarningKind::NotNamed,
             WarningDetail::NotBegun(_) => WarningKind::NotBegun,
+            WarningDetail::TargetNotFound => WarningKind::TargetNotFound,
         })
     }
 
@@ -357,6 +363,7 @@ impl Warning {
                     UnnamedReason::OfRelease(name, namespace) => {
                         format!("it belongs to the release {name} in {namespace}")
                     }
+                    UnnamedReason::Shared(other) => format!("{other} uses or serves it too"),
                     UnnamedReason::OfKubernetes => {
                         "it is in one of Kubernetes' own namespaces".to_owned()
                     }
@@ -364,6 +371,9 @@ impl Warning {
                 format!("would be deleted, though you did not name it: {why}")
             }
             WarningDetail::NotBegun(why) => why.clone(),
+            WarningDetail::TargetNotFound => {
+                "does not exist; check the name, -n and the context".to_owned()
+            }
             WarningDetail::OrphanedObjects(orphans) => {
                 format!(
                     "was removed by force, and left {} behind: {}",

@@ -15,7 +15,7 @@ const READING_VERBS: [&str; 4] = ["get", "describe", "logs", "auth"];
 /// kubectl's verbs that take several `TYPE/NAME`s.
 const VERBS_FOR_MANY: [&str; 4] = ["delete", "patch", "annotate", "label"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum CommandPart {
     /// Gets the user's connection flags, so that it reaches the same cluster.
     Kubectl(Vec<String>),
@@ -26,7 +26,7 @@ enum CommandPart {
 }
 
 /// One line for a shell: programs with their arguments, joined by `&&` or `|`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Command(Vec<CommandPart>);
 
 fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
@@ -69,14 +69,23 @@ impl Command {
                 Some("--ignore-not-found".into()),
             ]
         };
-        let deletes = actions.filter_map(|Action { object, change }| {
+        let (mut deletes, mut uninstalls) = (Vec::new(), Vec::new());
+        for Action { object, change } in actions {
             if let Change::Delete(policy) = change {
-                Some((object, flags(*policy).into_iter().flatten().collect()))
-            } else {
-                None
+                deletes.push((object, flags(*policy).into_iter().flatten().collect()));
+            } else if let Change::Uninstall(uninstall) = change {
+                uninstalls.push(uninstall.command.clone());
             }
-        });
-        Self::in_batches("delete", deletes)
+        }
+        [Self::in_batches("delete", deletes.into_iter()), uninstalls].concat()
+    }
+
+    /// Helm's driver and arguments, if this is one call of Helm.
+    pub fn as_helm(&self) -> Option<(Driver, &[String])> {
+        let [CommandPart::Helm(driver, words)] = self.0.as_slice() else {
+            return None;
+        };
+        Some((*driver, words))
     }
 
     pub fn awaiting<'a>(objects: impl Iterator<Item = &'a Obj>) -> Vec<Self> {
@@ -188,7 +197,7 @@ impl Command {
 
 /// A flag that Helm lacks, such as `--cluster`, stays: Helm then refuses to run, and does not reach
 /// another cluster.
-fn in_helms_spelling(word: &str) -> &str {
+pub fn in_helms_spelling(word: &str) -> &str {
     match word {
         "--context" => "--kube-context",
         "--server" => "--kube-apiserver",

@@ -34,6 +34,8 @@ pub enum Edit {
     Create,
     /// Changes an annotation, so that the object's controller handles it again.
     Touch,
+    /// No request of this program's: Helm is run with this command.
+    Helm(Command),
 }
 
 /// A request that changes one object.
@@ -53,7 +55,7 @@ pub enum Mutation {
 pub type Verb = (&'static str, &'static str);
 
 impl Edit {
-    /// The request for this edit. `None` if the object needs no change.
+    /// The request for this edit. `None` if the object needs no change, or if Helm makes it.
     ///
     /// `raw` is the object as the API server has it. The request carries its UID and
     /// resourceVersion, so it fails if the object has changed since. `expiry` is put on whatever is
@@ -148,6 +150,7 @@ impl Edit {
             Self::Touch if object.is(Type::NAMESPACE) && !has("/spec/finalizers", KUBERNETES) => {
                 None
             }
+            Self::Helm(_) => None,
             Self::Touch => patch(json!({"metadata": {"annotations": {marker::NUDGE: version}}})),
         }
     }
@@ -199,6 +202,7 @@ impl Edit {
             ),
             Self::DeleteAtOnce => Command::on("delete", object, &["--force", "--grace-period=0"]),
             Self::ScaleFromZero => Command::on("scale", object, &["--replicas=1"]),
+            Self::Helm(command) => command.clone(),
             Self::Exempt(..) | Self::EndExemptions(_) | Self::Create | Self::Touch => return None,
         })
     }
@@ -219,6 +223,8 @@ impl Edit {
                 ("delete", ""),
                 ("update", "finalize"),
             ],
+            // Helm sets the record's status before it deletes the record.
+            Self::Helm(_) => &[("get", ""), ("update", ""), ("delete", "")],
             // A touch is optional: without it a fix is only slower.
             Self::Touch => &[],
         }

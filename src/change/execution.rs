@@ -3,9 +3,18 @@
 //! Every match here lists all variants, so a new kind of change does not compile until it has
 //! answered each question.
 
-use super::Change;
+use super::{Change, HelmUninstall};
 
 impl Change {
+    /// The uninstall, if Helm makes this change and not a request.
+    pub fn by_helm(&self) -> Option<&HelmUninstall> {
+        if let Self::Uninstall(uninstall) = self {
+            Some(uninstall)
+        } else {
+            None
+        }
+    }
+
     /// Whether a step that is done is written again when a fresh plan still has it. Such a step
     /// keeps its identity while its content changes: a bypass may have to cover more objects than
     /// at first, and an object may need other ownerReferences. A deployer may be started again.
@@ -18,6 +27,7 @@ impl Change {
             | Self::ScaleUp
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::EndBypass(_)
             | Self::CreateNamespace
             | Self::DeleteTemporaryNamespace
@@ -38,6 +48,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::DeleteTemporaryNamespace
@@ -58,6 +69,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::CreateNamespace
@@ -78,6 +90,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::EndBypass(_)
             | Self::CreateNamespace
             | Self::DeleteTemporaryNamespace
@@ -98,6 +111,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::CreateNamespace

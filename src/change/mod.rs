@@ -21,10 +21,11 @@ mod planning;
 mod stop_sync;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use self::command::{Command, quote};
+pub use self::command::{Command, in_helms_spelling, quote};
 pub use self::edit::{Edit, Mutation};
 use crate::api::{Json, KUBERNETES, Name, Obj, Object, OwnerRef, Time, Type};
 use crate::text::count;
@@ -77,6 +78,18 @@ pub enum Change {
     DeleteTemporaryNamespace,
     /// Changes an annotation, so that a controller that is backing off retries at once.
     Nudge,
+    /// Runs `helm uninstall`. The action's object is the release's latest record.
+    Uninstall(Arc<HelmUninstall>),
+}
+
+/// One run of `helm uninstall`.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct HelmUninstall {
+    pub release: Name,
+    pub command: Command,
+    /// What Helm deletes, the release's records included.
+    pub objects: Vec<Obj>,
+    pub policy: PropagationPolicy,
 }
 
 /// What an action means.
@@ -122,6 +135,7 @@ impl Change {
             Self::RemoveFinalizer(name) | Self::Bypass { webhook: name, .. } => name.clone(),
             Self::EndBypass(expiry) => expiry.to_string().into(),
             Self::Delete(policy) => policy.to_string().into(),
+            Self::Uninstall(uninstall) => uninstall.policy.to_string().into(),
             Self::SetOwners(_)
             | Self::ForceDelete
             | Self::ScaleUp
@@ -241,6 +255,14 @@ impl Action {
             Change::DeleteTemporaryNamespace => plain(
                 Edit::Delete(PropagationPolicy::Background),
                 format!("delete the temporary {object}"),
+            ),
+            Change::Uninstall(uninstall) => plain(
+                Edit::Helm(uninstall.command.clone()),
+                format!(
+                    "uninstall the release {} in {} with Helm, which runs its hooks",
+                    uninstall.release,
+                    object.namespace().unwrap_or_default()
+                ),
             ),
             Change::Nudge => plain(
                 Edit::Touch,

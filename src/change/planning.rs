@@ -23,6 +23,7 @@ impl Action {
             | Change::EndBypass(_)
             | Change::CreateNamespace
             | Change::DeleteTemporaryNamespace
+            | Change::Uninstall(_)
             | Change::Nudge => None,
         }
     }
@@ -41,6 +42,7 @@ impl Change {
             | Self::ForceDelete
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::CreateNamespace
@@ -59,6 +61,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::CreateNamespace
@@ -79,6 +82,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::Bypass { .. }
             | Self::EndBypass(_)
             | Self::CreateNamespace
@@ -114,6 +118,7 @@ impl Change {
             | Self::StopSync
             | Self::RestoreNamespaceFinalizer
             | Self::DisableConversion
+            | Self::Uninstall(_)
             | Self::EndBypass(_)
             | Self::CreateNamespace
             | Self::DeleteTemporaryNamespace

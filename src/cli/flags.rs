@@ -6,14 +6,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::error::ErrorKind;
 use clap::{
     Arg, ArgAction, ArgGroup, Args, ColorChoice, CommandFactory, FromArgMatches, Parser, ValueEnum,
     ValueHint,
 };
 
-use crate::api::{Name, Selector, release};
+use crate::analysis::ReleaseName;
+use crate::api::Selector;
 use crate::causes::all_codes;
 use crate::cli::completion::Shell;
 use crate::cluster::connect::{ConnectionFlags, parse_duration};
@@ -23,8 +24,9 @@ use crate::report::Format;
 pub const STUCK_AFTER: Duration = Duration::from_secs(120);
 
 /// The long names of the flags that take one value in kubectl too, besides the connection flags.
-const SHARED_WITH_KUBECTL: [&str; 7] = [
+const SHARED_WITH_KUBECTL: [&str; 8] = [
     "selector",
+    "kustomize",
     "all-namespaces",
     "timeout",
     "cascade",
@@ -74,6 +76,12 @@ Exit status:
         .multiple(true)
         .conflicts_with_all(["wait", "fix"])
 ))]
+#[command(group(
+    ArgGroup::new("installation")
+        .args(["operator", "crds"])
+        .multiple(true)
+        .conflicts_with_all(["targets", "selector", "filename", "kustomize", "release"])
+))]
 #[command(group(ArgGroup::new("writing").args(["fix", "teardown"])))]
 #[command(group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
 pub struct Cli {
@@ -91,10 +99,28 @@ pub struct Cli {
     #[arg(conflicts_with = "targets", help_heading = "Targets")]
     pub filename: Vec<PathBuf>,
 
-    /// What `helm uninstall` of this release would delete, or has left behind
-    #[arg(long, value_name = "NAME", value_parser = release::parse_name, help_heading = "Targets")]
-    #[arg(conflicts_with_all = ["targets", "selector", "filename"])]
-    pub release: Option<Name>,
+    /// The objects that `kubectl kustomize DIR` prints
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(conflicts_with_all = ["targets", "filename", "recursive"], help_heading = "Targets")]
+    pub kustomize: Option<PathBuf>,
+
+    /// What `helm uninstall` of this release would delete, or has left behind. May be repeated
+    #[arg(long, value_name = "[NAMESPACE/]NAME", help_heading = "Targets")]
+    pub release: Vec<ReleaseName>,
+
+    /// An operator's whole installation. NAME is a workload's, Helm release's or chart's name, a
+    /// project or an API group
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = "Targets")]
+    pub operator: Option<String>,
+
+    /// With --operator, also its CRDs and all of their objects
+    #[arg(long, requires = "operator", help_heading = "Targets")]
+    pub crds: bool,
+
+    /// Only the targets that were created at least this long ago, such as 36h or 7d
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Targets")]
+    pub older_than: Option<Duration>,
 
     /// Leave this object out of the targets; it must not be deleted. May be repeated
     #[arg(long, value_name = "TYPE/NAME", help_heading = "Targets")]
@@ -249,7 +275,7 @@ pub struct Cli {
     /// List what past deletions left behind in the namespace, or with -A in the cluster. Deletes
     /// nothing
     #[arg(long, group = "mode", help_heading = "Leftovers")]
-    #[arg(conflicts_with_all = ["fixing", "predicting", "all"])]
+    #[arg(conflicts_with_all = ["fixing", "predicting", "all", "older_than"])]
     pub leftovers: bool,
 
     /// Read a saved snapshot or a dump instead of a cluster: a file, a folder, or - for standard
@@ -419,7 +445,7 @@ mod tests {
     #[test]
     fn a_flag_that_takes_one_value_refuses_two_different_ones() {
         for (mode, flag, first, second) in [
-            ("--preflight", "--release", "shop", "other"),
+            ("--preflight", "--older-than", "1d", "7d"),
             ("--preflight", "--fail-on", "warning", "hang"),
             ("--fix", "--plan", "abc", "def"),
             ("", "--stuck-after", "0s", "1h"),
@@ -501,6 +527,10 @@ mod tests {
             "--teardown --fix",
             "--teardown --fail-on=hang",
             "--all",
+            "--crds",
+            "--crds ns/a",
+            "--operator a ns/a",
+            "--operator=",
             "--fix --cascade=orphan",
         ] {
             assert!(!parses(&format!("why-stuck {flags}")), "{flags}");

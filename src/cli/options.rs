@@ -7,14 +7,17 @@ use anyhow::{Context, bail, ensure};
 use clap::ValueEnum as _;
 
 use super::flags::{Cascade, Cli, DryRunAt, FailOn, STUCK_AFTER};
-use crate::analysis::{Manifest, Question, Request, Selection};
-use crate::api::{Json, Labels, Name, ORPHAN, Selector, scalar};
+use crate::analysis::{Manifest, OperatorName, Question, Request, Selection};
+use crate::api::{Json, Labels, Name, ORPHAN, Selector, Span, scalar};
 use crate::change::PropagationPolicy;
 use crate::execute::{DryRun, Options};
-use crate::files::{self, ReadPurpose};
+use crate::files::{self, ManifestSource};
 use crate::model::{Reach, Settings};
 use crate::plan::FixPolicy;
 use crate::report::{Invocation, Printer};
+
+/// The variable with which a shared host forbids every write.
+const READ_ONLY: &str = "KUBECTL_WHY_STUCK_READ_ONLY";
 
 pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     let from_stdin = cli
@@ -31,24 +34,30 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         cli.save.as_deref() != Some(Path::new("-")),
         "--save needs a file, as the report goes to standard output"
     );
-    let selection = if let Some(name) = &cli.release {
-        Selection::Release {
-            name: name.clone(),
-            pinned: None,
+    let selection = match manifest_source(cli) {
+        Some(_) if cli.all_namespaces => {
+            bail!("-f and -k name their objects, so they do not go with -A")
         }
-    } else if cli.filename.is_empty() {
-        selection(&cli.targets, cli.selector.clone())?
-    } else {
-        Selection::Manifests(manifests(cli)?)
+        Some(source) => Selection::Manifests(manifests(source, cli.selector.as_ref())?),
+        None => match (
+            &cli.operator,
+            selection(&cli.targets, cli.selector.clone())?,
+        ) {
+            (Some(name), _) => Selection::Operator(OperatorName {
+                name: name.clone(),
+                with_crds: cli.crds,
+            }),
+            (None, Selection::Overview) if !cli.release.is_empty() => Selection::Named(Vec::new()),
+            (None, selection) => selection,
+        },
     };
-    if cli.all_namespaces && matches!(selection, Selection::Manifests(_)) {
-        bail!("-f names its objects, so it does not go with -A");
-    }
     let predicts = cli.preflight || cli.teardown;
     let far = predicts || cli.all_namespaces;
     let selection = super::cloud::selection(cli, selection)?;
     Ok(Request {
         selection,
+        releases: cli.release.clone(),
+        older_than: cli.older_than.map(Span::from),
         namespace: cli
             .connection
             .namespace
@@ -136,54 +145,47 @@ fn excepted(value: &str) -> anyhow::Result<(String, String)> {
         .with_context(|| format!("--except takes TYPE/NAME, such as ns/shop, and not {value:?}"))
 }
 
-fn manifests(cli: &Cli) -> anyhow::Result<Vec<Manifest>> {
-    let (mut manifests, mut objects) = (Vec::new(), 0);
-    files::read_objects(
-        &cli.filename,
-        ReadPurpose::Manifests {
-            recursive: cli.recursive,
-        },
-        &mut |value, origin| {
-            objects += 1;
-            let labels = value
-                .entries("/metadata/labels")
-                .map(|(key, value)| (key, scalar(value).unwrap_or_default()));
-            let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
-            let is_generated =
-                name.is_none() && value.some_text("/metadata/generateName").is_some();
-            if is_generated
-                || cli
-                    .selector
-                    .as_ref()
-                    .is_some_and(|selector| !selector.matches(&Labels::new(labels)))
-            {
-                return Ok(());
-            }
-            for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
-                ensure!(
-                    !is_placeholder(value.text(&format!("/{field}"))),
-                    "{origin}: {} holds a placeholder; render the template first, as with \
+fn manifest_source(cli: &Cli) -> Option<ManifestSource<'_>> {
+    let files = (!cli.filename.is_empty()).then_some(ManifestSource::Files {
+        paths: &cli.filename,
+        recursive: cli.recursive,
+    });
+    files.or(cli.kustomize.as_deref().map(ManifestSource::Kustomization))
+}
+
+fn manifests(
+    source: ManifestSource<'_>,
+    selector: Option<&Selector>,
+) -> anyhow::Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    files::read_manifests(source, &mut |value, origin| {
+        let labels = value
+            .entries("/metadata/labels")
+            .map(|(key, value)| (key, scalar(value).unwrap_or_default()));
+        let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
+        let is_generated = name.is_none() && value.some_text("/metadata/generateName").is_some();
+        if is_generated || selector.is_some_and(|selector| !selector.matches(&Labels::new(labels)))
+        {
+            return Ok(());
+        }
+        for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
+            ensure!(
+                !is_placeholder(value.text(&format!("/{field}"))),
+                "{origin}: {} holds a placeholder; render the template first, as with \
                      envsubst or helm template",
-                    field.replace('/', ".")
-                );
-            }
-            manifests.push(Manifest {
-                api_version: value.text("/apiVersion").to_owned(),
-                kind: value.text("/kind").to_owned(),
-                namespace: scalar(value.at("/metadata/namespace"))
-                    .filter(|namespace| !namespace.is_empty()),
-                name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
-                origin,
-            });
-            Ok(())
-        },
-    )?;
-    // A gate must not pass because the command before the pipe printed nothing.
-    ensure!(
-        objects > 0,
-        "-f found no objects in {}",
-        files::describe(&cli.filename)
-    );
+                field.replace('/', ".")
+            );
+        }
+        manifests.push(Manifest {
+            api_version: value.text("/apiVersion").to_owned(),
+            kind: value.text("/kind").to_owned(),
+            namespace: scalar(value.at("/metadata/namespace"))
+                .filter(|namespace| !namespace.is_empty()),
+            name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
+            origin,
+        });
+        Ok(())
+    })?;
     Ok(manifests)
 }
 
@@ -214,7 +216,7 @@ pub fn printer(cli: &Cli) -> Printer {
 
 fn invocation(cli: &Cli) -> Invocation {
     let has_names = cli.targets.len() > 1 || cli.targets.iter().any(|word| word.contains('/'));
-    let has_manifests = !cli.filename.is_empty();
+    let has_manifests = manifest_source(cli).is_some();
     let cascade = cli.cascade.and_then(|cascade| cascade.to_possible_value());
     Invocation {
         targets: target_words(cli),
@@ -225,7 +227,10 @@ fn invocation(cli: &Cli) -> Invocation {
             .iter()
             .map(|path| format!("--from={}", path.display()))
             .collect(),
-        lists_its_targets: has_names || has_manifests || cli.release.is_some(),
+        lists_its_targets: has_names
+            || has_manifests
+            || cli.operator.is_some()
+            || (!cli.release.is_empty() && cli.targets.is_empty() && cli.selector.is_none()),
         has_manifests,
         is_whole_type: !cli.targets.is_empty() && !has_names && cli.selector.is_none(),
         cascade_flag: cascade.map(|cascade| format!("--cascade={}", cascade.get_name())),
@@ -245,11 +250,27 @@ fn target_words(cli: &Cli) -> Option<Vec<String>> {
         }
         words.extend(["-f".to_owned(), file.display().to_string()]);
     }
-    let values = [
+    let mut values = vec![
+        (
+            "-k",
+            cli.kustomize
+                .as_ref()
+                .map(|folder| folder.display().to_string()),
+        ),
         ("-l", cli.selector.as_ref().map(ToString::to_string)),
-        ("--release", cli.release.as_ref().map(ToString::to_string)),
-        ("-n", cli.connection.namespace.clone()),
     ];
+    values.extend(
+        cli.release
+            .iter()
+            .map(|release| ("--release", Some(release.to_string()))),
+    );
+    // In one word, since a name may start with a dash.
+    words.extend(cli.operator.iter().map(|name| format!("--operator={name}")));
+    words.extend(cli.crds.then(|| "--crds".to_owned()));
+    values.extend([
+        ("--older-than", cli.older_than.map(exactly)),
+        ("-n", cli.connection.namespace.clone()),
+    ]);
     for (flag, value) in values {
         words.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
     }
@@ -259,6 +280,16 @@ fn target_words(cli: &Cli) -> Option<Vec<String>> {
         (cli.all_namespaces, "-A"),
     ]));
     Some(words)
+}
+
+/// The duration in the largest unit that loses none of its seconds.
+fn exactly(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let (length, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
+        .into_iter()
+        .find(|(length, _)| seconds.is_multiple_of(*length))
+        .unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / length)
 }
 
 /// The flags that change a verdict, or what a write may do.
@@ -309,6 +340,14 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
             Mode::Report
         });
     }
+    // Any value but a plain no forbids writes, so that a misspelt yes does not allow them.
+    let is_read_only = std::env::var_os(READ_ONLY)
+        .is_some_and(|value| !["", "0", "false"].iter().any(|no| value == *no));
+    ensure!(
+        !is_read_only || cli.dry_run.is_some(),
+        "nothing was changed: {READ_ONLY} is set, which forbids --fix and --teardown; \
+         --dry-run shows their plan"
+    );
     let fix_policy = FixPolicy {
         force: cli.force,
         finalizers: cli.finalizer.clone(),
@@ -319,7 +358,7 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
     };
     ensure!(
         !(fix_policy.overrides_any() && request.is_overview()),
-        "--finalizer and --all-finalizers need targets: names, -l, -f or --release"
+        "--finalizer and --all-finalizers need targets: names, -l, -f, -k, --release or --operator"
     );
     ensure!(
         !cli.finalizer.iter().any(|name| name == ORPHAN),
@@ -336,13 +375,14 @@ pub fn mode(cli: &Cli, request: &Request) -> anyhow::Result<Mode> {
         plan: cli.plan.clone(),
         timeout: cli.timeout,
         journal_secrets: cli.journal_secrets,
+        connection: cli.connection.clone(),
     };
     let Question::Preflight(policy) = request.question else {
         return Ok(Mode::Fix(fix_policy, options));
     };
     ensure!(
         !request.is_overview(),
-        "--teardown needs targets: names, -l, -f or --release"
+        "--teardown needs targets: names, -l, -f, -k, --release or --operator"
     );
     let is_bare_type = matches!(request.selection, Selection::Types(_, None));
     ensure!(

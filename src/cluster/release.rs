@@ -1,8 +1,8 @@
 //! Reads the record of a Helm release: gzipped JSON, in base64, in a Secret or a ConfigMap.
 //!
-//! The record holds the chart's values and the manifests of Secrets. So only the release's status
-//! and the identities of its objects and delete hooks leave this file, and no error message quotes
-//! the record.
+//! The record holds the chart's values and the manifests of Secrets. So only the release's status,
+//! its chart's name, and the identities of its objects, CRDs and delete hooks leave this file, and
+//! no error message quotes the record.
 
 use std::io::Read;
 
@@ -21,7 +21,7 @@ use crate::snapshot::Failure;
 const MOST_MIB: usize = 64;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// The fields of Helm's record that are needed. The chart and the values are skipped while parsing.
+/// The fields of Helm's record that are needed. Templates and values are skipped while parsing.
 #[derive(Deserialize)]
 struct StoredRelease {
     info: StoredInfo,
@@ -30,6 +30,26 @@ struct StoredRelease {
     hooks: Option<Vec<StoredHook>>,
     /// Helm 3 does not know this field.
     apply_method: Option<Name>,
+    chart: Option<StoredChart>,
+}
+
+/// Helm does not store a chart's subcharts.
+#[derive(Default, Deserialize)]
+struct StoredChart {
+    metadata: Option<ChartMetadata>,
+    files: Option<Vec<ChartFile>>,
+}
+
+#[derive(Deserialize)]
+struct ChartMetadata {
+    name: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct ChartFile {
+    name: String,
+    /// In base64.
+    data: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -110,12 +130,37 @@ fn decode(text: &[u8]) -> Result<ReleaseRecord, Failure> {
             });
         }
     }
+    let chart = stored.chart.unwrap_or_default();
     Ok(ReleaseRecord {
+        chart: chart.metadata.and_then(|metadata| metadata.name),
+        crds: chart.files.iter().flatten().flat_map(crds_in).collect(),
         status: stored.info.status,
         manifest: entries(&stored.manifest)?,
         hooks,
         is_by_helm_4: stored.apply_method.is_some(),
     })
+}
+
+/// The names of the CRDs that Helm installs from this file, as `CRDObjects` chooses the files. One
+/// that does not parse has installed none.
+fn crds_in(file: &ChartFile) -> Vec<Name> {
+    let extension = file
+        .name
+        .rsplit('.')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    if !file.name.starts_with("crds/") || !["yaml", "yml", "json"].contains(&extension.as_str()) {
+        return Vec::new();
+    }
+    let text = from_base64(file.data.as_deref().unwrap_or_default().as_bytes()).unwrap_or_default();
+    let entries = entries(&String::from_utf8_lossy(&text))
+        .unwrap_or_default()
+        .into_iter();
+    entries
+        .filter(|entry| entry.kind == "CustomResourceDefinition")
+        .map(|entry| entry.name)
+        .collect()
 }
 
 /// Helm still reads records that are not compressed.
@@ -232,6 +277,27 @@ mod tests {
         assert_eq!(
             json!(decode(BASE64_STANDARD.encode(stored()).as_bytes()).unwrap()),
             expected
+        );
+    }
+
+    #[test]
+    fn a_charts_name_and_the_crds_that_it_installs_are_kept() {
+        let file = |path: &str, name: &str| {
+            let crd = json!({"apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition", "metadata": {"name": name}});
+            json!({"name": path, "data": BASE64_STANDARD.encode(crd.to_string())})
+        };
+        let files = [
+            file("crds/a.YAML", "a"),
+            file("crds/b.md", "b"),
+            file("docs/c.yaml", "c"),
+        ];
+        let chart = json!({"metadata": {"name": "acme"}, "files": files});
+        let stored = json!({"info": {"status": "deployed"}, "chart": chart}).to_string();
+        let record = decode(&packed(stored.as_bytes())).unwrap();
+        assert_eq!(
+            (record.chart, record.crds),
+            (Some("acme".into()), vec!["a".into()])
         );
     }
 

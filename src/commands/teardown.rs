@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use super::{ending, plan_first};
 use crate::analysis::{Analysis, Exit, Outcome, State};
 use crate::api::Obj;
+use crate::change::Command;
 use crate::cluster::Cluster;
 use crate::execute::{Execution, FinalCheck, Options, RunKind, RunLog};
 use crate::plan::{Account, Gate, Plan, Teardown};
@@ -23,7 +24,8 @@ pub async fn teardown(
 ) -> anyhow::Result<(Analysis, RunLog)> {
     let (read_started, snapshot, (mut analysis, plan)) =
         plan_first(cluster, |view| teardown.plan_first(view), save).await?;
-    let ends_in_uninstall = plan.ends_in_uninstall;
+    let uninstall = plan.uninstalls.iter().cloned().reduce(Command::and);
+    let ends_in_uninstall = uninstall.is_some();
     // If `helm uninstall` is to finish the job, wait only for what this plan itself removes.
     let begun = if ends_in_uninstall {
         plan.expected.iter().cloned().collect()
@@ -57,6 +59,14 @@ pub async fn teardown(
         None => Account::foreseen(&log.approval),
     };
     log.account = Some(account);
+    // After a post-delete hook has failed, all objects are gone and the hook's work is not done.
+    if log
+        .entries
+        .iter()
+        .any(|entry| log.has_helm_failed(&entry.step))
+    {
+        analysis.exit = Exit::Stuck;
+    }
     let has_taken_time = log.journal.is_some() || !log.seen_gone.is_empty();
     let suggests_uninstall = ends_in_uninstall && analysis.exit == Exit::Clear;
     // The cluster may have changed during the run, so check again that `helm uninstall` is safe
@@ -79,11 +89,7 @@ pub async fn teardown(
             analysis.exit = Exit::Stuck;
         }
     }
-    let release = analysis
-        .release
-        .as_ref()
-        .filter(|_| ends_in_uninstall && analysis.exit == Exit::Clear);
-    log.next = release.map(|release| release.uninstall());
+    log.next = uninstall.filter(|_| analysis.exit == Exit::Clear);
     Ok((analysis, log))
 }
 

@@ -56,10 +56,7 @@ pub async fn wait(
         });
         let (snapshot, analysis) = read.await?;
         // Helm runs its post-delete hooks once the objects are gone, so wait for those too.
-        let awaits_hook = analysis
-            .release
-            .as_ref()
-            .is_some_and(|release| release.awaits_hook);
+        let awaits_hook = analysis.releases.iter().any(|release| release.awaits_hook);
         if !awaits_hook || !backoff.sleep(deadline).await {
             break (snapshot, analysis);
         }

@@ -10,7 +10,8 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
-use crate::api::Type;
+use crate::api::{Obj, Type};
+use crate::change::Edit;
 use crate::cluster::{CONCURRENT_REQUESTS, Cluster};
 use crate::plan::Step;
 use crate::text::some_of;
@@ -79,8 +80,21 @@ async fn is_allowed(cluster: &Cluster, right: &Right<'_>) -> bool {
 }
 
 fn needed_by(step: &Step) -> Vec<Right<'_>> {
-    let object = &step.action.object;
+    let action = &step.action;
+    let mut rights = needed_for(&action.details().edit, &action.object);
+    if let Some(uninstall) = action.change.by_helm() {
+        let delete = Edit::Delete(uninstall.policy);
+        rights.extend(
+            uninstall
+                .objects
+                .iter()
+                .flat_map(|object| needed_for(&delete, object)),
+        );
+    }
+    rights
+}
 
+fn needed_for<'o>(edit: &Edit, object: &'o Obj) -> Vec<Right<'o>> {
     // The API server authorises a request for a Namespace as a request inside that namespace.
     let namespace = if object.is(Type::NAMESPACE) {
         Some(object.name.as_str())
@@ -95,13 +109,7 @@ fn needed_by(step: &Step) -> Vec<Right<'_>> {
         namespace,
         name: Some(&object.name),
     };
-    step.action
-        .details()
-        .edit
-        .rights()
-        .iter()
-        .map(right)
-        .collect()
+    edit.rights().iter().map(right).collect()
 }
 
 /// For example `update namespaces/finalize in shop`.

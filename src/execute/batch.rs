@@ -156,7 +156,14 @@ impl<'a> Batches<'a> {
                 if self.interrupt.is_requested() || Instant::now() >= self.deadline {
                     break;
                 }
-                let written = self.writer.write(step, self.deadline).await;
+                let write = self.writer.write(step, self.deadline);
+                // A request ends in moments, but Helm waits for hooks.
+                let written = if step.action.change.by_helm().is_some() {
+                    let stopped = || WriteResult::Failed("helm was stopped midway".to_owned());
+                    self.interrupt.unless(write).await.unwrap_or_else(stopped)
+                } else {
+                    write.await
+                };
                 let goes_on = matches!(written, WriteResult::Done { .. } | WriteResult::Needless);
                 outcomes.push((step.clone(), written));
                 bar.inc(1);

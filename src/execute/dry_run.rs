@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::access_review;
 use crate::api::{Depth, Time};
 use crate::cluster::Cluster;
 use crate::execute::{DryRun, Execution, RunLog};
@@ -18,7 +17,7 @@ use crate::snapshot::Snapshot;
 /// How many steps are tried for each pair of a kind of change and a resource type.
 const MOST_TRIED: usize = 5;
 
-/// Notes in `log` the RBAC permissions that the caller lacks, and the result of each dry run.
+/// Notes in `log` the rights or programs that the caller lacks, and the result of each dry run.
 pub async fn try_steps(
     execution: &Execution<'_>,
     mut snapshot: Snapshot,
@@ -26,10 +25,11 @@ pub async fn try_steps(
     log: &mut RunLog,
 ) -> anyhow::Result<()> {
     let cluster = execution.cluster;
-    log.stopped = access_review::require(cluster, plan.taken())
+    log.stopped = execution
+        .require_means(plan)
         .await
         .err()
-        .map(|error| error.to_string());
+        .map(|error| format!("{error:#}"));
     let may_try =
         execution.request.settings.probes && execution.options.dry_run == Some(DryRun::Server);
     let sample = if may_try { sample_of(plan) } else { Vec::new() };
@@ -62,7 +62,9 @@ pub async fn try_steps(
 fn sample_of(plan: &Plan) -> Vec<&Step> {
     let mut counts: HashMap<_, usize> = HashMap::new();
     let mut sample = Vec::new();
-    for step in plan.taken().filter(|step| step.is_ready) {
+    // Helm has made a dry run of its own.
+    let is_tried = |step: &&Step| step.is_ready && step.action.change.by_helm().is_none();
+    for step in plan.taken().filter(is_tried) {
         let kind = (step.action.change.name(), &step.action.object.resource);
         let count = counts.entry(kind).or_default();
         if *count < MOST_TRIED {

@@ -127,6 +127,11 @@ impl RunLog {
             .map(|entry| &entry.step)
     }
 
+    /// Whether the step is an uninstall that Helm has tried in vain.
+    pub fn has_helm_failed(&self, step: &Step) -> bool {
+        step.action.change.by_helm().is_some() && self.status_of(step) == Some(StepStatus::Failed)
+    }
+
     pub fn status_of(&self, step: &Step) -> Option<StepStatus> {
         self.positions
             .get(&step.id())

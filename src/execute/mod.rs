@@ -9,7 +9,7 @@
 //!    Secrets (`redaction`).
 //! 3. The `executor` plans again from a fresh snapshot, writes the steps that are ready (`batch`),
 //!    waits, and repeats. `writer` sends each step, and `unconfirmed_write` deals with a lost
-//!    response. `progress` tells the user how the stages are doing.
+//!    response. `helm` runs an uninstall, and `progress` tells the user how the stages are doing.
 //! 4. However the run ends, even by Ctrl-C (`interrupt`), `undo` removes the temporary changes.
 //!
 //! The result is a `RunLog` (`log`), and a `FinalCheck` with which the caller reads the outcome.
@@ -19,6 +19,7 @@ mod backup;
 mod batch;
 mod dry_run;
 mod executor;
+mod helm;
 mod interrupt;
 mod journal;
 mod log;
@@ -35,6 +36,7 @@ use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
 use self::executor::Executor;
+use self::helm::Helm;
 use self::interrupt::Interrupt;
 use self::journal::Journal;
 pub use self::log::{LoggedStep, RunLog, StepStatus};
@@ -42,6 +44,7 @@ use self::writer::Writer;
 use crate::analysis::Request;
 use crate::api::{Depth, Obj, Span, Time, Type};
 use crate::change::marker;
+use crate::cluster::connect::ConnectionFlags;
 use crate::cluster::{Cluster, TransientFailures};
 use crate::plan::{Approval, Plan, PlanReview};
 use crate::snapshot::{Snapshot, View};
@@ -63,6 +66,8 @@ pub struct Options {
     pub timeout: Duration,
     /// Whether the journal gets the values of Secrets too.
     pub journal_secrets: bool,
+    /// What Helm is given, so that it reaches the same cluster as the same user.
+    pub connection: ConnectionFlags,
 }
 
 impl Options {
@@ -113,7 +118,7 @@ pub struct Execution<'j> {
     pub show: &'j dyn Fn(&RunLog),
 }
 
-impl Execution<'_> {
+impl<'j> Execution<'j> {
     /// `snapshot` is the one from which the plan has just been made. No `FinalCheck` is returned if
     /// the run did not start: there was nothing to do, it was a dry run, or the user declined.
     pub async fn carry_out(
@@ -143,7 +148,7 @@ impl Execution<'_> {
         let journal = Journal::create(&log, options.journal_secrets)?;
         let server_now = snapshot.now.plus(self.read_started.elapsed().into());
         let expiry = unique_expiry(&snapshot, server_now.plus(options.timeout.into()));
-        let writer = Writer::new(self.cluster, journal, expiry);
+        let writer = Writer::new(self.cluster, self.helm(), journal, expiry);
         let executor = Executor::new(self, snapshot, writer, log)?;
         let (log, final_check) = executor.run(plan, planned_at).await;
         Ok((log, Some(final_check)))
@@ -181,18 +186,31 @@ impl Execution<'_> {
             "nothing was changed: there is no terminal to ask on; \
              give --yes to go ahead, or --dry-run to see the plan"
         );
-        access_review::require(self.cluster, plan.taken()).await?;
+        self.require_means(plan).await?;
         Ok(self.options.yes || prompt::ask(plan, self.name_to_type()).await)
     }
 
-    /// The context's name for `--cloud-resources`, or else the first target's.
+    /// Fails unless the caller has the RBAC permissions and the programs that the plan needs.
+    async fn require_means(&self, plan: &Plan) -> anyhow::Result<()> {
+        access_review::require(self.cluster, plan.taken()).await?;
+        self.helm().require(plan.taken()).await
+    }
+
+    fn helm(&self) -> Helm<'j> {
+        Helm::new(&self.options.connection, &self.cluster.connection)
+    }
+
+    /// The context's name for `--cloud-resources`, the operator's for `--operator`, or else the
+    /// first target's.
     fn name_to_type(&self) -> Option<&str> {
-        let context = self
-            .cluster
-            .connection
-            .context()
-            .filter(|_| self.request.is_for_cloud_resources());
-        context.or(self.targets.first().map(|target| target.name.as_str()))
+        if self.request.is_for_cloud_resources() {
+            return self.cluster.connection.context();
+        }
+        let operator = self
+            .request
+            .operator()
+            .map(|operator| operator.name.as_str());
+        operator.or(self.targets.first().map(|target| target.name.as_str()))
     }
 
     fn log_of(&self, plan: &Plan) -> RunLog {

@@ -118,15 +118,19 @@ impl<'p> StageProgress<'p> {
     pub fn begin(&mut self, batch: &[&Step]) {
         for stage in self.unfinished.values_mut() {
             let deletes = batch.iter().filter(|step| step.kind == StepKind::Delete);
-            let objects: Vec<Obj> = deletes
-                .filter_map(|step| stage.unsent.take(&step.action.object))
+            let steps: Vec<&&Step> = deletes
+                .filter(|step| stage.unsent.remove(&step.action.object))
                 .collect();
-            if !objects.is_empty() {
-                self.progress.say(&format!(
-                    "{}: deleting {}",
-                    stage.name,
-                    some_of(&objects, 3)
-                ));
+            let objects: Vec<Obj> = steps
+                .iter()
+                .map(|step| step.action.object.clone())
+                .collect();
+            if let Some(first) = steps.first() {
+                let doing = match first.action.change.by_helm() {
+                    Some(uninstall) => format!("Helm is uninstalling {}", uninstall.release),
+                    None => format!("deleting {}", some_of(&objects, 3)),
+                };
+                self.progress.say(&format!("{}: {doing}", stage.name));
                 stage.begin(objects);
             }
         }

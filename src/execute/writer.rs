@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+use super::helm::Helm;
 use super::journal::Journal;
 use super::unconfirmed_write::UnconfirmedWrite;
 use crate::api::{Depth, Json, Name, Time};
@@ -49,6 +50,7 @@ pub enum WriteResult {
 /// Sends the steps of one run, and records each in the journal.
 pub struct Writer<'c> {
     cluster: &'c Cluster,
+    helm: Helm<'c>,
     pub journal: RefCell<Journal>,
     /// When this run's temporary changes expire, by the API server's clock.
     pub expiry: Time,
@@ -59,9 +61,10 @@ pub struct Writer<'c> {
 }
 
 impl<'c> Writer<'c> {
-    pub fn new(cluster: &'c Cluster, journal: Journal, expiry: Time) -> Self {
+    pub fn new(cluster: &'c Cluster, helm: Helm<'c>, journal: Journal, expiry: Time) -> Self {
         Self {
             cluster,
+            helm,
             journal: RefCell::new(journal),
             expiry,
             own_versions: RefCell::default(),
@@ -77,6 +80,11 @@ impl<'c> Writer<'c> {
             Ok(Err(outcome)) => return outcome,
             _ => return WriteResult::Postponed(TOO_LATE.to_owned()),
         };
+        if let Some(uninstall) = action.change.by_helm() {
+            return self
+                .run_helm(step, &uninstall.command, &raw, deadline)
+                .await;
+        }
         let details = action.details();
         let Some(mutation) = details.edit.request(object, &raw, self.expiry) else {
             return WriteResult::Needless;
@@ -157,6 +165,38 @@ impl<'c> Writer<'c> {
             }
             Err(error) => WriteResult::Failed(error.failure.message),
         }
+    }
+
+    /// An uninstall is never tried twice, as that would run its hooks again. `record` is the
+    /// release's record as it has just been read.
+    async fn run_helm(
+        &self,
+        step: &Step,
+        command: &Command,
+        record: &Value,
+        deadline: Instant,
+    ) -> WriteResult {
+        let journalled = self.journal.borrow_mut().before(step, record);
+        let number = match journalled {
+            Ok(number) => number,
+            Err(error) => {
+                return WriteResult::Failed(format!("the journal could not be written: {error}"));
+            }
+        };
+        // Helm may fail, or be stopped, after it has sent its deletes.
+        for loss in step.losses() {
+            self.cluster.progress.say(&loss);
+        }
+        let error = self.helm.uninstall(command, deadline).await.err();
+        let error = error.map(|error| format!("{error:#}"));
+        self.journal.borrow_mut().after(number, error.as_deref());
+        error.map_or(
+            WriteResult::Done {
+                reverse: None,
+                is_gone: false,
+            },
+            WriteResult::Failed,
+        )
     }
 
     /// Reads the step's object, and checks that the plan still applies to it. The error is the

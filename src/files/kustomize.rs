@@ -1,18 +1,38 @@
-//! Refuses Kustomize's input for `-f`. A kustomization can rename objects, move them to another
-//! namespace and add others. So the manifests beside it may name objects that do not exist, and the
-//! report would wrongly say that nothing is stuck.
+//! Renders a kustomization for `-k`, and refuses one for `-f`.
+//!
+//! A kustomization can rename objects, move them to another namespace and add others. So the
+//! manifests beside it may name objects that do not exist, and the report would wrongly say that
+//! nothing is stuck.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
 
 use super::folder::is_named_kustomization;
 use super::reader::{FileReader, Input};
 use super::{Each, ReadPurpose};
 use crate::api::{Json, split_api_version};
 use crate::change::quote;
+use crate::text::{clip, masked};
 
 const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
+
+/// What `kubectl kustomize` prints for the folder.
+pub fn render(folder: &Path) -> anyhow::Result<Vec<u8>> {
+    let output = Command::new("kubectl")
+        .args(["kustomize", "--"])
+        .arg(folder)
+        .output()
+        .context("-k needs kubectl on PATH, which could not be run")?;
+    ensure!(
+        output.status.success(),
+        "kubectl kustomize could not render {}: {}",
+        folder.display(),
+        clip(&masked(String::from_utf8_lossy(&output.stderr).trim()), 600)
+    );
+    Ok(output.stdout)
+}
 
 /// Fails if one of these files is a kustomization. The error names the one nearest the root, since
 /// an overlay includes the folders below it.
@@ -28,8 +48,7 @@ pub fn refuse_among(files: &[PathBuf]) -> anyhow::Result<()> {
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."));
     bail!(
-        "{} is Kustomize's file, which -f does not apply; \
-         use `kubectl kustomize {} | kubectl why-stuck -f - …`",
+        "{} is Kustomize's file, which -f does not apply; use `-k {}` instead",
         file.display(),
         quote(&folder.display().to_string())
     )

@@ -28,6 +28,7 @@ mod journals;
 mod json;
 mod kustomize;
 mod limits;
+mod manifests;
 mod objects;
 mod reader;
 mod replace;
@@ -50,6 +51,7 @@ pub use dump::Dump;
 pub use dump::load;
 pub use helm_manifest::read_manifest;
 pub use journals::{journal_folder, read_journals};
+pub use manifests::{ManifestSource, read_manifests};
 use reader::FileReader;
 pub use saved::save;
 
@@ -101,6 +103,7 @@ impl Receiver for &mut Each<'_> {
 /// Calls `each` with every object in these files and folders. The path `-` is stdin.
 ///
 /// Objects are passed on as they are read, so `each` may have been called before an error.
+#[cfg(test)]
 pub fn read_objects(
     paths: &[PathBuf],
     purpose: ReadPurpose,

@@ -19,6 +19,7 @@ const DECLARED: &[&[Fields]] = &[
     &[EVENT_FIELDS, marker::FIELDS, api::pod::MOUNTED_FIELDS],
     &api::volume::FIELDS,
     &api::stored_snapshot::FIELDS,
+    &[api::olm::FIELDS],
     release::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,

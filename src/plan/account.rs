@@ -233,7 +233,9 @@ fn list_everything_in(context: &Context<'_>, namespaces: &BTreeSet<&Name>) {
 /// exception is a target: whoever tears down a StatefulSet's Pod has to learn that it is back.
 fn counts_as_coming_back(approval: &Approval, deleted: &Obj, new: &Obj) -> bool {
     let was_asked_for = deleted.deletion.is_none() && approval.targets.contains(deleted);
-    !new.comes_with_every_namespace() && (was_asked_for || !is_created_by_kubernetes(new))
+    !new.comes_with_every_namespace()
+        && !approval.is_hook(new)
+        && (was_asked_for || !is_created_by_kubernetes(new))
 }
 
 /// Whether the object's disappearance is worth reporting. Events, Leases and replaceable objects
@@ -292,6 +294,7 @@ fn is_left_behind(view: &View<'_>, Remainder { object, why }: &Remainder) -> boo
                     .flatten()
                     .is_none_or(|now| is_unclaimed(view, &now))
             }
+            RemainderReason::OfOperator(_) => true,
             RemainderReason::ClaimOf(set) => !is_there(set),
             RemainderReason::KeptByHelm
             | RemainderReason::Left(_)

@@ -11,8 +11,8 @@ use foldhash::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
 use super::{Plan, Remainder, Step, StepId, StepKind, next_batch};
-use crate::analysis::{Loss, is_replaceable};
-use crate::api::{Name, Obj, Span, Time, Type};
+use crate::analysis::{Loss, ReleaseName, is_replaceable};
+use crate::api::{Name, Obj, Object, Span, Time, Type};
 use crate::causes::Level;
 use crate::text::some_of;
 
@@ -35,6 +35,8 @@ pub struct Approval {
     pub targets: BTreeSet<Obj>,
     /// What the plan says will be gone.
     pub expected: BTreeSet<Obj>,
+    /// The Helm releases of the plan, each with its objects. A later plan is for these alone.
+    pub releases: BTreeMap<ReleaseName, BTreeSet<Obj>>,
     /// What the `helm uninstall` after the plan is sure to delete.
     pub left_to_helm: BTreeSet<Obj>,
     /// The objects whose controller may destroy more than can be seen, each with that controller's
@@ -44,6 +46,8 @@ pub struct Approval {
     /// The objects that later plans could have destroyed, and that the user never agreed to.
     pub unapproved: BTreeSet<Obj>,
     steps: HashSet<StepId>,
+    /// The objects that an approved `helm uninstall` creates for its hooks, by name alone.
+    hooks: HashSet<Obj>,
     /// The objects that the user agreed to delete although the request did not name them.
     unnamed: BTreeSet<Obj>,
     /// The finalizer removals that the flags cover and no approved plan showed, each with the time
@@ -66,15 +70,20 @@ impl Approval {
             let known = self.losses.entry(object.clone()).or_insert(loss);
             *known = loss.max(*known);
             self.unapproved.remove(object);
-            let is_left_to_helm = plan.ends_in_uninstall && plan.impact.is_sure(object);
+            let is_left_to_helm = plan.ends_in_uninstall() && plan.impact.is_sure(object);
             if is_left_to_helm && !plan.expected.contains(object) {
                 self.left_to_helm.insert(object.clone());
             }
         }
         self.targets.extend(plan.targets.iter().cloned());
+        for (name, members) in &plan.releases {
+            let known = self.releases.entry(name.clone()).or_default();
+            known.extend(members.iter().cloned());
+        }
         self.expected.extend(plan.expected.iter().cloned());
         self.open_ended
             .extend(plan.impact.open_ended.iter().cloned());
+        self.hooks.extend(plan.hooks.iter().cloned());
         self.unnamed.extend(plan.unnamed.iter().cloned());
         self.remainders.extend(plan.remainders.iter().cloned());
         Remainder::tidy(&mut self.remainders);
@@ -88,6 +97,9 @@ impl Approval {
             .map(|step| step.action.details().summary)
             .collect();
         for (object, loss) in fresh.impact.losses() {
+            if self.is_left_by_hook(object, loss) {
+                continue;
+            }
             // A replaceable object needs no approval, so it is what an unknown object is approved
             // as.
             let agreed = self
@@ -150,6 +162,21 @@ impl Approval {
         }
     }
 
+    /// Whether the object has the name of a hook of an approved uninstall, which creates it anew.
+    pub fn is_hook(&self, object: &Obj) -> bool {
+        !self.hooks.is_empty()
+            && self.hooks.contains(&Object::named(
+                &object.resource,
+                object.namespace(),
+                &object.name,
+            ))
+    }
+
+    /// The user has agreed to the hook, so its finished Job may go with the namespace.
+    fn is_left_by_hook(&self, object: &Obj, loss: Loss) -> bool {
+        loss < Loss::CleanUp && self.is_hook(object)
+    }
+
     /// Whether a plan that the user has seen had this step.
     pub fn has_step(&self, step: &Step) -> bool {
         self.steps.contains(&step.id())
@@ -189,7 +216,7 @@ impl Approval {
             if self.losses.contains_key(object) {
                 continue;
             }
-            if loss == Loss::Replaceable {
+            if loss == Loss::Replaceable || self.is_left_by_hook(object, loss) {
                 self.losses.insert(object.clone(), loss);
             } else {
                 self.unapproved.insert(object.clone());

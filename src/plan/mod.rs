@@ -39,9 +39,10 @@ pub use self::next_steps::next_batch;
 pub use self::remainder::{Remainder, RemainderReason};
 pub use self::step::{Step, StepId, StepKind, Withheld};
 pub use self::teardown::{Caller, Refusal, Teardown, analyse_with_order};
-use crate::analysis::Impact;
+use crate::analysis::{Impact, ReleaseName};
 use crate::api::Obj;
 use crate::causes::Warning;
+use crate::change::Command;
 use crate::snapshot::Gap;
 
 /// The writes of a fix or a teardown, and their consequences.
@@ -63,8 +64,12 @@ pub struct Plan {
     pub abandoned: Vec<Obj>,
     /// The objects of the impact that the user did not name, and that only `--force` deletes.
     pub unnamed: BTreeSet<Obj>,
-    /// Whether the stages only clear the way, and `helm uninstall` is the rest of the operation.
-    pub ends_in_uninstall: bool,
+    /// The Helm releases that were planned for, each with its objects.
+    pub releases: BTreeMap<ReleaseName, BTreeSet<Obj>>,
+    /// The `helm uninstall`s for which the stages clear the way, and that the user is to run.
+    pub uninstalls: Vec<Command>,
+    /// The objects that a `helm uninstall` among the steps creates for its hooks, by name alone.
+    pub hooks: Vec<Obj>,
     /// The objects that stay, although the user might expect them to be deleted.
     pub remainders: Vec<Remainder>,
     /// The `--finalizer` and `--all-finalizers` flags. They let the run remove finalizers from
@@ -91,6 +96,8 @@ pub enum StagePurpose {
     CleanUp,
     #[strum(to_string = "webhook configurations and APIServices whose backend is deleted next")]
     Registrations,
+    #[strum(to_string = "the Helm release")]
+    Uninstall,
     #[strum(to_string = "the other objects")]
     Rest,
     #[strum(to_string = "CRDs and namespaces")]
@@ -100,6 +107,11 @@ pub enum StagePurpose {
 }
 
 impl Plan {
+    /// Whether `helm uninstall` is the rest of the operation, once the stages are over.
+    pub fn ends_in_uninstall(&self) -> bool {
+        !self.uninstalls.is_empty()
+    }
+
     /// The steps of all stages in order, without the withheld ones.
     pub fn taken(&self) -> impl Iterator<Item = &Step> {
         steps_of(&self.stages)

@@ -78,6 +78,7 @@ impl Readiness<'_> {
             | Change::RestoreNamespaceFinalizer
             | Change::EndBypass(_)
             | Change::DeleteTemporaryNamespace
+            | Change::Uninstall(_)
             | Change::Nudge => step
                 .task
                 .as_ref()

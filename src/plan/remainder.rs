@@ -28,6 +28,9 @@ pub enum RemainderReason {
     /// A PV that should have been destroyed when its PVC went.
     #[strum(to_string = "its driver has not destroyed it yet")]
     Unreclaimed,
+    /// It has to do with the operator that is the target, and is no target itself, for this reason.
+    #[strum(to_string = "{0}")]
+    OfOperator(String),
     /// A PVC of this StatefulSet.
     #[strum(to_string = "{0} leaves its PVCs, with their data")]
     ClaimOf(Obj),

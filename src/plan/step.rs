@@ -45,7 +45,7 @@ pub struct Step {
 pub enum StepKind {
     /// Part of the remedy for a cause.
     Remedy,
-    /// One of a teardown's own deletes.
+    /// One of a teardown's own deletes, or its `helm uninstall`.
     Delete,
     /// Spares the wait for a controller that is backing off: it makes the controller retry, or does
     /// what the controller would do later.
@@ -132,6 +132,9 @@ impl Step {
             .map(|cost| format!("clean-up skipped: {object}: {cost}"));
         let destroyed = |(stored, is_sure): &(Obj, bool)| match is_sure {
             _ if stored == object => format!("data lost: {stored} is being destroyed"),
+            true if self.action.change.by_helm().is_some() => {
+                format!("data lost: {stored} goes with the Helm release")
+            }
             true if self.kind == StepKind::Delete => {
                 format!("data lost: {stored} goes with {object}")
             }
@@ -197,6 +200,10 @@ pub fn starts_of(present: &Simulation<'_>, Action { object, change }: &Action) -
     };
     match change {
         Change::Delete(policy) => vec![Start::Delete(object.clone(), *policy)],
+        Change::Uninstall(uninstall) => {
+            let delete = |deleted: &Obj| Start::Delete(deleted.clone(), uninstall.policy);
+            uninstall.objects.iter().map(delete).collect()
+        }
         Change::ForceDelete
         | Change::RemoveFinalizer(_)
         | Change::SetOwners(_)

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::wire;
-use crate::analysis::{Analysis, Loss, LossByHand, Outcome, Question, Release, State};
+use crate::analysis::{Analysis, Loss, LossByHand, Outcome, Question, Release, State, StayReason};
 use crate::api::{Obj, Origin, Time, Type};
 use crate::causes::{Evidence, Explanation, Level, Remedy, Warning, WarningKind};
 use crate::change::Command;
@@ -71,10 +71,33 @@ impl<'a> Builder<'a> {
             now: analysis.now,
             overview: analysis.overview.clone(),
             scope: analysis.overview.as_ref().map(scope),
-            release: analysis
-                .release
+            release: match analysis.releases.as_slice() {
+                [only] if analysis.has_only_releases => Some(self.release(only)),
+                _ => None,
+            },
+            releases: analysis
+                .releases
+                .iter()
+                .map(|it| self.release(it))
+                .collect(),
+            operator: analysis.installation.as_ref().map(|found| wire::Operator {
+                name: found.name.clone(),
+                found: found.is_found,
+                workloads: self.objects(&found.workloads),
+            }),
+            stays_behind: analysis
+                .installation
                 .as_ref()
-                .map(|release| self.release(release)),
+                .filter(|_| predicts)
+                .map(|found| {
+                    let note = |(object, why): (&Obj, &StayReason)| wire::ObjectNote {
+                        object: self.object(object),
+                        summary: why.to_string(),
+                        external: Vec::new(),
+                    };
+                    found.staying.iter().map(note).collect()
+                }),
+            default_namespace: analysis.default_namespace.as_deref().map(str::to_owned),
             targets: analysis
                 .outcomes
                 .iter()
@@ -112,7 +135,7 @@ impl<'a> Builder<'a> {
                 .keys()
                 .map(|target| self.object(target))
                 .collect(),
-            order: predicts.then(|| self.order(order, analysis.release.as_ref())),
+            order: predicts.then(|| self.order(order)),
             fix: log.map(|log| self.fix(log)),
             teardown: log
                 .filter(|_| mode == wire::ReportMode::Teardown)
@@ -349,7 +372,7 @@ impl<'a> Builder<'a> {
 
     /// A delete returns once its own objects are gone, so each stage first waits for those that go
     /// as a result.
-    fn order(&self, order: &Plan, release: Option<&Release>) -> Vec<wire::OrderStage> {
+    fn order(&self, order: &Plan) -> Vec<wire::OrderStage> {
         let deleted: BTreeSet<&Obj> = order.taken().map(|step| &step.action.object).collect();
         let stage = |summary: String, awaited: BTreeSet<&Obj>, commands: Vec<Command>| {
             let commands = [
@@ -380,16 +403,14 @@ impl<'a> Builder<'a> {
                 .is_none_or(|loss| loss >= Loss::CleanUp)
         };
         let before_uninstall = order.expected.iter().filter(is_awaited).collect();
-        let by_helm = release.filter(|_| order.ends_in_uninstall);
-        stages
-            .chain(by_helm.map(|release| {
-                stage(
-                    "the rest with Helm".into(),
-                    before_uninstall,
-                    vec![release.uninstall()],
-                )
-            }))
-            .collect()
+        let by_helm = order.ends_in_uninstall().then(|| {
+            stage(
+                "the rest with Helm".into(),
+                before_uninstall,
+                order.uninstalls.clone(),
+            )
+        });
+        stages.chain(by_helm).collect()
     }
 }
 
@@ -427,6 +448,7 @@ pub(super) fn stage_summary<'o>(
     }
     let kinds = some_of(kinds.iter().map(|(kind, number)| count(*number, kind)), 4);
     match purpose {
+        StagePurpose::Uninstall => purpose.to_string(),
         _ if kinds.is_empty() => purpose.to_string(),
         StagePurpose::CleanUp => format!("{kinds}, while the controllers still run"),
         StagePurpose::Registrations => format!("{kinds}, before their backends go"),

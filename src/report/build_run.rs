@@ -142,7 +142,7 @@ impl Builder<'_> {
             },
             detail: detail.clone(),
             reverse: reverse.as_ref().map(|command| self.command(command)),
-            is_delete: matches!(action.change, Change::Delete(_)),
+            is_delete: matches!(action.change, Change::Delete(_) | Change::Uninstall(_)),
             was_in_plan: approval.has_step(step),
         }
     }

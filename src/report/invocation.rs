@@ -48,6 +48,10 @@ impl Invocation {
             Some(targets) if self.lists_its_targets || report.source != Source::Dump => {
                 self.with_namespace(targets, report)?
             }
+            // To name a release's objects would delete them behind Helm's back.
+            Some(_) | None if !report.releases.is_empty() || report.operator.is_some() => {
+                return None;
+            }
             Some(_) | None => by_name(report)?,
         };
         words.extend(mode);
@@ -68,7 +72,17 @@ impl Invocation {
         report: &'w Report,
     ) -> Option<Vec<&'w str>> {
         let mut words: Vec<&str> = targets.iter().map(String::as_str).collect();
-        if self.has_namespace {
+        // An operator is searched for in all namespaces.
+        if self.has_namespace || report.operator.is_some() {
+            return Some(words);
+        }
+        // The objects of a release are in any namespace, so they do not show which one was meant.
+        if report.release.is_none() && !report.releases.is_empty() {
+            let default = report
+                .default_namespace
+                .iter()
+                .filter(|_| !self.has_manifests);
+            words.extend(default.flat_map(|namespace| ["-n", namespace]));
             return Some(words);
         }
         let namespaces = namespaces_of_targets(report);

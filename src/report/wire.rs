@@ -49,9 +49,22 @@ pub struct Report {
     /// That scope, as a value.
     #[serde(skip)]
     pub overview: Option<Scope>,
-    /// With --release.
+    /// With one --release, and no other target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+    /// Every Helm release among the targets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub releases: Vec<Release>,
+    /// With --operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<Operator>,
+    /// Preflight of an operator: what has to do with it, and would stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stays_behind: Option<Vec<ObjectNote>>,
+    /// The namespace of the names that were given without one.
+    #[serde(skip)]
+    pub default_namespace: Option<String>,
     pub targets: Vec<Target>,
     /// With no target: the deletions that are under way and not stuck.
     pub terminating: Vec<Object>,
@@ -102,6 +115,16 @@ pub struct Report {
     /// How a fix ended, if it wrote anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<Account>,
+}
+
+/// An operator's installation.
+#[derive(Serialize, JsonSchema)]
+pub struct Operator {
+    /// As it was asked for.
+    pub name: String,
+    /// Whether an installation has that name.
+    pub found: bool,
+    pub workloads: Vec<Object>,
 }
 
 /// A Helm release.

@@ -295,9 +295,14 @@ fn a_manifest_that_can_name_nothing_is_no_all_clear() {
             "policy/v1beta1",
             "PodSecurityPolicy",
             "{name: a}",
-            "would finish",
+            "nothing to check",
         ),
-        ("gone.example/v1", "Service", "{name: a}", "would finish"),
+        (
+            "gone.example/v1",
+            "Service",
+            "{name: a}",
+            "nothing to check",
+        ),
     ] {
         let outcome = outcome(api_version, kind, metadata);
         assert!(outcome.contains(expected), "{outcome}");

@@ -353,7 +353,7 @@ fn slips_get_the_right_words() {
     assert!(error("release/app").contains("--release NAME"));
     assert!(error("--release app -A").contains("give -n"));
     assert!(error("--release a,b").contains("helm list"));
-    assert!(error("--release app cm/a").contains("cannot be used with"));
+    assert!(error("--release Shop/app").contains("namespace's name"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn an_absent_target_is_gone_and_an_unreadable_one_is_unknown() {
     );
     assert_eq!((gone.state(), gone.exit_code()), ("gone", 0));
     assert_eq!((unread.state(), unread.exit_code()), ("unknown", 3));
-    assert_eq!(cluster![].preflight("secret/a").state(), "would-finish");
+    assert_eq!(cluster![].preflight("secret/a").state(), "gone");
 }
 
 #[test]

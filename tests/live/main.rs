@@ -33,6 +33,7 @@ mod interruptions;
 mod journal;
 mod leftovers;
 mod manual;
+mod operators;
 mod overview;
 mod preflight;
 mod rbac;

@@ -45,6 +45,7 @@ const OWN_OPERATOR_PAGES: &[Page] = &[
 
 const LEFTOVERS_PAGES: &[Page] = &[("docs/leftovers.md", &[1, 1])];
 const CLOUD_PAGES: &[Page] = &[("docs/emptying-a-cluster.md", &[1, 0])];
+const UNINSTALL_PAGES: &[Page] = &[("docs/uninstall-an-operator.md", &[0])];
 
 /// What varies between runs, as a regular expression, and what the manual shows in its place.
 const STAND_INS: [(&str, &str); 11] = [
@@ -129,7 +130,7 @@ impl Reader {
         command.env("TERM", "dumb").env("COLUMNS", COLUMNS);
         let mut terminal = rexpect::session::spawn_command(command, Some(180_000)).unwrap();
         let (plan, prompt) = terminal
-            .exp_regex(r"Proceed\? \[y/N\] |Type the name [a-z]+ to go on: ")
+            .exp_regex(r"Proceed\? \[y/N\] |Type the name [a-z-]+ to go on: ")
             .unwrap();
         let answer = match prompt.strip_prefix("Type the name ") {
             Some(rest) => rest.split(' ').next().unwrap(),
@@ -288,12 +289,33 @@ fn a_cluster_with_cloud_resources() {
 }
 
 #[test]
+fn an_operator_that_is_known_only_by_its_name() {
+    let plane = ControlPlane::start();
+    let scene = Scene::on(&plane, "shop");
+    let spec = scene.operator_spec();
+    plane.restart_controllers_for_load();
+    let operator = Operator::install(&plane, spec);
+    let database = operator.hold(&scene.database("orders"));
+
+    let reader = Reader {
+        plugin: plane.plugin(),
+        unshown_flags: "",
+    };
+    reader.replay(UNINSTALL_PAGES);
+    for gone in operator.manifest.iter().chain([&database, scene.crd()]) {
+        assert!(scene.api.is_gone(gone), "{} is left", label(gone));
+    }
+    assert!(scene.api.is_live(&scene.namespace));
+}
+
+#[test]
 fn every_page_with_a_session_is_replayed() {
     let replayed = [
         STUCK_NAMESPACE_PAGES,
         OWN_OPERATOR_PAGES,
         LEFTOVERS_PAGES,
         CLOUD_PAGES,
+        UNINSTALL_PAGES,
     ]
     .concat();
     for folder in [Path::new(ROOT), &Path::new(ROOT).join("docs")] {

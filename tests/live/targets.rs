@@ -158,3 +158,60 @@ fn a_name_that_exists_only_in_another_namespace_is_gone_with_a_hint() {
         .exits(0)
         .mentions("sassafras");
 }
+
+#[test]
+fn a_kustomization_is_rendered_by_kubectl() {
+    let scene = Scene::shared("kudzu");
+    let [renamed, plain] = ["blue-settings", "settings"].map(|name| scene.config_map(name));
+    let plugin = scene.plane.plugin();
+    for (file, text) in [
+        (
+            "a.yaml",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}",
+        ),
+        (
+            "kustomization.yaml",
+            "{namespace: kudzu, namePrefix: blue-, resources: [a.yaml]}",
+        ),
+    ] {
+        fs::write(plugin.home().join(file), text).unwrap();
+    }
+    plugin.run("-f . --preflight").exits(2).mentions("-k .");
+    plugin
+        .run("-k absent --preflight")
+        .exits(2)
+        .mentions("could not render absent");
+    Run::of(plugin.command("-k . --preflight").env("PATH", "/nowhere"))
+        .exits(2)
+        .mentions("needs kubectl on PATH");
+
+    plugin.run("-k . --teardown --yes").exits(0);
+    assert!(scene.api.is_gone(&renamed) && !scene.api.is_gone(&plain));
+}
+
+#[test]
+fn an_empty_list_is_nothing_to_do_and_empty_input_is_an_error() {
+    let plugin = crate::shared_plane().plugin();
+    let teardown = |input| plugin.run_with_input("-f - --teardown --yes", input);
+    teardown("{apiVersion: v1, kind: List, items: []}").exits(0);
+    teardown("").exits(2).mentions("no objects");
+    assert!(plugin.writes().is_empty());
+}
+
+#[test]
+fn a_host_that_is_set_to_read_only_refuses_every_write() {
+    let scene = Scene::shared("kerria");
+    scene.config_map("settings");
+    let plugin = scene.plane.plugin();
+    for (mode, status) in [
+        ("--teardown --yes", 2),
+        ("--fix --yes", 2),
+        ("--teardown --dry-run", 0),
+        ("--preflight", 0),
+    ] {
+        let (mut command, _witness) =
+            plugin.witnessed_command(&format!("cm/settings -n kerria {mode}"));
+        Run::of(command.env("KUBECTL_WHY_STUCK_READ_ONLY", "1")).exits(status);
+    }
+    assert!(plugin.writes().is_empty());
+}

@@ -10,21 +10,25 @@ use std::collections::BTreeSet;
 
 pub use self::search::resolve;
 use super::targets::{self, ResolvedTarget};
-use super::{Analysis, Outcome, Question, State, hook};
+use super::{Analysis, Outcome, Question, ReleaseName, State, hook};
 use crate::api::release::{self, Driver, HelmHook, ManifestEntry, ReleaseRecord};
-use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Time};
+use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Time, Type};
 use crate::causes::{Cause, UnnamedReason, WarningDetail};
 use crate::change::{Command, PropagationPolicy};
 use crate::model::Context;
 use crate::snapshot::{Filter, NotAvailable, Seen, View};
 use crate::text::some_of;
 
-/// What is known of the release that `--release` names.
+/// What is known of a release that `--release` names.
 #[derive(Clone)]
 pub struct Release {
     pub name: Name,
     pub namespace: Name,
     pub status: ReleaseStatus,
+    /// The objects that are targets for its sake.
+    pub members: BTreeSet<Obj>,
+    /// The Secrets or ConfigMaps that hold its revisions, the latest last.
+    pub records: Vec<Obj>,
     /// The objects that exist, and that Helm is told to leave. They are not targets.
     pub kept: Vec<Obj>,
     /// Whether an uninstall has started a hook that has not succeeded.
@@ -84,6 +88,24 @@ fn note(
 }
 
 impl Release {
+    pub fn full_name(&self) -> ReleaseName {
+        ReleaseName {
+            namespace: Some(self.namespace.clone()),
+            name: self.name.clone(),
+        }
+    }
+
+    pub fn has(&self, object: &Obj) -> bool {
+        self.members.contains(object)
+    }
+
+    /// The outcomes of its own objects.
+    fn own<'o>(&self, outcomes: &'o mut [Outcome]) -> impl Iterator<Item = &'o mut Outcome> {
+        outcomes
+            .iter_mut()
+            .filter(|outcome| self.has(&outcome.object))
+    }
+
     /// The `helm uninstall` command for this release.
     pub fn uninstall(&self) -> Command {
         self.uninstall_with(&[])
@@ -111,6 +133,15 @@ impl Release {
         self.hooks.iter().filter(is_due).map(|hook| &hook.object)
     }
 
+    /// The objects that an uninstall creates for its hooks, each by its name alone.
+    pub fn hook_objects(&self, view: &View<'_>) -> Vec<Obj> {
+        let by_name = |hook: &HelmHook| {
+            let found = self.find(view, &hook.object).object;
+            Object::named(&found.resource, found.namespace(), &found.name).into()
+        };
+        self.hooks.iter().map(by_name).collect()
+    }
+
     /// Whether the object's annotations name this release.
     pub fn is_named_by(&self, object: &Object) -> bool {
         release::of(object) == Some((&self.name, &self.namespace))
@@ -120,7 +151,7 @@ impl Release {
     /// driver, the status and the time from the Secret or ConfigMap that has the record.
     fn read_record<'s>(&mut self, view: &View<'s>) -> Seen<Option<&'s ReleaseRecord>> {
         let selector = Selector::from_map(&serde_json::json!({"name": self.name, "owner": "helm"}));
-        let revision = |storage: &&Obj| {
+        let revision = |storage: &Obj| {
             storage
                 .labels
                 .get("version")
@@ -129,13 +160,15 @@ impl Release {
         let mut unseen = None;
         for driver in Driver::ALL {
             let filter = Filter::Labels(selector.clone());
-            let stored = view.list_at(
+            let mut stored = view.list_at(
                 driver.stores_in(),
                 Some(&self.namespace),
                 filter,
                 Depth::Metadata,
             );
-            if let Some(storage) = stored.items.iter().max_by_key(revision) {
+            stored.items.sort_by_key(revision);
+            if let Some(storage) = stored.items.last() {
+                self.records.clone_from(&stored.items);
                 self.driver = driver;
                 let writes = storage.managed_fields.iter().map(|entry| entry.time);
                 self.written = writes.max().flatten().or(storage.created);
@@ -173,15 +206,20 @@ impl Release {
         if is_prediction && self.can_be_uninstalled() {
             self.predict_refusals(context, analysis);
         }
+        if is_prediction && self.status == ReleaseStatus::NotFound {
+            let record = self.first_record(context.view);
+            analysis
+                .warnings
+                .extend(record.map(|it| WarningDetail::TargetNotFound.about(&it)));
+        }
         if !self.is_torn_down {
             self.warn_of_other_releases(&mut analysis.outcomes);
         }
         self.judge_hooks(context, analysis);
         // Helm has sent no delete yet, so it is no finding that an object is not being deleted.
         if self.awaits_hook || matches!(self.status, ReleaseStatus::Installed(_)) {
-            for outcome in analysis
-                .outcomes
-                .iter_mut()
+            for outcome in self
+                .own(&mut analysis.outcomes)
                 .filter(|outcome| outcome.state == State::Live)
             {
                 outcome
@@ -193,18 +231,25 @@ impl Release {
             && !self.awaits_hook
             && analysis.question == Question::Diagnosis
         {
-            uninstall::blame_refusals(context, &mut analysis.outcomes);
+            uninstall::blame_refusals(context, self.own(&mut analysis.outcomes));
         }
         if !self.awaits_hook {
             self.blame_obstacles(context, analysis);
         }
         self.note_kept_but_deleted(context, analysis);
-        analysis.release = Some(self);
+        analysis.releases.push(self);
+    }
+
+    /// The Secret that Helm would create for the release's first revision, by its name alone.
+    fn first_record(&self, view: &View<'_>) -> Option<Obj> {
+        let name = format!("sh.helm.release.v1.{}.v1", self.name);
+        let secrets = view.discovery().find(Type::SECRET)?;
+        Some(Object::named(secrets, Some(&self.namespace), &name).into())
     }
 
     /// Warns of each target that another release has taken over. Helm deletes by name.
     fn warn_of_other_releases(&self, outcomes: &mut [Outcome]) {
-        for outcome in outcomes {
+        for outcome in self.own(outcomes) {
             let object = &outcome.object;
             if let Some((name, namespace)) = release::of(object)
                 && !self.is_named_by(object)
@@ -230,6 +275,8 @@ impl Release {
         self.awaits_hook = awaited
             .iter()
             .any(|outcome| outcome.state != State::Unknown);
+        self.members
+            .extend(awaited.iter().map(|outcome| outcome.object.clone()));
         // A hook that is still within its time is nothing to predict.
         let is_diagnosis = analysis.question == Question::Diagnosis;
         for outcome in awaited

@@ -70,6 +70,7 @@ impl Release {
         let outcomes = &mut analysis.outcomes;
         let existing = outcomes
             .iter()
+            .filter(|outcome| self.has(&outcome.object))
             .filter_map(|outcome| context.view.snapshot.object(&outcome.object.uid));
         let targets: Vec<Obj> = existing.cloned().collect();
         let worst_case = Simulation::new(context, Schedule::WorstCase);

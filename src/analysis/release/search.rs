@@ -11,9 +11,9 @@ use anyhow::Context as _;
 
 use super::{Release, ReleaseStatus, note, order};
 use crate::analysis::targets::{self, Presence, ResolvedTarget, ResolvedTargets};
-use crate::analysis::{Question, Request};
+use crate::analysis::{Question, ReleaseName, Request};
 use crate::api::release::{self, Driver, ReleaseRecord};
-use crate::api::{Name, Obj, is_kept_by_helm};
+use crate::api::{Obj, is_kept_by_helm};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, Scope};
 use crate::snapshot::{Gap, NotAvailable, Source};
@@ -25,23 +25,25 @@ struct ReleaseSearch {
     gaps: BTreeSet<Gap>,
 }
 
-/// The release's objects as targets, in the order in which Helm deletes them. With `pinned`, the
-/// targets are those objects, and only the release itself is read again.
+/// The release's objects as targets, in the order in which Helm deletes them.
 pub fn resolve(
     context: &Context<'_>,
     request: &Request,
-    name: &Name,
-    pinned: Option<&[Obj]>,
+    asked: &ReleaseName,
 ) -> anyhow::Result<ResolvedTargets> {
     let view = context.view;
     let scope = targets::scope(view, request);
-    let namespace = request.namespace.as_deref().or(scope.namespace());
+    let name = &asked.name;
+    let given_namespace = asked.namespace.as_deref().or(request.namespace.as_deref());
+    let namespace = given_namespace.or(scope.namespace());
     let release = Release {
         name: name.clone(),
         namespace: namespace
             .with_context(|| format!("give -n with the namespace of the release {name}"))?
             .into(),
         status: ReleaseStatus::Unknown,
+        members: BTreeSet::new(),
+        records: Vec::new(),
         kept: Vec::new(),
         awaits_hook: false,
         obstacles: Vec::new(),
@@ -63,7 +65,7 @@ pub fn resolve(
         Ok(Some(record)) => found.add_recorded(context, record, request.question),
         Ok(None) => {
             found.add_annotated(context, request);
-            found.set_status_without_record(context, request)?;
+            found.set_status_without_record(context, request, given_namespace.is_some())?;
         }
         Err(NotAvailable::Gap(gap)) => {
             found.gaps.insert(if view.snapshot.source == Source::Dump {
@@ -81,18 +83,23 @@ pub fn resolve(
     }
     found.release.kept.sort();
     found.release.kept.dedup();
-    if let Some(pinned) = pinned {
-        // The analysis that found the pinned objects has reported the gaps of its own search.
-        found.gaps.clear();
-        found.targets = pinned
-            .iter()
-            .map(|object| targets::find_again(view, object))
-            .collect();
+    // Where Helm is run as a step of the plan, the records are among what the plan deletes.
+    if request.operator().is_some() && found.release.can_be_uninstalled() {
+        let records = found.release.records.iter();
+        found
+            .targets
+            .extend(records.map(|record| targets::find_again(view, record)));
     }
+    found.release.members = found
+        .targets
+        .iter()
+        .map(|target| target.object.clone())
+        .collect();
     Ok(ResolvedTargets {
         targets: found.targets,
         gaps: found.gaps,
-        release: Some(found.release),
+        releases: vec![found.release],
+        installation: None,
     })
 }
 
@@ -216,6 +223,7 @@ impl ReleaseSearch {
         &mut self,
         context: &Context<'_>,
         request: &Request,
+        is_namespace_given: bool,
     ) -> anyhow::Result<()> {
         let release = &mut self.release;
         if !self.targets.is_empty() || !release.kept.is_empty() {
@@ -233,7 +241,7 @@ impl ReleaseSearch {
         namespaces.remove(release.namespace.as_str());
         // A prediction about nothing would be a false all-clear.
         if request.question != Question::Diagnosis
-            && request.namespace.is_none()
+            && !is_namespace_given
             && !namespaces.is_empty()
             && context.view.is_settled()
         {

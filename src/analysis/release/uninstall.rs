@@ -96,14 +96,15 @@ impl Release {
             return;
         };
         let is_diagnosis = analysis.question == Question::Diagnosis;
+        let is_left = |outcome: &Outcome| self.has(&outcome.object) && outcome.state != State::Gone;
         let is_untouched =
-            |outcome: &Outcome| outcome.object.deletion.is_none() && outcome.state != State::Gone;
+            |outcome: &Outcome| is_left(outcome) && outcome.object.deletion.is_none();
         let outcomes = &mut analysis.outcomes;
         let has_deletes_to_send = outcomes.iter().any(is_untouched);
         // An uninstall that has deleted the chart's own CRD may still be waiting for the rest.
         let may_be_running = || {
             let age = |written| context.view.now().since(written);
-            outcomes.iter().any(|outcome| outcome.state != State::Gone)
+            outcomes.iter().any(is_left)
                 || self
                     .written
                     .is_some_and(|written| !context.is_too_long(age(written)))
@@ -115,7 +116,13 @@ impl Release {
             return note(context, "a new `helm uninstall` would fail", reasons);
         }
 
+        let mut blocked: Vec<usize> = (0..)
+            .zip(&*outcomes)
+            .filter(|(_, outcome)| is_untouched(outcome))
+            .map(|(place, _)| place)
+            .collect();
         if !has_deletes_to_send {
+            blocked.push(outcomes.len());
             // A mere name, with no UID, so that no plan takes the object for a target.
             let object = &first.object;
             let named = Object::named(&object.resource, object.namespace(), &object.name);
@@ -124,7 +131,8 @@ impl Release {
                 ..Outcome::new(&named.into(), State::Live)
             });
         }
-        for outcome in outcomes.iter_mut().filter(|outcome| is_untouched(outcome)) {
+        for place in blocked {
+            let outcome = &mut outcomes[place];
             outcome.state = if is_diagnosis {
                 State::Stuck
             } else {
@@ -143,16 +151,20 @@ impl Release {
             );
             outcome.findings = findings;
         }
-        analysis.may_delete.append(&mut analysis.would_delete);
+        let is_its_doing = |object: &mut Obj| {
+            analysis.has_only_releases || context.all_above(object).iter().any(|it| self.has(it))
+        };
+        analysis
+            .may_delete
+            .extend(analysis.would_delete.extract_if(.., is_its_doing));
         analysis.may_delete.sort();
     }
 }
 
 /// An uninstall that is past its hooks has sent every delete. If an object is still live, and
 /// something would refuse its delete, that refusal is reported as the cause.
-pub fn blame_refusals(context: &Context<'_>, outcomes: &mut [Outcome]) {
+pub fn blame_refusals<'o>(context: &Context<'_>, outcomes: impl Iterator<Item = &'o mut Outcome>) {
     let live: Vec<&mut Outcome> = outcomes
-        .iter_mut()
         .filter(|outcome| outcome.state == State::Live)
         .collect();
     let objects: Vec<Obj> = live.iter().map(|outcome| outcome.object.clone()).collect();

@@ -1,29 +1,45 @@
-//! Parses durations such as `90s` in the way that kubectl's flags do.
+//! Parses durations such as `90s` in the way that kubectl's flags do, and days besides.
 
 use std::time::Duration;
 
 /// Go's limit, about 292 years. It also keeps `Instant + Duration` from overflowing.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
-/// Parses a Go duration such as `1m30s` or `1.5h`, or a whole number of seconds.
+/// Parses a Go duration such as `1m30s` or `1.5h`, which may open with days as in `1d12h`, or a
+/// whole number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = match (text.parse::<u64>(), text.parse::<kube::core::Duration>()) {
-        (Ok(seconds), _) => Duration::from_secs(seconds),
-        // kube reads an empty text as zero.
-        (_, Ok(duration)) if !duration.is_negative() && text.ends_with(char::is_alphabetic) => {
-            duration.into()
-        }
-        _ => {
-            return Err(
-                "expected a duration such as 30s, 5m or 1h30m, or a number of seconds".to_owned(),
-            );
-        }
+    let duration = match (text.parse::<u64>(), text.split_once('d')) {
+        (Ok(seconds), _) => Some(Duration::from_secs(seconds)),
+        (_, Some((days, rest))) => with_days(days, rest),
+        (_, None) => of_go(text),
     };
-    if duration > LONGEST {
-        Err("that duration is too long".to_owned())
-    } else {
-        Ok(duration)
+    match duration {
+        None => Err("expected a duration such as 30s, 1h30m or 7d, or a number of seconds".into()),
+        Some(duration) if duration > LONGEST => Err("that duration is too long".to_owned()),
+        Some(duration) => Ok(duration),
     }
+}
+
+fn of_go(text: &str) -> Option<Duration> {
+    let duration = text.parse::<kube::core::Duration>().ok()?;
+    // kube reads an empty text as zero.
+    (!duration.is_negative() && text.ends_with(char::is_alphabetic)).then(|| duration.into())
+}
+
+fn with_days(days: &str, rest: &str) -> Option<Duration> {
+    if days.contains(char::is_alphabetic) || rest.starts_with(['+', '-']) {
+        return None;
+    }
+    let rest = if rest.is_empty() {
+        Duration::ZERO
+    } else {
+        of_go(rest)?
+    };
+    Some(
+        of_go(&format!("{days}h"))?
+            .saturating_mul(24)
+            .saturating_add(rest),
+    )
 }
 
 #[cfg(test)]
@@ -39,6 +55,8 @@ mod tests {
             ("1m30s", 90_000),
             ("1.5h", 5_400_000),
             (".3s", 300),
+            ("1d", 86_400_000),
+            ("0.5d1h", 46_800_000),
         ];
         for (text, milliseconds) in cases.into_iter().chain([("+2ms", 2), ("1000µs", 1)]) {
             assert_eq!(
@@ -58,7 +76,13 @@ mod tests {
             "-5s",
             "1.5",
             "1m30",
-            "1d",
+            "d",
+            "-1d",
+            "1d2",
+            "1h1d",
+            "1d1d",
+            "1d+1h",
+            "999999d",
             "1 s",
             "1..2s",
             "1e3s",

@@ -244,6 +244,15 @@ impl<'a> Executor<'a> {
         plan: &Plan,
         unreadable_targets: &[Obj],
     ) -> Result<Option<WaitCondition>, Stop> {
+        // All the rest waits for a release that is still there, so no wait would help.
+        if plan
+            .taken()
+            .any(|step| self.batches.log.has_helm_failed(step))
+        {
+            return Err(Stop::Because(
+                "Helm could not uninstall the release".to_owned(),
+            ));
+        }
         match self.beyond_approval(plan) {
             None => Ok(self.write_next_batch(plan, unreadable_targets).await),
             // The plan may differ only because it could not read some targets.

@@ -8,7 +8,7 @@ use crate::analysis::{Presence, find_again};
 use crate::api::{Depth, Obj};
 use crate::causes::Warning;
 use crate::cluster::ClusterUnreachable;
-use crate::execute::{StepStatus, access_review, prompt};
+use crate::execute::{StepStatus, prompt};
 use crate::plan::{Plan, StepKind};
 use crate::text::some_of;
 
@@ -138,7 +138,7 @@ impl Executor<'_> {
             progress.say("The cluster has changed, and so has the plan.");
             (execution.show)(&execution.log_of(plan));
             let agrees = async {
-                if let Err(lack) = access_review::require(execution.cluster, plan.taken()).await {
+                if let Err(lack) = execution.require_means(plan).await {
                     progress.say(&format!("{lack:#}"));
                     return false;
                 }

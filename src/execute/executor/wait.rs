@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Executor, LONGEST_PAUSE, Stop, in_time};
-use crate::analysis::{Question, Request, Selection, diagnose_at_timeout};
+use crate::analysis::{Question, Request, diagnose_at_timeout};
 use crate::api::{Depth, Name, Obj, Span, Type};
 use crate::cluster::LockedOut;
 use crate::execute::StepStatus;
@@ -169,13 +169,16 @@ impl Executor<'_> {
             return Ok(());
         }
         let request = Request {
-            selection: Selection::Pinned(objects.iter().cloned().collect()),
+            releases: Vec::new(),
             question: Question::Diagnosis,
             settings: Settings {
                 reach: Reach::AsNeeded,
                 ..self.execution.request.settings
             },
-            ..self.execution.request.for_replanning()
+            ..self
+                .execution
+                .request
+                .pinned(objects.iter().cloned().collect())
         };
         let read = self.execution.cluster.analyse(Depth::Metadata, |view| {
             diagnose_at_timeout(view, &request, Span(0))

@@ -70,10 +70,7 @@ fn a_kustomization_is_refused_with_the_command_that_renders_it() {
             nested,
         ]);
         let app = root.path().join("app");
-        let command = format!(
-            "kubectl kustomize {} | kubectl why-stuck -f - ",
-            quote(&app.display().to_string())
-        );
+        let command = format!("use `-k {}` instead", quote(&app.display().to_string()));
         for (path, recursive) in [
             (app.as_path(), false),
             (&app.join(name), false),

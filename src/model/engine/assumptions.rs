@@ -92,6 +92,11 @@ impl Simulation<'_> {
         let object = &action.object;
         match &action.change {
             Change::Delete(policy) => self.write(Rule::Delete(Deleter::User(*policy)).on(object)),
+            Change::Uninstall(uninstall) => {
+                for deleted in &uninstall.objects {
+                    self.apply(&Change::Delete(uninstall.policy).to(deleted));
+                }
+            }
             Change::DeleteTemporaryNamespace => {
                 self.write(Rule::Delete(Deleter::User(PropagationPolicy::Background)).on(object))
             }

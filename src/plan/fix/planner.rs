@@ -301,6 +301,7 @@ impl<'a, 't> FixPlanner<'a, 't> {
                 | Change::EndBypass(_)
                 | Change::CreateNamespace
                 | Change::DeleteTemporaryNamespace
+                | Change::Uninstall(_)
                 | Change::Nudge => finishes_its_task(),
             };
             if !is_useful {

@@ -84,8 +84,9 @@ impl TeardownPlanner<'_> {
         }
         // Whoever tells Helm to keep an object knows that it outlives its chart's operator.
         let is_kept_by_helm = |served: &ServedObject| {
-            self.release
-                .is_some_and(|release| release.kept.contains(&served.object))
+            self.releases
+                .iter()
+                .any(|release| release.kept.contains(&served.object))
         };
         let mut harms = Vec::new();
         let mut workloads = BTreeSet::new();
@@ -102,8 +103,15 @@ impl TeardownPlanner<'_> {
                 workloads.insert(workload.clone());
             }
         }
+        let way_on = match self.request.operator() {
+            Some(operator) if !operator.with_crds => {
+                "add --crds to delete the operator's objects too"
+            }
+            Some(_) => "delete that object first",
+            None => "delete that object too",
+        };
         refusals.forbid(harms, |names| {
-            format!("{names} would lose its controller; delete that object too, or add --force")
+            format!("{names} would lose its controller; {way_on}, or add --force")
         });
         // `Staying` keeps the whole installation of each of these workloads.
         for workload in workloads {

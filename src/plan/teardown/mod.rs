@@ -83,13 +83,17 @@
 //!
 //! - With `--release`, `uninstall` keeps only the stages that must come before `helm uninstall`,
 //!   and `release` has the guards that are particular to Helm.
+//! - With `--operator`, `helm_steps` puts that uninstall into the plan, with the other targets
+//!   around it, and `operator` refuses an installation that would come back, or go by halves.
 //! - With `--preflight`, `printed_order` uses the same planner to print commands.
 
 mod caller;
 mod clean_up_start;
 mod cloud;
 mod guards;
+mod helm_steps;
 mod needs;
+mod operator;
 mod order;
 mod plain_delete;
 mod planner;

@@ -15,8 +15,10 @@ use super::refusal::{Refusal, Refusals};
 use super::registrations::{Registration, losing_their_backend};
 use super::stages::{StageBuilder, no_order};
 use super::staying::Staying;
-use super::uninstall;
-use crate::analysis::{Impact, Release, Request, Spared, Start, operator_deleted_with};
+use super::uninstall::{self, Uninstalls};
+use crate::analysis::{
+    Impact, Installation, Release, Request, Spared, Start, operator_deleted_with,
+};
 use crate::api::{Obj, volume};
 use crate::causes::Level;
 use crate::change::PropagationPolicy;
@@ -40,8 +42,8 @@ pub enum Usage<'u> {
     },
 }
 
-/// All that stays the same from one attempt to the next. `guards`, `unnamed` and `release` add
-/// methods to it.
+/// All that stays the same from one attempt to the next. `guards`, `unnamed`, `release` and
+/// `operator` add methods to it.
 pub struct TeardownPlanner<'s> {
     pub context: &'s Context<'s>,
     pub request: &'s Request,
@@ -50,7 +52,9 @@ pub struct TeardownPlanner<'s> {
     pub usage: Usage<'s>,
     /// The objects that must survive.
     pub spared: &'s Spared,
-    pub release: Option<&'s Release>,
+    pub releases: &'s [Release],
+    /// What is known of the operator that is the target, for as long as it can be found.
+    pub installation: Option<&'s Installation>,
     pub caller: Option<&'s Caller>,
     /// All the targets of the run, including those that are gone by now.
     pub all_targets: &'s [Obj],
@@ -76,13 +80,14 @@ impl<'s> TeardownPlanner<'s> {
             |targets: &[Obj]| !targets.is_empty() || !self.own_deletions_under_way.is_empty();
         let has_unfetched_lists = || self.context.sweep(&Scope::Everywhere).pending;
         while has_work(&targets) && !has_unfetched_lists() {
-            match self.attempt(&targets, &mut staying) {
+            match self.attempt(&targets, &self.uninstalls(&refused), &mut staying) {
                 Ok(plan) => return Plan { refused, ..plan },
                 // Some reads have not been fetched yet. The caller fetches them and plans again, so
                 // the result of this pass is thrown away.
                 Err(_) if !self.context.view.is_settled() => break,
                 Err(mut newly_refused) => {
-                    self.refuse_the_whole_release(&targets, &mut newly_refused);
+                    self.refuse_whole_releases(&targets, &mut newly_refused);
+                    self.refuse_the_whole_operator(&targets, &mut newly_refused);
                     self.keep_the_nodes(&targets, &mut newly_refused);
                     targets.retain(|target| !newly_refused.contains_key(target));
                     refused.extend(newly_refused);
@@ -90,14 +95,23 @@ impl<'s> TeardownPlanner<'s> {
             }
         }
         Plan {
-            ends_in_uninstall: refused.is_empty() && self.ends_in_uninstall(),
+            uninstalls: if self.runs_helm() {
+                Vec::new()
+            } else {
+                self.uninstalls(&refused).commands()
+            },
             refused,
             ..Plan::default()
         }
     }
 
     /// Makes a plan for all of these targets, or refuses at least one of them.
-    fn attempt(&self, targets: &[Obj], staying: &mut Staying) -> Result<Plan, Refused> {
+    fn attempt(
+        &self,
+        targets: &[Obj],
+        uninstalls: &Uninstalls<'_>,
+        staying: &mut Staying,
+    ) -> Result<Plan, Refused> {
         // What would a plain delete destroy, and what would each clean-up need?
         let impact = Impact::of(self.context, self.starts(targets));
         let (awaited_deletions, unserved) = self.awaited_and_unserved(&impact);
@@ -113,7 +127,9 @@ impl<'s> TeardownPlanner<'s> {
         // Refuse the targets that would do harm in any order.
         let mut refusals = Refusals::new(&impact, targets);
         self.guard_gaps(&impact, &mut refusals);
-        self.guard_release_record(targets, &mut refusals);
+        self.guard_release_records(targets, &mut refusals);
+        self.guard_what_helm_needs(uninstalls, &mut refusals);
+        self.guard_installation(targets, &mut refusals);
         self.guard_what_must_survive(&impact, &mut refusals);
         self.guard_what_is_spared_and_under_way(targets, &mut refusals);
         self.guard_retained_volumes(&impact, &mut refusals);
@@ -141,39 +157,60 @@ impl<'s> TeardownPlanner<'s> {
                 stages,
             )
         };
-        let forecast = forecast_of(targets, &stages);
-        let failed = failures_of(&forecast, targets, &impact);
-        if !failed.is_empty() {
-            staying.add(&failed, &impact, &simulation);
-            return Err(failed);
-        }
+        let checked = |stages: &[Stage]| {
+            let forecast = forecast_of(targets, stages);
+            let failed = failures_of(&forecast, targets, &impact);
+            if failed.is_empty() {
+                Ok(forecast)
+            } else {
+                Err(failed)
+            }
+        };
+        let mut forecast =
+            checked(&stages).inspect_err(|failed| staying.add(failed, &impact, &simulation))?;
 
-        // With `--release`, keep only the stages that must come before `helm uninstall`.
-        let mut gone_before_uninstall = Vec::new();
-        if self.ends_in_uninstall() {
-            let uninstall_would_finish = |first_stages: &[Stage]| {
+        // Where Helm deletes a release, find the stages that must come before `helm uninstall`.
+        let stages_before_helm = |stages: &[Stage], first: &[Obj]| {
+            let would_finish = |first_stages: &[Stage]| {
                 let helm = uninstall::as_stage(&deletion, first_stages, &order);
-                let forecast = forecast_of(targets, &[first_stages, &[helm]].concat());
-                failures_of(&forecast, targets, &impact).is_empty()
+                checked(&[first_stages, &[helm]].concat()).is_ok()
             };
-            stages = uninstall::stages_before(
-                &stages,
-                &deletion,
-                &order,
-                self.targets_not_left_to_helm,
-                uninstall_would_finish,
-            );
-            self.guard_pre_delete_hooks(targets, &mut stages)?;
+            let mut before =
+                uninstalls.stages_before(stages, &deletion, &order, first, would_finish);
+            self.guard_pre_delete_hooks(uninstalls, &deletion, &mut before)
+                .map(|()| before)
+        };
+        let ends_in_uninstall = !uninstalls.is_empty() && !self.runs_helm();
+        let mut gone_before_uninstall = Vec::new();
+        if ends_in_uninstall {
+            let others = targets.iter().filter(|target| !uninstalls.delete(target));
+            let first: Vec<Obj> = others
+                .chain(self.targets_not_left_to_helm)
+                .cloned()
+                .collect();
+            stages = stages_before_helm(&stages, &first)?;
             gone_before_uninstall = uninstall::must_be_gone_first(&stages, &order);
+            gone_before_uninstall.extend(first);
+        } else if !uninstalls.is_empty() {
+            let early = uninstalls.all_that_may_precede(&stages, &deletion);
+            let before = stages_before_helm(&early, &uninstalls.to_delete_first(&early, &order))?;
+            stages = uninstalls.around(before, &stages, &deletion, &order);
+            forecast = checked(&stages)?;
         }
 
         let impact = self.widen_impact(impact, targets, &stages, &gone_before_uninstall);
         let mut plan = forecast.into_plan(stages, targets, impact);
-        if self.ends_in_uninstall() {
+        if ends_in_uninstall {
             let forecast = forecast_of(&gone_before_uninstall, &plan.stages);
             plan.expected = forecast.expected(&plan.impact);
             plan.expected.extend(gone_before_uninstall.iter().cloned());
-            plan.ends_in_uninstall = true;
+            plan.uninstalls = uninstalls.commands();
+        } else {
+            let hooks = uninstalls
+                .0
+                .iter()
+                .flat_map(|it| it.hook_objects(self.context.view));
+            plan.hooks = hooks.collect();
         }
         plan.unnamed = unnamed
             .iter()
@@ -385,8 +422,17 @@ impl<'s> TeardownPlanner<'s> {
         simulation
     }
 
-    pub(super) fn ends_in_uninstall(&self) -> bool {
-        self.release.is_some_and(Release::can_be_uninstalled)
+    /// The releases that Helm would still uninstall, and of which nothing is refused.
+    pub(super) fn uninstalls(&self, refused: &Refused) -> Uninstalls<'s> {
+        let is_due = |release: &&Release| {
+            release.can_be_uninstalled() && !refused.keys().any(|target| release.has(target))
+        };
+        Uninstalls(self.releases.iter().filter(is_due).collect())
+    }
+
+    /// Whether `helm uninstall` is a step of the plan, and not left to the user.
+    pub(super) fn runs_helm(&self) -> bool {
+        self.request.operator().is_some()
     }
 
     pub(super) fn is_forced(&self) -> bool {

@@ -16,8 +16,8 @@ use crate::text::some_of;
 pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<(Analysis, Plan)> {
     let context = &Context::new(view, request.settings);
     let mut analysis = analyse_in(context, request)?;
-    let release = analysis.release.as_ref();
-    let awaits_hook = release.is_some_and(|release| release.awaits_hook);
+    let releases = &analysis.releases;
+    let awaits_hook = releases.iter().any(|release| release.awaits_hook);
     let needs_order = analysis.order_matters && !awaits_hook && view.is_settled();
     let (Question::Preflight(policy), true) = (request.question, needs_order) else {
         return Ok((analysis, Plan::default()));
@@ -32,7 +32,8 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
             policy,
             usage,
             spared,
-            release,
+            releases,
+            installation: analysis.installation.as_ref(),
             caller: None,
             all_targets: &targets,
             own_deletions_under_way: &[],
@@ -58,7 +59,7 @@ pub fn analyse_with_order(view: &View<'_>, request: &Request) -> anyhow::Result<
 
     let is_ordered = plan
         .taken()
-        .any(|step| !step.after.is_open() || plan.ends_in_uninstall);
+        .any(|step| !step.after.is_open() || plan.ends_in_uninstall());
     if is_ordered && !plan.refused.is_empty() {
         let refused = some_of(plan.refused.keys(), 6);
         // The text report has this among its steps.

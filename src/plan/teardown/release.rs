@@ -6,8 +6,10 @@
 
 use super::guards::refuse_for_gaps;
 use super::order::Order;
+use super::plain_delete::PlainDelete;
 use super::planner::{Refused, TeardownPlanner, Usage};
 use super::refusal::{Refusal, Refusals};
+use super::uninstall::Uninstalls;
 use crate::analysis::{Release, ReleaseStatus};
 use crate::api::{Obj, is_kept_by_helm};
 use crate::causes::{UnnamedReason, WarningDetail};
@@ -17,43 +19,68 @@ use crate::text::some_of;
 
 impl TeardownPlanner<'_> {
     /// `helm uninstall` deletes all objects of a release. So if one is refused, all are.
-    pub(super) fn refuse_the_whole_release(&self, targets: &[Obj], refused: &mut Refused) {
-        if !self.ends_in_uninstall() {
-            return;
-        }
-        let Some((first, refusal)) = refused.first_key_value() else {
-            return;
-        };
-        let is_final = refusal.is_final;
-        let why =
-            format!("it must stay while {first} does, because Helm uninstalls a whole release");
-        for target in targets {
-            refused.entry(target.clone()).or_insert_with(|| Refusal {
-                is_final,
-                ..Refusal::because(target, why.clone())
-            });
+    pub(super) fn refuse_whole_releases(&self, targets: &[Obj], refused: &mut Refused) {
+        for release in self
+            .releases
+            .iter()
+            .filter(|release| release.can_be_uninstalled())
+        {
+            let members = targets.iter().filter(|target| release.has(target));
+            refuse_together(
+                members.collect(),
+                "Helm uninstalls a whole release",
+                refused,
+            );
         }
     }
 
     /// Without Helm's record of the release, neither its hooks nor the objects that it keeps are
     /// known. That is a gap for every target. And if the record shows that the uninstall would
     /// fail, nothing is deleted ahead of it.
-    pub(super) fn guard_release_record(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
-        let Some(release) = self.release else {
-            return;
-        };
-        for target in targets {
-            for finding in release.obstacles_to(target) {
-                refusals.of(target).findings.push(finding);
-            }
-        }
-        if release.status != ReleaseStatus::Unknown || self.allows_gaps() {
-            return;
-        }
+    pub(super) fn guard_release_records(&self, targets: &[Obj], refusals: &mut Refusals<'_>) {
         let why = GapReason::OutOfSight("the release's record could not be read".into());
         let gaps = [GapSubject::OtherObjects.because(why)];
-        for target in targets {
-            refuse_for_gaps(refusals, target, &gaps);
+        for release in self.releases {
+            for target in targets.iter().filter(|target| release.has(target)) {
+                for finding in release.obstacles_to(target) {
+                    refusals.of(target).findings.push(finding);
+                }
+                if release.status == ReleaseStatus::Unknown && !self.allows_gaps() {
+                    refuse_for_gaps(refusals, target, &gaps);
+                }
+            }
+        }
+    }
+
+    /// Helm cannot uninstall a release whose record is gone, or one of whose types is not served.
+    /// So no other target may take those along before the user runs Helm.
+    pub(super) fn guard_what_helm_needs(
+        &self,
+        uninstalls: &Uninstalls<'_>,
+        refusals: &mut Refusals<'_>,
+    ) {
+        // A plan that runs Helm itself deletes those afterwards.
+        for release in uninstalls.0.iter().filter(|_| !self.runs_helm()) {
+            let crds = release
+                .members
+                .iter()
+                .filter_map(|member| self.context.crd_of(member));
+            for needed in crds.chain(release.records.last().cloned()) {
+                for target in refusals.targets_that_delete(&needed) {
+                    if uninstalls.delete(&target) {
+                        continue;
+                    }
+                    let name = release.full_name();
+                    let why = format!("Helm needs {needed} in order to uninstall {name}");
+                    *refusals.of(&target) = Refusal {
+                        hints: vec![format!(
+                            "uninstall {name} first, and delete this afterwards"
+                        )],
+                        is_final: true,
+                        ..Refusal::because(&target, why)
+                    };
+                }
+            }
         }
     }
 
@@ -86,19 +113,45 @@ impl TeardownPlanner<'_> {
     /// `stages` are those that come before `helm uninstall`.
     pub(super) fn guard_pre_delete_hooks(
         &self,
-        targets: &[Obj],
+        uninstalls: &Uninstalls<'_>,
+        deletion: &PlainDelete<'_>,
         stages: &mut [Stage],
     ) -> Result<(), Refused> {
-        let hooks = self.release.into_iter().flat_map(Release::pre_delete_hooks);
+        let mut releases = uninstalls.0.iter();
+        releases.try_for_each(|release| self.guard_hooks_of(release, deletion, stages))
+    }
+
+    fn guard_hooks_of(
+        &self,
+        release: &Release,
+        deletion: &PlainDelete<'_>,
+        stages: &mut [Stage],
+    ) -> Result<(), Refused> {
+        let hooks = release.pre_delete_hooks();
         let hooks = hooks.map(|hook| format!("{}/{}", hook.kind.to_lowercase(), hook.name));
         let hooks = some_of(hooks, 3);
         if hooks.is_empty() {
             return Ok(());
         }
+        let targets: Vec<&Obj> = deletion
+            .targets
+            .iter()
+            .filter(|it| release.has(it))
+            .collect();
+        let is_beside_the_release = |object: &Obj| {
+            let above = deletion.self_and_ancestors(object);
+            !self.runs_helm()
+                && above.iter().any(|ancestor| deletion.is_target(ancestor))
+                && !above.iter().any(|ancestor| release.has(ancestor))
+                && !targets
+                    .iter()
+                    .any(|it| deletion.self_and_ancestors(it).contains(object))
+        };
         let deletes: Vec<&mut Step> = stages
             .iter_mut()
             .flat_map(|stage| &mut stage.steps)
             .filter(|step| step.kind == StepKind::Delete)
+            .filter(|step| !is_beside_the_release(&step.action.object))
             .collect();
         if self.is_forced() {
             let loses = format!("it is gone before Helm runs the pre-delete hook {hooks}");
@@ -112,8 +165,8 @@ impl TeardownPlanner<'_> {
             return Ok(());
         };
         // Any target will do, because one refusal stops the whole release.
-        let target = targets.iter().find(|target| *target == first);
-        let Some(target) = target.or(targets.first()) else {
+        let target = targets.iter().find(|target| **target == first);
+        let Some(&target) = target.or(targets.first()) else {
             return Ok(());
         };
         let why = format!(
@@ -127,5 +180,23 @@ impl TeardownPlanner<'_> {
             ..Refusal::because(target, why)
         };
         Err(Refused::from([(target.clone(), refusal)]))
+    }
+}
+
+/// Refuses all of these targets if one of them is refused. `because` says why they go together.
+pub fn refuse_together(targets: Vec<&Obj>, because: &str, refused: &mut Refused) {
+    let refusals = targets
+        .iter()
+        .filter_map(|target| refused.get_key_value(*target));
+    let Some((first, refusal)) = refusals.min_by_key(|(target, _)| *target) else {
+        return;
+    };
+    let is_final = refusal.is_final;
+    let why = format!("it must stay while {first} does, because {because}");
+    for target in targets {
+        refused.entry(target.clone()).or_insert_with(|| Refusal {
+            is_final,
+            ..Refusal::because(target, why.clone())
+        });
     }
 }

@@ -13,8 +13,8 @@ use anyhow::bail;
 use super::planner::{TeardownPlanner, Usage};
 use super::{Caller, Refusal, existing_targets};
 use crate::analysis::{
-    Analysis, Exclusions, Impact, Outcome, Presence, Release, Request, Selection, Spared, State,
-    analyse_in, find_again, resolve_release,
+    Analysis, Exclusions, Impact, Installation, Outcome, Presence, Release, Request, Spared, State,
+    analyse_in, find_again, resolve_operator, resolve_release,
 };
 use crate::api::{Obj, Type};
 use crate::causes::WarningDetail;
@@ -58,8 +58,8 @@ impl Teardown<'_> {
             return Ok((analysis, Plan::default()));
         }
         let targets = existing_targets(view, &analysis);
-        let release = analysis.release.as_ref();
-        let mut plan = self.plan(context, release, &targets, &targets, &[], &[])?;
+        let wholes = (analysis.releases.as_slice(), analysis.installation.as_ref());
+        let mut plan = self.plan(context, wholes, &targets, &targets, &[], &[])?;
 
         add_remainders(context, &analysis, &mut plan);
         plan.remainders
@@ -89,7 +89,7 @@ impl Teardown<'_> {
             .iter()
             .filter_map(current_version)
             .collect();
-        let (targets, release) = self.current_targets(context, &approved)?;
+        let (targets, releases) = self.current_targets(context, approval, &approved)?;
         let still_requested: BTreeSet<&Obj> = targets.iter().collect();
 
         let present = Simulation::present(context);
@@ -106,7 +106,10 @@ impl Teardown<'_> {
             .collect();
         let mut plan = self.plan(
             context,
-            release.as_ref(),
+            (
+                &releases,
+                self.current_installation(context, approval)?.as_ref(),
+            ),
             &targets,
             &all_targets,
             &own_deletions_under_way,
@@ -131,31 +134,71 @@ impl Teardown<'_> {
         Ok(plan)
     }
 
-    /// The targets for a fresh plan, and with `--release` the release as it is now. A target that
-    /// is Terminating remains a target, even if it has stopped matching the request.
+    /// The targets for a fresh plan, and the releases as they are now. A target that is Terminating
+    /// remains a target, even if it has stopped matching the request.
     fn current_targets(
         &self,
         context: &Context<'_>,
+        approval: &Approval,
         approved: &[Obj],
-    ) -> anyhow::Result<(Vec<Obj>, Option<Release>)> {
-        let (mut targets, release) = match &self.request.selection {
-            Selection::Release { name, .. } => {
-                let found = resolve_release(context, self.request, name, None)?;
-                let existing = found
-                    .targets
-                    .into_iter()
-                    .filter(|target| matches!(target.presence, Presence::Present))
-                    .map(|target| target.object);
-                (existing.collect(), found.release)
+    ) -> anyhow::Result<(Vec<Obj>, Vec<Release>)> {
+        let (mut targets, mut releases) = (Vec::new(), Vec::new());
+        let mut were_members: BTreeSet<&Obj> = BTreeSet::new();
+        for (name, members) in &approval.releases {
+            let found = resolve_release(context, self.request, name)?;
+            // Once the run's own `helm uninstall` is over, what Helm has left is like any target.
+            let is_over = !found.releases.iter().any(Release::can_be_uninstalled);
+            if is_over && self.request.operator().is_some() {
+                continue;
             }
-            _ => (approved.to_vec(), None),
-        };
+            let existing = found
+                .targets
+                .into_iter()
+                .filter(|target| matches!(target.presence, Presence::Present));
+            targets.extend(existing.map(|target| target.object));
+            releases.extend(found.releases);
+            were_members.extend(members);
+        }
         let spared = Spared::new(context, &self.request.for_replanning())?;
-        targets.retain(|target| {
-            let is_left_out = release.is_none() && spared.leaves_out(context, self.request, target);
-            target.deletion.is_some() || (self.request.selects_labels_of(target) && !is_left_out)
-        });
-        Ok((targets, release))
+        let is_still_meant = |target: &&Obj| {
+            // A part of an operator that has come to be spared stays a target, and stops the rest.
+            target.deletion.is_some()
+                || self.request.operator().is_some()
+                || (self.request.selects_labels_of(target)
+                    && !spared.leaves_out(context, self.request, target))
+        };
+        let others = approved
+            .iter()
+            .filter(|target| !were_members.contains(target));
+        targets.extend(others.filter(is_still_meant).cloned());
+        let mut seen = BTreeSet::new();
+        targets.retain(|target| seen.insert(target.clone()));
+        Ok((targets, releases))
+    }
+
+    /// The approved operator as it is now, which shows what others have come to share. `None` once
+    /// its workloads are gone.
+    fn current_installation(
+        &self,
+        context: &Context<'_>,
+        approval: &Approval,
+    ) -> anyhow::Result<Option<Installation>> {
+        let Some(asked) = self.request.operator() else {
+            return Ok(None);
+        };
+        let request = &self.request.for_replanning();
+        let spared = Spared::new(context, request)?;
+        // The name may have come to mean another installation, or several.
+        let found = resolve_operator(context, request, asked, &spared).ok();
+        let is_approved = |object: &Obj| approval.losses.contains_key(object);
+        let found = found.and_then(|found| found.installation);
+        let mut found = found.filter(|found| found.core.iter().any(is_approved));
+        if let Some(found) = &mut found {
+            found
+                .staying
+                .retain(|_, why| !why.user().is_some_and(is_approved));
+        }
+        Ok(found)
     }
 
     fn context<'v>(&self, view: &'v View<'v>) -> Context<'v> {
@@ -172,7 +215,7 @@ impl Teardown<'_> {
     fn plan(
         &self,
         context: &Context<'_>,
-        release: Option<&Release>,
+        (releases, installation): (&[Release], Option<&Installation>),
         targets: &[Obj],
         all_targets: &[Obj],
         own_deletions_under_way: &[Obj],
@@ -180,9 +223,14 @@ impl Teardown<'_> {
     ) -> anyhow::Result<Plan> {
         // A pre-delete hook may be taking a backup of the very objects that a teardown would
         // delete.
-        if let Some(release) = release.filter(|release| release.awaits_hook) {
+        if let Some(release) = releases.iter().find(|release| release.awaits_hook) {
+            let so_far = if all_targets == targets {
+                "nothing"
+            } else {
+                "nothing more"
+            };
             bail!(
-                "an uninstall of {} is waiting for a hook, so nothing was deleted; \
+                "an uninstall of {} is waiting for a hook, so {so_far} was deleted; \
                  run this without --teardown to see why",
                 release.name
             );
@@ -199,7 +247,8 @@ impl Teardown<'_> {
             policy: self.policy,
             usage: Usage::Run(limits),
             spared: limits.spared,
-            release,
+            releases,
+            installation,
             caller: self.caller.as_ref(),
             all_targets,
             own_deletions_under_way,
@@ -209,12 +258,14 @@ impl Teardown<'_> {
         next_steps::mark(context, self.fix_policy, &mut plan.stages);
         planner.stop_deployers(&mut plan);
         plan.override_flags = self.fix_policy.override_flags();
+        let with_members = |release: &Release| (release.full_name(), release.members.clone());
+        plan.releases = releases.iter().map(with_members).collect();
         Ok(plan)
     }
 }
 
-/// Adds two kinds of objects that stay, and that the impact does not lead to: those that Helm is
-/// told to keep, and PVs that an earlier run released.
+/// Adds the objects that stay, and that the impact does not lead to: those that Helm is told to
+/// keep, what stays of an operator, and PVs that an earlier run released.
 fn add_remainders(context: &Context<'_>, analysis: &Analysis, plan: &mut Plan) {
     let requested: Vec<&Obj> = analysis
         .outcomes
@@ -223,11 +274,18 @@ fn add_remainders(context: &Context<'_>, analysis: &Analysis, plan: &mut Plan) {
         .collect();
     let released_earlier = remainder::released_earlier(context, &requested);
     let kept_by_helm = analysis
-        .release
+        .releases
         .iter()
         .flat_map(|release| &release.kept)
         .map(|kept| RemainderReason::KeptByHelm.of(kept));
-    for remainder in kept_by_helm.chain(released_earlier) {
+    let of_operator = analysis
+        .installation
+        .iter()
+        .flat_map(|found| &found.staying);
+    let of_operator = of_operator
+        .filter(|_| plan.refused.is_empty())
+        .map(|(object, why)| RemainderReason::OfOperator(why.to_string()).of(object));
+    for remainder in kept_by_helm.chain(of_operator).chain(released_earlier) {
         if !plan.impact.contains(&remainder.object) {
             plan.remainders.push(remainder);
         }

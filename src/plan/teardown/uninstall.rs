@@ -18,69 +18,91 @@ use super::plain_delete::PlainDelete;
 use crate::analysis::Release;
 use crate::api::Obj;
 use crate::causes::Level;
-use crate::change::Change;
+use crate::change::{Change, Command};
 use crate::model::{CauseSearch, Schedule, Simulation};
 use crate::plan::gate::GateGroup;
 use crate::plan::{Gate, Stage, StagePurpose, Step, StepKind, steps_of};
 
-/// The least part of the `whole` plan that deletes `targets_not_left_to_helm`, and after which
-/// `uninstall_would_finish`.
-///
-/// It first tries only the steps that are known to be needed. Failing that, it tries the first
-/// stage, then the first two, and so on up to the whole plan.
-pub fn stages_before(
-    whole: &[Stage],
-    deletion: &PlainDelete<'_>,
-    order: &Order,
-    targets_not_left_to_helm: &[Obj],
-    uninstall_would_finish: impl Fn(&[Stage]) -> bool,
-) -> Vec<Stage> {
-    let is_enough = |stages: &[Stage]| {
-        let written: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
-        let is_deleted = |target: &Obj| {
-            let self_and_ancestors = deletion.self_and_ancestors(target);
-            self_and_ancestors
-                .iter()
-                .any(|ancestor| written.contains(ancestor))
-        };
-        targets_not_left_to_helm.iter().all(is_deleted)
-            && uninstall_would_finish(stages)
-            && refusing_helm_after(stages, deletion).is_empty()
-    };
-    let mut first = targets_not_left_to_helm.to_vec();
-    let mut fewest = only_what_must_go_first(whole, deletion, order, &first);
-    let mut refusing = refusing_helm_after(&fewest, deletion);
-    refusing.retain(|object| deletion.is_target(object));
-    if !refusing.is_empty() {
-        first.extend(refusing);
-        fewest = only_what_must_go_first(whole, deletion, order, &first);
-    }
-    if is_enough(&fewest) {
-        return fewest;
-    }
-    (1..whole.len())
-        .filter_map(|length| whole.get(..length))
-        .find(|first_stages| is_enough(first_stages))
-        .unwrap_or(whole)
-        .to_vec()
-}
+/// The releases that Helm is to uninstall.
+pub struct Uninstalls<'r>(pub Vec<&'r Release>);
 
-/// The webhook configurations and policies that would refuse one of Helm's deletes after these
-/// stages. A forecast does not show those that Helm goes on to delete, as it tries again.
-fn refusing_helm_after(stages: &[Stage], deletion: &PlainDelete<'_>) -> Vec<Obj> {
-    let mut simulation =
-        Simulation::new(deletion.context(), Schedule::WorstCase).trusting_unknown_controllers();
-    for target in deletion.targets {
-        simulation.follow(target);
+impl Uninstalls<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-    for stage in stages {
-        for step in &stage.steps {
-            step.simulate(&mut simulation);
+
+    /// Whether Helm sends the delete of this object.
+    pub fn delete(&self, object: &Obj) -> bool {
+        self.0.iter().any(|release| release.has(object))
+    }
+
+    pub fn commands(&self) -> Vec<Command> {
+        self.0.iter().map(|release| release.uninstall()).collect()
+    }
+
+    /// The least part of the `whole` plan that deletes `targets_not_left_to_helm`, and after which
+    /// `uninstall_would_finish`.
+    ///
+    /// It first tries only the steps that are known to be needed. Failing that, it tries the first
+    /// stage, then the first two, and so on up to the whole plan.
+    pub fn stages_before(
+        &self,
+        whole: &[Stage],
+        deletion: &PlainDelete<'_>,
+        order: &Order,
+        targets_not_left_to_helm: &[Obj],
+        uninstall_would_finish: impl Fn(&[Stage]) -> bool,
+    ) -> Vec<Stage> {
+        let is_enough = |stages: &[Stage]| {
+            let written: HashSet<&Obj> = steps_of(stages).map(|step| &step.action.object).collect();
+            let is_deleted = |target: &Obj| {
+                let self_and_ancestors = deletion.self_and_ancestors(target);
+                self_and_ancestors
+                    .iter()
+                    .any(|ancestor| written.contains(ancestor))
+                    || target.deletion.is_some()
+            };
+            targets_not_left_to_helm.iter().all(is_deleted)
+                && uninstall_would_finish(stages)
+                && self.refusing_helm_after(stages, deletion).is_empty()
+        };
+        let mut first = targets_not_left_to_helm.to_vec();
+        let mut fewest = only_what_must_go_first(whole, deletion, order, &first);
+        let mut refusing = self.refusing_helm_after(&fewest, deletion);
+        refusing.retain(|object| deletion.is_target(object));
+        if !refusing.is_empty() {
+            first.extend(refusing);
+            fewest = only_what_must_go_first(whole, deletion, order, &first);
         }
-        simulation = CauseSearch::new(simulation, deletion.targets).wait_out();
+        if is_enough(&fewest) {
+            return fewest;
+        }
+        (1..whole.len())
+            .filter_map(|length| whole.get(..length))
+            .find(|first_stages| is_enough(first_stages))
+            .unwrap_or(whole)
+            .to_vec()
     }
-    let refused = Release::refused_deletes(simulation, deletion.targets, deletion.policy);
-    refused.into_iter().map(|(_, cause)| cause.object).collect()
+
+    /// The webhook configurations and policies that would refuse one of Helm's deletes after these
+    /// stages. A forecast does not show those that Helm goes on to delete, as it tries again.
+    fn refusing_helm_after(&self, stages: &[Stage], deletion: &PlainDelete<'_>) -> Vec<Obj> {
+        let mut simulation =
+            Simulation::new(deletion.context(), Schedule::WorstCase).trusting_unknown_controllers();
+        for target in deletion.targets {
+            simulation.follow(target);
+        }
+        for stage in stages {
+            for step in &stage.steps {
+                step.simulate(&mut simulation);
+            }
+            simulation = CauseSearch::new(simulation, deletion.targets).wait_out();
+        }
+        let mut by_helm = deletion.targets.to_vec();
+        by_helm.retain(|target| self.delete(target));
+        let refused = Release::refused_deletes(simulation, &by_helm, deletion.policy);
+        refused.into_iter().map(|(_, cause)| cause.object).collect()
+    }
 }
 
 /// The objects that must be gone before the uninstall: those that the stages delete, and the early

@@ -9,7 +9,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::planner::TeardownPlanner;
-use crate::analysis::{Impact, Loss, Release, Route, Selection};
+use crate::analysis::{Impact, Loss, Release, Route, is_typed};
 use crate::api::{OWN_NAMESPACES, Obj, Type, is_kept_by_helm, release};
 use crate::catalogue;
 use crate::causes::{UnnamedReason, Warning, WarningDetail};
@@ -19,16 +19,23 @@ impl TeardownPlanner<'_> {
     /// One warning for each object that would be deleted and was not named.
     pub(super) fn unnamed(&self, targets: &[Obj], impact: &Impact) -> Vec<Warning> {
         let mut unnamed: HashMap<&Obj, UnnamedReason> = self.unnamed_instances(targets, impact);
+        let is_of_a_release = |object: &Obj| self.releases.iter().any(|it| it.has(object));
+        let others = || targets.iter().filter(|target| !is_of_a_release(target));
         if !self.request.is_by_name() && !self.request.is_for_cloud_resources() {
-            for target in targets
-                .iter()
-                .filter(|target| is_in_system_namespace(target))
-            {
+            for target in others().filter(|target| is_in_system_namespace(target)) {
                 unnamed.insert(target, UnnamedReason::OfKubernetes);
             }
         }
-        if let Some(release) = self.release {
-            unnamed.extend(not_of_release(release, impact));
+        if !self.releases.is_empty() {
+            let by_others = impact.reached_from(others(), |_, _, route| {
+                !matches!(route, Route::Mark | Route::Unblocked)
+            });
+            let strangers = not_of_releases(self.releases, impact).into_iter();
+            unnamed.extend(strangers.filter(|(object, _)| !by_others.contains(object)));
+        }
+        let shared = self.installation.iter().flat_map(|found| found.shared());
+        for (object, other) in shared.filter(|(object, _)| impact.is_sure(object)) {
+            unnamed.insert(object, UnnamedReason::Shared(other.clone()));
         }
         // An object that is being deleted already, or that Kubernetes replaces by itself, is no
         // loss. A dependent of a target that has just gone is among the first, though the garbage
@@ -68,10 +75,19 @@ impl TeardownPlanner<'_> {
             .iter()
             .filter_map(|target| release::of(target))
             .collect();
-        let typed_by_user: HashSet<&Obj> = match self.request.selection {
-            Selection::Named(_) => self.all_targets.iter().collect(),
-            _ => HashSet::default(),
+        let operator = self.request.operator();
+        let is_named = |crd: &&Obj| {
+            operator.map_or_else(
+                || is_typed(self.context, self.request, crd),
+                |it| it.with_crds,
+            )
         };
+        let typed_by_user: HashSet<&Obj> = self
+            .all_targets
+            .iter()
+            .filter(|target| target.is(Type::CRD))
+            .filter(is_named)
+            .collect();
         // `None` if the instance counts as named.
         let why_unnamed = |crd: &Obj, instance: &Obj| {
             if typed_by_user.contains(crd) || is_disposable(instance) {
@@ -87,7 +103,8 @@ impl TeardownPlanner<'_> {
             }
             let namespace = instance.namespace.as_ref();
             let is_beside_a_target = namespace.is_some_and(|name| target_namespaces.contains(name));
-            (!is_beside_a_target).then(|| UnnamedReason::OfCrd(crd.clone()))
+            // An operator's objects are named by `--crds`, and by nothing else.
+            (!is_beside_a_target || operator.is_some()).then(|| UnnamedReason::OfCrd(crd.clone()))
         };
 
         let names_child = |parent: &Obj, child: &Obj, route| match route {
@@ -122,8 +139,8 @@ fn is_in_system_namespace(object: &Obj) -> bool {
 /// The objects that are sure to be deleted, and that `--release` does not stand for: those that
 /// Helm is told to keep, and those of another release, unless an owner or a controller deletes
 /// them.
-fn not_of_release<'i>(target: &Release, impact: &'i Impact) -> Vec<(&'i Obj, UnnamedReason)> {
-    let kept: HashSet<&Obj> = target.kept.iter().collect();
+fn not_of_releases<'i>(releases: &[Release], impact: &'i Impact) -> Vec<(&'i Obj, UnnamedReason)> {
+    let kept: HashSet<&Obj> = releases.iter().flat_map(|release| &release.kept).collect();
     let is_owned_or_deployed = |object: &Obj| {
         let mut routes = impact.cascades_from(object).iter().map(|(_, route)| route);
         routes.any(|route| matches!(route, Route::Owner | Route::Controller))
@@ -133,7 +150,7 @@ fn not_of_release<'i>(target: &Release, impact: &'i Impact) -> Vec<(&'i Obj, Unn
         if kept.contains(object) || is_kept_by_helm(object) {
             unnamed.push((object, UnnamedReason::KeptByHelm));
         } else if let Some((name, namespace)) = release::of(object)
-            && !target.is_named_by(object)
+            && !releases.iter().any(|release| release.is_named_by(object))
             && !is_owned_or_deployed(object)
         {
             let why = UnnamedReason::OfRelease(name.into(), namespace.into());

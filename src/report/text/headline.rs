@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::groups::{CauseGroup, groups, key};
-use super::release;
+use super::{operator, release};
 use crate::analysis::ABSENT;
 use crate::api::Span;
 use crate::report::wire::{Account, Report, ReportMode, State, Target};
@@ -36,7 +36,15 @@ pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String 
             &on_cluster,
             &of_objects(report, groups, ""),
         ),
-        None => of_objects(report, groups, &on_cluster),
+        None => match &report.operator {
+            Some(operator) => operator::headline(
+                report,
+                operator,
+                &on_cluster,
+                &of_objects(report, groups, ""),
+            ),
+            None => of_objects(report, groups, &on_cluster),
+        },
     };
     if let Some(account) = report.any_account() {
         headline += &surprises(report, account);
@@ -138,6 +146,13 @@ fn of_objects(report: &Report, groups: &[CauseGroup<'_>], on_cluster: &str) -> S
                 "None of the {}{on_cluster} is being deleted.",
                 count(targets.len(), "object")
             )
+        }
+        (None, targets)
+            if report.mode == ReportMode::Preflight
+                && targets.iter().all(|target| target.state == State::Gone) =>
+        {
+            let objects = count(targets.len(), "object");
+            format!("None of the {objects} exists{on_cluster}, so there was nothing to check.")
         }
         (None, targets) => format!(
             "Of {}{on_cluster}, {}{causes}.",
@@ -257,6 +272,9 @@ fn state_of(target: &Target, mode: ReportMode, on_cluster: &str) -> String {
         (State::Terminating, None) => format!("{object}{on_cluster} is about to be deleted"),
         (State::Live, _) => format!("{object}{on_cluster} is not being deleted"),
         (State::Gone, _) if is_teardown || mode == ReportMode::Fix => format!("{object} is gone"),
+        (State::Gone, _) if mode == ReportMode::Preflight => {
+            format!("{object} does not exist{on_cluster}, so there was nothing to check")
+        }
         (State::Gone, _) => format!("{object} does not exist{on_cluster}, so it is not stuck"),
         (State::WouldHang, _) if is_teardown => format!("{object} has left objects behind"),
         (State::WouldHang, _) => format!("Deleting {object}{on_cluster} would hang"),

@@ -30,6 +30,7 @@ mod headline;
 mod leftovers;
 mod losses;
 mod offline;
+mod operator;
 mod page;
 mod plan;
 mod release;
@@ -157,6 +158,7 @@ impl Sources<'_> {
         losses::data_at_risk(page, &warnings, report.mode, room.warnings);
         losses::prediction(page, report);
         release::describe(page, report);
+        operator::describe(page, report);
         small_print::warnings(page, &warnings, room.warnings);
         small_print::gaps_and_notes(page, report, groups);
     }

@@ -87,15 +87,30 @@ fn is_none_terminating(report: &Report) -> bool {
 }
 
 pub fn describe(page: &mut Page, report: &Report) {
-    let Some(release) = &report.release else {
+    if report.releases.is_empty() {
         return;
-    };
+    }
     page.paragraph();
-    if !release.kept.is_empty() && report.teardown.is_none() {
-        let kept = some_of(
-            release.kept.iter().map(|object| &object.label),
-            page.limit(5),
+    // The headline tells of a release that is the only target.
+    for release in report
+        .releases
+        .iter()
+        .filter(|_| report.release.is_none() && report.teardown.is_none())
+    {
+        let Release {
+            name,
+            namespace,
+            status,
+            ..
+        } = release;
+        page.say(
+            0,
+            &format!("The Helm release {name} in {namespace} has the status {status}."),
         );
+    }
+    let kept = report.releases.iter().flat_map(|release| &release.kept);
+    let kept = some_of(kept.map(|object| &object.label), page.limit(5));
+    if !kept.is_empty() && report.teardown.is_none() && report.operator.is_none() {
         page.say(
             0,
             &format!("Kept, as helm.sh/resource-policy asks: {kept}."),
@@ -106,12 +121,10 @@ pub fn describe(page: &mut Page, report: &Report) {
 /// The `helm uninstall` to run again, if the next move is Helm's: it has begun, and no deletion is
 /// under way.
 pub fn unfinished_uninstall(report: &Report) -> Option<&str> {
-    let release = report
-        .release
-        .as_ref()
-        .filter(|_| report.mode == ReportMode::Diagnosis)?;
-    let is_due = release.standing == ReleaseStatus::Uninstalling
-        && !release.awaits_hook
-        && is_none_terminating(report);
-    is_due.then_some(&release.uninstall)
+    let is_due = |release: &&Release| {
+        release.standing == ReleaseStatus::Uninstalling && !release.awaits_hook
+    };
+    let release = report.releases.iter().find(is_due)?;
+    (report.mode == ReportMode::Diagnosis && is_none_terminating(report))
+        .then_some(&release.uninstall)
 }

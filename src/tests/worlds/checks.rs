@@ -99,8 +99,7 @@ impl Judge<'_> {
         let is_lost = with.fate(uid) > without.fate(uid);
         let is_destroyed = with.destroyed.contains(uid) && !without.destroyed.contains(uid);
         // Whoever has Helm keep an object knows that it outlives the chart's operator.
-        let may_outlive =
-            command.force || (object.is_kept() && matches!(command.targets, Targets::Release));
+        let may_outlive = command.force || (object.is_kept() && command.uninstalls_release());
         let is_unserved = with
             .get(uid)
             .is_some_and(|left| without.has_controller_for(left) && !with.has_controller_for(left));
@@ -144,6 +143,21 @@ pub fn expected_is_in_the_impact(world: &World, plan: &Plan) -> Result<(), Failu
     })
 }
 
+/// Not even `--force` makes a target of what is too young, or of what is not the operator's.
+pub fn only_the_chosen_are_targets(
+    world: &World,
+    command: &Command,
+    plan: &Plan,
+) -> Result<(), Failure> {
+    let is_operator = matches!(command.targets, Targets::Operator(_));
+    let is_stray =
+        |it: &&Manifest| command.is_too_young(it) || (is_operator && !command.fits(world, it));
+    let mut targets = plan.targets.iter().filter_map(|it| world.get(&it.uid));
+    targets.find(is_stray).map_or(Ok(()), |it| {
+        Err(world.failure(format!("{} is a target", it.uid())))
+    })
+}
+
 /// A pre-delete hook may need the release's objects, and Helm runs it only when the teardown is
 /// over.
 pub fn the_hook_comes_first(
@@ -151,8 +165,13 @@ pub fn the_hook_comes_first(
     command: &Command,
     batch: &[&Step],
 ) -> Result<(), Failure> {
-    let awaits_hook = matches!(command.targets, Targets::Release) && world.has_pre_delete_hook();
-    if awaits_hook && !command.force && batch.iter().any(|step| step.kind == StepKind::Delete) {
+    let awaits_hook = command.uninstalls_release() && world.has_pre_delete_hook();
+    if awaits_hook
+        && !command.force
+        && batch
+            .iter()
+            .any(|step| step.kind == StepKind::Delete && step.action.change.by_helm().is_none())
+    {
         return Err(
             world.failure("it deleted ahead of a pre-delete hook without --force".to_owned())
         );
@@ -207,7 +226,7 @@ pub fn targets_that_must_go(
     command: &Command,
     rng: &mut Rng,
 ) -> Option<Vec<String>> {
-    let awaits_hook = matches!(command.targets, Targets::Release) && world.has_pre_delete_hook();
+    let awaits_hook = command.uninstalls_release() && world.has_pre_delete_hook();
     let is_held = |object: &Manifest| matches!(object.kind(), "Widget" | "Gadget" | "Application");
     let is_in_order = |object: &Manifest| {
         !command.spares(object)
@@ -228,6 +247,9 @@ pub fn targets_that_must_go(
         || !are_all_up
         || !world.objects().all(is_in_order)
     {
+        return None;
+    }
+    if matches!(&command.targets, Targets::Operator(it) if !it.is_free_to_go(world)) {
         return None;
     }
     let targets: Vec<String> = world

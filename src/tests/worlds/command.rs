@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::fields::*;
 use super::generator::{is_content, is_made_by_people, pick};
+use super::installation::{InstalledOperator, OPERATOR};
 use super::percent;
 use super::world::World;
 use crate::change::PropagationPolicy;
@@ -16,6 +17,7 @@ pub enum Targets {
     Release,
     /// What holds something outside the cluster, in all namespaces.
     Cloud,
+    Operator(InstalledOperator),
     /// All that is stuck.
     Everything,
 }
@@ -27,6 +29,8 @@ pub struct Command {
     pub force: bool,
     pub all_finalizers: bool,
     pub cascade: PropagationPolicy,
+    /// Whether it has `--older-than 1d`.
+    pub is_by_age: bool,
     except: Option<Manifest>,
 }
 
@@ -49,6 +53,15 @@ impl Command {
             }
             _ => named(world, rng, is_made_by_people),
         };
+        let operator = InstalledOperator::find(world, percent(rng, 65));
+        let operator =
+            operator.filter(|it| is_teardown && percent(rng, if it.is_helms { 60 } else { 20 }));
+        let targets = operator.map_or(targets, Targets::Operator);
+        let is_by_age =
+            !matches!(targets, Targets::Release | Targets::Operator(_)) && percent(rng, 20);
+        if is_by_age {
+            make_some_young(world, rng);
+        }
         let (mut words, home) = match &targets {
             Targets::Named(objects) => {
                 let home = objects
@@ -66,6 +79,7 @@ impl Command {
             ),
             Targets::Release => (vec![format!("--release {RELEASE}")], Some(SHOP)),
             Targets::Cloud => (vec!["--cloud-resources --context world".to_owned()], None),
+            Targets::Operator(_) => (vec![format!("--operator {OPERATOR}")], None),
             Targets::Everything => (Vec::new(), None),
         };
         let force = percent(rng, if is_teardown { 40 } else { 80 });
@@ -90,6 +104,11 @@ impl Command {
         let flags = [
             (is_teardown, "--teardown"),
             (!is_teardown, "--fix"),
+            (is_by_age, "--older-than 1d"),
+            (
+                matches!(&targets, Targets::Operator(it) if it.with_crds),
+                "--crds",
+            ),
             (force, "--force"),
             (all_finalizers, "--all-finalizers"),
             (percent(rng, 25), "--yes"),
@@ -109,11 +128,34 @@ impl Command {
             force,
             all_finalizers,
             cascade,
+            is_by_age,
             except,
         }
     }
 
+    /// Whether Helm uninstalls [`RELEASE`], as a step or afterwards.
+    pub fn uninstalls_release(&self) -> bool {
+        matches!(
+            self.targets,
+            Targets::Release | Targets::Operator(InstalledOperator { is_helms: true, .. })
+        )
+    }
+
+    pub fn takes_crds(&self) -> bool {
+        matches!(&self.targets, Targets::Operator(it) if it.with_crds)
+    }
+
+    pub fn is_too_young(&self, object: &Manifest) -> bool {
+        let created = object.text("/metadata/creationTimestamp");
+        self.is_by_age && (created.is_empty() || created > ago(DAY).as_str())
+    }
+
     pub fn selects(&self, world: &World, object: &Manifest) -> bool {
+        self.fits(world, object) && !self.is_too_young(object)
+    }
+
+    /// Whether it would be a target at any age.
+    pub fn fits(&self, world: &World, object: &Manifest) -> bool {
         match &self.targets {
             Targets::Named(named) => named.iter().any(|it| it.uid() == object.uid()),
             Targets::Labelled(home) => {
@@ -124,6 +166,7 @@ impl Command {
                 .helm_record()
                 .is_some_and(|record| record.uninstalls(object)),
             Targets::Cloud => world.frees_a_cloud_resource(object),
+            Targets::Operator(operator) => operator.has(world, object),
             Targets::Everything => object.is_terminating(),
         }
     }
@@ -132,6 +175,23 @@ impl Command {
         let is_it =
             |named: &Manifest| named.handle() == object.handle() && named.home() == object.home();
         object.label(PROTECT).is_some() || self.except.iter().any(is_it)
+    }
+}
+
+/// Some are an hour old, and of some the age is not known. A Deployment is never younger than its
+/// Pods.
+fn make_some_young(world: &mut World, rng: &mut Rng) {
+    let content = world
+        .objects()
+        .filter(|it| is_content(it) && it.kind() != "Deployment");
+    for object in content.cloned().collect::<Vec<_>>() {
+        let created = match rng.u8(..10) {
+            0..4 => json!(ago(HOUR)),
+            4 => Value::Null,
+            _ => continue,
+        };
+        world.tell(format!("{} was created at {created}", object.uid()));
+        world.add(object.set("/metadata/creationTimestamp", created));
     }
 }
 

@@ -9,14 +9,15 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::checks::{self, Judge};
-use super::command::Command;
+use super::command::{Command, Targets};
+use super::installation::OPERATOR;
 use super::meddling::meddle;
 use super::naming::Naming;
 use super::program::{Outset, Program};
 use super::world::World;
 use super::{Failure, Milestone, percent};
 use crate::api::{Obj, Time};
-use crate::change::Change;
+use crate::change::{Change, PropagationPolicy};
 use crate::plan::{Approval, Plan, Step, StepId, StepKind, next_batch};
 use crate::tests::builder::*;
 
@@ -47,6 +48,13 @@ pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Mil
         planned.map_err(|error| world.failure(format!("it gave up: {error:#}")))?;
     let (approval, mut reached) = (Approval::of(&plan), BTreeSet::new());
     checks::expected_is_in_the_impact(&world, &plan)?;
+    checks::only_the_chosen_are_targets(&world, command, &plan)?;
+    if world
+        .objects()
+        .any(|it| command.fits(&world, it) && command.is_too_young(it))
+    {
+        reached.insert(Milestone::SparedTheYoung);
+    }
     if checks::hash_survives_a_new_pod(&world, command, &program, &approval, &mut rng)? {
         reached.insert(Milestone::ReplacedAPod);
     }
@@ -72,6 +80,13 @@ pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Mil
     run.naming.take_in(&run.world, command);
     if plan.taken().next().is_some() || (command.is_teardown && !plan.targets.is_empty()) {
         run.carry_on(plan, outset, is_left_alone)?;
+    }
+    let is_installed = run
+        .world
+        .of_kind("Deployment")
+        .any(|it| it.name() == OPERATOR);
+    if matches!(command.targets, Targets::Operator(_)) && !is_installed {
+        run.reached.insert(Milestone::RemovedAnOperator);
     }
     if let Some(targets) = must_go {
         run.world.play_out(&mut run.rng);
@@ -210,6 +225,11 @@ impl Run<'_> {
                 Change::ScaleUp => {
                     world.tell(format!("{RUN} scales up {}", object.uid));
                     world.revive(|controller| controller.name == object.name);
+                }
+                Change::Uninstall(uninstall) => {
+                    world.helm_uninstall(&uninstall.command.render(&[]));
+                    world.delete(&object.uid, PropagationPolicy::Background, "HELM");
+                    self.reached.insert(Milestone::RanHelm);
                 }
                 Change::Nudge => {}
                 other => {

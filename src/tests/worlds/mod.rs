@@ -16,6 +16,7 @@ mod controller;
 mod driver;
 mod fields;
 mod generator;
+mod installation;
 mod meddling;
 mod naming;
 mod program;
@@ -43,10 +44,13 @@ enum Milestone {
     ReplacedAPod,
     HadToSucceed,
     EmptiedTheCloud,
+    SparedTheYoung,
+    RemovedAnOperator,
+    RanHelm,
 }
 
 /// In how many of a hundred worlds each must happen: well under what is usual.
-const FLOORS: [(Milestone, u64); 10] = [
+const FLOORS: [(Milestone, u64); 13] = [
     (Milestone::Wrote, 25),
     (Milestone::Fixed, 2),
     (Milestone::Refused, 10),
@@ -57,6 +61,9 @@ const FLOORS: [(Milestone, u64); 10] = [
     (Milestone::ReplacedAPod, 5),
     (Milestone::HadToSucceed, 2),
     (Milestone::EmptiedTheCloud, 1),
+    (Milestone::SparedTheYoung, 1),
+    (Milestone::RemovedAnOperator, 2),
+    (Milestone::RanHelm, 1),
 ];
 
 struct Failure {

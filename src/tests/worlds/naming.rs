@@ -84,6 +84,7 @@ impl Naming {
         let is_typed_out = matches!(&command.targets, Targets::Named(all) if all.iter().any(|it| it.uid() == crd.uid()));
         let is_akin = |target: &Manifest| match instance.release() {
             Some(release) => target.release() == Some(release),
+            None if matches!(command.targets, Targets::Operator(_)) => false,
             None => {
                 instance.home()
                     == if target.kind() == "Namespace" {
@@ -93,14 +94,16 @@ impl Naming {
                     }
             }
         };
-        is_typed_out || (!instance.is_kept() && self.targets.iter().any(is_akin))
+        let is_operators = command.takes_crds() && instance.kind() == "Widget";
+        is_typed_out || is_operators || (!instance.is_kept() && self.targets.iter().any(is_akin))
     }
 
     pub fn names(&self, object: &Manifest, command: &Command) -> bool {
         let is_anothers = object.release().is_some_and(|it| it != RELEASE)
             && !self.taken_along.contains(object.uid());
-        let is_stranger =
-            matches!(command.targets, Targets::Release) && (object.is_kept() || is_anothers);
+        let is_stranger = command.uninstalls_release()
+            && !command.takes_crds()
+            && (object.is_kept() || is_anothers);
         object.is_terminating()
             || self.only_shown.contains(object.uid())
             || (self.reached.contains(object.uid()) && !is_stranger)

@@ -48,8 +48,7 @@ impl Program {
             |fix, view| fix.plan_first(view),
             |it, view| it.plan_first(view),
         )?;
-        let release = analysis.release.as_ref().filter(|_| plan.ends_in_uninstall);
-        let uninstall = release.map(|release| release.uninstall().render(&[]));
+        let uninstall = plan.uninstalls.first().map(|command| command.render(&[]));
         Ok((
             plan,
             Outset {
