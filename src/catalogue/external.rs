@@ -23,10 +23,11 @@ pub struct ExternalType {
     ids: Vec<Leak>,
     /// What such an object holds outside the cluster, such as `a load balancer`.
     pub holds: Option<String>,
-    /// Conditions on the object. If there are any, it holds that only while one is met.
+    /// Conditions on the object. If there are any, it holds that, or stands for a cluster or a
+    /// backup, only while one is met.
     #[serde(default)]
     pub when_any: Vec<Condition>,
-    stands_for: Option<StandsFor>,
+    pub stands_for: Option<StandsFor>,
 }
 
 /// The part that a type plays when a cluster is emptied.
@@ -41,6 +42,14 @@ pub enum StandsFor {
     MachineClass,
     /// Another cluster. It is deleted only by name.
     Cluster,
+    /// A backup, which is there to outlast the cluster. It is kept, as a retained volume is.
+    Backup,
+}
+
+impl StandsFor {
+    pub fn is_for_nodes(self) -> bool {
+        matches!(self, Self::Machine | Self::MachinePool | Self::MachineClass)
+    }
 }
 
 /// One `[[long_ids]]` table: IDs of which the provider's console shows the part after the last

@@ -36,10 +36,10 @@ use serde::Deserialize;
 pub use self::condition::{Condition, Tested};
 pub use self::deployer::{Deployer, deployers};
 pub use self::end::{End, ReferenceFormat};
+use self::external::LongIds;
 pub use self::external::{
-    ExternalId, StandsFor, external_ids, external_types, id_pointers, stands_for,
+    ExternalId, ExternalType, StandsFor, external_ids, external_types, id_pointers, stands_for,
 };
-use self::external::{ExternalType, LongIds};
 pub use self::halt::{Halt, HaltCause};
 use self::links::Linked;
 pub use self::links::{LinkSpec, Relation};

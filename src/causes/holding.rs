@@ -15,6 +15,8 @@ pub enum Holding {
     Stored(Obj),
     /// It is a PV or a snapshot's content that its policy keeps.
     Retained,
+    /// It stands for a backup, which its deletion would destroy.
+    Backup,
     /// It is a PV or a content that was never bound, so no driver would destroy its storage.
     Unbound,
     /// It is a PV or a content that has lost its PVC or snapshot, and waits for its driver.
@@ -30,13 +32,17 @@ pub enum Holding {
 impl Holding {
     /// Whether the advice is to delete the object.
     pub fn goes_by_teardown(&self) -> bool {
-        !matches!(self, Self::Retained | Self::Unbound | Self::Reclaiming)
+        !matches!(
+            self,
+            Self::Retained | Self::Backup | Self::Unbound | Self::Reclaiming
+        )
     }
 
     pub fn summary(&self, object: &Obj) -> String {
         match self {
             Self::Stored(stored) => format!("it holds the {} of {stored}", storage_of(stored)),
             Self::Retained => format!("its policy keeps the {}", storage_of(object)),
+            Self::Backup => "it stands for a backup, which outlasts the cluster".to_owned(),
             Self::Unbound => {
                 format!(
                     "nothing is bound to it, so no driver destroys the {}",
@@ -70,6 +76,8 @@ impl Holding {
                 Remedy::manual(advice, patch(object, json!({field: "Delete"})))
                     .losing("the data is destroyed once its PVC or snapshot is deleted")
             }
+            Self::Backup => Remedy::manual("if nobody needs the backup, tear it down", tear_down)
+                .losing("the backup is destroyed"),
             Self::Unbound => forget(object),
             Self::Reclaiming => {
                 let wait = Command::on("wait", object, &["--for=delete", "--timeout=10m"]);

@@ -368,3 +368,53 @@ fn a_type_that_cannot_be_listed_is_no_all_clear() {
         (3, 3)
     );
 }
+
+#[test]
+fn a_backup_is_listed_and_kept() {
+    let backup = object(
+        "pxc.percona.com/v1",
+        "PerconaXtraDBClusterBackup",
+        "nightly",
+    )
+    .held_by("percona.com/delete-backup")
+    .set("/status/destination", "s3://backups/nightly");
+    let cluster = cluster![backup, balancer("edge")];
+    let listed = cluster.run(&format!("{LIST} --ignore controller-missing"));
+    assert!(listed.external_ids().contains(&"s3://backups/nightly"));
+    let report = teardown(&cluster, "");
+    assert_eq!(report.stages(), ["1 delete Service/edge"]);
+    assert_eq!((staying(&report), report.exit_code()), (vec!["nightly"], 0));
+}
+
+#[test]
+fn a_clean_up_that_usually_stays_inside_counts_where_its_server_runs_elsewhere() {
+    let queue = |name| {
+        object("rabbitmq.com/v1beta1", "Queue", name)
+            .held_by("deletion.finalizers.queues.rabbitmq.com")
+    };
+    let topic = |name, kafka| {
+        object("kafka.strimzi.io/v1", "KafkaTopic", name)
+            .held_by("strimzi.io/topic-operator")
+            .set("/metadata/labels", json!({"strimzi.io/cluster": kafka}))
+    };
+    let ranchers = |name| object("management.cattle.io/v3", "Cluster", name).cluster_scoped();
+    let by_secret = json!({"connectionSecret": {"name": "login"}});
+    let cluster = cluster![[
+        queue("near").set("/spec/rabbitmqClusterReference/name", "local"),
+        queue("far").set("/spec/rabbitmqClusterReference", by_secret),
+        object("kafka.strimzi.io/v1", "Kafka", "here"),
+        topic("near", "here"),
+        topic("far", "hosted"),
+        ranchers("local"),
+        ranchers("c-x7k2p"),
+    ]];
+    let report = cluster.run(&format!("{LIST} --ignore controller-missing"));
+    assert_eq!(
+        report.leftovers(),
+        [
+            "cloud-resource Cluster/c-x7k2p",
+            "cloud-resource KafkaTopic/far",
+            "cloud-resource Queue/far"
+        ]
+    );
+}

@@ -136,8 +136,7 @@ pub fn choose(context: &Context<'_>, request: &Request, named: &[Obj]) -> anyhow
 /// Whether deleting the object takes nodes away, or has to wait until they are gone.
 pub fn is_for_nodes(context: &Context<'_>, object: &Obj) -> bool {
     let is_one = |it: &Obj| {
-        it.is(Type::NODE)
-            || catalogue::stands_for(it).is_some_and(|role| role != StandsFor::Cluster)
+        it.is(Type::NODE) || catalogue::stands_for(it).is_some_and(StandsFor::is_for_nodes)
     };
     let dependents = |owner: &Obj| context.view.snapshot.dependents(&owner.uid);
     reachable(object, dependents).iter().any(is_one)
@@ -166,6 +165,9 @@ impl Chooser<'_> {
         let mut starts = vec![object.clone()];
         match holding {
             Holding::Retained => return Ok(Decision::StaysAsMeant(holding.summary(object))),
+            Holding::Backup if !self.named.contains(object) => {
+                return Ok(Decision::StaysAsMeant(holding.summary(object)));
+            }
             Holding::Unbound if !self.named.contains(object) => {
                 return Ok(Decision::Blocked(
                     "delete that at its provider, and then the object".into(),

@@ -6,7 +6,7 @@
 
 use crate::analysis::is_released;
 use crate::api::{Name, Obj, Type, stored_snapshot, volume};
-use crate::catalogue::{self, CatalogueEntry, Relation, StandsFor};
+use crate::catalogue::{self, CatalogueEntry, ExternalType, Relation, StandsFor};
 use crate::causes::Holding;
 use crate::model::{Context, Scope, Simulation, is_third_party};
 use crate::snapshot::{Filter, GapSubject, NotAvailable, Seen};
@@ -97,16 +97,17 @@ fn holding(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Holding>> {
     if let Some(name) = other_cluster(present, object)? {
         return Ok(Some(Holding::OtherCluster(name)));
     }
-    for entry in catalogue::external_types(object) {
-        if let Some(held) = &entry.holds
-            && (entry.when_any.is_empty()
-                || present
-                    .conditions_for(object)
-                    .any_met(object, &entry.when_any)?)
-        {
-            return Ok(Some(Holding::ByType(held)));
-        }
+    let entries = entries_for(present, object)?;
+    if entries
+        .iter()
+        .any(|entry| entry.stands_for == Some(StandsFor::Backup))
+    {
+        return Ok(Some(Holding::Backup));
     }
+    if let Some(held) = entries.iter().find_map(|entry| entry.holds.as_ref()) {
+        return Ok(Some(Holding::ByType(held)));
+    }
+
     let reaches_outside = |name: &&Name| {
         is_third_party(object, name)
             && catalogue::find(name, &object.resource).is_none_or(CatalogueEntry::reaches_outside)
@@ -119,9 +120,22 @@ fn holding(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Holding>> {
         .map(Holding::CleanUp))
 }
 
+/// The `[[external]]` entries of the object's type whose conditions it meets.
+fn entries_for(present: &Simulation<'_>, object: &Obj) -> Seen<Vec<&'static ExternalType>> {
+    let mut entries = Vec::new();
+    for entry in catalogue::external_types(object) {
+        let conditions = present.conditions_for(object);
+        if entry.when_any.is_empty() || conditions.any_met(object, &entry.when_any)? {
+            entries.push(entry);
+        }
+    }
+    Ok(entries)
+}
+
 /// The name of the other cluster that deleting the object reaches into, if it does.
 pub fn other_cluster(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Name>> {
-    if catalogue::stands_for(object) == Some(StandsFor::Cluster) {
+    let is_a_cluster = |entry: &&ExternalType| entry.stands_for == Some(StandsFor::Cluster);
+    if entries_for(present, object)?.iter().any(is_a_cluster) {
         return Ok(Some(object.name.clone()));
     }
     for relation in [Relation::Deletes, Relation::Drains] {

@@ -82,6 +82,7 @@ pub fn is_made_by_people(object: &Manifest) -> bool {
         && !object.is_controlled()
         && object.label("owner").is_none()
         && !object.name().starts_with("argocd")
+        && !object.name().ends_with("argoproj.io")
         && object.name() != "kube-system"
 }
 
@@ -182,7 +183,8 @@ pub fn something_new(world: &mut World, home: &str, rng: &mut Rng) -> Vec<Manife
     };
     let mut objects = match rng.u8(..14) {
         0..4 => {
-            let vendor = VENDORS[rng.usize(..world.of_kind(CRD).count().max(1))];
+            let installed = world.of_kind(CRD).filter(|it| is_made_by_people(it));
+            let vendor = VENDORS[rng.usize(..installed.count().max(1))];
             let held = widget(&world.fresh_name("held"))
                 .within(home)
                 .written_by("acme-operator", DAY);
@@ -252,7 +254,16 @@ fn add_argo_cd(world: &mut World, rng: &mut Rng) {
     });
     deploy(world, &mut controller, parts.collect(), rng);
     world.controllers.push(controller);
+    // Without its CRD, the type would cease to be served once the Application is gone.
+    let name = "applications.argoproj.io";
+    let applications = object("apiextensions.k8s.io/v1", CRD, name)
+        .cluster_scoped()
+        .set("/spec", crd("Application").0["spec"].clone())
+        .set("/spec/group", json!("argoproj.io"))
+        .set("/spec/versions/0/name", json!("v1alpha1"))
+        .set("/status/storedVersions", json!(["v1alpha1"]));
     world.add([
+        applications,
         namespace("argocd"),
         object("argoproj.io/v1alpha1", "AppProject", "default").within("argocd"),
     ]);
