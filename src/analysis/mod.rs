@@ -40,6 +40,7 @@ mod preflight;
 mod release;
 mod request;
 mod selection;
+mod shared_disks;
 mod spared;
 mod targets;
 mod temporary_changes;

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 
 use super::targets::{self, Presence};
 use super::{Exclusions, Impact, Request, Selection, Start};
-use crate::api::{Depth, Obj, Object, Type};
+use crate::api::{Depth, Name, Obj, Object, Type};
 use crate::causes::{Protection, Warning, WarningDetail};
-use crate::model::Context;
+use crate::model::{Context, Scope};
 use crate::snapshot::{Filter, NotAvailable, Query};
 use crate::text::some_of;
 
@@ -24,6 +24,8 @@ pub struct Spared {
     /// Whether an excepted Namespace also spares the objects in it, as it does when no target is
     /// given, and for `--cloud-resources`.
     covers_content: bool,
+    /// The namespaces with the label, where that spares the objects in them too.
+    protected_namespaces: Vec<Name>,
     /// `None` in a run that does not write.
     excluded: Option<Exclusions>,
     spares_anything: OnceCell<bool>,
@@ -51,9 +53,16 @@ impl Spared {
                 refuse_unreadable(context, request, &flag)?;
             }
         }
+        let covers_content = request.is_overview() || request.is_for_cloud_resources();
+        let heeds_label = request.writes || request.is_cloud_prediction();
         Ok(Self {
             excepted,
-            covers_content: request.is_overview() || request.is_for_cloud_resources(),
+            covers_content,
+            protected_namespaces: if covers_content && heeds_label {
+                protected_namespaces(context, &scope)
+            } else {
+                Vec::new()
+            },
             excluded,
             spares_anything: OnceCell::new(),
         })
@@ -77,11 +86,8 @@ impl Spared {
 
     /// Why the object must survive. `None` if it may be deleted.
     pub fn protection_of(&self, object: &Object) -> Option<Protection> {
-        if object
-            .labels
-            .get(PROTECT_LABEL)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        {
+        let is_protected = |name: &Name| self.protected_namespaces.contains(name);
+        if has_protect_label(object) || object.namespace.as_ref().is_some_and(is_protected) {
             Some(Protection::Label)
         } else if self.excepts(object) {
             Some(Protection::Excepted)
@@ -109,8 +115,8 @@ impl Spared {
     /// drops it. The label and `--exclude` do so only in a teardown whose targets were not typed as
     /// `TYPE/NAME`: an object that the user typed, or that is stuck, has to get an answer.
     pub fn leaves_out(&self, context: &Context<'_>, request: &Request, object: &Obj) -> bool {
-        let heeds_label =
-            request.is_teardown() && !matches!(request.selection, Selection::Named(_));
+        let heeds_label = (request.is_teardown() || request.is_cloud_prediction())
+            && !matches!(request.selection, Selection::Named(_));
         let is_spared = |object: &Obj| {
             if heeds_label {
                 self.protection_of(object).is_some()
@@ -172,6 +178,20 @@ impl Spared {
         Warning::tidy(&mut warnings);
         warnings
     }
+}
+
+fn has_protect_label(object: &Object) -> bool {
+    let value = object.labels.get(PROTECT_LABEL);
+    value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+fn protected_namespaces(context: &Context<'_>, scope: &Scope) -> Vec<Name> {
+    let namespaces = match scope.namespace() {
+        Some(name) => Vec::from_iter(context.namespace(name).ok().flatten()),
+        None => context.view.list(Type::NAMESPACE, None, Filter::All).items,
+    };
+    let protected = namespaces.iter().filter(|it| has_protect_label(it));
+    protected.map(|it| it.name.clone()).collect()
 }
 
 /// Which of these writes lead to harm, each with its warnings. A write is a key and the starts of

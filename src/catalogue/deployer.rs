@@ -21,6 +21,8 @@ pub struct Deployer {
     pub lists: Option<Pointer>,
     /// The labels that it puts on what it has applied.
     pub labels: Option<DeployerLabels>,
+    /// The annotation on what it has applied, whose value is its name, a colon, and more.
+    pub annotation: Option<String>,
     /// Conditions on the deployer. If one holds, it applies to another cluster.
     #[serde(default)]
     pub elsewhere: Vec<Condition>,

@@ -127,6 +127,9 @@ pub struct CatalogueEntry {
     /// Conditions on the held object. If one holds, that way is in force already, or cannot help.
     #[serde(default)]
     pub way_out_unless: Vec<Condition>,
+    /// While one of those holds, deleting the object leaves its resource outside the cluster.
+    #[serde(default)]
+    pub way_out_keeps: bool,
     #[serde(default)]
     pub leaks: Vec<Leak>,
     /// A repository, and the file in it that defines or explains the finalizer.

@@ -17,6 +17,8 @@ pub enum Holding {
     Retained,
     /// It stands for a backup, which its deletion would destroy.
     Backup,
+    /// It is set so that this finalizer's controller leaves the resource outside as it is.
+    Abandons(Name),
     /// It is a PV or a content that was never bound, so no driver would destroy its storage.
     Unbound,
     /// It is a PV or a content that has lost its PVC or snapshot, and waits for its driver.
@@ -34,8 +36,12 @@ impl Holding {
     pub fn goes_by_teardown(&self) -> bool {
         !matches!(
             self,
-            Self::Retained | Self::Backup | Self::Unbound | Self::Reclaiming
+            Self::Retained | Self::Backup | Self::Abandons(_) | Self::Unbound | Self::Reclaiming
         )
+    }
+
+    pub fn destroys_storage(&self) -> bool {
+        matches!(self, Self::Stored(_) | Self::Reclaiming)
     }
 
     pub fn summary(&self, object: &Obj) -> String {
@@ -43,6 +49,9 @@ impl Holding {
             Self::Stored(stored) => format!("it holds the {} of {stored}", storage_of(stored)),
             Self::Retained => format!("its policy keeps the {}", storage_of(object)),
             Self::Backup => "it stands for a backup, which outlasts the cluster".to_owned(),
+            Self::Abandons(finalizer) => {
+                format!("its policy keeps the resource that {finalizer} guards")
+            }
             Self::Unbound => {
                 format!(
                     "nothing is bound to it, so no driver destroys the {}",
@@ -78,6 +87,11 @@ impl Holding {
             }
             Self::Backup => Remedy::manual("if nobody needs the backup, tear it down", tear_down)
                 .losing("the backup is destroyed"),
+            Self::Abandons(_) => Remedy::manual(
+                "if nobody needs the resource, change that policy, so that a teardown destroys it",
+                Command::on("edit", object, &[]),
+            )
+            .losing("the resource is destroyed once the object is deleted"),
             Self::Unbound => forget(object),
             Self::Reclaiming => {
                 let wait = Command::on("wait", object, &["--for=delete", "--timeout=10m"]);

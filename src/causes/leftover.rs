@@ -41,8 +41,8 @@ pub struct Leftover {
 /// The facts of a leftover. "It" is the object that is left.
 #[derive(Clone)]
 pub enum LeftoverDetail {
-    /// It is a PV whose PVC is gone.
-    Released,
+    /// It is a PV whose PVC is gone, with another PV that still holds the same disk.
+    Released(Option<Obj>),
     /// It is a PVC that nothing uses, with its size.
     Abandoned(Option<String>),
     /// It is the content of a snapshot that is gone.
@@ -89,7 +89,7 @@ impl LeftoverDetail {
 impl Leftover {
     pub fn code(&self) -> LeftoverCode {
         match self.detail {
-            LeftoverDetail::Released => LeftoverCode::VolumeReleased,
+            LeftoverDetail::Released(_) => LeftoverCode::VolumeReleased,
             LeftoverDetail::Abandoned(_) => LeftoverCode::ClaimAbandoned,
             LeftoverDetail::SnapshotGone => LeftoverCode::SnapshotRetained,
             LeftoverDetail::Skipped(_) => LeftoverCode::CleanUpSkipped,
@@ -134,7 +134,7 @@ impl Leftover {
     pub fn explain(&self) -> Explanation {
         let object = &self.object;
         match &self.detail {
-            LeftoverDetail::Released => explain_released(object),
+            LeftoverDetail::Released(other) => explain_released(object, other.as_ref()),
             LeftoverDetail::Abandoned(size) => {
                 let size = size
                     .as_ref()
@@ -203,11 +203,22 @@ pub(super) fn forget(object: &Obj) -> Remedy {
         .losing("the cluster's only record of that storage is lost")
 }
 
-fn explain_released(volume: &Obj) -> Explanation {
+fn explain_released(volume: &Obj, same_disk: Option<&Obj>) -> Explanation {
     let disk = volume::capacity(volume).map_or("disk".to_owned(), |size| format!("{size} disk"));
     let claim = volume::claim_named_by(volume).map_or("PVC".to_owned(), |(namespace, name)| {
         format!("PVC {name} in {namespace}")
     });
+    if let Some(other) = same_disk {
+        let keep = patch(volume, json!({"persistentVolumeReclaimPolicy": "Retain"}));
+        let advice = "delete only the object, and leave the disk to the other PV";
+        return Explanation::new(format!(
+            "its {claim} is gone, and its {disk} is also that of {other}"
+        ))
+        .remedy(Remedy::manual(
+            advice,
+            keep.and(Command::on("delete", volume, &[])),
+        ));
+    }
     let (fate, remedy) = if volume::reclaim_policy(volume) == "Retain" {
         let destroy = patch(volume, json!({"persistentVolumeReclaimPolicy": "Delete"}));
         let remedy = Remedy::manual(

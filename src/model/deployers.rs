@@ -19,6 +19,9 @@ type ListedObject = [Name; 4];
 #[derive(Default)]
 pub struct Deployers {
     all: Vec<(Obj, &'static Deployer)>,
+    /// Those that seem to apply to another cluster. Argo CD may know this one by any name, so an
+    /// object's annotation can still show that one of them has applied it.
+    elsewhere: Vec<(Obj, &'static Deployer)>,
     /// For each object that some deployers list, their places in `all`.
     listed: HashMap<ListedObject, Vec<usize>>,
     /// What could not be read, and may hide more deployers.
@@ -62,6 +65,7 @@ impl Deployers {
             .conditions_for(object)
             .any_met(object, &entry.elsewhere)?
         {
+            self.elsewhere.push((object.clone(), entry));
             return Ok(());
         }
         if let Some(list) = &entry.lists {
@@ -102,10 +106,27 @@ impl Deployers {
                 places.insert(place);
             }
         }
-        places
-            .into_iter()
-            .filter_map(|place| self.all.get(place))
-            .cloned()
-            .collect()
+        let named = self
+            .elsewhere
+            .iter()
+            .filter(|(deployer, entry)| is_named_by(object, deployer, entry));
+        let places = places.into_iter().filter_map(|place| self.all.get(place));
+        places.chain(named).cloned().collect()
     }
+}
+
+/// A deployer outside its controller's own namespace is named as `NAMESPACE_NAME`.
+fn is_named_by(object: &Object, deployer: &Object, entry: &Deployer) -> bool {
+    let value = entry
+        .annotation
+        .as_ref()
+        .and_then(|key| object.annotation(key));
+    value
+        .and_then(|it| it.split_once(':'))
+        .is_some_and(|(named, _)| match named.split_once('_') {
+            Some((namespace, name)) => {
+                Some(namespace) == deployer.namespace() && name == deployer.name
+            }
+            None => named == deployer.name,
+        })
 }

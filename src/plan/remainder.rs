@@ -51,7 +51,7 @@ impl From<&Stay> for Remainder {
 impl From<&Leftover> for Remainder {
     fn from(leftover: &Leftover) -> Self {
         let why = match leftover.detail {
-            LeftoverDetail::Released => RemainderReason::of_released(&leftover.object),
+            LeftoverDetail::Released(_) => RemainderReason::of_released(&leftover.object),
             _ => RemainderReason::Left(leftover.explain().summary),
         };
         why.of(&leftover.object)

@@ -418,3 +418,86 @@ fn a_clean_up_that_usually_stays_inside_counts_where_its_server_runs_elsewhere()
         ]
     );
 }
+
+#[test]
+fn a_protected_namespace_and_a_young_claim_stay_with_their_workloads() {
+    let cluster = cluster![disk("data", "Delete"), deployment("web", &["data"])];
+    let protected = cluster
+        .clone()
+        .with(namespace(SHOP).labelled("why-stuck/protect", "true"));
+    let young = cluster.with(claim("data").set("/metadata/creationTimestamp", ago(60)));
+    for report in [
+        teardown(&protected, ""),
+        teardown(&young, "--older-than 1h"),
+    ] {
+        assert_eq!(
+            (report.exit_code(), report.steps(), staying(&report)),
+            (0, Vec::new(), vec!["data"])
+        );
+    }
+}
+
+#[test]
+fn a_disk_that_two_volumes_share_is_not_destroyed_through_one_of_them() {
+    let on_one_disk = |name, policy| {
+        let csi = json!({"driver": "disk.example", "volumeHandle": "vol-1"});
+        volume(&claim(name), policy).set("/spec/csi", csi)
+    };
+    let kept = cluster![claim("live"), on_one_disk("live", "Retain")];
+    let copied = kept
+        .clone()
+        .with([claim("copy"), on_one_disk("copy", "Delete")]);
+    let report = teardown(&copied, "");
+    assert_eq!((report.exit_code(), report.steps()), (1, Vec::new()));
+    assert_eq!(copied.preflight("--cloud-resources -A").exit_code(), 1);
+
+    let released = on_one_disk("old", "Retain").set("/status/phase", "Released");
+    let printed = kept.with(released).output("--leftovers -A");
+    assert!(
+        printed.contains("persistentvolume/pv-live") && !printed.contains("\"Delete\""),
+        "{printed}"
+    );
+}
+
+#[test]
+fn an_object_that_is_set_to_keep_its_resource_is_kept_and_named() {
+    let bucket = object("s3.aws.upbound.io/v1", "Bucket", "logs").cluster_scoped();
+    let bucket = bucket.held_by("finalizer.managedresource.crossplane.io");
+    let report = teardown(
+        &cluster![bucket.clone().set("/spec/deletionPolicy", "Orphan")],
+        "",
+    );
+    assert_eq!(
+        (report.exit_code(), report.steps(), staying(&report)),
+        (0, Vec::new(), vec!["logs"])
+    );
+    assert_eq!(teardown(&cluster![bucket], "").targets().len(), 1);
+}
+
+#[test]
+fn ranchers_machines_and_hosted_clusters_are_listed() {
+    let held = |api, kind| object(api, kind, "prod").held_by("wrangler.cattle.io/remove");
+    let cluster = cluster![
+        held("eks.cattle.io/v1", "EKSClusterConfig"),
+        held("rke-machine.cattle.io/v1", "Amazonec2Machine")
+    ];
+    assert_eq!(
+        cluster
+            .run(&format!("{LIST} --ignore controller-missing"))
+            .leftovers(),
+        [
+            "cloud-resource Amazonec2Machine/prod",
+            "cloud-resource EKSClusterConfig/prod"
+        ]
+    );
+}
+
+#[test]
+fn a_built_in_owner_that_does_not_control_a_holder_stays() {
+    let anchor = object("apps/v1", "Deployment", "anchor");
+    let cluster = cluster![balancer("front").owned_by(&anchor), anchor];
+    assert_eq!(
+        teardown(&cluster, "").targets(),
+        ["would-finish Service/front"]
+    );
+}

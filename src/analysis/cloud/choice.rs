@@ -10,12 +10,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::holders::{Holder, holder, other_cluster};
 use super::retained::{kept_with_retained_volumes, workloads_of};
+use crate::analysis::selection::is_too_young;
+use crate::analysis::shared_disks::SharedDisks;
 use crate::analysis::{Request, Spared, leftovers, scope};
 use crate::api::{Obj, Type, volume};
 use crate::catalogue::{self, StandsFor};
 use crate::causes::Holding;
 use crate::model::{ClaimUsers, Context, Scope, Simulation, has_third_party_finalizer, reachable};
 use crate::snapshot::{Gap, Seen};
+
+const BY_NAME: &str = "is taken only if you name it as a target";
+const TOO_YOUNG: &str = "is not old enough for --older-than";
 
 /// An object that a teardown of cloud resources leaves alone.
 #[derive(Clone)]
@@ -50,6 +55,7 @@ struct Chooser<'c> {
     scope: &'c Scope,
     users: ClaimUsers<'c>,
     spared: Spared,
+    disks: SharedDisks,
     request: &'c Request,
     named: &'c [Obj],
     /// Each object that is kept with a retained PV, with that PV.
@@ -67,6 +73,7 @@ pub fn choose(context: &Context<'_>, request: &Request, named: &[Obj]) -> anyhow
         scope,
         users: ClaimUsers::new(context, scope),
         spared: Spared::new(context, request)?,
+        disks: SharedDisks::new(context.view),
         request,
         named,
         kept: kept_with_retained_volumes(context, scope),
@@ -162,10 +169,22 @@ impl Chooser<'_> {
         if self.is_spared(object) || stored.is_some_and(|stored| self.is_spared(stored)) {
             return Ok(as_meant("it is spared"));
         }
+        if is_too_young(self.context, self.request, object) {
+            return Ok(as_meant(&format!("it {TOO_YOUNG}")));
+        }
+        let is_kept = |it: &&Obj| !volume::is_destroyed_on_release(it) || self.is_spared(it);
+        if holding.destroys_storage()
+            && !self.named.contains(object)
+            && let Some(kept) = self.disks.others(stored.unwrap_or(object)).find(is_kept)
+        {
+            return Ok(Decision::Blocked(format!(
+                "that disk is also that of {kept}, which is kept, so it {BY_NAME}"
+            )));
+        }
         let mut starts = vec![object.clone()];
         match holding {
             Holding::Retained => return Ok(Decision::StaysAsMeant(holding.summary(object))),
-            Holding::Backup if !self.named.contains(object) => {
+            Holding::Backup | Holding::Abandons(_) if !self.named.contains(object) => {
                 return Ok(Decision::StaysAsMeant(holding.summary(object)));
             }
             Holding::Unbound if !self.named.contains(object) => {
@@ -213,12 +232,15 @@ impl Chooser<'_> {
         Ok(Decision::Goes(tops.into_iter().collect()))
     }
 
-    /// The object itself if nothing owns it, or if its owners form a cycle. No Namespace, CRD or
-    /// Node makes its dependents again.
+    /// The object itself if nothing owns it, or if its owners form a cycle. Of Kubernetes' own
+    /// types, only a controlling owner makes its dependents again, and no Namespace, CRD or Node.
     fn topmost_owners(&self, object: &Obj) -> Vec<Obj> {
         let owners = |dependent: &Obj| -> Vec<Obj> {
-            let may_recreate =
-                |owner: &&Obj| !owner.is_any(&[Type::NAMESPACE, Type::CRD, Type::NODE]);
+            let may_recreate = |owner: &&Obj| {
+                let controls = dependent.controller().is_some_and(|it| it.uid == owner.uid);
+                (controls || !owner.resource.is_built_in())
+                    && !owner.is_any(&[Type::NAMESPACE, Type::CRD, Type::NODE])
+            };
             self.context
                 .owners_of(dependent)
                 .filter(may_recreate)
@@ -236,13 +258,14 @@ impl Chooser<'_> {
 
     /// Why this object is deleted only if the user names it, or not at all.
     fn obstacle(&self, object: &Obj) -> Seen<Option<String>> {
-        let by_name = "is taken only if you name it as a target";
         let kept = self.kept.as_ref().map_err(Clone::clone)?;
         Ok(if self.is_spared(object) {
             Some("is spared".to_owned())
+        } else if is_too_young(self.context, self.request, object) {
+            Some(TOO_YOUNG.to_owned())
         } else if let Some(stored) = kept.get(object) {
             Some(format!(
-                "is kept with the retained {stored}, so it {by_name}"
+                "is kept with the retained {stored}, so it {BY_NAME}"
             ))
         } else if object.is_any(&[Type::NAMESPACE, Type::CRD])
             || !(self.scope.contains(object)
@@ -250,7 +273,7 @@ impl Chooser<'_> {
                 || object.is_any(&Type::STORED_SNAPSHOTS))
             || other_cluster(self.present, object)?.is_some()
         {
-            Some(by_name.to_owned())
+            Some(BY_NAME.to_owned())
         } else {
             None
         })

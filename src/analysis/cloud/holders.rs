@@ -104,6 +104,16 @@ fn holding(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Holding>> {
     {
         return Ok(Some(Holding::Backup));
     }
+    for finalizer in object.finalizers.iter() {
+        let entry = catalogue::find(finalizer, &object.resource).filter(|it| it.way_out_keeps);
+        if let Some(entry) = entry
+            && present
+                .conditions_for(object)
+                .any_met(object, &entry.way_out_unless)?
+        {
+            return Ok(Some(Holding::Abandons(finalizer.clone())));
+        }
+    }
     if let Some(held) = entries.iter().find_map(|entry| entry.holds.as_ref()) {
         return Ok(Some(Holding::ByType(held)));
     }
@@ -148,13 +158,17 @@ pub fn other_cluster(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Name
             {
                 continue;
             }
-            for unseen in present.follow_link(object, link, relation).unseen {
-                match &unseen {
-                    NotAvailable::Gap(gap) if let GapSubject::Cluster(name) = &gap.what => {
-                        return Ok(Some(name.clone()));
-                    }
-                    _ => return Err(unseen),
+            match present
+                .follow_link(object, link, relation)
+                .unseen
+                .into_iter()
+                .next()
+            {
+                Some(NotAvailable::Gap(ref gap)) if let GapSubject::Cluster(name) = &gap.what => {
+                    return Ok(Some(name.clone()));
                 }
+                Some(unseen) => return Err(unseen),
+                None => {}
             }
         }
     }

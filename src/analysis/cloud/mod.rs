@@ -14,7 +14,7 @@ pub use self::choice::{Stay, is_for_nodes};
 pub(super) use self::holders::holder;
 pub use self::retained::kept_with_retained_volumes;
 use super::targets::{self, Presence, ResolvedTarget, ResolvedTargets};
-use super::{Request, Selection};
+use super::{Question, Request, Selection};
 use crate::api::Obj;
 use crate::model::{Context, Settings};
 use crate::snapshot::{Gap, View};
@@ -23,6 +23,11 @@ impl Request {
     /// Whether `--cloud-resources` chooses the objects.
     pub fn is_for_cloud_resources(&self) -> bool {
         matches!(self.selection, Selection::CloudResources(_))
+    }
+
+    /// Whether it asks what deleting the cloud resources would do, as a preflight or a teardown.
+    pub fn is_cloud_prediction(&self) -> bool {
+        self.is_for_cloud_resources() && self.question != Question::Diagnosis
     }
 }
 
@@ -63,7 +68,7 @@ pub(super) fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Resul
 
 /// What a teardown of this request leaves alone.
 pub(super) fn staying(context: &Context<'_>, request: &Request) -> anyhow::Result<Vec<Stay>> {
-    if !request.is_for_cloud_resources() || !request.is_teardown() {
+    if !request.is_cloud_prediction() {
         return Ok(Vec::new());
     }
     let named = objects_of(&named_beside(context, request)?);

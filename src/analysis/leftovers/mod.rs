@@ -28,6 +28,7 @@ use foldhash::HashSet;
 
 pub use self::journals::{PastRun, PastRuns};
 pub use self::storage::is_released;
+use super::shared_disks::SharedDisks;
 use super::{Analysis, Exclusions, Request, Spared, cloud, overview, scope};
 use crate::api::{Depth, Name, Obj, Object, Span, Type, release, stored_snapshot, volume};
 use crate::catalogue;
@@ -137,7 +138,12 @@ pub fn find_leftovers(
         .map(|it| it.object.clone())
         .collect();
     leftovers.retain(|it| it.code() != LeftoverCode::CloudResource || !left.contains(&it.object));
+    let disks = LazyCell::new(|| SharedDisks::new(view));
     for leftover in &mut leftovers {
+        if let LeftoverDetail::Released(same_disk) = &mut leftover.detail {
+            let mut others = disks.others(&leftover.object);
+            *same_disk = others.find(|it| !left.contains(*it)).cloned();
+        }
         gaps.extend(
             complete(context, leftover)
                 .err()

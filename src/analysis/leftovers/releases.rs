@@ -29,10 +29,13 @@ enum Recorded {
     Nothing,
 }
 
-/// The releases that have been looked up, by name and namespace. No namespace stands for any.
+/// A release's name and namespace. No namespace stands for any.
+type ReleaseKey = (Name, Option<Name>);
+
+/// The releases that have been looked up.
 pub struct Records<'c> {
     context: &'c Context<'c>,
-    known: RefCell<HashMap<(Name, Option<Name>), Seen<Recorded>>>,
+    known: RefCell<HashMap<ReleaseKey, Seen<Recorded>>>,
 }
 
 impl<'c> Records<'c> {

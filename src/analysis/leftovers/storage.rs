@@ -50,7 +50,11 @@ pub fn released(context: &Context<'_>, object: &Obj, patience: Span) -> Seen<Opt
         _ => Some(view.now()),
     };
     let is_left = is_certain || has_lasted(view, since, patience);
-    Ok(is_left.then(|| LeftoverDetail::Released.of(volume).certain_if(is_certain)))
+    Ok(is_left.then(|| {
+        LeftoverDetail::Released(None)
+            .of(volume)
+            .certain_if(is_certain)
+    }))
 }
 
 /// `snapshot-retained`. A driver gets `patience` to destroy the stored snapshot.

@@ -8,13 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::unionfind::UnionFind;
 
-use super::identity::{self, INSTANCE, OwnLabel, is_copy, telling_words, words};
+use super::access::is_kubernetes_own;
+use super::identity::{
+    self, INSTANCE, OwnLabel, PART_OF, is_a_controllers_name, is_copy, telling_words,
+};
 use super::naming;
 use crate::analysis::{ReleaseName, Request};
 use crate::api::release::{self, ReleaseRecord};
-use crate::api::{Name, Obj, Type};
+use crate::api::{Json, Name, Obj, Type};
 use crate::attribution::AccountRights;
-use crate::catalogue::NameList;
 use crate::model::{Context, Scope};
 use crate::snapshot::{Filter, Gap, NotAvailable, Source};
 
@@ -31,6 +33,10 @@ pub struct WorkloadGroup<'c> {
     pub labels: BTreeSet<OwnLabel>,
     /// The rights of each workload.
     pub rights: Vec<AccountRights>,
+    /// The API groups in which a rule lets it update something. `*` stands for itself.
+    written_groups: BTreeSet<String>,
+    /// Whether a `helm uninstall` of it has begun, and not finished.
+    pub is_uninstalling: bool,
 }
 
 /// All installations in the cluster.
@@ -53,11 +59,20 @@ impl WorkloadGroup<'_> {
 
     /// Whether some controller has created it, as an operator creates a database's StatefulSet.
     pub fn is_operand(&self) -> bool {
-        let mut owners = self
-            .workloads
-            .iter()
-            .flat_map(|workload| workload.owners.iter());
-        owners.any(|owner| owner.kind != CLUSTER_SERVICE_VERSION)
+        self.groups_of_owners().next().is_some()
+    }
+
+    /// The API groups of the objects that it was created for.
+    fn groups_of_owners(&self) -> impl Iterator<Item = &str> {
+        let owners = self.workloads.iter().flat_map(|it| it.owners.iter());
+        owners
+            .filter(|owner| owner.kind != CLUSTER_SERVICE_VERSION)
+            .map(|owner| {
+                owner
+                    .api_version
+                    .rsplit_once('/')
+                    .map_or("", |(group, _)| group)
+            })
     }
 
     pub fn is_in(&self, namespace: &str) -> bool {
@@ -145,14 +160,13 @@ impl<'c> Census<'c> {
     ) -> Vec<Obj> {
         let mut group = self.group_of(workloads);
         group.release = Some(name.clone());
+        let is_uninstalling =
+            storage.is_some_and(|it| it.labels.get("status") == Some("uninstalling"));
         // A record may have a megabyte, and most releases are no operators.
-        let is_worth_reading = |storage: &&Obj| {
-            group.has_rights()
-                || naming::is_called(&group, sought)
-                || storage.labels.get("status") == Some("uninstalling")
-        };
+        let is_worth_reading =
+            group.has_rights() || naming::is_called(&group, sought) || is_uninstalling;
         let record = match storage
-            .filter(is_worth_reading)
+            .filter(|_| is_worth_reading)
             .map(|it| self.context.view.release(it))
         {
             Some(Ok(record)) => record,
@@ -177,6 +191,7 @@ impl<'c> Census<'c> {
             let group = WorkloadGroup {
                 release: Some(name),
                 record,
+                is_uninstalling,
                 ..self.group_of(own)
             };
             self.groups.push(group);
@@ -188,26 +203,76 @@ impl<'c> Census<'c> {
         let Context {
             attributions, view, ..
         } = self.context;
+        let rights = Vec::from_iter(workloads.iter().map(|it| attributions.account_of(view, it)));
+        let written_groups = rights
+            .iter()
+            .flat_map(rules_to_update)
+            .flat_map(|rule| rule.texts("/apiGroups"));
         WorkloadGroup {
+            written_groups: written_groups.map(str::to_owned).collect(),
             labels: workloads
                 .iter()
                 .flat_map(|workload| identity::own_labels(workload))
                 .collect(),
-            rights: workloads
-                .iter()
-                .map(|workload| attributions.account_of(view, workload))
-                .collect(),
+            rights,
             workloads,
             ..WorkloadGroup::default()
         }
     }
 
-    /// The installations other than this one, without operands.
-    pub fn rivals_of(&self, own: &WorkloadGroup<'c>) -> impl Iterator<Item = &WorkloadGroup<'c>> {
-        self.groups
-            .iter()
-            .filter(move |group| !std::ptr::eq(*group, own) && !group.is_operand())
+    /// What hides whether an installation of this name has RBAC bindings, and so is an operator.
+    pub fn unread_bindings(&self, name: &str) -> Vec<Gap> {
+        if !self.groups.iter().any(|it| naming::is_called(it, name)) {
+            return Vec::new();
+        }
+        let kinds = [Type::CLUSTER_ROLE_BINDING, Type::ROLE_BINDING].into_iter();
+        kinds
+            .filter_map(|kind| {
+                self.context
+                    .view
+                    .list(kind, None, Filter::All)
+                    .unseen?
+                    .into_gap()
+            })
+            .map(|gap| as_reported(self.context, gap))
+            .collect()
     }
+
+    /// The installations other than this one, without those that it has created.
+    pub fn rivals_of(&self, own: &WorkloadGroup<'c>) -> impl Iterator<Item = &WorkloadGroup<'c>> {
+        let is_rival = move |group: &&WorkloadGroup<'c>| {
+            !std::ptr::eq(*group, own) && !self.has_created(own, group)
+        };
+        self.groups.iter().filter(is_rival)
+    }
+
+    /// Whether `operand` is owned by an object of a type that `operator` serves. A rule for all API
+    /// groups shows that only where nobody has a rule for that very group.
+    fn has_created(&self, operator: &WorkloadGroup<'c>, operand: &WorkloadGroup<'c>) -> bool {
+        operand.groups_of_owners().any(|api_group| {
+            let names_it = |it: &WorkloadGroup<'c>| it.written_groups.contains(api_group);
+            let is_anothers = || {
+                self.groups
+                    .iter()
+                    .any(|it| !it.is_operand() && names_it(it))
+            };
+            names_it(operator) || (operator.written_groups.contains("*") && !is_anothers())
+        })
+    }
+}
+
+/// The rules that let an account update something. Kubernetes' own roles, such as `admin`,
+/// aggregate the rules of every operator, so of those only the rules for all API groups count.
+pub fn rules_to_update(rights: &AccountRights) -> impl Iterator<Item = &serde_json::Value> {
+    let rules = rights.grants().flat_map(|(_, role)| {
+        let is_aggregate = is_kubernetes_own(role);
+        let rules = role.body().list("/rules").iter();
+        rules.filter(move |rule| !is_aggregate || rule.texts("/apiGroups").any(|it| it == "*"))
+    });
+    rules.filter(|rule| {
+        rule.texts("/verbs")
+            .any(|verb| ["update", "patch", "*"].contains(&verb))
+    })
 }
 
 /// A dump lacks most types, which is one gap and not one for each.
@@ -252,7 +317,9 @@ fn in_groups(workloads: Vec<Obj>) -> Vec<Vec<Obj>> {
     for (place, workload) in workloads.iter().enumerate() {
         let mut keys: Vec<OwnLabel> = Vec::new();
         if workload.owners.is_empty() {
-            keys.extend(identity::own_labels(workload));
+            keys.extend(
+                identity::own_labels(workload).filter(|label| !is_mere_neighbour(workload, label)),
+            );
             let account = Some(AccountRights::name_in(workload)).filter(|name| *name != "default");
             keys.extend(account.map(|name| (String::new(), name.to_owned())));
         }
@@ -289,6 +356,17 @@ fn in_groups(workloads: Vec<Obj>) -> Vec<Vec<Obj>> {
     groups.into_values().collect()
 }
 
+/// An application may be labelled as a part of the product that runs it. Unlike a component, it has
+/// no ServiceAccount, and a name label of its own.
+fn is_mere_neighbour(workload: &Obj, (key, product): &OwnLabel) -> bool {
+    let has_products_word =
+        |name| telling_words(name).any(|word| telling_words(product).any(|it| it == word));
+    let own_name = workload.labels.get("app.kubernetes.io/name");
+    key == PART_OF
+        && AccountRights::name_in(workload) == "default"
+        && own_name.is_some_and(|name| !has_products_word(name))
+}
+
 fn may_be_together(one: &Obj, other: &Obj) -> bool {
     match (one.labels.get(INSTANCE), other.labels.get(INSTANCE)) {
         (Some(one), Some(other)) if one != other => false,
@@ -301,8 +379,7 @@ fn may_be_together(one: &Obj, other: &Obj) -> bool {
 /// Two operators may share a ServiceAccount too. So the names must begin alike, and at most one may
 /// be a controller's.
 fn is_helper_of(one: &Obj, other: &Obj) -> bool {
-    let is_controller =
-        |it: &Obj| words(&it.name).any(|word| NameList::ControllerWords.contains(word));
+    let is_controller = |it: &Obj| is_a_controllers_name(&it.name);
     let stem = telling_words(&one.name).next();
     stem.is_some()
         && stem == telling_words(&other.name).next()

@@ -11,14 +11,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::StayReason;
-use super::census::{Census, WorkloadGroup, release_of};
+use super::census::{Census, WorkloadGroup, release_of, rules_to_update};
 use super::identity::{stems, telling_words};
 use super::parts::{LabelTie, Parts};
 use crate::analysis::{ReleaseName, Request, release};
 use crate::api::{Depth, Json, Obj, Object, Resource, Type};
 use crate::attribution::{Candidate, Controller, owner_domain};
 use crate::catalogue;
-use crate::model::is_third_party;
+use crate::model::{has_third_party_finalizer, is_third_party};
 use crate::snapshot::Filter;
 
 /// How many objects of a type are asked for their controllers in each namespace.
@@ -149,18 +149,20 @@ impl<'p, 'c> Parts<'p, 'c> {
         for crd in &listing.items {
             let resource = self.context.defined_by(crd);
             let may_write = resource.is_some_and(|it| may_update(self.own, it, None));
-            let controllers = if may_write {
-                self.census.controllers_of_type(crd)
-            } else {
-                Vec::new()
-            };
+            if !may_write
+                && self.census.crd_tie(self.own, crd, &[]) == CrdTie::None
+                && !resource.is_some_and(|it| may_write_status(self.own, it))
+            {
+                continue;
+            }
+            let controllers = self.census.controllers_of_type(crd);
             let tie = self.census.crd_tie(self.own, crd, &controllers);
             let is_akin = resource.is_some_and(|it| may_write_status(self.own, it))
                 || (may_write && self.has_kindred_word(owner_domain(group_of(crd))));
             if tie == CrdTie::None && !is_akin {
                 continue;
             }
-            let rivals = self.rivals_for(crd, &controllers);
+            let rivals = self.rivals_for(crd, &controllers, may_write);
             if tie == CrdTie::None && !rivals.is_empty() && !self.has_kindred_word(group_of(crd)) {
                 continue;
             }
@@ -171,6 +173,8 @@ impl<'p, 'c> Parts<'p, 'c> {
                 }
             } else if tie != CrdTie::Certain || !crd.owners.is_empty() {
                 self.leave(crd, StayReason::Likely);
+            } else if !may_write && self.is_served_from_outside(crd, &controllers) {
+                self.leave(crd, StayReason::ServedFromOutside);
             } else if with_crds {
                 own.push(crd);
             } else {
@@ -187,8 +191,29 @@ impl<'p, 'c> Parts<'p, 'c> {
         Ok(())
     }
 
-    /// The other installations that ship or serve the type.
-    fn rivals_for(&self, crd: &Obj, controllers: &[Candidate]) -> Vec<&'p WorkloadGroup<'c>> {
+    /// Whether the type's objects have a finalizer, though no workload can be their controller.
+    fn is_served_from_outside(&self, crd: &Obj, controllers: &[Candidate]) -> bool {
+        self.own.has_rights()
+            && controllers.is_empty()
+            && self
+                .instances_of(crd)
+                .iter()
+                .any(|it| has_third_party_finalizer(it))
+    }
+
+    /// The other installations that ship or serve the type. Where this operator may not even update
+    /// the type, any candidate for its controller serves it.
+    fn rivals_for(
+        &self,
+        crd: &Obj,
+        controllers: &[Candidate],
+        may_write: bool,
+    ) -> Vec<&'p WorkloadGroup<'c>> {
+        let enough = if may_write {
+            CrdTie::Certain
+        } else {
+            CrdTie::Likely
+        };
         let resource = self.context.defined_by(crd);
         let serves = |rival: &WorkloadGroup<'_>, resource: &Arc<Resource>| {
             may_write_status(rival, resource)
@@ -200,7 +225,7 @@ impl<'p, 'c> Parts<'p, 'c> {
             .filter(|rival| rival.has_rights());
         rivals
             .filter(|rival| {
-                self.census.crd_tie(rival, crd, controllers) == CrdTie::Certain
+                self.census.crd_tie(rival, crd, controllers) >= enough
                     || resource.is_some_and(|resource| serves(rival, resource))
             })
             .collect()
@@ -289,20 +314,8 @@ fn may_update(group: &WorkloadGroup<'_>, resource: &Resource, namespace: Option<
 /// Whether a rule spells out the type's status, which only a controller of the type writes.
 fn may_write_status(group: &WorkloadGroup<'_>, resource: &Resource) -> bool {
     let status = format!("{}/status", resource.plural);
-    // Kubernetes' own roles, such as `admin`, aggregate the rules of every operator.
-    let roles = group
-        .rights
-        .iter()
-        .flat_map(|rights| rights.grants())
-        .map(|(_, role)| role);
-    let mut rules = roles
-        .filter(|role| !super::access::is_kubernetes_own(role))
-        .flat_map(|role| role.body().list("/rules"));
-    rules.any(|rule| {
+    group.rights.iter().flat_map(rules_to_update).any(|rule| {
         rule.texts("/apiGroups").any(|it| it == resource.group)
             && rule.texts("/resources").any(|it| it == status)
-            && rule
-                .texts("/verbs")
-                .any(|verb| ["update", "patch", "*"].contains(&verb))
     })
 }

@@ -10,7 +10,7 @@ use crate::api::{Json, Obj, Object};
 use crate::catalogue::NameList;
 
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
-const PART_OF: &str = "app.kubernetes.io/part-of";
+pub const PART_OF: &str = "app.kubernetes.io/part-of";
 /// OLM puts `operators.coreos.com/PACKAGE.NAMESPACE` on all that it installs, CRDs included.
 pub const OLM_PACKAGE: &str = "operators.coreos.com/";
 /// clusterctl puts this on all objects of a provider.
@@ -31,6 +31,10 @@ pub fn telling_words(text: &str) -> impl Iterator<Item = &str> {
             && !NameList::CommonWords.contains(word)
             && !NameList::HelperWords.contains(word)
     })
+}
+
+pub fn is_a_controllers_name(name: &str) -> bool {
+    words(name).any(|word| NameList::ControllerWords.contains(word))
 }
 
 /// The paths of a workload's images, without registry, tag or digest.

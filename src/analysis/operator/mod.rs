@@ -55,6 +55,10 @@ pub struct Installation {
 pub enum StayReason {
     #[strum(to_string = "{0} uses or serves it too")]
     Shared(Obj),
+    #[strum(to_string = "its objects have a finalizer that this operator cannot be serving")]
+    ServedFromOutside,
+    #[strum(to_string = "it has others' webhooks too; remove the operator's, as they will fail")]
+    CallsOthers,
     #[strum(to_string = "it gives rights to somebody else too")]
     GrantsOthers,
     #[strum(to_string = "it may be the operator's, but that is not certain")]
@@ -119,6 +123,7 @@ pub fn resolve(
         }
         None if view.is_settled() => {
             found.gaps.extend(census.unread_records.iter().cloned());
+            found.gaps.extend(census.unread_bindings(&asked.name));
             let is_prediction = request.question != Question::Diagnosis && !request.writes;
             let known = naming::known_operators(&census, request);
             ensure!(
@@ -126,7 +131,9 @@ pub fn resolve(
                 "no operator is called {}; {known}",
                 asked.name
             );
-            context.note(known);
+            if census.gaps.is_empty() && found.gaps.is_empty() {
+                context.note(known);
+            }
         }
         _ => {}
     }

@@ -1,15 +1,18 @@
 //! Which installation the NAME of `--operator` means.
 //!
 //! The first of these that any installation has decides: a name of its own, an API group that it
-//! serves, or a project of the catalogue. An operator goes before an application of the same name.
+//! serves, or a project of the catalogue. An application with no RBAC binding is never meant: the
+//! second run of `--operator keycloak` would otherwise delete the Keycloak that is left.
 
 use anyhow::{bail, ensure};
 
 use super::census::{CLUSTER_SERVICE_VERSION, Census, WorkloadGroup};
-use super::identity::{OLM_PACKAGE, chart_in_label, images, is_naming_key, telling_words, words};
+use super::identity::{
+    OLM_PACKAGE, chart_in_label, images, is_a_controllers_name, is_naming_key, telling_words, words,
+};
 use crate::analysis::Request;
-use crate::api::Obj;
-use crate::catalogue;
+use crate::api::{Obj, Type};
+use crate::catalogue::{self, NameList};
 use crate::text::some_of;
 
 const MOST_LISTED: usize = 12;
@@ -33,7 +36,7 @@ pub fn choose<'g, 'c>(
         found = fitting(&|group| is_operator(group) && is_of_project(group, name));
     }
     if found.is_empty() {
-        found = fitting(&|group| is_called(group, name));
+        found = fitting(&|group| is_called(group, name) && is_half_uninstalled(group));
     }
     // Within one namespace, only a workload's own name can tell copies apart.
     let has_name = |group: &&WorkloadGroup<'_>| group.workloads.iter().any(|it| it.name == name);
@@ -69,6 +72,13 @@ fn in_scope<'g, 'c>(
 
 fn is_operator(group: &WorkloadGroup<'_>) -> bool {
     group.has_rights() && !group.is_operand()
+}
+
+/// Whether it seems to be an operator that has lost its RBAC bindings.
+fn is_half_uninstalled(group: &WorkloadGroup<'_>) -> bool {
+    let release = group.release.iter().map(|it| it.name.as_str());
+    let mut names = release.chain(group.workloads.iter().map(|it| it.name.as_str()));
+    group.is_uninstalling || (!group.is_operand() && names.any(is_a_controllers_name))
 }
 
 /// Whether its release, its chart or one of its workloads has this name.
@@ -120,8 +130,8 @@ fn is_of_project(group: &WorkloadGroup<'_>, name: &str) -> bool {
     })
 }
 
-/// Helm uninstalls a whole release. If that has other operators too, as a platform's chart does,
-/// the name of one of them does not stand for it.
+/// Helm uninstalls a whole release. If that has other operators or applications too, as an umbrella
+/// chart does, the name of one of them does not stand for it.
 fn refuse_part_of_larger_release(group: &WorkloadGroup<'_>, name: &str) -> anyhow::Result<()> {
     let Some(release) = group
         .release
@@ -130,25 +140,27 @@ fn refuse_part_of_larger_release(group: &WorkloadGroup<'_>, name: &str) -> anyho
     else {
         return Ok(());
     };
-    let with_rights = group
-        .workloads
-        .iter()
-        .zip(&group.rights)
-        .filter(|(_, rights)| rights.grants().next().is_some());
     // Helm puts the release's name in front of every workload's.
-    let is_named = |workload: &Obj| {
-        let own_name = workload
-            .name
-            .strip_prefix(release.name.as_str())
-            .unwrap_or(&workload.name);
-        let mut names = images(workload)
-            .filter_map(|image| image.rsplit('/').next())
-            .chain([own_name]);
-        is_workload_called(workload, name)
-            || names
-                .any(|own| telling_words(own).any(|word| telling_words(name).any(|it| it == word)))
+    let own_name = |workload: &Obj| {
+        let rest = workload.name.strip_prefix(release.name.as_str());
+        rest.unwrap_or(&workload.name).to_owned()
     };
-    let (named, others): (Vec<&Obj>, Vec<&Obj>) = with_rights
+    let is_named = |workload: &Obj| {
+        let own_name = own_name(workload);
+        let programs = images(workload).filter_map(|image| image.rsplit('/').next());
+        let mut own_words = programs.chain([own_name.as_str()]).flat_map(telling_words);
+        is_workload_called(workload, name)
+            || own_words.any(|word| telling_words(name).any(|it| it == word))
+    };
+    let is_helper = |workload: &Obj| {
+        let own_name = own_name(workload);
+        workload.is(Type::DEPLOYMENT)
+            && telling_words(&own_name).next().is_none()
+            && words(&own_name).any(|word| NameList::HelperWords.contains(word))
+    };
+    let workloads = group.workloads.iter().zip(&group.rights);
+    let (named, others): (Vec<&Obj>, Vec<&Obj>) = workloads
+        .filter(|(workload, rights)| rights.grants().next().is_some() || !is_helper(workload))
         .map(|(workload, _)| workload)
         .partition(|it| is_named(it));
     ensure!(

@@ -13,9 +13,6 @@ use crate::model::{Context, Deployers};
 use crate::snapshot::{Gap, GapReason, GapSubject, NotAvailable};
 use crate::text::some_of;
 
-/// The annotation that Argo CD puts on what it applies, and the type that it applies from.
-const ARGO_CD: (&str, &str) = ("argocd.argoproj.io/tracking-id", "Application.argoproj.io");
-
 /// For each object that would put some of the targets back, a warning about one of those, and what
 /// to do. Also the gaps that could hide more such objects.
 pub fn put_back(context: &Context<'_>, targets: &[Obj]) -> (Vec<(Warning, String)>, BTreeSet<Gap>) {
@@ -55,18 +52,19 @@ pub fn put_back(context: &Context<'_>, targets: &[Obj]) -> (Vec<(Warning, String
 /// A gap if a target has the mark of a GitOps tool whose type this cluster does not serve. That
 /// tool may run in another cluster, or may have been uninstalled.
 fn applied_from_elsewhere(context: &Context<'_>, targets: &[Obj]) -> Option<Gap> {
-    let labels = catalogue::deployers()
-        .iter()
-        .filter_map(|it| Some((it.labels.as_ref()?.name.as_str(), it.on.as_str())));
     let served = context.view.discovery().preferred();
-    let mut marks = labels
-        .chain([ARGO_CD])
-        .filter(|(_, kind)| !served.iter().any(|it| it.fits(kind)));
+    let absent = catalogue::deployers()
+        .iter()
+        .filter(|entry| !served.iter().any(|it| it.fits(&entry.on)));
+    let mut marks = absent.filter_map(|entry| {
+        let label = entry.labels.as_ref().map(|keys| &keys.name);
+        Some((label.or(entry.annotation.as_ref())?, &entry.on))
+    });
     marks.find_map(|(key, kind)| {
         let marked = targets
             .iter()
             .find(|it| it.labels.get(key).or(it.annotation(key)).is_some())?;
         let why = format!("{marked} has {key}, so a {kind} in another cluster may put it back");
-        Some(GapSubject::OtherObjects.because(GapReason::OutOfSight(why.into())))
+        Some(GapSubject::OtherObjects.because(GapReason::OutOfSight(why)))
     })
 }

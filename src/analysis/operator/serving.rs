@@ -78,7 +78,9 @@ impl Parts<'_, '_> {
         }
         if (own > 0 && own == called.len()) || (is_labelled && calls_no_service) {
             self.claim(registration);
-        } else if own > 0 || is_labelled {
+        } else if own > 0 {
+            self.leave(registration, StayReason::CallsOthers);
+        } else if is_labelled {
             self.leave(registration, StayReason::Likely);
         }
     }

@@ -18,6 +18,7 @@ pub const FIELDS: [Fields; 2] = [
             "/metadata/annotations/pv.kubernetes.io~1provisioned-by",
             "/spec/claimRef",
             "/spec/csi/driver",
+            "/spec/csi/volumeHandle",
             "/spec/persistentVolumeReclaimPolicy",
             "/status/phase",
             "/status/lastPhaseTransitionTime",
@@ -61,6 +62,12 @@ pub fn is_bound_to(volume: &Object, claim: &Object) -> bool {
 /// The PV's size, such as `100Gi`.
 pub fn capacity(volume: &Object) -> Option<&str> {
     volume.body().some_text(CAPACITY)
+}
+
+/// The CSI driver and the volume handle, which together name the PV's disk.
+pub fn disk(volume: &Object) -> Option<(String, String)> {
+    let text = |path| volume.body().some_text(path).map(str::to_owned);
+    text("/spec/csi/driver").zip(text("/spec/csi/volumeHandle"))
 }
 
 pub fn reclaim_policy(volume: &Object) -> &str {

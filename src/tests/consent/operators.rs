@@ -394,3 +394,108 @@ fn what_comes_to_be_shared_at_the_prompt_stops_the_run() {
     assert!(!run.next_writes(&acme()).is_empty());
     assert_eq!(run.next_writes(&acme().with(other).with(binding)), NONE);
 }
+
+fn application_called(name: &str) -> Manifest {
+    let containers = json!([{"name": name, "image": name}]);
+    let workload = object("apps/v1", "Deployment", name).within(HOME);
+    workload.set("/spec/template/spec/containers", containers)
+}
+
+#[test]
+fn an_application_is_no_operator_whatever_its_name() {
+    let left = cluster![application_called("keycloak")];
+    assert!(
+        left.output("--operator keycloak --teardown")
+            .contains("There is no operator keycloak")
+    );
+    let blind = left.forbidding("clusterrolebindings");
+    assert_eq!(blind.preflight("--operator keycloak").exit_code(), 3);
+    let unbound = cluster![application_called("acme-operator")];
+    assert!(takes(&unbound, ACME, "Deployment/acme-operator"));
+
+    let of_acme = |it: Manifest| it.labelled("app.kubernetes.io/part-of", "acme");
+    let beside = application_called("acme-prod-database").labelled(NAME, "prod-database");
+    let cluster = acme().with([part(operator(), "Deployment"), beside].map(of_acme));
+    assert!(!takes(&cluster, ACME, "Deployment/acme-prod-database"));
+}
+
+#[test]
+fn a_part_does_not_name_the_release_of_an_application() {
+    let umbrella = chart(&[application_called("storefront")]).0;
+    assert!(
+        umbrella
+            .output(&format!("{ACME} --teardown"))
+            .contains("give --operator storage")
+    );
+    assert!(
+        umbrella
+            .output("--operator storefront --teardown")
+            .contains("give --operator storage")
+    );
+    let with_helper = chart(&[application_called("storage-webhook")]).0;
+    assert!(takes(&with_helper, ACME, "Deployment/storage-webhook"));
+}
+
+#[test]
+fn a_shipped_crd_stays_where_somebody_else_serves_it() {
+    let asked = format!("{ACME} --crds");
+    let (cluster, record) = chart(&[]);
+    let gadgets = crd("Gadget")
+        .set("/metadata/name", "gadgets.bolt.example")
+        .set("/spec/group", "bolt.example");
+    let shipping = record.set(
+        "/record/crds",
+        json!(["widgets.acme.example", "gadgets.bolt.example"]),
+    );
+    let gadget = object("bolt.example/v1", "Gadget", "g").held_by("bolt.example/cleanup");
+    let hosted = cluster.clone().with([shipping, gadgets, gadget]);
+    assert!(
+        why_it_stays(&hosted, &asked, "CustomResourceDefinition").contains("cannot be serving")
+    );
+    let served = hosted.with(bolt("bolt-system"));
+    assert!(why_it_stays(&served, &asked, "CustomResourceDefinition").contains("bolt-system"));
+
+    let other = operator().named("acme-controller").within("tools");
+    // A third operator has created that controller.
+    let provider = object("manager.example/v1", "Provider", "acme").within("tools");
+    let rules =
+        json!([{"apiGroups": [GROUP], "resources": ["widgets", "widgets/status"], "verbs": ["*"]}]);
+    let created = cluster.with(other.clone()).with([
+        part(other.clone(), "Deployment").controlled_by(&provider),
+        part(other, "ClusterRole").set("/rules", rules),
+        provider,
+    ]);
+    assert!(why_it_stays(&created, &asked, "CustomResourceDefinition").contains("acme-controller"));
+}
+
+#[test]
+fn argo_cd_may_know_its_own_cluster_by_any_name() {
+    let deployment = part(operator(), "Deployment");
+    let named =
+        application("infra", &[&deployment]).set("/spec/destination", json!({"name": "prod"}));
+    assert_eq!(teardown(&acme().with(named.clone()), ACME).exit_code(), 0);
+    let tracked = deployment.annotated(
+        "argocd.argoproj.io/tracking-id",
+        "infra:apps/Deployment:acme-system/acme-operator",
+    );
+    assert!(is_refused(&teardown(&acme().with([named, tracked]), ACME)));
+}
+
+#[test]
+fn a_webhook_that_stays_and_would_lose_its_service_is_named() {
+    let front = service("hook")
+        .within(HOME)
+        .set("/spec/selector/app", "acme-operator");
+    let hook = webhook("hook", "CREATE", "widgets")
+        .set("/webhooks/0/clientConfig/service/namespace", HOME);
+    let mixed = hook.push(
+        "/webhooks",
+        json!({"name": "other.example", "clientConfig": {"url": "https://127.0.0.9"}}),
+    );
+    let why = why_it_stays(
+        &acme().with([front, mixed]),
+        ACME,
+        "ValidatingWebhookConfiguration",
+    );
+    assert!(why.contains("will fail"), "{why}");
+}
