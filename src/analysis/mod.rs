@@ -13,7 +13,7 @@
 //! or take from them:
 //!
 //! - `evidence` and `drain` quote what the cluster says about each cause.
-//! - `impact` finds the most that a deletion can destroy.
+//! - `impact` finds the most that a deletion can destroy, and `remainder` what it leaves behind.
 //! - `consequences`, `deletion_order` and `temporary_changes` add warnings.
 //! - `exclusions` applies `--exclude` and `--ignore`, and `spared` knows what must survive.
 //!
@@ -38,6 +38,7 @@ mod operator;
 mod overview;
 mod preflight;
 mod release;
+pub mod remainder;
 mod request;
 mod selection;
 mod shared_disks;
@@ -62,6 +63,7 @@ pub use self::leftovers::{PastRun, PastRuns, find_leftovers, is_released, left_b
 pub use self::not_deleting::ABSENT;
 pub use self::operator::{Installation, StayReason, put_back, resolve as resolve_operator};
 pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
+pub use self::remainder::{Remainder, RemainderReason};
 pub use self::request::{Manifest, OperatorName, Question, ReleaseName, Request, Selection};
 use self::selection::{is_too_young, select_targets};
 pub use self::spared::Spared;

@@ -3,11 +3,10 @@
 //! A run's account follows the objects that it planned for. A controller may have made others under
 //! new names meanwhile, so exit 0 also needs a fresh search that finds nothing.
 
-use crate::analysis::{Analysis, Exit, Request, still_held};
+use crate::analysis::{Analysis, Exit, Remainder, Request, still_held};
 use crate::api::Depth;
 use crate::cluster::Cluster;
 use crate::execute::RunLog;
-use crate::plan::Remainder;
 
 /// Does nothing for another teardown, or for one that was only shown or has stopped early.
 pub async fn check_nothing_is_held(

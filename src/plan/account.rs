@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::{Approval, Remainder, RemainderReason};
+use super::Approval;
 use crate::analysis::{
-    Analysis, Exit, Loss, Presence, Request, find_again, is_released, is_replaceable, left_by,
+    Analysis, Exit, Loss, Presence, Remainder, RemainderReason, Request, find_again, is_released,
+    is_replaceable, left_by,
 };
 use crate::api::{Depth, Name, Obj, Type, volume};
 use crate::attribution::{is_kubernetes_itself, names_a_program};

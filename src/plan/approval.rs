@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
-use super::{Plan, Remainder, Step, StepId, StepKind, next_batch};
-use crate::analysis::{Loss, ReleaseName, is_replaceable};
+use super::{Plan, Step, StepId, StepKind, next_batch};
+use crate::analysis::{Loss, ReleaseName, Remainder, is_replaceable};
 use crate::api::{Name, Obj, Object, Span, Time, Type};
 use crate::causes::Level;
 use crate::text::some_of;

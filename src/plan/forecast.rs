@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::step::starts_of;
-use super::{Gate, Plan, Stage, Step, StepKind, remainder};
-use crate::analysis::{Impact, Loss, Route, consequences, long_grace_period};
+use super::{Gate, Plan, Stage, Step, StepKind};
+use crate::analysis::{Impact, Loss, Route, consequences, long_grace_period, remainder};
 use crate::api::{Obj, Type};
 use crate::model::{CauseSearch, Context, Reach, Scope, Simulation, has_third_party_finalizer};
 use crate::snapshot::Gap;

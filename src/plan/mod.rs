@@ -14,7 +14,6 @@
 //! | `fix`, `teardown` | Choose the steps for `--fix` and `--teardown`, and put them in stages |
 //! | `step`, `gate` | One write, and what must be gone before it is sent |
 //! | `forecast` | Replays the stages in the model, to see what is sure to go |
-//! | `remainder` | Lists what stays behind, such as a retained PV |
 //! | `approval` | Records what the user agreed to, and compares each later plan with that |
 //! | `next_steps` | Says which steps may be written now |
 //! | `account` | Says at the end what was really deleted |
@@ -25,7 +24,6 @@ mod fix;
 mod forecast;
 mod gate;
 mod next_steps;
-mod remainder;
 mod step;
 mod teardown;
 
@@ -36,10 +34,9 @@ pub use self::approval::{Approval, PlanReview};
 pub use self::fix::{Fix, FixPolicy, SuggestedFix};
 pub use self::gate::Gate;
 pub use self::next_steps::next_batch;
-pub use self::remainder::{Remainder, RemainderReason};
 pub use self::step::{Step, StepId, StepKind, Withheld};
 pub use self::teardown::{Caller, Refusal, Teardown, analyse_with_order};
-use crate::analysis::{Impact, ReleaseName};
+use crate::analysis::{Impact, ReleaseName, Remainder};
 use crate::api::Obj;
 use crate::causes::Warning;
 use crate::change::Command;

@@ -3,12 +3,12 @@
 use super::build::{Builder, level, loss_kind, stage_summary};
 use super::build_leftovers::external;
 use super::wire;
-use crate::analysis::Loss;
+use crate::analysis::{Loss, Remainder};
 use crate::api::Obj;
 use crate::catalogue;
 use crate::change::Change;
 use crate::execute::{LoggedStep, RunLog, StepStatus};
-use crate::plan::{Approval, Remainder, StepKind};
+use crate::plan::{Approval, StepKind};
 
 impl Builder<'_> {
     pub fn fix(&self, log: &RunLog) -> wire::FixReport {

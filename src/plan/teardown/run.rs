@@ -13,8 +13,8 @@ use anyhow::bail;
 use super::planner::{TeardownPlanner, Usage};
 use super::{Caller, Refusal, existing_targets};
 use crate::analysis::{
-    Analysis, Exclusions, Impact, Installation, Outcome, Presence, Release, Request, Spared, State,
-    analyse_in, find_again, resolve_operator, resolve_release,
+    Analysis, Exclusions, Impact, Installation, Outcome, Presence, Release, RemainderReason,
+    Request, Spared, State, analyse_in, find_again, remainder, resolve_operator, resolve_release,
 };
 use crate::api::{Obj, Type};
 use crate::causes::WarningDetail;
@@ -23,7 +23,7 @@ use crate::model::{Context, Settings, Simulation};
 use crate::plan::account::is_unclaimed;
 use crate::plan::fix::planner::Limits;
 use crate::plan::gate::GateGroup;
-use crate::plan::{Approval, FixPolicy, Gate, Plan, RemainderReason, next_steps, remainder};
+use crate::plan::{Approval, FixPolicy, Gate, Plan, next_steps};
 use crate::snapshot::{Gap, GapSubject, View};
 
 /// A teardown, as the command line asks for it.
