@@ -1,7 +1,7 @@
 //! Measures the plugin against its goals, and prints a Markdown table. Needs curl and GNU time.
 //!
-//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `crowds`,
-//! `tenants` and `teardown`; default: all.
+//! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `chart`,
+//! `crowds`, `tenants` and `teardown`; default: all.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -15,6 +15,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod chart;
 mod crowds;
 mod dump;
 mod floor;
@@ -33,9 +34,10 @@ use table::Table;
 
 type Part = fn(&Settings, &mut Table);
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("sweeps", sweeps::measure),
     ("dump", dump::measure),
+    ("chart", chart::measure),
     ("crowds", crowds::measure),
     ("tenants", tenants::measure),
     ("teardown", teardown::measure),

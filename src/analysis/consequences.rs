@@ -2,14 +2,13 @@
 //! destroyed, controllers and webhooks that break, and Pods that take long to stop. None of these
 //! blocks a target.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
 use super::impact::{destroys_data, volume_emptied_by};
-use super::{Impact, Outcome};
-use crate::api::{Obj, Span, Type, pod};
-use crate::attribution::Controller;
+use super::{Impact, Outcome, Route};
+use crate::api::{Obj, Span, Type, pod, stored_snapshot};
 use crate::causes::{CauseClass, Warning, WarningCode, WarningDetail};
 use crate::model::{
     Context, Finding, ServedObject, Simulation, dead_converters, dead_webhooks, left_unserved,
@@ -75,9 +74,6 @@ pub fn of_deletion(
             warnings.push(WarningDetail::NeverCollected(cause).about(manifest));
         }
         warnings.extend(lint_warnings);
-        if let Some(operator) = operator_deleted_with(simulation, manifest) {
-            warnings.push(WarningDetail::GoesWithOperator(operator).about(manifest));
-        }
     }
     warnings.retain(|warning| !reported.contains(&(warning.code(), &warning.object)));
     Warning::tidy(&mut warnings);
@@ -107,14 +103,14 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
 }
 
 /// One warning for each disk that is destroyed with these objects. It is about the PVC if that is
-/// among them, and otherwise about the PV or the stored snapshot.
+/// among them, and otherwise about the PV or the snapshot.
 pub fn destroyed_data<'o>(
     context: &Context<'_>,
     objects: impl Iterator<Item = &'o Obj>,
 ) -> Vec<Warning> {
     let (claims, stores): (Vec<&Obj>, Vec<&Obj>) = objects
         .filter(|object| destroys_data(context, object))
-        .partition(|object| object.is(Type::CLAIM));
+        .partition(|object| object.is(Type::CLAIM) || object.is(stored_snapshot::SNAPSHOT));
     let volumes: Vec<Option<Obj>> = claims
         .iter()
         .map(|claim| volume_emptied_by(context, claim).ok().flatten())
@@ -178,31 +174,22 @@ fn orphaned_registrations(simulation: &Simulation<'_>) -> Vec<Warning> {
         .collect()
 }
 
-/// The operator of a manifest's custom type, if the deletion removes that operator too. The object
-/// may then hang, as a manifest does not show the finalizer that the operator will add.
-pub fn operator_deleted_with(simulation: &Simulation<'_>, manifest: &Obj) -> Option<Obj> {
-    if manifest.known_uid().is_some()
-        || manifest.resource.is_built_in()
-        || !manifest.finalizers.is_empty()
+/// One warning for each CRD that takes objects along which no target would delete in any other way.
+pub fn destroyed_with_crds(impact: &Impact, targets: &[Obj]) -> Vec<Warning> {
+    let named = impact.reached_from(targets, |_, _, route| route != Route::Crd);
+    let mut by_crd: BTreeMap<&Obj, Vec<Obj>> = BTreeMap::new();
+    for (object, _) in impact
+        .losses()
+        .into_iter()
+        .filter(|(object, _)| !named.contains(object))
     {
-        return None;
+        let parents = impact.cascades_from(object).iter();
+        for (crd, _) in parents.filter(|(_, route)| *route == Route::Crd) {
+            by_crd.entry(crd).or_default().push(object.clone());
+        }
     }
-    let context = simulation.context;
-    // Look for the controller of a finalizer in the domain of the type's group.
-    let finalizer = format!("{}/", manifest.resource.group);
-    let attribution = context
-        .attributions
-        .of(context.view, manifest, &finalizer, None);
-    let Controller::Workloads(candidates) = attribution.controller else {
-        return None;
-    };
-    let operator = &candidates
-        .iter()
-        .find(|candidate| {
-            !candidate.grants.is_empty() && simulation.is_deleting(&candidate.workload)
-        })?
-        .workload;
-    Some(operator.clone())
+    let warning = |(crd, objects)| WarningDetail::ObjectsDestroyed(objects).about(crd);
+    by_crd.into_iter().map(warning).collect()
 }
 
 /// Warnings for blocked objects that are older than their namespace or CRD. Such an object has

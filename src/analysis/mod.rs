@@ -18,7 +18,7 @@
 //! - `exclusions` applies `--exclude` and `--ignore`, and `spared` knows what must survive.
 //!
 //! `leftovers` answers the one question that has no targets: what have past deletions left behind?
-//! `cloud` chooses the objects for `--cloud-resources`.
+//! `cloud` chooses the objects for `--cloud-resources`, and `manifests` those of files and charts.
 
 mod at_timeout;
 mod audit;
@@ -33,6 +33,7 @@ mod exclusions;
 mod hook;
 mod impact;
 mod leftovers;
+mod manifests;
 mod not_deleting;
 mod operator;
 mod overview;
@@ -54,24 +55,25 @@ use foldhash::HashSet;
 pub use self::at_timeout::diagnose_at_timeout;
 pub use self::by_hand::LossByHand;
 pub use self::cloud::{Stay, is_for_nodes, kept_with_retained_volumes, named_beside, still_held};
-pub use self::consequences::{
-    long_grace_period, of_deletion as consequences, operator_deleted_with,
-};
+pub use self::consequences::{long_grace_period, of_deletion as consequences};
 pub use self::exclusions::Exclusions;
 pub use self::impact::{Impact, Loss, Route, Start, is_replaceable};
 pub use self::leftovers::{PastRun, PastRuns, find_leftovers, is_released, left_by};
+pub use self::manifests::{Revision, prepare};
 pub use self::not_deleting::ABSENT;
-pub use self::operator::{Installation, StayReason, put_back, resolve as resolve_operator};
+pub use self::operator::{Installation, put_back, resolve as resolve_operator};
 pub use self::release::{Release, ReleaseStatus, resolve as resolve_release};
 pub use self::remainder::{Remainder, RemainderReason};
-pub use self::request::{Manifest, OperatorName, Question, ReleaseName, Request, Selection};
+pub use self::request::{
+    FailingWarnings, Manifest, OperatorName, Question, ReleaseName, Request, Selection,
+};
 use self::selection::{is_too_young, select_targets};
 pub use self::spared::Spared;
 use self::targets::ResolvedTargets;
 pub use self::targets::{Presence, ResolvedTarget, find_again, is_typed, scope};
 pub use self::temporary_changes::marked;
 use crate::api::{Name, Obj, Origin, Time};
-use crate::causes::{CauseClass, Certainty, Leftover, Warning};
+use crate::causes::{CauseClass, Certainty, Leftover, Removal, Warning};
 use crate::model::{Context, Finding, Path, Race, Scope};
 use crate::snapshot::{Gap, Provenance, Source, View};
 
@@ -177,7 +179,7 @@ pub struct Analysis {
     pub passing: Vec<Obj>,
     /// What past deletions left behind, if that was asked.
     pub leftovers: Option<Vec<Leftover>>,
-    /// In a teardown of cloud resources, what it leaves alone.
+    /// What a teardown of cloud resources leaves alone, or would.
     pub staying: Vec<Stay>,
     /// The warnings that belong to no single target.
     pub warnings: Vec<Warning>,
@@ -193,6 +195,12 @@ pub struct Analysis {
     pub would_delete: Vec<Obj>,
     /// In a preflight, the rest of the impact.
     pub may_delete: Vec<Obj>,
+    /// In a preflight, what stays although the user might expect it to go.
+    pub remainders: Vec<Remainder>,
+    pub removal: Removal,
+    /// Whether the question is about manifests that somebody can still change.
+    pub is_gate: bool,
+    pub fail_on: FailingWarnings,
     /// Whether deleting the targets in some order might go better than deleting them at once.
     pub order_matters: bool,
     /// What the printed commands would destroy, by the object that each deletes.
@@ -211,6 +219,8 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
     let exclusions = Exclusions::new(view, request)?;
     let spared = Spared::new(context, request)?;
     let mut analysis = Analysis::new(view, request);
+    analysis.staying = cloud::staying(context, request)?;
+
     if request.is_overview() {
         let scope = targets::scope(view, request);
         match request.question {
@@ -236,8 +246,10 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
             gaps,
             releases,
             installation,
+            left,
         } = select_targets(context, request, &exclusions, &spared)?;
         analysis.gaps.extend(gaps);
+        analysis.remainders = left;
         judge_targets(context, request, &targets, &spared, &mut analysis);
         for release in releases {
             release.conclude(context, &mut analysis);
@@ -245,8 +257,13 @@ pub fn analyse_in(context: &Context<'_>, request: &Request) -> anyhow::Result<An
         if let Some(installation) = installation {
             installation.conclude(context, request, &mut analysis);
         }
+        if let Question::Preflight(policy) = request.question
+            && !request.is_teardown()
+        {
+            manifests::conclude(context, request, policy, &mut analysis);
+            remainder::complete(context, &mut analysis);
+        }
     }
-    analysis.staying = cloud::staying(context, request)?;
     warn_of_temporary_changes(context, &mut analysis);
     analysis.finish(context, request, &exclusions);
     Ok(analysis)
@@ -313,7 +330,8 @@ fn judge_targets(
             .map(|target| Outcome::new(target, State::WouldFinish))
             .collect(),
         Question::Preflight(policy) => {
-            preflight::predict(context, &present, policy, spared, analysis)
+            let stages = manifests::stages(context, request, &present);
+            preflight::predict(context, &present, &stages, policy, spared, analysis)
         }
     }
     .into_iter();
@@ -386,6 +404,10 @@ impl Analysis {
             swept: Vec::new(),
             would_delete: Vec::new(),
             may_delete: Vec::new(),
+            remainders: Vec::new(),
+            removal: request.removal,
+            is_gate: request.is_gate(),
+            fail_on: request.fail_on,
             order_matters: false,
             losses_by_hand: foldhash::HashMap::default(),
             exit: Exit::Clear,
@@ -398,12 +420,15 @@ impl Analysis {
         for note in crate::catalogue::misspelt_types(view.discovery()) {
             context.note(note);
         }
+        if request.settings.is_offline {
+            manifests::assume_the_rest_healthy(context, self);
+        }
         exclusions.apply(context, self);
         self.search_gaps = self.gaps.clone();
         self.conclude(context, request);
         Warning::tidy(&mut self.warnings);
         self.notes.splice(..0, view.snapshot.notes.clone());
-        if view.snapshot.source == Source::Dump {
+        if view.snapshot.source == Source::Dump && !request.settings.is_offline {
             // Saved snapshots may have these very words among their notes: see `take_notes`.
             context.verbose_note(
                 "these files have no discovery: served types are taken to be the built-in ones and \
@@ -487,16 +512,13 @@ impl Analysis {
         if request.allow_gaps && !self.gaps.is_empty() && !self.notes.contains(&allowed) {
             self.notes.push(allowed);
         }
-        let warns = !self.warnings.is_empty()
-            || self
-                .outcomes
-                .iter()
-                .any(|outcome| !outcome.warnings.is_empty());
+        let of_targets = self.outcomes.iter().flat_map(|outcome| &outcome.warnings);
+        let warns = of_targets
+            .chain(&self.warnings)
+            .any(|it| request.fail_on.includes(it));
         let has_leftovers = self.leftovers.iter().flatten().next().is_some()
             || self.staying.iter().any(|stay| stay.fails);
-        let fails = self.outcomes.iter().any(Outcome::fails)
-            || has_leftovers
-            || (request.fail_on_warning && warns);
+        let fails = self.outcomes.iter().any(Outcome::fails) || has_leftovers || warns;
         self.exit = if fails {
             Exit::Stuck
         } else if !self.gaps.is_empty() && !request.allow_gaps {

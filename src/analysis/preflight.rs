@@ -10,11 +10,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::{Analysis, Impact, Outcome, Spared, Start, State, consequences, has_fault};
+use super::{Analysis, Impact, Outcome, Spared, Start, State, consequences, has_fault, remainder};
 use crate::api::{Obj, Type};
-use crate::causes::{CauseClass, WarningDetail, WarningKind};
+use crate::causes::{CauseClass, WarningDetail};
 use crate::change::{Change, PropagationPolicy};
-use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Simulation};
+use crate::model::{CauseSearch, Context, Finding, Race, Schedule, Scope, Simulation};
 use crate::snapshot::{Gap, GapReason, GapSubject, Source};
 use crate::text::some_of;
 
@@ -32,12 +32,16 @@ struct ScheduleResult<'a> {
 fn run<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
+    stages: &[Vec<Obj>],
     policy: PropagationPolicy,
     schedule: Schedule,
 ) -> ScheduleResult<'a> {
     let mut simulation = Simulation::new(context, schedule);
-    for target in targets {
-        _ = simulation.apply(&Change::Delete(policy).to(target));
+    for stage in stages {
+        simulation.run();
+        for target in stage {
+            _ = simulation.apply(&Change::Delete(policy).to(target));
+        }
     }
     let mut search = CauseSearch::new(simulation, targets);
     let gone = search.simulation.gone().cloned().collect();
@@ -48,17 +52,19 @@ fn run<'a>(
     }
 }
 
-/// One outcome for each target, in the same order. Also sets the analysis' `would_delete`,
+/// One outcome for each target, in the same order. `stages` has the targets as they are deleted.
+/// Also sets the analysis' `would_delete`,
 /// `may_delete` and `order_matters`.
 pub fn predict<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
+    stages: &[Vec<Obj>],
     policy: PropagationPolicy,
     spared: &Spared,
     analysis: &mut Analysis,
 ) -> Vec<Outcome> {
     context.search_for_dependents(targets);
-    let worst_case = run(context, targets, policy, Schedule::WorstCase);
+    let worst_case = run(context, targets, stages, policy, Schedule::WorstCase);
     let mut races = worst_case.simulation.races();
     let mut findings = worst_case.findings;
     let mut hangs_always: Vec<bool> = findings.iter().map(|found| has_fault(found)).collect();
@@ -72,7 +78,7 @@ pub fn predict<'a>(
             .find(|schedule| !tried.contains(schedule))
     {
         tried.push(schedule);
-        let rival = run(context, targets, policy, schedule);
+        let rival = run(context, targets, stages, policy, schedule);
         races.extend(rival.simulation.races());
         always_gone.retain(|object| rival.gone.contains(object));
         for ((known, hangs_always), found) in findings
@@ -101,6 +107,17 @@ pub fn predict<'a>(
     let mut warnings =
         consequences::of_deletion(&worst_case.simulation, &impact, targets, &findings);
     warnings.extend(spared.endangered_by(&impact));
+    warnings.extend(consequences::destroyed_with_crds(&impact, targets));
+    analysis
+        .remainders
+        .extend(remainder::of(context, &impact, &[]));
+    // Whoever asks about lost data must not get a pass on what could not be read.
+    if analysis.fail_on.data_loss && !targets.is_empty() {
+        analysis.gaps.extend(impact.all_gaps());
+        analysis
+            .gaps
+            .extend(context.sweep(&Scope::Everywhere).gaps.iter().cloned());
+    }
 
     let gaps = worst_case.simulation.gaps_under(targets);
     note_limits(context, &impact, &gaps);
@@ -143,10 +160,8 @@ pub fn predict<'a>(
         .iter()
         .any(|warning| matches!(warning.concern, WarningDetail::StaysBehind(_)));
     let goes_wrong = leaks || outcomes.iter().any(Outcome::fails);
-    let warns_of_order = warnings
-        .iter()
-        .any(|warning| warning.is(WarningKind::DeletionOrder));
-    analysis.order_matters = (goes_wrong && !races.is_empty()) || warns_of_order;
+
+    analysis.order_matters = goes_wrong && !races.is_empty();
     consequences::assign(context, warnings, &mut outcomes);
     outcomes
 }

@@ -4,11 +4,14 @@
 //! Deleting `statefulset/db` leaves the PVC `data-db-0` with its disk. Deleting that PVC leaves its
 //! PV, if the reclaim policy is Retain.
 
-use crate::analysis::{Impact, Loss, Stay, is_released};
+use foldhash::{HashMap, HashSet};
+
+use crate::analysis::{Analysis, Impact, Loss, Stay, is_released};
 use crate::api::{Depth, Obj, Type, volume};
 use crate::causes::{Leftover, LeftoverDetail, Warning, WarningDetail};
 use crate::model::Context;
 use crate::snapshot::Filter;
+use crate::text::some_of;
 
 /// An object that stays behind.
 #[derive(Clone)]
@@ -22,6 +25,12 @@ pub struct Remainder {
 pub enum RemainderReason {
     #[strum(to_string = "Helm is told to keep it")]
     KeptByHelm,
+    #[strum(to_string = "Helm never deletes what a chart has in crds/")]
+    InCrdsFolder,
+    #[strum(to_string = "Helm leaves a hook, unless its delete policy is hook-succeeded")]
+    Hook,
+    #[strum(to_string = "{0} is told not to prune it")]
+    NotPruned(&'static str),
     /// A PV that outlives its PVC.
     #[strum(to_string = "its reclaim policy keeps it, with its data")]
     Retained,
@@ -86,6 +95,7 @@ impl Remainder {
 /// What stays behind when this impact is deleted. `warnings` are the plan's.
 pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<Remainder> {
     let mut remainders = Vec::new();
+    let mut sets: HashMap<Option<&str>, HashMap<&str, &Obj>> = HashMap::default();
     for object in impact.objects().filter(|object| impact.is_sure(object)) {
         if object.is(Type::CLAIM) {
             if let Ok(Some(volume)) = context.volume_bound_to(object)
@@ -94,11 +104,13 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
                 remainders.push(RemainderReason::Retained.of(&volume));
             }
         } else if object.is(Type::STATEFUL_SET) {
-            remainders.extend(
-                claims_of(context, object)
-                    .map(|claim| RemainderReason::ClaimOf(object.clone()).of(&claim)),
-            );
+            sets.entry(object.namespace())
+                .or_default()
+                .insert(object.name.as_str(), object);
         }
+    }
+    for (namespace, sets) in &sets {
+        remainders.extend(claims_of(context, *namespace, sets));
     }
     remainders.retain(|remainder| !impact.contains(&remainder.object));
     for Warning { object, concern } in warnings {
@@ -107,6 +119,44 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
         }
     }
     remainders
+}
+
+/// For a preflight: adds what stays of releases, of an operator and of cloud resources, and takes
+/// out whatever is deleted after all.
+pub(super) fn complete(context: &Context<'_>, analysis: &mut Analysis) {
+    let deleted: HashSet<&Obj> = analysis
+        .would_delete
+        .iter()
+        .chain(&analysis.may_delete)
+        .collect();
+    let lost = analysis
+        .remainders
+        .extract_if(.., |it| deleted.contains(&it.object));
+    let lost = some_of(lost.map(|remainder| remainder.object), 3);
+    if !lost.is_empty() {
+        context.note(format!(
+            "these are meant to stay, but are deleted with their namespace, CRD or owner: {lost}"
+        ));
+    }
+    let mut others = of_releases_and_operator(analysis);
+    others.extend(analysis.staying.iter().map(Remainder::from));
+    others.retain(|remainder| !deleted.contains(&remainder.object));
+    analysis.remainders.extend(others);
+    Remainder::tidy(&mut analysis.remainders);
+}
+
+/// The objects that Helm is told to keep, and what stays of an operator.
+pub fn of_releases_and_operator(analysis: &Analysis) -> Vec<Remainder> {
+    let kept = analysis.releases.iter().flat_map(|release| &release.kept);
+    let staying = analysis
+        .installation
+        .iter()
+        .flat_map(|found| &found.staying);
+    let of_operator =
+        staying.map(|(object, why)| RemainderReason::OfOperator(why.to_string()).of(object));
+    kept.map(|kept| RemainderReason::KeptByHelm.of(kept))
+        .chain(of_operator)
+        .collect()
 }
 
 /// The PVs that an earlier run released, by deleting their PVC or its namespace. A run that was
@@ -140,17 +190,22 @@ pub fn released_earlier(context: &Context<'_>, targets: &[&Obj]) -> Vec<Remainde
         .collect()
 }
 
-/// The PVCs of a StatefulSet, found by their names: TEMPLATE-SET-NUMBER.
-fn claims_of(context: &Context<'_>, set: &Obj) -> impl Iterator<Item = Obj> {
-    let ending = format!("-{}", set.name);
+/// The PVCs of these StatefulSets of one namespace, found by their names: TEMPLATE-SET-NUMBER.
+fn claims_of(
+    context: &Context<'_>,
+    namespace: Option<&str>,
+    sets: &HashMap<&str, &Obj>,
+) -> Vec<Remainder> {
     let claims = context
         .view
-        .list_at(Type::CLAIM, set.namespace(), Filter::All, Depth::Cached)
+        .list_at(Type::CLAIM, namespace, Filter::All, Depth::Cached)
         .items;
-    claims.into_iter().filter(move |claim| {
-        let parts = claim.name.rsplit_once('-');
-        parts.is_some_and(|(start, number)| {
-            start.ends_with(&ending) && number.parse::<u32>().is_ok()
-        })
-    })
+    let of_claim = |claim: &Obj| {
+        let (stem, number) = claim.name.rsplit_once('-')?;
+        number.parse::<u32>().ok()?;
+        let mut endings = stem.match_indices('-').map(|(dash, _)| &stem[dash + 1..]);
+        let set = endings.find_map(|name| sets.get(name))?;
+        Some(RemainderReason::ClaimOf(Obj::clone(set)).of(claim))
+    };
+    claims.iter().filter_map(of_claim).collect()
 }

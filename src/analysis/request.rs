@@ -3,8 +3,11 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use super::Revision;
 use crate::api::{Name, Obj, Origin, Selector, Span, release};
+use crate::causes::{Removal, Warning};
 use crate::change::PropagationPolicy;
 use crate::model::Settings;
 
@@ -28,7 +31,11 @@ pub struct Request {
     /// The codes that `--ignore` names.
     pub ignore: Vec<String>,
     pub allow_gaps: bool,
-    pub fail_on_warning: bool,
+    pub fail_on: FailingWarnings,
+    /// What deletes the targets, if manifests name them.
+    pub removal: Removal,
+    /// With `--after`.
+    pub revision: Option<Arc<Revision>>,
     /// Whether the run may write, as a fix or a teardown does. A word that can mean several types
     /// is then an error.
     pub writes: bool,
@@ -43,6 +50,19 @@ pub enum Question {
     Diagnosis,
     /// Would a delete with this policy hang? A teardown asks this too.
     Preflight(PropagationPolicy),
+}
+
+/// The warnings that `--fail-on` makes count in the exit status.
+#[derive(Clone, Copy, Default)]
+pub struct FailingWarnings {
+    pub all: bool,
+    pub data_loss: bool,
+}
+
+impl FailingWarnings {
+    pub fn includes(self, warning: &Warning) -> bool {
+        self.all || (self.data_loss && warning.is_of_lost_data())
+    }
 }
 
 /// How the targets are chosen.
@@ -148,6 +168,11 @@ impl Request {
             self.selection,
             Selection::Named(_) | Selection::Manifests(_) | Selection::Operator(_)
         )
+    }
+
+    /// Whether `--offline`, `--chart` or `--after` is given.
+    pub fn is_gate(&self) -> bool {
+        self.settings.is_offline || self.revision.is_some()
     }
 
     pub fn operator(&self) -> Option<&OperatorName> {

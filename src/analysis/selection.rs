@@ -110,6 +110,7 @@ impl ResolvedTargets {
         self.targets.extend(more.targets);
         self.gaps.extend(more.gaps);
         self.releases.extend(more.releases);
+        self.left.extend(more.left);
         self.installation = self.installation.take().or(more.installation);
     }
 

@@ -1,4 +1,4 @@
-//! Finds the objects that the user named: by type and name, by selector, or in manifests.
+//! Finds the objects that the user named: by type and name, or by selector.
 //!
 //! A target that does not exist or cannot be read is still a target, known by its name alone. Words
 //! that name no type are handled in `type_names`.
@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
-use super::type_names::{is_unknown_type, refuse_bare_name, refuse_misspelt_type, types};
-use crate::analysis::{Installation, Manifest, Release, Request, Selection};
-use crate::api::{Depth, Obj, Object, Origin, Resource, Selector, Type};
+use super::type_names::{is_unknown_type, refuse_bare_name, types};
+use crate::analysis::{Installation, Release, Remainder, Request, Selection};
+use crate::api::{Depth, Obj, Object, Origin, Resource, Selector};
 use crate::model::{Context, Scope};
 use crate::snapshot::{
     Filter, Gap, GapReason, GapSubject, NotAvailable, Query, Source, View, Want,
@@ -119,16 +119,7 @@ pub fn resolve(context: &Context<'_>, request: &Request) -> anyhow::Result<Resol
                 found.list(view, resource, namespace, Some(selector));
             }
         }
-        Selection::Manifests(manifests) => {
-            for manifest in manifests {
-                found.targets.push(of_manifest(
-                    view,
-                    manifest,
-                    request,
-                    namespace.unwrap_or("default"),
-                )?);
-            }
-        }
+        Selection::Manifests(named) => found = super::manifests::resolve(view, request, named)?,
         Selection::Pinned(objects) => found
             .targets
             .extend(objects.iter().map(|object| find_again(view, object))),
@@ -186,6 +177,8 @@ pub struct ResolvedTargets {
     pub gaps: BTreeSet<Gap>,
     pub releases: Vec<Release>,
     pub installation: Option<Installation>,
+    /// What manifests name, and the tool that deletes them leaves.
+    pub left: Vec<Remainder>,
 }
 
 impl ResolvedTargets {
@@ -239,7 +232,7 @@ fn by_name(
     }
 }
 
-fn read(
+pub(super) fn read(
     view: &View<'_>,
     resource: &Arc<Resource>,
     namespace: Option<&str>,
@@ -255,7 +248,7 @@ fn read(
 
 /// A target whose type discovery does not list. It is gone, unless discovery may have missed the
 /// type.
-fn unserved(view: &View<'_>, object: Obj) -> ResolvedTarget {
+pub(super) fn unserved(view: &View<'_>, object: Obj) -> ResolvedTarget {
     let discovery = view.discovery();
     let presence = match discovery
         .stale
@@ -269,69 +262,6 @@ fn unserved(view: &View<'_>, object: Obj) -> ResolvedTarget {
         None => Presence::Gone,
     };
     ResolvedTarget::new(object, presence)
-}
-
-fn of_manifest(
-    view: &View<'_>,
-    manifest: &Manifest,
-    request: &Request,
-    default: &str,
-) -> anyhow::Result<ResolvedTarget> {
-    let Manifest {
-        api_version,
-        kind,
-        namespace,
-        name,
-        origin,
-    } = manifest;
-    let effective_namespace = Some(namespace.as_deref().unwrap_or(default));
-    let target = match view.discovery().by_kind(api_version, kind) {
-        Some(resource) => {
-            check_names(manifest, resource, request)?;
-            read(view, resource, effective_namespace, name)
-        }
-        None => {
-            refuse_misspelt_type(view.discovery(), manifest)?;
-            let resource = Resource::guessed(api_version, kind, namespace.is_some()).into();
-            unserved(
-                view,
-                Object::named(&resource, effective_namespace, name).into(),
-            )
-        }
-    };
-    Ok(ResolvedTarget {
-        origin: Some(origin.clone()),
-        ..target
-    })
-}
-
-/// Refuses a manifest whose namespace contradicts `-n`, or whose name or namespace no object can
-/// have. Otherwise the object would be reported as gone.
-fn check_names(manifest: &Manifest, resource: &Resource, request: &Request) -> anyhow::Result<()> {
-    let Manifest {
-        kind, name, origin, ..
-    } = manifest;
-    if resource.namespaced
-        && let Some(own) = &manifest.namespace
-    {
-        if let Some(given) = &request.namespace {
-            ensure!(
-                own == given,
-                "{origin}: the object is in the namespace {own}, and -n says {given}; leave -n out"
-            );
-        }
-        ensure!(
-            own.bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')),
-            "{origin}: no namespace can have this name; if this is a template, render it first"
-        );
-    }
-    // Only RBAC objects may have any text as their name.
-    ensure!(
-        resource.group == Type::ROLE.group || name.bytes().all(|byte| byte.is_ascii_graphic()),
-        "{origin}: no {kind} can have this name, as it has a space or a character outside ASCII"
-    );
-    Ok(())
 }
 
 /// The current state of an object that was read earlier. It counts as gone if its name belongs to

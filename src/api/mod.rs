@@ -5,6 +5,7 @@
 //! - `fields` lets code declare which fields of an object it reads. All others are dropped.
 //! - `conventions` finds fields of custom resources by the names that operators commonly use.
 //!   `claim_names` does so for the PVCs that they name.
+//! - `manifest` has what sets an object apart that has never been in a cluster.
 //! - `release` has Helm's release record, and the annotations that Helm puts on objects.
 //! - `time` has points in time, and the spans between them.
 
@@ -12,9 +13,11 @@ mod claim_names;
 mod conventions;
 pub mod discovery;
 mod fields;
+pub mod manifest;
 pub mod object;
 pub mod olm;
 pub mod release;
+pub mod storage_class;
 mod time;
 
 pub use self::claim_names::claim_names;

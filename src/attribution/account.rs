@@ -121,6 +121,15 @@ impl AccountRights {
             .collect()
     }
 
+    /// Whether the account may delete this object.
+    pub fn may_delete(&self, object: &Obj) -> bool {
+        self.grants.iter().any(|grant| {
+            grant.reaches(object.namespace())
+                && grant.access(&object.resource, "", &["delete", "deletecollection"])
+                    > Access::None
+        })
+    }
+
     /// Whether the account may get, list or watch this type in some namespace.
     pub fn may_read(&self, resource: &Resource) -> bool {
         let allows = |verbs: &[&str]| {

@@ -22,6 +22,8 @@
 //! 5. `conclusion` turns the results into a `Controller`, and `copies` thins out a crowd of them.
 //! 6. If that is no workload, `recent_activity` looks for signs of life on the held object.
 //!
+//! For an object that is only a manifest, `presumed` goes by RBAC in the end.
+//!
 //! Beside these, `health` says whether a workload runs, `account` gives other modules the rights of
 //! a ServiceAccount, and `fields` lists the fields that all of this reads.
 
@@ -40,6 +42,7 @@ mod lookalike;
 mod lost_rights;
 mod names;
 mod possible;
+mod presumed;
 mod query;
 mod rbac;
 mod recent_activity;
@@ -61,7 +64,9 @@ pub use self::fields::FIELDS;
 use self::index::{ClusterIndex, Memo};
 pub use self::names::{is_kubernetes_itself, names_a_program, owner_domain};
 use self::query::ControllerQuery;
+use self::rbac::{Access, Grant};
 use self::search::ControllerSearch;
+use crate::api::manifest::start_of_presumed;
 use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;
 use crate::snapshot::{Gap, NotAvailable, View};
@@ -164,6 +169,10 @@ pub struct Attributions {
     stuck_after: Span,
     index: ClusterIndex,
     searches: Memo<AttributionKey, ControllerSearch>,
+    /// For `presumed`: the ClusterRoleBindings' grants to update each type.
+    cluster_wide_writes: Memo<Arc<Resource>, Vec<(Access, Rc<Grant>)>>,
+    /// For `presumed`: who may update each type in each namespace.
+    known_writers: Memo<(Arc<Resource>, Option<Name>), Vec<(Access, Candidate)>>,
 }
 
 impl Attributions {
@@ -172,6 +181,8 @@ impl Attributions {
             stuck_after,
             index: ClusterIndex::default(),
             searches: Memo::default(),
+            cluster_wide_writes: Memo::default(),
+            known_writers: Memo::default(),
         }
     }
 
@@ -184,12 +195,18 @@ impl Attributions {
         finalizer: &str,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        self.of_clues(
-            view,
-            held,
-            FinalizerClues::new(held, finalizer, catalogue::find(finalizer, &held.resource)),
-            unread,
-        )
+        let presumed = start_of_presumed(finalizer).filter(|_| held.is_manifest());
+        let finalizer = presumed.unwrap_or(finalizer);
+        let clues =
+            FinalizerClues::new(held, finalizer, catalogue::find(finalizer, &held.resource));
+        let is_of_its_own_project = clues.is_related_to(&held.resource.group);
+        let mut attribution = self.of_clues(view, held, clues, unread);
+
+        let is_unseen = matches!(attribution.controller, Controller::OutOfSight(_));
+        if presumed.is_some() || (held.is_manifest() && is_unseen && is_of_its_own_project) {
+            self.by_rights(view, held, &mut attribution);
+        }
+        attribution
     }
 
     fn of_clues(

@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::links::Linked;
 use super::names::NameList;
 use super::spelling::WrittenType;
-use super::{BUILT_IN, Catalogue, CatalogueEntry, Deployer, ExternalType, LongIds};
+use super::{BUILT_IN, Catalogue, CatalogueEntry, Deployer, ExternalType, LongIds, WhenApplied};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +24,8 @@ struct CatalogueFile {
     long_ids: Vec<LongIds>,
     #[serde(default)]
     deployer: Vec<Spanned<Deployer>>,
+    #[serde(default)]
+    manifest: Vec<Spanned<WhenApplied>>,
     #[serde(default)]
     names: BTreeMap<Spanned<String>, Vec<Spanned<String>>>,
 }
@@ -75,6 +77,9 @@ impl SourceText<'_> {
             .extend(file.external.into_iter().map(Spanned::into_inner));
         catalogue.long_ids.extend(file.long_ids);
         catalogue
+            .manifests
+            .extend(file.manifest.into_iter().map(Spanned::into_inner));
+        catalogue
             .deployers
             .extend(file.deployer.into_iter().map(Spanned::into_inner));
         Ok(())
@@ -102,6 +107,9 @@ impl SourceText<'_> {
         }
         for external in &file.external {
             record(external.span().start, &external.get_ref().on, false);
+        }
+        for entry in &file.manifest {
+            record(entry.span().start, &entry.get_ref().on, false);
         }
         for deployer in &file.deployer {
             record(

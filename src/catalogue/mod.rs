@@ -7,6 +7,7 @@
 //! | `[[linked]]` | `links.toml` | what its controller waits for and deletes | `links.rs` |
 //! | `[[external]]`, `[[long_ids]]` | `external.toml` | where IDs lie | `external.rs` |
 //! | `[[deployer]]` | `deployers.toml` | what GitOps objects have applied | `deployer.rs` |
+//! | `[[manifest]]` | `manifests.toml` | which finalizers a manifest gets | `manifest.rs` |
 //! | `[names]` | `names.toml` | the names of tools and hosted domains | `names.rs` |
 //!
 //! A team's own file may have all these tables, and `docs/your-operator.md` describes every key.
@@ -22,6 +23,7 @@ mod external;
 mod file;
 mod halt;
 mod links;
+mod manifest;
 mod names;
 mod pointer;
 mod spelling;
@@ -43,6 +45,7 @@ pub use self::external::{
 pub use self::halt::{Halt, HaltCause};
 use self::links::Linked;
 pub use self::links::{LinkSpec, Relation};
+pub use self::manifest::{WhenApplied, when_applied};
 pub use self::names::NameList;
 use self::names::NamesByList;
 pub use self::pointer::Pointer;
@@ -51,11 +54,12 @@ use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
 use crate::text::fits;
 
 /// The name and the text of each file that is compiled in.
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("deployers.toml", include_str!("deployers.toml")),
     ("external.toml", include_str!("external.toml")),
     ("finalizers.toml", include_str!("finalizers.toml")),
     ("links.toml", include_str!("links.toml")),
+    ("manifests.toml", include_str!("manifests.toml")),
     ("names.toml", include_str!("names.toml")),
 ];
 
@@ -68,6 +72,7 @@ struct Catalogue {
     external: Vec<ExternalType>,
     long_ids: Vec<LongIds>,
     deployers: Vec<Deployer>,
+    manifests: Vec<WhenApplied>,
     names: NamesByList,
     /// The types that a team's own files name, kept to check their spelling against a cluster.
     own_types: Vec<WrittenType>,
@@ -289,7 +294,12 @@ pub fn fields() -> impl Iterator<Item = Field> {
     let of_links = catalogue().linked.iter().flat_map(Linked::fields);
     let of_types = catalogue().external.iter().flat_map(ExternalType::fields);
     let of_deployers = deployers().iter().flat_map(Deployer::fields);
-    of_leaks.chain(of_links).chain(of_types).chain(of_deployers)
+    let of_manifests = catalogue().manifests.iter().flat_map(WhenApplied::fields);
+    of_leaks
+        .chain(of_links)
+        .chain(of_types)
+        .chain(of_deployers)
+        .chain(of_manifests)
 }
 
 impl CatalogueEntry {
@@ -309,6 +319,15 @@ impl CatalogueEntry {
     /// Whether the clean-up may delete something that would outlast the cluster.
     pub fn reaches_outside(&self) -> bool {
         !self.stays_inside && self.runs != Runs::ControlPlane
+    }
+
+    /// Whether the entry is about this very type, or about the API group that it is in.
+    pub fn is_for(&self, resource: &Resource) -> bool {
+        if self.on.is_empty() {
+            self.groups.iter().any(|group| *group == resource.group)
+        } else {
+            applies_to_type(&self.on, resource)
+        }
     }
 
     fn is_named(&self, finalizer: &str) -> bool {

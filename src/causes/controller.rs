@@ -1,5 +1,6 @@
 //! A finalizer that its controller does not remove. `ControllerState` says why not.
 
+use crate::api::manifest::is_presumed;
 use crate::api::{Json, Name, Obj, Span, Time, Type, release, volume};
 use crate::attribution::health::Down;
 use crate::attribution::{Candidate, lease, owner_domain};
@@ -14,6 +15,8 @@ use crate::text::{clip_middle, some_of};
 const LOOKS_LIKE_LOCK: &str = "the finalizer looks like a deliberate lock against deletion";
 const ASK_ABOUT_LOCK: &str =
     "ask whoever put the finalizer there whether the object may be deleted";
+const PRESUMED: &str =
+    "a manifest shows no finalizers, and most operators put one on their objects";
 const OVERRIDES_LOCK: &str = "you override a lock that somebody may have set on purpose";
 
 /// The object at fault is the blocked object, which has the finalizer.
@@ -148,7 +151,14 @@ impl ControllerFault {
     }
 
     fn controller_that(&self, predicate: &str) -> Explanation {
-        Explanation::new(format!("the controller for {} {predicate}", self.finalizer))
+        Explanation::new(format!(
+            "the controller for {} {predicate}",
+            self.finalizer_in_words()
+        ))
+    }
+
+    fn finalizer_in_words(&self) -> &str {
+        self.finalizer().unwrap_or("its likely finalizer")
     }
 
     /// Advice with a `kubectl VERB` on the controller's workload, if that is known.
@@ -163,7 +173,7 @@ impl ControllerFault {
     }
 
     fn explain_state(&self, blocked: &Obj) -> Explanation {
-        let finalizer = &self.finalizer;
+        let finalizer = self.finalizer_in_words();
         match &self.state {
             ControllerState::Missing(absence) => {
                 let summary = format!("nothing removes the finalizer {finalizer}");
@@ -510,7 +520,7 @@ impl Fault for ControllerFault {
     }
 
     fn finalizer(&self) -> Option<&str> {
-        Some(&self.finalizer)
+        Some(self.finalizer.as_str()).filter(|name| !is_presumed(name))
     }
 
     fn status(&self) -> String {
@@ -599,6 +609,12 @@ impl Fault for ControllerFault {
         };
         let mut explanation = self.explain_state(blocked).with(kind, &self.background);
         explanation.evidence.splice(..0, self.identification());
+        if is_presumed(&self.finalizer) {
+            return Explanation {
+                remedies: Vec::new(),
+                ..explanation.because(PRESUMED)
+            };
+        }
         let is_missing = matches!(self.state, ControllerState::Missing(_));
         if let Some((name, namespace)) = release::of(blocked).filter(|_| is_missing) {
             explanation = explanation.because(format!(

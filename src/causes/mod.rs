@@ -9,7 +9,8 @@
 //! its code (`node-unreachable`), its summary, its evidence and its remedy.
 //!
 //! `code.rs` has the codes, `explanation.rs` and `remedy.rs` what a fault is turned into, and
-//! `warning.rs` the warnings. `leftover.rs` and `holding.rs` have what `--leftovers` lists. Each
+//! `warning.rs` the warnings. `mend.rs` has the advice for whoever writes manifests.
+//! `leftover.rs` and `holding.rs` have what `--leftovers` lists. Each
 //! other file has one family of faults. CONTRIBUTING.md lists the steps for adding a cause.
 
 mod admission;
@@ -23,6 +24,7 @@ mod holding;
 mod hook;
 mod in_use;
 mod leftover;
+mod mend;
 mod namespace;
 mod not_requested;
 mod owners;
@@ -48,6 +50,7 @@ pub use self::holding::Holding;
 pub use self::hook::{HookFault, HookProgress};
 pub use self::in_use::{InUse, InUseReason};
 pub use self::leftover::{Leftover, LeftoverCode, LeftoverDetail, SkippedCleanUp};
+pub use self::mend::Removal;
 pub use self::namespace::{
     FinalizerMissing, OrphanRemoval, OrphanedObject, RemainingFinalizer, TooLarge,
     UndeletableNamespace,
@@ -169,6 +172,7 @@ pub trait Fault: 'static {
             certainty: Certainty::Certain,
             quotes: Vec::new(),
             error: None,
+            mends: Vec::new(),
         }
     }
 }
@@ -185,6 +189,9 @@ pub struct Cause {
     /// What a working controller says is wrong with this object, without names and numbers. Objects
     /// with different errors have different causes.
     pub error: Option<Name>,
+    /// What to change in the manifests. If there is anything, it replaces the fault's remedies,
+    /// which are for a cluster.
+    mends: Vec<Remedy>,
 }
 
 impl Cause {
@@ -211,11 +218,17 @@ impl Cause {
     }
 
     pub fn deleted_by_hand(&self) -> Option<Obj> {
-        self.fault.deleted_by_hand(&self.object)
+        self.fault
+            .deleted_by_hand(&self.object)
+            .filter(|_| self.mends.is_empty())
     }
 
     pub fn explain(&self) -> Explanation {
-        self.fault.explain(&self.object).quoting(&self.quotes)
+        let mut explanation = self.fault.explain(&self.object).quoting(&self.quotes);
+        if !self.mends.is_empty() {
+            explanation.remedies.clone_from(&self.mends);
+        }
+        explanation
     }
 
     pub fn likely(self) -> Self {

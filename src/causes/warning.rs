@@ -17,6 +17,7 @@ use crate::text::{count, some_of};
 #[strum(serialize_all = "kebab-case")]
 pub enum WarningKind {
     VolumeDestroyed,
+    ObjectsDestroyed,
     SlowDeletion,
     CollectedBySurprise,
     BackendRemoved,
@@ -61,6 +62,8 @@ pub enum WarningDetail {
     /// About a claim, with its volume if that could be read; or about a Released volume, with
     /// itself.
     VolumeDestroyed(Option<Obj>),
+    /// It is a CRD, and these objects of its type are no targets, and go with it.
+    ObjectsDestroyed(Vec<Obj>),
     LongGracePeriod(Span),
     /// Its owner is in another namespace.
     GoesWith(Obj),
@@ -73,8 +76,6 @@ pub enum WarningDetail {
     },
     /// It is a webhook configuration, an APIService or a CRD, and will become this cause.
     LosesBackend(Cause),
-    /// It is only a manifest, and is deleted together with this operator.
-    GoesWithOperator(Obj),
     /// A deletion that is under way may take this before the object, which is still live, has been
     /// cleaned up.
     Overtaken(CleanUpNeed),
@@ -118,6 +119,8 @@ pub enum UnnamedReason {
     OfKubernetes,
     /// This workload of another installation uses or serves it too.
     Shared(Obj),
+    /// The manifests still have it after the change.
+    StillInManifests,
 }
 
 #[derive(Clone)]
@@ -164,9 +167,8 @@ impl Warning {
                 WarningKind::CollectedBySurprise
             }
             WarningDetail::LosesBackend(_) => WarningKind::BackendRemoved,
-            WarningDetail::GoesWithOperator(_) | WarningDetail::Overtaken(_) => {
-                WarningKind::DeletionOrder
-            }
+            WarningDetail::Overtaken(_) => WarningKind::DeletionOrder,
+            WarningDetail::ObjectsDestroyed(_) => WarningKind::ObjectsDestroyed,
             WarningDetail::LosesController(_) => WarningKind::ControllerRemoved,
             WarningDetail::OlderThan(_) => WarningKind::OlderThanItsHome,
             WarningDetail::Leftover(_) => WarningKind::Leftover,
@@ -179,6 +181,11 @@ impl Warning {
 
     pub fn is(&self, notice: WarningKind) -> bool {
         self.code() == WarningCode::Notice(notice)
+    }
+
+    /// Whether `--fail-on data-loss` counts it.
+    pub fn is_of_lost_data(&self) -> bool {
+        self.is(WarningKind::VolumeDestroyed) || self.is(WarningKind::ObjectsDestroyed)
     }
 
     /// Sorts them, and leaves one for each code and object.
@@ -227,7 +234,11 @@ impl Warning {
             self.object.namespace().unwrap_or_default()
         );
         let Some(stored) = stored else {
-            return Some(format!("probably the volume of {claim}"));
+            return Some(if self.object.is(Type::CLAIM) {
+                format!("probably the volume of {claim}")
+            } else {
+                format!("probably the data of {}", self.object)
+            });
         };
         if stored.is_any(&Type::STORED_SNAPSHOTS) {
             return Some(format!("snapshot {}", stored.name));
@@ -271,6 +282,16 @@ impl Warning {
                      would keep it"
                 )
             }
+            WarningDetail::VolumeDestroyed(None) if self.object.is_manifest() => {
+                "with the usual policy, Delete, its data is destroyed; a class with the policy \
+                 Retain would keep it, and so would helm.sh/resource-policy: keep or Prune=false"
+                    .into()
+            }
+            WarningDetail::ObjectsDestroyed(objects) => format!(
+                "takes {} along that you did not name: {}",
+                count(objects.len(), "object"),
+                some_of(objects, 3)
+            ),
             WarningDetail::VolumeDestroyed(None) => {
                 "its volume could not be read; with the usual reclaim policy, the data is destroyed"
                     .into()
@@ -308,12 +329,6 @@ impl Warning {
                     cause.explain().summary
                 )
             }
-            WarningDetail::GoesWithOperator(operator) => {
-                format!(
-                    "is deleted along with its operator, {operator}; if that adds a finalizer, \
-                     the delete may hang"
-                )
-            }
             WarningDetail::Overtaken(need) => {
                 let need = match need {
                     CleanUpNeed::Named { kind, name } => format!("the {kind} {name}"),
@@ -325,7 +340,14 @@ impl Warning {
                 format!("its clean-up needs {need}, which may be deleted first")
             }
             WarningDetail::LosesController(workload) => {
-                format!("stays, but loses its controller, {workload}; deleting it later would hang")
+                let verb = if self.object.is_manifest() {
+                    "may"
+                } else {
+                    "would"
+                };
+                format!(
+                    "stays, but loses its controller, {workload}; deleting it later {verb} hang"
+                )
             }
             WarningDetail::OlderThan(container) => {
                 format!(
@@ -364,6 +386,7 @@ impl Warning {
                         format!("it belongs to the release {name} in {namespace}")
                     }
                     UnnamedReason::Shared(other) => format!("{other} uses or serves it too"),
+                    UnnamedReason::StillInManifests => "the manifests still have it".to_owned(),
                     UnnamedReason::OfKubernetes => {
                         "it is in one of Kubernetes' own namespaces".to_owned()
                     }

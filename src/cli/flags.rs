@@ -41,6 +41,7 @@ Examples:
   kubectl why-stuck -A                         everything that is stuck, by cause
   kubectl why-stuck pvc/data -n shop --fix     show a plan, ask, and free it
   kubectl why-stuck --preflight -f app.yaml    would deleting this hang?
+  kubectl why-stuck --preflight --chart -      would uninstalling this rendered chart hang?
   kubectl why-stuck --teardown ns/pr-123       delete it in an order that works
   kubectl why-stuck ns/shop --wait             wait until it is gone, or say why it is not
   kubectl why-stuck --explain controller-down  what a cause or a finalizer means
@@ -81,6 +82,14 @@ Exit status:
         .args(["operator", "crds"])
         .multiple(true)
         .conflicts_with_all(["targets", "selector", "filename", "kustomize", "release"])
+))]
+#[command(group(
+    ArgGroup::new("gate")
+        .args(["offline", "chart", "after"])
+        .multiple(true)
+        .conflicts_with_all(["wait", "fix", "teardown", "leftovers", "explain", "completion"])
+        .conflicts_with_all(["targets", "release", "operator", "cloud_resources"])
+        .conflicts_with_all(["older_than", "save"])
 ))]
 #[command(group(ArgGroup::new("writing").args(["fix", "teardown"])))]
 #[command(group(ArgGroup::new("deleting").args(["preflight", "teardown"])))]
@@ -199,15 +208,36 @@ pub struct Cli {
     )]
     pub cascade: Option<Cascade>,
 
-    /// Exit with 1 only if the delete would or may hang, or on a warning too [default: hang]
+    /// What makes the exit status 1 besides a hang: a list of data-loss and warning
     #[arg(
         long,
         value_name = "WHAT",
+        value_delimiter = ',',
         requires = "preflight",
         conflicts_with = "teardown",
         help_heading = "Preflight"
     )]
-    pub fail_on: Option<FailOn>,
+    pub fail_on: Vec<FailOn>,
+
+    /// Read no cluster: the manifests of -f or -k stand for all of it
+    #[arg(
+        long,
+        requires = "preflight",
+        conflicts_with = "from",
+        help_heading = "Preflight"
+    )]
+    pub offline: bool,
+
+    /// The output of `helm template --include-crds`, or - for standard input. Judges `helm
+    /// uninstall`, and reads no cluster
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "preflight")]
+    #[arg(conflicts_with_all = ["filename", "kustomize", "from"], help_heading = "Preflight")]
+    pub chart: Option<PathBuf>,
+
+    /// The manifests after a change. The targets are those of -f, -k or --chart that they lack
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, requires = "preflight")]
+    #[arg(help_heading = "Preflight")]
+    pub after: Option<PathBuf>,
 
     /// Delete the targets in an order in which every controller gets to clean up. Takes --cascade
     /// and the flags of --fix
@@ -390,6 +420,17 @@ impl Cli {
         }
         Self::from_arg_matches(&matches)
     }
+
+    /// How many flags have the value `-`.
+    pub fn readers_of_stdin(&self) -> usize {
+        let paths = self
+            .filename
+            .iter()
+            .chain(&self.from)
+            .chain(&self.chart)
+            .chain(&self.after);
+        paths.filter(|path| path.as_os_str() == "-").count()
+    }
 }
 
 /// The flags that take one value and that kubectl does not have.
@@ -420,10 +461,11 @@ pub enum Cascade {
     Orphan,
 }
 
-/// The least finding that makes `--preflight` exit with 1.
+/// A value of `--fail-on`. A hang makes `--preflight` exit with 1 in any case.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum FailOn {
     Hang,
+    DataLoss,
     Warning,
 }
 
@@ -446,7 +488,7 @@ mod tests {
     fn a_flag_that_takes_one_value_refuses_two_different_ones() {
         for (mode, flag, first, second) in [
             ("--preflight", "--older-than", "1d", "7d"),
-            ("--preflight", "--fail-on", "warning", "hang"),
+            ("--preflight", "--after", "a.yaml", "b.yaml"),
             ("--fix", "--plan", "abc", "def"),
             ("", "--stuck-after", "0s", "1h"),
             ("", "--save", "a.jsonl", "b.jsonl"),
@@ -491,7 +533,7 @@ mod tests {
             .lines()
             .filter_map(|line| line.strip_prefix("  kubectl ")?.split("  ").next())
             .collect();
-        assert_eq!(commands.len(), 7);
+        assert_eq!(commands.len(), 8);
         assert!(commands.into_iter().all(parses));
     }
 

@@ -8,6 +8,7 @@ mod cloud;
 pub mod completion;
 pub mod explain;
 mod flags;
+mod manifests;
 pub mod options;
 
 pub use self::flags::Cli;

@@ -7,38 +7,41 @@ use anyhow::{Context, bail, ensure};
 use clap::ValueEnum as _;
 
 use super::flags::{Cascade, Cli, DryRunAt, FailOn, STUCK_AFTER};
-use crate::analysis::{Manifest, OperatorName, Question, Request, Selection};
-use crate::api::{Json, Labels, Name, ORPHAN, Selector, Span, scalar};
+use super::manifests::{self, ManifestInput};
+use crate::analysis::{FailingWarnings, OperatorName, Question, Request, Selection};
+use crate::api::{Name, ORPHAN, Selector, Span};
 use crate::change::PropagationPolicy;
 use crate::execute::{DryRun, Options};
-use crate::files::{self, ManifestSource};
 use crate::model::{Reach, Settings};
 use crate::plan::FixPolicy;
 use crate::report::{Invocation, Printer};
+use crate::snapshot::Snapshot;
 
 /// The variable with which a shared host forbids every write.
 const READ_ONLY: &str = "KUBECTL_WHY_STUCK_READ_ONLY";
 
-pub fn request(cli: &Cli) -> anyhow::Result<Request> {
-    let from_stdin = cli
-        .filename
-        .iter()
-        .chain(&cli.from)
-        .filter(|path| *path == Path::new("-"))
-        .count();
+/// The request, and the snapshot to answer it from if manifests stand for the cluster.
+pub fn request(cli: &Cli) -> anyhow::Result<(Request, Option<Snapshot>)> {
     ensure!(
-        from_stdin <= 1,
+        cli.readers_of_stdin() <= 1,
         "standard input can be read only once; put the objects in a file"
     );
     ensure!(
         cli.save.as_deref() != Some(Path::new("-")),
         "--save needs a file, as the report goes to standard output"
     );
-    let selection = match manifest_source(cli) {
-        Some(_) if cli.all_namespaces => {
-            bail!("-f and -k name their objects, so they do not go with -A")
-        }
-        Some(source) => Selection::Manifests(manifests(source, cli.selector.as_ref())?),
+    let namespace = cli
+        .connection
+        .namespace
+        .as_deref()
+        .filter(|name| !name.is_empty());
+    let ManifestInput {
+        targets,
+        revision,
+        snapshot,
+    } = manifests::read(cli, namespace)?;
+    let selection = match targets {
+        Some(targets) => Selection::Manifests(targets),
         None => match (
             &cli.operator,
             selection(&cli.targets, cli.selector.clone())?,
@@ -54,16 +57,11 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
     let predicts = cli.preflight || cli.teardown;
     let far = predicts || cli.all_namespaces;
     let selection = super::cloud::selection(cli, selection)?;
-    Ok(Request {
+    let request = Request {
         selection,
         releases: cli.release.clone(),
         older_than: cli.older_than.map(Span::from),
-        namespace: cli
-            .connection
-            .namespace
-            .as_deref()
-            .filter(|name| !name.is_empty())
-            .map(Name::from),
+        namespace: namespace.map(Name::from),
         all_namespaces: cli.all_namespaces,
         question: if predicts {
             Question::Preflight(match cli.cascade {
@@ -78,7 +76,8 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
             stuck_after: cli.stuck_after.into(),
             blames_slowness: true,
             probes: !cli.no_probe,
-            logs: !cli.no_logs,
+            logs: !cli.no_logs && !cli.is_offline(),
+            is_offline: cli.is_offline(),
             reach: if far {
                 Reach::Everywhere
             } else {
@@ -93,10 +92,16 @@ pub fn request(cli: &Cli) -> anyhow::Result<Request> {
         exclude: cli.exclude.clone(),
         ignore: cli.ignore.clone(),
         allow_gaps: cli.allow_gaps,
-        fail_on_warning: cli.fail_on == Some(FailOn::Warning),
+        fail_on: FailingWarnings {
+            all: cli.fail_on.contains(&FailOn::Warning),
+            data_loss: cli.fail_on.contains(&FailOn::DataLoss),
+        },
+        removal: cli.removal(),
+        revision,
         writes: cli.fix || cli.teardown,
         is_replanning: false,
-    })
+    };
+    Ok((request, snapshot))
 }
 
 fn selection(words: &[String], selector: Option<Selector>) -> anyhow::Result<Selection> {
@@ -145,64 +150,11 @@ fn excepted(value: &str) -> anyhow::Result<(String, String)> {
         .with_context(|| format!("--except takes TYPE/NAME, such as ns/shop, and not {value:?}"))
 }
 
-fn manifest_source(cli: &Cli) -> Option<ManifestSource<'_>> {
-    let files = (!cli.filename.is_empty()).then_some(ManifestSource::Files {
-        paths: &cli.filename,
-        recursive: cli.recursive,
-    });
-    files.or(cli.kustomize.as_deref().map(ManifestSource::Kustomization))
-}
-
-fn manifests(
-    source: ManifestSource<'_>,
-    selector: Option<&Selector>,
-) -> anyhow::Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
-    files::read_manifests(source, &mut |value, origin| {
-        let labels = value
-            .entries("/metadata/labels")
-            .map(|(key, value)| (key, scalar(value).unwrap_or_default()));
-        let name = scalar(value.at("/metadata/name")).filter(|name| !name.is_empty());
-        let is_generated = name.is_none() && value.some_text("/metadata/generateName").is_some();
-        if is_generated || selector.is_some_and(|selector| !selector.matches(&Labels::new(labels)))
-        {
-            return Ok(());
-        }
-        for field in ["apiVersion", "kind", "metadata/namespace", "metadata/name"] {
-            ensure!(
-                !is_placeholder(value.text(&format!("/{field}"))),
-                "{origin}: {} holds a placeholder; render the template first, as with \
-                     envsubst or helm template",
-                field.replace('/', ".")
-            );
-        }
-        manifests.push(Manifest {
-            api_version: value.text("/apiVersion").to_owned(),
-            kind: value.text("/kind").to_owned(),
-            namespace: scalar(value.at("/metadata/namespace"))
-                .filter(|namespace| !namespace.is_empty()),
-            name: name.with_context(|| format!("{origin}: the object has no metadata.name"))?,
-            origin,
-        });
-        Ok(())
-    })?;
-    Ok(manifests)
-}
-
-/// As shells, envsubst, Go templates, Jinja, Kustomize and manuals write them.
-fn is_placeholder(text: &str) -> bool {
-    text.starts_with('$')
-        || ["${", "$(", "{{", "{%", "<"]
-            .iter()
-            .any(|opening| text.contains(opening))
-}
-
 pub fn printer(cli: &Cli) -> Printer {
     Printer {
         format: cli.output,
         colour: cli.color,
         everything: cli.verbosity > 0,
-        fail_on_warning: cli.fail_on == Some(FailOn::Warning),
         invocation: invocation(cli),
         columns: std::env::var("COLUMNS")
             .ok()
@@ -216,7 +168,7 @@ pub fn printer(cli: &Cli) -> Printer {
 
 fn invocation(cli: &Cli) -> Invocation {
     let has_names = cli.targets.len() > 1 || cli.targets.iter().any(|word| word.contains('/'));
-    let has_manifests = manifest_source(cli).is_some();
+    let has_manifests = cli.manifest_source().is_some();
     let cascade = cli.cascade.and_then(|cascade| cascade.to_possible_value());
     Invocation {
         targets: target_words(cli),

@@ -114,7 +114,20 @@ impl Cluster {
         least_depth: Depth,
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
+        self.answer_amended(snapshot, least_depth, |_| {}, analyse)
+            .await
+    }
+
+    /// Like `answer`, and lets `amend` change the snapshot before each pass.
+    pub async fn answer_amended<T>(
+        &self,
+        snapshot: &mut Snapshot,
+        least_depth: Depth,
+        amend: impl Fn(&mut Snapshot),
+        analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         for _ in 0..MOST_PASSES {
+            amend(snapshot);
             let view = View::new(snapshot, least_depth);
             let answer = analyse(&view)?;
             let needs = view.needs();

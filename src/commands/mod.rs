@@ -13,13 +13,12 @@ mod teardown;
 mod wait;
 
 use std::io::Write;
-use std::path::Path;
 
 use clap::CommandFactory;
 use tokio::time::Instant;
 
 pub use self::reading::Reading;
-use crate::analysis::{Analysis, Exit, Request};
+use crate::analysis::{self, Analysis, Exit, Request};
 use crate::api::Depth;
 use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
@@ -42,18 +41,22 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     if let Some(topic) = &cli.explain {
         return report::print(&explain::explain(topic)?).map(|()| Exit::Clear);
     }
-    let request = options::request(&cli)?;
+    let (request, of_manifests) = options::request(&cli)?;
     let mode = options::mode(&cli, &request)?;
     let printer = options::printer(&cli);
     let reading = Reading::new(&cli, &request, reading::past_runs)?;
-    if !cli.from.is_empty() {
-        let snapshot = files::load(&cli.from, request.namespace.as_deref())?;
+    let load = || files::load(&cli.from, request.namespace.as_deref());
+    if let Some(mut snapshot) = of_manifests.or((!cli.from.is_empty()).then(load).transpose()?) {
+        // What is only presumed of the files is not saved with them.
+        let saved = save_if_asked(&cli, &snapshot);
+        analysis::prepare(&mut snapshot, &request);
         let (analysis, order) = reading.answer(&View::new(&snapshot, Depth::Cached), &request)?;
-        return print_and_save(&cli, &printer, &request, snapshot, &analysis, &order);
+        print_answer(&printer, &request, snapshot, &analysis, &order)?;
+        return saved.map(|()| analysis.exit);
     }
 
     let started = Instant::now();
-    let reads_stdin = cli.filename.iter().any(|path| path == Path::new("-"));
+    let reads_stdin = cli.readers_of_stdin() > 0;
     // A credential plugin must not read the standard input that `-f -` needs.
     let prompting = if reads_stdin {
         Prompting::Never
@@ -106,9 +109,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         }
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
-            let (snapshot, (analysis, order)) = cluster
-                .analyse(Depth::Cached, |view| reading.answer(view, &request))
-                .await?;
+            let (snapshot, (analysis, order)) = reading.ask(&cluster, &request).await?;
             drop(activity);
             print_and_save(&cli, &printer, &request, snapshot, &analysis, &order)
         }
@@ -141,6 +142,18 @@ fn print_and_save(
     analysis: &Analysis,
     order: &Plan,
 ) -> anyhow::Result<Exit> {
+    let saved = save_if_asked(cli, &snapshot);
+    print_answer(printer, request, snapshot, analysis, order)?;
+    saved.map(|()| analysis.exit)
+}
+
+fn print_answer(
+    printer: &Printer,
+    request: &Request,
+    snapshot: Snapshot,
+    analysis: &Analysis,
+    order: &Plan,
+) -> anyhow::Result<()> {
     report::print(&printer.answer(&snapshot, request, analysis, order)?)?;
     // A table has no place for the gaps.
     for gap in analysis
@@ -154,10 +167,9 @@ fn print_and_save(
             crate::text::inert(&gap.sentence())
         ));
     }
-    save_if_asked(cli, &snapshot)?;
     // The process is about to end, and freeing a large snapshot piece by piece takes a while.
     std::mem::forget(snapshot);
-    Ok(analysis.exit)
+    Ok(())
 }
 
 fn save_if_asked(cli: &Cli, snapshot: &Snapshot) -> anyhow::Result<()> {

@@ -2,13 +2,14 @@
 
 use anyhow::ensure;
 
-use crate::analysis::{Analysis, PastRuns, Request, Selection, find_leftovers};
-use crate::api::Time;
+use crate::analysis::{Analysis, PastRuns, Request, Selection, find_leftovers, prepare};
+use crate::api::{Depth, Time};
 use crate::cli::Cli;
+use crate::cluster::Cluster;
 use crate::files;
 use crate::plan::{Plan, analyse_with_order};
 use crate::report::Format;
-use crate::snapshot::View;
+use crate::snapshot::{Snapshot, View};
 
 /// A question that only reads, with all that its answer needs besides a snapshot.
 pub enum Reading {
@@ -37,6 +38,21 @@ impl Reading {
             "--leftovers takes no targets; choose a namespace with -n, or give -A"
         );
         Ok(Self::Leftovers(past()))
+    }
+
+    /// Reads the cluster until the question is answered.
+    pub async fn ask(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+    ) -> anyhow::Result<(Snapshot, (Analysis, Plan))> {
+        let mut snapshot = cluster.snapshot().await?;
+        let amend = |snapshot: &mut Snapshot| prepare(snapshot, request);
+        let answer = cluster.answer_amended(&mut snapshot, Depth::Cached, amend, |view| {
+            self.answer(view, request)
+        });
+        let answer = answer.await?;
+        Ok((snapshot, answer))
     }
 
     /// One pass. The plan is the order that a preflight prints, if it has one.

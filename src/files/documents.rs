@@ -44,6 +44,9 @@ pub trait Sink {
         false
     }
 
+    /// Takes a comment that stands before a document's first key.
+    fn comment(&mut self, _line: &[u8]) {}
+
     /// Reports text that is not an object, though the user may have meant it as one, such as a
     /// table from `kubectl get`.
     fn non_object(&mut self, _line: usize, _problem: &str) -> Result<()> {
@@ -92,10 +95,15 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
             text.consume("---".len());
         } else if ahead.starts_with(LOGS_START) {
             skip_logs(text)?;
-        } else if matches!(first, Some(b'\n' | b'#'))
-            || ahead.starts_with(b"%YAML")
-            || is_boundary(ahead)
-        {
+        } else if first == Some(b'#') {
+            sink.comment(
+                ahead
+                    .split(|&byte| byte == b'\n')
+                    .next()
+                    .unwrap_or_default(),
+            );
+            text.skip_line()?;
+        } else if first == Some(b'\n') || ahead.starts_with(b"%YAML") || is_boundary(ahead) {
             text.skip_line()?;
         } else if first.is_none() {
             text.consume(indent);

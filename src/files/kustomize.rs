@@ -6,8 +6,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use serde_json::Value;
 
 use super::folder::is_named_kustomization;
 use super::reader::{FileReader, Input};
@@ -24,7 +26,7 @@ pub fn render(folder: &Path) -> anyhow::Result<Vec<u8>> {
         .args(["kustomize", "--"])
         .arg(folder)
         .output()
-        .context("-k needs kubectl on PATH, which could not be run")?;
+        .context("rendering a kustomization needs kubectl on PATH, which could not be run")?;
     ensure!(
         output.status.success(),
         "kubectl kustomize could not render {}: {}",
@@ -34,12 +36,31 @@ pub fn render(folder: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// The kustomization of this folder, if it has one.
+pub fn file_in(folder: &Path) -> Option<PathBuf> {
+    let entries = folder.read_dir().ok()?.flatten();
+    entries
+        .map(|entry| entry.path())
+        .find(|file| is_kustomization(file))
+}
+
+/// The file that a rendered object came from. Kustomize says so only with `buildMetadata:
+/// [originAnnotations]`, and with `repo` for a file that is not in this checkout.
+pub fn file_of(object: &Value, folder: &Path) -> Option<Arc<str>> {
+    let origin = object.text("/metadata/annotations/config.kubernetes.io~1origin");
+    let field = |key: &str| origin.lines().find_map(|line| line.strip_prefix(key));
+    let file = folder.join(field("path: ").filter(|_| field("repo: ").is_none())?);
+    Some(path_clean::clean(file).display().to_string().into())
+}
+
+fn is_kustomization(file: &Path) -> bool {
+    is_named_kustomization(file) && file.is_file() && !holds_an_object(file)
+}
+
 /// Fails if one of these files is a kustomization. The error names the one nearest the root, since
 /// an overlay includes the folders below it.
 pub fn refuse_among(files: &[PathBuf]) -> anyhow::Result<()> {
-    let found = files
-        .iter()
-        .filter(|file| is_named_kustomization(file) && file.is_file() && !holds_an_object(file));
+    let found = files.iter().filter(|file| is_kustomization(file));
     let Some(file) = found.min_by_key(|file| file.components().count()) else {
         return Ok(());
     };

@@ -12,6 +12,9 @@
 //! For `--from`, the receiver builds a snapshot. `saved` restores one that `--save` wrote. `dump`
 //! makes one from any other objects, such as the output of `kubectl get`.
 //!
+//! For `-f`, `-k` and `--chart`, `manifests` is the receiver. With no cluster, `installed` makes a
+//! snapshot of what applying them would lead to.
+//!
 //! Three files stand apart: `replace` writes a file atomically, `catalogues` reads the files of
 //! `--catalogue`, and `journals` those of earlier runs.
 //!
@@ -24,6 +27,7 @@ mod dump;
 mod error;
 mod folder;
 mod helm_manifest;
+mod installed;
 mod journals;
 mod json;
 mod kustomize;
@@ -50,6 +54,7 @@ pub use catalogues::read_catalogues;
 pub use dump::Dump;
 pub use dump::load;
 pub use helm_manifest::read_manifest;
+pub use installed::Installed;
 pub use journals::{journal_folder, read_journals};
 pub use manifests::{ManifestSource, read_manifests};
 use reader::FileReader;
@@ -87,6 +92,9 @@ trait Receiver {
     ) -> bool {
         false
     }
+
+    /// Takes a comment that stands before a document's first key.
+    fn comment(&mut self, _line: &[u8]) {}
 
     /// Notes that `file` has a `kind: List`, which is how `kubectl get` prints what it has listed.
     fn list_ends(&mut self, _file: &Arc<str>, _is_empty: bool) {}

@@ -13,6 +13,7 @@
 //! items wait, the file is read a second time, only to find the `kind` of each List.
 
 use std::mem;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -173,7 +174,7 @@ impl<'a> ObjectCollector<'a> {
     fn origin(&self, line: usize) -> Origin {
         Origin {
             file: self.file.clone(),
-            line,
+            line: NonZeroUsize::new(line),
         }
     }
 
@@ -258,6 +259,10 @@ impl<'a> ObjectCollector<'a> {
 }
 
 impl Sink for ObjectCollector<'_> {
+    fn comment(&mut self, line: &[u8]) {
+        self.receiver.comment(line);
+    }
+
     fn item(&mut self, list: &Map<String, Value>, item: Value, line: usize) -> Result<()> {
         let item_type = ItemType::of(list).or_else(|| self.type_found_ahead());
         let is_type_known =

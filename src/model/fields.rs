@@ -21,6 +21,8 @@ const DECLARED: &[&[Fields]] = &[
     &api::stored_snapshot::FIELDS,
     &[api::olm::FIELDS],
     release::FIELDS,
+    api::manifest::FIELDS,
+    api::storage_class::FIELDS,
     attribution::FIELDS,
     admission::FIELDS,
     admission::PARAMETER_FIELDS,

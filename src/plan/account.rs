@@ -298,6 +298,9 @@ fn is_left_behind(view: &View<'_>, Remainder { object, why }: &Remainder) -> boo
             RemainderReason::OfOperator(_) => true,
             RemainderReason::ClaimOf(set) => !is_there(set),
             RemainderReason::KeptByHelm
+            | RemainderReason::InCrdsFolder
+            | RemainderReason::Hook
+            | RemainderReason::NotPruned(_)
             | RemainderReason::Left(_)
             | RemainderReason::Unserved(_) => true,
         }

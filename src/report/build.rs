@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::wire;
-use crate::analysis::{Analysis, Loss, LossByHand, Outcome, Question, Release, State, StayReason};
+use crate::analysis::{
+    Analysis, FailingWarnings, Loss, LossByHand, Outcome, Question, Release, State,
+};
 use crate::api::{Obj, Origin, Time, Type};
 use crate::causes::{Evidence, Explanation, Level, Remedy, Warning, WarningKind};
 use crate::change::Command;
@@ -21,6 +23,7 @@ pub struct Builder<'a> {
     /// Where `-f` named the objects that were then read from the cluster.
     origins: HashMap<&'a Obj, &'a Origin>,
     losses_by_hand: Option<&'a HashMap<Obj, LossByHand>>,
+    fail_on: FailingWarnings,
 }
 
 impl<'a> Builder<'a> {
@@ -29,6 +32,7 @@ impl<'a> Builder<'a> {
             connection_flags,
             origins: HashMap::default(),
             losses_by_hand: None,
+            fail_on: FailingWarnings::default(),
         }
     }
 
@@ -44,6 +48,7 @@ impl<'a> Builder<'a> {
             .filter_map(|outcome| Some((&outcome.object, outcome.origin.as_ref()?)))
             .collect();
         self.losses_by_hand = Some(&analysis.losses_by_hand);
+        self.fail_on = analysis.fail_on;
         let mode = match (analysis.question, log) {
             (Question::Preflight(_), Some(_)) => wire::ReportMode::Teardown,
             (Question::Diagnosis, Some(_)) => wire::ReportMode::Fix,
@@ -85,18 +90,9 @@ impl<'a> Builder<'a> {
                 found: found.is_found,
                 workloads: self.objects(&found.workloads),
             }),
-            stays_behind: analysis
-                .installation
-                .as_ref()
-                .filter(|_| predicts)
-                .map(|found| {
-                    let note = |(object, why): (&Obj, &StayReason)| wire::ObjectNote {
-                        object: self.object(object),
-                        summary: why.to_string(),
-                        external: Vec::new(),
-                    };
-                    found.staying.iter().map(note).collect()
-                }),
+            stays_behind: predicts.then(|| self.remainders(&analysis.remainders)),
+            removal: analysis.removal,
+            is_gate: analysis.is_gate,
             default_namespace: analysis.default_namespace.as_deref().map(str::to_owned),
             targets: analysis
                 .outcomes
@@ -159,7 +155,7 @@ impl<'a> Builder<'a> {
             name: object.name.to_string(),
             uid: object.known_uid().map(str::to_owned),
             file: origin.map(|origin| origin.file.to_string()),
-            line: origin.map(|origin| origin.line),
+            line: origin.and_then(|origin| origin.line).map(usize::from),
             handle: object.handle(),
             label: object.to_string(),
             comes_with_every_namespace: object.comes_with_every_namespace(),
@@ -245,6 +241,8 @@ impl<'a> Builder<'a> {
             statement,
             precaution,
             data_at_risk,
+            fails: self.fail_on.includes(warning),
+            is_of_lost_data: warning.is_of_lost_data(),
         }
     }
 

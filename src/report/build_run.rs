@@ -82,7 +82,7 @@ impl Builder<'_> {
         }
     }
 
-    fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
+    pub(super) fn remainders(&self, remainders: &[Remainder]) -> Vec<wire::ObjectNote> {
         remainders
             .iter()
             .map(|Remainder { object, why }| wire::ObjectNote {

@@ -55,17 +55,13 @@ impl<'r> Annotation<'r> {
     fn render(&self) -> String {
         let data = |text: &str| text.replace('%', "%25");
         let property = |text: &str| data(&inert(text)).replace(':', "%3A").replace(',', "%2C");
-        let place = self
+        let file = self.at.and_then(|object| object.file.as_deref());
+        let file = file.map(|file| format!("file={},", property(file.trim_start_matches("./"))));
+        let line = self
             .at
-            .and_then(|object| object.file.as_deref().zip(object.line));
-        let place = place
-            .map(|(file, line)| {
-                format!(
-                    "file={},line={line},",
-                    property(file.trim_start_matches("./"))
-                )
-            })
-            .unwrap_or_default();
+            .and_then(|object| object.line)
+            .map(|line| format!("line={line},"));
+        let place: String = file.into_iter().chain(line).collect();
         let kept = fitting(&self.lines);
         let lines = self.lines.iter().take(kept).map(|line| data(line));
         let message: Vec<String> = lines
@@ -240,8 +236,13 @@ fn findings(report: &Report) -> Vec<Annotation<'_>> {
     }
     for warning in report.all_warnings() {
         let line = short(&format!("{}: {}", warning.object.label, warning.summary));
+        let severity = if warning.fails {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
         all.push(Annotation::new(
-            Severity::Warning,
+            severity,
             Some(&warning.object),
             &warning.code,
             [line],

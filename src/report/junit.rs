@@ -12,7 +12,7 @@ use super::text::{headline, of_target, recommendation};
 use super::wire::{LeftoverItem, Object, ObjectNote, Report, ReportMode, State, Target};
 use crate::text::inert;
 
-pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> {
+pub fn render(report: &Report) -> anyhow::Result<String> {
     let mut cases = vec![verdict(report)];
     cases.extend(report.targets.iter().map(|one| target(one, report.mode)));
     if report.mode == ReportMode::Leftovers {
@@ -23,7 +23,7 @@ pub fn render(report: &Report, fail_on_warning: bool) -> anyhow::Result<String> 
         .all_warnings()
         .filter(|warning| seen.insert((&warning.code, &warning.object, &warning.summary)))
     {
-        let mut status = if fail_on_warning {
+        let mut status = if warning.fails {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         } else {
             TestCaseStatus::skipped()
@@ -220,12 +220,14 @@ fn remark(remark: &ObjectNote, class: &str) -> TestCase {
 fn case(object: &Object, class: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(inert(&object.label), status);
     case.set_classname(class);
-    if let Some((file, line)) = object.file.as_ref().zip(object.line) {
-        case.extra.extend([
-            ("file".into(), inert(file).into()),
-            ("line".into(), line.to_string().into()),
-        ]);
-    }
+    let file = object
+        .file
+        .as_deref()
+        .map(|file| ("file".into(), inert(file).into()));
+    let line = object
+        .line
+        .map(|line| ("line".into(), line.to_string().into()));
+    case.extra.extend(file.into_iter().chain(line));
     case
 }
 

@@ -9,6 +9,7 @@ mod dot;
 mod github;
 mod invocation;
 mod junit;
+mod markdown;
 mod prometheus;
 mod text;
 mod wire;
@@ -40,6 +41,7 @@ pub enum Format {
     Dot,
     Junit,
     Github,
+    Markdown,
     Prometheus,
     Csv,
 }
@@ -52,7 +54,6 @@ pub struct Printer {
     pub everything: bool,
     /// From the variable `COLUMNS`, which overrides the width of the terminal.
     pub columns: Option<usize>,
-    pub fail_on_warning: bool,
     pub invocation: Invocation,
     /// Whether the question was not about one namespace.
     pub spans_namespaces: bool,
@@ -147,7 +148,8 @@ impl Printer {
             Format::Name => self.names(&report),
             Format::Csv => csv::render(&report)?,
             Format::Dot => dot::render(&report),
-            Format::Junit => junit::render(&report, self.fail_on_warning)?,
+            Format::Junit => junit::render(&report)?,
+            Format::Markdown => markdown::render(&report, self.everything),
             Format::Github => github::render(&report),
             Format::Prometheus => prometheus::render(&report),
         })

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use crate::analysis::ReleaseStatus;
 use crate::api::Time;
-use crate::causes::{CauseClass, CauseKey, Certainty, EvidenceKind};
+use crate::causes::{CauseClass, CauseKey, Certainty, EvidenceKind, Removal};
 use crate::change::Command;
 use crate::model::Scope;
 use crate::snapshot::Source;
@@ -59,9 +59,13 @@ pub struct Report {
     /// With --operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operator: Option<Operator>,
-    /// Preflight of an operator: what has to do with it, and would stay.
+    /// Preflight: what would stay, though one might expect it to go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stays_behind: Option<Vec<ObjectNote>>,
+    #[serde(skip)]
+    pub removal: Removal,
+    #[serde(skip)]
+    pub is_gate: bool,
     /// The namespace of the names that were given without one.
     #[serde(skip)]
     pub default_namespace: Option<String>,
@@ -167,7 +171,7 @@ pub struct Object {
     /// Absent for an object that is known by name alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
-    /// The file that it was read from.
+    /// The file that it was read from, or the template or kustomization that it was rendered from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -184,6 +188,12 @@ pub struct Object {
 }
 
 impl Object {
+    /// `FILE:LINE`, or the name of a template.
+    pub fn place(&self) -> Option<String> {
+        let line = self.line.map(|line| format!(":{line}"));
+        Some(self.file.clone()? + &line.unwrap_or_default())
+    }
+
     /// Its namespace, or the one that it is.
     pub fn own_namespace(&self) -> Option<&str> {
         self.namespace
@@ -253,7 +263,7 @@ pub struct Target {
     pub hints: Vec<String>,
     #[serde(skip)]
     pub exists_elsewhere: bool,
-    /// For `may-hang`: what races. One or more of `controller`, `prerequisite`, `backend`,
+    /// For `may-hang`: what races. Any of `controller`, `prerequisite`, `backend`,
     /// `operation`, `collector` and `collector-memory`.
     pub races: Vec<String>,
     pub warnings: Vec<Warning>,
@@ -389,6 +399,11 @@ pub struct Warning {
     /// The volume or snapshot that is destroyed, in words.
     #[serde(skip)]
     pub data_at_risk: Option<String>,
+    #[serde(skip)]
+    pub is_of_lost_data: bool,
+    /// Whether `--fail-on` makes it count in the exit status.
+    #[serde(skip)]
+    pub fails: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]

@@ -8,8 +8,10 @@
 //! - `needs` merges many small needed reads into a few wide ones.
 //! - `index` finds the answer to a narrow query within the result of a wide one.
 //! - `gap` says what could not be read, and why. `fetched` says whether more files could help.
+//! - `amend` changes a snapshot, for a question about a cluster that does not exist yet.
 //! - `kept` cuts an object down to the declared fields, and `field_mask` saves parsing the rest.
 
+mod amend;
 mod fetched;
 mod field_mask;
 mod gap;

@@ -120,18 +120,18 @@ fn the_audit_says_what_each_wrong_reference_leads_to() {
 }
 
 #[test]
-fn a_manifest_that_is_deleted_with_its_operator_warns_of_the_order() {
+fn a_manifest_that_is_deleted_with_its_operator_may_hang() {
     let objects = operator()
         .within(SHOP)
         .into_iter()
         .chain(custom("Widget", "a"));
-    let manifests = objects.map(|object| object.set("/metadata/uid", Value::Null));
+    let manifests = objects.map(|object| {
+        object
+            .set("/metadata/uid", Value::Null)
+            .set("/metadata/creationTimestamp", Value::Null)
+    });
     let report = files(manifests).run("deploy/acme-operator widget/a --preflight");
-    assert!(
-        report
-            .warnings()
-            .contains(&"deletion-order Widget/a".to_owned())
-    );
+    assert!(report.targets().contains(&"may-hang Widget/a".to_owned()));
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Runs a command line, and answers its reads from memory.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::builder::{Cluster, NOW, Refusal, Report, SHOP, Verb};
+use crate::analysis::prepare;
 use crate::api::{Depth, Discovery, Resource, StaleApi, Time, built_in_resources};
 use crate::cli::options::Mode;
 use crate::cli::{Cli, options};
@@ -25,7 +27,7 @@ const SCREEN: Option<usize> = Some(80);
 
 /// One pass of the program: what it would print, given what has been read so far.
 fn print(view: &View<'_>, cli: &Cli, columns: Option<usize>) -> anyhow::Result<String> {
-    let request = &options::request(cli)?;
+    let (request, _) = &options::request(cli)?;
     let printer = Printer {
         columns,
         colour: clap::ColorChoice::Never,
@@ -96,7 +98,9 @@ pub fn run(cluster: &Cluster, arguments: &str) -> anyhow::Result<(String, Vec<St
     } else {
         Depth::Cached
     };
-    let (_, printed, reads) = look(cluster, floor, |view| print(view, &cli, None))?;
+    let (request, _) = options::request(&cli)?;
+    let amend = |snapshot: &mut Snapshot| prepare(snapshot, &request);
+    let (_, printed, reads) = look_amended(cluster, floor, amend, |view| print(view, &cli, None))?;
     Ok((printed, reads))
 }
 
@@ -120,6 +124,15 @@ pub fn look<T>(
     floor: Depth,
     analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
 ) -> anyhow::Result<(Snapshot, T, Vec<String>)> {
+    look_amended(cluster, floor, |_| {}, analyse)
+}
+
+fn look_amended<T>(
+    cluster: &Cluster,
+    floor: Depth,
+    amend: impl Fn(&mut Snapshot),
+    analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
+) -> anyhow::Result<(Snapshot, T, Vec<String>)> {
     let objects = cluster.objects();
     let mut snapshot = Snapshot::new(Source::Cluster, Arc::new(discovery(cluster)), now());
     snapshot.default_namespace = Some(SHOP.into());
@@ -131,6 +144,7 @@ pub fn look<T>(
     });
     let mut reads = Vec::new();
     for _ in 0..MOST_PASSES {
+        amend(&mut snapshot);
         let view = View::new(&snapshot, floor);
         let (result, needs) = (analyse(&view)?, view.needs());
         drop(view);
@@ -251,63 +265,77 @@ fn select(objects: &[Value], query: &Query, depth: Depth) -> Answer {
     Answer::Objects(selected.map(Into::into).collect())
 }
 
+/// What the program prints with `--offline` or `--chart`.
+pub fn offline(arguments: &str) -> anyhow::Result<String> {
+    let cli = parse(arguments)?;
+    let (request, snapshot) = options::request(&cli)?;
+    let mut snapshot = snapshot.expect("the command needs a cluster");
+    prepare(&mut snapshot, &request);
+    print(&View::new(&snapshot, Depth::Cached), &cli, None)
+}
+
 /// What `--from` reads. Unlike a cluster, it cannot show that something is absent.
-pub struct Files(Snapshot);
+pub struct Files(RefCell<Snapshot>);
 
 impl Files {
     pub fn holding(objects: &[Value]) -> Self {
         let mut dump = Dump::new(now());
         objects.iter().for_each(|object| dump.add(object, None));
-        Self(dump.finish(None, now()))
+        Self(dump.finish(None, now()).into())
     }
 
     pub fn at(path: &std::path::Path) -> Self {
-        Self(files::load(&[path.to_owned()], None).unwrap())
+        Self(files::load(&[path.to_owned()], None).unwrap().into())
     }
 
     pub fn saved_and_loaded(&self) -> Self {
         let saved = tempfile::NamedTempFile::new().unwrap();
-        files::save(&self.0, saved.path()).unwrap();
-        Self(files::load(&[saved.path().to_owned()], None).unwrap())
+        files::save(&self.0.borrow(), saved.path()).unwrap();
+        Self(
+            files::load(&[saved.path().to_owned()], None)
+                .unwrap()
+                .into(),
+        )
     }
 
     /// As if these objects had been read from a cluster, in this context.
     pub fn saved_from_context(mut self, context: &str) -> Self {
         let server = "https://cluster.example".to_owned();
-        self.0.provenance = Some(Provenance {
+        self.0.get_mut().provenance = Some(Provenance {
             context: Some(context.to_owned()),
             server,
             user: None,
             impersonated: None,
         });
-        self.0.source = Source::Saved;
+        self.0.get_mut().source = Source::Saved;
         self
     }
 
     /// As the first release would have saved it, with no record of the fields that it kept.
     pub fn saved_in_format_1(&self) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
-        files::save(&self.0, file.path()).unwrap();
+        files::save(&self.0.borrow(), file.path()).unwrap();
         let saved = std::fs::read_to_string(&file).unwrap();
         let (head, rest) = saved.split_once('\n').unwrap();
         let mut head: Value = serde_json::from_str(head).unwrap();
         head["format"] = 1.into();
         head.as_object_mut().unwrap().remove("kept");
         std::fs::write(&file, format!("{head}\n{rest}")).unwrap();
-        Self(files::load(&[file.path().to_owned()], None).unwrap())
+        Self(files::load(&[file.path().to_owned()], None).unwrap().into())
     }
 
     pub fn output(&self, arguments: &str) -> anyhow::Result<String> {
-        print(&View::new(&self.0, Depth::Cached), &parse(arguments)?, None)
+        self.print(arguments, None)
     }
 
     pub fn on_screen(&self, arguments: &str) -> String {
-        print(
-            &View::new(&self.0, Depth::Cached),
-            &parse(arguments).unwrap(),
-            SCREEN,
-        )
-        .unwrap()
+        self.print(arguments, SCREEN).unwrap()
+    }
+
+    fn print(&self, arguments: &str, columns: Option<usize>) -> anyhow::Result<String> {
+        let (cli, snapshot) = (parse(arguments)?, &mut self.0.borrow_mut());
+        prepare(snapshot, &options::request(&cli)?.0);
+        print(&View::new(snapshot, Depth::Cached), &cli, columns)
     }
 
     pub fn run(&self, arguments: &str) -> Report {

@@ -567,7 +567,7 @@ fn with_journals(journals: &[Vec<Value>], arguments: &str) -> (Vec<String>, usiz
         .unwrap();
     }
     let past = read_journals(folder.path(), harness::now());
-    let request = options::request(&harness::parse(arguments).unwrap()).unwrap();
+    let (request, _) = options::request(&harness::parse(arguments).unwrap()).unwrap();
     let cluster = cluster![namespace("kube-system")];
     let find = |view: &crate::snapshot::View<'_>| find_leftovers(view, &request, &past);
     let (_, analysis, _) = harness::look(&cluster, Depth::Cached, find).unwrap();

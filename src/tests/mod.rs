@@ -15,6 +15,7 @@ mod costs;
 mod crds;
 mod dumps;
 mod formats;
+mod gates;
 mod ghosts;
 mod graphs;
 mod guesses;

@@ -84,7 +84,9 @@ fn every_command_in_a_block_parses() {
                 .fold(command, |command, end| command.split(end).next().unwrap());
             // A file that an example would write is none of the checkout's.
             let mut words = shlex::split(command).unwrap();
-            words.push("--save=/dev/null".to_owned());
+            if words.iter().any(|word| word == "--save") {
+                words.push("--save=/dev/null".to_owned());
+            }
             let complaint = String::from_utf8(plugin(&words).stderr).unwrap();
             assert!(
                 !complaint.contains("--help"),

@@ -22,7 +22,7 @@ pub const QUIET: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(180);
 
 pub fn run(designs: &[Design], tally: &mut Tally) {
-    let stage = &Stage::build(designs);
+    let stage = &Stage::build(designs, designs);
     let sites = stage.deleted_plainly.iter().chain(&stage.torn_down);
     let cloud = Cloud::start(
         sites

@@ -24,18 +24,20 @@ pub struct State(HashMap<String, Value>);
 
 impl<'d> Stage<'d> {
     /// Returns once every workload runs.
-    pub fn build(designs: &'d [Design]) -> Self {
+    pub fn build(to_delete_plainly: &'d [Design], to_tear_down: &'d [Design]) -> Self {
         let plane = ControlPlane::start();
         let api = plane.api();
         plane.stop_controllers();
-        let define = |twin| {
+        let define = |designs: &'d [Design], twin| {
             designs
                 .iter()
                 .map(|design| Site::define(&api, design, twin))
                 .collect::<Vec<_>>()
         };
-        let (mut deleted_plainly, mut torn_down) =
-            (define(Twin::DeletedPlainly), define(Twin::TornDown));
+        let (mut deleted_plainly, mut torn_down) = (
+            define(to_delete_plainly, Twin::DeletedPlainly),
+            define(to_tear_down, Twin::TornDown),
+        );
         plane.restart_controllers_for_load();
         let node = Node::start(&plane, NODE);
         api.create_namespace(BYSTANDERS);

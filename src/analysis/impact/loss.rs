@@ -4,10 +4,11 @@
 //! A Deployment's Pod is `Replaceable`, a ConfigMap is `Ordinary`, and a PVC whose PV has the
 //! reclaim policy Delete is `Data`.
 
+use crate::api::storage_class::ClassFields;
 use crate::api::{Json, Obj, Object, Type, volume};
 use crate::attribution::Controller;
 use crate::model::{Context, has_third_party_finalizer, is_vital};
-use crate::snapshot::Seen;
+use crate::snapshot::{Filter, Seen};
 
 /// What deleting an object costs, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +59,9 @@ pub fn volume_emptied_by(context: &Context<'_>, claim: &Obj) -> Seen<Option<Obj>
 /// Whether deleting the object destroys a disk or a stored snapshot. A policy that cannot be read
 /// is assumed to be the usual one, Delete.
 pub fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
+    if let Some(fields) = ClassFields::of(object).filter(|_| object.is_manifest()) {
+        return !is_retained_once_bound(context, object, &fields);
+    }
     if object.is(Type::CLAIM) {
         return !matches!(volume_emptied_by(context, object), Ok(None));
     }
@@ -72,6 +76,21 @@ pub fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
     } else {
         whole.body().text("/spec/deletionPolicy") == "Delete"
     }
+}
+
+/// For a PVC or a snapshot that is only a manifest: whether the PV that it names, or else its
+/// class, is known to keep the data.
+fn is_retained_once_bound(context: &Context<'_>, object: &Obj, fields: &ClassFields) -> bool {
+    let view = context.view;
+    if object.is(Type::CLAIM)
+        && let Some(name) = volume::name_in(object)
+    {
+        // A PV that people write has the policy Retain unless it says otherwise.
+        let named = view.get(Type::VOLUME, None, name).ok().flatten();
+        return named.is_some_and(|named| matches!(volume::reclaim_policy(&named), "" | "Retain"));
+    }
+    let classes = view.list(fields.class, None, Filter::All).items;
+    classes.iter().any(|class| fields.retains(class, object))
 }
 
 /// Whether the provisioner that should destroy this Released PV's disk is gone, so that deleting

@@ -14,6 +14,7 @@ use foldhash::HashSet;
 
 use super::unblocked::ImpactOfEarlierDeletions;
 use super::{Impact, ImpactEntry, Loss, Route, Start, attachments, unblocked};
+use crate::api::manifest::is_presumed;
 use crate::api::{Depth, ORPHAN, Obj, Type};
 use crate::attribution::Controller;
 use crate::catalogue::{self, Relation};
@@ -344,7 +345,8 @@ impl<'c> ImpactSearch<'c> {
     /// Follows what the controllers of the object's third-party finalizers may delete.
     fn follow_finalizers(&mut self, held: &Obj) {
         let finalizers = held.finalizers.iter();
-        for finalizer in finalizers.filter(|name| is_third_party(held, name)) {
+        for finalizer in finalizers.filter(|name| is_third_party(held, name) && !is_presumed(name))
+        {
             // A controller that was not found may exist all the same. It counts as gone only once
             // it has let the deletion become older than `--stuck-after`.
             let may_have_controller = !has_no_controller(self.context, held, finalizer);

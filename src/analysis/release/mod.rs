@@ -8,6 +8,7 @@ mod uninstall;
 
 use std::collections::BTreeSet;
 
+pub(super) use self::order::{note_refusals_in_helm_3, predict_refusals, sort_as_helm};
 pub use self::search::resolve;
 use super::targets::{self, ResolvedTarget};
 use super::{Analysis, Outcome, Question, ReleaseName, State, hook};
@@ -204,7 +205,7 @@ impl Release {
     pub(super) fn conclude(mut self, context: &Context<'_>, analysis: &mut Analysis) {
         let is_prediction = analysis.question != Question::Diagnosis && !self.is_torn_down;
         if is_prediction && self.can_be_uninstalled() {
-            self.predict_refusals(context, analysis);
+            predict_refusals(context, analysis, self.policy, |object| self.has(object));
         }
         if is_prediction && self.status == ReleaseStatus::NotFound {
             let record = self.first_record(context.view);

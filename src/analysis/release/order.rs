@@ -5,12 +5,14 @@
 //! last, so the ConfigMap's delete fails, and the uninstall with it. Helm 4 deletes the
 //! configuration first.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
-use super::Release;
+use super::{Release, note};
 use crate::analysis::{Analysis, State, has_fault};
-use crate::api::Obj;
 use crate::api::release::{ManifestEntry, ReleaseRecord};
+use crate::api::{Name, Obj, Type};
 use crate::causes::{Cause, CauseClass};
 use crate::change::{Change, PropagationPolicy};
 use crate::model::{Context, Deleter, Finding, Path, Race, Rule, Schedule, Simulation, Task};
@@ -30,14 +32,23 @@ const FIRST_IN_HELM_4: [&str; 2] = [
 
 /// The manifest's entries, in the order in which Helm deletes them.
 pub fn sorted(record: &ReleaseRecord) -> Vec<&ManifestEntry> {
-    let first = FIRST_IN_HELM_4.into_iter().filter(|_| record.is_by_helm_4);
-    let places: HashMap<&str, usize> = first.chain(KINDS.split(' ')).zip(0..).collect();
     let mut entries: Vec<&ManifestEntry> = record.manifest.iter().collect();
-    entries.sort_by_key(|&entry| {
-        let kind = entry.list_kind.as_ref().unwrap_or(&entry.kind).as_str();
-        (places.get(kind).copied().unwrap_or(usize::MAX), kind)
+    sort_as_helm(&mut entries, record.is_by_helm_4, |entry| {
+        entry.list_kind.as_ref().unwrap_or(&entry.kind).clone()
     });
     entries
+}
+
+pub fn sort_as_helm<T>(items: &mut [T], is_helm_4: bool, kind_of: impl Fn(&T) -> Name) {
+    let first = FIRST_IN_HELM_4.into_iter().filter(|_| is_helm_4);
+    let places: HashMap<&str, usize> = first.chain(KINDS.split(' ')).zip(0..).collect();
+    items.sort_by_cached_key(|item| {
+        let kind = kind_of(item);
+        (
+            places.get(kind.as_str()).copied().unwrap_or(usize::MAX),
+            kind,
+        )
+    });
 }
 
 impl Release {
@@ -63,58 +74,83 @@ impl Release {
         }
         refused
     }
+}
 
-    /// Adds to a prediction the deletes that would pass only at a second try, which the model makes
-    /// and Helm does not.
-    pub(super) fn predict_refusals(&self, context: &Context<'_>, analysis: &mut Analysis) {
-        let outcomes = &mut analysis.outcomes;
-        let existing = outcomes
-            .iter()
-            .filter(|outcome| self.has(&outcome.object))
-            .filter_map(|outcome| context.view.snapshot.object(&outcome.object.uid));
-        let targets: Vec<Obj> = existing.cloned().collect();
-        let worst_case = Simulation::new(context, Schedule::WorstCase);
-        let mut refused: HashMap<Obj, Vec<(Task, Cause)>> = HashMap::default();
-        for (task, cause) in Self::refused_deletes(worst_case, &targets, self.policy) {
-            refused
-                .entry(task.object.clone())
-                .or_default()
-                .push((task, cause));
-        }
-        refused.retain(|target, _| target.deletion.is_none());
-
-        let present = Simulation::present(context);
-        for outcome in outcomes
-            .iter_mut()
-            .filter(|outcome| !has_fault(&outcome.findings))
-        {
-            let Some(refusals) = refused.get(&outcome.object) else {
-                continue;
-            };
-            // A backend that the uninstall itself takes away may still answer for a moment.
-            if refusals
-                .iter()
-                .all(|(task, _)| present.judge(task).is_clear())
-            {
-                outcome.state = State::MayHang;
-                outcome.races.insert(Race::Backend);
-            } else {
-                outcome.state = State::WouldHang;
-            }
-            outcome
-                .findings
-                .extend(refusals.iter().map(|(task, cause)| Finding {
-                    cause: cause.clone(),
-                    path: Path::only(&task.object, &task.status()),
-                    task: Some(task.clone()),
-                    latent: false,
-                }));
-            analysis.order_matters = true;
-        }
-        let uncertain = analysis
-            .would_delete
-            .extract_if(.., |object| refused.contains_key(object));
-        analysis.may_delete.extend(uncertain);
-        analysis.may_delete.sort();
+/// A chart's output does not say which Helm will uninstall it, and is judged for Helm 4.
+pub fn note_refusals_in_helm_3(
+    context: &Context<'_>,
+    analysis: &Analysis,
+    policy: PropagationPolicy,
+) {
+    let finishing = analysis.outcomes.iter().filter(|outcome| !outcome.fails());
+    let mut targets: Vec<Obj> = finishing.map(|outcome| outcome.object.clone()).collect();
+    if !targets.iter().any(|target| target.is_any(&Type::WEBHOOKS)) {
+        return;
     }
+    sort_as_helm(&mut targets, false, |target| target.resource.kind.clone());
+    let worst_case = Simulation::new(context, Schedule::WorstCase);
+    let refused = Release::refused_deletes(worst_case, &targets, policy);
+    let objects: BTreeSet<Obj> = refused.into_iter().map(|(task, _)| task.object).collect();
+    let text =
+        "Helm 3 deletes the webhook's backend before its configuration, so it may fail to delete";
+    note(context, text, objects);
+}
+
+/// Adds to a prediction the deletes that would pass only at a second try, which the model makes
+/// and Helm does not. `is_helms` selects the targets that the uninstall deletes.
+pub fn predict_refusals(
+    context: &Context<'_>,
+    analysis: &mut Analysis,
+    policy: PropagationPolicy,
+    is_helms: impl Fn(&Obj) -> bool,
+) {
+    let outcomes = &mut analysis.outcomes;
+    let existing = outcomes
+        .iter()
+        .filter(|outcome| is_helms(&outcome.object))
+        .filter_map(|outcome| context.view.snapshot.object(&outcome.object.uid));
+    let targets: Vec<Obj> = existing.cloned().collect();
+    let worst_case = Simulation::new(context, Schedule::WorstCase);
+    let mut refused: HashMap<Obj, Vec<(Task, Cause)>> = HashMap::default();
+    for (task, cause) in Release::refused_deletes(worst_case, &targets, policy) {
+        refused
+            .entry(task.object.clone())
+            .or_default()
+            .push((task, cause));
+    }
+    refused.retain(|target, _| target.deletion.is_none());
+
+    let present = Simulation::present(context);
+    for outcome in outcomes
+        .iter_mut()
+        .filter(|outcome| !has_fault(&outcome.findings))
+    {
+        let Some(refusals) = refused.get(&outcome.object) else {
+            continue;
+        };
+        // A backend that the uninstall itself takes away may still answer for a moment.
+        if refusals
+            .iter()
+            .all(|(task, _)| present.judge(task).is_clear())
+        {
+            outcome.state = State::MayHang;
+            outcome.races.insert(Race::Backend);
+        } else {
+            outcome.state = State::WouldHang;
+        }
+        outcome
+            .findings
+            .extend(refusals.iter().map(|(task, cause)| Finding {
+                cause: cause.clone(),
+                path: Path::only(&task.object, &task.status()),
+                task: Some(task.clone()),
+                latent: false,
+            }));
+        analysis.order_matters = true;
+    }
+    let uncertain = analysis
+        .would_delete
+        .extract_if(.., |object| refused.contains_key(object));
+    analysis.may_delete.extend(uncertain);
+    analysis.may_delete.sort();
 }

@@ -99,7 +99,7 @@ pub fn resolve(
         targets: found.targets,
         gaps: found.gaps,
         releases: vec![found.release],
-        installation: None,
+        ..ResolvedTargets::default()
     })
 }
 

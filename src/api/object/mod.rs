@@ -19,6 +19,7 @@ pub mod volume;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -382,15 +383,17 @@ impl PartialOrd for Object {
     }
 }
 
-/// The place in a file where an object starts.
+/// The place in a file where an object starts, or the file that it was rendered from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub file: Arc<str>,
-    pub line: usize,
+    /// `None` for a template or a kustomization.
+    pub line: Option<NonZeroUsize>,
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
     }
 }

@@ -248,6 +248,21 @@ impl Dump {
         });
     }
 
+    /// As `add`, for a manifest. One that cannot be understood is an error, as it would be for
+    /// `kubectl apply`.
+    pub fn add_manifest(&mut self, value: &Value, origin: Origin) -> anyhow::Result<()> {
+        if let Some(garbling) = Garbling::of(value).or(Garbling::of_kind(value.text("/kind"))) {
+            bail!("{origin}: this object {garbling}");
+        }
+        self.add(value, Some(origin));
+        Ok(())
+    }
+
+    /// The objects so far. Each has a guessed type, and a namespace only if it named one.
+    pub fn objects(&self) -> &[Obj] {
+        &self.objects
+    }
+
     fn stated_type(&mut self, api_version: &str, kind: &str) -> Arc<KeptOfType<'static>> {
         let guess = || {
             KEPT.of_type(Resource::guessed(api_version, kind, true))

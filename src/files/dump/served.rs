@@ -22,8 +22,15 @@ pub fn discovery(
         .filter(|object| object.is(Type::CRD))
         .collect();
     definitions.sort();
+    let in_use: HashSet<_, RandomState> = stated
+        .iter()
+        .map(|it| (it.api_version(), it.kind.clone()))
+        .collect();
     for definition in definitions {
-        resources.extend(defined_by(definition));
+        // The first version is the preferred one, in which the objects count as read.
+        let mut versions: Vec<Resource> = defined_by(definition).collect();
+        versions.sort_by_key(|it| !in_use.contains(&(it.api_version(), it.kind.clone())));
+        resources.extend(versions);
     }
 
     // An object with a UID is from a cluster, and lacks a namespace only if its type is

@@ -142,7 +142,7 @@ fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
                 as_saved(&served(&resource)?, object, depth).context("an object has no name")?;
             let origin = origin.map(|(file, line)| Origin {
                 file: file.into(),
-                line,
+                line: line.try_into().ok(),
             });
             let object = object.with_size(bytes.unwrap_or(0) as usize);
             snapshot.keep(Object { origin, ..object }.into());

@@ -48,7 +48,7 @@ fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()
             origin: object
                 .origin
                 .as_ref()
-                .map(|origin| (origin.file.to_string(), origin.line)),
+                .map(|origin| (origin.file.to_string(), origin.line.map_or(0, usize::from))),
             object: object.to_json(),
         })?;
     }

@@ -26,7 +26,7 @@ fn read_strictly(
 fn read(bytes: impl AsRef<[u8]>) -> anyhow::Result<Vec<(Value, usize)>> {
     let mut found = Vec::new();
     read_strictly("in", bytes.as_ref(), &mut |object, origin| {
-        found.push((object, origin.line));
+        found.push((object, origin.line.unwrap().get()));
         Ok(())
     })?;
     Ok(found)

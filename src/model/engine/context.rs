@@ -32,6 +32,9 @@ pub struct Settings {
     /// Whether controllers' logs may be read for evidence.
     pub logs: bool,
     pub reach: Reach,
+    /// Whether manifests stand for the whole cluster. What they cannot show is then assumed to be
+    /// healthy.
+    pub is_offline: bool,
 }
 
 /// How widely to search for dependents.

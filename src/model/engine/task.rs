@@ -2,6 +2,7 @@
 //! deletes this ConfigMap" or "somebody removes this finalizer". `Simulation::judge` gives each
 //! task to its rule.
 
+use crate::api::manifest::is_presumed;
 use crate::api::{KUBERNETES, Name, Obj, Object, OwnerRef, Type};
 use crate::change::PropagationPolicy;
 
@@ -83,6 +84,9 @@ impl Task {
     /// apart from a finalizer's name.
     pub fn status(&self) -> String {
         match &self.rule {
+            Rule::RemoveHold(Hold::Finalizer(name)) if is_presumed(name) => {
+                "probably gets a finalizer".to_owned()
+            }
             // Nothing is blocked until somebody has really deleted the object.
             Rule::RemoveHold(Hold::Finalizer(name)) if self.object.deletion.is_none() => {
                 format!("has the finalizer {name}")

@@ -19,6 +19,7 @@
 use super::complaints::Complaints;
 use super::keepers::Keepers;
 use super::{clean_up, own_dependents, served, status_messages};
+use crate::api::manifest::is_presumed;
 use crate::api::{AppliesTo, Fields, Obj, Type};
 use crate::attribution::health::Down;
 use crate::attribution::{Attribution, Candidate, Controller, health};
@@ -112,6 +113,9 @@ impl<'c> HeldObject<'c> {
         let chosen = self.chosen();
         self.record_needs(verdict);
         self.note_sign_of_life();
+        if is_presumed(finalizer) {
+            return self.judge_presumed(verdict, chosen);
+        }
         if chosen.is_some_and(|chosen| simulation.has(&Repair::Running(chosen.workload.clone()))) {
             verdict.mark_unblocked();
         }
@@ -155,6 +159,15 @@ impl<'c> HeldObject<'c> {
             verdict.blame(self.cause(state, chosen));
         }
         self.finish(verdict, chosen, cleans_up);
+    }
+
+    /// A manifest has no state to halt its controller, and what its clean-up deletes is not known.
+    fn judge_presumed(&self, verdict: &mut VerdictBuilder<'_>, chosen: Option<&Candidate>) {
+        let state = self.controller_state(verdict, chosen);
+        match state.or_else(|| self.unmet_need(verdict, chosen)) {
+            Some(state) => verdict.blame(self.cause(state, chosen)),
+            None => self.check_finalizer_update(verdict),
+        }
     }
 
     /// What keeps a working controller from beginning its clean-up. If it only waits for something,
@@ -290,6 +303,10 @@ impl<'c> HeldObject<'c> {
                 let now = self.simulation.context.view.now();
                 Some(ControllerState::LapsedLease(lease.clone(), now))
             }
+            (Controller::OutOfSight(_), _) if self.simulation.context.settings.is_offline => {
+                (!self.is_served_by_convention())
+                    .then(|| ControllerState::Missing(self.absence(false)))
+            }
             (Controller::OutOfSight(reason), _) => {
                 let gaps = &self.attribution.gaps;
                 verdict.add_known_gaps(gaps);
@@ -305,6 +322,15 @@ impl<'c> HeldObject<'c> {
             }
             (Controller::Outside | Controller::Workloads(_), None) => None,
         }
+    }
+
+    /// For a finalizer that is written into a manifest, and whose controller is in none. That
+    /// controller is taken to be installed apart if it is well known, or if the object is of no use
+    /// without it.
+    fn is_served_by_convention(&self) -> bool {
+        let (resource, clues) = (&self.held.resource, &self.attribution.clues);
+        let is_of_its_type = !resource.is_built_in() && clues.is_related_to(&resource.group);
+        clues.entry().is_some() || is_of_its_type
     }
 
     /// Checks that admission accepts the request with which the controller removes its finalizer.
@@ -366,7 +392,7 @@ impl<'c> HeldObject<'c> {
         let crd = self.simulation.context.crd_of(self.held);
         Absence {
             is_proven,
-            looks_like_lock: self.attribution.looks_like_lock,
+            looks_like_lock: self.attribution.looks_like_lock && !is_presumed(self.finalizer),
             dying_crd: crd.filter(|crd| crd.deletion.is_some()),
         }
     }
@@ -386,6 +412,7 @@ impl<'c> HeldObject<'c> {
             | ControllerState::Renamed { .. }
             | ControllerState::Unknown(..)
             | ControllerState::AccountLacksRights { .. } => false,
+            ControllerState::Missing(_) if self.held.is_manifest() => false,
             ControllerState::Lacks { name, .. } => status_messages::own_status_messages(self.held)
                 .iter()
                 .any(|status| status.message.contains(name)),
@@ -412,7 +439,9 @@ impl<'c> HeldObject<'c> {
             candidates,
             background,
         };
-        let is_certain = is_shown && (chosen.is_none() || fault.knows_the_controller());
+        let is_certain = is_shown
+            && !is_presumed(self.finalizer)
+            && (chosen.is_none() || fault.knows_the_controller());
         fault.at(self.held).certain_if(is_certain)
     }
 

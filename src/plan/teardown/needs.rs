@@ -37,16 +37,12 @@ impl<'d> PlainDelete<'d> {
     ///
     /// The early objects are those with a third party's finalizer, the objects that need something
     /// in the impact, and the users of either, such as the Pod that mounts a PVC.
-    ///
-    /// `manifests` are the objects from files that may get a finalizer once they are applied, each
-    /// with the operator that would add it.
     pub(super) fn deletes_that_must_wait(
         &self,
-        manifests: &[(Obj, Obj)],
         registrations: &[Registration],
         trust: OrderTrust,
     ) -> BTreeMap<Obj, ObjectSet> {
-        let needs = self.needs(manifests, registrations);
+        let needs = self.needs(registrations);
         let trusted = match trust {
             OrderTrust::ControllersOwnOrder => self.awaited_by_controllers(),
             OrderTrust::TeardownsOrder => HashMap::default(),
@@ -66,11 +62,7 @@ impl<'d> PlainDelete<'d> {
     }
 
     /// Maps each object to the objects that must exist until it is gone.
-    fn needs(
-        &self,
-        manifests: &[(Obj, Obj)],
-        registrations: &[Registration],
-    ) -> BTreeMap<Obj, ObjectSet> {
+    fn needs(&self, registrations: &[Registration]) -> BTreeMap<Obj, ObjectSet> {
         let context = self.context();
         let mut needs: BTreeMap<Obj, ObjectSet> = BTreeMap::new();
 
@@ -96,15 +88,11 @@ impl<'d> PlainDelete<'d> {
                 }
             }
         }
-        for (manifest, operator) in manifests {
-            let known = needs.entry(manifest.clone()).or_default();
-            known.insert(operator.clone());
-        }
 
         // A namespace or a CRD that is being deleted accepts no new objects, and a clean-up may
         // have to create some.
-        let manifests = manifests.iter().map(|(manifest, _)| manifest);
-        for object in self.with_third_party_finalizers().chain(manifests) {
+
+        for object in self.with_third_party_finalizers() {
             let known = needs.entry(object.clone()).or_default();
             known.extend(context.namespace_of(object));
             known.extend(context.crd_of(object));

@@ -65,15 +65,9 @@ pub struct Order {
 }
 
 impl PlainDelete<'_> {
-    /// The order without precautions. `manifests` are the objects from files that may get a
-    /// finalizer once they are applied, each with the operator that would add it.
-    pub fn order(
-        &self,
-        manifests: &[(Obj, Obj)],
-        registrations: &[Registration],
-        trust: OrderTrust,
-    ) -> Order {
-        let must_wait = self.deletes_that_must_wait(manifests, registrations, trust);
+    /// The order without precautions.
+    pub fn order(&self, registrations: &[Registration], trust: OrderTrust) -> Order {
+        let must_wait = self.deletes_that_must_wait(registrations, trust);
         let mut order = Order::default();
         self.delete_targets(&mut order);
         self.delete_early_objects(&must_wait, &mut order);

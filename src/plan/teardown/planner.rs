@@ -16,9 +16,7 @@ use super::registrations::{Registration, losing_their_backend};
 use super::stages::{StageBuilder, no_order};
 use super::staying::Staying;
 use super::uninstall::{self, Uninstalls};
-use crate::analysis::{
-    Impact, Installation, Release, Request, Spared, Start, operator_deleted_with,
-};
+use crate::analysis::{Impact, Installation, Release, Request, Spared, Start};
 use crate::api::{Obj, volume};
 use crate::causes::Level;
 use crate::change::PropagationPolicy;
@@ -349,14 +347,7 @@ impl<'s> TeardownPlanner<'s> {
     /// The order, with its precautions.
     fn build_order(&self, deletion: &PlainDelete<'_>, trust: OrderTrust) -> Order {
         let registrations = self.registrations_to_delete(deletion);
-        let with_operator = |target: &Obj| {
-            let operator = operator_deleted_with(deletion.simulation, target)?;
-            Some((target.clone(), operator))
-        };
-        let manifests: Vec<(Obj, Obj)> =
-            deletion.targets.iter().filter_map(with_operator).collect();
-
-        let mut order = deletion.order(&manifests, &registrations, trust);
+        let mut order = deletion.order(&registrations, trust);
         deletion.put_early_objects_first(&mut order);
         self.put_nodes_last(deletion, &mut order);
         if let Some(caller) = self.caller {

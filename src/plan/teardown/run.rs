@@ -273,19 +273,11 @@ fn add_remainders(context: &Context<'_>, analysis: &Analysis, plan: &mut Plan) {
         .map(|outcome| &outcome.object)
         .collect();
     let released_earlier = remainder::released_earlier(context, &requested);
-    let kept_by_helm = analysis
-        .releases
-        .iter()
-        .flat_map(|release| &release.kept)
-        .map(|kept| RemainderReason::KeptByHelm.of(kept));
-    let of_operator = analysis
-        .installation
-        .iter()
-        .flat_map(|found| &found.staying);
-    let of_operator = of_operator
-        .filter(|_| plan.refused.is_empty())
-        .map(|(object, why)| RemainderReason::OfOperator(why.to_string()).of(object));
-    for remainder in kept_by_helm.chain(of_operator).chain(released_earlier) {
+    let mut others = remainder::of_releases_and_operator(analysis);
+    // While a part of an operator is refused, far more of it stays than these.
+    others.retain(|it| plan.refused.is_empty() || it.why == RemainderReason::KeptByHelm);
+
+    for remainder in others.into_iter().chain(released_earlier) {
         if !plan.impact.contains(&remainder.object) {
             plan.remainders.push(remainder);
         }

@@ -118,8 +118,8 @@ fn blocked_objects(page: &mut Page, group: &CauseGroup<'_>, mode: ReportMode, ha
             ),
         );
     }
-    if let Some((file, line)) = cause.object.file.as_ref().zip(cause.object.line) {
-        page.prose(INDENT, &[(&format!("at {file}:{line}"), FAINT)]);
+    if let Some(place) = cause.object.place() {
+        page.prose(INDENT, &[(&format!("at {place}"), FAINT)]);
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 
 use super::groups::{CauseGroup, groups, key};
-use super::{operator, release};
+use super::{gate, operator, release};
 use crate::analysis::ABSENT;
 use crate::api::Span;
 use crate::report::wire::{Account, Report, ReportMode, State, Target};
@@ -43,11 +43,18 @@ pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String 
                 &on_cluster,
                 &of_objects(report, groups, ""),
             ),
-            None => of_objects(report, groups, &on_cluster),
+            None => gate::headline(report, &on_cluster, || of_objects(report, groups, ""))
+                .unwrap_or_else(|| of_objects(report, groups, &on_cluster)),
         },
     };
     if let Some(account) = report.any_account() {
         headline += &surprises(report, account);
+    }
+    if report
+        .all_warnings()
+        .any(|warning| warning.fails && warning.is_of_lost_data)
+    {
+        headline += " It would destroy data.";
     }
     if report.still_holding > 0 {
         let holders = count(report.still_holding, "object");
@@ -278,6 +285,9 @@ fn state_of(target: &Target, mode: ReportMode, on_cluster: &str) -> String {
         (State::Gone, _) => format!("{object} does not exist{on_cluster}, so it is not stuck"),
         (State::WouldHang, _) if is_teardown => format!("{object} has left objects behind"),
         (State::WouldHang, _) => format!("Deleting {object}{on_cluster} would hang"),
+        (State::MayHang, _) if target.races.is_empty() => {
+            format!("Deleting {object}{on_cluster} may hang")
+        }
         (State::MayHang, _) => {
             format!("Deleting {object}{on_cluster} may hang, depending on what goes first")
         }

@@ -8,6 +8,8 @@ use crate::text::{count, some_of};
 
 /// How many objects a prediction names, before the others are only counted.
 const MOST_PREDICTED: usize = 4;
+/// How many different reasons for staying behind are told.
+const MOST_REASONS: usize = 8;
 
 /// `most` is how many volumes and snapshots are named.
 pub fn data_at_risk(page: &mut Page, warnings: &[&Warning], mode: ReportMode, most: usize) {
@@ -73,6 +75,28 @@ pub fn prediction(page: &mut Page, report: &Report) {
         let most = page.few(MOST_PREDICTED);
         list(page, heading, losses, LossKind::Data, most);
     }
+}
+
+/// What `--preflight` expects to stay. A chart may leave a hundred CRDs, so the lists are cut.
+pub fn staying(page: &mut Page, report: &Report) {
+    let mut alike: BTreeMap<&str, Vec<&Object>> = BTreeMap::new();
+    for note in report.stays_behind.iter().flatten() {
+        alike.entry(&note.summary).or_default().push(&note.object);
+    }
+
+    let most = page.few(MOST_PREDICTED);
+    for (summary, objects) in alike.iter().take(page.limit(MOST_REASONS)) {
+        let (named, counted) = objects.split_at(objects.len().min(most));
+        let rest = by_kind(counted.iter().copied());
+        let rest = if rest.is_empty() {
+            rest
+        } else {
+            format!("; also {rest}")
+        };
+        let text = format!("{}{rest}: {summary}", by_name(named.iter().copied()));
+        page.prose(0, &[("Stays behind: ", CAUTION), (&text, PLAIN)]);
+    }
+    page.more(2, alike.len(), page.limit(MOST_REASONS), "reason");
 }
 
 /// Names the objects whose loss costs most, and counts the others by kind. `most` objects are

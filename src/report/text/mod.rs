@@ -25,7 +25,8 @@
 
 mod account;
 mod causes;
-mod groups;
+mod gate;
+pub mod groups;
 mod headline;
 mod leftovers;
 mod losses;
@@ -88,7 +89,11 @@ pub fn report(
         sources.write(&mut page, room);
         page.finish().trim_end().to_owned() + "\n"
     };
-    let room = Room::largest_that_fits(sources.groups.len(), report.fix.is_some(), style, write);
+    let room = if report.is_gate {
+        Room::for_gate(style)
+    } else {
+        Room::largest_that_fits(sources.groups.len(), report.fix.is_some(), style, write)
+    };
     write(style, room)
 }
 
@@ -157,8 +162,8 @@ impl Sources<'_> {
         let warnings = small_print::warnings_in_order(report);
         losses::data_at_risk(page, &warnings, report.mode, room.warnings);
         losses::prediction(page, report);
+        losses::staying(page, report);
         release::describe(page, report);
-        operator::describe(page, report);
         small_print::warnings(page, &warnings, room.warnings);
         small_print::gaps_and_notes(page, report, groups);
     }

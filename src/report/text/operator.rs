@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::account;
 use super::headline::reservation;
-use super::page::Page;
 use crate::report::wire::{Operator, Report};
 use crate::text::some_of;
 
@@ -29,11 +27,4 @@ pub fn headline(
         names => format!(" in {names}"),
     };
     format!("Operator {name}{place}{on_cluster}: {of_objects}")
-}
-
-pub fn describe(page: &mut Page, report: &Report) {
-    if let Some(staying) = &report.stays_behind {
-        page.paragraph();
-        account::notes(page, "Stays behind: ", staying);
-    }
 }

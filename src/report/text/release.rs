@@ -110,7 +110,7 @@ pub fn describe(page: &mut Page, report: &Report) {
     }
     let kept = report.releases.iter().flat_map(|release| &release.kept);
     let kept = some_of(kept.map(|object| &object.label), page.limit(5));
-    if !kept.is_empty() && report.teardown.is_none() && report.operator.is_none() {
+    if !kept.is_empty() && report.teardown.is_none() && report.stays_behind.is_none() {
         page.say(
             0,
             &format!("Kept, as helm.sh/resource-policy asks: {kept}."),

@@ -78,6 +78,11 @@ const LEAST: Room = Room {
 };
 
 impl Room {
+    /// A gate's report is read in a job's log, and the ways to mend a finding are its point.
+    pub fn for_gate(style: TextStyle) -> Self {
+        if style.everything { AMPLE } else { USUAL }
+    }
+
     /// `has_steps` says that it is the report of a fix or a teardown, which has to list all of
     /// those. `write` gives the text of the report in a style, and with that much room.
     pub fn largest_that_fits(

@@ -45,9 +45,9 @@ pub fn warnings(page: &mut Page, warnings: &[&Warning], most: usize) {
             object, statement, ..
         } in warnings.iter().take(shown)
         {
-            let origin = object.file.as_ref().zip(object.line);
-            let origin = origin
-                .map(|(file, line)| format!(" ({file}:{line})"))
+            let origin = object
+                .place()
+                .map(|place| format!(" ({place})"))
                 .unwrap_or_default();
             page.prose(
                 0,

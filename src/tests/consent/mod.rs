@@ -38,7 +38,7 @@ struct Agreed {
 
 fn agreed(cluster: &Cluster, arguments: &str) -> Agreed {
     let cli = parse(arguments).unwrap();
-    let request = options::request(&cli).unwrap();
+    let (request, _) = options::request(&cli).unwrap();
     let mode = options::mode(&cli, &request).unwrap();
     let (before, (analysis, plan), _) = look(cluster, Depth::Metadata, |view| match &mode {
         Mode::Fix(fix_policy, _) => Fix {

@@ -28,7 +28,7 @@ pub struct Outset {
 impl Program {
     pub fn new(line: &str) -> anyhow::Result<Self> {
         let cli = harness::parse(line)?;
-        let request = options::request(&cli)?;
+        let (request, _) = options::request(&cli)?;
         Ok(Self {
             mode: options::mode(&cli, &request)?,
             request,
