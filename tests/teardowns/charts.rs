@@ -126,7 +126,9 @@ fn is_written_by_hand(part: &Value) -> bool {
 fn manifest_of(site: &Site, part: &Value, fate: Fate) -> Value {
     let mut metadata = json!({"name": name_of(part)});
     for key in ["namespace", "labels"] {
-        metadata = with(metadata, json!({key: part["metadata"][key]}));
+        if let Some(value) = part["metadata"].get(key) {
+            metadata[key] = value.clone();
+        }
     }
     if matches!(fate, Fate::Stays | Fate::Stranded) {
         metadata["annotations"] = json!({"helm.sh/resource-policy": "keep"});
@@ -139,7 +141,8 @@ fn manifest_of(site: &Site, part: &Value, fate: Fate) -> Value {
     if abandoned == Some(part) {
         metadata["finalizers"] = json!([ABANDONED]);
     }
-    let mut manifest = with(part.clone(), json!({"status": null}));
+    let mut manifest = part.clone();
+    manifest.as_object_mut().unwrap().remove("status");
     manifest["metadata"] = metadata;
     manifest
 }
