@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::consequences::destroyed_data;
+use super::consequences::data_destroyed_by;
 use super::spared::harmful_writes;
 use super::{Analysis, Impact, Request, Spared, Start};
 use crate::api::{Depth, Obj, Type};
@@ -70,7 +70,7 @@ pub fn losses(
     if commands.is_empty() {
         return losses;
     }
-    let lost_data = |impact: &Impact| destroyed_data(context, impact.objects());
+    let lost_data = |impact: &Impact| data_destroyed_by(context, impact);
     for (subject, warnings) in harmful_writes(context, commands.clone(), lost_data) {
         let data = warnings.iter().filter_map(Warning::data_at_risk);
         losses.entry(subject).or_default().data.extend(data);

@@ -52,7 +52,7 @@ pub fn of_deletion(
         }
         warnings.extend(deleted_across_namespaces(simulation, object));
     }
-    warnings.extend(destroyed_data(context, impact.objects()));
+    warnings.extend(data_destroyed_by(context, impact));
     let unserved = left_unserved(context, &impact.objects().collect(), |object| {
         impact.is_sure(object)
     });
@@ -92,7 +92,7 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
     for warning in warnings {
         let position = (positions.len() > 1).then(|| {
             context
-                .all_above(&warning.object)
+                .all_above(warning.local_object())
                 .iter()
                 .find_map(|above| positions.get(above).copied())
         });
@@ -100,6 +100,18 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
             outcome.warnings.push(warning);
         }
     }
+}
+
+/// The data that an impact destroys, in this cluster and in others.
+pub fn data_destroyed_by(context: &Context<'_>, impact: &Impact) -> Vec<Warning> {
+    let mut warnings = destroyed_data(context, impact.objects());
+    for remote in &impact.remote {
+        if let Some(other) = context.at(&remote.destination) {
+            let there = destroyed_data(other, remote.impact.objects());
+            warnings.extend(there.into_iter().map(|warning| remote.claim(warning)));
+        }
+    }
+    warnings
 }
 
 /// One warning for each disk that is destroyed with these objects. It is about the PVC if that is

@@ -10,7 +10,7 @@ use crate::model::{
     CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_orphaned_by_namespace,
     latest_progress, never_deleted_orphan, unexplained,
 };
-use crate::snapshot::{GapReason, GapSubject};
+use crate::snapshot::{Gap, GapReason, GapSubject};
 
 /// How many of the steps that are due next are reported.
 const MOST_WAITS: usize = 3;
@@ -134,6 +134,13 @@ fn explain_without_cause(context: &Context<'_>, present: &Simulation<'_>, outcom
             "nothing blocks it, and the deletion is still running: last progress {pause} ago"
         ));
     }
+    // The controller is not blamed for what cannot be seen, but its own words may say more.
+    for link in outcome.gaps.iter().filter_map(Gap::remote_link).take(1) {
+        outcome
+            .hints
+            .extend(super::evidence::conditions(&link.held));
+    }
+
     let trace = Trace::new(present, target);
     outcome.waits = trace
         .ready

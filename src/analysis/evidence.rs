@@ -10,7 +10,7 @@ use super::{Outcome, drain};
 use crate::api::{Depth, Name, Obj, Type, pod};
 use crate::causes::{Certainty, QuoteSource};
 use crate::model::{
-    Context, Finding, MessageSource, StatusMessage, Written, event_messages, own_status_messages,
+    Context, MessageSource, StatusMessage, Written, event_messages, own_status_messages,
     read_controller_log,
 };
 use crate::text::{clip_middle, some_of};
@@ -35,7 +35,15 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
         .iter_mut()
         .flat_map(|outcome| &mut outcome.findings)
     {
-        let blocked = finding.held().clone();
+        // A cause in another cluster is quoted from there.
+        let (context, blocked) = match &finding.cause.remote {
+            Some(remote) => match context.at(&remote.destination) {
+                Some(other) => (other, remote.blocked.clone()),
+                None => continue,
+            },
+            None => (context, finding.held().clone()),
+        };
+        let root = finding.cause.root().clone();
         let source = finding.cause.code().quotes();
         if source == QuoteSource::WorkingController {
             finding.cause.error = error_of(context, &blocked);
@@ -46,7 +54,7 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
             && seen.insert(finding.cause.key());
         let mut lines = match source {
             QuoteSource::Nobody => Vec::new(),
-            QuoteSource::User if is_first => quotes_of_user(context, &finding.cause.object),
+            QuoteSource::User if is_first => quotes_of_user(context, &root.object),
             QuoteSource::User => Vec::new(),
             QuoteSource::BlockedObject => quotes_of_blocked(context, &blocked, is_first),
             QuoteSource::WorkingController => {
@@ -57,13 +65,16 @@ pub fn gather(context: &Context<'_>, outcomes: &mut [Outcome]) {
                 lines
             }
         };
-        if is_first && logs_left > 0 && !finding.cause.controllers().is_empty() {
+        if is_first
+            && logs_left > 0
+            && let Some(controller) = root.controllers().first()
+        {
             logs_left -= 1;
-            lines.extend(log_lines(context, finding));
+            lines.extend(log_lines(context, &blocked, controller));
         }
         // A missing prerequisite is only a guess, until a quote names it.
         let cause = &mut finding.cause;
-        if cause
+        if root
             .fault
             .missing_prerequisite()
             .is_some_and(|name| lines.iter().any(|line| line.contains(name)))
@@ -220,11 +231,8 @@ fn failing_descendants(context: &Context<'_>, held: &Obj) -> Option<String> {
 }
 
 /// Quotes the log of the cause's controller.
-fn log_lines(context: &Context<'_>, finding: &Finding) -> Vec<String> {
-    let Some(controller) = finding.cause.controllers().into_iter().next() else {
-        return Vec::new();
-    };
-    let log = read_controller_log(context, finding.held(), &controller);
+fn log_lines(context: &Context<'_>, blocked: &Obj, controller: &Obj) -> Vec<String> {
+    let log = read_controller_log(context, blocked, controller);
     let source = if log.is_of_crash {
         "before it crashed, the controller logged"
     } else {

@@ -63,7 +63,7 @@ impl Exclusions {
     pub fn covers_finding(&self, finding: &Finding) -> bool {
         (!self.codes.is_empty() && self.codes.contains(&finding.cause.code().to_string()))
             || self.covers(&finding.held().resource)
-            || self.covers(&finding.cause.object.resource)
+            || self.covers(&finding.cause.root().object.resource)
     }
 
     /// Removes what is covered from a finished analysis, and adds a note that says so.

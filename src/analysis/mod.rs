@@ -195,6 +195,8 @@ pub struct Analysis {
     pub would_delete: Vec<Obj>,
     /// In a preflight, the rest of the impact.
     pub may_delete: Vec<Obj>,
+    /// In a preflight, the impact in other clusters, each object with its context.
+    pub may_delete_elsewhere: Vec<(Name, Obj)>,
     /// In a preflight, what stays although the user might expect it to go.
     pub remainders: Vec<Remainder>,
     pub removal: Removal,
@@ -361,8 +363,8 @@ fn tidy(view: &View<'_>, outcome: &mut Outcome) {
     outcome.findings.retain(|finding| {
         seen.insert((
             finding.cause.code(),
-            finding.cause.object.clone(),
-            finding.cause.fault.finalizer().map(Name::from),
+            finding.cause.root().object.clone(),
+            finding.cause.root().fault.finalizer().map(Name::from),
         ))
     });
     Warning::tidy(&mut outcome.warnings);
@@ -381,7 +383,8 @@ fn has_fault(findings: &[Finding]) -> bool {
 }
 
 impl Analysis {
-    fn new(view: &View<'_>, request: &Request) -> Self {
+    /// An answer with nothing in it yet.
+    pub fn new(view: &View<'_>, request: &Request) -> Self {
         Self {
             question: request.question,
             now: view.now(),
@@ -404,6 +407,7 @@ impl Analysis {
             swept: Vec::new(),
             would_delete: Vec::new(),
             may_delete: Vec::new(),
+            may_delete_elsewhere: Vec::new(),
             remainders: Vec::new(),
             removal: request.removal,
             is_gate: request.is_gate(),

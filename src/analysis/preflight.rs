@@ -53,8 +53,7 @@ fn run<'a>(
 }
 
 /// One outcome for each target, in the same order. `stages` has the targets as they are deleted.
-/// Also sets the analysis' `would_delete`,
-/// `may_delete` and `order_matters`.
+/// Also sets the analysis' `would_delete`, `may_delete` and `order_matters`.
 pub fn predict<'a>(
     context: &'a Context<'a>,
     targets: &'a [Obj],
@@ -104,6 +103,7 @@ pub fn predict<'a>(
     let may_be_kept = |object: &Obj| object.is(Type::VOLUME_ATTACHMENT) && !impact.is_sure(object);
     (analysis.would_delete, analysis.may_delete) =
         possible.partition(|object| always_gone.contains(object) && !may_be_kept(object));
+    analysis.may_delete_elsewhere = impact.remote_losses().into_keys().collect();
     let mut warnings =
         consequences::of_deletion(&worst_case.simulation, &impact, targets, &findings);
     warnings.extend(spared.endangered_by(&impact));

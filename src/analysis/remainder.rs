@@ -113,7 +113,10 @@ pub fn of(context: &Context<'_>, impact: &Impact, warnings: &[Warning]) -> Vec<R
         remainders.extend(claims_of(context, *namespace, sets));
     }
     remainders.retain(|remainder| !impact.contains(&remainder.object));
-    for Warning { object, concern } in warnings {
+    for Warning {
+        object, concern, ..
+    } in warnings
+    {
         if let WarningDetail::LosesController(workload) = concern {
             remainders.push(RemainderReason::Unserved(workload.clone()).of(object));
         }

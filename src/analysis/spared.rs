@@ -72,6 +72,7 @@ impl Spared {
     pub fn spares_anything(&self, context: &Context<'_>) -> bool {
         *self.spares_anything.get_or_init(|| {
             !self.excepted.is_empty()
+                || !context.view.others.is_empty()
                 || self
                     .excluded
                     .as_ref()
@@ -175,6 +176,15 @@ impl Spared {
             Some(WarningDetail::Protected(self.protection_of(object)?).about(object))
         };
         let mut warnings: Vec<Warning> = impact.objects().filter_map(warning).collect();
+        for remote in &impact.remote {
+            warnings.extend(
+                remote
+                    .impact
+                    .objects()
+                    .filter_map(warning)
+                    .map(|it| remote.claim(it)),
+            );
+        }
         Warning::tidy(&mut warnings);
         warnings
     }
@@ -211,7 +221,7 @@ pub fn harmful_writes<K>(
         let mut leads_to: HashMap<Obj, Vec<&Warning>> = HashMap::default();
         let warnings = harms(&impact);
         for warning in &warnings {
-            for ancestor in impact.cascades_from_transitively(&warning.object) {
+            for ancestor in impact.cascades_from_transitively(warning.local_object()) {
                 leads_to.entry(ancestor).or_default().push(warning);
             }
         }

@@ -10,8 +10,8 @@
 //!
 //! `code.rs` has the codes, `explanation.rs` and `remedy.rs` what a fault is turned into, and
 //! `warning.rs` the warnings. `mend.rs` has the advice for whoever writes manifests.
-//! `leftover.rs` and `holding.rs` have what `--leftovers` lists. Each
-//! other file has one family of faults. CONTRIBUTING.md lists the steps for adding a cause.
+//! `leftover.rs` and `holding.rs` have what `--leftovers` lists, and `remote.rs` a cause in another
+//! cluster. Each other file has one family of faults. CONTRIBUTING.md says how to add a cause.
 
 mod admission;
 mod backend;
@@ -31,6 +31,7 @@ mod owners;
 mod pod;
 mod release;
 mod remedy;
+mod remote;
 mod reservation;
 mod storage;
 mod warning;
@@ -62,6 +63,7 @@ pub use self::owners::{
 pub use self::pod::{ForceDeleteObstacle, NodeSilence, PodFault};
 pub use self::release::UninstallFault;
 pub use self::remedy::{Level, Remedy};
+pub use self::remote::RemoteCause;
 pub use self::reservation::StaleReservation;
 pub use self::storage::UnreadableInStorage;
 pub use self::warning::{
@@ -173,6 +175,7 @@ pub trait Fault: 'static {
             quotes: Vec::new(),
             error: None,
             mends: Vec::new(),
+            remote: None,
         }
     }
 }
@@ -192,11 +195,18 @@ pub struct Cause {
     /// What to change in the manifests. If there is anything, it replaces the fault's remedies,
     /// which are for a cluster.
     mends: Vec<Remedy>,
+    /// Set if the true cause is in another cluster. `object` is then what it blocks in this one.
+    pub remote: Option<Rc<RemoteCause>>,
 }
 
 impl Cause {
     pub fn code(&self) -> Code {
         self.fault.code()
+    }
+
+    /// The cause itself, or the one in another cluster that it stands for.
+    pub fn root(&self) -> &Self {
+        self.remote.as_ref().map_or(self, |remote| &remote.cause)
     }
 
     pub fn class(&self) -> CauseClass {
@@ -250,6 +260,13 @@ pub struct CauseKey {
     subject: Name,
     finalizer: Option<Name>,
     error: Option<Name>,
+}
+
+impl CauseKey {
+    /// UIDs differ from cluster to cluster, so in a fleet it is the words that tell causes apart.
+    pub fn by_words(&mut self, summary: &str) {
+        self.subject = summary.into();
+    }
 }
 
 /// Every code that `--ignore` and `--explain` take.

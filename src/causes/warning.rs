@@ -50,6 +50,9 @@ impl fmt::Display for WarningCode {
 pub struct Warning {
     pub object: Obj,
     pub concern: WarningDetail,
+    /// If the object is in another cluster: its context, and the object in this cluster whose
+    /// clean-up deletes it.
+    pub remote: Option<(Name, Obj)>,
 }
 
 /// The facts of a warning. "It" is the object that the warning is about.
@@ -148,6 +151,7 @@ impl WarningDetail {
         Warning {
             object: object.clone(),
             concern: self,
+            remote: None,
         }
     }
 }
@@ -177,6 +181,11 @@ impl Warning {
             WarningDetail::NotBegun(_) => WarningKind::NotBegun,
             WarningDetail::TargetNotFound => WarningKind::TargetNotFound,
         })
+    }
+
+    /// Its object, or the one in this cluster that leads to it.
+    pub fn local_object(&self) -> &Obj {
+        self.remote.as_ref().map_or(&self.object, |(_, held)| held)
     }
 
     pub fn is(&self, notice: WarningKind) -> bool {

@@ -23,6 +23,8 @@ enum CommandPart {
     Helm(Driver, Vec<String>),
     Program(Vec<String>),
     Operator(&'static str),
+    /// The connection flags of the parts after it, in place of the user's.
+    Connection(Vec<String>),
 }
 
 /// One line for a shell: programs with their arguments, joined by `&&` or `|`.
@@ -161,6 +163,18 @@ impl Command {
         self.joined("&&", next)
     }
 
+    /// `self ; next`
+    pub fn then(self, next: Self) -> Self {
+        self.joined(";", next)
+    }
+
+    /// For a command that has to reach another cluster than the report's own.
+    pub fn through(mut self, connection_flags: &[String]) -> Self {
+        self.0
+            .insert(0, CommandPart::Connection(connection_flags.to_vec()));
+        self
+    }
+
     pub fn piped(self, next: Self) -> Self {
         self.joined("|", next)
     }
@@ -171,7 +185,7 @@ impl Command {
         self
     }
 
-    pub fn render(&self, connection_flags: &[String]) -> String {
+    pub fn render<'c>(&'c self, mut connection_flags: &'c [String]) -> String {
         let mut line: Vec<String> = Vec::new();
         for part in &self.0 {
             match part {
@@ -189,6 +203,7 @@ impl Command {
                 }
                 CommandPart::Program(words) => line.extend(words.iter().map(|word| quote(word))),
                 CommandPart::Operator(operator) => line.push((*operator).to_owned()),
+                CommandPart::Connection(flags) => connection_flags = flags,
             }
         }
         line.join(" ")

@@ -3,11 +3,11 @@
 //! If a dump has a stuck PVC and not the Pods of its namespace, the report suggests
 //! `kubectl get pods -n shop -o yaml --show-managed-fields`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Command;
 use crate::api::{Type, is_built_in_group, split_api_version};
-use crate::snapshot::{Filter, Gap, GapReason, GapSubject, Query};
+use crate::snapshot::{Filter, Gap, GapReason, GapSubject, Query, RemoteLink};
 
 /// What one gap needs fetched.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +26,29 @@ enum FetchScope<'a> {
 }
 
 impl Command {
+    /// Asks another cluster about the objects of a clean-up that could not be followed into it.
+    /// The reader has to put in a context.
+    pub fn asking_elsewhere(link: &RemoteLink) -> Option<Self> {
+        let mut by_namespace: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
+        for (namespace, word) in &link.references {
+            by_namespace
+                .entry(namespace.as_deref())
+                .or_default()
+                .push(word);
+        }
+        let commands = by_namespace.into_iter().map(|(namespace, targets)| {
+            let mode = link.held.deletion.is_none().then_some("--preflight");
+            let scope = namespace.map_or(vec!["-A"], |namespace| vec!["-n", namespace]);
+            let words = ["kubectl", "why-stuck"]
+                .into_iter()
+                .chain(mode)
+                .chain(targets)
+                .chain(scope);
+            Self::program(words.chain(["--context", "CONTEXT"]))
+        });
+        commands.reduce(Self::then)
+    }
+
     /// One command for all of these gaps, which may print more than they need. `None` if no gap can
     /// be filled with `kubectl get`.
     pub fn fetching<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Option<Self> {
@@ -120,6 +143,7 @@ fn wanted(gap: &Gap) -> Option<Wanted<'_>> {
         | GapSubject::Release(_)
         | GapSubject::Controller(_)
         | GapSubject::Cluster(_)
+        | GapSubject::Elsewhere(..)
         | GapSubject::Journal(_)
         | GapSubject::Blocker(_) => return None,
     };

@@ -313,6 +313,25 @@ pub struct Cli {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Reading")]
     pub from: Vec<PathBuf>,
 
+    /// Ask each context that fits one of these shell globs, and print one report
+    #[arg(
+        long,
+        value_name = "PATTERN",
+        value_delimiter = ',',
+        help_heading = "Reading"
+    )]
+    #[arg(conflicts_with_all = ["wait", "fix", "teardown", "offline", "chart"])]
+    #[arg(conflicts_with_all = ["context", "cluster", "server", "tls_server_name"])]
+    #[arg(conflicts_with_all = ["user", "token", "client_certificate", "client_key"])]
+    #[arg(conflicts_with_all = ["username", "password"])]
+    pub contexts: Vec<String>,
+
+    /// The context through which to follow a deletion into the cluster of this name: an Argo CD
+    /// destination, a Cluster API Cluster, or a Flux kubeconfig Secret as NAMESPACE/NAME
+    #[arg(long, value_name = "NAME=CONTEXT", value_parser = name_and_context)]
+    #[arg(help_heading = "Reading")]
+    pub remote: Vec<(String, String)>,
+
     /// Save what was read to this file, so that --from gives the same report
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Reading")]
     pub save: Option<PathBuf>,
@@ -459,6 +478,14 @@ pub enum Cascade {
     Background,
     Foreground,
     Orphan,
+}
+
+fn name_and_context(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text
+        .split_once('=')
+        .filter(|(name, context)| !name.is_empty() && !context.is_empty());
+    let (name, context) = parts.ok_or("expected NAME=CONTEXT")?;
+    Ok((name.to_owned(), context.to_owned()))
 }
 
 /// A value of `--fail-on`. A hang makes `--preflight` exit with 1 in any case.

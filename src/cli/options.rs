@@ -187,6 +187,12 @@ fn invocation(cli: &Cli) -> Invocation {
         is_whole_type: !cli.targets.is_empty() && !has_names && cli.selector.is_none(),
         cascade_flag: cascade.map(|cascade| format!("--cascade={}", cascade.get_name())),
         connection_flags: cli.connection.for_printed_commands(),
+        kubeconfig_flags: cli.connection.for_following("").for_printed_commands(),
+        mode_flag: given_switches([
+            (cli.preflight, "--preflight"),
+            (cli.leftovers, "--leftovers"),
+        ])
+        .next(),
         has_force: cli.force,
         plan_is_on_screen: same_file::Handle::stdout()
             .is_ok_and(|out| same_file::Handle::stderr().is_ok_and(|err| out == err)),
@@ -257,6 +263,11 @@ fn verdict_flags(cli: &Cli) -> Vec<String> {
     ] {
         flags.extend(values.iter().map(|value| format!("{flag}={value}")));
     }
+    flags.extend(
+        cli.remote
+            .iter()
+            .map(|(name, context)| format!("--remote={name}={context}")),
+    );
     flags.extend(
         cli.catalogue
             .iter()

@@ -9,6 +9,7 @@
 //!   sends one request with its timeouts and retries.
 //! - `discover`, `objects` (with `protobuf`), `logs` and `release` each do one kind of read.
 //! - `mutation` sends writes and dry runs. `identity` tells one cluster from another.
+//! - `following` reads the clusters that a deletion is followed into. It never writes.
 //! - `wait` waits for objects to be deleted, with the watches of `watch`.
 //! - `outage` and `backoff` deal with an API server that is busy or unreachable.
 //! - `progress` shows on stderr what is going on.
@@ -16,6 +17,7 @@
 mod backoff;
 pub mod connect;
 mod discover;
+mod following;
 mod identity;
 mod logs;
 mod mutation;
@@ -36,13 +38,14 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 
 pub use self::backoff::{Backoff, deadline_in};
+pub use self::following::Following;
 pub use self::mutation::WriteError;
 pub use self::outage::{ClusterUnreachable, TransientFailures, is_transient};
 pub use self::progress::Progress;
 pub use self::wait::LockedOut;
 use crate::api::Depth;
 use crate::cluster::connect::Connection;
-use crate::snapshot::{Answer, Failure, Provenance, Read, Snapshot, Source, View};
+use crate::snapshot::{Answer, Failure, OtherCluster, Provenance, Read, Snapshot, Source, View};
 
 /// HTTP/1.1 opens a connection for each concurrent request. More than this only adds load.
 pub const CONCURRENT_REQUESTS: usize = 32;
@@ -55,6 +58,7 @@ pub struct Cluster {
     pub connection: Arc<Connection>,
     pub progress: Progress,
     client: kube::Client,
+    following: Option<Following>,
     request_timeout: Option<Duration>,
 }
 
@@ -71,6 +75,7 @@ impl Cluster {
             connection,
             progress,
             client,
+            following: None,
             request_timeout: request_timeout.filter(|limit| !limit.is_zero()),
         }
     }
@@ -90,6 +95,15 @@ impl Cluster {
         });
         snapshot.default_namespace = Some(self.connection.namespace().into());
         Ok(snapshot)
+    }
+
+    /// Like `snapshot`, but gives up after one request timeout, retries included. It is for a
+    /// cluster whose silence is only a gap in a report that somebody is waiting for.
+    pub async fn snapshot_in_time(&self) -> anyhow::Result<Snapshot> {
+        let limit = self.request_timeout.unwrap_or(transport::READ_TIMEOUT);
+        let server = self.connection.server();
+        let snapshot = tokio::time::timeout(limit, self.snapshot()).await;
+        snapshot.unwrap_or_else(|_| bail!("{server} did not answer within {limit:?}"))
     }
 
     /// Runs an analysis on a fresh snapshot, and returns the snapshot and the result.
@@ -136,7 +150,10 @@ impl Cluster {
             }
             drop((answer, view));
             let mut answers = stream::iter(needs)
-                .map(|read| self.fetch(read, least_depth))
+                .map(|read| async move {
+                    let answer = self.fetch_anywhere(&read, least_depth).await;
+                    (read, answer)
+                })
                 .buffer_unordered(CONCURRENT_REQUESTS);
             while let Some((read, answer)) = answers.next().await {
                 // A 401 on objects means that the caller's credentials are bad. A 401 on a log is
@@ -153,8 +170,11 @@ impl Cluster {
         bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
     }
 
-    async fn fetch(&self, read: Read, least_depth: Depth) -> (Read, Answer) {
-        let answer = match &read {
+    async fn fetch(&self, read: &Read, least_depth: Depth) -> Answer {
+        let answer = match read {
+            Read::Context(_) | Read::Discovery(..) | Read::Elsewhere(..) => {
+                Ok(Answer::Cluster(OtherCluster::NoContext))
+            }
             Read::Objects(query, depth) => self
                 .objects(query, *depth, least_depth)
                 .await
@@ -163,7 +183,7 @@ impl Cluster {
             Read::Release(storage) => self.release(storage).await.map(Answer::Release),
             Read::Log(log) => self.log(log).await.map(Answer::Lines),
         };
-        (read, answer.unwrap_or_else(Answer::Failed))
+        answer.unwrap_or_else(Answer::Failed)
     }
 
     /// The error for a cluster that cannot be used at all, with advice on what to check.

@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The error when the API server cannot be used at all: discovery failed, or the credentials were
 /// refused.
 #[derive(Debug)]
-pub struct ClusterUnreachable(pub(super) String);
+pub struct ClusterUnreachable(pub String);
 
 impl std::fmt::Display for ClusterUnreachable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -27,7 +27,7 @@ use crate::text::masked;
 pub const JSON: &str = "application/json";
 
 /// How long the API server may stay silent on a GET.
-const READ_TIMEOUT: Duration = Duration::from_secs(15);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same for any other request. It goes through admission, and a webhook may take 30 s to fail.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
 /// How long a response may take in all, even if its bytes keep arriving.

@@ -1,29 +1,35 @@
 //! Runs the program, from the parsed command line to the printed report. This is the only module
 //! that joins all the layers.
 //!
-//! `reading` has the modes that only read: a diagnosis, a preflight and `--leftovers`.
+//! `reading` has the modes that only read: a diagnosis, a preflight and `--leftovers`. `fleet`
+//! puts those to several clusters.
 //! `wait`, `fix` and `teardown` have a file each. The last two share `ending`, which checks the
 //! result of their writes. `cloud` adds a check for `--cloud-resources`.
 
 mod cloud;
 mod ending;
 mod fix;
+mod fleet;
 mod reading;
 mod teardown;
 mod wait;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use clap::CommandFactory;
 use tokio::time::Instant;
 
+use self::fleet::FleetQuestion;
 pub use self::reading::Reading;
 use crate::analysis::{self, Analysis, Exit, Request};
 use crate::api::Depth;
 use crate::cli::options::Mode;
 use crate::cli::{Cli, explain, options};
-use crate::cluster::connect::{self, Prompting};
-use crate::cluster::{Cluster, Progress};
+use crate::cluster::connect::contexts::Contexts;
+use crate::cluster::connect::{self, ConnectionFlags, Prompting};
+use crate::cluster::{Cluster, Following, Progress};
+use crate::files::Loaded;
 use crate::plan::{Fix, Plan, Teardown};
 use crate::report::{self, Format, Printer};
 use crate::snapshot::{Snapshot, View};
@@ -45,8 +51,25 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let mode = options::mode(&cli, &request)?;
     let printer = options::printer(&cli);
     let reading = Reading::new(&cli, &request, reading::past_runs)?;
-    let load = || files::load(&cli.from, request.namespace.as_deref());
-    if let Some(mut snapshot) = of_manifests.or((!cli.from.is_empty()).then(load).transpose()?) {
+    let fleet = FleetQuestion {
+        cli: &cli,
+        request: &request,
+        reading: &reading,
+        printer: &printer,
+    };
+    let from_files = match cli.from.as_slice() {
+        [] => of_manifests,
+        paths => match files::load(paths, request.namespace.as_deref())? {
+            Loaded::Fleet(members) => return fleet.ask_saved(members),
+            Loaded::One(_) if !cli.contexts.is_empty() => {
+                anyhow::bail!(
+                    "these files are of one cluster, so --contexts has nothing to choose from"
+                )
+            }
+            Loaded::One(snapshot) => Some(*snapshot),
+        },
+    };
+    if let Some(mut snapshot) = from_files {
         // What is only presumed of the files is not saved with them.
         let saved = save_if_asked(&cli, &snapshot);
         analysis::prepare(&mut snapshot, &request);
@@ -55,20 +78,21 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return saved.map(|()| analysis.exit);
     }
 
+    if !cli.contexts.is_empty() {
+        return fleet.ask_clusters().await;
+    }
+
     let started = Instant::now();
-    let reads_stdin = cli.readers_of_stdin() > 0;
-    // A credential plugin must not read the standard input that `-f -` needs.
-    let prompting = if reads_stdin {
-        Prompting::Never
-    } else {
-        Prompting::Allowed
-    };
-    let connection = connect::connect(&cli.connection, prompting).await?;
-    let cluster = Cluster::new(
-        connection,
-        cli.connection.request_timeout,
+    let contexts = Contexts::load(&cli.connection)?;
+    contexts.check_remotes(&cli.remote)?;
+    let cluster = open(
+        &cli,
+        &cli.connection,
+        contexts.into(),
         Progress::new(cli.verbosity),
-    );
+    )
+    .await?;
+
     let exit = match &mode {
         Mode::Fix(fix_policy, options) => {
             let save = |snapshot: &Snapshot| save_if_asked(&cli, snapshot);
@@ -109,13 +133,33 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         }
         Mode::Report => {
             let activity = cluster.progress.spinner("reading the cluster");
-            let (snapshot, (analysis, order)) = reading.ask(&cluster, &request).await?;
+            let (snapshot, (analysis, order)) = reading
+                .ask(&cluster, cluster.snapshot().await?, &request)
+                .await?;
             drop(activity);
             print_and_save(&cli, &printer, &request, snapshot, &analysis, &order)
         }
     };
     cluster.progress.summarise(started.elapsed());
     exit
+}
+
+/// Signs in to one cluster, and sends no request yet.
+async fn open(
+    cli: &Cli,
+    flags: &ConnectionFlags,
+    contexts: Arc<Contexts>,
+    progress: Progress,
+) -> anyhow::Result<Cluster> {
+    // A credential plugin must not read the standard input that `-f -` needs.
+    let prompting = if cli.readers_of_stdin() > 0 {
+        Prompting::Never
+    } else {
+        Prompting::Allowed
+    };
+    let connection = connect::connect(flags, prompting).await?;
+    let following = Following::new(contexts, &cli.remote, flags, prompting);
+    Ok(Cluster::new(connection, flags.request_timeout, progress).following(following))
 }
 
 /// Makes the first plan from consistent reads, never from the API server's cache. Returns when the

@@ -40,13 +40,13 @@ impl Reading {
         Ok(Self::Leftovers(past()))
     }
 
-    /// Reads the cluster until the question is answered.
+    /// Reads the cluster into a fresh snapshot until the question is answered.
     pub async fn ask(
         &self,
         cluster: &Cluster,
+        mut snapshot: Snapshot,
         request: &Request,
     ) -> anyhow::Result<(Snapshot, (Analysis, Plan))> {
-        let mut snapshot = cluster.snapshot().await?;
         let amend = |snapshot: &mut Snapshot| prepare(snapshot, request);
         let answer = cluster.answer_amended(&mut snapshot, Depth::Cached, amend, |view| {
             self.answer(view, request)

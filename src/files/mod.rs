@@ -58,7 +58,7 @@ pub use installed::Installed;
 pub use journals::{journal_folder, read_journals};
 pub use manifests::{ManifestSource, read_manifests};
 use reader::FileReader;
-pub use saved::save;
+pub use saved::{FleetFile, FleetMember, Loaded, save};
 
 /// Why files are read, which decides how strictly they are read.
 #[derive(Clone, Copy, PartialEq)]
@@ -120,6 +120,18 @@ pub fn read_objects(
     let mut reader = FileReader::new(purpose, &mut each);
     reader.read_paths(paths)?;
     Ok(reader.skipped)
+}
+
+/// As [`load`], for files of one cluster.
+#[cfg(test)]
+pub fn load_one(
+    paths: &[PathBuf],
+    namespace: Option<&str>,
+) -> anyhow::Result<crate::snapshot::Snapshot> {
+    match load(paths, namespace)? {
+        Loaded::One(snapshot) => Ok(*snapshot),
+        Loaded::Fleet(_) => anyhow::bail!("the files hold a fleet"),
+    }
 }
 
 /// Names the paths for a message: `a.yaml and standard input`.

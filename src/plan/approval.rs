@@ -32,6 +32,8 @@ pub struct Approval {
     pub hash: String,
     /// The impact: each object that may be deleted, with the worst loss that was agreed to for it.
     pub losses: BTreeMap<Obj, Loss>,
+    /// The same for other clusters, each object with its context.
+    pub remote_losses: BTreeMap<(Name, Obj), Loss>,
     pub targets: BTreeSet<Obj>,
     /// What the plan says will be gone.
     pub expected: BTreeSet<Obj>,
@@ -74,6 +76,10 @@ impl Approval {
             if is_left_to_helm && !plan.expected.contains(object) {
                 self.left_to_helm.insert(object.clone());
             }
+        }
+        for (object, loss) in plan.impact.remote_losses() {
+            let known = self.remote_losses.entry(object).or_insert(loss);
+            *known = loss.max(*known);
         }
         self.targets.extend(plan.targets.iter().cloned());
         for (name, members) in &plan.releases {
@@ -119,6 +125,22 @@ impl Approval {
                 excess.push(format!(
                     "delete {object}, which the request no longer names"
                 ));
+            }
+        }
+        for (remote, loss) in fresh.impact.remote_losses() {
+            if loss
+                > self
+                    .remote_losses
+                    .get(&remote)
+                    .copied()
+                    .unwrap_or(Loss::Replaceable)
+            {
+                let verb = if loss == Loss::Data {
+                    "destroy the data of"
+                } else {
+                    "delete"
+                };
+                excess.push(format!("{verb} {} on {}", remote.1, remote.0));
             }
         }
         let mut seen = HashSet::default();
@@ -262,7 +284,9 @@ fn hash(plan: &Plan) -> String {
             .filter(|target| !is_replaceable_dependent(target))
             .map(|target| format!("frees {}", target.uid)),
     );
-    for (object, loss) in plan.impact.losses() {
+    let remote = plan.impact.remote_losses();
+    let remote = remote.iter().map(|((_, object), loss)| (object, *loss));
+    for (object, loss) in plan.impact.losses().into_iter().chain(remote) {
         let verb = match loss {
             Loss::Replaceable => continue,
             Loss::Ordinary | Loss::Vital => "deletes",

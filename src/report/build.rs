@@ -19,7 +19,11 @@ use crate::snapshot::Gap;
 use crate::text::{count, some_of};
 
 pub struct Builder<'a> {
-    connection_flags: &'a [String],
+    connection_flags: Vec<String>,
+    /// The flags to which `--context` is added for a cluster that a deletion was followed into.
+    kubeconfig_flags: &'a [String],
+    /// Set if the report is on several clusters, and so has to say of each object where it is.
+    pub(super) context: Option<String>,
     /// Where `-f` named the objects that were then read from the cluster.
     origins: HashMap<&'a Obj, &'a Origin>,
     losses_by_hand: Option<&'a HashMap<Obj, LossByHand>>,
@@ -27,13 +31,42 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(connection_flags: &'a [String]) -> Self {
+    pub fn new(connection_flags: Vec<String>, kubeconfig_flags: &'a [String]) -> Self {
         Self {
             connection_flags,
+            kubeconfig_flags,
+            context: None,
             origins: HashMap::default(),
             losses_by_hand: None,
             fail_on: FailingWarnings::default(),
         }
+    }
+
+    /// For one cluster among several.
+    pub fn on(mut self, context: &str) -> Self {
+        self.connection_flags
+            .extend(["--context".to_owned(), context.to_owned()]);
+        Self {
+            context: Some(context.to_owned()),
+            ..self
+        }
+    }
+
+    /// For what lies in a cluster that a deletion was followed into.
+    pub(super) fn elsewhere(&self, context: &str) -> Self {
+        let builder = Self::new(self.kubeconfig_flags.to_vec(), self.kubeconfig_flags);
+        Self {
+            fail_on: self.fail_on,
+            ..builder.on(context)
+        }
+    }
+
+    /// ` on prod`, or nothing in a report on one cluster.
+    fn place(&self) -> String {
+        self.context
+            .as_ref()
+            .map(|context| format!(" on {context}"))
+            .unwrap_or_default()
     }
 
     pub fn report(
@@ -72,7 +105,8 @@ impl<'a> Builder<'a> {
             server: taken.map(|taken| taken.server.clone()),
             user: taken.and_then(|taken| taken.impersonated.clone().or(taken.user.clone())),
             source: analysis.source,
-            connection_flags: self.connection_flags.to_vec(),
+            connection_flags: self.connection_flags.clone(),
+            clusters: Vec::new(),
             now: analysis.now,
             overview: analysis.overview.clone(),
             scope: analysis.overview.as_ref().map(scope),
@@ -124,7 +158,14 @@ impl<'a> Builder<'a> {
                 .map(scope)
                 .collect(),
             would_delete: predicts.then(|| self.objects(&analysis.would_delete)),
-            may_delete: predicts.then(|| self.objects(&analysis.may_delete)),
+            may_delete: predicts.then(|| {
+                let remote = analysis.may_delete_elsewhere.iter();
+                let remote = remote.map(|(context, object)| self.elsewhere(context).object(object));
+                self.objects(&analysis.may_delete)
+                    .into_iter()
+                    .chain(remote)
+                    .collect()
+            }),
             predicted_losses: self.predicted_losses(analysis),
             left_out_of_order: order
                 .refused
@@ -143,7 +184,7 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn command(&self, command: &Command) -> String {
-        command.render(self.connection_flags)
+        command.render(&self.connection_flags)
     }
 
     pub(super) fn object(&self, object: &Obj) -> wire::Object {
@@ -157,7 +198,8 @@ impl<'a> Builder<'a> {
             file: origin.map(|origin| origin.file.to_string()),
             line: origin.and_then(|origin| origin.line).map(usize::from),
             handle: object.handle(),
-            label: object.to_string(),
+            label: format!("{object}{}", self.place()),
+            context: self.context.clone(),
             comes_with_every_namespace: object.comes_with_every_namespace(),
         }
     }
@@ -207,7 +249,12 @@ impl<'a> Builder<'a> {
             what: gap.what.to_string(),
             reason: gap.why.to_string(),
             sentence: gap.sentence(),
-            command: Command::fetching([gap]).map(|command| self.command(&command)),
+            context: self.context.clone(),
+            is_of_other_cluster: gap.remote_link().is_some(),
+            command: gap
+                .remote_link()
+                .map_or_else(|| Command::fetching([gap]), Command::asking_elsewhere)
+                .map(|command| self.command(&command)),
         });
         told.collect::<BTreeSet<_>>().into_iter().collect()
     }
@@ -220,11 +267,18 @@ impl<'a> Builder<'a> {
     }
 
     fn warning(&self, warning: &Warning) -> wire::Warning {
+        match &warning.remote {
+            Some((context, _)) => self.elsewhere(context).warning_here(warning),
+            None => self.warning_here(warning),
+        }
+    }
+
+    fn warning_here(&self, warning: &Warning) -> wire::Warning {
         let statement = warning.summary();
         let precaution = warning
             .precaution()
             .map(|remedy| self.remedy(&self.with_losses(remedy, warning.deleted_by_hand())));
-        let data_at_risk = warning.data_at_risk();
+        let data_at_risk = warning.data_at_risk().map(|data| data + &self.place());
         // The statement about lost data says itself how to keep it.
         let summary = match precaution.as_ref().filter(|_| data_at_risk.is_none()) {
             Some(wire::Remedy {
@@ -248,6 +302,7 @@ impl<'a> Builder<'a> {
 
     fn target(&self, outcome: &Outcome, now: Time) -> wire::Target {
         wire::Target {
+            context: self.context.clone(),
             object: self.object(&outcome.object),
             state: match outcome.state {
                 State::Stuck => wire::State::Stuck,
@@ -297,7 +352,23 @@ impl<'a> Builder<'a> {
         if let Some(deleting) = remedies.get_mut(next_step.unwrap_or(0)) {
             *deleting = self.with_losses(deleting.clone(), cause.deleted_by_hand());
         }
-        let controllers = cause.controllers();
+        let root = cause.root();
+        let controllers = root.controllers();
+        let mut steps = self.path(path);
+        let elsewhere = cause.remote.as_ref().map(|remote| {
+            let there = self.elsewhere(&remote.context);
+            if let Some(held) = steps.last_mut() {
+                held.status = format!("waits for its clean-up on {}", remote.context);
+            }
+            let path = Path {
+                steps: remote.path.clone(),
+                omitted: 0,
+                omitted_after: 0,
+            };
+            steps.extend(there.path(&path));
+            there
+        });
+        let there = elsewhere.as_ref().unwrap_or(self);
         let line = |Evidence {
                         statement,
                         grounds,
@@ -308,19 +379,20 @@ impl<'a> Builder<'a> {
             kind,
         };
         wire::Cause {
+            context: there.context.clone(),
             code: cause.code().to_string(),
-            object: self.object(&cause.object),
+            object: there.object(&root.object),
             summary,
             latent: *latent,
-            finalizer: cause.fault.finalizer().map(ToString::to_string),
+            finalizer: root.fault.finalizer().map(ToString::to_string),
             controller: controllers
                 .first()
-                .map(|controller| self.object(controller)),
-            other_controllers: self.objects(controllers.get(1..).unwrap_or_default()),
+                .map(|controller| there.object(controller)),
+            other_controllers: there.objects(controllers.get(1..).unwrap_or_default()),
             certainty: cause.certainty.to_string(),
-            path: self.path(path),
+            path: steps,
             evidence: evidence.into_iter().map(line).collect(),
-            remedies: remedies.iter().map(|remedy| self.remedy(remedy)).collect(),
+            remedies: remedies.iter().map(|remedy| there.remedy(remedy)).collect(),
             key: cause.key(),
             status: cause.fault.status(),
         }
@@ -357,7 +429,10 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn remedy(&self, remedy: &Remedy) -> wire::Remedy {
-        let command_words = remedy.command();
+        let command_words = remedy.command().map(|command| match self.context {
+            Some(_) => command.through(&self.connection_flags),
+            None => command,
+        });
         wire::Remedy {
             level: level(remedy.level),
             summary: remedy.summary.clone(),

@@ -19,6 +19,7 @@ impl Builder<'_> {
             self.remedy(&self.with_losses(remedy, deleted))
         };
         wire::LeftoverItem {
+            context: self.context.clone(),
             code: leftover.code().to_string(),
             object: self.object(&leftover.object),
             summary,

@@ -22,6 +22,15 @@ impl Builder<'_> {
             .open_ended
             .iter()
             .map(|(object, finalizer)| self.note(object, finalizer.to_string()));
+        let remote = approval
+            .remote_losses
+            .iter()
+            .map(|((context, object), loss)| wire::ImpactItem {
+                object: self.elsewhere(context).object(object),
+                loses: loss_kind(*loss),
+                goes: wire::LossCertainty::Possibly,
+                target: false,
+            });
         wire::FixReport {
             hash: approval.hash.clone(),
             context: log.context.clone(),
@@ -38,11 +47,15 @@ impl Builder<'_> {
                 .zip(1..)
                 .map(|(purpose, number)| stage_summary(*purpose, deleted_in(log, number)))
                 .collect(),
-            also_deleted: results.map(|object| self.object(object)).collect(),
+            also_deleted: results
+                .map(|object| self.object(object))
+                .chain(remote.clone().map(|item| item.object))
+                .collect(),
             impact: approval
                 .losses
                 .iter()
                 .map(|(object, loss)| self.loss(approval, object, *loss))
+                .chain(remote)
                 .collect(),
             may_destroy_more: open_ended.collect(),
             will_stay: self.remainders(&approval.remainders),

@@ -4,7 +4,7 @@ use super::wire::{LeftoverItem, Report};
 use crate::text::inert;
 
 /// Scripts rely on the order, so a new column goes last.
-const HEADER: [&str; 11] = [
+const HEADER: [&str; 12] = [
     "code",
     "apiVersion",
     "kind",
@@ -16,6 +16,7 @@ const HEADER: [&str; 11] = [
     "summary",
     "command",
     "loses",
+    "context",
 ];
 
 pub fn render(report: &Report) -> anyhow::Result<String> {
@@ -49,6 +50,11 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
             remedy
                 .and_then(|remedy| remedy.loses.as_deref())
                 .unwrap_or_default(),
+            object
+                .context
+                .as_ref()
+                .or(report.context.as_ref())
+                .map_or("", String::as_str),
         ];
         writer.write_record(row.map(as_text))?;
     }

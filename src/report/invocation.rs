@@ -33,6 +33,10 @@ pub struct Invocation {
     pub cascade_flag: Option<String>,
     /// kubectl's flags that choose the cluster and the user.
     pub connection_flags: Vec<String>,
+    /// Those of them that also hold for a cluster into which a deletion is followed.
+    pub kubeconfig_flags: Vec<String>,
+    /// `--preflight` or `--leftovers`.
+    pub mode_flag: Option<String>,
     pub has_force: bool,
     /// Whether a plan that went to standard error is right above the report.
     pub plan_is_on_screen: bool,
@@ -128,6 +132,9 @@ impl Invocation {
             &self.verdict_flags,
         ];
         words.extend(flags.into_iter().flatten().map(String::as_str));
+        if let Some(context) = &object.context {
+            words.extend(["--contexts", context]);
+        }
         if verbosely {
             words.extend(["-v", "1"]);
         }

@@ -6,6 +6,7 @@ mod build_leftovers;
 mod build_run;
 mod csv;
 mod dot;
+mod fleet;
 mod github;
 mod invocation;
 mod junit;
@@ -21,11 +22,13 @@ use anyhow::Context;
 use foldhash::HashSet;
 
 use self::build::Builder;
+pub use self::fleet::FleetReport;
 pub use self::invocation::Invocation;
 use self::text::TextStyle;
 use self::wire::{Object, Report, ReportMode};
-use crate::analysis::{Analysis, Request};
+use crate::analysis::{Analysis, Exit, Request};
 use crate::causes::{LeftoverCode, Level};
+use crate::change::quote;
 use crate::execute::{LoggedStep, RunLog, StepStatus};
 use crate::plan::{Plan, SuggestedFix};
 use crate::snapshot::{Snapshot, Source};
@@ -105,8 +108,17 @@ impl Printer {
         self.write(self.build(analysis, order, None), &suggestion)
     }
 
+    pub fn fleet(&self, fleet: FleetReport) -> anyhow::Result<(String, Exit)> {
+        let (report, exit) = fleet.finish();
+        Ok((self.write(report, &SuggestedFix::default())?, exit))
+    }
+
     fn build(&self, analysis: &Analysis, order: &Plan, log: Option<&RunLog>) -> Report {
-        Builder::new(&self.flags_for_commands(analysis)).report(analysis, order, log)
+        Builder::new(
+            self.flags_for_commands(analysis),
+            &self.invocation.kubeconfig_flags,
+        )
+        .report(analysis, order, log)
     }
 
     /// A snapshot is read under any current context, so its commands name its own, unless the user
@@ -168,7 +180,9 @@ impl Printer {
             .chain(listed);
         let namespaces: HashSet<_> = all.filter_map(|object| object.namespace.as_ref()).collect();
         let line = |object: &Object| match &object.namespace {
-            Some(namespace) if self.spans_namespaces || namespaces.len() > 1 => {
+            Some(namespace)
+                if self.spans_namespaces || object.context.is_some() || namespaces.len() > 1 =>
+            {
                 format!("{} -n {namespace}", object.handle)
             }
             _ => object.handle.clone(),
@@ -188,7 +202,16 @@ impl Printer {
         let objects = failing
             .chain(left.map(|leftover| &leftover.object))
             .filter(|object| seen.insert(*object));
-        objects.map(|object| inert(&line(object)) + "\n").collect()
+        let in_fleet = |object: &Object| {
+            let context = object
+                .context
+                .as_ref()
+                .map(|it| format!(" --context {}", quote(it)));
+            line(object) + &context.unwrap_or_default()
+        };
+        objects
+            .map(|object| inert(&in_fleet(object)) + "\n")
+            .collect()
     }
 
     /// The plan goes to stderr, with the question that follows it.
@@ -201,7 +224,11 @@ impl Printer {
         drop(
             err.write_all(
                 text::plan(
-                    &Builder::new(&self.invocation.connection_flags).fix(log),
+                    &Builder::new(
+                        self.invocation.connection_flags.clone(),
+                        &self.invocation.kubeconfig_flags,
+                    )
+                    .fix(log),
                     style,
                 )
                 .as_bytes(),

@@ -4,40 +4,67 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::wire::{Report, ReportMode};
+use crate::api::Time;
 use crate::text::inert;
 
 /// The cause of a stuck object whose cause could not be seen.
 const UNSEEN: &str = "unknown";
 
+/// Each sample's labels, as they are written, and its value.
 type Series = BTreeMap<String, i64>;
-
 /// A gauge's name without the prefix, its help text, and its samples.
 type Gauge = (&'static str, &'static str, Series);
 
 pub fn render(report: &Report) -> String {
-    // A question that was not asked gets no gauge, as 0 would be a false all-clear.
+    // A question that was not asked gets no gauge, as 0 would be a false all-clear. Nor does a
+    // cluster that gave no answer get a sample, but for its gap.
     let answers = if report.mode == ReportMode::Leftovers {
         of_leftovers(report)
     } else {
         of_targets(report)
     };
+    let times = answered(report)
+        .into_iter()
+        .map(|(context, now)| (labels(context, &[]), now.unix()));
     let common = [
         (
             "gaps",
             "Things that could not be read, and could hide a cause.",
-            counted(report.gaps.len()),
+            totals(report, report.gaps.iter().map(|gap| gap.context.as_deref())),
         ),
         (
             "report_timestamp_seconds",
             "The API server's time when the reading began.",
-            single(report.now.unix()),
+            times.collect(),
         ),
     ];
-    answers
-        .into_iter()
-        .chain(common)
+    let gauges = answers.into_iter().chain(common);
+    gauges
         .map(|(name, help, series)| gauge(&format!("why_stuck_{name}"), help, &series))
         .collect()
+}
+
+/// The clusters that answered, each with its time. Only those of a fleet have a context.
+fn answered(report: &Report) -> Vec<(Option<&str>, Time)> {
+    if report.clusters.is_empty() {
+        return vec![(None, report.now)];
+    }
+    let clusters = report.clusters.iter();
+    clusters
+        .filter_map(|it| Some((Some(it.context.as_str()), it.now?)))
+        .collect()
+}
+
+/// How often each cluster is among these, which may be never.
+fn totals<'r>(report: &Report, contexts: impl Iterator<Item = Option<&'r str>>) -> Series {
+    let zeros = answered(report)
+        .into_iter()
+        .map(|(context, _)| (labels(context, &[]), 0));
+    let mut series: Series = zeros.collect();
+    for context in contexts {
+        *series.entry(labels(context, &[])).or_default() += 1;
+    }
+    series
 }
 
 fn of_targets(report: &Report) -> Vec<Gauge> {
@@ -50,7 +77,12 @@ fn of_targets(report: &Report) -> Vec<Gauge> {
             codes.insert(UNSEEN);
         }
         for code in codes {
-            let labels = labels(target.object.own_namespace(), "cause", code);
+            let labels = by_code(
+                target.context.as_deref(),
+                target.object.own_namespace(),
+                "cause",
+                code,
+            );
             if let Some(age) = target.terminating_for {
                 let oldest = ages.entry(labels.clone()).or_default();
                 *oldest = age.max(*oldest);
@@ -58,20 +90,27 @@ fn of_targets(report: &Report) -> Vec<Gauge> {
             *objects.entry(labels).or_default() += 1;
         }
     }
+
     for warning in report.all_warnings() {
-        *warnings
-            .entry(labels(
-                warning.object.own_namespace(),
-                "warning",
-                &warning.code,
-            ))
-            .or_default() += 1;
+        let context = warning
+            .object
+            .context
+            .as_deref()
+            .filter(|_| !report.clusters.is_empty());
+        let labels = by_code(
+            context,
+            warning.object.own_namespace(),
+            "warning",
+            &warning.code,
+        );
+        *warnings.entry(labels).or_default() += 1;
     }
+
     vec![
         (
             "targets",
             "Objects that are stuck, or whose deletion would or may hang.",
-            counted(failing().count()),
+            totals(report, failing().map(|target| target.context.as_deref())),
         ),
         (
             "objects",
@@ -88,28 +127,28 @@ fn of_targets(report: &Report) -> Vec<Gauge> {
 }
 
 fn of_leftovers(report: &Report) -> Vec<Gauge> {
-    let mut objects = Series::new();
-    for leftover in report.all_leftovers() {
-        *objects
-            .entry(labels(leftover.home.as_deref(), "code", &leftover.code))
-            .or_default() += 1;
+    let (leftovers, mut objects) = (report.all_leftovers(), Series::new());
+    for leftover in leftovers {
+        let labels = by_code(
+            leftover.context.as_deref(),
+            leftover.home.as_deref(),
+            "code",
+            &leftover.code,
+        );
+        *objects.entry(labels).or_default() += 1;
     }
+
     vec![
         (
             "leftovers",
             "What past deletions left behind.",
-            counted(report.all_leftovers().len()),
+            totals(
+                report,
+                leftovers.iter().map(|leftover| leftover.context.as_deref()),
+            ),
         ),
         ("leftover_objects", "Those leftovers by code.", objects),
     ]
-}
-
-fn single(value: i64) -> Series {
-    Series::from([(String::new(), value)])
-}
-
-fn counted(number: usize) -> Series {
-    single(i64::try_from(number).unwrap_or(i64::MAX))
 }
 
 fn gauge(name: &str, help: &str, series: &Series) -> String {
@@ -122,9 +161,25 @@ fn gauge(name: &str, help: &str, series: &Series) -> String {
 
 /// A Namespace counts as its own member, and a PV as one of its PVC's namespace, so that the alert
 /// reaches its team.
-fn labels(namespace: Option<&str>, label: &str, code: &str) -> String {
-    let namespace = inert(namespace.unwrap_or_default())
-        .replace('\\', r"\\")
-        .replace('"', "\\\"");
-    format!("{{namespace=\"{namespace}\",{label}=\"{code}\"}}")
+fn by_code(context: Option<&str>, namespace: Option<&str>, label: &str, code: &str) -> String {
+    labels(
+        context,
+        &[("namespace", namespace.unwrap_or_default()), (label, code)],
+    )
+}
+
+fn labels(context: Option<&str>, others: &[(&str, &str)]) -> String {
+    let all = context
+        .map(|context| ("context", context))
+        .into_iter()
+        .chain(others.iter().copied());
+    let escaped = |value: &str| inert(value).replace('\\', r"\\").replace('"', "\\\"");
+    let pairs: Vec<String> = all
+        .map(|(key, value)| format!("{key}=\"{}\"", escaped(value)))
+        .collect();
+    if pairs.is_empty() {
+        String::new()
+    } else {
+        format!("{{{}}}", pairs.join(","))
+    }
 }

@@ -30,7 +30,11 @@ pub struct Report {
     /// The kubeconfig context that was read, also where a snapshot is replayed. A dump has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
-    /// That context's API server.
+    /// With --contexts: each context that was asked. The report then has no `context` of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub clusters: Vec<ClusterAnswer>,
+    /// The API server that was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// Who read it: the user's name in the kubeconfig, or the one that --as gave.
@@ -121,6 +125,23 @@ pub struct Report {
     pub account: Option<Account>,
 }
 
+/// One cluster of a fleet.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterAnswer {
+    pub context: String,
+    /// The exit status that it has by itself.
+    pub exit_code: u8,
+    /// Its API server's time when the reading began. Absent if it gave no answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    #[serde(skip)]
+    pub now: Option<Time>,
+    /// Asks it alone the same question.
+    #[serde(skip)]
+    pub command: Option<String>,
+}
+
 /// An operator's installation.
 #[derive(Serialize, JsonSchema)]
 pub struct Operator {
@@ -171,6 +192,9 @@ pub struct Object {
     /// Absent for an object that is known by name alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// With --contexts, and for an object in a cluster that a deletion was followed into.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     /// The file that it was read from, or the template or kustomization that it was rendered from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -243,6 +267,9 @@ impl Serialize for Evidence {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
+    /// With --contexts: its cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     pub object: Object,
     pub state: State,
     /// Seconds since its deletion was asked for.
@@ -302,6 +329,9 @@ pub enum State {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
+    /// The cluster that it is in: with --contexts, and if the deletion was followed into another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     /// `--explain CODE` describes it.
     pub code: String,
     /// The one object at fault.
@@ -408,12 +438,18 @@ pub struct Warning {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Gap {
+    /// With --contexts: the cluster whose answer has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     pub what: String,
     pub reason: String,
     /// Those two as one sentence.
     #[serde(skip)]
     pub sentence: String,
-    /// With --from: prints what the files lack.
+    #[serde(skip)]
+    pub is_of_other_cluster: bool,
+    /// With --from: prints what the files lack. For another cluster: asks that about the objects,
+    /// once CONTEXT is replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
 }
@@ -457,6 +493,9 @@ pub struct ObjectNote {
 
 #[derive(Serialize, JsonSchema)]
 pub struct LeftoverItem {
+    /// With --contexts: its cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     /// `--explain CODE` describes it.
     pub code: String,
     pub object: Object,

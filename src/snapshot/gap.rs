@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::api::{Name, Obj, Resource, StaleApi};
-use crate::snapshot::{Failure, Filter, Log, Query};
+use crate::snapshot::{Failure, Filter, Log, Query, RemoteLink};
 
 /// Something that could not be read. The JSON report prints the two parts, and the text report
 /// prints [`Gap::sentence`].
@@ -45,8 +45,10 @@ pub enum GapSubject {
     Release(Obj),
     /// The controller for this finalizer.
     Controller(Name),
-    /// What a controller deletes in another cluster, which has this name.
-    Cluster(Name),
+    /// What a controller deletes in another cluster.
+    Cluster(Box<RemoteLink>),
+    /// Something in the cluster of this context, into which a deletion was followed.
+    Elsewhere(Name, Box<GapSubject>),
     /// What blocks the deletion of this object.
     Blocker(Obj),
     /// The journal of an earlier run, or their folder, by its path.
@@ -89,8 +91,8 @@ pub enum GapReason {
     JudgesByCaller,
     #[strum(to_string = "its delete does not finish, and no known cause fits")]
     NoKnownCause,
-    #[strum(to_string = "that is another cluster; run this command there too")]
-    OtherCluster,
+    #[strum(to_string = "no context is known for it; name one with --remote NAME=CONTEXT")]
+    NoContext,
     /// A reason that the caller has put in words, such as why attribution cannot find a controller.
     #[strum(to_string = "{0}")]
     OutOfSight(String),
@@ -104,6 +106,7 @@ impl GapSubject {
     /// Whether its text is a question, such as "whether ...", and not the name of something.
     fn is_question(&self) -> bool {
         match self {
+            Self::Elsewhere(_, what) => what.is_question(),
             Self::Served(..)
             | Self::Refused(_)
             | Self::Admission
@@ -127,6 +130,7 @@ impl GapSubject {
     /// What the program tried to do, as words that follow "could not".
     fn action(&self) -> String {
         let verb = match self {
+            Self::Elsewhere(context, what) => return format!("{} on {context}", what.action()),
             Self::Objects(query) if matches!(query.filter, Filter::Name(_)) => "get",
             Self::Object(_) => "get",
             Self::Objects(_) | Self::OtherObjects | Self::Type(_) | Self::Api(..) => "list",
@@ -179,6 +183,20 @@ impl Gap {
         }
     }
 
+    /// The same gap, as it is told in a report on another cluster than this context's.
+    pub fn on(self, context: &Name) -> Self {
+        GapSubject::Elsewhere(context.clone(), self.what.into()).because(self.why)
+    }
+
+    /// The clean-up in another cluster that could not be followed, if that is the gap.
+    pub fn remote_link(&self) -> Option<&RemoteLink> {
+        if let GapSubject::Cluster(link) = &self.what {
+            Some(link)
+        } else {
+            None
+        }
+    }
+
     pub fn failure(&self) -> Option<&Failure> {
         if let GapReason::Failed(failure) = &self.why {
             Some(failure)
@@ -204,7 +222,12 @@ impl Gap {
 
     /// The one type that the gap concerns, if there is one.
     pub fn resource(&self) -> Option<&Arc<Resource>> {
-        match &self.what {
+        let what = if let GapSubject::Elsewhere(_, what) = &self.what {
+            what
+        } else {
+            &self.what
+        };
+        match what {
             GapSubject::Objects(query) => Some(&query.resource),
             GapSubject::Field(resource, _)
             | GapSubject::DryRun(resource)
@@ -240,7 +263,8 @@ impl fmt::Display for GapSubject {
             Self::Log(log) => write!(f, "the log of pod/{} in {}", log.pod, log.namespace),
             Self::Release(storage) => write!(f, "the Helm record in {storage}"),
             Self::Controller(finalizer) => write!(f, "the controller for {finalizer}"),
-            Self::Cluster(name) => write!(f, "what is deleted in the cluster {name}"),
+            Self::Cluster(link) => write!(f, "what is deleted in the cluster {}", link.to),
+            Self::Elsewhere(context, what) => write!(f, "{what} on {context}"),
             Self::Journal(path) => f.write_str(path),
             Self::Blocker(object) => write!(f, "what blocks {object}"),
         }

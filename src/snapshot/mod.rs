@@ -8,6 +8,7 @@
 //! - `needs` merges many small needed reads into a few wide ones.
 //! - `index` finds the answer to a narrow query within the result of a wide one.
 //! - `gap` says what could not be read, and why. `fetched` says whether more files could help.
+//! - `other_cluster` has the clusters that a deletion is followed into.
 //! - `amend` changes a snapshot, for a question about a cluster that does not exist yet.
 //! - `kept` cuts an object down to the declared fields, and `field_mask` saves parsing the rest.
 
@@ -18,6 +19,7 @@ mod gap;
 mod index;
 mod kept;
 mod needs;
+mod other_cluster;
 mod read;
 mod view;
 
@@ -32,6 +34,7 @@ pub use self::fetched::Fetched;
 pub use self::gap::{Gap, GapReason, GapSubject, NotAvailable, Seen};
 use self::index::QueryIndex;
 pub use self::kept::{Kept, KeptOfType, mask_credentials};
+pub use self::other_cluster::{Destination, OtherCluster, RemoteLink};
 pub use self::read::{Answer, DryRunProbe, DryRunRequest, Failure, Filter, Log, Query, Read};
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::ReleaseRecord;
@@ -109,6 +112,7 @@ pub struct Snapshot {
     pub logs: BTreeMap<Log, Result<Vec<String>, Failure>>,
     /// Helm's records, by the UID of the Secret or ConfigMap.
     pub releases: BTreeMap<Name, Result<Option<ReleaseRecord>, Failure>>,
+    pub other_clusters: BTreeMap<Destination, OtherCluster>,
 }
 
 impl Snapshot {
@@ -129,6 +133,7 @@ impl Snapshot {
             probes: BTreeMap::new(),
             logs: BTreeMap::new(),
             releases: BTreeMap::new(),
+            other_clusters: BTreeMap::new(),
         }
     }
 
@@ -169,6 +174,21 @@ impl Snapshot {
                     other => Err(failure_of(other)),
                 };
                 self.releases.insert(storage.uid.clone(), outcome);
+            }
+            Read::Context(destination) | Read::Discovery(destination, _) => {
+                let found = if let Answer::Cluster(found) = answer {
+                    found
+                } else {
+                    OtherCluster::NoContext
+                };
+                self.other_clusters.insert(destination, found);
+            }
+            Read::Elsewhere(destination, _, read) => {
+                if let Some(OtherCluster::Read(_, other)) =
+                    self.other_clusters.get_mut(&destination)
+                {
+                    other.record(*read, answer);
+                }
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Destination, OtherCluster};
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Name, Obj, Object, Resource, Selector, Type};
 
@@ -17,6 +18,12 @@ pub enum Read {
     Log(Log),
     /// The Helm record in this Secret or ConfigMap.
     Release(Obj),
+    /// Which context of the kubeconfig stands for this destination. No request is sent for it.
+    Context(Destination),
+    /// The API discovery of a destination, through this context.
+    Discovery(Destination, Name),
+    /// A read in a destination, through this context.
+    Elsewhere(Destination, Name, Box<Read>),
 }
 
 /// A get or a list of one type.
@@ -136,7 +143,6 @@ pub struct Log {
 }
 
 /// A read's result as it arrives.
-#[derive(Debug)]
 pub enum Answer {
     Objects(Vec<Obj>),
     Lines(Vec<String>),
@@ -145,6 +151,7 @@ pub enum Answer {
     /// A dry run passed. The names are the finalizers that it tried to remove, and that the object
     /// in the answer still has.
     Accepted(Vec<Name>),
+    Cluster(OtherCluster),
     Failed(Failure),
 }
 

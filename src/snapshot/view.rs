@@ -21,8 +21,8 @@ use super::needs;
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Fields, Json, Name, Obj, Object, Resource, Time, Type};
 use crate::snapshot::{
-    DryRunProbe, Failure, Filter, Gap, GapReason, GapSubject, Log, NotAvailable, Query, Read,
-    ReadOutcome, Seen, Snapshot, Source,
+    Destination, DryRunProbe, Failure, Filter, Gap, GapReason, GapSubject, Log, NotAvailable,
+    OtherCluster, Query, Read, ReadOutcome, Seen, Snapshot, Source,
 };
 
 /// The fields that are kept of an Event.
@@ -85,11 +85,23 @@ pub struct View<'s> {
     /// A cache of the answers to queries. The rules repeat a query about a controller or a backend
     /// for each object that relies on it.
     selections: RefCell<HashMap<(Query, Depth), Vec<Obj>>>,
+    /// The other clusters that have answered, each with its context.
+    pub others: BTreeMap<&'s Destination, (&'s Name, View<'s>)>,
 }
 
 impl<'s> View<'s> {
     pub fn new(snapshot: &'s Snapshot, least_depth: Depth) -> Self {
+        let others = snapshot
+            .other_clusters
+            .iter()
+            .filter_map(|(destination, other)| {
+                let OtherCluster::Read(context, other) = other else {
+                    return None;
+                };
+                Some((destination, (context, View::new(other, least_depth))))
+            });
         Self {
+            others: others.collect(),
             snapshot,
             least_depth,
             needs: RefCell::default(),
@@ -108,21 +120,30 @@ impl<'s> View<'s> {
 
     /// Whether this pass has met no pending read so far.
     pub fn is_settled(&self) -> bool {
-        self.needs.borrow().is_empty()
+        self.needs.borrow().is_empty() && self.others.values().all(|(_, other)| other.is_settled())
     }
 
     /// The reads to fetch before the next pass. None means that this pass stands.
     pub fn needs(&self) -> Vec<Read> {
-        needs::merge(self.snapshot, self.needs.take(), self.event_needs.take())
+        let mut all = needs::merge(self.snapshot, self.needs.take(), self.event_needs.take());
+        for (&destination, (context, other)) in &self.others {
+            let there = |read: Read| {
+                Read::Elsewhere(destination.clone(), Name::clone(context), read.into())
+            };
+            all.extend(other.needs().into_iter().map(there));
+        }
+        all
+    }
+
+    pub(super) fn need(&self, read: Read) -> NotAvailable {
+        self.needs.borrow_mut().insert(read);
+        NotAvailable::Pending
     }
 
     /// The answer for a read that the snapshot lacks: pending for a live cluster, and else a gap.
     fn not_read(&self, read: Read, what: GapSubject) -> NotAvailable {
         let reason = match self.snapshot.source {
-            Source::Cluster => {
-                self.needs.borrow_mut().insert(read);
-                return NotAvailable::Pending;
-            }
+            Source::Cluster => return self.need(read),
             Source::Saved => GapReason::NotInSnapshot,
             Source::Dump => GapReason::NotInFiles,
         };

@@ -17,11 +17,13 @@ use crate::model::KEPT;
 use crate::plan::{Account, Caller, Fix, Plan, Teardown};
 use crate::report::Printer;
 use crate::snapshot::{
-    Answer, DryRunRequest, Failure, Provenance, Query, Read, Snapshot, Source, View,
+    Answer, DryRunRequest, Failure, OtherCluster, Provenance, Query, Read, Snapshot, Source, View,
 };
 
 pub const MOST_PASSES: usize = 200;
 const CONTEXT: &str = "prod-eu";
+/// The context of every cluster that a deletion is followed into.
+const SPOKE: &str = "edge";
 const SERVER: &str = "https://prod-eu.example";
 const SCREEN: Option<usize> = Some(80);
 
@@ -192,6 +194,31 @@ pub fn answer(
     read: &Read,
 ) -> (String, Result<Answer, Refusal>) {
     match read {
+        Read::Context(to) => {
+            let found = cluster
+                .spoke(&to.to_string())
+                .map(|_| OtherCluster::NotDialled(SPOKE.into()));
+            (
+                "context".to_owned(),
+                Ok(Answer::Cluster(found.unwrap_or(OtherCluster::NoContext))),
+            )
+        }
+        Read::Discovery(to, context) => {
+            let discovery = Arc::new(discovery(cluster.spoke(&to.to_string()).unwrap()));
+            let snapshot = Snapshot::new(Source::Cluster, discovery, now()).into();
+            (
+                "discovery".to_owned(),
+                Ok(Answer::Cluster(OtherCluster::Read(
+                    context.clone(),
+                    snapshot,
+                ))),
+            )
+        }
+        Read::Elsewhere(to, _, read) => {
+            let spoke = cluster.spoke(&to.to_string()).unwrap();
+            let (name, answer) = answer(spoke, &spoke.objects(), read);
+            (format!("there: {name}"), answer)
+        }
         Read::Objects(query, depth) => {
             let readable = cluster.read(&query.resource.plural, &query.resource.version);
             (
@@ -285,14 +312,14 @@ impl Files {
     }
 
     pub fn at(path: &std::path::Path) -> Self {
-        Self(files::load(&[path.to_owned()], None).unwrap().into())
+        Self(files::load_one(&[path.to_owned()], None).unwrap().into())
     }
 
     pub fn saved_and_loaded(&self) -> Self {
         let saved = tempfile::NamedTempFile::new().unwrap();
         files::save(&self.0.borrow(), saved.path()).unwrap();
         Self(
-            files::load(&[saved.path().to_owned()], None)
+            files::load_one(&[saved.path().to_owned()], None)
                 .unwrap()
                 .into(),
         )
@@ -321,7 +348,11 @@ impl Files {
         head["format"] = 1.into();
         head.as_object_mut().unwrap().remove("kept");
         std::fs::write(&file, format!("{head}\n{rest}")).unwrap();
-        Self(files::load(&[file.path().to_owned()], None).unwrap().into())
+        Self(
+            files::load_one(&[file.path().to_owned()], None)
+                .unwrap()
+                .into(),
+        )
     }
 
     pub fn output(&self, arguments: &str) -> anyhow::Result<String> {

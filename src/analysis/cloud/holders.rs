@@ -9,7 +9,7 @@ use crate::api::{Name, Obj, Type, stored_snapshot, volume};
 use crate::catalogue::{self, CatalogueEntry, ExternalType, Relation, StandsFor};
 use crate::causes::Holding;
 use crate::model::{Context, Scope, Simulation, is_third_party};
-use crate::snapshot::{Filter, GapSubject, NotAvailable, Seen};
+use crate::snapshot::{Filter, Seen};
 
 #[derive(Clone)]
 pub struct Holder {
@@ -158,17 +158,12 @@ pub fn other_cluster(present: &Simulation<'_>, object: &Obj) -> Seen<Option<Name
             {
                 continue;
             }
-            match present
-                .follow_link(object, link, relation)
-                .unseen
-                .into_iter()
-                .next()
-            {
-                Some(NotAvailable::Gap(ref gap)) if let GapSubject::Cluster(name) = &gap.what => {
-                    return Ok(Some(name.clone()));
-                }
-                Some(unseen) => return Err(unseen),
-                None => {}
+            let mut followed = present.follow_link(object, link, relation);
+            if let Some(remote) = followed.take_remote_link() {
+                return Ok(Some(remote.to.to_string().into()));
+            }
+            if let Some(unseen) = followed.unseen.pop() {
+                return Err(unseen);
             }
         }
     }

@@ -13,18 +13,21 @@
 //! delete the child. A parent may be an owner, a namespace, a CRD, or any other `Route`.
 //!
 //! `search` follows those links, with those of `attachments`. `unblocked` adds the earlier
-//! deletions that would get to finish, and `loss` says how much each object matters.
+//! deletions that would get to finish, `remote` what goes in other clusters, and `loss` says how
+//! much each object matters.
 
 mod attachments;
 mod loss;
+mod remote;
 mod search;
 mod unblocked;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
 pub use self::loss::{Loss, destroys_data, is_replaceable, volume_emptied_by};
+use self::remote::RemoteImpact;
 use crate::api::{Name, Obj, Object};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, reachable};
@@ -89,6 +92,8 @@ pub struct Impact {
     /// The objects with a third party's finalizer, where it is not known what that finalizer's
     /// controller deletes. Each comes with the finalizer.
     pub open_ended: BTreeSet<(Obj, Name)>,
+    /// What the clean-ups can destroy in other clusters. No other field or method includes that.
+    pub remote: Vec<RemoteImpact>,
 }
 
 impl Impact {
@@ -124,6 +129,19 @@ impl Impact {
             .map(|(object, entry)| (object, entry.loss))
             .collect();
         losses.sort();
+        losses
+    }
+
+    /// The objects in other clusters with their losses, each by its context and itself.
+    pub fn remote_losses(&self) -> BTreeMap<(Name, Obj), Loss> {
+        let mut losses = BTreeMap::new();
+        for RemoteImpact {
+            context, impact, ..
+        } in &self.remote
+        {
+            let entries = impact.entries.iter();
+            losses.extend(entries.map(|(object, it)| ((context.clone(), object.clone()), it.loss)));
+        }
         losses
     }
 

@@ -12,6 +12,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashSet;
 
+use super::remote::RemoteImpact;
 use super::unblocked::ImpactOfEarlierDeletions;
 use super::{Impact, ImpactEntry, Loss, Route, Start, attachments, unblocked};
 use crate::api::manifest::is_presumed;
@@ -386,7 +387,16 @@ impl<'c> ImpactSearch<'c> {
         for relation in [Relation::Drains, Relation::Deletes] {
             for link in catalogue::links(finalizer, &held.resource, relation) {
                 has_deletes_link |= relation == Relation::Deletes;
-                let followed = self.present.follow_link(held, link, relation);
+                let mut followed = self.present.follow_link(held, link, relation);
+                if let Some(remote) = followed.take_remote_link() {
+                    match RemoteImpact::of(self.context, &remote, link, relation) {
+                        Ok((there, gaps)) => {
+                            self.impact.remote.push(there);
+                            self.add_gaps(held, gaps.into_iter().map(NotAvailable::Gap));
+                        }
+                        Err(unseen) => self.add_gaps(held, [unseen]),
+                    }
+                }
                 self.add_gaps(held, followed.unseen);
                 for child in &followed.possible {
                     self.enqueue(held, child, Route::Controller, false);

@@ -89,6 +89,14 @@ impl Address {
         &self.text
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        fn parts(address: &Address) -> (&str, &str, u16, Option<&str>) {
+            let path = address.text.splitn(4, '/').nth(3);
+            (&address.scheme, &address.host, address.port, path)
+        }
+        parts(self) == parts(other)
+    }
+
     pub fn is_https(&self) -> bool {
         self.scheme == "https"
     }

@@ -89,6 +89,14 @@ impl Plugin {
     /// Runs the plugin. Its standard error reaches the user, since it may carry a sign-in link. Its
     /// standard output holds credentials, and is never shown.
     pub async fn run(&self) -> anyhow::Result<Credentials> {
+        // There is one terminal, however many clusters are asked.
+        static TERMINAL: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _turn = if self.interactive {
+            Some(TERMINAL.lock().await)
+        } else {
+            None
+        };
+
         let name = self.exec.command.display();
         let child = tokio::process::Command::new(&self.exec.command)
             .args(&self.exec.args)

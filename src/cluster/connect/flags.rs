@@ -189,6 +189,18 @@ impl ConnectionFlags {
         arguments
     }
 
+    /// The flags for a context into which a deletion is followed. A credential, an address or an
+    /// identity on the command line is meant for the first cluster alone.
+    pub fn for_following(&self, context: &str) -> Self {
+        Self {
+            context: Some(context.to_owned()),
+            kubeconfig: self.kubeconfig.clone(),
+            kuberc: self.kuberc.clone(),
+            request_timeout: self.request_timeout,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn kubeconfig_file(&self) -> Option<&Path> {
         self.kubeconfig
             .as_deref()

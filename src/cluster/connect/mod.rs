@@ -9,12 +9,14 @@
 //! 4. `credentials` and `exec` fetch the credentials, and `session` renews them later. `kuberc`
 //!    says which credential plugins may run.
 //!
+//! `contexts` finds the other contexts that a run may use.
 //! `address` and `duration` parse URLs and durations, and `error` describes a failed request.
 //!
 //! This module knows nothing of Kubernetes objects, and sets no deadline on a request. No message
 //! from it contains a credential.
 
 mod address;
+pub mod contexts;
 mod credentials;
 mod dial;
 mod duration;

@@ -35,7 +35,7 @@ use self::alterations::{Garbling, HandEdit};
 use self::clock::Times;
 use self::lists::ListFiles;
 use self::workers::Workers;
-use super::saved::{self, SnapshotReader};
+use super::saved::{self, Loaded, SnapshotReader};
 use super::{FileReader, ReadPurpose, Receiver};
 use crate::api::{
     Body, Depth, Discovery, Json, Labels, Name, Obj, Object, Origin, OwnerRef, Resource, Time,
@@ -46,7 +46,7 @@ use crate::text::{count, some_of};
 
 /// Reads the files of `--from`: a saved snapshot, or a dump. A namespaced object that names no
 /// namespace is put in `namespace`, or else in `default`.
-pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapshot> {
+pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Loaded> {
     let mut receiver = DumpReceiver {
         dump: Dump::new(Time::of_this_machine()),
         saved: SnapshotReader::default(),
@@ -58,14 +58,14 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
     } = reader;
     let DumpReceiver { mut dump, saved } = receiver;
     dump.await_workers();
-    if let Some(snapshot) = saved.finish()? {
+    if let Some(loaded) = saved.finish()? {
         if !dump.objects.is_empty() {
             bail!(
                 "a saved snapshot cannot be combined with other files; \
                  give --from one or the other"
             );
         }
-        return Ok(snapshot);
+        return Ok(loaded);
     }
     // To skip this object would be to say that nothing is stuck.
     if let Some((garbling, origin)) = &dump.garbled_deletion {
@@ -91,7 +91,7 @@ pub fn load(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Snapsh
     });
     let mut snapshot = dump.finish(namespace, written);
     snapshot.notes.splice(..0, skipped);
-    Ok(snapshot)
+    Ok(Loaded::One(snapshot.into()))
 }
 
 /// Sorts what is read into the records of a saved snapshot and the objects of a dump.

@@ -13,12 +13,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::read::SnapshotReader;
-pub use self::write::save;
+pub use self::write::{FleetFile, save};
 use crate::api::{Depth, Json, Name, release};
-use crate::snapshot::{DryRunRequest, Failure, Fetched, Log, Provenance};
+use crate::snapshot::{DryRunRequest, Failure, Fetched, Log, Provenance, Snapshot};
 
 const API_VERSION: &str = "why-stuck/v1";
-const FORMAT: i64 = 2;
+/// Format 3 adds the records for several clusters. A file that needs none of those has format 2,
+/// so that earlier releases can open it.
+const FORMAT: i64 = 3;
+const FORMAT_FOR_ONE_CLUSTER: i64 = 2;
+
+/// One context of a run with `--contexts`: its snapshot, or why it gave no answer.
+pub struct FleetMember {
+    pub context: String,
+    pub snapshot: Result<Snapshot, String>,
+}
+
+/// What the files of `--from` hold.
+pub enum Loaded {
+    One(Box<Snapshot>),
+    Fleet(Vec<FleetMember>),
+}
 
 /// The fields that objects were cut down to in format 1, which did not record them. Each line of
 /// the text file has a type, and then its fields.
@@ -113,7 +128,21 @@ enum SavedRecord {
         record: Option<release::ReleaseRecord>,
         failure: Option<Failure>,
     },
-    /// The last line. It shows that the file was not cut short.
+    /// A cluster that this one's objects name. With `read`, that cluster's own snapshot follows.
+    OtherCluster {
+        namespace: Option<Name>,
+        name: Name,
+        is_reference: bool,
+        /// `None` if it is this very cluster.
+        context: Option<Name>,
+        failure: Option<Failure>,
+        read: bool,
+    },
+    /// The first line of a run with `--contexts`. A snapshot for each context follows.
+    Fleet { format: i64 },
+    /// A context of such a run that gave no answer.
+    Unanswered { context: String, reason: String },
+    /// The last line of a snapshot or a fleet. It shows that the file was not cut short.
     End {},
 }
 

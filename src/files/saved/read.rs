@@ -5,20 +5,28 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::{FORMAT, SavedFilter, SavedOutcome, SavedRecord, SavedStale, SavedType};
+use super::{
+    FORMAT, FleetMember, Loaded, SavedFilter, SavedOutcome, SavedRecord, SavedStale, SavedType,
+};
 use crate::api::{
-    Depth, Discovery, Json, Object, Origin, Resource, StaleApi, Time, split_api_version,
+    Depth, Discovery, Json, Name, Object, Origin, Resource, StaleApi, Time, split_api_version,
 };
 use crate::snapshot::{
-    DryRunProbe, Filter, Query, ReadOutcome, Snapshot, Source, mask_credentials,
+    Destination, DryRunProbe, Filter, OtherCluster, Query, ReadOutcome, Snapshot, Source,
+    mask_credentials,
 };
 
 /// Rebuilds a snapshot from its records, in the order of the file.
 #[derive(Default)]
 pub struct SnapshotReader {
-    /// Set once the first line has been read.
-    snapshot: Option<Snapshot>,
-    ended: bool,
+    /// Set once a `Fleet` record has been read, with the members that have ended.
+    fleet: Option<Vec<FleetMember>>,
+    /// The snapshot whose records are being read.
+    open: Option<Snapshot>,
+    /// While that is the snapshot of a cluster into which a deletion was followed: the first
+    /// cluster's snapshot, and the destination and context that lead from there.
+    outer: Option<(Snapshot, Destination, Name)>,
+    ended: Option<Loaded>,
 }
 
 impl SnapshotReader {
@@ -29,7 +37,10 @@ impl SnapshotReader {
         {
             bail!("this snapshot has format {format}, which needs a newer kubectl why-stuck");
         }
-        ensure!(!self.ended, "--from takes one saved snapshot at a time");
+        ensure!(
+            self.ended.is_none(),
+            "--from takes one saved snapshot at a time"
+        );
         // Format 1 did not mask the credentials in logs, Events, statuses and errors.
         for quoted in ["/lines", "/object/message", "/object/status", "/failure"] {
             if let Some(text) = value.pointer_mut(quoted) {
@@ -38,21 +49,92 @@ impl SnapshotReader {
         }
         let record: SavedRecord =
             serde_json::from_value(value).context("this is not a record of a saved snapshot")?;
-        match (&mut self.snapshot, record) {
-            (None, record) => self.snapshot = Some(from_header(record)?),
-            (Some(_), SavedRecord::End {}) => self.ended = true,
-            (Some(snapshot), record) => restore(snapshot, record)?,
+        match (self.open.take(), record) {
+            (None, SavedRecord::Fleet { .. }) if self.fleet.is_none() && self.outer.is_none() => {
+                self.fleet = Some(Vec::new());
+            }
+            (None, SavedRecord::Unanswered { context, reason })
+                if let Some(fleet) = &mut self.fleet =>
+            {
+                fleet.push(FleetMember {
+                    context,
+                    snapshot: Err(reason),
+                });
+            }
+            (None, SavedRecord::End {}) if self.fleet.is_some() && self.outer.is_none() => {
+                self.ended = self.fleet.take().map(Loaded::Fleet);
+            }
+            (None, record) => self.open = Some(from_header(record)?),
+            (Some(snapshot), SavedRecord::End {}) => self.end(snapshot)?,
+            (
+                Some(mut snapshot),
+                SavedRecord::OtherCluster {
+                    namespace,
+                    name,
+                    is_reference,
+                    context,
+                    failure,
+                    read,
+                },
+            ) => {
+                let destination = Destination {
+                    namespace,
+                    name,
+                    is_reference,
+                };
+                let other = match (context, failure) {
+                    (Some(context), _) if read => {
+                        ensure!(
+                            self.outer.is_none(),
+                            "a deletion is followed into one cluster at most"
+                        );
+                        self.outer = Some((snapshot, destination, context));
+                        return Ok(());
+                    }
+                    (Some(context), Some(failure)) => OtherCluster::Unreachable(context, failure),
+                    (Some(context), None) => OtherCluster::NotDialled(context),
+                    (None, _) => OtherCluster::This,
+                };
+                snapshot.other_clusters.insert(destination, other);
+                self.open = Some(snapshot);
+            }
+            (Some(mut snapshot), record) => {
+                restore(&mut snapshot, record)?;
+                self.open = Some(snapshot);
+            }
         }
         Ok(())
     }
 
-    /// The snapshot, or `None` if the files had no record of one.
-    pub fn finish(self) -> anyhow::Result<Option<Snapshot>> {
+    fn end(&mut self, snapshot: Snapshot) -> anyhow::Result<()> {
+        if let Some((mut first, destination, context)) = self.outer.take() {
+            first
+                .other_clusters
+                .insert(destination, OtherCluster::Read(context, snapshot.into()));
+            self.open = Some(first);
+        } else if let Some(fleet) = &mut self.fleet {
+            let context = snapshot
+                .provenance
+                .as_ref()
+                .and_then(|taken| taken.context.clone());
+            let context = context.context("a snapshot of a fleet names no context")?;
+            fleet.push(FleetMember {
+                context,
+                snapshot: Ok(snapshot),
+            });
+        } else {
+            self.ended = Some(Loaded::One(snapshot.into()));
+        }
+        Ok(())
+    }
+
+    /// `None` if the files had no record of a snapshot.
+    pub fn finish(self) -> anyhow::Result<Option<Loaded>> {
         ensure!(
-            self.snapshot.is_none() || self.ended,
+            self.open.is_none() && self.outer.is_none() && self.fleet.is_none(),
             "the saved snapshot is cut short: its last line is missing"
         );
-        Ok(self.snapshot)
+        Ok(self.ended)
     }
 }
 
@@ -211,7 +293,11 @@ fn restore(snapshot: &mut Snapshot, record: SavedRecord) -> anyhow::Result<()> {
                 .releases
                 .insert(holder, failure.map_or(Ok(record), Err));
         }
-        SavedRecord::Snapshot { .. } | SavedRecord::End {} => {
+        SavedRecord::Snapshot { .. }
+        | SavedRecord::Fleet { .. }
+        | SavedRecord::Unanswered { .. }
+        | SavedRecord::OtherCluster { .. }
+        | SavedRecord::End {} => {
             bail!("a second snapshot starts before the first one has ended")
         }
     }

@@ -1,19 +1,21 @@
 //! Writes a snapshot as the records of a `--save` file. Objects and reads are sorted, so that the
 //! same snapshot always gives the same file.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
 
 use super::{
-    API_VERSION, FORMAT, SavedFilter, SavedLine, SavedOutcome, SavedRecord, SavedStale, SavedType,
+    API_VERSION, FORMAT, FORMAT_FOR_ONE_CLUSTER, FleetMember, SavedFilter, SavedLine, SavedOutcome,
+    SavedRecord, SavedStale, SavedType,
 };
 use crate::api::{Depth, Resource, StaleApi};
 use crate::files::replace::replace;
 use crate::model::KEPT;
-use crate::snapshot::{Filter, Query, ReadOutcome, Snapshot};
+use crate::snapshot::{Filter, OtherCluster, Query, ReadOutcome, Snapshot};
 
 /// How a record names a type: `apps/v1/deployments`.
 fn type_key(resource: &Resource) -> String {
@@ -26,17 +28,8 @@ pub fn save(snapshot: &Snapshot, path: &Path) -> anyhow::Result<()> {
         .with_context(|| format!("cannot save the snapshot to {}", path.display()))
 }
 
-fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()> {
-    let mut write = |record: SavedRecord| {
-        serde_json::to_writer(
-            &mut *out,
-            &SavedLine {
-                api_version: API_VERSION,
-                record: &record,
-            },
-        )?;
-        out.write_all(b"\n")
-    };
+fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+    let mut write = |record: SavedRecord| write_line(&record, out);
     write(header(snapshot))?;
     let mut objects: Vec<_> = snapshot.objects().collect();
     objects.sort();
@@ -83,7 +76,67 @@ fn write_records(snapshot: &Snapshot, out: &mut dyn Write) -> std::io::Result<()
             failure: outcome.err(),
         })?;
     }
-    write(SavedRecord::End {})
+    for (to, other) in &snapshot.other_clusters {
+        let (context, failure, read) = match other {
+            OtherCluster::NoContext => continue,
+            OtherCluster::This => (None, None, None),
+            OtherCluster::NotDialled(context) => (Some(context), None, None),
+            OtherCluster::Unreachable(context, failure) => (Some(context), Some(failure), None),
+            OtherCluster::Read(context, snapshot) => (Some(context), None, Some(snapshot)),
+        };
+        let record = SavedRecord::OtherCluster {
+            namespace: to.namespace.clone(),
+            name: to.name.clone(),
+            is_reference: to.is_reference,
+            context: context.cloned(),
+            failure: failure.cloned(),
+            read: read.is_some(),
+        };
+        write_line(&record, out)?;
+        read.map_or(Ok(()), |snapshot| write_records(snapshot, out))?;
+    }
+
+    write_line(&SavedRecord::End {}, out)
+}
+
+fn write_line(record: &SavedRecord, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(
+        &mut *out,
+        &SavedLine {
+            api_version: API_VERSION,
+            record,
+        },
+    )?;
+    out.write_all(b"\n")
+}
+
+/// The file of `--save` for a fleet. Each snapshot is set aside on disk as it comes, so that none
+/// has to stay in memory.
+pub struct FleetFile(BufWriter<File>);
+
+impl FleetFile {
+    pub fn new() -> io::Result<Self> {
+        let mut out = BufWriter::new(tempfile::tempfile()?);
+        write_line(&SavedRecord::Fleet { format: FORMAT }, &mut out)?;
+        Ok(Self(out))
+    }
+
+    pub fn add(&mut self, FleetMember { context, snapshot }: &FleetMember) -> io::Result<()> {
+        match snapshot {
+            Ok(snapshot) => write_records(snapshot, &mut self.0),
+            Err(reason) => {
+                let (context, reason) = (context.clone(), reason.clone());
+                write_line(&SavedRecord::Unanswered { context, reason }, &mut self.0)
+            }
+        }
+    }
+
+    pub fn save(mut self, path: &Path) -> io::Result<()> {
+        write_line(&SavedRecord::End {}, &mut self.0)?;
+        let mut records = self.0.into_inner()?;
+        records.rewind()?;
+        replace(path, |out| io::copy(&mut records, out).map(drop))
+    }
 }
 
 fn header(snapshot: &Snapshot) -> SavedRecord {
@@ -103,8 +156,14 @@ fn header(snapshot: &Snapshot) -> SavedRecord {
         version: api.version.clone(),
         server_agrees: api.server_agrees,
     };
+    let mut others = snapshot.other_clusters.values();
+    let is_alone = others.all(|other| matches!(other, OtherCluster::NoContext));
     SavedRecord::Snapshot {
-        format: FORMAT,
+        format: if is_alone {
+            FORMAT_FOR_ONE_CLUSTER
+        } else {
+            FORMAT
+        },
         time: snapshot.now.to_string(),
         taken: snapshot.provenance.clone(),
         minor: snapshot.discovery.minor,

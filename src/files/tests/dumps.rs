@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::folders::folder;
-use crate::files::load;
+use crate::files::load_one;
 use crate::snapshot::Snapshot;
 
 fn dump(files: &[(&str, &str)]) -> Snapshot {
-    load(&[folder(files).path().to_owned()], None).unwrap()
+    load_one(&[folder(files).path().to_owned()], None).unwrap()
 }
 
 fn sorted(snapshot: &Snapshot) -> Vec<Value> {
@@ -167,7 +167,7 @@ fn a_deletion_that_is_not_understood_ends_the_run() {
         ),
     ] {
         let root = folder(&[("a.yaml", &volume("uid: u")), ("b.yaml", &text)]);
-        let error = load(&[root.path().to_owned()], None)
+        let error = load_one(&[root.path().to_owned()], None)
             .err()
             .unwrap()
             .to_string();

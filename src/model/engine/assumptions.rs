@@ -70,7 +70,7 @@ impl AssumedFix {
         Self {
             task: Some(task.clone()),
             code,
-            subject: cause.object.uid.clone(),
+            subject: cause.root().object.uid.clone(),
         }
     }
 

@@ -2,7 +2,7 @@
 //! for the report, and caches of what depends on the snapshot alone.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -13,10 +13,11 @@ use crate::attribution::Attributions;
 use crate::model::links::ends::KnownEnds;
 use crate::model::links::mounts::Mounts;
 use crate::model::operators::keepers::KnownProjectObjects;
+use crate::model::operators::remote::KnownRemoteCleanUps;
 use crate::model::rules::admission::{Hooks, Samples};
 use crate::model::rules::backend::Backends;
 use crate::model::rules::control_plane::ControllerManagerState;
-use crate::snapshot::{Seen, View};
+use crate::snapshot::{Destination, NotAvailable, RemoteLink, Seen, View};
 
 /// The options that change what the model reads or concludes.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +56,9 @@ pub struct Context<'a> {
     pub(in crate::model) sweeps: RefCell<HashMap<Scope, Rc<Sweep>>>,
     /// The objects in each namespace.
     pub(in crate::model) contents: RefCell<HashMap<Name, Rc<[Obj]>>>,
+    /// One for each of the view's other clusters.
+    others: BTreeMap<&'a Destination, (&'a Name, Context<'a>)>,
+    pub(in crate::model) remote_clean_ups: KnownRemoteCleanUps,
     pub(in crate::model) known_ends: KnownEnds,
     /// For each object, the objects whose controllers delete it. It has only the catalogue's links
     /// that have been followed so far.
@@ -81,7 +85,12 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(view: &'a View<'a>, settings: Settings) -> Self {
+        let others = view.others.iter();
         Self {
+            others: others
+                .map(|(to, (name, other))| (*to, (*name, Self::new(other, settings))))
+                .collect(),
+            remote_clean_ups: RefCell::default(),
             view,
             settings,
             attributions: Attributions::new(settings.stuck_after),
@@ -104,6 +113,17 @@ impl<'a> Context<'a> {
             noted_topics: RefCell::default(),
             asides: RefCell::default(),
         }
+    }
+
+    /// The cluster that the link leads to, with the name of its kubeconfig context.
+    pub fn other_cluster(&self, link: &RemoteLink) -> Seen<(&Name, &Context<'a>)> {
+        let name = self.view.context_for(link)?;
+        Ok((name, self.at(&link.to).ok_or(NotAvailable::Pending)?))
+    }
+
+    /// `None` unless that cluster has answered.
+    pub fn at(&self, destination: &Destination) -> Option<&Context<'a>> {
+        self.others.get(destination).map(|(_, other)| other)
     }
 
     /// Whether the object's real deletion is older than `--stuck-after`. A simulated deletion has
@@ -157,6 +177,15 @@ impl<'a> Context<'a> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.notes.borrow().iter().cloned().collect()
+        let mut notes: Vec<String> = self.notes.borrow().iter().cloned().collect();
+        for (name, other) in self.others.values() {
+            notes.extend(
+                other
+                    .notes()
+                    .iter()
+                    .map(|note| format!("on {name}, {note}")),
+            );
+        }
+        notes
     }
 }

@@ -8,12 +8,13 @@
 use std::rc::Rc;
 
 use super::Provider;
-use super::ends::{Ends, readable};
-use crate::api::{Name, Obj};
+use super::conditions::Conditions;
+use super::ends::{Ends, readable, references};
+use crate::api::Obj;
 use crate::catalogue::{self, Condition, LinkSpec, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, Hold, Rule, Simulation};
-use crate::snapshot::{GapReason, GapSubject, NotAvailable, Seen};
+use crate::snapshot::{Destination, GapReason, GapSubject, NotAvailable, RemoteLink, Seen};
 
 pub(super) const PROVIDER: Provider = Provider {
     // Nothing on an object says which controller deletes it, so this knows only the links that have
@@ -58,7 +59,82 @@ pub struct Followed {
     pub unseen: Vec<NotAvailable>,
 }
 
+impl Followed {
+    /// Applies the link's exceptions to its ends.
+    fn among(
+        ends: Rc<Ends>,
+        conditions: Conditions<'_>,
+        link: &'static LinkSpec,
+        relation: Relation,
+    ) -> Self {
+        let mut followed = Self {
+            unseen: ends.unseen.clone(),
+            ends: ends.clone(),
+            ..Self::default()
+        };
+        // A drain's exceptions are about Pods, and its ends are Nodes.
+        let exceptions: &[Condition] = if relation == Relation::Drains {
+            &[]
+        } else {
+            &link.except
+        };
+        for end in &ends.found {
+            match conditions.any_met(end, exceptions) {
+                Ok(false) if conditions.any_met(end, &link.may_leave) == Ok(true) => {
+                    followed.possible.push(end.clone())
+                }
+                Ok(false) => followed.found.push(end.clone()),
+                Ok(true) => {}
+                Err(unseen) => followed.unseen.push(unseen),
+            }
+        }
+        followed
+    }
+
+    /// Takes out the gap which says that the link leads into another cluster, if there is one.
+    pub fn take_remote_link(&mut self) -> Option<RemoteLink> {
+        let link_of = |unseen: &NotAvailable| match unseen {
+            NotAvailable::Gap(gap) => gap.remote_link().cloned(),
+            NotAvailable::Pending => None,
+        };
+        let link = self.unseen.iter().find_map(link_of)?;
+        self.unseen.retain(|unseen| link_of(unseen).is_none());
+        Some(link)
+    }
+}
+
 impl Simulation<'_> {
+    /// Follows a link of this cluster to its ends in the cluster of `there`.
+    pub fn follow_link_into(
+        &self,
+        there: &Simulation<'_>,
+        remote: &RemoteLink,
+        link: &'static LinkSpec,
+        relation: Relation,
+    ) -> Seen<Followed> {
+        let held = &remote.held;
+        let ends = there
+            .context
+            .ends(held, &Vec::from_iter(link.ends()), link.tests_of_ends());
+        // Two clusters may have one address, such as 127.0.0.1, and `--remote` may be mistaken.
+        let has_none = ends.found.is_empty() && ends.unseen.is_empty() && !ends.absent.is_empty();
+        if has_none && held.deletion.is_none() {
+            let context = self.context.view.context_for(remote)?;
+            let why = format!(
+                "{context} has none of the objects of {held}, so it may be another cluster"
+            );
+            return Err(GapSubject::Cluster(remote.clone().into())
+                .because(GapReason::OutOfSight(why))
+                .into());
+        }
+        Ok(Followed::among(
+            ends,
+            self.conditions_for(held).within(there),
+            link,
+            relation,
+        ))
+    }
+
     /// Follows a link from `held`, the object with the finalizer. A drain's link leads to the Node,
     /// and not to its Pods.
     pub fn follow_link(&self, held: &Obj, link: &'static LinkSpec, relation: Relation) -> Followed {
@@ -83,7 +159,7 @@ impl Simulation<'_> {
         };
         let elsewhere = self
             .other_cluster(held, link)?
-            .map(|name| GapSubject::Cluster(name).because(GapReason::OtherCluster));
+            .map(|link| GapSubject::Cluster(link.into()).because(GapReason::NoContext));
         // A management cluster may manage itself. For a drain, finding the Node here shows that it
         // does, so the gap stands only if the Node is absent.
         if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
@@ -95,29 +171,8 @@ impl Simulation<'_> {
         if let Some(gap) = elsewhere.filter(|_| !ends.absent.is_empty()) {
             return Err(gap.into());
         }
-        let mut followed = Followed {
-            found: Vec::new(),
-            possible: Vec::new(),
-            unseen: ends.unseen.clone(),
-            ends: ends.clone(),
-        };
+        let mut followed = Followed::among(ends, conditions, link, relation);
         followed.unseen.extend(unseen_exemption);
-        // A drain's exceptions are about Pods, and its ends are Nodes.
-        let exceptions: &[Condition] = if relation == Relation::Drains {
-            &[]
-        } else {
-            &link.except
-        };
-        for end in &ends.found {
-            match conditions.any_met(end, exceptions) {
-                Ok(false) if conditions.any_met(end, &link.may_leave) == Ok(true) => {
-                    followed.possible.push(end.clone())
-                }
-                Ok(false) => followed.found.push(end.clone()),
-                Ok(true) => {}
-                Err(unseen) => followed.unseen.push(unseen),
-            }
-        }
         if relation == Relation::Deletes {
             self.context.note_deleter(held, &followed.found);
         }
@@ -151,17 +206,37 @@ impl Simulation<'_> {
         })
     }
 
-    /// The name of the cluster that the link's ends are in, if that is not this cluster.
-    fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<Name>> {
+    /// The way to the link's ends, if those are not in this cluster.
+    fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<RemoteLink>> {
         let Some(condition) = self.conditions_for(held).first_met(held, &link.elsewhere)? else {
             return Ok(None);
         };
-        let read = readable(self.context.view, held, condition.pointers())?;
-        let name = condition
-            .pointers()
-            .into_iter()
-            .find_map(|pointer| pointer.texts(&read).next());
-        Ok(Some(name.unwrap_or_else(|| format!("of {held}")).into()))
+        let view = self.context.view;
+        let held = readable(view, &view.whole(held)?, condition.pointers())?;
+        let mut pointers = condition.pointers().into_iter();
+        let named = pointers.find_map(|pointer| Some((pointer.texts(&held).next()?, pointer)));
+        let to = Destination {
+            namespace: held.namespace.clone(),
+            is_reference: named
+                .as_ref()
+                .is_some_and(|(_, it)| it.as_str().ends_with("Ref/name")),
+            name: named
+                .map_or_else(|| format!("of {held}"), |(name, _)| name)
+                .into(),
+        };
+        if view.is_this_cluster(&to)? {
+            return Ok(None);
+        }
+        let references = link
+            .ends()
+            .next()
+            .map(|end| references(&held, end))
+            .unwrap_or_default();
+        Ok(Some(RemoteLink {
+            to,
+            held,
+            references,
+        }))
     }
 }
 

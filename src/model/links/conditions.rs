@@ -15,6 +15,8 @@ use crate::snapshot::Seen;
 pub struct Conditions<'c> {
     simulation: &'c Simulation<'c>,
     held: &'c Obj,
+    /// The simulation of the cluster that `held` is in.
+    home: &'c Simulation<'c>,
 }
 
 impl<'c> Simulation<'c> {
@@ -22,11 +24,20 @@ impl<'c> Simulation<'c> {
         Conditions {
             simulation: self,
             held,
+            home: self,
         }
     }
 }
 
-impl Conditions<'_> {
+impl<'c> Conditions<'c> {
+    /// For testing the objects of another cluster.
+    pub fn within(self, other: &'c Simulation<'c>) -> Self {
+        Self {
+            simulation: other,
+            ..self
+        }
+    }
+
     /// The first of these conditions that holds for the object.
     pub fn first_met(
         self,
@@ -73,7 +84,7 @@ impl Conditions<'_> {
             Condition::Any(parts) => self.any_met(object, parts),
             Condition::All(parts) => self.all_met(object, parts),
             Condition::Not(inner) => Ok(!self.holds(object, inner)?),
-            Condition::Blocked(inner) => self.holds(self.held, inner),
+            Condition::Blocked(inner) => self.within(self.home).holds(self.held, inner),
             Condition::Of(end, inner) => {
                 let ends = context.ends(object, &[end], inner.pointers());
                 let met = find_seen(&ends.found, |other| self.holds(other, inner))?;

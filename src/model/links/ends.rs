@@ -149,52 +149,15 @@ impl EndSearch<'_> {
             if !self.end.with.are_in(&value) {
                 continue;
             }
-            if let Some(named) = self.read_reference(&value, (origin.clone(), pointer.as_str())) {
+            if let Some(named) = read_reference(
+                self.held,
+                self.end,
+                &value,
+                (origin.clone(), pointer.as_str()),
+            ) {
                 self.look_up(named);
             }
         }
-    }
-
-    /// Parses a field's value, which is a name or an object with a name. `None` if it names
-    /// nothing. `by` is the object and the field that the value comes from.
-    fn read_reference(&self, value: &Value, by: (Obj, &'static str)) -> Option<NamedReference> {
-        if let Some(ReferenceFormat::FluxInventory) = self.end.format {
-            return read_flux_inventory_entry(value.as_str()?, by);
-        }
-        let name = value
-            .some_text("")
-            .or(value.some_text(self.end.name.as_deref().unwrap_or("/name")));
-        let of_version = value
-            .some_text("/apiVersion")
-            .map(|api_version| split_api_version(api_version).0);
-        let group = value
-            .some_text("/group")
-            .or(value.some_text("/apiGroup"))
-            .or(of_version);
-        let declared = self.end.types(&self.held.resource);
-        let types = match value.some_text("/kind") {
-            Some(kind) if group.is_some() || declared.is_empty() => {
-                vec![format!("{kind}.{}", group.unwrap_or_default())]
-            }
-            _ => Some(declared).filter(|declared| !declared.is_empty())?,
-        };
-        let default_name = self.end.default.as_deref().filter(|_| value.is_string());
-        let in_origin = self
-            .end
-            .namespace
-            .as_ref()
-            .and_then(|pointer| pointer.texts(&by.0).next());
-        let namespace = value
-            .some_text("/namespace")
-            .or(in_origin.as_deref())
-            .or(by.0.namespace());
-        Some(NamedReference {
-            types,
-            namespace: namespace.map(Name::from),
-            name: name.or(default_name)?.into(),
-            uid: value.some_text("/uid").map(Name::from),
-            by,
-        })
     }
 
     /// Reads the object that a reference names, and records it as found, absent or unreadable.
@@ -346,6 +309,77 @@ impl EndSearch<'_> {
     fn seen<T>(&mut self, seen: Seen<T>) -> Option<T> {
         seen.map_err(|unseen| self.ends.unseen.push(unseen)).ok()
     }
+}
+
+/// Parses a field's value, which is a name or an object with a name. `None` if it names
+/// nothing. `by` is the object and the field that the value comes from.
+fn read_reference(
+    held: &Obj,
+    end: &'static End,
+    value: &Value,
+    by: (Obj, &'static str),
+) -> Option<NamedReference> {
+    if let Some(ReferenceFormat::FluxInventory) = end.format {
+        return read_flux_inventory_entry(value.as_str()?, by);
+    }
+    let name = value
+        .some_text("")
+        .or(value.some_text(end.name.as_deref().unwrap_or("/name")));
+    let of_version = value
+        .some_text("/apiVersion")
+        .map(|api_version| split_api_version(api_version).0);
+    let group = value
+        .some_text("/group")
+        .or(value.some_text("/apiGroup"))
+        .or(of_version);
+    let declared = end.types(&held.resource);
+    let types = match value.some_text("/kind") {
+        Some(kind) if group.is_some() || declared.is_empty() => {
+            vec![format!("{kind}.{}", group.unwrap_or_default())]
+        }
+        _ => Some(declared).filter(|declared| !declared.is_empty())?,
+    };
+    let default_name = end.default.as_deref().filter(|_| value.is_string());
+    let in_origin = end
+        .namespace
+        .as_ref()
+        .and_then(|pointer| pointer.texts(&by.0).next());
+    let namespace = value
+        .some_text("/namespace")
+        .or(in_origin.as_deref())
+        .or(by.0.namespace());
+    Some(NamedReference {
+        types,
+        namespace: namespace.map(Name::from),
+        name: name.or(default_name)?.into(),
+        uid: value.some_text("/uid").map(Name::from),
+        by,
+    })
+}
+
+/// What `held` names at this end, as a namespace and the words of a command line. It reads nothing.
+pub fn references(held: &Obj, end: &'static End) -> Vec<(Option<Name>, String)> {
+    let Some(pointer) = &end.reference else {
+        let labels = end.labels.iter();
+        let pairs =
+            labels.filter_map(|(key, it)| Some(format!("{key}={}", it.texts(held).next()?)));
+        let selector = Vec::from_iter(pairs).join(",");
+        return Vec::from_iter(
+            (!selector.is_empty()).then(|| (None, format!("--selector={selector}"))),
+        );
+    };
+    let values = pointer
+        .values(held)
+        .into_iter()
+        .filter(|value| end.with.are_in(value));
+    let named =
+        values.filter_map(|it| read_reference(held, end, &it, (held.clone(), pointer.as_str())));
+    let in_words = |named: NamedReference| {
+        let kind = named.types.first()?.trim_end_matches('.').to_lowercase();
+        let is_a_type = kind.starts_with(char::is_alphabetic);
+        is_a_type.then(|| (named.namespace, format!("{kind}/{}", named.name)))
+    };
+    named.filter_map(in_words).collect()
 }
 
 /// Parses `NAMESPACE_NAME_GROUP_KIND`.

@@ -6,7 +6,7 @@
 //!
 //! Throughout, `held` is the object that has the finalizer.
 
-use super::drain;
+use super::{drain, remote};
 use std::collections::BTreeMap;
 
 use crate::api::{Obj, Type};
@@ -170,12 +170,21 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
     let mut has_work = false;
     for relation in [Relation::Drains, Relation::Deletes] {
         for link in catalogue::links(finalizer, &held.resource, relation) {
-            let followed = simulation.follow_link(held, link, relation);
-            verdict.add_gaps(followed.unseen.iter().cloned());
-            let stages = match relation {
-                Relation::Drains => vec![drain::stage(verdict, finalizer, link, &followed)],
-                _ => deletions(verdict, link, &followed),
-            };
+            let mut followed = simulation.follow_link(held, link, relation);
+            if let Some(to) = followed.take_remote_link() {
+                remote::CleanUpElsewhere {
+                    finalizer,
+                    link,
+                    relation,
+                    to,
+                }
+                .judge(verdict, is_due);
+                if !verdict.is_clear() {
+                    return has_work;
+                }
+                continue;
+            }
+            let stages = stages(verdict, finalizer, link, relation, &followed);
             let mut ends = stages.iter().flat_map(|stage| &stage.ends);
             has_work |= ends.any(|end| end.deletion.is_none());
             for stage in stages {
@@ -189,6 +198,21 @@ pub fn drain_and_delete(verdict: &mut VerdictBuilder<'_>, finalizer: &str, is_du
         }
     }
     has_work
+}
+
+/// What a link has the controller delete, in order.
+pub(super) fn stages(
+    verdict: &mut VerdictBuilder<'_>,
+    finalizer: &str,
+    link: &'static LinkSpec,
+    relation: Relation,
+    followed: &Followed,
+) -> Vec<CleanUpStage> {
+    verdict.add_gaps(followed.unseen.iter().cloned());
+    match relation {
+        Relation::Drains => vec![drain::stage(verdict, finalizer, link, followed)],
+        _ => deletions(verdict, link, followed),
+    }
 }
 
 /// The objects that one link has the controller delete.

@@ -3,6 +3,7 @@
 //!
 //! - `controller` is the rule for a third party's finalizer. Its head lists the questions that it
 //!   asks, and the file that answers each.
+//! - `remote` follows a clean-up into another cluster.
 //! - `drain` says which Pods a clean-up evicts, and `own_dependents` guesses what one waits for.
 //! - `status_messages` and `controller_log` collect what a controller says about an object.
 //! - `installation` finds the objects that a controller cannot work without.
@@ -21,5 +22,6 @@ pub mod marks;
 mod other_finalizers;
 mod own_dependents;
 mod prerequisites;
+pub mod remote;
 pub mod served;
 pub mod status_messages;

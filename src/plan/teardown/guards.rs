@@ -189,7 +189,7 @@ impl TeardownPlanner<'_> {
 }
 
 fn with_its_object(warning: Warning) -> (Obj, Warning) {
-    (warning.object.clone(), warning)
+    (warning.local_object().clone(), warning)
 }
 
 /// Refuses the target because these things could not be read. The hint is added only once.

@@ -179,7 +179,7 @@ impl<'d> PlainDelete<'d> {
             let task = Rule::RemoveHold(Hold::Finalizer(finalizer.clone())).on(object);
             let verdict = self.present.judge(&task);
             for cause in verdict.causes {
-                if cause.code().names_a_live_user() {
+                if cause.code().names_a_live_user() && cause.remote.is_none() {
                     users.push(cause.object);
                 }
             }

@@ -24,7 +24,7 @@ use crate::plan::account::is_unclaimed;
 use crate::plan::fix::planner::Limits;
 use crate::plan::gate::GateGroup;
 use crate::plan::{Approval, FixPolicy, Gate, Plan, next_steps};
-use crate::snapshot::{Gap, GapSubject, View};
+use crate::snapshot::{Gap, View};
 
 /// A teardown, as the command line asks for it.
 pub struct Teardown<'t> {
@@ -290,7 +290,7 @@ fn mark_unknown_outcomes(impact: &Impact, outcomes: &mut [Outcome]) {
     for (object, gaps) in &impact.gaps {
         let other_clusters: BTreeSet<Gap> = gaps
             .iter()
-            .filter(|gap| matches!(gap.what, GapSubject::Cluster(_)))
+            .filter(|gap| gap.remote_link().is_some())
             .cloned()
             .collect();
         if other_clusters.is_empty() {

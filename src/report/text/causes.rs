@@ -13,6 +13,7 @@ use crate::text::{count, some_of};
 
 /// With more causes than this, the others are only counted.
 pub const MOST_CAUSES: usize = 4;
+const MOST_CLUSTERS: usize = 12;
 const INDENT: usize = 4;
 
 /// `has_trees` says that the reader has seen which objects each cause blocks.
@@ -41,6 +42,14 @@ pub fn write(page: &mut Page, sources: &Sources<'_>, room: Room, has_trees: bool
             );
         }
         summary(page, group);
+        if !sources.report.clusters.is_empty() {
+            let contexts: BTreeSet<&String> =
+                group.causes.iter().flat_map(|it| &it.context).collect();
+            page.say(
+                INDENT,
+                &format!("On {}.", some_of(contexts, page.limit(MOST_CLUSTERS))),
+            );
+        }
         blocked_objects(page, group, sources.report.mode, has_trees);
         evidence(page, group.first, room);
         if page.style.everything {

@@ -17,6 +17,9 @@ pub fn headline(report: &Report) -> String {
 }
 
 pub(super) fn with_groups(report: &Report, groups: &[CauseGroup<'_>]) -> String {
+    if !report.clusters.is_empty() {
+        return super::fleet::headline(report);
+    }
     // The report of a fix or a teardown has opened with its cluster.
     let cluster = report
         .context

@@ -34,6 +34,10 @@ pub fn headline(report: &Report, on_cluster: &str) -> String {
 
 pub fn write(page: &mut Page, report: &Report) {
     page.headline(&super::headline(report));
+    list(page, report);
+}
+
+pub fn list(page: &mut Page, report: &Report) {
     let most = if page.style.wide {
         usize::MAX
     } else {

@@ -71,9 +71,20 @@ pub fn prediction(page: &mut Page, report: &Report) {
                     .unwrap_or(LossKind::Ordinary),
             )
         };
-        let losses = objects.iter().flatten().map(with_loss).collect();
+        let (losses, remote) = objects
+            .iter()
+            .flatten()
+            .map(with_loss)
+            .partition(|(it, _)| it.context.is_none());
         let most = page.few(MOST_PREDICTED);
         list(page, heading, losses, LossKind::Data, most);
+        list(
+            page,
+            "Its clean-up can delete: ",
+            remote,
+            LossKind::Data,
+            most,
+        );
     }
 }
 
@@ -140,7 +151,12 @@ pub fn by_name<'o>(objects: impl Iterator<Item = &'o Object>) -> String {
     let mut places = BTreeMap::new();
     for object in objects {
         let place = *places
-            .entry((&object.api_version, &object.kind, &object.namespace))
+            .entry((
+                &object.api_version,
+                &object.kind,
+                &object.namespace,
+                &object.context,
+            ))
             .or_insert(groups.len());
         groups.resize(groups.len().max(place + 1), Vec::new());
         groups[place].push(object);
@@ -154,7 +170,12 @@ pub fn by_name<'o>(objects: impl Iterator<Item = &'o Object>) -> String {
             .as_ref()
             .map(|name| format!(" in {name}"))
             .unwrap_or_default();
-        Some(format!("{kind}/{names}{namespace}"))
+        let context = first
+            .context
+            .as_ref()
+            .map(|name| format!(" on {name}"))
+            .unwrap_or_default();
+        Some(format!("{kind}/{names}{namespace}{context}"))
     };
     groups
         .into_iter()

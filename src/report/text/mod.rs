@@ -25,6 +25,7 @@
 
 mod account;
 mod causes;
+mod fleet;
 mod gate;
 pub mod groups;
 mod headline;
@@ -73,7 +74,7 @@ pub fn report(
     invocation: &Invocation,
     suggestion: &SuggestedFix,
 ) -> String {
-    if report.mode == ReportMode::Leftovers {
+    if report.mode == ReportMode::Leftovers && report.clusters.is_empty() {
         let mut page = Page::new(style);
         leftovers::write(&mut page, report);
         return page.finish().trim_end().to_owned() + "\n";
@@ -86,11 +87,15 @@ pub fn report(
     };
     let write = |style, room| {
         let mut page = Page::new(style);
-        sources.write(&mut page, room);
+        if report.clusters.is_empty() {
+            sources.write(&mut page, room);
+        } else {
+            fleet::write(&mut page, &sources, room);
+        }
         page.finish().trim_end().to_owned() + "\n"
     };
-    let room = if report.is_gate {
-        Room::for_gate(style)
+    let room = if report.is_gate || !report.clusters.is_empty() {
+        Room::unbounded(style)
     } else {
         Room::largest_that_fits(sources.groups.len(), report.fix.is_some(), style, write)
     };

@@ -1,4 +1,4 @@
-//! What a report from files adds: how to get what they lack, and where a snapshot came from.
+//! How to get at what the files or the kubeconfig lack, and where a snapshot came from.
 
 use super::groups::CauseGroup;
 use super::page::{FAINT, Page};
@@ -20,6 +20,18 @@ pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         page.say(0, "To see more, add the output of this to --from:");
         page.command(2, command);
     }
+    let of_other_clusters = report.gaps.iter().filter(|gap| gap.is_of_other_cluster);
+    for command in of_other_clusters
+        .filter_map(|gap| gap.command.as_ref())
+        .take(page.limit(1))
+    {
+        page.say(
+            0,
+            "To ask that cluster yourself, put its context in place of CONTEXT:",
+        );
+        page.command(2, command);
+    }
+
     if report.source == Source::Saved {
         let parts = [
             ("in the context", &report.context),

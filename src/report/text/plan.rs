@@ -122,8 +122,12 @@ pub fn cluster(fix: &FixReport) -> String {
 /// `It can delete 3 objects in shop and 1 cluster-scoped object.`
 fn touched_namespaces(page: &mut Page, impact: &[ImpactItem]) {
     let mut objects: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-    for item in impact {
-        *objects.entry(item.object.own_namespace()).or_default() += 1;
+    let mut by_context: BTreeMap<&str, usize> = BTreeMap::new();
+    for ImpactItem { object, .. } in impact {
+        match &object.context {
+            Some(context) => *by_context.entry(context).or_default() += 1,
+            None => *objects.entry(object.own_namespace()).or_default() += 1,
+        }
     }
     let outside = objects
         .remove(&None)
@@ -142,6 +146,13 @@ fn touched_namespaces(page: &mut Page, impact: &[ImpactItem]) {
                 "It can delete {}.",
                 some_of(inside.chain(outside), usize::MAX)
             ),
+        );
+    }
+    for (context, number) in by_context {
+        let objects = count(number, "object");
+        page.say(
+            0,
+            &format!("Its clean-ups can delete {objects} on {context}, of which no copy is kept."),
         );
     }
 }

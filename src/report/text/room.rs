@@ -78,8 +78,8 @@ const LEAST: Room = Room {
 };
 
 impl Room {
-    /// A gate's report is read in a job's log, and the ways to mend a finding are its point.
-    pub fn for_gate(style: TextStyle) -> Self {
+    /// For a report that need not fit a screen: a gate's, which is read in a job's log, and a fleet's.
+    pub fn unbounded(style: TextStyle) -> Self {
         if style.everything { AMPLE } else { USUAL }
     }
 

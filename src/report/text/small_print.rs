@@ -62,9 +62,13 @@ pub fn warnings(page: &mut Page, warnings: &[&Warning], most: usize) {
 }
 
 pub fn gaps(page: &mut Page, gaps: &[Gap]) {
-    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for gap in gaps {
-        by_reason.entry(&gap.reason).or_default().push(&gap.what);
+        let place = gap.context.as_ref().map(|context| format!(" on {context}"));
+        by_reason
+            .entry(&gap.reason)
+            .or_default()
+            .push(gap.what.clone() + &place.unwrap_or_default());
     }
     page.paragraph();
     let shown = page.few(MOST_GAPS);

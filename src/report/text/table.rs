@@ -101,7 +101,7 @@ fn row(group: &CauseGroup<'_>, wide: bool) -> Vec<String> {
 }
 
 /// Lines of equal width.
-fn aligned(rows: Vec<Vec<String>>) -> Vec<String> {
+pub fn aligned(rows: Vec<Vec<String>>) -> Vec<String> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
     for column in table.column_iter_mut() {

@@ -15,6 +15,8 @@ pub(in crate::tests) use cluster;
 /// custom API.
 #[derive(Clone, Default)]
 pub struct Cluster {
+    /// The clusters for which the kubeconfig has a context, by the name of their destination.
+    spokes: Vec<(String, Cluster)>,
     /// `None` is a current version.
     pub minor: Option<u32>,
     pub stale_apis: Vec<String>,
@@ -114,6 +116,18 @@ impl Cluster {
     }
 
     /// The 34 of Kubernetes 1.34.
+    pub fn deploying_to(mut self, destination: &str, spoke: Self) -> Self {
+        self.spokes.insert(0, (destination.to_owned(), spoke));
+        self
+    }
+
+    pub fn spoke(&self, destination: &str) -> Option<&Self> {
+        self.spokes
+            .iter()
+            .find(|(name, _)| name == destination)
+            .map(|(_, spoke)| spoke)
+    }
+
     pub fn version(self, minor: u32) -> Self {
         Self {
             minor: Some(minor),
