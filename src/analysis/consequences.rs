@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::impact::{destroys_data, volume_emptied_by};
 use super::{Impact, Outcome, Route};
-use crate::api::{Obj, Span, Type, pod, stored_snapshot};
+use crate::api::{Obj, Span, Type, pod, stored_snapshot, volume};
 use crate::causes::{CauseClass, Warning, WarningCode, WarningDetail};
 use crate::model::{
     Context, Finding, ServedObject, Simulation, dead_converters, dead_webhooks, left_unserved,
@@ -128,7 +128,16 @@ pub fn destroyed_data<'o>(
         .map(|claim| volume_emptied_by(context, claim).ok().flatten())
         .collect();
     let claimed: HashSet<&Obj> = volumes.iter().flatten().collect();
-    let unclaimed = stores.into_iter().filter(|store| !claimed.contains(store));
+    // A manifest's PV has no claimRef, though the PVC names it.
+    let manifests = claims
+        .iter()
+        .filter(|claim| claim.is(Type::CLAIM) && claim.is_manifest());
+    let named: HashSet<&str> = manifests
+        .filter_map(|claim| volume::name_in(claim))
+        .collect();
+    let unclaimed = stores
+        .into_iter()
+        .filter(|store| !claimed.contains(store) && !named.contains(store.name.as_str()));
     let of_claims = claims
         .iter()
         .zip(&volumes)

@@ -14,6 +14,7 @@ const SNAPSHOT_CLASS: Type = Type {
 
 pub const FIELDS: &[Fields] = &[
     Fields::of(Type::CLAIM, &[OF_CLAIM.named_at]),
+    Fields::of(Type::VOLUME, &[OF_CLAIM.named_at]),
     Fields::of(stored_snapshot::SNAPSHOT, &[OF_SNAPSHOT.named_at]),
     Fields::of(
         STORAGE_CLASS,
@@ -30,6 +31,15 @@ pub const FIELDS: &[Fields] = &[
         ],
     ),
 ];
+
+pub fn is_storage_class(object: &Object) -> bool {
+    object.is_any(&[STORAGE_CLASS, SNAPSHOT_CLASS])
+}
+
+/// The class that a PVC or a PV names.
+pub fn name_in(object: &Object) -> Option<&str> {
+    object.body().some_text(OF_CLAIM.named_at)
+}
 
 /// How a PVC or a snapshot is tied to its class.
 pub struct ClassFields {

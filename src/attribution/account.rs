@@ -121,13 +121,13 @@ impl AccountRights {
             .collect()
     }
 
-    /// Whether the account may delete this object.
-    pub fn may_delete(&self, object: &Obj) -> bool {
-        self.grants.iter().any(|grant| {
-            grant.reaches(object.namespace())
-                && grant.access(&object.resource, "", &["delete", "deletecollection"])
-                    > Access::None
-        })
+    /// Whether the account may delete this object, through a binding and a role that both `count`.
+    pub fn may_delete(&self, object: &Obj, count: impl Fn(&Obj) -> bool) -> bool {
+        let mut grants = self
+            .grants
+            .iter()
+            .filter(|it| count(&it.binding) && count(&it.role));
+        grants.any(|grant| grant.allows_on(object, &["delete", "deletecollection"]))
     }
 
     /// Whether the account may get, list or watch this type in some namespace.

@@ -171,6 +171,8 @@ pub struct Attributions {
     searches: Memo<AttributionKey, ControllerSearch>,
     /// For `presumed`: the ClusterRoleBindings' grants to update each type.
     cluster_wide_writes: Memo<Arc<Resource>, Vec<(Access, Rc<Grant>)>>,
+    /// For `presumed`: the answer for each type, namespace and finalizer.
+    presumed: Memo<(Arc<Resource>, Option<Name>, Name), Attribution>,
     /// For `presumed`: who may update each type in each namespace.
     known_writers: Memo<(Arc<Resource>, Option<Name>), Vec<(Access, Candidate)>>,
 }
@@ -183,6 +185,7 @@ impl Attributions {
             searches: Memo::default(),
             cluster_wide_writes: Memo::default(),
             known_writers: Memo::default(),
+            presumed: Memo::default(),
         }
     }
 
@@ -195,15 +198,16 @@ impl Attributions {
         finalizer: &str,
         unread: Option<NotAvailable>,
     ) -> Attribution {
-        let presumed = start_of_presumed(finalizer).filter(|_| held.is_manifest());
-        let finalizer = presumed.unwrap_or(finalizer);
+        if let Some(start) = start_of_presumed(finalizer).filter(|_| held.is_manifest()) {
+            return self.of_presumed(view, held, start);
+        }
         let clues =
             FinalizerClues::new(held, finalizer, catalogue::find(finalizer, &held.resource));
         let is_of_its_own_project = clues.is_related_to(&held.resource.group);
         let mut attribution = self.of_clues(view, held, clues, unread);
 
         let is_unseen = matches!(attribution.controller, Controller::OutOfSight(_));
-        if presumed.is_some() || (held.is_manifest() && is_unseen && is_of_its_own_project) {
+        if held.is_manifest() && is_unseen && is_of_its_own_project {
             self.by_rights(view, held, &mut attribution);
         }
         attribution

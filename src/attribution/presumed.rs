@@ -8,11 +8,24 @@ use std::rc::Rc;
 
 use super::rbac::{Access, Grant, WRITE};
 use super::workload::Workload;
-use super::{Attribution, Attributions, Candidate, Controller};
+use super::{Attribution, Attributions, Candidate, Controller, FinalizerClues};
 use crate::api::{Obj, Type};
+use crate::catalogue;
 use crate::snapshot::View;
 
 impl Attributions {
+    /// `start` is how the presumed finalizer's name begins.
+    pub(super) fn of_presumed(&self, view: &View<'_>, held: &Obj, start: &str) -> Attribution {
+        let key = (held.resource.clone(), held.namespace.clone(), start.into());
+        let known = self.presumed.get(key, || {
+            let clues = FinalizerClues::new(held, start, catalogue::find(start, &held.resource));
+            let mut attribution = self.of_clues(view, held, clues, None);
+            self.by_rights(view, held, &mut attribution);
+            attribution
+        });
+        Attribution::clone(&known)
+    }
+
     /// Replaces the controller that the usual search has found for a manifest.
     pub(super) fn by_rights(&self, view: &View<'_>, held: &Obj, found: &mut Attribution) {
         let named: &[Candidate] = match &found.controller {

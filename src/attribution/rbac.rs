@@ -318,6 +318,19 @@ impl Grant {
         }
     }
 
+    /// Whether it allows one of the verbs on this very object, which a rule may name.
+    pub fn allows_on(&self, object: &Obj, verbs: &[&str]) -> bool {
+        let is_for_it = |rule: &&PolicyRule| {
+            listed(&rule.resource_names).next().is_none()
+                || listed(&rule.resource_names).any(|name| name == object.name)
+        };
+        let mut rules = self.rules.iter().filter(is_for_it);
+        self.reaches(object.namespace())
+            && rules.any(|rule| {
+                access(std::slice::from_ref(rule), &object.resource, "", verbs) > Access::None
+            })
+    }
+
     /// Whether a rule spells out this resource, as opposed to covering it with `*`.
     pub fn names(&self, resource: &str) -> bool {
         self.rules

@@ -30,6 +30,7 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use anyhow::bail;
@@ -50,7 +51,7 @@ pub use self::names::NameList;
 use self::names::NamesByList;
 pub use self::pointer::Pointer;
 use self::spelling::WrittenType;
-use crate::api::{AppliesTo, Discovery, Field, Object, Resource};
+use crate::api::{AppliesTo, Discovery, Field, Name, Object, Resource};
 use crate::text::fits;
 
 /// The name and the text of each file that is compiled in.
@@ -219,11 +220,27 @@ pub fn entries() -> &'static [CatalogueEntry] {
     &catalogue().entries
 }
 
+type EntriesByName = foldhash::HashMap<Name, Vec<&'static CatalogueEntry>>;
+
 /// The first entry for this finalizer on an object of this type.
 pub fn find(finalizer: &str, on: &Resource) -> Option<&'static CatalogueEntry> {
-    entries()
-        .iter()
-        .find(|entry| entry.is_named(finalizer) && applies_to_type(&entry.on, on))
+    thread_local! {
+        /// A simulation asks about the same few finalizers for each object, again and again.
+        static BY_NAME: RefCell<EntriesByName> = RefCell::default();
+    }
+    BY_NAME.with_borrow_mut(|known| {
+        let named = || {
+            entries()
+                .iter()
+                .filter(|entry| entry.is_named(finalizer))
+                .collect()
+        };
+        let named = known.entry(finalizer.into()).or_insert_with(named);
+        named
+            .iter()
+            .copied()
+            .find(|entry| applies_to_type(&entry.on, on))
+    })
 }
 
 /// Whether the finalizer is a deliberate lock, by the first entry that says. A team's entry that is

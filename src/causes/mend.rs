@@ -2,6 +2,7 @@
 //! request has files to edit, and no object to patch.
 
 use super::{Cause, Code, Remedy};
+use crate::api::is_kept_by_helm;
 
 /// What deletes the objects that manifests name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +76,12 @@ impl Cause {
             Removal::Upgrade => &[OWN_CHANGE],
         };
         let mut mends: Vec<Remedy> = ways.iter().copied().map(Remedy::advice).collect();
-        if removal.is_by_helm() {
+        if removal.is_by_helm() && is_kept_by_helm(&self.object) {
+            mends.insert(
+                0,
+                Remedy::advice("keep the object's CRD and its namespace too"),
+            );
+        } else if removal.is_by_helm() {
             mends.push(Remedy::advice(KEEP).losing("it stays, and nothing cleans up after it"));
         }
         if self.code().blames_controller() && self.fault.finalizer().is_none() {

@@ -46,6 +46,10 @@ impl fmt::Display for WarningCode {
     }
 }
 
+/// A mark that comes with the removal is too late, since the tools read it from the cluster.
+const KEEP_MANIFEST: &str = "to keep the data, first release the object with \
+    helm.sh/resource-policy=keep or Prune=false, or give its volume the policy Retain";
+
 #[derive(Clone)]
 pub struct Warning {
     pub object: Obj,
@@ -212,6 +216,9 @@ impl Warning {
                 delete,
             ));
         }
+        if self.is(WarningKind::VolumeDestroyed) && self.object.is_manifest() {
+            return Some(Remedy::advice(KEEP_MANIFEST));
+        }
         let WarningDetail::VolumeDestroyed(Some(stored)) = &self.concern else {
             return None;
         };
@@ -292,9 +299,7 @@ impl Warning {
                 )
             }
             WarningDetail::VolumeDestroyed(None) if self.object.is_manifest() => {
-                "with the usual policy, Delete, its data is destroyed; a class with the policy \
-                 Retain would keep it, and so would helm.sh/resource-policy: keep or Prune=false"
-                    .into()
+                format!("with the usual policy, Delete, its data is destroyed; {KEEP_MANIFEST}")
             }
             WarningDetail::ObjectsDestroyed(objects) => format!(
                 "takes {} along that you did not name: {}",

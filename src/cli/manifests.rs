@@ -78,6 +78,12 @@ pub fn read(cli: &Cli, namespace: Option<&str>) -> anyhow::Result<ManifestInput>
         Ok(())
     })?;
 
+    // An empty List is what `kubectl get` prints for nothing. No chart or overlay is one.
+    ensure!(
+        !cli.is_offline() || cli.after.is_some() || !before.objects().is_empty(),
+        "{flag} found no objects to check"
+    );
+
     let mut revision = None;
     if let Some(path) = &cli.after {
         let source = if is_chart {
@@ -90,7 +96,11 @@ pub fn read(cli: &Cli, namespace: Option<&str>) -> anyhow::Result<ManifestInput>
             target_of(&value, &origin, None)?;
             after.add(value, origin).map(drop)
         })?;
+        for (claim, origin) in before.claims_lost_to(&after) {
+            targets.extend(target_of(claim, origin, None)?);
+        }
         revision = Some(Arc::new(Revision {
+            is_upgrade: is_chart,
             before: before.objects(),
             after: after.objects(),
         }));

@@ -142,7 +142,7 @@ fn skip_terminal_text(line: TerminalLine, text: &mut Text<'_>, sink: &mut dyn Si
         TerminalLine::Prompt | TerminalLine::Notice => {}
         TerminalLine::Failure => sink.non_object(
             text.line(),
-            "this is an error from kubectl, where objects should be",
+            "this is an error from kubectl or Helm, where objects should be",
         )?,
         TerminalLine::Description => sink.non_object(text.line(), DESCRIPTION)?,
         TerminalLine::TableHead => sink.non_object(

@@ -13,7 +13,7 @@ pub enum TerminalLine {
     /// A warning or a log line from kubectl, `^C`, or a script's heading. No object is missing
     /// because of it.
     Notice,
-    /// An error from kubectl, printed in place of the objects.
+    /// An error from kubectl or Helm, printed in place of the objects.
     Failure,
     /// The first line of what `kubectl describe` prints.
     Description,
@@ -22,7 +22,7 @@ pub enum TerminalLine {
 }
 
 /// How each sort of line starts. The first pattern that matches wins.
-const PATTERNS: [(TerminalLine, &str); 10] = [
+const PATTERNS: [(TerminalLine, &str); 11] = [
     // `=== pods ===`, `==> pods.yaml <==`, `*** pods ***`, `--- pods ---`, `--------`
     (
         TerminalLine::Notice,
@@ -32,9 +32,14 @@ const PATTERNS: [(TerminalLine, &str); 10] = [
         TerminalLine::Notice,
         r"Warning: |No resources found|[IWE]\d{4} \d\d:|\^C",
     ),
+    // Helm's warnings and log lines.
+    (
+        TerminalLine::Notice,
+        r"WARNING: |\w+\.go:\d+: |level=(?:DEBUG|INFO|WARN) ",
+    ),
     (
         TerminalLine::Failure,
-        "Error from server|error: |The connection to the server|Unable to connect to the server",
+        "Error from server|[Ee]rror: |The connection to the server|Unable to connect to the server",
     ),
     (TerminalLine::Description, r"Name: {2,}\S"),
     (

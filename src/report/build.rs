@@ -278,7 +278,13 @@ impl<'a> Builder<'a> {
         let precaution = warning
             .precaution()
             .map(|remedy| self.remedy(&self.with_losses(remedy, warning.deleted_by_hand())));
-        let data_at_risk = warning.data_at_risk().map(|data| data + &self.place());
+        let data_at_risk = warning.data_at_risk().map(|data| {
+            let file = self
+                .object(&warning.object)
+                .place()
+                .filter(|_| warning.object.is_manifest());
+            data + &self.place() + &file.map(|file| format!(" ({file})")).unwrap_or_default()
+        });
         // The statement about lost data says itself how to keep it.
         let summary = match precaution.as_ref().filter(|_| data_at_risk.is_none()) {
             Some(wire::Remedy {

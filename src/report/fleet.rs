@@ -63,7 +63,10 @@ impl FleetReport {
         } else {
             Exit::Unseen
         };
-        let mut joined = self.joined;
+        let mut joined = Report {
+            stands_despite_gaps: false,
+            ..self.joined
+        };
         for (context, answer) in self.answers {
             let mut cluster = wire::ClusterAnswer {
                 context: context.clone(),

@@ -6,6 +6,7 @@
 //! the same groups. They last from one pass of the analysis to the next, as the read does.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -18,10 +19,14 @@ enum GroupBy {
     Name,
     Field(Name),
     NamespaceAndField(Name),
+    NamespaceAndLabel(Name),
 }
 
+/// Among fewer objects than this, testing a label selector on each is quicker than grouping them.
+const MOST_TO_TEST: usize = 256;
+
 /// For each key, the positions of its objects in a read's list of UIDs.
-type Groups = HashMap<Name, Vec<usize>>;
+type Groups = HashMap<Name, Arc<[usize]>>;
 
 /// The groups of each read, built when they are first needed.
 #[derive(Default)]
@@ -54,15 +59,27 @@ impl QueryIndex {
             _ => return uids.iter().filter_map(|uid| snapshot.object(uid)).collect(),
         };
         let mut reads = self.0.borrow_mut();
-        let groups = reads
-            .entry((read.0.clone(), read.1))
-            .or_default()
-            .entry(by)
-            .or_insert_with_key(|by| by.group(snapshot, uids));
-        groups
-            .get(&key)
-            .into_iter()
-            .flatten()
+        let known = reads.entry((read.0.clone(), read.1)).or_default();
+        let mut positions_of = |by: GroupBy, key: &Name| -> Arc<[usize]> {
+            let groups = known
+                .entry(by)
+                .or_insert_with_key(|by| by.group(snapshot, uids));
+            groups.get(key).cloned().unwrap_or_default()
+        };
+        let mut positions = positions_of(by, &key);
+        if let (Filter::Labels(selector), Some(namespace)) = (&query.filter, &query.namespace) {
+            for (key, value) in selector.required_labels() {
+                if positions.len() > MOST_TO_TEST {
+                    let labelled = positions_of(
+                        GroupBy::NamespaceAndLabel(key.clone()),
+                        &full_name(Some(namespace), value),
+                    );
+                    positions = std::cmp::min_by_key(positions, labelled, |it| it.len());
+                }
+            }
+        }
+        positions
+            .iter()
             .filter_map(|position| snapshot.object(uids.get(*position)?))
             .collect()
     }
@@ -75,7 +92,7 @@ impl QueryIndex {
 
 impl GroupBy {
     fn group(&self, snapshot: &Snapshot, uids: &[Name]) -> Groups {
-        let mut groups = Groups::default();
+        let mut groups: HashMap<Name, Vec<usize>> = HashMap::default();
         for (position, uid) in uids.iter().enumerate() {
             if let Some(object) = snapshot.object(uid) {
                 groups
@@ -85,6 +102,9 @@ impl GroupBy {
             }
         }
         groups
+            .into_iter()
+            .map(|(key, positions)| (key, positions.into()))
+            .collect()
     }
 
     fn key_of(&self, object: &Obj) -> Name {
@@ -92,6 +112,10 @@ impl GroupBy {
             Self::Namespace => object.namespace.clone().unwrap_or_default(),
             Self::Name => full_name(object.namespace(), &object.name),
             Self::Field(path) => object.selectable_field(path),
+            Self::NamespaceAndLabel(key) => full_name(
+                object.namespace(),
+                object.labels.get(key).unwrap_or_default(),
+            ),
             Self::NamespaceAndField(path) => {
                 full_name(object.namespace(), &object.selectable_field(path))
             }

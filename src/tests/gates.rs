@@ -143,10 +143,20 @@ fn each_mend_passes() {
         gate("--chart", &(RELEASE.to_owned() + &hook("delete"))).exit_code(),
         0
     );
-    assert_eq!(
-        gate("--chart", &(RELEASE.to_owned() + &hook("get"))).exit_code(),
-        1
-    );
+    for useless in [
+        hook("get"),
+        hook("delete").replace(r#""verbs""#, r#""resourceNames":["other"],"verbs""#),
+        hook("delete").replace(
+            r#""helm.sh/hook":"pre-delete""#,
+            r#""argocd.argoproj.io/hook":"PreDelete""#,
+        ),
+    ] {
+        assert_eq!(
+            gate("--chart", &(RELEASE.to_owned() + &useless)).exit_code(),
+            1,
+            "{useless}"
+        );
+    }
 
     let wave = with_queue_annotated("argocd.argoproj.io/sync-wave: '1'");
     assert_eq!(gate("--offline -f", &wave).exit_code(), 0);
@@ -295,6 +305,18 @@ fn a_change_is_judged_against_a_cluster_too() {
 
 #[test]
 fn empty_input_never_passes() {
+    assert!(printed("--chart", "{apiVersion: v1, kind: List, items: []}").is_err());
+    assert!(
+        printed(
+            "--chart",
+            &format!("{RELEASE}Error: YAML parse error on a.yaml\n")
+        )
+        .is_err()
+    );
+    let warned = format!(
+        "WARNING: it is group-readable. Location: /a\ncoalesce.go:286: warning: b\n{RELEASE}"
+    );
+    assert_eq!(gate("--chart", &warned).exit_code(), 1);
     for empty in ["", "---\n# Source: shop/templates/off.yaml\n"] {
         for flags in ["--chart", "--offline -f"] {
             assert!(
@@ -321,7 +343,7 @@ fn a_manifests_text_stays_text_in_markdown() {
         "[a](http://x.example)",
         "![a](b)",
         "<img src=x>",
-        "`` ` **b**",
+        "`` ` **b** c",
         "@team #12",
         "www.x.example",
         "a\n# b",
@@ -351,4 +373,111 @@ fn a_manifests_text_stays_text_in_markdown() {
             }
         }
     }
+}
+
+#[test]
+fn an_upgrade_deletes_what_leaves_the_release() {
+    let loses_data = |before: &str, after: &str| {
+        change("--fail-on data-loss --chart", before, after).exit_code() == 1
+    };
+    let in_templates = format!("# Source: shop/templates/all.yaml\n{RELEASE}");
+    let moved = format!(
+        "# Source: shop/crds/queue.yaml\n{}",
+        RELEASE.replacen("---\n", "---\n# Source: shop/templates/all.yaml\n", 1)
+    );
+    assert!(loses_data(&in_templates, &moved) && !loses_data(&moved, &moved));
+    assert!(loses_data(
+        &yaml([data()]),
+        &yaml([data().annotated("helm.sh/hook", "pre-install")])
+    ));
+    let with_policy = |policy| yaml([data().annotated("helm.sh/resource-policy", policy)]);
+    let rest = yaml([config_map("settings")]);
+    assert!(loses_data(&with_policy("delete"), &rest) && !loses_data(&with_policy("keep"), &rest));
+}
+
+#[test]
+fn data_is_judged_by_the_volume_that_it_is_on() {
+    let loses_data = |before: Vec<Manifest>, after: Manifest| {
+        change(
+            "--fail-on data-loss --offline -f",
+            &yaml(before),
+            &yaml([after]),
+        )
+        .exit_code()
+            == 1
+    };
+    let class = |policy| {
+        object("storage.k8s.io/v1", "StorageClass", "fast")
+            .cluster_scoped()
+            .set("/reclaimPolicy", policy)
+    };
+    let of_class = data().set("/spec/storageClassName", "fast");
+    assert!(loses_data(
+        vec![of_class.clone(), class("Delete")],
+        class("Retain")
+    ));
+    assert!(!loses_data(
+        vec![of_class.clone(), class("Retain")],
+        class("Delete")
+    ));
+
+    let disk = object("v1", "PersistentVolume", "disk").cluster_scoped();
+    let reserved = disk
+        .clone()
+        .set("/spec/claimRef", json!({"namespace": SHOP, "name": "data"}));
+    assert!(!loses_data(vec![data(), reserved.clone()], reserved));
+    let free = disk.set("/spec/storageClassName", "fast");
+    assert!(!loses_data(vec![of_class, free.clone()], free));
+
+    let set = |replicas: u32, policy| {
+        object("apps/v1", "StatefulSet", "db")
+            .set("/spec/replicas", replicas)
+            .set(
+                "/spec/volumeClaimTemplates",
+                json!([{"metadata": {"name": "data"}}]),
+            )
+            .set(
+                "/spec/persistentVolumeClaimRetentionPolicy/whenScaled",
+                policy,
+            )
+    };
+    assert!(loses_data(vec![set(12, "Delete")], set(11, "Delete")));
+    assert!(
+        !loses_data(vec![set(3, "Retain")], set(1, "Retain"))
+            && !loses_data(vec![set(1, "Delete")], set(3, "Delete"))
+    );
+}
+
+#[test]
+fn a_change_may_take_the_operators_right_along_with_its_object() {
+    let without_right = operator_alone().replace(", update]", "]");
+    assert_eq!(
+        change("--offline -f", RELEASE, &without_right).causes(),
+        ["controller-forbidden Queue/orders likely"]
+    );
+    assert_eq!(
+        change("--offline -f", RELEASE, operator_alone()).exit_code(),
+        0
+    );
+}
+
+#[test]
+fn a_schema_is_skipped_and_the_lines_after_it_are_counted() {
+    let inline = RELEASE
+        .lines()
+        .find(|line| line.contains("versions:"))
+        .unwrap();
+    let nested = "  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        type: object
+
+# A comment.
+        description: |
+          kind: Other
+    served: true
+    storage: true";
+    let report = gate("--offline -f", &RELEASE.replace(inline, nested));
+    assert_eq!(report.cause()["object"]["line"], 41);
 }

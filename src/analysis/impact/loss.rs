@@ -4,7 +4,7 @@
 //! A Deployment's Pod is `Replaceable`, a ConfigMap is `Ordinary`, and a PVC whose PV has the
 //! reclaim policy Delete is `Data`.
 
-use crate::api::storage_class::ClassFields;
+use crate::api::storage_class::{self, ClassFields};
 use crate::api::{Json, Obj, Object, Type, volume};
 use crate::attribution::Controller;
 use crate::model::{Context, has_third_party_finalizer, is_vital};
@@ -82,14 +82,33 @@ pub fn destroys_data(context: &Context<'_>, object: &Obj) -> bool {
 /// class, is known to keep the data.
 fn is_retained_once_bound(context: &Context<'_>, object: &Obj, fields: &ClassFields) -> bool {
     let view = context.view;
-    if object.is(Type::CLAIM)
-        && let Some(name) = volume::name_in(object)
-    {
-        // A PV that people write has the policy Retain unless it says otherwise.
-        let named = view.get(Type::VOLUME, None, name).ok().flatten();
-        return named.is_some_and(|named| matches!(volume::reclaim_policy(&named), "" | "Retain"));
-    }
+    // A PV that people write has the policy Retain unless it says otherwise.
+    let retains = |stored: &Obj| matches!(volume::reclaim_policy(stored), "" | "Retain");
     let classes = view.list(fields.class, None, Filter::All).items;
+    if object.is(Type::CLAIM) {
+        if let Some(name) = volume::name_in(object) {
+            return view
+                .get(Type::VOLUME, None, name)
+                .ok()
+                .flatten()
+                .is_some_and(|it| retains(&it));
+        }
+        // Kubernetes binds a PV that is reserved for the PVC, or else a free one of its class.
+        let volumes = view.list(Type::VOLUME, None, Filter::All).items;
+        if let Some(reserved) = volumes.iter().find(|it| volume::is_bound_to(it, object)) {
+            return retains(reserved);
+        }
+        let class = storage_class::name_in(object);
+        let is_free = |it: &&Obj| {
+            class.is_some()
+                && storage_class::name_in(it) == class
+                && volume::claim_named_by(it).is_none()
+        };
+        let free: Vec<&Obj> = volumes.iter().filter(is_free).collect();
+        if !free.is_empty() && classes.iter().all(|it| Some(it.name.as_str()) != class) {
+            return free.into_iter().all(retains);
+        }
+    }
     classes.iter().any(|class| fields.retains(class, object))
 }
 

@@ -7,6 +7,9 @@
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
+use super::targets::is_in_crds_folder;
+use crate::api::release::HOOK;
+use crate::api::storage_class::is_storage_class;
 use crate::api::{Depth, Discovery, Name, Obj, Object, OwnerRef, Type};
 use crate::snapshot::Snapshot;
 
@@ -15,6 +18,8 @@ use crate::snapshot::Snapshot;
 pub struct Revision {
     pub before: Vec<Obj>,
     pub after: Vec<Obj>,
+    /// Whether `helm upgrade` makes the change.
+    pub is_upgrade: bool,
 }
 
 /// A group, a kind, a namespace and a name, by which every tool matches an object to a manifest.
@@ -60,23 +65,32 @@ impl ObjectKey {
 impl Revision {
     /// What the manifests have after the change.
     pub fn staying(&self, discovery: &Discovery, namespace: &str) -> HashSet<ObjectKey> {
-        let declared = self.after.iter().filter(|object| !object.is_assumed_pod());
-        declared
-            .map(|object| ObjectKey::of(object, discovery, namespace))
-            .collect()
+        let key_of = |object: &Obj| ObjectKey::of(object, discovery, namespace);
+        // Helm deletes an object that leaves the release, even for `crds/` or to become a hook.
+        let released = self
+            .before
+            .iter()
+            .filter(|it| self.is_upgrade && is_in_release(it));
+        let released: HashSet<ObjectKey> = released.map(key_of).collect();
+        let stays = |it: &&Obj| {
+            !it.is_assumed_pod() && (is_in_release(it) || !released.contains(&key_of(it)))
+        };
+        self.after.iter().filter(stays).map(key_of).collect()
     }
 
     /// Makes the snapshot show what the change adds and alters. A second call changes nothing.
     pub fn apply(&self, snapshot: &mut Snapshot, namespace: &str) {
         let discovery = snapshot.discovery.clone();
         let key_of = |object: &Object| ObjectKey::of(object, &discovery, namespace);
-        let [before, after]: [HashMap<ObjectKey, &Obj>; 2] =
+        let [before, mut after]: [HashMap<ObjectKey, &Obj>; 2] =
             [&self.before, &self.after].map(|objects| {
-                objects
-                    .iter()
-                    .map(|object| (key_of(object), object))
-                    .collect()
+                // A volume keeps the policy that its class had when the volume was made.
+                let applied = objects.iter().filter(|object| !is_storage_class(object));
+                applied.map(|object| (key_of(object), object)).collect()
             });
+
+        let staying = self.staying(&discovery, namespace);
+        after.retain(|key, object| object.is_assumed_pod() || staying.contains(key));
 
         let mut existing = HashSet::default();
         for object in snapshot.objects().cloned().collect::<Vec<_>>() {
@@ -113,6 +127,15 @@ impl Revision {
             }
         }
     }
+}
+
+/// Whether Helm has the manifest in its record of the release.
+fn is_in_release(manifest: &Object) -> bool {
+    let is_crd_file = manifest
+        .origin
+        .as_ref()
+        .is_some_and(|it| is_in_crds_folder(&it.file));
+    !is_crd_file && manifest.annotation(HOOK).is_none()
 }
 
 /// The key of an assumed Pod's workload, given the Pod's own key.

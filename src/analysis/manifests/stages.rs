@@ -22,7 +22,7 @@ pub fn stages(context: &Context<'_>, request: &Request, targets: &[Obj]) -> Vec<
     // In a cluster, `-f` stands for `kubectl delete`, which knows neither hooks nor waves.
     let are_manifests = targets.iter().any(|target| target.is_manifest());
     let hooks = if are_manifests && !removal.follows_a_change() {
-        pre_delete_hooks(context)
+        pre_delete_hooks(context, removal)
     } else {
         Vec::new()
     };
@@ -31,7 +31,11 @@ pub fn stages(context: &Context<'_>, request: &Request, targets: &[Obj]) -> Vec<
     let mut by_hooks = Vec::new();
     let mut waves: BTreeMap<Reverse<i64>, Vec<Obj>> = BTreeMap::new();
     for target in targets {
-        if has_third_party_finalizer(target) && hooks.iter().any(|hook| hook.may_delete(target)) {
+        if has_third_party_finalizer(target)
+            && hooks
+                .iter()
+                .any(|hook| hook.may_delete(target, exists_before_the_delete))
+        {
             by_hooks.push(target.clone());
         } else {
             let wave = if has_waves {
@@ -57,17 +61,23 @@ pub fn stages(context: &Context<'_>, request: &Request, targets: &[Obj]) -> Vec<
 }
 
 /// The rights of each Job or Pod that Helm or Argo CD runs before it deletes anything.
-fn pre_delete_hooks(context: &Context<'_>) -> Vec<AccountRights> {
+fn pre_delete_hooks(context: &Context<'_>, removal: Removal) -> Vec<AccountRights> {
     let view = context.view;
     let runners = [Type::JOB, Type::POD].map(|kind| view.list(kind, None, Filter::All).items);
     let is_hook = |runner: &Obj| {
         lists(runner.annotation(HOOK), "pre-delete")
-            || lists(runner.annotation(ARGO_CD_HOOK), "PreDelete")
+            || (!removal.is_by_helm() && lists(runner.annotation(ARGO_CD_HOOK), "PreDelete"))
     };
     let hooks = runners.into_iter().flatten().filter(is_hook);
     hooks
         .map(|hook| context.attributions.account_of(view, &hook))
         .collect()
+}
+
+fn exists_before_the_delete(object: &Obj) -> bool {
+    object
+        .annotation(HOOK)
+        .is_none_or(|events| events.trim() != "post-delete")
 }
 
 fn wave_of(target: &Obj, removal: Removal) -> i64 {

@@ -9,7 +9,7 @@ use crate::analysis::targets::{ResolvedTarget, ResolvedTargets, read, unserved};
 use crate::analysis::type_names::refuse_misspelt_type;
 use crate::analysis::{Manifest, Presence, RemainderReason, Request, release};
 use crate::api::manifest::{FLUX_PRUNE, HOOK_DELETE_POLICY, SYNC_OPTIONS, lists};
-use crate::api::release::HOOK;
+use crate::api::release::{HOOK, RESOURCE_POLICY};
 use crate::api::{Name, Object, Resource, Type, is_kept_by_helm};
 use crate::causes::Removal;
 use crate::snapshot::{Snapshot, View};
@@ -85,14 +85,15 @@ fn why_it_is_left(
         }
         _ if is_in_crds_folder(&manifest.origin.file) => Some(RemainderReason::InCrdsFolder),
         _ if object.annotation(HOOK).is_some() => Some(RemainderReason::Hook),
-        Removal::Uninstall | Removal::Upgrade => {
-            is_kept_by_helm(object).then_some(RemainderReason::KeptByHelm)
-        }
+        Removal::Uninstall => is_kept_by_helm(object).then_some(RemainderReason::KeptByHelm),
+        // Unlike an uninstall, an upgrade heeds only this one value.
+        Removal::Upgrade => (object.annotation(RESOURCE_POLICY) == Some("keep"))
+            .then_some(RemainderReason::KeptByHelm),
     }
 }
 
 /// Whether a template's name is `CHART/crds/…`, or the same for a subchart.
-fn is_in_crds_folder(template: &str) -> bool {
+pub fn is_in_crds_folder(template: &str) -> bool {
     let folders: Vec<&str> = template.split('/').collect();
     let mut below_chart = folders.iter().skip(1).step_by(2);
     below_chart.find(|folder| **folder != "charts") == Some(&"crds")

@@ -70,7 +70,13 @@ impl Release {
                 }
                 refused.extend(causes.into_iter().map(|cause| (task.clone(), cause)));
             }
-            simulation.run();
+            // Helm has sent its next delete long before an operator acts on a custom resource.
+            if of_one_kind
+                .iter()
+                .any(|target| target.resource.is_built_in())
+            {
+                simulation.run();
+            }
         }
         refused
     }

@@ -69,6 +69,16 @@ impl Selector {
         Self(tests)
     }
 
+    /// The labels that every object which it matches must have.
+    pub fn required_labels(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.0
+            .iter()
+            .filter_map(|(key, requirement)| match requirement {
+                LabelRequirement::In(values) if let [only] = values.as_slice() => Some((key, only)),
+                _ => None,
+            })
+    }
+
     /// From a plain map of labels, such as a Service's `spec.selector`.
     pub fn from_map(labels: &Value) -> Self {
         let requirements = labels.entries("").map(|(key, value)| {

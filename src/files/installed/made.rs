@@ -6,8 +6,8 @@ use super::defaults::{self, field};
 use crate::api::Json;
 use crate::api::manifest::ASSUMED_LABEL;
 
-/// A StatefulSet's further replicas would only repeat what the first ones show.
-const MOST_REPLICAS: i64 = 10;
+/// Bounds the work for a StatefulSet whose `replicas` is absurd.
+const MOST_REPLICAS: i64 = 1000;
 
 /// One Pod, `NAME-*`, that stands for all of a workload's. A Job's Pod has finished, and stays for
 /// as long as the Job does.
@@ -41,6 +41,12 @@ pub fn pod(workload: &Value) -> Option<Value> {
         .chain(claims(workload).into_iter().map(mounting))
         .collect();
     *field(field(&mut pod, "spec"), "volumes") = volumes;
+    // Admission leaves only a mirror Pod without a ServiceAccount.
+    let account = pod
+        .some_text("/spec/serviceAccountName")
+        .unwrap_or("default")
+        .to_owned();
+    *field(field(&mut pod, "spec"), "serviceAccountName") = json!(account);
     defaults::add(&mut pod, true);
     if is_finished {
         *field(&mut pod, "status") = json!({"phase": "Succeeded"});
@@ -56,6 +62,7 @@ pub fn claims(set: &Value) -> Vec<Value> {
     let deletes_them =
         set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
     let owners = Vec::from_iter(deletes_them.then(|| reference_to(set)));
+    let first = set.number("/spec/ordinals/start").unwrap_or(0);
     let replicas = set.number("/spec/replicas").unwrap_or(1).min(MOST_REPLICAS);
 
     let mut claims = Vec::new();
@@ -65,7 +72,7 @@ pub fn claims(set: &Value) -> Vec<Value> {
             template.text("/metadata/name"),
             set.text("/metadata/name")
         );
-        for replica in 0..replicas {
+        for replica in first..first.saturating_add(replicas) {
             let mut claim = json!({
                 "apiVersion": "v1",
                 "kind": "PersistentVolumeClaim",
@@ -81,6 +88,12 @@ pub fn claims(set: &Value) -> Vec<Value> {
         }
     }
     claims
+}
+
+/// Whether the StatefulSet deletes the PVCs of the replicas that it no longer has.
+pub fn deletes_claims_when_scaled(set: &Value) -> bool {
+    set.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete"
+        && set.number("/spec/replicas").is_some()
 }
 
 fn reference_to(owner: &Value) -> Value {

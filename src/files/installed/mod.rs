@@ -19,13 +19,24 @@ use crate::api::release::HOOK;
 use crate::api::{Json, Obj, Origin, Time, Type};
 use crate::snapshot::Snapshot;
 
+/// A StatefulSet's namespace, which may be empty, and its name.
+type SetName = (String, String);
+
+struct ClaimOfSet {
+    claim: Value,
+    set: SetName,
+    origin: Origin,
+}
+
 /// Collects manifests. `snapshot` ends that.
 pub struct Installed {
     dump: Dump,
     /// Whether Helm installs them, so that hooks come and go.
     is_chart: bool,
     /// The PVCs of StatefulSets. They are added last, unless a manifest has them too.
-    claims: Vec<(Value, Origin)>,
+    claims: Vec<ClaimOfSet>,
+    /// The StatefulSets that delete PVCs when they are scaled down.
+    shrinking: HashSet<SetName>,
     signs: NamespaceSigns,
 }
 
@@ -35,6 +46,7 @@ impl Installed {
             dump: Dump::new(Time::of_this_machine()),
             is_chart,
             claims: Vec::new(),
+            shrinking: HashSet::default(),
             signs: NamespaceSigns::default(),
         }
     }
@@ -62,14 +74,39 @@ impl Installed {
             self.dump.add(&pod, Some(origin.clone()));
         }
         let claims = made::claims(&manifest).into_iter();
-        self.claims
-            .extend(claims.map(|claim| (claim, origin.clone())));
+        let set: SetName = ["/metadata/namespace", "/metadata/name"]
+            .map(|at| manifest.text(at).to_owned())
+            .into();
+        self.claims.extend(claims.map(|claim| ClaimOfSet {
+            claim,
+            set: set.clone(),
+            origin: origin.clone(),
+        }));
+        if made::deletes_claims_when_scaled(&manifest) {
+            self.shrinking.insert(set);
+        }
         Ok(true)
     }
 
     /// The objects so far, with their Pods. They have a namespace only if their manifest names one.
     pub fn objects(&self) -> Vec<Obj> {
         self.dump.objects().to_vec()
+    }
+
+    /// The PVCs that StatefulSets delete, because `after` scales them down.
+    pub fn claims_lost_to<'i>(
+        &'i self,
+        after: &'i Self,
+    ) -> impl Iterator<Item = (&'i Value, &'i Origin)> {
+        let key = |it: &'i ClaimOfSet| (&it.set, it.claim.text("/metadata/name"));
+        let kept: HashSet<_> = after.claims.iter().map(key).collect();
+        let is_lost = move |it: &&'i ClaimOfSet| {
+            after.shrinking.contains(&it.set) && !kept.contains(&key(it))
+        };
+        self.claims
+            .iter()
+            .filter(is_lost)
+            .map(|it| (&it.claim, &it.origin))
     }
 
     /// `given` is the value of `-n`. Fails if a chart was rendered for another namespace.
@@ -95,7 +132,7 @@ impl Installed {
         let claims: HashSet<(String, &str)> = of_type(Type::CLAIM)
             .map(|it| (home(it.namespace()), it.name.as_str()))
             .collect();
-        for (claim, origin) in &self.claims {
+        for ClaimOfSet { claim, origin, .. } in &self.claims {
             let own = claim.some_text("/metadata/namespace");
             if !claims.contains(&(home(own), claim.text("/metadata/name"))) {
                 self.dump.add(claim, Some(origin.clone()));

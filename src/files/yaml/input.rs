@@ -12,6 +12,10 @@ use crate::files::text::Text;
 /// A longer line is read in pieces of this size.
 const PIECE_BYTES: usize = 1024;
 
+/// Nothing reads a CRD's schema, and in a chart the schemas are most of the text. So the lines
+/// below this key are not parsed.
+const SCHEMA_KEY: &str = "openAPIV3Schema:\n";
+
 /// An iterator over characters that ends where the document does.
 pub struct DocumentInput<'a, 'text> {
     text: &'a mut Text<'text>,
@@ -21,6 +25,8 @@ pub struct DocumentInput<'a, 'text> {
     piece: String,
     /// How many bytes of `piece` the parser has taken.
     position: usize,
+    /// While inside a CRD's schema: the indentation of its key.
+    schema_indent: Option<usize>,
 }
 
 impl<'a, 'text> DocumentInput<'a, 'text> {
@@ -35,6 +41,7 @@ impl<'a, 'text> DocumentInput<'a, 'text> {
             state,
             piece: String::new(),
             position: 0,
+            schema_indent: None,
         }
     }
 
@@ -45,7 +52,24 @@ impl<'a, 'text> DocumentInput<'a, 'text> {
         if self.piece.ends_with('\n') && (self.ends_document)(ahead) {
             return Ok(());
         }
+        let indent = ahead.iter().take_while(|&&byte| byte == b' ').count();
+        let is_blank = ahead
+            .get(indent)
+            .is_some_and(|first| matches!(first, b'\n' | b'#'));
+        if self
+            .schema_indent
+            .is_some_and(|of_key| indent > of_key || is_blank)
+        {
+            // An empty line in its place keeps the parser's count of lines right.
+            "\n".clone_into(&mut self.piece);
+            self.position = 0;
+            return Ok(self.text.skip_line()?);
+        }
+
         let piece = first_piece(ahead);
+        let starts_line = self.piece.is_empty() || self.piece.ends_with('\n');
+        self.schema_indent = (starts_line && indent > 0 && piece.get(indent..) == Some(SCHEMA_KEY))
+            .then_some(indent);
         if piece.contains('\0') {
             return Err(Error::at(line, "the file is not text, or mixes encodings"));
         }

@@ -163,7 +163,11 @@ impl<'c> HeldObject<'c> {
 
     /// A manifest has no state to halt its controller, and what its clean-up deletes is not known.
     fn judge_presumed(&self, verdict: &mut VerdictBuilder<'_>, chosen: Option<&Candidate>) {
-        let state = self.controller_state(verdict, chosen);
+        // It was presumed because some workload could update the object, before the change.
+        let state = match self.attribution.controller {
+            Controller::OutOfSight(_) => Some(ControllerState::Forbidden(LostRight::NoBinding)),
+            _ => self.controller_state(verdict, chosen),
+        };
         match state.or_else(|| self.unmet_need(verdict, chosen)) {
             Some(state) => verdict.blame(self.cause(state, chosen)),
             None => self.check_finalizer_update(verdict),

@@ -88,7 +88,7 @@ impl CleanUpElsewhere<'_> {
         let (here, there) = (Simulation::present(context), Simulation::present(other));
         let followed = here.follow_link_into(&there, &self.to, self.link, self.relation)?;
 
-        // A drain's refusals, and the gaps of the link itself, come as a verdict on the held object.
+        // A drain's refusals, and the link's own gaps, come as a verdict on the held object.
         let task = Rule::RemoveHold(Hold::Finalizer(self.finalizer.into())).on(&self.to.held);
         let mut verdict = VerdictBuilder::new(&there, &task);
         let mut stages = clean_up::stages(

@@ -78,7 +78,7 @@ const LEAST: Room = Room {
 };
 
 impl Room {
-    /// For a report that need not fit a screen: a gate's, which is read in a job's log, and a fleet's.
+    /// For a report that need not fit a screen: a gate's in a job's log, or a fleet's.
     pub fn unbounded(style: TextStyle) -> Self {
         if style.everything { AMPLE } else { USUAL }
     }

@@ -7,6 +7,7 @@ mod impact;
 mod operators;
 mod order;
 mod releases;
+mod remote;
 mod selection;
 mod signs_of_life;
 mod sparing;

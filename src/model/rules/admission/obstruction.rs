@@ -348,7 +348,9 @@ impl Obstruction<'_> {
                     .map(|hook| self.suspect(hook, [AdmissionEvidence::RulesMatch])),
             );
         }
-        if self.is_sent_by_caller() && self.call.is_delete() {
+        if context.settings.is_offline {
+            // What the manifests cannot show is assumed to be healthy.
+        } else if self.is_sent_by_caller() && self.call.is_delete() {
             context.verbose_note(
                 "could not test the delete with a dry run; \
                  if it is refused, you will see the error at once",
