@@ -1,7 +1,7 @@
 //! Measures the plugin against its goals, and prints a Markdown table. Needs curl and GNU time.
 //!
 //! `cargo bench --bench cluster [-- PART…]`, where the parts are `sweeps`, `dump`, `chart`,
-//! `crowds`, `tenants` and `teardown`; default: all.
+//! `crowds`, `tenants`, `fleet` and `teardown`; default: all.
 //!
 //! | variable | meaning |
 //! | --- | --- |
@@ -18,6 +18,7 @@ mod support;
 mod chart;
 mod crowds;
 mod dump;
+mod fleet;
 mod floor;
 mod installs;
 mod latency;
@@ -34,12 +35,13 @@ use table::Table;
 
 type Part = fn(&Settings, &mut Table);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("sweeps", sweeps::measure),
     ("dump", dump::measure),
     ("chart", chart::measure),
     ("crowds", crowds::measure),
     ("tenants", tenants::measure),
+    ("fleet", fleet::measure),
     ("teardown", teardown::measure),
 ];
 

@@ -97,7 +97,13 @@ fn the_recipe_for_a_gitops_pull_request() {
 #[test]
 fn a_change_is_judged_by_the_volumes_of_the_cluster() {
     let scene = Scene::shared("hornbeam");
-    let (claim, volume) = scene.claim("data");
+    let (claim, _) = scene.claim("data");
+    let volume = object(
+        "v1",
+        "PersistentVolume",
+        "",
+        text(&claim["spec"]["volumeName"]),
+    );
     let user = scene.plane.plugin();
     let settings = config_map(scene.name, "settings").to_string();
     let named = object("v1", "PersistentVolumeClaim", scene.name, name_of(&claim));

@@ -27,6 +27,7 @@ mod cloud;
 mod commands;
 mod confirmation;
 mod example;
+mod fleet;
 mod gates;
 mod guards;
 mod healthy;

@@ -14,6 +14,7 @@ use regex::Regex;
 use rexpect::process::WaitStatus;
 use serde_json::{Value, json};
 
+use crate::fleet::Fleet;
 use crate::scene::Scene;
 use crate::support::*;
 
@@ -327,4 +328,20 @@ fn every_page_with_a_session_is_replayed() {
             }
         }
     }
+}
+
+#[test]
+fn an_application_that_waits_for_a_spoke() {
+    let fleet = Fleet::start();
+    let scene = Scene::on(&fleet.spoke, "shop");
+    let database = scene.hold(&scene.database("orders"));
+    scene.delete(&database);
+    let argo_cd = fleet.argo_cd();
+    let application = fleet.application(&argo_cd, "shop", &database);
+    fleet.hub.api().delete(&application, Cascade::Background);
+    let reader = Reader {
+        plugin: fleet.user,
+        unshown_flags: " --stuck-after=0s",
+    };
+    reader.replay(&[("docs/gitops.md", &[1])]);
 }

@@ -8,6 +8,7 @@ use crate::{ROOT, plugin, plugin_at, stdout};
 
 const SNAPSHOT: &str = "tests/manual/formats/snapshot-1.jsonl";
 const SNAPSHOT_2: &str = "tests/manual/formats/snapshot-2.jsonl";
+const SNAPSHOT_3: &str = "tests/manual/formats/snapshot-3.jsonl";
 const JOURNAL: &str = "tests/manual/formats/journal-1.jsonl";
 const JOURNAL_2: &str = "tests/manual/formats/journal-2.jsonl";
 
@@ -146,7 +147,7 @@ fn a_newer_or_damaged_snapshot_is_refused() {
     let cut = &sample[..sample.trim_end().rfind('\n').unwrap()];
     for (text, complaint) in [
         (
-            sample.replacen("\"format\":1", "\"format\":3", 1).as_str(),
+            sample.replacen("\"format\":1", "\"format\":4", 1).as_str(),
             "needs a newer",
         ),
         (cut, "cut short"),
@@ -207,5 +208,27 @@ fn a_replay_says_where_and_as_whom_its_snapshot_was_taken() {
     assert_eq!(
         serde_json::from_str::<Value>(stdout(&replay("-ojson"))).unwrap()["context"],
         "prod"
+    );
+}
+
+/// A fleet of a hub and a context that gave no answer. The hub's Application leads into a spoke.
+#[test]
+fn snapshot_format_3_gives_its_report() {
+    let asked = ["application/app", "--from", SNAPSHOT_3];
+    assert_eq!(causes(&asked), ["controller-missing settings"]);
+    let report = plugin(&[&asked[..], &["--stuck-after=0s"]].concat());
+    assert!(
+        stdout(&report).contains("on edge") && stdout(&report).contains("1 cluster gave no answer")
+    );
+
+    // Without its last line it would pass for a smaller fleet.
+    let text = fs::read_to_string(format!("{ROOT}/{SNAPSHOT_3}")).unwrap();
+    let cut = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&cut, text.trim_end().rsplit_once('\n').unwrap().0).unwrap();
+    let refused = plugin(&["-A", "--from", cut.path().to_str().unwrap()]);
+    assert!(
+        String::from_utf8(refused.stderr)
+            .unwrap()
+            .contains("cut short")
     );
 }

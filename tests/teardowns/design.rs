@@ -126,6 +126,25 @@ impl Design {
         design
     }
 
+    /// As an author would change it who knows the traps, and may still fall into one. Nearly every
+    /// other design hangs as a chart, and a false alarm can only show on one that does not.
+    pub fn with_care(mut self) -> Self {
+        let rng = &mut Rng::with_seed(!self.seed);
+        for operator in &mut self.operators {
+            if percent(rng, 90) {
+                (operator.home, operator.rights) = (Home::Outside, Rights::Kept);
+                operator
+                    .webhook
+                    .iter_mut()
+                    .for_each(|webhook| webhook.is_deleted = false);
+            }
+            if percent(rng, 90) {
+                operator.secret = Secret::None;
+            }
+        }
+        self
+    }
+
     /// A deleted CRD never needs it: each of its objects is a target, or is in the application's
     /// namespace, which is one.
     pub fn needs_force(&self) -> bool {

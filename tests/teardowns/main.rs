@@ -40,7 +40,15 @@ fn designs() -> Vec<Design> {
 #[test]
 fn the_gate_for_a_chart_agrees_with_helm_uninstall() {
     // There is no second copy of each design, so twice as many fit.
-    let trials: Vec<_> = designs()
+    let by_turns = |design: Design| {
+        if design.seed % 2 == 1 {
+            design.with_care()
+        } else {
+            design
+        }
+    };
+    let designs: Vec<Design> = designs().into_iter().map(by_turns).collect();
+    let trials: Vec<_> = designs
         .chunks(2 * BATCH)
         .flat_map(charts::try_out)
         .collect();
