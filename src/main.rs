@@ -31,6 +31,10 @@ use std::process::ExitCode;
 
 use self::analysis::Exit;
 
+/// A snapshot is millions of small allocations, and musl's own allocator is slow at those.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let exit = start().unwrap_or_else(|error| {
         drop(writeln!(

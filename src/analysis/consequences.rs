@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::impact::{destroys_data, volume_emptied_by};
+use super::impact::{RemoteImpact, destroys_data, volume_emptied_by};
 use super::{Impact, Outcome, Route};
 use crate::api::{Obj, Span, Type, pod, stored_snapshot, volume};
 use crate::causes::{CauseClass, Warning, WarningCode, WarningDetail};
@@ -105,7 +105,13 @@ pub fn assign(context: &Context<'_>, warnings: Vec<Warning>, outcomes: &mut [Out
 /// The data that an impact destroys, in this cluster and in others.
 pub fn data_destroyed_by(context: &Context<'_>, impact: &Impact) -> Vec<Warning> {
     let mut warnings = destroyed_data(context, impact.objects());
-    for remote in &impact.remote {
+    warnings.extend(data_destroyed_elsewhere(context, &impact.remote));
+    warnings
+}
+
+pub fn data_destroyed_elsewhere(context: &Context<'_>, impacts: &[RemoteImpact]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for remote in impacts {
         if let Some(other) = context.at(&remote.destination) {
             let there = destroyed_data(other, remote.impact.objects());
             warnings.extend(there.into_iter().map(|warning| remote.claim(warning)));

@@ -4,6 +4,9 @@
 //! every order of events that is tried. For example, a Namespace that was deleted 10 seconds ago is
 //! stuck already if one of its objects waits for an operator that is scaled to 0.
 
+use std::collections::BTreeSet;
+
+use super::impact::RemoteImpact;
 use super::{Outcome, State, consequences, deletion_order, has_fault, not_deleting};
 use crate::api::{Obj, Type};
 use crate::model::{
@@ -59,15 +62,15 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
         outcomes.push(outcome);
     }
     deletion_order::warn(&search.simulation, targets, &mut outcomes);
-    let to_be_deleted = search
-        .simulation
-        .gone()
-        .chain(search.simulation.newly_deleted());
-    consequences::assign(
-        context,
-        consequences::destroyed_data(context, to_be_deleted),
-        &mut outcomes,
-    );
+    let simulation = &search.simulation;
+    let to_be_deleted = || simulation.gone().chain(simulation.newly_deleted());
+    let mut lost = consequences::destroyed_data(context, to_be_deleted());
+    if !context.view.others.is_empty() {
+        let held = BTreeSet::from_iter(to_be_deleted()).into_iter();
+        let elsewhere = Vec::from_iter(held.flat_map(|held| RemoteImpact::all_of(context, held)));
+        lost.extend(consequences::data_destroyed_elsewhere(context, &elsewhere));
+    }
+    consequences::assign(context, lost, &mut outcomes);
     outcomes
 }
 

@@ -19,6 +19,10 @@ impl Attributions {
         let key = (held.resource.clone(), held.namespace.clone(), start.into());
         let known = self.presumed.get(key, || {
             let clues = FinalizerClues::new(held, start, catalogue::find(start, &held.resource));
+            // With one such workload there is nothing for the usual search to choose among.
+            if let [(Access::Specific, only)] = self.writers(view, held).as_slice() {
+                return Attribution::of_only(only.clone(), clues);
+            }
             let mut attribution = self.of_clues(view, held, clues, None);
             self.by_rights(view, held, &mut attribution);
             attribution
@@ -115,6 +119,24 @@ impl Attributions {
                 }
                 writers.into_values().collect()
             })
+    }
+}
+
+impl Attribution {
+    fn of_only(candidate: Candidate, clues: FinalizerClues) -> Self {
+        Self {
+            controller: Controller::Workloads([candidate].into()),
+            clues: clues.into(),
+            evidence: Rc::default(),
+            gaps: Rc::default(),
+            rights_are_known: false,
+            looks_like_lock: false,
+            possible_controllers: Rc::default(),
+            sign_of_life: None,
+            may_be_hosted: false,
+            lapsed_lease: None,
+            copies: None,
+        }
     }
 }
 

@@ -27,7 +27,6 @@ enum FetchScope<'a> {
 
 impl Command {
     /// Asks another cluster about the objects of a clean-up that could not be followed into it.
-    /// The reader has to put in a context.
     pub fn asking_elsewhere(link: &RemoteLink) -> Option<Self> {
         let mut by_namespace: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
         for (namespace, word) in &link.references {
@@ -39,12 +38,13 @@ impl Command {
         let commands = by_namespace.into_iter().map(|(namespace, targets)| {
             let mode = link.held.deletion.is_none().then_some("--preflight");
             let scope = namespace.map_or(vec!["-A"], |namespace| vec!["-n", namespace]);
-            let words = ["kubectl", "why-stuck"]
-                .into_iter()
-                .chain(mode)
-                .chain(targets)
-                .chain(scope);
-            Self::program(words.chain(["--context", "CONTEXT"]))
+            Self::kubectl(
+                ["why-stuck"]
+                    .into_iter()
+                    .chain(mode)
+                    .chain(targets)
+                    .chain(scope),
+            )
         });
         commands.reduce(Self::then)
     }

@@ -139,6 +139,15 @@ impl FleetQuestion<'_> {
     }
 }
 
+/// The one snapshot of a saved fleet that `--context` chooses.
+pub fn only_member(members: Vec<FleetMember>, context: &str) -> anyhow::Result<Snapshot> {
+    let member = members.into_iter().find(|member| member.context == context);
+    let member = member.with_context(|| format!("the saved fleet has no context {context}"))?;
+    member
+        .snapshot
+        .map_err(|reason| anyhow!("{context} gave no answer: {reason}"))
+}
+
 impl FleetAnswers {
     /// Saves the snapshot, or takes note of the failure.
     fn keep(&mut self, context: &str, snapshot: anyhow::Result<Snapshot>) {

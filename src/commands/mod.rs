@@ -60,7 +60,15 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     let from_files = match cli.from.as_slice() {
         [] => of_manifests,
         paths => match files::load(paths, request.namespace.as_deref())? {
-            Loaded::Fleet(members) => return fleet.ask_saved(members),
+            Loaded::Fleet(members) => match cli
+                .connection
+                .context
+                .as_deref()
+                .filter(|it| !it.is_empty())
+            {
+                Some(context) => Some(fleet::only_member(members, context)?),
+                None => return fleet.ask_saved(members),
+            },
             Loaded::One(_) if !cli.contexts.is_empty() => {
                 anyhow::bail!(
                     "these files are of one cluster, so --contexts has nothing to choose from"

@@ -251,10 +251,12 @@ impl<'a> Builder<'a> {
             sentence: gap.sentence(),
             context: self.context.clone(),
             is_of_other_cluster: gap.remote_link().is_some(),
-            command: gap
-                .remote_link()
-                .map_or_else(|| Command::fetching([gap]), Command::asking_elsewhere)
-                .map(|command| self.command(&command)),
+            command: match gap.remote_link() {
+                Some(link) => {
+                    Command::asking_elsewhere(link).map(|it| self.elsewhere("CONTEXT").command(&it))
+                }
+                None => Command::fetching([gap]).map(|command| self.command(&command)),
+            },
         });
         told.collect::<BTreeSet<_>>().into_iter().collect()
     }

@@ -125,6 +125,11 @@ fn join(joined: &mut Report, mut report: Report, context: &str) {
         .iter_mut()
         .flat_map(|target| &mut target.causes)
     {
+        // A hub and its spoke may both report one cause, and the report says where each is.
+        let place = format!("on {}, ", cause.context.as_deref().unwrap_or_default());
+        if let Some(summary) = cause.summary.strip_prefix(&place) {
+            cause.summary = summary.to_owned();
+        }
         cause.key.by_words(&cause.summary);
     }
     for gap in &mut report.gaps {

@@ -49,13 +49,13 @@ pub enum OtherCluster {
 }
 
 impl View<'_> {
-    /// Sends no request to the destination.
-    pub fn is_this_cluster(&self, destination: &Destination) -> Seen<bool> {
+    /// What the kubeconfig has for the destination. No request is sent there.
+    pub fn look_up(&self, destination: &Destination) -> Seen<&OtherCluster> {
         match self.snapshot.other_clusters.get(destination) {
             None if self.snapshot.source == Source::Cluster => {
                 Err(self.need(Read::Context(destination.clone())))
             }
-            known => Ok(matches!(known, Some(OtherCluster::This))),
+            known => Ok(known.unwrap_or(&OtherCluster::NoContext)),
         }
     }
 

@@ -27,7 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 pub use self::loss::{Loss, destroys_data, is_replaceable, volume_emptied_by};
-use self::remote::RemoteImpact;
+pub use self::remote::RemoteImpact;
 use crate::api::{Name, Obj, Object};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, reachable};

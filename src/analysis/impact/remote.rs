@@ -3,7 +3,7 @@
 
 use super::{Impact, Start};
 use crate::api::{Name, Obj};
-use crate::catalogue::{LinkSpec, Relation};
+use crate::catalogue::{self, LinkSpec, Relation};
 use crate::causes::Warning;
 use crate::change::PropagationPolicy;
 use crate::model::{Context, Simulation};
@@ -64,6 +64,26 @@ impl RemoteImpact {
             },
             gaps,
         ))
+    }
+
+    /// The impacts in other clusters of this object's clean-ups, as far as they can be read.
+    pub fn all_of(context: &Context<'_>, held: &Obj) -> Vec<Self> {
+        let mut all = Vec::new();
+        for relation in [Relation::Drains, Relation::Deletes] {
+            let links = held
+                .finalizers
+                .iter()
+                .flat_map(|name| catalogue::links(name, &held.resource, relation));
+            for link in links.filter(|link| !link.elsewhere.is_empty()) {
+                let remote = Simulation::present(context)
+                    .follow_link(held, link, relation)
+                    .take_remote_link();
+                let found =
+                    remote.and_then(|remote| Self::of(context, &remote, link, relation).ok());
+                all.extend(found.map(|(impact, _)| impact));
+            }
+        }
+        all
     }
 
     /// Marks a warning about one of its objects as being about the other cluster.

@@ -3,9 +3,10 @@
 use super::revision::ObjectKey;
 use super::targets::default_namespace;
 use crate::analysis::{Analysis, Request, State, consequences, release};
+use crate::api::Obj;
 use crate::causes::{Removal, UnnamedReason, WarningDetail};
 use crate::change::PropagationPolicy;
-use crate::model::{Context, Finding};
+use crate::model::{Context, Finding, registered_services};
 
 /// Call it once the targets have been judged.
 pub fn conclude(
@@ -14,7 +15,9 @@ pub fn conclude(
     policy: PropagationPolicy,
     analysis: &mut Analysis,
 ) {
-    if request.removal == Removal::Uninstall {
+    // The order decides whether a delete is refused only if the API server calls some Service.
+    let has_backend = |object: &Obj| !registered_services(object).is_empty();
+    if request.removal == Removal::Uninstall && context.view.snapshot.objects().any(has_backend) {
         release::predict_refusals(context, analysis, policy, |_| true);
         release::note_refusals_in_helm_3(context, analysis, policy);
     }

@@ -10,11 +10,13 @@ use std::rc::Rc;
 use super::Provider;
 use super::conditions::Conditions;
 use super::ends::{Ends, readable, references};
-use crate::api::Obj;
+use crate::api::{Obj, Type};
 use crate::catalogue::{self, Condition, LinkSpec, Relation};
 use crate::change::PropagationPolicy;
 use crate::model::{Context, Hold, Rule, Simulation};
-use crate::snapshot::{Destination, GapReason, GapSubject, NotAvailable, RemoteLink, Seen};
+use crate::snapshot::{
+    Destination, GapReason, GapSubject, NotAvailable, OtherCluster, RemoteLink, Seen,
+};
 
 pub(super) const PROVIDER: Provider = Provider {
     // Nothing on an object says which controller deletes it, so this knows only the links that have
@@ -94,8 +96,8 @@ impl Followed {
     /// Takes out the gap which says that the link leads into another cluster, if there is one.
     pub fn take_remote_link(&mut self) -> Option<RemoteLink> {
         let link_of = |unseen: &NotAvailable| match unseen {
-            NotAvailable::Gap(gap) => gap.remote_link().cloned(),
-            NotAvailable::Pending => None,
+            NotAvailable::Gap(gap) if gap.why == GapReason::NoContext => gap.remote_link().cloned(),
+            NotAvailable::Gap(_) | NotAvailable::Pending => None,
         };
         let link = self.unseen.iter().find_map(link_of)?;
         self.unseen.retain(|unseen| link_of(unseen).is_none());
@@ -116,23 +118,51 @@ impl Simulation<'_> {
         let ends = there
             .context
             .ends(held, &Vec::from_iter(link.ends()), link.tests_of_ends());
-        // Two clusters may have one address, such as 127.0.0.1, and `--remote` may be mistaken.
-        let has_none = ends.found.is_empty() && ends.unseen.is_empty() && !ends.absent.is_empty();
-        if has_none && held.deletion.is_none() {
-            let context = self.context.view.context_for(remote)?;
-            let why = format!(
-                "{context} has none of the objects of {held}, so it may be another cluster"
-            );
-            return Err(GapSubject::Cluster(remote.clone().into())
-                .because(GapReason::OutOfSight(why))
-                .into());
-        }
+        self.check_that_it_is_the_cluster(remote, &ends, self.context.view.context_for(remote)?)?;
         Ok(Followed::among(
             ends,
             self.conditions_for(held).within(there),
             link,
             relation,
         ))
+    }
+
+    /// Two clusters may have one address, such as 127.0.0.1, and `--remote` may be mistaken. So it
+    /// is a gap if the place lacks all that a live object names, or one of its PVCs. Any cluster
+    /// may have a Namespace or a CRD of the same name.
+    fn check_that_it_is_the_cluster(
+        &self,
+        remote: &RemoteLink,
+        ends: &Ends,
+        place: &str,
+    ) -> Seen<()> {
+        let is_telling = |end: &Obj| !end.is_any(&[Type::NAMESPACE, Type::CRD]);
+        let is_expected =
+            !ends.absent.is_empty() || (ends.found.is_empty() && !remote.references.is_empty());
+        let has_none = is_expected && ends.unseen.is_empty() && !ends.found.iter().any(is_telling);
+        let claim = ends
+            .absent
+            .iter()
+            .find(|named| named.kind() == "PersistentVolumeClaim");
+
+        let held = &remote.held;
+        let lack = match claim {
+            _ if has_none => format!("{place} has none of the objects of {held}"),
+            Some(claim) if held.deletion.is_none() => {
+                format!("{place} lacks the PVC {} of {held}", claim.name)
+            }
+            _ => return Ok(()),
+        };
+        if held.deletion.is_some() {
+            self.context.note(format!(
+                "{lack}; they are gone, unless that is the wrong cluster"
+            ));
+            return Ok(());
+        }
+        let why = GapReason::OutOfSight(format!("{lack}, so it may be the wrong cluster"));
+        Err(GapSubject::Cluster(remote.clone().into())
+            .because(why)
+            .into())
     }
 
     /// Follows a link from `held`, the object with the finalizer. A drain's link leads to the Node,
@@ -157,20 +187,27 @@ impl Simulation<'_> {
             }
             Err(unseen) => return Err(unseen),
         };
-        let elsewhere = self
-            .other_cluster(held, link)?
-            .map(|link| GapSubject::Cluster(link.into()).because(GapReason::NoContext));
-        // A management cluster may manage itself. For a drain, finding the Node here shows that it
-        // does, so the gap stands only if the Node is absent.
-        if let Some(gap) = elsewhere.clone().filter(|_| relation != Relation::Drains) {
-            return Err(gap.into());
+        let ends_here = || {
+            self.context
+                .ends(held, &Vec::from_iter(link.ends()), link.tests_of_ends())
+        };
+        if let Some(remote) = self.other_cluster(held, link)? {
+            match self.context.view.look_up(&remote.to)? {
+                OtherCluster::This => {
+                    self.check_that_it_is_the_cluster(&remote, &ends_here(), "this cluster")?
+                }
+                // A management cluster may manage itself. With no context to say otherwise, finding
+                // the Node here shows that it does.
+                OtherCluster::NoContext
+                    if relation == Relation::Drains && ends_here().absent.is_empty() => {}
+                _ => {
+                    return Err(GapSubject::Cluster(remote.into())
+                        .because(GapReason::NoContext)
+                        .into());
+                }
+            }
         }
-        let ends = self
-            .context
-            .ends(held, &Vec::from_iter(link.ends()), link.tests_of_ends());
-        if let Some(gap) = elsewhere.filter(|_| !ends.absent.is_empty()) {
-            return Err(gap.into());
-        }
+        let ends = ends_here();
         let mut followed = Followed::among(ends, conditions, link, relation);
         followed.unseen.extend(unseen_exemption);
         if relation == Relation::Deletes {
@@ -206,7 +243,7 @@ impl Simulation<'_> {
         })
     }
 
-    /// The way to the link's ends, if those are not in this cluster.
+    /// The way to the link's ends, if the held object names a cluster for them.
     fn other_cluster(&self, held: &Obj, link: &'static LinkSpec) -> Seen<Option<RemoteLink>> {
         let Some(condition) = self.conditions_for(held).first_met(held, &link.elsewhere)? else {
             return Ok(None);
@@ -224,9 +261,6 @@ impl Simulation<'_> {
                 .map_or_else(|| format!("of {held}"), |(name, _)| name)
                 .into(),
         };
-        if view.is_this_cluster(&to)? {
-            return Ok(None);
-        }
         let references = link
             .ends()
             .next()

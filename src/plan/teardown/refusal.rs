@@ -134,7 +134,11 @@ impl<'r> Refusals<'r> {
 /// A few of the objects by name, and every namespace that any of them is in.
 fn names_and_namespaces(warnings: &[Warning]) -> String {
     const NAMED: usize = 3;
-    let names = some_of(warnings.iter().map(|warning| &warning.object), NAMED);
+    let name = |warning: &Warning| match &warning.remote {
+        Some((context, _)) => format!("{} on {context}", warning.object),
+        None => warning.object.to_string(),
+    };
+    let names = some_of(warnings.iter().map(name), NAMED);
     let namespaces: BTreeSet<&str> = warnings
         .iter()
         .filter_map(|warning| warning.object.namespace())

@@ -125,6 +125,10 @@ fn what_the_journal_holds(fix: &FixReport) -> String {
         fix.journal_lacks_secrets
             .then(|| "the values of Secrets".to_owned()),
         (!unread.is_empty()).then(|| format!("what could not be read ({unread})")),
+        fix.impact
+            .iter()
+            .any(|item| item.object.context.is_some())
+            .then(|| "those in another cluster".to_owned()),
     ];
     let secrets = if fix.journal_holds_secrets {
         " It contains the values of Secrets."
@@ -133,7 +137,7 @@ fn what_the_journal_holds(fix: &FixReport) -> String {
     };
     format!(
         "This journal has a copy of each object, except {}.{secrets}",
-        some_of(lacks.into_iter().flatten(), 3)
+        some_of(lacks.into_iter().flatten(), 4)
     )
 }
 

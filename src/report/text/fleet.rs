@@ -119,7 +119,12 @@ fn draw_table(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     }
     if !clear.is_empty() {
         let names = some_of(clear.iter().map(|it| &it.context), page.limit(MOST_CLEAR));
-        page.say(0, &format!("Nothing to report on {names}."));
+        let nothing = if report.mode == ReportMode::Leftovers {
+            "No leftovers"
+        } else {
+            "Nothing is blocked"
+        };
+        page.say(0, &format!("{nothing} on {names}."));
     }
 }
 

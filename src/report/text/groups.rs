@@ -32,10 +32,9 @@ pub struct CauseGroup<'r> {
 pub type GroupKey<'r> = (&'r CauseKey, Option<Level>);
 
 pub fn key(cause: &Cause) -> GroupKey<'_> {
-    (
-        &cause.key,
-        cause.remedies.first().map(|remedy| remedy.level),
-    )
+    // Any cluster but the report's own is fixed by a command of its own, whatever the level.
+    let remedy = cause.remedies.first().filter(|_| cause.context.is_none());
+    (&cause.key, remedy.map(|remedy| remedy.level))
 }
 
 /// Faults come before benign causes, what blocks now before what will block next, and then the

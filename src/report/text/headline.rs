@@ -203,9 +203,11 @@ fn of_scope(
         .targets
         .iter()
         .filter(|target| target.causes.iter().all(|cause| cause.is_benign()));
-    let blocked = faults
-        .iter()
-        .flat_map(|group| group.blocked.iter().copied());
+    // What is blocked in another cluster is not stuck in this one.
+    let blocked = faults.iter().flat_map(|group| match group.first.context {
+        Some(_) => group.waiting.iter().copied(),
+        None => group.blocked.iter().copied(),
+    });
     let objects: HashSet<_> = blocked
         .chain(without_fault.map(|target| &target.object))
         .collect();

@@ -5,6 +5,8 @@ use super::page::{FAINT, Page};
 use crate::report::wire::Report;
 use crate::snapshot::Source;
 
+const MOST_COMMANDS: usize = 2;
+
 pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
     let is_a_remedy = |command: &&String| {
         groups
@@ -21,16 +23,21 @@ pub fn describe(page: &mut Page, report: &Report, groups: &[CauseGroup<'_>]) {
         page.command(2, command);
     }
     let of_other_clusters = report.gaps.iter().filter(|gap| gap.is_of_other_cluster);
-    for command in of_other_clusters
+    let commands: Vec<&String> = of_other_clusters
         .filter_map(|gap| gap.command.as_ref())
-        .take(page.limit(1))
-    {
+        .collect();
+    if !commands.is_empty() {
         page.say(
             0,
             "To ask that cluster yourself, put its context in place of CONTEXT:",
         );
-        page.command(2, command);
     }
+    let shown = page.limit(MOST_COMMANDS);
+    commands
+        .iter()
+        .take(shown)
+        .for_each(|command| page.command(2, command));
+    page.more(2, commands.len(), shown, "command");
 
     if report.source == Source::Saved {
         let parts = [

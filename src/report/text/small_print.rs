@@ -72,6 +72,7 @@ pub fn gaps(page: &mut Page, gaps: &[Gap]) {
     }
     page.paragraph();
     let shown = page.few(MOST_GAPS);
+    by_reason.values_mut().for_each(Vec::dedup);
     for (reason, unread) in by_reason.iter().take(shown) {
         page.prose(
             0,

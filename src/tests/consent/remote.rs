@@ -84,11 +84,9 @@ fn a_preflight_sees_hangs_and_data_in_the_spoke() {
 
 #[test]
 fn a_context_with_none_of_the_objects_or_one_that_cannot_be_read_is_a_gap() {
-    for spoke in [
-        Cluster::default(),
-        stored().forbidding("persistentvolumeclaims"),
-    ] {
-        let cluster = hub(deploying(&[&claim("data")]), spoke);
+    let unreadable = stored().forbidding("persistentvolumeclaims");
+    for spoke in [Cluster::default(), cluster![secret("key")], unreadable] {
+        let cluster = hub(deploying(&[&claim("data"), &secret("key")]), spoke);
         assert_eq!(cluster.preflight(APP).state(), "unknown");
         assert_eq!(teardown(&cluster, APP).stages(), NONE);
     }
@@ -146,4 +144,44 @@ fn flux_waits_only_for_a_delete_that_is_refused() {
     let guarded = spoke.with(webhook("guard", "DELETE", "widgets"));
     let refusing = guarded.refusing(Verb::Delete, "widgets", Refusal::webhook_is_down("guard"));
     assert_eq!(ask(refusing).cause()["code"], "webhook-unreachable");
+}
+
+#[test]
+fn a_diagnosis_names_the_data_that_goes_in_the_spoke_once_the_cause_is_fixed() {
+    let held = widget("orders").deleted();
+    let report = hub(
+        deploying(&[&held, &claim("data")]).deleted(),
+        stored().with(held),
+    )
+    .run(APP);
+    assert_eq!(
+        report.warnings(),
+        ["volume-destroyed PersistentVolumeClaim/data"]
+    );
+    assert_eq!(
+        report.json["targets"][0]["warnings"][0]["object"]["context"],
+        "edge"
+    );
+}
+
+#[test]
+fn a_machines_node_is_the_spokes_even_if_the_hub_has_one_of_that_name() {
+    let capi = controller("capi-controller-manager", &["cluster.x-k8s.io"]);
+    let machine = object("cluster.x-k8s.io/v1beta1", "Machine", "worker")
+        .held_by("machine.cluster.x-k8s.io")
+        .set("/spec/clusterName", "spoke")
+        .set("/status/nodeRef/name", "n1");
+    let hub = cluster![
+        capi,
+        machine,
+        node("n1"),
+        object("cluster.x-k8s.io/v1beta1", "Cluster", "spoke")
+    ];
+    let spoke = cluster![node("n1"), pod("db").on_node("n1")];
+    assert_eq!(
+        hub.deploying_to("spoke", spoke)
+            .preflight("machine/worker")
+            .may_delete(),
+        ["Pod/db"]
+    );
 }
