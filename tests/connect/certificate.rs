@@ -13,12 +13,6 @@ use x509_parser::x509::X509Version;
 
 use crate::support::Run;
 
-// ring cannot serve with such a key. That kubectl accepts this code's signatures also shows them to
-// be right.
-#[allow(dead_code)]
-#[path = "../../src/cluster/connect/p521.rs"]
-mod p521;
-
 const ADMINISTRATOR: &str = "/O=system:masters/CN=tester";
 
 pub const AUTHORITY: &str = "basicConstraints=critical,CA:TRUE";
@@ -117,9 +111,7 @@ impl Certificate {
             .map(Result::unwrap)
             .collect();
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
-        let key = rustls::crypto::ring::sign::any_supported_type(&key)
-            .ok()
-            .or_else(|| p521::signing_key(&key));
+        let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key);
         ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(versions)
             .unwrap()
@@ -239,12 +231,8 @@ impl Key {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "a test on loopback needs no post-quantum key exchange"
-)]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 fn openssl(folder: &Path, arguments: &str) -> String {

@@ -96,7 +96,7 @@ fn a_client_key_that_cannot_be_used_is_explained() {
     Case::new(real_server(), weak)
         .plugin("")
         .exits(2)
-        .mentions("use RSA of 2048 to 4096 bits");
+        .mentions("use RSA of 2048 to 8192 bits");
 }
 
 #[test]

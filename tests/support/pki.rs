@@ -26,12 +26,8 @@ fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
     params
 }
 
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, which a test on loopback does not need"
-)]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 impl Authority {

@@ -5,7 +5,7 @@
 //! 1. `flags`, `environment` and `kubeconfig` are the input, from which `selection` picks a cluster
 //!    and a user.
 //! 2. `proxy` picks the proxy, and `headers` builds the headers that every request has.
-//! 3. `dial` sets up how connections are opened, with `tls`, `verify` and `p521` for TLS.
+//! 3. `dial` sets up how connections are opened, with `tls` and `verify` for TLS.
 //! 4. `credentials` and `exec` fetch the credentials, and `session` renews them later. `kuberc`
 //!    says which credential plugins may run.
 //!
@@ -27,7 +27,6 @@ mod flags;
 mod headers;
 mod kubeconfig;
 mod kuberc;
-mod p521;
 mod proxy;
 mod selection;
 mod session;

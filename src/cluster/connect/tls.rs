@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow, bail};
 use rustls::ClientConfig;
 use rustls::client::Resumption;
-use rustls::crypto::ring::kx_group;
-use rustls::crypto::ring::sign::any_supported_type;
+use rustls::crypto::aws_lc_rs::kx_group;
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 
 use super::address::Address;
 use super::kubeconfig::ClusterEntry;
-use super::{p521, verify};
+use super::verify;
 
 /// A client certificate and its key.
 #[derive(Clone)]
@@ -34,10 +34,9 @@ impl ClientCertificate {
             .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
         let key = any_supported_type(&key)
             .ok()
-            .or_else(|| p521::signing_key(&key))
             .context(
                 "the client key is of an unsupported type; \
-             use RSA of 2048 to 4096 bits, P-256, P-384, P-521 or Ed25519",
+                 use RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519",
             )?;
         if key
             .public_key()
@@ -66,16 +65,15 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(cluster: &ClusterEntry) -> anyhow::Result<Self> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, which no API server demands"
-        )]
-        let mut provider = rustls::crypto::ring::default_provider();
-        provider.signature_verification_algorithms =
-            p521::with_p521(provider.signature_verification_algorithms);
-        // Use Go's order. The provider's own puts P-384 first, which is slower, and listing every
-        // type takes many handshakes.
-        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+        // Listing every type takes many handshakes, so the cheapest key exchange comes first. A
+        // server that demands the post-quantum one asks for it, at the cost of a round trip.
+        provider.kx_groups = vec![
+            kx_group::X25519,
+            kx_group::SECP256R1,
+            kx_group::SECP384R1,
+            kx_group::X25519MLKEM768,
+        ];
         let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
         let config = ClientConfig::builder_with_provider(provider)

@@ -138,7 +138,7 @@ impl Verifier {
                     Some(&within_limit),
                 )
                 .map_err(|error| match error {
-                    // ring does not tell a key that is too short from a signature that is wrong.
+                    // webpki does not tell a key that is too short from a signature that is wrong.
                     webpki::Error::InvalidSignatureForPublicKey
                         if has_short_rsa_key(&authority) =>
                     {
