@@ -3,8 +3,8 @@
 
 use super::{AppliesTo, Depth, Fields, Object, Type};
 
-/// The label of an object that no manifest has, and that Kubernetes would make of them, such as a
-/// Deployment's Pod.
+/// The label of an object that no manifest has, and that they imply, such as a Deployment's Pod or
+/// the Secret that a custom resource refers to.
 pub const ASSUMED_LABEL: &str = "why-stuck/assumed";
 
 pub const HOOK_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
@@ -36,9 +36,13 @@ impl Object {
             && self.deletion.is_none()
     }
 
+    pub fn is_assumed(&self) -> bool {
+        self.labels.get(ASSUMED_LABEL).is_some()
+    }
+
     /// Whether it stands for the Pods of a workload that is only a manifest.
     pub fn is_assumed_pod(&self) -> bool {
-        self.is(Type::POD) && self.labels.get(ASSUMED_LABEL).is_some()
+        self.is(Type::POD) && self.is_assumed()
     }
 }
 

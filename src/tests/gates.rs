@@ -481,3 +481,32 @@ fn a_schema_is_skipped_and_the_lines_after_it_are_counted() {
     let report = gate("--offline -f", &RELEASE.replace(inline, nested));
     assert_eq!(report.cause()["object"]["line"], 41);
 }
+
+#[test]
+fn a_secret_that_no_manifest_has_goes_with_its_namespace() {
+    let chart = |spec: &str| {
+        let kept = "annotations: {helm.sh/resource-policy: keep}";
+        let operator = operator_alone()
+            .replace("kind: Role", "kind: ClusterRole")
+            .replace("default, namespace: shop", "default, namespace: system")
+            .replace(
+                "operator, namespace: shop}",
+                &format!("operator, namespace: system, {kept}}}"),
+            )
+            .replace(
+                "{name: queues.shop.example}",
+                &format!("{{name: queues.shop.example, {kept}}}"),
+            );
+        format!(
+            "{operator}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: shop}}}}\n---\n\
+             apiVersion: shop.example/v1\nkind: Queue\n{QUEUE_METADATA}\nspec: {spec}\n"
+        )
+    };
+    assert_eq!(gate("--chart", &chart("{}")).exit_code(), 0);
+    let elsewhere = chart("{loginSecretRef: {name: login, namespace: system}}");
+    assert_eq!(gate("--chart", &elsewhere).exit_code(), 0);
+
+    let report = gate("--chart", &chart("{loginSecretRef: {name: login}}"));
+    assert_eq!(report.exit_code(), 1);
+    assert_eq!(report.cause()["code"], "prerequisite-missing");
+}

@@ -23,7 +23,7 @@ pub fn conclude(
     }
     warn_of_what_should_stay(context, request, analysis);
     for listed in [&mut analysis.would_delete, &mut analysis.may_delete] {
-        listed.retain(|object| !object.is_assumed_pod());
+        listed.retain(|object| !object.is_assumed());
     }
 
     for outcome in &mut analysis.outcomes {

@@ -1,10 +1,11 @@
-//! The objects that Kubernetes would make of manifests, as far as they can hold up a deletion.
+//! The objects that manifests imply, as far as they can hold up a deletion. Kubernetes makes most.
 
+use foldhash::HashSet;
 use serde_json::{Value, json};
 
 use super::defaults::{self, field};
-use crate::api::Json;
 use crate::api::manifest::ASSUMED_LABEL;
+use crate::api::{Json, Obj, Type, prerequisites};
 
 /// Bounds the work for a StatefulSet whose `replicas` is absurd.
 const MOST_REPLICAS: i64 = 1000;
@@ -104,6 +105,43 @@ fn reference_to(owner: &Value) -> Value {
         "controller": true,
         "blockOwnerDeletion": true,
     })
+}
+
+/// The Secrets and ServiceAccounts that custom resources refer to, and that no manifest has.
+/// Whoever makes one, it goes with its namespace. `home` is that of objects which name none.
+pub fn missing_prerequisites(objects: &[Obj], home: &str) -> Vec<Value> {
+    let kind_of = |wanted: Type| {
+        if wanted == Type::SECRET {
+            "Secret"
+        } else {
+            "ServiceAccount"
+        }
+    };
+    // A reference with no namespace may mean the controller's, so any namespace counts.
+    let declared: HashSet<(&str, &str)> = objects
+        .iter()
+        .map(|it| (it.resource.kind.as_str(), it.name.as_str()))
+        .collect();
+    let mut missing = Vec::new();
+    for object in objects.iter().filter(|it| !it.resource.is_built_in()) {
+        for needed in prerequisites(object.body()) {
+            let kind = kind_of(needed.wanted);
+            let own = object
+                .resource
+                .namespaced
+                .then(|| object.namespace().unwrap_or(home));
+            if let Some(namespace) = needed.namespace.as_deref().or(own)
+                && needed.is_reference
+                && !declared.contains(&(kind, &needed.name))
+            {
+                let labels = json!({ASSUMED_LABEL: "true"});
+                let metadata =
+                    json!({"name": needed.name, "namespace": namespace, "labels": labels});
+                missing.push(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}));
+            }
+        }
+    }
+    missing
 }
 
 pub fn namespace(name: &str) -> Value {
