@@ -117,6 +117,24 @@ fn server_and_authority_keys_of_every_type() {
 }
 
 #[test]
+fn a_certificate_that_is_signed_with_sha_512() {
+    let root = &usual().authority;
+    both_trust(&leaf().digest("sha512").signed_by(root), root);
+}
+
+#[test]
+fn a_server_with_tls_1_2_alone_and_a_p_521_key() {
+    let certificate = Certificate::request(Key::P521)
+        .extensions(LOOPBACK)
+        .signed_by(&usual().authority);
+    let gateway = Gateway::new(
+        Some(certificate.server_config(&[&rustls::version::TLS12])),
+        pass_on,
+    );
+    Case::new(gateway.cluster(), with_token()).both_connect("");
+}
+
+#[test]
 fn a_server_with_tls_1_2_alone() {
     let gateway = Gateway::new(
         Some(usual().serving.server_config(&[&rustls::version::TLS12])),
@@ -263,11 +281,6 @@ fn server_certificates_that_only_kubectl_accepts_are_explained() {
             leaf().extensions(AUTHORITY).signed_by(root),
             root,
             "cannot be verified (CaUsedAsEndEntity)",
-        ),
-        (
-            leaf().digest("sha512").signed_by(root),
-            root,
-            "signed with an unsupported algorithm",
         ),
         (leaf().signed_by(&weak), &weak, "RSA under 2048 bits"),
     ] {

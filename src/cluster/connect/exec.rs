@@ -98,7 +98,11 @@ impl Plugin {
         };
 
         let name = self.exec.command.display();
-        let child = tokio::process::Command::new(&self.exec.command)
+        // Like Go, and unlike Rust's own search, this finds a `.cmd` or `.bat` file on Windows.
+        let found = cfg!(windows)
+            .then(|| kuberc::find(&self.exec.command))
+            .flatten();
+        let child = tokio::process::Command::new(found.as_ref().unwrap_or(&self.exec.command))
             .args(&self.exec.args)
             .envs(
                 self.exec

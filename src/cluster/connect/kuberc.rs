@@ -96,7 +96,7 @@ pub fn permit(kuberc: &Path, command: &Path) -> anyhow::Result<PathBuf> {
 }
 
 /// Where a program is. Like Go's `LookPath`, this trusts no relative entry of PATH.
-fn find(command: &Path) -> Option<PathBuf> {
+pub fn find(command: &Path) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = env::join_paths(env::split_paths(&path).filter(|folder| folder.is_absolute()));
     which::which_in(
