@@ -33,6 +33,8 @@ fn a_namespace_that_waits_its_turn_is_still_being_deleted() {
     let api = scene().plane.api();
     let namespace = api.create_namespace("queued");
     let queued = api.try_delete(&namespace, &json!({})).unwrap().to_string();
+    // Otherwise the real controller's turn would come in the middle of a run.
+    api.await_gone(&namespace);
     for question in [
         "ns/queued --wait --timeout 2s",
         "--teardown ns/queued --timeout 2s",

@@ -32,7 +32,7 @@ impl Scene {
         let plane = ControlPlane::start();
         let api = plane.api();
         api.create_crd(GROUP, "Database", true);
-        plane.restart_controllers();
+        plane.restart_controllers_for_load();
         let spec = OperatorSpec {
             state: OperatorState::ScaledToZero,
             ..OperatorSpec::new("db", GROUP, "Database")

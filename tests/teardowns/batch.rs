@@ -53,7 +53,7 @@ pub fn run(designs: &[Design], tally: &mut Tally) {
     };
     let (reports, deleted) = thread::scope(|scope| {
         let runs = [false, true].map(|force| scope.spawn(move || tear_down(force)));
-        delete_plainly(stage);
+        delete_plainly(stage, &controllers);
         let deleted = settle(stage, &prediction);
         (runs.map(|run| run.join().unwrap()), deleted)
     });
@@ -110,24 +110,25 @@ fn ask<'s>(stage: &Stage, flags: &str, sites: impl Iterator<Item = &'s Site<'s>>
     )
 }
 
-/// Like kubectl, sends one delete after the other, and goes on after one that is refused.
-fn delete_plainly(stage: &Stage) {
-    for target in stage.deleted_plainly.iter().flat_map(Site::targets) {
-        let outcome = stage
-            .plane
-            .api()
-            .try_delete(target, &json!({"propagationPolicy": "Background"}));
-        assert!(
-            matches!(
-                outcome,
-                Ok(_)
-                    | Err(Refusal {
-                        code: 404 | 500,
-                        ..
-                    })
-            ),
-            "{outcome:?}"
-        );
+/// Like kubectl, sends one delete after the other, and goes on after one that is refused. kubectl
+/// is done before an operator acts, and a busy machine must not change that.
+fn delete_plainly(stage: &Stage, controllers: &Controllers) {
+    let (api, options) = (
+        stage.plane.api(),
+        json!({"propagationPolicy": "Background"}),
+    );
+    for site in &stage.deleted_plainly {
+        controllers.hold_still_for(|| {
+            for target in site.targets() {
+                let refusal = api.try_delete(target, &options).err();
+                assert!(
+                    refusal
+                        .as_ref()
+                        .is_none_or(|it| [404, 500].contains(&it.code)),
+                    "{refusal:?}"
+                );
+            }
+        });
     }
 }
 

@@ -91,6 +91,12 @@ impl Controllers {
         }
     }
 
+    /// Runs `act` between two rounds, so that the controllers see all of its writes at once.
+    pub fn hold_still_for(&self, act: impl FnOnce()) {
+        let _between_rounds = self.cleaned.lock().unwrap();
+        act();
+    }
+
     /// Waits for the round that is under way.
     pub fn cleaned(&self) -> HashSet<String> {
         self.cleaned.lock().unwrap().clone()
