@@ -27,7 +27,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let silent = format!("https://{}", silent.local_addr().unwrap());
     let far = latency::relay(plane.url(), ROUND_TRIP);
-    let user = plane.plugin();
+    let user = plane.plugin_with_token();
     let path = user.home().join("kubeconfig");
     let mut config: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     let trust = config["clusters"][0]["cluster"]["certificate-authority-data"].clone();

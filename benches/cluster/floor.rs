@@ -1,9 +1,7 @@
 //! What the plugin is compared with: the cheapest way to list a scope, and the usual one.
 
-use std::fs;
 use std::path::PathBuf;
 
-use base64::prelude::*;
 use serde_json::Value;
 
 use crate::measure::Job;
@@ -14,7 +12,8 @@ const PROTOBUF_METADATA: &str =
 
 pub struct Baselines {
     url: String,
-    folder: PathBuf,
+    authority: PathBuf,
+    token: String,
     types: Vec<Type>,
 }
 
@@ -28,22 +27,10 @@ struct Type {
 
 impl Baselines {
     pub fn new(plane: &ControlPlane) -> Self {
-        let folder = plane.folder().join("floor");
-        fs::create_dir(&folder).unwrap();
-        let config: Value = serde_json::from_slice(&fs::read(plane.kubeconfig()).unwrap()).unwrap();
-        for (file, pointer) in [
-            ("cacert", "/clusters/0/cluster/certificate-authority-data"),
-            ("cert", "/users/0/user/client-certificate-data"),
-            ("key", "/users/0/user/client-key-data"),
-        ] {
-            let pem = BASE64_STANDARD
-                .decode(text(config.pointer(pointer).unwrap()))
-                .unwrap();
-            fs::write(folder.join(file), pem).unwrap();
-        }
         Self {
             url: plane.url().into(),
-            folder,
+            authority: plane.folder().join("ca.crt"),
+            token: plane.token(),
             types: listable_types(&plane.api()),
         }
     }
@@ -68,12 +55,8 @@ impl Baselines {
         .map(String::from)
         .to_vec();
         words.extend(["--header".into(), format!("Accept: {PROTOBUF_METADATA}")]);
-        for file in ["cacert", "cert", "key"] {
-            words.extend([
-                format!("--{file}"),
-                self.folder.join(file).display().to_string(),
-            ]);
-        }
+        words.extend(["--cacert".into(), self.authority.display().to_string()]);
+        words.extend(["--oauth2-bearer".into(), self.token.clone()]);
         let scope = namespace
             .map(|namespace| format!("/namespaces/{namespace}"))
             .unwrap_or_default();

@@ -74,7 +74,7 @@ impl Job {
 
     /// Also counts its requests, as the API server logged them.
     pub fn run_counted(&self, plane: &ControlPlane) -> (Cost, usize) {
-        let user = plane.plugin();
+        let user = plane.plugin_with_token();
         (self.run(user.program("time")), user.requests().len())
     }
 }

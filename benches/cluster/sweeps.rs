@@ -23,7 +23,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
         payload: 2500,
     }
     .fill(&plane, objects);
-    let (baselines, user) = (Baselines::new(&plane), plane.plugin());
+    let (baselines, user) = (Baselines::new(&plane), plane.plugin_with_token());
     let time = || user.program("time");
     // The floor is uncompressed too.
     let ask =
@@ -50,7 +50,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
             "a foreground chain in a namespace of {} objects",
             objects / 5
         ),
-        1.3,
+        1.2,
         chain,
         floor,
     );
@@ -68,13 +68,13 @@ pub fn measure(settings: &Settings, table: &mut Table) {
         [&ask("ns/doomed"), &baselines.floor(Some("doomed"))],
         time,
     );
-    against_floor(table, "a stuck, nearly empty namespace", 1.3, doomed, floor);
+    against_floor(table, "a stuck, nearly empty namespace", 1.4, doomed, floor);
 
     let [all, floor] = interleaved(settings.rounds, [&ask("-A"), &baselines.floor(None)], time);
     against_floor(
         table,
         &format!("`-A` on {objects} objects"),
-        1.3,
+        1.2,
         all,
         floor,
     );

@@ -54,7 +54,7 @@ fn objects_by_label(settings: &Settings, table: &mut Table) {
             exit: 0,
             ..Job::plugin(settings, "--teardown -l env=old -n shop --yes", "Database")
         };
-        let cost = job.run(plane.plugin().program("time"));
+        let cost = job.run(plane.plugin_with_token().program("time"));
         assert_eq!(
             cleaned.swap(0, Ordering::SeqCst),
             count / 2,
@@ -101,7 +101,7 @@ fn previews(settings: &Settings, table: &mut Table) {
             exit: 0,
             ..Job::plugin(settings, "--teardown ns -l env=preview --yes", "Namespace")
         };
-        let cost = job.run(plane.plugin().program("time"));
+        let cost = job.run(plane.plugin_with_token().program("time"));
         assert_eq!(
             cleaned.swap(0, Ordering::SeqCst),
             count,

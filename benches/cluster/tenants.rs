@@ -20,7 +20,7 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     let backend = Backend::start(&plane, "guards", "guard");
     let stuck = settings.scaled(200);
     fill(settings, &plane, &backend, stuck);
-    let (baselines, user) = (Baselines::new(&plane), plane.plugin());
+    let (baselines, user) = (Baselines::new(&plane), plane.plugin_with_token());
     let ask = |question: &str| {
         Job::plugin(
             settings,
@@ -49,23 +49,35 @@ pub fn measure(settings: &Settings, table: &mut Table) {
     // An audit reads each operator's objects a second time, whole, and tries ten of them on each
     // webhook. The search for leftovers only reads them.
     let auditing = settings.scaled(100) + 10 * settings.scaled(50);
-    for (case, cost, requests, further) in [
-        ("`-A`", all, requests[0], 0),
-        ("`--preflight -A`", audit, requests[1], auditing),
-        ("`--leftovers -A`", left, requests[3], settings.scaled(100)),
+    for (case, cost, requests, further, (times, megabytes)) in [
+        ("`-A`", all, requests[0], 0, (1.3, 70.0)),
+        (
+            "`--preflight -A`",
+            audit,
+            requests[1],
+            auditing,
+            (2.0, 100.0),
+        ),
+        (
+            "`--leftovers -A`",
+            left,
+            requests[3],
+            settings.scaled(100),
+            (2.0, 100.0),
+        ),
     ] {
         against_floor(
             table,
             &format!("{case} among {} tenants", settings.scaled(2000)),
-            2.0,
+            times,
             cost,
             floor,
         );
         table.add(
             "",
-            "at most 100 MB",
+            &format!("at most {megabytes} MB"),
             format!("{:.0} MB", cost.megabytes),
-            cost.megabytes <= 100.0,
+            cost.megabytes <= megabytes,
         );
         let types = baselines.count();
         table.add(

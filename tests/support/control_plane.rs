@@ -17,6 +17,7 @@ use super::{Api, Cascade, Plugin, audit, binaries, config_map, holds_within, obj
 
 pub(super) const ADMINISTRATORS: &str = "system:masters";
 pub(super) const HARNESS_USER: &str = "harness";
+const TOKEN_USER: &str = "token-holder";
 pub(super) const CONTROLLERS_USER: &str = "system:kube-controller-manager";
 
 /// What the API server dials for a webhook or an aggregated API stays on this machine.
@@ -68,6 +69,20 @@ impl ControlPlane {
             &format!("admin-{:016x}", fastrand::u64(..)),
             Some(ADMINISTRATORS),
         )
+    }
+
+    /// The plugin, as the one administrator who signs in with a token, as on a managed cluster.
+    pub fn plugin_with_token(&self) -> Plugin {
+        let plugin = Plugin::new(self, TOKEN_USER, None);
+        let mut config: Value = serde_json::from_str(&self.kubeconfig_for("", None)).unwrap();
+        config["users"][0]["user"] = json!({"token": self.token()});
+        fs::write(plugin.home().join("kubeconfig"), config.to_string()).unwrap();
+        plugin
+    }
+
+    pub fn token(&self) -> String {
+        let line = fs::read_to_string(self.folder().join("tokens.csv")).unwrap();
+        line.split(',').next().unwrap().to_owned()
     }
 
     /// The plugin, as a user who may do only what RBAC grants to that name.
@@ -235,6 +250,13 @@ fn write_server_files(folder: &Path, authority: &Authority) {
         ("server.key", serving.key.serialize_pem()),
         ("accounts.key", accounts.serialize_pem()),
         ("accounts.pub", accounts.public_key_pem()),
+        (
+            "tokens.csv",
+            format!(
+                "{:032x},{TOKEN_USER},1,{ADMINISTRATORS}",
+                fastrand::u128(..)
+            ),
+        ),
         ("audit-policy.json", audit::policy().to_string()),
     ] {
         fs::write(folder.join(name), content).unwrap();
@@ -262,6 +284,7 @@ fn spawn_api_server(folder: &Path, etcd_port: u16, port: u16) -> Supervised {
         format!("--secure-port={port}"),
         format!("--service-cluster-ip-range={SERVICE_RANGE}"),
         format!("--client-ca-file={files}/ca.crt"),
+        format!("--token-auth-file={files}/tokens.csv"),
         format!("--tls-cert-file={files}/server.crt"),
         format!("--tls-private-key-file={files}/server.key"),
         format!("--service-account-key-file={files}/accounts.pub"),
