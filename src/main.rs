@@ -6,6 +6,8 @@
 
 // This lint is off in tests, where it would also count the dev-dependencies of other test binaries.
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
+// libFuzzer has its own `main`, and calls only the parsers.
+#![cfg_attr(feature = "fuzz", no_main, allow(unused))]
 
 mod analysis;
 mod api;
@@ -18,6 +20,8 @@ mod cluster;
 mod commands;
 mod execute;
 mod files;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
 mod model;
 mod plan;
 mod report;

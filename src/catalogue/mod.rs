@@ -199,6 +199,12 @@ pub fn extend(files: &[(String, String)]) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Parses a team's file, and does not use it.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn check(text: &str) -> anyhow::Result<()> {
+    Catalogue::parse([("own.toml", text)]).map(drop)
+}
+
 #[expect(
     clippy::expect_used,
     reason = "the files are compiled in, and a test parses them"

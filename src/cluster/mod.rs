@@ -31,6 +31,9 @@ mod transport;
 mod wait;
 mod watch;
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use protobuf::decode_in_any_chunks;
+
 use std::sync::Arc;
 use std::time::Duration;
 

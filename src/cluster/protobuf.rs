@@ -345,6 +345,24 @@ fn managed_fields(entry: Bytes) -> Result<crate::api::ManagedFields, Garbled> {
     ))
 }
 
+/// For the fuzzer: a response must decode alike, however the network splits it.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn decode_in_any_chunks(bytes: &[u8]) -> anyhow::Result<()> {
+    let resource = Arc::new(Resource::guessed("v1", "Pod", true));
+    let [split, whole] = [3, usize::MAX].map(|size| {
+        let mut decoder = ListDecoder::new(&resource, Depth::Metadata);
+        let mut objects = Vec::new();
+        let fed = bytes
+            .chunks(size)
+            .try_for_each(|chunk| decoder.feed(chunk, &mut objects));
+        fed.and_then(|()| Ok((objects, decoder.finish()?)))
+    });
+    assert!(split == whole);
+    whole
+        .map(drop)
+        .map_err(|Garbled| anyhow::anyhow!("garbled"))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// The lowest first.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "text",
     "api",
     "catalogue",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 16] = [
     "report",
     "cli",
     "commands",
+    "fuzz",
 ];
 const LAST_PURE_LAYER: &str = "plan";
 const IMPURE: [&str; 6] = [

@@ -22,6 +22,7 @@ mod guesses;
 mod layers;
 mod leftovers;
 mod links;
+mod man_page;
 mod namespaces;
 mod order;
 mod owners;

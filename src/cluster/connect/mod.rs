@@ -135,6 +135,24 @@ pub fn names(flags: &ConnectionFlags) -> Names {
     }
 }
 
+/// For the fuzzer: merges the kubeconfigs that NULs separate, and goes as far as `connect` does
+/// before it opens a file or runs a credential plugin.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn merge_and_select(files: &[u8]) -> anyhow::Result<()> {
+    let (mut kubeconfig, environment) = (Kubeconfig::default(), Environment::default());
+    for file in files.split(|byte| *byte == 0) {
+        kubeconfig.add("/kube/config".as_ref(), file)?;
+    }
+    let SelectedContext {
+        server,
+        cluster,
+        user,
+        ..
+    } = SelectedContext::new(&kubeconfig, &ConnectionFlags::default(), &environment)?;
+    let proxy = proxy::choose(cluster.proxy_url.as_deref(), &server, &environment.proxies)?;
+    headers::for_every_request(&user, &server, proxy.as_ref()).map(drop)
+}
+
 impl Connection {
     /// The server's URL, without a user name or password.
     pub fn server(&self) -> &str {

@@ -32,12 +32,10 @@ impl ClientCertificate {
             .context("the client certificate is not valid PEM")?;
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| anyhow!("the client key is not a private key in PEM, or is encrypted"))?;
-        let key = any_supported_type(&key)
-            .ok()
-            .context(
-                "the client key is of an unsupported type; \
+        let key = any_supported_type(&key).ok().context(
+            "the client key is of an unsupported type; \
                  use RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519",
-            )?;
+        )?;
         if key
             .public_key()
             .is_some_and(|public| public.as_ref() != leaf.public_key().raw)
