@@ -37,26 +37,34 @@ jobs:
           persist-credentials: false
       - name: Check that the tag is the crate's version
         run: test "$GITHUB_REF_NAME" = "$(scripts/release version)"
-      - name: Install a C compiler for musl
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+      - name: Build the static binary, and its image
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes musl-tools
-          echo "CC_${RUST_TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
-      - name: Install Rust
+          sudo apt-get install --yes umoci
+          scripts/cross build "$RUST_TARGET"
+          scripts/image build "$(dpkg --print-architecture)"
+      - name: Build
+        if: runner.os != 'Linux'
         run: |
           rustup toolchain install stable --no-self-update --profile minimal --target "$RUST_TARGET"
           rustup default stable
-      - run: scripts/release build "$RUST_TARGET"
-      - name: Run what was packed
+          scripts/release build "$RUST_TARGET"
+      - name: Run the offline example with what was packed
         run: |
           mkdir unpacked
           tar -xzf dist/*.tar.gz -C unpacked
-          unpacked/kubectl-why_stuck --version
+          status=0
+          unpacked/kubectl-why_stuck application/shop -n argocd --from docs/examples/shop.jsonl >report || status=$?
+          cat report
+          test "$status" = 1
+          grep -q controller-down report
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
-          path: dist/*.tar.gz
+          path: dist
           if-no-files-found: error
 
   publish:
@@ -65,6 +73,9 @@ jobs:
     timeout-minutes: 10
     permissions:
       contents: write
+      packages: write
+      id-token: write
+      attestations: write
     steps:
       - uses: actions/checkout@v5
         with:
@@ -73,7 +84,35 @@ jobs:
         with:
           path: dist
           merge-multiple: true
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install crane and syft
+        run: |
+          micromamba create --yes --quiet --channel conda-forge --prefix "$RUNNER_TEMP/tools" crane syft
+          echo "$RUNNER_TEMP/tools/bin" >>"$GITHUB_PATH"
       - run: scripts/release manifest "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
+      - run: scripts/release sbom
+      - name: Push the image
+        id: image
+        run: |
+          name=ghcr.io/${GITHUB_REPOSITORY,,}
+          crane auth login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          digest=$(scripts/image push "$name:$GITHUB_REF_NAME")
+          printf 'name=%s\ndigest=%s\n' "$name" "$digest" >>"$GITHUB_OUTPUT"
+          rm -r dist/image-*
         env:
           GH_TOKEN: ${{ github.token }}
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.image.outputs.name }}
+          subject-digest: ${{ steps.image.outputs.digest }}
+      - id: provenance
+        uses: actions/attest-build-provenance@v3
+        with:
+          subject-path: dist/*
+      - name: Publish
+        run: |
+          cp "$PROVENANCE" dist/provenance.sigstore.json
+          gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PROVENANCE: ${{ steps.provenance.outputs.bundle-path }}

@@ -36,10 +36,10 @@ spec:
           restartPolicy: Never
           containers:
             - name: why-stuck
-              image: registry.example/kubectl-why-stuck:0.1.0 # your own
+              image: registry.example/kubectl-why-stuck:v0.2.0 # see ../install.md#the-image
               env:
-                - name: PUSHGATEWAY
-                  value: http://pushgateway.monitoring:9091 # your own
+                - {name: PUSHGATEWAY_HOST, value: pushgateway.monitoring} # your own
+                - {name: PUSHGATEWAY_PORT, value: "9091"}
               command:
                 - sh
                 - -c
@@ -47,13 +47,15 @@ spec:
                   metrics=$(kubectl-why_stuck -A --no-probe --no-logs -o prometheus)
                   # With 1 and 3 there is a report too.
                   case $? in 0 | 1 | 3) ;; *) exit 1 ;; esac
-                  printf '%s\n' "$metrics" |
-                    curl --fail --silent --show-error -X PUT --data-binary @- "$PUSHGATEWAY/metrics/job/why-stuck"
+                  # Only a PUT replaces all earlier series, and the image has no curl.
+                  length=$(printf '%s\n' "$metrics" | wc -c)
+                  printf 'PUT /metrics/job/why-stuck HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s\n' "$length" "$metrics" |
+                    nc -w 60 "$PUSHGATEWAY_HOST" "$PUSHGATEWAY_PORT" | grep '^HTTP/1\.. 20[02] '
               resources:
                 requests: {cpu: 100m, memory: 128Mi}
               securityContext:
                 runAsNonRoot: true
-                runAsUser: 65534
+                runAsUser: 65532
                 readOnlyRootFilesystem: true
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use crate::{ROOT, plugin, stdout};
 
-/// Runs the CronJob's script with this stand-in for the plugin, and a `curl` that prints what it
-/// would send.
-fn run_job(plugin: &str) -> Output {
+/// Runs the CronJob's script with this stand-in for the plugin, and an `nc` that prints what it
+/// would send to standard error, and then gives this status.
+fn run_job(plugin: &str, status: &str) -> Output {
     let manifests = fs::read_to_string(format!("{ROOT}/docs/examples/cronjob.yaml")).unwrap();
     let job: Value = serde_saphyr::from_str(manifests.rsplit("\n---\n").next().unwrap()).unwrap();
     let script = job
@@ -20,7 +20,8 @@ fn run_job(plugin: &str) -> Output {
         .as_str()
         .unwrap();
     let programs = tempfile::tempdir().unwrap();
-    for (name, body) in [("kubectl-why_stuck", plugin), ("curl", "/bin/cat")] {
+    let gateway = format!("cat >&2; echo HTTP/1.0 {status}");
+    for (name, body) in [("kubectl-why_stuck", plugin), ("nc", &gateway)] {
         fs::write(programs.path().join(name), format!("#!/bin/sh\n{body}\n")).unwrap();
         fs::set_permissions(
             programs.path().join(name),
@@ -32,7 +33,10 @@ fn run_job(plugin: &str) -> Output {
     shell
         .current_dir(ROOT)
         .env_clear()
-        .env("PATH", programs.path())
+        .env(
+            "PATH",
+            format!("{}:/usr/bin:/bin", programs.path().display()),
+        )
         .args(["-c", script])
         .output()
         .unwrap()
@@ -46,16 +50,25 @@ fn the_job_sends_a_report_and_fails_without_one() {
             env!("CARGO_BIN_EXE_kubectl-why_stuck")
         )
     };
-    let sent = run_job(&reading("docs/examples/shop.jsonl"));
-    assert!(sent.status.success(), "{sent:?}");
+    let example = reading("docs/examples/shop.jsonl");
+    let job = run_job(&example, "200 OK");
+    assert!(job.status.success(), "{job:?}");
+    let sent = String::from_utf8(job.stderr).unwrap();
+    let (head, body) = sent.split_once("\r\n\r\n").unwrap();
     assert!(
-        stdout(&sent)
-            .contains("\nwhy_stuck_objects{namespace=\"argocd\",cause=\"controller-down\"} 1\n"),
-        "{sent:?}"
+        head.starts_with("PUT ") && head.ends_with(&format!("Length: {}", body.len())),
+        "{head}"
     );
-    let failed = run_job(&reading("absent"));
     assert!(
-        !failed.status.success() && failed.stdout.is_empty(),
+        body.contains("\nwhy_stuck_objects{namespace=\"argocd\",cause=\"controller-down\"} 1\n"),
+        "{body}"
+    );
+    assert!(!run_job(&example, "400 Bad Request").status.success());
+
+    let failed = run_job(&reading("absent"), "200 OK");
+    let sent = String::from_utf8_lossy(&failed.stderr);
+    assert!(
+        !failed.status.success() && !sent.contains("PUT"),
         "{failed:?}"
     );
 }

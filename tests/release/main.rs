@@ -6,6 +6,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod action;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -248,8 +250,29 @@ fn kubectl_runs_the_plugin_as_krew_installs_it() {
 }
 
 #[test]
+fn cargo_binstall_looks_for_the_archives_that_are_packed() {
+    let manifest: toml::Table = include_str!("../../Cargo.toml").parse().unwrap();
+    let overrides = &manifest["package"]["metadata"]["binstall"]["overrides"];
+    let dist = Dist::new();
+    let binary = dist.0.path().join("binary");
+    fs::write(&binary, "").unwrap();
+    for target in targets_of_the_workflow() {
+        let packed = dist
+            .release(&["pack", &target, binary.to_str().unwrap()])
+            .exits(0);
+        let name = packed.stdout.trim().rsplit('/').next().unwrap();
+        let url = overrides[&target]["pkg-url"].as_str().unwrap();
+        assert_eq!(
+            url.replace("{ name }", env!("CARGO_PKG_NAME"))
+                .replace("{ version }", VERSION),
+            format!("{{ repo }}/releases/download/v{VERSION}/{name}")
+        );
+    }
+}
+
+#[test]
 fn the_template_has_no_address_or_checksum_of_its_own() {
-    let template = fs::read_to_string(Path::new(ROOT).join("krew-manifest.yaml")).unwrap();
+    let template = fs::read_to_string(Path::new(ROOT).join("integrations/krew.yaml")).unwrap();
     assert!(!template.contains("://"));
     let template: Manifest = serde_saphyr::from_str(&template).unwrap();
     assert!(
