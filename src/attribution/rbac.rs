@@ -10,6 +10,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use k8s_openapi::api::rbac::v1::{self, PolicyRule};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::{Json, Name, Obj, Resource, Selector, Type, is_built_in_group};
 use crate::snapshot::{Filter, NotAvailable, View};
@@ -69,7 +70,8 @@ impl Rbac {
             .collect();
         let mut bound: RulesByRole<'_> = HashMap::default();
         for binding in &bindings {
-            let reference = binding.body().at("/roleRef");
+            let body = binding.body_once();
+            let reference = body.at("/roleRef");
             let namespace = binding
                 .namespace()
                 .filter(|_| reference.text("/kind") == "Role");
@@ -78,7 +80,7 @@ impl Rbac {
             };
             let rules = bound.entry(role).or_insert_with(|| rules_of(role, &roles));
             let subjects =
-                typed(binding, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
+                typed(&body, "/subjects").filter_map(|subject| Subject::read(&subject, binding));
             for subject in subjects {
                 rbac.add(Rc::new(Grant {
                     subject,
@@ -135,7 +137,7 @@ type RulesByRole<'r> = HashMap<&'r Obj, Rc<[PolicyRule]>>;
 fn unbound_roles(roles: &[Obj], bound: &RulesByRole<'_>) -> Vec<(Obj, Vec<PolicyRule>)> {
     let aggregating: Vec<Selector> = bound
         .keys()
-        .filter(|role| !is_default_rbac(role))
+        .filter(|role| role.namespace.is_none() && !is_default_rbac(role))
         .flat_map(|role| selectors(role))
         .collect();
     let in_use = |role: &Obj| {
@@ -150,17 +152,15 @@ fn unbound_roles(roles: &[Obj], bound: &RulesByRole<'_>) -> Vec<(Obj, Vec<Policy
 
 /// The items of a list in an object. A malformed item is skipped, so that it does not hide the
 /// others.
-fn typed<'a, T: Deserialize<'a>>(object: &'a Obj, pointer: &str) -> impl Iterator<Item = T> {
-    object
-        .body()
-        .list(pointer)
+fn typed<'a, T: Deserialize<'a>>(body: &'a Value, pointer: &str) -> impl Iterator<Item = T> {
+    body.list(pointer)
         .iter()
         .filter_map(|item| T::deserialize(item).ok())
 }
 
 /// The rules that are written in the role itself.
 pub fn own_rules(role: &Obj) -> Vec<PolicyRule> {
-    typed(role, "/rules").collect()
+    typed(&role.body_once(), "/rules").collect()
 }
 
 fn listed(names: &Option<Vec<String>>) -> impl Iterator<Item = &str> {

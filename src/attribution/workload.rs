@@ -23,43 +23,65 @@ pub struct Workload {
     /// The RBAC subjects that the workload runs as. A third party's mirror Pod has none, because it
     /// has no ServiceAccount.
     pub subjects: Vec<Subject>,
+    account: Name,
+    containers: Box<[Container]>,
     /// The words in all of the workload's names and in its namespace's name, in lower case.
     words: OnceCell<HashSet<Name>>,
 }
 
-fn pod_spec(object: &Obj) -> &Value {
-    object.body().at(match object.resource.kind.as_str() {
+/// A field that the container lacks is empty.
+struct Container {
+    name: Name,
+    image: Name,
+    command: Name,
+}
+
+/// `body` is the object's.
+fn pod_spec<'b>(object: &Obj, body: &'b Value) -> &'b Value {
+    body.at(match object.resource.kind.as_str() {
         "Pod" => "/spec",
         "CronJob" => "/spec/jobTemplate/spec/template/spec",
         _ => "/spec/template/spec",
     })
 }
 
+fn account_in<'b>(object: &'b Obj, body: &'b Value) -> &'b str {
+    if object.is(Type::SERVICE_ACCOUNT) {
+        return &object.name;
+    }
+    pod_spec(object, body)
+        .some_text("/serviceAccountName")
+        .unwrap_or("default")
+}
+
 impl Workload {
     pub fn new(object: Obj) -> Self {
+        let body = object.body_once();
+        let account = Name::from(account_in(&object, &body));
+        let container = |container: &Value| Container {
+            name: container.text("/name").into(),
+            image: container.text("/image").into(),
+            command: container.text("/command/0").into(),
+        };
+        let containers = pod_spec(&object, &body).list("/containers");
+        let containers = containers.iter().map(container).collect();
         let subjects = if Self::is_third_party_mirror(&object) {
             Vec::new()
         } else {
-            Subject::all_of(
-                object.namespace().unwrap_or_default(),
-                Self::account_of(&object),
-            )
+            Subject::all_of(object.namespace().unwrap_or_default(), &account)
         };
         Self {
             object,
             subjects,
+            account,
+            containers,
             words: OnceCell::new(),
         }
     }
 
     /// The name of the ServiceAccount that the object's Pods run as.
     pub fn account_of(object: &Obj) -> &str {
-        if object.is(Type::SERVICE_ACCOUNT) {
-            return &object.name;
-        }
-        pod_spec(object)
-            .some_text("/serviceAccountName")
-            .unwrap_or("default")
+        account_in(object, object.body())
     }
 
     /// Whether the object is the mirror Pod of a static Pod that is no part of Kubernetes itself.
@@ -76,16 +98,12 @@ impl Workload {
             && !NameList::KubernetesStaticPods.has_prefix_of(&object.name)
     }
 
-    fn pod_spec(&self) -> &Value {
-        pod_spec(&self.object)
-    }
-
     pub fn namespace(&self) -> &str {
         self.object.namespace().unwrap_or_default()
     }
 
     pub fn account(&self) -> &str {
-        Self::account_of(&self.object)
+        &self.account
     }
 
     /// The workload's name, and the values of the labels that are meant to name it.
@@ -98,8 +116,8 @@ impl Workload {
 
     /// Image paths without registry or tag.
     pub fn images(&self) -> impl Iterator<Item = &str> {
-        self.pod_spec().list("/containers").iter().map(|container| {
-            let image = container.text("/image");
+        self.containers.iter().map(|container| {
+            let image = container.image.as_str();
             let path = image
                 .split_once('/')
                 .filter(|(host, _)| host.contains(['.', ':']))
@@ -114,9 +132,8 @@ impl Workload {
     /// What the workload's processes are probably called: its commands, containers and images. A
     /// program's field manager is by default the name of its executable.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
-        let containers = self.pod_spec().list("/containers").iter();
-        let named = containers
-            .flat_map(|container| [container.text("/command/0"), container.text("/name")]);
+        let containers = self.containers.iter();
+        let named = containers.flat_map(|it| [it.command.as_str(), it.name.as_str()]);
         named
             .chain(self.images())
             .filter_map(|path| path.rsplit('/').next())
@@ -125,10 +142,10 @@ impl Workload {
 
     /// The file name of each container's command, for the containers that set one.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
-        self.pod_spec()
-            .list("/containers")
+        self.containers
             .iter()
-            .filter_map(|container| container.some_text("/command/0")?.rsplit('/').next())
+            .filter(|container| !container.command.is_empty())
+            .filter_map(|container| container.command.rsplit('/').next())
     }
 
     /// Every name and label value of the workload. Its namespace is left out, as other workloads
@@ -205,8 +222,7 @@ impl Workload {
     /// Like `mentions`, but the phrase may also be only the start of a word, or be in the
     /// namespace's name or an image's registry. Such a match proves little.
     pub fn hints_at(&self, phrase: &str) -> bool {
-        let containers = self.pod_spec().list("/containers").iter();
-        let images = containers.map(|container| container.text("/image"));
+        let images = self.containers.iter().map(|it| it.image.as_str());
         let phrase = without_separators(phrase);
         self.all_names()
             .chain([self.namespace()])

@@ -61,8 +61,8 @@ pub fn bypassed(webhook: &Value) -> impl Iterator<Item = &str> {
 
 /// When each temporary change to this webhook configuration or Namespace expires.
 pub fn expiries(object: &Object) -> Vec<Time> {
-    let conditions = object
-        .body()
+    let body = object.body_once();
+    let conditions = body
         .list("/webhooks")
         .iter()
         .flat_map(|webhook| webhook.list("/matchConditions"));

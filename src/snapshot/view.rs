@@ -400,6 +400,12 @@ impl<'s> View<'s> {
 
     /// The Events about any object of this kind and name, oldest first.
     pub fn events(&self, object: &Object) -> Listing {
+        if object
+            .namespace()
+            .is_some_and(|name| self.has_lost_its_events(name))
+        {
+            return Listing::default();
+        }
         let about = Filter::Field("involvedObject.name".into(), object.name.clone());
         let namespace = Some(object.namespace().unwrap_or("default"));
         let mut events = match self.discovery().find(Type::EVENT) {
@@ -414,6 +420,31 @@ impl<'s> View<'s> {
             .retain(|event| event.body().text("/involvedObject/kind") == object.resource.kind);
         events.items.sort_by_key(|event| event_time(event));
         events
+    }
+
+    /// Whether the namespace controller has deleted this namespace's Events. The API server lets
+    /// nobody post new ones there. This spares a search of all Events when many namespaces are
+    /// stuck, and asks for no read of its own.
+    fn has_lost_its_events(&self, namespace: &str) -> bool {
+        let Some(namespaces) = self.discovery().find(Type::NAMESPACE) else {
+            return false;
+        };
+        let query = Query::new(namespaces, None, Filter::Name(namespace.into()));
+        let is_read = |scope: Query| {
+            let outcome = self
+                .snapshot
+                .outcomes(&scope)
+                .and_then(|by| by.get(&Depth::Full));
+            matches!(outcome, Some(ReadOutcome::Complete(_)))
+        };
+        // The parts of a dump may have been taken at different times.
+        self.snapshot.source != Source::Dump
+            && std::iter::successors(Some(query.clone()), Query::wider).any(is_read)
+            && self
+                .query(&query, Depth::Full)
+                .items
+                .iter()
+                .any(|it| it.has_been_emptied())
     }
 
     /// Answers a query for one object's Events from the read of all Events about its kind, if that

@@ -139,3 +139,41 @@ fn the_server_keeps_its_own_namespaces() {
             .mentions("forbids deleting");
     }
 }
+
+#[test]
+fn an_emptied_namespace_has_no_events_so_none_are_read() {
+    let scene = Scene::shared("quietened");
+    let held = scene.hold(&scene.config_map("settings"));
+    let event = scene
+        .api
+        .try_warn(&held, "Earlier", "before the delete")
+        .unwrap();
+    scene.delete(&scene.namespace);
+    eventually("the namespace controller has had its turn", || {
+        let conditions = scene.api.get(&scene.namespace).unwrap()["status"]["conditions"].take();
+        conditions.to_string().contains("configmaps. has 1")
+    });
+    assert!(scene.api.is_gone(&event));
+    assert_eq!(
+        scene
+            .api
+            .try_warn(&held, "Later", "after it")
+            .unwrap_err()
+            .code,
+        403
+    );
+
+    let user = crate::shared_plane().plugin();
+    let run = user
+        .run(&format!("ns/{} -o json", name_of(&scene.namespace)))
+        .exits(1);
+    assert_eq!(
+        run.causes(),
+        [format!("controller-missing {}", label(&held))]
+    );
+    let requests = user.requests();
+    assert!(
+        !requests.iter().any(|it| it.uri.contains("involvedObject")),
+        "{requests:?}"
+    );
+}

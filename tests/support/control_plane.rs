@@ -11,7 +11,7 @@ use std::time::Duration;
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use super::pki::Authority;
+use super::pki::{Authority, new_key};
 use super::process::{Scratch, Supervised};
 use super::{Api, Cascade, Plugin, audit, binaries, config_map, holds_within, object};
 
@@ -243,7 +243,7 @@ impl ControlPlane {
 
 fn write_server_files(folder: &Path, authority: &Authority) {
     let serving = authority.server("127.0.0.1");
-    let accounts = rcgen::KeyPair::generate().unwrap();
+    let accounts = new_key();
     for (name, content) in [
         ("ca.crt", authority.pem()),
         ("server.crt", serving.certificate.pem()),

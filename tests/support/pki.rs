@@ -26,6 +26,12 @@ fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
     params
 }
 
+/// rcgen's default is P-384, which real clusters do not use, and which takes the API server
+/// several times as long to check on each request.
+pub(super) fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
@@ -34,7 +40,7 @@ impl Authority {
     pub fn new() -> Self {
         let mut params = subject("test authority", &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     pub fn pem(&self) -> String {
@@ -61,7 +67,7 @@ impl Authority {
     }
 
     fn sign(&self, params: &CertificateParams) -> Identity {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Identity {
             certificate: params.signed_by(&key, &self.0).unwrap(),
             key,

@@ -32,6 +32,10 @@ impl Labels {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
+        // Most objects lack the key, and this search is much quicker than splitting the lines.
+        if !self.0.contains(key) {
+            return None;
+        }
         self.iter()
             .find(|(name, _)| *name == key)
             .map(|(_, value)| value)

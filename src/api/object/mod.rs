@@ -16,6 +16,7 @@ pub mod read_check;
 pub mod stored_snapshot;
 pub mod volume;
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -235,6 +236,18 @@ impl Object {
         body
     }
 
+    /// Like [`Self::body`], and does not keep the parsed JSON, which is some twenty times the size
+    /// of its text. Use it to read every object of a type.
+    pub fn body_once(&self) -> Cow<'_, Value> {
+        match &self.body {
+            // The unit tests' check of declared fields needs a body that stays where it is.
+            Some(body) if body.parsed.get().is_none() && !cfg!(test) => {
+                Cow::Owned(serde_json::from_str(&body.text).unwrap_or_default())
+            }
+            _ => Cow::Borrowed(self.body()),
+        }
+    }
+
     /// The text at a field selector's path, such as `spec.nodeName`. A selector is tested on every
     /// object of a type, so to save memory this does not keep the parsed body.
     pub fn selectable_field(&self, path: &str) -> Name {
@@ -316,6 +329,16 @@ impl Object {
     /// Whether this is one of the four namespaces that Kubernetes itself makes and relies on.
     pub fn is_kubernetes_own_namespace(&self) -> bool {
         self.is(Type::NAMESPACE) && OWN_NAMESPACES.contains(&self.name.as_str())
+    }
+
+    /// Whether this is a Namespace whose controller has deleted all in it that nothing holds.
+    pub fn has_been_emptied(&self) -> bool {
+        let failure = self.condition("NamespaceDeletionContentFailure");
+        // Since Kubernetes 1.33, nothing else is deleted while Pods remain.
+        let remaining = self.condition("NamespaceContentRemaining");
+        self.deletion.is_some()
+            && failure.is_some_and(|it| it.text("/status") == "False")
+            && remaining.is_some_and(|it| !it.text("/message").contains(" pods. has "))
     }
 
     /// The entry of `status.conditions` with this type.
