@@ -174,8 +174,10 @@ pub struct Attributions {
     /// For `presumed`: the answer for each type, namespace and finalizer.
     presumed: Memo<(Arc<Resource>, Option<Name>, Name), Attribution>,
     /// For `presumed`: who may update each type in each namespace.
-    known_writers: Memo<(Arc<Resource>, Option<Name>), Vec<(Access, Candidate)>>,
+    known_writers: Memo<TypeInNamespace, Vec<(Access, Candidate)>>,
 }
+
+type TypeInNamespace = (Arc<Resource>, Option<Name>);
 
 impl Attributions {
     pub fn new(stuck_after: Span) -> Self {
