@@ -284,17 +284,24 @@ fn an_object_that_cannot_be_decrypted_is_named_and_left_to_a_person() {
 
 #[test]
 fn events_are_not_looked_for_where_the_namespace_controller_has_deleted_them() {
-    let reads_of_events = |failure: &str, remaining: &str| {
-        let message =
-            format!("Some resources are remaining: {remaining}. has 1 resource instances");
+    let reads_of_events = |failure: &str, remaining: Option<&str>| {
+        let (status, message) = match remaining {
+            Some(it) => (
+                "True",
+                format!("Some resources are remaining: {it}. has 1 resource instances"),
+            ),
+            None => ("False", "All content successfully removed".to_owned()),
+        };
         let namespace = namespace("shop")
             .deleted()
             .condition("NamespaceDeletionContentFailure", failure, "")
-            .condition("NamespaceContentRemaining", "True", &message);
+            .condition("NamespaceContentRemaining", status, &message);
         let held = config_map("held").held_by("gone.example/hold").deleted();
         cluster![namespace, held].run("-A").reads("list events")
     };
-    assert_eq!(reads_of_events("False", "configmaps"), 0);
-    assert!(reads_of_events("False", "pods") > 0);
-    assert!(reads_of_events("True", "configmaps") > 0);
+    assert_eq!(reads_of_events("False", Some("configmaps")), 0);
+    assert!(reads_of_events("True", Some("configmaps")) > 0);
+    for remaining in [None, Some("pods"), Some("events")] {
+        assert!(reads_of_events("False", remaining) > 0, "{remaining:?}");
+    }
 }

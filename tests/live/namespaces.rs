@@ -177,3 +177,28 @@ fn an_emptied_namespace_has_no_events_so_none_are_read() {
         "{requests:?}"
     );
 }
+
+#[test]
+fn a_namespace_that_waits_for_a_pod_keeps_its_events() {
+    if !since(34) {
+        return;
+    }
+    let scene = Scene::shared("unquietened");
+    let held = scene.hold(&scene.api.create(&pod(name_of(&scene.namespace), "web")));
+    scene.delete(&held);
+    scene
+        .api
+        .try_warn(&held, "CleanUpFailed", "the port is busy")
+        .unwrap();
+    scene.delete(&scene.namespace);
+    eventually("the namespace controller has had its turn", || {
+        scene.api.get(&scene.namespace).unwrap()["status"]["conditions"].is_array()
+    });
+
+    let question = format!("ns/{} --stuck-after 0s -o json", name_of(&scene.namespace));
+    crate::shared_plane()
+        .plugin()
+        .run(&question)
+        .exits(1)
+        .mentions("the port is busy");
+}

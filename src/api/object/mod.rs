@@ -334,11 +334,17 @@ impl Object {
     /// Whether this is a Namespace whose controller has deleted all in it that nothing holds.
     pub fn has_been_emptied(&self) -> bool {
         let failure = self.condition("NamespaceDeletionContentFailure");
-        // Since Kubernetes 1.33, nothing else is deleted while Pods remain.
-        let remaining = self.condition("NamespaceContentRemaining");
+        // Since Kubernetes 1.33, nothing else is deleted while Pods remain, and meanwhile the
+        // conditions say that nothing remains. So only a list of what remains shows a whole turn.
+        let lists_the_rest = |remaining: &Value| {
+            let has = |plural| remaining.text("/message").contains(&format!(" {plural}."));
+            remaining.text("/status") == "True" && !has("pods") && !has("events")
+        };
         self.deletion.is_some()
             && failure.is_some_and(|it| it.text("/status") == "False")
-            && remaining.is_some_and(|it| !it.text("/message").contains(" pods. has "))
+            && self
+                .condition("NamespaceContentRemaining")
+                .is_some_and(lists_the_rest)
     }
 
     /// The entry of `status.conditions` with this type.
