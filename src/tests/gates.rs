@@ -506,7 +506,23 @@ fn a_secret_that_no_manifest_has_goes_with_its_namespace() {
     let elsewhere = chart("{loginSecretRef: {name: login, namespace: system}}");
     assert_eq!(gate("--chart", &elsewhere).exit_code(), 0);
 
-    let report = gate("--chart", &chart("{loginSecretRef: {name: login}}"));
-    assert_eq!(report.exit_code(), 1);
-    assert_eq!(report.cause()["code"], "prerequisite-missing");
+    let for_its_pods = chart("{serviceAccountName: default}");
+    assert_eq!(gate("--chart", &for_its_pods).exit_code(), 0);
+
+    let with_secret_in = |namespace: &str, reference: &str| {
+        let secret = yaml([secret("login").within(namespace)]);
+        gate(
+            "--chart",
+            &(chart(&format!("{{loginSecretRef: {reference}}}")) + &secret),
+        )
+    };
+    assert_eq!(with_secret_in("system", "{name: login}").exit_code(), 0);
+    for report in [
+        gate("--chart", &chart("{loginSecretRef: {name: login}}")),
+        with_secret_in("unrelated", "{name: login}"),
+        with_secret_in("system", "{name: login, namespace: shop}"),
+    ] {
+        assert_eq!(report.exit_code(), 1);
+        assert_eq!(report.cause()["code"], "prerequisite-missing");
+    }
 }

@@ -107,37 +107,41 @@ fn reference_to(owner: &Value) -> Value {
     })
 }
 
-/// The Secrets and ServiceAccounts that custom resources refer to, and that no manifest has.
-/// Whoever makes one, it goes with its namespace. `home` is that of objects which name none.
-pub fn missing_prerequisites(objects: &[Obj], home: &str) -> Vec<Value> {
-    let kind_of = |wanted: Type| {
-        if wanted == Type::SECRET {
-            "Secret"
-        } else {
-            "ServiceAccount"
-        }
-    };
-    // A reference with no namespace may mean the controller's, so any namespace counts.
+/// The Secrets that custom resources refer to, and that no manifest has. Whoever makes one, it goes
+/// with its namespace. `home` is that of objects which name none.
+pub fn missing_secrets(objects: &[Obj], home: &str) -> Vec<Value> {
     let declared: HashSet<(&str, &str)> = objects
         .iter()
-        .map(|it| (it.resource.kind.as_str(), it.name.as_str()))
+        .filter(|it| it.is(Type::SECRET))
+        .map(|it| (it.namespace().unwrap_or(home), it.name.as_str()))
         .collect();
+    // A reference with no namespace may also mean the controller's.
+    let has_workloads: HashSet<&str> = objects
+        .iter()
+        .filter(|it| it.is_any(&Type::WORKLOADS))
+        .map(|it| it.namespace().unwrap_or(home))
+        .collect();
+    let beside_workloads: HashSet<&str> = declared
+        .iter()
+        .filter_map(|(namespace, name)| has_workloads.contains(namespace).then_some(*name))
+        .collect();
+
     let mut missing = Vec::new();
     for object in objects.iter().filter(|it| !it.resource.is_built_in()) {
-        for needed in prerequisites(object.body()) {
-            let kind = kind_of(needed.wanted);
-            let own = object
-                .resource
-                .namespaced
-                .then(|| object.namespace().unwrap_or(home));
-            if let Some(namespace) = needed.namespace.as_deref().or(own)
-                && needed.is_reference
-                && !declared.contains(&(kind, &needed.name))
+        let own = object
+            .resource
+            .namespaced
+            .then(|| object.namespace().unwrap_or(home));
+        let needed = prerequisites(object.body()).into_iter();
+        for secret in needed.filter(|it| it.is_reference && it.wanted == Type::SECRET) {
+            let name = secret.name.as_str();
+            let unless_controllers = own.filter(|_| !beside_workloads.contains(name));
+            if let Some(namespace) = secret.namespace.as_deref().or(unless_controllers)
+                && !declared.contains(&(namespace, name))
             {
                 let labels = json!({ASSUMED_LABEL: "true"});
-                let metadata =
-                    json!({"name": needed.name, "namespace": namespace, "labels": labels});
-                missing.push(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}));
+                let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
+                missing.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
             }
         }
     }

@@ -143,14 +143,14 @@ impl Installed {
         for declared in of_type(Type::NAMESPACE) {
             homes.remove(declared.name.as_str());
         }
-        let prerequisites = made::missing_prerequisites(&objects, &namespace);
+        let secrets = made::missing_secrets(&objects, &namespace);
         drop(claims);
         drop(objects);
         for object in homes
             .iter()
             .map(|name| made::namespace(name))
             .chain(made::default_roles())
-            .chain(prerequisites)
+            .chain(secrets)
         {
             self.dump.add(&object, None);
         }
