@@ -26,15 +26,19 @@ fn allowing_gaps_does_not_make_a_success_of_a_target_that_was_never_seen_to_go()
     run.exits(1).mentions("not seen to be gone");
 }
 
-/// The proxy keeps showing the namespace as its delete left it, which is how it looks while it
+/// The proxy keeps showing the namespace as a delete leaves it, which is how it looks while it
 /// waits its turn.
 #[test]
 fn a_namespace_that_waits_its_turn_is_still_being_deleted() {
     let api = scene().plane.api();
     let namespace = api.create_namespace("queued");
-    let queued = api.try_delete(&namespace, &json!({})).unwrap().to_string();
-    // Otherwise the real controller's turn would come in the middle of a run.
-    api.await_gone(&namespace);
+    // The real namespace stays as it is, or its controller's turn would come in the middle of a run.
+    let queued = api.try_delete(&namespace, &json!({"dryRun": ["All"]}));
+    let queued = queued.unwrap().to_string();
+    eventually("the namespace has its usual content", || {
+        let has = |kind| !api.list("v1", kind, "queued").is_empty();
+        has("ServiceAccount") && has("ConfigMap")
+    });
     for question in [
         "ns/queued --wait --timeout 2s",
         "--teardown ns/queued --timeout 2s",

@@ -44,6 +44,12 @@ struct Run<'r> {
 pub fn run(world: World, command: &Command, mut rng: Rng) -> Result<BTreeSet<Milestone>, Failure> {
     let planned =
         Program::new(&command.line).and_then(|program| Ok((program.plan_first(&world)?, program)));
+    if let (Err(error), Targets::Operator(operator)) = (&planned, &command.targets)
+        && operator.is_part_of_larger_release(&world)
+        && error.to_string().contains("is a part of the Helm release")
+    {
+        return Ok(BTreeSet::from([Milestone::Refused]));
+    }
     let ((plan, outset), program) =
         planned.map_err(|error| world.failure(format!("it gave up: {error:#}")))?;
     let (approval, mut reached) = (Approval::of(&plan), BTreeSet::new());

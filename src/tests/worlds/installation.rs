@@ -55,6 +55,13 @@ impl InstalledOperator {
             || (object.owners().next().is_some() && object.owners().all(goes))
     }
 
+    /// Whether its release has another workload, so that the operator's name does not stand for it.
+    pub fn is_part_of_larger_release(&self, world: &World) -> bool {
+        let mut deployments = world.of_kind("Deployment");
+        self.is_helms
+            && deployments.any(|it| it.name() != OPERATOR && it.release() == Some(RELEASE))
+    }
+
     /// Whether nothing of it is in Git, kept by Helm, or another release's.
     pub fn is_free_to_go(&self, world: &World) -> bool {
         let is_claimed = |object: &Manifest| {
