@@ -5,6 +5,7 @@ set -euo pipefail
 
 fail() {
     echo "::error title=kubectl why-stuck::$1"
+    echo 'exit-status=2' >>"$GITHUB_OUTPUT"
     exit 2
 }
 
@@ -39,20 +40,29 @@ grep -Fxq "$(checksum "$folder/$archive")  $archive" "$folder/SHA256SUMS" ||
 echo "$folder" >>"$GITHUB_PATH"
 
 if [[ -z ${WHY_STUCK_ARGS//[[:space:]]/} ]]; then exit 0; fi
+line=${WHY_STUCK_ARGS//$'\r'/}
+line=${line//\\$'\n'/ }
 # xargs knows quotes and backslashes, and expands nothing.
-printf '%s\n' "${WHY_STUCK_ARGS//$'\r'/}" | xargs printf '%s\0' >"$folder/arguments" ||
+printf '%s\n' "$line" | xargs printf '%s\0' >"$folder/arguments" ||
     fail 'args has a quote that is not closed'
 arguments=()
-while IFS= read -r -d '' argument; do arguments+=("$argument"); done <"$folder/arguments"
+while IFS= read -r -d '' argument; do
+    case $argument in -o* | --output | --output=*) fail 'the action prints Markdown; for another -o, run the plugin in a later step' ;; esac
+    arguments+=("$argument")
+done <"$folder/arguments"
 
 # The runner obeys lines of the log that look like its commands, and a report quotes the cluster.
 resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
 echo "::stop-commands::$resume"
 status=0
-"$folder/kubectl-why_stuck" "${arguments[@]}" --output markdown </dev/null >"$folder/report.md" 2>"$folder/errors" ||
-    status=$?
-cat "$folder/errors" "$folder/report.md"
+# The runner reads standard error apart, so it could overtake the line above.
+exec 2>&1
+"$folder/kubectl-why_stuck" --output markdown "${arguments[@]}" </dev/null | tee "$folder/report" || status=$?
 echo "::$resume::"
-cat "$folder/report.md" >>"$GITHUB_STEP_SUMMARY"
+if [[ -s $folder/report ]]; then
+    cat "$folder/report"
+else
+    echo "kubectl why-stuck ended with exit status $status. The step's log has the error."
+fi >>"$GITHUB_STEP_SUMMARY"
 echo "exit-status=$status" >>"$GITHUB_OUTPUT"
 exit "$status"

@@ -11,9 +11,13 @@ plugins:
     # name could be taken for a command.
     args:
       - -c
-      - kubectl why-stuck --color=always "$@" 2>&1 | less -R -+F
+      - env "$@" 2>&1 | less -R -+F
       - sh
-      - --kubeconfig=$KUBECONFIG
+      # Not --kubeconfig, which takes no list of files.
+      - KUBECONFIG=$KUBECONFIG
+      - kubectl
+      - why-stuck
+      - --color=always
       - --context=$CONTEXT
       - --namespace=$NAMESPACE
       - $RESOURCE_NAME.$RESOURCE_GROUP/$NAME

@@ -45,7 +45,9 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes umoci
           scripts/cross build "$RUST_TARGET"
-          scripts/image build "$(dpkg --print-architecture)"
+          layout=$(scripts/image build "$(dpkg --print-architecture)")
+          sudo umoci unpack --image "$layout:$GITHUB_REF_NAME" "$RUNNER_TEMP/image"
+          sudo chroot "$RUNNER_TEMP/image/rootfs" /bin/sh -ec '/bin/kubectl-why_stuck --version; /bin/echo ok | /bin/wc -c'
       - name: Build
         if: runner.os != 'Linux'
         run: |

@@ -49,8 +49,9 @@ spec:
                   case $? in 0 | 1 | 3) ;; *) exit 1 ;; esac
                   # Only a PUT replaces all earlier series, and the image has no curl.
                   length=$(printf '%s\n' "$metrics" | wc -c)
-                  printf 'PUT /metrics/job/why-stuck HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s\n' "$length" "$metrics" |
-                    nc -w 60 "$PUSHGATEWAY_HOST" "$PUSHGATEWAY_PORT" | grep '^HTTP/1\.. 20[02] '
+                  answer=$(printf 'PUT /metrics/job/why-stuck HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s\n' "$length" "$metrics" |
+                    nc -w 60 "$PUSHGATEWAY_HOST" "$PUSHGATEWAY_PORT")
+                  case $answer in HTTP/1.?\ 20?\ *) ;; *) echo "the push failed: $answer" && exit 1 ;; esac
               resources:
                 requests: {cpu: 100m, memory: 128Mi}
               securityContext:

@@ -11,7 +11,8 @@ fn the_man_page_is_made_from_the_flags() {
     // `man kubectl why-stuck` looks for a page of this name.
     let command = Cli::command().name("kubectl-why-stuck");
     let notes = command.get_after_help().unwrap().to_string();
-    let command = command.after_help(None::<&str>);
+    let in_full = |flag: clap::Arg| flag.hide_short_help(false);
+    let command = command.after_help(None::<&str>).mut_args(in_full);
     let mut page = Vec::new();
     clap_mangen::Man::new(command).render(&mut page).unwrap();
     let mut page = String::from_utf8(page).unwrap();

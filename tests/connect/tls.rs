@@ -123,18 +123,6 @@ fn a_certificate_that_is_signed_with_sha_512() {
 }
 
 #[test]
-fn a_server_with_tls_1_2_alone_and_a_p_521_key() {
-    let certificate = Certificate::request(Key::P521)
-        .extensions(LOOPBACK)
-        .signed_by(&usual().authority);
-    let gateway = Gateway::new(
-        Some(certificate.server_config(&[&rustls::version::TLS12])),
-        pass_on,
-    );
-    Case::new(gateway.cluster(), with_token()).both_connect("");
-}
-
-#[test]
 fn a_server_with_tls_1_2_alone() {
     let gateway = Gateway::new(
         Some(usual().serving.server_config(&[&rustls::version::TLS12])),

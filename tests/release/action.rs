@@ -67,7 +67,7 @@ fn the_report_is_the_summary_and_the_arguments_stay_text() {
     .unwrap();
 
     runner
-        .step("", &format!("--preflight\n--offline -f \"{name}\"\n"))
+        .step("", &format!("--preflight \\\n--offline\n-f \"{name}\"\n"))
         .exits(1);
     let summary = runner.wrote("GITHUB_STEP_SUMMARY");
     assert!(
@@ -84,6 +84,11 @@ fn the_report_is_the_summary_and_the_arguments_stay_text() {
         .exits(2)
         .mentions("version must be");
     runner.step("", "-f 'open").exits(2).mentions("not closed");
+    runner
+        .step("", "-A -o github")
+        .exits(2)
+        .mentions("prints Markdown");
+    assert_eq!(runner.wrote("GITHUB_OUTPUT"), "exit-status=2\n");
     assert!(!runner.dist.0.path().join("ran").exists());
 }
 
