@@ -46,6 +46,7 @@ const OWN_OPERATOR_PAGES: &[Page] = &[
 
 const LEFTOVERS_PAGES: &[Page] = &[("docs/leftovers.md", &[1, 1])];
 const CLOUD_PAGES: &[Page] = &[("docs/emptying-a-cluster.md", &[1, 0])];
+const SPOKE_PAGES: &[Page] = &[("docs/gitops.md", &[1])];
 const UNINSTALL_PAGES: &[Page] = &[("docs/uninstall-an-operator.md", &[0])];
 
 /// What varies between runs, as a regular expression, and what the manual shows in its place.
@@ -317,6 +318,7 @@ fn every_page_with_a_session_is_replayed() {
         LEFTOVERS_PAGES,
         CLOUD_PAGES,
         UNINSTALL_PAGES,
+        SPOKE_PAGES,
     ]
     .concat();
     for folder in [Path::new(ROOT), &Path::new(ROOT).join("docs")] {
@@ -343,5 +345,5 @@ fn an_application_that_waits_for_a_spoke() {
         plugin: fleet.user,
         unshown_flags: " --stuck-after=0s",
     };
-    reader.replay(&[("docs/gitops.md", &[1])]);
+    reader.replay(SPOKE_PAGES);
 }
