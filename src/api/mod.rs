@@ -31,8 +31,9 @@ pub use self::discovery::{
 };
 pub use self::fields::{AppliesTo, Field, Fields};
 pub use self::object::{
-    Body, CRD_CLEANUP, Depth, FOREGROUND, Json, KUBERNETES, Labels, ManagedFields, Name, ORPHAN,
-    OWN_NAMESPACES, Obj, Object, Origin, OwnerRef, Selector, pod, scalar, stored_snapshot, volume,
+    Body, CRD_CLEANUP, Depth, FOREGROUND, GracePeriod, Json, KUBERNETES, Labels, ManagedFields,
+    Name, ORPHAN, OWN_NAMESPACES, Obj, Object, Origin, OwnerRef, Selector, pod, scalar,
+    stored_snapshot, volume,
 };
 pub use self::release::is_kept_by_helm;
 pub use self::time::{Span, Time};

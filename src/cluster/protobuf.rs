@@ -18,7 +18,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
 
 use crate::api::{
-    Depth, Labels, Name, Obj, Object, OwnerRef, Resource, Time, digest_of_annotation, release,
+    Depth, GracePeriod, Labels, Name, Obj, Object, OwnerRef, Resource, Time, digest_of_annotation,
+    release,
 };
 use crate::model::KEPT;
 
@@ -245,9 +246,7 @@ impl<'a> ListDecoder<'a> {
         object.resource_version = text(&meta.resource_version)?.into();
         object.created = time(meta.created);
         object.deletion = time(meta.deletion);
-        object.grace_seconds = meta
-            .grace_seconds
-            .and_then(|seconds| seconds.try_into().ok());
+        object.grace_period = meta.grace_seconds.and_then(GracePeriod::of_seconds);
         object.finalizers = meta.finalizers.into_iter().map(Name::from).collect();
         if !meta.owners.is_empty() {
             object.owners = meta.owners.iter().map(owner).collect::<Result<_, _>>()?;

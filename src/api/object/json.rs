@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 #[cfg(test)]
 use super::read_check;
-use super::{Body, Depth, Labels, ManagedFields, Name, Object, OwnerRef};
+use super::{Body, Depth, GracePeriod, Labels, ManagedFields, Name, Object, OwnerRef};
 use crate::api::{Resource, Time, digest_of_annotation};
 
 /// Reads JSON by pointer, such as `/spec/nodeName`. The pointer `""` is the value itself. A field
@@ -122,9 +122,9 @@ impl Object {
             .into();
         object.created = meta.time("/creationTimestamp");
         object.deletion = meta.time("/deletionTimestamp");
-        object.grace_seconds = meta
+        object.grace_period = meta
             .number("/deletionGracePeriodSeconds")
-            .and_then(|seconds| seconds.try_into().ok());
+            .and_then(GracePeriod::of_seconds);
         object.finalizers = meta.texts("/finalizers").map(Name::from).collect();
         if let owners @ [_, ..] = meta.list("/ownerReferences") {
             object.owners = owners.iter().map(owner_ref_from_json).collect();
@@ -212,7 +212,7 @@ impl Object {
             "resourceVersion": self.resource_version,
             "creationTimestamp": time(self.created),
             "deletionTimestamp": time(self.deletion),
-            "deletionGracePeriodSeconds": self.grace_seconds,
+            "deletionGracePeriodSeconds": self.grace_seconds(),
             "finalizers": self.finalizers,
             "ownerReferences": self.owners,
             "labels": labels,

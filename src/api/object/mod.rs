@@ -76,7 +76,7 @@ pub struct Object {
     /// The deletionTimestamp. For a Pod this is the end of the grace period, and not the time of
     /// the request: see [`Object::deletion_requested`].
     pub deletion: Option<Time>,
-    pub grace_seconds: Option<u32>,
+    pub grace_period: Option<GracePeriod>,
     pub finalizers: Box<[Name]>,
     pub owners: Arc<[OwnerRef]>,
     pub labels: Labels,
@@ -91,6 +91,23 @@ pub struct Object {
     /// The fields that may be read of the body. `None` if `Kept` did not make this object.
     #[cfg(test)]
     pub declared: Option<&'static read_check::DeclaredTree>,
+}
+
+// With the two counts of its `Arc`, an object must fit the allocator's blocks of 256 bytes. The
+// next size is a quarter larger, and a dump may have 500,000 objects.
+#[cfg(not(test))]
+const _: () = assert!(size_of::<Object>() <= 240);
+
+/// The `deletionGracePeriodSeconds`. It is packed, so that it shares eight bytes with the depth.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed)]
+pub struct GracePeriod(u32);
+
+impl GracePeriod {
+    /// `None` if it is negative or absurdly long.
+    pub fn of_seconds(seconds: i64) -> Option<Self> {
+        seconds.try_into().ok().map(Self)
+    }
 }
 
 /// One entry of `ownerReferences`.
@@ -192,7 +209,7 @@ impl Object {
             resource_version: Name::default(),
             created: None,
             deletion: None,
-            grace_seconds: None,
+            grace_period: None,
             finalizers: Box::default(),
             owners: Arc::default(),
             labels: Labels::default(),
@@ -286,10 +303,14 @@ impl Object {
             .find(|owner| owner.controller == Some(true))
     }
 
+    pub fn grace_seconds(&self) -> Option<i64> {
+        self.grace_period.map(|GracePeriod(seconds)| seconds.into())
+    }
+
     /// When the delete was requested. For a Pod that is one grace period before its
     /// deletionTimestamp.
     pub fn deletion_requested(&self) -> Option<Time> {
-        let grace_seconds = i64::from(self.grace_seconds.unwrap_or(0));
+        let grace_seconds = self.grace_seconds().unwrap_or(0);
         Some(self.deletion?.plus(Span(-grace_seconds)))
     }
 

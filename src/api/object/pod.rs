@@ -42,8 +42,7 @@ pub fn is_ready(pod: &Object) -> bool {
 
 /// The grace period of the delete that is under way, or else the one that a delete would get.
 pub fn grace_seconds(pod: &Object) -> i64 {
-    pod.grace_seconds
-        .map(i64::from)
+    pod.grace_seconds()
         .or(pod.body().number("/spec/terminationGracePeriodSeconds"))
         .unwrap_or(30)
 }

@@ -23,7 +23,7 @@ impl ObjectState {
         let mut holds = Vec::new();
         if object.is(Type::NAMESPACE) {
             holds.push(Hold::Content);
-        } else if object.is(Type::POD) && object.grace_seconds != Some(0) {
+        } else if object.is(Type::POD) && object.grace_seconds() != Some(0) {
             holds.push(Hold::Containers);
         }
         let in_spec = object

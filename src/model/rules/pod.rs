@@ -117,7 +117,7 @@ pub fn await_final_phase(verdict: &mut VerdictBuilder<'_>) {
     };
     report_final_phase(verdict, &pod, &reporter);
     // Until the containers have stopped, `stop` blames a slow kubelet, so it is not blamed twice.
-    if pod.grace_seconds == Some(0) {
+    if pod.grace_seconds() == Some(0) {
         blame_slow_kubelet(verdict, &pod, &reporter);
     }
 }
