@@ -523,9 +523,13 @@ impl<'c> HeldObject<'c> {
                 .then_some(LostAccess::Rights)?
         };
         simulation.name_race(Race::Controller);
-        Some(match lost {
-            LostAccess::Rights => LostRight::GoesWithDeletion,
-            LostAccess::LeaderElection => LostRight::LeaderElection,
-        })
+        match lost {
+            LostAccess::Rights => Some(LostRight::GoesWithDeletion),
+            // A leader works on until its renew deadline, by default 10 s after the first refusal.
+            // That can be long enough for the clean-up.
+            LostAccess::LeaderElection => {
+                (simulation.schedule == Schedule::WorstCase).then_some(LostRight::LeaderElection)
+            }
+        }
     }
 }

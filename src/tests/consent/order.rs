@@ -142,6 +142,13 @@ fn the_right_to_renew_a_lease_is_needed_like_the_controller() {
             .state(),
         "would-finish"
     );
+    // The controller exits only at its renew deadline, and may have cleaned up by then.
+    assert_eq!(
+        cluster
+            .preflight("ns/shop role/election -n kube-system")
+            .state(),
+        "may-hang"
+    );
     let stages = [
         "1 delete Widget/a",
         "2 delete Namespace/shop",
