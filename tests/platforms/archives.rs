@@ -73,6 +73,15 @@ fn sign_in_by_plugin(platform: Platform, plane: &ControlPlane, home: &Path) -> S
     files.join(separator)
 }
 
+/// Rust gets random numbers from a library of Windows 10 that Debian's Wine 8.0 lacks. This puts
+/// one beside the binary, which forwards the call to an older function.
+fn add_what_wine_lacks(user: &Plugin) {
+    let exports = "EXPORTS\nProcessPrng = advapi32.SystemFunction036\n";
+    fs::write(user.home().join("exports.def"), exports).unwrap();
+    user.shell("x86_64-w64-mingw32-gcc -shared -o bcryptprimitives.dll exports.def")
+        .exits(0);
+}
+
 fn does_the_main_job(platform: Platform) {
     let (plane, namespace) = stuck_namespace();
     let user = plane.plugin_with_token();
@@ -81,6 +90,9 @@ fn does_the_main_job(platform: Platform) {
         platform.name()
     ));
     Run::of(user.program("tar").arg("-xzf").arg(archive)).exits(0);
+    if platform == Platform::WindowsAmd64 {
+        add_what_wine_lacks(&user);
+    }
     let kubeconfig = sign_in_by_plugin(platform, &plane, user.home());
     let command = |arguments: &[&str]| -> Command {
         let mut command = user.program("env");
@@ -107,12 +119,21 @@ fn does_the_main_job(platform: Platform) {
         .mentions("\x1b[");
 
     let snapshot = platform.path(&user.home().join("Zoë's files/shop.jsonl"));
-    let live = run(&["ns/shop", "-ojson", "--save", &snapshot]).exits(1);
+    // The commands of a replay name their context in any case.
+    let live = run(&["ns/shop", "-ojson", "--context=test", "--save", &snapshot]).exits(1);
     assert_eq!(live.causes(), ["controller-missing ConfigMap/shop/held"]);
     let saved = run(&["ns/shop", "-ojson", "--from", &snapshot]).exits(1);
     assert_eq!(saved.json()["targets"], live.json()["targets"]);
 
-    let fix = run(&["ns/shop", "-ojson", "--fix", "--force", "--yes"]).exits(0);
+    let fix = run(&[
+        "ns/shop",
+        "-ojson",
+        "--fix",
+        "--force",
+        "--yes",
+        "--stuck-after=0s",
+    ])
+    .exits(0);
     assert!(plane.api().is_gone(&namespace), "{fix}");
     let report = fix.json();
     let journal = text(&report["fix"]["journal"]);
@@ -121,8 +142,9 @@ fn does_the_main_job(platform: Platform) {
         platform == Platform::WindowsAmd64,
         "{journal}"
     );
+    // A journal holds no workloads, so the search for the controller has gaps.
     run(&["cm/held", "-nshop", "--from", journal])
-        .exits(1)
+        .exits(3)
         .mentions(FINALIZER);
     run(&["--leftovers", "-A"]).mentions("clean-up-skipped");
 }

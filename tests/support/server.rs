@@ -76,6 +76,8 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler) ->
         }
     });
     hyper::server::conn::http1::Builder::new()
+        // As Go's server does, it answers a client that has closed its side, such as netcat.
+        .half_close(true)
         .serve_connection(TokioIo::new(stream), service)
         .await
         .ok()
