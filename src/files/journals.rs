@@ -24,6 +24,8 @@ pub fn journal_folder() -> anyhow::Result<PathBuf> {
     let xdg = etcetera::base_strategy::Xdg::new()
         .context("cannot find a folder for the journal; set XDG_STATE_HOME")?;
     let state = xdg.state_dir().unwrap_or_else(|| xdg.data_dir());
+    // Put together anew, the path has only this platform's separator.
+    let state: PathBuf = state.components().collect();
     Ok(state.join("kubectl-why-stuck").join("journals"))
 }
 
