@@ -59,9 +59,7 @@ impl Cluster {
         }
         let read = match &query.filter {
             Filter::Name(name) if !is_possible_name(name) => Ok(Vec::new()),
-            Filter::Name(name) if query.namespace.is_some() || !query.resource.namespaced => {
-                self.get(query, name, depth).await
-            }
+            Filter::Name(name) if query.names_one_object() => self.get(query, name, depth).await,
             // This list comes from the API server's cache and may lag. Its Pods are marked as
             // cached, so that they never replace the result of a consistent read.
             _ if least_depth == Depth::Cached && query.searches_all_pods_for_empty_field() => {

@@ -12,7 +12,7 @@ impl Snapshot {
     }
 
     pub fn remove(&mut self, object: &Obj) {
-        self.objects.remove(object.uid.as_str());
+        self.objects.swap_remove(object.uid.as_str());
     }
 
     /// Adds the object to the answer of each read that would have found it. A later read lacks it,

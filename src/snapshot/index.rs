@@ -43,9 +43,7 @@ impl QueryIndex {
         uids: &[Name],
     ) -> Vec<&'s Obj> {
         let (by, key) = match (&query.filter, &query.namespace) {
-            (Filter::Name(name), namespace)
-                if namespace.is_some() || !query.resource.namespaced =>
-            {
+            (Filter::Name(name), namespace) if query.names_one_object() => {
                 (GroupBy::Name, full_name(namespace.as_deref(), name))
             }
             (Filter::Field(path, value), Some(namespace)) => (

@@ -28,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::fetched::Fetched;
@@ -101,7 +102,9 @@ pub struct Snapshot {
     pub kept: Option<BTreeSet<String>>,
     /// For a dump, the lists that it has.
     pub fetched: Fetched,
-    objects: HashSet<ByUid>,
+    /// In the order of their arrival, which is also their order in memory. Each pass looks through
+    /// them all, and in the order of a hash table would wait for memory at every step.
+    objects: IndexSet<ByUid, foldhash::fast::RandomState>,
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when
     /// used.
     dependents: HashMap<Name, Vec<Name>>,
@@ -126,7 +129,7 @@ impl Snapshot {
             notes: Vec::new(),
             kept: None,
             fetched: Fetched::default(),
-            objects: HashSet::default(),
+            objects: IndexSet::default(),
             dependents: HashMap::default(),
             queries: HashMap::default(),
             index: QueryIndex::default(),
@@ -304,6 +307,12 @@ impl Snapshot {
                 if !matches!(trusted_query.filter, Filter::All | Filter::Name(_)) {
                     continue;
                 }
+                // A list has one object of each name, so if it has this one, it has no earlier one.
+                if trusted_query.names_one_object()
+                    && present.iter().any(|uid| to_check.contains(uid))
+                {
+                    continue;
+                }
                 let mut covered = to_check
                     .iter()
                     .filter_map(|uid| self.object(uid))
@@ -321,7 +330,7 @@ impl Snapshot {
             }
         }
         for uid in deleted {
-            self.objects.remove(uid.as_str());
+            self.objects.swap_remove(uid.as_str());
         }
     }
 }

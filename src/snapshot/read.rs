@@ -78,6 +78,12 @@ impl Query {
         self.resource.is(Type::POD) && self.namespace.is_none() && wants_empty_field
     }
 
+    /// Whether it can select only one object: it has a name, and a namespace if the type needs one.
+    pub fn names_one_object(&self) -> bool {
+        matches!(self.filter, Filter::Name(_))
+            && (self.namespace.is_some() || !self.resource.namespaced)
+    }
+
     pub fn selects(&self, object: &Object) -> bool {
         (self.namespace.is_none() || self.namespace == object.namespace)
             && match &self.filter {

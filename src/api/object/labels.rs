@@ -16,7 +16,7 @@ pub struct Labels(Arc<str>);
 
 impl Labels {
     pub fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
-        let mut text = String::new();
+        let mut text = String::with_capacity(256);
         for (key, value) in pairs {
             text.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
         }
