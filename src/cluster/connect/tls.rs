@@ -64,13 +64,13 @@ pub struct Tls {
 impl Tls {
     pub fn new(cluster: &ClusterEntry) -> anyhow::Result<Self> {
         let mut provider = rustls::crypto::aws_lc_rs::default_provider();
-        // Listing every type takes many handshakes, so the cheapest key exchange comes first. A
-        // server that demands the post-quantum one asks for it, at the cost of a round trip.
+        // Since 1.33 the API server picks the post-quantum key exchange wherever it stands. Unless
+        // it is first, and so has its key in the greeting, each connection loses a round trip.
         provider.kx_groups = vec![
+            kx_group::X25519MLKEM768,
             kx_group::X25519,
             kx_group::SECP256R1,
             kx_group::SECP384R1,
-            kx_group::X25519MLKEM768,
         ];
         let provider = Arc::new(provider);
         let verifier = verify::verifier(cluster, &provider)?;
