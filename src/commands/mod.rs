@@ -15,7 +15,7 @@ mod teardown;
 mod wait;
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use clap::CommandFactory;
 use tokio::time::Instant;
@@ -30,6 +30,7 @@ use crate::cluster::connect::contexts::Contexts;
 use crate::cluster::connect::{self, ConnectionFlags, Prompting};
 use crate::cluster::{Cluster, Following, Progress};
 use crate::files::Loaded;
+use crate::model::KEPT;
 use crate::plan::{Fix, Plan, Teardown};
 use crate::report::{self, Format, Printer};
 use crate::snapshot::{Snapshot, View};
@@ -90,6 +91,11 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return fleet.ask_clusters().await;
     }
 
+    // The first answer needs these, and another core can prepare them while this one connects.
+    drop(std::thread::Builder::new().spawn(|| {
+        LazyLock::force(&KEPT);
+        crate::text::prepare_masking();
+    }));
     let started = Instant::now();
     let contexts = Contexts::load(&cli.connection)?;
     contexts.check_remotes(&cli.remote)?;

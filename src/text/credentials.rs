@@ -62,6 +62,11 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Compiles the patterns, which the first call of `masked` would otherwise wait for.
+pub fn prepare_masking() {
+    LazyLock::force(&PATTERNS);
+}
+
 /// Most values are names, times and images, which need no search. A colon alone does not count,
 /// since images and RBAC's names have it, unless the whole value is a password with its key.
 fn may_hold_a_credential(text: &str) -> bool {

@@ -4,7 +4,7 @@ mod credentials;
 
 use std::fmt::Display;
 
-pub use self::credentials::masked;
+pub use self::credentials::{masked, prepare_masking};
 
 /// `1 cause`, `2 causes`.
 pub fn count(number: usize, noun: &str) -> String {
