@@ -25,6 +25,11 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let findings = search.find_all();
     let may_finish = finish_in_other_orders(context, targets, rivals);
     let gaps = search.simulation.gaps_under(targets);
+    // What a sweep finds under an overdue target is nearly always held by a finalizer. Sent with
+    // the sweep, the reads for its controller cost no round of their own.
+    if context.awaits_a_sweep() && targets.iter().any(|target| context.is_overdue(target)) {
+        context.attributions.read_ahead(context.view);
+    }
 
     let present = Simulation::present(context);
     let mut live_targets = not_deleting::LiveTargets::default();

@@ -191,6 +191,13 @@ impl Attributions {
         }
     }
 
+    /// Asks for what a search would read first, and for its slowest read.
+    pub fn read_ahead(&self, view: &View<'_>) {
+        self.index.rbac(view, None);
+        self.index.leases(view, None);
+        search::mirror_pods(view);
+    }
+
     /// Who serves this finalizer on the held object. If the held object itself could not be read in
     /// full, `unread` says why.
     pub fn of(

@@ -125,6 +125,11 @@ impl ControllerSearch {
             return results;
         }
 
+        // If neither RBAC nor a Lease points anywhere, step 2 will hardly find the controller. So
+        // the slowest read of step 3 is sent along with it.
+        if self.likely_namespaces.is_empty() && local.is_empty() {
+            mirror_pods(view);
+        }
         let everywhere = self
             .among_workloads
             .get_or_init(|| self.search_all_workloads(view, index));
@@ -336,7 +341,7 @@ impl ControllerSearch {
 /// The mirror Pods of third parties' static Pods. Admission gives a ServiceAccount to every Pod but
 /// a mirror Pod, so a field selector finds them. That list may come from the API server's cache, so
 /// each Pod is read again.
-fn mirror_pods(view: &View<'_>) -> Listing {
+pub fn mirror_pods(view: &View<'_>) -> Listing {
     let without_account = Filter::Field(ACCOUNT_FIELD.into(), Name::default());
     let mut pods = view.list(Type::POD, None, without_account);
     let listed = std::mem::take(&mut pods.items);

@@ -113,6 +113,11 @@ impl Context<'_> {
         sweep
     }
 
+    /// Whether this pass has asked for a sweep that is not in the snapshot yet.
+    pub fn awaits_a_sweep(&self) -> bool {
+        self.sweeps.borrow().values().any(|sweep| sweep.pending)
+    }
+
     fn list_every_type(&self, scope: &Scope) -> Sweep {
         let mut sweep = Sweep {
             gaps: self.unknown_types().collect(),
