@@ -4,6 +4,9 @@
 //! each group version. A group version whose types cannot be listed, such as that of a dead
 //! metrics-server, is recorded as stale.
 
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 use kube::core::discovery::v2::{
@@ -12,6 +15,7 @@ use kube::core::discovery::v2::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::batch::LONGEST_LOCAL_ANSWER;
 use super::request::{group_version, unbuildable};
 use super::transport::{JSON, garbled};
 use super::{CONCURRENT_REQUESTS, Cluster};
@@ -30,7 +34,7 @@ impl Cluster {
         let (core, groups, version) = tokio::join!(
             self.document("/api", AGGREGATED),
             self.document("/apis", AGGREGATED),
-            self.document("/version", JSON)
+            self.version()
         );
         let (core, date) = core?;
         let (groups, _) = groups?;
@@ -57,13 +61,21 @@ impl Cluster {
             return Err(Failure::new("discovery lists none of the core types"));
         }
         // Managed clusters report minors such as "29+".
-        let minor = version
-            .ok()
-            .and_then(|(version, _)| version.text("/minor").trim_end_matches('+').parse().ok());
+        let minor =
+            version.and_then(|version| version.text("/minor").trim_end_matches('+').parse().ok());
         Ok((
             Discovery::new(found.resources, found.stale, true, minor),
             date.unwrap_or_else(Time::of_this_machine),
         ))
+    }
+
+    /// The answer is small and always ready, so its time shows how far away the server is.
+    async fn version(&self) -> Option<Value> {
+        let asked = Instant::now();
+        let (version, _) = self.document("/version", JSON).await.ok()?;
+        let is_local = self.connection.is_loopback() && asked.elapsed() < LONGEST_LOCAL_ANSWER;
+        self.is_local.store(is_local, Ordering::Relaxed);
+        Some(version)
     }
 
     /// GETs a JSON document. Also returns the response's `Date`.

@@ -6,7 +6,7 @@
 //! The first pass that lacks nothing gives the answer.
 //!
 //! - `connect` makes the connection that kubectl would make. `request` builds URLs, and `transport`
-//!   sends one request with its timeouts and retries.
+//!   sends one request with its timeouts and retries. `batch` sends several at once.
 //! - `discover`, `objects` (with `protobuf`), `logs` and `release` each do one kind of read.
 //! - `mutation` sends writes and dry runs. `identity` tells one cluster from another.
 //! - `following` reads the clusters that a deletion is followed into. It never writes.
@@ -15,6 +15,7 @@
 //! - `progress` shows on stderr what is going on.
 
 mod backoff;
+mod batch;
 pub mod connect;
 mod discover;
 mod following;
@@ -35,12 +36,13 @@ mod watch;
 pub use protobuf::decode_in_any_chunks;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use futures::{StreamExt, stream};
 
 pub use self::backoff::{Backoff, deadline_in};
+pub use self::batch::CONCURRENT_REQUESTS;
 pub use self::following::Following;
 pub use self::mutation::WriteError;
 pub use self::outage::{ClusterUnreachable, TransientFailures, is_transient};
@@ -50,8 +52,6 @@ use crate::api::Depth;
 use crate::cluster::connect::Connection;
 use crate::snapshot::{Answer, Failure, OtherCluster, Provenance, Read, Snapshot, Source, View};
 
-/// HTTP/1.1 opens a connection for each concurrent request. More than this only adds load.
-pub const CONCURRENT_REQUESTS: usize = 32;
 /// How often an analysis is run again, at most. This is far more than any needs. It ends the run if
 /// the cluster keeps producing new things to read.
 const MOST_PASSES: usize = 200;
@@ -63,6 +63,8 @@ pub struct Cluster {
     client: kube::Client,
     following: Option<Following>,
     request_timeout: Option<Duration>,
+    /// Whether discovery has shown that the API server runs on this machine.
+    is_local: AtomicBool,
 }
 
 impl Cluster {
@@ -79,6 +81,7 @@ impl Cluster {
             progress,
             client,
             following: None,
+            is_local: AtomicBool::new(false),
             request_timeout: request_timeout.filter(|limit| !limit.is_zero()),
         }
     }
@@ -152,13 +155,13 @@ impl Cluster {
                 return Ok(answer);
             }
             drop((answer, view));
-            let mut answers = stream::iter(needs)
-                .map(|read| async move {
-                    let answer = self.fetch_anywhere(&read, least_depth).await;
-                    (read, answer)
-                })
-                .buffer_unordered(CONCURRENT_REQUESTS);
-            while let Some((read, answer)) = answers.next().await {
+            let is_local = self.is_local.load(Ordering::Relaxed)
+                && !needs.iter().any(|read| matches!(read, Read::Elsewhere(..)));
+            let requests = needs.into_iter().map(|read| async move {
+                let answer = self.fetch_anywhere(&read, least_depth).await;
+                (read, answer)
+            });
+            batch::send_all(requests, is_local, |(read, answer)| {
                 // A 401 on objects means that the caller's credentials are bad. A 401 on a log is
                 // the kubelet's answer to the API server, and says nothing about the caller.
                 if let Read::Objects(..) = &read
@@ -168,7 +171,9 @@ impl Cluster {
                     return Err(self.unreachable_error(failure));
                 }
                 snapshot.record(read, answer);
-            }
+                Ok(())
+            })
+            .await?;
         }
         bail!("the cluster changed faster than it could be read; try again, or name fewer targets")
     }

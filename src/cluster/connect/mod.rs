@@ -159,6 +159,10 @@ impl Connection {
         self.server.as_str()
     }
 
+    pub fn is_loopback(&self) -> bool {
+        self.server.is_loopback()
+    }
+
     pub fn context(&self) -> Option<&str> {
         self.context.as_deref()
     }
