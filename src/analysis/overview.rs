@@ -21,6 +21,15 @@ pub fn members(
     scope: &Scope,
     wanted: impl Fn(&Obj) -> bool,
 ) -> (Vec<Obj>, BTreeSet<Gap>) {
+    members_among(context.view.snapshot.objects(), context, scope, wanted)
+}
+
+fn members_among<'o>(
+    objects: impl Iterator<Item = &'o Obj>,
+    context: &Context<'_>,
+    scope: &Scope,
+    wanted: impl Fn(&Obj) -> bool,
+) -> (Vec<Obj>, BTreeSet<Gap>) {
     let sweep = context.sweep(scope);
     let mut gaps: BTreeSet<Gap> = sweep.gaps.iter().cloned().collect();
     let own_namespace = match scope.namespace().map(|name| context.namespace(name)) {
@@ -43,13 +52,13 @@ pub fn members(
     if sweep.pending {
         return (Vec::new(), gaps);
     }
-    let inside = context.view.snapshot.objects().filter(|object| {
+    let inside = objects.filter(|object| {
         scope.contains(object) && object.resource.deletable && !object.resource.is_event()
     });
     let mut members: Vec<Obj> = inside
-        .chain(&own_namespace)
         .filter(|object| wanted(object))
         .cloned()
+        .chain(own_namespace.filter(&wanted))
         .collect();
     members.sort();
     (members, gaps)
@@ -83,9 +92,12 @@ pub fn survey(
             || is_leaked(object)
             || awaits_its_provisioner(context, object)
     };
-    let (suspects, gaps) = members(context, scope, |object| {
-        !exclusions.covers(&object.resource) && is_suspect(object)
-    });
+    let (suspects, gaps) = members_among(
+        possible_suspects(context, scope),
+        context,
+        scope,
+        |object| !exclusions.covers(&object.resource) && is_suspect(object),
+    );
     analysis.gaps.extend(gaps);
     for suspect in &suspects {
         context.view.confirm(suspect);
@@ -100,6 +112,25 @@ pub fn survey(
             }
             analysis.gaps.extend(outcome.gaps);
         }
+    }
+}
+
+/// The objects among which all suspects are. That is the snapshot's shortlist, unless a Namespace
+/// is missing, which makes a suspect of any object in it.
+fn possible_suspects<'c>(
+    context: &'c Context<'_>,
+    scope: &Scope,
+) -> Box<dyn Iterator<Item = &'c Obj> + 'c> {
+    let snapshot = context.view.snapshot;
+    let missing = snapshot
+        .namespaces_in_use()
+        .filter(|name| scope.namespace().is_none_or(|own| own == *name))
+        .filter(|name| matches!(context.namespace(name), Ok(None)));
+    // Counting asks for every Namespace in one pass.
+    if missing.count() > 0 {
+        Box::new(snapshot.objects())
+    } else {
+        Box::new(snapshot.shortlisted())
     }
 }
 

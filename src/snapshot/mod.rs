@@ -7,6 +7,7 @@
 //! - `view` answers the analysis' questions, and notes the reads that are still needed.
 //! - `needs` merges many small needed reads into a few wide ones.
 //! - `index` finds the answer to a narrow query within the result of a wide one.
+//! - `shortlist` notes the objects that could be stuck.
 //! - `gap` says what could not be read, and why. `fetched` says whether more files could help.
 //! - `other_cluster` has the clusters that a deletion is followed into.
 //! - `amend` changes a snapshot, for a question about a cluster that does not exist yet.
@@ -21,6 +22,7 @@ mod kept;
 mod needs;
 mod other_cluster;
 mod read;
+mod shortlist;
 mod view;
 
 use std::borrow::Borrow;
@@ -37,6 +39,7 @@ use self::index::QueryIndex;
 pub use self::kept::{Kept, KeptOfType, mask_credentials};
 pub use self::other_cluster::{Destination, OtherCluster, RemoteLink};
 pub use self::read::{Answer, DryRunProbe, DryRunRequest, Failure, Filter, Log, Query, Read};
+use self::shortlist::Shortlist;
 pub use self::view::{EVENT_FIELDS, Listing, View, Want, event_time};
 use crate::api::release::ReleaseRecord;
 use crate::api::{Depth, Discovery, Name, Obj, Resource, Time, Type};
@@ -108,6 +111,7 @@ pub struct Snapshot {
     /// From an owner's UID to its dependents'. Entries may be out of date, and are checked when
     /// used.
     dependents: HashMap<Name, Vec<Name>>,
+    shortlist: Shortlist,
     pub queries: HashMap<Arc<Resource>, Outcomes>,
     index: QueryIndex,
     /// The outcome of each dry run. See [`Answer::Accepted`] for the names.
@@ -131,6 +135,7 @@ impl Snapshot {
             fetched: Fetched::default(),
             objects: IndexSet::default(),
             dependents: HashMap::default(),
+            shortlist: Shortlist::default(),
             queries: HashMap::default(),
             index: QueryIndex::default(),
             probes: BTreeMap::new(),
@@ -279,6 +284,7 @@ impl Snapshot {
                     .push(object.uid.clone());
             }
         }
+        self.shortlist.note(&object, &self.discovery);
         let uid = object.uid.clone();
         self.objects.replace(ByUid(object));
         uid
