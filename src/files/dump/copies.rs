@@ -3,10 +3,36 @@
 
 use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::api::{Obj, Object};
+use crate::api::{Obj, Object, Resource};
+
+/// Compares objects by type, namespace and name. As a key it takes a third of the memory that those
+/// three would, and the table of them is a large dump's peak.
+#[derive(Clone, Copy)]
+struct ByName<'o>(&'o Object);
+
+impl<'o> ByName<'o> {
+    fn parts(self) -> (&'o Resource, Option<&'o str>, &'o str) {
+        (&self.0.resource, self.0.namespace(), &self.0.name)
+    }
+}
+
+impl PartialEq for ByName<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for ByName<'_> {}
+
+impl Hash for ByName<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.parts().hash(state);
+    }
+}
 
 /// Leaves only the newest object of each type, namespace and name. If some copies differ, returns
 /// a note for the report.
@@ -15,7 +41,7 @@ pub fn keep_newest(objects: &mut Vec<Obj>) -> Option<String> {
     let mut is_kept = vec![true; objects.len()];
     let mut differing = Vec::new();
     for (index, object) in objects.iter().enumerate() {
-        let mut known = match newest.entry((&object.resource, &object.namespace, &object.name)) {
+        let mut known = match newest.entry(ByName(object)) {
             Entry::Occupied(known) => known,
             Entry::Vacant(place) => {
                 place.insert(index);

@@ -378,7 +378,15 @@ impl Dump {
         snapshot.notes = notes;
         snapshot.fetched = fetched;
         snapshot.reserve(objects.len());
-        let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = HashMap::default();
+        // Lists that grow would leave their earlier sizes behind in memory.
+        let mut counts: HashMap<&Arc<Resource>, usize, RandomState> = HashMap::default();
+        for object in &objects {
+            *counts.entry(&object.resource).or_default() += 1;
+        }
+        let mut listed: HashMap<Arc<Resource>, Vec<Name>, RandomState> = counts
+            .into_iter()
+            .map(|(resource, count)| (resource.clone(), Vec::with_capacity(count)))
+            .collect();
         for object in objects {
             listed
                 .entry(object.resource.clone())
