@@ -25,9 +25,9 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     let findings = search.find_all();
     let may_finish = finish_in_other_orders(context, targets, rivals);
     let gaps = search.simulation.gaps_under(targets);
-    // What a sweep finds under an overdue target is nearly always held by a finalizer. Sent with
-    // the sweep, the reads for its controller cost no round of their own.
-    if context.awaits_a_sweep() && targets.iter().any(|target| context.is_overdue(target)) {
+    // What a sweep finds under an overdue target is nearly always held by a finalizer. Beside a
+    // sweep, the reads for its controller add little, and they then need no rounds of their own.
+    if context.has_asked_for_a_sweep() && targets.iter().any(|target| context.is_overdue(target)) {
         context.attributions.read_ahead(context.view);
     }
 

@@ -191,11 +191,14 @@ impl Attributions {
         }
     }
 
-    /// Asks for what a search would read first, and for its slowest read.
+    /// Asks for what a search would read first, and for its slowest read. It does nothing in a run
+    /// whose reads are all consistent, where that read would make the server decode every Pod.
     pub fn read_ahead(&self, view: &View<'_>) {
-        self.index.rbac(view, None);
-        self.index.leases(view, None);
-        search::mirror_pods(view);
+        if view.may_fetch_from_cache() {
+            self.index.rbac(view, None);
+            self.index.leases(view, None);
+            search::mirror_pods(view);
+        }
     }
 
     /// Who serves this finalizer on the held object. If the held object itself could not be read in

@@ -118,6 +118,10 @@ impl<'s> View<'s> {
         self.snapshot.now
     }
 
+    pub fn may_fetch_from_cache(&self) -> bool {
+        self.snapshot.source == Source::Cluster && self.least_depth == Depth::Cached
+    }
+
     /// Whether this pass has met no pending read so far.
     pub fn is_settled(&self) -> bool {
         self.needs.borrow().is_empty() && self.others.values().all(|(_, other)| other.is_settled())

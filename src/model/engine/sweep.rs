@@ -113,9 +113,9 @@ impl Context<'_> {
         sweep
     }
 
-    /// Whether this pass has asked for a sweep that is not in the snapshot yet.
-    pub fn awaits_a_sweep(&self) -> bool {
-        self.sweeps.borrow().values().any(|sweep| sweep.pending)
+    /// Whether this pass has asked for any sweep, which may still be pending.
+    pub fn has_asked_for_a_sweep(&self) -> bool {
+        !self.sweeps.borrow().is_empty()
     }
 
     fn list_every_type(&self, scope: &Scope) -> Sweep {
