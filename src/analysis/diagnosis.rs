@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use super::impact::RemoteImpact;
 use super::{Outcome, State, consequences, deletion_order, has_fault, not_deleting};
 use crate::api::{Obj, Type};
+use crate::attribution;
 use crate::model::{
     CauseSearch, Context, Finding, Schedule, Simulation, Trace, is_orphaned_by_namespace,
     latest_progress, never_deleted_orphan, unexplained,
@@ -28,7 +29,7 @@ pub fn diagnose(context: &Context<'_>, targets: &[Obj]) -> Vec<Outcome> {
     // What a sweep finds under an overdue target is nearly always held by a finalizer. Beside a
     // sweep, the reads for its controller add little, and they then need no rounds of their own.
     if context.has_asked_for_a_sweep() && targets.iter().any(|target| context.is_overdue(target)) {
-        context.attributions.read_ahead(context.view);
+        attribution::read_ahead(context.view);
     }
 
     let present = Simulation::present(context);

@@ -66,6 +66,7 @@ pub use self::names::{is_kubernetes_itself, names_a_program, owner_domain};
 use self::query::ControllerQuery;
 use self::rbac::{Access, Grant};
 use self::search::ControllerSearch;
+pub use self::search::read_ahead;
 use crate::api::manifest::start_of_presumed;
 use crate::api::{Json, Name, Obj, Resource, Span, Type};
 use crate::catalogue;
@@ -188,16 +189,6 @@ impl Attributions {
             cluster_wide_writes: Memo::default(),
             known_writers: Memo::default(),
             presumed: Memo::default(),
-        }
-    }
-
-    /// Asks for what a search would read first, and for its slowest read. It does nothing in a run
-    /// whose reads are all consistent, where that read would make the server decode every Pod.
-    pub fn read_ahead(&self, view: &View<'_>) {
-        if view.may_fetch_from_cache() {
-            self.index.rbac(view, None);
-            self.index.leases(view, None);
-            search::mirror_pods(view);
         }
     }
 

@@ -128,7 +128,7 @@ impl ControllerSearch {
         // If neither RBAC nor a Lease points anywhere, step 2 will hardly find the controller. So
         // the slowest read of step 3 is sent along with it.
         if self.likely_namespaces.is_empty() && local.is_empty() {
-            mirror_pods(view);
+            view.read_ahead(Type::POD, without_account());
         }
         let everywhere = self
             .among_workloads
@@ -338,12 +338,29 @@ impl ControllerSearch {
     }
 }
 
+/// Notes what any search reads first, and its slowest read.
+pub fn read_ahead(view: &View<'_>) {
+    for kind in [
+        Type::CLUSTER_ROLE,
+        Type::CLUSTER_ROLE_BINDING,
+        Type::ROLE,
+        Type::ROLE_BINDING,
+        Type::LEASE,
+    ] {
+        view.read_ahead(kind, Filter::All);
+    }
+    view.read_ahead(Type::POD, without_account());
+}
+
+fn without_account() -> Filter {
+    Filter::Field(ACCOUNT_FIELD.into(), Name::default())
+}
+
 /// The mirror Pods of third parties' static Pods. Admission gives a ServiceAccount to every Pod but
 /// a mirror Pod, so a field selector finds them. That list may come from the API server's cache, so
 /// each Pod is read again.
-pub fn mirror_pods(view: &View<'_>) -> Listing {
-    let without_account = Filter::Field(ACCOUNT_FIELD.into(), Name::default());
-    let mut pods = view.list(Type::POD, None, without_account);
+fn mirror_pods(view: &View<'_>) -> Listing {
+    let mut pods = view.list(Type::POD, None, without_account());
     let listed = std::mem::take(&mut pods.items);
     for pod in listed.into_iter().filter(Workload::is_third_party_mirror) {
         match view.whole(&pod) {

@@ -35,6 +35,7 @@ mod watch;
 #[cfg(any(test, feature = "fuzz"))]
 pub use protobuf::decode_in_any_chunks;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -146,6 +147,7 @@ impl Cluster {
         amend: impl Fn(&mut Snapshot),
         analyse: impl Fn(&View<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
+        let mut sent_ahead = BTreeSet::new();
         for _ in 0..MOST_PASSES {
             amend(snapshot);
             let view = View::new(snapshot, least_depth);
@@ -154,14 +156,19 @@ impl Cluster {
             if needs.is_empty() {
                 return Ok(answer);
             }
+            let mut ahead = view.reads_ahead();
+            ahead.retain(|read| !needs.contains(read) && sent_ahead.insert(read.clone()));
             drop((answer, view));
             let is_local = self.is_local.load(Ordering::Relaxed)
                 && !needs.iter().any(|read| matches!(read, Read::Elsewhere(..)));
-            let requests = needs.into_iter().map(|read| async move {
+            let requests = ahead.iter().cloned().chain(needs).map(|read| async move {
                 let answer = self.fetch_anywhere(&read, least_depth).await;
                 (read, answer)
             });
             batch::send_all(requests, is_local, |(read, answer)| {
+                if matches!(answer, Answer::Failed(_)) && ahead.contains(&read) {
+                    return Ok(());
+                }
                 // A 401 on objects means that the caller's credentials are bad. A 401 on a log is
                 // the kubelet's answer to the API server, and says nothing about the caller.
                 if let Read::Objects(..) = &read

@@ -151,11 +151,13 @@ impl Snapshot {
             Read::Objects(query, depth) => {
                 let outcome = match answer {
                     Answer::Objects(objects) => {
+                        // The search for mirror Pods is for whole objects, and yet from the cache.
+                        let freshness = objects.first().map_or(depth, |it| it.depth.min(depth));
                         let uids: Vec<Name> = objects
                             .into_iter()
                             .map(|object| self.keep(object))
                             .collect();
-                        self.forget_deleted(&query, depth, &uids);
+                        self.forget_deleted(&query, freshness, &uids);
                         ReadOutcome::Complete(uids)
                     }
                     other => ReadOutcome::Failed(failure_of(other)),
@@ -346,5 +348,51 @@ fn failure_of(answer: Answer) -> Failure {
     match answer {
         Answer::Failed(failure) => failure,
         _ => Failure::new("the answer does not fit the request"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Object;
+
+    /// A read of Pods, with the UID and the depth of the Pod `a` if it found that.
+    type PodRead = (Filter, Depth, Option<(&'static str, Depth)>);
+
+    /// The UIDs that are left once the reads have been recorded in turn.
+    fn left_after(reads: &[PodRead]) -> Vec<Name> {
+        let pods = Arc::new(Resource::guessed("v1", "Pod", true));
+        let discovery = Discovery::new(Vec::new(), Vec::new(), true, None);
+        let mut snapshot = Snapshot::new(Source::Cluster, discovery.into(), Time::from_unix(0));
+        for (filter, depth, found) in reads {
+            let found = found.map(|(uid, depth)| Object {
+                uid: uid.into(),
+                depth,
+                ..Object::blank(&pods, Some("shop"), "a")
+            });
+            snapshot.record(
+                Read::Objects(Query::new(&pods, Some("shop"), filter.clone()), *depth),
+                Answer::Objects(found.into_iter().map(Obj::from).collect()),
+            );
+        }
+        snapshot.objects().map(|pod| pod.uid.clone()).collect()
+    }
+
+    #[test]
+    fn a_consistent_read_overrules_a_cached_list_in_either_order() {
+        let cached = Some(("old", Depth::Cached));
+        let without_account = Filter::Field("spec.serviceAccountName".into(), Name::default());
+        for list in [
+            (Filter::All, Depth::Cached, cached),
+            (without_account, Depth::Full, cached),
+        ] {
+            for uid in [None, Some("old"), Some("new")] {
+                let found = uid.map(|uid| (uid, Depth::Metadata));
+                let get = (Filter::Name("a".into()), Depth::Metadata, found);
+                let expected = Vec::from_iter(uid);
+                assert_eq!(left_after(&[list.clone(), get.clone()]), expected);
+                assert_eq!(left_after(&[get, list.clone()]), expected);
+            }
+        }
     }
 }

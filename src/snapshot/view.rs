@@ -79,6 +79,7 @@ pub struct View<'s> {
     /// Every read is made at this depth or a deeper one.
     least_depth: Depth,
     needs: RefCell<BTreeSet<Read>>,
+    reads_ahead: RefCell<BTreeSet<Read>>,
     /// The pending queries for Events, grouped by the one query that would replace them: that for
     /// all Events about the same kind of object.
     event_needs: RefCell<BTreeMap<Query, BTreeSet<Query>>>,
@@ -105,6 +106,7 @@ impl<'s> View<'s> {
             snapshot,
             least_depth,
             needs: RefCell::default(),
+            reads_ahead: RefCell::default(),
             event_needs: RefCell::default(),
             selections: RefCell::default(),
         }
@@ -118,8 +120,25 @@ impl<'s> View<'s> {
         self.snapshot.now
     }
 
-    pub fn may_fetch_from_cache(&self) -> bool {
-        self.snapshot.source == Source::Cluster && self.least_depth == Depth::Cached
+    /// Notes that a later pass will probably want this list, of the whole cluster and with bodies.
+    /// Unlike a need, that never causes a pass, and a failure of it is not recorded. A run whose
+    /// reads are all consistent makes no such guess, as those cost the server much more.
+    pub fn read_ahead(&self, wanted: Type, filter: Filter) {
+        let Some(resource) = self.discovery().find(wanted) else {
+            return;
+        };
+        let query = Query::new(resource, None, filter);
+        let outcomes = self.snapshot.outcomes(&query);
+        let is_read = outcomes.is_some_and(|by_depth| by_depth.contains_key(&Depth::Full));
+        if self.least_depth == Depth::Cached && !is_read {
+            let read = Read::Objects(query, Depth::Full);
+            self.reads_ahead.borrow_mut().insert(read);
+        }
+    }
+
+    /// What [`Self::read_ahead`] has noted, to be sent along with the needs.
+    pub fn reads_ahead(&self) -> BTreeSet<Read> {
+        self.reads_ahead.take()
     }
 
     /// Whether this pass has met no pending read so far.

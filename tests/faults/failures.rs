@@ -289,3 +289,23 @@ fn a_dead_api_is_waited_for_once() {
     );
     assert_eq!(asked.load(SeqCst), 1);
 }
+
+#[test]
+fn a_read_that_was_only_sent_ahead_and_failed_is_sent_again_when_it_is_needed() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counted = asked.clone();
+    let run = scene().ask(&format!("{STUCK} --stuck-after 0s"), move |exchange| {
+        let is_of_a_sweep = exchange.parameter("resourceVersion").is_some();
+        if exchange.is_list_of("clusterrolebindings")
+            && !is_of_a_sweep
+            && counted.fetch_add(1, SeqCst) == 0
+        {
+            Reply::status(500, "InternalError", "etcdserver: leader changed")
+        } else {
+            exchange.pass()
+        }
+    });
+    assert_eq!(asked.load(SeqCst), 2, "{run}");
+    assert_eq!(run.causes(), [CAUSE], "{run}");
+    assert!(items(&run.json()["gaps"]).is_empty(), "{run}");
+}
