@@ -36,6 +36,7 @@ use std::process::ExitCode;
 use self::analysis::Exit;
 
 /// A snapshot is millions of small allocations, and musl's own allocator is slow at those.
+#[cfg(not(target_vendor = "apple"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
