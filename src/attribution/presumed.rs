@@ -2,7 +2,8 @@
 //!
 //! A manifest has no field managers, and no Lease is held beside it. So it goes by RBAC: a workload
 //! that may update Databases may put a finalizer on one. The usual search only chooses among
-//! several such workloads, and recognises those that the catalogue names.
+//! several such workloads, and recognises those that the catalogue names. Where a chart leaves
+//! its RBAC to an administrator, a name such as `database-operator` has to do.
 
 use std::rc::Rc;
 
@@ -47,18 +48,20 @@ impl Attributions {
             let fitting = writers.iter().filter(|(access, _)| *access == wanted);
             fitting.map(|(_, writer)| writer.clone()).collect()
         };
+        // If the files have a workload's RBAC, they would show a right to update a custom type.
+        let has_rbac = |workload: &Obj| self.account_of(view, workload).grants().next().is_some();
         let is_catalogued = |candidate: &&Candidate| {
             let workload = Workload::new(candidate.workload.clone());
             let mut names = found.clues.known_workloads().iter();
-            // If the files have its RBAC, they would show a right to update a custom type.
-            let has_rbac = || {
-                self.account_of(view, &candidate.workload)
-                    .grants()
-                    .next()
-                    .is_some()
-            };
             names.any(|name| workload.is_called(name))
-                && (held.resource.is_built_in() || !has_rbac())
+                && (held.resource.is_built_in() || !has_rbac(&candidate.workload))
+        };
+        let kind = held.resource.kind.to_lowercase();
+        let is_named_after_the_type = |workload: &&Rc<Workload>| {
+            let mut names = found.clues.project_names().chain([kind.as_str()]);
+            workload.is_named_like_controller()
+                && names.any(|name| workload.is_called(name))
+                && !has_rbac(&workload.object)
         };
 
         let both = writers.iter().map(|(_, writer)| writer);
@@ -72,6 +75,11 @@ impl Attributions {
         }
         if chosen.is_empty() && has_crd() {
             chosen = with_access(Access::Blanket);
+            if chosen.is_empty() {
+                let workloads = self.index.workloads(view, None);
+                let namesakes = workloads.all.iter().filter(is_named_after_the_type);
+                chosen = namesakes.map(|it| as_namesake(it, held)).collect();
+            }
         }
         found.controller = if chosen.is_empty() {
             Controller::OutOfSight("no workload in the files may update its type".to_owned())
@@ -149,5 +157,14 @@ fn as_writer(workload: &Workload, held: &Obj) -> Candidate {
         leases: Vec::new(),
         evidence: vec![format!("its ServiceAccount {account} may update {types}")],
         certain: false,
+    }
+}
+
+fn as_namesake(workload: &Workload, held: &Obj) -> Candidate {
+    let types = held.resource.qualified();
+    let evidence = format!("it is named like the controller of {types}, and its RBAC is elsewhere");
+    Candidate {
+        evidence: vec![evidence],
+        ..as_writer(workload, held)
     }
 }

@@ -99,6 +99,24 @@ fn an_object_that_goes_with_its_operator_may_hang_and_an_operator_alone_does_not
 }
 
 #[test]
+fn an_operator_whose_rbac_is_elsewhere_is_known_by_its_name() {
+    let parts = RELEASE.split("---\n").filter(|it| !it.contains("rbac."));
+    let without_rbac = Vec::from_iter(parts).join("---\n");
+    let held = "metadata: {name: orders, namespace: shop, finalizers: [shop.example/clean-up]}";
+    for manifests in [without_rbac.replace(QUEUE_METADATA, held), without_rbac] {
+        let report = gate("--chart", &manifests);
+        assert_eq!(
+            report.causes(),
+            ["controller-missing Queue/orders likely"; 2]
+        );
+        for other in ["queue-viewer", "backup-operator"] {
+            let renamed = manifests.replace("queue-operator", other);
+            assert_eq!(gate("--chart", &renamed).exit_code(), 0, "{other}");
+        }
+    }
+}
+
+#[test]
 fn a_finding_has_its_place_and_says_how_to_mend_it() {
     let by_line = gate("--offline -f", RELEASE);
     assert_eq!(by_line.cause()["object"]["line"], 31);
