@@ -160,7 +160,10 @@ fn with_losses(scene: &Scene, format: &str) -> Run {
     let run = scene
         .plane
         .plugin()
-        .run(&teardown(scene, &format!("--force --yes -o {format}")))
+        .run(&teardown(
+            scene,
+            &format!("--force --yes --stuck-after 0s -o {format}"),
+        ))
         .exits(0);
     assert_live(
         &scene.api,
