@@ -333,6 +333,28 @@ fn whatever_would_apply_a_holder_again_is_stopped_first_from_the_top() {
 }
 
 #[test]
+fn what_a_spared_application_would_put_back_stays_and_fails_the_run() {
+    let front = balancer("front");
+    let child = application("child", &front);
+    let root = application("root", &child);
+    let cluster = cluster![[front, balancer("other"), child, root, namespace("argocd")]];
+    for flags in [
+        "--except application/child",
+        "--except application/root",
+        "--except ns/argocd",
+    ] {
+        let report = teardown(&cluster, &format!("--force {flags}"));
+        assert_eq!(report.exit_code(), 1, "{flags}");
+        assert_eq!(
+            report.steps(),
+            ["planned safe delete Service/other"],
+            "{flags}"
+        );
+        assert!(report.json.to_string().contains("would be put back by"));
+    }
+}
+
+#[test]
 fn nodes_go_last_and_stay_while_anything_else_does() {
     let cluster = cluster![nodes(), balancer("front"), disk("data", "Delete")];
     assert_eq!(

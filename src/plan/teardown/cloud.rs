@@ -1,7 +1,8 @@
 //! What the planner adds for `--cloud-resources`. The targets and the order are a teardown's like
 //! any other, except that:
 //!
-//! - Argo CD and Flux are first told to stop applying what is to be deleted;
+//! - Argo CD and Flux are first told to stop applying what is to be deleted, and if they cannot be,
+//!   it stays;
 //! - no target takes along what is kept with a retained volume;
 //! - nodes go last, since the controllers that clean up run on them.
 
@@ -141,6 +142,43 @@ impl TeardownPlanner<'_> {
         }
     }
 
+    /// Refuses the targets that a spared Application or Kustomization would create again. It is not
+    /// the run's to stop, and a load balancer that comes back after the run would leak.
+    pub(super) fn guard_spared_deployers(&self, impact: &Impact, refusals: &mut Refusals<'_>) {
+        if !self.request.is_for_cloud_resources() || !self.spared.spares_anything(self.context) {
+            return;
+        }
+        let deployers = Deployers::read(self.context);
+        let present = Simulation::present(self.context);
+        // One that is further up would start a stopped one again.
+        let spared_restorer_of = |object: &Obj| {
+            let mut seen = HashSet::default();
+            let mut queue = vec![object.clone()];
+            while let Some(below) = queue.pop() {
+                for deployer in restorers(&deployers, &present, impact, &below) {
+                    if self.spared.protection_of(&deployer).is_some() {
+                        return Some(deployer);
+                    }
+                    if seen.insert(deployer.clone()) {
+                        queue.push(deployer);
+                    }
+                }
+            }
+            None
+        };
+        let harms = impact
+            .objects()
+            .filter(|object| impact.is_sure(object) && object.deletion.is_none())
+            .filter_map(|object| {
+                let deployer = spared_restorer_of(object)?;
+                let why = format!("would be put back by {deployer}, which is spared");
+                Some((object.clone(), WarningDetail::NotBegun(why).about(object)))
+            });
+        refusals.forbid(harms, |names| {
+            format!("suspend the sync that would put {names} back, or stop sparing it")
+        });
+    }
+
     /// Puts a step before all others for each deployer that would make a deleted object again. No
     /// other step is ready until a fresh plan finds them all stopped.
     pub(super) fn stop_deployers(&self, plan: &mut Plan) {
@@ -155,20 +193,10 @@ impl TeardownPlanner<'_> {
                 .filter_map(|unseen| unseen.clone().into_gap()),
         );
         let present = Simulation::present(self.context);
-        // A deployer that is itself deleted has to run, or it would not clean up.
         let restorers_of = |object: &Obj| -> Vec<Obj> {
-            let mut found = deployers.of(object);
-            found.retain(|(deployer, entry)| {
-                deployer != object
-                    && entry.stop.is_some()
-                    && !plan.impact.is_sure(deployer)
-                    && self.spared.protection_of(deployer).is_none()
-                    && present
-                        .conditions_for(deployer)
-                        .all_met(deployer, &entry.restores_if)
-                        == Ok(true)
-            });
-            found.into_iter().map(|(deployer, _)| deployer).collect()
+            let mut found = restorers(&deployers, &present, &plan.impact, object);
+            found.retain(|deployer| self.spared.protection_of(deployer).is_none());
+            found
         };
         // Each deployer to stop, with those that would start it again.
         let mut to_stop: BTreeMap<Obj, Vec<Obj>> = BTreeMap::new();
@@ -212,4 +240,25 @@ impl TeardownPlanner<'_> {
             },
         );
     }
+}
+
+/// The deployers that would create the object again, and that a patch can stop. One that is itself
+/// deleted is not among them: it has to run, or it would not clean up.
+fn restorers(
+    deployers: &Deployers,
+    present: &Simulation<'_>,
+    impact: &Impact,
+    object: &Obj,
+) -> Vec<Obj> {
+    let mut found = deployers.of(object);
+    found.retain(|(deployer, entry)| {
+        deployer != object
+            && entry.stop.is_some()
+            && !impact.is_sure(deployer)
+            && present
+                .conditions_for(deployer)
+                .all_met(deployer, &entry.restores_if)
+                == Ok(true)
+    });
+    found.into_iter().map(|(deployer, _)| deployer).collect()
 }

@@ -131,6 +131,7 @@ impl<'s> TeardownPlanner<'s> {
         self.guard_what_must_survive(&impact, &mut refusals);
         self.guard_what_is_spared_and_under_way(targets, &mut refusals);
         self.guard_retained_volumes(&impact, &mut refusals);
+        self.guard_spared_deployers(&impact, &mut refusals);
         self.guard_unnamed(&unnamed, &mut refusals);
         self.guard_controllers(&unserved, &impact, &mut refusals);
         self.guard_unknown_controllers(targets, findings, &mut refusals);

@@ -60,13 +60,7 @@ pub fn check_batch(
         return Ok(false);
     }
     let is_syncing = |app: &&Manifest| {
-        let mut homes = before
-            .of_kind("Namespace")
-            .filter(|it| it.name() == app.home());
-        app.0["spec"]["syncPolicy"]["automated"].is_object()
-            && !app.is_terminating()
-            && !command.spares(app)
-            && !homes.any(|home| command.spares(home))
+        app.0["spec"]["syncPolicy"]["automated"].is_object() && !app.is_terminating()
     };
     let is_deleted =
         |object: &Manifest| after.get(object.uid()).is_none_or(Manifest::is_terminating);
