@@ -7,7 +7,7 @@ use anyhow::{Context as _, bail, ensure};
 use foldhash::HashMap;
 
 use super::targets::{self, Presence};
-use super::{Exclusions, Impact, Request, Selection, Start};
+use super::{Exclusions, Impact, Request, Selection, Start, operator, type_names};
 use crate::api::{Depth, Name, Obj, Object, Type};
 use crate::causes::{Protection, Warning, WarningDetail};
 use crate::model::{Context, Scope};
@@ -21,9 +21,8 @@ pub struct Spared {
     /// The objects of `--except`. They are matched by name and not by UID, so that an object stays
     /// spared if it is recreated during the run.
     excepted: Vec<Obj>,
-    /// Whether an excepted Namespace also spares the objects in it, as it does when no target is
-    /// given, and for `--cloud-resources`.
-    covers_content: bool,
+    /// The excepted Namespaces that spare the objects in them too.
+    excepted_namespaces: Vec<Name>,
     /// The namespaces with the label, where that spares the objects in them too.
     protected_namespaces: Vec<Name>,
     /// `None` in a run that does not write.
@@ -53,12 +52,17 @@ impl Spared {
                 refuse_unreadable(context, request, &flag)?;
             }
         }
-        let covers_content = request.is_overview() || request.is_for_cloud_resources();
+        let excepted_namespaces = excepted
+            .iter()
+            .filter(|it| it.is(Type::NAMESPACE) && !asks_for_content(context, request, &it.name))
+            .map(|namespace| namespace.name.clone())
+            .collect();
+        let is_survey = request.is_overview() || request.is_for_cloud_resources();
         let heeds_label = request.writes || request.is_cloud_prediction();
         Ok(Self {
             excepted,
-            covers_content,
-            protected_namespaces: if covers_content && heeds_label {
+            excepted_namespaces,
+            protected_namespaces: if is_survey && heeds_label {
                 protected_namespaces(context, &scope)
             } else {
                 Vec::new()
@@ -101,15 +105,14 @@ impl Spared {
     }
 
     fn excepts(&self, object: &Object) -> bool {
-        self.excepted.iter().any(|named| {
-            let is_same_object = named.resource.same_type(&object.resource)
+        let is_same_object = |named: &Obj| {
+            named.resource.same_type(&object.resource)
                 && named.name == object.name
-                && named.namespace == object.namespace;
-            is_same_object
-                || (self.covers_content
-                    && named.is(Type::NAMESPACE)
-                    && object.namespace() == Some(&named.name))
-        })
+                && named.namespace == object.namespace
+        };
+        let is_excepted = |namespace: &Name| self.excepted_namespaces.contains(namespace);
+        self.excepted.iter().any(is_same_object)
+            || object.namespace.as_ref().is_some_and(is_excepted)
     }
 
     /// Whether an object that the request selects is dropped from the targets. `--except` always
@@ -188,6 +191,39 @@ impl Spared {
         Warning::tidy(&mut warnings);
         warnings
     }
+}
+
+/// Whether the request asks for objects in this very namespace. Then `--except ns/NAME` means that
+/// those go and the Namespace stays. Otherwise it means that the run keeps out of the namespace.
+///
+/// A type or an operator that the run has deleted counts as being there, so that the answer never
+/// turns against a plan that is under way.
+fn asks_for_content(context: &Context<'_>, request: &Request, namespace: &str) -> bool {
+    let scope = targets::scope(context.view, request);
+    let default = request.namespace.as_deref().or(scope.namespace());
+    let is_default = default == Some(namespace);
+    let is_namespaced = |word: &String| {
+        let types = type_names::types(context, word, false).ok();
+        types.is_none_or(|types| types.iter().any(|resource| resource.namespaced))
+    };
+    let is_selected = match &request.selection {
+        Selection::Overview | Selection::CloudResources(_) => false,
+        Selection::Named(names) => is_default && names.iter().any(|(word, _)| is_namespaced(word)),
+        Selection::Types(words, _) => {
+            scope.namespace() == Some(namespace) && words.iter().any(is_namespaced)
+        }
+        Selection::Labelled(_) => scope.namespace() == Some(namespace),
+        Selection::Manifests(manifests) => manifests.iter().any(|manifest| {
+            let own = manifest.namespace.as_deref();
+            own.map_or(is_default, |own| own == namespace)
+        }),
+        Selection::Operator(asked) => !operator::runs_outside(context, request, asked, namespace),
+        Selection::Pinned(objects) => objects
+            .iter()
+            .any(|object| object.namespace() == Some(namespace)),
+    };
+    let mut releases = request.releases.iter();
+    is_selected || releases.any(|it| it.namespace.as_deref().or(default) == Some(namespace))
 }
 
 fn has_protect_label(object: &Object) -> bool {

@@ -384,7 +384,7 @@ impl Warning {
             WarningDetail::Protected(protection) => {
                 let why = match protection {
                     Protection::Label => "it has the label why-stuck/protect=true",
-                    Protection::Excepted => "--except names it",
+                    Protection::Excepted => "--except spares it",
                     Protection::Excluded => "--exclude names its type",
                     Protection::KubernetesOwn => "the cluster relies on it",
                 };

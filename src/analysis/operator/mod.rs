@@ -143,6 +143,17 @@ pub fn resolve(
     Ok(found)
 }
 
+/// Whether the operator is installed, and has neither a workload nor its release in this namespace.
+pub fn runs_outside(
+    context: &Context<'_>,
+    request: &Request,
+    asked: &OperatorName,
+    namespace: &str,
+) -> bool {
+    let census = Census::take(context, request, &asked.name);
+    matches!(naming::choose(&census, request, &asked.name), Ok(Some(own)) if !own.is_in(namespace))
+}
+
 impl Installation {
     /// What another installation uses or serves too, each with one of its workloads.
     pub fn shared(&self) -> impl Iterator<Item = (&Obj, &Obj)> {

@@ -239,6 +239,19 @@ fn it_goes_whole_or_not_at_all() {
 }
 
 #[test]
+fn an_excepted_namespace_spares_its_content_unless_the_operator_runs_there() {
+    let cluster = acme().with([namespace(HOME), namespace("prod")]);
+    let cluster = cluster.with(custom("Widget", "orders").within("prod"));
+    let elsewhere = teardown(&cluster, &format!("{ACME} --crds --except ns/prod"));
+    assert!(is_refused(&elsewhere), "{:?}", elsewhere.stages());
+
+    let at_home = format!("{ACME} --crds --except ns/{HOME}");
+    assert_eq!(teardown(&cluster, &at_home).exit_code(), 0);
+    assert!(takes(&cluster, &at_home, "Deployment/acme-operator"));
+    assert!(!takes(&cluster, &at_home, "Namespace/acme-system"));
+}
+
+#[test]
 fn nothing_is_begun_where_git_would_put_it_back() {
     let deployment = part(operator(), "Deployment");
     let by_flux = deployment

@@ -172,6 +172,41 @@ fn with_no_target_an_excepted_namespace_stands_for_its_content() {
 }
 
 #[test]
+fn a_run_keeps_out_of_an_excepted_namespace() {
+    let of_app = |object: Manifest| object.labelled("app", "web");
+    let cluster = cluster![
+        [namespace("legacy"), crd("Widget")],
+        of_app(custom("Widget", "a")),
+        of_app(custom("Widget", "b").within("legacy"))
+    ];
+    for targets in ["widgets -A -l app=web", "-A -l app=web"] {
+        let report = teardown(&cluster, &format!("{targets} --except ns/legacy"));
+        assert_eq!(
+            (report.stages(), report.exit_code()),
+            (vec!["1 delete Widget/a".to_owned()], 0),
+            "{targets}"
+        );
+    }
+    for flags in ["", "-n legacy"] {
+        let command = format!("crd/widgets.acme.example --force --except ns/legacy {flags}");
+        assert_eq!(
+            refusals(&teardown(&cluster, &command)),
+            ["CustomResourceDefinition/widgets.acme.example: protected"]
+        );
+    }
+}
+
+#[test]
+fn an_excepted_namespace_does_not_spare_what_is_asked_for_in_it() {
+    let inside = custom("Widget", "b").labelled("app", "web");
+    let cluster = cluster![[namespace("legacy"), inside.within("legacy")]];
+    for targets in ["widget/b", "widgets -l app=web", "-l app=web"] {
+        let report = teardown(&cluster, &format!("{targets} -n legacy --except ns/legacy"));
+        assert_eq!(report.stages(), ["1 delete Widget/b"], "{targets}");
+    }
+}
+
+#[test]
 fn what_is_spared_and_cannot_be_read_stops_the_run() {
     let cluster = cluster![
         secret("keys").owned_by(&config_map("top")),
