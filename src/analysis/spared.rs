@@ -52,11 +52,16 @@ impl Spared {
                 refuse_unreadable(context, request, &flag)?;
             }
         }
-        let excepted_namespaces = excepted
+        let (alone, excepted_namespaces): (Vec<Name>, Vec<Name>) = excepted
             .iter()
-            .filter(|it| it.is(Type::NAMESPACE) && !asks_for_content(context, request, &it.name))
+            .filter(|object| object.is(Type::NAMESPACE))
             .map(|namespace| namespace.name.clone())
-            .collect();
+            .partition(|name| asks_for_content(context, request, name));
+        for name in alone.iter().filter(|_| !request.is_replanning) {
+            context.note(format!(
+                "--except ns/{name} spares only the Namespace, since you ask for objects in it"
+            ));
+        }
         let is_survey = request.is_overview() || request.is_for_cloud_resources();
         let heeds_label = request.writes || request.is_cloud_prediction();
         Ok(Self {
@@ -201,21 +206,26 @@ impl Spared {
 fn asks_for_content(context: &Context<'_>, request: &Request, namespace: &str) -> bool {
     let scope = targets::scope(context.view, request);
     let default = request.namespace.as_deref().or(scope.namespace());
-    let is_default = default == Some(namespace);
     let is_namespaced = |word: &String| {
         let types = type_names::types(context, word, false).ok();
         types.is_none_or(|types| types.iter().any(|resource| resource.namespaced))
     };
     let is_selected = match &request.selection {
         Selection::Overview | Selection::CloudResources(_) => false,
-        Selection::Named(names) => is_default && names.iter().any(|(word, _)| is_namespaced(word)),
+        Selection::Named(names) => {
+            default == Some(namespace) && names.iter().any(|(word, _)| is_namespaced(word))
+        }
         Selection::Types(words, _) => {
             scope.namespace() == Some(namespace) && words.iter().any(is_namespaced)
         }
         Selection::Labelled(_) => scope.namespace() == Some(namespace),
         Selection::Manifests(manifests) => manifests.iter().any(|manifest| {
             let own = manifest.namespace.as_deref();
-            own.map_or(is_default, |own| own == namespace)
+            let discovery = context.view.discovery();
+            match discovery.by_kind(&manifest.api_version, &manifest.kind) {
+                Some(resource) => resource.namespaced && own.or(default) == Some(namespace),
+                None => own == Some(namespace),
+            }
         }),
         Selection::Operator(asked) => !operator::runs_outside(context, request, asked, namespace),
         Selection::Pinned(objects) => objects

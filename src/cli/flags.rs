@@ -131,7 +131,8 @@ pub struct Cli {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Targets")]
     pub older_than: Option<Duration>,
 
-    /// Leave this object out of the targets; it must not be deleted. May be repeated
+    /// Leave this object out of the targets; it must not be deleted. A Namespace stands for its
+    /// content too, unless you ask for objects in it. May be repeated
     #[arg(long, value_name = "TYPE/NAME", help_heading = "Targets")]
     pub except: Vec<String>,
 

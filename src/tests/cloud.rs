@@ -350,8 +350,23 @@ fn what_a_spared_application_would_put_back_stays_and_fails_the_run() {
             ["planned safe delete Service/other"],
             "{flags}"
         );
-        assert!(report.json.to_string().contains("would be put back by"));
+        let spared = if flags.ends_with("child") {
+            "child"
+        } else {
+            "root"
+        };
+        let hint = format!("suspend the sync of application.argoproj.io/{spared} in argocd");
+        assert!(report.json.to_string().contains(&hint), "{}", report.json);
     }
+}
+
+#[test]
+fn a_spared_application_would_also_put_back_what_is_terminating() {
+    let front = balancer("front").deleted();
+    let cluster = cluster![application("child", &front), front];
+    let report = teardown(&cluster, "--except application/child");
+    assert_eq!(report.exit_code(), 1);
+    assert!(report.json.to_string().contains("would put it back"));
 }
 
 #[test]

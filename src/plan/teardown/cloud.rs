@@ -150,33 +150,35 @@ impl TeardownPlanner<'_> {
         }
         let deployers = Deployers::read(self.context);
         let present = Simulation::present(self.context);
-        // One that is further up would start a stopped one again.
-        let spared_restorer_of = |object: &Obj| {
+        let mut put_back_by: BTreeMap<Obj, Vec<&Obj>> = BTreeMap::new();
+        // What a controller has made may have inherited its owner's labels.
+        let applied = impact
+            .objects()
+            .filter(|object| impact.is_sure(object) && object.controller().is_none());
+        for object in applied {
+            // A deployer that is further up would start a stopped one again.
             let mut seen = HashSet::default();
             let mut queue = vec![object.clone()];
             while let Some(below) = queue.pop() {
-                for deployer in restorers(&deployers, &present, impact, &below) {
-                    if self.spared.protection_of(&deployer).is_some() {
-                        return Some(deployer);
-                    }
-                    if seen.insert(deployer.clone()) {
-                        queue.push(deployer);
-                    }
+                let above = restorers(&deployers, &present, impact, &below);
+                queue.extend(above.into_iter().filter(|it| seen.insert(it.clone())));
+            }
+            for deployer in seen {
+                if self.spared.protection_of(&deployer).is_some() {
+                    put_back_by.entry(deployer).or_default().push(object);
                 }
             }
-            None
-        };
-        let harms = impact
-            .objects()
-            .filter(|object| impact.is_sure(object) && object.deletion.is_none())
-            .filter_map(|object| {
-                let deployer = spared_restorer_of(object)?;
-                let why = format!("would be put back by {deployer}, which is spared");
-                Some((object.clone(), WarningDetail::NotBegun(why).about(object)))
+        }
+        for (deployer, objects) in put_back_by {
+            let why =
+                WarningDetail::NotBegun(format!("{deployer} is spared, and would put it back"));
+            let harms = objects
+                .into_iter()
+                .map(|it| (it.clone(), why.clone().about(it)));
+            refusals.forbid(harms, |_| {
+                format!("suspend the sync of {deployer}, or stop sparing it")
             });
-        refusals.forbid(harms, |names| {
-            format!("suspend the sync that would put {names} back, or stop sparing it")
-        });
+        }
     }
 
     /// Puts a step before all others for each deployer that would make a deleted object again. No

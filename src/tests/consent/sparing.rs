@@ -187,8 +187,14 @@ fn a_run_keeps_out_of_an_excepted_namespace() {
             "{targets}"
         );
     }
-    for flags in ["", "-n legacy"] {
-        let command = format!("crd/widgets.acme.example --force --except ns/legacy {flags}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, crd("Widget").0.to_string()).unwrap();
+    for target in [
+        "crd/widgets.acme.example".to_owned(),
+        "crd/widgets.acme.example -n legacy".to_owned(),
+        format!("-f {} -n legacy", file.path().display()),
+    ] {
+        let command = format!("{target} --force --except ns/legacy");
         assert_eq!(
             refusals(&teardown(&cluster, &command)),
             ["CustomResourceDefinition/widgets.acme.example: protected"]
@@ -203,6 +209,11 @@ fn an_excepted_namespace_does_not_spare_what_is_asked_for_in_it() {
     for targets in ["widget/b", "widgets -l app=web", "-l app=web"] {
         let report = teardown(&cluster, &format!("{targets} -n legacy --except ns/legacy"));
         assert_eq!(report.stages(), ["1 delete Widget/b"], "{targets}");
+        assert!(
+            report.json["notes"]
+                .to_string()
+                .contains("only the Namespace")
+        );
     }
 }
 
