@@ -10,7 +10,7 @@ use super::{Filter, Query, Read, Snapshot};
 use crate::api::{Depth, Type};
 
 /// If one wider read would answer more reads than this, it replaces them.
-const MOST_SEPARATE_READS: usize = 8;
+pub(super) const MOST_SEPARATE_READS: usize = 8;
 
 /// The reads to send for `needs`. `event_needs` groups the needed queries for Events by the query
 /// for all Events about the same kind of object.

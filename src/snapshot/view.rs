@@ -79,6 +79,10 @@ pub struct View<'s> {
     /// Every read is made at this depth or a deeper one.
     least_depth: Depth,
     needs: RefCell<BTreeSet<Read>>,
+    /// The needs that no wider read may replace.
+    separate_needs: RefCell<BTreeSet<Read>>,
+    /// For each type, the queries that [`Self::conversion_failure`] has taken as its sample.
+    conversion_samples: RefCell<BTreeMap<Arc<Resource>, BTreeSet<Query>>>,
     reads_ahead: RefCell<BTreeSet<Read>>,
     /// The pending queries for Events, grouped by the one query that would replace them: that for
     /// all Events about the same kind of object.
@@ -106,6 +110,8 @@ impl<'s> View<'s> {
             snapshot,
             least_depth,
             needs: RefCell::default(),
+            separate_needs: RefCell::default(),
+            conversion_samples: RefCell::default(),
             reads_ahead: RefCell::default(),
             event_needs: RefCell::default(),
             selections: RefCell::default(),
@@ -143,12 +149,17 @@ impl<'s> View<'s> {
 
     /// Whether this pass has met no pending read so far.
     pub fn is_settled(&self) -> bool {
-        self.needs.borrow().is_empty() && self.others.values().all(|(_, other)| other.is_settled())
+        self.needs.borrow().is_empty()
+            && self.separate_needs.borrow().is_empty()
+            && self.others.values().all(|(_, other)| other.is_settled())
     }
 
     /// The reads to fetch before the next pass. None means that this pass stands.
     pub fn needs(&self) -> Vec<Read> {
         let mut all = needs::merge(self.snapshot, self.needs.take(), self.event_needs.take());
+        let mut separate = self.separate_needs.take();
+        separate.retain(|read| !all.contains(read));
+        all.extend(separate);
         for (&destination, (context, other)) in &self.others {
             let there = |read: Read| {
                 Read::Elsewhere(destination.clone(), Name::clone(context), read.into())
@@ -347,6 +358,37 @@ impl<'s> View<'s> {
             }
         }
         (listing, Some(failure))
+    }
+
+    /// The error, if a conversion webhook keeps this object from being read in this version.
+    ///
+    /// The API server's cache keeps what it converted while the webhook worked, and since
+    /// Kubernetes 1.31 it answers consistent lists too. Only a GET is sure to reach etcd, so the
+    /// first few objects of a type get one, even where a list has them.
+    pub fn conversion_failure(&self, resource: &Arc<Resource>, object: &Object) -> Option<Failure> {
+        let query = Query::new(
+            resource,
+            object.namespace(),
+            Filter::Name(object.name.clone()),
+        );
+        let depth = self.least_depth.max(Depth::Metadata);
+        let mut samples = self.conversion_samples.borrow_mut();
+        let sample = samples.entry(resource.clone()).or_default();
+        if sample.len() < needs::MOST_SEPARATE_READS {
+            sample.insert(query.clone());
+        }
+        let outcomes = self.snapshot.outcomes(&query);
+        match outcomes.and_then(|by_depth| by_depth.range(depth..).next()) {
+            Some((_, ReadOutcome::Failed(failure))) if failure.is_conversion() => {
+                return Some(failure.clone());
+            }
+            None if self.snapshot.source == Source::Cluster && sample.contains(&query) => {
+                let read = Read::Objects(query.clone(), depth);
+                self.separate_needs.borrow_mut().insert(read);
+            }
+            _ => {}
+        }
+        self.query_any_version(&query, depth, Want::Coverage).1
     }
 
     /// One object of any type, in any version that can be read. `Ok(None)` if it does not exist.

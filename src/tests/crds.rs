@@ -94,6 +94,19 @@ fn a_converter_that_goes_with_the_namespace_is_foreseen_unless_nothing_needs_it(
 }
 
 #[test]
+fn a_converter_that_fails_behind_a_ready_endpoint_is_found_though_every_list_works() {
+    for count in [1, 30] {
+        let widget = |number| object("acme.example/v2", "Widget", &format!("w-{number}"));
+        let working = cluster![converted(), backend("converter"), (0..count).map(widget)];
+        assert_eq!(working.preflight(TARGET).state(), "would-finish");
+        let mut failing = working.failing_to_convert("widgets", "v2");
+        failing.has_warm_cache = true;
+        assert_eq!(failing.preflight(TARGET).causes(), [UNCONVERTIBLE]);
+        assert_eq!(failing.preflight("ns/shop").causes(), [UNCONVERTIBLE]);
+    }
+}
+
+#[test]
 fn before_1_32_one_unconvertible_type_stops_the_whole_collector() {
     let cluster = without_converter().with(config_map("owner"));
     for cascade in ["foreground", "orphan"] {

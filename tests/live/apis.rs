@@ -291,6 +291,32 @@ fn a_converter_is_needed_though_one_version_is_served() {
 }
 
 #[test]
+fn a_converter_that_fails_behind_a_ready_endpoint_is_seen_for_few_objects_and_many() {
+    if !since(34) {
+        return;
+    }
+    let plane = ControlPlane::start();
+    for (name, count) in [("few", 1), ("many", 12)] {
+        let scene = Scene::on(&plane, name);
+        for number in 0..count {
+            scene.database(&format!("orders-{number}"));
+        }
+        let mut backend = scene.backend();
+        let crd = scene.convert_with(backend.client_config("/convert"));
+        let cached = format!("/apis/{name}.example/v2/databases?resourceVersion=0");
+        eventually("the cache has the converted objects", || {
+            let list = scene.api.try_request("GET", &cached, None);
+            list.is_ok_and(|list| items(&list["items"]).len() == count)
+        });
+        backend.fail_unnoticed();
+        let case = Case::of(&scene, &crd).caused_by("conversion-webhook-unreachable", &crd);
+        case.is_foreseen(Cascade::Background);
+        scene.delete(&crd);
+        case.is_diagnosed();
+    }
+}
+
+#[test]
 fn an_object_that_cannot_be_decrypted_is_named() {
     let plane = ControlPlane::start();
     let scene = Scene::on(&plane, "shop");

@@ -129,6 +129,11 @@ impl Backend {
         *self.interceptor.lock().unwrap() = Arc::new(handler);
     }
 
+    /// It no longer answers, while its Pod and its endpoint still say that they are ready.
+    pub fn fail_unnoticed(&mut self) {
+        self.server = None;
+    }
+
     /// The Service stays, with nothing behind it.
     pub fn stop(&mut self) {
         self.server = None;

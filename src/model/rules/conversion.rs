@@ -7,10 +7,10 @@
 use std::rc::Rc;
 
 use super::backend::BackendObjects;
-use crate::api::{Depth, Discovery, Fields, Json, Obj, Object, Resource, Type};
+use crate::api::{Discovery, Fields, Json, Obj, Object, Resource, Type};
 use crate::causes::{Cause, ConverterUnreachable, DeadBackend, Fault};
 use crate::model::{Repair, Simulation, VerdictBuilder};
-use crate::snapshot::{Failure, Filter, Query, Want};
+use crate::snapshot::Failure;
 
 pub const FIELDS: &[Fields] = &[Fields::of(
     Type::CRD,
@@ -63,28 +63,24 @@ pub fn check(verdict: &mut VerdictBuilder<'_>, object: &Obj) {
         crd.as_ref()
             .is_some_and(|crd| dead_converter(simulation, crd).is_some())
     };
-    // The server's cache keeps what it converted while the converter lived, so only a consistent
-    // read is a test.
+    // A ready endpoint does not show that the converter works: its certificate may have expired.
     let is_by_url = crd
         .as_ref()
         .is_none_or(|crd| is_converted_by_webhook(crd) && crd.body().at(SERVICE).is_null());
-    if *preferred != object.resource || is_dead(simulation) || is_by_url {
-        let query = Query::new(
-            preferred,
-            object.namespace(),
-            Filter::Name(object.name.clone()),
-        );
-        if let (_, Some(failure)) = view.query_any_version(&query, Depth::Metadata, Want::Coverage)
-        {
-            return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
-        }
+    let has_other_stored_version = crd.as_ref().is_some_and(|crd| {
+        let mut stored = crd.body().texts("/status/storedVersions");
+        is_converted_by_webhook(crd) && stored.any(|version| version != preferred.version)
+    });
+    let is_in_doubt = *preferred != object.resource
+        || is_dead(simulation)
+        || is_by_url
+        || has_other_stored_version;
+    if is_in_doubt && let Some(failure) = view.conversion_failure(preferred, object) {
+        return verdict.blame_any(cause(simulation, preferred, Some(&failure)));
     }
     // The object could be read, so the converter works now or is not needed. The simulated deletion
     // may still take the converter away.
-    let mut stored = crd
-        .iter()
-        .flat_map(|crd| crd.body().texts("/status/storedVersions"));
-    if stored.any(|version| version != preferred.version)
+    if has_other_stored_version
         && is_dead(simulation)
         && !is_dead(&Simulation::present(simulation.context))
     {

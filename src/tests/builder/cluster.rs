@@ -28,6 +28,8 @@ pub struct Cluster {
     absent_namespaces: Vec<String>,
     forbidden: Vec<String>,
     unconvertible: Vec<(String, String)>,
+    /// Whether even consistent lists come from a cache that has converted the objects.
+    pub has_warm_cache: bool,
     unreadable: Vec<(String, String)>,
     refusals: Vec<(Verb, String, Refusal)>,
     logs: Vec<(String, String)>,
