@@ -18,7 +18,11 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(plugin: &Plugin, arguments: &str) -> Self {
-        let (mut command, witness) = plugin.witnessed_command(arguments);
+        let (run, witness) = plugin.witnessed_command(arguments);
+        // Tests that a script starts in the background ignore SIGINT, and would pass that on.
+        let mut command = plugin.program("env");
+        command.arg("--default-signal=INT").arg(run.get_program());
+        command.args(run.get_args());
         command.env("TERM", "xterm");
         let options = Options::new()
             .timeout_ms(Some(180_000))
