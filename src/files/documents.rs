@@ -128,7 +128,12 @@ pub fn read(text: &mut Text<'_>, sink: &mut dyn Sink) -> Result<()> {
                     || terminal::classify(line).is_some()
                     || (is_block_style && line.starts_with(b"{") && is_json(line))
             };
+            let start = text.offset();
             yaml::read_document(text, &ends_document, &mut aliases, sink)?;
+            // Otherwise this loop would never end.
+            if text.offset() == start {
+                return Err(Error::at(text.line(), "this line is not YAML or JSON"));
+            }
         }
     }
 }

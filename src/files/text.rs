@@ -2,7 +2,7 @@
 //! encodings. It reads in chunks, lets the caller look ahead, and counts lines.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -41,7 +41,8 @@ impl<'a> Text<'a> {
             .bom_override(true)
             .build(bytes);
         let mut text = Self {
-            decoded: Box::new(decoded),
+            // Given fewer than 4 bytes of room, the decoder cuts the file's last character short.
+            decoded: Box::new(BufReader::new(decoded)),
             buffer: Vec::new(),
             position: 0,
             after_carriage_return: false,
@@ -142,5 +143,21 @@ impl<'a> Text<'a> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_ends_inside_a_character_decodes_to_whole_characters() {
+        let found_by_fuzzing = [b"1\xff\xff\xcd".to_vec(), b"n~a \xa2\xf0".to_vec()];
+        let of_each_length = (0..300).map(|length| [vec![b'a'; length], vec![0xcd]].concat());
+        for bytes in found_by_fuzzing.into_iter().chain(of_each_length) {
+            let mut text = Text::decode(bytes.as_slice()).ok().unwrap();
+            let expected = String::from_utf8_lossy(&bytes);
+            assert_eq!(text.peek(1000).unwrap(), expected.as_bytes());
+        }
     }
 }
